@@ -1,0 +1,62 @@
+# Downloaded tools and clients live here, outside version control.
+SKERRY_CACHE ?= .cache
+override SKERRY_CACHE := $(abspath $(SKERRY_CACHE))
+export SKERRY_CACHE
+
+VERSION ?= $(or $(shell git describe --tags --dirty 2>/dev/null),devel)
+COMMIT  ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null)
+
+# Pinned here, so that go.mod lists only what the product uses.
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := $(SKERRY_CACHE)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+
+SHELL_SCRIPTS := .ci/run
+
+TEST_TIMEOUT ?= 15m
+
+.DEFAULT_GOAL := build
+.PHONY: help build run test lint lint-go lint-shell fmt conformance bench bench-smoke soak clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build the static binary, bin/skerry
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION) -X main.commit=$(COMMIT)' -o bin/skerry ./cmd/skerry
+
+run: build ## Start the broker with ./broker.toml
+	bin/skerry serve
+
+test: ## Run the tests; RACE=1 adds the race detector, which needs a C compiler
+	go test $(if $(filter 1,$(RACE)),-race) -timeout $(TEST_TIMEOUT) ./...
+
+lint: lint-go lint-shell ## Run every linter
+
+lint-go: $(GOLANGCI_LINT)
+	go vet -tags conformance ./...
+	$(GOLANGCI_LINT) run ./...
+
+lint-shell:
+	shellcheck $(SHELL_SCRIPTS)
+
+fmt: $(GOLANGCI_LINT) ## Format the Go code
+	$(GOLANGCI_LINT) fmt ./...
+
+# These tests run other programs, whose changes Go's test cache cannot see.
+conformance: ## Test the binary with real clients, beside Apache Kafka
+	go test -tags conformance -count=1 -timeout $(TEST_TIMEOUT) ./conformance/...
+
+bench: ## Measure Skerry beside Apache Kafka; options go in BENCH_FLAGS
+	go run ./bench $(BENCH_FLAGS)
+
+bench-smoke: ## Run each benchmark briefly, to see that it works
+	go run ./bench -smoke
+
+soak: ## Run the tests and the conformance suite at full size
+	SKERRY_SOAK=1 $(MAKE) test conformance TEST_TIMEOUT=4h
+
+clean: ## Remove the binary; data and downloads stay
+	rm -rf bin
+
+$(GOLANGCI_LINT):
+	CGO_ENABLED=0 GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	ln -f $(@D)/golangci-lint $@
