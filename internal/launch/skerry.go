@@ -1,0 +1,46 @@
+package launch
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+)
+
+// SkerryOptions says how to run Skerry.
+type SkerryOptions struct {
+	Binary string   // from BuildSkerry
+	Dir    string   // gets the configuration, the output and the data directory
+	Config string   // the text of broker.toml
+	Env    []string // added to this process's environment
+}
+
+// BuildSkerry returns $SKERRY_BINARY, or else the result of `make build`.
+func BuildSkerry(ctx context.Context) (binary string, err error) {
+	if binary := os.Getenv("SKERRY_BINARY"); binary != "" {
+		return filepath.Abs(binary)
+	}
+	root, err := moduleRoot(ctx)
+	if err != nil {
+		return "", err
+	}
+	binary = filepath.Join(root, "bin", "skerry")
+	return binary, withLock(binary+".lock", func() error { return Run(ctx, root, "make", "build") })
+}
+
+// Skerry starts Skerry and returns once it answers.
+func Skerry(ctx context.Context, o SkerryOptions) (*Broker, error) {
+	b, err := newBroker(o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	config := filepath.Join(b.dir, "broker.toml")
+	if err := os.WriteFile(config, []byte(o.Config), 0o600); err != nil {
+		return nil, err
+	}
+	b.AdminAddr, b.env = b.ports[1].addr, o.Env
+	b.argv = []string{o.Binary, "serve", "--config", config, "--data-dir", b.DataDir, "--listen", b.Addr, "--admin", b.AdminAddr}
+	if err := b.start(ctx); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
