@@ -1,0 +1,188 @@
+package protocol
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+const (
+	firstZstdProduceVersion = 7
+	// maxRecordErrors is how many of a refused batch's bad records are named.
+	maxRecordErrors = 100
+)
+
+// Rules are what a topic demands of produced batches.
+type Rules struct {
+	// MaxBatchBytes limits a batch as sent, and again after recompression. Zero is no limit.
+	MaxBatchBytes int
+	// MaxRecordBytes limits each record of a compressed batch, once decompressed. Zero is no limit.
+	MaxRecordBytes int64
+	// RequireKeys refuses records with a null key, as a compacted topic does.
+	RequireKeys bool
+	// LogAppendTime replaces the producer's timestamps with the broker's time.
+	LogAppendTime bool
+	// MaxMillisBefore and MaxMillisAfter limit how far a producer's timestamp may
+	// lie from the broker's time. Here zero means zero, and math.MaxInt64 is no limit.
+	MaxMillisBefore, MaxMillisAfter int64
+	// Recompress converts batches of any other codec to Codec, at Level as Kafka
+	// counts that codec's levels. Level 0 is the codec's default.
+	Recompress bool
+	Codec      Codec
+	Level      int
+}
+
+// CheckSize refuses a batch by its size alone, for a caller that would rather not read it.
+func (r *Rules) CheckSize(batchBytes int) error {
+	if r.MaxBatchBytes > 0 && batchBytes > r.MaxBatchBytes {
+		return Errorf(kerr.MessageTooLarge,
+			"The record batch is %d bytes, and the topic's max.message.bytes allows %d.", batchBytes, r.MaxBatchBytes)
+	}
+	return nil
+}
+
+// Admit checks one partition's records from a Produce request, and returns the
+// batch to append. That is records itself, with its timestamps put right in
+// place, unless it had to be recompressed. Every error is an *Error.
+func (r *Rules) Admit(records []byte, produceVersion int16, nowMillis int64) (Batch, error) {
+	b := Batch(records)
+	if err := checkFraming(b, produceVersion); err != nil {
+		return nil, err
+	}
+	if err := r.checkHeader(b); err != nil {
+		return nil, err
+	}
+	maxTimestamp, err := r.checkRecords(b, nowMillis)
+	if err != nil {
+		return nil, err
+	}
+
+	// Some producers leave the header's timestamp at -1, and retention depends on it.
+	flags := b[flagsAt] &^ logAppendTimeFlag
+	if r.LogAppendTime {
+		flags, maxTimestamp = flags|logAppendTimeFlag, nowMillis
+	}
+	if flags != b[flagsAt] || maxTimestamp != b.MaxTimestamp() {
+		b[flagsAt] = flags
+		b.setInt64(maxTimestampAt, maxTimestamp)
+		b.seal()
+	}
+	if r.Recompress && r.Codec != b.Codec() {
+		return r.recompress(b)
+	}
+	return b, nil
+}
+
+// checkFraming demands exactly one batch. Here and in checkHeader the order is
+// Kafka's, so that a batch with two faults gets the same code.
+func checkFraming(b Batch, produceVersion int16) error {
+	const smallestOldBatch = 26 // in format 0
+	switch {
+	case len(b) >= leaderEpochAt && b.Size() < smallestOldBatch:
+		return Errorf(kerr.CorruptMessage, "The record batch states an impossible size of %d bytes.", b.Size())
+	case len(b) > magicAt && b[magicAt] > batchMagic:
+		return Errorf(kerr.CorruptMessage, "The record batch has the unknown magic %d.", b[magicAt])
+	case len(b) <= magicAt || b.Size() > len(b):
+		return Errorf(kerr.InvalidRecord, "A Produce request must have one whole record batch per partition.")
+	case b[magicAt] != batchMagic:
+		return Errorf(kerr.InvalidRecord, "The record batch has magic %d, and only 2 is accepted.", b[magicAt])
+	case b.Codec() == Zstd && produceVersion < firstZstdProduceVersion:
+		return Errorf(kerr.UnsupportedCompressionType, "zstd needs Produce version %d or later.", firstZstdProduceVersion)
+	case b.Size() < len(b):
+		return Errorf(kerr.InvalidRecord, "A Produce request must have exactly one record batch per partition.")
+	}
+	return nil
+}
+
+func (r *Rules) checkHeader(b Batch) error {
+	if b.BaseOffset() != 0 {
+		return Errorf(kerr.InvalidRecord, "The record batch has base offset %d, which must be 0.", b.BaseOffset())
+	}
+	if err := r.CheckSize(len(b)); err != nil {
+		return err
+	}
+	switch {
+	case !b.ChecksumOK():
+		return Errorf(kerr.CorruptMessage, "The record batch does not match its checksum.")
+	case b.Count() <= 0 || b.Count()-1 != b.LastOffsetDelta():
+		return Errorf(kerr.InvalidRecord,
+			"The record batch has %d records and a last offset delta of %d.", b.Count(), b.LastOffsetDelta())
+	case b.ProducerID() >= 0 && b.BaseSequence() < 0:
+		return Errorf(kerr.InvalidRecord, "The record batch has a producer id and the negative sequence %d.", b.BaseSequence())
+	case b.IsControl():
+		return Errorf(kerr.InvalidRecord, "Clients may not write control records.")
+	case b.Codec() > Zstd:
+		return Errorf(kerr.InvalidRecord, "The record batch is compressed with the unknown %s.", b.Codec())
+	}
+	return nil
+}
+
+// checkRecords reads every record and returns their latest timestamp.
+func (r *Rules) checkRecords(b Batch, nowMillis int64) (int64, error) {
+	var s scanner
+	if err := s.open(b); err != nil {
+		return 0, err
+	}
+	defer s.close()
+
+	var refused refusedRecords
+	earliest, latest := r.timeWindow(nowMillis)
+	maxTimestamp := int64(noTimestamp)
+	for i := int32(0); s.next(); i++ {
+		if s.decoder != nil && r.MaxRecordBytes > 0 && s.size > r.MaxRecordBytes {
+			return 0, Errorf(kerr.InvalidRecord,
+				"Record %d inflates to %d bytes, and max.decompressed.message.bytes allows %d.", i, s.size, r.MaxRecordBytes)
+		}
+		s.skipKey()
+		s.skipRest()
+		timestamp := s.createTime()
+		maxTimestamp = max(maxTimestamp, timestamp)
+		switch {
+		case r.RequireKeys && s.keyLength < 0:
+			refused.add(i, kerr.InvalidRecord, "A compacted topic cannot accept a record without a key.")
+		case r.LogAppendTime && b.IsLogAppendTime():
+			refused.add(i, kerr.InvalidTimestamp, "A producer must not set the timestamp type to LogAppendTime.")
+		case (timestamp < earliest || timestamp > latest) && timestamp != noTimestamp:
+			refused.add(i, kerr.InvalidTimestamp, "Timestamp %d is out of range. It must be within [%d, %d].", timestamp, earliest, latest)
+		case s.offsetDelta != i:
+			refused.add(i, kerr.InvalidRecord, "Record %d has the offset delta %d.", i, s.offsetDelta)
+		}
+	}
+	if err := s.err(); err != nil {
+		return 0, err
+	}
+	return maxTimestamp, refused.err()
+}
+
+func (r *Rules) timeWindow(nowMillis int64) (earliest, latest int64) {
+	if r.LogAppendTime {
+		return math.MinInt64, math.MaxInt64
+	}
+	return nowMillis - r.MaxMillisBefore, nowMillis + min(r.MaxMillisAfter, math.MaxInt64-nowMillis)
+}
+
+// refusedRecords gathers a batch's bad records into one error.
+type refusedRecords struct {
+	kind  *kerr.Error
+	count int
+	named []RecordError
+}
+
+func (f *refusedRecords) add(index int32, kind *kerr.Error, format string, args ...any) {
+	f.count++
+	if f.kind != kerr.InvalidTimestamp { // which outranks the others, as in Kafka
+		f.kind = kind
+	}
+	if len(f.named) < maxRecordErrors {
+		f.named = append(f.named, RecordError{Index: index, Message: fmt.Sprintf(format, args...)})
+	}
+}
+
+func (f *refusedRecords) err() error {
+	if f.count == 0 {
+		return nil
+	}
+	message := fmt.Sprintf("The batch was refused for %d of its records. The first: %s", f.count, f.named[0].Message)
+	return &Error{Code: f.kind.Code, Message: message, Records: f.named}
+}
