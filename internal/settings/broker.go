@@ -1,0 +1,206 @@
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"skerry/internal/units"
+)
+
+// MaxNewPartitions is the most partitions that one request may create, as in Kafka.
+const MaxNewPartitions = 10_000
+
+// forever stands for no limit, yet is safe to add to a time.
+const forever = 100 * 365 * 24 * time.Hour
+
+// Broker holds the broker settings that are fixed at start-up.
+type Broker struct {
+	NodeID int32
+	Rack   *string // nil if none
+
+	AutoCreateTopics, DeleteTopics bool
+	DefaultPartitions              int32
+	DefaultReplicationFactor       int16
+	AcceptAnyReplicationFactor     bool
+
+	MaxRequestBytes, FetchMaxBytes int
+	MaxConnections                 int // 0: derived from the memory limit
+	ConnectionMaxIdle              time.Duration
+	FetchSessionSlots              int
+	MaxPartitionsPerPage           int
+
+	GroupInitialRebalanceDelay                     time.Duration
+	GroupMinSessionTimeout, GroupMaxSessionTimeout time.Duration
+	GroupMaxSize                                   int
+
+	OffsetMetadataMaxBytes, OffsetsSegmentBytes     int
+	OffsetsRetention, OffsetsRetentionCheckInterval time.Duration
+
+	ProducerIDExpiration, ProducerIDExpirationCheckInterval time.Duration
+
+	RetentionCheckInterval time.Duration
+	CleanerBackoff         time.Duration // may be 0
+	cleanerEnabled         bool
+
+	static Values // what the configuration file sets, in canonical form
+}
+
+// UnknownError reports a broker setting that Skerry does not take.
+type UnknownError struct{ Name string }
+
+func (e *UnknownError) Error() string {
+	return fmt.Sprintf("Skerry has no broker setting %q", e.Name)
+}
+
+// BrokerNames returns the names that ParseBroker takes, sorted.
+func BrokerNames() []string { return slices.Sorted(maps.Keys(brokerTable.byName)) }
+
+// ParseBroker reads the broker settings of a configuration file. Unlike over
+// the wire, times and sizes may carry a unit: "7d", "1GiB".
+func ParseBroker(given map[string]string) (*Broker, error) {
+	static := make(Values, len(given))
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		s := brokerTable.byName[name]
+		if s == nil {
+			return nil, &UnknownError{Name: name}
+		}
+		value, err := withoutUnit(name, given[name])
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		// "4GiB" is a number, so say what is wrong with it rather than that it is not one.
+		if s.kind == integer && toInt(value) > math.MaxInt32 {
+			return nil, invalid(name, given[name], "Value must be no more than "+maxInt)
+		}
+		if static[name], err = s.parse(value); err != nil {
+			return nil, err
+		}
+	}
+	if err := unifyIDs(static); err != nil {
+		return nil, err
+	}
+	b := newBroker(static)
+	if err := b.checkTogether(); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// timeUnit returns the unit that a setting's name ends in, or 0 if it is not a time.
+func timeUnit(name string) time.Duration {
+	switch name[strings.LastIndexByte(name, '.')+1:] {
+	case "ms":
+		return time.Millisecond
+	case "minutes":
+		return time.Minute
+	case "hours":
+		return time.Hour
+	}
+	return 0
+}
+
+// withoutUnit turns "7d" or "1GiB" into a count of the unit in the setting's name.
+func withoutUnit(name, value string) (string, error) {
+	if _, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64); err == nil {
+		return value, nil
+	}
+	if strings.HasSuffix(name, ".bytes") {
+		size, err := units.ParseSize(value)
+		return strconv.FormatInt(size, 10), err
+	}
+	unit := timeUnit(name)
+	if unit == 0 {
+		return value, nil
+	}
+	duration, err := units.ParseDuration(value)
+	if err == nil && duration%unit != 0 {
+		err = fmt.Errorf("%q is not a whole number of the unit in that name", value)
+	}
+	return strconv.FormatInt(int64(duration/unit), 10), err
+}
+
+// unifyIDs lets either of node.id and broker.id set both.
+func unifyIDs(static Values) error {
+	node, hasNode := static["node.id"]
+	broker, hasBroker := static["broker.id"]
+	switch {
+	case !hasBroker || broker == "-1":
+		if !hasNode {
+			node = brokerTable.byName["node.id"].preset
+		}
+	case !hasNode:
+		node = broker
+	case node != broker:
+		return fmt.Errorf("node.id is %s but broker.id, its older name, is %s: remove broker.id", node, broker)
+	}
+	static["node.id"], static["broker.id"] = node, node
+	return nil
+}
+
+func newBroker(static Values) *Broker {
+	value := func(name string) string {
+		if value, set := static[name]; set {
+			return value
+		}
+		return brokerTable.byName[name].preset
+	}
+	on := func(name string) bool { return value(name) == "true" }
+	number := func(name string) int { return int(toInt(value(name))) }
+	duration := func(name string) time.Duration {
+		count, unit := time.Duration(toInt(value(name))), timeUnit(name)
+		if count < 0 || count > forever/unit {
+			return forever
+		}
+		return count * unit //nolint:durationcheck // count has no unit yet
+	}
+	b := &Broker{
+		NodeID:                            int32(number("node.id")),
+		AutoCreateTopics:                  on("auto.create.topics.enable"),
+		DeleteTopics:                      on("delete.topic.enable"),
+		DefaultPartitions:                 int32(number("num.partitions")),
+		DefaultReplicationFactor:          int16(number("default.replication.factor")),
+		AcceptAnyReplicationFactor:        on(AnyReplicationFactor),
+		MaxRequestBytes:                   number("socket.request.max.bytes"),
+		FetchMaxBytes:                     number("fetch.max.bytes"),
+		MaxConnections:                    int(toInt(static["max.connections"])),
+		ConnectionMaxIdle:                 duration("connections.max.idle.ms"),
+		FetchSessionSlots:                 number("max.incremental.fetch.session.cache.slots"),
+		MaxPartitionsPerPage:              number("max.request.partition.size.limit"),
+		GroupInitialRebalanceDelay:        duration("group.initial.rebalance.delay.ms"),
+		GroupMinSessionTimeout:            duration("group.min.session.timeout.ms"),
+		GroupMaxSessionTimeout:            duration("group.max.session.timeout.ms"),
+		GroupMaxSize:                      number("group.max.size"),
+		OffsetMetadataMaxBytes:            number("offset.metadata.max.bytes"),
+		OffsetsSegmentBytes:               number("offsets.topic.segment.bytes"),
+		OffsetsRetention:                  duration("offsets.retention.minutes"),
+		OffsetsRetentionCheckInterval:     duration("offsets.retention.check.interval.ms"),
+		ProducerIDExpiration:              duration("producer.id.expiration.ms"),
+		ProducerIDExpirationCheckInterval: duration("producer.id.expiration.check.interval.ms"),
+		RetentionCheckInterval:            duration("log.retention.check.interval.ms"),
+		CleanerBackoff:                    duration("log.cleaner.backoff.ms"),
+		cleanerEnabled:                    on("log.cleaner.enable"),
+		static:                            static,
+	}
+	if rack, set := static["broker.rack"]; set {
+		b.Rack = &rack
+	}
+	return b
+}
+
+// checkTogether refuses settings that are each valid but contradict one another.
+func (b *Broker) checkTogether() error {
+	if b.GroupMinSessionTimeout > b.GroupMaxSessionTimeout {
+		return fmt.Errorf("group.min.session.timeout.ms (%v) is above group.max.session.timeout.ms (%v), so no member could join",
+			b.GroupMinSessionTimeout, b.GroupMaxSessionTimeout)
+	}
+	if b.DefaultReplicationFactor > 1 && !b.AcceptAnyReplicationFactor {
+		return fmt.Errorf("default.replication.factor is %d, but there is one broker: set it to 1, or set %s to true",
+			b.DefaultReplicationFactor, AnyReplicationFactor)
+	}
+	return Layers{Broker: b}.checkDefaultLags()
+}
