@@ -98,7 +98,7 @@ func (r *snappyReader) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		plain, err := snappy.Decode(r.plain[:cap(r.plain)], block)
+		plain, err := snappy.DecodeStrict(r.plain[:cap(r.plain)], block)
 		if err != nil {
 			return 0, err
 		}
