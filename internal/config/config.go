@@ -1,0 +1,148 @@
+// Package config reads broker.toml and the flags that override it.
+//
+// Nothing in the file is ignored. A key that is unknown, misplaced or not
+// honoured by this version is an error that gives its line and the likely fix.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"skerry/internal/settings"
+)
+
+const (
+	defaultListen = "127.0.0.1:9092"
+	defaultAdmin  = "127.0.0.1:9644"
+
+	// fileBytesMax stops a mistyped path from reading a segment into memory.
+	fileBytesMax = 1 << 20
+)
+
+// Config is a checked configuration, with every default filled in.
+type Config struct {
+	DataDir      string     // absolute
+	MemoryLimit  int64      // bytes
+	Listeners    []Listener // at least one
+	AdminAddress string     // empty for no admin port
+	IO           string     // "auto", "io_uring" or "syscall"
+	CommitDelay  time.Duration
+	Kafka        *settings.Broker
+	Source       string // the file's absolute path; empty if there was none
+
+	kafkaText map[string]string // the [kafka] section as given
+}
+
+// Listener is a port for Kafka clients.
+type Listener struct {
+	Address   string
+	Advertise string // empty to tell each client the address that it reached
+}
+
+// Overrides are the flags that take precedence over the file. An empty one changes nothing.
+type Overrides struct {
+	DataDir string // relative to the working directory
+	Listen  string // replaces the first listener's address
+	Admin   string // "off" for no admin port
+}
+
+// Find returns the file to read when none is named, or "" if there is none.
+func Find() string {
+	for _, path := range []string{"broker.toml", "/etc/skerry/broker.toml"} {
+		// A file that is there but unreadable is an error for Load to report.
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			return path
+		}
+	}
+	return ""
+}
+
+// Load reads the file at path. An empty path gives the defaults.
+func Load(path string, o Overrides) (*Config, error) {
+	if path == "" {
+		return Parse("", o)
+	}
+	text, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the configuration: %w", err)
+	}
+	return parse(path, text, o)
+}
+
+// Parse reads TOML that has no file, so a relative data_dir starts from the working directory.
+func Parse(text string, o Overrides) (*Config, error) {
+	return parse("", text, o)
+}
+
+func readFile(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), fileBytesMax+1))
+	if len(data) > fileBytesMax {
+		return "", fmt.Errorf("%s is over 1MiB, so it is probably some other file", path)
+	}
+	return string(data), err
+}
+
+func parse(path, text string, o Overrides) (*Config, error) {
+	doc, err := parseDocument(path, text)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{DataDir: "data", MemoryLimit: 128 << 20, AdminAddress: defaultAdmin, IO: "auto"}
+	c.read(doc)
+	if err := doc.err(); err != nil {
+		return nil, err
+	}
+	if path != "" {
+		if c.Source, err = filepath.Abs(path); err != nil {
+			return nil, err
+		}
+		// Starting the broker from another directory must not give it other data.
+		if !filepath.IsAbs(c.DataDir) {
+			c.DataDir = filepath.Join(filepath.Dir(c.Source), c.DataDir)
+		}
+	}
+	if err := c.override(o); err != nil {
+		return nil, err
+	}
+	if c.DataDir, err = filepath.Abs(c.DataDir); err != nil {
+		return nil, err
+	}
+	if err := c.checkPortsDiffer(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Config) override(o Overrides) error {
+	for _, flag := range []struct {
+		name, text string
+		field      *string
+		parse      func(string) (string, error)
+	}{
+		{"--data-dir", o.DataDir, &c.DataDir, parseDir},
+		{"--listen", o.Listen, &c.Listeners[0].Address, parseListenAddress},
+		{"--admin", o.Admin, &c.AdminAddress, parseAdminAddress},
+	} {
+		if flag.text == "" {
+			continue
+		}
+		var err error
+		if *flag.field, err = flag.parse(flag.text); err != nil {
+			return fmt.Errorf("%s: %w", flag.name, err)
+		}
+	}
+	return nil
+}

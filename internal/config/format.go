@@ -1,0 +1,50 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+
+	"github.com/BurntSushi/toml"
+)
+
+// WriteTOML writes the settings in effect, as a file that would give the same ones.
+func (c *Config) WriteTOML(w io.Writer) error {
+	type listener struct {
+		Address   string `toml:"address"`
+		Advertise string `toml:"advertise,omitempty"`
+	}
+	file := struct {
+		DataDir     string            `toml:"data_dir"`
+		MemoryLimit string            `toml:"memory_limit"`
+		Listeners   []listener        `toml:"listener"`
+		Admin       map[string]string `toml:"admin"`
+		Storage     map[string]string `toml:"storage"`
+		Kafka       map[string]string `toml:"kafka,omitempty"`
+	}{
+		DataDir:     c.DataDir,
+		MemoryLimit: exactSize(c.MemoryLimit),
+		Admin:       map[string]string{"address": cmp.Or(c.AdminAddress, "off")},
+		Storage:     map[string]string{"io": c.IO, "commit_delay": c.CommitDelay.String()},
+		Kafka:       c.kafkaText,
+	}
+	for _, l := range c.Listeners {
+		file.Listeners = append(file.Listeners, listener(l))
+	}
+	encoder := toml.NewEncoder(w)
+	encoder.Indent = ""
+	return encoder.Encode(file)
+}
+
+// exactSize writes a size in the largest unit that loses nothing.
+func exactSize(bytes int64) string {
+	for _, unit := range []struct {
+		name  string
+		bytes int64
+	}{{"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}} {
+		if bytes%unit.bytes == 0 {
+			return fmt.Sprint(bytes/unit.bytes, unit.name)
+		}
+	}
+	return fmt.Sprint(bytes, "B")
+}

@@ -1,0 +1,70 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"skerry/internal/settings"
+)
+
+// counterparts are the keys of ours that do the job of a Kafka setting.
+var counterparts = map[string]string{
+	"log.dir":              "data_dir at the top of the file",
+	"log.dirs":             "data_dir at the top of the file",
+	"listeners":            "address under [[listener]]",
+	"advertised.listeners": "advertise under [[listener]]",
+}
+
+func (c *Config) readKafka(d *document, entries []node) {
+	c.kafkaText = map[string]string{}
+	nodes := map[string]node{}
+	known := settings.BrokerNames()
+	for _, entry := range entries {
+		for _, n := range entry.leaves() {
+			_, name := splitName(n.name)
+			text, err := n.commaList()
+			switch _, repeated := nodes[name]; {
+			case !slices.Contains(known, name):
+				refuseUnknown(d, n)
+			case repeated:
+				d.refuse(n, errors.New("it is set twice, with and without quotes; remove one"))
+			case err != nil:
+				d.refuse(n, err)
+			default:
+				c.kafkaText[name], nodes[name] = text, n
+			}
+		}
+	}
+	var err error
+	if c.Kafka, err = settings.ParseBroker(c.kafkaText); err != nil {
+		d.report(nodes[firstMentioned(err.Error(), slices.Sorted(maps.Keys(nodes)))], err)
+	}
+}
+
+// commaList returns a value as text, and a list as Kafka writes one.
+func (n node) commaList() (string, error) {
+	if _, isList := n.value.([]any); !isList {
+		return n.text()
+	}
+	var items []string
+	for _, item := range n.children() {
+		text, err := item.text()
+		if err != nil {
+			return "", err
+		}
+		items = append(items, text)
+	}
+	return strings.Join(items, ","), nil
+}
+
+// firstMentioned returns the name that comes first in a message, or "".
+func firstMentioned(message string, names []string) string {
+	for word := range strings.FieldsSeq(message) {
+		if word = strings.Trim(word, `:,.'"`); slices.Contains(names, word) {
+			return word
+		}
+	}
+	return ""
+}

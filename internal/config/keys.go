@@ -1,0 +1,172 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"skerry/internal/units"
+)
+
+const (
+	memoryLimitMin = 64 << 20
+	commitDelayMax = time.Second
+)
+
+// keys is every key outside [kafka], and how to read it.
+var keys = map[string]func(c *Config, text string) error{
+	"data_dir":             into(parseDir, func(c *Config) *string { return &c.DataDir }),
+	"memory_limit":         into(parseMemoryLimit, func(c *Config) *int64 { return &c.MemoryLimit }),
+	"listener.address":     into(parseListenAddress, func(c *Config) *string { return &c.lastListener().Address }),
+	"listener.advertise":   into(parseAdvertise, func(c *Config) *string { return &c.lastListener().Advertise }),
+	"admin.address":        into(parseAdminAddress, func(c *Config) *string { return &c.AdminAddress }),
+	"storage.io":           into(parseIO, func(c *Config) *string { return &c.IO }),
+	"storage.commit_delay": into(parseCommitDelay, func(c *Config) *time.Duration { return &c.CommitDelay }),
+}
+
+var sections = map[string]string{
+	"listener": "[[listener]]", "admin": "[admin]", "storage": "[storage]", "kafka": "[kafka]",
+}
+
+// unsupported keys are refused, not ignored: an ignored sasl would be an open port.
+var unsupported = map[string]string{
+	"site":          "site names",
+	"listener.sasl": "SASL authentication",
+	"listener.tls":  "TLS",
+	"security":      "access control",
+	"tiering":       "tiered storage",
+	"forward":       "forwarding",
+}
+
+func into[T any](parse func(string) (T, error), field func(*Config) *T) func(*Config, string) error {
+	return func(c *Config, text string) (err error) {
+		*field(c), err = parse(text)
+		return err
+	}
+}
+
+func (c *Config) lastListener() *Listener { return &c.Listeners[len(c.Listeners)-1] }
+
+// read fills c from the document, and leaves any problems there.
+func (c *Config) read(d *document) {
+	var kafka []node
+	for _, n := range d.root.children() {
+		switch header, isSection := sections[n.name]; {
+		case n.name == "listener":
+			c.readListeners(d, n)
+		case !isSection && strings.HasPrefix(n.name, "listener."):
+			d.refuse(n, errors.New("this belongs under [[listener]]"))
+		case !isSection:
+			c.readKey(d, n)
+		case !n.isTable():
+			d.refuse(n, fmt.Errorf("this is a section; write %s on a line of its own, with its keys below", header))
+		case n.name == "kafka":
+			kafka = n.children()
+		default:
+			for _, entry := range n.children() {
+				c.readKey(d, entry)
+			}
+		}
+	}
+	c.readKafka(d, kafka)
+	if len(c.Listeners) == 0 {
+		c.Listeners = []Listener{{Address: defaultListen}}
+	}
+}
+
+func (c *Config) readListeners(d *document, n node) {
+	tables := n.children()
+	if n.isTable() || len(tables) == 0 { // [listener] for [[listener]] can mean only one thing
+		tables = []node{n}
+	}
+	for _, table := range tables {
+		if !table.isTable() {
+			d.refuse(table, fmt.Errorf("this is a section; write [[listener]] on a line of its own, with address = %q below", defaultListen))
+			continue
+		}
+		c.Listeners = append(c.Listeners, Listener{Address: defaultListen})
+		for _, entry := range table.children() {
+			c.readKey(d, entry)
+		}
+	}
+}
+
+func (c *Config) readKey(d *document, n node) {
+	if feature, ok := unsupported[n.name]; ok {
+		d.refuse(n, fmt.Errorf("this version of Skerry does not support %s; remove it", feature))
+		return
+	}
+	set, known := keys[n.name]
+	if !known {
+		refuseUnknown(d, n)
+		return
+	}
+	text, err := n.text()
+	if err == nil {
+		err = set(c, text)
+	}
+	if err != nil {
+		d.refuse(n, err)
+	}
+}
+
+func parseDir(text string) (string, error) {
+	switch {
+	case text == "":
+		return "", errors.New(`it is empty; name a directory, such as "/var/lib/skerry"`)
+	case strings.HasPrefix(text, "~") || strings.Contains(text, "$"):
+		return "", fmt.Errorf("in %q, ~ and $ would not be expanded; write the path in full", text)
+	}
+	return text, nil
+}
+
+func parseMemoryLimit(text string) (int64, error) {
+	bytes, err := units.ParseSize(text)
+	switch {
+	case err != nil:
+		return 0, err
+	case bytes >= memoryLimitMin:
+		return bytes, nil
+	case strings.Trim(text, "0123456789") == "":
+		return 0, fmt.Errorf(`%s bytes is below the minimum of 64MiB; give a unit, as in "128MiB"`, text)
+	}
+	return 0, fmt.Errorf(`%q is below the minimum; write "64MiB" (67.1MB) or more`, text)
+}
+
+func parseCommitDelay(text string) (time.Duration, error) {
+	delay, err := units.ParseDuration(text)
+	if delay > commitDelayMax {
+		return 0, fmt.Errorf(`%q is above the maximum of 1s, and every acknowledgement would wait for it; try "50ms"`, text)
+	}
+	return delay, err
+}
+
+func parseIO(text string) (string, error) {
+	choices := []string{"auto", "io_uring", "syscall"}
+	if io := strings.ToLower(text); slices.Contains(choices, io) {
+		return io, nil
+	}
+	return "", fmt.Errorf(`%q is not "auto", "io_uring" or "syscall"; try %q`, text, cmp.Or(closest(text, choices), "auto"))
+}
+
+// keysIn lists what may stand in a section, or at the top of the file for "".
+func keysIn(section string) (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(keys)) {
+		if in, key := splitName(name); in == section {
+			names = append(names, key)
+		}
+	}
+	return names
+}
+
+// splitName splits "storage.io" into its section and its key.
+func splitName(name string) (section, key string) {
+	if section, key, _ := strings.Cut(name, "."); sections[section] != "" {
+		return section, key
+	}
+	return "", name
+}
