@@ -1,0 +1,61 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"skerry/cmd/skerry/internal/display"
+	"skerry/internal/config"
+)
+
+func checkCommand() *cobra.Command {
+	var flags configFlags
+	cmd := &cobra.Command{
+		Use:   "check [FILE]",
+		Short: "Check a configuration and print the settings in effect",
+		Long: `Check a configuration and print the settings in effect, as TOML.
+
+It reads the file and the flags as "skerry serve" does, but opens no port and
+leaves the data directory alone, so it is safe beside a running broker.`,
+		Args: argCount(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				if flags.file != "" {
+					return errors.New("name the file once, with or without --config")
+				}
+				flags.file = args[0]
+			}
+			c, err := config.Load(flags.path(), flags.overrides)
+			if err != nil {
+				return err
+			}
+			if c.Source == "" {
+				cmd.PrintErrln("There is no ./broker.toml or /etc/skerry/broker.toml, so the defaults apply.")
+			} else {
+				fmt.Fprintf(cmd.ErrOrStderr(), "%s is valid.\n", display.Text(c.Source))
+			}
+			return c.WriteTOML(cmd.OutOrStdout())
+		},
+	}
+	flags.addTo(cmd)
+	return cmd
+}
+
+// configFlags are the flags that check shares with serve.
+type configFlags struct {
+	file      string
+	overrides config.Overrides
+}
+
+func (f *configFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.file, "config", "", "configuration `file` (default ./broker.toml, then /etc/skerry/broker.toml)")
+	flags.StringVar(&f.overrides.DataDir, "data-dir", "", "`directory` for the data, in place of data_dir")
+	flags.StringVar(&f.overrides.Listen, "listen", "", "`host:port` for Kafka clients, in place of the first listener's")
+	flags.StringVar(&f.overrides.Admin, "admin", "", "`host:port` for HTTP, or off, in place of the admin address")
+}
+
+func (f *configFlags) path() string { return cmp.Or(f.file, config.Find()) }

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"skerry/cmd/skerry/internal/client"
+	"skerry/cmd/skerry/internal/display"
+)
+
+const positionUsage = `earliest, latest, an age such as "2h ago", or a time such as "2026-03-01 14:30"`
+
+func groupCommand() *cobra.Command {
+	r := new(remote)
+	cmd := family("group", "List, describe, reset and delete consumer groups",
+		groupList(r), groupDescribe(r), groupReset(r), groupDelete(r))
+	cmd.Aliases = []string{"groups"}
+	r.addTo(cmd, "print JSON")
+	return cmd
+}
+
+func groupList(r *remote) *cobra.Command {
+	return &cobra.Command{
+		Use:               "list",
+		Aliases:           []string{"ls"},
+		Short:             "List the groups, with their lag",
+		Args:              argCount(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return r.ask(cmd, func(ctx context.Context, c *client.Client) error {
+				groups, err := c.Groups(ctx)
+				if err != nil {
+					return err
+				}
+				return r.print(cmd, groups, func(p *display.Page) {
+					p.Row("GROUP", "STATE", "MEMBERS", "LAG")
+					for _, g := range groups {
+						p.Row(g.Name, g.State, len(g.Members), g.Lag)
+					}
+				})
+			})
+		},
+	}
+}
+
+func groupDescribe(r *remote) *cobra.Command {
+	return &cobra.Command{
+		Use:               "describe GROUP",
+		Short:             "Show a group's members, offsets and lag",
+		Args:              argCount(1, 1),
+		ValidArgsFunction: r.completeGroups(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return r.ask(cmd, func(ctx context.Context, c *client.Client) error {
+				group, err := c.DescribeGroup(ctx, args[0])
+				if err != nil {
+					return err
+				}
+				return r.print(cmd, group, func(p *display.Page) { showGroup(p, group) })
+			})
+		},
+	}
+}
+
+func showGroup(p *display.Page, g client.Group) {
+	p.Line("Group %s: %s, %s, lag %d", g.Name, g.State, display.Count(len(g.Members), "member"), g.Lag)
+	if len(g.Partitions) > 0 {
+		p.Line("")
+		p.Row("TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "MEMBER")
+		for _, part := range g.Partitions {
+			p.Row(part.Topic, part.Partition, part.Committed, part.End, part.Lag, part.Member)
+		}
+	}
+	if len(g.Members) > 0 {
+		p.Line("")
+		p.Row("MEMBER", "CLIENT", "INSTANCE", "HOST", "PARTITIONS")
+		for _, m := range g.Members {
+			p.Row(m.ID, m.ClientID, m.InstanceID, m.Host, m.Partitions)
+		}
+	}
+}
+
+func groupReset(r *remote) *cobra.Command {
+	var (
+		to     string
+		topics []string
+		dryRun bool
+	)
+	cmd := &cobra.Command{
+		Use:               "reset GROUP --to POSITION",
+		Short:             "Move the offsets of a group that has no members",
+		Example:           `  skerry group reset billing --to "2h ago" --topic events --dry-run`,
+		Args:              argCount(1, 1),
+		ValidArgsFunction: r.completeGroups(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if to == "" {
+				return errors.New("say where to move the group, with --to and " + positionUsage)
+			}
+			position, err := client.ParsePosition(to, time.Now())
+			if err != nil {
+				return fmt.Errorf("--to: %w", err)
+			}
+			return r.ask(cmd, func(ctx context.Context, c *client.Client) error {
+				moves, err := c.PlanReset(ctx, args[0], position, topics)
+				if err == nil && !dryRun {
+					err = c.Commit(ctx, args[0], moves)
+				}
+				if err != nil {
+					return err
+				}
+				return r.print(cmd, moves, func(p *display.Page) { showMoves(p, moves, dryRun) })
+			})
+		},
+	}
+	cmd.Flags().StringVar(&to, "to", "", "the new `position`: "+positionUsage)
+	cmd.Flags().StringSliceVarP(&topics, "topic", "t", nil, "move it in this `topic` only (repeatable; default: wherever it has offsets)")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the moves without making them")
+	completeFlag(cmd, "to", oneOf("earliest", "latest"))
+	completeFlag(cmd, "topic", r.completeTopics(unlimited))
+	return cmd
+}
+
+func showMoves(p *display.Page, moves []client.Move, dryRun bool) {
+	p.Row("TOPIC", "PARTITION", "OLD", "NEW")
+	for _, m := range moves {
+		p.Row(m.Topic, m.Partition, m.From, m.To)
+	}
+	if dryRun {
+		p.Line("")
+		p.Line("This was a dry run, so nothing has moved.")
+	}
+}
+
+func groupDelete(r *remote) *cobra.Command {
+	var ifExists bool
+	cmd := &cobra.Command{
+		Use:               "delete GROUP...",
+		Short:             "Delete groups that have no members, and their offsets",
+		SuggestFor:        []string{"rm", "remove", "drop"},
+		Args:              argCount(1, unlimited),
+		ValidArgsFunction: r.completeGroups(unlimited),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			return r.askEach(cmd, names, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
+				err := c.DeleteGroup(ctx, name)
+				if ifExists && errors.Is(err, client.ErrNoGroup) {
+					return outcome{name, "absent", fmt.Sprintf("There is no group %s.", name)}, nil
+				}
+				return outcome{name, "deleted", fmt.Sprintf("Deleted group %s.", name)}, err
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if there is no such group")
+	return cmd
+}

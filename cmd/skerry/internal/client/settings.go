@@ -1,0 +1,149 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/units"
+)
+
+// Setting is one of a topic's settings.
+type Setting struct {
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Source string `json:"source"` // "topic", "broker" or "default"
+}
+
+// IsDefault reports whether neither the topic nor the broker sets it.
+func (s Setting) IsDefault() bool { return s.Source == "default" }
+
+// Readable returns the value, followed for a time or a size by what it comes to: "604800000 (7d)".
+func (s Setting) Readable() string {
+	n, err := strconv.ParseInt(s.Value, 10, 64)
+	if err != nil || n <= 0 {
+		return s.Value
+	}
+	if strings.HasSuffix(s.Name, ".bytes") && n >= 1<<10 {
+		return fmt.Sprintf("%d (%s)", n, humanize.IBytes(uint64(n)))
+	}
+	if strings.HasSuffix(s.Name, ".ms") {
+		for _, unit := range []struct {
+			name   string
+			millis int64
+		}{{"d", 86_400_000}, {"h", 3_600_000}, {"m", 60_000}, {"s", 1000}} {
+			if n%unit.millis == 0 {
+				return fmt.Sprintf("%d (%d%s)", n, n/unit.millis, unit.name)
+			}
+		}
+	}
+	return s.Value
+}
+
+// ParseSettings reads NAME=VALUE pairs. A setting in milliseconds or bytes may be given as 7d or 1GiB.
+func ParseSettings(pairs []string) (map[string]*string, error) {
+	settings := map[string]*string{}
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		name = strings.TrimSpace(name)
+		if !ok || name == "" {
+			return nil, fmt.Errorf("--set %q: write NAME=VALUE, as in retention.ms=7d", pair)
+		}
+		if settings[name] != nil {
+			return nil, fmt.Errorf("--set gives %s twice", name)
+		}
+		value, err := withoutUnit(name, strings.TrimSpace(value))
+		if err != nil {
+			return nil, fmt.Errorf("--set %s: %w", name, err)
+		}
+		settings[name] = &value
+	}
+	return settings, nil
+}
+
+func withoutUnit(name, value string) (string, error) {
+	if _, err := strconv.ParseInt(value, 10, 64); err == nil {
+		return value, nil
+	}
+	switch {
+	case strings.HasSuffix(name, ".ms"):
+		d, err := units.ParseDuration(value)
+		if d%time.Millisecond != 0 {
+			err = fmt.Errorf("%q is not a whole number of milliseconds", value)
+		}
+		return strconv.FormatInt(d.Milliseconds(), 10), err
+	case strings.HasSuffix(name, ".bytes"):
+		size, err := units.ParseSize(value)
+		return strconv.FormatInt(size, 10), err
+	}
+	return value, nil
+}
+
+// Settings returns all of a topic's settings, by name.
+func (c *Client) Settings(ctx context.Context, topic string) ([]Setting, error) {
+	described, err := c.admin.DescribeTopicConfigs(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	resource, err := described.On(topic, nil)
+	if err := cmp.Or(err, resource.Err); err != nil {
+		return nil, topicError("describe", topic, err, resource.ErrMessage)
+	}
+	var settings []Setting
+	for _, config := range resource.Configs {
+		source := "broker"
+		switch config.Source {
+		case kmsg.ConfigSourceDynamicTopicConfig:
+			source = "topic"
+		case kmsg.ConfigSourceDefaultConfig:
+			source = "default"
+		}
+		settings = append(settings, Setting{config.Key, config.MaybeValue(), source})
+	}
+	slices.SortFunc(settings, func(a, b Setting) int { return cmp.Compare(a.Name, b.Name) })
+	return settings, nil
+}
+
+func (c *Client) alterSettings(ctx context.Context, topic string, change TopicChange) error {
+	var edits []kadm.AlterConfig
+	for name, value := range change.Set {
+		edits = append(edits, kadm.AlterConfig{Op: kadm.SetConfig, Name: name, Value: value})
+	}
+	for _, name := range change.Unset {
+		edits = append(edits, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: name})
+	}
+	if len(edits) == 0 {
+		return nil
+	}
+	if err := c.checkUnset(ctx, topic, change.Unset); err != nil {
+		return err
+	}
+	results, err := c.admin.AlterTopicConfigs(ctx, edits, topic)
+	if err != nil {
+		return err
+	}
+	result, err := results.On(topic, nil)
+	return topicError("alter", topic, cmp.Or(err, result.Err), result.ErrMessage)
+}
+
+// checkUnset catches a misspelled name, which the protocol lets pass as nothing to remove.
+func (c *Client) checkUnset(ctx context.Context, topic string, names []string) error {
+	settings, err := c.Settings(ctx, topic)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(settings, func(s Setting) bool { return s.Name == name }) {
+			return fmt.Errorf("topics have no setting %q; see `skerry topic describe %s`", name, topic)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,225 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/cmd/skerry/internal/display"
+)
+
+// Callers may choose to overlook these two.
+var (
+	ErrTopicExists = errors.New("already exists")
+	ErrNoTopic     = errors.New("there is no topic")
+)
+
+// TopicSummary is a line of the list of topics.
+type TopicSummary struct {
+	Name       string `json:"name"`
+	Internal   bool   `json:"internal"`
+	Partitions int    `json:"partitions"`
+	SizeBytes  int64  `json:"size_bytes"`
+}
+
+// Topic is a topic in full.
+type Topic struct {
+	Name       string      `json:"name"`
+	ID         string      `json:"id"`
+	Internal   bool        `json:"internal"`
+	SizeBytes  int64       `json:"size_bytes"`
+	Partitions []Partition `json:"partitions"`
+	Settings   []Setting   `json:"settings"`
+}
+
+// Partition holds the offsets from Start up to, and not including, End.
+type Partition struct {
+	Partition int32 `json:"partition"`
+	Start     int64 `json:"start_offset"`
+	End       int64 `json:"end_offset"`
+	SizeBytes int64 `json:"size_bytes"`
+}
+
+// topicError words a broker's refusal to act on a topic.
+func topicError(verb, topic string, err error, message string) error {
+	word := display.Word(topic, "TOPIC")
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+		return fmt.Errorf("%w %q; see `skerry topic list`, or make it with `skerry topic create %s`", ErrNoTopic, topic, word)
+	case errors.Is(err, kerr.TopicAlreadyExists):
+		return fmt.Errorf("topic %q %w; see `skerry topic describe %s`", topic, ErrTopicExists, word)
+	case errors.Is(err, kerr.InvalidTopicException) && message == "":
+		return fmt.Errorf(`cannot %s topic %q: a name is 1 to 249 ASCII letters, digits, ".", "_" and "-", and internal topics are read-only`, verb, topic)
+	case errors.Is(err, kerr.InvalidConfig):
+		return fmt.Errorf("cannot %s topic %q: %w; `skerry topic describe --all` lists a topic's settings", verb, topic, refusal(err, message))
+	}
+	return fmt.Errorf("cannot %s topic %q: %w", verb, topic, refusal(err, message))
+}
+
+// ProduceError words the failure of a record.
+func ProduceError(topic string, err error) error { return topicError("produce to", topic, err, "") }
+
+// FetchError words the failure of a fetch, or of the group that it was for.
+func FetchError(topic string, err error) error {
+	if topic == "" {
+		return fmt.Errorf("cannot consume: %w", refusal(err, ""))
+	}
+	return topicError("read", topic, err, "")
+}
+
+// NoPartition is the error for a partition that a topic does not have.
+func NoPartition(topic string, partition int32) error {
+	return fmt.Errorf("topic %q has no partition %d; see `skerry topic describe %s`", topic, partition, topic)
+}
+
+// CheckPartition returns an error unless the topic has the partition.
+func (c *Client) CheckPartition(ctx context.Context, topic string, partition int32) error {
+	detail, err := c.topic(ctx, "describe", topic)
+	if _, ok := detail.Partitions[partition]; err == nil && !ok {
+		return NoPartition(topic, partition)
+	}
+	return err
+}
+
+// TopicNames lists the topics that are not internal.
+func (c *Client) TopicNames(ctx context.Context) ([]string, error) {
+	topics, err := c.admin.ListTopics(ctx)
+	return topics.Names(), err
+}
+
+// Topics lists the topics by name.
+func (c *Client) Topics(ctx context.Context, withInternal bool) ([]TopicSummary, error) {
+	topics, err := c.admin.ListTopicsWithInternal(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sizes, err := c.sizes(ctx, topics)
+	if err != nil {
+		return nil, err
+	}
+	list := []TopicSummary{}
+	for _, t := range topics.Sorted() {
+		if t.IsInternal && !withInternal {
+			continue
+		}
+		summary := TopicSummary{Name: t.Topic, Internal: t.IsInternal, Partitions: len(t.Partitions)}
+		for p := range t.Partitions {
+			summary.SizeBytes += sizes[TopicPartition{t.Topic, p}]
+		}
+		list = append(list, summary)
+	}
+	return list, nil
+}
+
+// TopicPartition names a partition.
+type TopicPartition struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+}
+
+// sizes returns the bytes that one copy of each partition takes on disk.
+func (c *Client) sizes(ctx context.Context, topics kadm.TopicDetails) (map[TopicPartition]int64, error) {
+	dirs, err := c.admin.DescribeAllLogDirs(ctx, topics.TopicsSet())
+	sizes := map[TopicPartition]int64{}
+	dirs.Each(func(dir kadm.DescribedLogDir) {
+		dir.Topics.Each(func(p kadm.DescribedLogDirPartition) {
+			key := TopicPartition{p.Topic, p.Partition}
+			sizes[key] = max(sizes[key], p.Size)
+		})
+	})
+	return sizes, err
+}
+
+func (c *Client) topic(ctx context.Context, verb, name string) (kadm.TopicDetail, error) {
+	topics, err := c.admin.ListTopicsWithInternal(ctx, name)
+	if err != nil {
+		return kadm.TopicDetail{}, err
+	}
+	return topics[name], topicError(verb, name, topics[name].Err, "")
+}
+
+// DescribeTopic returns a topic with all its settings, defaults included.
+func (c *Client) DescribeTopic(ctx context.Context, name string) (*Topic, error) {
+	detail, err := c.topic(ctx, "describe", name)
+	if err != nil {
+		return nil, err
+	}
+	starts, err := c.offsetsAt(ctx, Earliest, name)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := c.offsetsAt(ctx, Latest, name)
+	if err != nil {
+		return nil, err
+	}
+	sizes, err := c.sizes(ctx, kadm.TopicDetails{name: detail})
+	if err != nil {
+		return nil, err
+	}
+	t := &Topic{Name: name, ID: detail.ID.String(), Internal: detail.IsInternal}
+	for _, p := range detail.Partitions.Sorted() {
+		n := p.Partition
+		size := sizes[TopicPartition{name, n}]
+		t.Partitions = append(t.Partitions, Partition{n, starts[name][n].Offset, ends[name][n].Offset, size})
+		t.SizeBytes += size
+	}
+	t.Settings, err = c.Settings(ctx, name)
+	return t, err
+}
+
+// CreateTopic returns the number of partitions that the topic got. Zero asks for the broker's default.
+func (c *Client) CreateTopic(ctx context.Context, name string, partitions int32, settings map[string]*string) (int32, error) {
+	const brokerDefault = -1
+	if partitions == 0 {
+		partitions = brokerDefault
+	}
+	created, err := c.admin.CreateTopic(ctx, partitions, brokerDefault, settings, name)
+	return created.NumPartitions, topicError("create", name, err, created.ErrMessage)
+}
+
+// DeleteTopic deletes a topic and its records.
+func (c *Client) DeleteTopic(ctx context.Context, name string) error {
+	deleted, err := c.admin.DeleteTopic(ctx, name)
+	return topicError("delete", name, err, deleted.ErrMessage)
+}
+
+// TopicChange is what AlterTopic does. A zero field changes nothing.
+type TopicChange struct {
+	Partitions int32
+	Set        map[string]*string
+	Unset      []string
+}
+
+// AlterTopic checks the whole change before it makes any of it.
+func (c *Client) AlterTopic(ctx context.Context, name string, change TopicChange) error {
+	detail, err := c.topic(ctx, "alter", name)
+	if err != nil {
+		return err
+	}
+	have, want := len(detail.Partitions), int(change.Partitions)
+	if want != 0 && want < have {
+		return fmt.Errorf("topic %q has %d partitions, and they cannot be removed; create a new topic with fewer", name, have)
+	}
+	if want > have {
+		if err := addPartitions(ctx, c.admin.ValidateUpdatePartitions, name, want); err != nil {
+			return err
+		}
+	}
+	if err := c.alterSettings(ctx, name, change); err != nil || want <= have {
+		return err
+	}
+	return addPartitions(ctx, c.admin.UpdatePartitions, name, want)
+}
+
+func addPartitions(ctx context.Context, call func(context.Context, int, ...string) (kadm.CreatePartitionsResponses, error), topic string, total int) error {
+	results, err := call(ctx, total, topic)
+	if err != nil {
+		return err
+	}
+	return topicError("alter", topic, results[topic].Err, results[topic].ErrMessage)
+}

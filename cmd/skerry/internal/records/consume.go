@@ -1,0 +1,242 @@
+package records
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/cmd/skerry/internal/client"
+	"skerry/cmd/skerry/internal/display"
+)
+
+// quietMax is how long a read to the end waits for records before it asks whether any are left.
+const quietMax = time.Second
+
+// Consumption says what to read, and how to print it.
+type Consumption struct {
+	Format
+	Topics    []string
+	Partition int32
+	From      client.Position
+	Offset    *int64 // in place of From
+	Group     string
+	Follow    bool // do not stop at the end
+	Count     int  // stop after this many records; 0 for no limit
+}
+
+// joins reports whether to be a member of the group. A read that stops at the
+// end must have every partition to itself, so it commits from outside.
+func (o Consumption) joins() bool { return o.Group != "" && o.Follow }
+
+type consumer struct {
+	Consumption
+	broker   *client.Client
+	kafka    *kgo.Client
+	out      *bufio.Writer
+	terminal bool
+	unread   map[client.TopicPartition]client.Span
+	printed  int
+}
+
+// Consume prints records, and commits a group's offsets only once they are printed.
+func Consume(ctx context.Context, broker *client.Client, out io.Writer, o Consumption) error {
+	c := &consumer{Consumption: o, broker: broker, out: bufio.NewWriterSize(out, 64<<10), terminal: display.IsTerminal(out)}
+	if err := c.plan(ctx); err != nil || c.finished() {
+		return err
+	}
+	var err error
+	if c.kafka, err = broker.NewKafkaClient(c.options()...); err != nil {
+		return err
+	}
+	defer c.kafka.CloseAllowingRebalance()
+	for !c.finished() {
+		switch err := c.poll(ctx); {
+		case ctx.Err() != nil && c.Follow:
+			return nil // the only way to end it
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil:
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *consumer) finished() bool {
+	return (c.Count > 0 && c.printed == c.Count) || (!c.Follow && len(c.unread) == 0)
+}
+
+// plan finds where to start and stop in each partition.
+func (c *consumer) plan(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, c.broker.Timeout)
+	defer cancel()
+	group := c.Group
+	if c.joins() {
+		group = ""
+	}
+	if c.unread, err = c.broker.Spans(ctx, c.Topics, c.From, group); err != nil {
+		return err
+	}
+	if c.Partition != AnyPartition {
+		for _, topic := range c.Topics {
+			if _, ok := c.unread[client.TopicPartition{Topic: topic, Partition: c.Partition}]; !ok {
+				return client.NoPartition(topic, c.Partition)
+			}
+		}
+		maps.DeleteFunc(c.unread, func(p client.TopicPartition, _ client.Span) bool { return p.Partition != c.Partition })
+	}
+	if c.Offset != nil {
+		if err := c.seek(*c.Offset); err != nil {
+			return err
+		}
+	}
+	if !c.Follow {
+		maps.DeleteFunc(c.unread, func(_ client.TopicPartition, s client.Span) bool { return s.Next >= s.End })
+	}
+	return nil
+}
+
+func (c *consumer) seek(offset int64) error {
+	if len(c.unread) > 1 {
+		return errors.New("an offset belongs to one partition; name one topic, and add --partition")
+	}
+	for p, span := range c.unread {
+		if offset < span.Next || offset > span.End {
+			return fmt.Errorf("there is no offset %d: the partition starts at %d and ends at %d", offset, span.Next, span.End)
+		}
+		c.unread[p] = client.Span{Next: offset, End: span.End}
+	}
+	return nil
+}
+
+func (c *consumer) options() []kgo.Opt {
+	options := []kgo.Opt{
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords(), // a transaction's marker is often a partition's last offset
+		kgo.FetchMaxBytes(8 << 20),
+		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
+	}
+	if c.joins() {
+		return append(options,
+			kgo.ConsumerGroup(c.Group), kgo.ConsumeTopics(c.Topics...), kgo.ConsumeStartOffset(c.From.Offset()),
+			kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer()),
+			kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll())
+	}
+	starts := map[string]map[int32]kgo.Offset{}
+	for p, span := range c.unread {
+		if starts[p.Topic] == nil {
+			starts[p.Topic] = map[int32]kgo.Offset{}
+		}
+		starts[p.Topic][p.Partition] = kgo.NewOffset().At(span.Next)
+	}
+	return append(options, kgo.ConsumePartitions(starts))
+}
+
+// poll prints and commits what one fetch brings.
+func (c *consumer) poll(ctx context.Context) error {
+	waiting, cancel := context.WithTimeout(ctx, quietMax)
+	defer cancel()
+	fetches := c.kafka.PollFetches(waiting)
+	defer c.kafka.AllowRebalance()
+
+	last := map[client.TopicPartition]*kgo.Record{}
+	for r := range fetches.RecordsAll() {
+		p := client.TopicPartition{Topic: r.Topic, Partition: r.Partition}
+		if c.finished() || !c.advance(p, r.Offset) {
+			continue
+		}
+		last[p] = r
+		if !r.Attrs.IsControl() {
+			if err := c.write(c.out, r, c.terminal); err != nil {
+				return err
+			}
+			c.printed++
+		}
+	}
+	if err := c.out.Flush(); err != nil {
+		return err
+	}
+	if err := c.commit(ctx, last); err != nil {
+		return err
+	}
+	for _, failure := range fetches.Errors() {
+		if errors.Is(failure.Err, context.DeadlineExceeded) {
+			return c.dropEmptySpans(ctx)
+		}
+		if !isPassing(failure.Err) {
+			return client.FetchError(failure.Topic, failure.Err)
+		}
+	}
+	return nil
+}
+
+// isPassing reports whether the Kafka client recovers from err by itself.
+func isPassing(err error) bool {
+	_, lostSession := errors.AsType[*kgo.ErrGroupSession](err)
+	_, lostData := errors.AsType[*kgo.ErrDataLoss](err)
+	code, refused := errors.AsType[*kerr.Error](err)
+	if lostSession && refused {
+		return code.Retriable || code == kerr.UnknownMemberID || code == kerr.IllegalGeneration
+	}
+	return lostSession || lostData
+}
+
+// advance notes that an offset has been reached, and reports whether it is one to print.
+func (c *consumer) advance(p client.TopicPartition, offset int64) bool {
+	if c.Follow {
+		return true
+	}
+	span, ok := c.unread[p]
+	if span.Next = offset + 1; span.Next < span.End {
+		c.unread[p] = span
+	} else if ok {
+		delete(c.unread, p)
+		c.kafka.PauseFetchPartitions(map[string][]int32{p.Topic: {p.Partition}})
+	}
+	return offset < span.End
+}
+
+func (c *consumer) dropEmptySpans(ctx context.Context) error {
+	if c.Follow {
+		return nil
+	}
+	for p, span := range c.unread {
+		asking, cancel := context.WithTimeout(ctx, c.broker.Timeout)
+		empty, err := c.broker.IsEmpty(asking, p, span)
+		cancel()
+		if err != nil || !empty {
+			return err
+		}
+		delete(c.unread, p)
+	}
+	return nil
+}
+
+func (c *consumer) commit(ctx context.Context, last map[client.TopicPartition]*kgo.Record) error {
+	if c.Group == "" || len(last) == 0 {
+		return nil
+	}
+	// What has been printed is committed, even on the way out.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.broker.Timeout)
+	defer cancel()
+	var records []*kgo.Record
+	var moves []client.Move
+	for p, r := range last {
+		records, moves = append(records, r), append(moves, client.Move{TopicPartition: p, To: r.Offset + 1})
+	}
+	if !c.joins() {
+		return c.broker.Commit(ctx, c.Group, moves)
+	}
+	// A member carries on through a rebalance or a restart, and its next commit covers this one.
+	if err := c.kafka.CommitRecords(ctx, records...); err != nil && c.finished() {
+		return fmt.Errorf("cannot commit for group %q: %w", c.Group, err)
+	}
+	return nil
+}

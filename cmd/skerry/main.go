@@ -1,0 +1,45 @@
+// Skerry is a Kafka-compatible broker for edge boxes, and its command line.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"skerry/cmd/skerry/internal/display"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	// The first signal asks for a clean stop. A second one ends the process.
+	context.AfterFunc(ctx, stop)
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+			fmt.Fprintln(os.Stderr, "skerry:", display.Text(line))
+		}
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := family("skerry", "A Kafka-compatible broker for edge boxes",
+		checkCommand(),
+		versionCommand(),
+		topicCommand(),
+		groupCommand(),
+		produceCommand(),
+		consumeCommand(),
+	)
+	root.Version = version
+	root.SetVersionTemplate(buildInfo().String() + "\n")
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	return root
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"skerry/cmd/skerry/internal/client"
+	"skerry/cmd/skerry/internal/display"
+)
+
+// completionTimeout keeps the Tab key from hanging on a broker that is away.
+const completionTimeout = 2 * time.Second
+
+// remote holds the flags of every command that talks to a broker.
+type remote struct {
+	target client.Target
+	json   bool
+}
+
+func (r *remote) addTo(cmd *cobra.Command, jsonUsage string) {
+	r.target.Timeout = 10 * time.Second
+	flags := cmd.PersistentFlags()
+	flags.StringVarP(&r.target.Broker, "broker", "b", "", "the broker's `host:port` (default $SKERRY_BROKER, then the configuration's first listener)")
+	flags.StringVar(&r.target.ConfigFile, "config", "", "take the broker's address from this `file`")
+	flags.Var((*timeoutValue)(&r.target.Timeout), "timeout", "how long to wait for the broker")
+	flags.BoolVar(&r.json, "json", false, jsonUsage)
+	completeFlag(cmd, "broker", cobra.NoFileCompletions)
+	completeFlag(cmd, "timeout", cobra.NoFileCompletions)
+}
+
+// stream connects, and runs work for as long as it takes.
+func (r *remote) stream(cmd *cobra.Command, work func(context.Context, *client.Client) error) error {
+	c, err := client.Dial(cmd.Context(), r.target)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return c.Explain(work(cmd.Context(), c))
+}
+
+// ask connects, and runs work within the timeout.
+func (r *remote) ask(cmd *cobra.Command, work func(context.Context, *client.Client) error) error {
+	return r.stream(cmd, func(ctx context.Context, c *client.Client) error {
+		ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+		defer cancel()
+		return work(ctx, c)
+	})
+}
+
+// outcome is what became of one of the topics or groups that a command named.
+type outcome struct {
+	Name   string `json:"name"`
+	Result string `json:"result"`
+	text   string
+}
+
+// askEach acts on every name, past any that the broker refuses, and prints the outcomes.
+func (r *remote) askEach(cmd *cobra.Command, names []string, act func(context.Context, *client.Client, string) (outcome, error)) error {
+	return r.stream(cmd, func(ctx context.Context, c *client.Client) error {
+		done := []outcome{}
+		var failures []error
+		for _, name := range names {
+			ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+			o, err := act(ctx, c, name)
+			gaveUp := ctx.Err() != nil
+			cancel()
+			if err == nil {
+				done = append(done, o)
+			} else if failures = append(failures, c.Explain(err)); gaveUp {
+				break
+			}
+		}
+		return errors.Join(append(failures, r.print(cmd, done, func(p *display.Page) {
+			for _, o := range done {
+				p.Line("%s", o.text)
+			}
+		}))...)
+	})
+}
+
+func (r *remote) print(cmd *cobra.Command, value any, describe func(*display.Page)) error {
+	return display.Result(cmd.OutOrStdout(), r.json, value, describe)
+}
+
+func (r *remote) completeTopics(most int) cobra.CompletionFunc {
+	return r.complete(most, (*client.Client).TopicNames)
+}
+
+func (r *remote) completeGroups(most int) cobra.CompletionFunc {
+	return r.complete(most, (*client.Client).GroupNames)
+}
+
+// complete offers names from the broker, until the command has its most arguments.
+func (r *remote) complete(most int, list func(*client.Client, context.Context) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		var names []string
+		if most == unlimited || len(args) < most {
+			r.target.Timeout = min(r.target.Timeout, completionTimeout)
+			// Without a broker there is nothing to offer, and nowhere to say why.
+			_ = r.ask(cmd, func(ctx context.Context, c *client.Client) (err error) {
+				names, err = list(c, ctx)
+				return err
+			})
+		}
+		// Any client can name a group, and the shell would read that name.
+		return slices.DeleteFunc(names, func(name string) bool {
+			return !strings.HasPrefix(name, typed) || !display.IsPlainWord(name)
+		}), cobra.ShellCompDirectiveNoFileComp
+	}
+}
