@@ -63,7 +63,7 @@ func produce(ctx context.Context, cmd *cobra.Command, c *client.Client, p record
 	}
 	stored, err := records.Produce(ctx, c, cmd.InOrStdin(), p)
 	if err != nil && stored > 0 {
-		return fmt.Errorf("%w\nthe broker acknowledged %s", err, display.Count(stored, "record"))
+		return fmt.Errorf("%w\nthe broker acknowledged %s", c.Explain(err), display.Count(stored, "record"))
 	}
 	if err != nil {
 		return err

@@ -224,6 +224,10 @@ func TestRefusals(t *testing.T) {
 		"[[listener]]\naddress = ':9644'":                            "listener 1 (:9644) and the admin port (127.0.0.1:9644) overlap",
 
 		"\nmemory_limit = 1GiB # more": `:2: memory_limit: text needs quotes; write memory_limit = "1GiB"`,
+		"# a\rdata_dir = 'x'\r":        ":1: lines end in a bare carriage return",
+		"\ndata_dir =\u00a0'x'":        ":2: there is a non-breaking or invisible space",
+		"```toml\n":                    ":1: \"```toml\" is not key = value",
+		"data_dir: x\n":                `:1: "data_dir: x" is not key = value`,
 		"data_dir = “x”":               ":1: curly quotes are not TOML",
 		"data_dir = 'caf\xe9'":         "save the file as UTF-8",
 		"[kafka]\na.b = 1\na.b.c = 2":  "put both in quotes",

@@ -10,6 +10,7 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/BurntSushi/toml"
 )
@@ -58,23 +59,34 @@ var unquotedText = regexp.MustCompile(`^\s*([\w.-]+|"[\w.-]+")\s*=\s*([^\s"'\[{#
 
 // explain adds the fix to the syntax errors that people most often make.
 func (d *document) explain(e toml.ParseError) problem {
-	var line string
+	var raw string
 	if n := e.Position.Line; n >= 1 && n <= len(d.lines) {
-		line = strings.TrimSpace(d.lines[n-1])
+		raw = d.lines[n-1]
 	}
+	line := strings.TrimSpace(raw)
 	message := strings.TrimSuffix(e.Message, ".")
-	_, errAlone := decode(line)
+	_, errAlone := decode(raw)
 	switch match := unquotedText.FindStringSubmatch(line); {
 	case strings.Contains(message, "UTF-8"):
 		message += "; save the file as UTF-8"
+	case strings.Contains(line, "\r"):
+		message = "lines end in a bare carriage return; save the file with Unix or Windows line endings"
+	case strings.ContainsFunc(raw, isOddSpace) && errAlone != nil:
+		message = "there is a non-breaking or invisible space, as text copied from a web page has; type the line again"
 	case strings.ContainsAny(line, "“”‘’") && errAlone != nil:
 		message = `curly quotes are not TOML; use straight ones, "like these"`
 	case match != nil && errAlone != nil:
 		message = fmt.Sprintf("%s: text needs quotes; write %s = %q", match[1], match[1], match[2])
 	case match != nil && strings.Contains(match[1], "."):
 		message += "; if one Kafka name begins with another, put both in quotes"
+	case line != "" && !strings.Contains(line, "=") && !strings.HasPrefix(line, "["):
+		message = fmt.Sprintf("%.60q is not key = value, a [section] or a # comment", line)
 	}
 	return problem{e.Position.Line, errors.New(message)}
+}
+
+func isOddSpace(r rune) bool {
+	return r > unicode.MaxASCII && (unicode.IsSpace(r) || unicode.Is(unicode.Cf, r))
 }
 
 // refuse records what is wrong with a node.

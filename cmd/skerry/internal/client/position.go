@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -21,6 +22,8 @@ const (
 	Latest   Position = -1
 	Earliest Position = -2
 )
+
+var agoMark = regexp.MustCompile(`(?i)^\s*-|ago\s*$`)
 
 var timeLayouts = []string{
 	"2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z0700", "2006-01-02 15:04:05 Z07:00", "2006-01-02 15:04:05 Z0700",
@@ -47,7 +50,7 @@ func ParsePosition(text string, now time.Time) (Position, error) {
 			return at(t), nil
 		}
 	}
-	if age, err := units.ParseDuration(strings.TrimPrefix(strings.TrimSuffix(strings.TrimSpace(text), "ago"), "-")); err == nil {
+	if age, err := units.ParseDuration(agoMark.ReplaceAllString(text, "")); err == nil {
 		return at(now.Add(-age)), nil
 	}
 	return 0, fmt.Errorf("%q is not a position; %s", text, examples)

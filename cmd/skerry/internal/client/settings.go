@@ -95,7 +95,7 @@ func (c *Client) Settings(ctx context.Context, topic string) ([]Setting, error) 
 	}
 	resource, err := described.On(topic, nil)
 	if err := cmp.Or(err, resource.Err); err != nil {
-		return nil, topicError("describe", topic, err, resource.ErrMessage)
+		return nil, topicError("use", topic, err, resource.ErrMessage)
 	}
 	var settings []Setting
 	for _, config := range resource.Configs {

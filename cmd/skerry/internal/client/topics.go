@@ -46,11 +46,14 @@ type Partition struct {
 // topicError words a broker's refusal to act on a topic.
 func topicError(verb, topic string, err error, message string) error {
 	word := display.Word(topic, "TOPIC")
+	missing := errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		return fmt.Errorf("%w %q; see `skerry topic list`, or make it with `skerry topic create %s`", ErrNoTopic, topic, word)
+	case missing && verb != "produce to":
+		return fmt.Errorf("%w %q; see `skerry topic list`", ErrNoTopic, topic)
+	case missing:
+		return fmt.Errorf("%w %q, and the broker does not create topics on first use; run `skerry topic create %s`", ErrNoTopic, topic, word)
 	case errors.Is(err, kerr.TopicAlreadyExists):
 		return fmt.Errorf("topic %q %w; see `skerry topic describe %s`", topic, ErrTopicExists, word)
 	case errors.Is(err, kerr.InvalidTopicException) && message == "":

@@ -2,6 +2,7 @@ package records
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,7 +66,11 @@ func ParseCompression(name string) (kgo.CompressionCodec, error) {
 // Produce sends records until the input or ctx ends, or one fails. It waits
 // for those that it sent, and returns how many the broker acknowledged.
 func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) (int64, error) {
-	kafka, err := p.newClient(ctx, c)
+	batchBytes, err := p.inspectTopic(ctx, c)
+	if err != nil {
+		return 0, err
+	}
+	kafka, err := c.NewKafkaClient(p.options(c, batchBytes)...)
 	if err != nil {
 		return 0, err
 	}
@@ -84,13 +89,18 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 	go func() {
 		defer stop()
 		err := p.read(in, func(r *kgo.Record, place string) bool {
-			kafka.Produce(sending, p.complete(r), func(_ *kgo.Record, err error) {
+			done := func(_ *kgo.Record, err error) {
 				if err != nil {
 					fail(fmt.Errorf("%s: %w", place, p.explain(c, err)))
 					return
 				}
 				stored.Add(1)
-			})
+			}
+			if p.complete(r); len(r.Key)+len(r.Value) > batchBytes {
+				done(r, kerr.MessageTooLarge) // now, before later lines overtake it
+			} else {
+				kafka.Produce(sending, r, done)
+			}
 			return reading.Err() == nil
 		})
 		if err != nil {
@@ -98,34 +108,40 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 		}
 	}()
 	<-reading.Done()
-	err = kafka.Flush(sending)
+	err = cmp.Or(ctx.Err(), kafka.Flush(sending))
 	if first := failure.Load(); first != nil {
 		err = *first
 	}
 	return stored.Load(), err
 }
 
-func (p Production) newClient(ctx context.Context, c *client.Client) (*kgo.Client, error) {
+// inspectTopic checks the partition, and returns the largest batch that the topic takes.
+func (p Production) inspectTopic(ctx context.Context, c *client.Client) (batchBytes int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	settings, err := c.Settings(ctx, p.Topic)
-	if err != nil && !errors.Is(err, client.ErrNoTopic) {
-		return nil, err
-	}
-	batchBytes := 1 << 20
-	for _, s := range settings {
-		if n, err := strconv.Atoi(s.Value); err == nil && s.Name == "max.message.bytes" {
-			batchBytes = min(max(n, 512), recordBytesMax) // the client takes no less
-		}
-	}
-	partitioner := kgo.StickyKeyPartitioner(nil) // hashes keys as the Java client does
 	if p.Partition != AnyPartition {
 		if err := c.CheckPartition(ctx, p.Topic, p.Partition); err != nil {
-			return nil, err
+			return 0, err
 		}
+	}
+	settings, err := c.Settings(ctx, p.Topic)
+	if err != nil && !errors.Is(err, client.ErrNoTopic) {
+		return 0, err
+	}
+	for _, s := range settings {
+		if n, err := strconv.Atoi(s.Value); err == nil && s.Name == "max.message.bytes" {
+			return min(max(n, 512), recordBytesMax), nil // the Kafka client takes no less
+		}
+	}
+	return 1 << 20, nil // the topic is yet to be made, probably with Kafka's default
+}
+
+func (p Production) options(c *client.Client, batchBytes int) []kgo.Opt {
+	partitioner := kgo.StickyKeyPartitioner(nil) // hashes keys as the Java client does
+	if p.Partition != AnyPartition {
 		partitioner = kgo.ManualPartitioner()
 	}
-	return c.NewKafkaClient(
+	return []kgo.Opt{
 		kgo.DefaultProduceTopic(p.Topic),
 		kgo.AllowAutoTopicCreation(),
 		kgo.RecordPartitioner(partitioner),
@@ -134,7 +150,7 @@ func (p Production) newClient(ctx context.Context, c *client.Client) (*kgo.Clien
 		kgo.MaxBufferedBytes(max(batchBytes, bufferedBytesMin)),
 		kgo.RecordDeliveryTimeout(c.Timeout),
 		kgo.AllowIdempotentProduceCancellation(),
-	)
+	}
 }
 
 // read calls send with each record and its place in the input, until send returns false.
@@ -168,12 +184,11 @@ func (p Production) read(in io.Reader, send func(r *kgo.Record, place string) bo
 }
 
 // complete adds what the flags give to every record.
-func (p Production) complete(r *kgo.Record) *kgo.Record {
+func (p Production) complete(r *kgo.Record) {
 	if r.Key == nil {
 		r.Key = p.Key
 	}
 	r.Partition, r.Headers = p.Partition, append(r.Headers, p.Headers...)
-	return r
 }
 
 func (p Production) explain(c *client.Client, err error) error {
