@@ -14,6 +14,7 @@ const (
 
 	submissionAsync = 1 << 4 // IOSQE_ASYNC
 	registerFiles   = 2      // IORING_REGISTER_FILES
+	unregisterFiles = 3      // IORING_UNREGISTER_FILES
 )
 
 // Opcode is what a Request does.

@@ -137,8 +137,8 @@ func (r *Ring) mmap(offset int64, length uint32) ([]byte, error) {
 
 func at[T any](memory []byte, offset uint32) *T { return (*T)(unsafe.Pointer(&memory[offset])) }
 
-// Hold keeps a file open until the kernel has finished the ring's last request,
-// which can be after the process has died. It may be called once.
+// Hold keeps a file open until Close or, if the process dies, until the kernel has
+// finished the ring's last request. It may be called once.
 func (r *Ring) Hold(fd int) error {
 	fds := [1]int32{int32(fd)}
 	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_REGISTER, uintptr(r.fd), registerFiles, uintptr(unsafe.Pointer(&fds)), 1, 0, 0)
@@ -205,8 +205,11 @@ func (r *Ring) Wait(batch []Completion) ([]Completion, error) {
 	return batch, nil
 }
 
-// Close frees the ring. No other call may be under way.
+// Close frees the ring. No request or other call may be under way.
 func (r *Ring) Close() error {
+	// The kernel frees a ring some time later, and until then a held file would
+	// keep its volume from being unmounted. This fails if there is none.
+	_, _, _ = unix.Syscall6(unix.SYS_IO_URING_REGISTER, uintptr(r.fd), unregisterFiles, 0, 0, 0, 0)
 	err := r.file.Close()
 	for _, memory := range r.mappings {
 		err = errors.Join(err, unix.Munmap(memory))
