@@ -1,0 +1,97 @@
+package memory
+
+import (
+	"context"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// Buffers lends byte slices up to a total size. Borrowers wait in arrival
+// order, so a stream of small ones cannot starve a large one.
+type Buffers struct {
+	limit   int
+	lent    *semaphore.Weighted
+	waiting atomic.Int32
+
+	mu    sync.Mutex
+	spare map[int][][]byte // by capacity
+	owned int              // lent and spare bytes
+}
+
+// NewBuffers returns a pool that owns at most limit bytes.
+func NewBuffers(limit int) *Buffers {
+	return &Buffers{limit: limit, lent: semaphore.NewWeighted(int64(limit)), spare: map[int][][]byte{}}
+}
+
+// Largest is the size of the largest buffer that Get can lend.
+func (b *Buffers) Largest() int { return b.limit * 3 / 4 }
+
+// Contended reports whether somebody is waiting for a buffer.
+func (b *Buffers) Contended() bool { return b.waiting.Load() > 0 }
+
+// TryGet lends a buffer if it can without waiting, and else returns nil.
+func (b *Buffers) TryGet(size int) []byte {
+	if !b.lent.TryAcquire(int64(sizeClass(size))) {
+		return nil
+	}
+	return b.take(size)
+}
+
+// Get lends a buffer, waiting for others to return theirs if need be.
+func (b *Buffers) Get(ctx context.Context, size int) ([]byte, error) {
+	b.waiting.Add(1)
+	defer b.waiting.Add(-1)
+	if err := b.lent.Acquire(ctx, int64(sizeClass(size))); err != nil {
+		return nil, err
+	}
+	return b.take(size), nil
+}
+
+// Put takes back a buffer.
+func (b *Buffers) Put(buf []byte) {
+	b.mu.Lock()
+	b.spare[cap(buf)] = append(b.spare[cap(buf)], buf)
+	b.mu.Unlock()
+	b.lent.Release(int64(cap(buf)))
+}
+
+// Trim leaves the spare buffers to the garbage collector.
+func (b *Buffers) Trim() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.shrinkTo(0)
+}
+
+func (b *Buffers) take(size int) []byte {
+	class := sizeClass(size)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if spare := b.spare[class]; len(spare) > 0 {
+		last := len(spare) - 1
+		buf := spare[last]
+		spare[last], b.spare[class] = nil, spare[:last]
+		return buf[:size]
+	}
+	b.shrinkTo(b.limit - class)
+	b.owned += class
+	return make([]byte, size, class)
+}
+
+func (b *Buffers) shrinkTo(owned int) {
+	for class, spare := range b.spare {
+		if b.owned <= owned {
+			return
+		}
+		b.owned -= class * len(spare)
+		delete(b.spare, class)
+	}
+}
+
+// sizeClass rounds up by at most a quarter, so that similar sizes share buffers.
+func sizeClass(size int) int {
+	step := max(1<<bits.Len(uint(size))/8, 4096)
+	return (size + step - 1) / step * step
+}

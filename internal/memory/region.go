@@ -1,0 +1,30 @@
+package memory
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// Region is page-aligned memory outside the Go heap. The collector neither
+// scans it nor counts it, and it is resident only once touched.
+type Region []byte
+
+// Map returns a zeroed region of the given size.
+func Map(size int) (Region, error) {
+	b, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return nil, fmt.Errorf("map %d bytes of memory: %w", size, err)
+	}
+	return b, nil
+}
+
+// Discard gives the pages back to the kernel. Their contents are undefined afterwards.
+func (r Region) Discard() {
+	_ = unix.Madvise(r, unix.MADV_DONTNEED) // only advice: the region stays usable either way
+}
+
+// Unmap frees a region that Map returned.
+func (r Region) Unmap() {
+	_ = unix.Munmap(r) // fails only for a nil region
+}

@@ -1,0 +1,56 @@
+package vfs
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+)
+
+// ReadFile returns the contents of a file.
+func ReadFile(disk FS, name string) ([]byte, error) {
+	file, err := disk.Open(name, 0)
+	if err != nil {
+		return nil, err
+	}
+	size, err := file.Size()
+	data := make([]byte, size)
+	if size > 0 {
+		_, err = file.ReadAt(data, 0)
+	}
+	return data, errors.Join(err, file.Close())
+}
+
+// Publish durably gives a file its contents: after a power cut they are whole or absent.
+// It finds a full disk before it writes, so that error may be retried.
+func Publish(disk FS, name string, data []byte) error {
+	dir := path.Dir(name)
+	draft := path.Join(dir, "draft")
+	if err := RemoveIfPresent(disk, draft); err != nil {
+		return err
+	}
+	file, err := disk.Open(draft, Write|Create)
+	if err != nil {
+		return err
+	}
+	if err = file.Allocate(int64(len(data))); err == nil {
+		_, err = file.WriteAt(data, 0)
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := disk.Sync(draft); err != nil {
+		return err
+	}
+	if err := disk.Rename(draft, name); err != nil {
+		return err
+	}
+	return disk.Sync(dir)
+}
+
+// RemoveIfPresent removes a file or an empty directory that may already be gone.
+func RemoveIfPresent(disk FS, name string) error {
+	if err := disk.Remove(name); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
