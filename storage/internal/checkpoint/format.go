@@ -1,0 +1,66 @@
+package checkpoint
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+)
+
+// A file is "SKC", a version byte, a CRC-32C of the rest, and then in Kafka's
+// primitive types: its number, whether it is full, the store's state, and the id
+// and state of each log.
+const (
+	magic      = "SKC"
+	version    = 1
+	headerSize = 8
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errDamaged = errors.New("the checkpoint is damaged")
+)
+
+func encode(number uint64, full bool, c Checkpoint) []byte {
+	size := 64 + len(c.Store)
+	for _, state := range c.Logs {
+		size += 16 + len(state)
+	}
+	b := append(append(make([]byte, 0, size), magic...), version, 0, 0, 0, 0)
+	b = kbin.AppendVarlong(b, int64(number))
+	b = kbin.AppendBool(b, full)
+	b = kbin.AppendCompactBytes(b, c.Store)
+	for _, id := range slices.Sorted(maps.Keys(c.Logs)) {
+		b = kbin.AppendVarlong(b, id)
+		b = kbin.AppendCompactBytes(b, c.Logs[id])
+	}
+	binary.BigEndian.PutUint32(b[4:], crc32.Checksum(b[headerSize:], castagnoli))
+	return b
+}
+
+func decode(number uint64, b []byte) (c Checkpoint, full bool, err error) {
+	if len(b) < headerSize || string(b[:3]) != magic {
+		return c, false, errDamaged
+	}
+	if b[3] != version {
+		return c, false, fmt.Errorf("it has format version %d, and this program reads version %d", b[3], version)
+	}
+	r := kbin.Reader{Src: b[headerSize:]}
+	if binary.BigEndian.Uint32(b[4:]) != crc32.Checksum(r.Src, castagnoli) || r.Varlong() != int64(number) {
+		return c, false, errDamaged
+	}
+	full = r.Bool()
+	c = Checkpoint{Store: r.CompactBytes(), Logs: map[int64][]byte{}}
+	for len(r.Src) > 0 {
+		id := r.Varlong()
+		c.Logs[id] = r.CompactBytes()
+	}
+	if !r.Ok() {
+		return c, false, errDamaged
+	}
+	return c, full, nil
+}

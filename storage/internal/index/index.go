@@ -1,0 +1,115 @@
+// Package index is a segment's sparse index by offset, position and time.
+//
+// A segment is cut, between batches, into stretches of about 64 KiB, and each has
+// one entry. The newest entries live in memory and in checkpoints, and the rest in
+// a side file, so neither memory nor start-up time grows with the segment.
+package index
+
+import (
+	"hash/crc32"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"skerry/protocol"
+)
+
+const (
+	// StretchBytes closes a stretch. Every batch starts within this many bytes of its stretch's start.
+	StretchBytes = 64 << 10
+	// storeEvery spares a slow partition a second file to write and sync at each checkpoint.
+	storeEvery = 16
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Entry describes a segment up to the end of one stretch.
+type Entry struct {
+	Position     int64  // of the next batch
+	Offset       int64  // after the last batch
+	MaxTimestamp int64  // in the segment so far, or -1
+	AppendTime   int64  // by the broker's clock, of the last batch
+	Checksum     uint32 // CRC-32C of this stretch: a batch's own leaves out its offset
+}
+
+// Index is the part in memory. A copy is a snapshot that later calls to Add leave alone.
+type Index struct {
+	stored int     // entries in the side file
+	floor  Entry   // the last of those, or the segment's start
+	recent []Entry // closed stretches after floor
+	end    Entry   // the open stretch, which may be empty
+}
+
+// New returns the index of an empty segment.
+func New(baseOffset int64) Index {
+	start := Entry{Offset: baseOffset, MaxTimestamp: -1}
+	return Index{floor: start, end: start}
+}
+
+// End describes the whole segment.
+func (x *Index) End() Entry { return x.end }
+
+// Add notes a batch at the end of the segment.
+func (x *Index) Add(batch protocol.Batch, appendTime int64) {
+	x.end = Entry{
+		Position:     x.end.Position + int64(len(batch)),
+		Offset:       batch.LastOffset() + 1,
+		MaxTimestamp: max(x.end.MaxTimestamp, batch.MaxTimestamp()),
+		AppendTime:   appendTime,
+		Checksum:     crc32.Update(x.end.Checksum, castagnoli, batch),
+	}
+	closed := x.floor
+	if n := len(x.recent); n > 0 {
+		closed = x.recent[n-1]
+	}
+	if x.end.Position-closed.Position >= StretchBytes {
+		x.recent = append(x.recent, x.end)
+		x.end.Checksum = 0
+	}
+}
+
+// Due is how many entries should move to the side file now.
+func (x *Index) Due(sealed bool) int {
+	if sealed || len(x.recent) >= storeEvery {
+		return len(x.recent)
+	}
+	return 0
+}
+
+// Stored notes that Store has written the n oldest entries in memory.
+func (x *Index) Stored(n int) {
+	if n > 0 {
+		x.stored, x.floor, x.recent = x.stored+n, x.recent[n-1], slices.Clone(x.recent[n:])
+	}
+}
+
+// AppendTo encodes the index for a checkpoint.
+func (x *Index) AppendTo(b []byte) []byte {
+	b = kbin.AppendVarlong(b, int64(x.stored))
+	b = x.end.appendTo(x.floor.appendTo(b))
+	b = kbin.AppendCompactArrayLen(b, len(x.recent))
+	for _, e := range x.recent {
+		b = e.appendTo(b)
+	}
+	return b
+}
+
+// Decode is the inverse of AppendTo.
+func Decode(r *kbin.Reader) Index {
+	x := Index{stored: int(r.Varlong()), floor: decodeEntry(r), end: decodeEntry(r)}
+	for range r.CompactArrayLen() {
+		x.recent = append(x.recent, decodeEntry(r))
+	}
+	return x
+}
+
+func (e Entry) appendTo(b []byte) []byte {
+	for _, n := range [...]int64{e.Position, e.Offset, e.MaxTimestamp, e.AppendTime} {
+		b = kbin.AppendInt64(b, n)
+	}
+	return kbin.AppendUint32(b, e.Checksum)
+}
+
+func decodeEntry(r *kbin.Reader) Entry {
+	return Entry{Position: r.Int64(), Offset: r.Int64(), MaxTimestamp: r.Int64(), AppendTime: r.Int64(), Checksum: r.Uint32()}
+}

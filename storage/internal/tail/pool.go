@@ -1,0 +1,157 @@
+// Package tail keeps the newest bytes of each segment in aligned pages from one pool.
+//
+// A page is held until its bytes are in the segment's file. After that it stays
+// readable, because direct writes bypass the page cache, until the pool needs it.
+// Nothing here locks or does I/O.
+package tail
+
+import "skerry/internal/memory"
+
+// Pool is a fixed number of pages, each one disk block long.
+type Pool struct {
+	region memory.Region
+	block  int64
+	pages  []page
+
+	free  list
+	clean list // whole pages that are in their file, oldest first
+	edges list // last, partial pages that are in their file: the next append needs them back
+}
+
+type page struct {
+	owner      *Tail
+	on         *list
+	prev, next int32
+	pins       int32
+	inFile     bool // written ahead of its tail's Written position
+}
+
+const none = -1
+
+type list struct {
+	first, last int32
+	length      int
+}
+
+// NewPool maps size bytes. They become resident as they are first used.
+func NewPool(size int64, block int) (*Pool, error) {
+	count := int(size) / block
+	region, err := memory.Map(count * block)
+	if err != nil {
+		return nil, err
+	}
+	empty := list{first: none, last: none}
+	p := &Pool{region: region, block: int64(block), pages: make([]page, count), free: empty, clean: empty, edges: empty}
+	for i := range int32(count) {
+		p.push(&p.free, i)
+	}
+	return p, nil
+}
+
+// Close unmaps the pool.
+func (p *Pool) Close() { p.region.Unmap() }
+
+// Pages is the size of the pool.
+func (p *Pool) Pages() int { return len(p.pages) }
+
+// Held is the number of pages that cannot be reused until they are written.
+func (p *Pool) Held() int { return len(p.pages) - p.free.length - p.clean.length - p.edges.length }
+
+// Reserve evicts written pages until n are free, and reports whether it could.
+func (p *Pool) Reserve(n int) bool {
+	if len(p.pages)-p.Held() < n {
+		return false
+	}
+	for p.free.length < n {
+		victim := p.clean.first
+		if victim == none {
+			victim = p.edges.first
+		}
+		if victim == none {
+			return false
+		}
+		// A tail's pages turn clean in order, so the oldest is its first.
+		p.pages[victim].owner.dropFirst()
+	}
+	return true
+}
+
+// Shrink returns the memory of the free pages to the kernel.
+func (p *Pool) Shrink() {
+	for from := 0; from < len(p.pages); from++ {
+		to := from
+		for to < len(p.pages) && p.pages[to].on == &p.free {
+			to++
+		}
+		if to > from {
+			p.region[int64(from)*p.block : int64(to)*p.block].Discard()
+		}
+		from = to
+	}
+}
+
+// Pins are pages whose bytes must stay put while a system call reads them.
+type Pins []int32
+
+// Unpin releases the pages and empties pins.
+func (p *Pool) Unpin(pins *Pins) {
+	for _, i := range *pins {
+		pg := &p.pages[i]
+		if pg.pins--; pg.pins == 0 && pg.owner == nil {
+			p.push(&p.free, i)
+		}
+	}
+	*pins = (*pins)[:0]
+}
+
+func (p *Pool) bytes(i int32) []byte {
+	return p.region[int64(i)*p.block:][:p.block]
+}
+
+func (p *Pool) take(owner *Tail) int32 {
+	i := p.free.first
+	p.unlist(i)
+	p.pages[i].owner, p.pages[i].inFile = owner, false
+	return i
+}
+
+func (p *Pool) give(i int32) {
+	p.unlist(i)
+	p.pages[i].owner = nil
+	if p.pages[i].pins == 0 {
+		p.push(&p.free, i)
+	}
+}
+
+func (p *Pool) push(l *list, i int32) {
+	p.unlist(i)
+	pg := &p.pages[i]
+	pg.on, pg.prev, pg.next = l, l.last, none
+	if l.last == none {
+		l.first = i
+	} else {
+		p.pages[l.last].next = i
+	}
+	l.last = i
+	l.length++
+}
+
+func (p *Pool) unlist(i int32) {
+	pg := &p.pages[i]
+	l := pg.on
+	if l == nil {
+		return
+	}
+	if pg.prev == none {
+		l.first = pg.next
+	} else {
+		p.pages[pg.prev].next = pg.next
+	}
+	if pg.next == none {
+		l.last = pg.prev
+	} else {
+		p.pages[pg.next].prev = pg.prev
+	}
+	pg.on = nil
+	l.length--
+}
