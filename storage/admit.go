@@ -1,0 +1,206 @@
+package storage
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/protocol"
+	"skerry/storage/internal/filecache"
+)
+
+// maxTimedSegments stops a client's odd timestamps from making a file of each batch.
+const maxTimedSegments = 10_000
+
+// demand is what one log is about to be given, and what has been fetched for that.
+type demand struct {
+	log       *Log
+	bytes     int64
+	timestamp int64
+	now       int64
+	// roll, if set, is a segment to seal whatever its size and age.
+	roll *segment
+
+	segment *segment
+	edge    []byte // the segment's partial block, as of edgeEnd
+	edgeEnd int64
+	file    *filecache.File // the segment, opened for a run
+}
+
+func (d *demand) forget() {
+	if d.file != nil {
+		d.file.Release()
+	}
+	d.segment, d.edge, d.file = nil, nil, nil
+}
+
+// admit returns once the demands, and entryBytes of other entries, can be
+// applied with no I/O and no way to fail. This is where back-pressure and a full
+// disk are met: before any offset is assigned. It may release the lock on the way.
+func (s *Store) admit(demands []demand, entryBytes int64) error {
+	need := room{journalBytes: entryBytes}
+	for i := range demands {
+		// Room for a roll or for a partial block's old bytes comes on top of the batch.
+		bytes := demands[i].bytes
+		need.pages += int(s.ceil(bytes)/s.block) + 1
+		need.journalBytes += smallEntryBytes + min(bytes, s.runBytes+s.block) + s.block
+		need.appendedBytes += bytes
+	}
+	if need.pages > s.pool.Pages()/2 || need.journalBytes > s.identity.JournalBytes/4 {
+		return protocol.Errorf(kerr.MessageTooLarge, "%d bytes in one write are more than the broker's memory_limit allows", need.appendedBytes)
+	}
+	for {
+		if s.failure != nil {
+			return errUnavailable
+		}
+		ready := s.makeRoom(need)
+		for i := 0; ready && i < len(demands); i++ {
+			var err error
+			if ready, err = s.prepare(&demands[i]); err != nil {
+				return err
+			}
+		}
+		if ready {
+			return nil
+		}
+	}
+}
+
+type room struct {
+	pages                       int
+	journalBytes, appendedBytes int64
+}
+
+// makeRoom reports whether there is room now. If not, it has waited for a change.
+func (s *Store) makeRoom(need room) bool {
+	c := s.commits.pending
+	switch {
+	case len(c.steps) > 0 && (c.journalBytes+need.journalBytes > s.recordBytes || c.appendedBytes+need.appendedBytes > s.commitBytes):
+	case !s.journal.Fits(int(commitHeaderBytes + c.journalBytes + need.journalBytes)):
+		s.changes.due = true
+		s.wakeFlusher.send()
+	case !s.pool.Reserve(need.pages):
+		s.changes.pagesWanted = max(s.changes.pagesWanted, need.pages)
+		s.wakeFlusher.send()
+	default:
+		return true
+	}
+	s.hurryAndWait()
+	return false
+}
+
+// prepare reports whether a log is ready. If not, it has removed one obstacle.
+func (s *Store) prepare(d *demand) (ready bool, err error) {
+	if d.log.deleted {
+		return false, errDeleted
+	}
+	seg := d.log.active()
+	if d.segment != seg {
+		d.forget()
+		d.segment = seg
+	}
+	end := seg.size() + d.bytes
+	switch {
+	case seg.tail.NeedsEdge() && (d.edge == nil || d.edgeEnd != seg.size()):
+		return false, s.readEdge(d)
+	case d.mustRoll():
+		if seg.busy {
+			s.progress.Wait()
+		} else {
+			s.roll(d)
+		}
+		return false, nil
+	case d.bytes == 0:
+		return true, nil
+	case s.ceil(end) > seg.allocated:
+		return false, s.withFile(seg, func() error { return s.allocate(seg, end) })
+	case !seg.spanTo(end).hasRun() || d.file != nil:
+		return true, nil
+	case !seg.linked:
+		return false, s.withFile(seg, func() error { return s.link(seg) })
+	}
+	if d.file = s.files.Cached(seg.name, writeDirect); d.file != nil {
+		return true, nil
+	}
+	seg.retain()
+	defer seg.release()
+	return false, s.refusal(s.unlocked(func() (err error) {
+		d.file, err = s.files.Open(seg.name, writeDirect)
+		return err
+	}))
+}
+
+func (d *demand) mustRoll() bool {
+	seg, config := d.segment, &d.log.config
+	switch {
+	case seg.size() == 0:
+		return false
+	case seg == d.roll || seg.size()+d.bytes > config.segmentBytes():
+		return true
+	case config.SegmentMillis <= 0 || len(d.log.segments) >= maxTimedSegments:
+		return false
+	}
+	return d.now-seg.firstAppend > config.SegmentMillis ||
+		seg.firstTimestamp >= 0 && d.timestamp-seg.firstTimestamp > config.SegmentMillis
+}
+
+func (s *Store) roll(d *demand) {
+	seg, edge := d.segment, d.edge
+	if !seg.tail.NeedsEdge() {
+		edge = seg.tail.AppendTo(nil, s.floor(seg.size()), seg.size())
+	}
+	s.record(d.log, entry{kind: entryRoll, data: edge})
+}
+
+// seal rolls a segment, unless that has happened. It may release the lock.
+func (s *Store) seal(seg *segment, now int64) error {
+	demands := []demand{{log: seg.log, roll: seg, now: now}}
+	defer demands[0].forget()
+	return s.admit(demands, 0)
+}
+
+// readEdge fetches the partial block of a segment that has been idle.
+func (s *Store) readEdge(d *demand) error {
+	seg := d.segment
+	seg.retain()
+	defer seg.release()
+	end := seg.size()
+	edge := make([]byte, end-s.floor(end))
+	err := s.unlocked(func() error {
+		_, err := s.readFile(seg.name, edge, s.floor(end))
+		return err
+	})
+	d.edge, d.edgeEnd = edge, end
+	return s.refusal(err)
+}
+
+// withFile runs work on a segment's file, one caller at a time. It may return
+// without doing so, having waited for its turn.
+func (s *Store) withFile(seg *segment, work func() error) error {
+	if seg.busy {
+		s.progress.Wait()
+		return nil
+	}
+	if s.Durable() < seg.created {
+		s.hurryAndWait()
+		return nil
+	}
+	seg.retain()
+	seg.busy = true
+	err := work()
+	seg.busy = false
+	seg.release()
+	s.progress.Broadcast()
+	return s.refusal(err)
+}
+
+// link makes the segment's directory entry durable, as a run depends on it.
+func (s *Store) link(seg *segment) error {
+	err := s.unlocked(func() error {
+		err := s.fs.Sync(logsDir, seg.log.id.dir())
+		if err != nil && !isExhaustion(err) {
+			s.fail(err)
+		}
+		return err
+	})
+	seg.linked = seg.linked || err == nil
+	return err
+}

@@ -1,0 +1,237 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"skerry/internal/memory"
+	"skerry/internal/vfs"
+	"skerry/storage/internal/checkpoint"
+	"skerry/storage/internal/index"
+	"skerry/storage/internal/journal"
+)
+
+// changes is what has happened since the last checkpoint was cut.
+type changes struct {
+	logs     []*Log
+	segments []*segment
+	bytes    int64
+	since    time.Time
+	urgent   bool // files wait for a checkpoint before they can be removed or compacted
+	due      bool
+
+	turn        int // the segment that was last written back
+	pagesWanted int
+
+	cutWanted   bool
+	cut         *cut
+	lastRefusal time.Time
+}
+
+func (c *changes) noteLog(l *Log) {
+	if len(c.logs) == 0 {
+		c.since = time.Now()
+	}
+	if !l.changed {
+		l.changed, c.logs = true, append(c.logs, l)
+	}
+}
+
+func (c *changes) noteSegment(seg *segment) {
+	if !seg.changed {
+		seg.changed, c.segments = true, append(c.segments, seg)
+		c.noteLog(seg.log)
+	}
+}
+
+func (s *Store) checkpointDue() bool { return s.changes.due || s.changes.bytes >= s.checkpointBytes }
+
+// cut is the store as of one commit, while its checkpoint is being written.
+type cut struct {
+	state    storeState
+	logs     map[int64][]byte
+	segments []segmentCut
+}
+
+type segmentCut struct {
+	*segment
+	index  index.Index
+	sealed bool
+	linked bool
+}
+
+// cut takes the snapshot. Nothing may be pending, so that the state in memory is that of the last commit.
+func (s *Store) cut() {
+	c := &cut{
+		state: storeState{journal: s.journal.Head(), graves: slices.Clone(s.graves)},
+		logs:  make(map[int64][]byte, len(s.changes.logs)),
+	}
+	for _, seg := range s.changes.segments {
+		if seg.changed = false; !seg.gone() {
+			seg.retain()
+			seg.claimed = seg.size()
+			c.segments = append(c.segments, segmentCut{seg, seg.index, seg.sealed, seg.linked})
+		}
+	}
+	var states []byte
+	for _, l := range s.changes.logs {
+		l.changed = false
+		start := len(states)
+		if !l.deleted {
+			states = l.appendState(states)
+		}
+		c.logs[int64(l.id)] = states[start:]
+	}
+	s.changes = changes{cut: c, lastRefusal: s.changes.lastRefusal}
+}
+
+// checkpoint puts everything so far into the segments' files, and then frees the
+// journal. It does I/O, on one goroutine at a time. A clean one is the last.
+func (s *Store) checkpoint(clean bool) error {
+	c, err := s.takeCut()
+	if err != nil {
+		return err
+	}
+	c.state.clean = clean
+	// A partial block may be rewritten only once its old bytes are durable in the journal.
+	err = s.Wait(context.Background(), Seq(c.state.journal.Seq))
+	if err == nil {
+		err = s.writeTails(c)
+	}
+	if err == nil {
+		err = s.publish(c)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, sc := range c.segments {
+		sc.release()
+	}
+	if err != nil {
+		return fmt.Errorf("checkpoint: %w", err)
+	}
+	s.published(c)
+	return nil
+}
+
+func (s *Store) takeCut() (*cut, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.changes.cutWanted = true; s.changes.cutWanted; {
+		switch {
+		case s.failure != nil:
+			s.changes.cutWanted = false
+			return nil, s.failure
+		case len(s.commits.pending.steps) == 0:
+			s.cut()
+		default:
+			s.hurryAndWait() // sealing the commit takes the cut
+		}
+	}
+	c := s.changes.cut
+	s.changes.cut = nil
+	return c, nil
+}
+
+func (s *Store) writeTails(c *cut) error {
+	edges, err := memory.Map(int(flushWrites * s.block))
+	if err != nil {
+		return err
+	}
+	defer edges.Unmap()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w := segmentWriter{store: s, edges: edges}
+	for _, sc := range c.segments {
+		w.addBlocks(sc.segment, sc.index.End().Position)
+		w.addEdge(sc.segment, sc.index.End().Position)
+	}
+	return w.finish()
+}
+
+// publish completes and syncs the files, and only then writes the checkpoint that relies on them.
+func (s *Store) publish(c *cut) error {
+	var names []string
+	dirs := map[string]bool{}
+	for _, sc := range c.segments {
+		if err := s.patiently(func() error { return s.completeFiles(sc) }); err != nil {
+			return err
+		}
+		names = append(names, sc.name)
+		indexed := sc.index.Due(sc.sealed) > 0
+		if indexed {
+			names = append(names, sc.indexName())
+		}
+		if !sc.linked || indexed && sc.index.StoredBytes() == 0 {
+			dirs[sc.log.id.dir()], dirs[logsDir] = true, true
+		}
+	}
+	names = append(names, slices.Sorted(maps.Keys(dirs))...)
+	if err := s.patiently(func() error { return s.fs.Sync(names...) }); err != nil {
+		return err
+	}
+	return s.patiently(func() error {
+		return s.reserve.guard(true, func() error {
+			return s.checkpoints.Publish(checkpoint.Checkpoint{Store: c.state.encode(), Logs: c.logs})
+		})
+	})
+}
+
+// completeFiles cuts a sealed segment to size, and stores the index entries that are due.
+func (s *Store) completeFiles(sc segmentCut) error {
+	if sc.sealed {
+		file, err := s.files.Open(sc.name, writeDirect)
+		if err != nil {
+			return err
+		}
+		defer file.Release()
+		if err := file.Truncate(sc.index.End().Position); err != nil {
+			return err
+		}
+	}
+	return s.storeIndex(sc.segment, sc.index, sc.index.Due(sc.sealed))
+}
+
+// storeIndex writes the first entries that x has in memory to a segment's side file. It does I/O.
+func (s *Store) storeIndex(seg *segment, x index.Index, entries int) error {
+	if entries == 0 {
+		return nil
+	}
+	return s.reserve.guard(true, func() error {
+		file, err := s.files.Open(seg.indexName(), vfs.Write|vfs.Create)
+		if err != nil {
+			return err
+		}
+		defer file.Release()
+		return x.Store(file, entries)
+	})
+}
+
+func (s *Store) published(c *cut) {
+	for _, sc := range c.segments {
+		seg := sc.segment
+		seg.index.Stored(sc.index.Due(sc.sealed))
+		seg.linked, seg.settled = true, sc.sealed
+		if sc.sealed && seg.log.config.Internal {
+			s.wakeCleaner.send()
+		}
+	}
+	for _, g := range c.state.graves {
+		g.published = true
+	}
+	if s.commits.unvouched <= Seq(c.state.journal.Seq) {
+		s.commits.unvouched = 0
+	}
+	s.journal.Free(c.state.journal)
+	s.stats.Checkpoints++
+	s.progress.Broadcast()
+}
+
+// storeState is the part of a checkpoint that belongs to no log.
+type storeState struct {
+	journal journal.State
+	clean   bool // no journal record follows
+	graves  []*grave
+}

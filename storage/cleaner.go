@@ -1,0 +1,112 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// runCleaner compacts logs, one at a time.
+func (s *Store) runCleaner(ctx context.Context) {
+	ticks := time.NewTicker(s.options.CleanerInterval)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks.C:
+		case <-s.wakeCleaner:
+		}
+		if err := s.clean(ctx); ctx.Err() == nil {
+			s.report("compact a log", err)
+		}
+	}
+}
+
+// clean gives each log that is due one round, the broker's own first. It does I/O.
+func (s *Store) clean(ctx context.Context) (failures error) {
+	s.mu.Lock()
+	var logs []*Log
+	for _, l := range s.logs {
+		if l.config.Compact && s.failure == nil {
+			if logs = append(logs, l); l.config.Internal {
+				logs[0], logs[len(logs)-1] = l, logs[0]
+			}
+		}
+	}
+	s.mu.Unlock()
+	for _, l := range logs {
+		c, err := l.planCompaction(time.Now().UnixMilli())
+		if c != nil {
+			err = c.run(ctx)
+			l.releaseSegments(c.segments)
+		}
+		if err != nil && !errors.Is(err, errDeleted) {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", l.id.dir(), err))
+		} else if c != nil && c.mapFull {
+			s.wakeCleaner.send()
+		}
+	}
+	return failures
+}
+
+// planCompaction returns the round that the log is due, if any. It takes the lock itself.
+func (l *Log) planCompaction(now int64) (*compaction, error) {
+	s := l.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if seg := l.active(); !l.deleted && l.overdue(seg, now) {
+		if err := s.seal(seg, now); err != nil {
+			return nil, err
+		}
+		s.commitWithin(0)
+	}
+	if l.deleted || !l.config.Compact {
+		return nil, nil
+	}
+
+	config := l.config
+	count := slices.IndexFunc(l.segments, func(seg *segment) bool {
+		return !seg.settled || config.MinCompactionLagMillis > 0 && now-seg.newest() < config.MinCompactionLagMillis
+	})
+	var clean, dirty int64
+	forced := l.unfinished
+	for _, seg := range l.segments[:count] {
+		if seg.index.End().Offset <= l.cleanedTo {
+			clean += seg.size()
+		} else {
+			dirty += seg.size()
+			forced = forced || l.overdue(seg, now)
+		}
+		forced = forced || seg.deleteHorizon != 0 && seg.deleteHorizon <= now
+	}
+	if count == 0 || !forced && float64(dirty) <= config.MinDirtyRatio*float64(clean+dirty) {
+		return nil, nil
+	}
+
+	c := &compaction{
+		log: l, config: config, now: now,
+		segments:    slices.Clone(l.segments[:count]),
+		dirtyFrom:   max(l.cleanedTo, l.start),
+		end:         l.segments[count].base,
+		lastBatches: map[int64]int64{},
+	}
+	for _, seg := range c.segments {
+		seg.retain()
+	}
+	for id, p := range l.producers.All() {
+		c.lastBatches[id] = p.Last().Offset
+	}
+	return c, nil
+}
+
+// overdue reports whether a segment's first record has waited for longer than compaction may lag.
+func (l *Log) overdue(seg *segment, now int64) bool {
+	lag := l.config.MaxCompactionLagMillis
+	first := seg.firstTimestamp
+	if first < 0 {
+		first = seg.firstAppend
+	}
+	return lag > 0 && seg.size() > 0 && now-first > lag
+}

@@ -1,0 +1,16 @@
+// Package storage is a data directory of partition logs that survive power cuts.
+//
+// A record takes this way through the package:
+//
+//	append.go      it gets an offset and is copied to its segment's tail, in memory
+//	admit.go       ... once memory, journal and disk all have room for it
+//	commit.go      all that is pending becomes one durable journal record
+//	read.go        readers see it, and take it from the tail or the segment's file
+//	flush.go       the tail is written to that file
+//	checkpoint.go  the files are synced, and the journal's space is freed
+//	recover.go     after a crash, the journal is replayed over the last checkpoint
+//
+// One mutex guards all of it, which is what makes changes atomic across logs. It
+// is never held across I/O. Unexported methods expect it to be held, unless
+// their comment says that they do I/O.
+package storage

@@ -1,0 +1,119 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"skerry/internal/memory"
+	"skerry/internal/vfs"
+)
+
+const (
+	tickInterval = time.Second
+	// checkpointInterval bounds how long a quiet partition's records stay only in the journal.
+	checkpointInterval = time.Minute
+	// idleInterval is how long unused files stay open, and written tails stay in memory.
+	idleInterval = 30 * time.Second
+	zeroBytes    = 1 << 20
+)
+
+// runHousekeeping does what depends on the passing of time. On an idle store, none of it writes.
+func (s *Store) runHousekeeping(ctx context.Context) {
+	ticks, idle := time.NewTicker(tickInterval), time.NewTicker(idleInterval)
+	retention, expiry := time.NewTicker(s.options.RetentionInterval), time.NewTicker(s.options.ProducerInterval)
+	var seen Seq
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks.C:
+			seen = s.tick(seen)
+			s.readAhead.endIdle()
+			s.report("remove obsolete files", s.removeGraves())
+		case <-idle.C:
+			s.files.CloseUnused()
+			s.releaseIdleTails()
+		case <-retention.C:
+			s.report("apply retention", s.applyRetention(time.Now().UnixMilli()))
+		case <-expiry.C:
+			s.mu.Lock()
+			s.expireProducers(time.Now().Add(-s.options.ProducerExpiry).UnixMilli())
+			s.mu.Unlock()
+		}
+	}
+}
+
+func (s *Store) report(task string, err error) {
+	if err != nil && s.Err() == nil {
+		s.log.Warn("cannot "+task+"; it will be tried again", "error", err)
+	}
+}
+
+// tick takes the lock itself. Seen is the last commit as of the previous tick, and it returns the next such.
+func (s *Store) tick(seen Seq) Seq {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.changes.urgent || len(s.changes.logs) > 0 && time.Since(s.changes.since) >= checkpointInterval {
+		s.changes.due = true
+		s.wakeFlusher.send()
+	}
+	// Damage to the last record looks like a torn write, until an empty one after it says otherwise.
+	if seen != 0 && s.commits.unvouched == seen && s.Durable() == seen && s.lastSeq() == seen && s.journal.Fits(commitHeaderBytes) {
+		s.commits.pending.wanted = true
+		s.startCommits()
+	}
+	return s.lastSeq()
+}
+
+func (s *Store) releaseIdleTails() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	released := false
+	for _, l := range s.logs {
+		idle := l.lastSeq == l.sweptSeq
+		l.sweptSeq = l.lastSeq
+		for _, seg := range l.segments {
+			if t := &seg.tail; idle && t.Start() < t.Size() && t.Written() == t.Size() {
+				t.Drop()
+				released = true
+			}
+		}
+	}
+	if released {
+		s.pool.Shrink()
+	}
+}
+
+// zeroJournal prepares a new journal in the background, a little after the start.
+func (s *Store) zeroJournal(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+		return
+	case <-time.After(tickInterval / 4):
+	}
+	if s.Err() == nil {
+		s.report("reserve disk space", s.reserve.hold())
+	}
+	zeros, err := memory.Map(int(min(zeroBytes, s.recordBytes)))
+	if err != nil {
+		return // commits are merely slower on the first lap
+	}
+	defer zeros.Unmap()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for ctx.Err() == nil && s.failure == nil {
+		ops := s.journal.BeginZeros(zeros[:s.floor(int64(len(zeros)))])
+		if ops == nil {
+			return
+		}
+		_ = s.unlocked(func() error {
+			if err := vfs.Do(s.fs, ops...); err != nil {
+				s.fail(fmt.Errorf("prepare the journal: %w", err))
+			}
+			return nil
+		})
+		s.journal.EndZeros()
+		s.startCommits()
+	}
+}

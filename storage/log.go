@@ -1,0 +1,185 @@
+package storage
+
+import (
+	"fmt"
+	"slices"
+
+	"skerry/protocol"
+	"skerry/storage/internal/producers"
+)
+
+// LogID names a log for ever: an id is not used again after its log is deleted.
+type LogID int64
+
+// CatalogLog is the one log that can be found without being told its id.
+const CatalogLog LogID = 1
+
+func (id LogID) dir() string { return fmt.Sprintf("%s/%x", logsDir, int64(id)) }
+
+// Log is the records of one partition.
+type Log struct {
+	store  *Store
+	id     LogID
+	config LogConfig
+
+	start      int64
+	segments   []*segment // never empty; the last takes appends
+	epochs     []epoch    // never empty
+	producers  producers.Table
+	cleanedTo  int64 // compaction has seen every key below this offset
+	unfinished bool  // its last round ran out of memory for keys
+
+	highWatermark int64
+	lastSeq       Seq // the commit with the log's last change
+	sweptSeq      Seq // the same, when idle logs were last looked for
+	watchers      []*Watcher
+	configured    bool
+	changed       bool // since the last checkpoint
+	deleted       bool
+}
+
+// epoch is a leader epoch and its first offset.
+type epoch struct {
+	number int32
+	start  int64
+}
+
+// Bounds are the offsets that a consumer may read: from Start up to End.
+type Bounds struct {
+	Start int64
+	// End is the high watermark. Everything below it is durable.
+	End   int64
+	Epoch int32
+}
+
+// ID returns the log's id.
+func (l *Log) ID() LogID { return l.id }
+
+// Configure sets the log's policy, which is not stored. Until the first call
+// after Open, nothing is deleted or compacted.
+func (l *Log) Configure(config LogConfig) {
+	s := l.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	first := !l.configured
+	l.config, l.configured = config, true
+	if first && config.Async && s.crashed && s.admit(nil, smallEntryBytes) == nil && !l.deleted {
+		s.record(l, entry{kind: entryEpoch, number: int64(l.epoch()) + 1})
+		s.commitWithin(0)
+	}
+}
+
+// Bounds returns the log's readable range.
+func (l *Log) Bounds() Bounds {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	return l.bounds()
+}
+
+// Size returns the bytes in the log's segments.
+func (l *Log) Size() int64 {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	return totalSize(l.segments)
+}
+
+// EpochEnd returns the latest epoch up to the given one, and the offset at which
+// it ends. For an epoch that has not begun, both are -1.
+func (l *Log) EpochEnd(number int32) (found int32, end int64) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	if number < 0 || number > l.epoch() {
+		return -1, -1
+	}
+	end = l.highWatermark
+	for _, e := range slices.Backward(l.epochs) {
+		if e.number <= number {
+			return e.number, end
+		}
+		end = max(e.start, l.start)
+	}
+	return number, end
+}
+
+// EpochAt returns the leader epoch in which an offset was written.
+func (l *Log) EpochAt(offset int64) int32 {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	for _, e := range slices.Backward(l.epochs) {
+		if e.start <= offset {
+			return e.number
+		}
+	}
+	return l.epochs[0].number
+}
+
+func (l *Log) bounds() Bounds   { return Bounds{Start: l.start, End: l.highWatermark, Epoch: l.epoch()} }
+func (l *Log) epoch() int32     { return l.epochs[len(l.epochs)-1].number }
+func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
+
+// next is the offset that the next record will get.
+func (l *Log) next() int64 { return l.active().index.End().Offset }
+
+// add takes a stamped batch into the log's state, both live and in recovery.
+func (l *Log) add(batch protocol.Batch, now int64) {
+	seg := l.active()
+	seg.describe(batch, now)
+	seg.tail.Append(batch)
+	if batch.ProducerID() >= 0 && l.producers.Add(batch, now) {
+		l.store.producers.total++
+	}
+	l.store.changes.noteSegment(seg)
+}
+
+func (l *Log) roll() {
+	l.active().sealed = true
+	l.store.changes.noteSegment(l.active())
+	l.store.changes.urgent = true // the checkpoint cuts the file to size
+	l.segments = append(l.segments, l.newSegment(l.next(), 0))
+}
+
+func (l *Log) trim(start int64) {
+	l.start = max(l.start, start)
+	gone := 0
+	for gone < len(l.segments)-1 && l.segments[gone+1].base <= l.start {
+		l.store.bury(l.segments[gone], true)
+		gone++
+	}
+	l.segments = slices.Delete(l.segments, 0, gone)
+	for len(l.epochs) > 1 && l.epochs[1].start <= l.start {
+		l.epochs = l.epochs[1:]
+	}
+}
+
+func (l *Log) raiseEpoch(number int32) {
+	if last := len(l.epochs) - 1; l.epochs[last].start == l.next() {
+		l.epochs = l.epochs[:last] // it holds no record
+	}
+	l.epochs = append(l.epochs, epoch{number: number, start: l.next()})
+}
+
+// swap replaces the segments from compacted's base offset up to end.
+func (l *Log) swap(compacted *segment, end int64) {
+	first := slices.IndexFunc(l.segments, func(seg *segment) bool { return seg.base == compacted.base })
+	last := first
+	for ; l.segments[last].base < end; last++ {
+		l.store.bury(l.segments[last], last > first)
+	}
+	l.segments = slices.Replace(l.segments, first, last, compacted)
+}
+
+func (l *Log) remove() {
+	s := l.store
+	l.deleted = true
+	delete(s.logs, l.id)
+	s.producers.total -= l.producers.Len()
+	s.buryLog(l)
+	l.wakeWatchers()
+}
+
+func totalSize(segments []*segment) (size int64) {
+	for _, seg := range segments {
+		size += seg.size()
+	}
+	return size
+}

@@ -1,0 +1,107 @@
+package storage
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"skerry/internal/vfs"
+)
+
+// Options configure a Store. Only FS is required.
+type Options struct {
+	FS     vfs.FS
+	Logger *slog.Logger
+
+	// TailBytes is the memory for the newest records of all logs.
+	TailBytes int64
+	// JournalBytes is the size of the journal in a new data directory.
+	JournalBytes int64
+	// OpenFiles is how many descriptors may be kept for later use.
+	OpenFiles int
+	// CommitDelay is how long to gather a commit before starting it.
+	CommitDelay time.Duration
+
+	// RetentionInterval is the time between checks for expired segments.
+	RetentionInterval time.Duration
+	// CleanerInterval is the time between checks for logs to compact.
+	CleanerInterval time.Duration
+	// ProducerExpiry is how long a silent producer's sequence numbers are
+	// kept, and ProducerInterval is the time between checks of that.
+	ProducerExpiry, ProducerInterval time.Duration
+}
+
+func (o Options) withDefaults() Options {
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.TailBytes = cmp.Or(o.TailBytes, 48<<20)
+	o.JournalBytes = cmp.Or(o.JournalBytes, 128<<20)
+	o.OpenFiles = cmp.Or(o.OpenFiles, 256)
+	o.RetentionInterval = cmp.Or(o.RetentionInterval, 5*time.Minute)
+	o.CleanerInterval = cmp.Or(o.CleanerInterval, 15*time.Second)
+	o.ProducerExpiry = cmp.Or(o.ProducerExpiry, 24*time.Hour)
+	o.ProducerInterval = cmp.Or(o.ProducerInterval, 10*time.Minute)
+	return o
+}
+
+// LogConfig is the policy of one log. The zero value keeps everything.
+type LogConfig struct {
+	// A segment is sealed at SegmentBytes, or when a record comes SegmentMillis after its first.
+	SegmentBytes, SegmentMillis int64
+
+	// Delete drops whole segments beyond either retention bound. -1 is no bound.
+	Delete                          bool
+	RetentionBytes, RetentionMillis int64
+
+	// Compact keeps only the last record of each key.
+	Compact                                        bool
+	DeleteRetentionMillis                          int64
+	MinCompactionLagMillis, MaxCompactionLagMillis int64
+	MinDirtyRatio                                  float64
+
+	// Async says that appends are acknowledged before they are durable, so a
+	// crash may reuse their offsets and has to raise the leader epoch.
+	Async bool
+	// Internal marks the broker's own state, which is read whole at start-up.
+	// It may use the disk reserve, and is compacted early to stay short.
+	Internal bool
+}
+
+const (
+	defaultSegmentBytes  = 1 << 30
+	internalSegmentBytes = 8 << 20
+)
+
+func (c *LogConfig) segmentBytes() int64 {
+	size := cmp.Or(c.SegmentBytes, defaultSegmentBytes)
+	if c.Internal {
+		return min(size, internalSegmentBytes)
+	}
+	return size
+}
+
+// limits are sizes that follow from the layout of a data directory.
+type limits struct {
+	block int64
+	// A log's share of one commit goes straight to its segment from runBytes on.
+	// Below that, a second durable write costs more than writing the bytes twice.
+	runBytes int64
+	// A commit takes no more changes past recordBytes in the journal, or commitBytes in all.
+	recordBytes, commitBytes int64
+	// checkpointBytes of commits start a checkpoint, which bounds the work of recovery.
+	checkpointBytes int64
+	reserveBytes    int64
+}
+
+func limitsFor(journalBytes int64, block int) limits {
+	return limits{
+		block:           int64(block),
+		runBytes:        max(min(128<<10, journalBytes/32), int64(block)),
+		recordBytes:     min(1<<20, journalBytes/8),
+		commitBytes:     8 << 20,
+		checkpointBytes: journalBytes / 2,
+		reserveBytes:    journalBytes / 4,
+	}
+}
+
+func (l *limits) floor(position int64) int64 { return position &^ (l.block - 1) }
+func (l *limits) ceil(position int64) int64  { return l.floor(position + l.block - 1) }

@@ -1,0 +1,61 @@
+package storage
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/protocol"
+	"skerry/storage/internal/producers"
+)
+
+const (
+	// maxProducers bounds pairs of an idempotent producer and a partition.
+	maxProducers = 100_000
+	// At that bound, producers expire after this instead. It is well past any client's retries.
+	crowdedExpiry = 15 * time.Minute
+)
+
+type producerCount struct {
+	total     int
+	lastSweep int64
+}
+
+// Producer is the state of an idempotent producer in one log.
+type Producer struct {
+	ID            int64
+	Epoch         int16
+	LastSequence  int32
+	LastTimestamp int64
+}
+
+// Producers lists the log's idempotent producers.
+func (l *Log) Producers() (list []Producer) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	for id, p := range l.producers.All() {
+		list = append(list, Producer{ID: id, Epoch: p.Epoch, LastSequence: p.Last().LastSequence, LastTimestamp: p.Last().Timestamp})
+	}
+	return list
+}
+
+// checkProducer returns the first copy of a batch that is a retry.
+func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, error) {
+	s := l.store
+	if s.producers.total >= maxProducers && !l.producers.Knows(batch.ProducerID()) {
+		if since := now - s.producers.lastSweep; since < 0 || since > 1000 {
+			s.producers.lastSweep = now
+			s.expireProducers(now - crowdedExpiry.Milliseconds())
+		}
+		if s.producers.total >= maxProducers {
+			return nil, protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the broker already tracks %d active producers over all partitions: reuse producers", maxProducers)
+		}
+	}
+	return l.producers.Check(batch, l.next() == 0)
+}
+
+func (s *Store) expireProducers(before int64) {
+	for _, l := range s.logs {
+		s.producers.total -= l.producers.Expire(before)
+	}
+}

@@ -1,0 +1,201 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"sync"
+
+	"skerry/protocol"
+	"skerry/storage/internal/index"
+)
+
+const (
+	// roughBytes of records are enough to end a read where the index says, unseen.
+	roughBytes = 256 << 10
+	scanBytes  = 256 << 10
+)
+
+// reader finds batches in a snapshot of a retained segment. Its methods do I/O.
+type reader struct {
+	segment *segment
+	index   index.Reader
+	durable int64
+	inFile  int64 // bytes before this are not in the tail
+	headers [index.StretchBytes + protocol.BatchHeaderSize]byte
+}
+
+var readers = sync.Pool{New: func() any { return new(reader) }}
+
+// newReader takes the snapshot, under the lock.
+func newReader(seg *segment) *reader {
+	r := readers.Get().(*reader)
+	r.segment, r.durable, r.inFile = seg, seg.durable, seg.tail.Start()
+	r.index.Reset(seg.index, seg.base, (*indexFile)(seg))
+	return r
+}
+
+func (r *reader) close() {
+	r.segment = nil
+	r.index.Reset(index.Index{}, 0, nil)
+	readers.Put(r)
+}
+
+// seek returns the position of the first batch that ends after offset.
+func (r *reader) seek(offset int64) (int64, error) {
+	st, err := r.lookUp(func() (index.Stretch, error) { return r.index.ByOffset(offset) })
+	if err != nil || st.Start.Offset >= offset {
+		return st.Start.Position, err
+	}
+	if _, err := r.warm(st.Start.Position, min(st.End.Position, r.durable)); err != nil {
+		return 0, err
+	}
+	position, _, err := r.walk(st.Start, st, func(b protocol.Batch, _ int64) bool { return b.LastOffset() >= offset })
+	return position, err
+}
+
+// take returns where the batches from a position that fit in maxBytes end, and
+// the offset there, unless that is the durable end. They are then in memory.
+func (r *reader) take(from, maxBytes int64, atLeastOne bool) (to, next int64, err error) {
+	limit := from + max(maxBytes, 0)
+	end, walk := index.Entry{Position: r.durable}, false
+	var last index.Stretch
+	if limit < r.durable {
+		if last, err = r.lookUp(func() (index.Stretch, error) { return r.index.ByPosition(limit) }); err != nil {
+			return 0, 0, err
+		}
+		if end, walk = last.Start, last.Start.Position-from < roughBytes; walk {
+			end.Position = min(last.End.Position, r.durable)
+		}
+	}
+	if sound, err := r.warm(from, end.Position); err != nil {
+		if sound.Position > from && sound.Position <= limit {
+			return sound.Position, sound.Offset, nil // the next read will meet the damage
+		}
+		return 0, 0, err
+	}
+	if !walk {
+		return end.Position, end.Offset, nil
+	}
+	start := last.Start
+	start.Position = max(start.Position, from)
+	return r.walk(start, last, func(b protocol.Batch, position int64) bool {
+		return position+int64(b.Size()) > limit && (position > from || !atLeastOne)
+	})
+}
+
+// walk goes over the headers in the rest of a stretch, and returns the position
+// of the first at which stop is true, and the offset after the batch before it.
+func (r *reader) walk(from index.Entry, st index.Stretch, stop func(header protocol.Batch, position int64) bool) (position, next int64, err error) {
+	end := min(st.End.Position, r.durable)
+	headers := r.headers[:min(int64(len(r.headers)), end-from.Position)]
+	if _, err := r.segment.ReadAt(headers, from.Position); err != nil {
+		return 0, 0, err
+	}
+	for position, next = from.Position, from.Offset; position < end; {
+		header := protocol.Batch(headers[min(position-from.Position, int64(len(headers))):])
+		if len(header) < protocol.BatchHeaderSize || header.Size() < protocol.BatchHeaderSize || position+int64(header.Size()) > end {
+			return 0, 0, r.segment.damaged(position)
+		}
+		if stop(header, position) {
+			break
+		}
+		position, next = position+int64(header.Size()), header.LastOffset()+1
+	}
+	return position, next, nil
+}
+
+// scan visits the durable batches from a position on.
+func (r *reader) scan(from int64, visit func(protocol.Batch) error) error {
+	return r.segment.eachBatch(from, r.durable, visit, func(from, to int64) error {
+		_, err := r.warm(from, to)
+		return err
+	})
+}
+
+// eachBatch reads and checks the batches between two positions, calling before ahead of each read. It does I/O.
+func (seg *segment) eachBatch(from, to int64, visit func(protocol.Batch) error, before func(from, to int64) error) error {
+	var buffer []byte
+	for size := int64(scanBytes); from < to; {
+		if size = min(size, to-from); size > int64(len(buffer)) {
+			buffer = make([]byte, size)
+		}
+		if err := before(from, from+size); err != nil {
+			return err
+		}
+		rest := protocol.Batch(buffer[:size])
+		if _, err := seg.ReadAt(rest, from); err != nil {
+			return err
+		}
+		for ; startsWithBatch(rest); rest = rest[rest.Size():] {
+			if !rest.ChecksumOK() {
+				return seg.damaged(from)
+			}
+			if err := visit(rest[:rest.Size()]); err != nil {
+				return err
+			}
+			from += int64(rest.Size())
+		}
+		if size = scanBytes; len(rest) >= protocol.BatchHeaderSize {
+			size = max(size, int64(rest.Size()))
+			if rest.Size() < protocol.BatchHeaderSize || int64(rest.Size()) > to-from {
+				return seg.damaged(from)
+			}
+		} else if from < to && to-from < protocol.BatchHeaderSize {
+			return seg.damaged(from)
+		}
+	}
+	return nil
+}
+
+func (seg *segment) damaged(position int64) error {
+	return fmt.Errorf("%s is damaged at or after byte %d", seg.name, position)
+}
+
+// lookUp searches the index, rebuilding its side file if need be.
+func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, error) {
+	st, err := search()
+	if !errors.Is(err, index.ErrDamaged) {
+		return st, err
+	}
+	seg, x := r.segment, *r.index.Index()
+	s := seg.log.store
+	s.rebuilding.Lock()
+	defer s.rebuilding.Unlock()
+	r.index.Reset(x, seg.base, (*indexFile)(seg))
+	if st, err = search(); !errors.Is(err, index.ErrDamaged) {
+		return st, err // another reader has seen to it
+	}
+	s.log.Warn("rebuilding a damaged index from its segment", "file", seg.indexName())
+	rebuilt := index.New(seg.base)
+	err = seg.eachBatch(0, x.StoredBytes(), func(b protocol.Batch) error {
+		// A batch's checksum leaves out its offset, and the checksum that covered it is lost.
+		if b.BaseOffset() < rebuilt.End().Offset || b.LastOffset() >= x.End().Offset {
+			return seg.damaged(rebuilt.End().Position)
+		}
+		rebuilt.Add(b, x.End().AppendTime)
+		return nil
+	}, func(_, _ int64) error { return nil })
+	if err == nil {
+		err = s.storeIndex(seg, rebuilt, rebuilt.Due(true))
+	}
+	if err != nil {
+		return st, err
+	}
+	s.files.CloseIf(func(name string) bool { return name == seg.indexName() })
+	r.index.Reset(x, seg.base, (*indexFile)(seg))
+	return search()
+}
+
+// indexFile reads a segment's side file. A missing one counts as empty.
+type indexFile segment
+
+func (f *indexFile) ReadAt(buf []byte, position int64) (int, error) {
+	seg := (*segment)(f)
+	n, err := seg.log.store.readFile(seg.indexName(), buf, position)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = io.EOF
+	}
+	return n, err
+}

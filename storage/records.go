@@ -1,0 +1,83 @@
+package storage
+
+import (
+	"errors"
+	"io"
+
+	"golang.org/x/sys/unix"
+
+	"skerry/storage/internal/tail"
+)
+
+// Records is a run of whole batches in one segment. They stay readable until
+// Release, whatever retention or compaction does meanwhile. It holds no memory:
+// a sender asks, each time that its socket is ready, where the rest now is.
+type Records struct {
+	segment  *segment
+	from, to int64
+}
+
+// Len is the size in bytes.
+func (r Records) Len() int { return int(r.to - r.from) }
+
+// Release ends the use of the records.
+func (r Records) Release() {
+	if r.segment != nil {
+		r.segment.releaseUnlocked()
+	}
+}
+
+// Pins keeps memory from being reused during one system call. The zero value is empty.
+type Pins struct {
+	store *Store
+	pages tail.Pins
+}
+
+// Release lets the memory go.
+func (p *Pins) Release() {
+	if len(p.pages) > 0 {
+		p.store.mu.Lock()
+		defer p.store.mu.Unlock()
+		p.store.pool.Unpin(&p.pages)
+	}
+}
+
+// Locate finds the bytes after the first skip. If they start in memory, it pins
+// up to limit of them and appends them to pieces. If not, it returns how many
+// have to come from ReadAt or SendTo.
+func (r Records) Locate(skip, limit int, pieces [][]byte, pins *Pins) (_ [][]byte, inMemory, inFile int) {
+	s, from := r.segment.log.store, r.from+int64(skip)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if start := r.segment.tail.Start(); from < start {
+		return pieces, 0, int(min(start, r.to) - from)
+	}
+	to := min(r.to, from+int64(limit))
+	pins.store = s
+	return r.segment.tail.Pin(pieces, &pins.pages, from, to), int(to - from), 0
+}
+
+// ReadAt fills buf with the bytes after the first skip.
+func (r Records) ReadAt(buf []byte, skip int) error {
+	_, err := r.segment.ReadAt(buf, r.from+int64(skip))
+	return err
+}
+
+// SendTo sends up to count bytes that Locate found in the file to a socket, by one sendfile call.
+func (r Records) SendTo(socket, skip, count int) (int, error) {
+	file, err := r.segment.log.store.files.Open(r.segment.name, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Release()
+	fd, ok := file.Descriptor()
+	if !ok {
+		return 0, errors.ErrUnsupported
+	}
+	position := r.from + int64(skip)
+	n, err := unix.Sendfile(socket, fd, &position, count)
+	if n == 0 && err == nil {
+		err = io.ErrUnexpectedEOF
+	}
+	return max(n, 0), err
+}

@@ -1,0 +1,203 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"skerry/internal/memory"
+	"skerry/internal/vfs"
+	"skerry/protocol"
+	"skerry/storage/internal/journal"
+)
+
+var (
+	errPoolFull = errors.New("recovery needs more memory")
+	errBadEntry = errors.New("an entry does not fit the state that it follows")
+)
+
+// replayer applies journal records with the same functions as live changes.
+type replayer struct {
+	store   *Store
+	steps   []replayStep
+	scratch memory.Region // for the spans of one commit that have runs
+}
+
+type replayStep struct {
+	log   LogID
+	entry entry
+
+	span        span
+	runChecksum uint32
+	head, tail  []byte // of an append, on either side of its run
+	data        []byte // the whole span
+}
+
+func (s *Store) replay() error {
+	r := replayer{store: s}
+	defer func() { r.scratch.Unmap() }()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.journal.Replay(r.commit)
+}
+
+// commit applies all of one commit, or nothing if a run of it is not whole.
+func (r *replayer) commit(payload []byte) error {
+	now, err := r.decode(payload)
+	if err != nil {
+		return err
+	}
+	if err := r.readRuns(); err != nil {
+		return err
+	}
+	for i := range r.steps {
+		if err := r.apply(&r.steps[i], now); err != nil {
+			return fmt.Errorf("log %x: %w", r.steps[i].log, err)
+		}
+	}
+	return nil
+}
+
+func (r *replayer) decode(payload []byte) (now int64, err error) {
+	in := &kbin.Reader{Src: payload}
+	now = in.Int64()
+	for r.steps = r.steps[:0]; len(in.Src) > 0; {
+		kind, st := entryKind(in.Int8()), replayStep{}
+		st.log = LogID(in.Varlong())
+		if kind == entryAppend {
+			st.entry.kind = kind
+			st.span, st.runChecksum = decodeSpan(in)
+			st.head, st.tail = in.Span(int(st.span.headEnd()-st.span.from)), in.Span(int(st.span.to-st.span.runTo))
+			st.data = st.head
+		} else {
+			st.entry = decodeEntry(in, kind)
+		}
+		r.steps = append(r.steps, st)
+	}
+	return now, in.Complete()
+}
+
+// readRuns puts together each span that has a run, and checks the run.
+func (r *replayer) readRuns() error {
+	s := r.store
+	var size int64
+	for _, st := range r.steps {
+		if st.span.hasRun() {
+			size += s.ceil(st.span.to) - s.floor(st.span.from)
+		}
+	}
+	if size > int64(len(r.scratch)) {
+		r.scratch.Unmap()
+		var err error
+		if r.scratch, err = memory.Map(int(max(size, 2*s.commitBytes))); err != nil {
+			return err
+		}
+	}
+	free := r.scratch
+	for i := range r.steps {
+		if st := &r.steps[i]; st.span.hasRun() {
+			blocks := free[:s.ceil(st.span.to)-s.floor(st.span.from)]
+			free = free[len(blocks):]
+			if err := r.readRun(st, blocks); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *replayer) readRun(st *replayStep, blocks []byte) error {
+	s, sp := r.store, st.span
+	l := s.logs[st.log]
+	if l == nil {
+		return errBadEntry
+	}
+	// A segment has no file until its creation is durable, so it is not one that this commit makes.
+	name, origin := l.active().name, s.floor(sp.from)
+	run := blocks[sp.runFrom-origin : sp.runTo-origin]
+	file, err := s.files.Open(name, vfs.Direct)
+	if err == nil {
+		err = vfs.Do(s.fs, &vfs.Op{Kind: vfs.OpRead, File: file.File, Offset: sp.runFrom, Buffers: [][]byte{run}})
+		file.Release()
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return err
+	}
+	if err != nil || extendChecksum(0, run) != st.runChecksum {
+		return fmt.Errorf("%w: bytes %d to %d of %s are not as written", journal.ErrIncomplete, sp.runFrom, sp.runTo, name)
+	}
+	st.data = blocks[sp.from-origin : sp.to-origin]
+	copy(st.data, st.head)
+	copy(blocks[sp.runTo-origin:], st.tail)
+	return nil
+}
+
+func (r *replayer) apply(st *replayStep, now int64) error {
+	s := r.store
+	l := s.logs[st.log]
+	if (l == nil) != (st.entry.kind == entryCreate) {
+		return errBadEntry
+	}
+	switch st.entry.kind {
+	case entryCreate:
+		l = &Log{store: s, id: st.log}
+	case entryAppend:
+		return r.append(l, st, now)
+	case entryRoll:
+		if err := r.restoreEdge(l.active(), st.entry.data, 0); err != nil {
+			return err
+		}
+		l.active().tail.Rewrite()
+	}
+	return st.entry.apply(l)
+}
+
+func (r *replayer) append(l *Log, st *replayStep, now int64) error {
+	seg := l.active()
+	known := seg.size() - st.span.from
+	if known < 0 || known > int64(len(st.data)) {
+		return errBadEntry
+	}
+	if err := r.restoreEdge(seg, st.data[:known], int64(len(st.data))); err != nil {
+		return err
+	}
+	for rest := protocol.Batch(st.data[known:]); len(rest) > 0; {
+		if !startsWithBatch(rest) || rest.BaseOffset() != l.next() {
+			return errBadEntry
+		}
+		l.add(rest[:rest.Size()], now)
+		rest = rest[rest.Size():]
+	}
+	seg.advance(st.span, l.next())
+	return nil
+}
+
+// restoreEdge finds pages for more bytes, and gives the segment its partial
+// block from the journal, as the one in the file may have been destroyed.
+func (r *replayer) restoreEdge(seg *segment, edge []byte, more int64) error {
+	s := r.store
+	pages := int(s.ceil(more)/s.block) + 1
+	if !s.pool.Reserve(pages) && s.failure == nil {
+		// Only whole blocks: a partial one could overwrite the run of a later commit.
+		if _, err := s.writeBack(0); err != nil {
+			return refusedWrite{err}
+		}
+	}
+	if !s.pool.Reserve(pages) {
+		return errPoolFull
+	}
+	if seg.tail.NeedsEdge() {
+		if int64(len(edge)) != seg.size()%s.block {
+			return errBadEntry
+		}
+		seg.tail.SetEdge(edge)
+	}
+	return nil
+}
+
+func startsWithBatch(b protocol.Batch) bool {
+	return len(b) >= protocol.BatchHeaderSize && b.Size() >= protocol.BatchHeaderSize && b.Size() <= len(b)
+}

@@ -1,0 +1,57 @@
+package storage
+
+import "errors"
+
+// applyRetention drops the segments that policy no longer keeps. It takes the lock itself.
+func (s *Store) applyRetention(now int64) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var due []*Log
+	for _, l := range s.logs {
+		if l.configured && l.expired(now) > 0 {
+			due = append(due, l)
+		}
+	}
+	var failures error
+	for _, l := range due {
+		if err := l.dropExpired(now); !errors.Is(err, errDeleted) {
+			failures = errors.Join(failures, err)
+		}
+	}
+	s.commitWithin(0)
+	return failures
+}
+
+// dropExpired may release the lock.
+func (l *Log) dropExpired(now int64) error {
+	s := l.store
+	if l.expired(now) == len(l.segments) {
+		if err := s.seal(l.active(), now); err != nil {
+			return err
+		}
+	}
+	if err := s.admit(nil, smallEntryBytes); err != nil || l.deleted {
+		return err
+	}
+	if n := min(l.expired(now), len(l.segments)-1); n > 0 {
+		s.record(l, entry{kind: entryTrim, number: l.segments[n].base})
+	}
+	return nil
+}
+
+// expired counts the oldest segments that may go. Only durable records expire.
+func (l *Log) expired(now int64) (count int) {
+	config := &l.config
+	excess := totalSize(l.segments) - config.RetentionBytes
+	for _, seg := range l.segments {
+		excess -= seg.size()
+		tooOld := config.RetentionMillis >= 0 && now-seg.newest() > config.RetentionMillis
+		tooMuch := config.RetentionBytes >= 0 && excess >= 0
+		trimmed := seg.index.End().Offset <= l.start
+		if seg.durable < seg.size() || !seg.sealed && seg.size() == 0 || !trimmed && (!config.Delete || !tooOld && !tooMuch) {
+			break
+		}
+		count++
+	}
+	return count
+}

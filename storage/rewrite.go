@@ -1,0 +1,85 @@
+package storage
+
+import (
+	"errors"
+
+	"skerry/internal/vfs"
+	"skerry/protocol"
+)
+
+const rewriteBufferBytes = 256 << 10
+
+// rewrite writes the next generation of a segment. Nobody else knows of it until
+// it is swapped in. After a crash, the next round takes over the same name.
+type rewrite struct {
+	*segment
+	store      *Store
+	file       vfs.File
+	buffer     []byte
+	privileged bool
+}
+
+func newRewrite(old *segment, privileged bool) (*rewrite, error) {
+	s := old.log.store
+	w := &rewrite{segment: old.log.newSegment(old.base, old.generation+1), store: s, privileged: privileged}
+	w.sealed = true
+	if err := w.discard(); err != nil {
+		return nil, err
+	}
+	var err error
+	w.file, err = s.fs.Open(w.name, vfs.Write|vfs.Create)
+	return w, err
+}
+
+func (w *rewrite) add(b protocol.Batch, appendTime int64) error {
+	w.describe(b, appendTime)
+	if w.buffer = append(w.buffer, b...); len(w.buffer) < rewriteBufferBytes {
+		return nil
+	}
+	return w.flush()
+}
+
+func (w *rewrite) flush() error {
+	if len(w.buffer) == 0 {
+		return nil
+	}
+	if err := w.store.reserve.guard(w.privileged, func() error { return w.file.Allocate(w.size()) }); err != nil {
+		return err
+	}
+	_, err := w.file.WriteAt(w.buffer, w.size()-int64(len(w.buffer)))
+	w.buffer = w.buffer[:0]
+	return err
+}
+
+// finish makes the files durable. If it fails they are discarded, so no failed sync is trusted.
+func (w *rewrite) finish() error {
+	if err := w.flush(); err != nil {
+		return err
+	}
+	names := []string{w.name, w.log.id.dir()}
+	if entries := w.index.Due(true); entries > 0 {
+		if err := w.store.storeIndex(w.segment, w.index, entries); err != nil {
+			return err
+		}
+		names = append(names, w.indexName())
+	}
+	if err := w.store.fs.Sync(names...); err != nil {
+		return err
+	}
+	w.file.Evict(0, w.size())
+	return w.close()
+}
+
+func (w *rewrite) discard() error {
+	s := w.store
+	s.files.CloseIf(func(name string) bool { return name == w.indexName() })
+	return errors.Join(w.close(), vfs.RemoveIfPresent(s.fs, w.name), vfs.RemoveIfPresent(s.fs, w.indexName()))
+}
+
+func (w *rewrite) close() error {
+	file := w.file
+	if w.file = nil; file == nil {
+		return nil
+	}
+	return file.Close()
+}

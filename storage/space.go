@@ -1,0 +1,130 @@
+package storage
+
+import (
+	"errors"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/vfs"
+	"skerry/protocol"
+)
+
+const (
+	reserveFile = "reserve"
+	// A segment's file doubles between these steps, so that thousands of quiet
+	// partitions take little space and a busy one allocates seldom.
+	minAllocation = 64 << 10
+	maxAllocation = 64 << 20
+)
+
+var errDiskFull = protocol.Errorf(kerr.KafkaStorageError, "the broker's disk is full")
+
+func isDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// isExhaustion reports whether a file could not even be opened, for want of descriptors.
+func isExhaustion(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
+// refusal logs why a request cannot be served, and returns what its client may see.
+func (s *Store) refusal(err error) error {
+	if err == nil {
+		return nil
+	}
+	if now := time.Now(); now.Sub(s.changes.lastRefusal) > 10*time.Second {
+		s.changes.lastRefusal = now
+		s.log.Warn("refusing requests that need the disk", "error", err)
+	}
+	if isDiskFull(err) {
+		return errDiskFull
+	}
+	return protocol.Errorf(kerr.KafkaStorageError, "the broker cannot use the partition's files; its log says why")
+}
+
+// allocate makes the segment's file long enough for end bytes, so that writing
+// them cannot find the disk full. It releases the lock meanwhile.
+func (s *Store) allocate(seg *segment, end int64) error {
+	least := s.ceil(end)
+	size := max(least, s.ceil(min(end+min(max(end, minAllocation), maxAllocation), seg.log.config.segmentBytes())))
+	isNew, privileged := seg.allocated == 0, seg.log.config.Internal || seg.size() >= end
+	err := s.unlocked(func() error {
+		return s.reserve.guard(privileged, func() error {
+			if isNew {
+				if err := s.fs.Mkdir(seg.log.id.dir()); err != nil {
+					return err
+				}
+			}
+			file, err := s.files.Open(seg.name, writeDirect|vfs.Create)
+			if err != nil {
+				return err
+			}
+			defer file.Release()
+			if err = file.Allocate(size); isDiskFull(err) {
+				size = least
+				err = file.Allocate(size)
+			}
+			return err
+		})
+	})
+	if err == nil {
+		seg.allocated = size
+	}
+	return err
+}
+
+// reserve is a file that holds space for what must go on when the disk is full:
+// checkpoints, offset commits and the deletions that end the shortage.
+type reserve struct {
+	fs   vfs.FS
+	size int64
+
+	mu   sync.Mutex
+	held bool
+}
+
+// guard runs a function that allocates disk space. A privileged one may have the
+// reserve, and any other runs only while the reserve is whole. It does I/O.
+func (r *reserve) guard(privileged bool, allocate func() error) error {
+	if !privileged {
+		if err := r.hold(); err != nil {
+			return err
+		}
+		return allocate()
+	}
+	if err := allocate(); !isDiskFull(err) {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.held = false
+	if err := vfs.RemoveIfPresent(r.fs, reserveFile); err != nil {
+		return err
+	}
+	// Freed blocks become usable once the filesystem has committed their release.
+	if err := r.fs.Sync("."); err != nil {
+		return err
+	}
+	return allocate()
+}
+
+func (r *reserve) hold() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.held {
+		return nil
+	}
+	file, err := r.fs.Open(reserveFile, vfs.Write|vfs.Create)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(file.Allocate(r.size), file.Close()); err != nil {
+		return errors.Join(err, r.fs.Remove(reserveFile))
+	}
+	r.held = true
+	return nil
+}

@@ -1,0 +1,87 @@
+package storage
+
+import (
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"skerry/storage/internal/index"
+	"skerry/storage/internal/journal"
+	"skerry/storage/internal/producers"
+)
+
+// This file is what a checkpoint stores, in Kafka's primitive types.
+
+func appendVarlongs(b []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		b = kbin.AppendVarlong(b, n)
+	}
+	return b
+}
+
+func (st storeState) encode() []byte {
+	j := st.journal
+	b := appendVarlongs(nil, int64(j.Boot), int64(j.Seq), int64(j.Checksum), j.Offset, j.Zeroed)
+	b = kbin.AppendBool(b, st.clean)
+	b = kbin.AppendCompactArrayLen(b, len(st.graves))
+	for _, g := range st.graves {
+		b = appendVarlongs(b, int64(g.log), g.base, g.generation)
+	}
+	return b
+}
+
+func decodeStoreState(b []byte) (storeState, error) {
+	r := &kbin.Reader{Src: b}
+	st := storeState{
+		journal: journal.State{Boot: uint64(r.Varlong()), Seq: uint64(r.Varlong()), Checksum: uint32(r.Varlong()), Offset: r.Varlong(), Zeroed: r.Varlong()},
+		clean:   r.Bool(),
+	}
+	for range r.CompactArrayLen() {
+		st.graves = append(st.graves, &grave{log: LogID(r.Varlong()), base: r.Varlong(), generation: r.Varlong(), published: true})
+	}
+	return st, r.Complete()
+}
+
+func (l *Log) appendState(b []byte) []byte {
+	b = appendVarlongs(b, l.start, l.cleanedTo)
+	b = kbin.AppendCompactArrayLen(b, len(l.epochs))
+	for _, e := range l.epochs {
+		b = appendVarlongs(b, int64(e.number), e.start)
+	}
+	b = kbin.AppendCompactArrayLen(b, len(l.segments))
+	for _, seg := range l.segments {
+		b = seg.appendState(b)
+	}
+	return l.producers.AppendTo(b)
+}
+
+func (s *Store) decodeLog(id LogID, b []byte) (*Log, error) {
+	r := &kbin.Reader{Src: b}
+	l := &Log{store: s, id: id, start: r.Varlong(), cleanedTo: r.Varlong()}
+	for range r.CompactArrayLen() {
+		l.epochs = append(l.epochs, epoch{number: int32(r.Varlong()), start: r.Varlong()})
+	}
+	for left := r.CompactArrayLen(); left > 0; left-- {
+		l.segments = append(l.segments, l.decodeSegment(r, left > 1))
+	}
+	l.producers = producers.Decode(r)
+	if len(l.epochs) == 0 || len(l.segments) == 0 {
+		return nil, kbin.ErrNotEnoughData
+	}
+	l.highWatermark = l.next()
+	return l, r.Complete()
+}
+
+// appendState describes the segment as it will be once the checkpoint has written its index.
+func (seg *segment) appendState(b []byte) []byte {
+	x := seg.index
+	x.Stored(x.Due(seg.sealed))
+	b = appendVarlongs(b, seg.base, seg.generation, seg.firstTimestamp, seg.firstAppend, seg.deleteHorizon)
+	return x.AppendTo(b)
+}
+
+func (l *Log) decodeSegment(r *kbin.Reader, sealed bool) *segment {
+	seg := l.newSegment(r.Varlong(), r.Varlong())
+	seg.firstTimestamp, seg.firstAppend, seg.deleteHorizon = r.Varlong(), r.Varlong(), r.Varlong()
+	seg.index, seg.sealed = index.Decode(r), sealed
+	seg.inFile()
+	return seg
+}

@@ -1,0 +1,231 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/vfs"
+	"skerry/protocol"
+	"skerry/storage/internal/checkpoint"
+	"skerry/storage/internal/filecache"
+	"skerry/storage/internal/journal"
+	"skerry/storage/internal/tail"
+)
+
+// Store is an open data directory. It is safe for concurrent use.
+type Store struct {
+	limits
+	options     Options
+	fs          vfs.FS
+	log         *slog.Logger
+	identity    identity
+	files       *filecache.Cache
+	reserve     reserve
+	readAhead   readAhead
+	checkpoints *checkpoint.Series
+	// slowReads admits the few lookups at a time that hold whole batches in memory.
+	slowReads  chan struct{}
+	rebuilding sync.Mutex // one index at a time
+	crashed    bool       // the last run did not close the store
+
+	lastID  atomic.Int64
+	durable atomic.Uint64
+
+	mu        sync.Mutex
+	progress  sync.Cond // broadcast when whatever a writer may be waiting for changes
+	logs      map[LogID]*Log
+	pool      *tail.Pool
+	journal   *journal.Journal
+	commits   commits
+	changes   changes
+	graves    []*grave
+	producers producerCount
+	stats     Stats
+	failure   error // once set, nothing more is written
+	failed    chan struct{}
+
+	wakeFlusher, wakeCleaner signal
+	stop                     context.CancelFunc
+	background               sync.WaitGroup
+	stopFlusher              context.CancelFunc
+	flusher                  sync.WaitGroup
+}
+
+// Stats counts what a Store has done since it was opened.
+type Stats struct {
+	Commits       uint64
+	Checkpoints   uint64
+	BytesAppended uint64
+}
+
+var (
+	errClosed = errors.New("the store is closed")
+	// errUnavailable is retriable, as the outcome of a write that met it is uncertain.
+	errUnavailable = protocol.Errorf(kerr.KafkaStorageError, "the broker's storage is not taking writes; its log says why")
+	errDeleted     = protocol.Errorf(kerr.UnknownTopicOrPartition, "the partition has been deleted")
+)
+
+// Open opens a data directory, setting it up or recovering it as needed. If the
+// disk refuses writes, the Store still serves reads, and Err says why.
+func Open(options Options) (*Store, error) {
+	options = options.withDefaults()
+	id, err := loadIdentity(options.FS, options.JournalBytes)
+	if err != nil {
+		return nil, err
+	}
+	s, err := recoverStore(options, id)
+	if err != nil {
+		return nil, err
+	}
+	var background, flushing context.Context
+	background, s.stop = context.WithCancel(context.Background())
+	flushing, s.stopFlusher = context.WithCancel(context.Background())
+	s.flusher.Go(func() { s.runFlusher(flushing) })
+	s.background.Go(func() { s.runHousekeeping(background) })
+	s.background.Go(func() { s.runCleaner(background) })
+	s.background.Go(func() { s.zeroJournal(background) })
+	return s, nil
+}
+
+func newStore(options Options, id identity) *Store {
+	s := &Store{
+		limits:      limitsFor(id.JournalBytes, id.BlockBytes),
+		options:     options,
+		fs:          options.FS,
+		log:         options.Logger,
+		identity:    id,
+		files:       filecache.New(options.FS, options.OpenFiles),
+		slowReads:   make(chan struct{}, 2),
+		logs:        map[LogID]*Log{},
+		failed:      make(chan struct{}),
+		wakeFlusher: newSignal(),
+		wakeCleaner: newSignal(),
+	}
+	s.progress.L = &s.mu
+	s.reserve.fs, s.reserve.size = s.fs, s.reserveBytes
+	s.readAhead.init()
+	return s
+}
+
+// Close makes everything durable and leaves nothing to recover. No other call
+// may be in progress. It does not close the FS.
+func (s *Store) Close() error {
+	s.stop()
+	s.background.Wait()
+	s.stopFlusher()
+	s.flusher.Wait()
+	s.readAhead.endIf(func(*catchUp) bool { return true })
+
+	err := s.Err()
+	if err == nil {
+		err = s.checkpoint(true)
+	}
+	if err == nil {
+		err = s.removeGraves()
+	}
+	s.mu.Lock()
+	if s.failure == nil {
+		s.failure = errClosed
+	}
+	for len(s.commits.inFlight) > 0 {
+		s.progress.Wait()
+	}
+	s.mu.Unlock()
+	return errors.Join(err, s.release())
+}
+
+func (s *Store) release() (err error) {
+	s.commits.close()
+	s.files.CloseIf(func(string) bool { return true })
+	if s.pool != nil {
+		s.pool.Close()
+	}
+	if s.journal != nil {
+		err = s.journal.Close()
+	}
+	return err
+}
+
+// ClusterID is the name that was given to the data directory when it was made.
+func (s *Store) ClusterID() string { return s.identity.ClusterID }
+
+// idBits leaves each boot a range of ids that it cannot exhaust.
+const idBits = 40
+
+// NewID returns a positive number that no run of a writable store has returned before.
+func (s *Store) NewID() int64 { return s.lastID.Add(1) }
+
+// Log returns a log, or nil if there is none with that id.
+func (s *Store) Log(id LogID) *Log {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.logs[id]
+}
+
+// Space returns the size of the volume and the bytes free on it.
+func (s *Store) Space() (total, free int64, err error) { return s.fs.Space() }
+
+// Stats returns the counters.
+func (s *Store) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stats
+}
+
+// Failed is closed when a write fails after Open. The process should then exit:
+// only recovery can tell what the disk holds.
+func (s *Store) Failed() <-chan struct{} { return s.failed }
+
+// Err returns why the store takes no writes, or nil.
+func (s *Store) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failure
+}
+
+// fail ends all writing, and takes the lock itself. A failed write is never
+// retried: the kernel may have dropped the data, so a success would prove nothing.
+func (s *Store) fail(err error) {
+	s.mu.Lock()
+	if s.failure == nil {
+		s.failure = err
+		close(s.failed)
+		s.log.Error("a write to the disk failed; no more writes are acknowledged", "error", err)
+	}
+	waiters := s.commits.waiters
+	s.commits.waiters = nil
+	s.progress.Broadcast()
+	s.mu.Unlock()
+	for _, w := range waiters {
+		w.waiter.Committed(errUnavailable)
+	}
+}
+
+// unlocked runs I/O from a method that holds the lock.
+func (s *Store) unlocked(io func() error) error {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	return io()
+}
+
+// signal wakes a goroutine without blocking. Signals that arrive together count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func extendChecksum(sum uint32, data []byte) uint32 { return crc32.Update(sum, castagnoli, data) }
