@@ -1,0 +1,114 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"skerry/bench/internal/report"
+	"skerry/bench/internal/scenario"
+	"skerry/internal/config"
+	"skerry/internal/units"
+)
+
+// Below these a turn could pass without a request.
+const (
+	minDuration  = 10 * time.Millisecond
+	minBulkBytes = 10e6
+)
+
+// smokeFlags leave out what needs Java or fio.
+var smokeFlags = []string{
+	"-brokers=skerry,skerry-syscall,loopback", "-scenarios=-clients", "-rounds=1", "-duration=200ms", "-size=60MB",
+}
+
+type options struct {
+	scenario.Options
+	render string
+}
+
+func parseFlags(args []string) (*options, error) {
+	o := &options{Options: scenario.Options{Progress: os.Stderr}}
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	var (
+		scenarios = flags.String("scenarios", "", fmt.Sprintf("run only these, or all but -NAME, separated by commas: %s", scenario.Names()))
+		brokers   = flags.String("brokers", "", fmt.Sprintf("measure only these, or all but -NAME: %s", report.Contenders))
+		size      = flags.String("size", "3GB", "what Bulk writes, and the replays and Start use")
+		smoke     = flags.Bool("smoke", false, "a short pass on Skerry alone: "+strings.Join(smokeFlags, " "))
+	)
+	flags.IntVar(&o.Rounds, "rounds", 3, "turns that each broker takes at each scenario")
+	flags.DurationVar(&o.Duration, "duration", 3*time.Second, "length of a turn at Small; the other timed turns scale with it")
+	flags.DurationVar(&o.WarmUp, "warmup", 2*time.Minute, "the most that Kafka is warmed for")
+	flags.Func("toml", "a `line` of Skerry's configuration, such as 'storage.commit_delay=\"1ms\"'; may be repeated", func(line string) error {
+		o.Config += line + "\n"
+		return nil
+	})
+	flags.Func("skerry", "a built `binary` of Skerry (default: build one)", func(path string) (err error) {
+		o.Binary, err = filepath.Abs(path)
+		return err
+	})
+	flags.BoolVar(&o.Profile, "profile", false, "save Skerry's CPU profile of each scenario's last round with the results")
+	flags.StringVar(&o.DataDir, "dir", ".cache", "a folder on the disk to measure")
+	flags.StringVar(&o.OutDir, "out", filepath.Join("bench", "results"), "the folder for results")
+	flags.StringVar(&o.render, "render", "", "measure nothing, and write the table and the chart from this JSON `file`")
+
+	_ = flags.Parse(args) // exits on an error
+	if *smoke {           // the flags that were given win over its own
+		o.Config = ""
+		_ = flags.Parse(slices.Concat(smokeFlags, args))
+	}
+	if flags.NArg() > 0 {
+		return nil, fmt.Errorf("unexpected argument %q: choose scenarios with -scenarios", flags.Arg(0))
+	}
+	return o, o.complete(*scenarios, *brokers, *size)
+}
+
+func (o *options) complete(scenarios, brokers, size string) (err error) {
+	if o.Scenarios, err = choose(scenarios, scenario.Names()); err != nil {
+		return fmt.Errorf("-scenarios: %w", err)
+	}
+	if o.Contenders, err = choose(brokers, report.Contenders); err != nil {
+		return fmt.Errorf("-brokers: %w", err)
+	}
+	if _, err := config.Parse(o.Config, config.Overrides{}); err != nil {
+		return fmt.Errorf("-toml: %w", err)
+	}
+	o.BulkBytes, err = units.ParseSize(size)
+	switch {
+	case err != nil:
+		return fmt.Errorf("-size: %w", err)
+	case o.BulkBytes < minBulkBytes:
+		return fmt.Errorf("-size must be at least %s", humanize.Bytes(minBulkBytes))
+	case o.Duration < minDuration:
+		return fmt.Errorf("-duration must be at least %s", minDuration)
+	case o.Rounds < 1:
+		return errors.New("-rounds must be at least 1")
+	}
+	return nil
+}
+
+// choose picks from all by a list of names to take, or of -names to leave out.
+func choose[Name ~string](list string, all []Name) ([]Name, error) {
+	var taken, left []Name
+	for word := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }) {
+		name, leave := strings.CutPrefix(strings.ToLower(word), "-")
+		switch {
+		case !slices.Contains(all, Name(name)):
+			return nil, fmt.Errorf("%q is not one of %s", name, all)
+		case leave:
+			left = append(left, Name(name))
+		default:
+			taken = append(taken, Name(name))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(name Name) bool {
+		return slices.Contains(left, name) || len(taken) > 0 && !slices.Contains(taken, name)
+	}), nil
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"skerry/bench/internal/report"
+)
+
+func TestChoose(t *testing.T) {
+	for list, want := range map[string]string{"": "abc", "c,a": "ac", "C, a,": "ac", "-b": "ac", "a,b,-a": "b"} {
+		if got, err := choose(list, []string{"a", "b", "c"}); err != nil || strings.Join(got, "") != want {
+			t.Errorf("%q: got %q, %v; want %q", list, got, err, want)
+		}
+	}
+}
+
+func TestSmokeNeedsNoOtherProgramAndYieldsToFlags(t *testing.T) {
+	o, err := parseFlags([]string{"-rounds=2", "-toml", "memory_limit='1GiB'", "-smoke"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if slices.Contains(o.Scenarios, "clients") || slices.Contains(o.Contenders, report.Kafka) || slices.Contains(o.Contenders, report.Fio) {
+		t.Errorf("got %v on %v", o.Scenarios, o.Contenders)
+	}
+	if o.Rounds != 2 || o.Config != "memory_limit='1GiB'\n" {
+		t.Errorf("got %d rounds and settings %q", o.Rounds, o.Config)
+	}
+}
+
+func TestBadFlagsAreRefusedBeforeAnythingStarts(t *testing.T) {
+	for arg, want := range map[string]string{
+		"-scenarios=smal": `"smal" is not one of [small`,
+		"-brokers=kafak":  "-brokers",
+		"-size=3":         "at least 10 MB",
+		"-duration=0s":    "-duration",
+		"-rounds=0":       "-rounds",
+		"-toml=bogus=1":   "bogus",
+		"small":           "-scenarios",
+	} {
+		if _, err := parseFlags([]string{arg}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", arg, err, want)
+		}
+	}
+}

@@ -1,0 +1,119 @@
+// Package load puts work on a broker over the Kafka protocol and checks the
+// answers. It does not know which broker it talks to.
+package load
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"hash/crc32"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// The versions that current Java and franz-go clients send.
+const (
+	produceVersion = 13
+	fetchVersion   = 17
+)
+
+// Positions in a record batch.
+const (
+	batchLengthAt   = 8
+	batchLengthEnd  = 12
+	batchChecksumAt = 17
+	batchCheckedAt  = 21
+	batchCountAt    = 57
+	batchHeaderSize = 61
+)
+
+// minScriptFrames keeps correlation ids distinct within a window.
+const minScriptFrames = 16
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	formatter  = kmsg.NewRequestFormatter(kmsg.FormatterClientID("bench"))
+)
+
+// Shape describes a saturating load.
+type Shape struct {
+	Connections       int
+	InFlight          int // requests on each connection
+	Partitions        int // a multiple of BatchesPerRequest
+	BatchesPerRequest int // each for another partition
+	RecordsPerBatch   int
+	ValueBytes        int
+}
+
+// script is a cycle of Produce requests of equal size that covers every
+// partition. A request's correlation id is its place in the cycle.
+type script struct {
+	Shape
+	topic      Topic
+	frames     int
+	frameBytes int
+	batchBytes int
+	checksums  []uint32 // of every batch, in order
+	// wire holds the cycle and then its first window again, so that any run of
+	// requests in flight is one slice, and one write.
+	wire []byte
+}
+
+func newScript(topic Topic, shape Shape) *script {
+	sweep := shape.Partitions / shape.BatchesPerRequest
+	s := &script{Shape: shape, topic: topic, frames: (minScriptFrames + sweep - 1) / sweep * sweep}
+	for frame := range s.frames {
+		s.wire = append(s.wire, formatter.AppendRequest(nil, s.newRequest(frame), int32(frame))...)
+	}
+	s.frameBytes = len(s.wire) / s.frames
+	s.wire = append(s.wire, s.wire[:shape.InFlight*s.frameBytes]...)
+	return s
+}
+
+func (s *script) newRequest(frame int) *kmsg.ProduceRequest {
+	topic := kmsg.ProduceRequestTopic{TopicID: s.topic.ID}
+	for i := range s.BatchesPerRequest {
+		batch := newBatch(s.RecordsPerBatch, s.ValueBytes)
+		s.batchBytes = len(batch)
+		s.checksums = append(s.checksums, binary.BigEndian.Uint32(batch[batchChecksumAt:]))
+		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{
+			Partition: int32(s.firstPartition(frame) + i),
+			Records:   batch,
+		})
+	}
+	return &kmsg.ProduceRequest{
+		Version: produceVersion, Acks: -1, TimeoutMillis: int32(patience.Milliseconds()),
+		Topics: []kmsg.ProduceRequestTopic{topic},
+	}
+}
+
+// firstPartition is the lowest of the consecutive partitions that a frame writes to.
+func (s *Shape) firstPartition(frame int) int {
+	return frame * s.BatchesPerRequest % s.Partitions
+}
+
+// newBatch makes an uncompressed batch of random values. It has no producer id,
+// so it can be sent again and again unchanged.
+func newBatch(records, valueBytes int) []byte {
+	now := time.Now().UnixMilli()
+	batch := kmsg.RecordBatch{
+		PartitionLeaderEpoch: -1, Magic: 2, FirstTimestamp: now, MaxTimestamp: now,
+		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
+		LastOffsetDelta: int32(records - 1), NumRecords: int32(records),
+	}
+	for i := range records {
+		record := kmsg.Record{OffsetDelta: int32(i), Value: randomBytes(valueBytes)}
+		record.Length = int32(len(record.AppendTo(nil)) - 1) // a length of zero takes one byte
+		batch.Records = record.AppendTo(batch.Records)
+	}
+	b := batch.AppendTo(nil)
+	binary.BigEndian.PutUint32(b[batchLengthAt:], uint32(len(b)-batchLengthEnd))
+	binary.BigEndian.PutUint32(b[batchChecksumAt:], crc32.Checksum(b[batchCheckedAt:], castagnoli))
+	return b
+}
+
+func randomBytes(n int) []byte {
+	b := make([]byte, n)
+	rand.Read(b)
+	return b
+}

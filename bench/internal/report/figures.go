@@ -1,0 +1,118 @@
+package report
+
+// Figure names a measured quantity. It is a key in the JSON.
+type Figure string
+
+// The figures. Their units are in the rows below.
+const (
+	SmallRate       Figure = "small.rate"
+	SmallCPU        Figure = "small.cpu"
+	WideRate        Figure = "wide.rate"
+	WideCPU         Figure = "wide.cpu"
+	WideCheckpoints Figure = "wide.checkpoints"
+	OneRate         Figure = "one.rate"
+	BulkRate        Figure = "bulk.rate"
+	BulkCPU         Figure = "bulk.cpu"
+	BulkWritten     Figure = "bulk.written"
+	PacedP50        Figure = "paced.p50"
+	PacedP99        Figure = "paced.p99"
+	ColdRate        Figure = "replay.cold.rate"
+	ColdCPU         Figure = "replay.cold.cpu"
+	CachedRate      Figure = "replay.cached.rate"
+	CachedCPU       Figure = "replay.cached.cpu"
+	LiveP50         Figure = "live.p50"
+	LiveP99         Figure = "live.p99"
+	LiveReplayRate  Figure = "live.replay.rate"
+	LiveResidue     Figure = "live.residue"
+	ClientsProduce  Figure = "clients.produce"
+	ClientsConsume  Figure = "clients.consume"
+	IdleMemory      Figure = "footprint.idle"
+	PeakMemory      Figure = "footprint.peak"
+	StartEmpty      Figure = "start.empty"
+	StartKilled     Figure = "start.killed"
+
+	MemoryLimit         Figure = "memory.limit"
+	FewConnectionsRate  Figure = "connections.few.rate"
+	ManyConnectionsRate Figure = "connections.many.rate"
+	ConnectionsPeak     Figure = "connections.peak"
+	FewPartitionsRate   Figure = "partitions.few.rate"
+	ManyPartitionsRate  Figure = "partitions.many.rate"
+	PartitionsPeak      Figure = "partitions.peak"
+	LittleDataRestart   Figure = "stored.little.restart"
+	MuchDataRestart     Figure = "stored.much.restart"
+	LittleDataMemory    Figure = "stored.little.idle"
+	MuchDataMemory      Figure = "stored.much.idle"
+
+	FlashPrompt     Figure = "flash.prompt.device"
+	FlashPromptOwn  Figure = "flash.prompt.own"
+	FlashDelayed    Figure = "flash.delayed.device"
+	FlashDelayedOwn Figure = "flash.delayed.own"
+)
+
+type row struct {
+	figure                Figure
+	scenario, label, unit string
+}
+
+// comparedRows are measured on every broker.
+var comparedRows = []row{
+	{SmallRate, "Small", "rate", "requests/s"},
+	{SmallCPU, "Small", "CPU per request", "µs"},
+	{WideRate, "Wide", "rate", "records/s"},
+	{WideCPU, "Wide", "CPU per record", "µs"},
+	{WideCheckpoints, "Wide", "checkpoints", "per turn"},
+	{OneRate, "One at a time", "rate", "requests/s"},
+	{BulkRate, "Bulk", "rate", "MB/s"},
+	{BulkCPU, "Bulk", "CPU per GB", "s"},
+	{BulkWritten, "Bulk", "written to disk", "bytes per byte"},
+	{PacedP50, "Paced", "p50", "ms"},
+	{PacedP99, "Paced", "p99", "ms"},
+	{ColdRate, "Replay", "cold rate", "MB/s"},
+	{ColdCPU, "Replay", "cold CPU per GB", "s"},
+	{CachedRate, "Replay", "cached rate", "MB/s"},
+	{CachedCPU, "Replay", "cached CPU per GB", "s"},
+	{LiveP50, "Replay beside live traffic", "p50", "ms"},
+	{LiveP99, "Replay beside live traffic", "p99", "ms"},
+	{LiveReplayRate, "Replay beside live traffic", "replay rate", "MB/s"},
+	{LiveResidue, "Replay beside live traffic", "left in the page cache", "MB"},
+	{ClientsProduce, "Real clients", "producer", "records/s"},
+	{ClientsConsume, "Real clients", "consumer", "records/s"},
+	{IdleMemory, "Footprint", "idle", "MiB"},
+	{PeakMemory, "Footprint", "peak", "MiB"},
+	{StartEmpty, "Start", "empty", "ms"},
+	{StartKilled, "Start", "after kill -9", "ms"},
+}
+
+// skerryRows are measured on Skerry alone.
+var skerryRows = []row{
+	{MemoryLimit, "Growth", "memory_limit", "MiB"},
+	{FewConnectionsRate, "Growth", "Small at 64 connections", "requests/s"},
+	{ManyConnectionsRate, "Growth", "Small at 1,000 connections", "requests/s"},
+	{ConnectionsPeak, "Growth", "peak memory at 1,000 connections", "MiB"},
+	{FewPartitionsRate, "Growth", "Wide at 1,000 partitions", "records/s"},
+	{ManyPartitionsRate, "Growth", "Wide at 10,000 partitions", "records/s"},
+	{PartitionsPeak, "Growth", "peak memory at 10,000 partitions", "MiB"},
+	{LittleDataRestart, "Growth", "restart with little data", "ms"},
+	{MuchDataRestart, "Growth", "restart with ten times the data", "ms"},
+	{LittleDataMemory, "Growth", "idle memory with little data", "MiB"},
+	{MuchDataMemory, "Growth", "idle memory with ten times the data", "MiB"},
+	{FlashPrompt, "Flash wear", "commit_delay 0, by the device", "GB a day"},
+	{FlashPromptOwn, "Flash wear", "commit_delay 0, by Skerry's count", "GB a day"},
+	{FlashDelayed, "Flash wear", "commit_delay 50 ms, by the device", "GB a day"},
+	{FlashDelayedOwn, "Flash wear", "commit_delay 50 ms, by Skerry's count", "GB a day"},
+}
+
+var rows = func() map[Figure]row {
+	all := map[Figure]row{}
+	for _, table := range [][]row{comparedRows, skerryRows} {
+		for _, r := range table {
+			all[r.figure] = r
+		}
+	}
+	return all
+}()
+
+// Describe writes a value with the figure's label and unit.
+func (f Figure) Describe(value float64) string {
+	return rows[f].label + " " + Number(value) + " " + rows[f].unit
+}

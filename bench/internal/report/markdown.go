@@ -1,0 +1,111 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Markdown renders the conditions, the targets and the figures. It leaves out
+// the rows and columns that were not measured.
+func (r *Results) Markdown() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "Measured on %s, on %s.\n", r.Date.Format(time.DateOnly), r.Machine)
+	fmt.Fprintf(&b, "Each figure is the median of the rounds (%d), with the lowest and highest in brackets.\n", r.Rounds)
+	for _, note := range r.Notes {
+		fmt.Fprintln(&b, note)
+	}
+	for _, failure := range r.Failures {
+		fmt.Fprintf(&b, "\n**Failed:** %s\n", failure)
+	}
+	r.targetTable().write(&b, "Targets")
+	r.figureTable(comparedRows, Skerry, Kafka, KafkaFsync, Loopback, Fio).write(&b, "Figures")
+	r.backEndTable().write(&b, "io_uring against system calls")
+	r.figureTable(skerryRows, Skerry).write(&b, "Growth and flash wear")
+	return b.String()
+}
+
+func (r *Results) targetTable() table {
+	t := table{header: []string{"Scenario", "Figure", "Target", "Needs", "Measured", "Verdict"}, textColumns: 3}
+	count := map[verdict]int{}
+	for _, target := range targets {
+		measured, verdict := target.judge(r)
+		if count[verdict]++; verdict == unmeasured {
+			continue
+		}
+		suffix, needs := "×", ""
+		if target.test != beside {
+			if target.reference == absolute {
+				suffix = ""
+			}
+			needs = string(target.test) + " " + Number(target.bound) + suffix
+		}
+		row := rows[target.figure]
+		t.rows = append(t.rows, []string{row.scenario, row.label, target.goal, needs, measured.format(suffix), string(verdict)})
+	}
+	t.caption = fmt.Sprintf("%d met, %d missed, %d not measured. A ratio is Skerry's figure divided by the one that the target names.",
+		count[met], count[missed], count[unmeasured])
+	return t
+}
+
+func (r *Results) figureTable(rows []row, contenders ...Contender) table {
+	t := table{header: []string{"Scenario", "Figure"}, textColumns: 2}
+	contenders = slices.DeleteFunc(contenders, func(c Contender) bool {
+		return !slices.ContainsFunc(rows, func(row row) bool { return len(r.Figures[row.figure][c]) > 0 })
+	})
+	for _, c := range contenders {
+		t.header = append(t.header, titles[c])
+	}
+	for _, row := range rows {
+		cells := make([]string, len(contenders))
+		for i, c := range contenders {
+			if samples := r.Figures[row.figure][c]; len(samples) > 0 {
+				cells[i] = samples.spread().format("")
+			}
+		}
+		if strings.Join(cells, "") != "" {
+			t.rows = append(t.rows, append(row.heading(), cells...))
+		}
+	}
+	return t
+}
+
+func (r *Results) backEndTable() table {
+	t := table{header: []string{"Scenario", "Figure", titles[Skerry], titles[SkerrySyscall], "Ratio"}, textColumns: 2}
+	for _, row := range comparedRows {
+		ring, plain := r.Figures[row.figure][Skerry], r.Figures[row.figure][SkerrySyscall]
+		switch {
+		case len(plain) == 0:
+		case len(ring) == 0:
+			t.rows = append(t.rows, append(row.heading(), "", plain.spread().format(""), ""))
+		default:
+			t.rows = append(t.rows, append(row.heading(), ring.spread().format(""), plain.spread().format(""), ratio(ring, plain).format("×")))
+		}
+	}
+	return t
+}
+
+func (r row) heading() []string { return []string{r.scenario, r.label + ", " + r.unit} }
+
+type table struct {
+	caption     string
+	header      []string
+	textColumns int // the rest are aligned right
+	rows        [][]string
+}
+
+func (t table) write(b *strings.Builder, title string) {
+	if len(t.rows) == 0 {
+		return
+	}
+	fmt.Fprintf(b, "\n### %s\n\n", title)
+	if t.caption != "" {
+		fmt.Fprintf(b, "%s\n\n", t.caption)
+	}
+	fmt.Fprintf(b, "| %s |\n", strings.Join(t.header, " | "))
+	fmt.Fprintf(b, "|%s%s\n", strings.Repeat("---|", t.textColumns), strings.Repeat("--:|", len(t.header)-t.textColumns))
+	for _, cells := range t.rows {
+		fmt.Fprintf(b, "| %s |\n", strings.Join(cells, " | "))
+	}
+}

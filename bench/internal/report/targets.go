@@ -1,0 +1,121 @@
+package report
+
+// A target bounds one of Skerry's figures, or its ratio to a reference.
+type target struct {
+	figure    Figure
+	test      test
+	bound     float64
+	reference reference // zero: the bound is in the figure's own unit
+	goal      string
+}
+
+// test is how a measurement must relate to its bound.
+type test string
+
+const (
+	atLeast test = "≥"
+	above   test = ">"
+	atMost  test = "≤"
+	below   test = "<"
+	beside  test = "" // only reported, as a share of the bound
+)
+
+func (t test) holds(value, bound float64) bool {
+	switch t {
+	case atLeast:
+		return value >= bound
+	case above:
+		return value > bound
+	case atMost:
+		return value <= bound
+	default:
+		return value < bound
+	}
+}
+
+// reference is the same figure of another contender, or another figure of Skerry.
+type reference struct {
+	contender Contender
+	figure    Figure
+}
+
+var (
+	absolute   = reference{}
+	kafka      = reference{contender: Kafka}
+	kafkaFsync = reference{contender: KafkaFsync}
+	fio        = reference{contender: Fio}
+)
+
+func own(f Figure) reference { return reference{Skerry, f} }
+
+var targets = []target{
+	{SmallRate, atLeast, 2, kafka, "2× Kafka's"},
+	{SmallRate, atLeast, 15, kafkaFsync, "15× Kafka's with fsync"},
+	{SmallCPU, atMost, 1.0 / 3, kafka, "a third of Kafka's"},
+	{WideRate, atLeast, 2, kafka, "2× Kafka's"},
+	{WideRate, atLeast, 30, kafkaFsync, "30× Kafka's with fsync"},
+	{WideCheckpoints, atLeast, 3, absolute, "several"},
+	{OneRate, atLeast, 2, kafkaFsync, "2× Kafka's with fsync"},
+	{BulkRate, atLeast, 0.9, fio, "90% of fio's durable rate"},
+	{BulkRate, atLeast, 2, kafkaFsync, "2× Kafka's with fsync"},
+	{BulkCPU, atMost, 1.0 / 3, kafka, "a third of Kafka's"},
+	{BulkWritten, atMost, 1.1, absolute, "at most 1.1 bytes per byte produced"},
+	{PacedP99, atMost, 1, kafka, "no higher than Kafka's"},
+	{PacedP50, atMost, 0.1, kafkaFsync, "a tenth of Kafka's with fsync"},
+	{ColdRate, atLeast, 1, kafka, "at least Kafka's"},
+	{CachedRate, atLeast, 1, kafka, "at least Kafka's"},
+	{CachedCPU, atMost, 1, kafka, "no more than Kafka's"},
+	{LiveP99, atMost, 1, kafka, "no higher than Kafka's"},
+	{LiveResidue, below, 256, absolute, "under 256 MB"},
+	{ClientsProduce, atLeast, 1, kafka, "at least Kafka's"},
+	{ClientsProduce, beside, 1e6, absolute, "against a million records a second"},
+	{ClientsConsume, atLeast, 1, kafka, "at least Kafka's"},
+	{ClientsConsume, beside, 1e6, absolute, "against a million records a second"},
+	{IdleMemory, atMost, 1.0 / 12, kafka, "a twelfth of Kafka's"},
+	{PeakMemory, atMost, 1.0 / 8, kafka, "an eighth of Kafka's"},
+	{StartEmpty, atMost, 1.0 / 50, kafka, "50× sooner than Kafka"},
+	{StartKilled, atMost, 1.0 / 25, kafka, "25× sooner than Kafka"},
+	{ManyConnectionsRate, above, 0.5, own(FewConnectionsRate), "over half the rate at 64"},
+	{ConnectionsPeak, atMost, 1, own(MemoryLimit), "within the limit"},
+	{ManyPartitionsRate, above, 0.5, own(FewPartitionsRate), "over half the rate at 1,000"},
+	{PartitionsPeak, atMost, 1, own(MemoryLimit), "within the limit"},
+	{MuchDataRestart, atMost, 1.25, own(LittleDataRestart), "at most a quarter more"},
+	{MuchDataMemory, atMost, 1.25, own(LittleDataMemory), "at most a quarter more"},
+}
+
+type verdict string
+
+const (
+	met        verdict = "met"
+	missed     verdict = "**missed**"
+	reported   verdict = "reported"
+	unmeasured verdict = "not measured"
+)
+
+// judge goes by the unrounded medians.
+func (t target) judge(r *Results) (spread, verdict) {
+	samples := r.Figures[t.figure][Skerry]
+	if len(samples) == 0 {
+		return spread{}, unmeasured
+	}
+	measured := samples.spread()
+	if t.reference != absolute {
+		figure := t.reference.figure
+		if figure == "" {
+			figure = t.figure
+		}
+		others := r.Figures[figure][t.reference.contender]
+		if len(others) == 0 {
+			return spread{}, unmeasured
+		}
+		measured = ratio(samples, others)
+	}
+	switch {
+	case t.test == beside:
+		return spread{measured.middle / t.bound, measured.low / t.bound, measured.high / t.bound}, reported
+	case t.test.holds(measured.middle, t.bound):
+		return measured, met
+	default:
+		return measured, missed
+	}
+}

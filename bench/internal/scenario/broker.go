@@ -1,0 +1,173 @@
+package scenario
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"skerry/bench/internal/host"
+	"skerry/bench/internal/report"
+	"skerry/internal/launch"
+)
+
+// broker is a running process.
+type broker struct {
+	*launch.Broker
+	owner report.Contender
+	dir   string
+}
+
+// owner is the contender whose process serves c. Fsync is a setting of a topic,
+// so one Kafka, warmed once, serves both of its columns.
+func owner(c report.Contender) report.Contender {
+	if c == report.KafkaFsync {
+		return report.Kafka
+	}
+	return c
+}
+
+// broker returns the process that serves c for the whole run, or nil.
+func (b *bench) broker(c report.Contender) *broker {
+	for _, br := range b.brokers {
+		if br.owner == owner(c) {
+			return br
+		}
+	}
+	return nil
+}
+
+// launch starts a broker on an empty directory. Skerry gets the given [storage]
+// settings. One that a scenario launches is discarded when the scenario ends.
+func (b *bench) launch(ctx context.Context, c report.Contender, storage map[string]any) (*broker, error) {
+	dir, err := os.MkdirTemp(b.dir, string(c)+"-")
+	if err != nil {
+		return nil, err
+	}
+	br := &broker{owner: c, dir: dir}
+	if c == report.Kafka {
+		br.Broker, err = launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Production: true, Properties: map[string]string{
+			// By default a deleted topic's files go a minute later, in another broker's turn.
+			"log.segment.delete.delay.ms": "500",
+			"log.initial.task.delay.ms":   "0",
+		}})
+	} else {
+		br.Broker, err = b.launchSkerry(ctx, c, dir, storage)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b.brokers = append(b.brokers, br)
+	return br, nil
+}
+
+func (b *bench) launchSkerry(ctx context.Context, c report.Contender, dir string, storage map[string]any) (*launch.Broker, error) {
+	if c == report.SkerrySyscall {
+		storage = map[string]any{"io": "syscall"}
+	}
+	config, err := withStorage(b.Config, storage)
+	if err != nil {
+		return nil, err
+	}
+	options := launch.SkerryOptions{Binary: b.Binary, Dir: dir, Config: config}
+	if b.Profile {
+		options.Env = []string{"SKERRY_PPROF=1"}
+	}
+	return launch.Skerry(ctx, options)
+}
+
+// withStorage lays settings over a configuration's [storage] table.
+func withStorage(config string, settings map[string]any) (string, error) {
+	if len(settings) == 0 {
+		return config, nil
+	}
+	tree := map[string]any{}
+	if _, err := toml.Decode(config, &tree); err != nil {
+		return "", fmt.Errorf("the extra settings: %w", err)
+	}
+	storage := map[string]any{}
+	given, _ := tree["storage"].(map[string]any)
+	maps.Copy(storage, given)
+	maps.Copy(storage, settings)
+	tree["storage"] = storage
+	text, err := toml.Marshal(tree)
+	return string(text), err
+}
+
+// discard kills a broker and removes its data.
+func (b *bench) discard(br *broker) {
+	br.Kill()
+	_ = os.RemoveAll(br.dir) // the run's whole directory is removed at the end
+	b.brokers = slices.DeleteFunc(b.brokers, func(other *broker) bool { return other == br })
+	b.topics = slices.DeleteFunc(b.topics, func(t topic) bool { return t.broker == br })
+}
+
+func (br *broker) process() host.Process { return host.Process(br.PID()) }
+
+// blame adds the broker's log to an error, since it is removed with the data.
+func (br *broker) blame(err error) error {
+	const maxLines = 80
+	lines := slices.Collect(strings.Lines(br.LogText()))
+	if len(lines) > maxLines { // a crash gives its cause first
+		lines = slices.Concat(lines[:maxLines*3/4], []string{"…\n"}, lines[len(lines)-maxLines/4:])
+	}
+	return fmt.Errorf("%w\nlog of %s:\n%s", err, br.owner, strings.Join(lines, ""))
+}
+
+// counters is Skerry's /debug/storage.
+type counters struct {
+	Backend       string
+	Commits       int64
+	Checkpoints   int64
+	DurableWrites int64 `json:"durable_writes"`
+	Writes        int64
+	Syncs         int64
+	BytesWritten  int64 `json:"bytes_written"`
+}
+
+// storageCounters are all zero for Kafka.
+func (br *broker) storageCounters(ctx context.Context) (c counters, err error) {
+	if br.owner == report.Kafka {
+		return c, nil
+	}
+	body, err := br.get(ctx, "/debug/storage")
+	if err != nil {
+		return c, err
+	}
+	err = json.Unmarshal(body, &c)
+	return c, err
+}
+
+func (c counters) minus(earlier counters) counters {
+	c.Commits -= earlier.Commits
+	c.Checkpoints -= earlier.Checkpoints
+	c.DurableWrites -= earlier.DurableWrites
+	c.Writes -= earlier.Writes
+	c.Syncs -= earlier.Syncs
+	c.BytesWritten -= earlier.BytesWritten
+	return c
+}
+
+func (br *broker) get(ctx context.Context, path string) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+br.AdminAddr+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Close = true // a kept connection would not survive a restart
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("GET %s: %s", path, resp.Status)
+	}
+	return io.ReadAll(resp.Body)
+}

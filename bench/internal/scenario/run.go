@@ -1,0 +1,198 @@
+// Package scenario starts the brokers and has them take turns at each load.
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"skerry/bench/internal/host"
+	"skerry/bench/internal/load"
+	"skerry/bench/internal/report"
+)
+
+// Options shape a run.
+type Options struct {
+	Scenarios  []string
+	Contenders []report.Contender
+	Rounds     int
+	Duration   time.Duration // of a turn at Small; the other timed turns are multiples of it
+	BulkBytes  int64
+	WarmUp     time.Duration // the most that Kafka is warmed for
+	Binary     string        // of Skerry
+	Config     string        // TOML for every Skerry
+	Profile    bool          // save Skerry's CPU profiles in OutDir
+	DataDir    string        // on the disk under test
+	OutDir     string
+	Progress   io.Writer
+}
+
+// scenarios run in this order. The replays and Start use what Bulk wrote. Start
+// is last, because a restart costs Kafka its warm-up.
+var scenarios = []struct {
+	name string
+	run  func(*bench, context.Context) error
+}{
+	{"small", (*bench).small},
+	{"wide", (*bench).wide},
+	{"one", (*bench).oneAtATime},
+	{"paced", (*bench).paced},
+	{"clients", (*bench).realClients},
+	{"connections", (*bench).manyConnections},
+	{"partitions", (*bench).manyPartitions},
+	{"stored", (*bench).muchData},
+	{"flash", (*bench).flashWear},
+	{"bulk", (*bench).bulk},
+	{"replay", (*bench).replay},
+	{"live", (*bench).replayBesideLive},
+	{"start", (*bench).start},
+}
+
+// Names lists the scenarios.
+func Names() (names []string) {
+	for _, s := range scenarios {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// bench is the state of a run.
+type bench struct {
+	Options
+	began    time.Time
+	dir      string
+	results  *report.Results
+	scenario string
+
+	brokers    []*broker // those that are running
+	topics     []topic   // to delete when the scenario ends
+	topicCount int
+	archives   map[*broker]*load.Receipt // what Bulk wrote last
+}
+
+// Run saves the results after each scenario. One that fails does not stop the rest.
+func Run(ctx context.Context, o Options) (*report.Results, error) {
+	b := &bench{Options: o, began: time.Now(), scenario: "set-up", archives: map[*broker]*load.Receipt{}}
+	b.results = &report.Results{Date: b.began, Machine: host.Describe(), Rounds: o.Rounds}
+	b.note("A turn at Small lasts %s, and Bulk writes %s.", o.Duration, humanize.Bytes(uint64(o.BulkBytes)))
+	if o.Config != "" {
+		b.note("Skerry has the extra settings %q.", o.Config)
+	}
+	defer b.close()
+	if err := b.setUp(ctx); err != nil {
+		return nil, err
+	}
+	var failures []error
+	for _, s := range scenarios {
+		if !slices.Contains(o.Scenarios, s.name) || ctx.Err() != nil {
+			continue
+		}
+		b.scenario = s.name
+		if err := b.attempt(ctx, s.run); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", s.name, err))
+		}
+		if err := b.results.Save(o.OutDir); err != nil {
+			return b.results, err
+		}
+	}
+	b.scenario = "end"
+	b.logf("results are in %s", o.OutDir)
+	return b.results, errors.Join(failures...)
+}
+
+func (b *bench) setUp(ctx context.Context) (err error) {
+	if err := errors.Join(os.MkdirAll(b.DataDir, 0o750), os.MkdirAll(b.OutDir, 0o750)); err != nil {
+		return err
+	}
+	if b.dir, err = os.MkdirTemp(b.DataDir, "bench-"); err != nil {
+		return err
+	}
+	for _, c := range b.selected(report.Skerry, report.SkerrySyscall, report.Kafka, report.KafkaFsync) {
+		if b.broker(c) != nil {
+			continue
+		}
+		b.logf("starting %s", owner(c))
+		if _, err := b.launch(ctx, owner(c), nil); err != nil {
+			return err
+		}
+	}
+	if skerry := b.broker(report.Skerry); skerry != nil {
+		counters, err := skerry.storageCounters(ctx)
+		if err != nil {
+			return err
+		}
+		b.note("Skerry chose the %s back end.", counters.Backend)
+	}
+	return b.warmKafka(ctx)
+}
+
+// attempt runs a scenario, clears up after it and records its failure.
+func (b *bench) attempt(ctx context.Context, run func(*bench, context.Context) error) error {
+	standing := len(b.brokers)
+	err := run(b, ctx)
+	for len(b.brokers) > standing {
+		b.discard(b.brokers[standing])
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	} else {
+		err = errors.Join(err, b.deleteTopics(ctx), b.recordPeaks())
+	}
+	if err != nil {
+		summary, _, _ := strings.Cut(err.Error(), "\n")
+		b.results.Failures = append(b.results.Failures, b.scenario+": "+summary)
+		b.logf("FAILED: %s", summary)
+	}
+	return err
+}
+
+// recordPeaks keeps the highest resident memory that each broker has reached.
+func (b *bench) recordPeaks() error {
+	for _, c := range withoutFsync {
+		br := b.broker(c)
+		if br == nil {
+			continue
+		}
+		peak, err := br.process().PeakResident()
+		if err != nil {
+			return br.blame(err)
+		}
+		samples := append(b.results.Figures[report.PeakMemory][br.owner], mebibytes(peak))
+		b.results.Set(report.PeakMemory, br.owner, report.Samples{slices.Max(samples)})
+	}
+	return nil
+}
+
+func (b *bench) close() {
+	for len(b.brokers) > 0 {
+		b.discard(b.brokers[0])
+	}
+	_ = os.RemoveAll(b.dir)
+}
+
+// selected keeps those of the given contenders that are in this run.
+func (b *bench) selected(contenders ...report.Contender) []report.Contender {
+	return slices.DeleteFunc(slices.Clone(contenders), func(c report.Contender) bool { return !slices.Contains(b.Contenders, c) })
+}
+
+func (b *bench) note(format string, args ...any) {
+	b.results.Notes = append(b.results.Notes, fmt.Sprintf(format, args...))
+}
+
+func (b *bench) logf(format string, args ...any) {
+	seconds := int(time.Since(b.began).Seconds())
+	fmt.Fprintf(b.Progress, "%2d:%02d %-11s %s\n", seconds/60, seconds%60, b.scenario, fmt.Sprintf(format, args...))
+}
+
+func mebibytes(bytes int64) float64        { return float64(bytes) / (1 << 20) }
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+func perSecond(n int64, d time.Duration) float64 {
+	return float64(n) / d.Seconds()
+}

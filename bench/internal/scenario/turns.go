@@ -1,0 +1,196 @@
+package scenario
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"skerry/bench/internal/load"
+	"skerry/bench/internal/report"
+)
+
+// Who takes part in a scenario.
+var (
+	// withFsync is every broker column.
+	withFsync = []report.Contender{report.Skerry, report.SkerrySyscall, report.Kafka, report.KafkaFsync}
+	// withoutFsync is for scenarios whose targets do not name Kafka with fsync.
+	withoutFsync = withFsync[:3]
+)
+
+// A turn is one contender's go at a load.
+type turn struct {
+	*bench
+	contender report.Contender
+	broker    *broker // nil for a limit of the machine
+	round     int     // 0 is the rehearsal
+	scale     float64 // of the load: 1, except in the rehearsal
+	progress  []string
+}
+
+// rehearsal is the size of Kafka's uncounted first turn, as a share of a real
+// one. It lets the JIT compile the scenario's own path.
+type rehearsal float64
+
+const (
+	noRehearsal    rehearsal = 0
+	briefRehearsal rehearsal = 0.25 // enough for those that have no JIT to warm
+)
+
+// takeTurns has every contender play once a round. Each round starts with the next one.
+func (b *bench) takeTurns(ctx context.Context, contenders []report.Contender, r rehearsal, play func(*turn) error) error {
+	for _, c := range contenders {
+		if b.broker(c) == nil || r == noRehearsal {
+			continue
+		}
+		scale := r
+		if c != report.Kafka {
+			scale = min(r, briefRehearsal)
+		}
+		if err := b.takeTurn(ctx, &turn{contender: c, scale: float64(scale)}, play); err != nil {
+			return err
+		}
+	}
+	for round := range b.Rounds {
+		for i := range contenders {
+			c := contenders[(round+i)%len(contenders)]
+			if err := b.takeTurn(ctx, &turn{contender: c, round: round + 1, scale: 1}, play); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *bench) takeTurn(ctx context.Context, t *turn, play func(*turn) error) error {
+	t.bench, t.broker = b, b.broker(t.contender)
+	if err := play(t); err != nil {
+		if t.broker != nil && ctx.Err() == nil {
+			err = t.broker.blame(err)
+		}
+		return fmt.Errorf("%s: %w", t.contender, err)
+	}
+	round := fmt.Sprintf("%d/%d", t.round, b.Rounds)
+	if t.round == 0 {
+		round = "warm"
+	}
+	b.logf("%-4s %-14s %s", round, t.contender, strings.Join(t.progress, "; "))
+	return nil
+}
+
+func (t *turn) record(f report.Figure, value float64) {
+	t.progress = append(t.progress, f.Describe(value))
+	if t.round > 0 {
+		t.results.Add(f, t.contender, value)
+	}
+}
+
+// lasting is a multiple of the run's duration, cut down in a rehearsal.
+func (t *turn) lasting(multiple float64) time.Duration {
+	return time.Duration(float64(t.Duration) * multiple * t.scale)
+}
+
+// cost is what the broker spent on some work.
+type cost struct {
+	elapsed time.Duration
+	cpu     time.Duration
+	storage counters
+}
+
+// measure does work on a settled machine. A profile is named after the figure
+// and covers the expected time.
+func (t *turn) measure(ctx context.Context, f report.Figure, expected time.Duration, work func() error) (cost, error) {
+	if err := t.settle(ctx); err != nil {
+		return cost{}, err
+	}
+	var profiler errgroup.Group
+	if t.Profile && t.round > 0 && t.broker.owner != report.Kafka {
+		profiler.Go(func() error { return t.saveProfile(ctx, f, expected) })
+	}
+	spent, err := t.broker.costOf(ctx, work)
+	if profileErr := profiler.Wait(); err == nil {
+		err = profileErr
+	}
+	if s := spent.storage; s.Commits > 0 {
+		t.progress = append(t.progress, fmt.Sprintf("[%d commits, %d writes, %d durable, %d syncs, %d checkpoints, %s MB]",
+			s.Commits, s.Writes, s.DurableWrites, s.Syncs, s.Checkpoints, report.Number(float64(s.BytesWritten)/1e6)))
+	}
+	return spent, err
+}
+
+func (br *broker) costOf(ctx context.Context, work func() error) (cost, error) {
+	storageBefore, err := br.storageCounters(ctx)
+	if err != nil {
+		return cost{}, err
+	}
+	cpuBefore, err := br.process().CPU()
+	if err != nil {
+		return cost{}, err
+	}
+	start := time.Now()
+	if err := work(); err != nil {
+		return cost{}, err
+	}
+	elapsed := time.Since(start)
+	cpu, err := br.process().CPU()
+	if err != nil {
+		return cost{}, err
+	}
+	storage, err := br.storageCounters(ctx)
+	return cost{elapsed, cpu - cpuBefore, storage.minus(storageBefore)}, err
+}
+
+func (t *turn) saveProfile(ctx context.Context, f report.Figure, length time.Duration) error {
+	profile, err := t.broker.get(ctx, fmt.Sprintf("/debug/pprof/profile?seconds=%.0f", math.Ceil(length.Seconds())))
+	if err != nil {
+		return err
+	}
+	name := strings.TrimSuffix(string(f), filepath.Ext(string(f)))
+	return os.WriteFile(filepath.Join(t.OutDir, fmt.Sprintf("%s.%s.prof", t.contender, name)), profile, 0o644)
+}
+
+// settle writes out dirty pages and waits until the brokers are idle, so that
+// what one turn left undone does not slow the next.
+func (b *bench) settle(ctx context.Context) error {
+	const (
+		window    = 100 * time.Millisecond
+		idleCPU   = window / 20
+		idleLimit = 15 * time.Second
+	)
+	for start := time.Now(); ; {
+		unix.Sync()
+		before := b.activity(ctx)
+		if err := load.Sleep(ctx, window); err != nil {
+			return err
+		}
+		if after := b.activity(ctx); after.cpu-before.cpu < idleCPU && after.writes == before.writes {
+			return nil
+		}
+		if time.Since(start) > idleLimit {
+			b.note("In scenario %s a broker was still busy %s after its turn.", b.scenario, idleLimit)
+			return nil
+		}
+	}
+}
+
+type activity struct {
+	cpu    time.Duration
+	writes int64 // direct writes take little CPU, and sync does not wait for them
+}
+
+// activity leaves out a broker that has died. Its own turn reports that.
+func (b *bench) activity(ctx context.Context) (total activity) {
+	for _, br := range b.brokers {
+		cpu, _ := br.process().CPU()
+		storage, _ := br.storageCounters(ctx)
+		total.cpu += cpu
+		total.writes += storage.Writes + storage.Syncs
+	}
+	return total
+}

@@ -1,0 +1,50 @@
+// Bench measures Skerry beside Apache Kafka. docs/performance.md describes the method.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"skerry/bench/internal/report"
+	"skerry/bench/internal/scenario"
+	"skerry/internal/launch"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	o, err := parseFlags(args)
+	if err != nil {
+		return err
+	}
+	if o.render != "" {
+		results, err := report.Load(o.render)
+		if err != nil {
+			return err
+		}
+		fmt.Print(results.Markdown())
+		return results.Save(o.OutDir)
+	}
+	if o.Binary == "" && (slices.Contains(o.Contenders, report.Skerry) || slices.Contains(o.Contenders, report.SkerrySyscall)) {
+		if o.Binary, err = launch.BuildSkerry(ctx); err != nil {
+			return err
+		}
+	}
+	results, err := scenario.Run(ctx, o.Options)
+	if results != nil {
+		fmt.Print(results.Markdown())
+	}
+	return err
+}
