@@ -18,6 +18,9 @@ func TestProcessCounters(t *testing.T) {
 	if cpu := time.Duration(own.Nano()); errBefore != nil || errOwn != nil || errAfter != nil || cpu < before || cpu > after {
 		t.Errorf("CPU %v (%v) is not between %v (%v) and %v (%v)", cpu, errOwn, before, errBefore, after, errAfter)
 	}
+	if all, none := self.ThreadCPU(""), self.ThreadCPU("no such name"); all <= 0 || none != 0 {
+		t.Errorf("all threads took %v, and none %v", all, none)
+	}
 	for _, read := range []func() (int64, error){self.Resident, self.PeakResident} {
 		if bytes, err := read(); err != nil || bytes < 1<<20 || bytes > 1<<30 {
 			t.Errorf("resident memory is %d bytes, %v", bytes, err)

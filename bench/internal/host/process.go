@@ -5,6 +5,7 @@ package host
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,22 @@ func (p Process) CPU() (time.Duration, error) {
 		return 0, fmt.Errorf("CPU time of process %d: %w", p, err)
 	}
 	return time.Duration(t.Nano()), nil
+}
+
+// ThreadCPU is the CPU time of the living threads whose names start with prefix.
+func (p Process) ThreadCPU(prefix string) time.Duration {
+	var total time.Duration
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", p))
+	for _, thread := range threads {
+		// A thread that has just ended reads as empty.
+		if name, _ := os.ReadFile(thread + "/comm"); strings.HasPrefix(string(name), prefix) {
+			var running time.Duration
+			times, _ := os.ReadFile(thread + "/schedstat")
+			_, _ = fmt.Sscan(string(times), &running)
+			total += running
+		}
+	}
+	return total
 }
 
 // Resident is the resident memory in bytes.

@@ -66,7 +66,7 @@ func (r *Results) Chart() string {
 	writeText(&b, margin, 64, "muted", "Skerry and Kafka with fsync acknowledge a write once it is on disk. Kafka as it ships does not wait for the disk.")
 	r.writeColumn(&b, margin, "HIGHER IS BETTER", rates)
 	r.writeColumn(&b, 2*margin+columnWidth, "LOWER IS BETTER", costs)
-	writeText(&b, margin, height-18, "muted small", fmt.Sprintf("Median and range of the rounds (%d). %s.", r.Rounds, r.Machine))
+	writeText(&b, margin, height-18, "muted small", fmt.Sprintf("Median and range of %s, on %s.", r.rounds(), r.Machine))
 	b.WriteString("</svg>\n")
 	return b.String()
 }

@@ -12,7 +12,7 @@ import (
 func (r *Results) Markdown() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Measured on %s, on %s.\n", r.Date.Format(time.DateOnly), r.Machine)
-	fmt.Fprintf(&b, "Each figure is the median of the rounds (%d), with the lowest and highest in brackets.\n", r.Rounds)
+	fmt.Fprintf(&b, "Each figure is the median of %s, with the lowest and highest in brackets.\n", r.rounds())
 	for _, note := range r.Notes {
 		fmt.Fprintln(&b, note)
 	}

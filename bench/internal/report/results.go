@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Contender is whatever takes a turn: a broker in one configuration, or a limit of the machine.
@@ -42,6 +44,8 @@ type Results struct {
 	Failures []string                         `json:"failures,omitempty"`
 	Figures  map[Figure]map[Contender]Samples `json:"figures"`
 }
+
+func (r *Results) rounds() string { return english.Plural(r.Rounds, "round", "") }
 
 // Add records one round's value.
 func (r *Results) Add(f Figure, c Contender, value float64) {

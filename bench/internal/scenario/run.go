@@ -164,8 +164,8 @@ func (b *bench) recordPeaks() error {
 		if err != nil {
 			return br.blame(err)
 		}
-		samples := append(b.results.Figures[report.PeakMemory][br.owner], mebibytes(peak))
-		b.results.Set(report.PeakMemory, br.owner, report.Samples{slices.Max(samples)})
+		samples := append(report.Samples{mebibytes(peak)}, b.results.Figures[report.PeakMemory][c]...)
+		b.results.Set(report.PeakMemory, c, report.Samples{slices.Max(samples)})
 	}
 	return nil
 }

@@ -11,10 +11,14 @@ import (
 
 const (
 	warmUpStep = 5 * time.Second
-	// The rate rises in steps as the JIT works, so an early plateau proves nothing.
+	levelSteps = 3
+	levelRise  = 1.03
+
+	// The rate rises by jumps, so a plateau proves nothing early on, or while the
+	// JVM's optimising compiler is at work.
 	minWarmUpSteps = 9
-	levelSteps     = 3
-	levelRise      = 1.03
+	compilerThread = "C2 Compiler"
+	idleCompiler   = 0.03 // of a core
 )
 
 // warmKafka runs Small until Kafka's rate is level.
@@ -31,14 +35,20 @@ func (b *bench) warmKafka(ctx context.Context) error {
 	var (
 		rates report.Samples
 		spent time.Duration
+		warm  bool
 	)
-	for ; spent < b.WarmUp && !isLevel(rates); spent += min(warmUpStep, b.WarmUp-spent) {
-		receipt, err := fill(ctx, topic, smallShape, load.Limit{Duration: min(warmUpStep, b.WarmUp-spent)})
+	for spent < b.WarmUp && !warm {
+		step := min(warmUpStep, b.WarmUp-spent)
+		compiled := kafka.process().ThreadCPU(compilerThread)
+		receipt, err := fill(ctx, topic, smallShape, load.Limit{Duration: step})
 		if err != nil {
 			return kafka.blame(err)
 		}
+		compiling := float64(kafka.process().ThreadCPU(compilerThread)-compiled) / float64(receipt.Elapsed)
 		rates = append(rates, perSecond(receipt.Requests, receipt.Elapsed))
-		b.logf("kafka %s", report.SmallRate.Describe(rates[len(rates)-1]))
+		b.logf("kafka %s; JIT busy %.0f%% of the time", report.SmallRate.Describe(rates[len(rates)-1]), 100*compiling)
+		spent += step
+		warm = isLevel(rates) && compiling < idleCompiler
 	}
 	if isLevel(rates) {
 		b.note("Kafka's rate was level after a warm-up of %s.", spent)
