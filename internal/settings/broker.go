@@ -131,7 +131,7 @@ func unifyIDs(static Values) error {
 	switch {
 	case !hasBroker || broker == "-1":
 		if !hasNode {
-			node = brokerTable.byName["node.id"].preset
+			node = defaultNodeID
 		}
 	case !hasNode:
 		node = broker

@@ -5,13 +5,15 @@ import "slices"
 // AnyReplicationFactor names the setting that lets a topic ask for more replicas than there are brokers.
 const AnyReplicationFactor = "skerry.accept.any.replication.factor"
 
+const defaultNodeID = "1"
+
 // brokerTable holds every broker setting that Skerry takes.
 var brokerTable = newTable(slices.Concat(ownSettings, topicDefaults()))
 
 // ownSettings concern the broker itself. They are fixed while it runs.
 var ownSettings = []setting{
-	{name: "node.id", kind: integer, preset: "1", check: atLeast(0),
-		doc: "The broker's id, as clients see it."},
+	{name: "node.id", kind: integer, noPreset: true, check: atLeast(0),
+		doc: "The broker's id, as clients see it: " + defaultNodeID + " unless it is set."},
 	{name: "broker.id", kind: integer, preset: "-1", check: atLeast(-1),
 		doc: "The older name of `node.id`."},
 	{name: "broker.rack", kind: text, noPreset: true,

@@ -77,8 +77,9 @@ func (l Layers) value(name string, own Values) string {
 	return value
 }
 
-// CheckTopic judges a topic's own settings.
-func (l Layers) CheckTopic(own Values) error {
+// CheckEach judges a topic's own settings one by one. What passes now will
+// pass at every later start, whatever the broker's settings then are.
+func CheckEach(own Values) error {
 	names := slices.Sorted(maps.Keys(own))
 	for _, name := range names {
 		if topicTable.byName[name] == nil {
@@ -90,26 +91,32 @@ func (l Layers) CheckTopic(own Values) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// CheckTopic judges a topic's own settings, also against each other and those that it inherits.
+func (l Layers) CheckTopic(own Values) error {
+	if err := CheckEach(own); err != nil {
+		return err
+	}
 	if least, most := l.compactionLags(own); least > most {
 		return fmt.Errorf("conflict topic config setting min.compaction.lag.ms (%d) > max.compaction.lag.ms (%d)", least, most)
 	}
 	return nil
 }
 
-// CheckDynamic judges the settings that clients have given the broker and the cluster.
-func (l Layers) CheckDynamic() error {
-	for _, values := range []Values{l.Node, l.Cluster} {
-		for _, name := range slices.Sorted(maps.Keys(values)) {
-			s := brokerTable.byName[name]
-			if s == nil {
-				return &UnknownError{Name: name}
-			}
-			if !s.dynamic {
-				return fmt.Errorf("Cannot update these configs dynamically: [%s]", name) //nolint:staticcheck // Kafka's wording
-			}
-			if _, err := s.parse(values[name]); err != nil {
-				return err
-			}
+// CheckDynamic judges the settings that clients give the broker or the cluster.
+func CheckDynamic(values Values) error {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		s := brokerTable.byName[name]
+		if s == nil {
+			return &UnknownError{Name: name}
+		}
+		if !s.dynamic {
+			return fmt.Errorf("Cannot update these configs dynamically: [%s]", name) //nolint:staticcheck // Kafka's wording
+		}
+		if _, err := s.parse(values[name]); err != nil {
+			return err
 		}
 	}
 	return nil
