@@ -1,0 +1,92 @@
+package catalog
+
+import (
+	"fmt"
+	"strings"
+
+	"skerry/internal/settings"
+	"skerry/storage"
+)
+
+// apply publishes durable records. Nothing else changes what lookups see, at start-up or later.
+func (c *Catalog) apply(records []record) error {
+	c.publishing.Lock()
+	defer c.publishing.Unlock()
+	c.sorted.Store(nil)
+	for _, r := range records {
+		name, isTopic := strings.CutPrefix(r.key, topicPrefix)
+		switch {
+		case !isTopic:
+			c.applySettings(r)
+		case r.state == nil:
+			c.applyDeletion(name)
+		default:
+			if err := c.applyTopic(name, r.state); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Catalog) applyTopic(name string, s *state) error {
+	topic := Topic{Name: name, ID: s.ID, Internal: IsInternal(name), Settings: s.Settings}
+	topic.Partitions = make([]*storage.Log, len(s.Logs))
+	for i, id := range s.Logs {
+		if topic.Partitions[i] = c.store.Log(id); topic.Partitions[i] == nil {
+			return fmt.Errorf("partition %d of topic %q is log %d, which the data directory does not have", i, name, id)
+		}
+	}
+	c.usage = c.usage.minus(usageOf(c.Topic(name))).plus(usageOf(&topic))
+	c.lookalike[lookalikeKey(name)] = name
+	c.publish(topic)
+	return nil
+}
+
+func (c *Catalog) applyDeletion(name string) {
+	topic := c.Topic(name)
+	c.usage = c.usage.minus(usageOf(topic))
+	delete(c.lookalike, lookalikeKey(name))
+	c.byName.Delete(name)
+	c.byID.Delete(topic.ID)
+}
+
+func (c *Catalog) applySettings(r record) {
+	layers := c.Layers()
+	if r.key == nodeKey {
+		layers.Node = r.state.Settings
+	} else {
+		layers.Cluster = r.state.Settings
+	}
+	c.setLayers(layers)
+	for _, topic := range c.unsorted() {
+		c.publish(*topic)
+	}
+}
+
+func (c *Catalog) setLayers(layers settings.Layers) {
+	c.layers.Store(&layers)
+	c.inherited = layers.Resolve(nil)
+}
+
+// publish puts a topic's settings into effect and lets lookups find it.
+func (c *Catalog) publish(topic Topic) {
+	effect := c.effect(topic.Name, topic.Settings)
+	topic.Rules, topic.Log, topic.Async = effect.Rules, effect.Log, effect.Log.Async
+	for _, partition := range topic.Partitions {
+		partition.Configure(topic.Log)
+	}
+	c.byID.Store(topic.ID, &topic) // first, so that an id learnt by name is never unknown
+	c.byName.Store(topic.Name, &topic)
+}
+
+func (c *Catalog) effect(name string, own settings.Values) settings.Effect {
+	effect := c.inherited
+	if len(own) > 0 {
+		effect = c.Layers().Resolve(own)
+	}
+	if IsInternal(name) {
+		effect.Log.Internal, effect.Log.Compact = true, true
+	}
+	return effect
+}

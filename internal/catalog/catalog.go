@@ -1,0 +1,159 @@
+// Package catalog keeps the topics and the settings that clients have given
+// them and the broker, as records in a compacted internal log.
+//
+// Lookups take no lock and see only what is durable. Changes go through Edit.
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"skerry/internal/settings"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// A Topic is an immutable snapshot. A change to the topic publishes a new one.
+type Topic struct {
+	Name       string
+	ID         [16]byte
+	Internal   bool
+	Partitions []*storage.Log
+	Settings   settings.Values // those set on the topic itself
+
+	Rules protocol.Rules
+	Log   storage.LogConfig
+	Async bool // Produce may be answered before the commit
+}
+
+// Partition returns a partition's log, or nil if there is no such topic or partition.
+func (t *Topic) Partition(i int32) *storage.Log {
+	if t == nil || i < 0 || int(i) >= len(t.Partitions) {
+		return nil
+	}
+	return t.Partitions[i]
+}
+
+// Catalog is safe for concurrent use.
+type Catalog struct {
+	store  *storage.Store
+	log    *storage.Log
+	logger *slog.Logger
+
+	byName sync.Map // string to *Topic
+	byID   sync.Map // [16]byte to *Topic
+	layers atomic.Pointer[settings.Layers]
+
+	// sorted caches Topics. It is built on demand, so that a change costs the
+	// same however many topics there are.
+	sorted     atomic.Pointer[[]*Topic]
+	publishing sync.Mutex // held while the maps change and while sorted is built
+
+	// turn is held from an edit's first check until it is published. It guards the fields below.
+	turn      chan struct{}
+	lookalike map[string]string // topic names by lookalikeKey
+	usage     usage
+	inherited settings.Effect // that of a topic with no settings of its own
+	onDelete  []DeleteHook
+}
+
+// logConfig has small segments because the open one is not compacted, and all are read at start-up.
+var logConfig = storage.LogConfig{
+	SegmentBytes:           1 << 20,
+	RetentionBytes:         -1,
+	RetentionMillis:        -1,
+	Compact:                true,
+	MaxCompactionLagMillis: math.MaxInt64,
+	MinDirtyRatio:          0.5,
+	Internal:               true,
+}
+
+// Open reads the catalog from the store, and gives every partition's log its
+// settings. If a record is unreadable, Open fails and changes nothing.
+func Open(store *storage.Store, broker *settings.Broker, logger *slog.Logger) (*Catalog, error) {
+	c := &Catalog{store: store, logger: logger, turn: make(chan struct{}, 1), lookalike: map[string]string{}}
+	c.setLayers(settings.Layers{Broker: broker})
+	if err := c.openLog(); err != nil {
+		return nil, fmt.Errorf("creating the catalog of topics: %w", err)
+	}
+	if err := c.load(); err != nil {
+		return nil, fmt.Errorf("reading the catalog of topics: %w (nothing was deleted)", err)
+	}
+	return c, nil
+}
+
+func (c *Catalog) openLog() error {
+	if c.log = c.store.Log(storage.CatalogLog); c.log != nil {
+		return nil
+	}
+	var change storage.Change
+	change.Create(storage.CatalogLog, logConfig)
+	seq, err := c.store.Apply(&change)
+	if err != nil {
+		return err
+	}
+	c.log = c.store.Log(storage.CatalogLog)
+	return c.store.Wait(context.Background(), seq)
+}
+
+func (c *Catalog) load() error {
+	records, err := readLatest(c.log)
+	if err != nil {
+		return err
+	}
+	if err := c.apply(records); err != nil {
+		return err
+	}
+	c.log.Configure(logConfig)
+	return nil
+}
+
+// Topic returns the topic of that name, or nil.
+func (c *Catalog) Topic(name string) *Topic {
+	found, _ := c.byName.Load(name)
+	topic, _ := found.(*Topic)
+	return topic
+}
+
+// TopicByBytes is Topic for a name that is still in its request. It does not allocate.
+func (c *Catalog) TopicByBytes(name []byte) *Topic {
+	return c.Topic(unsafe.String(unsafe.SliceData(name), len(name))) // a lookup does not keep its key
+}
+
+// TopicByID returns the topic with that id, or nil.
+func (c *Catalog) TopicByID(id [16]byte) *Topic {
+	found, _ := c.byID.Load(id)
+	topic, _ := found.(*Topic)
+	return topic
+}
+
+// Topics returns every topic, in the order of their names. The slice is shared: do not change it.
+func (c *Catalog) Topics() []*Topic {
+	if sorted := c.sorted.Load(); sorted != nil {
+		return *sorted
+	}
+	c.publishing.Lock()
+	defer c.publishing.Unlock()
+	topics := c.unsorted()
+	slices.SortFunc(topics, func(a, b *Topic) int { return strings.Compare(a.Name, b.Name) })
+	c.sorted.Store(&topics)
+	return topics
+}
+
+func (c *Catalog) unsorted() []*Topic {
+	var topics []*Topic
+	for _, topic := range c.byName.Range {
+		topics = append(topics, topic.(*Topic))
+	}
+	return topics
+}
+
+// Layers returns the broker's present settings. Its maps are shared: do not change them.
+func (c *Catalog) Layers() settings.Layers { return *c.layers.Load() }

@@ -1,0 +1,146 @@
+package catalog
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// Mode says whether an Edit is carried out.
+type Mode bool
+
+// A Mode converts from a request's ValidateOnly.
+const (
+	Commit       Mode = false
+	ValidateOnly Mode = true
+)
+
+// changeBytes of records close a storage.Change, so that a large edit is not one huge journal entry.
+const changeBytes = 256 << 10
+
+// A DeleteHook adds to the change that deletes a topic, so that both happen or
+// neither does. Its result is told whether storage took the change, and for which commit.
+type DeleteHook func(topic *Topic, change *storage.Change) (applied func(seq storage.Seq, ok bool))
+
+// OnDelete adds a hook for all later deletions.
+func (c *Catalog) OnDelete(hook DeleteHook) {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	c.onDelete = append(c.onDelete, hook)
+}
+
+// Edit calls decide for each of a request's items, with no other edit in
+// progress, and makes the draft's changes durable and visible before it returns.
+// Each change is atomic. The result holds every item's error, from decide or from storage.
+func (c *Catalog) Edit(ctx context.Context, mode Mode, items int, decide func(d *Draft, item int) error) []error {
+	errs := make([]error, items)
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		for i := range errs {
+			errs[i] = protocol.Errorf(kerr.RequestTimedOut, "The broker is shutting down.")
+		}
+		return errs
+	}
+	d := &Draft{catalog: c, keys: map[string]bool{}, lookalike: map[string]string{}, usage: c.usage}
+	for d.item = range items {
+		errs[d.item] = decide(d, d.item)
+	}
+	if mode == Commit && len(d.steps) > 0 {
+		done, err := c.commit(ctx, d.steps)
+		for _, s := range d.steps[done:] {
+			errs[s.item] = err
+		}
+	}
+	return errs
+}
+
+// commit carries out steps in order until one fails, and returns how many are done.
+func (c *Catalog) commit(ctx context.Context, steps []step) (done int, refusal error) {
+	var last storage.Seq
+	for done < len(steps) {
+		taken, seq, err := c.submit(steps[done:])
+		if err != nil {
+			refusal = err
+			break
+		}
+		done, last = done+taken, seq
+	}
+	// Storage will make what it took durable whoever waits, so it must be published too.
+	if err := c.store.Wait(context.WithoutCancel(ctx), last); err != nil {
+		return 0, err
+	}
+	records := make([]record, done)
+	for i, s := range steps[:done] {
+		records[i] = s.record
+		c.report(s)
+	}
+	if err := c.apply(records); err != nil {
+		panic(err) // only edits create and delete these logs
+	}
+	return done, refusal
+}
+
+// submit hands storage the first of steps as one change, and returns how many that was.
+func (c *Catalog) submit(steps []step) (taken int, seq storage.Seq, err error) {
+	var (
+		change  storage.Change
+		records []protocol.Record
+		bytes   int
+		hooks   []func(seq storage.Seq, ok bool)
+	)
+	// A hook may hold a lock until it is told the outcome, so it gets one topic at a time.
+	for len(records) < len(steps) && bytes < changeBytes && len(hooks) == 0 {
+		s := steps[len(records)]
+		for range s.newLogs {
+			id := storage.LogID(c.store.NewID())
+			change.Create(id, s.config)
+			s.state.Logs = append(s.state.Logs, id)
+		}
+		if s.deleting != nil {
+			hooks = c.addDeletion(&change, s.deleting)
+		}
+		encoded := s.encode()
+		records = append(records, encoded)
+		bytes += len(encoded.Key) + len(encoded.Value)
+	}
+	change.Append(c.log, protocol.NewBatch(time.Now().UnixMilli(), records...))
+	seq, err = c.store.Apply(&change)
+	for _, applied := range hooks {
+		applied(seq, err == nil)
+	}
+	return len(records), seq, err
+}
+
+func (c *Catalog) addDeletion(change *storage.Change, topic *Topic) (hooks []func(seq storage.Seq, ok bool)) {
+	for _, partition := range topic.Partitions {
+		change.Delete(partition)
+	}
+	for _, hook := range c.onDelete {
+		if applied := hook(topic, change); applied != nil {
+			hooks = append(hooks, applied)
+		}
+	}
+	return hooks
+}
+
+// report logs a step that is durable but not yet published.
+func (c *Catalog) report(s step) {
+	name, isTopic := strings.CutPrefix(s.key, topicPrefix)
+	switch {
+	case !isTopic:
+		c.logger.Info("topic defaults changed", "record", s.key, "settings", s.state.Settings)
+	case s.deleting != nil:
+		c.logger.Info("topic deleted", "topic", name)
+	case c.Topic(name) == nil:
+		c.logger.Info("topic created", "topic", name, "partitions", len(s.state.Logs), "settings", s.state.Settings)
+	default:
+		c.logger.Info("topic changed", "topic", name, "partitions", len(s.state.Logs), "settings", s.state.Settings)
+	}
+}

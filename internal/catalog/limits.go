@@ -1,0 +1,70 @@
+package catalog
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/settings"
+	"skerry/protocol"
+)
+
+const (
+	// maxPartitions limits all topics together.
+	maxPartitions = 50_000
+	// maxValueBytes limits one setting's value, as in Kafka.
+	maxValueBytes = 32_767
+	// maxSettingsBytes limits the names and values set on all topics together.
+	maxSettingsBytes = 8 << 20
+)
+
+// usage is what counts against the limits.
+type usage struct{ partitions, settingsBytes int }
+
+// usageOf leaves out internal topics: groups must work on a broker that is full.
+func usageOf(topic *Topic) usage {
+	if topic == nil || topic.Internal {
+		return usage{}
+	}
+	return usage{len(topic.Partitions), sizeOf(topic.Settings)}
+}
+
+func sizeOf(values settings.Values) (bytes int) {
+	for name, value := range values {
+		bytes += len(name) + len(value)
+	}
+	return bytes
+}
+
+func (u usage) plus(v usage) usage {
+	return usage{u.partitions + v.partitions, u.settingsBytes + v.settingsBytes}
+}
+
+func (u usage) minus(v usage) usage {
+	return usage{u.partitions - v.partitions, u.settingsBytes - v.settingsBytes}
+}
+
+// reserve counts a topic's growth against the limits, or refuses it.
+func (d *Draft) reserve(name string, more usage) error {
+	if IsInternal(name) {
+		return nil
+	}
+	total := d.usage.plus(more)
+	if more.partitions > maxPartitions-d.usage.partitions {
+		return protocol.Errorf(kerr.PolicyViolation, "The broker has %d partitions, and %d more would pass its limit of %d.",
+			d.usage.partitions, more.partitions, maxPartitions)
+	}
+	if total.settingsBytes > maxSettingsBytes {
+		return protocol.Errorf(kerr.PolicyViolation, "The settings of all topics together would pass the limit of %d bytes.", maxSettingsBytes)
+	}
+	d.usage = total
+	return nil
+}
+
+func checkValueSizes(values settings.Values) error {
+	for _, value := range values {
+		if len(value) > maxValueBytes {
+			return protocol.Errorf(kerr.InvalidConfig,
+				"The configuration value cannot be added because it exceeds the maximum value size of %d bytes.", maxValueBytes)
+		}
+	}
+	return nil
+}
