@@ -31,8 +31,8 @@ const (
 	columnWidth = (chartWidth - 3*margin) / 2
 	panelsTop   = 122
 	panelHeight = 106
-	nameWidth   = 112
-	valueWidth  = 64
+	nameWidth   = 116
+	valueWidth  = 82
 	barsWidth   = columnWidth - nameWidth - valueWidth
 	barPitch    = 22
 	barHeight   = 16

@@ -79,7 +79,8 @@ func Load(path string) (*Results, error) {
 	return &r, nil
 }
 
-// Save writes results.json, results.md and results.svg in dir.
+// Save writes results.json, results.md and results.svg in dir. A copy of the
+// JSON under the run's time survives the next run.
 func (r *Results) Save(dir string) error {
 	text, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
@@ -88,8 +89,10 @@ func (r *Results) Save(dir string) error {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return err
 	}
+	text = append(text, '\n')
 	return errors.Join(
-		os.WriteFile(filepath.Join(dir, "results.json"), append(text, '\n'), 0o644),
+		os.WriteFile(filepath.Join(dir, r.Date.Format("run-20060102-150405.json")), text, 0o644),
+		os.WriteFile(filepath.Join(dir, "results.json"), text, 0o644),
 		os.WriteFile(filepath.Join(dir, "results.md"), []byte(r.Markdown()), 0o644),
 		os.WriteFile(filepath.Join(dir, "results.svg"), []byte(r.Chart()), 0o644),
 	)

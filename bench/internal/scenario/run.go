@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -108,6 +109,11 @@ func Run(ctx context.Context, o Options) (*report.Results, error) {
 }
 
 func (b *bench) setUp(ctx context.Context) (err error) {
+	if slices.Contains(b.Contenders, report.Fio) && slices.Contains(b.Scenarios, "bulk") {
+		if _, err := exec.LookPath("fio"); err != nil { // now, not ten minutes in
+			return fmt.Errorf("install fio, or leave it out with -brokers=-fio: %w", err)
+		}
+	}
 	if err := errors.Join(os.MkdirAll(b.DataDir, 0o750), os.MkdirAll(b.OutDir, 0o750)); err != nil {
 		return err
 	}
