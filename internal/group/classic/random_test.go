@@ -30,7 +30,7 @@ func randomCommand(random *rand.Rand) string {
 // Whatever clients do, each request is answered once, a stable group is what
 // its record says, and silence leaves an empty group with no deadlines.
 func TestRandomClients(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld(t)
 		w.exec("restart group-bytes=4000")

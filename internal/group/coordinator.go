@@ -1,0 +1,167 @@
+// Package group is the group coordinator. The state machines in its
+// subpackages decide; this package gives them a clock, stores their records in
+// __consumer_offsets, and holds each answer back until what it rests on is durable.
+//
+// A record is applied in memory as soon as storage has put it in order, and its
+// caller then waits for the disk without the lock. So concurrent requests share
+// journal commits. Reads wait in the same way for all that came before them.
+package group
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/internal/group/classic"
+	"skerry/internal/group/offsets"
+	"skerry/internal/settings"
+	"skerry/storage"
+)
+
+// Limits on what clients can make the coordinator hold.
+const (
+	maxGroups          = 20_000
+	maxMembers         = 2_000 // in a group, or group.max.size if that is lower
+	maxPendingMembers  = 2_000 // in a group
+	maxGroupBytes      = 4 << 20
+	maxMembershipBytes = 16 << 20
+	maxOffsetBytes     = 16 << 20
+	maxCommitBytes     = 4 << 20 // the records of one request
+)
+
+// warningInterval keeps a client that retries in a loop from flooding the log.
+const warningInterval = 10 * time.Second
+
+// A Coordinator serves all groups. Its errors are *kerr.Error values.
+type Coordinator struct {
+	store    *storage.Store
+	topics   *catalog.Catalog
+	settings *settings.Broker
+	log      *slog.Logger
+	started  time.Time
+
+	mu        sync.Mutex
+	classic   *classic.Machine
+	offsets   *offsets.Store
+	retention offsets.Retention
+	seq       storage.Seq // of the latest records applied in memory
+	// deleting holds topics whose offsets have been dropped, and that the
+	// catalog may still show because their deletion is not yet durable.
+	deleting map[[16]byte]bool
+
+	parked     map[classic.Ticket]chan answer
+	lastTicket classic.Ticket
+
+	deadlineTimer *time.Timer
+	deadline      time.Time // what deadlineTimer is set to, or zero
+	expiryTimer   *time.Timer
+	nextWarning   time.Time
+	closed        bool
+}
+
+// Open recovers the groups and offsets that the store holds.
+func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
+	c := &Coordinator{
+		store: store, topics: topics, settings: broker, log: log, started: time.Now(),
+		classic: classic.New(classic.Config{
+			InitialDelay:  broker.GroupInitialRebalanceDelay,
+			MinSession:    broker.GroupMinSessionTimeout,
+			MaxSession:    broker.GroupMaxSessionTimeout,
+			MaxGroups:     maxGroups,
+			MaxMembers:    min(broker.GroupMaxSize, maxMembers),
+			MaxPending:    maxPendingMembers,
+			MaxGroupBytes: maxGroupBytes,
+			MaxBytes:      maxMembershipBytes,
+			NewUUID:       newUUID,
+		}),
+		offsets:   offsets.New(maxOffsetBytes),
+		retention: offsets.Retention{Period: broker.OffsetsRetention},
+		deleting:  map[[16]byte]bool{},
+		parked:    map[classic.Ticket]chan answer{},
+	}
+	if err := c.replay(); err != nil {
+		return nil, fmt.Errorf("read %s: %w", catalog.OffsetsTopic, err)
+	}
+	topics.OnDelete(c.dropTopic)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	c.classic.Resume(now)
+	c.retention.Advance(now, now.Sub(c.started))
+	c.expiryTimer = time.AfterFunc(broker.OffsetsRetentionCheckInterval, c.expire)
+	c.deadlineTimer = time.AfterFunc(0, c.deadlinePassed)
+	return c, nil
+}
+
+// Close stops the timers, and tells the members that are waiting to come back later.
+func (c *Coordinator) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	c.deadlineTimer.Stop()
+	c.expiryTimer.Stop()
+	for _, waiter := range c.parked {
+		close(waiter)
+	}
+	clear(c.parked)
+}
+
+// Prepare creates __consumer_offsets if this is the first use of a group.
+func (c *Coordinator) Prepare(ctx context.Context) error {
+	if c.offsetsLog() != nil {
+		return nil
+	}
+	_, err := c.topics.EnsureInternal(ctx, catalog.OffsetsTopic)
+	if err == nil {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.warn("cannot create "+catalog.OffsetsTopic, "err", err)
+	return kerr.CoordinatorNotAvailable
+}
+
+// locked runs decide under the lock, and returns how far the store must be
+// durable before its result may be shown to a client.
+func (c *Coordinator) locked(decide func(now time.Time) error) (storage.Seq, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return 0, kerr.CoordinatorNotAvailable
+	}
+	now := time.Now()
+	err := decide(now)
+	c.runDeadlines(now)
+	return c.seq, err
+}
+
+// durably runs decide under the lock, and returns once all that it saw or stored is durable.
+func (c *Coordinator) durably(ctx context.Context, decide func(now time.Time) error) error {
+	seq, err := c.locked(decide)
+	if c.store.Wait(ctx, seq) != nil {
+		return kerr.CoordinatorNotAvailable
+	}
+	return err
+}
+
+// warn logs a refusal whose reason the protocol has no room for. It needs the lock.
+func (c *Coordinator) warn(message string, args ...any) {
+	if now := time.Now(); !now.Before(c.nextWarning) {
+		c.nextWarning = now.Add(warningInterval)
+		c.log.Warn(message, args...)
+	}
+}
+
+func newUUID() string {
+	var b [16]byte
+	rand.Read(b[:])
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80 // version 4, variant 1
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+}

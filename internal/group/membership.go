@@ -1,0 +1,125 @@
+package group
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/group/classic"
+	"skerry/storage"
+)
+
+// An answer may go to its client once the store is durable through seq.
+type answer struct {
+	response kmsg.Response
+	seq      storage.Seq
+}
+
+// Join answers a JoinGroup request, which may take until the group's next generation.
+func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+	resp := classic.JoinError(req.MemberID, kerr.CoordinatorNotAvailable)
+	if c.Prepare(ctx) == nil {
+		resp = ask(ctx, c, req.Group, resp, func(now time.Time, ticket classic.Ticket) *classic.Step {
+			return c.classic.Join(now, ticket, client, req)
+		})
+	}
+	classic.FitJoinResponse(resp, req.Version)
+	return resp
+}
+
+// Sync answers a SyncGroup request, which may take until the leader has assigned.
+func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+	unavailable := classic.SyncError(kerr.CoordinatorNotAvailable)
+	return ask(ctx, c, req.Group, unavailable, func(now time.Time, ticket classic.Ticket) *classic.Step {
+		return c.classic.Sync(now, ticket, req)
+	})
+}
+
+// Leave answers a LeaveGroup request.
+func (c *Coordinator) Leave(ctx context.Context, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+	unavailable := &kmsg.LeaveGroupResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code}
+	return ask(ctx, c, req.Group, unavailable, func(now time.Time, ticket classic.Ticket) *classic.Step {
+		return c.classic.Leave(now, ticket, req)
+	})
+}
+
+// Heartbeat extends a member's session. Success says nothing about stored
+// state, so it does not wait for the disk, and a slow one costs no sessions.
+func (c *Coordinator) Heartbeat(ctx context.Context, from classic.Sender) error {
+	seq, err := c.locked(func(now time.Time) error { return c.classic.Heartbeat(now, from) })
+	if err != nil && c.store.Wait(ctx, seq) != nil {
+		return kerr.CoordinatorNotAvailable
+	}
+	return err
+}
+
+// ask puts a request to the machine, and waits for the reply that this step or
+// a later one gives it.
+func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, unavailable R, decide func(time.Time, classic.Ticket) *classic.Step) R {
+	waiter := make(chan answer, 1)
+	_, err := c.locked(func(now time.Time) error {
+		c.lastTicket++
+		c.parked[c.lastTicket] = waiter
+		step := decide(now, c.lastTicket)
+		if step.Exceeded != nil {
+			c.warn("refused a group member", "group", groupID, "err", step.Exceeded)
+		}
+		c.finish(now, step)
+		return nil
+	})
+	if err != nil {
+		return unavailable
+	}
+	select {
+	case a, ok := <-waiter:
+		if ok && c.store.Wait(ctx, a.seq) == nil {
+			return a.response.(R)
+		}
+	case <-ctx.Done():
+	}
+	return unavailable
+}
+
+// finish stores a step's record and hands out its replies. It needs the lock.
+func (c *Coordinator) finish(now time.Time, step *classic.Step) {
+	stored := c.write(now, update{group: step.Record}) == nil
+	for _, reply := range step.Finish(stored) {
+		c.parked[reply.To] <- answer{response: reply.Response, seq: c.seq}
+		delete(c.parked, reply.To)
+	}
+	if r := step.Rebalance; r != nil {
+		// Clients choose these strings, and may make them long.
+		const most = 255
+		c.log.Info("group is rebalancing", "group", clip(r.Group, most), "cause", r.Cause,
+			"member", clip(r.Member, most), "client_reason", clip(r.ClientReason, most))
+	}
+}
+
+func clip(s string, bytes int) string { return s[:min(len(s), bytes)] }
+
+// runDeadlines acts on the deadlines that have passed, and sets the timer for
+// the next. It needs the lock.
+func (c *Coordinator) runDeadlines(now time.Time) {
+	for step := c.classic.Tick(now); step != nil; step = c.classic.Tick(now) {
+		c.finish(now, step)
+	}
+	next := c.classic.NextDeadline()
+	switch {
+	case next.IsZero():
+		c.deadlineTimer.Stop()
+	case !next.Equal(c.deadline):
+		c.deadlineTimer.Reset(time.Until(next))
+	}
+	c.deadline = next
+}
+
+func (c *Coordinator) deadlinePassed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		c.deadline = time.Time{}
+		c.runDeadlines(time.Now())
+	}
+}

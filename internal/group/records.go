@@ -1,0 +1,136 @@
+package group
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/internal/group/classic"
+	"skerry/internal/group/offsets"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// batchBytes is where a long run of records is split, well below what a
+// consumer of __consumer_offsets fetches at once.
+const batchBytes = 256 << 10
+
+// offsetsLog returns the log that holds all records, or nil before its first use.
+func (c *Coordinator) offsetsLog() *storage.Log {
+	return c.topics.Topic(catalog.OffsetsTopic).Partition(0)
+}
+
+// An update is records that become durable together.
+type update struct {
+	commits    []offsets.Record
+	tombstones []offsets.Key
+	group      *classic.Record
+}
+
+func (u update) isEmpty() bool { return len(u.commits) == 0 && len(u.tombstones) == 0 && u.group == nil }
+
+func (u update) appendTo(change *storage.Change, log *storage.Log, now time.Time) {
+	var records []protocol.Record
+	size := 0
+	flush := func() {
+		if len(records) > 0 {
+			change.Append(log, protocol.NewBatch(now.UnixMilli(), records...))
+			records, size = records[:0], 0
+		}
+	}
+	add := func(key, value []byte) {
+		records = append(records, protocol.Record{Key: key, Value: value})
+		if size += len(key) + len(value); size >= batchBytes {
+			flush()
+		}
+	}
+	for _, r := range u.commits {
+		add(r.Encode())
+	}
+	for _, key := range u.tombstones {
+		add(offsets.Tombstone(key).Encode())
+	}
+	if u.group != nil {
+		add(u.group.Encode())
+	}
+	flush()
+}
+
+// write has storage put an update in order, and then applies it in memory. If
+// storage refuses, nothing changes. It needs the lock.
+func (c *Coordinator) write(now time.Time, u update) error {
+	if u.isEmpty() {
+		return nil
+	}
+	var change storage.Change
+	u.appendTo(&change, c.offsetsLog(), now)
+	seq, err := c.store.Apply(&change)
+	if err != nil {
+		c.warn("cannot store a change to a group", "err", err)
+		return kerr.CoordinatorNotAvailable
+	}
+	c.apply(u, seq)
+	return nil
+}
+
+func (c *Coordinator) apply(u update, seq storage.Seq) {
+	c.seq = seq
+	for _, r := range u.commits {
+		c.applyOffset(r)
+	}
+	for _, key := range u.tombstones {
+		c.applyOffset(offsets.Tombstone(key))
+	}
+	if u.group != nil {
+		c.classic.Apply(*u.group)
+	}
+}
+
+func (c *Coordinator) applyOffset(r offsets.Record) {
+	if !r.Deleted {
+		c.classic.ApplyOffset(r.Group)
+	}
+	c.offsets.Apply(r)
+}
+
+// replay applies the whole log. A record that it cannot read is left out, so
+// that one such record does not keep an unattended broker from starting.
+func (c *Coordinator) replay() error {
+	log := c.offsetsLog()
+	if log == nil {
+		return nil
+	}
+	visit := func(r protocol.Record) bool {
+		if err := c.replayRecord(r.Key, r.Value); err != nil {
+			c.warn("skipped a record in "+catalog.OffsetsTopic, "offset", r.Offset, "err", err)
+		}
+		return true
+	}
+	return log.Scan(log.Bounds().Start, func(batch protocol.Batch) error { return batch.Records(visit) })
+}
+
+func (c *Coordinator) replayRecord(key, value []byte) error {
+	if len(key) < 2 {
+		return errors.New("no key")
+	}
+	switch version := binary.BigEndian.Uint16(key); version {
+	case offsets.KeyVersion:
+		r, err := offsets.Decode(key, value)
+		if err == nil {
+			c.applyOffset(r)
+		}
+		return err
+	case classic.KeyVersion:
+		r, err := classic.Decode(key, value)
+		if err == nil {
+			c.classic.Apply(r)
+		}
+		return err
+	default:
+		return fmt.Errorf("unknown key version %d", version)
+	}
+}
