@@ -313,3 +313,12 @@ func TestOpenRefusesWhatItCannotRead(t *testing.T) {
 		}
 	}
 }
+
+func TestContradictoryDefaultsDoNotStopCreation(t *testing.T) {
+	w := open(t, memdisk.New(1), nil)
+	must(t, w.edit(func(d *Draft) error {
+		return d.SetClusterSettings(settings.Values{"log.cleaner.min.compaction.lag.ms": "10", "log.cleaner.max.compaction.lag.ms": "5"})
+	}))
+	_, err := w.EnsureInternal(t.Context(), OffsetsTopic)
+	must(t, err)
+}

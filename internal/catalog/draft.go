@@ -76,7 +76,7 @@ func (d *Draft) CheckSettings(own settings.Values) error {
 	if err := checkValueSizes(own); err != nil {
 		return err
 	}
-	if err := d.catalog.Layers().CheckTopic(own); err != nil {
+	if err := d.catalog.Layers().Broker.CheckTopic(own); err != nil {
 		return protocol.Errorf(kerr.InvalidConfig, "%v", err)
 	}
 	return nil

@@ -202,5 +202,5 @@ func (b *Broker) checkTogether() error {
 		return fmt.Errorf("default.replication.factor is %d, but there is one broker: set it to 1, or set %s to true",
 			b.DefaultReplicationFactor, AnyReplicationFactor)
 	}
-	return Layers{Broker: b}.checkDefaultLags()
+	return b.checkDefaultLags()
 }

@@ -94,12 +94,13 @@ func CheckEach(own Values) error {
 	return nil
 }
 
-// CheckTopic judges a topic's own settings, also against each other and those that it inherits.
-func (l Layers) CheckTopic(own Values) error {
+// CheckTopic judges a topic's own settings, also against each other and the configuration file.
+// As in Kafka, dynamic defaults play no part, so they cannot stop topics from being created.
+func (b *Broker) CheckTopic(own Values) error {
 	if err := CheckEach(own); err != nil {
 		return err
 	}
-	if least, most := l.compactionLags(own); least > most {
+	if least, most := b.compactionLags(own); least > most {
 		return fmt.Errorf("conflict topic config setting min.compaction.lag.ms (%d) > max.compaction.lag.ms (%d)", least, most)
 	}
 	return nil
@@ -122,13 +123,14 @@ func CheckDynamic(values Values) error {
 	return nil
 }
 
-func (l Layers) checkDefaultLags() error {
-	if least, most := l.compactionLags(nil); least > most {
+func (b *Broker) checkDefaultLags() error {
+	if least, most := b.compactionLags(nil); least > most {
 		return fmt.Errorf("log.cleaner.min.compaction.lag.ms (%d) is above log.cleaner.max.compaction.lag.ms (%d)", least, most)
 	}
 	return nil
 }
 
-func (l Layers) compactionLags(own Values) (least, most int64) {
+func (b *Broker) compactionLags(own Values) (least, most int64) {
+	l := Layers{Broker: b}
 	return toInt(l.value("min.compaction.lag.ms", own)), toInt(l.value("max.compaction.lag.ms", own))
 }

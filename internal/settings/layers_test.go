@@ -39,7 +39,7 @@ func TestTopicValuesAreJudgedAsKafkaDoes(t *testing.T) {
 		{"internal.segment.bytes", "100", "100"},
 	} {
 		own := Values{c.name: c.given}
-		if err := layers.CheckTopic(own); err != nil {
+		if err := layers.Broker.CheckTopic(own); err != nil {
 			t.Errorf("%v: %v", own, err)
 		} else if got := *entry(t, layers.DescribeTopic(own), c.name).Value; got != c.want {
 			t.Errorf("%v is described as %q; want %q", own, got, c.want)
@@ -63,7 +63,7 @@ func TestTopicValuesAreJudgedAsKafkaDoes(t *testing.T) {
 		{Values{"remote.storage.enable": "True"}, "Tiered Storage functionality is disabled"},
 		{Values{"skerry.durability": "fast"}, "sync, async"},
 	} {
-		if err := layers.CheckTopic(c.own); err == nil || !strings.Contains(err.Error(), c.want) {
+		if err := layers.Broker.CheckTopic(c.own); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%v: got %v; want a mention of %q", c.own, err, c.want)
 		}
 	}
