@@ -34,7 +34,7 @@ func TestHeaderFieldsAndStamp(t *testing.T) {
 	wantEqual(t, "fields", identity(header), []any{int64(100), int64(102), int32(7), int64(11), int16(12), int32(13), true, false})
 	wantEqual(t, "shape", []any{header.Size(), header.Count(), header.Codec().String()}, []any{len(b), int32(3), "lz4"})
 	wantEqual(t, "checksum", b.ChecksumOK(), true)
-	for size := range len(b) {
+	for size := range b {
 		wantEqual(t, "checksum of a part", b[:size].ChecksumOK(), false)
 	}
 }

@@ -196,7 +196,7 @@ func randomRecords(rng *rand.Rand) []protocol.Record {
 
 // fill gives every field under v a random value, unknown tags included.
 func fill(rng *rand.Rand, v reflect.Value) {
-	if tags, ok := v.Addr().Interface().(*kmsg.Tags); ok {
+	if tags, ok := reflect.TypeAssert[*kmsg.Tags](v.Addr()); ok {
 		for rng.IntN(6) == 0 {
 			tags.Set(uint32(50+rng.IntN(200)), make([]byte, rng.IntN(4)))
 		}

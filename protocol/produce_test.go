@@ -99,7 +99,7 @@ func TestCutProduceRequestIsRefused(t *testing.T) {
 	for seed := range uint64(22) {
 		version := produceVersion(seed)
 		body := randomRequest(seeded(seed), kmsg.Produce, version).AppendTo(nil)
-		for size := range len(body) {
+		for size := range body {
 			if err := p.Start(version, body[:size]); !errors.Is(err, io.ErrUnexpectedEOF) {
 				t.Fatalf("seed %d, body of %d bytes: %v", seed, size, err)
 			}

@@ -134,7 +134,7 @@ func (p prober) encode() []byte { return p.request.AppendTo(nil) }
 // newDefault returns a pointer to a value that, unlike the zero value, encodes no tags.
 func newDefault(t reflect.Type) reflect.Value {
 	pointer := reflect.New(t)
-	if d, ok := pointer.Interface().(interface{ Default() }); ok {
+	if d, ok := reflect.TypeAssert[interface{ Default() }](pointer); ok {
 		d.Default()
 	}
 	return pointer
