@@ -19,6 +19,7 @@ type Buffers struct {
 	mu    sync.Mutex
 	spare map[int][][]byte // by capacity
 	owned int              // lent and spare bytes
+	used bool
 }
 
 // NewBuffers returns a pool that owns at most limit bytes.
@@ -58,17 +59,21 @@ func (b *Buffers) Put(buf []byte) {
 	b.lent.Release(int64(cap(buf)))
 }
 
-// Trim leaves the spare buffers to the garbage collector.
-func (b *Buffers) Trim() {
+// TrimIfUnused leaves the spare buffers to the garbage collector, if none was lent since the last call.
+func (b *Buffers) TrimIfUnused() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.shrinkTo(0)
+	if !b.used {
+		b.shrinkTo(0)
+	}
+	b.used = false
 }
 
 func (b *Buffers) take(size int) []byte {
 	class := sizeClass(size)
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.used = true
 	if spare := b.spare[class]; len(spare) > 0 {
 		last := len(spare) - 1
 		buf := spare[last]

@@ -1,0 +1,32 @@
+// Package api answers Kafka's requests, with a file for each family of them.
+package api
+
+import (
+	"log/slog"
+
+	"skerry/internal/catalog"
+	"skerry/internal/group"
+	"skerry/internal/settings"
+	"skerry/storage"
+)
+
+// Broker is what the handlers work on.
+type Broker struct {
+	Settings *settings.Broker
+	Store    *storage.Store
+	Catalog  *catalog.Catalog
+	Groups   *group.Coordinator
+	DataDir  string
+	Log      *slog.Logger
+
+	fetchSessions fetchSessions
+}
+
+// Client is who sent a request.
+type Client struct {
+	ID   string
+	Host string // its IP address
+	// BrokerHost and BrokerPort are where it is told to find this broker.
+	BrokerHost string
+	BrokerPort int32
+}

@@ -1,0 +1,153 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// producing is the state of one Produce request. This path allocates nothing.
+type producing struct {
+	request  protocol.ProduceParser
+	response protocol.ProduceEncoder
+	version  int16
+	streamed bool
+	now      int64
+
+	seq     storage.Seq // the commit that the reply waits for
+	async   bool        // something was appended that it does not wait for
+	refusal error
+}
+
+var (
+	errUnknownPartition = &protocol.Error{Code: kerr.UnknownTopicOrPartition.Code}
+	errUnknownTopicID   = &protocol.Error{Code: kerr.UnknownTopicID.Code}
+	errInvalidAcks      = &protocol.Error{Code: kerr.InvalidRequiredAcks.Code}
+)
+
+func (s *session) produce(header protocol.RequestHeader, body []byte) (err error) {
+	p := &s.producing
+	p.version, p.streamed, p.now = header.Version, s.conn.Unread() > 0, time.Now().UnixMilli()
+	p.seq, p.async, p.refusal = 0, false, nil
+	if p.streamed {
+		err = p.request.StartStream(header.Version, body, s.conn, s.conn.Unread())
+	} else {
+		err = p.request.Start(header.Version, body)
+	}
+	if err != nil {
+		return fmt.Errorf("Produce: %w", err)
+	}
+
+	p.response.Start(s.reply[:0], header.CorrelationID, header.Version, p.request.TopicCount)
+	for p.request.NextTopic() {
+		topic, missing := s.findTopic(p.request.TopicName, p.request.TopicID, header.Version >= 13)
+		p.response.Topic(p.request.TopicName, p.request.TopicID, p.request.PartitionCount)
+		for p.request.NextPartition() {
+			p.response.Partition(s.producePartition(topic, missing))
+		}
+	}
+	if p.async {
+		s.Store.CommitLater()
+	}
+	if err := p.request.Err(); err != nil {
+		return errors.Join(fmt.Errorf("Produce: %w", err), s.conn.ReplyAfter(p.seq, nil))
+	}
+	s.reply = p.response.Finish()
+	s.conn.Release()
+	if p.request.Acks != 0 {
+		return s.conn.ReplyAfter(p.seq, s.reply)
+	}
+	// With no reply, a closed connection is the client's only sign of an error.
+	if err = s.conn.ReplyAfter(p.seq, nil); p.refusal != nil {
+		return fmt.Errorf("a Produce request with acks=0 failed: %w", p.refusal)
+	}
+	return err
+}
+
+// findTopic also returns the error for a partition that the result lacks.
+func (b *Broker) findTopic(name []byte, id [16]byte, byID bool) (topic *catalog.Topic, missing error) {
+	if !byID {
+		return b.Catalog.TopicByBytes(name), errUnknownPartition
+	}
+	if topic = b.Catalog.TopicByID(id); topic == nil {
+		return nil, errUnknownTopicID
+	}
+	return topic, errUnknownPartition
+}
+
+func (s *session) producePartition(topic *catalog.Topic, missing error) protocol.ProduceResult {
+	p := &s.producing
+	result := protocol.ProduceResult{Partition: p.request.Partition, BaseOffset: -1, LogAppendTime: -1, LogStartOffset: -1, Err: missing}
+	log := topic.Partition(p.request.Partition)
+	var batch protocol.Batch
+	var stored storage.Appended
+	if log != nil {
+		batch, result.Err = s.admit(topic)
+	}
+	if result.Err == nil {
+		stored, result.Err = log.Append(batch, p.now)
+	}
+	if result.Err != nil {
+		p.refusal = result.Err
+		if p.version < 4 && errors.Is(result.Err, kerr.KafkaStorageError) {
+			result.Err = kerr.NotLeaderForPartition // the retriable code that such a client knows
+		}
+		return result
+	}
+
+	if topic.Async {
+		p.async = true
+	} else {
+		p.seq = max(p.seq, stored.Seq)
+	}
+	result.BaseOffset, result.LogStartOffset = stored.Offset, stored.LogStart
+	if topic.Rules.LogAppendTime || stored.Duplicate {
+		result.LogAppendTime = stored.Timestamp
+	}
+	return result
+}
+
+// admit reads the current partition's records, unless it can refuse them unread, and validates them.
+func (s *session) admit(topic *catalog.Topic) (protocol.Batch, error) {
+	p := &s.producing
+	size := p.request.RecordBytes
+	switch acks := p.request.Acks; {
+	case acks < -1 || acks > 1:
+		return nil, errInvalidAcks
+	case topic.Internal:
+		return nil, protocol.Errorf(kerr.InvalidTopicException, "only the broker writes to %s", topic.Name)
+	}
+	var buf []byte
+	if p.streamed {
+		err := topic.Rules.CheckSize(size)
+		if err == nil && size > s.conn.MaxBorrow() {
+			err = protocol.Errorf(kerr.MessageTooLarge, "a batch of %d bytes is more than the %d that the broker's memory_limit allows", size, s.conn.MaxBorrow())
+		}
+		if err == nil {
+			buf, err = s.conn.Borrow(size)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	records, err := p.request.Records(buf)
+	if err != nil {
+		return nil, err
+	}
+	batch, err := topic.Rules.Admit(records, p.version, p.now)
+	switch {
+	case err != nil:
+		return nil, err
+	case int64(len(batch)) > topic.Log.SegmentBytes:
+		return nil, protocol.Errorf(kerr.RecordListTooLarge, "a batch of %d bytes is larger than the topic's segment.bytes", len(batch))
+	case batch.IsTransactional():
+		return nil, protocol.Errorf(kerr.InvalidTxnState, "this broker does not serve transactions")
+	}
+	return batch, nil
+}

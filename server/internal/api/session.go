@@ -1,0 +1,116 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/protocol"
+	"skerry/server/internal/conn"
+)
+
+const (
+	// maxWholeBytes limits every request but Produce, which is streamed past wholeProduceBytes.
+	maxWholeBytes     = 4 << 20
+	wholeProduceBytes = 1<<20 + 64<<10
+	// keptReplyBytes is the largest reply buffer that a connection keeps for reuse.
+	keptReplyBytes = 16 << 10
+	tlsHandshake   = 0x1603
+)
+
+var coreRoutes = []route{
+	{key: kmsg.Produce, min: protocol.MinProduceVersion, max: protocol.MaxProduceVersion},
+	{key: kmsg.Fetch, min: protocol.MinFetchVersion, max: protocol.MaxFetchVersion},
+	serve(0, 11, (*Broker).listOffsets),
+	serve(0, 5, (*Broker).apiVersions),
+	serve(0, 5, (*Broker).initProducerID),
+	serve(0, 4, (*Broker).offsetForLeaderEpoch),
+}
+
+// session is the handler of one connection, and the memory that its requests reuse.
+type session struct {
+	*Broker
+	conn   *conn.Conn
+	client Client
+	reply  []byte
+
+	producing producing
+	fetching  *fetching
+}
+
+// NewSession returns the handler for a connection, whose client is told to find the broker at host and port.
+func (b *Broker) NewSession(c *conn.Conn, host string, port int32) conn.Handler {
+	return &session{Broker: b, conn: c, client: Client{Host: c.RemoteAddr().Addr().String(), BrokerHost: host, BrokerPort: port}}
+}
+
+// Accept implements conn.Handler.
+func (s *session) Accept(key, version int16, size int) (whole bool, err error) {
+	r, limit := findRoute(key), s.Settings.MaxRequestBytes
+	if key != int16(kmsg.Produce) {
+		limit = min(limit, maxWholeBytes)
+	}
+	switch {
+	case size>>16 == tlsHandshake && size > limit:
+		return false, errors.New("the client speaks TLS, and this listener does not")
+	case r == nil:
+		return false, fmt.Errorf("API %d (%s) is not served", key, kmsg.NameForKey(key))
+	case size > limit:
+		return false, fmt.Errorf("a %s request of %d bytes is over the limit of %d", r.key.Name(), size, limit)
+	case (version < r.min || version > r.max) && r.key != kmsg.ApiVersions:
+		return false, fmt.Errorf("version %d of %s is not served, only %d to %d", version, r.key.Name(), r.min, r.max)
+	}
+	return r.key != kmsg.Produce || size <= wholeProduceBytes, nil
+}
+
+// Handle implements conn.Handler.
+func (s *session) Handle(ctx context.Context, header protocol.RequestHeader, body []byte) error {
+	defer func() {
+		if cap(s.reply) > keptReplyBytes {
+			s.reply = nil
+		}
+	}()
+	if string(header.ClientID) != s.client.ID {
+		s.client.ID = string(header.ClientID)
+	}
+	if header.Key == int16(kmsg.Produce) {
+		return s.produce(header, body)
+	}
+	// As in Kafka, a request sees the effects of all that came before it on its connection.
+	if err := s.conn.Drain(); err != nil {
+		return err
+	}
+	if header.Key == int16(kmsg.Fetch) {
+		return s.fetch(ctx, header, body)
+	}
+	response, err := s.answer(ctx, header, body)
+	if err != nil {
+		return fmt.Errorf("%s: %w", kmsg.NameForKey(header.Key), err)
+	}
+	if s.reply = protocol.AppendResponse(s.reply[:0], header.CorrelationID, response); s.reply == nil {
+		return fmt.Errorf("the %s response cannot be encoded in version %d", kmsg.NameForKey(header.Key), header.Version)
+	}
+	return s.conn.Send(s.reply, nil)
+}
+
+func (s *session) answer(ctx context.Context, header protocol.RequestHeader, body []byte) (kmsg.Response, error) {
+	r := findRoute(header.Key)
+	if header.Version < r.min || header.Version > r.max {
+		return unsupportedAPIVersions(r), nil
+	}
+	cost, err := protocol.DecodeCost(header, body)
+	if err == nil {
+		err = s.conn.Charge(cost)
+	}
+	if err != nil {
+		return nil, err
+	}
+	request, err := protocol.DecodeRequest(header, body)
+	if err != nil {
+		return nil, err
+	}
+	response := r.handle(s.Broker, ctx, &s.client, request)
+	response.SetVersion(header.Version)
+	return response, nil
+}

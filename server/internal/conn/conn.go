@@ -1,0 +1,219 @@
+package conn
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync/atomic"
+	"syscall"
+
+	"skerry/protocol"
+)
+
+const (
+	// ownBytes is each connection's own buffer. A request that fits never waits for memory.
+	ownBytes = 8 << 10
+	// freeDecodeBytes of decoding are part of what every connection is allowed.
+	freeDecodeBytes = 32 << 10
+	sizeBytes       = 4
+	minFrameBytes   = 10 // key, version, correlation id and a null client id
+)
+
+// Conn is one client's connection. Its methods are for its Handler, during Handle.
+type Conn struct {
+	server *Server
+	socket *net.TCPConn
+	raw    syscall.RawConn
+	outbox outbox
+	sender sender
+
+	own        [ownBytes]byte
+	start, end int // the unread bytes in own
+	unread     int // of a streamed frame, still in the socket
+	borrowed   []byte
+	charged    int64
+
+	// By the server's clock, or 0: since when we wait for the client, and hold shared memory.
+	waitingSince, holdingSince atomic.Int64
+}
+
+func newConn(s *Server, socket *net.TCPConn) (*Conn, error) {
+	raw, err := socket.SyscallConn()
+	c := &Conn{server: s, socket: socket, raw: raw}
+	c.outbox.init(c)
+	c.sender.init(c)
+	return c, err
+}
+
+// LocalAddr is the address that the client reached.
+func (c *Conn) LocalAddr() netip.AddrPort { return addrPort(c.socket.LocalAddr()) }
+
+// RemoteAddr is the client's address.
+func (c *Conn) RemoteAddr() netip.AddrPort { return addrPort(c.socket.RemoteAddr()) }
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	ap := addr.(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(ap.Addr().Unmap().WithZone(""), ap.Port())
+}
+
+func (c *Conn) abort() { _ = c.socket.Close() }
+
+func (c *Conn) serve(h Handler) {
+	var err error
+	for err == nil {
+		err = c.serveFrame(h)
+	}
+	_ = c.Drain() // the requests before a bad one are still answered
+	c.abort()
+	if !isHangUp(err) {
+		c.server.warn("closing a connection", "client", c.RemoteAddr(), "cause", err)
+	}
+}
+
+func isHangUp(err error) bool {
+	for _, cause := range []error{io.EOF, net.ErrClosed, os.ErrDeadlineExceeded, context.Canceled, syscall.ECONNRESET, syscall.EPIPE} {
+		if errors.Is(err, cause) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Conn) serveFrame(h Handler) error {
+	defer c.Release()
+	if err := c.buffer(sizeBytes); err != nil {
+		return err
+	}
+	size := int(int32(binary.BigEndian.Uint32(c.own[c.start:])))
+	if size < minFrameBytes {
+		return fmt.Errorf("a frame of %d bytes is not a Kafka request", size)
+	}
+	c.start += sizeBytes
+	if err := c.buffer(4); err != nil {
+		return err
+	}
+	key, version := int16(binary.BigEndian.Uint16(c.own[c.start:])), int16(binary.BigEndian.Uint16(c.own[c.start+2:]))
+	whole, err := h.Accept(key, version, size)
+	if err != nil {
+		return err
+	}
+	frame, err := c.readFrame(size, whole)
+	if err != nil {
+		return err
+	}
+	header, body, err := protocol.ParseHeader(frame)
+	if err != nil {
+		return err
+	}
+	return h.Handle(c.server.ctx, header, body)
+}
+
+func (c *Conn) readFrame(size int, whole bool) ([]byte, error) {
+	first := min(size, ownBytes)
+	if err := c.buffer(first); err != nil {
+		return nil, err
+	}
+	frame := c.own[c.start : c.start+first]
+	c.start, c.unread = c.start+first, size-first
+	if c.unread == 0 || !whole {
+		return frame, nil
+	}
+	large, err := c.Borrow(size)
+	if err != nil {
+		return nil, err
+	}
+	_, err = io.ReadFull(c, large[copy(large, frame):])
+	return large, err
+}
+
+// buffer reads until n bytes are unread in the connection's own buffer.
+func (c *Conn) buffer(n int) error {
+	if c.end-c.start >= n {
+		return nil
+	}
+	c.start, c.end = 0, copy(c.own[:], c.own[c.start:c.end])
+	for c.end < n {
+		got, err := c.receive(c.own[c.end:])
+		if err != nil {
+			return err
+		}
+		c.end += got
+	}
+	return nil
+}
+
+func (c *Conn) receive(buf []byte) (int, error) {
+	// All that has arrived is appended by now, so it shares one commit.
+	c.outbox.commit()
+	c.waitingSince.Store(c.server.clock.Load())
+	n, err := c.socket.Read(buf)
+	c.waitingSince.Store(0)
+	return n, err
+}
+
+// Unread is how much of a streamed frame is still to come.
+func (c *Conn) Unread() int { return c.unread }
+
+// Read reads on in a streamed frame.
+func (c *Conn) Read(buf []byte) (int, error) {
+	if c.unread == 0 {
+		return 0, io.EOF
+	}
+	n, err := c.receive(buf[:min(len(buf), c.unread)])
+	c.unread -= n
+	return n, err
+}
+
+// MaxBorrow is the size of the largest buffer that Borrow can lend.
+func (c *Conn) MaxBorrow() int { return c.server.buffers.Largest() }
+
+// Borrow waits for a buffer from the shared pool, having given back the previous one.
+func (c *Conn) Borrow(size int) (buf []byte, err error) {
+	c.Release()
+	if buf = c.server.buffers.TryGet(size); buf == nil {
+		c.outbox.commit()
+		if buf, err = c.server.buffers.Get(c.server.ctx, size); err != nil {
+			return nil, err
+		}
+	}
+	c.borrowed = buf
+	c.holdingSince.Store(c.server.clock.Load())
+	return buf, nil
+}
+
+// Charge waits until decoding the request may allocate so many bytes.
+func (c *Conn) Charge(bytes int) error {
+	s := c.server
+	if bytes <= freeDecodeBytes {
+		return nil
+	}
+	if int64(bytes) > s.Memory.Decoded {
+		return fmt.Errorf("decoding the request would take %d bytes, more than the broker's memory_limit allows", bytes)
+	}
+	s.decodeWaiters.Add(1)
+	defer s.decodeWaiters.Add(-1)
+	if err := s.decoded.Acquire(s.ctx, int64(bytes)); err != nil {
+		return err
+	}
+	c.charged += int64(bytes)
+	c.holdingSince.Store(s.clock.Load())
+	return nil
+}
+
+// Release gives back the request's memory, for a handler that has done with it early.
+func (c *Conn) Release() {
+	if c.borrowed == nil && c.charged == 0 {
+		return
+	}
+	if c.borrowed != nil {
+		c.server.buffers.Put(c.borrowed)
+	}
+	c.server.decoded.Release(c.charged)
+	c.borrowed, c.charged = nil, 0
+	c.holdingSince.Store(0)
+}

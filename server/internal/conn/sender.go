@@ -1,0 +1,166 @@
+package conn
+
+import (
+	"errors"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"skerry/storage"
+)
+
+const (
+	// sendfileBytes is where a header and sendfile beat a read and one write.
+	sendfileBytes = 32 << 10
+	gatherBytes   = 1 << 20
+	maxPieces     = 1024 // the kernel's limit for one call
+	minPageBytes  = 4 << 10
+)
+
+// Splice is records that belong before the byte At of a reply.
+type Splice struct {
+	At      int
+	Records storage.Records
+}
+
+// Send writes a reply with records spliced in. Drain must have come first.
+func (c *Conn) Send(reply []byte, splices []Splice) error {
+	s := &c.sender
+	s.reply, s.splices, s.at, s.err = reply, splices, cursor{}, nil
+	err := c.raw.Write(s.whileReady)
+	c.waitingSince.Store(0)
+	s.reply, s.splices = nil, nil
+	return errors.Join(err, s.err)
+}
+
+// sender holds only a position between system calls, so a client that reads
+// slowly keeps no memory from being reused.
+type sender struct {
+	conn       *Conn
+	reply      []byte
+	splices    []Splice
+	at         cursor
+	err        error
+	whileReady func(fd uintptr) bool
+}
+
+// cursor is a place in the reply. Even parts are the reply's own bytes, and odd ones the splices between.
+type cursor struct{ part, skip int }
+
+// gather is the arguments of one system call.
+type gather struct {
+	pieces  [][]byte
+	vectors []unix.Iovec
+	pins    storage.Pins
+	copies  [4 * sendfileBytes]byte
+}
+
+var gathers = sync.Pool{New: func() any { return new(gather) }}
+
+func (s *sender) init(c *Conn) { s.conn, s.whileReady = c, s.send }
+
+func (s *sender) own(part int) []byte {
+	from, to := 0, len(s.reply)
+	if part > 0 {
+		from = s.splices[part/2-1].At
+	}
+	if part/2 < len(s.splices) {
+		to = s.splices[part/2].At
+	}
+	return s.reply[from:to]
+}
+
+// advance moves on by n bytes, and past any part that is then complete.
+func (s *sender) advance(at cursor, n int) cursor {
+	for at.skip += n; !s.ended(at); at.part++ {
+		var size int
+		if at.part%2 == 0 {
+			size = len(s.own(at.part))
+		} else {
+			size = s.splices[at.part/2].Records.Len()
+		}
+		if at.skip < size {
+			break
+		}
+		at.skip -= size
+	}
+	return at
+}
+
+func (s *sender) ended(at cursor) bool { return at.part > 2*len(s.splices) }
+
+// send writes until it is done or the socket is full, and reports which.
+func (s *sender) send(fd uintptr) (done bool) {
+	g := gathers.Get().(*gather)
+	defer gathers.Put(g)
+	for !s.ended(s.at) {
+		n, err := s.sendSome(int(fd), g)
+		g.pins.Release()
+		clear(g.pieces)
+		clear(g.vectors)
+		switch {
+		case errors.Is(err, syscall.EAGAIN):
+			s.conn.waitingSince.Store(s.conn.server.clock.Load())
+			return false
+		case err != nil && !errors.Is(err, syscall.EINTR):
+			s.err = err
+			return true
+		}
+		s.at = s.advance(s.at, n)
+	}
+	return true
+}
+
+// sendSome makes one system call: sendfile for a long run in a file, and else a
+// gathered write of all up to the next such run.
+func (s *sender) sendSome(fd int, g *gather) (int, error) {
+	g.pieces = g.pieces[:0]
+	at, total, copies := s.at, 0, g.copies[:]
+	for !s.ended(at) && total < gatherBytes && len(g.pieces) < maxPieces-2 {
+		var n, inFile int
+		if at.part%2 == 0 {
+			piece := s.own(at.part)[at.skip:]
+			g.pieces, n = append(g.pieces, piece), len(piece)
+		} else {
+			records := s.splices[at.part/2].Records
+			limit := min(gatherBytes, (maxPieces-2-len(g.pieces))*minPageBytes)
+			g.pieces, n, inFile = records.Locate(at.skip, limit, g.pieces, &g.pins)
+			if inFile >= sendfileBytes && total == 0 {
+				return records.SendTo(fd, at.skip, inFile)
+			}
+			if inFile >= sendfileBytes || inFile > len(copies) {
+				break
+			}
+			if inFile > 0 {
+				if err := records.ReadAt(copies[:inFile], at.skip); err != nil {
+					return 0, err
+				}
+				g.pieces, copies, n = append(g.pieces, copies[:inFile]), copies[inFile:], inFile
+			}
+		}
+		at, total = s.advance(at, n), total+n
+	}
+	return g.write(fd, !s.ended(at))
+}
+
+func (g *gather) write(fd int, more bool) (int, error) {
+	g.vectors = g.vectors[:0]
+	for _, piece := range g.pieces {
+		vector := unix.Iovec{Base: unsafe.SliceData(piece)}
+		vector.SetLen(len(piece))
+		g.vectors = append(g.vectors, vector)
+	}
+	message := unix.Msghdr{Iov: &g.vectors[0]}
+	message.SetIovlen(len(g.vectors))
+	flags := unix.MSG_NOSIGNAL
+	if more {
+		flags |= unix.MSG_MORE // a header shares its packet with the records after it
+	}
+	n, _, errno := unix.Syscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), uintptr(flags))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}

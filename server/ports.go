@@ -1,0 +1,91 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"syscall"
+
+	"skerry/internal/config"
+)
+
+// ports are the broker's listening sockets.
+type ports struct {
+	kafka []listener
+	admin *net.TCPListener
+}
+
+type listener struct {
+	socket *net.TCPListener
+	// host is empty unless the configuration says what to advertise.
+	host string
+	port int32
+}
+
+func (p *ports) listen(cfg *config.Config) (err error) {
+	for _, want := range cfg.Listeners {
+		var l listener
+		if want.Advertise != "" {
+			host, port, _ := net.SplitHostPort(want.Advertise) // config has checked it
+			number, _ := strconv.ParseUint(port, 10, 16)
+			l.host, l.port = host, int32(number)
+		}
+		if l.socket, err = listen(want.Address, "--listen or [[listener]] address"); err != nil {
+			return err
+		}
+		p.kafka = append(p.kafka, l)
+	}
+	if cfg.AdminAddress != "" {
+		p.admin, err = listen(cfg.AdminAddress, "--admin or [admin] address")
+	}
+	return err
+}
+
+func listen(address, setting string) (*net.TCPListener, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	var socket *net.TCPListener
+	if err == nil {
+		socket, err = net.ListenTCP("tcp", resolved)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with %s", err, setting)
+	}
+	return socket, nil
+}
+
+// close closes whatever its server has not.
+func (p *ports) close() (failures error) {
+	sockets := []*net.TCPListener{p.admin}
+	for _, l := range p.kafka {
+		sockets = append(sockets, l.socket)
+	}
+	for _, socket := range sockets {
+		if socket == nil {
+			continue
+		}
+		if err := socket.Close(); !errors.Is(err, net.ErrClosed) {
+			failures = errors.Join(failures, err)
+		}
+	}
+	return failures
+}
+
+// advertised is by default the address that a client reached, which stays right when DHCP moves the box.
+func (l listener) advertised(reached netip.AddrPort) (host string, port int32) {
+	if l.host != "" {
+		return l.host, l.port
+	}
+	return reached.Addr().String(), int32(reached.Port())
+}
+
+// shareDescriptors divides the process's limit, so that connections cannot take what storage needs.
+func shareDescriptors(wantConnections int) (files, connections int) {
+	const spare, maxFiles = 128, 12_000
+	limit := syscall.Rlimit{Cur: 1024}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+	available := max(int(min(limit.Cur, 1<<30))-spare, 2)
+	connections = min(wantConnections, available*3/4)
+	return min(available-connections, maxFiles), connections
+}

@@ -1,0 +1,179 @@
+// Package server runs a Skerry broker. A Go program can start one in its own tests:
+//
+//	broker, err := server.Start(server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "127.0.0.1:0"})
+//	if err != nil {
+//		t.Fatal(err)
+//	}
+//	defer broker.Close()
+//	// Point a Kafka client at broker.Addr().
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"skerry/internal/catalog"
+	"skerry/internal/config"
+	"skerry/internal/group"
+	"skerry/internal/memory"
+	"skerry/internal/vfs/osdisk"
+	"skerry/server/internal/admin"
+	"skerry/server/internal/api"
+	"skerry/server/internal/conn"
+	"skerry/storage"
+)
+
+// Options say how to start a broker. The zero value starts one with the defaults.
+type Options struct {
+	// ConfigFile is the path of a broker.toml, and Config is the text of one. Give at most one.
+	ConfigFile, Config string
+	// DataDir, Listen and Admin override the configuration, as the flags of
+	// `skerry serve` do. Port 0 picks a free port.
+	DataDir, Listen, Admin string
+	// Logger is nil to log nothing.
+	Logger *slog.Logger
+	// OwnProcess lets the broker set the Go runtime's memory limit, which holds for the whole process.
+	OwnProcess bool
+}
+
+// Broker is a running broker.
+type Broker struct {
+	log   *slog.Logger
+	ports ports
+	store *storage.Store
+	// stops undo the start, last first.
+	stops   []func() error
+	stop    sync.Once
+	stopErr error
+}
+
+// Start opens the data directory, recovers it if need be, and returns once the broker serves.
+func Start(options Options) (*Broker, error) {
+	cfg, err := options.load()
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
+	plan := memory.Divide(cfg.MemoryLimit)
+	if options.OwnProcess {
+		debug.SetMemoryLimit(plan.Heap)
+	}
+	if err := b.start(cfg, plan); err != nil {
+		_ = b.Close() // the first error is the one that matters
+		return nil, err
+	}
+	return b, nil
+}
+
+func (o Options) load() (*config.Config, error) {
+	overrides := config.Overrides{DataDir: o.DataDir, Listen: o.Listen, Admin: o.Admin}
+	switch {
+	case o.Config != "" && o.ConfigFile != "":
+		return nil, errors.New("both Config and ConfigFile are set")
+	case o.Config != "":
+		return config.Parse(o.Config, overrides)
+	default:
+		return config.Load(o.ConfigFile, overrides)
+	}
+}
+
+func (b *Broker) start(cfg *config.Config, plan memory.Plan) error {
+	disk, err := osdisk.Open(cfg.DataDir, cfg.IO, b.log)
+	if err != nil {
+		return err
+	}
+	b.onStop(disk.Close)
+	// Listening comes before recovery: clients then wait in the backlog instead of backing off.
+	b.onStop(b.ports.close)
+	if err := b.ports.listen(cfg); err != nil {
+		return err
+	}
+	files, connections := shareDescriptors(cmp.Or(cfg.Kafka.MaxConnections, plan.Connections))
+	if b.store, err = storage.Open(storage.Options{
+		FS:                disk,
+		Logger:            b.log,
+		TailBytes:         plan.Tails,
+		OpenFiles:         files,
+		CommitDelay:       cfg.CommitDelay,
+		RetentionInterval: cfg.Kafka.RetentionCheckInterval,
+		CleanerInterval:   max(cfg.Kafka.CleanerBackoff, 10*time.Millisecond),
+		ProducerExpiry:    cfg.Kafka.ProducerIDExpiration,
+		ProducerInterval:  cfg.Kafka.ProducerIDExpirationCheckInterval,
+	}); err != nil {
+		return fmt.Errorf("data directory %s: %w", cfg.DataDir, err)
+	}
+	b.onStop(b.store.Close)
+
+	handlers, err := b.openState(cfg)
+	if err != nil {
+		return fmt.Errorf("data directory %s: %w", cfg.DataDir, err)
+	}
+	server := conn.NewServer(conn.Options{
+		Store: b.store, Memory: plan, MaxConnections: connections, MaxIdle: cfg.Kafka.ConnectionMaxIdle, Log: b.log,
+	})
+	b.onStop(func() error { server.Close(); return nil })
+	for _, l := range b.ports.kafka {
+		server.Serve(l.socket, func(c *conn.Conn) conn.Handler {
+			host, port := l.advertised(c.LocalAddr())
+			return handlers.NewSession(c, host, port)
+		})
+	}
+	if b.ports.admin != nil {
+		web := admin.NewServer(b.store, disk, os.Getenv("SKERRY_PPROF") == "1")
+		web.ErrorLog = slog.NewLogLogger(b.log.Handler(), slog.LevelDebug)
+		var serving sync.WaitGroup
+		serving.Go(func() { _ = web.Serve(b.ports.admin) })
+		b.onStop(func() error { defer serving.Wait(); return web.Close() })
+	}
+	b.log.Info("ready", "listen", b.Addr(), "admin", b.AdminAddr(), "data_dir", cfg.DataDir, "io", disk.Backend())
+	return nil
+}
+
+// openState reads the broker's own state from its logs.
+func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
+	topics, err := catalog.Open(b.store, cfg.Kafka, b.log)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := group.Open(b.store, topics, cfg.Kafka, b.log)
+	if err != nil {
+		return nil, err
+	}
+	b.onStop(func() error { groups.Close(); return nil })
+	return &api.Broker{Settings: cfg.Kafka, Store: b.store, Catalog: topics, Groups: groups, DataDir: cfg.DataDir, Log: b.log}, nil
+}
+
+func (b *Broker) onStop(stop func() error) { b.stops = append(b.stops, stop) }
+
+// Addr is the address of the first listener, for Kafka clients.
+func (b *Broker) Addr() string { return b.ports.kafka[0].socket.Addr().String() }
+
+// AdminAddr is the address of the admin port, or empty if there is none.
+func (b *Broker) AdminAddr() string {
+	if b.ports.admin == nil {
+		return ""
+	}
+	return b.ports.admin.Addr().String()
+}
+
+// Failed is closed when a write to the disk has failed. The broker then
+// acknowledges nothing more. Close it and start it again, into recovery.
+func (b *Broker) Failed() <-chan struct{} { return b.store.Failed() }
+
+// Close sends the replies that are owed, makes everything durable and frees the
+// data directory. It returns the failure of storage, if there was one.
+func (b *Broker) Close() error {
+	b.stop.Do(func() {
+		for _, stop := range slices.Backward(b.stops) {
+			b.stopErr = errors.Join(b.stopErr, stop())
+		}
+	})
+	return b.stopErr
+}
