@@ -1,0 +1,175 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"unsafe"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/settings"
+	"skerry/protocol"
+)
+
+var configRoutes = []route{
+	serve(0, 4, (*Broker).describeConfigs),
+	serve(0, 2, (*Broker).alterConfigs),
+	serve(0, 1, (*Broker).incrementalAlterConfigs),
+	serve(0, 1, (*Broker).listConfigResources),
+}
+
+// maxDescribedBytes limits the memory of a DescribeConfigs answer, which is
+// hundreds of times the size of its request. It holds over 20,000 topics.
+const maxDescribedBytes = 32 << 20
+
+// absentResources are the kinds of resource that Kafka has and Skerry lacks.
+var absentResources = map[kmsg.ConfigResourceType]error{
+	kmsg.ConfigResourceTypeBrokerLogger:  protocol.Errorf(kerr.InvalidRequest, "Skerry has no broker loggers to configure."),
+	kmsg.ConfigResourceTypeClientMetrics: protocol.Errorf(kerr.InvalidRequest, "Skerry has no client metrics subscriptions."),
+	kmsg.ConfigResourceTypeGroupConfig:   protocol.Errorf(kerr.InvalidRequest, "Skerry has no settings for single groups."),
+}
+
+func isKafkaResource(kind kmsg.ConfigResourceType) bool {
+	return kind == kmsg.ConfigResourceTypeTopic || kind == kmsg.ConfigResourceTypeBroker || absentResources[kind] != nil
+}
+
+type describedConfigs = []kmsg.DescribeConfigsResponseResourceConfig
+
+// A configDescriber answers the resources of one request.
+type configDescriber struct {
+	*Broker
+	req    *kmsg.DescribeConfigsRequest
+	layers settings.Layers
+	shared map[string]describedConfigs // most topics have the same settings
+	spent  int
+}
+
+func (b *Broker) describeConfigs(_ context.Context, _ *Client, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
+	malformed := slices.ContainsFunc(req.Resources, func(r kmsg.DescribeConfigsRequestResource) bool { return !isKafkaResource(r.ResourceType) })
+	d := configDescriber{Broker: b, req: req, layers: b.Catalog.Layers(), shared: map[string]describedConfigs{}}
+	resp := kmsg.NewPtrDescribeConfigsResponse()
+	for _, r := range req.Resources {
+		result := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorMessage: new("")}
+		if malformed {
+			result.ErrorCode, result.ErrorMessage = kerr.InvalidRequest.Code, &kerr.InvalidRequest.Description
+		} else if configs, err := d.describe(r); err == nil {
+			result.Configs = configs
+		} else {
+			result.ErrorCode, result.ErrorMessage = protocol.ErrorCode(err), cmp.Or(explanation(err), result.ErrorMessage)
+		}
+		resp.Resources = append(resp.Resources, result)
+	}
+	return resp
+}
+
+func (d *configDescriber) describe(r kmsg.DescribeConfigsRequestResource) (describedConfigs, error) {
+	if d.spent > maxDescribedBytes {
+		return nil, protocol.Errorf(kerr.PolicyViolation, "The answer passed %d MiB. Describe fewer resources at a time.", maxDescribedBytes>>20)
+	}
+	identity, entries, err := d.find(r)
+	if err != nil {
+		return nil, err
+	}
+	key := fmt.Sprintf("%s %q", identity, r.ConfigNames)
+	configs, known := d.shared[key]
+	if !known {
+		for _, e := range entries() {
+			if len(r.ConfigNames) == 0 || slices.Contains(r.ConfigNames, e.Name) {
+				configs = append(configs, d.convert(e))
+			}
+		}
+		d.shared[key] = configs
+		d.spent += len(key) + cap(configs)*int(unsafe.Sizeof(configs[0])) + encodedSize(configs)
+	}
+	d.spent += encodedSize(configs)
+	return configs, nil
+}
+
+// find returns how to describe a resource, and a text that is equal for resources with equal descriptions.
+func (d *configDescriber) find(r kmsg.DescribeConfigsRequestResource) (identity string, entries func() []settings.Entry, err error) {
+	switch {
+	case r.ResourceType == kmsg.ConfigResourceTypeTopic:
+		topic := d.Catalog.Topic(r.ResourceName)
+		if topic == nil {
+			return "", nil, whyNoTopic(r.ResourceName)
+		}
+		return fmt.Sprintf("%q", topic.Settings), func() []settings.Entry { return d.layers.DescribeTopic(topic.Settings) }, nil
+	case r.ResourceType != kmsg.ConfigResourceTypeBroker:
+		return "", nil, absentResources[r.ResourceType]
+	case r.ResourceName == "":
+		return "cluster", d.layers.DescribeCluster, nil
+	}
+	id, err := strconv.ParseInt(r.ResourceName, 10, 32)
+	if err != nil {
+		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Broker id must be an integer, but it is: %s", r.ResourceName)
+	}
+	if int32(id) != d.Settings.NodeID {
+		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d or empty string, but received %s", d.Settings.NodeID, r.ResourceName)
+	}
+	return "broker", d.layers.DescribeBroker, nil
+}
+
+func (d *configDescriber) convert(e settings.Entry) kmsg.DescribeConfigsResponseResourceConfig {
+	config := kmsg.DescribeConfigsResponseResourceConfig{
+		Name: e.Name, Value: e.Value, ReadOnly: e.ReadOnly, ConfigType: e.Type,
+		Source: e.Source, IsDefault: e.Source == kmsg.ConfigSourceDefaultConfig,
+	}
+	if d.req.IncludeDocumentation {
+		config.Documentation = new(e.Doc)
+	}
+	if d.req.IncludeSynonyms {
+		for _, o := range e.Origins {
+			config.ConfigSynonyms = append(config.ConfigSynonyms,
+				kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{Name: o.Name, Value: new(o.Value), Source: o.Source})
+		}
+	}
+	return config
+}
+
+// encodedSize is a close estimate.
+func encodedSize(configs describedConfigs) (size int) {
+	const fixedBytes = 9
+	length := func(text *string) int {
+		if text == nil {
+			return 0
+		}
+		return len(*text)
+	}
+	for _, c := range configs {
+		size += fixedBytes + len(c.Name) + length(c.Value) + length(c.Documentation)
+		for _, s := range c.ConfigSynonyms {
+			size += fixedBytes + len(s.Name) + length(s.Value)
+		}
+	}
+	return size
+}
+
+func (b *Broker) listConfigResources(_ context.Context, _ *Client, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
+	resp := kmsg.NewPtrListConfigResourcesResponse()
+	if req.Version == 0 { // lists only client metrics subscriptions
+		return resp
+	}
+	if slices.ContainsFunc(req.ResourceTypes, func(kind int8) bool { return !isKafkaResource(kmsg.ConfigResourceType(kind)) }) {
+		resp.ErrorCode = kerr.UnsupportedVersion.Code
+		return resp
+	}
+	wanted := func(kind kmsg.ConfigResourceType) bool {
+		return len(req.ResourceTypes) == 0 || slices.Contains(req.ResourceTypes, int8(kind))
+	}
+	add := func(kind kmsg.ConfigResourceType, name string) {
+		resp.ConfigResources = append(resp.ConfigResources, kmsg.ListConfigResourcesResponseConfigResource{Type: int8(kind), Name: name})
+	}
+	if wanted(kmsg.ConfigResourceTypeBroker) {
+		add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.Settings.NodeID)))
+	}
+	if wanted(kmsg.ConfigResourceTypeTopic) {
+		for _, topic := range b.Catalog.Topics() {
+			add(kmsg.ConfigResourceTypeTopic, topic.Name)
+		}
+	}
+	return resp
+}

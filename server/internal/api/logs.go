@@ -1,0 +1,115 @@
+package api
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// logDir is the data directory as Kafka's tools expect it: absolute.
+func (b *Broker) logDir() string {
+	if dir, err := filepath.Abs(b.DataDir); err == nil {
+		return dir
+	}
+	return b.DataDir
+}
+
+func (b *Broker) describeLogDirs(_ context.Context, _ *Client, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	dir := kmsg.NewDescribeLogDirsResponseDir()
+	dir.Dir = b.logDir()
+	if total, free, err := b.Store.Space(); err == nil {
+		dir.TotalBytes, dir.UsableBytes = total, free
+	} else {
+		dir.ErrorCode = kerr.KafkaStorageError.Code
+	}
+
+	asked := map[*storage.Log]bool{}
+	for _, t := range req.Topics {
+		topic := b.Catalog.Topic(t.Topic)
+		for _, p := range t.Partitions {
+			asked[topic.Partition(p)] = true
+		}
+	}
+	for _, topic := range b.Catalog.Topics() {
+		result := kmsg.DescribeLogDirsResponseDirTopic{Topic: topic.Name}
+		for i, log := range topic.Partitions {
+			if req.Topics == nil || asked[log] {
+				result.Partitions = append(result.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: int32(i), Size: log.Size()})
+			}
+		}
+		if result.Partitions != nil {
+			dir.Topics = append(dir.Topics, result)
+		}
+	}
+	resp := kmsg.NewPtrDescribeLogDirsResponse()
+	resp.Dirs = []kmsg.DescribeLogDirsResponseDir{dir}
+	return resp
+}
+
+// alterReplicaLogDirs accepts a move to the one directory, where every partition already is.
+func (b *Broker) alterReplicaLogDirs(_ context.Context, _ *Client, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
+	var moves partitionAnswers[kmsg.AlterReplicaLogDirsResponseTopicPartition]
+	ours := b.logDir()
+	for _, dir := range req.Dirs {
+		for _, t := range dir.Topics {
+			for _, p := range t.Partitions {
+				result := moves.at(t.Topic, p)
+				*result = kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: p}
+				if dir.Dir != ours {
+					result.ErrorCode = kerr.LogDirNotFound.Code
+				} else if b.Catalog.Topic(t.Topic).Partition(p) == nil {
+					result.ErrorCode = kerr.UnknownTopicOrPartition.Code
+				}
+			}
+		}
+	}
+	resp := kmsg.NewPtrAlterReplicaLogDirsResponse()
+	for _, t := range moves.topics {
+		resp.Topics = append(resp.Topics, kmsg.AlterReplicaLogDirsResponseTopic{Topic: t.name, Partitions: t.partitions})
+	}
+	return resp
+}
+
+func (b *Broker) describeProducers(_ context.Context, _ *Client, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+	resp := kmsg.NewPtrDescribeProducersResponse()
+	described := map[*storage.Log]bool{} // each only once, or repeats could make the answer any size
+	for _, t := range req.Topics {
+		topic, result := b.Catalog.Topic(t.Topic), kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
+		var noTopic *string
+		code := kerr.UnknownTopicOrPartition.Code
+		if topic == nil {
+			err := whyNoTopic(t.Topic)
+			code, noTopic = protocol.ErrorCode(err), protocol.ErrorMessage(err)
+		}
+		for _, p := range t.Partitions {
+			partition := kmsg.DescribeProducersResponseTopicPartition{Partition: p}
+			switch log := topic.Partition(p); {
+			case log == nil:
+				partition.ErrorCode, partition.ErrorMessage = code, noTopic
+			case described[log]:
+				continue
+			default:
+				described[log] = true
+				partition.ActiveProducers = activeProducers(log)
+			}
+			result.Partitions = append(result.Partitions, partition)
+		}
+		resp.Topics = append(resp.Topics, result)
+	}
+	return resp
+}
+
+func activeProducers(log *storage.Log) (active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer) {
+	for _, p := range log.Producers() {
+		active = append(active, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
+			ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.LastTimestamp,
+			CoordinatorEpoch: -1, CurrentTxnStartOffset: -1,
+		})
+	}
+	return active
+}

@@ -1,0 +1,165 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/catalog"
+	"skerry/protocol"
+)
+
+// Without access control, a client may do all that applies to a topic or to the cluster.
+const (
+	everyTopicOperation = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationCreate |
+		1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+	everyClusterOperation = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs |
+		1<<kmsg.ACLOperationIdempotentWrite
+	operationsNotAsked = math.MinInt32
+)
+
+func (b *Broker) metadata(ctx context.Context, c *Client, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	byID := slices.ContainsFunc(req.Topics, func(t kmsg.MetadataRequestTopic) bool { return t.TopicID != [16]byte{} })
+	unnamed := slices.ContainsFunc(req.Topics, func(t kmsg.MetadataRequestTopic) bool { return t.Topic == nil })
+	if byID && req.Version < 12 || unnamed && !byID {
+		return refuseMetadata(req)
+	}
+
+	resp := kmsg.NewPtrMetadataResponse()
+	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: b.Settings.NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: b.Settings.Rack}}
+	resp.ClusterID = new(b.Store.ClusterID())
+	resp.ControllerID = b.Settings.NodeID
+	switch {
+	case byID: // Kafka then ignores the topics asked for by name
+		resp.Topics = b.metadataByID(req.Topics)
+	case req.Topics == nil || req.Version == 0 && len(req.Topics) == 0:
+		topics := b.Catalog.Topics()
+		resp.Topics = make([]kmsg.MetadataResponseTopic, len(topics))
+		for i, topic := range topics {
+			resp.Topics[i] = b.topicMetadata(topic)
+		}
+	default:
+		resp.Topics = b.metadataByName(req.Topics)
+		if b.Settings.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
+			b.autoCreate(ctx, resp.Topics)
+		}
+	}
+
+	if req.IncludeClusterAuthorizedOperations {
+		resp.AuthorizedOperations = everyClusterOperation
+	}
+	for i := range resp.Topics {
+		topic := &resp.Topics[i]
+		topic.AuthorizedOperations = operationsNotAsked
+		if req.IncludeTopicAuthorizedOperations && topic.Topic != nil {
+			topic.AuthorizedOperations = everyTopicOperation
+		}
+	}
+	return resp
+}
+
+func refuseMetadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	resp := kmsg.NewPtrMetadataResponse()
+	resp.ErrorCode = kerr.InvalidRequest.Code
+	for _, asked := range req.Topics {
+		topic := kmsg.NewMetadataResponseTopic()
+		topic.ErrorCode, topic.Topic, topic.TopicID = kerr.InvalidRequest.Code, asked.Topic, asked.TopicID
+		if topic.Topic == nil {
+			topic.Topic = new("")
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+func (b *Broker) metadataByID(asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
+	seen := map[[16]byte]bool{{}: true}
+	for _, t := range asked {
+		if seen[t.TopicID] {
+			continue
+		}
+		seen[t.TopicID] = true
+		if topic := b.Catalog.TopicByID(t.TopicID); topic != nil {
+			topics = append(topics, b.topicMetadata(topic))
+		} else {
+			topics = append(topics, kmsg.MetadataResponseTopic{TopicID: t.TopicID, ErrorCode: kerr.UnknownTopicID.Code})
+		}
+	}
+	return topics
+}
+
+func (b *Broker) metadataByName(asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
+	seen := map[string]bool{}
+	for _, t := range asked {
+		name := *t.Topic
+		if seen[name] {
+			continue
+		}
+		seen[name] = true
+		if topic := b.Catalog.Topic(name); topic != nil {
+			topics = append(topics, b.topicMetadata(topic))
+		} else {
+			topics = append(topics, kmsg.MetadataResponseTopic{
+				Topic: t.Topic, IsInternal: catalog.IsInternal(name), ErrorCode: protocol.ErrorCode(whyNoTopic(name)),
+			})
+		}
+	}
+	return topics
+}
+
+// whyNoTopic is the error for a name that the catalog does not have.
+func whyNoTopic(name string) error {
+	if err := catalog.CheckName(name); err != nil {
+		return err
+	}
+	return kerr.UnknownTopicOrPartition
+}
+
+func (b *Broker) topicMetadata(topic *catalog.Topic) kmsg.MetadataResponseTopic {
+	replicas := []int32{b.Settings.NodeID}
+	partitions := make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
+	for i, log := range topic.Partitions {
+		partitions[i] = kmsg.MetadataResponseTopicPartition{
+			Partition: int32(i), Leader: b.Settings.NodeID, LeaderEpoch: log.Bounds().Epoch, Replicas: replicas, ISR: replicas,
+		}
+	}
+	return kmsg.MetadataResponseTopic{Topic: &topic.Name, TopicID: topic.ID, IsInternal: topic.Internal, Partitions: partitions}
+}
+
+// autoCreate creates the topics that were not found. As in Kafka, this answer
+// still says so, and the client finds them when it asks again.
+func (b *Broker) autoCreate(ctx context.Context, topics []kmsg.MetadataResponseTopic) {
+	var missing []*kmsg.MetadataResponseTopic
+	for i := range topics {
+		switch topic := &topics[i]; {
+		case topic.ErrorCode != kerr.UnknownTopicOrPartition.Code:
+		case *topic.Topic == catalog.OffsetsTopic:
+			if _, err := b.Catalog.EnsureInternal(ctx, catalog.OffsetsTopic); err != nil {
+				b.Log.Debug("cannot create topic", "topic", catalog.OffsetsTopic, "error", err)
+			}
+		default:
+			missing = append(missing, topic)
+		}
+	}
+	if len(missing) == 0 {
+		return
+	}
+	errs := b.Catalog.Edit(ctx, catalog.Commit, len(missing), func(d *catalog.Draft, i int) error {
+		_, err := d.Create(*missing[i].Topic, int(b.Settings.DefaultPartitions), nil)
+		return err
+	})
+	for i, err := range errs {
+		if errors.Is(err, kerr.PolicyViolation) { // a limit: asking again would not help
+			missing[i].ErrorCode = kerr.PolicyViolation.Code
+		}
+		if err != nil {
+			b.Log.Debug("cannot create topic", "topic", *missing[i].Topic, "error", err)
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/catalog"
+	"skerry/protocol"
+)
+
+// describeTopicPartitions answers one page, in the order of topic names, and says where the next begins.
+func (b *Broker) describeTopicPartitions(_ context.Context, _ *Client, req *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
+	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
+	names := b.namesToDescribe(req)
+	var cursor kmsg.DescribeTopicPartitionsRequestCursor
+	if req.Cursor != nil {
+		cursor = *req.Cursor
+	}
+	start, cursorListed := slices.BinarySearch(names, cursor.Topic)
+	if cursor.Partition < 0 || req.Cursor != nil && len(req.Topics) > 0 && !cursorListed {
+		for _, t := range req.Topics {
+			resp.Topics = append(resp.Topics, kmsg.DescribeTopicPartitionsResponseTopic{
+				Topic: &t.Topic, ErrorCode: kerr.InvalidRequest.Code, AuthorizedOperations: operationsNotAsked,
+			})
+		}
+		return resp
+	}
+
+	room := max(1, min(int(req.ResponsePartitionLimit), b.Settings.MaxPartitionsPerPage))
+	for _, name := range names[start:] {
+		if room == 0 {
+			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
+			break
+		}
+		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: catalog.IsInternal(name), AuthorizedOperations: everyTopicOperation}
+		topic := b.Catalog.Topic(name)
+		if topic == nil {
+			if len(req.Topics) > 0 { // otherwise it was deleted a moment ago, and nobody asked for it
+				result.ErrorCode = protocol.ErrorCode(whyNoTopic(name))
+				resp.Topics = append(resp.Topics, result)
+			}
+			continue
+		}
+		first := 0
+		if name == cursor.Topic {
+			first = min(int(cursor.Partition), len(topic.Partitions))
+		}
+		end := min(first+room, len(topic.Partitions))
+		room -= end - first
+		result.TopicID, result.Partitions = topic.ID, b.describePartitions(topic, first, end)
+		resp.Topics = append(resp.Topics, result)
+		if end < len(topic.Partitions) {
+			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: int32(end)}
+			break
+		}
+	}
+	return resp
+}
+
+func (b *Broker) namesToDescribe(req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
+	if len(req.Topics) == 0 {
+		for _, topic := range b.Catalog.Topics() {
+			names = append(names, topic.Name)
+		}
+		return names
+	}
+	for _, t := range req.Topics {
+		names = append(names, t.Topic)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (b *Broker) describePartitions(topic *catalog.Topic, first, end int) []kmsg.DescribeTopicPartitionsResponseTopicPartition {
+	replicas, none := []int32{b.Settings.NodeID}, []int32{}
+	partitions := make([]kmsg.DescribeTopicPartitionsResponseTopicPartition, 0, end-first)
+	for i := first; i < end; i++ {
+		partitions = append(partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
+			Partition: int32(i), LeaderID: b.Settings.NodeID, LeaderEpoch: topic.Partitions[i].Bounds().Epoch,
+			Replicas: replicas, ISR: replicas, EligibleLeaderReplicas: none, LastKnownELR: none,
+		})
+	}
+	return partitions
+}
