@@ -52,7 +52,7 @@ func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retention
 			}
 		}
 		if err := c.roomFor(from.Group, records); err != nil {
-			c.warn("refused an offset commit", "group", from.Group, "err", err)
+			c.warn("refused an offset commit", "group", clip(from.Group), "err", err)
 			return kerr.InvalidCommitOffsetSize
 		}
 		return c.write(now, update{commits: records})

@@ -64,7 +64,7 @@ func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, u
 		c.parked[c.lastTicket] = waiter
 		step := decide(now, c.lastTicket)
 		if step.Exceeded != nil {
-			c.warn("refused a group member", "group", groupID, "err", step.Exceeded)
+			c.warn("refused a group member", "group", clip(groupID), "err", step.Exceeded)
 		}
 		c.finish(now, step)
 		return nil
@@ -90,14 +90,13 @@ func (c *Coordinator) finish(now time.Time, step *classic.Step) {
 		delete(c.parked, reply.To)
 	}
 	if r := step.Rebalance; r != nil {
-		// Clients choose these strings, and may make them long.
-		const most = 255
-		c.log.Info("group is rebalancing", "group", clip(r.Group, most), "cause", r.Cause,
-			"member", clip(r.Member, most), "client_reason", clip(r.ClientReason, most))
+		c.log.Info("group is rebalancing", "group", clip(r.Group), "cause", r.Cause,
+			"member", clip(r.Member), "client_reason", clip(r.ClientReason))
 	}
 }
 
-func clip(s string, bytes int) string { return s[:min(len(s), bytes)] }
+// clip shortens a string that a client chose, for the log.
+func clip(s string) string { return s[:min(len(s), 255)] }
 
 // runDeadlines acts on the deadlines that have passed, and sets the timer for
 // the next. It needs the lock.

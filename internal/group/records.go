@@ -31,7 +31,9 @@ type update struct {
 	group      *classic.Record
 }
 
-func (u update) isEmpty() bool { return len(u.commits) == 0 && len(u.tombstones) == 0 && u.group == nil }
+func (u update) isEmpty() bool {
+	return len(u.commits) == 0 && len(u.tombstones) == 0 && u.group == nil
+}
 
 func (u update) appendTo(change *storage.Change, log *storage.Log, now time.Time) {
 	var records []protocol.Record
