@@ -1,0 +1,109 @@
+package api
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/catalog"
+	"skerry/internal/group/classic"
+	"skerry/internal/group/offsets"
+	"skerry/protocol"
+)
+
+const (
+	firstOffsetCommitWithNotFound = 9
+	firstOffsetVersionWithTopicID = 10 // of OffsetCommit and OffsetFetch alike
+)
+
+func (b *Broker) offsetCommit(ctx context.Context, _ *Client, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	resp := kmsg.NewPtrOffsetCommitResponse()
+	resp.Topics = make([]kmsg.OffsetCommitResponseTopic, len(req.Topics))
+	var records []offsets.Record
+	var known []*kmsg.OffsetCommitResponseTopicPartition // those that the group's verdict applies to
+	for i, t := range req.Topics {
+		topic, unknown := b.Catalog.Topic(t.Topic), kerr.UnknownTopicOrPartition
+		if req.Version >= firstOffsetVersionWithTopicID {
+			if topic = b.Catalog.TopicByID(t.TopicID); topic == nil {
+				unknown = kerr.UnknownTopicID
+			}
+		}
+		results := make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
+		resp.Topics[i] = kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: results}
+		for j, p := range t.Partitions {
+			results[j].Partition = p.Partition
+			if topic.Partition(p.Partition) == nil {
+				results[j].ErrorCode = unknown.Code
+				continue
+			}
+			known = append(known, &results[j])
+			if record := offsetRecord(topic, p); !b.Groups.MetadataFits(record.Metadata) {
+				results[j].ErrorCode = kerr.OffsetMetadataTooLarge.Code
+			} else if len(records) <= maxCommitPartitions {
+				records = append(records, record)
+			}
+		}
+	}
+	if len(known) == 0 {
+		return resp
+	}
+	if err := b.commitOffsets(ctx, req, records); err != nil {
+		for _, result := range known {
+			result.ErrorCode = protocol.ErrorCode(err)
+		}
+	}
+	return resp
+}
+
+func (b *Broker) commitOffsets(ctx context.Context, req *kmsg.OffsetCommitRequest, records []offsets.Record) error {
+	if len(records) > maxCommitPartitions {
+		return kerr.InvalidCommitOffsetSize
+	}
+	from := classic.Sender{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID}
+	err := b.Groups.Commit(ctx, from, req.RetentionTimeMillis, records)
+	if errors.Is(err, kerr.GroupIDNotFound) && req.Version < firstOffsetCommitWithNotFound {
+		return kerr.IllegalGeneration
+	}
+	return err
+}
+
+func offsetRecord(topic *catalog.Topic, p kmsg.OffsetCommitRequestTopicPartition) offsets.Record {
+	record := offsets.Record{
+		Key:      offsets.Key{Topic: topic.Name, Partition: p.Partition},
+		Position: offsets.Position{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch},
+		TopicID:  topic.ID,
+	}
+	if p.Metadata != nil {
+		record.Metadata = *p.Metadata
+	}
+	return record
+}
+
+func (b *Broker) offsetDelete(ctx context.Context, _ *Client, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+	partitions := map[string][]int32{}
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			partitions[t.Topic] = append(partitions[t.Topic], p.Partition)
+		}
+	}
+	subscribed, err := b.Groups.DeleteOffsets(ctx, req.Group, partitions)
+	if err != nil {
+		return &kmsg.OffsetDeleteResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
+	resp := kmsg.NewPtrOffsetDeleteResponse()
+	for _, t := range req.Topics {
+		topic, results := b.Catalog.Topic(t.Topic), make([]kmsg.OffsetDeleteResponseTopicPartition, len(t.Partitions))
+		for i, p := range t.Partitions {
+			results[i].Partition = p.Partition
+			if topic.Partition(p.Partition) == nil {
+				results[i].ErrorCode = kerr.UnknownTopicOrPartition.Code
+			} else if subscribed(t.Topic) {
+				results[i].ErrorCode = kerr.GroupSubscribedToTopic.Code
+			}
+		}
+		resp.Topics = append(resp.Topics, kmsg.OffsetDeleteResponseTopic{Topic: t.Topic, Partitions: results})
+	}
+	return resp
+}

@@ -1,0 +1,148 @@
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/catalog"
+	"skerry/internal/group"
+	"skerry/internal/group/offsets"
+	"skerry/protocol"
+)
+
+const (
+	firstOffsetFetchWithGroupError = 2
+	firstOffsetFetchWithGroups     = 8
+)
+
+var noOffset = offsets.Position{Offset: -1, LeaderEpoch: -1}
+
+func (b *Broker) offsetFetch(ctx context.Context, _ *Client, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+	asked := req.Groups
+	if req.Version < firstOffsetFetchWithGroups {
+		asked = []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
+	}
+	groups := make([]kmsg.OffsetFetchResponseGroup, len(asked))
+	f := offsetFetcher{catalog: b.Catalog, byID: req.Version >= firstOffsetVersionWithTopicID}
+	err := b.Groups.ReadOffsets(ctx, func(view group.Offsets) {
+		f.view = view
+		for i := 0; i < len(asked) && !f.budget.exceeded(); i++ {
+			groups[i].Topics = f.group(asked[i])
+		}
+	})
+	if f.budget.exceeded() {
+		err = kerr.InvalidRequest
+	}
+	for i, g := range asked {
+		groups[i].Group = g.Group
+		if err != nil {
+			groups[i].Topics, groups[i].ErrorCode = nil, protocol.ErrorCode(err)
+		}
+	}
+	if req.Version < firstOffsetFetchWithGroups {
+		return onlyGroupResponse(req, groups[0])
+	}
+	return &kmsg.OffsetFetchResponse{Groups: groups}
+}
+
+// An offsetFetcher looks up the offsets for one request.
+type offsetFetcher struct {
+	catalog *catalog.Catalog
+	view    group.Offsets
+	byID    bool
+	budget  answerBudget
+}
+
+func (f *offsetFetcher) group(asked kmsg.OffsetFetchRequestGroup) []kmsg.OffsetFetchResponseGroupTopic {
+	if asked.Topics == nil {
+		return f.everyTopic(asked.Group)
+	}
+	topics := make([]kmsg.OffsetFetchResponseGroupTopic, len(asked.Topics))
+	for i, t := range asked.Topics {
+		topics[i] = kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID}
+		if !f.budget.spend(answerEntryBytes * len(t.Partitions)) {
+			return nil
+		}
+		name := t.Topic
+		if f.byID {
+			topic := f.catalog.TopicByID(t.TopicID)
+			if topic == nil {
+				topics[i].Partitions = failedOffsets(t.Partitions, kerr.UnknownTopicID.Code)
+				continue
+			}
+			name = topic.Name
+		}
+		for _, partition := range t.Partitions {
+			position, committed := f.view.Get(offsets.Key{Group: asked.Group, Topic: name, Partition: partition})
+			if !committed {
+				position = noOffset
+			}
+			f.budget.spend(len(position.Metadata))
+			topics[i].Partitions = append(topics[i].Partitions, fetchedOffset(partition, position))
+		}
+	}
+	return topics
+}
+
+func (f *offsetFetcher) everyTopic(groupID string) (topics []kmsg.OffsetFetchResponseGroupTopic) {
+	for key, position := range f.view.All(groupID) {
+		if len(topics) == 0 || topics[len(topics)-1].Topic != key.Topic {
+			topic := f.catalog.Topic(key.Topic)
+			if topic == nil {
+				continue
+			}
+			f.budget.spend(answerEntryBytes + len(topic.Name))
+			topics = append(topics, kmsg.OffsetFetchResponseGroupTopic{Topic: topic.Name, TopicID: topic.ID})
+		}
+		f.budget.spend(answerEntryBytes + len(position.Metadata))
+		last := &topics[len(topics)-1]
+		last.Partitions = append(last.Partitions, fetchedOffset(key.Partition, position))
+	}
+	return topics
+}
+
+func fetchedOffset(partition int32, p offsets.Position) kmsg.OffsetFetchResponseGroupTopicPartition {
+	return kmsg.OffsetFetchResponseGroupTopicPartition{Partition: partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: new(p.Metadata)}
+}
+
+func failedOffsets(partitions []int32, code int16) []kmsg.OffsetFetchResponseGroupTopicPartition {
+	failed := make([]kmsg.OffsetFetchResponseGroupTopicPartition, len(partitions))
+	for i, partition := range partitions {
+		failed[i] = fetchedOffset(partition, noOffset)
+		failed[i].ErrorCode = code
+	}
+	return failed
+}
+
+// onlyGroup puts an old request, which is for one group, in the newer form.
+func onlyGroup(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
+	g := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	if req.Topics != nil { // nil asks for all topics
+		g.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
+	}
+	for i, t := range req.Topics {
+		g.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
+	}
+	return g
+}
+
+func onlyGroupResponse(req *kmsg.OffsetFetchRequest, g kmsg.OffsetFetchResponseGroup) *kmsg.OffsetFetchResponse {
+	if g.ErrorCode != 0 && req.Version < firstOffsetFetchWithGroupError {
+		room := maxAnswerBytes / answerEntryBytes
+		for _, t := range req.Topics {
+			failed := failedOffsets(t.Partitions[:min(len(t.Partitions), room)], g.ErrorCode)
+			room -= len(failed)
+			g.Topics = append(g.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, Partitions: failed})
+		}
+	}
+	resp := &kmsg.OffsetFetchResponse{ErrorCode: g.ErrorCode, Topics: make([]kmsg.OffsetFetchResponseTopic, len(g.Topics))}
+	for i, t := range g.Topics {
+		resp.Topics[i].Topic = t.Topic
+		for _, p := range t.Partitions {
+			resp.Topics[i].Partitions = append(resp.Topics[i].Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
+		}
+	}
+	return resp
+}
