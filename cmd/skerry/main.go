@@ -28,6 +28,7 @@ func main() {
 
 func rootCommand() *cobra.Command {
 	root := family("skerry", "A Kafka-compatible broker for edge boxes",
+		serveCommand(),
 		checkCommand(),
 		versionCommand(),
 		topicCommand(),

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"skerry/server"
+)
+
+func serveCommand() *cobra.Command {
+	var (
+		flags    configFlags
+		logLevel string
+	)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the broker",
+		Long: `Run the broker until SIGTERM or SIGINT. It logs to standard error.
+
+If storage fails, it exits with status 1, for the service manager to start it again.`,
+		Args:              argCount(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var level slog.Level
+			if err := level.UnmarshalText([]byte(logLevel)); err != nil {
+				return fmt.Errorf("--log-level: %q is not one of debug, info, warn and error", logLevel)
+			}
+			// The broker outlives whatever was reading its log.
+			signal.Ignore(syscall.SIGPIPE)
+			log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+			log.Info("starting", "version", version, "commit", commit)
+			broker, err := server.Start(server.Options{
+				ConfigFile: flags.path(),
+				DataDir:    flags.overrides.DataDir,
+				Listen:     flags.overrides.Listen,
+				Admin:      flags.overrides.Admin,
+				Logger:     log,
+				OwnProcess: true,
+			})
+			if err != nil {
+				return err
+			}
+			select {
+			case <-cmd.Context().Done():
+				log.Info("stopping", "cause", context.Cause(cmd.Context()))
+			case <-broker.Failed():
+			}
+			return broker.Close()
+		},
+	}
+	flags.addTo(cmd)
+	cmd.Flags().StringVar(&logLevel, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
+	completeFlag(cmd, "log-level", oneOf("debug", "info", "warn", "error"))
+	return cmd
+}
