@@ -22,7 +22,7 @@ func CheckName(name string) error {
 	case name == "." || name == "..":
 		return invalid("'%s' is not allowed", name)
 	case len(name) > maxNameLength:
-		return invalid("the length of '%s' is longer than the max allowed length %d", name, maxNameLength)
+		return invalid("the length of '%.300s' is longer than the max allowed length %d", name, maxNameLength)
 	case strings.ContainsFunc(name, illegalInName):
 		return invalid("'%s' contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'", name)
 	}

@@ -23,8 +23,8 @@ var configRoutes = []route{
 }
 
 // maxDescribedBytes limits the memory of a DescribeConfigs answer, which is
-// hundreds of times the size of its request. It holds over 20,000 topics.
-const maxDescribedBytes = 32 << 20
+// hundreds of times the size of its request. It holds over 10,000 topics.
+const maxDescribedBytes = 16 << 20
 
 // absentResources are the kinds of resource that Kafka has and Skerry lacks.
 var absentResources = map[kmsg.ConfigResourceType]error{

@@ -107,6 +107,9 @@ func (s *session) answer(ctx context.Context, header protocol.RequestHeader, bod
 		return nil, err
 	}
 	request, err := protocol.DecodeRequest(header, body)
+	if err == nil {
+		err = checkWidth(request)
+	}
 	if err != nil {
 		return nil, err
 	}
