@@ -21,9 +21,10 @@ type Generator struct {
 	senders []*sender
 }
 
-// Limit ends a run after a time or after an amount of batches. Set one field.
+// Limit ends a run after a time, a number of requests or an amount of batches. Set one field.
 type Limit struct {
 	Duration time.Duration
+	Requests int64
 	Bytes    int64
 }
 
@@ -61,7 +62,7 @@ func (g *Generator) Run(ctx context.Context, limit Limit) (*Receipt, error) {
 		allowed: math.MaxInt64,
 	}
 	if limit.Duration == 0 {
-		r.allowed = (limit.Bytes + requestBytes - 1) / requestBytes
+		r.allowed = limit.Requests + (limit.Bytes+requestBytes-1)/requestBytes
 	}
 	start := time.Now()
 	if err := g.loop(ctx, &r, start, limit.Duration); err != nil {

@@ -40,16 +40,21 @@ func ratio(a, b Samples) spread {
 
 func (s spread) format(suffix string) string {
 	middle, low, high := Number(s.middle), Number(s.low), Number(s.high)
+	if middle == undefined {
+		return middle
+	}
 	if low == high {
 		return middle + suffix
 	}
 	return middle + suffix + " (" + low + "–" + high + ")"
 }
 
+const undefined = "n/a" // a ratio to zero
+
 // Number writes v to three significant digits.
 func Number(v float64) string {
 	if math.IsInf(v, 0) || math.IsNaN(v) {
-		return "n/a"
+		return undefined
 	}
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'e', 2, 64), 64)
 	return humanize.Commaf(rounded)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/BurntSushi/toml"
 
@@ -23,6 +24,7 @@ type broker struct {
 	*launch.Broker
 	owner report.Contender
 	dir   string
+	born  time.Time
 }
 
 // owner is the contender whose process serves c. Fsync is a setting of a topic,
@@ -64,6 +66,7 @@ func (b *bench) launch(ctx context.Context, c report.Contender, storage map[stri
 	if err != nil {
 		return nil, err
 	}
+	br.born = time.Now()
 	b.brokers = append(b.brokers, br)
 	return br, nil
 }

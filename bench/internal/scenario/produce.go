@@ -62,6 +62,13 @@ func (b *bench) compare(ctx context.Context, l timed) error {
 }
 
 func (t *turn) playTimed(ctx context.Context, topic load.Topic, l timed) error {
+	if t.round == 0 { // no counted turn should have to make a partition's files
+		sweep := l.shape
+		sweep.Connections = 1
+		if _, err := fill(ctx, topic, sweep, load.Limit{Requests: int64(sweep.Partitions / sweep.BatchesPerRequest)}); err != nil {
+			return err
+		}
+	}
 	receipt, spent, err := t.saturate(ctx, l.rate, topic, l.shape, load.Limit{Duration: t.lasting(l.multiple)})
 	if err != nil {
 		return err

@@ -96,6 +96,9 @@ func (t *turn) lasting(multiple float64) time.Duration {
 	return time.Duration(float64(t.Duration) * multiple * t.scale)
 }
 
+// strayWrites is how many an idle Skerry may make in another's turn unremarked.
+const strayWrites = 100
+
 // cost is what the broker spent on some work.
 type cost struct {
 	elapsed time.Duration
@@ -113,9 +116,14 @@ func (t *turn) measure(ctx context.Context, f report.Figure, expected time.Durat
 	if t.Profile && t.round > 0 && t.broker.owner != report.Kafka {
 		profiler.Go(func() error { return t.saveProfile(ctx, f, expected) })
 	}
+	before := t.activity(ctx, t.broker)
 	spent, err := t.broker.costOf(ctx, work)
+	after := t.activity(ctx, t.broker)
 	if profileErr := profiler.Wait(); err == nil {
 		err = profileErr
+	}
+	if cpu, writes := after.cpu-before.cpu, after.writes-before.writes; cpu > spent.elapsed/20 || writes > strayWrites {
+		t.progress = append(t.progress, fmt.Sprintf("DISTURBED: idle brokers took %s of CPU and made %d writes", cpu.Round(time.Millisecond), writes))
 	}
 	if s := spent.storage; s.Commits > 0 {
 		t.progress = append(t.progress, fmt.Sprintf("[%d commits, %d writes, %d durable, %d syncs, %d checkpoints, %s MB]",
@@ -162,14 +170,20 @@ func (b *bench) settle(ctx context.Context) error {
 		window    = 100 * time.Millisecond
 		idleCPU   = window / 20
 		idleLimit = 15 * time.Second
+		infancy   = 400 * time.Millisecond // a new broker may pause before it prepares its files
 	)
+	for _, br := range b.brokers {
+		if err := load.Sleep(ctx, infancy-time.Since(br.born)); err != nil {
+			return err
+		}
+	}
 	for start := time.Now(); ; {
 		unix.Sync()
-		before := b.activity(ctx)
+		before := b.activity(ctx, nil)
 		if err := load.Sleep(ctx, window); err != nil {
 			return err
 		}
-		if after := b.activity(ctx); after.cpu-before.cpu < idleCPU && after.writes == before.writes {
+		if after := b.activity(ctx, nil); after.cpu-before.cpu < idleCPU && after.writes == before.writes {
 			return nil
 		}
 		if time.Since(start) > idleLimit {
@@ -184,9 +198,12 @@ type activity struct {
 	writes int64 // direct writes take little CPU, and sync does not wait for them
 }
 
-// activity leaves out a broker that has died. Its own turn reports that.
-func (b *bench) activity(ctx context.Context) (total activity) {
+// activity sums all brokers but one. Any that has died adds nothing; its own turn reports that.
+func (b *bench) activity(ctx context.Context, except *broker) (total activity) {
 	for _, br := range b.brokers {
+		if br == except {
+			continue
+		}
 		cpu, _ := br.process().CPU()
 		storage, _ := br.storageCounters(ctx)
 		total.cpu += cpu
