@@ -90,6 +90,7 @@ func (l *Log) planCompaction(now int64) (*compaction, error) {
 		segments:    slices.Clone(l.segments[:count]),
 		dirtyFrom:   max(l.cleanedTo, l.start),
 		end:         l.segments[count].base,
+		maxKeys:     maxCompactionKeys,
 		lastBatches: map[int64]int64{},
 	}
 	for _, seg := range c.segments {

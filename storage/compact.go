@@ -31,6 +31,7 @@ type compaction struct {
 	// latest knows every key from dirtyFrom up to end.
 	latest         *keymap.Map
 	dirtyFrom, end int64
+	maxKeys        int64
 	mapFull        bool
 	filtered       []byte
 }
@@ -75,7 +76,7 @@ func (c *compaction) scan(ctx context.Context, seg *segment, from int64, visit f
 
 // mapKeys reads the part that no round has seen. If memory runs out, the round ends there.
 func (c *compaction) mapKeys(ctx context.Context) error {
-	c.latest = keymap.New(int(min(max(c.end-c.dirtyFrom, 1), maxCompactionKeys)))
+	c.latest = keymap.New(int(min(max(c.end-c.dirtyFrom, 1), c.maxKeys)))
 	for _, seg := range c.segments {
 		err := c.scan(ctx, seg, c.dirtyFrom, func(b protocol.Batch) error {
 			err := b.Keys(func(r protocol.Record) bool {

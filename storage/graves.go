@@ -57,6 +57,7 @@ func (g *grave) ready() bool {
 
 // removeGraves removes the files that may go. It does I/O.
 func (s *Store) removeGraves() error {
+	s.endBuriedCatchUps()
 	s.mu.Lock()
 	ready := map[*grave]bool{}
 	for _, g := range s.graves {
@@ -93,6 +94,19 @@ func (s *Store) removeGraves() error {
 	defer s.mu.Unlock()
 	s.graves = slices.DeleteFunc(s.graves, func(g *grave) bool { return ready[g] })
 	return nil
+}
+
+// endBuriedCatchUps keeps read-ahead from delaying the return of disk space. It does I/O.
+func (s *Store) endBuriedCatchUps() {
+	buried := map[*segment]bool{}
+	s.mu.Lock()
+	for _, g := range s.graves {
+		for _, seg := range g.segments {
+			buried[seg] = true
+		}
+	}
+	s.mu.Unlock()
+	s.readAhead.endIf(func(c *catchUp) bool { return buried[c.segment] })
 }
 
 func (g *grave) names(disk vfs.FS) ([]string, error) {

@@ -55,6 +55,8 @@ type Store struct {
 	background               sync.WaitGroup
 	stopFlusher              context.CancelFunc
 	flusher                  sync.WaitGroup
+	closing                  sync.Once
+	closeErr                 error
 }
 
 // Stats counts what a Store has done since it was opened.
@@ -116,6 +118,11 @@ func newStore(options Options, id identity) *Store {
 // Close makes everything durable and leaves nothing to recover. No other call
 // may be in progress. It does not close the FS.
 func (s *Store) Close() error {
+	s.closing.Do(func() { s.closeErr = s.close() })
+	return s.closeErr
+}
+
+func (s *Store) close() error {
 	s.stop()
 	s.background.Wait()
 	s.stopFlusher()

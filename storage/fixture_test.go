@@ -1,0 +1,200 @@
+package storage
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"math/rand/v2"
+	"os"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"skerry/internal/vfs"
+	"skerry/internal/vfs/memdisk"
+	"skerry/internal/vfs/vfstest"
+	"skerry/protocol"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// sized picks a test's size: reduced, or full under `make soak`.
+func sized(reduced, full int) int {
+	if os.Getenv("SKERRY_SOAK") == "1" {
+		return full
+	}
+	return reduced
+}
+
+// tiny makes every limit small enough for a short test to meet it. Runs start at 8 KiB.
+func tiny(disk vfs.FS) Options {
+	return Options{FS: disk, JournalBytes: 256 << 10, TailBytes: 256 << 10, OpenFiles: 4}
+}
+
+func roomy(disk vfs.FS) Options {
+	return Options{FS: disk, JournalBytes: 8 << 20, TailBytes: 4 << 20}
+}
+
+// onEveryDisk runs a test on the test disk and on both real back ends.
+func onEveryDisk(t *testing.T, test func(*testing.T, vfs.FS)) {
+	t.Run("memdisk", func(t *testing.T) { test(t, memdisk.New(1)) })
+	for _, backend := range vfstest.Backends {
+		t.Run(backend, func(t *testing.T) { test(t, vfstest.OpenDisk(t, t.TempDir(), backend)) })
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func ok(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// open returns a store that is closed at the end of the test, unless that has been done.
+func open(t testing.TB, options Options) *Store {
+	t.Helper()
+	s, err := Open(options)
+	ok(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func reopen(t testing.TB, s *Store) *Store {
+	t.Helper()
+	ok(t, s.Close())
+	return open(t, s.options)
+}
+
+// crash cuts the power under a store on the test disk, and opens what is left.
+func crash(t testing.TB, s *Store) *Store {
+	t.Helper()
+	options := s.options
+	options.FS = options.FS.(*memdisk.Disk).Reboot()
+	_ = s.Close()
+	return open(t, options)
+}
+
+func apply(s *Store, fill func(*Change)) error {
+	var change Change
+	fill(&change)
+	seq, err := s.Apply(&change)
+	if err != nil {
+		return err
+	}
+	return s.Wait(context.Background(), seq)
+}
+
+func create(t testing.TB, s *Store, config LogConfig) *Log {
+	t.Helper()
+	id := LogID(s.NewID())
+	ok(t, apply(s, func(c *Change) { c.Create(id, config) }))
+	return s.Log(id)
+}
+
+// write appends batches, and returns once they are durable.
+func write(t testing.TB, l *Log, batches ...protocol.Batch) {
+	t.Helper()
+	var last Appended
+	for _, b := range batches {
+		var err error
+		last, err = l.Append(b, time.Now().UnixMilli())
+		ok(t, err)
+	}
+	ok(t, l.store.Wait(t.Context(), last.Seq))
+}
+
+// checkpointNow returns once a checkpoint covers everything so far.
+func (s *Store) checkpointNow() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// One may be under way, with an earlier cut.
+	for goal := s.stats.Checkpoints + 2; s.failure == nil && s.stats.Checkpoints < goal; {
+		s.changes.due = true
+		s.wakeFlusher.send()
+		s.progress.Wait()
+	}
+	return s.failure
+}
+
+func randomBatch(random *rand.Rand, timestamp int64, valueBytes int) protocol.Batch {
+	records := make([]protocol.Record, 1+random.IntN(3))
+	for i := range records {
+		value := make([]byte, valueBytes/len(records)+8)
+		for at := 0; at+8 <= len(value); at += 8 {
+			binary.LittleEndian.PutUint64(value[at:], random.Uint64())
+		}
+		records[i].Value = value
+	}
+	return protocol.NewBatch(timestamp, records...)
+}
+
+func randomBatches(seed uint64, count, maxValueBytes int) (batches []protocol.Batch) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	for i := range count {
+		batches = append(batches, randomBatch(random, int64(1000+10*i), random.IntN(maxValueBytes)))
+	}
+	return batches
+}
+
+// fromProducer makes a batch idempotent.
+func fromProducer(b protocol.Batch, id int64, epoch int16, sequence int32) protocol.Batch {
+	binary.BigEndian.PutUint64(b[43:], uint64(id))
+	binary.BigEndian.PutUint16(b[51:], uint16(epoch))
+	binary.BigEndian.PutUint32(b[53:], uint32(sequence))
+	binary.BigEndian.PutUint32(b[17:], extendChecksum(0, b[21:]))
+	return b
+}
+
+func join(batches []protocol.Batch) (all []byte) {
+	for _, b := range batches {
+		all = append(all, b...)
+	}
+	return all
+}
+
+func split(data []byte) (batches []protocol.Batch) {
+	for rest := protocol.Batch(data); len(rest) > 0; rest = rest[rest.Size():] {
+		batches = append(batches, rest[:rest.Size()])
+	}
+	return batches
+}
+
+// fetch reads once, as a consumer does.
+func fetch(l *Log, offset int64, maxBytes int, atLeastOne bool) ([]byte, error) {
+	read, err := l.Read(offset, maxBytes, atLeastOne)
+	defer read.Records.Release()
+	data := make([]byte, read.Records.Len())
+	if len(data) > 0 {
+		err = read.Records.ReadAt(data, 0)
+	}
+	return data, err
+}
+
+// consume reads a log from its start to its high watermark.
+func consume(l *Log, maxBytes int) (all []byte, err error) {
+	for offset := l.Bounds().Start; ; {
+		data, err := fetch(l, offset, maxBytes, true)
+		if len(data) == 0 || err != nil {
+			return all, err
+		}
+		batches := split(data)
+		all, offset = append(all, data...), batches[len(batches)-1].LastOffset()+1
+	}
+}
+
+func wantLog(t testing.TB, l *Log, want []protocol.Batch) {
+	t.Helper()
+	got, err := consume(l, 100<<10)
+	ok(t, err)
+	if !bytes.Equal(got, join(want)) {
+		t.Fatalf("the log has %d bytes that differ from the %d written", len(got), len(join(want)))
+	}
+}
