@@ -79,7 +79,7 @@ func (c *Client) Groups(ctx context.Context) ([]Group, error) {
 	}
 	groups := []Group{}
 	for _, lag := range lags.Sorted() {
-		switch group, err := describe(lag); {
+		switch group, err := c.describe(ctx, lag); {
 		case err == nil:
 			groups = append(groups, group)
 		case !errors.Is(err, ErrNoGroup): // which means that it went after it was listed
@@ -95,11 +95,18 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (Group, error) 
 	if err != nil {
 		return Group{}, err
 	}
-	return describe(lags[name])
+	return c.describe(ctx, lags[name])
 }
 
-func describe(lag kadm.DescribedGroupLag) (Group, error) {
+func (c *Client) describe(ctx context.Context, lag kadm.DescribedGroupLag) (Group, error) {
 	err := lag.Error()
+	if _, isCode := errors.AsType[*kerr.Error](err); err != nil && !isCode {
+		// kadm looks for a missing group under the newer consumer protocol as well,
+		// and on a broker without that, reports that the broker is too old.
+		if classic, _ := c.admin.DescribeGroups(ctx, lag.Group); classic.Error() != nil {
+			err = classic.Error()
+		}
+	}
 	if lag.State == "Dead" {
 		err = kerr.GroupIDNotFound
 	}

@@ -65,7 +65,12 @@ func topicError(verb, topic string, err error, message string) error {
 }
 
 // ProduceError words the failure of a record.
-func ProduceError(topic string, err error) error { return topicError("produce to", topic, err, "") }
+func ProduceError(topic string, err error) error {
+	if errors.Is(err, kerr.MessageTooLarge) {
+		return fmt.Errorf("the record is larger than the topic allows; raise the limit with `skerry topic alter %s --set max.message.bytes=SIZE`", topic)
+	}
+	return topicError("produce to", topic, err, "")
+}
 
 // FetchError words the failure of a fetch, or of the group that it was for.
 func FetchError(topic string, err error) error {

@@ -1,12 +1,12 @@
 package display
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
+	"unicode/utf8"
 )
 
 // A Page is a command's answer for people: lines of text, and tables.
@@ -49,19 +49,26 @@ func (p *Page) Row(cells ...any) {
 // JSON prints value on one line. It also escapes the control characters that
 // JSON allows to stand bare.
 func JSON(w io.Writer, value any) error {
-	var encoded, safe bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
+	encoder := json.NewEncoder(jsonEscaper{w})
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	for _, r := range encoded.String() {
-		if r != '\n' && steersTerminal(r) {
-			fmt.Fprintf(&safe, `\u%04x`, r)
-		} else {
-			safe.WriteRune(r)
+	return encoder.Encode(value)
+}
+
+// jsonEscaper relies on an encoder writing each value whole.
+type jsonEscaper struct{ io.Writer }
+
+func (e jsonEscaper) Write(encoded []byte) (int, error) {
+	var escaped []byte
+	copied := 0
+	for i, r := range string(encoded) {
+		if r > '~' && steersTerminal(r) {
+			escaped = fmt.Appendf(append(escaped, encoded[copied:i]...), `\u%04x`, r)
+			copied = i + utf8.RuneLen(r)
 		}
 	}
-	_, err := safe.WriteTo(w)
-	return err
+	if escaped == nil {
+		return e.Writer.Write(encoded)
+	}
+	_, err := e.Writer.Write(append(escaped, encoded[copied:]...))
+	return len(encoded), err
 }

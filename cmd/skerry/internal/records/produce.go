@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -70,49 +71,92 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 	if err != nil {
 		return 0, err
 	}
-	kafka, err := c.NewKafkaClient(p.options(c, batchBytes)...)
+	kafka, err := c.NewKafkaClient(p.options(batchBytes)...)
 	if err != nil {
 		return 0, err
 	}
 	defer kafka.Close()
 
-	var stored atomic.Int64
-	var failure atomic.Pointer[error]
-	sending := context.WithoutCancel(ctx)
-	reading, stop := context.WithCancel(ctx)
-	defer stop()
-	fail := func(err error) {
-		failure.CompareAndSwap(nil, &err)
-		stop()
-	}
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	// What has been read is still sent after an interrupt.
+	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopSending()
+	s := &sender{Production: p, kafka: kafka, batchBytes: batchBytes, stopReading: stopReading}
+
+	go func() {
+		if s.stalls(sending, c.Timeout) {
+			s.fail(context.DeadlineExceeded)
+			stopSending()
+		}
+	}()
 	// A read of standard input cannot be interrupted, so it has a goroutine of its own.
 	go func() {
-		defer stop()
-		err := p.read(in, func(r *kgo.Record, place string) bool {
-			done := func(_ *kgo.Record, err error) {
-				if err != nil {
-					fail(fmt.Errorf("%s: %w", place, p.explain(c, err)))
-					return
-				}
-				stored.Add(1)
-			}
-			if p.complete(r); len(r.Key)+len(r.Value) > batchBytes {
-				done(r, kerr.MessageTooLarge) // now, before later lines overtake it
-			} else {
-				kafka.Produce(sending, r, done)
-			}
+		defer stopReading()
+		if err := p.read(in, func(r *kgo.Record, place string) bool {
+			s.send(sending, r, place)
 			return reading.Err() == nil
-		})
-		if err != nil {
-			fail(err)
+		}); err != nil {
+			s.fail(err)
 		}
 	}()
 	<-reading.Done()
 	err = cmp.Or(ctx.Err(), kafka.Flush(sending))
-	if first := failure.Load(); first != nil {
+	if first := s.failure.Load(); first != nil {
 		err = *first
 	}
-	return stored.Load(), err
+	return s.stored.Load(), err
+}
+
+type sender struct {
+	Production
+	kafka       *kgo.Client
+	batchBytes  int
+	stopReading func()
+	stored      atomic.Int64
+	failure     atomic.Pointer[error] // the first
+}
+
+func (s *sender) fail(err error) {
+	s.failure.CompareAndSwap(nil, &err)
+	s.stopReading()
+}
+
+func (s *sender) send(ctx context.Context, r *kgo.Record, place string) {
+	if r.Key == nil {
+		r.Key = s.Key
+	}
+	r.Partition, r.Headers = s.Partition, append(r.Headers, s.Headers...)
+	done := func(_ *kgo.Record, err error) {
+		if err != nil {
+			s.fail(fmt.Errorf("%s: %w", place, client.ProduceError(s.Topic, err)))
+			return
+		}
+		s.stored.Add(1)
+	}
+	if len(r.Key)+len(r.Value) > s.batchBytes {
+		done(r, kerr.MessageTooLarge) // now, before later lines overtake it
+		return
+	}
+	s.kafka.Produce(ctx, r, done)
+}
+
+// stalls returns true once records have waited for the timeout with none
+// acknowledged. The Kafka client's own timeout will not do: it counts from a
+// record's timestamp, which the input may set in the past.
+func (s *sender) stalls(ctx context.Context, timeout time.Duration) bool {
+	ticks := time.Tick(timeout / 10)
+	for seen, since := int64(0), time.Now(); time.Since(since) < timeout; {
+		select {
+		case <-ctx.Done():
+			return false
+		case now := <-ticks:
+			if stored := s.stored.Load(); stored > seen || s.kafka.BufferedProduceRecords() == 0 {
+				seen, since = stored, now
+			}
+		}
+	}
+	return true
 }
 
 // inspectTopic checks the partition, and returns the largest batch that the topic takes.
@@ -136,7 +180,7 @@ func (p Production) inspectTopic(ctx context.Context, c *client.Client) (batchBy
 	return 1 << 20, nil // the topic is yet to be made, probably with Kafka's default
 }
 
-func (p Production) options(c *client.Client, batchBytes int) []kgo.Opt {
+func (p Production) options(batchBytes int) []kgo.Opt {
 	partitioner := kgo.StickyKeyPartitioner(nil) // hashes keys as the Java client does
 	if p.Partition != AnyPartition {
 		partitioner = kgo.ManualPartitioner()
@@ -148,8 +192,6 @@ func (p Production) options(c *client.Client, batchBytes int) []kgo.Opt {
 		kgo.ProducerBatchCompression(p.Compression),
 		kgo.ProducerBatchMaxBytes(int32(batchBytes)),
 		kgo.MaxBufferedBytes(max(batchBytes, bufferedBytesMin)),
-		kgo.RecordDeliveryTimeout(c.Timeout),
-		kgo.AllowIdempotentProduceCancellation(),
 	}
 }
 
@@ -181,19 +223,4 @@ func (p Production) read(in io.Reader, send func(r *kgo.Record, place string) bo
 		return fmt.Errorf("line %d is over 64MiB, which is too much for one record", number)
 	}
 	return lines.Err()
-}
-
-// complete adds what the flags give to every record.
-func (p Production) complete(r *kgo.Record) {
-	if r.Key == nil {
-		r.Key = p.Key
-	}
-	r.Partition, r.Headers = p.Partition, append(r.Headers, p.Headers...)
-}
-
-func (p Production) explain(c *client.Client, err error) error {
-	if errors.Is(err, kerr.MessageTooLarge) {
-		return fmt.Errorf("the record is larger than the topic allows; raise the limit with `skerry topic alter %s --set max.message.bytes=SIZE`", p.Topic)
-	}
-	return c.Explain(client.ProduceError(p.Topic, err))
 }
