@@ -30,6 +30,11 @@ type operator struct {
 func newOperator(t *testing.T, kafka string) *operator {
 	t.Helper()
 	t.Parallel()
+	return startOperator(t, kafka)
+}
+
+func startOperator(t *testing.T, kafka string) *operator {
+	t.Helper()
 	o := &operator{t: t, options: server.Options{Config: "[kafka]\n" + kafka, DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "127.0.0.1:0"}}
 	o.start()
 	t.Cleanup(o.stop)
@@ -62,11 +67,25 @@ func (o *operator) restart() {
 }
 
 func (o *operator) try(version int16, req kmsg.Request) (kmsg.Response, error) {
-	req.SetVersion(version)
-	o.conn.SetDeadline(time.Now().Add(time.Minute))
-	if _, err := o.conn.Write(kmsg.NewRequestFormatter().AppendRequest(nil, req, 1)); err != nil {
+	if err := o.send(framed(version, req)); err != nil {
 		return nil, err
 	}
+	return o.receive(req)
+}
+
+func framed(version int16, req kmsg.Request) []byte {
+	req.SetVersion(version)
+	return kmsg.NewRequestFormatter().AppendRequest(nil, req, 1)
+}
+
+func (o *operator) send(frames []byte) error {
+	o.conn.SetDeadline(time.Now().Add(time.Minute))
+	_, err := o.conn.Write(frames)
+	return err
+}
+
+// receive reads the response to req.
+func (o *operator) receive(req kmsg.Request) (kmsg.Response, error) {
 	var size uint32
 	if err := binary.Read(o.conn, binary.BigEndian, &size); err != nil {
 		return nil, err
@@ -88,6 +107,16 @@ func request[Response kmsg.Response](o *operator, version int16, req kmsg.Reques
 	resp, err := o.try(version, req)
 	o.must(err)
 	return resp.(Response)
+}
+
+// another returns an operator with a second connection to the same broker.
+func (o *operator) another() *operator {
+	other := *o
+	var err error
+	other.conn, err = net.Dial("tcp", o.broker.Addr())
+	o.must(err)
+	o.t.Cleanup(func() { other.conn.Close() })
+	return &other
 }
 
 // expect checks an error code. A nil want is success.
