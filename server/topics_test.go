@@ -3,7 +3,9 @@ package server_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -139,6 +141,12 @@ func TestTopicsOfOneRequestShareACommit(t *testing.T) {
 	}
 	o.restart()
 	o.expectEqual("topics after a restart", len(o.partitionCounts()), 1000)
+
+	before = o.commits()
+	request[*kmsg.DeleteTopicsResponse](o, 5, &kmsg.DeleteTopicsRequest{TopicNames: slices.Collect(maps.Keys(o.partitionCounts()))})
+	if commits, left := o.commits()-before, len(o.partitionCounts()); commits > 3 || left > 0 {
+		t.Errorf("deleting them took %d commits and left %d", commits, left)
+	}
 }
 
 func TestCreatePartitions(t *testing.T) {

@@ -94,8 +94,8 @@ func cutPower(t *testing.T, seed uint64, step int) (finished bool) {
 	w := open(t, memdisk.New(seed<<32|uint64(step)), nil)
 	offsets, err := w.EnsureInternal(t.Context(), OffsetsTopic)
 	must(t, err)
-	w.OnDelete(func(topic *Topic, change *storage.Change) func(storage.Seq, bool) {
-		change.Append(offsets.Partitions[0], protocol.NewBatch(0, protocol.Record{Key: []byte(topic.Name)}))
+	w.OnDelete(func(topics []*Topic, change *storage.Change) func(storage.Seq, bool) {
+		change.Append(offsets.Partitions[0], protocol.NewBatch(0, protocol.Record{Key: []byte(topics[0].Name)}))
 		return nil
 	})
 

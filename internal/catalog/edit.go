@@ -20,12 +20,15 @@ const (
 	ValidateOnly Mode = true
 )
 
-// changeBytes of records close a storage.Change, so that a large edit is not one huge journal entry.
-const changeBytes = 256 << 10
+// Either of these closes a storage.Change, so that a large edit is not one huge journal entry.
+const (
+	changeBytes     = 256 << 10 // of records
+	changeDeletions = 1000      // of topics, to each of which hooks may add much
+)
 
-// A DeleteHook adds to the change that deletes a topic, so that both happen or
+// A DeleteHook adds to the change that deletes topics, so that both happen or
 // neither does. Its result is told whether storage took the change, and for which commit.
-type DeleteHook func(topic *Topic, change *storage.Change) (applied func(seq storage.Seq, ok bool))
+type DeleteHook func(topics []*Topic, change *storage.Change) (applied func(seq storage.Seq, ok bool))
 
 // OnDelete adds a hook for all later deletions.
 func (c *Catalog) OnDelete(hook DeleteHook) {
@@ -93,10 +96,9 @@ func (c *Catalog) submit(steps []step) (taken int, seq storage.Seq, err error) {
 		change  storage.Change
 		records []protocol.Record
 		bytes   int
-		hooks   []func(seq storage.Seq, ok bool)
+		deleted []*Topic
 	)
-	// A hook may hold a lock until it is told the outcome, so it gets one topic at a time.
-	for len(records) < len(steps) && bytes < changeBytes && len(hooks) == 0 {
+	for len(records) < len(steps) && bytes < changeBytes && len(deleted) < changeDeletions {
 		s := steps[len(records)]
 		for range s.newLogs {
 			id := storage.LogID(c.store.NewID())
@@ -104,13 +106,14 @@ func (c *Catalog) submit(steps []step) (taken int, seq storage.Seq, err error) {
 			s.state.Logs = append(s.state.Logs, id)
 		}
 		if s.deleting != nil {
-			hooks = c.addDeletion(&change, s.deleting)
+			deleted = append(deleted, s.deleting)
 		}
 		encoded := s.encode()
 		records = append(records, encoded)
 		bytes += len(encoded.Key) + len(encoded.Value)
 	}
 	change.Append(c.log, protocol.NewBatch(time.Now().UnixMilli(), records...))
+	hooks := c.addDeletions(&change, deleted)
 	seq, err = c.store.Apply(&change)
 	for _, applied := range hooks {
 		applied(seq, err == nil)
@@ -118,12 +121,17 @@ func (c *Catalog) submit(steps []step) (taken int, seq storage.Seq, err error) {
 	return len(records), seq, err
 }
 
-func (c *Catalog) addDeletion(change *storage.Change, topic *Topic) (hooks []func(seq storage.Seq, ok bool)) {
-	for _, partition := range topic.Partitions {
-		change.Delete(partition)
+func (c *Catalog) addDeletions(change *storage.Change, topics []*Topic) (hooks []func(seq storage.Seq, ok bool)) {
+	if len(topics) == 0 {
+		return nil
+	}
+	for _, topic := range topics {
+		for _, partition := range topic.Partitions {
+			change.Delete(partition)
+		}
 	}
 	for _, hook := range c.onDelete {
-		if applied := hook(topic, change); applied != nil {
+		if applied := hook(topics, change); applied != nil {
 			hooks = append(hooks, applied)
 		}
 	}

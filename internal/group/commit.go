@@ -108,12 +108,15 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partiti
 	return subscribed, err
 }
 
-// dropTopic adds the tombstones of a topic's offsets to the change that deletes
-// it, so that a new topic of the same name never inherits them. It holds the
+// dropTopics adds the tombstones of topics' offsets to the change that deletes
+// them, so that a new topic of the same name never inherits them. It holds the
 // lock until the catalog says whether storage took the change.
-func (c *Coordinator) dropTopic(topic *catalog.Topic, change *storage.Change) (applied func(storage.Seq, bool)) {
+func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change) (applied func(storage.Seq, bool)) {
 	c.mu.Lock()
-	u := update{tombstones: c.offsets.KeysOfTopic(topic.Name)}
+	var u update
+	for _, topic := range topics {
+		u.tombstones = append(u.tombstones, c.offsets.KeysOfTopic(topic.Name)...)
+	}
 	u.appendTo(change, c.offsetsLog(), time.Now())
 	return func(seq storage.Seq, ok bool) {
 		defer c.mu.Unlock()
@@ -126,6 +129,8 @@ func (c *Coordinator) dropTopic(topic *catalog.Topic, change *storage.Change) (a
 				delete(c.deleting, id)
 			}
 		}
-		c.deleting[topic.ID] = true
+		for _, topic := range topics {
+			c.deleting[topic.ID] = true
+		}
 	}
 }

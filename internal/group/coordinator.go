@@ -88,7 +88,7 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 	if err := c.replay(); err != nil {
 		return nil, fmt.Errorf("read %s: %w", catalog.OffsetsTopic, err)
 	}
-	topics.OnDelete(c.dropTopic)
+	topics.OnDelete(c.dropTopics)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -37,31 +37,27 @@ func entriesIn(request kmsg.Request) (n int) {
 	case *kmsg.IncrementalAlterConfigsRequest:
 		return len(req.Resources)
 	case *kmsg.DeleteRecordsRequest:
-		for _, t := range req.Topics {
-			n += max(1, len(t.Partitions))
-		}
+		return sumOver(req.Topics, func(t kmsg.DeleteRecordsRequestTopic) int { return len(t.Partitions) })
 	case *kmsg.DescribeProducersRequest:
-		for _, t := range req.Topics {
-			n += max(1, len(t.Partitions))
-		}
+		return sumOver(req.Topics, func(t kmsg.DescribeProducersRequestTopic) int { return len(t.Partitions) })
 	case *kmsg.DescribeQuorumRequest:
-		for _, t := range req.Topics {
-			n += max(1, len(t.Partitions))
-		}
+		return sumOver(req.Topics, func(t kmsg.DescribeQuorumRequestTopic) int { return len(t.Partitions) })
 	case *kmsg.ElectLeadersRequest:
-		for _, t := range req.Topics {
-			n += max(1, len(t.Partitions))
-		}
+		return sumOver(req.Topics, func(t kmsg.ElectLeadersRequestTopic) int { return len(t.Partitions) })
 	case *kmsg.AlterPartitionAssignmentsRequest:
-		for _, t := range req.Topics {
-			n += max(1, len(t.Partitions))
-		}
+		return sumOver(req.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) int { return len(t.Partitions) })
 	case *kmsg.AlterReplicaLogDirsRequest:
 		for _, dir := range req.Dirs {
-			for _, t := range dir.Topics {
-				n += len(t.Partitions)
-			}
+			n += sumOver(dir.Topics, func(t kmsg.AlterReplicaLogDirsRequestDirTopic) int { return len(t.Partitions) })
 		}
+	}
+	return n
+}
+
+// sumOver counts a topic without partitions as one entry.
+func sumOver[T any](topics []T, partitions func(T) int) (n int) {
+	for _, topic := range topics {
+		n += max(1, partitions(topic))
 	}
 	return n
 }
