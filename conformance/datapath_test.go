@@ -158,26 +158,36 @@ func TestThousandPartitionsCostOneDurableWritePerCommit(t *testing.T) {
 	b := startSkerry(t, "")
 	createTopic(t, b, "wide", 1000, nil)
 	req := produceRequest("wide", 1000, 1000)
-	pipeline(t, b, req, 0, 1)
-
-	before := storageCounters(t, b)
-	var total counters
-	sent := 1
-	for ; total.Checkpoints < sized(3, 10); sent++ {
+	sent := 0
+	send := func() {
 		pipeline(t, b, req, sent, 1)
-		total = storageCounters(t, b).since(before)
-		// Ten requests are too few to start a checkpoint, so all that counts so far is commits.
-		if sent == 10 && (total.Commits < sent || total.DurableWrites+total.Syncs > total.Commits+sent/2) {
-			t.Errorf("%d requests cost %+v; want one durable write for each commit", sent, total)
-		}
-		if sent > 2000 {
+		sent++
+	}
+
+	var total counters
+	for before := storageCounters(t, b); total.Checkpoints < sized(3, 10); total = storageCounters(t, b).since(before) {
+		if send(); sent > 2000 {
 			t.Fatalf("2 GB brought only %d checkpoints", total.Checkpoints)
 		}
 	}
 	t.Logf("%d requests, each to 1,000 partitions: %d commits, %d checkpoints, %d durable writes, %d syncs",
-		sent-1, total.Commits, total.Checkpoints, total.DurableWrites, total.Syncs)
+		sent, total.Commits, total.Checkpoints, total.DurableWrites, total.Syncs)
 	if aSyncEach := 1000 * sent; total.DurableWrites+total.Syncs > aSyncEach/10 {
 		t.Errorf("with checkpoints, want under a tenth of the %d syncs that a file per partition costs", aSyncEach)
+	}
+
+	// The new journal has been zero-filled by now, and the next checkpoint is
+	// far off. The slack is for a record that spans two journal files, and for
+	// the empty one that follows a pause.
+	const requests, slack = 20, 5
+	before := storageCounters(t, b)
+	for range requests {
+		send()
+	}
+	cost := storageCounters(t, b).since(before)
+	t.Logf("%d more requests between checkpoints: %+v", requests, cost)
+	if cost.Commits < requests || cost.DurableWrites+cost.Syncs > cost.Commits+slack {
+		t.Error("want one durable write for each commit")
 	}
 }
 

@@ -68,7 +68,7 @@ func TestTwoGroupsKeepTheirOwnOffsetsAcrossRestarts(t *testing.T) {
 
 func TestIdleMemberTakesOverFromKilledOne(t *testing.T) {
 	t.Parallel()
-	b := startBroker(t, "group.min.session.timeout.ms=1000")
+	b := startBroker(t, "group.min.session.timeout.ms=1000", "group.initial.rebalance.delay.ms=1000")
 	createTopic(t, b, "numbers", 3, nil)
 	printed, err := os.OpenFile(filepath.Join(t.TempDir(), "printed"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	check(t, err)

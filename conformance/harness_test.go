@@ -43,16 +43,19 @@ func stepContext(t *testing.T) context.Context {
 }
 
 // startBroker starts Skerry, or Kafka under -kafka, with settings under their
-// Kafka names, each as "name=value".
+// Kafka names, each as "name=value". Groups form without a delay by default.
 func startBroker(t *testing.T, settings ...string) *launch.Broker {
 	t.Helper()
-	config, properties := "[kafka]\n", map[string]string{}
+	properties := map[string]string{"group.initial.rebalance.delay.ms": "0"}
 	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")
-		config += fmt.Sprintf("%q = %s\n", name, value)
 		properties[name] = value
 	}
 	if !*againstKafka {
+		config := "[kafka]\n"
+		for name, value := range properties {
+			config += fmt.Sprintf("%q = %s\n", name, value)
+		}
 		return startSkerry(t, config)
 	}
 	b, err := launch.Kafka(t.Context(), launch.KafkaOptions{Dir: t.TempDir(), Properties: properties})

@@ -149,7 +149,7 @@ func TestSecondBrokerOnTheDirectoryIsRefused(t *testing.T) {
 		second.Kill()
 		t.Fatal("a second broker started on the same data directory")
 	}
-	wantMatch(t, err.Error(), `exit status 1`, `in use`)
+	wantMatch(t, err.Error(), `exit status 1`, `another broker is using it`)
 	want := produceNumbers(t, b, "numbers", 0, 30)
 	wantEqual(t, "what the first broker serves", sortedValues(readAll(t, b, "numbers")), want)
 }

@@ -169,13 +169,14 @@ func TestDumpLogSegmentsReadsSealedSegments(t *testing.T) {
 	b := startSkerry(t, "")
 	createTopic(t, b, "dumped", 1, map[string]*string{"segment.bytes": new("1048576")})
 	var want []string
+	var producers []*kgo.Client
 	for _, codec := range codecs {
-		client := newClient(t, b, kgo.ProducerBatchCompression(codec.franz))
-		for range 100 {
-			value := fmt.Sprintf("%x", noise(uint64(len(want)), 5000))
-			produce(t, client, &kgo.Record{Topic: "dumped", Value: []byte(value)})
-			want = append(want, fmt.Sprint(len(want), " ", value))
-		}
+		producers = append(producers, newClient(t, b, kgo.ProducerBatchCompression(codec.franz)))
+	}
+	for n := range 500 {
+		value := fmt.Sprintf("%x", noise(uint64(n), 5000))
+		produce(t, producers[n%len(producers)], &kgo.Record{Topic: "dumped", Value: []byte(value)})
+		want = append(want, fmt.Sprint(n, " ", value))
 	}
 	check(t, b.Stop())
 
@@ -190,12 +191,17 @@ func TestDumpLogSegmentsReadsSealedSegments(t *testing.T) {
 	if len(segments) < 3 {
 		t.Fatalf("want at least three segments, got %v", segments)
 	}
+	// The last segment is not sealed. Its name starts with its first offset.
+	var sealedRecords int
+	_, err := fmt.Sscanf(filepath.Base(segments[len(segments)-1]), "%d.", &sealedRecords)
+	check(t, err)
+	segments = segments[:len(segments)-1]
 	dump := output(t, toolCommand(t, b, "DumpLogSegments", "--print-data-log --files "+strings.Join(segments, ",")))
 	var got []string
 	for _, record := range regexp.MustCompile(`(?m)^\| offset: (\d+) .* payload: (\w+)$`).FindAllStringSubmatch(dump, -1) {
 		got = append(got, record[1]+" "+record[2])
 	}
-	wantText(t, "the records in the dump", strings.Join(got, "\n"), []byte(strings.Join(want, "\n")))
+	wantText(t, "the records in the dump", strings.Join(got, "\n"), []byte(strings.Join(want[:sealedRecords], "\n")))
 	if complaint := regexp.MustCompile(`isvalid: false|Found \d+ invalid bytes.*`).FindString(dump); complaint != "" {
 		t.Errorf("DumpLogSegments says %q", complaint)
 	}
