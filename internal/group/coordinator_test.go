@@ -18,8 +18,6 @@ import (
 	"skerry/storage"
 )
 
-const day = 24 * time.Hour
-
 func wantError(t *testing.T, got, want error) {
 	t.Helper()
 	if !errors.Is(got, want) {
@@ -152,7 +150,7 @@ func TestExpiry(t *testing.T) {
 			}
 		}
 
-		keepAlive(7*day - time.Hour)
+		keepAlive(retention - time.Hour)
 		n.wantState("brief", "")
 		n.wantOffset("tool", "t", 3)
 		keepAlive(2 * time.Hour)
@@ -160,7 +158,7 @@ func TestExpiry(t *testing.T) {
 		n.wantOffset("g", "dropped", -1)
 
 		// Retention starts again when the last member goes.
-		time.Sleep(7 * day)
+		time.Sleep(retention)
 		n.wantOffset("g", "t", 1)
 		time.Sleep(time.Hour)
 		n = n.powerCycle()

@@ -2,8 +2,10 @@ package group
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -16,6 +18,8 @@ import (
 	"skerry/storage"
 )
 
+const retention = 6 * time.Hour
+
 // A node is a coordinator with its catalog and store, on a disk in memory.
 type node struct {
 	*Coordinator
@@ -26,7 +30,10 @@ type node struct {
 func boot(t testing.TB, disk *memdisk.Disk) *node {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
-	broker, err := settings.ParseBroker(map[string]string{"group.initial.rebalance.delay.ms": "0"})
+	broker, err := settings.ParseBroker(map[string]string{
+		"group.initial.rebalance.delay.ms": "0",
+		"offsets.retention.minutes":        fmt.Sprint(retention.Minutes()),
+	})
 	must(t, err)
 	store, err := storage.Open(storage.Options{FS: disk, JournalBytes: 1 << 20, TailBytes: 4 << 20})
 	must(t, err)

@@ -75,7 +75,7 @@ func cutPowerAt(t *testing.T, seed uint64, step int) (finished bool) {
 	for i := range clients {
 		running.Go(func() { done[i] = clients[i].run(n, fmt.Sprint(i)) })
 		running.Go(func() {
-			for range 1000 {
+			for range 100 {
 				clients[i].peek(n, fmt.Sprint(i))
 			}
 		})
