@@ -18,6 +18,8 @@ type demand struct {
 	now       int64
 	// roll, if set, is a segment to seal whatever its size and age.
 	roll *segment
+	// optional lets the log be deleted, and marker lets it use the disk reserve.
+	optional, marker bool
 
 	segment *segment
 	edge    []byte // the segment's partial block, as of edgeEnd
@@ -89,6 +91,9 @@ func (s *Store) makeRoom(need room) bool {
 
 // prepare reports whether a log is ready. If not, it has removed one obstacle.
 func (s *Store) prepare(d *demand) (ready bool, err error) {
+	if d.log.deleted && d.optional {
+		return true, nil
+	}
 	if d.log.deleted {
 		return false, errDeleted
 	}

@@ -67,7 +67,7 @@ func (s *Store) append(d *demand, batch protocol.Batch) {
 		c.journalBytes -= c.steps[seg.pending-1].span.journalBytes()
 	}
 	st := &c.steps[seg.pending-1]
-	st.span, st.endOffset = sp, l.next()
+	st.span, st.frontier = sp, l.frontier()
 	if st.file == nil && sp.hasRun() {
 		st.file, d.file = d.file, nil
 	}
@@ -102,6 +102,8 @@ type Change struct {
 	appends []logBatch
 	trims   []logOffset
 	deletes []*Log
+
+	skipDeleted bool
 }
 
 type (
@@ -129,6 +131,9 @@ func (c *Change) Append(l *Log, batch protocol.Batch) {
 	c.appends = append(c.appends, logBatch{l, batch})
 }
 
+// SkipDeleted drops the appends to logs that have been deleted, which would otherwise fail the change.
+func (c *Change) SkipDeleted() { c.skipDeleted = true }
+
 // Trim raises a log's start offset, at most to its high watermark.
 func (c *Change) Trim(l *Log, start int64) { c.trims = append(c.trims, logOffset{l, start}) }
 
@@ -143,9 +148,10 @@ func (s *Store) Apply(c *Change) (Seq, error) {
 	for _, a := range c.appends {
 		if _, ok := place[a.log]; !ok {
 			place[a.log] = len(demands)
-			demands = append(demands, demand{log: a.log, timestamp: a.batch.MaxTimestamp(), now: now})
+			demands = append(demands, demand{log: a.log, timestamp: a.batch.MaxTimestamp(), now: now, optional: c.skipDeleted})
 		}
-		demands[place[a.log]].bytes += int64(len(a.batch))
+		d := &demands[place[a.log]]
+		d.bytes, d.marker = d.bytes+int64(len(a.batch)), d.marker || a.batch.IsControl()
 	}
 
 	s.mu.Lock()
@@ -165,7 +171,9 @@ func (s *Store) Apply(c *Change) (Seq, error) {
 		s.record(&Log{store: s, id: create.id, config: create.config, configured: true}, entry{kind: entryCreate})
 	}
 	for _, a := range c.appends {
-		s.append(&demands[place[a.log]], a.batch)
+		if !a.log.deleted {
+			s.append(&demands[place[a.log]], a.batch)
+		}
 	}
 	for _, t := range c.trims {
 		s.record(t.log, entry{kind: entryTrim, number: min(t.offset, t.log.highWatermark)})

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"skerry/internal/memory"
-	"skerry/internal/vfs"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/index"
 	"skerry/storage/internal/journal"
+	"skerry/storage/internal/transactions"
 )
 
 // changes is what has happened since the last checkpoint was cut.
@@ -59,6 +59,7 @@ type cut struct {
 type segmentCut struct {
 	*segment
 	index  index.Index
+	aborts transactions.Aborts
 	sealed bool
 	linked bool
 }
@@ -73,7 +74,7 @@ func (s *Store) cut() {
 		if seg.changed = false; !seg.gone() {
 			seg.retain()
 			seg.claimed = seg.size()
-			c.segments = append(c.segments, segmentCut{seg, seg.index, seg.sealed, seg.linked})
+			c.segments = append(c.segments, segmentCut{seg, seg.index, seg.aborts, seg.sealed, seg.linked})
 		}
 	}
 	var states []byte
@@ -160,11 +161,14 @@ func (s *Store) publish(c *cut) error {
 			return err
 		}
 		names = append(names, sc.name)
-		indexed := sc.index.Due(sc.sealed) > 0
+		indexed, aborted := sc.index.Due(sc.sealed) > 0, sc.aborts.Due(sc.sealed) > 0
 		if indexed {
 			names = append(names, sc.indexName())
 		}
-		if !sc.linked || indexed && sc.index.StoredBytes() == 0 {
+		if aborted {
+			names = append(names, sc.abortsName())
+		}
+		if !sc.linked || indexed && sc.index.StoredBytes() == 0 || aborted && sc.aborts.StoredEnd() == 0 {
 			dirs[sc.log.id.dir()], dirs[logsDir] = true, true
 		}
 	}
@@ -191,28 +195,17 @@ func (s *Store) completeFiles(sc segmentCut) error {
 			return err
 		}
 	}
-	return s.storeIndex(sc.segment, sc.index, sc.index.Due(sc.sealed))
-}
-
-// storeIndex writes the first entries that x has in memory to a segment's side file. It does I/O.
-func (s *Store) storeIndex(seg *segment, x index.Index, entries int) error {
-	if entries == 0 {
-		return nil
+	if err := s.storeSide(sc.indexName(), &sc.index, sc.index.Due(sc.sealed)); err != nil {
+		return err
 	}
-	return s.reserve.guard(true, func() error {
-		file, err := s.files.Open(seg.indexName(), vfs.Write|vfs.Create)
-		if err != nil {
-			return err
-		}
-		defer file.Release()
-		return x.Store(file, entries)
-	})
+	return s.storeSide(sc.abortsName(), &sc.aborts, sc.aborts.Due(sc.sealed))
 }
 
 func (s *Store) published(c *cut) {
 	for _, sc := range c.segments {
 		seg := sc.segment
 		seg.index.Stored(sc.index.Due(sc.sealed))
+		seg.aborts.Stored(sc.aborts.Due(sc.sealed))
 		seg.linked, seg.settled = true, sc.sealed
 		if sc.sealed && seg.log.config.Internal {
 			s.wakeCleaner.send()

@@ -44,11 +44,11 @@ type commit struct {
 
 // step is an encoded entry, or else an append.
 type step struct {
-	entry     []byte
-	segment   *segment
-	span      span
-	endOffset int64
-	file      *filecache.File
+	entry    []byte
+	segment  *segment
+	span     span
+	frontier frontier
+	file     *filecache.File
 }
 
 // commits is the pipeline from the pending commit to the durable ones.
@@ -274,7 +274,7 @@ func (s *Store) retire(c *commit) {
 			continue
 		}
 		if s.failure == nil {
-			st.segment.advance(st.span, st.endOffset)
+			st.segment.advance(st.span, st.frontier)
 		}
 		if st.file != nil {
 			st.file.Release()
@@ -290,10 +290,11 @@ func (s *Store) retire(c *commit) {
 }
 
 // advance shows readers a span that has become durable.
-func (seg *segment) advance(sp span, endOffset int64) {
+func (seg *segment) advance(sp span, f frontier) {
 	if sp.hasRun() {
 		seg.tail.Wrote(sp.runFrom, sp.runTo)
 	}
-	seg.durable, seg.log.highWatermark = sp.to, endOffset
+	seg.durable = sp.to
+	seg.log.show(f)
 	seg.log.wakeWatchers()
 }

@@ -10,6 +10,8 @@
 //	checkpoint.go  the files are synced, and the journal's space is freed
 //	recover.go     after a crash, the journal is replayed over the last checkpoint
 //
+// Transactions are state that follows from the batches: see transactions.go.
+//
 // One mutex guards all of it, which is what makes changes atomic across logs. It
 // is never held across I/O. Unexported methods expect it to be held, unless
 // their comment says that they do I/O.

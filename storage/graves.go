@@ -112,7 +112,7 @@ func (s *Store) endBuriedCatchUps() {
 func (g *grave) names(disk vfs.FS) ([]string, error) {
 	if g.base != wholeLog {
 		stem := segmentStem(g.log, g.base, g.generation)
-		return []string{stem + dataSuffix, stem + indexSuffix}, nil
+		return []string{stem + dataSuffix, stem + indexSuffix, stem + abortsSuffix}, nil
 	}
 	dir := g.log.dir()
 	names, err := disk.List(dir)

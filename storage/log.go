@@ -6,6 +6,7 @@ import (
 
 	"skerry/protocol"
 	"skerry/storage/internal/producers"
+	"skerry/storage/internal/transactions"
 )
 
 // LogID names a log for ever: an id is not used again after its log is deleted.
@@ -26,12 +27,15 @@ type Log struct {
 	segments   []*segment // never empty; the last takes appends
 	epochs     []epoch    // never empty
 	producers  producers.Table
+	open       transactions.Open
+	abortsEnd  int64 // no abort marker lies at or after this offset
 	cleanedTo  int64 // compaction has seen every key below this offset
 	unfinished bool  // its last round ran out of memory for keys
 
 	highWatermark int64
-	lastSeq       Seq // the commit with the log's last change
-	sweptSeq      Seq // the same, when idle logs were last looked for
+	stable        transactions.Place // of the oldest transaction with no durable marker, or the high watermark
+	lastSeq       Seq                // the commit with the log's last change
+	sweptSeq      Seq                // the same, when idle logs were last looked for
 	watchers      []*Watcher
 	configured    bool
 	changed       bool // since the last checkpoint
@@ -48,8 +52,10 @@ type epoch struct {
 type Bounds struct {
 	Start int64
 	// End is the high watermark. Everything below it is durable.
-	End   int64
-	Epoch int32
+	End int64
+	// Stable is the last stable offset, from Start to End. Every transaction below it has durably ended.
+	Stable int64
+	Epoch  int32
 }
 
 // ID returns the log's id.
@@ -113,7 +119,10 @@ func (l *Log) EpochAt(offset int64) int32 {
 	return l.epochs[0].number
 }
 
-func (l *Log) bounds() Bounds   { return Bounds{Start: l.start, End: l.highWatermark, Epoch: l.epoch()} }
+func (l *Log) bounds() Bounds {
+	return Bounds{Start: l.start, End: l.highWatermark, Stable: min(max(l.stable.Offset, l.start), l.highWatermark), Epoch: l.epoch()}
+}
+
 func (l *Log) epoch() int32     { return l.epochs[len(l.epochs)-1].number }
 func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
 
@@ -123,6 +132,9 @@ func (l *Log) next() int64 { return l.active().index.End().Offset }
 // add takes a stamped batch into the log's state, both live and in recovery.
 func (l *Log) add(batch protocol.Batch, now int64) {
 	seg := l.active()
+	if batch.IsTransactional() {
+		l.addTransactional(batch)
+	}
 	seg.describe(batch, now)
 	seg.tail.Append(batch)
 	if batch.ProducerID() >= 0 && l.producers.Add(batch, now) {

@@ -27,6 +27,10 @@ type Producer struct {
 	Epoch         int16
 	LastSequence  int32
 	LastTimestamp int64
+	// TransactionStart is the first offset of its open transaction, or -1.
+	TransactionStart int64
+	// CoordinatorEpoch is that of its last marker, or -1.
+	CoordinatorEpoch int32
 }
 
 // Producers lists the log's idempotent producers.
@@ -34,7 +38,10 @@ func (l *Log) Producers() (list []Producer) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	for id, p := range l.producers.All() {
-		list = append(list, Producer{ID: id, Epoch: p.Epoch, LastSequence: p.Last().LastSequence, LastTimestamp: p.Last().Timestamp})
+		list = append(list, Producer{
+			ID: id, Epoch: p.Epoch, LastSequence: p.Last().LastSequence, LastTimestamp: p.Timestamp,
+			TransactionStart: l.open.Start(id), CoordinatorEpoch: p.CoordinatorEpoch,
+		})
 	}
 	return list
 }
@@ -51,11 +58,15 @@ func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, 
 			return nil, protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the broker already tracks %d active producers over all partitions: reuse producers", maxProducers)
 		}
 	}
-	return l.producers.Check(batch, l.next() == 0)
+	first, err := l.producers.Check(batch, l.next() == 0)
+	if first == nil && err == nil && !batch.IsTransactional() && l.open.Has(batch.ProducerID()) {
+		err = protocol.Errorf(kerr.InvalidTxnState, "producer %d has an open transaction, but its batch is not transactional", batch.ProducerID())
+	}
+	return first, err
 }
 
 func (s *Store) expireProducers(before int64) {
 	for _, l := range s.logs {
-		s.producers.total -= l.producers.Expire(before)
+		s.producers.total -= l.producers.Expire(before, l.open.Has)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/protocol"
+	"skerry/storage/internal/transactions"
 )
 
 var errOutOfRange = protocol.Errorf(kerr.OffsetOutOfRange, "the offset is outside the partition's log")
@@ -17,60 +18,75 @@ type Read struct {
 	Records Records
 	// More means that the log holds records after these.
 	More bool
+	// Aborted is the aborted transactions that overlap Records. Only ReadCommitted sets it.
+	Aborted []protocol.AbortedTransaction
 }
 
 // Read finds whole, durable batches from the one that holds offset, up to
 // maxBytes and the end of their segment. With atLeastOne, the first batch is
 // returned whatever its size. Once it returns, sending them does not wait for the disk.
 func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Read, error) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	read, _, err := l.read(offset, maxBytes, atLeastOne, transactions.Place{Offset: l.highWatermark})
+	return read, err
+}
+
+// read stops at limit, and also returns the offset after the records. It may release the lock.
+func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactions.Place) (read Read, next int64, err error) {
 	s := l.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	read := Read{Bounds: l.bounds()}
+	read.Bounds = l.bounds()
 	switch {
 	case l.deleted:
-		return read, errDeleted
+		return read, 0, errDeleted
 	case offset < l.start || offset > l.next():
-		return read, errOutOfRange
+		return read, 0, errOutOfRange
 	}
 	seg := l.segmentAt(offset)
-	if seg == nil {
+	if seg == nil || offset >= limit.Offset {
 		l.markEnd(l.active())
-		return read, nil
+		return read, 0, nil
 	}
 	if read.More = true; maxBytes <= 0 && !atLeastOne {
-		return read, nil
+		return read, 0, nil
 	}
 	seg.retain()
-	end := seg.durable
-	l.markEnd(seg)
+	end, next := seg.durable, min(seg.index.End().Offset, limit.Offset)
+	if limit.Offset < min(seg.index.End().Offset, read.End) {
+		end = limit.Position
+		seg.marks.add(next, end)
+	} else {
+		l.markEnd(seg)
+	}
 	from, known := seg.marks.find(offset, seg.base)
 	to := end
 	// A reader that keeps up needs neither the index nor the file.
 	if !known || from < seg.tail.Start() || to-from > int64(maxBytes) {
 		r := newReader(seg)
-		var next int64
+		r.durable = end
+		var after int64
 		err := s.unlocked(func() (err error) {
 			if !known {
 				from, err = r.seek(offset)
 			}
 			if err == nil {
-				to, next, err = r.take(from, int64(maxBytes), atLeastOne)
+				to, after, err = r.take(from, int64(maxBytes), atLeastOne)
 			}
 			return err
 		})
 		r.close()
 		if err != nil || from == to {
 			seg.release()
-			return read, s.refusal(err)
+			return read, 0, s.refusal(err)
 		}
 		if to < end {
+			next = after
 			seg.marks.add(next, to)
 		}
 	}
 	read.Records = Records{segment: seg, from: from, to: to}
-	read.More = to < end || seg.sealed && seg.index.End().Offset < read.End
-	return read, nil
+	read.More = to < end || next < limit.Offset
+	return read, next, nil
 }
 
 // segmentAt returns the segment with the first durable batch that ends after offset, or nil.

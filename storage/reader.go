@@ -3,12 +3,11 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"sync"
 
 	"skerry/protocol"
 	"skerry/storage/internal/index"
+	"skerry/storage/internal/slots"
 )
 
 const (
@@ -156,7 +155,7 @@ func (seg *segment) damaged(position int64) error {
 // lookUp searches the index, rebuilding its side file if need be.
 func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, error) {
 	st, err := search()
-	if !errors.Is(err, index.ErrDamaged) {
+	if !errors.Is(err, slots.ErrDamaged) {
 		return st, err
 	}
 	seg, x := r.segment, *r.index.Index()
@@ -164,7 +163,7 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 	s.rebuilding.Lock()
 	defer s.rebuilding.Unlock()
 	r.index.Reset(x, seg.base, (*indexFile)(seg))
-	if st, err = search(); !errors.Is(err, index.ErrDamaged) {
+	if st, err = search(); !errors.Is(err, slots.ErrDamaged) {
 		return st, err // another reader has seen to it
 	}
 	s.log.Warn("rebuilding a damaged index from its segment", "file", seg.indexName())
@@ -178,7 +177,7 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 		return nil
 	}, func(_, _ int64) error { return nil })
 	if err == nil {
-		err = s.storeIndex(seg, rebuilt, rebuilt.Due(true))
+		err = s.storeSide(seg.indexName(), &rebuilt, rebuilt.Due(true))
 	}
 	if err != nil {
 		return st, err
@@ -186,16 +185,4 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 	s.files.CloseIf(func(name string) bool { return name == seg.indexName() })
 	r.index.Reset(x, seg.base, (*indexFile)(seg))
 	return search()
-}
-
-// indexFile reads a segment's side file. A missing one counts as empty.
-type indexFile segment
-
-func (f *indexFile) ReadAt(buf []byte, position int64) (int, error) {
-	seg := (*segment)(f)
-	n, err := seg.log.store.readFile(seg.indexName(), buf, position)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = io.EOF
-	}
-	return n, err
 }

@@ -171,7 +171,7 @@ func (r *replayer) append(l *Log, st *replayStep, now int64) error {
 		l.add(rest[:rest.Size()], now)
 		rest = rest[rest.Size():]
 	}
-	seg.advance(st.span, l.next())
+	seg.advance(st.span, l.frontier())
 	return nil
 }
 

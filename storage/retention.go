@@ -39,7 +39,7 @@ func (l *Log) dropExpired(now int64) error {
 	return nil
 }
 
-// expired counts the oldest segments that may go. Only durable records expire.
+// expired counts the oldest segments that may go. Only durable records of ended transactions expire.
 func (l *Log) expired(now int64) (count int) {
 	config := &l.config
 	excess := totalSize(l.segments) - config.RetentionBytes
@@ -48,7 +48,8 @@ func (l *Log) expired(now int64) (count int) {
 		tooOld := config.RetentionMillis >= 0 && now-seg.newest() > config.RetentionMillis
 		tooMuch := config.RetentionBytes >= 0 && excess >= 0
 		trimmed := seg.index.End().Offset <= l.start
-		if seg.durable < seg.size() || !seg.sealed && seg.size() == 0 || !trimmed && (!config.Delete || !tooOld && !tooMuch) {
+		unstable := seg.index.End().Offset > l.stable.Offset
+		if seg.durable < seg.size() || !seg.sealed && seg.size() == 0 || !trimmed && (!config.Delete || unstable || !tooOld && !tooMuch) {
 			break
 		}
 		count++

@@ -58,7 +58,7 @@ func (w *rewrite) finish() error {
 	}
 	names := []string{w.name, w.log.id.dir()}
 	if entries := w.index.Due(true); entries > 0 {
-		if err := w.store.storeIndex(w.segment, w.index, entries); err != nil {
+		if err := w.store.storeSide(w.indexName(), &w.index, entries); err != nil {
 			return err
 		}
 		names = append(names, w.indexName())

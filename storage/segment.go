@@ -9,11 +9,11 @@ import (
 	"skerry/protocol"
 	"skerry/storage/internal/index"
 	"skerry/storage/internal/tail"
+	"skerry/storage/internal/transactions"
 )
 
 const (
 	dataSuffix  = ".log"
-	indexSuffix = ".index"
 	writeDirect = vfs.Write | vfs.Direct
 )
 
@@ -26,9 +26,10 @@ type segment struct {
 	name       string
 
 	index          index.Index
+	aborts         transactions.Aborts
 	firstTimestamp int64
 	firstAppend    int64
-	deleteHorizon  int64 // when its first tombstone may go, or 0
+	deleteHorizon  int64 // when its first tombstone or marker may go, or 0
 	sealed         bool
 
 	tail    tail.Tail
@@ -63,8 +64,7 @@ func (l *Log) newSegment(base, generation int64) *segment {
 	return seg
 }
 
-func (seg *segment) indexName() string { return seg.name[:len(seg.name)-len(dataSuffix)] + indexSuffix }
-func (seg *segment) size() int64       { return seg.index.End().Position }
+func (seg *segment) size() int64 { return seg.index.End().Position }
 
 // newest is the time by which retention and compaction judge the segment's age.
 func (seg *segment) newest() int64 {

@@ -6,6 +6,7 @@ import (
 	"skerry/storage/internal/index"
 	"skerry/storage/internal/journal"
 	"skerry/storage/internal/producers"
+	"skerry/storage/internal/transactions"
 )
 
 // This file is what a checkpoint stores, in Kafka's primitive types.
@@ -50,7 +51,7 @@ func (l *Log) appendState(b []byte) []byte {
 	for _, seg := range l.segments {
 		b = seg.appendState(b)
 	}
-	return l.producers.AppendTo(b)
+	return l.open.AppendTo(l.producers.AppendTo(b))
 }
 
 func (s *Store) decodeLog(id LogID, b []byte) (*Log, error) {
@@ -61,27 +62,29 @@ func (s *Store) decodeLog(id LogID, b []byte) (*Log, error) {
 	}
 	for left := r.CompactArrayLen(); left > 0; left-- {
 		l.segments = append(l.segments, l.decodeSegment(r, left > 1))
+		l.abortsEnd = max(l.abortsEnd, l.active().aborts.End())
 	}
-	l.producers = producers.Decode(r)
+	l.producers, l.open = producers.Decode(r), transactions.DecodeOpen(r)
 	if len(l.epochs) == 0 || len(l.segments) == 0 {
 		return nil, kbin.ErrNotEnoughData
 	}
-	l.highWatermark = l.next()
+	l.show(l.frontier())
 	return l, r.Complete()
 }
 
-// appendState describes the segment as it will be once the checkpoint has written its index.
+// appendState describes the segment as it will be once the checkpoint has written its indexes.
 func (seg *segment) appendState(b []byte) []byte {
-	x := seg.index
+	x, aborts := seg.index, seg.aborts
 	x.Stored(x.Due(seg.sealed))
+	aborts.Stored(aborts.Due(seg.sealed))
 	b = appendVarlongs(b, seg.base, seg.generation, seg.firstTimestamp, seg.firstAppend, seg.deleteHorizon)
-	return x.AppendTo(b)
+	return aborts.AppendTo(x.AppendTo(b))
 }
 
 func (l *Log) decodeSegment(r *kbin.Reader, sealed bool) *segment {
 	seg := l.newSegment(r.Varlong(), r.Varlong())
 	seg.firstTimestamp, seg.firstAppend, seg.deleteHorizon = r.Varlong(), r.Varlong(), r.Varlong()
-	seg.index, seg.sealed = index.Decode(r), sealed
+	seg.index, seg.aborts, seg.sealed = index.Decode(r), transactions.DecodeAborts(r), sealed
 	seg.inFile()
 	return seg
 }

@@ -32,7 +32,9 @@ type Store struct {
 	// slowReads admits the few lookups at a time that hold whole batches in memory.
 	slowReads  chan struct{}
 	rebuilding sync.Mutex // one index at a time
-	crashed    bool       // the last run did not close the store
+	// rebuildingAborts is apart, since that work reads the log through its index.
+	rebuildingAborts sync.Mutex
+	crashed          bool // the last run did not close the store
 
 	lastID  atomic.Int64
 	durable atomic.Uint64

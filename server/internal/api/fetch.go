@@ -132,11 +132,11 @@ func (s *session) readWanted(f *fetching) (enough bool) {
 		more, err := false, missing
 		if result.log != nil {
 			// The first batch of a response is sent whatever its size, so that a consumer can always advance.
-			more, err = result.read(w.FetchPartition, min(int(w.MaxBytes), limit-total), total == 0)
+			more, err = result.read(w.FetchPartition, min(int(w.MaxBytes), limit-total), total == 0, f.request.IsolationLevel)
 		}
 		if err != nil {
 			result.refuse(err, f.request.Version)
-		} else if f.request.IsolationLevel == readCommitted {
+		} else if f.request.IsolationLevel == readCommitted && result.Aborted == nil {
 			result.Aborted = []protocol.AbortedTransaction{}
 		}
 		f.found = append(f.found, result)
@@ -146,15 +146,20 @@ func (s *session) readWanted(f *fetching) (enough bool) {
 	return enough || len(f.wanted) == 0 || total >= int(f.request.MinBytes)
 }
 
-func (r *found) read(w protocol.FetchPartition, maxBytes int, first bool) (more bool, err error) {
+func (r *found) read(w protocol.FetchPartition, maxBytes int, first bool, isolation int8) (more bool, err error) {
 	if w.CurrentLeaderEpoch >= 0 || w.LastFetchedEpoch >= 0 {
 		if err := r.checkEpochs(w); err != nil || r.Diverged {
 			return false, err
 		}
 	}
-	read, err := r.log.Read(w.Offset, maxBytes, first)
+	var read storage.Read
+	if isolation == readCommitted {
+		read, err = r.log.ReadCommitted(w.Offset, maxBytes, first)
+	} else {
+		read, err = r.log.Read(w.Offset, maxBytes, first)
+	}
 	r.setBounds(read.Bounds)
-	r.records, r.RecordBytes = read.Records, read.Records.Len()
+	r.records, r.RecordBytes, r.Aborted = read.Records, read.Records.Len(), read.Aborted
 	return read.More, err
 }
 
@@ -176,7 +181,7 @@ func (r *found) checkEpochs(w protocol.FetchPartition) error {
 }
 
 func (r *found) setBounds(b storage.Bounds) {
-	r.HighWatermark, r.LastStableOffset, r.LogStartOffset = b.End, b.End, b.Start
+	r.HighWatermark, r.LastStableOffset, r.LogStartOffset = b.End, b.Stable, b.Start
 }
 
 func (r *found) refuse(err error, version int16) {

@@ -108,7 +108,7 @@ func activeProducers(log *storage.Log) (active []kmsg.DescribeProducersResponseT
 	for _, p := range log.Producers() {
 		active = append(active, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 			ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.LastTimestamp,
-			CoordinatorEpoch: -1, CurrentTxnStartOffset: -1,
+			CoordinatorEpoch: p.CoordinatorEpoch, CurrentTxnStartOffset: p.TransactionStart,
 		})
 	}
 	return active

@@ -38,7 +38,7 @@ func (b *Broker) listOffsets(ctx context.Context, _ *Client, req *kmsg.ListOffse
 		for _, p := range t.Partitions {
 			match, err := noMatch, error(kerr.InvalidRequest)
 			if mentions[partitionKey{topic: t.Topic, partition: p.Partition}] == 1 {
-				match, err = findOffset(ctx, topic.Partition(p.Partition), p, req.Version)
+				match, err = findOffset(ctx, topic.Partition(p.Partition), p, req.Version, req.IsolationLevel)
 			}
 			answer := kmsg.NewListOffsetsResponseTopicPartition()
 			answer.Partition, answer.ErrorCode = p.Partition, protocol.ErrorCode(err)
@@ -53,7 +53,7 @@ func (b *Broker) listOffsets(ctx context.Context, _ *Client, req *kmsg.ListOffse
 	return resp
 }
 
-func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequestTopicPartition, version int16) (storage.Match, error) {
+func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequestTopicPartition, version int16, isolation int8) (storage.Match, error) {
 	if first, ok := firstVersionOf[p.Timestamp]; p.Timestamp < 0 && (!ok || version < first) {
 		return noMatch, kerr.UnsupportedVersion
 	}
@@ -64,12 +64,16 @@ func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequest
 	if err := checkLeaderEpoch(p.CurrentLeaderEpoch, bounds); err != nil {
 		return noMatch, err
 	}
+	end := bounds.End
+	if isolation == readCommitted {
+		end = bounds.Stable
+	}
 	var match storage.Match
 	var ok bool
 	var err error
 	switch p.Timestamp {
 	case latest:
-		return storage.Match{Offset: bounds.End, Timestamp: -1, Epoch: bounds.Epoch}, nil
+		return storage.Match{Offset: end, Timestamp: -1, Epoch: bounds.Epoch}, nil
 	case earliest, earliestLocal:
 		return storage.Match{Offset: bounds.Start, Timestamp: -1, Epoch: log.EpochAt(bounds.Start)}, nil
 	case latestTiered, earliestPendingUpload:
@@ -78,7 +82,7 @@ func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequest
 	default:
 		match, ok, err = log.FirstAtOrAfter(p.Timestamp)
 	}
-	if !ok {
+	if !ok || isolation == readCommitted && match.Offset >= end {
 		return noMatch, err
 	}
 	return match, nil

@@ -3,6 +3,8 @@ package index
 import (
 	"io"
 	"sort"
+
+	"skerry/storage/internal/slots"
 )
 
 // Stretch is the batches between two entries.
@@ -15,13 +17,13 @@ type Stretch struct {
 type Reader struct {
 	index      Index
 	baseOffset int64
-	file       io.ReaderAt
-	slots      slots
+	slots      slots.Reader
 }
 
 // Reset points r at a snapshot. The side file is read only if a search needs it.
 func (r *Reader) Reset(x Index, baseOffset int64, file io.ReaderAt) {
-	r.index, r.baseOffset, r.file, r.slots.count = x, baseOffset, file, 0
+	r.index, r.baseOffset = x, baseOffset
+	r.slots.Reset(format, file, x.stored)
 }
 
 // Index returns the snapshot.
@@ -78,7 +80,7 @@ func (r *Reader) entry(number int) (Entry, error) {
 	case number < 0:
 		return New(r.baseOffset).floor, nil
 	case number < x.stored:
-		return r.slots.read(r.file, number, x.stored)
+		return r.storedEntry(number)
 	case number < x.stored+len(x.recent):
 		return x.recent[number-x.stored], nil
 	default:

@@ -27,14 +27,21 @@ type Batch struct {
 
 // Producer is one producer's state.
 type Producer struct {
-	Epoch      int16
-	count      int8
-	AppendTime int64         // by the broker's clock, which clients cannot use to dodge expiry
-	batches    [window]Batch // newest first
+	Epoch            int16
+	count            int8
+	CoordinatorEpoch int32         // of its last marker, or -1
+	Timestamp        int64         // of its last batch or marker
+	AppendTime       int64         // by the broker's clock, which clients cannot use to dodge expiry
+	batches          [window]Batch // newest first
 }
 
-// Last is the producer's newest batch.
-func (p *Producer) Last() Batch { return p.batches[0] }
+// Last is the producer's newest batch in its epoch. If there is none, all is -1.
+func (p *Producer) Last() Batch {
+	if p.count == 0 {
+		return Batch{Offset: -1, Timestamp: -1, Sequence: -1, LastSequence: -1}
+	}
+	return p.batches[0]
+}
 
 // Table is the producers of one log. The zero Table is empty.
 type Table struct {
@@ -94,20 +101,36 @@ func (t *Table) Add(b protocol.Batch, appendTime int64) (isNew bool) {
 	if isNew = p == nil; isNew {
 		p = t.insert(b.ProducerID())
 	}
+	p.Timestamp, p.AppendTime = b.MaxTimestamp(), appendTime
+	if b.BaseSequence() < 0 {
+		p.addUnsequenced(b)
+		return isNew
+	}
 	// A gap follows an expiry that the journal does not record.
 	if p.Epoch != b.ProducerEpoch() || after(p.Last().LastSequence, 1) != b.BaseSequence() {
 		p.Epoch, p.count = b.ProducerEpoch(), 0
 	}
 	copy(p.batches[1:], p.batches[:])
 	p.batches[0] = Batch{Offset: b.BaseOffset(), Timestamp: b.MaxTimestamp(), Sequence: b.BaseSequence(), LastSequence: lastSequence(b)}
-	p.count, p.AppendTime = min(p.count+1, window), appendTime
+	p.count = min(p.count+1, window)
 	return isNew
 }
 
-// Expire forgets the producers that last wrote before a time, and returns how many.
-func (t *Table) Expire(before int64) int {
+// addUnsequenced notes a marker, or records that the broker wrote for the producer.
+// Sequences go on across it, unless it raises the epoch: that fences the old one, and they restart.
+func (p *Producer) addUnsequenced(b protocol.Batch) {
+	if b.ProducerEpoch() > p.Epoch {
+		p.Epoch, p.count = b.ProducerEpoch(), 0
+	}
+	if _, coordinatorEpoch, ok := b.Marker(); ok {
+		p.CoordinatorEpoch = coordinatorEpoch
+	}
+}
+
+// Expire forgets the producers that last wrote before a time and are not in a transaction, and returns how many.
+func (t *Table) Expire(before int64, inTransaction func(id int64) bool) int {
 	had := len(t.byID)
-	maps.DeleteFunc(t.byID, func(_ int64, p *Producer) bool { return p.AppendTime < before })
+	maps.DeleteFunc(t.byID, func(id int64, p *Producer) bool { return p.AppendTime < before && !inTransaction(id) })
 	if len(t.byID) == 0 {
 		t.byID = nil
 	}
@@ -120,7 +143,8 @@ func (t *Table) AppendTo(b []byte) []byte {
 	for id, p := range t.byID {
 		b = kbin.AppendVarlong(b, id)
 		b = kbin.AppendInt16(b, p.Epoch)
-		b = kbin.AppendVarlong(b, p.AppendTime)
+		b = kbin.AppendVarint(b, p.CoordinatorEpoch)
+		b = kbin.AppendVarlong(kbin.AppendVarlong(b, p.Timestamp), p.AppendTime)
 		b = kbin.AppendInt8(b, p.count)
 		for _, stored := range p.batches[:p.count] {
 			b = kbin.AppendVarlong(kbin.AppendVarlong(b, stored.Offset), stored.Timestamp)
@@ -134,7 +158,8 @@ func (t *Table) AppendTo(b []byte) []byte {
 func Decode(r *kbin.Reader) (t Table) {
 	for range r.CompactArrayLen() {
 		p := t.insert(r.Varlong())
-		p.Epoch, p.AppendTime, p.count = r.Int16(), r.Varlong(), min(max(r.Int8(), 0), window)
+		p.Epoch, p.CoordinatorEpoch, p.Timestamp, p.AppendTime = r.Int16(), r.Varint(), r.Varlong(), r.Varlong()
+		p.count = min(max(r.Int8(), 0), window)
 		for i := range p.count {
 			p.batches[i] = Batch{Offset: r.Varlong(), Timestamp: r.Varlong(), Sequence: r.Varint(), LastSequence: r.Varint()}
 		}
@@ -146,7 +171,7 @@ func (t *Table) insert(id int64) *Producer {
 	if t.byID == nil {
 		t.byID = map[int64]*Producer{}
 	}
-	p := new(Producer)
+	p := &Producer{CoordinatorEpoch: -1}
 	t.byID[id] = p
 	return p
 }

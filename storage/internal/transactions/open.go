@@ -1,0 +1,95 @@
+// Package transactions follows the transactions in one log: those that are open,
+// and for each segment an index of those that were aborted. Nothing here locks.
+package transactions
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"skerry/protocol"
+)
+
+// Place is where a batch starts.
+type Place struct {
+	Offset   int64
+	Position int64 // in the segment that holds Offset
+}
+
+// Open is the transactions that have records in a log and no marker yet. The zero value has none.
+type Open struct {
+	byOffset   []transaction
+	byProducer map[int64]int64 // the first offset
+}
+
+type transaction struct {
+	Place
+	producer int64
+}
+
+// Oldest returns the start of the transaction that began first.
+func (o *Open) Oldest() (start Place, ok bool) {
+	if len(o.byOffset) == 0 {
+		return Place{}, false
+	}
+	return o.byOffset[0].Place, true
+}
+
+// Start returns the first offset of a producer's open transaction, or -1.
+func (o *Open) Start(producer int64) int64 {
+	if offset, ok := o.byProducer[producer]; ok {
+		return offset
+	}
+	return -1
+}
+
+// Has reports whether a producer has an open transaction.
+func (o *Open) Has(producer int64) bool { return o.Start(producer) >= 0 }
+
+// Add notes the log's next transactional batch. If that is an abort marker, it returns its entry.
+func (o *Open) Add(b protocol.Batch, position int64) (abort Abort, aborted bool) {
+	producer, offset := b.ProducerID(), b.BaseOffset()
+	first, isOpen := o.byProducer[producer]
+	if !b.IsControl() {
+		if !isOpen {
+			o.begin(transaction{Place{offset, position}, producer})
+		}
+		return Abort{}, false
+	}
+	abort = Abort{Producer: producer, First: offset, Marker: offset, Stable: offset + 1}
+	if isOpen {
+		i, _ := slices.BinarySearchFunc(o.byOffset, first, func(t transaction, first int64) int { return cmp.Compare(t.Offset, first) })
+		o.byOffset, abort.First = slices.Delete(o.byOffset, i, i+1), first
+		delete(o.byProducer, producer)
+	}
+	if oldest, ok := o.Oldest(); ok {
+		abort.Stable = oldest.Offset
+	}
+	commit, _, ok := b.Marker()
+	return abort, ok && !commit
+}
+
+func (o *Open) begin(t transaction) {
+	if o.byProducer == nil {
+		o.byProducer = map[int64]int64{}
+	}
+	o.byOffset, o.byProducer[t.producer] = append(o.byOffset, t), t.Offset
+}
+
+// AppendTo encodes the transactions for a checkpoint.
+func (o *Open) AppendTo(b []byte) []byte {
+	b = kbin.AppendCompactArrayLen(b, len(o.byOffset))
+	for _, t := range o.byOffset {
+		b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendVarlong(b, t.Offset), t.Position), t.producer)
+	}
+	return b
+}
+
+// DecodeOpen is the inverse of AppendTo.
+func DecodeOpen(r *kbin.Reader) (o Open) {
+	for range r.CompactArrayLen() {
+		o.begin(transaction{Place{r.Varlong(), r.Varlong()}, r.Varlong()})
+	}
+	return o
+}

@@ -1,0 +1,64 @@
+package storage
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+
+	"skerry/internal/vfs"
+)
+
+// A segment has up to two side files. Each holds the older entries of an index, and can be rebuilt.
+const (
+	indexSuffix  = ".index"
+	abortsSuffix = ".aborts"
+)
+
+func (seg *segment) indexName() string { return strings.TrimSuffix(seg.name, dataSuffix) + indexSuffix }
+func (seg *segment) abortsName() string {
+	return strings.TrimSuffix(seg.name, dataSuffix) + abortsSuffix
+}
+
+// sideIndex is an index with a side file.
+type sideIndex interface {
+	Store(file vfs.File, entries int) error
+}
+
+// storeSide writes the first entries that x has in memory to its side file. It does I/O.
+func (s *Store) storeSide(name string, x sideIndex, entries int) error {
+	if entries == 0 {
+		return nil
+	}
+	return s.reserve.guard(true, func() error {
+		file, err := s.files.Open(name, vfs.Write|vfs.Create)
+		if err != nil {
+			return err
+		}
+		defer file.Release()
+		return x.Store(file, entries)
+	})
+}
+
+// indexFile and abortsFile read a segment's side files.
+type (
+	indexFile  segment
+	abortsFile segment
+)
+
+func (f *indexFile) ReadAt(buf []byte, position int64) (int, error) {
+	return f.log.store.readSide((*segment)(f).indexName(), buf, position)
+}
+
+func (f *abortsFile) ReadAt(buf []byte, position int64) (int, error) {
+	return f.log.store.readSide((*segment)(f).abortsName(), buf, position)
+}
+
+// readSide takes a missing file for an empty one. It does I/O.
+func (s *Store) readSide(name string, buf []byte, position int64) (int, error) {
+	n, err := s.readFile(name, buf, position)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = io.EOF
+	}
+	return n, err
+}
