@@ -191,12 +191,17 @@ func TestThousandPartitionsCostOneDurableWritePerCommit(t *testing.T) {
 	}
 }
 
-// largestWrite is a franz-go hook that notes the largest request.
-type largestWrite struct{ atomic.Int64 }
+// requestWatch is a franz-go hook that shows how requests fill up.
+type requestWatch struct {
+	batched atomic.Int64 // records that have joined a batch
+	largest atomic.Int64 // bytes of the largest Produce request
+}
 
-func (l *largestWrite) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, size int, _, _ time.Duration, _ error) {
+func (w *requestWatch) OnProduceRecordPartitioned(*kgo.Record, int32) { w.batched.Add(1) }
+
+func (w *requestWatch) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, size int, _, _ time.Duration, _ error) {
 	if key == kmsg.Produce.Int16() {
-		l.Store(max(l.Load(), int64(size)))
+		w.largest.Store(max(w.largest.Load(), int64(size)))
 	}
 }
 
@@ -208,27 +213,27 @@ func TestLargestProduceRequestFitsTheDefaultMemoryLimit(t *testing.T) {
 	)
 	b := startSkerry(t, "")
 	createTopic(t, b, "large", partitions, nil)
-	var largest largestWrite
-	client := newClient(t, b, kgo.ManualFlushing(), kgo.WithHooks(&largest), kgo.ProduceRequestTimeout(patience))
-	ctx := stepContext(t)
-	// The first round lets the client learn the partitions and its producer id.
-	for _, size := range []int{1, valueBytes} {
-		acks := kgo.AbortingFirstErrPromise(client)
-		for p := range int32(partitions) {
-			client.Produce(ctx, &kgo.Record{Topic: "large", Partition: p, Value: noise(uint64(p), size)}, acks.Promise())
-		}
-		check(t, client.Flush(ctx))
-		check(t, acks.Err())
+	var watch requestWatch
+	client := newClient(t, b, kgo.ManualFlushing(), kgo.WithHooks(&watch), kgo.ProduceRequestTimeout(patience))
+	ctx, acks := stepContext(t), kgo.AbortingFirstErrPromise(client)
+	for p := range int32(partitions) {
+		client.Produce(ctx, &kgo.Record{Topic: "large", Partition: p, Value: noise(uint64(p), valueBytes)}, acks.Promise())
 	}
-	if largest.Load() < partitions*valueBytes {
-		t.Fatalf("franz-go's largest request had only %d bytes", largest.Load())
+	eventually(t, func() error {
+		if batched := watch.batched.Load(); batched < partitions {
+			return fmt.Errorf("only %d records are ready to send", batched)
+		}
+		return nil
+	})
+	check(t, client.Flush(ctx))
+	check(t, acks.Err())
+	if watch.largest.Load() < partitions*valueBytes {
+		t.Fatalf("franz-go's largest request had only %d bytes", watch.largest.Load())
 	}
 	records := readAll(t, b, "large")
-	wantEqual(t, "records stored", len(records), 2*partitions)
+	wantEqual(t, "records stored", len(records), partitions)
 	for _, r := range records {
-		if r.Offset == 1 {
-			wantText(t, fmt.Sprint("partition ", r.Partition), string(r.Value), noise(uint64(r.Partition), valueBytes))
-		}
+		wantText(t, fmt.Sprint("partition ", r.Partition), string(r.Value), noise(uint64(r.Partition), valueBytes))
 	}
 
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.PID()))
@@ -237,7 +242,7 @@ func TestLargestProduceRequestFitsTheDefaultMemoryLimit(t *testing.T) {
 	var peakKiB int
 	_, err = fmt.Sscan(peak, &peakKiB)
 	check(t, err)
-	t.Logf("a request of %d bytes; peak resident memory %d MiB", largest.Load(), peakKiB>>10)
+	t.Logf("a request of %d bytes; peak resident memory %d MiB", watch.largest.Load(), peakKiB>>10)
 	if peakKiB > defaultLimitKiB {
 		t.Errorf("resident memory passed the default limit of %d MiB", defaultLimitKiB>>10)
 	}
