@@ -5,14 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/BurntSushi/toml"
+	"golang.org/x/sync/errgroup"
 
 	"skerry/bench/internal/host"
 	"skerry/bench/internal/report"
@@ -107,7 +110,14 @@ func withStorage(config string, settings map[string]any) (string, error) {
 // discard kills a broker and removes its data.
 func (b *bench) discard(br *broker) {
 	br.Kill()
-	_ = os.RemoveAll(br.dir) // the run's whole directory is removed at the end
+	// Many partitions go at once, since on a mount with discard each waits for the device.
+	var removals errgroup.Group
+	removals.SetLimit(32)
+	partitions, _ := fs.Glob(os.DirFS(br.DataDir), "*/*")
+	for _, partition := range partitions {
+		removals.Go(func() error { return os.RemoveAll(filepath.Join(br.DataDir, partition)) })
+	}
+	_, _ = removals.Wait(), os.RemoveAll(br.dir) // the run's whole directory is removed at the end
 	b.brokers = slices.DeleteFunc(b.brokers, func(other *broker) bool { return other == br })
 	b.topics = slices.DeleteFunc(b.topics, func(t topic) bool { return t.broker == br })
 }

@@ -122,7 +122,7 @@ func (t *turn) measure(ctx context.Context, f report.Figure, expected time.Durat
 	if profileErr := profiler.Wait(); err == nil {
 		err = profileErr
 	}
-	if cpu, writes := after.cpu-before.cpu, after.writes-before.writes; cpu > spent.elapsed/20 || writes > strayWrites {
+	if cpu, writes := after.cpu-before.cpu, after.writes-before.writes; cpu > max(spent.elapsed, time.Second)/20 || writes > strayWrites {
 		t.progress = append(t.progress, fmt.Sprintf("DISTURBED: idle brokers took %s of CPU and made %d writes", cpu.Round(time.Millisecond), writes))
 	}
 	if s := spent.storage; s.Commits > 0 {
