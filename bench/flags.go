@@ -61,7 +61,7 @@ func parseFlags(args []string) (*options, error) {
 
 	_ = flags.Parse(args) // exits on an error
 	if *smoke {           // the flags that were given win over its own
-		o.Config = ""
+		o.Config, o.Hasty = "", true
 		_ = flags.Parse(slices.Concat(smokeFlags, args))
 	}
 	if flags.NArg() > 0 {

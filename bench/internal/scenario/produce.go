@@ -169,7 +169,7 @@ func (t *turn) playBulk(ctx context.Context) error {
 		return err
 	}
 	if t.round < t.Rounds || t.contender == report.KafkaFsync {
-		return t.deleteTopic(ctx, t.broker, topic)
+		return t.deleteTopics(ctx)
 	}
 	t.keep(topic)
 	t.archives[t.broker] = receipt

@@ -27,6 +27,7 @@ type Options struct {
 	Duration   time.Duration // of a turn at Small; the other timed turns are multiples of it
 	BulkBytes  int64
 	WarmUp     time.Duration // the most that Kafka is warmed for
+	Hasty      bool          // skip the rehearsals and long waits, which only make the timing fair
 	Binary     string        // of Skerry
 	Config     string        // TOML for every Skerry
 	Profile    bool          // save Skerry's CPU profiles in OutDir
@@ -83,6 +84,9 @@ func Run(ctx context.Context, o Options) (*report.Results, error) {
 	b := &bench{Options: o, began: time.Now(), scenario: "set-up", archives: map[*broker]*load.Receipt{}}
 	b.results = &report.Results{Date: b.began, Machine: host.Describe(), Rounds: o.Rounds}
 	b.note("A turn at Small lasts %s, and Bulk writes %s.", o.Duration, humanize.Bytes(uint64(o.BulkBytes)))
+	if o.Hasty {
+		b.note("**This is a smoke test, and its figures mean little.**")
+	}
 	if o.Config != "" {
 		b.note("Skerry has the extra settings %q.", o.Config)
 	}

@@ -2,16 +2,17 @@ package scenario
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
+	"io/fs"
+	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"skerry/bench/internal/load"
 	"skerry/bench/internal/report"
 )
+
+const removalLimit = time.Minute
 
 type topic struct {
 	load.Topic
@@ -53,29 +54,47 @@ func (b *bench) keep(kept load.Topic) {
 	b.topics = slices.DeleteFunc(b.topics, func(t topic) bool { return t.Topic == kept })
 }
 
-func (b *bench) deleteTopics(ctx context.Context) (err error) {
-	for len(b.topics) > 0 {
-		err = errors.Join(err, b.deleteTopic(ctx, b.topics[0].broker, b.topics[0].Topic))
+// deleteTopics deletes those that are not kept, and waits until their files have
+// gone. Both brokers remove them after a pause in which they look idle.
+func (b *bench) deleteTopics(ctx context.Context) error {
+	doomed := b.topics
+	b.topics = nil
+	remaining := map[*broker]int{} // folders
+	for _, t := range doomed {
+		if _, counted := remaining[t.broker]; !counted {
+			remaining[t.broker] = countFolders(t.broker.DataDir)
+		}
+		ends, err := t.EndOffsets(ctx)
+		if err != nil {
+			return err
+		}
+		// A partition that holds records has a folder.
+		remaining[t.broker] -= len(slices.DeleteFunc(ends, func(end int64) bool { return end == 0 }))
+		if err := t.Delete(ctx); err != nil {
+			return err
+		}
 	}
-	return err
+	deadline := time.Now().Add(removalLimit)
+	for br, folders := range remaining {
+		for !b.Hasty && countFolders(br.DataDir) > folders {
+			if time.Now().After(deadline) {
+				b.note("In scenario %s, %s still had a topic's files %s after its deletion.", b.scenario, br.owner, removalLimit)
+				break
+			}
+			if err := load.Sleep(ctx, 100*time.Millisecond); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
-// deleteTopic also waits for Kafka to remove the partitions' folders, which it
-// does after a pause in which it looks idle.
-func (b *bench) deleteTopic(ctx context.Context, br *broker, t load.Topic) error {
-	b.keep(t)
-	if err := t.Delete(ctx); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, 2*time.Minute, fmt.Errorf("the files of topic %s were not removed", t.Name))
-	defer cancel()
-	for {
-		entries, err := os.ReadDir(br.DataDir)
-		if err != nil || !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return strings.HasPrefix(e.Name(), t.Name+"-") }) {
-			return err
+func countFolders(dir string) (folders int) {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			folders++
 		}
-		if err := load.Sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
-		}
-	}
+		return nil // a folder may go meanwhile
+	})
+	return folders
 }

@@ -46,7 +46,7 @@ const (
 // takeTurns has every contender play once a round. Each round starts with the next one.
 func (b *bench) takeTurns(ctx context.Context, contenders []report.Contender, r rehearsal, play func(*turn) error) error {
 	for _, c := range contenders {
-		if b.broker(c) == nil || r == noRehearsal {
+		if b.broker(c) == nil || r == noRehearsal || b.Hasty {
 			continue
 		}
 		scale := r
