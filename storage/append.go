@@ -67,7 +67,7 @@ func (s *Store) append(d *demand, batch protocol.Batch) {
 		c.journalBytes -= c.steps[seg.pending-1].span.journalBytes()
 	}
 	st := &c.steps[seg.pending-1]
-	st.span, st.frontier = sp, l.frontier()
+	st.span, st.frontier, st.headers = sp, l.frontier(), extendHeaders(st.headers, batch)
 	if st.file == nil && sp.hasRun() {
 		st.file, d.file = d.file, nil
 	}

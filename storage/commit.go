@@ -48,6 +48,7 @@ type step struct {
 	segment  *segment
 	span     span
 	frontier frontier
+	headers  uint32 // the checksum of its batches' headers
 	file     *filecache.File
 }
 
@@ -211,13 +212,11 @@ func (s *Store) sealCommit(c *commit) error {
 func (c *commit) appendSpan(record []byte, st *step) []byte {
 	seg, sp := st.segment, st.span
 	seg.pending = 0
-	var checksum uint32
+	checksum := st.headers
 	if sp.hasRun() {
 		op := c.addWrite(st.file.File, sp.runFrom)
 		op.Buffers = seg.tail.Pin(op.Buffers, &c.pins, sp.runFrom, sp.runTo)
-		for _, piece := range op.Buffers {
-			checksum = extendChecksum(checksum, piece)
-		}
+		checksum = extendChecksum(checksum, op.Buffers[0][:sp.earlierBytes()])
 	}
 	record = sp.appendTo(record, seg.log.id, checksum)
 	record = seg.tail.AppendTo(record, sp.from, sp.headEnd())

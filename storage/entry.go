@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+
+	"skerry/protocol"
 )
 
 // A journal record's payload is the commit's time and then its entries. Each
@@ -77,10 +79,23 @@ func (e entry) apply(l *Log) error {
 // Without a run, runFrom and runTo equal to.
 type span struct {
 	from, runFrom, runTo, to int64
+	// repeated is how many bytes at from are not new, but those of a partial block.
+	repeated int64
 }
 
 func (sp span) hasRun() bool   { return sp.runFrom < sp.runTo }
 func (sp span) headEnd() int64 { return max(sp.from, sp.runFrom) }
+
+// earlierBytes is how much of the run's first block belongs to earlier spans.
+func (sp span) earlierBytes() int64 { return max(sp.from-sp.runFrom, 0) }
+
+// extendHeaders adds a batch to a run's checksum. That covers each batch of the
+// span up to its own checksum, which saves reading the bytes again, and last the
+// run's earlier bytes.
+func extendHeaders(checksum uint32, batch protocol.Batch) uint32 {
+	const throughChecksum = 21
+	return extendChecksum(checksum, batch[:throughChecksum])
+}
 
 // journalBytes bounds the size of the span's entry.
 func (sp span) journalBytes() int64 {
@@ -90,7 +105,7 @@ func (sp span) journalBytes() int64 {
 // appendTo encodes all but the bytes, which follow.
 func (sp span) appendTo(b []byte, id LogID, runChecksum uint32) []byte {
 	b = appendEntryHeader(b, entryAppend, id)
-	for _, n := range [...]int64{sp.from, sp.to - sp.from, sp.to - sp.runFrom, sp.to - sp.runTo} {
+	for _, n := range [...]int64{sp.from, sp.repeated, sp.to - sp.from, sp.to - sp.runFrom, sp.to - sp.runTo} {
 		b = kbin.AppendVarlong(b, n)
 	}
 	if sp.hasRun() {
@@ -100,7 +115,7 @@ func (sp span) appendTo(b []byte, id LogID, runChecksum uint32) []byte {
 }
 
 func decodeSpan(r *kbin.Reader) (sp span, runChecksum uint32) {
-	sp.from = r.Varlong()
+	sp.from, sp.repeated = r.Varlong(), r.Varlong()
 	sp.to = sp.from + r.Varlong()
 	sp.runFrom, sp.runTo = sp.to-r.Varlong(), sp.to-r.Varlong()
 	if sp.hasRun() {
@@ -112,16 +127,16 @@ func decodeSpan(r *kbin.Reader) (sp span, runChecksum uint32) {
 // spanTo plans the segment's share of the pending commit, were it to end at to.
 func (seg *segment) spanTo(to int64) span {
 	s := seg.log.store
-	from := seg.size()
+	sp := span{from: seg.size()}
 	if seg.pending > 0 {
-		from = s.commits.pending.steps[seg.pending-1].span.from
-	} else if from == seg.claimed {
+		sp = s.commits.pending.steps[seg.pending-1].span
+	} else if sp.from == seg.claimed {
 		// The partial block will be rewritten, and a power cut may then destroy it whole.
-		from = s.floor(from)
+		sp.from, sp.repeated = s.floor(sp.from), sp.from-s.floor(sp.from)
 	}
-	runFrom, runTo := max(s.floor(from), s.ceil(seg.claimed)), s.floor(to)
-	if runTo-runFrom < s.runBytes {
-		runFrom, runTo = to, to
+	sp.runFrom, sp.runTo, sp.to = max(s.floor(sp.from), s.ceil(seg.claimed)), s.floor(to), to
+	if sp.runTo-sp.runFrom < s.runBytes {
+		sp.runFrom, sp.runTo = to, to
 	}
-	return span{from: from, runFrom: runFrom, runTo: runTo, to: to}
+	return sp
 }

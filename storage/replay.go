@@ -126,13 +126,24 @@ func (r *replayer) readRun(st *replayStep, blocks []byte) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
-	if err != nil || extendChecksum(0, run) != st.runChecksum {
-		return fmt.Errorf("%w: bytes %d to %d of %s are not as written", journal.ErrIncomplete, sp.runFrom, sp.runTo, name)
-	}
 	st.data = blocks[sp.from-origin : sp.to-origin]
 	copy(st.data, st.head)
 	copy(blocks[sp.runTo-origin:], st.tail)
+	if err != nil || !st.checkRun(run) {
+		return fmt.Errorf("%w: bytes %d to %d of %s are not as written", journal.ErrIncomplete, sp.runFrom, sp.runTo, name)
+	}
 	return nil
+}
+
+func (st *replayStep) checkRun(run []byte) bool {
+	var checksum uint32
+	for rest := protocol.Batch(st.data[st.span.repeated:]); len(rest) > 0; rest = rest[rest.Size():] {
+		if !rest.ChecksumOK() {
+			return false
+		}
+		checksum = extendHeaders(checksum, rest)
+	}
+	return extendChecksum(checksum, run[:st.span.earlierBytes()]) == st.runChecksum
 }
 
 func (r *replayer) apply(st *replayStep, now int64) error {
@@ -157,8 +168,8 @@ func (r *replayer) apply(st *replayStep, now int64) error {
 
 func (r *replayer) append(l *Log, st *replayStep, now int64) error {
 	seg := l.active()
-	known := seg.size() - st.span.from
-	if known < 0 || known > int64(len(st.data)) {
+	known := st.span.repeated
+	if st.span.from+known != seg.size() {
 		return errBadEntry
 	}
 	if err := r.restoreEdge(seg, st.data[:known], int64(len(st.data))); err != nil {

@@ -19,7 +19,7 @@ type Buffers struct {
 	mu    sync.Mutex
 	spare map[int][][]byte // by capacity
 	owned int              // lent and spare bytes
-	used bool
+	used  bool
 }
 
 // NewBuffers returns a pool that owns at most limit bytes.

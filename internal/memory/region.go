@@ -19,6 +19,12 @@ func Map(size int) (Region, error) {
 	return b, nil
 }
 
+// PreferHugePages suits a region that is used from end to end. Copies into it
+// then miss the TLB less, and a direct write from it has few pieces.
+func (r Region) PreferHugePages() {
+	_ = unix.Madvise(r, unix.MADV_HUGEPAGE) // only advice
+}
+
 // Discard gives the pages back to the kernel. Their contents are undefined afterwards.
 func (r Region) Discard() {
 	_ = unix.Madvise(r, unix.MADV_DONTNEED) // only advice: the region stays usable either way

@@ -40,6 +40,7 @@ func NewPool(size int64, block int) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
+	region.PreferHugePages()
 	empty := list{first: none, last: none}
 	p := &Pool{region: region, block: int64(block), pages: make([]page, count), free: empty, clean: empty, edges: empty}
 	for i := range int32(count) {
