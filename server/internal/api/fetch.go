@@ -57,7 +57,7 @@ func (s *session) fetch(ctx context.Context, header protocol.RequestHeader, body
 	}
 	f := s.fetching
 	if err := f.request.Parse(header.Version, body); err != nil {
-		return fmt.Errorf("Fetch: %w", err)
+		return fmt.Errorf("read a Fetch request: %w", err)
 	}
 	f.wanted = s.appendWanted(f.wanted[:0], f.request.Topics)
 	ticket, err := s.fetchSessions.begin(f, s.appendWanted(nil, f.request.Forgotten), s.Settings.FetchSessionSlots)

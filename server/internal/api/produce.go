@@ -41,7 +41,7 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) (err error
 		err = p.request.Start(header.Version, body)
 	}
 	if err != nil {
-		return fmt.Errorf("Produce: %w", err)
+		return fmt.Errorf("read a Produce request: %w", err)
 	}
 
 	p.response.Start(s.reply[:0], header.CorrelationID, header.Version, p.request.TopicCount)
@@ -56,7 +56,7 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) (err error
 		s.Store.CommitLater()
 	}
 	if err := p.request.Err(); err != nil {
-		return errors.Join(fmt.Errorf("Produce: %w", err), s.conn.ReplyAfter(p.seq, nil))
+		return errors.Join(fmt.Errorf("read a Produce request: %w", err), s.conn.ReplyAfter(p.seq, nil))
 	}
 	s.reply = p.response.Finish()
 	s.conn.Release()
