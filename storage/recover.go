@@ -11,10 +11,10 @@ import (
 	"skerry/storage/internal/tail"
 )
 
-// refusedWrite is a failure of recovery that reading alone would not have met.
-type refusedWrite struct{ error }
+// refusedWriteError is a failure of recovery that reading alone would not have met.
+type refusedWriteError struct{ error }
 
-func (e refusedWrite) Unwrap() error { return e.error }
+func (e refusedWriteError) Unwrap() error { return e.error }
 
 // recoverStore loads the last checkpoint and replays the journal. It starts
 // over when it needs more memory, or has to do without writing.
@@ -31,7 +31,7 @@ func recoverStore(options Options, id identity) (*Store, error) {
 		switch {
 		case errors.Is(err, errPoolFull):
 			tailBytes *= 2
-		case errors.As(err, new(refusedWrite)) && readOnly == nil:
+		case errors.As(err, new(refusedWriteError)) && readOnly == nil:
 			readOnly = err
 			options.Logger.Error("the disk refuses writes, so the broker serves reads only; restart it once the disk is mended", "error", err)
 		default:
@@ -65,7 +65,7 @@ func (s *Store) recover(tailBytes int64) (err error) {
 	}
 	// Nothing is served before this: it makes durable all that recovery accepted.
 	if err := s.checkpoint(false); err != nil {
-		return refusedWrite{err}
+		return refusedWriteError{err}
 	}
 	if !s.crashed {
 		return nil
@@ -107,7 +107,7 @@ func (s *Store) openJournal(state storeState) (err error) {
 		err = s.fs.Sync(names...)
 	}
 	if err != nil {
-		return refusedWrite{err}
+		return refusedWriteError{err}
 	}
 	return nil
 }

@@ -194,7 +194,7 @@ func (r *replayer) restoreEdge(seg *segment, edge []byte, more int64) error {
 	if !s.pool.Reserve(pages) && s.failure == nil {
 		// Only whole blocks: a partial one could overwrite the run of a later commit.
 		if _, err := s.writeBack(0); err != nil {
-			return refusedWrite{err}
+			return refusedWriteError{err}
 		}
 	}
 	if !s.pool.Reserve(pages) {
