@@ -116,7 +116,7 @@ func (s *Store) prepare(d *demand) (ready bool, err error) {
 	case d.bytes == 0:
 		return true, nil
 	case s.ceil(end) > seg.allocated:
-		return false, s.withFile(seg, func() error { return s.allocate(seg, end) })
+		return false, s.withFile(seg, func() error { return s.allocateFor(d, end) })
 	case !seg.spanTo(end).hasRun() || d.file != nil:
 		return true, nil
 	case !seg.linked:

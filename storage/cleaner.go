@@ -68,7 +68,8 @@ func (l *Log) planCompaction(now int64) (*compaction, error) {
 
 	config := l.config
 	count := slices.IndexFunc(l.segments, func(seg *segment) bool {
-		return !seg.settled || config.MinCompactionLagMillis > 0 && now-seg.newest() < config.MinCompactionLagMillis
+		return !seg.settled || seg.index.End().Offset > l.stable.Offset ||
+			config.MinCompactionLagMillis > 0 && now-seg.newest() < config.MinCompactionLagMillis
 	})
 	var clean, dirty int64
 	forced := l.unfinished
@@ -87,11 +88,12 @@ func (l *Log) planCompaction(now int64) (*compaction, error) {
 
 	c := &compaction{
 		log: l, config: config, now: now,
-		segments:    slices.Clone(l.segments[:count]),
-		dirtyFrom:   max(l.cleanedTo, l.start),
-		end:         l.segments[count].base,
-		maxKeys:     maxCompactionKeys,
-		lastBatches: map[int64]int64{},
+		segments:     slices.Clone(l.segments[:count]),
+		dirtyFrom:    max(l.cleanedTo, l.start),
+		end:          l.segments[count].base,
+		maxKeys:      maxCompactionKeys,
+		lastBatches:  map[int64]int64{},
+		transactions: roundTransactions{surviving: map[int64]bool{}},
 	}
 	for _, seg := range c.segments {
 		seg.retain()

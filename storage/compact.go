@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 
@@ -18,15 +19,16 @@ var (
 	errChanges = errors.New("compaction would change the segment")
 )
 
-// compaction is one round over the settled segments at the start of a log,
-// which it retains. Its methods do I/O.
+// compaction is one round over the settled segments below a log's last stable
+// offset, which it retains. Its methods do I/O.
 type compaction struct {
 	log      *Log
 	config   LogConfig
 	now      int64
 	segments []*segment
 	// lastBatches is the base offset of each producer's last batch, by its id.
-	lastBatches map[int64]int64
+	lastBatches  map[int64]int64
+	transactions roundTransactions
 
 	// latest knows every key from dirtyFrom up to end.
 	latest         *keymap.Map
@@ -79,6 +81,12 @@ func (c *compaction) mapKeys(ctx context.Context) error {
 	c.latest = keymap.New(int(min(max(c.end-c.dirtyFrom, 1), c.maxKeys)))
 	for _, seg := range c.segments {
 		err := c.scan(ctx, seg, c.dirtyFrom, func(b protocol.Batch) error {
+			if b.IsControl() {
+				return nil
+			}
+			if aborted, err := c.isAborted(b); aborted || err != nil {
+				return err
+			}
 			err := b.Keys(func(r protocol.Record) bool {
 				if r.Key != nil && r.Offset >= c.dirtyFrom && !c.latest.Put(r.Key, r.Offset) {
 					c.end, c.mapFull = r.Offset, true
@@ -101,8 +109,10 @@ func (c *compaction) mapKeys(ctx context.Context) error {
 }
 
 // compact replaces a group of segments, which ends at the offset next, with one.
+// No aborted record is left in it or before it, so it needs no index of aborts.
 func (c *compaction) compact(ctx context.Context, group []*segment, next int64) error {
 	if len(group) == 1 {
+		surviving := maps.Clone(c.transactions.surviving)
 		// Reading it twice is cheaper than wearing the flash for nothing.
 		err := c.scan(ctx, group[0], 0, func(b protocol.Batch) error {
 			v, err := c.judge(b)
@@ -114,6 +124,7 @@ func (c *compaction) compact(ctx context.Context, group []*segment, next int64) 
 		if !errors.Is(err, errChanges) {
 			return err
 		}
+		c.transactions.surviving = surviving
 	}
 	out, err := newRewrite(group[0], c.config.Internal)
 	if err != nil {
@@ -136,8 +147,9 @@ func (c *compaction) compact(ctx context.Context, group []*segment, next int64) 
 
 // verdict is what a round does to one batch.
 type verdict struct {
+	role          role
 	kept, dropped int
-	tombstones    bool // among those kept
+	tombstones    bool // or spent markers, among those kept
 	stamp         bool // they start their time now
 	keepEmpty     bool
 }
@@ -145,10 +157,13 @@ type verdict struct {
 func (v verdict) changes() bool { return v.dropped > 0 || v.stamp || v.kept == 0 && !v.keepEmpty }
 
 func (c *compaction) judge(b protocol.Batch) (v verdict, err error) {
+	if v.role, err = c.roleOf(b); err != nil {
+		return v, err
+	}
 	err = b.Keys(func(r protocol.Record) bool {
-		if c.keeps(b, r) {
+		if c.keeps(b, v.role, r) {
 			v.kept++
-			v.tombstones = v.tombstones || r.Value == nil
+			v.tombstones = v.tombstones || r.Value == nil || v.role == roleSpentMarker
 		} else {
 			v.dropped++
 		}
@@ -159,13 +174,21 @@ func (c *compaction) judge(b protocol.Batch) (v verdict, err error) {
 	// An empty batch still carries a producer's sequence, or leads consumers to the end of the round.
 	last, active := c.lastBatches[b.ProducerID()]
 	v.keepEmpty = active && last == b.BaseOffset() || b.LastOffset()+1 >= c.end
+	if v.kept > 0 || v.keepEmpty {
+		c.transactions.survives(b)
+	}
 	return v, err
 }
 
-func (c *compaction) keeps(b protocol.Batch, r protocol.Record) bool {
+func (c *compaction) keeps(b protocol.Batch, role role, r protocol.Record) bool {
 	switch horizon, stamped := b.DeleteHorizon(); {
-	case r.Offset >= c.end:
+	case role == roleAborted:
+		return false
+	case role == roleMarker || r.Offset >= c.end:
 		return true
+	case role == roleSpentMarker:
+		// The horizon is for slow consumers. The broker reads its own logs as one snapshot.
+		return !c.config.Internal && (!stamped || c.now < horizon)
 	case r.Key == nil || c.latest.Latest(r.Key) > r.Offset:
 		return false
 	default:
@@ -179,7 +202,7 @@ func (c *compaction) copy(out *rewrite, b protocol.Batch, appendTime int64) erro
 		return err
 	}
 	if original := b; v.changes() {
-		keep := func(r protocol.Record) bool { return c.keeps(original, r) }
+		keep := func(r protocol.Record) bool { return c.keeps(original, v.role, r) }
 		if v.stamp {
 			b, err = b.FilterWithDeleteHorizon(c.filtered[:0], c.now+min(c.config.DeleteRetentionMillis, math.MaxInt64-c.now), keep)
 		} else {

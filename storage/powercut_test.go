@@ -16,9 +16,10 @@ import (
 
 // history is what a workload asked of a store, and what it was told is durable.
 type history struct {
-	random *rand.Rand
-	logs   []*logHistory
-	pairs  [][2]placed // batches that went into one Change
+	random        *rand.Rand
+	logs          []*logHistory
+	pairs         [][2]placed // batches that went into one Change
+	transactional bool        // half of the steps are transactions
 }
 
 type logHistory struct {
@@ -57,6 +58,8 @@ func (h *history) play(s *Store, steps int) error {
 		switch n := h.random.IntN(100); {
 		case len(live) < 3:
 			err = h.create(s)
+		case h.transactional && h.random.IntN(2) == 0:
+			err = h.transact(s, live)
 		case n < 70:
 			err = h.produce(s, live)
 		case n < 84:
@@ -201,17 +204,17 @@ func (lh *logHistory) check(l *Log) error {
 	}
 	lh.batches, lh.acked, lh.start, lh.trimming, lh.sequence = kept, len(kept), bounds.Start, bounds.Start, 0
 
-	idempotent := slices.DeleteFunc(slices.Clone(kept), func(b protocol.Batch) bool { return b.ProducerID() < 0 })
+	idempotent := slices.DeleteFunc(slices.Clone(kept), func(b protocol.Batch) bool { return b.ProducerID() != testProducer })
 	for _, b := range idempotent[max(len(idempotent)-5, 0):] {
 		l.store.mu.Lock()
-		first, err := l.checkProducer(b, 1000)
+		first, err := l.checkProducer(b, 1000, false)
 		l.store.mu.Unlock()
 		if err != nil || first == nil || first.Offset != b.BaseOffset() {
 			return fmt.Errorf("a retry of the batch at %d would not get that offset (%w)", b.BaseOffset(), err)
 		}
 		lh.sequence = b.BaseSequence() + b.Count()
 	}
-	return nil
+	return errors.Join(checkIsolation(l, kept), checkFencing(l, kept))
 }
 
 // run opens a store, checks it, plays on and closes it. Only a failed check or
@@ -246,9 +249,9 @@ func powered(disk *memdisk.Disk) bool {
 
 // cutEverywhere cuts the power at each step of a workload in turn. The store then
 // fails again, early in its next run, by a second cut that may follow a kill.
-func cutEverywhere(seed uint64, fault func(memdisk.Call) memdisk.Fault) (cuts int, err error) {
+func cutEverywhere(seed uint64, transactional bool, fault func(memdisk.Call) memdisk.Fault) (cuts int, err error) {
 	for step := 1; ; step++ {
-		h := &history{random: rand.New(rand.NewPCG(seed, 1))}
+		h := &history{random: rand.New(rand.NewPCG(seed, 1)), transactional: transactional}
 		disk := memdisk.New(seed<<32 | uint64(step))
 		disk.Intercept(fault)
 		disk.CutPowerAt(step)
@@ -278,7 +281,7 @@ func cutEverywhere(seed uint64, fault func(memdisk.Call) memdisk.Fault) (cuts in
 func TestPowerCutAtEveryWriteLosesNothingAcknowledged(t *testing.T) {
 	total := 0
 	for seed := range uint64(sized(2, 60)) {
-		cuts, err := cutEverywhere(seed, nil)
+		cuts, err := cutEverywhere(seed, seed%2 == 1, nil)
 		ok(t, err)
 		if total += cuts; cuts < 100 {
 			t.Fatalf("seed %d has only %d writes to cut", seed, cuts)
@@ -301,7 +304,7 @@ func TestPowerCutsCatchEachMissingSync(t *testing.T) {
 		"checkpoint": func(c memdisk.Call) bool { return c.Kind == memdisk.Sync && c.Name == "checkpoints/draft" },
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := cutEverywhere(0, func(c memdisk.Call) memdisk.Fault { return memdisk.Fault{SkipSync: skip(c)} })
+			_, err := cutEverywhere(0, false, func(c memdisk.Call) memdisk.Fault { return memdisk.Fault{SkipSync: skip(c)} })
 			if err == nil {
 				t.Fatal("no loss was noticed")
 			}

@@ -50,8 +50,27 @@ func (s *Store) refusal(err error) error {
 // them cannot find the disk full. It releases the lock meanwhile.
 func (s *Store) allocate(seg *segment, end int64) error {
 	least := s.ceil(end)
+	if seg.size() >= end {
+		// These bytes are acknowledged, and the reserve may have to last for many such segments.
+		return s.extend(seg, least, least, true)
+	}
 	size := max(least, s.ceil(min(end+min(max(end, minAllocation), maxAllocation), seg.log.config.segmentBytes())))
-	isNew, privileged := seg.allocated == 0, seg.log.config.Internal || seg.size() >= end
+	return s.extend(seg, least, size, seg.log.config.Internal)
+}
+
+// allocateFor is allocate for a demand. A transaction must be able to end on a
+// full disk, so each of its markers may take the little it needs from the reserve.
+func (s *Store) allocateFor(d *demand, end int64) error {
+	err := s.allocate(d.segment, end)
+	if d.marker && isDiskFull(err) {
+		return s.extend(d.segment, s.ceil(end), s.ceil(end), true)
+	}
+	return err
+}
+
+// extend gives the segment's file size bytes, or else the least that will do.
+func (s *Store) extend(seg *segment, least, size int64, privileged bool) error {
+	isNew := seg.allocated == 0
 	err := s.unlocked(func() error {
 		return s.reserve.guard(privileged, func() error {
 			if isNew {

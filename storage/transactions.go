@@ -45,6 +45,16 @@ func (l *Log) ReadCommitted(offset int64, maxBytes int, atLeastOne bool) (Read, 
 	}
 }
 
+// MaxMarkers is how many logs one Change is sure to be able to give a marker,
+// beside a coordinator's records about them. It follows from the size of the
+// memory for tails and of the journal.
+func (s *Store) MaxMarkers() int {
+	const markerBytes, coordinatorBytes = 128, 384 // at most, for each log
+	byMemory := s.options.TailBytes / 2 / (2*s.block + coordinatorBytes)
+	byJournal := s.identity.JournalBytes / 4 / (smallEntryBytes + markerBytes + s.block + coordinatorBytes)
+	return int(min(byMemory, byJournal)) - 2 // the coordinator's own log has partial blocks too
+}
+
 // addTransactional notes a batch that is about to join the active segment.
 func (l *Log) addTransactional(batch protocol.Batch) {
 	seg := l.active()
