@@ -23,16 +23,6 @@ type Appended struct {
 // may wait for room, but starts no commit: a caller appends all that it has and
 // then calls Commit, so that they share one. Now is in Unix milliseconds.
 func (l *Log) Append(batch protocol.Batch, now int64) (Appended, error) {
-	return l.append(batch, now, false)
-}
-
-// AppendFromZero is Append for a producer whose sequences restart with each
-// transaction (KIP-890). If the log does not know it, it has to start at zero.
-func (l *Log) AppendFromZero(batch protocol.Batch, now int64) (Appended, error) {
-	return l.append(batch, now, true)
-}
-
-func (l *Log) append(batch protocol.Batch, now int64, fromZero bool) (Appended, error) {
 	s := l.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -42,7 +32,7 @@ func (l *Log) append(batch protocol.Batch, now int64, fromZero bool) (Appended, 
 	refused := s.admit(demands[:], 0)
 	if batch.ProducerID() >= 0 && s.failure == nil && !l.deleted {
 		// A retry must hear of its first copy even on a full disk.
-		first, err := l.checkProducer(batch, now, fromZero)
+		first, err := l.checkProducer(batch, now)
 		if err != nil {
 			return Appended{}, err
 		}

@@ -113,14 +113,18 @@ func TestUnreadableMetadataIsRefusedAndDeletesNothing(t *testing.T) {
 	}
 }
 
+var sideFileDamage = map[string]func(*testing.T, *memdisk.Disk, string){
+	"flipped": func(t *testing.T, d *memdisk.Disk, name string) {
+		flip(t, d, name, min(300, len(must(d.ReadFile(name)))-1))
+	},
+	"truncated": func(t *testing.T, d *memdisk.Disk, name string) {
+		ok(t, d.WriteFile(name, must(d.ReadFile(name))[:50]))
+	},
+	"missing": func(t *testing.T, d *memdisk.Disk, name string) { ok(t, d.Remove(name)) },
+}
+
 func TestADamagedIndexIsRebuilt(t *testing.T) {
-	for name, damage := range map[string]func(*testing.T, *memdisk.Disk, string){
-		"flipped": func(t *testing.T, d *memdisk.Disk, name string) { flip(t, d, name, 300) },
-		"truncated": func(t *testing.T, d *memdisk.Disk, name string) {
-			ok(t, d.WriteFile(name, must(d.ReadFile(name))[:100]))
-		},
-		"missing": func(t *testing.T, d *memdisk.Disk, name string) { ok(t, d.Remove(name)) },
-	} {
+	for name, damage := range sideFileDamage {
 		t.Run(name, func(t *testing.T) {
 			disk := memdisk.New(1)
 			s := open(t, roomy(disk))

@@ -207,7 +207,7 @@ func (lh *logHistory) check(l *Log) error {
 	idempotent := slices.DeleteFunc(slices.Clone(kept), func(b protocol.Batch) bool { return b.ProducerID() != testProducer })
 	for _, b := range idempotent[max(len(idempotent)-5, 0):] {
 		l.store.mu.Lock()
-		first, err := l.checkProducer(b, 1000, false)
+		first, err := l.checkProducer(b, 1000)
 		l.store.mu.Unlock()
 		if err != nil || first == nil || first.Offset != b.BaseOffset() {
 			return fmt.Errorf("a retry of the batch at %d would not get that offset (%w)", b.BaseOffset(), err)

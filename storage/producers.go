@@ -47,7 +47,7 @@ func (l *Log) Producers() (list []Producer) {
 }
 
 // checkProducer returns the first copy of a batch that is a retry.
-func (l *Log) checkProducer(batch protocol.Batch, now int64, fromZero bool) (*producers.Batch, error) {
+func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, error) {
 	s := l.store
 	if s.producers.total >= maxProducers && !l.producers.Knows(batch.ProducerID()) {
 		if since := now - s.producers.lastSweep; since < 0 || since > 1000 {
@@ -58,7 +58,7 @@ func (l *Log) checkProducer(batch protocol.Batch, now int64, fromZero bool) (*pr
 			return nil, protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the broker already tracks %d active producers over all partitions: reuse producers", maxProducers)
 		}
 	}
-	first, err := l.producers.Check(batch, fromZero || l.next() == 0)
+	first, err := l.producers.Check(batch, l.next() == 0)
 	if first == nil && err == nil && !batch.IsTransactional() && l.open.Has(batch.ProducerID()) {
 		err = protocol.Errorf(kerr.InvalidTxnState, "producer %d has an open transaction, but its batch is not transactional", batch.ProducerID())
 	}

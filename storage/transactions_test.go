@@ -112,12 +112,6 @@ func TestEpochsAndSequencesAroundMarkers(t *testing.T) {
 			t.Errorf("step %d: %+v and error %v, want %+v and %v", i, got, err, step.want, step.err)
 		}
 	}
-
-	unknown := inTransaction(keyed("k", "v"), 2, 0, 5)
-	if _, err := l.AppendFromZero(unknown, 1000); !errors.Is(err, kerr.OutOfOrderSequenceNumber) {
-		t.Errorf("a batch that overtook its transaction's first got %v", err)
-	}
-	write(t, l, unknown) // in the older flow, its state may have expired
 }
 
 func TestAnOpenTransactionKeepsItsProducerAndItsRecords(t *testing.T) {
@@ -158,13 +152,7 @@ func TestAbortsGrowNeitherMemoryNorCheckpoints(t *testing.T) {
 }
 
 func TestADamagedIndexOfAbortsIsRebuilt(t *testing.T) {
-	for name, damage := range map[string]func(*testing.T, *memdisk.Disk, string){
-		"flipped": func(t *testing.T, d *memdisk.Disk, name string) { flip(t, d, name, 50) },
-		"truncated": func(t *testing.T, d *memdisk.Disk, name string) {
-			ok(t, d.WriteFile(name, must(d.ReadFile(name))[:40]))
-		},
-		"missing": func(t *testing.T, d *memdisk.Disk, name string) { ok(t, d.Remove(name)) },
-	} {
+	for name, damage := range sideFileDamage {
 		t.Run(name, func(t *testing.T) {
 			disk := memdisk.New(1)
 			s := open(t, roomy(disk))

@@ -69,17 +69,16 @@ func (t *Table) All() iter.Seq2[int64, *Producer] {
 }
 
 // Check returns the earlier copy of a batch that is a retry, or an error if the
-// batch may not follow the producer's last. With fromZero, an unknown producer
-// cannot be one that has expired.
-func (t *Table) Check(b protocol.Batch, fromZero bool) (duplicate *Batch, err error) {
+// batch may not follow the producer's last.
+func (t *Table) Check(b protocol.Batch, logIsNew bool) (duplicate *Batch, err error) {
 	id, epoch, sequence := b.ProducerID(), b.ProducerEpoch(), b.BaseSequence()
 	p := t.byID[id]
 	var expected int32
 	switch {
-	case p == nil && !fromZero:
+	case p == nil && !logIsNew:
 		return nil, nil // its state may have expired, so any sequence will do
 	case p == nil || epoch > p.Epoch:
-		// A later batch must not overtake a first one that failed.
+		// On a new log, a later batch must not overtake a first one that failed.
 	case epoch < p.Epoch:
 		return nil, protocol.Errorf(kerr.InvalidProducerEpoch, "producer %d sent epoch %d, but is at epoch %d", id, epoch, p.Epoch)
 	default:
