@@ -29,7 +29,6 @@ var franzExceptions = []struct {
 	fails bool // without the API, these fail instead of skipping, so they are not run
 	tests []string
 }{
-	{needs: kmsg.EndTxn, fails: true, tests: []string{"TestTxnEtl"}},
 	{needs: kmsg.ConsumerGroupHeartbeat, tests: []string{
 		"Test848RegexBrokerResolves",
 		"TestGroupETL/range/848",

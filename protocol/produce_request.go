@@ -29,10 +29,11 @@ const (
 //	err = p.Err()
 type ProduceParser struct {
 	// Set by Start and StartStream.
-	TransactionalID []byte // empty if there is none
-	Acks            int16
-	TimeoutMillis   int32
-	TopicCount      int
+	TransactionalID    []byte // empty if there is none
+	HasTransactionalID bool   // even an empty one
+	Acks               int16
+	TimeoutMillis      int32
+	TopicCount         int
 
 	// Set by NextTopic, and valid until its next call. Up to version 12 a
 	// topic has only a name, and after that only an id.
@@ -89,7 +90,8 @@ func (p *ProduceParser) begin(version int16, head []byte, rest io.Reader, restBy
 	if version < MinProduceVersion || version > MaxProduceVersion {
 		p.in.Fail(errVersion)
 	}
-	p.TransactionalID = append(p.TransactionalID, p.in.NullableString()...)
+	id := p.in.NullableString()
+	p.TransactionalID, p.HasTransactionalID = append(p.TransactionalID, id...), id != nil
 	p.Acks, p.TimeoutMillis = p.in.Int16(), p.in.Int32()
 	p.TopicCount = p.width.topicCount(&p.in)
 	p.topicsLeft = p.TopicCount

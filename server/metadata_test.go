@@ -64,12 +64,12 @@ func TestAutoCreation(t *testing.T) {
 	o.expect("a bad name", topics[1].ErrorCode, kerr.InvalidTopicException)
 	request[*kmsg.MetadataResponse](o, 3, metadataOf("implied"))
 	request[*kmsg.MetadataResponse](o, 4, metadataOf("declined"))
-	o.expectEqual("topics", o.partitionCounts(), map[string]int{"asked": 3, "implied": 3, "__consumer_offsets": 1})
+	o.expectEqual("topics", o.partitionCounts(), map[string]int{"asked": 3, "implied": 3, "__consumer_offsets": 1, "__transaction_state": 1})
 
 	o.options.Config = "[kafka]\nauto.create.topics.enable = false"
 	o.restart()
 	request[*kmsg.MetadataResponse](o, 1, metadataOf("disabled"))
-	o.expectEqual("topics with creation off", len(o.partitionCounts()), 3)
+	o.expectEqual("topics with creation off", len(o.partitionCounts()), 4)
 }
 
 func TestDescribeTopicPartitionsInPages(t *testing.T) {

@@ -23,6 +23,7 @@ import (
 	"skerry/internal/config"
 	"skerry/internal/group"
 	"skerry/internal/memory"
+	"skerry/internal/txn"
 	"skerry/internal/vfs/osdisk"
 	"skerry/server/internal/admin"
 	"skerry/server/internal/api"
@@ -147,7 +148,14 @@ func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 		return nil, err
 	}
 	b.onStop(func() error { groups.Close(); return nil })
-	return &api.Broker{Settings: cfg.Kafka, Store: b.store, Catalog: topics, Groups: groups, DataDir: cfg.DataDir, Log: b.log}, nil
+	transactions, err := txn.Open(b.store, topics, groups, cfg.Kafka, b.log)
+	if err != nil {
+		return nil, err
+	}
+	b.onStop(func() error { transactions.Close(); return nil })
+	return &api.Broker{
+		Settings: cfg.Kafka, Store: b.store, Catalog: topics, Groups: groups, Transactions: transactions, DataDir: cfg.DataDir, Log: b.log,
+	}, nil
 }
 
 func (b *Broker) onStop(stop func() error) { b.stops = append(b.stops, stop) }

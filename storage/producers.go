@@ -46,6 +46,13 @@ func (l *Log) Producers() (list []Producer) {
 	return list
 }
 
+// KnowsProducer reports whether Producers would list the id.
+func (l *Log) KnowsProducer(id int64) bool {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	return l.producers.Knows(id)
+}
+
 // checkProducer returns the first copy of a batch that is a retry.
 func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, error) {
 	s := l.store

@@ -13,18 +13,20 @@ import (
 const (
 	// OffsetsTopic holds the groups and their committed offsets.
 	OffsetsTopic = "__consumer_offsets"
+	// TransactionsTopic holds the state of each transactional id.
+	TransactionsTopic = "__transaction_state"
 	// MetadataTopic is the name by which DescribeQuorum knows the catalog's own log. It is not a topic.
 	MetadataTopic = "__cluster_metadata"
 )
 
 // IsInternal reports whether Kafka keeps a coordinator's state under that name.
 func IsInternal(name string) bool {
-	return name == OffsetsTopic || name == "__transaction_state" || name == "__share_group_state"
+	return name == OffsetsTopic || name == TransactionsTopic || name == "__share_group_state"
 }
 
 // IsReserved reports whether no topic may be created under that name.
 func IsReserved(name string) bool {
-	return name == MetadataTopic || IsInternal(name) && name != OffsetsTopic
+	return name == MetadataTopic || IsInternal(name) && name != OffsetsTopic && name != TransactionsTopic
 }
 
 // EnsureInternal returns a coordinator's topic, and creates it on first use.
@@ -34,6 +36,10 @@ func (c *Catalog) EnsureInternal(ctx context.Context, name string) (*Topic, erro
 	if topic := c.Topic(name); topic != nil {
 		return topic, nil
 	}
+	segmentBytes := c.Layers().Broker.OffsetsSegmentBytes
+	if name == TransactionsTopic {
+		segmentBytes = c.Layers().Broker.TransactionSegmentBytes
+	}
 	errs := c.Edit(ctx, Commit, 1, func(d *Draft, _ int) error {
 		if c.Topic(name) != nil {
 			return nil
@@ -41,7 +47,7 @@ func (c *Catalog) EnsureInternal(ctx context.Context, name string) (*Topic, erro
 		_, err := d.Create(name, 1, settings.Values{
 			"cleanup.policy":   "compact",
 			"compression.type": "producer",
-			"segment.bytes":    strconv.Itoa(c.Layers().Broker.OffsetsSegmentBytes),
+			"segment.bytes":    strconv.Itoa(segmentBytes),
 		})
 		return err
 	})

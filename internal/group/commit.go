@@ -40,23 +40,29 @@ func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retention
 		if err := c.classic.AdmitCommit(now, from); err != nil {
 			return err
 		}
-		// An offset in a topic that has just been deleted goes the way of those committed a moment earlier.
-		records = slices.DeleteFunc(records, func(r offsets.Record) bool {
-			return c.deleting[r.TopicID] || c.topics.TopicByID(r.TopicID) == nil
-		})
-		for i := range records {
-			r := &records[i]
-			r.Group, r.CommittedAt, r.ExpiresAt = from.Group, now.UnixMilli(), offsets.NoExpiry
-			if retentionMillis != BrokerRetention {
-				r.ExpiresAt = r.CommittedAt + min(max(retentionMillis, 0), math.MaxInt64-r.CommittedAt)
-			}
-		}
+		records = c.complete(now, from.Group, retentionMillis, records)
 		if err := c.roomFor(from.Group, records); err != nil {
 			c.warn("refused an offset commit", "group", clip(from.Group), "err", err)
 			return kerr.InvalidCommitOffsetSize
 		}
 		return c.write(now, update{commits: records})
 	})
+}
+
+// complete fills in the group and the times of a commit's records.
+func (c *Coordinator) complete(now time.Time, groupID string, retentionMillis int64, records []offsets.Record) []offsets.Record {
+	// An offset in a topic that has just been deleted goes the way of those committed a moment earlier.
+	records = slices.DeleteFunc(records, func(r offsets.Record) bool {
+		return c.deleting[r.TopicID] || c.topics.TopicByID(r.TopicID) == nil
+	})
+	for i := range records {
+		r := &records[i]
+		r.Group, r.CommittedAt, r.ExpiresAt = groupID, now.UnixMilli(), offsets.NoExpiry
+		if retentionMillis != BrokerRetention {
+			r.ExpiresAt = r.CommittedAt + min(max(retentionMillis, 0), math.MaxInt64-r.CommittedAt)
+		}
+	}
+	return records
 }
 
 func (c *Coordinator) roomFor(groupID string, records []offsets.Record) error {
@@ -75,6 +81,7 @@ func (c *Coordinator) roomFor(groupID string, records []offsets.Record) error {
 // Offsets is a view of what all groups have committed.
 type Offsets interface {
 	Get(offsets.Key) (offsets.Position, bool)
+	IsStaged(offsets.Key) bool
 	All(groupID string) iter.Seq2[offsets.Key, offsets.Position]
 }
 
@@ -98,7 +105,7 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partiti
 		for topic, indexes := range partitions {
 			for _, index := range slices.Compact(slices.Sorted(slices.Values(indexes))) {
 				key := offsets.Key{Group: groupID, Topic: topic, Partition: index}
-				if _, committed := c.offsets.Get(key); committed && !subscribed(topic) {
+				if _, committed := c.offsets.Get(key); (committed || c.offsets.IsStaged(key)) && !subscribed(topic) {
 					u.tombstones = append(u.tombstones, key)
 				}
 			}

@@ -26,9 +26,10 @@ func (c *Coordinator) offsetsLog() *storage.Log {
 
 // An update is records that become durable together.
 type update struct {
-	commits    []offsets.Record
-	tombstones []offsets.Key
-	group      *classic.Record
+	commits     []offsets.Record
+	tombstones  []offsets.Key
+	group       *classic.Record
+	transaction *transaction // if set, there are only commits
 }
 
 func (u update) isEmpty() bool {
@@ -40,7 +41,7 @@ func (u update) appendTo(change *storage.Change, log *storage.Log, now time.Time
 	size := 0
 	flush := func() {
 		if len(records) > 0 {
-			change.Append(log, protocol.NewBatch(now.UnixMilli(), records...))
+			change.Append(log, u.transaction.batch(now, records))
 			records, size = records[:0], 0
 		}
 	}
@@ -82,21 +83,25 @@ func (c *Coordinator) write(now time.Time, u update) error {
 func (c *Coordinator) apply(u update, seq storage.Seq) {
 	c.seq = seq
 	for _, r := range u.commits {
-		c.applyOffset(r)
+		c.applyOffset(r, u.transaction)
 	}
 	for _, key := range u.tombstones {
-		c.applyOffset(offsets.Tombstone(key))
+		c.applyOffset(offsets.Tombstone(key), nil)
 	}
 	if u.group != nil {
 		c.classic.Apply(*u.group)
 	}
 }
 
-func (c *Coordinator) applyOffset(r offsets.Record) {
+func (c *Coordinator) applyOffset(r offsets.Record, in *transaction) {
 	if !r.Deleted {
 		c.classic.ApplyOffset(r.Group)
 	}
-	c.offsets.Apply(r)
+	if in != nil {
+		c.offsets.Stage(in.producerID, r)
+	} else {
+		c.offsets.Apply(r)
+	}
 }
 
 // replay applies the whole log. A record that it cannot read is left out, so
@@ -106,16 +111,27 @@ func (c *Coordinator) replay() error {
 	if log == nil {
 		return nil
 	}
-	visit := func(r protocol.Record) bool {
-		if err := c.replayRecord(r.Key, r.Value); err != nil {
+	return log.Scan(log.Bounds().Start, c.replayBatch)
+}
+
+func (c *Coordinator) replayBatch(batch protocol.Batch) error {
+	if commit, _, isMarker := batch.Marker(); isMarker {
+		c.offsets.EndTransaction(batch.ProducerID(), commit)
+		return nil
+	}
+	var in *transaction
+	if batch.IsTransactional() {
+		in = &transaction{batch.ProducerID(), batch.ProducerEpoch()}
+	}
+	return batch.Records(func(r protocol.Record) bool {
+		if err := c.replayRecord(r.Key, r.Value, in); err != nil {
 			c.warn("skipped a record in "+catalog.OffsetsTopic, "offset", r.Offset, "err", err)
 		}
 		return true
-	}
-	return log.Scan(log.Bounds().Start, func(batch protocol.Batch) error { return batch.Records(visit) })
+	})
 }
 
-func (c *Coordinator) replayRecord(key, value []byte) error {
+func (c *Coordinator) replayRecord(key, value []byte, in *transaction) error {
 	if len(key) < 2 {
 		return errors.New("no key")
 	}
@@ -123,7 +139,7 @@ func (c *Coordinator) replayRecord(key, value []byte) error {
 	case offsets.KeyVersion:
 		r, err := offsets.Decode(key, value)
 		if err == nil {
-			c.applyOffset(r)
+			c.applyOffset(r, in)
 		}
 		return err
 	case classic.KeyVersion:

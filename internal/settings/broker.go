@@ -41,6 +41,10 @@ type Broker struct {
 	OffsetMetadataMaxBytes, OffsetsSegmentBytes     int
 	OffsetsRetention, OffsetsRetentionCheckInterval time.Duration
 
+	TransactionMaxTimeout, TransactionTimeoutCheckInterval  time.Duration
+	TransactionalIDExpiration, TransactionalIDCheckInterval time.Duration
+	TransactionSegmentBytes                                 int
+
 	ProducerIDExpiration, ProducerIDExpirationCheckInterval time.Duration
 
 	RetentionCheckInterval time.Duration
@@ -179,6 +183,11 @@ func newBroker(static Values) *Broker {
 		OffsetsSegmentBytes:               number("offsets.topic.segment.bytes"),
 		OffsetsRetention:                  duration("offsets.retention.minutes"),
 		OffsetsRetentionCheckInterval:     duration("offsets.retention.check.interval.ms"),
+		TransactionMaxTimeout:             duration("transaction.max.timeout.ms"),
+		TransactionTimeoutCheckInterval:   duration("transaction.abort.timed.out.transaction.cleanup.interval.ms"),
+		TransactionalIDExpiration:         duration("transactional.id.expiration.ms"),
+		TransactionalIDCheckInterval:      duration("transaction.remove.expired.transaction.cleanup.interval.ms"),
+		TransactionSegmentBytes:           number("transaction.state.log.segment.bytes"),
 		ProducerIDExpiration:              duration("producer.id.expiration.ms"),
 		ProducerIDExpirationCheckInterval: duration("producer.id.expiration.check.interval.ms"),
 		RetentionCheckInterval:            duration("log.retention.check.interval.ms"),

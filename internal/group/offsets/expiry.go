@@ -47,6 +47,11 @@ func (r *Retention) expired(p Position, idleSince int64) bool {
 	return r.now-since >= period
 }
 
+// Outlived reports whether the period has passed since a time in Unix milliseconds.
+func (r *Retention) Outlived(stamp int64) bool {
+	return r.now-r.believe(stamp) >= r.Period.Milliseconds()
+}
+
 // believe returns the time from which the age of a timestamp can be trusted.
 func (r *Retention) believe(stamp int64) int64 {
 	if stamp < earliestPlausible {
@@ -58,14 +63,14 @@ func (r *Retention) believe(stamp int64) int64 {
 // Expired returns the keys of a group's offsets that have outlived their
 // retention, and whether any others remain. Retention counts from the commit
 // or from idleSince (Unix milliseconds, or 0), whichever is later. Offsets in a
-// topic that is in use never expire.
+// topic that is in use, and those in an open transaction, never expire.
 func (s *Store) Expired(r *Retention, groupID string, idleSince int64, inUse func(topic string) bool) (keys []Key, othersRemain bool) {
 	for key, p := range s.All(groupID) {
-		if r.expired(p, idleSince) && !inUse(key.Topic) {
+		if r.expired(p, idleSince) && !inUse(key.Topic) && !s.IsStaged(key) {
 			keys = append(keys, key)
 		} else {
 			othersRemain = true
 		}
 	}
-	return keys, othersRemain
+	return keys, othersRemain || s.staging.byGroup[groupID] > 0
 }

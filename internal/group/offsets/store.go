@@ -18,11 +18,12 @@ const (
 	offsetOverhead = 72
 )
 
-// A Store holds every group's offsets. Only Apply changes it.
+// A Store holds every group's offsets. Only Apply, Stage and EndTransaction change it.
 type Store struct {
 	groups   map[string]*group
 	bytes    int
 	maxBytes int
+	staging  staging
 }
 
 // Sorted slices take a fraction of the memory of maps, and give a stable order.
@@ -83,17 +84,22 @@ func (s *Store) RoomFor(records []Record) error {
 
 // Apply takes in a stored record, live and in recovery. It copies the strings that it keeps.
 func (s *Store) Apply(r Record) {
+	s.staging.yieldTo(r)
 	if r.Deleted {
 		s.remove(r.Key)
-		return
+	} else {
+		s.set(r.Key, r.Position)
 	}
-	p := s.place(r.Key)
-	s.bytes += len(r.Metadata) - len(p.Metadata)
+}
+
+func (s *Store) set(key Key, to Position) {
+	p := s.place(key)
+	s.bytes += len(to.Metadata) - len(p.Metadata)
 	metadata := p.Metadata
-	if metadata != r.Metadata {
-		metadata = strings.Clone(r.Metadata)
+	if metadata != to.Metadata {
+		metadata = strings.Clone(to.Metadata)
 	}
-	p.Position = r.Position
+	p.Position = to
 	p.Metadata = metadata
 }
 
@@ -188,7 +194,7 @@ func (s *Store) KeysOfGroup(groupID string) (keys []Key) {
 	for key := range s.All(groupID) {
 		keys = append(keys, key)
 	}
-	return keys
+	return s.appendOnlyStaged(keys, func(key Key) bool { return key.Group == groupID })
 }
 
 // KeysOfTopic returns the keys of every group's offsets in a topic.
@@ -200,5 +206,5 @@ func (s *Store) KeysOfTopic(name string) (keys []Key) {
 			}
 		}
 	}
-	return keys
+	return s.appendOnlyStaged(keys, func(key Key) bool { return key.Topic == name })
 }

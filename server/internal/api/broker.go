@@ -7,17 +7,19 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/group"
 	"skerry/internal/settings"
+	"skerry/internal/txn"
 	"skerry/storage"
 )
 
 // Broker is what the handlers work on.
 type Broker struct {
-	Settings *settings.Broker
-	Store    *storage.Store
-	Catalog  *catalog.Catalog
-	Groups   *group.Coordinator
-	DataDir  string
-	Log      *slog.Logger
+	Settings     *settings.Broker
+	Store        *storage.Store
+	Catalog      *catalog.Catalog
+	Groups       *group.Coordinator
+	Transactions *txn.Coordinator
+	DataDir      string
+	Log          *slog.Logger
 
 	fetchSessions fetchSessions
 }

@@ -37,8 +37,7 @@ func (b *Broker) findCoordinator(ctx context.Context, c *Client, req *kmsg.FindC
 	case groupKey:
 		err = b.Groups.Prepare(ctx)
 	case transactionKey:
-		// Both Java and librdkafka give up on this code and show its message.
-		err = protocol.Errorf(kerr.ClusterAuthorizationFailed, "This broker does not support transactions.")
+		err = b.Transactions.Prepare(ctx)
 	case shareKey:
 		err = protocol.Errorf(kerr.InvalidRequest, "This broker does not support share groups.")
 	default:

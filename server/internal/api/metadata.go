@@ -139,9 +139,9 @@ func (b *Broker) autoCreate(ctx context.Context, topics []kmsg.MetadataResponseT
 	for i := range topics {
 		switch topic := &topics[i]; {
 		case topic.ErrorCode != kerr.UnknownTopicOrPartition.Code:
-		case *topic.Topic == catalog.OffsetsTopic:
-			if _, err := b.Catalog.EnsureInternal(ctx, catalog.OffsetsTopic); err != nil {
-				b.Log.Debug("cannot create topic", "topic", catalog.OffsetsTopic, "error", err)
+		case *topic.Topic == catalog.OffsetsTopic, *topic.Topic == catalog.TransactionsTopic:
+			if _, err := b.Catalog.EnsureInternal(ctx, *topic.Topic); err != nil {
+				b.Log.Debug("cannot create topic", "topic", *topic.Topic, "error", err)
 			}
 		default:
 			missing = append(missing, topic)

@@ -19,19 +19,24 @@ const (
 )
 
 func (b *Broker) offsetCommit(ctx context.Context, _ *Client, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
-	resp := kmsg.NewPtrOffsetCommitResponse()
-	resp.Topics = make([]kmsg.OffsetCommitResponseTopic, len(req.Topics))
+	commit := func(records []offsets.Record) error { return b.commitOffsets(ctx, req, records) }
+	return &kmsg.OffsetCommitResponse{Topics: b.commitTopics(req.Topics, req.Version >= firstOffsetVersionWithTopicID, commit)}
+}
+
+// commitTopics has commit store the offsets that are valid, and answers for each.
+func (b *Broker) commitTopics(topics []kmsg.OffsetCommitRequestTopic, byID bool, commit func([]offsets.Record) error) []kmsg.OffsetCommitResponseTopic {
+	answers := make([]kmsg.OffsetCommitResponseTopic, len(topics))
 	var records []offsets.Record
 	var known []*kmsg.OffsetCommitResponseTopicPartition // those that the group's verdict applies to
-	for i, t := range req.Topics {
+	for i, t := range topics {
 		topic, unknown := b.Catalog.Topic(t.Topic), kerr.UnknownTopicOrPartition
-		if req.Version >= firstOffsetVersionWithTopicID {
+		if byID {
 			if topic = b.Catalog.TopicByID(t.TopicID); topic == nil {
 				unknown = kerr.UnknownTopicID
 			}
 		}
 		results := make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
-		resp.Topics[i] = kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: results}
+		answers[i] = kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: results}
 		for j, p := range t.Partitions {
 			results[j].Partition = p.Partition
 			if topic.Partition(p.Partition) == nil {
@@ -47,20 +52,21 @@ func (b *Broker) offsetCommit(ctx context.Context, _ *Client, req *kmsg.OffsetCo
 		}
 	}
 	if len(known) == 0 {
-		return resp
+		return answers
 	}
-	if err := b.commitOffsets(ctx, req, records); err != nil {
+	var err error = kerr.InvalidCommitOffsetSize
+	if len(records) <= maxCommitPartitions {
+		err = commit(records)
+	}
+	if err != nil {
 		for _, result := range known {
 			result.ErrorCode = protocol.ErrorCode(err)
 		}
 	}
-	return resp
+	return answers
 }
 
 func (b *Broker) commitOffsets(ctx context.Context, req *kmsg.OffsetCommitRequest, records []offsets.Record) error {
-	if len(records) > maxCommitPartitions {
-		return kerr.InvalidCommitOffsetSize
-	}
 	from := classic.Sender{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID}
 	err := b.Groups.Commit(ctx, from, req.RetentionTimeMillis, records)
 	if errors.Is(err, kerr.GroupIDNotFound) && req.Version < firstOffsetCommitWithNotFound {

@@ -25,7 +25,7 @@ func (b *Broker) offsetFetch(ctx context.Context, _ *Client, req *kmsg.OffsetFet
 		asked = []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
 	}
 	groups := make([]kmsg.OffsetFetchResponseGroup, len(asked))
-	f := offsetFetcher{catalog: b.Catalog, byID: req.Version >= firstOffsetVersionWithTopicID}
+	f := offsetFetcher{catalog: b.Catalog, byID: req.Version >= firstOffsetVersionWithTopicID, stable: req.RequireStable}
 	err := b.Groups.ReadOffsets(ctx, func(view group.Offsets) {
 		f.view = view
 		for i := 0; i < len(asked) && !f.budget.exceeded(); i++ {
@@ -52,6 +52,7 @@ type offsetFetcher struct {
 	catalog *catalog.Catalog
 	view    group.Offsets
 	byID    bool
+	stable  bool // offsets that an open transaction may change are refused
 	budget  answerBudget
 }
 
@@ -75,12 +76,13 @@ func (f *offsetFetcher) group(asked kmsg.OffsetFetchRequestGroup) []kmsg.OffsetF
 			name = topic.Name
 		}
 		for _, partition := range t.Partitions {
-			position, committed := f.view.Get(offsets.Key{Group: asked.Group, Topic: name, Partition: partition})
+			key := offsets.Key{Group: asked.Group, Topic: name, Partition: partition}
+			position, committed := f.view.Get(key)
 			if !committed {
 				position = noOffset
 			}
 			f.budget.spend(len(position.Metadata))
-			topics[i].Partitions = append(topics[i].Partitions, fetchedOffset(partition, position))
+			topics[i].Partitions = append(topics[i].Partitions, f.offset(key, position))
 		}
 	}
 	return topics
@@ -98,9 +100,16 @@ func (f *offsetFetcher) everyTopic(groupID string) (topics []kmsg.OffsetFetchRes
 		}
 		f.budget.spend(answerEntryBytes + len(position.Metadata))
 		last := &topics[len(topics)-1]
-		last.Partitions = append(last.Partitions, fetchedOffset(key.Partition, position))
+		last.Partitions = append(last.Partitions, f.offset(key, position))
 	}
 	return topics
+}
+
+func (f *offsetFetcher) offset(key offsets.Key, position offsets.Position) kmsg.OffsetFetchResponseGroupTopicPartition {
+	if f.stable && f.view.IsStaged(key) {
+		return failedOffsets([]int32{key.Partition}, kerr.UnstableOffsetCommit.Code)[0]
+	}
+	return fetchedOffset(key.Partition, position)
 }
 
 func fetchedOffset(partition int32, p offsets.Position) kmsg.OffsetFetchResponseGroupTopicPartition {

@@ -20,6 +20,9 @@ type producing struct {
 	streamed bool
 	now      int64
 
+	whole           []byte // the body, if it is all in memory
+	transactionalID string // the last one seen, to save making it again
+
 	seq     storage.Seq // the commit that the reply waits for
 	async   bool        // something was appended that it does not wait for
 	refusal error
@@ -36,9 +39,9 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) (err error
 	p.version, p.streamed, p.now = header.Version, s.conn.Unread() > 0, time.Now().UnixMilli()
 	p.seq, p.async, p.refusal = 0, false, nil
 	if p.streamed {
-		err = p.request.StartStream(header.Version, body, s.conn, s.conn.Unread())
+		p.whole, err = nil, p.request.StartStream(header.Version, body, s.conn, s.conn.Unread())
 	} else {
-		err = p.request.Start(header.Version, body)
+		p.whole, err = body, p.request.Start(header.Version, body)
 	}
 	if err != nil {
 		return fmt.Errorf("read a Produce request: %w", err)
@@ -90,7 +93,11 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 	if log != nil {
 		batch, result.Err = s.admit(topic)
 	}
-	if result.Err == nil {
+	switch {
+	case result.Err != nil:
+	case batch.IsTransactional():
+		stored, result.Err = s.appendInTransaction(topic, log, batch)
+	default:
 		stored, result.Err = log.Append(batch, p.now)
 	}
 	if result.Err != nil {
@@ -146,8 +153,6 @@ func (s *session) admit(topic *catalog.Topic) (protocol.Batch, error) {
 		return nil, err
 	case int64(len(batch)) > topic.Log.SegmentBytes:
 		return nil, protocol.Errorf(kerr.RecordListTooLarge, "a batch of %d bytes is larger than the topic's segment.bytes", len(batch))
-	case batch.IsTransactional():
-		return nil, protocol.Errorf(kerr.InvalidTxnState, "this broker does not serve transactions")
 	}
 	return batch, nil
 }

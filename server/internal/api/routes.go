@@ -20,7 +20,7 @@ var routes []route
 
 // The table is filled late because it holds the handler that reads it.
 func init() {
-	routes = slices.Concat(coreRoutes, topicRoutes, configRoutes, clusterRoutes, groupRoutes)
+	routes = slices.Concat(coreRoutes, topicRoutes, configRoutes, clusterRoutes, groupRoutes, transactionRoutes)
 	slices.SortFunc(routes, func(a, b route) int { return int(a.key - b.key) })
 }
 

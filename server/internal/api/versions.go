@@ -23,8 +23,27 @@ func (b *Broker) apiVersions(_ context.Context, _ *Client, req *kmsg.ApiVersions
 		for i := range routes {
 			resp.ApiKeys = append(resp.ApiKeys, routes[i].advertised())
 		}
+		addFeatures(resp, req.Version)
 	}
 	return resp
+}
+
+// features are fixed at these levels. Clients follow KIP-890 because of transaction.version.
+var features = []struct {
+	name  string
+	level int16
+}{
+	{"transaction.version", 2},
+}
+
+func addFeatures(resp *kmsg.ApiVersionsResponse, version int16) {
+	resp.FinalizedFeaturesEpoch = 0
+	for _, f := range features {
+		if version >= 4 { // older clients fail on a range that starts at 0
+			resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: f.name, MaxVersion: f.level})
+		}
+		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: f.name, MinVersionLevel: f.level, MaxVersionLevel: f.level})
+	}
 }
 
 // unsupportedAPIVersions answers a version that is too new, in the layout that every client reads.

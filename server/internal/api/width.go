@@ -50,6 +50,8 @@ func entriesIn(request kmsg.Request) (n int) {
 		for _, dir := range req.Dirs {
 			n += sumOver(dir.Topics, func(t kmsg.AlterReplicaLogDirsRequestDirTopic) int { return len(t.Partitions) })
 		}
+	default:
+		return entriesInTransactionRequest(request)
 	}
 	return n
 }

@@ -1,0 +1,60 @@
+package group
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/group/classic"
+	"skerry/internal/group/offsets"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// A transaction is the one whose marker will decide an update's offsets.
+type transaction struct {
+	producerID int64
+	epoch      int16
+}
+
+// Stage is Commit for offsets that take effect only with the producer's
+// transaction, which the caller keeps from ending meanwhile. It needs Prepare,
+// and returns the commit that the answer has to wait for.
+func (c *Coordinator) Stage(from classic.Sender, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error) {
+	return c.locked(func(now time.Time) error {
+		if err := c.classic.AdmitTransactionalCommit(from); err != nil {
+			return err
+		}
+		records = c.complete(now, from.Group, BrokerRetention, records)
+		err := c.roomFor(from.Group, records)
+		if err == nil {
+			err = c.offsets.RoomToStage(records)
+		}
+		if err != nil {
+			c.warn("refused a transaction's offsets", "group", clip(from.Group), "err", err)
+			return kerr.InvalidCommitOffsetSize
+		}
+		return c.write(now, update{commits: records, transaction: &transaction{producerID, epoch}})
+	})
+}
+
+// EndTransaction applies a change that holds a producer's marker in
+// __consumer_offsets, and with it commits or drops the offsets that it has staged.
+func (c *Coordinator) EndTransaction(change *storage.Change, producerID int64, commit bool) (storage.Seq, error) {
+	return c.locked(func(time.Time) error {
+		seq, err := c.store.Apply(change)
+		if err == nil {
+			c.seq = seq
+			c.offsets.EndTransaction(producerID, commit)
+		}
+		return err
+	})
+}
+
+// batch wraps records for the log. A nil transaction is none.
+func (t *transaction) batch(now time.Time, records []protocol.Record) protocol.Batch {
+	if t == nil {
+		return protocol.NewBatch(now.UnixMilli(), records...)
+	}
+	return protocol.NewTransactionalBatch(t.producerID, t.epoch, now.UnixMilli(), records...)
+}

@@ -1,0 +1,86 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/txn/state"
+	"skerry/storage"
+)
+
+// List returns the state of every transactional id, in order of id.
+func (c *Coordinator) List(ctx context.Context) ([]*state.Record, error) {
+	c.mu.Lock()
+	records, seq := slices.Collect(c.machine.All()), c.seq
+	c.mu.Unlock()
+	slices.SortFunc(records, func(a, b *state.Record) int { return cmp.Compare(a.ID, b.ID) })
+	return records, c.await(ctx, seq, nil)
+}
+
+// Describe returns the state of each of the ids, or nil for one that is unknown.
+func (c *Coordinator) Describe(ctx context.Context, ids []string) ([]*state.Record, error) {
+	records := make([]*state.Record, len(ids))
+	c.mu.Lock()
+	for i, id := range ids {
+		records[i] = c.machine.Get(id)
+	}
+	seq := c.seq
+	c.mu.Unlock()
+	return records, c.await(ctx, seq, nil)
+}
+
+// An Abort is an operator's order to end what a producer has open in a partition.
+type Abort struct {
+	Partition        state.Partition
+	Producer         state.Producer
+	CoordinatorEpoch int32
+	Flow             state.Flow // an implicit one must name a higher epoch than the transaction's
+}
+
+// Abort carries out an operator's order. The whole transaction goes and its
+// producer is fenced, or the rest could still commit without this partition.
+func (c *Coordinator) Abort(ctx context.Context, order Abort) error {
+	seq, err := c.abort(order)
+	return c.await(ctx, seq, err)
+}
+
+func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
+	c.mu.Lock()
+	id := c.machine.Owner(order.Producer.ID)
+	c.mu.Unlock()
+	turn := c.turn(id)
+	turn.Lock()
+	defer turn.Unlock()
+	c.mu.Lock()
+	r, seq := c.machine.Get(id), c.seq
+	c.mu.Unlock()
+
+	log := c.topics.Topic(order.Partition.Topic).Partition(order.Partition.Index)
+	if log == nil {
+		return 0, kerr.UnknownTopicOrPartition
+	}
+	producers := log.Producers()
+	i := slices.IndexFunc(producers, func(p storage.Producer) bool { return p.ID == order.Producer.ID })
+	switch {
+	case i < 0:
+		return seq, nil
+	case order.Producer.Epoch < producers[i].Epoch,
+		order.Producer.Epoch == producers[i].Epoch && order.Flow >= state.Implicit && producers[i].TransactionStart >= 0:
+		return seq, kerr.InvalidProducerEpoch
+	case order.CoordinatorEpoch < producers[i].CoordinatorEpoch:
+		return seq, kerr.TransactionCoordinatorFenced
+	case producers[i].TransactionStart < 0:
+		return seq, nil
+	}
+	c.log.Info("aborting a transaction on request", "transactional_id", clip(id), "producer_id", order.Producer.ID)
+	if r != nil && r.Producer.ID == order.Producer.ID && r.Includes(order.Partition) {
+		_, seq, err := c.carryOut(id, func(now time.Time) (state.Step, error) { return c.machine.Abort(now, id), nil })
+		return seq, err
+	}
+	// Only damage to __transaction_state leaves a transaction that no id owns.
+	return c.applyWithMarkers(time.Now(), new(storage.Change), state.Ending{Partitions: []state.Partition{order.Partition}, Producer: order.Producer})
+}

@@ -1,0 +1,187 @@
+// Package txn is the transaction coordinator. The state machine in its
+// subpackage decides; this package gives it a clock, stores its records in
+// __transaction_state, and holds each answer back until what it rests on is durable.
+//
+// Each request for a transactional id takes that id's turn, and keeps it until
+// storage has put its writes in order. So a write that was found to be inside
+// a transaction comes before that transaction's marker. The wait for the disk
+// comes after the turn, and concurrent transactions share journal commits.
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/internal/group"
+	"skerry/internal/settings"
+	"skerry/internal/txn/state"
+	"skerry/storage"
+)
+
+// Limits on what clients can make the coordinator hold.
+const (
+	maxIDBytes = 8 << 20
+	// MaxPartitions limits one transaction.
+	MaxPartitions     = 10_000
+	maxOpenPartitions = 200_000
+)
+
+// warningInterval keeps a client that retries in a loop from flooding the log.
+const warningInterval = 10 * time.Second
+
+// A Coordinator serves all transactional ids. Its errors carry Kafka's codes.
+type Coordinator struct {
+	store  *storage.Store
+	topics *catalog.Catalog
+	groups *group.Coordinator
+	log    *slog.Logger
+
+	stop     context.CancelFunc
+	sweeping sync.WaitGroup
+
+	// A turn is taken before mu, and before the group coordinator's lock.
+	turns    [256]sync.Mutex
+	turnSeed maphash.Seed
+
+	mu          sync.Mutex // never held during a call that may wait
+	machine     *state.Machine
+	seq         storage.Seq // of the latest record applied in memory
+	nextWarning time.Time
+}
+
+// Open recovers the transactions that the store holds. Those that were open still are.
+func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinator, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
+	c := &Coordinator{
+		store: store, topics: topics, groups: groups, log: log, turnSeed: maphash.MakeSeed(),
+		machine: state.New(state.Config{
+			MaxTimeout:        broker.TransactionMaxTimeout,
+			MaxIDBytes:        maxIDBytes,
+			MaxPartitions:     MaxPartitions,
+			MaxOpenPartitions: maxOpenPartitions,
+			NewProducerID:     store.NewID,
+		}),
+	}
+	if err := c.replay(); err != nil {
+		return nil, fmt.Errorf("read %s: %w", catalog.TransactionsTopic, err)
+	}
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	c.sweeping.Go(func() { c.sweep(ctx, broker) })
+	return c, nil
+}
+
+// Close stops timeouts and expiry.
+func (c *Coordinator) Close() {
+	c.stop()
+	c.sweeping.Wait()
+}
+
+// Prepare creates __transaction_state if this is the first use of a transaction.
+func (c *Coordinator) Prepare(ctx context.Context) error {
+	if _, err := c.topics.EnsureInternal(ctx, catalog.TransactionsTopic); err != nil {
+		c.warn("cannot create "+catalog.TransactionsTopic, "err", err)
+		return kerr.CoordinatorNotAvailable
+	}
+	return nil
+}
+
+// Init gives a transactional id's client its producer id and epoch, and fences all earlier ones.
+func (c *Coordinator) Init(ctx context.Context, from state.Claim, timeoutMillis int32) (state.Producer, error) {
+	if err := c.Prepare(ctx); err != nil {
+		return state.Nobody, err
+	}
+	return c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.Init(now, from, timeoutMillis) })
+}
+
+// Enrol adds partitions to the client's transaction.
+func (c *Coordinator) Enrol(ctx context.Context, from state.Claim, partitions []state.Partition) error {
+	_, err := c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.Enrol(now, from, partitions) })
+	return err
+}
+
+// End commits or aborts the client's transaction, and returns who the client goes on as.
+func (c *Coordinator) End(ctx context.Context, from state.Claim, commit bool) (state.Producer, error) {
+	return c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.End(now, from, commit) })
+}
+
+// A decision consults the machine, under the lock.
+type decision func(now time.Time) (state.Step, error)
+
+func (c *Coordinator) turn(id string) *sync.Mutex {
+	return &c.turns[maphash.String(c.turnSeed, id)%uint64(len(c.turns))]
+}
+
+// durably carries out a decision in the id's turn, and returns once all that it saw or stored is durable.
+func (c *Coordinator) durably(ctx context.Context, id string, decide decision) (state.Producer, error) {
+	step, seq, err := c.inTurn(id, decide)
+	if err = c.await(ctx, seq, err); err != nil {
+		return state.Nobody, err
+	}
+	return step.Answer, nil
+}
+
+func (c *Coordinator) inTurn(id string, decide decision) (state.Step, storage.Seq, error) {
+	turn := c.turn(id)
+	turn.Lock()
+	defer turn.Unlock()
+	return c.carryOut(id, decide)
+}
+
+// carryOut makes a decision, stores its step and applies it. If storage refuses,
+// nothing changes. It returns how far the store must be durable before a client
+// may hear the result. It needs the id's turn.
+func (c *Coordinator) carryOut(id string, decide decision) (state.Step, storage.Seq, error) {
+	now := time.Now()
+	c.mu.Lock()
+	step, err := decide(now)
+	seq := c.seq
+	c.mu.Unlock()
+	if errors.Is(err, kerr.PolicyViolation) {
+		c.warn("refused a transaction", "transactional_id", clip(id), "err", err)
+	}
+	if err != nil || step.Record == nil {
+		return step, seq, err
+	}
+	if seq, err = c.write(now, step); err != nil {
+		c.warn("cannot store a change to a transaction", "transactional_id", clip(id), "err", err)
+		return state.Step{}, 0, kerr.CoordinatorNotAvailable
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.machine.Apply(now, step.Record)
+	c.seq = max(c.seq, seq)
+	return step, seq, nil
+}
+
+// await returns a verdict once what it rests on is durable.
+func (c *Coordinator) await(ctx context.Context, seq storage.Seq, verdict error) error {
+	if c.store.Wait(ctx, seq) != nil {
+		return kerr.CoordinatorNotAvailable
+	}
+	return verdict
+}
+
+// warn logs a refusal whose reason the protocol has no room for.
+func (c *Coordinator) warn(message string, args ...any) {
+	now := time.Now()
+	c.mu.Lock()
+	due := !now.Before(c.nextWarning)
+	if due {
+		c.nextWarning = now.Add(warningInterval)
+	}
+	c.mu.Unlock()
+	if due {
+		c.log.Warn(message, args...)
+	}
+}
+
+// clip shortens an id that a client chose, for the log.
+func clip(id string) string { return fmt.Sprintf("%.255s", id) }

@@ -1,0 +1,68 @@
+package txn
+
+import (
+	"slices"
+	"time"
+
+	"skerry/internal/catalog"
+	"skerry/internal/txn/state"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// coordinatorEpoch goes in every marker. There is one coordinator, and no earlier one to fence.
+const coordinatorEpoch = 0
+
+// OffsetsPartition is the one that a transaction writes its groups' offsets to.
+var OffsetsPartition = state.Partition{Topic: catalog.OffsetsTopic}
+
+// stateLog returns the log that holds all records, or nil before its first use.
+func (c *Coordinator) stateLog() *storage.Log {
+	return c.topics.Topic(catalog.TransactionsTopic).Partition(0)
+}
+
+// write has storage put a step in order.
+func (c *Coordinator) write(now time.Time, step state.Step) (storage.Seq, error) {
+	key, value := step.Record.Encode()
+	batch := protocol.NewBatch(now.UnixMilli(), protocol.Record{Key: key, Value: value})
+	if len(step.Ending.Partitions) == 0 {
+		// This starts no commit, so an enrolment shares that of the write that caused it.
+		stored, err := c.stateLog().Append(batch, now.UnixMilli())
+		return stored.Seq, err
+	}
+	var change storage.Change
+	change.Append(c.stateLog(), batch)
+	return c.applyWithMarkers(now, &change, step.Ending)
+}
+
+func (c *Coordinator) applyWithMarkers(now time.Time, change *storage.Change, e state.Ending) (storage.Seq, error) {
+	change.SkipDeleted()
+	for _, p := range e.Partitions {
+		if log := c.topics.Topic(p.Topic).Partition(p.Index); log != nil {
+			change.Append(log, protocol.NewMarker(e.Producer.ID, e.Producer.Epoch, e.Commit, coordinatorEpoch, now.UnixMilli()))
+		}
+	}
+	if slices.Contains(e.Partitions, OffsetsPartition) {
+		return c.groups.EndTransaction(change, e.Producer.ID, e.Commit)
+	}
+	return c.store.Apply(change)
+}
+
+// replay applies the whole log. A record that it cannot read is left out, so
+// that one such record does not keep an unattended broker from starting.
+func (c *Coordinator) replay() error {
+	log := c.stateLog()
+	if log == nil {
+		return nil
+	}
+	now := time.Now()
+	visit := func(stored protocol.Record) bool {
+		if r, err := state.Decode(stored.Key, stored.Value); err != nil {
+			c.warn("skipped a record in "+catalog.TransactionsTopic, "offset", stored.Offset, "err", err)
+		} else {
+			c.machine.Apply(now, r)
+		}
+		return true
+	}
+	return log.Scan(log.Bounds().Start, func(batch protocol.Batch) error { return batch.Records(visit) })
+}

@@ -1,0 +1,204 @@
+package state
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/protocol"
+)
+
+// A Flow is the transaction protocol that a request's version implies. Its
+// value is Kafka's transaction.version.
+type Flow int16
+
+const (
+	// Explicit clients enrol each partition before they write to it, and keep their epoch.
+	Explicit Flow = 0
+	// Implicit clients (KIP-890) enrol a partition by writing to it, and get a new epoch for each transaction.
+	Implicit Flow = 2
+)
+
+// lastEpoch is the highest that a client is given. The one above is kept for the markers that fence it.
+const lastEpoch = math.MaxInt16 - 1
+
+// A Claim is who a request says that it comes from.
+type Claim struct {
+	ID       string // the transactional id
+	Producer Producer
+	Flow     Flow
+}
+
+// A Step is what has to be stored, all or nothing. The zero Step stores nothing.
+type Step struct {
+	Record *Record
+	Ending Ending
+	// Answer is who the client goes on as, after Init or End.
+	Answer Producer
+}
+
+// An Ending is a marker for each of the partitions of a transaction.
+type Ending struct {
+	Partitions []Partition
+	Producer   Producer
+	Commit     bool
+}
+
+// Init starts a new incarnation of a transactional id, which aborts the open
+// transaction and fences all earlier ones. A client that is recovering says who
+// it was, and a new one claims to be Nobody.
+func (m *Machine) Init(now time.Time, from Claim, timeoutMillis int32) (step Step, err error) {
+	r := m.records[from.ID]
+	switch {
+	case from.ID == "" || len(from.ID) > math.MaxInt16:
+		return step, kerr.InvalidRequest
+	case timeoutMillis <= 0 || int64(timeoutMillis) > m.config.MaxTimeout.Milliseconds():
+		return step, kerr.InvalidTransactionTimeout
+	case r == nil && m.idBytes+idOverhead+len(from.ID) > m.config.MaxIDBytes:
+		return step, protocol.Errorf(kerr.PolicyViolation, "the broker holds %d transactional ids, and has no room for more: reuse them", len(m.records))
+	}
+	next := &Record{ID: from.ID, Previous: from.Producer, Phase: Empty, TimeoutMillis: timeoutMillis, StartedAt: -1, UpdatedAt: now.UnixMilli()}
+	switch {
+	case r == nil:
+		next.Producer, next.Previous = Producer{ID: m.config.NewProducerID()}, Nobody
+	case from.Producer == Nobody && r.Phase == Ongoing:
+		// The abort takes an epoch of its own, which the fenced client could learn.
+		step = m.end(now, r, false, Implicit)
+		next.Producer = m.successor(step.Answer)
+	case from.Producer == r.Producer && r.Phase == Ongoing:
+		step = m.end(now, r, false, Implicit)
+		next.Producer = step.Answer
+	case from.Producer == Nobody || from.Producer == r.Producer:
+		next.Producer = m.successor(r.Producer)
+	case from.Producer == r.Previous && r.Phase != Ongoing:
+		next.Producer = r.Producer // a retry, or the first news of a timeout
+	default:
+		return step, kerr.ProducerFenced
+	}
+	step.Record, step.Answer = next, next.Producer
+	return step, nil
+}
+
+func (m *Machine) successor(p Producer) Producer {
+	if p.Epoch >= lastEpoch {
+		return Producer{ID: m.config.NewProducerID()}
+	}
+	return Producer{ID: p.ID, Epoch: p.Epoch + 1}
+}
+
+// Identify returns the state of the client's transactional id, unless it is not that id's present producer.
+func (m *Machine) Identify(from Claim) (*Record, error) {
+	switch r := m.records[from.ID]; {
+	case from.ID == "":
+		return nil, kerr.InvalidRequest
+	case r == nil || r.Producer.ID != from.Producer.ID:
+		return nil, kerr.InvalidProducerIDMapping
+	case r.Producer.Epoch != from.Producer.Epoch:
+		return nil, kerr.ProducerFenced
+	default:
+		return r, nil
+	}
+}
+
+// Enrol adds partitions to the client's transaction, and opens one if need be.
+func (m *Machine) Enrol(now time.Time, from Claim, partitions []Partition) (Step, error) {
+	r, err := m.Identify(from)
+	if err != nil {
+		return Step{}, err
+	}
+	all := slices.Concat(r.Partitions, partitions)
+	slices.SortFunc(all, Partition.compare)
+	all = slices.Compact(all)
+	switch added := len(all) - len(r.Partitions); {
+	case added == 0 && r.Phase == Ongoing:
+		return Step{}, nil
+	case len(all) > m.config.MaxPartitions:
+		return Step{}, protocol.Errorf(kerr.PolicyViolation, "a transaction may write to at most %d partitions", m.config.MaxPartitions)
+	case m.openPartitions+added > m.config.MaxOpenPartitions:
+		return Step{}, protocol.Errorf(kerr.PolicyViolation, "all open transactions together may write to at most %d partitions", m.config.MaxOpenPartitions)
+	}
+	if cap(all) > 2*len(all) {
+		all = slices.Clone(all) // the limits count what is left without the repeats
+	}
+	next := *r
+	next.Phase, next.Flow, next.Partitions, next.UpdatedAt = Ongoing, from.Flow, all, now.UnixMilli()
+	if r.Phase != Ongoing {
+		next.StartedAt = next.UpdatedAt
+	}
+	return Step{Record: &next}, nil
+}
+
+// End commits or aborts the client's transaction. A retry gets the first answer again.
+func (m *Machine) End(now time.Time, from Claim, commit bool) (Step, error) {
+	r, err := m.Identify(from)
+	retry := from.Flow == Explicit // with one epoch for many transactions, there is no telling
+	if err != nil {
+		if r = m.records[from.ID]; from.Flow == Explicit || r == nil || !r.justEnded(from.Producer) {
+			return Step{}, err
+		}
+		retry = true
+	}
+	switch {
+	case r.Phase == Ongoing:
+		return m.end(now, r, commit, from.Flow), nil
+	case retry && r.Phase == outcome(commit):
+		return Step{Answer: r.Producer}, nil
+	case !retry && !commit:
+		// The client cannot know whether a write of its own is still on the way.
+		return m.end(now, r, false, from.Flow), nil
+	default:
+		return Step{}, kerr.InvalidTxnState
+	}
+}
+
+// justEnded reports whether the last transaction is over, and p is one epoch behind.
+func (r *Record) justEnded(p Producer) bool {
+	behind := p.ID == r.Producer.ID && p.Epoch == r.Producer.Epoch-1 || p == r.Previous && p != Nobody
+	return behind && (r.Phase == Committed || r.Phase == Aborted)
+}
+
+func (m *Machine) end(now time.Time, r *Record, commit bool, flow Flow) Step {
+	next, marked := *r, r.Producer
+	next.Phase, next.Flow, next.Partitions, next.UpdatedAt = outcome(commit), flow, nil, now.UnixMilli()
+	if r.Phase != Ongoing {
+		next.StartedAt = next.UpdatedAt
+	}
+	if flow == Implicit {
+		marked.Epoch++
+		next.Producer, next.Previous = m.successor(r.Producer), r.Producer
+	}
+	return Step{Record: &next, Ending: Ending{Partitions: r.Partitions, Producer: marked, Commit: commit}, Answer: next.Producer}
+}
+
+func outcome(commit bool) Phase {
+	if commit {
+		return Committed
+	}
+	return Aborted
+}
+
+// Abort ends an id's open transaction, if it has one, and fences its producer.
+func (m *Machine) Abort(now time.Time, id string) Step {
+	if r := m.records[id]; r != nil && r.Phase == Ongoing {
+		return m.end(now, r, false, Implicit)
+	}
+	return Step{}
+}
+
+// TimeOut is Abort for a transaction that is overdue.
+func (m *Machine) TimeOut(now time.Time, id string) Step {
+	if deadline, open := m.deadlines[id]; open && now.After(deadline) {
+		return m.Abort(now, id)
+	}
+	return Step{}
+}
+
+// Expire forgets an id that has no open transaction, if its last change is stale.
+func (m *Machine) Expire(id string, stale func(updatedAt int64) bool) Step {
+	if r := m.records[id]; r != nil && r.Phase != Ongoing && stale(r.UpdatedAt) {
+		return Step{Record: &Record{ID: id, Phase: Forgotten}}
+	}
+	return Step{}
+}

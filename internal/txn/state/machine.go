@@ -1,0 +1,84 @@
+// Package state is the transaction coordinator's state machine. It has no I/O,
+// goroutines or clock, and is not safe for concurrent use.
+//
+// A decision changes nothing: it returns a Step. The caller stores that step's
+// record and markers atomically, and then calls Apply.
+package state
+
+import (
+	"iter"
+	"maps"
+	"time"
+)
+
+// idOverhead is what a transactional id costs in memory besides its name.
+const idOverhead = 256
+
+// Config holds a Machine's limits, and its source of producer ids.
+type Config struct {
+	MaxTimeout time.Duration
+	// MaxIDBytes limits all transactional ids together.
+	MaxIDBytes int
+	// MaxPartitions limits one transaction, and MaxOpenPartitions all open ones.
+	MaxPartitions, MaxOpenPartitions int
+	NewProducerID                    func() int64
+}
+
+// A Machine holds every transactional id.
+type Machine struct {
+	config  Config
+	records map[string]*Record
+	owners  map[int64]string // transactional ids by producer id
+	// deadlines are monotonic, so that setting the clock aborts nothing and delays nothing.
+	deadlines               map[string]time.Time
+	idBytes, openPartitions int
+}
+
+// New returns a Machine that knows no transactional id.
+func New(config Config) *Machine {
+	return &Machine{config: config, records: map[string]*Record{}, owners: map[int64]string{}, deadlines: map[string]time.Time{}}
+}
+
+// Apply takes over a stored record, live and in recovery. Nothing else changes the Machine.
+func (m *Machine) Apply(now time.Time, r *Record) {
+	old := m.records[r.ID]
+	if old != nil {
+		m.idBytes -= idOverhead + len(old.ID)
+		m.openPartitions -= len(old.Partitions)
+		delete(m.owners, old.Producer.ID)
+	}
+	switch {
+	case r.Phase != Ongoing:
+		delete(m.deadlines, r.ID)
+	case old == nil || old.Phase != Ongoing || old.StartedAt != r.StartedAt:
+		// A box that boots in 1970 must not wait for the start to come round again.
+		elapsed := min(max(now.UnixMilli()-r.StartedAt, 0), int64(r.TimeoutMillis))
+		m.deadlines[r.ID] = now.Add(time.Duration(int64(r.TimeoutMillis)-elapsed) * time.Millisecond)
+	}
+	if r.Phase == Forgotten {
+		delete(m.records, r.ID)
+		return
+	}
+	m.records[r.ID], m.owners[r.Producer.ID] = r, r.ID
+	m.idBytes += idOverhead + len(r.ID)
+	m.openPartitions += len(r.Partitions)
+}
+
+// Get returns the state of a transactional id, or nil. A Record never changes.
+func (m *Machine) Get(id string) *Record { return m.records[id] }
+
+// Owner returns the transactional id that has a producer id now, or "".
+func (m *Machine) Owner(producerID int64) string { return m.owners[producerID] }
+
+// All yields every record, in no order.
+func (m *Machine) All() iter.Seq[*Record] { return maps.Values(m.records) }
+
+// Overdue returns the ids whose open transactions have outlived their timeouts.
+func (m *Machine) Overdue(now time.Time) (ids []string) {
+	for id, deadline := range m.deadlines {
+		if now.After(deadline) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}

@@ -1,0 +1,62 @@
+package txn
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"skerry/internal/group/offsets"
+	"skerry/internal/settings"
+	"skerry/internal/txn/state"
+)
+
+// sweep aborts overdue transactions and forgets unused ids until ctx ends. What
+// storage refuses waits for the next round.
+func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
+	timeouts, expiries := time.NewTicker(broker.TransactionTimeoutCheckInterval), time.NewTicker(broker.TransactionalIDCheckInterval)
+	defer timeouts.Stop()
+	defer expiries.Stop()
+	started := time.Now()
+	retention := offsets.Retention{Period: broker.TransactionalIDExpiration}
+	retention.Advance(started, 0)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timeouts.C:
+			c.abortOverdue()
+		case <-expiries.C:
+			retention.Advance(time.Now(), time.Since(started))
+			c.forget(retention.Outlived)
+		}
+	}
+}
+
+func (c *Coordinator) abortOverdue() {
+	c.mu.Lock()
+	overdue := c.machine.Overdue(time.Now())
+	c.mu.Unlock()
+	for _, id := range overdue {
+		step, seq, _ := c.inTurn(id, func(now time.Time) (state.Step, error) { return c.machine.TimeOut(now, id), nil })
+		if step.Record != nil {
+			c.store.Commit(seq, nil)
+			c.log.Info("aborted a transaction that timed out", "transactional_id", clip(id), "timeout_ms", step.Record.TimeoutMillis)
+		}
+	}
+}
+
+func (c *Coordinator) forget(stale func(updatedAt int64) bool) {
+	c.mu.Lock()
+	records := slices.Collect(c.machine.All())
+	c.mu.Unlock()
+	forgotten := 0
+	for _, r := range records {
+		if step, _, _ := c.inTurn(r.ID, func(time.Time) (state.Step, error) { return c.machine.Expire(r.ID, stale), nil }); step.Record != nil {
+			forgotten++
+		}
+	}
+	if forgotten > 0 {
+		c.store.CommitLater()
+		c.log.Info("expired unused transactional ids", "ids", forgotten)
+	}
+}

@@ -1,0 +1,137 @@
+package api
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/txn"
+	"skerry/internal/txn/state"
+	"skerry/protocol"
+)
+
+// maxPatternBytes limits the regular expression that is tried on every transactional id.
+const maxPatternBytes = 1024
+
+func (b *Broker) describeTransactions(ctx context.Context, _ *Client, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+	records, err := b.Transactions.Describe(ctx, req.TransactionalIDs)
+	resp := kmsg.NewPtrDescribeTransactionsResponse()
+	var budget answerBudget
+	for i, r := range records {
+		described := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: req.TransactionalIDs[i]}
+		switch {
+		case err != nil:
+			described.ErrorCode = protocol.ErrorCode(err)
+		case described.TransactionalID == "", r != nil && !budget.spend(answerEntryBytes*len(r.Partitions)):
+			described.ErrorCode = kerr.InvalidRequest.Code
+		case r == nil:
+			described.ErrorCode = kerr.TransactionalIDNotFound.Code
+		default:
+			described.State, described.TimeoutMillis, described.StartTimestamp = r.Phase.String(), r.TimeoutMillis, r.StartedAt
+			described.ProducerID, described.ProducerEpoch = r.Producer.ID, r.Producer.Epoch
+			for _, t := range r.Topics() {
+				described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic(t))
+			}
+		}
+		resp.TransactionStates = append(resp.TransactionStates, described)
+	}
+	return resp
+}
+
+func (b *Broker) listTransactions(ctx context.Context, _ *Client, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
+	pattern, err := idPattern(req.TransactionalIDPattern)
+	var records []*state.Record
+	if err == nil {
+		records, err = b.Transactions.List(ctx)
+	}
+	if err != nil {
+		return &kmsg.ListTransactionsResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
+	resp := kmsg.NewPtrListTransactionsResponse()
+	var phases []state.Phase
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(req.StateFilters))) {
+		if phase, err := kmsg.ParseTransactionState(name); err == nil && phase.String() == name {
+			phases = append(phases, phase)
+		} else {
+			resp.UnknownStateFilters = append(resp.UnknownStateFilters, name)
+		}
+	}
+	slices.Sort(req.ProducerIDFilters)
+	now := time.Now().UnixMilli()
+	for _, r := range records {
+		_, named := slices.BinarySearch(req.ProducerIDFilters, r.Producer.ID)
+		switch {
+		case len(req.ProducerIDFilters) > 0 && !named:
+		case len(req.StateFilters) > 0 && !slices.Contains(phases, r.Phase):
+		case req.DurationFilterMillis >= 0 && now-r.StartedAt <= req.DurationFilterMillis:
+		case pattern != nil && pattern.FindString(r.ID) != r.ID:
+		default:
+			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
+				TransactionalID: r.ID, ProducerID: r.Producer.ID, TransactionState: r.Phase.String(),
+			})
+		}
+	}
+	return resp
+}
+
+// idPattern returns nil if there is none. Its matches are the longest, so that it finds a whole id if it can.
+func idPattern(expression *string) (*regexp.Regexp, error) {
+	if expression == nil || *expression == "" {
+		return nil, nil
+	}
+	if len(*expression) > maxPatternBytes {
+		return nil, kerr.InvalidRegularExpression
+	}
+	pattern, err := regexp.Compile(*expression)
+	if err != nil {
+		return nil, kerr.InvalidRegularExpression
+	}
+	pattern.Longest()
+	return pattern, nil
+}
+
+// writeTxnMarkers serves the abort of kafka-transactions. Only the coordinator commits.
+func (b *Broker) writeTxnMarkers(ctx context.Context, _ *Client, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+	resp := kmsg.NewPtrWriteTxnMarkersResponse()
+	for _, m := range req.Markers {
+		marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
+		order := txn.Abort{Producer: state.Producer{ID: m.ProducerID, Epoch: m.ProducerEpoch}, CoordinatorEpoch: m.CoordinatorEpoch, Flow: state.Flow(m.TransactionVersion)}
+		for _, t := range m.Topics {
+			topic := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic}
+			for _, index := range t.Partitions {
+				var err error = kerr.ClusterAuthorizationFailed
+				if order.Partition = (state.Partition{Topic: t.Topic, Index: index}); !m.Committed {
+					err = b.Transactions.Abort(ctx, order)
+				}
+				topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: index, ErrorCode: protocol.ErrorCode(err)})
+			}
+			marker.Topics = append(marker.Topics, topic)
+		}
+		resp.Markers = append(resp.Markers, marker)
+	}
+	return resp
+}
+
+// entriesInTransactionRequest is the part of entriesIn for this family.
+func entriesInTransactionRequest(request kmsg.Request) (n int) {
+	switch req := request.(type) {
+	case *kmsg.DescribeTransactionsRequest:
+		return len(req.TransactionalIDs)
+	case *kmsg.AddPartitionsToTxnRequest:
+		n = sumOver(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) int { return len(t.Partitions) })
+		return n + sumOver(req.Transactions, func(t kmsg.AddPartitionsToTxnRequestTransaction) int {
+			return sumOver(t.Topics, func(t kmsg.AddPartitionsToTxnRequestTransactionTopic) int { return len(t.Partitions) })
+		})
+	case *kmsg.TxnOffsetCommitRequest:
+		return sumOver(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) int { return len(t.Partitions) })
+	case *kmsg.WriteTxnMarkersRequest:
+		return sumOver(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) int {
+			return sumOver(m.Topics, func(t kmsg.WriteTxnMarkersRequestMarkerTopic) int { return len(t.Partitions) })
+		})
+	}
+	return 0
+}
