@@ -193,7 +193,9 @@ func (b *bench) selected(contenders ...report.Contender) []report.Contender {
 }
 
 func (b *bench) note(format string, args ...any) {
-	b.results.Notes = append(b.results.Notes, fmt.Sprintf(format, args...))
+	if note := fmt.Sprintf(format, args...); !slices.Contains(b.results.Notes, note) {
+		b.results.Notes = append(b.results.Notes, note)
+	}
 }
 
 func (b *bench) logf(format string, args ...any) {
