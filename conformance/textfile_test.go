@@ -29,7 +29,7 @@ var codecs = []struct {
 }
 
 // goSources returns about size bytes of the Go toolchain's own source. It
-// leaves out empty lines, which kcat does not send.
+// leaves out the lines that kcat does not send: empty ones, and any near 1 MB.
 func goSources(t *testing.T, size int) []byte {
 	root := strings.TrimSpace(output(t, launch.Command(t.Context(), "go", "env", "GOROOT")))
 	sources := os.DirFS(filepath.Join(root, "src"))
@@ -41,7 +41,7 @@ func goSources(t *testing.T, size int) []byte {
 			}
 			file, err := fs.ReadFile(sources, path)
 			for line := range bytes.SplitSeq(file, []byte("\n")) {
-				if len(line) > 0 {
+				if len(line) > 0 && len(line) < 900_000 {
 					text = append(append(text, line...), '\n')
 				}
 				if len(text) >= size {
