@@ -84,7 +84,11 @@ func (e *ProduceEncoder) details(err error) {
 		wire.String(&e.out, record.Message)
 		e.out.NoTags()
 	}
-	wire.String(&e.out, *ErrorMessage(err))
+	if message := *ErrorMessage(err); message != "" {
+		wire.String(&e.out, message)
+	} else {
+		e.out.StringLength(-1) // so that the client shows its own text for the code
+	}
 }
 
 func (e *ProduceEncoder) endTopic() {

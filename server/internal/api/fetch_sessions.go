@@ -64,7 +64,7 @@ func (fs *fetchSessions) begin(f *fetching, forgotten []wanted, slots int) (sess
 	session := fs.byID[req.SessionID]
 	switch {
 	case req.SessionEpoch == closeEpoch || req.SessionEpoch == openEpoch:
-		if fs.remove(session); req.SessionEpoch == closeEpoch || len(f.wanted) == 0 || !fs.hasRoom(f.wanted, slots-1) {
+		if fs.remove(session); req.SessionEpoch == closeEpoch || !fs.hasRoom(f.wanted, slots-1) {
 			return sessionTicket{}, nil
 		}
 		session, forgotten = fs.open(req.Version >= 13), nil
@@ -86,7 +86,7 @@ func (fs *fetchSessions) begin(f *fetching, forgotten []wanted, slots int) (sess
 	for _, p := range session.order {
 		f.wanted = append(f.wanted, p.wanted)
 	}
-	if len(f.wanted) == 0 {
+	if len(f.wanted) == 0 && req.SessionEpoch != openEpoch {
 		fs.remove(session)
 		return sessionTicket{}, nil
 	}

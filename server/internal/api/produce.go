@@ -102,6 +102,9 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 	}
 	if result.Err != nil {
 		p.refusal = result.Err
+		if log != nil && reportsLogStart(result.Err) {
+			result.LogStartOffset = log.Bounds().Start
+		}
 		if p.version < 4 && errors.Is(result.Err, kerr.KafkaStorageError) {
 			result.Err = kerr.NotLeaderForPartition // the retriable code that such a client knows
 		}
@@ -118,6 +121,17 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 		result.LogAppendTime = stored.Timestamp
 	}
 	return result
+}
+
+// reportsLogStart picks the refusals to which Kafka adds the log's start offset.
+// A producer uses it to tell whether its earlier records have expired or been lost.
+func reportsLogStart(err error) bool {
+	switch protocol.ErrorCode(err) {
+	case kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidProducerEpoch.Code, kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code:
+		return true
+	default:
+		return false
+	}
 }
 
 // admit reads the current partition's records, unless it can refuse them unread, and validates them.
