@@ -1,0 +1,147 @@
+//go:build conformance
+
+package differential
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/launch"
+)
+
+// settings are given to both brokers.
+var settings = map[string]string{
+	"group.initial.rebalance.delay.ms": "0",
+	"group.min.session.timeout.ms":     "500",
+	"log.cleaner.backoff.ms":           "500",
+	"log.retention.check.interval.ms":  "1000",
+}
+
+var skerry, kafka broker
+
+type broker struct {
+	addr, dataDir string
+	versions      map[kmsg.Key]versionRange
+	// lags is true of Kafka, which answers an administrative change before it takes effect.
+	lags bool
+	// crash kills the broker and starts it again. It is nil for Kafka.
+	crash func() error
+}
+
+type versionRange struct{ min, max int16 }
+
+func TestMain(m *testing.M) {
+	if err := runSuite(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runSuite(m *testing.M) (err error) {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "skerry-differential")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+
+	ours, err := startSkerry(ctx, filepath.Join(dir, "skerry"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, ours.Stop()) }()
+	theirs, err := startKafka(ctx, filepath.Join(dir, "kafka"))
+	if err != nil {
+		return err
+	}
+	defer theirs.Kill()
+
+	skerry = broker{addr: ours.Addr, dataDir: ours.DataDir}
+	skerry.crash = func() error {
+		ours.Kill()
+		return ours.Restart(ctx)
+	}
+	kafka = broker{addr: theirs.Addr, dataDir: theirs.DataDir, lags: true}
+	if err := errors.Join(skerry.prepare(), kafka.prepare()); err != nil {
+		return err
+	}
+	if m.Run() != 0 {
+		return errors.New("Skerry and Kafka differ") //nolint:staticcheck // Skerry is a name
+	}
+	if flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String()+flag.Lookup("test.list").Value.String() != "" {
+		return nil
+	}
+	return errors.Join(uncomparedVersions(), staleDifferences())
+}
+
+func startSkerry(ctx context.Context, dir string) (*launch.Broker, error) {
+	binary, err := launch.BuildSkerry(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config := "[kafka]\n"
+	for name, value := range settings {
+		config += fmt.Sprintf("%q = %s\n", name, value)
+	}
+	return launch.Skerry(ctx, launch.SkerryOptions{Binary: binary, Dir: dir, Config: config})
+}
+
+func startKafka(ctx context.Context, dir string) (*launch.Broker, error) {
+	properties := maps.Clone(settings)
+	properties["offsets.topic.num.partitions"] = "1"
+	properties["log.initial.task.delay.ms"] = "0"
+	properties["controller.quorum.append.linger.ms"] = "0" // only makes each change of metadata quicker
+	return launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Properties: properties})
+}
+
+// prepare learns the broker's versions, and waits out what Kafka sets up on first use.
+func (b *broker) prepare() error {
+	_, err := play(b, nil, func(c *client) {
+		b.versions = map[kmsg.Key]versionRange{}
+		c.use(kmsg.ApiVersions, 0)
+		for _, api := range c.quietly(new(kmsg.ApiVersionsRequest)).(*kmsg.ApiVersionsResponse).ApiKeys {
+			b.versions[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}
+		}
+		c.use(kmsg.FindCoordinator, 0)
+		c.use(kmsg.OffsetFetch, 2)
+		c.use(kmsg.InitProducerID, 0)
+		c.until("the coordinators are ready", func() bool {
+			return c.quietly(&kmsg.FindCoordinatorRequest{CoordinatorKey: "g"}).(*kmsg.FindCoordinatorResponse).ErrorCode == 0 &&
+				c.quietly(&kmsg.OffsetFetchRequest{Group: "g"}).(*kmsg.OffsetFetchResponse).ErrorCode == 0 &&
+				c.quietly(kmsg.NewPtrInitProducerIDRequest()).(*kmsg.InitProducerIDResponse).ErrorCode == 0
+		})
+	})
+	return err
+}
+
+// shared returns the versions of an API that both brokers serve.
+func shared(key kmsg.Key) versionRange {
+	ours, theirs := skerry.versions[key], kafka.versions[key]
+	both := versionRange{max(ours.min, theirs.min), min(ours.max, theirs.max)}
+	if key == kmsg.Produce {
+		both.min = 3 // the older ones are advertised, but refused
+	}
+	return both
+}
+
+func advertisedKeys() []kmsg.Key { return slices.Sorted(maps.Keys(skerry.versions)) }
+
+func uncomparedVersions() (err error) {
+	for _, key := range advertisedKeys() {
+		for version := skerry.versions[key].min; version <= skerry.versions[key].max; version++ {
+			if !compared[api{key, version}] {
+				err = errors.Join(err, fmt.Errorf("%s is advertised, but no scenario compares it", api{key, version}))
+			}
+		}
+	}
+	return err
+}
