@@ -136,8 +136,9 @@ func (s *session) readWanted(f *fetching) (enough bool) {
 		}
 		if err != nil {
 			result.refuse(err, f.request.Version)
-		} else if f.request.IsolationLevel == readCommitted && result.Aborted == nil {
-			result.Aborted = []protocol.AbortedTransaction{}
+		}
+		if result.log == nil || err == nil && f.request.IsolationLevel == readCommitted && result.Aborted == nil {
+			result.Aborted = []protocol.AbortedTransaction{} // where Kafka sends an empty list and not null
 		}
 		f.found = append(f.found, result)
 		total += result.RecordBytes
