@@ -103,6 +103,15 @@ func TestFetchSplicesRecordsFromMemoryAndFiles(t *testing.T) {
 	}
 }
 
+// Kafka never answers such a request.
+func TestNullRecordsAreRefused(t *testing.T) {
+	o := newOperator(t, "")
+	o.create(topicSpec("t", 2))
+	results := o.store(produceTo("t", -1, nil, batchOf([]byte("a"))))
+	o.expect("null records", results[0].ErrorCode, kerr.InvalidRecord)
+	o.expect("the next partition", results[1].ErrorCode, nil)
+}
+
 func TestALargeRequestIsTakenAPartitionAtATime(t *testing.T) {
 	o := newOperator(t, "")
 	o.create(topicSpec("t", 30))

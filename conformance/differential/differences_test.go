@@ -34,7 +34,8 @@ var differences = []difference{
 	{name: "Rewritten batches", step: `^(recompressed|compacted)`, path: `\.Header\.(Length|Records|FirstTimestamp)$`},
 
 	{name: "Settings", path: `\.Configs\[skerry\.[^]]*\]$`, kafka: absent},
-	{name: "Settings", path: `^ListConfigResources\.ConfigResources\[8 1\]$`, skerry: absent},
+	{name: "Other resources", step: `^other resource`, path: `\.(Configs\[[^]]*\]|ErrorCode|ErrorMessage)$`, skerry: `^(absent|42|".+")$`},
+	{name: "Other resources", path: `^ListConfigResources\.ConfigResources\[8 1\]$`, skerry: absent},
 	{name: "`min.insync.replicas`", path: `\.Configs\[min\.insync\.replicas\].*\.Source$`, kafka: `^3$`, skerry: `^5$`},
 	{name: "`min.insync.replicas`", path: `\.Configs\[min\.insync\.replicas\]\.ConfigSynonyms\[1\]$|\[4\]\.Configs\[min\.insync\.replicas\]$`, skerry: absent},
 	{name: "Internal logs", path: `^DescribeLogDirs.*\[__consumer_offsets\].*\.Size$`},

@@ -253,12 +253,13 @@ func TestStaticMemberReturnsWithoutARebalance(t *testing.T) {
 
 func TestSilentAndSlowMembersAreDropped(t *testing.T) {
 	compare(t, nil, func(c *client) {
+		c.use(kmsg.JoinGroup, 3) // joins in one step, so that the short session cannot end in between
 		silent := c.member("silent", "silent")
 		silent.sessionMillis = 500
 		silent.enter()
 
 		slow, next := c.member("slow", "slow"), c.member("slow", "next")
-		slow.rebalanceMillis, next.rebalanceMillis = 2000, 2000
+		slow.rebalanceMillis, next.rebalanceMillis = 3000, 3000
 		slow.enter()
 		c.ask("sync", slow.sync(slow))
 		finishJoins("the rebalance times out", next.startJoin())

@@ -75,7 +75,7 @@ func runSuite(m *testing.M) (err error) {
 		return err
 	}
 	if m.Run() != 0 {
-		return errors.New("Skerry and Kafka differ") //nolint:staticcheck // Skerry is a name
+		return errors.New("the differential test failed")
 	}
 	if flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String()+flag.Lookup("test.list").Value.String() != "" {
 		return nil

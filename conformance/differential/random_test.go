@@ -15,7 +15,7 @@ import (
 )
 
 func TestRandomSequences(t *testing.T) {
-	seeds := uint64(5)
+	seeds := uint64(8)
 	if os.Getenv("SKERRY_SOAK") == "1" {
 		seeds = 300
 	}
