@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -10,13 +11,15 @@ import (
 )
 
 const (
-	loadBytes       = 512 << 10
-	concurrentLoads = 8
 	// A catch-up reads up to aheadBytes past its reader, and all of them together up to totalAheadBytes.
-	aheadBytes      = 4 << 20
+	aheadBytes      = 2 << 20
 	totalAheadBytes = 64 << 20
-	maxCatchUps     = 4096
-	catchUpIdle     = 5 * time.Second
+	// Once it has come this far it is a replay, and lets the kernel read ahead as well, by up to kernelAheadBytes.
+	replayBytes      = 512 << 10
+	kernelAheadBytes = 8 << 20
+	largePageBytes   = 2 << 20
+	maxCatchUps      = 4096
+	catchUpIdle      = 5 * time.Second
 )
 
 // readAhead serves reads of what is not in the page cache. It brings that in
@@ -24,8 +27,7 @@ const (
 // damage. It drops those pages behind the reader, so that a replay of old data
 // evicts neither other readers' pages nor a neighbour program's.
 type readAhead struct {
-	slots   chan struct{}
-	buffers sync.Pool
+	loader loader
 
 	mu       sync.Mutex
 	catchUps map[*segment][]*catchUp
@@ -42,21 +44,15 @@ type catchUp struct {
 	mu    sync.Mutex
 	began int64
 	loads []*load
-	ended bool
-}
-
-// load is a run of whole stretches.
-type load struct {
-	from, to int64
-	cold     bool // we brought it in, so we drop it
-	done     chan struct{}
-	sound    index.Entry // with err: the end of the last stretch that passed
-	err      error
+	// From the last load up to claimed, whatever is cached was brought in for us.
+	claimed int64
+	// coldFrom is where the loads that are being dropped began to be ours, or -1.
+	coldFrom int64
+	ended    bool
 }
 
 func (ra *readAhead) init() {
-	ra.slots = make(chan struct{}, concurrentLoads)
-	ra.buffers.New = func() any { return new([loadBytes]byte) }
+	ra.loader.init()
 	ra.catchUps = map[*segment][]*catchUp{}
 }
 
@@ -78,7 +74,8 @@ func (r *reader) warm(from, to int64) (sound index.Entry, err error) {
 			if file.Resident(from, to-from) {
 				return sound, nil
 			}
-			c = s.readAhead.begin(seg, from)
+			s.readAhead.begin(seg, from)
+			continue
 		}
 		if c.mu.Lock(); !c.ended {
 			sound, err = c.advance(r, file, from, to, share)
@@ -104,12 +101,12 @@ func (ra *readAhead) find(seg *segment, position int64) (c *catchUp, share int64
 	return nil, 0
 }
 
-func (ra *readAhead) begin(seg *segment, position int64) *catchUp {
+func (ra *readAhead) begin(seg *segment, position int64) {
 	s := seg.log.store
 	s.mu.Lock()
 	seg.retain()
 	s.mu.Unlock()
-	c := &catchUp{segment: seg, from: position, to: position, began: position, used: time.Now()}
+	c := &catchUp{segment: seg, from: position, to: position, began: position, coldFrom: -1, used: time.Now()}
 	ra.mu.Lock()
 	ra.catchUps[seg] = append(ra.catchUps[seg], c)
 	ra.count++
@@ -118,7 +115,6 @@ func (ra *readAhead) begin(seg *segment, position int64) *catchUp {
 	if crowded {
 		ra.endIf(func(other *catchUp) bool { return other != c && ra.count > maxCatchUps*3/4 })
 	}
-	return c
 }
 
 func (ra *readAhead) endIdle() {
@@ -154,7 +150,10 @@ func (c *catchUp) end() {
 		<-ld.done
 	}
 	if file, err := c.segment.log.store.files.Open(c.segment.name, 0); err == nil {
-		c.dropBefore(file, c.segment.log.store.block, 1<<62)
+		if c.claimed > c.to {
+			c.loads = append(c.loads, finished(&load{from: c.to, to: c.claimed, cold: true}))
+		}
+		c.dropBefore(file, math.MaxInt64)
 		file.Release()
 	}
 	c.ended = true
@@ -165,7 +164,7 @@ func (c *catchUp) end() {
 func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (sound index.Entry, err error) {
 	s := c.segment.log.store
 	// The reader has asked for more, so what went before has been sent.
-	c.dropBefore(file, s.block, from)
+	c.dropBefore(file, from)
 	// Read-ahead grows with the distance covered, so that a lone read costs no more than itself.
 	goal := min(to+min(from-c.began, share), r.inFile)
 	next := from
@@ -173,10 +172,11 @@ func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (soun
 		next = c.loads[n-1].to
 	}
 	for next < goal {
-		ld, err := r.startLoad(file, next, max(goal, min(goal+min(from-c.began, loadBytes), r.inFile)))
+		ld, err := r.planLoad(next, min(goal+min(from-c.began, loadBytes), r.inFile))
 		if err != nil {
 			return sound, err
 		}
+		c.start(ld, file, r.inFile, ld.to-c.began > replayBytes && share == aheadBytes)
 		c.loads, next = append(c.loads, ld), ld.to
 	}
 	s.readAhead.mu.Lock()
@@ -194,80 +194,46 @@ func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (soun
 	return sound, nil
 }
 
-func (c *catchUp) dropBefore(file vfs.File, block, position int64) {
-	for len(c.loads) > 0 && c.loads[0].to <= position {
+// start runs a load, unless somebody else has already brought its range in.
+func (c *catchUp) start(ld *load, file vfs.File, inFile int64, replay bool) {
+	if ld.cold = ld.from < c.claimed || !file.Resident(ld.from, min(ld.to, inFile)-ld.from); !ld.cold {
+		finished(ld)
+		return
+	}
+	if replay {
+		// Looking before the kernel gets there is the only way to tell our pages from others'.
+		c.claimed = max(c.claimed, ld.to)
+		for c.claimed < ld.to+kernelAheadBytes && !file.Resident(c.claimed, largePageBytes) {
+			c.claimed += largePageBytes
+		}
+	}
+	ld.done = make(chan struct{})
+	go c.segment.log.store.readAhead.loader.run(ld, c.segment, replay)
+}
+
+func (c *catchUp) dropBefore(file vfs.File, position int64) {
+	var from, to int64
+	drop := func() {
+		if from < to {
+			file.Evict(from, to-from)
+		}
+		from, to = 0, 0
+	}
+	for ; len(c.loads) > 0 && c.loads[0].to <= position; c.loads = c.loads[1:] {
 		ld := c.loads[0]
-		if <-ld.done; ld.cold {
-			start := ld.from &^ (block - 1)
-			file.Evict(start, ld.to-start)
+		if <-ld.done; !ld.cold {
+			drop()
+			c.coldFrom = -1
+			continue
 		}
-		c.loads = c.loads[1:]
-	}
-}
-
-// startLoad starts on the stretches from a position, up to goal or one buffer's worth.
-func (r *reader) startLoad(file vfs.File, from, goal int64) (*load, error) {
-	st, err := r.lookUp(func() (index.Stretch, error) { return r.index.ByPosition(from) })
-	stretches := []index.Stretch{st}
-	for err == nil && st.End.Position < goal {
-		if st, err = r.lookUp(func() (index.Stretch, error) { return r.index.Next(stretches[len(stretches)-1]) }); st.End.Position-stretches[0].Start.Position > loadBytes {
-			break
+		if c.coldFrom < 0 {
+			c.coldFrom = c.segment.log.store.floor(ld.from)
 		}
-		stretches = append(stretches, st)
-	}
-	if err != nil {
-		return nil, err
-	}
-	ld := &load{from: stretches[0].Start.Position, to: stretches[len(stretches)-1].End.Position, done: make(chan struct{})}
-	if ld.cold = !file.Resident(ld.from, min(ld.to, r.inFile)-ld.from); ld.cold {
-		go ld.run(r.segment, stretches)
-	} else {
-		close(ld.done)
-	}
-	return ld, nil
-}
-
-func (ld *load) run(seg *segment, stretches []index.Stretch) {
-	defer close(ld.done)
-	s := seg.log.store
-	s.readAhead.slots <- struct{}{}
-	defer func() { <-s.readAhead.slots }()
-	buffer := s.readAhead.buffers.Get().(*[loadBytes]byte)
-	defer s.readAhead.buffers.Put(buffer)
-
-	var unread []byte
-	for _, st := range stretches {
-		ld.sound = st.Start
-		var checksum uint32
-		for position := st.Start.Position; position < st.End.Position; {
-			if len(unread) == 0 {
-				unread = buffer[:min(loadBytes, ld.to-position)]
-				if ld.err = seg.readThroughRing(unread, position); ld.err != nil {
-					return
-				}
-			}
-			n := min(int64(len(unread)), st.End.Position-position)
-			checksum = extendChecksum(checksum, unread[:n])
-			position, unread = position+n, unread[n:]
+		if from == to {
+			// The kernel drops only whole pages, so the one that the last drop ended in is still there.
+			from = max(c.coldFrom, ld.from&^(largePageBytes-1))
 		}
-		if checksum != st.End.Checksum {
-			ld.err = seg.damaged(st.Start.Position)
-			return
-		}
+		to = ld.to
 	}
-}
-
-// readThroughRing is ReadAt without holding a thread while the disk works.
-func (seg *segment) readThroughRing(buf []byte, position int64) error {
-	s := seg.log.store
-	inFile := seg.copyResident(buf, position)
-	if inFile == 0 {
-		return nil
-	}
-	file, err := s.files.Open(seg.name, 0)
-	if err != nil {
-		return err
-	}
-	defer file.Release()
-	return vfs.Do(s.fs, &vfs.Op{Kind: vfs.OpRead, File: file.File, Offset: position, Buffers: [][]byte{buf[:inFile]}})
+	drop()
 }

@@ -49,6 +49,9 @@ const (
 	// Direct bypasses the page cache where the disk allows that. Offsets,
 	// lengths and buffer addresses must be multiples of the block size.
 	Direct
+	// Sequential reads with the kernel's read-ahead on. That brings in more than
+	// was asked for, but in large pages, which cost far less to fill, send and drop.
+	Sequential
 )
 
 // File is an open file, safe for concurrent use.
