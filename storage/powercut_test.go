@@ -312,3 +312,34 @@ func TestPowerCutsCatchEachMissingSync(t *testing.T) {
 		})
 	}
 }
+
+// A kill leaves a run that can be read but is not durable, and power then fails during recovery.
+func TestRecoveryRewritesNoBlockOnTheWordOfAnUnsyncedRun(t *testing.T) {
+	for seed := range uint64(600) {
+		random, disk := rand.New(rand.NewPCG(seed, 0)), memdisk.New(seed)
+		s := open(t, tiny(disk))
+		l := create(t, s, LogConfig{})
+		acked := randomBatch(random, 1000, 1000)
+		write(t, l, acked)
+		s = reopen(t, s)
+
+		stored := must(s.Log(l.id).Append(randomBatch(random, 1000, 20_000), 1000))
+		disk.CutPowerAt(2) // of the commit's two writes
+		if s.Wait(t.Context(), stored.Seq) == nil {
+			t.Fatal("the commit outlived the kill")
+		}
+		disk = disk.Restart()
+		_ = s.Close()
+
+		disk.CutPowerAt(1 + int(seed%14))
+		if s, err := Open(tiny(disk)); err == nil {
+			_ = s.Close()
+		}
+		s = open(t, tiny(disk.Reboot()))
+		got, err := consume(s.Log(l.id), 100<<10)
+		if err != nil || !bytes.HasPrefix(got, acked) {
+			t.Fatalf("seed %d: the acknowledged batch is lost: %v", seed, err)
+		}
+		_ = s.Close()
+	}
+}

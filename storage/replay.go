@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -21,9 +23,10 @@ var (
 
 // replayer applies journal records with the same functions as live changes.
 type replayer struct {
-	store   *Store
-	steps   []replayStep
-	scratch memory.Region // for the spans of one commit that have runs
+	store    *Store
+	steps    []replayStep
+	scratch  memory.Region // for the spans of one commit that have runs
+	unsynced map[string]bool
 }
 
 type replayStep struct {
@@ -37,11 +40,28 @@ type replayStep struct {
 }
 
 func (s *Store) replay() error {
-	r := replayer{store: s}
+	r := replayer{store: s, unsynced: map[string]bool{}}
 	defer func() { r.scratch.Unmap() }()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.journal.Replay(r.commit)
+	if err := s.journal.Replay(r.commit); err != nil {
+		return err
+	}
+	return r.syncRuns()
+}
+
+// syncRuns must precede any write to a segment. After a kill, a run may be
+// readable yet not durable. Losing it would drop its commit and all later ones,
+// and with them the journal's copy of a block that we are about to rewrite.
+func (r *replayer) syncRuns() error {
+	if r.store.failure != nil {
+		return nil
+	}
+	if err := r.store.fs.Sync(slices.Sorted(maps.Keys(r.unsynced))...); err != nil {
+		return refusedWriteError{err}
+	}
+	clear(r.unsynced)
+	return nil
 }
 
 // commit applies all of one commit, or nothing if a run of it is not whole.
@@ -132,6 +152,7 @@ func (r *replayer) readRun(st *replayStep, blocks []byte) error {
 	if err != nil || !st.checkRun(run) {
 		return fmt.Errorf("%w: bytes %d to %d of %s are not as written", journal.ErrIncomplete, sp.runFrom, sp.runTo, name)
 	}
+	r.unsynced[name] = true
 	return nil
 }
 
@@ -192,6 +213,9 @@ func (r *replayer) restoreEdge(seg *segment, edge []byte, more int64) error {
 	s := r.store
 	pages := int(s.ceil(more)/s.block) + 1
 	if !s.pool.Reserve(pages) && s.failure == nil {
+		if err := r.syncRuns(); err != nil {
+			return err
+		}
 		// Only whole blocks: a partial one could overwrite the run of a later commit.
 		if _, err := s.writeBack(0); err != nil {
 			return refusedWriteError{err}

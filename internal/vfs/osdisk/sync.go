@@ -1,6 +1,9 @@
 package osdisk
 
 import (
+	"errors"
+	"sync/atomic"
+
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 )
@@ -27,10 +30,22 @@ func (d *Disk) Sync(names ...string) error {
 	}
 	var group errgroup.Group
 	group.SetLimit(syncsAtOnce)
+	var exhausted atomic.Pointer[error]
 	for _, name := range names {
-		group.Go(func() error { return d.syncOne(name) })
+		group.Go(func() error {
+			err := d.syncOne(name)
+			if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+				exhausted.Store(&err)
+				return nil
+			}
+			return err
+		})
 	}
-	return group.Wait()
+	// A caller may retry for want of descriptors, so that must not hide a failed sync.
+	if err := group.Wait(); err != nil || exhausted.Load() == nil {
+		return err
+	}
+	return *exhausted.Load()
 }
 
 func (d *Disk) syncOne(name string) error {
