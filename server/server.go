@@ -10,6 +10,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -141,6 +142,9 @@ func (b *Broker) start(cfg *config.Config, plan memory.Plan) error {
 func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 	topics, err := catalog.Open(b.store, cfg.Kafka, b.log)
 	if err != nil {
+		return nil, err
+	}
+	if err := b.store.Configured(context.Background()); err != nil {
 		return nil, err
 	}
 	groups, err := group.Open(b.store, topics, cfg.Kafka, b.log)

@@ -67,7 +67,7 @@ type segmentCut struct {
 // cut takes the snapshot. Nothing may be pending, so that the state in memory is that of the last commit.
 func (s *Store) cut() {
 	c := &cut{
-		state: storeState{journal: s.journal.Head(), graves: slices.Clone(s.graves)},
+		state: storeState{journal: s.journal.Head(), crashed: s.crashed, graves: slices.Clone(s.graves)},
 		logs:  make(map[int64][]byte, len(s.changes.logs)),
 	}
 	for _, seg := range s.changes.segments {
@@ -226,5 +226,6 @@ func (s *Store) published(c *cut) {
 type storeState struct {
 	journal journal.State
 	clean   bool // no journal record follows
+	crashed bool // async logs have yet to raise their epochs
 	graves  []*grave
 }

@@ -26,19 +26,17 @@ const wholeLog = -1
 // generation, that may exist too, as left by a crash.
 func (s *Store) bury(seg *segment, andNextGeneration bool) {
 	s.addGrave(&grave{log: seg.log.id, base: seg.base, generation: seg.generation, segments: []*segment{seg}})
+	l := seg.log
+	if l.retired = slices.DeleteFunc(l.retired, (*segment).gone); !seg.gone() {
+		l.retired = append(l.retired, seg)
+	}
 	if andNextGeneration {
 		s.addGrave(&grave{log: seg.log.id, base: seg.base, generation: seg.generation + 1, segments: []*segment{seg}})
 	}
 }
 
 func (s *Store) buryLog(l *Log) {
-	g := &grave{log: l.id, base: wholeLog, segments: slices.Clone(l.segments)}
-	for _, earlier := range s.graves {
-		if earlier.log == l.id {
-			g.segments = append(g.segments, earlier.segments...)
-		}
-	}
-	s.addGrave(g)
+	s.addGrave(&grave{log: l.id, base: wholeLog, segments: slices.Concat(l.segments, l.retired)})
 }
 
 func (s *Store) addGrave(g *grave) {

@@ -30,7 +30,6 @@ func (s *Store) runHousekeeping(ctx context.Context) {
 		case <-ticks.C:
 			seen = s.tick(seen)
 			s.readAhead.endIdle()
-			s.report("remove obsolete files", s.removeGraves())
 		case <-idle.C:
 			s.files.CloseUnused()
 			s.releaseIdleTails()
@@ -40,6 +39,18 @@ func (s *Store) runHousekeeping(ctx context.Context) {
 			s.mu.Lock()
 			s.expireProducers(time.Now().Add(-s.options.ProducerExpiry).UnixMilli())
 			s.mu.Unlock()
+		}
+	}
+}
+
+// runRemoval has a goroutine to itself, as removing thousands of files can take seconds.
+func (s *Store) runRemoval(ctx context.Context) {
+	for ticks := time.NewTicker(tickInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks.C:
+			s.report("remove obsolete files", s.removeGraves())
 		}
 	}
 }

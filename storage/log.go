@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -25,6 +26,7 @@ type Log struct {
 
 	start      int64
 	segments   []*segment // never empty; the last takes appends
+	retired    []*segment // buried, but perhaps still being read
 	epochs     []epoch    // never empty
 	producers  producers.Table
 	open       transactions.Open
@@ -71,8 +73,17 @@ func (l *Log) Configure(config LogConfig) {
 	l.config, l.configured = config, true
 	if first && config.Async && s.crashed && s.admit(nil, smallEntryBytes) == nil && !l.deleted {
 		s.record(l, entry{kind: entryEpoch, number: int64(l.epoch()) + 1})
-		s.commitWithin(0)
 	}
+}
+
+// Configured says that every log has had its first Configure. It returns once
+// the epochs that those raised are durable, and so must come before serving.
+func (s *Store) Configured(ctx context.Context) error {
+	s.mu.Lock()
+	s.crashed = false
+	seq := s.lastSeq()
+	s.mu.Unlock()
+	return s.Wait(ctx, seq)
 }
 
 // Bounds returns the log's readable range.

@@ -166,13 +166,14 @@ func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (soun
 	// The reader has asked for more, so what went before has been sent.
 	c.dropBefore(file, from)
 	// Read-ahead grows with the distance covered, so that a lone read costs no more than itself.
-	goal := min(to+min(from-c.began, share), r.inFile)
+	covered := max(from-c.began, 0)
+	goal := min(to+min(covered, share), r.inFile)
 	next := from
 	if n := len(c.loads); n > 0 {
 		next = c.loads[n-1].to
 	}
 	for next < goal {
-		ld, err := r.planLoad(next, min(goal+min(from-c.began, loadBytes), r.inFile))
+		ld, err := r.planLoad(next, min(goal+min(covered, loadBytes), r.inFile))
 		if err != nil {
 			return sound, err
 		}

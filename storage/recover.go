@@ -52,7 +52,7 @@ func (s *Store) recover(tailBytes int64) (err error) {
 	if err := s.openJournal(state); err != nil {
 		return err
 	}
-	if s.crashed = !state.clean; s.crashed {
+	if s.crashed = state.crashed || !state.clean; !state.clean {
 		if err := s.replay(); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (s *Store) recover(tailBytes int64) (err error) {
 	if err := s.checkpoint(false); err != nil {
 		return refusedWriteError{err}
 	}
-	if !s.crashed {
+	if state.clean {
 		return nil
 	}
 	s.log.Info("recovered from an unclean stop", "commits", s.journal.Head().Seq-state.journal.Seq, "took", time.Since(began).Round(time.Millisecond))

@@ -21,7 +21,7 @@ func appendVarlongs(b []byte, numbers ...int64) []byte {
 func (st storeState) encode() []byte {
 	j := st.journal
 	b := appendVarlongs(nil, int64(j.Boot), int64(j.Seq), int64(j.Checksum), j.Offset, j.Zeroed)
-	b = kbin.AppendBool(b, st.clean)
+	b = kbin.AppendBool(kbin.AppendBool(b, st.clean), st.crashed)
 	b = kbin.AppendCompactArrayLen(b, len(st.graves))
 	for _, g := range st.graves {
 		b = appendVarlongs(b, int64(g.log), g.base, g.generation)
@@ -34,6 +34,7 @@ func decodeStoreState(b []byte) (storeState, error) {
 	st := storeState{
 		journal: journal.State{Boot: uint64(r.Varlong()), Seq: uint64(r.Varlong()), Checksum: uint32(r.Varlong()), Offset: r.Varlong(), Zeroed: r.Varlong()},
 		clean:   r.Bool(),
+		crashed: r.Bool(),
 	}
 	for range r.CompactArrayLen() {
 		st.graves = append(st.graves, &grave{log: LogID(r.Varlong()), base: r.Varlong(), generation: r.Varlong(), published: true})

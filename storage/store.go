@@ -34,7 +34,7 @@ type Store struct {
 	rebuilding sync.Mutex // one index at a time
 	// rebuildingAborts is apart, since that work reads the log through its index.
 	rebuildingAborts sync.Mutex
-	crashed          bool // the last run did not close the store
+	crashed          bool // a run did not close the store, and no later one has got as far as Configured
 
 	lastID  atomic.Int64
 	durable atomic.Uint64
@@ -92,6 +92,7 @@ func Open(options Options) (*Store, error) {
 	flushing, s.stopFlusher = context.WithCancel(context.Background())
 	s.flusher.Go(func() { s.runFlusher(flushing) })
 	s.background.Go(func() { s.runHousekeeping(background) })
+	s.background.Go(func() { s.runRemoval(background) })
 	s.background.Go(func() { s.runCleaner(background) })
 	s.background.Go(func() { s.zeroJournal(background) })
 	return s, nil

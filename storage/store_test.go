@@ -222,9 +222,10 @@ func TestAsyncLogsCommitWithinTheWindowAndRaiseTheirEpochAfterACrash(t *testing.
 		configure := func() {
 			s.Log(async).Configure(LogConfig{Async: true})
 			s.Log(sync).Configure(LogConfig{})
+			ok(t, s.Configured(t.Context()))
 		}
 		must(s.Log(async).Append(batches[1], 1000))
-		s = crash(t, s)
+		s = reopen(t, crash(t, s)) // as after a start that failed
 		configure()
 		s = reopen(t, s)
 		configure()

@@ -116,7 +116,9 @@ func (w *Watcher) Woken() <-chan struct{} { return w.woken }
 func (w *Watcher) Watch(l *Log, seen int64) {
 	w.store.mu.Lock()
 	defer w.store.mu.Unlock()
-	w.logs, l.watchers = append(w.logs, l), append(l.watchers, w)
+	if !slices.Contains(l.watchers, w) {
+		w.logs, l.watchers = append(w.logs, l), append(l.watchers, w)
+	}
 	if l.highWatermark != seen || l.deleted {
 		w.woken.send()
 	}

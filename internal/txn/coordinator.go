@@ -64,7 +64,7 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 		machine: state.New(state.Config{
 			MaxTimeout:        broker.TransactionMaxTimeout,
 			MaxIDBytes:        maxIDBytes,
-			MaxPartitions:     MaxPartitions,
+			MaxPartitions:     min(MaxPartitions, store.MaxMarkers()),
 			MaxOpenPartitions: maxOpenPartitions,
 			NewProducerID:     store.NewID,
 		}),
