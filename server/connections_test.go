@@ -129,3 +129,58 @@ func TestAFailedStartNamesItsCauseAndFreesTheDirectory(t *testing.T) {
 	o.must(err)
 	o.must(broker.Close())
 }
+
+func TestEmptyingASessionUnderItsLongPollHarmsNobody(t *testing.T) {
+	o := newOperator(t, "")
+	o.create(topicSpec("t", 1))
+	full := fetchFrom("t", 0)
+	full.SessionEpoch = 0
+	poll := kmsg.NewPtrFetchRequest()
+	poll.SessionID, poll.SessionEpoch, poll.MinBytes, poll.MaxWaitMillis = request[*kmsg.FetchResponse](o, 12, full).SessionID, 1, 1, 600_000
+	first := o.another()
+	o.must(first.send(framed(12, poll)))
+
+	next := kmsg.NewPtrFetchRequest()
+	next.SessionID, next.SessionEpoch = poll.SessionID, 2
+	next.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{Topic: "t", Partitions: []int32{0}}}
+	for request[*kmsg.FetchResponse](o, 12, next).ErrorCode != 0 { // until the poll has begun
+	}
+	o.store(produceTo("t", -1, batchOf(nil)))
+	_, err := first.receive(poll)
+	o.must(err)
+}
+
+// Each poll would wait for ten minutes, and together they need more memory than there is.
+func TestWideLongPollsGiveWayToEachOther(t *testing.T) {
+	o := newOperator(t, "")
+	o.create(topicSpec("t", 1))
+	poll := fetchFrom("t", make([]int64, 30_000)...)
+	for i := range poll.Topics[0].Partitions {
+		poll.Topics[0].Partitions[i].Partition = 0
+	}
+	poll.MaxWaitMillis = 600_000
+	frame, answered := framed(4, poll), make(chan error, 3)
+	for range cap(answered) {
+		consumer := o.another()
+		o.must(consumer.send(frame))
+		go func() {
+			_, err := consumer.receive(poll)
+			answered <- err
+		}()
+	}
+	o.must(errors.Join(<-answered, <-answered))
+}
+
+func TestMembersWaitingToJoinKeepNoMemoryFromProducers(t *testing.T) {
+	o := newOperator(t, `"group.initial.rebalance.delay.ms" = 300000`)
+	o.create(topicSpec("t", 1))
+	join := kmsg.NewPtrJoinGroupRequest()
+	join.ProtocolType, join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = "consumer", 600_000, 600_000
+	join.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: []byte("m")}}
+	for i := range 12 { // three times what the pool for requests holds
+		join.Group = string(rune('a' + i))
+		frame := framed(3, join)
+		o.must(o.another().send(shortened(append(frame, make([]byte, 4<<20-len(frame))...), 0)))
+	}
+	o.expect("a large request", o.store(produceTo("t", -1, batchOf(noise(1, 16_000))))[0].ErrorCode, nil)
+}

@@ -168,13 +168,13 @@ func (n *node) join(ctx context.Context, groupID string) (classic.Sender, error)
 	resp := n.Join(ctx, classic.Client{ID: "client"}, &kmsg.JoinGroupRequest{
 		Group: groupID, SessionTimeoutMillis: 30 * 60_000, ProtocolType: "consumer",
 		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
-	})
+	}, func() {})
 	return classic.Sender{Group: groupID, Generation: resp.Generation, MemberID: resp.MemberID}, kerr.ErrorForCode(resp.ErrorCode)
 }
 
 func (n *node) sync(from classic.Sender) error {
 	req := &kmsg.SyncGroupRequest{Group: from.Group, Generation: from.Generation, MemberID: from.MemberID}
-	return kerr.ErrorForCode(n.Sync(context.Background(), req).ErrorCode)
+	return kerr.ErrorForCode(n.Sync(context.Background(), req, func() {}).ErrorCode)
 }
 
 // settle makes a stable group of one member.

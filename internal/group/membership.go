@@ -18,10 +18,12 @@ type answer struct {
 }
 
 // Join answers a JoinGroup request, which may take until the group's next generation.
-func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+// Before that wait it calls taken, as it has copied what it needs of the request's bytes.
+func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg.JoinGroupRequest, taken func()) *kmsg.JoinGroupResponse {
 	resp := classic.JoinError(req.MemberID, kerr.CoordinatorNotAvailable)
 	if c.Prepare(ctx) == nil {
 		resp = ask(ctx, c, req.Group, resp, func(now time.Time, ticket classic.Ticket) *classic.Step {
+			defer taken()
 			return c.classic.Join(now, ticket, client, req)
 		})
 	}
@@ -29,10 +31,11 @@ func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg
 	return resp
 }
 
-// Sync answers a SyncGroup request, which may take until the leader has assigned.
-func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+// Sync answers a SyncGroup request, which may take until the leader has assigned. It calls taken as Join does.
+func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest, taken func()) *kmsg.SyncGroupResponse {
 	unavailable := classic.SyncError(kerr.CoordinatorNotAvailable)
 	return ask(ctx, c, req.Group, unavailable, func(now time.Time, ticket classic.Ticket) *classic.Step {
+		defer taken()
 		return c.classic.Sync(now, ticket, req)
 	})
 }

@@ -31,4 +31,7 @@ type Client struct {
 	// BrokerHost and BrokerPort are where it is told to find this broker.
 	BrokerHost string
 	BrokerPort int32
+
+	// release frees the request's memory, for a handler that is about to wait for long.
+	release func()
 }

@@ -18,8 +18,12 @@ const (
 	// maxFetchWait caps a long poll, whose client may be long gone.
 	maxFetchWait = 10 * time.Minute
 	// keptFetchPartitions is the widest fetch whose memory a connection keeps for the next.
-	keptFetchPartitions = 128
-	readCommitted       = 1
+	keptFetchPartitions = 64
+	// A fetch is charged fetchPartitionBytes for each partition. That bounds how many it may have.
+	fetchPartitionBytes = 320
+	// A long poll that has been charged looks this often for others who wait for memory.
+	pressureInterval = 250 * time.Millisecond
+	readCommitted    = 1
 )
 
 // fetching is the state of one Fetch request.
@@ -59,20 +63,31 @@ func (s *session) fetch(ctx context.Context, header protocol.RequestHeader, body
 	if err := f.request.Parse(header.Version, body); err != nil {
 		return fmt.Errorf("read a Fetch request: %w", err)
 	}
+	width := s.fetchSessions.width(f.request.SessionID) + countPartitions(f.request.Topics) + countPartitions(f.request.Forgotten)
+	if width+len(f.request.Topics)+len(f.request.Forgotten) > keptFetchPartitions {
+		s.fetching = nil
+	}
+	if err := s.conn.Charge(width*fetchPartitionBytes + 2*len(body)); err != nil {
+		return fmt.Errorf("a Fetch of %d partitions: %w", width, err)
+	}
 	f.wanted = s.appendWanted(f.wanted[:0], f.request.Topics)
 	ticket, err := s.fetchSessions.begin(f, s.appendWanted(nil, f.request.Forgotten), s.Settings.FetchSessionSlots)
-	s.conn.Release() // the wait may be long
+	s.conn.ReleaseBuffer() // the wait may be long
 
 	f.response = protocol.FetchResponse{ErrorCode: protocol.ErrorCode(err), Partitions: f.response.Partitions[:0]}
 	if err == nil {
 		s.poll(ctx, f)
 		ticket.finish(f)
 	}
-	err = s.sendFetched(header, f)
-	if f.release(); len(f.wanted) > keptFetchPartitions {
-		s.fetching = nil
+	defer f.release()
+	return s.sendFetched(header, f)
+}
+
+func countPartitions(topics []protocol.FetchTopic) (count int) {
+	for i := range topics {
+		count += len(topics[i].Partitions)
 	}
-	return err
+	return count
 }
 
 func (s *session) appendWanted(list []wanted, topics []protocol.FetchTopic) []wanted {
@@ -97,23 +112,37 @@ func (s *session) poll(ctx context.Context, f *fetching) {
 	if s.readWanted(f) || wait <= 0 {
 		return
 	}
-	f.timer.Reset(wait)
-	defer f.timer.Stop()
-	for over := false; ; {
+	for deadline := time.Now().Add(wait); ; {
 		for i := range f.found {
 			f.watcher.Watch(f.found[i].log, f.found[i].HighWatermark)
 		}
 		f.release()
+		woken := s.awaitRecords(ctx, f, deadline)
+		f.watcher.Reset()
+		if s.readWanted(f) || !woken || s.conn.Charged() && s.conn.Pressure() || !time.Now().Before(deadline) {
+			return
+		}
+	}
+}
+
+// awaitRecords reports whether a log has changed. It gives up early if others need its memory.
+func (s *session) awaitRecords(ctx context.Context, f *fetching, deadline time.Time) bool {
+	defer f.timer.Stop()
+	for {
+		wait := time.Until(deadline)
+		if s.conn.Charged() {
+			wait = min(wait, pressureInterval)
+		}
+		f.timer.Reset(wait)
 		select {
 		case <-f.watcher.Woken():
-		case <-f.timer.C:
-			over = true
+			return true
 		case <-ctx.Done():
-			over = true
-		}
-		f.watcher.Reset()
-		if s.readWanted(f) || over {
-			return
+			return false
+		case <-f.timer.C:
+			if !time.Now().Before(deadline) || s.conn.Pressure() {
+				return false
+			}
 		}
 	}
 }

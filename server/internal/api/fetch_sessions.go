@@ -53,6 +53,19 @@ type sessionTicket struct {
 	epoch    int32
 }
 
+// width is how many partitions a session has.
+func (fs *fetchSessions) width(id int32) int {
+	if id == 0 {
+		return 0
+	}
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if session := fs.byID[id]; session != nil {
+		return len(session.order)
+	}
+	return 0
+}
+
 // begin applies a request to its session, and makes f.wanted all that the client wants.
 func (fs *fetchSessions) begin(f *fetching, forgotten []wanted, slots int) (sessionTicket, error) {
 	req := &f.request
@@ -76,7 +89,8 @@ func (fs *fetchSessions) begin(f *fetching, forgotten []wanted, slots int) (sess
 		return sessionTicket{}, kerr.FetchSessionTopicIDError
 	}
 
-	session.used = time.Now()
+	// The new epoch also disowns any earlier request that is still waiting.
+	session.epoch, session.used = session.epoch%math.MaxInt32+1, time.Now()
 	fs.partitions += session.update(f.wanted, forgotten)
 	if req.SessionEpoch != openEpoch && !fs.hasRoom(nil, slots) || slices.ContainsFunc(f.wanted, hasLongName) {
 		fs.remove(session)
@@ -90,7 +104,6 @@ func (fs *fetchSessions) begin(f *fetching, forgotten []wanted, slots int) (sess
 		fs.remove(session)
 		return sessionTicket{}, nil
 	}
-	session.epoch = session.epoch%math.MaxInt32 + 1
 	return sessionTicket{fs, session, session.epoch}, nil
 }
 

@@ -67,11 +67,11 @@ func (b *Broker) findCoordinator(ctx context.Context, c *Client, req *kmsg.FindC
 
 func (b *Broker) joinGroup(ctx context.Context, c *Client, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	// Tools expect the slash that Java puts before an address.
-	return b.Groups.Join(ctx, classic.Client{ID: c.ID, Host: "/" + c.Host}, req)
+	return b.Groups.Join(ctx, classic.Client{ID: c.ID, Host: "/" + c.Host}, req, c.release)
 }
 
-func (b *Broker) syncGroup(ctx context.Context, _ *Client, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
-	return b.Groups.Sync(ctx, req)
+func (b *Broker) syncGroup(ctx context.Context, c *Client, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+	return b.Groups.Sync(ctx, req, c.release)
 }
 
 func (b *Broker) heartbeat(ctx context.Context, _ *Client, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {

@@ -193,7 +193,7 @@ func (c *Conn) Charge(bytes int) error {
 		return nil
 	}
 	if int64(bytes) > s.Memory.Decoded {
-		return fmt.Errorf("decoding the request would take %d bytes, more than the broker's memory_limit allows", bytes)
+		return fmt.Errorf("the request would take %d bytes, more than the broker's memory_limit allows", bytes)
 	}
 	s.decodeWaiters.Add(1)
 	defer s.decodeWaiters.Add(-1)
@@ -205,15 +205,27 @@ func (c *Conn) Charge(bytes int) error {
 	return nil
 }
 
-// Release gives back the request's memory, for a handler that has done with it early.
-func (c *Conn) Release() {
-	if c.borrowed == nil && c.charged == 0 {
-		return
-	}
+// Charged reports whether the request holds any of the memory that Charge gives.
+func (c *Conn) Charged() bool { return c.charged > 0 }
+
+// Pressure reports whether others are waiting in Charge.
+func (c *Conn) Pressure() bool { return c.server.decodeWaiters.Load() > 0 }
+
+// ReleaseBuffer gives back the request's bytes, for a handler that has done with them early.
+func (c *Conn) ReleaseBuffer() {
 	if c.borrowed != nil {
 		c.server.buffers.Put(c.borrowed)
+		if c.borrowed = nil; c.charged == 0 {
+			c.holdingSince.Store(0)
+		}
 	}
-	c.server.decoded.Release(c.charged)
-	c.borrowed, c.charged = nil, 0
-	c.holdingSince.Store(0)
+}
+
+// Release gives back all of the request's memory.
+func (c *Conn) Release() {
+	if c.ReleaseBuffer(); c.charged > 0 {
+		c.server.decoded.Release(c.charged)
+		c.charged = 0
+		c.holdingSince.Store(0)
+	}
 }

@@ -56,7 +56,7 @@ func (c *Conn) ReplyAfter(seq storage.Seq, reply []byte) error {
 	full, err := len(o.replies) > maxOwedBytes || len(o.owed) > maxOwedCommits, o.err
 	o.mu.Unlock()
 	if full {
-		return c.Drain()
+		return c.whileSending(2*len(reply), c.Drain) // the caller has a copy too
 	}
 	return err
 }

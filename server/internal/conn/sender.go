@@ -29,7 +29,7 @@ type Splice struct {
 func (c *Conn) Send(reply []byte, splices []Splice) error {
 	s := &c.sender
 	s.reply, s.splices, s.at, s.err = reply, splices, cursor{}, nil
-	err := c.raw.Write(s.whileReady)
+	err := c.whileSending(len(reply), func() error { return c.raw.Write(s.whileReady) })
 	c.waitingSince.Store(0)
 	s.reply, s.splices = nil, nil
 	return errors.Join(err, s.err)

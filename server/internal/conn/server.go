@@ -64,6 +64,7 @@ type Server struct {
 	mu          sync.Mutex
 	listeners   []*net.TCPListener
 	conns       map[*Conn]struct{}
+	unsent      unsent
 	lastWarning time.Time
 }
 

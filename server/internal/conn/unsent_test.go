@@ -1,0 +1,49 @@
+package conn
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"testing"
+
+	"skerry/internal/memory"
+)
+
+func TestTheSlowestReaderOfLargeRepliesIsDropped(t *testing.T) {
+	const replyBytes = 32 << 20 // more than a socket's buffers hold
+	s := NewServer(Options{Memory: memory.Plan{Decoded: 2 * replyBytes}, Log: slog.New(slog.DiscardHandler)})
+	defer s.Close()
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+
+	reply := make([]byte, replyBytes)
+	var clients [3]net.Conn
+	var sent [3]chan error
+	for i := range clients {
+		client, dialErr := net.Dial("tcp", listener.Addr().String())
+		socket, acceptErr := listener.AcceptTCP()
+		if err := errors.Join(dialErr, acceptErr); err != nil {
+			t.Fatal(err)
+		}
+		defer client.Close()
+		defer socket.Close()
+		c, _ := newConn(s, socket)
+		clients[i], sent[i] = client, make(chan error, 1)
+		go func() { sent[i] <- c.Send(reply, nil) }()
+		if _, err := client.Read(make([]byte, 1)); err != nil { // the send has begun
+			t.Fatal(err)
+		}
+	}
+	if err := <-sent[0]; !errors.Is(err, net.ErrClosed) {
+		t.Errorf("the first send returned %v", err)
+	}
+	for i := 1; i < len(clients); i++ {
+		if _, err := io.CopyN(io.Discard, clients[i], replyBytes-1); errors.Join(err, <-sent[i]) != nil {
+			t.Errorf("reply %d did not arrive whole: %v", i, err)
+		}
+	}
+}
