@@ -22,11 +22,10 @@ import (
 
 const franzPackage = "github.com/twmb/franz-go/pkg/kgo"
 
-// franzExceptions lists franz-go's tests that cannot pass on Skerry as it is.
+// franzExceptions lists franz-go's tests that skip for want of an API.
 // Once the broker advertises the API that a group needs, the group must go.
 var franzExceptions = []struct {
 	needs kmsg.Key
-	fails bool // without the API, these fail instead of skipping, so they are not run
 	tests []string
 }{
 	{needs: kmsg.ConsumerGroupHeartbeat, tests: []string{
@@ -35,6 +34,9 @@ var franzExceptions = []struct {
 		"TestGroupETL/sticky/848",
 		"TestGroupETL/sticky/848/static",
 		"TestGroupSimple/848",
+		"TestTxnEtl/range/848",
+		"TestTxnEtl/sticky/848",
+		"TestTxnEtl/sticky/848/static",
 	}},
 	{needs: kmsg.ShareFetch, tests: []string{
 		"TestConsumeRegexShareSkipsInternal",
@@ -68,16 +70,7 @@ func TestFranzGoIntegrationSuite(t *testing.T) {
 		if _, served := versions.KeyMaxVersion(exception.needs.Int16()); served {
 			t.Errorf("the broker serves %s, so these no longer need listing: %v", exception.needs.Name(), exception.tests)
 		}
-		if !exception.fails {
-			wantSkipped = append(wantSkipped, exception.tests...)
-			continue
-		}
-		for _, name := range exception.tests {
-			if !tests[name] {
-				t.Errorf("franz-go has no test %s", name)
-			}
-			delete(tests, name)
-		}
+		wantSkipped = append(wantSkipped, exception.tests...)
 	}
 
 	results := runFranzTests(t, b, dir, slices.Sorted(maps.Keys(tests)))
