@@ -30,7 +30,8 @@ var differences = []difference{
 	{name: "First sequence", step: `^Kafka stores it: first batch`},
 	{name: "Whole batches", path: `\.RecordBatches\.Partial$`, skerry: `false`},
 	{name: "Whole batches", step: `^room for part`, path: `\.AbortedTransactions$`, kafka: `null`, skerry: `\[\]`},
-	{name: "Repeated partitions", step: `^a partition twice$`, path: `^(Fetch|ListOffsets).*\[again\]$`, kafka: absent},
+	{name: "Repeated partitions", step: `^a partition twice$`, path: `^(Produce|Fetch|ListOffsets).*\[again\]$`, kafka: absent},
+	{name: "Repeated partitions", step: `^after a partition twice$`, path: `^ListOffsets.*\.Offset$`, kafka: `^4$`, skerry: `^5$`},
 	{name: "Rewritten batches", step: `^(recompressed|compacted)`, path: `\.Header\.(Length|Records|FirstTimestamp)$`},
 
 	{name: "Settings", path: `\.Configs\[skerry\.[^]]*\]$`, kafka: absent},

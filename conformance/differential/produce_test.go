@@ -41,6 +41,8 @@ func TestProduceAnswersEachPartitionOnItsOwn(t *testing.T) {
 		c.ask("delete", deleteRecords(t.at(0, 1)))
 		c.ask("log start offset", produce(one, t.p(0)))
 		c.ask("read back", fetch(t.at(0, 1), t.p(1)))
+		c.ask("a partition twice", produce(one, t.p(0), t.p(0)))
+		c.ask("after a partition twice", listOffsets(t.at(0, latest)))
 	})
 }
 
