@@ -28,16 +28,6 @@ var franzExceptions = []struct {
 	needs kmsg.Key
 	tests []string
 }{
-	{needs: kmsg.ConsumerGroupHeartbeat, tests: []string{
-		"Test848RegexBrokerResolves",
-		"TestGroupETL/range/848",
-		"TestGroupETL/sticky/848",
-		"TestGroupETL/sticky/848/static",
-		"TestGroupSimple/848",
-		"TestTxnEtl/range/848",
-		"TestTxnEtl/sticky/848",
-		"TestTxnEtl/sticky/848/static",
-	}},
 	{needs: kmsg.ShareFetch, tests: []string{
 		"TestConsumeRegexShareSkipsInternal",
 		"TestShareGroup",

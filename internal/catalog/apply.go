@@ -12,6 +12,7 @@ import (
 func (c *Catalog) apply(records []record) error {
 	c.publishing.Lock()
 	defer c.publishing.Unlock()
+	defer c.version.Add(1)
 	c.sorted.Store(nil)
 	for _, r := range records {
 		name, isTopic := strings.CutPrefix(r.key, topicPrefix)

@@ -54,6 +54,7 @@ type Catalog struct {
 	// sorted caches Topics. It is built on demand, so that a change costs the
 	// same however many topics there are.
 	sorted     atomic.Pointer[[]*Topic]
+	version    atomic.Uint64
 	publishing sync.Mutex // held while the maps change and while sorted is built
 
 	// turn is held from an edit's first check until it is published. It guards the fields below.
@@ -146,6 +147,9 @@ func (c *Catalog) Topics() []*Topic {
 	c.sorted.Store(&topics)
 	return topics
 }
+
+// Version is above 0, and grows after each change has become visible.
+func (c *Catalog) Version() uint64 { return c.version.Load() }
 
 func (c *Catalog) unsorted() []*Topic {
 	var topics []*Topic

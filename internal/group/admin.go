@@ -2,23 +2,34 @@ package group
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/group/classic"
+	"skerry/internal/group/offsets"
 )
 
 // List returns every group, in order of id.
 func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsResponseGroup, err error) {
 	err = c.durably(ctx, func(time.Time) error {
-		groups = c.classic.List()
+		groups = c.list()
 		return nil
 	})
 	return groups, err
 }
 
+func (c *Coordinator) list() []kmsg.ListGroupsResponseGroup {
+	groups := append(c.classic.List(), c.consumer.List()...)
+	slices.SortFunc(groups, func(a, b kmsg.ListGroupsResponseGroup) int { return strings.Compare(a.Group, b.Group) })
+	return groups
+}
+
 // Describe returns the state and members of those of the groups that exist.
+// A consumer group has only the error GROUP_ID_NOT_FOUND.
 func (c *Coordinator) Describe(ctx context.Context, groupIDs []string) (map[string]kmsg.DescribeGroupsResponseGroup, error) {
 	groups := map[string]kmsg.DescribeGroupsResponseGroup{}
 	return groups, c.durably(ctx, func(time.Time) error {
@@ -28,6 +39,8 @@ func (c *Coordinator) Describe(ctx context.Context, groupIDs []string) (map[stri
 			}
 			if described, found := c.classic.Describe(id); found {
 				groups[id] = described
+			} else if c.consumer.Has(id) {
+				groups[id] = kmsg.DescribeGroupsResponseGroup{ErrorCode: kerr.GroupIDNotFound.Code}
 			}
 		}
 		return nil
@@ -39,11 +52,7 @@ func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
 	errs := make([]error, len(groupIDs))
 	err := c.durably(ctx, func(now time.Time) error {
 		for i, id := range groupIDs {
-			tombstone, err := c.classic.Delete(id)
-			if err == nil {
-				err = c.write(now, update{tombstones: c.offsets.KeysOfGroup(id), group: &tombstone})
-			}
-			errs[i] = err
+			errs[i] = c.deleteGroup(now, id, c.offsets.KeysOfGroup(id))
 		}
 		return nil
 	})
@@ -53,6 +62,24 @@ func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
 		}
 	}
 	return errs
+}
+
+// deleteGroup deletes an empty group, given the keys of all its offsets.
+func (c *Coordinator) deleteGroup(now time.Time, groupID string, keys []offsets.Key) (err error) {
+	u := update{tombstones: keys}
+	if c.consumer.Has(groupID) {
+		u.consumer, err = c.consumer.Delete(groupID)
+	} else {
+		u.group = new(classic.Record)
+		*u.group, err = c.classic.Delete(groupID)
+	}
+	if err == nil {
+		err = c.write(now, u)
+	}
+	if err == nil {
+		c.history.Forget(groupID)
+	}
+	return err
 }
 
 // expire deletes the offsets that have outlived their retention, and the empty
@@ -66,14 +93,14 @@ func (c *Coordinator) expire() {
 	now := time.Now()
 	c.retention.Advance(now, now.Sub(c.started))
 	var expiredOffsets, expiredGroups int
-	for _, g := range c.classic.List() {
-		u := c.expiry(g.Group)
-		if c.write(now, u) != nil {
-			continue
-		}
-		expiredOffsets += len(u.tombstones)
-		if u.group != nil {
-			expiredGroups++
+	for _, g := range c.list() {
+		usage := c.usage(g.Group)
+		keys, othersRemain := c.offsets.Expired(&c.retention, g.Group, usage.EmptySince, usage.InUse)
+		switch whole := usage.Abandoned && !othersRemain; {
+		case whole && c.deleteGroup(now, g.Group, keys) == nil:
+			expiredOffsets, expiredGroups = expiredOffsets+len(keys), expiredGroups+1
+		case !whole && c.write(now, update{tombstones: keys}) == nil:
+			expiredOffsets += len(keys)
 		}
 	}
 	if expiredOffsets+expiredGroups > 0 {
@@ -82,12 +109,9 @@ func (c *Coordinator) expire() {
 	c.expiryTimer.Reset(c.settings.OffsetsRetentionCheckInterval)
 }
 
-func (c *Coordinator) expiry(groupID string) update {
-	usage := c.classic.Usage(groupID)
-	keys, othersRemain := c.offsets.Expired(&c.retention, groupID, usage.EmptySince, usage.InUse)
-	u := update{tombstones: keys}
-	if usage.Abandoned && !othersRemain {
-		u.group = &classic.Record{Group: groupID}
+func (c *Coordinator) usage(groupID string) classic.Usage {
+	if c.consumer.Has(groupID) {
+		return c.consumer.Usage(groupID)
 	}
-	return u
+	return c.classic.Usage(groupID)
 }

@@ -13,6 +13,7 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/group/classic"
+	"skerry/internal/group/consumer"
 	"skerry/internal/group/offsets"
 	"skerry/storage"
 )
@@ -37,7 +38,7 @@ func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retention
 		return err
 	}
 	return c.durably(ctx, func(now time.Time) error {
-		if err := c.classic.AdmitCommit(now, from); err != nil {
+		if err := c.admitCommit(now, from, false, records); err != nil {
 			return err
 		}
 		records = c.complete(now, from.Group, retentionMillis, records)
@@ -47,6 +48,17 @@ func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retention
 		}
 		return c.write(now, update{commits: records})
 	})
+}
+
+func (c *Coordinator) admitCommit(now time.Time, from classic.Sender, transactional bool, records []offsets.Record) error {
+	switch {
+	case c.consumer.Has(from.Group):
+		return c.consumer.AdmitCommit(from, transactional, records)
+	case transactional:
+		return c.classic.AdmitTransactionalCommit(from)
+	default:
+		return c.classic.AdmitCommit(now, from)
+	}
 }
 
 // complete fills in the group and the times of a commit's records.
@@ -72,7 +84,7 @@ func (c *Coordinator) roomFor(groupID string, records []offsets.Record) error {
 			return fmt.Errorf("one commit may store at most %d bytes", maxCommitBytes)
 		}
 	}
-	if err := c.classic.RoomFor(groupID); err != nil {
+	if err := c.classic.RoomFor(groupID); err != nil && !c.consumer.Has(groupID) {
 		return err
 	}
 	return c.offsets.RoomFor(records)
@@ -83,13 +95,27 @@ type Offsets interface {
 	Get(offsets.Key) (offsets.Position, bool)
 	IsStaged(offsets.Key) bool
 	All(groupID string) iter.Seq2[offsets.Key, offsets.Position]
+	// Admit decides whether a request may read a group's offsets. A tool names no member.
+	Admit(groupID string, memberID *string, epoch int32) error
+}
+
+type offsetsView struct {
+	*offsets.Store
+	consumer *consumer.Machine
+}
+
+func (v offsetsView) Admit(groupID string, memberID *string, epoch int32) error {
+	if !v.consumer.Has(groupID) {
+		return nil
+	}
+	return v.consumer.AdmitFetch(groupID, memberID, epoch)
 }
 
 // ReadOffsets calls read with a view that is valid during the call, and returns
 // once all that it showed is durable. After an error, discard what was read.
 func (c *Coordinator) ReadOffsets(ctx context.Context, read func(Offsets)) error {
 	return c.durably(ctx, func(time.Time) error {
-		read(c.offsets)
+		read(offsetsView{c.offsets, c.consumer})
 		return nil
 	})
 }
@@ -98,7 +124,9 @@ func (c *Coordinator) ReadOffsets(ctx context.Context, read func(Offsets)) error
 // the topics that it is subscribed to. It returns a test for those.
 func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions map[string][]int32) (subscribed func(topic string) bool, err error) {
 	err = c.durably(ctx, func(now time.Time) (err error) {
-		if subscribed, err = c.classic.AdmitOffsetDelete(groupID); err != nil {
+		if c.consumer.Has(groupID) {
+			subscribed = c.consumer.Usage(groupID).InUse
+		} else if subscribed, err = c.classic.AdmitOffsetDelete(groupID); err != nil {
 			return err
 		}
 		var u update

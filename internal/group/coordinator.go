@@ -19,6 +19,8 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/group/classic"
+	"skerry/internal/group/consumer"
+	"skerry/internal/group/history"
 	"skerry/internal/group/offsets"
 	"skerry/internal/settings"
 	"skerry/storage"
@@ -38,7 +40,7 @@ const (
 // warningInterval keeps a client that retries in a loop from flooding the log.
 const warningInterval = 10 * time.Second
 
-// A Coordinator serves all groups. Its errors are *kerr.Error values.
+// A Coordinator serves all groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
 	store    *storage.Store
 	topics   *catalog.Catalog
@@ -48,6 +50,8 @@ type Coordinator struct {
 
 	mu        sync.Mutex
 	classic   *classic.Machine
+	consumer  *consumer.Machine // no group id is in both machines
+	history   history.Log
 	offsets   *offsets.Store
 	retention offsets.Retention
 	seq       storage.Seq // of the latest records applied in memory
@@ -69,22 +73,12 @@ type Coordinator struct {
 func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
 		store: store, topics: topics, settings: broker, log: log, started: time.Now(),
-		classic: classic.New(classic.Config{
-			InitialDelay:  broker.GroupInitialRebalanceDelay,
-			MinSession:    broker.GroupMinSessionTimeout,
-			MaxSession:    broker.GroupMaxSessionTimeout,
-			MaxGroups:     maxGroups,
-			MaxMembers:    min(broker.GroupMaxSize, maxMembers),
-			MaxPending:    maxPendingMembers,
-			MaxGroupBytes: maxGroupBytes,
-			MaxBytes:      maxMembershipBytes,
-			NewUUID:       newUUID,
-		}),
 		offsets:   offsets.New(maxOffsetBytes),
 		retention: offsets.Retention{Period: broker.OffsetsRetention},
 		deleting:  map[[16]byte]bool{},
 		parked:    map[classic.Ticket]chan answer{},
 	}
+	c.newMachines()
 	if err := c.replay(); err != nil {
 		return nil, fmt.Errorf("read %s: %w", catalog.OffsetsTopic, err)
 	}
@@ -94,10 +88,42 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 	defer c.mu.Unlock()
 	now := time.Now()
 	c.classic.Resume(now)
+	c.consumer.Resume(now)
 	c.retention.Advance(now, now.Sub(c.started))
 	c.expiryTimer = time.AfterFunc(broker.OffsetsRetentionCheckInterval, c.expire)
 	c.deadlineTimer = time.AfterFunc(0, c.deadlinePassed)
 	return c, nil
+}
+
+func (c *Coordinator) newMachines() {
+	broker := c.settings
+	c.classic = classic.New(classic.Config{
+		InitialDelay:  broker.GroupInitialRebalanceDelay,
+		MinSession:    broker.GroupMinSessionTimeout,
+		MaxSession:    broker.GroupMaxSessionTimeout,
+		MaxGroups:     maxGroups,
+		MaxMembers:    min(broker.GroupMaxSize, maxMembers),
+		MaxPending:    maxPendingMembers,
+		MaxGroupBytes: maxGroupBytes,
+		MaxBytes:      maxMembershipBytes,
+		Elsewhere:     func() (groups, bytes int) { return c.consumer.Held() },
+		NewUUID:       newUUID,
+	})
+	c.consumer = consumer.New(consumer.Config{
+		SessionTimeout:     broker.Consumer.SessionTimeout,
+		HeartbeatInterval:  broker.Consumer.HeartbeatInterval,
+		AssignmentInterval: broker.Consumer.AssignmentInterval,
+		Assignors:          broker.Consumer.Assignors,
+		Upgrade:            broker.Consumer.Upgrade,
+		Downgrade:          broker.Consumer.Downgrade,
+		MaxGroups:          maxGroups,
+		MaxMembers:         min(broker.Consumer.MaxSize, maxMembers),
+		MaxGroupBytes:      maxGroupBytes,
+		MaxBytes:           maxMembershipBytes,
+		Topics:             catalogTopics{c.topics},
+		Classic:            c.classic,
+		NewID:              newMemberID,
+	})
 }
 
 // Close stops the timers, and tells the members that are waiting to come back later.

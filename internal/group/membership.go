@@ -7,7 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/group/alarm"
 	"skerry/internal/group/classic"
+	"skerry/internal/group/history"
 	"skerry/storage"
 )
 
@@ -24,6 +26,11 @@ func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg
 	if c.Prepare(ctx) == nil {
 		resp = ask(ctx, c, req.Group, resp, func(now time.Time, ticket classic.Ticket) *classic.Step {
 			defer taken()
+			if c.consumer.Has(req.Group) {
+				if resp := c.joinConsumers(now, client, req); resp != nil {
+					return c.answer(ticket, resp)
+				}
+			}
 			return c.classic.Join(now, ticket, client, req)
 		})
 	}
@@ -36,6 +43,9 @@ func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest, take
 	unavailable := classic.SyncError(kerr.CoordinatorNotAvailable)
 	return ask(ctx, c, req.Group, unavailable, func(now time.Time, ticket classic.Ticket) *classic.Step {
 		defer taken()
+		if c.consumer.HasMembers(req.Group) {
+			return c.answer(ticket, c.consumer.Sync(now, req))
+		}
 		return c.classic.Sync(now, ticket, req)
 	})
 }
@@ -44,14 +54,26 @@ func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest, take
 func (c *Coordinator) Leave(ctx context.Context, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
 	unavailable := &kmsg.LeaveGroupResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code}
 	return ask(ctx, c, req.Group, unavailable, func(now time.Time, ticket classic.Ticket) *classic.Step {
-		return c.classic.Leave(now, ticket, req)
+		if !c.consumer.HasMembers(req.Group) {
+			return c.classic.Leave(now, ticket, req)
+		}
+		step, resp := c.consumer.Leave(now, req)
+		if c.finishConsumer(now, step) != nil {
+			resp = unavailable
+		}
+		return c.answer(ticket, resp)
 	})
 }
 
 // Heartbeat extends a member's session. Success says nothing about stored
 // state, so it does not wait for the disk, and a slow one costs no sessions.
 func (c *Coordinator) Heartbeat(ctx context.Context, from classic.Sender) error {
-	seq, err := c.locked(func(now time.Time) error { return c.classic.Heartbeat(now, from) })
+	seq, err := c.locked(func(now time.Time) error {
+		if c.consumer.HasMembers(from.Group) {
+			return c.consumer.ClassicHeartbeat(now, from)
+		}
+		return c.classic.Heartbeat(now, from)
+	})
 	if err != nil && c.store.Wait(ctx, seq) != nil {
 		return kerr.CoordinatorNotAvailable
 	}
@@ -59,13 +81,16 @@ func (c *Coordinator) Heartbeat(ctx context.Context, from classic.Sender) error 
 }
 
 // ask puts a request to the machine, and waits for the reply that this step or
-// a later one gives it.
+// a later one gives it. decide returns nil if it has answered by itself.
 func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, unavailable R, decide func(time.Time, classic.Ticket) *classic.Step) R {
 	waiter := make(chan answer, 1)
 	_, err := c.locked(func(now time.Time) error {
 		c.lastTicket++
 		c.parked[c.lastTicket] = waiter
 		step := decide(now, c.lastTicket)
+		if step == nil {
+			return nil
+		}
 		if step.Exceeded != nil {
 			c.warn("refused a group member", "group", clip(groupID), "err", step.Exceeded)
 		}
@@ -88,18 +113,25 @@ func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, u
 // finish stores a step's record and hands out its replies. It needs the lock.
 func (c *Coordinator) finish(now time.Time, step *classic.Step) {
 	stored := c.write(now, update{group: step.Record}) == nil
-	for _, reply := range step.Finish(stored) {
+	c.release(step.Finish(stored))
+	c.remember(now, step.Group, step.Events)
+}
+
+// answer replies to a request that needs no step of the classic machine. It needs the lock.
+func (c *Coordinator) answer(ticket classic.Ticket, response kmsg.Response) *classic.Step {
+	c.release([]classic.Reply{{To: ticket, Response: response}})
+	return nil
+}
+
+func (c *Coordinator) release(replies []classic.Reply) {
+	for _, reply := range replies {
 		c.parked[reply.To] <- answer{response: reply.Response, seq: c.seq}
 		delete(c.parked, reply.To)
-	}
-	if r := step.Rebalance; r != nil {
-		c.log.Info("group is rebalancing", "group", clip(r.Group), "cause", r.Cause,
-			"member", clip(r.Member), "client_reason", clip(r.ClientReason))
 	}
 }
 
 // clip shortens a string that a client chose, for the log.
-func clip(s string) string { return s[:min(len(s), 255)] }
+func clip(s string) string { return history.Clip(s) }
 
 // runDeadlines acts on the deadlines that have passed, and sets the timer for
 // the next. It needs the lock.
@@ -107,7 +139,10 @@ func (c *Coordinator) runDeadlines(now time.Time) {
 	for step := c.classic.Tick(now); step != nil; step = c.classic.Tick(now) {
 		c.finish(now, step)
 	}
-	next := c.classic.NextDeadline()
+	for step := c.consumer.Tick(now); step != nil; step = c.consumer.Tick(now) {
+		_ = c.finishConsumer(now, step) // the machine tries again
+	}
+	next := alarm.Earlier(c.classic.NextDeadline(), c.consumer.NextDeadline())
 	switch {
 	case next.IsZero():
 		c.deadlineTimer.Stop()

@@ -3,13 +3,13 @@ package group
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog"
 	"skerry/internal/group/classic"
+	"skerry/internal/group/consumer"
 	"skerry/internal/group/offsets"
 	"skerry/protocol"
 	"skerry/storage"
@@ -29,11 +29,12 @@ type update struct {
 	commits     []offsets.Record
 	tombstones  []offsets.Key
 	group       *classic.Record
+	consumer    []consumer.Record
 	transaction *transaction // if set, there are only commits
 }
 
 func (u update) isEmpty() bool {
-	return len(u.commits) == 0 && len(u.tombstones) == 0 && u.group == nil
+	return len(u.commits) == 0 && len(u.tombstones) == 0 && u.group == nil && len(u.consumer) == 0
 }
 
 func (u update) appendTo(change *storage.Change, log *storage.Log, now time.Time) {
@@ -57,7 +58,14 @@ func (u update) appendTo(change *storage.Change, log *storage.Log, now time.Time
 	for _, key := range u.tombstones {
 		add(offsets.Tombstone(key).Encode())
 	}
-	if u.group != nil {
+	// When a group changes protocol, its old records go before its new ones come.
+	if u.group != nil && u.group.Value == nil {
+		add(u.group.Encode())
+	}
+	for _, r := range u.consumer {
+		add(r.Encode())
+	}
+	if u.group != nil && u.group.Value != nil {
 		add(u.group.Encode())
 	}
 	flush()
@@ -91,10 +99,21 @@ func (c *Coordinator) apply(u update, seq storage.Seq) {
 	if u.group != nil {
 		c.classic.Apply(*u.group)
 	}
+	for _, r := range u.consumer {
+		c.applyConsumer(r)
+	}
+}
+
+func (c *Coordinator) applyConsumer(r consumer.Record) {
+	if !r.IsTombstone() {
+		// Compaction can leave a group's offsets ahead of all its other records, and they make a classic group.
+		c.classic.Apply(classic.Record{Group: r.Group})
+	}
+	c.consumer.Apply(r)
 }
 
 func (c *Coordinator) applyOffset(r offsets.Record, in *transaction) {
-	if !r.Deleted {
+	if !r.Deleted && !c.consumer.Has(r.Group) {
 		c.classic.ApplyOffset(r.Group)
 	}
 	if in != nil {
@@ -135,7 +154,7 @@ func (c *Coordinator) replayRecord(key, value []byte, in *transaction) error {
 	if len(key) < 2 {
 		return errors.New("no key")
 	}
-	switch version := binary.BigEndian.Uint16(key); version {
+	switch binary.BigEndian.Uint16(key) {
 	case offsets.KeyVersion:
 		r, err := offsets.Decode(key, value)
 		if err == nil {
@@ -149,6 +168,10 @@ func (c *Coordinator) replayRecord(key, value []byte, in *transaction) error {
 		}
 		return err
 	default:
-		return fmt.Errorf("unknown key version %d", version)
+		r, err := consumer.Decode(key, value)
+		if err == nil {
+			c.applyConsumer(r)
+		}
+		return err
 	}
 }

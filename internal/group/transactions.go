@@ -22,7 +22,7 @@ type transaction struct {
 // and returns the commit that the answer has to wait for.
 func (c *Coordinator) Stage(from classic.Sender, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error) {
 	return c.locked(func(now time.Time) error {
-		if err := c.classic.AdmitTransactionalCommit(from); err != nil {
+		if err := c.admitCommit(now, from, true, records); err != nil {
 			return err
 		}
 		records = c.complete(now, from.Group, BrokerRetention, records)

@@ -37,6 +37,7 @@ type Broker struct {
 	GroupInitialRebalanceDelay                     time.Duration
 	GroupMinSessionTimeout, GroupMaxSessionTimeout time.Duration
 	GroupMaxSize                                   int
+	Consumer                                       ConsumerGroups
 
 	OffsetMetadataMaxBytes, OffsetsSegmentBytes     int
 	OffsetsRetention, OffsetsRetentionCheckInterval time.Duration
@@ -146,13 +147,16 @@ func unifyIDs(static Values) error {
 	return nil
 }
 
-func newBroker(static Values) *Broker {
-	value := func(name string) string {
-		if value, set := static[name]; set {
-			return value
-		}
-		return brokerTable.byName[name].preset
+// orDefault returns a broker setting's value, set or not.
+func (v Values) orDefault(name string) string {
+	if value, set := v[name]; set {
+		return value
 	}
+	return brokerTable.byName[name].preset
+}
+
+func newBroker(static Values) *Broker {
+	value := static.orDefault
 	on := func(name string) bool { return value(name) == "true" }
 	number := func(name string) int { return int(toInt(value(name))) }
 	duration := func(name string) time.Duration {
@@ -193,6 +197,7 @@ func newBroker(static Values) *Broker {
 		RetentionCheckInterval:            duration("log.retention.check.interval.ms"),
 		CleanerBackoff:                    duration("log.cleaner.backoff.ms"),
 		cleanerEnabled:                    on("log.cleaner.enable"),
+		Consumer:                          newConsumerGroups(value),
 		static:                            static,
 	}
 	if rack, set := static["broker.rack"]; set {
@@ -210,6 +215,9 @@ func (b *Broker) checkTogether() error {
 	if b.DefaultReplicationFactor > 1 && !b.AcceptAnyReplicationFactor {
 		return fmt.Errorf("default.replication.factor is %d, but there is one broker: set it to 1, or set %s to true",
 			b.DefaultReplicationFactor, AnyReplicationFactor)
+	}
+	if err := b.checkConsumerGroups(); err != nil {
+		return err
 	}
 	return b.checkDefaultLags()
 }

@@ -110,16 +110,26 @@ func (g *group) topicsInUse() func(topic string) bool {
 	}
 	topics := map[string]bool{}
 	for _, subscription := range g.subscriptions {
-		// Only the fields of version 0 are read, as later versions merely add to them.
-		r := kbin.Reader{Src: subscription}
-		r.Int16()
-		for range r.ArrayLen() {
-			topics[r.String()] = true
-		}
-		r.NullableBytes()
-		if !r.Ok() {
+		names, readable := subscribedTopics(subscription)
+		if !readable {
 			return everyTopic
+		}
+		for _, name := range names {
+			topics[name] = true
 		}
 	}
 	return func(topic string) bool { return topics[topic] }
+}
+
+// subscribedTopics returns, sorted, the topics in a consumer's metadata. It
+// reads only the fields of version 0, as later versions merely add to them.
+func subscribedTopics(metadata []byte) (topics []string, readable bool) {
+	r := kbin.Reader{Src: metadata}
+	r.Int16()
+	for n := r.ArrayLen(); n > 0 && r.Ok(); n-- {
+		topics = append(topics, r.String())
+	}
+	r.NullableBytes()
+	slices.Sort(topics)
+	return topics, r.Ok()
 }

@@ -49,9 +49,7 @@ type group struct {
 	syncDeadline time.Time
 	gathering    *gathering // set during a rebalance that began with an empty group
 
-	bytes      int // size at the last review
-	alarm      time.Time
-	alarmIndex int
+	bytes int // size at the last review
 }
 
 // A gathering delays an empty group's first generation while members keep arriving.
@@ -69,6 +67,7 @@ type member struct {
 	protocols        []protocol // most preferred first
 	assignment       []byte
 
+	since      time.Time // when it joined
 	deadline   time.Time
 	parkedJoin Ticket
 	parkedSync Ticket
@@ -77,7 +76,10 @@ type member struct {
 }
 
 // A Client says where a request came from.
-type Client struct{ ID, Host string }
+type Client struct {
+	ID, Host   string
+	Connection uint64 // tells connections apart; not stored, so 0 after a restart
+}
 
 type protocol struct {
 	name     string

@@ -1,7 +1,6 @@
 package classic
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -9,6 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/group/history"
+	wire "skerry/protocol"
 )
 
 const (
@@ -37,13 +39,10 @@ type joining struct {
 // to be passed through [FitJoinResponse].
 func (m *Machine) Join(now time.Time, ticket Ticket, client Client, req *kmsg.JoinGroupRequest) *Step {
 	j := joining{Step: m.begin(now, req.Group), ticket: ticket, req: req, applicant: m.applicant(client, req)}
-	switch session := j.applicant.sessionTimeout; {
-	case req.Group == "" || len(req.Group) > MaxNameBytes:
-		j.refuse(kerr.InvalidGroupID)
-	case session < m.config.MinSession || session > m.config.MaxSession:
-		j.refuse(kerr.InvalidSessionTimeout)
-	case !storable(req.ProtocolType, j.applicant):
-		j.refuse(kerr.InvalidRequest)
+	j.applicant.since = now
+	switch err := m.check(req, j.applicant); {
+	case err != nil:
+		j.refuse(err)
 	case j.group != nil:
 		j.enter()
 	case req.MemberID != "":
@@ -59,6 +58,28 @@ func (m *Machine) Join(now time.Time, ticket Ticket, client Client, req *kmsg.Jo
 	return j.Step
 }
 
+// CheckJoin refuses a request that no group could take.
+func (m *Machine) CheckJoin(client Client, req *kmsg.JoinGroupRequest) error {
+	return m.check(req, m.applicant(client, req))
+}
+
+func (m *Machine) check(req *kmsg.JoinGroupRequest, applicant *member) error {
+	switch session := applicant.sessionTimeout; {
+	case req.Group == "" || len(req.Group) > MaxNameBytes:
+		return kerr.InvalidGroupID
+	case session < m.config.MinSession || session > m.config.MaxSession:
+		return kerr.InvalidSessionTimeout
+	case !storable(req.ProtocolType, applicant):
+		return kerr.InvalidRequest
+	}
+	return nil
+}
+
+// NeedsID reports whether the client must first be handed an id, and come back with it.
+func NeedsID(req *kmsg.JoinGroupRequest) bool {
+	return req.MemberID == "" && req.InstanceID == nil && req.Version >= firstVersionWithPendingIDs
+}
+
 // FitJoinResponse adapts a response to the version of the request that it answers.
 func FitJoinResponse(resp *kmsg.JoinGroupResponse, version int16) {
 	switch {
@@ -70,20 +91,7 @@ func FitJoinResponse(resp *kmsg.JoinGroupResponse, version int16) {
 }
 
 func (m *Machine) applicant(client Client, req *kmsg.JoinGroupRequest) *member {
-	a := &member{
-		id:               req.MemberID,
-		instanceID:       req.InstanceID,
-		client:           client,
-		sessionTimeout:   millis(req.SessionTimeoutMillis),
-		rebalanceTimeout: millis(req.RebalanceTimeoutMillis),
-		protocols:        make([]protocol, len(req.Protocols)),
-	}
-	if req.Version == 0 {
-		a.rebalanceTimeout = a.sessionTimeout
-	}
-	for i, p := range req.Protocols {
-		a.protocols[i] = protocol{name: p.Name, metadata: bytes.Clone(p.Metadata)}
-	}
+	a := MemberOf(client, req).member()
 	if a.id == "" {
 		prefix := client.ID
 		if req.InstanceID != nil {
@@ -95,17 +103,17 @@ func (m *Machine) applicant(client Client, req *kmsg.JoinGroupRequest) *member {
 }
 
 func storable(protocolType string, m *member) bool {
-	return max(len(protocolType), len(m.id), len(m.client.ID)) <= MaxNameBytes &&
+	return max(len(protocolType), len(m.id), len(m.client.ID), len(textOf(m.instanceID))) <= MaxNameBytes &&
 		len(m.protocols) <= maxProtocols &&
 		!slices.ContainsFunc(m.protocols, func(p protocol) bool { return len(p.name) > MaxNameBytes })
 }
 
-func (j joining) refuse(err *kerr.Error) { j.reply(j.ticket, JoinError(j.req.MemberID, err)) }
+func (j joining) refuse(err error) { j.reply(j.ticket, JoinError(j.req.MemberID, err)) }
 
 // JoinError returns the response to a JoinGroup request that failed.
-func JoinError(memberID string, err *kerr.Error) *kmsg.JoinGroupResponse {
+func JoinError(memberID string, err error) *kmsg.JoinGroupResponse {
 	resp := kmsg.NewPtrJoinGroupResponse()
-	resp.ErrorCode, resp.MemberID = err.Code, memberID
+	resp.ErrorCode, resp.MemberID = wire.ErrorCode(err), memberID
 	return resp
 }
 
@@ -127,7 +135,7 @@ func (j joining) enter() {
 		j.rejoin()
 	case predecessor != nil:
 		j.succeed(predecessor)
-	case req.InstanceID == nil && req.Version >= firstVersionWithPendingIDs:
+	case NeedsID(req):
 		j.handOutID()
 	default:
 		j.admit()
@@ -160,8 +168,9 @@ func (j joining) roomForMember() error {
 func (j joining) turnAway() {
 	j.reply(j.ticket, JoinError("", kerr.GroupMaxSizeReached))
 	if m := j.group.byID[j.req.MemberID]; m != nil {
+		j.note(history.OverLimit, m, "")
 		j.evict(m)
-		j.rebalance(Rebalance{Member: m.id, Cause: causeOverLimit})
+		j.rebalance()
 	} else if j.group.takePending(j.req.MemberID) {
 		j.completeJoinIfReady()
 	}
@@ -192,7 +201,8 @@ func (j joining) admit() {
 	if g.gathering != nil {
 		g.gathering.arrivals = true
 	}
-	j.rebalance(j.because(causeJoined))
+	j.because(history.Joined)
+	j.rebalance()
 }
 
 func (j joining) rejoin() {
@@ -202,30 +212,43 @@ func (j joining) rejoin() {
 	case err != nil:
 		j.refuse(err)
 	case !slices.EqualFunc(m.protocols, j.applicant.protocols, protocol.equal):
-		j.park(m, causeMetadataChanged)
+		j.explainRejoin(m)
+		j.park(m)
 	case g.state == preparing, g.state == stable && m == g.leader:
 		// A leader rejoins when it has seen something, such as a new partition, that needs assigning.
-		j.park(m, causeRejoined)
+		j.explainRejoin(m)
+		j.park(m)
 	default: // it must have lost the first response
 		j.reply(j.ticket, g.joinResponse(m))
 	}
 }
 
 // park updates a member from the request, and has it wait for the next generation.
-func (j joining) park(m *member, cause string) {
+func (j joining) park(m *member) {
 	j.answerJoin(m, JoinError(m.id, kerr.RebalanceInProgress)) // an earlier attempt, on another connection
 	m.adopt(j.applicant)
 	m.parkedJoin = j.ticket
-	j.rebalance(j.because(cause))
+	j.rebalance()
 }
 
 func (m *member) adopt(applicant *member) {
-	m.protocols = applicant.protocols
+	m.protocols, m.client.Connection = applicant.protocols, applicant.client.Connection
 	m.sessionTimeout, m.rebalanceTimeout = applicant.sessionTimeout, applicant.rebalanceTimeout
 }
 
-func (j joining) because(cause string) Rebalance {
-	return Rebalance{Member: j.applicant.id, Cause: cause, ClientReason: textOf(j.req.Reason)}
+func (j joining) because(cause history.Cause) { j.note(cause, j.applicant, textOf(j.req.Reason)) }
+
+// explainRejoin notes a rejoin that does more than follow a rebalance. A
+// consumer's metadata also holds what it owns, so only its topics are compared.
+func (j joining) explainRejoin(m *member) {
+	before, _ := subscribedTopics(m.protocols[0].metadata)
+	after, _ := subscribedTopics(j.applicant.protocols[0].metadata)
+	switch {
+	case j.group.protocolType == consumerProtocolType && !slices.Equal(before, after):
+		j.because(history.SubscriptionChanged)
+	case j.group.state != preparing:
+		j.because(history.Rejoined)
+	}
 }
 
 // succeed gives a static member's place to its restarted self, and fences the old id.
@@ -245,9 +268,10 @@ func (j joining) succeed(m *member) {
 	j.answerJoin(m, JoinError(m.id, kerr.FencedInstanceID))
 	j.answerSync(m, SyncError(kerr.FencedInstanceID))
 	g.rename(m, j.applicant.id)
-	m.isNew = false
+	m.isNew, m.since = false, j.now
 	m.keepAlive(j.now)
-	j.park(m, causeRestarted)
+	j.because(history.Restarted)
+	j.park(m)
 }
 
 // succeedInPlace stores the group with m's new id, and spares it a rebalance.
@@ -263,7 +287,9 @@ func (j joining) succeedInPlace(m *member, members []*member) {
 			j.refuse(kerr.CoordinatorNotAvailable)
 			return
 		}
-		m.protocols = j.applicant.protocols // the record holds only the elected one
+		m.adopt(j.applicant) // the record holds only the elected protocol
+		m.since = j.now
+		j.because(history.Restarted)
 		m.keepAlive(j.now)
 		resp := g.joinResponse(m)
 		if j.req.Version >= firstVersionWithSkipAssignment {

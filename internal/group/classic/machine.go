@@ -13,6 +13,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/group/alarm"
+	"skerry/internal/group/history"
 )
 
 // Config holds the settings and limits of a Machine.
@@ -26,14 +29,16 @@ type Config struct {
 	MaxGroupBytes int // memory held by one group, which also bounds its record
 	MaxBytes      int // memory held by all groups
 
-	NewUUID func() string // the unique part of a member id
+	// Elsewhere is what the groups of the other protocol hold. It counts against MaxGroups and MaxBytes.
+	Elsewhere func() (groups, bytes int)
+	NewUUID   func() string // the unique part of a member id
 }
 
 // Machine holds every classic group.
 type Machine struct {
 	config Config
 	groups map[string]*group
-	alarms alarms
+	alarms alarm.Queue[*group]
 	bytes  int
 }
 
@@ -41,6 +46,15 @@ type Machine struct {
 func New(config Config) *Machine {
 	return &Machine{config: config, groups: map[string]*group{}}
 }
+
+// Has reports whether there is a classic group of that id.
+func (m *Machine) Has(groupID string) bool { return m.groups[groupID] != nil }
+
+// Held returns what counts against the limits.
+func (m *Machine) Held() (groups, bytes int) { return len(m.groups), m.bytes }
+
+// MaxMembers returns the most members that a group may have.
+func (m *Machine) MaxMembers() int { return m.config.MaxMembers }
 
 // A Ticket names a request, so that a later step can answer it. It is not zero.
 type Ticket uint64
@@ -51,20 +65,14 @@ type Reply struct {
 	Response kmsg.Response
 }
 
-// A Rebalance says why a group began to rebalance.
-type Rebalance struct {
-	Group, Member string
-	Cause         string
-	ClientReason  string // the member's own words, if it gave any
-}
-
 // A Step is what the machine decided about one request or deadline. The caller
 // stores and applies Record, if there is one, and then calls Finish, all before
 // it uses the machine again.
 type Step struct {
-	Record    *Record
-	Rebalance *Rebalance // set if the step began one
-	Exceeded  error      // the limit that refused the request, which no response can name
+	Group    string
+	Record   *Record
+	Events   []history.Event // what began or prolonged a rebalance
+	Exceeded error           // the limit that refused the request, which no response can name
 
 	machine *Machine
 	group   *group // nil if the request named none that exists
@@ -74,7 +82,7 @@ type Step struct {
 }
 
 func (m *Machine) begin(now time.Time, groupID string) *Step {
-	return &Step{machine: m, group: m.groups[groupID], now: now}
+	return &Step{Group: groupID, machine: m, group: m.groups[groupID], now: now}
 }
 
 // Finish ends the step, given whether Record was stored. It returns the
@@ -98,7 +106,7 @@ func (m *Machine) review(g *group) {
 	size := g.size()
 	m.bytes += size - g.bytes
 	g.bytes = size
-	m.alarms.set(g, g.nextDeadline())
+	m.alarms.Set(g, g.nextDeadline())
 }
 
 func (m *Machine) create(id string) *group {
@@ -110,10 +118,10 @@ func (m *Machine) create(id string) *group {
 
 // RoomFor reports the limit, if any, that keeps the group from existing.
 func (m *Machine) RoomFor(groupID string) error {
-	switch {
+	switch others, _ := m.config.Elsewhere(); {
 	case m.groups[groupID] != nil:
 		return nil
-	case len(m.groups) >= m.config.MaxGroups:
+	case len(m.groups)+others >= m.config.MaxGroups:
 		return fmt.Errorf("the broker has reached its limit of %d groups", m.config.MaxGroups)
 	}
 	return m.roomToGrow(0, groupOverhead+len(groupID))
@@ -121,12 +129,12 @@ func (m *Machine) RoomFor(groupID string) error {
 
 // roomToGrow reports the limit, if any, that keeps a group of the given size from growing.
 func (m *Machine) roomToGrow(size, growth int) error {
-	switch {
+	switch _, others := m.config.Elsewhere(); {
 	case growth <= 0:
 		return nil
 	case size+growth > m.config.MaxGroupBytes:
 		return fmt.Errorf("the group's members and their metadata would exceed %d bytes", m.config.MaxGroupBytes)
-	case m.bytes+growth > m.config.MaxBytes:
+	case m.bytes+others+growth > m.config.MaxBytes:
 		return fmt.Errorf("the members and metadata of all groups would exceed %d bytes", m.config.MaxBytes)
 	}
 	return nil

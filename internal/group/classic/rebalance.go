@@ -2,36 +2,40 @@ package classic
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-)
 
-const (
-	causeJoined          = "member joined"
-	causeRejoined        = "leader rejoined"
-	causeRestarted       = "static member restarted"
-	causeMetadataChanged = "subscription changed"
-	causeLeft            = "member left"
-	causeSessionExpired  = "session expired"
-	causeMissedSync      = "member did not collect its assignment"
-	causeNotStored       = "assignment could not be stored"
-	causeOverLimit       = "group is over a limit"
+	"skerry/internal/group/history"
 )
 
 // retryDelay is the least wait before another try at ending a join phase.
 const retryDelay = time.Second
 
+// note records why the group rebalances. reason is the member's own words.
+func (s *Step) note(cause history.Cause, m *member, reason string) {
+	s.Events = append(s.Events, history.Event{Time: s.now, Cause: cause, Reason: reason, Member: history.Member{
+		ID: m.id, InstanceID: textOf(m.instanceID), ClientID: m.client.ID, Host: strings.TrimPrefix(m.client.Host, "/"),
+		MaxPollMillis: m.rebalanceTimeout.Milliseconds(), Connection: m.client.Connection, Since: m.since,
+	}})
+}
+
+// Settled returns a group's generation, and whether it is not rebalancing.
+func (m *Machine) Settled(groupID string) (generation int32, settled bool) {
+	if g := m.groups[groupID]; g != nil {
+		return g.generation, g.state == stable || g.state == empty
+	}
+	return 0, false
+}
+
 // rebalance begins a rebalance or, if one is under way, sees whether it can go on.
-func (s *Step) rebalance(why Rebalance) {
+func (s *Step) rebalance() {
 	g := s.group
 	if g.state == preparing {
 		s.completeJoinIfReady()
 		return
 	}
-	why.Group = g.id
-	s.Rebalance = &why
-
 	wait := g.rebalanceTimeout()
 	switch g.state {
 	case empty:
@@ -71,6 +75,7 @@ func (s *Step) completeJoin() {
 	joined := func(m *member) bool { return m.parkedJoin != 0 }
 	for _, m := range slices.Clone(g.members) {
 		if !joined(m) && m.instanceID == nil {
+			s.note(history.MissedRejoin, m, "")
 			s.evict(m)
 		}
 	}

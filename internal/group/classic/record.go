@@ -88,7 +88,7 @@ func (m *Machine) Apply(r Record) {
 	g := m.groups[r.Group]
 	if r.Value == nil {
 		if g != nil {
-			m.alarms.set(g, time.Time{})
+			m.alarms.Set(g, time.Time{})
 			m.bytes -= g.bytes
 			delete(m.groups, g.id)
 		}
@@ -128,7 +128,7 @@ func (g *group) restore(v *kmsg.GroupMetadataValue) {
 
 func (m *member) restore(stored kmsg.GroupMetadataValueMember, protocolName string) {
 	m.id, m.instanceID = stored.MemberID, stored.InstanceID
-	m.client = Client{ID: stored.ClientID, Host: stored.ClientHost}
+	m.client.ID, m.client.Host = stored.ClientID, stored.ClientHost
 	m.sessionTimeout, m.rebalanceTimeout = millis(stored.SessionTimeoutMillis), millis(stored.RebalanceTimeoutMillis)
 	m.assignment = stored.Assignment
 	if metadata, ok := m.metadata(protocolName); !ok || !bytes.Equal(metadata, stored.Subscription) {
@@ -149,11 +149,12 @@ func (m *Machine) ApplyOffset(groupID string) {
 func (m *Machine) Resume(now time.Time) {
 	for id, g := range m.groups {
 		for _, member := range g.members {
+			member.since = now
 			member.keepAlive(now)
 		}
 		s := m.begin(now, id)
 		if len(g.members) > m.config.MaxMembers {
-			s.rebalance(Rebalance{Cause: causeOverLimit})
+			s.rebalance()
 		}
 		s.Finish(false)
 	}

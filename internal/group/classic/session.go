@@ -5,6 +5,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/group/alarm"
+	"skerry/internal/group/history"
+	wire "skerry/protocol"
 )
 
 const firstVersionWithBatchedLeave = 3
@@ -15,6 +19,7 @@ type Sender struct {
 	Generation int32
 	MemberID   string
 	InstanceID *string
+	Version    int16 // of an OffsetCommit request
 }
 
 func (m *member) keepAlive(now time.Time) { m.deadline = now.Add(m.sessionTimeout) }
@@ -23,7 +28,7 @@ func (m *member) keepAlive(now time.Time) { m.deadline = now.Add(m.sessionTimeou
 // alarm may then ring early, which does no harm.
 func (m *Machine) heardFrom(now time.Time, g *group, sender *member) {
 	sender.keepAlive(now)
-	m.alarms.set(g, earlier(g.alarm, sender.deadline))
+	m.alarms.Set(g, alarm.Earlier(m.alarms.At(g), sender.deadline))
 }
 
 // Heartbeat extends a member's session, and returns the error to answer with.
@@ -69,53 +74,57 @@ func (m *Machine) AdmitCommit(now time.Time, from Sender) error {
 // Leave handles a LeaveGroup request. Its reply is a *kmsg.LeaveGroupResponse.
 func (m *Machine) Leave(now time.Time, ticket Ticket, req *kmsg.LeaveGroupRequest) *Step {
 	s := m.begin(now, req.Group)
-	resp := kmsg.NewPtrLeaveGroupResponse()
-	switch {
-	case req.Group == "":
-		resp.ErrorCode = kerr.InvalidGroupID.Code
-	case req.Version < firstVersionWithBatchedLeave:
-		resp.ErrorCode = s.leave([]kmsg.LeaveGroupRequestMember{{MemberID: req.MemberID}})[0].ErrorCode
-	default:
-		resp.Members = s.leave(req.Members)
+	anyLeft := false
+	resp := AnswerLeave(req, func(leaver kmsg.LeaveGroupRequestMember) error {
+		err := s.release(leaver)
+		anyLeft = anyLeft || err == nil
+		return err
+	})
+	if anyLeft && s.group.state != empty {
+		s.rebalance()
 	}
 	s.reply(ticket, resp)
 	return s
 }
 
-func (s *Step) leave(leavers []kmsg.LeaveGroupRequestMember) []kmsg.LeaveGroupResponseMember {
-	results := make([]kmsg.LeaveGroupResponseMember, len(leavers))
-	var why *Rebalance
-	for i, leaver := range leavers {
-		results[i] = kmsg.LeaveGroupResponseMember{MemberID: leaver.MemberID, InstanceID: leaver.InstanceID}
-		if id, err := s.release(leaver); err != nil {
-			results[i].ErrorCode = err.Code
-		} else if why == nil {
-			why = &Rebalance{Member: id, Cause: causeLeft, ClientReason: textOf(leaver.Reason)}
+// AnswerLeave calls release for each member that a request of any version names.
+func AnswerLeave(req *kmsg.LeaveGroupRequest, release func(kmsg.LeaveGroupRequestMember) error) *kmsg.LeaveGroupResponse {
+	resp := kmsg.NewPtrLeaveGroupResponse()
+	switch {
+	case req.Group == "":
+		resp.ErrorCode = kerr.InvalidGroupID.Code
+	case req.Version < firstVersionWithBatchedLeave:
+		resp.ErrorCode = wire.ErrorCode(release(kmsg.LeaveGroupRequestMember{MemberID: req.MemberID}))
+	default:
+		resp.Members = make([]kmsg.LeaveGroupResponseMember, len(req.Members))
+		for i, leaver := range req.Members {
+			resp.Members[i] = kmsg.LeaveGroupResponseMember{MemberID: leaver.MemberID, InstanceID: leaver.InstanceID, ErrorCode: wire.ErrorCode(release(leaver))}
 		}
 	}
-	if why != nil && s.group.state != empty {
-		s.rebalance(*why)
-	}
-	return results
+	return resp
 }
 
-// release removes one leaver, and returns its member id.
-func (s *Step) release(leaver kmsg.LeaveGroupRequestMember) (string, *kerr.Error) {
+func (s *Step) release(leaver kmsg.LeaveGroupRequestMember) error {
 	g, id := s.group, leaver.MemberID
 	if g == nil {
-		return "", kerr.UnknownMemberID
+		return kerr.UnknownMemberID
 	}
 	if g.takePending(id) {
-		return id, nil
+		if g.state == stable || g.state == completing { // as in Kafka, even this begins a rebalance
+			s.note(history.Left, &member{id: id}, textOf(leaver.Reason))
+		}
+		return nil
 	}
 	if m := g.static(leaver.InstanceID); m != nil && id == "" {
 		id = m.id // an administrator knows only the instance id
 	}
 	m, err := g.identify(id, leaver.InstanceID)
-	if err == nil {
-		s.evict(m)
+	if err != nil {
+		return err
 	}
-	return id, err
+	s.note(history.Left, m, textOf(leaver.Reason))
+	s.evict(m)
+	return nil
 }
 
 func (s *Step) sessionDeadlinePassed(m *member) {
@@ -123,6 +132,7 @@ func (s *Step) sessionDeadlinePassed(m *member) {
 		m.deadline = time.Time{} // it is waiting for us, and the answer restarts its session
 		return
 	}
+	s.note(history.SessionExpired, m, "")
 	s.evict(m)
-	s.rebalance(Rebalance{Member: m.id, Cause: causeSessionExpired})
+	s.rebalance()
 }

@@ -7,6 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/group/history"
+	wire "skerry/protocol"
 )
 
 const firstVersionWithSyncProtocol = 5
@@ -36,7 +39,7 @@ func (m *Machine) Sync(now time.Time, ticket Ticket, req *kmsg.SyncGroupRequest)
 func (g *group) checkSync(req *kmsg.SyncGroupRequest) (*member, *kerr.Error) {
 	sender, err := g.identifyAt(req.Generation, req.MemberID, req.InstanceID)
 	switch {
-	case req.Version >= firstVersionWithSyncProtocol && (req.ProtocolType == nil || req.Protocol == nil):
+	case LacksProtocol(req):
 		return nil, kerr.InconsistentGroupProtocol
 	case req.Group == "":
 		return nil, kerr.InvalidGroupID
@@ -48,6 +51,11 @@ func (g *group) checkSync(req *kmsg.SyncGroupRequest) (*member, *kerr.Error) {
 		return nil, kerr.RebalanceInProgress
 	}
 	return sender, nil
+}
+
+// LacksProtocol reports whether a request leaves out what its version requires.
+func LacksProtocol(req *kmsg.SyncGroupRequest) bool {
+	return req.Version >= firstVersionWithSyncProtocol && (req.ProtocolType == nil || req.Protocol == nil)
 }
 
 func conflict(a, b *string) bool { return a != nil && b != nil && *a != *b }
@@ -85,7 +93,8 @@ func (s *Step) assign(assignments []kmsg.SyncGroupRequestGroupAssignment) {
 
 func (s *Step) failAssignment(err *kerr.Error) {
 	s.abandonSync(err)
-	s.rebalance(Rebalance{Member: s.group.leader.id, Cause: causeNotStored})
+	s.note(history.NotStored, s.group.leader, "")
+	s.rebalance()
 }
 
 func (s *Step) abandonSync(err *kerr.Error) {
@@ -100,10 +109,11 @@ func (s *Step) syncDeadlinePassed() {
 	g.syncDeadline = time.Time{}
 	late := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !m.owesSync })
 	for _, m := range late {
+		s.note(history.MissedSync, m, "")
 		s.evict(m)
 	}
 	if len(late) > 0 {
-		s.rebalance(Rebalance{Member: late[0].id, Cause: causeMissedSync})
+		s.rebalance()
 	}
 }
 
@@ -121,6 +131,6 @@ func (g *group) syncResponse(to *member) *kmsg.SyncGroupResponse {
 }
 
 // SyncError returns the response to a SyncGroup request that failed.
-func SyncError(err *kerr.Error) *kmsg.SyncGroupResponse {
-	return &kmsg.SyncGroupResponse{ErrorCode: err.Code}
+func SyncError(err error) *kmsg.SyncGroupResponse {
+	return &kmsg.SyncGroupResponse{ErrorCode: wire.ErrorCode(err)}
 }

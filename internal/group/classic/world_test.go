@@ -39,6 +39,7 @@ func newWorld(t *testing.T) *world {
 	uuids := 0
 	w := &world{t: t, now: time.Unix(1e9, 0), clients: map[string]*client{}, waiting: map[Ticket]*client{}}
 	w.config = Config{
+		Elsewhere:  func() (int, int) { return 0, 0 },
 		MinSession: 6 * time.Second, MaxSession: 30 * time.Minute,
 		MaxGroups: 100, MaxMembers: 100, MaxPending: 100, MaxGroupBytes: 1 << 20, MaxBytes: 1 << 20,
 		NewUUID: func() string { uuids++; return strconv.Itoa(uuids) },
@@ -139,7 +140,7 @@ func (w *world) sender(name string, o options) sender {
 		c.instanceID = &instanceID
 	}
 	generation := int32(o.number("gen", int(c.generation)))
-	return sender{Sender{o.text("group", "g"), generation, o.text("id", c.id), c.instanceID}, c}
+	return sender{Sender{Group: o.text("group", "g"), Generation: generation, MemberID: o.text("id", c.id), InstanceID: c.instanceID}, c}
 }
 
 func (w *world) ticket(from sender) Ticket {
@@ -248,8 +249,8 @@ func (w *world) finish(s *Step) {
 	if s.Exceeded != nil {
 		w.printf("limit: %v", s.Exceeded)
 	}
-	if r := s.Rebalance; r != nil {
-		w.printf("rebalance: %s: %s %s", r.Cause, r.Member, r.ClientReason)
+	for _, e := range s.Events {
+		w.printf("rebalance: %s: %s %s", e.Cause, e.ID, e.Reason)
 	}
 	for _, reply := range replies {
 		c := w.waiting[reply.To]

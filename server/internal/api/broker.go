@@ -3,6 +3,7 @@ package api
 
 import (
 	"log/slog"
+	"sync/atomic"
 
 	"skerry/internal/catalog"
 	"skerry/internal/group"
@@ -22,6 +23,7 @@ type Broker struct {
 	Log          *slog.Logger
 
 	fetchSessions fetchSessions
+	connections   atomic.Uint64
 }
 
 // Client is who sent a request.
@@ -33,5 +35,6 @@ type Client struct {
 	BrokerPort int32
 
 	// release frees the request's memory, for a handler that is about to wait for long.
-	release func()
+	release    func()
+	connection uint64 // counts from 1
 }

@@ -22,6 +22,8 @@ var groupRoutes = []route{
 	serve(0, 5, (*Broker).listGroups),
 	serve(0, 6, (*Broker).describeGroups),
 	serve(0, 3, (*Broker).deleteGroups),
+	serve(0, 1, (*Broker).consumerGroupHeartbeat),
+	serve(0, 1, (*Broker).consumerGroupDescribe),
 }
 
 // The kinds of key that FindCoordinator takes.
@@ -66,8 +68,12 @@ func (b *Broker) findCoordinator(ctx context.Context, c *Client, req *kmsg.FindC
 }
 
 func (b *Broker) joinGroup(ctx context.Context, c *Client, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+	return b.Groups.Join(ctx, c.asMember(), req, c.release)
+}
+
+func (c *Client) asMember() classic.Client {
 	// Tools expect the slash that Java puts before an address.
-	return b.Groups.Join(ctx, classic.Client{ID: c.ID, Host: "/" + c.Host}, req, c.release)
+	return classic.Client{ID: c.ID, Host: "/" + c.Host, Connection: c.connection}
 }
 
 func (b *Broker) syncGroup(ctx context.Context, c *Client, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {

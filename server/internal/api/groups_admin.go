@@ -51,10 +51,13 @@ func (b *Broker) describeGroups(ctx context.Context, _ *Client, req *kmsg.Descri
 		switch described, exists := existing[id]; {
 		case err != nil:
 			g.ErrorCode = protocol.ErrorCode(err)
-		case !exists:
+		case !exists, described.ErrorCode != 0:
 			g.State = "Dead"
 			if req.Version >= firstDescribeGroupsWithNotFound {
 				notFound := protocol.Errorf(kerr.GroupIDNotFound, "Group %s not found.", id)
+				if exists {
+					notFound = protocol.Errorf(kerr.GroupIDNotFound, "Group %s is not a classic group.", id)
+				}
 				g.ErrorCode, g.ErrorMessage = protocol.ErrorCode(notFound), protocol.ErrorMessage(notFound)
 			}
 		case budget.exceeded() || !budget.spend(describedSize(described)):

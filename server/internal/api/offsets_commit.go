@@ -67,7 +67,7 @@ func (b *Broker) commitTopics(topics []kmsg.OffsetCommitRequestTopic, byID bool,
 }
 
 func (b *Broker) commitOffsets(ctx context.Context, req *kmsg.OffsetCommitRequest, records []offsets.Record) error {
-	from := classic.Sender{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID}
+	from := classic.Sender{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID, Version: req.Version}
 	err := b.Groups.Commit(ctx, from, req.RetentionTimeMillis, records)
 	if errors.Is(err, kerr.GroupIDNotFound) && req.Version < firstOffsetCommitWithNotFound {
 		return kerr.IllegalGeneration

@@ -29,7 +29,11 @@ func (b *Broker) offsetFetch(ctx context.Context, _ *Client, req *kmsg.OffsetFet
 	err := b.Groups.ReadOffsets(ctx, func(view group.Offsets) {
 		f.view = view
 		for i := 0; i < len(asked) && !f.budget.exceeded(); i++ {
-			groups[i].Topics = f.group(asked[i])
+			if refusal := view.Admit(asked[i].Group, asked[i].MemberID, asked[i].MemberEpoch); refusal != nil {
+				groups[i].ErrorCode = protocol.ErrorCode(refusal)
+			} else {
+				groups[i].Topics = f.group(asked[i])
+			}
 		}
 	})
 	if f.budget.exceeded() {
@@ -127,7 +131,7 @@ func failedOffsets(partitions []int32, code int16) []kmsg.OffsetFetchResponseGro
 
 // onlyGroup puts an old request, which is for one group, in the newer form.
 func onlyGroup(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
-	g := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	g := kmsg.OffsetFetchRequestGroup{Group: req.Group, MemberEpoch: -1}
 	if req.Topics != nil { // nil asks for all topics
 		g.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
 	}

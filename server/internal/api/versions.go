@@ -28,11 +28,12 @@ func (b *Broker) apiVersions(_ context.Context, _ *Client, req *kmsg.ApiVersions
 	return resp
 }
 
-// features are fixed at these levels. Clients follow KIP-890 because of transaction.version.
+// features are fixed at these levels. Clients follow KIP-848 and KIP-890 because of them.
 var features = []struct {
 	name  string
 	level int16
 }{
+	{"group.version", 1},
 	{"transaction.version", 2},
 }
 
