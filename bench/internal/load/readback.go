@@ -33,7 +33,7 @@ func (r *Receipt) ReadBack(ctx context.Context) error {
 		var cursors []*cursor
 		for p := reader; p < len(r.spans); p += Readers {
 			if want := r.spans[p]; want.records > 0 {
-				cursors = append(cursors, &cursor{partition: int32(p), want: want, got: span{first: want.first}})
+				cursors = append(cursors, &cursor{partition: int32(p), want: want, got: span{first: want.first}, committed: r.transactional})
 			}
 		}
 		group.Go(func() error { return r.Topic.read(ctx, cursors) })
@@ -80,6 +80,9 @@ func (t Topic) fetchRequest(cursors []*cursor) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
 	req.Version, req.SessionEpoch = fetchVersion, -1
 	req.MinBytes, req.MaxBytes, req.MaxWaitMillis = 1, fetchMaxBytes, int32(fetchMaxWait.Milliseconds())
+	if cursors[0].committed {
+		req.IsolationLevel = 1
+	}
 	req.Topics = append(req.Topics, topic)
 	return req
 }
@@ -110,6 +113,7 @@ func advance(cursors []*cursor, resp *kmsg.FetchResponse) (records int64, err er
 type cursor struct {
 	partition int32
 	want, got span
+	committed bool
 }
 
 func (c *cursor) done() bool { return c.got.records >= c.want.records }
@@ -118,7 +122,10 @@ func (c *cursor) take(p *kmsg.FetchResponseTopicPartition) error {
 	if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 		return err
 	}
-	if p.HighWatermark < c.want.end() {
+	if len(p.AbortedTransactions) > 0 {
+		return fmt.Errorf("the transaction at offset %d was aborted", p.AbortedTransactions[0].FirstOffset)
+	}
+	if p.HighWatermark < c.want.end() && !c.committed { // Kafka acknowledges a commit before it writes the marker
 		return fmt.Errorf("it ends at offset %d, but %d was acknowledged", p.HighWatermark, c.want.end()-1)
 	}
 	for rest := p.RecordBatches; len(rest) >= batchHeaderSize && !c.done(); {
@@ -133,6 +140,9 @@ func (c *cursor) take(p *kmsg.FetchResponseTopicPartition) error {
 		if size < batchHeaderSize || crc32.Checksum(rest[batchCheckedAt:size], castagnoli) != checksum {
 			return fmt.Errorf("the batch at offset %d is damaged", offset)
 		}
+		if rest[batchFlagsAt]&controlFlag != 0 {
+			checksum = markerKey(rest[batchHeaderSize:size])
+		}
 		c.got.add(offset, int64(binary.BigEndian.Uint32(rest[batchCountAt:])), checksum)
 		rest = rest[size:]
 	}
@@ -140,4 +150,13 @@ func (c *cursor) take(p *kmsg.FetchResponseTopicPartition) error {
 		return fmt.Errorf("offsets %d to %d hold other batches than were acknowledged", c.want.first, c.want.end()-1)
 	}
 	return nil
+}
+
+// markerKey stands in for the checksum of a marker, which only the broker knows. It is 0 for an abort, or if unreadable.
+func markerKey(encoded []byte) uint32 {
+	var record kmsg.Record
+	if record.ReadFrom(encoded) != nil || len(record.Key) != 4 {
+		return 0
+	}
+	return binary.BigEndian.Uint32(record.Key)
 }

@@ -11,6 +11,8 @@ type Receipt struct {
 	Bytes    int64 // of record batches
 
 	spans []span // by partition
+	// transactional spans include the commit markers, and are read back with read_committed.
+	transactional bool
 }
 
 // span sums up a run of batches in one partition, in constant space and

@@ -23,8 +23,19 @@ const (
 	batchLengthEnd  = 12
 	batchChecksumAt = 17
 	batchCheckedAt  = 21
+	batchFlagsAt    = 22
+	batchProducerAt = 43
+	batchEpochAt    = 51
+	batchSequenceAt = 53
 	batchCountAt    = 57
 	batchHeaderSize = 61
+)
+
+const (
+	transactionalFlag = 0x10
+	controlFlag       = 0x20
+	// commitMarker is the key of a control record that commits.
+	commitMarker = 1
 )
 
 // minScriptFrames keeps correlation ids distinct within a window.

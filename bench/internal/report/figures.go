@@ -11,6 +11,7 @@ const (
 	WideCPU         Figure = "wide.cpu"
 	WideCheckpoints Figure = "wide.checkpoints"
 	OneRate         Figure = "one.rate"
+	TransactionRate Figure = "transactions.rate"
 	BulkRate        Figure = "bulk.rate"
 	BulkCPU         Figure = "bulk.cpu"
 	BulkWritten     Figure = "bulk.written"
@@ -62,6 +63,7 @@ var comparedRows = []row{
 	{WideCPU, "Wide", "CPU per record", "µs"},
 	{WideCheckpoints, "Wide", "checkpoints", "per turn"},
 	{OneRate, "One at a time", "rate", "requests/s"},
+	{TransactionRate, "Transactions", "rate", "commits/s"},
 	{BulkRate, "Bulk", "rate", "MB/s"},
 	{BulkCPU, "Bulk", "CPU per GB", "s"},
 	{BulkWritten, "Bulk", "written to disk", "bytes per byte"},

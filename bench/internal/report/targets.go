@@ -56,6 +56,7 @@ var targets = []target{
 	{WideRate, atLeast, 30, kafkaFsync, "30× Kafka's with fsync"},
 	{WideCheckpoints, atLeast, 3, absolute, "several"},
 	{OneRate, atLeast, 2, kafkaFsync, "2× Kafka's with fsync"},
+	{TransactionRate, atLeast, 3, kafka, "3× Kafka's"},
 	{BulkRate, atLeast, 0.9, fio, "90% of fio's durable rate"},
 	{BulkRate, atLeast, 2, kafkaFsync, "2× Kafka's with fsync"},
 	{BulkCPU, atMost, 1.0 / 3, kafka, "a third of Kafka's"},

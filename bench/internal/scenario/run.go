@@ -45,6 +45,7 @@ var scenarios = []struct {
 	{"small", (*bench).small},
 	{"wide", (*bench).wide},
 	{"one", (*bench).oneAtATime},
+	{"transactions", (*bench).transactions},
 	{"paced", (*bench).paced},
 	{"clients", (*bench).realClients},
 	{"connections", (*bench).manyConnections},
@@ -200,7 +201,7 @@ func (b *bench) note(format string, args ...any) {
 
 func (b *bench) logf(format string, args ...any) {
 	seconds := int(time.Since(b.began).Seconds())
-	fmt.Fprintf(b.Progress, "%2d:%02d %-11s %s\n", seconds/60, seconds%60, b.scenario, fmt.Sprintf(format, args...))
+	fmt.Fprintf(b.Progress, "%2d:%02d %-12s %s\n", seconds/60, seconds%60, b.scenario, fmt.Sprintf(format, args...))
 }
 
 func mebibytes(bytes int64) float64        { return float64(bytes) / (1 << 20) }

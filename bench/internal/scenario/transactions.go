@@ -1,0 +1,39 @@
+package scenario
+
+import (
+	"context"
+
+	"skerry/bench/internal/load"
+	"skerry/bench/internal/report"
+)
+
+const (
+	transactionalProducers = 16
+	transactionValueBytes  = 200
+	// transactionRehearsal is long because Small warms none of the coordinator's code.
+	transactionRehearsal = 10
+)
+
+func (b *bench) transactions(ctx context.Context) error {
+	contenders := b.selected(withoutFsync...)
+	topics, err := b.newTopics(ctx, contenders, transactionalProducers)
+	if err != nil {
+		return err
+	}
+	return b.takeTurns(ctx, contenders, transactionRehearsal, func(t *turn) error {
+		producers, err := load.ConnectTransactors(ctx, topics[t.contender], transactionValueBytes)
+		if err != nil {
+			return err
+		}
+		defer producers.Close()
+		var receipt *load.Receipt
+		if _, err := t.measure(ctx, report.TransactionRate, t.Duration, func() (err error) {
+			receipt, err = producers.Run(t.lasting(1))
+			return err
+		}); err != nil {
+			return err
+		}
+		t.record(report.TransactionRate, perSecond(receipt.Records, receipt.Elapsed))
+		return receipt.ReadBack(ctx)
+	})
+}
