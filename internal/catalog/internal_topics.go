@@ -36,19 +36,17 @@ func (c *Catalog) EnsureInternal(ctx context.Context, name string) (*Topic, erro
 	if topic := c.Topic(name); topic != nil {
 		return topic, nil
 	}
-	segmentBytes := c.Layers().Broker.OffsetsSegmentBytes
+	broker := c.Layers().Broker
+	own := settings.Values{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": strconv.Itoa(broker.OffsetsSegmentBytes)}
 	if name == TransactionsTopic {
-		segmentBytes = c.Layers().Broker.TransactionSegmentBytes
+		own["compression.type"], own["segment.bytes"] = "uncompressed", strconv.Itoa(broker.TransactionSegmentBytes)
+		own["min.insync.replicas"], own["unclean.leader.election.enable"] = "1", "false"
 	}
 	errs := c.Edit(ctx, Commit, 1, func(d *Draft, _ int) error {
 		if c.Topic(name) != nil {
 			return nil
 		}
-		_, err := d.Create(name, 1, settings.Values{
-			"cleanup.policy":   "compact",
-			"compression.type": "producer",
-			"segment.bytes":    strconv.Itoa(segmentBytes),
-		})
+		_, err := d.Create(name, 1, own)
 		return err
 	})
 	return c.Topic(name), errs[0]

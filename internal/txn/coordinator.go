@@ -28,9 +28,7 @@ import (
 
 // Limits on what clients can make the coordinator hold.
 const (
-	maxIDBytes = 8 << 20
-	// MaxPartitions limits one transaction.
-	MaxPartitions     = 10_000
+	maxIDBytes        = 8 << 20
 	maxOpenPartitions = 200_000
 )
 
@@ -64,7 +62,7 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 		machine: state.New(state.Config{
 			MaxTimeout:        broker.TransactionMaxTimeout,
 			MaxIDBytes:        maxIDBytes,
-			MaxPartitions:     min(MaxPartitions, store.MaxMarkers()),
+			MaxPartitions:     store.MaxMarkers(), // a wider transaction could not be ended
 			MaxOpenPartitions: maxOpenPartitions,
 			NewProducerID:     store.NewID,
 		}),

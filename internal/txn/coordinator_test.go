@@ -2,7 +2,7 @@ package txn
 
 import (
 	"errors"
-	"sync"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,26 +34,19 @@ func (n *node) wantPhase(id string, want state.Phase) {
 
 func TestNoWriteLandsAfterItsMarker(t *testing.T) {
 	n := bootWithTopics(t, 1)
-	for range 100 {
-		c := n.begin("x")
-		var racing sync.WaitGroup
-		for _, write := range []func() error{
-			func() error { return n.produce(c, outputs[0], nil) },
-			func() error { return n.produce(c, outputs[1], nil) },
-			func() error { return n.sendOffset(c, 2) },
-		} {
-			racing.Go(func() {
-				for write() == nil {
-					continue
-				}
-			})
+	c, ended := n.begin("x"), make(chan error, 1)
+	seq, err := n.Write(c.Claim, outputs[0], nil, func() (storage.Seq, error) {
+		go func() { _, err := n.End(t.Context(), c.Claim, true); ended <- err }()
+		for range 20 { // commits, any of which the end could have joined
+			stored, err := n.logOf(state.Partition{Topic: "in"}).Append(protocol.NewBatch(0, protocol.Record{}), 0)
+			must(t, n.await(t.Context(), stored.Seq, err))
 		}
-		must(t, n.Enrol(t.Context(), c.Claim, outputs)) // lets the writers start
-		_, err := n.End(t.Context(), c.Claim, true)
-		must(t, err)
-		racing.Wait()
-		n.wantNothingOpen()
-	}
+		var slow storage.Change
+		slow.Append(n.logOf(outputs[0]), protocol.NewTransactionalBatch(c.Producer.ID, c.Producer.Epoch, 0, protocol.Record{}))
+		return n.store.Apply(&slow)
+	})
+	must(t, errors.Join(n.await(t.Context(), seq, err), <-ended))
+	n.wantNothingOpen()
 }
 
 func TestAnEndIsNeitherAnsweredNorShownBeforeItIsDurable(t *testing.T) {
@@ -107,6 +100,25 @@ func TestARefusedEndChangesNothing(t *testing.T) {
 		t.Errorf("the state is %+v, and the offset %d (staged: %v)", n.describe("x"), offset, staged)
 	}
 	n = n.powerCycle()
+	must(t, n.end(c, true))
+	n.wantNothingOpen()
+}
+
+func TestTheWidestTransactionCanEnd(t *testing.T) {
+	n := bootWithTopics(t, 1)
+	wide := make([]state.Partition, n.store.MaxMarkers())
+	for i := range wide {
+		wide[i] = state.Partition{Topic: strings.Repeat("w", 249), Index: int32(i)}
+	}
+	must(t, n.topics.Edit(t.Context(), catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
+		_, err := d.Create(wide[0].Topic, len(wide), nil)
+		return err
+	})[0])
+	c := n.begin("x") // has three partitions
+	if err := n.Enrol(t.Context(), c.Claim, wide[2:]); !errors.Is(err, kerr.PolicyViolation) {
+		t.Errorf("one partition too many got %v", err)
+	}
+	must(t, n.Enrol(t.Context(), c.Claim, wide[3:]))
 	must(t, n.end(c, true))
 	n.wantNothingOpen()
 }

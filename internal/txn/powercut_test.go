@@ -62,6 +62,9 @@ func (c *copier) copy(n *node, value string, next int64, commit bool) error {
 	}
 	claim := c.Claim
 	c.committing = commit
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { c.watch(n) })
 	if err := n.end(c.client, commit); err != nil {
 		return err
 	}
@@ -71,7 +74,7 @@ func (c *copier) copy(n *node, value string, next int64, commit bool) error {
 	return nil
 }
 
-// watch notes how much of the copier's work a consumer and an offset fetch are shown.
+// watch notes how much of the copier's work a consumer and an offset fetch are shown while a transaction ends.
 func (c *copier) watch(n *node) {
 	if offset, _, err := n.offset(c.id); err == nil {
 		c.seen = max(c.seen, offset)
@@ -131,11 +134,6 @@ func cutPowerAt(t *testing.T, seed uint64, step int) (finished bool) {
 	var running sync.WaitGroup
 	for i, c := range copiers {
 		running.Go(func() { errs[i] = c.run(n, rand.New(rand.NewPCG(seed, uint64(i)))) })
-		running.Go(func() {
-			for range 100 {
-				c.watch(n)
-			}
-		})
 	}
 	running.Wait()
 
