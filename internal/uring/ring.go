@@ -180,7 +180,8 @@ func (r *Ring) Submit() error {
 		if waiting <= 0 {
 			return nil
 		}
-		_, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(waiting), 0, 0, 0, 0)
+		// The kernel hands what would block to its workers, so the runtime need not wake its monitor thread.
+		_, _, errno := unix.RawSyscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(waiting), 0, 0, 0, 0)
 		switch errno {
 		case 0, unix.EINTR:
 		case unix.EAGAIN, unix.ENOMEM, unix.EBUSY:

@@ -26,11 +26,12 @@ const (
 
 // Conn is one client's connection. Its methods are for its Handler, during Handle.
 type Conn struct {
-	server *Server
-	socket *net.TCPConn
-	raw    syscall.RawConn
-	outbox outbox
-	sender sender
+	server   *Server
+	socket   *net.TCPConn
+	raw      syscall.RawConn
+	outbox   outbox
+	sender   sender
+	receiver receiver
 
 	own        [ownBytes]byte
 	start, end int // the unread bytes in own
@@ -47,6 +48,7 @@ func newConn(s *Server, socket *net.TCPConn) (*Conn, error) {
 	c := &Conn{server: s, socket: socket, raw: raw}
 	c.outbox.init(c)
 	c.sender.init(c)
+	c.receiver.init()
 	return c, err
 }
 
@@ -151,7 +153,7 @@ func (c *Conn) receive(buf []byte) (int, error) {
 	// All that has arrived is appended by now, so it shares one commit.
 	c.outbox.commit()
 	c.waitingSince.Store(c.server.clock.Load())
-	n, err := c.socket.Read(buf)
+	n, err := c.receiver.read(c.raw, buf)
 	c.waitingSince.Store(0)
 	return n, err
 }
@@ -163,6 +165,9 @@ func (c *Conn) Unread() int { return c.unread }
 func (c *Conn) Read(buf []byte) (int, error) {
 	if c.unread == 0 {
 		return 0, io.EOF
+	}
+	if len(buf) == 0 {
+		return 0, nil
 	}
 	n, err := c.receive(buf[:min(len(buf), c.unread)])
 	c.unread -= n

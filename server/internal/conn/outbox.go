@@ -6,8 +6,6 @@ import (
 	"sync"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"skerry/storage"
 )
 
@@ -115,7 +113,7 @@ func (o *outbox) Committed(err error) {
 
 // write sends what the socket takes without waiting.
 func (o *outbox) write(fd uintptr) {
-	n, err := unix.SendmsgN(int(fd), o.replies[:o.ready], nil, nil, unix.MSG_NOSIGNAL)
+	n, err := writeSocket(fd, o.replies[:o.ready])
 	switch {
 	case err == nil:
 		o.replies, o.ready = slices.Delete(o.replies, 0, n), o.ready-n

@@ -96,7 +96,7 @@ func (s *sender) send(fd uintptr) (done bool) {
 	g := gathers.Get().(*gather)
 	defer gathers.Put(g)
 	for !s.ended(s.at) {
-		n, err := s.sendSome(int(fd), g)
+		n, err := s.sendSome(fd, g)
 		g.pins.Release()
 		clear(g.pieces)
 		clear(g.vectors)
@@ -115,7 +115,7 @@ func (s *sender) send(fd uintptr) (done bool) {
 
 // sendSome makes one system call: sendfile for a long run in a file, and else a
 // gathered write of all up to the next such run.
-func (s *sender) sendSome(fd int, g *gather) (int, error) {
+func (s *sender) sendSome(fd uintptr, g *gather) (int, error) {
 	g.pieces = g.pieces[:0]
 	at, total, copies := s.at, 0, g.copies[:]
 	for !s.ended(at) && total < gatherBytes && len(g.pieces) < maxPieces-2 {
@@ -128,7 +128,7 @@ func (s *sender) sendSome(fd int, g *gather) (int, error) {
 			limit := min(gatherBytes, (maxPieces-2-len(g.pieces))*minPageBytes)
 			g.pieces, n, inFile = records.Locate(at.skip, limit, g.pieces, &g.pins)
 			if inFile >= sendfileBytes && total == 0 {
-				return records.SendTo(fd, at.skip, inFile)
+				return records.SendTo(int(fd), at.skip, inFile)
 			}
 			if inFile >= sendfileBytes || inFile > len(copies) {
 				break
@@ -145,22 +145,12 @@ func (s *sender) sendSome(fd int, g *gather) (int, error) {
 	return g.write(fd, !s.ended(at))
 }
 
-func (g *gather) write(fd int, more bool) (int, error) {
+func (g *gather) write(fd uintptr, more bool) (int, error) {
 	g.vectors = g.vectors[:0]
 	for _, piece := range g.pieces {
 		vector := unix.Iovec{Base: unsafe.SliceData(piece)}
 		vector.SetLen(len(piece))
 		g.vectors = append(g.vectors, vector)
 	}
-	message := unix.Msghdr{Iov: &g.vectors[0]}
-	message.SetIovlen(len(g.vectors))
-	flags := unix.MSG_NOSIGNAL
-	if more {
-		flags |= unix.MSG_MORE // a header shares its packet with the records after it
-	}
-	n, _, errno := unix.Syscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), uintptr(flags))
-	if errno != 0 {
-		return 0, errno
-	}
-	return int(n), nil
+	return gatherSocket(fd, g.vectors, more)
 }
