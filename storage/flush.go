@@ -12,7 +12,7 @@ import (
 
 // The flusher submits this much at a time, so that commits find the disk's queue short.
 const (
-	flushWrites = 32
+	flushWrites = 256
 	flushBytes  = 4 << 20
 )
 
@@ -45,11 +45,15 @@ func (s *Store) flush() error {
 		pages := s.pool.Pages()
 		wanted := s.changes.pagesWanted
 		s.changes.pagesWanted = 0
-		wrote, err := s.writeBack(min(pages*13/16, pages-wanted))
+		goal := min(pages*13/16, pages-wanted)
+		wrote, err := s.writeBack(goal)
 		if err != nil || wrote || s.pool.Held() <= pages-wanted {
 			return err
 		}
-		// What is left is partial blocks, which only a checkpoint may write.
+		if s.pool.EvictEdges(goal); s.pool.Held() <= pages-wanted {
+			return nil
+		}
+		// What is left is partial blocks that only a checkpoint may write.
 	}
 	return s.unlocked(func() error { return s.checkpoint(false) })
 }
@@ -132,7 +136,7 @@ func (w *segmentWriter) add(seg *segment, from, to int64, buffers [][]byte) {
 }
 
 func (w *segmentWriter) finishIfFull() {
-	if len(w.writes) >= flushWrites || w.bytes >= flushBytes {
+	if len(w.writes) >= min(flushWrites, max(w.store.options.OpenFiles/2, 8)) || w.bytes >= flushBytes {
 		_ = w.finish() // the error is kept
 	}
 }

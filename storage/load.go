@@ -19,12 +19,14 @@ const (
 
 // load brings whole stretches into the page cache, and verifies them.
 type load struct {
-	from, to  int64
-	stretches []index.Stretch
-	cold      bool // we brought it in, so we drop it
-	done      chan struct{}
-	sound     index.Entry // with err: the end of the last stretch that passed
-	err       error
+	from, to    int64
+	stretches   []index.Stretch
+	cold        bool // we brought it in, so we drop it
+	replay      bool // its reader has come a long way
+	kernelAhead bool // the kernel may read on past it
+	done        chan struct{}
+	sound       index.Entry // with err: the end of the last stretch that passed
+	err         error
 }
 
 func finished(ld *load) *load {
@@ -52,8 +54,8 @@ type loader struct {
 	slots   chan struct{}
 	buffers sync.Pool
 
-	// While the store takes writes, replays load one at a time and rest for as
-	// long as they worked. A full queue of reads would make every commit wait.
+	// While the store takes writes, replays load one piece at a time and rest for
+	// as long as they worked. A full queue of reads would make every commit wait.
 	turn      sync.Mutex
 	lastSeq   atomic.Uint64
 	liveUntil atomic.Pointer[time.Time]
@@ -72,14 +74,13 @@ func (l *loader) live(s *Store) bool {
 	return time.Now().Before(*l.liveUntil.Load())
 }
 
-func (l *loader) run(ld *load, seg *segment, replay bool) {
+func (l *loader) run(ld *load, seg *segment) {
 	var mode vfs.Mode
-	if replay {
-		mode = vfs.Sequential
-	}
-	if replay && l.live(seg.log.store) {
+	if ld.replay && l.live(seg.log.store) {
 		l.turn.Lock()
 		defer func(began time.Time) { time.AfterFunc(min(time.Since(began), maxRest), l.turn.Unlock) }(time.Now())
+	} else if ld.kernelAhead {
+		mode = vfs.Sequential
 	}
 	l.slots <- struct{}{}
 	buffer := l.buffers.Get().(*[loadBytes]byte)

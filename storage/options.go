@@ -33,7 +33,7 @@ type Options struct {
 
 func (o Options) withDefaults() Options {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	o.TailBytes = cmp.Or(o.TailBytes, 48<<20)
+	o.TailBytes = cmp.Or(o.TailBytes, 60<<20)
 	o.JournalBytes = cmp.Or(o.JournalBytes, 128<<20)
 	o.OpenFiles = cmp.Or(o.OpenFiles, 256)
 	o.RetentionInterval = cmp.Or(o.RetentionInterval, 5*time.Minute)

@@ -177,7 +177,7 @@ func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (soun
 		if err != nil {
 			return sound, err
 		}
-		c.start(ld, file, r.inFile, ld.to-c.began > replayBytes && share == aheadBytes)
+		c.start(ld, file, r.inFile, share)
 		c.loads, next = append(c.loads, ld), ld.to
 	}
 	s.readAhead.mu.Lock()
@@ -196,12 +196,13 @@ func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (soun
 }
 
 // start runs a load, unless somebody else has already brought its range in.
-func (c *catchUp) start(ld *load, file vfs.File, inFile int64, replay bool) {
+func (c *catchUp) start(ld *load, file vfs.File, inFile, share int64) {
 	if ld.cold = ld.from < c.claimed || !file.Resident(ld.from, min(ld.to, inFile)-ld.from); !ld.cold {
 		finished(ld)
 		return
 	}
-	if replay {
+	ld.replay = ld.to-c.began > replayBytes
+	if ld.kernelAhead = ld.replay && share >= aheadBytes/2; ld.kernelAhead {
 		// Looking before the kernel gets there is the only way to tell our pages from others'.
 		c.claimed = max(c.claimed, ld.to)
 		for c.claimed < ld.to+kernelAheadBytes && !file.Resident(c.claimed, largePageBytes) {
@@ -209,7 +210,7 @@ func (c *catchUp) start(ld *load, file vfs.File, inFile int64, replay bool) {
 		}
 	}
 	ld.done = make(chan struct{})
-	go c.segment.log.store.readAhead.loader.run(ld, c.segment, replay)
+	go c.segment.log.store.readAhead.loader.run(ld, c.segment)
 }
 
 func (c *catchUp) dropBefore(file vfs.File, position int64) {

@@ -20,12 +20,12 @@ type Plan struct {
 const (
 	connectionBytes = 64 << 10
 	// fixedBytes is the program's resident code and the journal's commit buffers.
-	fixedBytes = 20 << 20
+	fixedBytes = 22 << 20
 )
 
 // Divide plans for a limit in bytes.
 func Divide(limit int64) Plan {
-	tails := limit * 3 / 8
+	tails := limit * 15 / 32
 	return Plan{
 		Tails:       tails,
 		Requests:    limit / 8,

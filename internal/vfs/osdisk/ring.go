@@ -9,7 +9,7 @@ import (
 )
 
 // A ring of 256 fits the 64 KiB of locked memory that Linux 5.10 allows by default.
-var ringDepths = depths{vfs.OpRead: 64, vfs.OpWrite: 64, vfs.OpWriteDurable: 128}
+var ringDepths = depths{vfs.OpRead: 32, vfs.OpWrite: 160, vfs.OpWriteDurable: 64}
 
 // stopTag marks the request that ends the reaper. Other tags are transfer ids.
 const stopTag = math.MaxUint64

@@ -55,26 +55,27 @@ func (p *Pool) Close() { p.region.Unmap() }
 // Pages is the size of the pool.
 func (p *Pool) Pages() int { return len(p.pages) }
 
-// Held is the number of pages that cannot be reused until they are written.
-func (p *Pool) Held() int { return len(p.pages) - p.free.length - p.clean.length - p.edges.length }
+// Held is the number of pages that Reserve cannot take.
+func (p *Pool) Held() int { return len(p.pages) - p.free.length - p.clean.length }
 
-// Reserve evicts written pages until n are free, and reports whether it could.
+// Reserve evicts whole, written pages until n are free, and reports whether it could.
 func (p *Pool) Reserve(n int) bool {
 	if len(p.pages)-p.Held() < n {
 		return false
 	}
-	for p.free.length < n {
-		victim := p.clean.first
-		if victim == none {
-			victim = p.edges.first
-		}
-		if victim == none {
-			return false
-		}
+	for p.free.length < n && p.clean.length > 0 {
 		// A tail's pages turn clean in order, so the oldest is its first.
-		p.pages[victim].owner.dropFirst()
+		p.pages[p.clean.first].owner.dropFirst()
 	}
-	return true
+	return p.free.length >= n
+}
+
+// EvictEdges drops written partial pages until no more than goal are held. That
+// is a last resort, since an append then has to read its page from the disk.
+func (p *Pool) EvictEdges(goal int) {
+	for p.Held() > goal && p.edges.length > 0 {
+		p.pages[p.edges.first].owner.Drop()
+	}
 }
 
 // Shrink returns the memory of the free pages to the kernel.
