@@ -165,7 +165,7 @@ func TestThousandPartitionsCostOneDurableWritePerCommit(t *testing.T) {
 	}
 
 	var total counters
-	for before := storageCounters(t, b); total.Checkpoints < sized(3, 10); total = storageCounters(t, b).since(before) {
+	for before := storageCounters(t, b); total.Checkpoints < sized(4, 10); total = storageCounters(t, b).since(before) {
 		if send(); sent > 2000 {
 			t.Fatalf("2 GB brought only %d checkpoints", total.Checkpoints)
 		}
@@ -176,7 +176,7 @@ func TestThousandPartitionsCostOneDurableWritePerCommit(t *testing.T) {
 		t.Errorf("with checkpoints, want under a tenth of the %d syncs that a file per partition costs", aSyncEach)
 	}
 
-	// The new journal has been zero-filled by now, and the next checkpoint is
+	// The journal is past its first lap by now, and the next checkpoint is
 	// far off. The slack is for a record that spans two journal files, and for
 	// the empty one that follows a pause.
 	const requests, slack = 20, 5

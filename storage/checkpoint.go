@@ -47,7 +47,13 @@ func (c *changes) noteSegment(seg *segment) {
 	}
 }
 
-func (s *Store) checkpointDue() bool { return s.changes.due || s.changes.bytes >= s.checkpointBytes }
+// checkpointDue waits longer when many segments have changed, since each then
+// costs a write of its own, and its partial block a second place in the journal.
+func (s *Store) checkpointDue() bool {
+	const blocksPerSegment = 4
+	allowance := min(int64(len(s.changes.segments))*blocksPerSegment*s.block, 2*s.checkpointBytes)
+	return s.changes.due || s.changes.bytes >= s.checkpointBytes+allowance
+}
 
 // cut is the store as of one commit, while its checkpoint is being written.
 type cut struct {

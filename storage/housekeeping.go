@@ -96,27 +96,36 @@ func (s *Store) releaseIdleTails() {
 	}
 }
 
-// zeroJournal prepares a new journal in the background, a little after the start.
-func (s *Store) zeroJournal(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-		return
-	case <-time.After(tickInterval / 4):
+// prepareSpace sets up a new data directory in the background, so that its first start does not wait.
+func (s *Store) prepareSpace(ctx context.Context) {
+	for pause := tickInterval / 4; ; pause = tickInterval {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		if pause < tickInterval && s.Err() == nil {
+			s.report("reserve disk space", s.reserve.hold())
+		}
+		if !s.zeroJournal(ctx) {
+			return
+		}
 	}
-	if s.Err() == nil {
-		s.report("reserve disk space", s.reserve.hold())
-	}
-	zeros, err := memory.Map(int(min(zeroBytes, s.recordBytes)))
+}
+
+// zeroJournal writes the zeros that are due, and reports whether more may come. It takes the lock itself.
+func (s *Store) zeroJournal(ctx context.Context) bool {
+	zeros, err := memory.Map(int(s.floor(min(zeroBytes, s.recordBytes))))
 	if err != nil {
-		return // commits are merely slower on the first lap
+		return false // commits are merely slower on the first lap
 	}
 	defer zeros.Unmap()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for ctx.Err() == nil && s.failure == nil {
-		ops := s.journal.BeginZeros(zeros[:s.floor(int64(len(zeros)))])
+		ops := s.journal.BeginZeros(zeros)
 		if ops == nil {
-			return
+			return s.journal.FirstLap()
 		}
 		_ = s.unlocked(func() error {
 			if err := vfs.Do(s.fs, ops...); err != nil {
@@ -127,4 +136,5 @@ func (s *Store) zeroJournal(ctx context.Context) {
 		s.journal.EndZeros()
 		s.startCommits()
 	}
+	return false
 }

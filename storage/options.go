@@ -34,7 +34,7 @@ type Options struct {
 func (o Options) withDefaults() Options {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.TailBytes = cmp.Or(o.TailBytes, 60<<20)
-	o.JournalBytes = cmp.Or(o.JournalBytes, 128<<20)
+	o.JournalBytes = cmp.Or(o.JournalBytes, 256<<20)
 	o.OpenFiles = cmp.Or(o.OpenFiles, 256)
 	o.RetentionInterval = cmp.Or(o.RetentionInterval, 5*time.Minute)
 	o.CleanerInterval = cmp.Or(o.CleanerInterval, 15*time.Second)
@@ -98,8 +98,8 @@ func limitsFor(journalBytes int64, block int) limits {
 		runBytes:        max(min(128<<10, journalBytes/32), int64(block)),
 		recordBytes:     min(1<<20, journalBytes/8),
 		commitBytes:     8 << 20,
-		checkpointBytes: journalBytes / 2,
-		reserveBytes:    journalBytes / 4,
+		checkpointBytes: journalBytes / 4,
+		reserveBytes:    min(journalBytes/4, 32<<20),
 	}
 }
 

@@ -94,7 +94,7 @@ func Open(options Options) (*Store, error) {
 	s.background.Go(func() { s.runHousekeeping(background) })
 	s.background.Go(func() { s.runRemoval(background) })
 	s.background.Go(func() { s.runCleaner(background) })
-	s.background.Go(func() { s.zeroJournal(background) })
+	s.background.Go(func() { s.prepareSpace(background) })
 	return s, nil
 }
 

@@ -14,7 +14,7 @@ import (
 
 const (
 	dir       = "journal"
-	fileCount = 4
+	fileCount = 8
 )
 
 // Layout is fixed when a journal is created.
@@ -23,6 +23,8 @@ type Layout struct {
 	Block int
 	Salt  uint32
 }
+
+func (l Layout) fileBytes() int64 { return l.Bytes / fileCount }
 
 // State is what a checkpoint keeps of the journal: the place after one record.
 type State struct {
@@ -39,9 +41,10 @@ type Journal struct {
 	layout Layout
 	files  []vfs.File
 
-	head    State
-	freed   int64 // offsets below this may be overwritten
-	zeroing int64 // the start of the zeros being written, or 0
+	head       State
+	freed      int64 // offsets below this may be overwritten
+	zeroing    int64 // the start of the zeros being written, or 0
+	lastLength uint32
 }
 
 // Names lists the journal's files.
@@ -66,7 +69,7 @@ func Create(fs vfs.FS, layout Layout) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(file.Allocate(layout.Bytes/fileCount), file.Close()); err != nil {
+		if err := errors.Join(file.Allocate(layout.fileBytes()), file.Close()); err != nil {
 			return err
 		}
 	}
@@ -137,13 +140,13 @@ func (j *Journal) Seal(record []byte, durable uint64, write func(vfs.File, int64
 }
 
 func (j *Journal) advance(h header) {
-	j.head.Seq, j.head.Checksum = h.seq, h.checksum
+	j.head.Seq, j.head.Checksum, j.lastLength = h.seq, h.checksum, h.length
 	j.head.Offset += int64(j.RecordSize(int(h.length)))
 }
 
 // split cuts a transfer at the ends of files.
 func (j *Journal) split(offset int64, buf []byte, transfer func(vfs.File, int64, []byte)) {
-	fileBytes := j.layout.Bytes / fileCount
+	fileBytes := j.layout.fileBytes()
 	for len(buf) > 0 {
 		within := offset % fileBytes
 		n := min(int64(len(buf)), fileBytes-within)

@@ -16,7 +16,11 @@ var (
 	ErrDamaged = errors.New("the journal is damaged")
 )
 
-const readAheadBytes = 2 << 20
+const (
+	readAheadBytes = 2 << 20
+	// inFlightBytes is more than the records that can be under way at once.
+	inFlightBytes = 8 << 20
+)
 
 // Replay visits the payload of each record after the head, and moves the head
 // past it. It stops quietly at a torn tail: a bad record, or one that visit
@@ -87,11 +91,11 @@ func (w *window) next() (header, []byte, error) {
 	return h, payload, nil
 }
 
-// checkTorn searches the rest of the ring for a record that vouches for the bad one.
+// checkTorn searches on for a record that vouches for the bad one, far enough to see past a whole lost file.
 func (w *window) checkTorn(cause error) error {
 	j := w.journal
-	bad := j.head.Seq + 1
-	for offset := j.head.Offset; offset < w.limit; offset += int64(j.layout.Block) {
+	bad, end := j.head.Seq+1, min(j.head.Offset+j.layout.fileBytes()+inFlightBytes, w.limit)
+	for offset := j.head.Offset; offset < end; offset += int64(j.layout.Block) {
 		block, err := w.read(offset, j.layout.Block)
 		if err != nil {
 			return err

@@ -4,17 +4,21 @@ import "skerry/internal/vfs"
 
 // A durable write into space that is allocated but was never written also has
 // to commit the filesystem's metadata, which doubles its time. So on the first
-// lap, zeros are written ahead of the records.
+// lap, zeros are written ahead of the records, up to the end of the next file.
+
+// largeRecordBytes is where the zeros would cost more time than they save.
+const largeRecordBytes = 32 << 10
 
 // BeginZeros claims the next stretch and returns the writes that fill it, or
-// nil when nothing is left. EndZeros must follow them.
+// nil when nothing is due. EndZeros must follow them.
 func (j *Journal) BeginZeros(zeros []byte) []*vfs.Op {
 	size := int64(len(zeros))
 	from := max(j.head.Zeroed, j.head.Offset+size)
-	if from >= j.layout.Bytes {
+	end := min((j.head.Offset/j.layout.fileBytes()+2)*j.layout.fileBytes(), j.layout.Bytes)
+	if from >= end || j.lastLength >= largeRecordBytes {
 		return nil
 	}
-	j.zeroing, j.head.Zeroed = from, min(from+size, j.layout.Bytes)
+	j.zeroing, j.head.Zeroed = from, min(from+size, end)
 	return j.ops(vfs.OpWriteDurable, from, zeros[:j.head.Zeroed-from])
 }
 
@@ -25,3 +29,6 @@ func (j *Journal) EndZeros() { j.zeroing = 0 }
 func (j *Journal) Zeroing(payload int) bool {
 	return j.zeroing != 0 && j.head.Offset+int64(j.RecordSize(payload)) > j.zeroing
 }
+
+// FirstLap reports whether some of the ring has never held a record.
+func (j *Journal) FirstLap() bool { return j.head.Offset < j.layout.Bytes }
