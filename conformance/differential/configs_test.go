@@ -69,6 +69,7 @@ func TestTopicSettingsHaveTheirTrueSource(t *testing.T) {
 		c.ask("some", t.describe("retention.ms", "no.such", "retention.ms"))
 		c.ask("an empty list", t.describe([]string{}...))
 		c.ask("documentation", with(t.describe("retention.ms"), func(r *kmsg.DescribeConfigsRequest) { r.IncludeDocumentation = true }))
+		c.ask("internal", topic{name: "__transaction_state"}.resource().describe("cleanup.policy", "compression.type", "segment.bytes"))
 		c.ask("internal", c.offsetsTopic().resource().describe("cleanup.policy", "compression.type", "segment.bytes"))
 		for _, r := range []resource{c.missingTopic().resource(), {t.kind, "bad name"}, {t.kind, ""}, {0, "x"}, {99, "x"}} {
 			c.ask(fmt.Sprintf("resource %d %q", r.kind, c.normalText(r.name)), r.describe())

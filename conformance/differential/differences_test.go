@@ -20,7 +20,7 @@ var differences = []difference{
 	{name: "Messages", path: `^Produce.*\.ErrorMessage$`, kafka: `^null$`, skerry: `^".+"$`},
 
 	{name: "Fewer APIs", path: `^ApiVersions\.(ApiKeys|SupportedFeatures|FinalizedFeatures)\[[^]]*\]$`, skerry: absent},
-	{name: "Fewer APIs", path: `^ApiVersions\.FinalizedFeaturesEpoch$`, skerry: `^-1$`},
+	{name: "Fewer APIs", path: `^ApiVersions\.FinalizedFeaturesEpoch$`, skerry: `^0$`},
 	{name: "Older versions", path: `^ApiVersions\.ApiKeys.*\.MinVersion$`, skerry: `^0$`},
 
 	{name: "Malformed input", step: `^unreadable|^UNKNOWN`, path: `\.ErrorCode$`, kafka: `^-1$`, skerry: `^(42|87)$`},
@@ -32,6 +32,7 @@ var differences = []difference{
 	{name: "Whole batches", step: `^room for part`, path: `\.AbortedTransactions$`, kafka: `null`, skerry: `\[\]`},
 	{name: "Repeated partitions", step: `^a partition twice$`, path: `^(Produce|Fetch|ListOffsets).*\[again\]$`, kafka: absent},
 	{name: "Repeated partitions", step: `^after a partition twice$`, path: `^ListOffsets.*\.Offset$`, kafka: `^4$`, skerry: `^5$`},
+	{name: "Transactions", step: `^after an operator's abort$`, path: `\.ProducerEpoch$|^DescribeTransactions.*\.(State|Topics\[t\])$`},
 	{name: "Rewritten batches", step: `^(recompressed|compacted)`, path: `\.Header\.(Length|Records|FirstTimestamp)$`},
 
 	{name: "Settings", path: `\.Configs\[skerry\.[^]]*\]$`, kafka: absent},
@@ -39,7 +40,7 @@ var differences = []difference{
 	{name: "Other resources", path: `^ListConfigResources\.ConfigResources\[8 1\]$`, skerry: absent},
 	{name: "`min.insync.replicas`", path: `\.Configs\[min\.insync\.replicas\].*\.Source$`, kafka: `^3$`, skerry: `^5$`},
 	{name: "`min.insync.replicas`", path: `\.Configs\[min\.insync\.replicas\]\.ConfigSynonyms\[1\]$|\[4\]\.Configs\[min\.insync\.replicas\]$`, skerry: absent},
-	{name: "Internal logs", path: `^DescribeLogDirs.*\[__consumer_offsets\].*\.Size$`},
+	{name: "Internal logs", path: `^DescribeLogDirs.*\[__\w+\].*\.Size$`},
 	{name: "Internal logs", path: `^DescribeQuorum.*\.(LogEndOffset|HighWatermark|LeaderEpoch|Listeners\[\w+\])$`, step: `^the metadata log$`},
 }
 

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/launch"
@@ -20,10 +21,11 @@ import (
 
 // settings are given to both brokers.
 var settings = map[string]string{
-	"group.initial.rebalance.delay.ms": "0",
-	"group.min.session.timeout.ms":     "500",
-	"log.cleaner.backoff.ms":           "500",
-	"log.retention.check.interval.ms":  "1000",
+	"group.initial.rebalance.delay.ms":      "0",
+	"group.consumer.assignment.interval.ms": "0",
+	"group.min.session.timeout.ms":          "500",
+	"log.cleaner.backoff.ms":                "500",
+	"log.retention.check.interval.ms":       "1000",
 }
 
 var skerry, kafka broker
@@ -98,6 +100,8 @@ func startSkerry(ctx context.Context, dir string) (*launch.Broker, error) {
 func startKafka(ctx context.Context, dir string) (*launch.Broker, error) {
 	properties := maps.Clone(settings)
 	properties["offsets.topic.num.partitions"] = "1"
+	properties["transaction.state.log.num.partitions"] = "1"
+	properties["group.consumer.assignor.offload.enable"] = "false" // or a heartbeat races with the assignment that it causes
 	properties["log.initial.task.delay.ms"] = "0"
 	properties["controller.quorum.append.linger.ms"] = "0" // only makes each change of metadata quicker
 	return launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Properties: properties})
@@ -111,10 +115,16 @@ func (b *broker) prepare() error {
 		for _, api := range c.quietly(new(kmsg.ApiVersionsRequest)).(*kmsg.ApiVersionsResponse).ApiKeys {
 			b.versions[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}
 		}
-		c.use(kmsg.FindCoordinator, 0)
+		c.use(kmsg.FindCoordinator, 1)
 		c.use(kmsg.OffsetFetch, 2)
 		c.use(kmsg.InitProducerID, 0)
-		c.until("the coordinators are ready", func() bool {
+		c.use(kmsg.DescribeTransactions, 0)
+		c.until("the transaction coordinator is ready", func() bool {
+			c.quietly(&kmsg.FindCoordinatorRequest{CoordinatorType: 1, CoordinatorKey: "x"})
+			described := c.quietly(&kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{"x"}}).(*kmsg.DescribeTransactionsResponse)
+			return described.TransactionStates[0].ErrorCode == kerr.TransactionalIDNotFound.Code
+		})
+		c.until("the group coordinator and producer ids are ready", func() bool {
 			return c.quietly(&kmsg.FindCoordinatorRequest{CoordinatorKey: "g"}).(*kmsg.FindCoordinatorResponse).ErrorCode == 0 &&
 				c.quietly(&kmsg.OffsetFetchRequest{Group: "g"}).(*kmsg.OffsetFetchResponse).ErrorCode == 0 &&
 				c.quietly(kmsg.NewPtrInitProducerIDRequest()).(*kmsg.InitProducerIDResponse).ErrorCode == 0

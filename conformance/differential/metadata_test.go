@@ -127,6 +127,7 @@ func TestFindCoordinator(t *testing.T) {
 			c.ask(name, &kmsg.FindCoordinatorRequest{CoordinatorType: kind, CoordinatorKey: keys[0], CoordinatorKeys: keys})
 		}
 		find("groups", 0, "a", "b", "a")
+		find("transactions", 1, "a", "b")
 		find("empty name", 0, "")
 		find("unknown kind", 9, "a")
 		c.ask("no keys", new(kmsg.FindCoordinatorRequest))

@@ -29,7 +29,7 @@ type node struct {
 var (
 	// keyFields identify an element of a list, so that its place does not matter.
 	// A list whose elements have none of them is compared in order.
-	keyFields = []string{"Topic", "TopicID", "Partition", "Group", "MemberID", "InstanceID", "ResourceType", "ResourceName", "Type", "Name", "Key", "ApiKey", "ProducerID"}
+	keyFields = []string{"Topic", "TopicID", "Partition", "Group", "MemberID", "InstanceID", "ResourceType", "ResourceName", "Type", "Name", "Key", "ApiKey", "TransactionalID", "ProducerID"}
 	// orderedLists are compared in order although their elements have keys.
 	orderedLists = map[string]bool{"ConfigSynonyms": true, "Batches": true, "Records": true, "Headers": true}
 
@@ -89,6 +89,9 @@ func (c *client) describeList(field string, list reflect.Value) *node {
 		if anyRun.MatchString(key) {
 			continue // another run's topic or group
 		}
+		if field == "Partitions" && element.children == nil {
+			key, keyed = element.value, true
+		}
 		if !keyed || orderedLists[field] {
 			key = strconv.Itoa(i)
 		}
@@ -125,7 +128,8 @@ func (n *node) key() (key string, keyed bool) {
 			continue
 		}
 		keyed = true
-		if value := strings.Trim(child.value, `"`); value != "" && value != "null" && value != "no id" && (field != "TopicID" || parts == nil) {
+		isID := field == "TopicID" || field == "ProducerID" // which identifies only what has no name
+		if value := strings.Trim(child.value, `"`); value != "" && value != "null" && value != "no id" && (!isID || parts == nil) {
 			parts = append(parts, value)
 		}
 	}
