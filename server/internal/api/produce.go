@@ -102,7 +102,7 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 	}
 	if result.Err != nil {
 		p.refusal = result.Err
-		if log != nil && reportsLogStart(result.Err) {
+		if log != nil && reportsLogStart(result.Err, batch) {
 			result.LogStartOffset = log.Bounds().Start
 		}
 		if p.version < 4 && errors.Is(result.Err, kerr.KafkaStorageError) {
@@ -125,10 +125,12 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 
 // reportsLogStart picks the refusals to which Kafka adds the log's start offset.
 // A producer uses it to tell whether its earlier records have expired or been lost.
-func reportsLogStart(err error) bool {
+func reportsLogStart(err error, batch protocol.Batch) bool {
 	switch protocol.ErrorCode(err) {
-	case kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidProducerEpoch.Code, kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code:
+	case kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code:
 		return true
+	case kerr.InvalidProducerEpoch.Code, kerr.InvalidTxnState.Code:
+		return batch != nil && !batch.IsTransactional() // from the log, and not from the coordinator
 	default:
 		return false
 	}
