@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -134,16 +135,20 @@ func java(pom string) func(*testing.T, scenario) transcript {
 
 func python(requirements, script string) func(*testing.T, scenario) transcript {
 	return func(t *testing.T, s scenario) transcript {
-		venv, err := launch.Install(t.Context(), "python-clients", clientFile(t, "python", requirements), func(dir string) error {
-			if err := launch.Run(t.Context(), ".", "python3", "-m", "venv", dir); err != nil {
-				return err
-			}
-			return launch.Run(t.Context(), "clients/python", filepath.Join(dir, "bin", "pip"), "install", "-r", requirements)
-		})
-		check(t, err)
-		args := append([]string{"-B", filepath.Join("clients", "python", script)}, s.args()...)
-		return parseTranscript(output(t, launch.Command(stepContext(t), filepath.Join(venv, "bin", "python"), args...)))
+		return parseTranscript(output(t, pythonScript(t, requirements, script, s.args()...)))
 	}
+}
+
+func pythonScript(t *testing.T, requirements, script string, args ...string) *exec.Cmd {
+	venv, err := launch.Install(t.Context(), "python-clients", clientFile(t, "python", requirements), func(dir string) error {
+		if err := launch.Run(t.Context(), ".", "python3", "-m", "venv", dir); err != nil {
+			return err
+		}
+		return launch.Run(t.Context(), "clients/python", filepath.Join(dir, "bin", "pip"), "install", "-r", requirements)
+	})
+	check(t, err)
+	args = append([]string{"-B", filepath.Join("clients", "python", script)}, args...)
+	return launch.Command(stepContext(t), filepath.Join(venv, "bin", "python"), args...)
 }
 
 func playKafkaJS(t *testing.T, s scenario) transcript {

@@ -128,7 +128,7 @@ func (b *Broker) start(cfg *config.Config, plan memory.Plan) error {
 		})
 	}
 	if b.ports.admin != nil {
-		web := admin.NewServer(b.store, disk, os.Getenv("SKERRY_PPROF") == "1")
+		web := admin.NewServer(b.store, disk, handlers.Groups, os.Getenv("SKERRY_PPROF") == "1")
 		web.ErrorLog = slog.NewLogLogger(b.log.Handler(), slog.LevelDebug)
 		var serving sync.WaitGroup
 		serving.Go(func() { _ = web.Serve(b.ports.admin) })

@@ -47,42 +47,6 @@ func groupList(r *remote) *cobra.Command {
 	}
 }
 
-func groupDescribe(r *remote) *cobra.Command {
-	return &cobra.Command{
-		Use:               "describe GROUP",
-		Short:             "Show a group's members, offsets and lag",
-		Args:              argCount(1, 1),
-		ValidArgsFunction: r.completeGroups(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return r.ask(cmd, func(ctx context.Context, c *client.Client) error {
-				group, err := c.DescribeGroup(ctx, args[0])
-				if err != nil {
-					return err
-				}
-				return r.print(cmd, group, func(p *display.Page) { showGroup(p, group) })
-			})
-		},
-	}
-}
-
-func showGroup(p *display.Page, g client.Group) {
-	p.Line("Group %s: %s, %s, lag %d", g.Name, g.State, display.Count(len(g.Members), "member"), g.Lag)
-	if len(g.Partitions) > 0 {
-		p.Line("")
-		p.Row("TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "MEMBER")
-		for _, part := range g.Partitions {
-			p.Row(part.Topic, part.Partition, part.Committed, part.End, part.Lag, part.Member)
-		}
-	}
-	if len(g.Members) > 0 {
-		p.Line("")
-		p.Row("MEMBER", "CLIENT", "INSTANCE", "HOST", "PARTITIONS")
-		for _, m := range g.Members {
-			p.Row(m.ID, m.ClientID, m.InstanceID, m.Host, m.Partitions)
-		}
-	}
-}
-
 func groupReset(r *remote) *cobra.Command {
 	var (
 		to     string

@@ -17,6 +17,7 @@ import (
 
 	"github.com/creack/pty"
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sys/unix"
 
 	"skerry/server"
@@ -43,6 +44,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"broker":     startBroker,
 			"stopbroker": stopBroker,
+			"member":     startMember,
 			"await":      await,
 			"terminal":   inTerminal,
 			"bytes":      writeBytes,
@@ -101,6 +103,16 @@ func startBroker(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv("SKERRY_BROKER", b.Addr())
 	ts.Setenv("BROKER", b.Addr())
 	ts.Setenv("ADMIN", b.AdminAddr())
+}
+
+// member GROUP TOPIC CLIENT starts a consumer that speaks the protocol of KIP-848, and does not poll.
+func startMember(ts *testscript.TestScript, _ bool, args []string) {
+	clientID, err := strconv.Unquote(`"` + args[2] + `"`)
+	ts.Check(err)
+	member, err := kgo.NewClient(kgo.SeedBrokers(ts.Getenv("BROKER")), kgo.ConsumerGroup(args[0]), kgo.ConsumeTopics(args[1]), kgo.ClientID(clientID),
+		kgo.ServerSideBalancer(), kgo.Balancers(kgo.StickyBalancer()))
+	ts.Check(err)
+	ts.Defer(member.Close)
 }
 
 func stopBroker(ts *testscript.TestScript, _ bool, _ []string) {

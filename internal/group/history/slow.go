@@ -3,6 +3,7 @@ package history
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // Evidence says how well it is known that a member exceeded max.poll.interval.ms.
@@ -29,9 +30,24 @@ func (g *group) explain(e *Event) {
 	case e.Cause == MissedRejoin, e.Cause == MissedRevocation:
 		e.SlowPoll = Inferred // it kept up its heartbeats, but did not poll
 	case e.Cause == Joined, e.Cause == Restarted:
-		if last := g.lastOn(e.Connection); last != nil && last.mayBeSlow(e) {
+		g.explainComeback(e)
+	}
+}
+
+func (g *group) explainComeback(e *Event) {
+	last := g.lastOn(e.Connection)
+	if last == nil {
+		return
+	}
+	outlasts := func(from, to time.Time) bool { return to.Sub(from).Milliseconds() >= last.MaxPollMillis }
+	// A static member of the classic protocol sends nothing. It may be back before its session has expired.
+	switch {
+	case last.Cause == Left && last.Reason == "", last.Cause == Paused, last.Cause == SessionExpired && last.InstanceID != "":
+		if outlasts(last.Since, last.Time) {
 			last.SlowPoll = Inferred
 		}
+	case e.Cause == Restarted && outlasts(last.Time, e.Time):
+		e.SlowPoll = Inferred
 	}
 }
 
@@ -45,10 +61,4 @@ func (g *group) lastOn(connection uint64) *Event {
 		}
 	}
 	return nil
-}
-
-func (e *Event) mayBeSlow(comeback *Event) bool {
-	// A static member sends nothing, and lets its session run out.
-	silent := e.Cause == Left && e.Reason == "" || e.Cause == Paused || e.Cause == SessionExpired && comeback.InstanceID != ""
-	return silent && e.Time.Sub(e.Since).Milliseconds() >= e.MaxPollMillis
 }

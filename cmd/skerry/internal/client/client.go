@@ -28,6 +28,7 @@ import (
 type Target struct {
 	Broker     string
 	ConfigFile string
+	Admin      string        // its admin port, which only Rebalances needs
 	Timeout    time.Duration // for each answer
 }
 

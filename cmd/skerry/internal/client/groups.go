@@ -98,6 +98,14 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (Group, error) 
 	return c.describe(ctx, lags[name])
 }
 
+// GroupProtocol returns "consumer" for a group under KIP-848, and otherwise "classic".
+func (c *Client) GroupProtocol(ctx context.Context, name string) string {
+	if groups, err := c.admin.DescribeConsumerGroups(ctx, name); err == nil && groups.Error() == nil {
+		return "consumer"
+	}
+	return "classic"
+}
+
 func (c *Client) describe(ctx context.Context, lag kadm.DescribedGroupLag) (Group, error) {
 	err := lag.Error()
 	if _, isCode := errors.AsType[*kerr.Error](err); err != nil && !isCode {

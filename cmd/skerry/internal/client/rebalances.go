@@ -1,0 +1,65 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"skerry/internal/config"
+	"skerry/internal/group/history"
+)
+
+const (
+	// adminTimeout is short because the rest of the answer is waiting.
+	adminTimeout   = 2 * time.Second
+	maxReportBytes = 4 << 20
+)
+
+// adminAddress returns the admin port of the broker at an address. A
+// configuration counts only if it is that broker's.
+func (t Target) adminAddress(broker string) (string, error) {
+	if address := cmp.Or(t.Admin, os.Getenv("SKERRY_ADMIN")); address != "" {
+		return address, config.CheckAddress(address)
+	}
+	c, err := config.Load(cmp.Or(t.ConfigFile, config.Find()), config.Overrides{})
+	switch {
+	case err != nil || c.LocalAddress() != broker:
+		return "", errors.New("pass the broker's admin port with --admin HOST:PORT")
+	case c.AdminAddress == "":
+		return "", errors.New("the broker's configuration has no admin port")
+	}
+	return c.AdminAddress, nil
+}
+
+// Rebalances asks the admin port why a group has rebalanced, which no Kafka API tells.
+func (c *Client) Rebalances(ctx context.Context, t Target, group string) ([]history.Rebalance, error) {
+	address, err := t.adminAddress(c.address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	where := url.URL{Scheme: "http", Host: address, Path: "/rebalances", RawQuery: url.Values{"group": {group}}.Encode()}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, where.String(), http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	direct := http.Transport{DisableKeepAlives: true} // no proxy, as for the broker itself
+	response, err := direct.RoundTrip(request)
+	if err != nil {
+		return nil, fmt.Errorf("no admin port answers at %s; pass --admin HOST:PORT", address)
+	}
+	defer func() { _ = response.Body.Close() }()
+	var report history.Report
+	if response.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(response.Body, maxReportBytes)).Decode(&report) != nil {
+		return nil, fmt.Errorf("the admin port at %s does not know this group; is it another broker's?", address)
+	}
+	return report.Rebalances, nil
+}
