@@ -1,6 +1,9 @@
 package consumer
 
 import (
+	"bytes"
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -45,7 +48,7 @@ func (m *Machine) Describe(groupID string, budget *int) (kmsg.ConsumerGroupDescr
 			MemberID: member.id, InstanceID: member.instanceID, RackID: member.rack, MemberEpoch: member.epoch,
 			ClientID: member.clientID, ClientHost: member.clientHost, MemberType: modernMemberType,
 			SubscribedTopics: member.topics, SubscribedTopicRegex: &member.pattern,
-			Assignment: m.describe(member.held()), TargetAssignment: m.describe(member.target),
+			Assignment: m.describe(member.assigned, member.revoking), TargetAssignment: m.describe(member.target),
 		}
 		if member.isClassic() {
 			d.MemberType = classicMemberType
@@ -55,7 +58,10 @@ func (m *Machine) Describe(groupID string, budget *int) (kmsg.ConsumerGroupDescr
 	return described, nil
 }
 
-func (m *Machine) describe(s partitions) (described kmsg.Assignment) {
+// describe lists each topic's partitions set after set, as Kafka does.
+func (m *Machine) describe(sets ...partitions) (described kmsg.Assignment) {
+	s := slices.Concat(sets...)
+	slices.SortStableFunc(s, func(a, b partition) int { return bytes.Compare(a.topic[:], b.topic[:]) })
 	for name, run := range s.byName(m.config.Topics) {
 		described.TopicPartitions = append(described.TopicPartitions, kmsg.AssignmentTopicPartition{TopicID: run[0].topic, Topic: name, Partitions: run.indexes()})
 	}
@@ -122,6 +128,8 @@ func (m *Machine) AdmitFetch(groupID string, memberID *string, epoch int32) erro
 	switch sender := m.groups[groupID].member(textOf(memberID)); {
 	case memberID == nil && epoch < 0:
 		return nil
+	case memberID == nil:
+		return kerr.UnknownServerError // Kafka's answer to an epoch without a member
 	case sender == nil:
 		return kerr.UnknownMemberID
 	case sender.epoch != epoch:
