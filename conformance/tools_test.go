@@ -53,7 +53,7 @@ func TestKafkaTools(t *testing.T) {
 	b := startBroker(t)
 	for name, test := range map[string]func(*testing.T, *launch.Broker){
 		"topics": topicTool, "configs": configTool, "console": consoleTools,
-		"groups": groupTool, "offsets": offsetTools, "cluster": clusterTools,
+		"groups": groupTool, "offsets": offsetTools, "cluster": clusterTools, "transactions": transactionTool,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -3,9 +3,9 @@ CLIENTS := conformance/clients
 CLIENT_LINT := $(SKERRY_CACHE)/client-lint
 JAVA_CLIENTS := $(patsubst $(CLIENTS)/java/pom-%.xml,%,$(wildcard $(CLIENTS)/java/pom-*.xml))
 
-.PHONY: lint-clients lint-sarama lint-python lint-node lint-java
+.PHONY: lint-clients lint-sarama lint-python lint-node lint-java lint-java-apps
 
-lint-clients: lint-sarama lint-python lint-node lint-java
+lint-clients: lint-sarama lint-python lint-node lint-java lint-java-apps
 
 lint-sarama: $(GOLANGCI_LINT)
 	cd $(CLIENTS)/sarama && go vet ./... && $(GOLANGCI_LINT) run ./...
@@ -22,6 +22,9 @@ lint-node: $(CLIENT_LINT)/node/.installed
 lint-java: $(JAVA_CLIENTS:%=$(CLIENT_LINT)/java-%/.installed)
 	for dir in $(^D); do javac -Xlint:all -Werror -cp "$$dir/*" -d $$dir $(CLIENTS)/java/*.java || exit; done
 
+lint-java-apps: $(CLIENT_LINT)/java-apps/.installed
+	javac -Xlint:all -Werror -cp "$(<D)/*" -d $(<D) $(CLIENTS)/java-apps/*.java
+
 $(CLIENT_LINT)/python/.installed: $(wildcard $(CLIENTS)/python/requirements*.txt)
 	python3 -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet -r $(CLIENTS)/python/requirements-lint.txt
@@ -32,7 +35,14 @@ $(CLIENT_LINT)/node/.installed: $(CLIENTS)/node/package.json $(CLIENTS)/node/pac
 	cd $(@D) && npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
 
+define install-jars
+mkdir -p $(@D) && cp $< $(@D)/pom.xml
+cd $(@D) && mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=.
+touch $@
+endef
+
 $(CLIENT_LINT)/java-%/.installed: $(CLIENTS)/java/pom-%.xml
-	mkdir -p $(@D) && cp $< $(@D)/pom.xml
-	cd $(@D) && mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=.
-	touch $@
+	$(install-jars)
+
+$(CLIENT_LINT)/java-apps/.installed: $(CLIENTS)/java-apps/pom.xml
+	$(install-jars)

@@ -34,7 +34,7 @@ type Broker struct {
 	dir   string
 	argv  []string
 	env   []string
-	ports []port // held for as long as the Broker, so that it can restart
+	ports []Port // held for as long as the Broker, so that it can restart
 
 	process *os.Process
 	exited  chan struct{}
@@ -109,13 +109,13 @@ func newBroker(dir string) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{dir: dir, DataDir: filepath.Join(dir, "data"), ports: make([]port, 2)}
+	b := &Broker{dir: dir, DataDir: filepath.Join(dir, "data"), ports: make([]Port, 2)}
 	for i := range b.ports {
-		if b.ports[i], err = reservePort(); err != nil {
+		if b.ports[i], err = ReservePort(); err != nil {
 			return nil, fmt.Errorf("reserve a port: %w", err)
 		}
 	}
-	b.Addr = b.ports[0].addr
+	b.Addr = b.ports[0].Addr
 	return b, os.MkdirAll(dir, 0o750)
 }
 

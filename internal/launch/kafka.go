@@ -67,7 +67,7 @@ func Kafka(ctx context.Context, o KafkaOptions) (*Broker, error) {
 }
 
 func kafkaProperties(b *Broker, overrides map[string]string) []byte {
-	controller := b.ports[1].addr
+	controller := b.ports[1].Addr
 	properties := map[string]string{
 		"process.roles":                    "broker,controller",
 		"node.id":                          "1",

@@ -50,16 +50,16 @@ func TestInstallStartsAfreshAfterFailureOrNewManifest(t *testing.T) {
 }
 
 func TestReservedPortTakesOneListenerAfterAnother(t *testing.T) {
-	p, err := reservePort()
+	p, err := ReservePort()
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer p.socket.Close()
 	for range 2 {
-		if listsBroker(t.Context(), p.addr) {
+		if listsBroker(t.Context(), p.Addr) {
 			t.Fatal("a port with no listener counts as ready")
 		}
-		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", p.addr)
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", p.Addr)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -13,35 +13,36 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A port is a loopback port that the kernel gives to nobody else.
+// A Port is a loopback port that the kernel gives to nobody else.
 //
 // Its socket is bound but never listens. With SO_REUSEADDR, which Go and Java
 // both set, a broker can still listen there, while neither another launcher
 // nor an outgoing connection takes the port when the broker is down.
-type port struct {
-	addr   string
+type Port struct {
+	Addr   string
 	socket *os.File // closed by the garbage collector
 }
 
-func reservePort() (port, error) {
+// ReservePort picks a free port, which stays reserved while the Port is reachable.
+func ReservePort() (Port, error) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return port{}, err
+		return Port{}, err
 	}
 	socket := os.NewFile(uintptr(fd), "reserved port")
 	loopback := [4]byte{127, 0, 0, 1}
 	if err := unix.Bind(fd, &unix.SockaddrInet4{Addr: loopback}); err != nil {
-		return port{}, err
+		return Port{}, err
 	}
 	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
-		return port{}, err
+		return Port{}, err
 	}
 	bound, err := unix.Getsockname(fd)
 	if err != nil {
-		return port{}, err
+		return Port{}, err
 	}
 	addr := netip.AddrPortFrom(netip.AddrFrom4(loopback), uint16(bound.(*unix.SockaddrInet4).Port))
-	return port{addr.String(), socket}, nil
+	return Port{addr.String(), socket}, nil
 }
 
 // listsBroker reports whether addr answers a Metadata request with a broker.

@@ -37,7 +37,7 @@ func Skerry(ctx context.Context, o SkerryOptions) (*Broker, error) {
 	if err := os.WriteFile(config, []byte(o.Config), 0o600); err != nil {
 		return nil, err
 	}
-	b.AdminAddr, b.env = b.ports[1].addr, o.Env
+	b.AdminAddr, b.env = b.ports[1].Addr, o.Env
 	b.argv = []string{o.Binary, "serve", "--config", config, "--data-dir", b.DataDir, "--listen", b.Addr, "--admin", b.AdminAddr}
 	if err := b.start(ctx); err != nil {
 		return nil, err

@@ -1,0 +1,82 @@
+//go:build conformance
+
+package conformance
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"skerry/internal/launch"
+)
+
+// javaApps compiles the programs in clients/java-apps and returns their class path.
+func javaApps(t *testing.T) string {
+	t.Helper()
+	const dir = "clients/java-apps"
+	manifest := clientFile(t, "java-apps", "pom.xml")
+	jars, err := launch.InstallJars(t.Context(), "java-apps", manifest)
+	check(t, err)
+	sources, _ := filepath.Glob(dir + "/*.java")
+	for _, source := range sources {
+		manifest = append(manifest, clientFile(t, "java-apps", filepath.Base(source))...)
+	}
+	classes, err := launch.Install(t.Context(), "java-apps-classes", manifest, func(classes string) error {
+		return launch.Run(t.Context(), ".", launch.JDKTool("javac"), append([]string{"--release", "17", "-cp", jars, "-d", classes}, sources...)...)
+	})
+	check(t, err)
+	return strings.Join([]string{classes, dir, jars}, ":")
+}
+
+// A service is a Java program that runs until the test ends it.
+type service struct {
+	process *os.Process
+	running context.Context // done once the process has gone
+}
+
+func startService(t *testing.T, class string, args ...string) service {
+	t.Helper()
+	var log strings.Builder
+	cmd := launch.Java(t.Context(), javaApps(t), class, args...)
+	cmd.Stdout, cmd.Stderr = &log, &log
+	cmd.Env = append(os.Environ(), "ROCKSDB_SHAREDLIB_DIR="+t.TempDir()) // a killed JVM leaves the unpacked library behind
+	check(t, cmd.Start())
+	running, exited := context.WithCancel(context.Background())
+	go func() {
+		defer exited()
+		_ = cmd.Wait() // the state is logged below
+	}()
+	t.Cleanup(func() {
+		<-running.Done() // the end of the test's context kills it
+		if t.Failed() {
+			t.Logf("%s ended with %v; its log:\n%s", class, cmd.ProcessState, lastPart([]byte(log.String())))
+		}
+	})
+	return service{cmd.Process, running}
+}
+
+// end signals the service, which must still be running, and waits until it has gone.
+func (s service) end(t *testing.T, signal syscall.Signal) {
+	t.Helper()
+	check(t, s.process.Signal(signal))
+	select {
+	case <-s.running.Done():
+	case <-stepContext(t).Done():
+		t.Fatalf("the program outlived the signal %q", signal)
+	}
+}
+
+// await is like eventually, but gives up as soon as the service has gone.
+func (s service) await(t *testing.T, condition func() error) {
+	t.Helper()
+	eventually(t, func() error {
+		err := condition()
+		if err != nil && s.running.Err() != nil {
+			t.Fatalf("the program ended early: %v", err)
+		}
+		return err
+	})
+}
