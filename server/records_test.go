@@ -3,6 +3,8 @@ package server_test
 import (
 	"bytes"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -222,5 +224,22 @@ func TestTheSteadyProducePathAllocatesNothing(t *testing.T) {
 		o.must(err)
 	}); allocations > 0 {
 		t.Errorf("%v allocations for each request", allocations)
+	}
+}
+
+// Java's consumer throws on any partition error but a few, and old clients know fewer still.
+func TestDamagedRecordsGetAnErrorThatConsumersRetry(t *testing.T) {
+	o := newOperator(t, "")
+	o.create(topicSpec("t", 1))
+	o.store(produceTo("t", -1, batchOf(noise(1, 100_000))))
+	o.stop()
+	segments, err := filepath.Glob(filepath.Join(o.options.DataDir, "logs", "*", "*.log"))
+	o.must(err)
+	o.must(os.Truncate(slices.Max(segments), 50_000)) // the catalog's sorts first
+	o.start()
+	for version, want := range map[int16]*kerr.Error{5: kerr.NotLeaderForPartition, 12: kerr.KafkaStorageError} {
+		p := request[*kmsg.FetchResponse](o, version, fetchFrom("t", 0)).Topics[0].Partitions[0]
+		o.expect(version, p.ErrorCode, want)
+		o.expectEqual("the records", p.RecordBatches, []byte{})
 	}
 }
