@@ -87,6 +87,10 @@ func runFranzTests(t *testing.T, b *launch.Broker, dir string, tests []string) m
 	if err != nil {
 		t.Errorf("franz-go's tests: %v\n%s", err, text)
 	}
+	// On a broker without KIP-1251, the KIP-848 tests drop their checks and still pass.
+	if notice := regexp.MustCompile(`.*skipping validation`).Find(text); notice != nil {
+		t.Errorf("one of franz-go's tests checked nothing: %s", notice)
+	}
 	results := map[string][]string{}
 	for _, line := range regexp.MustCompile(`(?m)^ *--- (PASS|SKIP|FAIL): (\S+)`).FindAllStringSubmatch(string(text), -1) {
 		results[line[1]] = append(results[line[1]], line[2])
