@@ -111,8 +111,8 @@ func TestAnUpgradeReleasesMembersThatAreWaiting(t *testing.T) {
 		if groups, bytes := n.classic.Held(); groups != 0 || bytes != 0 {
 			t.Errorf("the classic machine still holds %d groups and %d bytes", groups, bytes)
 		}
-		time.Sleep(time.Hour)
-		n.wantState("g", "Empty")
+		time.Sleep(50 * time.Second) // the modern member's session expires
+		n.wantKinds("[classic PreparingRebalance]")
 	})
 }
 

@@ -64,6 +64,7 @@ func (s *state) accepts(protocols []kmsg.JoinGroupRequestProtocol) bool {
 }
 
 func (d *draft) join(from classic.Member, subscription kmsg.ConsumerMemberMetadata, req *kmsg.JoinGroupRequest) *member {
+	holder := d.static(from.InstanceID)
 	succeeds := from.InstanceID
 	if req.MemberID != "" {
 		succeeds = nil // it is the static member itself
@@ -78,7 +79,7 @@ func (d *draft) join(from classic.Member, subscription kmsg.ConsumerMemberMetada
 		owned.partitions = d.appendNamed(owned.partitions, t.Topic, t.Partitions)
 	}
 	owned.partitions = setOf(owned.partitions)
-	if arrives == history.Restarted && before.isModern() && d.mayDowngrade() {
+	if holder != nil && holder.isModern() && d.mayDowngrade() {
 		joined := d.member(m.id)
 		if d.targeted.epoch == d.generation.epoch {
 			joined = d.reconcile(m.id, owned, resubscribed)

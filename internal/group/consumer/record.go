@@ -100,7 +100,7 @@ func emptyValue(kind int16) value {
 }
 
 func (g *generation) appendTo(dst []byte) []byte {
-	return appendTag(kbin.AppendInt32(dst, g.epoch), kbin.AppendInt64(nil, g.hash))
+	return appendNumberTag(kbin.AppendInt32(dst, g.epoch), g.hash)
 }
 
 func (g *generation) readFrom(r *reader) {
@@ -109,7 +109,7 @@ func (g *generation) readFrom(r *reader) {
 }
 
 func (t *targeted) appendTo(dst []byte) []byte {
-	return appendTag(kbin.AppendInt32(dst, t.epoch), kbin.AppendInt64(nil, t.at))
+	return appendNumberTag(kbin.AppendInt32(dst, t.epoch), t.at)
 }
 
 func (t *targeted) readFrom(r *reader) {
@@ -136,10 +136,10 @@ func (p *profile) appendTo(dst []byte) []byte {
 	dst = kbin.AppendCompactString(dst, p.pattern)
 	dst = kbin.AppendInt32(dst, p.rebalanceTimeoutMillis)
 	dst = kbin.AppendCompactNullableString(dst, p.assignor)
+	const null, present = 0, 1
 	if p.classic == nil {
-		return appendTag(dst, nil)
+		return appendTag(dst, []byte{null})
 	}
-	const present = 1
 	tagged := kbin.AppendInt32([]byte{present}, p.classic.sessionTimeoutMillis)
 	tagged = appendArray(tagged, p.classic.protocols, func(dst []byte, p kmsg.JoinGroupRequestProtocol) []byte {
 		return appendTag(kbin.AppendCompactBytes(kbin.AppendCompactString(dst, p.Name), p.Metadata), nil)

@@ -14,6 +14,14 @@ func appendTag(dst, field []byte) []byte {
 	return append(kbin.AppendUvarint(append(dst, 1, 0), uint32(len(field))), field...)
 }
 
+// appendNumberTag leaves out 0, the field's default.
+func appendNumberTag(dst []byte, n int64) []byte {
+	if n == 0 {
+		return appendTag(dst, nil)
+	}
+	return appendTag(dst, kbin.AppendInt64(nil, n))
+}
+
 func appendArray[T any](dst []byte, items []T, appendItem func([]byte, T) []byte) []byte {
 	dst = kbin.AppendCompactArrayLen(dst, len(items))
 	for _, item := range items {
