@@ -153,10 +153,10 @@ func (m *Machine) End(now time.Time, from Claim, commit bool) (Step, error) {
 	}
 }
 
-// justEnded reports whether the last transaction is over, and p is one epoch behind.
+// justEnded reports whether the last transaction is over, and its end took p to the present epoch.
+// Being one epoch behind is not enough: so is a producer that another has fenced.
 func (r *Record) justEnded(p Producer) bool {
-	behind := p.ID == r.Producer.ID && p.Epoch == r.Producer.Epoch-1 || p == r.Previous && p != Nobody
-	return behind && (r.Phase == Committed || r.Phase == Aborted)
+	return p == r.Previous && r.Flow == Implicit && (r.Phase == Committed || r.Phase == Aborted)
 }
 
 func (m *Machine) end(now time.Time, r *Record, commit bool, flow Flow) Step {

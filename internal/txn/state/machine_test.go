@@ -138,6 +138,16 @@ func TestInitFencesAndRecovers(t *testing.T) {
 	w.equal(w.do(w.Init(w.now, x, timeoutMillis)).Answer, step.Answer) // the first answer was lost
 }
 
+func TestAFencedProducerIsNotTakenForARetry(t *testing.T) {
+	for _, commit := range []bool{true, false} {
+		w := newWorld(t)
+		fenced, successor := w.start("x", Implicit), w.start("x", Explicit)
+		w.open(successor, a)
+		w.do(w.End(w.now, successor, commit)) // which leaves it one epoch ahead
+		w.refused(kerr.ProducerFenced)(w.End(w.now, fenced, commit))
+	}
+}
+
 func TestEpochExhaustion(t *testing.T) {
 	exhausted := Claim{"x", Producer{7, math.MaxInt16 - 1}, Implicit}
 	for name, end := range map[string]func(*world) (Step, error){
