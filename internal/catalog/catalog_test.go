@@ -124,7 +124,7 @@ func TestNames(t *testing.T) {
 	w := open(t, memdisk.New(1), nil)
 	must(t, w.create("site.a", 1, nil))
 	wantError(t, w.create("site.a", 1, nil), kerr.TopicAlreadyExists)
-	for _, name := range []string{"", ".", "..", "../x", "a b", "é", "a\x00", strings.Repeat("n", 250), "site_a", "__consumer.offsets"} {
+	for _, name := range []string{"", ".", "..", "../x", "a b", "é", "a\x00", strings.Repeat("n", 250), "site_a", "__consumer.offsets", "__transaction.state"} {
 		wantError(t, w.create(name, 1, nil), kerr.InvalidTopicException)
 	}
 	for _, name := range []string{MetadataTopic, "__share_group_state"} {

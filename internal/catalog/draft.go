@@ -59,8 +59,8 @@ func (d *Draft) CheckNewName(name string) error {
 	if !taken {
 		other, taken = d.lookalike[key]
 	}
-	if !taken && key == OffsetsTopic && name != OffsetsTopic {
-		other, taken = OffsetsTopic, true // or groups could never create it
+	if !taken && IsInternal(key) && name != key {
+		other, taken = key, true // or its coordinator could never create it
 	}
 	switch {
 	case !taken:
