@@ -148,7 +148,7 @@ func (l *Log) add(batch protocol.Batch, now int64) {
 	}
 	seg.describe(batch, now)
 	seg.tail.Append(batch)
-	if batch.ProducerID() >= 0 && l.producers.Add(batch, now) {
+	if l.tracks(batch) && l.producers.Add(batch, now) {
 		l.store.producers.total++
 	}
 	l.store.changes.noteSegment(seg)

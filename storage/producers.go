@@ -72,6 +72,13 @@ func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, 
 	return first, err
 }
 
+// tracks reports whether a stored batch goes into the table of producers. A marker
+// cannot be refused, so past the limit it leaves out a producer that wrote nothing here.
+func (l *Log) tracks(batch protocol.Batch) bool {
+	id := batch.ProducerID()
+	return id >= 0 && (!batch.IsControl() || l.store.producers.total < maxProducers || l.producers.Knows(id))
+}
+
 func (s *Store) expireProducers(before int64) {
 	for _, l := range s.logs {
 		s.producers.total -= l.producers.Expire(before, l.open.Has)

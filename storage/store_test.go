@@ -296,6 +296,19 @@ func TestProducersAreLimited(t *testing.T) {
 	must(l.Append(batch(2), 2000+crowdedExpiry.Milliseconds()))
 }
 
+func TestMarkersAddNoProducerPastTheLimit(t *testing.T) {
+	s := open(t, roomy(memdisk.New(1)))
+	l := create(t, s, LogConfig{})
+	s.mu.Lock()
+	s.producers.total = maxProducers - 1
+	s.mu.Unlock()
+	write(t, l, inTransaction(keyed("a", "1"), 1, 0, 0))
+	end(t, l, abortMarker(1, 1), abortMarker(2, 1))
+	if list := l.Producers(); len(list) != 1 || list[0].Epoch != 1 || list[0].TransactionStart >= 0 {
+		t.Errorf("the producers are %+v", list)
+	}
+}
+
 func TestAFullDiskIsARefusal(t *testing.T) {
 	disk := memdisk.New(1)
 	s := open(t, roomy(disk))
