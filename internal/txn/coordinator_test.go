@@ -160,6 +160,17 @@ func TestATransactionOutlivesItsTopics(t *testing.T) {
 	}
 }
 
+func TestAMarkerInTheCoordinatorsOwnLogIsNotTakenForDamage(t *testing.T) {
+	n := bootWithTopics(t, 1)
+	c := n.begin("x")
+	must(t, n.Enrol(t.Context(), c.Claim, []state.Partition{{Topic: catalog.TransactionsTopic}}))
+	must(t, n.end(c, false))
+	if n = n.powerCycle(); !n.nextWarning.IsZero() {
+		t.Error("recovery warned of a record")
+	}
+	n.wantPhase("x", state.Aborted)
+}
+
 func TestAnOperatorAbortsATransactionThatNoIDOwns(t *testing.T) {
 	n := bootWithTopics(t, 1)
 	var orphan storage.Change

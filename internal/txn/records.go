@@ -64,5 +64,10 @@ func (c *Coordinator) replay() error {
 		}
 		return true
 	}
-	return log.Scan(log.Bounds().Start, func(batch protocol.Batch) error { return batch.Records(visit) })
+	return log.Scan(log.Bounds().Start, func(batch protocol.Batch) error {
+		if batch.IsControl() {
+			return nil // a client may enrol this partition like any other
+		}
+		return batch.Records(visit)
+	})
 }
