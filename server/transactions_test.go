@@ -219,6 +219,8 @@ func TestListTransactions(t *testing.T) {
 		o.expectEqual("listed, and unknown states", strings.Join(append(got, resp.UnknownStateFilters...), " "), want)
 	}
 	o.expectEqual("in version 0", len(request[*kmsg.ListTransactionsResponse](o, 0, &filter{}).TransactionStates), 2)
+	long := strings.Repeat(".{0,1000}", 100)
+	o.expect("a pattern that repeats make long", request[*kmsg.ListTransactionsResponse](o, 2, &filter{TransactionalIDPattern: &long}).ErrorCode, kerr.InvalidRegularExpression)
 	o.expect("a bad pattern", request[*kmsg.ListTransactionsResponse](o, 2, &filter{TransactionalIDPattern: new("(")}).ErrorCode, kerr.InvalidRegularExpression)
 	o.expect("an unknown id", (&transactor{o: o, id: "none"}).describe().ErrorCode, kerr.TransactionalIDNotFound)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/pattern"
 	"skerry/protocol"
 )
 
@@ -23,34 +24,15 @@ const (
 )
 
 // compile returns a test for whether a pattern matches a whole name.
-func compile(pattern string) (*regexp.Regexp, error) {
-	if len(pattern) > maxPatternBytes {
+func compile(expression string) (*regexp.Regexp, error) {
+	if len(expression) > maxPatternBytes {
 		return nil, protocol.Errorf(kerr.InvalidRegularExpression, "SubscribedTopicRegex is longer than %d bytes.", maxPatternBytes)
 	}
-	parsed, err := syntax.Parse(pattern, syntax.Perl)
-	if err == nil && steps(parsed) > maxPatternSteps {
-		err = &syntax.Error{Code: syntax.ErrLarge}
-	}
-	var whole *regexp.Regexp
-	if err == nil {
-		whole, err = regexp.Compile(`^(?:` + parsed.String() + `)$`)
-	}
+	whole, err := pattern.Whole(expression, maxPatternSteps)
 	if invalid, ok := errors.AsType[*syntax.Error](err); ok {
-		return nil, protocol.Errorf(kerr.InvalidRegularExpression, "SubscribedTopicRegex `%s` is not a valid regular expression: %s.", pattern, invalid.Code)
+		return nil, protocol.Errorf(kerr.InvalidRegularExpression, "SubscribedTopicRegex `%s` is not a valid regular expression: %s.", expression, invalid.Code)
 	}
 	return whole, err
-}
-
-// steps estimates the size of a pattern's program without building it.
-func steps(re *syntax.Regexp) int {
-	n := 1
-	if re.Op == syntax.OpLiteral {
-		n = len(re.Rune)
-	}
-	for _, sub := range re.Sub {
-		n += steps(sub)
-	}
-	return n * max(1, re.Min, re.Max)
 }
 
 // Matches is the topics that some patterns stand for. Finding them can take

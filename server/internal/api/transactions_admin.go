@@ -9,13 +9,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/pattern"
 	"skerry/internal/txn"
 	"skerry/internal/txn/state"
 	"skerry/protocol"
 )
 
-// maxPatternBytes limits the regular expression that is tried on every transactional id.
-const maxPatternBytes = 1024
+// Limits on the regular expression that is tried on every transactional id.
+const (
+	maxPatternBytes = 1024
+	maxPatternSteps = 2048
+)
 
 func (b *Broker) describeTransactions(ctx context.Context, _ *Client, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	records, err := b.Transactions.Describe(ctx, req.TransactionalIDs)
@@ -43,7 +47,7 @@ func (b *Broker) describeTransactions(ctx context.Context, _ *Client, req *kmsg.
 }
 
 func (b *Broker) listTransactions(ctx context.Context, _ *Client, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
-	pattern, err := idPattern(req.TransactionalIDPattern)
+	matching, err := idPattern(req.TransactionalIDPattern)
 	var records []*state.Record
 	if err == nil {
 		records, err = b.Transactions.List(ctx)
@@ -63,12 +67,15 @@ func (b *Broker) listTransactions(ctx context.Context, _ *Client, req *kmsg.List
 	slices.Sort(req.ProducerIDFilters)
 	now := time.Now().UnixMilli()
 	for _, r := range records {
+		if ctx.Err() != nil { // a pattern can take long
+			return &kmsg.ListTransactionsResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code}
+		}
 		_, named := slices.BinarySearch(req.ProducerIDFilters, r.Producer.ID)
 		switch {
 		case len(req.ProducerIDFilters) > 0 && !named:
 		case len(req.StateFilters) > 0 && !slices.Contains(phases, r.Phase):
 		case req.DurationFilterMillis >= 0 && now-r.StartedAt <= req.DurationFilterMillis:
-		case pattern != nil && pattern.FindString(r.ID) != r.ID:
+		case matching != nil && !matching.MatchString(r.ID):
 		default:
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
 				TransactionalID: r.ID, ProducerID: r.Producer.ID, TransactionState: r.Phase.String(),
@@ -78,7 +85,7 @@ func (b *Broker) listTransactions(ctx context.Context, _ *Client, req *kmsg.List
 	return resp
 }
 
-// idPattern returns nil if there is none. Its matches are the longest, so that it finds a whole id if it can.
+// idPattern returns nil if there is none.
 func idPattern(expression *string) (*regexp.Regexp, error) {
 	if expression == nil || *expression == "" {
 		return nil, nil
@@ -86,12 +93,11 @@ func idPattern(expression *string) (*regexp.Regexp, error) {
 	if len(*expression) > maxPatternBytes {
 		return nil, kerr.InvalidRegularExpression
 	}
-	pattern, err := regexp.Compile(*expression)
+	whole, err := pattern.Whole(*expression, maxPatternSteps)
 	if err != nil {
 		return nil, kerr.InvalidRegularExpression
 	}
-	pattern.Longest()
-	return pattern, nil
+	return whole, nil
 }
 
 // writeTxnMarkers serves the abort of kafka-transactions. Only the coordinator commits.

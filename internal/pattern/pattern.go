@@ -1,0 +1,33 @@
+// Package pattern compiles the regular expressions that clients send.
+package pattern
+
+import (
+	"regexp"
+	"regexp/syntax"
+)
+
+// Whole returns a test for whether an expression matches a whole name. Its
+// memory, and its time for each byte of a name, grow with its steps: counted
+// repeats give a short expression many, so they have a limit of their own.
+func Whole(expression string, maxSteps int) (*regexp.Regexp, error) {
+	parsed, err := syntax.Parse(expression, syntax.Perl)
+	if err != nil {
+		return nil, err
+	}
+	if steps(parsed) > maxSteps {
+		return nil, &syntax.Error{Code: syntax.ErrLarge}
+	}
+	return regexp.Compile(`^(?:` + parsed.String() + `)$`)
+}
+
+// steps estimates the size of an expression's program without building it.
+func steps(re *syntax.Regexp) int {
+	n := 1
+	if re.Op == syntax.OpLiteral {
+		n = len(re.Rune)
+	}
+	for _, sub := range re.Sub {
+		n += steps(sub)
+	}
+	return n * max(1, re.Min, re.Max)
+}
