@@ -96,7 +96,7 @@ func (m *Machine) applyTombstone(g *group, r Record) {
 	switch r.kind {
 	case profileKey:
 		if i, found := g.position(r.name); found {
-			m.charge(g, -g.members[i].size())
+			m.charge(g, -g.members[i].size(g.id))
 			g.members = slices.Delete(g.members, i, i+1)
 			m.forget(g, r.name)
 		}
@@ -113,13 +113,13 @@ func (m *Machine) change(g *group, id string, change func(*member)) {
 	changed := newMember(id)
 	if found {
 		changed = *g.members[i]
-		m.charge(g, -changed.size())
+		m.charge(g, -changed.size(g.id))
 	} else {
 		g.members = slices.Insert(g.members, i, nil)
 	}
 	change(&changed)
 	g.members[i] = &changed
-	m.charge(g, changed.size())
+	m.charge(g, changed.size(g.id))
 }
 
 func (m *Machine) setMatch(g *group, pattern string, match *matched) {

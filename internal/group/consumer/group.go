@@ -218,7 +218,7 @@ func (s *state) name() string {
 func (s *state) size() int {
 	size := groupOverhead + len(s.id)
 	for _, m := range s.members {
-		size += m.size()
+		size += m.size(s.id)
 	}
 	for pattern, match := range s.matches {
 		size += match.size(pattern)
@@ -234,8 +234,10 @@ func (m *matched) size(pattern string) int {
 }
 
 // size counts a target as held already, so that reaching it never needs more room.
-func (m *member) size() int {
-	size := memberOverhead + len(m.id) + len(textOf(m.instanceID)) + len(textOf(m.rack)) +
+// It counts the group's id for each of the member's records, whose keys repeat it.
+func (m *member) size(groupID string) int {
+	const records = 3
+	size := memberOverhead + records*len(groupID) + len(m.id) + len(textOf(m.instanceID)) + len(textOf(m.rack)) +
 		len(m.clientID) + len(m.clientHost) + len(m.pattern) + stringsSize(m.topics) +
 		partitionBytes*(len(m.target)+max(len(m.target), len(m.assigned)+len(m.revoking)))
 	if m.isClassic() {
