@@ -35,7 +35,7 @@ func boot(t testing.TB, disk *memdisk.Disk) *node {
 		"offsets.retention.minutes":        fmt.Sprint(retention.Minutes()),
 	})
 	must(t, err)
-	store, err := storage.Open(storage.Options{FS: disk, JournalBytes: 1 << 20, TailBytes: 4 << 20})
+	store, err := storage.Open(storage.Options{FS: disk, JournalBytes: 1 << 20, TailBytes: 8 << 20})
 	must(t, err)
 	topics, err := catalog.Open(store, broker, log)
 	must(t, err)

@@ -13,6 +13,10 @@ import (
 // any other group, such as Kafka Connect's, is opaque.
 const consumerProtocolType = "consumer"
 
+// MaxListEntries limits the topics and partitions that are read from one member's
+// lists. Each takes a few bytes to name and many to hold. A broker has far fewer.
+const MaxListEntries = 200_000
+
 // List returns every group, in order of id.
 func (m *Machine) List() []kmsg.ListGroupsResponseGroup {
 	listed := make([]kmsg.ListGroupsResponseGroup, 0, len(m.groups))
@@ -111,7 +115,7 @@ func (g *group) topicsInUse() func(topic string) bool {
 	topics := map[string]bool{}
 	for _, subscription := range g.subscriptions {
 		names, readable := subscribedTopics(subscription)
-		if !readable {
+		if !readable || len(topics) > MaxListEntries {
 			return everyTopic
 		}
 		for _, name := range names {
@@ -126,7 +130,11 @@ func (g *group) topicsInUse() func(topic string) bool {
 func subscribedTopics(metadata []byte) (topics []string, readable bool) {
 	r := kbin.Reader{Src: metadata}
 	r.Int16()
-	for n := r.ArrayLen(); n > 0 && r.Ok(); n-- {
+	n := r.ArrayLen()
+	if n > MaxListEntries {
+		return nil, false
+	}
+	for ; n > 0 && r.Ok(); n-- {
 		topics = append(topics, r.String())
 	}
 	r.NullableBytes()

@@ -66,6 +66,8 @@ func (m *Machine) checkHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) error 
 		problem = "MemberEpoch is invalid."
 	case max(len(req.Group), len(req.MemberID), len(textOf(req.InstanceID)), len(textOf(req.RackID))) > classic.MaxNameBytes:
 		return protocol.Errorf(kerr.InvalidRequest, "An id may be at most %d bytes long.", classic.MaxNameBytes)
+	case entriesIn(req) > classic.MaxListEntries:
+		return protocol.Errorf(kerr.InvalidRequest, "A heartbeat may name at most %d topics and partitions.", classic.MaxListEntries)
 	case req.ServerAssignor != nil && !slices.Contains(m.config.Assignors, *req.ServerAssignor):
 		return protocol.Errorf(kerr.UnsupportedAssignor, "ServerAssignor %s is not supported. Supported assignors: %s.",
 			*req.ServerAssignor, strings.Join(m.config.Assignors, ", "))
@@ -73,6 +75,14 @@ func (m *Machine) checkHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) error 
 		return nil
 	}
 	return protocol.Errorf(kerr.InvalidRequest, "%s", problem)
+}
+
+func entriesIn(req *kmsg.ConsumerGroupHeartbeatRequest) int {
+	entries := len(req.SubscribedTopicNames)
+	for _, t := range req.Topics {
+		entries += 1 + len(t.Partitions)
+	}
+	return entries
 }
 
 // open checks that the group exists or, for a member that joins, can be made to.

@@ -38,11 +38,11 @@ func (d *draft) upgrade() error {
 		return refuse("the group size exceeds the consumer group maximum size")
 	}
 	for _, from := range old.Members {
-		var assignment kmsg.ConsumerMemberAssignment
 		elected := max(0, slices.IndexFunc(from.Protocols, func(p kmsg.JoinGroupRequestProtocol) bool { return p.Name == old.Protocol }))
 		subscription, readable := readSubscription(from.Protocols[elected].Metadata)
+		assignment, assigned := readAssignment(from.Assignment)
 		switch {
-		case !readable, len(from.Assignment) > 0 && assignment.ReadFrom(from.Assignment) != nil:
+		case !readable, !assigned:
 			return refuse("the embedded consumer protocol is malformed")
 		case len(assignment.UserData) > 0:
 			return refuse("an unsupported custom assignor is in use. " +
@@ -92,12 +92,6 @@ func (d *draft) downgrade(rebalance bool) {
 		})
 	}
 	d.note(history.Downgraded, nil, "")
-}
-
-// readSubscription reads a classic consumer's metadata.
-func readSubscription(metadata []byte) (subscription kmsg.ConsumerMemberMetadata, ok bool) {
-	err := subscription.ReadFrom(metadata)
-	return subscription, err == nil && subscription.Version >= 0
 }
 
 func (p *profile) updateClassic(from classic.Member, subscription kmsg.ConsumerMemberMetadata) {
