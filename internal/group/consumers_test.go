@@ -108,7 +108,10 @@ func TestAnUpgradeReleasesMembersThatAreWaiting(t *testing.T) {
 		if code := (<-resp).ErrorCode; code != kerr.RebalanceInProgress.Code {
 			t.Errorf("the waiting member got %v", kerr.ErrorForCode(code))
 		}
-		if groups, bytes := n.classic.Held(); groups != 0 || bytes != 0 {
+		n.mu.Lock()
+		groups, bytes := n.classic.Held()
+		n.mu.Unlock()
+		if groups != 0 || bytes != 0 {
 			t.Errorf("the classic machine still holds %d groups and %d bytes", groups, bytes)
 		}
 		time.Sleep(50 * time.Second) // the modern member's session expires
