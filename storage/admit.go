@@ -74,8 +74,15 @@ type room struct {
 // makeRoom reports whether there is room now. If not, it has waited for a change.
 func (s *Store) makeRoom(need room) bool {
 	c := s.commits.pending
+	wide := need.journalBytes > s.recordBytes/2 || need.appendedBytes > s.commitBytes/2
 	switch {
+	case !wide && s.commits.wideWaiters > 0:
 	case len(c.steps) > 0 && (c.journalBytes+need.journalBytes > s.recordBytes || c.appendedBytes+need.appendedBytes > s.commitBytes):
+		if wide {
+			// It needs a commit that is nearly empty, which a stream of small changes would never leave it.
+			s.commits.wideWaiters++
+			defer s.endWideWait()
+		}
 	case !s.journal.Fits(int(commitHeaderBytes + c.journalBytes + need.journalBytes)):
 		s.changes.due = true
 		s.wakeFlusher.send()
@@ -87,6 +94,12 @@ func (s *Store) makeRoom(need room) bool {
 	}
 	s.hurryAndWait()
 	return false
+}
+
+func (s *Store) endWideWait() {
+	if s.commits.wideWaiters--; s.commits.wideWaiters == 0 {
+		s.progress.Broadcast()
+	}
 }
 
 // prepare reports whether a log is ready. If not, it has removed one obstacle.

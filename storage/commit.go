@@ -62,6 +62,8 @@ type commits struct {
 	timer    *time.Timer
 	// unvouched is the last commit with entries, until a later record says that it is durable.
 	unvouched Seq
+	// wideWaiters have first claim on the next commit.
+	wideWaiters int
 }
 
 func (c *commit) begin(now int64) {
