@@ -11,7 +11,7 @@ import (
 func TestSmallAppendsDoNotOvertakeAWideChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := memdisk.New(1)
-		s := open(t, roomy(disk))
+		s := open(t, Options{FS: disk, JournalBytes: 8 << 20, TailBytes: 8 << 20})
 		var wide Change
 		var l *Log
 		for range 300 {
