@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"skerry/internal/vfs/vfstest"
 )
 
 func TestProcessCounters(t *testing.T) {
@@ -33,7 +35,7 @@ func TestPageCache(t *testing.T) {
 	dir := t.TempDir()
 	var fs unix.Statfs_t
 	if err := unix.Statfs(dir, &fs); err != nil || fs.Type == unix.TMPFS_MAGIC {
-		t.Skip("a file in tmpfs cannot leave the page cache", err)
+		vfstest.Lacking(t, "a file in tmpfs cannot leave the page cache", err)
 	}
 	for name, bytes := range map[string]int{"segment": size, "empty": 0} {
 		if err := os.WriteFile(filepath.Join(dir, name), make([]byte, bytes), 0o600); err != nil {

@@ -101,7 +101,7 @@ func dirty(t *testing.T, f vfs.File) bool {
 	fd, _ := f.Descriptor()
 	var stat unix.Cachestat_t
 	if err := unix.Cachestat(uint(fd), &unix.CachestatRange{}, &stat, 0); err != nil {
-		t.Skip("cachestat:", err)
+		vfstest.Lacking(t, "cachestat:", err)
 	}
 	return stat.Dirty+stat.Writeback > 0
 }
@@ -132,7 +132,7 @@ func TestManyNamesTakeTwoSyncs(t *testing.T) {
 	var volume unix.Statfs_t
 	check(t, unix.Statfs(dir, &volume))
 	if volume.Type != unix.EXT4_SUPER_MAGIC && volume.Type != unix.XFS_SUPER_MAGIC {
-		t.Skip("needs ext4 or XFS")
+		vfstest.Lacking(t, "needs ext4 or XFS")
 	}
 	disk, names := vfstest.OpenDisk(t, dir, "syscall"), []string{"."}
 	for i := range 40 {

@@ -36,7 +36,7 @@ func inChild(t *testing.T, attributes *syscall.SysProcAttr, test func()) {
 	output, err := child.CombinedOutput()
 	switch {
 	case child.Process == nil && attributes != nil:
-		t.Skip("no user namespaces:", err)
+		vfstest.Lacking(t, "no user namespaces:", err)
 	case err == nil && bytes.Contains(output, []byte("--- SKIP: "+t.Name()+" ")):
 		t.Skipf("%s", output)
 	case err != nil || !bytes.Contains(output, []byte("--- PASS: "+t.Name()+" ")):
@@ -157,7 +157,7 @@ func TestFullAndReadOnlyVolume(t *testing.T) {
 	}, func() {
 		volume := t.TempDir()
 		if err := unix.Mount("tmpfs", volume, "tmpfs", 0, "size=64k,nr_inodes=5"); err != nil {
-			t.Skip("cannot mount:", err)
+			vfstest.Lacking(t, "cannot mount:", err)
 		}
 		t.Cleanup(func() { check(t, unix.Unmount(volume, unix.MNT_DETACH)) })
 		used, empty := filepath.Join(volume, "used"), filepath.Join(volume, "empty")

@@ -17,11 +17,18 @@ var Backends = []string{"io_uring", "syscall"}
 // NeedRing skips the test if the kernel refuses io_uring. In CI it fails instead.
 func NeedRing(t testing.TB) {
 	t.Helper()
-	if err := uring.Probe(); err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip(err)
+	if err := uring.Probe(); err != nil {
+		Lacking(t, err)
 	}
+}
+
+// Lacking skips a test for which the machine lacks something. In CI it fails instead.
+func Lacking(t testing.TB, why ...any) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(why...)
+	}
+	t.Skip(why...)
 }
 
 // OpenDisk opens a real disk, and closes it when the test ends.
@@ -35,10 +42,8 @@ func OpenDisk(t testing.TB, dir, backend string) *osdisk.Disk {
 	disk, err := osdisk.Open(dir, backend, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	check(t, err)
 	t.Cleanup(func() { check(t, disk.Close()) })
-	if disk.Backend() != want && os.Getenv("CI") == "true" {
-		t.Fatalf("got the %s back end", disk.Backend())
-	} else if disk.Backend() != want {
-		t.Skip("set TMPDIR to a filesystem with direct I/O")
+	if disk.Backend() != want {
+		Lacking(t, "got the", disk.Backend(), "back end: set TMPDIR to a filesystem with direct I/O")
 	}
 	return disk
 }
