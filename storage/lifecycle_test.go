@@ -281,3 +281,22 @@ func TestAnInternalLogStaysShort(t *testing.T) {
 		}
 	})
 }
+
+// A start offset that rose would send a slow consumer to its reset policy.
+func TestASegmentThatCompactionEmptiedDoesNotMoveTheStart(t *testing.T) {
+	withDeletion := LogConfig{Compact: true, SegmentBytes: 1, Delete: true, RetentionBytes: -1, RetentionMillis: 60_000}
+	for _, config := range []LogConfig{{Compact: true, SegmentBytes: 1}, withDeletion} {
+		synctest.Test(t, func(t *testing.T) {
+			l := create(t, open(t, eager(memdisk.New(1))), config)
+			write(t, l, keyed("a", "1"), keyed("a", "2"), keyed("z", "1"))
+			time.Sleep(10 * time.Second)
+			wantListing(t, l, "1:a=2 2:z=1")
+			if start := l.Bounds().Start; start != 0 {
+				t.Errorf("the log starts at %d", start)
+			}
+			if time.Sleep(time.Minute); config.Delete {
+				wantListing(t, l, "")
+			}
+		})
+	}
+}

@@ -43,16 +43,19 @@ func (l *Log) dropExpired(now int64) error {
 func (l *Log) expired(now int64) (count int) {
 	config := &l.config
 	excess := totalSize(l.segments) - config.RetentionBytes
-	for _, seg := range l.segments {
+	for i, seg := range l.segments {
+		if seg.size() == 0 {
+			continue // it has no age, so one that compaction emptied goes with the next
+		}
 		excess -= seg.size()
 		tooOld := config.RetentionMillis >= 0 && now-seg.newest() > config.RetentionMillis
 		tooMuch := config.RetentionBytes >= 0 && excess >= 0
 		trimmed := seg.index.End().Offset <= l.start
 		unstable := seg.index.End().Offset > l.stable.Offset
-		if seg.durable < seg.size() || !seg.sealed && seg.size() == 0 || !trimmed && (!config.Delete || unstable || !tooOld && !tooMuch) {
+		if seg.durable < seg.size() || !trimmed && (!config.Delete || unstable || !tooOld && !tooMuch) {
 			break
 		}
-		count++
+		count = i + 1
 	}
 	return count
 }
