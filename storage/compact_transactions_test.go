@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -117,8 +118,12 @@ func TestPowerCutAtEveryWriteOfCompactionKeepsTransactionsApart(t *testing.T) {
 			}
 			l.Configure(config)
 			err := errors.Join(checkCommittedValues(l, written), compactFully(l, 1000), checkCommittedValues(l, written))
-			if size := l.Size(); size > int64(len(join(written)))*3/4 {
-				err = errors.Join(err, fmt.Errorf("%d bytes are left", size))
+			// Compaction must stop at the segment with the first open transaction.
+			s.mu.Lock()
+			held := totalSize(slices.DeleteFunc(slices.Clone(l.segments), func(seg *segment) bool { return seg.index.End().Offset <= l.stable.Offset }))
+			s.mu.Unlock()
+			if left, had := l.Size()-held, int64(len(join(written)))-held; left > had*3/4 {
+				err = errors.Join(err, fmt.Errorf("%d of %d bytes are left", left, had))
 			}
 			if err = errors.Join(err, s.Close()); err != nil {
 				t.Fatalf("seed %d, cut at step %d: %v", seed, step, err)
