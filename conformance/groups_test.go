@@ -70,12 +70,13 @@ func TestIdleMemberTakesOverFromKilledOne(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, "group.min.session.timeout.ms=1000", "group.initial.rebalance.delay.ms=1000")
 	createTopic(t, b, "numbers", 3, nil)
-	printed, err := os.OpenFile(filepath.Join(t.TempDir(), "printed"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	check(t, err)
-	defer printed.Close()
 
-	members := map[string]*exec.Cmd{}
+	dir, members := t.TempDir(), map[string]*exec.Cmd{}
 	for _, name := range []string{"a", "b", "c", "d"} {
+		// Each has its own file, because kcat writes a value and its newline apart.
+		printed, err := os.Create(filepath.Join(dir, name))
+		check(t, err)
+		defer printed.Close()
 		cmd := kcat(t, b, "-G", "crew", "-u", "-f", `%s\n`, "-X", "client.id="+name, "-X", "auto.offset.reset=earliest",
 			"-X", "session.timeout.ms=3000", "-X", "heartbeat.interval.ms=200", "numbers")
 		cmd.Stdout = printed
@@ -92,11 +93,16 @@ func TestIdleMemberTakesOverFromKilledOne(t *testing.T) {
 	want := produceNumbers(t, b, "numbers", 0, 30)
 	var got []string
 	eventually(t, func() error {
-		text, err := os.ReadFile(printed.Name())
-		if got = strings.Fields(string(text)); len(got) < len(want) {
+		got = nil
+		for name := range members {
+			text, err := os.ReadFile(filepath.Join(dir, name))
+			check(t, err)
+			got = append(got, strings.Fields(string(text))...)
+		}
+		if len(got) < len(want) {
 			return fmt.Errorf("the members read only %v", got)
 		}
-		return err
+		return nil
 	})
 	slices.Sort(got)
 	wantEqual(t, "what the survivors read", got, want)
