@@ -3,6 +3,7 @@ package storage
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/vfs"
 	"skerry/protocol"
 	"skerry/storage/internal/filecache"
 )
@@ -214,7 +215,7 @@ func (s *Store) withFile(seg *segment, work func() error) error {
 func (s *Store) link(seg *segment) error {
 	err := s.unlocked(func() error {
 		err := s.fs.Sync(logsDir, seg.log.id.dir())
-		if err != nil && !isExhaustion(err) {
+		if err != nil && !vfs.OutOfDescriptors(err) {
 			s.fail(err)
 		}
 		return err

@@ -193,7 +193,7 @@ func (s *Store) patiently(io func() error) error {
 	const attempts, pause = 600, 100 * time.Millisecond
 	err := io()
 	for range attempts {
-		if !isExhaustion(err) {
+		if !vfs.OutOfDescriptors(err) {
 			break
 		}
 		s.files.CloseIf(func(string) bool { return true })

@@ -26,11 +26,6 @@ func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-// isExhaustion reports whether a file could not even be opened, for want of descriptors.
-func isExhaustion(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
-}
-
 // refusal logs why a request cannot be served, and returns what its client may see.
 func (s *Store) refusal(err error) error {
 	if err == nil {

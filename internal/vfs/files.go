@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"syscall"
 )
 
 // ReadFile returns the contents of a file.
@@ -53,4 +54,9 @@ func RemoveIfPresent(disk FS, name string) error {
 		return err
 	}
 	return nil
+}
+
+// OutOfDescriptors reports whether a file could not even be opened. Unlike a failed write or sync, that may be retried.
+func OutOfDescriptors(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }

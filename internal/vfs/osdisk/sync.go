@@ -1,11 +1,12 @@
 package osdisk
 
 import (
-	"errors"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"skerry/internal/vfs"
 )
 
 const (
@@ -34,7 +35,7 @@ func (d *Disk) Sync(names ...string) error {
 	for _, name := range names {
 		group.Go(func() error {
 			err := d.syncOne(name)
-			if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+			if vfs.OutOfDescriptors(err) {
 				exhausted.Store(&err)
 				return nil
 			}
