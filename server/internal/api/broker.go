@@ -26,10 +26,15 @@ type Broker struct {
 	connections   atomic.Uint64
 }
 
+// Anonymous is the principal of a client that has not authenticated.
+const Anonymous = "User:ANONYMOUS"
+
 // Client is who sent a request.
 type Client struct {
 	ID   string
 	Host string // its IP address
+	// Principal is who the client has proved to be, such as "User:alice". It is fixed once the first request past SASL is served.
+	Principal string
 	// BrokerHost and BrokerPort are where it is told to find this broker.
 	BrokerHost string
 	BrokerPort int32

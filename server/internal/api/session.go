@@ -42,7 +42,10 @@ type session struct {
 
 // NewSession returns the handler for a connection, whose client is told to find the broker at host and port.
 func (b *Broker) NewSession(c *conn.Conn, host string, port int32) conn.Handler {
-	client := Client{Host: c.RemoteAddr().Addr().String(), BrokerHost: host, BrokerPort: port, release: c.Release, connection: b.connections.Add(1)}
+	client := Client{
+		Host: c.RemoteAddr().Addr().String(), Principal: Anonymous, BrokerHost: host, BrokerPort: port,
+		release: c.Release, connection: b.connections.Add(1),
+	}
 	return &session{Broker: b, conn: c, client: client}
 }
 
