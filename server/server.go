@@ -50,6 +50,8 @@ type Broker struct {
 	log   *slog.Logger
 	ports ports
 	store *storage.Store
+
+	reload reloader
 	// stops undo the start, last first.
 	stops   []func() error
 	stop    sync.Once
@@ -63,6 +65,7 @@ func Start(options Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
+	b.reload.load, b.reload.started = options.load, cfg
 	plan := memory.Divide(cfg.MemoryLimit)
 	if options.OwnProcess {
 		debug.SetMemoryLimit(plan.Heap)
@@ -183,6 +186,7 @@ func (b *Broker) Failed() <-chan struct{} { return b.store.Failed() }
 // data directory. It returns the failure of storage, if there was one.
 func (b *Broker) Close() error {
 	b.stop.Do(func() {
+		b.reload.close()
 		for _, stop := range slices.Backward(b.stops) {
 			b.stopErr = errors.Join(b.stopErr, stop())
 		}

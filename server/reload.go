@@ -1,0 +1,87 @@
+package server
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"skerry/internal/config"
+)
+
+// reloader holds what Reload needs.
+type reloader struct {
+	sync.Mutex // held through a reload
+	load       func() (*config.Config, error)
+	started    *config.Config
+	prepares   []func(next *config.Config) (apply func(), err error)
+	keys       []string // those that can change
+	closed     bool
+}
+
+// onReload registers a part of the broker that can change while it runs. Its prepare
+// does all that can fail and changes nothing. Its apply, which may be nil, runs only if
+// every prepare has passed. Both run at each reload, since a file that a key names may have changed.
+//
+// keys are the keys or whole sections that it takes care of, such as "uplink" or
+// "listener.tls". A change to any other is logged as needing a restart.
+func (b *Broker) onReload(prepare func(next *config.Config) (apply func(), err error), keys ...string) {
+	b.reload.prepares = append(b.reload.prepares, prepare)
+	b.reload.keys = append(b.reload.keys, keys...)
+}
+
+// Reload reads the configuration again, with the files that it names, and puts into effect
+// whatever can change while the broker runs. Other changes are logged as needing a restart.
+// If it returns an error, nothing has changed.
+func (b *Broker) Reload() error {
+	r := &b.reload
+	r.Lock()
+	defer r.Unlock()
+	if r.closed {
+		return errors.New("the broker is closed")
+	}
+	next, err := r.load()
+	if err != nil {
+		return err
+	}
+	changed, err := r.started.Changes(next)
+	if err != nil {
+		return err
+	}
+	applies, err := r.prepare(next)
+	if err != nil {
+		return err
+	}
+	for _, apply := range applies {
+		apply()
+	}
+	if fixed := slices.DeleteFunc(changed, r.canChange); len(fixed) > 0 {
+		b.log.Warn("some changes need a restart", "keys", strings.Join(fixed, ","))
+	}
+	b.log.Info("configuration reloaded", "file", next.Source)
+	return nil
+}
+
+func (r *reloader) prepare(next *config.Config) (applies []func(), failures error) {
+	for _, prepare := range r.prepares {
+		apply, err := prepare(next)
+		failures = errors.Join(failures, err)
+		if apply != nil {
+			applies = append(applies, apply)
+		}
+	}
+	return applies, failures
+}
+
+func (r *reloader) canChange(key string) bool {
+	return slices.ContainsFunc(r.keys, func(ours string) bool {
+		return key == ours || strings.HasPrefix(key, ours+".")
+	})
+}
+
+// close waits for a reload in progress, and refuses later ones.
+func (r *reloader) close() {
+	r.Lock()
+	defer r.Unlock()
+	r.closed = true
+}
