@@ -10,6 +10,10 @@ import (
 
 // apply publishes durable records. Nothing else changes what lookups see, at start-up or later.
 func (c *Catalog) apply(records []record) error {
+	records, err := c.applyTables(records)
+	if err != nil {
+		return err
+	}
 	c.publishing.Lock()
 	defer c.publishing.Unlock()
 	defer c.version.Add(1)

@@ -1,5 +1,6 @@
 // Package catalog keeps the topics and the settings that clients have given
-// them and the broker, as records in a compacted internal log.
+// them and the broker, as records in a compacted internal log. Other packages
+// keep users, ACLs and the like there too, each in a Table.
 //
 // Lookups take no lock and see only what is durable. Changes go through Edit.
 package catalog
@@ -63,6 +64,8 @@ type Catalog struct {
 	usage     usage
 	inherited settings.Effect // that of a topic with no settings of its own
 	onDelete  []DeleteHook
+	tables    map[Kind]func([]record) error // each open table's apply
+	unopened  map[Kind][]record
 }
 
 // logConfig has small segments because the open one is not compacted, and all are read at start-up.
@@ -80,6 +83,7 @@ var logConfig = storage.LogConfig{
 // settings. If a record is unreadable, Open fails and changes nothing.
 func Open(store *storage.Store, broker *settings.Broker, logger *slog.Logger) (*Catalog, error) {
 	c := &Catalog{store: store, logger: logger, turn: make(chan struct{}, 1), lookalike: map[string]string{}}
+	c.tables, c.unopened = map[Kind]func([]record) error{}, map[Kind][]record{}
 	c.setLayers(settings.Layers{Broker: broker})
 	if err := c.openLog(); err != nil {
 		return nil, fmt.Errorf("creating the catalog of topics: %w", err)

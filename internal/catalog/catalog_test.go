@@ -286,7 +286,7 @@ func TestOpenRefusesWhatItCannotRead(t *testing.T) {
 	const id = `"id":"AAAAAAAAAAAAAAAAAAAAAQ"`
 	for _, c := range []struct{ key, value, want string }{
 		{"topic/b", `{"version":2,"logs":"elsewhere"}`, "newer version"},
-		{"user/b", `{"version":1}`, "newer version"},
+		{"token/b", `{"version":1}`, "newer version"},
 		{"topic/b", `{"version":1,`, "unexpected end"},
 		{"topic/b", ``, "unexpected end"},
 		{"topic/b", `{}`, "no version"},

@@ -21,6 +21,8 @@ type Draft struct {
 	keys      map[string]bool   // of the steps' records
 	lookalike map[string]string // new topics' names by lookalikeKey
 	usage     usage
+	values    map[string][]byte // of the tables' changed records, by key; nil if deleted
+	growth    map[Kind]int      // in records
 }
 
 // A step is a record and what storage must do in the same commit.

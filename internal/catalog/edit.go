@@ -52,6 +52,7 @@ func (c *Catalog) Edit(ctx context.Context, mode Mode, items int, decide func(d 
 		return errs
 	}
 	d := &Draft{catalog: c, keys: map[string]bool{}, lookalike: map[string]string{}, usage: c.usage}
+	d.values, d.growth = map[string][]byte{}, map[Kind]int{}
 	for d.item = range items {
 		errs[d.item] = decide(d, d.item)
 	}
@@ -141,7 +142,9 @@ func (c *Catalog) addDeletions(change *storage.Change, topics []*Topic) (hooks [
 // report logs a step that is durable but not yet published.
 func (c *Catalog) report(s step) {
 	name, isTopic := strings.CutPrefix(s.key, topicPrefix)
+	_, _, inTable := kindOf(s.key)
 	switch {
+	case inTable: // its owner knows what is secret
 	case !isTopic:
 		c.logger.Info("topic defaults changed", "record", s.key, "settings", s.state.Settings)
 	case s.deleting != nil:

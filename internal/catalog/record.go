@@ -21,8 +21,9 @@ import (
 //	topic/NAME       {"version":1,"id":"…","logs":[7,8],"settings":{"retention.ms":"1000"}}
 //	settings/broker  {"version":1,"settings":{"log.retention.ms":"1000"}}
 //	settings/cluster the same
+//	KIND/NAME        {"version":1,"value":…}, for a Table
 //
-// A null value deletes a topic.
+// A null value deletes a topic or a table's record.
 const (
 	formatVersion = 1
 
@@ -41,6 +42,7 @@ type state struct {
 	ID       topicID         `json:"id,omitzero"`
 	Logs     []storage.LogID `json:"logs,omitempty"` // by partition
 	Settings settings.Values `json:"settings,omitempty"`
+	Value    json.RawMessage `json:"value,omitempty"`
 }
 
 // A topicID is written as Kafka's tools show it.
@@ -74,12 +76,14 @@ func decode(key string, value []byte) (record, error) {
 	var s state
 	err := json.Unmarshal(value, &s)
 	name, isTopic := strings.CutPrefix(key, topicPrefix)
+	_, _, inTable := kindOf(key)
 	switch {
 	case s.Version > formatVersion: // first, because a newer format need not fit our types
 		err = fmt.Errorf("its format is %d and ours is %d, so %w", s.Version, formatVersion, errNewer)
 	case err != nil:
 	case s.Version < 1:
 		err = errors.New("it has no version")
+	case inTable: // OpenTable checks the value
 	case key == nodeKey || key == clusterKey:
 		err = settings.CheckDynamic(s.Settings)
 	case !isTopic:

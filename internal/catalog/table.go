@@ -1,0 +1,169 @@
+package catalog
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/protocol"
+)
+
+// A Kind is a sort of record that the catalog keeps for another package. It begins the records' keys.
+type Kind string
+
+// A record of any other kind is from a newer version, and stops start-up.
+const (
+	Users         Kind = "user"
+	ACLs          Kind = "acl"
+	Quotas        Kind = "quota"
+	GroupSettings Kind = "group"
+)
+
+func kindOf(key string) (kind Kind, name string, ok bool) {
+	prefix, name, found := strings.Cut(key, "/")
+	kind = Kind(prefix)
+	return kind, name, found && (kind == Users || kind == ACLs || kind == Quotas || kind == GroupSettings)
+}
+
+// A Schema describes the records of one kind. V is stored as JSON.
+type Schema[V any] struct {
+	Kind   Kind
+	Plural string // what a message calls them
+	Limit  int    // of records
+
+	// Check, if set, refuses a stored record that makes no sense, which stops start-up.
+	Check func(name string, value V) error
+	// Published, if set, is given All before OpenTable returns, and after each
+	// change before its Edit returns. Calls do not overlap. It must not call Edit.
+	Published func(all map[string]V)
+}
+
+// A Table holds the records of one kind by name. Lookups take no lock and see only what is durable.
+// The catalog never logs them.
+type Table[V any] struct {
+	schema Schema[V]
+	all    atomic.Pointer[map[string]V]
+}
+
+// OpenTable decodes the records of a kind. Each kind is opened once, at start-up.
+func OpenTable[V any](c *Catalog, schema Schema[V]) (*Table[V], error) {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	t := &Table[V]{schema: schema}
+	t.all.Store(&map[string]V{})
+	if err := t.apply(c.unopened[schema.Kind]); err != nil {
+		return nil, fmt.Errorf("reading the %s: %w (nothing was deleted)", schema.Plural, err)
+	}
+	delete(c.unopened, schema.Kind)
+	c.tables[schema.Kind] = t.apply
+	return t, nil
+}
+
+func (t *Table[V]) apply(records []record) error {
+	all := maps.Clone(t.All())
+	for _, r := range records {
+		_, name, _ := kindOf(r.key)
+		if r.state == nil {
+			delete(all, name)
+			continue
+		}
+		value, err := t.decode(name, r.state.Value)
+		if err != nil {
+			return fmt.Errorf("record %q: %w", r.key, err)
+		}
+		all[name] = value
+	}
+	t.all.Store(&all)
+	if t.schema.Published != nil {
+		t.schema.Published(all)
+	}
+	return nil
+}
+
+func (t *Table[V]) decode(name string, encoded []byte) (value V, err error) {
+	if err := json.Unmarshal(encoded, &value); err != nil || t.schema.Check == nil {
+		return value, err
+	}
+	return value, t.schema.Check(name, value)
+}
+
+// All returns a snapshot. It is shared: do not change it or its values.
+func (t *Table[V]) All() map[string]V { return *t.all.Load() }
+
+// Get returns one record of All.
+func (t *Table[V]) Get(name string) (value V, ok bool) {
+	value, ok = t.All()[name]
+	return value, ok
+}
+
+// Put sets a record. Unlike a topic, a record may change more than once in a
+// draft, and the last change holds. One that changes nothing writes nothing.
+func (t *Table[V]) Put(d *Draft, name string, value V) error {
+	encoded, err := json.Marshal(value)
+	if err == nil {
+		_, err = t.decode(name, encoded) // or the broker would not start again
+	}
+	if err != nil {
+		return protocol.Errorf(kerr.InvalidRequest, "%v", err)
+	}
+	before := t.drafted(d, name)
+	if bytes.Equal(before, encoded) {
+		return nil
+	}
+	if before == nil {
+		if len(t.All())+d.growth[t.schema.Kind] >= t.schema.Limit {
+			return protocol.Errorf(kerr.PolicyViolation, "The broker has reached its limit of %d %s.", t.schema.Limit, t.schema.Plural)
+		}
+		d.growth[t.schema.Kind]++
+	}
+	d.values[t.key(name)] = encoded
+	d.steps = append(d.steps, step{record: record{t.key(name), &state{Value: encoded}}, item: d.item})
+	return nil
+}
+
+// Delete removes a record, and reports whether there was one.
+func (t *Table[V]) Delete(d *Draft, name string) bool {
+	if t.drafted(d, name) == nil {
+		return false
+	}
+	d.growth[t.schema.Kind]--
+	d.values[t.key(name)] = nil
+	d.steps = append(d.steps, step{record: record{key: t.key(name)}, item: d.item})
+	return true
+}
+
+// drafted returns a record's value as the draft so far would leave it, or nil.
+func (t *Table[V]) drafted(d *Draft, name string) []byte {
+	encoded, changed := d.values[t.key(name)]
+	if value, ok := t.Get(name); ok && !changed {
+		encoded, _ = json.Marshal(value) // it was decoded from JSON
+	}
+	return encoded
+}
+
+func (t *Table[V]) key(name string) string { return string(t.schema.Kind) + "/" + name }
+
+// applyTables publishes the records that belong to tables, and returns the others.
+func (c *Catalog) applyTables(records []record) (others []record, err error) {
+	byKind := map[Kind][]record{}
+	for _, r := range records {
+		if kind, _, ok := kindOf(r.key); ok {
+			byKind[kind] = append(byKind[kind], r)
+		} else {
+			others = append(others, r)
+		}
+	}
+	for kind, records := range byKind {
+		if apply := c.tables[kind]; apply == nil {
+			c.unopened[kind] = records
+		} else if err := apply(records); err != nil {
+			return nil, err
+		}
+	}
+	return others, nil
+}
