@@ -82,10 +82,15 @@ func (l listener) advertised(reached netip.AddrPort) (host string, port int32) {
 
 // shareDescriptors divides the process's limit, so that connections cannot take what storage needs.
 func shareDescriptors(wantConnections int) (files, connections int) {
-	const spare, maxFiles = 128, 12_000
-	limit := syscall.Rlimit{Cur: 1024}
-	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
-	available := max(int(min(limit.Cur, 1<<30))-spare, 2)
+	const maxFiles = 12_000
+	available := availableDescriptors()
 	connections = min(wantConnections, available*3/4)
 	return min(available-connections, maxFiles), connections
+}
+
+func availableDescriptors() int {
+	const spare = 128
+	limit := syscall.Rlimit{Cur: 1024}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+	return max(int(min(limit.Cur, 1<<30))-spare, 2)
 }

@@ -18,7 +18,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
-	"time"
 
 	"skerry/internal/catalog"
 	"skerry/internal/config"
@@ -52,6 +51,7 @@ type Broker struct {
 	store *storage.Store
 
 	reload reloader
+	pulse  pulse
 	// stops undo the start, last first.
 	stops   []func() error
 	stop    sync.Once
@@ -101,17 +101,9 @@ func (b *Broker) start(cfg *config.Config, plan memory.Plan) error {
 		return err
 	}
 	files, connections := shareDescriptors(cmp.Or(cfg.Kafka.MaxConnections, plan.Connections))
-	if b.store, err = storage.Open(storage.Options{
-		FS:                disk,
-		Logger:            b.log,
-		TailBytes:         plan.Tails,
-		OpenFiles:         files,
-		CommitDelay:       cfg.CommitDelay,
-		RetentionInterval: cfg.Kafka.RetentionCheckInterval,
-		CleanerInterval:   max(cfg.Kafka.CleanerBackoff, 10*time.Millisecond),
-		ProducerExpiry:    cfg.Kafka.ProducerIDExpiration,
-		ProducerInterval:  cfg.Kafka.ProducerIDExpirationCheckInterval,
-	}); err != nil {
+	stored := storageTiming(cfg)
+	stored.FS, stored.Logger, stored.TailBytes, stored.OpenFiles = disk, b.log, plan.Tails, files
+	if b.store, err = storage.Open(stored); err != nil {
 		return fmt.Errorf("data directory %s: %w", cfg.DataDir, err)
 	}
 	b.onStop(b.store.Close)
@@ -124,6 +116,7 @@ func (b *Broker) start(cfg *config.Config, plan memory.Plan) error {
 		Store: b.store, Memory: plan, MaxConnections: connections, MaxIdle: cfg.Kafka.ConnectionMaxIdle, Log: b.log,
 	})
 	b.onStop(func() error { server.Close(); return nil })
+	b.followSettings(handlers, server, plan, files)
 	for _, l := range b.ports.kafka {
 		server.Serve(l.socket, func(c *conn.Conn) conn.Handler {
 			host, port := l.advertised(c.LocalAddr())
@@ -161,7 +154,7 @@ func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 	}
 	b.onStop(func() error { transactions.Close(); return nil })
 	return &api.Broker{
-		Settings: cfg.Kafka, Store: b.store, Catalog: topics, Groups: groups, Transactions: transactions, DataDir: cfg.DataDir, Log: b.log,
+		Store: b.store, Catalog: topics, Groups: groups, Transactions: transactions, DataDir: cfg.DataDir, Log: b.log,
 	}, nil
 }
 

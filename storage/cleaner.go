@@ -10,12 +10,11 @@ import (
 
 // runCleaner compacts logs, one at a time.
 func (s *Store) runCleaner(ctx context.Context) {
-	ticks := time.NewTicker(s.options.CleanerInterval)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticks.C:
+		case <-s.schedule.cleaner.C:
 		case <-s.wakeCleaner:
 		}
 		if err := s.clean(ctx); ctx.Err() == nil {

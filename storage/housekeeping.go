@@ -21,7 +21,6 @@ const (
 // runHousekeeping does what depends on the passing of time. On an idle store, none of it writes.
 func (s *Store) runHousekeeping(ctx context.Context) {
 	ticks, idle := time.NewTicker(tickInterval), time.NewTicker(idleInterval)
-	retention, expiry := time.NewTicker(s.options.RetentionInterval), time.NewTicker(s.options.ProducerInterval)
 	var seen Seq
 	for {
 		select {
@@ -33,9 +32,9 @@ func (s *Store) runHousekeeping(ctx context.Context) {
 		case <-idle.C:
 			s.files.CloseUnused()
 			s.releaseIdleTails()
-		case <-retention.C:
+		case <-s.schedule.retention.C:
 			s.report("apply retention", s.applyRetention(time.Now().UnixMilli()))
-		case <-expiry.C:
+		case <-s.schedule.producers.C:
 			s.mu.Lock()
 			s.expireProducers(time.Now().Add(-s.options.ProducerExpiry).UnixMilli())
 			s.mu.Unlock()

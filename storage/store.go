@@ -52,6 +52,7 @@ type Store struct {
 	failure   error // once set, nothing more is written
 	failed    chan struct{}
 
+	schedule                 schedule
 	wakeFlusher, wakeCleaner signal
 	stop                     context.CancelFunc
 	background               sync.WaitGroup
@@ -87,6 +88,7 @@ func Open(options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.schedule = newSchedule(options)
 	var background, flushing context.Context
 	background, s.stop = context.WithCancel(context.Background())
 	flushing, s.stopFlusher = context.WithCancel(context.Background())

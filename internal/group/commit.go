@@ -28,7 +28,7 @@ func (c *Coordinator) MetadataFits(metadata string) bool {
 	for _, r := range metadata {
 		units += utf16.RuneLen(r)
 	}
-	return units <= c.settings.OffsetMetadataMaxBytes && len(metadata) <= math.MaxInt16
+	return units <= c.topics.Layers().Broker.OffsetMetadataMaxBytes && len(metadata) <= math.MaxInt16
 }
 
 // Commit stores a group's offsets, all or none. It takes over the records, and

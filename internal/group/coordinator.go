@@ -42,13 +42,13 @@ const warningInterval = 10 * time.Second
 
 // A Coordinator serves all groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
-	store    *storage.Store
-	topics   *catalog.Catalog
-	settings *settings.Broker
-	log      *slog.Logger
-	started  time.Time
+	store   *storage.Store
+	topics  *catalog.Catalog
+	log     *slog.Logger
+	started time.Time
 
 	mu        sync.Mutex
+	settings  *settings.Broker
 	classic   *classic.Machine
 	consumer  *consumer.Machine // no group id is in both machines
 	history   history.Log
@@ -78,7 +78,8 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 		deleting:  map[[16]byte]bool{},
 		parked:    map[classic.Ticket]chan answer{},
 	}
-	c.newMachines()
+	c.classic = classic.New(c.classicConfig())
+	c.consumer = consumer.New(c.consumerConfig())
 	if err := c.replay(); err != nil {
 		return nil, fmt.Errorf("read %s: %w", catalog.OffsetsTopic, err)
 	}
@@ -95,9 +96,9 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 	return c, nil
 }
 
-func (c *Coordinator) newMachines() {
+func (c *Coordinator) classicConfig() classic.Config {
 	broker := c.settings
-	c.classic = classic.New(classic.Config{
+	return classic.Config{
 		InitialDelay:  broker.GroupInitialRebalanceDelay,
 		MinSession:    broker.GroupMinSessionTimeout,
 		MaxSession:    broker.GroupMaxSessionTimeout,
@@ -108,8 +109,12 @@ func (c *Coordinator) newMachines() {
 		MaxBytes:      maxMembershipBytes,
 		Elsewhere:     func() (groups, bytes int) { return c.consumer.Held() },
 		NewUUID:       newUUID,
-	})
-	c.consumer = consumer.New(consumer.Config{
+	}
+}
+
+func (c *Coordinator) consumerConfig() consumer.Config {
+	broker := c.settings
+	return consumer.Config{
 		SessionTimeout:     broker.Consumer.SessionTimeout,
 		HeartbeatInterval:  broker.Consumer.HeartbeatInterval,
 		AssignmentInterval: broker.Consumer.AssignmentInterval,
@@ -123,8 +128,23 @@ func (c *Coordinator) newMachines() {
 		Topics:             catalogTopics{c.topics},
 		Classic:            c.classic,
 		NewID:              newMemberID,
-	})
+	}
 }
+
+// Configure puts new settings into effect. Members keep their present deadlines.
+func (c *Coordinator) Configure(broker *settings.Broker) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if broker.OffsetsRetentionCheckInterval != c.settings.OffsetsRetentionCheckInterval {
+		c.expiryTimer.Reset(broker.OffsetsRetentionCheckInterval)
+	}
+	c.settings, c.retention.Period = broker, broker.OffsetsRetention
+	c.classic.Configure(c.classicConfig())
+	c.consumer.Configure(c.consumerConfig())
+}
+
+// Ping returns once no request holds the coordinator.
+func (c *Coordinator) Ping() { _, _ = c.locked(func(time.Time) error { return nil }) }
 
 // Close stops the timers, and tells the members that are waiting to come back later.
 func (c *Coordinator) Close() {

@@ -44,6 +44,8 @@ type Coordinator struct {
 
 	stop     context.CancelFunc
 	sweeping sync.WaitGroup
+	// reconfigured hands new settings to the sweep.
+	reconfigured chan *settings.Broker
 
 	// A turn is taken before mu, and before the group coordinator's lock.
 	turns    [256]sync.Mutex
@@ -58,7 +60,7 @@ type Coordinator struct {
 // Open recovers the transactions that the store holds. Those that were open still are.
 func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinator, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
-		store: store, topics: topics, groups: groups, log: log, turnSeed: maphash.MakeSeed(),
+		store: store, topics: topics, groups: groups, log: log, turnSeed: maphash.MakeSeed(), reconfigured: make(chan *settings.Broker),
 		machine: state.New(state.Config{
 			MaxTimeout:        broker.TransactionMaxTimeout,
 			MaxIDBytes:        maxIDBytes,
@@ -74,6 +76,14 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 	ctx, c.stop = context.WithCancel(context.Background())
 	c.sweeping.Go(func() { c.sweep(ctx, broker) })
 	return c, nil
+}
+
+// Configure puts new settings into effect. It may not follow Close.
+func (c *Coordinator) Configure(broker *settings.Broker) {
+	c.mu.Lock()
+	c.machine.SetMaxTimeout(broker.TransactionMaxTimeout)
+	c.mu.Unlock()
+	c.reconfigured <- broker
 }
 
 // Close stops timeouts and expiry.

@@ -23,6 +23,15 @@ func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
 		select {
 		case <-ctx.Done():
 			return
+		case next := <-c.reconfigured:
+			// Resetting a ticker at every reload could keep it from ever firing.
+			if next.TransactionTimeoutCheckInterval != broker.TransactionTimeoutCheckInterval {
+				timeouts.Reset(next.TransactionTimeoutCheckInterval)
+			}
+			if next.TransactionalIDCheckInterval != broker.TransactionalIDCheckInterval {
+				expiries.Reset(next.TransactionalIDCheckInterval)
+			}
+			broker, retention.Period = next, next.TransactionalIDExpiration
 		case <-timeouts.C:
 			c.abortOverdue()
 		case <-expiries.C:

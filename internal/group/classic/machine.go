@@ -47,6 +47,9 @@ func New(config Config) *Machine {
 	return &Machine{config: config, groups: map[string]*group{}}
 }
 
+// Configure replaces the settings.
+func (m *Machine) Configure(config Config) { m.config = config }
+
 // Has reports whether there is a classic group of that id.
 func (m *Machine) Has(groupID string) bool { return m.groups[groupID] != nil }
 

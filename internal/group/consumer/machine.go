@@ -67,6 +67,9 @@ func New(config Config) *Machine {
 	return &Machine{config: config, groups: map[string]*group{}}
 }
 
+// Configure replaces the settings.
+func (m *Machine) Configure(config Config) { m.config = config }
+
 // Has reports whether there is a consumer group of that id.
 func (m *Machine) Has(groupID string) bool { return m.groups[groupID] != nil }
 

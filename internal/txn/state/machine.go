@@ -39,6 +39,9 @@ func New(config Config) *Machine {
 	return &Machine{config: config, records: map[string]*Record{}, owners: map[int64]string{}, deadlines: map[string]time.Time{}}
 }
 
+// SetMaxTimeout replaces Config.MaxTimeout.
+func (m *Machine) SetMaxTimeout(limit time.Duration) { m.config.MaxTimeout = limit }
+
 // Apply takes over a stored record, live and in recovery. Nothing else changes the Machine.
 func (m *Machine) Apply(now time.Time, r *Record) {
 	old := m.records[r.ID]

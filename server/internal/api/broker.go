@@ -14,7 +14,6 @@ import (
 
 // Broker is what the handlers work on.
 type Broker struct {
-	Settings     *settings.Broker
 	Store        *storage.Store
 	Catalog      *catalog.Catalog
 	Groups       *group.Coordinator
@@ -25,6 +24,9 @@ type Broker struct {
 	fetchSessions fetchSessions
 	connections   atomic.Uint64
 }
+
+// settings returns the configuration file's settings, which a reload replaces.
+func (b *Broker) settings() *settings.Broker { return b.Catalog.Layers().Broker }
 
 // Anonymous is the principal of a client that has not authenticated.
 const Anonymous = "User:ANONYMOUS"

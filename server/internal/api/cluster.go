@@ -34,8 +34,8 @@ func (b *Broker) describeCluster(_ context.Context, c *Client, req *kmsg.Describ
 		resp.ErrorCode, resp.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
 		return resp
 	}
-	resp.ClusterID, resp.ControllerID = b.Store.ClusterID(), b.Settings.NodeID
-	resp.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: b.Settings.NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: b.Settings.Rack}}
+	resp.ClusterID, resp.ControllerID = b.Store.ClusterID(), b.settings().NodeID
+	resp.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: b.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: b.settings().Rack}}
 	if req.IncludeClusterAuthorizedOperations {
 		resp.ClusterAuthorizedOperations = everyClusterOperation
 	}
@@ -59,7 +59,7 @@ func (b *Broker) describeQuorum(_ context.Context, c *Client, req *kmsg.Describe
 		return resp
 	}
 
-	node, bounds, now := b.Settings.NodeID, b.Store.Log(storage.CatalogLog).Bounds(), time.Now().UnixMilli()
+	node, bounds, now := b.settings().NodeID, b.Store.Log(storage.CatalogLog).Bounds(), time.Now().UnixMilli()
 	resp.Topics = []kmsg.DescribeQuorumResponseTopic{{
 		Topic: catalog.MetadataTopic,
 		Partitions: []kmsg.DescribeQuorumResponseTopicPartition{{

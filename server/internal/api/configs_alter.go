@@ -140,8 +140,8 @@ func (b *Broker) editBrokerSettings(d *catalog.Draft, e configEdit, steps []sett
 		if err != nil {
 			return protocol.Errorf(kerr.InvalidRequest, "Node id must be an integer, but it is: %s", e.ResourceName)
 		}
-		if int32(id) != b.Settings.NodeID {
-			return protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d, but received %s", b.Settings.NodeID, e.ResourceName)
+		if int32(id) != b.settings().NodeID {
+			return protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d, but received %s", b.settings().NodeID, e.ResourceName)
 		}
 		before, set = layers.Node, d.SetNodeSettings
 	}

@@ -107,8 +107,8 @@ func (d *configDescriber) find(r kmsg.DescribeConfigsRequestResource) (identity 
 	if err != nil {
 		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Broker id must be an integer, but it is: %s", r.ResourceName)
 	}
-	if int32(id) != d.Settings.NodeID {
-		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d or empty string, but received %s", d.Settings.NodeID, r.ResourceName)
+	if int32(id) != d.settings().NodeID {
+		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d or empty string, but received %s", d.settings().NodeID, r.ResourceName)
 	}
 	return "broker", d.layers.DescribeBroker, nil
 }
@@ -164,7 +164,7 @@ func (b *Broker) listConfigResources(_ context.Context, _ *Client, req *kmsg.Lis
 		resp.ConfigResources = append(resp.ConfigResources, kmsg.ListConfigResourcesResponseConfigResource{Type: int8(kind), Name: name})
 	}
 	if wanted(kmsg.ConfigResourceTypeBroker) {
-		add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.Settings.NodeID)))
+		add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.settings().NodeID)))
 	}
 	if wanted(kmsg.ConfigResourceTypeTopic) {
 		for _, topic := range b.Catalog.Topics() {

@@ -71,7 +71,7 @@ func (s *session) fetch(ctx context.Context, header protocol.RequestHeader, body
 		return fmt.Errorf("a Fetch of %d partitions: %w", width, err)
 	}
 	f.wanted = s.appendWanted(f.wanted[:0], f.request.Topics)
-	ticket, err := s.fetchSessions.begin(f, s.appendWanted(nil, f.request.Forgotten), s.Settings.FetchSessionSlots)
+	ticket, err := s.fetchSessions.begin(f, s.appendWanted(nil, f.request.Forgotten), s.settings().FetchSessionSlots)
 	s.conn.ReleaseBuffer() // the wait may be long
 
 	f.response = protocol.FetchResponse{ErrorCode: protocol.ErrorCode(err), Partitions: f.response.Partitions[:0]}
@@ -149,7 +149,7 @@ func (s *session) awaitRecords(ctx context.Context, f *fetching, deadline time.T
 
 // readWanted reads every partition, and reports whether the answer should not wait for more.
 func (s *session) readWanted(f *fetching) (enough bool) {
-	limit, total := min(int(f.request.MaxBytes), s.Settings.FetchMaxBytes), 0
+	limit, total := min(int(f.request.MaxBytes), s.settings().FetchMaxBytes), 0
 	var topic *catalog.Topic
 	var missing error
 	for i, w := range f.wanted {

@@ -50,7 +50,7 @@ func (b *Broker) findCoordinator(ctx context.Context, c *Client, req *kmsg.FindC
 		keys, err = keys[:1], protocol.Errorf(kerr.InvalidRequest, "A request may name at most %d keys.", maxNamedGroups)
 	}
 
-	found := kmsg.FindCoordinatorResponseCoordinator{NodeID: b.Settings.NodeID, Host: c.BrokerHost, Port: c.BrokerPort, ErrorMessage: new("")}
+	found := kmsg.FindCoordinatorResponseCoordinator{NodeID: b.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, ErrorMessage: new("")}
 	if err != nil {
 		found = kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1, ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 	}

@@ -32,9 +32,9 @@ func (b *Broker) metadata(ctx context.Context, c *Client, req *kmsg.MetadataRequ
 	}
 
 	resp := kmsg.NewPtrMetadataResponse()
-	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: b.Settings.NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: b.Settings.Rack}}
+	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: b.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: b.settings().Rack}}
 	resp.ClusterID = new(b.Store.ClusterID())
-	resp.ControllerID = b.Settings.NodeID
+	resp.ControllerID = b.settings().NodeID
 	switch {
 	case byID: // Kafka then ignores the topics asked for by name
 		resp.Topics = b.metadataByID(req.Topics)
@@ -46,7 +46,7 @@ func (b *Broker) metadata(ctx context.Context, c *Client, req *kmsg.MetadataRequ
 		}
 	default:
 		resp.Topics = b.metadataByName(req.Topics)
-		if b.Settings.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
+		if b.settings().AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
 			b.autoCreate(ctx, resp.Topics)
 		}
 	}
@@ -122,11 +122,11 @@ func whyNoTopic(name string) error {
 }
 
 func (b *Broker) topicMetadata(topic *catalog.Topic) kmsg.MetadataResponseTopic {
-	replicas := []int32{b.Settings.NodeID}
+	replicas := []int32{b.settings().NodeID}
 	partitions := make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i, log := range topic.Partitions {
 		partitions[i] = kmsg.MetadataResponseTopicPartition{
-			Partition: int32(i), Leader: b.Settings.NodeID, LeaderEpoch: log.Bounds().Epoch, Replicas: replicas, ISR: replicas,
+			Partition: int32(i), Leader: b.settings().NodeID, LeaderEpoch: log.Bounds().Epoch, Replicas: replicas, ISR: replicas,
 		}
 	}
 	return kmsg.MetadataResponseTopic{Topic: &topic.Name, TopicID: topic.ID, IsInternal: topic.Internal, Partitions: partitions}
@@ -151,7 +151,7 @@ func (b *Broker) autoCreate(ctx context.Context, topics []kmsg.MetadataResponseT
 		return
 	}
 	errs := b.Catalog.Edit(ctx, catalog.Commit, len(missing), func(d *catalog.Draft, i int) error {
-		_, err := d.Create(*missing[i].Topic, int(b.Settings.DefaultPartitions), nil)
+		_, err := d.Create(*missing[i].Topic, int(b.settings().DefaultPartitions), nil)
 		return err
 	})
 	for i, err := range errs {

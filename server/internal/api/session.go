@@ -51,7 +51,7 @@ func (b *Broker) NewSession(c *conn.Conn, host string, port int32) conn.Handler 
 
 // Accept implements conn.Handler.
 func (s *session) Accept(key, version int16, size int) (whole bool, err error) {
-	r, limit := findRoute(key), s.Settings.MaxRequestBytes
+	r, limit := findRoute(key), s.settings().MaxRequestBytes
 	if key != int16(kmsg.Produce) {
 		limit = min(limit, maxWholeBytes)
 	}

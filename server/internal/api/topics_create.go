@@ -105,7 +105,7 @@ func (b *Broker) partitionsWanted(t kmsg.CreateTopicsRequestTopic) int {
 	case len(t.ReplicaAssignment) > 0:
 		return len(t.ReplicaAssignment)
 	case t.NumPartitions == -1:
-		return int(b.Settings.DefaultPartitions)
+		return int(b.settings().DefaultPartitions)
 	}
 	return int(t.NumPartitions)
 }
@@ -153,7 +153,7 @@ func (b *Broker) checkReplicationFactor(t kmsg.CreateTopicsRequestTopic) error {
 	switch factor := t.ReplicationFactor; {
 	case factor == 0 || factor < -1:
 		return protocol.Errorf(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0, or -1 to use the default value.")
-	case factor > 1 && !b.Settings.AcceptAnyReplicationFactor && b.partitionsWanted(t) > 0: // a bad count is reported first
+	case factor > 1 && !b.settings().AcceptAnyReplicationFactor && b.partitionsWanted(t) > 0: // a bad count is reported first
 		return protocol.Errorf(kerr.InvalidReplicationFactor,
 			"Unable to replicate the partition %d time(s): The target replication factor of %[1]d cannot be reached because only 1 broker(s) are registered. "+
 				"To accept it and keep one replica, set %s = true under [kafka] in broker.toml.", factor, settings.AnyReplicationFactor)
@@ -195,7 +195,7 @@ func (b *Broker) checkReplicas(replicas []int32) error {
 		return invalid("an empty replica list.")
 	}
 	for i, id := range slices.Sorted(slices.Values(replicas)) {
-		if id != b.Settings.NodeID {
+		if id != b.settings().NodeID {
 			return invalid("broker %d, but no such broker is registered.", id)
 		}
 		if i > 0 {

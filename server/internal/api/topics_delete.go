@@ -22,7 +22,7 @@ func (b *Broker) deleteTopics(ctx context.Context, _ *Client, req *kmsg.DeleteTo
 	for _, name := range req.TopicNames {
 		asked = append(asked, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
-	if !b.Settings.DeleteTopics {
+	if !b.settings().DeleteTopics {
 		var err error = kerr.TopicDeletionDisabled
 		if req.Version < 3 { // older than that code
 			err = kerr.InvalidRequest

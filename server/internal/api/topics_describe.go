@@ -29,7 +29,7 @@ func (b *Broker) describeTopicPartitions(_ context.Context, _ *Client, req *kmsg
 		return resp
 	}
 
-	room := max(1, min(int(req.ResponsePartitionLimit), b.Settings.MaxPartitionsPerPage))
+	room := max(1, min(int(req.ResponsePartitionLimit), b.settings().MaxPartitionsPerPage))
 	for _, name := range names[start:] {
 		if room == 0 {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
@@ -75,11 +75,11 @@ func (b *Broker) namesToDescribe(req *kmsg.DescribeTopicPartitionsRequest) (name
 }
 
 func (b *Broker) describePartitions(topic *catalog.Topic, first, end int) []kmsg.DescribeTopicPartitionsResponseTopicPartition {
-	replicas, none := []int32{b.Settings.NodeID}, []int32{}
+	replicas, none := []int32{b.settings().NodeID}, []int32{}
 	partitions := make([]kmsg.DescribeTopicPartitionsResponseTopicPartition, 0, end-first)
 	for i := first; i < end; i++ {
 		partitions = append(partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
-			Partition: int32(i), LeaderID: b.Settings.NodeID, LeaderEpoch: topic.Partitions[i].Bounds().Epoch,
+			Partition: int32(i), LeaderID: b.settings().NodeID, LeaderEpoch: topic.Partitions[i].Bounds().Epoch,
 			Replicas: replicas, ISR: replicas, EligibleLeaderReplicas: none, LastKnownELR: none,
 		})
 	}

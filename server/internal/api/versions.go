@@ -17,7 +17,7 @@ func (b *Broker) apiVersions(_ context.Context, _ *Client, req *kmsg.ApiVersions
 	case req.Version >= 3 && (!softwareName.MatchString(req.ClientSoftwareName) || !softwareName.MatchString(req.ClientSoftwareVersion)),
 		req.Version >= 5 && namesBroker != (req.NodeID != -1):
 		resp.ErrorCode = kerr.InvalidRequest.Code
-	case namesBroker && (*req.ClusterID != b.Store.ClusterID() || req.NodeID != b.Settings.NodeID):
+	case namesBroker && (*req.ClusterID != b.Store.ClusterID() || req.NodeID != b.settings().NodeID):
 		resp.ErrorCode = kerr.RebootstrapRequired.Code
 	default:
 		for i := range routes {

@@ -82,6 +82,20 @@ func NewServer(options Options) *Server {
 	return s
 }
 
+// SetLimits replaces MaxConnections and MaxIdle. Connections above a lowered limit stay.
+func (s *Server) SetLimits(connections int, idle time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.MaxConnections, s.MaxIdle = connections, idle
+}
+
+// Connections counts those that are open.
+func (s *Server) Connections() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.conns)
+}
+
 // Serve takes over a listener, and gives each of its connections a handler.
 func (s *Server) Serve(listener *net.TCPListener, newHandler func(*Conn) Handler) {
 	s.mu.Lock()

@@ -1,0 +1,13 @@
+package settings
+
+import "maps"
+
+// WithIDOf returns b with the node id of a running broker, which clients have been told and cannot change.
+func (b *Broker) WithIDOf(running *Broker) *Broker {
+	kept := *b
+	kept.NodeID, kept.static = running.NodeID, maps.Clone(b.static)
+	for _, name := range []string{"node.id", "broker.id"} {
+		kept.static[name] = running.static[name]
+	}
+	return &kept
+}

@@ -1,0 +1,51 @@
+package server
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"skerry/internal/config"
+	"skerry/internal/memory"
+	"skerry/internal/settings"
+	"skerry/server/internal/api"
+	"skerry/server/internal/conn"
+	"skerry/storage"
+)
+
+// storageTiming returns those of storage's options that can change while it runs.
+func storageTiming(cfg *config.Config) storage.Options {
+	return storage.Options{
+		CommitDelay:       cfg.CommitDelay,
+		RetentionInterval: cfg.Kafka.RetentionCheckInterval,
+		CleanerInterval:   max(cfg.Kafka.CleanerBackoff, 10*time.Millisecond),
+		ProducerExpiry:    cfg.Kafka.ProducerIDExpiration,
+		ProducerInterval:  cfg.Kafka.ProducerIDExpirationCheckInterval,
+	}
+}
+
+// followSettings has a reload change [kafka] and commit_delay. Storage keeps the descriptors that it was given at the start.
+func (b *Broker) followSettings(handlers *api.Broker, server *conn.Server, plan memory.Plan, storageFiles int) {
+	keys := []string{"storage.commit_delay"}
+	for _, name := range settings.BrokerNames() {
+		if !slices.Contains([]string{"node.id", "broker.id"}, name) {
+			keys = append(keys, "kafka."+name)
+		}
+	}
+	b.onReload(func(next *config.Config) (func(), error) {
+		kafka := next.Kafka.WithIDOf(handlers.Catalog.Layers().Broker)
+		return func() {
+			handlers.Catalog.Configure(kafka)
+			handlers.Groups.Configure(kafka)
+			handlers.Transactions.Configure(kafka)
+			b.store.Retime(storageTiming(next))
+			wanted := cmp.Or(kafka.MaxConnections, plan.Connections)
+			connections := min(wanted, availableDescriptors()-storageFiles)
+			if connections < kafka.MaxConnections {
+				b.log.Warn("the limit on open files holds max.connections down", "connections", connections)
+			}
+			server.SetLimits(connections, kafka.ConnectionMaxIdle)
+		}, nil
+	}, keys...)
+	b.pulse.locks = []func(){handlers.Groups.Ping, func() { server.Connections() }}
+}
