@@ -1,0 +1,95 @@
+// Package ebpf measures what the kernel does with the broker's work: how long
+// the disk takes, who else is using it, how long io_uring takes, and how long
+// the broker waits for a CPU.
+//
+// The probes are eBPF programs that keep their histograms in the kernel. They
+// need CAP_BPF and CAP_PERFMON while Attach runs, and a kernel with BTF. Without
+// those, a Snapshot holds only the totals that the kernel keeps anyway.
+package ebpf
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"maps"
+	"sync"
+
+	"skerry/ebpf/internal/device"
+)
+
+// Options say how to attach. The zero value loads every probe and logs nothing.
+type Options struct {
+	// Off loads no probe, which leaves the kernel's statistics.
+	Off bool
+	// Logger is told once about probes that cannot run.
+	Logger *slog.Logger
+}
+
+// Probes measure the calling process, and the disks under one directory.
+type Probes struct {
+	stack   device.Stack
+	missing map[Probe]string
+
+	mu       sync.Mutex
+	baseline []device.Counters
+	totals   Statistics
+	waits    threadWaits
+	programs programs
+}
+
+// Attach starts measuring. It cannot fail: what is not possible here is left
+// out of each Snapshot, with the reason. The directory must exist.
+func Attach(dataDir string, options Options) *Probes {
+	stack, noDisk := device.Under(dataDir)
+	p := &Probes{stack: stack, missing: map[Probe]string{}}
+	p.baseline, _ = stack.Counters() // without a baseline there are no statistics
+	if options.Off {
+		p.miss(errors.New("the probes are turned off"), All()...)
+		return p
+	}
+	p.load(noDisk)
+	p.explain(cmp.Or(options.Logger, slog.New(slog.DiscardHandler)))
+	return p
+}
+
+func (p *Probes) miss(reason error, probes ...Probe) {
+	for _, probe := range probes {
+		p.missing[probe] = reason.Error()
+	}
+}
+
+// explain logs a line for each distinct reason.
+func (p *Probes) explain(log *slog.Logger) {
+	var reasons []string
+	affected := map[string][]Probe{}
+	for _, probe := range All() {
+		if reason, missing := p.missing[probe]; missing {
+			if affected[reason] == nil {
+				reasons = append(reasons, reason)
+			}
+			affected[reason] = append(affected[reason], probe)
+		}
+	}
+	for _, reason := range reasons {
+		log.Info("running without eBPF probes, on the kernel's own statistics", "probes", affected[reason], "reason", reason)
+	}
+}
+
+// Snapshot reads the present figures. It needs no privilege, and is safe for concurrent use.
+func (p *Probes) Snapshot() Snapshot {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := Snapshot{
+		Device: p.stack.Name, Disks: p.stack.DiskNames(), Missing: maps.Clone(p.missing),
+		Statistics: p.statistics(), CPUWait: p.waits.total(),
+	}
+	p.programs.read(&s)
+	return s
+}
+
+// Close unloads the probes.
+func (p *Probes) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.programs.close()
+}

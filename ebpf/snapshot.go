@@ -1,0 +1,85 @@
+package ebpf
+
+import "time"
+
+// Snapshot is everything that has been measured. Every count only grows. A part
+// that is not measured on this box is nil, and Missing says why.
+type Snapshot struct {
+	// Device is the block device under the data directory, such as "dm-0", and
+	// Disks are the whole disks beneath it. Both are empty on tmpfs or NFS.
+	Device string
+	Disks  []string
+	// Missing has the reason for each probe that is not running.
+	Missing map[Probe]string
+
+	// Statistics and CPUWait come from /sys and /proc, and need no privilege.
+	Statistics *Statistics
+	CPUWait    *time.Duration // how long the broker's threads, together, have waited for a CPU
+
+	Block     *Block
+	Processes []Process // by name
+	Ring      *Ring
+	RunQueue  *Latency // each wait of one of the broker's threads for a CPU
+}
+
+// Probe names a group of eBPF programs that loads, or fails to, on its own.
+type Probe string
+
+const (
+	BlockProbe     Probe = "block"
+	ProcessProbe   Probe = "processes"
+	RingProbe      Probe = "io_uring"
+	SchedulerProbe Probe = "scheduler"
+)
+
+// All returns every probe.
+func All() []Probe { return []Probe{BlockProbe, ProcessProbe, RingProbe, SchedulerProbe} }
+
+// Statistics are the kernel's own counters since Attach, summed over the disks.
+// They count every program's requests.
+type Statistics struct {
+	Read, Write, Flush Totals
+	Busy               time.Duration // with a request in flight, on the busiest disk
+}
+
+// Totals count the completed requests of one kind.
+type Totals struct {
+	Requests, Bytes uint64
+	Time            time.Duration // in the queue and in the device
+}
+
+// Block describes every program's requests to the disks.
+type Block struct {
+	Read, Write, Flush Requests
+}
+
+// Requests are the completed requests of one kind.
+type Requests struct {
+	Queue  Latency // until the kernel hands the request to the device; empty where the disk's iostats are off
+	Device Latency // from then until it completes
+	Size   Sizes
+	Errors uint64
+}
+
+// Process is the I/O that all processes of one name have caused on the disks.
+// When more than 256 names are active the quietest are forgotten, and count
+// from zero if they return.
+type Process struct {
+	// Name is at most 15 bytes of the process's own choosing, made valid UTF-8.
+	Name string
+	// PID is the latest such process, as the host numbers it.
+	PID int
+	// Broker marks this process. Kernel marks a kernel thread, which may be working for anyone.
+	Broker, Kernel bool
+	ReadBytes      uint64
+	// WrittenBytes counts direct writes, and pages when the process dirties them in the page cache.
+	WrittenBytes uint64
+	// Requests counts what the process submitted itself, as it does when it syncs.
+	Requests uint64
+}
+
+// Ring describes the broker's own use of io_uring.
+type Ring struct {
+	Latency  Latency // from submission to completion
+	HandOffs uint64  // requests that could not start at once, and went to a kernel worker
+}
