@@ -38,6 +38,10 @@ type Config struct {
 	Kafka        *settings.Broker
 	Source       string // the file's absolute path; empty if there was none
 
+	Site            string   // this box's name in a fleet; empty for the cluster id
+	Tiering         *Tiering // nil for no tiering
+	UplinkBandwidth int64    // bytes a second; 0 for no cap
+
 	kafkaText map[string]string // the [kafka] section as given
 }
 

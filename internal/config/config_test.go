@@ -182,7 +182,7 @@ func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		"\ndatadir = 'x'":                     ":2: datadir: unknown key; did you mean data_dir?",
 		"Memory-Limit = 1":                    ":1: Memory-Limit: unknown key; did you mean memory_limit?",
-		"colour = 1":                          ":1: colour: unknown key; the file takes data_dir and memory_limit, then",
+		"colour = 1":                          ":1: colour: unknown key; the file takes data_dir, memory_limit and site, then",
 		"[storage]\nsync = true":              ":2: storage.sync: unknown key; [storage] takes commit_delay and io",
 		"[kafka]\n\ndata_dir = 'x'":           ":3: kafka.data_dir: unknown key; data_dir belongs at the top of the file",
 		"commit_delay = '1ms'":                "commit_delay belongs under [storage]",
@@ -200,10 +200,8 @@ func TestRefusals(t *testing.T) {
 		"[[admin]]":                           ":1: admin: this is a section; write [admin]",
 		"data_dir = [\n'a',\n]":               ":1: data_dir: this takes one string",
 
-		"site = 'north'": ":1: site: this version of Skerry does not support site names",
 		"[[listener]]\n[[listener]]\nsasl = ['SCRAM-SHA-256']": ":3: listener.sasl: this version of Skerry does not support SASL",
 		"[security]\nacls = false":                             "does not support access control",
-		"[tiering]":                                            "does not support tiered storage",
 		"[[forward]]":                                          "does not support forwarding",
 
 		"data_dir = ''":                    "data_dir: it is empty",
@@ -239,7 +237,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestProblemsComeTogetherInOrder(t *testing.T) {
-	_, err := Parse("site = 'a'\nmemory_limit = 1\n[admin]\nport = 1\n", Overrides{})
+	_, err := Parse("site = 'a b'\nmemory_limit = 1\n[admin]\nport = 1\n", Overrides{})
 	if err == nil {
 		t.Fatal("no error")
 	}

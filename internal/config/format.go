@@ -17,16 +17,22 @@ func (c *Config) WriteTOML(w io.Writer) error {
 	file := struct {
 		DataDir     string            `toml:"data_dir"`
 		MemoryLimit string            `toml:"memory_limit"`
+		Site        string            `toml:"site,omitempty"`
 		Listeners   []listener        `toml:"listener"`
 		Admin       map[string]string `toml:"admin"`
 		Storage     map[string]string `toml:"storage"`
 		Kafka       map[string]string `toml:"kafka,omitempty"`
+		Tiering     map[string]any    `toml:"tiering,omitempty"`
+		Uplink      map[string]string `toml:"uplink,omitempty"`
 	}{
 		DataDir:     c.DataDir,
 		MemoryLimit: exactSize(c.MemoryLimit),
 		Admin:       map[string]string{"address": cmp.Or(c.AdminAddress, "off")},
 		Storage:     map[string]string{"io": c.IO, "commit_delay": c.CommitDelay.String()},
 		Kafka:       c.kafkaText,
+		Site:        c.Site,
+		Tiering:     c.Tiering.table(),
+		Uplink:      c.uplinkTable(),
 	}
 	for _, l := range c.Listeners {
 		file.Listeners = append(file.Listeners, listener(l))

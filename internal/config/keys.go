@@ -18,7 +18,9 @@ const (
 )
 
 // keys is every key outside [kafka], and how to read it.
-var keys = map[string]func(c *Config, text string) error{
+var keys = merged(coreKeys, siteKeys, tieringKeys)
+
+var coreKeys = map[string]func(c *Config, text string) error{
 	"data_dir":             into(parseDir, func(c *Config) *string { return &c.DataDir }),
 	"memory_limit":         into(parseMemoryLimit, func(c *Config) *int64 { return &c.MemoryLimit }),
 	"listener.address":     into(parseListenAddress, func(c *Config) *string { return &c.lastListener().Address }),
@@ -30,16 +32,23 @@ var keys = map[string]func(c *Config, text string) error{
 
 var sections = map[string]string{
 	"listener": "[[listener]]", "admin": "[admin]", "storage": "[storage]", "kafka": "[kafka]",
+	"tiering": "[tiering]", "uplink": "[uplink]",
 }
 
 // unsupported keys are refused, not ignored: an ignored sasl would be an open port.
 var unsupported = map[string]string{
-	"site":          "site names",
 	"listener.sasl": "SASL authentication",
 	"listener.tls":  "TLS",
 	"security":      "access control",
-	"tiering":       "tiered storage",
 	"forward":       "forwarding",
+}
+
+func merged[V any](tables ...map[string]V) map[string]V {
+	all := map[string]V{}
+	for _, table := range tables {
+		maps.Copy(all, table)
+	}
+	return all
 }
 
 func into[T any](parse func(string) (T, error), field func(*Config) *T) func(*Config, string) error {
@@ -69,6 +78,9 @@ func (c *Config) read(d *document) {
 		default:
 			for _, entry := range n.children() {
 				c.readKey(d, entry)
+			}
+			if n.name == "tiering" {
+				c.checkTiering(d, n)
 			}
 		}
 	}

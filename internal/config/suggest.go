@@ -46,18 +46,26 @@ func advise(section, key string) string {
 	if meant := closest(key, keysIn("")); meant != "" {
 		return fmt.Sprintf("%s belongs at the top of the file, above the first section", meant)
 	}
-	for _, other := range []string{"listener", "storage"} {
+	for _, other := range []string{"listener", "storage", "tiering", "uplink"} {
 		if meant := closest(key, keysIn(other)); meant != "" {
 			return fmt.Sprintf("%s belongs under %s", meant, sections[other])
 		}
 	}
 	switch section {
 	case "":
-		return fmt.Sprintf("the file takes %s, then [[listener]], [admin], [storage] and [kafka]", strings.Join(local, " and "))
+		return fmt.Sprintf("the file takes %s, then %s", inWords(local), inWords(slices.Sorted(maps.Values(sections))))
 	case "kafka":
 		return "remove it, or see docs/configuration.md for the Kafka settings that Skerry has"
 	}
-	return fmt.Sprintf("%s takes %s", sections[section], strings.Join(local, " and "))
+	return fmt.Sprintf("%s takes %s", sections[section], inWords(local))
+}
+
+// inWords writes a list as "a, b and c".
+func inWords(items []string) string {
+	if last := len(items) - 1; last > 0 {
+		return strings.Join(items[:last], ", ") + " and " + items[last]
+	}
+	return strings.Join(items, "")
 }
 
 var separators = strings.NewReplacer("_", "", "-", "", ".", "", " ", "")

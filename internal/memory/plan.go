@@ -11,9 +11,11 @@ type Plan struct {
 	// Decoded holds what decoding those frames allocates. It is apart from
 	// Requests so that nobody waits for memory while holding the same kind.
 	Decoded int64
+	// Cache holds what was read from the bucket. It is 0 without tiering.
+	Cache int64
 	// Connections is how many fit, each with its buffers and goroutine.
 	Connections int
-	// Heap is the soft limit for the Go runtime. It includes all but Tails.
+	// Heap is the soft limit for the Go runtime. It includes all but Tails and Cache.
 	Heap int64
 }
 
@@ -33,4 +35,11 @@ func Divide(limit int64) Plan {
 		Connections: int(limit / connectionBytes),
 		Heap:        limit - tails - fixedBytes,
 	}
+}
+
+// WithCache returns the plan for a broker with a bucket, whose cache takes two fifths of the tails' share.
+func (p Plan) WithCache() Plan {
+	p.Cache = p.Tails * 2 / 5
+	p.Tails -= p.Cache
+	return p
 }
