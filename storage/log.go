@@ -39,6 +39,7 @@ type Log struct {
 	lastSeq       Seq                // the commit with the log's last change
 	sweptSeq      Seq                // the same, when idle logs were last looked for
 	watchers      []*Watcher
+	holds         map[string]int64
 	configured    bool
 	changed       bool // since the last checkpoint
 	deleted       bool

@@ -4,6 +4,9 @@ import "errors"
 
 // applyRetention drops the segments that policy no longer keeps. It takes the lock itself.
 func (s *Store) applyRetention(now int64) error {
+	if s.retentionPauses.Load() > 0 {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var due []*Log
@@ -43,6 +46,7 @@ func (l *Log) dropExpired(now int64) error {
 func (l *Log) expired(now int64) (count int) {
 	config := &l.config
 	excess := totalSize(l.segments) - config.RetentionBytes
+	keepFrom := min(l.stable.Offset, l.heldFrom())
 	for i, seg := range l.segments {
 		if seg.size() == 0 {
 			continue // it has no age, so one that compaction emptied goes with the next
@@ -51,8 +55,8 @@ func (l *Log) expired(now int64) (count int) {
 		tooOld := config.RetentionMillis >= 0 && now-seg.newest() > config.RetentionMillis
 		tooMuch := config.RetentionBytes >= 0 && excess >= 0
 		trimmed := seg.index.End().Offset <= l.start
-		unstable := seg.index.End().Offset > l.stable.Offset
-		if seg.durable < seg.size() || !trimmed && (!config.Delete || unstable || !tooOld && !tooMuch) {
+		needed := seg.index.End().Offset > keepFrom
+		if seg.durable < seg.size() || !trimmed && (!config.Delete || needed || !tooOld && !tooMuch) {
 			break
 		}
 		count = i + 1

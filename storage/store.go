@@ -36,8 +36,9 @@ type Store struct {
 	rebuildingAborts sync.Mutex
 	crashed          bool // a run did not close the store, and no later one has got as far as Configured
 
-	lastID  atomic.Int64
-	durable atomic.Uint64
+	lastID          atomic.Int64
+	durable         atomic.Uint64
+	retentionPauses atomic.Int32
 
 	mu        sync.Mutex
 	progress  sync.Cond // broadcast when whatever a writer may be waiting for changes

@@ -1,0 +1,28 @@
+package storage
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"skerry/internal/vfs/memdisk"
+)
+
+func TestHoldsOutlastRetention(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, eager(memdisk.New(1)))
+		resume := s.PauseRetention()
+		l := create(t, s, LogConfig{SegmentBytes: 1, Delete: true, RetentionBytes: -1, RetentionMillis: 1000})
+		write(t, l, keyed("a", "1"), keyed("b", "2"), keyed("c", "3"))
+		after := func(step func(), want string) {
+			t.Helper()
+			step()
+			time.Sleep(5 * time.Second)
+			wantListing(t, l, want)
+		}
+		after(func() {}, "0:a=1 1:b=2 2:c=3")
+		after(func() { l.Hold("slow", 1); l.Hold("fast", 2); resume() }, "1:b=2 2:c=3")
+		after(func() { l.Hold("slow", 3) }, "2:c=3")
+		after(func() { l.ReleaseHold("fast") }, "")
+	})
+}
