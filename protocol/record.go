@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 )
@@ -18,6 +19,9 @@ type Record struct {
 type Header struct {
 	Key, Value []byte
 }
+
+// headerBytes is the size of a Header in memory, where on the wire it can be two.
+const headerBytes = 48
 
 // NewBatch returns an uncompressed batch with no producer id. It ignores the
 // records' Offset and Timestamp: they count from 0, and all get timestampMillis.
@@ -60,12 +64,22 @@ func appendRecordStart(dst []byte, timestampDelta int64, offsetDelta int32) []by
 // decompressors are few. A compressed batch is read as a stream, but each record
 // is held whole, so prefer Keys for batches that clients wrote.
 func (b Batch) Records(yield func(Record) bool) error {
+	return b.RecordsWithin(math.MaxInt, func(r Record, _ bool) bool { return yield(r) })
+}
+
+// RecordsWithin is Records in bounded memory. A record that would take more than
+// maxBytes is not whole: it comes as from Keys.
+func (b Batch) RecordsWithin(maxBytes int, yield func(r Record, whole bool) bool) error {
 	var headers []Header
 	return b.scan(func(s *scanner) bool {
-		record := s.record(s.holdKey())
-		record.Value, record.Headers = s.holdRest(headers[:0])
-		headers = record.Headers
-		return s.in.Err() == nil && yield(record)
+		record, whole := s.record(s.holdKey()), s.size <= int64(maxBytes)
+		if whole {
+			record.Value, headers, whole = s.holdRest(headers[:0], maxBytes/headerBytes)
+			record.Headers = headers
+		} else {
+			s.skipRest()
+		}
+		return s.in.Err() == nil && yield(record, whole)
 	})
 }
 

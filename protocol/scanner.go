@@ -159,22 +159,31 @@ func (s *scanner) holdKey() []byte {
 
 func (s *scanner) skipRest() {
 	s.in.Skip(max(s.valueLength, 0))
-	for n := s.nonNull(); n > 0 && s.in.Err() == nil; n-- {
+	s.skipHeaders(s.nonNull())
+}
+
+func (s *scanner) skipHeaders(n int) {
+	for ; n > 0 && s.in.Err() == nil; n-- {
 		s.in.Skip(s.nonNull())
 		s.in.Skip(max(s.length(), 0))
 	}
 	s.checkEnd()
 }
 
-func (s *scanner) holdRest(headers []Header) ([]byte, []Header) {
+func (s *scanner) holdRest(headers []Header, maxHeaders int) (_ []byte, _ []Header, whole bool) {
 	s.in.Fill(s.restSize()) // so that the stream does not move under the slices
 	value := s.take(s.valueLength)
-	for n := s.nonNull(); n > 0 && s.in.Err() == nil; n-- {
+	n := s.nonNull()
+	if n > maxHeaders {
+		s.skipHeaders(n)
+		return value[:0], headers, false
+	}
+	for ; n > 0 && s.in.Err() == nil; n-- {
 		key := s.take(s.nonNull())
 		headers = append(headers, Header{Key: key, Value: s.take(s.length())})
 	}
 	s.checkEnd()
-	return value, headers
+	return value, headers, true
 }
 
 func (s *scanner) copyRest(w io.Writer) {

@@ -1,0 +1,28 @@
+package protocol_test
+
+import (
+	"slices"
+	"testing"
+
+	"skerry/protocol"
+)
+
+func TestRecordsWithinPassesOverWhatWouldNotFit(t *testing.T) {
+	batch := protocol.NewBatch(1,
+		protocol.Record{Key: []byte("long"), Value: make([]byte, 1000)},
+		protocol.Record{Key: []byte("many headers"), Value: []byte("v"), Headers: make([]protocol.Header, 100)},
+		protocol.Record{Key: []byte("small"), Value: []byte("v"), Headers: []protocol.Header{{Key: []byte("h")}}},
+	)
+	var whole, passed []string
+	err := batch.RecordsWithin(500, func(r protocol.Record, ok bool) bool {
+		if ok {
+			whole = append(whole, string(r.Key)+"="+string(r.Value)+","+string(r.Headers[0].Key))
+		} else {
+			passed = append(passed, string(r.Key)+"="+string(r.Value))
+		}
+		return true
+	})
+	if err != nil || !slices.Equal(whole, []string{"small=v,h"}) || !slices.Equal(passed, []string{"long=", "many headers="}) {
+		t.Errorf("whole %q, passed over %q, error %v", whole, passed, err)
+	}
+}
