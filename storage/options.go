@@ -58,6 +58,8 @@ type LogConfig struct {
 	MinCompactionLagMillis, MaxCompactionLagMillis int64
 	MinDirtyRatio                                  float64
 
+	// DropOldest says that the log would rather lose its oldest records than refuse new ones.
+	DropOldest bool
 	// Async says that appends are acknowledged before they are durable, so a
 	// crash may reuse their offsets and has to raise the leader epoch.
 	Async bool

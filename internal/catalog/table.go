@@ -22,12 +22,13 @@ const (
 	ACLs          Kind = "acl"
 	Quotas        Kind = "quota"
 	GroupSettings Kind = "group"
+	Forwarded     Kind = "forwarded"
 )
 
 func kindOf(key string) (kind Kind, name string, ok bool) {
 	prefix, name, found := strings.Cut(key, "/")
 	kind = Kind(prefix)
-	return kind, name, found && (kind == Users || kind == ACLs || kind == Quotas || kind == GroupSettings)
+	return kind, name, found && (kind == Users || kind == ACLs || kind == Quotas || kind == GroupSettings || kind == Forwarded)
 }
 
 // A Schema describes the records of one kind. V is stored as JSON.

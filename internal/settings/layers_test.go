@@ -139,7 +139,7 @@ func TestExactlyTheInertSettingsHaveNoEffect(t *testing.T) {
 		}
 		changes := false
 		for _, codec := range []string{"gzip", "lz4", "zstd"} {
-			for _, value := range []string{"1", "2000000", "true", "*", "compact", "snappy", "async", "LogAppendTime"} {
+			for _, value := range []string{"1", "2000000", "true", "*", "compact", "snappy", "async", "drop_oldest", "LogAppendTime"} {
 				if _, err := s.parse(value); err == nil {
 					own := Values{"compression.type": codec}
 					before := layers.Resolve(own)

@@ -56,6 +56,7 @@ func (l Layers) Resolve(own Values) Effect {
 		MaxCompactionLagMillis: number("max.compaction.lag.ms"),
 		MinDirtyRatio:          toFloat(value("min.cleanable.dirty.ratio")),
 		Async:                  value("skerry.durability") == "async",
+		DropOldest:             value("skerry.disk.full.policy") == "drop_oldest",
 	}
 	if _, set := own["internal.segment.bytes"]; set {
 		log.SegmentBytes = max(minSegmentBytes, number("internal.segment.bytes"))

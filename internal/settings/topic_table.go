@@ -66,6 +66,8 @@ var topicTable = newTable([]setting{
 
 	{name: "skerry.durability", kind: text, preset: "sync", check: oneOf("sync", "async"),
 		doc: "`sync` acknowledges records once they are durable. `async` acknowledges them first, so a power cut can lose the newest."},
+	{name: "skerry.disk.full.policy", kind: text, preset: "refuse", check: oneOf("refuse", "drop_oldest"),
+		doc: "`refuse` answers producers with a retriable error when the disk is full. `drop_oldest` deletes the topic's oldest records to make room, and lets retention delete those that are not forwarded yet."},
 
 	{name: "flush.messages", kind: long, preset: maxLong, check: atLeast(1), inert: true, doc: noFlush,
 		synonyms: []string{"log.flush.interval.messages"}},
