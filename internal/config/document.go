@@ -57,6 +57,8 @@ func decode(text string) (node, error) {
 
 var unquotedText = regexp.MustCompile(`^\s*([\w.-]+|"[\w.-]+")\s*=\s*([^\s"'\[{#][^"'#]*?)\s*(#.*)?$`)
 
+var secretLine = regexp.MustCompile(`(?i)^[\w."-]*(password|secret|credentials)"?\s*[=:]|SCRAM-SHA-\d+\$`)
+
 // explain adds the fix to the syntax errors that people most often make.
 func (d *document) explain(e toml.ParseError) problem {
 	var raw string
@@ -75,6 +77,8 @@ func (d *document) explain(e toml.ParseError) problem {
 		message = "there is a non-breaking or invisible space, as text copied from a web page has; type the line again"
 	case strings.ContainsAny(line, "“”‘’") && errAlone != nil:
 		message = `curly quotes are not TOML; use straight ones, "like these"`
+	case secretLine.MatchString(line):
+		message = "this line is not valid TOML, and may hold a secret, so it is not shown; text needs quotes"
 	case match != nil && errAlone != nil:
 		message = fmt.Sprintf("%s: text needs quotes; write %s = %q", match[1], match[1], match[2])
 	case match != nil && strings.Contains(match[1], "."):

@@ -31,6 +31,8 @@ type Broker struct {
 	MaxRequestBytes, FetchMaxBytes int
 	MaxConnections                 int // 0: derived from the memory limit
 	ConnectionMaxIdle              time.Duration
+	SessionLifetime                time.Duration // of a SASL login; 0 for no limit
+	FailedLoginDelay               time.Duration
 	FetchSessionSlots              int
 	MaxPartitionsPerPage           int
 
@@ -177,6 +179,8 @@ func newBroker(static Values) *Broker {
 		FetchMaxBytes:                     number("fetch.max.bytes"),
 		MaxConnections:                    int(toInt(static["max.connections"])),
 		ConnectionMaxIdle:                 duration("connections.max.idle.ms"),
+		SessionLifetime:                   duration("connections.max.reauth.ms"),
+		FailedLoginDelay:                  duration("connection.failed.authentication.delay.ms"),
 		FetchSessionSlots:                 number("max.incremental.fetch.session.cache.slots"),
 		MaxPartitionsPerPage:              number("max.request.partition.size.limit"),
 		GroupInitialRebalanceDelay:        duration("group.initial.rebalance.delay.ms"),

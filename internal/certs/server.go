@@ -1,0 +1,118 @@
+package certs
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// A Server gives each new connection the certificate and CAs that its files hold
+// at that moment. While they are unusable, as in the middle of a renewal, it keeps the last that were.
+type Server struct {
+	log *slog.Logger
+
+	mu       sync.Mutex
+	files    Files
+	text     contents // as last read, usable or not
+	material *Material
+	config   *tls.Config
+	problem  string
+}
+
+// NewServer fails unless the files are usable.
+func NewServer(files Files, log *slog.Logger) (*Server, error) {
+	s := &Server{log: log}
+	apply, err := s.Prepare(files)
+	if err != nil {
+		return nil, err
+	}
+	apply()
+	return s, nil
+}
+
+// Prepare reads other files, and returns how to move to them.
+func (s *Server) Prepare(files Files) (apply func(), err error) {
+	text, err := files.read()
+	if err != nil {
+		return nil, err
+	}
+	material, err := files.parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.files, s.text = files, text
+		s.use(material)
+	}, nil
+}
+
+func (s *Server) use(m *Material) {
+	s.material, s.problem = m, ""
+	s.config = &tls.Config{
+		Certificates: m.Own,
+		MinVersion:   tls.VersionTLS12,
+		// Every connection proves itself to the CAs of today.
+		SessionTicketsDisabled: true,
+		// Small first records help a browser to draw early. Here they only cost CPU.
+		DynamicRecordSizingDisabled: true,
+	}
+	if m.CAs != nil {
+		s.config.ClientCAs, s.config.ClientAuth = m.CAs, tls.RequireAndVerifyClientCert
+	}
+}
+
+// refresh costs a small part of a handshake, and needs no timer or watch that a rename or a symbolic link could defeat.
+func (s *Server) refresh() {
+	text, err := s.files.read()
+	if err == nil && text == s.text {
+		return
+	}
+	var material *Material
+	if s.text = text; err == nil {
+		material, err = s.files.parse(text)
+	}
+	switch {
+	case err == nil:
+		s.use(material)
+		s.log.Info("reloaded a certificate", "file", s.files.Cert, "expires", material.chain[0].NotAfter)
+	case err.Error() != s.problem:
+		s.problem = err.Error()
+		s.log.Warn("keeping the certificate in use, because its files are not usable", "error", err)
+	}
+}
+
+// Config returns the configuration to serve with.
+func (s *Server) Config() *tls.Config {
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.refresh()
+		return s.config, nil
+	}}
+}
+
+// Validity is when one certificate can be used.
+type Validity struct {
+	File, Subject       string
+	Authority           bool // it vouches for clients
+	NotBefore, NotAfter time.Time
+}
+
+// Status returns the certificates in use, and why newer files were passed over, if they were.
+func (s *Server) Status() (inUse []Validity, problem string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refresh()
+	add := func(file string, certificates []*x509.Certificate, authority bool) {
+		for _, c := range certificates {
+			inUse = append(inUse, Validity{file, Subject(c), authority, c.NotBefore, c.NotAfter})
+		}
+	}
+	add(s.files.Cert, s.material.chain, false)
+	add(s.files.CA, s.material.authorities, true)
+	return inUse, s.problem
+}

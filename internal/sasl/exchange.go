@@ -1,0 +1,152 @@
+package sasl
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/subtle"
+	"encoding/base64"
+	"errors"
+	"strings"
+
+	"github.com/xdg-go/scram"
+)
+
+// Why a login failed. These are for the broker's log: a client is told none of them.
+var (
+	ErrUnknownUser   = errors.New("there is no such user, or it has no credential for this mechanism")
+	ErrWrongPassword = errors.New("the password is wrong")
+	errMalformed     = errors.New("the client's message is malformed")
+	errImpersonation = errors.New("the client asks to act as another user")
+)
+
+// A Lookup finds the credential that a user's login by a mechanism is checked
+// against. If there is none it returns a Decoy, so that the login takes the same course.
+type Lookup func(user string, m Mechanism) (c Credential, exists bool)
+
+// A Verifier checks logins. It is safe for concurrent use.
+type Verifier struct {
+	lookup Lookup
+	turns  *turns
+}
+
+// NewVerifier returns a verifier of the users that lookup knows.
+func NewVerifier(lookup Lookup) *Verifier { return &Verifier{lookup, newTurns()} }
+
+// CheckPassword salts a password and compares it. That takes milliseconds of CPU, so hosts take turns.
+func (v *Verifier) CheckPassword(ctx context.Context, host, user, password string) error {
+	return v.turns.run(ctx, host, func() error {
+		want, exists := v.lookup(user, Plain)
+		got, err := Derive(want.Mechanism, password, want.Salt, want.Iterations)
+		return verdict(exists, err == nil && hmac.Equal(got.storedKey, want.storedKey))
+	})
+}
+
+func verdict(exists, matches bool) error {
+	switch {
+	case !exists:
+		return ErrUnknownUser
+	case !matches:
+		return ErrWrongPassword
+	}
+	return nil
+}
+
+// An Exchange is one login in progress. It is over at its first error.
+type Exchange struct {
+	// User is who the client says it is, and Done is whether it has proved that.
+	User string
+	Done bool
+
+	verifier  *Verifier
+	mechanism Mechanism
+	host      string
+
+	conversation             *scram.ServerConversation
+	credential               Credential
+	exists                   bool
+	clientFirst, serverFirst string
+}
+
+// Begin starts the login of a client at a host.
+func (v *Verifier) Begin(m Mechanism, host string) *Exchange {
+	return &Exchange{verifier: v, mechanism: m, host: host}
+}
+
+// Step takes the client's next message and returns the answer.
+func (e *Exchange) Step(ctx context.Context, message string) (answer string, err error) {
+	switch {
+	case e.mechanism == Plain:
+		err = e.plain(ctx, message)
+	case e.conversation == nil:
+		return e.first(message)
+	default:
+		answer, err = e.final(message)
+	}
+	if err != nil {
+		return "", err
+	}
+	e.Done = true
+	return answer, nil
+}
+
+func (e *Exchange) plain(ctx context.Context, message string) error {
+	fields := strings.SplitN(message, "\x00", 4)
+	if len(fields) != 3 || fields[1] == "" || fields[2] == "" {
+		return errMalformed
+	}
+	if e.User = fields[1]; fields[0] != "" && fields[0] != e.User {
+		return errImpersonation
+	}
+	return e.verifier.CheckPassword(ctx, e.host, e.User, fields[2])
+}
+
+func (e *Exchange) first(message string) (string, error) {
+	server, err := e.mechanism.hash().NewServer(func(user string) (scram.StoredCredentials, error) {
+		e.User = user
+		e.credential, e.exists = e.verifier.lookup(user, e.mechanism)
+		c := e.credential
+		return scram.StoredCredentials{
+			KeyFactors: scram.KeyFactors{Salt: string(c.Salt), Iters: c.Iterations}, StoredKey: c.storedKey, ServerKey: c.serverKey,
+		}, nil
+	})
+	if err != nil {
+		return "", err
+	}
+	e.conversation, e.clientFirst = server.NewConversation(), message
+	if e.serverFirst, err = e.conversation.Step(message); err != nil {
+		return "", errMalformed // the library's error quotes the message, which may hold a password
+	}
+	if as := e.conversation.AuthzID(); as != "" && as != e.User {
+		return "", errImpersonation
+	}
+	return e.serverFirst, nil
+}
+
+func (e *Exchange) final(message string) (string, error) {
+	answer, err := e.conversation.Step(message)
+	valid := err == nil && e.conversation.Valid()
+	if !valid {
+		answer, valid = e.finalWithRepeatedNonce(message)
+	}
+	return answer, verdict(e.exists, valid)
+}
+
+// finalWithRepeatedNonce serves librdkafka before 2.6.1, and so the kcat of most
+// distributions. It puts its own nonce in front of the agreed one, which the library refuses.
+func (e *Exchange) finalWithRepeatedNonce(message string) (answer string, valid bool) {
+	first := strings.Split(e.clientFirst, ",") // flag, authorization id, user, nonce
+	agreed, _, _ := strings.Cut(strings.TrimPrefix(e.serverFirst, "r="), ",")
+	signed := "c=" + base64.StdEncoding.EncodeToString([]byte(first[0]+","+first[1]+",")) + "," + first[3] + agreed
+	encoded, repeats := strings.CutPrefix(message, signed+",p=")
+	clientKey, err := base64.StdEncoding.DecodeString(encoded)
+	m, c := e.mechanism, e.credential
+	if !repeats || err != nil || len(clientKey) != len(c.storedKey) {
+		return "", false
+	}
+	transcript := strings.Join(append(first[2:], e.serverFirst, signed), ",")
+	subtle.XORBytes(clientKey, clientKey, m.mac(c.storedKey, transcript))
+	if !hmac.Equal(m.digest(clientKey), c.storedKey) {
+		return "", false
+	}
+	return "v=" + base64.StdEncoding.EncodeToString(m.mac(c.serverKey, transcript)), true
+}
