@@ -143,6 +143,7 @@ func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 	if err := b.store.Configured(context.Background()); err != nil {
 		return nil, err
 	}
+	b.declareTopics(cfg, topics)
 	groups, err := group.Open(b.store, topics, cfg.Kafka, b.log)
 	if err != nil {
 		return nil, err

@@ -36,6 +36,7 @@ type Config struct {
 	IO           string     // "auto", "io_uring" or "syscall"
 	CommitDelay  time.Duration
 	Kafka        *settings.Broker
+	Topics       []Topic
 	Source       string // the file's absolute path; empty if there was none
 
 	Site            string   // this box's name in a fleet; empty for the cluster id

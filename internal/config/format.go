@@ -22,6 +22,7 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		Admin       map[string]string `toml:"admin"`
 		Storage     map[string]string `toml:"storage"`
 		Kafka       map[string]string `toml:"kafka,omitempty"`
+		Topics      []map[string]any  `toml:"topic,omitempty"`
 		Tiering     map[string]any    `toml:"tiering,omitempty"`
 		Uplink      map[string]string `toml:"uplink,omitempty"`
 	}{
@@ -30,6 +31,7 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		Admin:       map[string]string{"address": cmp.Or(c.AdminAddress, "off")},
 		Storage:     map[string]string{"io": c.IO, "commit_delay": c.CommitDelay.String()},
 		Kafka:       c.kafkaText,
+		Topics:      c.topicTables(),
 		Site:        c.Site,
 		Tiering:     c.Tiering.table(),
 		Uplink:      c.uplinkTable(),

@@ -31,7 +31,7 @@ var coreKeys = map[string]func(c *Config, text string) error{
 }
 
 var sections = map[string]string{
-	"listener": "[[listener]]", "admin": "[admin]", "storage": "[storage]", "kafka": "[kafka]",
+	"listener": "[[listener]]", "admin": "[admin]", "storage": "[storage]", "kafka": "[kafka]", "topic": "[[topic]]",
 	"tiering": "[tiering]", "uplink": "[uplink]",
 }
 
@@ -63,8 +63,11 @@ func (c *Config) lastListener() *Listener { return &c.Listeners[len(c.Listeners)
 // read fills c from the document, and leaves any problems there.
 func (c *Config) read(d *document) {
 	var kafka []node
+	var topics node
 	for _, n := range d.root.children() {
 		switch header, isSection := sections[n.name]; {
+		case n.name == "topic":
+			topics = n
 		case n.name == "listener":
 			c.readListeners(d, n)
 		case !isSection && strings.HasPrefix(n.name, "listener."):
@@ -85,6 +88,7 @@ func (c *Config) read(d *document) {
 		}
 	}
 	c.readKafka(d, kafka)
+	c.readTopics(d, topics)
 	if len(c.Listeners) == 0 {
 		c.Listeners = []Listener{{Address: defaultListen}}
 	}

@@ -1,0 +1,122 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"skerry/internal/catalog"
+	"skerry/internal/settings"
+)
+
+// Topic is a [[topic]] section: a topic that the broker sees to at start-up and on reload.
+type Topic struct {
+	Name       string
+	Partitions int // 0 for num.partitions if it is created, and no change if it exists
+	Settings   settings.Values
+}
+
+// readTopics runs after readKafka, since a topic's settings must agree with the broker's.
+func (c *Config) readTopics(d *document, n node) {
+	tables := n.children()
+	if n.isTable() {
+		tables = []node{n}
+	}
+	if tables == nil && n.value != nil || slices.ContainsFunc(tables, func(table node) bool { return !table.isTable() }) {
+		d.refuse(n, errors.New(`this is a section; write [[topic]] on a line of its own, with name = "events" below`))
+		return
+	}
+	declared := map[string]string{}
+	for _, table := range tables {
+		topic := readTopic(d, table)
+		key := strings.ReplaceAll(topic.Name, ".", "_")
+		switch other, taken := declared[key]; {
+		case !table.has([]string{"name"}):
+			d.refuse(table, errors.New(`it has no name; add name = "events"`))
+		case topic.Name == "": // readTopic has said why
+		case other == topic.Name:
+			d.refuse(table, fmt.Errorf("%s is declared twice", topic.Name))
+		case taken:
+			d.refuse(table, fmt.Errorf("%s collides with %s: Kafka takes '.' and '_' in a name as the same", topic.Name, other))
+		case c.Kafka != nil:
+			if err := c.Kafka.CheckTopic(topic.Settings); err != nil {
+				d.refuse(table, fmt.Errorf("%s: %w", topic.Name, err))
+			}
+		}
+		declared[key] = topic.Name
+		c.Topics = append(c.Topics, topic)
+	}
+}
+
+func readTopic(d *document, table node) Topic {
+	topic := Topic{Settings: settings.Values{}}
+	for _, entry := range table.children() {
+		for _, n := range entry.leaves() {
+			text, err := n.commaList()
+			if err == nil {
+				err = topic.set(n.name[len("topic."):], text)
+			}
+			if err != nil {
+				d.refuse(n, err)
+			}
+		}
+	}
+	return topic
+}
+
+func (t *Topic) set(key, text string) error {
+	switch _, repeated := t.Settings[key]; {
+	case key == "name":
+		if catalog.IsInternal(text) || catalog.IsReserved(text) {
+			return fmt.Errorf("%s is the broker's own topic", text)
+		}
+		if err := catalog.CheckName(text); err != nil {
+			return err
+		}
+		t.Name = text
+	case key == "partitions":
+		count, err := strconv.Atoi(text)
+		if err != nil || count < 1 || count > settings.MaxNewPartitions {
+			return fmt.Errorf("%q is not a number from 1 to %d", text, settings.MaxNewPartitions)
+		}
+		t.Partitions = count
+	case !slices.Contains(settings.TopicNames(), key):
+		return errors.New("unknown key; " + adviseTopic(key))
+	case repeated:
+		return errors.New("it is set twice, with and without quotes; remove one")
+	default:
+		value, err := settings.ParseTopicSetting(key, text)
+		if err != nil {
+			return err
+		}
+		t.Settings[key] = value
+	}
+	return nil
+}
+
+func adviseTopic(key string) string {
+	if meant := closest(key, append(settings.TopicNames(), "name", "partitions")); meant != "" {
+		return fmt.Sprintf("did you mean %s?", meant)
+	}
+	if slices.Contains(settings.BrokerNames(), key) {
+		return key + " belongs under [kafka]"
+	}
+	return `[[topic]] takes name, partitions and, beside them, topic settings such as retention.ms = "7d"`
+}
+
+// topicTables returns the declared topics as WriteTOML writes them.
+func (c *Config) topicTables() (tables []map[string]any) {
+	for _, topic := range c.Topics {
+		table := map[string]any{"name": topic.Name}
+		if topic.Partitions > 0 {
+			table["partitions"] = topic.Partitions
+		}
+		for name, value := range topic.Settings {
+			table[name] = value
+		}
+		tables = append(tables, table)
+	}
+	return tables
+}
