@@ -1,0 +1,58 @@
+package server_test
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"skerry/server"
+)
+
+// inventory gives each path under dir its size, mode and time of last change.
+func (o *operator) inventory(dir string) map[string]string {
+	found := map[string]string{}
+	o.must(filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			found[path] = fmt.Sprint(info.Size(), info.Mode(), info.ModTime())
+		}
+		return err
+	}))
+	return found
+}
+
+func TestANewerFormatIsRefusedAndNothingChanges(t *testing.T) {
+	for _, c := range []struct {
+		name, files, want string
+		raise             func([]byte) []byte
+	}{
+		{"directory", "skerry.json", "the data has format 9", func(b []byte) []byte {
+			return bytes.Replace(b, []byte(`"format": `), []byte(`"unheard_of": [], "format": 9`), 1)
+		}},
+		{"checkpoint", "checkpoints/*", "format version 99", func(b []byte) []byte { b[3] = 99; return b }},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			o := newOperator(t, "")
+			o.create(topicSpec("events", 1))
+			o.expect("produce", o.produce("events", 3), nil)
+			o.stop()
+			paths, err := filepath.Glob(filepath.Join(o.options.DataDir, c.files))
+			o.must(err)
+			for _, path := range paths {
+				old, err := os.ReadFile(path)
+				o.must(err)
+				o.must(os.WriteFile(path, c.raise(old), 0o600))
+			}
+
+			before := o.inventory(o.options.DataDir)
+			o.options.Config = "[[topic]]\nname = 'declared'"
+			if _, err := server.Start(o.options); err == nil || !strings.Contains(err.Error(), c.want) {
+				t.Fatalf("got %v, want %q", err, c.want)
+			}
+			o.expectEqual("the directory", o.inventory(o.options.DataDir), before)
+		})
+	}
+}
