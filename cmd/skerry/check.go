@@ -12,7 +12,10 @@ import (
 )
 
 func checkCommand() *cobra.Command {
-	var flags configFlags
+	var (
+		flags configFlags
+		quiet bool
+	)
 	cmd := &cobra.Command{
 		Use:   "check [FILE]",
 		Short: "Check a configuration and print the settings in effect",
@@ -29,7 +32,7 @@ leaves the data directory alone, so it is safe beside a running broker.`,
 				flags.file = args[0]
 			}
 			c, err := config.Load(flags.path(), flags.overrides)
-			if err != nil {
+			if err != nil || quiet {
 				return err
 			}
 			if c.Source == "" {
@@ -41,6 +44,7 @@ leaves the data directory alone, so it is safe beside a running broker.`,
 		},
 	}
 	flags.addTo(cmd)
+	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only problems")
 	return cmd
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"os/signal"
@@ -22,6 +21,7 @@ func serveCommand() *cobra.Command {
 		Short: "Run the broker",
 		Long: `Run the broker until SIGTERM or SIGINT. It logs to standard error.
 
+SIGHUP makes it read the configuration again, and keep the old one if that is bad.
 If storage fails, it exits with status 1, for the service manager to start it again.`,
 		Args:              argCount(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -34,7 +34,7 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 			signal.Ignore(syscall.SIGPIPE)
 			log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 			log.Info("starting", "version", version, "commit", commit)
-			broker, err := server.Start(server.Options{
+			return supervise(cmd.Context(), server.Options{
 				ConfigFile: flags.path(),
 				DataDir:    flags.overrides.DataDir,
 				Listen:     flags.overrides.Listen,
@@ -42,15 +42,6 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 				Logger:     log,
 				OwnProcess: true,
 			})
-			if err != nil {
-				return err
-			}
-			select {
-			case <-cmd.Context().Done():
-				log.Info("stopping", "cause", context.Cause(cmd.Context()))
-			case <-broker.Failed():
-			}
-			return broker.Close()
 		},
 	}
 	flags.addTo(cmd)
