@@ -98,6 +98,7 @@ linters:
             - skerry/storage
             - skerry/protocol
             - skerry/internal/memory
+            - skerry/internal/meter
             - skerry/internal/uring
             - skerry/internal/vfs
           deny:
@@ -119,6 +120,7 @@ linters:
         leaves:
           files:
             - ${base-path}/internal/memory/**
+            - ${base-path}/internal/meter/**
             - ${base-path}/internal/uring/**
             - ${base-path}/internal/vfs/**
             - "!$test"

@@ -201,6 +201,7 @@ func (s *Store) sealCommit(c *commit) error {
 	if s.commits.unvouched = 0; len(c.steps) > 0 {
 		s.commits.unvouched = c.seq
 	}
+	s.meters.submitted(c)
 	s.stats.Commits++
 	s.stats.BytesAppended += uint64(c.appendedBytes)
 	s.changes.bytes += max(int64(s.journal.RecordSize(len(record)-journal.HeaderSize)), c.appendedBytes)
@@ -283,6 +284,7 @@ func (s *Store) retire(c *commit) {
 		st.segment.release()
 	}
 	if s.failure == nil {
+		s.meters.retired(c)
 		s.durable.Store(uint64(c.seq))
 	}
 	clear(c.steps)

@@ -72,6 +72,7 @@ func (r *reader) warm(from, to int64) (sound index.Entry, err error) {
 		c, share := s.readAhead.find(seg, from)
 		if c == nil {
 			if file.Resident(from, to-from) {
+				s.meters.read(true)
 				return sound, nil
 			}
 			s.readAhead.begin(seg, from)
@@ -184,10 +185,13 @@ func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (soun
 	c.from, c.to = c.loads[0].from, next
 	s.readAhead.mu.Unlock()
 
+	cached := true
+	defer func() { s.meters.read(cached) }()
 	for _, ld := range c.loads {
 		if ld.from >= to {
 			break
 		}
+		cached = cached && !ld.cold
 		if <-ld.done; ld.err != nil && ld.sound.Position < to {
 			return ld.sound, ld.err
 		}

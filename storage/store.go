@@ -50,6 +50,7 @@ type Store struct {
 	graves    []*grave
 	producers producerCount
 	stats     Stats
+	meters    meters
 	failure   error // once set, nothing more is written
 	failed    chan struct{}
 

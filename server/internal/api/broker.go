@@ -23,6 +23,7 @@ type Broker struct {
 
 	fetchSessions fetchSessions
 	connections   atomic.Uint64
+	traffic       trafficMeters
 }
 
 // settings returns the configuration file's settings, which a reload replaces.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/catalog"
 	"skerry/protocol"
@@ -222,7 +223,9 @@ func (r *found) refuse(err error, version int16) {
 }
 
 func (s *session) sendFetched(header protocol.RequestHeader, f *fetching) error {
+	s.traffic.answered(kmsg.Fetch, f.response.ErrorCode)
 	for i := range f.found {
+		s.traffic.answered(kmsg.Fetch, f.found[i].ErrorCode)
 		f.response.Partitions = append(f.response.Partitions, f.found[i].FetchedPartition)
 	}
 	s.reply = f.response.AppendTo(s.reply[:0], header.CorrelationID, header.Version)

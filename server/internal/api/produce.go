@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/catalog"
+	"skerry/internal/meter"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -35,8 +37,8 @@ var (
 )
 
 func (s *session) produce(header protocol.RequestHeader, body []byte) (err error) {
-	p := &s.producing
-	p.version, p.streamed, p.now = header.Version, s.conn.Unread() > 0, time.Now().UnixMilli()
+	p, now := &s.producing, time.Now()
+	p.version, p.streamed, p.now = header.Version, s.conn.Unread() > 0, now.UnixMilli()
 	p.seq, p.async, p.refusal = 0, false, nil
 	if p.streamed {
 		p.whole, err = nil, p.request.StartStream(header.Version, body, s.conn, s.conn.Unread())
@@ -59,15 +61,15 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) (err error
 		s.Store.CommitLater()
 	}
 	if err := p.request.Err(); err != nil {
-		return errors.Join(fmt.Errorf("read a Produce request: %w", err), s.conn.ReplyAfter(p.seq, nil))
+		return errors.Join(fmt.Errorf("read a Produce request: %w", err), s.conn.ReplyAfter(p.seq, nil, 0))
 	}
 	s.reply = p.response.Finish()
 	s.conn.Release()
 	if p.request.Acks != 0 {
-		return s.conn.ReplyAfter(p.seq, s.reply)
+		return s.conn.ReplyAfter(p.seq, s.reply, meter.At(now))
 	}
 	// With no reply, a closed connection is the client's only sign of an error.
-	if err = s.conn.ReplyAfter(p.seq, nil); p.refusal != nil {
+	if err = s.conn.ReplyAfter(p.seq, nil, 0); p.refusal != nil {
 		return fmt.Errorf("a Produce request with acks=0 failed: %w", p.refusal)
 	}
 	return err
@@ -108,9 +110,13 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 		if p.version < 4 && errors.Is(result.Err, kerr.KafkaStorageError) {
 			result.Err = kerr.NotLeaderForPartition // the retriable code that such a client knows
 		}
+		s.traffic.answered(kmsg.Produce, protocol.ErrorCode(result.Err))
 		return result
 	}
 
+	if !stored.Duplicate {
+		s.traffic.produced(batch)
+	}
 	if topic.Async {
 		p.async = true
 	} else {

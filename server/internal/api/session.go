@@ -78,6 +78,7 @@ func (s *session) Handle(ctx context.Context, header protocol.RequestHeader, bod
 	if string(header.ClientID) != s.client.ID {
 		s.client.ID = string(header.ClientID)
 	}
+	s.traffic.requests[header.Key].Add(1)
 	if header.Key == int16(kmsg.Produce) {
 		return s.produce(header, body)
 	}
@@ -92,6 +93,7 @@ func (s *session) Handle(ctx context.Context, header protocol.RequestHeader, bod
 	if err != nil {
 		return fmt.Errorf("%s: %w", kmsg.NameForKey(header.Key), err)
 	}
+	s.traffic.responded(response)
 	if s.reply = protocol.AppendResponse(s.reply[:0], header.CorrelationID, response); s.reply == nil {
 		return fmt.Errorf("the %s response cannot be encoded in version %d", kmsg.NameForKey(header.Key), header.Version)
 	}

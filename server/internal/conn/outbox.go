@@ -6,6 +6,7 @@ import (
 	"sync"
 	"syscall"
 
+	"skerry/internal/meter"
 	"skerry/storage"
 )
 
@@ -26,6 +27,7 @@ type outbox struct {
 	changed sync.Cond
 	replies []byte
 	owed    []owed
+	timer   ackTimer
 	ready   int  // bytes at the start of replies that may leave
 	blocked bool // the socket was full, and a goroutine is waiting to send the rest
 	err     error
@@ -41,11 +43,14 @@ type owed struct {
 func (o *outbox) init(c *Conn) { o.conn, o.changed.L, o.tryOnce = c, &o.mu, o.write }
 
 // ReplyAfter queues a reply, which may be empty, to leave once a commit is durable.
-func (c *Conn) ReplyAfter(seq storage.Seq, reply []byte) error {
+func (c *Conn) ReplyAfter(seq storage.Seq, reply []byte, arrived meter.Instant) error {
 	o := &c.outbox
 	o.last, o.uncommitted = max(o.last, seq), true
 	o.mu.Lock()
 	o.replies = append(o.replies, reply...)
+	if len(reply) > 0 {
+		o.timer.add(o.last, arrived)
+	}
 	if n := len(o.owed); n > 0 && o.owed[n-1].seq == o.last {
 		o.owed[n-1].bytes += len(reply)
 	} else {
@@ -100,6 +105,7 @@ func (o *outbox) Committed(err error) {
 		o.ready += o.owed[done].bytes
 	}
 	o.owed = slices.Delete(o.owed, 0, done)
+	o.timer.committed(o.conn.server.Store, durable)
 	if o.ready == 0 || o.blocked || o.err != nil {
 		return
 	}
@@ -117,6 +123,9 @@ func (o *outbox) write(fd uintptr) {
 	switch {
 	case err == nil:
 		o.replies, o.ready = slices.Delete(o.replies, 0, n), o.ready-n
+		if o.ready == 0 {
+			o.timer.sent(&o.conn.server.meters)
+		}
 	case !errors.Is(err, syscall.EAGAIN):
 		o.fail(err)
 	}

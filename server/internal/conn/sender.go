@@ -53,6 +53,7 @@ type cursor struct{ part, skip int }
 type gather struct {
 	pieces  [][]byte
 	vectors []unix.Iovec
+	records stretches
 	pins    storage.Pins
 	copies  [4 * sendfileBytes]byte
 }
@@ -116,7 +117,8 @@ func (s *sender) send(fd uintptr) (done bool) {
 // sendSome makes one system call: sendfile for a long run in a file, and else a
 // gathered write of all up to the next such run.
 func (s *sender) sendSome(fd uintptr, g *gather) (int, error) {
-	g.pieces = g.pieces[:0]
+	g.pieces, g.records = g.pieces[:0], g.records[:0]
+	meters := &s.conn.server.meters
 	at, total, copies := s.at, 0, g.copies[:]
 	for !s.ended(at) && total < gatherBytes && len(g.pieces) < maxPieces-2 {
 		var n, inFile int
@@ -128,21 +130,28 @@ func (s *sender) sendSome(fd uintptr, g *gather) (int, error) {
 			limit := min(gatherBytes, (maxPieces-2-len(g.pieces))*minPageBytes)
 			g.pieces, n, inFile = records.Locate(at.skip, limit, g.pieces, &g.pins)
 			if inFile >= sendfileBytes && total == 0 {
-				return records.SendTo(int(fd), at.skip, inFile)
+				sent, err := records.SendTo(int(fd), at.skip, inFile)
+				meters.fetched[BySendfile].Add(uint64(sent))
+				return sent, err
 			}
 			if inFile >= sendfileBytes || inFile > len(copies) {
 				break
 			}
+			path := FromMemory
 			if inFile > 0 {
 				if err := records.ReadAt(copies[:inFile], at.skip); err != nil {
 					return 0, err
 				}
 				g.pieces, copies, n = append(g.pieces, copies[:inFile]), copies[inFile:], inFile
+				path = ByCopy
 			}
+			g.records = append(g.records, stretch{path, total, total + n})
 		}
 		at, total = s.advance(at, n), total+n
 	}
-	return g.write(fd, !s.ended(at))
+	written, err := g.write(fd, !s.ended(at))
+	g.records.count(meters, written)
+	return written, err
 }
 
 func (g *gather) write(fd uintptr, more bool) (int, error) {

@@ -55,7 +55,8 @@ type Server struct {
 	// decodeWaiters counts those waiting for decoded.
 	decodeWaiters atomic.Int32
 	// clock counts watch intervals from 1. Connections stamp their waits with it, which costs less than a timer.
-	clock atomic.Int64
+	clock  atomic.Int64
+	meters meters
 
 	ctx     context.Context
 	cancel  context.CancelFunc

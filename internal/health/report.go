@@ -1,0 +1,104 @@
+// Package health says how a broker is doing, and why. It holds the JSON that the
+// admin port serves, a bounded history of samples, and the rules of `skerry doctor`,
+// which are pure functions of those. It has no I/O and no clock.
+//
+// What is not known is left out of the JSON, and never given as zero.
+package health
+
+import "time"
+
+// Version is that of the JSON. It rises only if a field is removed or changes its meaning.
+const Version = 1
+
+// Report is a broker at one moment. Its size does not depend on how much the broker holds.
+type Report struct {
+	Version  int       `json:"version"`
+	Time     time.Time `json:"time"`
+	Findings []Finding `json:"findings"` // the gravest first
+
+	Broker  Broker `json:"broker"`
+	Traffic *Rates `json:"traffic,omitempty"` // over the last minute
+	Disk    Disk   `json:"disk"`
+	Memory  Memory `json:"memory"`
+	Probes  Probes `json:"probes"`
+	Topics  Topics `json:"topics"`
+	Groups  Groups `json:"groups"`
+}
+
+// Broker is what the broker is.
+type Broker struct {
+	Release       string  `json:"release,omitempty"`
+	ClusterID     string  `json:"cluster_id"`
+	Site          string  `json:"site"`
+	UptimeSeconds float64 `json:"uptime_seconds"`
+	Connections   int     `json:"connections"`
+	// MaxConnections is how many it accepts.
+	MaxConnections int `json:"max_connections"`
+	// Failure is why it takes no writes.
+	Failure string `json:"failure,omitempty"`
+}
+
+// Disk is the data directory and its volume.
+type Disk struct {
+	DataDir            string  `json:"data_dir"`
+	Backend            string  `json:"backend"` // "io_uring" or "syscall"
+	CommitDelaySeconds float64 `json:"commit_delay_seconds"`
+	Space              *Space  `json:"space,omitempty"`
+	Wear               *Wear   `json:"wear,omitempty"`
+}
+
+// Space is the room on the volume.
+type Space struct {
+	TotalBytes int64 `json:"total_bytes"`
+	FreeBytes  int64 `json:"free_bytes"`
+	// Filling is set while free space falls steadily.
+	Filling *Filling `json:"filling,omitempty"`
+}
+
+// Filling is a forecast from the recent fall in free space, whoever caused it.
+type Filling struct {
+	BytesPerSecond   float64 `json:"bytes_per_second"`
+	SecondsUntilFull float64 `json:"seconds_until_full"`
+	OverSeconds      float64 `json:"over_seconds"` // how long the fall was watched
+}
+
+// Wear is what the broker's writes cost a flash device.
+type Wear struct {
+	BytesPerDay float64 `json:"bytes_per_day"`
+	// Amplification is the bytes written to disk for each byte stored.
+	Amplification *float64 `json:"amplification,omitempty"`
+	OverSeconds   float64  `json:"over_seconds"`
+}
+
+// Memory is the process's use, against memory_limit.
+type Memory struct {
+	ResidentBytes *int64 `json:"resident_bytes,omitempty"`
+	LimitBytes    int64  `json:"limit_bytes"`
+}
+
+// Probes says where the figures about the device come from.
+type Probes struct {
+	Attached bool   `json:"attached"`
+	Reason   string `json:"reason,omitempty"` // why not
+	Device   string `json:"device,omitempty"`
+}
+
+// Topics sums up all topics.
+type Topics struct {
+	Count       int     `json:"count"`
+	Partitions  int     `json:"partitions"`
+	LocalBytes  int64   `json:"local_bytes"`
+	TieredBytes int64   `json:"tiered_bytes"`
+	Busiest     []Topic `json:"busiest"` // at most Listed
+}
+
+// Groups sums up all consumer groups.
+type Groups struct {
+	Count      int     `json:"count"`
+	Members    int     `json:"members"`
+	LagRecords int64   `json:"lag_records"`
+	Worst      []Group `json:"worst"` // at most Listed
+}
+
+// Listed is how many topics and groups a Report names.
+const Listed = 5

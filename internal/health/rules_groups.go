@@ -1,0 +1,171 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"skerry/internal/group/history"
+)
+
+// A group is warned of at nearLoss of its retention, and it is critical from atLoss.
+const nearLoss, atLoss = 0.75, 0.95
+
+func retentionLoss(f *Facts) (findings []Finding) {
+	for _, g := range f.Survey.Groups {
+		if g.Worst != nil && (g.LostRecords > 0 || known(g.RetentionShare) >= nearLoss) {
+			findings = append(findings, lossOf(&g, g.Worst))
+		}
+	}
+	return findings
+}
+
+func lossOf(g *Group, p *Position) Finding {
+	finding := Finding{
+		Rule: "retention-loss", Subject: g.Name, Severity: Warning,
+		What:     fmt.Sprintf("Group %s is about to lose records to retention", quote(g.Name)),
+		Evidence: []string{fmt.Sprintf("It is %s behind in partition %d of %s, at offset %d.", Count(p.Records, "record"), p.Partition, quote(p.Topic), p.Committed)},
+		Advice:   fmt.Sprintf("Raise %s on %s to gain time. Then make the consumers faster, or add some.", cmp.Or(p.Limit, "retention"), quote(p.Topic)),
+	}
+	if share := known(p.RetentionShare); share > 0 {
+		limit := Bytes(p.LimitValue)
+		if p.Limit == "retention.ms" {
+			limit = Duration(time.Duration(p.LimitValue) * time.Millisecond)
+		}
+		finding.Evidence = append(finding.Evidence, fmt.Sprintf("Its oldest unread record arrived %s ago, and has used %s of %s (%s).",
+			Seconds(known(p.Seconds)), Percent(share), p.Limit, limit))
+	}
+	if g.LostRecords > 0 {
+		finding.What = fmt.Sprintf("Group %s has lost %s, deleted before it read them", quote(g.Name), Count(g.LostRecords, "record"))
+	}
+	if g.LostRecords > 0 || known(g.RetentionShare) >= atLoss {
+		finding.Severity = Critical
+	}
+	if g.Members == 0 {
+		finding.Evidence = append(finding.Evidence, "The group has no members.")
+		finding.Advice = fmt.Sprintf("Start its consumers, and raise %s on %s to gain time. If the group is no longer used, remove it with `skerry group delete`.",
+			cmp.Or(p.Limit, "retention"), quote(p.Topic))
+	}
+	return finding
+}
+
+const (
+	// RebalanceWindow is how far back rebalances count, and a storm has at least LeastStorm of them.
+	RebalanceWindow = 10 * time.Minute
+	LeastStorm      = 3
+	// A storm is over once the group has been left alone for this long, and for twice its usual gap.
+	calm = 2 * time.Minute
+)
+
+// churn is what a group's recent rebalances have in common.
+type churn struct {
+	// faults are members that were thrown out or were too slow. comebacks are joins that follow a departure.
+	faults, comebacks int
+	causes            map[history.Cause]int
+	culprit           history.Event // the latest of the gravest kind
+}
+
+func churnOf(rebalances []history.Rebalance) churn {
+	c, away := churn{causes: map[history.Cause]int{}}, 0
+	for _, r := range rebalances {
+		faulty := false
+		for _, e := range r.Events {
+			c.causes[e.Cause]++
+			switch {
+			case isFault(e):
+				faulty, away = true, away+1
+				if e.SlowPoll != "" || c.culprit.SlowPoll == "" {
+					c.culprit = e
+				}
+			case e.Cause == history.Left:
+				away++
+			case e.Cause == history.Restarted, e.Cause == history.Joined && away > 0:
+				c.comebacks, away = c.comebacks+1, max(away-1, 0)
+			}
+			if !isFault(c.culprit) {
+				c.culprit = e
+			}
+		}
+		if faulty {
+			c.faults++
+		}
+	}
+	return c
+}
+
+func isFault(e history.Event) bool {
+	return e.SlowPoll != "" || slices.Contains([]history.Cause{
+		history.SessionExpired, history.MissedRejoin, history.MissedSync, history.MissedRevocation, history.NotStored, history.OverLimit,
+	}, e.Cause)
+}
+
+// stormy lets a group start, scale and restart each of its members twice without a word.
+func (c *churn) stormy(g *Group) bool {
+	const leastComebacks, restless = 5, 20
+	return c.faults >= LeastStorm && c.comebacks >= LeastStorm-1 ||
+		c.comebacks >= max(leastComebacks, 2*g.Members+1) ||
+		len(g.Rebalances) >= restless && c.causes[history.Joined]+c.causes[history.Left] < restless/4
+}
+
+func rebalanceStorms(f *Facts) (findings []Finding) {
+	for _, g := range f.Survey.Groups {
+		n := len(g.Rebalances)
+		if n < LeastStorm {
+			continue
+		}
+		first, last := g.Rebalances[0].Started, g.Rebalances[n-1].Started
+		if c := churnOf(g.Rebalances); c.stormy(&g) && f.Time.Sub(last) < max(calm, 2*last.Sub(first)/time.Duration(n-1)) {
+			findings = append(findings, c.finding(&g, f.Time.Sub(first)))
+		}
+	}
+	return findings
+}
+
+func (c *churn) finding(g *Group, span time.Duration) Finding {
+	causes := slices.SortedFunc(maps.Keys(c.causes), func(a, b history.Cause) int { return cmp.Or(c.causes[b]-c.causes[a], cmp.Compare(a, b)) })
+	tally := fmt.Sprintf("It rebalanced %s in %s, for these causes:", Count(len(g.Rebalances), "time"), Duration(span))
+	for i, cause := range causes {
+		if i > 0 {
+			tally += ","
+		}
+		tally += fmt.Sprintf(" %s (%d)", cause, c.causes[cause])
+	}
+	finding := Finding{
+		Rule: "rebalance-storm", Subject: g.Name, Severity: Warning,
+		What: fmt.Sprintf("Group %s is stuck in a rebalance loop", quote(g.Name)), Evidence: []string{tally + "."},
+	}
+	e := c.culprit
+	var did string
+	switch {
+	case e.SlowPoll != "":
+		did = fmt.Sprintf("polls less often than its max.poll.interval.ms of %d (%s)", e.MaxPollMillis, e.SlowPoll)
+		finding.Advice = "Have that consumer take less at a time (max.poll.records), or raise its max.poll.interval.ms."
+	case e.Cause == history.SessionExpired:
+		did = "stopped sending heartbeats"
+		finding.Advice = "See whether that consumer crashes, is paused or loses its network. If its pauses are expected, raise its session timeout."
+	default:
+		did = "was the last cause: " + string(e.Cause)
+		finding.Advice = "See whether that program restarts in a loop, makes a new consumer for each poll, or keeps changing its subscription. `skerry group describe` lists the rebalances."
+	}
+	if e.ID != "" {
+		finding.Evidence = append(finding.Evidence, fmt.Sprintf("The client %s at %s %s.", quote(e.ClientID), e.Host, did))
+	}
+	return finding
+}
+
+func idleConsumers(f *Facts) (findings []Finding) {
+	for _, g := range f.Survey.Groups {
+		if g.IdleMembers == 0 || g.AssignedPartitions == 0 || g.Members <= g.AssignedPartitions {
+			continue
+		}
+		findings = append(findings, Finding{
+			Rule: "idle-consumers", Subject: g.Name, Severity: Notice,
+			What:     fmt.Sprintf("Group %s has more consumers than partitions", quote(g.Name)),
+			Evidence: []string{fmt.Sprintf("%s share %s, which leaves %d with nothing to read.", Count(g.Members, "member"), Count(g.AssignedPartitions, "partition"), g.IdleMembers)},
+			Advice:   "Unless they are meant as standbys, run fewer consumers or give the topic more partitions. More partitions change which one a key goes to.",
+		})
+	}
+	return findings
+}

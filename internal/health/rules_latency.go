@@ -1,0 +1,221 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// Latency is judged over windows of judgedSpan, and a young broker's over no less than leastJudgedSpan.
+	judgedSpan, leastJudgedSpan = 30 * time.Second, 5 * time.Second
+
+	// A mean of slowTime, over at least leastCount commits or acknowledgements, is slow on any disk.
+	slowTime   = 100 * time.Millisecond
+	leastCount = 5
+	stallTime  = 5 * time.Second
+	// A commit that takes noticeableTime is worth a warning if a neighbour is to blame.
+	noticeableTime = 10 * time.Millisecond
+
+	// The device is flooded when it is busy for floodedShare of the time, and others give it most of its work.
+	floodedShare = 0.7
+	// The broker is starved when its threads wait for starvedShare of the time, and for longer than they run.
+	starvedShare = 0.5
+	// saturatedBytes a second are as much as a cheap SSD is sure to take.
+	saturatedBytes = 50 << 20
+)
+
+// slowness says whether the disk, a neighbour, the CPU or the broker makes acknowledgements
+// slow. If nothing does now, it tells of the last time that something did.
+func slowness(f *Facts) []Finding {
+	for h := f.History; h.span() >= leastJudgedSpan; {
+		part := h.last(judgedSpan)
+		w := part.window()
+		findings := f.blame(&w)
+		ago := f.History[len(f.History)-1].Uptime - h[len(h)-1].Uptime
+		if ago > 0 {
+			findings = past(findings, ago)
+		}
+		if len(findings) > 0 {
+			return findings
+		}
+		h = h[:len(h)-len(part)+1]
+	}
+	return nil
+}
+
+// past keeps the findings that did harm, as notices.
+func past(findings []Finding, ago time.Duration) (kept []Finding) {
+	for _, finding := range findings {
+		if finding.Severity != Notice {
+			finding.Severity, finding.What = Notice, fmt.Sprintf("%s ago, and over now: %s", Duration(ago), finding.What)
+			kept = append(kept, finding)
+		}
+	}
+	return kept
+}
+
+func (f *Facts) blame(w *window) (findings []Finding) {
+	delay := time.Duration(f.Disk.CommitDelaySeconds * float64(time.Second))
+	slowCommits := w.stalled >= stallTime || w.Commits.MeanTime() >= slowTime && (w.Commits.Count() >= leastCount || w.Commits.MeanTime() >= stallTime)
+	slowAcks := w.Acks.Count() >= leastCount && w.Acks.MeanTime()-delay >= slowTime
+	starved, flooded := w.starved(slowCommits || slowAcks), w.flooded(slowCommits)
+	if flooded {
+		findings = append(findings, f.neighbour(w, slowCommits || slowAcks))
+	}
+	if starved {
+		findings = append(findings, starvation(w))
+	}
+	switch {
+	case flooded && slowCommits:
+	case starved && w.deviceTime() < slowTime/4: // a commit looks slow to a broker that cannot run to see it end
+	case slowCommits:
+		findings = append(findings, f.slowDisk(w))
+	case slowAcks && !flooded:
+		findings = append(findings, slowBroker(w))
+	}
+	for i := range findings {
+		findings[i].Evidence = append(findings[i].Evidence, w.symptoms()...)
+	}
+	return findings
+}
+
+// starved asks for much more when clients do not feel it, since any busy box makes threads wait.
+func (w *window) starved(slow bool) bool {
+	if slow {
+		return w.share(w.CPU.Waited) >= starvedShare && w.CPU.Waited >= 2*w.CPU.Used
+	}
+	return w.share(w.CPU.Waited) >= 2*starvedShare && w.CPU.Waited >= 10*w.CPU.Used
+}
+
+// flooded asks less of the device's load when commits are slow: a burst can do that in a part of the window.
+func (w *window) flooded(slow bool) bool {
+	d := w.Device
+	if !d.Known || w.busy() < floodedShare && (!slow || w.busy() < floodedShare/4) {
+		return false
+	}
+	// A failing disk is busy with next to nothing, and whoever happens to use it is not to blame.
+	const leastWeight = 2 << 20 // a second
+	var others float64
+	for _, n := range w.suspects() {
+		others += weight(n.Requests, n.Bytes)
+	}
+	if others >= weight(d.Requests, d.Bytes)/2 && others >= leastWeight*w.span.Seconds() {
+		return true
+	}
+	// The filesystem's own journal can double or treble what small commits write.
+	return d.Bytes >= 5*d.OwnBytes && w.perSecond(d.Bytes-d.OwnBytes) >= leastWeight
+}
+
+// suspects are the neighbours that gave the device a tenth of its work or more.
+func (w *window) suspects() []Neighbour {
+	return slices.DeleteFunc(slices.Clone(w.neighbours), func(n Neighbour) bool { return w.shareOf(n) < 0.1 })
+}
+
+// shareOf has a cap, since a program can dirty pages faster than the device takes them.
+func (w *window) shareOf(n Neighbour) float64 {
+	return min(weight(n.Requests, n.Bytes)/max(weight(w.Device.Requests, w.Device.Bytes), 1), 1)
+}
+
+func (w *window) deviceTime() time.Duration {
+	return w.Device.Time / time.Duration(max(w.Device.Requests, 1))
+}
+
+func (f *Facts) neighbour(w *window, slow bool) Finding {
+	finding := Finding{
+		Rule: "noisy-neighbour", Severity: Notice, What: "Another program is flooding the disk",
+		Advice: "Stop that program, limit it (IOWriteBandwidthMax in its systemd unit, or ionice -c3), or give the broker a disk of its own.",
+	}
+	if slow || w.Commits.MeanTime() >= noticeableTime {
+		finding.Severity = Warning
+	}
+	suspects := w.suspects()
+	for i, n := range suspects {
+		who := quote(n.Name)
+		if n.PID > 0 {
+			who += fmt.Sprintf(" (pid %d)", n.PID)
+		}
+		if i == 0 {
+			finding.Subject, finding.What = n.Name, fmt.Sprintf("The process %s is flooding the disk", who)
+		}
+		finding.Evidence = append(finding.Evidence, fmt.Sprintf("%s moved %s a second in %s requests a second, %s of the device's work.",
+			who, Bytes(w.perSecond(n.Bytes)), Number(w.perSecond(n.Requests)), Percent(w.shareOf(n))))
+	}
+	if len(suspects) == 0 {
+		finding.Advice = "Find it with `pidstat -d 1` or iotop, as root. " + finding.Advice
+		if !f.Probes.Attached {
+			finding.Evidence = append(finding.Evidence, "Without the eBPF probes, the broker cannot see which.")
+		}
+	}
+	finding.Evidence = append(finding.Evidence, f.deviceEvidence(w))
+	return finding
+}
+
+func (f *Facts) deviceEvidence(w *window) string {
+	d := w.Device
+	if !d.Known {
+		return "The kernel has no statistics for this volume, so other programs' use of it cannot be seen."
+	}
+	text := fmt.Sprintf("%s was busy %s of the time and moved %s a second, of which the broker's was %s.",
+		f.device(), Percent(w.busy()), Bytes(w.perSecond(d.Bytes)), Bytes(w.perSecond(min(d.OwnBytes, d.Bytes))))
+	if d.Requests > 0 {
+		text += fmt.Sprintf(" A request took %s on average.", Duration(w.deviceTime()))
+	}
+	return text
+}
+
+func starvation(w *window) Finding {
+	return Finding{
+		Rule: "cpu-starved", Severity: Warning, What: "The broker is not getting enough CPU",
+		Evidence: []string{fmt.Sprintf("In %s its threads ran for %s and waited %s for a CPU.",
+			Duration(w.span), Duration(w.CPU.Used), Duration(w.CPU.Waited))},
+		Advice: "Find what else is running with top, and limit it. Or give the broker more: raise CPUWeight in its systemd unit, and lift any CPU quota on it.",
+	}
+}
+
+func (f *Facts) slowDisk(w *window) Finding {
+	finding := Finding{
+		Rule: "slow-disk", Subject: f.Probes.Device, Severity: Warning, What: f.device() + " is slow",
+		Evidence: []string{f.deviceEvidence(w)},
+		Advice:   "Check the drive's health, temperature and spare blocks (smartctl -a) and the kernel's log, and run fstrim. On a virtual machine, check the volume's limits. If it stays slow, replace it.",
+	}
+	switch {
+	case w.stalled >= stallTime:
+		finding.Severity, finding.What = Critical, f.device()+" has stopped answering"
+		finding.Advice = "See whether the filesystem is frozen, and look in the kernel's log (dmesg) for resets or timeouts of the device."
+	case w.perSecond(max(w.Device.OwnBytes, w.WrittenBytes)) >= saturatedBytes:
+		finding.Rule, finding.What = "disk-saturated", "The broker's own load is all that the disk can take"
+		finding.Advice = "Have producers compress or send less, or use a faster disk."
+	}
+	return finding
+}
+
+func slowBroker(w *window) Finding {
+	finding := Finding{
+		Rule: "slow-broker", Severity: Warning, What: "Acknowledgements wait in the broker, and not for the disk",
+		Advice: "Producers send more at once than the broker takes in. Have them batch and compress (linger.ms), and raise memory_limit if they send large requests.",
+	}
+	if w.AckReply > w.AckQueue {
+		finding.Advice = "Replies wait for their sockets. Look for a producer that does not read them, or for a poor network."
+	}
+	if w.CPU.Known {
+		finding.Evidence = []string{fmt.Sprintf("The broker used %s of one CPU and took in %s a second.", Percent(w.share(w.CPU.Used)), Bytes(w.perSecond(w.ProducedBytes)))}
+	}
+	return finding
+}
+
+// symptoms is what clients felt.
+func (w *window) symptoms() (lines []string) {
+	rates := w.rates()
+	if acks := rates.Produce; acks != nil {
+		lines = append(lines, fmt.Sprintf("Over %s, acknowledgements took %s on average: %s queued, %s on the disk and %s to reply.",
+			Duration(w.span), Seconds(acks.Mean), Seconds(acks.Queue), Seconds(acks.Disk), Seconds(acks.Reply)))
+	}
+	if commits := rates.Commit; commits != nil {
+		lines = append(lines, fmt.Sprintf("%s took %s on average, and about %s at the 99th percentile.", Count(commits.Count, "commit"), Seconds(commits.Mean), Seconds(commits.P99)))
+	}
+	if w.stalled >= stallTime {
+		lines = append(lines, fmt.Sprintf("A commit has been waiting for the disk for %s.", Duration(w.stalled)))
+	}
+	return lines
+}

@@ -1,0 +1,32 @@
+package health
+
+import "fmt"
+
+func memoryOverLimit(f *Facts) []Finding {
+	resident, limit := f.Memory.ResidentBytes, f.Memory.LimitBytes
+	if resident == nil || *resident <= limit+limit/10 {
+		return nil
+	}
+	return []Finding{{
+		Rule: "memory-over-limit", Severity: Warning,
+		What: "The broker uses more memory than memory_limit",
+		Evidence: []string{
+			fmt.Sprintf("%s is resident, and the limit is %s.", Bytes(*resident), Bytes(limit)),
+			fmt.Sprintf("It holds %s, %s and %s.", Count(f.Topics.Partitions, "partition"), Count(f.Groups.Count, "group"), Count(f.Broker.Connections, "connection")),
+		},
+		Advice: "Raise memory_limit, or delete topics and groups that are not used. Their state cannot be held back as requests are.",
+	}}
+}
+
+func connectionsNearLimit(f *Facts) []Finding {
+	open, limit := f.Broker.Connections, f.Broker.MaxConnections
+	if limit == 0 || open*10 < limit*9 {
+		return nil
+	}
+	return []Finding{{
+		Rule: "connections-near-limit", Severity: Warning,
+		What:     "The broker is about to refuse connections",
+		Evidence: []string{fmt.Sprintf("%d are open, and it accepts %d.", open, limit)},
+		Advice:   "Look for a program that makes clients and never closes them (ss -tnp). Otherwise raise memory_limit or max.connections, and the limit on open files.",
+	}}
+}
