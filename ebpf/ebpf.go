@@ -27,22 +27,24 @@ type Options struct {
 
 // Probes measure the calling process, and the disks under one directory.
 type Probes struct {
-	stack   device.Stack
-	missing map[Probe]string
+	stack device.Stack
 
 	mu       sync.Mutex
+	missing  map[Probe]string
 	baseline []device.Counters
 	totals   Statistics
 	waits    threadWaits
-	programs programs
+	running  []running
 }
 
 // Attach starts measuring. It cannot fail: what is not possible here is left
-// out of each Snapshot, with the reason. The directory must exist.
+// out of each Snapshot, with the reason. The directory need not exist yet.
 func Attach(dataDir string, options Options) *Probes {
 	stack, noDisk := device.Under(dataDir)
 	p := &Probes{stack: stack, missing: map[Probe]string{}}
 	p.baseline, _ = stack.Counters() // without a baseline there are no statistics
+	p.waits.total()
+	p.waits.sum = 0
 	if options.Off {
 		p.miss(errors.New("the probes are turned off"), All()...)
 		return p
@@ -83,13 +85,22 @@ func (p *Probes) Snapshot() Snapshot {
 		Device: p.stack.Name, Disks: p.stack.DiskNames(), Missing: maps.Clone(p.missing),
 		Statistics: p.statistics(), CPUWait: p.waits.total(),
 	}
-	p.programs.read(&s)
+	for _, r := range p.running {
+		if err := r.read(&s); err != nil {
+			s.Missing[r.probe] = err.Error()
+		}
+	}
 	return s
 }
 
 // Close unloads the probes.
-func (p *Probes) Close() error {
+func (p *Probes) Close() (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.programs.close()
+	for _, r := range p.running {
+		err = errors.Join(err, r.Close())
+		p.miss(errors.New("the probes are closed"), r.probe)
+	}
+	p.running = nil
+	return err
 }

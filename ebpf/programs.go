@@ -1,11 +1,98 @@
 package ebpf
 
-import "errors"
+import (
+	"cmp"
+	"io"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
-type programs struct{}
+	"golang.org/x/sys/unix"
 
-func (p *Probes) load(error) { p.miss(errors.New("this build has no eBPF programs"), All()...) }
+	"skerry/ebpf/internal/kernel"
+)
 
-func (*programs) read(*Snapshot) {}
+// running is a probe in the kernel, and how to copy its results into a Snapshot.
+type running struct {
+	io.Closer
+	probe Probe
+	read  func(*Snapshot) error
+}
 
-func (*programs) close() error { return nil }
+// load starts each probe that can run. noDisk is why the data directory has no disk, if it has none.
+func (p *Probes) load(noDisk error) {
+	loader, err := kernel.NewLoader()
+	if err != nil {
+		p.miss(err, All()...)
+		return
+	}
+	if noDisk != nil {
+		p.miss(noDisk, BlockProbe, ProcessProbe)
+	} else {
+		block, err := loader.Block(p.stack.Disks)
+		keep(p, BlockProbe, block, err, func(s *Snapshot, r [3]kernel.Requests) {
+			s.Block = &Block{Read: requests(r[0]), Write: requests(r[1]), Flush: requests(r[2])}
+		})
+		users, err := loader.Processes(p.stack.Sharers)
+		keep(p, ProcessProbe, users, err, func(s *Snapshot, usage map[kernel.Process]kernel.Usage) { s.Processes = processes(usage) })
+	}
+	ring, err := loader.Ring()
+	keep(p, RingProbe, ring, err, func(s *Snapshot, r kernel.RingCount) {
+		s.Ring = &Ring{Latency: latency(r.Latency), HandOffs: r.HandOffs}
+	})
+	scheduler, err := loader.Scheduler()
+	keep(p, SchedulerProbe, scheduler, err, func(s *Snapshot, h kernel.Histogram) { s.RunQueue = new(latency(h)) })
+
+	// An idle broker would hold on to the kernel's type information for minutes.
+	// One collection lets its mapping be released, and the next frees the rest.
+	runtime.GC()
+	debug.FreeOSMemory()
+}
+
+type source[T any] interface {
+	io.Closer
+	Read() (T, error)
+}
+
+// keep records a probe that has loaded, or why it has not.
+func keep[T any](p *Probes, probe Probe, loaded source[T], err error, fill func(*Snapshot, T)) {
+	if err != nil {
+		p.miss(err, probe)
+		return
+	}
+	p.running = append(p.running, running{loaded, probe, func(s *Snapshot) error {
+		results, err := loaded.Read()
+		if err == nil {
+			fill(s, results)
+		}
+		return err
+	}})
+}
+
+func latency(h kernel.Histogram) Latency { return Latency{Counts: h.Counts, Sum: time.Duration(h.Sum)} }
+
+func requests(r kernel.Requests) Requests {
+	return Requests{Queue: latency(r.Queue), Device: latency(r.Device), Size: Sizes{Counts: r.Size.Counts, Bytes: r.Size.Sum}, Errors: r.Errors}
+}
+
+func processes(usage map[kernel.Process]kernel.Usage) []Process {
+	list := make([]Process, 0, len(usage))
+	for who, used := range usage {
+		list = append(list, Process{
+			Name: escape(unix.ByteSliceToString(who.Name[:])),
+			PID:  int(used.Pid), Broker: who.Broker, Kernel: who.Kernel,
+			ReadBytes: used.ReadBytes, WrittenBytes: used.WrittenBytes, Requests: used.Requests,
+		})
+	}
+	slices.SortFunc(list, func(a, b Process) int { return cmp.Or(strings.Compare(a.Name, b.Name), a.PID-b.PID) })
+	return list
+}
+
+// escape makes any bytes printable, and keeps distinct names distinct.
+func escape(name string) string {
+	quoted := strconv.Quote(name)
+	return quoted[1 : len(quoted)-1]
+}

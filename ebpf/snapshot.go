@@ -2,7 +2,7 @@ package ebpf
 
 import "time"
 
-// Snapshot is everything that has been measured. Every count only grows. A part
+// Snapshot is everything that has been measured since Attach. Every count only grows. A part
 // that is not measured on this box is nil, and Missing says why.
 type Snapshot struct {
 	// Device is the block device under the data directory, such as "dm-0", and
@@ -35,7 +35,7 @@ const (
 // All returns every probe.
 func All() []Probe { return []Probe{BlockProbe, ProcessProbe, RingProbe, SchedulerProbe} }
 
-// Statistics are the kernel's own counters since Attach, summed over the disks.
+// Statistics are the kernel's own counters, summed over the disks.
 // They count every program's requests.
 type Statistics struct {
 	Read, Write, Flush Totals
@@ -62,10 +62,10 @@ type Requests struct {
 }
 
 // Process is the I/O that all processes of one name have caused on the disks.
-// When more than 256 names are active the quietest are forgotten, and count
-// from zero if they return.
+// The kernel keeps about 1,000 names. Past that it forgets those that have been
+// quiet the longest, which count from zero if they return.
 type Process struct {
-	// Name is at most 15 bytes of the process's own choosing, made valid UTF-8.
+	// Name is at most 15 bytes of the process's own choosing, with Go's escapes for what cannot be printed.
 	Name string
 	// PID is the latest such process, as the host numbers it.
 	PID int

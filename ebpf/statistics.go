@@ -8,7 +8,7 @@ import (
 	"skerry/ebpf/internal/device"
 )
 
-// statistics adds what each disk has done since the last call.
+// statistics adds what each disk has done since the last call, because the kernel's times wrap.
 func (p *Probes) statistics() *Statistics {
 	counters, err := p.stack.Counters()
 	if err != nil || len(p.baseline) == 0 {

@@ -2,7 +2,9 @@
 package device
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,10 +50,13 @@ func (s Stack) DiskNames() (names []string) {
 	return names
 }
 
-// Under finds the stack beneath dir.
+// Under finds the stack beneath dir, or beneath the place where dir would be made.
 func Under(dir string) (Stack, error) {
 	var stat unix.Statx_t
-	if err := unix.Statx(unix.AT_FDCWD, dir, 0, unix.STATX_MNT_ID, &stat); err != nil {
+	err := unix.Statx(unix.AT_FDCWD, dir, 0, unix.STATX_MNT_ID, &stat)
+	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
+		return Under(parent)
+	} else if err != nil {
 		return Stack{}, fmt.Errorf("stat %s: %w", dir, err)
 	}
 	const sys = sysfs("/sys")
