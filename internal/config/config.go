@@ -16,6 +16,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"skerry/internal/certs"
+	"skerry/internal/sasl"
 	"skerry/internal/settings"
 )
 
@@ -43,13 +45,19 @@ type Config struct {
 	Tiering         *Tiering // nil for no tiering
 	UplinkBandwidth int64    // bytes a second; 0 for no cap
 
+	Users      []User
+	AdminTLS   certs.Files
+	AdminLogin []string // the users who may use the admin port; none for no login
+
 	kafkaText map[string]string // the [kafka] section as given
 }
 
 // Listener is a port for Kafka clients.
 type Listener struct {
 	Address   string
-	Advertise string // empty to tell each client the address that it reached
+	Advertise string           // empty to tell each client the address that it reached
+	SASL      []sasl.Mechanism // none for no SASL
+	TLS       certs.Files      // without Cert, plain text; with CA, mutual TLS
 }
 
 // Overrides are the flags that take precedence over the file. An empty one changes nothing.
@@ -125,7 +133,7 @@ func parse(path, text string, o Overrides) (*Config, error) {
 	if c.DataDir, err = filepath.Abs(c.DataDir); err != nil {
 		return nil, err
 	}
-	if err := c.checkPortsDiffer(); err != nil {
+	if err := errors.Join(c.checkPortsDiffer(), c.checkAdminLogin()); err != nil {
 		return nil, err
 	}
 	return c, nil

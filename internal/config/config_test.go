@@ -66,7 +66,7 @@ func checkFull(t *testing.T, c *Config) {
 	want := &Config{
 		DataDir:     "/srv/søndre",
 		MemoryLimit: 512_000_000,
-		Listeners:   []Listener{{"0.0.0.0:19092", "north-7.example:9092"}, {"[::1]:19093", ""}},
+		Listeners:   []Listener{{Address: "0.0.0.0:19092", Advertise: "north-7.example:9092"}, {Address: "[::1]:19093"}},
 		IO:          "syscall",
 		CommitDelay: 50 * time.Millisecond,
 	}
@@ -159,7 +159,7 @@ func TestRelativeDataDir(t *testing.T) {
 
 func TestOverrides(t *testing.T) {
 	c := mustParse(t, full, Overrides{Listen: "127.0.0.1:0", Admin: "127.0.0.1:0"})
-	want := []Listener{{"127.0.0.1:0", "north-7.example:9092"}, {"[::1]:19093", ""}}
+	want := []Listener{{Address: "127.0.0.1:0", Advertise: "north-7.example:9092"}, {Address: "[::1]:19093"}}
 	if !cmp.Equal(c.Listeners, want) || c.AdminAddress != "127.0.0.1:0" {
 		t.Errorf("got %v and %s", c.Listeners, c.AdminAddress)
 	}
@@ -200,9 +200,8 @@ func TestRefusals(t *testing.T) {
 		"[[admin]]":                           ":1: admin: this is a section; write [admin]",
 		"data_dir = [\n'a',\n]":               ":1: data_dir: this takes one string",
 
-		"[[listener]]\n[[listener]]\nsasl = ['SCRAM-SHA-256']": ":3: listener.sasl: this version of Skerry does not support SASL",
-		"[security]\nacls = false":                             "does not support access control",
-		"[[forward]]":                                          "does not support forwarding",
+		"[security]\nacls = false": "does not support access control",
+		"[[forward]]":              "does not support forwarding",
 
 		"data_dir = ''":                    "data_dir: it is empty",
 		"data_dir = '~/data'":              "would not be expanded",

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 
@@ -10,25 +9,23 @@ import (
 
 // WriteTOML writes the settings in effect, as a file that would give the same ones.
 func (c *Config) WriteTOML(w io.Writer) error {
-	type listener struct {
-		Address   string `toml:"address"`
-		Advertise string `toml:"advertise,omitempty"`
-	}
 	file := struct {
-		DataDir     string            `toml:"data_dir"`
-		MemoryLimit string            `toml:"memory_limit"`
-		Site        string            `toml:"site,omitempty"`
-		Listeners   []listener        `toml:"listener"`
-		Admin       map[string]string `toml:"admin"`
-		Storage     map[string]string `toml:"storage"`
-		Kafka       map[string]string `toml:"kafka,omitempty"`
-		Topics      []map[string]any  `toml:"topic,omitempty"`
-		Tiering     map[string]any    `toml:"tiering,omitempty"`
-		Uplink      map[string]string `toml:"uplink,omitempty"`
+		DataDir     string              `toml:"data_dir"`
+		MemoryLimit string              `toml:"memory_limit"`
+		Site        string              `toml:"site,omitempty"`
+		Listeners   []map[string]any    `toml:"listener"`
+		Admin       map[string]any      `toml:"admin"`
+		Users       []map[string]string `toml:"user,omitempty"`
+		Storage     map[string]string   `toml:"storage"`
+		Kafka       map[string]string   `toml:"kafka,omitempty"`
+		Topics      []map[string]any    `toml:"topic,omitempty"`
+		Tiering     map[string]any      `toml:"tiering,omitempty"`
+		Uplink      map[string]string   `toml:"uplink,omitempty"`
 	}{
 		DataDir:     c.DataDir,
 		MemoryLimit: exactSize(c.MemoryLimit),
-		Admin:       map[string]string{"address": cmp.Or(c.AdminAddress, "off")},
+		Admin:       c.adminTable(),
+		Users:       c.userTables(),
 		Storage:     map[string]string{"io": c.IO, "commit_delay": c.CommitDelay.String()},
 		Kafka:       c.kafkaText,
 		Topics:      c.topicTables(),
@@ -37,7 +34,7 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		Uplink:      c.uplinkTable(),
 	}
 	for _, l := range c.Listeners {
-		file.Listeners = append(file.Listeners, listener(l))
+		file.Listeners = append(file.Listeners, l.table())
 	}
 	encoder := toml.NewEncoder(w)
 	encoder.Indent = ""

@@ -18,7 +18,7 @@ const (
 )
 
 // keys is every key outside [kafka], and how to read it.
-var keys = merged(coreKeys, siteKeys, tieringKeys)
+var keys = merged(coreKeys, siteKeys, tieringKeys, loginKeys)
 
 var coreKeys = map[string]func(c *Config, text string) error{
 	"data_dir":             into(parseDir, func(c *Config) *string { return &c.DataDir }),
@@ -32,15 +32,13 @@ var coreKeys = map[string]func(c *Config, text string) error{
 
 var sections = map[string]string{
 	"listener": "[[listener]]", "admin": "[admin]", "storage": "[storage]", "kafka": "[kafka]", "topic": "[[topic]]",
-	"tiering": "[tiering]", "uplink": "[uplink]",
+	"tiering": "[tiering]", "uplink": "[uplink]", "user": "[[user]]",
 }
 
-// unsupported keys are refused, not ignored: an ignored sasl would be an open port.
+// unsupported keys are refused, not ignored: an ignored [security] would be an open door.
 var unsupported = map[string]string{
-	"listener.sasl": "SASL authentication",
-	"listener.tls":  "TLS",
-	"security":      "access control",
-	"forward":       "forwarding",
+	"security": "access control",
+	"forward":  "forwarding",
 }
 
 func merged[V any](tables ...map[string]V) map[string]V {
@@ -70,8 +68,11 @@ func (c *Config) read(d *document) {
 			topics = n
 		case n.name == "listener":
 			c.readListeners(d, n)
-		case !isSection && strings.HasPrefix(n.name, "listener."):
-			d.refuse(n, errors.New("this belongs under [[listener]]"))
+		case n.name == "user":
+			c.readUsers(d, n)
+		case !isSection && (strings.HasPrefix(n.name, "listener.") || strings.HasPrefix(n.name, "user.")):
+			section, _ := splitName(n.name)
+			d.refuse(n, errors.New("this belongs under "+sections[section]))
 		case !isSection:
 			c.readKey(d, n)
 		case !n.isTable():
@@ -82,8 +83,11 @@ func (c *Config) read(d *document) {
 			for _, entry := range n.children() {
 				c.readKey(d, entry)
 			}
-			if n.name == "tiering" {
+			switch n.name {
+			case "tiering":
 				c.checkTiering(d, n)
+			case "admin":
+				d.checkTLS(n, &c.AdminTLS)
 			}
 		}
 	}
@@ -108,6 +112,7 @@ func (c *Config) readListeners(d *document, n node) {
 		for _, entry := range table.children() {
 			c.readKey(d, entry)
 		}
+		d.checkTLS(table, &c.lastListener().TLS)
 	}
 }
 
@@ -122,6 +127,9 @@ func (c *Config) readKey(d *document, n node) {
 		return
 	}
 	text, err := n.text()
+	if slices.Contains(listKeys, n.name) {
+		text, err = n.commaList()
+	}
 	if err == nil {
 		err = set(c, text)
 	}
