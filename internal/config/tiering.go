@@ -181,3 +181,6 @@ func parseSwitch(text string) (bool, error) {
 	}
 	return on, nil
 }
+
+// ReadText reads a small file that the configuration names, in the way that the configuration is read.
+func ReadText(path string) (string, error) { return readFile(path) }

@@ -1,0 +1,64 @@
+package bucket
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	"gopkg.in/ini.v1"
+
+	"skerry/internal/config"
+)
+
+const (
+	idName     = "AWS_ACCESS_KEY_ID"
+	secretName = "AWS_SECRET_ACCESS_KEY"
+	tokenName  = "AWS_SESSION_TOKEN"
+)
+
+// loadKeys returns the keys from the one place that the settings name, and that place.
+//
+// There is no chain of fallbacks, and minio-go's own file provider is not used:
+// those would ask a metadata address or a sign-on service, or run a program.
+func loadKeys(settings *config.Tiering) (keys *credentials.Credentials, from string, err error) {
+	if settings.InstanceCredentials {
+		direct := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: settings.StallTimeout}
+		return credentials.New(&credentials.IAM{Client: direct}), "the instance's role", nil
+	}
+	lookUp, from, otherwise := os.Getenv, "the environment", ", or name a file in tiering.credentials_file"
+	if settings.CredentialsFile != "" {
+		from, otherwise = settings.CredentialsFile, ", above any section or under [default]"
+		if lookUp, err = readKeysFile(from); err != nil {
+			return nil, "", fmt.Errorf("tiering.credentials_file: %w", err)
+		}
+	}
+	// Docker's --env-file keeps quotes and carriage returns. No key has either.
+	value := func(name string) string { return strings.Trim(lookUp(name), " \t\r\n\"'") }
+	for _, name := range []string{idName, secretName} {
+		if value(name) == "" {
+			return nil, "", fmt.Errorf("tiering needs the bucket's keys, and %s has no %s; set %s and %s there%s", from, name, idName, secretName, otherwise)
+		}
+	}
+	return credentials.NewStaticV4(value(idName), value(secretName), value(tokenName)), from, nil
+}
+
+// readKeysFile reads lines of NAME=value, as in an environment file or the AWS tools' credentials file.
+func readKeysFile(path string) (lookUp func(name string) string, err error) {
+	text, err := config.ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, SpaceBeforeInlineComment: true, IgnoreContinuation: true}, []byte(text))
+	if err != nil {
+		// The parser's message quotes the line, which may be the secret.
+		return nil, errors.New(path + " has a line that is not NAME=value, a [section] or a # comment")
+	}
+	values := map[string]string{}
+	for name, value := range file.Section("default").KeysHash() {
+		values[strings.ToUpper(strings.TrimSpace(strings.TrimPrefix(name, "export ")))] = value
+	}
+	return func(name string) string { return values[name] }, nil
+}

@@ -1,0 +1,171 @@
+package bucket
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skerry/internal/config"
+	"skerry/internal/uplink"
+)
+
+// unsentBytesMax keeps the kernel from swallowing a part whole. Sending would
+// then seem over, and the wait for the reply would look like a stall.
+const unsentBytesMax = 64 << 10
+
+var errWebPage = errors.New("the answer is a web page, not S3's; check that tiering.endpoint is the API's port and not a console's, and that no portal or proxy intercepts it")
+
+// A link carries a session's requests. It counts them, holds them to the
+// bandwidth cap, and ends those that stop moving, however long they have run.
+type link struct {
+	transport *http.Transport
+	stall     time.Duration
+	uplink    *uplink.Limiter
+	counters  *counters
+
+	refused atomic.Bool  // the last request was
+	skew    atomic.Int64 // how far the server's clock was ahead, in seconds
+}
+
+func newLink(settings *config.Tiering, limiter *uplink.Limiter, counters *counters) (*link, error) {
+	security := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(4)}
+	if settings.CAFile != "" {
+		text, err := config.ReadText(settings.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("tiering.ca_file: %w", err)
+		}
+		security.RootCAs = x509.NewCertPool()
+		if !security.RootCAs.AppendCertsFromPEM([]byte(text)) {
+			return nil, fmt.Errorf("tiering.ca_file: %s holds no certificate in PEM form", settings.CAFile)
+		}
+	}
+	dialer := &net.Dialer{Timeout: settings.StallTimeout, Control: func(_, _ string, socket syscall.RawConn) error {
+		return socket.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytesMax) // it only sharpens the deadline
+		})
+	}}
+	return &link{stall: settings.StallTimeout, uplink: limiter, counters: counters, transport: &http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		DialContext:           dialer.DialContext,
+		TLSClientConfig:       security,
+		TLSHandshakeTimeout:   settings.StallTimeout,
+		ExpectContinueTimeout: settings.StallTimeout / 4,
+		MaxIdleConnsPerHost:   16,
+		IdleConnTimeout:       30 * time.Second, // before a NAT forgets the connection
+		DisableCompression:    true,
+	}}, nil
+}
+
+func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(request.Context())
+	t := &transfer{link: l, ctx: ctx, cancel: cancel}
+	t.watchdog = time.AfterFunc(l.stall, func() { cancel(fmt.Errorf("nothing moved for %v", l.stall)) })
+	request = request.Clone(ctx)
+	if request.Body != nil {
+		request.Body = requestBody{request.Body, t}
+		if l.refused.Load() {
+			// Ask first. A body would waste the uplink, and the reset that cuts it off would hide the reason.
+			request.Header.Set("Expect", "100-continue")
+		}
+	}
+	l.counters.requests[kindOf(request)].Add(1)
+	response, err := l.transport.RoundTrip(request)
+	t.answered.Store(true)
+	t.watchdog.Stop()
+	l.refused.Store(err != nil || response.StatusCode >= http.StatusBadRequest && response.StatusCode != http.StatusPreconditionFailed)
+	if err != nil {
+		defer cancel(nil)
+		return nil, t.cause(err)
+	}
+	response.Body = responseBody{response.Body, t}
+	// A portal's 200 must not pass for a confirmed upload, nor its 404 for a missing object.
+	if response.StatusCode < http.StatusInternalServerError && strings.HasPrefix(response.Header.Get("Content-Type"), "text/html") {
+		response.Body.Close()
+		return nil, fmt.Errorf("status %d: %w", response.StatusCode, errWebPage)
+	}
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		l.skew.Store(date.Unix() - time.Now().Unix())
+	}
+	return response, nil
+}
+
+func kindOf(request *http.Request) Op {
+	switch query := request.URL.Query(); {
+	case request.Method == http.MethodDelete:
+		return OpDelete
+	case request.Method == http.MethodPut || request.Method == http.MethodPost:
+		return OpPut
+	case query.Has("list-type") || query.Has("uploads") || query.Has("uploadId"):
+		return OpList
+	}
+	return OpGet
+}
+
+// A transfer is one request and its response. Its watchdog runs only while it waits for the network.
+type transfer struct {
+	*link
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	watchdog *time.Timer
+	answered atomic.Bool
+}
+
+// cause prefers the watchdog's reason to the cancellation that it led to.
+func (t *transfer) cause(err error) error {
+	if cause := context.Cause(t.ctx); cause != nil {
+		return cause
+	}
+	return err
+}
+
+type requestBody struct {
+	io.ReadCloser
+	*transfer
+}
+
+func (b requestBody) Read(p []byte) (int, error) {
+	if !b.answered.Load() {
+		b.watchdog.Stop()
+		defer b.watchdog.Reset(b.stall)
+	}
+	n, err := b.ReadCloser.Read(p[:min(len(p), b.uplink.Turn())])
+	if n > 0 {
+		if err := b.uplink.Wait(b.ctx, n); err != nil {
+			return 0, err
+		}
+		b.counters.sent.Add(int64(n))
+	}
+	return n, err
+}
+
+type responseBody struct {
+	io.ReadCloser
+	*transfer
+}
+
+func (b responseBody) Read(p []byte) (int, error) {
+	b.watchdog.Reset(b.stall)
+	n, err := b.ReadCloser.Read(p)
+	b.watchdog.Stop()
+	b.counters.received.Add(int64(n))
+	if err != nil && err != io.EOF {
+		err = b.cause(err)
+	}
+	return n, err
+}
+
+func (b responseBody) Close() error {
+	defer b.cancel(nil)
+	return b.ReadCloser.Close()
+}

@@ -1,0 +1,216 @@
+package bucket
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Memory is a bucket for simulations. It has no goroutines, counts requests as S3 would make them, and never retries.
+type Memory struct {
+	counters
+
+	mu      sync.Mutex
+	fault   Fault
+	objects map[string]stored
+	uploads map[string]*stored // unfinished, with the parts so far
+}
+
+type stored struct {
+	data []byte
+	at   time.Time
+}
+
+// A Fault decides a request's fate, and may block. With before it fails and does nothing.
+// With after it takes effect and then fails, as when a reply is lost.
+type Fault func(op Op, key string) (before, after error)
+
+// NewMemory returns an empty bucket.
+func NewMemory() *Memory {
+	return &Memory{objects: map[string]stored{}, uploads: map[string]*stored{}}
+}
+
+// SetFault has every request from now on consult fault. Nil ends that.
+func (m *Memory) SetFault(fault Fault) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.fault = fault
+}
+
+func (m *Memory) request(ctx context.Context, op Op, key string, effect func() error) error {
+	m.mu.Lock()
+	fault := m.fault
+	m.mu.Unlock()
+	m.requests[op].Add(1)
+	var before, after error
+	if fault != nil {
+		before, after = fault(op, key)
+	}
+	if before != nil || after != nil {
+		m.failures.Add(1)
+	}
+	err := cmp.Or(ctx.Err(), before)
+	if err == nil {
+		m.mu.Lock()
+		err = cmp.Or(after, effect())
+		m.mu.Unlock()
+	}
+	if err != nil {
+		return fmt.Errorf("%v %s: %w", op, key, err)
+	}
+	return nil
+}
+
+func (m *Memory) Put(ctx context.Context, key string, data []byte) error {
+	return m.request(ctx, OpPut, key, func() error {
+		m.sent.Add(int64(len(data)))
+		m.objects[key] = stored{bytes.Clone(data), time.Now()}
+		return nil
+	})
+}
+
+func (m *Memory) PutIfAbsent(ctx context.Context, key string, data []byte) error {
+	return m.request(ctx, OpPut, key, func() error {
+		m.sent.Add(int64(len(data)))
+		if old, exists := m.objects[key]; !exists {
+			m.objects[key] = stored{bytes.Clone(data), time.Now()}
+		} else if !bytes.Equal(old.data, data) {
+			return ErrExists
+		}
+		return nil
+	})
+}
+
+func (m *Memory) Upload(ctx context.Context, key string, source io.ReaderAt, size int64) error {
+	data := make([]byte, size)
+	if _, err := io.ReadFull(io.NewSectionReader(source, 0, size), data); err != nil {
+		return fmt.Errorf("read what goes into %s: %w", key, err)
+	}
+	if size <= singleBytesMax {
+		return m.Put(ctx, key, data)
+	}
+	var upload *stored
+	var have []byte
+	m.requests[OpList].Add(1)
+	err := m.request(ctx, OpPut, key, func() error {
+		upload = cmp.Or(m.uploads[key], &stored{at: time.Now()})
+		m.uploads[key], have = upload, upload.data
+		return nil
+	})
+	for start := 0; start < len(data) && err == nil; start += partBytes {
+		end := min(start+partBytes, len(data))
+		if end <= len(have) && bytes.Equal(have[start:end], data[start:end]) {
+			continue
+		}
+		err = m.request(ctx, OpPut, key, func() error {
+			m.sent.Add(int64(end - start))
+			upload.data = data[:end]
+			return nil
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return m.request(ctx, OpPut, key, func() error {
+		if m.uploads[key] != upload {
+			return errUploadGone
+		}
+		delete(m.uploads, key)
+		m.objects[key] = stored{data, time.Now()}
+		return nil
+	})
+}
+
+// read returns what choose picks of an object.
+func (m *Memory) read(ctx context.Context, key string, choose func([]byte) ([]byte, error)) ([]byte, error) {
+	var data []byte
+	err := m.request(ctx, OpGet, key, func() (err error) {
+		object, exists := m.objects[key]
+		if !exists {
+			return ErrNotFound
+		}
+		data, err = choose(object.data)
+		m.received.Add(int64(len(data)))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+func (m *Memory) Get(ctx context.Context, key string) ([]byte, error) {
+	return m.read(ctx, key, func(data []byte) ([]byte, error) { return bytes.Clone(data), nil })
+}
+
+func (m *Memory) GetRange(ctx context.Context, key string, offset, size int64) (io.ReadCloser, error) {
+	data, err := m.read(ctx, key, func(data []byte) ([]byte, error) {
+		if offset+size > int64(len(data)) {
+			return nil, ErrRange
+		}
+		return data[offset : offset+size], nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return io.NopCloser(bytes.NewReader(data)), nil
+}
+
+func (m *Memory) List(ctx context.Context, prefix, after string) ([]Object, error) {
+	var objects []Object
+	err := m.request(ctx, OpList, prefix, func() error {
+		for key, object := range m.objects {
+			if strings.HasPrefix(key, prefix) && key > after {
+				objects = append(objects, Object{key, int64(len(object.data)), object.at})
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(objects, func(a, b Object) int { return strings.Compare(a.Key, b.Key) })
+	return objects, nil
+}
+
+func (m *Memory) Folders(ctx context.Context, prefix string) ([]string, error) {
+	objects, err := m.List(ctx, prefix, "")
+	names := map[string]bool{}
+	for _, object := range objects {
+		if name, _, inFolder := strings.Cut(object.Key[len(prefix):], "/"); inFolder {
+			names[name] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names)), err
+}
+
+func (m *Memory) Delete(ctx context.Context, key string) error {
+	return m.request(ctx, OpDelete, key, func() error { delete(m.objects, key); return nil })
+}
+
+func (m *Memory) Unfinished(ctx context.Context, prefix string) ([]Unfinished, error) {
+	var uploads []Unfinished
+	err := m.request(ctx, OpList, prefix, func() error {
+		for _, key := range slices.Sorted(maps.Keys(m.uploads)) {
+			if strings.HasPrefix(key, prefix) {
+				uploads = append(uploads, Unfinished{Key: key, Started: m.uploads[key].at})
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return uploads, nil
+}
+
+func (m *Memory) Abort(ctx context.Context, upload Unfinished) error {
+	return m.request(ctx, OpDelete, upload.Key, func() error { delete(m.uploads, upload.Key); return nil })
+}

@@ -1,0 +1,163 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/minio/minio-go/v7"
+
+	"skerry/internal/config"
+	"skerry/internal/uplink"
+)
+
+// attempts is how often a request is made before its caller hears of the trouble.
+const attempts = 4
+
+// S3 is a bucket on a server that speaks Amazon's protocol.
+type S3 struct {
+	counters
+	settings config.Tiering // as at the start
+	uplink   *uplink.Limiter
+	session  atomic.Pointer[session]
+
+	mu      sync.Mutex
+	uploads map[string]*multipart // interrupted, by key
+}
+
+// A session is a client with one set of keys. A reload replaces it.
+type session struct {
+	*minio.Core
+	link     *link
+	keysFrom string // for messages
+}
+
+// NewS3 reads the keys and returns a bucket. It does not touch the network.
+func NewS3(settings *config.Tiering, limiter *uplink.Limiter) (*S3, error) {
+	s := &S3{settings: *settings, uplink: limiter, uploads: map[string]*multipart{}}
+	first, err := s.newSession(settings)
+	if err != nil {
+		return nil, err
+	}
+	s.session.Store(first)
+	return s, nil
+}
+
+// PrepareReload reads the keys, the authorities and the stall timeout that next
+// names, and returns the function that has later requests use them.
+func (s *S3) PrepareReload(next *config.Tiering) (apply func(), err error) {
+	fresh, err := s.newSession(next)
+	if err != nil {
+		return nil, err
+	}
+	return func() { s.session.Swap(fresh).link.transport.CloseIdleConnections() }, nil
+}
+
+func (s *S3) newSession(access *config.Tiering) (*session, error) {
+	keys, keysFrom, err := loadKeys(access)
+	if err != nil {
+		return nil, err
+	}
+	link, err := newLink(access, s.uplink, &s.counters)
+	if err != nil {
+		return nil, err
+	}
+	endpoint, err := url.Parse(s.settings.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	core, err := minio.NewCore(endpoint.Host, &minio.Options{
+		Creds: keys, Secure: endpoint.Scheme == "https", Region: s.settings.Region, Transport: link,
+		MaxRetries: 1, // ours tell causes apart, and resume
+	})
+	if err != nil {
+		return nil, fmt.Errorf("tiering.endpoint: %w", err)
+	}
+	core.SetS3EnableDualstack(strings.Contains(endpoint.Host, ".dualstack.")) // or it would pick a host that a firewall does not expect
+	return &session{core, link, keysFrom}, nil
+}
+
+// Close drops the idle connections. Requests end with their contexts.
+func (s *S3) Close() { s.session.Load().link.transport.CloseIdleConnections() }
+
+// try makes a request until it succeeds, fails for good, or has used its attempts.
+func (s *S3) try(ctx context.Context, verb, key string, request func(*session) error) error {
+	var pause Backoff
+	for attempt := 1; ; attempt++ {
+		c := s.session.Load()
+		err := request(c)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		passing, err := s.explain(c, err)
+		if !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrExists) {
+			s.failures.Add(1)
+		}
+		if !passing || attempt == attempts {
+			return fmt.Errorf("%s %s/%s/%s: %w", verb, s.settings.Endpoint, s.settings.Bucket, key, err)
+		}
+		if err := pause.Wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *S3) List(ctx context.Context, prefix, after string) ([]Object, error) {
+	return s.list(ctx, minio.ListObjectsOptions{Prefix: prefix, StartAfter: after, Recursive: true})
+}
+
+func (s *S3) Folders(ctx context.Context, prefix string) ([]string, error) {
+	entries, err := s.list(ctx, minio.ListObjectsOptions{Prefix: prefix})
+	var names []string
+	for _, entry := range entries {
+		if name, isFolder := strings.CutSuffix(strings.TrimPrefix(entry.Key, prefix), "/"); isFolder {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+func (s *S3) list(ctx context.Context, options minio.ListObjectsOptions) ([]Object, error) {
+	options.FetchOwner = new(false)
+	var objects []Object
+	err := s.try(ctx, "list", options.Prefix, func(c *session) error {
+		if options.Recursive && len(objects) > 0 {
+			options.StartAfter = objects[len(objects)-1].Key
+		} else {
+			objects = nil // a page's folders come after its objects, so there is no place to resume at
+		}
+		for o := range c.ListObjectsIter(ctx, s.settings.Bucket, options) {
+			if o.Err != nil {
+				return o.Err
+			}
+			objects = append(objects, Object{o.Key, o.Size, o.LastModified})
+		}
+		return ctx.Err() // a cancelled listing just ends
+	})
+	if err != nil {
+		return nil, err
+	}
+	return objects, nil
+}
+
+func (s *S3) Delete(ctx context.Context, key string) error {
+	return ignore(ErrNotFound, s.try(ctx, "delete", key, func(c *session) error {
+		return c.RemoveObject(ctx, s.settings.Bucket, key, minio.RemoveObjectOptions{})
+	}))
+}
+
+func ignore(harmless, err error) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
+}

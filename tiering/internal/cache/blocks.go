@@ -1,0 +1,219 @@
+package cache
+
+import (
+	"hash/maphash"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/dgraph-io/ristretto/v2"
+
+	"skerry/internal/memory"
+)
+
+const (
+	// blockBytes takes half a second at 2 Mbit/s, so a reader does not wait for a whole range.
+	blockBytes = 128 << 10
+	// spareSlots cover the blocks on their way into ristretto, which takes them in the background.
+	spareSlots = 4
+	slotsMin   = 16
+	heldMax    = 512
+
+	// A lease keeps a block from being displaced. These are for a block that a reader
+	// has asked for, for one read ahead, and for one that is partly read, and for a failure.
+	demandLease  = 5 * time.Second
+	aheadLease   = 10 * time.Second
+	partialLease = 100 * time.Millisecond
+	failureLease = time.Second
+)
+
+// A block is a piece of an extent, at most blockBytes long.
+type block struct {
+	id     Extent
+	slot   []byte
+	source *download // nil once it has arrived or failed
+	err    error
+	// streak is how many bytes led up to it without a gap, which tells a replay from a seek.
+	streak int64
+	ahead  bool // no reader has asked for it yet
+	until  time.Time
+	// need is the blocks that were asked for together. On a slow link, the first must last until all are here.
+	need    []*block
+	waiting wakers
+}
+
+// pieces yields the blocks of a run, from the one that holds at.
+func pieces(run []Extent, at int64) iter.Seq[piece] {
+	return func(yield func(piece) bool) {
+		from := at
+		for _, e := range run {
+			for start := from - from%blockBytes; max(start, from) < e.Size; start += blockBytes {
+				id := Extent{e.Key, e.Offset + start, min(blockBytes, e.Size-start)}
+				if !yield(piece{id: id, skip: max(from-start, 0), extentEnd: e.Offset + e.Size}) {
+					return
+				}
+			}
+			from = max(from-e.Size, 0)
+		}
+	}
+}
+
+// A piece is a block's place in a run.
+type piece struct {
+	id        Extent
+	skip      int64 // bytes before the position asked for
+	extentEnd int64 // in the object
+}
+
+func (p piece) bytes() int64 { return p.id.Size - p.skip }
+
+// blocks is the cache's memory. All its methods need the cache's lock.
+type blocks struct {
+	region memory.Region
+	// free is also how ristretto returns slots, from its own goroutine. A slot is
+	// reused only under the lock, so a block that Get returned is safe to copy from.
+	free     chan []byte
+	held     map[Extent]*block
+	capacity int // of held
+	ahead    int // how many in held were read ahead
+	kept     *ristretto.Cache[uint64, *block]
+	seed     maphash.Seed
+}
+
+func newBlocks(bytes int64) (*blocks, error) {
+	slots := max(int(bytes/blockBytes), slotsMin)
+	region, err := memory.Map(slots * blockBytes)
+	if err != nil {
+		return nil, err
+	}
+	m := &blocks{
+		region: region, free: make(chan []byte, slots), held: map[Extent]*block{},
+		capacity: min(slots*2/3, heldMax), seed: maphash.MakeSeed(),
+	}
+	for i := range slots {
+		m.free <- region[i*blockBytes:][:blockBytes]
+	}
+	m.kept, err = ristretto.NewCache(&ristretto.Config[uint64, *block]{
+		MaxCost: int64(slots - m.capacity - spareSlots), NumCounters: 10 * int64(slots), BufferItems: 64, IgnoreInternalCost: true,
+		OnExit: func(b *block) {
+			if b != nil {
+				m.free <- b.slot
+			}
+		},
+	})
+	if err != nil {
+		region.Unmap()
+		return nil, err
+	}
+	return m, nil
+}
+
+// find returns a block that is held or kept, or nil.
+func (m *blocks) find(id Extent) *block {
+	if b := m.held[id]; b != nil {
+		return b
+	}
+	if b, ok := m.kept.Get(maphash.Comparable(m.seed, id)); ok && b.id == id {
+		return b
+	}
+	return nil
+}
+
+func (b *block) arrived() bool { return b != nil && b.source == nil && b.err == nil }
+
+func (b *block) displaceable(now time.Time) bool {
+	return b.source == nil && !b.until.After(now) && !slices.ContainsFunc(b.need, func(b *block) bool { return b.source != nil })
+}
+
+// room returns how many blocks could be added now.
+func (m *blocks) room(now time.Time) int {
+	room := m.capacity - len(m.held)
+	for _, b := range m.held {
+		if b.displaceable(now) {
+			room++
+		}
+	}
+	return room
+}
+
+// victim returns the block whose lease ended first, or nil if none has.
+func (m *blocks) victim(now time.Time) (first *block) {
+	for _, b := range m.held {
+		if (first == nil || b.until.Before(first.until)) && b.displaceable(now) {
+			first = b
+		}
+	}
+	return first
+}
+
+// add holds a new block, or returns nil if there is no room.
+func (m *blocks) add(id Extent, now time.Time) *block {
+	if len(m.held) == m.capacity {
+		old := m.victim(now)
+		if old == nil {
+			return nil
+		}
+		m.remove(old)
+		if old.err != nil || !m.kept.Set(maphash.Comparable(m.seed, old.id), old, 1) {
+			m.free <- old.slot
+		}
+	}
+	b := &block{id: id, slot: <-m.free}
+	m.held[id] = b
+	return b
+}
+
+// remove stops holding a block, and leaves its slot to the caller.
+func (m *blocks) remove(b *block) {
+	m.setAhead(b, false)
+	b.need = nil
+	delete(m.held, b.id)
+}
+
+func (m *blocks) setAhead(b *block, ahead bool) {
+	switch {
+	case ahead && !b.ahead:
+		m.ahead++
+	case b.ahead && !ahead:
+		m.ahead--
+	}
+	b.ahead = ahead
+}
+
+// copyOut copies as much of p as has arrived.
+func (m *blocks) copyOut(run []Extent, p []byte, at int64, done bool) (n int) {
+	now := time.Now()
+	for piece := range pieces(run, at) {
+		b := m.find(piece.id)
+		if !b.arrived() {
+			break
+		}
+		copied := copy(p[n:], b.slot[piece.skip:piece.id.Size])
+		if done {
+			m.setAhead(b, false)
+			if b.until, b.need = now, nil; int64(copied) < piece.bytes() {
+				b.until = now.Add(partialLease)
+			}
+		}
+		if n += copied; n == len(p) {
+			break
+		}
+	}
+	return n
+}
+
+// drop frees the held blocks that match and are not on their way, and all that ristretto has.
+func (m *blocks) drop(match func(*block) bool) {
+	for _, b := range m.held {
+		if b.source == nil && match(b) {
+			m.remove(b)
+			m.free <- b.slot
+		}
+	}
+	m.kept.Clear()
+}
+
+func (m *blocks) close() {
+	m.kept.Close()
+	m.region.Unmap()
+}
