@@ -1,0 +1,80 @@
+//go:build packaging
+
+package test
+
+import (
+	"bufio"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestLintian(t *testing.T) {
+	t.Parallel()
+	t.Log(run(t, "lintian", "--allow-root", "--fail-on", "error", built(t, "*_amd64.deb"), built(t, "*_arm64.deb")))
+}
+
+func TestRpmlint(t *testing.T) {
+	t.Parallel()
+	report := run(t, "rpmlint", "--config", "packaging/rpm/rpmlint.toml", built(t, "*.x86_64.rpm"), built(t, "*.aarch64.rpm"))
+	wantText(t, report, " 0 errors")
+	t.Log(report)
+}
+
+func TestASecondBuildHasTheSameChecksums(t *testing.T) {
+	t.Parallel()
+	run(t, "env", "-C", setting(t, "DIST"), "sha256sum", "--check", "SHA256SUMS")
+	first, err := os.ReadFile(built(t, "SHA256SUMS"))
+	must(t, err)
+
+	// From another path, with other file times, modes and time zone.
+	const rebuild = `umask 077; git ls-files -co --exclude-standard | tar -c --ignore-failed-read -T- | tar -x -m --no-same-permissions -C "$0"
+		export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct)} TZ=Pacific/Auckland
+		cd "$0"; packaging/build.sh release dist "$1" >/dev/null 2>&1; cat dist/SHA256SUMS`
+	second := strings.Split(run(t, "sh", "-ec", rebuild, t.TempDir(), runtime.GOARCH), "\n")
+	if len(second) != 3 {
+		t.Fatalf("built %q, want a deb, an rpm and a tarball", second)
+	}
+	wantText(t, string(first), second...)
+}
+
+func TestMakeInstallKeepsAConfiguration(t *testing.T) {
+	t.Parallel()
+	stage := t.TempDir()
+	config := filepath.Join(stage, configFile)
+	must(t, os.MkdirAll(filepath.Dir(config), 0o755))
+	must(t, os.WriteFile(config, []byte("# edited"), 0o600))
+	run(t, "make", "install", "DESTDIR="+stage)
+	prefix := filepath.Join(stage, "usr/local")
+	wantText(t, run(t, prefix+"/bin/skerry", "version"), "commit "+setting(t, "COMMIT"))
+	wantText(t, run(t, "cat", config, prefix+"/lib/systemd/system/skerry.service"), "# edited", "ExecStart=/usr/local/bin/skerry serve")
+	wantText(t, run(t, "zcat", prefix+"/share/man/man1/skerry-serve.1.gz"), "SIGHUP", "data-dir")
+}
+
+func TestArm64ServesUnderEmulation(t *testing.T) {
+	t.Parallel()
+	binary := filepath.Join(unpacked(t, "arm64"), "bin/skerry")
+	wantText(t, run(t, "qemu-aarch64-static", binary, "version"), "linux/arm64")
+	broker := exec.CommandContext(t.Context(), "qemu-aarch64-static", binary, "serve",
+		"--config", os.DevNull, "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--admin", "off")
+	log, err := broker.StderrPipe()
+	must(t, err)
+	must(t, broker.Start())
+	var ready []string
+	for lines := bufio.NewScanner(log); ready == nil && lines.Scan(); {
+		t.Log(lines.Text())
+		ready = regexp.MustCompile(`msg=ready .*listen=(\S+)`).FindStringSubmatch(lines.Text())
+	}
+	if ready == nil {
+		t.Fatal("the broker ended before it was ready:", broker.Wait())
+	}
+	const roundTrip = `seq 1000 | kcat -P -b "$0" -t events; test "$(kcat -C -b "$0" -t events -e -q)" = "$(seq 1000)"`
+	run(t, "timeout", "120", "sh", "-ec", roundTrip, ready[1])
+	must(t, broker.Process.Signal(syscall.SIGTERM))
+	must(t, broker.Wait())
+}

@@ -1,0 +1,66 @@
+//go:build packaging
+
+package test
+
+import (
+	"strings"
+)
+
+func (b *box) checkSandbox() {
+	b.t.Helper()
+	b.want("systemd-analyze verify --man=no skerry.service", "")
+	report := b.sh("systemd-analyze security --threshold=25 skerry.service")
+	b.t.Log(report[strings.LastIndexByte(report, '\n')+1:])
+	wantText(b.t, b.unit("RequiresMountsFor"), "/var/lib/skerry")
+
+	// Every thread, io_uring's workers included, has given up what the unit granted.
+	wantText(b.t, b.unit("AmbientCapabilities"), "cap_bpf", "cap_perfmon")
+	b.want("cat /proc/"+b.unit("MainPID")+"/task/*/status | grep -E '^Cap(Inh|Prm|Eff|Amb)' | cut -f2 | sort -u", "0000000000000000")
+}
+
+func (b *box) checkReload() {
+	b.t.Helper()
+	pid := b.unit("MainPID")
+	b.sh("cp " + configFile + ` /tmp/good; printf '[[topic]]\nname = "reloaded"\n' >>` + configFile + "; systemctl reload skerry")
+	b.await("skerry topic describe reloaded")
+
+	b.sh("echo nonsense >>" + configFile)
+	if out, err := b.try("systemctl reload skerry"); err == nil {
+		b.t.Errorf("reloading a bad file succeeded: %s", out)
+	}
+	b.sh("kill -HUP " + pid)
+	b.await("systemctl show skerry --property StatusText | grep 'Kept the old configuration.*nonsense'")
+	b.wantRecords(1000)
+	b.want("systemctl show skerry --value --property MainPID", pid)
+
+	b.sh("cp /tmp/good " + configFile)
+}
+
+// checkRestarts hurries the unit's timers, and leaves its other settings as they are.
+func (b *box) checkRestarts() {
+	b.t.Helper()
+	const dropIn = "/run/systemd/system/skerry.service.d"
+	b.sh("mkdir " + dropIn + `; printf '[Service]\nRestartSec=0\nWatchdogSec=3s\n' >` + dropIn + "/hurry.conf")
+	b.sh("systemctl daemon-reload; systemctl restart skerry")
+	fed := b.unit("WatchdogTimestampMonotonic")
+	b.await("test $(systemctl show skerry --value --property WatchdogTimestampMonotonic) -gt " + fed)
+
+	// More often than systemd would by default. The stopped process is for the watchdog to find.
+	for _, signal := range []string{"KILL", "KILL", "KILL", "KILL", "KILL", "KILL", "TERM", "STOP"} {
+		pid := b.unit("MainPID")
+		b.sh("kill -" + signal + " " + pid)
+		b.await("test ! -e /proc/" + pid + "; systemctl show skerry --property MainPID | grep -vE '=(0|" + pid + ")$'; systemctl is-active skerry")
+	}
+	b.await("journalctl -u skerry | grep 'Watchdog timeout'")
+	b.wantRecords(1000)
+	b.sh("rm -r " + dropIn + "; systemctl daemon-reload; systemctl restart skerry")
+}
+
+// checkMaintenanceCommand tries the manual's way to run a command as the service, with its secrets.
+func (b *box) checkMaintenanceCommand() {
+	b.t.Helper()
+	b.sh("echo BUCKET_SECRET=kept >>/etc/skerry/skerry.env")
+	const asService = "systemd-run --quiet --pipe --wait --collect --uid=skerry -p StateDirectory=skerry -p StateDirectoryMode=0700 -p EnvironmentFile=/etc/skerry/skerry.env "
+	b.want(asService+"printenv USER BUCKET_SECRET", "skerry\nkept")
+	wantText(b.t, b.sh(asService+"skerry check"), `data_dir = "/var/lib/skerry"`)
+}
