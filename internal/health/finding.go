@@ -32,7 +32,7 @@ type Finding struct {
 
 // Facts is all that the rules know.
 type Facts struct {
-	Report
+	*Report
 	Survey  Survey
 	History History
 }

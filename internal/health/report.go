@@ -21,8 +21,9 @@ type Report struct {
 	Disk    Disk   `json:"disk"`
 	Memory  Memory `json:"memory"`
 	Probes  Probes `json:"probes"`
-	Topics  Topics `json:"topics"`
-	Groups  Groups `json:"groups"`
+	// Topics and Groups are left out when the broker is too slow to list them.
+	Topics *Topics `json:"topics,omitempty"`
+	Groups *Groups `json:"groups,omitempty"`
 }
 
 // Broker is what the broker is.

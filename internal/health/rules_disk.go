@@ -60,7 +60,6 @@ func fillingDisk(f *Facts) []Finding {
 	if finding == nil {
 		return nil
 	}
-	finding.Evidence = append(finding.Evidence, fmt.Sprintf("The broker's topics take %s of it.", Bytes(f.Topics.LocalBytes)))
 	var largest Topic
 	for _, t := range f.Survey.Topics {
 		if t.LocalBytes > largest.LocalBytes {
@@ -68,7 +67,8 @@ func fillingDisk(f *Facts) []Finding {
 		}
 	}
 	if largest.LocalBytes > 0 {
-		finding.Evidence = append(finding.Evidence, fmt.Sprintf("The largest is %s, with %s.", quote(largest.Name), Bytes(largest.LocalBytes)))
+		finding.Evidence = append(finding.Evidence, fmt.Sprintf("The broker's topics take %s. The largest is %s, with %s.",
+			Bytes(f.Topics.LocalBytes), quote(largest.Name), Bytes(largest.LocalBytes)))
 	}
 	return []Finding{*finding}
 }

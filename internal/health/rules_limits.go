@@ -7,14 +7,15 @@ func memoryOverLimit(f *Facts) []Finding {
 	if resident == nil || *resident <= limit+limit/10 {
 		return nil
 	}
+	evidence := []string{fmt.Sprintf("%s is resident, and the limit is %s.", Bytes(*resident), Bytes(limit))}
+	if f.Topics != nil {
+		evidence = append(evidence, fmt.Sprintf("It holds %s and %s.", Count(f.Topics.Partitions, "partition"), Count(f.Groups.Count, "group")))
+	}
 	return []Finding{{
 		Rule: "memory-over-limit", Severity: Warning,
-		What: "The broker uses more memory than memory_limit",
-		Evidence: []string{
-			fmt.Sprintf("%s is resident, and the limit is %s.", Bytes(*resident), Bytes(limit)),
-			fmt.Sprintf("It holds %s, %s and %s.", Count(f.Topics.Partitions, "partition"), Count(f.Groups.Count, "group"), Count(f.Broker.Connections, "connection")),
-		},
-		Advice: "Raise memory_limit, or delete topics and groups that are not used. Their state cannot be held back as requests are.",
+		What:     "The broker uses more memory than memory_limit",
+		Evidence: evidence,
+		Advice:   "Raise memory_limit, or delete topics and groups that are not used. Their state cannot be held back as requests are.",
 	}}
 }
 

@@ -23,6 +23,12 @@ type Topic struct {
 	Hottest *Partition `json:"hottest,omitempty"`
 }
 
+// TopicDetail is a topic with each of its partitions.
+type TopicDetail struct {
+	Topic
+	Each []Partition `json:"each_partition"`
+}
+
 // Load is what a topic or a partition holds and takes in.
 type Load struct {
 	// LocalBytes are on the disk, and TieredBytes only in the bucket.
@@ -66,6 +72,13 @@ type Group struct {
 	RecentRebalances int `json:"recent_rebalances"`
 	// Rebalances holds those, for the rules, once there are enough of them to matter.
 	Rebalances []history.Rebalance `json:"-"`
+}
+
+// GroupDetail is a group with each of its positions, and all the rebalances that are remembered.
+type GroupDetail struct {
+	Group
+	Positions []Position          `json:"positions"`
+	History   []history.Rebalance `json:"rebalances"` // the oldest first
 }
 
 // Lag is how far a reader is behind.
@@ -132,8 +145,8 @@ func compareKnown(a, b *float64) int {
 }
 
 // Sum gives a Report its sections on topics and groups.
-func (s Survey) Sum() (topics Topics, groups Groups) {
-	topics.Busiest = []Topic{}
+func (s Survey) Sum() (*Topics, *Groups) {
+	topics := &Topics{Busiest: []Topic{}}
 	for _, t := range s.Topics {
 		topics.LocalBytes += t.LocalBytes
 		topics.TieredBytes += t.TieredBytes
@@ -144,7 +157,7 @@ func (s Survey) Sum() (topics Topics, groups Groups) {
 			topics.Busiest = slices.Insert(topics.Busiest, at, t)[:min(len(topics.Busiest)+1, Listed)]
 		}
 	}
-	groups = Groups{Count: len(s.Groups), Worst: append([]Group{}, s.Groups[:min(len(s.Groups), Listed)]...)}
+	groups := &Groups{Count: len(s.Groups), Worst: append([]Group{}, s.Groups[:min(len(s.Groups), Listed)]...)}
 	for _, g := range s.Groups {
 		groups.Members += g.Members
 		groups.LagRecords += g.Records
@@ -154,11 +167,12 @@ func (s Survey) Sum() (topics Topics, groups Groups) {
 
 // BusierFirst orders topics by their load, and then by their size.
 func BusierFirst(a, b Topic) int {
-	return cmp.Or(
-		cmp.Compare(b.RecentRecords, a.RecentRecords),
-		cmp.Compare(b.LocalBytes+b.TieredBytes, a.LocalBytes+a.TieredBytes),
-		cmp.Compare(a.Name, b.Name),
-	)
+	return cmp.Or(cmp.Compare(b.RecentRecords, a.RecentRecords), LargerFirst(a, b))
+}
+
+// LargerFirst orders topics by their size.
+func LargerFirst(a, b Topic) int {
+	return cmp.Or(cmp.Compare(b.LocalBytes+b.TieredBytes, a.LocalBytes+a.TieredBytes), cmp.Compare(a.Name, b.Name))
 }
 
 // WorseFirst orders groups by their lag, and then by how often they rebalance.

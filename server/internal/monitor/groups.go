@@ -1,0 +1,150 @@
+package monitor
+
+import (
+	"math"
+	"time"
+
+	"skerry/internal/catalog"
+	"skerry/internal/group"
+	"skerry/internal/health"
+	"skerry/server/internal/api"
+	"skerry/storage"
+)
+
+const (
+	// The age of an unread record may take a read of the disk. A survey spends at most lookUpTime
+	// on those, and remembers up to maxUnread for the next, which so gets further.
+	lookUpTime = 100 * time.Millisecond
+	maxUnread  = 16_384
+)
+
+type place struct {
+	log    storage.LogID
+	offset int64
+}
+
+// unreadCache is not changed once it is shared.
+type unreadCache map[place]storage.Unread
+
+// lags works out how far groups are behind.
+type lags struct {
+	broker       *api.Broker
+	now          time.Time
+	spent        time.Duration
+	known, found unreadCache
+	status       group.Status
+}
+
+func (s *surveyor) newLags() *lags {
+	return &lags{broker: s.broker, now: time.Now(), known: *s.unread.Load(), found: unreadCache{}}
+}
+
+// describe sums up a group, and gives each of its positions to visit, if that is not nil.
+func (l *lags) describe(name string, visit func(health.Position)) (g health.Group, found bool) {
+	status := &l.status
+	if !l.broker.Groups.Status(name, l.now.Add(-health.RebalanceWindow), status) {
+		return g, false
+	}
+	g = health.Group{
+		Name: name, Type: status.Type, State: status.State, Members: status.Members,
+		IdleMembers: status.Idle, AssignedPartitions: status.Assigned, RecentRebalances: len(status.Rebalances),
+	}
+	if g.RecentRebalances >= health.LeastStorm {
+		g.Rebalances = status.Rebalances
+	}
+	var worst health.Position
+	var topic *catalog.Topic
+	for _, committed := range status.Offsets {
+		if topic == nil || topic.Name != committed.Topic {
+			topic = l.broker.Catalog.Topic(committed.Topic)
+		}
+		if topic.Partition(committed.Partition) == nil || committed.Offset < 0 {
+			continue
+		}
+		p := l.position(topic, committed)
+		if g.Add(p.Lag); p.Compare(worst.Lag) > 0 {
+			worst = p
+		}
+		if visit != nil {
+			visit(p)
+		}
+	}
+	if worst.Topic != "" {
+		g.Worst = new(worst)
+	}
+	if g.Records > 0 && worst.Seconds == nil { // the partitions that are not behind say nothing of those that are
+		g.Seconds, g.RetentionShare = nil, nil
+	}
+	return g, true
+}
+
+// none is shared by all the figures that are known to be zero.
+var none = new(0.0)
+
+func (l *lags) position(topic *catalog.Topic, committed group.Committed) health.Position {
+	log := topic.Partition(committed.Partition)
+	bounds, config := log.Bounds(), &topic.Log
+	p := health.Position{Topic: topic.Name, Partition: committed.Partition, Committed: committed.Offset}
+	p.Records = max(bounds.End-max(committed.Offset, bounds.Start), 0)
+	p.LostRecords = max(bounds.Start-committed.Offset, 0)
+	var first storage.Unread
+	if p.Records > 0 {
+		var known bool
+		if first, known = l.firstUnread(log, max(committed.Offset, bounds.Start)); !known {
+			return p
+		}
+	}
+	if first == (storage.Unread{}) {
+		if p.Seconds = none; config.Delete && (config.RetentionMillis >= 0 || config.RetentionBytes >= 0) {
+			p.RetentionShare = none
+		}
+		return p
+	}
+	now := l.now.UnixMilli()
+	p.Seconds = new(float64(max(now-first.Arrived, 0)) / 1000)
+	bytes, agedFrom := log.Backlog(first)
+	// Retention goes by the records' own timestamps, which may be older than their arrival.
+	useUp(&p, config.Delete, "retention.ms", now-min(first.Arrived, agedFrom), config.RetentionMillis)
+	useUp(&p, config.Delete, "retention.bytes", bytes, config.RetentionBytes)
+	return p
+}
+
+// useUp notes how much of a limit is used, if that is the nearer one.
+func useUp(p *health.Position, deletes bool, limit string, used, value int64) {
+	share := math.Max(float64(used), 0) / math.Max(float64(value), 1)
+	if deletes && value >= 0 && (p.RetentionShare == nil || share > *p.RetentionShare) {
+		p.RetentionShare, p.Limit, p.LimitValue = &share, limit, value
+	}
+}
+
+// firstUnread returns the zero value if only markers are left to read.
+func (l *lags) firstUnread(log *storage.Log, offset int64) (first storage.Unread, known bool) {
+	at := place{log.ID(), offset}
+	if first, known = l.found[at]; known {
+		return first, true
+	}
+	if first, known = l.known[at]; !known {
+		if l.spent >= lookUpTime {
+			return first, false
+		}
+		began := time.Now()
+		var err error
+		first, known, err = log.FirstUnread(offset)
+		if l.spent += time.Since(began); !known {
+			return storage.Unread{}, err == nil
+		}
+	}
+	if len(l.found) < maxUnread {
+		l.found[at] = first
+	}
+	return first, true
+}
+
+// Group describes a group with each of its positions and its rebalances, if it exists.
+func (m *Monitor) Group(name string) (detail health.GroupDetail, found bool) {
+	detail.Positions = []health.Position{}
+	detail.Group, found = m.surveyor.newLags().describe(name, func(p health.Position) { detail.Positions = append(detail.Positions, p) })
+	report, _ := m.Broker.Groups.Rebalances(name)
+	detail.History = report.Rebalances
+	return detail, found
+}

@@ -1,0 +1,136 @@
+// Package monitor asks each part of the broker how it is doing, keeps the history
+// of the answers, and has package health judge them.
+package monitor
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"skerry/ebpf"
+	"skerry/internal/health"
+	"skerry/internal/vfs"
+	"skerry/internal/vfs/osdisk"
+	"skerry/server/internal/api"
+	"skerry/server/internal/conn"
+	"skerry/storage"
+)
+
+// Sources are what a Monitor reads.
+type Sources struct {
+	Release, Site string
+	MemoryLimit   int64
+
+	Disk        *osdisk.Disk
+	Broker      *api.Broker
+	Connections *conn.Server
+	Probes      *ebpf.Probes
+	// Sections add the state of further subsystems to a report. They must not block.
+	Sections []func(*health.Report)
+}
+
+// Monitor is safe for concurrent use.
+type Monitor struct {
+	Sources
+	started  time.Time
+	surveyor surveyor
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+
+	mu        sync.Mutex
+	history   health.History
+	processes map[string]ebpf.Process // as of the last sample
+}
+
+// Reading is everything that is known at one moment.
+type Reading struct {
+	health.Report
+	Survey *health.Survey // nil if it took too long
+	Counters
+}
+
+// Counters are the figures of the broker's parts, as they give them.
+type Counters struct {
+	Storage     storage.Status
+	Written     vfs.Stats
+	Connections conn.Status
+	Requests    api.Traffic
+	Kernel      ebpf.Snapshot
+	Space       *health.Space
+}
+
+// Start takes the first sample, and goes on until Close.
+func Start(sources Sources) *Monitor {
+	m := &Monitor{Sources: sources, started: time.Now()}
+	m.surveyor.init(sources.Broker)
+	m.sample()
+	var ctx context.Context
+	ctx, m.stop = context.WithCancel(context.Background())
+	m.running.Go(func() { m.run(ctx) })
+	return m
+}
+
+func (m *Monitor) run(ctx context.Context) {
+	for ticks := time.Tick(health.Interval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			m.surveyor.tick(m.sample().Storage.BytesAppended)
+		}
+	}
+}
+
+// Close returns once nothing reads the sources in the background.
+func (m *Monitor) Close() {
+	m.stop()
+	m.running.Wait()
+	m.surveyor.close()
+}
+
+// Read returns the present figures, and the findings from those and the history.
+func (m *Monitor) Read() *Reading {
+	r := &Reading{Survey: m.Survey(), Counters: *m.sample()}
+	r.Report = m.report(&r.Counters)
+	facts := health.Facts{Report: &r.Report}
+	if r.Survey != nil {
+		facts.Survey = *r.Survey
+		r.Topics, r.Groups = r.Survey.Sum()
+	}
+	for _, add := range m.Sections {
+		add(&r.Report)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	facts.History, r.Traffic, r.Disk.Wear = m.history, m.history.Traffic(), m.history.Wear()
+	if r.Space != nil {
+		r.Space.Filling = m.history.Filling()
+	}
+	r.Findings = health.Diagnose(&facts)
+	return r
+}
+
+func (m *Monitor) report(c *Counters) health.Report {
+	r := health.Report{
+		Version: health.Version, Time: time.Now(),
+		Broker: health.Broker{
+			Release: m.Release, ClusterID: m.Broker.Store.ClusterID(), Site: m.Site, UptimeSeconds: time.Since(m.started).Seconds(),
+			Connections: c.Connections.Open, MaxConnections: c.Connections.Limit,
+		},
+		Disk:   health.Disk{DataDir: m.Broker.DataDir, Backend: m.Disk.Backend(), CommitDelaySeconds: c.Storage.CommitDelay.Seconds(), Space: c.Space},
+		Memory: health.Memory{ResidentBytes: residentBytes(), LimitBytes: m.MemoryLimit},
+		Probes: health.Probes{Attached: c.Kernel.Block != nil, Reason: c.Kernel.Missing[ebpf.BlockProbe], Device: c.Kernel.Device},
+	}
+	if err := m.Broker.Store.Err(); err != nil {
+		r.Broker.Failure = err.Error()
+	}
+	return r
+}
+
+// Timeline returns the history of the last span.
+func (m *Monitor) Timeline(span time.Duration) health.Timeline {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	age := time.Since(m.started) - m.history[len(m.history)-1].Uptime
+	return m.history.Timeline(time.Now().Add(-age), span)
+}
