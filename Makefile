@@ -32,13 +32,14 @@ test: ## Run the tests; RACE=1 adds the race detector, which needs a C compiler
 lint: lint-go lint-shell lint-probes lint-clients ## Run every linter
 
 lint-go: $(GOLANGCI_LINT)
-	go vet -tags conformance ./...
+	go vet -tags conformance,manual,packaging ./...
 	$(GOLANGCI_LINT) run ./...
 
 lint-shell:
 	shellcheck $(SHELL_SCRIPTS)
 
 include ebpf/probes.mk
+include packaging/package.mk
 include conformance/clients/lint.mk
 
 fmt: $(GOLANGCI_LINT) ## Format the Go code
@@ -57,8 +58,8 @@ bench-smoke: ## Run each benchmark briefly, to see that it works
 soak: ## Run the tests and the conformance suite at full size
 	SKERRY_SOAK=1 $(MAKE) test conformance TEST_TIMEOUT=4h
 
-clean: ## Remove the binary; data and downloads stay
-	rm -rf bin
+clean: ## Remove the binary and the packages; data and downloads stay
+	rm -rf bin dist
 
 $(GOLANGCI_LINT):
 	CGO_ENABLED=0 GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -26,7 +26,7 @@ package-test: ## Install, upgrade and remove the packages in a booted Debian; ne
 	$(PACKAGE_ENV) DIST='$(abspath $(DIST))' DEBIAN_ROOT='$(DEBIAN_ROOT)' \
 		go test -tags packaging -count=1 -parallel 4 -timeout $(TEST_TIMEOUT) ./packaging/test $(TEST_FLAGS)
 
-package-root: ## Make the Debian root for package-test, ahead of time
+package-root: ## Make the Debian root that package-test boots
 	mkdir -p $(SKERRY_CACHE)
 	flock $(DEBIAN_ROOT).lock sh -c 'test -d "$$0" || packaging/test/make-root.sh "$$0"' $(DEBIAN_ROOT)
 
