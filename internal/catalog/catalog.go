@@ -155,6 +155,9 @@ func (c *Catalog) Topics() []*Topic {
 // Version is above 0, and grows after each change has become visible.
 func (c *Catalog) Version() uint64 { return c.version.Load() }
 
+// Touch raises Version, after a change elsewhere that alters what is derived from the topics.
+func (c *Catalog) Touch() { c.version.Add(1) }
+
 func (c *Catalog) unsorted() []*Topic {
 	var topics []*Topic
 	for _, topic := range c.byName.Range {
