@@ -21,7 +21,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 	if err := c.Prepare(ctx); err != nil {
 		return nil, err
 	}
-	found := c.match(req)
+	found := c.match(req, client.Hidden)
 	err = c.durably(ctx, func(now time.Time) (err error) {
 		var step *consumer.Step
 		if step, resp, err = c.consumer.Heartbeat(now, client, req, found); err == nil {
@@ -36,7 +36,8 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 }
 
 // match tries the group's patterns on every topic, if either have changed. It does so without the lock.
-func (c *Coordinator) match(req *kmsg.ConsumerGroupHeartbeatRequest) consumer.Matches {
+// As in Kafka, the member whose heartbeat comes first decides what the whole group may see.
+func (c *Coordinator) match(req *kmsg.ConsumerGroupHeartbeatRequest, hidden func(topic string) bool) consumer.Matches {
 	c.mu.Lock()
 	patterns := c.consumer.Unmatched(req.Group, req.SubscribedTopicRegex)
 	c.mu.Unlock()
@@ -46,7 +47,7 @@ func (c *Coordinator) match(req *kmsg.ConsumerGroupHeartbeatRequest) consumer.Ma
 	version, topics := c.topics.Version(), c.topics.Topics()
 	return consumer.Match(patterns, version, func(yield func(string) bool) {
 		for _, topic := range topics {
-			if !yield(topic.Name) {
+			if (hidden == nil || !hidden(topic.Name)) && !yield(topic.Name) {
 				return
 			}
 		}

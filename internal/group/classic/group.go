@@ -79,6 +79,8 @@ type member struct {
 type Client struct {
 	ID, Host   string
 	Connection uint64 // tells connections apart; not stored, so 0 after a restart
+	// Hidden, if set, picks the topics that the client's patterns must not match.
+	Hidden func(topic string) bool
 }
 
 type protocol struct {

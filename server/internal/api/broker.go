@@ -3,8 +3,12 @@ package api
 
 import (
 	"log/slog"
+	"net/netip"
 	"sync/atomic"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/acl/authorizer"
 	"skerry/internal/catalog"
 	"skerry/internal/group"
 	"skerry/internal/settings"
@@ -18,6 +22,7 @@ type Broker struct {
 	Catalog      *catalog.Catalog
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
+	Authorizer   *authorizer.Authorizer // nil while ACLs are off
 	DataDir      string
 	Log          *slog.Logger
 
@@ -45,4 +50,9 @@ type Client struct {
 	// release frees the request's memory, for a handler that is about to wait for long.
 	release    func()
 	connection uint64 // counts from 1
+
+	authorizer *authorizer.Authorizer // the broker's
+	addr       netip.Addr
+	api        kmsg.Key // of the request in hand
+	grants     grants
 }

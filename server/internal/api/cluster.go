@@ -13,14 +13,14 @@ import (
 )
 
 var clusterRoutes = []route{
-	serve(0, 2, (*Broker).describeCluster),
-	serve(0, 2, (*Broker).describeQuorum),
-	serve(0, 2, (*Broker).electLeaders),
-	serve(0, 1, (*Broker).alterPartitionReassignments),
-	serve(0, 0, (*Broker).listPartitionReassignments),
-	serve(0, 5, (*Broker).describeLogDirs),
-	serve(0, 2, (*Broker).alterReplicaLogDirs),
-	serve(0, 0, (*Broker).describeProducers),
+	serve(0, 2, (*Broker).describeCluster, noRight),
+	serve(0, 2, (*Broker).describeQuorum, describeCluster),
+	serve(0, 2, (*Broker).electLeaders, alterCluster),
+	serve(0, 1, (*Broker).alterPartitionReassignments, alterCluster),
+	serve(0, 0, (*Broker).listPartitionReassignments, describeCluster),
+	serve(0, 5, (*Broker).describeLogDirs, describeCluster),
+	serve(0, 2, (*Broker).alterReplicaLogDirs, alterCluster),
+	serve(0, 0, (*Broker).describeProducers, readTopic),
 }
 
 func (b *Broker) describeCluster(_ context.Context, c *Client, req *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
@@ -37,7 +37,7 @@ func (b *Broker) describeCluster(_ context.Context, c *Client, req *kmsg.Describ
 	resp.ClusterID, resp.ControllerID = b.Store.ClusterID(), b.settings().NodeID
 	resp.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: b.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: b.settings().Rack}}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = everyClusterOperation
+		resp.ClusterAuthorizedOperations = c.clusterOperations()
 	}
 	return resp
 }
@@ -45,6 +45,10 @@ func (b *Broker) describeCluster(_ context.Context, c *Client, req *kmsg.Describ
 // describeQuorum shows the catalog's log as the metadata log of a quorum of one.
 func (b *Broker) describeQuorum(_ context.Context, c *Client, req *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
 	resp := kmsg.NewPtrDescribeQuorumResponse()
+	if err := c.need(describeCluster, theCluster); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
+		return resp
+	}
 	resp.ErrorMessage = new("")
 	if t := req.Topics; len(t) != 1 || t[0].Topic != catalog.MetadataTopic || len(t[0].Partitions) != 1 || t[0].Partitions[0].Partition != 0 {
 		for _, t := range req.Topics {
@@ -77,14 +81,15 @@ func (b *Broker) describeQuorum(_ context.Context, c *Client, req *kmsg.Describe
 }
 
 // electLeaders finds every partition already led by its preferred replica.
-func (b *Broker) electLeaders(_ context.Context, _ *Client, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+func (b *Broker) electLeaders(_ context.Context, c *Client, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
 	const preferred, unclean = 0, 1 // election types
 	resp := kmsg.NewPtrElectLeadersResponse()
-	var malformed error
-	if req.ElectionType != preferred && req.ElectionType != unclean {
-		malformed = protocol.Errorf(kerr.InvalidRequest, "Unknown election type %d", req.ElectionType)
-		resp.ErrorCode = kerr.InvalidRequest.Code
-	} else if req.Topics == nil { // all, and then partitions that need no election are left out
+	refusal := c.need(alterCluster, theCluster)
+	if refusal == nil && req.ElectionType != preferred && req.ElectionType != unclean {
+		refusal = protocol.Errorf(kerr.InvalidRequest, "Unknown election type %d", req.ElectionType)
+	}
+	resp.ErrorCode = protocol.ErrorCode(refusal)
+	if refusal == nil && req.Topics == nil { // all, and then partitions that need no election are left out
 		for _, topic := range b.Catalog.Topics() {
 			resp.Topics = append(resp.Topics, kmsg.ElectLeadersResponseTopic{Topic: topic.Name})
 		}
@@ -94,8 +99,8 @@ func (b *Broker) electLeaders(_ context.Context, _ *Client, req *kmsg.ElectLeade
 		for _, p := range t.Partitions {
 			err := protocol.Errorf(kerr.ElectionNotNeeded, "Leader election not needed for topic partition.")
 			switch {
-			case malformed != nil:
-				err = malformed
+			case refusal != nil:
+				err = refusal
 			case topic == nil:
 				err = protocol.Errorf(kerr.UnknownTopicOrPartition, "No such topic as %.249s", t.Topic)
 			case topic.Partition(p) == nil:
@@ -111,18 +116,23 @@ func (b *Broker) electLeaders(_ context.Context, _ *Client, req *kmsg.ElectLeade
 }
 
 // alterPartitionReassignments accepts the one assignment that is possible, which is already in place.
-func (b *Broker) alterPartitionReassignments(_ context.Context, _ *Client, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
+func (b *Broker) alterPartitionReassignments(_ context.Context, c *Client, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
 	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
-	if len(req.Topics) == 0 {
+	denial := c.need(alterCluster, theCluster)
+	switch {
+	case denial != nil:
+		resp.ErrorCode, resp.ErrorMessage = protocol.ErrorCode(denial), protocol.ErrorMessage(denial)
+	case len(req.Topics) == 0:
 		resp.ErrorMessage = new("")
-		return resp
+	default:
+		resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
 	}
-	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
 	for _, t := range req.Topics {
 		topic, result := b.Catalog.Topic(t.Topic), kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
-			var err error
+			err := denial
 			switch {
+			case denial != nil:
 			case topic == nil:
 				err = protocol.Errorf(kerr.UnknownTopicOrPartition, "Unable to find a topic named %.249s.", t.Topic)
 			case topic.Partition(p.Partition) == nil:
@@ -142,6 +152,18 @@ func (b *Broker) alterPartitionReassignments(_ context.Context, _ *Client, req *
 }
 
 // listPartitionReassignments has none to list, since no replica can move.
-func (*Broker) listPartitionReassignments(context.Context, *Client, *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
-	return kmsg.NewPtrListPartitionReassignmentsResponse()
+func (*Broker) listPartitionReassignments(_ context.Context, c *Client, req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+	err := c.need(describeCluster, theCluster)
+	resp := &kmsg.ListPartitionReassignmentsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+	if err == nil {
+		return resp
+	}
+	for _, t := range req.Topics { // Kafka repeats them in a refusal
+		topic := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: p})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
 }

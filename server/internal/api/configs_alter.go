@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/acl"
 	"skerry/internal/catalog"
 	"skerry/internal/settings"
 	"skerry/protocol"
@@ -19,33 +20,33 @@ type configEdit struct {
 	replace bool
 }
 
-func (b *Broker) alterConfigs(ctx context.Context, _ *Client, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
+func (b *Broker) alterConfigs(ctx context.Context, c *Client, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
 	edits := make([]configEdit, len(req.Resources))
 	for i, r := range req.Resources {
 		e := &edits[i]
 		e.ResourceType, e.ResourceName, e.replace = r.ResourceType, r.ResourceName, true
-		for _, c := range r.Configs {
-			e.Configs = append(e.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: c.Name, Value: c.Value, Op: kmsg.IncrementalAlterConfigOpSet})
+		for _, config := range r.Configs {
+			e.Configs = append(e.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: config.Name, Value: config.Value, Op: kmsg.IncrementalAlterConfigOpSet})
 		}
 	}
 	resp := kmsg.NewPtrAlterConfigsResponse()
-	for _, result := range b.editConfigs(ctx, catalog.Mode(req.ValidateOnly), edits) {
+	for _, result := range b.editConfigs(ctx, c, catalog.Mode(req.ValidateOnly), edits) {
 		resp.Resources = append(resp.Resources, kmsg.AlterConfigsResponseResource(result))
 	}
 	return resp
 }
 
-func (b *Broker) incrementalAlterConfigs(ctx context.Context, _ *Client, req *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
+func (b *Broker) incrementalAlterConfigs(ctx context.Context, c *Client, req *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
 	edits := make([]configEdit, len(req.Resources))
 	for i, r := range req.Resources {
 		edits[i].IncrementalAlterConfigsRequestResource = r
 	}
 	resp := kmsg.NewPtrIncrementalAlterConfigsResponse()
-	resp.Resources = b.editConfigs(ctx, catalog.Mode(req.ValidateOnly), edits)
+	resp.Resources = b.editConfigs(ctx, c, catalog.Mode(req.ValidateOnly), edits)
 	return resp
 }
 
-func (b *Broker) editConfigs(ctx context.Context, mode catalog.Mode, edits []configEdit) []kmsg.IncrementalAlterConfigsResponseResource {
+func (b *Broker) editConfigs(ctx context.Context, c *Client, mode catalog.Mode, edits []configEdit) []kmsg.IncrementalAlterConfigsResponseResource {
 	type resource struct {
 		kind kmsg.ConfigResourceType
 		name string
@@ -58,7 +59,7 @@ func (b *Broker) editConfigs(ctx context.Context, mode catalog.Mode, edits []con
 		if mentions[resource{edits[i].ResourceType, edits[i].ResourceName}] > 1 {
 			return protocol.Errorf(kerr.InvalidRequest, "Each resource must appear at most once.")
 		}
-		return b.editResource(d, edits[i])
+		return b.editResource(d, c, edits[i])
 	})
 	results := make([]kmsg.IncrementalAlterConfigsResponseResource, len(edits))
 	for i, err := range errs {
@@ -70,8 +71,11 @@ func (b *Broker) editConfigs(ctx context.Context, mode catalog.Mode, edits []con
 	return results
 }
 
-func (b *Broker) editResource(d *catalog.Draft, e configEdit) error {
+func (b *Broker) editResource(d *catalog.Draft, c *Client, e configEdit) error {
 	steps, err := e.steps()
+	if err == nil && isKafkaResource(e.ResourceType) {
+		err = c.needConfigs(acl.AlterConfigs, e.ResourceType, e.ResourceName)
+	}
 	switch {
 	case err != nil:
 		return err

@@ -11,15 +11,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/acl"
 	"skerry/internal/settings"
 	"skerry/protocol"
 )
 
 var configRoutes = []route{
-	serve(0, 4, (*Broker).describeConfigs),
-	serve(0, 2, (*Broker).alterConfigs),
-	serve(0, 1, (*Broker).incrementalAlterConfigs),
-	serve(0, 1, (*Broker).listConfigResources),
+	serve(0, 4, (*Broker).describeConfigs, describeTopicConfigs, describeGroupConfigs, describeClusterConfigs),
+	serve(0, 2, (*Broker).alterConfigs, alterTopicConfigs, alterGroupConfigs, alterClusterConfigs),
+	serve(0, 1, (*Broker).incrementalAlterConfigs, alterTopicConfigs, alterGroupConfigs, alterClusterConfigs),
+	serve(0, 1, (*Broker).listConfigResources, describeClusterConfigs),
 }
 
 // maxDescribedBytes limits the memory of a DescribeConfigs answer, which is
@@ -37,6 +38,18 @@ func isKafkaResource(kind kmsg.ConfigResourceType) bool {
 	return kind == kmsg.ConfigResourceTypeTopic || kind == kmsg.ConfigResourceTypeBroker || absentResources[kind] != nil
 }
 
+// needConfigs is need for the settings of a resource. Those of all but topics and groups belong to the cluster.
+func (c *Client) needConfigs(op acl.Operation, kind kmsg.ConfigResourceType, name string) error {
+	switch kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return c.need(acl.Right{Operation: op, Resource: acl.Topic}, name)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return c.need(acl.Right{Operation: op, Resource: acl.Group}, name)
+	default:
+		return c.need(acl.Right{Operation: op, Resource: acl.Cluster}, theCluster)
+	}
+}
+
 type describedConfigs = []kmsg.DescribeConfigsResponseResourceConfig
 
 // A configDescriber answers the resources of one request.
@@ -48,7 +61,7 @@ type configDescriber struct {
 	spent  int
 }
 
-func (b *Broker) describeConfigs(_ context.Context, _ *Client, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
+func (b *Broker) describeConfigs(_ context.Context, c *Client, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	malformed := slices.ContainsFunc(req.Resources, func(r kmsg.DescribeConfigsRequestResource) bool { return !isKafkaResource(r.ResourceType) })
 	d := configDescriber{Broker: b, req: req, layers: b.Catalog.Layers(), shared: map[string]describedConfigs{}}
 	resp := kmsg.NewPtrDescribeConfigsResponse()
@@ -56,6 +69,8 @@ func (b *Broker) describeConfigs(_ context.Context, _ *Client, req *kmsg.Describ
 		result := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorMessage: new("")}
 		if malformed {
 			result.ErrorCode, result.ErrorMessage = kerr.InvalidRequest.Code, &kerr.InvalidRequest.Description
+		} else if err := c.needConfigs(acl.DescribeConfigs, r.ResourceType, r.ResourceName); err != nil {
+			result.ErrorCode, result.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
 		} else if configs, err := d.describe(r); err == nil {
 			result.Configs = configs
 		} else {
@@ -148,9 +163,10 @@ func encodedSize(configs describedConfigs) (size int) {
 	return size
 }
 
-func (b *Broker) listConfigResources(_ context.Context, _ *Client, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
+func (b *Broker) listConfigResources(_ context.Context, c *Client, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
 	resp := kmsg.NewPtrListConfigResourcesResponse()
-	if req.Version == 0 { // lists only client metrics subscriptions
+	resp.ErrorCode = protocol.ErrorCode(c.need(describeClusterConfigs, theCluster))
+	if resp.ErrorCode != 0 || req.Version == 0 { // that version lists only client metrics subscriptions
 		return resp
 	}
 	if slices.ContainsFunc(req.ResourceTypes, func(kind int8) bool { return !isKafkaResource(kmsg.ConfigResourceType(kind)) }) {

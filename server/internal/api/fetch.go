@@ -72,7 +72,7 @@ func (s *session) fetch(ctx context.Context, header protocol.RequestHeader, body
 		return fmt.Errorf("a Fetch of %d partitions: %w", width, err)
 	}
 	f.wanted = s.appendWanted(f.wanted[:0], f.request.Topics)
-	ticket, err := s.fetchSessions.begin(f, s.appendWanted(nil, f.request.Forgotten), s.settings().FetchSessionSlots)
+	ticket, err := s.fetchSessions.begin(s.client.Principal, f, s.appendWanted(nil, f.request.Forgotten), s.settings().FetchSessionSlots)
 	s.conn.ReleaseBuffer() // the wait may be long
 
 	f.response = protocol.FetchResponse{ErrorCode: protocol.ErrorCode(err), Partitions: f.response.Partitions[:0]}
@@ -155,7 +155,7 @@ func (s *session) readWanted(f *fetching) (enough bool) {
 	var missing error
 	for i, w := range f.wanted {
 		if i == 0 || w.key.topic != f.wanted[i-1].key.topic || w.key.topicID != f.wanted[i-1].key.topicID {
-			topic, missing = s.findTopic([]byte(w.key.topic), w.key.topicID, f.request.Version >= 13)
+			topic, missing = s.findTopicFor(readTopic, []byte(w.key.topic), w.key.topicID, f.request.Version >= 13)
 		}
 		result := found{log: topic.Partition(w.Partition)}
 		result.Topic, result.TopicID, result.Partition = w.key.topic, w.key.topicID, w.Partition

@@ -30,6 +30,7 @@ type fetchSessions struct {
 type fetchSession struct {
 	id, epoch int32 // the epoch that the next request must have
 	byTopicID bool
+	principal string
 	used      time.Time
 	order     []*sessionPartition
 	byKey     map[partitionKey]*sessionPartition
@@ -67,7 +68,7 @@ func (fs *fetchSessions) width(id int32) int {
 }
 
 // begin applies a request to its session, and makes f.wanted all that the client wants.
-func (fs *fetchSessions) begin(f *fetching, forgotten []wanted, slots int) (sessionTicket, error) {
+func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted, slots int) (sessionTicket, error) {
 	req := &f.request
 	if req.SessionID == 0 && req.SessionEpoch == closeEpoch {
 		return sessionTicket{}, nil
@@ -75,12 +76,15 @@ func (fs *fetchSessions) begin(f *fetching, forgotten []wanted, slots int) (sess
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	session := fs.byID[req.SessionID]
+	if session != nil && session.principal != principal {
+		session = nil // or it could close the session, or learn its topics from the refusals
+	}
 	switch {
 	case req.SessionEpoch == closeEpoch || req.SessionEpoch == openEpoch:
 		if fs.remove(session); req.SessionEpoch == closeEpoch || !fs.hasRoom(f.wanted, slots-1) {
 			return sessionTicket{}, nil
 		}
-		session, forgotten = fs.open(req.Version >= 13), nil
+		session, forgotten = fs.open(principal, req.Version >= 13), nil
 	case session == nil:
 		return sessionTicket{}, kerr.FetchSessionIDNotFound
 	case session.epoch != req.SessionEpoch:
@@ -122,11 +126,11 @@ func (fs *fetchSessions) hasRoom(more []wanted, sessions int) bool {
 	return fits() && !slices.ContainsFunc(more, hasLongName)
 }
 
-func (fs *fetchSessions) open(byTopicID bool) *fetchSession {
+func (fs *fetchSessions) open(principal string, byTopicID bool) *fetchSession {
 	if fs.byID == nil {
 		fs.byID = map[int32]*fetchSession{}
 	}
-	session := &fetchSession{byTopicID: byTopicID, byKey: map[partitionKey]*sessionPartition{}}
+	session := &fetchSession{principal: principal, byTopicID: byTopicID, byKey: map[partitionKey]*sessionPartition{}}
 	for session.id == 0 || fs.byID[session.id] != nil {
 		session.id = rand.Int32()
 	}

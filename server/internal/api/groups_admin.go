@@ -8,20 +8,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/acl"
 	"skerry/protocol"
 )
 
 const firstDescribeGroupsWithNotFound = 6
 
-// groupOperations is every operation that applies to a group, as a bit set.
-const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
-	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-
-func (b *Broker) listGroups(ctx context.Context, _ *Client, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+func (b *Broker) listGroups(ctx context.Context, c *Client, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 	groups, err := b.Groups.List(ctx)
 	if err != nil {
 		return &kmsg.ListGroupsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
+	seesAll := c.may(describeCluster, theCluster)
 	type kind struct{ state, groupType string }
 	wanted := map[kind]bool{} // there are few kinds, and a filter may be long
 	return &kmsg.ListGroupsResponse{Groups: slices.DeleteFunc(groups, func(g kmsg.ListGroupsResponseGroup) bool {
@@ -29,7 +27,7 @@ func (b *Broker) listGroups(ctx context.Context, _ *Client, req *kmsg.ListGroups
 		if _, known := wanted[k]; !known {
 			wanted[k] = passesGroupFilter(req.StatesFilter, k.state) && passesGroupFilter(req.TypesFilter, k.groupType)
 		}
-		return !wanted[k]
+		return !wanted[k] || !seesAll && !c.may(describeGroup, g.Group)
 	})}
 }
 
@@ -37,20 +35,28 @@ func passesGroupFilter(filter []string, value string) bool {
 	return len(filter) == 0 || slices.ContainsFunc(filter, func(f string) bool { return strings.EqualFold(strings.TrimSpace(f), value) })
 }
 
-func (b *Broker) describeGroups(ctx context.Context, _ *Client, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
-	ids := req.Groups
-	existing, err := b.Groups.Describe(ctx, ids[:min(len(ids), maxNamedGroups)])
-	if len(ids) > maxNamedGroups {
-		ids, err = ids[:1], kerr.InvalidRequest
-	}
+func (b *Broker) describeGroups(ctx context.Context, c *Client, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	resp := kmsg.NewPtrDescribeGroupsResponse()
+	refuse := func(ids []string, err error) *kmsg.DescribeGroupsResponse {
+		for _, id := range ids {
+			resp.Groups = append(resp.Groups, kmsg.DescribeGroupsResponseGroup{Group: id, ErrorCode: protocol.ErrorCode(err), AuthorizedOperations: operationsNotAsked})
+		}
+		return resp
+	}
+	if len(req.Groups) > maxNamedGroups {
+		return refuse(req.Groups[:1], kerr.InvalidRequest)
+	}
+	ids, denied := sift(c, describeGroup, req.Groups, itself)
+	refuse(denied, kerr.GroupAuthorizationFailed)
+	existing, err := b.Groups.Describe(ctx, ids)
+	if err != nil {
+		return refuse(ids, err)
+	}
 	var budget answerBudget
 	for _, id := range ids {
 		g := kmsg.NewDescribeGroupsResponseGroup()
 		g.Group = id
 		switch described, exists := existing[id]; {
-		case err != nil:
-			g.ErrorCode = protocol.ErrorCode(err)
 		case !exists, described.ErrorCode != 0:
 			g.State = "Dead"
 			if req.Version >= firstDescribeGroupsWithNotFound {
@@ -66,7 +72,7 @@ func (b *Broker) describeGroups(ctx context.Context, _ *Client, req *kmsg.Descri
 			g = described
 		}
 		if req.IncludeAuthorizedOperations && g.ErrorCode == 0 {
-			g.AuthorizedOperations = groupOperations
+			g.AuthorizedOperations = c.operations(acl.Group, id)
 		}
 		resp.Groups = append(resp.Groups, g)
 	}
@@ -84,7 +90,7 @@ func describedSize(g kmsg.DescribeGroupsResponseGroup) int {
 	return size
 }
 
-func (b *Broker) deleteGroups(ctx context.Context, _ *Client, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+func (b *Broker) deleteGroups(ctx context.Context, c *Client, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
 	if len(req.Groups) > maxNamedGroups {
 		return &kmsg.DeleteGroupsResponse{Groups: []kmsg.DeleteGroupsResponseGroup{{Group: req.Groups[0], ErrorCode: kerr.InvalidRequest.Code}}}
 	}
@@ -97,8 +103,12 @@ func (b *Broker) deleteGroups(ctx context.Context, _ *Client, req *kmsg.DeleteGr
 		}
 	}
 	resp := kmsg.NewPtrDeleteGroupsResponse()
+	ids, denied := sift(c, deleteGroup, ids, itself)
 	for i, err := range b.Groups.Delete(ctx, ids) {
 		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: ids[i], ErrorCode: protocol.ErrorCode(err)})
+	}
+	for _, id := range denied {
+		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
 	return resp
 }

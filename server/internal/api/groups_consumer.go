@@ -7,18 +7,33 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/acl"
 	"skerry/protocol"
 )
 
 func (b *Broker) consumerGroupHeartbeat(ctx context.Context, c *Client, req *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
-	resp, err := b.Groups.ConsumerHeartbeat(ctx, c.asMember(), req)
+	if err := c.needSubscription(req.Group, req.SubscribedTopicNames); err != nil {
+		return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
+	member := c.asMember()
+	member.Hidden = func(topic string) bool { return !c.may(describeTopic, topic) }
+	resp, err := b.Groups.ConsumerHeartbeat(ctx, member, req)
 	if err != nil {
 		return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 	}
 	return resp
 }
 
-func (b *Broker) consumerGroupDescribe(ctx context.Context, _ *Client, req *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
+// needSubscription is need for a member of a group in which the broker assigns partitions.
+func (c *Client) needSubscription(group string, topics []string) error {
+	err := c.need(readGroup, group)
+	for i := 0; err == nil && i < len(topics); i++ {
+		err = c.need(describeTopic, topics[i])
+	}
+	return err
+}
+
+func (b *Broker) consumerGroupDescribe(ctx context.Context, c *Client, req *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
 	resp := kmsg.NewPtrConsumerGroupDescribeResponse()
 	refuse := func(ids []string, err error) *kmsg.ConsumerGroupDescribeResponse {
 		for _, id := range ids {
@@ -31,17 +46,33 @@ func (b *Broker) consumerGroupDescribe(ctx context.Context, _ *Client, req *kmsg
 	if len(req.Groups) > maxNamedGroups {
 		return refuse(req.Groups[:1], kerr.InvalidRequest)
 	}
-	ids := slices.DeleteFunc(slices.Clone(req.Groups), func(id string) bool { return id == "" })
-	refuse(make([]string, len(req.Groups)-len(ids)), kerr.InvalidGroupID) // Kafka answers these first
+	allowed, denied := sift(c, describeGroup, req.Groups, itself)
+	refuse(denied, kerr.GroupAuthorizationFailed)
+	ids := slices.DeleteFunc(slices.Clone(allowed), func(id string) bool { return id == "" })
+	refuse(make([]string, len(allowed)-len(ids)), kerr.InvalidGroupID) // Kafka answers these first
 	groups, err := b.Groups.DescribeConsumers(ctx, ids, maxAnswerBytes)
 	if err != nil {
 		return refuse(ids, err)
 	}
 	for _, g := range groups {
+		if c.deniedAssignedTopic(g.Members) {
+			g = kmsg.ConsumerGroupDescribeResponseGroup{
+				Group: g.Group, ErrorCode: kerr.TopicAuthorizationFailed.Code, ErrorMessage: new(hiddenAssignment), AuthorizedOperations: operationsNotAsked,
+			}
+		}
 		if req.IncludeAuthorizedOperations && g.ErrorCode == 0 {
-			g.AuthorizedOperations = groupOperations
+			g.AuthorizedOperations = c.operations(acl.Group, g.Group)
 		}
 		resp.Groups = append(resp.Groups, g)
 	}
 	return resp
+}
+
+const hiddenAssignment = "The group has described topic(s) that the client is not authorized to describe."
+
+func (c *Client) deniedAssignedTopic(members []kmsg.ConsumerGroupDescribeResponseGroupMember) bool {
+	denied := func(t kmsg.AssignmentTopicPartition) bool { return c.need(describeTopic, t.Topic) != nil }
+	return slices.ContainsFunc(members, func(m kmsg.ConsumerGroupDescribeResponseGroupMember) bool {
+		return slices.ContainsFunc(m.Assignment.TopicPartitions, denied) || slices.ContainsFunc(m.TargetAssignment.TopicPartitions, denied)
+	})
 }

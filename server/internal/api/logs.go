@@ -1,12 +1,14 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/catalog"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -19,7 +21,10 @@ func (b *Broker) logDir() string {
 	return b.DataDir
 }
 
-func (b *Broker) describeLogDirs(_ context.Context, _ *Client, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+func (b *Broker) describeLogDirs(_ context.Context, c *Client, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	if err := c.need(describeCluster, theCluster); err != nil {
+		return &kmsg.DescribeLogDirsResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir = b.logDir()
 	if total, free, err := b.Store.Space(); err == nil {
@@ -52,17 +57,20 @@ func (b *Broker) describeLogDirs(_ context.Context, _ *Client, req *kmsg.Describ
 }
 
 // alterReplicaLogDirs accepts a move to the one directory, where every partition already is.
-func (b *Broker) alterReplicaLogDirs(_ context.Context, _ *Client, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
+func (b *Broker) alterReplicaLogDirs(_ context.Context, c *Client, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
 	var moves partitionAnswers[kmsg.AlterReplicaLogDirsResponseTopicPartition]
-	ours := b.logDir()
+	ours, denial := b.logDir(), c.need(alterCluster, theCluster)
 	for _, dir := range req.Dirs {
 		for _, t := range dir.Topics {
 			for _, p := range t.Partitions {
 				result := moves.at(t.Topic, p)
 				*result = kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: p}
-				if dir.Dir != ours {
+				switch {
+				case denial != nil:
+					result.ErrorCode = protocol.ErrorCode(denial)
+				case dir.Dir != ours:
 					result.ErrorCode = kerr.LogDirNotFound.Code
-				} else if b.Catalog.Topic(t.Topic).Partition(p) == nil {
+				case b.Catalog.Topic(t.Topic).Partition(p) == nil:
 					result.ErrorCode = kerr.UnknownTopicOrPartition.Code
 				}
 			}
@@ -75,22 +83,22 @@ func (b *Broker) alterReplicaLogDirs(_ context.Context, _ *Client, req *kmsg.Alt
 	return resp
 }
 
-func (b *Broker) describeProducers(_ context.Context, _ *Client, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+func (b *Broker) describeProducers(_ context.Context, c *Client, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
 	resp := kmsg.NewPtrDescribeProducersResponse()
 	described := map[*storage.Log]bool{} // each only once, or repeats could make the answer any size
 	for _, t := range req.Topics {
-		topic, result := b.Catalog.Topic(t.Topic), kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
+		result := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
+		topic, missing := b.topicFor(c, readTopic, t.Topic)
 		var noTopic *string
-		code := kerr.UnknownTopicOrPartition.Code
 		if topic == nil {
-			err := whyNoTopic(t.Topic)
-			code, noTopic = protocol.ErrorCode(err), protocol.ErrorMessage(err)
+			missing = cmp.Or(catalog.CheckName(t.Topic), missing)
+			noTopic = protocol.ErrorMessage(missing)
 		}
 		for _, p := range t.Partitions {
 			partition := kmsg.DescribeProducersResponseTopicPartition{Partition: p}
 			switch log := topic.Partition(p); {
 			case log == nil:
-				partition.ErrorCode, partition.ErrorMessage = code, noTopic
+				partition.ErrorCode, partition.ErrorMessage = protocol.ErrorCode(missing), noTopic
 			case described[log]:
 				continue
 			default:

@@ -3,25 +3,14 @@ package api
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/acl"
 	"skerry/internal/catalog"
 	"skerry/protocol"
-)
-
-// Without access control, a client may do all that applies to a topic or to the cluster.
-const (
-	everyTopicOperation = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationCreate |
-		1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	everyClusterOperation = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs |
-		1<<kmsg.ACLOperationIdempotentWrite
-	operationsNotAsked = math.MinInt32
 )
 
 func (b *Broker) metadata(ctx context.Context, c *Client, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
@@ -37,28 +26,28 @@ func (b *Broker) metadata(ctx context.Context, c *Client, req *kmsg.MetadataRequ
 	resp.ControllerID = b.settings().NodeID
 	switch {
 	case byID: // Kafka then ignores the topics asked for by name
-		resp.Topics = b.metadataByID(req.Topics)
+		resp.Topics = b.metadataByID(c, req.Topics)
 	case req.Topics == nil || req.Version == 0 && len(req.Topics) == 0:
-		topics := b.Catalog.Topics()
+		topics := b.visibleTopics(c)
 		resp.Topics = make([]kmsg.MetadataResponseTopic, len(topics))
 		for i, topic := range topics {
 			resp.Topics[i] = b.topicMetadata(topic)
 		}
 	default:
-		resp.Topics = b.metadataByName(req.Topics)
+		resp.Topics = b.metadataByName(c, req.Topics)
 		if b.settings().AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
-			b.autoCreate(ctx, resp.Topics)
+			b.autoCreate(ctx, c, resp.Topics)
 		}
 	}
 
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = everyClusterOperation
+		resp.AuthorizedOperations = c.clusterOperations()
 	}
 	for i := range resp.Topics {
 		topic := &resp.Topics[i]
 		topic.AuthorizedOperations = operationsNotAsked
-		if req.IncludeTopicAuthorizedOperations && topic.Topic != nil {
-			topic.AuthorizedOperations = everyTopicOperation
+		if req.IncludeTopicAuthorizedOperations && topic.Topic != nil && topic.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+			topic.AuthorizedOperations = c.operations(acl.Topic, *topic.Topic)
 		}
 	}
 	return resp
@@ -78,23 +67,23 @@ func refuseMetadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	return resp
 }
 
-func (b *Broker) metadataByID(asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
+func (b *Broker) metadataByID(c *Client, asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
 	seen := map[[16]byte]bool{{}: true}
 	for _, t := range asked {
 		if seen[t.TopicID] {
 			continue
 		}
 		seen[t.TopicID] = true
-		if topic := b.Catalog.TopicByID(t.TopicID); topic != nil {
+		if topic, missing := b.topicByIDFor(c, describeTopic, t.TopicID); topic != nil {
 			topics = append(topics, b.topicMetadata(topic))
 		} else {
-			topics = append(topics, kmsg.MetadataResponseTopic{TopicID: t.TopicID, ErrorCode: kerr.UnknownTopicID.Code})
+			topics = append(topics, kmsg.MetadataResponseTopic{TopicID: t.TopicID, ErrorCode: protocol.ErrorCode(missing)})
 		}
 	}
 	return topics
 }
 
-func (b *Broker) metadataByName(asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
+func (b *Broker) metadataByName(c *Client, asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
 	seen := map[string]bool{}
 	for _, t := range asked {
 		name := *t.Topic
@@ -102,7 +91,9 @@ func (b *Broker) metadataByName(asked []kmsg.MetadataRequestTopic) (topics []kms
 			continue
 		}
 		seen[name] = true
-		if topic := b.Catalog.Topic(name); topic != nil {
+		if err := c.need(describeTopic, name); err != nil {
+			topics = append(topics, kmsg.MetadataResponseTopic{Topic: t.Topic, ErrorCode: protocol.ErrorCode(err)})
+		} else if topic := b.Catalog.Topic(name); topic != nil {
 			topics = append(topics, b.topicMetadata(topic))
 		} else {
 			topics = append(topics, kmsg.MetadataResponseTopic{
@@ -134,10 +125,13 @@ func (b *Broker) topicMetadata(topic *catalog.Topic) kmsg.MetadataResponseTopic 
 
 // autoCreate creates the topics that were not found. As in Kafka, this answer
 // still says so, and the client finds them when it asks again.
-func (b *Broker) autoCreate(ctx context.Context, topics []kmsg.MetadataResponseTopic) {
+func (b *Broker) autoCreate(ctx context.Context, c *Client, topics []kmsg.MetadataResponseTopic) {
 	var missing []*kmsg.MetadataResponseTopic
 	for i := range topics {
 		switch topic := &topics[i]; {
+		case topic.ErrorCode == 0, topic.ErrorCode == kerr.TopicAuthorizationFailed.Code:
+		case c.needToCreate(*topic.Topic) != nil:
+			topic.ErrorCode = kerr.TopicAuthorizationFailed.Code
 		case topic.ErrorCode != kerr.UnknownTopicOrPartition.Code:
 		case *topic.Topic == catalog.OffsetsTopic, *topic.Topic == catalog.TransactionsTopic:
 			if _, err := b.Catalog.EnsureInternal(ctx, *topic.Topic); err != nil {

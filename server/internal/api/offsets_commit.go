@@ -18,29 +18,38 @@ const (
 	firstOffsetVersionWithTopicID = 10 // of OffsetCommit and OffsetFetch alike
 )
 
-func (b *Broker) offsetCommit(ctx context.Context, _ *Client, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+func (b *Broker) offsetCommit(ctx context.Context, c *Client, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
 	commit := func(records []offsets.Record) error { return b.commitOffsets(ctx, req, records) }
-	return &kmsg.OffsetCommitResponse{Topics: b.commitTopics(req.Topics, req.Version >= firstOffsetVersionWithTopicID, commit)}
+	if err := c.need(readGroup, req.Group); err != nil {
+		return &kmsg.OffsetCommitResponse{Topics: refuseCommits(req.Topics, err)}
+	}
+	return &kmsg.OffsetCommitResponse{Topics: b.commitTopics(c, req.Topics, req.Version >= firstOffsetVersionWithTopicID, commit)}
+}
+
+func refuseCommits(topics []kmsg.OffsetCommitRequestTopic, err error) (answers []kmsg.OffsetCommitResponseTopic) {
+	for _, t := range topics {
+		answer := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
+		for _, p := range t.Partitions {
+			answer.Partitions = append(answer.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: protocol.ErrorCode(err)})
+		}
+		answers = append(answers, answer)
+	}
+	return answers
 }
 
 // commitTopics has commit store the offsets that are valid, and answers for each.
-func (b *Broker) commitTopics(topics []kmsg.OffsetCommitRequestTopic, byID bool, commit func([]offsets.Record) error) []kmsg.OffsetCommitResponseTopic {
+func (b *Broker) commitTopics(c *Client, topics []kmsg.OffsetCommitRequestTopic, byID bool, commit func([]offsets.Record) error) []kmsg.OffsetCommitResponseTopic {
 	answers := make([]kmsg.OffsetCommitResponseTopic, len(topics))
 	var records []offsets.Record
 	var known []*kmsg.OffsetCommitResponseTopicPartition // those that the group's verdict applies to
 	for i, t := range topics {
-		topic, unknown := b.Catalog.Topic(t.Topic), kerr.UnknownTopicOrPartition
-		if byID {
-			if topic = b.Catalog.TopicByID(t.TopicID); topic == nil {
-				unknown = kerr.UnknownTopicID
-			}
-		}
+		topic, missing := b.namedTopicFor(c, readTopic, t.Topic, t.TopicID, byID)
 		results := make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
 		answers[i] = kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: results}
 		for j, p := range t.Partitions {
 			results[j].Partition = p.Partition
 			if topic.Partition(p.Partition) == nil {
-				results[j].ErrorCode = unknown.Code
+				results[j].ErrorCode = protocol.ErrorCode(missing)
 				continue
 			}
 			known = append(known, &results[j])
@@ -87,9 +96,15 @@ func offsetRecord(topic *catalog.Topic, p kmsg.OffsetCommitRequestTopicPartition
 	return record
 }
 
-func (b *Broker) offsetDelete(ctx context.Context, _ *Client, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+func (b *Broker) offsetDelete(ctx context.Context, c *Client, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+	if err := c.need(deleteGroup, req.Group); err != nil {
+		return &kmsg.OffsetDeleteResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
 	partitions := map[string][]int32{}
 	for _, t := range req.Topics {
+		if !c.may(readTopic, t.Topic) {
+			continue
+		}
 		for _, p := range t.Partitions {
 			partitions[t.Topic] = append(partitions[t.Topic], p.Partition)
 		}
@@ -100,11 +115,12 @@ func (b *Broker) offsetDelete(ctx context.Context, _ *Client, req *kmsg.OffsetDe
 	}
 	resp := kmsg.NewPtrOffsetDeleteResponse()
 	for _, t := range req.Topics {
-		topic, results := b.Catalog.Topic(t.Topic), make([]kmsg.OffsetDeleteResponseTopicPartition, len(t.Partitions))
+		topic, missing := b.topicFor(c, readTopic, t.Topic)
+		results := make([]kmsg.OffsetDeleteResponseTopicPartition, len(t.Partitions))
 		for i, p := range t.Partitions {
 			results[i].Partition = p.Partition
 			if topic.Partition(p.Partition) == nil {
-				results[i].ErrorCode = kerr.UnknownTopicOrPartition.Code
+				results[i].ErrorCode = protocol.ErrorCode(missing)
 			} else if subscribed(t.Topic) {
 				results[i].ErrorCode = kerr.GroupSubscribedToTopic.Code
 			}

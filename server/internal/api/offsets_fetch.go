@@ -19,17 +19,21 @@ const (
 
 var noOffset = offsets.Position{Offset: -1, LeaderEpoch: -1}
 
-func (b *Broker) offsetFetch(ctx context.Context, _ *Client, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+func (b *Broker) offsetFetch(ctx context.Context, c *Client, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
 	asked := req.Groups
 	if req.Version < firstOffsetFetchWithGroups {
 		asked = []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
 	}
 	groups := make([]kmsg.OffsetFetchResponseGroup, len(asked))
-	f := offsetFetcher{catalog: b.Catalog, byID: req.Version >= firstOffsetVersionWithTopicID, stable: req.RequireStable}
+	f := offsetFetcher{client: c, catalog: b.Catalog, byID: req.Version >= firstOffsetVersionWithTopicID, stable: req.RequireStable}
 	err := b.Groups.ReadOffsets(ctx, func(view group.Offsets) {
 		f.view = view
 		for i := 0; i < len(asked) && !f.budget.exceeded(); i++ {
-			if refusal := view.Admit(asked[i].Group, asked[i].MemberID, asked[i].MemberEpoch); refusal != nil {
+			refusal := c.need(describeGroup, asked[i].Group)
+			if refusal == nil {
+				refusal = view.Admit(asked[i].Group, asked[i].MemberID, asked[i].MemberEpoch)
+			}
+			if refusal != nil {
 				groups[i].ErrorCode = protocol.ErrorCode(refusal)
 			} else {
 				groups[i].Topics = f.group(asked[i])
@@ -53,6 +57,7 @@ func (b *Broker) offsetFetch(ctx context.Context, _ *Client, req *kmsg.OffsetFet
 
 // An offsetFetcher looks up the offsets for one request.
 type offsetFetcher struct {
+	client  *Client
 	catalog *catalog.Catalog
 	view    group.Offsets
 	byID    bool
@@ -79,6 +84,10 @@ func (f *offsetFetcher) group(asked kmsg.OffsetFetchRequestGroup) []kmsg.OffsetF
 			}
 			name = topic.Name
 		}
+		if err := f.client.need(describeTopic, name); err != nil {
+			topics[i].Partitions = failedOffsets(t.Partitions, protocol.ErrorCode(err))
+			continue
+		}
 		for _, partition := range t.Partitions {
 			key := offsets.Key{Group: asked.Group, Topic: name, Partition: partition}
 			position, committed := f.view.Get(key)
@@ -96,7 +105,7 @@ func (f *offsetFetcher) everyTopic(groupID string) (topics []kmsg.OffsetFetchRes
 	for key, position := range f.view.All(groupID) {
 		if len(topics) == 0 || topics[len(topics)-1].Topic != key.Topic {
 			topic := f.catalog.Topic(key.Topic)
-			if topic == nil {
+			if topic == nil || !f.client.may(describeTopic, topic.Name) {
 				continue
 			}
 			f.budget.spend(answerEntryBytes + len(topic.Name))

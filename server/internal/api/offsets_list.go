@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,7 +25,7 @@ var firstVersionOf = map[int64]int16{latest: 0, earliest: 0, maxTimestamp: 7, ea
 
 var noMatch = storage.Match{Offset: -1, Timestamp: -1, Epoch: -1}
 
-func (b *Broker) listOffsets(ctx context.Context, _ *Client, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+func (b *Broker) listOffsets(ctx context.Context, c *Client, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
 	mentions := map[partitionKey]int{}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -34,10 +35,10 @@ func (b *Broker) listOffsets(ctx context.Context, _ *Client, req *kmsg.ListOffse
 	resp := kmsg.NewPtrListOffsetsResponse()
 	for _, t := range req.Topics {
 		answers := kmsg.ListOffsetsResponseTopic{Topic: t.Topic}
-		topic := b.Catalog.Topic(t.Topic)
+		topic, denial := b.Catalog.Topic(t.Topic), c.need(describeTopic, t.Topic)
 		for _, p := range t.Partitions {
-			match, err := noMatch, error(kerr.InvalidRequest)
-			if mentions[partitionKey{topic: t.Topic, partition: p.Partition}] == 1 {
+			match, err := noMatch, cmp.Or[error](denial, kerr.InvalidRequest)
+			if denial == nil && mentions[partitionKey{topic: t.Topic, partition: p.Partition}] == 1 {
 				match, err = findOffset(ctx, topic.Partition(p.Partition), p, req.Version, req.IsolationLevel)
 			}
 			answer := kmsg.NewListOffsetsResponseTopicPartition()
@@ -88,15 +89,18 @@ func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequest
 	return match, nil
 }
 
-func (b *Broker) offsetForLeaderEpoch(_ context.Context, _ *Client, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+func (b *Broker) offsetForLeaderEpoch(_ context.Context, c *Client, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	for _, t := range req.Topics {
 		answers := kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic}
-		topic := b.Catalog.Topic(t.Topic)
+		topic, missing := b.Catalog.Topic(t.Topic), error(kerr.UnknownTopicOrPartition)
+		if !c.may(actAsBroker, theCluster) {
+			topic, missing = b.topicFor(c, describeTopic, t.Topic)
+		}
 		for _, p := range t.Partitions {
 			answer := kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: p.Partition, LeaderEpoch: -1, EndOffset: -1}
 			if log := topic.Partition(p.Partition); log == nil {
-				answer.ErrorCode = kerr.UnknownTopicOrPartition.Code
+				answer.ErrorCode = protocol.ErrorCode(missing)
 			} else if err := checkLeaderEpoch(p.CurrentLeaderEpoch, log.Bounds()); err != nil {
 				answer.ErrorCode = protocol.ErrorCode(err)
 			} else {

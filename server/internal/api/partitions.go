@@ -20,12 +20,14 @@ func explanation(err error) *string {
 	return protocol.ErrorMessage(err)
 }
 
-func (b *Broker) createPartitions(ctx context.Context, _ *Client, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
+func (b *Broker) createPartitions(ctx context.Context, c *Client, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
 	resp := kmsg.NewPtrCreatePartitionsResponse()
 	answer := func(name string, err error) {
 		resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{Topic: name, ErrorCode: protocol.ErrorCode(err), ErrorMessage: explanation(err)})
 	}
-	topics, repeated := withoutRepeats(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
+	nameOf := func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }
+	topics, repeated := withoutRepeats(req.Topics, nameOf)
+	topics, denied := sift(c, alterTopic, topics, nameOf)
 	var total int64
 	for _, t := range topics {
 		if topic := b.Catalog.Topic(t.Topic); topic != nil {
@@ -41,6 +43,9 @@ func (b *Broker) createPartitions(ctx context.Context, _ *Client, req *kmsg.Crea
 
 	for _, name := range repeated {
 		answer(name, errDuplicateTopic)
+	}
+	for _, t := range denied {
+		answer(t.Topic, kerr.TopicAuthorizationFailed)
 	}
 	errs := b.Catalog.Edit(ctx, catalog.Mode(req.ValidateOnly), len(topics), func(d *catalog.Draft, i int) error {
 		return b.growTopic(d, topics[i])
@@ -113,7 +118,7 @@ type trim struct {
 	err error
 }
 
-func (b *Broker) deleteRecords(ctx context.Context, _ *Client, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+func (b *Broker) deleteRecords(ctx context.Context, c *Client, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
 	var trims partitionAnswers[trim]
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -121,8 +126,9 @@ func (b *Broker) deleteRecords(ctx context.Context, _ *Client, req *kmsg.DeleteR
 		}
 	}
 	for _, t := range trims.topics { // all before the first wait, so that they share commits
+		topic, missing := b.topicFor(c, deleteTopic, t.name)
 		for i := range t.partitions {
-			t.partitions[i].err = b.startTrim(b.Catalog.Topic(t.name), &t.partitions[i])
+			t.partitions[i].err = b.startTrim(topic, missing, &t.partitions[i])
 		}
 	}
 	resp := kmsg.NewPtrDeleteRecordsResponse()
@@ -143,10 +149,10 @@ func (b *Broker) deleteRecords(ctx context.Context, _ *Client, req *kmsg.DeleteR
 	return resp
 }
 
-func (b *Broker) startTrim(topic *catalog.Topic, t *trim) (err error) {
+func (b *Broker) startTrim(topic *catalog.Topic, missing error, t *trim) (err error) {
 	switch t.log = topic.Partition(t.partition); {
 	case t.log == nil:
-		return kerr.UnknownTopicOrPartition
+		return missing
 	case topic.Internal:
 		return kerr.InvalidTopicException
 	case topic.Rules.RequireKeys && !topic.Log.Delete: // only compacted

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/acl"
 	"skerry/internal/catalog"
 	"skerry/internal/meter"
 	"skerry/protocol"
@@ -50,8 +51,12 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) (err error
 	}
 
 	p.response.Start(s.reply[:0], header.CorrelationID, header.Version, p.request.TopicCount)
+	denial := s.claimTransactionalID()
 	for p.request.NextTopic() {
-		topic, missing := s.findTopic(p.request.TopicName, p.request.TopicID, header.Version >= 13)
+		topic, missing := (*catalog.Topic)(nil), denial
+		if denial == nil {
+			topic, missing = s.findTopicFor(writeTopic, p.request.TopicName, p.request.TopicID, header.Version >= 13)
+		}
 		p.response.Topic(p.request.TopicName, p.request.TopicID, p.request.PartitionCount)
 		for p.request.NextPartition() {
 			p.response.Partition(s.producePartition(topic, missing))
@@ -84,6 +89,23 @@ func (b *Broker) findTopic(name []byte, id [16]byte, byID bool) (topic *catalog.
 		return nil, errUnknownTopicID
 	}
 	return topic, errUnknownPartition
+}
+
+// findTopicFor is findTopic for a client that needs a right.
+func (s *session) findTopicFor(right acl.Right, name []byte, id [16]byte, byID bool) (topic *catalog.Topic, missing error) {
+	topic, missing = s.findTopic(name, id, byID)
+	var denial error
+	switch {
+	case s.Authorizer == nil:
+	case topic != nil:
+		denial = s.client.needAgain(right, topic.Name)
+	case !byID:
+		denial = s.client.need(right, string(name))
+	}
+	if denial != nil {
+		return nil, denial
+	}
+	return topic, missing
 }
 
 func (s *session) producePartition(topic *catalog.Topic, missing error) protocol.ProduceResult {

@@ -5,12 +5,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/protocol"
 )
 
-func (b *Broker) initProducerID(ctx context.Context, _ *Client, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+func (b *Broker) initProducerID(ctx context.Context, c *Client, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
 	resp := kmsg.NewPtrInitProducerIDResponse()
 	resp.ProducerID, resp.ProducerEpoch = -1, -1
-	switch {
+	switch denial := c.needProducerID(req.TransactionalID); {
+	case denial != nil:
+		resp.ErrorCode = protocol.ErrorCode(denial)
 	case req.Version >= 3 && (req.ProducerID == -1) != (req.ProducerEpoch == -1):
 		resp.ErrorCode = kerr.InvalidRequest.Code
 	case req.TransactionalID != nil:
@@ -21,4 +25,15 @@ func (b *Broker) initProducerID(ctx context.Context, _ *Client, req *kmsg.InitPr
 		resp.ProducerID, resp.ProducerEpoch = b.Store.NewID(), 0
 	}
 	return resp
+}
+
+// needProducerID lets a client that may write to any topic do so idempotently (KIP-679).
+func (c *Client) needProducerID(transactionalID *string) error {
+	switch {
+	case transactionalID != nil:
+		return c.need(writeTransaction, *transactionalID)
+	case c.authorizer == nil || c.authorizer.Policy().AllowsSome(c.subject(), writeTopic):
+		return nil
+	}
+	return c.need(writeIdempotently, theCluster)
 }

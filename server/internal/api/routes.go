@@ -5,12 +5,16 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/acl"
 )
 
 // route serves a range of versions of one API.
 type route struct {
 	key      kmsg.Key
 	min, max int16
+	// rule is the rights that the handler asks for, or noRight. A test holds it to that.
+	rule []acl.Right
 	// handle is nil for Produce and Fetch, which do not go through kmsg.
 	handle func(*Broker, context.Context, *Client, kmsg.Request) kmsg.Response
 }
@@ -26,10 +30,10 @@ func init() {
 
 // serve makes a route of a handler. It may block, until ctx ends at shutdown.
 // The byte slices in its request are reused once it returns.
-func serve[Request kmsg.Request, Response kmsg.Response](minVersion, maxVersion int16, handler func(*Broker, context.Context, *Client, Request) Response) route {
+func serve[Request kmsg.Request, Response kmsg.Response](minVersion, maxVersion int16, handler func(*Broker, context.Context, *Client, Request) Response, rule ...acl.Right) route {
 	var request Request
 	return route{
-		key: kmsg.Key(request.Key()), min: minVersion, max: maxVersion,
+		key: kmsg.Key(request.Key()), min: minVersion, max: maxVersion, rule: rule,
 		handle: func(b *Broker, ctx context.Context, c *Client, request kmsg.Request) kmsg.Response {
 			return handler(b, ctx, c, request.(Request))
 		},

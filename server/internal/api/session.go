@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/acl"
 	"skerry/protocol"
 	"skerry/server/internal/conn"
 )
@@ -21,12 +22,12 @@ const (
 )
 
 var coreRoutes = []route{
-	{key: kmsg.Produce, min: protocol.MinProduceVersion, max: protocol.MaxProduceVersion},
-	{key: kmsg.Fetch, min: protocol.MinFetchVersion, max: protocol.MaxFetchVersion},
-	serve(0, 11, (*Broker).listOffsets),
-	serve(0, 5, (*Broker).apiVersions),
-	serve(0, 5, (*Broker).initProducerID),
-	serve(0, 4, (*Broker).offsetForLeaderEpoch),
+	{key: kmsg.Produce, min: protocol.MinProduceVersion, max: protocol.MaxProduceVersion, rule: []acl.Right{writeTopic, writeTransaction}},
+	{key: kmsg.Fetch, min: protocol.MinFetchVersion, max: protocol.MaxFetchVersion, rule: []acl.Right{readTopic}},
+	serve(0, 11, (*Broker).listOffsets, describeTopic),
+	serve(0, 5, (*Broker).apiVersions, noRight),
+	serve(0, 5, (*Broker).initProducerID, writeTransaction, writeTopic, writeIdempotently),
+	serve(0, 4, (*Broker).offsetForLeaderEpoch, describeTopic, actAsBroker),
 }
 
 // session is the handler of one connection, and the memory that its requests reuse.
@@ -44,7 +45,7 @@ type session struct {
 func (b *Broker) NewSession(c *conn.Conn, host string, port int32) conn.Handler {
 	client := Client{
 		Host: c.RemoteAddr().Addr().String(), Principal: Anonymous, BrokerHost: host, BrokerPort: port,
-		release: c.Release, connection: b.connections.Add(1),
+		release: c.Release, connection: b.connections.Add(1), authorizer: b.Authorizer, addr: c.RemoteAddr().Addr(),
 	}
 	return &session{Broker: b, conn: c, client: client}
 }
@@ -79,6 +80,7 @@ func (s *session) Handle(ctx context.Context, header protocol.RequestHeader, bod
 		s.client.ID = string(header.ClientID)
 	}
 	s.traffic.requests[header.Key].Add(1)
+	s.client.api = kmsg.Key(header.Key)
 	if header.Key == int16(kmsg.Produce) {
 		return s.produce(header, body)
 	}

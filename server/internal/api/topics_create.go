@@ -15,12 +15,12 @@ import (
 )
 
 var topicRoutes = []route{
-	serve(0, 13, (*Broker).metadata),
-	serve(0, 7, (*Broker).createTopics),
-	serve(0, 6, (*Broker).deleteTopics),
-	serve(0, 3, (*Broker).createPartitions),
-	serve(0, 2, (*Broker).deleteRecords),
-	serve(0, 0, (*Broker).describeTopicPartitions),
+	serve(0, 13, (*Broker).metadata, describeTopic, createTopic, createInCluster),
+	serve(0, 7, (*Broker).createTopics, createTopic, createInCluster),
+	serve(0, 6, (*Broker).deleteTopics, deleteTopic, describeTopic, deleteInCluster),
+	serve(0, 3, (*Broker).createPartitions, alterTopic),
+	serve(0, 2, (*Broker).deleteRecords, deleteTopic),
+	serve(0, 0, (*Broker).describeTopicPartitions, describeTopic),
 }
 
 var errDuplicateTopic = protocol.Errorf(kerr.InvalidRequest, "Duplicate topic name.")
@@ -42,7 +42,14 @@ func withoutRepeats[T any, K comparable](items []T, key func(T) K) (single []T, 
 	return single, repeated
 }
 
-func (b *Broker) createTopics(ctx context.Context, _ *Client, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+func (c *Client) needToCreate(topic string) error {
+	if c.may(createInCluster, theCluster) {
+		return nil
+	}
+	return c.need(createTopic, topic)
+}
+
+func (b *Broker) createTopics(ctx context.Context, c *Client, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	resp := kmsg.NewPtrCreateTopicsResponse()
 	topics, repeated := withoutRepeats(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var total int64
@@ -52,7 +59,7 @@ func (b *Broker) createTopics(ctx context.Context, _ *Client, req *kmsg.CreateTo
 	if total > settings.MaxNewPartitions {
 		err := protocol.Errorf(kerr.PolicyViolation, "Excessively large number of partitions per request.")
 		for _, t := range req.Topics {
-			resp.Topics = append(resp.Topics, topicNotCreated(t.Topic, err))
+			resp.Topics = append(resp.Topics, bareTopicResult(t.Topic, err))
 		}
 		return resp
 	}
@@ -60,6 +67,10 @@ func (b *Broker) createTopics(ctx context.Context, _ *Client, req *kmsg.CreateTo
 	resp.Topics = make([]kmsg.CreateTopicsResponseTopic, len(topics))
 	described := map[string][]kmsg.CreateTopicsResponseTopicConfig{} // topics created together mostly have equal settings
 	errs := b.Catalog.Edit(ctx, catalog.Mode(req.ValidateOnly), len(topics), func(d *catalog.Draft, i int) error {
+		name := topics[i].Topic
+		if err := c.needToCreate(name); err != nil && name != catalog.MetadataTopic {
+			return err
+		}
 		id, own, err := b.createTopic(d, topics[i])
 		if err != nil {
 			return err
@@ -69,22 +80,27 @@ func (b *Broker) createTopics(ctx context.Context, _ *Client, req *kmsg.CreateTo
 			described[key] = b.newTopicConfigs(own)
 		}
 		resp.Topics[i] = kmsg.CreateTopicsResponseTopic{
-			Topic: topics[i].Topic, TopicID: id, NumPartitions: int32(b.partitionsWanted(topics[i])), ReplicationFactor: 1, Configs: described[key],
+			Topic: name, TopicID: id, NumPartitions: int32(b.partitionsWanted(topics[i])), ReplicationFactor: 1, Configs: described[key],
+		}
+		if !c.may(describeTopicConfigs, name) {
+			resp.Topics[i] = bareTopicResult(name, nil)
+			resp.Topics[i].TopicID, resp.Topics[i].ConfigErrorCode = id, kerr.TopicAuthorizationFailed.Code
 		}
 		return nil
 	})
 	for i, err := range errs {
 		if err != nil {
-			resp.Topics[i] = topicNotCreated(topics[i].Topic, err)
+			resp.Topics[i] = bareTopicResult(topics[i].Topic, err)
 		}
 	}
 	for _, name := range repeated {
-		resp.Topics = append(resp.Topics, topicNotCreated(name, errDuplicateTopic))
+		resp.Topics = append(resp.Topics, bareTopicResult(name, errDuplicateTopic))
 	}
 	return resp
 }
 
-func topicNotCreated(name string, err error) kmsg.CreateTopicsResponseTopic {
+// bareTopicResult says nothing of a topic's shape or settings.
+func bareTopicResult(name string, err error) kmsg.CreateTopicsResponseTopic {
 	result := kmsg.NewCreateTopicsResponseTopic()
 	result.Topic, result.ErrorCode, result.ErrorMessage = name, protocol.ErrorCode(err), protocol.ErrorMessage(err)
 	result.Configs = []kmsg.CreateTopicsResponseTopicConfig{}

@@ -11,7 +11,7 @@ import (
 	"skerry/protocol"
 )
 
-func (b *Broker) deleteTopics(ctx context.Context, _ *Client, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+func (b *Broker) deleteTopics(ctx context.Context, c *Client, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	answer := func(t kmsg.DeleteTopicsRequestTopic, err error) {
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{
@@ -33,9 +33,9 @@ func (b *Broker) deleteTopics(ctx context.Context, _ *Client, req *kmsg.DeleteTo
 		return resp
 	}
 
-	targets := b.distinctTargets(asked, answer)
+	targets := b.distinctTargets(c, asked, answer)
 	errs := b.Catalog.Edit(ctx, catalog.Commit, len(targets), func(d *catalog.Draft, i int) error {
-		topic, err := b.deletionTarget(targets[i])
+		topic, err := b.deletionTarget(c, &targets[i])
 		if err != nil {
 			return err
 		}
@@ -48,21 +48,32 @@ func (b *Broker) deleteTopics(ctx context.Context, _ *Client, req *kmsg.DeleteTo
 	return resp
 }
 
-func (b *Broker) deletionTarget(t kmsg.DeleteTopicsRequestTopic) (*catalog.Topic, error) {
+// deletionTarget gives t the name that its id stands for, if the client may know that.
+func (b *Broker) deletionTarget(c *Client, t *kmsg.DeleteTopicsRequestTopic) (topic *catalog.Topic, err error) {
+	anyTopic := c.may(deleteInCluster, theCluster)
 	if t.Topic == nil {
-		if topic := b.Catalog.TopicByID(t.TopicID); topic != nil {
-			return topic, nil
+		if topic = b.Catalog.TopicByID(t.TopicID); topic == nil {
+			return nil, kerr.UnknownTopicID
 		}
-		return nil, kerr.UnknownTopicID
+		if c.may(describeTopic, topic.Name) {
+			t.Topic = &topic.Name
+		}
+	} else {
+		if !anyTopic && !c.may(describeTopic, *t.Topic) {
+			return nil, c.need(describeTopic, *t.Topic)
+		}
+		if topic = b.Catalog.Topic(*t.Topic); topic == nil {
+			return nil, kerr.UnknownTopicOrPartition
+		}
 	}
-	if topic := b.Catalog.Topic(*t.Topic); topic != nil {
+	if anyTopic {
 		return topic, nil
 	}
-	return nil, kerr.UnknownTopicOrPartition
+	return topic, c.need(deleteTopic, topic.Name)
 }
 
 // distinctTargets returns the entries that name a topic in exactly one way, and only once. It refuses the others.
-func (b *Broker) distinctTargets(asked []kmsg.DeleteTopicsRequestTopic, refuse func(kmsg.DeleteTopicsRequestTopic, error)) []kmsg.DeleteTopicsRequestTopic {
+func (b *Broker) distinctTargets(c *Client, asked []kmsg.DeleteTopicsRequestTopic, refuse func(kmsg.DeleteTopicsRequestTopic, error)) []kmsg.DeleteTopicsRequestTopic {
 	type target = kmsg.DeleteTopicsRequestTopic
 	invalid := func(message string) error { return protocol.Errorf(kerr.InvalidRequest, "%s", message) }
 	var byName, byID []target
@@ -93,7 +104,7 @@ func (b *Broker) distinctTargets(asked []kmsg.DeleteTopicsRequestTopic, refuse f
 	}
 	byName = slices.DeleteFunc(byName, func(t target) bool {
 		topic := b.Catalog.Topic(*t.Topic)
-		if topic == nil || !namedOnce[topic.ID] {
+		if topic == nil || !namedOnce[topic.ID] || !c.may(deleteInCluster, theCluster) && !c.may(deleteTopic, topic.Name) {
 			return false
 		}
 		namedOnce[topic.ID] = false

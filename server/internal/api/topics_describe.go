@@ -7,14 +7,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/acl"
 	"skerry/internal/catalog"
 	"skerry/protocol"
 )
 
 // describeTopicPartitions answers one page, in the order of topic names, and says where the next begins.
-func (b *Broker) describeTopicPartitions(_ context.Context, _ *Client, req *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
+func (b *Broker) describeTopicPartitions(_ context.Context, c *Client, req *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
-	names := b.namesToDescribe(req)
+	names := b.namesToDescribe(c, req)
 	var cursor kmsg.DescribeTopicPartitionsRequestCursor
 	if req.Cursor != nil {
 		cursor = *req.Cursor
@@ -22,20 +23,19 @@ func (b *Broker) describeTopicPartitions(_ context.Context, _ *Client, req *kmsg
 	start, cursorListed := slices.BinarySearch(names, cursor.Topic)
 	if cursor.Partition < 0 || req.Cursor != nil && len(req.Topics) > 0 && !cursorListed {
 		for _, t := range req.Topics {
-			resp.Topics = append(resp.Topics, kmsg.DescribeTopicPartitionsResponseTopic{
-				Topic: &t.Topic, ErrorCode: kerr.InvalidRequest.Code, AuthorizedOperations: operationsNotAsked,
-			})
+			resp.Topics = append(resp.Topics, undescribedTopic(t.Topic, kerr.InvalidRequest))
 		}
 		return resp
 	}
 
 	room := max(1, min(int(req.ResponsePartitionLimit), b.settings().MaxPartitionsPerPage))
-	for _, name := range names[start:] {
+	names, denied := sift(c, describeTopic, names[start:], itself)
+	for _, name := range names {
 		if room == 0 {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
-		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: catalog.IsInternal(name), AuthorizedOperations: everyTopicOperation}
+		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: catalog.IsInternal(name), AuthorizedOperations: c.operations(acl.Topic, name)}
 		topic := b.Catalog.Topic(name)
 		if topic == nil {
 			if len(req.Topics) > 0 { // otherwise it was deleted a moment ago, and nobody asked for it
@@ -57,12 +57,19 @@ func (b *Broker) describeTopicPartitions(_ context.Context, _ *Client, req *kmsg
 			break
 		}
 	}
+	for _, name := range denied {
+		resp.Topics = append(resp.Topics, undescribedTopic(name, kerr.TopicAuthorizationFailed))
+	}
 	return resp
 }
 
-func (b *Broker) namesToDescribe(req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
+func undescribedTopic(name string, why *kerr.Error) kmsg.DescribeTopicPartitionsResponseTopic {
+	return kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, ErrorCode: why.Code, AuthorizedOperations: operationsNotAsked}
+}
+
+func (b *Broker) namesToDescribe(c *Client, req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
 	if len(req.Topics) == 0 {
-		for _, topic := range b.Catalog.Topics() {
+		for _, topic := range b.visibleTopics(c) {
 			names = append(names, topic.Name)
 		}
 		return names

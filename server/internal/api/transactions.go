@@ -8,19 +8,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/catalog"
 	"skerry/internal/txn"
 	"skerry/internal/txn/state"
 	"skerry/protocol"
 )
 
 var transactionRoutes = []route{
-	serve(0, 5, (*Broker).addPartitionsToTxn),
-	serve(0, 4, (*Broker).addOffsetsToTxn),
-	serve(0, 6, (*Broker).txnOffsetCommit),
-	serve(0, 5, (*Broker).endTxn),
-	serve(0, 2, (*Broker).writeTxnMarkers),
-	serve(0, 0, (*Broker).describeTransactions),
-	serve(0, 2, (*Broker).listTransactions),
+	serve(0, 5, (*Broker).addPartitionsToTxn, writeTransaction, writeTopic, actAsBroker),
+	serve(0, 4, (*Broker).addOffsetsToTxn, writeTransaction, readGroup),
+	serve(0, 6, (*Broker).txnOffsetCommit, writeTransaction, readGroup, readTopic),
+	serve(0, 5, (*Broker).endTxn, writeTransaction),
+	serve(0, 2, (*Broker).writeTxnMarkers, alterCluster, actAsBroker),
+	serve(0, 0, (*Broker).describeTransactions, describeTransaction, describeTopic),
+	serve(0, 2, (*Broker).listTransactions, describeTransaction),
 }
 
 // A dialect holds the first versions of an API that have each change to transactions.
@@ -70,7 +71,10 @@ func (b *Broker) initTransactionalID(ctx context.Context, req *kmsg.InitProducer
 	}
 }
 
-func (b *Broker) endTxn(ctx context.Context, _ *Client, req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
+func (b *Broker) endTxn(ctx context.Context, c *Client, req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
+	if err := c.need(writeTransaction, req.TransactionalID); err != nil {
+		return &kmsg.EndTxnResponse{ErrorCode: protocol.ErrorCode(err), ProducerID: -1, ProducerEpoch: -1}
+	}
 	from := endDialect.claim(req.Version, req.TransactionalID, req.ProducerID, req.ProducerEpoch)
 	producer, err := b.Transactions.End(ctx, from, req.Commit)
 	return &kmsg.EndTxnResponse{
@@ -78,7 +82,17 @@ func (b *Broker) endTxn(ctx context.Context, _ *Client, req *kmsg.EndTxnRequest)
 	}
 }
 
-func (b *Broker) addOffsetsToTxn(ctx context.Context, _ *Client, req *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
+func (c *Client) needToCommit(transactionalID, group string) error {
+	if err := c.need(writeTransaction, transactionalID); err != nil {
+		return err
+	}
+	return c.need(readGroup, group)
+}
+
+func (b *Broker) addOffsetsToTxn(ctx context.Context, c *Client, req *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
+	if err := c.needToCommit(req.TransactionalID, req.Group); err != nil {
+		return &kmsg.AddOffsetsToTxnResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
 	from := enrolDialect.claim(req.Version, req.TransactionalID, req.ProducerID, req.ProducerEpoch)
 	err := b.Transactions.Enrol(ctx, from, []state.Partition{txn.OffsetsPartition})
 	return &kmsg.AddOffsetsToTxnResponse{ErrorCode: protocol.ErrorCode(enrolDialect.translate(req.Version, err))}
@@ -87,11 +101,15 @@ func (b *Broker) addOffsetsToTxn(ctx context.Context, _ *Client, req *kmsg.AddOf
 // From this version AddPartitionsToTxn is what Kafka's brokers send one another: many transactions, perhaps only to be verified.
 const firstBatchedAddPartitions = 4
 
-func (b *Broker) addPartitionsToTxn(ctx context.Context, _ *Client, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
+func (b *Broker) addPartitionsToTxn(ctx context.Context, c *Client, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
 	resp := kmsg.NewPtrAddPartitionsToTxnResponse()
 	if req.Version >= firstBatchedAddPartitions {
+		if err := c.need(actAsBroker, theCluster); err != nil {
+			resp.ErrorCode = protocol.ErrorCode(err)
+			return resp
+		}
 		for _, t := range req.Transactions {
-			resp.Transactions = append(resp.Transactions, b.addPartitions(ctx, req.Version, t))
+			resp.Transactions = append(resp.Transactions, b.addPartitions(ctx, c, req.Version, t))
 		}
 		return resp
 	}
@@ -99,7 +117,7 @@ func (b *Broker) addPartitionsToTxn(ctx context.Context, _ *Client, req *kmsg.Ad
 	for _, t := range req.Topics {
 		only.Topics = append(only.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(t))
 	}
-	for _, t := range b.addPartitions(ctx, req.Version, only).Topics {
+	for _, t := range b.addPartitions(ctx, c, req.Version, only).Topics {
 		topic := kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
 			topic.Partitions = append(topic.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition(p))
@@ -109,21 +127,34 @@ func (b *Broker) addPartitionsToTxn(ctx context.Context, _ *Client, req *kmsg.Ad
 	return resp
 }
 
+// enrollableTopics returns how to look up the topics that a client adds to a transaction.
+func (b *Broker) enrollableTopics(c *Client, version int16, transactionalID string) func(name string) (topic *catalog.Topic, missing error) {
+	if version >= firstBatchedAddPartitions { // the right to act as a broker covers them
+		return func(name string) (*catalog.Topic, error) { return b.Catalog.Topic(name), kerr.UnknownTopicOrPartition }
+	}
+	if err := c.need(writeTransaction, transactionalID); err != nil {
+		return func(string) (*catalog.Topic, error) { return nil, err }
+	}
+	return func(name string) (*catalog.Topic, error) { return b.topicFor(c, writeTopic, name) }
+}
+
 // addPartitions adds all of the partitions or none.
-func (b *Broker) addPartitions(ctx context.Context, version int16, req kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {
+func (b *Broker) addPartitions(ctx context.Context, c *Client, version int16, req kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {
 	resp := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: req.TransactionalID}
 	var (
 		partitions []state.Partition
 		results    []*kmsg.AddPartitionsToTxnResponseTransactionTopicPartition // one for each of partitions
 		err        error
 	)
+	find := b.enrollableTopics(c, version, req.TransactionalID)
 	for _, t := range req.Topics {
-		topic, answers := b.Catalog.Topic(t.Topic), make([]kmsg.AddPartitionsToTxnResponseTransactionTopicPartition, len(t.Partitions))
+		topic, missing := find(t.Topic)
+		answers := make([]kmsg.AddPartitionsToTxnResponseTransactionTopicPartition, len(t.Partitions))
 		resp.Topics = append(resp.Topics, kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: t.Topic, Partitions: answers})
 		for i, index := range t.Partitions {
 			answers[i].Partition = index
 			if topic.Partition(index) == nil {
-				answers[i].ErrorCode, err = kerr.UnknownTopicOrPartition.Code, kerr.OperationNotAttempted
+				answers[i].ErrorCode, err = protocol.ErrorCode(missing), kerr.OperationNotAttempted
 				continue
 			}
 			partitions, results = append(partitions, state.Partition{Topic: topic.Name, Index: index}), append(results, &answers[i])

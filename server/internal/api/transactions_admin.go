@@ -21,13 +21,15 @@ const (
 	maxPatternSteps = 2048
 )
 
-func (b *Broker) describeTransactions(ctx context.Context, _ *Client, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+func (b *Broker) describeTransactions(ctx context.Context, c *Client, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	records, err := b.Transactions.Describe(ctx, req.TransactionalIDs)
 	resp := kmsg.NewPtrDescribeTransactionsResponse()
 	var budget answerBudget
 	for i, r := range records {
 		described := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: req.TransactionalIDs[i]}
-		switch {
+		switch denial := c.need(describeTransaction, described.TransactionalID); {
+		case denial != nil:
+			described.ErrorCode = protocol.ErrorCode(denial)
 		case err != nil:
 			described.ErrorCode = protocol.ErrorCode(err)
 		case described.TransactionalID == "", r != nil && !budget.spend(answerEntryBytes*len(r.Partitions)):
@@ -38,7 +40,9 @@ func (b *Broker) describeTransactions(ctx context.Context, _ *Client, req *kmsg.
 			described.State, described.TimeoutMillis, described.StartTimestamp = r.Phase.String(), r.TimeoutMillis, r.StartedAt
 			described.ProducerID, described.ProducerEpoch = r.Producer.ID, r.Producer.Epoch
 			for _, t := range r.Topics() {
-				described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic(t))
+				if c.may(describeTopic, t.Topic) {
+					described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic(t))
+				}
 			}
 		}
 		resp.TransactionStates = append(resp.TransactionStates, described)
@@ -46,7 +50,7 @@ func (b *Broker) describeTransactions(ctx context.Context, _ *Client, req *kmsg.
 	return resp
 }
 
-func (b *Broker) listTransactions(ctx context.Context, _ *Client, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
+func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
 	matching, err := idPattern(req.TransactionalIDPattern)
 	var records []*state.Record
 	if err == nil {
@@ -75,6 +79,7 @@ func (b *Broker) listTransactions(ctx context.Context, _ *Client, req *kmsg.List
 		case len(req.ProducerIDFilters) > 0 && !named:
 		case len(req.StateFilters) > 0 && !slices.Contains(phases, r.Phase):
 		case req.DurationFilterMillis >= 0 && now-r.StartedAt <= req.DurationFilterMillis:
+		case !c.may(describeTransaction, r.ID):
 		case matching != nil && !matching.MatchString(r.ID):
 		default:
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
@@ -101,8 +106,9 @@ func idPattern(expression *string) (*regexp.Regexp, error) {
 }
 
 // writeTxnMarkers serves the abort of kafka-transactions. Only the coordinator commits.
-func (b *Broker) writeTxnMarkers(ctx context.Context, _ *Client, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+func (b *Broker) writeTxnMarkers(ctx context.Context, c *Client, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 	resp := kmsg.NewPtrWriteTxnMarkersResponse()
+	allowed := c.may(actAsBroker, theCluster) || c.need(alterCluster, theCluster) == nil
 	for _, m := range req.Markers {
 		marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
 		order := txn.Abort{Producer: state.Producer{ID: m.ProducerID, Epoch: m.ProducerEpoch}, CoordinatorEpoch: m.CoordinatorEpoch, Flow: state.Flow(m.TransactionVersion)}
@@ -110,7 +116,7 @@ func (b *Broker) writeTxnMarkers(ctx context.Context, _ *Client, req *kmsg.Write
 			topic := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic}
 			for _, index := range t.Partitions {
 				var err error = kerr.ClusterAuthorizationFailed
-				if order.Partition = (state.Partition{Topic: t.Topic, Index: index}); !m.Committed {
+				if order.Partition = (state.Partition{Topic: t.Topic, Index: index}); allowed && !m.Committed {
 					err = b.Transactions.Abort(ctx, order)
 				}
 				topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: index, ErrorCode: protocol.ErrorCode(err)})

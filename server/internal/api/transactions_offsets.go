@@ -15,7 +15,7 @@ import (
 const firstTxnOffsetCommitWithTopicID = 6
 
 // txnOffsetCommit puts its request in the form of an OffsetCommit, whose partitions are judged alike.
-func (b *Broker) txnOffsetCommit(ctx context.Context, _ *Client, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
+func (b *Broker) txnOffsetCommit(ctx context.Context, c *Client, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
 	topics := make([]kmsg.OffsetCommitRequestTopic, len(req.Topics))
 	for i, t := range req.Topics {
 		topics[i] = kmsg.OffsetCommitRequestTopic{Topic: t.Topic, TopicID: t.TopicID}
@@ -26,8 +26,14 @@ func (b *Broker) txnOffsetCommit(ctx context.Context, _ *Client, req *kmsg.TxnOf
 		}
 	}
 	commit := func(records []offsets.Record) error { return b.commitInTransaction(ctx, req, records) }
+	var answers []kmsg.OffsetCommitResponseTopic
+	if err := c.needToCommit(req.TransactionalID, req.Group); err != nil {
+		answers = refuseCommits(topics, err)
+	} else {
+		answers = b.commitTopics(c, topics, req.Version >= firstTxnOffsetCommitWithTopicID, commit)
+	}
 	resp := kmsg.NewPtrTxnOffsetCommitResponse()
-	for _, t := range b.commitTopics(topics, req.Version >= firstTxnOffsetCommitWithTopicID, commit) {
+	for _, t := range answers {
 		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
 		for _, p := range t.Partitions {
 			topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition(p))

@@ -9,14 +9,23 @@ import (
 	"skerry/storage"
 )
 
+// claimTransactionalID notes the request's id, if it has one, and returns the error for a client that may not use it.
+func (s *session) claimTransactionalID() error {
+	p := &s.producing
+	if !p.request.HasTransactionalID {
+		return nil
+	}
+	if string(p.request.TransactionalID) != p.transactionalID {
+		p.transactionalID = string(p.request.TransactionalID)
+	}
+	return s.client.needAgain(writeTransaction, p.transactionalID)
+}
+
 // appendInTransaction stores a batch if its producer's open transaction covers the partition.
 func (s *session) appendInTransaction(topic *catalog.Topic, log *storage.Log, batch protocol.Batch) (stored storage.Appended, err error) {
 	p := &s.producing
 	if !p.request.HasTransactionalID {
 		return stored, &protocol.Error{Code: kerr.TransactionalIDAuthorizationFailed.Code}
-	}
-	if string(p.request.TransactionalID) != p.transactionalID {
-		p.transactionalID = string(p.request.TransactionalID)
 	}
 	from := produceDialect.claim(p.version, p.transactionalID, batch.ProducerID(), batch.ProducerEpoch())
 	to := state.Partition{Topic: topic.Name, Index: p.request.Partition}
@@ -58,9 +67,10 @@ func (s *session) transactionalPartitions() (partitions []state.Partition) {
 	p.whole = nil
 	for request.NextTopic() {
 		topic, _ := s.findTopic(request.TopicName, request.TopicID, p.version >= 13)
+		allowed := topic != nil && s.client.may(writeTopic, topic.Name)
 		for request.NextPartition() {
 			records, _ := request.Records(nil) // Start has checked the whole body
-			if topic.Partition(request.Partition) != nil && !topic.Internal && len(records) >= protocol.BatchHeaderSize && protocol.Batch(records).IsTransactional() {
+			if allowed && topic.Partition(request.Partition) != nil && !topic.Internal && len(records) >= protocol.BatchHeaderSize && protocol.Batch(records).IsTransactional() {
 				partitions = append(partitions, state.Partition{Topic: topic.Name, Index: request.Partition})
 			}
 		}

@@ -46,6 +46,8 @@ func entriesIn(request kmsg.Request) (n int) {
 		return sumOver(req.Topics, func(t kmsg.ElectLeadersRequestTopic) int { return len(t.Partitions) })
 	case *kmsg.AlterPartitionAssignmentsRequest:
 		return sumOver(req.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) int { return len(t.Partitions) })
+	case *kmsg.ListPartitionReassignmentsRequest:
+		return sumOver(req.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) int { return len(t.Partitions) })
 	case *kmsg.AlterReplicaLogDirsRequest:
 		for _, dir := range req.Dirs {
 			n += sumOver(dir.Topics, func(t kmsg.AlterReplicaLogDirsRequestDirTopic) int { return len(t.Partitions) })
