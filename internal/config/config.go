@@ -37,6 +37,7 @@ type Config struct {
 	AdminAddress string     // empty for no admin port
 	IO           string     // "auto", "io_uring" or "syscall"
 	CommitDelay  time.Duration
+	Probes       *bool // nil if the file does not say
 	Kafka        *settings.Broker
 	Topics       []Topic
 	Source       string // the file's absolute path; empty if there was none

@@ -17,6 +17,7 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		Admin       map[string]any      `toml:"admin"`
 		Users       []map[string]string `toml:"user,omitempty"`
 		Storage     map[string]string   `toml:"storage"`
+		Probes      map[string]bool     `toml:"probes,omitempty"`
 		Kafka       map[string]string   `toml:"kafka,omitempty"`
 		Topics      []map[string]any    `toml:"topic,omitempty"`
 		Tiering     map[string]any      `toml:"tiering,omitempty"`
@@ -27,6 +28,7 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		Admin:       c.adminTable(),
 		Users:       c.userTables(),
 		Storage:     map[string]string{"io": c.IO, "commit_delay": c.CommitDelay.String()},
+		Probes:      c.probesTable(),
 		Kafka:       c.kafkaText,
 		Topics:      c.topicTables(),
 		Site:        c.Site,

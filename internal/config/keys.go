@@ -18,7 +18,7 @@ const (
 )
 
 // keys is every key outside [kafka], and how to read it.
-var keys = merged(coreKeys, siteKeys, tieringKeys, loginKeys)
+var keys = merged(coreKeys, siteKeys, tieringKeys, loginKeys, probeKeys)
 
 var coreKeys = map[string]func(c *Config, text string) error{
 	"data_dir":             into(parseDir, func(c *Config) *string { return &c.DataDir }),
@@ -32,7 +32,7 @@ var coreKeys = map[string]func(c *Config, text string) error{
 
 var sections = map[string]string{
 	"listener": "[[listener]]", "admin": "[admin]", "storage": "[storage]", "kafka": "[kafka]", "topic": "[[topic]]",
-	"tiering": "[tiering]", "uplink": "[uplink]", "user": "[[user]]",
+	"tiering": "[tiering]", "uplink": "[uplink]", "probes": "[probes]", "user": "[[user]]",
 }
 
 // unsupported keys are refused, not ignored: an ignored [security] would be an open door.
