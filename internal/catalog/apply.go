@@ -52,6 +52,7 @@ func (c *Catalog) applyDeletion(name string) {
 	topic := c.Topic(name)
 	c.usage = c.usage.minus(usageOf(topic))
 	delete(c.lookalike, lookalikeKey(name))
+	c.tellFollowers(name, nil)
 	c.byName.Delete(name)
 	c.byID.Delete(topic.ID)
 }
@@ -78,6 +79,7 @@ func (c *Catalog) setLayers(layers settings.Layers) {
 func (c *Catalog) publish(topic Topic) {
 	effect := c.effect(topic.Name, topic.Settings)
 	topic.Rules, topic.Log, topic.Async = effect.Rules, effect.Log, effect.Log.Async
+	c.tellFollowers(topic.Name, &topic)
 	for _, partition := range topic.Partitions {
 		partition.Configure(topic.Log)
 	}

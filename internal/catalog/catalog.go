@@ -57,6 +57,7 @@ type Catalog struct {
 	sorted     atomic.Pointer[[]*Topic]
 	version    atomic.Uint64
 	publishing sync.Mutex // held while the maps change and while sorted is built
+	followers  map[*follower]struct{}
 
 	// turn is held from an edit's first check until it is published. It guards the fields below.
 	turn      chan struct{}
@@ -82,7 +83,7 @@ var logConfig = storage.LogConfig{
 // Open reads the catalog from the store, and gives every partition's log its
 // settings. If a record is unreadable, Open fails and changes nothing.
 func Open(store *storage.Store, broker *settings.Broker, logger *slog.Logger) (*Catalog, error) {
-	c := &Catalog{store: store, logger: logger, turn: make(chan struct{}, 1), lookalike: map[string]string{}}
+	c := &Catalog{store: store, logger: logger, turn: make(chan struct{}, 1), lookalike: map[string]string{}, followers: map[*follower]struct{}{}}
 	c.tables, c.unopened = map[Kind]func([]record) error{}, map[Kind][]record{}
 	c.setLayers(settings.Layers{Broker: broker})
 	if err := c.openLog(); err != nil {
