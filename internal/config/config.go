@@ -40,6 +40,7 @@ type Config struct {
 	Probes       *bool // nil if the file does not say
 	Kafka        *settings.Broker
 	Topics       []Topic
+	Forwards     []Forward
 	Source       string // the file's absolute path; empty if there was none
 
 	Site            string   // this box's name in a fleet; empty for the cluster id

@@ -201,7 +201,6 @@ func TestRefusals(t *testing.T) {
 		"data_dir = [\n'a',\n]":               ":1: data_dir: this takes one string",
 
 		"[security]\nacls = false": "does not support access control",
-		"[[forward]]":              "does not support forwarding",
 
 		"data_dir = ''":                    "data_dir: it is empty",
 		"data_dir = '~/data'":              "would not be expanded",

@@ -22,6 +22,7 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		Topics      []map[string]any    `toml:"topic,omitempty"`
 		Tiering     map[string]any      `toml:"tiering,omitempty"`
 		Uplink      map[string]string   `toml:"uplink,omitempty"`
+		Forwards    []map[string]any    `toml:"forward,omitempty"`
 	}{
 		DataDir:     c.DataDir,
 		MemoryLimit: exactSize(c.MemoryLimit),
@@ -34,6 +35,7 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		Site:        c.Site,
 		Tiering:     c.Tiering.table(),
 		Uplink:      c.uplinkTable(),
+		Forwards:    c.forwardTables(),
 	}
 	for _, l := range c.Listeners {
 		file.Listeners = append(file.Listeners, l.table())

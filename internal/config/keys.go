@@ -18,7 +18,7 @@ const (
 )
 
 // keys is every key outside [kafka], and how to read it.
-var keys = merged(coreKeys, siteKeys, tieringKeys, loginKeys, probeKeys)
+var keys = merged(coreKeys, siteKeys, tieringKeys, loginKeys, probeKeys, forwardKeys)
 
 var coreKeys = map[string]func(c *Config, text string) error{
 	"data_dir":             into(parseDir, func(c *Config) *string { return &c.DataDir }),
@@ -32,13 +32,12 @@ var coreKeys = map[string]func(c *Config, text string) error{
 
 var sections = map[string]string{
 	"listener": "[[listener]]", "admin": "[admin]", "storage": "[storage]", "kafka": "[kafka]", "topic": "[[topic]]",
-	"tiering": "[tiering]", "uplink": "[uplink]", "probes": "[probes]", "user": "[[user]]",
+	"tiering": "[tiering]", "uplink": "[uplink]", "probes": "[probes]", "user": "[[user]]", "forward": "[[forward]]",
 }
 
 // unsupported keys are refused, not ignored: an ignored [security] would be an open door.
 var unsupported = map[string]string{
 	"security": "access control",
-	"forward":  "forwarding",
 }
 
 func merged[V any](tables ...map[string]V) map[string]V {
@@ -63,6 +62,7 @@ func (c *Config) read(d *document) {
 	var kafka []node
 	var topics node
 	for _, n := range d.root.children() {
+		section, _ := splitName(n.name)
 		switch header, isSection := sections[n.name]; {
 		case n.name == "topic":
 			topics = n
@@ -70,8 +70,9 @@ func (c *Config) read(d *document) {
 			c.readListeners(d, n)
 		case n.name == "user":
 			c.readUsers(d, n)
-		case !isSection && (strings.HasPrefix(n.name, "listener.") || strings.HasPrefix(n.name, "user.")):
-			section, _ := splitName(n.name)
+		case n.name == "forward":
+			c.readForwards(d, n)
+		case strings.HasPrefix(sections[section], "[["):
 			d.refuse(n, errors.New("this belongs under "+sections[section]))
 		case !isSection:
 			c.readKey(d, n)

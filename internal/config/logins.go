@@ -34,7 +34,7 @@ var loginKeys = map[string]func(c *Config, text string) error{
 }
 
 // listKeys take a list, or one text with commas.
-var listKeys = []string{"listener.sasl", "admin.login", "user.credentials"}
+var listKeys = []string{"listener.sasl", "admin.login", "user.credentials", "forward.brokers", "forward.topics"}
 
 func (c *Config) lastUser() *User { return &c.Users[len(c.Users)-1] }
 

@@ -1,0 +1,275 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"skerry/internal/catalog"
+	"skerry/internal/clientauth"
+	"skerry/internal/pattern"
+	"skerry/internal/sasl"
+	"skerry/internal/units"
+)
+
+// Forward is a [[forward]] section: which topics go to which cluster.
+type Forward struct {
+	Name    string // its place in the file, from "1", unless it is set
+	Brokers []string
+	Auth    clientauth.Options
+
+	Topics  []string
+	Pattern TopicPattern
+	Rename  string // with {site} and {topic}
+	Filter  HeaderFilter
+
+	Priority     int // higher goes first
+	AtLeastOnce  bool
+	Compression  string
+	Linger       time.Duration // the least time between two commits while there is no backlog
+	ReportStatus bool
+}
+
+// TopicPattern is a regular expression for whole names. The zero value matches none.
+type TopicPattern struct {
+	text  string
+	whole *regexp.Regexp
+}
+
+// HeaderFilter passes the records in which a header has one of some values. The zero value passes all.
+type HeaderFilter struct {
+	Key    string
+	Values []string
+}
+
+const (
+	topicPlaceholder   = "{topic}"
+	forwardsMax        = 16
+	forwardPatternMax  = 10_000 // steps
+	forwardLingerMax   = time.Minute
+	forwardPasswordEnv = "SKERRY_FORWARD_PASSWORD"
+	exactlyOnce        = "exactly-once"
+	atLeastOnce        = "at-least-once"
+)
+
+var forwardKeys = map[string]func(c *Config, text string) error{
+	"forward.name":          into(parseSite, func(c *Config) *string { return &c.lastForward().Name }),
+	"forward.brokers":       into(parseBrokers, func(c *Config) *[]string { return &c.lastForward().Brokers }),
+	"forward.topics":        into(parseTopicNames, func(c *Config) *[]string { return &c.lastForward().Topics }),
+	"forward.pattern":       into(parseTopicPattern, func(c *Config) *TopicPattern { return &c.lastForward().Pattern }),
+	"forward.rename":        into(parseRename, func(c *Config) *string { return &c.lastForward().Rename }),
+	"forward.filter":        into(parseFilter, func(c *Config) *HeaderFilter { return &c.lastForward().Filter }),
+	"forward.priority":      into(parsePriority, func(c *Config) *int { return &c.lastForward().Priority }),
+	"forward.delivery":      into(parseDelivery, func(c *Config) *bool { return &c.lastForward().AtLeastOnce }),
+	"forward.compression":   into(parseCompression, func(c *Config) *string { return &c.lastForward().Compression }),
+	"forward.linger":        into(parseLinger, func(c *Config) *time.Duration { return &c.lastForward().Linger }),
+	"forward.report_status": into(parseSwitch, func(c *Config) *bool { return &c.lastForward().ReportStatus }),
+	"forward.tls":           into(parseSwitch, func(c *Config) *bool { return &c.lastForward().Auth.TLS }),
+	"forward.tls_ca":        into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.Files.CA }),
+	"forward.tls_cert":      into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.Files.Cert }),
+	"forward.tls_key":       into(parseKeyFile, func(c *Config) *string { return &c.lastForward().Auth.Files.Key }),
+	"forward.sasl":          into(sasl.ParseMechanism, func(c *Config) *sasl.Mechanism { return &c.lastForward().Auth.Mechanism }),
+	"forward.user":          into(parseUserName, func(c *Config) *string { return &c.lastForward().Auth.User }),
+	"forward.password_file": into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.PasswordFile }),
+}
+
+func (c *Config) lastForward() *Forward { return &c.Forwards[len(c.Forwards)-1] }
+
+// Takes reports whether the section names a topic. A pattern leaves out the topics that brokers keep for themselves.
+func (f *Forward) Takes(topic string) bool {
+	return slices.Contains(f.Topics, topic) ||
+		f.Pattern.whole != nil && !strings.HasPrefix(topic, "__") && f.Pattern.whole.MatchString(topic)
+}
+
+// UpstreamName is what a topic is called there.
+func (f *Forward) UpstreamName(site, topic string) string {
+	return strings.ReplaceAll(ExpandSite(f.Rename, site), topicPlaceholder, topic)
+}
+
+// OneToOne reports whether each upstream topic is fed by one topic of one site.
+func (f *Forward) OneToOne() bool {
+	return strings.Contains(f.Rename, sitePlaceholder) && strings.Contains(f.Rename, topicPlaceholder)
+}
+
+// SameUpstream reports whether two sections have a broker in common.
+func (f *Forward) SameUpstream(other *Forward) bool {
+	return slices.ContainsFunc(f.Brokers, func(broker string) bool { return slices.Contains(other.Brokers, broker) })
+}
+
+func (c *Config) readForwards(d *document, n node) {
+	tables := n.children()
+	if n.isTable() || len(tables) == 0 {
+		tables = []node{n}
+	}
+	for i, table := range tables {
+		switch {
+		case !table.isTable():
+			d.refuse(table, errors.New(`this is a section; write [[forward]] on a line of its own, with brokers = ["kafka.example:9092"] below`))
+			continue
+		case i == forwardsMax:
+			d.refuse(table, fmt.Errorf("there may be %d of these sections", forwardsMax))
+			return
+		}
+		c.Forwards = append(c.Forwards, Forward{
+			Name: strconv.Itoa(i + 1), Rename: "{site}.{topic}", Compression: "zstd", Linger: 500 * time.Millisecond,
+			Auth: clientauth.Options{PasswordEnv: forwardPasswordEnv},
+		})
+		before, f := len(d.problems), c.lastForward()
+		for _, entry := range table.children() {
+			if entry.key() == "password" {
+				d.refuse(entry, errors.New("a password does not belong in this file; use password_file, or $"+forwardPasswordEnv))
+			} else {
+				c.readKey(d, entry)
+			}
+		}
+		if err := f.check(table, c.Forwards[:len(c.Forwards)-1]); err != nil && len(d.problems) == before {
+			d.refuse(table, err)
+		}
+		d.fromFile(table, &f.Auth.Files.CA, &f.Auth.Files.Cert, &f.Auth.Files.Key, &f.Auth.PasswordFile)
+	}
+}
+
+func (f *Forward) check(table node, earlier []Forward) error {
+	hasFiles := f.Auth.Files.CA != "" || f.Auth.Files.Cert != ""
+	switch {
+	case len(f.Brokers) == 0:
+		return errors.New(`brokers is missing; add a line such as brokers = ["kafka.example:9092"]`)
+	case len(f.Topics) == 0 && f.Pattern.whole == nil && !f.ReportStatus:
+		return errors.New(`it forwards nothing; add topics = ["events"], or pattern = ".*" for all`)
+	case table.has([]string{"tls"}) && !f.Auth.TLS && hasFiles:
+		return errors.New("tls is false, and yet certificates are named; remove one or the other")
+	case f.Auth.Files.Key != "" && f.Auth.Files.Cert == "":
+		return errors.New("tls_key needs tls_cert")
+	case f.Auth.User == "" && (f.Auth.Mechanism != "" || f.Auth.PasswordFile != ""):
+		return errors.New(`user is missing; add a line such as user = "{site}"`)
+	}
+	for _, other := range earlier {
+		switch {
+		case other.Name == f.Name:
+			return fmt.Errorf("two sections are named %q", f.Name)
+		case f.SameUpstream(&other) && f.Rename == other.Rename && f.Filter.String() != other.Filter.String() && f.mayOverlap(&other):
+			return fmt.Errorf("it has another filter than section %s, and could fill the same upstream topic from the same local one; change `rename` in one of them", other.Name)
+		}
+	}
+	return nil
+}
+
+func (f *Forward) mayOverlap(other *Forward) bool {
+	return f.Pattern.whole != nil && other.Pattern.whole != nil || slices.ContainsFunc(f.Topics, other.Takes) || slices.ContainsFunc(other.Topics, f.Takes)
+}
+
+func parseBrokers(text string) ([]string, error) {
+	return parseList(text, func(address string) (string, error) { return address, CheckAddress(address) })
+}
+
+func parseTopicNames(text string) ([]string, error) {
+	return parseList(text, func(name string) (string, error) {
+		switch {
+		case strings.ContainsAny(name, "*?[]^$|"):
+			return "", fmt.Errorf(`%q is not a topic's name; a regular expression goes in pattern, as in pattern = "sensor-.*"`, name)
+		case catalog.IsInternal(name):
+			return "", fmt.Errorf("%s is the broker's own topic", name)
+		}
+		return name, catalog.CheckName(name)
+	})
+}
+
+// likelyGlob finds a * that repeats a plain character, which nobody means.
+var likelyGlob = regexp.MustCompile(`(^|[\w-])\*`)
+
+func parseTopicPattern(text string) (TopicPattern, error) {
+	if likelyGlob.MatchString(regexp.MustCompile(`\\.`).ReplaceAllString(text, ".")) {
+		return TopicPattern{}, fmt.Errorf("%q is a regular expression, in which any text is written .* and not *; try %q", text, likelyGlob.ReplaceAllString(text, "$1.*"))
+	}
+	whole, err := pattern.Whole(text, forwardPatternMax)
+	return TopicPattern{text, whole}, err
+}
+
+func parseRename(text string) (string, error) {
+	if catalog.CheckName((&Forward{Rename: text}).UpstreamName("site", "topic")) != nil {
+		return "", fmt.Errorf(`%q is not a topic's name such as "{site}.{topic}": ASCII letters, digits, ".", "_", "-", {site} and {topic}`, text)
+	}
+	return text, nil
+}
+
+func parseFilter(text string) (HeaderFilter, error) {
+	key, list, _ := strings.Cut(text, "=")
+	values, _ := parseList(strings.TrimSpace(list), func(value string) (string, error) { return value, nil })
+	if key = strings.TrimSpace(key); key == "" || len(values) == 0 {
+		return HeaderFilter{}, fmt.Errorf(`%q is not a header and its values, such as "level=alarm,warning"`, text)
+	}
+	return HeaderFilter{key, values}, nil
+}
+
+func (h HeaderFilter) String() string {
+	if h.Key == "" {
+		return ""
+	}
+	return h.Key + "=" + strings.Join(h.Values, ",")
+}
+
+func parsePriority(text string) (int, error) {
+	priority, err := strconv.Atoi(text)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a whole number; a higher one goes first, and the default is 0", text)
+	}
+	return priority, nil
+}
+
+func parseDelivery(text string) (isAtLeastOnce bool, err error) {
+	switch separators.Replace(strings.ToLower(text)) {
+	case separators.Replace(exactlyOnce):
+		return false, nil
+	case separators.Replace(atLeastOnce):
+		return true, nil
+	}
+	return false, fmt.Errorf("%q is not %q or %q", text, exactlyOnce, atLeastOnce)
+}
+
+func parseCompression(text string) (string, error) {
+	choices := []string{"zstd", "gzip", "lz4", "snappy", "none"}
+	if codec := strings.ToLower(text); slices.Contains(choices, codec) {
+		return codec, nil
+	}
+	return "", fmt.Errorf("%q is not one of %s; try %q", text, inWords(choices), cmp.Or(closest(text, choices), "zstd"))
+}
+
+func parseLinger(text string) (time.Duration, error) {
+	linger, err := units.ParseDuration(text)
+	if linger > forwardLingerMax {
+		return 0, fmt.Errorf("%q is above the maximum of %v", text, forwardLingerMax)
+	}
+	return linger, err
+}
+
+// forwardTables returns the sections as WriteTOML writes them.
+func (c *Config) forwardTables() (tables []map[string]any) {
+	for _, f := range c.Forwards {
+		table := map[string]any{
+			"name": f.Name, "brokers": f.Brokers, "rename": f.Rename, "priority": f.Priority,
+			"delivery": exactlyOnce, "compression": f.Compression, "linger": f.Linger.String(),
+		}
+		if f.AtLeastOnce {
+			table["delivery"] = atLeastOnce
+		}
+		if len(f.Topics) > 0 {
+			table["topics"] = f.Topics
+		}
+		for key, value := range map[string]any{
+			"pattern": f.Pattern.text, "filter": f.Filter.String(), "report_status": f.ReportStatus,
+			"tls": f.Auth.TLS, "tls_ca": f.Auth.Files.CA, "tls_cert": f.Auth.Files.Cert, "tls_key": f.Auth.Files.Key,
+			"sasl": string(f.Auth.Mechanism), "user": f.Auth.User, "password_file": f.Auth.PasswordFile,
+		} {
+			if value != "" && value != false {
+				table[key] = value
+			}
+		}
+		tables = append(tables, table)
+	}
+	return tables
+}

@@ -1,0 +1,65 @@
+package config
+
+import (
+	"strings"
+	"testing"
+)
+
+const forwardSection = "[[forward]]\nbrokers = [\"a.example:9092\", \"b.example:9092\"]\n"
+
+func TestForwardSectionsReadBackAsWritten(t *testing.T) {
+	c, err := Parse(forwardSection+`topics = "events, alarms"
+pattern = '.*\d*'
+filter = " level = alarm, warning "
+delivery = "At least once"
+user = "{site}"
+sasl = "scram-sha-512"
+priority = -1
+`+forwardSection+"report_status = true", Overrides{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := &c.Forwards[0]
+	if !f.Takes("alarms") || !f.Takes("any") || f.Takes("__skerry_fleet") || f.UpstreamName("north", "a") != "north.a" ||
+		f.Filter.String() != "level=alarm,warning" || !f.AtLeastOnce || c.Forwards[1].Name != "2" || c.Forwards[1].Takes("events") {
+		t.Errorf("got %+v", c.Forwards)
+	}
+	var written strings.Builder
+	if err := c.WriteTOML(&written); err != nil {
+		t.Fatal(err)
+	}
+	again, err := Parse(written.String(), Overrides{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if changed, err := c.Changes(again); err != nil || len(changed) > 0 {
+		t.Errorf("%v changed (%v) in\n%s", changed, err, &written)
+	}
+}
+
+func TestForwardMistakesNameTheirCause(t *testing.T) {
+	const whole = forwardSection + "topics = [\"events\"]\n"
+	for text, want := range map[string]string{
+		"[[forward]]\ntopics = [\"events\"]":         "brokers is missing",
+		"[[forward]]\nbrokers = [\"kafka.example\"]": "port",
+		forwardSection:                                     "it forwards nothing",
+		forwardSection + `topics = ["sensor-*"]`:           "a regular expression goes in pattern",
+		forwardSection + `topics = ["__consumer_offsets"]`: "the broker's own topic",
+		forwardSection + `pattern = "sensor-*"`:            `try "sensor-.*"`,
+		forwardSection + `pattern = "("`:                   "missing closing )",
+		forwardSection + `topic = "events"`:                "did you mean topics?",
+		whole + `rename = "{box}/{topic}"`:                 "{site} and {topic}",
+		whole + `filter = "level"`:                         "level=alarm,warning",
+		whole + `password = "secret"`:                      "does not belong in this file",
+		whole + `sasl = "PLAIN"`:                           "user is missing",
+		whole + "tls = false\ntls_ca = \"ca.pem\"":         "tls is false",
+		whole + "name = \"2\"\n" + whole:                   `two sections are named "2"`,
+		whole + "filter = \"level=alarm\"\n" + whole:       "change `rename`",
+		strings.Repeat(whole, forwardsMax+1):               "there may be 16",
+		`"forward.brokers" = "a.example:9092"`:             "this belongs under [[forward]]",
+	} {
+		if _, err := Parse(text, Overrides{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s\ngives %v; want %q", text, err, want)
+		}
+	}
+}
