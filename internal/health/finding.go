@@ -50,6 +50,7 @@ var rules = []func(*Facts) []Finding{
 	rebalanceStorms,
 	idleConsumers,
 	hotPartitions,
+	forwarding,
 }
 
 // maxPerRule keeps a report short when thousands of groups have the same trouble.

@@ -24,6 +24,8 @@ type Report struct {
 	// Topics and Groups are left out when the broker is too slow to list them.
 	Topics *Topics `json:"topics,omitempty"`
 	Groups *Groups `json:"groups,omitempty"`
+
+	Forwarding *Forwarding `json:"forwarding,omitempty"`
 }
 
 // Broker is what the broker is.

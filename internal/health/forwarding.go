@@ -1,0 +1,111 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Forwarding is the state of the [[forward]] sections.
+type Forwarding struct {
+	Routes []Route `json:"routes"`
+	// SetAside counts the records that an upstream refused, until somebody deletes them.
+	SetAside int64 `json:"set_aside_records"`
+}
+
+// Route is one [[forward]] section.
+type Route struct {
+	Name     string   `json:"name"`
+	Brokers  []string `json:"brokers"`
+	Priority int      `json:"priority"`
+	Topics   int      `json:"topics"`
+	// SentRecords and DroppedRecords count from the start, or from a reload that changed the sections.
+	SentRecords    int64 `json:"sent_records"`
+	DroppedRecords int64 `json:"dropped_records"`
+
+	// The backlog is what has yet to be looked at, of which a filter may send only some. Its bytes are as stored.
+	BacklogRecords int64   `json:"backlog_records"`
+	BacklogBytes   int64   `json:"backlog_bytes"`
+	BacklogSeconds float64 `json:"backlog_seconds"`
+	// SecondsUntilDrained is known while the backlog falls.
+	SecondsUntilDrained *float64 `json:"seconds_until_drained,omitempty"`
+
+	// Problem is why nothing has been sent for ProblemSeconds.
+	Problem        string       `json:"problem,omitempty"`
+	ProblemSeconds float64      `json:"problem_seconds,omitempty"`
+	Stuck          []StuckTopic `json:"stuck_topics,omitempty"`
+}
+
+// StuckTopic is one that cannot be forwarded, though others can.
+type StuckTopic struct {
+	Topic   string `json:"topic"`
+	Problem string `json:"problem"`
+}
+
+// Backlog words the backlog for people.
+func (r Route) Backlog() string {
+	if r.BacklogRecords == 0 {
+		return "nothing waits"
+	}
+	text := fmt.Sprintf("%s (%s) to send, the oldest %s old", Count(r.BacklogRecords, "record"), Bytes(r.BacklogBytes), Seconds(r.BacklogSeconds))
+	if r.SecondsUntilDrained != nil {
+		text += ", drained in about " + Seconds(*r.SecondsUntilDrained)
+	}
+	return text
+}
+
+const (
+	// An uplink that is away for less than this is what the sites are used to.
+	forwardOutageSeconds = 10 * 60
+	forwardBehindSeconds = 10 * 60
+)
+
+func forwarding(f *Facts) (findings []Finding) {
+	if f.Forwarding == nil {
+		return nil
+	}
+	for _, r := range f.Forwarding.Routes {
+		findings = append(findings, r.findings()...)
+	}
+	if n := f.Forwarding.SetAside; n > 0 {
+		findings = append(findings, Finding{
+			Rule: "forward-set-aside", Severity: Warning,
+			What:     fmt.Sprintf("An upstream has refused %s for good", Count(n, "record")),
+			Evidence: []string{"Each is in the topic __skerry_refused, with its origin and the reason in its headers."},
+			Advice:   "Read them with `skerry consume __skerry_refused --json`, mend the cause, produce again what matters, and delete that topic.",
+		})
+	}
+	SortFindings(findings)
+	return findings
+}
+
+func (r Route) findings() (findings []Finding) {
+	add := func(rule string, severity Severity, what, advice string, evidence ...string) {
+		findings = append(findings, Finding{Rule: rule, Subject: r.Name, Severity: severity, What: what, Evidence: evidence, Advice: advice})
+	}
+	to, backlog := strings.Join(r.Brokers, ", "), "Backlog: "+r.Backlog()+"."
+	switch {
+	case r.Problem != "":
+		severity := Notice
+		if max(r.ProblemSeconds, r.BacklogSeconds) > forwardOutageSeconds {
+			severity = Warning
+		}
+		add("forward-interrupted", severity, "Nothing is being forwarded to "+to,
+			"Mend the cause above. Forwarding goes on by itself, and records wait for as long as the disk or the bucket has room.",
+			fmt.Sprintf("For %s: %s.", Seconds(r.ProblemSeconds), strings.TrimSuffix(r.Problem, ".")), backlog)
+	case r.BacklogSeconds > forwardBehindSeconds && r.SecondsUntilDrained != nil:
+		add("forward-draining", Notice, "A backlog is being forwarded to "+to, "Nothing, unless that is too late: then raise [uplink] bandwidth.", backlog)
+	case r.BacklogSeconds > forwardBehindSeconds && len(r.Stuck) == 0:
+		add("forward-behind", Warning, "Forwarding to "+to+" is not catching up",
+			"Raise [uplink] bandwidth or this section's priority, or forward less.", backlog)
+	}
+	for _, t := range r.Stuck {
+		add("forward-topic-stuck", Warning, fmt.Sprintf("Topic %s cannot be forwarded to %s", quote(t.Topic), to),
+			"Mend the cause above. The topic is tried again every few seconds, and its records wait.", strings.TrimSuffix(t.Problem, ".")+".")
+	}
+	if r.DroppedRecords > 0 {
+		add("forward-dropped", Warning, fmt.Sprintf("%s never reached %s", Count(r.DroppedRecords, "record"), to),
+			"If that was not meant, set skerry.disk.full.policy=refuse on the topic, and do not delete records that are unsent.",
+			"They were deleted before their turn came. The log gives each range.")
+	}
+	return findings
+}
