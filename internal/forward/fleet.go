@@ -1,0 +1,76 @@
+package forward
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/health"
+	"skerry/internal/uplink"
+)
+
+// fleetSettings date each report by the upstream's clock, since the box's may be anywhere.
+var fleetSettings = map[string]*string{
+	"cleanup.policy":         new("compact"),
+	"segment.bytes":          new("1048576"),
+	"message.timestamp.type": new("LogAppendTime"),
+}
+
+// reportStatus sends the broker's report at each interval. It has a client of its
+// own, so that it can tell of a route that is stuck.
+func (r *route) reportStatus(ctx context.Context) {
+	var failure string
+	for delay := firstRetry; ; delay = min(2*delay, health.FleetInterval) {
+		sent, err := r.sendReports(ctx)
+		if sent {
+			delay, failure = firstRetry, ""
+		}
+		if ctx.Err() == nil && err.Error() != failure {
+			failure = err.Error()
+			r.log.Warn("cannot send this site's status upstream", "reason", failure)
+		}
+		if sleep(ctx, delay) != nil {
+			return
+		}
+	}
+}
+
+// sendReports returns only on failure. No report waits for a link: the next one is newer.
+func (r *route) sendReports(ctx context.Context) (sent bool, err error) {
+	up, err := r.connect(uplink.WithPriority(ctx, math.MaxInt), kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.GzipCompression()))
+	if err != nil {
+		return false, err
+	}
+	defer up.close()
+	for {
+		report, ready := r.f.Report()
+		wait := pollInterval
+		if ready {
+			if err := r.sendReport(ctx, up, report, !sent); err != nil {
+				return sent, up.explain(err)
+			}
+			sent, wait = true, health.FleetInterval
+		}
+		if err := sleep(ctx, wait); err != nil {
+			return sent, err
+		}
+	}
+}
+
+func (r *route) sendReport(ctx context.Context, up *upstream, report health.Report, first bool) error {
+	ctx, cancel := context.WithTimeout(ctx, health.FleetInterval-time.Second)
+	defer cancel()
+	if first {
+		if _, err := up.ensure(ctx, wantedTopic{name: health.FleetTopic, partitions: 1, settings: fleetSettings}); err != nil {
+			return err
+		}
+	}
+	value, err := json.Marshal(report)
+	if err != nil {
+		return err
+	}
+	return up.ProduceSync(ctx, &kgo.Record{Topic: health.FleetTopic, Key: []byte(r.f.Site), Value: value}).FirstErr()
+}

@@ -1,0 +1,95 @@
+package forward
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"skerry/internal/catalog"
+	"skerry/internal/config"
+	"skerry/internal/health"
+	"skerry/internal/uplink"
+	"skerry/storage"
+)
+
+// Options are what a Forwarder works with.
+type Options struct {
+	Site    string
+	Store   *storage.Store
+	Catalog *catalog.Catalog
+	Uplink  *uplink.Limiter
+	Log     *slog.Logger
+	// Report is asked for only if a section has ReportStatus. It is false while the broker starts.
+	Report func() (health.Report, bool)
+}
+
+// A Forwarder runs the routes of a broker. It is safe for concurrent use.
+type Forwarder struct {
+	Options
+	hints *hints
+
+	routes atomic.Pointer[[]*route] // the most urgent first
+
+	configuring sync.Mutex
+	stop        func()
+}
+
+// Open returns a Forwarder with no routes.
+func Open(options Options) (*Forwarder, error) {
+	hints, err := openHints(options.Catalog)
+	f := &Forwarder{Options: options, hints: hints, stop: func() {}}
+	f.routes.Store(new([]*route))
+	return f, err
+}
+
+// Configure replaces the routes. When it returns, what they have yet to send
+// is held against retention. It does not wait for the network.
+func (f *Forwarder) Configure(sections []config.Forward) {
+	f.configuring.Lock()
+	defer f.configuring.Unlock()
+	f.stop()
+	var routes []*route
+	urgentFirst := func(a, b config.Forward) int { return cmp.Compare(b.Priority, a.Priority) }
+	for _, section := range slices.SortedStableFunc(slices.Values(sections), urgentFirst) {
+		routes = append(routes, f.newRoute(section, slices.Clip(routes)))
+	}
+	f.stop = f.start(routes)
+	for _, r := range f.currentRoutes() { // only now, so that no record is without a hold in between
+		r.releaseAll()
+	}
+	f.routes.Store(&routes)
+}
+
+func (f *Forwarder) start(routes []*route) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	for _, r := range routes {
+		unfollow := f.Catalog.Follow(r.adopt)
+		running.Go(func() {
+			defer unfollow()
+			r.run(ctx)
+		})
+		if r.ReportStatus {
+			running.Go(func() { r.reportStatus(ctx) })
+		}
+	}
+	running.Go(func() { f.hints.keep(ctx, routes, f.Log) })
+	return func() {
+		cancel()
+		running.Wait()
+		f.hints.save(routes, f.Log)
+	}
+}
+
+// Close stops the routes. Their holds stay, since retention runs until the store closes.
+func (f *Forwarder) Close() {
+	f.configuring.Lock()
+	defer f.configuring.Unlock()
+	f.stop()
+	f.stop = func() {}
+}
+
+func (f *Forwarder) currentRoutes() []*route { return *f.routes.Load() }

@@ -1,0 +1,179 @@
+package forward
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	positionVersion = 1
+	// positionsFetchBytes is small, so that reading advances over a link that stays up only briefly.
+	positionsFetchBytes = 128 << 10
+)
+
+// PositionsTopic is where the upstream keeps how far a site has got. Each site
+// has its own, or a site that lost its link in mid-transaction would hold up the start of every other.
+func PositionsTopic(site string) string { return "__skerry_positions." + site }
+
+// positionsSettings keep the topic short, since it is read whole at each start.
+var positionsSettings = map[string]*string{
+	"cleanup.policy":            new("compact"),
+	"segment.bytes":             new("1048576"),
+	"segment.ms":                new("600000"),
+	"delete.retention.ms":       new("600000"),
+	"min.cleanable.dirty.ratio": new("0.1"),
+	"message.timestamp.type":    new("LogAppendTime"), // the box's clock may be anywhere
+}
+
+// A position is where a source's next record is read, and where it goes.
+type position struct {
+	Version   int   `json:"version"`
+	Epoch     int32 `json:"epoch"` // the leader epoch of the record before Offset
+	Offset    int64 `json:"offset"`
+	Partition int32 `json:"upstream_partition"`
+}
+
+// key holds the topic's id, so that a topic that is made again starts afresh.
+func (src *source) key() string {
+	t := src.topic
+	return fmt.Sprintf("%s/%d/%s/%s", t.name, src.partition, base64.RawURLEncoding.EncodeToString(t.id[:]), t.upstream)
+}
+
+// A positionBook is a copy of the upstream's positions topic.
+type positionBook struct {
+	topicID   kadm.TopicID
+	next      int64 // the offset in that topic up to which it is a copy
+	positions map[string]position
+}
+
+func (b *positionBook) get(src *source) (position, bool) {
+	at, ok := b.positions[src.key()]
+	return at, ok
+}
+
+// record is the source's cursor as the upstream stores it.
+func (b *positionBook) record(topic string, src *source) *kgo.Record {
+	at := src.cursor
+	at.Version = positionVersion
+	value, _ := json.Marshal(at) // it holds only numbers
+	return &kgo.Record{Topic: topic, Key: []byte(src.key()), Value: value}
+}
+
+// apply takes in a committed record, whether read or just written.
+func (b *positionBook) apply(r *kgo.Record) error {
+	var at position
+	switch {
+	case r.Value == nil:
+		delete(b.positions, string(r.Key))
+	case json.Unmarshal(r.Value, &at) != nil || at.Version != positionVersion || at.Offset < 0 || at.Partition < 0:
+		// A guess would send records twice, or skip them.
+		return fmt.Errorf("offset %d of upstream topic %q is not a position that this version of Skerry can read", r.Offset, r.Topic)
+	default:
+		b.positions[string(r.Key)] = at
+	}
+	b.next = max(b.next, r.Offset+1)
+	return nil
+}
+
+// read brings the copy up to date. It waits for any transaction that is open in the topic.
+func (b *positionBook) read(ctx context.Context, u *upstream, topic string) error {
+	detail, err := u.ensure(ctx, wantedTopic{name: topic, partitions: 1, settings: positionsSettings})
+	if err != nil {
+		return err
+	}
+	admin := kadm.NewClient(u.Client)
+	start, err := listOffset(ctx, admin.ListStartOffsets, topic)
+	if err != nil {
+		return err
+	}
+	end, err := listOffset(ctx, admin.ListEndOffsets, topic)
+	if err != nil {
+		return err
+	}
+	if b.positions == nil || b.topicID != detail.ID || b.next > end {
+		if err := checkCompacted(ctx, admin, topic); err != nil {
+			return err
+		}
+		*b = positionBook{topicID: detail.ID, positions: map[string]position{}}
+	}
+	for b.next = max(b.next, start); b.next < end; {
+		if err := b.fetch(ctx, u, detail); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func listOffset(ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error), topic string) (int64, error) {
+	for {
+		listed, err := list(ctx, topic)
+		if err != nil {
+			return 0, err
+		}
+		found, ok := listed.Lookup(topic, 0)
+		if ok && !kerr.IsRetriable(found.Err) {
+			return found.Offset, found.Err
+		}
+		if err := sleep(ctx, 2*pollInterval); err != nil { // a new topic has no leader at first
+			return 0, err
+		}
+	}
+}
+
+// checkCompacted refuses a topic from which positions would expire, if the user may see its settings.
+func checkCompacted(ctx context.Context, admin *kadm.Client, topic string) error {
+	described, err := admin.DescribeTopicConfigs(ctx, topic)
+	if _, denied := errors.AsType[*kadm.AuthError](err); err != nil && !denied {
+		return err
+	}
+	expires := func(c kadm.Config) bool {
+		return c.Key == "cleanup.policy" && strings.Contains(c.MaybeValue(), "delete")
+	}
+	if len(described) == 1 && slices.ContainsFunc(described[0].Configs, expires) {
+		return fmt.Errorf("upstream topic %q must have cleanup.policy=compact, or positions would expire and records be sent twice", topic)
+	}
+	return nil
+}
+
+// fetch makes the request itself because a kgo consumer does not tell how far past aborted records it has read.
+func (b *positionBook) fetch(ctx context.Context, u *upstream, topic kadm.TopicDetail) error {
+	partition := kmsg.NewFetchRequestTopicPartition()
+	partition.FetchOffset, partition.PartitionMaxBytes = b.next, positionsFetchBytes
+	request := kmsg.NewPtrFetchRequest()
+	request.MaxWaitMillis, request.MinBytes, request.IsolationLevel = 500, 1, 1
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+	response, err := request.RequestWith(ctx, u.Broker(int(topic.Partitions[0].Leader)))
+	if err != nil {
+		return err
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return fmt.Errorf("a fetch of upstream topic %q gets error %d", topic.Topic, response.ErrorCode)
+	}
+	options := kgo.ProcessFetchPartitionOpts{Topic: topic.Topic, Offset: b.next, IsolationLevel: kgo.ReadCommitted()}
+	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
+	if errors.Is(fetched.Err, kerr.TopicAuthorizationFailed) {
+		return fmt.Errorf("the upstream user lacks the right READ on topic %q", topic.Topic)
+	} else if fetched.Err != nil {
+		return fmt.Errorf("reading upstream topic %q: %w", topic.Topic, fetched.Err)
+	}
+	for _, r := range fetched.Records {
+		if err := b.apply(r); err != nil {
+			return err
+		}
+	}
+	if next <= b.next { // compaction has left nothing from here to the stable offset
+		next = fetched.LastStableOffset
+	}
+	b.next = max(b.next, next)
+	return nil
+}

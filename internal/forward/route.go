@@ -1,0 +1,211 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"skerry/internal/catalog"
+	"skerry/internal/config"
+	"skerry/storage"
+)
+
+const (
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = 30 * time.Second
+)
+
+// A route carries out one [[forward]] section.
+type route struct {
+	config.Forward
+	f      *Forwarder
+	log    *slog.Logger
+	hold   string
+	before []*route // those with as high a priority that come first
+
+	changed  chan struct{} // its topics have
+	draining atomic.Bool   // it has a backlog, and the link works
+
+	// These outlive a session, and belong to the route's goroutine.
+	book positionBook
+	pace pace
+	turn int // of the source that was read last
+
+	measuring sync.Mutex
+	firsts    map[unsent]storage.Unread
+
+	mu     sync.Mutex // guards what follows, and the fields of topics and sources that say so
+	topics map[string]*topic
+	tally  tally
+}
+
+// A topic is a local one that a route forwards.
+type topic struct {
+	name, upstream string
+	id             [16]byte
+
+	// Under the route's lock.
+	local   *catalog.Topic
+	sources []*source
+	gone    bool
+	problem string
+
+	retryAt    time.Time // of a topic with a problem
+	partitions int32     // of the upstream topic
+	checked    int       // how many sources there were when that was learnt, or 0
+}
+
+// A source is one partition of a topic.
+type source struct {
+	topic     *topic
+	partition int32
+	log       *storage.Log
+
+	// Under the route's lock. The upstream has all before stored. From there up to done is nothing to send.
+	stored, done int64
+
+	cursor   position // of the next record to read
+	setAside int64    // one past the last record that was
+	reported int64    // the end of the last gap that was
+	search   search
+}
+
+func (f *Forwarder) newRoute(section config.Forward, before []*route) *route {
+	r := &route{
+		Forward: section, f: f, before: before, log: f.Log.With("forward", section.Name),
+		changed: make(chan struct{}, 1), topics: map[string]*topic{}, pace: newPace(),
+	}
+	r.hold = fmt.Sprintf("forward %p", r) // a reloaded route overlaps with the one that it replaces
+	return r
+}
+
+// takes reports whether the route forwards a topic. Of two routes that would
+// fill one upstream topic from it, the first does.
+func (r *route) takes(name string) bool {
+	return r.Takes(name) && name != RefusedTopic && !slices.ContainsFunc(r.before, func(other *route) bool {
+		return other.Takes(name) && r.SameUpstream(&other.Forward) &&
+			r.UpstreamName(r.f.Site, name) == other.UpstreamName(r.f.Site, name)
+	})
+}
+
+// adopt follows a change in the catalog, where local is nil for a deleted topic.
+func (r *route) adopt(name string, local *catalog.Topic) {
+	if !r.takes(name) || local != nil && local.Internal {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := r.topics[name]
+	if t != nil && (local == nil || local.ID != t.id) {
+		t.gone = true
+		delete(r.topics, name)
+		t = nil
+	}
+	if local != nil {
+		if t == nil {
+			t = &topic{name: name, id: local.ID, upstream: r.UpstreamName(r.f.Site, name)}
+			r.topics[name] = t
+		}
+		r.update(t, local)
+	}
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (r *route) update(t *topic, local *catalog.Topic) {
+	t.local = local
+	for p := len(t.sources); p < len(local.Partitions); p++ {
+		src := &source{topic: t, partition: int32(p), log: local.Partitions[p]}
+		src.stored = min(r.f.hints.offset(r, t, p), src.log.Bounds().End)
+		src.done = src.stored
+		t.sources = append(t.sources, src)
+	}
+	for _, src := range t.sources {
+		r.keepUnsent(src)
+	}
+}
+
+// keepUnsent moves the source's hold to where the upstream's copy ends. The caller holds the lock.
+func (r *route) keepUnsent(src *source) {
+	if src.topic.local.Log.DropOldest {
+		src.log.ReleaseHold(r.hold)
+	} else {
+		src.log.Hold(r.hold, src.stored)
+	}
+}
+
+func (r *route) releaseAll() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, t := range r.topics {
+		for _, src := range t.sources {
+			src.log.ReleaseHold(r.hold)
+		}
+	}
+}
+
+// A snapshot is a topic with a copy of what the route's lock guards.
+type snapshot struct {
+	*topic
+	local   *catalog.Topic
+	sources []*source
+}
+
+func (r *route) snapshots() []snapshot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	byName := func(a, b *topic) int { return strings.Compare(a.name, b.name) }
+	all := make([]snapshot, 0, len(r.topics))
+	for _, t := range slices.SortedFunc(maps.Values(r.topics), byName) {
+		all = append(all, snapshot{t, t.local, slices.Clip(t.sources)})
+	}
+	return all
+}
+
+// outranked reports whether a more urgent route needs the link.
+func (r *route) outranked() bool {
+	return slices.ContainsFunc(r.before, func(other *route) bool { return other.Priority > r.Priority && other.draining.Load() })
+}
+
+// run holds one session after another until ctx ends.
+func (r *route) run(ctx context.Context) {
+	for delay := firstRetry; ; {
+		advanced, err := r.holdSession(ctx)
+		r.draining.Store(false)
+		if ctx.Err() != nil {
+			return
+		}
+		if errors.Is(err, errStartOver) {
+			continue
+		}
+		if advanced {
+			delay = firstRetry
+		}
+		r.setProblem(err.Error())
+		if sleep(ctx, delay/2+rand.N(delay)) != nil {
+			return
+		}
+		delay = min(2*delay, lastRetry)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,144 @@
+package forward
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"skerry/internal/health"
+	"skerry/storage"
+)
+
+const (
+	// The forecast is made from the fall of the backlog between these ages.
+	minTrend, maxTrend = time.Second, 5 * time.Minute
+	maxListedProblems  = 10
+	measureTime        = 100 * time.Millisecond
+)
+
+// A tally is what a route has done, and what ails it.
+type tally struct {
+	sent, dropped int64
+	problem       string
+	problemSince  time.Time
+	trend         []backlogAt // since the link last failed, the oldest first
+}
+
+type backlogAt struct {
+	time    time.Time
+	records int64
+}
+
+// setProblem logs the first failure of an outage, a change of cause, and its end.
+func (r *route) setProblem(problem string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := &r.tally
+	switch {
+	case problem == t.problem:
+		return
+	case problem == "":
+		r.log.Info("forwarding works again", "after", time.Since(t.problemSince).Round(time.Second))
+	default:
+		r.log.Warn("forwarding is interrupted, and will go on by itself", "reason", problem)
+	}
+	if t.problem == "" {
+		t.problemSince = time.Now()
+	}
+	t.problem, t.trend = problem, nil
+}
+
+// Status tells of every route, or is nil if there is none.
+func (f *Forwarder) Status() *health.Forwarding {
+	routes := f.currentRoutes()
+	if len(routes) == 0 {
+		return nil
+	}
+	status := &health.Forwarding{}
+	for _, r := range routes {
+		status.Routes = append(status.Routes, r.status(time.Now()))
+	}
+	if log := f.refusedLog(); log != nil {
+		bounds := log.Bounds()
+		status.SetAside = bounds.End - bounds.Start
+	}
+	return status
+}
+
+func (r *route) status(now time.Time) health.Route {
+	status := health.Route{Name: r.Name, Brokers: r.Brokers, Priority: r.Priority}
+	var behind []unsent
+	r.mu.Lock()
+	for _, t := range r.topics {
+		for _, src := range t.sources {
+			bounds := src.log.Bounds()
+			if from := max(src.done, bounds.Start); from < bounds.Stable {
+				status.BacklogRecords += bounds.Stable - from
+				behind = append(behind, unsent{src, from})
+			}
+		}
+		if t.problem != "" {
+			status.Stuck = append(status.Stuck, health.StuckTopic{Topic: t.name, Problem: t.problem})
+		}
+	}
+	t := &r.tally
+	status.Topics, status.SentRecords, status.DroppedRecords = len(r.topics), t.sent, t.dropped
+	status.SecondsUntilDrained = t.forecast(backlogAt{now, status.BacklogRecords})
+	if status.Problem = t.problem; t.problem != "" {
+		status.ProblemSeconds = now.Sub(t.problemSince).Seconds()
+	}
+	r.mu.Unlock()
+
+	r.measure(behind, now, &status)
+	slices.SortFunc(status.Stuck, func(a, b health.StuckTopic) int { return cmp.Compare(a.Topic, b.Topic) })
+	status.Stuck = status.Stuck[:min(len(status.Stuck), maxListedProblems)]
+	return status
+}
+
+// unsent is where a source's backlog starts.
+type unsent struct {
+	src  *source
+	from int64
+}
+
+// measure adds the backlog's size and age. It may read the disk, so it remembers what it found.
+func (r *route) measure(behind []unsent, now time.Time, status *health.Route) {
+	r.measuring.Lock()
+	defer r.measuring.Unlock()
+	firsts := make(map[unsent]storage.Unread, len(behind))
+	for _, u := range behind {
+		first, found := r.firsts[u]
+		if !found {
+			if time.Since(now) > measureTime {
+				continue // the next call gets further
+			}
+			if first, found, _ = u.src.log.FirstUnread(u.from); !found {
+				continue // only markers, or unreadable, which the route itself reports
+			}
+		}
+		firsts[u] = first
+		bytes, _ := u.src.log.Backlog(first)
+		status.BacklogBytes += bytes
+		status.BacklogSeconds = max(status.BacklogSeconds, now.Sub(time.UnixMilli(first.Arrived)).Seconds())
+	}
+	r.firsts = firsts
+}
+
+// forecast notes the backlog, and tells when it will be gone if it keeps falling as it has.
+func (t *tally) forecast(now backlogAt) (seconds *float64) {
+	if t.problem != "" || now.records == 0 {
+		t.trend = nil
+		return nil
+	}
+	if len(t.trend) == 0 || now.time.Sub(t.trend[len(t.trend)-1].time) >= minTrend {
+		t.trend = append(t.trend, now)
+	}
+	for now.time.Sub(t.trend[0].time) > maxTrend {
+		t.trend = t.trend[1:]
+	}
+	peak := slices.MaxFunc(t.trend, func(a, b backlogAt) int { return cmp.Compare(a.records, b.records) })
+	if watched := now.time.Sub(peak.time); watched >= minTrend && peak.records > now.records {
+		return new(watched.Seconds() * float64(now.records) / float64(peak.records-now.records))
+	}
+	return nil
+}

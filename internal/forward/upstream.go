@@ -1,0 +1,112 @@
+package forward
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/clientauth"
+	"skerry/internal/config"
+)
+
+// upstream is a client of the other cluster.
+type upstream struct {
+	*kgo.Client
+	brokers string
+	cancel  context.CancelFunc
+	// dialErr is why the last attempt to connect failed. The client retries until a deadline, which hides that.
+	dialErr atomic.Pointer[error]
+}
+
+// connect reads certificates and passwords anew, and so follows their renewal. It does not dial yet.
+func (r *route) connect(ctx context.Context, options ...kgo.Opt) (*upstream, error) {
+	auth := r.Auth
+	auth.User = config.ExpandSite(auth.User, r.f.Site)
+	credentials, err := auth.Load()
+	if errors.Is(err, clientauth.ErrNoPassword) {
+		return nil, fmt.Errorf("%w; set password_file, or $%s", err, auth.PasswordEnv)
+	} else if err != nil {
+		return nil, err
+	}
+	u := &upstream{brokers: strings.Join(r.Brokers, ",")}
+	ctx, u.cancel = context.WithCancel(ctx)
+	dial := func(dialing context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{Timeout: minPatience / 2}).DialContext(dialing, network, address)
+		if u.dialErr.Store(&err); err != nil {
+			return nil, err
+		}
+		return r.f.Uplink.Limit(ctx, conn), nil
+	}
+	options = append(options,
+		kgo.WithContext(ctx),
+		kgo.SeedBrokers(r.Brokers...),
+		kgo.ClientID("skerry-forward"),
+		kgo.DisableClientMetrics(),
+		kgo.MetadataMinAge(250*time.Millisecond),
+		// A new connection costs a handshake, and NAT forgets an old one.
+		kgo.ConnIdleTimeout(2*time.Minute),
+	)
+	if u.Client, err = kgo.NewClient(append(options, credentials.KafkaOptions(dial)...)...); err != nil {
+		u.cancel()
+	}
+	return u, err
+}
+
+func (u *upstream) close() {
+	u.cancel()
+	u.Close()
+}
+
+// clusterID asks each seed once, so that a wrong address, certificate or password shows at once.
+func (u *upstream) clusterID(ctx context.Context) (id string, err error) {
+	for _, seed := range u.SeedBrokers() {
+		request := kmsg.NewPtrMetadataRequest()
+		request.Topics = []kmsg.MetadataRequestTopic{}
+		var response *kmsg.MetadataResponse
+		if response, err = request.RequestWith(ctx, seed); err == nil {
+			return *cmp.Or(response.ClusterID, new(string)), nil
+		}
+	}
+	return "", err
+}
+
+// explain words a failure for the operator.
+func (u *upstream) explain(err error) error {
+	timeout := errors.Is(err, context.DeadlineExceeded)
+	dialErr := u.dialErr.Load()
+	_, closedAtOnce := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	switch {
+	case dialErr != nil && *dialErr != nil && (timeout || errors.Is(err, *dialErr)):
+		return fmt.Errorf("cannot reach the upstream: %w", *dialErr)
+	case timeout:
+		return fmt.Errorf("the upstream at %s does not answer in time", u.brokers)
+	case errors.Is(err, kerr.SaslAuthenticationFailed), errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
+		return fmt.Errorf("the upstream at %s refuses the login; check the user, the password and the mechanism: %w", u.brokers, err)
+	case closedAtOnce, errors.Is(err, io.EOF):
+		return fmt.Errorf("the upstream at %s closed the connection; if that lasts, check whether it needs TLS or SASL", u.brokers)
+	case errors.Is(err, kerr.ProducerFenced), errors.Is(err, kerr.InvalidProducerEpoch):
+		return fmt.Errorf("the upstream ended the transaction; if that lasts, two boxes have the same site name: %w", err)
+	}
+	return err
+}
+
+func (s *session) explainProducerID(err error) error {
+	_, refused := errors.AsType[*kerr.Error](err)
+	switch {
+	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
+		return fmt.Errorf("the upstream user lacks the right WRITE on the transactional id %q", s.transactionalID())
+	case refused && !kerr.IsRetriable(err), strings.Contains(err.Error(), "too old"):
+		return fmt.Errorf(`the upstream does not start a transaction; if it has none, set delivery = "at-least-once": %w`, err)
+	}
+	return err
+}
