@@ -20,6 +20,7 @@ import (
 	"sync"
 
 	"skerry/internal/catalog"
+	"skerry/internal/certs"
 	"skerry/internal/config"
 	"skerry/internal/group"
 	"skerry/internal/memory"
@@ -49,6 +50,8 @@ type Broker struct {
 	log   *slog.Logger
 	ports ports
 	store *storage.Store
+
+	certificates []*certs.Server
 
 	reload reloader
 	pulse  pulse
@@ -117,17 +120,21 @@ func (b *Broker) start(cfg *config.Config, plan memory.Plan) error {
 	})
 	b.onStop(func() error { server.Close(); return nil })
 	b.followSettings(handlers, server, plan, files)
-	for _, l := range b.ports.kafka {
-		server.Serve(l.socket, func(c *conn.Conn) conn.Handler {
-			host, port := l.advertised(c.LocalAddr())
-			return handlers.NewSession(c, host, port)
-		})
+	if err := b.openUsers(cfg, handlers); err != nil {
+		return err
+	}
+	if err := b.serveKafka(cfg, server, handlers); err != nil {
+		return err
 	}
 	if b.ports.admin != nil {
 		web := admin.NewServer(b.store, disk, handlers.Groups, os.Getenv("SKERRY_PPROF") == "1")
 		web.ErrorLog = slog.NewLogLogger(b.log.Handler(), slog.LevelDebug)
+		socket, err := b.guardAdmin(cfg, web, handlers)
+		if err != nil {
+			return err
+		}
 		var serving sync.WaitGroup
-		serving.Go(func() { _ = web.Serve(b.ports.admin) })
+		serving.Go(func() { _ = web.Serve(socket) })
 		b.onStop(func() error { defer serving.Wait(); return web.Close() })
 	}
 	b.log.Info("ready", "listen", b.Addr(), "admin", b.AdminAddr(), "data_dir", cfg.DataDir, "io", disk.Backend())

@@ -127,3 +127,23 @@ func parseCertificates(text string) (found []*x509.Certificate, err error) {
 	}
 	return found, nil
 }
+
+// TrustOnly makes a client accept the server that has the certificate in a file, under any name, and no other.
+func TrustOnly(config *tls.Config, path string) error {
+	text, err := readFile(path)
+	if err != nil {
+		return err
+	}
+	chain, err := parseCertificates(text)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	config.InsecureSkipVerify = true // the check below is the stricter
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		if !state.PeerCertificates[0].Equal(chain[0]) {
+			return &tls.CertificateVerificationError{Err: fmt.Errorf("it is not the one in %s", path)}
+		}
+		return nil
+	}
+	return nil
+}

@@ -31,6 +31,8 @@ type Options struct {
 	Mechanism sasl.Mechanism
 	// The password is in PasswordFile, or else in the environment variable that PasswordEnv names.
 	PasswordFile, PasswordEnv string
+	// Prompt, if set, is the last resort. It returns "" if it cannot ask.
+	Prompt func(user string) (string, error)
 }
 
 // ErrNoPassword is for a user without a password in either place.
@@ -81,6 +83,11 @@ func (o Options) readPassword() (string, error) {
 	}
 	if password := os.Getenv(o.PasswordEnv); password != "" {
 		return password, nil
+	}
+	if o.Prompt != nil {
+		if password, err := o.Prompt(o.User); password != "" || err != nil {
+			return password, err
+		}
 	}
 	return "", fmt.Errorf("%w for user %q", ErrNoPassword, o.User)
 }

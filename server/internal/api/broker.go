@@ -11,8 +11,11 @@ import (
 	"skerry/internal/acl/authorizer"
 	"skerry/internal/catalog"
 	"skerry/internal/group"
+	"skerry/internal/sasl"
 	"skerry/internal/settings"
 	"skerry/internal/txn"
+	"skerry/internal/users"
+	"skerry/server/internal/audit"
 	"skerry/storage"
 )
 
@@ -23,6 +26,9 @@ type Broker struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	Authorizer   *authorizer.Authorizer // nil while ACLs are off
+	Users        *users.Registry
+	Verifier     *sasl.Verifier
+	Logins       *audit.Logins
 	DataDir      string
 	Log          *slog.Logger
 

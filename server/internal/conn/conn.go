@@ -32,6 +32,9 @@ type Conn struct {
 	outbox   outbox
 	sender   sender
 	receiver receiver
+	tunnel   *tunnel // nil without TLS
+	number   uint64  // in order of arrival
+	weight   int
 
 	own        [ownBytes]byte
 	start, end int // the unread bytes in own
@@ -41,11 +44,19 @@ type Conn struct {
 
 	// By the server's clock, or 0: since when we wait for the client, and hold shared memory.
 	waitingSince, holdingSince atomic.Int64
+	// strangerSince is likewise since when we wait for the client to log in.
+	strangerSince atomic.Int64
 }
 
-func newConn(s *Server, socket *net.TCPConn) (*Conn, error) {
+func newConn(s *Server, socket *net.TCPConn, l *Listener) (*Conn, error) {
 	raw, err := socket.SyscallConn()
-	c := &Conn{server: s, socket: socket, raw: raw}
+	c := &Conn{server: s, socket: socket, raw: raw, weight: 1}
+	if l.TLS != nil {
+		c.tunnel, c.weight = newTunnel(c, l.TLS), tlsWeight
+	}
+	if l.TLS != nil || l.Login {
+		c.strangerSince.Store(s.clock.Load())
+	}
 	c.outbox.init(c)
 	c.sender.init(c)
 	c.receiver.init()
@@ -65,14 +76,24 @@ func addrPort(addr net.Addr) netip.AddrPort {
 
 func (c *Conn) abort() { _ = c.socket.Close() }
 
-func (c *Conn) serve(h Handler) {
+func (c *Conn) serve(l *Listener) {
+	defer c.abort()
+	if c.tunnel != nil && !c.tunnel.open(l.Logins) {
+		return
+	}
+	if !l.Login {
+		c.LoggedIn()
+	}
+	h := l.NewHandler(c)
 	var err error
 	for err == nil {
 		err = c.serveFrame(h)
 	}
 	_ = c.Drain() // the requests before a bad one are still answered
-	c.abort()
-	if !isHangUp(err) {
+	if c.tunnel != nil {
+		c.tunnel.sayGoodbye()
+	}
+	if !isHangUp(err) && !errors.Is(err, ErrRefused) {
 		c.server.warn("closing a connection", "client", c.RemoteAddr(), "cause", err)
 	}
 }
@@ -150,6 +171,13 @@ func (c *Conn) buffer(n int) error {
 }
 
 func (c *Conn) receive(buf []byte) (int, error) {
+	if c.tunnel != nil {
+		return c.tunnel.receive(buf)
+	}
+	return c.receiveRaw(buf)
+}
+
+func (c *Conn) receiveRaw(buf []byte) (int, error) {
 	// All that has arrived is appended by now, so it shares one commit.
 	c.outbox.commit()
 	c.waitingSince.Store(c.server.clock.Load())

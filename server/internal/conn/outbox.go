@@ -70,7 +70,7 @@ func (c *Conn) Drain() error {
 	o.commit()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for o.err == nil && (len(o.owed) > 0 || len(o.replies) > 0) {
+	for o.err == nil && (len(o.owed) > 0 || len(o.replies) > 0 || o.blocked) {
 		if o.blocked {
 			c.waitingSince.Store(c.server.clock.Load())
 		}
@@ -112,22 +112,27 @@ func (o *outbox) Committed(err error) {
 	if err := o.conn.raw.Control(o.tryOnce); err != nil {
 		o.fail(err)
 	}
-	if o.blocked = o.ready > 0 && o.err == nil; o.blocked {
+	if o.blocked {
 		go o.sendRest()
 	}
 }
 
-// write sends what the socket takes without waiting.
+// write sends what the socket takes without waiting, and notes whether that was all.
 func (o *outbox) write(fd uintptr) {
-	n, err := writeSocket(fd, o.replies[:o.ready])
-	switch {
-	case err == nil:
-		o.replies, o.ready = slices.Delete(o.replies, 0, n), o.ready-n
-		if o.ready == 0 {
-			o.timer.sent(&o.conn.server.meters)
-		}
-	case !errors.Is(err, syscall.EAGAIN):
+	var n int
+	var err error
+	if t := o.conn.tunnel; t != nil {
+		n, err = t.write(fd, o.replies[:o.ready])
+	} else {
+		n, err = writeSocket(fd, o.replies[:o.ready])
+	}
+	o.replies, o.ready = slices.Delete(o.replies, 0, n), o.ready-n
+	if err != nil && !errors.Is(err, syscall.EAGAIN) {
 		o.fail(err)
+	}
+	done := o.ready == 0 && err == nil
+	if o.blocked = !done && o.err == nil; done {
+		o.timer.sent(&o.conn.server.meters)
 	}
 }
 
@@ -137,7 +142,6 @@ func (o *outbox) sendRest() {
 		defer o.mu.Unlock()
 		defer o.changed.Broadcast()
 		o.write(fd)
-		o.blocked = o.ready > 0 && o.err == nil
 		return !o.blocked
 	})
 	if err != nil {

@@ -96,8 +96,9 @@ func (s *sender) ended(at cursor) bool { return at.part > 2*len(s.splices) }
 func (s *sender) send(fd uintptr) (done bool) {
 	g := gathers.Get().(*gather)
 	defer gathers.Put(g)
-	for !s.ended(s.at) {
+	for {
 		n, err := s.sendSome(fd, g)
+		s.at = s.advance(s.at, n)
 		g.pins.Release()
 		clear(g.pieces)
 		clear(g.vectors)
@@ -108,15 +109,18 @@ func (s *sender) send(fd uintptr) (done bool) {
 		case err != nil && !errors.Is(err, syscall.EINTR):
 			s.err = err
 			return true
+		case err == nil && s.ended(s.at):
+			return true
 		}
-		s.at = s.advance(s.at, n)
 	}
-	return true
 }
 
 // sendSome makes one system call: sendfile for a long run in a file, and else a
 // gathered write of all up to the next such run.
 func (s *sender) sendSome(fd uintptr, g *gather) (int, error) {
+	if s.conn.tunnel != nil {
+		return s.sendSealed(fd, g)
+	}
 	g.pieces, g.records = g.pieces[:0], g.records[:0]
 	meters := &s.conn.server.meters
 	at, total, copies := s.at, 0, g.copies[:]

@@ -7,6 +7,7 @@ package conn
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -18,6 +19,7 @@ import (
 
 	"skerry/internal/memory"
 	"skerry/protocol"
+	"skerry/server/internal/audit"
 	"skerry/storage"
 )
 
@@ -36,6 +38,17 @@ type Handler interface {
 	Accept(key, version int16, size int) (whole bool, err error)
 	// Handle answers a request. Of a frame that is not whole, body is the start, and Conn.Read gives the rest.
 	Handle(ctx context.Context, header protocol.RequestHeader, body []byte) error
+}
+
+// A Listener is a port, and what its clients go through.
+type Listener struct {
+	Socket *net.TCPListener
+	TLS    *tls.Config   // nil for plain text
+	Logins *audit.Logins // is told of TLS handshakes
+	// Login has a client stay a stranger until its handler calls LoggedIn.
+	Login bool
+	// NewHandler is called for each connection, after any TLS handshake.
+	NewHandler func(*Conn) Handler
 }
 
 // Options configure a Server.
@@ -65,6 +78,8 @@ type Server struct {
 	mu          sync.Mutex
 	listeners   []*net.TCPListener
 	conns       map[*Conn]struct{}
+	weight      int // of conns
+	arrivals    uint64
 	unsent      unsent
 	lastWarning time.Time
 }
@@ -97,19 +112,19 @@ func (s *Server) Connections() int {
 	return len(s.conns)
 }
 
-// Serve takes over a listener, and gives each of its connections a handler.
-func (s *Server) Serve(listener *net.TCPListener, newHandler func(*Conn) Handler) {
+// Serve takes over a listener.
+func (s *Server) Serve(l Listener) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.listeners = append(s.listeners, listener)
+	s.listeners = append(s.listeners, l.Socket)
 	s.running.Go(func() {
 		for {
-			socket, err := listener.AcceptTCP()
+			socket, err := l.Socket.AcceptTCP()
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
 			if err == nil {
-				err = s.start(socket, newHandler)
+				err = s.start(socket, &l)
 			} else {
 				time.Sleep(50 * time.Millisecond) // out of descriptors, most likely: some have to close first
 			}
@@ -122,22 +137,23 @@ func (s *Server) Serve(listener *net.TCPListener, newHandler func(*Conn) Handler
 
 var errTooMany = errors.New("the broker has as many as max.connections, or its memory_limit, allows")
 
-func (s *Server) start(socket *net.TCPConn, newHandler func(*Conn) Handler) error {
+func (s *Server) start(socket *net.TCPConn, l *Listener) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ctx.Err() != nil || len(s.conns) >= s.MaxConnections {
-		return errors.Join(errTooMany, socket.Close())
+	c, err := newConn(s, socket, l)
+	if err == nil && (s.ctx.Err() != nil || !s.makeRoom(c.weight)) {
+		err = errTooMany
 	}
-	c, err := newConn(s, socket)
 	if err != nil {
 		return errors.Join(err, socket.Close())
 	}
-	s.conns[c] = struct{}{}
+	s.arrivals++
+	s.conns[c], s.weight, c.number = struct{}{}, s.weight+c.weight, s.arrivals
 	s.running.Go(func() {
-		c.serve(newHandler(c))
+		c.serve(l)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.conns, c)
+		s.forget(c)
 	})
 	return nil
 }
@@ -173,11 +189,13 @@ func (s *Server) watch() {
 			return since != 0 && limit > 0 && time.Duration(now-since-1)*watchInterval >= limit
 		}
 		pressure := s.buffers.Contended() || s.decodeWaiters.Load() > 0
-		var idle, stalled []*Conn
+		var idle, stalled, late []*Conn
 		s.mu.Lock()
 		for c := range s.conns {
 			if pressure && over(&c.holdingSince, stallLimit) && c.waitingSince.Load() != 0 {
 				stalled = append(stalled, c)
+			} else if over(&c.strangerSince, LoginLimit) {
+				late = append(late, c)
 			} else if over(&c.waitingSince, s.MaxIdle) {
 				idle = append(idle, c)
 			}
@@ -185,6 +203,10 @@ func (s *Server) watch() {
 		s.mu.Unlock()
 		for _, c := range stalled {
 			s.warn("closing a connection that has stalled while others wait for memory", "client", c.RemoteAddr())
+			c.abort()
+		}
+		for _, c := range late {
+			s.warn("closing a connection that has not logged in", "client", c.RemoteAddr(), "within", LoginLimit)
 			c.abort()
 		}
 		for _, c := range idle {

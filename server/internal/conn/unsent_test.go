@@ -31,7 +31,7 @@ func TestTheSlowestReaderOfLargeRepliesIsDropped(t *testing.T) {
 		}
 		defer client.Close()
 		defer socket.Close()
-		c, _ := newConn(s, socket)
+		c, _ := newConn(s, socket, &Listener{})
 		clients[i], sent[i] = client, make(chan error, 1)
 		go func() { sent[i] <- c.Send(reply, nil) }()
 		if _, err := client.Read(make([]byte, 1)); err != nil { // the send has begun

@@ -1,0 +1,96 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"skerry/internal/certs"
+	"skerry/internal/config"
+	"skerry/internal/sasl"
+	"skerry/server/internal/api"
+	"skerry/server/internal/audit"
+	"skerry/server/internal/conn"
+)
+
+// adminGuard stands in front of the admin port's routes.
+type adminGuard struct {
+	routes http.Handler
+	broker *api.Broker
+	// users may log in. If there are none, the port is on loopback and has no login.
+	users atomic.Pointer[[]string]
+}
+
+// guardAdmin puts the login or the Host check in front of a server's routes, and returns the socket to serve.
+func (b *Broker) guardAdmin(cfg *config.Config, web *http.Server, handlers *api.Broker) (net.Listener, error) {
+	guard := &adminGuard{routes: web.Handler, broker: handlers}
+	guard.users.Store(&cfg.AdminLogin)
+	web.Handler = guard
+	exposed := !isLoopback(b.ports.admin)
+	prepare := func(next *config.Config) (func(), error) {
+		if exposed && len(next.AdminLogin) == 0 {
+			return nil, fmt.Errorf("the admin port is open to the network at %s, so it needs [admin] login", b.AdminAddr())
+		}
+		return func() { guard.users.Store(&next.AdminLogin) }, nil
+	}
+	if _, err := prepare(cfg); err != nil {
+		return nil, err
+	}
+	b.onReload(prepare, "admin.login")
+
+	secured, err := b.openTLS(cfg.AdminTLS, func(next *config.Config) certs.Files { return next.AdminTLS })
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the admin port: %w", err)
+	case secured != nil:
+		return tls.NewListener(b.ports.admin, secured), nil
+	case exposed:
+		b.log.Warn("the admin port takes passwords from the network without TLS; set tls_cert under [admin]", "admin", cfg.AdminAddress)
+	}
+	return b.ports.admin, nil
+}
+
+func isLoopback(socket *net.TCPListener) bool { return socket.Addr().(*net.TCPAddr).IP.IsLoopback() }
+
+func (g *adminGuard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	users := *g.users.Load()
+	switch {
+	case len(users) == 0 && !config.IsLoopbackHost((&url.URL{Host: r.Host}).Hostname()):
+		// Any web page can point a name of its own at 127.0.0.1, and then read the answers.
+		http.Error(w, "without a login, the admin port answers only as localhost; set login under [admin]", http.StatusForbidden)
+	case len(users) == 0, r.URL.Path == "/healthz", r.URL.Path == "/readyz", g.logIn(r, users):
+		g.routes.ServeHTTP(w, r)
+	default:
+		w.Header().Set("WWW-Authenticate", `Basic realm="Skerry", charset="UTF-8"`)
+		http.Error(w, "log in as one of the users under [admin] login", http.StatusUnauthorized)
+	}
+}
+
+func (g *adminGuard) logIn(r *http.Request, users []string) bool {
+	user, password, given := r.BasicAuth()
+	if !given {
+		return false // a browser asks without at first
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), conn.LoginLimit)
+	defer cancel()
+	began := time.Now()
+	host, _, _ := net.SplitHostPort(r.RemoteAddr)
+	err := g.broker.Verifier.CheckPassword(ctx, host, user, password)
+	if err == nil && !slices.Contains(users, user) {
+		err = errors.New("the user is not under [admin] login")
+	}
+	if err == nil {
+		g.broker.Logins.Succeeded(audit.Admin)
+		return true
+	}
+	g.broker.Logins.Failed(audit.Admin, host, user, err)
+	sasl.SlowFailure(ctx, began, g.broker.Catalog.Layers().Broker.FailedLoginDelay)
+	return false
+}

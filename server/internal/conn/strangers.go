@@ -1,0 +1,63 @@
+package conn
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	// LoginLimit is how long a client has for its TLS handshake and its login together.
+	LoginLimit = 10 * time.Second
+	// MaxLoginFrame limits a stranger's frames, so that it takes none of the memory that clients share.
+	MaxLoginFrame = ownBytes
+	// tlsWeight is how many plain connections take the memory of one with TLS.
+	tlsWeight = 2
+)
+
+// ErrRefused closes a connection whose handler has logged why.
+var ErrRefused = errors.New("the client was refused")
+
+// LoggedIn lifts the limit on the time that the client may stay.
+func (c *Conn) LoggedIn() { c.strangerSince.Store(0) }
+
+// ReadToken reads a frame that has no Kafka header. It is valid until the next read.
+func (c *Conn) ReadToken() ([]byte, error) {
+	if err := c.buffer(sizeBytes); err != nil {
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(c.own[c.start:])
+	if size > MaxLoginFrame {
+		return nil, fmt.Errorf("a SASL token of %d bytes is over the limit of %d", size, MaxLoginFrame)
+	}
+	c.start += sizeBytes
+	return c.readFrame(int(size), true)
+}
+
+// makeRoom reports whether a connection fits, having dropped strangers for it if
+// need be, the oldest first. Otherwise idle sockets would keep out those who can log in.
+func (s *Server) makeRoom(weight int) bool {
+	// A limit above the one that memory gives is the operator's, and counts every connection as one.
+	for len(s.conns) >= s.MaxConnections || s.MaxConnections <= s.Memory.Connections && s.weight+weight > s.Memory.Connections {
+		var oldest *Conn
+		for c := range s.conns {
+			if c.strangerSince.Load() != 0 && (oldest == nil || c.number < oldest.number) {
+				oldest = c
+			}
+		}
+		if oldest == nil {
+			return false
+		}
+		s.forget(oldest)
+		oldest.abort()
+	}
+	return true
+}
+
+func (s *Server) forget(c *Conn) {
+	if _, known := s.conns[c]; known {
+		delete(s.conns, c)
+		s.weight -= c.weight
+	}
+}
