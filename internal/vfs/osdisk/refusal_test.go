@@ -82,6 +82,19 @@ func (r refusal) impose(t *testing.T) {
 
 var noDirect = refusal{unix.SYS_OPENAT, unix.EINVAL, unix.O_DIRECT}
 
+var noPwritev2 = refusal{call: unix.SYS_PWRITEV2, errno: unix.ENOSYS}
+
+func TestWithoutPwritev2ADurableWriteStillNeedsItsSync(t *testing.T) {
+	inChild(t, nil, func() {
+		disk := vfstest.OpenDisk(t, t.TempDir(), "syscall")
+		file := create(t, disk, "f", vfs.Direct)
+		noPwritev2.impose(t)
+		refusal{call: unix.SYS_FDATASYNC, errno: unix.EIO}.impose(t)
+		check(t, writeBlock(disk, vfs.OpWrite, file))
+		wantText(t, writeBlock(disk, vfs.OpWriteDurable, file), "input/output error")
+	})
+}
+
 func TestFallback(t *testing.T) {
 	for name, test := range map[string]struct {
 		refusal    refusal
@@ -117,7 +130,8 @@ func TestFallback(t *testing.T) {
 
 func TestContractOnLesserSystems(t *testing.T) {
 	for name, refusals := range map[string][]refusal{
-		"buffered": {noDirect},
+		"buffered":    {noDirect},
+		"no pwritev2": {noPwritev2},
 		"no fallocate, cachestat or statx": {
 			{call: unix.SYS_FALLOCATE, errno: unix.EOPNOTSUPP},
 			{call: unix.SYS_CACHESTAT, errno: unix.ENOSYS},

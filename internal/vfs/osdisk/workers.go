@@ -36,10 +36,23 @@ func startWorkers(s *scheduler) {
 
 // run returns a count of bytes or a negated errno, as a ring does.
 func (c call) run(kind vfs.Kind) int {
-	trap := uintptr(unix.SYS_PWRITEV2)
 	if kind == vfs.OpRead {
-		trap = unix.SYS_PREADV
+		return c.invoke(unix.SYS_PREADV)
 	}
+	if result := c.invoke(unix.SYS_PWRITEV2); result != -int(unix.ENOSYS) {
+		return result
+	}
+	// Emulators such as qemu-user have no pwritev2.
+	result := c.invoke(unix.SYS_PWRITEV)
+	if result > 0 && c.flags&unix.RWF_DSYNC != 0 {
+		if _, _, errno := unix.Syscall(unix.SYS_FDATASYNC, uintptr(c.fd), 0, 0); errno != 0 {
+			return -int(errno)
+		}
+	}
+	return result
+}
+
+func (c call) invoke(trap uintptr) int {
 	// The offset goes in two halves, of which a 64-bit kernel needs only the first.
 	n, _, errno := unix.Syscall6(trap, uintptr(c.fd),
 		uintptr(unsafe.Pointer(unsafe.SliceData(c.vectors))), uintptr(len(c.vectors)),
