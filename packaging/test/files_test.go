@@ -21,7 +21,14 @@ func TestLintian(t *testing.T) {
 
 func TestRpmlint(t *testing.T) {
 	t.Parallel()
-	report := run(t, "rpmlint", "--config", "packaging/rpm/rpmlint.toml", built(t, "*.x86_64.rpm"), built(t, "*.aarch64.rpm"))
+	rpms := []string{built(t, "*.x86_64.rpm"), built(t, "*.aarch64.rpm")}
+	for _, rpm := range rpms {
+		// Older releases of nfpm wrote absolute paths, which rpmlint unpacks over this machine's own files.
+		if paths := run(t, "sh", "-c", `rpm2cpio "$0" | cpio --list --quiet`, rpm); strings.Contains("\n"+paths, "\n/") {
+			t.Fatalf("%s holds absolute paths:\n%s", rpm, paths)
+		}
+	}
+	report := run(t, "rpmlint", "--config", "packaging/rpm/rpmlint.toml", rpms[0], rpms[1])
 	wantText(t, report, " 0 errors")
 	t.Log(report)
 }
