@@ -5,8 +5,9 @@ import "skerry/protocol/internal/wire"
 // FetchResponse is a Fetch response without its records, which the caller
 // sends from wherever they lie.
 type FetchResponse struct {
-	ErrorCode int16
-	SessionID int32
+	ThrottleMillis int32
+	ErrorCode      int16
+	SessionID      int32
 	// Partitions go out in this order. Neighbours of one topic share its entry.
 	Partitions []FetchedPartition
 }
@@ -47,7 +48,7 @@ type EpochEnd struct {
 // partition's RecordsAt. The frame's size counts the records.
 func (r *FetchResponse) AppendTo(dst []byte, correlationID int32, version int16) []byte {
 	out := startResponse(dst, correlationID, version >= firstFlexibleFetchVersion)
-	out.Int32(0) // throttle time
+	out.Int32(r.ThrottleMillis)
 	if version >= 7 {
 		out.Int16(r.ErrorCode)
 		out.Int32(r.SessionID)

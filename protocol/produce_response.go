@@ -58,9 +58,9 @@ func (e *ProduceEncoder) Partition(result ProduceResult) {
 }
 
 // Finish returns dst with the whole frame appended.
-func (e *ProduceEncoder) Finish() []byte {
+func (e *ProduceEncoder) Finish(throttleMillis int32) []byte {
 	e.endTopic()
-	e.out.Int32(0) // throttle time
+	e.out.Int32(throttleMillis)
 	e.out.NoTags()
 	frame := e.out.Bytes
 	setFrameSize(frame[e.start:], 0)

@@ -137,7 +137,7 @@ func TestProduceEncoderMatchesKmsg(t *testing.T) {
 	var e protocol.ProduceEncoder
 	for seed := range uint64(200) {
 		rng, version := seeded(seed), produceVersion(seed)
-		want := kmsg.ProduceResponse{Version: version, Topics: make([]kmsg.ProduceResponseTopic, rng.IntN(4))}
+		want := kmsg.ProduceResponse{Version: version, ThrottleMillis: rng.Int32(), Topics: make([]kmsg.ProduceResponseTopic, rng.IntN(4))}
 		e.Start([]byte("earlier"), 9, version, len(want.Topics))
 		for i := range want.Topics {
 			topic, count := &want.Topics[i], rng.IntN(4)
@@ -155,7 +155,7 @@ func TestProduceEncoderMatchesKmsg(t *testing.T) {
 				topic.Partitions = append(topic.Partitions, p)
 			}
 		}
-		wantEqual(t, "frame", e.Finish(), protocol.AppendResponse([]byte("earlier"), 9, &want))
+		wantEqual(t, "frame", e.Finish(want.ThrottleMillis), protocol.AppendResponse([]byte("earlier"), 9, &want))
 	}
 }
 
@@ -167,7 +167,7 @@ func TestErrorDetailsCannotInflateAProduceResponse(t *testing.T) {
 	for range partitions {
 		e.Partition(protocol.ProduceResult{Err: protocol.Errorf(kerr.InvalidRecord, "%1000s", "")})
 	}
-	frame, got := e.Finish(), kmsg.ProduceResponse{Version: 9}
+	frame, got := e.Finish(0), kmsg.ProduceResponse{Version: 9}
 	check(got.ReadFrom(frame[9:]))
 	wantEqual(t, "last code", got.Topics[0].Partitions[partitions-1].ErrorCode, kerr.InvalidRecord.Code)
 	wantEqual(t, "under 2 MiB", len(frame) < 2<<20, true)
@@ -191,7 +191,7 @@ func TestProducePathDoesNotAllocate(t *testing.T) {
 				e.Partition(protocol.ProduceResult{Partition: p.Partition})
 			}
 		}
-		frame = e.Finish()
+		frame = e.Finish(0)
 	}), 0)
 }
 

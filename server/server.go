@@ -161,9 +161,10 @@ func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 		return nil, err
 	}
 	b.onStop(func() error { transactions.Close(); return nil })
-	return &api.Broker{
+	handlers := &api.Broker{
 		Store: b.store, Catalog: topics, Groups: groups, Transactions: transactions, DataDir: cfg.DataDir, Log: b.log,
-	}, nil
+	}
+	return handlers, b.openAccess(cfg, topics, handlers)
 }
 
 func (b *Broker) onStop(stop func() error) { b.stops = append(b.stops, stop) }

@@ -3,7 +3,6 @@ package acl
 import (
 	"net/netip"
 	"slices"
-	"strings"
 )
 
 // A Right is an operation on a type of resource.
@@ -118,14 +117,4 @@ func (p *Policy) AllowsSome(who Subject, right Right) bool {
 		}
 	}
 	return false
-}
-
-// ParseSuperUsers reads Kafka's super.users: principals with semicolons between them, since a certificate's subject has commas.
-func ParseSuperUsers(text string) (principals []string) {
-	for principal := range strings.SplitSeq(text, ";") {
-		if principal = strings.TrimSpace(principal); principal != "" {
-			principals = append(principals, principal)
-		}
-	}
-	return principals
 }

@@ -50,6 +50,7 @@ type Config struct {
 	Users      []User
 	AdminTLS   certs.Files
 	AdminLogin []string // the users who may use the admin port; none for no login
+	Access     Access
 
 	kafkaText map[string]string // the [kafka] section as given
 }

@@ -200,8 +200,6 @@ func TestRefusals(t *testing.T) {
 		"[[admin]]":                           ":1: admin: this is a section; write [admin]",
 		"data_dir = [\n'a',\n]":               ":1: data_dir: this takes one string",
 
-		"[security]\nacls = false": "does not support access control",
-
 		"data_dir = ''":                    "data_dir: it is empty",
 		"data_dir = '~/data'":              "would not be expanded",
 		"memory_limit = 128":               `128 bytes is below the minimum of 64MiB; give a unit`,

@@ -16,6 +16,8 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		Listeners   []map[string]any    `toml:"listener"`
 		Admin       map[string]any      `toml:"admin"`
 		Users       []map[string]string `toml:"user,omitempty"`
+		Security    map[string]bool     `toml:"security"`
+		ACLs        []map[string]any    `toml:"acl,omitempty"`
 		Storage     map[string]string   `toml:"storage"`
 		Probes      map[string]bool     `toml:"probes,omitempty"`
 		Kafka       map[string]string   `toml:"kafka,omitempty"`
@@ -28,6 +30,8 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		MemoryLimit: exactSize(c.MemoryLimit),
 		Admin:       c.adminTable(),
 		Users:       c.userTables(),
+		Security:    map[string]bool{"acls": c.Access.On},
+		ACLs:        c.Access.tables(),
 		Storage:     map[string]string{"io": c.IO, "commit_delay": c.CommitDelay.String()},
 		Probes:      c.probesTable(),
 		Kafka:       c.kafkaText,

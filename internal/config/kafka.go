@@ -11,10 +11,11 @@ import (
 
 // counterparts are the keys of ours that do the job of a Kafka setting.
 var counterparts = map[string]string{
-	"log.dir":              "data_dir at the top of the file",
-	"log.dirs":             "data_dir at the top of the file",
-	"listeners":            "address under [[listener]]",
-	"advertised.listeners": "advertise under [[listener]]",
+	"log.dir":               "data_dir at the top of the file",
+	"log.dirs":              "data_dir at the top of the file",
+	"listeners":             "address under [[listener]]",
+	"authorizer.class.name": "acls = true under [security]",
+	"advertised.listeners":  "advertise under [[listener]]",
 }
 
 func (c *Config) readKafka(d *document, entries []node) {
@@ -25,6 +26,9 @@ func (c *Config) readKafka(d *document, entries []node) {
 		for _, n := range entry.leaves() {
 			_, name := splitName(n.name)
 			text, err := n.commaList()
+			if name == settings.SuperUsers {
+				text, err = n.list(";")
+			}
 			switch _, repeated := nodes[name]; {
 			case !slices.Contains(known, name):
 				refuseUnknown(d, n)
@@ -44,7 +48,9 @@ func (c *Config) readKafka(d *document, entries []node) {
 }
 
 // commaList returns a value as text, and a list as Kafka writes one.
-func (n node) commaList() (string, error) {
+func (n node) commaList() (string, error) { return n.list(",") }
+
+func (n node) list(separator string) (string, error) {
 	if _, isList := n.value.([]any); !isList {
 		return n.text()
 	}
@@ -56,7 +62,7 @@ func (n node) commaList() (string, error) {
 		}
 		items = append(items, text)
 	}
-	return strings.Join(items, ","), nil
+	return strings.Join(items, separator), nil
 }
 
 // firstMentioned returns the name that comes first in a message, or "".

@@ -18,7 +18,7 @@ const (
 )
 
 // keys is every key outside [kafka], and how to read it.
-var keys = merged(coreKeys, siteKeys, tieringKeys, loginKeys, probeKeys, forwardKeys)
+var keys = merged(coreKeys, siteKeys, tieringKeys, loginKeys, probeKeys, forwardKeys, accessKeys)
 
 var coreKeys = map[string]func(c *Config, text string) error{
 	"data_dir":             into(parseDir, func(c *Config) *string { return &c.DataDir }),
@@ -33,11 +33,7 @@ var coreKeys = map[string]func(c *Config, text string) error{
 var sections = map[string]string{
 	"listener": "[[listener]]", "admin": "[admin]", "storage": "[storage]", "kafka": "[kafka]", "topic": "[[topic]]",
 	"tiering": "[tiering]", "uplink": "[uplink]", "probes": "[probes]", "user": "[[user]]", "forward": "[[forward]]",
-}
-
-// unsupported keys are refused, not ignored: an ignored [security] would be an open door.
-var unsupported = map[string]string{
-	"security": "access control",
+	"security": "[security]", "acl": "[[acl]]",
 }
 
 func merged[V any](tables ...map[string]V) map[string]V {
@@ -70,6 +66,8 @@ func (c *Config) read(d *document) {
 			c.readListeners(d, n)
 		case n.name == "user":
 			c.readUsers(d, n)
+		case n.name == "acl":
+			c.readACLs(d, n)
 		case n.name == "forward":
 			c.readForwards(d, n)
 		case strings.HasPrefix(sections[section], "[["):
@@ -118,10 +116,6 @@ func (c *Config) readListeners(d *document, n node) {
 }
 
 func (c *Config) readKey(d *document, n node) {
-	if feature, ok := unsupported[n.name]; ok {
-		d.refuse(n, fmt.Errorf("this version of Skerry does not support %s; remove it", feature))
-		return
-	}
 	set, known := keys[n.name]
 	if !known {
 		refuseUnknown(d, n)

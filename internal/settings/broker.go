@@ -36,6 +36,8 @@ type Broker struct {
 	FetchSessionSlots              int
 	MaxPartitionsPerPage           int
 
+	Access Access
+
 	GroupInitialRebalanceDelay                     time.Duration
 	GroupMinSessionTimeout, GroupMaxSessionTimeout time.Duration
 	GroupMaxSize                                   int
@@ -92,6 +94,10 @@ func ParseBroker(given map[string]string) (*Broker, error) {
 		return nil, err
 	}
 	b := newBroker(static)
+	var err error
+	if b.Access, err = newAccess(static); err != nil {
+		return nil, err
+	}
 	if err := b.checkTogether(); err != nil {
 		return nil, err
 	}

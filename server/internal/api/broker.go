@@ -5,12 +5,14 @@ import (
 	"log/slog"
 	"net/netip"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/acl/authorizer"
 	"skerry/internal/catalog"
 	"skerry/internal/group"
+	"skerry/internal/quota"
 	"skerry/internal/sasl"
 	"skerry/internal/settings"
 	"skerry/internal/txn"
@@ -26,6 +28,7 @@ type Broker struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	Authorizer   *authorizer.Authorizer // nil while ACLs are off
+	Quotas       *quota.Quotas
 	Users        *users.Registry
 	Verifier     *sasl.Verifier
 	Logins       *audit.Logins
@@ -61,4 +64,5 @@ type Client struct {
 	addr       netip.Addr
 	api        kmsg.Key // of the request in hand
 	grants     grants
+	throttled  time.Duration // for how long the connection is muted after this request
 }

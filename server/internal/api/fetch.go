@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/catalog"
+	"skerry/internal/quota"
 	"skerry/protocol"
 	"skerry/server/internal/conn"
 	"skerry/storage"
@@ -36,6 +37,8 @@ type fetching struct {
 	splices  []conn.Splice
 	watcher  *storage.Watcher
 	timer    *time.Timer
+
+	allowance quota.Allowance
 }
 
 // partitionKey names a partition as its request did: by topic name, or else by topic id.
@@ -77,8 +80,15 @@ func (s *session) fetch(ctx context.Context, header protocol.RequestHeader, body
 
 	f.response = protocol.FetchResponse{ErrorCode: protocol.ErrorCode(err), Partitions: f.response.Partitions[:0]}
 	if err == nil {
+		f.allowance = s.allowance(&s.client, quota.Fetch)
 		s.poll(ctx, f)
-		ticket.finish(f)
+		var granted bool
+		if s.client.throttled, granted = throttleFetch(f); granted {
+			ticket.finish(f)
+		} else {
+			ticket.withhold(f)
+		}
+		f.response.ThrottleMillis = int32(s.client.throttled.Milliseconds())
 	}
 	defer f.release()
 	return s.sendFetched(header, f)
@@ -150,7 +160,7 @@ func (s *session) awaitRecords(ctx context.Context, f *fetching, deadline time.T
 
 // readWanted reads every partition, and reports whether the answer should not wait for more.
 func (s *session) readWanted(f *fetching) (enough bool) {
-	limit, total := min(int(f.request.MaxBytes), s.settings().FetchMaxBytes), 0
+	limit, total := min(int(f.request.MaxBytes), s.settings().FetchMaxBytes, f.allowance.Burst()), 0
 	var topic *catalog.Topic
 	var missing error
 	for i, w := range f.wanted {

@@ -165,6 +165,21 @@ func (session *fetchSession) update(changed, forgotten []wanted) int {
 	return len(session.order) - before
 }
 
+// withhold drops all that was found. A session that the request opened goes too, since its client was told nothing.
+func (t sessionTicket) withhold(f *fetching) {
+	f.release()
+	if t.session == nil {
+		return
+	}
+	t.sessions.mu.Lock()
+	defer t.sessions.mu.Unlock()
+	if f.request.SessionEpoch != openEpoch {
+		f.response.SessionID = t.session.id
+	} else if t.sessions.byID[t.session.id] == t.session {
+		t.sessions.remove(t.session)
+	}
+}
+
 // finish drops from f.found what the client knows already.
 func (t sessionTicket) finish(f *fetching) {
 	if t.session == nil {

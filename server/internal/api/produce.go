@@ -41,6 +41,7 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) (err error
 	p, now := &s.producing, time.Now()
 	p.version, p.streamed, p.now = header.Version, s.conn.Unread() > 0, now.UnixMilli()
 	p.seq, p.async, p.refusal = 0, false, nil
+	s.client.throttled = s.throttleProduce(now, header, body)
 	if p.streamed {
 		p.whole, err = nil, p.request.StartStream(header.Version, body, s.conn, s.conn.Unread())
 	} else {
@@ -68,7 +69,7 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) (err error
 	if err := p.request.Err(); err != nil {
 		return errors.Join(fmt.Errorf("read a Produce request: %w", err), s.conn.ReplyAfter(p.seq, nil, 0))
 	}
-	s.reply = p.response.Finish()
+	s.reply = p.response.Finish(int32(s.client.throttled.Milliseconds()))
 	s.conn.Release()
 	if p.request.Acks != 0 {
 		return s.conn.ReplyAfter(p.seq, s.reply, meter.At(now))

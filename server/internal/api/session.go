@@ -71,11 +71,17 @@ func (s *session) Accept(key, version int16, size int) (whole bool, err error) {
 
 // Handle implements conn.Handler.
 func (s *session) Handle(ctx context.Context, header protocol.RequestHeader, body []byte) error {
-	defer func() {
-		if cap(s.reply) > keptReplyBytes {
-			s.reply = nil
-		}
-	}()
+	err := s.dispatch(ctx, header, body)
+	if cap(s.reply) > keptReplyBytes {
+		s.reply = nil
+	}
+	if err == nil && s.client.throttled > 0 {
+		return s.mute(ctx)
+	}
+	return err
+}
+
+func (s *session) dispatch(ctx context.Context, header protocol.RequestHeader, body []byte) error {
 	if string(header.ClientID) != s.client.ID {
 		s.client.ID = string(header.ClientID)
 	}

@@ -48,6 +48,12 @@ func entriesIn(request kmsg.Request) (n int) {
 		return sumOver(req.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) int { return len(t.Partitions) })
 	case *kmsg.ListPartitionReassignmentsRequest:
 		return sumOver(req.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) int { return len(t.Partitions) })
+	case *kmsg.CreateACLsRequest:
+		return len(req.Creations)
+	case *kmsg.DeleteACLsRequest:
+		return len(req.Filters)
+	case *kmsg.AlterClientQuotasRequest:
+		return len(req.Entries)
 	case *kmsg.AlterReplicaLogDirsRequest:
 		for _, dir := range req.Dirs {
 			n += sumOver(dir.Topics, func(t kmsg.AlterReplicaLogDirsRequestDirTopic) int { return len(t.Partitions) })

@@ -1,0 +1,62 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"skerry/internal/quota"
+	"skerry/protocol"
+)
+
+// What a request's header takes besides its client id, and about what a Fetch response takes besides its records.
+const (
+	headerBytes           = 11
+	fetchResponseBytes    = 16
+	fetchedPartitionBytes = 48
+)
+
+func (b *Broker) allowance(c *Client, direction quota.Direction) quota.Allowance {
+	return b.Quotas.Throttle(direction).For(c.Principal, c.ID)
+}
+
+// throttleProduce counts a whole request, before any of a streamed one is read.
+func (s *session) throttleProduce(now time.Time, header protocol.RequestHeader, body []byte) time.Duration {
+	return s.allowance(&s.client, quota.Produce).Spend(now, headerBytes+len(header.ClientID)+len(body)+s.conn.Unread())
+}
+
+// throttleFetch reports whether what was found may be sent. As in Kafka, a client that is over its quota gets nothing.
+func throttleFetch(f *fetching) (delay time.Duration, granted bool) {
+	if f.allowance == (quota.Allowance{}) {
+		return 0, true
+	}
+	bytes := fetchResponseBytes
+	for i := range f.found {
+		if n := f.found[i].RecordBytes; n > 0 {
+			bytes += fetchedPartitionBytes + n
+		}
+	}
+	return f.allowance.Offer(time.Now(), bytes)
+}
+
+// mute sends the replies that are owed, and then reads nothing until the client's throttle time is over.
+// It holds no shared memory meanwhile. As in Kafka, the wait counts as idleness.
+func (s *session) mute(ctx context.Context) error {
+	delay, idle := s.client.throttled, s.settings().ConnectionMaxIdle
+	s.client.throttled = 0
+	timer := time.NewTimer(min(delay, idle))
+	defer timer.Stop()
+	s.conn.Release()
+	if err := s.conn.Drain(); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-timer.C:
+	}
+	if delay > idle {
+		return fmt.Errorf("its quota throttles it for %v, which is longer than connections.max.idle.ms", delay)
+	}
+	return nil
+}
