@@ -1,6 +1,9 @@
 package health
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
 	// settling is left out of forecasts: a first start writes the whole journal.
@@ -42,13 +45,33 @@ func (h History) Wear() *Wear {
 // view is the truest. A shorter one wins only when it shows a much faster fall.
 func (h History) Filling() (forecast *Filling) {
 	const muchFaster = 4
-	h = h.settled()
+	if h = h.settled(); !h.losingGround() {
+		return nil
+	}
 	for _, span := range []time.Duration{historySpan, time.Hour, 10 * time.Minute, leastForecastSpan} {
 		if f := h.last(span).fall(); f != nil && (forecast == nil || f.BytesPerSecond > muchFaster*forecast.BytesPerSecond) {
 			forecast = f
 		}
 	}
 	return forecast
+}
+
+// losingGround is false while the volume only takes back space that was freed, as it does
+// between one deletion by retention and the next. Those do not come at even times, so
+// it allows half as much again. A fall into the last half of the free space always counts.
+func (h History) losingGround() bool {
+	if len(h) == 0 || h[len(h)-1].FreeBytes == nil {
+		return false
+	}
+	var low, high, freed int64 = math.MaxInt64, 0, 0
+	for i := range h {
+		if free := h[i].FreeBytes; free != nil {
+			low = min(low, *free)
+			high, freed = max(high, *free), max(freed, *free-low)
+		}
+	}
+	now := *h[len(h)-1].FreeBytes
+	return high-now > min(freed+freed/2, high/2)
 }
 
 // fall takes the slower of the history's two halves, so that one large file is no trend.
