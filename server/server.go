@@ -14,21 +14,22 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"runtime/debug"
 	"slices"
 	"sync"
 
+	"skerry/ebpf"
 	"skerry/internal/catalog"
 	"skerry/internal/certs"
 	"skerry/internal/config"
 	"skerry/internal/group"
+	"skerry/internal/health"
 	"skerry/internal/memory"
 	"skerry/internal/txn"
 	"skerry/internal/vfs/osdisk"
-	"skerry/server/internal/admin"
 	"skerry/server/internal/api"
 	"skerry/server/internal/conn"
+	"skerry/server/internal/monitor"
 	"skerry/storage"
 )
 
@@ -41,8 +42,11 @@ type Options struct {
 	DataDir, Listen, Admin string
 	// Logger is nil to log nothing.
 	Logger *slog.Logger
-	// OwnProcess lets the broker set the Go runtime's memory limit, which holds for the whole process.
+	// OwnProcess lets the broker set the Go runtime's memory limit, and load the eBPF probes.
+	// Both concern the whole process.
 	OwnProcess bool
+	// Release is the version that the admin port reports.
+	Release string
 }
 
 // Broker is a running broker.
@@ -52,6 +56,8 @@ type Broker struct {
 	store *storage.Store
 
 	certificates []*certs.Server
+	probes       *ebpf.Probes
+	sections     []func(*health.Report)
 
 	reload reloader
 	pulse  pulse
@@ -73,7 +79,7 @@ func Start(options Options) (*Broker, error) {
 	if options.OwnProcess {
 		debug.SetMemoryLimit(plan.Heap)
 	}
-	if err := b.start(cfg, plan); err != nil {
+	if err := b.start(options, cfg, plan); err != nil {
 		_ = b.Close() // the first error is the one that matters
 		return nil, err
 	}
@@ -92,7 +98,7 @@ func (o Options) load() (*config.Config, error) {
 	}
 }
 
-func (b *Broker) start(cfg *config.Config, plan memory.Plan) error {
+func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) error {
 	disk, err := osdisk.Open(cfg.DataDir, cfg.IO, b.log)
 	if err != nil {
 		return err
@@ -103,6 +109,7 @@ func (b *Broker) start(cfg *config.Config, plan memory.Plan) error {
 	if err := b.ports.listen(cfg); err != nil {
 		return err
 	}
+	b.attachProbes(cfg, options.OwnProcess)
 	files, connections := shareDescriptors(cmp.Or(cfg.Kafka.MaxConnections, plan.Connections))
 	stored := storageTiming(cfg)
 	stored.FS, stored.Logger, stored.TailBytes, stored.OpenFiles = disk, b.log, plan.Tails, files
@@ -126,16 +133,8 @@ func (b *Broker) start(cfg *config.Config, plan memory.Plan) error {
 	if err := b.serveKafka(cfg, server, handlers); err != nil {
 		return err
 	}
-	if b.ports.admin != nil {
-		web := admin.NewServer(b.store, disk, handlers.Groups, os.Getenv("SKERRY_PPROF") == "1")
-		web.ErrorLog = slog.NewLogLogger(b.log.Handler(), slog.LevelDebug)
-		socket, err := b.guardAdmin(cfg, web, handlers)
-		if err != nil {
-			return err
-		}
-		var serving sync.WaitGroup
-		serving.Go(func() { _ = web.Serve(socket) })
-		b.onStop(func() error { defer serving.Wait(); return web.Close() })
+	if err := b.serveAdmin(cfg, monitor.Sources{Release: options.Release, Disk: disk, Broker: handlers, Connections: server}); err != nil {
+		return err
 	}
 	b.log.Info("ready", "listen", b.Addr(), "admin", b.AdminAddr(), "data_dir", cfg.DataDir, "io", disk.Backend())
 	return nil

@@ -41,6 +41,7 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 				Admin:      flags.overrides.Admin,
 				Logger:     log,
 				OwnProcess: true,
+				Release:    version,
 			})
 		},
 	}

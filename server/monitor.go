@@ -1,0 +1,51 @@
+package server
+
+import (
+	"cmp"
+	"log/slog"
+	"os"
+	"sync"
+
+	"skerry/ebpf"
+	"skerry/internal/config"
+	"skerry/internal/health"
+	"skerry/server/internal/admin"
+	"skerry/server/internal/monitor"
+)
+
+// attachProbes measures the whole process, so a broker inside another program loads none unless its
+// configuration asks. Without an admin port nobody could read them.
+func (b *Broker) attachProbes(cfg *config.Config, ownProcess bool) {
+	on := ownProcess
+	if cfg.Probes != nil {
+		on = *cfg.Probes
+	}
+	b.probes = ebpf.Attach(cfg.DataDir, ebpf.Options{Off: !on || b.ports.admin == nil, Logger: b.log})
+	b.onStop(b.probes.Close)
+}
+
+// onReport lets a subsystem fill in its section of each report. It must be called
+// before serveAdmin, and add must not block.
+func (b *Broker) onReport(add func(*health.Report)) { b.sections = append(b.sections, add) }
+
+// serveAdmin starts the monitor and its HTTP side. Without an admin port nobody could ask, so nothing is sampled.
+func (b *Broker) serveAdmin(cfg *config.Config, sources monitor.Sources) error {
+	if b.ports.admin == nil {
+		return nil
+	}
+	sources.Site, sources.MemoryLimit = cmp.Or(cfg.Site, b.store.ClusterID()), cfg.MemoryLimit
+	sources.Probes, sources.Sections = b.probes, b.sections
+	watching := monitor.Start(sources)
+	b.onStop(func() error { watching.Close(); return nil })
+
+	web := admin.NewServer(watching, os.Getenv("SKERRY_PPROF") == "1")
+	web.ErrorLog = slog.NewLogLogger(b.log.Handler(), slog.LevelDebug)
+	socket, err := b.guardAdmin(cfg, web, sources.Broker)
+	if err != nil {
+		return err
+	}
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = web.Serve(socket) })
+	b.onStop(func() error { defer serving.Wait(); return web.Close() })
+	return nil
+}
