@@ -145,7 +145,7 @@ func TestSecretsAppearNowhereAndFilesArePrivate(t *testing.T) {
 	key, err := os.ReadFile(filepath.Join(b.dir, "server.key"))
 	b.must(err)
 	passwords := []string{alicePassword, "stored-secret", "mistyped-secret", base64.StdEncoding.EncodeToString(stored.Upsertions[0].SaltedPassword)}
-	for _, secret := range append(passwords, strings.Split(string(key), "\n")[1], fleet[len(fleet)-40:len(fleet)-5], "SCRAM-SHA-256$") {
+	for _, secret := range append(passwords, strings.Split(string(key), "\n")[1], fleet[len(fleet)-40:len(fleet)-5], "SCRAM-SHA-256:4096") {
 		if strings.Contains(shown, secret) {
 			t.Errorf("the broker shows %q", secret)
 		}

@@ -21,8 +21,9 @@ func checkCommand() *cobra.Command {
 		Short: "Check a configuration and print the settings in effect",
 		Long: `Check a configuration and print the settings in effect, as TOML.
 
-It reads the file and the flags as "skerry serve" does, but opens no port and
-leaves the data directory alone, so it is safe beside a running broker.`,
+It reads the file, the flags, and any certificates and passwords as "skerry serve"
+does, but opens no port and leaves the data directory alone, so it is safe beside
+a running broker.`,
 		Args: argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
@@ -32,6 +33,9 @@ leaves the data directory alone, so it is safe beside a running broker.`,
 				flags.file = args[0]
 			}
 			c, err := config.Load(flags.path(), flags.overrides)
+			if err == nil {
+				err = c.CheckSecrets()
+			}
 			if err != nil || quiet {
 				return err
 			}

@@ -33,6 +33,7 @@ func rootCommand() *cobra.Command {
 		versionCommand(),
 		topicCommand(),
 		groupCommand(),
+		userCommand(),
 		produceCommand(),
 		consumeCommand(),
 	)

@@ -29,6 +29,7 @@ func (r *remote) addTo(cmd *cobra.Command, jsonUsage string) {
 	flags.StringVar(&r.target.ConfigFile, "config", "", "take the broker's address from this `file`")
 	flags.Var((*timeoutValue)(&r.target.Timeout), "timeout", "how long to wait for the broker")
 	flags.BoolVar(&r.json, "json", false, jsonUsage)
+	addLoginFlags(cmd, &r.target.Login)
 	completeFlag(cmd, "broker", cobra.NoFileCompletions)
 	completeFlag(cmd, "timeout", cobra.NoFileCompletions)
 }

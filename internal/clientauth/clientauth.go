@@ -35,6 +35,12 @@ type Options struct {
 	Prompt func(user string) (string, error)
 }
 
+// WithoutTLS returns the options for a port that is known to speak plain text.
+func (o Options) WithoutTLS() Options {
+	o.TLS, o.Files, o.ServerName = false, certs.Files{}, ""
+	return o
+}
+
 // ErrNoPassword is for a user without a password in either place.
 var ErrNoPassword = errors.New("there is no password")
 
@@ -105,7 +111,11 @@ type Dialer = func(ctx context.Context, network, address string) (net.Conn, erro
 
 // KafkaOptions secure a franz-go client. TLS goes on top of what dial returns, which may limit or redirect it.
 func (c *Credentials) KafkaOptions(dial Dialer) []kgo.Opt {
-	options := []kgo.Opt{kgo.Dialer(c.Secure(dial))}
+	return append(c.SASLOptions(), kgo.Dialer(c.Secure(dial)))
+}
+
+// SASLOptions are KafkaOptions without the dialer.
+func (c *Credentials) SASLOptions() (options []kgo.Opt) {
 	salted := scram.Auth{User: c.User, Pass: c.Password()}
 	switch c.Mechanism {
 	case sasl.Plain:

@@ -57,7 +57,7 @@ func decode(text string) (node, error) {
 
 var unquotedText = regexp.MustCompile(`^\s*([\w.-]+|"[\w.-]+")\s*=\s*([^\s"'\[{#][^"'#]*?)\s*(#.*)?$`)
 
-var secretLine = regexp.MustCompile(`(?i)^[\w."-]*(password|secret|credentials)"?\s*[=:]|SCRAM-SHA-\d+\$`)
+var secretLine = regexp.MustCompile(`(?i)^[\w."-]*(password|secret|credentials)"?\s*[=:]|SCRAM-SHA-\d+:`)
 
 // explain adds the fix to the syntax errors that people most often make.
 func (d *document) explain(e toml.ParseError) problem {

@@ -157,6 +157,14 @@ func (c *Config) checkAdminLogin() error {
 	return fmt.Errorf(`the admin port (%s) is not on loopback, so it needs a login; name its users under [admin], as in login = ["admin"]`, c.AdminAddress)
 }
 
+// LocalAdminAddress returns where a client on this machine reaches the admin port.
+func (c *Config) LocalAdminAddress() string {
+	if host, port, err := net.SplitHostPort(c.AdminAddress); err == nil && isWildcard(host) {
+		return net.JoinHostPort("127.0.0.1", port)
+	}
+	return c.AdminAddress
+}
+
 // TLSAt returns the TLS files of the listener with an address, preferring the one at a position.
 func (c *Config) TLSAt(address string, position int) certs.Files {
 	if position >= len(c.Listeners) || c.Listeners[position].Address != address {

@@ -116,13 +116,13 @@ func (c Credential) check() error {
 // String keeps the keys out of whatever prints a credential by mistake.
 func (c Credential) String() string { return string(c.Mechanism) + " credential" }
 
-// MarshalText writes the form of RFC 5803, which PostgreSQL uses too.
+// MarshalText writes the fields of RFC 5803, without its dollar signs, which shells and templates would expand.
 func (c Credential) MarshalText() ([]byte, error) {
 	encode := base64.StdEncoding.EncodeToString
-	return fmt.Appendf(nil, "%s$%d:%s$%s:%s", c.Mechanism, c.Iterations, encode(c.Salt), encode(c.storedKey), encode(c.serverKey)), nil
+	return fmt.Appendf(nil, "%s:%d:%s:%s:%s", c.Mechanism, c.Iterations, encode(c.Salt), encode(c.storedKey), encode(c.serverKey)), nil
 }
 
-var credentialForm = regexp.MustCompile(`^(SCRAM-SHA-(?:256|512))\$(\d{1,9}):([^$:]+)\$([^$:]+):([^$:]+)$`)
+var credentialForm = regexp.MustCompile(`^(SCRAM-SHA-(?:256|512)):(\d{1,9}):([^:]+):([^:]+):([^:]+)$`)
 
 // UnmarshalText reads what MarshalText wrote. Its errors do not quote the text, which may be a password.
 func (c *Credential) UnmarshalText(text []byte) error {

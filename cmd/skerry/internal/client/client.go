@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -20,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/cmd/skerry/internal/display"
+	"skerry/internal/clientauth"
 	"skerry/internal/config"
 )
 
@@ -30,47 +32,56 @@ type Target struct {
 	ConfigFile string
 	Admin      string        // its admin port, which only Rebalances needs
 	Timeout    time.Duration // for each answer
+	Login      Login
 }
 
-// resolve returns the broker's address, and where it came from.
-func (t Target) resolve() (address, origin string, err error) {
+// resolve returns the broker's address, where it came from, and what is known of it.
+func (t Target) resolve() (address, origin string, p port, err error) {
 	address, origin = t.Broker, "--broker"
 	if address == "" && t.ConfigFile == "" {
 		address, origin = os.Getenv("SKERRY_BROKER"), "SKERRY_BROKER"
 	}
 	if address != "" {
 		if err := config.CheckAddress(address); err != nil {
-			return "", "", fmt.Errorf("%s: %w", origin, err)
+			return "", "", p, fmt.Errorf("%s: %w", origin, err)
 		}
-		return address, "from " + origin, nil
+		return address, "from " + origin, p, nil
 	}
 	c, err := config.Load(cmp.Or(t.ConfigFile, config.Find()), config.Overrides{})
 	switch {
 	case err != nil:
-		return "", "", fmt.Errorf("%w\nthe broker's address comes from that file; mend it, or pass --broker HOST:PORT", err)
+		return "", "", p, fmt.Errorf("%w\nthe broker's address comes from that file; mend it, or pass --broker HOST:PORT", err)
 	case c.Source == "":
-		return c.LocalAddress(), "the default", nil
+		return c.LocalAddress(), "the default", p, nil
 	}
-	return c.LocalAddress(), "from " + c.Source, nil
+	return c.LocalAddress(), "from " + c.Source, port{c.Listeners[0].TLS.Cert, c.Listeners[0].SASL}, nil
 }
 
 // A Client is a connection to a broker that has answered.
 type Client struct {
 	Timeout time.Duration
 
-	address string
-	cluster atomic.Bool // there are several brokers
-	kafka   *kgo.Client
-	admin   *kadm.Client
+	address     string
+	credentials *clientauth.Credentials
+	cluster     atomic.Bool // there are several brokers
+	kafka       *kgo.Client
+	admin       *kadm.Client
 }
 
 // Dial connects, and fails at once if nothing listens.
 func Dial(ctx context.Context, t Target) (*Client, error) {
-	address, origin, err := t.resolve()
+	address, origin, p, err := t.resolve()
 	if err != nil {
 		return nil, err
 	}
 	c := &Client{Timeout: t.Timeout, address: address}
+	options, err := t.Login.options()
+	if err != nil {
+		return nil, err
+	}
+	if c.credentials, err = load(options, p); err != nil {
+		return nil, err
+	}
 	if c.kafka, err = c.NewKafkaClient(); err != nil {
 		return nil, err
 	}
@@ -84,6 +95,9 @@ func Dial(ctx context.Context, t Target) (*Client, error) {
 	metadata, err := request.RequestWith(ctx, c.kafka.SeedBrokers()[0])
 	if err != nil {
 		c.Close()
+		if why := whyRefused(err, c.credentials); why != "" {
+			return nil, fmt.Errorf("cannot use the broker at %s (%s): %s", address, origin, why)
+		}
 		return nil, fmt.Errorf("no broker answers at %s (%s): %s", address, origin, c.whyNoAnswer(err))
 	}
 	c.cluster.Store(len(metadata.Brokers) > 1)
@@ -102,7 +116,7 @@ func (c *Client) whyNoAnswer(err error) string {
 	case isNetwork && network.Op == "dial":
 		return fmt.Sprintf("%v; check the address", network.Err)
 	}
-	return "what listens there does not speak Kafka's protocol in plain text; use the address under [[listener]], not [admin]"
+	return "it hung up; if it needs TLS or a login, see --tls and --user, and use the address under [[listener]], not [admin]"
 }
 
 func isTimeout(err error) bool {
@@ -114,24 +128,25 @@ func (c *Client) Close() { c.kafka.Close() }
 
 // NewKafkaClient returns another client of the same broker, to produce or consume with.
 func (c *Client) NewKafkaClient(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{
+	return kgo.NewClient(slices.Concat(c.credentials.SASLOptions(), []kgo.Opt{
+		kgo.Dialer(c.dial),
 		kgo.SeedBrokers(c.address),
 		kgo.ClientID("skerry"),
-		kgo.Dialer(c.dial),
 		kgo.DisableClientMetrics(),
 		kgo.RequestTimeoutOverhead(max(c.Timeout, time.Second)),
 		kgo.MetadataMinAge(100 * time.Millisecond),
-	}, options...)...)
+	}, options)...)
 }
 
-// dial keeps to the address that worked when there is only one broker. The one
-// that it advertises may be reachable only from outside the box.
+// dial keeps to the address that worked when there is only one broker. The one that it
+// advertises may be reachable only from outside the box. TLS checks the name that is dialled.
 func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if !c.cluster.Load() {
 		address = c.address
 	}
-	dialer := net.Dialer{Timeout: c.Timeout}
-	return dialer.DialContext(ctx, network, address)
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	return c.credentials.Secure(new(net.Dialer).DialContext)(ctx, network, address)
 }
 
 // Explain words an error of the connection, and leaves others as they are.

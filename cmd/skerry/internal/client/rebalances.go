@@ -3,11 +3,8 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"net/url"
 	"os"
 	"time"
@@ -26,7 +23,7 @@ const (
 // configuration counts only if it is that broker's.
 func (t Target) adminAddress(broker string) (string, error) {
 	if address := cmp.Or(t.Admin, os.Getenv("SKERRY_ADMIN")); address != "" {
-		return address, config.CheckAddress(address)
+		return address, CheckAdminAddress(address)
 	}
 	c, err := config.Load(cmp.Or(t.ConfigFile, config.Find()), config.Overrides{})
 	switch {
@@ -35,7 +32,7 @@ func (t Target) adminAddress(broker string) (string, error) {
 	case c.AdminAddress == "":
 		return "", errors.New("the broker's configuration has no admin port")
 	}
-	return c.AdminAddress, nil
+	return c.LocalAdminAddress(), nil
 }
 
 // Rebalances asks the admin port why a group has rebalanced, which no Kafka API tells.
@@ -46,20 +43,13 @@ func (c *Client) Rebalances(ctx context.Context, t Target, group string) ([]hist
 	}
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	where := url.URL{Scheme: "http", Host: address, Path: "/rebalances", RawQuery: url.Values{"group": {group}}.Encode()}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, where.String(), http.NoBody)
-	if err != nil {
-		return nil, err
-	}
-	direct := http.Transport{DisableKeepAlives: true} // no proxy, as for the broker itself
-	response, err := direct.RoundTrip(request)
-	if err != nil {
-		return nil, fmt.Errorf("no admin port answers at %s; pass --admin HOST:PORT", address)
-	}
-	defer func() { _ = response.Body.Close() }()
 	var report history.Report
-	if response.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(response.Body, maxReportBytes)).Decode(&report) != nil {
+	err = t.AskAdmin(ctx, address, "/rebalances?"+url.Values{"group": {group}}.Encode(), &report)
+	switch _, refused := errors.AsType[*AdminRefusal](err); {
+	case err == nil || refused:
+		return report.Rebalances, err
+	case errors.Is(err, ErrNotThere):
 		return nil, fmt.Errorf("the admin port at %s does not know this group; is it another broker's?", address)
 	}
-	return report.Rebalances, nil
+	return nil, fmt.Errorf("no admin port answers at %s; pass --admin HOST:PORT", address)
 }
