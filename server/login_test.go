@@ -297,4 +297,3 @@ func TestAnUnknownUserLooksLikeAKnownOne(t *testing.T) {
 	b.restart()
 	b.expectEqual("the salts after a restart", look(), before)
 }
-

@@ -4,8 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
-	"strconv"
+	"sync/atomic"
 	"syscall"
 
 	"skerry/internal/config"
@@ -13,25 +12,20 @@ import (
 
 // ports are the broker's listening sockets.
 type ports struct {
-	kafka []listener
+	kafka []*listener
 	admin *net.TCPListener
 }
 
 type listener struct {
-	socket *net.TCPListener
-	// host is empty unless the configuration says what to advertise.
-	host string
-	port int32
+	socket    *net.TCPListener
+	address   string // as configured
+	advertise atomic.Pointer[string]
 }
 
 func (p *ports) listen(cfg *config.Config) (err error) {
 	for _, want := range cfg.Listeners {
-		var l listener
-		if want.Advertise != "" {
-			host, port, _ := net.SplitHostPort(want.Advertise) // config has checked it
-			number, _ := strconv.ParseUint(port, 10, 16)
-			l.host, l.port = host, int32(number)
-		}
+		l := &listener{address: want.Address}
+		l.advertise.Store(&want.Advertise)
 		if l.socket, err = listen(want.Address, "--listen or [[listener]] address"); err != nil {
 			return err
 		}
@@ -70,14 +64,6 @@ func (p *ports) close() (failures error) {
 		}
 	}
 	return failures
-}
-
-// advertised is by default the address that a client reached, which stays right when DHCP moves the box.
-func (l listener) advertised(reached netip.AddrPort) (host string, port int32) {
-	if l.host != "" {
-		return l.host, l.port
-	}
-	return reached.Addr().String(), int32(reached.Port())
 }
 
 // shareDescriptors divides the process's limit, so that connections cannot take what storage needs.

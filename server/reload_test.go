@@ -154,3 +154,10 @@ func TestDeclaredTopicsAreCreatedAndUpdatedButNeverDeleted(t *testing.T) {
 	o.expectEqual("warns", o.hasLogged("more partitions than are declared"), true)
 	o.expectEqual("records", o.fetch(fetchFrom("events", 0))[0].HighWatermark, int64(3))
 }
+
+func TestReloadChangesWhatNewConnectionsAreTold(t *testing.T) {
+	o := newSiteOperator(t, "")
+	o.reload("[[listener]]\nadvertise = 'north-7.example:19092'")
+	self := request[*kmsg.MetadataResponse](o.another(), 9, metadataOf()).Brokers[0]
+	o.expectEqual("address", []any{self.Host, self.Port}, []any{"north-7.example", int32(19092)})
+}

@@ -24,9 +24,9 @@ func storageTiming(cfg *config.Config) storage.Options {
 	}
 }
 
-// followSettings has a reload change [kafka] and commit_delay. Storage keeps the descriptors that it was given at the start.
+// followSettings has a reload change [kafka], commit_delay and advertise. Storage keeps the descriptors that it was given at the start.
 func (b *Broker) followSettings(handlers *api.Broker, server *conn.Server, plan memory.Plan, storageFiles int) {
-	keys := []string{"storage.commit_delay"}
+	keys := []string{"storage.commit_delay", "listener.advertise"}
 	for _, name := range settings.BrokerNames() {
 		if !slices.Contains([]string{"node.id", "broker.id"}, name) {
 			keys = append(keys, "kafka."+name)
@@ -38,6 +38,7 @@ func (b *Broker) followSettings(handlers *api.Broker, server *conn.Server, plan 
 			handlers.Catalog.Configure(kafka)
 			handlers.Groups.Configure(kafka)
 			handlers.Transactions.Configure(kafka)
+			b.ports.readvertise(next)
 			b.store.Retime(storageTiming(next))
 			wanted := cmp.Or(kafka.MaxConnections, plan.Connections)
 			connections := min(wanted, availableDescriptors()-storageFiles)
