@@ -5,7 +5,7 @@
 #   build.sh pack DIR ARCH OUT    a deb, an rpm and a tarball of such a tree
 #   build.sh release OUT ARCH...  both steps for each architecture, and SHA256SUMS
 #
-# The bytes depend only on the sources, the commit and the Go release.
+# The bytes depend only on the sources, the commit, and the releases of Go and gzip.
 set -euo pipefail
 umask 022
 export LC_ALL=C TZ=UTC
@@ -47,7 +47,7 @@ common_files() {
 	go run -tags manual ./cmd/skerry "$dir/share"
 	gzip -9n "$dir"/share/man/man1/*.1
 	install -D -m 644 -t "$doc" README.md packaging/copyright
-	install -D -m 644 -t "$doc/docs" docs/*
+	find docs -type f -exec install -D -m 644 {} "$doc/{}" \;
 	third_party_licenses | gzip -9n >"$doc/third-party-licenses.txt.gz"
 	install -D -m 644 packaging/skerry.service "$dir/lib/systemd/system/skerry.service"
 	install -D -m 644 packaging/skerry.sysusers "$dir/lib/sysusers.d/skerry.conf"
@@ -62,6 +62,7 @@ binary() {
 
 nfpm_config() {
 	cat packaging/nfpm.yaml
+	find "$TREE/share/doc/skerry" -type d -printf "  - { dst: '/usr/share/doc/skerry/%P', type: dir, packager: rpm }\n" | sort
 	# nfpm marks a file as documentation only if it is named by itself.
 	find "$TREE"/share/{doc,man} -type f | sort | while read -r file; do
 		echo "  - { src: '$file', dst: '/usr${file#"$TREE"}', type: doc, packager: rpm }"

@@ -48,5 +48,3 @@ contents:
   - { src: "${TREE}/share/zsh/site-functions/_skerry", dst: /usr/share/zsh/vendor-completions/_skerry, expand: true, packager: deb }
   - { src: packaging/deb/lintian-overrides, dst: /usr/share/lintian/overrides/skerry, file_info: { mode: 0644 }, packager: deb }
   - { src: "${TREE}/share/man/man1/*", dst: /usr/share/man/man1/, expand: true, packager: deb }
-  - { dst: /usr/share/doc/skerry, type: dir, packager: rpm }
-  - { dst: /usr/share/doc/skerry/docs, type: dir, packager: rpm }

@@ -24,6 +24,7 @@ func init() {
 func writeManual(share string) error {
 	root := rootCommand()
 	root.DisableAutoGenTag = true
+	root.InitDefaultCompletionCmd()
 	for path, generate := range map[string]func(io.Writer) error{
 		"bash-completion/completions/skerry":    func(w io.Writer) error { return root.GenBashCompletionV2(w, true) },
 		"fish/vendor_completions.d/skerry.fish": func(w io.Writer) error { return root.GenFishCompletion(w, true) },
