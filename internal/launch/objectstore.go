@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -124,9 +125,10 @@ func startStore(ctx context.Context, dir, spec, program string, configure func(*
 func (s *ObjectStore) awaitWritable(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
+	probe := make([]byte, 1<<20) // too large to be kept with the metadata
 	for {
 		_ = s.Client.MakeBucket(ctx, "edge", minio.MakeBucketOptions{}) // the write tells
-		_, err := s.Client.PutObject(ctx, "edge", "ready", strings.NewReader("?"), 1, minio.PutObjectOptions{})
+		_, err := s.Client.PutObject(ctx, "edge", "ready", bytes.NewReader(probe), int64(len(probe)), minio.PutObjectOptions{})
 		if err == nil {
 			return s.Client.RemoveObject(ctx, "edge", "ready", minio.RemoveObjectOptions{})
 		}
@@ -144,4 +146,13 @@ func (s *ObjectStore) awaitWritable(ctx context.Context) error {
 func (s *ObjectStore) PID() int { return s.child.PID() }
 
 // Kill ends the server and waits until it has gone.
-func (s *ObjectStore) Kill() { s.child.Kill() }
+func (s *ObjectStore) Kill() {
+	s.child.Kill()
+	for _, port := range s.child.ports { // SeaweedFS makes a socket for each, whatever TMPDIR says
+		_, number, _ := net.SplitHostPort(port.Addr)
+		sockets, _ := filepath.Glob("/tmp/seaweedfs-*-grpc-" + number + ".sock")
+		for _, socket := range sockets {
+			_ = os.Remove(socket)
+		}
+	}
+}

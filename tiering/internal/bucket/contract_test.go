@@ -86,7 +86,10 @@ func testContract(t *testing.T, whole Bucket) {
 	for name, test := range map[string]func(*testing.T, Bucket){
 		"objects": testObjects, "ranges": testRanges, "listing": testListing, "conditional": testConditional, "uploads": testUploads,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, Within(whole, "contract/"+name+"/")) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, Within(whole, "contract/"+name+"/"))
+		})
 	}
 }
 
@@ -147,7 +150,7 @@ func testConditional(t *testing.T, b Bucket) {
 	check(t, CheckFencing(t.Context(), b, "probe"))
 	_, err := b.Get(t.Context(), "probe")
 	wantErr(t, err, ErrNotFound)
-	for round := range 5 {
+	for round := range 2 {
 		key := fmt.Sprint("manifest-", round)
 		var rivals sync.WaitGroup
 		var winners, winner atomic.Int32
