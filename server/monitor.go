@@ -20,8 +20,11 @@ func (b *Broker) attachProbes(cfg *config.Config, ownProcess bool) {
 	if cfg.Probes != nil {
 		on = *cfg.Probes
 	}
-	b.probes = ebpf.Attach(cfg.DataDir, ebpf.Options{Off: !on || b.ports.admin == nil, Logger: b.log})
+	b.probes = ebpf.Attach(cfg.DataDir, ebpf.Options{Off: !on || cfg.AdminAddress == "", Logger: b.log})
 	b.onStop(b.probes.Close)
+	if ownProcess {
+		b.dropProbePrivileges()
+	}
 }
 
 // onReport lets a subsystem fill in its section of each report. It must be called

@@ -99,6 +99,7 @@ func (o Options) load() (*config.Config, error) {
 }
 
 func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) error {
+	b.attachProbes(cfg, options.OwnProcess)
 	disk, err := osdisk.Open(cfg.DataDir, cfg.IO, b.log)
 	if err != nil {
 		return err
@@ -109,7 +110,6 @@ func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) er
 	if err := b.ports.listen(cfg); err != nil {
 		return err
 	}
-	b.attachProbes(cfg, options.OwnProcess)
 	files, connections := shareDescriptors(cmp.Or(cfg.Kafka.MaxConnections, plan.Connections))
 	stored := storageTiming(cfg)
 	stored.FS, stored.Logger, stored.TailBytes, stored.OpenFiles = disk, b.log, plan.Tails, files
