@@ -29,7 +29,7 @@ run: build ## Start the broker with ./broker.toml
 test: ## Run the tests; RACE=1 adds the race detector, which needs a C compiler
 	go test $(if $(filter 1,$(RACE)),-race) -timeout $(TEST_TIMEOUT) ./...
 
-lint: lint-go lint-shell lint-probes lint-clients ## Run every linter
+lint: lint-go lint-shell lint-probes lint-console lint-clients ## Run every linter
 
 lint-go: $(GOLANGCI_LINT)
 	go vet -tags conformance,manual,packaging ./...
@@ -41,6 +41,7 @@ lint-shell:
 include ebpf/probes.mk
 include packaging/package.mk
 include conformance/clients/lint.mk
+include server/internal/admin/console/lint.mk
 
 fmt: $(GOLANGCI_LINT) ## Format the Go code
 	$(GOLANGCI_LINT) fmt ./...

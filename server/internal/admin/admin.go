@@ -7,6 +7,7 @@ import (
 	"net/http/pprof"
 	"time"
 
+	"skerry/server/internal/admin/console"
 	"skerry/server/internal/metrics"
 	"skerry/server/internal/monitor"
 )
@@ -39,6 +40,7 @@ func NewServer(m *monitor.Monitor, profiling bool) *http.Server {
 	})
 	mux.Handle("GET /metrics", metrics.Handler(m.Read))
 	serveJSON(mux, m)
+	console.Mount(mux)
 	if profiling {
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)

@@ -1,0 +1,121 @@
+// The part of the admin port's JSON that the page reads. Package health defines it.
+
+type Severity = "notice" | "warning" | "critical";
+
+interface Status {
+  time: string;
+  findings: Finding[];
+  broker: { release?: string; cluster_id: string; site: string; uptime_seconds: number; connections: number };
+  traffic?: Rates;
+  disk: {
+    data_dir: string;
+    backend: string;
+    space?: { total_bytes: number; free_bytes: number; filling?: { seconds_until_full: number } };
+    wear?: { bytes_per_day: number; amplification?: number };
+  };
+  memory: { resident_bytes?: number; limit_bytes: number };
+  probes: { attached: boolean; reason?: string; device?: string };
+  groups?: { count: number; members: number; lag_records: number };
+}
+
+interface Finding {
+  severity: Severity;
+  what: string;
+  evidence: string[] | null;
+  advice: string;
+}
+
+interface Rates {
+  seconds: number;
+  produced_records_per_second: number;
+  produced_bytes_per_second: number;
+  fetched_bytes_per_second: number;
+  written_bytes_per_second: number;
+  requests_per_second: number;
+  produce_latency?: {
+    p50_seconds: number;
+    p99_seconds: number;
+    queue_seconds: number;
+    disk_seconds: number;
+    reply_seconds: number;
+  };
+  device_busy?: number;
+  cpu_used?: number;
+  cpu_waited?: number;
+}
+
+interface Point extends Rates {
+  time: string;
+  commit_buckets?: number[];
+  device_buckets?: number[];
+}
+
+interface Timeline {
+  bounds_seconds: number[];
+  points: Point[];
+}
+
+interface Load {
+  local_bytes: number;
+  tiered_bytes: number;
+  records_per_second: number;
+}
+
+interface Topic extends Load {
+  name: string;
+  internal?: boolean;
+  partitions: number;
+}
+
+interface Partition extends Load {
+  partition: number;
+  start_offset: number;
+  end_offset: number;
+}
+
+interface TopicDetail extends Topic {
+  each_partition: Partition[] | null;
+}
+
+interface Lag {
+  lag_records: number;
+  lag_seconds?: number;
+  retention_share?: number;
+  lost_records: number;
+}
+
+interface Group extends Lag {
+  name: string;
+  type: string;
+  state: string;
+  members: number;
+  idle_members: number;
+  recent_rebalances: number;
+}
+
+interface Position extends Lag {
+  topic: string;
+  partition: number;
+  committed_offset: number;
+}
+
+interface RebalanceEvent {
+  cause: string;
+  member_id?: string;
+  client_id?: string;
+  host?: string;
+  client_reason?: string;
+  exceeded_max_poll_interval?: string;
+}
+
+interface Rebalance {
+  started: string;
+  took_ms: number | null;
+  events: RebalanceEvent[];
+  omitted_events?: number;
+}
+
+interface GroupDetail extends Group {
+  positions: Position[] | null;
+  rebalances: Rebalance[] | null;
+}
