@@ -8,6 +8,7 @@ import (
 
 	"skerry/internal/certs"
 	"skerry/internal/config"
+	"skerry/internal/health"
 	"skerry/internal/sasl"
 	"skerry/internal/users"
 	"skerry/server/internal/api"
@@ -30,6 +31,7 @@ func (b *Broker) openUsers(cfg *config.Config, handlers *api.Broker) error {
 
 	methods := loginMethods(cfg)
 	handlers.Users, handlers.Verifier, handlers.Logins = registry, sasl.NewVerifier(registry.Lookup), audit.NewLogins(b.log, methods)
+	b.onReport(func(r *health.Report) { r.Security = b.securityReport(handlers.Logins) })
 	if !slices.ContainsFunc(cfg.Listeners, func(l config.Listener) bool { return len(l.SASL) > 0 }) {
 		return nil
 	}

@@ -46,6 +46,8 @@ var rules = []func(*Facts) []Finding{
 	flashWear,
 	memoryOverLimit,
 	connectionsNearLimit,
+	expiringCertificates,
+	unusableCertificates,
 	retentionLoss,
 	rebalanceStorms,
 	idleConsumers,

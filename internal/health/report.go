@@ -25,6 +25,7 @@ type Report struct {
 	Topics *Topics `json:"topics,omitempty"`
 	Groups *Groups `json:"groups,omitempty"`
 
+	Security   *Security   `json:"security,omitempty"`
 	Forwarding *Forwarding `json:"forwarding,omitempty"`
 }
 

@@ -23,8 +23,9 @@ const (
 // A Broker is a Skerry or Kafka process. Kill, Stop and Restart must not run
 // at the same time as another of its methods.
 type Broker struct {
-	Addr      string // the Kafka listener
-	AdminAddr string // Skerry's HTTP port; empty for Kafka
+	Addr      string            // the Kafka listener
+	AdminAddr string            // Skerry's HTTP port; empty for Kafka
+	Addrs     map[string]string // of any further listeners, by name
 	DataDir   string
 
 	// StartedIn is the time from the latest exec to the first Metadata answer
@@ -100,8 +101,8 @@ func (b *Broker) LogText() string {
 
 func (b *Broker) logPath() string { return filepath.Join(b.dir, "output.log") }
 
-// newBroker prepares dir and reserves two ports.
-func newBroker(dir string) (*Broker, error) {
+// newBroker prepares dir and reserves its ports.
+func newBroker(dir string, listeners []Listener) (*Broker, error) {
 	if dir == "" {
 		return nil, errors.New("a broker needs a directory")
 	}
@@ -116,7 +117,7 @@ func newBroker(dir string) (*Broker, error) {
 		}
 	}
 	b.Addr = b.ports[0].Addr
-	return b, os.MkdirAll(dir, 0o750)
+	return b, errors.Join(b.reserve(listeners), os.MkdirAll(dir, 0o750))
 }
 
 // start runs the broker until it answers. The broker outlives ctx.

@@ -33,6 +33,7 @@ type KafkaOptions struct {
 	Dir        string            // gets the configuration, the output and the data directory
 	Properties map[string]string // laid over the settings that a single node needs
 	Production bool              // use the JVM flags that Kafka ships with, not those that start soonest
+	Listeners  []Listener
 }
 
 // Kafka starts one Apache Kafka node and returns once it answers. The first
@@ -42,12 +43,16 @@ func Kafka(ctx context.Context, o KafkaOptions) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, err := newBroker(o.Dir)
+	b, err := newBroker(o.Dir, o.Listeners)
 	if err != nil {
 		return nil, err
 	}
 	config := filepath.Join(b.dir, "kafka.properties")
-	if err := os.WriteFile(config, kafkaProperties(b, o.Properties), 0o600); err != nil {
+	properties, err := kafkaProperties(b, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(config, properties, 0o600); err != nil {
 		return nil, err
 	}
 	format := Java(ctx, classPath, "kafka.tools.StorageTool", "format", "--ignore-formatted",
@@ -66,7 +71,7 @@ func Kafka(ctx context.Context, o KafkaOptions) (*Broker, error) {
 	return b, nil
 }
 
-func kafkaProperties(b *Broker, overrides map[string]string) []byte {
+func kafkaProperties(b *Broker, o KafkaOptions) ([]byte, error) {
 	controller := b.ports[1].Addr
 	properties := map[string]string{
 		"process.roles":                    "broker,controller",
@@ -84,12 +89,17 @@ func kafkaProperties(b *Broker, overrides map[string]string) []byte {
 		"share.coordinator.state.topic.replication.factor": "1",
 		"share.coordinator.state.topic.min.isr":            "1",
 	}
-	maps.Copy(properties, overrides)
+	for _, l := range o.Listeners {
+		if err := b.addKafkaListener(properties, l); err != nil {
+			return nil, err
+		}
+	}
+	maps.Copy(properties, o.Properties)
 	var text []byte
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		text = fmt.Appendf(text, "%s=%s\n", name, properties[name])
 	}
-	return text
+	return text, nil
 }
 
 // KafkaClassPath installs Kafka's broker, client and tools if need be, and

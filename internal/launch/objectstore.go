@@ -89,7 +89,7 @@ func startStore(ctx context.Context, dir, spec, program string, configure func(*
 	if err != nil {
 		return nil, err
 	}
-	b, err := newBroker(dir)
+	b, err := newBroker(dir, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,8 @@ type SkerryOptions struct {
 	Dir    string   // gets the configuration, the output and the data directory
 	Config string   // the text of broker.toml
 	Env    []string // added to this process's environment
+	// Listeners are for a Config that has none of its own.
+	Listeners []Listener
 }
 
 // BuildSkerry returns $SKERRY_BINARY, or else the result of `make build`.
@@ -29,12 +31,12 @@ func BuildSkerry(ctx context.Context) (binary string, err error) {
 
 // Skerry starts Skerry and returns once it answers.
 func Skerry(ctx context.Context, o SkerryOptions) (*Broker, error) {
-	b, err := newBroker(o.Dir)
+	b, err := newBroker(o.Dir, o.Listeners)
 	if err != nil {
 		return nil, err
 	}
 	config := filepath.Join(b.dir, "broker.toml")
-	if err := os.WriteFile(config, []byte(o.Config), 0o600); err != nil {
+	if err := os.WriteFile(config, []byte(o.Config+b.skerryListeners(o.Listeners)), 0o600); err != nil {
 		return nil, err
 	}
 	b.AdminAddr, b.env = b.ports[1].Addr, o.Env

@@ -15,6 +15,8 @@ const (
 	BulkRate        Figure = "bulk.rate"
 	BulkCPU         Figure = "bulk.cpu"
 	BulkWritten     Figure = "bulk.written"
+	TLSProduceCPU   Figure = "tls.produce.cpu"
+	TLSFetchCPU     Figure = "tls.fetch.cpu"
 	PacedP50        Figure = "paced.p50"
 	PacedP99        Figure = "paced.p99"
 	ColdRate        Figure = "replay.cold.rate"
@@ -67,6 +69,8 @@ var comparedRows = []row{
 	{BulkRate, "Bulk", "rate", "MB/s"},
 	{BulkCPU, "Bulk", "CPU per GB", "s"},
 	{BulkWritten, "Bulk", "written to disk", "bytes per byte"},
+	{TLSProduceCPU, "TLS", "produce, CPU per GB", "s"},
+	{TLSFetchCPU, "TLS", "fetch, CPU per GB", "s"},
 	{PacedP50, "Paced", "p50", "ms"},
 	{PacedP99, "Paced", "p99", "ms"},
 	{ColdRate, "Replay", "cold rate", "MB/s"},

@@ -61,6 +61,8 @@ var targets = []target{
 	{BulkRate, atLeast, 2, kafkaFsync, "2× Kafka's with fsync"},
 	{BulkCPU, atMost, 1.0 / 3, kafka, "a third of Kafka's"},
 	{BulkWritten, atMost, 1.1, absolute, "at most 1.1 bytes per byte produced"},
+	{TLSProduceCPU, below, 1, kafka, "less than Kafka's"},
+	{TLSFetchCPU, below, 1, kafka, "less than Kafka's"},
 	{PacedP99, atMost, 1, kafka, "no higher than Kafka's"},
 	{PacedP50, atMost, 0.1, kafkaFsync, "a tenth of Kafka's with fsync"},
 	{ColdRate, atLeast, 1, kafka, "at least Kafka's"},

@@ -58,7 +58,8 @@ func (b *bench) launch(ctx context.Context, c report.Contender, storage map[stri
 	}
 	br := &broker{owner: c, dir: dir}
 	if c == report.Kafka {
-		br.Broker, err = launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Production: true, Properties: map[string]string{
+		br.Broker, err = launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Production: true, Listeners: b.listenersFor(c, dir), Properties: map[string]string{
+			"ssl.cipher.suites": tlsCipher,
 			// By default a deleted topic's files go a minute later, in another broker's turn.
 			"log.segment.delete.delay.ms": "500",
 			"log.initial.task.delay.ms":   "0",
@@ -82,7 +83,7 @@ func (b *bench) launchSkerry(ctx context.Context, c report.Contender, dir string
 	if err != nil {
 		return nil, err
 	}
-	options := launch.SkerryOptions{Binary: b.Binary, Dir: dir, Config: config}
+	options := launch.SkerryOptions{Binary: b.Binary, Dir: dir, Config: config, Listeners: b.listenersFor(c, dir)}
 	if b.Profile {
 		options.Env = []string{"SKERRY_PPROF=1"}
 	}

@@ -52,6 +52,7 @@ var scenarios = []struct {
 	{"partitions", (*bench).manyPartitions},
 	{"stored", (*bench).muchData},
 	{"flash", (*bench).flashWear},
+	{"tls", (*bench).overTLS},
 	{"bulk", (*bench).bulk},
 	{"replay", (*bench).replay},
 	{"live", (*bench).replayBesideLive},

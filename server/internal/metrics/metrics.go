@@ -26,6 +26,7 @@ var parts = []func(writer, *monitor.Reading){
 	writeTopics,
 	writeGroups,
 	writeKernel,
+	writeSecurity,
 }
 
 // Handler serves /metrics. It takes no memory until it is first asked.
