@@ -48,6 +48,7 @@ common_files() {
 	gzip -9n "$dir"/share/man/man1/*.1
 	install -D -m 644 -t "$doc" README.md packaging/copyright
 	find docs -type f -exec install -D -m 644 {} "$doc/{}" \;
+	install -D -m 644 -t "$doc/monitoring" packaging/monitoring/{alerts.yml,dashboard.json}
 	third_party_licenses | gzip -9n >"$doc/third-party-licenses.txt.gz"
 	install -D -m 644 packaging/skerry.service "$dir/lib/systemd/system/skerry.service"
 	install -D -m 644 packaging/skerry.sysusers "$dir/lib/sysusers.d/skerry.conf"

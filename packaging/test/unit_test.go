@@ -13,6 +13,10 @@ func (b *box) checkSandbox() {
 	b.t.Log(report[strings.LastIndexByte(report, '\n')+1:])
 	wantText(b.t, b.unit("RequiresMountsFor"), "/var/lib/skerry")
 
+	// The root has no HTTP client but bash.
+	metrics := b.sh(`bash -c 'exec 3<>/dev/tcp/127.0.0.1/9644; printf "GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n" >&3; grep ^skerry_ebpf_probe_attached <&3'`)
+	wantText(b.t, metrics, `{probe="block"} 1`, `{probe="processes"} 1`, `{probe="io_uring"} 1`, `{probe="scheduler"} 1`)
+
 	// Every thread, io_uring's workers included, has given up what the unit granted.
 	wantText(b.t, b.unit("AmbientCapabilities"), "cap_bpf", "cap_perfmon")
 	b.want("cat /proc/"+b.unit("MainPID")+"/task/*/status | grep -E '^Cap(Inh|Prm|Eff|Amb)' | cut -f2 | sort -u", "0000000000000000")
