@@ -49,12 +49,15 @@ type client struct {
 	versions map[kmsg.Key]int16
 	// translate sends versions that Kafka lacks as the oldest that it has, and converts the answers back.
 	translate bool
+	// user is who new connections log in as, on a guarded broker.
+	user string
 
-	began   time.Time
-	conn    *connection
-	all     []net.Conn
-	aliases map[string]string
-	steps   []step
+	began     time.Time
+	conn      *connection
+	superConn *connection
+	all       []net.Conn
+	aliases   map[string]string
+	steps     []step
 }
 
 // abort is what a client panics with to end its scenario.
@@ -63,7 +66,7 @@ type abort struct{ error }
 // play returns what a client sees in a scenario.
 func play(b *broker, setUp, scenario func(*client)) (steps []step, err error) {
 	c := &client{
-		broker: b, prefix: fmt.Sprintf("run%06d-", runs.Add(1)), began: time.Now(),
+		broker: b, prefix: fmt.Sprintf("run%06d-", runs.Add(1)), began: time.Now(), user: superUser,
 		versions: map[kmsg.Key]int16{}, aliases: map[string]string{},
 	}
 	defer func() {
@@ -135,10 +138,8 @@ func (c *client) until(what string, holds func() bool) {
 
 // settle waits until Kafka's broker has applied all that its controller has
 // accepted. It applies changes in order, but shows each before it is fully in
-// effect, so it takes two markers. Quotas serve, as no compared API shows them.
+// effect, so it takes two markers. The quota of a client id that nobody has serves.
 func (c *client) settle() {
-	c.use(kmsg.AlterClientQuotas, 1)
-	c.use(kmsg.DescribeClientQuotas, 1)
 	for range 2 {
 		marker := float64(runs.Add(1))
 		c.quietly(&kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
@@ -179,7 +180,11 @@ func (c *client) dial() *connection {
 	conn, err := net.Dial("tcp", c.broker.addr)
 	c.must(err)
 	c.all = append(c.all, conn)
-	return &connection{Conn: conn, client: c}
+	dialled := &connection{Conn: conn, client: c}
+	if c.broker.guarded {
+		dialled.logIn(c.user)
+	}
+	return dialled
 }
 
 // pending is a request whose response has not been read.

@@ -35,6 +35,8 @@ type broker struct {
 	versions      map[kmsg.Key]versionRange
 	// lags is true of Kafka, which answers an administrative change before it takes effect.
 	lags bool
+	// guarded is true of a broker with SASL and ACLs.
+	guarded bool
 	// crash kills the broker and starts it again. It is nil for Kafka.
 	crash func() error
 }
@@ -90,21 +92,29 @@ func startSkerry(ctx context.Context, dir string) (*launch.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	return launch.Skerry(ctx, launch.SkerryOptions{Binary: binary, Dir: dir, Config: kafkaSection()})
+}
+
+func kafkaSection() string {
 	config := "[kafka]\n"
 	for name, value := range settings {
 		config += fmt.Sprintf("%q = %s\n", name, value)
 	}
-	return launch.Skerry(ctx, launch.SkerryOptions{Binary: binary, Dir: dir, Config: config})
+	return config
 }
 
 func startKafka(ctx context.Context, dir string) (*launch.Broker, error) {
+	return launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Properties: kafkaProperties()})
+}
+
+func kafkaProperties() map[string]string {
 	properties := maps.Clone(settings)
 	properties["offsets.topic.num.partitions"] = "1"
 	properties["transaction.state.log.num.partitions"] = "1"
 	properties["group.consumer.assignor.offload.enable"] = "false" // or a heartbeat races with the assignment that it causes
 	properties["log.initial.task.delay.ms"] = "0"
 	properties["controller.quorum.append.linger.ms"] = "0" // only makes each change of metadata quicker
-	return launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Properties: properties})
+	return properties
 }
 
 // prepare learns the broker's versions, and waits out what Kafka sets up on first use.
