@@ -26,9 +26,15 @@ export const bytes = scaled(["B", "KiB", "MiB", "GiB", "TiB"].map((name, power) 
 
 export const byteRate = format((rate) => `${bytes(Math.round(rate))}/s`);
 
-const timeUnits = scaled([[1e-6, "µs"], [1e-3, "ms"], [1, "s"], [60, "min"], [3600, "h"], [86400, "d"]]);
+const shortTime = scaled([[1e-6, "µs"], [1e-3, "ms"], [1, "s"]]);
+const longUnits = /** @type {const} */ ([[60, "min"], [3600, "h"], [86400, "days"]]);
 
-export const seconds = format((s) => (s === 0 ? "0" : timeUnits(s)));
+/** From a minute on, a time is in whole units: 90 s, 3 min, 36 h. */
+export const seconds = format((s) => {
+  if (s < 60) return s === 0 ? "0" : shortTime(s);
+  const [size, name] = longUnits.findLast(([size]) => s >= 2 * size) ?? [1, "s"];
+  return `${whole.format(s / size)} ${name}`;
+});
 
 /**
  * @param {number} n

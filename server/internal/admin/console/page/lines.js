@@ -16,7 +16,7 @@ export function drawLines(frame, points, { format, base = 1000, stacked = false 
   frame.measure(points);
   const runs = series.map((s, i) => runsOf(frame, points, s, stacked ? series.slice(0, i) : []));
   const peak = Math.max(0, ...runs.flat(2).map((reading) => reading.high));
-  const step = roundUp(peak / 4 || 1, base);
+  const step = stepFor(peak || 1, base);
   const steps = Math.max(Math.ceil(peak / step), 1);
   const y = (/** @type {number} */ value) => frame.height * (1 - value / (steps * step));
 
@@ -62,11 +62,11 @@ function runsOf(frame, points, series, beneath) {
 }
 
 /**
- * Rounds up to 1, 2 or 5 times a power of ten, in the unit that the value will be shown in.
- * @param {number} value
+ * The distance between grid lines: a round figure in the peak's own unit, of which at most four reach it.
+ * @param {number} peak
  * @param {number} base
  */
-function roundUp(value, base) {
-  const unit = base ** Math.floor(Math.log(value) / Math.log(base));
-  return unit * ([1, 2, 5, 10, 20, 50, 100, 200, 500].find((n) => n * unit >= value) ?? base);
+function stepFor(peak, base) {
+  const unit = base ** Math.floor(Math.log(peak) / Math.log(base));
+  return unit * ([0.5, 1, 2, 5, 10, 20, 50, 100, 200].find((n) => 4 * n * unit >= peak) ?? base / 4);
 }

@@ -18,7 +18,7 @@ function loadColumns(rows) {
     { title: "records/s", kind: "figure", cell: (row) => number(row.records_per_second) },
     { title: "size", kind: "figure", cell: (row) => bytes(sizeOf(row)) },
     {
-      title: "where",
+      title: "stored",
       kind: "share",
       cell: (row) =>
         sizeOf(row) > 0 &&
