@@ -48,7 +48,7 @@ fmt: $(GOLANGCI_LINT) ## Format the Go code
 
 # These tests run other programs, whose changes Go's test cache cannot see.
 conformance: ## Test the binary with real clients, beside Apache Kafka
-	go test -tags conformance -count=1 -timeout $(TEST_TIMEOUT) ./conformance/...
+	go test -tags conformance -count=1 -timeout $(TEST_TIMEOUT) ./tiering/internal/bucket ./conformance/...
 
 bench: ## Measure Skerry beside Apache Kafka; options go in BENCH_FLAGS
 	go run ./bench $(BENCH_FLAGS)

@@ -12,6 +12,7 @@ type SkerryOptions struct {
 	Dir    string   // gets the configuration, the output and the data directory
 	Config string   // the text of broker.toml
 	Env    []string // added to this process's environment
+	Args   []string // added to those of `skerry serve`
 	// Listeners are for a Config that has none of its own.
 	Listeners []Listener
 }
@@ -41,6 +42,7 @@ func Skerry(ctx context.Context, o SkerryOptions) (*Broker, error) {
 	}
 	b.AdminAddr, b.env = b.ports[1].Addr, o.Env
 	b.argv = []string{o.Binary, "serve", "--config", config, "--data-dir", b.DataDir, "--listen", b.Addr, "--admin", b.AdminAddr}
+	b.argv = append(b.argv, o.Args...)
 	if err := b.start(ctx); err != nil {
 		return nil, err
 	}

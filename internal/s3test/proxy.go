@@ -137,7 +137,7 @@ func (p *Proxy) spoil(w http.ResponseWriter, r *http.Request, fault Fault) {
 		return
 	}
 	reply := httptest.NewRecorder()
-	p.forward.ServeHTTP(reply, r)
+	p.forward.ServeHTTP(reply, r.WithContext(context.WithoutCancel(r.Context()))) // even if the client has died
 	body := reply.Body.Bytes()
 	if fault == LoseReply || len(body) == 0 && fault != Corrupt {
 		panic(http.ErrAbortHandler)

@@ -28,6 +28,11 @@ const partitionsPerFetch = fetchMaxBytes / partitionMaxBytes
 // ReadBack fetches all that the receipt covers. It fails unless every batch is
 // intact and at the offset that was acknowledged for it.
 func (r *Receipt) ReadBack(ctx context.Context) error {
+	return r.readBack(ctx, func(int) error { return nil })
+}
+
+// readBack tells pace the size of each response, before the next request.
+func (r *Receipt) readBack(ctx context.Context, pace func(bytes int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for reader := range Readers {
 		var cursors []*cursor
@@ -36,7 +41,7 @@ func (r *Receipt) ReadBack(ctx context.Context) error {
 				cursors = append(cursors, &cursor{partition: int32(p), want: want, got: span{first: want.first}, committed: r.transactional})
 			}
 		}
-		group.Go(func() error { return r.Topic.read(ctx, cursors) })
+		group.Go(func() error { return r.Topic.read(ctx, cursors, pace) })
 	}
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("read %s back: %w", r.Topic.Name, err)
@@ -44,7 +49,7 @@ func (r *Receipt) ReadBack(ctx context.Context) error {
 	return nil
 }
 
-func (t Topic) read(ctx context.Context, cursors []*cursor) error {
+func (t Topic) read(ctx context.Context, cursors []*cursor, pace func(bytes int) error) error {
 	c, err := dial(ctx, t.Addr)
 	if err != nil {
 		return err
@@ -64,6 +69,9 @@ func (t Topic) read(ctx context.Context, cursors []*cursor) error {
 			lastProgress = time.Now()
 		case time.Since(lastProgress) > patience:
 			return fmt.Errorf("fetches returned nothing for %s", patience)
+		}
+		if err := pace(len(c.buffer)); err != nil {
+			return err
 		}
 		cursors = slices.DeleteFunc(cursors, (*cursor).done)
 	}

@@ -59,7 +59,7 @@ func (t Topic) Delete(ctx context.Context) error {
 // that have no leader yet, as after their creation or a restart.
 func (t Topic) EndOffsets(ctx context.Context) ([]int64, error) {
 	for deadline := time.Now().Add(patience); ; {
-		ends, err := t.listEnds(ctx)
+		ends, err := t.listOffsets(ctx, latest)
 		if !kerr.IsRetriable(err) || time.Now().After(deadline) {
 			return ends, err
 		}
@@ -69,14 +69,19 @@ func (t Topic) EndOffsets(ctx context.Context) ([]int64, error) {
 	}
 }
 
-func (t Topic) listEnds(ctx context.Context) ([]int64, error) {
-	const latest = -1
+// The timestamps that stand for an offset in ListOffsets.
+const (
+	latest        = -1
+	earliestLocal = -4
+)
+
+func (t Topic) listOffsets(ctx context.Context, timestamp int64) ([]int64, error) {
 	wanted := kmsg.ListOffsetsRequestTopic{Topic: t.Name}
 	for p := range int32(t.Partitions) {
 		wanted.Partitions = append(wanted.Partitions,
-			kmsg.ListOffsetsRequestTopicPartition{Partition: p, CurrentLeaderEpoch: -1, Timestamp: latest})
+			kmsg.ListOffsetsRequestTopicPartition{Partition: p, CurrentLeaderEpoch: -1, Timestamp: timestamp})
 	}
-	req := kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{wanted}}
+	req := kmsg.ListOffsetsRequest{Version: 8, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{wanted}}
 	var resp kmsg.ListOffsetsResponse
 	if err := callOnce(ctx, t.Addr, &req, &resp); err != nil {
 		return nil, err

@@ -46,6 +46,18 @@ const (
 	LittleDataMemory    Figure = "stored.little.idle"
 	MuchDataMemory      Figure = "stored.much.idle"
 
+	BucketDownload  Figure = "bucket.download.rate"
+	BucketReplay    Figure = "bucket.replay.rate"
+	BucketCPU       Figure = "bucket.replay.cpu"
+	DistantDownload Figure = "bucket.distant.download.rate"
+	DistantReplay   Figure = "bucket.distant.replay.rate"
+	BucketQuietP50  Figure = "bucket.quiet.p50"
+	BucketQuietP99  Figure = "bucket.quiet.p99"
+	BucketLiveP50   Figure = "bucket.live.p50"
+	BucketLiveP99   Figure = "bucket.live.p99"
+	BucketLiveRate  Figure = "bucket.live.replay.rate"
+	BucketPeak      Figure = "bucket.peak"
+
 	FlashPrompt     Figure = "flash.prompt.device"
 	FlashPromptOwn  Figure = "flash.prompt.own"
 	FlashDelayed    Figure = "flash.delayed.device"
@@ -102,6 +114,17 @@ var skerryRows = []row{
 	{MuchDataRestart, "Growth", "restart with ten times the data", "ms"},
 	{LittleDataMemory, "Growth", "idle memory with little data", "MiB"},
 	{MuchDataMemory, "Growth", "idle memory with ten times the data", "MiB"},
+	{BucketDownload, "Bucket", "plain download", "MB/s"},
+	{BucketReplay, "Bucket", "replay", "MB/s"},
+	{BucketCPU, "Bucket", "replay's CPU per GB", "s"},
+	{DistantDownload, "Bucket", "plain download with 50 ms added", "MB/s"},
+	{DistantReplay, "Bucket", "replay with 50 ms added", "MB/s"},
+	{BucketQuietP50, "Bucket", "live p50 with no replay", "ms"},
+	{BucketQuietP99, "Bucket", "live p99 with no replay", "ms"},
+	{BucketLiveP50, "Bucket", "live p50 beside a limited replay", "ms"},
+	{BucketLiveP99, "Bucket", "live p99 beside a limited replay", "ms"},
+	{BucketLiveRate, "Bucket", "the limited replay", "MB/s"},
+	{BucketPeak, "Bucket", "peak memory", "MiB"},
 	{FlashPrompt, "Flash wear", "commit_delay 0, by the device", "GB a day"},
 	{FlashPromptOwn, "Flash wear", "commit_delay 0, by Skerry's count", "GB a day"},
 	{FlashDelayed, "Flash wear", "commit_delay 50 ms, by the device", "GB a day"},

@@ -22,7 +22,7 @@ func (r *Results) Markdown() string {
 	r.targetTable().write(&b, "Targets")
 	r.figureTable(comparedRows, Skerry, Kafka, KafkaFsync, Loopback, Fio).write(&b, "Figures")
 	r.backEndTable().write(&b, "io_uring against system calls")
-	r.figureTable(skerryRows, Skerry).write(&b, "Growth and flash wear")
+	r.figureTable(skerryRows, Skerry).write(&b, "Skerry alone")
 	return b.String()
 }
 

@@ -82,6 +82,9 @@ var targets = []target{
 	{ConnectionsPeak, atMost, 1, own(MemoryLimit), "within the limit"},
 	{ManyPartitionsRate, above, 0.5, own(FewPartitionsRate), "over half the rate at 1,000"},
 	{PartitionsPeak, atMost, 1, own(MemoryLimit), "within the limit"},
+	{BucketReplay, atLeast, 0.8, own(BucketDownload), "80% of a plain download"},
+	{DistantReplay, atLeast, 0.8, own(DistantDownload), "80% of a plain download"},
+	{BucketLiveP99, below, 1.5, own(BucketQuietP99), "up by less than half"},
 	{MuchDataRestart, atMost, 1.25, own(LittleDataRestart), "at most a quarter more"},
 	{MuchDataMemory, atMost, 1.25, own(LittleDataMemory), "at most a quarter more"},
 }
