@@ -35,27 +35,28 @@ var franzExceptions = []struct {
 		"TestShareGroupETL",
 		"TestShareGroupOffsetsAdmin",
 	}},
-	{needs: kmsg.SASLHandshake, tests: []string{
-		"TestOAuthAuth",
-		"TestSCRAMAuth",
-		"TestSCRAMAuthBadCredentials",
-	}},
 }
 
 // franzSkipsOnKafka needs a broker that does not advertise Produce v2. Skerry
 // advertises it as Kafka does, for the sake of librdkafka.
 const franzSkipsOnKafka = "TestIssueProduceBrokerTooOldFailsRecords"
 
+// franzNeedsOAuth is for OAUTHBEARER, which Skerry does not have.
+const franzNeedsOAuth = "TestOAuthAuth"
+
 func TestFranzGoIntegrationSuite(t *testing.T) {
 	t.Parallel()
-	b := startSkerry(t, "")
+	if *againstKafka {
+		t.Skip("this test is about Skerry alone")
+	}
+	b := startWithListeners(t, "", launch.Listener{Name: "sasl", SASL: allMechanisms})
 	dir := strings.TrimSpace(output(t, launch.Command(t.Context(), "go", "list", "-f", "{{.Dir}}", franzPackage)))
 	tests := testsThatUseABroker(t, dir)
 	advertised, err := newAdmin(t, b).ApiVersions(stepContext(t))
 	check(t, err)
 	versions := advertised[1]
 
-	wantSkipped := []string{franzSkipsOnKafka}
+	wantSkipped := []string{franzSkipsOnKafka, franzNeedsOAuth}
 	for _, exception := range franzExceptions {
 		if _, served := versions.KeyMaxVersion(exception.needs.Int16()); served {
 			t.Errorf("the broker serves %s, so these no longer need listing: %v", exception.needs.Name(), exception.tests)
@@ -82,6 +83,7 @@ func runFranzTests(t *testing.T, b *launch.Broker, dir string, tests []string) m
 		"-test.run=^("+strings.Join(tests, "|")+")$")
 	cmd.Dir = dir
 	cmd.Env = append(os.Environ(), "KGO_SEEDS="+b.Addr, "KGO_TEST_RF=1", "KGO_LOG_LEVEL=none",
+		"KGO_TEST_SCRAM_SEEDS="+b.Addrs["sasl"], "KGO_TEST_SCRAM=alice:"+alicePassword,
 		fmt.Sprint("KGO_TEST_RECORDS=", sized(20_000, 500_000)))
 	text, err := cmd.CombinedOutput()
 	if err != nil {

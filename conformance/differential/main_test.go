@@ -31,8 +31,8 @@ var settings = map[string]string{
 var skerry, kafka broker
 
 type broker struct {
-	addr, dataDir string
-	versions      map[kmsg.Key]versionRange
+	addr, loginAddr, dataDir string
+	versions                 map[kmsg.Key]versionRange
 	// lags is true of Kafka, which answers an administrative change before it takes effect.
 	lags bool
 	// guarded is true of a broker with SASL and ACLs.
@@ -69,12 +69,12 @@ func runSuite(m *testing.M) (err error) {
 	}
 	defer theirs.Kill()
 
-	skerry = broker{addr: ours.Addr, dataDir: ours.DataDir}
+	skerry = broker{addr: ours.Addr, loginAddr: ours.Addrs[loginListener.Name], dataDir: ours.DataDir}
 	skerry.crash = func() error {
 		ours.Kill()
 		return ours.Restart(ctx)
 	}
-	kafka = broker{addr: theirs.Addr, dataDir: theirs.DataDir, lags: true}
+	kafka = broker{addr: theirs.Addr, loginAddr: theirs.Addrs[loginListener.Name], dataDir: theirs.DataDir, lags: true}
 	if err := errors.Join(skerry.prepare(), kafka.prepare()); err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func startSkerry(ctx context.Context, dir string) (*launch.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return launch.Skerry(ctx, launch.SkerryOptions{Binary: binary, Dir: dir, Config: kafkaSection()})
+	return launch.Skerry(ctx, launch.SkerryOptions{Binary: binary, Dir: dir, Config: kafkaSection(), Listeners: []launch.Listener{loginListener}})
 }
 
 func kafkaSection() string {
@@ -104,7 +104,7 @@ func kafkaSection() string {
 }
 
 func startKafka(ctx context.Context, dir string) (*launch.Broker, error) {
-	return launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Properties: kafkaProperties()})
+	return launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Properties: kafkaProperties(), Listeners: []launch.Listener{loginListener}})
 }
 
 func kafkaProperties() map[string]string {

@@ -29,7 +29,7 @@ type node struct {
 var (
 	// keyFields identify an element of a list, so that its place does not matter.
 	// A list whose elements have none of them is compared in order.
-	keyFields = []string{"Topic", "TopicID", "Partition", "Group", "MemberID", "InstanceID", "ResourceType", "ResourceName", "Type", "Name", "Key", "ApiKey", "TransactionalID", "ProducerID"}
+	keyFields = []string{"Topic", "TopicID", "Partition", "Group", "MemberID", "InstanceID", "ResourceType", "ResourceName", "Type", "Name", "Key", "ApiKey", "TransactionalID", "ProducerID", "User", "Mechanism"}
 	// orderedLists are compared in order although their elements have keys.
 	orderedLists = map[string]bool{"ConfigSynonyms": true, "Batches": true, "Records": true, "Headers": true}
 

@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/xml"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -65,7 +66,7 @@ func example() *Results {
 func TestMarkdownJudgesTargets(t *testing.T) {
 	got := example().Markdown()
 	for _, want := range []string{
-		"4 met, 5 missed, 23 not measured.",
+		fmt.Sprintf("4 met, 5 missed, %d not measured.", len(targets)-10), // one is only reported
 		"| 2× Kafka's | ≥ 2× | 2× (1.8–3) | met |",
 		"| 15× Kafka's with fsync | ≥ 15× | 10× (9–12) | **missed** |",
 		"| a third of Kafka's | ≤ 0.333× | 0.333× | met |",
