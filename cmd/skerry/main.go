@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -19,6 +20,9 @@ func main() {
 	// The first signal asks for a clean stop. A second one ends the process.
 	context.AfterFunc(ctx, stop)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		if status, ok := errors.AsType[exitStatus](err); ok {
+			os.Exit(int(status))
+		}
 		for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
 			fmt.Fprintln(os.Stderr, "skerry:", display.Text(line))
 		}
@@ -30,6 +34,8 @@ func rootCommand() *cobra.Command {
 	root := family("skerry", "A Kafka-compatible broker for edge boxes",
 		serveCommand(),
 		checkCommand(),
+		statusCommand(),
+		doctorCommand(),
 		versionCommand(),
 		topicCommand(),
 		groupCommand(),

@@ -17,17 +17,19 @@ import (
 type served struct {
 	*exec.Cmd
 	address string
+	admin   string
 	log     *bufio.Reader
 }
 
-var readyLine = regexp.MustCompile(`msg=ready .*listen=(\S+)`)
+var readyLine = regexp.MustCompile(`msg=ready .*listen=(\S+) admin=(\S+)`)
 
-func serve(t *testing.T, dataDir string) served {
+func serve(t *testing.T, dataDir string, flags ...string) served {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, "skerry", "serve", "--config", "/dev/null",
 		"--data-dir", dataDir, "--listen", "127.0.0.1:0", "--admin", "off")
+	cmd.Args = append(cmd.Args, flags...)
 	stderr, err := cmd.StderrPipe()
 	if err != nil {
 		t.Fatal(err)
@@ -42,7 +44,7 @@ func serve(t *testing.T, dataDir string) served {
 			t.Fatal("the broker ended before it was ready:", cmd.Wait())
 		}
 		if match := readyLine.FindStringSubmatch(line); match != nil {
-			return served{cmd, match[1], log}
+			return served{cmd, match[1], match[2], log}
 		}
 		t.Log(line)
 	}

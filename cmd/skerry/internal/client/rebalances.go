@@ -19,6 +19,9 @@ const (
 	maxReportBytes = 4 << 20
 )
 
+// ErrNoAdminPort says that the admin port is off.
+var ErrNoAdminPort = errors.New("the broker's configuration has no admin port")
+
 // adminAddress returns the admin port of the broker at an address. A
 // configuration counts only if it is that broker's.
 func (t Target) adminAddress(broker string) (string, error) {
@@ -30,7 +33,7 @@ func (t Target) adminAddress(broker string) (string, error) {
 	case err != nil || c.LocalAddress() != broker:
 		return "", errors.New("pass the broker's admin port with --admin HOST:PORT")
 	case c.AdminAddress == "":
-		return "", errors.New("the broker's configuration has no admin port")
+		return "", ErrNoAdminPort
 	}
 	return c.LocalAdminAddress(), nil
 }
