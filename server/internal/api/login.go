@@ -161,7 +161,7 @@ func (g *guardedSession) authenticate(ctx context.Context, header protocol.Reque
 		resp.ErrorCode, resp.ErrorMessage = kerr.SaslAuthenticationFailed.Code, refusal
 		return g.dismiss(header, resp)
 	}
-	if resp.SASLAuthBytes = []byte(answer); g.exchange == nil {
+	if resp.SASLAuthBytes, resp.ErrorMessage = []byte(answer), new(""); g.exchange == nil {
 		resp.SessionLifetimeMillis = g.settings().SessionLifetime.Milliseconds()
 	}
 	return g.respond(header, resp)

@@ -29,6 +29,7 @@ func (b *Broker) describeUsers(_ context.Context, c *Client, req *kmsg.DescribeU
 		}
 		return resp
 	}
+	resp.ErrorMessage = new("") // Kafka's word for success, here and in each result
 	var names []string
 	mentions := map[string]int{}
 	for _, user := range req.Users {
@@ -50,7 +51,7 @@ func (b *Broker) describeUsers(_ context.Context, c *Client, req *kmsg.DescribeU
 		default:
 			result.CredentialInfos = describeCredentials(credentials)
 		}
-		result.ErrorCode, result.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
+		result.ErrorCode, result.ErrorMessage = protocol.ErrorCode(err), cmp.Or(protocol.ErrorMessage(err), new(""))
 		resp.Results = append(resp.Results, result)
 	}
 	return resp
