@@ -27,7 +27,8 @@ type Options struct {
 
 // Probes measure the calling process, and the disks under one directory.
 type Probes struct {
-	stack device.Stack
+	stack   device.Stack
+	tidying sync.WaitGroup
 
 	mu       sync.Mutex
 	missing  map[Probe]string
@@ -95,6 +96,7 @@ func (p *Probes) Snapshot() Snapshot {
 
 // Close unloads the probes.
 func (p *Probes) Close() (err error) {
+	p.tidying.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range p.running {

@@ -3,7 +3,6 @@ package ebpf
 import (
 	"cmp"
 	"io"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -47,9 +46,7 @@ func (p *Probes) load(noDisk error) {
 	keep(p, SchedulerProbe, scheduler, err, func(s *Snapshot, h kernel.Histogram) { s.RunQueue = new(latency(h)) })
 
 	// An idle broker would hold on to the kernel's type information for minutes.
-	// One collection lets its mapping be released, and the next frees the rest.
-	runtime.GC()
-	debug.FreeOSMemory()
+	p.tidying.Go(debug.FreeOSMemory)
 }
 
 type source[T any] interface {
