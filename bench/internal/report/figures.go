@@ -62,6 +62,10 @@ const (
 	FlashPromptOwn  Figure = "flash.prompt.own"
 	FlashDelayed    Figure = "flash.delayed.device"
 	FlashDelayedOwn Figure = "flash.delayed.own"
+
+	ProbesOnRate  Figure = "probes.on.rate"
+	ProbesOffRate Figure = "probes.off.rate"
+	ProbesRunTime Figure = "probes.runtime"
 )
 
 type row struct {
@@ -129,6 +133,9 @@ var skerryRows = []row{
 	{FlashPromptOwn, "Flash wear", "commit_delay 0, by Skerry's count", "GB a day"},
 	{FlashDelayed, "Flash wear", "commit_delay 50 ms, by the device", "GB a day"},
 	{FlashDelayedOwn, "Flash wear", "commit_delay 50 ms, by Skerry's count", "GB a day"},
+	{ProbesOnRate, "Probes", "Small with probes", "requests/s"},
+	{ProbesOffRate, "Probes", "Small without", "requests/s"},
+	{ProbesRunTime, "Probes", "their own run time", "% of all CPUs"},
 }
 
 var rows = func() map[Figure]row {

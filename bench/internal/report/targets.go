@@ -87,6 +87,7 @@ var targets = []target{
 	{BucketLiveP99, below, 1.5, own(BucketQuietP99), "up by less than half"},
 	{MuchDataRestart, atMost, 1.25, own(LittleDataRestart), "at most a quarter more"},
 	{MuchDataMemory, atMost, 1.25, own(LittleDataMemory), "at most a quarter more"},
+	{ProbesOnRate, above, 0.98, own(ProbesOffRate), "under 2% slower than without"},
 }
 
 type verdict string

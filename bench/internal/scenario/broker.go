@@ -79,7 +79,7 @@ func (b *bench) launchSkerry(ctx context.Context, c report.Contender, dir string
 	if c == report.SkerrySyscall {
 		storage = map[string]any{"io": "syscall"}
 	}
-	config, err := withStorage(b.Config, storage)
+	config, err := withSection(b.Config, "storage", storage)
 	if err != nil {
 		return nil, err
 	}
@@ -90,8 +90,8 @@ func (b *bench) launchSkerry(ctx context.Context, c report.Contender, dir string
 	return launch.Skerry(ctx, options)
 }
 
-// withStorage lays settings over a configuration's [storage] table.
-func withStorage(config string, settings map[string]any) (string, error) {
+// withSection lays settings over one table of a configuration.
+func withSection(config, name string, settings map[string]any) (string, error) {
 	if len(settings) == 0 {
 		return config, nil
 	}
@@ -99,11 +99,11 @@ func withStorage(config string, settings map[string]any) (string, error) {
 	if _, err := toml.Decode(config, &tree); err != nil {
 		return "", fmt.Errorf("the extra settings: %w", err)
 	}
-	storage := map[string]any{}
-	given, _ := tree["storage"].(map[string]any)
-	maps.Copy(storage, given)
-	maps.Copy(storage, settings)
-	tree["storage"] = storage
+	section := map[string]any{}
+	given, _ := tree[name].(map[string]any)
+	maps.Copy(section, given)
+	maps.Copy(section, settings)
+	tree[name] = section
 	text, err := toml.Marshal(tree)
 	return string(text), err
 }

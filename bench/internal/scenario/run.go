@@ -37,7 +37,7 @@ type Options struct {
 }
 
 // scenarios run in this order. The replays and Start use what Bulk wrote. Start
-// is last, because a restart costs Kafka its warm-up.
+// is late, because a restart costs Kafka its warm-up, and Probes stops every broker.
 var scenarios = []struct {
 	name string
 	run  func(*bench, context.Context) error
@@ -57,6 +57,7 @@ var scenarios = []struct {
 	{"replay", (*bench).replay},
 	{"live", (*bench).replayBesideLive},
 	{"start", (*bench).start},
+	{"probes", (*bench).probes},
 }
 
 // Names lists the scenarios.

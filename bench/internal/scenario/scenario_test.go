@@ -54,7 +54,7 @@ func TestWarmUpEndsWhenTheRateIsLevel(t *testing.T) {
 }
 
 func TestStorageSettingsJoinTheExtraOnes(t *testing.T) {
-	text, err := withStorage("memory_limit = \"256MiB\"\n[storage]\nio = \"auto\"\ncommit_delay = \"1ms\"\n", map[string]any{"io": "syscall"})
+	text, err := withSection("memory_limit = \"256MiB\"\n[storage]\nio = \"auto\"\ncommit_delay = \"1ms\"\n", "storage", map[string]any{"io": "syscall"})
 	if err != nil {
 		t.Fatal(err)
 	}

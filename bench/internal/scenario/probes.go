@@ -1,0 +1,101 @@
+package scenario
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"skerry/bench/internal/host"
+	"skerry/bench/internal/load"
+	"skerry/bench/internal/report"
+)
+
+const (
+	// probePairs is how many short turns each setting has in a round. The machine's drift is larger than the difference.
+	probePairs = 10
+	probeTurn  = 0.15 // of the run's duration
+)
+
+// probes runs Small on one broker, restarted with its probes on and off by turns.
+// Probes see the whole machine, so it first stops the other brokers, for good.
+func (b *bench) probes(ctx context.Context) error {
+	contenders := b.selected(report.Skerry)
+	if len(contenders) == 0 {
+		return nil
+	}
+	for len(b.brokers) > 0 {
+		b.discard(b.brokers[0])
+	}
+	subject, err := b.launchWithTopic(ctx, smallShape.Partitions)
+	if err != nil {
+		return err
+	}
+	defer b.discard(subject.broker)
+	if programs, _ := subject.broker.process().Probes(); programs == 0 {
+		b.note("The probes did not load, so their cost was not measured.")
+		return nil
+	}
+	pairs := probePairs
+	if b.Hasty {
+		pairs = 1
+	}
+	return b.takeTurns(ctx, contenders, noRehearsal, func(t *turn) error {
+		rates := map[bool]report.Samples{}
+		for i := range 2 * pairs {
+			on := i%4 == 0 || i%4 == 3 // each goes first in every other pair
+			receipt, err := t.playProbes(ctx, subject.Topic, on)
+			if err != nil {
+				return err
+			}
+			rates[on] = append(rates[on], perSecond(receipt.Records, receipt.Elapsed))
+		}
+		t.record(report.ProbesOnRate, rates[true].Median())
+		t.record(report.ProbesOffRate, rates[false].Median())
+		return t.timeProbes(ctx, subject.Topic)
+	})
+}
+
+// playProbes restarts the broker with a setting, warms it, and measures one short turn.
+func (t *turn) playProbes(ctx context.Context, topic load.Topic, on bool) (*load.Receipt, error) {
+	config, err := withSection(t.Config, "probes", map[string]any{"enabled": on})
+	if err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(filepath.Join(t.broker.dir, "broker.toml"), []byte(config), 0o600); err != nil {
+		return nil, err
+	}
+	if err := t.broker.Restart(ctx); err != nil {
+		return nil, err
+	}
+	if programs, _ := t.broker.process().Probes(); on != (programs > 0) {
+		return nil, fmt.Errorf("%d eBPF programs are loaded with enabled = %t", programs, on)
+	}
+	limit := load.Limit{Duration: t.lasting(probeTurn)}
+	if _, err := fill(ctx, topic, smallShape, limit); err != nil {
+		return nil, err
+	}
+	return fill(ctx, topic, smallShape, limit)
+}
+
+// timeProbes has the kernel say how long the programs run. It is a turn apart, because the timing slows them.
+func (t *turn) timeProbes(ctx context.Context, topic load.Topic) error {
+	if _, err := t.playProbes(ctx, topic, true); err != nil {
+		return err
+	}
+	timing, err := host.TimeProbes()
+	if err != nil {
+		t.note("The probes' own run time was not measured: %v.", err)
+		return nil
+	}
+	defer timing.Close()
+	_, before := t.broker.process().Probes()
+	receipt, err := fill(ctx, topic, smallShape, load.Limit{Duration: t.lasting(0.5)})
+	if err != nil {
+		return err
+	}
+	_, after := t.broker.process().Probes()
+	t.record(report.ProbesRunTime, 100*(after-before).Seconds()/receipt.Elapsed.Seconds()/float64(runtime.NumCPU()))
+	return receipt.ReadBack(ctx)
+}
