@@ -26,6 +26,7 @@ import (
 	"skerry/internal/health"
 	"skerry/internal/memory"
 	"skerry/internal/txn"
+	"skerry/internal/uplink"
 	"skerry/internal/vfs/osdisk"
 	"skerry/server/internal/api"
 	"skerry/server/internal/conn"
@@ -57,6 +58,7 @@ type Broker struct {
 
 	certificates []*certs.Server
 	probes       *ebpf.Probes
+	uplink       *uplink.Limiter
 	sections     []func(*health.Report)
 
 	reload reloader
@@ -100,6 +102,7 @@ func (o Options) load() (*config.Config, error) {
 
 func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) error {
 	b.attachProbes(cfg, options.OwnProcess)
+	b.openUplink(cfg)
 	disk, err := osdisk.Open(cfg.DataDir, cfg.IO, b.log)
 	if err != nil {
 		return err
