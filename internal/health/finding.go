@@ -52,6 +52,7 @@ var rules = []func(*Facts) []Finding{
 	rebalanceStorms,
 	idleConsumers,
 	hotPartitions,
+	stalledUpload,
 	forwarding,
 }
 
