@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"log/slog"
 	"os"
 	"sync"
@@ -31,15 +30,20 @@ func (b *Broker) attachProbes(cfg *config.Config, ownProcess bool) {
 // before serveAdmin, and add must not block.
 func (b *Broker) onReport(add func(*health.Report)) { b.sections = append(b.sections, add) }
 
-// serveAdmin starts the monitor and its HTTP side. Without an admin port nobody could ask, so nothing is sampled.
+// serveAdmin starts the monitor and its HTTP side.
 func (b *Broker) serveAdmin(cfg *config.Config, sources monitor.Sources) error {
+	sources.Site, sources.MemoryLimit = b.site(cfg), cfg.MemoryLimit
+	sources.Probes, sources.Sections = b.probes, b.sections
+	watching := monitor.Start(sources)
+	b.monitor.Store(watching)
+	b.onStop(func() error {
+		b.forwarder.Close() // it may be asking for a report
+		watching.Close()
+		return nil
+	})
 	if b.ports.admin == nil {
 		return nil
 	}
-	sources.Site, sources.MemoryLimit = cmp.Or(cfg.Site, b.store.ClusterID()), cfg.MemoryLimit
-	sources.Probes, sources.Sections = b.probes, b.sections
-	watching := monitor.Start(sources)
-	b.onStop(func() error { watching.Close(); return nil })
 
 	web := admin.NewServer(watching, os.Getenv("SKERRY_PPROF") == "1")
 	web.ErrorLog = slog.NewLogLogger(b.log.Handler(), slog.LevelDebug)

@@ -17,11 +17,13 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"skerry/ebpf"
 	"skerry/internal/catalog"
 	"skerry/internal/certs"
 	"skerry/internal/config"
+	"skerry/internal/forward"
 	"skerry/internal/group"
 	"skerry/internal/health"
 	"skerry/internal/memory"
@@ -59,6 +61,8 @@ type Broker struct {
 	certificates []*certs.Server
 	probes       *ebpf.Probes
 	uplink       *uplink.Limiter
+	forwarder    *forward.Forwarder
+	monitor      atomic.Pointer[monitor.Monitor]
 	sections     []func(*health.Report)
 
 	reload reloader
@@ -149,6 +153,9 @@ func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := b.startForwarding(cfg, topics); err != nil {
+		return nil, err
+	}
 	if err := b.store.Configured(context.Background()); err != nil {
 		return nil, err
 	}
@@ -168,6 +175,8 @@ func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 	}
 	return handlers, b.openAccess(cfg, topics, handlers)
 }
+
+func (b *Broker) site(cfg *config.Config) string { return cmp.Or(cfg.Site, b.store.ClusterID()) }
 
 func (b *Broker) onStop(stop func() error) { b.stops = append(b.stops, stop) }
 

@@ -42,6 +42,7 @@ func rootCommand() *cobra.Command {
 		userCommand(),
 		produceCommand(),
 		consumeCommand(),
+		fleetCommand(),
 	)
 	root.Version = version
 	root.SetVersionTemplate(buildInfo().String() + "\n")

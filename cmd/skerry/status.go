@@ -40,6 +40,7 @@ var statusSections = []func(*display.Page, *health.Report){
 	showTraffic,
 	showDisk,
 	showHoldings,
+	showForwarding,
 	showFindings,
 	listTopics,
 	listGroups,
@@ -96,6 +97,19 @@ func showHoldings(p *display.Page, r *health.Report) {
 	}
 	if g := r.Groups; g != nil {
 		p.Row("Groups", fmt.Sprintf("%d, with %s; %s behind", g.Count, health.Count(g.Members, "member"), health.Count(g.LagRecords, "record")))
+	}
+}
+
+func showForwarding(p *display.Page, r *health.Report) {
+	if r.Forwarding == nil {
+		return
+	}
+	for _, route := range r.Forwarding.Routes {
+		text := fmt.Sprintf("%s to %s; %s", health.Count(route.Topics, "topic"), route.Brokers[0], route.Backlog())
+		if route.Problem != "" {
+			text += "; interrupted for " + health.Seconds(route.ProblemSeconds)
+		}
+		p.Row("Forward "+route.Name, text)
 	}
 }
 

@@ -101,6 +101,17 @@ func (f *Forward) SameUpstream(other *Forward) bool {
 	return slices.ContainsFunc(f.Brokers, func(broker string) bool { return slices.Contains(other.Brokers, broker) })
 }
 
+// CheckForwards reads the certificates and passwords that the sections name. A broker starts without
+// them, since its own clients do not need the upstream.
+func (c *Config) CheckForwards() (failures error) {
+	for _, f := range c.Forwards {
+		if _, err := f.Auth.Load(); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("[[forward]] %s: %w", f.Name, err))
+		}
+	}
+	return failures
+}
+
 func (c *Config) readForwards(d *document, n node) {
 	tables := n.children()
 	if n.isTable() || len(tables) == 0 {

@@ -46,9 +46,8 @@ func (r *route) sendReports(ctx context.Context) (sent bool, err error) {
 	}
 	defer up.close()
 	for {
-		report, ready := r.f.Report()
 		wait := pollInterval
-		if ready {
+		if report := r.f.Report(); report != nil {
 			if err := r.sendReport(ctx, up, report, !sent); err != nil {
 				return sent, up.explain(err)
 			}
@@ -60,7 +59,7 @@ func (r *route) sendReports(ctx context.Context) (sent bool, err error) {
 	}
 }
 
-func (r *route) sendReport(ctx context.Context, up *upstream, report health.Report, first bool) error {
+func (r *route) sendReport(ctx context.Context, up *upstream, report *health.Report, first bool) error {
 	ctx, cancel := context.WithTimeout(ctx, health.FleetInterval-time.Second)
 	defer cancel()
 	if first {

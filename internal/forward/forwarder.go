@@ -22,8 +22,8 @@ type Options struct {
 	Catalog *catalog.Catalog
 	Uplink  *uplink.Limiter
 	Log     *slog.Logger
-	// Report is asked for only if a section has ReportStatus. It is false while the broker starts.
-	Report func() (health.Report, bool)
+	// Report is asked for only if a section has ReportStatus. It is nil while the broker starts.
+	Report func() *health.Report
 }
 
 // A Forwarder runs the routes of a broker. It is safe for concurrent use.

@@ -9,22 +9,25 @@ import (
 
 // Trace tells what each route that takes a topic has done with one of its records.
 // The record is nil if it is no longer there to be looked at.
-func (f *Forwarder) Trace(topic string, partition int32, offset int64, record *protocol.Record) (fates []health.Upstream) {
+func (f *Forwarder) Trace(t *health.Trace, record *protocol.Record) []health.Upstream {
+	fates := []health.Upstream{}
 	for _, r := range f.currentRoutes() {
-		fate, stored, taken := r.find(topic, partition)
+		fate, stored, taken := r.find(t.Topic, t.Partition)
 		if !taken {
 			continue
 		}
-		reason, refused := f.whyRefused(r.Name, topic, partition, offset)
+		reason, refused := f.whyRefused(r.Name, t.Topic, t.Partition, t.Offset)
 		switch {
 		case refused:
 			fate.State, fate.Reason = health.SetAside, reason
+		case t.State == health.Aborted || t.State == health.Marker:
+			fate.State = health.NeverSent
 		case record != nil && !r.passes(*record):
 			fate.State = health.Filtered
-		case offset >= stored && record != nil:
-			fate.State = health.Waiting
-		case offset >= stored:
+		case t.Offset >= stored && (t.State == health.Deleted || t.State == health.Compacted):
 			fate.State = health.NeverSent
+		case t.Offset >= stored:
+			fate.State = health.Waiting
 		case record != nil:
 			fate.State = health.Sent
 		default:

@@ -29,7 +29,7 @@ const (
 	Compacted   = "compacted"
 	Deleted     = "deleted"
 	NotWritten  = "not-written"
-	Unreachable = "unreadable"
+	Unreadable = "unreadable"
 )
 
 // Upstream is what one [[forward]] section has done with the record.

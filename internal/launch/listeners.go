@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strconv"
@@ -11,9 +12,10 @@ import (
 
 // A Listener is a further port of a broker, beside the open one at Broker.Addr.
 type Listener struct {
-	Name string      // in lower case; Broker.Addrs has the address under it
-	TLS  certs.Files // with a CA, mutual TLS
-	SASL []string
+	Name      string      // in lower case; Broker.Addrs has the address under it
+	TLS       certs.Files // with a CA, mutual TLS
+	SASL      []string
+	Advertise string // if not its own address
 	// PlainUsers are the passwords for Kafka's PLAIN, which knows nothing of the users that clients make.
 	PlainUsers map[string]string
 }
@@ -40,7 +42,8 @@ func (b *Broker) skerryListeners(listeners []Listener) string {
 	for _, l := range listeners {
 		text.WriteString("[[listener]]\n")
 		for key, value := range map[string]string{
-			"address": b.Addrs[l.Name], "sasl": strings.Join(l.SASL, ","), "tls_cert": l.TLS.Cert, "tls_key": l.TLS.Key, "tls_client_ca": l.TLS.CA,
+			"address": b.Addrs[l.Name], "advertise": l.Advertise,
+			"sasl": strings.Join(l.SASL, ","), "tls_cert": l.TLS.Cert, "tls_key": l.TLS.Key, "tls_client_ca": l.TLS.CA,
 		} {
 			if value != "" {
 				fmt.Fprintf(&text, "%s = %q\n", key, value)
@@ -80,6 +83,7 @@ func (b *Broker) addKafkaListener(properties map[string]string, l Listener) erro
 	}
 	name := strings.ToUpper(l.Name)
 	properties["listeners"] += "," + name + "://" + b.Addrs[l.Name]
+	properties["advertised.listeners"] = cmp.Or(properties["advertised.listeners"], "PLAINTEXT://"+b.Addr) + "," + name + "://" + cmp.Or(l.Advertise, b.Addrs[l.Name])
 	properties["listener.security.protocol.map"] += "," + name + ":" + protocol
 	return nil
 }

@@ -26,6 +26,7 @@ var parts = []func(writer, *monitor.Reading){
 	writeTopics,
 	writeGroups,
 	writeKernel,
+	writeForwarding,
 	writeSecurity,
 }
 

@@ -51,7 +51,7 @@ func (c *Client) IsEmpty(ctx context.Context, p TopicPartition, span Span) (bool
 		return false, err
 	}
 	for span.Next < span.End {
-		records, next, err := c.fetch(ctx, topic, p.Partition, span.Next)
+		records, next, err := c.fetch(ctx, topic, p.Partition, span.Next, 1)
 		if errors.Is(err, kerr.OffsetOutOfRange) {
 			var starts kadm.ListedOffsets
 			starts, err = c.offsetsAt(ctx, Earliest, p.Topic)
@@ -70,10 +70,10 @@ func (c *Client) IsEmpty(ctx context.Context, p TopicPartition, span Span) (bool
 	return true, nil
 }
 
-// fetch reads one batch, and returns its committed records and the offset after it.
-func (c *Client) fetch(ctx context.Context, topic kadm.TopicDetail, partition int32, offset int64) ([]*kgo.Record, int64, error) {
+// fetch reads at least one batch, and returns the committed records and the offset after them.
+func (c *Client) fetch(ctx context.Context, topic kadm.TopicDetail, partition int32, offset int64, maxBytes int32) ([]*kgo.Record, int64, error) {
 	want := kmsg.NewFetchRequestTopicPartition()
-	want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, offset, 1
+	want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, offset, maxBytes
 	request := kmsg.NewPtrFetchRequest()
 	request.IsolationLevel = 1
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{want}}}

@@ -16,6 +16,19 @@ interface Status {
   memory: { resident_bytes?: number; limit_bytes: number };
   probes: { attached: boolean; reason?: string; device?: string };
   groups?: { count: number; members: number; lag_records: number };
+  forwarding?: { routes: Route[]; set_aside_records: number };
+}
+
+interface Route {
+  name: string;
+  brokers: string[];
+  topics: number;
+  sent_records: number;
+  backlog_records: number;
+  backlog_bytes: number;
+  backlog_seconds: number;
+  seconds_until_drained?: number;
+  problem?: string;
 }
 
 interface Finding {

@@ -1,6 +1,7 @@
 // The cards at the foot of the page, one for each subsystem.
 
 import { byId, fill, panel } from "./dom.js";
+import { forwarding } from "./forwarding.js";
 import { bytes, number } from "./format.js";
 
 /**
@@ -9,6 +10,7 @@ import { bytes, number } from "./format.js";
  */
 const panels = [
   storage,
+  forwarding,
   identity,
 ];
 

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"skerry/cmd/skerry/internal/client"
+	"skerry/cmd/skerry/internal/display"
+	"skerry/internal/health"
+)
+
+func fleetCommand() *cobra.Command {
+	var (
+		r           remote
+		brokers     []string
+		silentAfter = 3 * health.FleetInterval
+	)
+	cmd := &cobra.Command{
+		Use:   "fleet --brokers HOST:PORT[,...]",
+		Short: "List the sites that report to a cluster, the worst first",
+		Long: `List the sites that report to a cluster, the worst first.
+
+A site reports once a minute if its [[forward]] section has report_status = true.
+With --json, each site has its whole report and the evidence for its findings.`,
+		Args: argCount(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := exclusive(cmd, "broker", "brokers"); err != nil {
+				return err
+			}
+			return r.streamAny(cmd, brokers, func(ctx context.Context, c *client.Client) error {
+				now := time.Now()
+				sites, err := c.Sites(ctx, now, silentAfter)
+				if err != nil {
+					return err
+				}
+				return r.print(cmd, sites, func(p *display.Page) { showSites(p, sites, now) })
+			})
+		},
+	}
+	r.addTo(cmd, "print JSON")
+	cmd.Flags().StringSliceVar(&brokers, "brokers", nil, "the upstream cluster's brokers, as `host:port`,...")
+	cmd.Flags().Var((*timeoutValue)(&silentAfter), "silent-after", "mark a site that has not reported for this long")
+	completeFlag(cmd, "brokers", cobra.NoFileCompletions)
+	completeFlag(cmd, "silent-after", cobra.NoFileCompletions)
+	return cmd
+}
+
+// streamAny is stream with the first of some brokers that answers, if there are any.
+func (r *remote) streamAny(cmd *cobra.Command, brokers []string, work func(context.Context, *client.Client) error) (err error) {
+	for answered := false; !answered && cmd.Context().Err() == nil; brokers = brokers[1:] {
+		if len(brokers) > 0 {
+			r.target.Broker = brokers[0]
+		}
+		err = r.stream(cmd, func(ctx context.Context, c *client.Client) error {
+			answered = true
+			return work(ctx, c)
+		})
+		if len(brokers) <= 1 {
+			break
+		}
+	}
+	return err
+}
+
+func showSites(p *display.Page, sites []health.Site, now time.Time) {
+	p.Row("SITE", "STATE", "HEARD", "RELEASE", "DISK FREE", "BACKLOG", "WORST FINDING")
+	for _, s := range sites {
+		var release, free, backlog, worst string
+		if r := s.Report; r != nil {
+			release = r.Broker.Release
+			if r.Disk.Space != nil {
+				free = health.Bytes(r.Disk.Space.FreeBytes)
+			}
+			if len(r.Findings) > 0 {
+				worst = r.Findings[0].What
+			}
+			if len(r.Findings) > 1 {
+				worst += fmt.Sprintf(" (and %d more)", len(r.Findings)-1)
+			}
+		}
+		if b := s.Backlog(); b.BacklogRecords > 0 {
+			backlog = health.Bytes(b.BacklogBytes) + ", " + health.Seconds(b.BacklogSeconds)
+		}
+		p.Row(shortName(s.Name), s.State, health.Duration(max(now.Sub(s.Heard), 0))+" ago", shortName(release), free, backlog, worst)
+	}
+}
