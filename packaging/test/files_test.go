@@ -14,22 +14,26 @@ import (
 	"testing"
 )
 
+// asNobody runs a linter beside copies of files. Linters unpack what they are given,
+// and as root, one that met absolute paths would write over this machine's own files.
+func asNobody(t *testing.T, script string, files ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	run(t, "install", append([]string{"-m", "644", "-t", dir}, files...)...)
+	run(t, "chmod", "755", dir, filepath.Dir(dir))
+	return run(t, "env", "-C", dir, "HOME="+dir, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "sh", "-c", script)
+}
+
+// Lintian is slow, and the other architecture's deb differs only in its binary.
 func TestLintian(t *testing.T) {
 	t.Parallel()
-	t.Log(run(t, "lintian", "--allow-root", "--fail-on", "error", built(t, "*_amd64.deb"), built(t, "*_arm64.deb")))
+	t.Log(asNobody(t, "lintian --fail-on error *.deb", built(t, "*_"+runtime.GOARCH+".deb")))
 }
 
 func TestRpmlint(t *testing.T) {
 	t.Parallel()
-	rpms := []string{built(t, "*.x86_64.rpm"), built(t, "*.aarch64.rpm")}
-	for _, rpm := range rpms {
-		// Older releases of nfpm wrote absolute paths, which rpmlint unpacks over this machine's own files.
-		if paths := run(t, "sh", "-c", `rpm2cpio "$0" | cpio --list --quiet`, rpm); strings.Contains("\n"+paths, "\n/") {
-			t.Fatalf("%s holds absolute paths:\n%s", rpm, paths)
-		}
-	}
-	report := run(t, "rpmlint", "--config", "packaging/rpm/rpmlint.toml", rpms[0], rpms[1])
-	wantText(t, report, " 0 errors")
+	report := asNobody(t, "rpmlint --config rpmlint.toml *.rpm", "packaging/rpm/rpmlint.toml", built(t, "*.x86_64.rpm"), built(t, "*.aarch64.rpm"))
+	wantText(t, report, "2 packages", " 0 errors")
 	t.Log(report)
 }
 
