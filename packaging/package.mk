@@ -11,7 +11,7 @@ DEBIAN_ROOT := $(SKERRY_CACHE)/debian-root-$(firstword $(shell cksum packaging/t
 
 SHELL_SCRIPTS += $(wildcard packaging/*.sh packaging/test/*.sh packaging/deb/p* packaging/rpm/p*)
 
-.PHONY: package install package-test package-root
+.PHONY: package install package-test package-tools package-root
 
 package: $(NFPM) ## Build a deb, an rpm and a tarball for each of ARCHES, in dist/
 	$(PACKAGE_ENV) packaging/build.sh release $(DIST) $(ARCHES)
@@ -26,10 +26,12 @@ package-test: ## Install, upgrade and remove the packages in a booted Debian; ne
 	$(PACKAGE_ENV) DIST='$(abspath $(DIST))' DEBIAN_ROOT='$(DEBIAN_ROOT)' \
 		go test -tags packaging -count=1 -parallel 4 -timeout $(TEST_TIMEOUT) ./packaging/test $(TEST_FLAGS)
 
-package-root: ## Make the Debian root that package-test boots
+package-tools: $(NFPM) package-root ## Prepare nfpm and the Debian root, ahead of package-test
+
+package-root:
 	mkdir -p $(SKERRY_CACHE)
 	flock $(DEBIAN_ROOT).lock sh -c 'test -d "$$0" || packaging/test/make-root.sh "$$0"' $(DEBIAN_ROOT)
 
 $(NFPM):
-	CGO_ENABLED=0 GOBIN=$(@D) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	CGO_ENABLED=0 GOBIN=$(@D) go install -trimpath github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 	ln -f $(@D)/nfpm $@
