@@ -63,7 +63,8 @@ func (a attempt) String() string {
 }
 
 // refusal is how the clients word a failure of TLS or SASL, as opposed to any other.
-var refusal = regexp.MustCompile(`(?i)authentication.failed|certificate|SSL.*alert`)
+// kafka-python may see the connection close before it has read why.
+var refusal = regexp.MustCompile(`(?i)authentication.failed|certificate|SSL.*alert|socket disconnected`)
 
 func TestClientsConnectSecurely(t *testing.T) {
 	t.Parallel()
@@ -188,7 +189,7 @@ func tryKafkaPython(t *testing.T, attempts []attempt) transcript {
 
 func TestKafkaConfigsManagesUsers(t *testing.T) {
 	t.Parallel()
-	const configs, alice = "kafka.admin.ConfigCommand", "@ --entity-type users --entity-name alice "
+	const configs, alice = "ConfigCommand", "@ --entity-type users --entity-name alice "
 	b := startWithListeners(t, "", launch.Listener{Name: "sasl", SASL: allMechanisms})
 	admits := func(mechanism, password string, want bool) {
 		t.Helper()

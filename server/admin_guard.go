@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"skerry/internal/certs"
 	"skerry/internal/config"
 	"skerry/internal/sasl"
@@ -19,6 +21,9 @@ import (
 	"skerry/server/internal/audit"
 	"skerry/server/internal/conn"
 )
+
+// maxAdminConnections keeps strangers from the descriptors that storage needs. More wait to be accepted.
+const maxAdminConnections = 64
 
 // adminGuard stands in front of the admin port's routes.
 type adminGuard struct {
@@ -32,7 +37,7 @@ type adminGuard struct {
 func (b *Broker) guardAdmin(cfg *config.Config, web *http.Server, handlers *api.Broker) (net.Listener, error) {
 	guard := &adminGuard{routes: web.Handler, broker: handlers}
 	guard.users.Store(&cfg.AdminLogin)
-	web.Handler = guard
+	web.Handler, web.ReadTimeout = guard, conn.LoginLimit
 	exposed := !isLoopback(b.ports.admin)
 	prepare := func(next *config.Config) (func(), error) {
 		if exposed && len(next.AdminLogin) == 0 {
@@ -45,16 +50,17 @@ func (b *Broker) guardAdmin(cfg *config.Config, web *http.Server, handlers *api.
 	}
 	b.onReload(prepare, "admin.login")
 
+	socket := netutil.LimitListener(b.ports.admin, maxAdminConnections)
 	secured, err := b.openTLS(cfg.AdminTLS, func(next *config.Config) certs.Files { return next.AdminTLS })
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the admin port: %w", err)
 	case secured != nil:
-		return tls.NewListener(b.ports.admin, secured), nil
+		return tls.NewListener(socket, secured), nil
 	case exposed:
 		b.log.Warn("the admin port takes passwords from the network without TLS; set tls_cert under [admin]", "admin", cfg.AdminAddress)
 	}
-	return b.ports.admin, nil
+	return socket, nil
 }
 
 func isLoopback(socket *net.TCPListener) bool { return socket.Addr().(*net.TCPAddr).IP.IsLoopback() }
@@ -68,6 +74,7 @@ func (g *adminGuard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case len(users) == 0, r.URL.Path == "/healthz", r.URL.Path == "/readyz", g.logIn(r, users):
 		g.routes.ServeHTTP(w, r)
 	default:
+		w.Header().Set("Connection", "close")
 		w.Header().Set("WWW-Authenticate", `Basic realm="Skerry", charset="UTF-8"`)
 		http.Error(w, "log in as one of the users under [admin] login", http.StatusUnauthorized)
 	}

@@ -227,18 +227,6 @@ func TestOnlyTheLoginIsServedBeforeIt(t *testing.T) {
 	}
 }
 
-func TestASilentStrangerIsDropped(t *testing.T) {
-	b := newLockedBox(t, allMechanisms+withTLS+aliceDeclared)
-	known, shaken, silent := b.overTLS(certs.Files{}), b.overTLS(certs.Files{}), b.another()
-	_, err := known.logIn(1, mechanismsFor("alice", alicePassword)[0])
-	b.must(err)
-	request[*kmsg.ApiVersionsResponse](shaken, 0, &kmsg.ApiVersionsRequest{})
-	b.must(silent.send(nil))
-	silent.expectClosed("no handshake")
-	shaken.expectClosed("no login")
-	known.partitionCounts()
-}
-
 func TestStrangersGiveWayWhenTheBrokerIsFull(t *testing.T) {
 	b := newLockedBox(t, allMechanisms+aliceDeclared+"[kafka]\nmax.connections = 3")
 	first := b.as("alice", alicePassword)

@@ -68,11 +68,8 @@ func (b *Broker) serveKafka(cfg *config.Config, server *conn.Server, handlers *a
 		if err != nil {
 			return fmt.Errorf("the listener at %s: %w", want.Address, err)
 		}
-		if len(want.SASL) == 0 && want.TLS.CA == "" && !isLoopback(l.socket) {
-			b.log.Warn("a listener is open to the network without authentication; set sasl or tls_client_ca", "listener", want.Address)
-		}
-		if slices.Contains(want.SASL, sasl.Plain) && secured == nil && !isLoopback(l.socket) {
-			b.log.Warn("a listener takes PLAIN passwords from the network without TLS; set tls_cert, or use SCRAM", "listener", want.Address)
+		if warning := want.Exposure(); warning != "" && !isLoopback(l.socket) {
+			b.log.Warn(warning, "listener", want.Address)
 		}
 		server.Serve(conn.Listener{
 			Socket: l.socket, TLS: secured, Logins: handlers.Logins, Login: len(want.SASL) > 0,

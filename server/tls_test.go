@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/certs"
@@ -195,5 +196,12 @@ func TestTheAdminPortsLogin(t *testing.T) {
 
 	if _, err := server.Start(server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "0.0.0.0:0"}); err == nil || !strings.Contains(err.Error(), "needs a login") {
 		t.Errorf("an admin port on the network without a login: %v", err)
+	}
+}
+
+func TestACertificatesSubjectIsThePrincipal(t *testing.T) {
+	b := newLockedBox(t, withMutualTLS+"[security]\nacls = true\n[kafka]\nsuper.users = 'User:CN=admin'")
+	for name, want := range map[string]*kerr.Error{"admin": nil, "guest": kerr.TopicAuthorizationFailed} {
+		b.expect(name, b.overTLS(b.ca.Issue(name)).tryCreate(topicSpec(name, 1))[0].ErrorCode, want)
 	}
 }

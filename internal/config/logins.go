@@ -157,6 +157,17 @@ func (c *Config) checkAdminLogin() error {
 	return fmt.Errorf(`the admin port (%s) is not on loopback, so it needs a login; name its users under [admin], as in login = ["admin"]`, c.AdminAddress)
 }
 
+// Exposure returns the warning that a listener deserves unless it is on loopback, or "".
+func (l Listener) Exposure() string {
+	switch {
+	case len(l.SASL) == 0 && l.TLS.CA == "":
+		return "a listener is open to the network without authentication; set sasl or tls_client_ca"
+	case slices.Contains(l.SASL, sasl.Plain) && l.TLS.Cert == "":
+		return "a listener takes PLAIN passwords from the network without TLS; set tls_cert, or use SCRAM"
+	}
+	return ""
+}
+
 // LocalAdminAddress returns where a client on this machine reaches the admin port.
 func (c *Config) LocalAdminAddress() string {
 	if host, port, err := net.SplitHostPort(c.AdminAddress); err == nil && isWildcard(host) {

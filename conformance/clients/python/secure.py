@@ -20,7 +20,7 @@ class FirstError(logging.Handler):
         self.outcomes = outcomes
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.outcomes.put(record.getMessage())
+        self.outcomes.put(self.format(record))
 
 
 def round_trip(topic: str, broker: str, ca: str, cert: str, key: str, mechanism: str, password: str) -> str:

@@ -226,7 +226,10 @@ func (g *guardedSession) respond(header protocol.RequestHeader, resp kmsg.Respon
 
 // dismiss sends a last response.
 func (g *guardedSession) dismiss(header protocol.RequestHeader, resp kmsg.Response) error {
-	return errors.Join(conn.ErrRefused, g.respond(header, resp))
+	if g.respond(header, resp) == nil {
+		g.conn.Linger()
+	}
+	return conn.ErrRefused
 }
 
 // saslHandshake answers a client that has nothing to log in to.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 )
 
@@ -21,6 +22,13 @@ var ErrRefused = errors.New("the client was refused")
 
 // LoggedIn lifts the limit on the time that the client may stay.
 func (c *Conn) LoggedIn() { c.strangerSince.Store(0) }
+
+// Linger gives the client a moment to hang up. Some lose a last reply that arrives together with the end.
+func (c *Conn) Linger() {
+	const moment = 200 * time.Millisecond
+	_ = c.socket.SetReadDeadline(time.Now().Add(moment))
+	_, _ = io.CopyN(io.Discard, c.socket, MaxLoginFrame)
+}
 
 // ReadToken reads a frame that has no Kafka header. It is valid until the next read.
 func (c *Conn) ReadToken() ([]byte, error) {

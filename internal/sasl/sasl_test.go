@@ -1,0 +1,121 @@
+package sasl
+
+import (
+	"context"
+	"crypto/pbkdf2"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+var pencil, _ = Derive(SCRAM256, "pencil", []byte("salt"), MinIterations)
+
+func knowsPencil(user string, _ Mechanism) (Credential, bool) { return pencil, user == "user" }
+
+// prove returns the last message of a client that knows a password and sends a nonce.
+func prove(password, serverFirst, nonce string) string {
+	salted, _ := pbkdf2.Key(sha256.New, password, pencil.Salt, MinIterations, sha256.Size)
+	key, signed := SCRAM256.mac(salted, "Client Key"), "c=biws,r="+nonce
+	subtle.XORBytes(key, key, SCRAM256.mac(SCRAM256.digest(key), "n=user,r=mine,"+serverFirst+","+signed))
+	return signed + ",p=" + base64.StdEncoding.EncodeToString(key)
+}
+
+func TestTheFinalNonceIsTheAgreedOneOrOldLibrdkafkas(t *testing.T) {
+	for _, test := range []struct {
+		password, nonce string
+		want            bool
+	}{
+		{"pencil", "AGREED", true}, {"pencil", "mineAGREED", true}, {"pen", "AGREED", false}, {"pen", "mineAGREED", false},
+		{"pencil", "mine", false}, {"pencil", "otherAGREED", false}, {"pencil", "minemine-replayed", false},
+	} {
+		e := NewVerifier(knowsPencil).Begin(SCRAM256, "host")
+		first, _ := e.Step(t.Context(), "n,,n=user,r=mine")
+		agreed, _, _ := strings.Cut(first[len("r="):], ",")
+		answer, err := e.Step(t.Context(), prove(test.password, first, strings.Replace(test.nonce, "AGREED", agreed, 1)))
+		if e.Done != test.want || (err == nil) != test.want || strings.HasPrefix(answer, "v=") != test.want {
+			t.Errorf("%+v: got %q, %v", test, answer, err)
+		}
+	}
+}
+
+func TestNoNonsenseLogsIn(t *testing.T) {
+	words := []string{"n,,n=user,r=mine", "n", "y", "p=tls-unique", ",", "\x00", "a=root", "n=user", "user", "r=", "c=biws", "p=", "=", "m=", "AAAA"}
+	message := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(words), 0, 8), func(parts []string) string { return strings.Join(parts, "") })
+	rapid.Check(t, func(t *rapid.T) {
+		e := NewVerifier(knowsPencil).Begin(rapid.SampledFrom(Mechanisms[:2]).Draw(t, "mechanism"), "host")
+		for err := error(nil); err == nil; {
+			if _, err = e.Step(context.Background(), message.Draw(t, "message")); e.Done {
+				t.Fatal("logged in")
+			}
+		}
+	})
+}
+
+func TestAFloodFromOneHostDelaysAnotherByOneTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const work, flood = time.Millisecond, 50
+		turns, began := newTurns(), time.Now()
+		var order []string
+		try := func(host string, err error) {
+			_ = turns.run(t.Context(), host, func() error {
+				order = append(order, host)
+				time.Sleep(work)
+				return err
+			})
+		}
+		for range flood {
+			go try("flood", ErrWrongPassword)
+		}
+		synctest.Wait()
+		try("honest", nil)
+		time.Sleep(flood*3*work - 2*work - time.Since(began))
+		synctest.Wait()
+		if len(order) != flood+1 || slices.Index(order, "honest") != 1 || len(turns.hosts) == 0 {
+			t.Errorf("just before the flood should end, the order is %v", order)
+		}
+		time.Sleep(time.Second)
+		if len(turns.hosts) > 0 {
+			t.Errorf("hosts are remembered: %v", turns.hosts)
+		}
+	})
+}
+
+func TestCredentialsAsText(t *testing.T) {
+	text, _ := pencil.MarshalText()
+	var read Credential
+	if err := read.UnmarshalText(text); err != nil {
+		t.Fatal(err)
+	}
+	verifier := NewVerifier(func(string, Mechanism) (Credential, bool) { return read, true })
+	if right, wrong := verifier.CheckPassword(t.Context(), "", "", "pencil"), verifier.CheckPassword(t.Context(), "", "", "pen"); right != nil || !errors.Is(wrong, ErrWrongPassword) {
+		t.Errorf("the right password gave %v, and a wrong one %v", right, wrong)
+	}
+	for _, bad := range []string{"hunter2", string(text[:len(text)-4]), strings.Replace(string(text), "4096", "1", 1), strings.Replace(string(text), "256", "512", 1)} {
+		if err := new(Credential).UnmarshalText([]byte(bad)); err == nil || strings.Contains(err.Error(), bad) {
+			t.Errorf("%q: %v", bad, err)
+		}
+	}
+	if shown := fmt.Sprintf("%v %+v", pencil, &pencil); shown != "SCRAM-SHA-256 credential SCRAM-SHA-256 credential" {
+		t.Errorf("a credential prints as %q", shown)
+	}
+}
+
+func TestPasswordsAsPeopleSaveThem(t *testing.T) {
+	for text, want := range map[string]string{
+		"a b": "a b", "a b\n": "a b", "\ufeffa b\r\n\r\n": "a b", "\xff\xfea\x00 \x00b\x00\r\x00\n\x00": "a b",
+		"": "empty", "a b \n": "ends with a space", "a\nb": "more than one line", strings.Repeat("x", 1025): "longer than",
+	} {
+		if got, err := ReadPassword(strings.NewReader(text)); got != want && (err == nil || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
+		}
+	}
+}
