@@ -17,8 +17,9 @@ const (
 	// A commit that takes noticeableTime is worth a warning if a neighbour is to blame.
 	noticeableTime = 10 * time.Millisecond
 
-	// The device is flooded when it is busy for floodedShare of the time, and others give it most of its work.
-	floodedShare = 0.7
+	// The device is loaded when it is busy for loadedShare of the time, or has loadedDepth requests on
+	// average. Many kernels count only a part of the busy time when requests are long.
+	loadedShare, loadedDepth = 0.7, 2
 	// The broker is starved when its threads wait for starvedShare of the time, and for longer than they run.
 	starvedShare = 0.5
 	// saturatedBytes a second are as much as a cheap SSD is sure to take.
@@ -32,6 +33,9 @@ func slowness(f *Facts) []Finding {
 		part := h.last(judgedSpan)
 		w := part.window()
 		findings := f.blame(&w)
+		if latest := part.last(2 * leastJudgedSpan).window(); len(findings) == 0 && len(h) == len(f.History) {
+			findings = f.blame(&latest) // what has only just begun
+		}
 		ago := f.History[len(f.History)-1].Uptime - h[len(h)-1].Uptime
 		if ago > 0 {
 			findings = past(findings, ago)
@@ -88,10 +92,11 @@ func (w *window) starved(slow bool) bool {
 	return w.share(w.CPU.Waited) >= 2*starvedShare && w.CPU.Waited >= 10*w.CPU.Used
 }
 
-// flooded asks less of the device's load when commits are slow: a burst can do that in a part of the window.
+// flooded reports whether the device is loaded, and mostly by others. It asks for less
+// load when commits are slow: a burst can do that in a part of the window.
 func (w *window) flooded(slow bool) bool {
 	d := w.Device
-	if !d.Known || w.busy() < floodedShare && (!slow || w.busy() < floodedShare/4) {
+	if load := max(w.busy()/loadedShare, w.share(d.Time)/loadedDepth); !d.Known || load < 1 && (!slow || load < 0.25) {
 		return false
 	}
 	// A failing disk is busy with next to nothing, and whoever happens to use it is not to blame.
@@ -159,7 +164,7 @@ func (f *Facts) deviceEvidence(w *window) string {
 	text := fmt.Sprintf("%s was busy %s of the time and moved %s a second, of which the broker's was %s.",
 		f.device(), Percent(w.busy()), Bytes(w.perSecond(d.Bytes)), Bytes(w.perSecond(min(d.OwnBytes, d.Bytes))))
 	if d.Requests > 0 {
-		text += fmt.Sprintf(" A request took %s on average.", Duration(w.deviceTime()))
+		text += fmt.Sprintf(" On average a request took %s, with %s under way.", Duration(w.deviceTime()), Number(w.share(d.Time)))
 	}
 	return text
 }
@@ -186,6 +191,9 @@ func (f *Facts) slowDisk(w *window) Finding {
 	case w.perSecond(max(w.Device.OwnBytes, w.WrittenBytes)) >= saturatedBytes:
 		finding.Rule, finding.What = "disk-saturated", "The broker's own load is all that the disk can take"
 		finding.Advice = "Have producers compress or send less, or use a faster disk."
+	case w.Device.Requests > 0 && w.Device.Time < time.Duration(w.Commits.Sum)*time.Microsecond/10:
+		finding.Rule, finding.What = "slow-filesystem", "Writes are held up before they reach the disk, which itself is quick"
+		finding.Advice = "Look for a snapshot or backup that freezes the filesystem, an I/O limit on the broker (io.max in its cgroup), or slow encryption."
 	}
 	return finding
 }

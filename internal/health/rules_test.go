@@ -44,6 +44,7 @@ func TestSlownessIsBlamedOnItsCause(t *testing.T) {
 		{"slow disk beside an innocent", func(s *second) {
 			s.commits, s.disk, s.deviceTime, s.busy, s.others = 1, 800*ms, 790*ms, 1, Neighbour{"logger", 1, 3, 1 << 20}
 		}, "warning slow-disk", "800 ms on the disk"},
+		{"slow filesystem", func(s *second) { s.commits, s.disk, s.busy = 1, 800*ms, 0 }, "warning slow-filesystem", "io.max"},
 		{"stalled disk", func(s *second) { s.commits, s.stalled = 0, 40*time.Second }, "critical slow-disk", "for 40 s"},
 		{"own load", func(s *second) { s.commits, s.disk, s.written, s.busy = 10, 300*ms, 80<<20, 1 }, "warning disk-saturated", "80 MiB"},
 		{"neighbour", func(s *second) { s.commits, s.disk, s.busy, s.others = 1, 800*ms, 1, flood }, "warning noisy-neighbour", `"backup" (pid 4242) is flooding`},
@@ -51,6 +52,9 @@ func TestSlownessIsBlamedOnItsCause(t *testing.T) {
 			s.commits, s.disk, s.busy, s.others = 30, 30*ms, 1, Neighbour{"sqlite", 9, 600, 2 << 20}
 		}, "warning noisy-neighbour", "sqlite"},
 		{"harmless neighbour", func(s *second) { s.busy, s.others = 0.9, flood }, "notice noisy-neighbour", "200 MiB a second"},
+		{"neighbour, with busy time undercounted", func(s *second) {
+			s.commits, s.disk, s.deviceTime, s.busy, s.others = 7, 16*ms, 12*ms, 0.45, flood
+		}, "warning noisy-neighbour", "4.9 under way"},
 		{"unseen neighbour", func(s *second) {
 			s.commits, s.disk, s.busy, s.others = 1, 800*ms, 1, Neighbour{Requests: 400, Bytes: 200 << 20}
 		}, "warning noisy-neighbour", "Another program"},
