@@ -41,6 +41,7 @@ var statusSections = []func(*display.Page, *health.Report){
 	showDisk,
 	showHoldings,
 	showForwarding,
+	showSecurity,
 	showFindings,
 	listTopics,
 	listGroups,

@@ -15,6 +15,10 @@ interface Status {
   };
   memory: { resident_bytes?: number; limit_bytes: number };
   probes: { attached: boolean; reason?: string; device?: string };
+  security?: {
+    certificates: { subject: string; not_after: string }[];
+    logins: { method: string; succeeded: number; failed: number }[];
+  };
   groups?: { count: number; members: number; lag_records: number };
   forwarding?: { routes: Route[]; set_aside_records: number };
 }

@@ -11,6 +11,7 @@ import { bytes, number } from "./format.js";
 const panels = [
   storage,
   forwarding,
+  logins,
   identity,
 ];
 
@@ -26,6 +27,16 @@ function storage({ disk, probes }) {
     ["I/O back end", disk.backend],
     ["Written a day", disk.wear && bytes(disk.wear.bytes_per_day)],
     ["Written per byte stored", amplification !== undefined && number(amplification)],
+  ]);
+}
+
+/** @param {Status} status */
+function logins({ security }) {
+  /** @type {(label: string, value: string) => [string, string]} */
+  const fact = (label, value) => [label, value];
+  return security && panel("Security", [
+    ...security.certificates.slice(0, 4).map((c) => fact(c.subject, `until ${c.not_after.slice(0, 10)}`)),
+    ...security.logins.map((l) => fact(`Logins by ${l.method}`, `${number(l.succeeded)}, and ${number(l.failed)} failed`)),
   ]);
 }
 
