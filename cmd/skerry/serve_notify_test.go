@@ -24,7 +24,7 @@ func TestServeReloadsOnHangupAndTellsSystemd(t *testing.T) {
 	defer manager.Close()
 	hear := func(want string) {
 		t.Helper()
-		manager.SetReadDeadline(time.Now().Add(patience))
+		must(manager.SetReadDeadline(time.Now().Add(patience)))
 		for message, n := make([]byte, 4096), 0; !strings.Contains(string(message[:n]), want); {
 			if n, err = manager.Read(message); err != nil {
 				t.Fatalf("waiting for %q: %v", want, err)
