@@ -23,7 +23,7 @@ func attach(t *testing.T, dir string) *ebpf.Probes {
 	return probes
 }
 
-// directFile returns a file whose blocks are written already, so that writing it again changes no metadata that a sync waits for.
+// directFile returns a file whose blocks are written already, so that each later write is one request.
 func directFile(t *testing.T, dir string, bytes int) *os.File {
 	t.Helper()
 	file, err := os.OpenFile(filepath.Join(dir, "direct"), os.O_CREATE|os.O_RDWR|unix.O_DIRECT, 0o600)
@@ -58,8 +58,9 @@ func TestSyncedWritesAreInTheHistograms(t *testing.T) {
 				for _, f := range []*os.File{file, other} {
 					_, err := f.WriteAt(buffer, 0)
 					check(t, err)
-					check(t, unix.Fdatasync(int(f.Fd())))
 				}
+				// Syncing the device is one flush on every kernel, which syncing the file is not.
+				check(t, disk.device.Sync())
 			}
 			for range reads {
 				_, err := file.ReadAt(buffer, 0)
