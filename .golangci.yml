@@ -109,7 +109,7 @@ linters:
             - ${base-path}/protocol/**
             - "!$test"
           list-mode: lax
-          allow: [skerry/protocol]
+          allow: [skerry/protocol, skerry/internal/units]
           deny:
             - pkg: skerry/
               desc: protocol is the lowest layer

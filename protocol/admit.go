@@ -53,7 +53,7 @@ func (r *Rules) Admit(records []byte, produceVersion int16, nowMillis int64) (Ba
 	if err := r.checkHeader(b); err != nil {
 		return nil, err
 	}
-	maxTimestamp, err := r.checkRecords(b, nowMillis)
+	maxTimestamp, scheduled, err := r.checkRecords(b, nowMillis)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,10 @@ func (r *Rules) Admit(records []byte, produceVersion int16, nowMillis int64) (Ba
 	if r.LogAppendTime {
 		flags, maxTimestamp = flags|logAppendTimeFlag, nowMillis
 	}
-	if flags != b[flagsAt] || maxTimestamp != b.MaxTimestamp() {
+	if flags != b[flagsAt] || maxTimestamp != b.MaxTimestamp() || scheduled != b.IsScheduled() {
+		if scheduled != b.IsScheduled() {
+			b[attributesAt] ^= scheduledFlag
+		}
 		b[flagsAt] = flags
 		b.setInt64(maxTimestampAt, maxTimestamp)
 		b.seal()
@@ -118,25 +121,30 @@ func (r *Rules) checkHeader(b Batch) error {
 	return nil
 }
 
-// checkRecords reads every record and returns their latest timestamp.
-func (r *Rules) checkRecords(b Batch, nowMillis int64) (int64, error) {
+// checkRecords reads every record and returns their latest timestamp, and whether any has a delay or an expiry.
+func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, scheduled bool, err error) {
 	var s scanner
 	if err := s.open(b); err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	defer s.close()
 
 	var refused refusedRecords
 	earliest, latest := r.timeWindow(nowMillis)
-	maxTimestamp := int64(noTimestamp)
+	maxTimestamp = noTimestamp
 	for i := int32(0); s.next(); i++ {
 		if s.decoder != nil && r.MaxRecordBytes > 0 && s.size > r.MaxRecordBytes {
-			return 0, Errorf(kerr.InvalidRecord,
+			return 0, false, Errorf(kerr.InvalidRecord,
 				"Record %d inflates to %d bytes, and max.decompressed.message.bytes allows %d.", i, s.size, r.MaxRecordBytes)
 		}
 		s.skipKey()
-		s.skipRest()
 		timestamp := s.createTime()
+		countFrom := timestamp
+		if r.LogAppendTime {
+			countFrom = nowMillis
+		}
+		glance, malformed := s.glanceAtRest(countFrom, &noFilter)
+		scheduled = scheduled || glance.DeliverAt|glance.ExpiresAt != 0
 		maxTimestamp = max(maxTimestamp, timestamp)
 		switch {
 		case r.RequireKeys && s.keyLength < 0:
@@ -147,12 +155,14 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (int64, error) {
 			refused.add(i, kerr.InvalidTimestamp, "Timestamp %d is out of range. It must be within [%d, %d].", timestamp, earliest, latest)
 		case s.offsetDelta != i:
 			refused.add(i, kerr.InvalidRecord, "Record %d has the offset delta %d.", i, s.offsetDelta)
+		case malformed != nil:
+			refused.add(i, kerr.InvalidRecord, "Record %d has %v.", i, malformed)
 		}
 	}
 	if err := s.err(); err != nil {
-		return 0, err
+		return 0, false, err
 	}
-	return maxTimestamp, refused.err()
+	return maxTimestamp, scheduled, refused.err()
 }
 
 func (r *Rules) timeWindow(nowMillis int64) (earliest, latest int64) {

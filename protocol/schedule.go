@@ -1,0 +1,186 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"skerry/internal/units"
+)
+
+// The headers that tell a share group when to deliver a record.
+const (
+	deliverAtHeader = "skerry-deliver-at"
+	delayHeader     = "skerry-delay"
+	expiresAtHeader = "skerry-expires-at"
+	ttlHeader       = "skerry-ttl"
+)
+
+const (
+	// scheduledFlag is a bit in the high byte of a batch's attributes, which Kafka
+	// leaves unused and clients ignore. It spares share groups from opening other batches.
+	scheduledFlag = 0x40
+
+	maxScheduleBytes = 64
+	// maxDelayedBytes limits a delayed record once decompressed, as it is copied whole.
+	maxDelayedBytes = 1 << 20
+	// maxSelectedHeaders limits a record that is copied, as a header takes far more room in memory than in a batch.
+	maxSelectedHeaders = maxDelayedBytes / headerBytes
+)
+
+var errTooManyHeaders = fmt.Errorf("a record has more than %d headers", maxSelectedHeaders)
+
+// IsScheduled reports whether a record of the batch may have a delay or an expiry. Admit sets it.
+func (b Batch) IsScheduled() bool { return b[attributesAt]&scheduledFlag != 0 }
+
+// A Glance is what a share group needs to know of a record.
+type Glance struct {
+	Offset int64
+	// DeliverAt and ExpiresAt are Unix milliseconds, or 0 for none.
+	DeliverAt, ExpiresAt int64
+	// Matches means that the record passes the HeaderFilter.
+	Matches bool
+}
+
+// A HeaderFilter passes the records that have a header with one of the values. The zero value passes all.
+type HeaderFilter struct {
+	Key    string
+	Values []string
+}
+
+var noFilter HeaderFilter
+
+// Glances calls yield for each record until it returns false, in bounded memory.
+func (b Batch) Glances(filter HeaderFilter, yield func(Glance) bool) error {
+	return b.scan(func(s *scanner) bool {
+		s.skipKey()
+		record := s.record(nil)
+		glance, err := s.glanceAtRest(record.Timestamp, &filter)
+		if glance.Offset = record.Offset; err != nil || !b.IsScheduled() {
+			glance.DeliverAt, glance.ExpiresAt = 0, 0 // Admit has not vouched for them
+		}
+		return s.in.Err() == nil && yield(glance)
+	})
+}
+
+// Select is Records for those that want accepts by their offset and
+// decompressed size. It reads past the others without holding them.
+func (b Batch) Select(want func(offset, size int64) bool, yield func(Record) bool) error {
+	var headers []Header
+	return b.scan(func(s *scanner) bool {
+		if !want(b.BaseOffset()+int64(s.offsetDelta), s.size) {
+			s.skipKey()
+			s.skipRest()
+			return true
+		}
+		record := s.record(s.holdKey())
+		var whole bool
+		if record.Value, headers, whole = s.holdRest(headers[:0], maxSelectedHeaders); !whole {
+			s.in.Fail(errTooManyHeaders)
+		}
+		record.Headers = headers
+		return s.in.Err() == nil && yield(record)
+	})
+}
+
+// Alone returns a batch of just one record of b, in which a consumer sees it as it would in b.
+func (b Batch) Alone(record Record) Batch {
+	alone := NewBatch(record.Timestamp, record)
+	alone.Stamp(record.Offset, b.LeaderEpoch())
+	alone[attributesAt], alone[flagsAt] = b[attributesAt], b[flagsAt]&logAppendTimeFlag
+	alone.seal()
+	return alone
+}
+
+// glanceAtRest is skipRest that looks at the headers on its way. The error names one that cannot be parsed.
+func (s *scanner) glanceAtRest(timestamp int64, filter *HeaderFilter) (glance Glance, malformed error) {
+	glance.Matches = filter.Key == ""
+	s.in.Skip(max(s.valueLength, 0))
+	headers := s.nonNull()
+	for n := headers; n > 0 && s.in.Err() == nil; n-- {
+		var name string
+		var filtered bool
+		if length := s.nonNull(); length <= max(len(deliverAtHeader), len(filter.Key)) {
+			key := s.in.Take(length)
+			name, filtered = scheduleHeader(key), !glance.Matches && string(key) == filter.Key
+		} else {
+			s.in.Skip(length)
+		}
+		length := s.length()
+		filtered = filtered && slices.ContainsFunc(filter.Values, func(v string) bool { return len(v) == length })
+		var value []byte
+		if filtered || name != "" && length <= maxScheduleBytes {
+			value = s.take(length)
+		} else {
+			s.in.Skip(max(length, 0))
+		}
+		glance.Matches = glance.Matches || filtered && slices.Contains(filter.Values, string(value))
+		if name != "" && malformed == nil {
+			malformed = glance.schedule(name, value, timestamp)
+		}
+	}
+	s.checkEnd()
+	if malformed == nil && glance.DeliverAt != 0 && (s.size > maxDelayedBytes || headers > maxSelectedHeaders) {
+		malformed = fmt.Errorf("a %s or %s header, and is too large to delay: the limits are %d bytes and %d headers",
+			delayHeader, deliverAtHeader, maxDelayedBytes, maxSelectedHeaders)
+	}
+	return glance, malformed
+}
+
+// scheduleHeader returns the key as a constant if it is one of ours.
+func scheduleHeader(key []byte) string {
+	for _, name := range [...]string{deliverAtHeader, delayHeader, expiresAtHeader, ttlHeader} {
+		if string(key) == name {
+			return name
+		}
+	}
+	return ""
+}
+
+// schedule takes in one header. Of several, the latest delivery and the earliest expiry hold.
+func (g *Glance) schedule(name string, value []byte, timestamp int64) (err error) {
+	var at int64
+	switch text := strings.TrimSpace(string(value)); {
+	case value == nil:
+		err = fmt.Errorf("its value is null, or longer than %d bytes", maxScheduleBytes)
+	case name == delayHeader || name == ttlHeader:
+		at, err = afterDuration(timestamp, text)
+	default:
+		at, err = parseInstant(text)
+	}
+	switch at = max(at, 1); {
+	case err != nil:
+		return fmt.Errorf("a %s header that cannot be used: %w", name, err)
+	case name == delayHeader || name == deliverAtHeader:
+		g.DeliverAt = max(g.DeliverAt, at)
+	case g.ExpiresAt == 0 || at < g.ExpiresAt:
+		g.ExpiresAt = at
+	}
+	return nil
+}
+
+func afterDuration(timestamp int64, text string) (int64, error) {
+	if timestamp < 0 {
+		return 0, errors.New("the record has no timestamp to count from")
+	}
+	duration, err := units.ParseDuration(text)
+	return max(timestamp, timestamp+duration.Milliseconds()), err
+}
+
+func parseInstant(text string) (int64, error) {
+	const firstTenDigits, firstElevenDigits = 1e9, 1e10
+	if millis, err := strconv.ParseUint(text, 10, 63); err == nil {
+		if millis >= firstTenDigits && millis < firstElevenDigits {
+			return 0, fmt.Errorf("%s looks like Unix seconds, and must be milliseconds", text)
+		}
+		return int64(millis), nil
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return 0, fmt.Errorf("%q is neither Unix milliseconds nor an RFC 3339 time such as 2030-01-02T15:04:05Z", text)
+	}
+	return at.UnixMilli(), nil
+}
