@@ -79,6 +79,7 @@ func (c *Catalog) setLayers(layers settings.Layers) {
 func (c *Catalog) publish(topic Topic) {
 	effect := c.effect(topic.Name, topic.Settings)
 	topic.Rules, topic.Log, topic.Async = effect.Rules, effect.Log, effect.Log.Async
+	topic.TakesDeadLetters = effect.TakesDeadLetters
 	c.tellFollowers(topic.Name, &topic)
 	for _, partition := range topic.Partitions {
 		partition.Configure(topic.Log)

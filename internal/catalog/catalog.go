@@ -32,6 +32,8 @@ type Topic struct {
 	Rules protocol.Rules
 	Log   storage.LogConfig
 	Async bool // Produce may be answered before the commit
+
+	TakesDeadLetters bool
 }
 
 // Partition returns a partition's log, or nil if there is no such topic or partition.
@@ -51,6 +53,7 @@ type Catalog struct {
 	byName sync.Map // string to *Topic
 	byID   sync.Map // [16]byte to *Topic
 	layers atomic.Pointer[settings.Layers]
+	groups groupSettings
 
 	// sorted caches Topics. It is built on demand, so that a change costs the
 	// same however many topics there are.
@@ -118,7 +121,7 @@ func (c *Catalog) load() error {
 		return err
 	}
 	c.log.Configure(logConfig)
-	return nil
+	return c.openGroupSettings()
 }
 
 // Topic returns the topic of that name, or nil.

@@ -127,7 +127,7 @@ func TestNames(t *testing.T) {
 	for _, name := range []string{"", ".", "..", "../x", "a b", "é", "a\x00", strings.Repeat("n", 250), "site_a", "__consumer.offsets", "__transaction.state"} {
 		wantError(t, w.create(name, 1, nil), kerr.InvalidTopicException)
 	}
-	for _, name := range []string{MetadataTopic, "__share_group_state"} {
+	for _, name := range []string{MetadataTopic} {
 		wantError(t, w.create(name, 1, nil), kerr.InvalidRequest)
 	}
 	together := []string{"x.y", "x_y"}

@@ -15,19 +15,19 @@ const (
 	OffsetsTopic = "__consumer_offsets"
 	// TransactionsTopic holds the state of each transactional id.
 	TransactionsTopic = "__transaction_state"
+	// ShareTopic holds the share groups and their delivery state.
+	ShareTopic = "__share_group_state"
 	// MetadataTopic is the name by which DescribeQuorum knows the catalog's own log. It is not a topic.
 	MetadataTopic = "__cluster_metadata"
 )
 
 // IsInternal reports whether Kafka keeps a coordinator's state under that name.
 func IsInternal(name string) bool {
-	return name == OffsetsTopic || name == TransactionsTopic || name == "__share_group_state"
+	return name == OffsetsTopic || name == TransactionsTopic || name == ShareTopic
 }
 
 // IsReserved reports whether no topic may be created under that name.
-func IsReserved(name string) bool {
-	return name == MetadataTopic || IsInternal(name) && name != OffsetsTopic && name != TransactionsTopic
-}
+func IsReserved(name string) bool { return name == MetadataTopic }
 
 // EnsureInternal returns a coordinator's topic, and creates it on first use.
 // It then waits its turn behind other edits, so the caller must not hold a lock

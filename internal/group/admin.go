@@ -39,7 +39,7 @@ func (c *Coordinator) Describe(ctx context.Context, groupIDs []string) (map[stri
 			}
 			if described, found := c.classic.Describe(id); found {
 				groups[id] = described
-			} else if c.consumer.Has(id) {
+			} else if c.consumer.Has(id) || c.reserved[id] {
 				groups[id] = kmsg.DescribeGroupsResponseGroup{ErrorCode: kerr.GroupIDNotFound.Code}
 			}
 		}

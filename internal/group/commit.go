@@ -52,6 +52,8 @@ func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retention
 
 func (c *Coordinator) admitCommit(now time.Time, from classic.Sender, transactional bool, records []offsets.Record) error {
 	switch {
+	case c.reserved[from.Group]:
+		return kerr.GroupIDNotFound
 	case c.consumer.Has(from.Group):
 		return c.consumer.AdmitCommit(from, transactional, records)
 	case transactional:

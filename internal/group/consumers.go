@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
@@ -23,6 +24,9 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 	}
 	found := c.match(req, client.Hidden)
 	err = c.durably(ctx, func(now time.Time) (err error) {
+		if err := c.checkUnreserved(req.Group); err != nil {
+			return err
+		}
 		var step *consumer.Step
 		if step, resp, err = c.consumer.Heartbeat(now, client, req, found); err == nil {
 			return c.finishConsumer(now, step)
@@ -107,6 +111,7 @@ func (c *Coordinator) DescribeConsumers(ctx context.Context, groupIDs []string, 
 	err = c.durably(ctx, func(time.Time) error {
 		for _, id := range groupIDs {
 			described, err := c.consumer.Describe(id, &maxBytes)
+			err = cmp.Or(c.checkUnreserved(id), err)
 			described.ErrorCode, described.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
 			groups = append(groups, described)
 		}

@@ -51,6 +51,7 @@ type Coordinator struct {
 	settings  *settings.Broker
 	classic   *classic.Machine
 	consumer  *consumer.Machine // no group id is in both machines
+	reserved  map[string]bool   // the ids of share groups
 	history   history.Log
 	offsets   *offsets.Store
 	retention offsets.Retention
@@ -75,6 +76,7 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 		store: store, topics: topics, settings: broker, log: log, started: time.Now(),
 		offsets:   offsets.New(maxOffsetBytes),
 		retention: offsets.Retention{Period: broker.OffsetsRetention},
+		reserved:  map[string]bool{},
 		deleting:  map[[16]byte]bool{},
 		parked:    map[classic.Ticket]chan answer{},
 	}
@@ -115,19 +117,17 @@ func (c *Coordinator) classicConfig() classic.Config {
 func (c *Coordinator) consumerConfig() consumer.Config {
 	broker := c.settings
 	return consumer.Config{
-		SessionTimeout:     broker.Consumer.SessionTimeout,
-		HeartbeatInterval:  broker.Consumer.HeartbeatInterval,
-		AssignmentInterval: broker.Consumer.AssignmentInterval,
-		Assignors:          broker.Consumer.Assignors,
-		Upgrade:            broker.Consumer.Upgrade,
-		Downgrade:          broker.Consumer.Downgrade,
-		MaxGroups:          maxGroups,
-		MaxMembers:         min(broker.Consumer.MaxSize, maxMembers),
-		MaxGroupBytes:      maxGroupBytes,
-		MaxBytes:           maxMembershipBytes,
-		Topics:             catalogTopics{c.topics},
-		Classic:            c.classic,
-		NewID:              newMemberID,
+		Timing:        func(id string) consumer.Timing { return consumer.Timing(c.topics.Group(id).Consumer) },
+		Assignors:     broker.Consumer.Assignors,
+		Upgrade:       broker.Consumer.Upgrade,
+		Downgrade:     broker.Consumer.Downgrade,
+		MaxGroups:     maxGroups,
+		MaxMembers:    min(broker.Consumer.MaxSize, maxMembers),
+		MaxGroupBytes: maxGroupBytes,
+		MaxBytes:      maxMembershipBytes,
+		Topics:        catalogTopics{c.topics},
+		Classic:       c.classic,
+		NewID:         newMemberID,
 	}
 }
 

@@ -26,6 +26,9 @@ func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg
 	if c.Prepare(ctx) == nil {
 		resp = ask(ctx, c, req.Group, resp, func(now time.Time, ticket classic.Ticket) *classic.Step {
 			defer taken()
+			if c.reserved[req.Group] {
+				return c.answer(ticket, classic.JoinError(req.MemberID, kerr.InconsistentGroupProtocol))
+			}
 			if c.consumer.Has(req.Group) {
 				if resp := c.joinConsumers(now, client, req); resp != nil {
 					return c.answer(ticket, resp)

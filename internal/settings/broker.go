@@ -229,5 +229,8 @@ func (b *Broker) checkTogether() error {
 	if err := b.checkConsumerGroups(); err != nil {
 		return err
 	}
+	if err := b.checkShareGroups(); err != nil {
+		return err
+	}
 	return b.checkDefaultLags()
 }

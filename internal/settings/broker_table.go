@@ -8,7 +8,7 @@ const AnyReplicationFactor = "skerry.accept.any.replication.factor"
 const defaultNodeID = "1"
 
 // brokerTable holds every broker setting that Skerry takes.
-var brokerTable = newTable(slices.Concat(ownSettings, consumerGroupSettings, accessSettings, topicDefaults()))
+var brokerTable = newTable(slices.Concat(ownSettings, consumerGroupSettings, shareGroupSettings, accessSettings, topicDefaults()))
 
 // ownSettings concern the broker itself. They are fixed while it runs.
 var ownSettings = []setting{

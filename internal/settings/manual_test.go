@@ -28,7 +28,7 @@ func shownDefault(s *setting) string {
 // manualTables returns the tables of broker settings, topic settings, and topic settings without effect.
 func manualTables() []string {
 	broker := "| Setting | Default | Meaning |\n|---|---|---|\n"
-	for _, s := range slices.Concat(ownSettings, consumerGroupSettings, accessSettings) {
+	for _, s := range slices.Concat(ownSettings, consumerGroupSettings, shareGroupSettings, accessSettings) {
 		broker += fmt.Sprintf("| %s | %s | %s |\n", code(s.name), shownDefault(&s), s.doc)
 	}
 	topic := "| Topic setting | Default | Default set by | Meaning |\n|---|---|---|---|\n"

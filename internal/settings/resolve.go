@@ -22,6 +22,8 @@ var codecs = map[string]protocol.Codec{
 type Effect struct {
 	Rules protocol.Rules    // for the batches that are produced to it
 	Log   storage.LogConfig // for each of its partitions
+
+	TakesDeadLetters bool
 }
 
 // Resolve works out the effect of a topic's own settings and those that it inherits.
@@ -61,5 +63,5 @@ func (l Layers) Resolve(own Values) Effect {
 	if _, set := own["internal.segment.bytes"]; set {
 		log.SegmentBytes = max(minSegmentBytes, number("internal.segment.bytes"))
 	}
-	return Effect{Rules: rules, Log: log}
+	return Effect{Rules: rules, Log: log, TakesDeadLetters: value(TakesDeadLetters) == "true"}
 }

@@ -105,8 +105,8 @@ var topicTable = newTable([]setting{
 	{name: "remote.log.copy.disable", kind: boolean, preset: "false", inert: true, doc: noTiering},
 	{name: "remote.log.delete.on.disable", kind: boolean, preset: "false", inert: true, doc: noTiering},
 
-	{name: "errors.deadletterqueue.group.enable", kind: boolean, preset: "false", inert: true,
-		doc: "There are no share groups."},
+	{name: TakesDeadLetters, kind: boolean, preset: "false",
+		doc: "Let share groups write their dead letters to this topic."},
 })
 
 // Why a setting is inert.

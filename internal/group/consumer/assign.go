@@ -39,7 +39,7 @@ func (s *state) assignor(configured []string) string {
 // retarget computes the members' targets for the present generation, unless it is too soon.
 func (d *draft) retarget() {
 	waited := d.now.UnixMilli() - d.targeted.at // negative if the clock was set back
-	tooSoon := d.targeted.at != 0 && waited >= 0 && waited < d.config.AssignmentInterval.Milliseconds()
+	tooSoon := d.targeted.at != 0 && waited >= 0 && waited < d.config.Timing(d.id).AssignmentInterval.Milliseconds()
 	if d.targeted.epoch >= d.generation.epoch || tooSoon {
 		return
 	}

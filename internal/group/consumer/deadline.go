@@ -75,7 +75,7 @@ func (m *Machine) resume(now time.Time, g *group, member *member) {
 }
 
 func (m *Machine) keepAlive(now time.Time, g *group, member *member) {
-	session := m.config.SessionTimeout
+	session := m.config.Timing(g.id).SessionTimeout
 	if member.isClassic() {
 		session = millis(member.classic.sessionTimeoutMillis)
 	}

@@ -125,14 +125,14 @@ func (d *draft) heartbeat(client classic.Client, req *kmsg.ConsumerGroupHeartbea
 	resubscribed := d.enrol(&before, m, found, arrives, client, "")
 	d.retarget()
 	after := d.reconcile(m.id, owned, resubscribed)
-	d.setDeadline(m.id, sessionDeadline, d.config.SessionTimeout)
+	d.setDeadline(m.id, sessionDeadline, d.config.Timing(d.id).SessionTimeout)
 	if before.isClassic() {
 		d.cancelDeadline(m.id, joinDeadline)
 		d.cancelDeadline(m.id, syncDeadline)
 	}
 
 	resp := &kmsg.ConsumerGroupHeartbeatResponse{
-		MemberID: &after.id, MemberEpoch: after.epoch, HeartbeatIntervalMillis: int32(d.config.HeartbeatInterval.Milliseconds()),
+		MemberID: &after.id, MemberEpoch: after.epoch, HeartbeatIntervalMillis: int32(d.config.Timing(d.id).HeartbeatInterval.Milliseconds()),
 	}
 	// A member states everything when it is unsure what arrived, and then it is told everything.
 	full := req.RebalanceTimeoutMillis != unchanged && owned.stated && (req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil)

@@ -21,12 +21,17 @@ import (
 	"skerry/protocol"
 )
 
-// Config holds the settings and limits of a Machine.
-type Config struct {
+// Timing is the settings that each group may have for itself.
+type Timing struct {
 	SessionTimeout, HeartbeatInterval time.Duration
 	AssignmentInterval                time.Duration // the least time between two target assignments
-	Assignors                         []string      // the first is the default
-	Upgrade, Downgrade                bool          // whether a live group may move from, or to, the classic protocol
+}
+
+// Config holds the settings and limits of a Machine.
+type Config struct {
+	Timing             func(groupID string) Timing
+	Assignors          []string // the first is the default
+	Upgrade, Downgrade bool     // whether a live group may move from, or to, the classic protocol
 
 	MaxGroups     int // of both protocols
 	MaxMembers    int // in one group

@@ -35,7 +35,7 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	w := &world{t: t, now: time.Unix(1_800_000_000, 0), clients: map[string]*client{}, topics: map[string]topic{}, version: 1}
 	w.config = Config{
-		SessionTimeout: 45 * time.Second, HeartbeatInterval: 5 * time.Second, Assignors: []string{"uniform", "range"},
+		Timing: timing(0), Assignors: []string{"uniform", "range"},
 		Upgrade: true, Downgrade: true, MaxGroups: 10, MaxMembers: 10, MaxGroupBytes: 1 << 20, MaxBytes: 1 << 20,
 		Topics: w, Classic: w, NewID: func() string { return "given" },
 	}
@@ -145,7 +145,7 @@ func (w *world) set(o options) {
 	c := &w.config
 	c.MaxGroups, c.MaxMembers = int(o.number("groups", int32(c.MaxGroups))), int(o.number("members", int32(c.MaxMembers)))
 	c.MaxGroupBytes, c.MaxBytes = int(o.number("groupbytes", int32(c.MaxGroupBytes))), int(o.number("bytes", int32(c.MaxBytes)))
-	c.AssignmentInterval = millis(o.number("interval", int32(c.AssignmentInterval.Milliseconds())))
+	c.Timing = timing(millis(o.number("interval", int32(c.Timing("").AssignmentInterval.Milliseconds()))))
 	if policy := o.list("migration"); policy != nil {
 		c.Upgrade, c.Downgrade = slices.Contains(policy, "up"), slices.Contains(policy, "down")
 	}
@@ -282,4 +282,8 @@ func outcome(err error) string {
 		return name + ": " + refusal.Message
 	}
 	return name
+}
+
+func timing(assignmentInterval time.Duration) func(string) Timing {
+	return func(string) Timing { return Timing{45 * time.Second, 5 * time.Second, assignmentInterval} }
 }
