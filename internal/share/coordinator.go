@@ -1,0 +1,166 @@
+// Package share serves share groups (KIP-932), which use a partition as a queue.
+// The machines in its subpackages decide; this package gives them a clock and
+// the logs, and holds each answer back until what it rests on is durable.
+//
+//	groups.go   members come and go
+//	session.go  a member names its partitions, and acknowledges
+//	fetch.go    it waits in line at each of them
+//	acquire.go  at the head of a line, it reads the log and takes records
+//	queue.go    each lasting change to a partition is one record in __share_group_state
+//	chores.go   one goroutine ends locks, moves delayed records and writes dead letters
+//
+// The lock order is the coordinator, then the group coordinator or a queue, then
+// the agenda or storage. No lock is held while a log is read.
+package share
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/internal/share/membership"
+	"skerry/storage"
+)
+
+// Limits on what clients can make the coordinator hold.
+const (
+	maxGroups            = 2_000
+	maxQueues            = 20_000
+	maxSessionPartitions = 200_000 // in all sessions
+	maxSpans             = 100_000 // in all windows; past it, only empty ones take new records
+)
+
+// warningInterval keeps a fault that persists from flooding the log.
+const warningInterval = 10 * time.Second
+
+// Names is the other kinds of group, with which share groups have one space of ids.
+type Names interface {
+	// Reserve keeps an id from the others, unless one of them has it.
+	Reserve(groupID string) (ok bool)
+	Unreserve(groupID string)
+	Has(groupID string) bool
+}
+
+// Options are what a Coordinator stands on.
+type Options struct {
+	Store  *storage.Store
+	Topics *catalog.Catalog
+	Names  Names
+	Log    *slog.Logger
+	// Now is the only clock. Locks and back-offs use its monotonic reading, delays and expiry its wall time.
+	Now func() time.Time
+}
+
+// A Partition is named as share requests name it.
+type Partition struct {
+	TopicID [16]byte
+	Index   int32
+}
+
+// A Coordinator serves all share groups. Its errors are or wrap *kerr.Error values.
+type Coordinator struct {
+	store  *storage.Store
+	topics *catalog.Catalog
+	names  Names
+	log    *slog.Logger
+	now    func() time.Time
+
+	mu       sync.Mutex
+	groups   map[string]map[Partition]*queue
+	readers  map[Partition][]*queue // of all groups
+	queues   int
+	members  *membership.Machine
+	sessions sessions
+
+	agenda      agenda
+	loading     chan struct{} // bounds the batches that are in memory to be inspected
+	seq         atomic.Uint64 // of the latest record
+	spans       atomic.Int64
+	nextWarning atomic.Pointer[time.Time]
+
+	stop    context.CancelFunc
+	working sync.WaitGroup
+}
+
+// Open recovers the share groups that the store holds. It reads none of their partitions and indexes.
+func Open(o Options) (*Coordinator, error) {
+	c := &Coordinator{
+		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now,
+		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{},
+		agenda: newAgenda(), loading: make(chan struct{}, 2),
+	}
+	c.members = membership.New(func(name string) (membership.Topic, bool) {
+		if topic := c.topics.Topic(name); topic != nil {
+			return membership.Topic{Name: topic.Name, ID: topic.ID, Partitions: int32(len(topic.Partitions))}, true
+		}
+		return membership.Topic{}, false
+	})
+	if err := c.replay(); err != nil {
+		return nil, fmt.Errorf("read %s: %w (nothing was deleted)", catalog.ShareTopic, err)
+	}
+	c.topics.OnDelete(func([]*catalog.Topic, *storage.Change) func(storage.Seq, bool) {
+		notify(c.agenda.topicsDeleted)
+		return nil
+	})
+	notify(c.agenda.topicsDeleted) // a crash may have come before the sweep
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	c.working.Go(func() { c.work(ctx) })
+	return c, nil
+}
+
+// Close ends the background work. Requests must have ended.
+func (c *Coordinator) Close() {
+	c.stop()
+	c.working.Wait()
+}
+
+// Prepare creates __share_group_state if this is the first use of a share group.
+func (c *Coordinator) Prepare(ctx context.Context) error {
+	if _, err := c.topics.EnsureInternal(ctx, catalog.ShareTopic); err != nil {
+		c.warn("cannot create "+catalog.ShareTopic, "err", err)
+		return kerr.CoordinatorNotAvailable
+	}
+	return nil
+}
+
+// locked runs decide under the lock.
+func (c *Coordinator) locked(decide func(now time.Time) error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.now()
+	c.members.Expire(now)
+	return decide(now)
+}
+
+// durably is locked, and returns once all that decide saw or stored is durable.
+func (c *Coordinator) durably(ctx context.Context, decide func(now time.Time) error) error {
+	err := c.locked(decide)
+	if c.store.Wait(ctx, storage.Seq(c.seq.Load())) != nil {
+		return kerr.CoordinatorNotAvailable
+	}
+	return err
+}
+
+// warn logs a problem for which the protocol has no room.
+func (c *Coordinator) warn(message string, args ...any) {
+	now := c.now()
+	if next := c.nextWarning.Load(); next == nil || !now.Before(*next) {
+		c.nextWarning.Store(new(now.Add(warningInterval)))
+		c.log.Warn(message, args...)
+	}
+}
+
+// notify leaves a signal in a channel with room for one.
+func notify(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}

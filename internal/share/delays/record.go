@@ -1,0 +1,83 @@
+package delays
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"skerry/protocol"
+)
+
+// A Page is entries that are stored as one batch. Each is a record whose key is
+// a version byte and its due time in 8, and whose value is Entry.Batch.
+type Page []protocol.Record
+
+const (
+	// PageBytes is the size at which a page is closed.
+	PageBytes = 16 << 10
+
+	entryVersion = 1
+	keyBytes     = 9
+)
+
+var errEntry = errors.New("an entry of the index of delays is damaged, or from a newer version")
+
+func paginate(entries []Entry) (pages []Page) {
+	size := PageBytes
+	for _, e := range entries {
+		if size >= PageBytes {
+			pages, size = append(pages, nil), 0
+		}
+		key := binary.BigEndian.AppendUint64(append(make([]byte, 0, keyBytes), entryVersion), uint64(e.Due))
+		pages[len(pages)-1] = append(pages[len(pages)-1], protocol.Record{Key: key, Value: e.Batch})
+		size += len(e.Batch)
+	}
+	return pages
+}
+
+// AppendEntries appends those of a stored page from an offset on. They point into the page.
+func AppendEntries(entries []Entry, page protocol.Batch, shelf uint8, from int64) ([]Entry, error) {
+	sound := true
+	err := page.Records(func(r protocol.Record) bool {
+		sound = len(r.Key) == keyBytes && r.Key[0] == entryVersion && len(r.Value) >= protocol.BatchHeaderSize
+		if sound && r.Offset >= from {
+			entries = append(entries, Entry{
+				Due: int64(binary.BigEndian.Uint64(r.Key[1:])), Batch: r.Value,
+				Source: protocol.Batch(r.Value).BaseOffset(), Shelf: shelf, Offset: r.Offset,
+			})
+		}
+		return sound
+	})
+	if !sound {
+		err = errEntry
+	}
+	return entries, err
+}
+
+// AppendTo appends the index, all as varints:
+//
+//	{ end written } for each shelf, runCount { shelf next end due lastDue bytes endPosition }...
+func (x *Index) AppendTo(dst []byte) []byte {
+	numbers := []int64{x.shelves[Fresh].end, x.shelves[Fresh].written, x.shelves[Merged].end, x.shelves[Merged].written, int64(len(x.runs))}
+	for _, r := range x.runs {
+		numbers = append(numbers, int64(r.shelf), r.next, r.end, r.due, r.lastDue, r.bytes, r.endPosition)
+	}
+	for _, n := range numbers {
+		dst = kbin.AppendVarlong(dst, n)
+	}
+	return dst
+}
+
+// Read is the reverse of AppendTo. The caller checks the reader.
+func Read(in *kbin.Reader) (x Index) {
+	x.shelves[Fresh] = shelf{in.Varlong(), in.Varlong()}
+	x.shelves[Merged] = shelf{in.Varlong(), in.Varlong()}
+	for n := in.Varlong(); n > 0 && in.Ok(); n-- {
+		x.runs = append(x.runs, run{
+			shelf: uint8(in.Varlong()), next: in.Varlong(), end: in.Varlong(),
+			due: in.Varlong(), lastDue: in.Varlong(), bytes: in.Varlong(), endPosition: in.Varlong(),
+		})
+	}
+	return x
+}

@@ -1,0 +1,156 @@
+package share
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/internal/share/delays"
+	"skerry/internal/share/window"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// The records of __share_group_state, where a null value deletes:
+//
+//	key  groupKey(2) group                               value  version(2)
+//	key  queueKey(2) group topicID(16) partition(4)      value  version(2) state
+//
+// A state is whole, so compaction leaves one record for each queue. It is
+//
+//	partitions window freshLog mergedLog index
+//
+// in varints. The keys' numbers are far from Kafka's, whose format this is not.
+const (
+	groupKey     = 1000
+	queueKey     = 1001
+	valueVersion = 1
+)
+
+// state is all that lasts of a queue.
+type state struct {
+	// partitions is how many its topic had when the group began on it. Later ones are read from their start.
+	partitions int32
+	window     window.Window
+	shelves    [1 + delays.Merged]storage.LogID // 0 until a record is delayed
+	index      delays.Index
+}
+
+func groupRecord(id string, exists bool) protocol.Record {
+	r := protocol.Record{Key: kbin.AppendString(kbin.AppendInt16(nil, groupKey), id)}
+	if exists {
+		r.Value = kbin.AppendInt16(nil, valueVersion)
+	}
+	return r
+}
+
+// record returns a queue's record, or its tombstone for nil.
+func (q *queue) record(s *state) protocol.Record {
+	key := kbin.AppendString(kbin.AppendInt16(nil, queueKey), q.group)
+	r := protocol.Record{Key: kbin.AppendInt32(kbin.AppendUuid(key, q.TopicID), q.Index)}
+	if s != nil {
+		r.Value = s.window.AppendTo(kbin.AppendVarint(kbin.AppendInt16(make([]byte, 0, 64), valueVersion), s.partitions))
+		r.Value = kbin.AppendVarlong(r.Value, int64(s.shelves[delays.Fresh]))
+		r.Value = kbin.AppendVarlong(r.Value, int64(s.shelves[delays.Merged]))
+		r.Value = s.index.AppendTo(r.Value)
+	}
+	return r
+}
+
+func decodeState(value []byte) (s state, err error) {
+	in := &kbin.Reader{Src: value}
+	if version := in.Int16(); version != valueVersion {
+		return s, fmt.Errorf("its format is %d and ours is %d", version, valueVersion)
+	}
+	s.partitions, s.window = in.Varint(), window.Read(in)
+	s.shelves[delays.Fresh], s.shelves[delays.Merged] = storage.LogID(in.Varlong()), storage.LogID(in.Varlong())
+	s.index = delays.Read(in)
+	return s, in.Complete()
+}
+
+// write has storage put records in order, together with the rest of a change.
+func (c *Coordinator) write(change *storage.Change, records ...protocol.Record) (storage.Seq, error) {
+	change.Append(c.topics.Topic(catalog.ShareTopic).Partition(0), protocol.NewBatch(c.now().UnixMilli(), records...))
+	seq, err := c.store.Apply(change)
+	for latest := c.seq.Load(); uint64(seq) > latest && !c.seq.CompareAndSwap(latest, uint64(seq)); {
+		latest = c.seq.Load()
+	}
+	return seq, err
+}
+
+// unavailable turns a refusal by storage into what a client may retry.
+func (c *Coordinator) unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	c.warn("cannot store a change to a share group", "err", err)
+	return kerr.CoordinatorNotAvailable
+}
+
+// replay reads the latest record of each key. One that cannot be read stops
+// start-up: to leave it out would skip or repeat a queue's records, and strand its delayed ones.
+func (c *Coordinator) replay() error {
+	log := c.topics.Topic(catalog.ShareTopic).Partition(0)
+	if log == nil {
+		return nil
+	}
+	latest := map[string][]byte{}
+	err := log.Scan(log.Bounds().Start, func(batch protocol.Batch) error {
+		return batch.Records(func(r protocol.Record) bool {
+			if r.Value == nil {
+				delete(latest, string(r.Key))
+			} else {
+				latest[string(r.Key)] = slices.Clone(r.Value)
+			}
+			return true
+		})
+	})
+	for key, value := range latest {
+		if err := c.restore([]byte(key), value); err != nil {
+			return fmt.Errorf("record %q: %w", key, err)
+		}
+	}
+	return err
+}
+
+func (c *Coordinator) restore(key, value []byte) error {
+	in := kbin.Reader{Src: key}
+	kind, id := in.Int16(), in.String()
+	if kind != groupKey && kind != queueKey {
+		return errors.New("it is from a newer version")
+	}
+	if c.groups[id] == nil {
+		c.groups[id] = map[Partition]*queue{}
+		c.names.Reserve(id)
+	}
+	if kind == groupKey {
+		return in.Complete()
+	}
+	p := Partition{in.Uuid(), in.Int32()}
+	s, err := decodeState(value)
+	if err = cmp.Or(in.Complete(), err); err != nil {
+		return err
+	}
+	s.window.Resume(c.now(), policyOf(c.topics.Group(id)))
+	q := c.newQueue(id, p, s)
+	for _, id := range s.shelves {
+		if id == 0 {
+			continue
+		}
+		shelf := c.store.Log(id)
+		if shelf == nil {
+			return fmt.Errorf("its delayed records are in log %d, which the data directory does not have", id)
+		}
+		shelf.Configure(shelfConfig)
+		if q.log != nil {
+			q.siftTo = q.log.Bounds().End
+		}
+	}
+	c.add(q)
+	return nil
+}

@@ -1,0 +1,83 @@
+package share
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"skerry/internal/share/window"
+)
+
+// GroupStatus is a share group as it is now.
+type GroupStatus struct {
+	ID      string
+	Members int
+	Queues  []QueueStatus // in order of topic and partition
+}
+
+// QueueStatus is one partition as one group consumes it.
+type QueueStatus struct {
+	Partition
+	Topic       string
+	Start       int64
+	LeaderEpoch int32
+
+	// Each unfinished record is in one of these. Depth is those that wait for a
+	// consumer, and counts unread offsets, of which some may prove to hold nothing for the group.
+	Depth, InFlight, BackingOff, Delayed, DeadWaiting int64
+	// Totals are since the broker started.
+	Totals window.Totals
+	// LettersBlocked says why dead letters wait, and Stalled why other work does.
+	LettersBlocked, Stalled string
+}
+
+// Lag counts the records that the group has yet to accept or give up.
+func (s QueueStatus) Lag() int64 { return s.Depth + s.InFlight + s.BackingOff + s.Delayed }
+
+// Status returns every share group, in order of id. It does no I/O.
+func (c *Coordinator) Status() (groups []GroupStatus) {
+	_ = c.locked(func(time.Time) error {
+		for _, id := range slices.Sorted(maps.Keys(c.groups)) {
+			groups = append(groups, GroupStatus{ID: id, Members: c.members.Size(id), Queues: c.statusOf(id)})
+		}
+		return nil
+	})
+	return groups
+}
+
+// statusOf needs the lock.
+func (c *Coordinator) statusOf(id string) (queues []QueueStatus) {
+	for _, q := range c.groups[id] {
+		if c.topics.TopicByID(q.TopicID) != nil {
+			queues = append(queues, q.status())
+		}
+	}
+	slices.SortFunc(queues, func(a, b QueueStatus) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+	})
+	return queues
+}
+
+func (q *queue) status() QueueStatus {
+	bounds := q.log.Bounds()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.follow(q.c.now(), bounds) // so that a loss shows though nobody consumes
+	counts := q.window.Count()
+	s := QueueStatus{
+		Partition: q.Partition, Topic: q.topic, Start: q.window.Start(), LeaderEpoch: bounds.Epoch, Totals: q.window.Totals,
+		Depth: q.window.Unread(bounds.End) + counts.Available, InFlight: counts.InFlight,
+		BackingOff: counts.BackingOff, Delayed: q.index.Len(), DeadWaiting: counts.Dead,
+	}
+	for ch := range choreCount {
+		switch failure := q.chores[ch].failure; {
+		case failure == nil || q.dueAt(ch, q.c.now()).IsZero():
+		case ch == buryDead:
+			s.LettersBlocked = failure.Error()
+		default:
+			s.Stalled = failure.Error()
+		}
+	}
+	return s
+}
