@@ -190,7 +190,10 @@ func (s *session) takeRecords(l *load, p *parcel, batch protocol.Batch) error {
 	if err != nil || unfit == nil {
 		return err
 	}
-	p.finished = true
+	p.finished, l.last = true, true
+	if len(p.records) > 0 || s.unconfirmed > 0 {
+		return nil // it waits until nothing before it can fail, or it would be met twice
+	}
 	return s.putAside(src, unfit)
 }
 

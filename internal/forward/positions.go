@@ -91,6 +91,9 @@ func (b *positionBook) read(ctx context.Context, u *upstream, topic string) erro
 	if err != nil {
 		return err
 	}
+	if !may(detail, kadm.OpRead) { // said now, and not at the first reboot with nobody there
+		return fmt.Errorf("the upstream user lacks the right READ on topic %q", topic)
+	}
 	admin := kadm.NewClient(u.Client)
 	start, err := listOffset(ctx, admin.ListStartOffsets, topic)
 	if err != nil {
@@ -161,9 +164,7 @@ func (b *positionBook) fetch(ctx context.Context, u *upstream, topic kadm.TopicD
 	}
 	options := kgo.ProcessFetchPartitionOpts{Topic: topic.Topic, Offset: b.next, IsolationLevel: kgo.ReadCommitted()}
 	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
-	if errors.Is(fetched.Err, kerr.TopicAuthorizationFailed) {
-		return fmt.Errorf("the upstream user lacks the right READ on topic %q", topic.Topic)
-	} else if fetched.Err != nil {
+	if fetched.Err != nil {
 		return fmt.Errorf("reading upstream topic %q: %w", topic.Topic, fetched.Err)
 	}
 	for _, r := range fetched.Records {

@@ -31,7 +31,7 @@ func (u *upstream) ensure(ctx context.Context, want wantedTopic) (kadm.TopicDeta
 		switch {
 		case err != nil:
 			return detail, err
-		case errors.Is(detail.Err, kerr.TopicAuthorizationFailed), detail.Err == nil && !mayWrite(detail):
+		case errors.Is(detail.Err, kerr.TopicAuthorizationFailed), detail.Err == nil && !may(detail, kadm.OpWrite):
 			return detail, topicErrorf("the upstream user lacks the right WRITE on topic %q", want.name)
 		case detail.Err == nil:
 			return detail, nil
@@ -71,9 +71,9 @@ func (u *upstream) describe(ctx context.Context, name string) (kadm.TopicDetail,
 	return detail, nil
 }
 
-// mayWrite is true, too, if the upstream does not say.
-func mayWrite(detail kadm.TopicDetail) bool {
-	return len(detail.AuthorizedOperations) == 0 || slices.Contains(detail.AuthorizedOperations, kadm.OpWrite)
+// may is true, too, if the upstream does not say.
+func may(detail kadm.TopicDetail, operation kadm.ACLOperation) bool {
+	return len(detail.AuthorizedOperations) == 0 || slices.Contains(detail.AuthorizedOperations, operation)
 }
 
 func (u *upstream) create(ctx context.Context, want wantedTopic) error {
