@@ -18,7 +18,8 @@ type demand struct {
 	timestamp int64
 	now       int64
 	// roll, if set, is a segment to seal whatever its size and age.
-	roll *segment
+	roll  *segment
+	early bool // that is only to free the disk
 	// optional lets the log be deleted, and marker lets it use the disk reserve.
 	optional, marker bool
 
@@ -105,11 +106,13 @@ func (s *Store) endWideWait() {
 
 // prepare reports whether a log is ready. If not, it has removed one obstacle.
 func (s *Store) prepare(d *demand) (ready bool, err error) {
-	if d.log.deleted && d.optional {
+	switch l := d.log; {
+	case d.optional && (l.deleted || l.mirrored):
 		return true, nil
-	}
-	if d.log.deleted {
+	case l.deleted:
 		return false, errDeleted
+	case l.mirrored:
+		return false, ErrMirrored
 	}
 	seg := d.log.active()
 	if d.segment != seg {
@@ -148,17 +151,19 @@ func (s *Store) prepare(d *demand) (ready bool, err error) {
 }
 
 func (d *demand) mustRoll() bool {
-	seg, config := d.segment, &d.log.config
+	seg := d.segment
 	switch {
 	case seg.size() == 0:
 		return false
-	case seg == d.roll || seg.size()+d.bytes > config.segmentBytes():
+	case seg == d.roll || seg.size()+d.bytes > seg.maxBytes():
 		return true
-	case config.SegmentMillis <= 0 || len(d.log.segments) >= maxTimedSegments:
-		return false
 	}
-	return d.now-seg.firstAppend > config.SegmentMillis ||
-		seg.firstTimestamp >= 0 && d.timestamp-seg.firstTimestamp > config.SegmentMillis
+	return len(d.log.segments) < maxTimedSegments && d.tooLateFor(seg)
+}
+
+func (d *demand) tooLateFor(seg *segment) bool {
+	limit := d.log.config.SegmentMillis
+	return limit > 0 && (d.now-seg.firstAppend > limit || seg.firstTimestamp >= 0 && d.timestamp-seg.firstTimestamp > limit)
 }
 
 func (s *Store) roll(d *demand) {
@@ -166,12 +171,19 @@ func (s *Store) roll(d *demand) {
 	if !seg.tail.NeedsEdge() {
 		edge = seg.tail.AppendTo(nil, s.floor(seg.size()), seg.size())
 	}
-	s.record(d.log, entry{kind: entryRoll, data: edge})
+	s.record(d.log, entry{kind: entryRoll, number: d.nextOrigin(), data: edge})
+	if d.log.bounded() && !d.early {
+		s.tier.rolled.send()
+	}
 }
 
 // seal rolls a segment, unless that has happened. It may release the lock.
 func (s *Store) seal(seg *segment, now int64) error {
-	demands := []demand{{log: seg.log, roll: seg, now: now}}
+	return s.admitOne(demand{log: seg.log, roll: seg, now: now})
+}
+
+func (s *Store) admitOne(d demand) error {
+	demands := []demand{d}
 	defer demands[0].forget()
 	return s.admit(demands, 0)
 }

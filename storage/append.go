@@ -86,13 +86,17 @@ func (s *Store) record(l *Log, e entry) {
 	if err := e.apply(l); err != nil {
 		panic(err) // only a stored entry can be of an unknown kind
 	}
-	encoded := e.appendTo(nil, l.id)
-	c.steps = append(c.steps, step{entry: encoded})
-	c.journalBytes += int64(len(encoded))
+	c.addEntry(e, l.id)
 	l.lastSeq = s.pendingSeq()
-	if e.kind == entryCreate || e.kind == entryRoll {
+	if e.kind == entryCreate || e.kind == entryRoll || e.kind == entryAdopt {
 		l.active().created = l.lastSeq
 	}
+}
+
+func (c *commit) addEntry(e entry, id LogID) {
+	encoded := e.appendTo(nil, id)
+	c.steps = append(c.steps, step{entry: encoded})
+	c.journalBytes += int64(len(encoded))
 }
 
 // Change is a set of changes to several logs that survive a crash together or
@@ -168,10 +172,10 @@ func (s *Store) Apply(c *Change) (Seq, error) {
 		return 0, err
 	}
 	for _, create := range c.creates {
-		s.record(&Log{store: s, id: create.id, config: create.config, configured: true}, entry{kind: entryCreate})
+		s.record(&Log{store: s, id: create.id, config: create.config, configured: true}, entry{kind: entryCreate, number: int64(s.identity.FirstBoot)})
 	}
 	for _, a := range c.appends {
-		if !a.log.deleted {
+		if !a.log.deleted && !a.log.mirrored {
 			s.append(&demands[place[a.log]], a.batch)
 		}
 	}
@@ -196,6 +200,9 @@ func (s *Store) check(c *Change) error {
 	}
 	if slices.ContainsFunc(c.trims, func(t logOffset) bool { return t.log.deleted }) {
 		return errDeleted
+	}
+	if slices.ContainsFunc(c.trims, func(t logOffset) bool { return t.log.mirrored }) {
+		return ErrMirrored
 	}
 	return nil
 }

@@ -73,7 +73,7 @@ type segmentCut struct {
 // cut takes the snapshot. Nothing may be pending, so that the state in memory is that of the last commit.
 func (s *Store) cut() {
 	c := &cut{
-		state: storeState{journal: s.journal.Head(), crashed: s.crashed, graves: slices.Clone(s.graves)},
+		state: storeState{journal: s.journal.Head(), crashed: s.crashed, graves: slices.Clone(s.graves), note: s.tier.note},
 		logs:  make(map[int64][]byte, len(s.changes.logs)),
 	}
 	for _, seg := range s.changes.segments {
@@ -219,6 +219,7 @@ func (s *Store) published(c *cut) {
 	}
 	for _, g := range c.state.graves {
 		g.published = true
+		s.wakeRemoval.send()
 	}
 	if s.commits.unvouched <= Seq(c.state.journal.Seq) {
 		s.commits.unvouched = 0
@@ -234,4 +235,5 @@ type storeState struct {
 	clean   bool // no journal record follows
 	crashed bool // async logs have yet to raise their epochs
 	graves  []*grave
+	note    []byte
 }

@@ -8,27 +8,38 @@ import (
 	"time"
 )
 
-// runCleaner compacts logs, one at a time.
-func (s *Store) runCleaner(ctx context.Context) {
+// runCleaner compacts logs, one at a time. Those with remote segments have a
+// cleaner of their own, as a round of theirs waits for the uplink.
+func (s *Store) runCleaner(ctx context.Context, remote bool) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.schedule.cleaner.C:
-		case <-s.wakeCleaner:
+		case <-s.cleanerSignal(remote):
 		}
-		if err := s.clean(ctx); ctx.Err() == nil {
+		if err := s.clean(ctx, remote); ctx.Err() == nil {
 			s.report("compact a log", err)
 		}
 	}
 }
 
+func (s *Store) cleanerSignal(remote bool) signal {
+	if remote {
+		return s.wakeRemoteCleaner
+	}
+	return s.wakeCleaner
+}
+
 // clean gives each log that is due one round, the broker's own first. It does I/O.
-func (s *Store) clean(ctx context.Context) (failures error) {
+func (s *Store) clean(ctx context.Context, remote bool) (failures error) {
+	if s.retentionPauses.Load() > 0 {
+		return nil
+	}
 	s.mu.Lock()
 	var logs []*Log
 	for _, l := range s.logs {
-		if l.config.Compact && s.failure == nil {
+		if l.config.Compact && s.failure == nil && l.hasRemote() == remote {
 			if logs = append(logs, l); l.config.Internal {
 				logs[0], logs[len(logs)-1] = l, logs[0]
 			}
@@ -39,12 +50,12 @@ func (s *Store) clean(ctx context.Context) (failures error) {
 		c, err := l.planCompaction(time.Now().UnixMilli())
 		if c != nil {
 			err = c.run(ctx)
-			l.releaseSegments(c.segments)
+			c.release()
 		}
 		if err != nil && !errors.Is(err, errDeleted) {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", l.id.dir(), err))
 		} else if c != nil && c.mapFull {
-			s.wakeCleaner.send()
+			s.cleanerSignal(remote).send()
 		}
 	}
 	return failures
@@ -61,13 +72,13 @@ func (l *Log) planCompaction(now int64) (*compaction, error) {
 		}
 		s.commitWithin(0)
 	}
-	if l.deleted || !l.config.Compact {
+	if l.deleted || l.cleaning || !l.config.Compact {
 		return nil, nil
 	}
 
-	config := l.config
+	config, limit := l.config, min(l.stable.Offset, l.heldFrom())
 	count := slices.IndexFunc(l.segments, func(seg *segment) bool {
-		return !seg.settled || seg.index.End().Offset > l.stable.Offset ||
+		return !seg.settled || seg.index.End().Offset > limit ||
 			config.MinCompactionLagMillis > 0 && now-seg.newest() < config.MinCompactionLagMillis
 	})
 	var clean, dirty int64
@@ -100,7 +111,16 @@ func (l *Log) planCompaction(now int64) (*compaction, error) {
 	for id, p := range l.producers.All() {
 		c.lastBatches[id] = p.Last().Offset
 	}
+	l.cleaning = true
 	return c, nil
+}
+
+// release ends the round. It takes the lock itself.
+func (c *compaction) release() {
+	c.log.releaseSegments(c.segments)
+	c.log.store.mu.Lock()
+	defer c.log.store.mu.Unlock()
+	c.log.cleaning = false
 }
 
 // overdue reports whether a segment's first record has waited for longer than compaction may lag.

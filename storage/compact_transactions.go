@@ -63,7 +63,7 @@ func (c *compaction) isAborted(b protocol.Batch) (bool, error) {
 	if offset < t.from || offset >= t.to {
 		s := c.log.store
 		s.mu.Lock()
-		aborts, err := c.log.abortsIn(offset, offset+abortWindow)
+		aborts, err := c.log.abortsIn(offset, offset+abortWindow, nil)
 		s.mu.Unlock()
 		if err != nil {
 			return false, err

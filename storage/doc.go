@@ -12,6 +12,13 @@
 //
 // Transactions are state that follows from the batches: see transactions.go.
 //
+// With a Remote, a record goes on:
+//
+//	snapshot.go    an uploader reads it from a snapshot of all logs
+//	tiers.go       the uploader confirms it, and its local copy may go
+//	remote.go      readers take it from the Remote
+//	adopt.go       another store takes over, or mirrors, the snapshot's logs
+//
 // One mutex guards all of it, which is what makes changes atomic across logs. It
 // is never held across I/O. Unexported methods expect it to be held, unless
 // their comment says that they do I/O.

@@ -14,12 +14,16 @@ type entryKind int8
 
 const (
 	entryAppend entryKind = iota + 1
-	entryCreate
+	entryCreate           // number: the first leader epoch
 	entryDelete
-	entryRoll  // data: the sealed segment's partial block, which cutting the file to size rewrites
-	entryTrim  // number: the new start offset
-	entryEpoch // number: the new leader epoch
-	entrySwap  // number: the offset up to which segments are replaced; data: the new one's state
+	entryRoll   // number: the next segment's origin; data: the sealed segment's partial block, which cutting the file to size rewrites
+	entryTrim   // number: the new start offset
+	entryEpoch  // number: the new leader epoch
+	entrySwap   // number: the offset up to which segments are replaced; data: the new one's state
+	entryEvict  // number: the base offset of a segment that leaves the disk
+	entryRecall // number: the base offset of a segment that is back on it
+	entryAdopt  // data: the log's new state
+	entryNote   // data: the store's note. It belongs to no log
 )
 
 // smallEntryBytes bounds an entry without its data.
@@ -50,12 +54,12 @@ func (e entry) apply(l *Log) error {
 	l.store.changes.noteLog(l)
 	switch e.kind {
 	case entryCreate:
-		l.segments, l.epochs = []*segment{l.newSegment(0, 0)}, []epoch{{}}
+		l.segments, l.epochs = []*segment{l.newSegment(0, 0)}, []epoch{{number: int32(e.number)}}
 		l.store.logs[l.id] = l
 	case entryDelete:
 		l.remove()
 	case entryRoll:
-		l.roll()
+		l.roll(e.number)
 	case entryTrim:
 		l.trim(e.number)
 	case entryEpoch:
@@ -63,6 +67,12 @@ func (e entry) apply(l *Log) error {
 	case entrySwap:
 		r := kbin.Reader{Src: e.data}
 		l.swap(l.decodeSegment(&r, true), e.number)
+	case entryEvict:
+		return l.evict(e.number)
+	case entryRecall:
+		return l.recalled(e.number)
+	case entryAdopt:
+		return l.adopt(e.data)
 	default:
 		return fmt.Errorf("unknown kind of entry %d", e.kind)
 	}

@@ -2,9 +2,9 @@ package storage
 
 import "math"
 
-// Hold keeps the records from an offset on against retention, in both tiers, until
-// it is moved by another call with the same name or released. It does not stop
-// compaction, Trim or Delete. Holds are not stored: set them again after Open,
+// Hold keeps the records from an offset on against retention and compaction, in
+// either tier, until it is moved by another call with the same name or released. It
+// does not stop Trim or Delete. Holds are not stored: set them again after Open,
 // under PauseRetention.
 func (l *Log) Hold(name string, from int64) {
 	l.store.mu.Lock()
@@ -22,7 +22,7 @@ func (l *Log) ReleaseHold(name string) {
 	delete(l.holds, name)
 }
 
-// PauseRetention keeps retention from dropping anything until resume is called.
+// PauseRetention keeps retention and compaction from dropping anything until resume is called.
 // Called before any log is configured, it gives holders time to start.
 func (s *Store) PauseRetention() (resume func()) {
 	s.retentionPauses.Add(1)

@@ -49,8 +49,9 @@ func (s *Store) runRemoval(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticks.C:
-			s.report("remove obsolete files", s.removeGraves())
+		case <-s.wakeRemoval:
 		}
+		s.report("remove obsolete files", s.removeGraves())
 	}
 }
 

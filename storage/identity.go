@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/binary"
@@ -8,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+"path"
 
 	"skerry/internal/vfs"
 	"skerry/storage/internal/checkpoint"
@@ -20,6 +22,11 @@ const (
 	formatVersion = 1
 )
 
+// Names lists what a Store keeps at the top of its directory.
+func Names() []string {
+	return []string{identityFile, reserveFile, logsDir, checkpoint.Dir, path.Dir(journal.Names()[0])}
+}
+
 // identity is written once, last of all, when a data directory is made.
 type identity struct {
 	Format       int    `json:"format"`
@@ -27,6 +34,8 @@ type identity struct {
 	BlockBytes   int    `json:"block_bytes"`
 	JournalBytes int64  `json:"journal_bytes"`
 	JournalSalt  uint32 `json:"journal_salt"`
+	// FirstBoot is above 0 in a directory that has an Origin. It is also every log's first leader epoch.
+	FirstBoot int32 `json:"first_boot,omitempty"`
 	// Checksum covers the fields above: a changed salt would disown the whole journal.
 	Checksum uint32 `json:"checksum"`
 }
@@ -36,13 +45,18 @@ func (id identity) layout() journal.Layout {
 }
 
 func (id identity) checksum() uint32 {
-	return extendChecksum(0, fmt.Append(nil, id.Format, id.ClusterID, id.BlockBytes, id.JournalBytes, id.JournalSalt))
+	fields := fmt.Append(nil, id.Format, id.ClusterID, id.BlockBytes, id.JournalBytes, id.JournalSalt)
+	if id.FirstBoot != 0 {
+		fields = fmt.Append(fields, " ", id.FirstBoot)
+	}
+	return extendChecksum(0, fields)
 }
 
-func loadIdentity(disk vfs.FS, journalBytes int64) (identity, error) {
+func loadIdentity(options Options) (identity, error) {
+	disk := options.FS
 	text, err := vfs.ReadFile(disk, identityFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return createDirectory(disk, journalBytes)
+		return createDirectory(disk, options.JournalBytes, options.Origin)
 	}
 	var id identity
 	if err == nil {
@@ -63,11 +77,12 @@ func loadIdentity(disk vfs.FS, journalBytes int64) (identity, error) {
 	return id, nil
 }
 
-func createDirectory(disk vfs.FS, journalBytes int64) (identity, error) {
+func createDirectory(disk vfs.FS, journalBytes int64, origin Origin) (identity, error) {
 	if logs, _ := disk.List(logsDir); len(logs) > 0 {
 		return identity{}, fmt.Errorf("%s is missing, but the directory holds logs: restore that file, or choose an empty directory", identityFile)
 	}
-	if err := checkpoint.Create(disk, checkpoint.Checkpoint{Store: storeState{clean: true}.encode()}); err != nil {
+	first := storeState{journal: journal.State{Boot: uint64(origin.Boot)}, clean: true}
+	if err := checkpoint.Create(disk, checkpoint.Checkpoint{Store: first.encode()}); err != nil {
 		return identity{}, fmt.Errorf("%s is missing, and the directory cannot be set up: %w", identityFile, err)
 	}
 	var random [20]byte
@@ -75,7 +90,8 @@ func createDirectory(disk vfs.FS, journalBytes int64) (identity, error) {
 	random[0] &= 0x7f // an id that starts with "-" reads as a flag
 	id := identity{
 		Format:       formatVersion,
-		ClusterID:    base64.RawURLEncoding.EncodeToString(random[:16]),
+		ClusterID:    cmp.Or(origin.ClusterID, base64.RawURLEncoding.EncodeToString(random[:16])),
+		FirstBoot:    origin.Boot,
 		BlockBytes:   disk.BlockSize(),
 		JournalBytes: journalBytes,
 		JournalSalt:  binary.BigEndian.Uint32(random[16:]),

@@ -172,7 +172,7 @@ func compactFully(l *Log, keys int) error {
 		}
 		c.maxKeys = int64(keys)
 		err = c.run(context.Background())
-		l.releaseSegments(c.segments)
+		c.release()
 	}
 	return err
 }

@@ -34,6 +34,12 @@ type Log struct {
 	cleanedTo  int64 // compaction has seen every key below this offset
 	unfinished bool  // its last round ran out of memory for keys
 
+	cleaning bool // a round is under way
+
+	tieredEnd int64  // its end in the last snapshot that the second tier holds whole
+	arrival   uint64 // the store's count of downloads, when one last ended for this log
+	mirrored  bool   // it only shows what another store has put in the second tier
+
 	highWatermark int64
 	stable        transactions.Place // of the oldest transaction with no durable marker, or the high watermark
 	lastSeq       Seq                // the commit with the log's last change
@@ -70,6 +76,9 @@ func (l *Log) Configure(config LogConfig) {
 	s := l.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if l.mirrored {
+		return
+	}
 	first := !l.configured
 	l.config, l.configured = config, true
 	if first && config.Async && s.crashed && s.admit(nil, smallEntryBytes) == nil && !l.deleted {
@@ -94,7 +103,7 @@ func (l *Log) Bounds() Bounds {
 	return l.bounds()
 }
 
-// Size returns the bytes in the log's segments.
+// Size returns the bytes in the log's segments, in both tiers.
 func (l *Log) Size() int64 {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
@@ -155,11 +164,13 @@ func (l *Log) add(batch protocol.Batch, now int64) {
 	l.store.changes.noteSegment(seg)
 }
 
-func (l *Log) roll() {
+// roll starts a segment, which is a piece of the last if origin is above 0.
+func (l *Log) roll(origin int64) {
 	l.active().sealed = true
 	l.store.changes.noteSegment(l.active())
 	l.store.changes.urgent = true // the checkpoint cuts the file to size
 	l.segments = append(l.segments, l.newSegment(l.next(), 0))
+	l.active().origin = origin
 }
 
 func (l *Log) trim(start int64) {
@@ -170,6 +181,7 @@ func (l *Log) trim(start int64) {
 		gone++
 	}
 	l.segments = slices.Delete(l.segments, 0, gone)
+	l.detach(0)
 	for len(l.epochs) > 1 && l.epochs[1].start <= l.start {
 		l.epochs = l.epochs[1:]
 	}
@@ -190,6 +202,7 @@ func (l *Log) swap(compacted *segment, end int64) {
 		l.store.bury(l.segments[last], last > first)
 	}
 	l.segments = slices.Replace(l.segments, first, last, compacted)
+	l.detach(first + 1)
 }
 
 func (l *Log) remove() {

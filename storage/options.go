@@ -13,6 +13,11 @@ type Options struct {
 	FS     vfs.FS
 	Logger *slog.Logger
 
+	// Remote, if set, is the second tier. The logs are then uploaded to it.
+	Remote Remote
+	// Origin is for a new data directory that does not start from nothing.
+	Origin Origin
+
 	// TailBytes is the memory for the newest records of all logs.
 	TailBytes int64
 	// JournalBytes is the size of the journal in a new data directory.
@@ -60,6 +65,12 @@ type LogConfig struct {
 
 	// DropOldest says that the log would rather lose its oldest records than refuse new ones.
 	DropOldest bool
+	// LocalOnly keeps new records out of the second tier, and DropRemote then
+	// also deletes the old ones that are only there.
+	LocalOnly, DropRemote bool
+	// Beyond either local bound, the disk gives up what the second tier holds. Zero is no bound.
+	LocalBytes, LocalMillis int64
+
 	// Async says that appends are acknowledged before they are durable, so a
 	// crash may reuse their offsets and has to raise the leader epoch.
 	Async bool

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"sort"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,6 +26,9 @@ type Read struct {
 // Read finds whole, durable batches from the one that holds offset, up to
 // maxBytes and the end of their segment. With atLeastOne, the first batch is
 // returned whatever its size. Once it returns, sending them does not wait for the disk.
+//
+// It never waits for the second tier. While that is sending the records, it
+// returns none, and the log's watchers are woken when it is worth asking again.
 func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Read, error) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
@@ -51,6 +55,7 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 		return read, 0, nil
 	}
 	seg.retain()
+	var held *download
 	end, next := seg.durable, min(seg.index.End().Offset, limit.Offset)
 	if limit.Offset < min(seg.index.End().Offset, read.End) {
 		end = limit.Position
@@ -63,7 +68,9 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 	// A reader that keeps up needs neither the index nor the file.
 	if !known || from < seg.tail.Start() || to-from > int64(maxBytes) {
 		r := newReader(seg)
-		r.durable = end
+		if r.durable = end; seg.remote {
+			r.remote.waker, maxBytes = (*logWaker)(l), min(maxBytes, s.tier.allowance())
+		}
 		var after int64
 		err := s.unlocked(func() (err error) {
 			if !known {
@@ -74,9 +81,15 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 			}
 			return err
 		})
+		if err == nil && from < to {
+			held = r.lend()
+		}
 		r.close()
 		if err != nil || from == to {
 			seg.release()
+			if errors.Is(err, ErrPending) {
+				return Read{Bounds: read.Bounds}, 0, nil
+			}
 			return read, 0, s.refusal(err)
 		}
 		if to < end {
@@ -84,7 +97,7 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 			seg.marks.add(next, to)
 		}
 	}
-	read.Records = Records{segment: seg, from: from, to: to}
+	read.Records = Records{segment: seg, from: from, to: to, held: held}
 	read.More = to < end || next < limit.Offset
 	return read, next, nil
 }

@@ -63,6 +63,9 @@ func (r *reader) warm(from, to int64) (sound index.Entry, err error) {
 	if to = min(to, r.inFile); from >= to {
 		return sound, nil
 	}
+	if seg.remote {
+		return r.download(from, to)
+	}
 	file, err := s.files.Open(seg.name, 0)
 	if err != nil {
 		return sound, err

@@ -22,6 +22,8 @@ type reader struct {
 	index   index.Reader
 	durable int64
 	inFile  int64 // bytes before this are not in the tail
+	remote  remoteFile
+	held    *download // of a remote segment, what warm last fetched
 	headers [index.StretchBytes + protocol.BatchHeaderSize]byte
 }
 
@@ -31,14 +33,30 @@ var readers = sync.Pool{New: func() any { return new(reader) }}
 func newReader(seg *segment) *reader {
 	r := readers.Get().(*reader)
 	r.segment, r.durable, r.inFile = seg, seg.durable, seg.tail.Start()
-	r.index.Reset(seg.index, seg.base, (*indexFile)(seg))
+	if seg.remote {
+		r.remote = seg.remoteFile(Index, nil)
+		r.index.Reset(seg.index, seg.base, &r.remote)
+	} else {
+		r.index.Reset(seg.index, seg.base, (*indexFile)(seg))
+	}
 	return r
 }
 
 func (r *reader) close() {
-	r.segment = nil
+	r.held.free()
+	r.segment, r.held, r.remote = nil, nil, remoteFile{}
 	r.index.Reset(index.Index{}, 0, nil)
 	readers.Put(r)
+}
+
+// readAt reads a range that has been warmed.
+func (r *reader) readAt(buf []byte, position int64) error {
+	if r.held != nil {
+		copy(buf, r.held.from(position))
+		return nil
+	}
+	_, err := r.segment.ReadAt(buf, position)
+	return err
 }
 
 // seek returns the position of the first batch that ends after offset.
@@ -89,7 +107,7 @@ func (r *reader) take(from, maxBytes int64, atLeastOne bool) (to, next int64, er
 func (r *reader) walk(from index.Entry, st index.Stretch, stop func(header protocol.Batch, position int64) bool) (position, next int64, err error) {
 	end := min(st.End.Position, r.durable)
 	headers := r.headers[:min(int64(len(r.headers)), end-from.Position)]
-	if _, err := r.segment.ReadAt(headers, from.Position); err != nil {
+	if err := r.readAt(headers, from.Position); err != nil {
 		return 0, 0, err
 	}
 	for position, next = from.Position, from.Offset; position < end; {
@@ -107,24 +125,23 @@ func (r *reader) walk(from index.Entry, st index.Stretch, stop func(header proto
 
 // scan visits the durable batches from a position on.
 func (r *reader) scan(from int64, visit func(protocol.Batch) error) error {
-	return r.segment.eachBatch(from, r.durable, visit, func(from, to int64) error {
-		_, err := r.warm(from, to)
-		return err
+	return r.segment.eachBatch(from, r.durable, visit, func(buf []byte, position int64) error {
+		if _, err := r.warm(position, position+int64(len(buf))); err != nil {
+			return err
+		}
+		return r.readAt(buf, position)
 	})
 }
 
-// eachBatch reads and checks the batches between two positions, calling before ahead of each read. It does I/O.
-func (seg *segment) eachBatch(from, to int64, visit func(protocol.Batch) error, before func(from, to int64) error) error {
+// eachBatch reads and checks the batches between two positions. It does I/O.
+func (seg *segment) eachBatch(from, to int64, visit func(protocol.Batch) error, read func(buf []byte, position int64) error) error {
 	var buffer []byte
 	for size := int64(scanBytes); from < to; {
 		if size = min(size, to-from); size > int64(len(buffer)) {
 			buffer = make([]byte, size)
 		}
-		if err := before(from, from+size); err != nil {
-			return err
-		}
 		rest := protocol.Batch(buffer[:size])
-		if _, err := seg.ReadAt(rest, from); err != nil {
+		if err := read(rest, from); err != nil {
 			return err
 		}
 		for ; startsWithBatch(rest); rest = rest[rest.Size():] {
@@ -149,7 +166,11 @@ func (seg *segment) eachBatch(from, to int64, visit func(protocol.Batch) error, 
 }
 
 func (seg *segment) damaged(position int64) error {
-	return fmt.Errorf("%s is damaged at or after byte %d", seg.name, position)
+	err := fmt.Errorf("%s is damaged at or after byte %d", seg.name, position)
+	if seg.remote {
+		return remoteError{err}
+	}
+	return err
 }
 
 // lookUp searches the index, rebuilding its side file if need be.
@@ -157,6 +178,9 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 	st, err := search()
 	if !errors.Is(err, slots.ErrDamaged) {
 		return st, err
+	}
+	if r.segment.remote {
+		return st, r.remote.distrust(0, r.index.Index().FileBytes(), err)
 	}
 	seg, x := r.segment, *r.index.Index()
 	s := seg.log.store
@@ -175,7 +199,10 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 		}
 		rebuilt.Add(b, x.End().AppendTime)
 		return nil
-	}, func(_, _ int64) error { return nil })
+	}, func(buf []byte, position int64) error {
+		_, err := seg.ReadAt(buf, position)
+		return err
+	})
 	if err == nil {
 		err = s.storeSide(seg.indexName(), &rebuilt, rebuilt.Due(true))
 	}

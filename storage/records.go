@@ -12,18 +12,34 @@ import (
 // Records is a run of whole batches in one segment. They stay readable until
 // Release, whatever retention or compaction does meanwhile. It holds no memory:
 // a sender asks, each time that its socket is ready, where the rest now is.
+// Only those from the second tier are held, so that sending never waits for it.
 type Records struct {
 	segment  *segment
 	from, to int64
+	held     *download
 }
 
 // Len is the size in bytes.
 func (r Records) Len() int { return int(r.to - r.from) }
 
+// Remote reports whether the records came from the second tier.
+func (r Records) Remote() bool { return r.held != nil }
+
 // Release ends the use of the records.
 func (r Records) Release() {
 	if r.segment != nil {
-		r.segment.releaseUnlocked()
+		s := r.segment.log.store
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		r.release()
+	}
+}
+
+func (r Records) release() {
+	r.segment.release()
+	if r.held != nil {
+		r.segment.log.store.tier.lent -= cap(r.held.data)
+		r.held.free()
 	}
 }
 
@@ -47,6 +63,10 @@ func (p *Pins) Release() {
 // have to come from ReadAt or SendTo.
 func (r Records) Locate(skip, limit int, pieces [][]byte, pins *Pins) (_ [][]byte, inMemory, inFile int) {
 	s, from := r.segment.log.store, r.from+int64(skip)
+	if r.held != nil {
+		piece := r.held.from(from)[:min(r.Len()-skip, limit)]
+		return append(pieces, piece), len(piece), 0
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if start := r.segment.tail.Start(); from < start {
@@ -59,6 +79,10 @@ func (r Records) Locate(skip, limit int, pieces [][]byte, pins *Pins) (_ [][]byt
 
 // ReadAt fills buf with the bytes after the first skip.
 func (r Records) ReadAt(buf []byte, skip int) error {
+	if r.held != nil {
+		copy(buf, r.held.from(r.from+int64(skip)))
+		return nil
+	}
 	_, err := r.segment.ReadAt(buf, r.from+int64(skip))
 	return err
 }

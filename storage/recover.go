@@ -89,7 +89,7 @@ func (s *Store) loadCheckpoint() (storeState, error) {
 		s.producers.total += l.producers.Len()
 	}
 	state, err := decodeStoreState(last.Store)
-	s.graves = state.graves
+	s.graves, s.tier.note = state.graves, state.note
 	return state, err
 }
 

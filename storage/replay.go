@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -169,6 +170,10 @@ func (st *replayStep) checkRun(run []byte) bool {
 
 func (r *replayer) apply(st *replayStep, now int64) error {
 	s := r.store
+	if st.entry.kind == entryNote {
+		s.tier.note = bytes.Clone(st.entry.data)
+		return nil
+	}
 	l := s.logs[st.log]
 	if (l == nil) != (st.entry.kind == entryCreate) {
 		return errBadEntry

@@ -36,13 +36,14 @@ func (l *Log) dropExpired(now int64) error {
 	if err := s.admit(nil, smallEntryBytes); err != nil || l.deleted {
 		return err
 	}
-	if n := min(l.expired(now), len(l.segments)-1); n > 0 {
+	if n := l.wholeBefore(min(l.expired(now), len(l.segments)-1)); n > 0 {
 		s.record(l, entry{kind: entryTrim, number: l.segments[n].base})
 	}
 	return nil
 }
 
-// expired counts the oldest segments that may go. Only durable records of ended transactions expire.
+// expired counts the oldest segments that may go. Only durable records of ended
+// transactions expire, and those that are to be uploaded only once they have been.
 func (l *Log) expired(now int64) (count int) {
 	config := &l.config
 	excess := totalSize(l.segments) - config.RetentionBytes
@@ -54,12 +55,12 @@ func (l *Log) expired(now int64) (count int) {
 		excess -= seg.size()
 		tooOld := config.RetentionMillis >= 0 && now-seg.newest() > config.RetentionMillis
 		tooMuch := config.RetentionBytes >= 0 && excess >= 0
-		trimmed := seg.index.End().Offset <= l.start
-		needed := seg.index.End().Offset > keepFrom
+		trimmed := seg.index.End().Offset <= l.start || seg.remote && config.LocalOnly && config.DropRemote && l.store.options.Remote != nil
+		needed := seg.index.End().Offset > keepFrom || l.tiered() && seg.uploaded < seg.size()
 		if seg.durable < seg.size() || !trimmed && (!config.Delete || needed || !tooOld && !tooMuch) {
 			break
 		}
 		count = i + 1
 	}
-	return count
+	return l.wholeBefore(count)
 }

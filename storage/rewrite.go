@@ -20,10 +20,17 @@ type rewrite struct {
 }
 
 func newRewrite(old *segment, privileged bool) (*rewrite, error) {
-	s := old.log.store
-	w := &rewrite{segment: old.log.newSegment(old.base, old.generation+1), store: s, privileged: privileged}
+	return startRewrite(old.log.newSegment(old.base, old.generation+1), privileged)
+}
+
+func startRewrite(seg *segment, privileged bool) (*rewrite, error) {
+	s := seg.log.store
+	w := &rewrite{segment: seg, store: s, privileged: privileged}
 	w.sealed = true
 	if err := w.discard(); err != nil {
+		return nil, err
+	}
+	if err := s.fs.Mkdir(w.log.id.dir()); err != nil { // a restored log may have had no file yet
 		return nil, err
 	}
 	var err error
@@ -56,7 +63,7 @@ func (w *rewrite) finish() error {
 	if err := w.flush(); err != nil {
 		return err
 	}
-	names := []string{w.name, w.log.id.dir()}
+	names := []string{w.name, w.log.id.dir(), logsDir}
 	if entries := w.index.Due(true); entries > 0 {
 		if err := w.store.storeSide(w.indexName(), &w.index, entries); err != nil {
 			return err
@@ -72,8 +79,8 @@ func (w *rewrite) finish() error {
 
 func (w *rewrite) discard() error {
 	s := w.store
-	s.files.CloseIf(func(name string) bool { return name == w.indexName() })
-	return errors.Join(w.close(), vfs.RemoveIfPresent(s.fs, w.name), vfs.RemoveIfPresent(s.fs, w.indexName()))
+	s.files.CloseIf(func(name string) bool { return name == w.indexName() || name == w.abortsName() })
+	return errors.Join(w.close(), vfs.RemoveIfPresent(s.fs, w.name), vfs.RemoveIfPresent(s.fs, w.indexName()), vfs.RemoveIfPresent(s.fs, w.abortsName()))
 }
 
 func (w *rewrite) close() error {

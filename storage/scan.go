@@ -10,7 +10,8 @@ import (
 )
 
 // Scan visits the durable batches in order, from the one that holds an offset,
-// or from the log's start. A batch is valid only during its visit.
+// or from the log's start. A batch is valid only during its visit. It waits
+// for what only the second tier holds.
 func (l *Log) Scan(from int64, visit func(protocol.Batch) error) error {
 	segments, bounds := l.retainSegments()
 	defer l.releaseSegments(segments)
@@ -101,12 +102,15 @@ func (l *Log) Newest(ctx context.Context) (match Match, ok bool, err error) {
 
 func (l *Log) findByTime(segments []*segment, timestamp, floor int64) (match Match, ok bool, err error) {
 	s := l.store
-	s.slowReads <- struct{}{}
-	defer func() { <-s.slowReads }()
+	var turn chan struct{}
 	start := func(r *reader) (int64, error) {
 		if end := r.index.Index().End(); end.MaxTimestamp < timestamp || end.Offset <= floor {
 			return r.durable, nil
 		}
+		if turn = s.slowReads; r.segment.remote {
+			turn = s.slowRemoteReads
+		}
+		turn <- struct{}{}
 		st, err := r.lookUp(func() (index.Stretch, error) { return r.index.ByTime(timestamp) })
 		if err == nil && st.Start.Offset < floor {
 			return r.seek(floor)
@@ -129,9 +133,15 @@ func (l *Log) findByTime(segments []*segment, timestamp, floor int64) (match Mat
 		return err
 	}
 	for _, seg := range segments {
-		if err := seg.scanFrom(start, visit); ok {
+		err := seg.scanFrom(start, visit)
+		if turn != nil {
+			<-turn
+			turn = nil
+		}
+		if ok {
 			return match, true, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			return match, false, s.refusal(err)

@@ -32,6 +32,11 @@ type segment struct {
 	deleteHorizon  int64 // when its first tombstone or marker may go, or 0
 	sealed         bool
 
+	// origin is above 0 for a piece: see pieces.go.
+	origin   int64
+	uploaded int64 // bytes that the second tier has confirmed
+	remote   bool  // it is only there
+
 	tail    tail.Tail
 	durable int64 // bytes that readers may see
 	// claimed is the size when a checkpoint last took over the segment. The block

@@ -31,6 +31,9 @@ func (s *Store) refusal(err error) error {
 	if err == nil {
 		return nil
 	}
+	if errors.As(err, new(remoteError)) {
+		return s.remoteRefusal(err)
+	}
 	if now := time.Now(); now.Sub(s.changes.lastRefusal) > 10*time.Second {
 		s.changes.lastRefusal = now
 		s.log.Warn("refusing requests that need the disk", "error", err)
@@ -49,7 +52,7 @@ func (s *Store) allocate(seg *segment, end int64) error {
 		// These bytes are acknowledged, and the reserve may have to last for many such segments.
 		return s.extend(seg, least, least, true)
 	}
-	size := max(least, s.ceil(min(end+min(max(end, minAllocation), maxAllocation), seg.log.config.segmentBytes())))
+	size := max(least, s.ceil(min(end+min(max(end, minAllocation), maxAllocation), seg.maxBytes())))
 	return s.extend(seg, least, size, seg.log.config.Internal)
 }
 

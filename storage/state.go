@@ -1,6 +1,9 @@
 package storage
 
 import (
+	"bytes"
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"skerry/storage/internal/index"
@@ -26,6 +29,9 @@ func (st storeState) encode() []byte {
 	for _, g := range st.graves {
 		b = appendVarlongs(b, int64(g.log), g.base, g.generation)
 	}
+	if len(st.note) > 0 {
+		b = kbin.AppendCompactBytes(b, st.note)
+	}
 	return b
 }
 
@@ -38,6 +44,9 @@ func decodeStoreState(b []byte) (storeState, error) {
 	}
 	for range r.CompactArrayLen() {
 		st.graves = append(st.graves, &grave{log: LogID(r.Varlong()), base: r.Varlong(), generation: r.Varlong(), published: true})
+	}
+	if len(r.Src) > 0 {
+		st.note = bytes.Clone(r.CompactBytes())
 	}
 	return st, r.Complete()
 }
@@ -52,7 +61,29 @@ func (l *Log) appendState(b []byte) []byte {
 	for _, seg := range l.segments {
 		b = seg.appendState(b)
 	}
-	return l.open.AppendTo(l.producers.AppendTo(b))
+	return l.appendTiers(l.open.AppendTo(l.producers.AppendTo(b)))
+}
+
+// appendTiers adds nothing for a log that has never had to do with a second tier.
+func (l *Log) appendTiers(b []byte) []byte {
+	if l.tieredEnd == 0 && !l.mirrored && !slices.ContainsFunc(l.segments, func(seg *segment) bool { return seg.origin > 0 || seg.uploaded > 0 }) {
+		return b
+	}
+	b = kbin.AppendBool(kbin.AppendVarlong(b, l.tieredEnd), l.mirrored)
+	for _, seg := range l.segments {
+		b = kbin.AppendBool(appendVarlongs(b, seg.origin, seg.uploaded), seg.remote)
+	}
+	return b
+}
+
+func (l *Log) decodeTiers(r *kbin.Reader) {
+	if len(r.Src) == 0 {
+		return
+	}
+	l.tieredEnd, l.mirrored = r.Varlong(), r.Bool()
+	for _, seg := range l.segments {
+		seg.origin, seg.uploaded, seg.remote = r.Varlong(), r.Varlong(), r.Bool()
+	}
 }
 
 func (s *Store) decodeLog(id LogID, b []byte) (*Log, error) {
@@ -66,6 +97,7 @@ func (s *Store) decodeLog(id LogID, b []byte) (*Log, error) {
 		l.abortsEnd = max(l.abortsEnd, l.active().aborts.End())
 	}
 	l.producers, l.open = producers.Decode(r), transactions.DecodeOpen(r)
+	l.decodeTiers(r)
 	if len(l.epochs) == 0 || len(l.segments) == 0 {
 		return nil, kbin.ErrNotEnoughData
 	}

@@ -30,8 +30,9 @@ type Store struct {
 	readAhead   readAhead
 	checkpoints *checkpoint.Series
 	// slowReads admits the few lookups at a time that hold whole batches in memory.
-	slowReads  chan struct{}
-	rebuilding sync.Mutex // one index at a time
+	slowReads       chan struct{}
+	slowRemoteReads chan struct{} // apart, so that no local lookup waits for the uplink
+	rebuilding      sync.Mutex    // one index at a time
 	// rebuildingAborts is apart, since that work reads the log through its index.
 	rebuildingAborts sync.Mutex
 	crashed          bool // a run did not close the store, and no later one has got as far as Configured
@@ -49,19 +50,20 @@ type Store struct {
 	changes   changes
 	graves    []*grave
 	producers producerCount
+	tier      tierState
 	stats     Stats
 	meters    meters
 	failure   error // once set, nothing more is written
 	failed    chan struct{}
 
-	schedule                 schedule
-	wakeFlusher, wakeCleaner signal
-	stop                     context.CancelFunc
-	background               sync.WaitGroup
-	stopFlusher              context.CancelFunc
-	flusher                  sync.WaitGroup
-	closing                  sync.Once
-	closeErr                 error
+	schedule                                                 schedule
+	wakeFlusher, wakeCleaner, wakeRemoteCleaner, wakeRemoval signal
+	stop                                                     context.CancelFunc
+	background                                               sync.WaitGroup
+	stopFlusher                                              context.CancelFunc
+	flusher                                                  sync.WaitGroup
+	closing                                                  sync.Once
+	closeErr                                                 error
 }
 
 // Stats counts what a Store has done since it was opened.
@@ -82,7 +84,7 @@ var (
 // disk refuses writes, the Store still serves reads, and Err says why.
 func Open(options Options) (*Store, error) {
 	options = options.withDefaults()
-	id, err := loadIdentity(options.FS, options.JournalBytes)
+	id, err := loadIdentity(options)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +99,10 @@ func Open(options Options) (*Store, error) {
 	s.flusher.Go(func() { s.runFlusher(flushing) })
 	s.background.Go(func() { s.runHousekeeping(background) })
 	s.background.Go(func() { s.runRemoval(background) })
-	s.background.Go(func() { s.runCleaner(background) })
+	s.background.Go(func() { s.runCleaner(background, false) })
+	if options.Remote != nil {
+		s.background.Go(func() { s.runCleaner(background, true) })
+	}
 	s.background.Go(func() { s.prepareSpace(background) })
 	return s, nil
 }
@@ -115,6 +120,11 @@ func newStore(options Options, id identity) *Store {
 		failed:      make(chan struct{}),
 		wakeFlusher: newSignal(),
 		wakeCleaner: newSignal(),
+
+		wakeRemoval:       newSignal(),
+		wakeRemoteCleaner: newSignal(),
+		slowRemoteReads:   make(chan struct{}, 2),
+		tier:              tierState{rolled: newSignal()},
 	}
 	s.progress.L = &s.mu
 	s.reserve.fs, s.reserve.size = s.fs, s.reserveBytes

@@ -26,15 +26,18 @@ func (l *Log) ReadCommitted(offset int64, maxBytes int, atLeastOne bool) (Read, 
 		if seg == nil {
 			return read, err
 		}
-		aborts, err := l.abortsIn(offset, next)
+		aborts, err := l.abortsIn(offset, next, (*logWaker)(l))
 		// Entries outlive the records that they describe, so they are all there
 		// unless the segment has left the log while the lock was released.
 		if seg.buried {
-			seg.release()
+			read.Records.release()
 			continue
 		}
 		if err != nil {
-			seg.release()
+			read.Records.release()
+			if errors.Is(err, ErrPending) {
+				return Read{Bounds: read.Bounds}, nil
+			}
 			return Read{Bounds: read.Bounds}, s.refusal(err)
 		}
 		read.Aborted = slices.Grow(read.Aborted, len(aborts))
@@ -81,8 +84,8 @@ func (l *Log) frontier() frontier {
 func (l *Log) show(f frontier) { l.highWatermark, l.stable = f.end, f.stable }
 
 // abortsIn returns the aborted transactions that overlap the offsets from..to,
-// in the order of their markers. It may release the lock.
-func (l *Log) abortsIn(from, to int64) (found []transactions.Abort, err error) {
+// in the order of their markers. It may release the lock. The waker is as for Remote.
+func (l *Log) abortsIn(from, to int64, waker Waker) (found []transactions.Abort, err error) {
 	for complete := false; !complete && err == nil && from < l.abortsEnd; {
 		seg := l.nextWithAborts(from)
 		if seg == nil || seg.aborts.Floor() >= to {
@@ -91,6 +94,14 @@ func (l *Log) abortsIn(from, to int64) (found []transactions.Abort, err error) {
 		x := seg.aborts
 		if from >= x.StoredEnd() {
 			found, complete, err = x.Search(found, nil, from, to)
+		} else if seg.remote {
+			file := seg.remoteFile(Aborts, waker)
+			err = l.store.unlocked(func() (err error) {
+				if found, complete, err = x.Search(found, &file, from, to); errors.Is(err, slots.ErrDamaged) {
+					err = file.distrust(0, x.FileBytes(), err)
+				}
+				return err
+			})
 		} else {
 			seg.retain()
 			err = l.store.unlocked(func() (err error) {

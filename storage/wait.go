@@ -99,11 +99,12 @@ func (ready *readyWaiters) notify() {
 	readyPool.Put(ready)
 }
 
-// Watcher wakes one reader when any of its logs grows or is deleted.
+// Watcher wakes one reader when any of its logs grows or is deleted, or has had a download end.
 type Watcher struct {
-	store *Store
-	logs  []*Log
-	woken signal
+	store    *Store
+	logs     []*Log
+	woken    signal
+	arrivals uint64 // the store's count at the last Reset
 }
 
 // NewWatcher returns a watcher of no logs.
@@ -119,7 +120,7 @@ func (w *Watcher) Watch(l *Log, seen int64) {
 	if !slices.Contains(l.watchers, w) {
 		w.logs, l.watchers = append(w.logs, l), append(l.watchers, w)
 	}
-	if l.highWatermark != seen || l.deleted {
+	if l.highWatermark != seen || l.deleted || l.arrival > w.arrivals {
 		w.woken.send()
 	}
 }
@@ -132,7 +133,7 @@ func (w *Watcher) Reset() {
 		l.watchers = slices.DeleteFunc(l.watchers, func(other *Watcher) bool { return other == w })
 	}
 	clear(w.logs)
-	w.logs = w.logs[:0]
+	w.logs, w.arrivals = w.logs[:0], w.store.tier.arrivals
 	select {
 	case <-w.woken:
 	default:

@@ -137,10 +137,10 @@ func (t *Table) Expire(before int64, inTransaction func(id int64) bool) int {
 	return had - len(t.byID)
 }
 
-// AppendTo encodes the table for a checkpoint.
+// AppendTo encodes the table for a checkpoint. Equal tables give equal bytes.
 func (t *Table) AppendTo(b []byte) []byte {
 	b = kbin.AppendCompactArrayLen(b, len(t.byID))
-	for id, p := range t.byID {
+	for id, p := range t.All() {
 		b = kbin.AppendVarlong(b, id)
 		b = kbin.AppendInt16(b, p.Epoch)
 		b = kbin.AppendVarint(b, p.CoordinatorEpoch)

@@ -52,6 +52,33 @@ func Write[E any](f Format, file vfs.File, first int, entries []E, appendTo func
 	return err
 }
 
+// FileBytes is the size of a file of so many entries.
+func (f Format) FileBytes(entries int) int64 {
+	if entries == 0 {
+		return 0
+	}
+	return f.offset(entries)
+}
+
+// Render fills buf with what a file of the given entries would hold at a position.
+func Render[E any](f Format, buf []byte, position int64, entry func(number int) (E, error), appendTo func(E, []byte) []byte) error {
+	slot := make([]byte, 0, f.slotBytes())
+	for number, skip := int(position/int64(f.slotBytes()))-1, position%int64(f.slotBytes()); len(buf) > 0; number, skip = number+1, 0 {
+		if number < 0 {
+			slot = append(slot, f.Magic[:]...)[:f.slotBytes()]
+		} else {
+			e, err := entry(number)
+			if err != nil {
+				return err
+			}
+			slot = appendTo(e, slot[:0])
+			slot = binary.BigEndian.AppendUint32(slot, f.checksum(number, slot))
+		}
+		buf = buf[copy(buf, slot[skip:]):]
+	}
+	return nil
+}
+
 // Reader reads a side file through a small window, since a search ends among neighbours.
 type Reader struct {
 	format       Format

@@ -77,6 +77,15 @@ func (o *Open) begin(t transaction) {
 	o.byOffset, o.byProducer[t.producer] = append(o.byOffset, t), t.Offset
 }
 
+// Shifted returns a copy for encoding, in which each position has moved by what shift says for its offset.
+func (o *Open) Shifted(shift func(offset int64) int64) Open {
+	moved := slices.Clone(o.byOffset)
+	for i := range moved {
+		moved[i].Position += shift(moved[i].Offset)
+	}
+	return Open{byOffset: moved}
+}
+
 // AppendTo encodes the transactions for a checkpoint.
 func (o *Open) AppendTo(b []byte) []byte {
 	b = kbin.AppendCompactArrayLen(b, len(o.byOffset))

@@ -1,0 +1,144 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/protocol"
+	"skerry/storage/internal/producers"
+)
+
+// Origin sets a new data directory apart from another, whose logs it is going to adopt.
+type Origin struct {
+	// ClusterID is empty for a new one.
+	ClusterID string
+	// Boot comes from Successor, or is MirrorBoot. Each boot has ids of its own, and
+	// raises a leader epoch by at most one, so this puts both above the other's.
+	Boot int32
+}
+
+const (
+	// unseenBoots is how often a store may have started since its last snapshot that is known.
+	unseenBoots = 1 << 14
+	// MirrorBoot is above every boot of a store that is mirrored.
+	MirrorBoot = 1<<(63-idBits) - 1<<18
+)
+
+// Successor returns the Boot for a store that takes over from one that was last seen in the given boot.
+func Successor(boot int32) (int32, error) {
+	if boot+2*unseenBoots >= MirrorBoot {
+		return 0, fmt.Errorf("the site has been restored about %d times, and has run out of ids", MirrorBoot/unseenBoots)
+	}
+	return boot + unseenBoots, nil
+}
+
+// ErrMirrored refuses a change on a broker that only shows another's logs.
+var ErrMirrored = protocol.Errorf(kerr.PolicyViolation, "this broker is read-only: it serves what another has put in a bucket")
+
+// Adopt takes over logs whose segments are all in the second tier. They go on
+// in a new leader epoch, which tells clients that offsets may be reused.
+func (s *Store) Adopt(ctx context.Context, images []LogImage) error {
+	return s.install(ctx, images, func(l *Log) { l.raiseEpoch(s.identity.FirstBoot) })
+}
+
+// Mirror creates or moves on, all at once, logs that show another store's. They
+// take no records and have no policy of their own.
+func (s *Store) Mirror(ctx context.Context, images []LogImage) error {
+	return s.install(ctx, images, func(l *Log) { l.mirrored, l.producers = true, producers.Table{} })
+}
+
+// IsMirror reports whether the data directory was made with MirrorBoot.
+func (s *Store) IsMirror() bool { return s.identity.FirstBoot == MirrorBoot }
+
+// Mirrored lists the logs that Mirror has made.
+func (s *Store) Mirrored() (logs []*Log) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.logs {
+		if l.mirrored {
+			logs = append(logs, l)
+		}
+	}
+	return logs
+}
+
+func (s *Store) install(ctx context.Context, images []LogImage, adapt func(*Log)) error {
+	states, size := make([][]byte, len(images)), int64(0)
+	for i, image := range images {
+		l, err := s.decodeImage(image)
+		if err != nil {
+			return fmt.Errorf("log %x: %w", int64(image.ID), err)
+		}
+		adapt(l)
+		states[i] = l.appendState(nil)
+		size += 2*smallEntryBytes + int64(len(states[i]))
+	}
+	s.mu.Lock()
+	err := s.admit(nil, size)
+	if slices.ContainsFunc(images, func(image LogImage) bool { return s.logs[image.ID] != nil && !s.logs[image.ID].mirrored }) {
+		err = errors.New("the data directory has logs of its own with the same ids")
+	}
+	for i := 0; err == nil && i < len(images); i++ {
+		if s.logs[images[i].ID] == nil {
+			s.record(&Log{store: s, id: images[i].ID}, entry{kind: entryCreate})
+		}
+		s.record(s.logs[images[i].ID], entry{kind: entryAdopt, data: states[i]})
+	}
+	seq := s.lastSeq()
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return s.Wait(ctx, seq)
+}
+
+// decodeImage needs no lock.
+func (s *Store) decodeImage(image LogImage) (*Log, error) {
+	l, err := s.decodeLog(image.ID, image.State)
+	if err != nil {
+		return nil, err
+	}
+	var segments []*segment
+	for _, stored := range image.Segments {
+		r := kbin.Reader{Src: stored.State}
+		seg := l.decodeSegment(&r, true)
+		if err := r.Complete(); err != nil {
+			return nil, err
+		}
+		seg.inRemote()
+		segments = append(segments, seg)
+	}
+	l.segments, l.tieredEnd = append(segments, l.active()), l.next()
+	for i, seg := range segments {
+		if seg.index.End().Offset > l.segments[i+1].base {
+			return nil, fmt.Errorf("its segments overlap at offset %d", l.segments[i+1].base)
+		}
+	}
+	return l, nil
+}
+
+// adopt replaces the state of a log that has no files.
+func (l *Log) adopt(state []byte) error {
+	s := l.store
+	next, err := s.decodeLog(l.id, state)
+	if err != nil {
+		return err
+	}
+	for _, seg := range l.segments {
+		seg.replaced()
+	}
+	for _, seg := range next.segments {
+		seg.log = l
+	}
+	s.producers.total += next.producers.Len() - l.producers.Len()
+	l.start, l.segments, l.epochs, l.producers, l.open = next.start, next.segments, next.epochs, next.producers, next.open
+	l.abortsEnd, l.cleanedTo, l.tieredEnd, l.mirrored = next.abortsEnd, next.cleanedTo, next.tieredEnd, next.mirrored
+	l.show(l.frontier())
+	l.wakeWatchers()
+	return nil
+}

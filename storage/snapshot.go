@@ -1,0 +1,219 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"skerry/storage/internal/index"
+	"skerry/storage/internal/slots"
+	"skerry/storage/internal/transactions"
+)
+
+// Snapshot is every log as of one durable commit, in the shape that the second
+// tier keeps. Until Release, it holds on to the files of what has yet to be uploaded.
+type Snapshot struct {
+	// Boot and Seq name the commit.
+	Boot int32
+	Seq  Seq
+	// Logs are in order of id.
+	Logs []LogImage
+
+	store    *Store
+	retained []*segment
+}
+
+// LogImage is all that Adopt needs to bring a log back.
+type LogImage struct {
+	ID       LogID
+	Internal bool
+	// State has its bounds, epochs, producers and open transactions.
+	State []byte
+	// Segments are in order. A log that is not tiered has none, and starts at its end.
+	Segments []SegmentImage
+
+	end int64
+}
+
+// SegmentImage is a segment with its pieces joined to it.
+type SegmentImage struct {
+	ID     SegmentID
+	State  []byte
+	Bytes  [Streams]int64
+	Sealed bool // it will not grow
+
+	parts []part
+}
+
+// part is a local segment within a SegmentImage.
+type part struct {
+	segment       *segment
+	aborts        transactions.Aborts
+	indexBefore   index.Index
+	abortsBefore  transactions.Aborts
+	before, after [Streams]int64
+}
+
+// Snapshot returns once all that it shows is durable.
+func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
+	s.mu.Lock()
+	snap := &Snapshot{store: s, Boot: int32(s.journal.Head().Boot), Seq: s.lastSeq(), Logs: make([]LogImage, 0, len(s.logs))}
+	for _, id := range slices.Sorted(maps.Keys(s.logs)) {
+		snap.add(s.logs[id])
+	}
+	s.mu.Unlock()
+	if err := s.Wait(ctx, snap.Seq); err != nil {
+		snap.Release()
+		return nil, err
+	}
+	return snap, nil
+}
+
+func (snap *Snapshot) add(l *Log) {
+	image := LogImage{ID: l.id, Internal: l.config.Internal}
+	shadow := Log{store: l.store, id: l.id, start: l.next(), epochs: l.epochs, producers: l.producers}
+	shadow.segments = []*segment{l.newSegment(l.next(), 0)}
+	if l.tiered() {
+		shadow.start, shadow.cleanedTo, image.end = l.start, l.cleanedTo, l.next()
+		shadow.open = l.open.Shifted(func(offset int64) int64 { return l.segments[max(l.indexAfter(offset)-1, 0)].origin })
+		for rest := l.segments; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && rest[n].origin > 0 {
+				n++
+			}
+			if rest[0].sealed || rest[0].size() > 0 {
+				image.Segments = append(image.Segments, snap.imageOf(rest[:n]))
+			}
+			rest = rest[n:]
+		}
+	}
+	image.State = shadow.appendState(nil)
+	snap.Logs = append(snap.Logs, image)
+}
+
+func (snap *Snapshot) imageOf(pieces []*segment) SegmentImage {
+	image := SegmentImage{ID: pieces[0].id(), Sealed: pieces[len(pieces)-1].sealed}
+	var whole *segment
+	for _, seg := range pieces {
+		if seg.remote {
+			whole = seg
+			continue
+		}
+		p := part{segment: seg, aborts: seg.aborts, indexBefore: index.New(seg.base)}
+		if whole != nil {
+			p.indexBefore, p.abortsBefore, p.before = whole.index, whole.aborts, whole.streamBytes()
+		}
+		whole = joined(whole, seg)
+		p.after = whole.streamBytes()
+		image.parts = append(image.parts, p)
+		if seg.uploaded < seg.size() {
+			seg.retain()
+			snap.retained = append(snap.retained, seg)
+		}
+	}
+	image.State, image.Bytes = whole.appendState(nil), whole.streamBytes()
+	return image
+}
+
+func (seg *segment) streamBytes() [Streams]int64 {
+	return [Streams]int64{Index: seg.index.FileBytes(), Aborts: seg.aborts.FileBytes(), Data: seg.size()}
+}
+
+// Release ends the reading of the snapshot's segments.
+func (snap *Snapshot) Release() { snap.releaseIf(func(*segment) bool { return true }) }
+
+// ReleaseConfirmed lets go of the segments that have been uploaded since, so that they can leave the disk.
+func (snap *Snapshot) ReleaseConfirmed() {
+	snap.releaseIf(func(seg *segment) bool { return seg.sealed && seg.uploaded == seg.size() })
+}
+
+func (snap *Snapshot) releaseIf(match func(*segment) bool) {
+	snap.store.mu.Lock()
+	defer snap.store.mu.Unlock()
+	snap.retained = slices.DeleteFunc(snap.retained, func(seg *segment) bool {
+		if !match(seg) {
+			return false
+		}
+		seg.release()
+		return true
+	})
+}
+
+// ObsoleteBytes is how much disk space the snapshot holds that its logs have since given up.
+func (snap *Snapshot) ObsoleteBytes() (total int64) {
+	snap.store.mu.Lock()
+	defer snap.store.mu.Unlock()
+	for _, seg := range snap.retained {
+		if seg.buried {
+			total += seg.size()
+		}
+	}
+	return total
+}
+
+// ErrNotLocal means that a snapshot was asked for bytes that are no longer on the disk.
+var ErrNotLocal = errors.New("the bytes have left the disk")
+
+// ReadAt fills buf from one of the segment's streams.
+func (image *SegmentImage) ReadAt(stream Stream, buf []byte, position int64) error {
+	for i := range image.parts {
+		p := &image.parts[i]
+		if n := min(int64(len(buf)), p.after[stream]-position); n > 0 && position >= p.before[stream] {
+			if err := p.readAt(stream, buf[:n], position); err != nil {
+				return err
+			}
+			buf, position = buf[n:], position+n
+		}
+	}
+	if len(buf) > 0 {
+		return fmt.Errorf("log %x from offset %d: %w", int64(image.ID.Log), image.ID.Base, ErrNotLocal)
+	}
+	return nil
+}
+
+// readAt does I/O.
+func (p *part) readAt(stream Stream, buf []byte, position int64) error {
+	seg := p.segment
+	s := seg.log.store
+	s.mu.Lock()
+	if seg.gone() {
+		s.mu.Unlock()
+		return fmt.Errorf("%s: %w", seg.name, ErrNotLocal)
+	}
+	seg.retain()
+	r := newReader(seg)
+	s.mu.Unlock()
+	defer seg.releaseUnlocked()
+	defer r.close()
+
+	switch stream {
+	case Index:
+		_, err := r.lookUp(func() (index.Stretch, error) {
+			return index.Stretch{}, r.index.ReadJoined(p.indexBefore, buf, position)
+		})
+		return err
+	case Aborts:
+		read := func() error { return p.aborts.ReadJoined(p.abortsBefore, (*abortsFile)(seg), buf, position) }
+		if err := read(); !errors.Is(err, slots.ErrDamaged) {
+			return err
+		}
+		s.rebuildingAborts.Lock()
+		defer s.rebuildingAborts.Unlock()
+		if err := seg.rebuildAborts(p.aborts.Floor(), p.aborts.StoredEnd()); err != nil {
+			return err
+		}
+		return read()
+	default:
+		position -= p.before[Data]
+		// This spares the page cache. Damage is uploaded as it is, with the checksums
+		// that show it: it must not keep all that follows out of the second tier.
+		if _, err := r.warm(position, position+int64(len(buf))); err != nil {
+			s.mu.Lock()
+			_ = s.refusal(err) // for the log
+			s.mu.Unlock()
+		}
+		return r.readAt(buf, position)
+	}
+}
