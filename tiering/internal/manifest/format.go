@@ -1,0 +1,81 @@
+package manifest
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"skerry/tiering/internal/extent"
+)
+
+// An object is "SKM", a version byte, a CRC-32C of the rest, and then in Kafka's
+// primitive types the header, and each record's kind, four numbers and value.
+const (
+	magic       = "SKM"
+	version     = 1
+	prefixBytes = 8
+)
+
+func (m *Manifest) encode(keys []key) []byte {
+	b := append([]byte(magic), version, 0, 0, 0, 0)
+	b = kbin.AppendCompactString(kbin.AppendCompactString(kbin.AppendVarlong(b, m.Number), m.Site), m.ClusterID)
+	b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendVarint(b, m.Boot), int64(m.Seq)), m.Reaches)
+	b = kbin.AppendCompactArrayLen(b, len(m.Terms))
+	for _, term := range m.Terms {
+		b = kbin.AppendUint32(kbin.AppendVarlong(b, term.From), term.Writer)
+	}
+	b = kbin.AppendCompactArrayLen(b, len(m.parents))
+	for _, parent := range m.parents {
+		b = kbin.AppendVarlong(b, parent)
+	}
+	for _, k := range keys {
+		b = kbin.AppendInt8(b, int8(k.kind))
+		for _, part := range k.parts {
+			b = kbin.AppendVarlong(b, part)
+		}
+		b = kbin.AppendCompactString(b, m.records[k].value)
+	}
+	binary.BigEndian.PutUint32(b[4:], extent.Checksum(0, b[prefixBytes:]))
+	return b
+}
+
+// decode returns the records of one object. It checks each, so that none can fail later.
+func decode(number int64, b []byte) (*Manifest, error) {
+	if len(b) < prefixBytes || string(b[:3]) != magic {
+		return nil, extent.ErrDamaged
+	}
+	if b[3] != version {
+		return nil, fmt.Errorf("it has format %d, and this version of Skerry reads format %d", b[3], version)
+	}
+	r := &kbin.Reader{Src: b[prefixBytes:]}
+	if binary.BigEndian.Uint32(b[4:]) != extent.Checksum(0, r.Src) {
+		return nil, extent.ErrDamaged
+	}
+	m := &Manifest{Header: decodeHeader(r), records: map[key]record{}}
+	for len(r.Src) > 0 {
+		k := key{kind(r.Int8()), [4]int64{r.Varlong(), r.Varlong(), r.Varlong(), r.Varlong()}}
+		value := r.CompactString()
+		if !k.kind.accepts(value) {
+			return nil, extent.ErrDamaged
+		}
+		m.records[k] = record{value: value, in: number}
+	}
+	needs := m.Needs()
+	if !r.Ok() || m.Number != number || len(m.parents) > maxParents || !slices.IsSorted(needs) || len(slices.Compact(needs)) <= len(m.parents) {
+		return nil, extent.ErrDamaged
+	}
+	return m, nil
+}
+
+func decodeHeader(r *kbin.Reader) Header {
+	h := Header{Number: r.Varlong(), Site: r.CompactString(), ClusterID: r.CompactString(), Boot: r.Varint(), Seq: uint64(r.Varlong()), Reaches: r.Varlong()}
+	for range r.CompactArrayLen() {
+		h.Terms = append(h.Terms, Term{From: r.Varlong(), Writer: r.Uint32()})
+	}
+	for range r.CompactArrayLen() {
+		h.parents = append(h.parents, r.Varlong())
+	}
+	return h
+}

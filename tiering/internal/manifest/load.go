@@ -1,0 +1,94 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"skerry/tiering/internal/bucket"
+)
+
+const folder = "manifests/"
+
+// Key is a manifest's key within a site's prefix.
+func Key(number int64) string { return fmt.Sprintf("%s%012d", folder, number) }
+
+// List returns the numbers of a site's manifests from one on, in order.
+func List(ctx context.Context, site bucket.Bucket, from int64) (numbers []int64, err error) {
+	objects, err := site.List(ctx, folder, Key(max(from-1, 0)))
+	for _, o := range objects {
+		if number, err := strconv.ParseInt(strings.TrimPrefix(o.Key, folder), 10, 64); err == nil && Key(number) == o.Key {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers, err
+}
+
+func get(ctx context.Context, site bucket.Bucket, number int64) (*Manifest, error) {
+	data, err := site.Get(ctx, Key(number))
+	var m *Manifest
+	if err == nil {
+		m, err = decode(number, data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", Key(number), err)
+	}
+	return m, nil
+}
+
+// LoadHeader reads one manifest without its parents.
+func LoadHeader(ctx context.Context, site bucket.Bucket, number int64) (Header, error) {
+	m, err := get(ctx, site, number)
+	if err != nil {
+		return Header{}, err
+	}
+	return m.Header, nil
+}
+
+// Load reads a manifest whole. Known, if not nil, is an earlier one, whose parts are not read again.
+func Load(ctx context.Context, site bucket.Bucket, number int64, known *Manifest) (*Manifest, error) {
+	m, err := get(ctx, site, number)
+	if err != nil {
+		return nil, err
+	}
+	parts, errs := make([]*Manifest, len(m.parents)), make([]error, len(m.parents))
+	var reading sync.WaitGroup
+	for i, parent := range m.parents {
+		if parts[i] = known.part(parent, &m.Header); parts[i] == nil {
+			reading.Go(func() { parts[i], errs[i] = get(ctx, site, parent) })
+		}
+	}
+	reading.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	parts = append(parts, m)
+	for _, part := range parts[1:] {
+		maps.Copy(parts[0].records, part.records)
+	}
+	m.records = parts[0].records
+	return m, nil
+}
+
+// part returns what m has of the object of a later manifest's parent, or nil.
+// What it lacks had been replaced by then, and so has been in the later one.
+func (m *Manifest) part(number int64, later *Header) *Manifest {
+	if m == nil || !slices.Contains(m.Needs(), number) {
+		return nil
+	}
+	if writer, _ := later.WriterOf(m.Number); writer != m.Writer() {
+		return nil // the prefix may have been emptied and used again
+	}
+	part := &Manifest{records: map[key]record{}}
+	for k, r := range m.records {
+		if r.in == number {
+			part.records[k] = r
+		}
+	}
+	return part
+}

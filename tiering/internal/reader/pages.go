@@ -1,0 +1,88 @@
+package reader
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/extent"
+)
+
+// pageBytes bounds each generation of pages in memory.
+const pageBytes = 1 << 20
+
+// pages keeps recently used pages. They are too small for the cache's blocks, and
+// one that has just been read must not be refused, or its reader would never get on.
+type pages struct {
+	reading sync.Mutex // ahead
+
+	mu           sync.Mutex
+	newer, older map[pageID]extent.List
+	newerBytes   int
+}
+
+type pageID struct {
+	object extent.Object
+	offset int64
+}
+
+// cached is an extent.Load that never waits.
+func (p *pages) cached(page extent.Extent) (extent.List, error) {
+	p.mu.Lock()
+	id := pageID{page.Object, page.Offset}
+	list, old := p.newer[id], p.older[id]
+	p.mu.Unlock()
+	switch {
+	case list != nil:
+		return list, nil
+	case old != nil:
+		p.keep(page, old)
+		return old, nil
+	}
+	return nil, errNotAtHand
+}
+
+func (p *pages) keep(page extent.Extent, list extent.List) {
+	const extentBytes = 96
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.newer == nil || p.newerBytes > pageBytes {
+		p.newer, p.older, p.newerBytes = map[pageID]extent.List{}, p.newer, 0
+	}
+	p.newer[pageID{page.Object, page.Offset}] = list
+	p.newerBytes += int(page.Size) + extentBytes*len(list)
+}
+
+// Pages returns a loader of a site's pages, which waits for the bucket if need be.
+func (r *Reader) Pages(ctx context.Context, prefix string) extent.Load {
+	return func(page extent.Extent) (extent.List, error) {
+		if list, err := r.pages.cached(page); err == nil {
+			return list, nil
+		}
+		data, err := Fetch(ctx, bucket.Within(r.bucket, prefix), page)
+		if err != nil {
+			return nil, err
+		}
+		list, err := extent.DecodePage(page, data)
+		if err == nil {
+			r.pages.keep(page, list)
+		}
+		return list, err
+	}
+}
+
+// Fetch downloads an extent, past the cache.
+func Fetch(ctx context.Context, site bucket.Bucket, e extent.Extent) ([]byte, error) {
+	body, err := site.GetRange(ctx, e.Object.Key(), e.Offset, e.Size)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	data := make([]byte, e.Size)
+	if _, err := io.ReadFull(body, data); err != nil {
+		return nil, fmt.Errorf("read %s: %w", e.Object.Key(), err)
+	}
+	return data, nil
+}

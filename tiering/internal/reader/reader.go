@@ -1,0 +1,172 @@
+// Package reader serves storage's reads of what only the bucket holds.
+package reader
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"skerry/storage"
+	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/cache"
+	"skerry/tiering/internal/extent"
+	"skerry/tiering/internal/manifest"
+)
+
+const (
+	// The cache is told of up to this much that follows a read, for it to read ahead.
+	aheadBytes   = 96 << 20
+	aheadExtents = 32
+	// sideAheadExtents is less, as an extent of an index lasts its reader long.
+	sideAheadExtents = 2
+)
+
+var errNotAtHand = errors.New("not without waiting")
+
+// Reader is a storage.Remote. It is safe for concurrent use.
+type Reader struct {
+	bucket  bucket.Bucket
+	cache   *cache.Cache
+	ctx     context.Context
+	cancel  context.CancelFunc
+	pages   pages
+	errands errands
+
+	mu      sync.Mutex
+	view    view
+	failure error         // why there is no manifest yet
+	news    chan struct{} // closed by the first manifest or failure
+	waiting map[storage.Waker]struct{}
+}
+
+// view is a site as one manifest shows it.
+type view struct {
+	prefix   string
+	manifest *manifest.Manifest
+}
+
+// SiteCatalog is the id under which a mirror has the site's catalog, as it has one of its own too.
+const SiteCatalog = storage.CatalogLog + 1
+
+func (v view) segment(id storage.SegmentID) manifest.Segment {
+	if id.Log == SiteCatalog {
+		id.Log = storage.CatalogLog
+	}
+	return v.manifest.Segment(id)
+}
+
+// New returns a reader that has reads wait for its first Show or Fail.
+func New(b bucket.Bucket, cacheBytes int64) (*Reader, error) {
+	c, err := cache.New(b, cacheBytes)
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{bucket: b, cache: c, news: make(chan struct{}), waiting: map[storage.Waker]struct{}{}}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	return r, nil
+}
+
+// Close fails all reads, those in progress included.
+func (r *Reader) Close() {
+	r.cancel()
+	r.errands.close()
+	r.cache.Close()
+}
+
+// CacheStats describes the cache.
+func (r *Reader) CacheStats() cache.Stats { return r.cache.Stats() }
+
+// Show has later reads follow a manifest.
+func (r *Reader) Show(prefix string, m *manifest.Manifest) {
+	r.announce(func() { r.view = view{prefix, m} })
+}
+
+// Fail says why no manifest can be had. It does not affect one that has been shown.
+func (r *Reader) Fail(err error) { r.announce(func() { r.failure = err }) }
+
+func (r *Reader) announce(change func()) {
+	r.mu.Lock()
+	change()
+	waiting := r.waiting
+	if r.waiting = nil; waiting != nil {
+		close(r.news)
+	}
+	r.mu.Unlock()
+	for w := range waiting {
+		w.Wake()
+	}
+}
+
+func (r *Reader) currentView(waker storage.Waker) (view, error) {
+	if waker == nil {
+		select {
+		case <-r.news:
+		case <-r.ctx.Done():
+			return view{}, cache.ErrClosed
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.view.manifest != nil:
+		return r.view, nil
+	case r.failure != nil:
+		return view{}, r.failure
+	}
+	r.waiting[waker] = struct{}{}
+	return view{}, storage.ErrPending
+}
+
+// ReadAt is storage.Remote's.
+func (r *Reader) ReadAt(file storage.RemoteFile, buf []byte, position int64, waker storage.Waker) error {
+	v, err := r.currentView(waker)
+	if err != nil {
+		return err
+	}
+	want := request{file, position, int64(len(buf))}
+	if waker == nil {
+		return r.wait(v, want, buf)
+	}
+	if known, err := r.errands.collect(want, buf, waker); known {
+		return err
+	}
+	route, err := r.plan(v, want, r.pages.cached)
+	if errors.Is(err, errNotAtHand) || route.needed > 0 && (len(route.inline) > 0 || !r.cache.Holds(route.run, route.at, want.size)) {
+		return r.errands.start(want, waker, func(buf []byte) error { return r.wait(v, want, buf) })
+	}
+	if err == nil && route.needed > 0 {
+		var available int64
+		if available, err = r.cache.Ready(route.run, route.at, want.size, waker); available == 0 && err == nil {
+			return storage.ErrPending
+		}
+	}
+	if err != nil {
+		return err
+	}
+	r.pageAhead(v, route)
+	return r.follow(route, buf)
+}
+
+func (r *Reader) wait(v view, want request, buf []byte) error {
+	route, err := r.plan(v, want, r.Pages(r.ctx, v.prefix))
+	if err != nil {
+		return err
+	}
+	r.pageAhead(v, route)
+	return r.follow(route, buf)
+}
+
+// Distrust is storage.Remote's.
+func (r *Reader) Distrust(file storage.RemoteFile, position, size int64) {
+	r.errands.forget(file.Segment)
+	r.mu.Lock()
+	v := r.view
+	r.mu.Unlock()
+	// An error here means a page that is not in memory, and so neither is what it leads to.
+	_ = v.segment(file.Segment).Streams[file.Stream].Walk(position, r.pages.cached, func(e extent.Extent, start int64) bool {
+		if e.Kind == extent.Own || e.Kind == extent.Shared {
+			r.cache.Forget(v.prefix + e.Object.Key())
+		}
+		return e.Kind == extent.Page || start+e.Span < position+size
+	})
+}

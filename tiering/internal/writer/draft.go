@@ -1,0 +1,183 @@
+package writer
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"sort"
+	"time"
+
+	"skerry/storage"
+	"skerry/tiering/internal/extent"
+	"skerry/tiering/internal/manifest"
+)
+
+const (
+	// ownBytes of one stream are worth a request of their own.
+	ownBytes = 1 << 20
+	// inlineBytes of an index are not worth a request to read.
+	inlineBytes = 512
+)
+
+// draft is a manifest in the making, and the objects that it will need.
+type draft struct {
+	*manifest.Manifest
+	load    extent.Load
+	uploads []upload
+	shared  sharedObject
+	room    int64
+}
+
+// draft plans the next manifest. The attempt has no object if that would say nothing new.
+func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int64) (*attempt, error) {
+	d := &draft{Manifest: w.head.Next(w.id), load: w.Reader.Pages(ctx, w.Prefix), room: maxBytes}
+	d.shared.object = extent.Object{Manifest: d.Number, Writer: w.id, Number: 1}
+	a := &attempt{manifest: d.Manifest, cut: c, whole: d.fits(c.snapshot)}
+	var err error
+	// Pruning comes first, as it reads pages, and those that the draft adds are not in the bucket yet.
+	if a.whole {
+		if a.more, err = w.prune(d, c.snapshot); err != nil {
+			return nil, err
+		}
+		if !now.Before(w.nextRewrite) {
+			if err := w.rewrite(ctx, d); err != nil {
+				w.Logger.Warn("cannot rewrite shared objects; it will be tried again", "error", err)
+				w.nextRewrite = now.Add(w.Grace)
+				return w.draft(ctx, now, c, maxBytes)
+			}
+		}
+	}
+	if err := d.addSnapshot(c.snapshot, a.whole); err != nil {
+		return nil, err
+	}
+	if !d.Changed() && d.Seq != 0 {
+		return a, nil
+	}
+	d.Site, d.ClusterID, d.Boot = w.Site, w.store.ClusterID(), c.snapshot.Boot
+	if a.whole {
+		d.Seq, d.Reaches = uint64(c.snapshot.Seq), c.at.UnixMilli()
+	}
+	if s := &d.shared; s.size > 0 {
+		d.SetUsage(s.object, manifest.Usage{Size: s.size, Live: s.size})
+		d.uploads = append(d.uploads, upload{s.object, s, s.size})
+	}
+	w.collector.report(d.Manifest)
+	a.uploads, a.object = d.uploads, d.Seal()
+	return a, nil
+}
+
+// fits reports whether there is room for all that the bucket lacks of a snapshot.
+func (d *draft) fits(snapshot *storage.Snapshot) bool {
+	var missing int64
+	for _, l := range snapshot.Logs {
+		for _, image := range l.Segments {
+			for stream, list := range d.Segment(image.ID).Streams {
+				missing += max(image.Bytes[stream]-list.Span(), 0)
+			}
+		}
+	}
+	return missing <= d.room
+}
+
+// addSnapshot adds the bytes that there is room for. Only with all of them do the logs' states move on.
+func (d *draft) addSnapshot(snapshot *storage.Snapshot, whole bool) error {
+	for _, l := range snapshot.Logs {
+		if whole {
+			d.SetLog(l)
+		}
+		for i := 0; i < len(l.Segments) && (whole || d.room > 0); i++ {
+			if err := d.addSegment(&l.Segments[i], whole); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *draft) addSegment(image *storage.SegmentImage, whole bool) error {
+	seg := d.Segment(image.ID)
+	for stream := range storage.Streams {
+		list := &seg.Streams[stream]
+		from := list.Span()
+		if size := min(image.Bytes[stream]-from, d.room); size > 0 {
+			e, err := d.place(io.NewSectionReader(streamReader{image, stream}, from, size), stream)
+			if err != nil {
+				return err
+			}
+			*list, d.room = list.Append(e, d.shared.store), d.room-size
+		}
+		if image.Sealed && list.Span() >= image.Bytes[stream] {
+			*list = list.Finish(d.shared.store)
+		}
+	}
+	if whole {
+		seg.State = image.State
+	}
+	d.SetSegment(image.ID, seg)
+	return nil
+}
+
+// place finds a run of a stream its home.
+func (d *draft) place(run *io.SectionReader, stream storage.Stream) (extent.Extent, error) {
+	size := run.Size()
+	if size >= ownBytes {
+		object := d.shared.object
+		object.Number += 1 + int32(len(d.uploads))
+		d.uploads = append(d.uploads, upload{object, run, size})
+		return extent.Extent{Kind: extent.Own, Object: object, Size: size, Span: size}, nil
+	}
+	data := make([]byte, size)
+	if _, err := run.ReadAt(data, 0); err != nil {
+		return extent.Extent{}, err
+	}
+	if size <= inlineBytes && stream != storage.Data {
+		return extent.Extent{Kind: extent.Inline, Data: data, Span: size}, nil
+	}
+	return d.shared.add(run, data), nil
+}
+
+type streamReader struct {
+	image  *storage.SegmentImage
+	stream storage.Stream
+}
+
+func (r streamReader) ReadAt(buf []byte, position int64) (int, error) {
+	if err := r.image.ReadAt(r.stream, buf, position); err != nil {
+		return 0, err
+	}
+	return len(buf), nil
+}
+
+// sharedObject is the short runs and pages of one manifest, back to back. Runs are read again as it is sent.
+type sharedObject struct {
+	object extent.Object
+	size   int64
+	parts  []sharedPart
+}
+
+type sharedPart struct {
+	source     io.ReaderAt
+	start, end int64
+}
+
+func (s *sharedObject) add(source io.ReaderAt, data []byte) extent.Extent {
+	size := int64(len(data))
+	e := extent.Extent{Kind: extent.Shared, Object: s.object, Offset: s.size, Size: size, Span: size, Checksum: extent.Checksum(0, data)}
+	s.parts, s.size = append(s.parts, sharedPart{source, s.size, s.size + size}), s.size+size
+	return e
+}
+
+// store is an extent.Store.
+func (s *sharedObject) store(data []byte) extent.Extent { return s.add(bytes.NewReader(data), data) }
+
+func (s *sharedObject) ReadAt(buf []byte, position int64) (n int, err error) {
+	first := sort.Search(len(s.parts), func(i int) bool { return s.parts[i].end > position })
+	for _, p := range s.parts[first:] {
+		at := position + int64(n)
+		read, err := p.source.ReadAt(buf[n:n+int(min(int64(len(buf)-n), p.end-at))], at-p.start)
+		if n += read; err != nil || n == len(buf) {
+			return n, err
+		}
+	}
+	return n, io.EOF
+}

@@ -1,0 +1,154 @@
+package tiering
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"skerry/storage"
+	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/manifest"
+	"skerry/tiering/internal/reader"
+	"skerry/tiering/internal/writer"
+)
+
+const maxFollowInterval = 10 * time.Second
+
+// mirror follows a site. It only lists and reads.
+type mirror struct {
+	site       string
+	note       writer.Note
+	showTopics func(context.Context, *storage.Log) error
+	head       *manifest.Manifest
+	shown      int64                    // the manifest that clients see
+	digests    map[storage.LogID]uint64 // of its logs
+	seed       maphash.Seed
+}
+
+// MirrorInto has a store, made with storage.MirrorBoot, show a site's logs. With no
+// name, that is the site that it last showed, or the bucket's only one. Whenever
+// the site's catalog has changed, showTopics is given its log.
+func (t *Tier) MirrorInto(store *storage.Store, site string, showTopics func(context.Context, *storage.Log) error) error {
+	note, err := writer.ReadNote(store)
+	if err != nil {
+		return err
+	}
+	if site = cmp.Or(site, note.Site); note.Site != "" && site != note.Site {
+		return fmt.Errorf("it holds the group offsets of a read-only broker for the site %s: choose another directory for %s", note.Site, site)
+	}
+	t.store, t.seen.site = store, site
+	t.mirror = &mirror{site: site, note: note, showTopics: showTopics, head: &manifest.Manifest{}, seed: maphash.MakeSeed()}
+	return nil
+}
+
+func (t *Tier) runMirror(ctx context.Context) {
+	for ctx.Err() == nil {
+		_ = t.Sync(ctx, time.Now()) // it has been logged
+		sleep(ctx, min(t.uploadInterval(), maxFollowInterval), nil)
+	}
+}
+
+func (t *Tier) follow(ctx context.Context, now time.Time) error {
+	m := t.mirror
+	err := t.loadNewest(ctx)
+	if err != nil {
+		t.reader.Fail(err)
+	} else if m.shown != m.head.Number {
+		if err = m.show(ctx, t.store); err != nil {
+			m.digests = nil
+		}
+	}
+	var reaches time.Time
+	if m.shown != 0 {
+		reaches = time.UnixMilli(m.head.Reaches)
+	}
+	t.report(ctx, now, m.shown, reaches, err)
+	return err
+}
+
+func (t *Tier) loadNewest(ctx context.Context) (err error) {
+	m := t.mirror
+	if m.site, err = t.chooseSite(ctx, m.site); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	t.seen.site = m.site
+	t.mu.Unlock()
+	prefix := t.settings.PrefixFor(m.site)
+	site := bucket.Within(t.bucket, prefix)
+	numbers, err := manifest.List(ctx, site, m.head.Number)
+	if err != nil {
+		return err
+	}
+	if len(numbers) == 0 {
+		m.head = &manifest.Manifest{}
+		return fmt.Errorf("there is no manifest under the prefix %q; `skerry restore --list` shows the sites in the bucket", prefix)
+	}
+	if newest := slices.Max(numbers); newest != m.head.Number {
+		head, err := manifest.Load(ctx, site, newest, m.head)
+		if err != nil {
+			return err
+		}
+		m.head, m.shown = head, min(m.shown, newest-1)
+		t.reader.Show(prefix, head)
+	}
+	return nil
+}
+
+// show moves all logs on together, then the topics, and only then drops the logs that are gone.
+func (m *mirror) show(ctx context.Context, store *storage.Store) error {
+	if m.head.Seq == 0 {
+		return nil // the site's first upload is under way
+	}
+	if m.note.Site == "" {
+		if err := (writer.Note{Site: m.site}).Write(ctx, store); err != nil {
+			return err
+		}
+		m.note.Site = m.site
+	}
+	changed, digests := m.changedLogs()
+	if err := store.Mirror(ctx, changed); err != nil {
+		return err
+	}
+	if digests[reader.SiteCatalog] != m.digests[reader.SiteCatalog] {
+		if err := m.showTopics(ctx, store.Log(reader.SiteCatalog)); err != nil {
+			return err
+		}
+	}
+	var gone storage.Change
+	for _, l := range store.Mirrored() {
+		if _, ok := digests[l.ID()]; !ok {
+			gone.Delete(l)
+		}
+	}
+	if _, err := store.Apply(&gone); err != nil {
+		return err
+	}
+	m.shown, m.digests = m.head.Number, digests
+	return nil
+}
+
+// changedLogs leaves out the site's groups and transactions, as the mirror has its own.
+func (m *mirror) changedLogs() (changed []storage.LogImage, digests map[storage.LogID]uint64) {
+	digests = map[storage.LogID]uint64{}
+	for _, image := range m.head.Logs() {
+		if image.ID == storage.CatalogLog {
+			image.ID = reader.SiteCatalog
+		} else if image.Internal {
+			continue
+		}
+		var h maphash.Hash
+		h.SetSeed(m.seed)
+		h.Write(image.State)
+		for _, seg := range image.Segments {
+			h.Write(seg.State)
+		}
+		if digests[image.ID] = h.Sum64(); h.Sum64() != m.digests[image.ID] {
+			changed = append(changed, image)
+		}
+	}
+	return changed, digests
+}

@@ -1,0 +1,111 @@
+package tiering
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"skerry/internal/config"
+	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/manifest"
+)
+
+// concurrentSites are looked at together, as a fleet has hundreds.
+const concurrentSites = 8
+
+// Site is what a bucket holds under one prefix.
+type Site struct {
+	Name      string `json:"site"`
+	Prefix    string `json:"prefix"`
+	ClusterID string `json:"cluster_id"`
+	// Reaches is the time of the state that a restore would get. It is zero until the first upload is complete.
+	Reaches time.Time `json:"reaches,omitzero"`
+	// Problem says why its newest manifest cannot be read.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Sites lists those that the configured prefix can stand for.
+func (t *Tier) Sites(ctx context.Context) ([]Site, error) {
+	names, err := t.siteNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sites, errs := make([]Site, len(names)), make([]error, len(names))
+	turns := make(chan struct{}, concurrentSites)
+	var looking sync.WaitGroup
+	for i, name := range names {
+		turns <- struct{}{}
+		looking.Go(func() {
+			defer func() { <-turns }()
+			sites[i], errs[i] = t.describeSite(ctx, name)
+		})
+	}
+	looking.Wait()
+	for _, err := range errs {
+		if err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(sites, func(s Site) bool { return s.ClusterID == "" && s.Problem == "" }), nil
+}
+
+// siteNames returns one empty name if the prefix does not depend on the site.
+func (t *Tier) siteNames(ctx context.Context) (names []string, err error) {
+	const mark = "\x00"
+	folder := t.settings.SitesFolder()
+	before, after, varies := strings.Cut(strings.TrimPrefix(t.settings.PrefixFor(mark), folder), mark)
+	if !varies {
+		return []string{""}, nil
+	}
+	after, _, _ = strings.Cut(after, "/")
+	folders, err := t.bucket.Folders(ctx, folder)
+	for _, name := range folders {
+		name, begins := strings.CutPrefix(name, before)
+		if name, ends := strings.CutSuffix(name, after); begins && ends && config.CheckSite(name) == nil {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+// describeSite returns no cluster id for a folder that is not a site's.
+func (t *Tier) describeSite(ctx context.Context, name string) (Site, error) {
+	site := Site{Name: name, Prefix: t.settings.PrefixFor(name)}
+	within := bucket.Within(t.bucket, site.Prefix)
+	numbers, err := manifest.List(ctx, within, 1)
+	if err != nil || len(numbers) == 0 {
+		return site, err
+	}
+	header, err := manifest.LoadHeader(ctx, within, slices.Max(numbers))
+	if err != nil {
+		site.Problem = err.Error()
+		return site, nil
+	}
+	if site.ClusterID = header.ClusterID; name == "" {
+		site.Name = header.Site
+	}
+	if header.Seq != 0 {
+		site.Reaches = time.UnixMilli(header.Reaches)
+	}
+	return site, nil
+}
+
+// chooseSite returns the wanted site, or else the bucket's only one.
+func (t *Tier) chooseSite(ctx context.Context, wanted string) (string, error) {
+	if wanted != "" {
+		return wanted, nil
+	}
+	sites, err := t.Sites(ctx)
+	switch {
+	case err != nil:
+		return "", err
+	case len(sites) == 0:
+		return "", fmt.Errorf("the bucket %s holds no site under the prefix %q", t.settings.Bucket, t.settings.Prefix)
+	case len(sites) > 1:
+		return "", fmt.Errorf("the bucket %s holds %d sites: choose one with --site; `skerry restore --list` shows them", t.settings.Bucket, len(sites))
+	}
+	return sites[0].Name, nil
+}

@@ -1,0 +1,119 @@
+package tiering
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/cache"
+	"skerry/tiering/internal/writer"
+)
+
+// warningInterval is how often a failure that goes on is logged.
+const warningInterval = 5 * time.Minute
+
+// Status describes a Tier. A time that is not known is zero.
+type Status struct {
+	Site     string
+	ReadOnly bool
+	// Manifest is the number of the latest that was published or followed, and LastUpload is when, if in this run.
+	Manifest   int64
+	LastUpload time.Time
+	// Reaches is the time up to which the bucket holds everything.
+	Reaches time.Time
+
+	// A byte may count as both local and tiered. Pending ones are in no manifest yet.
+	LocalBytes, TieredBytes, PendingBytes int64
+	// PendingAge is at least that of the oldest pending record, and 0 if there is none.
+	PendingAge time.Duration
+
+	// LastError is why the last round failed, or nil. Fenced means that the prefix is another box's.
+	LastError    error
+	FailingSince time.Time
+	Fenced       bool
+
+	Bucket bucket.Stats
+	Cache  cache.Stats
+}
+
+// progress is what the rounds leave for Status.
+type progress struct {
+	site                              string
+	manifest                          int64
+	lastUpload, reaches, failingSince time.Time
+	failure                           error
+	nextWarning                       time.Time
+}
+
+// Status does no I/O. For each log's share, see storage.Log.Tiers.
+func (t *Tier) Status() Status {
+	t.mu.Lock()
+	seen := t.seen
+	t.mu.Unlock()
+	s := Status{
+		Site: seen.site, ReadOnly: t.mirror != nil, Manifest: seen.manifest, LastUpload: seen.lastUpload, Reaches: seen.reaches,
+		LastError: seen.failure, FailingSince: seen.failingSince, Fenced: errors.Is(seen.failure, writer.ErrFenced),
+		Bucket: t.bucket.Stats(), Cache: t.reader.CacheStats(),
+	}
+	for _, l := range t.store.Tiers() {
+		s.LocalBytes, s.TieredBytes = s.LocalBytes+l.LocalBytes, s.TieredBytes+l.TieredBytes
+		if l.PendingBytes > 0 && !s.ReadOnly {
+			s.PendingBytes += l.PendingBytes
+			s.PendingAge = max(s.PendingAge, min(time.Since(time.UnixMilli(l.PendingSince)), time.Since(s.Reaches)))
+		}
+	}
+	return s
+}
+
+// Site is the one that is uploaded or mirrored. A mirror that has yet to find its site has none.
+func (t *Tier) Site() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.seen.site
+}
+
+func (t *Tier) failure() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.seen.failure
+}
+
+// report notes the outcome of a step. One that was interrupted says nothing of the bucket.
+func (t *Tier) report(ctx context.Context, now time.Time, manifest int64, reaches time.Time, err error) {
+	if ctx.Err() != nil && err != nil {
+		return
+	}
+	t.mu.Lock()
+	before := t.seen
+	if t.seen.manifest, t.seen.reaches, t.seen.failure = manifest, reaches, err; manifest != before.manifest {
+		t.seen.lastUpload = now
+	}
+	fenced := errors.Is(err, writer.ErrFenced)
+	if err == nil {
+		t.seen.failingSince = time.Time{}
+	} else if before.failure == nil {
+		t.seen.failingSince, t.seen.nextWarning = now, now
+	}
+	t.mu.Unlock()
+	switch {
+	case fenced && !errors.Is(before.failure, writer.ErrFenced):
+		t.log.Error("the bucket's prefix is not this box's", "error", err)
+	case err != nil:
+		t.warn(ctx, now, "cannot use the bucket; nothing is lost, and it will be tried again", err)
+	case before.failure != nil:
+		t.log.Info("the bucket works again", "after", now.Sub(before.failingSince).Round(time.Second))
+	}
+}
+
+func (t *Tier) warn(ctx context.Context, now time.Time, message string, err error) {
+	t.mu.Lock()
+	due := ctx.Err() == nil && !now.Before(t.seen.nextWarning)
+	if due {
+		t.seen.nextWarning = now.Add(warningInterval)
+	}
+	t.mu.Unlock()
+	if due {
+		t.log.Warn(message, "error", err)
+	}
+}

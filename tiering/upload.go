@@ -1,0 +1,143 @@
+package tiering
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"skerry/storage"
+	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/writer"
+)
+
+const (
+	// A step grows and shrinks so as to take about an upload interval, but at least minStepTime.
+	minStepBytes = 2 << 20
+	minStepTime  = 2 * time.Second
+	// minRoundGap lets the segments that many partitions seal together share a round.
+	minRoundGap   = 100 * time.Millisecond
+	lastRoundTime = 3 * time.Second
+)
+
+// UploadFrom makes this the tier of a store. Site is the configured one, if any.
+// Without one, the store keeps the site that it last had, or goes by its cluster id.
+func (t *Tier) UploadFrom(store *storage.Store, site string) error {
+	note, err := writer.ReadNote(store)
+	if err != nil {
+		return err
+	}
+	options := t.writerOptions(cmp.Or(site, note.Site, store.ClusterID()))
+	if t.writer, err = writer.New(store, options); err != nil {
+		return err
+	}
+	t.store, t.seen.site = store, options.Site
+	t.seen.manifest, t.seen.reaches = t.writer.Published()
+	return nil
+}
+
+// Collect deletes from the bucket what has been obsolete for the grace period, as of now.
+func (t *Tier) Collect(ctx context.Context, now time.Time) (err error) {
+	t.turn.Lock()
+	defer t.turn.Unlock()
+	for more := t.writer != nil; more && err == nil; {
+		more, err = t.writer.Collect(ctx, now)
+	}
+	return err
+}
+
+func (t *Tier) cut(ctx context.Context, now time.Time) error {
+	failure := t.failure()
+	if errors.Is(failure, writer.ErrFenced) {
+		t.writer.Close() // they would wait for ever
+	}
+	return t.writer.Cut(ctx, now, failure != nil)
+}
+
+// step publishes at most one manifest, and has the disk give up what it then may.
+func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bool, err error) {
+	more, err = t.writer.Step(ctx, now, maxBytes)
+	// An outage does not undo what has been confirmed, but another owner may.
+	if t.writer.Owns() {
+		err = cmp.Or(err, t.store.Shed(now.UnixMilli()))
+	}
+	number, reaches := t.writer.Published()
+	t.report(ctx, now, number, reaches, err)
+	return more, err
+}
+
+// uploads is the background loop's state.
+type uploads struct {
+	*Tier
+	nextCut   time.Time
+	rolled    bool
+	stepBytes int64
+}
+
+func (t *Tier) runUploads(ctx context.Context) {
+	u := uploads{Tier: t, stepBytes: 4 * minStepBytes}
+	var backoff bucket.Backoff
+	for ctx.Err() == nil {
+		switch more, err := u.work(ctx); {
+		case errors.Is(err, writer.ErrFenced):
+			sleep(ctx, max(t.uploadInterval(), time.Second), nil)
+		case err != nil:
+			waiting, cancel := context.WithTimeout(ctx, max(t.uploadInterval(), time.Second))
+			_ = backoff.Wait(waiting) // snapshots go on being taken on time
+			cancel()
+		case !more:
+			backoff.Reset()
+			sleep(ctx, min(time.Until(u.nextCut), minRoundGap), nil)
+			u.rolled = sleep(ctx, time.Until(u.nextCut), t.store.Rolled())
+		}
+	}
+}
+
+func (u *uploads) work(ctx context.Context) (more bool, err error) {
+	u.turn.Lock()
+	defer u.turn.Unlock()
+	now, interval := time.Now(), u.uploadInterval()
+	if u.rolled || !now.Before(u.nextCut) {
+		// The last tenth of the interval is for the upload itself.
+		u.rolled, u.nextCut = false, now.Add(interval*9/10)
+		if err := u.cut(ctx, now); err != nil {
+			return true, err
+		}
+	}
+	if more, err = u.step(ctx, now, u.stepBytes); err != nil {
+		return more, err
+	}
+	if took, goal := time.Since(now), max(interval, minStepTime); took > goal {
+		u.stepBytes = max(u.stepBytes/2, minStepBytes)
+	} else if more && took < goal/2 {
+		u.stepBytes = min(u.stepBytes*2, writer.MaxStepBytes)
+	}
+	garbage, err := u.writer.Collect(ctx, now)
+	if err != nil {
+		// Keys that may not delete must not stop uploads, so this waits for the next round.
+		u.warn(ctx, now, "cannot delete obsolete objects from the bucket; it will be tried again", err)
+	}
+	return more || garbage && err == nil, nil
+}
+
+func (t *Tier) lastRound() {
+	if t.writer == nil || t.failure() != nil || !t.writer.Owns() || t.store.Err() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), lastRoundTime)
+	defer cancel()
+	if err := t.Sync(ctx, time.Now()); err != nil {
+		t.log.Warn("stopping before all is in the bucket; the rest is uploaded after the next start", "error", err)
+	}
+}
+
+// sleep reports whether it was woken early.
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) (woken bool) {
+	select {
+	case <-wake:
+		return true
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return false
+}
