@@ -34,6 +34,7 @@ import (
 	"skerry/server/internal/conn"
 	"skerry/server/internal/monitor"
 	"skerry/storage"
+	"skerry/tiering"
 )
 
 // Options say how to start a broker. The zero value starts one with the defaults.
@@ -43,6 +44,10 @@ type Options struct {
 	// DataDir, Listen and Admin override the configuration, as the flags of
 	// `skerry serve` do. Port 0 picks a free port.
 	DataDir, Listen, Admin string
+	// Site names the box, for a configuration that does not.
+	Site string
+	// ReadOnly serves what the site has put in the bucket, and takes no records.
+	ReadOnly bool
 	// Logger is nil to log nothing.
 	Logger *slog.Logger
 	// OwnProcess lets the broker set the Go runtime's memory limit, and load the eBPF probes.
@@ -61,6 +66,8 @@ type Broker struct {
 	certificates []*certs.Server
 	probes       *ebpf.Probes
 	uplink       *uplink.Limiter
+	tier         *tiering.Tier // nil without [tiering]
+	restoring    bool          // it only fills its data directory, and does not serve
 	forwarder    *forward.Forwarder
 	monitor      atomic.Pointer[monitor.Monitor]
 	sections     []func(*health.Report)
@@ -81,7 +88,7 @@ func Start(options Options) (*Broker, error) {
 	}
 	b := &Broker{log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
 	b.reload.load, b.reload.started = options.load, cfg
-	plan := memory.Divide(cfg.MemoryLimit)
+	plan := planMemory(cfg)
 	if options.OwnProcess {
 		debug.SetMemoryLimit(plan.Heap)
 	}
@@ -93,6 +100,17 @@ func Start(options Options) (*Broker, error) {
 }
 
 func (o Options) load() (*config.Config, error) {
+	cfg, err := o.parse()
+	if err == nil && o.Site != "" {
+		err = nameSite(cfg, o.Site)
+	}
+	if err == nil && o.ReadOnly {
+		err = makeReadOnly(cfg)
+	}
+	return cfg, err
+}
+
+func (o Options) parse() (*config.Config, error) {
 	overrides := config.Overrides{DataDir: o.DataDir, Listen: o.Listen, Admin: o.Admin}
 	switch {
 	case o.Config != "" && o.ConfigFile != "":
@@ -107,11 +125,17 @@ func (o Options) load() (*config.Config, error) {
 func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) error {
 	b.attachProbes(cfg, options.OwnProcess)
 	b.openUplink(cfg)
+	if err := b.openTier(cfg, plan); err != nil {
+		return err
+	}
 	disk, err := osdisk.Open(cfg.DataDir, cfg.IO, b.log)
 	if err != nil {
 		return err
 	}
 	b.onStop(disk.Close)
+	if err := refuseUnfinishedRestore(disk); err != nil {
+		return fmt.Errorf("data directory %s: %w", cfg.DataDir, err)
+	}
 	// Listening comes before recovery: clients then wait in the backlog instead of backing off.
 	b.onStop(b.ports.close)
 	if err := b.ports.listen(cfg); err != nil {
@@ -120,10 +144,12 @@ func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) er
 	files, connections := shareDescriptors(cmp.Or(cfg.Kafka.MaxConnections, plan.Connections))
 	stored := storageTiming(cfg)
 	stored.FS, stored.Logger, stored.TailBytes, stored.OpenFiles = disk, b.log, plan.Tails, files
-	if b.store, err = storage.Open(stored); err != nil {
+	if options.ReadOnly {
+		stored.Origin.Boot = storage.MirrorBoot
+	}
+	if err := b.openStore(stored); err != nil {
 		return fmt.Errorf("data directory %s: %w", cfg.DataDir, err)
 	}
-	b.onStop(b.store.Close)
 
 	handlers, err := b.openState(cfg)
 	if err != nil {
@@ -143,6 +169,7 @@ func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) er
 	if err := b.serveAdmin(cfg, monitor.Sources{Release: options.Release, Disk: disk, Broker: handlers, Connections: server}); err != nil {
 		return err
 	}
+	b.startTier()
 	b.log.Info("ready", "listen", b.Addr(), "admin", b.AdminAddr(), "data_dir", cfg.DataDir, "io", disk.Backend())
 	return nil
 }
@@ -153,7 +180,10 @@ func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := b.startForwarding(cfg, topics); err != nil {
+	if err = b.attachTier(cfg, topics); err == nil && !b.restoring {
+		err = b.startForwarding(cfg, topics)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := b.store.Configured(context.Background()); err != nil {
@@ -175,8 +205,6 @@ func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 	}
 	return handlers, b.openAccess(cfg, topics, handlers)
 }
-
-func (b *Broker) site(cfg *config.Config) string { return cmp.Or(cfg.Site, b.store.ClusterID()) }
 
 func (b *Broker) onStop(stop func() error) { b.stops = append(b.stops, stop) }
 

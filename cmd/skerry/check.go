@@ -58,10 +58,15 @@ type configFlags struct {
 	overrides config.Overrides
 }
 
-func (f *configFlags) addTo(cmd *cobra.Command) {
+func (f *configFlags) addPathsTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.file, "config", "", "configuration `file` (default ./broker.toml, then /etc/skerry/broker.toml)")
 	flags.StringVar(&f.overrides.DataDir, "data-dir", "", "`directory` for the data, in place of data_dir")
+}
+
+func (f *configFlags) addTo(cmd *cobra.Command) {
+	f.addPathsTo(cmd)
+	flags := cmd.Flags()
 	flags.StringVar(&f.overrides.Listen, "listen", "", "`host:port` for Kafka clients, in place of the first listener's")
 	flags.StringVar(&f.overrides.Admin, "admin", "", "`host:port` for HTTP, or off, in place of the admin address")
 }

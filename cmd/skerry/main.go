@@ -34,6 +34,7 @@ func rootCommand() *cobra.Command {
 	root := family("skerry", "A Kafka-compatible broker for edge boxes",
 		serveCommand(),
 		checkCommand(),
+		restoreCommand(),
 		statusCommand(),
 		doctorCommand(),
 		versionCommand(),

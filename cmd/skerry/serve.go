@@ -13,8 +13,9 @@ import (
 
 func serveCommand() *cobra.Command {
 	var (
-		flags    configFlags
-		logLevel string
+		flags          configFlags
+		logLevel, site string
+		readOnly       bool
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -39,6 +40,8 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 				DataDir:    flags.overrides.DataDir,
 				Listen:     flags.overrides.Listen,
 				Admin:      flags.overrides.Admin,
+				Site:       site,
+				ReadOnly:   readOnly,
 				Logger:     log,
 				OwnProcess: true,
 				Release:    version,
@@ -46,6 +49,8 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 		},
 	}
 	flags.addTo(cmd)
+	cmd.Flags().BoolVar(&readOnly, "read-only", false, "serve what a site has put in the bucket, and never write to it")
+	cmd.Flags().StringVar(&site, "site", "", "the site's `name`, if the configuration has none")
 	cmd.Flags().StringVar(&logLevel, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
 	completeFlag(cmd, "log-level", oneOf("debug", "info", "warn", "error"))
 	return cmd

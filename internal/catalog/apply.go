@@ -94,7 +94,7 @@ func (c *Catalog) effect(name string, own settings.Values) settings.Effect {
 		effect = c.Layers().Resolve(own)
 	}
 	if IsInternal(name) {
-		effect.Log.Internal, effect.Log.Compact = true, true
+		effect.Log.Internal, effect.Log.Compact, effect.Log.LocalOnly = true, true, false
 	}
 	return effect
 }

@@ -36,6 +36,9 @@ type step struct {
 
 // add appends a step that makes a topic grow by so much.
 func (d *Draft) add(s step, topic string, more usage) error {
+	if d.catalog.store.IsMirror() && topic != "" && !IsInternal(topic) {
+		return storage.ErrMirrored
+	}
 	if d.keys[s.key] {
 		return protocol.Errorf(kerr.InvalidRequest, "Each resource must appear at most once.")
 	}

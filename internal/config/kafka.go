@@ -44,7 +44,9 @@ func (c *Config) readKafka(d *document, entries []node) {
 	var err error
 	if c.Kafka, err = settings.ParseBroker(c.kafkaText); err != nil {
 		d.report(nodes[firstMentioned(err.Error(), slices.Sorted(maps.Keys(nodes)))], err)
+		return
 	}
+	c.Kafka.Tiered = c.Tiering != nil
 }
 
 // commaList returns a value as text, and a list as Kafka writes one.

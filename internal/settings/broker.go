@@ -56,6 +56,9 @@ type Broker struct {
 	CleanerBackoff         time.Duration // may be 0
 	cleanerEnabled         bool
 
+	// Tiered means that the broker has a bucket.
+	Tiered bool
+
 	static Values // what the configuration file sets, in canonical form
 }
 

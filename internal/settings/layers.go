@@ -55,6 +55,9 @@ func (l Layers) winner(s *setting, own Values) (string, kmsg.ConfigSource) {
 	if value, set := own[s.name]; set {
 		return value, kmsg.ConfigSourceDynamicTopicConfig
 	}
+	if s.name == remoteStorage {
+		return strconv.FormatBool(l.Broker.Tiered), kmsg.ConfigSourceDefaultConfig
+	}
 	origins := l.origins(s.synonyms)
 	if len(origins) == 0 {
 		return s.preset, kmsg.ConfigSourceDefaultConfig
@@ -103,7 +106,7 @@ func (b *Broker) CheckTopic(own Values) error {
 	if least, most := b.compactionLags(own); least > most {
 		return fmt.Errorf("conflict topic config setting min.compaction.lag.ms (%d) > max.compaction.lag.ms (%d)", least, most)
 	}
-	return nil
+	return b.checkTiering(own)
 }
 
 // CheckDynamic judges the settings that clients give the broker or the cluster.

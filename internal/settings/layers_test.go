@@ -117,7 +117,7 @@ func TestResolve(t *testing.T) {
 		},
 		Log: storage.LogConfig{
 			SegmentBytes: minSegmentBytes, SegmentMillis: 7200000, RetentionBytes: -1, RetentionMillis: 604800000, Delete: true, Compact: true,
-			DeleteRetentionMillis: 86400000, MaxCompactionLagMillis: math.MaxInt64, MinDirtyRatio: 0.5, Async: true,
+			DeleteRetentionMillis: 86400000, MaxCompactionLagMillis: math.MaxInt64, MinDirtyRatio: 0.5, Async: true, LocalOnly: true,
 		},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -134,9 +134,6 @@ func TestResolve(t *testing.T) {
 func TestExactlyTheInertSettingsHaveNoEffect(t *testing.T) {
 	layers := Layers{Broker: mustParse(t, nil)}
 	for _, s := range topicTable.all {
-		if s.name == "remote.storage.enable" {
-			continue // has one valid value
-		}
 		changes := false
 		for _, codec := range []string{"gzip", "lz4", "zstd"} {
 			for _, value := range []string{"1", "2000000", "true", "*", "compact", "snappy", "async", "drop_oldest", "LogAppendTime"} {

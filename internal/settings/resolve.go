@@ -57,6 +57,10 @@ func (l Layers) Resolve(own Values) Effect {
 		MinCompactionLagMillis: number("min.compaction.lag.ms"),
 		MaxCompactionLagMillis: number("max.compaction.lag.ms"),
 		MinDirtyRatio:          toFloat(value("min.cleanable.dirty.ratio")),
+		LocalOnly:              value(remoteStorage) == "false",
+		DropRemote:             value("remote.log.delete.on.disable") == "true",
+		LocalBytes:             localBound(number("local.retention.bytes")),
+		LocalMillis:            localBound(number("local.retention.ms")),
 		Async:                  value("skerry.durability") == "async",
 		DropOldest:             value("skerry.disk.full.policy") == "drop_oldest",
 	}

@@ -1,7 +1,5 @@
 package settings
 
-import "errors"
-
 // topicTable holds every topic setting of Kafka 4.4, and our own.
 var topicTable = newTable([]setting{
 	{name: "cleanup.policy", kind: list, preset: "delete", check: cleanupPolicy,
@@ -92,18 +90,21 @@ var topicTable = newTable([]setting{
 	{name: "leader.replication.throttled.replicas", kind: list, check: throttledReplicas, inert: true, doc: oneReplica},
 	{name: "follower.replication.throttled.replicas", kind: list, check: throttledReplicas, inert: true, doc: oneReplica},
 
-	{name: "remote.storage.enable", kind: boolean, preset: "false", check: tieringOff,
-		doc: "Must be `false`: there is no tiered storage."},
-	{name: "local.retention.ms", kind: long, preset: "-2", check: atLeast(-2), inert: true, doc: noTiering,
-		synonyms: []string{"log.local.retention.ms"}},
-	{name: "local.retention.bytes", kind: long, preset: "-2", check: atLeast(-2), inert: true, doc: noTiering,
-		synonyms: []string{"log.local.retention.bytes"}},
-	{name: "remote.copy.lag.ms", kind: long, preset: "0", check: atLeast(-1), inert: true, doc: noTiering,
+	{name: "remote.storage.enable", kind: boolean, preset: "false",
+		doc: "Whether records are uploaded to the bucket. With a `[tiering]` section the default is `true`, and without one it must be `false`."},
+	{name: "local.retention.ms", kind: long, preset: "-2", check: atLeast(-2),
+		synonyms: []string{"log.local.retention.ms"},
+		doc:      "Records this old leave the disk, once the bucket has them. Below 0, they stay for as long as retention keeps them."},
+	{name: "local.retention.bytes", kind: long, preset: "-2", check: atLeast(-2),
+		synonyms: []string{"log.local.retention.bytes"},
+		doc:      "A partition's oldest records leave the disk down to this size, once the bucket has them. Below 0, there is no such limit."},
+	{name: "remote.copy.lag.ms", kind: long, preset: "0", check: atLeast(-1), inert: true, doc: oneUploader,
 		synonyms: []string{"log.remote.copy.lag.ms"}},
-	{name: "remote.copy.lag.bytes", kind: long, preset: "-1", check: atLeast(-1), inert: true, doc: noTiering,
+	{name: "remote.copy.lag.bytes", kind: long, preset: "-1", check: atLeast(-1), inert: true, doc: oneUploader,
 		synonyms: []string{"log.remote.copy.lag.bytes"}},
-	{name: "remote.log.copy.disable", kind: boolean, preset: "false", inert: true, doc: noTiering},
-	{name: "remote.log.delete.on.disable", kind: boolean, preset: "false", inert: true, doc: noTiering},
+	{name: "remote.log.copy.disable", kind: boolean, preset: "false", inert: true, doc: oneUploader},
+	{name: "remote.log.delete.on.disable", kind: boolean, preset: "false",
+		doc: "While `remote.storage.enable` is `false`, records that are only in the bucket are deleted, not left to retention."},
 
 	{name: TakesDeadLetters, kind: boolean, preset: "false",
 		doc: "Let share groups write their dead letters to this topic."},
@@ -111,16 +112,8 @@ var topicTable = newTable([]setting{
 
 // Why a setting is inert.
 const (
-	noFlush    = "`skerry.durability` decides when records are made durable."
-	ownFiles   = "Skerry times, sizes and indexes its files by its own rules."
-	oneReplica = "A partition has one replica."
-	noTiering  = "There is no tiered storage."
+	noFlush     = "`skerry.durability` decides when records are made durable."
+	ownFiles    = "Skerry times, sizes and indexes its files by its own rules."
+	oneReplica  = "A partition has one replica."
+	oneUploader = "All tiered topics are uploaded together, within `upload_interval`."
 )
-
-func tieringOff(_, value string) error {
-	if value == "true" {
-		//nolint:staticcheck // Kafka's wording
-		return errors.New("Tiered Storage functionality is disabled in the broker. Topic cannot be configured with remote log storage.")
-	}
-	return nil
-}

@@ -44,7 +44,7 @@ func (b *Broker) describeLogDirs(_ context.Context, c *Client, req *kmsg.Describ
 		result := kmsg.DescribeLogDirsResponseDirTopic{Topic: topic.Name}
 		for i, log := range topic.Partitions {
 			if req.Topics == nil || asked[log] {
-				result.Partitions = append(result.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: int32(i), Size: log.Size()})
+				result.Partitions = append(result.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: int32(i), Size: log.Tiers().LocalBytes})
 			}
 		}
 		if result.Partitions != nil {

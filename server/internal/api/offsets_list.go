@@ -75,9 +75,10 @@ func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequest
 	switch p.Timestamp {
 	case latest:
 		return storage.Match{Offset: end, Timestamp: -1, Epoch: bounds.Epoch}, nil
-	case earliest, earliestLocal:
-		return storage.Match{Offset: bounds.Start, Timestamp: -1, Epoch: log.EpochAt(bounds.Start)}, nil
-	case latestTiered, earliestPendingUpload:
+	case earliest:
+		return matchAt(log, bounds.Start), nil
+	case earliestLocal, latestTiered, earliestPendingUpload:
+		return findTierBoundary(log, p.Timestamp, bounds), nil
 	case maxTimestamp:
 		match, ok, err = log.Newest(ctx)
 	default:
@@ -87,6 +88,22 @@ func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequest
 		return noMatch, err
 	}
 	return match, nil
+}
+
+func matchAt(log *storage.Log, offset int64) storage.Match {
+	return storage.Match{Offset: offset, Timestamp: -1, Epoch: log.EpochAt(offset)}
+}
+
+func findTierBoundary(log *storage.Log, which int64, bounds storage.Bounds) storage.Match {
+	switch tiers := log.Tiers(); {
+	case which == earliestLocal:
+		return matchAt(log, tiers.LocalStart)
+	case which == latestTiered && tiers.TieredEnd > bounds.Start:
+		return matchAt(log, tiers.TieredEnd-1)
+	case which == earliestPendingUpload && tiers.Tiered:
+		return matchAt(log, tiers.TieredEnd)
+	}
+	return noMatch
 }
 
 func (b *Broker) offsetForLeaderEpoch(_ context.Context, c *Client, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {

@@ -142,6 +142,9 @@ func (s *sender) sendSome(fd uintptr, g *gather) (int, error) {
 				break
 			}
 			path := FromMemory
+			if records.Remote() {
+				path = FromBucket
+			}
 			if inFile > 0 {
 				if err := records.ReadAt(copies[:inFile], at.skip); err != nil {
 					return 0, err

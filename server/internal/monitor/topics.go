@@ -40,7 +40,8 @@ func (m *mark) describe(t *catalog.Topic, visit func(health.Partition)) health.T
 	for i, log := range t.Partitions {
 		bounds := log.Bounds()
 		p := health.Partition{Partition: int32(i), StartOffset: bounds.Start, EndOffset: bounds.End}
-		p.LocalBytes = log.Size()
+		p.LocalBytes = log.Tiers().LocalBytes
+		p.TieredBytes = max(log.Size()-p.LocalBytes, 0)
 		if p.RecentRecords = bounds.End; i < len(ends) { // a newer partition began at 0
 			p.RecentRecords -= ends[i]
 		}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"skerry/cmd/skerry/internal/display"
+	"skerry/server"
+)
+
+func restoreCommand() *cobra.Command {
+	var (
+		flags        configFlags
+		site         string
+		list, asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "restore",
+		Short: "Rebuild a lost box from its bucket",
+		Long: `Fill an empty data directory from the bucket in [tiering], for "skerry serve" to go on from.
+
+Topics, settings, group offsets, producer state, users and ACLs come back as of the
+last upload. Records stay in the bucket until they are read. The box that had the
+site is fenced: if it still runs, it can upload no more.`,
+		Example: `  skerry restore --config broker.toml --list
+  skerry restore --config broker.toml --site north-7`,
+		Args:              argCount(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options := server.Options{ConfigFile: flags.path(), DataDir: flags.overrides.DataDir, Site: site}
+			if list {
+				return listSites(cmd, options, asJSON)
+			}
+			restored, err := server.Restore(cmd.Context(), options, func(stage string) { cmd.PrintErrln(stage) })
+			if err != nil {
+				return err
+			}
+			return display.Result(cmd.OutOrStdout(), asJSON, restored, func(p *display.Page) { describeRestored(p, restored) })
+		},
+	}
+	flags.addPathsTo(cmd)
+	cmd.Flags().StringVar(&site, "site", "", "the `name` of the site to restore (default the configured one, or the bucket's only one)")
+	cmd.Flags().BoolVar(&list, "list", false, "show the sites in the bucket, and change nothing")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.MarkFlagsMutuallyExclusive("list", "site")
+	return cmd
+}
+
+func listSites(cmd *cobra.Command, options server.Options, asJSON bool) error {
+	sites, err := server.Sites(cmd.Context(), options)
+	if err != nil {
+		return err
+	}
+	return display.Result(cmd.OutOrStdout(), asJSON, sites, func(p *display.Page) {
+		if len(sites) == 0 {
+			p.Line("The bucket holds no site under the configured prefix.")
+			return
+		}
+		p.Row("SITE", "CLUSTER ID", "PREFIX", "DATA UP TO")
+		for _, s := range sites {
+			switch {
+			case s.Problem != "":
+				p.Row(s.Name, s.ClusterID, s.Prefix, s.Problem)
+			case s.Reaches.IsZero():
+				p.Row(s.Name, s.ClusterID, s.Prefix, "the first upload is not complete")
+			default:
+				p.Row(s.Name, s.ClusterID, s.Prefix, timeAndAge(s.Reaches))
+			}
+		}
+	})
+}
+
+func describeRestored(p *display.Page, r *server.Restored) {
+	p.Line("Restored the site %s into %s: %s, %s, and %s of records that stay in the bucket until they are read.",
+		r.Site, r.DataDir, display.Count(r.Topics, "topic"), display.Count(r.Partitions, "partition"), humanize.IBytes(uint64(r.HistoryBytes)))
+	p.Line("The data reaches up to %s. Whatever the old box took after that is lost.", timeAndAge(r.Reaches))
+	if r.AbortedTransactions > 0 {
+		p.Line("Aborted %s.", display.Count(r.AbortedTransactions, "open transaction"))
+	}
+	if len(r.Untiered) > 0 {
+		p.Line("These topics are empty, because remote.storage.enable is false: %s.", strings.Join(r.Untiered, ", "))
+	}
+	p.Line("Start the broker with `skerry serve`.")
+}
+
+func timeAndAge(t time.Time) string {
+	return fmt.Sprintf("%s (%s)", t.UTC().Format(time.RFC3339), humanize.Time(t))
+}
