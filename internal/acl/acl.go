@@ -69,8 +69,8 @@ func parseHosts(host string) netip.Prefix {
 	return prefix
 }
 
-// covers reports whether the entry's pattern takes in a resource's name.
-func (a ACL) covers(name string) bool {
+// Covers reports whether the entry's pattern takes in a resource's name.
+func (a ACL) Covers(name string) bool {
 	if a.Pattern == Prefixed {
 		return strings.HasPrefix(name, a.Name)
 	}
@@ -111,7 +111,7 @@ func (f Filter) Matches(a ACL) bool {
 	equal := func(wanted *string, text string) bool { return wanted == nil || *wanted == text }
 	named := equal(f.Name, a.Name)
 	if f.Pattern == Match && f.Name != nil {
-		named = a.covers(*f.Name)
+		named = a.Covers(*f.Name)
 	}
 	return named && equal(f.Principal, a.Principal) && equal(f.Host, a.Host) &&
 		(f.Resource == AnyResource || f.Resource == a.Resource) &&

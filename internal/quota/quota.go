@@ -99,15 +99,15 @@ func (q *Quotas) Alter(ctx context.Context, mode catalog.Mode, by string, change
 
 // Status is what an operator is shown.
 type Status struct {
-	Quotas  int       `json:"quotas"`
-	Produce Throttled `json:"produce"`
-	Fetch   Throttled `json:"fetch"`
+	Quotas  int
+	Produce Throttled
+	Fetch   Throttled
 }
 
 // Throttled counts since the start.
 type Throttled struct {
-	Requests int64   `json:"requests"`
-	Seconds  float64 `json:"seconds"`
+	Requests int64
+	Seconds  float64
 }
 
 type throttledCounts struct{ requests, millis atomic.Int64 }

@@ -18,13 +18,13 @@ const (
 
 // A Denial is a request, or a part of one, that was refused.
 type Denial struct {
-	At        time.Time     `json:"at"`
-	Principal string        `json:"principal"`
-	Host      string        `json:"host"`
-	API       string        `json:"api"`
-	Operation acl.Operation `json:"operation"`
-	Resource  acl.Resource  `json:"resource"`
-	Name      string        `json:"name"`
+	At        time.Time
+	Principal string
+	Host      string
+	API       string
+	Operation acl.Operation
+	Resource  acl.Resource
+	Name      string
 }
 
 type denials struct {
@@ -57,12 +57,12 @@ func (a *Authorizer) Denied(who acl.Subject, api string, right acl.Right, name s
 
 // Status is what an operator is shown.
 type Status struct {
-	Stored     int              `json:"stored"`
-	Declared   int              `json:"declared"`
-	SuperUsers int              `json:"super_users"`
-	LockedDown bool             `json:"locked_down"`
-	Denials    map[string]int64 `json:"denials"` // since the start, by type of resource
-	LastDenial *Denial          `json:"last_denial,omitempty"`
+	Stored     int
+	Declared   int
+	SuperUsers int
+	LockedDown bool
+	Denials    map[acl.Resource]int64 // since the start, by type of resource
+	LastDenial *Denial                // of those that were logged
 }
 
 // Status is cheap.
@@ -70,10 +70,10 @@ func (a *Authorizer) Status() Status {
 	s := a.current.Load()
 	status := Status{
 		Stored: len(s.stored), Declared: len(s.declared), SuperUsers: len(s.SuperUsers), LockedDown: s.lockedDown,
-		Denials: map[string]int64{}, LastDenial: a.denials.last.Load(),
+		Denials: map[acl.Resource]int64{}, LastDenial: a.denials.last.Load(),
 	}
 	for resource := acl.Topic; resource <= acl.TransactionalID; resource++ {
-		status.Denials[resource.String()] = a.denials.counts[resource].Load()
+		status.Denials[resource] = a.denials.counts[resource].Load()
 	}
 	return status
 }

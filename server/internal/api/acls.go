@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -95,7 +96,7 @@ func (b *Broker) createACLs(ctx context.Context, c *Client, req *kmsg.CreateACLs
 	}
 	resp := kmsg.NewPtrCreateACLsResponse()
 	for _, err := range errs {
-		resp.Results = append(resp.Results, kmsg.CreateACLsResponseResult{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)})
+		resp.Results = append(resp.Results, kmsg.CreateACLsResponseResult{ErrorCode: protocol.ErrorCode(err), ErrorMessage: cmp.Or(protocol.ErrorMessage(err), new(""))})
 	}
 	return resp
 }

@@ -11,10 +11,12 @@ import (
 
 // What a request's header takes besides its client id, and about what a Fetch response takes besides its records.
 const (
-	headerBytes           = 11
+	headerBytes           = 10
 	fetchResponseBytes    = 16
 	fetchedPartitionBytes = 48
 )
+
+const firstFlexibleProduce = 9
 
 func (b *Broker) allowance(c *Client, direction quota.Direction) quota.Allowance {
 	return b.Quotas.Throttle(direction).For(c.Principal, c.ID)
@@ -22,7 +24,11 @@ func (b *Broker) allowance(c *Client, direction quota.Direction) quota.Allowance
 
 // throttleProduce counts a whole request, before any of a streamed one is read.
 func (s *session) throttleProduce(now time.Time, header protocol.RequestHeader, body []byte) time.Duration {
-	return s.allowance(&s.client, quota.Produce).Spend(now, headerBytes+len(header.ClientID)+len(body)+s.conn.Unread())
+	bytes := headerBytes + len(header.ClientID) + len(body) + s.conn.Unread()
+	if header.Version >= firstFlexibleProduce {
+		bytes++ // the header's tags
+	}
+	return s.allowance(&s.client, quota.Produce).Spend(now, bytes)
 }
 
 // throttleFetch reports whether what was found may be sent. As in Kafka, a client that is over its quota gets nothing.
