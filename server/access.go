@@ -4,6 +4,7 @@ import (
 	"skerry/internal/acl/authorizer"
 	"skerry/internal/catalog"
 	"skerry/internal/config"
+	"skerry/internal/health"
 	"skerry/internal/quota"
 	"skerry/server/internal/api"
 )
@@ -17,6 +18,7 @@ func (b *Broker) openAccess(cfg *config.Config, topics *catalog.Catalog, handler
 	if err != nil {
 		return err
 	}
+	b.onReport(func(r *health.Report) { r.Access = accessReport(cfg.Access.On, a.Status(), handlers.Quotas.Status()) })
 	switch status := a.Status(); {
 	case !cfg.Access.On && status.Stored+status.Declared+status.SuperUsers > 0:
 		b.log.Warn("there are ACLs or super users, but every client may do everything: set acls = true under [security]",
@@ -39,4 +41,24 @@ func (b *Broker) openAccess(cfg *config.Config, topics *catalog.Catalog, handler
 
 func accessIn(cfg *config.Config) authorizer.Config {
 	return authorizer.Config{Options: cfg.Kafka.Access.Options, Declared: cfg.Access.Declared}
+}
+
+func accessReport(on bool, acls authorizer.Status, quotas quota.Status) *health.Access {
+	if !on && acls.Stored+acls.Declared == 0 && quotas == (quota.Status{}) {
+		return nil
+	}
+	report := &health.Access{
+		ACLsOn: on, StoredACLs: acls.Stored, DeclaredACLs: acls.Declared, LockedDown: acls.LockedDown, Denials: map[string]int64{},
+		Quotas:    quotas.Quotas,
+		Throttled: map[string]health.Throttled{"produce": health.Throttled(quotas.Produce), "fetch": health.Throttled(quotas.Fetch)},
+	}
+	for resource, count := range acls.Denials {
+		report.Denials[resource.String()] = count
+	}
+	if d := acls.LastDenial; d != nil {
+		report.LastDenial = &health.Denial{
+			Time: d.At, Principal: d.Principal, Host: d.Host, API: d.API, Operation: d.Operation.String(), Resource: d.Resource.String(), Name: d.Name,
+		}
+	}
+	return report
 }

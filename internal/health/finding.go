@@ -48,6 +48,7 @@ var rules = []func(*Facts) []Finding{
 	connectionsNearLimit,
 	expiringCertificates,
 	unusableCertificates,
+	accessControl,
 	retentionLoss,
 	rebalanceStorms,
 	idleConsumers,

@@ -26,6 +26,7 @@ type Report struct {
 	Groups *Groups `json:"groups,omitempty"`
 
 	Security   *Security   `json:"security,omitempty"`
+	Access     *Access     `json:"access,omitempty"`
 	Tiering    *Tiering    `json:"tiering,omitempty"`
 	Forwarding *Forwarding `json:"forwarding,omitempty"`
 }

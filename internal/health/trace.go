@@ -22,13 +22,13 @@ type Trace struct {
 
 // What an offset holds.
 const (
-	Committed   = "committed"
-	Undecided   = "undecided" // it is in or behind a transaction that is open
-	Aborted     = "aborted"
-	Marker      = "marker"
-	Compacted   = "compacted"
-	Deleted     = "deleted"
-	NotWritten  = "not-written"
+	Committed  = "committed"
+	Undecided  = "undecided" // it is in or behind a transaction that is open
+	Aborted    = "aborted"
+	Marker     = "marker"
+	Compacted  = "compacted"
+	Deleted    = "deleted"
+	NotWritten = "not-written"
 	Unreadable = "unreadable"
 )
 

@@ -28,6 +28,7 @@ var parts = []func(writer, *monitor.Reading){
 	writeKernel,
 	writeForwarding,
 	writeSecurity,
+	writeAccess,
 }
 
 // Handler serves /metrics. It takes no memory until it is first asked.
