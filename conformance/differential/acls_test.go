@@ -98,7 +98,7 @@ func testManagingACLs(t *testing.T) {
 			allow(user, mayRead, onGroup, name), allow(user, mayAlter, onCluster, ""), allow(user, 15, onTransaction, name),
 			allow(user, mayDescribe, kmsg.ACLResourceTypeDelegationToken, name),
 		}})
-		for _, spoil := range []func(*binding){
+		for i, spoil := range []func(*binding){
 			func(b *binding) { b.ResourceName = "" },
 			func(b *binding) { b.ResourceType = onCluster },
 			func(b *binding) { b.Principal = user },
@@ -106,7 +106,7 @@ func testManagingACLs(t *testing.T) {
 			func(b *binding) { b.Host = "10.0.0.0/33" },
 		} {
 			bad := with(new(read), spoil)
-			change("create "+c.text(bad), &kmsg.CreateACLsRequest{Creations: []binding{*bad, allow(user, mayDelete, onTopic, name)}})
+			change(fmt.Sprint("invalid ACL ", i), &kmsg.CreateACLsRequest{Creations: []binding{*bad, allow(user, mayDelete, onTopic, name)}})
 		}
 		narrowings := []func(*filter){
 			func(f *filter) { f.ResourceType = onGroup },
@@ -193,5 +193,17 @@ func testPatternsMatchWhatMayBeDescribed(t *testing.T) {
 			return response.Assignment != nil && len(response.Assignment.Topics) > 0
 		})
 		c.observe("the assignment", c.text(response.Assignment))
+	})
+}
+
+func testAccessDifferences(t *testing.T) {
+	compare(t, nil, func(c *client) {
+		t, s := c.topic("t", 1), session{c: c}
+		c.grant(allow(tenant, mayAll, onTopic, t.name))
+		s.read("open", fetch(t.p(0)))
+		c.as(tenant)
+		c.ask("on purpose: another's session", with(fetch(), func(r *kmsg.FetchRequest) { r.SessionID, r.SessionEpoch = s.id, s.epoch }))
+		c.ask("on purpose: a replica's fetch", with(fetch(t.p(0)), func(r *kmsg.FetchRequest) { r.ReplicaState.ID = 2 }))
+		c.ask("on purpose: an id without a transaction", with(produce(values("a").bytes(), t.p(0)), func(r *kmsg.ProduceRequest) { r.TransactionID = &t.name }))
 	})
 }

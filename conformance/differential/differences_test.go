@@ -18,6 +18,7 @@ type difference struct {
 var differences = []difference{
 	{name: "Messages", path: `\.(ErrorMessage|Documentation)$`, kafka: `^".+"$`, skerry: `^".+"$`},
 	{name: "Messages", path: `^Produce.*\.ErrorMessage$`, kafka: `^null$`, skerry: `^".+"$`},
+	{name: "Messages", path: `\.ErrorMessage$`, kafka: `^null$`, skerry: `^"Cluster authorization failed\."$`},
 
 	{name: "Fewer APIs", path: `^ApiVersions\.(ApiKeys|SupportedFeatures|FinalizedFeatures)\[[^]]*\]$`, skerry: absent},
 	{name: "Fewer APIs", path: `^ApiVersions\.FinalizedFeaturesEpoch$`, skerry: `^0$`},
@@ -33,6 +34,7 @@ var differences = []difference{
 	{name: "Repeated partitions", step: `^a partition twice$`, path: `^(Produce|Fetch|ListOffsets).*\[again\]$`, kafka: absent},
 	{name: "Repeated partitions", step: `^after a partition twice$`, path: `^ListOffsets.*\.Offset$`, kafka: `^4$`, skerry: `^5$`},
 	{name: "Transactions", step: `^after an operator's abort$`, path: `\.ProducerEpoch$|^DescribeTransactions.*\.(State|Topics\[t\])$`},
+	{name: "Access control and quotas", step: `^on purpose: `},
 	{name: "Rewritten batches", step: `^(recompressed|compacted)`, path: `\.Header\.(Length|Records|FirstTimestamp)$`},
 
 	{name: "Settings", path: `\.Configs\[skerry\.[^]]*\]$`, kafka: absent},

@@ -29,7 +29,7 @@ func (r versionRange) String() string {
 }
 
 func TestDocsListTheAdvertisedVersions(t *testing.T) {
-	kafkaNames := strings.NewReplacer("ProducerID", "ProducerId", "PartitionAssignments", "PartitionReassignments", "SASL", "Sasl", "SCRAM", "Scram")
+	kafkaNames := strings.NewReplacer("ACL", "Acl", "ProducerID", "ProducerId", "PartitionAssignments", "PartitionReassignments", "SASL", "Sasl", "SCRAM", "Scram")
 	want := each(advertisedKeys(), func(key kmsg.Key) string {
 		return fmt.Sprintf("| %d | %s | %s | %s |", key, kafkaNames.Replace(key.Name()), skerry.versions[key], kafka.versions[key])
 	})

@@ -129,7 +129,7 @@ func (e *estate) tryRecords() {
 
 func (e *estate) tryGroup(owner string) {
 	m, group := e.member(owner+"-classic", "m"), e.name(owner)
-	m.id, m.sessionMillis = "absent", 1 // so that a client with the right is refused too, and the group stays empty
+	m.id, m.sessionMillis, m.elected = "absent", 1, new("first") // so that a client with the right is refused too, and the group stays empty
 	e.try(owner+" group", &kmsg.FindCoordinatorRequest{CoordinatorKey: group, CoordinatorKeys: e.names("")})
 	e.try(owner+" group", m.join(), m.sync(), m.heartbeat(), m.leave())
 	e.try(owner+" group", commit(group, e.partitions(2)...), fetchOffsets(group, e.partitions(0)...))
@@ -203,10 +203,8 @@ func (e *estate) trySecurity() {
 	name := e.name("somebody")
 	e.try("ACLs", describeACLs(about(name)), deleteACLs(about(name)), &kmsg.CreateACLsRequest{Creations: []binding{allow(name, mayRead, onTopic, name)}})
 	e.try("quotas", describeQuotas(false, exactly("user", name)), alterQuotas(entity("user", name), "producer_byte_rate=1000"))
-	e.try("users", &kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: name}}})
-	e.try("users", &kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
-		{Name: name, Mechanism: 1, Iterations: 4096, Salt: []byte("salt"), SaltedPassword: make([]byte, 32)},
-	}})
+	e.try("users", describeUsers(name))
+	e.try("users", alterUsers(nil, upsertUser(name, 1, 4096)))
 }
 
 func (e *estate) tryChangingTopics() {
@@ -235,7 +233,7 @@ func (e *estate) inspect() {
 		listOffsets(e.existing(0, latest)...), listOffsets(e.existing(0, earliest)...),
 		e.topics[len(e.topics)-1].resource().describe("segment.ms", "retention.bytes"),
 		describeACLs(about(name)), describeQuotas(false, exactly("user", name)),
-		&kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: name}}},
+		describeUsers(name),
 	} {
 		e.askInOrder(afterwards+" for "+e.trier, request)
 	}

@@ -34,6 +34,7 @@ func TestWithAnAuthorizer(t *testing.T) {
 	t.Run("decisions", testDecisions)
 	t.Run("revoking", testRevokingOnAnOpenConnection)
 	t.Run("patterns", testPatternsMatchWhatMayBeDescribed)
+	t.Run("differences", testAccessDifferences)
 	t.Run("user quotas", testQuotaPrecedence)
 }
 

@@ -95,7 +95,7 @@ func TestManagingQuotas(t *testing.T) {
 		}
 		alter("one rate removed", alterQuotas(entity("user", user), "producer_byte_rate"))
 		alter("the last rate removed", alterQuotas(entity("user", user), "consumer_byte_rate"))
-		c.ask("a quota that only Kafka has", alterQuotas(entity("user", c.name("other")), "request_percentage=50"))
+		c.ask("on purpose: a quota that only Kafka has", alterQuotas(entity("user", c.name("other")), "request_percentage=50"))
 	})
 }
 
@@ -140,22 +140,32 @@ func TestThrottledFetchIsEmpty(t *testing.T) {
 	compare(t, apis(kmsg.Fetch), func(c *client) {
 		t := c.topic("t", 1)
 		large := values(strings.Repeat("x", 60_000))
-		c.fill(t.p(0), large, large, large)
+		c.fill(t.p(0), large, large)
 		for _, epoch := range []int32{-1, 0} { // without a session, and with one
 			id := c.name(fmt.Sprint("c", epoch))
 			c.setQuota(entity("client-id", id), "consumer_byte_rate=10000")
 			var session int32
 			read := func(name string, offset int64, epoch int32) {
-				p := c.sendAs(id, with(fetch(t.at(0, offset)), func(r *kmsg.FetchRequest) { r.SessionID, r.SessionEpoch = session, epoch }))
+				p := c.sendAs(id, with(fetch(t.at(0, offset)), func(r *kmsg.FetchRequest) { r.SessionID, r.SessionEpoch, r.MaxBytes = session, epoch, 1 }))
 				response, _ := p.receive()
 				fetched := response.(*kmsg.FetchResponse)
 				session, fetched.ThrottleMillis = fetched.SessionID, int32(hundreds(fetched.ThrottleMillis))
 				c.steps = append(c.steps, step{name, p.api, c.describe(fetched)})
 			}
-			read("no more than the window holds", 0, epoch)
+			read("within the quota", 0, epoch)
 			read("past the quota", 1, 2*epoch+1)
 			read("past the quota, starting over", 1, epoch)
 		}
+	})
+}
+
+func TestBatchLargerThanTheQuotaWindow(t *testing.T) {
+	compare(t, nil, func(c *client) {
+		t, id := c.topic("t", 1), c.name("c")
+		c.fill(t.p(0), values(strings.Repeat("x", 2000)))
+		c.setQuota(entity("client-id", id), "consumer_byte_rate=100")
+		response, _ := c.sendAs(id, fetch(t.p(0))).receive()
+		c.observe("on purpose: an oversized batch is sent", len(response.(*kmsg.FetchResponse).Topics) > 0)
 	})
 }
 
