@@ -57,6 +57,8 @@ func TestConsole(t *testing.T) {
 	wantEqual(t, "what their script set", page.evaluate(`window.owned`), "undefined")
 
 	t.Log("it fits a phone, and follows a dark theme")
+	resize(40) // narrower than a chart's axis
+	page.await(`document.querySelector(".grid").getAttribute("x2") == 1`, "true")
 	resize(360)
 	page.await(`[document.documentElement, ...document.querySelectorAll(".card")].every(e => e.scrollWidth <= e.clientWidth)`, "true")
 	const background = `getComputedStyle(document.body).backgroundColor`

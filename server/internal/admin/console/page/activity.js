@@ -1,6 +1,6 @@
 // Says what each chart shows.
 
-import { Frame } from "./frame.js";
+import { endOf, Frame, startOf } from "./frame.js";
 import { drawHeatMap } from "./heatmap.js";
 import { drawLines } from "./lines.js";
 import { byteRate, percent, seconds } from "./format.js";
@@ -14,8 +14,11 @@ const pressure = new Frame("Disk and CPU");
 /**
  * @param {Status} status
  * @param {Timeline} timeline
+ * @param {number} span in seconds
  */
-export function drawActivity(status, { points, bounds_seconds }) {
+export function drawActivity(status, { points: all, bounds_seconds }, span) {
+  // The oldest point can be minutes long, and reach far outside the span.
+  const points = all.filter((point) => startOf(point) >= endOf(all[all.length - 1]) - 1000 * span);
   drawLines(throughput, points, { format: byteRate, base: 1024 }, [
     { name: "produced", kind: "first", value: (p) => p.produced_bytes_per_second },
     { name: "fetched", kind: "second", value: (p) => p.fetched_bytes_per_second },

@@ -57,8 +57,8 @@ export class Frame {
    */
   measure(points) {
     this.#points = points;
-    this.width = this.#canvas.clientWidth - margin.left - margin.right;
-    this.height = this.#canvas.clientHeight - margin.top - margin.bottom;
+    this.width = Math.max(this.#canvas.clientWidth - margin.left - margin.right, 1);
+    this.height = Math.max(this.#canvas.clientHeight - margin.top - margin.bottom, 1);
     this.#to = points.length ? endOf(points[points.length - 1]) : Date.now();
     this.#from = Math.min(points.length ? startOf(points[0]) : Infinity, this.#to - shortestMs);
   }

@@ -29,7 +29,7 @@ async function refresh() {
     main.hidden = false;
     drawOverview(status);
     drawPanels(status);
-    redrawCharts = () => drawActivity(status, timeline);
+    redrawCharts = () => drawActivity(status, timeline, Number(span));
     redrawCharts();
     answeredAt = Date.now();
     showTrouble("");

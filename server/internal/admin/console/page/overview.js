@@ -15,6 +15,12 @@ export function drawOverview(status) {
   fill(byId("tiles"), ...tiles(status));
 }
 
+/**
+ * Sets what stands between backquotes as code.
+ * @param {string} text
+ */
+const withCommands = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? html("code", {}, part) : part));
+
 /** @param {Finding} f */
 const finding = (f) =>
   html(
@@ -22,7 +28,7 @@ const finding = (f) =>
     { class: `card finding ${f.severity}` },
     html("h3", {}, badge(f.severity, f.severity), html("span", {}, f.what)),
     html("ul", {}, ...(f.evidence ?? []).map((line) => html("li", {}, line))),
-    html("p", {}, html("b", {}, "What to do "), f.advice),
+    html("p", {}, html("b", {}, "What to do "), ...withCommands(f.advice)),
   );
 
 /** @param {Status} status */
