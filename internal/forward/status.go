@@ -10,10 +10,8 @@ import (
 )
 
 const (
-	// The forecast is made from the fall of the backlog between these ages.
-	minTrend, maxTrend = time.Second, 5 * time.Minute
-	maxListedProblems  = 10
-	measureTime        = 100 * time.Millisecond
+	maxListedProblems = 10
+	measureTime       = 100 * time.Millisecond
 )
 
 // A tally is what a route has done, and what ails it.
@@ -21,12 +19,7 @@ type tally struct {
 	sent, dropped int64
 	problem       string
 	problemSince  time.Time
-	trend         []backlogAt // since the link last failed, the oldest first
-}
-
-type backlogAt struct {
-	time    time.Time
-	records int64
+	drain         health.Drain // since the link last failed
 }
 
 // setProblem logs the first failure of an outage, a change of cause, and its end.
@@ -45,7 +38,7 @@ func (r *route) setProblem(problem string) {
 	if t.problem == "" {
 		t.problemSince = time.Now()
 	}
-	t.problem, t.trend = problem, nil
+	t.problem, t.drain = problem, health.Drain{}
 }
 
 // Status tells of every route, or is nil if there is none.
@@ -83,9 +76,10 @@ func (r *route) status(now time.Time) health.Route {
 	}
 	t := &r.tally
 	status.Topics, status.SentRecords, status.DroppedRecords = len(r.topics), t.sent, t.dropped
-	status.SecondsUntilDrained = t.forecast(backlogAt{now, status.BacklogRecords})
 	if status.Problem = t.problem; t.problem != "" {
 		status.ProblemSeconds = now.Sub(t.problemSince).Seconds()
+	} else {
+		status.SecondsUntilDrained = t.drain.Forecast(now, status.BacklogRecords)
 	}
 	r.mu.Unlock()
 
@@ -122,23 +116,4 @@ func (r *route) measure(behind []unsent, now time.Time, status *health.Route) {
 		status.BacklogSeconds = max(status.BacklogSeconds, now.Sub(time.UnixMilli(first.Arrived)).Seconds())
 	}
 	r.firsts = firsts
-}
-
-// forecast notes the backlog, and tells when it will be gone if it keeps falling as it has.
-func (t *tally) forecast(now backlogAt) (seconds *float64) {
-	if t.problem != "" || now.records == 0 {
-		t.trend = nil
-		return nil
-	}
-	if len(t.trend) == 0 || now.time.Sub(t.trend[len(t.trend)-1].time) >= minTrend {
-		t.trend = append(t.trend, now)
-	}
-	for now.time.Sub(t.trend[0].time) > maxTrend {
-		t.trend = t.trend[1:]
-	}
-	peak := slices.MaxFunc(t.trend, func(a, b backlogAt) int { return cmp.Compare(a.records, b.records) })
-	if watched := now.time.Sub(peak.time); watched >= minTrend && peak.records > now.records {
-		return new(watched.Seconds() * float64(now.records) / float64(peak.records-now.records))
-	}
-	return nil
 }

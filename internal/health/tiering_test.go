@@ -1,8 +1,11 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 )
 
 func TestTieringFindings(t *testing.T) {
@@ -30,5 +33,16 @@ func TestTieringFindings(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%s: got %q; want %q", name, got, c.want)
 		}
+	}
+}
+
+func TestDrainFollowsTheFallFromThePeak(t *testing.T) {
+	var d Drain
+	var got []float64
+	for i, size := range []int64{500, 1000, 900, 600, 0, 300} {
+		got = append(got, *cmp.Or(d.Forecast(time.Unix(int64(10*i), 0), size), new(-1.0)))
+	}
+	if want := []float64{-1, -1, 90, 30, -1, -1}; !slices.Equal(got, want) {
+		t.Errorf("got %v; want %v", got, want)
 	}
 }

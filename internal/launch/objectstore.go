@@ -109,7 +109,7 @@ func startStore(ctx context.Context, dir, spec, program string, configure func(*
 	defer output.Close()
 	cmd := Command(context.WithoutCancel(ctx), path, b.argv[1:]...)
 	// It inherits no variable that could point it at another host, and keeps its files in dir.
-	cmd.Dir, cmd.Env = b.dir, append(b.env, "HOME="+b.dir, "TMPDIR="+b.dir, "PATH="+os.Getenv("PATH"))
+	cmd.Dir, cmd.Env = b.dir, append([]string{"HOME=" + b.dir, "TMPDIR=" + b.dir, "PATH=" + os.Getenv("PATH")}, b.env...)
 	cmd.Stdout, cmd.Stderr = output, output
 	if err := b.spawn(cmd); err != nil {
 		return nil, err

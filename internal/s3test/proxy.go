@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -142,9 +143,7 @@ func (p *Proxy) spoil(w http.ResponseWriter, r *http.Request, fault Fault) {
 	if fault == LoseReply || len(body) == 0 && fault != Corrupt {
 		panic(http.ErrAbortHandler)
 	}
-	for name, values := range reply.Header() {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), reply.Header())
 	w.WriteHeader(reply.Code)
 	if fault == Corrupt {
 		_, _ = w.Write(flip(body))

@@ -12,6 +12,37 @@ import (
 	"github.com/minio/minio-go/v7"
 )
 
+// A requestError is how a request ended, after its attempts.
+type requestError struct {
+	request string
+	cause   error
+	lasting bool
+}
+
+func (e *requestError) Error() string { return e.request + ": " + e.cause.Error() }
+func (e *requestError) Unwrap() error { return e.cause }
+
+// Lasting reports whether an error is a refusal that somebody has to mend, and not an outage.
+func Lasting(err error) bool {
+	failed, ok := errors.AsType[*requestError](err)
+	return ok && failed.lasting || errors.Is(err, ErrNoFencing)
+}
+
+// Cause names the kind of an error without its keys, ports and times, to tell whether the trouble has changed.
+func Cause(err error) string {
+	switch failed, ok := errors.AsType[*requestError](err); {
+	case err == nil:
+		return ""
+	case errors.Is(err, ErrClockSkew):
+		return ErrClockSkew.Error()
+	case ok && errors.Is(err, ErrDenied), ok && errors.Is(err, ErrNoBucket):
+		return failed.cause.Error()
+	case Lasting(err):
+		return "refusal"
+	}
+	return "outage"
+}
+
 // A finalError is one that another attempt would only repeat.
 type finalError struct{ error }
 

@@ -60,7 +60,7 @@ func newLink(settings *config.Tiering, limiter *uplink.Limiter, counters *counte
 		DialContext:           dialer.DialContext,
 		TLSClientConfig:       security,
 		TLSHandshakeTimeout:   settings.StallTimeout,
-		ExpectContinueTimeout: settings.StallTimeout / 4,
+		ExpectContinueTimeout: min(settings.StallTimeout/4, 2*time.Second),
 		MaxIdleConnsPerHost:   16,
 		IdleConnTimeout:       30 * time.Second, // before a NAT forgets the connection
 		DisableCompression:    true,
@@ -159,7 +159,7 @@ func (b responseBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.watchdog.Stop()
 	b.counters.received.Add(int64(n))
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = b.cause(err)
 	}
 	return n, err

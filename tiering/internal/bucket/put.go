@@ -59,7 +59,7 @@ type payload struct {
 func newPayload(source io.ReaderAt, offset, size int64) (*payload, error) {
 	hash := md5.New()
 	_, err := io.CopyN(hash, io.NewSectionReader(source, offset, size), size)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return &payload{source: source, offset: offset, size: size, sum: [md5.Size]byte(hash.Sum(nil))}, err

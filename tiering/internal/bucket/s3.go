@@ -102,7 +102,7 @@ func (s *S3) try(ctx context.Context, verb, key string, request func(*session) e
 			s.failures.Add(1)
 		}
 		if !passing || attempt == attempts {
-			return fmt.Errorf("%s %s/%s/%s: %w", verb, s.settings.Endpoint, s.settings.Bucket, key, err)
+			return &requestError{fmt.Sprintf("%s %s/%s/%s", verb, s.settings.Endpoint, s.settings.Bucket, key), err, !passing}
 		}
 		if err := pause.Wait(ctx); err != nil {
 			return err

@@ -19,6 +19,17 @@ interface Status {
     certificates: { subject: string; not_after: string }[];
     logins: { method: string; succeeded: number; failed: number }[];
   };
+  tiering?: {
+    bucket: string;
+    read_only?: boolean;
+    up_to_date: boolean;
+    backlog_bytes: number;
+    backlog_seconds: number;
+    seconds_until_drained?: number;
+    bandwidth_cap?: number;
+    problem?: string;
+    traffic: { sent_bytes: number; received_bytes: number };
+  };
   groups?: { count: number; members: number; lag_records: number };
   forwarding?: { routes: Route[]; set_aside_records: number };
 }

@@ -2,7 +2,7 @@
 
 import { byId, fill, panel } from "./dom.js";
 import { forwarding } from "./forwarding.js";
-import { bytes, number } from "./format.js";
+import { byteRate, bytes, number, seconds } from "./format.js";
 
 /**
  * Each returns its card, or nothing if the broker does not use that subsystem.
@@ -10,6 +10,7 @@ import { bytes, number } from "./format.js";
  */
 const panels = [
   storage,
+  bucket,
   forwarding,
   logins,
   identity,
@@ -37,6 +38,21 @@ function logins({ security }) {
   return security && panel("Security", [
     ...security.certificates.slice(0, 4).map((c) => fact(c.subject, `until ${c.not_after.slice(0, 10)}`)),
     ...security.logins.map((l) => fact(`Logins by ${l.method}`, `${number(l.succeeded)}, and ${number(l.failed)} failed`)),
+  ]);
+}
+
+/** @param {Status} status */
+function bucket({ tiering }) {
+  if (!tiering) return undefined;
+  const { backlog_bytes, backlog_seconds, seconds_until_drained, bandwidth_cap, traffic } = tiering;
+  const backlog = tiering.up_to_date ? "nothing" : `${bytes(backlog_bytes)}, the oldest ${seconds(backlog_seconds)} old`;
+  return panel(tiering.read_only ? "Bucket, read-only" : "Bucket", [
+    ["Address", tiering.bucket],
+    ["To upload", !tiering.read_only && backlog],
+    ["Drained in about", seconds_until_drained !== undefined && seconds(seconds_until_drained)],
+    ["Bandwidth cap", bandwidth_cap !== undefined && byteRate(bandwidth_cap)],
+    ["Since the start", `${bytes(traffic.sent_bytes)} sent, ${bytes(traffic.received_bytes)} received`],
+    ["Problem", tiering.problem],
   ]);
 }
 
