@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"skerry/internal/group/history"
@@ -125,16 +126,14 @@ func rebalanceStorms(f *Facts) (findings []Finding) {
 
 func (c *churn) finding(g *Group, span time.Duration) Finding {
 	causes := slices.SortedFunc(maps.Keys(c.causes), func(a, b history.Cause) int { return cmp.Or(c.causes[b]-c.causes[a], cmp.Compare(a, b)) })
-	tally := fmt.Sprintf("It rebalanced %s in %s, for these causes:", Count(len(g.Rebalances), "time"), Duration(span))
+	counted := make([]string, len(causes))
 	for i, cause := range causes {
-		if i > 0 {
-			tally += ","
-		}
-		tally += fmt.Sprintf(" %s (%d)", cause, c.causes[cause])
+		counted[i] = fmt.Sprintf("%s (%d)", cause, c.causes[cause])
 	}
+	tally := fmt.Sprintf("It rebalanced %s in %s, for these causes: %s.", Count(len(g.Rebalances), "time"), Duration(span), strings.Join(counted, ", "))
 	finding := Finding{
 		Rule: "rebalance-storm", Subject: g.Name, Severity: Warning,
-		What: fmt.Sprintf("Group %s is stuck in a rebalance loop", quote(g.Name)), Evidence: []string{tally + "."},
+		What: fmt.Sprintf("Group %s is stuck in a rebalance loop", quote(g.Name)), Evidence: []string{tally},
 	}
 	e := c.culprit
 	var did string
