@@ -7,6 +7,7 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/config"
+	"skerry/internal/health"
 	"skerry/internal/memory"
 	"skerry/storage"
 	"skerry/tiering"
@@ -50,6 +51,11 @@ func (b *Broker) openTier(cfg *config.Config, plan memory.Plan) (err error) {
 		return fmt.Errorf("[tiering]: %w", err)
 	}
 	b.onStop(func() error { b.tier.Close(); return nil })
+	section := b.tier.Reporter()
+	b.onReport(func(r *health.Report) {
+		r.Tiering = section()
+		r.Tiering.BandwidthCap = b.uplink.Bandwidth()
+	})
 	b.onReload(func(next *config.Config) (func(), error) {
 		if next.Tiering == nil {
 			return nil, nil // which takes a restart
