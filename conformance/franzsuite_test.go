@@ -15,27 +15,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"skerry/internal/launch"
 )
 
 const franzPackage = "github.com/twmb/franz-go/pkg/kgo"
-
-// franzExceptions lists franz-go's tests that skip for want of an API.
-// Once the broker advertises the API that a group needs, the group must go.
-var franzExceptions = []struct {
-	needs kmsg.Key
-	tests []string
-}{
-	{needs: kmsg.ShareFetch, tests: []string{
-		"TestConsumeRegexShareSkipsInternal",
-		"TestShareGroup",
-		"TestShareGroupAckOnClose",
-		"TestShareGroupETL",
-		"TestShareGroupOffsetsAdmin",
-	}},
-}
 
 // franzSkipsOnKafka needs a broker that does not advertise Produce v2. Skerry
 // advertises it as Kafka does, for the sake of librdkafka.
@@ -52,17 +35,7 @@ func TestFranzGoIntegrationSuite(t *testing.T) {
 	b := startWithListeners(t, "", launch.Listener{Name: "sasl", SASL: allMechanisms})
 	dir := strings.TrimSpace(output(t, launch.Command(t.Context(), "go", "list", "-f", "{{.Dir}}", franzPackage)))
 	tests := testsThatUseABroker(t, dir)
-	advertised, err := newAdmin(t, b).ApiVersions(stepContext(t))
-	check(t, err)
-	versions := advertised[1]
-
 	wantSkipped := []string{franzSkipsOnKafka, franzNeedsOAuth}
-	for _, exception := range franzExceptions {
-		if _, served := versions.KeyMaxVersion(exception.needs.Int16()); served {
-			t.Errorf("the broker serves %s, so these no longer need listing: %v", exception.needs.Name(), exception.tests)
-		}
-		wantSkipped = append(wantSkipped, exception.tests...)
-	}
 
 	results := runFranzTests(t, b, dir, slices.Sorted(maps.Keys(tests)))
 	t.Logf("tests and subtests: %d passed, %d skipped", len(results["PASS"]), len(results["SKIP"]))

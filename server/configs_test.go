@@ -124,7 +124,7 @@ func TestAlterConfigsRefusals(t *testing.T) {
 		{brokerResource, "1", []configStep{{Name: "log.retention.hours", Value: new("1")}}, kerr.InvalidRequest},
 		{brokerResource, "1", []configStep{{Name: "num.io.threads", Value: new("1")}}, kerr.InvalidRequest},
 		{brokerResource, "", []configStep{{Name: "log.retention.ms", Value: new("7d")}}, kerr.InvalidRequest},
-		{kmsg.ConfigResourceTypeGroupConfig, "g", nil, kerr.InvalidRequest},
+		{kmsg.ConfigResourceTypeGroupConfig, "", nil, kerr.InvalidRequest},
 		{3, "x", nil, kerr.InvalidRequest},
 	} {
 		o.expect(c, o.alterConfigs(c.kind, c.name, c.steps...), c.want)

@@ -64,7 +64,7 @@ func TestFindCoordinator(t *testing.T) {
 
 func TestFindCoordinatorRefusesOtherKeysForGood(t *testing.T) {
 	o := newOperator(t, noJoinDelay)
-	for keyType, want := range map[int8]*kerr.Error{2: kerr.InvalidRequest, 9: kerr.InvalidRequest} {
+	for keyType, want := range map[int8]*kerr.Error{3: kerr.InvalidRequest, 9: kerr.InvalidRequest} {
 		old := requestAsIs[*kmsg.FindCoordinatorResponse](o, &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: keyType})
 		batched := requestAsIs[*kmsg.FindCoordinatorResponse](o, &kmsg.FindCoordinatorRequest{Version: 6, CoordinatorType: keyType, CoordinatorKeys: []string{"a"}})
 		wantGroupAnswer(t, []int16{old.ErrorCode, batched.Coordinators[0].ErrorCode}, []int16{want.Code, want.Code})

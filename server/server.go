@@ -176,6 +176,7 @@ func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) er
 
 // openState reads the broker's own state from its logs.
 func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
+	defer b.store.PauseRetention()() // until holds are set again
 	topics, err := catalog.Open(b.store, cfg.Kafka, b.log)
 	if err != nil {
 		return nil, err
@@ -200,8 +201,12 @@ func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 		return nil, err
 	}
 	b.onStop(func() error { transactions.Close(); return nil })
+	shares, err := b.openShares(topics, groups)
+	if err != nil {
+		return nil, err
+	}
 	handlers := &api.Broker{
-		Store: b.store, Catalog: topics, Groups: groups, Transactions: transactions, DataDir: cfg.DataDir, Log: b.log,
+		Store: b.store, Catalog: topics, Groups: groups, Shares: shares, Transactions: transactions, DataDir: cfg.DataDir, Log: b.log,
 	}
 	return handlers, b.openAccess(cfg, topics, handlers)
 }

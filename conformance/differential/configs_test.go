@@ -88,8 +88,8 @@ func TestBrokerSettings(t *testing.T) {
 		c.ask("every broker", broker("").describe())
 		c.ask("another broker", broker("2").describe())
 		c.ask("not a number", broker("one").describe())
-		for _, r := range []resource{{kmsg.ConfigResourceTypeBrokerLogger, "1"}, {kmsg.ConfigResourceTypeClientMetrics, "m"}, {kmsg.ConfigResourceTypeGroupConfig, "g"}} {
-			c.ask(fmt.Sprint("other resource ", r.kind), r.describe("root", "interval.ms", "consumer.session.timeout.ms"))
+		for _, r := range []resource{{kmsg.ConfigResourceTypeBrokerLogger, "1"}, {kmsg.ConfigResourceTypeClientMetrics, "m"}} {
+			c.ask(fmt.Sprint("other resource ", r.kind), r.describe("root", "interval.ms"))
 		}
 	})
 }

@@ -19,6 +19,12 @@ var differences = []difference{
 	{name: "Messages", path: `\.(ErrorMessage|Documentation)$`, kafka: `^".+"$`, skerry: `^".+"$`},
 	{name: "Messages", path: `^Produce.*\.ErrorMessage$`, kafka: `^null$`, skerry: `^".+"$`},
 	{name: "Messages", path: `\.ErrorMessage$`, kafka: `^null$`, skerry: `^"Cluster authorization failed\."$`},
+	{name: "Messages", path: `^Share.*\.ErrorMessage$`, kafka: `^null$`, skerry: `^".+"$`},
+
+	{name: "Share assignment", path: `^ShareGroup(Heartbeat|Describe).*Epoch$`, kafka: `^[1-9]`, skerry: `^[1-9]`},
+	{name: "Share assignment", step: `^join$`, path: `^ShareGroupHeartbeat\.Assignment\.TopicPartitions\[[^]]*\]$`, kafka: absent},
+	{name: "Share offsets", step: `^offsets( at the end)?$`, path: `^DescribeShareGroupOffsets.*\.StartOffset$`},
+	{name: "Other resources", path: `\.Configs\[(streams\..*|consumer\.assignor\.offload\.enable)\]$`, skerry: absent},
 
 	{name: "Fewer APIs", path: `^ApiVersions\.(ApiKeys|SupportedFeatures|FinalizedFeatures)\[[^]]*\]$`, skerry: absent},
 	{name: "Fewer APIs", path: `^ApiVersions\.FinalizedFeaturesEpoch$`, skerry: `^0$`},

@@ -21,11 +21,13 @@ import (
 
 // settings are given to both brokers.
 var settings = map[string]string{
-	"group.initial.rebalance.delay.ms":      "0",
-	"group.consumer.assignment.interval.ms": "0",
-	"group.min.session.timeout.ms":          "500",
-	"log.cleaner.backoff.ms":                "500",
-	"log.retention.check.interval.ms":       "1000",
+	"group.initial.rebalance.delay.ms":         "0",
+	"group.consumer.assignment.interval.ms":    "0",
+	"group.min.session.timeout.ms":             "500",
+	"errors.deadletterqueue.topic.name.prefix": "run",
+	"group.share.assignment.interval.ms":       "0",
+	"log.cleaner.backoff.ms":                   "500",
+	"log.retention.check.interval.ms":          "1000",
 }
 
 var skerry, kafka broker
@@ -98,7 +100,7 @@ func startSkerry(ctx context.Context, dir string) (*launch.Broker, error) {
 func kafkaSection() string {
 	config := "[kafka]\n"
 	for name, value := range settings {
-		config += fmt.Sprintf("%q = %s\n", name, value)
+		config += fmt.Sprintf("%q = %q\n", name, value)
 	}
 	return config
 }
@@ -112,6 +114,7 @@ func kafkaProperties() map[string]string {
 	properties["offsets.topic.num.partitions"] = "1"
 	properties["transaction.state.log.num.partitions"] = "1"
 	properties["group.consumer.assignor.offload.enable"] = "false" // or a heartbeat races with the assignment that it causes
+	properties["share.coordinator.state.topic.num.partitions"] = "1"
 	properties["log.initial.task.delay.ms"] = "0"
 	properties["controller.quorum.append.linger.ms"] = "0" // only makes each change of metadata quicker
 	return properties
@@ -133,6 +136,12 @@ func (b *broker) prepare() error {
 			c.quietly(&kmsg.FindCoordinatorRequest{CoordinatorType: 1, CoordinatorKey: "x"})
 			described := c.quietly(&kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{"x"}}).(*kmsg.DescribeTransactionsResponse)
 			return described.TransactionStates[0].ErrorCode == kerr.TransactionalIDNotFound.Code
+		})
+		c.until("the share coordinator is ready", func() bool {
+			request := &kmsg.FindCoordinatorRequest{CoordinatorType: 2, CoordinatorKeys: []string{"g:AAAAAAAAAAAAAAAAAAAAAQ:0"}}
+			defer c.use(kmsg.FindCoordinator, 1)
+			c.use(kmsg.FindCoordinator, 6)
+			return c.quietly(request).(*kmsg.FindCoordinatorResponse).Coordinators[0].ErrorCode == 0
 		})
 		c.until("the group coordinator and producer ids are ready", func() bool {
 			return c.quietly(&kmsg.FindCoordinatorRequest{CoordinatorKey: "g"}).(*kmsg.FindCoordinatorResponse).ErrorCode == 0 &&

@@ -29,7 +29,7 @@ type node struct {
 var (
 	// keyFields identify an element of a list, so that its place does not matter.
 	// A list whose elements have none of them is compared in order.
-	keyFields = []string{"Topic", "TopicID", "Partition", "Group", "MemberID", "InstanceID", "ResourceType", "ResourceName", "Type", "Name", "Key", "ApiKey", "TransactionalID", "ProducerID", "User", "Mechanism"}
+	keyFields = []string{"Topic", "TopicID", "Partition", "Group", "GroupID", "MemberID", "InstanceID", "ResourceType", "ResourceName", "Type", "Name", "Key", "ApiKey", "TransactionalID", "ProducerID", "User", "Mechanism"}
 	// orderedLists are compared in order although their elements have keys.
 	orderedLists = map[string]bool{"ConfigSynonyms": true, "Batches": true, "Records": true, "Headers": true}
 
@@ -48,7 +48,7 @@ func (c *client) describeValue(field string, v reflect.Value) *node {
 	case [16]byte:
 		return &node{value: c.normalID(value)}
 	case []byte:
-		if field == "RecordBatches" && value != nil {
+		if (field == "RecordBatches" || field == "Records" && isWholeBatch(value)) && value != nil {
 			return c.describeValue(field, reflect.ValueOf(c.splitBatches(value)))
 		}
 		return &node{value: describeBytes(value)}
@@ -244,3 +244,5 @@ func (c *client) splitBatches(data []byte) (all fetched) {
 	all.Partial = len(data) > 0
 	return all
 }
+
+func isWholeBatch(data []byte) bool { return protocol.Batch(data).ChecksumOK() }

@@ -15,6 +15,7 @@ import (
 	"skerry/internal/quota"
 	"skerry/internal/sasl"
 	"skerry/internal/settings"
+	"skerry/internal/share"
 	"skerry/internal/txn"
 	"skerry/internal/users"
 	"skerry/server/internal/audit"
@@ -26,6 +27,7 @@ type Broker struct {
 	Store        *storage.Store
 	Catalog      *catalog.Catalog
 	Groups       *group.Coordinator
+	Shares       *share.Coordinator
 	Transactions *txn.Coordinator
 	Authorizer   *authorizer.Authorizer // nil while ACLs are off
 	Quotas       *quota.Quotas
@@ -59,6 +61,7 @@ type Client struct {
 	// release frees the request's memory, for a handler that is about to wait for long.
 	release    func()
 	connection uint64 // counts from 1
+	shares     bool   // it may have a share session
 
 	authorizer *authorizer.Authorizer // the broker's
 	addr       netip.Addr

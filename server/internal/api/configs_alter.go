@@ -83,6 +83,8 @@ func (b *Broker) editResource(d *catalog.Draft, c *Client, e configEdit) error {
 		return b.editTopicSettings(d, e, steps)
 	case e.ResourceType == kmsg.ConfigResourceTypeBroker:
 		return b.editBrokerSettings(d, e, steps)
+	case e.ResourceType == kmsg.ConfigResourceTypeGroupConfig:
+		return b.editGroupSettings(d, e, steps)
 	case isKafkaResource(e.ResourceType):
 		return absentResources[e.ResourceType]
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"unsafe"
@@ -31,11 +32,10 @@ const maxDescribedBytes = 16 << 20
 var absentResources = map[kmsg.ConfigResourceType]error{
 	kmsg.ConfigResourceTypeBrokerLogger:  protocol.Errorf(kerr.InvalidRequest, "Skerry has no broker loggers to configure."),
 	kmsg.ConfigResourceTypeClientMetrics: protocol.Errorf(kerr.InvalidRequest, "Skerry has no client metrics subscriptions."),
-	kmsg.ConfigResourceTypeGroupConfig:   protocol.Errorf(kerr.InvalidRequest, "Skerry has no settings for single groups."),
 }
 
 func isKafkaResource(kind kmsg.ConfigResourceType) bool {
-	return kind == kmsg.ConfigResourceTypeTopic || kind == kmsg.ConfigResourceTypeBroker || absentResources[kind] != nil
+	return kind == kmsg.ConfigResourceTypeTopic || kind == kmsg.ConfigResourceTypeBroker || kind == kmsg.ConfigResourceTypeGroupConfig || absentResources[kind] != nil
 }
 
 // needConfigs is need for the settings of a resource. Those of all but topics and groups belong to the cluster.
@@ -113,6 +113,8 @@ func (d *configDescriber) find(r kmsg.DescribeConfigsRequestResource) (identity 
 			return "", nil, whyNoTopic(r.ResourceName)
 		}
 		return fmt.Sprintf("%q", topic.Settings), func() []settings.Entry { return d.layers.DescribeTopic(topic.Settings) }, nil
+	case r.ResourceType == kmsg.ConfigResourceTypeGroupConfig:
+		return d.findGroup(r.ResourceName)
 	case r.ResourceType != kmsg.ConfigResourceTypeBroker:
 		return "", nil, absentResources[r.ResourceType]
 	case r.ResourceName == "":
@@ -181,6 +183,11 @@ func (b *Broker) listConfigResources(_ context.Context, c *Client, req *kmsg.Lis
 	}
 	if wanted(kmsg.ConfigResourceTypeBroker) {
 		add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.settings().NodeID)))
+	}
+	if wanted(kmsg.ConfigResourceTypeGroupConfig) {
+		for _, id := range slices.Sorted(maps.Keys(b.Catalog.ConfiguredGroups())) {
+			add(kmsg.ConfigResourceTypeGroupConfig, id)
+		}
 	}
 	if wanted(kmsg.ConfigResourceTypeTopic) {
 		for _, topic := range b.Catalog.Topics() {

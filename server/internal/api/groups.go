@@ -91,7 +91,7 @@ func (b *Broker) prepareCoordinator(ctx context.Context, kind int8) error {
 	case transactionKey:
 		return b.Transactions.Prepare(ctx)
 	case shareKey:
-		return protocol.Errorf(kerr.InvalidRequest, "This broker does not support share groups.")
+		return b.Shares.Prepare(ctx)
 	}
 	return protocol.Errorf(kerr.InvalidRequest, "Unknown coordinator type %d.", kind)
 }

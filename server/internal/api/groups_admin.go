@@ -15,7 +15,7 @@ import (
 const firstDescribeGroupsWithNotFound = 6
 
 func (b *Broker) listGroups(ctx context.Context, c *Client, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
-	groups, err := b.Groups.List(ctx)
+	groups, err := b.allGroups(ctx)
 	if err != nil {
 		return &kmsg.ListGroupsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
@@ -104,7 +104,7 @@ func (b *Broker) deleteGroups(ctx context.Context, c *Client, req *kmsg.DeleteGr
 	}
 	resp := kmsg.NewPtrDeleteGroupsResponse()
 	ids, denied := sift(c, deleteGroup, ids, itself)
-	for i, err := range b.Groups.Delete(ctx, ids) {
+	for i, err := range b.deleteAnyGroups(ctx, ids) {
 		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: ids[i], ErrorCode: protocol.ErrorCode(err)})
 	}
 	for _, id := range denied {

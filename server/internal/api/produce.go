@@ -11,6 +11,7 @@ import (
 	"skerry/internal/acl"
 	"skerry/internal/catalog"
 	"skerry/internal/meter"
+	"skerry/internal/share"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -139,6 +140,9 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 
 	if !stored.Duplicate {
 		s.traffic.produced(batch)
+	}
+	if batch.IsScheduled() && !stored.Duplicate {
+		s.Shares.Scheduled(share.Partition{TopicID: topic.ID, Index: result.Partition}, batch.LastOffset())
 	}
 	if topic.Async {
 		p.async = true

@@ -101,6 +101,9 @@ func (s *session) dispatch(ctx context.Context, header protocol.RequestHeader, b
 	if err != nil {
 		return fmt.Errorf("%s: %w", kmsg.NameForKey(header.Key), err)
 	}
+	if fetched, is := response.(*shareFetched); is {
+		return s.sendShareFetched(header, fetched)
+	}
 	s.traffic.responded(response)
 	if s.reply = protocol.AppendResponse(s.reply[:0], header.CorrelationID, response); s.reply == nil {
 		return fmt.Errorf("the %s response cannot be encoded in version %d", kmsg.NameForKey(header.Key), header.Version)

@@ -59,7 +59,7 @@ func entriesIn(request kmsg.Request) (n int) {
 			n += sumOver(dir.Topics, func(t kmsg.AlterReplicaLogDirsRequestDirTopic) int { return len(t.Partitions) })
 		}
 	default:
-		return entriesInTransactionRequest(request)
+		return entriesInTransactionRequest(request) + entriesInShareRequest(request)
 	}
 	return n
 }

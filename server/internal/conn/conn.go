@@ -85,6 +85,9 @@ func (c *Conn) serve(l *Listener) {
 		c.LoggedIn()
 	}
 	h := l.NewHandler(c)
+	if closer, ok := h.(io.Closer); ok {
+		defer closer.Close()
+	}
 	var err error
 	for err == nil {
 		err = c.serveFrame(h)
