@@ -41,6 +41,7 @@ func rootCommand() *cobra.Command {
 		topicCommand(),
 		groupCommand(),
 		userCommand(),
+		aclCommand(),
 		produceCommand(),
 		consumeCommand(),
 		fleetCommand(),

@@ -42,6 +42,7 @@ var statusSections = []func(*display.Page, *health.Report){
 	showHoldings,
 	showForwarding,
 	showSecurity,
+	showAccess,
 	showFindings,
 	listTopics,
 	listGroups,
