@@ -16,13 +16,13 @@ import (
 	"skerry/internal/health"
 )
 
-// exitStatus ends the program with that status, and nothing more to say.
-type exitStatus int
+// exitStatusError ends the program with that status, and nothing more to say.
+type exitStatusError int
 
-func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+func (s exitStatusError) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // statusOf leaves 1 to mean, as in every command, that it could not do its job.
-var statusOf = map[health.Severity]exitStatus{health.Warning: 2, health.Critical: 3}
+var statusOf = map[health.Severity]exitStatusError{health.Warning: 2, health.Critical: 3}
 
 // diagnosis is what doctor prints.
 type diagnosis struct {

@@ -20,7 +20,7 @@ func main() {
 	// The first signal asks for a clean stop. A second one ends the process.
 	context.AfterFunc(ctx, stop)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		if status, ok := errors.AsType[exitStatus](err); ok {
+		if status, ok := errors.AsType[exitStatusError](err); ok {
 			os.Exit(int(status))
 		}
 		for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
