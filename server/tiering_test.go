@@ -203,7 +203,9 @@ func TestReadOnlyBroker(t *testing.T) {
 	request[*kmsg.DeleteTopicsResponse](site, 5, &kmsg.DeleteTopicsRequest{TopicNames: []string{"scratch"}})
 	site.create(topicSpec("scratch", 2))
 	site.expect("produce", site.produce("events", 1), nil)
-	o.until("the site's changes", func() bool { return o.partitionCounts()["scratch"] == 2 && o.listOffset("events", -1).Offset == siteBatches+1 })
+	o.until("the site's changes", func() bool {
+		return o.partitionCounts()["scratch"] == 2 && o.listOffset("events", -1).Offset == siteBatches+1
+	})
 
 	o.stop()
 	options.ReadOnly = false

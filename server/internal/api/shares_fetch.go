@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/quota"
 	"skerry/internal/share"
 	"skerry/internal/share/window"
 	"skerry/protocol"
@@ -100,7 +101,10 @@ func (b *Broker) shareFetch(ctx context.Context, c *Client, req *kmsg.ShareFetch
 	}
 	if err == nil {
 		c.shares = true
-		resp.fetched, err = b.Shares.Fetch(ctx, b.shareFetchRequest(c, r, req))
+		allowance, fetch := b.allowance(c, quota.Fetch), b.shareFetchRequest(c, r, req)
+		fetch.MaxBytes = min(fetch.MaxBytes, allowance.Burst())
+		resp.fetched, err = b.Shares.Fetch(ctx, fetch)
+		resp.ThrottleMillis = c.throttleShareFetch(allowance, resp.fetched.Results)
 	}
 	if resp.ErrorCode = protocol.ErrorCode(err); err == nil {
 		resp.AcquisitionLockTimeoutMillis = b.lockMillis(r.Group)

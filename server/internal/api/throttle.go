@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"skerry/internal/quota"
+	"skerry/internal/share"
 	"skerry/protocol"
 )
 
@@ -43,6 +44,18 @@ func throttleFetch(f *fetching) (delay time.Duration, granted bool) {
 		}
 	}
 	return f.allowance.Offer(time.Now(), bytes)
+}
+
+// throttleShareFetch holds nothing back, since the records are acquired by now and would use up a delivery.
+func (c *Client) throttleShareFetch(allowance quota.Allowance, results []share.Result) (millis int32) {
+	bytes := fetchResponseBytes
+	for i := range results {
+		if n := results[i].Bytes(); n > 0 {
+			bytes += fetchedPartitionBytes + n
+		}
+	}
+	c.throttled = allowance.Spend(time.Now(), bytes)
+	return int32(c.throttled.Milliseconds())
 }
 
 // mute sends the replies that are owed, and then reads nothing until the client's throttle time is over.
