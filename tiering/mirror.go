@@ -100,7 +100,7 @@ func (t *Tier) loadNewest(ctx context.Context) (err error) {
 
 // show moves all logs on together, then the topics, and only then drops the logs that are gone.
 func (m *mirror) show(ctx context.Context, store *storage.Store) error {
-	if m.head.Seq == 0 {
+	if !m.head.Restorable {
 		return nil // the site's first upload is under way
 	}
 	if m.note.Site == "" {

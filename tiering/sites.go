@@ -87,7 +87,7 @@ func (t *Tier) describeSite(ctx context.Context, name string) (Site, error) {
 	if site.ClusterID = header.ClusterID; name == "" {
 		site.Name = header.Site
 	}
-	if header.Seq != 0 {
+	if header.Restorable {
 		site.Reaches = time.UnixMilli(header.Reaches)
 	}
 	return site, nil

@@ -21,7 +21,7 @@ const (
 func (m *Manifest) encode(keys []key) []byte {
 	b := append([]byte(magic), version, 0, 0, 0, 0)
 	b = kbin.AppendCompactString(kbin.AppendCompactString(kbin.AppendVarlong(b, m.Number), m.Site), m.ClusterID)
-	b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendVarint(b, m.Boot), int64(m.Seq)), m.Reaches)
+	b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendBool(kbin.AppendVarint(b, m.Boot), m.Restorable), int64(m.Seq)), m.Reaches)
 	b = kbin.AppendCompactArrayLen(b, len(m.Terms))
 	for _, term := range m.Terms {
 		b = kbin.AppendUint32(kbin.AppendVarlong(b, term.From), term.Writer)
@@ -70,7 +70,8 @@ func decode(number int64, b []byte) (*Manifest, error) {
 }
 
 func decodeHeader(r *kbin.Reader) Header {
-	h := Header{Number: r.Varlong(), Site: r.CompactString(), ClusterID: r.CompactString(), Boot: r.Varint(), Seq: uint64(r.Varlong()), Reaches: r.Varlong()}
+	h := Header{Number: r.Varlong(), Site: r.CompactString(), ClusterID: r.CompactString(), Boot: r.Varint()}
+	h.Restorable, h.Seq, h.Reaches = r.Bool(), uint64(r.Varlong()), r.Varlong()
 	for range r.CompactArrayLen() {
 		h.Terms = append(h.Terms, Term{From: r.Varlong(), Writer: r.Uint32()})
 	}

@@ -21,10 +21,11 @@ type Header struct {
 	ClusterID string
 	// Boot is the latest in which its data directory is known to have run.
 	Boot int32
-	// Seq is the commit that its logs are as of, and Reaches is the time of that
-	// in Unix milliseconds. Seq is 0 until the first upload is complete.
-	Seq     uint64
-	Reaches int64
+	// Restorable is false until the first upload is complete. Seq is then the commit
+	// that its logs are as of, and Reaches is the time of that in Unix milliseconds.
+	Restorable bool
+	Seq        uint64
+	Reaches    int64
 	// Terms say who wrote the recent manifests, this one included.
 	Terms []Term
 

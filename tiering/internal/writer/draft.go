@@ -50,12 +50,12 @@ func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int6
 	if err := d.addSnapshot(c.snapshot, a.whole); err != nil {
 		return nil, err
 	}
-	if !d.Changed() && d.Seq != 0 {
+	if !d.Changed() && d.Restorable {
 		return a, nil
 	}
 	d.Site, d.ClusterID, d.Boot = w.Site, w.store.ClusterID(), c.snapshot.Boot
 	if a.whole {
-		d.Seq, d.Reaches = uint64(c.snapshot.Seq), c.at.UnixMilli()
+		d.Restorable, d.Seq, d.Reaches = true, uint64(c.snapshot.Seq), c.at.UnixMilli()
 	}
 	if s := &d.shared; s.size > 0 {
 		d.SetUsage(s.object, manifest.Usage{Size: s.size, Live: s.size})

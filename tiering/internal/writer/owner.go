@@ -97,7 +97,7 @@ func (w *Writer) load(ctx context.Context, now time.Time) error {
 		return err
 	}
 	w.accept(m)
-	if m.Seq != 0 {
+	if m.Restorable {
 		w.reaches = time.UnixMilli(m.Reaches)
 	}
 	w.checkedAt, w.collector = now, newCollector(m, numbers, now, w.Grace)
@@ -189,7 +189,7 @@ func Claim(ctx context.Context, options Options) (*manifest.Manifest, error) {
 }
 
 func successor(ctx context.Context, options Options, head *manifest.Manifest, id uint32) (next *manifest.Manifest, err error) {
-	if head.Seq == 0 {
+	if !head.Restorable {
 		return nil, fmt.Errorf("the first upload to the prefix %q was not finished, so there is no state to restore", options.Prefix)
 	}
 	next = head.Next(id)

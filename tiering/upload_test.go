@@ -1,0 +1,300 @@
+package tiering
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/protocol"
+	"skerry/storage"
+	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/extent"
+)
+
+func TestTheDiskKeepsItsBoundButOnlyForWhatIsConfirmed(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		config := bounded
+		config.Delete, config.RetentionBytes, config.RetentionMillis = true, -1, time.Hour.Milliseconds()
+		id := b.create(config)
+		w.cutUplink()
+		written := b.write(id, 100, 30_000)
+		wantMention(t, b.round(), errOutage.Error())
+		time.Sleep(2 * time.Hour)
+		if s := b.tier.Status(); b.segmentBytes() < len(written) || s.PendingBytes != int64(len(written)) || s.PendingAge < 2*time.Hour || s.LastError == nil {
+			t.Fatalf("after an outage longer than retention: %d bytes on the disk, and %+v", b.segmentBytes(), s)
+		}
+
+		b.store.Log(id).Hold("test", 0)
+		w.bucket.SetFault(nil)
+		ok(t, b.round())
+		if s := b.tier.Status(); b.segmentBytes() > 700<<10 || s.PendingBytes != 0 || s.TieredBytes != int64(len(written)) || s.LastError != nil {
+			t.Fatalf("after the upload: %d bytes on the disk, and %+v", b.segmentBytes(), s)
+		}
+		b.wantLog(id, written)
+
+		b.store.Log(id).ReleaseHold("test")
+		time.Sleep(2 * time.Minute)
+		b.settle()
+		if w.wantTidyBucket(); w.storedBytes() > 1000 {
+			t.Fatalf("retention has left %d bytes in the bucket", w.storedBytes())
+		}
+	})
+}
+
+func TestLocalRetentionByTimeReachesTheActiveSegment(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		id := b.create(storage.LogConfig{LocalMillis: 1000})
+		var written []byte
+		for range 40 {
+			written = append(written, b.write(id, 1, 100)...)
+			ok(t, b.round())
+		}
+		if tiers := b.store.Log(id).Tiers(); tiers.LocalStart != 40 || b.segmentBytes() > 0 || len(w.head().SegmentIDs()) != 1 {
+			t.Fatalf("%+v, %d bytes on the disk, and %d segments in the bucket", tiers, b.segmentBytes(), len(w.head().SegmentIDs()))
+		}
+		b.wantLog(id, written)
+	})
+}
+
+func TestAnIdleBoxLeavesBucketAndDiskAlone(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		b.write(b.create(bounded), 40, 30_000)
+		b.tier.Start()
+		time.Sleep(time.Hour)
+		requests, steps := w.requests(), b.disk.Steps()
+		if time.Sleep(time.Hour); w.requests() != requests || b.disk.Steps() != steps {
+			t.Fatalf("an idle hour took %d requests and %d writes", w.requests()-requests, b.disk.Steps()-steps)
+		}
+	})
+}
+
+func TestAStartedTierKeepsToItsIntervalAndUploadsWhenItStops(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		id := b.create(storage.LogConfig{})
+		b.tier.Start()
+		time.Sleep(time.Second)
+		written := b.write(id, 1, 100)
+		if time.Sleep(interval); b.tier.Status().PendingBytes != 0 {
+			t.Fatal("a record has waited for longer than the interval")
+		}
+		written = append(written, b.write(id, 1, 100)...)
+		b.stop()
+		w.restore().wantLog(id, written)
+	})
+}
+
+func TestDeletionsReachTheBucketAfterTheGracePeriod(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		trimmed, deleted, neighbour := b.create(bounded), b.create(bounded), b.create(bounded)
+		written, kept := b.write(trimmed, 120, 30_000), b.write(neighbour, 1, 5000)
+		b.write(deleted, 20, 30_000)
+		ok(t, b.round())
+		before := w.storedBytes()
+		b.apply(func(c *storage.Change) { c.Trim(b.store.Log(trimmed), 100); c.Delete(b.store.Log(deleted)) })
+		if ok(t, b.round()); w.storedBytes() < before {
+			t.Fatal("objects were deleted at once")
+		}
+		b.settle()
+		if w.wantTidyBucket(); w.storedBytes() > 1500<<10 {
+			t.Fatalf("%d of %d bytes are left", w.storedBytes(), before)
+		}
+		restored := w.restore()
+		restored.wantLog(trimmed, written[len(written)/120*100:])
+		restored.wantLog(neighbour, kept)
+		if restored.store.Log(deleted) != nil {
+			t.Fatal("a deleted log came back")
+		}
+	})
+}
+
+func TestTurningTieringOffKeepsWhatOnlyTheBucketHas(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		id := b.create(bounded)
+		written := b.write(id, 60, 30_000)
+		ok(t, b.round())
+		l := b.store.Log(id)
+		l.Configure(storage.LogConfig{LocalOnly: true})
+		written = append(written, b.write(id, 10, 30_000)...)
+		b.settle()
+		b.wantLog(id, written)
+
+		local := l.Tiers().LocalStart
+		l.Configure(storage.LogConfig{LocalOnly: true, DropRemote: true})
+		time.Sleep(2 * time.Minute)
+		b.settle()
+		if w.storedBytes() > 1000 || local == 0 || l.Bounds().Start != local {
+			t.Fatalf("%d bytes are left in the bucket, and the log starts at %d, not %d", w.storedBytes(), l.Bounds().Start, local)
+		}
+		l.Configure(bounded)
+		b.settle()
+		w.restore().wantLog(id, written[len(written)/70*int(local):])
+	})
+}
+
+func TestQuietPartitionsShareRequestsAndLeaveFewObjects(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		const rounds = 100
+		b := w.newBox()
+		written := map[storage.LogID][]byte{}
+		var ids []storage.LogID
+		for range 30 {
+			ids = append(ids, b.create(storage.LogConfig{}))
+		}
+		for range rounds {
+			for _, id := range ids {
+				written[id] = append(written[id], b.write(id, 1, 40)...)
+			}
+			ok(t, b.round())
+		}
+		if puts := w.bucket.Stats().Requests[bucket.OpPut]; puts > 2*rounds+2 {
+			t.Errorf("%d rounds took %d PUTs", rounds, puts)
+		}
+		b.settle()
+		if w.wantTidyBucket(); len(w.contents()) > 24 {
+			t.Errorf("%d rounds left %d objects", rounds, len(w.contents()))
+		}
+		restored := w.restore()
+		for _, id := range ids {
+			restored.wantLog(id, written[id])
+		}
+	})
+}
+
+// The site makes 200 records of 500 bytes a second. At a fiftieth of that, manifests and indexes weigh more.
+func TestADayUploadsLittleMoreThanWasProduced(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		const partitions, batchRecords = 6, 100
+		pause := time.Duration(sized(50, 1)) * time.Second * partitions * batchRecords / 200
+		b := w.newBox()
+		events := storage.LogConfig{LocalBytes: int64(sized(2, 100)) << 20, Delete: true, RetentionBytes: int64(sized(4, 100)) << 20, RetentionMillis: -1}
+		var ids []storage.LogID
+		for range partitions {
+			ids = append(ids, b.create(events))
+		}
+		offsets := b.create(storage.LogConfig{Internal: true, Compact: true, MinDirtyRatio: 0.5, SegmentBytes: int64(sized(64<<10, 8<<20))})
+		b.tier.Start()
+		var produced int64
+		for end := time.Now().Add(24 * time.Hour); time.Now().Before(end); time.Sleep(pause) {
+			b.apply(func(c *storage.Change) {
+				for _, id := range ids {
+					c.Append(b.store.Log(id), protocol.NewBatch(time.Now().UnixMilli(), w.record(500*batchRecords)))
+					c.Append(b.store.Log(offsets), protocol.NewBatch(time.Now().UnixMilli(), protocol.Record{Key: fmt.Append(nil, id), Value: w.noise[:50]}))
+					produced += 500 * batchRecords
+				}
+			})
+		}
+		time.Sleep(interval)
+		stats := w.bucket.Stats()
+		ratio := float64(stats.BytesSent) / float64(produced)
+		t.Logf("produced %d MB and uploaded %.3f times that, with PUT, GET, LIST, DELETE: %v", produced/1e6, ratio, stats.Requests)
+		if ratio > 1.2 || b.tier.Status().PendingBytes > 0 || w.requests() > int64(sized(3000, 8000)) {
+			t.Fatalf("that is too much, or %d bytes are still pending", b.tier.Status().PendingBytes)
+		}
+	})
+}
+
+func TestManifestsAdvanceWhileABacklogDrains(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		data, offsets := b.create(bounded), b.create(storage.LogConfig{})
+		ok(t, b.round())
+		w.cutUplink()
+		for range 5 {
+			b.write(data, 30, 30_000)
+			b.write(offsets, 1, 10)
+			wantMention(t, b.round(), errOutage.Error())
+		}
+		w.bucket.SetFault(nil)
+		mirror, local, states := w.newMirror(), b.segmentBytes(), map[int64]bool{}
+		for more := true; more; {
+			more = must(b.tier.step(w.Context(), w.now, 400_000))
+			ok(t, mirror.round())
+			commits, records := mirror.store.Log(offsets).Bounds().End, mirror.store.Log(data).Bounds().End
+			if states[commits] = true; records != 30*commits {
+				t.Fatalf("the bucket shows %d records beside %d commits", records, commits)
+			}
+			if commits == 2 && b.segmentBytes() >= local {
+				t.Fatal("the disk gives up nothing before the backlog has drained")
+			}
+		}
+		if len(states) < 5 {
+			t.Fatalf("the bucket went through the states %v", states)
+		}
+	})
+}
+
+func TestLongHistoryStaysCheapToStartAndRestore(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		rounds := sized(1100, 20_000) // enough for pages of pages
+		b := w.newBox()
+		id := b.create(storage.LogConfig{LocalMillis: 1})
+		var written []byte
+		for range rounds {
+			written = append(written, b.write(id, 1, 9000)...)
+			b.now = b.now.Add(interval)
+			ok(t, b.tier.Sync(w.Context(), b.now))
+		}
+		before := w.bucket.Stats()
+		restored := w.restore()
+		after := w.bucket.Stats()
+		segments, gets, bytes := len(w.head().SegmentIDs()), after.Requests[bucket.OpGet]-before.Requests[bucket.OpGet], after.BytesReceived-before.BytesReceived
+		t.Logf("%d early rolls made %d segments, which a restore reads with %d GETs of %d bytes", rounds, segments, gets, bytes)
+		if segments > 80 || gets > 13 || bytes > int64(sized(64, 256))<<10 {
+			t.Error("that is too much")
+		}
+		restored.wantLog(id, written)
+	})
+}
+
+func TestDamageInTheBucketIsNeverServed(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		id := b.create(storage.LogConfig{LocalMillis: 1})
+		written := b.write(id, 50, 30_000)
+		ok(t, b.round())
+		streams := w.head().Segment(w.head().SegmentIDs()[0]).Streams
+		for _, e := range []extent.Extent{streams[storage.Data][0], streams[storage.Index][0]} {
+			b = b.powerCut() // for an empty cache
+			ok(t, b.round())
+			position := e.Offset + e.Size/2
+			w.flip(e.Object.Key(), position)
+			got, err := b.consume(id)
+			if protocol.ErrorCode(err) != kerr.KafkaStorageError.Code || !bytes.HasPrefix(written, got) {
+				t.Fatalf("read %d bytes, and then %v", len(got), err)
+			}
+			w.flip(e.Object.Key(), position)
+			b.wantLog(id, written)
+		}
+	})
+}
+
+func TestADownloadOutlivesTheReadThatBeganIt(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		id := b.create(storage.LogConfig{LocalMillis: 1})
+		b.write(id, 50, 30_000)
+		ok(t, b.round())
+		w.bucket.SetFault(func(bucket.Op, string) (_, _ error) { time.Sleep(3 * time.Second); return nil, nil })
+		for tries := range 30 {
+			began := time.Now()
+			read := must(b.store.Log(id).Read(20, 1<<20, true))
+			if read.Records.Release(); time.Since(began) > 0 {
+				t.Fatal("a read waited for the bucket")
+			}
+			if read.Records.Len() > 0 && tries > 0 {
+				return
+			}
+			time.Sleep(time.Second / 2)
+		}
+		t.Fatal("reads that gave up made no progress")
+	})
+}
