@@ -3,6 +3,7 @@ package tiering
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"skerry/tiering/internal/bucket"
@@ -89,24 +90,26 @@ func (t *Tier) report(ctx context.Context, now time.Time, manifest int64, reache
 	if t.seen.manifest, t.seen.reaches, t.seen.failure = manifest, reaches, err; manifest != before.manifest {
 		t.seen.lastUpload = now
 	}
-	fenced := errors.Is(err, writer.ErrFenced)
 	if err == nil {
 		t.seen.failingSince = time.Time{}
 	} else if before.failure == nil {
-		t.seen.failingSince, t.seen.nextWarning = now, now
+		t.seen.failingSince = now
+	}
+	if bucket.Cause(err) != bucket.Cause(before.failure) || errors.Is(err, writer.ErrFenced) && !errors.Is(before.failure, writer.ErrFenced) {
+		t.seen.nextWarning = now
 	}
 	t.mu.Unlock()
 	switch {
-	case fenced && !errors.Is(before.failure, writer.ErrFenced):
-		t.log.Error("the bucket's prefix is not this box's", "error", err)
+	case errors.Is(err, writer.ErrFenced):
+		t.complain(ctx, now, slog.LevelError, "the bucket's prefix is not this box's", err)
 	case err != nil:
-		t.warn(ctx, now, "cannot use the bucket; nothing is lost, and it will be tried again", err)
+		t.complain(ctx, now, slog.LevelWarn, "cannot use the bucket; nothing is lost, and it will be tried again", err)
 	case before.failure != nil:
 		t.log.Info("the bucket works again", "after", now.Sub(before.failingSince).Round(time.Second))
 	}
 }
 
-func (t *Tier) warn(ctx context.Context, now time.Time, message string, err error) {
+func (t *Tier) complain(ctx context.Context, now time.Time, level slog.Level, message string, err error) {
 	t.mu.Lock()
 	due := ctx.Err() == nil && !now.Before(t.seen.nextWarning)
 	if due {
@@ -114,6 +117,6 @@ func (t *Tier) warn(ctx context.Context, now time.Time, message string, err erro
 	}
 	t.mu.Unlock()
 	if due {
-		t.log.Warn(message, "error", err)
+		t.log.Log(ctx, level, message, "error", err)
 	}
 }

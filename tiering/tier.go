@@ -148,8 +148,8 @@ func (t *Tier) Start() {
 // StopReads fails the reads that wait for the bucket, and all later ones.
 func (t *Tier) StopReads() { t.reader.Close() }
 
-// Close must come before the store's. If uploads were started and have been
-// working, it gives a last round a few seconds.
+// Close must come before the store's. If uploads were started and have not been
+// failing, it gives a last round a few seconds.
 func (t *Tier) Close() {
 	t.closing.Do(func() {
 		t.StopReads()

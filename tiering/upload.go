@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"skerry/storage"
@@ -115,13 +116,13 @@ func (u *uploads) work(ctx context.Context) (more bool, err error) {
 	garbage, err := u.writer.Collect(ctx, now)
 	if err != nil {
 		// Keys that may not delete must not stop uploads, so this waits for the next round.
-		u.warn(ctx, now, "cannot delete obsolete objects from the bucket; it will be tried again", err)
+		u.complain(ctx, now, slog.LevelWarn, "cannot delete obsolete objects from the bucket; it will be tried again", err)
 	}
 	return more || garbage && err == nil, nil
 }
 
 func (t *Tier) lastRound() {
-	if t.writer == nil || t.failure() != nil || !t.writer.Owns() || t.store.Err() != nil {
+	if t.writer == nil || t.failure() != nil || t.store.Err() != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lastRoundTime)

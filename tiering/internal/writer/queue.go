@@ -27,9 +27,6 @@ type cut struct {
 // that while the backlog drains, the state that a restore would get moves on.
 type queue []*cut
 
-// Waiting reports whether there is a snapshot that the bucket does not hold whole.
-func (w *Writer) Waiting() bool { return len(w.queue) > 0 }
-
 // Cut takes a snapshot for later steps to upload. Stalled says that those have been failing.
 func (w *Writer) Cut(ctx context.Context, now time.Time, stalled bool) error {
 	snapshot, err := w.store.Snapshot(ctx)
@@ -40,9 +37,13 @@ func (w *Writer) Cut(ctx context.Context, now time.Time, stalled bool) error {
 	for _, l := range snapshot.Logs {
 		c.images += 1 + len(l.Segments)
 	}
+	allowed := int64(maxObsoleteBytes)
+	if _, free, err := w.store.Space(); err == nil {
+		allowed = min(allowed, free/8) // deleting a topic must still free a full disk
+	}
 	// One that is getting on is kept whatever it holds, or steady compaction would let none finish.
 	w.drop(func(old *cut) bool {
-		return (stalled || old != w.queue[0]) && old.snapshot.ObsoleteBytes() > maxObsoleteBytes
+		return (stalled || old != w.queue[0]) && old.snapshot.ObsoleteBytes() > allowed
 	})
 	w.queue = append(w.queue, c)
 	for len(w.queue) > max(min(maxCuts, maxImages/max(c.images, 1)), 2) {
