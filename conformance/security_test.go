@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
@@ -69,7 +70,12 @@ var refusal = regexp.MustCompile(`(?i)authentication.failed|certificate|SSL.*ale
 func TestClientsConnectSecurely(t *testing.T) {
 	t.Parallel()
 	ca, other := certstest.NewAuthority(t.TempDir(), "ca"), certstest.NewAuthority(t.TempDir(), "other")
-	mutual, stranger := ca.Issue("broker"), other.Issue("stranger")
+	// Most certificates name no address, so clients must be told the name that they used.
+	mutual, stranger := ca.Issue("broker", func(c *x509.Certificate) {
+		if !*againstKafka {
+			c.IPAddresses = nil
+		}
+	}), other.Issue("stranger")
 	oneWay, trusting := certs.Files{Cert: mutual.Cert, Key: mutual.Key}, certs.Files{CA: ca.File}
 	stranger.CA = ca.File
 	b := startWithListeners(t, "",
@@ -95,7 +101,7 @@ func TestClientsConnectSecurely(t *testing.T) {
 			var own []attempt
 			want := transcript{}
 			for _, a := range attempts {
-				a.topic = name + "-" + a.topic
+				a.topic, a.addr = name+"-"+a.topic, strings.Replace(a.addr, "127.0.0.1", "localhost", 1)
 				createTopic(t, b, a.topic, 1, nil)
 				own = append(own, a)
 				want.add(a.topic, a.want)
@@ -149,7 +155,7 @@ func tryFranz(t *testing.T, a attempt) (string, error) {
 
 func tryKcat(t *testing.T, a attempt) (string, error) {
 	protocol := map[bool]string{true: "plaintext", false: "ssl"}[a.tls.CA == ""]
-	args := []string{"-t", a.topic}
+	args := []string{"-t", a.topic, "-X", "broker.address.family=v4", "-X", "message.timeout.ms=60000"}
 	if a.mechanism != "" {
 		protocol, args = "sasl_"+protocol, append(args, "-X", "sasl.username=alice")
 	}

@@ -56,7 +56,7 @@ func (b *Broker) guardAdmin(cfg *config.Config, web *http.Server, handlers *api.
 	case err != nil:
 		return nil, fmt.Errorf("the admin port: %w", err)
 	case secured != nil:
-		return tls.NewListener(socket, secured), nil
+		return tls.NewListener(socket, secured.Config()), nil
 	case exposed:
 		b.log.Warn("the admin port takes passwords from the network without TLS; set tls_cert under [admin]", "admin", cfg.AdminAddress)
 	}

@@ -2,17 +2,16 @@ package server
 
 import (
 	"net"
-	"net/netip"
 	"strconv"
 
 	"skerry/internal/config"
 )
 
 // advertised is by default the address that a client reached, which stays right when DHCP moves the box.
-func (l *listener) advertised(reached netip.AddrPort) (host string, port int32) {
+func (l *listener) advertised(reachedHost string, reachedPort uint16) (host string, port int32) {
 	advertise := *l.advertise.Load()
 	if advertise == "" {
-		return reached.Addr().String(), int32(reached.Port())
+		return reachedHost, int32(reachedPort)
 	}
 	host, portText, _ := net.SplitHostPort(advertise) // config has checked it
 	number, _ := strconv.ParseUint(portText, 10, 16)

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"slices"
 
@@ -72,9 +71,9 @@ func (b *Broker) serveKafka(cfg *config.Config, server *conn.Server, handlers *a
 			b.log.Warn(warning, "listener", want.Address)
 		}
 		server.Serve(conn.Listener{
-			Socket: l.socket, TLS: secured, Logins: handlers.Logins, Login: len(want.SASL) > 0,
+			Socket: l.socket, TLS: secured.Config(), Logins: handlers.Logins, Login: len(want.SASL) > 0,
 			NewHandler: func(c *conn.Conn) conn.Handler {
-				host, port := l.advertised(c.LocalAddr())
+				host, port := l.advertised(secured.HostFor(c.LocalAddr().Addr(), c.ServerName()), c.LocalAddr().Port())
 				return handlers.Admit(c, api.Entrance{BrokerHost: host, BrokerPort: port, Mechanisms: want.SASL})
 			},
 		})
@@ -83,7 +82,7 @@ func (b *Broker) serveKafka(cfg *config.Config, server *conn.Server, handlers *a
 }
 
 // openTLS returns nil for a port without TLS. At a reload, the port moves to the files that named finds.
-func (b *Broker) openTLS(files certs.Files, named func(*config.Config) certs.Files) (*tls.Config, error) {
+func (b *Broker) openTLS(files certs.Files, named func(*config.Config) certs.Files) (*certs.Server, error) {
 	var server *certs.Server
 	b.onReload(func(next *config.Config) (func(), error) {
 		switch moved := named(next); {
@@ -102,5 +101,5 @@ func (b *Broker) openTLS(files certs.Files, named func(*config.Config) certs.Fil
 		return nil, err
 	}
 	b.certificates = append(b.certificates, server)
-	return server.Config(), nil
+	return server, nil
 }

@@ -3,6 +3,7 @@ package server_test
 import (
 	"bytes"
 	"crypto/tls"
+	"crypto/x509"
 	"io"
 	"net"
 	"net/http"
@@ -204,4 +205,17 @@ func TestACertificatesSubjectIsThePrincipal(t *testing.T) {
 	for name, want := range map[string]*kerr.Error{"admin": nil, "guest": kerr.TopicAuthorizationFailed} {
 		b.expect(name, b.overTLS(b.ca.Issue(name)).tryCreate(topicSpec(name, 1))[0].ErrorCode, want)
 	}
+}
+
+func TestAClientIsToldAHostThatTheCertificateNames(t *testing.T) {
+	b := newLockedBox(t, withTLS)
+	told := func() string {
+		return request[*kmsg.MetadataResponse](b.overTLS(certs.Files{}), 1, &kmsg.MetadataRequest{}).Brokers[0].Host
+	}
+	b.expectEqual("with the address in the certificate", told(), "127.0.0.1")
+	b.ca.Issue("server", func(c *x509.Certificate) { c.IPAddresses = nil })
+	b.expectEqual("with only a name", told(), "localhost")
+	b.configure(withTLS + "advertise = 'north-7.example:9092'")
+	b.must(b.broker.Reload())
+	b.expectEqual("with advertise", told(), "north-7.example")
 }

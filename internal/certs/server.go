@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"time"
 )
@@ -85,14 +86,32 @@ func (s *Server) refresh() {
 	}
 }
 
-// Config returns the configuration to serve with.
+// Config returns the configuration to serve with, which is nil for a nil Server.
 func (s *Server) Config() *tls.Config {
+	if s == nil {
+		return nil
+	}
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.refresh()
 		return s.config, nil
 	}}
+}
+
+// HostFor returns a host under which a client that reached an address can come back and still
+// trust the certificate: the address, unless the certificate has only the name that the client asked for.
+func (s *Server) HostFor(reached netip.Addr, asked string) string {
+	if s == nil || asked == "" {
+		return reached.String()
+	}
+	s.mu.Lock()
+	own := s.material.chain[0]
+	s.mu.Unlock()
+	if own.VerifyHostname(reached.String()) != nil && own.VerifyHostname(asked) == nil {
+		return asked
+	}
+	return reached.String()
 }
 
 // Validity is when one certificate can be used.

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -20,6 +21,7 @@ const (
 	sealedBytes = sealBytes + 1<<10
 	// maxHandshakeBytes is several times a long chain of certificates.
 	maxHandshakeBytes = 64 << 10
+	maxHostBytes      = 253
 	// alertLinger is how long a refused client has to read why.
 	alertLinger = time.Second
 )
@@ -155,6 +157,10 @@ func (t *tunnel) handshake() error {
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
 		return errors.New("this listener speaks TLS, and the client does not")
 	}
+	// OpenSSL's alert about a certificate is not encrypted, and TLS 1.3 cannot read it.
+	if local, ok := errors.AsType[*net.OpError](err); ok && local.Op == "local error" {
+		return fmt.Errorf("%w, most likely because the client does not trust the broker's certificate", err)
+	}
 	return err
 }
 
@@ -174,6 +180,17 @@ func (c *Conn) Certificate() *x509.Certificate {
 		return chains[0][0]
 	}
 	return nil
+}
+
+// ServerName returns the name that the client asked for in its handshake, or "".
+func (c *Conn) ServerName() string {
+	if c.tunnel == nil {
+		return ""
+	}
+	if name := c.tunnel.tls.ConnectionState().ServerName; len(name) <= maxHostBytes {
+		return name
+	}
+	return ""
 }
 
 // sendSealed is sendSome under TLS. It may move on even though the socket is full.

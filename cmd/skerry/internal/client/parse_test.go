@@ -84,7 +84,7 @@ func TestWhichBroker(t *testing.T) {
 		{Target{ConfigFile: "missing.toml", Broker: "flag:4"}, "env:3", "flag:4"},
 	} {
 		t.Setenv("SKERRY_BROKER", c.env)
-		if got, _, err := c.target.resolve(); err != nil || got != c.want {
+		if got, _, _, err := c.target.resolve(); err != nil || got != c.want {
 			t.Errorf("%+v with SKERRY_BROKER=%s: %s, %v; want %s", c.target, c.env, got, err, c.want)
 		}
 	}
