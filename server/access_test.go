@@ -151,14 +151,19 @@ func TestPatternFollowsTheACLs(t *testing.T) {
 	}
 }
 
+// limitProducers gives every user a quota.
+func (o *operator) limitProducers(rate float64) {
+	set := request[*kmsg.AlterClientQuotasResponse](o, 1, &kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
+		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user"}},
+		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "producer_byte_rate", Value: rate}},
+	}}})
+	o.expect("the quota", set.Entries[0].ErrorCode, nil)
+}
+
 func TestMutedConnectionHoldsUpNeitherOthersNorShutdown(t *testing.T) {
 	o := newOperator(t, "")
 	o.create(topicSpec("t", 1))
-	set := request[*kmsg.AlterClientQuotasResponse](o, 1, &kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
-		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user"}},
-		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "producer_byte_rate", Value: 1}},
-	}}})
-	o.expect("the quota", set.Entries[0].ErrorCode, nil)
+	o.limitProducers(1)
 	o.restart()
 	// Together these are more than the memory for large frames, and each is muted for hours.
 	for range 40 {

@@ -18,7 +18,7 @@ type difference struct {
 var differences = []difference{
 	{name: "Messages", path: `\.(ErrorMessage|Documentation)$`, kafka: `^".+"$`, skerry: `^".+"$`},
 	{name: "Messages", path: `^Produce.*\.ErrorMessage$`, kafka: `^null$`, skerry: `^".+"$`},
-	{name: "Messages", path: `\.ErrorMessage$`, kafka: `^null$`, skerry: `^"Cluster authorization failed\."$`},
+	{name: "Messages", path: `\.ErrorMessage$`, kafka: `^null$`, skerry: `^"(Cluster|Group) authorization failed\."$`},
 	{name: "Messages", path: `^Share.*\.ErrorMessage$`, kafka: `^null$`, skerry: `^".+"$`},
 
 	{name: "Share assignment", path: `^ShareGroup(Heartbeat|Describe).*Epoch$`, kafka: `^[1-9]`, skerry: `^[1-9]`},
@@ -41,6 +41,7 @@ var differences = []difference{
 	{name: "Repeated partitions", step: `^after a partition twice$`, path: `^ListOffsets.*\.Offset$`, kafka: `^4$`, skerry: `^5$`},
 	{name: "Transactions", step: `^after an operator's abort$`, path: `\.ProducerEpoch$|^DescribeTransactions.*\.(State|Topics\[t\])$`},
 	{name: "Access control and quotas", step: `^on purpose: `},
+	{name: "Access control and quotas", step: ` idle group as (tenant|without_READ_TOPIC|only_READ_GROUP)$`, path: `^AlterShareGroupOffsets\.Topics\[\w+\]\.TopicID$`, skerry: `^no id$`},
 	{name: "Rewritten batches", step: `^(recompressed|compacted)`, path: `\.Header\.(Length|Records|FirstTimestamp)$`},
 
 	{name: "Settings", path: `\.Configs\[skerry\.[^]]*\]$`, kafka: absent},

@@ -14,7 +14,7 @@ import (
 const afterwards = "afterwards"
 
 // An estate is what the super user has set up for another to try everything on.
-// Each of its owners begins the names of a topic, two groups and an open transaction.
+// Each of its owners begins the names of a topic, a group of each kind and an open transaction.
 type estate struct {
 	*client
 	trier   string
@@ -34,6 +34,7 @@ func (c *client) tryEveryAPI(user string, owners ...string) {
 	e.tryRecords()
 	for i := range owners {
 		e.tryGroup(owners[i])
+		e.tryShareGroup(owners[i])
 		e.tryTransaction(owners[i], e.open[i])
 	}
 	e.tryListings()
@@ -79,6 +80,11 @@ func (e *estate) build() {
 		m := e.consumer("m", e.topics...)
 		m.group = e.name(owner + "-consumers")
 		e.must(kerr.ErrorForCode(e.quietly(m.join()).(*kmsg.ConsumerGroupHeartbeatResponse).ErrorCode))
+		reader := e.sharerOf(owner, e.topics[len(e.topics)-1]).joined()
+		e.until("the share partition is loaded", func() bool {
+			reader.session = 0
+			return len(e.quietly(reader.peek()).(*kmsg.ShareFetchResponse).Topics) > 0
+		})
 		x := e.transactor(owner)
 		e.quietly(x.addPartitions(e.existing(1, 0)...))
 		e.quietly(x.addOffsets(e.name(owner)))
@@ -144,6 +150,28 @@ func (e *estate) tryGroup(owner string) {
 	}
 }
 
+// sharerOf returns the member of an owner's share group, which subscribes to the last topic.
+func (e *estate) sharerOf(owner string, t topic) *sharer {
+	m := e.sharer("m", t)
+	m.group = e.name(owner + "-sharers")
+	return m
+}
+
+func (e *estate) tryShareGroup(owner string) {
+	m := e.sharerOf(owner, e.topics[len(e.topics)-1])
+	e.try(owner+" share group", m.peek(), m.close(acks(2, 2, accept)))
+	e.try(owner+" share group", &kmsg.ShareGroupDescribeRequest{GroupIDs: []string{m.group, e.name(owner + "-missing")}, IncludeAuthorizedOperations: true})
+	for _, t := range e.topics {
+		absent := e.sharerOf(owner, t)
+		absent.id = "absent"
+		e.try(owner+" share group on "+e.normalText(t.name), with(absent.heartbeat(0), func(r *kmsg.ShareGroupHeartbeatRequest) { r.MemberEpoch = 1 }))
+	}
+	idle := e.name(owner + "-idle")
+	e.try(owner+" idle group", describeShareOffsets(idle, e.partitions(0)...), alterShareOffsets(idle, e.partitions(1)...), deleteShareOffsets(idle, slices.Concat(e.topics, e.missing)...))
+	settings := resource{kmsg.ConfigResourceTypeGroupConfig, idle}
+	e.try(owner+" group's settings", settings.describe("share.isolation.level"), settings.alter(opSet, "share.isolation.level=read_committed"))
+}
+
 func (e *estate) tryTransaction(owner string, x *transactor) {
 	name, fresh := owner+" transaction", e.name(owner+"-fresh")
 	if e.version(kmsg.FindCoordinator) >= 1 {
@@ -196,6 +224,9 @@ func (e *estate) tryCluster() {
 			{ProducerID: e.open[0].id, Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: t, Partitions: []int32{9}}}},
 		}},
 	)
+	if e.version(kmsg.FindCoordinator) >= 6 {
+		e.try("share state", &kmsg.FindCoordinatorRequest{CoordinatorType: 2, CoordinatorKeys: []string{"g:AAAAAAAAAAAAAAAAAAAAAQ:0"}})
+	}
 	e.try("all of the cluster", &kmsg.ElectLeadersRequest{TimeoutMillis: timeoutMillis})
 }
 

@@ -169,6 +169,19 @@ func TestBatchLargerThanTheQuotaWindow(t *testing.T) {
 	})
 }
 
+func TestShareFetchCountsAgainstTheQuota(t *testing.T) {
+	compare(t, nil, func(c *client) {
+		t, id := c.topic("t", 1), c.name("c")
+		c.fill(t.p(0), values(strings.Repeat("x", 2000)))
+		m := c.queue(t)
+		c.setQuota(entity("client-id", id), "consumer_byte_rate=100")
+		response, _ := c.sendAs(id, m.fetch()).receive()
+		fetched := response.(*kmsg.ShareFetchResponse)
+		c.observe("the throttle time", hundreds(fetched.ThrottleMillis))
+		c.observe("on purpose: acquired records are sent", len(fetched.Topics) > 0)
+	})
+}
+
 // testQuotaPrecedence takes the quotas that apply to a client in their order. It runs alone, since defaults apply to all.
 func testQuotaPrecedence(t *testing.T) {
 	compare(t, nil, func(c *client) {

@@ -41,7 +41,9 @@ func (b *Broker) findCoordinator(ctx context.Context, c *Client, req *kmsg.FindC
 	// A client that is denied every key must not cause an internal topic to be made.
 	prepare := sync.OnceValue(func() error { return b.prepareCoordinator(ctx, req.CoordinatorType) })
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
-		if err := c.needCoordinator(req.CoordinatorType, key); err != nil {
+		if err := c.needCoordinator(req.CoordinatorType, key); err != nil && req.CoordinatorType == shareKey {
+			return noCoordinator(key, err) // Kafka words only this denial
+		} else if err != nil {
 			return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: protocol.ErrorCode(err), ErrorMessage: new("")}
 		}
 		if err := prepare(); err != nil {

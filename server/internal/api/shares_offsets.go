@@ -104,6 +104,9 @@ func (b *Broker) alterShareGroupOffsets(ctx context.Context, c *Client, req *kms
 		}
 		resp.Topics = append(resp.Topics, altered)
 	}
+	if len(starts) == 0 && !b.Shares.Has(req.GroupID) {
+		return resp // a request that is wholly refused makes no group
+	}
 	if err := b.Shares.AlterOffsets(ctx, req.GroupID, starts); err != nil {
 		return &kmsg.AlterShareGroupOffsetsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 	}
