@@ -56,6 +56,7 @@ var scenarios = []struct {
 	{"bulk", (*bench).bulk},
 	{"replay", (*bench).replay},
 	{"live", (*bench).replayBesideLive},
+	{"bucket", (*bench).bucketReplay},
 	{"start", (*bench).start},
 	{"probes", (*bench).probes},
 }

@@ -16,7 +16,7 @@ const (
 	partBytes = 5 << 20
 	partsMax  = 10_000
 	// singleBytesMax is where parts begin to be worth their three extra requests.
-	singleBytesMax = 8 << 20
+	singleBytesMax = 6 << 20
 	// interruptedMax bounds the uploads remembered. The server is asked about any other.
 	interruptedMax = 64
 	pageEntries    = 1000
