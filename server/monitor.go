@@ -34,6 +34,7 @@ func (b *Broker) onReport(add func(*health.Report)) { b.sections = append(b.sect
 func (b *Broker) serveAdmin(cfg *config.Config, sources monitor.Sources) error {
 	sources.Site, sources.MemoryLimit = b.site(cfg), cfg.MemoryLimit
 	sources.Probes, sources.Sections = b.probes, b.sections
+	sources.Forwarder, sources.Tiering = b.forwarder, b.tier != nil
 	watching := monitor.Start(sources)
 	b.monitor.Store(watching)
 	b.onStop(func() error {

@@ -10,13 +10,14 @@ import (
 	"skerry/cmd/skerry/internal/client"
 	"skerry/cmd/skerry/internal/display"
 	"skerry/internal/health"
+	"skerry/internal/units"
 )
 
 func fleetCommand() *cobra.Command {
 	var (
-		r           remote
-		brokers     []string
-		silentAfter = 3 * health.FleetInterval
+		r       remote
+		brokers []string
+		silence string
 	)
 	cmd := &cobra.Command{
 		Use:   "fleet --brokers HOST:PORT[,...]",
@@ -30,6 +31,10 @@ With --json, each site has its whole report and the evidence for its findings.`,
 			if err := exclusive(cmd, "broker", "brokers"); err != nil {
 				return err
 			}
+			silentAfter, err := units.ParseDuration(silence)
+			if err != nil {
+				return fmt.Errorf("--silent-after: %w", err)
+			}
 			return r.streamAny(cmd, brokers, func(ctx context.Context, c *client.Client) error {
 				now := time.Now()
 				sites, err := c.Sites(ctx, now, silentAfter)
@@ -42,7 +47,7 @@ With --json, each site has its whole report and the evidence for its findings.`,
 	}
 	r.addTo(cmd, "print JSON")
 	cmd.Flags().StringSliceVar(&brokers, "brokers", nil, "the upstream cluster's brokers, as `host:port`,...")
-	cmd.Flags().Var((*timeoutValue)(&silentAfter), "silent-after", "mark a site that has not reported for this long")
+	cmd.Flags().StringVar(&silence, "silent-after", "3m", "mark a site that has not reported for this `duration`")
 	completeFlag(cmd, "brokers", cobra.NoFileCompletions)
 	completeFlag(cmd, "silent-after", cobra.NoFileCompletions)
 	return cmd

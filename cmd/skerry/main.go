@@ -44,6 +44,7 @@ func rootCommand() *cobra.Command {
 		aclCommand(),
 		produceCommand(),
 		consumeCommand(),
+		traceCommand(),
 		fleetCommand(),
 	)
 	root.Version = version

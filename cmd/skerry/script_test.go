@@ -91,7 +91,7 @@ func startBroker(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	b, err := server.Start(server.Options{
 		Config:  config,
-		DataDir: filepath.Join(ts.Getenv("WORK"), "data"),
+		DataDir: filepath.Join(ts.Getenv("WORK"), "data"+ts.Getenv("NODE")),
 		Listen:  "127.0.0.1:0",
 		Admin:   "127.0.0.1:0",
 		Logger:  slog.New(slog.DiscardHandler),

@@ -3,6 +3,8 @@ package admin
 import (
 	"encoding/json"
 	"net/http"
+	"net/url"
+	"strconv"
 	"time"
 
 	"skerry/internal/health"
@@ -29,7 +31,18 @@ func serveJSON(mux *http.ServeMux, m *monitor.Monitor) {
 	mux.HandleFunc("GET /api/groups", surveyed(m, func(s *health.Survey) any { return s.Groups }))
 	mux.HandleFunc("GET /api/topic", named("topic", "name", m.Topic))
 	mux.HandleFunc("GET /api/group", named("group", "name", m.Group))
+	mux.HandleFunc("GET /api/trace", func(w http.ResponseWriter, r *http.Request) { trace(w, r.URL.Query(), m) })
 	mux.HandleFunc("GET /rebalances", named("group", "group", m.Broker.Groups.Rebalances))
+}
+
+func trace(w http.ResponseWriter, query url.Values, m *monitor.Monitor) {
+	partition, badPartition := strconv.ParseUint(query.Get("partition"), 10, 31)
+	offset, badOffset := strconv.ParseUint(query.Get("offset"), 10, 63)
+	if found, ok := m.Trace(query.Get("topic"), int32(partition), int64(offset)); ok && badPartition == nil && badOffset == nil {
+		reply(w, found)
+	} else {
+		http.Error(w, "there is no such partition; ask for /api/trace?topic=NAME&partition=0&offset=7", http.StatusNotFound)
+	}
 }
 
 func surveyed(m *monitor.Monitor, part func(*health.Survey) any) http.HandlerFunc {

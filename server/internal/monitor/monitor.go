@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"skerry/ebpf"
+	"skerry/internal/forward"
 	"skerry/internal/health"
 	"skerry/internal/vfs"
 	"skerry/internal/vfs/osdisk"
@@ -19,12 +20,14 @@ import (
 // Sources are what a Monitor reads.
 type Sources struct {
 	Release, Site string
+	Tiering       bool
 	MemoryLimit   int64
 
 	Disk        *osdisk.Disk
 	Broker      *api.Broker
 	Connections *conn.Server
 	Probes      *ebpf.Probes
+	Forwarder   *forward.Forwarder
 	// Sections add the state of further subsystems to a report. They must not block.
 	Sections []func(*health.Report)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"syscall"
 
@@ -22,14 +23,7 @@ func (e *NoLocalBrokerError) Error() string {
 
 // Report asks the admin port how the broker is doing.
 func (t Target) Report(ctx context.Context) (*health.Report, error) {
-	var broker string
-	if cmp.Or(t.Admin, os.Getenv("SKERRY_ADMIN")) == "" {
-		var err error
-		if broker, _, _, err = t.resolve(); err != nil {
-			return nil, err
-		}
-	}
-	address, err := t.adminAddress(broker)
+	address, err := t.findAdmin()
 	if err != nil {
 		return nil, err
 	}
@@ -55,4 +49,36 @@ func (t Target) Report(ctx context.Context) (*health.Report, error) {
 		return nil, fmt.Errorf("no broker answers at %s: %w", address, network.Err)
 	}
 	return nil, cmp.Or(ctx.Err(), fmt.Errorf("what listens at %s is not a broker's admin port; use the address under [admin]", address))
+}
+
+// Trace asks the admin port where a record is.
+func (t Target) Trace(ctx context.Context, topic string, partition int32, offset int64) (*health.Trace, error) {
+	address, err := t.findAdmin()
+	if err != nil {
+		return nil, err
+	}
+	asking, cancel := context.WithTimeout(ctx, t.Timeout)
+	defer cancel()
+	var trace health.Trace
+	query := url.Values{"topic": {topic}, "partition": {fmt.Sprint(partition)}, "offset": {fmt.Sprint(offset)}}
+	if err = t.AskAdmin(asking, address, "/api/trace?"+query.Encode(), &trace); err == nil {
+		return &trace, nil
+	}
+	if _, unwell := t.Report(ctx); unwell != nil {
+		return nil, unwell
+	}
+	if errors.Is(err, ErrNotThere) {
+		return nil, fmt.Errorf("there is no partition %d of topic %q; see `skerry topic list`", partition, topic)
+	}
+	return nil, fmt.Errorf("the broker did not find the record within %v; if it is in the bucket, try again or raise --timeout", t.Timeout)
+}
+
+func (t Target) findAdmin() (address string, err error) {
+	var broker string
+	if cmp.Or(t.Admin, os.Getenv("SKERRY_ADMIN")) == "" {
+		if broker, _, _, err = t.resolve(); err != nil {
+			return "", err
+		}
+	}
+	return t.adminAddress(broker)
 }

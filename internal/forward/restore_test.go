@@ -1,0 +1,65 @@
+package forward_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/badlink"
+	"skerry/internal/health"
+	"skerry/internal/s3test"
+	"skerry/server"
+)
+
+func bucketConfig(s3 *s3test.Server) string {
+	return "topics = [\"events\"]\n" + s3.TOML() + "upload_interval = '100ms'\n"
+}
+
+func TestARestoredBoxNeitherStallsNorSkips(t *testing.T) {
+	centre, s3 := startCentre(t, ""), s3test.Start(t)
+	lost := centre.startSite("north", bucketConfig(s3))
+	lost.create("events", 1)
+	lost.put("events", "uploaded")
+	eventually(t, "the upload", func() bool { return *lost.trace("events", 0).InBucket })
+	s3.Inject(func(*http.Request) s3test.Fault { return s3test.Unavailable })
+	lost.put("events", "only upstream", "likewise")
+	centre.expect("north.events", "uploaded", "only upstream", "likewise")
+	must(t, lost.Close())
+	s3.Inject(nil)
+
+	// The spare uses those offsets again, and more, before it can ask the upstream.
+	centre.link.Set(badlink.State{Down: true})
+	spare := newNode(t, centre.siteConfig("north", bucketConfig(s3)))
+	_, err := server.Restore(t.Context(), server.Options{ConfigFile: spare.configFile()}, func(string) {})
+	must(t, err)
+	spare.start()
+	spare.put("events", "a", "b", "c")
+	centre.link.Set(badlink.State{})
+	centre.expect("north.events", "uploaded", "only upstream", "likewise", "a", "b", "c")
+
+	lost.start()
+	lost.awaitFinding("forward-topic-stuck", "another box has been restored")
+	lost.put("events", "from the old box")
+	spare.put("events", "d")
+	centre.expect("north.events", "uploaded", "only upstream", "likewise", "a", "b", "c", "d")
+}
+
+func TestUnsentRecordsAreReadBackFromTheBucket(t *testing.T) {
+	centre, s3 := startCentre(t, ""), s3test.Start(t)
+	centre.link.Set(badlink.State{Down: true})
+	site := centre.startSite("north", bucketConfig(s3))
+	site.create("events", 1, "local.retention.bytes=600000", "retention.ms=1")
+	var values []string
+	producer := site.client(kgo.ProducerBatchCompression(kgo.NoCompression()))
+	for letter := 'a'; letter <= 'z'; letter++ {
+		values = append(values, strings.Repeat(string(letter), 60_000))
+		must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: "events", Value: []byte(values[len(values)-1])}).FirstErr())
+	}
+	eventually(t, "the first record to leave the disk", func() bool { return !site.trace("events", 0).OnDisk })
+	trace := site.trace("events", 0)
+	same(t, []any{trace.State, *trace.InBucket, trace.Upstreams[0].State}, []any{health.Committed, true, health.Waiting})
+	centre.link.Set(badlink.State{})
+	centre.expect("north.events", values...)
+}
