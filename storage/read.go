@@ -19,6 +19,8 @@ type Read struct {
 	Records Records
 	// More means that the log holds records after these.
 	More bool
+	// Pending means that there are no records only because they are on their way from the second tier.
+	Pending bool
 	// Aborted is the aborted transactions that overlap Records. Only ReadCommitted sets it.
 	Aborted []protocol.AbortedTransaction
 }
@@ -88,7 +90,7 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 		if err != nil || from == to {
 			seg.release()
 			if errors.Is(err, ErrPending) {
-				return Read{Bounds: read.Bounds}, 0, nil
+				return Read{Bounds: read.Bounds, Pending: true}, 0, nil
 			}
 			return read, 0, s.refusal(err)
 		}

@@ -91,7 +91,7 @@ func (s *session) fill(l *load, p *parcel) error {
 		}
 		size := read.Records.Len()
 		if err != nil || size == 0 {
-			if err == nil && !read.More { // only gaps are left
+			if err == nil && !read.More && !read.Pending { // only gaps are left
 				src.cursor.Offset = max(src.cursor.Offset, read.Stable)
 				src.cursor.Epoch = src.log.EpochAt(src.cursor.Offset - 1)
 			}

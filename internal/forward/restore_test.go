@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -60,6 +61,8 @@ func TestUnsentRecordsAreReadBackFromTheBucket(t *testing.T) {
 	eventually(t, "the first record to leave the disk", func() bool { return !site.trace("events", 0).OnDisk })
 	trace := site.trace("events", 0)
 	same(t, []any{trace.State, *trace.InBucket, trace.Upstreams[0].State}, []any{health.Committed, true, health.Waiting})
+	site.restart() // to empty the cache
+	s3.Delay(20 * time.Millisecond)
 	centre.link.Set(badlink.State{})
 	centre.expect("north.events", values...)
 }
