@@ -26,3 +26,17 @@ func TestHoldsOutlastRetention(t *testing.T) {
 		after(func() { l.ReleaseHold("fast") }, "")
 	})
 }
+
+func TestAHoldKeepsCompactionBelowIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, eager(memdisk.New(1)))
+		l := create(t, s, LogConfig{SegmentBytes: 1, Compact: true})
+		l.Hold("sender", 2)
+		write(t, l, keyed("a", "1"), keyed("a", "2"), keyed("a", "3"), keyed("a", "4"), keyed("b", "5"))
+		time.Sleep(5 * time.Second)
+		wantListing(t, l, "1:a=2 2:a=3 3:a=4 4:b=5")
+		l.ReleaseHold("sender")
+		time.Sleep(5 * time.Second)
+		wantListing(t, l, "3:a=4 4:b=5")
+	})
+}

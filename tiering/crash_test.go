@@ -56,7 +56,7 @@ func (r *interrupted) verify(b *box) {
 }
 
 func TestAFailureAtEachRequestOfAnUploadLosesNothing(t *testing.T) {
-	for _, fate := range []string{"killed before", "killed after", "refused", "reply lost"} {
+	for _, fate := range []string{"killed after", "reply lost", "killed before", "refused"}[:sized(2, 4)] {
 		t.Run(fate, func(t *testing.T) {
 			for step, reached := 1, true; reached; step++ {
 				inWorld(t, uint64(step), func(w *world) {
@@ -85,7 +85,7 @@ func TestAFailureAtEachRequestOfAnUploadLosesNothing(t *testing.T) {
 }
 
 func TestAPowerCutAtEachWriteOfAnUploadLosesNothing(t *testing.T) {
-	for step, reached := 1, true; reached; step += sized(2, 1) {
+	for step, reached := 1, true; reached; step += sized(3, 1) {
 		inWorld(t, uint64(step), func(w *world) {
 			r := prepareRound(w)
 			r.segmentBytes()

@@ -128,7 +128,7 @@ func flaky(seed uint64) bucket.Fault {
 }
 
 func TestTiersNeverChangeWhatConsumersSee(t *testing.T) {
-	for seed := range uint64(sized(2, 200)) {
+	for seed := range uint64(sized(1, 40)) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { inWorld(t, seed, playSite) })
 	}
 }

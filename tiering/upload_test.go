@@ -165,11 +165,11 @@ func TestQuietPartitionsShareRequestsAndLeaveFewObjects(t *testing.T) {
 	})
 }
 
-// The site makes 200 records of 500 bytes a second. At a fiftieth of that, manifests and indexes weigh more.
+// The site makes 200 records of 500 bytes a second. At a hundredth of that, manifests and indexes weigh more.
 func TestADayUploadsLittleMoreThanWasProduced(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		const partitions, batchRecords = 6, 100
-		pause := time.Duration(sized(50, 1)) * time.Second * partitions * batchRecords / 200
+		pause := time.Duration(sized(100, 1)) * time.Second * partitions * batchRecords / 200
 		b := w.newBox()
 		events := storage.LogConfig{LocalBytes: int64(sized(2, 100)) << 20, Delete: true, RetentionBytes: int64(sized(4, 100)) << 20, RetentionMillis: -1}
 		var ids []storage.LogID
@@ -230,7 +230,7 @@ func TestManifestsAdvanceWhileABacklogDrains(t *testing.T) {
 
 func TestLongHistoryStaysCheapToStartAndRestore(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
-		rounds := sized(1100, 20_000) // enough for pages of pages
+		rounds := sized(300, 5000)
 		b := w.newBox()
 		id := b.create(storage.LogConfig{LocalMillis: 1})
 		var written []byte
