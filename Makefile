@@ -13,9 +13,12 @@ GOLANGCI_LINT := $(SKERRY_CACHE)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 SHELL_SCRIPTS := .ci/run
 
 TEST_TIMEOUT ?= 15m
+FUZZ_TIME ?= 5m
+FUZZ_JOBS ?= $(shell nproc)
+FUZZ ?= Fuzz
 
 .DEFAULT_GOAL := build
-.PHONY: help build run test lint lint-go lint-shell fmt conformance bench bench-smoke soak clean
+.PHONY: help build run test lint lint-go lint-shell fmt conformance bench bench-smoke fuzz soak clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -56,8 +59,14 @@ bench: ## Measure Skerry beside Apache Kafka; options go in BENCH_FLAGS
 bench-smoke: ## Run each benchmark briefly, to see that it works
 	go run ./bench -smoke
 
-soak: ## Run the tests and the conformance suite at full size
-	SKERRY_SOAK=1 $(MAKE) test conformance TEST_TIMEOUT=4h
+# Go fuzzes one target of one package at a time. It keeps a failing input in the package's testdata.
+fuzz: ## Run each fuzz target for FUZZ_TIME, FUZZ_JOBS at once; FUZZ chooses them by name
+	@grep -rEo --include='*_test.go' --exclude-dir='.?*' '^func Fuzz\w+' . | sed -E 's|/[^/]*:func | |' | grep -E '$(FUZZ)' | sort | \
+		xargs -P $(FUZZ_JOBS) -L 1 sh -c 'out=$$(go test "$$0" -run "^$$1$$" -fuzz "^$$1$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 5s -parallel 1 2>&1) && \
+			echo "ok   $$0 $$1: $$(echo "$$out" | grep execs: | tail -n 1)" || { echo "FAIL $$0 $$1"; echo "$$out" | tail -n 40; exit 1; }'
+
+soak: ## Run the tests and the conformance suite at full size, and then the fuzz targets
+	SKERRY_SOAK=1 $(MAKE) test conformance fuzz TEST_TIMEOUT=4h
 
 clean: ## Remove the binary and the packages; data and downloads stay
 	rm -rf bin dist
