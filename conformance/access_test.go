@@ -43,7 +43,7 @@ func TestKafkaACLsTool(t *testing.T) {
 	write := func(topic string, opts ...kgo.Opt) error {
 		return asAlice(t, b, opts...).ProduceSync(stepContext(t), &kgo.Record{Topic: topic, Value: []byte("v")}).FirstErr()
 	}
-	wantDenied(t, write("logs.a"), kerr.TopicAuthorizationFailed)
+	wantDenied(t, write("logs.a"), kerr.ClusterAuthorizationFailed) // to be idempotent, she must be able to write somewhere
 
 	const onLogs = " --allow-principal User:alice --topic logs. --resource-pattern-type prefixed"
 	tool(t, b, "AclCommand", "@ --add --producer --consumer --group app"+onLogs)
@@ -62,7 +62,7 @@ func TestKafkaACLsTool(t *testing.T) {
 	wantEqual(t, "the topics that alice sees", topics.Names(), []string{"logs.a"})
 
 	tool(t, b, "AclCommand", "@ --remove --force --operation Write"+onLogs)
-	wantDenied(t, write("logs.a"), kerr.TopicAuthorizationFailed)
+	wantDenied(t, write("logs.a", kgo.DisableIdempotentWrite()), kerr.TopicAuthorizationFailed)
 }
 
 type throttles chan time.Duration

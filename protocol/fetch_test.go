@@ -93,8 +93,8 @@ func randomFetched(seed uint64) (protocol.FetchedPartition, kmsg.FetchResponseTo
 func TestSplicedFetchResponseMatchesKmsg(t *testing.T) {
 	for seed := range uint64(600) {
 		rng, version := seeded(seed), fetchVersion(seed)
-		ours := protocol.FetchResponse{ErrorCode: int16(rng.IntN(3)), SessionID: rng.Int32()}
-		want := kmsg.FetchResponse{Version: version, ErrorCode: ours.ErrorCode, SessionID: ours.SessionID}
+		ours := protocol.FetchResponse{ThrottleMillis: rng.Int32(), ErrorCode: int16(rng.IntN(3)), SessionID: rng.Int32()}
+		want := kmsg.FetchResponse{Version: version, ThrottleMillis: ours.ThrottleMillis, ErrorCode: ours.ErrorCode, SessionID: ours.SessionID}
 		var records [][]byte
 		for i := range rng.IntN(4) {
 			topic := kmsg.FetchResponseTopic{Topic: []string{"even", "odd"}[i%2], TopicID: [16]byte{byte(i % 2)}}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -46,6 +47,8 @@ func (a ACL) Check() error {
 		return fmt.Errorf("an ACL cannot have the permission %s", a.Permission)
 	case len(a.Name)+len(a.Principal)+len(a.Host) > maxTextBytes:
 		return fmt.Errorf("an ACL's resource name, principal and host may take %d bytes together", maxTextBytes)
+	case !utf8.ValidString(a.Name) || !utf8.ValidString(a.Principal) || !utf8.ValidString(a.Host):
+		return errors.New("an ACL's texts must be UTF-8") // JSON would store other ones
 	case a.Resource == Cluster && a.Name != ClusterName:
 		return fmt.Errorf("the cluster's only name is %s", ClusterName)
 	case a.Name == "":

@@ -131,6 +131,13 @@ func TestLimits(t *testing.T) {
 	}
 }
 
+func TestNameThatWouldChangeOnItsWayToTheDiskIsRefused(t *testing.T) {
+	a := open(t, memdisk.New(1), Config{})
+	if errs := a.Create(t.Context(), "", []acl.ACL{entry(acl.Allow, "\xff")}); !errors.Is(errs[0], kerr.InvalidRequest) {
+		t.Errorf("got %v", errs)
+	}
+}
+
 func TestEveryDenialIsCountedAndFewAreLogged(t *testing.T) {
 	a := open(t, memdisk.New(1), Config{})
 	var log strings.Builder

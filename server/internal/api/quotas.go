@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -165,8 +166,8 @@ func quotaEntity(parts []kmsg.AlterClientQuotasRequestEntryEntity) (e quota.Enti
 			return e, protocol.Errorf(kerr.InvalidRequest, "Skerry has quotas for a user and a client-id, and none for %q.", p.Type)
 		case p.Name == nil:
 			*part = quota.Part{Present: true}
-		case *p.Name == "":
-			return e, protocol.Errorf(kerr.InvalidRequest, "The name of the %s is empty.", p.Type)
+		case *p.Name == "" || !utf8.ValidString(*p.Name):
+			return e, protocol.Errorf(kerr.InvalidRequest, "The name of the %s is empty, or is not UTF-8.", p.Type)
 		default:
 			*part = quota.Part{Present: true, Name: *p.Name}
 		}

@@ -13,7 +13,7 @@ import (
 type route struct {
 	key      kmsg.Key
 	min, max int16
-	// rule is the rights that the handler asks for, or noRight. A test holds it to that.
+	// rule is the rights that the handler asks for, or noRight. Tests fail if it is empty, or differs from the manual.
 	rule []acl.Right
 	// handle is nil for Produce and Fetch, which do not go through kmsg.
 	handle func(*Broker, context.Context, *Client, kmsg.Request) kmsg.Response
