@@ -34,6 +34,7 @@ func TestTiering(t *testing.T) {
 		"long-history": testLongHistory, "reads": testReadsAcrossTiers, "slow-bucket": testSlowBucket, "damaged-read": testDamagedRead,
 		"restore": testRestore, "lost-tail": testLostTail, "one-writer": testOneWriter, "sites": testSites, "read-only": testReadOnly,
 		"faults": testBucketFaults, "kills": testKillsDuringUploads, "refusals": testBucketRefusals, "bandwidth": testBandwidthCap,
+		"deletion": testDeletionReachesTheBucket,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -18,6 +18,10 @@ const (
 	spareSlots = 4
 	slotsMin   = 16
 	heldMax    = 512
+	// A block up to smallBytes, such as an index, is kept at its own size and apart,
+	// where a replay's records cannot push it out. Those get this fraction of the cache.
+	smallBytes = 32 << 10
+	smallShare = 16
 
 	// A lease keeps a block from being displaced. These are for a block that a reader
 	// has asked for, for one read ahead, and for one that is partly read, and for a failure.
@@ -77,18 +81,19 @@ type blocks struct {
 	capacity int // of held
 	ahead    int // how many in held were read ahead
 	kept     *ristretto.Cache[uint64, *block]
+	small    *ristretto.Cache[uint64, *block]
 	seed     maphash.Seed
 }
 
 func newBlocks(bytes int64) (*blocks, error) {
-	slots := max(int(bytes/blockBytes), slotsMin)
+	slots := max(int((bytes-bytes/smallShare)/blockBytes), slotsMin)
 	region, err := memory.Map(slots * blockBytes)
 	if err != nil {
 		return nil, err
 	}
 	m := &blocks{
 		region: region, free: make(chan []byte, slots), held: map[Extent]*block{},
-		capacity: min(slots*2/3, heldMax), seed: maphash.MakeSeed(),
+		capacity: min((slots-spareSlots)*4/5, heldMax), seed: maphash.MakeSeed(),
 	}
 	for i := range slots {
 		m.free <- region[i*blockBytes:][:blockBytes]
@@ -101,8 +106,11 @@ func newBlocks(bytes int64) (*blocks, error) {
 			}
 		},
 	})
+	if err == nil {
+		m.small, err = ristretto.NewCache(&ristretto.Config[uint64, *block]{MaxCost: bytes / smallShare, NumCounters: 4096, BufferItems: 64})
+	}
 	if err != nil {
-		region.Unmap()
+		m.close()
 		return nil, err
 	}
 	return m, nil
@@ -113,7 +121,11 @@ func (m *blocks) find(id Extent) *block {
 	if b := m.held[id]; b != nil {
 		return b
 	}
-	if b, ok := m.kept.Get(maphash.Comparable(m.seed, id)); ok && b.id == id {
+	kept := m.kept
+	if id.Size <= smallBytes {
+		kept = m.small
+	}
+	if b, ok := kept.Get(maphash.Comparable(m.seed, id)); ok && b.id == id {
 		return b
 	}
 	return nil
@@ -154,13 +166,27 @@ func (m *blocks) add(id Extent, now time.Time) *block {
 			return nil
 		}
 		m.remove(old)
-		if old.err != nil || !m.kept.Set(maphash.Comparable(m.seed, old.id), old, 1) {
+		if !m.keep(old) {
 			m.free <- old.slot
 		}
 	}
 	b := &block{id: id, slot: <-m.free}
 	m.held[id] = b
 	return b
+}
+
+// keep offers a block to ristretto, and reports whether its slot went with it.
+func (m *blocks) keep(b *block) bool {
+	key := maphash.Comparable(m.seed, b.id)
+	switch {
+	case b.err != nil:
+		return false
+	case b.id.Size > smallBytes:
+		return m.kept.Set(key, b, 1)
+	}
+	const blockOverhead = 256
+	m.small.Set(key, &block{id: b.id, slot: slices.Clone(b.slot[:b.id.Size]), streak: b.streak}, b.id.Size+blockOverhead)
+	return false
 }
 
 // remove stops holding a block, and leaves its slot to the caller.
@@ -211,9 +237,11 @@ func (m *blocks) drop(match func(*block) bool) {
 		}
 	}
 	m.kept.Clear()
+	m.small.Clear()
 }
 
 func (m *blocks) close() {
 	m.kept.Close()
+	m.small.Close()
 	m.region.Unmap()
 }

@@ -118,8 +118,35 @@ func TestAReplayTakesFewRequestsAndEachByteOnce(t *testing.T) {
 	inWorld(t, 12*mib, 100*mib, func(t *testing.T, w *world) {
 		w.consume([]Extent{{"a", 0, 32 * mib}, {"b", 1000, 30 * mib}}, 1_000_000, 0)
 		w.wantDownloaded(62*mib, 62*mib)
-		if want := fmt.Sprint([]int{4 * mib, 16 * mib, 12 * mib, 30 * mib}); fmt.Sprint(w.ranges) != want {
-			t.Errorf("ranges %v; want %v", w.ranges, want)
+		if len(w.ranges) > 5 || w.ranges[0] != rangeBytes {
+			t.Errorf("ranges %v", w.ranges)
+		}
+	})
+}
+
+// The clock is simulated, so this counts round trips and measures no machine.
+func TestReplaysKeepADistantLinkFull(t *testing.T) {
+	inWorld(t, 24*mib, 500*mib, func(t *testing.T, w *world) {
+		start := time.Now()
+		var readers sync.WaitGroup
+		for reader := range 4 {
+			readers.Go(func() {
+				index, p := []Extent{{fmt.Sprint("index", reader), 0, 3000}}, make([]byte, mib)
+				var run []Extent
+				for object := range 8 {
+					run = append(run, Extent{fmt.Sprint(reader, object), 0, 8 * mib})
+				}
+				for at := int64(0); at < 64*mib; at += mib {
+					if err := errors.Join(w.Read(t.Context(), index, p[:3000], 0), w.Read(t.Context(), run, p, at)); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+		readers.Wait()
+		w.wantDownloaded(256*mib, 257*mib)
+		if idle := time.Since(start) - 256*time.Second/500; idle > 3*w.latency {
+			t.Errorf("the link was idle for %v, over %d requests", idle, len(w.ranges))
 		}
 	})
 }

@@ -12,8 +12,8 @@ const (
 	rangeBytes  = 4 << 20
 	streamBytes = 64 << 20
 	// streamsMax bounds the requests that reach past their blocks. What such a one has in flight is wasted if its reader leaves.
-	streamsMax   = 8
-	transfersMax = 24
+	streamsMax   = 16
+	transfersMax = 32
 	// pauseMax is how long a request stays open with no block to fill.
 	pauseMax = time.Minute
 )
@@ -38,14 +38,28 @@ func (c *Cache) request(p piece, streak int64, now time.Time) *block {
 	}
 	d := c.downloadAt(p.id)
 	if d == nil {
-		length := min(max(rangeBytes, 4*streak/blockBytes*blockBytes), streamBytes)
-		d = &download{key: p.id.Key, start: p.id.Offset, end: min(p.id.Offset+length, p.extentEnd), more: make(signal, 1)}
-		c.downloads[d] = struct{}{}
+		d = c.newDownload(p, streak)
 	}
 	b.source, b.streak = d, max(streak, d.streak)
 	d.pending, d.next, d.streak = append(d.pending, b), p.id.Offset+p.id.Size, b.streak
 	d.more.Wake()
 	return b
+}
+
+func (c *Cache) newDownload(p piece, streak int64) *download {
+	start, length := p.id.Offset, min(max(rangeBytes, 4*streak/blockBytes*blockBytes), streamBytes)
+	d := &download{key: p.id.Key, start: start, next: start, end: min(start+length, p.extentEnd), streak: streak, more: make(signal, 1)}
+	c.downloads[d] = struct{}{}
+	return d
+}
+
+func (c *Cache) streams() (count int) {
+	for d := range c.downloads {
+		if d.stream {
+			count++
+		}
+	}
+	return count
 }
 
 // downloadAt returns the download whose next bytes are a block's, or nil.
@@ -60,22 +74,14 @@ func (c *Cache) downloadAt(id Extent) *download {
 
 // startDownloads follows planning, when it is known how many blocks each new download has.
 func (c *Cache) startDownloads() {
-	streams := 0
-	for d := range c.downloads {
-		if d.stream {
-			streams++
-		}
-	}
 	for d := range c.downloads {
 		if d.cancel != nil {
 			continue
 		}
-		if streams == streamsMax || len(c.queue) > 0 {
+		if c.streams() == streamsMax || len(c.queue) > 0 {
 			d.end = d.next
 		}
-		if d.stream = d.end > d.next; d.stream {
-			streams++
-		}
+		d.stream = d.end > d.next
 		var ctx context.Context
 		ctx, d.cancel = context.WithCancel(c.ctx)
 		c.running.Go(func() {

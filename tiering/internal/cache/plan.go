@@ -125,35 +125,6 @@ func (c *Cache) advance(run []Extent, at int64) {
 	c.startDownloads()
 }
 
-// readAhead requests what follows a reader's position: one range at first, and
-// more as it proves to be replaying. It uses only room that nobody is waiting for.
-func (c *Cache) readAhead(run []Extent, at int64, now time.Time) {
-	share := c.blocks.capacity / 2
-	var streak, window int64
-	count := 0
-	for p := range pieces(run, at) {
-		b := c.blocks.find(p.id)
-		if b == nil && count > 0 && len(c.queue) == 0 && c.blocks.ahead < share {
-			if b = c.request(p, streak, now); b != nil {
-				c.blocks.setAhead(b, true)
-			}
-		}
-		if b == nil || b.err != nil {
-			return
-		}
-		if count == 0 {
-			window = max(rangeBytes, 2*b.streak)
-		}
-		if b.ahead {
-			b.until = now.Add(aheadLease)
-		}
-		streak = max(streak, b.streak) + p.id.Size
-		if count, window = count+1, window-p.id.Size; window <= 0 || count == share {
-			return
-		}
-	}
-}
-
 func (c *Cache) enqueue(d *demand, w Waker) error {
 	at := slices.IndexFunc(c.queue, func(queued *demand) bool { return queued.first == d.first })
 	switch {
