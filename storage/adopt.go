@@ -113,7 +113,7 @@ func (s *Store) decodeImage(image LogImage) (*Log, error) {
 		seg.inRemote()
 		segments = append(segments, seg)
 	}
-	l.segments, l.tieredEnd = append(segments, l.active()), l.next()
+	l.segments, l.tieredEnd = slices.Concat(segments, l.segments), l.next()
 	for i, seg := range segments {
 		if seg.index.End().Offset > l.segments[i+1].base {
 			return nil, fmt.Errorf("its segments overlap at offset %d", l.segments[i+1].base)

@@ -9,7 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-"path"
+	"path"
 
 	"skerry/internal/vfs"
 	"skerry/storage/internal/checkpoint"

@@ -56,7 +56,7 @@ func Load(ctx context.Context, site bucket.Bucket, number int64, known *Manifest
 	if err != nil {
 		return nil, err
 	}
-	parts, errs := make([]*Manifest, len(m.parents)), make([]error, len(m.parents))
+	parts, errs := make([]*Manifest, len(m.parents)+1), make([]error, len(m.parents))
 	var reading sync.WaitGroup
 	for i, parent := range m.parents {
 		if parts[i] = known.part(parent, &m.Header); parts[i] == nil {
@@ -67,7 +67,7 @@ func Load(ctx context.Context, site bucket.Bucket, number int64, known *Manifest
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	parts = append(parts, m)
+	parts[len(m.parents)] = m
 	for _, part := range parts[1:] {
 		maps.Copy(parts[0].records, part.records)
 	}
