@@ -1,0 +1,102 @@
+// Package loopfs gives a test a real filesystem of its own, which can fill up and lose power. It takes root.
+package loopfs
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skerry/internal/vfs/vfstest"
+)
+
+// Kinds are the filesystems that edge boxes have.
+var Kinds = []string{"ext4", "xfs"}
+
+// The ioctl that both share, and its flag for writing nothing more.
+const (
+	shutDown   = 0x8004587D
+	noLogFlush = 2
+)
+
+// A Volume is a sparse image, mounted through a loop device until the test ends.
+type Volume struct {
+	Dir string
+
+	t      testing.TB
+	image  string
+	device uint64 // of the mount, or 0 while there is none
+}
+
+// New makes and mounts a volume. XFS needs at least 300 MB.
+func New(t testing.TB, kind string, bytes int64) *Volume {
+	t.Helper()
+	if _, err := exec.LookPath("mkfs." + kind); err != nil || os.Geteuid() != 0 {
+		vfstest.Lacking(t, "a loop filesystem takes root and mkfs."+kind)
+	}
+	v := &Volume{Dir: t.TempDir(), t: t, image: filepath.Join(t.TempDir(), "image")}
+	v.check(os.WriteFile(v.image, nil, 0o600))
+	v.check(os.Truncate(v.image, bytes))
+	v.run("mkfs."+kind, "-q", v.image)
+	v.mount()
+	t.Cleanup(func() {
+		if v.device != 0 {
+			v.check(unix.Unmount(v.Dir, unix.MNT_DETACH))
+		}
+	})
+	return v
+}
+
+// CutPower loses all that has not been synced, and fails all I/O until Reboot.
+func (v *Volume) CutPower() {
+	v.t.Helper()
+	dir, err := os.Open(v.Dir)
+	v.check(err)
+	defer dir.Close()
+	var target, parent unix.Stat_t
+	v.check(unix.Fstat(int(dir.Fd()), &target))
+	v.check(unix.Stat(filepath.Dir(v.Dir), &parent))
+	if target.Dev != v.device || target.Dev == parent.Dev {
+		v.t.Fatalf("%s is not the test's own mount", v.Dir)
+	}
+	v.check(unix.IoctlSetPointerInt(int(dir.Fd()), shutDown, noLogFlush))
+}
+
+// Reboot mounts the volume again, once nothing uses it: the kernel closes a killed process's ring a little later.
+func (v *Volume) Reboot() {
+	v.t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	err := unix.Unmount(v.Dir, 0)
+	for ; errors.Is(err, unix.EBUSY) && time.Now().Before(deadline); err = unix.Unmount(v.Dir, 0) {
+		time.Sleep(5 * time.Millisecond)
+	}
+	v.check(err)
+	v.device = 0
+	v.mount()
+}
+
+func (v *Volume) mount() {
+	v.t.Helper()
+	v.run("mount", "-o", "loop,noatime", v.image, v.Dir)
+	var stat unix.Stat_t
+	v.check(unix.Stat(v.Dir, &stat))
+	v.device = stat.Dev
+}
+
+func (v *Volume) run(name string, args ...string) {
+	v.t.Helper()
+	if output, err := exec.Command(name, args...).CombinedOutput(); err != nil {
+		v.t.Fatalf("%s: %v\n%s", name, err, output)
+	}
+}
+
+func (v *Volume) check(err error) {
+	v.t.Helper()
+	if err != nil {
+		v.t.Fatal(err)
+	}
+}
