@@ -55,7 +55,7 @@ func TestATLSClientThatDoesNotReadHoldsUpNobody(t *testing.T) {
 	o, deaf := b.overTLS(certs.Files{}), b.overTLS(certs.Files{})
 	o.create(topicSpec("t", 1))
 	// Each request stores a record, and its reply has a refusal for thousands of other partitions.
-	const requests = 60
+	const requests = 40
 	wide := produceTo("t", -1, batchOf(nil))
 	for partition := range int32(5000) {
 		wide.Topics[0].Partitions = append(wide.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition + 1})

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"hash"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -159,7 +160,12 @@ func TestSecretsAppearNowhereAndFilesArePrivate(t *testing.T) {
 		if info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has the mode %v", path, info.Mode())
 		}
-		content, _ := os.ReadFile(path)
+		f, err := os.Open(path)
+		if err != nil {
+			return nil //nolint:nilerr // likewise
+		}
+		defer f.Close()
+		content, _ := io.ReadAll(io.LimitReader(f, 1<<20)) // the rest of the journal is unused
 		for _, password := range passwords {
 			if strings.Contains(string(content), password) {
 				t.Errorf("%s holds %q", path, password)

@@ -28,6 +28,7 @@ func (b *bench) listenersFor(c report.Contender, dir string) []launch.Listener {
 	if !slices.Contains(b.Scenarios, "tls") || b.broker(c) != nil {
 		return nil
 	}
+	dir, _ = filepath.Abs(dir) // the broker runs in another directory
 	files := certstest.NewAuthority(dir, "ca").Issue("broker")
 	return []launch.Listener{{Name: tlsListener, TLS: certs.Files{Cert: files.Cert, Key: files.Key}}}
 }

@@ -225,11 +225,14 @@ func (s *sender) copyRecords(room []byte, g *gather, at cursor) (n int, err erro
 		n += copy(room[n:], piece)
 	}
 	clear(g.pieces)
-	if inFile == 0 {
-		meters.fetched[FromMemory].Add(uint64(n))
-		return n, nil
+	path := FromMemory
+	switch {
+	case inFile > 0:
+		path, n = ByCopy, min(inFile, len(room))
+		err = records.ReadAt(room[:n], at.skip)
+	case records.Remote():
+		path = FromBucket
 	}
-	n = min(inFile, len(room))
-	meters.fetched[ByCopy].Add(uint64(n))
-	return n, records.ReadAt(room[:n], at.skip)
+	meters.fetched[path].Add(uint64(n))
+	return n, err
 }
