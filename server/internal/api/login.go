@@ -33,7 +33,7 @@ type Entrance struct {
 
 // Admit returns the handler for a new connection, whose TLS handshake is over.
 func (b *Broker) Admit(c *conn.Conn, at Entrance) conn.Handler {
-	s := b.NewSession(c, at.BrokerHost, at.BrokerPort).(*session)
+	s := b.newSession(c, at.BrokerHost, at.BrokerPort)
 	if len(at.Mechanisms) > 0 {
 		return &guardedSession{session: s, offered: at.Mechanisms}
 	}

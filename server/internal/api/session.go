@@ -41,8 +41,8 @@ type session struct {
 	fetching  *fetching
 }
 
-// NewSession returns the handler for a connection, whose client is told to find the broker at host and port.
-func (b *Broker) NewSession(c *conn.Conn, host string, port int32) conn.Handler {
+// newSession returns the handler for a connection, whose client is told to find the broker at host and port.
+func (b *Broker) newSession(c *conn.Conn, host string, port int32) *session {
 	client := Client{
 		Host: c.RemoteAddr().Addr().String(), Principal: Anonymous, BrokerHost: host, BrokerPort: port,
 		release: c.Release, connection: b.connections.Add(1), authorizer: b.Authorizer, addr: c.RemoteAddr().Addr(),
