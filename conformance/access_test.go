@@ -43,7 +43,7 @@ func TestKafkaACLsTool(t *testing.T) {
 	write := func(topic string, opts ...kgo.Opt) error {
 		return asAlice(t, b, opts...).ProduceSync(stepContext(t), &kgo.Record{Topic: topic, Value: []byte("v")}).FirstErr()
 	}
-	wantDenied(t, write("logs.a"), kerr.ClusterAuthorizationFailed) // to be idempotent, she must be able to write somewhere
+	wantDenied(t, write("logs.a"), kerr.TopicAuthorizationFailed)
 
 	const onLogs = " --allow-principal User:alice --topic logs. --resource-pattern-type prefixed"
 	tool(t, b, "AclCommand", "@ --add --producer --consumer --group app"+onLogs)

@@ -130,9 +130,9 @@ func TestProducerIsThrottledAndMuted(t *testing.T) {
 		c.setQuota(entity("client-id", brief), "producer_byte_rate=1000")
 		began := time.Now()
 		p := c.sendAs(brief, produce(values(strings.Repeat("x", 10_200)).bytes(), t.p(0)))
-		throttle := time.Duration(p.note("briefly throttled").(*kmsg.ProduceResponse).ThrottleMillis) * time.Millisecond
+		throttle := p.note("briefly throttled").(*kmsg.ProduceResponse).ThrottleMillis
 		p.conn.send(metadata(t.name)).note("the next request")
-		c.observe("it had to wait", throttle > 0 && time.Since(began) >= throttle-time.Millisecond)
+		c.observe("it had to wait", throttle > 0 && time.Since(began).Milliseconds() >= int64(throttle-1))
 	})
 }
 

@@ -51,7 +51,7 @@ func ParsePrincipal(text string) (string, error) {
 	case name == "":
 		return "", errors.New(`a principal is empty; write "User:alice", or "User:*" for everyone`)
 	case name != strings.TrimSpace(name):
-		return "", fmt.Errorf("the principal %q has a space after User:", text)
+		return "", fmt.Errorf("the principal %q has a space before the name", text)
 	case !typed && strings.Contains(name, ":"):
 		return "", fmt.Errorf(`the principal %q must begin with "User:"`, text)
 	case strings.Contains(strings.ReplaceAll(name, " ", ""), ",User:"):

@@ -117,9 +117,9 @@ func TestLockDownLeavesOnlySuperUsers(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	a := open(t, memdisk.New(1), Config{})
-	entries := make([]acl.ACL, maxStored+1)
-	for i := range entries {
-		entries[i] = entry(acl.Allow, fmt.Sprint(i))
+	var entries []acl.ACL
+	for i := range maxStored + 1 {
+		entries = append(entries, entry(acl.Allow, fmt.Sprint(i)))
 	}
 	errs := a.Create(t.Context(), "", append(entries, entry(acl.Allow, strings.Repeat("n", 2000))))
 	must(t, errs[:maxStored]...)
