@@ -166,9 +166,10 @@ func (w *Writer) sendObjects(ctx context.Context, now time.Time, a *attempt) err
 			return err
 		}
 	}
+	var recent window
 	for ; len(a.uploads) > 0; a.uploads = a.uploads[1:] {
 		u := a.uploads[0]
-		if err := w.site.Upload(ctx, u.object.Key(), u.source, u.size); err != nil {
+		if err := w.site.Upload(ctx, u.object.Key(), recent.over(u.source, u.size), u.size); err != nil {
 			return fmt.Errorf("upload %s: %w", u.object.Key(), err)
 		}
 	}

@@ -1,0 +1,52 @@
+package writer
+
+import "io"
+
+const (
+	chunkBytes = 512 << 10
+	// windowChunks hold the body of one request.
+	windowChunks = 13
+)
+
+// window remembers what was last read of an object's source. A request's body is
+// read twice, for its checksum and to send it, and in small pieces. Storage drops
+// pages behind a reader, so both passes would otherwise come from the disk.
+type window struct {
+	source io.ReaderAt
+	size   int64
+	chunks [windowChunks]struct {
+		start int64
+		data  []byte
+	}
+}
+
+// over points the window at another source, and keeps its memory.
+func (w *window) over(source io.ReaderAt, size int64) *window {
+	w.source, w.size = source, size
+	for i := range w.chunks {
+		w.chunks[i].start = -1
+	}
+	return w
+}
+
+func (w *window) ReadAt(buf []byte, position int64) (n int, err error) {
+	for n < len(buf) {
+		at := position + int64(n)
+		if at >= w.size {
+			return n, io.EOF
+		}
+		chunk, start := &w.chunks[at/chunkBytes%windowChunks], at-at%chunkBytes
+		if size := int(min(chunkBytes, w.size-start)); chunk.start != start {
+			if cap(chunk.data) < size {
+				chunk.data = make([]byte, size)
+			}
+			chunk.start, chunk.data = -1, chunk.data[:size]
+			if _, err := w.source.ReadAt(chunk.data, start); err != nil {
+				return n, err
+			}
+			chunk.start = start
+		}
+		n += copy(buf[n:], chunk.data[at-start:])
+	}
+	return n, nil
+}
