@@ -97,6 +97,7 @@ linters:
           allow:
             - skerry/storage
             - skerry/protocol
+            - skerry/internal/clock
             - skerry/internal/memory
             - skerry/internal/meter
             - skerry/internal/uring
@@ -119,6 +120,7 @@ linters:
               desc: protocol does no I/O of its own
         leaves:
           files:
+            - ${base-path}/internal/clock/**
             - ${base-path}/internal/memory/**
             - ${base-path}/internal/meter/**
             - ${base-path}/internal/uring/**

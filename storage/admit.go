@@ -161,9 +161,10 @@ func (d *demand) mustRoll() bool {
 	return len(d.log.segments) < maxTimedSegments && d.tooLateFor(seg)
 }
 
+// tooLateFor also holds after a step back, which would otherwise keep a segment open until the clock caught up.
 func (d *demand) tooLateFor(seg *segment) bool {
 	limit := d.log.config.SegmentMillis
-	return limit > 0 && (d.now-seg.firstAppend > limit || seg.firstTimestamp >= 0 && d.timestamp-seg.firstTimestamp > limit)
+	return limit > 0 && (max(d.now-seg.firstAppend, seg.firstAppend-d.now) > limit || seg.firstTimestamp >= 0 && d.timestamp-seg.firstTimestamp > limit)
 }
 
 func (s *Store) roll(d *demand) {

@@ -3,7 +3,6 @@ package storage
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"skerry/protocol"
 )
@@ -21,7 +20,7 @@ type Appended struct {
 
 // Append adds a validated batch to the log, and stamps its offset in place. It
 // may wait for room, but starts no commit: a caller appends all that it has and
-// then calls Commit, so that they share one. Now is in Unix milliseconds.
+// then calls Commit, so that they share one. Now is a stamp of the store's Clock.
 func (l *Log) Append(batch protocol.Batch, now int64) (Appended, error) {
 	s := l.store
 	s.mu.Lock()
@@ -79,7 +78,7 @@ func (s *Store) append(d *demand, batch protocol.Batch) {
 // record applies an admitted entry and adds it to the pending commit.
 func (s *Store) record(l *Log, e entry) {
 	c := s.commits.pending
-	c.begin(time.Now().UnixMilli())
+	c.begin(s.Clock().Now())
 	if len(l.segments) > 0 {
 		l.active().pending = 0 // later appends must replay after this entry
 	}
@@ -146,7 +145,7 @@ func (c *Change) Delete(l *Log) { c.deletes = append(c.deletes, l) }
 
 // Apply makes the change, or none of it, and starts the commit that it returns.
 func (s *Store) Apply(c *Change) (Seq, error) {
-	now := time.Now().UnixMilli()
+	now := s.Clock().Now()
 	var demands []demand
 	place := map[*Log]int{}
 	for _, a := range c.appends {

@@ -56,17 +56,18 @@ func (r *reader) firstUnread(offset, segmentBegan int64) (first Unread, next int
 	return first, max(next, offset+1), found, err
 }
 
-// Backlog returns the bytes from an unread record to the log's end, and the time
-// from which retention counts the age of its segment.
-func (l *Log) Backlog(first Unread) (bytes, agedFrom int64) {
+// Backlog returns the bytes from an unread record to the log's end, the milliseconds
+// since it arrived, and the age that retention takes its segment to have.
+func (l *Log) Backlog(first Unread) (bytes, waited, segmentAge int64) {
+	now := l.store.Clock().Read()
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
-	agedFrom = first.Arrived
+	waited = max(now.Age(first.Arrived), 0)
 	for i := len(l.segments) - 1; i >= 0 && l.segments[i].base >= first.segment; i-- {
 		seg := l.segments[i]
 		if bytes += seg.size(); seg.base == first.segment {
-			bytes, agedFrom = bytes-min(first.position, seg.size()), seg.newest()
+			bytes, segmentAge = bytes-min(first.position, seg.size()), seg.age(now)
 		}
 	}
-	return bytes, agedFrom
+	return bytes, waited, segmentAge
 }

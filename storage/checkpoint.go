@@ -73,7 +73,7 @@ type segmentCut struct {
 // cut takes the snapshot. Nothing may be pending, so that the state in memory is that of the last commit.
 func (s *Store) cut() {
 	c := &cut{
-		state: storeState{journal: s.journal.Head(), crashed: s.crashed, graves: slices.Clone(s.graves), note: s.tier.note},
+		state: storeState{journal: s.journal.Head(), crashed: s.crashed, graves: slices.Clone(s.graves), note: s.tier.note, clock: s.Clock().Save()},
 		logs:  make(map[int64][]byte, len(s.changes.logs)),
 	}
 	for _, seg := range s.changes.segments {
@@ -236,4 +236,5 @@ type storeState struct {
 	crashed bool // async logs have yet to raise their epochs
 	graves  []*grave
 	note    []byte
+	clock   []byte
 }

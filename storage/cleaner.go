@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
+
+	"skerry/internal/clock"
 )
 
 // runCleaner compacts logs, one at a time. Those with remote segments have a
@@ -47,7 +48,7 @@ func (s *Store) clean(ctx context.Context, remote bool) (failures error) {
 	}
 	s.mu.Unlock()
 	for _, l := range logs {
-		c, err := l.planCompaction(time.Now().UnixMilli())
+		c, err := l.planCompaction(s.Clock().Now())
 		if c != nil {
 			err = c.run(ctx)
 			c.release()
@@ -62,12 +63,13 @@ func (s *Store) clean(ctx context.Context, remote bool) (failures error) {
 }
 
 // planCompaction returns the round that the log is due, if any. It takes the lock itself.
-func (l *Log) planCompaction(now int64) (*compaction, error) {
+func (l *Log) planCompaction(stamp int64) (*compaction, error) {
 	s := l.store
+	now := s.Clock().At(stamp)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if seg := l.active(); !l.deleted && l.overdue(seg, now) {
-		if err := s.seal(seg, now); err != nil {
+		if err := s.seal(seg, stamp); err != nil {
 			return nil, err
 		}
 		s.commitWithin(0)
@@ -79,7 +81,7 @@ func (l *Log) planCompaction(now int64) (*compaction, error) {
 	config, limit := l.config, min(l.stable.Offset, l.heldFrom())
 	count := slices.IndexFunc(l.segments, func(seg *segment) bool {
 		return !seg.settled || seg.index.End().Offset > limit ||
-			config.MinCompactionLagMillis > 0 && now-seg.newest() < config.MinCompactionLagMillis
+			config.MinCompactionLagMillis > 0 && seg.age(now) < config.MinCompactionLagMillis
 	})
 	var clean, dirty int64
 	forced := l.unfinished
@@ -90,7 +92,7 @@ func (l *Log) planCompaction(now int64) (*compaction, error) {
 			dirty += seg.size()
 			forced = forced || l.overdue(seg, now)
 		}
-		forced = forced || seg.deleteHorizon != 0 && seg.deleteHorizon <= now
+		forced = forced || seg.deleteHorizon != 0 && now.Reached(seg.deleteHorizon, config.DeleteRetentionMillis)
 	}
 	if count == 0 || !forced && float64(dirty) <= config.MinDirtyRatio*float64(clean+dirty) {
 		return nil, nil
@@ -124,11 +126,7 @@ func (c *compaction) release() {
 }
 
 // overdue reports whether a segment's first record has waited for longer than compaction may lag.
-func (l *Log) overdue(seg *segment, now int64) bool {
+func (l *Log) overdue(seg *segment, now clock.Reading) bool {
 	lag := l.config.MaxCompactionLagMillis
-	first := seg.firstTimestamp
-	if first < 0 {
-		first = seg.firstAppend
-	}
-	return lag > 0 && seg.size() > 0 && now-first > lag
+	return lag > 0 && seg.size() > 0 && now.RecordAge(seg.firstTimestamp, seg.firstAppend) > lag
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"skerry/internal/clock"
 	"skerry/protocol"
 	"skerry/storage/internal/keymap"
 )
@@ -24,7 +25,7 @@ var (
 type compaction struct {
 	log      *Log
 	config   LogConfig
-	now      int64
+	now      clock.Reading
 	segments []*segment
 	// lastBatches is the base offset of each producer's last batch, by its id.
 	lastBatches  map[int64]int64
@@ -188,11 +189,11 @@ func (c *compaction) keeps(b protocol.Batch, role role, r protocol.Record) bool 
 		return true
 	case role == roleSpentMarker:
 		// The horizon is for slow consumers. The broker reads its own logs as one snapshot.
-		return !c.config.Internal && (!stamped || c.now < horizon)
+		return !c.config.Internal && (!stamped || !c.now.Reached(horizon, c.config.DeleteRetentionMillis))
 	case r.Key == nil || c.latest.Latest(r.Key) > r.Offset:
 		return false
 	default:
-		return r.Value != nil || !stamped || c.now < horizon
+		return r.Value != nil || !stamped || !c.now.Reached(horizon, c.config.DeleteRetentionMillis)
 	}
 }
 
@@ -204,7 +205,7 @@ func (c *compaction) copy(out *rewrite, b protocol.Batch, appendTime int64) erro
 	if original := b; v.changes() {
 		keep := func(r protocol.Record) bool { return c.keeps(original, v.role, r) }
 		if v.stamp {
-			b, err = b.FilterWithDeleteHorizon(c.filtered[:0], c.now+min(c.config.DeleteRetentionMillis, math.MaxInt64-c.now), keep)
+			b, err = b.FilterWithDeleteHorizon(c.filtered[:0], c.now.Now+min(c.config.DeleteRetentionMillis, math.MaxInt64-c.now.Now), keep)
 		} else {
 			b, err = b.Filter(c.filtered[:0], keep)
 		}

@@ -24,6 +24,7 @@ const (
 	entryRecall // number: the base offset of a segment that is back on it
 	entryAdopt  // data: the log's new state
 	entryNote   // data: the store's note. It belongs to no log
+	entryClock  // data: the clock's history. Nor does this
 )
 
 // smallEntryBytes bounds an entry without its data.

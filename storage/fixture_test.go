@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
@@ -105,7 +104,7 @@ func write(t testing.TB, l *Log, batches ...protocol.Batch) {
 	var last Appended
 	for _, b := range batches {
 		var err error
-		last, err = l.Append(b, time.Now().UnixMilli())
+		last, err = l.Append(b, l.store.Clock().Now())
 		ok(t, err)
 	}
 	ok(t, l.store.Wait(t.Context(), last.Seq))

@@ -33,10 +33,10 @@ func (s *Store) runHousekeeping(ctx context.Context) {
 			s.files.CloseUnused()
 			s.releaseIdleTails()
 		case <-s.schedule.retention.C:
-			s.report("apply retention", s.applyRetention(time.Now().UnixMilli()))
+			s.report("apply retention", s.applyRetention(s.Clock().Now()))
 		case <-s.schedule.producers.C:
 			s.mu.Lock()
-			s.expireProducers(time.Now().Add(-s.options.ProducerExpiry).UnixMilli())
+			s.expireProducers(s.Clock().Now(), s.options.ProducerExpiry)
 			s.mu.Unlock()
 		}
 	}
@@ -65,6 +65,7 @@ func (s *Store) report(task string, err error) {
 func (s *Store) tick(seen Seq) Seq {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.saveClock()
 	if s.changes.urgent || len(s.changes.logs) > 0 && time.Since(s.changes.since) >= checkpointInterval {
 		s.changes.due = true
 		s.wakeFlusher.send()

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"skerry/internal/clock"
 	"skerry/internal/vfs"
 )
 
@@ -12,6 +13,8 @@ import (
 type Options struct {
 	FS     vfs.FS
 	Logger *slog.Logger
+	// Clock is the system's, unless a test gives one that it can step.
+	Clock *clock.Clock
 
 	// Remote, if set, is the second tier. The logs are then uploaded to it.
 	Remote Remote
@@ -38,6 +41,7 @@ type Options struct {
 
 func (o Options) withDefaults() Options {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.Clock = cmp.Or(o.Clock, clock.New())
 	o.TailBytes = cmp.Or(o.TailBytes, 60<<20)
 	o.JournalBytes = cmp.Or(o.JournalBytes, 256<<20)
 	o.OpenFiles = cmp.Or(o.OpenFiles, 256)

@@ -59,7 +59,7 @@ func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, 
 	if s.producers.total >= maxProducers && !l.producers.Knows(batch.ProducerID()) {
 		if since := now - s.producers.lastSweep; since < 0 || since > 1000 {
 			s.producers.lastSweep = now
-			s.expireProducers(now - crowdedExpiry.Milliseconds())
+			s.expireProducers(now, crowdedExpiry)
 		}
 		if s.producers.total >= maxProducers {
 			return nil, protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the broker already tracks %d active producers over all partitions: reuse producers", maxProducers)
@@ -79,8 +79,10 @@ func (l *Log) tracks(batch protocol.Batch) bool {
 	return id >= 0 && (!batch.IsControl() || l.store.producers.total < maxProducers || l.producers.Knows(id))
 }
 
-func (s *Store) expireProducers(before int64) {
+func (s *Store) expireProducers(now int64, silence time.Duration) {
+	at := s.Clock().At(now)
+	stale := func(lastWrite int64) bool { return at.Age(lastWrite) > silence.Milliseconds() }
 	for _, l := range s.logs {
-		s.producers.total -= l.producers.Expire(before, l.open.Has)
+		s.producers.total -= l.producers.Expire(stale, l.open.Has)
 	}
 }

@@ -57,6 +57,7 @@ func (s *Store) recover(tailBytes int64) (err error) {
 			return err
 		}
 	}
+	s.Clock().Resume(s.clock.saved, s.clock.lastStamp, s.log)
 	s.durable.Store(s.journal.Head().Seq)
 	s.journal.NextBoot()
 	s.lastID.Store(int64(s.journal.Head().Boot) << idBits)
@@ -89,7 +90,7 @@ func (s *Store) loadCheckpoint() (storeState, error) {
 		s.producers.total += l.producers.Len()
 	}
 	state, err := decodeStoreState(last.Store)
-	s.graves, s.tier.note = state.graves, state.note
+	s.graves, s.tier.note, s.clock.saved = state.graves, state.note, state.clock
 	return state, err
 }
 

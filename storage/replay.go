@@ -75,6 +75,7 @@ func (r *replayer) commit(payload []byte) error {
 		return err
 	}
 	for i := range r.steps {
+		r.store.clock.lastStamp = now
 		if err := r.apply(&r.steps[i], now); err != nil {
 			return fmt.Errorf("log %x: %w", r.steps[i].log, err)
 		}
@@ -172,6 +173,10 @@ func (r *replayer) apply(st *replayStep, now int64) error {
 	s := r.store
 	if st.entry.kind == entryNote {
 		s.tier.note = bytes.Clone(st.entry.data)
+		return nil
+	}
+	if st.entry.kind == entryClock {
+		s.clock.saved = bytes.Clone(st.entry.data)
 		return nil
 	}
 	l := s.logs[st.log]

@@ -1,14 +1,19 @@
 package storage
 
-import "errors"
+import (
+	"errors"
+
+	"skerry/internal/clock"
+)
 
 // applyRetention drops the segments that policy no longer keeps. It takes the lock itself.
-func (s *Store) applyRetention(now int64) error {
+func (s *Store) applyRetention(stamp int64) error {
 	if s.retentionPauses.Load() > 0 {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	now := s.Clock().At(stamp)
 	var due []*Log
 	for _, l := range s.logs {
 		if l.configured && l.expired(now) > 0 {
@@ -26,10 +31,10 @@ func (s *Store) applyRetention(now int64) error {
 }
 
 // dropExpired may release the lock.
-func (l *Log) dropExpired(now int64) error {
+func (l *Log) dropExpired(now clock.Reading) error {
 	s := l.store
 	if l.expired(now) == len(l.segments) {
-		if err := s.seal(l.active(), now); err != nil {
+		if err := s.seal(l.active(), now.Now); err != nil {
 			return err
 		}
 	}
@@ -44,7 +49,7 @@ func (l *Log) dropExpired(now int64) error {
 
 // expired counts the oldest segments that may go. Only durable records of ended
 // transactions expire, and those that are to be uploaded only once they have been.
-func (l *Log) expired(now int64) (count int) {
+func (l *Log) expired(now clock.Reading) (count int) {
 	config := &l.config
 	excess := totalSize(l.segments) - config.RetentionBytes
 	keepFrom := min(l.stable.Offset, l.heldFrom())
@@ -53,7 +58,7 @@ func (l *Log) expired(now int64) (count int) {
 			continue // it has no age, so one that compaction emptied goes with the next
 		}
 		excess -= seg.size()
-		tooOld := config.RetentionMillis >= 0 && now-seg.newest() > config.RetentionMillis
+		tooOld := config.RetentionMillis >= 0 && seg.age(now) > config.RetentionMillis
 		tooMuch := config.RetentionBytes >= 0 && excess >= 0
 		trimmed := seg.index.End().Offset <= l.start || seg.remote && config.LocalOnly && config.DropRemote && l.store.options.Remote != nil
 		needed := seg.index.End().Offset > keepFrom || l.tiered() && seg.uploaded < seg.size()

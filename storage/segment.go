@@ -71,15 +71,6 @@ func (l *Log) newSegment(base, generation int64) *segment {
 
 func (seg *segment) size() int64 { return seg.index.End().Position }
 
-// newest is the time by which retention and compaction judge the segment's age.
-func (seg *segment) newest() int64 {
-	end := seg.index.End()
-	if end.MaxTimestamp < 0 {
-		return end.AppendTime
-	}
-	return end.MaxTimestamp
-}
-
 // lastAppendUnlocked is when the last batch came. It takes the lock itself.
 func (seg *segment) lastAppendUnlocked() int64 {
 	seg.log.store.mu.Lock()

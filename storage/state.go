@@ -29,10 +29,7 @@ func (st storeState) encode() []byte {
 	for _, g := range st.graves {
 		b = appendVarlongs(b, int64(g.log), g.base, g.generation)
 	}
-	if len(st.note) > 0 {
-		b = kbin.AppendCompactBytes(b, st.note)
-	}
-	return b
+	return kbin.AppendCompactBytes(kbin.AppendCompactBytes(b, st.note), st.clock)
 }
 
 func decodeStoreState(b []byte) (storeState, error) {
@@ -47,6 +44,9 @@ func decodeStoreState(b []byte) (storeState, error) {
 	}
 	if len(r.Src) > 0 {
 		st.note = bytes.Clone(r.CompactBytes())
+	}
+	if len(r.Src) > 0 {
+		st.clock = bytes.Clone(r.CompactBytes())
 	}
 	return st, r.Complete()
 }

@@ -51,6 +51,7 @@ type Store struct {
 	graves    []*grave
 	producers producerCount
 	tier      tierState
+	clock     clockState
 	stats     Stats
 	meters    meters
 	failure   error // once set, nothing more is written

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"skerry/internal/clock"
 )
 
 // tierState is the store's part in tiering.
@@ -100,7 +102,7 @@ func (s *Store) SetNote(ctx context.Context, note []byte) error {
 	err := s.admit(nil, smallEntryBytes+int64(len(note)))
 	if err == nil {
 		s.tier.note = note
-		s.commits.pending.begin(time.Now().UnixMilli())
+		s.commits.pending.begin(s.Clock().Now())
 		s.commits.pending.addEntry(entry{kind: entryNote, data: note}, 0)
 	}
 	seq := s.lastSeq()
@@ -164,7 +166,8 @@ func (s *Store) Disown(id SegmentID) bool {
 }
 
 // Shed removes from the disk what is beyond the logs' local bounds, and confirmed.
-func (s *Store) Shed(now int64) error {
+func (s *Store) Shed(stamp int64) error {
+	now := s.Clock().At(stamp)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var due []*Log
@@ -184,16 +187,16 @@ func (s *Store) Shed(now int64) error {
 }
 
 // shed may release the lock.
-func (l *Log) shed(now int64) error {
+func (l *Log) shed(now clock.Reading) error {
 	s := l.store
-	tooOld := func(at int64) bool { return l.config.LocalMillis > 0 && now-at > l.config.LocalMillis }
-	if seg := l.active(); seg.size() > 0 && (tooOld(min(seg.firstAppend, seg.newest())) || seg.size() > seg.maxBytes()) {
-		if err := s.admitOne(demand{log: l, roll: seg, early: true, now: now}); err != nil {
+	tooOld := func(age int64) bool { return l.config.LocalMillis > 0 && age > l.config.LocalMillis }
+	if seg := l.active(); seg.size() > 0 && (tooOld(max(now.Age(seg.firstAppend), seg.age(now))) || seg.size() > seg.maxBytes()) {
+		if err := s.admitOne(demand{log: l, roll: seg, early: true, now: now.Now}); err != nil {
 			return err
 		}
 	}
 	return l.evictWhile(func(seg *segment, localBytes int64) bool {
-		return tooOld(seg.newest()) || l.config.LocalBytes > 0 && localBytes > l.config.LocalBytes
+		return tooOld(seg.age(now)) || l.config.LocalBytes > 0 && localBytes > l.config.LocalBytes
 	})
 }
 

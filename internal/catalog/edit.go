@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -113,7 +112,7 @@ func (c *Catalog) submit(steps []step) (taken int, seq storage.Seq, err error) {
 		records = append(records, encoded)
 		bytes += len(encoded.Key) + len(encoded.Value)
 	}
-	change.Append(c.log, protocol.NewBatch(time.Now().UnixMilli(), records...))
+	change.Append(c.log, protocol.NewBatch(c.store.Clock().Now(), records...))
 	hooks := c.addDeletions(&change, deleted)
 	seq, err = c.store.Apply(&change)
 	for _, applied := range hooks {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -106,7 +105,7 @@ func (f *Forwarder) appendRefused(batch protocol.Batch) error {
 	if log == nil {
 		return cmp.Or(errs[0], errors.New(RefusedTopic+" has just been deleted"))
 	}
-	appended, err := log.Append(batch, time.Now().UnixMilli())
+	appended, err := log.Append(batch, f.Store.Clock().Now())
 	if err != nil {
 		return err
 	}

@@ -111,9 +111,9 @@ func (r *route) measure(behind []unsent, now time.Time, status *health.Route) {
 			}
 		}
 		firsts[u] = first
-		bytes, _ := u.src.log.Backlog(first)
+		bytes, waited, _ := u.src.log.Backlog(first)
 		status.BacklogBytes += bytes
-		status.BacklogSeconds = max(status.BacklogSeconds, now.Sub(time.UnixMilli(first.Arrived)).Seconds())
+		status.BacklogSeconds = max(status.BacklogSeconds, float64(waited)/1000)
 	}
 	r.firsts = firsts
 }

@@ -91,11 +91,11 @@ func (c *Coordinator) expire() {
 		return
 	}
 	now := time.Now()
-	c.retention.Advance(now, now.Sub(c.started))
+	retention := offsets.Retention{Period: c.settings.OffsetsRetention, Now: c.store.Clock().Read()}
 	var expiredOffsets, expiredGroups int
 	for _, g := range c.list() {
 		usage := c.usage(g.Group)
-		keys, othersRemain := c.offsets.Expired(&c.retention, g.Group, usage.EmptySince, usage.InUse)
+		keys, othersRemain := c.offsets.Expired(&retention, g.Group, usage.EmptySince, usage.InUse)
 		switch whole := usage.Abandoned && !othersRemain; {
 		case whole && c.deleteGroup(now, g.Group, keys) == nil:
 			expiredOffsets, expiredGroups = expiredOffsets+len(keys), expiredGroups+1

@@ -71,7 +71,7 @@ func (c *Coordinator) complete(now time.Time, groupID string, retentionMillis in
 	})
 	for i := range records {
 		r := &records[i]
-		r.Group, r.CommittedAt, r.ExpiresAt = groupID, now.UnixMilli(), offsets.NoExpiry
+		r.Group, r.CommittedAt, r.ExpiresAt = groupID, c.store.Clock().Stamp(now), offsets.NoExpiry
 		if retentionMillis != BrokerRetention {
 			r.ExpiresAt = r.CommittedAt + min(max(retentionMillis, 0), math.MaxInt64-r.CommittedAt)
 		}
@@ -154,7 +154,7 @@ func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change
 	for _, topic := range topics {
 		u.tombstones = append(u.tombstones, c.offsets.KeysOfTopic(topic.Name)...)
 	}
-	u.appendTo(change, c.offsetsLog(), time.Now())
+	u.appendTo(change, c.offsetsLog(), c.store.Clock().Now())
 	return func(seq storage.Seq, ok bool) {
 		defer c.mu.Unlock()
 		if !ok {

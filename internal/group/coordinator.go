@@ -42,20 +42,18 @@ const warningInterval = 10 * time.Second
 
 // A Coordinator serves all groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
-	store   *storage.Store
-	topics  *catalog.Catalog
-	log     *slog.Logger
-	started time.Time
+	store  *storage.Store
+	topics *catalog.Catalog
+	log    *slog.Logger
 
-	mu        sync.Mutex
-	settings  *settings.Broker
-	classic   *classic.Machine
-	consumer  *consumer.Machine // no group id is in both machines
-	reserved  map[string]bool   // the ids of share groups
-	history   history.Log
-	offsets   *offsets.Store
-	retention offsets.Retention
-	seq       storage.Seq // of the latest records applied in memory
+	mu       sync.Mutex
+	settings *settings.Broker
+	classic  *classic.Machine
+	consumer *consumer.Machine // no group id is in both machines
+	reserved map[string]bool   // the ids of share groups
+	history  history.Log
+	offsets  *offsets.Store
+	seq      storage.Seq // of the latest records applied in memory
 	// deleting holds topics whose offsets have been dropped, and that the
 	// catalog may still show because their deletion is not yet durable.
 	deleting map[[16]byte]bool
@@ -73,12 +71,11 @@ type Coordinator struct {
 // Open recovers the groups and offsets that the store holds.
 func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
-		store: store, topics: topics, settings: broker, log: log, started: time.Now(),
-		offsets:   offsets.New(maxOffsetBytes),
-		retention: offsets.Retention{Period: broker.OffsetsRetention},
-		reserved:  map[string]bool{},
-		deleting:  map[[16]byte]bool{},
-		parked:    map[classic.Ticket]chan answer{},
+		store: store, topics: topics, settings: broker, log: log,
+		offsets:  offsets.New(maxOffsetBytes),
+		reserved: map[string]bool{},
+		deleting: map[[16]byte]bool{},
+		parked:   map[classic.Ticket]chan answer{},
 	}
 	c.classic = classic.New(c.classicConfig())
 	c.consumer = consumer.New(c.consumerConfig())
@@ -92,7 +89,6 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 	now := time.Now()
 	c.classic.Resume(now)
 	c.consumer.Resume(now)
-	c.retention.Advance(now, now.Sub(c.started))
 	c.expiryTimer = time.AfterFunc(broker.OffsetsRetentionCheckInterval, c.expire)
 	c.deadlineTimer = time.AfterFunc(0, c.deadlinePassed)
 	return c, nil
@@ -138,7 +134,7 @@ func (c *Coordinator) Configure(broker *settings.Broker) {
 	if broker.OffsetsRetentionCheckInterval != c.settings.OffsetsRetentionCheckInterval {
 		c.expiryTimer.Reset(broker.OffsetsRetentionCheckInterval)
 	}
-	c.settings, c.retention.Period = broker, broker.OffsetsRetention
+	c.settings = broker
 	c.classic.Configure(c.classicConfig())
 	c.consumer.Configure(c.consumerConfig())
 }

@@ -37,12 +37,12 @@ func (u update) isEmpty() bool {
 	return len(u.commits) == 0 && len(u.tombstones) == 0 && u.group == nil && len(u.consumer) == 0
 }
 
-func (u update) appendTo(change *storage.Change, log *storage.Log, now time.Time) {
+func (u update) appendTo(change *storage.Change, log *storage.Log, stamp int64) {
 	var records []protocol.Record
 	size := 0
 	flush := func() {
 		if len(records) > 0 {
-			change.Append(log, u.transaction.batch(now, records))
+			change.Append(log, u.transaction.batch(stamp, records))
 			records, size = records[:0], 0
 		}
 	}
@@ -78,7 +78,11 @@ func (c *Coordinator) write(now time.Time, u update) error {
 		return nil
 	}
 	var change storage.Change
-	u.appendTo(&change, c.offsetsLog(), now)
+	stamp := c.store.Clock().Stamp(now)
+	if u.group != nil && u.group.Value != nil {
+		u.group.Value.CurrentStateTimestamp = stamp // offsets expire by it, so it has to be one that the clock can judge
+	}
+	u.appendTo(&change, c.offsetsLog(), stamp)
 	seq, err := c.store.Apply(&change)
 	if err != nil {
 		c.warn("cannot store a change to a group", "err", err)

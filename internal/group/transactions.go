@@ -52,9 +52,9 @@ func (c *Coordinator) EndTransaction(change *storage.Change, producerID int64, c
 }
 
 // batch wraps records for the log. A nil transaction is none.
-func (t *transaction) batch(now time.Time, records []protocol.Record) protocol.Batch {
+func (t *transaction) batch(stamp int64, records []protocol.Record) protocol.Batch {
 	if t == nil {
-		return protocol.NewBatch(now.UnixMilli(), records...)
+		return protocol.NewBatch(stamp, records...)
 	}
-	return protocol.NewTransactionalBatch(t.producerID, t.epoch, now.UnixMilli(), records...)
+	return protocol.NewTransactionalBatch(t.producerID, t.epoch, stamp, records...)
 }

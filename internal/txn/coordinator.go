@@ -67,6 +67,8 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 			MaxPartitions:     store.MaxMarkers(), // a wider transaction could not be ended
 			MaxOpenPartitions: maxOpenPartitions,
 			NewProducerID:     store.NewID,
+			Stamp:             store.Clock().Stamp,
+			Age:               func(stamp int64) int64 { return store.Clock().Read().Age(stamp) },
 		}),
 	}
 	if err := c.replay(); err != nil {

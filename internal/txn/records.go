@@ -24,10 +24,10 @@ func (c *Coordinator) stateLog() *storage.Log {
 // write has storage put a step in order.
 func (c *Coordinator) write(now time.Time, step state.Step) (storage.Seq, error) {
 	key, value := step.Record.Encode()
-	batch := protocol.NewBatch(now.UnixMilli(), protocol.Record{Key: key, Value: value})
+	batch := protocol.NewBatch(c.store.Clock().Stamp(now), protocol.Record{Key: key, Value: value})
 	if len(step.Ending.Partitions) == 0 {
 		// This starts no commit, so an enrolment shares that of the write that caused it.
-		stored, err := c.stateLog().Append(batch, now.UnixMilli())
+		stored, err := c.stateLog().Append(batch, c.store.Clock().Stamp(now))
 		return stored.Seq, err
 	}
 	var change storage.Change
@@ -39,7 +39,7 @@ func (c *Coordinator) applyWithMarkers(now time.Time, change *storage.Change, e 
 	change.SkipDeleted()
 	for _, p := range e.Partitions {
 		if log := c.topics.Topic(p.Topic).Partition(p.Index); log != nil {
-			change.Append(log, protocol.NewMarker(e.Producer.ID, e.Producer.Epoch, e.Commit, coordinatorEpoch, now.UnixMilli()))
+			change.Append(log, protocol.NewMarker(e.Producer.ID, e.Producer.Epoch, e.Commit, coordinatorEpoch, c.store.Clock().Stamp(now)))
 		}
 	}
 	if slices.Contains(e.Partitions, OffsetsPartition) {

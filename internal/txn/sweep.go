@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"skerry/internal/group/offsets"
 	"skerry/internal/settings"
 	"skerry/internal/txn/state"
 )
@@ -16,9 +15,6 @@ func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
 	timeouts, expiries := time.NewTicker(broker.TransactionTimeoutCheckInterval), time.NewTicker(broker.TransactionalIDCheckInterval)
 	defer timeouts.Stop()
 	defer expiries.Stop()
-	started := time.Now()
-	retention := offsets.Retention{Period: broker.TransactionalIDExpiration}
-	retention.Advance(started, 0)
 	for {
 		select {
 		case <-ctx.Done():
@@ -31,12 +27,14 @@ func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
 			if next.TransactionalIDCheckInterval != broker.TransactionalIDCheckInterval {
 				expiries.Reset(next.TransactionalIDCheckInterval)
 			}
-			broker, retention.Period = next, next.TransactionalIDExpiration
+			broker = next
 		case <-timeouts.C:
 			c.abortOverdue()
 		case <-expiries.C:
-			retention.Advance(time.Now(), time.Since(started))
-			c.forget(retention.Outlived)
+			now := c.store.Clock().Read()
+			c.forget(func(updatedAt int64) bool {
+				return now.Age(updatedAt) >= broker.TransactionalIDExpiration.Milliseconds()
+			})
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"skerry/internal/clock"
 )
 
 // Whatever the order of the markers, the store must agree with a compacted log,
@@ -60,8 +62,7 @@ func TestStagedOffsetsAreDeletedWithTheirOwnersButDoNotExpire(t *testing.T) {
 	if ofTopic, ofGroup := s.KeysOfTopic("t"), s.KeysOfGroup("h"); len(ofTopic) != 2 || len(ofGroup) != 1 {
 		t.Errorf("the topic has %v, and the group %v", ofTopic, ofGroup)
 	}
-	var retention Retention
-	retention.Advance(time.Now(), 0)
+	retention := Retention{Now: clock.Exactly(time.Now().UnixMilli())}
 	for _, groupID := range []string{"g", "h"} {
 		if keys, othersRemain := s.Expired(&retention, groupID, 0, func(string) bool { return false }); len(keys) > 0 || !othersRemain {
 			t.Errorf("group %s loses %v, and keeps others: %v", groupID, keys, othersRemain)

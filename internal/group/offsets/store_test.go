@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"skerry/internal/clock"
 )
 
 func commit(group, topic string, partition int32, metadata string) Record {
@@ -107,10 +109,9 @@ func TestFullStoreStillMovesItsOffsets(t *testing.T) {
 
 func TestExpiry(t *testing.T) {
 	const day = 24 * time.Hour
-	today, unset := time.Date(2026, time.June, 1, 0, 0, 0, 0, time.UTC), time.Unix(60, 0)
+	today := time.Date(2026, time.June, 1, 0, 0, 0, 0, time.UTC)
 	type reading struct {
 		wall    time.Time
-		uptime  time.Duration
 		expired bool
 	}
 	for _, test := range []struct {
@@ -121,34 +122,18 @@ func TestExpiry(t *testing.T) {
 		readings        []reading
 	}{
 		{name: "from the commit", committed: today, readings: []reading{
-			{today.Add(7*day - time.Second), 0, false}, {today.Add(7 * day), time.Second, true},
+			{today.Add(7*day - time.Second), false}, {today.Add(7 * day), true},
 		}},
 		{name: "from when the group emptied", committed: today, idle: today.Add(day), readings: []reading{
-			{today.Add(7 * day), 0, false}, {today.Add(8 * day), day, true},
+			{today.Add(7 * day), false}, {today.Add(8 * day), true},
 		}},
 		{name: "from a commit after the group emptied", committed: today.Add(day), idle: today, readings: []reading{
-			{today.Add(7 * day), 0, false}, {today.Add(8 * day), day, true},
+			{today.Add(7 * day), false}, {today.Add(8 * day), true},
 		}},
 		{name: "the client's own retention", committed: today, idle: today.Add(day), ownRetention: 2 * day, readings: []reading{
-			{today.Add(day), 0, false}, {today.Add(2 * day), day, true},
+			{today.Add(day), false}, {today.Add(2 * day), true},
 		}},
-		{name: "in use", committed: today, inUse: true, readings: []reading{{today.Add(99 * day), 0, false}}},
-		{name: "committed before the clock was set", committed: unset, readings: []reading{
-			{unset, 0, false}, {today, time.Minute, false}, {today.Add(7 * day), 7*day + time.Minute, true},
-		}},
-		{name: "emptied before the clock was set", committed: today, idle: unset, readings: []reading{
-			{today.Add(30 * day), 0, false}, {today.Add(37 * day), 7 * day, true},
-		}},
-		{name: "setting the clock does not spare older commits", committed: today, readings: []reading{
-			{unset, 0, false}, {today.Add(7 * day), time.Minute, true},
-		}},
-		{name: "the clock is never set", committed: unset, readings: []reading{
-			{unset, 0, false}, {unset.Add(7 * day), 7 * day, true},
-		}},
-		{name: "the clock leaps and is put back", committed: today, readings: []reading{
-			{today, 0, false}, {today.Add(9999 * day), time.Minute, false},
-			{today.Add(day), day, false}, {today.Add(8 * day), 8 * day, true},
-		}},
+		{name: "in use", committed: today, inUse: true, readings: []reading{{today.Add(99 * day), false}}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			r := commit("g", "t", 0, "")
@@ -159,7 +144,7 @@ func TestExpiry(t *testing.T) {
 			store, retention := New(1<<20), Retention{Period: 7 * day}
 			store.Apply(r)
 			for _, at := range test.readings {
-				retention.Advance(at.wall, at.uptime)
+				retention.Now = clock.Exactly(at.wall.UnixMilli())
 				keys, othersRemain := store.Expired(&retention, "g", max(test.idle.UnixMilli(), 0), func(string) bool { return test.inUse })
 				if (len(keys) == 1) != at.expired || othersRemain == at.expired {
 					t.Errorf("at %v: expired %v, others remain: %v", at.wall, keys, othersRemain)

@@ -59,7 +59,7 @@ func (m *Machine) Init(now time.Time, from Claim, timeoutMillis int32) (step Ste
 	case r == nil && m.idBytes+idOverhead+len(from.ID) > m.config.MaxIDBytes:
 		return step, protocol.Errorf(kerr.PolicyViolation, "the broker holds %d transactional ids, and has no room for more: reuse them", len(m.records))
 	}
-	next := &Record{ID: from.ID, Previous: from.Producer, Phase: Empty, TimeoutMillis: timeoutMillis, StartedAt: -1, UpdatedAt: now.UnixMilli()}
+	next := &Record{ID: from.ID, Previous: from.Producer, Phase: Empty, TimeoutMillis: timeoutMillis, StartedAt: -1, UpdatedAt: m.config.Stamp(now)}
 	switch {
 	case r == nil:
 		next.Producer, next.Previous = Producer{ID: m.config.NewProducerID()}, Nobody
@@ -123,7 +123,7 @@ func (m *Machine) Enrol(now time.Time, from Claim, partitions []Partition) (Step
 		all = slices.Clone(all) // the limits count what is left without the repeats
 	}
 	next := *r
-	next.Phase, next.Flow, next.Partitions, next.UpdatedAt = Ongoing, from.Flow, all, now.UnixMilli()
+	next.Phase, next.Flow, next.Partitions, next.UpdatedAt = Ongoing, from.Flow, all, m.config.Stamp(now)
 	if r.Phase != Ongoing {
 		next.StartedAt = next.UpdatedAt
 	}
@@ -161,7 +161,7 @@ func (r *Record) justEnded(p Producer) bool {
 
 func (m *Machine) end(now time.Time, r *Record, commit bool, flow Flow) Step {
 	next, marked := *r, r.Producer
-	next.Phase, next.Flow, next.Partitions, next.UpdatedAt = outcome(commit), flow, nil, now.UnixMilli()
+	next.Phase, next.Flow, next.Partitions, next.UpdatedAt = outcome(commit), flow, nil, m.config.Stamp(now)
 	if r.Phase != Ongoing {
 		next.StartedAt = next.UpdatedAt
 	}

@@ -12,7 +12,7 @@ func (m *Machine) Disown(now time.Time, id string) Step {
 	step := m.Abort(now, id)
 	step.Record = &Record{
 		ID: id, Producer: Producer{ID: m.config.NewProducerID()}, Previous: Nobody,
-		Phase: Empty, TimeoutMillis: r.TimeoutMillis, StartedAt: -1, UpdatedAt: now.UnixMilli(),
+		Phase: Empty, TimeoutMillis: r.TimeoutMillis, StartedAt: -1, UpdatedAt: m.config.Stamp(now),
 	}
 	return step
 }

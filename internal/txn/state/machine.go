@@ -14,7 +14,7 @@ import (
 // idOverhead is what a transactional id costs in memory besides its name.
 const idOverhead = 256
 
-// Config holds a Machine's limits, and its source of producer ids.
+// Config holds a Machine's limits, and its sources of producer ids and stored times.
 type Config struct {
 	MaxTimeout time.Duration
 	// MaxIDBytes limits all transactional ids together.
@@ -22,6 +22,9 @@ type Config struct {
 	// MaxPartitions limits one transaction, and MaxOpenPartitions all open ones.
 	MaxPartitions, MaxOpenPartitions int
 	NewProducerID                    func() int64
+	// Stamp gives the time to store for a moment, and Age the milliseconds since a stored time.
+	Stamp func(now time.Time) int64
+	Age   func(stamp int64) int64
 }
 
 // A Machine holds every transactional id.
@@ -54,8 +57,7 @@ func (m *Machine) Apply(now time.Time, r *Record) {
 	case r.Phase != Ongoing:
 		delete(m.deadlines, r.ID)
 	case old == nil || old.Phase != Ongoing || old.StartedAt != r.StartedAt:
-		// A box that boots in 1970 must not wait for the start to come round again.
-		elapsed := min(max(now.UnixMilli()-r.StartedAt, 0), int64(r.TimeoutMillis))
+		elapsed := min(max(m.config.Age(r.StartedAt), 0), int64(r.TimeoutMillis))
 		m.deadlines[r.ID] = now.Add(time.Duration(int64(r.TimeoutMillis)-elapsed) * time.Millisecond)
 	}
 	if r.Phase == Forgotten {

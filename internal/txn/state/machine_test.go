@@ -33,6 +33,8 @@ func newWorld(t *testing.T) *world {
 	w.Machine = New(Config{
 		MaxTimeout: time.Hour, MaxIDBytes: 3 * (idOverhead + 1), MaxPartitions: 3, MaxOpenPartitions: 4,
 		NewProducerID: func() int64 { w.lastID++; return w.lastID },
+		Stamp:         time.Time.UnixMilli,
+		Age:           func(stamp int64) int64 { return w.now.UnixMilli() - stamp },
 	})
 	return w
 }

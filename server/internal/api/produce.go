@@ -10,6 +10,7 @@ import (
 
 	"skerry/internal/acl"
 	"skerry/internal/catalog"
+	"skerry/internal/clock"
 	"skerry/internal/meter"
 	"skerry/internal/share"
 	"skerry/protocol"
@@ -40,7 +41,7 @@ var (
 
 func (s *session) produce(header protocol.RequestHeader, body []byte) (err error) {
 	p, now := &s.producing, time.Now()
-	p.version, p.streamed, p.now = header.Version, s.conn.Unread() > 0, now.UnixMilli()
+	p.version, p.streamed, p.now = header.Version, s.conn.Unread() > 0, s.Store.Clock().Stamp(now)
 	p.seq, p.async, p.refusal = 0, false, nil
 	s.client.throttled = s.throttleProduce(now, header, body)
 	if p.streamed {
@@ -197,6 +198,9 @@ func (s *session) admit(topic *catalog.Topic) (protocol.Batch, error) {
 		return nil, err
 	}
 	batch, err := topic.Rules.Admit(records, p.version, p.now)
+	if err != nil && protocol.ErrorCode(err) == kerr.InvalidTimestamp.Code {
+		batch, err = lenient(topic.Rules, s.Store.Clock()).Admit(records, p.version, p.now)
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -204,4 +208,10 @@ func (s *session) admit(topic *catalog.Topic) (protocol.Batch, error) {
 		return nil, protocol.Errorf(kerr.RecordListTooLarge, "a batch of %d bytes is larger than the topic's segment.bytes", len(batch))
 	}
 	return batch, nil
+}
+
+// lenient returns rules that blame no producer for the faults of the broker's clock.
+func lenient(rules protocol.Rules, c *clock.Clock) *protocol.Rules {
+	rules.MaxMillisBefore, rules.MaxMillisAfter = c.Widen(rules.MaxMillisBefore, rules.MaxMillisAfter)
+	return &rules
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"regexp"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -69,7 +68,7 @@ func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.List
 		}
 	}
 	slices.Sort(req.ProducerIDFilters)
-	now := time.Now().UnixMilli()
+	now := b.Store.Clock().Read()
 	for _, r := range records {
 		if ctx.Err() != nil { // a pattern can take long
 			return &kmsg.ListTransactionsResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code}
@@ -78,7 +77,7 @@ func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.List
 		switch {
 		case len(req.ProducerIDFilters) > 0 && !named:
 		case len(req.StateFilters) > 0 && !slices.Contains(phases, r.Phase):
-		case req.DurationFilterMillis >= 0 && now-r.StartedAt <= req.DurationFilterMillis:
+		case req.DurationFilterMillis >= 0 && now.Age(r.StartedAt) <= req.DurationFilterMillis:
 		case !c.may(describeTransaction, r.ID):
 		case matching != nil && !matching.MatchString(r.ID):
 		default:

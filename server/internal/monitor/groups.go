@@ -100,11 +100,10 @@ func (l *lags) position(topic *catalog.Topic, committed group.Committed) health.
 		}
 		return p
 	}
-	now := l.now.UnixMilli()
-	p.Seconds = new(float64(max(now-first.Arrived, 0)) / 1000)
-	bytes, agedFrom := log.Backlog(first)
+	bytes, waited, segmentAge := log.Backlog(first)
+	p.Seconds = new(float64(waited) / 1000)
 	// Retention goes by the records' own timestamps, which may be older than their arrival.
-	useUp(&p, config.Delete, "retention.ms", now-min(first.Arrived, agedFrom), config.RetentionMillis)
+	useUp(&p, config.Delete, "retention.ms", max(waited, segmentAge), config.RetentionMillis)
 	useUp(&p, config.Delete, "retention.bytes", bytes, config.RetentionBytes)
 	return p
 }

@@ -127,10 +127,10 @@ func (p *Producer) addUnsequenced(b protocol.Batch) {
 	}
 }
 
-// Expire forgets the producers that last wrote before a time and are not in a transaction, and returns how many.
-func (t *Table) Expire(before int64, inTransaction func(id int64) bool) int {
+// Expire forgets the producers whose last write is stale and that are not in a transaction, and returns how many.
+func (t *Table) Expire(stale func(appendTime int64) bool, inTransaction func(id int64) bool) int {
 	had := len(t.byID)
-	maps.DeleteFunc(t.byID, func(id int64, p *Producer) bool { return p.AppendTime < before && !inTransaction(id) })
+	maps.DeleteFunc(t.byID, func(id int64, p *Producer) bool { return stale(p.AppendTime) && !inTransaction(id) })
 	if len(t.byID) == 0 {
 		t.byID = nil
 	}

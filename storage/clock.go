@@ -1,0 +1,32 @@
+package storage
+
+import "skerry/internal/clock"
+
+// Clock returns the clock that stamps and ages all that the store holds. The store keeps its history.
+func (s *Store) Clock() *clock.Clock { return s.options.Clock }
+
+// clockState is what the store knows of its clock's history.
+type clockState struct {
+	// saved and lastStamp are what recovery has found.
+	saved     []byte
+	lastStamp int64
+	changes   uint64 // of the clock, as of its last entry
+}
+
+// saveClock journals the clock's history after a jump. It may release the lock.
+func (s *Store) saveClock() {
+	changes := s.Clock().Changes()
+	if changes == s.clock.changes || s.admit(nil, smallEntryBytes+clock.MaxSavedBytes) != nil {
+		return
+	}
+	s.clock.changes = changes
+	s.commits.pending.begin(s.Clock().Now())
+	s.commits.pending.addEntry(entry{kind: entryClock, data: s.Clock().Save()}, 0)
+	s.commitWithin(0)
+}
+
+// age is how old retention and compaction take the segment's newest record to be.
+func (seg *segment) age(now clock.Reading) int64 {
+	end := seg.index.End()
+	return now.RecordAge(end.MaxTimestamp, end.AppendTime)
+}
