@@ -23,7 +23,7 @@ func TestSubjectsAreWrittenAsKafkaWritesThem(t *testing.T) {
 		`CN=pump-4,O=Acme`:                 {{name{Type: org, Value: "Acme"}}, {name{Type: cn, Value: "pump-4"}}},
 		`O=Acme,CN=pump-4`:                 {{name{Type: cn, Value: "pump-4"}}, {name{Type: org, Value: "Acme"}}},
 		`CN=a\,O\=Acme`:                    {{name{Type: cn, Value: "a,O=Acme"}}},
-		`CN=\ Bjørn \#1\ `:                 {{name{Type: cn, Value: " Bjørn #1 "}}},
+		`CN=\ Bjørn \#1\ ,O=Acme`:          {{name{Type: org, Value: "Acme"}}, {name{Type: cn, Value: " Bjørn #1 "}}},
 		`CN=a+OU=b`:                        {{name{Type: cn, Value: "a"}, name{Type: unit, Value: "b"}}},
 		`1.2.840.113549.1.9.1=#1603614062`: {{name{Type: email, Value: ascii("a@b")}}},
 		`DC=example`:                       {{name{Type: domain, Value: ascii("example")}}},

@@ -18,10 +18,10 @@ import (
 // ErrNotThere is for an admin port that answers, but not with what was asked for.
 var ErrNotThere = errors.New("it does not have what was asked for")
 
-// An AdminRefusal is a failure of TLS or of the login, in words that say what to do.
-type AdminRefusal struct{ Address, Why string }
+// An AdminRefusedError is a failure of TLS or of the login, in words that say what to do.
+type AdminRefusedError struct{ Address, Why string }
 
-func (e *AdminRefusal) Error() string {
+func (e *AdminRefusedError) Error() string {
 	return fmt.Sprintf("cannot use the admin port at %s: %s", e.Address, e.Why)
 }
 
@@ -43,7 +43,7 @@ func (t Target) AskAdmin(ctx context.Context, address, path string, into any) er
 	scheme, address := splitScheme(address)
 	options, p, err := t.adminOptions(scheme, address)
 	if err != nil {
-		return &AdminRefusal{address, err.Error()}
+		return &AdminRefusedError{address, err.Error()}
 	}
 	anonymous := options
 	anonymous.User, anonymous.Mechanism, anonymous.PasswordFile = "", "", ""
@@ -53,13 +53,13 @@ func (t Target) AskAdmin(ctx context.Context, address, path string, into any) er
 	}
 	switch {
 	case status == http.StatusUnauthorized && options.User == "":
-		return &AdminRefusal{address, "it needs a login; pass --user"}
+		return &AdminRefusedError{address, "it needs a login; pass --user"}
 	case status == http.StatusUnauthorized:
-		return &AdminRefusal{address, fmt.Sprintf("it refused user %q; check the password, and login under [admin]", options.User)}
+		return &AdminRefusedError{address, fmt.Sprintf("it refused user %q; check the password, and login under [admin]", options.User)}
 	case status == http.StatusForbidden:
-		return &AdminRefusal{address, "it has no login, so it answers only as localhost or 127.0.0.1"}
+		return &AdminRefusedError{address, "it has no login, so it answers only as localhost or 127.0.0.1"}
 	case status == http.StatusBadRequest:
-		return &AdminRefusal{address, "it speaks TLS; write https:// before its address, or pass --tls"}
+		return &AdminRefusedError{address, "it speaks TLS; write https:// before its address, or pass --tls"}
 	}
 	return err
 }
@@ -83,7 +83,7 @@ func (t Target) adminOptions(scheme, address string) (o clientauth.Options, p po
 func get(ctx context.Context, address, path string, options clientauth.Options, p port, into any) (status int, err error) {
 	credentials, err := load(options, p)
 	if err != nil {
-		return 0, &AdminRefusal{address, err.Error()}
+		return 0, &AdminRefusedError{address, err.Error()}
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+path, http.NoBody)
 	if err != nil {
@@ -96,7 +96,7 @@ func get(ctx context.Context, address, path string, options clientauth.Options, 
 	direct := http.Transport{DisableKeepAlives: true, DialContext: credentials.Secure(new(net.Dialer).DialContext)}
 	response, err := direct.RoundTrip(request)
 	if why := whyRefused(err, credentials); why != "" {
-		return 0, &AdminRefusal{address, why}
+		return 0, &AdminRefusedError{address, why}
 	} else if err != nil {
 		return 0, err
 	}

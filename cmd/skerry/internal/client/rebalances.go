@@ -48,7 +48,7 @@ func (c *Client) Rebalances(ctx context.Context, t Target, group string) ([]hist
 	defer cancel()
 	var report history.Report
 	err = t.AskAdmin(ctx, address, "/rebalances?"+url.Values{"group": {group}}.Encode(), &report)
-	switch _, refused := errors.AsType[*AdminRefusal](err); {
+	switch _, refused := errors.AsType[*AdminRefusedError](err); {
 	case err == nil || refused:
 		return report.Rebalances, err
 	case errors.Is(err, ErrNotThere):

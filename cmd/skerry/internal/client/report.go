@@ -33,7 +33,7 @@ func (t Target) Report(ctx context.Context) (*health.Report, error) {
 	err = t.AskAdmin(ctx, address, "/api/status", &report)
 	_, hostPort := splitScheme(address)
 	host, _, _ := net.SplitHostPort(hostPort)
-	switch _, refused := errors.AsType[*AdminRefusal](err); {
+	switch _, refused := errors.AsType[*AdminRefusedError](err); {
 	case err == nil && report.Version == health.Version:
 		return &report, nil
 	case err == nil && report.Version > health.Version:
