@@ -5,6 +5,8 @@ package conformance
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/minio/minio-go/v7"
@@ -15,6 +17,7 @@ import (
 
 func testDeletionReachesTheBucket(t *testing.T, s *site) {
 	const topicBytes = 7_000_000
+	s.name = "deletion"
 	s.more = "log.retention.check.interval.ms = 200\n"
 	b := s.start(t)
 	admin, ctx := newAdmin(t, b), stepContext(t)
@@ -40,7 +43,8 @@ func testDeletionReachesTheBucket(t *testing.T, s *site) {
 	unfinished := func() int {
 		page, err := minio.Core{Client: s.direct}.ListMultipartUploads(ctx, s.Bucket, "", "", "", "", 1000)
 		check(t, err)
-		return len(page.Uploads)
+		// This MinIO lists the uploads of every bucket.
+		return len(slices.DeleteFunc(page.Uploads, func(u minio.ObjectMultipartInfo) bool { return !strings.HasPrefix(u.Key, s.name) }))
 	}
 	eventually(t, func() error {
 		if unfinished() == 0 {
