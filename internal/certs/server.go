@@ -102,6 +102,9 @@ func (s *Server) Config() *tls.Config {
 // HostFor returns a host under which a client that reached an address can come back and still
 // trust the certificate: the address, unless the certificate has only the name that the client asked for.
 func (s *Server) HostFor(reached netip.Addr, asked string) string {
+	if asked == "" && reached.IsLoopback() {
+		asked = "localhost" // Java asks for no name that lacks a dot
+	}
 	if s == nil || asked == "" {
 		return reached.String()
 	}
