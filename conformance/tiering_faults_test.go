@@ -66,54 +66,61 @@ func (s *site) awaitFaults(t *testing.T, count int64) {
 
 // testBucketFaults puts each fault in the way of uploads and then of reads. All sites share the bucket.
 func testBucketFaults(t *testing.T, shared *site) {
+	var cases sync.WaitGroup // they mostly wait, so -parallel need not bound them
+	defer cases.Wait()
 	for name, fault := range map[string]s3test.Fault{
 		"hang": s3test.Hang, "503": s3test.Unavailable, "reset": s3test.Reset, "lost-reply": s3test.LoseReply,
 		"cut-short": s3test.CutShort, "freeze": s3test.Freeze, "portal": s3test.Portal,
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := *shared
-			s.name, s.Server = name, s3test.Front(t, s.direct.EndpointURL().String(), s.Bucket, launch.AccessKey, launch.SecretKey)
-			b := s.start(t)
-			l := newLedger(t, b, "events", leavesTheDisk)
-			l.add(t, 300_000)
-			awaitRemote(t, b, l.topic)
-
-			// The first attempt of every request fails: objects, manifests and reads.
-			var seen sync.Map
-			firstAttempts := func(r *http.Request) s3test.Fault {
-				if _, again := seen.LoadOrStore(r.Method+r.URL.String(), true); again || s.Counts().Faults >= sized[int64](4, 100) {
-					return s3test.Pass
-				}
-				return fault
-			}
-			s.Inject(firstAttempts)
-			for range sized(1, 5) {
-				l.add(t, 300_000)
-				awaitRemote(t, b, l.topic)
-			}
-			l.wantAll(t, b)
-			s.awaitFaults(t, 3)
-
-			// Then an outage, through which the box is killed. Nothing leaves the disk meanwhile.
-			awaitUploaded(t, b)
-			s.Inject(always(fault))
-			met, before := s.Counts().Faults, int64(len(l.values))
-			l.add(t, 300_000)
-			s.awaitFaults(t, met+1)
-			b.Kill()
-			check(t, b.Restart(t.Context()))
-			l.add(t, 1000)
-			local, err := offsetSum(newAdmin(t, b).ListLocalLogStartOffsets(t.Context(), l.topic))
-			check(t, err)
-			wantEqual(t, "the first local offset", local, before)
-
-			s.Inject(nil)
-			awaitUploaded(t, b)
-			s.replace(t, b)
-			l.wantAll(t, b)
+		cases.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				s := shared.elsewhere(t)
+				s.name = name
+				testBucketFault(t, s, fault)
+			})
 		})
 	}
+}
+
+func testBucketFault(t *testing.T, s *site, fault s3test.Fault) {
+	b := s.start(t)
+	l := newLedger(t, b, "events", leavesTheDisk)
+	l.add(t, 300_000)
+	awaitRemote(t, b, l.topic)
+
+	// The first attempt of every request fails: objects, manifests and reads.
+	var seen sync.Map
+	firstAttempts := func(r *http.Request) s3test.Fault {
+		if _, again := seen.LoadOrStore(r.Method+r.URL.String(), true); again || s.Counts().Faults >= sized[int64](4, 100) {
+			return s3test.Pass
+		}
+		return fault
+	}
+	s.Inject(firstAttempts)
+	for range sized(1, 5) {
+		l.add(t, 300_000)
+		awaitRemote(t, b, l.topic)
+	}
+	l.wantAll(t, b)
+	s.awaitFaults(t, 3)
+
+	// Then an outage, through which the box is killed. Nothing leaves the disk meanwhile.
+	awaitUploaded(t, b)
+	s.Inject(always(fault))
+	met, before := s.Counts().Faults, int64(len(l.values))
+	l.add(t, 300_000)
+	s.awaitFaults(t, met+1)
+	b.Kill()
+	check(t, b.Restart(t.Context()))
+	l.add(t, 1000)
+	local, err := offsetSum(newAdmin(t, b).ListLocalLogStartOffsets(t.Context(), l.topic))
+	check(t, err)
+	wantEqual(t, "the first local offset", local, before)
+
+	s.Inject(nil)
+	awaitUploaded(t, b)
+	s.replace(t, b)
+	l.wantAll(t, b)
 }
 
 // testKillsDuringUploads kills the broker at each request of an upload in parts and of its manifest:

@@ -63,7 +63,7 @@ func testLongHistory(t *testing.T, s *site) {
 		// A producer on loopback can outrun any upload, and records that the bucket lacks must stay.
 		eventually(t, func() error {
 			used := segmentSpace(t, b)
-			if used > local*3/2 {
+			if used > local*4/3 {
 				return fmt.Errorf("after step %d the segments take %d bytes, with a local retention of %d", step, used, local)
 			}
 			settled = max(settled, used)
@@ -216,8 +216,7 @@ func testReadOnly(t *testing.T, s *site) {
 	wantEqual(t, "read at the site", readInGroup(b), "a\nb\n")
 	awaitUploaded(t, b)
 
-	office := *s
-	office.Server = s3test.Front(t, s.direct.EndpointURL().String(), s.Bucket, launch.AccessKey, launch.SecretKey)
+	office := s.elsewhere(t)
 	mirror := office.serve(t, t.TempDir(), "--read-only")
 	awaitEnd := func(topic string, want int64) {
 		t.Helper()

@@ -62,6 +62,13 @@ func (s *site) config() string {
 	return text
 }
 
+// elsewhere is the same site through a proxy of its own.
+func (s *site) elsewhere(t *testing.T) *site {
+	other := *s
+	other.Server = s3test.Front(t, s.direct.EndpointURL().String(), s.Bucket, launch.AccessKey, launch.SecretKey)
+	return &other
+}
+
 func (s *site) start(t *testing.T) *launch.Broker {
 	t.Helper()
 	return s.serve(t, t.TempDir())
