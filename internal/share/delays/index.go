@@ -24,7 +24,7 @@ const (
 
 const (
 	// fanIn runs of one size class are merged. Each class holds runs fanIn times as large as the one before.
-	fanInBits, smallestClassBits = 3, 14
+	fanInBits, smallestClassBits = 3, 7
 	fanIn                        = 1 << fanInBits
 	// maxRuns makes new records wait for merging to catch up.
 	maxRuns = 96
