@@ -164,7 +164,7 @@ func (n *node) produce(texts ...string) {
 	must(n.t, n.append(protocol.NewBatch(time.Now().UnixMilli(), records(texts)...)))
 }
 
-func (n *node) queueStatus() QueueStatus { return n.Status()[0].Queues[0] }
+func (n *node) queueStatus() QueueStatus { return n.lookUp("g", n.partition()).status() }
 
 // letters returns a topic's records as "value header=value ...".
 func (n *node) letters(topic string) (all []string) {

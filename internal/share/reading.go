@@ -39,7 +39,7 @@ func read(log *storage.Log, offset int64, maxBytes int, committed bool) (r *read
 	} else {
 		r.Read, err = log.Read(offset, maxBytes, true)
 	}
-	if err == nil && r.Records.Len() == 0 && r.More {
+	if err == nil && r.Pending {
 		err = errNotYet
 	}
 	return r, err

@@ -11,7 +11,6 @@ import (
 
 // GroupStatus is a share group as it is now.
 type GroupStatus struct {
-	ID      string
 	Members int
 	Queues  []QueueStatus // in order of topic and partition
 }
@@ -35,15 +34,20 @@ type QueueStatus struct {
 // Lag counts the records that the group has yet to accept or give up.
 func (s QueueStatus) Lag() int64 { return s.Depth + s.InFlight + s.BackingOff + s.Delayed }
 
-// Status returns every share group, in order of id. It does no I/O.
-func (c *Coordinator) Status() (groups []GroupStatus) {
+// Names returns the ids of the share groups, in order.
+func (c *Coordinator) Names() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.groups))
+}
+
+// Status returns a share group, if there is one of that id. It does no I/O.
+func (c *Coordinator) Status(id string) (group GroupStatus, found bool) {
 	_ = c.locked(func(time.Time) error {
-		for _, id := range slices.Sorted(maps.Keys(c.groups)) {
-			groups = append(groups, GroupStatus{ID: id, Members: c.members.Size(id), Queues: c.statusOf(id)})
-		}
+		group, found = GroupStatus{Members: c.members.Size(id), Queues: c.statusOf(id)}, c.groups[id] != nil
 		return nil
 	})
-	return groups
+	return group, found
 }
 
 // statusOf needs the lock.
