@@ -12,6 +12,8 @@ const (
 	WideCheckpoints Figure = "wide.checkpoints"
 	OneRate         Figure = "one.rate"
 	TransactionRate Figure = "transactions.rate"
+	ShareRate       Figure = "share.rate"
+	ShareCPU        Figure = "share.cpu"
 	BulkRate        Figure = "bulk.rate"
 	BulkCPU         Figure = "bulk.cpu"
 	BulkWritten     Figure = "bulk.written"
@@ -82,6 +84,8 @@ var comparedRows = []row{
 	{WideCheckpoints, "Wide", "checkpoints", "per turn"},
 	{OneRate, "One at a time", "rate", "requests/s"},
 	{TransactionRate, "Transactions", "rate", "commits/s"},
+	{ShareRate, "Share group", "rate", "records/s"},
+	{ShareCPU, "Share group", "CPU per record", "µs"},
 	{BulkRate, "Bulk", "rate", "MB/s"},
 	{BulkCPU, "Bulk", "CPU per GB", "s"},
 	{BulkWritten, "Bulk", "written to disk", "bytes per byte"},

@@ -57,6 +57,8 @@ var targets = []target{
 	{WideCheckpoints, atLeast, 3, absolute, "several"},
 	{OneRate, atLeast, 2, kafkaFsync, "2× Kafka's with fsync"},
 	{TransactionRate, atLeast, 3, kafka, "3× Kafka's"},
+	{ShareRate, atLeast, 1, kafka, "at least Kafka's"},
+	{ShareCPU, below, 1, kafka, "less than Kafka's"},
 	{BulkRate, atLeast, 0.9, fio, "90% of fio's durable rate"},
 	{BulkRate, atLeast, 2, kafkaFsync, "2× Kafka's with fsync"},
 	{BulkCPU, atMost, 1.0 / 3, kafka, "a third of Kafka's"},

@@ -46,6 +46,7 @@ var scenarios = []struct {
 	{"wide", (*bench).wide},
 	{"one", (*bench).oneAtATime},
 	{"transactions", (*bench).transactions},
+	{"share", (*bench).shareGroup},
 	{"paced", (*bench).paced},
 	{"clients", (*bench).realClients},
 	{"connections", (*bench).manyConnections},

@@ -1,0 +1,192 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	shareRecords    = 100 // that a member asks for at a time
+	shareWaitMillis = 50
+	shareAccept     = 1
+)
+
+// Workers is the members of a new share group, which start at a topic's first record.
+// Like a client, each accepts the records of one ShareFetch in its next.
+type Workers struct {
+	topic Topic
+	all   []*worker
+}
+
+type worker struct {
+	*client
+	heartbeat kmsg.ShareGroupHeartbeatRequest
+	fetch     kmsg.ShareFetchRequest
+	accepted  map[int32][]kmsg.ShareFetchResponseTopicPartitionAcquiredRecord // by partition
+}
+
+// JoinWorkers returns once every member has its partitions. Their connections end with ctx.
+func JoinWorkers(ctx context.Context, topic Topic, members int) (*Workers, error) {
+	ws := &Workers{topic: topic}
+	err := startAtEarliest(ctx, topic.Addr, topic.Name)
+	for i := 0; err == nil && i < members; i++ {
+		w := &worker{accepted: map[int32][]kmsg.ShareFetchResponseTopicPartitionAcquiredRecord{}}
+		w.heartbeat = kmsg.ShareGroupHeartbeatRequest{Version: 1, GroupID: topic.Name, MemberID: fmt.Sprint("member-", i), SubscribedTopicNames: []string{topic.Name}}
+		w.fetch = kmsg.ShareFetchRequest{
+			Version: 2, GroupID: &topic.Name, MemberID: &w.heartbeat.MemberID,
+			MaxWaitMillis: shareWaitMillis, MinBytes: 1, MaxBytes: 50 << 20, MaxRecords: shareRecords, BatchSize: shareRecords,
+			Topics: []kmsg.ShareFetchRequestTopic{{TopicID: topic.ID}},
+		}
+		for partition := range int32(topic.Partitions) {
+			w.fetch.Topics[0].Partitions = append(w.fetch.Topics[0].Partitions, kmsg.ShareFetchRequestTopicPartition{Partition: partition})
+		}
+		if w.client, err = dial(ctx, topic.Addr); err == nil {
+			ws.all = append(ws.all, w)
+			err = w.join(ctx)
+		}
+	}
+	if err != nil {
+		ws.Close()
+		return nil, fmt.Errorf("join a share group: %w", err)
+	}
+	return ws, nil
+}
+
+func startAtEarliest(ctx context.Context, addr, group string) error {
+	var resp kmsg.IncrementalAlterConfigsResponse
+	err := callOnce(ctx, addr, &kmsg.IncrementalAlterConfigsRequest{Version: 1, Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group,
+		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "share.auto.offset.reset", Value: new("earliest")}},
+	}}}, &resp)
+	if err != nil || len(resp.Resources) == 0 {
+		return err
+	}
+	return kerr.ErrorForCode(resp.Resources[0].ErrorCode)
+}
+
+// join waits for coordinators that are still being created, and for an assignment.
+func (w *worker) join(ctx context.Context) error {
+	find := kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: w.heartbeat.GroupID}
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		var resp kmsg.ShareGroupHeartbeatResponse
+		if err := w.call(&find, new(kmsg.FindCoordinatorResponse)); err != nil {
+			return err
+		}
+		if err := w.call(&w.heartbeat, &resp); err != nil {
+			return err
+		}
+		err := kerr.ErrorForCode(resp.ErrorCode)
+		if err != nil && !kerr.IsRetriable(err) || resp.Assignment != nil && len(resp.Assignment.TopicPartitions) > 0 {
+			return err
+		}
+		w.heartbeat.MemberEpoch = resp.MemberEpoch
+		if err := Sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%s was assigned no partitions", w.heartbeat.MemberID)
+}
+
+// Close closes the connections.
+func (ws *Workers) Close() {
+	for _, w := range ws.all {
+		w.close()
+	}
+}
+
+// Drain has the members accept records until the broker has acknowledged that many, and returns how long that took.
+func (ws *Workers) Drain(records int64) (elapsed time.Duration, err error) {
+	var accepted atomic.Int64
+	var failed atomic.Bool
+	var group errgroup.Group
+	start := time.Now()
+	for _, w := range ws.all {
+		group.Go(func() error {
+			for progress, seen := start, int64(0); seen < records && !failed.Load(); {
+				n, err := w.step()
+				if total := accepted.Add(n); total > seen {
+					progress, seen = time.Now(), total
+				}
+				if n > 0 && seen == records {
+					elapsed = time.Since(start)
+				}
+				if err == nil && time.Since(progress) > patience {
+					err = fmt.Errorf("only %d of %d records came", seen, records)
+				}
+				if err != nil {
+					failed.Store(true)
+					return fmt.Errorf("consume %s: %w", ws.topic.Name, err)
+				}
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return 0, err
+	}
+	return elapsed, ws.checkOnce(records)
+}
+
+// step returns how many records the broker has said are accepted.
+func (w *worker) step() (accepted int64, err error) {
+	var resp kmsg.ShareFetchResponse
+	if err := w.call(&w.fetch, &resp); err != nil {
+		return 0, err
+	}
+	w.fetch.ShareSessionEpoch++
+	named := w.fetch.Topics[0].Partitions
+	for i := range named {
+		for _, ack := range named[i].AcknowledgementBatches {
+			accepted += ack.LastOffset - ack.FirstOffset + 1
+		}
+		named[i].AcknowledgementBatches = nil
+	}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); p.AcknowledgeErrorCode != 0 || err != nil && !kerr.IsRetriable(err) {
+				return 0, kerr.ErrorForCode(max(p.AcknowledgeErrorCode, p.ErrorCode))
+			}
+			for _, a := range p.AcquiredRecords {
+				if int64(len(p.Records)) <= a.LastOffset-a.FirstOffset {
+					return 0, fmt.Errorf("offsets %d to %d came without their records", a.FirstOffset, a.LastOffset)
+				}
+				named[p.Partition].AcknowledgementBatches = append(named[p.Partition].AcknowledgementBatches,
+					kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch{FirstOffset: a.FirstOffset, LastOffset: a.LastOffset, AcknowledgeTypes: []int8{shareAccept}})
+			}
+			w.accepted[p.Partition] = append(w.accepted[p.Partition], p.AcquiredRecords...)
+		}
+	}
+	return accepted, kerr.ErrorForCode(resp.ErrorCode)
+}
+
+// checkOnce demands that every offset went to exactly one member, once.
+func (ws *Workers) checkOnce(records int64) error {
+	for partition := range int32(ws.topic.Partitions) {
+		var ranges []kmsg.ShareFetchResponseTopicPartitionAcquiredRecord
+		for _, w := range ws.all {
+			ranges = append(ranges, w.accepted[partition]...)
+		}
+		slices.SortFunc(ranges, func(a, b kmsg.ShareFetchResponseTopicPartitionAcquiredRecord) int {
+			return int(a.FirstOffset - b.FirstOffset)
+		})
+		next := int64(0)
+		for _, r := range ranges {
+			if r.FirstOffset != next || r.DeliveryCount != 1 {
+				return fmt.Errorf("partition %d delivered offset %d (time %d) where %d was due", partition, r.FirstOffset, r.DeliveryCount, next)
+			}
+			next = r.LastOffset + 1
+		}
+		records -= next
+	}
+	if records != 0 {
+		return fmt.Errorf("the records that were delivered differ from those produced by %d", -records)
+	}
+	return nil
+}
