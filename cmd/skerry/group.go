@@ -14,10 +14,25 @@ import (
 
 const positionUsage = `earliest, latest, an age such as "2h ago", or a time such as "2026-03-01 14:30"`
 
+// A groupKind is what differs between the commands for consumer groups and for share groups.
+type groupKind struct {
+	command, noun string
+	missing       error // wrapped by the error for a group that does not exist
+
+	names  func(*client.Client, context.Context) ([]string, error)
+	plan   func(c *client.Client, ctx context.Context, group string, to client.Position, topics []string) ([]client.Move, error)
+	move   func(c *client.Client, ctx context.Context, group string, moves []client.Move) error
+	remove func(c *client.Client, ctx context.Context, group string) error
+}
+
 func groupCommand() *cobra.Command {
 	r := new(remote)
-	cmd := family("group", "List, describe, reset and delete consumer groups",
-		groupList(r), groupDescribe(r), groupReset(r), groupDelete(r))
+	kind := groupKind{
+		command: "group", noun: "group", names: (*client.Client).GroupNames, missing: client.ErrNoGroup,
+		plan: (*client.Client).PlanReset, move: (*client.Client).Commit, remove: (*client.Client).DeleteGroup,
+	}
+	cmd := family("group", "List, describe, configure, reset and delete consumer groups",
+		groupList(r), groupDescribe(r), groupAlter(r, kind), groupReset(r, kind), groupDelete(r, kind))
 	cmd.Aliases = []string{"groups"}
 	r.addTo(cmd, "print JSON")
 	return cmd
@@ -47,7 +62,7 @@ func groupList(r *remote) *cobra.Command {
 	}
 }
 
-func groupReset(r *remote) *cobra.Command {
+func groupReset(r *remote, kind groupKind) *cobra.Command {
 	var (
 		to     string
 		topics []string
@@ -56,9 +71,9 @@ func groupReset(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "reset GROUP --to POSITION",
 		Short:             "Move the offsets of a group that has no members",
-		Example:           `  skerry group reset billing --to "2h ago" --topic events --dry-run`,
+		Example:           "  skerry " + kind.command + ` reset billing --to "2h ago" --topic events --dry-run`,
 		Args:              argCount(1, 1),
-		ValidArgsFunction: r.completeGroups(1),
+		ValidArgsFunction: r.complete(1, kind.names),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if to == "" {
 				return errors.New("say where to move the group, with --to and " + positionUsage)
@@ -68,9 +83,9 @@ func groupReset(r *remote) *cobra.Command {
 				return fmt.Errorf("--to: %w", err)
 			}
 			return r.ask(cmd, func(ctx context.Context, c *client.Client) error {
-				moves, err := c.PlanReset(ctx, args[0], position, topics)
+				moves, err := kind.plan(c, ctx, args[0], position, topics)
 				if err == nil && !dryRun {
-					err = c.Commit(ctx, args[0], moves)
+					err = kind.move(c, ctx, args[0], moves)
 				}
 				if err != nil {
 					return err
@@ -98,21 +113,21 @@ func showMoves(p *display.Page, moves []client.Move, dryRun bool) {
 	}
 }
 
-func groupDelete(r *remote) *cobra.Command {
+func groupDelete(r *remote, kind groupKind) *cobra.Command {
 	var ifExists bool
 	cmd := &cobra.Command{
 		Use:               "delete GROUP...",
 		Short:             "Delete groups that have no members, and their offsets",
 		SuggestFor:        []string{"rm", "remove", "drop"},
 		Args:              argCount(1, unlimited),
-		ValidArgsFunction: r.completeGroups(unlimited),
+		ValidArgsFunction: r.complete(unlimited, kind.names),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			return r.askEach(cmd, names, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
-				err := c.DeleteGroup(ctx, name)
-				if ifExists && errors.Is(err, client.ErrNoGroup) {
-					return outcome{name, "absent", fmt.Sprintf("There is no group %s.", name)}, nil
+				err := kind.remove(c, ctx, name)
+				if ifExists && errors.Is(err, kind.missing) {
+					return outcome{name, "absent", fmt.Sprintf("There is no %s %s.", kind.noun, name)}, nil
 				}
-				return outcome{name, "deleted", fmt.Sprintf("Deleted group %s.", name)}, err
+				return outcome{name, "deleted", fmt.Sprintf("Deleted %s %s.", kind.noun, name)}, err
 			})
 		},
 	}

@@ -40,6 +40,7 @@ func rootCommand() *cobra.Command {
 		versionCommand(),
 		topicCommand(),
 		groupCommand(),
+		queueCommand(),
 		userCommand(),
 		aclCommand(),
 		produceCommand(),

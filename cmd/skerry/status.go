@@ -40,6 +40,7 @@ var statusSections = []func(*display.Page, *health.Report){
 	showTraffic,
 	showDisk,
 	showHoldings,
+	showQueues,
 	showForwarding,
 	showSecurity,
 	showAccess,

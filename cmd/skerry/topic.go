@@ -112,7 +112,10 @@ func showTopic(p *display.Page, t *client.Topic, all bool) {
 		p.Row(part.Partition, part.Start, part.End, size(part.SizeBytes))
 	}
 	p.Line("")
-	settings := t.Settings
+	showSettings(p, t.Settings, all)
+}
+
+func showSettings(p *display.Page, settings []client.Setting, all bool) {
 	if !all {
 		settings = slices.DeleteFunc(slices.Clone(settings), client.Setting.IsDefault)
 	}

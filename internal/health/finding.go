@@ -53,6 +53,7 @@ var rules = []func(*Facts) []Finding{
 	rebalanceStorms,
 	idleConsumers,
 	hotPartitions,
+	queues,
 	stalledUpload,
 	forwarding,
 }

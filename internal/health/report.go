@@ -24,6 +24,7 @@ type Report struct {
 	// Topics and Groups are left out when the broker is too slow to list them.
 	Topics *Topics `json:"topics,omitempty"`
 	Groups *Groups `json:"groups,omitempty"`
+	Queues *Queues `json:"queues,omitempty"` // also if there are none
 
 	Security   *Security   `json:"security,omitempty"`
 	Access     *Access     `json:"access,omitempty"`

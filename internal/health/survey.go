@@ -11,6 +11,7 @@ import (
 type Survey struct {
 	Topics []Topic // by name
 	Groups []Group // the worst first
+	Queues []Queue // the deepest first
 }
 
 // Topic is a topic's size and load.

@@ -29,6 +29,8 @@ func serveJSON(mux *http.ServeMux, m *monitor.Monitor) {
 	})
 	mux.HandleFunc("GET /api/topics", surveyed(m, func(s *health.Survey) any { return s.Topics }))
 	mux.HandleFunc("GET /api/groups", surveyed(m, func(s *health.Survey) any { return s.Groups }))
+	mux.HandleFunc("GET /api/queues", surveyed(m, func(s *health.Survey) any { return s.Queues }))
+	mux.HandleFunc("GET /api/queue", named("share group", "name", m.Queue))
 	mux.HandleFunc("GET /api/topic", named("topic", "name", m.Topic))
 	mux.HandleFunc("GET /api/group", named("group", "name", m.Group))
 	mux.HandleFunc("GET /api/trace", func(w http.ResponseWriter, r *http.Request) { trace(w, r.URL.Query(), m) })

@@ -26,6 +26,7 @@ var parts = []func(writer, *monitor.Reading){
 	writeTiering,
 	writeTopics,
 	writeGroups,
+	writeQueues,
 	writeKernel,
 	writeForwarding,
 	writeSecurity,

@@ -99,6 +99,7 @@ func (m *Monitor) Read() *Reading {
 	if r.Survey != nil {
 		facts.Survey = *r.Survey
 		r.Topics, r.Groups = r.Survey.Sum()
+		r.Queues = r.Survey.SumQueues()
 	}
 	for _, add := range m.Sections {
 		add(&r.Report)

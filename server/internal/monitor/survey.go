@@ -120,6 +120,7 @@ func (s *surveyor) take(into *survey) {
 	}
 	s.unread.Store(&lags.found)
 	slices.SortFunc(into.Groups, health.WorseFirst)
+	into.Queues = surveyQueues(s.broker)
 	if took := time.Since(began); took > quickSurvey {
 		into.expires = time.Now().Add(min(took*surveyRest, 2*health.Interval))
 	}

@@ -95,7 +95,13 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (Group, error) 
 	if err != nil {
 		return Group{}, err
 	}
-	return c.describe(ctx, lags[name])
+	group, err := c.describe(ctx, lags[name])
+	if errors.Is(err, ErrNoGroup) {
+		if _, other := c.QueueMembers(ctx, name); other == nil {
+			return group, fmt.Errorf("%q is a share group; see `skerry queue describe %s`", name, display.Word(name, "GROUP"))
+		}
+	}
+	return group, err
 }
 
 // GroupProtocol returns "consumer" for a group under KIP-848, and otherwise "classic".
@@ -166,11 +172,15 @@ func (c *Client) PlanReset(ctx context.Context, group string, to Position, topic
 	if err != nil {
 		return nil, err
 	}
-	if len(topics) == 0 {
-		topics = committed.Partitions().Topics()
-	}
-	if len(topics) == 0 {
+	if len(topics) == 0 && len(committed) == 0 {
 		return nil, fmt.Errorf("group %q has no offsets; see `skerry group list`, or give it some with --topic TOPIC", group)
+	}
+	return c.planMoves(ctx, committed.Offsets(), to, topics)
+}
+
+func (c *Client) planMoves(ctx context.Context, committed kadm.Offsets, to Position, topics []string) ([]Move, error) {
+	if len(topics) == 0 {
+		topics = committed.TopicsSet().Topics()
 	}
 	targets, err := c.offsetsAt(ctx, to, topics...)
 	if err != nil {
@@ -206,10 +216,13 @@ func (c *Client) idleOffsets(ctx context.Context, verb, name string) (kadm.Offse
 
 // Commit makes the moves, from outside a group that has no members.
 func (c *Client) Commit(ctx context.Context, group string, moves []Move) error {
-	var offsets kadm.Offsets
+	results, err := c.admin.CommitOffsets(ctx, group, offsetsOf(moves))
+	return groupError("commit for", group, cmp.Or(err, results.Error()))
+}
+
+func offsetsOf(moves []Move) (offsets kadm.Offsets) {
 	for _, m := range moves {
 		offsets.AddOffset(m.Topic, m.Partition, m.To, -1)
 	}
-	results, err := c.admin.CommitOffsets(ctx, group, offsets)
-	return groupError("commit for", group, cmp.Or(err, results.Error()))
+	return offsets
 }

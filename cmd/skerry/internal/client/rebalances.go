@@ -40,19 +40,25 @@ func (t Target) adminAddress(broker string) (string, error) {
 
 // Rebalances asks the admin port why a group has rebalanced, which no Kafka API tells.
 func (c *Client) Rebalances(ctx context.Context, t Target, group string) ([]history.Rebalance, error) {
-	address, err := t.adminAddress(c.address)
-	if err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	var report history.Report
-	err = t.AskAdmin(ctx, address, "/rebalances?"+url.Values{"group": {group}}.Encode(), &report)
+	err := c.askAdminPort(ctx, t, "/rebalances?"+url.Values{"group": {group}}.Encode(), &report)
+	return report.Rebalances, err
+}
+
+// askAdminPort asks about the broker's groups.
+func (c *Client) askAdminPort(ctx context.Context, t Target, route string, answer any) error {
+	address, err := t.adminAddress(c.address)
+	if err != nil {
+		return err
+	}
+	err = t.AskAdmin(ctx, address, route, answer)
 	switch _, refused := errors.AsType[*AdminRefusedError](err); {
 	case err == nil || refused:
-		return report.Rebalances, err
+		return err
 	case errors.Is(err, ErrNotThere):
-		return nil, fmt.Errorf("the admin port at %s does not know this group; is it another broker's?", address)
+		return fmt.Errorf("the admin port at %s does not know this group; is it another broker's?", address)
 	}
-	return nil, fmt.Errorf("no admin port answers at %s; pass --admin HOST:PORT", address)
+	return fmt.Errorf("no admin port answers at %s; pass --admin HOST:PORT", address)
 }

@@ -16,11 +16,11 @@ import (
 	"skerry/internal/units"
 )
 
-// Setting is one of a topic's settings.
+// Setting is one of a topic's or a group's settings.
 type Setting struct {
 	Name   string `json:"name"`
 	Value  string `json:"value"`
-	Source string `json:"source"` // "topic", "broker" or "default"
+	Source string `json:"source"` // "topic", "group", "broker" or "default"
 }
 
 // IsDefault reports whether neither the topic nor the broker sets it.
@@ -99,17 +99,22 @@ func (c *Client) Settings(ctx context.Context, topic string) ([]Setting, error) 
 	}
 	var settings []Setting
 	for _, config := range resource.Configs {
-		source := "broker"
-		switch config.Source {
-		case kmsg.ConfigSourceDynamicTopicConfig:
-			source = "topic"
-		case kmsg.ConfigSourceDefaultConfig:
-			source = "default"
-		}
-		settings = append(settings, Setting{config.Key, config.MaybeValue(), source})
+		settings = append(settings, Setting{config.Key, config.MaybeValue(), sourceName(config.Source)})
 	}
 	slices.SortFunc(settings, func(a, b Setting) int { return cmp.Compare(a.Name, b.Name) })
 	return settings, nil
+}
+
+func sourceName(source kmsg.ConfigSource) string {
+	switch source {
+	case kmsg.ConfigSourceDynamicTopicConfig:
+		return "topic"
+	case kmsg.ConfigSourceGroupConfig:
+		return "group"
+	case kmsg.ConfigSourceDefaultConfig:
+		return "default"
+	}
+	return "broker"
 }
 
 func (c *Client) alterSettings(ctx context.Context, topic string, change TopicChange) error {

@@ -138,6 +138,10 @@ func (s *sender) send(ctx context.Context, r *kgo.Record, place string) {
 		done(r, kerr.MessageTooLarge) // now, before later lines overtake it
 		return
 	}
+	if err := checkSchedule(r); err != nil {
+		s.fail(fmt.Errorf("%s: %w", place, err))
+		return
+	}
 	s.kafka.Produce(ctx, r, done)
 }
 

@@ -31,6 +31,7 @@ interface Status {
     traffic: { sent_bytes: number; received_bytes: number };
   };
   groups?: { count: number; members: number; lag_records: number };
+  queues?: { count: number };
   forwarding?: { routes: Route[]; set_aside_records: number };
 }
 
@@ -146,4 +147,33 @@ interface Rebalance {
 interface GroupDetail extends Group {
   positions: Position[] | null;
   rebalances: Rebalance[] | null;
+}
+
+interface QueueCounts {
+  depth_records: number;
+  in_flight_records: number;
+  backing_off_records: number;
+  delayed_records: number;
+  waiting_dead_letters: number;
+  dead_letters: number;
+  accepted_records: number;
+  rejected_records: number;
+  exhausted_records: number;
+  expired_records: number;
+  filtered_records: number;
+}
+
+interface Queue extends QueueCounts {
+  name: string;
+  members: number;
+  dead_letters_blocked?: string;
+}
+
+interface QueuePartition extends QueueCounts {
+  topic: string;
+  partition: number;
+}
+
+interface QueueDetail extends Queue {
+  partitions: QueuePartition[];
 }

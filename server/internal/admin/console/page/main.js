@@ -7,6 +7,7 @@ import { clock } from "./format.js";
 import { groups } from "./groups.js";
 import { drawOverview } from "./overview.js";
 import { drawPanels } from "./panels.js";
+import { refreshQueues } from "./queues.js";
 import { topics } from "./topics.js";
 
 const refreshMs = 5000;
@@ -33,7 +34,7 @@ async function refresh() {
     redrawCharts();
     answeredAt = Date.now();
     showTrouble("");
-    await Promise.all([topics.refresh(), groups.refresh()]);
+    await Promise.all([topics.refresh(), groups.refresh(), refreshQueues(status)]);
   } catch (error) {
     if (request !== latestRequest) return;
     const since = answeredAt ? ` These figures are from ${clock(answeredAt)}.` : "";

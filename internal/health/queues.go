@@ -1,0 +1,121 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// Queues sums up the share groups.
+type Queues struct {
+	Count int `json:"count"`
+	QueueCounts
+}
+
+// QueueCounts are the records of one or more share partitions.
+type QueueCounts struct {
+	// Each unfinished record is in one of these.
+	Depth       int64 `json:"depth_records"` // waiting for a consumer
+	InFlight    int64 `json:"in_flight_records"`
+	BackingOff  int64 `json:"backing_off_records"`
+	Delayed     int64 `json:"delayed_records"`
+	DeadWaiting int64 `json:"waiting_dead_letters"`
+
+	// These count from the broker's start, or from a reset of the group.
+	Delivered   int64 `json:"delivered_records"`
+	Accepted    int64 `json:"accepted_records"`
+	Released    int64 `json:"released_records"`
+	TimedOut    int64 `json:"timed_out_records"`
+	Rejected    int64 `json:"rejected_records"`
+	Exhausted   int64 `json:"exhausted_records"`
+	Expired     int64 `json:"expired_records"`
+	Filtered    int64 `json:"filtered_records"`
+	Lost        int64 `json:"lost_records"`
+	DeadLetters int64 `json:"dead_letters"`
+}
+
+// Add adds other to c.
+func (c *QueueCounts) Add(other QueueCounts) {
+	c.Depth += other.Depth
+	c.InFlight += other.InFlight
+	c.BackingOff += other.BackingOff
+	c.Delayed += other.Delayed
+	c.DeadWaiting += other.DeadWaiting
+	c.Delivered += other.Delivered
+	c.Accepted += other.Accepted
+	c.Released += other.Released
+	c.TimedOut += other.TimedOut
+	c.Rejected += other.Rejected
+	c.Exhausted += other.Exhausted
+	c.Expired += other.Expired
+	c.Filtered += other.Filtered
+	c.Lost += other.Lost
+	c.DeadLetters += other.DeadLetters
+}
+
+// Queue is one share group.
+type Queue struct {
+	Name    string `json:"name"`
+	Members int    `json:"members"`
+	QueueCounts
+	DeadLetterTopic string `json:"dead_letter_topic,omitempty"`
+	// LettersBlocked says why dead letters wait, and Stalled why the broker's other work for the group does.
+	LettersBlocked string `json:"dead_letters_blocked,omitempty"`
+	Stalled        string `json:"stalled,omitempty"`
+}
+
+// QueueDetail is a share group with its partitions.
+type QueueDetail struct {
+	Queue
+	Partitions []QueuePartition `json:"partitions"`
+}
+
+// QueuePartition is a partition that a share group has begun on.
+type QueuePartition struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Start     int64  `json:"start_offset"`
+	QueueCounts
+}
+
+// DeeperFirst orders share groups by their depth.
+func DeeperFirst(a, b Queue) int {
+	return cmp.Or(cmp.Compare(b.Depth, a.Depth), cmp.Compare(a.Name, b.Name))
+}
+
+// SumQueues returns nil if there are no share groups.
+func (s *Survey) SumQueues() *Queues {
+	if len(s.Queues) == 0 {
+		return nil
+	}
+	sum := &Queues{Count: len(s.Queues)}
+	for i := range s.Queues {
+		sum.Add(s.Queues[i].QueueCounts)
+	}
+	return sum
+}
+
+func queues(f *Facts) (findings []Finding) {
+	for _, q := range f.Survey.Queues {
+		add := func(rule, what, evidence, advice string) {
+			findings = append(findings, Finding{
+				Rule: rule, Subject: q.Name, Severity: Warning, What: what, Evidence: []string{strings.TrimSuffix(evidence, ".") + "."}, Advice: advice,
+			})
+		}
+		if q.LettersBlocked != "" {
+			add("dead-letters-waiting", fmt.Sprintf("Share group %s cannot write %s", quote(q.Name), Count(q.DeadWaiting, "dead letter")),
+				"The cause: "+q.LettersBlocked,
+				"Mend that, or unset the group's errors.deadletterqueue.topic.name to drop them. They are tried again every second, and records to be copied outlive retention meanwhile.")
+		}
+		if q.Stalled != "" {
+			add("queue-stalled", fmt.Sprintf("Share group %s cannot release its delayed or timed-out records", quote(q.Name)),
+				"The cause: "+q.Stalled, "Mend that. It is tried again every second, and the records wait.")
+		}
+		if q.Lost > 0 {
+			add("queue-lost", fmt.Sprintf("Share group %s has lost %s", quote(q.Name), Count(q.Lost, "record")),
+				"Retention or DeleteRecords removed them before the group had finished them. The log gives the offsets",
+				"Raise the topic's retention, add consumers, or delete the group if it is no longer used.")
+		}
+	}
+	return findings
+}
