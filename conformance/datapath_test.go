@@ -209,7 +209,6 @@ func TestLargestProduceRequestFitsTheDefaultMemoryLimit(t *testing.T) {
 	t.Parallel()
 	const (
 		partitions, valueBytes = 105, 998_000 // just under 100 MiB together
-		defaultLimitKiB        = 128 << 10
 	)
 	b := startSkerry(t, "")
 	createTopic(t, b, "large", partitions, nil)
@@ -236,13 +235,21 @@ func TestLargestProduceRequestFitsTheDefaultMemoryLimit(t *testing.T) {
 		wantText(t, fmt.Sprint("partition ", r.Partition), string(r.Value), noise(uint64(r.Partition), valueBytes))
 	}
 
+	t.Logf("a request of %d bytes", watch.largest.Load())
+	wantWithinMemoryLimit(t, b)
+}
+
+// wantWithinMemoryLimit checks the most that a broker with the default memory_limit has had resident.
+func wantWithinMemoryLimit(t *testing.T, b *launch.Broker) {
+	t.Helper()
+	const defaultLimitKiB = 128 << 10
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.PID()))
 	check(t, err)
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	var peakKiB int
 	_, err = fmt.Sscan(peak, &peakKiB)
 	check(t, err)
-	t.Logf("a request of %d bytes; peak resident memory %d MiB", watch.largest.Load(), peakKiB>>10)
+	t.Logf("peak resident memory %d MiB", peakKiB>>10)
 	if peakKiB > defaultLimitKiB {
 		t.Errorf("resident memory passed the default limit of %d MiB", defaultLimitKiB>>10)
 	}

@@ -1,0 +1,63 @@
+package server_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/s3test"
+	"skerry/server"
+)
+
+func shareClient(t *testing.T, b *server.Broker, opts ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(b.Addr()), kgo.DefaultProduceTopic("jobs"), kgo.FetchMaxWait(100*time.Millisecond))...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(client.Close)
+	return client
+}
+
+// takeJobs accepts records until it has seen count, but releases those with the value "again".
+func takeJobs(ctx context.Context, t *testing.T, b *server.Broker, count int) (values []string) {
+	member := shareClient(t, b, kgo.ShareGroup("workers"), kgo.ConsumeTopics("jobs"))
+	defer member.Close()
+	for len(values) < count && ctx.Err() == nil {
+		for _, r := range member.PollFetches(ctx).Records() {
+			if values = append(values, string(r.Value)); string(r.Value) != "again" || r.DeliveryCount() > 1 {
+				r.Ack(kgo.AckAccept)
+			}
+		}
+	}
+	return slices.Sorted(slices.Values(values))
+}
+
+func TestAQueueIsRestoredFromTheBucket(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	s3 := s3test.Start(t)
+	old := startWith(t, tieredOptions(t, s3, "site = 'north-7'"))
+	producer := shareClient(t, old.broker)
+	admin := kadm.NewClient(producer)
+	_, err := admin.CreateTopic(ctx, 1, 1, nil, "jobs")
+	old.must(err)
+	_, err = admin.AlterShareGroupOffsets(ctx, "workers", kadm.Offsets{"jobs": {0: {Topic: "jobs"}}})
+	old.must(err)
+	later := kgo.StringRecord("later")
+	later.Headers = []kgo.RecordHeader{{Key: "skerry-delay", Value: []byte("3s")}}
+	old.must(producer.ProduceSync(ctx, later, kgo.StringRecord("done"), kgo.StringRecord("again")).FirstErr())
+	first := takeJobs(ctx, t, old.broker, 2)
+	old.must(producer.ProduceSync(ctx, kgo.StringRecord("last")).FirstErr())
+	old.until("the upload", func() bool { return old.listOffset("jobs", latestTiered).Offset == 3 })
+
+	options := tieredOptions(t, s3, "")
+	_, err = server.Restore(ctx, options, func(string) {})
+	old.must(err)
+	rest := takeJobs(ctx, t, startWith(t, options).broker, 5-len(first))
+	old.expectEqual("the records of both boxes", slices.Sorted(slices.Values(append(first, rest...))), []string{"again", "again", "done", "last", "later"})
+}
