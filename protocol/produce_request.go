@@ -79,6 +79,11 @@ func (p *ProduceParser) StartStream(version int16, head []byte, rest io.Reader, 
 	return p.Err()
 }
 
+// Forget lets go of the request's bytes.
+func (p *ProduceParser) Forget() {
+	*p = ProduceParser{TransactionalID: p.TransactionalID, window: p.window, name: p.name}
+}
+
 func (p *ProduceParser) begin(version int16, head []byte, rest io.Reader, restBytes int) {
 	*p = ProduceParser{TransactionalID: p.TransactionalID[:0], window: p.window, name: p.name, version: version, inRequest: true}
 	p.in.Reset(head)

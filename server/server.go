@@ -150,6 +150,9 @@ func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) er
 	if err := b.openStore(stored); err != nil {
 		return fmt.Errorf("data directory %s: %w", cfg.DataDir, err)
 	}
+	if options.OwnProcess {
+		b.governMemory(plan)
+	}
 
 	handlers, err := b.openState(cfg)
 	if err != nil {

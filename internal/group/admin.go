@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -49,16 +50,19 @@ func (c *Coordinator) Describe(ctx context.Context, groupIDs []string) (map[stri
 
 // Delete deletes empty groups with their offsets, and returns an error or nil for each.
 func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
-	errs := make([]error, len(groupIDs))
-	err := c.durably(ctx, func(now time.Time) error {
-		for i, id := range groupIDs {
-			errs[i] = c.deleteGroup(now, id, c.offsets.KeysOfGroup(id))
-		}
-		return nil
-	})
-	if err != nil {
-		for i := range errs {
-			errs[i] = err
+	// Heartbeats and commits get the lock in between.
+	const groupsAtOnce = 64
+	errs := make([]error, 0, len(groupIDs))
+	for ids := range slices.Chunk(groupIDs, groupsAtOnce) {
+		own := make([]error, len(ids))
+		err := c.durably(ctx, func(now time.Time) error {
+			for i, id := range ids {
+				own[i] = c.deleteGroup(now, id, c.offsets.KeysOfGroup(id))
+			}
+			return nil
+		})
+		for i := range own {
+			errs = append(errs, cmp.Or(err, own[i]))
 		}
 	}
 	return errs

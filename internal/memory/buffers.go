@@ -30,8 +30,8 @@ func NewBuffers(limit int) *Buffers {
 // Largest is the size of the largest buffer that Get can lend.
 func (b *Buffers) Largest() int { return b.limit * 3 / 4 }
 
-// Contended reports whether somebody is waiting for a buffer.
-func (b *Buffers) Contended() bool { return b.waiting.Load() > 0 }
+// Waiting counts those who wait for a buffer.
+func (b *Buffers) Waiting() int { return int(b.waiting.Load()) }
 
 // TryGet lends a buffer if it can without waiting, and else returns nil.
 func (b *Buffers) TryGet(size int) []byte {

@@ -32,7 +32,7 @@ func TestALargeBorrowerIsNotOvertaken(t *testing.T) {
 			got <- buf
 		}()
 		synctest.Wait()
-		if !b.Contended() || b.TryGet(10) != nil {
+		if b.Waiting() == 0 || b.TryGet(10) != nil {
 			t.Error("a small borrower went ahead of a waiting one")
 		}
 		b.Put(first)

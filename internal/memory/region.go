@@ -25,6 +25,11 @@ func (r Region) PreferHugePages() {
 	_ = unix.Madvise(r, unix.MADV_HUGEPAGE) // only advice
 }
 
+// AvoidHugePages keeps the kernel from filling in what has been discarded.
+func (r Region) AvoidHugePages() {
+	_ = unix.Madvise(r, unix.MADV_NOHUGEPAGE) // only advice
+}
+
 // Discard gives the pages back to the kernel. Their contents are undefined afterwards.
 func (r Region) Discard() {
 	_ = unix.Madvise(r, unix.MADV_DONTNEED) // only advice: the region stays usable either way

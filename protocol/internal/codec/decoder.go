@@ -52,11 +52,13 @@ var (
 	errLZ4Frame = errors.New("it is not an LZ4 frame of independent blocks")
 
 	decoderBudget = semaphore.NewWeighted(decoderBudgetBytes)
-	decoders      = sync.Pool{New: func() any { return new(Decoder) }}
+	// decoders are apart by codec, or the twenty that gzip may have at once could each keep a zstd window.
+	decoders [Zstd + 1]sync.Pool
 )
 
 // Decoder reads one batch's records in plain form.
 type Decoder struct {
+	id      ID
 	plain   io.Reader
 	charged int64
 	scratch [scratchBytes]byte
@@ -76,7 +78,10 @@ func NewDecoder(id ID, src []byte) (*Decoder, error) {
 	if err := decoderBudget.Acquire(context.Background(), cost); err != nil {
 		return nil, err
 	}
-	d := decoders.Get().(*Decoder)
+	d, _ := decoders[id].Get().(*Decoder)
+	if d == nil {
+		d = &Decoder{id: id}
+	}
 	d.charged = cost
 	if err := d.start(id, src); err != nil {
 		d.Close()
@@ -171,6 +176,6 @@ func (d *Decoder) Close() {
 	if d.lz4 != nil {
 		d.lz4.Reset(nil)
 	}
-	decoders.Put(d)
+	decoders[d.id].Put(d)
 	decoderBudget.Release(charged)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
 
 	"skerry/internal/acl/authorizer"
 	"skerry/internal/catalog"
@@ -38,6 +39,7 @@ type Broker struct {
 	Log          *slog.Logger
 
 	fetchSessions fetchSessions
+	answerTurns   answerTurns
 	connections   atomic.Uint64
 	traffic       trafficMeters
 }
@@ -60,8 +62,9 @@ type Client struct {
 
 	// release frees the request's memory, for a handler that is about to wait for long.
 	release    func()
-	connection uint64 // counts from 1
-	shares     bool   // it may have a share session
+	turn       *semaphore.Weighted // of answerTurns, if the request holds one
+	connection uint64              // counts from 1
+	shares     bool                // it may have a share session
 
 	authorizer *authorizer.Authorizer // the broker's
 	addr       netip.Addr

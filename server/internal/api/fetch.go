@@ -26,6 +26,8 @@ const (
 	// A long poll that has been charged looks this often for others who wait for memory.
 	pressureInterval = 250 * time.Millisecond
 	readCommitted    = 1
+	// A response ends early rather than list more than maxAborted transactions.
+	maxAborted = 4096
 )
 
 // fetching is the state of one Fetch request.
@@ -71,12 +73,18 @@ func (s *session) fetch(ctx context.Context, header protocol.RequestHeader, body
 	if width+len(f.request.Topics)+len(f.request.Forgotten) > keptFetchPartitions {
 		s.fetching = nil
 	}
-	if err := s.conn.Charge(width*fetchPartitionBytes + 2*len(body)); err != nil {
-		return fmt.Errorf("a Fetch of %d partitions: %w", width, err)
+	if cost := width*fetchPartitionBytes + 2*len(body); !s.conn.TryCharge(cost) {
+		f.request = protocol.FetchRequest{} // those who wait hold nothing that is not counted
+		if err := errors.Join(s.conn.Charge(cost), f.request.Parse(header.Version, body)); err != nil {
+			return fmt.Errorf("a Fetch of %d partitions: %w", width, err)
+		}
 	}
 	f.wanted = s.appendWanted(f.wanted[:0], f.request.Topics)
 	ticket, err := s.fetchSessions.begin(s.client.Principal, f, s.appendWanted(nil, f.request.Forgotten), s.settings().FetchSessionSlots)
-	s.conn.ReleaseBuffer() // the wait may be long
+	// The wait may be long, and the topics' names point into the buffer.
+	clear(f.request.Topics)
+	clear(f.request.Forgotten)
+	s.conn.ReleaseBuffer()
 
 	f.response = protocol.FetchResponse{ErrorCode: protocol.ErrorCode(err), Partitions: f.response.Partitions[:0]}
 	if err == nil {
@@ -90,7 +98,6 @@ func (s *session) fetch(ctx context.Context, header protocol.RequestHeader, body
 		}
 		f.response.ThrottleMillis = int32(s.client.throttled.Milliseconds())
 	}
-	defer f.release()
 	return s.sendFetched(header, f)
 }
 
@@ -161,6 +168,7 @@ func (s *session) awaitRecords(ctx context.Context, f *fetching, deadline time.T
 // readWanted reads every partition, and reports whether the answer should not wait for more.
 func (s *session) readWanted(f *fetching) (enough bool) {
 	limit, total := min(int(f.request.MaxBytes), s.settings().FetchMaxBytes, f.allowance.Burst()), 0
+	abortRoom := maxAborted
 	var topic *catalog.Topic
 	var missing error
 	for i, w := range f.wanted {
@@ -172,7 +180,15 @@ func (s *session) readWanted(f *fetching) (enough bool) {
 		more, err := false, missing
 		if result.log != nil {
 			// The first batch of a response is sent whatever its size, so that a consumer can always advance.
-			more, err = result.read(w.FetchPartition, min(int(w.MaxBytes), limit-total), total == 0, f.request.IsolationLevel)
+			maxBytes := min(int(w.MaxBytes), limit-total)
+			more, err = result.read(w.FetchPartition, maxBytes, total == 0, f.request.IsolationLevel)
+			for len(result.Aborted) > abortRoom && maxBytes > 0 {
+				maxBytes = min(maxBytes, result.RecordBytes) / 2
+				result.records.Release()
+				result.records, result.RecordBytes, result.Aborted = storage.Records{}, 0, nil
+				more, err = result.read(w.FetchPartition, maxBytes, total == 0, f.request.IsolationLevel)
+			}
+			abortRoom -= len(result.Aborted)
 		}
 		if err != nil {
 			result.refuse(err, f.request.Version)
@@ -242,9 +258,23 @@ func (s *session) sendFetched(header protocol.RequestHeader, f *fetching) error 
 	for i, p := range f.response.Partitions {
 		if p.RecordBytes > 0 {
 			f.splices = append(f.splices, conn.Splice{At: p.RecordsAt, Records: f.found[i].records})
+		} else {
+			f.found[i].records.Release()
 		}
 	}
-	return s.conn.Send(s.reply, f.splices)
+	// A slow reader keeps only the reply and its records.
+	clear(f.found)
+	clear(f.response.Partitions)
+	if f.found = f.found[:0]; s.fetching != f {
+		*f = fetching{splices: f.splices}
+	}
+	err := s.conn.Send(s.reply, f.splices)
+	for i := range f.splices {
+		f.splices[i].Records.Release()
+	}
+	clear(f.splices)
+	f.splices = f.splices[:0]
+	return err
 }
 
 func (f *fetching) release() {
@@ -252,6 +282,5 @@ func (f *fetching) release() {
 		f.found[i].records.Release()
 	}
 	clear(f.found)
-	clear(f.splices)
-	f.found, f.splices = f.found[:0], f.splices[:0]
+	f.found = f.found[:0]
 }

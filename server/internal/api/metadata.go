@@ -144,6 +144,7 @@ func (b *Broker) autoCreate(ctx context.Context, c *Client, topics []kmsg.Metada
 	if len(missing) == 0 {
 		return
 	}
+	c.endTurn() // others' Metadata does not wait for the disk
 	errs := b.Catalog.Edit(ctx, catalog.Commit, len(missing), func(d *catalog.Draft, i int) error {
 		_, err := d.Create(*missing[i].Topic, int(b.settings().DefaultPartitions), nil)
 		return err

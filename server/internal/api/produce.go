@@ -61,8 +61,10 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) (err error
 			topic, missing = s.findTopicFor(writeTopic, p.request.TopicName, p.request.TopicID, header.Version >= 13)
 		}
 		p.response.Topic(p.request.TopicName, p.request.TopicID, p.request.PartitionCount)
+		s.awaitRest()
 		for p.request.NextPartition() {
 			p.response.Partition(s.producePartition(topic, missing))
+			s.awaitRest()
 		}
 	}
 	if p.async {
@@ -81,6 +83,14 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) (err error
 		return fmt.Errorf("a Produce request with acks=0 failed: %w", p.refusal)
 	}
 	return err
+}
+
+// awaitRest comes before a streamed request is read on, which takes as long as its client likes.
+func (s *session) awaitRest() {
+	if s.producing.streamed {
+		s.conn.ReleaseBuffer()
+		s.conn.Retain(s.producing.response.Cap())
+	}
 }
 
 // findTopic also returns the error for a partition that the result lacks.

@@ -13,9 +13,8 @@ import (
 )
 
 const (
-	// maxWholeBytes limits every request but Produce, which is streamed past wholeProduceBytes.
-	maxWholeBytes     = 4 << 20
-	wholeProduceBytes = 1<<20 + 64<<10
+	// A Produce request is streamed past wholeProduceBytes.
+	wholeProduceBytes = conn.SocketBytes
 	// keptReplyBytes is the largest reply buffer that a connection keeps for reuse.
 	keptReplyBytes = 16 << 10
 	tlsHandshake   = 0x1603
@@ -54,7 +53,7 @@ func (b *Broker) newSession(c *conn.Conn, host string, port int32) *session {
 func (s *session) Accept(key, version int16, size int) (whole bool, err error) {
 	r, limit := findRoute(key), s.settings().MaxRequestBytes
 	if key != int16(kmsg.Produce) {
-		limit = min(limit, maxWholeBytes)
+		limit = min(limit, maxRequestBytes(kmsg.Key(key)))
 	}
 	switch {
 	case size>>16 == tlsHandshake && size > limit:
@@ -73,7 +72,7 @@ func (s *session) Accept(key, version int16, size int) (whole bool, err error) {
 func (s *session) Handle(ctx context.Context, header protocol.RequestHeader, body []byte) error {
 	err := s.dispatch(ctx, header, body)
 	if cap(s.reply) > keptReplyBytes {
-		s.reply = nil
+		s.reply, s.producing.response = nil, protocol.ProduceEncoder{}
 	}
 	if err == nil && s.client.throttled > 0 {
 		return s.mute(ctx)
@@ -88,7 +87,9 @@ func (s *session) dispatch(ctx context.Context, header protocol.RequestHeader, b
 	s.traffic.requests[header.Key].Add(1)
 	s.client.api = kmsg.Key(header.Key)
 	if header.Key == int16(kmsg.Produce) {
-		return s.produce(header, body)
+		err := s.produce(header, body)
+		s.producing.forget()
+		return err
 	}
 	// As in Kafka, a request sees the effects of all that came before it on its connection.
 	if err := s.conn.Drain(); err != nil {
@@ -97,6 +98,7 @@ func (s *session) dispatch(ctx context.Context, header protocol.RequestHeader, b
 	if header.Key == int16(kmsg.Fetch) {
 		return s.fetch(ctx, header, body)
 	}
+	defer s.client.endTurn()
 	response, err := s.answer(ctx, header, body)
 	if err != nil {
 		return fmt.Errorf("%s: %w", kmsg.NameForKey(header.Key), err)
@@ -108,6 +110,7 @@ func (s *session) dispatch(ctx context.Context, header protocol.RequestHeader, b
 	if s.reply = protocol.AppendResponse(s.reply[:0], header.CorrelationID, response); s.reply == nil {
 		return fmt.Errorf("the %s response cannot be encoded in version %d", kmsg.NameForKey(header.Key), header.Version)
 	}
+	s.client.endTurn()
 	return s.conn.Send(s.reply, nil)
 }
 
@@ -126,6 +129,9 @@ func (s *session) answer(ctx context.Context, header protocol.RequestHeader, bod
 	request, err := protocol.DecodeRequest(header, body)
 	if err == nil {
 		err = checkWidth(request)
+	}
+	if err == nil && mayAnswerAtLength(request, len(body)) {
+		s.client.turn, err = s.answerTurns.take(ctx, header.Key)
 	}
 	if err != nil {
 		return nil, err

@@ -12,16 +12,16 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"skerry/protocol"
 )
 
 const (
 	// ownBytes is each connection's own buffer. A request that fits never waits for memory.
-	ownBytes = 8 << 10
-	// freeDecodeBytes of decoding are part of what every connection is allowed.
-	freeDecodeBytes = 32 << 10
-	sizeBytes       = 4
-	minFrameBytes   = 10 // key, version, correlation id and a null client id
+	ownBytes      = 8 << 10
+	sizeBytes     = 4
+	minFrameBytes = 10 // key, version, correlation id and a null client id
 )
 
 // Conn is one client's connection. Its methods are for its Handler, during Handle.
@@ -39,11 +39,15 @@ type Conn struct {
 	own        [ownBytes]byte
 	start, end int // the unread bytes in own
 	unread     int // of a streamed frame, still in the socket
-	borrowed   []byte
-	charged    int64
+	loan       loan
+	retained   int // of Server.unsent
 
-	// By the server's clock, or 0: since when we wait for the client, and hold shared memory.
-	waitingSince, holdingSince atomic.Int64
+	// By the server's clock, or 0: since when we wait for the client, and its request, or its first, is unfinished.
+	waitingSince, requestSince atomic.Int64
+	// strideSince is the meter.Instant at which a borrowed buffer last made progress, or 0.
+	strideSince atomic.Int64
+	// unarrived means that the buffer was lent for bytes on their way.
+	unarrived atomic.Bool
 	// strangerSince is likewise since when we wait for the client to log in.
 	strangerSince atomic.Int64
 }
@@ -57,6 +61,7 @@ func newConn(s *Server, socket *net.TCPConn, l *Listener) (*Conn, error) {
 	if l.TLS != nil || l.Login {
 		c.strangerSince.Store(s.clock.Load())
 	}
+	c.requestSince.Store(s.clock.Load())
 	c.outbox.init(c)
 	c.sender.init(c)
 	c.receiver.init()
@@ -77,6 +82,9 @@ func addrPort(addr net.Addr) netip.AddrPort {
 func (c *Conn) abort() { _ = c.socket.Close() }
 
 func (c *Conn) serve(l *Listener) {
+	if c.tunnel != nil {
+		defer c.tunnel.close()
+	}
 	defer c.abort()
 	if c.tunnel != nil && !c.tunnel.open(l.Logins) {
 		return
@@ -111,10 +119,11 @@ func isHangUp(err error) bool {
 }
 
 func (c *Conn) serveFrame(h Handler) error {
-	defer c.Release()
 	if err := c.buffer(sizeBytes); err != nil {
 		return err
 	}
+	c.requestSince.Store(c.server.clock.Load())
+	defer c.endRequest()
 	size := int(int32(binary.BigEndian.Uint32(c.own[c.start:])))
 	if size < minFrameBytes {
 		return fmt.Errorf("a frame of %d bytes is not a Kafka request", size)
@@ -128,33 +137,45 @@ func (c *Conn) serveFrame(h Handler) error {
 	if err != nil {
 		return err
 	}
-	frame, err := c.readFrame(size, whole)
+	head, err := c.readHead(size)
 	if err != nil {
 		return err
 	}
-	header, body, err := protocol.ParseHeader(frame)
+	header, body, err := protocol.ParseHeader(head)
+	if err == nil && whole && c.unread > 0 {
+		body, err = c.readRest(body, key != int16(kmsg.Produce))
+	}
 	if err != nil {
 		return err
 	}
 	return h.Handle(c.server.ctx, header, body)
 }
 
-func (c *Conn) readFrame(size int, whole bool) ([]byte, error) {
+func (c *Conn) endRequest() {
+	c.Release()
+	c.endRetention()
+	c.requestSince.Store(0)
+}
+
+// readHead returns as much of a frame as the connection's own buffer holds.
+func (c *Conn) readHead(size int) ([]byte, error) {
 	first := min(size, ownBytes)
 	if err := c.buffer(first); err != nil {
 		return nil, err
 	}
-	frame := c.own[c.start : c.start+first]
+	head := c.own[c.start : c.start+first]
 	c.start, c.unread = c.start+first, size-first
-	if c.unread == 0 || !whole {
-		return frame, nil
-	}
-	large, err := c.Borrow(size)
+	return head, nil
+}
+
+// readRest completes a body in a borrowed buffer.
+func (c *Conn) readRest(start []byte, decoded bool) ([]byte, error) {
+	body, err := c.borrow(len(start)+c.unread, decoded)
 	if err != nil {
 		return nil, err
 	}
-	_, err = io.ReadFull(c, large[copy(large, frame):])
-	return large, err
+	_, err = io.ReadFull(c, body[copy(body, start):])
+	return body, err
 }
 
 // buffer reads until n bytes are unread in the connection's own buffer.
@@ -202,66 +223,6 @@ func (c *Conn) Read(buf []byte) (int, error) {
 	}
 	n, err := c.receive(buf[:min(len(buf), c.unread)])
 	c.unread -= n
+	c.advanced(n)
 	return n, err
-}
-
-// MaxBorrow is the size of the largest buffer that Borrow can lend.
-func (c *Conn) MaxBorrow() int { return c.server.buffers.Largest() }
-
-// Borrow waits for a buffer from the shared pool, having given back the previous one.
-func (c *Conn) Borrow(size int) (buf []byte, err error) {
-	c.Release()
-	if buf = c.server.buffers.TryGet(size); buf == nil {
-		c.outbox.commit()
-		if buf, err = c.server.buffers.Get(c.server.ctx, size); err != nil {
-			return nil, err
-		}
-	}
-	c.borrowed = buf
-	c.holdingSince.Store(c.server.clock.Load())
-	return buf, nil
-}
-
-// Charge waits until decoding the request may allocate so many bytes.
-func (c *Conn) Charge(bytes int) error {
-	s := c.server
-	if bytes <= freeDecodeBytes {
-		return nil
-	}
-	if int64(bytes) > s.Memory.Decoded {
-		return fmt.Errorf("the request would take %d bytes, more than the broker's memory_limit allows", bytes)
-	}
-	s.decodeWaiters.Add(1)
-	defer s.decodeWaiters.Add(-1)
-	if err := s.decoded.Acquire(s.ctx, int64(bytes)); err != nil {
-		return err
-	}
-	c.charged += int64(bytes)
-	c.holdingSince.Store(s.clock.Load())
-	return nil
-}
-
-// Charged reports whether the request holds any of the memory that Charge gives.
-func (c *Conn) Charged() bool { return c.charged > 0 }
-
-// Pressure reports whether others are waiting in Charge.
-func (c *Conn) Pressure() bool { return c.server.decodeWaiters.Load() > 0 }
-
-// ReleaseBuffer gives back the request's bytes, for a handler that has done with them early.
-func (c *Conn) ReleaseBuffer() {
-	if c.borrowed != nil {
-		c.server.buffers.Put(c.borrowed)
-		if c.borrowed = nil; c.charged == 0 {
-			c.holdingSince.Store(0)
-		}
-	}
-}
-
-// Release gives back all of the request's memory.
-func (c *Conn) Release() {
-	if c.ReleaseBuffer(); c.charged > 0 {
-		c.server.decoded.Release(c.charged)
-		c.charged = 0
-		c.holdingSince.Store(0)
-	}
 }

@@ -59,7 +59,8 @@ func (c *Conn) ReplyAfter(seq storage.Seq, reply []byte, arrived meter.Instant) 
 	full, err := len(o.replies) > maxOwedBytes || len(o.owed) > maxOwedCommits, o.err
 	o.mu.Unlock()
 	if full {
-		return c.whileSending(2*len(reply), c.Drain) // the caller has a copy too
+		c.Retain(2 * len(reply)) // the caller has a copy too
+		return c.Drain()
 	}
 	return err
 }
@@ -77,7 +78,7 @@ func (c *Conn) Drain() error {
 		o.changed.Wait()
 		c.waitingSince.Store(0)
 	}
-	if cap(o.replies) > 4*maxOwedBytes && o.err == nil {
+	if cap(o.replies) > 2*maxOwedBytes && o.err == nil {
 		o.replies = nil
 	}
 	return o.err

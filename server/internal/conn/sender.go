@@ -25,11 +25,17 @@ type Splice struct {
 	Records storage.Records
 }
 
-// Send writes a reply with records spliced in. Drain must have come first.
+// Send writes a reply with records spliced in. Drain must have come first. It gives back the
+// request's memory, which the reply may not point into, so that a slow reader keeps nobody waiting.
 func (c *Conn) Send(reply []byte, splices []Splice) error {
+	c.Release()
 	s := &c.sender
 	s.reply, s.splices, s.at, s.err = reply, splices, cursor{}, nil
-	err := c.whileSending(len(reply), func() error { return c.raw.Write(s.whileReady) })
+	err := c.raw.Control(s.tryOnce)
+	if err == nil && !s.done {
+		c.Retain(s.memory())
+		err = c.raw.Write(s.whileReady)
+	}
 	c.waitingSince.Store(0)
 	s.reply, s.splices = nil, nil
 	return errors.Join(err, s.err)
@@ -43,6 +49,8 @@ type sender struct {
 	splices    []Splice
 	at         cursor
 	err        error
+	done       bool
+	tryOnce    func(fd uintptr)
 	whileReady func(fd uintptr) bool
 }
 
@@ -60,7 +68,19 @@ type gather struct {
 
 var gathers = sync.Pool{New: func() any { return new(gather) }}
 
-func (s *sender) init(c *Conn) { s.conn, s.whileReady = c, s.send }
+func (s *sender) init(c *Conn) {
+	s.conn, s.whileReady = c, s.send
+	s.tryOnce = func(fd uintptr) { s.done = s.send(fd) }
+}
+
+// memory is what the reply keeps until it has left.
+func (s *sender) memory() int {
+	bytes := len(s.reply) + len(s.splices)*int(unsafe.Sizeof(Splice{}))
+	for i := range s.splices {
+		bytes += s.splices[i].Records.Held()
+	}
+	return bytes
+}
 
 func (s *sender) own(part int) []byte {
 	from, to := 0, len(s.reply)

@@ -25,8 +25,6 @@ import (
 
 const (
 	watchInterval = time.Second
-	// A connection that others are waiting on for memory has this long to finish its frame.
-	stallLimit = 5 * time.Second
 	// At shutdown, replies that are already owed have this long to leave.
 	shutdownGrace = 2 * time.Second
 )
@@ -64,37 +62,45 @@ type Options struct {
 type Server struct {
 	Options
 	buffers *memory.Buffers
-	decoded *semaphore.Weighted
-	// decodeWaiters counts those waiting for decoded.
-	decodeWaiters atomic.Int32
+	// Of buffers, arriving is lent for bytes on their way, and undecoded for requests other than Produce that have arrived.
+	arriving, undecoded part
+	decoded             *semaphore.Weighted
+	decodeWaiters       atomic.Int32
+	contended           chan struct{}
+	// stuckSeals counts the TLS buffers that wait for room in their sockets.
+	stuckSeals atomic.Int64
 	// clock counts watch intervals from 1. Connections stamp their waits with it, which costs less than a timer.
-	clock  atomic.Int64
-	meters meters
+	clock       atomic.Int64
+	lastWarning atomic.Int64 // by the clock
+	meters      meters
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu          sync.Mutex
-	listeners   []*net.TCPListener
-	conns       map[*Conn]struct{}
-	weight      int // of conns
-	arrivals    uint64
-	unsent      unsent
-	lastWarning time.Time
+	mu        sync.Mutex
+	listeners []*net.TCPListener
+	conns     map[*Conn]struct{}
+	weight    int // of conns
+	arrivals  uint64
+	unsent    unsent
 }
 
 // NewServer returns a server with no listeners.
 func NewServer(options Options) *Server {
 	s := &Server{
-		Options: options,
-		buffers: memory.NewBuffers(int(options.Memory.Requests)),
-		decoded: semaphore.NewWeighted(options.Memory.Decoded),
-		conns:   map[*Conn]struct{}{},
+		Options:   options,
+		buffers:   memory.NewBuffers(int(options.Memory.Requests)),
+		decoded:   semaphore.NewWeighted(options.Memory.Decoded),
+		conns:     map[*Conn]struct{}{},
+		contended: make(chan struct{}, 1),
 	}
+	s.arriving.init(int64(s.buffers.Largest()))
+	s.undecoded.init(options.Memory.Requests / 8)
 	s.clock.Store(1)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.running.Go(s.watch)
+	s.running.Go(s.watchStalls)
 	return s
 }
 
@@ -184,32 +190,11 @@ func (s *Server) watch() {
 		case <-ticks.C:
 		}
 		now := s.clock.Add(1)
-		over := func(stamp *atomic.Int64, limit time.Duration) bool {
-			since := stamp.Load()
-			return since != 0 && limit > 0 && time.Duration(now-since-1)*watchInterval >= limit
-		}
-		pressure := s.buffers.Contended() || s.decodeWaiters.Load() > 0
-		var idle, stalled, late []*Conn
-		s.mu.Lock()
-		for c := range s.conns {
-			if pressure && over(&c.holdingSince, stallLimit) && c.waitingSince.Load() != 0 {
-				stalled = append(stalled, c)
-			} else if over(&c.strangerSince, LoginLimit) {
-				late = append(late, c)
-			} else if over(&c.waitingSince, s.MaxIdle) {
-				idle = append(idle, c)
-			}
-		}
-		s.mu.Unlock()
-		for _, c := range stalled {
-			s.warn("closing a connection that has stalled while others wait for memory", "client", c.RemoteAddr())
-			c.abort()
-		}
-		for _, c := range late {
+		for _, c := range s.find(func(c *Conn) bool { return s.over(&c.strangerSince, LoginLimit) }) {
 			s.warn("closing a connection that has not logged in", "client", c.RemoteAddr(), "within", LoginLimit)
 			c.abort()
 		}
-		for _, c := range idle {
+		for _, c := range s.find(func(c *Conn) bool { return s.over(&c.waitingSince, s.MaxIdle) }) {
 			c.abort()
 		}
 		if now%trimEvery == 0 {
@@ -218,15 +203,27 @@ func (s *Server) watch() {
 	}
 }
 
+// over reports whether a stamp of the clock is older than a limit.
+func (s *Server) over(stamp *atomic.Int64, limit time.Duration) bool {
+	since := stamp.Load()
+	return since != 0 && limit > 0 && time.Duration(s.clock.Load()-since-1)*watchInterval >= limit
+}
+
+// find calls match under the lock.
+func (s *Server) find(match func(*Conn) bool) (found []*Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.conns {
+		if match(c) {
+			found = append(found, c)
+		}
+	}
+	return found
+}
+
 // warn logs at most once a second, since clients can cause these at will.
 func (s *Server) warn(message string, args ...any) {
-	s.mu.Lock()
-	due := time.Since(s.lastWarning) >= time.Second
-	if due {
-		s.lastWarning = time.Now()
-	}
-	s.mu.Unlock()
-	if due {
+	if now := s.clock.Load(); s.lastWarning.Swap(now) != now {
 		s.Log.Warn(message, args...)
 	} else {
 		s.Log.Debug(message, args...)

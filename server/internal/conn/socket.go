@@ -36,6 +36,16 @@ func gatherSocket(fd uintptr, vectors []unix.Iovec, more bool) (int, error) {
 	return result(n, errno)
 }
 
+// pollSocket returns what has happened to a socket, and tells its peer of any room that it has gained.
+func pollSocket(fd uintptr) (events int16) {
+	_, _, _ = unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK) // only a read updates the window
+	polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN | unix.POLLRDHUP}}
+	if _, err := unix.Poll(polled, 0); err != nil {
+		return unix.POLLIN // interrupted: the caller looks for itself
+	}
+	return polled[0].Revents
+}
+
 func result(n uintptr, errno syscall.Errno) (int, error) {
 	if errno != 0 {
 		return 0, errno

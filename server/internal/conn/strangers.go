@@ -40,23 +40,25 @@ func (c *Conn) ReadToken() ([]byte, error) {
 		return nil, fmt.Errorf("a SASL token of %d bytes is over the limit of %d", size, MaxLoginFrame)
 	}
 	c.start += sizeBytes
-	return c.readFrame(int(size), true)
+	return c.readHead(int(size))
 }
 
-// makeRoom reports whether a connection fits, having dropped strangers for it if
-// need be, the oldest first. Otherwise idle sockets would keep out those who can log in.
+// makeRoom reports whether a connection fits, having dropped others for it if need be, the oldest first:
+// strangers, and those that are stuck in a request. Otherwise they would keep out clients that work.
 func (s *Server) makeRoom(weight int) bool {
 	// A limit above the one that memory gives is the operator's, and counts every connection as one.
 	for len(s.conns) >= s.MaxConnections || s.MaxConnections <= s.Memory.Connections && s.weight+weight > s.Memory.Connections {
 		var oldest *Conn
 		for c := range s.conns {
-			if c.strangerSince.Load() != 0 && (oldest == nil || c.number < oldest.number) {
+			stuck := c.waitingSince.Load() != 0 && s.over(&c.requestSince, stallLimit)
+			if (stuck || c.strangerSince.Load() != 0) && (oldest == nil || c.number < oldest.number) {
 				oldest = c
 			}
 		}
 		if oldest == nil {
 			return false
 		}
+		s.warn("closing a connection that has not finished its login or its request, as the broker is full", "client", oldest.RemoteAddr())
 		s.forget(oldest)
 		oldest.abort()
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -19,6 +20,9 @@ const (
 	sealBytes = 64 << 10
 	// sealedBytes has room for the records' own bytes too.
 	sealedBytes = sealBytes + 1<<10
+	// Once stuck buffers take a stuckShare of the memory for replies, only thriftySealBytes are encrypted at a time.
+	stuckShare       = 4
+	thriftySealBytes = 4 << 10
 	// maxHandshakeBytes is several times a long chain of certificates.
 	maxHandshakeBytes = 64 << 10
 	maxHostBytes      = 253
@@ -37,10 +41,13 @@ type tunnel struct {
 	// handshakeLeft is how much more the client may send of its handshake.
 	handshakeLeft int
 	established   bool
+	records       recordCounter
+	unopened      int // at least as much as crypto/tls has read and not yet given us
 
 	mu     sync.Mutex
 	sealed []byte // records that the socket has yet to take
 	buffer *[sealedBytes]byte
+	stuck  bool // the buffer counts in Server.stuckSeals
 }
 
 func newTunnel(c *Conn, config *tls.Config) *tunnel {
@@ -52,7 +59,7 @@ func newTunnel(c *Conn, config *tls.Config) *tunnel {
 // Read implements net.Conn.
 func (t *tunnel) Read(buf []byte) (int, error) {
 	if t.established {
-		return t.conn.receiveRaw(buf)
+		return t.readRecords(buf)
 	}
 	if t.handshakeLeft <= 0 {
 		return 0, errors.New("the client's handshake is too long")
@@ -60,8 +67,16 @@ func (t *tunnel) Read(buf []byte) (int, error) {
 	if err := t.flushAll(); err != nil {
 		return 0, err
 	}
-	n, err := t.conn.receiveRaw(buf)
+	n, err := t.readRecords(buf)
 	t.handshakeLeft -= n
+	return n, err
+}
+
+// readRecords is called only when crypto/tls has nothing left but the start of a record.
+func (t *tunnel) readRecords(buf []byte) (int, error) {
+	n, err := t.conn.receiveRaw(buf)
+	t.unopened = t.records.seen + n
+	t.records.pass(buf[:n])
 	return n, err
 }
 
@@ -72,7 +87,7 @@ func (t *tunnel) Write(record []byte) (int, error) {
 	if t.established && len(t.sealed) > sealedBytes {
 		return 0, errors.New("the client asks for new TLS keys and reads nothing")
 	}
-	if t.buffer == nil {
+	if t.buffer == nil && len(t.sealed) == 0 {
 		t.buffer = sealedBuffers.Get().(*[sealedBytes]byte)
 		t.sealed = t.buffer[:0]
 	}
@@ -90,15 +105,50 @@ func (t *tunnel) flush(fd uintptr) error {
 	for len(t.sealed) > 0 {
 		n, err := writeSocket(fd, t.sealed)
 		if err != nil {
+			t.keepRest()
 			return err
 		}
 		t.sealed = t.sealed[n:]
 	}
+	t.giveBack(nil)
+	return nil
+}
+
+// keepRest holds what the socket has not taken, in as little memory as is cheap.
+func (t *tunnel) keepRest() {
+	switch {
+	case t.buffer == nil:
+	case len(t.sealed) <= 2*thriftySealBytes:
+		t.giveBack(slices.Clone(t.sealed))
+	case !t.stuck:
+		t.stuck = true
+		t.conn.server.stuckSeals.Add(1)
+	}
+}
+
+func (t *tunnel) giveBack(rest []byte) {
+	if t.stuck {
+		t.conn.server.stuckSeals.Add(-1)
+	}
 	if t.buffer != nil {
 		sealedBuffers.Put(t.buffer)
-		t.sealed, t.buffer = nil, nil
 	}
-	return nil
+	t.sealed, t.buffer, t.stuck = rest, nil, false
+}
+
+// close drops what is unsent. The socket must be closed.
+func (t *tunnel) close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.giveBack(nil)
+}
+
+// stride is how much to encrypt at a time.
+func (t *tunnel) stride() int {
+	if s := t.conn.server; s.stuckSeals.Load()*sealBytes > s.Memory.Decoded/stuckShare {
+		return thriftySealBytes
+	}
+	return sealBytes
 }
 
 func (t *tunnel) flushAll() (err error) {
@@ -115,7 +165,7 @@ func (t *tunnel) write(fd uintptr, plain []byte) (taken int, err error) {
 		if err := t.flush(fd); err != nil || taken == len(plain) {
 			return taken, err
 		}
-		n, err := t.tls.Write(plain[taken:min(len(plain), taken+sealBytes)])
+		n, err := t.tls.Write(plain[taken:min(len(plain), taken+t.stride())])
 		if taken += n; err != nil {
 			return taken, err
 		}
@@ -125,7 +175,7 @@ func (t *tunnel) write(fd uintptr, plain []byte) (taken int, err error) {
 // receive reads what the client has encrypted. As from a socket, it returns bytes or an error.
 func (t *tunnel) receive(buf []byte) (int, error) {
 	n, err := t.tls.Read(buf)
-	if n > 0 {
+	if t.unopened -= n; n > 0 {
 		return n, nil // the error comes again
 	}
 	return 0, err

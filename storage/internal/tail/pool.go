@@ -16,6 +16,7 @@ type Pool struct {
 	free  list
 	clean list // whole pages that are in their file, oldest first
 	edges list // last, partial pages that are in their file: the next append needs them back
+	aside list // given back to the kernel, while others need the memory
 }
 
 type page struct {
@@ -42,7 +43,7 @@ func NewPool(size int64, block int) (*Pool, error) {
 	}
 	region.PreferHugePages()
 	empty := list{first: none, last: none}
-	p := &Pool{region: region, block: int64(block), pages: make([]page, count), free: empty, clean: empty, edges: empty}
+	p := &Pool{region: region, block: int64(block), pages: make([]page, count), free: empty, clean: empty, edges: empty, aside: empty}
 	for i := range int32(count) {
 		p.push(&p.free, i)
 	}
@@ -60,6 +61,13 @@ func (p *Pool) Held() int { return len(p.pages) - p.free.length - p.clean.length
 
 // Reserve evicts whole, written pages until n are free, and reports whether it could.
 func (p *Pool) Reserve(n int) bool {
+	if p.aside.length > len(p.pages)-2*n {
+		p.restore(max(len(p.pages)-2*n, 0)) // one write may take half of what is in use
+	}
+	return p.evict(n)
+}
+
+func (p *Pool) evict(n int) bool {
 	if len(p.pages)-p.Held() < n {
 		return false
 	}
@@ -79,10 +87,36 @@ func (p *Pool) EvictEdges(goal int) {
 }
 
 // Shrink returns the memory of the free pages to the kernel.
-func (p *Pool) Shrink() {
+func (p *Pool) Shrink() { p.discard(&p.free) }
+
+// SetAside keeps n pages out of use and out of memory, and reports whether it has got them all. They count as held.
+func (p *Pool) SetAside(n int) bool {
+	p.restore(n)
+	if p.aside.length == n {
+		return true
+	}
+	p.evict(min(n-p.aside.length, len(p.pages)-p.Held()))
+	for p.aside.length < n && p.free.length > 0 {
+		p.push(&p.aside, p.free.first)
+	}
+	p.region.AvoidHugePages()
+	p.discard(&p.aside)
+	return p.aside.length == n
+}
+
+// restore frees the pages that are set aside, but for n.
+func (p *Pool) restore(n int) {
+	for p.aside.length > n {
+		if p.push(&p.free, p.aside.first); p.aside.length == 0 {
+			p.region.PreferHugePages()
+		}
+	}
+}
+
+func (p *Pool) discard(l *list) {
 	for from := 0; from < len(p.pages); from++ {
 		to := from
-		for to < len(p.pages) && p.pages[to].on == &p.free {
+		for to < len(p.pages) && p.pages[to].on == l {
 			to++
 		}
 		if to > from {

@@ -1,0 +1,59 @@
+package memory
+
+import (
+	"context"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// Govern holds the process to a plan until ctx ends. After a collection that finds the Go heap too
+// full for its share, it has the tails yield memory, and raises the runtime's limit by as much.
+// It sleeps between collections, and the hot paths cause none.
+func Govern(ctx context.Context, plan Plan, yieldTails func(bytes int64)) {
+	collected := make(chan struct{}, 1)
+	for extra := int64(0); ; {
+		runtime.AddCleanup(new(*int), func(done chan struct{}) { done <- struct{}{} }, collected)
+		select {
+		case <-ctx.Done():
+			return
+		case <-collected:
+		}
+		next := plan.extraHeap(heapNeeded(), extra)
+		if next == extra {
+			continue
+		}
+		debug.SetMemoryLimit(plan.Heap + next)
+		if next < extra {
+			debug.FreeOSMemory()
+		}
+		yieldTails(min(next, plan.Tails*3/4))
+		extra = next
+	}
+}
+
+// extraHeap is what the heap may have above its share. It moves in steps, and falls late, so as not to flutter.
+func (p Plan) extraHeap(needed, now int64) int64 {
+	step := p.Requests / 4
+	extra := (max(needed-p.Heap, 0) + step - 1) / step * step
+	if extra < now && needed > p.Heap+now-3*step {
+		return now
+	}
+	return extra
+}
+
+// heapNeeded is the runtime's limit under which the collector would still have room to work.
+func heapNeeded() int64 {
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"},
+	}
+	metrics.Read(samples)
+	value := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
+	live, overhead := value(0), value(1)-value(2)-value(3)-value(4)
+	const minRoom = 8 << 20
+	return overhead + live + max(live/8, minRoom)
+}
