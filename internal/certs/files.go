@@ -8,15 +8,9 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"skerry/internal/textfile"
 )
-
-// maxFileBytes is several times a system's whole bundle of CAs.
-const maxFileBytes = 1 << 20
 
 // Files names what one side of a connection needs. Each may be empty.
 type Files struct {
@@ -52,24 +46,11 @@ func (f Files) read() (text contents, err error) {
 		if path == "" {
 			continue
 		}
-		if *into, err = readFile(path); err != nil {
+		if *into, err = textfile.Read(path); err != nil {
 			return contents{}, err
 		}
 	}
 	return text, nil
-}
-
-func readFile(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
-	if len(data) > maxFileBytes {
-		return "", fmt.Errorf("%s is over 1MiB, so it is probably some other file", path)
-	}
-	return string(data), err
 }
 
 func (f Files) parse(text contents) (m *Material, err error) {
@@ -130,7 +111,7 @@ func parseCertificates(text string) (found []*x509.Certificate, err error) {
 
 // TrustOnly makes a client accept the server that has the certificate in a file, under any name, and no other.
 func TrustOnly(config *tls.Config, path string) error {
-	text, err := readFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return err
 	}

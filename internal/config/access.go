@@ -21,8 +21,8 @@ type Access struct {
 var accessKeys = newAccessKeys()
 
 // Each key of [[acl]] is read once for each item of a list.
-func newAccessKeys() map[string]func(c *Config, text string) error {
-	keys := map[string]func(c *Config, text string) error{
+func newAccessKeys() keyTable {
+	keys := keyTable{
 		"security.acls": into(parseSwitch, func(c *Config) *bool { return &c.Access.On }),
 		"acl.principal": onto(asIs, func(s *acl.Spec) *[]string { return &s.Principals }),
 		"acl.host":      onto(asIs, func(s *acl.Spec) *[]string { return &s.Hosts }),
@@ -64,15 +64,7 @@ func (c *Config) readACLs(d *document, n node) {
 	if !d.root.has([]string{"security", "acls"}) {
 		d.refuse(n, errors.New("ACLs are off, so these would allow and deny nothing; set acls = true under [security]"))
 	}
-	tables := n.children()
-	if n.isTable() || len(tables) == 0 {
-		tables = []node{n}
-	}
-	for _, table := range tables {
-		if !table.isTable() {
-			d.refuse(table, errors.New(`this is a section; write [[acl]] on a line of its own, with principal = "User:alice" below`))
-			continue
-		}
+	for table := range d.tables(n, `principal = "User:alice"`) {
 		c.readACL(d, table)
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -13,6 +14,9 @@ var hostName = regexp.MustCompile(`^([\w-]+\.)*[\w-]*[A-Za-z][\w-]*\.?$`)
 
 // splitAddress checks HOST:PORT. It looks up no name, since the network may not be up yet.
 func splitAddress(text string) (host string, port uint64, err error) {
+	if strings.Contains(text, "@") { // before any message can quote a password
+		return "", 0, errors.New("a user and a password do not belong in an address; write only the host and port")
+	}
 	if _, rest, ok := strings.Cut(text, "://"); ok {
 		return "", 0, fmt.Errorf("%q is a URL; write only the host and port, %q", text, strings.TrimSuffix(rest, "/"))
 	}
@@ -80,9 +84,13 @@ func (c *Config) checkPortsDiffer() error {
 }
 
 // LocalAddress returns where a client on this machine reaches the first listener.
-func (c *Config) LocalAddress() string {
-	address := c.Listeners[0].Address
-	if host, port, _ := net.SplitHostPort(address); isWildcard(host) {
+func (c *Config) LocalAddress() string { return fromHere(c.Listeners[0].Address) }
+
+// LocalAdminAddress returns where a client on this machine reaches the admin port.
+func (c *Config) LocalAdminAddress() string { return fromHere(c.AdminAddress) }
+
+func fromHere(address string) string {
+	if host, port, err := net.SplitHostPort(address); err == nil && isWildcard(host) {
 		return net.JoinHostPort("127.0.0.1", port)
 	}
 	return address

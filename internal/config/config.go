@@ -1,32 +1,26 @@
 // Package config reads broker.toml and the flags that override it.
 //
-// Nothing in the file is ignored. A key that is unknown, misplaced or not
-// honoured by this version is an error that gives its line and the likely fix.
+// Nothing in the file is ignored. A key that is unknown or misplaced
+// is an error that gives its line and the likely fix.
 package config
 
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"skerry/internal/certs"
 	"skerry/internal/sasl"
 	"skerry/internal/settings"
+	"skerry/internal/textfile"
 )
 
 const (
 	defaultListen = "127.0.0.1:9092"
 	defaultAdmin  = "127.0.0.1:9644"
-
-	// fileBytesMax stops a mistyped path from reading a segment into memory.
-	fileBytesMax = 1 << 20
 )
 
 // Config is a checked configuration, with every default filled in.
@@ -86,7 +80,7 @@ func Load(path string, o Overrides) (*Config, error) {
 	if path == "" {
 		return Parse("", o)
 	}
-	text, err := readFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the configuration: %w", err)
 	}
@@ -98,19 +92,6 @@ func Parse(text string, o Overrides) (*Config, error) {
 	return parse("", text, o)
 }
 
-func readFile(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), fileBytesMax+1))
-	if len(data) > fileBytesMax {
-		return "", fmt.Errorf("%s is over 1MiB, so it is probably some other file", path)
-	}
-	return string(data), err
-}
-
 func parse(path, text string, o Overrides) (*Config, error) {
 	doc, err := parseDocument(path, text)
 	if err != nil {
@@ -118,16 +99,13 @@ func parse(path, text string, o Overrides) (*Config, error) {
 	}
 	c := &Config{DataDir: "data", MemoryLimit: 128 << 20, AdminAddress: defaultAdmin, IO: "auto"}
 	c.read(doc)
+	doc.fromFile(doc.root, &c.DataDir)
 	if err := doc.err(); err != nil {
 		return nil, err
 	}
 	if path != "" {
 		if c.Source, err = filepath.Abs(path); err != nil {
 			return nil, err
-		}
-		// Starting the broker from another directory must not give it other data.
-		if !filepath.IsAbs(c.DataDir) {
-			c.DataDir = filepath.Join(filepath.Dir(c.Source), c.DataDir)
 		}
 	}
 	if err := c.override(o); err != nil {

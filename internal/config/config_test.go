@@ -248,7 +248,7 @@ func TestProblemsComeTogetherInOrder(t *testing.T) {
 
 func TestUnreadableFiles(t *testing.T) {
 	dir := t.TempDir()
-	if err := os.WriteFile(dir+"/huge", make([]byte, fileBytesMax+1), 0o600); err != nil {
+	if err := os.WriteFile(dir+"/huge", make([]byte, 1<<20+1), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{dir + "/none": "no such file", dir: "is a directory", dir + "/huge": "over 1MiB"} {

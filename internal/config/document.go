@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -57,7 +58,7 @@ func decode(text string) (node, error) {
 
 var unquotedText = regexp.MustCompile(`^\s*([\w.-]+|"[\w.-]+")\s*=\s*([^\s"'\[{#][^"'#]*?)\s*(#.*)?$`)
 
-var secretLine = regexp.MustCompile(`(?i)^[\w."-]*(password|secret|credentials)"?\s*[=:]|SCRAM-SHA-\d+:`)
+var secretLine = regexp.MustCompile(`(?i)^[\w."-]*(password|secret|credentials|token|(secret|access)[_.-]?key)"?\s*[=:]|SCRAM-SHA-\d+:|:[^\s#]*@`)
 
 // explain adds the fix to the syntax errors that people most often make.
 func (d *document) explain(e toml.ParseError) problem {
@@ -166,6 +167,23 @@ func (n node) children() (children []node) {
 		}
 	}
 	return children
+}
+
+// tables yields those of a section that may be repeated, and refuses what is not one. The example is of a key in it.
+func (d *document) tables(section node, example string) iter.Seq[node] {
+	return func(yield func(node) bool) {
+		tables := section.children()
+		if section.isTable() || len(tables) == 0 { // [listener] for [[listener]] can mean only one thing
+			tables = []node{section}
+		}
+		for _, table := range tables {
+			if !table.isTable() {
+				d.refuse(table, fmt.Errorf("this is a section; write [[%s]] on a line of its own, with %s below", section.name, example))
+			} else if !yield(table) {
+				return
+			}
+		}
+	}
 }
 
 // leaves returns the values under a node, through any depth of dotted keys.

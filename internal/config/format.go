@@ -3,6 +3,8 @@ package config
 import (
 	"fmt"
 	"io"
+	"maps"
+	"reflect"
 
 	"github.com/BurntSushi/toml"
 )
@@ -47,6 +49,12 @@ func (c *Config) WriteTOML(w io.Writer) error {
 	encoder := toml.NewEncoder(w)
 	encoder.Indent = ""
 	return encoder.Encode(file)
+}
+
+// given takes out of a table the keys that are not set.
+func given(table map[string]any) map[string]any {
+	maps.DeleteFunc(table, func(_ string, value any) bool { return reflect.ValueOf(value).IsZero() })
+	return table
 }
 
 // exactSize writes a size in the largest unit that loses nothing.

@@ -14,7 +14,9 @@ import (
 	"skerry/internal/clientauth"
 	"skerry/internal/pattern"
 	"skerry/internal/sasl"
+	"skerry/internal/settings"
 	"skerry/internal/units"
+	"skerry/protocol"
 )
 
 // Forward is a [[forward]] section: which topics go to which cluster.
@@ -26,7 +28,7 @@ type Forward struct {
 	Topics  []string
 	Pattern TopicPattern
 	Rename  string // with {site} and {topic}
-	Filter  HeaderFilter
+	Filter  protocol.HeaderFilter
 
 	Priority     int // higher goes first
 	AtLeastOnce  bool
@@ -41,12 +43,6 @@ type TopicPattern struct {
 	whole *regexp.Regexp
 }
 
-// HeaderFilter passes the records in which a header has one of some values. The zero value passes all.
-type HeaderFilter struct {
-	Key    string
-	Values []string
-}
-
 const (
 	topicPlaceholder   = "{topic}"
 	forwardsMax        = 16
@@ -57,13 +53,13 @@ const (
 	atLeastOnce        = "at-least-once"
 )
 
-var forwardKeys = map[string]func(c *Config, text string) error{
+var forwardKeys = keyTable{
 	"forward.name":          into(parseSite, func(c *Config) *string { return &c.lastForward().Name }),
 	"forward.brokers":       into(parseBrokers, func(c *Config) *[]string { return &c.lastForward().Brokers }),
 	"forward.topics":        into(parseTopicNames, func(c *Config) *[]string { return &c.lastForward().Topics }),
 	"forward.pattern":       into(parseTopicPattern, func(c *Config) *TopicPattern { return &c.lastForward().Pattern }),
 	"forward.rename":        into(parseRename, func(c *Config) *string { return &c.lastForward().Rename }),
-	"forward.filter":        into(parseFilter, func(c *Config) *HeaderFilter { return &c.lastForward().Filter }),
+	"forward.filter":        into(parseFilter, func(c *Config) *protocol.HeaderFilter { return &c.lastForward().Filter }),
 	"forward.priority":      into(parsePriority, func(c *Config) *int { return &c.lastForward().Priority }),
 	"forward.delivery":      into(parseDelivery, func(c *Config) *bool { return &c.lastForward().AtLeastOnce }),
 	"forward.compression":   into(parseCompression, func(c *Config) *string { return &c.lastForward().Compression }),
@@ -72,7 +68,7 @@ var forwardKeys = map[string]func(c *Config, text string) error{
 	"forward.tls":           into(parseSwitch, func(c *Config) *bool { return &c.lastForward().Auth.TLS }),
 	"forward.tls_ca":        into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.Files.CA }),
 	"forward.tls_cert":      into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.Files.Cert }),
-	"forward.tls_key":       into(parseKeyFile, func(c *Config) *string { return &c.lastForward().Auth.Files.Key }),
+	"forward.tls_key":       into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.Files.Key }),
 	"forward.sasl":          into(sasl.ParseMechanism, func(c *Config) *sasl.Mechanism { return &c.lastForward().Auth.Mechanism }),
 	"forward.user":          into(parseUserName, func(c *Config) *string { return &c.lastForward().Auth.User }),
 	"forward.password_file": into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.PasswordFile }),
@@ -113,16 +109,9 @@ func (c *Config) CheckForwards() (failures error) {
 }
 
 func (c *Config) readForwards(d *document, n node) {
-	tables := n.children()
-	if n.isTable() || len(tables) == 0 {
-		tables = []node{n}
-	}
-	for i, table := range tables {
-		switch {
-		case !table.isTable():
-			d.refuse(table, errors.New(`this is a section; write [[forward]] on a line of its own, with brokers = ["kafka.example:9092"] below`))
-			continue
-		case i == forwardsMax:
+	for table := range d.tables(n, `brokers = ["kafka.example:9092"]`) {
+		i := len(c.Forwards)
+		if i == forwardsMax {
 			d.refuse(table, fmt.Errorf("there may be %d of these sections", forwardsMax))
 			return
 		}
@@ -130,15 +119,8 @@ func (c *Config) readForwards(d *document, n node) {
 			Name: strconv.Itoa(i + 1), Rename: "{site}.{topic}", Compression: "zstd", Linger: 500 * time.Millisecond,
 			Auth: clientauth.Options{PasswordEnv: forwardPasswordEnv},
 		})
-		before, f := len(d.problems), c.lastForward()
-		for _, entry := range table.children() {
-			if entry.key() == "password" {
-				d.refuse(entry, errors.New("a password does not belong in this file; use password_file, or $"+forwardPasswordEnv))
-			} else {
-				c.readKey(d, entry)
-			}
-		}
-		if err := f.check(table, c.Forwards[:len(c.Forwards)-1]); err != nil && len(d.problems) == before {
+		f, good := c.lastForward(), c.readKeys(d, table)
+		if err := f.check(table, c.Forwards[:i]); err != nil && good {
 			d.refuse(table, err)
 		}
 		d.fromFile(table, &f.Auth.Files.CA, &f.Auth.Files.Cert, &f.Auth.Files.Key, &f.Auth.PasswordFile)
@@ -163,7 +145,7 @@ func (f *Forward) check(table node, earlier []Forward) error {
 		switch {
 		case other.Name == f.Name:
 			return fmt.Errorf("two sections are named %q", f.Name)
-		case f.SameUpstream(&other) && f.Rename == other.Rename && f.Filter.String() != other.Filter.String() && f.mayOverlap(&other):
+		case f.SameUpstream(&other) && f.Rename == other.Rename && f.filterText() != other.filterText() && f.mayOverlap(&other):
 			return fmt.Errorf("it has another filter than section %s, and could fill the same upstream topic from the same local one; change `rename` in one of them", other.Name)
 		}
 	}
@@ -208,20 +190,20 @@ func parseRename(text string) (string, error) {
 	return text, nil
 }
 
-func parseFilter(text string) (HeaderFilter, error) {
-	key, list, _ := strings.Cut(text, "=")
-	values, _ := parseList(strings.TrimSpace(list), func(value string) (string, error) { return value, nil })
-	if key = strings.TrimSpace(key); key == "" || len(values) == 0 {
-		return HeaderFilter{}, fmt.Errorf(`%q is not a header and its values, such as "level=alarm,warning"`, text)
+func parseFilter(text string) (protocol.HeaderFilter, error) {
+	filter, err := settings.ParseFilter(text)
+	if err != nil || text == "" {
+		return filter, fmt.Errorf(`%q is not a header and its values, such as "level=alarm,warning"`, text)
 	}
-	return HeaderFilter{key, values}, nil
+	return filter, nil
 }
 
-func (h HeaderFilter) String() string {
-	if h.Key == "" {
+// filterText is empty for no filter.
+func (f *Forward) filterText() string {
+	if f.Filter.Key == "" {
 		return ""
 	}
-	return h.Key + "=" + strings.Join(h.Values, ",")
+	return f.Filter.Key + "=" + strings.Join(f.Filter.Values, ",")
 }
 
 func parsePriority(text string) (int, error) {
@@ -268,19 +250,11 @@ func (c *Config) forwardTables() (tables []map[string]any) {
 		if f.AtLeastOnce {
 			table["delivery"] = atLeastOnce
 		}
-		if len(f.Topics) > 0 {
-			table["topics"] = f.Topics
-		}
-		for key, value := range map[string]any{
-			"pattern": f.Pattern.text, "filter": f.Filter.String(), "report_status": f.ReportStatus,
+		tables = append(tables, merged(table, given(map[string]any{
+			"topics": f.Topics, "pattern": f.Pattern.text, "filter": f.filterText(), "report_status": f.ReportStatus,
 			"tls": f.Auth.TLS, "tls_ca": f.Auth.Files.CA, "tls_cert": f.Auth.Files.Cert, "tls_key": f.Auth.Files.Key,
-			"sasl": string(f.Auth.Mechanism), "user": f.Auth.User, "password_file": f.Auth.PasswordFile,
-		} {
-			if value != "" && value != false {
-				table[key] = value
-			}
-		}
-		tables = append(tables, table)
+			"sasl": f.Auth.Mechanism, "user": f.Auth.User, "password_file": f.Auth.PasswordFile,
+		})))
 	}
 	return tables
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,10 +18,13 @@ const (
 	commitDelayMax = time.Second
 )
 
+// A keyTable says how to read some keys.
+type keyTable = map[string]func(c *Config, text string) error
+
 // keys is every key outside [kafka], and how to read it.
 var keys = merged(coreKeys, siteKeys, tieringKeys, loginKeys, probeKeys, forwardKeys, accessKeys)
 
-var coreKeys = map[string]func(c *Config, text string) error{
+var coreKeys = keyTable{
 	"data_dir":             into(parseDir, func(c *Config) *string { return &c.DataDir }),
 	"memory_limit":         into(parseMemoryLimit, func(c *Config) *int64 { return &c.MemoryLimit }),
 	"listener.address":     into(parseListenAddress, func(c *Config) *string { return &c.lastListener().Address }),
@@ -35,6 +39,9 @@ var sections = map[string]string{
 	"tiering": "[tiering]", "uplink": "[uplink]", "probes": "[probes]", "user": "[[user]]", "forward": "[[forward]]",
 	"security": "[security]", "acl": "[[acl]]",
 }
+
+// listKeys take a list, or one text with commas.
+var listKeys = []string{"listener.sasl", "admin.login", "user.credentials", "forward.brokers", "forward.topics"}
 
 func merged[V any](tables ...map[string]V) map[string]V {
 	all := map[string]V{}
@@ -79,9 +86,7 @@ func (c *Config) read(d *document) {
 		case n.name == "kafka":
 			kafka = n.children()
 		default:
-			for _, entry := range n.children() {
-				c.readKey(d, entry)
-			}
+			c.readKeys(d, n)
 			switch n.name {
 			case "tiering":
 				c.checkTiering(d, n)
@@ -91,28 +96,29 @@ func (c *Config) read(d *document) {
 		}
 	}
 	c.readKafka(d, kafka)
-	c.readTopics(d, topics)
+	if topics.value != nil {
+		c.readTopics(d, topics)
+	}
 	if len(c.Listeners) == 0 {
 		c.Listeners = []Listener{{Address: defaultListen}}
 	}
 }
 
 func (c *Config) readListeners(d *document, n node) {
-	tables := n.children()
-	if n.isTable() || len(tables) == 0 { // [listener] for [[listener]] can mean only one thing
-		tables = []node{n}
-	}
-	for _, table := range tables {
-		if !table.isTable() {
-			d.refuse(table, fmt.Errorf("this is a section; write [[listener]] on a line of its own, with address = %q below", defaultListen))
-			continue
-		}
+	for table := range d.tables(n, fmt.Sprintf("address = %q", defaultListen)) {
 		c.Listeners = append(c.Listeners, Listener{Address: defaultListen})
-		for _, entry := range table.children() {
-			c.readKey(d, entry)
-		}
+		c.readKeys(d, table)
 		d.checkTLS(table, &c.lastListener().TLS)
 	}
+}
+
+// readKeys reads a table's entries, and reports whether all were good.
+func (c *Config) readKeys(d *document, table node) (good bool) {
+	before := len(d.problems)
+	for _, entry := range table.children() {
+		c.readKey(d, entry)
+	}
+	return len(d.problems) == before
 }
 
 func (c *Config) readKey(d *document, n node) {
@@ -133,14 +139,26 @@ func (c *Config) readKey(d *document, n node) {
 	}
 }
 
-func parseDir(text string) (string, error) {
-	switch {
-	case text == "":
-		return "", errors.New(`it is empty; name a directory, such as "/var/lib/skerry"`)
-	case strings.HasPrefix(text, "~") || strings.Contains(text, "$"):
-		return "", fmt.Errorf("in %q, ~ and $ would not be expanded; write the path in full", text)
+func parseSwitch(text string) (bool, error) {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, fmt.Errorf("%q is not true or false", text)
 	}
-	return text, nil
+	return on, nil
+}
+
+func parseList[T any](text string, parse func(string) (T, error)) (items []T, err error) {
+	if text == "" {
+		return nil, nil
+	}
+	for field := range strings.SplitSeq(text, ",") {
+		item, err := parse(strings.TrimSpace(field))
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	return items, nil
 }
 
 func parseMemoryLimit(text string) (int64, error) {

@@ -1,6 +1,6 @@
 package config
 
-var probeKeys = map[string]func(c *Config, text string) error{
+var probeKeys = keyTable{
 	"probes.enabled": func(c *Config, text string) error {
 		on, err := parseSwitch(text)
 		c.Probes = &on

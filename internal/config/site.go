@@ -14,7 +14,7 @@ const (
 	bandwidthMin    = 1000
 )
 
-var siteKeys = map[string]func(c *Config, text string) error{
+var siteKeys = keyTable{
 	"site":             into(parseSite, func(c *Config) *string { return &c.Site }),
 	"uplink.bandwidth": into(parseBandwidth, func(c *Config) *int64 { return &c.UplinkBandwidth }),
 }

@@ -13,8 +13,18 @@ import (
 	"skerry/internal/settings"
 )
 
+// passwordPlaces say where a password goes, for the sections in which people look for such a key.
+var passwordPlaces = map[string]string{
+	"user.password":    "password_file, or credentials from `skerry user hash`",
+	"forward.password": "password_file, or $" + forwardPasswordEnv,
+}
+
 // refuseUnknown reports a key that means nothing where it stands.
 func refuseUnknown(d *document, n node) {
+	if place, ok := passwordPlaces[n.name]; ok {
+		d.refuse(n, errors.New("a password does not belong in this file; use "+place))
+		return
+	}
 	section, key := splitName(n.name)
 	if len(n.children()) > 0 && section == "" {
 		if meant := closest(key, slices.Sorted(maps.Keys(sections))); meant != "" {

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -35,16 +33,16 @@ const (
 	prefixBytesMax     = 512 // S3 allows a key 1,024
 )
 
-var tieringKeys = map[string]func(c *Config, text string) error{
+var tieringKeys = keyTable{
 	"tiering.endpoint":             into(parseEndpoint, func(c *Config) *string { return &c.tiering().Endpoint }),
 	"tiering.bucket":               into(parseBucket, func(c *Config) *string { return &c.tiering().Bucket }),
 	"tiering.region":               into(parseRegion, func(c *Config) *string { return &c.tiering().Region }),
 	"tiering.prefix":               into(parsePrefix, func(c *Config) *string { return &c.tiering().Prefix }),
 	"tiering.upload_interval":      into(parseTieringInterval, func(c *Config) *time.Duration { return &c.tiering().UploadInterval }),
 	"tiering.stall_timeout":        into(parseTieringInterval, func(c *Config) *time.Duration { return &c.tiering().StallTimeout }),
-	"tiering.credentials_file":     into(parseTieringFile, func(c *Config) *string { return &c.tiering().CredentialsFile }),
+	"tiering.credentials_file":     into(parseOptionalFile, func(c *Config) *string { return &c.tiering().CredentialsFile }),
 	"tiering.instance_credentials": into(parseSwitch, func(c *Config) *bool { return &c.tiering().InstanceCredentials }),
-	"tiering.ca_file":              into(parseTieringFile, func(c *Config) *string { return &c.tiering().CAFile }),
+	"tiering.ca_file":              into(parseOptionalFile, func(c *Config) *string { return &c.tiering().CAFile }),
 }
 
 func (c *Config) tiering() *Tiering {
@@ -77,15 +75,7 @@ func (c *Config) checkTiering(d *document, section node) {
 	if t.InstanceCredentials && t.CredentialsFile != "" {
 		d.refuse(section, errors.New("credentials_file and instance_credentials are both set; remove one"))
 	}
-	for _, path := range []*string{&t.CredentialsFile, &t.CAFile} {
-		if *path == "" || filepath.IsAbs(*path) {
-			continue
-		}
-		var err error
-		if *path, err = filepath.Abs(filepath.Join(filepath.Dir(d.path), *path)); err != nil {
-			d.refuse(section, err)
-		}
-	}
+	d.fromFile(section, &t.CredentialsFile, &t.CAFile)
 }
 
 // table returns the section as WriteTOML writes it.
@@ -93,18 +83,12 @@ func (t *Tiering) table() map[string]any {
 	if t == nil {
 		return nil
 	}
-	table := map[string]any{
+	return merged(map[string]any{
 		"endpoint": t.Endpoint, "bucket": t.Bucket, "prefix": t.Prefix,
 		"upload_interval": t.UploadInterval.String(), "stall_timeout": t.StallTimeout.String(),
-	}
-	for key, value := range map[string]any{
+	}, given(map[string]any{
 		"region": t.Region, "credentials_file": t.CredentialsFile, "instance_credentials": t.InstanceCredentials, "ca_file": t.CAFile,
-	} {
-		if value != "" && value != false {
-			table[key] = value
-		}
-	}
-	return table
+	}))
 }
 
 func parseEndpoint(text string) (string, error) {
@@ -166,21 +150,3 @@ func parseTieringInterval(text string) (time.Duration, error) {
 	}
 	return interval, err
 }
-
-func parseTieringFile(text string) (string, error) {
-	if text == "" {
-		return "", nil
-	}
-	return parseDir(text)
-}
-
-func parseSwitch(text string) (bool, error) {
-	on, err := strconv.ParseBool(text)
-	if err != nil {
-		return false, fmt.Errorf("%q is not true or false", text)
-	}
-	return on, nil
-}
-
-// ReadText reads a small file that the configuration names, in the way that the configuration is read.
-func ReadText(path string) (string, error) { return readFile(path) }

@@ -20,16 +20,8 @@ type Topic struct {
 
 // readTopics runs after readKafka, since a topic's settings must agree with the broker's.
 func (c *Config) readTopics(d *document, n node) {
-	tables := n.children()
-	if n.isTable() {
-		tables = []node{n}
-	}
-	if tables == nil && n.value != nil || slices.ContainsFunc(tables, func(table node) bool { return !table.isTable() }) {
-		d.refuse(n, errors.New(`this is a section; write [[topic]] on a line of its own, with name = "events" below`))
-		return
-	}
 	declared := map[string]string{}
-	for _, table := range tables {
+	for table := range d.tables(n, `name = "events"`) {
 		topic := readTopic(d, table)
 		key := strings.ReplaceAll(topic.Name, ".", "_")
 		switch other, taken := declared[key]; {

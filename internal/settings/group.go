@@ -64,7 +64,7 @@ func (b *Broker) ResolveGroup(own Values) Group {
 		Backoff:         duration("skerry.share.backoff.ms"),
 		MaxBackoff:      duration("skerry.share.backoff.max.ms"),
 	}
-	g.Filter, _ = parseFilter(value("skerry.share.filter")) // checked on its way in
+	g.Filter, _ = ParseFilter(value("skerry.share.filter")) // checked on its way in
 	if reset := value("share.auto.offset.reset"); reset == "earliest" {
 		g.StartAge = -1
 	} else if age, isAge := strings.CutPrefix(reset, byDuration); isAge {

@@ -76,13 +76,14 @@ func deadLetterTopic(name, value string) error {
 }
 
 func headerFilter(name, value string) error {
-	if _, err := parseFilter(value); err != nil {
+	if _, err := ParseFilter(value); err != nil {
 		return invalid(name, value, err.Error())
 	}
 	return nil
 }
 
-func parseFilter(text string) (protocol.HeaderFilter, error) {
+// ParseFilter reads a header and its values, such as region=north,south. An empty text is no filter.
+func ParseFilter(text string) (protocol.HeaderFilter, error) {
 	key, values, _ := strings.Cut(text, "=")
 	filter := protocol.HeaderFilter{Key: strings.TrimSpace(key), Values: splitList(values)}
 	if text != "" && (filter.Key == "" || len(filter.Values) == 0) {

@@ -11,6 +11,7 @@ import (
 	"gopkg.in/ini.v1"
 
 	"skerry/internal/config"
+	"skerry/internal/textfile"
 )
 
 const (
@@ -47,7 +48,7 @@ func loadKeys(settings *config.Tiering) (keys *credentials.Credentials, from str
 
 // readKeysFile reads lines of NAME=value, as in an environment file or the AWS tools' credentials file.
 func readKeysFile(path string) (lookUp func(name string) string, err error) {
-	text, err := config.ReadText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skerry/internal/config"
+	"skerry/internal/textfile"
 	"skerry/internal/uplink"
 )
 
@@ -41,7 +42,7 @@ type link struct {
 func newLink(settings *config.Tiering, limiter *uplink.Limiter, counters *counters) (*link, error) {
 	security := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(4)}
 	if settings.CAFile != "" {
-		text, err := config.ReadText(settings.CAFile)
+		text, err := textfile.Read(settings.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("tiering.ca_file: %w", err)
 		}

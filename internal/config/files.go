@@ -1,0 +1,85 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"skerry/internal/certs"
+	"skerry/internal/sasl"
+	"skerry/internal/textfile"
+)
+
+func parseDir(text string) (string, error) {
+	switch {
+	case text == "":
+		return "", errors.New(`it is empty; name a directory, such as "/var/lib/skerry"`)
+	case strings.HasPrefix(text, "~") || strings.Contains(text, "$"):
+		return "", fmt.Errorf("in %q, ~ and $ would not be expanded; write the path in full", text)
+	}
+	return text, nil
+}
+
+func parseFile(text string) (string, error) {
+	switch {
+	case text == "":
+		return "", errors.New("it is empty; name a file, or remove the key")
+	case strings.Contains(text, "-----") || strings.Contains(text, "\n"): // before any message can quote a key
+		return "", errors.New("this takes the name of a file, and not what the file holds")
+	}
+	return parseDir(text)
+}
+
+func parseOptionalFile(text string) (string, error) {
+	if text == "" {
+		return "", nil
+	}
+	return parseFile(text)
+}
+
+// fromFile starts relative paths from the directory of the configuration, so that
+// starting the broker from another directory does not give it other files.
+func (d *document) fromFile(n node, paths ...*string) {
+	for _, path := range paths {
+		if *path == "" || filepath.IsAbs(*path) {
+			continue
+		}
+		var err error
+		if *path, err = filepath.Abs(filepath.Join(filepath.Dir(d.path), *path)); err != nil {
+			d.refuse(n, err)
+		}
+	}
+}
+
+// CheckSecrets reads the certificates, keys and passwords that the configuration names.
+// Load does not, because a client of the broker reads the configuration too, and may not read those.
+// It leaves out the environment, which is the service's own.
+func (c *Config) CheckSecrets() (failures error) {
+	pems, passwords := []certs.Files{c.AdminTLS}, []string{}
+	for _, l := range c.Listeners {
+		pems = append(pems, l.TLS)
+	}
+	for _, user := range c.Users {
+		passwords = append(passwords, user.PasswordFile)
+	}
+	for _, f := range c.Forwards {
+		pems, passwords = append(pems, f.Auth.Files), append(passwords, f.Auth.PasswordFile)
+	}
+	if t := c.Tiering; t != nil {
+		pems, failures = append(pems, certs.Files{CA: t.CAFile}), readEach(textfile.Read, t.CredentialsFile)
+	}
+	return errors.Join(failures, readEach(certs.Files.Load, pems...), readEach(sasl.ReadPasswordFile, passwords...))
+}
+
+// readEach skips the files that are not named.
+func readEach[Name comparable, T any](read func(Name) (T, error), names ...Name) (failures error) {
+	var none Name
+	for _, name := range names {
+		if name != none {
+			_, err := read(name)
+			failures = errors.Join(failures, err)
+		}
+	}
+	return failures
+}
