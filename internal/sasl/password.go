@@ -37,14 +37,15 @@ func ReadPassword(r io.Reader) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	password := strings.TrimRight(string(data), "\r\n")
+	password, rest, _ := strings.Cut(string(data), "\n")
+	password = strings.TrimRight(password, "\r")
 	switch {
+	case strings.TrimSpace(rest) != "" || strings.ContainsAny(password, "\r\x00"):
+		return "", errors.New("there is more than one line of text; give the password alone")
 	case password == "":
 		return "", errors.New("the password is empty")
 	case len(password) > maxPasswordBytes:
 		return "", fmt.Errorf("the password is longer than %d bytes", maxPasswordBytes)
-	case strings.ContainsAny(password, "\r\n\x00"):
-		return "", errors.New("there is more than one line of text; give the password alone")
 	case password != strings.TrimSpace(password):
 		return "", errors.New("the password begins or ends with a space, which may or may not be part of it; remove the space")
 	}

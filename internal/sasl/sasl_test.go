@@ -112,6 +112,7 @@ func TestCredentialsAsText(t *testing.T) {
 func TestPasswordsAsPeopleSaveThem(t *testing.T) {
 	for text, want := range map[string]string{
 		"a b": "a b", "a b\n": "a b", "\ufeffa b\r\n\r\n": "a b", "\xff\xfea\x00 \x00b\x00\r\x00\n\x00": "a b",
+		"a b\n  \n": "a b", "\na b": "more than one line",
 		"": "empty", "a b \n": "ends with a space", "a\nb": "more than one line", strings.Repeat("x", 1025): "longer than",
 	} {
 		if got, err := ReadPassword(strings.NewReader(text)); got != want && (err == nil || !strings.Contains(err.Error(), want)) {
