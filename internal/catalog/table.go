@@ -113,7 +113,7 @@ func (t *Table[V]) Put(d *Draft, name string, value V) error {
 		return protocol.Errorf(kerr.InvalidRequest, "%v", err)
 	}
 	before := t.drafted(d, name)
-	if bytes.Equal(before, encoded) {
+	if bytes.Equal(before, encoded) && !t.isDrafted(d, name) {
 		return nil
 	}
 	if before == nil {
@@ -129,13 +129,22 @@ func (t *Table[V]) Put(d *Draft, name string, value V) error {
 
 // Delete removes a record, and reports whether there was one.
 func (t *Table[V]) Delete(d *Draft, name string) bool {
-	if t.drafted(d, name) == nil {
-		return false
+	existed := t.drafted(d, name) != nil
+	if existed {
+		d.growth[t.schema.Kind]--
 	}
-	d.growth[t.schema.Kind]--
-	d.values[t.key(name)] = nil
-	d.steps = append(d.steps, step{record: record{key: t.key(name)}, item: d.item})
-	return true
+	if existed || t.isDrafted(d, name) {
+		d.values[t.key(name)] = nil
+		d.steps = append(d.steps, step{record: record{key: t.key(name)}, item: d.item})
+	}
+	return existed
+}
+
+// isDrafted reports whether the draft changes a record. An item that repeats
+// that change needs a step of its own, or it would succeed though the write failed.
+func (t *Table[V]) isDrafted(d *Draft, name string) bool {
+	_, changed := d.values[t.key(name)]
+	return changed
 }
 
 // drafted returns a record's value as the draft so far would leave it, or nil.

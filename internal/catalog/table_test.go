@@ -49,3 +49,22 @@ func TestTable(t *testing.T) {
 		t.Errorf("after a restart: %v; want %v", table.All(), want)
 	}
 }
+
+func TestARepeatedChangeFailsWithTheFirst(t *testing.T) {
+	w := open(t, memdisk.New(1), nil)
+	table, err := OpenTable(w.Catalog, Schema[int]{Kind: ACLs, Limit: 2})
+	must(t, err)
+	must(t, w.edit(func(d *Draft) error { return table.Put(d, "old", 1) }))
+	must(t, w.store.Close())
+	for i, err := range w.Edit(t.Context(), Commit, 4, func(d *Draft, i int) error {
+		if i < 2 {
+			return table.Put(d, "new", 1)
+		}
+		table.Delete(d, "old")
+		return nil
+	}) {
+		if err == nil {
+			t.Errorf("change %d was acknowledged, and nothing was written", i)
+		}
+	}
+}
