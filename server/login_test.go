@@ -266,6 +266,17 @@ func TestLoggingInAgain(t *testing.T) {
 	switcher.expectClosed("another mechanism")
 }
 
+func TestASessionThatIsToldOfNoEndHasNone(t *testing.T) {
+	b := newLockedBox(t, allMechanisms+aliceDeclared+"[kafka]\nconnections.max.reauth.ms = 1")
+	alice := b.as("alice", alicePassword)
+	b.configure(allMechanisms + aliceDeclared)
+	b.must(b.broker.Reload())
+	lifetime, err := alice.logIn(1, mechanismsFor("alice", alicePassword)[1])
+	b.must(err)
+	b.expectEqual("the new session's lifetime", lifetime, time.Duration(0))
+	alice.partitionCounts()
+}
+
 // shownSalt returns what anyone can learn of a user: its salt and iterations.
 func (o *operator) shownSalt(user string) string {
 	o = o.another()

@@ -51,7 +51,8 @@ type guardedSession struct {
 	exchange    *sasl.Exchange // the login in progress, or nil
 	mechanism   sasl.Mechanism // of the latest handshake
 	user        string         // empty until the first login
-	expires     time.Time      // zero for never
+	lifetime    time.Duration  // of the latest login, or 0 for no end
+	expires     time.Time
 	lastRelogin time.Time
 }
 
@@ -63,7 +64,7 @@ func (g *guardedSession) Accept(key, version int16, size int) (whole bool, err e
 	}
 	switch {
 	case loggedIn && api != kmsg.SASLHandshake:
-		if !g.expires.IsZero() && time.Now().After(g.expires) {
+		if g.lifetime > 0 && time.Now().After(g.expires) {
 			return false, fmt.Errorf("the session of user %q has expired, and the client has not logged in again", g.user)
 		}
 		return whole, nil
@@ -110,7 +111,7 @@ func (g *guardedSession) Handle(ctx context.Context, header protocol.RequestHead
 
 // mayLogIn allows a second login only where the first will expire.
 func (g *guardedSession) mayLogIn() bool {
-	return g.user == "" || !g.expires.IsZero() && time.Since(g.lastRelogin) >= minReloginInterval
+	return g.user == "" || g.lifetime > 0 && time.Since(g.lastRelogin) >= minReloginInterval
 }
 
 func (g *guardedSession) handshake(ctx context.Context, header protocol.RequestHeader, m sasl.Mechanism) error {
@@ -162,7 +163,7 @@ func (g *guardedSession) authenticate(ctx context.Context, header protocol.Reque
 		return g.dismiss(header, resp)
 	}
 	if resp.SASLAuthBytes, resp.ErrorMessage = []byte(answer), new(""); g.exchange == nil {
-		resp.SessionLifetimeMillis = g.settings().SessionLifetime.Milliseconds()
+		resp.SessionLifetimeMillis = g.lifetime.Milliseconds()
 	}
 	return g.respond(header, resp)
 }
@@ -183,9 +184,8 @@ func (g *guardedSession) step(ctx context.Context, token []byte) (answer string,
 		if g.user == "" {
 			g.user, g.client.Principal = e.User, "User:"+e.User
 		}
-		if g.exchange = nil; g.settings().SessionLifetime > 0 {
-			g.expires = time.Now().Add(g.settings().SessionLifetime)
-		}
+		g.exchange, g.lifetime = nil, g.settings().SessionLifetime
+		g.expires = time.Now().Add(g.lifetime)
 		g.conn.LoggedIn()
 		g.Logins.Succeeded(string(g.mechanism))
 	}
