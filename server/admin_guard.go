@@ -71,7 +71,12 @@ func (g *adminGuard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case len(users) == 0 && !config.IsLoopbackHost((&url.URL{Host: r.Host}).Hostname()):
 		// Any web page can point a name of its own at 127.0.0.1, and then read the answers.
 		http.Error(w, "without a login, the admin port answers only as localhost; set login under [admin]", http.StatusForbidden)
-	case len(users) == 0, r.URL.Path == "/healthz", r.URL.Path == "/readyz", g.logIn(r, users):
+	case len(users) == 0:
+		g.routes.ServeHTTP(w, r)
+	case r.URL.Path == "/healthz", r.URL.Path == "/readyz":
+		w.Header().Set("Connection", "close") // or idle strangers would hold every connection that the port has
+		g.routes.ServeHTTP(w, r)
+	case g.logIn(r, users):
 		g.routes.ServeHTTP(w, r)
 	default:
 		w.Header().Set("Connection", "close")

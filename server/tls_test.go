@@ -219,3 +219,15 @@ func TestAClientIsToldAHostThatTheCertificateNames(t *testing.T) {
 	b.must(b.broker.Reload())
 	b.expectEqual("with advertise", told(), "north-7.example")
 }
+
+func TestAStrangerKeepsNoConnectionToTheAdminPort(t *testing.T) {
+	b := newLockedBox(t, aliceDeclared+"[admin]\nlogin = ['alice']")
+	for _, path := range []string{"/healthz", "/readyz", "/metrics"} {
+		req, err := http.NewRequest(http.MethodGet, "http://"+b.broker.AdminAddr()+path, http.NoBody)
+		b.must(err)
+		resp, err := new(http.Transport).RoundTrip(req)
+		b.must(err)
+		b.must(resp.Body.Close())
+		b.expectEqual("the connection closes after "+path, resp.Close, true)
+	}
+}
