@@ -2,12 +2,14 @@ package server_test
 
 import (
 	"context"
+	"net"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/s3test"
 	"skerry/server"
@@ -60,4 +62,29 @@ func TestAQueueIsRestoredFromTheBucket(t *testing.T) {
 	old.must(err)
 	rest := takeJobs(ctx, t, startWith(t, options).broker, 5-len(first))
 	old.expectEqual("the records of both boxes", slices.Sorted(slices.Values(append(first, rest...))), []string{"again", "again", "done", "last", "later"})
+}
+
+func TestALostConnectionUsesUpAnAttemptAndARestartDoesNot(t *testing.T) {
+	o := newOperator(t, "")
+	admin := kadm.NewClient(shareClient(t, o.broker))
+	topic, err := admin.CreateTopic(t.Context(), 1, 1, nil, "jobs")
+	o.must(err)
+	_, err = admin.AlterShareGroupOffsets(t.Context(), "workers", kadm.Offsets{"jobs": {0: {Topic: "jobs"}}})
+	o.must(err)
+	o.expect("produce", o.produce("jobs", 1), nil)
+	deliveries := func(member string) int16 {
+		return request[*kmsg.ShareFetchResponse](o, 2, &kmsg.ShareFetchRequest{
+			GroupID: new("workers"), MemberID: &member, MaxWaitMillis: 20_000, MaxBytes: 1 << 20, MaxRecords: 1,
+			Topics: []kmsg.ShareFetchRequestTopic{{TopicID: topic.ID, Partitions: make([]kmsg.ShareFetchRequestTopicPartition, 1)}},
+		}).Topics[0].Partitions[0].AcquiredRecords[0].DeliveryCount
+	}
+	o.expectEqual("at first", deliveries("a"), int16(1))
+	o.must(o.conn.Close())
+	o.conn, err = net.Dial("tcp", o.broker.Addr())
+	o.must(err)
+	o.expectEqual("after a lost connection", deliveries("b"), int16(2))
+	o.must(o.broker.Close())
+	o.stop()
+	o.start()
+	o.expectEqual("after a restart", deliveries("c"), int16(2))
 }

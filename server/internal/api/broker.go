@@ -64,7 +64,8 @@ type Client struct {
 	release    func()
 	turn       *semaphore.Weighted // of answerTurns, if the request holds one
 	connection uint64              // counts from 1
-	shares     bool                // it may have a share session
+	// shutdown is set once it may have a share session, and closed when the broker stops.
+	shutdown <-chan struct{}
 
 	authorizer *authorizer.Authorizer // the broker's
 	addr       netip.Addr

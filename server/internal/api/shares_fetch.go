@@ -33,7 +33,12 @@ func (c *Client) shareRequest(group, member *string, epoch int32, renews bool) (
 
 // Close implements io.Closer, by which a handler hears that its connection has ended.
 func (s *session) Close() error {
-	if s.client.shares {
+	if s.client.shutdown == nil {
+		return nil
+	}
+	select {
+	case <-s.client.shutdown: // a restart must not use up an attempt
+	default:
 		s.Shares.Disconnect(s.client.connection)
 	}
 	return nil
@@ -100,7 +105,7 @@ func (b *Broker) shareFetch(ctx context.Context, c *Client, req *kmsg.ShareFetch
 		err = kerr.InvalidRequest // a renewal fetches nothing
 	}
 	if err == nil {
-		c.shares = true
+		c.shutdown = ctx.Done()
 		allowance, fetch := b.allowance(c, quota.Fetch), b.shareFetchRequest(c, r, req)
 		fetch.MaxBytes = min(fetch.MaxBytes, allowance.Burst())
 		resp.fetched, err = b.Shares.Fetch(ctx, fetch)

@@ -35,11 +35,14 @@ const outcomes = (q) =>
   `Since the broker started: ${count(q.accepted_records, "record")} accepted, ${number(q.rejected_records)} rejected, ` +
   `${number(q.exhausted_records)} out of attempts, ${number(q.expired_records)} expired and ${number(q.filtered_records)} filtered out.`;
 
+/** @type {Column<Queue>} */
+const members = { title: "members", kind: "figure extra", cell: (q) => number(q.members) };
+
 /** @type {Listing<Queue, QueueDetail>} */
 const listing = new Listing({
   noun: "queue",
   title: "Queues",
-  columns: () => [{ title: "members", kind: "figure extra", cell: (q) => number(q.members) }, ...countColumns],
+  columns: () => [members, ...countColumns],
   details: (queue, table) => [
     note(outcomes(queue)),
     queue.dead_letters_blocked && html("p", { class: "note" }, badge("warning", "dead letters wait"), ` ${queue.dead_letters_blocked}`),
