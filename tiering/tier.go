@@ -39,6 +39,8 @@ type Options struct {
 	Uplink     *uplink.Limiter // nil for no cap
 	CacheBytes int64
 	Logger     *slog.Logger // nil to log nothing
+	// Simulated, if set, stands in for S3.
+	Simulated *bucket.Memory
 }
 
 // Tier is a broker's connection to its bucket.
@@ -71,6 +73,9 @@ type meteredBucket interface {
 
 // Open reads the keys, but does not use the network.
 func Open(options Options) (*Tier, error) {
+	if options.Simulated != nil {
+		return open(options, options.Simulated)
+	}
 	s3, err := bucket.NewS3(options.Settings, options.Uplink)
 	if err != nil {
 		return nil, err
