@@ -22,6 +22,8 @@ type demand struct {
 	early bool // that is only to free the disk
 	// optional lets the log be deleted, and marker lets it use the disk reserve.
 	optional, marker bool
+	// After an allocation has failed, it is short, or may go on unallocated.
+	short, unallocated bool
 
 	segment *segment
 	edge    []byte // the segment's partial block, as of edgeEnd
@@ -55,6 +57,9 @@ func (s *Store) admit(demands []demand, entryBytes int64) error {
 		if s.failure != nil {
 			return errUnavailable
 		}
+		if s.space.unborn || s.space.starved && !s.fits(need) {
+			return s.refuseForSpace()
+		}
 		ready := s.makeRoom(need)
 		for i := 0; ready && i < len(demands); i++ {
 			var err error
@@ -71,6 +76,12 @@ func (s *Store) admit(demands []demand, entryBytes int64) error {
 type room struct {
 	pages                       int
 	journalBytes, appendedBytes int64
+}
+
+// fits reports whether the journal and memory have room without the flusher's help.
+func (s *Store) fits(need room) bool {
+	// The broker's other records leave the last of the journal to deletions.
+	return s.journal.Fits(int(commitHeaderBytes+s.commits.pending.journalBytes+need.journalBytes+min(need.appendedBytes, 1)*s.recordBytes)) && s.pool.Reserve(need.pages)
 }
 
 // makeRoom reports whether there is room now. If not, it has waited for a change.
@@ -113,6 +124,10 @@ func (s *Store) prepare(d *demand) (ready bool, err error) {
 		return false, errDeleted
 	case l.mirrored:
 		return false, ErrMirrored
+	case l.owesEpoch:
+		l.owesEpoch = false
+		s.record(l, entry{kind: entryEpoch, number: int64(l.epoch()) + 1})
+		return false, nil
 	}
 	seg := d.log.active()
 	if d.segment != seg {
@@ -132,7 +147,10 @@ func (s *Store) prepare(d *demand) (ready bool, err error) {
 		return false, nil
 	case d.bytes == 0:
 		return true, nil
-	case s.ceil(end) > seg.allocated:
+	case d.short:
+		d.short = false
+		return false, s.awaitRoom(d.bytes)
+	case s.ceil(end) > seg.allocated && (!d.unallocated || seg.spanTo(end).hasRun()):
 		return false, s.withFile(seg, func() error { return s.allocateFor(d, end) })
 	case !seg.spanTo(end).hasRun() || d.file != nil:
 		return true, nil

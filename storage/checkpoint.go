@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -73,7 +74,7 @@ type segmentCut struct {
 // cut takes the snapshot. Nothing may be pending, so that the state in memory is that of the last commit.
 func (s *Store) cut() {
 	c := &cut{
-		state: storeState{journal: s.journal.Head(), crashed: s.crashed, graves: slices.Clone(s.graves), note: s.tier.note, clock: s.Clock().Save()},
+		state: storeState{journal: s.journal.Head(), crashed: s.crashed || s.owesEpochs, graves: slices.Clone(s.graves), note: s.tier.note, clock: s.Clock().Save()},
 		logs:  make(map[int64][]byte, len(s.changes.logs)),
 	}
 	for _, seg := range s.changes.segments {
@@ -98,13 +99,23 @@ func (s *Store) cut() {
 // checkpoint puts everything so far into the segments' files, and then frees the
 // journal. It does I/O, on one goroutine at a time. A clean one is the last.
 func (s *Store) checkpoint(clean bool) error {
+	if c := s.space.unfinished; c != nil {
+		if err := s.complete(c); err != nil {
+			return err
+		}
+	}
 	c, err := s.takeCut()
 	if err != nil {
 		return err
 	}
 	c.state.clean = clean
+	return s.complete(c)
+}
+
+// complete writes out a cut, or keeps it for later if the disk has no room.
+func (s *Store) complete(c *cut) error {
 	// A partial block may be rewritten only once its old bytes are durable in the journal.
-	err = s.Wait(context.Background(), Seq(c.state.journal.Seq))
+	err := s.Wait(context.Background(), Seq(c.state.journal.Seq))
 	if err == nil {
 		err = s.writeTails(c)
 	}
@@ -113,6 +124,10 @@ func (s *Store) checkpoint(clean bool) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.space.unfinished = nil; errors.Is(err, errNoRoom) {
+		s.space.unfinished = c
+		return fmt.Errorf("checkpoint: %w", err)
+	}
 	for _, sc := range c.segments {
 		sc.release()
 	}
@@ -225,6 +240,7 @@ func (s *Store) published(c *cut) {
 		s.commits.unvouched = 0
 	}
 	s.journal.Free(c.state.journal)
+	s.checkpointed = Seq(c.state.journal.Seq)
 	s.stats.Checkpoints++
 	s.progress.Broadcast()
 }

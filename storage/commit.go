@@ -296,6 +296,7 @@ func (s *Store) retire(c *commit) {
 func (seg *segment) advance(sp span, f frontier) {
 	if sp.hasRun() {
 		seg.tail.Wrote(sp.runFrom, sp.runTo)
+		seg.lastRun = seg.log.store.pendingSeq() // or one of the few before
 	}
 	seg.durable = sp.to
 	seg.log.show(f)

@@ -47,7 +47,7 @@ func (c *compaction) run(ctx context.Context) error {
 	for rest := c.segments; len(rest) > 0 && rest[0].base < c.end; {
 		// Neighbours are merged while they fit in one segment.
 		n, size := 1, rest[0].durable
-		for ; n < len(rest) && rest[n].base < c.end && size+rest[n].durable <= c.config.segmentBytes(); n++ {
+		for ; n < len(rest) && rest[n].base < c.end && size+rest[n].durable <= min(c.config.segmentBytes(), c.log.store.space.segmentBytes.Load()); n++ {
 			size += rest[n].durable
 		}
 		next := limit

@@ -12,6 +12,13 @@
 //
 // Transactions are state that follows from the batches: see transactions.go.
 //
+// When the disk or its budget runs short:
+//
+//	budget.go      the room is measured, and appends wait for it or are refused
+//	reclaim.go     local copies go, and then the oldest records of logs that allow it
+//	reserve.go     the broker's own records and checkpoints draw on the reserve
+//	starve.go      with that spent, they wait in the journal
+//
 // With a Remote, a record goes on:
 //
 //	snapshot.go    an uploader reads it from a snapshot of all logs

@@ -31,17 +31,21 @@ func (s *Store) runFlusher(ctx context.Context) {
 }
 
 // flushDue lets tails fill most of the pool first, which makes their writes large.
-func (s *Store) flushDue() bool { return s.checkpointDue() || s.pool.Held() > s.pool.Pages()*14/16 }
+// A starved store tries only at each tick.
+func (s *Store) flushDue() bool {
+	return !s.space.starved && (s.checkpointDue() || s.pool.Held() > s.pool.Pages()*14/16)
+}
 
 // flush makes room in memory and in the journal. It takes the lock itself.
-func (s *Store) flush() error {
+func (s *Store) flush() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.progress.Broadcast()
 	if s.failure != nil {
 		return nil
 	}
-	if !s.checkpointDue() {
+	defer func() { err = s.fed(err) }()
+	if !s.checkpointDue() && !s.space.starved {
 		pages := s.pool.Pages()
 		wanted := s.changes.pagesWanted
 		s.changes.pagesWanted = 0
@@ -55,7 +59,13 @@ func (s *Store) flush() error {
 		}
 		// What is left is partial blocks that only a checkpoint may write.
 	}
-	return s.unlocked(func() error { return s.checkpoint(false) })
+	return s.unlocked(func() error {
+		err := s.checkpoint(false)
+		if err == nil && s.reserve.lacking.Load() > 0 {
+			_ = s.reserve.hold() // before a neighbour finds what the checkpoint has freed
+		}
+		return err
+	})
 }
 
 // writeBack writes whole, durable blocks, taking each segment in turn, until

@@ -17,6 +17,7 @@ type grave struct {
 	log              LogID
 	base, generation int64 // of a segment; base is wholeLog for the log's directory
 	segments         []*segment
+	made             Seq // the commit with the change
 	published        bool
 }
 
@@ -45,6 +46,7 @@ func (s *Store) addGrave(g *grave) {
 		seg.buried = true
 		seg.release()
 	}
+	g.made = s.pendingSeq()
 	s.graves = append(s.graves, g)
 	s.changes.urgent = true
 }
@@ -91,6 +93,8 @@ func (s *Store) removeGraves() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.graves = slices.DeleteFunc(s.graves, func(g *grave) bool { return ready[g] })
+	_ = s.measure() // a round of runSpace reports a failure
+	s.space.wake.send()
 	return nil
 }
 

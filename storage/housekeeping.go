@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -31,6 +32,7 @@ func (s *Store) runHousekeeping(ctx context.Context) {
 			s.readAhead.endIdle()
 		case <-idle.C:
 			s.files.CloseUnused()
+			s.reserve.check()
 			s.releaseIdleTails()
 		case <-s.schedule.retention.C:
 			s.report("apply retention", s.applyRetention(s.Clock().Now()))
@@ -51,7 +53,7 @@ func (s *Store) runRemoval(ctx context.Context) {
 		case <-ticks.C:
 		case <-s.wakeRemoval:
 		}
-		s.report("remove obsolete files", s.removeGraves())
+		s.report("remove obsolete files", errors.Join(s.removeEarly(), s.removeGraves()))
 	}
 }
 
@@ -66,7 +68,7 @@ func (s *Store) tick(seen Seq) Seq {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.saveClock()
-	if s.changes.urgent || len(s.changes.logs) > 0 && time.Since(s.changes.since) >= checkpointInterval {
+	if s.changes.urgent || s.space.starved || len(s.changes.logs) > 0 && time.Since(s.changes.since) >= checkpointInterval {
 		s.changes.due = true
 		s.wakeFlusher.send()
 	}
@@ -105,9 +107,6 @@ func (s *Store) prepareSpace(ctx context.Context) {
 			return
 		case <-time.After(pause):
 		}
-		if pause < tickInterval && s.Err() == nil {
-			s.report("reserve disk space", s.reserve.hold())
-		}
 		if !s.zeroJournal(ctx) {
 			return
 		}
@@ -123,7 +122,7 @@ func (s *Store) zeroJournal(ctx context.Context) bool {
 	defer zeros.Unmap()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for ctx.Err() == nil && s.failure == nil {
+	for ctx.Err() == nil && s.failure == nil && !s.space.unborn {
 		ops := s.journal.BeginZeros(zeros)
 		if ops == nil {
 			return s.journal.FirstLap()

@@ -56,7 +56,7 @@ func loadIdentity(options Options) (identity, error) {
 	disk := options.FS
 	text, err := vfs.ReadFile(disk, identityFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return createDirectory(disk, options.JournalBytes, options.Origin)
+		return createDirectory(disk, cmp.Or(options.JournalBytes, journalBytesFor(options)), options.Origin)
 	}
 	var id identity
 	if err == nil {

@@ -47,6 +47,7 @@ type Log struct {
 	watchers      []*Watcher
 	holds         map[string]int64
 	configured    bool
+	owesEpoch     bool // it is async, and has yet to raise its epoch after a crash
 	changed       bool // since the last checkpoint
 	deleted       bool
 }
@@ -81,8 +82,11 @@ func (l *Log) Configure(config LogConfig) {
 	}
 	first := !l.configured
 	l.config, l.configured = config, true
-	if first && config.Async && s.crashed && s.admit(nil, smallEntryBytes) == nil && !l.deleted {
-		s.record(l, entry{kind: entryEpoch, number: int64(l.epoch()) + 1})
+	if first && config.Async && s.crashed {
+		l.owesEpoch = true
+		if s.admitOne(demand{log: l, optional: true}) != nil {
+			s.owesEpochs = true
+		}
 	}
 }
 

@@ -23,8 +23,12 @@ type Options struct {
 
 	// TailBytes is the memory for the newest records of all logs.
 	TailBytes int64
-	// JournalBytes is the size of the journal in a new data directory.
+	// JournalBytes is the size of the journal in a new data directory. By default it suits the volume and the budget.
 	JournalBytes int64
+	// DiskBudget, if set, is the size at which the data directory counts as full.
+	DiskBudget int64
+	// OnDrop is told of each range that a log gives up for space. By default, that is logged.
+	OnDrop func(Dropped)
 	// OpenFiles is how many descriptors may be kept for later use.
 	OpenFiles int
 	// CommitDelay is how long to gather a commit before starting it.
@@ -43,7 +47,11 @@ func (o Options) withDefaults() Options {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.Clock = cmp.Or(o.Clock, clock.New())
 	o.TailBytes = cmp.Or(o.TailBytes, 60<<20)
-	o.JournalBytes = cmp.Or(o.JournalBytes, 256<<20)
+	if log := o.Logger; o.OnDrop == nil {
+		o.OnDrop = func(d Dropped) {
+			log.Warn("dropped the oldest records to make room", "log", d.Log.dir(), "first_offset", d.From, "last_offset", d.To-1, "bytes", d.Bytes)
+		}
+	}
 	o.OpenFiles = cmp.Or(o.OpenFiles, 256)
 	o.RetentionInterval = cmp.Or(o.RetentionInterval, 5*time.Minute)
 	o.CleanerInterval = cmp.Or(o.CleanerInterval, 15*time.Second)

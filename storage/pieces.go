@@ -32,7 +32,13 @@ func (l *Log) bounded() bool {
 // maxBytes is the size at which an active segment is sealed.
 func (seg *segment) maxBytes() int64 {
 	l := seg.log
-	size := l.config.segmentBytes() - seg.origin
+	sp := &l.store.space
+	size := min(l.config.segmentBytes()-seg.origin, sp.segmentBytes.Load())
+	if l.config.DropOldest {
+		size = min(size, sp.dropBytes)
+	} else if l.config.Internal && sp.room() < sp.headroom {
+		size = min(size, l.store.reserveBytes/32) // what compaction has yet to free comes out of the reserve
+	}
 	if l.config.LocalBytes > 0 && l.bounded() {
 		return min(size, max(l.config.LocalBytes/piecesOnDisk, minPieceBytes))
 	}

@@ -65,7 +65,11 @@ func (s *Store) recover(tailBytes int64) (err error) {
 		return nil
 	}
 	// Nothing is served before this: it makes durable all that recovery accepted.
-	if err := s.checkpoint(false); err != nil {
+	if err := s.checkpoint(false); errors.Is(err, errNoRoom) {
+		// The journal is synced, so what it holds can be served meanwhile.
+		s.space.unborn = true
+		return s.fed(err)
+	} else if err != nil {
 		return refusedWriteError{err}
 	}
 	if state.clean {
@@ -90,6 +94,7 @@ func (s *Store) loadCheckpoint() (storeState, error) {
 		s.producers.total += l.producers.Len()
 	}
 	state, err := decodeStoreState(last.Store)
+	s.checkpointed = Seq(state.journal.Seq)
 	s.graves, s.tier.note, s.clock.saved = state.graves, state.note, state.clock
 	return state, err
 }

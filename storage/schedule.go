@@ -9,12 +9,14 @@ func newSchedule(o Options) schedule {
 	return schedule{time.NewTicker(o.RetentionInterval), time.NewTicker(o.CleanerInterval), time.NewTicker(o.ProducerInterval)}
 }
 
-// Retime puts the durations among the options into effect, and ignores the rest.
+// Retime puts the durations and the budget among the options into effect, and ignores the rest.
 func (s *Store) Retime(next Options) {
 	next = next.withDefaults()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.options.CommitDelay, s.options.ProducerExpiry = next.CommitDelay, next.ProducerExpiry
+	s.options.DiskBudget = next.DiskBudget
+	_ = s.measure() // a round of runSpace reports a failure
 	setPeriod(s.schedule.retention, &s.options.RetentionInterval, next.RetentionInterval)
 	setPeriod(s.schedule.cleaner, &s.options.CleanerInterval, next.CleanerInterval)
 	setPeriod(s.schedule.producers, &s.options.ProducerInterval, next.ProducerInterval)

@@ -43,12 +43,15 @@ type segment struct {
 	// that it ends in may be in the file, so the journal has to cover any rewrite.
 	claimed   int64
 	allocated int64
-	created   Seq  // the file is made only once this is durable, so no crash can orphan it
-	linked    bool // the file's directory entry is durable
-	busy      bool // somebody is allocating or linking it
-	settled   bool // sealed, and whole in its file as of a published checkpoint
-	changed   bool // since the last checkpoint
-	pending   int  // 1 + the index of its append in the pending commit, or 0
+	fileBytes int64 // the size of the file, which an earlier run may have allocated
+	lastRun   Seq   // the last commit that wrote straight to the file
+	removed   bool  // the file has gone ahead of its grave
+	created   Seq   // the file is made only once this is durable, so no crash can orphan it
+	linked    bool  // the file's directory entry is durable
+	busy      bool  // somebody is allocating or linking it
+	settled   bool  // sealed, and whole in its file as of a published checkpoint
+	changed   bool  // since the last checkpoint
+	pending   int   // 1 + the index of its append in the pending commit, or 0
 
 	users  int // readers, commits and I/O that need its bytes
 	buried bool

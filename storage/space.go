@@ -2,7 +2,6 @@ package storage
 
 import (
 	"errors"
-	"sync"
 	"syscall"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 )
 
 const (
-	reserveFile = "reserve"
 	// A segment's file doubles between these steps, so that thousands of quiet
 	// partitions take little space and a busy one allocates seldom.
 	minAllocation = 64 << 10
@@ -44,31 +42,48 @@ func (s *Store) refusal(err error) error {
 	return protocol.Errorf(kerr.KafkaStorageError, "the broker cannot use the partition's files; its log says why")
 }
 
-// allocate makes the segment's file long enough for end bytes, so that writing
-// them cannot find the disk full. It releases the lock meanwhile.
+// allocate makes the segment's file long enough for bytes that have been
+// acknowledged. The reserve may have to last for many such. It releases the lock meanwhile.
 func (s *Store) allocate(seg *segment, end int64) error {
-	least := s.ceil(end)
-	if seg.size() >= end {
-		// These bytes are acknowledged, and the reserve may have to last for many such segments.
-		return s.extend(seg, least, least, true)
-	}
-	size := max(least, s.ceil(min(end+min(max(end, minAllocation), maxAllocation), seg.maxBytes())))
-	return s.extend(seg, least, size, seg.log.config.Internal)
+	return s.extend(seg, s.ceil(end), s.ceil(end), true)
 }
 
-// allocateFor is allocate for a demand. A transaction must be able to end on a
-// full disk, so each of its markers may take the little it needs from the reserve.
+// allocateFor makes room for a demand's bytes, so that writing them cannot
+// find the disk full, or notes that it is short. It releases the lock meanwhile.
 func (s *Store) allocateFor(d *demand, end int64) error {
-	err := s.allocate(d.segment, end)
-	if d.marker && isDiskFull(err) {
-		return s.extend(d.segment, s.ceil(end), s.ceil(end), true)
+	sp, seg, least := &s.space, d.segment, s.ceil(end)
+	// Where room is scarce, what all logs take ahead stays a small share of it.
+	step := min(max(end, minAllocation), maxAllocation, sp.room()/int64(4*len(s.logs)))
+	size := max(least, s.ceil(min(end+step, seg.maxBytes())))
+	// The broker's own records go on, and a transaction must be able to end.
+	privileged := d.marker || seg.log.config.Internal
+
+	err := error(syscall.EDQUOT)
+	if privileged || least-max(seg.fileBytes, s.ceil(seg.size())) <= max(sp.unspent, 0) {
+		err = s.extend(seg, least, size, privileged)
 	}
-	return err
+	switch {
+	case !isDiskFull(err):
+		if !privileged {
+			sp.shortSince = time.Time{}
+		}
+		return err
+	case privileged && !seg.spanTo(end).hasRun():
+		d.unallocated = true // the journal has room, and a checkpoint will ask again
+	case privileged:
+		return err
+	default:
+		d.short = true
+	}
+	return nil
 }
 
 // extend gives the segment's file size bytes, or else the least that will do.
 func (s *Store) extend(seg *segment, least, size int64, privileged bool) error {
-	isNew := seg.allocated == 0
+	sp, isNew := &s.space, seg.allocated == 0
+	// The space is booked first, so that others do not count on it meanwhile.
+	before := seg.fileBytes
+	s.book(seg, max(before, size))
 	err := s.unlocked(func() error {
 		return s.reserve.guard(privileged, func() error {
 			if isNew {
@@ -88,60 +103,21 @@ func (s *Store) extend(seg *segment, least, size int64, privileged bool) error {
 			return err
 		})
 	})
-	if err == nil {
-		seg.allocated = size
-	}
-	return err
-}
-
-// reserve is a file that holds space for what must go on when the disk is full:
-// checkpoints, offset commits and the deletions that end the shortage.
-type reserve struct {
-	fs   vfs.FS
-	size int64
-
-	mu   sync.Mutex
-	held bool
-}
-
-// guard runs a function that allocates disk space. A privileged one may have the
-// reserve, and any other runs only while the reserve is whole. It does I/O.
-func (r *reserve) guard(privileged bool, allocate func() error) error {
-	if !privileged {
-		if err := r.hold(); err != nil {
-			return err
-		}
-		return allocate()
-	}
-	if err := allocate(); !isDiskFull(err) {
-		return err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.held = false
-	if err := vfs.RemoveIfPresent(r.fs, reserveFile); err != nil {
-		return err
-	}
-	// Freed blocks become usable once the filesystem has committed their release.
-	if err := r.fs.Sync("."); err != nil {
-		return err
-	}
-	return allocate()
-}
-
-func (r *reserve) hold() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.held {
-		return nil
-	}
-	file, err := r.fs.Open(reserveFile, vfs.Write|vfs.Create)
 	if err != nil {
+		s.book(seg, before)
 		return err
 	}
-	if err := errors.Join(file.Allocate(r.size), file.Close()); err != nil {
-		return errors.Join(err, r.fs.Remove(reserveFile))
+	seg.allocated = size
+	if s.book(seg, max(before, size)); sp.room()+sp.leaving < sp.headroom && !sp.hopeless {
+		sp.wake.send()
 	}
-	r.held = true
 	return nil
+}
+
+// book notes the size of a segment's file.
+func (s *Store) book(seg *segment, fileBytes int64) {
+	before := seg.footprint()
+	seg.fileBytes = fileBytes
+	more := seg.footprint() - before
+	s.space.free, s.space.unspent = s.space.free-more, s.space.unspent-more
 }

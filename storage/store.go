@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -52,10 +53,14 @@ type Store struct {
 	producers producerCount
 	tier      tierState
 	clock     clockState
-	stats     Stats
-	meters    meters
-	failure   error // once set, nothing more is written
-	failed    chan struct{}
+	space     spaceState
+	// checkpointed is the last commit that a published checkpoint covers.
+	checkpointed Seq
+	owesEpochs   bool // some log does
+	stats        Stats
+	meters       meters
+	failure      error // once set, nothing more is written
+	failed       chan struct{}
 
 	schedule                                                 schedule
 	wakeFlusher, wakeCleaner, wakeRemoteCleaner, wakeRemoval signal
@@ -94,12 +99,17 @@ func Open(options Options) (*Store, error) {
 		return nil, err
 	}
 	s.schedule = newSchedule(options)
+	s.reserve.check()
+	s.mu.Lock()
+	_ = s.measure() // a round of runSpace reports a failure
+	s.mu.Unlock()
 	var background, flushing context.Context
 	background, s.stop = context.WithCancel(context.Background())
 	flushing, s.stopFlusher = context.WithCancel(context.Background())
 	s.flusher.Go(func() { s.runFlusher(flushing) })
 	s.background.Go(func() { s.runHousekeeping(background) })
 	s.background.Go(func() { s.runRemoval(background) })
+	s.background.Go(func() { s.runSpace(background) })
 	s.background.Go(func() { s.runCleaner(background, false) })
 	if options.Remote != nil {
 		s.background.Go(func() { s.runCleaner(background, true) })
@@ -128,7 +138,9 @@ func newStore(options Options, id identity) *Store {
 		tier:              tierState{rolled: newSignal()},
 	}
 	s.progress.L = &s.mu
-	s.reserve.fs, s.reserve.size = s.fs, s.reserveBytes
+	s.reserve.init(s.fs, s.reserveBytes)
+	s.space.wake, s.space.unspent, s.space.dropBytes = newSignal(), math.MaxInt64/2, math.MaxInt64
+	s.space.segmentBytes.Store(math.MaxInt64)
 	s.readAhead.init()
 	return s
 }
@@ -150,6 +162,10 @@ func (s *Store) close() error {
 	err := s.Err()
 	if err == nil {
 		err = s.checkpoint(true)
+	}
+	if errors.Is(err, errNoRoom) {
+		s.log.Warn("stopping without a checkpoint, as the disk is full; the next start replays the journal")
+		err = nil
 	}
 	if err == nil {
 		err = s.removeGraves()
@@ -192,9 +208,6 @@ func (s *Store) Log(id LogID) *Log {
 	defer s.mu.Unlock()
 	return s.logs[id]
 }
-
-// Space returns the size of the volume and the bytes free on it.
-func (s *Store) Space() (total, free int64, err error) { return s.fs.Space() }
 
 // Stats returns the counters.
 func (s *Store) Stats() Stats {
