@@ -57,11 +57,16 @@ func (t *Tier) Status() Status {
 		LastError: seen.failure, FailingSince: seen.failingSince, Fenced: errors.Is(seen.failure, writer.ErrFenced),
 		Bucket: t.bucket.Stats(), Cache: t.reader.CacheStats(),
 	}
+	now := t.store.Clock().Read()
 	for _, l := range t.store.Tiers() {
 		s.LocalBytes, s.TieredBytes = s.LocalBytes+l.LocalBytes, s.TieredBytes+l.TieredBytes
 		if l.PendingBytes > 0 && !s.ReadOnly {
 			s.PendingBytes += l.PendingBytes
-			s.PendingAge = max(s.PendingAge, min(time.Since(time.UnixMilli(l.PendingSince)), time.Since(s.Reaches)))
+			age := now.Age(l.PendingSince)
+			if !s.Reaches.IsZero() {
+				age = min(age, now.Age(s.Reaches.UnixMilli()))
+			}
+			s.PendingAge = max(s.PendingAge, time.Duration(age)*time.Millisecond)
 		}
 	}
 	return s

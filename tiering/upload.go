@@ -59,8 +59,9 @@ func (t *Tier) cut(ctx context.Context, now time.Time) error {
 func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bool, err error) {
 	more, err = t.writer.Step(ctx, now, maxBytes)
 	// An outage does not undo what has been confirmed, but another owner may.
+	t.store.AllowEviction(!errors.Is(err, writer.ErrFenced) && (t.writer.Owns() || !errors.Is(t.failure(), writer.ErrFenced)))
 	if t.writer.Owns() {
-		err = cmp.Or(err, t.store.Shed(now.UnixMilli()))
+		err = cmp.Or(err, t.store.Shed(t.store.Clock().Stamp(now)))
 	}
 	number, reaches := t.writer.Published()
 	t.report(ctx, now, number, reaches, err)

@@ -55,7 +55,7 @@ func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int6
 	}
 	d.Site, d.ClusterID, d.Boot = w.Site, w.store.ClusterID(), c.snapshot.Boot
 	if a.whole {
-		d.Restorable, d.Seq, d.Reaches = true, uint64(c.snapshot.Seq), c.at.UnixMilli()
+		d.Restorable, d.Seq, d.Reaches = true, uint64(c.snapshot.Seq), w.store.Clock().Stamp(c.at)
 	}
 	if s := &d.shared; s.size > 0 {
 		d.SetUsage(s.object, manifest.Usage{Size: s.size, Live: s.size})
