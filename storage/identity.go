@@ -24,7 +24,7 @@ const (
 
 // Names lists what a Store keeps at the top of its directory.
 func Names() []string {
-	return []string{identityFile, reserveFile, logsDir, checkpoint.Dir, path.Dir(journal.Names()[0])}
+	return []string{identityFile, reserveFile, lastReserveFile, logsDir, checkpoint.Dir, path.Dir(journal.Names()[0])}
 }
 
 // identity is written once, last of all, when a data directory is made.

@@ -8,13 +8,12 @@ import (
 	"syscall"
 
 	"skerry/internal/vfs"
-	"skerry/storage/internal/checkpoint"
 )
 
 const (
 	reserveFile = "reserve"
 	// lastReserveFile lets the store start after somebody has taken the other for a file to delete.
-	lastReserveFile = checkpoint.Dir + "/reserve"
+	lastReserveFile = ".reserve"
 	// The reserve is given up and taken back in slices of at least this, so that
 	// a neighbour who takes every free block gets little of it.
 	reserveSlice = 64 << 10

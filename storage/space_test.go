@@ -3,7 +3,6 @@ package storage
 import (
 	"errors"
 	"math/rand/v2"
-	"path"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -86,7 +85,7 @@ func TestItStartsOnAFullDiskWithItsReserveDeleted(t *testing.T) {
 		l := create(t, s, LogConfig{})
 		stored := fill(t, l, 20_000)
 		ok(t, s.checkpointNow())
-		ok(t, disk.Sync(lastReserveFile, path.Dir(lastReserveFile)))
+		ok(t, disk.Sync(lastReserveFile, "."))
 		o.FS = disk.Reboot()
 		_ = s.Close()
 		ok(t, vfs.RemoveIfPresent(o.FS, reserveFile))

@@ -30,6 +30,7 @@ func TestAFullDiskGivesUpLocalCopiesBeforeAnyRecord(t *testing.T) {
 			w.Errorf("the status is %+v", s)
 		}
 		b = b.powerCut()
+		b.settle()
 		for id, want := range written {
 			b.wantLog(id, want)
 		}
@@ -54,7 +55,9 @@ func TestDroppingInAnOutageKeepsWhatTheBucketHolds(t *testing.T) {
 				dropped := b.store.SpaceStatus().DroppedRecords
 				w.bucket.SetFault(nil)
 				b.settle()
-				for _, box := range []*box{b.powerCut(), w.restore()} {
+				for _, next := range []func() *box{b.powerCut, w.restore} {
+					box := next()
+					box.settle()
 					all, err := box.consume(id)
 					ok(w, err)
 					// The last segment that was uploaded may have gone on to take more.
