@@ -15,14 +15,18 @@ type Plan struct {
 	Cache int64
 	// Connections is how many fit, each with its buffers and goroutine.
 	Connections int
-	// Heap is the soft limit for the Go runtime. It includes all but Tails and Cache.
+	// Heap is the soft limit for the Go runtime. It includes all but Tails and Cache. Govern raises it at the expense of Tails.
 	Heap int64
+	// Scale sizes the state of topics, groups and producers, which is part of Heap.
+	Scale Scale
 }
 
 const (
 	connectionBytes = 64 << 10
 	// fixedBytes is the program's resident code and the journal's commit buffers.
-	fixedBytes = 22 << 20
+	fixedBytes   = 30 << 20
+	minHeapBytes = 12 << 20
+	defaultMiB   = 128
 )
 
 // Divide plans for a limit in bytes.
@@ -33,7 +37,8 @@ func Divide(limit int64) Plan {
 		Requests:    limit / 8,
 		Decoded:     limit / 8,
 		Connections: int(limit / connectionBytes),
-		Heap:        limit - tails - fixedBytes,
+		Heap:        max(limit-tails-fixedBytes, minHeapBytes),
+		Scale:       Scale{limit>>20 - defaultMiB},
 	}
 }
 
@@ -43,3 +48,9 @@ func (p Plan) WithCache() Plan {
 	p.Tails -= p.Cache
 	return p
 }
+
+// A Scale sizes the limits on the broker's state. Its zero value leaves them as they are at the default memory limit.
+type Scale struct{ extraMiB int64 }
+
+// Of returns what a limit at the default becomes.
+func (s Scale) Of(limit int) int { return int(int64(limit) * (defaultMiB + s.extraMiB) / defaultMiB) }

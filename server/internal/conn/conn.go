@@ -35,6 +35,8 @@ type Conn struct {
 	tunnel   *tunnel // nil without TLS
 	number   uint64  // in order of arrival
 	weight   int
+	ctx      context.Context // ends with the connection
+	cancel   context.CancelFunc
 
 	own        [ownBytes]byte
 	start, end int // the unread bytes in own
@@ -55,6 +57,7 @@ type Conn struct {
 func newConn(s *Server, socket *net.TCPConn, l *Listener) (*Conn, error) {
 	raw, err := socket.SyscallConn()
 	c := &Conn{server: s, socket: socket, raw: raw, weight: 1}
+	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	if l.TLS != nil {
 		c.tunnel, c.weight = newTunnel(c, l.TLS), tlsWeight
 	}
@@ -79,7 +82,11 @@ func addrPort(addr net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(ap.Addr().Unmap().WithZone(""), ap.Port())
 }
 
-func (c *Conn) abort() { _ = c.socket.Close() }
+// abort also ends any wait for memory, so that what the request holds is freed.
+func (c *Conn) abort() {
+	c.cancel()
+	_ = c.socket.Close()
+}
 
 func (c *Conn) serve(l *Listener) {
 	if c.tunnel != nil {

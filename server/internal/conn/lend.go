@@ -54,7 +54,7 @@ func (c *Conn) borrow(size int, decoded bool) (buf []byte, err error) {
 	if buf = s.buffers.TryGet(size); buf == nil {
 		c.outbox.commit()
 		s.noteWaiter()
-		if buf, err = s.buffers.Get(s.ctx, size); err != nil {
+		if buf, err = s.buffers.Get(c.ctx, size); err != nil {
 			return nil, err
 		}
 	}
@@ -86,7 +86,7 @@ func (c *Conn) takePart(size int, decoded bool) error {
 	part.waiters.Add(1)
 	defer part.waiters.Add(-1)
 	s.noteWaiter()
-	if err := part.room.Acquire(s.ctx, bytes); err != nil {
+	if err := part.room.Acquire(c.ctx, bytes); err != nil {
 		return err
 	}
 	c.loan.part, c.loan.partBytes = part, bytes
@@ -116,7 +116,7 @@ func (c *Conn) Charge(bytes int) error {
 	}
 	s.decodeWaiters.Add(1)
 	defer s.decodeWaiters.Add(-1)
-	if err := s.decoded.Acquire(s.ctx, int64(bytes)); err != nil {
+	if err := s.decoded.Acquire(c.ctx, int64(bytes)); err != nil {
 		return err
 	}
 	c.loan.charged += int64(bytes)

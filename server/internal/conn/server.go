@@ -151,7 +151,8 @@ func (s *Server) start(socket *net.TCPConn, l *Listener) error {
 		err = errTooMany
 	}
 	if err != nil {
-		return errors.Join(err, socket.Close())
+		c.abort()
+		return err
 	}
 	s.arrivals++
 	s.conns[c], s.weight, c.number = struct{}{}, s.weight+c.weight, s.arrivals
