@@ -25,7 +25,9 @@ const (
 	thriftySealBytes = 4 << 10
 	// maxHandshakeBytes is several times a long chain of certificates.
 	maxHandshakeBytes = 64 << 10
-	maxHostBytes      = 253
+	// maxLaterBytes is more than any record. Afterwards crypto/tls would still gather a message of 256 KiB.
+	maxLaterBytes = 20 << 10
+	maxHostBytes  = 253
 	// alertLinger is how long a refused client has to read why.
 	alertLinger = time.Second
 )
@@ -38,7 +40,7 @@ type tunnel struct {
 	net.Conn // for the addresses
 	conn     *Conn
 	tls      *tls.Conn
-	// handshakeLeft is how much more the client may send of its handshake.
+	// handshakeLeft is how much more the client may send before any data: of its handshake, or of later messages of that kind.
 	handshakeLeft int
 	established   bool
 	records       recordCounter
@@ -58,14 +60,13 @@ func newTunnel(c *Conn, config *tls.Config) *tunnel {
 
 // Read implements net.Conn.
 func (t *tunnel) Read(buf []byte) (int, error) {
-	if t.established {
-		return t.readRecords(buf)
-	}
 	if t.handshakeLeft <= 0 {
 		return 0, errors.New("the client's handshake is too long")
 	}
-	if err := t.flushAll(); err != nil {
-		return 0, err
+	if !t.established {
+		if err := t.flushAll(); err != nil {
+			return 0, err
+		}
 	}
 	n, err := t.readRecords(buf)
 	t.handshakeLeft -= n
@@ -174,6 +175,7 @@ func (t *tunnel) write(fd uintptr, plain []byte) (taken int, err error) {
 
 // receive reads what the client has encrypted. As from a socket, it returns bytes or an error.
 func (t *tunnel) receive(buf []byte) (int, error) {
+	t.handshakeLeft = maxLaterBytes
 	n, err := t.tls.Read(buf)
 	if t.unopened -= n; n > 0 {
 		return n, nil // the error comes again
