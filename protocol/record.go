@@ -26,7 +26,7 @@ const headerBytes = 48
 // NewBatch returns an uncompressed batch with no producer id. It ignores the
 // records' Offset and Timestamp: they count from 0, and all get timestampMillis.
 func NewBatch(timestampMillis int64, records ...Record) Batch {
-	b := make(Batch, BatchHeaderSize)
+	b := make(Batch, BatchHeaderSize, BatchHeaderSize+roughSize(records))
 	b[magicAt] = batchMagic
 	b.setInt32(lastOffsetDeltaAt, int32(len(records)-1))
 	b.setInt64(baseTimestampAt, timestampMillis)
@@ -36,7 +36,7 @@ func NewBatch(timestampMillis int64, records ...Record) Batch {
 	b.setInt32(baseSequenceAt, -1)
 	b.setInt32(countAt, int32(len(records)))
 
-	var body []byte
+	body := make([]byte, 0, 256)
 	for i, record := range records {
 		body = appendRecordStart(body[:0], 0, int32(i))
 		body = kbin.AppendVarintBytes(body, record.Key)
@@ -50,6 +50,18 @@ func NewBatch(timestampMillis int64, records ...Record) Batch {
 	}
 	b.seal()
 	return b
+}
+
+// roughSize is enough room for most records, so that a batch is allocated once.
+func roughSize(records []Record) (size int) {
+	const recordOverhead, headerOverhead = 16, 4
+	for _, record := range records {
+		size += recordOverhead + len(record.Key) + len(record.Value)
+		for _, header := range record.Headers {
+			size += headerOverhead + len(header.Key) + len(header.Value)
+		}
+	}
+	return size
 }
 
 // appendRecordStart appends the fields between a record's length and its key.

@@ -3,6 +3,7 @@ package delays
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -14,8 +15,8 @@ import (
 type Page []protocol.Record
 
 const (
-	// PageBytes is the size at which a page is closed.
-	PageBytes = 16 << 10
+	// pageBytes is the size at which a page is closed.
+	pageBytes = 16 << 10
 
 	entryVersion = 1
 	keyBytes     = 9
@@ -24,14 +25,14 @@ const (
 var errEntry = errors.New("an entry of the index of delays is damaged, or from a newer version")
 
 func paginate(entries []Entry) (pages []Page) {
-	size := PageBytes
-	for _, e := range entries {
-		if size >= PageBytes {
-			pages, size = append(pages, nil), 0
+	records, keys := make([]protocol.Record, len(entries)), make([]byte, 0, keyBytes*len(entries))
+	first, size := 0, 0
+	for i, e := range entries {
+		keys = binary.BigEndian.AppendUint64(append(keys, entryVersion), uint64(e.Due))
+		records[i] = protocol.Record{Key: keys[i*keyBytes:], Value: e.Batch}
+		if size += len(e.Batch); size >= pageBytes || i == len(entries)-1 {
+			pages, first, size = append(pages, records[first:i+1]), i+1, 0
 		}
-		key := binary.BigEndian.AppendUint64(append(make([]byte, 0, keyBytes), entryVersion), uint64(e.Due))
-		pages[len(pages)-1] = append(pages[len(pages)-1], protocol.Record{Key: key, Value: e.Batch})
-		size += len(e.Batch)
 	}
 	return pages
 }
@@ -39,6 +40,7 @@ func paginate(entries []Entry) (pages []Page) {
 // AppendEntries appends those of a stored page from an offset on. They point into the page.
 func AppendEntries(entries []Entry, page protocol.Batch, shelf uint8, from int64) ([]Entry, error) {
 	sound := true
+	entries = slices.Grow(entries, min(int(page.Count()), pageBytes/protocol.BatchHeaderSize))
 	err := page.Records(func(r protocol.Record) bool {
 		sound = len(r.Key) == keyBytes && r.Key[0] == entryVersion && len(r.Value) >= protocol.BatchHeaderSize
 		if sound && r.Offset >= from {
