@@ -155,7 +155,7 @@ func (c *Conn) serveFrame(h Handler) error {
 	if err != nil {
 		return err
 	}
-	return h.Handle(c.server.ctx, header, body)
+	return h.Handle(c.handlerContext(), header, body)
 }
 
 func (c *Conn) endRequest() {

@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -22,6 +23,15 @@ var ErrRefused = errors.New("the client was refused")
 
 // LoggedIn lifts the limit on the time that the client may stay.
 func (c *Conn) LoggedIn() { c.strangerSince.Store(0) }
+
+// handlerContext ends at shutdown, and for a stranger when it is dropped:
+// its memory then no longer counts, so it must not go on waiting for its turn.
+func (c *Conn) handlerContext() context.Context {
+	if c.strangerSince.Load() != 0 {
+		return c.ctx
+	}
+	return c.server.ctx
+}
 
 // Linger gives the client a moment to hang up. Some lose a last reply that arrives together with the end.
 func (c *Conn) Linger() {

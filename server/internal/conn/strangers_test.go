@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"skerry/internal/memory"
+	"skerry/protocol"
 	"skerry/server/internal/audit"
 )
 
@@ -23,7 +25,9 @@ func serveStrangers(t *testing.T, l Listener) (*Server, func() net.Conn) {
 	if l.Socket, err = net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}); err != nil {
 		t.Fatal(err)
 	}
-	l.Logins, l.NewHandler = audit.NewLogins(log, nil), func(*Conn) Handler { return nil } // nobody sends a request
+	if l.Logins = audit.NewLogins(log, nil); l.NewHandler == nil {
+		l.NewHandler = func(*Conn) Handler { return nil } // nobody sends a request
+	}
 	s.Serve(l)
 	return s, func() net.Conn {
 		client, err := net.Dial("tcp", l.Socket.Addr().String())
@@ -63,5 +67,33 @@ func TestTLSCountsDoubleAndTheOldestStrangerGivesWay(t *testing.T) {
 	expectDropped(t, oldest)
 	if n := s.Connections(); n != 2 {
 		t.Errorf("there are %d connections, want 2", n)
+	}
+}
+
+// queuedLogin waits as a login does for its turn.
+type queuedLogin chan context.Context
+
+func (queuedLogin) Accept(int16, int16, int) (bool, error) { return true, nil }
+
+func (q queuedLogin) Handle(ctx context.Context, _ protocol.RequestHeader, _ []byte) error {
+	q <- ctx
+	<-ctx.Done()
+	return ErrRefused
+}
+
+func TestAStrangerThatGivesWayStopsWaiting(t *testing.T) {
+	logins := make(queuedLogin)
+	_, dial := serveStrangers(t, Listener{Login: true, NewHandler: func(*Conn) Handler { return logins }})
+	if _, err := dial().Write([]byte("\x00\x00\x00\x0a\x00\x11\x00\x01\x00\x00\x00\x01\xff\xff")); err != nil {
+		t.Fatal(err)
+	}
+	waiting := <-logins
+	for range 4 {
+		dial()
+	}
+	select {
+	case <-waiting.Done():
+	case <-time.After(time.Minute):
+		t.Error("the handler of a connection that was dropped still waits")
 	}
 }
