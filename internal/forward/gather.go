@@ -48,6 +48,7 @@ type parcel struct {
 // gather reads what is committed and unsent, up to the window, and moves the cursors past it.
 func (s *session) gather() *load {
 	l := &load{room: s.pace.window}
+	s.downloading = false
 	for range s.ready {
 		if l.room <= 0 || l.scanned >= maxScanBytes {
 			l.more = true
@@ -91,6 +92,7 @@ func (s *session) fill(l *load, p *parcel) error {
 		}
 		size := read.Records.Len()
 		if err != nil || size == 0 {
+			s.downloading = s.downloading || read.Pending
 			if err == nil && !read.More && !read.Pending { // only gaps are left
 				src.cursor.Offset = max(src.cursor.Offset, read.Stable)
 				src.cursor.Epoch = src.log.EpochAt(src.cursor.Offset - 1)

@@ -52,6 +52,7 @@ func (src *source) key() string {
 // A positionBook is a copy of the upstream's positions topic.
 type positionBook struct {
 	topicID   kadm.TopicID
+	epoch     int32 // of its leader. An upstream that has lost records has a new one, however long the topic is by now
 	next      int64 // the offset in that topic up to which it is a copy
 	positions map[string]position
 }
@@ -103,11 +104,11 @@ func (b *positionBook) read(ctx context.Context, u *upstream, topic string) erro
 	if err != nil {
 		return err
 	}
-	if b.positions == nil || b.topicID != detail.ID || b.next > end {
+	if epoch := detail.Partitions[0].LeaderEpoch; b.positions == nil || b.topicID != detail.ID || b.epoch != epoch || b.next > end {
 		if err := checkCompacted(ctx, admin, topic); err != nil {
 			return err
 		}
-		*b = positionBook{topicID: detail.ID, positions: map[string]position{}}
+		*b = positionBook{topicID: detail.ID, epoch: epoch, positions: map[string]position{}}
 	}
 	for b.next = max(b.next, start); b.next < end; {
 		if err := b.fetch(ctx, u, detail); err != nil {
@@ -172,9 +173,7 @@ func (b *positionBook) fetch(ctx context.Context, u *upstream, topic kadm.TopicD
 			return err
 		}
 	}
-	if next <= b.next { // compaction has left nothing from here to the stable offset
-		next = fetched.LastStableOffset
-	}
+	// An empty answer is no gap, as compaction keeps a log's last batch. The upstream may be waiting for its own bucket.
 	b.next = max(b.next, next)
 	return nil
 }

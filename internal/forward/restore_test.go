@@ -2,6 +2,8 @@ package forward_test
 
 import (
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/badlink"
+	"skerry/internal/forward"
 	"skerry/internal/health"
 	"skerry/internal/s3test"
 	"skerry/server"
@@ -61,8 +64,67 @@ func TestUnsentRecordsAreReadBackFromTheBucket(t *testing.T) {
 	eventually(t, "the first record to leave the disk", func() bool { return !site.trace("events", 0).OnDisk })
 	trace := site.trace("events", 0)
 	same(t, []any{trace.State, *trace.InBucket, trace.Upstreams[0].State}, []any{health.Committed, true, health.Waiting})
-	site.restart() // to empty the cache
+	// A restart empties the cache. Waiting for the bucket is no reason to linger.
+	site.configure(strings.Replace(centre.siteConfig("north", bucketConfig(s3)), `linger = "0s"`, `linger = "1m"`, 1))
+	site.restart()
 	s3.Delay(20 * time.Millisecond)
 	centre.link.Set(badlink.State{})
 	centre.expect("north.events", values...)
+}
+
+// restore replaces a node's disk with what its bucket holds.
+func (n *node) restore() {
+	must(n.t, os.RemoveAll(filepath.Join(n.dir, "data")))
+	_, err := server.Restore(n.t.Context(), server.Options{ConfigFile: n.configFile()}, func(string) {})
+	must(n.t, err)
+	n.start()
+}
+
+func TestPositionsThatAreSlowToComeAreWaitedFor(t *testing.T) {
+	s3 := s3test.Start(t)
+	centre := startCentre(t, s3.TOML()+"upload_interval = '100ms'\n")
+	site := centre.startSite("north", `topics = ["events"]`)
+	site.create("events", 1)
+	site.put("events", "once")
+	centre.expect("north.events", "once")
+	must(t, site.Close())
+	eventually(t, "the upload", func() bool { return *centre.trace("north.events", 1).InBucket })
+	must(t, centre.Close())
+	centre.restore()
+
+	s3.Inject(func(r *http.Request) s3test.Fault {
+		if r.Header.Get("Range") != "" {
+			time.Sleep(1500 * time.Millisecond) // longer than a fetch waits
+		}
+		return s3test.Pass
+	})
+	site.start()
+	site.put("events", "later")
+	centre.expect("north.events", "once", "later")
+}
+
+func TestWhatARestoredUpstreamHasLostIsSentAgain(t *testing.T) {
+	s3 := s3test.Start(t)
+	centre := startCentre(t, s3.TOML()+"upload_interval = '100ms'\n")
+	site := centre.startSite("north", `topics = ["events"]`)
+	site.create("events", 1)
+	site.put("events", "kept")
+	centre.expect("north.events", "kept")
+	eventually(t, "the upload", func() bool { return *centre.trace("north.events", 1).InBucket })
+	s3.Inject(func(*http.Request) s3test.Fault { return s3test.Unavailable })
+	site.put("events", "lost")
+	centre.expect("north.events", "kept", "lost")
+	site.awaitBacklog(0)
+	centre.link.Set(badlink.State{Down: true})
+	must(t, centre.Close())
+	s3.Inject(nil)
+	centre.restore()
+
+	// Another section's positions make the topic as long as it was.
+	for range 10 {
+		must(t, centre.client().ProduceSync(t.Context(), &kgo.Record{Topic: forward.PositionsTopic("north"), Key: []byte("other")}).FirstErr())
+	}
+	centre.link.Set(badlink.State{})
+	site.put("events", "later")
+	centre.expect("north.events", "kept", "lost", "later")
 }

@@ -29,6 +29,8 @@ type session struct {
 	resumed  map[*source]bool
 	reviewAt time.Time // when a topic with a problem is due another try
 	scratch  []byte
+	// downloading means that the last gathering met records that are on their way from the bucket.
+	downloading bool
 
 	unconfirmed int64     // records in the open transaction
 	committedAt time.Time // zero until it has
@@ -82,10 +84,15 @@ func (s *session) forward(ctx context.Context) error {
 			return err
 		}
 		s.setProblem("")
-		if !more {
-			if err := s.idle(ctx, s.Linger-time.Since(started)); err != nil {
-				return err
-			}
+		switch {
+		case more:
+		case s.downloading: // this is a backlog, and a download does not keep for a long linger
+			err = s.idle(ctx, 0)
+		default:
+			err = s.idle(ctx, s.Linger-time.Since(started))
+		}
+		if err != nil {
+			return err
 		}
 		for s.outranked() && ctx.Err() == nil {
 			_ = sleep(ctx, pollInterval)

@@ -66,7 +66,7 @@ func (u *upstream) describe(ctx context.Context, name string) (kadm.TopicDetail,
 		AuthorizedOperations: kadm.DecodeACLOperations(t.AuthorizedOperations),
 	}
 	for _, p := range t.Partitions {
-		detail.Partitions[p.Partition] = kadm.PartitionDetail{Leader: p.Leader}
+		detail.Partitions[p.Partition] = kadm.PartitionDetail{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}
 	}
 	return detail, nil
 }
