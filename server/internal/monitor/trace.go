@@ -80,6 +80,9 @@ func examine(log *storage.Log, bounds storage.Bounds, offset int64) (state strin
 // outcome tells how the transaction ended that holds a stable offset.
 func outcome(log *storage.Log, offset, producer int64) string {
 	read, err := log.ReadCommitted(offset, 1, true)
+	for ; read.Pending; read, err = log.ReadCommitted(offset, 1, true) {
+		time.Sleep(20 * time.Millisecond) // until the download has ended, one way or the other
+	}
 	defer read.Records.Release()
 	switch {
 	case err != nil || read.Records.Len() == 0:

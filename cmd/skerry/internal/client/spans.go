@@ -62,8 +62,8 @@ func (c *Client) IsEmpty(ctx context.Context, p TopicPartition, span Span) (bool
 			return false, topicError("read", p.Topic, err, "")
 		case len(records) > 0:
 			return records[0].Offset >= span.End, nil
-		case next <= span.Next: // the broker has nothing more below its end
-			return true, nil
+		case next <= span.Next: // the records are on their way from the broker's bucket
+			return false, nil
 		}
 		span.Next = next
 	}

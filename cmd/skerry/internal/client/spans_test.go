@@ -2,12 +2,15 @@ package client
 
 import (
 	"log/slog"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/s3test"
 	"skerry/server"
 )
 
@@ -18,10 +21,10 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// dialTrimmed connects to a broker whose topic "t" has the offsets 0 to 9, less the first six.
-func dialTrimmed(t *testing.T) *Client {
+// dialFilled connects to a broker whose topic "t" has the offsets 0 to 9.
+func dialFilled(t *testing.T, configFile string) *Client {
 	broker := must(server.Start(server.Options{
-		DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off", Logger: slog.New(slog.DiscardHandler),
+		ConfigFile: configFile, DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off", Logger: slog.New(slog.DiscardHandler),
 	}))
 	t.Cleanup(func() { broker.Close() })
 	c := must(Dial(t.Context(), Target{Broker: broker.Addr(), Timeout: time.Minute}))
@@ -30,6 +33,12 @@ func dialTrimmed(t *testing.T) *Client {
 	for range 10 {
 		must(c.kafka.ProduceSync(t.Context(), &kgo.Record{Topic: "t"}).First())
 	}
+	return c
+}
+
+// dialTrimmed is dialFilled, less the first six records.
+func dialTrimmed(t *testing.T) *Client {
+	c := dialFilled(t, "")
 	if err := must(c.admin.DeleteRecords(t.Context(), kadm.Offsets{"t": {0: {Topic: "t", At: 6}}})).Error(); err != nil {
 		t.Fatal(err)
 	}
@@ -52,5 +61,21 @@ func TestDeletedRecordsAreNotLag(t *testing.T) {
 	}
 	if group := must(c.DescribeGroup(t.Context(), "g")); group.Lag != 4 {
 		t.Errorf("lag %d, want 4", group.Lag)
+	}
+}
+
+func TestRecordsOnTheirWayFromTheBucketAreNoGap(t *testing.T) {
+	s3, file := s3test.Start(t), filepath.Join(t.TempDir(), "broker.toml")
+	if err := os.WriteFile(file, []byte(s3.TOML()+"upload_interval = '100ms'\n[kafka]\n'log.local.retention.ms' = 1\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c := dialFilled(t, file)
+	const earliestLocal = -4
+	for must(c.admin.ListOffsetsAfterMilli(t.Context(), earliestLocal, "t"))["t"][0].Offset < 10 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	s3.Delay(200 * time.Millisecond)
+	if empty, err := c.IsEmpty(t.Context(), TopicPartition{"t", 0}, Span{0, 10}); empty || err != nil {
+		t.Errorf("IsEmpty = %v, %v", empty, err)
 	}
 }
