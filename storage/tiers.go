@@ -121,11 +121,16 @@ func (s *Store) Confirm(held func(SegmentID) int64, whole *Snapshot) {
 	defer s.mu.Unlock()
 	for _, l := range s.logs {
 		var bytes int64
-		for _, seg := range l.segments {
+		for i, seg := range l.segments {
+			if seg.remote {
+				continue // so the lock is not held for longer as history grows
+			}
 			if seg.origin == 0 {
 				bytes = held(seg.id())
+			} else if head := l.segments[i-1]; head.remote {
+				bytes = held(head.id())
 			}
-			if uploaded := min(max(bytes-seg.origin, 0), seg.size()); uploaded != seg.uploaded && !seg.remote {
+			if uploaded := min(max(bytes-seg.origin, 0), seg.size()); uploaded != seg.uploaded {
 				seg.uploaded = uploaded
 				s.changes.noteLog(l) // no journal entry: the next Confirm says it again
 			}
