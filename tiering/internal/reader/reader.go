@@ -19,18 +19,21 @@ const (
 	aheadExtents = 32
 	// sideAheadExtents is less, as an extent of an index lasts its reader long.
 	sideAheadExtents = 2
+	// smallReadBytes covers a search of an index, and the usual stretch of records.
+	smallReadBytes = 128 << 10
 )
 
 var errNotAtHand = errors.New("not without waiting")
 
 // Reader is a storage.Remote. It is safe for concurrent use.
 type Reader struct {
-	bucket  bucket.Bucket
-	cache   *cache.Cache
-	ctx     context.Context
-	cancel  context.CancelFunc
-	pages   pages
-	errands errands
+	bucket bucket.Bucket
+	cache  *cache.Cache
+	ctx    context.Context
+	cancel context.CancelFunc
+	pages  pages
+	// A fetch repeats its small reads on the way to its large one, so that must not displace them.
+	small, large errands
 
 	mu      sync.Mutex
 	view    view
@@ -69,7 +72,8 @@ func New(b bucket.Bucket, cacheBytes int64) (*Reader, error) {
 // Close fails all reads, those in progress included.
 func (r *Reader) Close() {
 	r.cancel()
-	r.errands.close()
+	r.small.close()
+	r.large.close()
 	r.cache.Close()
 }
 
@@ -127,12 +131,16 @@ func (r *Reader) ReadAt(file storage.RemoteFile, buf []byte, position int64, wak
 	if waker == nil {
 		return r.wait(v, want, buf)
 	}
-	if known, err := r.errands.collect(want, buf, waker); known {
+	errands := &r.large
+	if want.size <= smallReadBytes {
+		errands = &r.small
+	}
+	if known, err := errands.collect(want, buf, waker); known {
 		return err
 	}
 	route, err := r.plan(v, want, r.pages.cached)
 	if errors.Is(err, errNotAtHand) || route.needed > 0 && (len(route.inline) > 0 || !r.cache.Holds(route.run, route.at, want.size)) {
-		return r.errands.start(want, waker, func(buf []byte) error { return r.wait(v, want, buf) })
+		return errands.start(want, waker, func(buf []byte) error { return r.wait(v, want, buf) })
 	}
 	if err == nil && route.needed > 0 {
 		var available int64
@@ -158,7 +166,8 @@ func (r *Reader) wait(v view, want request, buf []byte) error {
 
 // Distrust is storage.Remote's.
 func (r *Reader) Distrust(file storage.RemoteFile, position, size int64) {
-	r.errands.forget(file.Segment)
+	r.small.forget(file.Segment)
+	r.large.forget(file.Segment)
 	r.mu.Lock()
 	v := r.view
 	r.mu.Unlock()

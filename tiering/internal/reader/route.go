@@ -95,7 +95,7 @@ func (r *Reader) follow(rt route, buf []byte) error {
 // pageAhead reads the page that ended a route, so that the next one sees further.
 func (r *Reader) pageAhead(v view, rt route) {
 	if rt.unknown.Kind == extent.Page && r.pages.reading.TryLock() {
-		started := r.errands.spawn(func() {
+		started := r.small.spawn(func() {
 			defer r.pages.reading.Unlock()
 			_, _ = r.Pages(r.ctx, v.prefix)(rt.unknown) // the read that needs it will report a failure
 		})
