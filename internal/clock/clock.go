@@ -172,9 +172,9 @@ func (c *Clock) Resume(saved []byte, lastStamp int64, log *slog.Logger) {
 
 func (c *Clock) resume(lastStamp int64) {
 	last := c.current().last
-	if ahead := lastStamp - last; lastStamp != 0 && (ahead < -smallestJump || ahead > year) {
-		// The run ended before it could save a jump.
-		c.begin(last, era{first: lastStamp, offset: c.current().offset + ahead})
+	if ahead := lastStamp - last; lastStamp != 0 && (ahead < -smallestJump || ahead > hour) {
+		// The run ended before it could save a jump. Or it was idle for that long, so this is judged as a stop is.
+		c.begin(last, era{first: lastStamp, offset: c.current().offset + ahead, afterStop: ahead > 0})
 		last = lastStamp
 	}
 	last = max(last, lastStamp)

@@ -178,6 +178,22 @@ func TestAJumpThatWasNotSaved(t *testing.T) {
 		b.run(oneDay)
 		b.wantAge(old, oneDay)
 	})
+	onBox(t, "a month ahead", today, func(b *box) {
+		old, saved := b.Now(), b.Save()
+		b.Clock = Skewed(time.Until(today.Add(month)))
+		b.Resume(saved, b.Now(), slog.New(slog.DiscardHandler))
+		b.wantAge(old, 0)
+		b.set(today)
+		b.run(oneDay)
+		b.wantAge(old, oneDay)
+	})
+	onBox(t, "a month of idleness", today, func(b *box) {
+		old, saved := b.Now(), b.Save()
+		b.Clock = Skewed(time.Until(today.Add(month)))
+		b.Resume(saved, b.Now(), slog.New(slog.DiscardHandler))
+		b.run(oneDay)
+		b.wantAge(old, month+oneDay)
+	})
 }
 
 func TestAMomentOutlastsAJump(t *testing.T) {
