@@ -215,7 +215,7 @@ func (s *Store) readEdge(d *demand) error {
 	end := seg.size()
 	edge := make([]byte, end-s.floor(end))
 	err := s.unlocked(func() error {
-		_, err := s.readFile(seg.name, edge, s.floor(end))
+		_, err := seg.ReadAt(edge, s.floor(end))
 		return err
 	})
 	d.edge, d.edgeEnd = edge, end

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"time"
 
 	"skerry/internal/memory"
+	"skerry/internal/vfs"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/index"
 	"skerry/storage/internal/journal"
@@ -61,6 +63,7 @@ type cut struct {
 	state    storeState
 	logs     map[int64][]byte
 	segments []segmentCut
+	spares   []spareCut
 }
 
 type segmentCut struct {
@@ -74,8 +77,11 @@ type segmentCut struct {
 // cut takes the snapshot. Nothing may be pending, so that the state in memory is that of the last commit.
 func (s *Store) cut() {
 	c := &cut{
-		state: storeState{journal: s.journal.Head(), crashed: s.crashed || s.owesEpochs, graves: slices.Clone(s.graves), note: s.tier.note, clock: s.Clock().Save()},
-		logs:  make(map[int64][]byte, len(s.changes.logs)),
+		state: storeState{
+			journal: s.journal.Head(), crashed: s.crashed || s.owesEpochs, graves: slices.Clone(s.graves),
+			note: s.tier.note, clock: s.Clock().Save(), ledger: s.damage.ledger, scrubbed: s.damage.scrubbed,
+		},
+		logs: make(map[int64][]byte, len(s.changes.logs)),
 	}
 	for _, seg := range s.changes.segments {
 		if seg.changed = false; !seg.gone() {
@@ -84,6 +90,7 @@ func (s *Store) cut() {
 			c.segments = append(c.segments, segmentCut{seg, seg.index, seg.aborts, seg.sealed, seg.linked})
 		}
 	}
+	c.spares = s.dueSpares()
 	var states []byte
 	for _, l := range s.changes.logs {
 		l.changed = false
@@ -131,6 +138,9 @@ func (s *Store) complete(c *cut) error {
 	for _, sc := range c.segments {
 		sc.release()
 	}
+	for _, spare := range c.spares {
+		spare.end()
+	}
 	if err != nil {
 		return fmt.Errorf("checkpoint: %w", err)
 	}
@@ -175,8 +185,8 @@ func (s *Store) writeTails(c *cut) error {
 
 // publish completes and syncs the files, and only then writes the checkpoint that relies on them.
 func (s *Store) publish(c *cut) error {
-	var names []string
 	dirs := map[string]bool{}
+	names := s.extendSpares(c.spares, dirs)
 	for _, sc := range c.segments {
 		if err := s.patiently(func() error { return s.completeFiles(sc) }); err != nil {
 			return err
@@ -208,12 +218,20 @@ func (s *Store) publish(c *cut) error {
 func (s *Store) completeFiles(sc segmentCut) error {
 	if sc.sealed {
 		file, err := s.files.Open(sc.name, writeDirect)
+		if errors.Is(err, fs.ErrNotExist) {
+			// A lost file must not stop the store. Its zeros fail their checksums.
+			if err = s.fs.Mkdir(sc.log.id.dir()); err == nil {
+				file, err = s.files.Open(sc.name, writeDirect|vfs.Create)
+			}
+		}
 		if err != nil {
 			return err
 		}
 		defer file.Release()
-		if err := file.Truncate(sc.index.End().Position); err != nil {
-			return err
+		if !sc.keepFile {
+			if err := file.Truncate(sc.index.End().Position); err != nil {
+				return err
+			}
 		}
 	}
 	if err := s.storeSide(sc.indexName(), &sc.index, sc.index.Due(sc.sealed)); err != nil {
@@ -247,10 +265,12 @@ func (s *Store) published(c *cut) {
 
 // storeState is the part of a checkpoint that belongs to no log.
 type storeState struct {
-	journal journal.State
-	clean   bool // no journal record follows
-	crashed bool // async logs have yet to raise their epochs
-	graves  []*grave
-	note    []byte
-	clock   []byte
+	journal  journal.State
+	clean    bool // no journal record follows
+	crashed  bool // async logs have yet to raise their epochs
+	graves   []*grave
+	note     []byte
+	clock    []byte
+	ledger   Ledger
+	scrubbed scrubPlace
 }

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"skerry/internal/vfs"
 	"skerry/internal/vfs/memdisk"
 	"skerry/protocol"
 )
@@ -113,7 +114,7 @@ func TestPowerCutAtEveryWriteOfCompactionKeepsTransactionsApart(t *testing.T) {
 			l := s.Log(id)
 			if step%2 == 0 { // so that they are rebuilt from a log that is partly compacted
 				for _, name := range abortsFiles(disk) {
-					ok(t, disk.Remove(name))
+					ok(t, vfs.RemoveIfPresent(disk, name)) // the store may be removing an obsolete one
 				}
 			}
 			l.Configure(config)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -58,18 +59,21 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 	for _, c := range []struct {
 		name, text string
 		idle       time.Duration
+		lost       int
 		torn       bool
 	}{
 		{name: "in the middle", text: "first"},
-		{name: "in a run", text: "large"},
-		{name: "in the last commit", text: "final", torn: true},
-		{name: "in the last commit, once vouched for", text: "final", idle: 3 * time.Second},
+		{name: "in a run", text: "large", lost: 1},
+		{name: "in the last commit", text: "final", lost: 2, torn: true},
+		{name: "in the last commit, once vouched for", text: "final", lost: 2, idle: 3 * time.Second},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				disk := memdisk.New(1)
 				s := open(t, roomy(disk))
 				l, batches := create(t, s, LogConfig{}), []protocol.Batch{record("first", 0), record("large", 100_000), record("final", 0)}
+				// A run takes in the block that it starts in, and this keeps the first record out of that.
+				batches[0] = record("first", 3000)
 				for _, b := range batches {
 					write(t, l, b)
 				}
@@ -81,26 +85,35 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 				} else {
 					flipText(t, disk, journal.Names()[0], c.text)
 				}
-				if c.torn {
-					wantLog(t, open(t, roomy(disk)).Log(l.ID()), batches[:2])
-				} else {
-					wantRefusal(t, disk, journal.ErrDamaged.Error())
+				s = open(t, roomy(disk))
+				l = s.Log(l.ID())
+				if batches[c.lost] = protocol.NewGap(int64(c.lost), int64(c.lost), 0); c.lost == 2 {
+					batches = batches[:2]
+				}
+				wantLog(t, l, batches)
+				if ledger := s.Ledger(); ledger.Catalog == c.torn || (l.Bounds().Epoch == 0) != c.torn {
+					t.Errorf("the epoch is %d, and the ledger %+v", l.Bounds().Epoch, ledger)
 				}
 			})
 		})
 	}
 }
 
-func TestUnreadableMetadataIsRefusedAndDeletesNothing(t *testing.T) {
-	lastCheckpoint := func(disk *memdisk.Disk) string {
-		return "checkpoints/" + slices.Max(must(disk.List("checkpoints")))
-	}
+func TestANewerFormatIsRefusedAndChangesNothing(t *testing.T) {
 	for message, damage := range map[string]func(*testing.T, *memdisk.Disk){
-		"checkpoint is damaged":   func(t *testing.T, d *memdisk.Disk) { flip(t, d, lastCheckpoint(d), 20) },
-		"format version 0":        func(t *testing.T, d *memdisk.Disk) { flip(t, d, lastCheckpoint(d), 3) },
-		"skerry.json is missing":  func(t *testing.T, d *memdisk.Disk) { ok(t, d.Remove(identityFile)) },
-		"it fails its checksum":   func(t *testing.T, d *memdisk.Disk) { flipText(t, d, identityFile, "4096") },
 		"the data has format 999": func(t *testing.T, d *memdisk.Disk) { ok(t, d.WriteFile(identityFile, []byte(`{"format": 999}`))) },
+		"its format is 2": func(t *testing.T, d *memdisk.Disk) {
+			for _, name := range must(d.List("checkpoints")) {
+				ok(t, d.WriteFile("checkpoints/"+name, []byte("SKC\x02 and whatever follows")))
+			}
+		},
+		"skerry.json is missing": func(t *testing.T, d *memdisk.Disk) {
+			ok(t, errors.Join(d.Remove(identityFile), d.Remove(identityCopy)))
+		},
+		"it fails its checksum": func(t *testing.T, d *memdisk.Disk) {
+			flipText(t, d, identityFile, "4096")
+			flipText(t, d, identityCopy, "4096")
+		},
 	} {
 		t.Run(message, func(t *testing.T) {
 			disk := memdisk.New(1)
@@ -137,20 +150,118 @@ func TestADamagedIndexIsRebuilt(t *testing.T) {
 	}
 }
 
-func TestADamagedOffsetIsNotServedAndSparesTheRest(t *testing.T) {
+func TestOnlyTheDamagedBatchIsLost(t *testing.T) {
+	const victim = 50
+	for field, at := range map[string]int{"offset": 7, "length": 10, "huge length": 8, "epoch": 15, "checksum": 18, "value": 70} {
+		t.Run(field, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				disk := memdisk.New(1)
+				s := open(t, roomy(disk))
+				l, batches := create(t, s, LogConfig{}), randomBatches(1, 100, 20_000)
+				write(t, l, batches...)
+				ok(t, s.Close())
+				flip(t, disk, l.active().name, len(join(batches[:victim]))+at)
+				disk = disk.Reboot()
+				s = open(t, roomy(disk))
+				l = s.Log(l.ID())
+
+				// The mender may or may not be quicker than this reader.
+				if _, err := consume(l, 1<<20); err != nil && !errors.Is(err, kerr.KafkaStorageError) {
+					t.Fatal(err)
+				}
+				time.Sleep(5 * time.Second)
+				var lost []Range
+				if b := batches[victim]; field != "epoch" {
+					lost, batches[victim] = []Range{{b.BaseOffset(), b.LastOffset()}}, protocol.NewGap(b.BaseOffset(), b.LastOffset(), 0)
+				}
+				wantLog(t, l, batches)
+				s = crash(t, s)
+				wantLog(t, s.Log(l.ID()), batches)
+				found := s.Ledger().Incidents
+				if len(found) != 1 || !slices.Equal(found[0].Lost, lost) || len(must(disk.ReadFile(found[0].Kept))) < 64<<10 {
+					t.Errorf("the ledger has %+v, want the loss of %v", found, lost)
+				}
+			})
+		})
+	}
+}
+
+func TestMendingKeepsTransactionsAsTheyWere(t *testing.T) {
 	disk := memdisk.New(1)
 	s := open(t, roomy(disk))
-	l, batches := create(t, s, LogConfig{}), randomBatches(1, 100, 20_000)
-	write(t, l, batches...)
+	l := create(t, s, LogConfig{})
+	data := func(producer int64, text string) protocol.Batch {
+		return protocol.NewTransactionalBatch(producer, 0, 1, protocol.Record{Value: []byte(text)})
+	}
+	batches := []protocol.Batch{
+		protocol.NewBatch(1, protocol.Record{Value: []byte("rotten")}),
+		data(1, "aborted"), protocol.NewMarker(1, 0, false, 0, 1), data(1, "committed"), protocol.NewMarker(1, 0, true, 0, 1), data(2, "open"),
+	}
+	for _, b := range batches {
+		ok(t, apply(s, func(c *Change) { c.Append(l, b) }))
+	}
 	ok(t, s.Close())
-	flip(t, disk, l.active().name, len(join(batches[:50]))+7) // the batch's own checksum does not cover this
-	l = open(t, roomy(disk.Reboot())).Log(l.ID())
+	flipText(t, disk, l.active().name, "rotten")
+	flip(t, disk, l.active().name, len(join(batches[:2]))+30)
+	s = open(t, roomy(disk.Reboot()))
+	ok(t, s.Log(l.ID()).Scan(0, func(protocol.Batch) error { return nil }))
+	for range 2 {
+		if got := committedValues(t, s.Log(l.ID())); !slices.Equal(got, []string{"committed"}) {
+			t.Errorf("a consumer of committed records gets %q", got)
+		}
+		s = crash(t, s)
+	}
+}
 
-	got, err := consume(l, 1<<20)
-	if !errors.Is(err, kerr.KafkaStorageError) || !bytes.HasPrefix(join(batches[:50]), got) || len(got) < len(join(batches[:35])) {
-		t.Errorf("got %d bytes and %v", len(got), err)
-	}
-	if got := must(fetch(l, batches[70].BaseOffset(), 1<<20, true)); !bytes.Equal(got, join(batches[70:])) {
-		t.Error("later batches were not served")
-	}
+func TestTheScrubIsSilentUntilItFindsRot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := memdisk.New(1)
+		s := open(t, roomy(disk))
+		l, batches := create(t, s, LogConfig{}), randomBatches(1, 400, 20_000)
+		write(t, l, batches...)
+		ok(t, s.Close())
+		disk = disk.Reboot()
+		s = open(t, roomy(disk))
+		time.Sleep(30 * time.Second)
+		before := disk.Stats()
+		time.Sleep(time.Hour)
+		file := must(disk.Open(l.active().name, 0))
+		if disk.Stats() != before || s.Ledger().Incidents != nil || file.Resident(0, 1) {
+			t.Fatalf("a scrub that found nothing went from %+v to %+v, or used the page cache", before, disk.Stats())
+		}
+		// Each run is only long enough for one step, so only a scrub that resumes gets there.
+		flip(t, disk, l.active().name, len(join(batches[:350]))+70)
+		for range 6 {
+			s = reopen(t, s)
+			time.Sleep(2 * firstScrubPause)
+		}
+		if found, b := s.Ledger().Incidents, batches[350]; len(found) != 1 || !slices.Equal(found[0].Lost, []Range{{b.BaseOffset(), b.LastOffset()}}) {
+			t.Errorf("the ledger has %+v", found)
+		}
+	})
+}
+
+func TestADeviceThatReadsNothingLosesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := memdisk.New(1)
+		s := open(t, roomy(disk))
+		l, batches := create(t, s, LogConfig{}), randomBatches(1, 20, 20_000)
+		write(t, l, batches...)
+		ok(t, s.Close())
+		disk = disk.Reboot()
+		l = open(t, roomy(disk)).Log(l.ID())
+		disk.Intercept(func(c memdisk.Call) (f memdisk.Fault) {
+			if c.Kind == memdisk.Read {
+				f.Err = syscall.EIO
+			}
+			return f
+		})
+		if _, err := consume(l, 1<<20); !errors.Is(err, kerr.KafkaStorageError) {
+			t.Fatal(err)
+		}
+		time.Sleep(5 * time.Minute)
+		disk.Intercept(nil)
+		time.Sleep(time.Minute)
+		wantLog(t, l, batches)
+	})
 }

@@ -26,6 +26,15 @@
 //	remote.go      readers take it from the Remote
 //	adopt.go       another store takes over, or mirrors, the snapshot's logs
 //
+// When a file is damaged:
+//
+//	damage.go      the ledger says what was found, and the bytes are kept aside
+//	salvage.go     recovery takes what is sound from a broken journal
+//	rebuild.go     ... and does without a checkpoint
+//	scrub.go       segments are checked in the background, and by check.go on demand
+//	mend.go        a segment is patched from a copy, or else
+//	refill.go      ... written again without its bad batches
+//
 // One mutex guards all of it, which is what makes changes atomic across logs. It
 // is never held across I/O. Unexported methods expect it to be held, unless
 // their comment says that they do I/O.

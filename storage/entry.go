@@ -25,6 +25,8 @@ const (
 	entryAdopt  // data: the log's new state
 	entryNote   // data: the store's note. It belongs to no log
 	entryClock  // data: the clock's history. Nor does this
+	entryMend   // as entrySwap, and the data goes on with the offset and new position of each open transaction
+	entryLedger // data: the store's ledger of damage. It belongs to no log
 )
 
 // smallEntryBytes bounds an entry without its data.
@@ -68,6 +70,8 @@ func (e entry) apply(l *Log) error {
 	case entrySwap:
 		r := kbin.Reader{Src: e.data}
 		l.swap(l.decodeSegment(&r, true), e.number)
+	case entryMend:
+		return l.swapMended(e.data, e.number)
 	case entryEvict:
 		return l.evict(e.number)
 	case entryRecall:

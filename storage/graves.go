@@ -114,7 +114,7 @@ func (s *Store) endBuriedCatchUps() {
 func (g *grave) names(disk vfs.FS) ([]string, error) {
 	if g.base != wholeLog {
 		stem := segmentStem(g.log, g.base, g.generation)
-		return []string{stem + dataSuffix, stem + indexSuffix, stem + abortsSuffix}, nil
+		return []string{stem + dataSuffix, stem + indexSuffix, stem + abortsSuffix, stem + spareSuffix}, nil
 	}
 	dir := g.log.dir()
 	names, err := disk.List(dir)

@@ -18,13 +18,14 @@ import (
 
 const (
 	identityFile  = "skerry.json"
+	identityCopy  = identityFile + ".copy"
 	logsDir       = "logs"
 	formatVersion = 1
 )
 
 // Names lists what a Store keeps at the top of its directory.
 func Names() []string {
-	return []string{identityFile, reserveFile, lastReserveFile, logsDir, checkpoint.Dir, path.Dir(journal.Names()[0])}
+	return []string{identityFile, identityCopy, damagedDir, reserveFile, lastReserveFile, logsDir, checkpoint.Dir, path.Dir(journal.Names()[0])}
 }
 
 // identity is written once, last of all, when a data directory is made.
@@ -38,6 +39,8 @@ type identity struct {
 	FirstBoot int32 `json:"first_boot,omitempty"`
 	// Checksum covers the fields above: a changed salt would disown the whole journal.
 	Checksum uint32 `json:"checksum"`
+
+	flawed string // the one of its two files that is damaged or missing
 }
 
 func (id identity) layout() journal.Layout {
@@ -52,27 +55,55 @@ func (id identity) checksum() uint32 {
 	return extendChecksum(0, fields)
 }
 
+var errNewer = errors.New("run a newer one")
+
 func loadIdentity(options Options) (identity, error) {
-	disk := options.FS
-	text, err := vfs.ReadFile(disk, identityFile)
+	id, err := readIdentities(options.FS)
 	if errors.Is(err, fs.ErrNotExist) {
-		return createDirectory(disk, cmp.Or(options.JournalBytes, journalBytesFor(options)), options.Origin)
+		return createDirectory(options.FS, cmp.Or(options.JournalBytes, journalBytesFor(options)), options.Origin)
 	}
-	var id identity
+	return id, err
+}
+
+// readIdentities returns fs.ErrNotExist only if both files are missing.
+func readIdentities(disk vfs.FS) (identity, error) {
+	id, err := readIdentity(disk, identityFile)
+	second, copyErr := readIdentity(disk, identityCopy)
+	switch {
+	case errors.Is(err, errNewer):
+		return id, err
+	case errors.Is(copyErr, errNewer), errors.Is(err, fs.ErrNotExist) && copyErr != nil:
+		return id, copyErr
+	case err != nil && copyErr != nil:
+		return id, fmt.Errorf("%w, and %s is no better", err, identityCopy)
+	case err != nil:
+		id = second
+		id.flawed = identityFile
+	case copyErr != nil:
+		id.flawed = identityCopy
+	}
+	if id.BlockBytes%disk.BlockSize() != 0 {
+		return id, fmt.Errorf("%s: the data is in blocks of %d bytes, but this disk needs %d", identityFile, id.BlockBytes, disk.BlockSize())
+	}
+	return id, nil
+}
+
+func readIdentity(disk vfs.FS, name string) (id identity, err error) {
+	text, err := vfs.ReadFile(disk, name)
 	if err == nil {
 		err = json.Unmarshal(text, &id)
 	}
+	// A flipped bit in the format must not pass for a newer one.
+	ours := id
+	ours.Format = formatVersion
 	switch {
-	case id.Format > formatVersion:
-		err = fmt.Errorf("the data has format %d, but this version of Skerry reads up to %d: run a newer one", id.Format, formatVersion)
-	case err != nil:
-	case id.Checksum != id.checksum():
+	case id.Format > formatVersion && (id.Checksum != ours.checksum() || len(text) != len(ours.encode())):
+		err = fmt.Errorf("the data has format %d, but this version of Skerry reads up to %d: %w", id.Format, formatVersion, errNewer)
+	case err == nil && id.Checksum != id.checksum():
 		err = errors.New("it fails its checksum")
-	case id.BlockBytes%disk.BlockSize() != 0:
-		err = fmt.Errorf("the data is in blocks of %d bytes, but this disk needs %d", id.BlockBytes, disk.BlockSize())
 	}
 	if err != nil {
-		return id, fmt.Errorf("%s: %w", identityFile, err)
+		return id, fmt.Errorf("%s: %w", name, err)
 	}
 	return id, nil
 }
@@ -97,12 +128,23 @@ func createDirectory(disk vfs.FS, journalBytes int64, origin Origin) (identity, 
 		JournalSalt:  binary.BigEndian.Uint32(random[16:]),
 	}
 	id.Checksum = id.checksum()
-	text, err := json.MarshalIndent(id, "", "  ")
-	if err := errors.Join(err, journal.Create(disk, id.layout()), disk.Mkdir(logsDir)); err != nil {
+	if err := errors.Join(journal.Create(disk, id.layout()), disk.Mkdir(logsDir)); err != nil {
 		return id, fmt.Errorf("create the journal of %d MiB: %w", journalBytes>>20, err)
 	}
 	if err := disk.Sync("."); err != nil {
 		return id, err
 	}
-	return id, vfs.Publish(disk, identityFile, append(text, '\n'))
+	if err := id.publish(disk, identityFile); err != nil {
+		return id, err
+	}
+	return id, id.publish(disk, identityCopy)
+}
+
+func (id identity) publish(disk vfs.FS, name string) error {
+	return vfs.Publish(disk, name, id.encode())
+}
+
+func (id identity) encode() []byte {
+	text, _ := json.MarshalIndent(id, "", "  ") // none of its types can fail
+	return append(text, '\n')
 }

@@ -136,6 +136,10 @@ func (l *Log) EpochEnd(number int32) (found int32, end int64) {
 func (l *Log) EpochAt(offset int64) int32 {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
+	return l.epochAt(offset)
+}
+
+func (l *Log) epochAt(offset int64) int32 {
 	for _, e := range slices.Backward(l.epochs) {
 		if e.start <= offset {
 			return e.number
@@ -156,12 +160,17 @@ func (l *Log) next() int64 { return l.active().index.End().Offset }
 
 // add takes a stamped batch into the log's state, both live and in recovery.
 func (l *Log) add(batch protocol.Batch, now int64) {
+	l.describe(batch, now)
+	l.active().tail.Append(batch)
+}
+
+// describe is add for a batch that is already in the active segment's file.
+func (l *Log) describe(batch protocol.Batch, now int64) {
 	seg := l.active()
-	if batch.IsTransactional() {
+	if batch.IsTransactional() && batch.Count() > 0 { // compaction leaves empty ones
 		l.addTransactional(batch)
 	}
 	seg.describe(batch, now)
-	seg.tail.Append(batch)
 	if l.tracks(batch) && l.producers.Add(batch, now) {
 		l.store.producers.total++
 	}

@@ -64,17 +64,18 @@ func (r *reader) warm(from, to int64) (sound index.Entry, err error) {
 		return sound, nil
 	}
 	if seg.remote {
-		return r.download(from, to)
+		sound, err = r.download(from, to)
+		return sound, seg.failed(err)
 	}
 	file, err := s.files.Open(seg.name, 0)
 	if err != nil {
-		return sound, err
+		return sound, seg.failed(err)
 	}
 	defer file.Release()
 	for {
 		c, share := s.readAhead.find(seg, from)
 		if c == nil {
-			if file.Resident(from, to-from) {
+			if !seg.suspected.Load() && file.Resident(from, to-from) {
 				s.meters.read(true)
 				return sound, nil
 			}
@@ -87,7 +88,7 @@ func (r *reader) warm(from, to int64) (sound index.Entry, err error) {
 			if err != nil {
 				s.readAhead.endIf(func(other *catchUp) bool { return other == c })
 			}
-			return sound, err
+			return sound, seg.failed(err)
 		}
 		c.mu.Unlock()
 	}
@@ -204,7 +205,7 @@ func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (soun
 
 // start runs a load, unless somebody else has already brought its range in.
 func (c *catchUp) start(ld *load, file vfs.File, inFile, share int64) {
-	if ld.cold = ld.from < c.claimed || !file.Resident(ld.from, min(ld.to, inFile)-ld.from); !ld.cold {
+	if ld.cold = ld.from < c.claimed || c.segment.suspected.Load() || !file.Resident(ld.from, min(ld.to, inFile)-ld.from); !ld.cold {
 		finished(ld)
 		return
 	}

@@ -166,7 +166,7 @@ func (seg *segment) eachBatch(from, to int64, visit func(protocol.Batch) error, 
 }
 
 func (seg *segment) damaged(position int64) error {
-	err := fmt.Errorf("%s is damaged at or after byte %d", seg.name, position)
+	err := seg.failed(damageError{fmt.Errorf("%s is damaged at or after byte %d", seg.name, position)})
 	if seg.remote {
 		return remoteError{err}
 	}
@@ -180,7 +180,7 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 		return st, err
 	}
 	if r.segment.remote {
-		return st, r.remote.distrust(0, r.index.Index().FileBytes(), err)
+		return st, r.segment.failed(r.remote.distrust(0, r.index.Index().FileBytes(), err))
 	}
 	seg, x := r.segment, *r.index.Index()
 	s := seg.log.store
@@ -190,7 +190,8 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 	if st, err = search(); !errors.Is(err, slots.ErrDamaged) {
 		return st, err // another reader has seen to it
 	}
-	s.log.Warn("rebuilding a damaged index from its segment", "file", seg.indexName())
+	// An open descriptor may be of a file that has been removed or replaced.
+	s.files.CloseIf(func(name string) bool { return name == seg.indexName() })
 	rebuilt := index.New(seg.base)
 	err = seg.eachBatch(0, x.StoredBytes(), func(b protocol.Batch) error {
 		// A batch's checksum leaves out its offset, and the checksum that covered it is lost.
@@ -207,9 +208,12 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 		err = s.storeSide(seg.indexName(), &rebuilt, rebuilt.Due(true))
 	}
 	if err != nil {
-		return st, err
+		return st, seg.failed(err)
 	}
-	s.files.CloseIf(func(name string) bool { return name == seg.indexName() })
 	r.index.Reset(x, seg.base, (*indexFile)(seg))
-	return search()
+	if st, err = search(); errors.Is(err, slots.ErrDamaged) {
+		return st, seg.failed(damageError{fmt.Errorf("%s: %w", seg.indexName(), err)})
+	}
+	s.noteRepair(seg.log.id, seg.indexName(), "The index was damaged or missing, and has been rebuilt from its segment.")
+	return st, err
 }

@@ -16,14 +16,17 @@ type refusedWriteError struct{ error }
 
 func (e refusedWriteError) Unwrap() error { return e.error }
 
-// recoverStore loads the last checkpoint and replays the journal. It starts
-// over when it needs more memory, or has to do without writing.
-func recoverStore(options Options, id identity) (*Store, error) {
-	var readOnly error
+// errOvertaken means that the journal has gone on from a checkpoint which is no longer there.
+var errOvertaken = errors.New("the newest checkpoint is missing")
+
+// recoverStore loads the last checkpoint and replays the journal. It starts over when it
+// needs more memory, or has to do without writing or without the checkpoint.
+func recoverStore(options Options, id identity, readOnly error) (*Store, error) {
+	var noCheckpoint error
 	for tailBytes := options.TailBytes; ; {
 		s := newStore(options, id)
 		s.failure = readOnly
-		err := s.recover(tailBytes)
+		err := s.recover(tailBytes, noCheckpoint)
 		if err == nil {
 			return s, nil
 		}
@@ -31,6 +34,8 @@ func recoverStore(options Options, id identity) (*Store, error) {
 		switch {
 		case errors.Is(err, errPoolFull):
 			tailBytes *= 2
+		case (errors.Is(err, checkpoint.ErrLost) || errors.Is(err, errOvertaken)) && noCheckpoint == nil:
+			noCheckpoint = err
 		case errors.As(err, new(refusedWriteError)) && readOnly == nil:
 			readOnly = err
 			options.Logger.Error("the disk refuses writes, so the broker serves reads only; restart it once the disk is mended", "error", err)
@@ -40,28 +45,32 @@ func recoverStore(options Options, id identity) (*Store, error) {
 	}
 }
 
-func (s *Store) recover(tailBytes int64) (err error) {
+func (s *Store) recover(tailBytes int64, noCheckpoint error) (err error) {
 	began := time.Now()
 	if s.pool, err = tail.NewPool(tailBytes, int(s.block)); err != nil {
 		return err
 	}
-	state, err := s.loadCheckpoint()
+	state, err := s.loadCheckpoint(noCheckpoint != nil)
 	if err != nil {
 		return err
 	}
 	if err := s.openJournal(state); err != nil {
 		return err
 	}
-	if s.crashed = state.crashed || !state.clean; !state.clean {
-		if err := s.replay(); err != nil {
-			return err
-		}
+	s.crashed = state.crashed || !state.clean
+	if err := s.catchUp(state, noCheckpoint); err != nil {
+		return err
 	}
 	s.Clock().Resume(s.clock.saved, s.clock.lastStamp, s.log)
+	s.noteFlawedFiles(noCheckpoint == nil)
 	s.durable.Store(s.journal.Head().Seq)
 	s.journal.NextBoot()
 	s.lastID.Store(int64(s.journal.Head().Boot) << idBits)
+	if s.damage.ledger.Catalog {
+		s.PauseRetention() // for good: the policies that the catalog still knows may be outdated
+	}
 	if s.failure != nil {
+		s.logFound()
 		return nil
 	}
 	// Nothing is served before this: it makes durable all that recovery accepted.
@@ -72,19 +81,49 @@ func (s *Store) recover(tailBytes int64) (err error) {
 	} else if err != nil {
 		return refusedWriteError{err}
 	}
-	if state.clean {
+	if err := s.replaceFlawedFiles(); err != nil {
+		return refusedWriteError{err}
+	}
+	if s.logFound(); state.clean {
 		return nil
 	}
 	s.log.Info("recovered from an unclean stop", "commits", s.journal.Head().Seq-state.journal.Seq, "took", time.Since(began).Round(time.Millisecond))
 	return s.replacePool()
 }
 
-func (s *Store) loadCheckpoint() (storeState, error) {
+// catchUp brings the logs from the checkpoint to the journal's end.
+func (s *Store) catchUp(state storeState, noCheckpoint error) error {
+	if noCheckpoint != nil {
+		return s.rebuild(noCheckpoint)
+	}
+	if overtaken, err := s.journal.Overtaken(); err != nil {
+		return err
+	} else if overtaken {
+		return errOvertaken
+	}
+	if state.clean {
+		return nil
+	}
+	err := s.replay()
+	if errors.Is(err, journal.ErrDamaged) {
+		return s.salvage(err)
+	}
+	if s.journal.Head().Seq == state.journal.Seq {
+		s.damage.scrubbed = s.anyScrubPlace() // an idle store takes no checkpoint that would keep its place
+	}
+	return err
+}
+
+func (s *Store) loadCheckpoint(ignore bool) (storeState, error) {
 	series, last, err := checkpoint.Open(s.fs)
+	s.checkpoints, s.commits.pending = series, s.newCommit()
+	if ignore && series != nil {
+		series.Restart()
+		return storeState{}, nil
+	}
 	if err != nil {
 		return storeState{}, err
 	}
-	s.checkpoints, s.commits.pending = series, s.newCommit()
 	for id, encoded := range last.Logs {
 		l, err := s.decodeLog(LogID(id), encoded)
 		if err != nil {
@@ -96,7 +135,37 @@ func (s *Store) loadCheckpoint() (storeState, error) {
 	state, err := decodeStoreState(last.Store)
 	s.checkpointed = Seq(state.journal.Seq)
 	s.graves, s.tier.note, s.clock.saved = state.graves, state.note, state.clock
+	s.damage.ledger, s.damage.scrubbed = state.ledger, state.scrubbed
 	return state, err
+}
+
+// noteFlawedFiles reports the damage that has cost nothing.
+func (s *Store) noteFlawedFiles(checkpointed bool) {
+	const copied = "The file was damaged or missing. Its second copy is sound."
+	// A crash may have come before the copy was first made.
+	if name := s.identity.flawed; name == identityFile || name != "" && s.journal.Head().Seq > 0 {
+		s.found(Damage{File: name, What: copied, Repaired: true, Kept: s.keepFile(name)})
+	}
+	for _, name := range s.checkpoints.Flawed() {
+		if kept := s.keepFile(name); checkpointed {
+			s.found(Damage{File: name, What: copied, Repaired: true, Kept: kept})
+		}
+	}
+	if names := s.journal.Wiped(); len(names) > 0 && !s.damage.salvaged {
+		s.found(Damage{File: names[0], What: "The file was missing, cut short or filled with zeros. It held nothing that is still needed.", Repaired: true})
+	}
+}
+
+func (s *Store) replaceFlawedFiles() error {
+	return s.reserve.guard(true, func() (err error) {
+		if name := s.identity.flawed; name != "" {
+			err = s.identity.publish(s.fs, name)
+		}
+		if s.damage.salvaged {
+			s.report("set aside the files that no log has", s.setStraysAside())
+		}
+		return errors.Join(err, s.journal.Label())
+	})
 }
 
 func (s *Store) openJournal(state storeState) (err error) {
@@ -106,6 +175,9 @@ func (s *Store) openJournal(state storeState) (err error) {
 	}
 	// A killed process leaves writes that can be read but are not durable yet.
 	names := []string{".", checkpoint.Dir}
+	if err := s.fs.Mkdir(checkpoint.Dir); err != nil {
+		return refusedWriteError{err}
+	}
 	if !state.clean {
 		names = append(names, journal.Names()...)
 	}

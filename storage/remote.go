@@ -116,7 +116,7 @@ func (f *remoteFile) ReadAt(buf []byte, position int64) (int, error) {
 
 func (f *remoteFile) distrust(position, size int64, cause error) error {
 	f.remote.Distrust(f.RemoteFile, position, size)
-	return remoteError{fmt.Errorf("log %x from offset %d, as read from the bucket: %w", int64(f.Segment.Log), f.Segment.Base, cause)}
+	return remoteError{damageError{fmt.Errorf("log %x from offset %d, as read from the bucket: %w", int64(f.Segment.Log), f.Segment.Base, cause)}}
 }
 
 // logWaker wakes the readers of a log.

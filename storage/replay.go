@@ -2,11 +2,11 @@ package storage
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -38,6 +38,7 @@ type replayStep struct {
 	runChecksum uint32
 	head, tail  []byte // of an append, on either side of its run
 	data        []byte // the whole span
+	broken      bool   // its run is not as written
 }
 
 func (s *Store) replay() error {
@@ -71,7 +72,7 @@ func (r *replayer) commit(payload []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := r.readRuns(); err != nil {
+	if err := r.readRuns(r.readOwnRun); err != nil {
 		return err
 	}
 	for i := range r.steps {
@@ -92,6 +93,9 @@ func (r *replayer) decode(payload []byte) (now int64, err error) {
 		if kind == entryAppend {
 			st.entry.kind = kind
 			st.span, st.runChecksum = decodeSpan(in)
+			if !st.span.possible(r.store) {
+				return 0, errBadEntry
+			}
 			st.head, st.tail = in.Span(int(st.span.headEnd()-st.span.from)), in.Span(int(st.span.to-st.span.runTo))
 			st.data = st.head
 		} else {
@@ -102,8 +106,13 @@ func (r *replayer) decode(payload []byte) (now int64, err error) {
 	return now, in.Complete()
 }
 
+func (sp span) possible(s *Store) bool {
+	ordered := sp.from >= 0 && sp.repeated >= 0 && sp.repeated <= sp.to-sp.from && s.floor(sp.from) <= sp.runFrom && sp.runFrom <= sp.runTo && sp.from <= sp.runTo && sp.runTo <= sp.to
+	return ordered && sp.to-sp.from <= math.MaxInt32 && (!sp.hasRun() || sp.runFrom == s.floor(sp.runFrom) && sp.runTo == s.floor(sp.to))
+}
+
 // readRuns puts together each span that has a run, and checks the run.
-func (r *replayer) readRuns() error {
+func (r *replayer) readRuns(read func(st *replayStep, blocks []byte) error) error {
 	s := r.store
 	var size int64
 	for _, st := range r.steps {
@@ -123,7 +132,7 @@ func (r *replayer) readRuns() error {
 		if st := &r.steps[i]; st.span.hasRun() {
 			blocks := free[:s.ceil(st.span.to)-s.floor(st.span.from)]
 			free = free[len(blocks):]
-			if err := r.readRun(st, blocks); err != nil {
+			if err := read(st, blocks); err != nil {
 				return err
 			}
 		}
@@ -131,27 +140,34 @@ func (r *replayer) readRuns() error {
 	return nil
 }
 
-func (r *replayer) readRun(st *replayStep, blocks []byte) error {
-	s, sp := r.store, st.span
-	l := s.logs[st.log]
+func (r *replayer) readOwnRun(st *replayStep, blocks []byte) error {
+	l := r.store.logs[st.log]
 	if l == nil {
 		return errBadEntry
 	}
 	// A segment has no file until its creation is durable, so it is not one that this commit makes.
-	name, origin := l.active().name, s.floor(sp.from)
+	return r.readRun(st, blocks, l.active().name)
+}
+
+func (r *replayer) readRun(st *replayStep, blocks []byte, name string) error {
+	s, sp := r.store, st.span
+	origin := s.floor(sp.from)
 	run := blocks[sp.runFrom-origin : sp.runTo-origin]
+	var source vfs.File
 	file, err := s.files.Open(name, vfs.Direct)
 	if err == nil {
-		err = vfs.Do(s.fs, &vfs.Op{Kind: vfs.OpRead, File: file.File, Offset: sp.runFrom, Buffers: [][]byte{run}})
-		file.Release()
+		defer file.Release()
+		source = file.File
+	} else if !vfs.Lost(err) {
+		return err
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, io.ErrUnexpectedEOF) {
+	if _, err := vfs.ReadAround(source, run, sp.runFrom, int(s.block)); err != nil {
 		return err
 	}
 	st.data = blocks[sp.from-origin : sp.to-origin]
 	copy(st.data, st.head)
 	copy(blocks[sp.runTo-origin:], st.tail)
-	if err != nil || !st.checkRun(run) {
+	if source == nil || !st.checkRun(run) {
 		return fmt.Errorf("%w: bytes %d to %d of %s are not as written", journal.ErrIncomplete, sp.runFrom, sp.runTo, name)
 	}
 	r.unsynced[name] = true
@@ -171,9 +187,13 @@ func (st *replayStep) checkRun(run []byte) bool {
 
 func (r *replayer) apply(st *replayStep, now int64) error {
 	s := r.store
-	if st.entry.kind == entryNote {
+	switch st.entry.kind {
+	case entryNote:
 		s.tier.note = bytes.Clone(st.entry.data)
 		return nil
+	case entryLedger:
+		s.damage.ledger = Ledger{}
+		return json.Unmarshal(st.entry.data, &s.damage.ledger)
 	}
 	if st.entry.kind == entryClock {
 		s.clock.saved = bytes.Clone(st.entry.data)

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"skerry/protocol"
@@ -11,17 +12,35 @@ import (
 
 // Scan visits the durable batches in order, from the one that holds an offset,
 // or from the log's start. A batch is valid only during its visit. It waits
-// for what only the second tier holds.
+// for what only the second tier holds, and for damage on the disk to be mended.
 func (l *Log) Scan(from int64, visit func(protocol.Batch) error) error {
+	for tried := map[*segment]bool{}; ; {
+		damaged, err := l.scan(from, func(b protocol.Batch) error {
+			from = b.LastOffset() + 1
+			return visit(b)
+		})
+		if damaged == nil || tried[damaged] {
+			return err
+		}
+		tried[damaged] = true
+		if mendErr := damaged.mend(context.Background(), true); mendErr != nil {
+			return fmt.Errorf("%w, and cannot be mended: %w", err, mendErr)
+		}
+	}
+}
+
+func (l *Log) scan(from int64, visit func(protocol.Batch) error) (damaged *segment, err error) {
 	segments, bounds := l.retainSegments()
 	defer l.releaseSegments(segments)
 	from = max(from, bounds.Start)
 	for _, seg := range segments {
-		if err := seg.scanFrom(atOffset(from), visit); err != nil {
-			return err
+		if err := seg.scanFrom(atOffset(from), visit); isDamage(err) && !seg.remote {
+			return seg, err
+		} else if err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 func (l *Log) retainSegments() ([]*segment, Bounds) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"skerry/internal/vfs"
 	"skerry/protocol"
@@ -56,6 +57,11 @@ type segment struct {
 	users  int // readers, commits and I/O that need its bytes
 	buried bool
 	marks  marks
+
+	spared    int64       // bytes that its spare is known to hold
+	keepFile  bool        // the file's bytes past its size may be all that is left of something
+	suspected atomic.Bool // the page cache may hold its damage
+	mended    bool        // a copy without its damage has replaced it
 }
 
 func segmentStem(id LogID, base, generation int64) string {
@@ -123,7 +129,7 @@ func (seg *segment) ReadAt(buf []byte, position int64) (int, error) {
 		return len(buf), nil
 	}
 	if n, err := s.readFile(seg.name, buf[:inFile], position); err != nil {
-		return n, err
+		return n, seg.failed(err)
 	}
 	return len(buf), nil
 }

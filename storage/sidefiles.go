@@ -1,9 +1,7 @@
 package storage
 
 import (
-	"errors"
 	"io"
-	"io/fs"
 	"strings"
 
 	"skerry/internal/vfs"
@@ -54,10 +52,10 @@ func (f *abortsFile) ReadAt(buf []byte, position int64) (int, error) {
 	return f.log.store.readSide((*segment)(f).abortsName(), buf, position)
 }
 
-// readSide takes a missing file for an empty one. It does I/O.
+// readSide takes a missing or unreadable file for a short one. It does I/O.
 func (s *Store) readSide(name string, buf []byte, position int64) (int, error) {
 	n, err := s.readFile(name, buf, position)
-	if errors.Is(err, fs.ErrNotExist) {
+	if vfs.Lost(err) {
 		err = io.EOF
 	}
 	return n, err

@@ -178,7 +178,7 @@ func (p *part) readAt(stream Stream, buf []byte, position int64) error {
 	seg := p.segment
 	s := seg.log.store
 	s.mu.Lock()
-	if seg.gone() {
+	if seg.gone() || seg.mended {
 		s.mu.Unlock()
 		return fmt.Errorf("%s: %w", seg.name, ErrNotLocal)
 	}

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"encoding/json"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -29,7 +30,9 @@ func (st storeState) encode() []byte {
 	for _, g := range st.graves {
 		b = appendVarlongs(b, int64(g.log), g.base, g.generation)
 	}
-	return kbin.AppendCompactBytes(kbin.AppendCompactBytes(b, st.note), st.clock)
+	b = kbin.AppendCompactBytes(kbin.AppendCompactBytes(b, st.note), st.clock)
+	b = appendVarlongs(b, int64(st.scrubbed.log), st.scrubbed.offset)
+	return kbin.AppendCompactBytes(b, st.ledger.encode())
 }
 
 func decodeStoreState(b []byte) (storeState, error) {
@@ -47,6 +50,12 @@ func decodeStoreState(b []byte) (storeState, error) {
 	}
 	if len(r.Src) > 0 {
 		st.clock = bytes.Clone(r.CompactBytes())
+	}
+	if len(r.Src) > 0 {
+		st.scrubbed = scrubPlace{log: LogID(r.Varlong()), offset: r.Varlong()}
+		if err := json.Unmarshal(r.CompactBytes(), &st.ledger); err != nil {
+			return st, err
+		}
 	}
 	return st, r.Complete()
 }

@@ -53,6 +53,7 @@ type Store struct {
 	producers producerCount
 	tier      tierState
 	clock     clockState
+	damage    damageState
 	space     spaceState
 	// checkpointed is the last commit that a published checkpoint covers.
 	checkpointed Seq
@@ -94,7 +95,7 @@ func Open(options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := recoverStore(options, id)
+	s, err := recoverStore(options, id, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -103,10 +104,9 @@ func Open(options Options) (*Store, error) {
 	s.mu.Lock()
 	_ = s.measure() // a round of runSpace reports a failure
 	s.mu.Unlock()
-	var background, flushing context.Context
+	var background context.Context
 	background, s.stop = context.WithCancel(context.Background())
-	flushing, s.stopFlusher = context.WithCancel(context.Background())
-	s.flusher.Go(func() { s.runFlusher(flushing) })
+	s.startFlusher()
 	s.background.Go(func() { s.runHousekeeping(background) })
 	s.background.Go(func() { s.runRemoval(background) })
 	s.background.Go(func() { s.runSpace(background) })
@@ -115,7 +115,15 @@ func Open(options Options) (*Store, error) {
 		s.background.Go(func() { s.runCleaner(background, true) })
 	}
 	s.background.Go(func() { s.prepareSpace(background) })
+	s.background.Go(func() { s.runMender(background) })
+	s.background.Go(func() { s.runScrub(background) })
 	return s, nil
+}
+
+func (s *Store) startFlusher() {
+	var flushing context.Context
+	flushing, s.stopFlusher = context.WithCancel(context.Background())
+	s.flusher.Go(func() { s.runFlusher(flushing) })
 }
 
 func newStore(options Options, id identity) *Store {
@@ -142,6 +150,7 @@ func newStore(options Options, id identity) *Store {
 	s.space.wake, s.space.unspent, s.space.dropBytes = newSignal(), math.MaxInt64/2, math.MaxInt64
 	s.space.segmentBytes.Store(math.MaxInt64)
 	s.readAhead.init()
+	s.damage.suspects.init()
 	return s
 }
 

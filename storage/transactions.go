@@ -141,13 +141,13 @@ func (seg *segment) searchAborts(x transactions.Aborts, found []transactions.Abo
 	if !damaged() {
 		return all, complete, err // another reader has seen to it
 	}
-	s.log.Warn("rebuilding a damaged index of aborted transactions from its log", "file", seg.abortsName())
 	if err := seg.rebuildAborts(x.Floor(), x.StoredEnd()); err != nil {
 		return nil, false, err
 	}
 	if damaged() {
-		err = fmt.Errorf("%s: %w", seg.abortsName(), err)
+		return nil, false, seg.failed(damageError{fmt.Errorf("%s: %w", seg.abortsName(), err)})
 	}
+	s.noteRepair(seg.log.id, seg.abortsName(), "The index of aborted transactions was damaged or missing, and has been rebuilt from its log.")
 	return all, complete, err
 }
 

@@ -23,6 +23,7 @@ const (
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	errDamaged = errors.New("the checkpoint is damaged")
+	errNewer   = errors.New("a newer version of Skerry wrote it: run that version")
 )
 
 func encode(number uint64, full bool, c Checkpoint) []byte {
@@ -46,11 +47,11 @@ func decode(number uint64, b []byte) (c Checkpoint, full bool, err error) {
 	if len(b) < headerSize || string(b[:3]) != magic {
 		return c, false, errDamaged
 	}
-	if b[3] != version {
-		return c, false, fmt.Errorf("it has format version %d, and this program reads version %d", b[3], version)
+	if b[3] > version {
+		return c, false, fmt.Errorf("its format is %d and ours is %d, so %w", b[3], version, errNewer)
 	}
 	r := kbin.Reader{Src: b[headerSize:]}
-	if binary.BigEndian.Uint32(b[4:]) != crc32.Checksum(r.Src, castagnoli) || r.Varlong() != int64(number) {
+	if b[3] != version || binary.BigEndian.Uint32(b[4:]) != crc32.Checksum(r.Src, castagnoli) || r.Varlong() != int64(number) {
 		return c, false, errDamaged
 	}
 	full = r.Bool()

@@ -17,6 +17,11 @@ func (x *Index) Store(file vfs.File, n int) error {
 // StoredBytes is how much of the segment the side file describes.
 func (x *Index) StoredBytes() int64 { return x.floor.Position }
 
+// StoredRest returns, as one stretch with no checksum, all from an entry to the end of the side file.
+func (x *Index) StoredRest(from Entry) Stretch {
+	return Stretch{Number: x.stored - 1, Start: from, End: x.floor}
+}
+
 func (r *Reader) storedEntry(number int) (Entry, error) {
 	b, err := r.slots.Entry(number)
 	return decodeEntry(&kbin.Reader{Src: b}), err

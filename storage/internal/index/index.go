@@ -68,6 +68,13 @@ func (x *Index) Add(batch protocol.Batch, appendTime int64) {
 	}
 }
 
+// AddDamaged notes bytes that are not batches, up to an offset. They end a stretch, which fails its checksum.
+func (x *Index) AddDamaged(bytes, next int64) {
+	x.end.Position, x.end.Offset = x.end.Position+bytes, next
+	x.recent = append(x.recent, x.end)
+	x.end.Checksum = 0
+}
+
 // Due is how many entries should move to the side file now.
 func (x *Index) Due(sealed bool) int {
 	if sealed || len(x.recent) >= storeEvery {

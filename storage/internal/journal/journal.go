@@ -26,6 +26,8 @@ type Layout struct {
 
 func (l Layout) fileBytes() int64 { return l.Bytes / fileCount }
 
+func (l Layout) fileAt(offset int64) int64 { return offset / l.fileBytes() % fileCount }
+
 // State is what a checkpoint keeps of the journal: the place after one record.
 type State struct {
 	Boot     uint64 // the generation of every record that follows
@@ -39,7 +41,8 @@ type State struct {
 type Journal struct {
 	fs     vfs.FS
 	layout Layout
-	files  []vfs.File
+	files  []vfs.File // a missing one is nil, if they are only read
+	wiped  [fileCount]bool
 
 	head       State
 	freed      int64 // offsets below this may be overwritten
@@ -61,30 +64,26 @@ func Create(fs vfs.FS, layout Layout) error {
 	if layout.Bytes%int64(fileCount*layout.Block) != 0 {
 		return fmt.Errorf("a journal of %d bytes does not divide into %d files of whole blocks", layout.Bytes, fileCount)
 	}
-	if err := fs.Mkdir(dir); err != nil {
+	j, err := Open(fs, layout, State{}, vfs.Write)
+	if err != nil {
 		return err
 	}
-	for _, name := range Names() {
-		file, err := fs.Open(name, vfs.Write|vfs.Create)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(file.Allocate(layout.fileBytes()), file.Close()); err != nil {
-			return err
-		}
-	}
-	return fs.Sync(append(Names(), dir)...)
+	// An earlier attempt may have left labels that are not durable.
+	return errors.Join(j.Label(), fs.Sync(append(Names(), dir)...), j.Close())
 }
 
 // Open opens the journal at the place that a checkpoint recorded.
 func Open(fs vfs.FS, layout Layout, at State, mode vfs.Mode) (*Journal, error) {
 	j := &Journal{fs: fs, layout: layout, head: at, freed: at.Offset}
 	for _, name := range Names() {
-		file, err := fs.Open(name, mode|vfs.Direct)
+		file, err := j.openFile(name, mode)
 		if err != nil {
 			return nil, errors.Join(err, j.Close())
 		}
 		j.files = append(j.files, file)
+	}
+	if err := j.readLabels(); err != nil {
+		return nil, errors.Join(err, j.Close())
 	}
 	return j, nil
 }
@@ -93,7 +92,9 @@ func Open(fs vfs.FS, layout Layout, at State, mode vfs.Mode) (*Journal, error) {
 func (j *Journal) Close() error {
 	var err error
 	for _, file := range j.files {
-		err = errors.Join(err, file.Close())
+		if file != nil {
+			err = errors.Join(err, file.Close())
+		}
 	}
 	return err
 }
@@ -150,7 +151,7 @@ func (j *Journal) split(offset int64, buf []byte, transfer func(vfs.File, int64,
 	for len(buf) > 0 {
 		within := offset % fileBytes
 		n := min(int64(len(buf)), fileBytes-within)
-		transfer(j.files[offset/fileBytes%fileCount], within, buf[:n])
+		transfer(j.files[j.layout.fileAt(offset)], within, buf[:n])
 		offset, buf = offset+n, buf[n:]
 	}
 }

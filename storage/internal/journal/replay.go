@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"skerry/internal/memory"
 	"skerry/internal/vfs"
@@ -26,13 +27,11 @@ const (
 // past it. It stops quietly at a torn tail: a bad record, or one that visit
 // finds incomplete, which no later record says had been durable.
 func (j *Journal) Replay(visit func(payload []byte) error) error {
-	// No record exceeds half the ring, and untouched memory costs nothing.
-	region, err := memory.Map(int(j.layout.Bytes))
+	w, err := j.newWindow(j.freed + j.layout.Bytes)
 	if err != nil {
 		return err
 	}
-	defer region.Unmap()
-	w := &window{journal: j, region: region, limit: j.freed + j.layout.Bytes}
+	defer w.region.Unmap()
 
 	for {
 		h, payload, err := w.next()
@@ -49,22 +48,54 @@ func (j *Journal) Replay(visit func(payload []byte) error) error {
 	}
 }
 
+// Overtaken reports whether a later boot has written at the head, so that the checkpoint which gave it was not the last.
+func (j *Journal) Overtaken() (bool, error) {
+	w, err := j.newWindow(j.head.Offset + int64(j.layout.Block))
+	if err != nil {
+		return false, err
+	}
+	defer w.region.Unmap()
+	block, err := w.read(j.head.Offset, j.layout.Block)
+	if err != nil {
+		return false, err
+	}
+	h, ok := parseHeader(block, j.layout.Salt)
+	return ok && h.boot > j.head.Boot, nil
+}
+
 // window reads the ring forwards in large pieces.
 type window struct {
 	journal  *Journal
 	region   memory.Region
 	from, to int64
-	limit    int64 // one lap past the checkpoint
+	limit    int64
+	reached  int64   // the end of the last read
+	bad      []int64 // blocks that read as zeros because the disk cannot return them
+}
+
+func (j *Journal) newWindow(limit int64) (*window, error) {
+	// No record exceeds half the ring, and untouched memory costs nothing.
+	region, err := memory.Map(int(j.layout.Bytes))
+	return &window{journal: j, region: region, limit: limit}, err
 }
 
 func (w *window) read(offset int64, size int) ([]byte, error) {
-	if offset+int64(size) > w.limit {
+	if w.reached = offset + int64(size); w.reached > w.limit || size > len(w.region) {
 		return nil, ErrIncomplete
 	}
-	if offset < w.from || offset+int64(size) > w.to {
-		w.from, w.to = offset, min(offset+int64(max(size, readAheadBytes)), w.limit)
-		if err := vfs.Do(w.journal.fs, w.journal.ops(vfs.OpRead, offset, w.region[:w.to-offset])...); err != nil {
-			return nil, fmt.Errorf("read the journal: %w", err)
+	if offset < w.from || w.reached > w.to {
+		w.from, w.to = offset, min(offset+int64(min(max(size, readAheadBytes), len(w.region))), w.limit)
+		var failures error
+		at := offset
+		w.journal.split(offset, w.region[:w.to-offset], func(file vfs.File, within int64, piece []byte) {
+			bad, err := vfs.ReadAround(file, piece, within, w.journal.layout.Block)
+			for _, block := range bad {
+				w.bad = append(w.bad, at+block-within)
+			}
+			failures, at = errors.Join(failures, err), at+int64(len(piece))
+		})
+		if failures != nil {
+			return nil, fmt.Errorf("read the journal: %w", failures)
 		}
 	}
 	return w.region[offset-w.from:][:size], nil
@@ -80,20 +111,33 @@ func (w *window) next() (header, []byte, error) {
 	if !ok || h.boot != j.head.Boot || h.seq != j.head.Seq+1 || h.previous != j.head.Checksum {
 		return h, nil, fmt.Errorf("%w: its record is missing", ErrIncomplete)
 	}
-	record, err := w.read(j.head.Offset, j.RecordSize(int(h.length)))
+	payload, err := w.payload(j.head.Offset, h)
+	return h, payload, err
+}
+
+func (w *window) payload(offset int64, h header) ([]byte, error) {
+	record, err := w.read(offset, w.journal.RecordSize(int(h.length)))
 	if err != nil {
-		return h, nil, err
+		return nil, err
 	}
 	payload := record[HeaderSize:][:h.length]
 	if crc32.Checksum(payload, castagnoli) != h.payloadChecksum {
-		return h, nil, fmt.Errorf("%w: its record fails its checksum", ErrIncomplete)
+		return nil, fmt.Errorf("%w: its record fails its checksum", ErrIncomplete)
 	}
-	return h, payload, nil
+	return payload, nil
 }
 
 // checkTorn searches on for a record that vouches for the bad one, far enough to see past a whole lost file.
 func (w *window) checkTorn(cause error) error {
 	j := w.journal
+	// No power cut does either of these, and what would have vouched may be gone too.
+	for offset := j.head.Offset; offset < min(w.reached, w.limit); offset += int64(j.layout.Block) {
+		if file := j.layout.fileAt(offset); j.wiped[file] {
+			return fmt.Errorf("%w: %s is missing, cut short or filled with zeros", ErrDamaged, Names()[file])
+		} else if slices.Contains(w.bad, offset) {
+			return fmt.Errorf("%w: the disk cannot read commit %d", ErrDamaged, j.head.Seq+1)
+		}
+	}
 	bad, end := j.head.Seq+1, min(j.head.Offset+j.layout.fileBytes()+inFlightBytes, w.limit)
 	for offset := j.head.Offset; offset < end; offset += int64(j.layout.Block) {
 		block, err := w.read(offset, j.layout.Block)

@@ -4,6 +4,7 @@ package transactions
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -75,6 +76,17 @@ func (o *Open) begin(t transaction) {
 		o.byProducer = map[int64]int64{}
 	}
 	o.byOffset, o.byProducer[t.producer] = append(o.byOffset, t), t.Offset
+}
+
+// All yields each producer and the start of its transaction, which may be moved within its segment.
+func (o *Open) All() iter.Seq2[int64, *Place] {
+	return func(yield func(int64, *Place) bool) {
+		for i := range o.byOffset {
+			if t := &o.byOffset[i]; !yield(t.producer, &t.Place) {
+				return
+			}
+		}
+	}
 }
 
 // Shifted returns a copy for encoding, in which each position has moved by what shift says for its offset.

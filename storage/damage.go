@@ -1,0 +1,251 @@
+package storage
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"skerry/internal/vfs"
+)
+
+const (
+	// damagedDir holds what was set aside. Nothing ever removes it.
+	damagedDir = "damaged"
+	// These keep the ledger small enough for a journal entry. The log has all.
+	maxIncidents = 32
+	maxRanges    = 8
+)
+
+// Damage is one thing that was found, and what came of it.
+type Damage struct {
+	Time time.Time `json:"time"`
+	File string    `json:"file"`
+	Log  LogID     `json:"log,omitempty"`
+	What string    `json:"what"`
+	// Repaired means that nothing is missing.
+	Repaired bool `json:"repaired"`
+	// Lost is the offsets of Log that are known to be gone.
+	Lost []Range `json:"lost,omitempty"`
+	// Kept is where the damaged bytes now are, if there were any.
+	Kept string `json:"kept,omitempty"`
+}
+
+// Range is the offsets from First to Last.
+type Range struct {
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
+}
+
+func (r Range) String() string {
+	if r.First == r.Last {
+		return fmt.Sprint(r.First)
+	}
+	return fmt.Sprintf("%d to %d", r.First, r.Last)
+}
+
+// withRange adds the offsets from..to to ranges that are in order.
+func withRange(ranges []Range, from, to int64) []Range {
+	switch n := len(ranges); {
+	case from >= to:
+	case n > 0 && ranges[n-1].Last+1 == from:
+		ranges[n-1].Last = to - 1
+	default:
+		ranges = append(ranges, Range{from, to - 1})
+	}
+	return ranges
+}
+
+// Ledger is a data directory's lasting record of damage.
+type Ledger struct {
+	// Incidents are the latest since the last Accept, oldest first. If there are too many, repairs go first.
+	Incidents []Damage `json:"incidents,omitempty"`
+	// These count since the directory was made.
+	Repairs     int64 `json:"repairs,omitempty"`
+	Losses      int64 `json:"losses,omitempty"`
+	LostOffsets int64 `json:"lost_offsets,omitempty"`
+
+	// Catalog means that it may lack records, until Accept. Retention and compaction then drop nothing.
+	Catalog bool `json:"catalog,omitempty"`
+	// Bucket means that the second tier may hold what the store has lost, until Accept.
+	Bucket bool `json:"bucket,omitempty"`
+	// Transactions means that open ones may lack records, or an owner, until Fenced.
+	Transactions bool `json:"transactions,omitempty"`
+	// Boot is the last that began without part of the journal or checkpoint. No log has a lower leader epoch.
+	Boot int32 `json:"boot,omitempty"`
+}
+
+func (g Ledger) encode() []byte {
+	encoded, _ := json.Marshal(g) // none of its types can fail
+	return encoded
+}
+
+// add leaves earlier copies of the ledger alone.
+func (g *Ledger) add(d Damage) {
+	if d.Repaired {
+		g.Repairs++
+	} else {
+		g.Losses++
+	}
+	for _, r := range d.Lost {
+		g.LostOffsets += r.Last - r.First + 1
+	}
+	if n := len(d.Lost); n > maxRanges {
+		d.Lost = append(slices.Clone(d.Lost[:maxRanges-1]), Range{d.Lost[maxRanges-1].First, d.Lost[n-1].Last})
+		d.What += " Only part of the last range is gone."
+	}
+	if g.Incidents = append(slices.Clone(g.Incidents), d); len(g.Incidents) > maxIncidents {
+		oldest := max(slices.IndexFunc(g.Incidents, func(d Damage) bool { return d.Repaired }), 0)
+		g.Incidents = slices.Delete(g.Incidents, oldest, oldest+1)
+	}
+}
+
+// damageState is the store's part in finding and mending damage.
+type damageState struct {
+	ledger   Ledger
+	found    []Damage // by recovery, or since then if collect is set
+	collect  bool
+	salvaged bool // recovery did without part of the journal or checkpoint
+	scrubbed scrubPlace
+	suspects suspects
+}
+
+// Ledger returns what damage has been found.
+func (s *Store) Ledger() Ledger {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.damage.ledger
+}
+
+// Accept says that somebody has dealt with the damage so far. Retention resumes with the next Open.
+func (s *Store) Accept(ctx context.Context) error {
+	return s.amendLedger(ctx, func(g *Ledger) { g.Incidents, g.Catalog, g.Bucket = nil, false, false })
+}
+
+// Fenced says that all transactions that damage may have touched have been aborted.
+func (s *Store) Fenced(ctx context.Context) error {
+	return s.amendLedger(ctx, func(g *Ledger) { g.Transactions = false })
+}
+
+// ledgerBytes bounds the entry of a ledger that is about to get one more incident.
+func (s *Store) ledgerBytes() int64 { return int64(len(s.damage.ledger.encode())) + 2<<10 }
+
+func (s *Store) amendLedger(ctx context.Context, change func(*Ledger)) error {
+	s.mu.Lock()
+	err := s.admit(nil, s.ledgerBytes())
+	if err == nil {
+		change(&s.damage.ledger)
+		s.recordLedger()
+	}
+	seq := s.lastSeq()
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return s.Wait(ctx, seq)
+}
+
+func (s *Store) recordLedger() {
+	s.commits.pending.begin(s.Clock().Now())
+	s.commits.pending.addEntry(entry{kind: entryLedger, data: s.damage.ledger.encode()}, 0)
+}
+
+// found notes damage during recovery, which logs it once it no longer has to start over.
+func (s *Store) found(d Damage) {
+	d.Time = time.Now()
+	s.damage.ledger.add(d)
+	s.damage.found = append(s.damage.found, d)
+}
+
+func (s *Store) logFound() {
+	for _, d := range s.damage.found {
+		s.logDamage(d)
+	}
+}
+
+// note is found for a running store.
+func (s *Store) note(d Damage) {
+	if s.found(d); !s.damage.collect {
+		s.damage.found = nil
+	}
+	s.logDamage(d)
+}
+
+// noteRepair takes the lock itself. The next checkpoint stores it.
+func (s *Store) noteRepair(log LogID, file, what string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.note(Damage{Log: log, File: file, What: what, Repaired: true})
+}
+
+func (s *Store) logDamage(d Damage) {
+	args := []any{"file", d.File, "what", d.What}
+	if len(d.Lost) > 0 {
+		args = append(args, "lost_offsets", fmt.Sprint(d.Lost))
+	}
+	if d.Kept != "" {
+		args = append(args, "kept_in", d.Kept)
+	}
+	if d.Repaired {
+		s.log.Warn("repaired damage; nothing is lost", args...)
+	} else {
+		s.log.Error("damage has cost data", args...)
+	}
+}
+
+func asideName(name string) string { return damagedDir + "/" + strings.ReplaceAll(name, "/", "-") }
+
+// keep sets a copy of damaged bytes aside, unless they are only zeros. Keeping the same again changes nothing. It does I/O.
+func (s *Store) keep(name string, position int64, data []byte) (kept string, err error) {
+	if len(bytes.TrimRight(data, "\x00")) == 0 {
+		return "", nil
+	}
+	kept = fmt.Sprintf("%s@%d.%08x", asideName(name), position, extendChecksum(0, data))
+	s.damage.suspects.keeping.Lock()
+	defer s.damage.suspects.keeping.Unlock()
+	return kept, s.reserve.guard(true, func() error {
+		if err := s.makeDamagedDir(); err != nil {
+			return err
+		}
+		return vfs.Publish(s.fs, kept, data)
+	})
+}
+
+func (s *Store) makeDamagedDir() error {
+	if err := s.fs.Mkdir(damagedDir); err != nil {
+		return err
+	}
+	return s.fs.Sync(".")
+}
+
+// keepIfAble is keep for recovery, which must go on in any case.
+func (s *Store) keepIfAble(name string, position int64, data []byte) string {
+	if s.failure != nil {
+		return ""
+	}
+	kept, err := s.keep(name, position, data)
+	if err != nil {
+		s.log.Warn("cannot keep a copy of damaged bytes", "file", name, "error", err)
+		return ""
+	}
+	return kept
+}
+
+func (s *Store) keepFile(name string) string {
+	data, _ := vfs.ReadFile(s.fs, name) // whatever part can be read
+	return s.keepIfAble(name, 0, data)
+}
+
+// moveAside keeps a whole file. It does I/O.
+func (s *Store) moveAside(name string) error {
+	if err := s.makeDamagedDir(); err != nil {
+		return err
+	}
+	s.files.CloseIf(func(open string) bool { return open == name })
+	// A name may come again after a later recovery.
+	return errors.Join(s.fs.Rename(name, fmt.Sprintf("%s.%x", asideName(name), s.NewID())), s.fs.Sync(damagedDir))
+}

@@ -1,0 +1,129 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"slices"
+	"testing"
+
+	"skerry/internal/vfs"
+	"skerry/internal/vfs/memdisk"
+	"skerry/protocol"
+	"skerry/storage/internal/index"
+	"skerry/storage/internal/slots"
+	"skerry/storage/internal/transactions"
+)
+
+func detachedStore() *Store {
+	return newStore(Options{FS: memdisk.New(1)}.withDefaults(), identity{JournalBytes: 1 << 20, BlockBytes: 4096})
+}
+
+func FuzzJournalEntries(f *testing.F) {
+	now := make([]byte, commitHeaderBytes)
+	f.Add(entry{kind: entryRoll, data: []byte("edge")}.appendTo(now, 2))
+	f.Add(append(span{from: 4090, runFrom: 4096, runTo: 8192, to: 8195}.appendTo(now, 2, 1), make([]byte, 9)...))
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		r := replayer{store: detachedStore()}
+		if _, err := r.decode(payload); err != nil {
+			return
+		}
+		for _, st := range r.steps {
+			if sp := st.span; int64(len(st.head)+len(st.tail))+sp.runTo-sp.headEnd() != sp.to-sp.from {
+				t.Fatalf("the parts of %+v do not add up", sp)
+			}
+		}
+	})
+}
+
+func FuzzCheckpointStates(f *testing.F) {
+	s := open(f, tiny(memdisk.New(1)))
+	l := create(f, s, LogConfig{SegmentBytes: 300})
+	write(f, l, fromProducer(randomBatches(1, 1, 200)[0], 1, 0, 0), protocol.NewTransactionalBatch(2, 0, 1, protocol.Record{Value: make([]byte, 200)}))
+	ok(f, s.Close())
+	f.Add(l.appendState(nil))
+	f.Add(storeState{graves: []*grave{{log: 1}}, note: []byte("note"), ledger: Ledger{Losses: 1}}.encode())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if state, err := decodeStoreState(data); err == nil {
+			if again, err := decodeStoreState(state.encode()); err != nil || !bytes.Equal(again.encode(), state.encode()) {
+				t.Fatalf("the store's state does not come back: %v", err)
+			}
+		}
+		s := detachedStore()
+		if l, err := s.decodeLog(1, data); err == nil {
+			if _, err := s.decodeLog(1, l.appendState(nil)); err != nil {
+				t.Fatalf("the log's state does not come back: %v", err)
+			}
+		}
+	})
+}
+
+func overwritten(data []byte, at uint16, damage []byte, cut bool) *bytes.Reader {
+	data, start := bytes.Clone(data), int(at)%len(data)
+	if n := copy(data[start:], damage); cut {
+		data = data[:start+n]
+	}
+	return bytes.NewReader(data)
+}
+
+// FuzzSideFiles writes any bytes over side files. A search must then be right, or say that they are damaged.
+func FuzzSideFiles(f *testing.F) {
+	x, disk := index.New(0), memdisk.New(1)
+	var aborts transactions.Aborts
+	for offset := range int64(100) {
+		b := protocol.NewBatch(offset, protocol.Record{Value: make([]byte, index.StretchBytes)})
+		b.Stamp(offset, 0)
+		x.Add(b, 1)
+		aborts.Add(transactions.Abort{Producer: offset, First: offset - 1, Marker: offset, Stable: offset + 1})
+	}
+	wholeIndex, wholeAborts := x, aborts
+	ok(f, errors.Join(x.Store(must(disk.Open("index", vfs.Write|vfs.Create)), 100), aborts.Store(must(disk.Open("aborts", vfs.Write|vfs.Create)), 100)))
+	x.Stored(100)
+	aborts.Stored(100)
+	indexBytes, abortsBytes := must(disk.ReadFile("index")), must(disk.ReadFile("aborts"))
+	f.Add(uint16(2000), []byte("damage"), false, uint8(50))
+	f.Add(uint16(100), []byte{}, true, uint8(0))
+	f.Fuzz(func(t *testing.T, at uint16, damage []byte, cut bool, offset uint8) {
+		var stored, whole index.Reader
+		stored.Reset(x, 0, overwritten(indexBytes, at, damage, cut))
+		whole.Reset(wholeIndex, 0, nil)
+		if got, err := stored.ByOffset(int64(offset)); !errors.Is(err, slots.ErrDamaged) && got != must(whole.ByOffset(int64(offset))) {
+			t.Fatalf("offset %d is in %+v: %v", offset, got, err)
+		}
+		want, _, _ := wholeAborts.Search(nil, nil, int64(offset), int64(offset)+5)
+		got, _, err := aborts.Search(nil, overwritten(abortsBytes, at, damage, cut), int64(offset), int64(offset)+5)
+		if !errors.Is(err, slots.ErrDamaged) && !slices.Equal(got, want) {
+			t.Fatalf("the aborts at %d are %v, want %v: %v", offset, got, want, err)
+		}
+	})
+}
+
+// FuzzSifting writes any bytes over a stretch. Each batch that they miss must be found.
+func FuzzSifting(f *testing.F) {
+	batches, next := randomBatches(1, 12, 100), int64(0)
+	for _, b := range batches {
+		b.Stamp(next, 0)
+		next = b.LastOffset() + 1
+	}
+	all := join(batches)
+	f.Add(uint16(len(batches[0])+9), []byte{1, 2})
+	f.Fuzz(func(t *testing.T, at uint16, damage []byte) {
+		damage = damage[:min(len(damage), protocol.BatchHeaderSize-1)] // too few to be a batch
+		found, last := map[int64]bool{}, int64(math.MinInt64)
+		sift := sifter{source: overwritten(all, at, damage, false), to: int64(len(all)), end: next}
+		ok(t, sift.each(func(b protocol.Batch, position int64) error {
+			if !b.ChecksumOK() || b.BaseOffset() <= last || b.BaseOffset() != protocol.Batch(all[position:]).BaseOffset() {
+				t.Fatalf("the batch at byte %d passed for offset %d", position, b.BaseOffset())
+			}
+			found[position], last = true, b.LastOffset()
+			return nil
+		}))
+		from, position := int(at)%len(all), 0
+		for _, b := range batches {
+			if missed := position+len(b) <= from || position >= from+len(damage); missed && !found[int64(position)] {
+				t.Fatalf("the sound batch at byte %d is lost", position)
+			}
+			position += len(b)
+		}
+	})
+}

@@ -1,0 +1,140 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+	"io"
+
+	"skerry/storage/internal/index"
+	"skerry/storage/internal/slots"
+	"skerry/storage/internal/transactions"
+)
+
+// inspection checks a snapshot of a segment against its checksums, without
+// touching the page cache. It retains the segment, and its methods do I/O.
+type inspection struct {
+	*reader
+	raw    *rawFile // nil for a remote segment
+	data   io.ReaderAt
+	aborts transactions.Aborts
+	buffer []byte
+	// passive leaves a damaged side file as it is.
+	passive bool
+}
+
+// inspect returns nil if the segment has left its log. It takes the lock itself.
+func (seg *segment) inspect() (_ *inspection, err error) {
+	s := seg.log.store
+	s.mu.Lock()
+	if seg.buried {
+		s.mu.Unlock()
+		return nil, nil
+	}
+	seg.retain()
+	in := &inspection{reader: newReader(seg), aborts: seg.aborts, passive: s.failure != nil}
+	s.mu.Unlock()
+	in.buffer = make([]byte, min(scanBytes, max(in.size(), 1)))
+	if seg.remote {
+		file := in.remote
+		file.Stream = Data
+		in.data = &file
+	} else if in.raw, err = s.openRaw(seg.name); err != nil {
+		in.end()
+		return nil, err
+	} else {
+		in.data = tailAndFile{seg, in.raw}
+	}
+	return in, nil
+}
+
+func (in *inspection) end() {
+	if in.raw != nil {
+		in.raw.close()
+	}
+	defer in.segment.releaseUnlocked()
+	in.close()
+}
+
+func (in *inspection) size() int64 { return in.index.Index().End().Position }
+
+type tailAndFile struct {
+	segment *segment
+	file    *rawFile
+}
+
+func (t tailAndFile) ReadAt(buf []byte, position int64) (int, error) {
+	if n, err := t.file.ReadAt(buf[:t.segment.copyResident(buf, position)], position); err != nil {
+		return n, err
+	}
+	return len(buf), nil
+}
+
+// stretch is one that may have lost its checksum, along with the side file.
+type stretch struct {
+	index.Stretch
+	unindexed bool
+}
+
+func (st stretch) section(source io.ReaderAt) *io.SectionReader {
+	return io.NewSectionReader(source, st.Start.Position, st.End.Position-st.Start.Position)
+}
+
+// each visits the stretches from the one that holds an offset.
+func (in *inspection) each(ctx context.Context, offset int64, visit func(stretch) error) error {
+	x := in.index.Index()
+	start := index.New(in.segment.base)
+	last, search := index.Stretch{Number: -1, End: start.End()}, func() (index.Stretch, error) { return in.index.ByOffset(offset) }
+	if offset <= in.segment.base {
+		search = func() (index.Stretch, error) { return in.index.ByPosition(0) }
+	}
+	for last.End.Position < in.size() {
+		var st stretch
+		var err error
+		if in.passive {
+			st.Stretch, err = search()
+		} else {
+			st.Stretch, err = in.lookUp(search)
+		}
+		if isDamage(err) || errors.Is(err, slots.ErrDamaged) {
+			st, err = stretch{x.StoredRest(last.End), true}, nil
+		}
+		if err = errors.Join(err, ctx.Err()); err == nil {
+			err = visit(st)
+		}
+		if err != nil {
+			return err
+		}
+		last, search = st.Stretch, func() (index.Stretch, error) { return in.index.Next(last) }
+	}
+	return nil
+}
+
+// sound reports whether a source has the stretch as it was written.
+func (in *inspection) sound(source io.ReaderAt, st stretch) (bool, error) {
+	if st.unindexed {
+		return false, nil
+	}
+	checksum := crc32.New(castagnoli)
+	_, err := io.CopyBuffer(checksum, st.section(source), in.buffer)
+	return checksum.Sum32() == st.End.Checksum, err
+}
+
+// abortsSound reads the whole index of aborts, and rebuilds it if that is needed and allowed.
+func (in *inspection) abortsSound() (all []transactions.Abort, sound bool, err error) {
+	seg, end := in.segment, in.index.Index().End().Offset+1
+	switch {
+	case seg.remote:
+		file := in.remote
+		file.Stream = Aborts
+		all, _, err = in.aborts.Search(nil, &file, seg.base, end)
+	case in.passive:
+		all, _, err = in.aborts.Search(nil, (*abortsFile)(seg), seg.base, end)
+	default:
+		all, _, err = seg.searchAborts(in.aborts, nil, seg.base, end)
+	}
+	if isDamage(err) || errors.Is(err, slots.ErrDamaged) {
+		return nil, false, nil
+	}
+	return all, err == nil, err
+}

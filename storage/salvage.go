@@ -1,0 +1,310 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"skerry/protocol"
+	"skerry/storage/internal/journal"
+)
+
+// salvageGenerations keeps the names of the segments that a salvage makes from all that the lost commits may have made.
+const salvageGenerations = 1 << 20
+
+// salvager replays journal records that no longer form a chain. Positions in
+// segments mean nothing after a lost record, but offsets do. So each log goes on
+// in a new segment, with every later batch that is sound, and gaps for the rest.
+type salvager struct {
+	replayer
+	survey *journal.Survey
+	logs   map[LogID]*salvagedLog
+	// rebuilding means that the records overlap what the logs already have.
+	rebuilding bool
+	kept       string
+	aborted    int
+}
+
+type salvagedLog struct {
+	files []string // those that may hold its runs
+	fresh *segment
+	lost  []Range
+	// ended has the producers with a marker since the last gap. It is nil before the first.
+	ended map[int64]bool
+}
+
+func (s *Store) newSalvager() (*salvager, error) {
+	survey, err := s.journal.Survey()
+	s.damage.salvaged = true
+	return &salvager{replayer: replayer{store: s, unsynced: map[string]bool{}}, survey: survey, logs: map[LogID]*salvagedLog{}}, err
+}
+
+func (v *salvager) close() {
+	v.scratch.Unmap()
+	v.survey.Close()
+}
+
+// salvage goes on where replay has met damage.
+func (s *Store) salvage(cause error) error {
+	v, err := s.newSalvager()
+	if err != nil {
+		return err
+	}
+	defer v.close()
+	if v.survey.Overtaken {
+		return errOvertaken
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name, _, _, _ := v.survey.Bytes(s.journal.Head().Offset, s.journal.Head().Offset)
+	if err := v.replayAll(); err != nil {
+		return err
+	}
+	return v.finish(0, Damage{File: name, What: fmt.Sprintf("Recovery found that %v. Any partition may lack records that were its last.", cause)})
+}
+
+func (v *salvager) replayAll() error {
+	head := v.store.journal.Head()
+	seq, offset := head.Seq, head.Offset
+	for _, record := range v.survey.Records {
+		vouched := record.Seq <= v.survey.Vouched
+		if record.Seq > seq+1 && record.Seq-1 > v.survey.Vouched {
+			break // it was in flight beside one that was torn
+		}
+		if record.From > offset && !v.rebuilding {
+			name, position, data, err := v.survey.Bytes(offset, record.From)
+			if err != nil {
+				return err
+			}
+			if kept := v.store.keepIfAble(name, position, data); v.kept == "" {
+				v.kept = kept
+			}
+		}
+		payload, err := v.survey.Payload(record)
+		if err == nil {
+			err = v.commit(payload, vouched)
+		}
+		if errors.Is(err, journal.ErrIncomplete) && !vouched {
+			break
+		} else if err != nil {
+			return fmt.Errorf("journal record %d: %w", record.Seq, err)
+		}
+		seq, offset = record.Seq, record.To
+	}
+	return nil
+}
+
+func (v *salvager) commit(payload []byte, vouched bool) error {
+	now, err := v.decode(payload)
+	if err == nil {
+		err = v.readRuns(v.findRun)
+	}
+	if err != nil {
+		return err
+	}
+	if len(v.steps) > 0 {
+		v.store.clock.lastStamp = now
+	}
+	broken := slices.ContainsFunc(v.steps, func(st replayStep) bool { return st.broken })
+	if broken && !vouched {
+		return journal.ErrIncomplete
+	}
+	// An old run may have left the disk in good order.
+	v.abortIncomplete(broken && !v.rebuilding)
+	for i := range v.steps {
+		if err := v.apply(&v.steps[i], now); err != nil {
+			return fmt.Errorf("log %x: %w", v.steps[i].log, err)
+		}
+	}
+	return nil
+}
+
+func (v *salvager) of(id LogID) *salvagedLog {
+	if v.logs[id] == nil {
+		v.logs[id] = new(salvagedLog)
+		var base int64
+		if l := v.store.logs[id]; l != nil {
+			base = l.active().base
+		}
+		for _, f := range v.store.segmentFiles(id) {
+			if f.base >= base {
+				v.logs[id].files = append(v.logs[id].files, f.name)
+			}
+		}
+	}
+	return v.logs[id]
+}
+
+// findRun tries each file, as a lost commit may have rolled the log.
+func (v *salvager) findRun(st *replayStep, blocks []byte) error {
+	best, most := "", 0
+	for _, name := range v.of(st.log).files {
+		if err := v.readRun(st, blocks, name); !errors.Is(err, journal.ErrIncomplete) {
+			return err
+		}
+		st.broken = true
+		n := len(v.batches(st))
+		if st.broken = false; n > most {
+			best, most = name, n
+		}
+	}
+	if st.broken = true; best == "" {
+		best = st.log.dir() + "/none"
+	}
+	if err := v.readRun(st, blocks, best); !errors.Is(err, journal.ErrIncomplete) {
+		return err
+	}
+	return nil
+}
+
+func (v *salvager) next(id LogID) int64 {
+	if l := v.store.logs[id]; l != nil {
+		return l.next()
+	}
+	return 0
+}
+
+// batches returns those of an append that are sound, and new to their log.
+func (v *salvager) batches(st *replayStep) (all []protocol.Batch) {
+	if st.entry.kind != entryAppend {
+		return nil
+	}
+	data, next := st.data[st.span.repeated:], v.next(st.log)
+	f := siftBytes(data, next, math.MaxInt64)
+	f.sparse = !st.broken
+	_ = f.each(func(b protocol.Batch, position int64) error { // memory is always readable
+		all = append(all, data[position:][:len(b)])
+		return nil
+	})
+	return all
+}
+
+// abortIncomplete turns into aborts the commits of transactions that may have lost
+// a batch or an earlier marker. All markers of a transaction are in one journal
+// record, and each shows whether its log has a gap before it.
+func (v *salvager) abortIncomplete(all bool) {
+	doomed, next := map[int64]bool{}, map[LogID]int64{}
+	var markers []protocol.Batch
+	for i := range v.steps {
+		st := &v.steps[i]
+		for _, b := range v.batches(st) {
+			log := v.of(st.log)
+			if b.BaseOffset() > max(next[st.log], v.next(st.log)) {
+				log.ended = map[int64]bool{}
+			}
+			if next[st.log] = b.LastOffset() + 1; !b.IsControl() {
+				continue
+			}
+			if markers = append(markers, b); log.ended != nil && !log.ended[b.ProducerID()] {
+				doomed[b.ProducerID()], log.ended[b.ProducerID()] = true, true
+			}
+		}
+	}
+	aborted := map[int64]bool{}
+	for _, b := range markers {
+		if commit, coordinatorEpoch, _ := b.Marker(); commit && (all || doomed[b.ProducerID()]) {
+			abort := protocol.NewMarker(b.ProducerID(), b.ProducerEpoch(), false, coordinatorEpoch, b.MaxTimestamp())
+			abort.Stamp(b.BaseOffset(), b.LeaderEpoch())
+			copy(b, abort)
+			aborted[b.ProducerID()] = true
+		}
+	}
+	v.aborted += len(aborted)
+}
+
+func (v *salvager) apply(st *replayStep, now int64) error {
+	s, e := v.store, st.entry
+	if e.kind == entryNote || e.kind == entryClock || e.kind == entryLedger {
+		return v.replayer.apply(st, now)
+	}
+	l := s.logs[st.log]
+	if l == nil && (e.kind == entryCreate || e.kind == entryAppend) {
+		v.of(st.log)
+		l = &Log{store: s, id: st.log}
+		if err := (entry{kind: entryCreate}).apply(l); err != nil {
+			return err
+		}
+	}
+	switch {
+	case l == nil:
+	case e.kind == entryAppend:
+		for _, b := range v.batches(st) {
+			if err := v.add(l, b, now); err != nil {
+				return err
+			}
+		}
+	case e.kind == entryTrim:
+		e.number = min(e.number, l.next())
+		return e.apply(l)
+	case e.kind == entryDelete || e.kind == entryAdopt && !v.rebuilding:
+		return e.apply(l)
+	}
+	// The other kinds only rearrange files, and the old ones are still there.
+	return nil
+}
+
+// add appends a batch after any gap that it shows.
+func (v *salvager) add(l *Log, b protocol.Batch, now int64) error {
+	log := v.of(l.id)
+	if log.fresh != l.active() {
+		log.fresh = l.startAfresh()
+	}
+	log.lost = withRange(log.lost, l.next(), b.BaseOffset())
+	for l.next() <= b.LastOffset() {
+		next := b
+		if l.next() < b.BaseOffset() {
+			next = protocol.NewGap(l.next(), b.BaseOffset()-1, l.epoch())
+		}
+		if err := v.restoreEdge(log.fresh, nil, int64(len(next))); err != nil {
+			return err
+		}
+		if next.LeaderEpoch() > l.epoch() {
+			l.raiseEpoch(next.LeaderEpoch())
+		}
+		l.add(next, now)
+	}
+	log.fresh.durable = log.fresh.size()
+	return nil
+}
+
+// startAfresh leaves the active segment's file as it is, and goes on in one that nothing has used.
+func (l *Log) startAfresh() *segment {
+	old := l.active()
+	if old.keepFile = true; old.size() > 0 {
+		l.roll(0)
+	}
+	l.segments[len(l.segments)-1] = l.newSegment(l.next(), old.generation+salvageGenerations)
+	l.store.changes.noteLog(l)
+	return l.active()
+}
+
+// finish moves all logs into a leader epoch above any that they can have had, as lost offsets may be used again.
+func (v *salvager) finish(boot uint64, d Damage) error {
+	s := v.store
+	v.survey.Resume(boot)
+	s.journal.NextBoot()
+	ledger := &s.damage.ledger
+	// Nothing tells which logs the lost commits were for.
+	ledger.Boot, ledger.Catalog, ledger.Bucket, ledger.Transactions = int32(s.journal.Head().Boot), true, true, true
+	for _, id := range slices.Sorted(maps.Keys(s.logs)) {
+		l, log := s.logs[id], v.logs[id]
+		if !l.mirrored {
+			// The second tier may have more of the active segment than is left here.
+			if log == nil || log.fresh != l.active() {
+				l.startAfresh()
+			}
+			l.raiseEpoch(ledger.Boot)
+		}
+		if l.show(l.frontier()); log != nil && len(log.lost) > 0 {
+			s.found(Damage{File: id.dir(), Log: id, What: "Records were only in a damaged part of the journal.", Lost: log.lost})
+		}
+	}
+	if v.aborted > 0 {
+		d.What += fmt.Sprintf(" Committed transactions that may have lost a part now count as aborted: %d.", v.aborted)
+	}
+	d.Kept = v.kept
+	s.found(d)
+	return v.syncRuns()
+}

@@ -1,0 +1,76 @@
+package storage
+
+import (
+	"errors"
+	"io"
+	"math"
+	"strings"
+
+	"skerry/internal/vfs"
+)
+
+// The broker's own logs are small, and much depends on them. So each of their
+// segments has a spare: a second copy, which checkpoints extend. Nothing relies on a
+// spare being whole, since its bytes are only used if they pass the segment's checksums.
+const spareSuffix = ".copy"
+
+func (seg *segment) spareName() string { return strings.TrimSuffix(seg.name, dataSuffix) + spareSuffix }
+
+func (l *Log) hasSpares() bool { return l.id == CatalogLog || l.config.Internal && l.config.Compact }
+
+// spareCut is a retained segment whose spare is to reach a size.
+type spareCut struct {
+	segment *segment
+	size    int64
+	reached bool
+}
+
+func (s *Store) dueSpares() (due []spareCut) {
+	for _, l := range s.logs {
+		if !l.hasSpares() {
+			continue
+		}
+		for _, seg := range l.segments {
+			if !seg.remote && seg.spared < seg.size() {
+				seg.retain()
+				due = append(due, spareCut{segment: seg, size: seg.size()})
+			}
+		}
+	}
+	return due
+}
+
+func (c spareCut) end() {
+	if c.reached {
+		c.segment.spared = c.size
+	}
+	c.segment.release()
+}
+
+// extendSpares returns the files to sync, and adds their directories. One that
+// fails waits for the next checkpoint, which must not depend on it. It does I/O.
+func (s *Store) extendSpares(due []spareCut, dirs map[string]bool) (names []string) {
+	for i := range due {
+		seg := due[i].segment
+		from, err := s.writeSpare(seg, seg, math.MaxInt64, due[i].size)
+		if due[i].reached = err == nil; err == nil && from < due[i].size {
+			if names = append(names, seg.spareName()); from == 0 {
+				dirs[seg.log.id.dir()] = true
+			}
+		}
+	}
+	return names
+}
+
+// writeSpare copies the bytes from..to, or from the spare's end if that comes first, and returns where it began. It does I/O.
+func (s *Store) writeSpare(seg *segment, source io.ReaderAt, from, to int64) (began int64, err error) {
+	file, err := s.fs.Open(seg.spareName(), vfs.Write|vfs.Create)
+	if err != nil {
+		return 0, err
+	}
+	size, err := file.Size()
+	if from = min(from, size); err == nil && from < to {
+		_, err = io.Copy(io.NewOffsetWriter(file, from), io.NewSectionReader(source, from, to-from))
+	}
+	return from, errors.Join(err, file.Close())
+}
