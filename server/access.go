@@ -18,6 +18,10 @@ func (b *Broker) openAccess(cfg *config.Config, topics *catalog.Catalog, handler
 	if err != nil {
 		return err
 	}
+	if cfg.Access.On && b.store.Ledger().Catalog {
+		a.LockDown(true)
+		b.log.Error("only super users are served, because ACLs may have been lost to damage: check them, stop the broker and run `skerry fsck --accept`")
+	}
 	b.onReport(func(r *health.Report) { r.Access = accessReport(cfg.Access.On, a.Status(), handlers.Quotas.Status()) })
 	switch status := a.Status(); {
 	case !cfg.Access.On && status.Stored+status.Declared+status.SuperUsers > 0:

@@ -32,7 +32,7 @@ func TestANewerFormatIsRefusedAndNothingChanges(t *testing.T) {
 		{"directory", "skerry.json", "the data has format 9", func(b []byte) []byte {
 			return bytes.Replace(b, []byte(`"format": `), []byte(`"unheard_of": [], "format": 9`), 1)
 		}},
-		{"checkpoint", "checkpoints/*", "format version 99", func(b []byte) []byte { b[3] = 99; return b }},
+		{"checkpoint", "checkpoints/*", "its format is 99", func(b []byte) []byte { b[3] = 99; return b }},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			o := newOperator(t, "")

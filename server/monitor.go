@@ -33,6 +33,7 @@ func (b *Broker) onReport(add func(*health.Report)) { b.sections = append(b.sect
 // serveAdmin starts the monitor and its HTTP side.
 func (b *Broker) serveAdmin(cfg *config.Config, sources monitor.Sources) error {
 	sources.Site, sources.MemoryLimit = b.site(cfg), cfg.MemoryLimit
+	b.reportDamage(cfg, sources.Broker.Catalog)
 	sources.Probes, sources.Sections = b.probes, b.sections
 	sources.Forwarder, sources.Tiering = b.forwarder, b.tier != nil
 	watching := monitor.Start(sources)

@@ -236,6 +236,8 @@ func TestDamagedRecordsGetAnErrorThatConsumersRetry(t *testing.T) {
 	segments, err := filepath.Glob(filepath.Join(o.options.DataDir, "logs", "*", "*.log"))
 	o.must(err)
 	o.must(os.Truncate(slices.Max(segments), 50_000)) // the catalog's sorts first
+	// With nowhere to keep the damaged bytes, the broker leaves the segment as it is.
+	o.must(os.WriteFile(filepath.Join(o.options.DataDir, "damaged"), nil, 0o600))
 	o.start()
 	for version, want := range map[int16]*kerr.Error{5: kerr.NotLeaderForPartition, 12: kerr.KafkaStorageError} {
 		p := request[*kmsg.FetchResponse](o, version, fetchFrom("t", 0)).Topics[0].Partitions[0]

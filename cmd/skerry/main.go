@@ -35,6 +35,7 @@ func rootCommand() *cobra.Command {
 		serveCommand(),
 		checkCommand(),
 		restoreCommand(),
+		fsckCommand(),
 		statusCommand(),
 		doctorCommand(),
 		versionCommand(),

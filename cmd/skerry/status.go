@@ -43,6 +43,7 @@ var statusSections = []func(*display.Page, *health.Report){
 	showQueues,
 	showForwarding,
 	showSecurity,
+	showDamage,
 	showAccess,
 	showFindings,
 	listTopics,

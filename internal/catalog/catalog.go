@@ -117,6 +117,9 @@ func (c *Catalog) load() error {
 	if err != nil {
 		return err
 	}
+	if err := c.replaceLostLogs(records); err != nil {
+		return err
+	}
 	if err := c.apply(records); err != nil {
 		return err
 	}

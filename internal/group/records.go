@@ -134,7 +134,23 @@ func (c *Coordinator) replay() error {
 	if log == nil {
 		return nil
 	}
-	return log.Scan(log.Bounds().Start, c.replayBatch)
+	unended := map[int64]bool{}
+	err := log.Scan(log.Bounds().Start, func(batch protocol.Batch) error {
+		if batch.IsTransactional() {
+			unended[batch.ProducerID()] = !batch.IsControl()
+		}
+		return c.replayBatch(batch)
+	})
+	for _, p := range log.Producers() {
+		unended[p.ID] = unended[p.ID] && p.TransactionStart < 0
+	}
+	// If damage has taken a marker, the offsets before it would stay pending for ever.
+	for producer, lacksMarker := range unended {
+		if lacksMarker {
+			c.offsets.EndTransaction(producer, false)
+		}
+	}
+	return err
 }
 
 func (c *Coordinator) replayBatch(batch protocol.Batch) error {

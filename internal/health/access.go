@@ -54,7 +54,7 @@ func accessControl(f *Facts) []Finding {
 			Rule: "locked-down", Severity: Critical,
 			What:     "Only super users are served, because stored ACLs may have been lost.",
 			Evidence: []string{fmt.Sprintf("Clients have been denied %s.", Count(a.AllDenials(), "time"))},
-			Advice:   "The broker's log says what was lost. Check the rest with `skerry acl list`, as a super user.",
+			Advice:   "The broker's log says what was lost. Check the rest with `skerry acl list`, as a super user. Then stop the broker and run `skerry fsck --accept`.",
 		}}
 	case !a.ACLsOn && a.StoredACLs+a.DeclaredACLs > 0:
 		return []Finding{{

@@ -26,6 +26,7 @@ type Report struct {
 	Groups *Groups `json:"groups,omitempty"`
 	Queues *Queues `json:"queues,omitempty"` // also if there are none
 
+	Damage     *Damage     `json:"damage,omitempty"`
 	Security   *Security   `json:"security,omitempty"`
 	Access     *Access     `json:"access,omitempty"`
 	Tiering    *Tiering    `json:"tiering,omitempty"`

@@ -185,7 +185,9 @@ func (a *acquisition) takeCopies(copies []window.Span) error {
 	now := a.c.now().UnixMilli()
 	verdicts := make([]window.Verdict, len(entries))
 	for i, e := range entries {
-		if err := protocol.Batch(e.Batch).Glances(a.settings.Filter, func(g protocol.Glance) bool {
+		if e.IsLost() {
+			verdicts[i] = window.Skip
+		} else if err := protocol.Batch(e.Batch).Glances(a.settings.Filter, func(g protocol.Glance) bool {
 			verdicts[i] = verdictOn(g, now)
 			return true
 		}); err != nil {

@@ -151,10 +151,11 @@ func (s *sifter) siftBatch(batch protocol.Batch) error {
 func (q *queue) promote(ctx context.Context, group *settings.Group) (pause time.Duration, err error) {
 	q.mu.Lock()
 	room, index := q.window.CopyRoom(policyOf(group)), q.index.Clone()
+	waiting := index.Len()
 	q.mu.Unlock()
 	now := q.c.now().UnixMilli()
 	due, err := index.Take(q.readShelf, now, room, 4*stepBytes)
-	if err != nil || len(due) == 0 {
+	if err != nil || index.Len() == waiting {
 		return promotePause, err
 	}
 	if index.NextDue() > now {
@@ -241,6 +242,9 @@ func (q *queue) readShelf(shelf uint8, offset int64) ([]delays.Entry, error) {
 	}
 	r, err := log.Read(offset, 0, true)
 	defer r.Records.Release()
+	if offset < r.Start { // the state that had moved on is lost
+		return delays.Lost(shelf, offset, r.Start), nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -250,6 +254,9 @@ func (q *queue) readShelf(shelf uint8, offset int64) ([]delays.Entry, error) {
 	page := make(protocol.Batch, r.Records.Len())
 	if err := r.Records.ReadAt(page, 0); err != nil {
 		return nil, err
+	}
+	if page.Count() == 0 {
+		return delays.Lost(shelf, offset, page.LastOffset()+1), nil
 	}
 	entries, err := delays.AppendEntries(nil, page, shelf, offset)
 	if err == nil && (len(entries) == 0 || entries[0].Offset != offset) {
@@ -277,6 +284,7 @@ func (q *queue) readCopies(copies []window.Span, maxBytes int, atLeastOne bool) 
 			}
 		}
 		e := seen[span.Copy]
+		e.Source = span.First // which a lost one does not know
 		if maxBytes -= len(e.Batch); maxBytes < 0 && (!atLeastOne || len(entries) > 0) {
 			break
 		}

@@ -137,6 +137,9 @@ func (q *queue) loadLetter(l letter, use func(protocol.Batch) error) error {
 		if err != nil {
 			return err
 		}
+		if entries[0].IsLost() {
+			return errDeletedRecord
+		}
 		return use(entries[0].Batch)
 	}
 	r, err := read(q.log, l.First, 0, false)

@@ -136,6 +136,9 @@ func (c *Coordinator) restore(key, value []byte) error {
 	if err = cmp.Or(in.Complete(), err); err != nil {
 		return err
 	}
+	if err := c.alignShelves(&s); err != nil {
+		return err
+	}
 	s.window.Resume(c.now(), policyOf(c.topics.Group(id)))
 	q := c.newQueue(id, p, s)
 	for _, id := range s.shelves {

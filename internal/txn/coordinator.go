@@ -74,6 +74,9 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 	if err := c.replay(); err != nil {
 		return nil, fmt.Errorf("read %s: %w", catalog.TransactionsTopic, err)
 	}
+	if err := errors.Join(c.fenceIfDamaged(context.Background()), c.abortOwnerless(context.Background())); err != nil {
+		return nil, fmt.Errorf("abort the transactions that damage may have touched: %w", err)
+	}
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
 	c.sweeping.Go(func() { c.sweep(ctx, broker) })
@@ -119,6 +122,9 @@ func (c *Coordinator) Enrol(ctx context.Context, from state.Claim, partitions []
 
 // End commits or aborts the client's transaction, and returns who the client goes on as.
 func (c *Coordinator) End(ctx context.Context, from state.Claim, commit bool) (state.Producer, error) {
+	if c.fenceIfDamaged(ctx) != nil {
+		return state.Nobody, kerr.CoordinatorNotAvailable
+	}
 	return c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.End(now, from, commit) })
 }
 

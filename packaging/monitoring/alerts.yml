@@ -29,6 +29,12 @@ groups:
         annotations:
           summary: "The disk of {{ $labels.instance }} is failing requests"
 
+      - alert: SkerryDataLost
+        expr: skerry_damage_unaccepted > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has lost data to damage; skerry doctor says what"
+
       - alert: SkerryDiskFillingUp
         expr: skerry_disk_until_full_seconds < 24 * 3600
         for: 30m

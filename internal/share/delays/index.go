@@ -169,7 +169,7 @@ func (x *Index) pop(read Reader, eligible func(*run) bool, count int64, maxBytes
 		}
 	}
 	x.runs = slices.DeleteFunc(x.runs, func(r run) bool { return r.next == r.end })
-	return taken, nil
+	return slices.DeleteFunc(taken, Entry.IsLost), nil
 }
 
 func (x *Index) earliest(eligible func(*run) bool) int {

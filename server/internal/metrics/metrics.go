@@ -30,6 +30,7 @@ var parts = []func(writer, *monitor.Reading){
 	writeKernel,
 	writeForwarding,
 	writeSecurity,
+	writeDamage,
 	writeAccess,
 }
 

@@ -108,9 +108,17 @@ func (w *Writer) load(ctx context.Context, now time.Time) error {
 // judge says why this data directory may not go on from a manifest.
 func (w *Writer) judge(m *manifest.Manifest) error {
 	sameSite := m.ClusterID == w.store.ClusterID()
+	ledger := w.store.Ledger()
 	switch {
+	case ledger.Bucket && sameSite:
+		w.head = m
+		w.Reader.Show(w.Prefix, m)
+		return fmt.Errorf("%w, because this box has lost data to damage, and the prefix %q may hold more than it does: "+
+			"stop it, and run `skerry fsck --accept` to go on from the disk, or `skerry restore` on an empty data directory to go on from the bucket", ErrFenced, w.Prefix)
 	case sameSite && w.note.owns(m):
 		return nil
+	case sameSite && m.Number > 0 && m.Boot < ledger.Boot:
+		return nil // the note may have been lost, and a restore would have a far higher boot
 	case m.Number == 0 && !w.store.HasRemote():
 		return nil
 	case m.Number == 0 || sameSite && m.Number < w.note.Number:

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"skerry/cmd/skerry/internal/display"
+	"skerry/internal/health"
+	"skerry/server"
+)
+
+// The exit statuses of fsck, beside 0 and the 1 of any error.
+const (
+	fsckLost    exitStatusError = 2
+	fsckDamaged exitStatusError = 3
+)
+
+func fsckCommand() *cobra.Command {
+	var (
+		flags  configFlags
+		how    server.FsckOptions
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "fsck",
+		Short: "Check or repair a stopped broker's data directory",
+		Long: `Read every file of a stopped broker, and say what is damaged and which offsets it holds.
+Without --repair or --accept, nothing is changed. A running broker makes the same repairs
+by itself, as it meets damage. Damaged bytes are moved to damaged/, and never deleted.
+
+The exit status is 0 if all is well, 1 if the check could not be made, 2 if no damage is
+left but data has been lost that nobody has accepted, and 3 if damage is left.`,
+		Example: `  skerry fsck --data-dir /var/lib/skerry
+  skerry fsck --config broker.toml --repair`,
+		Args:              argCount(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			how.Progress = fsckProgress(cmd)
+			result, err := server.Fsck(cmd.Context(), server.Options{ConfigFile: flags.path(), DataDir: flags.overrides.DataDir}, how)
+			if err != nil {
+				return err
+			}
+			if err := display.Result(cmd.OutOrStdout(), asJSON, result, func(p *display.Page) { describeFsck(p, result, how) }); err != nil {
+				return err
+			}
+			switch {
+			case len(result.Damaged) > 0:
+				return fsckDamaged
+			case hasLosses(result):
+				return fsckLost
+			}
+			return nil
+		},
+	}
+	flags.addPathsTo(cmd)
+	cmd.Flags().BoolVar(&how.Repair, "repair", false, "mend all damage, and set the damaged bytes aside")
+	cmd.Flags().BoolVar(&how.Accept, "accept", false, "repair, and accept earlier losses: retention, uploads and ACLs then work as usual again")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func fsckProgress(cmd *cobra.Command) func(done, total int64) {
+	const interval = 2 * time.Second
+	shown := time.Now()
+	return func(done, total int64) {
+		if time.Since(shown) >= interval {
+			shown = time.Now()
+			cmd.PrintErrf("Checked %s of %s (%d%%)\n", health.Bytes(done), health.Bytes(total), done*100/total)
+		}
+	}
+}
+
+func hasLosses(r *server.FsckResult) bool {
+	return !r.Accepted && (r.Precautions || len(r.Earlier) > 0 || slices.ContainsFunc(r.Mended, func(i server.Incident) bool { return !i.Repaired }))
+}
+
+func describeFsck(p *display.Page, r *server.FsckResult, how server.FsckOptions) {
+	for _, i := range r.Earlier {
+		p.Line("Lost on %s: %s", i.Time.UTC().Format(time.DateOnly), i.String())
+	}
+	for _, i := range r.Mended {
+		p.Line("Mended: %s", i.String())
+	}
+	for _, i := range r.Damaged {
+		text := i.Where() + ": " + i.What
+		if len(i.Lost) > 0 {
+			text += " Offsets at risk: " + i.Offsets() + "."
+		}
+		p.Line("Damaged: %s", text)
+	}
+	checked := fmt.Sprintf("Checked %s of records in %s", health.Bytes(r.CheckedBytes), r.DataDir)
+	switch {
+	case len(r.Damaged) == 0:
+		p.Line("%s. No damage is there now.", checked)
+	case how.Repair || how.Accept:
+		p.Line("%s. Damage is left in %s.", checked, display.Count(len(r.Damaged), "place"))
+	default:
+		p.Line("%s, and found damage in %s. Nothing was changed: run this with --repair, or start the broker.", checked, display.Count(len(r.Damaged), "place"))
+	}
+	if r.Accepted {
+		p.Line("All losses so far are accepted.")
+	} else if hasLosses(r) && len(r.Damaged) == 0 {
+		p.Line("Once you have dealt with the losses above, run this with --accept.")
+	}
+}
+
+func showDamage(p *display.Page, r *health.Report) {
+	if d := r.Damage; d != nil {
+		p.Row("Damage", fmt.Sprintf("%d repaired, %d with a loss; %s gone", d.Repairs, d.Losses, health.Count(d.LostOffsets, "offset")))
+	}
+}

@@ -1,0 +1,70 @@
+package catalog
+
+import (
+	"context"
+	"strings"
+
+	"skerry/storage"
+)
+
+// replaceLostLogs gives an empty log to each partition whose own went with part of the
+// journal or checkpoint. Without such damage, a missing log is an error that deletes nothing.
+func (c *Catalog) replaceLostLogs(records []record) error {
+	if c.store.Ledger().Boot == 0 {
+		return nil
+	}
+	for _, r := range records {
+		for partition, id := range r.state.Logs {
+			if c.store.Log(id) != nil {
+				continue
+			}
+			c.logger.Error("nothing is left of a partition after damage, so it begins again at offset 0", "record", r.key, "partition", partition)
+			var change storage.Change
+			change.Create(id, storage.LogConfig{})
+			seq, err := c.store.Apply(&change)
+			if err == nil {
+				err = c.store.Wait(context.Background(), seq)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Place is a partition of a topic.
+type Place struct {
+	Topic     string
+	Partition int32
+}
+
+// Places reads from a store's catalog, which need not be open, whose partition each log is.
+func Places(store *storage.Store) (map[storage.LogID]Place, error) {
+	places := map[storage.LogID]Place{}
+	log := store.Log(storage.CatalogLog)
+	if log == nil {
+		return places, nil
+	}
+	records, err := readLatest(log)
+	for _, r := range records {
+		for i, id := range r.state.Logs {
+			places[id] = Place{strings.TrimPrefix(r.key, topicPrefix), int32(i)}
+		}
+	}
+	return places, err
+}
+
+// Locate fills in the places of the logs that are partitions.
+func (c *Catalog) Locate(places map[storage.LogID]Place) {
+	if len(places) == 0 {
+		return
+	}
+	for _, topic := range c.Topics() {
+		for i, log := range topic.Partitions {
+			if _, wanted := places[log.ID()]; wanted {
+				places[log.ID()] = Place{topic.Name, int32(i)}
+			}
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Damage is what has been found wrong in the data directory. It is left out if nothing ever was.
+type Damage struct {
+	// Incidents are the latest that nobody has accepted yet, oldest first.
+	Incidents []Incident `json:"incidents"`
+	// These count since the directory was made.
+	Repairs     int64 `json:"repairs"`
+	Losses      int64 `json:"losses"`
+	LostOffsets int64 `json:"lost_offsets"`
+	// Unmended is the segments in which damage has been met, and is still there.
+	Unmended int `json:"unmended"`
+	// CatalogInDoubt means that topics, settings, users or ACLs may be missing or outdated.
+	CatalogInDoubt bool `json:"catalog_in_doubt"`
+	UploadsStopped bool `json:"uploads_stopped"`
+}
+
+// Incident is damage to one file.
+type Incident struct {
+	Time time.Time `json:"time,omitzero"`
+	File string    `json:"file"`
+	// Topic is empty if the file is no partition's.
+	Topic     string `json:"topic,omitempty"`
+	Partition *int32 `json:"partition,omitempty"`
+	What      string `json:"what"`
+	Repaired  bool   `json:"repaired"`
+	// Lost has the first and last offset of each range.
+	Lost [][2]int64 `json:"lost_offsets,omitempty"`
+	Kept string     `json:"kept_in,omitempty"`
+}
+
+// Where names the incident's partition, if it has one, and its file.
+func (i Incident) Where() string {
+	if i.Partition == nil {
+		return i.File
+	}
+	return fmt.Sprintf("%s partition %d (%s)", quote(i.Topic), *i.Partition, i.File)
+}
+
+// Offsets writes the ranges of Lost.
+func (i Incident) Offsets() string {
+	ranges := make([]string, len(i.Lost))
+	for n, r := range i.Lost {
+		if ranges[n] = fmt.Sprint(r[0]); r[1] > r[0] {
+			ranges[n] += fmt.Sprint(" to ", r[1])
+		}
+	}
+	return strings.Join(ranges, ", ")
+}
+
+func (i Incident) String() string {
+	text := i.Where() + ": " + i.What
+	if len(i.Lost) > 0 {
+		text += " Offsets gone: " + i.Offsets() + "."
+	}
+	if i.Kept != "" {
+		text += " The damaged bytes are in " + i.Kept + "."
+	}
+	return text
+}
+
+// Unaccepted counts the incidents that have cost data.
+func (d *Damage) Unaccepted() (n int) {
+	for _, i := range d.Incidents {
+		if !i.Repaired {
+			n++
+		}
+	}
+	return n
+}
+
+const recentRepair = 7 * 24 * time.Hour
+
+func damage(f *Facts) (findings []Finding) {
+	d := f.Damage
+	if d == nil {
+		return nil
+	}
+	var lost, repaired []string
+	for _, i := range d.Incidents {
+		if !i.Repaired {
+			lost = append(lost, i.String())
+		} else if f.Time.Sub(i.Time) < recentRepair {
+			repaired = append(repaired, i.String())
+		}
+	}
+	if d.CatalogInDoubt {
+		lost = append(lost, "Changes to topics, settings, users and ACLs may be missing, so retention and compaction are paused.")
+	}
+	if d.UploadsStopped {
+		lost = append(lost, "Nothing is uploaded, because the bucket may hold what the disk has lost.")
+	}
+	if len(lost) > 0 {
+		findings = append(findings, Finding{
+			Rule: "data-lost", Severity: Critical, What: "Damage to the data directory has cost data.", Evidence: lost,
+			Advice: "Check the disk. Make again any recent change to topics, users and ACLs that is missing. Then stop the broker and run `skerry fsck --accept`.",
+		})
+	}
+	if d.Unmended > 0 {
+		findings = append(findings, Finding{
+			Rule: "damage-unmended", Severity: Warning, What: "Some records cannot be read until damage is mended.",
+			Evidence: []string{fmt.Sprintf("The broker has yet to mend %s.", Count(d.Unmended, "segment"))},
+			Advice:   "That needs room for a copy of the segment, and the bucket if that has one. If this lasts, the broker's log says why.",
+		})
+	}
+	if len(repaired) > 0 {
+		findings = append(findings, Finding{
+			Rule: "damage-repaired", Severity: Notice, What: "Damage to the data directory has been repaired, and nothing is lost.", Evidence: repaired,
+			Advice: "If it happens again, replace the disk.",
+		})
+	}
+	return findings
+}

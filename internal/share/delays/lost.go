@@ -1,0 +1,20 @@
+package delays
+
+// Lost returns entries in place of those of a shelf, from one offset up to another, that
+// damage has taken. They are due at once, have no batch, and are not merged.
+func Lost(shelf uint8, from, to int64) (entries []Entry) {
+	const most = 1024
+	for offset := from; offset < min(to, from+most); offset++ {
+		entries = append(entries, Entry{Shelf: shelf, Offset: offset})
+	}
+	return entries
+}
+
+// IsLost reports whether Lost made the entry.
+func (e Entry) IsLost() bool { return e.Batch == nil }
+
+// EndAtLeast notes that a shelf's log reaches an offset, and returns how far the index takes it to reach.
+func (x *Index) EndAtLeast(shelf uint8, end int64) int64 {
+	x.shelves[shelf].end = max(x.shelves[shelf].end, end)
+	return x.shelves[shelf].end
+}

@@ -1,0 +1,49 @@
+package txn
+
+import (
+	"context"
+	"time"
+
+	"skerry/internal/txn/state"
+	"skerry/storage"
+)
+
+// fenceIfDamaged aborts every open transaction after damage that may have cost one
+// a record, a marker or its state. No part of it can then commit without the rest.
+func (c *Coordinator) fenceIfDamaged(ctx context.Context) error {
+	if !c.store.Ledger().Transactions || c.store.Err() != nil {
+		return nil
+	}
+	aborted, err := c.FenceAll(ctx)
+	if err != nil {
+		return err
+	}
+	c.log.Warn("fenced all transactional producers after damage", "aborted_transactions", aborted)
+	return c.store.Fenced(ctx)
+}
+
+// abortOwnerless ends what producers have open that no transactional id knows of, which
+// would hold consumers back for ever. It must come before any request.
+func (c *Coordinator) abortOwnerless(ctx context.Context) error {
+	if c.store.Ledger().Losses == 0 || c.store.Err() != nil {
+		return nil
+	}
+	var last storage.Seq
+	for _, topic := range c.topics.Topics() {
+		for i, log := range topic.Partitions {
+			partition := state.Partition{Topic: topic.Name, Index: int32(i)}
+			for _, p := range log.Producers() {
+				if r := c.machine.Get(c.machine.Owner(p.ID)); p.TransactionStart < 0 || r != nil && r.Includes(partition) {
+					continue
+				}
+				c.log.Warn("aborting a transaction whose state has been lost", "topic", topic.Name, "partition", i, "producer_id", p.ID)
+				ending := state.Ending{Partitions: []state.Partition{partition}, Producer: state.Producer{ID: p.ID, Epoch: p.Epoch}}
+				var err error
+				if last, err = c.applyWithMarkers(time.Now(), new(storage.Change), ending); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return c.store.Wait(ctx, last)
+}
