@@ -181,7 +181,7 @@ func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 	disk = options.FS.(*memdisk.Disk)
 
 	names := slices.DeleteFunc(disk.Files(), func(name string) bool {
-		return !strings.HasPrefix(name, kind.prefix) || !strings.HasSuffix(name, kind.suffix) || len(used(disk, name)) == 0
+		return !strings.HasPrefix(name, kind.prefix) || !strings.HasSuffix(name, kind.suffix) || len(writtenPart(disk, name)) == 0
 	})
 	if len(names) == 0 {
 		t.Skip("this workload made no such file")
@@ -190,7 +190,7 @@ func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 		names = names[h.random.IntN(len(names)):][:1]
 	}
 	for _, name := range names {
-		at := h.random.IntN(len(used(disk, name)))
+		at := h.random.IntN(len(writtenPart(disk, name)))
 		t.Logf("%s %s at %d", harm, name, at)
 		if block := harms[harm](t, disk, name, at); block >= 0 {
 			badSector(disk, name, block)
@@ -230,8 +230,8 @@ func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 	}
 }
 
-// used leaves out the zeros at a file's end, and a journal file's label.
-func used(d *memdisk.Disk, name string) []byte {
+// writtenPart leaves out the zeros at a file's end, and a journal file's label.
+func writtenPart(d *memdisk.Disk, name string) []byte {
 	data := must(d.ReadFile(name))
 	if strings.HasPrefix(name, "journal/") {
 		data = data[:len(data)-4096]
