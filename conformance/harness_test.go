@@ -65,14 +65,14 @@ func startBroker(t *testing.T, settings ...string) *launch.Broker {
 }
 
 // startSkerry starts a broker that must shut down cleanly when the test ends.
-func startSkerry(t *testing.T, config string) *launch.Broker {
+func startSkerry(t *testing.T, config string, listeners ...launch.Listener) *launch.Broker {
 	t.Helper()
 	if *againstKafka {
 		t.Skip("this test is about Skerry alone")
 	}
 	binary, err := buildSkerry()
 	check(t, err)
-	b, err := launch.Skerry(t.Context(), launch.SkerryOptions{Binary: binary, Dir: t.TempDir(), Config: config})
+	b, err := launch.Skerry(t.Context(), launch.SkerryOptions{Binary: binary, Dir: t.TempDir(), Config: config, Listeners: listeners})
 	check(t, err)
 	t.Cleanup(func() {
 		if err := b.Stop(); err != nil {

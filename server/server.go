@@ -144,6 +144,7 @@ func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) er
 	files, connections := shareDescriptors(cmp.Or(cfg.Kafka.MaxConnections, plan.Connections))
 	stored := storageTiming(cfg)
 	stored.FS, stored.Logger, stored.TailBytes, stored.OpenFiles = disk, b.log, plan.Tails, files
+	stored.Scale = plan.Scale
 	if options.ReadOnly {
 		stored.Origin.Boot = storage.MirrorBoot
 	}

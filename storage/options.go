@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"skerry/internal/clock"
+	"skerry/internal/memory"
 	"skerry/internal/vfs"
 )
 
@@ -23,6 +24,8 @@ type Options struct {
 
 	// TailBytes is the memory for the newest records of all logs.
 	TailBytes int64
+	// Scale sizes the limit on producers, and those of the coordinators.
+	Scale memory.Scale
 	// JournalBytes is the size of the journal in a new data directory. By default it suits the volume and the budget.
 	JournalBytes int64
 	// DiskBudget, if set, is the size at which the data directory counts as full.

@@ -19,6 +19,7 @@ const (
 type producerCount struct {
 	total     int
 	lastSweep int64
+	swept     time.Time
 }
 
 // Producer is the state of an idempotent producer in one log.
@@ -38,13 +39,29 @@ func (l *Log) Producers() (list []Producer) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	for id, p := range l.producers.All() {
-		list = append(list, Producer{
-			ID: id, Epoch: p.Epoch, LastSequence: p.Last().LastSequence, LastTimestamp: p.Timestamp,
-			TransactionStart: l.open.Start(id), CoordinatorEpoch: p.CoordinatorEpoch,
-		})
+		list = append(list, l.describeProducer(id, p))
 	}
 	return list
 }
+
+// Producer returns one of them.
+func (l *Log) Producer(id int64) (p Producer, known bool) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	if !l.producers.Knows(id) {
+		return p, false
+	}
+	return l.describeProducer(id, l.producers.Get(id)), true
+}
+
+func (l *Log) describeProducer(id int64, p *producers.Producer) Producer {
+	return Producer{
+		ID: id, Epoch: p.Epoch, LastSequence: p.Last().LastSequence, LastTimestamp: p.Timestamp,
+		TransactionStart: l.open.Start(id), CoordinatorEpoch: p.CoordinatorEpoch,
+	}
+}
+
+func (s *Store) producerLimit() int { return s.Scale().Of(maxProducers) }
 
 // KnowsProducer reports whether Producers would list the id.
 func (l *Log) KnowsProducer(id int64) bool {
@@ -56,13 +73,14 @@ func (l *Log) KnowsProducer(id int64) bool {
 // checkProducer returns the first copy of a batch that is a retry.
 func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, error) {
 	s := l.store
-	if s.producers.total >= maxProducers && !l.producers.Knows(batch.ProducerID()) {
-		if since := now - s.producers.lastSweep; since < 0 || since > 1000 {
-			s.producers.lastSweep = now
+	if s.producers.total >= s.producerLimit() && !l.producers.Knows(batch.ProducerID()) {
+		// Each request has its own now, so an earlier one is no sign that the clock went back.
+		if c := &s.producers; now-c.lastSweep > 1000 || time.Since(c.swept) > time.Second {
 			s.expireProducers(now, crowdedExpiry)
+			c.lastSweep, c.swept = max(c.lastSweep, now), time.Now()
 		}
-		if s.producers.total >= maxProducers {
-			return nil, protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the broker already tracks %d active producers over all partitions: reuse producers", maxProducers)
+		if s.producers.total >= s.producerLimit() {
+			return nil, protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the broker already tracks %d active producers over all partitions: reuse producers", s.producerLimit())
 		}
 	}
 	first, err := l.producers.Check(batch, l.next() == 0)
@@ -76,7 +94,7 @@ func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, 
 // cannot be refused, so past the limit it leaves out a producer that wrote nothing here.
 func (l *Log) tracks(batch protocol.Batch) bool {
 	id := batch.ProducerID()
-	return id >= 0 && (!batch.IsControl() || l.store.producers.total < maxProducers || l.producers.Knows(id))
+	return id >= 0 && (!batch.IsControl() || l.store.producers.total < l.store.producerLimit() || l.producers.Knows(id))
 }
 
 func (s *Store) expireProducers(now int64, silence time.Duration) {

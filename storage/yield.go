@@ -1,6 +1,13 @@
 package storage
 
-import "context"
+import (
+	"context"
+
+	"skerry/internal/memory"
+)
+
+// Scale sizes the limits on the state that is kept beside the logs.
+func (s *Store) Scale() memory.Scale { return s.options.Scale }
 
 // YieldTails gives so many bytes of the tails' memory back to the kernel, in place of what it was
 // last told. It waits for records to be written out. A write that needs the memory takes it back.

@@ -162,6 +162,9 @@ func TestLimits(t *testing.T) {
 	must(t, errs[0])
 	wantError(t, errs[1], kerr.PolicyViolation)
 	wantError(t, w.grow("a", maxPartitions), kerr.PolicyViolation)
+	errs = validate(maxTopics, 1, nil)
+	must(t, errs[maxTopics-2])
+	wantError(t, errs[maxTopics-1], kerr.PolicyViolation)
 
 	const name = "retention.ms"
 	padded := func(size int) settings.Values { return settings.Values{name: strings.Repeat(" ", size-1) + "1"} }
@@ -171,7 +174,7 @@ func TestLimits(t *testing.T) {
 	must(t, errs[fit-1])
 	wantError(t, errs[fit], kerr.PolicyViolation)
 
-	if len(w.Topics()) != 1 || w.usage != (usage{partitions: 1}) {
+	if len(w.Topics()) != 1 || w.usage != (usage{topics: 1, partitions: 1}) {
 		t.Errorf("validation and refusals left %d topics and %+v", len(w.Topics()), w.usage)
 	}
 }

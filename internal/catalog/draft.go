@@ -103,7 +103,7 @@ func (d *Draft) Create(name string, partitions int, own settings.Values) (id [16
 		newLogs: partitions,
 		config:  d.catalog.effect(name, own).Log,
 	}
-	if err := d.add(s, name, usage{partitions, sizeOf(own)}); err != nil {
+	if err := d.add(s, name, usage{1, partitions, sizeOf(own)}); err != nil {
 		return id, err
 	}
 	d.lookalike[lookalikeKey(name)] = name

@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// maxPartitions limits all topics together.
+	// maxTopics, maxPartitions and maxSettingsBytes limit all topics together, and follow the memory limit.
+	maxTopics     = 20_000
 	maxPartitions = 50_000
 	// maxValueBytes limits one setting's value, as in Kafka.
 	maxValueBytes = 32_767
@@ -17,14 +18,14 @@ const (
 )
 
 // usage is what counts against the limits.
-type usage struct{ partitions, settingsBytes int }
+type usage struct{ topics, partitions, settingsBytes int }
 
 // usageOf leaves out internal topics: groups must work on a broker that is full.
 func usageOf(topic *Topic) usage {
 	if topic == nil || topic.Internal {
 		return usage{}
 	}
-	return usage{len(topic.Partitions), sizeOf(topic.Settings)}
+	return usage{1, len(topic.Partitions), sizeOf(topic.Settings)}
 }
 
 func sizeOf(values settings.Values) (bytes int) {
@@ -35,11 +36,11 @@ func sizeOf(values settings.Values) (bytes int) {
 }
 
 func (u usage) plus(v usage) usage {
-	return usage{u.partitions + v.partitions, u.settingsBytes + v.settingsBytes}
+	return usage{u.topics + v.topics, u.partitions + v.partitions, u.settingsBytes + v.settingsBytes}
 }
 
 func (u usage) minus(v usage) usage {
-	return usage{u.partitions - v.partitions, u.settingsBytes - v.settingsBytes}
+	return usage{u.topics - v.topics, u.partitions - v.partitions, u.settingsBytes - v.settingsBytes}
 }
 
 // reserve counts a topic's growth against the limits, or refuses it.
@@ -47,13 +48,16 @@ func (d *Draft) reserve(name string, more usage) error {
 	if IsInternal(name) {
 		return nil
 	}
-	total := d.usage.plus(more)
-	if more.partitions > maxPartitions-d.usage.partitions {
+	total, scale := d.usage.plus(more), d.catalog.store.Scale()
+	// What is over a limit that has been lowered may stay, and may shrink.
+	switch {
+	case more.topics > 0 && total.topics > scale.Of(maxTopics):
+		return protocol.Errorf(kerr.PolicyViolation, "The broker has reached its limit of %d topics.", scale.Of(maxTopics))
+	case more.partitions > max(scale.Of(maxPartitions)-d.usage.partitions, 0):
 		return protocol.Errorf(kerr.PolicyViolation, "The broker has %d partitions, and %d more would pass its limit of %d.",
-			d.usage.partitions, more.partitions, maxPartitions)
-	}
-	if total.settingsBytes > maxSettingsBytes {
-		return protocol.Errorf(kerr.PolicyViolation, "The settings of all topics together would pass the limit of %d bytes.", maxSettingsBytes)
+			d.usage.partitions, more.partitions, scale.Of(maxPartitions))
+	case more.settingsBytes > 0 && total.settingsBytes > scale.Of(maxSettingsBytes):
+		return protocol.Errorf(kerr.PolicyViolation, "The settings of all topics together would pass the limit of %d bytes.", scale.Of(maxSettingsBytes))
 	}
 	d.usage = total
 	return nil

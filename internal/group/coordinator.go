@@ -26,7 +26,7 @@ import (
 	"skerry/storage"
 )
 
-// Limits on what clients can make the coordinator hold.
+// Limits on what clients can make the coordinator hold. Those on all groups together follow the memory limit.
 const (
 	maxGroups          = 20_000
 	maxMembers         = 2_000 // in a group, or group.max.size if that is lower
@@ -72,7 +72,7 @@ type Coordinator struct {
 func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
 		store: store, topics: topics, settings: broker, log: log,
-		offsets:  offsets.New(maxOffsetBytes),
+		offsets:  offsets.New(store.Scale().Of(maxOffsetBytes)),
 		reserved: map[string]bool{},
 		deleting: map[[16]byte]bool{},
 		parked:   map[classic.Ticket]chan answer{},
@@ -100,11 +100,11 @@ func (c *Coordinator) classicConfig() classic.Config {
 		InitialDelay:  broker.GroupInitialRebalanceDelay,
 		MinSession:    broker.GroupMinSessionTimeout,
 		MaxSession:    broker.GroupMaxSessionTimeout,
-		MaxGroups:     maxGroups,
+		MaxGroups:     c.store.Scale().Of(maxGroups),
 		MaxMembers:    min(broker.GroupMaxSize, maxMembers),
 		MaxPending:    maxPendingMembers,
 		MaxGroupBytes: maxGroupBytes,
-		MaxBytes:      maxMembershipBytes,
+		MaxBytes:      c.store.Scale().Of(maxMembershipBytes),
 		Elsewhere:     func() (groups, bytes int) { return c.consumer.Held() },
 		NewUUID:       newUUID,
 	}
@@ -117,10 +117,10 @@ func (c *Coordinator) consumerConfig() consumer.Config {
 		Assignors:     broker.Consumer.Assignors,
 		Upgrade:       broker.Consumer.Upgrade,
 		Downgrade:     broker.Consumer.Downgrade,
-		MaxGroups:     maxGroups,
+		MaxGroups:     c.store.Scale().Of(maxGroups),
 		MaxMembers:    min(broker.Consumer.MaxSize, maxMembers),
 		MaxGroupBytes: maxGroupBytes,
-		MaxBytes:      maxMembershipBytes,
+		MaxBytes:      c.store.Scale().Of(maxMembershipBytes),
 		Topics:        catalogTopics{c.topics},
 		Classic:       c.classic,
 		NewID:         newMemberID,

@@ -28,7 +28,7 @@ import (
 	"skerry/storage"
 )
 
-// Limits on what clients can make the coordinator hold.
+// Limits on what clients can make the coordinator hold. All but maxSpans follow the memory limit.
 const (
 	maxGroups            = 2_000
 	maxQueues            = 20_000

@@ -111,9 +111,9 @@ func (f *fetch) enter() (partitions []Partition, closed <-chan struct{}, err err
 	}
 	partitions, added := revised(s.partitions, r.Named, r.Forgotten)
 	growth := len(partitions) - len(s.partitions)
-	if c.sessions.partitions+growth > maxSessionPartitions {
+	if c.sessions.partitions+growth > c.store.Scale().Of(maxSessionPartitions) {
 		c.sessions.remove(seat{r.Group, r.Member})
-		return nil, nil, protocol.Errorf(kerr.ShareSessionLimitReached, "The share sessions would have more than %d partitions in all.", maxSessionPartitions)
+		return nil, nil, protocol.Errorf(kerr.ShareSessionLimitReached, "The share sessions would have more than %d partitions in all.", c.store.Scale().Of(maxSessionPartitions))
 	}
 	c.sessions.partitions += growth
 	s.partitions = partitions

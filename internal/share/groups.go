@@ -65,8 +65,8 @@ func (c *Coordinator) create(id string) error {
 		return nil
 	case id == "" || len(id) > membership.MaxIDBytes:
 		return protocol.Errorf(kerr.InvalidGroupID, "The id of a share group must have 1 to %d bytes.", membership.MaxIDBytes)
-	case len(c.groups) >= maxGroups:
-		return protocol.Errorf(kerr.GroupMaxSizeReached, "The broker has reached its limit of %d share groups.", maxGroups)
+	case len(c.groups) >= c.store.Scale().Of(maxGroups):
+		return protocol.Errorf(kerr.GroupMaxSizeReached, "The broker has reached its limit of %d share groups.", c.store.Scale().Of(maxGroups))
 	case !c.names.Reserve(id):
 		return c.find(id)
 	}

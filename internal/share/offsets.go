@@ -12,7 +12,11 @@ import (
 	"skerry/storage"
 )
 
-var errTooManyQueues = protocol.Errorf(kerr.PolicyViolation, "The share groups have reached their limit of %d partitions in all.", maxQueues)
+func (c *Coordinator) queueLimit() int { return c.store.Scale().Of(maxQueues) }
+
+func (c *Coordinator) tooManyQueues() error {
+	return protocol.Errorf(kerr.PolicyViolation, "The share groups have reached their limit of %d partitions in all.", c.queueLimit())
+}
 
 // Offsets returns the partitions that a group has begun on, once that is durable. A missing group has none.
 func (c *Coordinator) Offsets(ctx context.Context, id string) (queues []QueueStatus, err error) {
@@ -50,8 +54,8 @@ func (c *Coordinator) AlterOffsets(ctx context.Context, id string, starts map[Pa
 				all = append(all, r)
 			}
 		}
-		if queues > maxQueues {
-			return errTooManyQueues
+		if queues > max(c.queueLimit(), c.queues) {
+			return c.tooManyQueues()
 		}
 		_, err := c.replace(all)
 		return err
@@ -92,8 +96,8 @@ func (c *Coordinator) open(id string, topic *catalog.Topic, index int32) (q *que
 		if err := c.find(id); err != nil {
 			return err
 		}
-		if c.queues >= maxQueues {
-			return errTooManyQueues
+		if c.queues >= c.queueLimit() {
+			return c.tooManyQueues()
 		}
 		partitions := int32(len(topic.Partitions))
 		if first := c.groups[id][Partition{topic.ID, 0}]; first != nil && index >= first.begunWith() {

@@ -17,7 +17,7 @@ import (
 // A Kind is one way to behave.
 type Kind struct {
 	Name string
-	// Closed and Answered are what the broker is sure to do to some of them, when there are many.
+	// Closed and Answered are what the broker does to some of them without a long queue.
 	Closed, Answered bool
 	script           func() script
 }
@@ -39,13 +39,13 @@ var Hostile = []Kind{
 	{Name: "compression bombs", Answered: true, script: func() script {
 		return asking(5*time.Second, produce(bomb(protocol.Zstd)), produce(bomb(protocol.LZ4)), produce(bomb(protocol.Gzip)))
 	}},
-	{Name: "wide requests", Answered: true, script: func() script { return asking(5*time.Second, metadata(20_000), fetch(20_000, 1)) }},
+	{Name: "wide requests", script: func() script { return asking(5*time.Second, metadata(20_000), fetch(20_000, 1)) }},
 	{Name: "stalled early", script: func() script { return stalling(produce(batchOf(1_000_000))[:100_000], 0) }},
 	{Name: "stalled late", script: func() script {
 		frame := produce(batchOf(1_000_000))
 		return stalling(frame[:len(frame)-1], 0)
 	}},
-	{Name: "trickling", Closed: true, script: func() script { return stalling(produce(batchOf(4 << 20))[:1_200_000], 500*time.Millisecond) }},
+	{Name: "trickling", script: func() script { return stalling(produce(batchOf(4 << 20))[:1_200_000], 500*time.Millisecond) }},
 	{Name: "trickling wide requests", script: func() script {
 		frame := produce(append(make([][]byte, 20_000), batchOf(2<<20))...)
 		return stalling(frame[:len(frame)-2<<20], 500*time.Millisecond)
@@ -54,12 +54,10 @@ var Hostile = []Kind{
 	{Name: "deaf to wide answers", script: func() script { return deaf(metadata(2_000)) }},
 	{Name: "deaf producers", script: func() script { return deaf(produce(make([][]byte, 50)...)) }},
 	{Name: "oversized", Closed: true, script: func() script { return stalling(withSize(metadata(1), 1<<30), 0) }},
-	{Name: "malformed", Closed: true, script: func() script {
-		frame := append(metadata(1)[:15], bytes.Repeat([]byte{0xfe}, 500_000)...)
-		return stalling(withSize(frame, len(frame)-4), 0)
-	}},
-	{Name: "costly to decode", Closed: true, script: func() script {
-		return stalling(frameOf(5, &kmsg.CreateTopicsRequest{Topics: make([]kmsg.CreateTopicsRequestTopic, 60_000), TimeoutMillis: 1}), 0)
+	{Name: "malformed", Closed: true, script: func() script { return stalling(junk(50_000), 0) }},
+	{Name: "large and malformed", script: func() script { return stalling(junk(3<<20), 0) }},
+	{Name: "costly to decode", script: func() script {
+		return stalling(frameOf(5, &kmsg.CreateTopicsRequest{Topics: make([]kmsg.CreateTopicsRequestTopic, 100_000), TimeoutMillis: 1}), 0)
 	}},
 }
 
@@ -98,6 +96,12 @@ func deaf(frame []byte) script {
 		}
 		return err
 	}
+}
+
+// junk is a sound header and then nonsense.
+func junk(size int) []byte {
+	frame := append(metadata(1)[:15], bytes.Repeat([]byte{0xfe}, size)...)
+	return withSize(frame, len(frame)-4)
 }
 
 func withSize(frame []byte, size int) []byte {

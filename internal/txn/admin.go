@@ -63,17 +63,16 @@ func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
 	if log == nil {
 		return 0, kerr.UnknownTopicOrPartition
 	}
-	producers := log.Producers()
-	i := slices.IndexFunc(producers, func(p storage.Producer) bool { return p.ID == order.Producer.ID })
+	p, known := log.Producer(order.Producer.ID)
 	switch {
-	case i < 0:
+	case !known:
 		return seq, nil
-	case order.Producer.Epoch < producers[i].Epoch,
-		order.Producer.Epoch == producers[i].Epoch && order.Flow >= state.Implicit && producers[i].TransactionStart >= 0:
+	case order.Producer.Epoch < p.Epoch,
+		order.Producer.Epoch == p.Epoch && order.Flow >= state.Implicit && p.TransactionStart >= 0:
 		return seq, kerr.InvalidProducerEpoch
-	case order.CoordinatorEpoch < producers[i].CoordinatorEpoch:
+	case order.CoordinatorEpoch < p.CoordinatorEpoch:
 		return seq, kerr.TransactionCoordinatorFenced
-	case producers[i].TransactionStart < 0:
+	case p.TransactionStart < 0:
 		return seq, nil
 	}
 	c.log.Info("aborting a transaction on request", "transactional_id", clip(id), "producer_id", order.Producer.ID)

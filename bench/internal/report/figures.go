@@ -48,6 +48,15 @@ const (
 	LittleDataMemory    Figure = "stored.little.idle"
 	MuchDataMemory      Figure = "stored.much.idle"
 
+	OrdinaryPeak   Figure = "hostile.ordinary.peak"
+	OrdinaryWait   Figure = "hostile.ordinary.wait"
+	HostilePeak    Figure = "hostile.mixed.peak"
+	HostileWait    Figure = "hostile.mixed.wait"
+	HostileTLSPeak Figure = "hostile.tls.peak"
+	HostileTLSWait Figure = "hostile.tls.wait"
+	OneKindPeak    Figure = "hostile.alone.peak"
+	OneKindWait    Figure = "hostile.alone.wait"
+
 	BucketDownload  Figure = "bucket.download.rate"
 	BucketReplay    Figure = "bucket.replay.rate"
 	BucketCPU       Figure = "bucket.replay.cpu"
@@ -122,6 +131,14 @@ var skerryRows = []row{
 	{MuchDataRestart, "Growth", "restart with ten times the data", "ms"},
 	{LittleDataMemory, "Growth", "idle memory with little data", "MiB"},
 	{MuchDataMemory, "Growth", "idle memory with ten times the data", "MiB"},
+	{OrdinaryPeak, "Hostile", "peak memory with 1,000 ordinary clients", "MiB"},
+	{OrdinaryWait, "Hostile", "slowest round beside 1,000 ordinary clients", "s"},
+	{HostilePeak, "Hostile", "peak memory with 1,000 hostile clients", "MiB"},
+	{HostileWait, "Hostile", "slowest round beside 1,000 hostile clients", "s"},
+	{HostileTLSPeak, "Hostile", "peak memory with 1,000 hostile clients over TLS", "MiB"},
+	{HostileTLSWait, "Hostile", "slowest round beside 1,000 hostile clients over TLS", "s"},
+	{OneKindPeak, "Hostile", "peak memory with 1,000 of the worst kind", "MiB"},
+	{OneKindWait, "Hostile", "slowest round beside 1,000 of the worst kind", "s"},
 	{BucketDownload, "Bucket", "plain download", "MB/s"},
 	{BucketReplay, "Bucket", "replay", "MB/s"},
 	{BucketCPU, "Bucket", "replay's CPU per GB", "s"},

@@ -50,6 +50,7 @@ var scenarios = []struct {
 	{"paced", (*bench).paced},
 	{"clients", (*bench).realClients},
 	{"connections", (*bench).manyConnections},
+	{"hostile", (*bench).hostile},
 	{"partitions", (*bench).manyPartitions},
 	{"stored", (*bench).muchData},
 	{"flash", (*bench).flashWear},

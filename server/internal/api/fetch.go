@@ -80,7 +80,7 @@ func (s *session) fetch(ctx context.Context, header protocol.RequestHeader, body
 		}
 	}
 	f.wanted = s.appendWanted(f.wanted[:0], f.request.Topics)
-	ticket, err := s.fetchSessions.begin(s.client.Principal, f, s.appendWanted(nil, f.request.Forgotten), s.settings().FetchSessionSlots)
+	ticket, err := s.fetchSessions.begin(s.client.Principal, f, s.appendWanted(nil, f.request.Forgotten), s.settings().FetchSessionSlots, s.Store.Scale())
 	// The wait may be long, and the topics' names point into the buffer.
 	clear(f.request.Topics)
 	clear(f.request.Forgotten)

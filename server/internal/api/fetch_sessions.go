@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/memory"
 )
 
 const (
@@ -68,7 +70,7 @@ func (fs *fetchSessions) width(id int32) int {
 }
 
 // begin applies a request to its session, and makes f.wanted all that the client wants.
-func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted, slots int) (sessionTicket, error) {
+func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted, slots int, scale memory.Scale) (sessionTicket, error) {
 	req := &f.request
 	if req.SessionID == 0 && req.SessionEpoch == closeEpoch {
 		return sessionTicket{}, nil
@@ -81,7 +83,7 @@ func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted
 	}
 	switch {
 	case req.SessionEpoch == closeEpoch || req.SessionEpoch == openEpoch:
-		if fs.remove(session); req.SessionEpoch == closeEpoch || !fs.hasRoom(f.wanted, slots-1) {
+		if fs.remove(session); req.SessionEpoch == closeEpoch || !fs.hasRoom(f.wanted, slots-1, scale) {
 			return sessionTicket{}, nil
 		}
 		session, forgotten = fs.open(principal, req.Version >= 13), nil
@@ -96,7 +98,7 @@ func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted
 	// The new epoch also disowns any earlier request that is still waiting.
 	session.epoch, session.used = session.epoch%math.MaxInt32+1, time.Now()
 	fs.partitions += session.update(f.wanted, forgotten)
-	if req.SessionEpoch != openEpoch && !fs.hasRoom(nil, slots) || slices.ContainsFunc(f.wanted, hasLongName) {
+	if req.SessionEpoch != openEpoch && !fs.hasRoom(nil, slots, scale) || slices.ContainsFunc(f.wanted, hasLongName) {
 		fs.remove(session)
 		return sessionTicket{}, kerr.FetchSessionIDNotFound // the client starts over with a full request
 	}
@@ -114,8 +116,10 @@ func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted
 func hasLongName(w wanted) bool { return len(w.key.topic) > maxTopicNameBytes }
 
 // hasRoom reports whether more partitions fit beside at most so many sessions, dropping stale ones if need be.
-func (fs *fetchSessions) hasRoom(more []wanted, sessions int) bool {
-	fits := func() bool { return len(fs.byID) <= sessions && fs.partitions+len(more) <= maxSessionPartitions }
+func (fs *fetchSessions) hasRoom(more []wanted, sessions int, scale memory.Scale) bool {
+	fits := func() bool {
+		return len(fs.byID) <= sessions && fs.partitions+len(more) <= scale.Of(maxSessionPartitions)
+	}
 	if !fits() {
 		for _, session := range fs.byID {
 			if time.Since(session.used) > staleSession {

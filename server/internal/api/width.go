@@ -8,7 +8,7 @@ import (
 
 // maxAdminEntries limits the topics, partitions or resources that a request for
 // metadata or administration names. Each takes a few bytes to name and up to
-// hundreds to answer. It is above the most partitions that a broker can have.
+// hundreds to answer. It is above the most partitions that a broker has by default.
 const maxAdminEntries = 60_000
 
 func checkWidth(request kmsg.Request) error {

@@ -150,7 +150,7 @@ func (c *Conn) serveFrame(h Handler) error {
 	}
 	header, body, err := protocol.ParseHeader(head)
 	if err == nil && whole && c.unread > 0 {
-		body, err = c.readRest(body, key != int16(kmsg.Produce))
+		body, err = c.readRest(body, key != int16(kmsg.Produce) && size > lightBytes)
 	}
 	if err != nil {
 		return err
@@ -176,8 +176,8 @@ func (c *Conn) readHead(size int) ([]byte, error) {
 }
 
 // readRest completes a body in a borrowed buffer.
-func (c *Conn) readRest(start []byte, decoded bool) ([]byte, error) {
-	body, err := c.borrow(len(start)+c.unread, decoded)
+func (c *Conn) readRest(start []byte, heavy bool) ([]byte, error) {
+	body, err := c.borrow(len(start)+c.unread, heavy)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,8 @@ import (
 const (
 	// freeDecodeBytes of decoding are part of what every connection is allowed.
 	freeDecodeBytes = 32 << 10
+	// lightBytes is the largest request, other than Produce, that is not heavy.
+	lightBytes = 64 << 10
 	// SocketBytes is the most that the kernel is asked to gather. Clients' requests are no larger by default.
 	SocketBytes = 1<<20 + 64<<10
 )
@@ -44,11 +46,11 @@ func (c *Conn) MaxBorrow() int { return c.server.buffers.Largest() }
 // Borrow waits for a buffer for the frame's next bytes, having given back the previous one.
 func (c *Conn) Borrow(size int) ([]byte, error) { return c.borrow(size, false) }
 
-// borrow has a request that may go on to wait in Charge queue apart, so that no Produce is behind many of them.
-func (c *Conn) borrow(size int, decoded bool) (buf []byte, err error) {
+// borrow has a heavy request, which may go on to wait in Charge, queue apart. So the others are never behind many of them.
+func (c *Conn) borrow(size int, heavy bool) (buf []byte, err error) {
 	c.Release()
 	s := c.server
-	if err := c.takePart(size, decoded); err != nil {
+	if err := c.takePart(size, heavy); err != nil {
 		return nil, err
 	}
 	if buf = s.buffers.TryGet(size); buf == nil {
@@ -65,7 +67,7 @@ func (c *Conn) borrow(size int, decoded bool) (buf []byte, err error) {
 }
 
 // takePart returns once the bytes are in the socket, or may be on their way.
-func (c *Conn) takePart(size int, decoded bool) error {
+func (c *Conn) takePart(size int, heavy bool) error {
 	s, part := c.server, &c.server.arriving
 	if part.room.TryAcquire(int64(size)) {
 		c.loan.part, c.loan.partBytes = part, int64(size)
@@ -77,7 +79,7 @@ func (c *Conn) takePart(size int, decoded bool) error {
 	}
 	c.outbox.commit()
 	switch pending, err := c.gather(min(due, SocketBytes)); {
-	case err != nil, pending >= due && !decoded:
+	case err != nil, pending >= due && !heavy:
 		return err
 	case pending >= due:
 		part = &s.undecoded

@@ -62,7 +62,7 @@ type Options struct {
 type Server struct {
 	Options
 	buffers *memory.Buffers
-	// Of buffers, arriving is lent for bytes on their way, and undecoded for requests other than Produce that have arrived.
+	// Of buffers, arriving is lent for bytes on their way, and undecoded for heavy requests that have arrived.
 	arriving, undecoded part
 	decoded             *semaphore.Weighted
 	decodeWaiters       atomic.Int32

@@ -54,6 +54,9 @@ func (t *Table) Len() int { return len(t.byID) }
 // Knows reports whether the table holds a producer.
 func (t *Table) Knows(id int64) bool { return t.byID[id] != nil }
 
+// Get returns nil for a producer that the table does not hold.
+func (t *Table) Get(id int64) *Producer { return t.byID[id] }
+
 // All yields the producers in order of id.
 func (t *Table) All() iter.Seq2[int64, *Producer] {
 	return func(yield func(int64, *Producer) bool) {

@@ -1,0 +1,136 @@
+package scenario
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"skerry/bench/internal/report"
+	"skerry/internal/certs"
+	"skerry/internal/certs/certstest"
+	"skerry/internal/config"
+	"skerry/internal/launch"
+	"skerry/internal/swarm"
+)
+
+const (
+	swarmConnections = 1000
+	// witnessPatience is Kafka's delivery.timeout.ms.
+	witnessPatience = 2 * time.Minute
+)
+
+// A siege is a swarm on a broker of its own, whose tails are full.
+type siege struct {
+	kinds    []swarm.Kind
+	overTLS  bool
+	multiple float64 // of the run's duration
+}
+
+// hostile has one round, since its figures are the worst that were seen.
+func (b *bench) hostile(ctx context.Context) error {
+	if len(b.selected(report.Skerry)) == 0 {
+		return nil
+	}
+	settings, err := config.Parse(b.Config, config.Overrides{})
+	if err != nil {
+		return err
+	}
+	b.results.Set(report.MemoryLimit, report.Skerry, report.Samples{mebibytes(settings.MemoryLimit)})
+	var alone []siege
+	for _, kind := range slices.Concat(swarm.Hostile, swarm.Hoarders) {
+		alone = append(alone, siege{[]swarm.Kind{kind}, true, 2}) // TLS takes the most memory
+	}
+	if b.Hasty {
+		alone = alone[len(alone)-1:]
+	}
+	ordinary := []swarm.Kind{swarm.Ordinary}
+	for _, row := range []struct {
+		peak, wait report.Figure
+		sieges     []siege
+	}{
+		{report.OrdinaryPeak, report.OrdinaryWait, []siege{{ordinary, false, 2}, {ordinary, true, 2}}},
+		{report.HostilePeak, report.HostileWait, []siege{{swarm.Hostile, false, 6}}},
+		{report.HostileTLSPeak, report.HostileTLSWait, []siege{{swarm.Hostile, true, 6}}},
+		{report.OneKindPeak, report.OneKindWait, alone},
+	} {
+		var peak int64
+		var wait time.Duration
+		for _, s := range row.sieges {
+			resident, slowest, err := b.besiege(ctx, s)
+			if err != nil {
+				return fmt.Errorf("%s: %w", s, err)
+			}
+			b.logf("%s: peak %.0f MiB, slowest round %s", s, mebibytes(resident), slowest.Round(time.Millisecond))
+			peak, wait = max(peak, resident), max(wait, slowest)
+		}
+		b.results.Add(row.peak, report.Skerry, mebibytes(peak))
+		b.results.Add(row.wait, report.Skerry, wait.Seconds())
+	}
+	return nil
+}
+
+func (s siege) String() string {
+	name := s.kinds[0].Name
+	if len(s.kinds) > 1 {
+		name = "all kinds"
+	}
+	if s.overTLS {
+		name += " over TLS"
+	}
+	return name
+}
+
+// besiege returns the broker's peak memory, and the slowest round of a well-behaved client.
+func (b *bench) besiege(ctx context.Context, s siege) (peak int64, slowest time.Duration, err error) {
+	br, target, err := b.launchForSwarm(ctx, s.overTLS)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer b.discard(br)
+	witness, err := swarm.NewWitness(target)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer witness.Close()
+	defer swarm.Start(ctx, target, swarmConnections, s.kinds...).Stop()
+	length := time.Duration(s.multiple * float64(b.Duration))
+	ctx, cancel := context.WithTimeout(ctx, length+witnessPatience)
+	defer cancel()
+	for began := time.Now(); time.Since(began) < length; time.Sleep(50 * time.Millisecond) {
+		took, err := witness.Round(ctx)
+		if err != nil {
+			return 0, 0, br.blame(err)
+		}
+		slowest = max(slowest, took)
+	}
+	peak, err = br.process().PeakResident()
+	return peak, slowest, err
+}
+
+func (b *bench) launchForSwarm(ctx context.Context, overTLS bool) (br *broker, target swarm.Target, err error) {
+	br = &broker{owner: report.Skerry, born: time.Now()}
+	if br.dir, err = os.MkdirTemp(b.dir, "besieged-"); err != nil {
+		return nil, target, err
+	}
+	files := certstest.NewAuthority(br.dir, "ca").Issue("broker")
+	br.Broker, err = launch.Skerry(ctx, launch.SkerryOptions{
+		Binary: b.Binary, Dir: br.dir, Config: b.Config,
+		Listeners: []launch.Listener{{Name: tlsListener, TLS: certs.Files{Cert: files.Cert, Key: files.Key}}},
+	})
+	if err != nil {
+		return nil, target, err
+	}
+	b.brokers = append(b.brokers, br)
+	if target.Addr = br.Addr; overTLS {
+		trusted, err := certs.Files{CA: filepath.Join(br.dir, "ca.pem")}.Load()
+		if err != nil {
+			return nil, target, err
+		}
+		target = swarm.Target{Addr: br.Addrs[tlsListener], TLS: &tls.Config{RootCAs: trusted.CAs, MinVersion: tls.VersionTLS13}}
+	}
+	return br, target, swarm.Prepare(ctx, target)
+}
