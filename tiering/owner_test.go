@@ -2,6 +2,7 @@ package tiering
 
 import (
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -177,5 +178,28 @@ func TestChoosingASite(t *testing.T) {
 		if claim := must(w.newTier().Claim(w.Context(), other.store.ClusterID())); claim.Origin.ClusterID != other.store.ClusterID() || !claim.Reaches.Equal(w.now) {
 			t.Fatalf("claimed %+v", claim)
 		}
+	})
+}
+
+func TestARestoreThatCannotReadAPageLeavesNothingBehind(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		old := w.newBox()
+		ok(t, old.round())
+		old.write(old.create(storage.LogConfig{}), 40, 1000)
+		ok(t, old.tier.cut(w.Context(), w.now))
+		for range 35 { // enough extents for a page, of a segment that the restore point does not reach
+			must(old.tier.step(w.Context(), w.now, 1000))
+		}
+		w.bucket.SetFault(func(op bucket.Op, key string) (_, _ error) {
+			if op == bucket.OpGet && strings.Contains(key, "objects/") && !strings.HasSuffix(key, "-0") {
+				return errOutage, nil
+			}
+			return nil, nil
+		})
+		_, err := w.newTier().Claim(w.Context(), siteName)
+		wantMention(t, err, errOutage.Error())
+		w.bucket.SetFault(nil)
+		w.restore().settle()
+		w.wantTidyBucket()
 	})
 }

@@ -206,9 +206,13 @@ func successor(ctx context.Context, options Options, head *manifest.Manifest, id
 	}
 	// The new box will make other segments under the names of those that came too late.
 	for _, id := range next.SegmentIDs() {
-		if len(next.Segment(id).State) == 0 && release(next, id, options.Reader.Pages(ctx, options.Prefix)) != nil {
-			next.DeleteSegment(id) // its objects stay, which only wastes space
+		if len(next.Segment(id).State) > 0 {
+			continue
 		}
+		if err := release(next, id, options.Reader.Pages(ctx, options.Prefix)); err != nil && !lostForGood(err) {
+			return nil, err
+		}
+		next.DeleteSegment(id) // with a lost page its objects stay, which only wastes space
 	}
-	return next, ctx.Err()
+	return next, nil
 }

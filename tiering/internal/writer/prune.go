@@ -49,7 +49,7 @@ func (w *Writer) prune(d *draft, snapshot *storage.Snapshot) (more bool, err err
 				pruned++
 				continue
 			}
-			if !errors.Is(err, extent.ErrDamaged) && !errors.Is(err, bucket.ErrNotFound) && !errors.Is(err, bucket.ErrRange) {
+			if !lostForGood(err) {
 				return false, err
 			}
 			w.Logger.Warn("cannot tell which objects held a deleted segment, so they stay in the bucket", "error", err)
@@ -57,6 +57,11 @@ func (w *Writer) prune(d *draft, snapshot *storage.Snapshot) (more bool, err err
 		d.SetSegment(id, manifest.Segment{Streams: d.Segment(id).Streams})
 	}
 	return more, nil
+}
+
+// lostForGood reports whether a page that could not be read never will be.
+func lostForGood(err error) bool {
+	return errors.Is(err, extent.ErrDamaged) || errors.Is(err, bucket.ErrNotFound) || errors.Is(err, bucket.ErrRange)
 }
 
 // release removes a segment and frees its extents. If a page is unreadable, it changes nothing.
