@@ -36,7 +36,7 @@ func (l *Log) ReadCommitted(offset int64, maxBytes int, atLeastOne bool) (Read, 
 		if err != nil {
 			read.Records.release()
 			if errors.Is(err, ErrPending) {
-				return Read{Bounds: read.Bounds}, nil
+				return Read{Bounds: read.Bounds, Pending: true}, nil
 			}
 			return Read{Bounds: read.Bounds}, s.refusal(err)
 		}

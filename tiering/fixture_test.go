@@ -207,6 +207,9 @@ func (b *box) fetch(id storage.LogID, offset int64, maxBytes int, committed bool
 		if err != nil || offset >= got.End || committed && offset >= got.Stable {
 			return nil, nil, err
 		}
+		if !got.Pending {
+			return nil, nil, errors.New("a read that waits for the bucket passes for one that found a gap")
+		}
 		watcher.Watch(l, got.End)
 		select {
 		case <-watcher.Woken():
