@@ -58,10 +58,11 @@ func TestALongMessageAfterTheHandshakeIsNotGathered(t *testing.T) {
 		t.Skip("this CPU has no AES instructions")
 	}
 	seal := sealer(keyLog.String())
-	socket.Write(seal(0, []byte{11, 4, 0, 0})) // a certificate of 256 KiB follows
+	records := seal(0, []byte{11, 4, 0, 0}) // a certificate of 256 KiB follows
 	for i := range byte(8) {
-		socket.Write(seal(1+i, make([]byte, 16<<10)))
+		records = append(records, seal(1+i, make([]byte, 16<<10))...)
 	}
+	_, _ = socket.Write(records) // the server may hang up in the middle
 	if _, err := io.ReadAll(client); errors.Is(err, os.ErrDeadlineExceeded) || err != nil && strings.Contains(err.Error(), "bad record MAC") {
 		t.Errorf("got %v, want the connection closed for the message's length", err)
 	}
