@@ -3,7 +3,6 @@ package server
 import (
 	"log/slog"
 	"os"
-	"sync"
 
 	"skerry/ebpf"
 	"skerry/internal/config"
@@ -37,7 +36,7 @@ func (b *Broker) serveAdmin(cfg *config.Config, sources monitor.Sources) error {
 	sources.Probes, sources.Sections = b.probes, b.sections
 	sources.Forwarder, sources.Tiering = b.forwarder, b.tier != nil
 	watching := monitor.Start(sources)
-	b.monitor.Store(watching)
+	defer b.monitor.Store(watching) // not before the admin port's certificate is among those that a report lists
 	b.onStop(func() error {
 		b.forwarder.Close() // it may be asking for a report
 		watching.Close()
@@ -53,8 +52,6 @@ func (b *Broker) serveAdmin(cfg *config.Config, sources monitor.Sources) error {
 	if err != nil {
 		return err
 	}
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = web.Serve(socket) })
-	b.onStop(func() error { defer serving.Wait(); return web.Close() })
+	b.onStop(admin.Serve(web, socket))
 	return nil
 }
