@@ -1,0 +1,186 @@
+package simulation
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"skerry/internal/catalog"
+	"skerry/internal/clock"
+	"skerry/internal/config"
+	"skerry/internal/group"
+	"skerry/internal/settings"
+	"skerry/internal/txn"
+	"skerry/internal/vfs/memdisk"
+	"skerry/storage"
+	"skerry/tiering"
+)
+
+const (
+	site           = "north-7"
+	uploadInterval = 10 * beat
+)
+
+// A box is a broker without its sockets, started in the server's order.
+type box struct {
+	disk         *memdisk.Disk
+	clock        *clock.Clock
+	log          *slog.Logger
+	tier         *tiering.Tier
+	store        *storage.Store
+	topics       *catalog.Catalog
+	groups       *group.Coordinator
+	transactions *txn.Coordinator
+	stops        []func()
+}
+
+func (w *world) newBox(disk *memdisk.Disk) *box {
+	disk.Intercept(w.weather.diskFault)
+	return &box{disk: disk, clock: clock.Skewed(toPresent + w.weather.clockError), log: slog.New(w.diary)}
+}
+
+func (b *box) start(ctx context.Context, weather *weather) error {
+	err := b.openTier(weather)
+	if err == nil {
+		err = b.openStore(storage.Origin{})
+	}
+	if err == nil {
+		err = b.openState(ctx)
+	}
+	if err == nil {
+		b.tier.Start()
+		err = b.store.Err()
+	}
+	return err
+}
+
+func (b *box) openTier(weather *weather) (err error) {
+	b.tier, err = tiering.Open(tiering.Options{
+		Settings:  &config.Tiering{Bucket: "edge", Prefix: "{site}", UploadInterval: uploadInterval},
+		Simulated: weather.bucket, CacheBytes: 4 << 20, Logger: b.log,
+	})
+	if err == nil {
+		b.stops = append(b.stops, b.tier.Close)
+	}
+	return err
+}
+
+// openStore makes every limit small enough for a short run to meet it.
+func (b *box) openStore(origin storage.Origin) (err error) {
+	b.store, err = storage.Open(storage.Options{
+		FS: b.disk, Logger: b.log, Clock: b.clock, Remote: b.tier.Remote(), Origin: origin,
+		JournalBytes: 512 << 10, TailBytes: 256 << 10, OpenFiles: 8, RetentionInterval: 3 * beat, CleanerInterval: 4 * beat,
+	})
+	if err == nil {
+		b.stops = append(b.stops, func() { _ = b.store.Close() }, b.tier.Close) // the next start finds out how it went
+	}
+	return err
+}
+
+func (b *box) openState(ctx context.Context) error {
+	defer b.store.PauseRetention()()
+	broker, err := settings.ParseBroker(map[string]string{
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
+		"transaction.remove.expired.transaction.cleanup.interval.ms":  "5000",
+		"offsets.retention.check.interval.ms":                         "5000",
+	})
+	if err != nil {
+		return err
+	}
+	broker.Tiered = true
+	if b.topics, err = catalog.Open(b.store, broker, b.log); err != nil {
+		return err
+	}
+	if err = b.tier.UploadFrom(b.store, site); err != nil {
+		return err
+	}
+	if err = b.store.Configured(ctx); err != nil {
+		return err
+	}
+	if b.groups, err = group.Open(b.store, b.topics, broker, b.log); err != nil {
+		return err
+	}
+	b.stops = append(b.stops, b.groups.Close)
+	if b.transactions, err = txn.Open(b.store, b.topics, b.groups, broker, b.log); err != nil {
+		return err
+	}
+	b.stops = append(b.stops, b.transactions.Close)
+	return nil
+}
+
+func (w *world) stop(b *box) {
+	if b == nil {
+		return
+	}
+	w.unlocked(func() {
+		for _, stop := range slices.Backward(b.stops) {
+			stop()
+		}
+	})
+	b.stops = nil
+	// What is still in flight would otherwise run at the same instant as the next boot.
+	w.unlocked(func() { time.Sleep(beat) })
+}
+
+func (b *box) hasPower() bool {
+	_, _, err := b.disk.Space()
+	return err == nil
+}
+
+func (b *box) isUp() bool { return b.hasPower() && b.store.Err() == nil }
+
+func (b *box) logOf(p *partition) *storage.Log { return b.topics.Topic(p.Topic).Partition(p.Index) }
+
+func (w *world) boot(disk *memdisk.Disk) {
+	w.box = w.newBox(disk)
+	w.must("start", func() error { return w.box.start(w.ctx, w.weather) })
+}
+
+// restart ends the box by a power cut or a kill, and may do so again while it recovers.
+func (w *world) restart(how event) {
+	for {
+		w.diary.note("%s: after %d calls", how, w.box.disk.Steps())
+		w.tally[how]++
+		survivor := w.box.disk.Reboot
+		if how == kill {
+			survivor = w.box.disk.Restart
+		}
+		disk := survivor()
+		w.stop(w.box)
+		w.weather.whileOff()
+		if !oneIn(w.random, 3) {
+			w.boot(disk)
+			return
+		}
+		w.box, how = w.newBox(disk), pick(w.random, kill, powerCut, powerCut, powerCut)
+		w.armCut(25)
+		var err error
+		w.wait(func() { err = w.box.start(w.ctx, w.weather) })
+		w.promise(16, err == nil || !w.box.hasPower(), "cannot start: %v", err)
+		if err != nil {
+			w.tally[cutInRecovery]++
+		}
+	}
+}
+
+// armCut has power fail during one of the next calls to the disk.
+func (w *world) armCut(within int) { w.box.disk.CutPowerAt(1 + w.random.IntN(within)) }
+
+// awaitUpload returns once the bucket holds all that has been done so far.
+func (w *world) awaitUpload() {
+	asked := time.Now()
+	w.eventually("an upload", func() bool {
+		reaches := w.box.tier.Status().Reaches // until this run's first upload, it is by a clock that may have been wrong
+		return reaches.After(asked) && !reaches.After(time.Now())
+	})
+}
+
+// reaches is the time up to which the box tells its operator that the bucket holds everything.
+func (b *box) reaches() time.Time {
+	reaches := b.tier.Status().Reaches
+	if reaches.After(time.Now()) { // it has been stored, and so is by the box's clock
+		return reaches.Add(-toPresent)
+	}
+	return reaches
+}

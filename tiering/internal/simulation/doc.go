@@ -1,0 +1,19 @@
+// Package simulation tests a whole site from a seed: storage, the catalog, both
+// coordinators and tiering, on the test disk and a bucket in memory, in simulated
+// time. It is only tests, and is here because that bucket is tiering's own.
+//
+//	world_test.go        a run: rounds of clients, each ended by a fault
+//	diary_test.go        its story, which a failure prints
+//	box_test.go          the broker, without its sockets
+//	faults_test.go       what goes wrong with the disk, the bucket and the clock
+//	model_test.go        what clients have been told
+//	producer_test.go     the clients, which check each answer against the model
+//	transactor_test.go
+//	consumer_test.go
+//	operator_test.go
+//	audit_test.go        the comparison of all that a box holds with the model
+//	takeover_test.go     restores, and two boxes on one prefix
+//	rot_test.go          damage to the disk and the bucket
+//
+// A failure names the promise that it breaks by its number in docs/durability.md.
+package simulation

@@ -1,0 +1,211 @@
+package simulation
+
+import (
+	"errors"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"skerry/internal/txn/state"
+	"skerry/internal/vfs/memdisk"
+	"skerry/tiering/internal/bucket"
+)
+
+const (
+	year = 365 * 24 * time.Hour
+	// toPresent takes simulated time, which starts in 2000, to a date that the broker believes.
+	toPresent = 27 * year
+	to1970    = -toPresent - 30*year
+	roomy     = 1 << 30
+)
+
+var errUnavailable = errors.New("503 Service Unavailable")
+
+// weather is the state of all that can go wrong around a box.
+type weather struct {
+	bucket *bucket.Memory
+	lies   func(memdisk.Call) bool
+
+	clockError time.Duration
+	clockFails bool
+	diskIsFull bool
+
+	mu     sync.Mutex // the broker's goroutines consult what follows
+	random *rand.Rand
+	// One in bucketRisk of requests fails, and at 0 none.
+	bucketRisk    int
+	journalStalls bool
+	callsToEIO    int
+}
+
+func newWeather(random *rand.Rand, lies func(memdisk.Call) bool) *weather {
+	e := &weather{bucket: bucket.NewMemory(), random: random, lies: lies}
+	e.bucket.SetFault(e.bucketFault)
+	return e
+}
+
+func (e *weather) change(change func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	change()
+}
+
+func (e *weather) bucketIsWell() bool { return e.bucketRisk == 0 }
+
+func (e *weather) diskFault(c memdisk.Call) (fault memdisk.Fault) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.callsToEIO--; e.callsToEIO == 0 {
+		fault.Err = syscall.EIO
+	}
+	fault.SkipSync = e.lies != nil && e.lies(c)
+	switch {
+	case e.journalStalls && c.Kind == memdisk.WriteDurable && strings.HasPrefix(c.Name, "journal/") && oneIn(e.random, 2):
+		fault.Stall = until(func() { time.Sleep(6 * beat) })
+	case oneIn(e.random, 4):
+		// Others overtake the call, but no time passes: it could not while one of them waits for a mutex.
+		turns := e.random.IntN(12)
+		fault.Stall = until(func() {
+			for range turns {
+				runtime.Gosched()
+			}
+		})
+	}
+	return fault
+}
+
+func until(wait func()) <-chan struct{} {
+	over := make(chan struct{})
+	go func() {
+		wait()
+		close(over)
+	}()
+	return over
+}
+
+// bucketFault refuses a request, loses its reply, or lets it hang first.
+func (e *weather) bucketFault(op bucket.Op, _ string) (before, after error) {
+	e.mu.Lock()
+	fails, how, hangs := e.bucketRisk > 0 && oneIn(e.random, e.bucketRisk), e.random.IntN(2), oneIn(e.random, 8)
+	e.mu.Unlock()
+	runtime.Gosched()
+	if fails && hangs && op != bucket.OpGet {
+		time.Sleep(8 * beat)
+	}
+	switch {
+	case !fails:
+		return nil, nil
+	case how == 0:
+		return errUnavailable, nil
+	default:
+		return nil, errUnavailable
+	}
+}
+
+// whileOff is what may happen to a clock with no battery.
+func (e *weather) whileOff() {
+	e.change(func() {
+		if e.clockFails && oneIn(e.random, 8) {
+			e.clockError = to1970
+		}
+	})
+}
+
+// changeWeather starts and ends the faults that last through restarts.
+func (w *world) changeWeather(clockFails bool) {
+	e := w.weather
+	if e.clockFails = clockFails; clockFails && oneIn(w.random, 4) {
+		next := pick(w.random, 0, 0, 30*24*time.Hour, -30*24*time.Hour, 20*year)
+		w.diary.note("the clock is now wrong by %v", next)
+		w.box.clock.Step(next - e.clockError)
+		e.clockError = next
+		w.tally[clockStep]++
+	}
+	if e.bucketIsWell() && oneIn(w.random, 6) {
+		w.troubleBucket(pick(w.random, 1, 3, 10))
+		w.tally[bucketTrouble]++
+	} else if !e.bucketIsWell() && oneIn(w.random, 2) {
+		w.troubleBucket(0)
+	}
+	if e.diskIsFull && oneIn(w.random, 2) {
+		w.freeDisk()
+	} else if !e.diskIsFull && oneIn(w.random, 12) {
+		w.fillDisk()
+	}
+}
+
+func (w *world) troubleBucket(risk int) {
+	w.diary.note("requests to the bucket that fail: one in %d", risk)
+	w.weather.change(func() { w.weather.bucketRisk = risk })
+}
+
+// fillDisk has a neighbour take what is free, or nearly.
+func (w *world) fillDisk() {
+	w.pause(beat) // a new box has taken its reserve by then
+	total, free, _ := w.box.disk.Space()
+	left := pick[int64](w.random, 0, 8<<10, 100<<10)
+	w.diary.note("the disk has %d bytes left", left)
+	w.box.disk.SetCapacity(total - free + left)
+	w.weather.diskIsFull = true
+}
+
+func (w *world) freeDisk() {
+	w.diary.note("the disk has room")
+	w.box.disk.SetCapacity(roomy)
+	w.weather.diskIsFull = false
+}
+
+// calm ends the faults that are in a client's way.
+func (w *world) calm() {
+	w.troubleBucket(0)
+	w.freeDisk()
+}
+
+// failACall fails one call with EIO. A write may land in part, and a sync loses what it was to save.
+// A broker that has given up exits, and starts again over what the page cache holds.
+func (w *world) failACall() {
+	e, calls := w.weather, 1+w.random.IntN(60)
+	w.diary.note("call %d from now fails", calls)
+	e.change(func() { e.callsToEIO = calls })
+	w.play(w.everyone()...)
+	e.change(func() { calls, e.callsToEIO = e.callsToEIO, 0 })
+	if calls <= 0 {
+		w.tally[failedCall]++
+	}
+	if w.pause(beat); !w.box.isUp() {
+		w.restart(kill)
+	}
+}
+
+// stallJournal holds commits for seconds, and then cuts the power. The coordinators
+// keep out of it, as they wait for storage under their mutexes.
+func (w *world) stallJournal() {
+	var records []*state.Record
+	w.must("describe transactions", func() (err error) {
+		records, err = w.box.transactions.Describe(w.ctx, []string{w.transactors[0].id, w.transactors[1].id})
+		return err
+	})
+	if slices.ContainsFunc(records, func(r *state.Record) bool { return r != nil && r.Phase == state.Ongoing }) {
+		return
+	}
+	w.diary.note("the journal stalls")
+	w.tally[stall]++
+	w.weather.change(func() { w.weather.journalStalls = true })
+	w.armCut(12)
+	w.play(w.producers[0], w.producers[1], stepFunc(w.consumer.poll))
+	w.weather.change(func() { w.weather.journalStalls = false })
+	w.restart(powerCut)
+}
+
+type stepFunc func(*box)
+
+func (f stepFunc) step(b *box) { f(b) }
+
+// maySeemAsOld allows for a clock that fails: the broker takes a jump of under a minute for time that passed.
+func (w *world) maySeemAsOld(since time.Time, age time.Duration) bool {
+	return time.Since(since) >= age || w.weather.clockFails
+}
