@@ -154,7 +154,7 @@ func TestDelayedRecordsSurviveAKillAndStayWithinTheMemoryLimit(t *testing.T) {
 	t.Logf("restarted in %v, %v before the first record is due", b.StartedIn, time.Until(time.UnixMilli(first)))
 
 	var late []int64
-	work(t, b, "timers", 2, func(_ int, r *kgo.Record) bool {
+	work(t, b, "timers", 4, func(_ int, r *kgo.Record) bool {
 		now := time.Now().UnixMilli()
 		if dues[r.Offset] > now || dues[r.Offset] == 0 {
 			t.Errorf("offset %d came twice, or %d ms early", r.Offset, dues[r.Offset]-now)
