@@ -27,10 +27,10 @@ func (r *route) setProblem(problem string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := &r.tally
-	switch {
-	case problem == t.problem:
+	switch problem {
+	case t.problem:
 		return
-	case problem == "":
+	case "":
 		r.log.Info("forwarding works again", "after", time.Since(t.problemSince).Round(time.Second))
 	default:
 		r.log.Warn("forwarding is interrupted, and will go on by itself", "reason", problem)

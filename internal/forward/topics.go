@@ -82,7 +82,7 @@ func (s *session) upstreamPartitions(ctx context.Context, t snapshot) (int32, er
 			return 0, errStartOver // the client may have the old count
 		}
 	}
-	t.topic.checked, t.topic.partitions = len(t.sources), int32(len(detail.Partitions))
+	t.checked, t.partitions = len(t.sources), int32(len(detail.Partitions))
 	return t.partitions, nil
 }
 
