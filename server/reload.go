@@ -2,6 +2,8 @@ package server
 
 import (
 	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -43,6 +45,10 @@ func (b *Broker) Reload() error {
 	next, err := r.load()
 	if err != nil {
 		return err
+	}
+	// A copy that was cut short leaves such a file, and the default retention would delete records.
+	if info, err := os.Stat(next.Source); err == nil && info.Size() == 0 {
+		return fmt.Errorf("%s is empty; if the defaults are meant, put a comment in it", next.Source)
 	}
 	changed, err := r.started.Changes(next)
 	if err != nil {

@@ -84,7 +84,11 @@ max.connections = 1
 	(&operator{t: t, conn: second}).expectClosed("a connection past the new limit")
 	o.expectEqual("asks for a restart", o.hasLogged("restart"), false)
 
-	o.reload("")
+	o.edit("")
+	if err := o.broker.Reload(); err == nil || !strings.Contains(err.Error(), "is empty") {
+		t.Errorf("reloading an empty file: %v", err)
+	}
+	o.reload("# the defaults")
 	o.expectEqual("after its removal", o.setting("old", "retention.ms"), "604800000 DEFAULT_CONFIG")
 }
 

@@ -104,7 +104,9 @@ func (b *Broker) alterUsers(ctx context.Context, c *Client, req *kmsg.AlterUserS
 		}
 	}
 	for i, err := range b.Users.Alter(ctx, valid) {
-		edits.errs[valid[i].User] = err
+		if edits.errs[valid[i].User] = err; err == nil {
+			b.Log.Info("user's credentials changed", "user", valid[i].User, "by", c.Principal)
+		}
 	}
 	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
 	for _, name := range edits.names {
