@@ -24,7 +24,6 @@ type reader struct {
 	inFile  int64 // bytes before this are not in the tail
 	remote  remoteFile
 	held    *download // of a remote segment, what warm last fetched
-	headers [index.StretchBytes + protocol.BatchHeaderSize]byte
 }
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
@@ -106,7 +105,9 @@ func (r *reader) take(from, maxBytes int64, atLeastOne bool) (to, next int64, er
 // of the first at which stop is true, and the offset after the batch before it.
 func (r *reader) walk(from index.Entry, st index.Stretch, stop func(header protocol.Batch, position int64) bool) (position, next int64, err error) {
 	end := min(st.End.Position, r.durable)
-	headers := r.headers[:min(int64(len(r.headers)), end-from.Position)]
+	buffer := beginWalk()
+	defer buffer.endWalk()
+	headers := buffer[:min(int64(len(buffer)), end-from.Position)]
 	if err := r.readAt(headers, from.Position); err != nil {
 		return 0, 0, err
 	}

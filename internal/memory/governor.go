@@ -20,14 +20,13 @@ func Govern(ctx context.Context, plan Plan, yieldTails func(bytes int64)) {
 		case <-collected:
 		}
 		next := plan.extraHeap(heapNeeded(), extra)
-		if next == extra {
-			continue
-		}
 		debug.SetMemoryLimit(plan.Heap + next)
 		if next < extra {
 			debug.FreeOSMemory()
 		}
-		yieldTails(min(next, plan.Tails*3/4))
+		if next+extra > 0 { // even if it is the same, as a large write may have taken some back
+			yieldTails(min(next, plan.Tails*3/4))
+		}
 		extra = next
 	}
 }

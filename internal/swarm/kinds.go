@@ -100,7 +100,7 @@ func deaf(frame []byte) script {
 
 // junk is a sound header and then nonsense.
 func junk(size int) []byte {
-	frame := append(metadata(1)[:15], bytes.Repeat([]byte{0xfe}, size)...)
+	frame := slices.Concat(metadata(1)[:15], bytes.Repeat([]byte{0xfe}, size))
 	return withSize(frame, len(frame)-4)
 }
 

@@ -26,7 +26,7 @@ import (
 	"skerry/storage"
 )
 
-// Limits on what clients can make the coordinator hold.
+// Limits on what clients can make the coordinator hold. They follow the memory limit.
 const (
 	maxIDBytes        = 8 << 20
 	maxOpenPartitions = 200_000
@@ -63,9 +63,9 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 		store: store, topics: topics, groups: groups, log: log, turnSeed: maphash.MakeSeed(), reconfigured: make(chan *settings.Broker),
 		machine: state.New(state.Config{
 			MaxTimeout:        broker.TransactionMaxTimeout,
-			MaxIDBytes:        maxIDBytes,
+			MaxIDBytes:        store.Scale().Of(maxIDBytes),
 			MaxPartitions:     store.MaxMarkers(), // a wider transaction could not be ended
-			MaxOpenPartitions: maxOpenPartitions,
+			MaxOpenPartitions: store.Scale().Of(maxOpenPartitions),
 			NewProducerID:     store.NewID,
 			Stamp:             store.Clock().Stamp,
 			Age:               func(stamp int64) int64 { return store.Clock().Read().Age(stamp) },
