@@ -202,6 +202,9 @@ func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 		t.Fatal("a check changed the directory")
 	}
 
+	if h.random.IntN(2) == 0 && harm != "sector" {
+		options.FS = interruptRepair(t, options, 1+h.random.IntN(60))
+	}
 	s = open(t, options)
 	ok(t, s.Err())
 	if id := s.NewID(); id <= h.lastID {
@@ -228,6 +231,17 @@ func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 	if _, left := check(t, s.options, false); len(left) > 0 {
 		t.Errorf("a check after a repair finds %+v", left)
 	}
+}
+
+// interruptRepair cuts the power at a step of recovery or mending, and returns the disk afterwards.
+func interruptRepair(t *testing.T, options Options, step int) *memdisk.Disk {
+	disk := options.FS.(*memdisk.Disk)
+	disk.CutPowerAt(step)
+	if c, err := OpenToCheck(options, true); err == nil {
+		_, _, _ = c.Check(t.Context(), func(int64, int64) {})
+		defer c.Close()
+	}
+	return disk.Reboot()
 }
 
 // writtenPart leaves out the zeros at a file's end, and a journal file's label.
@@ -309,7 +323,7 @@ func (h *acknowledged) verifyLog(t *testing.T, l *Log, got []protocol.Batch, kin
 			return
 		case got[i].IsControl() && (want.IsControl() || reported), got[i].Count() == 0 && reported:
 		default:
-			t.Fatalf("offset %d of log %x has changed unnoticed: %+v", offset, l.id, ledger)
+			t.Fatalf("offset %d of log %x has changed unnoticed, to %d records at %d in epoch %d: %+v", offset, l.id, got[i].Count(), got[i].BaseOffset(), got[i].LeaderEpoch(), ledger)
 		}
 	}
 }

@@ -91,7 +91,7 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 					batches = batches[:2]
 				}
 				wantLog(t, l, batches)
-				if ledger := s.Ledger(); ledger.Catalog == c.torn || (l.Bounds().Epoch == 0) != c.torn {
+				if ledger := s.Ledger(); ledger.Catalog == (c.torn || c.text == "large") || (l.Bounds().Epoch == 0) != c.torn {
 					t.Errorf("the epoch is %d, and the ledger %+v", l.Bounds().Epoch, ledger)
 				}
 			})

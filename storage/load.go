@@ -84,7 +84,7 @@ func (l *loader) run(ld *load, seg *segment) {
 	}
 	l.slots <- struct{}{}
 	buffer := l.buffers.Get().(*[loadBytes]byte)
-	ld.err = ld.verify(seg, buffer[:], mode)
+	ld.err = seg.failed(ld.verify(seg, buffer[:], mode)) // even if no reader comes this far, as the pages are now cached
 	l.buffers.Put(buffer)
 	<-l.slots
 	close(ld.done)

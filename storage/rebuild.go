@@ -121,7 +121,7 @@ func (r *rebuilder) readLog(id LogID) error {
 	s := r.store
 	r.boot = max(r.boot, uint64(id)>>idBits)
 	// Of two generations, the later may be a compaction that did not finish.
-	files := slices.CompactFunc(s.segmentFiles(id), func(a, b segmentFile) bool { return a.base == b.base })
+	files := slices.CompactFunc(r.segmentFiles(id), func(a, b segmentFile) bool { return a.base == b.base })
 	if len(files) == 0 {
 		return nil
 	}

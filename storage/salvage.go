@@ -11,7 +11,7 @@ import (
 	"skerry/storage/internal/journal"
 )
 
-// salvageGenerations keeps the names of the segments that a salvage makes from all that the lost commits may have made.
+// salvageGenerations for each boot keep the names of a salvage's segments apart from all others.
 const salvageGenerations = 1 << 20
 
 // salvager replays journal records that no longer form a chain. Positions in
@@ -23,12 +23,14 @@ type salvager struct {
 	logs   map[LogID]*salvagedLog
 	// rebuilding means that the records overlap what the logs already have.
 	rebuilding bool
-	kept       string
-	aborted    int
+	// unknown means that something is lost which may have been the catalog's.
+	unknown bool
+	kept    string
+	aborted int
 }
 
 type salvagedLog struct {
-	files []string // those that may hold its runs
+	files []segmentFile // those that may hold its runs
 	fresh *segment
 	lost  []Range
 	// ended has the producers with a marker since the last gap. It is nil before the first.
@@ -91,8 +93,10 @@ func (v *salvager) replayAll() error {
 		} else if err != nil {
 			return fmt.Errorf("journal record %d: %w", record.Seq, err)
 		}
+		v.unknown = v.unknown || record.Seq > seq+1
 		seq, offset = record.Seq, record.To
 	}
+	v.unknown = v.unknown || seq < v.survey.Vouched || v.survey.Blind || v.rebuilding
 	return nil
 }
 
@@ -121,6 +125,14 @@ func (v *salvager) commit(payload []byte, vouched bool) error {
 	return nil
 }
 
+// generation is that of the new segments. It stays the same if a crash makes the salvage start over.
+func (v *salvager) generation() int64 { return int64(v.survey.Boot+1) * salvageGenerations }
+
+// segmentFiles leaves out those of an attempt that did not finish.
+func (v *salvager) segmentFiles(id LogID) []segmentFile {
+	return slices.DeleteFunc(v.store.segmentFiles(id), func(f segmentFile) bool { return f.generation == v.generation() && len(v.survey.Records) > 0 })
+}
+
 func (v *salvager) of(id LogID) *salvagedLog {
 	if v.logs[id] == nil {
 		v.logs[id] = new(salvagedLog)
@@ -128,32 +140,25 @@ func (v *salvager) of(id LogID) *salvagedLog {
 		if l := v.store.logs[id]; l != nil {
 			base = l.active().base
 		}
-		for _, f := range v.store.segmentFiles(id) {
-			if f.base >= base {
-				v.logs[id].files = append(v.logs[id].files, f.name)
-			}
-		}
+		v.logs[id].files = slices.DeleteFunc(v.segmentFiles(id), func(f segmentFile) bool { return f.base < base })
 	}
 	return v.logs[id]
 }
 
 // findRun tries each file, as a lost commit may have rolled the log.
 func (v *salvager) findRun(st *replayStep, blocks []byte) error {
-	best, most := "", 0
-	for _, name := range v.of(st.log).files {
-		if err := v.readRun(st, blocks, name); !errors.Is(err, journal.ErrIncomplete) {
+	likeliest := st.log.dir() + "/none"
+	for _, f := range v.of(st.log).files {
+		if err := v.readRun(st, blocks, f.name); !errors.Is(err, journal.ErrIncomplete) {
 			return err
 		}
-		st.broken = true
-		n := len(v.batches(st))
-		if st.broken = false; n > most {
-			best, most = name, n
+		// A later file has batches at these positions too, and taking those would skip all before them.
+		if f.base <= v.next(st.log) && !v.rebuilding {
+			likeliest = f.name
 		}
 	}
-	if st.broken = true; best == "" {
-		best = st.log.dir() + "/none"
-	}
-	if err := v.readRun(st, blocks, best); !errors.Is(err, journal.ErrIncomplete) {
+	st.broken, v.unknown = true, v.unknown || st.log == CatalogLog
+	if err := v.readRun(st, blocks, likeliest); !errors.Is(err, journal.ErrIncomplete) {
 		return err
 	}
 	return nil
@@ -249,7 +254,7 @@ func (v *salvager) apply(st *replayStep, now int64) error {
 func (v *salvager) add(l *Log, b protocol.Batch, now int64) error {
 	log := v.of(l.id)
 	if log.fresh != l.active() {
-		log.fresh = l.startAfresh()
+		log.fresh = l.startAfresh(v.generation())
 	}
 	log.lost = withRange(log.lost, l.next(), b.BaseOffset())
 	for l.next() <= b.LastOffset() {
@@ -270,12 +275,12 @@ func (v *salvager) add(l *Log, b protocol.Batch, now int64) error {
 }
 
 // startAfresh leaves the active segment's file as it is, and goes on in one that nothing has used.
-func (l *Log) startAfresh() *segment {
+func (l *Log) startAfresh(generation int64) *segment {
 	old := l.active()
 	if old.keepFile = true; old.size() > 0 {
 		l.roll(0)
 	}
-	l.segments[len(l.segments)-1] = l.newSegment(l.next(), old.generation+salvageGenerations)
+	l.segments[len(l.segments)-1] = l.newSegment(l.next(), generation)
 	l.store.changes.noteLog(l)
 	return l.active()
 }
@@ -286,14 +291,13 @@ func (v *salvager) finish(boot uint64, d Damage) error {
 	v.survey.Resume(boot)
 	s.journal.NextBoot()
 	ledger := &s.damage.ledger
-	// Nothing tells which logs the lost commits were for.
-	ledger.Boot, ledger.Catalog, ledger.Bucket, ledger.Transactions = int32(s.journal.Head().Boot), true, true, true
+	ledger.Boot, ledger.Catalog, ledger.Bucket, ledger.Transactions = int32(s.journal.Head().Boot), ledger.Catalog || v.unknown, true, true
 	for _, id := range slices.Sorted(maps.Keys(s.logs)) {
 		l, log := s.logs[id], v.logs[id]
 		if !l.mirrored {
 			// The second tier may have more of the active segment than is left here.
 			if log == nil || log.fresh != l.active() {
-				l.startAfresh()
+				l.startAfresh(v.generation())
 			}
 			l.raiseEpoch(ledger.Boot)
 		}

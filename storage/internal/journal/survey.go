@@ -14,6 +14,8 @@ type Survey struct {
 	Vouched, Boot uint64
 	// Overtaken means that the head comes from a checkpoint that was not the last.
 	Overtaken bool
+	// Blind means that part of the ring is wiped or unreadable.
+	Blind bool
 
 	window *window
 	last   uint64
@@ -45,6 +47,7 @@ func (j *Journal) Survey() (*Survey, error) {
 		return cmp.Or(cmp.Compare(a.header.boot, b.header.boot), cmp.Compare(a.Seq, b.Seq))
 	}
 	s.Overtaken = s.Boot > j.head.Boot || !slices.IsSortedFunc(s.Records, inOrder)
+	s.Blind = len(w.bad) > 0 || len(j.Wiped()) > 0
 	slices.SortFunc(s.Records, inOrder)
 	// A boot gives out again the numbers of the records that its recovery dropped.
 	kept := s.Records[:0]

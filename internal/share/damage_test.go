@@ -1,0 +1,51 @@
+package share
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// rot flips a bit of a text in each segment that has it, and returns the node that comes up afterwards.
+func (n *node) rot(text string, inFile func(data []byte) bool) *node {
+	n.stop()
+	disk := n.disk.Reboot()
+	for _, name := range disk.Files() {
+		data, err := disk.ReadFile(name)
+		must(n.t, err)
+		if at := bytes.Index(data, []byte(text)); at >= 0 && strings.HasSuffix(name, ".log") && inFile(data) {
+			data[at] ^= 1
+			must(n.t, disk.WriteFile(name, data))
+		}
+	}
+	return boot(n.t, disk)
+}
+
+func TestAQueueGetsPastDamage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootQueue(t, 1)
+		for _, text := range []string{"rotten", "sound", "lost-copy skerry-delay=1h", "later skerry-delay=2h"} {
+			n.produce(text)
+			time.Sleep(time.Minute) // so that each copy has a page to itself
+		}
+		n = n.rot("rotten", func([]byte) bool { return true })
+		n = n.rot("lost-copy", func(data []byte) bool { return !bytes.Contains(data, []byte("sound")) })
+		w := n.worker("a")
+		var got []string
+		for range 30 {
+			deliveries, _ := w.poll(time.Second) // damage is an error until it is mended
+			for _, d := range deliveries {
+				got = append(got, d.value)
+			}
+			if len(deliveries) > 0 {
+				must(t, w.ack(acceptAll(deliveries)...))
+			}
+			time.Sleep(5 * time.Minute)
+			w = n.worker("a")
+		}
+		want(t, "delivered", got, []string{"sound", "later"})
+		want(t, "losses", n.store.Ledger().Losses, 2)
+	})
+}
