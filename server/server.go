@@ -59,9 +59,10 @@ type Options struct {
 
 // Broker is a running broker.
 type Broker struct {
-	log   *slog.Logger
-	ports ports
-	store *storage.Store
+	log    *slog.Logger
+	ports  ports
+	store  *storage.Store
+	topics atomic.Pointer[catalog.Catalog]
 
 	certificates []*certs.Server
 	probes       *ebpf.Probes
@@ -144,7 +145,7 @@ func (b *Broker) start(options Options, cfg *config.Config, plan memory.Plan) er
 	files, connections := shareDescriptors(cmp.Or(cfg.Kafka.MaxConnections, plan.Connections))
 	stored := storageTiming(cfg)
 	stored.FS, stored.Logger, stored.TailBytes, stored.OpenFiles = disk, b.log, plan.Tails, files
-	stored.Scale = plan.Scale
+	stored.Scale, stored.OnDrop = plan.Scale, b.logDropped
 	if options.ReadOnly {
 		stored.Origin.Boot = storage.MirrorBoot
 	}
@@ -185,6 +186,7 @@ func (b *Broker) openState(cfg *config.Config) (*api.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.watchSpace(topics)
 	if err = b.attachTier(cfg, topics); err == nil && !b.restoring {
 		err = b.startForwarding(cfg, topics)
 	}

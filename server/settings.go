@@ -17,6 +17,7 @@ import (
 func storageTiming(cfg *config.Config) storage.Options {
 	return storage.Options{
 		CommitDelay:       cfg.CommitDelay,
+		DiskBudget:        cfg.DiskBudget,
 		RetentionInterval: cfg.Kafka.RetentionCheckInterval,
 		CleanerInterval:   max(cfg.Kafka.CleanerBackoff, 10*time.Millisecond),
 		ProducerExpiry:    cfg.Kafka.ProducerIDExpiration,
@@ -24,9 +25,9 @@ func storageTiming(cfg *config.Config) storage.Options {
 	}
 }
 
-// followSettings has a reload change [kafka], commit_delay and advertise. Storage keeps the descriptors that it was given at the start.
+// followSettings has a reload change [kafka], commit_delay, disk_budget and advertise. Storage keeps the descriptors that it was given at the start.
 func (b *Broker) followSettings(handlers *api.Broker, server *conn.Server, plan memory.Plan, storageFiles int) {
-	keys := []string{"storage.commit_delay", "listener.advertise"}
+	keys := []string{"storage.commit_delay", "storage.disk_budget", "listener.advertise"}
 	for _, name := range settings.BrokerNames() {
 		if !slices.Contains([]string{"node.id", "broker.id"}, name) {
 			keys = append(keys, "kafka."+name)

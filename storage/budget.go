@@ -119,7 +119,7 @@ func (seg *segment) footprint() int64 {
 	if !seg.settled {
 		data = max(data, seg.fileBytes)
 	}
-	return s.ceil(data) + s.ceil(seg.index.FileBytes()) + s.ceil(seg.aborts.FileBytes())
+	return s.ceil(data) + s.ceil(seg.spared) + s.ceil(seg.index.FileBytes()) + s.ceil(seg.aborts.FileBytes())
 }
 
 // measure takes stock. It releases the lock meanwhile.

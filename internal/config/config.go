@@ -31,6 +31,7 @@ type Config struct {
 	AdminAddress string     // empty for no admin port
 	IO           string     // "auto", "io_uring" or "syscall"
 	CommitDelay  time.Duration
+	DiskBudget   int64 // 0 is the whole volume
 	Probes       *bool // nil if the file does not say
 	Kafka        *settings.Broker
 	Topics       []Topic

@@ -183,7 +183,7 @@ func TestRefusals(t *testing.T) {
 		"\ndatadir = 'x'":                     ":2: datadir: unknown key; did you mean data_dir?",
 		"Memory-Limit = 1":                    ":1: Memory-Limit: unknown key; did you mean memory_limit?",
 		"colour = 1":                          ":1: colour: unknown key; the file takes data_dir, memory_limit and site, then",
-		"[storage]\nsync = true":              ":2: storage.sync: unknown key; [storage] takes commit_delay and io",
+		"[storage]\nsync = true":              ":2: storage.sync: unknown key; [storage] takes commit_delay, disk_budget and io",
 		"[kafka]\n\ndata_dir = 'x'":           ":3: kafka.data_dir: unknown key; data_dir belongs at the top of the file",
 		"commit_delay = '1ms'":                "commit_delay belongs under [storage]",
 		"[storage]\nnum.partitions = 2":       ":2: storage.num.partitions: unknown key; num.partitions belongs under [kafka]",
@@ -206,6 +206,7 @@ func TestRefusals(t *testing.T) {
 		"memory_limit = '64MB'":            `write "64MiB" (67.1MB) or more`,
 		"memory_limit = '1,5GB'":           "a comma could mark decimals or thousands",
 		"[storage]\ncommit_delay = 50":     ":2: storage.commit_delay: \"50\" is not a duration: it needs a unit",
+		"[storage]\ndisk_budget = 500":     "below the minimum",
 		"[storage]\ncommit_delay = '1.1s'": "above the maximum of 1s",
 		"[storage]\nio = 'iouring'":        `try "io_uring"`,
 

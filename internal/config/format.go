@@ -34,7 +34,7 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		Users:       c.userTables(),
 		Security:    map[string]bool{"acls": c.Access.On},
 		ACLs:        c.Access.tables(),
-		Storage:     map[string]string{"io": c.IO, "commit_delay": c.CommitDelay.String()},
+		Storage:     map[string]string{"io": c.IO, "commit_delay": c.CommitDelay.String(), "disk_budget": formatDiskBudget(c.DiskBudget)},
 		Probes:      c.probesTable(),
 		Kafka:       c.kafkaText,
 		Topics:      c.topicTables(),

@@ -15,7 +15,10 @@ import (
 
 const (
 	memoryLimitMin = 64 << 20
+	diskBudgetMin  = 64 << 20
 	commitDelayMax = time.Second
+
+	unlimitedBudget = "unlimited"
 )
 
 // A keyTable says how to read some keys.
@@ -31,6 +34,7 @@ var coreKeys = keyTable{
 	"listener.advertise":   into(parseAdvertise, func(c *Config) *string { return &c.lastListener().Advertise }),
 	"admin.address":        into(parseAdminAddress, func(c *Config) *string { return &c.AdminAddress }),
 	"storage.io":           into(parseIO, func(c *Config) *string { return &c.IO }),
+	"storage.disk_budget":  into(parseDiskBudget, func(c *Config) *int64 { return &c.DiskBudget }),
 	"storage.commit_delay": into(parseCommitDelay, func(c *Config) *time.Duration { return &c.CommitDelay }),
 }
 
@@ -172,6 +176,24 @@ func parseMemoryLimit(text string) (int64, error) {
 		return 0, fmt.Errorf(`%s bytes is below the minimum of 64MiB; give a unit, as in "128MiB"`, text)
 	}
 	return 0, fmt.Errorf(`%q is below the minimum; write "64MiB" (67.1MB) or more`, text)
+}
+
+func parseDiskBudget(text string) (int64, error) {
+	if text == unlimitedBudget {
+		return 0, nil
+	}
+	bytes, err := units.ParseSize(text)
+	if err == nil && bytes < diskBudgetMin {
+		return 0, fmt.Errorf(`%q is below the minimum; write "64MiB" or more, or %q`, text, unlimitedBudget)
+	}
+	return bytes, err
+}
+
+func formatDiskBudget(bytes int64) string {
+	if bytes == 0 {
+		return unlimitedBudget
+	}
+	return exactSize(bytes)
 }
 
 func parseCommitDelay(text string) (time.Duration, error) {

@@ -21,6 +21,7 @@ type Report struct {
 	Disk    Disk   `json:"disk"`
 	Memory  Memory `json:"memory"`
 	Probes  Probes `json:"probes"`
+	Clock   *Clock `json:"clock,omitempty"`
 	// Topics and Groups are left out when the broker is too slow to list them.
 	Topics *Topics `json:"topics,omitempty"`
 	Groups *Groups `json:"groups,omitempty"`
@@ -52,10 +53,11 @@ type Disk struct {
 	Backend            string  `json:"backend"` // "io_uring" or "syscall"
 	CommitDelaySeconds float64 `json:"commit_delay_seconds"`
 	Space              *Space  `json:"space,omitempty"`
+	Room               *Room   `json:"room,omitempty"`
 	Wear               *Wear   `json:"wear,omitempty"`
 }
 
-// Space is the room on the volume.
+// Space is the room on the volume, or in the disk budget where that is less.
 type Space struct {
 	TotalBytes int64 `json:"total_bytes"`
 	FreeBytes  int64 `json:"free_bytes"`

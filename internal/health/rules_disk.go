@@ -60,6 +60,9 @@ func fillingDisk(f *Facts) []Finding {
 	if finding == nil {
 		return nil
 	}
+	if r := f.Disk.Room; r != nil && r.BudgetBytes == space.TotalBytes {
+		finding.Evidence[0] = fmt.Sprintf("%s is left of a disk_budget of %s.", Bytes(space.FreeBytes), Bytes(r.BudgetBytes))
+	}
 	var largest Topic
 	for _, t := range f.Survey.Topics {
 		if t.LocalBytes > largest.LocalBytes {

@@ -182,7 +182,7 @@ func (a *acquisition) takeCopies(copies []window.Span) error {
 		return err
 	}
 	slices.SortFunc(entries, func(a, b delays.Entry) int { return cmp.Compare(a.Source, b.Source) })
-	now := a.c.now().UnixMilli()
+	now := a.c.deadlines()
 	verdicts := make([]window.Verdict, len(entries))
 	for i, e := range entries {
 		if e.IsLost() {

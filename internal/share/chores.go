@@ -43,7 +43,7 @@ func (q *queue) dueAt(ch chore, now time.Time) (at time.Time) {
 	case ch == endDeadlines:
 		at = q.window.NextDeadline()
 	case ch == promoteDue && q.index.Len() > 0 && q.window.CopyRoom(policyOf(q.settings())) > 0:
-		wait := min(max(q.index.NextDue()-now.UnixMilli(), 0), clockCheck.Milliseconds())
+		wait := min(max(q.index.NextDue()-q.c.deadlines(), 0), clockCheck.Milliseconds())
 		at = now.Add(time.Duration(wait) * time.Millisecond)
 	case ch == siftDelayed && q.siftTo > q.window.Sifted && !q.index.Full(),
 		ch == mergeIndex && q.index.Untidy(),

@@ -53,8 +53,10 @@ type Options struct {
 	Topics *catalog.Catalog
 	Names  Names
 	Log    *slog.Logger
-	// Now is the only clock. Locks and back-offs use its monotonic reading, delays and expiry its wall time.
+	// Now times locks and back-offs, by its monotonic reading.
 	Now func() time.Time
+	// Deadlines is the Unix time in milliseconds by which delays and expiry go.
+	Deadlines func() int64
 }
 
 // A Partition is named as share requests name it.
@@ -65,11 +67,12 @@ type Partition struct {
 
 // A Coordinator serves all share groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
-	store  *storage.Store
-	topics *catalog.Catalog
-	names  Names
-	log    *slog.Logger
-	now    func() time.Time
+	store     *storage.Store
+	topics    *catalog.Catalog
+	names     Names
+	log       *slog.Logger
+	now       func() time.Time
+	deadlines func() int64
 
 	mu       sync.Mutex
 	groups   map[string]map[Partition]*queue
@@ -91,7 +94,7 @@ type Coordinator struct {
 // Open recovers the share groups that the store holds. It reads none of their partitions and indexes.
 func Open(o Options) (*Coordinator, error) {
 	c := &Coordinator{
-		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now,
+		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now, deadlines: o.Deadlines,
 		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{},
 		agenda: newAgenda(), loading: make(chan struct{}, 2),
 	}

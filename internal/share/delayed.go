@@ -153,7 +153,7 @@ func (q *queue) promote(ctx context.Context, group *settings.Group) (pause time.
 	room, index := q.window.CopyRoom(policyOf(group)), q.index.Clone()
 	waiting := index.Len()
 	q.mu.Unlock()
-	now := q.c.now().UnixMilli()
+	now := q.c.deadlines()
 	due, err := index.Take(q.readShelf, now, room, 4*stepBytes)
 	if err != nil || index.Len() == waiting {
 		return promotePause, err
@@ -189,7 +189,7 @@ func (q *queue) shelve(ctx context.Context, shelf uint8, pages []delays.Page, in
 	}
 	seq, err := q.update(func(s *state, change *storage.Change) error {
 		for _, page := range pages {
-			change.Append(q.c.store.Log(s.shelves[shelf]), protocol.NewBatch(q.c.now().UnixMilli(), page...))
+			change.Append(q.c.store.Log(s.shelves[shelf]), protocol.NewBatch(q.c.store.Clock().Now(), page...))
 		}
 		s.index = *index
 		edit(&s.window)

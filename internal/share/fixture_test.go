@@ -42,7 +42,7 @@ func boot(t *testing.T, disk *memdisk.Disk, broker ...string) *node {
 	n := &node{t: t, disk: disk}
 	n.others, err = group.Open(store, topics, parsed, log)
 	must(t, err)
-	n.Coordinator, err = Open(Options{Store: store, Topics: topics, Names: n.others, Log: log, Now: time.Now})
+	n.Coordinator, err = Open(Options{Store: store, Topics: topics, Names: n.others, Log: log, Now: time.Now, Deadlines: store.Clock().ForDeadlines})
 	must(t, err)
 	t.Cleanup(n.stop)
 	return n

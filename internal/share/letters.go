@@ -200,7 +200,7 @@ func (q *queue) batchOf(letters []letter, topic *catalog.Topic) (batch protocol.
 		records = append(records, q.recordOf(l))
 	}
 	for count = len(records); count > 0; count /= 2 {
-		batch = protocol.NewBatch(q.c.now().UnixMilli(), records[:count]...)
+		batch = protocol.NewBatch(q.c.store.Clock().Now(), records[:count]...)
 		if err = checkLetterSize(topic, letters[0].First, len(batch)); err == nil {
 			break
 		}

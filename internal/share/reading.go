@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"skerry/internal/clock"
 	"skerry/internal/settings"
 	"skerry/internal/share/window"
 	"skerry/protocol"
@@ -103,7 +104,8 @@ func verdictOn(g protocol.Glance, now int64) window.Verdict {
 	switch {
 	case !g.Matches:
 		return window.Unwanted
-	case g.ExpiresAt != 0 && g.ExpiresAt <= now:
+	case g.ExpiresAt != 0 && g.ExpiresAt <= now && clock.IsSet(g.ExpiresAt) == clock.IsSet(now):
+		// Once the clock has been set, an expiry from before then says nothing.
 		return window.Outdated
 	}
 	return window.Deliver
@@ -140,7 +142,7 @@ func (c *Coordinator) judge(r *reading, b located, from int64, group *settings.G
 	case !b.scheduled && group.Filter.Key == "":
 		s.extend(b.last, window.Deliver)
 	default:
-		now := c.now().UnixMilli()
+		now := c.deadlines()
 		err = c.load(r, b, func(batch protocol.Batch) error {
 			return batch.Glances(group.Filter, func(g protocol.Glance) bool {
 				s.extend(g.Offset-1, window.Skip)

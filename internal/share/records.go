@@ -75,7 +75,7 @@ func decodeState(value []byte) (s state, err error) {
 
 // write has storage put records in order, together with the rest of a change.
 func (c *Coordinator) write(change *storage.Change, records ...protocol.Record) (storage.Seq, error) {
-	change.Append(c.topics.Topic(catalog.ShareTopic).Partition(0), protocol.NewBatch(c.now().UnixMilli(), records...))
+	change.Append(c.topics.Topic(catalog.ShareTopic).Partition(0), protocol.NewBatch(c.store.Clock().Now(), records...))
 	seq, err := c.store.Apply(change)
 	for latest := c.seq.Load(); uint64(seq) > latest && !c.seq.CompareAndSwap(latest, uint64(seq)); {
 		latest = c.seq.Load()

@@ -23,6 +23,7 @@ var parts = []func(writer, *monitor.Reading){
 	writeBroker,
 	writeRequests,
 	writeStorage,
+	writeRoom,
 	writeTiering,
 	writeTopics,
 	writeGroups,

@@ -1,0 +1,6 @@
+package server
+
+import "time"
+
+// StepClock sets the broker's clock forward or back.
+func (b *Broker) StepClock(by time.Duration) { b.store.Clock().Step(by) }

@@ -1,0 +1,48 @@
+package server_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/protocol"
+)
+
+func (o *operator) produceAt(topic string, at time.Time, valueBytes int) int16 {
+	o.t.Helper()
+	batch := protocol.NewBatch(at.UnixMilli(), protocol.Record{Value: make([]byte, valueBytes)})
+	return request[*kmsg.ProduceResponse](o, 9, &kmsg.ProduceRequest{Acks: -1, Topics: []kmsg.ProduceRequestTopic{
+		{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}}},
+	}}).Topics[0].Partitions[0].ErrorCode
+}
+
+func TestAProducerIsNotBlamedForTheBrokersClock(t *testing.T) {
+	o := newSiteOperator(t, "")
+	o.create(topicSpec("t", 1))
+	o.expect("a day ahead", o.produceAt("t", time.Now().Add(24*time.Hour), 1), kerr.InvalidTimestamp)
+	o.expectSeries(map[string]float64{"clock_trusted": 1})
+
+	o.broker.StepClock(-24 * time.Hour)
+	o.expect("after a step back", o.produceAt("t", time.Now(), 1), nil)
+	o.broker.StepClock(time.Until(time.Unix(48*3600, 0)))
+	o.expect("in 1970", o.produceAt("t", time.Now(), 1), nil)
+	o.expectSeries(map[string]float64{"clock_trusted": 0, `findings{rule="clock-distrusted",severity="warning"}`: 1})
+	o.expectEqual("logged", o.hasLogged("the clock is not set"), true)
+}
+
+func TestAReloadRaisesTheDiskBudget(t *testing.T) {
+	o := newSiteOperator(t, "storage.disk_budget = '64MiB'")
+	o.create(topicSpec("t", 1))
+	var code int16
+	for range 64 {
+		code = o.produceAt("t", time.Now(), 1_000_000)
+	}
+	o.expect("past the budget", code, kerr.KafkaStorageError)
+	if used := o.expectSeries(map[string]float64{"disk_full": 1, "disk_budget_bytes": 64 << 20})["disk_used_bytes"]; used < 62<<20 || used > 65<<20 {
+		t.Errorf("%v bytes are used", used)
+	}
+	o.reload("storage.disk_budget = 'unlimited'")
+	o.expect("without a budget", o.produceAt("t", time.Now(), 1_000_000), nil)
+}
