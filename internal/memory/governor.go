@@ -8,7 +8,7 @@ import (
 )
 
 // Govern holds the process to a plan until ctx ends. After a collection that finds the Go heap too
-// full for its share, it has the tails yield memory, and raises the runtime's limit by as much.
+// full for its share, it has the tails yield memory, and raises the runtime's limit.
 // It sleeps between collections, and the hot paths cause none.
 func Govern(ctx context.Context, plan Plan, yieldTails func(bytes int64)) {
 	collected := make(chan struct{}, 1)
@@ -20,13 +20,16 @@ func Govern(ctx context.Context, plan Plan, yieldTails func(bytes int64)) {
 		case <-collected:
 		}
 		next := plan.extraHeap(heapNeeded(), extra)
-		debug.SetMemoryLimit(plan.Heap + next)
+		// Whichever side shrinks does so first.
 		if next < extra {
+			debug.SetMemoryLimit(plan.Heap + next)
 			debug.FreeOSMemory()
 		}
 		if next+extra > 0 { // even if it is the same, as a large write may have taken some back
-			yieldTails(min(next, plan.Tails*3/4))
+			// Twice as much, because a heap that is growing goes on until the next collection.
+			yieldTails(min(2*next, plan.Tails*3/4))
 		}
+		debug.SetMemoryLimit(plan.Heap + next)
 		extra = next
 	}
 }
