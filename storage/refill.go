@@ -95,7 +95,7 @@ func (f *refiller) copyStretch(st stretch) error {
 			return err
 		}
 	}
-	if !exact && !(whole && st.unindexed) || source.name != "" {
+	if onlyIndex := whole && st.unindexed; !exact && !onlyIndex || source.name != "" {
 		if err := f.keepStretch(st); err != nil {
 			return err
 		}

@@ -14,8 +14,8 @@ import (
 
 // The exit statuses of fsck, beside 0 and the 1 of any error.
 const (
-	fsckLost    exitStatusError = 2
-	fsckDamaged exitStatusError = 3
+	errLost    exitStatusError = 2
+	errDamaged exitStatusError = 3
 )
 
 func fsckCommand() *cobra.Command {
@@ -48,9 +48,9 @@ left but data has been lost that nobody has accepted, and 3 if damage is left.`,
 			}
 			switch {
 			case len(result.Damaged) > 0:
-				return fsckDamaged
+				return errDamaged
 			case hasLosses(result):
-				return fsckLost
+				return errLost
 			}
 			return nil
 		},
