@@ -52,15 +52,19 @@ func onSmallDisks(t *testing.T, bytes int64, test func(*smallDisk)) {
 	}
 }
 
-// take has a neighbour take all but so many bytes. It runs as root, as journald does, and returns how to give them back.
+func (d *smallDisk) free() int64 {
+	var volume unix.Statfs_t
+	check(d.T, unix.Statfs(d.dir, &volume))
+	return int64(volume.Bavail) * volume.Frsize
+}
+
+// take has a neighbour take all but so many bytes. With 0 it takes root's share too. It returns how to give them back.
 func (d *smallDisk) take(leave int64) (giveBack func()) {
 	file, err := os.CreateTemp(d.dir, "neighbour")
 	check(d.T, err)
 	defer file.Close()
 	for size, step := int64(0), int64(64<<20); step >= 4096; {
-		var volume unix.Statfs_t
-		check(d.T, unix.Statfs(d.dir, &volume))
-		if leave > 0 && int64(volume.Bavail)*volume.Frsize-step < leave || unix.Fallocate(int(file.Fd()), 0, size, step) != nil {
+		if leave > 0 && d.free()-step < leave || unix.Fallocate(int(file.Fd()), 0, size, step) != nil {
 			step /= 2
 		} else {
 			size += step
@@ -151,17 +155,23 @@ func TestAFullDiskRefusesProducersAndNothingElse(t *testing.T) {
 		}
 		d.awaitRoom("spare")
 		transaction := d.beginTransaction("ledger")
+		newQueue(t, b, "jobs")
+		produceNumbers(t, b, "jobs", 0, 10)
 		stored := d.fill("bulk", 1, 500_000)
+		if free := d.free(); free > 2<<20 {
+			t.Errorf("the first refusal came with %d bytes free", free)
+		}
 		d.awaitMetric(`skerry_findings{rule="disk-full",severity="critical"} 1`)
 
 		// Groups have not been used before, so even their log has to come out of the reserve.
 		d.commit("bulk", 0, sized[int64](300, 12_000))
 		check(t, transaction.EndTransaction(stepContext(t), kgo.TryCommit))
 		wantEqual(t, "committed records", len(readCommitted(t, b, "ledger")), 1)
+		d.acknowledge("jobs", 10)
 
 		b.Kill()
 		check(t, os.Remove(filepath.Join(d.dir, "data", "reserve")))
-		d.takeUsersShare()
+		d.take(1) // all that a user other than root can
 		check(t, b.Restart(t.Context()))
 		wantEqual(t, "records", len(readAll(t, b, "bulk")), stored)
 		wantEqual(t, "more records", d.fill("bulk", 1, 900_000), 0)
@@ -176,9 +186,6 @@ func TestAFullDiskRefusesProducersAndNothingElse(t *testing.T) {
 		d.awaitMetric("skerry_disk_full 0")
 	})
 }
-
-// takeUsersShare fills the volume as a neighbour does that is not root.
-func (d *smallDisk) takeUsersShare() { d.take(1) }
 
 func TestANeighbourTakesEveryBlock(t *testing.T) {
 	onSmallDisks(t, 320<<20, func(d *smallDisk) {

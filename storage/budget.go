@@ -18,6 +18,8 @@ const (
 	segmentShare, minSegmentBytes = 16, 1 << 20
 	// A log that drops its oldest records has about dropSegments, if all logs are alike.
 	dropSegments, minDropBytes = 8, 256 << 10
+	// resumeBytes of room, enough for a large batch, end a shortage.
+	resumeBytes = 2 << 20
 	// roomPatience is how long appends wait for space that is being freed, before they are refused.
 	roomPatience = 5 * time.Second
 )
@@ -196,7 +198,7 @@ func (s *Store) keepRoom() error {
 	if err == nil && sp.room() < 2*goal {
 		err = s.reclaim(goal)
 	}
-	if sp.full && wanted == 0 && !sp.starved && sp.room() >= sp.headroom/2 {
+	if sp.full && wanted == 0 && !sp.starved && sp.room() >= min(sp.headroom/2, resumeBytes) {
 		sp.full = false
 		s.log.Info("the disk has room again, and producers are served", "free_bytes", sp.room())
 	}

@@ -83,7 +83,12 @@ func (f *file) Allocate(size int64) error {
 	if _, free, err := f.disk.Space(); err == nil && size-max(stat.Size, stat.Blocks*statBlockSize) > free {
 		return pathError("allocate", f.name, unix.ENOSPC)
 	}
-	err = f.do("allocate", func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
+	// XFS wants free space for the whole range, even for the part that has its blocks.
+	var from int64
+	if stat.Blocks*statBlockSize >= stat.Size {
+		from = min(stat.Size, size-1)
+	}
+	err = f.do("allocate", func(fd int) error { return unix.Fallocate(fd, 0, from, size-from) })
 	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.ENOSYS) {
 		return f.extendWithZeros(stat.Size, size)
 	}
