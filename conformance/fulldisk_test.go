@@ -35,13 +35,7 @@ func onSmallDisks(t *testing.T, bytes int64, test func(*smallDisk)) {
 	for _, kind := range loopfs.Kinds {
 		t.Run(kind, func(t *testing.T) {
 			volume := loopfs.New(t, kind, bytes)
-			binary, err := buildSkerry()
-			check(t, err)
-			b, err := launch.Skerry(t.Context(), launch.SkerryOptions{
-				Binary: binary, Dir: t.TempDir(), Args: []string{"--data-dir", filepath.Join(volume.Dir, "data")}, Config: "[probes]\nenabled = false\n",
-			})
-			check(t, err)
-			t.Cleanup(b.Kill)
+			b := startSkerryIn(t, filepath.Join(volume.Dir, "data"))
 			t.Cleanup(func() {
 				if log := b.LogText(); strings.Contains(log, "damage") || strings.Contains(log, "a write to the disk failed") || t.Failed() {
 					t.Errorf("the log is:\n%s", lastPart([]byte(log)))
@@ -156,7 +150,7 @@ func TestAFullDiskRefusesProducersAndNothingElse(t *testing.T) {
 		d.awaitRoom("spare")
 		transaction := d.beginTransaction("ledger")
 		newQueue(t, b, "jobs")
-		produceNumbers(t, b, "jobs", 0, 10)
+		produce(t, newClient(t, b), &kgo.Record{Topic: "jobs"})
 		stored := d.fill("bulk", 1, 500_000)
 		if free := d.free(); free > 2<<20 {
 			t.Errorf("the first refusal came with %d bytes free", free)
@@ -167,13 +161,15 @@ func TestAFullDiskRefusesProducersAndNothingElse(t *testing.T) {
 		d.commit("bulk", 0, sized[int64](300, 12_000))
 		check(t, transaction.EndTransaction(stepContext(t), kgo.TryCommit))
 		wantEqual(t, "committed records", len(readCommitted(t, b, "ledger")), 1)
-		d.acknowledge("jobs", 10)
+		work(t, b, "jobs", 1, func(int, *kgo.Record) bool { return false })
+		d.awaitMetric(`skerry_queue_records_total{group="jobs",outcome="accepted"} 1`)
 
 		b.Kill()
 		check(t, os.Remove(filepath.Join(d.dir, "data", "reserve")))
 		d.take(1) // all that a user other than root can
 		check(t, b.Restart(t.Context()))
 		wantEqual(t, "records", len(readAll(t, b, "bulk")), stored)
+		d.awaitMetric(`skerry_queue_depth_records{group="jobs"} 0`)
 		wantEqual(t, "more records", d.fill("bulk", 1, 900_000), 0)
 		d.commit("bulk", 0, 10)
 		_, err := newAdmin(t, b).DeleteTopic(stepContext(t), "spare")

@@ -32,16 +32,22 @@ func TestRealPowerCutsLoseNothing(t *testing.T) {
 	for i, kind := range loopfs.Kinds {
 		t.Run(kind, func(t *testing.T) {
 			volume := loopfs.New(t, kind, 8<<30)
-			binary, err := buildSkerry()
-			check(t, err)
-			b, err := launch.Skerry(t.Context(), launch.SkerryOptions{
-				Binary: binary, Dir: t.TempDir(), Args: []string{"--data-dir", volume.Dir}, Config: "[probes]\nenabled = false\n",
-			})
-			check(t, err)
-			t.Cleanup(b.Kill)
+			b := startSkerryIn(t, volume.Dir)
 			cutUnderLoad(t, b, volume, rand.New(rand.NewPCG(10, uint64(i))), sized(5, 100))
 		})
 	}
+}
+
+// startSkerryIn starts a broker with its default settings on a given data directory.
+func startSkerryIn(t *testing.T, dataDir string) *launch.Broker {
+	binary, err := buildSkerry()
+	check(t, err)
+	b, err := launch.Skerry(t.Context(), launch.SkerryOptions{
+		Binary: binary, Dir: t.TempDir(), Args: []string{"--data-dir", dataDir}, Config: "[probes]\nenabled = false\n",
+	})
+	check(t, err)
+	t.Cleanup(b.Kill)
+	return b
 }
 
 func cutUnderLoad(t *testing.T, b *launch.Broker, volume *loopfs.Volume, random *rand.Rand, cuts int) {
