@@ -17,6 +17,8 @@ const (
 	gatherBytes   = 1 << 20
 	maxPieces     = 1024 // the kernel's limit for one call
 	minPageBytes  = 4 << 10
+	// maxGathering limits those that send records at once. Each holds a gather while it waits for storage's lock.
+	maxGathering = 64
 )
 
 // Splice is records that belong before the byte At of a reply.
@@ -114,6 +116,10 @@ func (s *sender) ended(at cursor) bool { return at.part > 2*len(s.splices) }
 
 // send writes until it is done or the socket is full, and reports which.
 func (s *sender) send(fd uintptr) (done bool) {
+	if turns := s.conn.server.gathering; len(s.splices) > 0 {
+		turns <- struct{}{}
+		defer func() { <-turns }()
+	}
 	g := gathers.Get().(*gather)
 	defer gathers.Put(g)
 	for {

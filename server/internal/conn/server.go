@@ -67,6 +67,7 @@ type Server struct {
 	decoded             *semaphore.Weighted
 	decodeWaiters       atomic.Int32
 	contended           chan struct{}
+	gathering           chan struct{}
 	// stuckSeals counts the TLS buffers that wait for room in their sockets.
 	stuckSeals atomic.Int64
 	// clock counts watch intervals from 1. Connections stamp their waits with it, which costs less than a timer.
@@ -93,6 +94,7 @@ func NewServer(options Options) *Server {
 		buffers:   memory.NewBuffers(int(options.Memory.Requests)),
 		decoded:   semaphore.NewWeighted(options.Memory.Decoded),
 		conns:     map[*Conn]struct{}{},
+		gathering: make(chan struct{}, maxGathering),
 		contended: make(chan struct{}, 1),
 	}
 	s.arriving.init(int64(s.buffers.Largest()))
