@@ -112,7 +112,7 @@ func (c *cursor) takeRecord(got protocol.Record, visible bool) {
 
 // drain reads to the end, however long the bucket takes.
 func (c *cursor) drain(b *box) {
-	c.eventually("a read to the end of "+c.partition.String(), func() bool { return c.catchUp(b) })
+	c.eventually("a read to the end of "+c.String(), func() bool { return c.catchUp(b) })
 }
 
 // catchUp reports whether it got to the end, or else met an error or a download that takes time.

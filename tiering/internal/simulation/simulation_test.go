@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"testing/cryptotest"
@@ -68,7 +69,8 @@ func TestEveryPromiseHoldsUnderFaults(t *testing.T) {
 		goal = 10_000
 	}
 	total, seed := map[event]int{}, *firstSeed
-	for ; total[powerCut] < goal; seed++ {
+	unmet := func(e event) bool { return total[e] == 0 }
+	for ; total[powerCut] < goal || slices.ContainsFunc(events, unmet) && seed < *firstSeed+100; seed++ {
 		w := simulate(t, seed, nil)
 		wantNoFailure(t, w)
 		for e, count := range w.tally {
@@ -77,7 +79,7 @@ func TestEveryPromiseHoldsUnderFaults(t *testing.T) {
 	}
 	var summary strings.Builder
 	for _, e := range events {
-		if fmt.Fprintf(&summary, "\n%8d %s", total[e], e); total[e] == 0 {
+		if fmt.Fprintf(&summary, "\n%8d %s", total[e], e); unmet(e) {
 			t.Errorf("there were no %s", e)
 		}
 	}

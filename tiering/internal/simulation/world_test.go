@@ -88,11 +88,11 @@ func (w *world) round(mayRestore bool) {
 		w.restore()
 	case n == 1:
 		w.bootACopy()
-	case n == 2:
+	case n == 2 || n == 3:
 		w.stallJournal()
-	case n < 6:
-		w.failACall()
 	case n < 7:
+		w.failACall()
+	case n == 7:
 		w.play(w.everyone()...)
 		w.armCut(8)
 		w.stop(w.box)
