@@ -42,7 +42,7 @@ func TestDescribeConfigsInEveryVersion(t *testing.T) {
 	o.create(topicSpec("a", 1, "cleanup.policy", "compact"))
 	for version := range int16(5) {
 		configs := o.describeConfigs(version, topicResource, "a").Configs
-		o.expectEqual("Kafka's settings and ours", len(configs), 37+1)
+		o.expectEqual("Kafka's settings and ours", len(configs), 37+2)
 		for _, c := range configs {
 			isDefault := c.Source == kmsg.ConfigSourceDefaultConfig || version == 0 && c.IsDefault
 			if isDefault == (c.Name == "cleanup.policy") || version >= 3 && (c.ConfigType == 0 || *c.Documentation == "") {
