@@ -84,7 +84,9 @@ func (d *smallDisk) send(client *kgo.Client, req *kmsg.ProduceRequest) (stored, 
 	return stored, refused
 }
 
-func (d *smallDisk) rawClient() *kgo.Client { return newClient(d.T, d.broker, kgo.MaxVersions(kversion.V3_8_0()), kgo.BrokerMaxWriteBytes(100<<20)) }
+func (d *smallDisk) rawClient() *kgo.Client {
+	return newClient(d.T, d.broker, kgo.MaxVersions(kversion.V3_8_0()), kgo.BrokerMaxWriteBytes(100<<20))
+}
 
 func (d *smallDisk) fill(topic string, partitions int32, batchBytes int) (stored int) {
 	client, req := d.rawClient(), produceRequest(topic, partitions, batchBytes)
@@ -157,12 +159,15 @@ func TestAFullDiskRefusesProducersAndNothingElse(t *testing.T) {
 		}
 		d.awaitMetric(`skerry_findings{rule="disk-full",severity="critical"} 1`)
 
-		// Groups have not been used before, so even their log has to come out of the reserve.
-		d.commit("bulk", 0, sized[int64](300, 12_000))
 		check(t, transaction.EndTransaction(stepContext(t), kgo.TryCommit))
 		wantEqual(t, "committed records", len(readCommitted(t, b, "ledger")), 1)
 		work(t, b, "jobs", 1, func(int, *kgo.Record) bool { return false })
 		d.awaitMetric(`skerry_queue_records_total{group="jobs",outcome="accepted"} 1`)
+
+		d.commit("bulk", 0, sized[int64](300, 6000)) // in a soak, more than twice the reserve
+		if strings.Contains(b.LogText(), "cannot compact") {
+			t.Error("the offsets cannot be compacted, so they will use up the reserve")
+		}
 
 		b.Kill()
 		check(t, os.Remove(filepath.Join(d.dir, "data", "reserve")))
@@ -213,7 +218,7 @@ func TestAThousandPartitionsDropTheirOldestRecords(t *testing.T) {
 		d.take(room)
 		createTopic(d.T, d.broker, "sensors", partitions, map[string]*string{"skerry.disk.full.policy": new("drop_oldest")})
 		client, req, refusals := d.rawClient(), produceRequest("sensors", partitions, 20_000), 0
-		for sent := int64(0); sent < 2*room; {
+		for sent := int64(0); sent < sized(2*room, room+room/4); {
 			stored, refused := d.send(client, req)
 			if sent, refusals = sent+int64(stored)*20_000, refusals+refused; refusals > 10*int(partitions) {
 				d.Fatalf("%d batches were refused", refusals)

@@ -30,12 +30,13 @@ func startRewrite(seg *segment, privileged bool) (*rewrite, error) {
 	if err := w.discard(); err != nil {
 		return nil, err
 	}
-	if err := s.fs.Mkdir(w.log.id.dir()); err != nil { // a restored log may have had no file yet
-		return nil, err
-	}
-	var err error
-	w.file, err = s.fs.Open(w.name, vfs.Write|vfs.Create)
-	return w, err
+	// On XFS, even an empty file takes free space.
+	return w, s.reserve.guard(privileged, func() (err error) {
+		if err = s.fs.Mkdir(w.log.id.dir()); err == nil { // a restored log may have had no file yet
+			w.file, err = s.fs.Open(w.name, vfs.Write|vfs.Create)
+		}
+		return err
+	})
 }
 
 func (w *rewrite) add(b protocol.Batch, appendTime int64) error {

@@ -33,9 +33,8 @@ func (h *history) current() era { return h.eras[len(h.eras)-1] }
 
 // begin ends the current era at a stamp, and starts the next.
 func (h *history) begin(last int64, next era) {
-	eras := slices.Clone(h.eras[max(len(h.eras)+1-maxEras, 0):])
-	eras[len(eras)-1].last = last
-	h.eras = append(eras, next)
+	h.eras = slices.Concat(h.eras[max(len(h.eras)+1-maxEras, 0):], []era{next})
+	h.eras[len(h.eras)-2].last = last
 }
 
 // settled returns the eras with each stop counted, as far as both the clock at
