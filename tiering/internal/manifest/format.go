@@ -57,7 +57,7 @@ func decode(number int64, b []byte) (*Manifest, error) {
 	for len(r.Src) > 0 {
 		k := key{kind(r.Int8()), [4]int64{r.Varlong(), r.Varlong(), r.Varlong(), r.Varlong()}}
 		value := r.CompactString()
-		if !k.kind.accepts(value) {
+		if !k.accepts(value) {
 			return nil, extent.ErrDamaged
 		}
 		m.records[k] = record{value: value, in: number}

@@ -16,15 +16,18 @@ const (
 	kindGarbage
 )
 
-func (k kind) accepts(value string) bool {
-	switch {
-	case k < kindLog || k > kindGarbage:
-		return false
-	case k == kindSegment && value != "":
+// accepts refuses a key that its kind's own function would not make, since it would be listed and then not found.
+func (k key) accepts(value string) bool {
+	switch k.kind {
+	case kindLog:
+		return k == logKey(storage.LogID(k.parts[0]))
+	case kindShared, kindGarbage:
+		return k == objectKey(k.kind, k.object())
+	case kindSegment:
 		_, err := decodeSegment(value)
-		return err == nil
+		return value == "" || err == nil
 	}
-	return true
+	return false
 }
 
 func logKey(id storage.LogID) key { return key{kindLog, [4]int64{int64(id)}} }
@@ -116,9 +119,13 @@ func objectKey(of kind, o extent.Object) key {
 	return key{of, [4]int64{o.Manifest, int64(o.Writer), int64(o.Number)}}
 }
 
+func (k key) object() extent.Object {
+	return extent.Object{Manifest: k.parts[0], Writer: uint32(k.parts[1]), Number: int32(k.parts[2])}
+}
+
 func (m *Manifest) objects(of kind) (objects []extent.Object) {
 	for _, k := range m.keys(of) {
-		objects = append(objects, extent.Object{Manifest: k.parts[0], Writer: uint32(k.parts[1]), Number: int32(k.parts[2])})
+		objects = append(objects, k.object())
 	}
 	return objects
 }
