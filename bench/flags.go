@@ -80,6 +80,9 @@ func (o *options) complete(scenarios, brokers, size string) (err error) {
 	if _, err := config.Parse(o.Config, config.Overrides{}); err != nil {
 		return fmt.Errorf("-toml: %w", err)
 	}
+	if o.DataDir, err = filepath.Abs(o.DataDir); err != nil { // a broker's configuration names files in it
+		return err
+	}
 	o.BulkBytes, err = units.ParseSize(size)
 	switch {
 	case err != nil:
