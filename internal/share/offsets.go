@@ -45,7 +45,7 @@ func (c *Coordinator) AlterOffsets(ctx context.Context, id string, starts map[Pa
 		for p, start := range starts {
 			r := replacement{old: c.groups[id][p]}
 			if topic := c.topics.TopicByID(p.TopicID); topic != nil && start >= 0 {
-				r.new = c.newQueue(id, p, state{partitions: int32(len(topic.Partitions)), window: window.New(start)})
+				r.new = c.newQueue(id, topic, p, state{partitions: int32(len(topic.Partitions)), window: window.New(start)})
 			}
 			if r.old == nil && r.new != nil {
 				queues++
@@ -96,6 +96,9 @@ func (c *Coordinator) open(id string, topic *catalog.Topic, index int32) (q *que
 		if err := c.find(id); err != nil {
 			return err
 		}
+		if c.topics.TopicByID(topic.ID) == nil { // and its sweep may be over
+			return kerr.UnknownTopicID
+		}
 		if c.queues >= c.queueLimit() {
 			return c.tooManyQueues()
 		}
@@ -104,7 +107,7 @@ func (c *Coordinator) open(id string, topic *catalog.Topic, index int32) (q *que
 			// The partition was added while the group consumed the topic, so all its records are news.
 			start = log.Bounds().Start
 		}
-		q = c.newQueue(id, p, state{partitions: partitions, window: window.New(start)})
+		q = c.newQueue(id, topic, p, state{partitions: partitions, window: window.New(start)})
 		seq, err = c.replace([]replacement{{new: q}})
 		return err
 	})

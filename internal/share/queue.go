@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/catalog"
 	"skerry/internal/group/history"
 	"skerry/internal/settings"
 	"skerry/internal/share/window"
@@ -41,9 +42,10 @@ type queue struct {
 	chores [choreCount]choreState
 }
 
-func (c *Coordinator) newQueue(group string, p Partition, s state) *queue {
+// newQueue takes nil for a topic that was deleted before start-up.
+func (c *Coordinator) newQueue(group string, topic *catalog.Topic, p Partition, s state) *queue {
 	q := &queue{c: c, group: group, Partition: p, state: s, held: noHold}
-	if topic := c.topics.TopicByID(p.TopicID); topic != nil {
+	if topic != nil {
 		q.topic, q.log = topic.Name, topic.Partition(p.Index)
 	}
 	return q

@@ -140,7 +140,7 @@ func (c *Coordinator) restore(key, value []byte) error {
 		return err
 	}
 	s.window.Resume(c.now(), policyOf(c.topics.Group(id)))
-	q := c.newQueue(id, p, s)
+	q := c.newQueue(id, c.topics.TopicByID(p.TopicID), p, s)
 	for _, id := range s.shelves {
 		if id == 0 {
 			continue
