@@ -214,6 +214,7 @@ func (f *fetch) poll(ctx context.Context, queues []*queue, closed <-chan struct{
 
 // try acquires from the queues at which it is the fetch's turn.
 func (f *fetch) try(queues []*queue, watcher *storage.Watcher) {
+	watcher.Reset() // or a download that has ended would wake it again and again
 	f.settings, f.retryIn = f.c.topics.Group(f.request.Group), -1
 	for _, q := range queues {
 		if f.records >= f.request.MaxRecords || f.records > 0 && f.bytes >= f.request.MaxBytes {
