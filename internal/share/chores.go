@@ -78,6 +78,12 @@ func (q *queue) do(ctx context.Context, ch chore, group *settings.Group) (pause 
 	}
 }
 
+func (q *queue) postpone(ch chore, pause time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.chores[ch].notBefore = q.c.now().Add(pause)
+}
+
 // planChores puts the queue on the agenda. It needs the lock.
 func (q *queue) planChores() {
 	now := q.c.now()

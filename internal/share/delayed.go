@@ -17,6 +17,8 @@ const (
 	stepBytes = 512 << 10
 	// These pauses let records that trickle in, or come due one by one, share a write.
 	siftPause, promotePause = 20 * time.Millisecond, 10 * time.Millisecond
+	// Merging rests for mergePause after each promotion that leaves records later than lateAfter.
+	lateAfter, mergePause = 100 * time.Millisecond, 250 * time.Millisecond
 	// clockCheck is the longest sleep for a due time, as the wall clock may be set meanwhile.
 	clockCheck = 5 * time.Second
 )
@@ -160,6 +162,9 @@ func (q *queue) promote(ctx context.Context, group *settings.Group) (pause time.
 	}
 	if index.NextDue() > now {
 		pause = promotePause
+	}
+	if index.NextDue() < now-lateAfter.Milliseconds() && !index.Full() {
+		q.postpone(mergeIndex, mergePause)
 	}
 	return pause, q.shelve(ctx, 0, nil, &index, func(w *window.Window) {
 		for _, e := range due {
