@@ -44,6 +44,9 @@ func (q *queue) dueAt(ch chore, now time.Time) (at time.Time) {
 		at = q.window.NextDeadline()
 	case ch == promoteDue && q.index.Len() > 0 && q.window.CopyRoom(policyOf(q.settings())) > 0:
 		wait := min(max(q.index.NextDue()-q.c.deadlines(), 0), clockCheck.Milliseconds())
+		if q.copyRoom(q.settings()) == 0 { // other windows do not say when they shrink
+			wait = max(wait, retryPause.Milliseconds())
+		}
 		at = now.Add(time.Duration(wait) * time.Millisecond)
 	case ch == siftDelayed && q.siftTo > q.window.Sifted && !q.index.Full(),
 		ch == mergeIndex && q.index.Untidy(),

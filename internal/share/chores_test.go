@@ -2,6 +2,7 @@ package share
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,5 +40,18 @@ func TestMergingGivesWayWhileOverdueRecordsMove(t *testing.T) {
 		want(t, "merged as the window fills", mergesInARound(), false)
 		time.Sleep(mergePause)
 		want(t, "merged once nothing moves", mergesInARound(), true)
+	})
+}
+
+func TestDueRecordsKeepToTheLimitOnAllWindows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootQueue(t, 1)
+		n.spans.Add(maxSpans)
+		n.produce(slices.Repeat([]string{"r skerry-delay=1s"}, 100)...)
+		time.Sleep(time.Minute)
+		want(t, "spans past the limit", n.spans.Load()-maxSpans, fewCopies)
+		n.spans.Add(-maxSpans)
+		time.Sleep(2 * retryPause)
+		want(t, "spans once there is room", n.spans.Load(), 100)
 	})
 }

@@ -33,7 +33,7 @@ const (
 	maxGroups            = 2_000
 	maxQueues            = 20_000
 	maxSessionPartitions = 200_000 // in all sessions
-	maxSpans             = 100_000 // in all windows; past it, only empty ones take new records
+	maxSpans             = 100_000 // in all windows; past it, only empty ones take new records, and each holds fewCopies
 )
 
 // warningInterval keeps a fault that persists from flooding the log.

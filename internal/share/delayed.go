@@ -15,6 +15,8 @@ import (
 const (
 	// stepBytes of delayed records are moved at a time, so that no chore keeps the others waiting.
 	stepBytes = 512 << 10
+	// fewCopies may be in a window even past maxSpans, so that every queue moves.
+	fewCopies = 16
 	// These pauses let records that trickle in, or come due one by one, share a write.
 	siftPause, promotePause = 20 * time.Millisecond, 10 * time.Millisecond
 	// Merging rests for mergePause after each promotion that leaves records later than lateAfter.
@@ -149,10 +151,19 @@ func (s *sifter) siftBatch(batch protocol.Batch) error {
 	return err
 }
 
+// copyRoom is the window's CopyRoom, within the limit on all windows. It needs the lock.
+func (q *queue) copyRoom(group *settings.Group) int64 {
+	room := q.window.CopyRoom(policyOf(group))
+	if shared := maxSpans - q.c.spans.Load(); shared < room {
+		return min(room, max(shared, fewCopies-q.window.Count().Copies, 0))
+	}
+	return room
+}
+
 // promote moves the records that are due from the index to the window. Their copies stay where they are.
 func (q *queue) promote(ctx context.Context, group *settings.Group) (pause time.Duration, err error) {
 	q.mu.Lock()
-	room, index := q.window.CopyRoom(policyOf(group)), q.index.Clone()
+	room, index := q.copyRoom(group), q.index.Clone()
 	waiting := index.Len()
 	q.mu.Unlock()
 	now := q.c.deadlines()
