@@ -46,8 +46,8 @@ func (f *fetch) acquire(q *queue, bounds storage.Bounds) error {
 		return errGone
 	}
 	err := a.takeCopies(copies)
-	if err == nil && len(a.grant.Acquired) == 0 {
-		err = a.takeLogged(bounds.End)
+	if (err == nil || errors.Is(err, errNotYet)) && len(a.grant.Acquired) == 0 {
+		err = cmp.Or(a.takeLogged(bounds.End), err)
 	}
 	if len(a.grant.Acquired) > 0 {
 		f.result(q.Partition).Acquired = a.grant.Acquired
