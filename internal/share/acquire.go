@@ -186,7 +186,7 @@ func (a *acquisition) takeCopies(copies []window.Span) error {
 	verdicts := make([]window.Verdict, len(entries))
 	for i, e := range entries {
 		if e.IsLost() {
-			verdicts[i] = window.Skip
+			verdicts[i] = window.Damaged
 		} else if err := protocol.Batch(e.Batch).Glances(a.settings.Filter, func(g protocol.Glance) bool {
 			verdicts[i] = verdictOn(g, now)
 			return true

@@ -49,3 +49,19 @@ func TestAQueueGetsPastDamage(t *testing.T) {
 		want(t, "losses", n.store.Ledger().Losses, 2)
 	})
 }
+
+func TestDamagedCopiesCountAsLost(t *testing.T) {
+	for name, age := range map[string]time.Duration{"in the index": time.Minute, "in the window": 2 * time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			n := bootQueue(t, 1)
+			n.produce("lost-copy skerry-delay=1h")
+			time.Sleep(age)
+			n = n.rot("lost-copy", func([]byte) bool { return true })
+			for range 30 {
+				_, _ = n.worker("a").poll(time.Second) // damage is an error until it is mended
+				time.Sleep(5 * time.Minute)
+			}
+			want(t, "lost "+name, n.queueStatus().Totals.Lost, 1)
+		})
+	}
+}

@@ -178,6 +178,7 @@ func (q *queue) promote(ctx context.Context, group *settings.Group) (pause time.
 		q.postpone(mergeIndex, mergePause)
 	}
 	return pause, q.shelve(ctx, 0, nil, &index, func(w *window.Window) {
+		w.Totals.Lost += waiting - index.Len() - int64(len(due))
 		for _, e := range due {
 			w.Admit(e.Source, window.Copy{Shelf: e.Shelf, Offset: e.Offset})
 		}
@@ -188,11 +189,12 @@ func (q *queue) merge(ctx context.Context, _ *settings.Group) (pause time.Durati
 	q.mu.Lock()
 	index := q.index.Clone()
 	q.mu.Unlock()
+	waiting := index.Len()
 	pages, err := index.Merge(q.readShelf, 2*stepBytes)
 	if err != nil {
 		return 0, err
 	}
-	return 0, q.shelve(ctx, delays.Merged, pages, &index, func(*window.Window) {})
+	return 0, q.shelve(ctx, delays.Merged, pages, &index, func(w *window.Window) { w.Totals.Lost += waiting - index.Len() })
 }
 
 // shelve stores a new index with its new pages and the window's part, all or none.

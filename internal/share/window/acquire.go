@@ -24,6 +24,7 @@ const (
 	Delayed          // they go by way of the index
 	Outdated         // they have expired
 	Unwanted         // they fail the group's filter
+	Damaged          // their copies are lost
 )
 
 // A Stretch is consecutive offsets with one verdict.
@@ -222,6 +223,8 @@ func (w *Window) judge(g *Grant, s *Span, verdict Verdict) (keep bool) {
 		return w.kill(s, Expired, g.Policy)
 	case Unwanted:
 		w.Totals.Filtered += s.len()
+	case Damaged:
+		w.Totals.Lost += s.len()
 	}
 	return false
 }
