@@ -31,10 +31,15 @@ type node struct {
 
 func boot(t *testing.T, disk *memdisk.Disk, broker ...string) *node {
 	t.Helper()
+	return bootWithBucket(t, disk, nil, broker...)
+}
+
+func bootWithBucket(t *testing.T, disk *memdisk.Disk, bucket storage.Remote, broker ...string) *node {
+	t.Helper()
 	log := slog.New(slog.DiscardHandler)
 	parsed, err := settings.ParseBroker(values(broker))
 	must(t, err)
-	store, err := storage.Open(storage.Options{FS: disk, JournalBytes: 4 << 20, TailBytes: 8 << 20, RetentionInterval: time.Hour, CleanerInterval: time.Hour})
+	store, err := storage.Open(storage.Options{FS: disk, Remote: bucket, JournalBytes: 4 << 20, TailBytes: 8 << 20, RetentionInterval: time.Hour, CleanerInterval: time.Hour})
 	must(t, err)
 	defer store.PauseRetention()()
 	topics, err := catalog.Open(store, parsed, log)
