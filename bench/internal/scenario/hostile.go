@@ -96,6 +96,10 @@ func (b *bench) besiege(ctx context.Context, s siege) (peak int64, slowest time.
 		return 0, 0, err
 	}
 	defer witness.Close()
+	// It comes first, since a broker at its limit on producers refuses new ones.
+	if _, err := witness.Round(ctx); err != nil {
+		return 0, 0, br.blame(err)
+	}
 	defer swarm.Start(ctx, target, swarmConnections, s.kinds...).Stop()
 	length := time.Duration(s.multiple * float64(b.Duration))
 	ctx, cancel := context.WithTimeout(ctx, length+witnessPatience)
