@@ -72,6 +72,11 @@ func TestAFloodFromOneHostDelaysAnotherByOneTurn(t *testing.T) {
 				return err
 			})
 		}
+		remembered := func() int {
+			turns.mu.Lock()
+			defer turns.mu.Unlock()
+			return len(turns.hosts)
+		}
 		for range flood {
 			go try("flood", ErrWrongPassword)
 		}
@@ -79,12 +84,12 @@ func TestAFloodFromOneHostDelaysAnotherByOneTurn(t *testing.T) {
 		try("honest", nil)
 		time.Sleep(flood*3*work - 2*work - time.Since(began))
 		synctest.Wait()
-		if len(order) != flood+1 || slices.Index(order, "honest") != 1 || len(turns.hosts) == 0 {
+		if len(order) != flood+1 || slices.Index(order, "honest") != 1 || remembered() == 0 {
 			t.Errorf("just before the flood should end, the order is %v", order)
 		}
 		time.Sleep(time.Second)
-		if len(turns.hosts) > 0 {
-			t.Errorf("hosts are remembered: %v", turns.hosts)
+		if n := remembered(); n > 0 {
+			t.Errorf("%d hosts are remembered", n)
 		}
 	})
 }
