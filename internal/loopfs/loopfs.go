@@ -3,9 +3,11 @@ package loopfs
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,17 +68,28 @@ func (v *Volume) CutPower() {
 	v.check(unix.IoctlSetPointerInt(int(dir.Fd()), shutDown, noLogFlush))
 }
 
-// Reboot mounts the volume again, once nothing uses it: the kernel closes a killed process's ring a little later.
+// Reboot mounts the volume again, once nothing uses it.
 func (v *Volume) Reboot() {
 	v.t.Helper()
-	deadline := time.Now().Add(time.Minute)
-	err := unix.Unmount(v.Dir, 0)
-	for ; errors.Is(err, unix.EBUSY) && time.Now().Before(deadline); err = unix.Unmount(v.Dir, 0) {
-		time.Sleep(5 * time.Millisecond)
-	}
-	v.check(err)
+	// The kernel closes a killed process's ring a little later.
+	v.await("the unmount", func() bool { return !errors.Is(unix.Unmount(v.Dir, 0), unix.EBUSY) })
+	// A mount namespace that was made meanwhile keeps the dead filesystem, and mount would use that one again.
+	backing := fmt.Sprintf("/sys/dev/block/%d:%d/loop/backing_file", unix.Major(v.device), unix.Minor(v.device))
 	v.device = 0
+	v.await("the loop device to be free", func() bool {
+		image, _ := os.ReadFile(backing) // it is gone if the device is
+		return strings.TrimSpace(string(image)) != v.image
+	})
 	v.mount()
+}
+
+func (v *Volume) await(what string, done func() bool) {
+	v.t.Helper()
+	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			v.t.Fatal("gave up waiting for", what)
+		}
+	}
 }
 
 func (v *Volume) mount() {
