@@ -57,6 +57,8 @@ func (g *grave) ready() bool {
 
 // removeGraves removes the files that may go. It does I/O.
 func (s *Store) removeGraves() error {
+	s.removing.Lock() // or one round could remove the directory that another is about to sync
+	defer s.removing.Unlock()
 	s.endBuriedCatchUps()
 	s.mu.Lock()
 	ready := map[*grave]bool{}

@@ -42,6 +42,8 @@ type Store struct {
 	durable         atomic.Uint64
 	retentionPauses atomic.Int32
 
+	removing sync.Mutex // held through removeGraves
+
 	mu        sync.Mutex
 	progress  sync.Cond // broadcast when whatever a writer may be waiting for changes
 	logs      map[LogID]*Log
