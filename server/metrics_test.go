@@ -216,12 +216,11 @@ func TestSeriesAreBounded(t *testing.T) {
 	}
 	o.create(specs...)
 	o.produce("topic-7", groups)
-	// They share three offsets, since a survey has only so long to find the age of each, by which it ranks.
 	for i := range groups {
-		o.commitAt(fmt.Sprint("g", i), "topic-7", int64(i/100*100), 0, 1)
+		o.commitAt(fmt.Sprint("g", i), "topic-7", int64(i), 0, 1)
 	}
 	all := o.expectSeries(map[string]float64{
-		"partitions": 10_000, "groups": groups, `group_lag_records{group="g0"}`: groups, `group_lag_records{group="(others)"}`: 100*200 + 100*100,
+		"partitions": 10_000, "groups": groups, `group_lag_records{group="g0"}`: groups, `group_lag_records{group="(others)"}`: 200 * 201 / 2,
 	})
 	if len(all) > 1500 {
 		t.Errorf("%d series", len(all))

@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 
+	"skerry/internal/clock"
 	"skerry/protocol"
 	"skerry/storage/internal/index"
 )
@@ -85,8 +86,7 @@ func (r *reader) firstUnread(offset, segmentBegan int64) (first Unread, next int
 
 // Backlog returns the bytes from an unread record to the log's end, the milliseconds
 // since it arrived, and the age that retention takes its segment to have.
-func (l *Log) Backlog(first Unread) (bytes, waited, segmentAge int64) {
-	now := l.store.Clock().Read()
+func (l *Log) Backlog(first Unread, now clock.Reading) (bytes, waited, segmentAge int64) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	waited = max(now.Age(first.Arrived), 0)

@@ -111,7 +111,7 @@ func (r *route) measure(behind []unsent, now time.Time, status *health.Route) {
 			}
 		}
 		firsts[u] = first
-		bytes, waited, _ := u.src.log.Backlog(first)
+		bytes, waited, _ := u.src.log.Backlog(first, r.f.Store.Clock().Read())
 		status.BacklogBytes += bytes
 		status.BacklogSeconds = max(status.BacklogSeconds, float64(waited)/1000)
 	}

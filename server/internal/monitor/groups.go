@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"skerry/internal/catalog"
+	"skerry/internal/clock"
 	"skerry/internal/group"
 	"skerry/internal/health"
 	"skerry/server/internal/api"
@@ -30,13 +31,14 @@ type unreadCache map[place]storage.Unread
 type lags struct {
 	broker       *api.Broker
 	now          time.Time
+	clock        clock.Reading // one for all groups, or those that come later would rank as further behind
 	spent        time.Duration
 	known, found unreadCache
 	status       group.Status
 }
 
 func (s *surveyor) newLags() *lags {
-	return &lags{broker: s.broker, now: time.Now(), known: *s.unread.Load(), found: unreadCache{}}
+	return &lags{broker: s.broker, now: time.Now(), clock: s.broker.Store.Clock().Read(), known: *s.unread.Load(), found: unreadCache{}}
 }
 
 // describe sums up a group, and gives each of its positions to visit, if that is not nil.
@@ -100,7 +102,7 @@ func (l *lags) position(topic *catalog.Topic, committed group.Committed) health.
 		}
 		return p
 	}
-	bytes, waited, segmentAge := log.Backlog(first)
+	bytes, waited, segmentAge := log.Backlog(first, l.clock)
 	p.Seconds = new(float64(waited) / 1000)
 	// Retention goes by the records' own timestamps, which may be older than their arrival.
 	useUp(&p, config.Delete, "retention.ms", max(waited, segmentAge), config.RetentionMillis)
