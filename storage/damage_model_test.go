@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"skerry/internal/vfs/memdisk"
+	"skerry/internal/vfs/vfstest"
 	"skerry/protocol"
 )
 
@@ -184,7 +185,7 @@ func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 		return !strings.HasPrefix(name, kind.prefix) || !strings.HasSuffix(name, kind.suffix) || len(writtenPart(disk, name)) == 0
 	})
 	if len(names) == 0 {
-		t.Skip("this workload made no such file")
+		vfstest.Lacking(t, "this workload made no such file")
 	}
 	if !kind.all {
 		names = names[h.random.IntN(len(names)):][:1]

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"skerry/internal/certs/certstest"
+	"skerry/internal/vfs/vfstest"
 )
 
 func must[T any](value T, err error) T {
@@ -55,7 +56,7 @@ func TestALongMessageAfterTheHandshakeIsNotGathered(t *testing.T) {
 		t.Fatal(err)
 	}
 	if client.ConnectionState().CipherSuite != tls.TLS_AES_128_GCM_SHA256 {
-		t.Skip("this CPU has no AES instructions")
+		vfstest.Lacking(t, "this CPU has no AES instructions")
 	}
 	seal := sealer(keyLog.String())
 	records := seal(0, []byte{11, 4, 0, 0}) // a certificate of 256 KiB follows
