@@ -21,6 +21,7 @@ linters:
     - durationcheck
     - errname
     - errorlint
+    - forbidigo
     - gocheckcompilerdirectives
     - gocritic
     - godox
@@ -48,6 +49,10 @@ linters:
         - (net.Conn).SetDeadline
         - (net.Conn).SetReadDeadline
         - (net.Conn).SetWriteDeadline
+    forbidigo:
+      forbid:
+        - pattern: '\.Set(Version|Usage|Help)Template$|^template\.New$'
+          msg: a template makes the linker keep every exported method, which adds a fifth to the binary
     gocritic:
       disabled-checks: [ifElseChain]
     govet:

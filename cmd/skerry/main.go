@@ -49,8 +49,7 @@ func rootCommand() *cobra.Command {
 		traceCommand(),
 		fleetCommand(),
 	)
-	root.Version = version
-	root.SetVersionTemplate(buildInfo().String() + "\n")
+	root.Version = buildInfo().details()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())

@@ -26,11 +26,11 @@ func buildInfo() build {
 	return build{version, commit, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 }
 
-func (b build) String() string {
+func (b build) details() string {
 	if b.Commit == "" {
-		return fmt.Sprintf("skerry %s (%s, %s)", b.Version, b.Go, b.Platform)
+		return fmt.Sprintf("%s (%s, %s)", b.Version, b.Go, b.Platform)
 	}
-	return fmt.Sprintf("skerry %s (commit %s, %s, %s)", b.Version, b.Commit, b.Go, b.Platform)
+	return fmt.Sprintf("%s (commit %s, %s, %s)", b.Version, b.Commit, b.Go, b.Platform)
 }
 
 func versionCommand() *cobra.Command {
@@ -41,7 +41,7 @@ func versionCommand() *cobra.Command {
 		Args:  argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return display.Result(cmd.OutOrStdout(), asJSON, buildInfo(), func(p *display.Page) {
-				p.Line("%s", buildInfo())
+				p.Line("skerry version %s", buildInfo().details())
 			})
 		},
 	}
