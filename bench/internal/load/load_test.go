@@ -196,3 +196,14 @@ func TestReadBackNoticesWhatWasNotAcknowledged(t *testing.T) {
 		})
 	}
 }
+
+func TestOffsetsMustBeThoseAcknowledged(t *testing.T) {
+	m := member{committed: 7}
+	for want, offsets := range map[string][]int64{"": {7, 8}, "8 was acknowledged": {7, 7}, "lacks some": {7}} {
+		resp := kmsg.OffsetFetchResponse{Topics: make([]kmsg.OffsetFetchResponseTopic, 1)}
+		for i, offset := range offsets {
+			resp.Topics[0].Partitions = append(resp.Topics[0].Partitions, kmsg.OffsetFetchResponseTopicPartition{Partition: int32(i), Offset: offset})
+		}
+		wantError(t, m.checkOffsets(&resp, Topic{Partitions: 2}), want)
+	}
+}

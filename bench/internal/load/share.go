@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,7 +29,7 @@ type worker struct {
 	*client
 	heartbeat kmsg.ShareGroupHeartbeatRequest
 	fetch     kmsg.ShareFetchRequest
-	accepted  map[int32][]kmsg.ShareFetchResponseTopicPartitionAcquiredRecord // by partition
+	acquired  map[int32][]kmsg.ShareFetchResponseTopicPartitionAcquiredRecord // by partition
 }
 
 // JoinWorkers returns once every member has its partitions. Their connections end with ctx.
@@ -37,7 +37,7 @@ func JoinWorkers(ctx context.Context, topic Topic, members int) (*Workers, error
 	ws := &Workers{topic: topic}
 	err := startAtEarliest(ctx, topic.Addr, topic.Name)
 	for i := 0; err == nil && i < members; i++ {
-		w := &worker{accepted: map[int32][]kmsg.ShareFetchResponseTopicPartitionAcquiredRecord{}}
+		w := &worker{acquired: map[int32][]kmsg.ShareFetchResponseTopicPartitionAcquiredRecord{}}
 		w.heartbeat = kmsg.ShareGroupHeartbeatRequest{Version: 1, GroupID: topic.Name, MemberID: fmt.Sprint("member-", i), SubscribedTopicNames: []string{topic.Name}}
 		w.fetch = kmsg.ShareFetchRequest{
 			Version: 2, GroupID: &topic.Name, MemberID: &w.heartbeat.MemberID,
@@ -49,8 +49,14 @@ func JoinWorkers(ctx context.Context, topic Topic, members int) (*Workers, error
 		}
 		if w.client, err = dial(ctx, topic.Addr); err == nil {
 			ws.all = append(ws.all, w)
-			err = w.join(ctx)
 		}
+	}
+	if err == nil { // together, because Kafka assigns at most once a second
+		var joins errgroup.Group
+		for _, w := range ws.all {
+			joins.Go(func() error { return w.join(ctx) })
+		}
+		err = joins.Wait()
 	}
 	if err != nil {
 		ws.Close()
@@ -101,37 +107,42 @@ func (ws *Workers) Close() {
 	}
 }
 
-// Drain has the members accept records until the broker has acknowledged that many, and returns how long that took.
-func (ws *Workers) Drain(records int64) (elapsed time.Duration, err error) {
-	var accepted atomic.Int64
-	var failed atomic.Bool
-	var group errgroup.Group
+// Drain has the members accept a backlog, until the broker has acknowledged all
+// of it or the time is up. It returns how many that was, and how long it took.
+func (ws *Workers) Drain(backlog int64, limit time.Duration) (accepted int64, elapsed time.Duration, err error) {
+	var mu sync.Mutex
+	var failed bool
 	start := time.Now()
+	tally := func(n int64, err error) (goOn bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if n > 0 {
+			accepted, elapsed = accepted+n, time.Since(start)
+		}
+		failed = failed || err != nil
+		// A broker that is still opening the partition gets longer, and one that stalls fails.
+		return !failed && accepted < backlog && elapsed < limit && time.Since(start) < elapsed+patience
+	}
+	var group errgroup.Group
 	for _, w := range ws.all {
 		group.Go(func() error {
-			for progress, seen := start, int64(0); seen < records && !failed.Load(); {
-				n, err := w.step()
-				if total := accepted.Add(n); total > seen {
-					progress, seen = time.Now(), total
-				}
-				if n > 0 && seen == records {
-					elapsed = time.Since(start)
-				}
-				if err == nil && time.Since(progress) > patience {
-					err = fmt.Errorf("only %d of %d records came", seen, records)
-				}
-				if err != nil {
-					failed.Store(true)
-					return fmt.Errorf("consume %s: %w", ws.topic.Name, err)
+			for {
+				if n, err := w.step(); !tally(n, err) {
+					return err
 				}
 			}
-			return nil
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return 0, err
+	if err = group.Wait(); err == nil && accepted < backlog && elapsed < limit {
+		err = fmt.Errorf("only %d of %d records came", accepted, backlog)
 	}
-	return elapsed, ws.checkOnce(records)
+	if err == nil {
+		err = ws.checkOnce(accepted, backlog)
+	}
+	if err != nil {
+		return 0, 0, fmt.Errorf("consume %s: %w", ws.topic.Name, err)
+	}
+	return accepted, elapsed, nil
 }
 
 // step returns how many records the broker has said are accepted.
@@ -160,18 +171,19 @@ func (w *worker) step() (accepted int64, err error) {
 				named[p.Partition].AcknowledgementBatches = append(named[p.Partition].AcknowledgementBatches,
 					kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch{FirstOffset: a.FirstOffset, LastOffset: a.LastOffset, AcknowledgeTypes: []int8{shareAccept}})
 			}
-			w.accepted[p.Partition] = append(w.accepted[p.Partition], p.AcquiredRecords...)
+			w.acquired[p.Partition] = append(w.acquired[p.Partition], p.AcquiredRecords...)
 		}
 	}
 	return accepted, kerr.ErrorForCode(resp.ErrorCode)
 }
 
-// checkOnce demands that every offset went to exactly one member, once.
-func (ws *Workers) checkOnce(records int64) error {
+// checkOnce demands that every offset up to the last one delivered went to exactly one member, once.
+func (ws *Workers) checkOnce(accepted, backlog int64) error {
+	var delivered int64
 	for partition := range int32(ws.topic.Partitions) {
 		var ranges []kmsg.ShareFetchResponseTopicPartitionAcquiredRecord
 		for _, w := range ws.all {
-			ranges = append(ranges, w.accepted[partition]...)
+			ranges = append(ranges, w.acquired[partition]...)
 		}
 		slices.SortFunc(ranges, func(a, b kmsg.ShareFetchResponseTopicPartitionAcquiredRecord) int {
 			return int(a.FirstOffset - b.FirstOffset)
@@ -183,10 +195,10 @@ func (ws *Workers) checkOnce(records int64) error {
 			}
 			next = r.LastOffset + 1
 		}
-		records -= next
+		delivered += next
 	}
-	if records != 0 {
-		return fmt.Errorf("the records that were delivered differ from those produced by %d", -records)
+	if delivered < accepted || delivered > backlog {
+		return fmt.Errorf("%d records were produced, %d delivered and %d accepted", backlog, delivered, accepted)
 	}
 	return nil
 }

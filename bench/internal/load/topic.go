@@ -97,3 +97,11 @@ func (t Topic) listOffsets(ctx context.Context, timestamp int64) ([]int64, error
 	}
 	return ends, nil
 }
+
+func (t Topic) indexes() []int32 {
+	indexes := make([]int32, t.Partitions)
+	for i := range indexes {
+		indexes[i] = int32(i)
+	}
+	return indexes
+}

@@ -43,6 +43,13 @@ const (
 	FewPartitionsRate   Figure = "partitions.few.rate"
 	ManyPartitionsRate  Figure = "partitions.many.rate"
 	PartitionsPeak      Figure = "partitions.peak"
+	FewGroupsRate       Figure = "groups.few.rate"
+	ManyGroupsRate      Figure = "groups.many.rate"
+	GroupsPeak          Figure = "groups.peak"
+	FewGroupsIdle       Figure = "groups.few.idle.cpu"
+	ManyGroupsIdle      Figure = "groups.many.idle.cpu"
+	FewGroupsRestart    Figure = "groups.few.restart"
+	ManyGroupsRestart   Figure = "groups.many.restart"
 	LittleDataRestart   Figure = "stored.little.restart"
 	MuchDataRestart     Figure = "stored.much.restart"
 	LittleDataMemory    Figure = "stored.little.idle"
@@ -127,6 +134,13 @@ var skerryRows = []row{
 	{FewPartitionsRate, "Growth", "Wide at 1,000 partitions", "records/s"},
 	{ManyPartitionsRate, "Growth", "Wide at 10,000 partitions", "records/s"},
 	{PartitionsPeak, "Growth", "peak memory at 10,000 partitions", "MiB"},
+	{FewGroupsRate, "Growth", "offset commits at 500 groups", "commits/s"},
+	{ManyGroupsRate, "Growth", "offset commits at 5,000 groups", "commits/s"},
+	{GroupsPeak, "Growth", "peak memory at 5,000 groups", "MiB"},
+	{FewGroupsIdle, "Growth", "CPU of an idle second with a scrape at 500 groups", "ms"},
+	{ManyGroupsIdle, "Growth", "CPU of an idle second with a scrape at 5,000 groups", "ms"},
+	{FewGroupsRestart, "Growth", "restart with 500 groups", "ms"},
+	{ManyGroupsRestart, "Growth", "restart with 5,000 groups", "ms"},
 	{LittleDataRestart, "Growth", "restart with little data", "ms"},
 	{MuchDataRestart, "Growth", "restart with ten times the data", "ms"},
 	{LittleDataMemory, "Growth", "idle memory with little data", "MiB"},

@@ -84,6 +84,12 @@ var targets = []target{
 	{ConnectionsPeak, atMost, 1, own(MemoryLimit), "within the limit"},
 	{ManyPartitionsRate, above, 0.5, own(FewPartitionsRate), "over half the rate at 1,000"},
 	{PartitionsPeak, atMost, 1, own(MemoryLimit), "within the limit"},
+	{ManyGroupsRate, above, 0.5, own(FewGroupsRate), "over half the rate at 500"},
+	{GroupsPeak, atMost, 1, own(MemoryLimit), "within the limit"},
+	{ManyGroupsIdle, atMost, 10, own(FewGroupsIdle), "no more for each group than at 500"},
+	{ManyGroupsRestart, atMost, 2, own(FewGroupsRestart), "at most twice that with 500"},
+	{MuchDataRestart, atMost, 1.25, own(LittleDataRestart), "at most a quarter more"},
+	{MuchDataMemory, atMost, 1.25, own(LittleDataMemory), "at most a quarter more"},
 	{OrdinaryPeak, atMost, 1, own(MemoryLimit), "within the limit"},
 	{HostilePeak, atMost, 1.25, own(MemoryLimit), "at most a quarter over the limit"},
 	{HostileWait, below, 30, absolute, "within a client's request timeout"},
@@ -94,8 +100,6 @@ var targets = []target{
 	{BucketReplay, atLeast, 0.8, own(BucketDownload), "80% of a plain download"},
 	{DistantReplay, atLeast, 0.8, own(DistantDownload), "80% of a plain download"},
 	{BucketLiveP99, below, 1.5, own(BucketQuietP99), "up by less than half"},
-	{MuchDataRestart, atMost, 1.25, own(LittleDataRestart), "at most a quarter more"},
-	{MuchDataMemory, atMost, 1.25, own(LittleDataMemory), "at most a quarter more"},
 	{ProbesOnRate, above, 0.98, own(ProbesOffRate), "under 2% slower than without"},
 }
 

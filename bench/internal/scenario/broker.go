@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -49,9 +48,9 @@ func (b *bench) broker(c report.Contender) *broker {
 	return nil
 }
 
-// launch starts a broker on an empty directory. Skerry gets the given [storage]
+// launch starts a broker on an empty directory. Skerry gets the extra
 // settings. One that a scenario launches is discarded when the scenario ends.
-func (b *bench) launch(ctx context.Context, c report.Contender, storage map[string]any) (*broker, error) {
+func (b *bench) launch(ctx context.Context, c report.Contender, extra ...setting) (*broker, error) {
 	dir, err := os.MkdirTemp(b.dir, string(c)+"-")
 	if err != nil {
 		return nil, err
@@ -65,7 +64,7 @@ func (b *bench) launch(ctx context.Context, c report.Contender, storage map[stri
 			"log.initial.task.delay.ms":   "0",
 		}})
 	} else {
-		br.Broker, err = b.launchSkerry(ctx, c, dir, storage)
+		br.Broker, err = b.launchSkerry(ctx, c, dir, extra...)
 	}
 	if err != nil {
 		return nil, err
@@ -75,11 +74,11 @@ func (b *bench) launch(ctx context.Context, c report.Contender, storage map[stri
 	return br, nil
 }
 
-func (b *bench) launchSkerry(ctx context.Context, c report.Contender, dir string, storage map[string]any) (*launch.Broker, error) {
+func (b *bench) launchSkerry(ctx context.Context, c report.Contender, dir string, extra ...setting) (*launch.Broker, error) {
 	if c == report.SkerrySyscall {
-		storage = map[string]any{"io": "syscall"}
+		extra = append(extra, setting{"storage", "io", "syscall"})
 	}
-	config, err := withSection(b.Config, "storage", storage)
+	config, err := withSettings(b.Config, extra...)
 	if err != nil {
 		return nil, err
 	}
@@ -90,8 +89,14 @@ func (b *bench) launchSkerry(ctx context.Context, c report.Contender, dir string
 	return launch.Skerry(ctx, options)
 }
 
-// withSection lays settings over one table of a configuration.
-func withSection(config, name string, settings map[string]any) (string, error) {
+// A setting is one key of Skerry's configuration.
+type setting struct {
+	section, key string
+	value        any
+}
+
+// withSettings lays settings over a configuration.
+func withSettings(config string, settings ...setting) (string, error) {
 	if len(settings) == 0 {
 		return config, nil
 	}
@@ -99,11 +104,14 @@ func withSection(config, name string, settings map[string]any) (string, error) {
 	if _, err := toml.Decode(config, &tree); err != nil {
 		return "", fmt.Errorf("the extra settings: %w", err)
 	}
-	section := map[string]any{}
-	given, _ := tree[name].(map[string]any)
-	maps.Copy(section, given)
-	maps.Copy(section, settings)
-	tree[name] = section
+	for _, s := range settings {
+		section, given := tree[s.section].(map[string]any)
+		if !given {
+			section = map[string]any{}
+			tree[s.section] = section
+		}
+		section[s.key] = s.value
+	}
 	text, err := toml.Marshal(tree)
 	return string(text), err
 }

@@ -5,7 +5,6 @@ import (
 
 	"skerry/bench/internal/load"
 	"skerry/bench/internal/report"
-	"skerry/internal/config"
 )
 
 // Each growth check measures its own baseline in alternate turns, on brokers of its own.
@@ -27,14 +26,10 @@ func (b *bench) manyPartitions(ctx context.Context) error {
 }
 
 // grow compares two loads and records the peak memory under the second.
-func (b *bench) grow(ctx context.Context, peak report.Figure, few, many timed) error {
+func (b *bench) grow(ctx context.Context, peak report.Figure, few, many timed) (err error) {
 	contenders := b.selected(report.Skerry)
 	if len(contenders) == 0 {
 		return nil
-	}
-	settings, err := config.Parse(b.Config, config.Overrides{})
-	if err != nil {
-		return err
 	}
 	loads := []timed{few, many}
 	topics := make([]topic, len(loads))
@@ -61,13 +56,12 @@ func (b *bench) grow(ctx context.Context, peak report.Figure, few, many timed) e
 	}
 	b.logf("%s", peak.Describe(mebibytes(resident)))
 	b.results.Add(peak, report.Skerry, mebibytes(resident))
-	b.results.Set(report.MemoryLimit, report.Skerry, report.Samples{mebibytes(settings.MemoryLimit)})
 	return nil
 }
 
 // launchWithTopic starts a Skerry for this scenario alone.
-func (b *bench) launchWithTopic(ctx context.Context, partitions int) (topic, error) {
-	skerry, err := b.launch(ctx, report.Skerry, nil)
+func (b *bench) launchWithTopic(ctx context.Context, partitions int, extra ...setting) (topic, error) {
+	skerry, err := b.launch(ctx, report.Skerry, extra...)
 	if err != nil {
 		return topic{}, err
 	}
@@ -115,7 +109,7 @@ func (b *bench) muchData(ctx context.Context) (err error) {
 
 func (t *turn) playStock(ctx context.Context, s *stock) error {
 	t.broker = s.wide.broker
-	burst, err := t.killAndRestart(ctx, s.wide.Topic, s.restart)
+	burst, err := t.burstAndRestart(ctx, s.wide.Topic, s.restart)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"skerry/bench/internal/report"
 	"skerry/internal/certs"
 	"skerry/internal/certs/certstest"
-	"skerry/internal/config"
 	"skerry/internal/launch"
 	"skerry/internal/swarm"
 )
@@ -35,11 +34,6 @@ func (b *bench) hostile(ctx context.Context) error {
 	if len(b.selected(report.Skerry)) == 0 {
 		return nil
 	}
-	settings, err := config.Parse(b.Config, config.Overrides{})
-	if err != nil {
-		return err
-	}
-	b.results.Set(report.MemoryLimit, report.Skerry, report.Samples{mebibytes(settings.MemoryLimit)})
 	var alone []siege
 	for _, kind := range slices.Concat(swarm.Hostile, swarm.Hoarders) {
 		alone = append(alone, siege{[]swarm.Kind{kind}, true, 2}) // TLS takes the most memory
@@ -59,13 +53,22 @@ func (b *bench) hostile(ctx context.Context) error {
 	} {
 		var peak int64
 		var wait time.Duration
+		var heaviest, slowestIn siege
 		for _, s := range row.sieges {
 			resident, slowest, err := b.besiege(ctx, s)
 			if err != nil {
 				return fmt.Errorf("%s: %w", s, err)
 			}
 			b.logf("%s: peak %.0f MiB, slowest round %s", s, mebibytes(resident), slowest.Round(time.Millisecond))
-			peak, wait = max(peak, resident), max(wait, slowest)
+			if resident > peak {
+				peak, heaviest = resident, s
+			}
+			if slowest > wait {
+				wait, slowestIn = slowest, s
+			}
+		}
+		if row.peak == report.OneKindPeak {
+			b.note("The worst kind of hostile client was %q for memory, and %q for the good client's round.", heaviest, slowestIn)
 		}
 		b.results.Add(row.peak, report.Skerry, mebibytes(peak))
 		b.results.Add(row.wait, report.Skerry, wait.Seconds())
@@ -101,6 +104,7 @@ func (b *bench) besiege(ctx context.Context, s siege) (peak int64, slowest time.
 		return 0, 0, br.blame(err)
 	}
 	defer swarm.Start(ctx, target, swarmConnections, s.kinds...).Stop()
+	defer br.Kill() // first, or each TLS client whose socket is full would take 5 s to say goodbye
 	length := time.Duration(s.multiple * float64(b.Duration))
 	ctx, cancel := context.WithTimeout(ctx, length+witnessPatience)
 	defer cancel()

@@ -64,7 +64,7 @@ func (b *bench) flashWear(ctx context.Context) error {
 // playFlash scales a few seconds' writes to a day. So short a time may hold no
 // checkpoint, so the device is also charged with the one at shutdown.
 func (t *turn) playFlash(ctx context.Context, commitDelay string, byDevice, byOwnCount report.Figure) error {
-	skerry, err := t.launch(ctx, report.Skerry, map[string]any{"commit_delay": commitDelay})
+	skerry, err := t.launch(ctx, report.Skerry, setting{"storage", "commit_delay", commitDelay})
 	if err != nil {
 		return err
 	}

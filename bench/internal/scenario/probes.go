@@ -59,7 +59,7 @@ func (b *bench) probes(ctx context.Context) error {
 
 // playProbes restarts the broker with a setting, warms it, and measures one short turn.
 func (t *turn) playProbes(ctx context.Context, topic load.Topic, on bool) (*load.Receipt, error) {
-	config, err := withSection(t.Config, "probes", map[string]any{"enabled": on})
+	config, err := withSettings(t.Config, setting{"probes", "enabled", on})
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	"skerry/bench/internal/host"
 	"skerry/bench/internal/load"
 	"skerry/bench/internal/report"
+	"skerry/internal/config"
 )
 
 // Options shape a run.
@@ -52,6 +53,7 @@ var scenarios = []struct {
 	{"connections", (*bench).manyConnections},
 	{"hostile", (*bench).hostile},
 	{"partitions", (*bench).manyPartitions},
+	{"groups", (*bench).manyGroups},
 	{"stored", (*bench).muchData},
 	{"flash", (*bench).flashWear},
 	{"tls", (*bench).overTLS},
@@ -135,18 +137,32 @@ func (b *bench) setUp(ctx context.Context) (err error) {
 			continue
 		}
 		b.logf("starting %s", owner(c))
-		if _, err := b.launch(ctx, owner(c), nil); err != nil {
+		if _, err := b.launch(ctx, owner(c)); err != nil {
 			return err
 		}
 	}
-	if skerry := b.broker(report.Skerry); skerry != nil {
-		counters, err := skerry.storageCounters(ctx)
-		if err != nil {
-			return err
-		}
-		b.note("Skerry chose the %s back end.", counters.Backend)
+	if err := b.describeSkerry(ctx); err != nil {
+		return err
 	}
 	return b.warmKafka(ctx)
+}
+
+// describeSkerry records its back end, and the limit against which its memory is judged.
+func (b *bench) describeSkerry(ctx context.Context) error {
+	skerry := b.broker(report.Skerry)
+	if skerry == nil {
+		return nil
+	}
+	counters, err := skerry.storageCounters(ctx)
+	if err != nil {
+		return err
+	}
+	b.note("Skerry chose the %s back end.", counters.Backend)
+	settings, err := config.Parse(b.Config, config.Overrides{})
+	if err == nil {
+		b.results.Set(report.MemoryLimit, report.Skerry, report.Samples{mebibytes(settings.MemoryLimit)})
+	}
+	return err
 }
 
 // attempt runs a scenario, clears up after it and records its failure.

@@ -54,7 +54,7 @@ func TestWarmUpEndsWhenTheRateIsLevel(t *testing.T) {
 }
 
 func TestStorageSettingsJoinTheExtraOnes(t *testing.T) {
-	text, err := withSection("memory_limit = \"256MiB\"\n[storage]\nio = \"auto\"\ncommit_delay = \"1ms\"\n", "storage", map[string]any{"io": "syscall"})
+	text, err := withSettings("memory_limit = \"256MiB\"\n[storage]\nio = \"auto\"\ncommit_delay = \"1ms\"\n", setting{"storage", "io", "syscall"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,12 +13,12 @@ const (
 	// shareBacklogRate sizes the backlog, in records for each second of the run's duration.
 	shareBacklogRate = 200_000
 	// shareRehearsal is long because Small warms none of the share coordinator's code.
-	shareRehearsal = 4
+	shareRehearsal = 7
 )
 
 var shareShape = load.Shape{Connections: 1, InFlight: 5, Partitions: 1, BatchesPerRequest: 1, RecordsPerBatch: 50, ValueBytes: 200}
 
-// shareGroup has many members work off the backlog of one partition.
+// shareGroup has many members work off the backlog of one partition, for at most the run's duration.
 func (b *bench) shareGroup(ctx context.Context) error {
 	return b.takeTurns(ctx, b.selected(withoutFsync...), shareRehearsal, func(t *turn) error {
 		topic, err := b.newTopic(ctx, t.broker, t.contender, shareShape.Partitions)
@@ -30,19 +30,20 @@ func (b *bench) shareGroup(ctx context.Context) error {
 			return err
 		}
 		defer workers.Close()
-		batches := 1 + int64(t.lasting(1).Seconds()*shareBacklogRate)/int64(shareShape.RecordsPerBatch)
+		batches := 1 + int64(min(t.lasting(1), t.Duration).Seconds()*shareBacklogRate)/int64(shareShape.RecordsPerBatch)
 		backlog, err := fill(ctx, topic, shareShape, load.Limit{Requests: batches})
 		if err != nil {
 			return err
 		}
+		var accepted int64
 		var elapsed time.Duration
 		spent, err := t.measure(ctx, report.ShareRate, t.Duration, func() (err error) {
-			elapsed, err = workers.Drain(backlog.Records)
+			accepted, elapsed, err = workers.Drain(backlog.Records, t.lasting(1))
 			return err
 		})
 		if err == nil {
-			t.record(report.ShareRate, perSecond(backlog.Records, elapsed))
-			t.record(report.ShareCPU, float64(spent.cpu)/float64(time.Microsecond)/float64(backlog.Records))
+			t.record(report.ShareRate, perSecond(accepted, elapsed))
+			t.record(report.ShareCPU, float64(spent.cpu)/float64(time.Microsecond)/float64(accepted))
 		}
 		return err
 	})

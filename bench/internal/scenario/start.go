@@ -29,7 +29,7 @@ func (b *bench) start(ctx context.Context) error {
 		b.keep(topic) // no scenario follows
 	}
 	return b.takeTurns(ctx, contenders, noRehearsal, func(t *turn) error {
-		burst, err := t.killAndRestart(ctx, topics[t.contender], report.StartKilled)
+		burst, err := t.burstAndRestart(ctx, topics[t.contender], report.StartKilled)
 		if err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ func (t *turn) playEmptyStart(ctx context.Context) error {
 	if err := t.settle(ctx); err != nil {
 		return err
 	}
-	fresh, err := t.launch(ctx, t.contender, nil)
+	fresh, err := t.launch(ctx, t.contender)
 	if err != nil {
 		return err
 	}
@@ -53,8 +53,11 @@ func (t *turn) playEmptyStart(ctx context.Context) error {
 	return t.recordIdleMemory(ctx, fresh, report.IdleMemory)
 }
 
+// idleTime is a second, or less in a short run.
+func (t *turn) idleTime() time.Duration { return min(t.Duration/3, time.Second) }
+
 func (t *turn) recordIdleMemory(ctx context.Context, br *broker, f report.Figure) error {
-	if err := load.Sleep(ctx, min(t.Duration/3, time.Second)); err != nil {
+	if err := load.Sleep(ctx, t.idleTime()); err != nil {
 		return err
 	}
 	if err := t.settle(ctx); err != nil {
@@ -67,8 +70,8 @@ func (t *turn) recordIdleMemory(ctx context.Context, br *broker, f report.Figure
 	return err
 }
 
-// killAndRestart returns the receipt of the burst before the kill.
-func (t *turn) killAndRestart(ctx context.Context, wide load.Topic, f report.Figure) (*load.Receipt, error) {
+// burstAndRestart returns the receipt of the burst before the kill.
+func (t *turn) burstAndRestart(ctx context.Context, wide load.Topic, f report.Figure) (*load.Receipt, error) {
 	if err := t.settle(ctx); err != nil {
 		return nil, err
 	}
@@ -76,15 +79,19 @@ func (t *turn) killAndRestart(ctx context.Context, wide load.Topic, f report.Fig
 	if err != nil {
 		return nil, err
 	}
+	return burst, t.crashAndRestart(ctx, f)
+}
+
+func (t *turn) crashAndRestart(ctx context.Context, f report.Figure) error {
 	if err := t.recordPeaks(); err != nil { // the kernel's record ends with the process
-		return nil, err
+		return err
 	}
 	t.broker.Kill()
 	if err := t.broker.Restart(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	t.record(f, milliseconds(t.broker.StartedIn))
-	return burst, nil
+	return nil
 }
 
 func readBackAfterRestart(ctx context.Context, receipts ...*load.Receipt) error {
