@@ -14,19 +14,17 @@ import (
 	"skerry/internal/group/offsets"
 )
 
+// groupsAtOnce are dealt with under the lock, so that heartbeats and commits get it in between.
+const groupsAtOnce = 64
+
 // List returns every group, in order of id.
 func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsResponseGroup, err error) {
 	err = c.durably(ctx, func(time.Time) error {
-		groups = c.list()
+		groups = append(c.classic.List(), c.consumer.List()...)
 		return nil
 	})
-	return groups, err
-}
-
-func (c *Coordinator) list() []kmsg.ListGroupsResponseGroup {
-	groups := append(c.classic.List(), c.consumer.List()...)
 	slices.SortFunc(groups, func(a, b kmsg.ListGroupsResponseGroup) int { return strings.Compare(a.Group, b.Group) })
-	return groups
+	return groups, err
 }
 
 // Describe returns the state and members of those of the groups that exist.
@@ -50,8 +48,6 @@ func (c *Coordinator) Describe(ctx context.Context, groupIDs []string) (map[stri
 
 // Delete deletes empty groups with their offsets, and returns an error or nil for each.
 func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
-	// Heartbeats and commits get the lock in between.
-	const groupsAtOnce = 64
 	errs := make([]error, 0, len(groupIDs))
 	for ids := range slices.Chunk(groupIDs, groupsAtOnce) {
 		own := make([]error, len(ids))
@@ -84,38 +80,4 @@ func (c *Coordinator) deleteGroup(now time.Time, groupID string, keys []offsets.
 		c.history.Forget(groupID)
 	}
 	return err
-}
-
-// expire deletes the offsets that have outlived their retention, and the empty
-// groups that are left with none. What storage refuses waits for the next round.
-func (c *Coordinator) expire() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return
-	}
-	now := time.Now()
-	retention := offsets.Retention{Period: c.settings.OffsetsRetention, Now: c.store.Clock().Read()}
-	var expiredOffsets, expiredGroups int
-	for _, g := range c.list() {
-		usage := c.usage(g.Group)
-		keys, othersRemain := c.offsets.Expired(&retention, g.Group, usage.EmptySince, usage.InUse)
-		switch whole := usage.Abandoned && !othersRemain; {
-		case whole && c.deleteGroup(now, g.Group, keys) == nil:
-			expiredOffsets, expiredGroups = expiredOffsets+len(keys), expiredGroups+1
-		case !whole && c.write(now, update{tombstones: keys}) == nil:
-			expiredOffsets += len(keys)
-		}
-	}
-	if expiredOffsets+expiredGroups > 0 {
-		c.log.Info("expired unused offsets and groups", "offsets", expiredOffsets, "groups", expiredGroups)
-	}
-	c.expiryTimer.Reset(c.settings.OffsetsRetentionCheckInterval)
-}
-
-func (c *Coordinator) usage(groupID string) classic.Usage {
-	if c.consumer.Has(groupID) {
-		return c.consumer.Usage(groupID)
-	}
-	return c.classic.Usage(groupID)
 }

@@ -149,11 +149,12 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partiti
 // them, so that a new topic of the same name never inherits them. It holds the
 // lock until the catalog says whether storage took the change.
 func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change) (applied func(storage.Seq, bool)) {
-	c.mu.Lock()
-	var u update
+	names := make(map[string]bool, len(topics))
 	for _, topic := range topics {
-		u.tombstones = append(u.tombstones, c.offsets.KeysOfTopic(topic.Name)...)
+		names[topic.Name] = true
 	}
+	c.mu.Lock()
+	u := update{tombstones: c.offsets.KeysOfTopics(names)}
 	u.appendTo(change, c.offsetsLog(), c.store.Clock().Now())
 	return func(seq storage.Seq, ok bool) {
 		defer c.mu.Unlock()

@@ -1,7 +1,6 @@
 package classic
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -17,11 +16,10 @@ const consumerProtocolType = "consumer"
 // lists. Each takes a few bytes to name and many to hold. A broker has far fewer.
 const MaxListEntries = 200_000
 
-// List returns every group, in order of id.
+// List returns every group, in no order.
 func (m *Machine) List() []kmsg.ListGroupsResponseGroup {
 	listed := make([]kmsg.ListGroupsResponseGroup, 0, len(m.groups))
-	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
-		g := m.groups[id]
+	for id, g := range m.groups {
 		listed = append(listed, kmsg.ListGroupsResponseGroup{
 			Group: id, ProtocolType: g.protocolType, GroupState: string(g.state), GroupType: "classic",
 		})

@@ -49,10 +49,17 @@ func (m *Machine) Unmatched(groupID string, pattern *string) (patterns []string)
 	if g == nil {
 		g = new(group)
 	}
-	if g.matchedAt != m.config.Topics.Version() || textOf(pattern) != "" && g.matches[*pattern] == nil {
-		patterns = append(slices.Collect(maps.Keys(g.patterns())), textOf(pattern))
+	version, named := m.config.Topics.Version(), textOf(pattern)
+	if g.matchedAt == version && (named == "" || g.matches[named] != nil) {
+		return nil
 	}
-	return slices.DeleteFunc(sortedSet(patterns), func(p string) bool { return p == "" })
+	if patterns = slices.Collect(maps.Keys(g.patterns())); named != "" {
+		patterns = append(patterns, named)
+	}
+	if len(patterns) == 0 {
+		g.matchedAt = version // or every heartbeat would look through all the members again
+	}
+	return sortedSet(patterns)
 }
 
 // Match tries patterns on the names of all topics, which are sorted and no older than version.

@@ -59,7 +59,7 @@ func TestStagedOffsetsAreDeletedWithTheirOwnersButDoNotExpire(t *testing.T) {
 	s.Apply(Record{Key: committed, Position: Position{ExpiresAt: NoExpiry}})
 	s.Stage(1, Record{Key: committed})
 	s.Stage(1, Record{Key: fresh})
-	if ofTopic, ofGroup := s.KeysOfTopic("t"), s.KeysOfGroup("h"); len(ofTopic) != 2 || len(ofGroup) != 1 {
+	if ofTopic, ofGroup := s.KeysOfTopics(map[string]bool{"t": true}), s.KeysOfGroup("h"); len(ofTopic) != 2 || len(ofGroup) != 1 {
 		t.Errorf("the topic has %v, and the group %v", ofTopic, ofGroup)
 	}
 	retention := Retention{Now: clock.Exactly(time.Now().UnixMilli())}

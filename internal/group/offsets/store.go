@@ -194,17 +194,23 @@ func (s *Store) KeysOfGroup(groupID string) (keys []Key) {
 	for key := range s.All(groupID) {
 		keys = append(keys, key)
 	}
+	if s.staging.byGroup[groupID] == 0 {
+		return keys
+	}
 	return s.appendOnlyStaged(keys, func(key Key) bool { return key.Group == groupID })
 }
 
-// KeysOfTopic returns the keys of every group's offsets in a topic.
-func (s *Store) KeysOfTopic(name string) (keys []Key) {
-	for groupID := range s.groups {
-		if t := s.topic(groupID, name); t != nil {
+// KeysOfTopics returns the keys of every group's offsets in some topics.
+func (s *Store) KeysOfTopics(names map[string]bool) (keys []Key) {
+	for groupID, g := range s.groups {
+		for _, t := range g.topics {
+			if !names[t.name] {
+				continue
+			}
 			for _, p := range t.partitions {
-				keys = append(keys, Key{Group: groupID, Topic: name, Partition: p.index})
+				keys = append(keys, Key{Group: groupID, Topic: t.name, Partition: p.index})
 			}
 		}
 	}
-	return s.appendOnlyStaged(keys, func(key Key) bool { return key.Topic == name })
+	return s.appendOnlyStaged(keys, func(key Key) bool { return names[key.Topic] })
 }

@@ -46,7 +46,7 @@ func TestStoreMatchesAMap(t *testing.T) {
 			t.Fatal(diff)
 		}
 		for _, topic := range []string{"", "a", "b"} {
-			for _, key := range store.KeysOfTopic(topic) {
+			for _, key := range store.KeysOfTopics(map[string]bool{topic: true}) {
 				store.Apply(Tombstone(key))
 			}
 		}

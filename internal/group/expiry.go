@@ -1,0 +1,52 @@
+package group
+
+import (
+	"slices"
+	"time"
+
+	"skerry/internal/group/offsets"
+)
+
+// expire deletes the offsets that have outlived their retention, and the empty
+// groups that are left with none. What storage refuses waits for the next round.
+func (c *Coordinator) expire() {
+	var expiredOffsets, expiredGroups int
+	for ids := range slices.Chunk(c.Names(), groupsAtOnce) {
+		_, _ = c.locked(func(now time.Time) error {
+			retention := offsets.Retention{Period: c.settings.OffsetsRetention, Now: c.store.Clock().Read()}
+			for _, id := range ids {
+				n, gone := c.expireGroup(now, &retention, id)
+				if expiredOffsets += n; gone {
+					expiredGroups++
+				}
+			}
+			return nil
+		})
+	}
+	if expiredOffsets+expiredGroups > 0 {
+		c.log.Info("expired unused offsets and groups", "offsets", expiredOffsets, "groups", expiredGroups)
+	}
+	_, _ = c.locked(func(time.Time) error {
+		c.expiryTimer.Reset(c.settings.OffsetsRetentionCheckInterval)
+		return nil
+	})
+}
+
+// expireGroup returns how many offsets went, and whether the group did. It needs the lock.
+func (c *Coordinator) expireGroup(now time.Time, retention *offsets.Retention, groupID string) (expired int, gone bool) {
+	usage := c.classic.Usage(groupID)
+	if c.consumer.Has(groupID) {
+		usage = c.consumer.Usage(groupID)
+	}
+	keys, othersRemain := c.offsets.Expired(retention, groupID, usage.EmptySince, usage.InUse)
+	var err error
+	if gone = usage.Abandoned && !othersRemain; gone {
+		err = c.deleteGroup(now, groupID, keys)
+	} else {
+		err = c.write(now, update{tombstones: keys})
+	}
+	if err != nil {
+		return 0, false
+	}
+	return len(keys), gone
+}
