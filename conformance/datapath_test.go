@@ -35,7 +35,7 @@ type counters struct {
 
 func storageCounters(t *testing.T, b *launch.Broker) (c counters) {
 	t.Helper()
-	resp, err := http.Get("http://" + b.AdminAddr + "/debug/storage")
+	resp, err := http.Get("http://" + b.AdminAddr + "/api/storage")
 	check(t, err)
 	defer resp.Body.Close()
 	check(t, json.NewDecoder(resp.Body).Decode(&c))

@@ -139,7 +139,7 @@ func TestALostACLLocksTheBrokerDownUntilThatIsAccepted(t *testing.T) {
 		r := o.damageReport()
 		o.expectEqual("locked down and in doubt", r.Access.LockedDown && r.Damage.CatalogInDoubt, true)
 		o.expectEqual("a finding", slices.ContainsFunc(r.Findings, func(f health.Finding) bool { return f.Rule == "data-lost" }), true)
-		o.expectSeries(map[string]float64{"damage_unaccepted": 1, "damage_lost_offsets_total": 1})
+		o.expectSeries(map[string]float64{"damage_unaccepted_losses": 1, "damage_lost_offsets_total": 1})
 		o.stop()
 	}
 	result := o.fsck(server.FsckOptions{Accept: true})

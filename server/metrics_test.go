@@ -107,13 +107,13 @@ func TestMetricsCountRequestsErrorsAndStages(t *testing.T) {
 		`request_errors_total{api="OffsetCommit",error="UNKNOWN_TOPIC_OR_PARTITION"}`: 3,
 		`produced_records_total`:                                                      33,
 		`produced_bytes_total`:                                                        11 * float64(len(batch)),
-		`produce_seconds_count`:                                                       10,
-		`produce_stage_seconds_count{stage="disk"}`:                                   10,
+		`produce_duration_seconds_count`:                                              10,
+		`produce_stage_duration_seconds_count{stage="disk"}`:                          10,
 		`connections`: 1, `ready`: 1, `memory_limit_bytes`: 128 << 20, `ebpf_probe_attached{probe="block"}`: 0,
 	})
-	stage := func(name string) float64 { return all[`produce_stage_seconds_sum{stage="`+name+`"}`] }
-	if rounding := stage("queue") + stage("disk") + stage("reply") - all["produce_seconds_sum"]; stage("disk") <= 0 || max(rounding, -rounding) > 20e-6 {
-		t.Errorf("stages of %v, %v and %v do not make %v", stage("queue"), stage("disk"), stage("reply"), all["produce_seconds_sum"])
+	stage := func(name string) float64 { return all[`produce_stage_duration_seconds_sum{stage="`+name+`"}`] }
+	if rounding := stage("queue") + stage("disk") + stage("reply") - all["produce_duration_seconds_sum"]; stage("disk") <= 0 || max(rounding, -rounding) > 20e-6 {
+		t.Errorf("stages of %v, %v and %v do not make %v", stage("queue"), stage("disk"), stage("reply"), all["produce_duration_seconds_sum"])
 	}
 	if all["commit_size_bytes_sum"] < all["produced_bytes_total"] || all["disk_written_bytes_total"] < all["stored_bytes_total"] {
 		t.Errorf("the disk's counts are too low: %v", all)
@@ -129,7 +129,7 @@ func TestCommitDelayCountsAsQueueing(t *testing.T) {
 	o := newOperator(t, "[storage]\ncommit_delay = \"50ms\"")
 	o.create(topicSpec("t", 1))
 	o.produce("t", 1)
-	o.expectSeries(map[string]float64{`produce_stage_seconds_count{stage="queue"}`: 1, `produce_stage_seconds_bucket{stage="queue",le="0.032768"}`: 0})
+	o.expectSeries(map[string]float64{`produce_stage_duration_seconds_count{stage="queue"}`: 1, `produce_stage_duration_seconds_bucket{stage="queue",le="0.032768"}`: 0})
 }
 
 func TestFetchedBytesAreCountedByPath(t *testing.T) {
@@ -149,7 +149,7 @@ func TestFetchedBytesAreCountedByPath(t *testing.T) {
 
 	o.restart() // which leaves the records only in their files
 	o.fetch(fetchFrom("small", 0))
-	if all := o.expectSeries(paths(0, 0, len(small))); all[`page_cache_reads_total{result="hit"}`]+all[`page_cache_reads_total{result="miss"}`] == 0 {
+	if all := o.expectSeries(paths(0, 0, len(small))); all[`page_cache_reads_total{outcome="hit"}`]+all[`page_cache_reads_total{outcome="miss"}`] == 0 {
 		t.Error("a read of a file was not counted")
 	}
 	o.fetch(fetchFrom("large", 0))
@@ -221,12 +221,16 @@ func TestSeriesAreBounded(t *testing.T) {
 	}
 	all := o.expectSeries(map[string]float64{
 		"partitions": 10_000, "groups": groups, `group_lag_records{group="g0"}`: groups, `group_lag_records{group="(others)"}`: 200 * 201 / 2,
+		`topic_appended_records_total{topic="topic-7"}`: groups,
 	})
 	if len(all) > 1500 {
 		t.Errorf("%d series", len(all))
 	}
 	if _, listed := all[`topic_size_bytes{place="local",topic="topic-7"}`]; !listed {
 		t.Error("the one topic with records is not listed")
+	}
+	if _, listed := all[`topic_appended_records_total{topic="(others)"}`]; listed {
+		t.Error("a sum over a changing set of topics is given as a counter")
 	}
 	if _, report := o.adminPage("/api/status"); len(report) > 16<<10 {
 		t.Errorf("a report of %d bytes", len(report))
@@ -262,7 +266,7 @@ func TestAdminRoutes(t *testing.T) {
 	o.produce("t", 7)
 	request[*kmsg.MetadataResponse](o, 13, metadataOf("t"))
 	topic := adminJSON[health.TopicDetail](o, "/api/topic?name=t")
-	o.expectEqual("the topic", []int64{int64(len(topic.Each)), topic.Each[0].EndOffset, topic.RecentRecords, int64(topic.Hottest.Partition)}, []int64{3, 7, 7, 0})
+	o.expectEqual("the topic", []int64{int64(len(topic.ByPartition)), topic.ByPartition[0].EndOffset, topic.RecentRecords, int64(topic.Hottest.Partition)}, []int64{3, 7, 7, 0})
 	o.expectEqual("topics", adminJSON[[]health.Topic](o, "/api/topics")[0].LocalBytes, topic.LocalBytes)
 	o.expectEqual("groups", adminJSON[[]health.Group](o, "/api/groups"), []health.Group{})
 	o.await("7", func() string {
@@ -275,6 +279,7 @@ func TestAdminRoutes(t *testing.T) {
 	})
 	for path, want := range map[string]int{
 		"/healthz": 200, "/readyz": 200, "/api/topic?name=u": 404, "/api/group?name=..": 404, "/api/history?span=soon": 400,
+		"/api/topic": 400, "/api/rebalances?group=g": 404, "/api/trace?topic=t&partition=0&offset=x": 400, "/api/trace?topic=t&partition=3&offset=0": 404,
 	} {
 		status, _ := o.adminPage(path)
 		o.expectEqual(path, status, want)

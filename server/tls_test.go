@@ -168,7 +168,7 @@ func TestTheAdminPortWithoutALoginChecksTheHost(t *testing.T) {
 		"": 200, "localhost:8080": 200, "LOCALHOST": 200, "[::1]:9644": 200,
 		"rebound.example:9644": 403, "localhost.example": 403, "127.0.0.1.example": 403,
 	} {
-		status, _ := b.get(host+"/debug/storage", "", "")
+		status, _ := b.get(host+"/api/storage", "", "")
 		b.expectEqual("the status for "+host, status, want)
 	}
 }
@@ -181,19 +181,19 @@ func TestTheAdminPortsLogin(t *testing.T) {
 		status, _ := b.get(path, user, password)
 		b.expectEqual(path+" as "+user, status, want)
 	}
-	expect("/debug/storage", "", "", 401)
-	expect("/healthz/../debug/storage", "", "", 401)
-	expect("/debug/storage", "alice", "guess", 401)
-	expect("/debug/storage", "bob", "builder", 401)
-	expect("box.example/debug/storage", "alice", alicePassword, 200)
+	expect("/api/storage", "", "", 401)
+	expect("/healthz/../api/storage", "", "", 401)
+	expect("/api/storage", "alice", "guess", 401)
+	expect("/api/storage", "bob", "builder", 401)
+	expect("box.example/api/storage", "alice", alicePassword, 200)
 	expect("/healthz", "", "", 200)
 	expect("/readyz", "", "", 200)
 	b.expectLogged(`method=admin client=127.0.0.1 user=bob cause="the user is not under [admin] login"`)
 
 	b.configure(users + "login = ['bob']")
 	b.must(b.broker.Reload())
-	expect("/debug/storage", "alice", alicePassword, 401)
-	expect("/debug/storage", "bob", "builder", 200)
+	expect("/api/storage", "alice", alicePassword, 401)
+	expect("/api/storage", "bob", "builder", 200)
 
 	if _, err := server.Start(server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "0.0.0.0:0"}); err == nil || !strings.Contains(err.Error(), "needs a login") {
 		t.Errorf("an admin port on the network without a login: %v", err)

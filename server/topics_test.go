@@ -124,7 +124,7 @@ func TestDeleteTopics(t *testing.T) {
 }
 
 func (o *operator) commits() int {
-	resp, err := http.Get("http://" + o.broker.AdminAddr() + "/debug/storage")
+	resp, err := http.Get("http://" + o.broker.AdminAddr() + "/api/storage")
 	o.must(err)
 	defer resp.Body.Close()
 	var stats struct{ Commits int }

@@ -139,7 +139,7 @@ func TestSecretsAppearNowhereAndFilesArePrivate(t *testing.T) {
 			shown += *setting.Value + "\n"
 		}
 	}
-	for _, path := range []string{"/", "/metrics", "/api/status", "/api/history", "/debug/storage"} {
+	for _, path := range []string{"/", "/metrics", "/api/status", "/api/history", "/api/storage"} {
 		_, body := b.get(path, "alice", alicePassword)
 		shown += body
 	}

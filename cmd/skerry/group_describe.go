@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -80,8 +81,8 @@ func showRebalances(p *display.Page, rebalances []history.Rebalance) {
 	p.Row("REBALANCED", "TOOK", "CLIENT", "MEMBER", "CAUSE")
 	for _, r := range rebalances {
 		took := "ongoing"
-		if r.TookMillis != nil {
-			took = milliseconds(*r.TookMillis)
+		if r.TookSeconds != nil {
+			took = milliseconds(int64(math.Round(*r.TookSeconds * 1000)))
 		}
 		for i, e := range r.Events {
 			when := e.Time.Local().Format(time.DateTime)

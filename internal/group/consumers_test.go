@@ -167,9 +167,9 @@ func TestHistoryTimesARebalanceAcrossTheProtocols(t *testing.T) {
 			for _, e := range r.Events {
 				got = append(got, string(e.Cause))
 			}
-			got = append(got, fmt.Sprint(*r.TookMillis, ";"))
+			got = append(got, fmt.Sprint(*r.TookSeconds, ";"))
 		}
-		if want := "[joined 0; joined 5000; left session expired 45000; joined 500;]"; fmt.Sprint(got) != want {
+		if want := "[joined 0; joined 5; left session expired 45; joined 0.5;]"; fmt.Sprint(got) != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	})

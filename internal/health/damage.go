@@ -31,7 +31,7 @@ type Incident struct {
 	What      string `json:"what"`
 	Repaired  bool   `json:"repaired"`
 	// Lost has the first and last offset of each range.
-	Lost [][2]int64 `json:"lost_offsets,omitempty"`
+	Lost [][2]int64 `json:"lost_ranges,omitempty"`
 	Kept string     `json:"kept_in,omitempty"`
 }
 

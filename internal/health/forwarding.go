@@ -7,7 +7,7 @@ import (
 
 // Forwarding is the state of the [[forward]] sections.
 type Forwarding struct {
-	Routes []Route `json:"routes"`
+	Routes []Route `json:"forwards"`
 	// SetAside counts the records that an upstream refused, until somebody deletes them.
 	SetAside int64 `json:"set_aside_records"`
 }
@@ -25,9 +25,9 @@ type Route struct {
 	// The backlog is what has yet to be looked at, of which a filter may send only some. Its bytes are as stored.
 	BacklogRecords int64   `json:"backlog_records"`
 	BacklogBytes   int64   `json:"backlog_bytes"`
-	BacklogSeconds float64 `json:"backlog_seconds"`
+	BacklogSeconds float64 `json:"backlog_age_seconds"`
 	// SecondsUntilDrained is known while the backlog falls.
-	SecondsUntilDrained *float64 `json:"seconds_until_drained,omitempty"`
+	SecondsUntilDrained *float64 `json:"until_drained_seconds,omitempty"`
 
 	// Problem is why nothing has been sent for ProblemSeconds.
 	Problem        string       `json:"problem,omitempty"`

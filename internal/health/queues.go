@@ -60,14 +60,14 @@ type Queue struct {
 	QueueCounts
 	DeadLetterTopic string `json:"dead_letter_topic,omitempty"`
 	// LettersBlocked says why dead letters wait, and Stalled why the broker's other work for the group does.
-	LettersBlocked string `json:"dead_letters_blocked,omitempty"`
-	Stalled        string `json:"stalled,omitempty"`
+	LettersBlocked string `json:"dead_letter_problem,omitempty"`
+	Stalled        string `json:"problem,omitempty"`
 }
 
 // QueueDetail is a share group with its partitions.
 type QueueDetail struct {
 	Queue
-	Partitions []QueuePartition `json:"partitions"`
+	Partitions []QueuePartition `json:"by_partition"`
 }
 
 // QueuePartition is a partition that a share group has begun on.

@@ -36,15 +36,15 @@ type Report struct {
 
 // Broker is what the broker is.
 type Broker struct {
-	Release       string  `json:"release,omitempty"`
+	Release       string  `json:"version,omitempty"`
 	ClusterID     string  `json:"cluster_id"`
 	Site          string  `json:"site"`
 	UptimeSeconds float64 `json:"uptime_seconds"`
 	Connections   int     `json:"connections"`
 	// MaxConnections is how many it accepts.
-	MaxConnections int `json:"max_connections"`
+	MaxConnections int `json:"connections_limit"`
 	// Failure is why it takes no writes.
-	Failure string `json:"failure,omitempty"`
+	Failure string `json:"problem,omitempty"`
 }
 
 // Disk is the data directory and its volume.
@@ -53,13 +53,13 @@ type Disk struct {
 	Backend            string  `json:"backend"` // "io_uring" or "syscall"
 	CommitDelaySeconds float64 `json:"commit_delay_seconds"`
 	Space              *Space  `json:"space,omitempty"`
-	Room               *Room   `json:"room,omitempty"`
+	Room               *Room   `json:"usage,omitempty"`
 	Wear               *Wear   `json:"wear,omitempty"`
 }
 
 // Space is the room on the volume, or in the disk budget where that is less.
 type Space struct {
-	TotalBytes int64 `json:"total_bytes"`
+	TotalBytes int64 `json:"size_bytes"`
 	FreeBytes  int64 `json:"free_bytes"`
 	// Filling is set while free space falls steadily.
 	Filling *Filling `json:"filling,omitempty"`
@@ -68,7 +68,7 @@ type Space struct {
 // Filling is a forecast from the recent fall in free space, whoever caused it.
 type Filling struct {
 	BytesPerSecond   float64 `json:"bytes_per_second"`
-	SecondsUntilFull float64 `json:"seconds_until_full"`
+	SecondsUntilFull float64 `json:"until_full_seconds"`
 	OverSeconds      float64 `json:"over_seconds"` // how long the fall was watched
 }
 
@@ -78,6 +78,19 @@ type Wear struct {
 	// Amplification is the bytes written to disk for each byte stored.
 	Amplification *float64 `json:"amplification,omitempty"`
 	OverSeconds   float64  `json:"over_seconds"`
+}
+
+// Storage counts the store's work since the start.
+type Storage struct {
+	Backend      string `json:"backend"`
+	Commits      uint64 `json:"commits"`
+	Checkpoints  uint64 `json:"checkpoints"`
+	StoredBytes  uint64 `json:"stored_bytes"`
+	WrittenBytes uint64 `json:"written_bytes"`
+	// Writes includes the DurableWrites.
+	Writes        uint64 `json:"writes"`
+	DurableWrites uint64 `json:"durable_writes"`
+	Syncs         uint64 `json:"syncs"`
 }
 
 // Memory is the process's use, against memory_limit.

@@ -13,7 +13,7 @@ type Room struct {
 	Full    bool `json:"full"`
 	Starved bool `json:"starved"`
 
-	Refusals       uint64 `json:"refusals"`
+	Refusals       uint64 `json:"refused_writes"`
 	EvictedBytes   uint64 `json:"evicted_bytes"`
 	DroppedRanges  uint64 `json:"dropped_ranges"`
 	DroppedRecords uint64 `json:"dropped_records"`

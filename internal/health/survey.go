@@ -20,6 +20,8 @@ type Topic struct {
 	Internal   bool   `json:"internal,omitempty"`
 	Partitions int    `json:"partitions"`
 	Load
+	// AppendedRecords is the sum of its end offsets.
+	AppendedRecords int64 `json:"appended_records"`
 	// Hottest is the partition that takes the most records, if any takes some.
 	Hottest *Partition `json:"hottest,omitempty"`
 }
@@ -27,7 +29,7 @@ type Topic struct {
 // TopicDetail is a topic with each of its partitions.
 type TopicDetail struct {
 	Topic
-	Each []Partition `json:"each_partition"`
+	ByPartition []Partition `json:"by_partition"`
 }
 
 // Load is what a topic or a partition holds and takes in.
@@ -78,7 +80,7 @@ type Group struct {
 // GroupDetail is a group with each of its positions, and all the rebalances that are remembered.
 type GroupDetail struct {
 	Group
-	Positions []Position          `json:"positions"`
+	Positions []Position          `json:"by_partition"`
 	History   []history.Rebalance `json:"rebalances"` // the oldest first
 }
 
@@ -88,7 +90,7 @@ type Lag struct {
 	// Seconds is how long ago the oldest unread record arrived.
 	Seconds *float64 `json:"lag_seconds,omitempty"`
 	// RetentionShare is how much of retention.ms or retention.bytes that record has used up. From 1 it may be deleted.
-	RetentionShare *float64 `json:"retention_share,omitempty"`
+	RetentionShare *float64 `json:"lag_retention_ratio,omitempty"`
 	// LostRecords were deleted before they were read.
 	LostRecords int64 `json:"lost_records"`
 }

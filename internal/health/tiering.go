@@ -12,14 +12,14 @@ type Tiering struct {
 	ReadOnly              bool    `json:"read_only,omitempty"`
 	UploadIntervalSeconds float64 `json:"upload_interval_seconds"`
 	// BandwidthCap is in bytes a second.
-	BandwidthCap int64 `json:"bandwidth_cap,omitempty"`
+	BandwidthCap int64 `json:"bandwidth_bytes_per_second,omitempty"`
 
 	// UpToDate means that a restore would lose nothing. If it would, the backlog is what, and for how long it has waited.
 	UpToDate       bool    `json:"up_to_date"`
 	BacklogBytes   int64   `json:"backlog_bytes"`
-	BacklogSeconds float64 `json:"backlog_seconds"`
+	BacklogSeconds float64 `json:"backlog_age_seconds"`
 	// SecondsUntilDrained is known while the backlog falls.
-	SecondsUntilDrained *float64 `json:"seconds_until_drained,omitempty"`
+	SecondsUntilDrained *float64 `json:"until_drained_seconds,omitempty"`
 
 	// Problem is why the bucket has been of no use for ProblemSeconds.
 	Problem        string  `json:"problem,omitempty"`
@@ -34,7 +34,7 @@ type Tiering struct {
 // BucketTraffic counts from the start.
 type BucketTraffic struct {
 	Requests      map[string]int64 `json:"requests"` // by kind
-	Failures      int64            `json:"failures"`
+	Failures      int64            `json:"errors"`
 	SentBytes     int64            `json:"sent_bytes"`
 	ReceivedBytes int64            `json:"received_bytes"`
 	CacheHits     int64            `json:"cache_hits"`

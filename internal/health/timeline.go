@@ -26,7 +26,7 @@ type Point struct {
 
 // Rates is the broker's work over some seconds.
 type Rates struct {
-	Seconds         float64 `json:"seconds"`
+	Seconds         float64 `json:"over_seconds"`
 	Requests        float64 `json:"requests_per_second"`
 	Errors          float64 `json:"errors_per_second"`
 	ProducedRecords float64 `json:"produced_records_per_second"`
@@ -37,10 +37,10 @@ type Rates struct {
 	Produce *ProduceLatency `json:"produce_latency,omitempty"`
 	Commit  *Latency        `json:"commit_latency,omitempty"`
 	// DeviceBusy is the share of the time in which the device had work, from any program.
-	DeviceBusy *float64 `json:"device_busy,omitempty"`
+	DeviceBusy *float64 `json:"device_busy_ratio,omitempty"`
 	// CPUUsed and CPUWaited are in seconds a second, over all of the broker's threads.
-	CPUUsed   *float64 `json:"cpu_used,omitempty"`
-	CPUWaited *float64 `json:"cpu_waited,omitempty"`
+	CPUUsed   *float64 `json:"cpu_used_ratio,omitempty"`
+	CPUWaited *float64 `json:"cpu_wait_ratio,omitempty"`
 }
 
 // Latency sums up a histogram. Its quantiles are interpolated between powers of two.

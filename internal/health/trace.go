@@ -53,6 +53,6 @@ const (
 // Reader is a group with an offset in the record's partition.
 type Reader struct {
 	Group  string `json:"group"`
-	Offset int64  `json:"offset"`
+	Offset int64  `json:"committed_offset"`
 	Passed bool   `json:"passed"`
 }

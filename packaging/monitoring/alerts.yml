@@ -17,7 +17,7 @@ groups:
           summary: "{{ $labels.instance }} takes no writes"
 
       - alert: SkerryDiskStalled
-        expr: skerry_commit_pending_seconds > 5
+        expr: skerry_commit_pending_age_seconds > 5
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -30,7 +30,7 @@ groups:
           summary: "The disk of {{ $labels.instance }} is failing requests"
 
       - alert: SkerryDataLost
-        expr: skerry_damage_unaccepted > 0
+        expr: skerry_damage_unaccepted_losses > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has lost data to damage; skerry doctor says what"
@@ -50,7 +50,7 @@ groups:
           summary: "The disk of {{ $labels.instance }} has {{ $value | humanizePercentage }} free"
 
       - alert: SkerrySlowAcknowledgements
-        expr: histogram_quantile(0.99, rate(skerry_produce_seconds_bucket[5m])) > 0.5
+        expr: histogram_quantile(0.99, rate(skerry_produce_duration_seconds_bucket[5m])) > 0.5
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -85,7 +85,7 @@ groups:
 
       # Whatever else the doctor finds. The rules that are left out have alerts of their own above.
       - alert: SkerryDoctorFinding
-        expr: skerry_findings{severity!="notice", rule!~"storage-failed|device-errors|disk-filling|memory-over-limit|retention-loss"} > 0
+        expr: skerry_findings{severity!="notice", rule!~"storage-failed|data-lost|device-errors|disk-filling|memory-over-limit|retention-loss"} > 0
         for: 5m
         annotations:
           summary: "`skerry doctor` on {{ $labels.instance }} finds {{ $labels.rule }}"

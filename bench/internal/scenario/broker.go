@@ -143,7 +143,7 @@ func (br *broker) blame(err error) error {
 	return fmt.Errorf("%w\nlog of %s:\n%s", err, br.owner, strings.Join(lines, ""))
 }
 
-// counters is Skerry's /debug/storage.
+// counters is Skerry's /api/storage.
 type counters struct {
 	Backend       string
 	Commits       int64
@@ -151,7 +151,7 @@ type counters struct {
 	DurableWrites int64 `json:"durable_writes"`
 	Writes        int64
 	Syncs         int64
-	BytesWritten  int64 `json:"bytes_written"`
+	BytesWritten  int64 `json:"written_bytes"`
 }
 
 // storageCounters are all zero for Kafka.
@@ -159,7 +159,7 @@ func (br *broker) storageCounters(ctx context.Context) (c counters, err error) {
 	if br.owner == report.Kafka {
 		return c, nil
 	}
-	body, err := br.get(ctx, "/debug/storage")
+	body, err := br.get(ctx, "/api/storage")
 	if err != nil {
 		return c, err
 	}

@@ -22,9 +22,9 @@ const (
 // A Rebalance lasts from an event until every member has its partitions.
 type Rebalance struct {
 	Started time.Time `json:"started"`
-	// TookMillis and Generation, the one that it led to, are nil while it is under way.
-	TookMillis *int64 `json:"took_ms"`
-	Generation *int32 `json:"generation"`
+	// TookSeconds and Generation, the one that it led to, are nil while it is under way.
+	TookSeconds *float64 `json:"took_seconds"`
+	Generation  *int32   `json:"generation"`
 	// Events holds the one that began it, and the latest others. Omitted counts those between.
 	Events  []Event `json:"events"`
 	Omitted int     `json:"omitted_events,omitempty"`
@@ -59,7 +59,7 @@ func (l *Log) Add(groupID string, e Event) {
 	}
 	g := l.touch(groupID)
 	g.explain(&e)
-	if len(g.rebalances) == 0 || g.latest().TookMillis != nil {
+	if len(g.rebalances) == 0 || g.latest().TookSeconds != nil {
 		g.rebalances = slices.Delete(g.rebalances, 0, max(0, len(g.rebalances)+1-maxRebalances))
 		g.rebalances = append(g.rebalances, Rebalance{Started: e.Time})
 	}
@@ -103,13 +103,13 @@ func (g *group) size() int {
 // UnderWay reports whether the group has a rebalance that has not been ended.
 func (l *Log) UnderWay(groupID string) bool {
 	g := l.groups[groupID]
-	return g != nil && g.latest().TookMillis == nil
+	return g != nil && g.latest().TookSeconds == nil
 }
 
 // End ends the rebalance that is under way.
 func (l *Log) End(groupID string, now time.Time, generation int32) {
 	r := l.groups[groupID].latest()
-	r.TookMillis, r.Generation = new(now.Sub(r.Started).Milliseconds()), &generation
+	r.TookSeconds, r.Generation = new(now.Sub(r.Started).Round(time.Millisecond).Seconds()), &generation
 }
 
 // Forget drops a group's rebalances.

@@ -20,7 +20,7 @@ func TestARebalanceGathersEventsUntilItEnds(t *testing.T) {
 	l.End("g", at(3), 7)
 	l.Add("g", left)
 	want := []Rebalance{
-		{Started: at(0), TookMillis: new(int64(3000)), Generation: new(int32(7)), Events: []Event{joined, left}},
+		{Started: at(0), TookSeconds: new(3.0), Generation: new(int32(7)), Events: []Event{joined, left}},
 		{Started: at(1), Events: []Event{left}},
 	}
 	if diff := cmp.Diff(want, l.Report("g").Rebalances); diff != "" {

@@ -14,32 +14,21 @@ import (
 
 // NewServer returns the server of the admin port. With profiling, it also has Go's profiles.
 func NewServer(m *monitor.Monitor, profiling bool) *http.Server {
-	store, disk, mux := m.Broker.Store, m.Disk, http.NewServeMux()
+	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := store.Err(); err != nil {
+		if err := m.Broker.Store.Err(); err != nil {
 			http.Error(w, "not taking writes: "+err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = fmt.Fprintln(w, "ready")
 	})
-	mux.HandleFunc("GET /debug/storage", func(w http.ResponseWriter, _ *http.Request) {
-		stored, written := store.Stats(), disk.Stats()
-		reply(w, map[string]any{
-			"backend":        disk.Backend(),
-			"commits":        stored.Commits,
-			"checkpoints":    stored.Checkpoints,
-			"bytes_appended": stored.BytesAppended,
-			"bytes_written":  written.BytesWritten,
-			"writes":         written.Writes,
-			"durable_writes": written.DurableWrites,
-			"syncs":          written.Syncs,
-		})
-	})
 	mux.Handle("GET /metrics", metrics.Handler(m.Read))
-	serveJSON(mux, m)
+	for path, ask := range api {
+		mux.Handle("GET "+path, serveJSON(m, ask))
+	}
 	console.Mount(mux)
 	if profiling {
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)

@@ -4,12 +4,12 @@ import "skerry/server/internal/monitor"
 
 var (
 	forwardUp       = gauge("forward_up", "1 unless the last attempt to reach the upstream failed.", "forward")
-	forwardSent     = counter("forward_records_total", "Records that the upstream has committed.", "forward")
+	forwardSent     = counter("forward_sent_records_total", "Records that the upstream has committed.", "forward")
 	forwardDropped  = counter("forward_dropped_records_total", "Records that were deleted before they were forwarded.", "forward")
 	forwardRecords  = gauge("forward_backlog_records", "Records that wait to be forwarded, before any filter.", "forward")
 	forwardBytes    = gauge("forward_backlog_bytes", "Their size as stored.", "forward")
 	forwardAge      = gauge("forward_backlog_age_seconds", "How long ago the oldest of them arrived.", "forward")
-	forwardDrain    = gauge("forward_drain_seconds", "Time until the backlog is gone, while it falls.", "forward")
+	forwardDrain    = gauge("forward_until_drained_seconds", "Time until the backlog is gone, while it falls.", "forward")
 	forwardStuck    = gauge("forward_stuck_topics", "Topics that cannot be forwarded while others can, up to 10.", "forward")
 	forwardSetAside = gauge("forward_set_aside_records", "Records in `__skerry_refused`, which an upstream would never take.")
 )

@@ -16,14 +16,14 @@ var (
 	cpuWait        = counter("cpu_wait_seconds_total", "Time that the broker's threads waited for a CPU, added up.")
 
 	probeAttached = gauge("ebpf_probe_attached", "1 if the probe runs: `block`, `processes`, `io_uring` or `scheduler`.", "probe")
-	blockQueue    = histogram("ebpf_block_queue_seconds", "Time that a request waited in the kernel, before the device got it.", "op")
-	blockDevice   = histogram("ebpf_block_device_seconds", "Time from then until it completed.", "op")
+	blockQueue    = histogram("ebpf_block_queue_duration_seconds", "Time that a request waited in the kernel, before the device got it.", "op")
+	blockDevice   = histogram("ebpf_block_device_duration_seconds", "Time from then until it completed.", "op")
 	blockSize     = histogram("ebpf_block_request_size_bytes", "Sizes of requests.", "op")
 	blockErrors   = counter("ebpf_block_errors_total", "Requests that failed.", "op")
 	processBytes  = counter("ebpf_process_bytes_total", "Bytes that other programs have read and written on those disks, for the 10 heaviest.", "process", "op")
-	ringTime      = histogram("ebpf_io_uring_seconds", "Time of the broker's io_uring requests, from submission to completion.")
+	ringTime      = histogram("ebpf_io_uring_duration_seconds", "Time of the broker's io_uring requests, from submission to completion.")
 	ringHandOffs  = counter("ebpf_io_uring_handoffs_total", "Those that were handed to a kernel worker.")
-	runQueue      = histogram("ebpf_run_queue_seconds", "Each wait of one of the broker's threads for a CPU.")
+	runQueue      = histogram("ebpf_cpu_wait_duration_seconds", "Each wait of one of the broker's threads for a CPU.")
 )
 
 const maxProcesses = 10

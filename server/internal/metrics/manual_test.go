@@ -49,6 +49,20 @@ func TestTheManualHasEveryMetric(t *testing.T) {
 	}
 }
 
+func TestNamesFollowOneScheme(t *testing.T) {
+	endings := map[string]*regexp.Regexp{
+		"counter":   regexp.MustCompile(`s_total$`),
+		"histogram": regexp.MustCompile(`_(duration_seconds|size_bytes)$`),
+	}
+	unwanted := regexp.MustCompile(`_(ms|millis|micros|minutes|hours|percent|share|per|count|sum|bucket)(_|$)`)
+	for _, m := range declared {
+		ending, ruled := endings[m.kind]
+		if ruled && !ending.MatchString(m.name) || !ruled && strings.HasSuffix(m.name, "_total") || unwanted.MatchString(m.name) {
+			t.Errorf("%s is no name for a %s", m.name, m.kind)
+		}
+	}
+}
+
 // queries returns the dashboard's expressions, with plain values for Grafana's variables.
 func queries(t *testing.T) (list []string) {
 	t.Helper()

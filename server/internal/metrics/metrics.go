@@ -138,7 +138,8 @@ func (w writer) counts(m *metric, s scale, counts meter.Counts, labels ...string
 }
 
 const (
-	// maxListed is how many topics, and how many groups, have series of their own. The rest share one.
+	// maxListed is how many topics, and how many groups, have series of their own. The rest share
+	// the gauges of others. They have no counters, which would jump whenever one joined or left them.
 	maxListed = 100
 	others    = "(others)"
 

@@ -13,7 +13,7 @@ var (
 	queueDelayed     = gauge("queue_delayed_records", "Records that wait in the index of delays.", "group")
 	queueDeadWaiting = gauge("queue_waiting_dead_letters", "Dead letters that have yet to be written.", "group")
 	queueDeadLetters = counter("queue_dead_letters_total", "Dead letters that have been written.", "group")
-	queueDelivered   = counter("queue_deliveries_total", "Records handed out, repeats included.", "group")
+	queueDelivered   = counter("queue_delivered_records_total", "Records handed out, repeats included.", "group")
 	queueRecords     = counter("queue_records_total",
 		"What became of records: `accepted`, `released`, `timed_out`, `rejected`, `exhausted`, `expired`, `filtered` or `lost`.", "group", "outcome")
 )
@@ -26,6 +26,7 @@ func writeQueues(w writer, r *monitor.Reading) {
 	for i := range r.Survey.Queues {
 		if q := &r.Survey.Queues[i]; i < maxListed {
 			writeQueue(w, label(q.Name), q)
+			writeQueueCounters(w, label(q.Name), q)
 		} else {
 			rest.Add(q.QueueCounts)
 			rest.Members += q.Members
@@ -43,6 +44,9 @@ func writeQueue(w writer, name string, q *health.Queue) {
 	w.value(queueBackingOff, float64(q.BackingOff), name)
 	w.value(queueDelayed, float64(q.Delayed), name)
 	w.value(queueDeadWaiting, float64(q.DeadWaiting), name)
+}
+
+func writeQueueCounters(w writer, name string, q *health.Queue) {
 	w.value(queueDeadLetters, float64(q.DeadLetters), name)
 	w.value(queueDelivered, float64(q.Delivered), name)
 	for outcome, count := range map[string]int64{

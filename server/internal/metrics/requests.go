@@ -12,8 +12,8 @@ var (
 	requestErrors   = counter("request_errors_total", "Error codes in responses, counting each partition or other entry that has one.", "api", "error")
 	producedRecords = counter("produced_records_total", "Records accepted from producers, without duplicates.")
 	producedBytes   = counter("produced_bytes_total", "Bytes of the batches that held those records.")
-	produceTime     = histogram("produce_seconds", "Time from reading a Produce request until its reply was written.")
-	produceStages   = histogram("produce_stage_seconds", "That time by stage: `queue` until its commit goes to the disk, `disk` until that is durable, and then `reply`.", "stage")
+	produceTime     = histogram("produce_duration_seconds", "Time from reading a Produce request until its reply was written.")
+	produceStages   = histogram("produce_stage_duration_seconds", "That time by stage: `queue` until its commit goes to the disk, `disk` until that is durable, and then `reply`.", "stage")
 	fetchedBytes    = counter("fetched_bytes_total", "Bytes of records sent to consumers, by path: `memory`, `sendfile`, `copy` or `bucket`.", "path")
 )
 

@@ -7,7 +7,7 @@ var (
 	diskBudget     = gauge("disk_budget_bytes", "`disk_budget`, if it is set.")
 	diskReserve    = gauge("disk_reserve_bytes", "What is left of the reserve for offset commits, checkpoints and deletions.")
 	diskFull       = gauge("disk_full", "1 while producers are refused for want of space.")
-	diskRefusals   = counter("disk_full_refusals_total", "Writes refused for want of space.")
+	diskRefusals   = counter("disk_refused_writes_total", "Writes refused for want of space.")
 	diskEvicted    = counter("disk_evicted_bytes_total", "Local copies of what the bucket holds, given up for space.")
 	droppedRanges  = counter("disk_dropped_ranges_total", "Ranges of offsets that topics with `drop_oldest` gave up for space.")
 	droppedRecords = counter("disk_dropped_records_total", "The offsets in those ranges.")
@@ -17,7 +17,7 @@ var (
 
 func writeRoom(w writer, r *monitor.Reading) {
 	if r.Clock != nil {
-		w.value(clockTrusted, oneIf(r.Clock.Doubt == ""))
+		w.flag(clockTrusted, r.Clock.Doubt == "")
 	}
 	room := r.Disk.Room
 	if room == nil {
@@ -28,17 +28,10 @@ func writeRoom(w writer, r *monitor.Reading) {
 		w.value(diskBudget, float64(room.BudgetBytes))
 	}
 	w.value(diskReserve, float64(room.ReserveBytes))
-	w.value(diskFull, oneIf(room.Full || room.Starved))
+	w.flag(diskFull, room.Full || room.Starved)
 	w.value(diskRefusals, float64(room.Refusals))
 	w.value(diskEvicted, float64(room.EvictedBytes))
 	w.value(droppedRanges, float64(room.DroppedRanges))
 	w.value(droppedRecords, float64(room.DroppedRecords))
 	w.value(droppedBytes, float64(room.DroppedBytes))
-}
-
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
 }

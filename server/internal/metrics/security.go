@@ -8,8 +8,8 @@ import (
 
 var (
 	certificateExpiry = gauge("certificate_expiry_timestamp_seconds", "When the first of the certificates in use from a file expires.", "file")
-	logins            = counter("authentications_total", "Logins that succeeded, by SASL mechanism, `TLS` for handshakes, or `admin` for requests to the admin port.", "method")
-	failedLogins      = counter("authentication_failures_total", "Logins that failed, likewise. `none` is a client that agreed on no mechanism.", "method")
+	logins            = counter("authentications_total", "Attempts to log in, by SASL mechanism, `TLS` for handshakes, or `admin` for requests to the admin port.", "method")
+	failedLogins      = counter("authentication_failures_total", "Those that failed. `none` is a client that agreed on no mechanism.", "method")
 )
 
 func writeSecurity(w writer, r *monitor.Reading) {
@@ -26,7 +26,7 @@ func writeSecurity(w writer, r *monitor.Reading) {
 		w.value(certificateExpiry, float64(expires.Unix()), label(file))
 	}
 	for _, l := range r.Security.Logins {
-		w.value(logins, float64(l.Succeeded), l.Method)
+		w.value(logins, float64(l.Succeeded+l.Failed), l.Method)
 		w.value(failedLogins, float64(l.Failed), l.Method)
 	}
 }

@@ -11,7 +11,7 @@ var (
 	topicCount     = gauge("topics", "Topics, without the internal ones.")
 	partitionCount = gauge("partitions", "Partitions of those topics.")
 	topicSize      = gauge("topic_size_bytes", "Size of a topic: `local` on the disk, and `tiered` only in the bucket.", "topic", "place")
-	topicRate      = gauge("topic_records_per_second", "Records that a topic takes, over the last one to two minutes.", "topic")
+	topicRecords   = counter("topic_appended_records_total", "The sum of a topic's end offsets, which counts transaction markers too.", "topic")
 )
 
 func writeTopics(w writer, r *monitor.Reading) {
@@ -23,14 +23,21 @@ func writeTopics(w writer, r *monitor.Reading) {
 	// Sizes change slowly, so a topic seldom moves on or off the list.
 	topics := slices.Clone(r.Survey.Topics)
 	slices.SortFunc(topics, health.LargerFirst)
-	for len(topics) > maxListed+1 {
-		last := len(topics) - 1
-		topics[last-1].Add(topics[last].Load)
-		topics[last-1].Name, topics = others, topics[:last]
+	var rest health.Load
+	for i, t := range topics {
+		if i < maxListed {
+			writeTopicSize(w, t.Name, t.Load)
+			w.value(topicRecords, float64(t.AppendedRecords), t.Name)
+		} else {
+			rest.Add(t.Load)
+		}
 	}
-	for _, t := range topics {
-		w.value(topicSize, float64(t.LocalBytes), t.Name, "local")
-		w.value(topicSize, float64(t.TieredBytes), t.Name, "tiered")
-		w.value(topicRate, t.RecordsPerSecond, t.Name)
+	if len(topics) > maxListed {
+		writeTopicSize(w, others, rest)
 	}
+}
+
+func writeTopicSize(w writer, name string, load health.Load) {
+	w.value(topicSize, float64(load.LocalBytes), name, "local")
+	w.value(topicSize, float64(load.TieredBytes), name, "tiered")
 }

@@ -7,6 +7,7 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/clock"
 	"skerry/internal/group"
+	"skerry/internal/group/history"
 	"skerry/internal/health"
 	"skerry/server/internal/api"
 	"skerry/storage"
@@ -145,7 +146,12 @@ func (l *lags) firstUnread(log *storage.Log, offset int64) (first storage.Unread
 func (m *Monitor) Group(name string) (detail health.GroupDetail, found bool) {
 	detail.Positions = []health.Position{}
 	detail.Group, found = m.surveyor.newLags().describe(name, func(p health.Position) { detail.Positions = append(detail.Positions, p) })
-	report, _ := m.Broker.Groups.Rebalances(name)
+	report, _ := m.Rebalances(name)
 	detail.History = report.Rebalances
 	return detail, found
+}
+
+// Rebalances is the part of Group that takes no read of the disk.
+func (m *Monitor) Rebalances(name string) (history.Report, bool) {
+	return m.Broker.Groups.Rebalances(name)
 }

@@ -138,3 +138,12 @@ func (m *Monitor) Timeline(span time.Duration) health.Timeline {
 	age := time.Since(m.started) - m.history[len(m.history)-1].Uptime
 	return m.history.Timeline(time.Now().Add(-age), span)
 }
+
+// Storage returns the store's counters, which cost next to nothing to read.
+func (m *Monitor) Storage() health.Storage {
+	stored, written := m.Broker.Store.Stats(), m.Disk.Stats()
+	return health.Storage{
+		Backend: m.Disk.Backend(), Commits: stored.Commits, Checkpoints: stored.Checkpoints, StoredBytes: stored.BytesAppended,
+		WrittenBytes: written.BytesWritten, Writes: written.Writes, DurableWrites: written.DurableWrites, Syncs: written.Syncs,
+	}
+}

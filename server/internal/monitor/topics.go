@@ -46,6 +46,7 @@ func (m *mark) describe(t *catalog.Topic, visit func(health.Partition)) health.T
 			p.RecentRecords -= ends[i]
 		}
 		p.RecordsPerSecond = float64(p.RecentRecords) / seconds
+		topic.AppendedRecords += bounds.End
 		if topic.Add(p.Load); p.RecentRecords > hottest.RecentRecords {
 			hottest = p
 		}
@@ -65,6 +66,6 @@ func (m *Monitor) Topic(name string) (detail health.TopicDetail, found bool) {
 	if t == nil {
 		return detail, false
 	}
-	detail.Topic = m.surveyor.marks.Load().older.describe(t, func(p health.Partition) { detail.Each = append(detail.Each, p) })
+	detail.Topic = m.surveyor.marks.Load().older.describe(t, func(p health.Partition) { detail.ByPartition = append(detail.ByPartition, p) })
 	return detail, true
 }

@@ -43,7 +43,7 @@ func (c *Client) Rebalances(ctx context.Context, t Target, group string) ([]hist
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	var report history.Report
-	err := c.askAdminPort(ctx, t, "/rebalances?"+url.Values{"group": {group}}.Encode(), &report)
+	err := c.askAdminPort(ctx, t, "/api/rebalances?"+url.Values{"group": {group}}.Encode(), &report)
 	return report.Rebalances, err
 }
 

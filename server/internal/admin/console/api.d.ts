@@ -5,12 +5,12 @@ type Severity = "notice" | "warning" | "critical";
 interface Status {
   time: string;
   findings: Finding[];
-  broker: { release?: string; cluster_id: string; site: string; uptime_seconds: number; connections: number };
+  broker: { version?: string; cluster_id: string; site: string; uptime_seconds: number; connections: number };
   traffic?: Rates;
   disk: {
     data_dir: string;
     backend: string;
-    space?: { total_bytes: number; free_bytes: number; filling?: { seconds_until_full: number } };
+    space?: { size_bytes: number; free_bytes: number; filling?: { until_full_seconds: number } };
     wear?: { bytes_per_day: number; amplification?: number };
   };
   memory: { resident_bytes?: number; limit_bytes: number };
@@ -24,15 +24,15 @@ interface Status {
     read_only?: boolean;
     up_to_date: boolean;
     backlog_bytes: number;
-    backlog_seconds: number;
-    seconds_until_drained?: number;
-    bandwidth_cap?: number;
+    backlog_age_seconds: number;
+    until_drained_seconds?: number;
+    bandwidth_bytes_per_second?: number;
     problem?: string;
     traffic: { sent_bytes: number; received_bytes: number };
   };
   groups?: { count: number; members: number; lag_records: number };
   queues?: { count: number };
-  forwarding?: { routes: Route[]; set_aside_records: number };
+  forwarding?: { forwards: Route[]; set_aside_records: number };
 }
 
 interface Route {
@@ -42,8 +42,8 @@ interface Route {
   sent_records: number;
   backlog_records: number;
   backlog_bytes: number;
-  backlog_seconds: number;
-  seconds_until_drained?: number;
+  backlog_age_seconds: number;
+  until_drained_seconds?: number;
   problem?: string;
 }
 
@@ -55,7 +55,7 @@ interface Finding {
 }
 
 interface Rates {
-  seconds: number;
+  over_seconds: number;
   produced_records_per_second: number;
   produced_bytes_per_second: number;
   fetched_bytes_per_second: number;
@@ -68,9 +68,9 @@ interface Rates {
     disk_seconds: number;
     reply_seconds: number;
   };
-  device_busy?: number;
-  cpu_used?: number;
-  cpu_waited?: number;
+  device_busy_ratio?: number;
+  cpu_used_ratio?: number;
+  cpu_wait_ratio?: number;
 }
 
 interface Point extends Rates {
@@ -103,13 +103,13 @@ interface Partition extends Load {
 }
 
 interface TopicDetail extends Topic {
-  each_partition: Partition[] | null;
+  by_partition: Partition[] | null;
 }
 
 interface Lag {
   lag_records: number;
   lag_seconds?: number;
-  retention_share?: number;
+  lag_retention_ratio?: number;
   lost_records: number;
 }
 
@@ -139,13 +139,13 @@ interface RebalanceEvent {
 
 interface Rebalance {
   started: string;
-  took_ms: number | null;
+  took_seconds: number | null;
   events: RebalanceEvent[];
   omitted_events?: number;
 }
 
 interface GroupDetail extends Group {
-  positions: Position[] | null;
+  by_partition: Position[] | null;
   rebalances: Rebalance[] | null;
 }
 
@@ -166,7 +166,7 @@ interface QueueCounts {
 interface Queue extends QueueCounts {
   name: string;
   members: number;
-  dead_letters_blocked?: string;
+  dead_letter_problem?: string;
 }
 
 interface QueuePartition extends QueueCounts {
@@ -175,5 +175,5 @@ interface QueuePartition extends QueueCounts {
 }
 
 interface QueueDetail extends Queue {
-  partitions: QueuePartition[];
+  by_partition: QueuePartition[];
 }

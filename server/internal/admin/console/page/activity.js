@@ -33,9 +33,9 @@ export function drawActivity(status, { points: all, bounds_seconds }, span) {
     { name: "reply", kind: "third", value: (p) => p.produce_latency?.reply_seconds },
   ]);
   drawLines(pressure, points, { format: percent }, [
-    { name: "disk busy", kind: "first", value: (p) => p.device_busy },
-    { name: "CPU", kind: "second", value: (p) => p.cpu_used },
-    { name: "CPU wait", kind: "third", value: (p) => p.cpu_waited },
+    { name: "disk busy", kind: "first", value: (p) => p.device_busy_ratio },
+    { name: "CPU", kind: "second", value: (p) => p.cpu_used_ratio },
+    { name: "CPU wait", kind: "third", value: (p) => p.cpu_wait_ratio },
   ]);
   if (points.some((p) => p.device_buckets)) {
     drawHeatMap(disk, points, bounds_seconds, `all requests to ${status.probes.device}`, (p) => p.device_buckets ?? []);

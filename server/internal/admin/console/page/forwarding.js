@@ -6,8 +6,8 @@ import { bytes, count, number, seconds } from "./format.js";
 /** @param {Status} status */
 export function forwarding({ forwarding }) {
   if (!forwarding) return undefined;
-  const { routes, set_aside_records: setAside } = forwarding;
-  return panel("Forwarding", [...routes.flatMap(facts), ["Set aside", setAside > 0 && count(setAside, "record")]]);
+  const { forwards, set_aside_records: setAside } = forwarding;
+  return panel("Forwarding", [...forwards.flatMap(facts), ["Set aside", setAside > 0 && count(setAside, "record")]]);
 }
 
 /**
@@ -21,7 +21,7 @@ function facts(route) {
     ["Link", route.problem ? "interrupted" : "working"],
     ["Records sent", number(route.sent_records)],
     ["Backlog", behind ? `${count(route.backlog_records, "record")}, ${bytes(route.backlog_bytes)}` : "none"],
-    ["Its age", behind && seconds(route.backlog_seconds)],
-    ["Drained in", route.seconds_until_drained !== undefined && seconds(route.seconds_until_drained)],
+    ["Its age", behind && seconds(route.backlog_age_seconds)],
+    ["Drained in", route.until_drained_seconds !== undefined && seconds(route.until_drained_seconds)],
   ];
 }

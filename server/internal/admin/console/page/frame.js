@@ -14,7 +14,7 @@ const shortestMs = 60_000;
 export const endOf = (point) => Date.parse(point.time);
 
 /** @param {Point} point */
-export const startOf = (point) => endOf(point) - 1000 * point.seconds;
+export const startOf = (point) => endOf(point) - 1000 * point.over_seconds;
 
 export class Frame {
   /** The plot's size in pixels, without its axes. */

@@ -17,7 +17,7 @@ const lagColumns = [
 ];
 
 /** @param {Lag} lag */
-function retention({ lost_records: lost, retention_share: share }) {
+function retention({ lost_records: lost, lag_retention_ratio: share }) {
   if (lost > 0) return badge("critical", `${number(lost)} lost`);
   return share === undefined ? "–" : html("div", {}, gauge(share), html("span", {}, percent(share)));
 }
@@ -39,7 +39,7 @@ const positionColumns = [
 /** @type {Column<Rebalance>[]} */
 const rebalanceColumns = [
   { title: "rebalanced", kind: "when", cell: (r) => dateAndTime(r.started) },
-  { title: "took", kind: "figure", cell: (r) => (r.took_ms === null ? "ongoing" : r.took_ms ? seconds(r.took_ms / 1000) : "<1 ms") },
+  { title: "took", kind: "figure", cell: (r) => (r.took_seconds === null ? "ongoing" : r.took_seconds ? seconds(r.took_seconds) : "<1 ms") },
   {
     title: "cause",
     kind: "prose",
@@ -74,7 +74,7 @@ export const groups = new Listing({
   ],
   details: (group, table) => [
     html("p", { class: "note" }, state(group), ` ${count(group.members, "member")}, on the ${group.type} protocol`),
-    group.positions?.length ? table(positionColumns, group.positions) : note("It has committed no offsets."),
+    group.by_partition?.length ? table(positionColumns, group.by_partition) : note("It has committed no offsets."),
     group.rebalances?.length ? table(rebalanceColumns, group.rebalances.toReversed()) : note("No rebalance is remembered."),
   ],
 });

@@ -17,7 +17,7 @@ const fewestRows = 10;
 export function drawHeatMap(frame, points, bounds, subject, countsOf) {
   frame.measure(points);
   // Points differ in length, so the shade goes by rate.
-  const cells = points.flatMap((point) => countsOf(point).flatMap((n, bucket) => (n ? { point, bucket, rate: n / point.seconds } : [])));
+  const cells = points.flatMap((point) => countsOf(point).flatMap((n, bucket) => (n ? { point, bucket, rate: n / point.over_seconds } : [])));
   const lowest = Math.min(bounds.length, ...cells.map((cell) => cell.bucket));
   const highest = Math.max(lowest + fewestRows - 1, ...cells.map((cell) => cell.bucket));
   const peak = Math.max(0, ...cells.map((cell) => cell.rate));
@@ -48,7 +48,7 @@ export function drawHeatMap(frame, points, bounds, subject, countsOf) {
  */
 function summary(point, counts, bounds) {
   if (!point || counts.length === 0) return "–";
-  const rate = counts.reduce((sum, n) => sum + n) / point.seconds;
+  const rate = counts.reduce((sum, n) => sum + n) / point.over_seconds;
   const bound = bounds[counts.length - 1];
   return `${number(rate)}/s, ${bound ? `all within ${seconds(bound)}` : `some over ${seconds(bounds.at(-1))}`}`;
 }

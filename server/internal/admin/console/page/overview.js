@@ -43,8 +43,8 @@ function tiles({ traffic, disk: { space }, memory, groups, broker }) {
     tile(
       "Disk free",
       bytes(space?.free_bytes),
-      space?.filling ? `full in ${seconds(space.filling.seconds_until_full)}` : `of ${bytes(space?.total_bytes)}`,
-      space && 1 - space.free_bytes / space.total_bytes,
+      space?.filling ? `full in ${seconds(space.filling.until_full_seconds)}` : `of ${bytes(space?.size_bytes)}`,
+      space && 1 - space.free_bytes / space.size_bytes,
     ),
     tile("Memory", bytes(resident), `of ${bytes(memory.limit_bytes)}`, resident && resident / memory.limit_bytes),
   ];

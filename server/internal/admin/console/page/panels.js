@@ -44,13 +44,13 @@ function logins({ security }) {
 /** @param {Status} status */
 function bucket({ tiering }) {
   if (!tiering) return undefined;
-  const { backlog_bytes, backlog_seconds, seconds_until_drained, bandwidth_cap, traffic } = tiering;
-  const backlog = tiering.up_to_date ? "nothing" : `${bytes(backlog_bytes)}, the oldest ${seconds(backlog_seconds)} old`;
+  const { backlog_bytes, backlog_age_seconds, until_drained_seconds, bandwidth_bytes_per_second, traffic } = tiering;
+  const backlog = tiering.up_to_date ? "nothing" : `${bytes(backlog_bytes)}, the oldest ${seconds(backlog_age_seconds)} old`;
   return panel(tiering.read_only ? "Bucket, read-only" : "Bucket", [
     ["Address", tiering.bucket],
     ["To upload", !tiering.read_only && backlog],
-    ["Drained in about", seconds_until_drained !== undefined && seconds(seconds_until_drained)],
-    ["Bandwidth cap", bandwidth_cap !== undefined && byteRate(bandwidth_cap)],
+    ["Drained in about", until_drained_seconds !== undefined && seconds(until_drained_seconds)],
+    ["Bandwidth cap", bandwidth_bytes_per_second !== undefined && byteRate(bandwidth_bytes_per_second)],
     ["Since the start", `${bytes(traffic.sent_bytes)} sent, ${bytes(traffic.received_bytes)} received`],
     ["Problem", tiering.problem],
   ]);
@@ -59,7 +59,7 @@ function bucket({ tiering }) {
 /** @param {Status} status */
 function identity({ broker, probes }) {
   return panel("Broker", [
-    ["Release", broker.release],
+    ["Version", broker.version],
     ["Cluster id", broker.cluster_id],
     ["eBPF probes", probes.attached ? "attached" : "not attached"],
     ["Because", probes.reason],

@@ -45,8 +45,8 @@ const listing = new Listing({
   columns: () => [members, ...countColumns],
   details: (queue, table) => [
     note(outcomes(queue)),
-    queue.dead_letters_blocked && html("p", { class: "note" }, badge("warning", "dead letters wait"), ` ${queue.dead_letters_blocked}`),
-    queue.partitions.length ? table(partitionColumns, queue.partitions) : note("It has not fetched from any partition."),
+    queue.dead_letter_problem && html("p", { class: "note" }, badge("warning", "dead letters wait"), ` ${queue.dead_letter_problem}`),
+    queue.by_partition.length ? table(partitionColumns, queue.by_partition) : note("It has not fetched from any partition."),
   ],
 });
 

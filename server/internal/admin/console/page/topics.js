@@ -40,7 +40,7 @@ export const topics = new Listing({
   order: (rows) => rows.toSorted((a, b) => Number(a.internal ?? 0) - Number(b.internal ?? 0) || a.name.localeCompare(b.name)),
   columns: (rows) => [{ title: "partitions", kind: "figure extra", cell: (t) => number(t.partitions) }, ...loadColumns(rows)],
   details: (topic, table) => {
-    const partitions = topic.each_partition ?? [];
+    const partitions = topic.by_partition ?? [];
     /** @type {import("./listing.js").Column<Partition>[]} */
     const offsets = [
       { title: "partition", cell: (p) => String(p.partition) },
