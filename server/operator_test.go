@@ -23,6 +23,7 @@ type operator struct {
 	t       *testing.T
 	options server.Options
 	broker  *server.Broker
+	address string
 	conn    net.Conn
 }
 
@@ -52,7 +53,8 @@ func (o *operator) start() {
 	var err error
 	o.broker, err = server.Start(o.options)
 	o.must(err)
-	o.conn, err = net.Dial("tcp", o.broker.Addr())
+	o.address = o.broker.Addr()
+	o.conn, err = net.Dial("tcp", o.address)
 	o.must(err)
 }
 
@@ -113,7 +115,7 @@ func request[Response kmsg.Response](o *operator, version int16, req kmsg.Reques
 func (o *operator) another() *operator {
 	other := *o
 	var err error
-	other.conn, err = net.Dial("tcp", o.broker.Addr())
+	other.conn, err = net.Dial("tcp", o.address)
 	o.must(err)
 	o.t.Cleanup(func() { other.conn.Close() })
 	return &other
