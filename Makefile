@@ -29,13 +29,14 @@ build: ## Build the static binary, bin/skerry
 run: build ## Start the broker with ./broker.toml
 	bin/skerry serve
 
+# The race detector would otherwise idle for a second at the end of each package. `make lint` runs vet.
 test: ## Run the tests; RACE=1 adds the race detector, which needs a C compiler
-	go test $(if $(filter 1,$(RACE)),-race) -timeout $(TEST_TIMEOUT) ./...
+	GORACE=atexit_sleep_ms=0 go test $(if $(filter 1,$(RACE)),-race) -vet=off -timeout $(TEST_TIMEOUT) ./...
 
 lint: lint-go lint-shell lint-probes lint-console lint-clients ## Run every linter
 
+# Its linters include go vet.
 lint-go: $(GOLANGCI_LINT)
-	go vet -tags conformance,manual,packaging ./...
 	$(GOLANGCI_LINT) run ./...
 
 lint-shell:
@@ -49,9 +50,9 @@ include server/internal/admin/console/lint.mk
 fmt: $(GOLANGCI_LINT) ## Format the Go code
 	$(GOLANGCI_LINT) fmt ./...
 
-# These tests run other programs, whose changes Go's test cache cannot see.
+# These tests run other programs, whose changes Go's test cache cannot see. Many mostly wait.
 conformance: ## Test the binary with real clients, beside Apache Kafka
-	go test -tags conformance -count=1 -timeout $(TEST_TIMEOUT) ./tiering/internal/bucket ./conformance/...
+	go test -tags conformance -vet=off -count=1 -parallel $$(($$(nproc) + 1)) -timeout $(TEST_TIMEOUT) ./conformance/... ./tiering/internal/bucket
 
 bench: ## Measure Skerry beside Apache Kafka; options go in BENCH_FLAGS
 	go run ./bench $(BENCH_FLAGS)

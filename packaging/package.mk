@@ -11,7 +11,7 @@ DEBIAN_ROOT := $(SKERRY_CACHE)/debian-root-$(firstword $(shell cksum packaging/t
 
 SHELL_SCRIPTS += $(wildcard packaging/*.sh packaging/test/*.sh packaging/deb/p* packaging/rpm/p*)
 
-.PHONY: package install package-test package-tools package-root
+.PHONY: package install package-test package-root
 
 package: $(NFPM) ## Build a deb, an rpm and a tarball for each of ARCHES, in dist/
 	$(PACKAGE_ENV) packaging/build.sh release $(DIST) $(ARCHES)
@@ -21,12 +21,9 @@ install: ## Install under PREFIX, /usr/local by default
 	$(PACKAGE_ENV) packaging/build.sh tree "$$tree" "$$(go env GOARCH)" && \
 	PREFIX='$(PREFIX)' DESTDIR='$(DESTDIR)' "$$tree/install.sh"
 
-package-test: ## Install, upgrade and remove the packages in a booted Debian; needs root
-	$(MAKE) -j2 package-root package
+package-test: package-root package ## Install, upgrade and remove the packages in a booted Debian; needs root
 	$(PACKAGE_ENV) DIST='$(abspath $(DIST))' DEBIAN_ROOT='$(DEBIAN_ROOT)' \
 		go test -tags packaging -count=1 -parallel 4 -timeout $(TEST_TIMEOUT) ./packaging/test $(TEST_FLAGS)
-
-package-tools: $(NFPM) package-root ## Prepare nfpm and the Debian root, ahead of package-test
 
 package-root:
 	mkdir -p $(SKERRY_CACHE)

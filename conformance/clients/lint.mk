@@ -8,7 +8,7 @@ JAVA_CLIENTS := $(patsubst $(CLIENTS)/java/pom-%.xml,%,$(wildcard $(CLIENTS)/jav
 lint-clients: lint-sarama lint-python lint-node lint-java lint-java-apps
 
 lint-sarama: $(GOLANGCI_LINT)
-	cd $(CLIENTS)/sarama && go vet ./... && $(GOLANGCI_LINT) run ./...
+	cd $(CLIENTS)/sarama && $(GOLANGCI_LINT) run ./...
 
 lint-python: $(CLIENT_LINT)/python/.installed
 	cd $(CLIENTS)/python && $(<D)/bin/ruff check --no-cache && $(<D)/bin/ruff format --no-cache --diff
@@ -35,9 +35,10 @@ $(CLIENT_LINT)/node/.installed: $(CLIENTS)/node/package.json $(CLIENTS)/node/pac
 	cd $(@D) && npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
 
+# Two Mavens must not download into one repository at once. The tests take the same lock.
 define install-jars
 mkdir -p $(@D) && cp $< $(@D)/pom.xml
-cd $(@D) && mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=.
+cd $(@D) && flock $(SKERRY_CACHE)/maven.lock mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=.
 touch $@
 endef
 

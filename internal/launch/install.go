@@ -49,7 +49,10 @@ func InstallJars(ctx context.Context, name string, pom []byte) (string, error) {
 		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), pom, 0o600); err != nil {
 			return err
 		}
-		return Run(ctx, dir, "mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies", "-DoutputDirectory=libs")
+		// Two Mavens must not download into one repository at once.
+		return withLock(filepath.Join(dir, "..", "maven.lock"), func() error {
+			return Run(ctx, dir, "mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies", "-DoutputDirectory=libs")
+		})
 	})
 	if err != nil {
 		return "", err
