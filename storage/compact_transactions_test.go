@@ -94,6 +94,7 @@ func checkCommittedValues(l *Log, written []protocol.Batch) error {
 }
 
 func TestPowerCutAtEveryWriteOfCompactionKeepsTransactionsApart(t *testing.T) {
+	t.Parallel()
 	config := LogConfig{Compact: true, SegmentBytes: 20_000}
 	for seed := range uint64(sized(1, 20)) {
 		base := memdisk.New(seed)

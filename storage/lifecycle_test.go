@@ -228,6 +228,7 @@ func TestCompactionFinishesWithMoreKeysThanItsMemoryHolds(t *testing.T) {
 }
 
 func TestPowerCutAtEveryWriteOfCompactionLosesNoKey(t *testing.T) {
+	t.Parallel()
 	base, want := memdisk.New(1), map[string]string{}
 	s := open(t, tiny(base))
 	id := create(t, s, compactedOften).ID()

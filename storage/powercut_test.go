@@ -279,6 +279,7 @@ func cutEverywhere(seed uint64, transactional bool, fault func(memdisk.Call) mem
 }
 
 func TestPowerCutAtEveryWriteLosesNothingAcknowledged(t *testing.T) {
+	t.Parallel()
 	total := 0
 	for seed := range uint64(sized(2, 60)) {
 		cuts, err := cutEverywhere(seed, seed%2 == 1, nil)
@@ -292,6 +293,7 @@ func TestPowerCutAtEveryWriteLosesNothingAcknowledged(t *testing.T) {
 
 // The test above means something only if it can fail.
 func TestPowerCutsCatchEachMissingSync(t *testing.T) {
+	t.Parallel()
 	for name, skip := range map[string]func(memdisk.Call) bool{
 		"journal": func(c memdisk.Call) bool {
 			return c.Kind == memdisk.WriteDurable && strings.HasPrefix(c.Name, "journal/")
@@ -315,6 +317,7 @@ func TestPowerCutsCatchEachMissingSync(t *testing.T) {
 
 // A kill leaves a run that can be read but is not durable, and power then fails during recovery.
 func TestRecoveryRewritesNoBlockOnTheWordOfAnUnsyncedRun(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(600) {
 		random, disk := rand.New(rand.NewPCG(seed, 0)), memdisk.New(seed)
 		s := open(t, tiny(disk))
