@@ -37,15 +37,20 @@ func newLoopDisk(t *testing.T) *loopDisk {
 		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
 		check(t, err)
 		device, err := os.OpenFile(fmt.Sprint("/dev/loop", number), os.O_RDWR, 0)
+		if errors.Is(err, unix.ENXIO) { // another program has used it meanwhile, and it is being freed
+			continue
+		}
 		check(t, err)
-		t.Cleanup(func() { device.Close() })
 		err = unix.IoctlLoopConfigure(int(device.Fd()), &unix.LoopConfig{
 			Fd: uint32(fd), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR | unix.LO_FLAGS_PARTSCAN},
 		})
-		if !errors.Is(err, unix.EBUSY) { // or another program took it first
-			check(t, err)
-			return &loopDisk{image, device}
+		if errors.Is(err, unix.EBUSY) { // another program took it first, and cannot free it while it is open here
+			device.Close()
+			continue
 		}
+		t.Cleanup(func() { device.Close() })
+		check(t, err)
+		return &loopDisk{image, device}
 	}
 }
 

@@ -96,8 +96,7 @@ func TestLateRequestsOnAnOldConnectionChangeNothing(t *testing.T) {
 
 // The broker hears nothing more from such a peer, not even that it has gone.
 func TestAHalfOpenConnectionHoldsNothingForLong(t *testing.T) {
-	o := newOperator(t, `"connections.max.idle.ms" = 3000
-"transaction.abort.timed.out.transaction.cleanup.interval.ms" = 50`)
+	o := newSiteOperator(t, "kafka.transaction.abort.timed.out.transaction.cleanup.interval.ms = 50")
 	o.create(topicSpec("t", 1))
 	far, link := o.overLink(badlink.State{})
 	x := far.transactor("x", 500)
@@ -106,8 +105,10 @@ func TestAHalfOpenConnectionHoldsNothingForLong(t *testing.T) {
 	frame := framed(12, x.produceRequest(0))
 	o.must(far.send(frame[:len(frame)-1]))
 
-	o.another().awaitEnds(2, 2) // the timeout has aborted the transaction
+	o.awaitEnds(2, 2) // the timeout has aborted the transaction
 	link.Set(badlink.State{})
+	o.reload("kafka.connections.max.idle.ms = 500") // only while no other connection is needed
 	far.expectClosed("a connection that fell silent in the middle of a request")
+	o.reload("# the defaults")
 	o.expectEqual("the log", outline(o.another().fetch(fetchAt(readCommitted, 0))[0]), "stable 2 of 2, batches [0 1], aborted [0]")
 }

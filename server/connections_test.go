@@ -74,7 +74,7 @@ func TestConnectionsAreLimited(t *testing.T) {
 
 func TestAnIdleConnectionIsClosed(t *testing.T) {
 	o := newOperator(t, `"connections.max.idle.ms" = 500`)
-	o.partitionCounts()
+	o.must(o.send(nil)) // which sets the deadline
 	o.expectClosed("an idle connection")
 }
 

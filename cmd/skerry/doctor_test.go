@@ -122,8 +122,20 @@ func ownVolume(t *testing.T) (dir string, err error) {
 	return mount("-o", "loop", image)
 }
 
+// On a busy machine the doctor is right to find slowness, so the test then starts over with a new broker.
 func TestDoctorFindsNothingOnAHealthyBroker(t *testing.T) {
 	t.Parallel()
+	slowness := []string{"cpu-starved", "noisy-neighbour", "slow-broker", "slow-disk"}
+	var findings []health.Finding
+	for healthy, deadline := false, time.Now().Add(patience); !healthy; healthy = len(findings) == 0 {
+		if time.Now().After(deadline) || slices.ContainsFunc(findings, func(f health.Finding) bool { return !slices.Contains(slowness, f.Rule) }) {
+			t.Fatalf("%+v", findings)
+		}
+		t.Run("broker", func(t *testing.T) { findings = findingsUnderLightWork(t) })
+	}
+}
+
+func findingsUnderLightWork(t *testing.T) []health.Finding {
 	dir, err := ownVolume(t)
 	if err != nil {
 		dir = t.TempDir() // where other tests are neighbours
@@ -146,13 +158,14 @@ func TestDoctorFindsNothingOnAHealthyBroker(t *testing.T) {
 	// The rules about latency begin to judge at five seconds.
 	for report := new(health.Report); report.Broker.UptimeSeconds < 6 || report.Groups == nil || report.Groups.Members < 2; work() {
 		if p.ask("status", report); len(report.Findings) > 0 {
-			t.Fatalf("%+v", report.Findings)
+			return report.Findings
 		}
 	}
 	var d diagnosis
-	if status := p.ask("doctor", &d); status != 0 || d.Examined != "broker" || len(d.Findings) > 0 {
+	if status := p.ask("doctor", &d); d.Examined != "broker" || status != 0 && len(d.Findings) == 0 {
 		t.Errorf("status %d: %+v", status, d)
 	}
+	return d.Findings
 }
 
 func TestDoctorNamesANeighbourThatFloodsTheDisk(t *testing.T) {

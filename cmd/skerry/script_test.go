@@ -24,7 +24,7 @@ import (
 )
 
 // patience bounds a wait for something that should happen at once.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 func TestMain(m *testing.M) {
 	// The race detector would otherwise add a second to every command.

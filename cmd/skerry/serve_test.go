@@ -95,8 +95,12 @@ func TestServeExitsWhenStorageFails(t *testing.T) {
 	if err := unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{}, nil); err != nil {
 		t.Fatal(err)
 	}
-	if out, err := s.client("second", "produce", "events", "--timeout", "1s"); err == nil {
-		t.Errorf("a record that was not written was acknowledged: %s", out)
+	for refused := false; !refused; { // a client may give up before it has sent anything
+		out, err := s.client("second", "produce", "events", "--timeout", "1s")
+		if err == nil {
+			t.Fatalf("a record that was not written was acknowledged: %s", out)
+		}
+		refused = strings.Contains(out, "connection refused")
 	}
 	if status, log := s.exit(); status != 1 || !strings.Contains(log, "file too large") {
 		t.Errorf("status %d, want 1 and the cause:\n%s", status, log)

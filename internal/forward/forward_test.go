@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/badlink"
@@ -197,13 +198,15 @@ func (n *node) awaitStart(topic string, offset int64) {
 func TestRecordsDeletedBeforeTheirTurnAreReported(t *testing.T) {
 	centre := startCentre(t, "")
 	site := centre.startSite("north", `topics = ["events"]`)
-	site.create("events", 1, "retention.ms=1000", "skerry.disk.full.policy=drop_oldest")
+	site.create("events", 1, "skerry.disk.full.policy=drop_oldest")
 	site.put("events", "a")
 	centre.expect("north.events", "a")
 	site.awaitBacklog(0)
 	centre.link.Set(badlink.State{Down: true})
 	site.restart() // or the client would hold on to the first of them
 	site.put("events", "b", "c")
+	_, err := site.admin().AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("1")}}, "events")
+	must(t, err)
 	site.awaitStart("events", 3)
 	centre.link.Set(badlink.State{})
 	site.awaitLog(`msg="records were deleted before they were forwarded" forward=1 topic=events partition=0 from=1 to=2`)
@@ -214,23 +217,28 @@ func TestUrgentTopicsDrainFirstUnderTheCap(t *testing.T) {
 	centre := startCentre(t, "")
 	config := "topics = [\"bulk\"]\nrename = \"all\"\ncompression = \"none\"" + centre.section() +
 		"topics = [\"urgent\"]\nrename = \"all\"\ncompression = \"none\"\npriority = 1\n[uplink]\nbandwidth = \"1MB/s\""
-	site := startNode(t, `site = "north"`)
+	site := centre.startSite("north", config)
 	const each = 1000
+	var records []*kgo.Record
 	for _, topic := range []string{"bulk", "urgent"} {
 		site.create(topic, 1)
-		records := make([]*kgo.Record, each)
-		for i := range records {
-			records[i] = &kgo.Record{Topic: topic, Value: []byte(strings.Repeat("x", 1000))}
+		site.put(topic, "first")
+		for range each {
+			records = append(records, &kgo.Record{Topic: topic, Value: []byte(strings.Repeat("x", 1000))})
 		}
-		must(t, site.client().ProduceSync(t.Context(), records...).FirstErr())
 	}
-	site.configure(centre.siteConfig("north", config))
-	must(t, site.Reload())
-	records := centre.readCount("all", 2*each)
+	// Both sections are connected, and then get their backlogs in one request.
+	centre.readCount("all", 2)
+	producer := site.client(kgo.ProducerBatchMaxBytes(2<<20), kgo.ManualFlushing(), kgo.MaxBufferedRecords(2*each))
+	for _, r := range records {
+		producer.Produce(t.Context(), r, nil)
+	}
+	must(t, producer.Flush(t.Context()))
+	records = centre.readCount("all", 2+2*each)[2:]
 	early := 0
 	for _, r := range records[:each] {
 		if header(r, "skerry-topic") == "bulk" {
-			early++ // it may have begun before the urgent section had connected
+			early++ // its first flush may have begun before the urgent section woke
 		}
 	}
 	if early > each/3 {

@@ -84,7 +84,7 @@ func TestArm64ServesUnderEmulation(t *testing.T) {
 	if ready == nil {
 		t.Fatal("the broker ended before it was ready:", broker.Wait())
 	}
-	const roundTrip = `seq 1000 | kcat -P -b "$0" -t events; test "$(kcat -C -b "$0" -t events -e -q)" = "$(seq 1000)"`
+	const roundTrip = `seq 1000 | kcat -m 60 -P -b "$0" -t events; test "$(kcat -m 60 -C -b "$0" -t events -e -q)" = "$(seq 1000)"`
 	run(t, "timeout", "120", "sh", "-ec", roundTrip, ready[1])
 	must(t, broker.Process.Signal(syscall.SIGTERM))
 	must(t, broker.Wait())

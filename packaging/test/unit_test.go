@@ -44,20 +44,26 @@ func (b *box) checkReload() {
 func (b *box) checkRestarts() {
 	b.t.Helper()
 	const dropIn = "/run/systemd/system/skerry.service.d"
-	b.sh("mkdir " + dropIn + `; printf '[Service]\nRestartSec=0\nWatchdogSec=3s\n' >` + dropIn + "/hurry.conf")
-	b.sh("systemctl daemon-reload; systemctl restart skerry")
-	fed := b.unit("WatchdogTimestampMonotonic")
-	b.await("test $(systemctl show skerry --value --property WatchdogTimestampMonotonic) -gt " + fed)
-
-	// More often than systemd would by default. The stopped process is for the watchdog to find.
-	for _, signal := range []string{"KILL", "KILL", "KILL", "KILL", "KILL", "KILL", "TERM", "STOP"} {
+	b.sh("mkdir " + dropIn + `; printf '[Service]\nRestartSec=0\n' >` + dropIn + "/hurry.conf; systemctl daemon-reload")
+	replace := func(signal string) {
 		pid := b.unit("MainPID")
 		b.sh("kill -" + signal + " " + pid)
 		b.await("test ! -e /proc/" + pid + "; systemctl show skerry --property MainPID | grep -vE '=(0|" + pid + ")$'; systemctl is-active skerry")
 	}
-	b.await("journalctl -u skerry | grep 'Watchdog timeout'")
+	// More often than systemd would by default.
+	for _, signal := range []string{"KILL", "KILL", "KILL", "KILL", "KILL", "KILL", "TERM"} {
+		replace(signal)
+	}
 	b.wantRecords(1000)
+
+	// So short a watchdog may also end a healthy broker on a busy machine, so no records are read meanwhile.
+	b.sh("echo WatchdogSec=3s >>" + dropIn + "/hurry.conf; systemctl daemon-reload; systemctl restart skerry")
+	fed := b.unit("WatchdogTimestampMonotonic")
+	b.await("test $(systemctl show skerry --value --property WatchdogTimestampMonotonic) -gt " + fed)
+	replace("STOP")
+	b.await("journalctl -u skerry | grep 'Watchdog timeout'")
 	b.sh("rm -r " + dropIn + "; systemctl daemon-reload; systemctl restart skerry")
+	b.wantRecords(1000)
 }
 
 // checkMaintenanceCommand tries the manual's way to run a command as the service, with its secrets.

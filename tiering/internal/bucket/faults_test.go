@@ -41,27 +41,48 @@ func once(server *s3test.Server, fault s3test.Fault, method string) {
 	})
 }
 
+// stallOnce is once for a fault that lasts for ever. Only the request that meets it has a short deadline:
+// its retry must not depend on how busy the server is.
+func stallOnce(t *testing.T, server *s3test.Server, b *S3, fault s3test.Fault, method string) {
+	settings := server.Config()
+	relax, err := b.PrepareReload(settings)
+	check(t, err)
+	settings.StallTimeout = time.Second
+	hurry, err := b.PrepareReload(settings)
+	check(t, err)
+	hurry()
+	var done atomic.Bool
+	server.Inject(func(r *http.Request) s3test.Fault {
+		if r.Method != method || done.Swap(true) {
+			return s3test.Pass
+		}
+		relax()
+		return fault
+	})
+}
+
 func testEachFaultOnce(t *testing.T, server *s3test.Server) {
 	data := noise(5, 200_000)
 	for i, fault := range []s3test.Fault{
 		s3test.Hang, s3test.Unavailable, s3test.Reset, s3test.LoseReply, s3test.Freeze, s3test.Corrupt, s3test.Portal,
 	} {
-		settings := server.Config()
-		if fault == s3test.Hang || fault == s3test.Freeze {
-			settings.StallTimeout = time.Second
+		b := connect(t, server)
+		spoil := func(method string) {
+			if fault == s3test.Hang || fault == s3test.Freeze {
+				stallOnce(t, server, b, fault, method)
+			} else {
+				once(server, fault, method)
+			}
 		}
-		b, err := NewS3(settings, nil)
-		check(t, err)
 		key, before := "once/"+string(rune('a'+i)), server.Counts().Faults
-		once(server, fault, http.MethodPut)
+		spoil(http.MethodPut)
 		check(t, b.PutIfAbsent(t.Context(), key, data))
 		if fault != s3test.Corrupt { // what is read is the caller's to verify
-			once(server, fault, http.MethodGet)
+			spoil(http.MethodGet)
 			before++
 		}
 		wantObject(t, b, key, data)
 		wantEqual(t, server.Counts().Faults, before+1)
-		b.Close()
 	}
 }
 

@@ -3,6 +3,7 @@ package bucket
 import (
 	"bytes"
 	"encoding/pem"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -160,19 +161,32 @@ func TestKeysAsPeopleWriteThem(t *testing.T) {
 	wantEqual(t, from, "the environment")
 }
 
+// sink takes any request without a socket, which would keep a bubble's clock from moving.
+type sink struct{}
+
+func (sink) RoundTrip(r *http.Request) (*http.Response, error) {
+	defer r.Body.Close()
+	_, err := io.Copy(io.Discard, r.Body)
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Etag": {`"1"`}}, Body: http.NoBody}, errors.Join(err, r.Context().Err())
+}
+
 func TestWaitingIsNotAStall(t *testing.T) {
 	t.Parallel()
 	settings, data := s3test.Start(t).Config(), noise(7, 40_000)
-	settings.StallTimeout = time.Second
-	limiter := uplink.New(20_000)
-	b, err := NewS3(settings, limiter)
-	check(t, err)
-	defer b.Close()
-	go func() { _ = limiter.Wait(uplink.WithPriority(t.Context(), uplink.Urgent), 30_000) }()
-	check(t, b.Upload(t.Context(), "a", bytes.NewReader(data), int64(len(data))))
-	if b.Stats().Failures > 0 || limiter.Sent() != 70_000 {
-		t.Errorf("%+v, and %d bytes through the cap", b.Stats(), limiter.Sent())
-	}
+	settings.StallTimeout, settings.Region = time.Second, "here"
+	synctest.Test(t, func(t *testing.T) {
+		limiter := uplink.New(20_000)
+		b, err := NewS3(settings, limiter)
+		check(t, err)
+		defer b.Close()
+		b.session.Load().link.transport.RegisterProtocol("http", sink{})
+		go func() { _ = limiter.Wait(uplink.WithPriority(t.Context(), uplink.Urgent), 30_000) }()
+		synctest.Wait()
+		check(t, b.Upload(t.Context(), "a", bytes.NewReader(data), int64(len(data))))
+		if b.Stats().Failures > 0 || limiter.Sent() != 70_000 {
+			t.Errorf("%+v, and %d bytes through the cap", b.Stats(), limiter.Sent())
+		}
+	})
 }
 
 func TestBackoffGrowsToAMinuteAndVaries(t *testing.T) {
