@@ -3,8 +3,8 @@ package ebpf_test
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -39,11 +39,8 @@ func TestSyncedWritesAreInTheHistograms(t *testing.T) {
 	const (
 		writes, reads = 200, 30
 		size          = 48 << 10
-		sizeBucket    = 16
+		sizeBucket    = 16 // above 32 KiB, and up to 64
 	)
-	if ebpf.SizeBound(sizeBucket-1) >= size || ebpf.SizeBound(sizeBucket) < size {
-		t.Fatalf("%d bytes are not in bucket %d", size, sizeBucket)
-	}
 	for _, layout := range []string{"whole disk", "partition"} {
 		t.Run(layout, func(t *testing.T) {
 			disk := newLoopDisk(t)
@@ -68,8 +65,8 @@ func TestSyncedWritesAreInTheHistograms(t *testing.T) {
 			}
 
 			s := probes.Snapshot()
-			if s.Device != filepath.Base(device) || !slices.Equal(s.Disks, []string{disk.name()}) {
-				t.Errorf("found %s on %v, want %s on %s", s.Device, s.Disks, device, disk.name())
+			if s.Device != filepath.Base(device) {
+				t.Errorf("found %s, want %s", s.Device, device)
 			}
 			if got := s.Block.Write.Size.Counts[sizeBucket]; got != writes {
 				t.Errorf("%d writes of the size, want %d: %+v", got, writes, s.Block.Write)
@@ -77,7 +74,7 @@ func TestSyncedWritesAreInTheHistograms(t *testing.T) {
 			if got := s.Block.Read.Size.Counts[sizeBucket]; got != reads {
 				t.Errorf("%d reads of the size, want %d: %+v", got, reads, s.Block.Read)
 			}
-			if got := s.Block.Flush.Device.Counts.Total(); got != writes {
+			if got := total(s.Block.Flush.Device.Counts); got != writes {
 				t.Errorf("%d flushes, want %d", got, writes)
 			}
 			// The kernel counts the same I/O by other means.
@@ -85,7 +82,7 @@ func TestSyncedWritesAreInTheHistograms(t *testing.T) {
 				t.Errorf("the kernel counts %+v, and the probe %+v", s.Statistics, s.Block)
 			}
 			for _, r := range []ebpf.Requests{s.Block.Read, s.Block.Write, s.Block.Flush} {
-				if n := r.Size.Counts.Total(); r.Queue.Counts.Total() != n || r.Device.Counts.Total() != n || r.Errors != 0 {
+				if n := total(r.Size.Counts); total(r.Queue.Counts) != n || total(r.Device.Counts) != n || r.Errors != 0 {
 					t.Errorf("want each request once in each histogram, and no error: %+v", r)
 				}
 				wantSumWithinBuckets(t, r.Queue)
@@ -95,14 +92,14 @@ func TestSyncedWritesAreInTheHistograms(t *testing.T) {
 	}
 }
 
-// wantSumWithinBuckets checks that the kernel's buckets have the bounds that LatencyBound gives.
+// wantSumWithinBuckets checks that the kernel's buckets have the bounds that Latency states.
 func wantSumWithinBuckets(t *testing.T, h ebpf.Latency) {
 	t.Helper()
 	var least, most int64
 	for bucket, n := range h.Counts {
-		most += int64(n) * int64(ebpf.LatencyBound(bucket))
+		most += int64(n) * int64(time.Microsecond<<bucket)
 		if bucket > 0 {
-			least += int64(n) * int64(ebpf.LatencyBound(bucket-1))
+			least += int64(n) * int64(time.Microsecond<<(bucket-1))
 		}
 	}
 	if sum := int64(h.Sum); sum <= least || sum > most {
@@ -125,4 +122,11 @@ func TestFailedWritesAreCounted(t *testing.T) {
 	if block := probes.Snapshot().Block; block.Write.Errors != writes || block.Read.Errors != 0 {
 		t.Errorf("%d failed writes and %d failed reads, want %d and 0", block.Write.Errors, block.Read.Errors, writes)
 	}
+}
+
+func total(counts []uint64) (sum uint64) {
+	for _, n := range counts {
+		sum += n
+	}
+	return sum
 }

@@ -44,10 +44,9 @@ func Attach(dataDir string, options Options) *Probes {
 	stack, noDisk := device.Under(dataDir)
 	p := &Probes{stack: stack, missing: map[Probe]string{}}
 	p.baseline, _ = stack.Counters() // without a baseline there are no statistics
-	p.waits.total()
-	p.waits.sum = 0
+	p.waits.start()
 	if options.Off {
-		p.miss(errors.New("the probes are turned off"), All()...)
+		p.miss(errors.New("the probes are turned off"), AllProbes()...)
 		return p
 	}
 	p.load(noDisk)
@@ -65,7 +64,7 @@ func (p *Probes) miss(reason error, probes ...Probe) {
 func (p *Probes) explain(log *slog.Logger) {
 	var reasons []string
 	affected := map[string][]Probe{}
-	for _, probe := range All() {
+	for _, probe := range AllProbes() {
 		if reason, missing := p.missing[probe]; missing {
 			if affected[reason] == nil {
 				reasons = append(reasons, reason)
@@ -83,7 +82,7 @@ func (p *Probes) Snapshot() Snapshot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := Snapshot{
-		Device: p.stack.Name, Disks: p.stack.DiskNames(), Missing: maps.Clone(p.missing),
+		Device: p.stack.Name, Missing: maps.Clone(p.missing),
 		Statistics: p.statistics(), CPUWait: p.waits.total(),
 	}
 	for _, r := range p.running {

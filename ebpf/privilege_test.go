@@ -87,14 +87,14 @@ func TestTwoCapabilitiesAreEnoughInAContainer(t *testing.T) {
 		t.Errorf("the disk took %d bytes", got)
 	}
 	// A new ring tests itself with one request.
-	if got := s.Ring.Latency.Counts.Total(); got != 1+ringNops+ringWrites || s.Ring.HandOffs != ringWrites {
+	if got := total(s.Ring.Latency.Counts); got != 1+ringNops+ringWrites || s.Ring.HandOffs != ringWrites {
 		t.Errorf("%d ring requests and %d hand-offs, want %d and %d", got, s.Ring.HandOffs, 1+ringNops+ringWrites, ringWrites)
 	}
 	wantSumWithinBuckets(t, s.Ring.Latency)
-	if s.RunQueue.Counts.Total() == 0 {
+	if total(s.RunQueue.Counts) == 0 {
 		t.Error("no wait for a CPU was seen")
 	}
-	if ring := bystander.Snapshot().Ring; *ring != (ebpf.Ring{}) {
+	if ring := bystander.Snapshot().Ring; total(ring.Latency.Counts)+ring.HandOffs != 0 {
 		t.Errorf("another process's ring was counted: %+v", ring)
 	}
 }
@@ -123,7 +123,7 @@ func wantNoProbes(t *testing.T, s ebpf.Snapshot, reason string) {
 	if s.Block != nil || s.Processes != nil || s.Ring != nil || s.RunQueue != nil {
 		t.Errorf("figures from no probe: %+v", s)
 	}
-	for _, probe := range ebpf.All() {
+	for _, probe := range ebpf.AllProbes() {
 		if !strings.Contains(s.Missing[probe], reason) {
 			t.Errorf("%s is missing because %q, want %q", probe, s.Missing[probe], reason)
 		}

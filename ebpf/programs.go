@@ -25,7 +25,7 @@ type running struct {
 func (p *Probes) load(noDisk error) {
 	loader, err := kernel.NewLoader()
 	if err != nil {
-		p.miss(err, All()...)
+		p.miss(err, AllProbes()...)
 		return
 	}
 	if noDisk != nil {
@@ -69,10 +69,12 @@ func keep[T any](p *Probes, probe Probe, loaded source[T], err error, fill func(
 	}})
 }
 
-func latency(h kernel.Histogram) Latency { return Latency{Counts: h.Counts, Sum: time.Duration(h.Sum)} }
+func latency(h kernel.Histogram) Latency {
+	return Latency{Counts: h.Counts[:], Sum: time.Duration(h.Sum)}
+}
 
 func requests(r kernel.Requests) Requests {
-	return Requests{Queue: latency(r.Queue), Device: latency(r.Device), Size: Sizes{Counts: r.Size.Counts, Bytes: r.Size.Sum}, Errors: r.Errors}
+	return Requests{Queue: latency(r.Queue), Device: latency(r.Device), Size: Sizes{Counts: r.Size.Counts[:], Bytes: r.Size.Sum}, Errors: r.Errors}
 }
 
 func processes(usage map[kernel.Process]kernel.Usage) []Process {

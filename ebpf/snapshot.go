@@ -5,10 +5,9 @@ import "time"
 // Snapshot is everything that has been measured since Attach. Every count only grows. A part
 // that is not measured on this box is nil, and Missing says why.
 type Snapshot struct {
-	// Device is the block device under the data directory, such as "dm-0", and
-	// Disks are the whole disks beneath it. Both are empty on tmpfs or NFS.
+	// Device is the block device under the data directory, such as "dm-0". It is empty on tmpfs or NFS.
+	// The figures are of the whole disks beneath it.
 	Device string
-	Disks  []string
 	// Missing has the reason for each probe that is not running.
 	Missing map[Probe]string
 
@@ -25,6 +24,7 @@ type Snapshot struct {
 // Probe names a group of eBPF programs that loads, or fails to, on its own.
 type Probe string
 
+// The probes, which fill Block, Processes, Ring and RunQueue of a Snapshot.
 const (
 	BlockProbe     Probe = "block"
 	ProcessProbe   Probe = "processes"
@@ -32,8 +32,8 @@ const (
 	SchedulerProbe Probe = "scheduler"
 )
 
-// All returns every probe.
-func All() []Probe { return []Probe{BlockProbe, ProcessProbe, RingProbe, SchedulerProbe} }
+// AllProbes returns every probe.
+func AllProbes() []Probe { return []Probe{BlockProbe, ProcessProbe, RingProbe, SchedulerProbe} }
 
 // Statistics are the kernel's own counters, summed over the disks.
 // They count every program's requests.
@@ -82,4 +82,17 @@ type Process struct {
 type Ring struct {
 	Latency  Latency // from submission to completion
 	HandOffs uint64  // requests that could not start at once, and went to a kernel worker
+}
+
+// Latency is a histogram of durations. Counts[i] is how many took at most 2^i
+// microseconds and are in no earlier bucket. The last bucket has no bound.
+type Latency struct {
+	Counts []uint64
+	Sum    time.Duration
+}
+
+// Sizes is a histogram like Latency, whose bounds are in bytes.
+type Sizes struct {
+	Counts []uint64
+	Bytes  uint64
 }

@@ -39,6 +39,12 @@ type threadWaits struct {
 	sum  time.Duration
 }
 
+// start leaves out what the threads have waited so far.
+func (w *threadWaits) start() {
+	w.total()
+	w.sum = 0
+}
+
 func (w *threadWaits) total() *time.Duration {
 	self, err := procfs.Self()
 	if err != nil {

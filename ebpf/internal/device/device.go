@@ -42,14 +42,6 @@ type Stack struct {
 	Sharers []Number
 }
 
-// DiskNames lists the disks.
-func (s Stack) DiskNames() (names []string) {
-	for _, disk := range s.Disks {
-		names = append(names, disk.Name)
-	}
-	return names
-}
-
 // Under finds the stack beneath dir, or beneath the place where dir would be made.
 func Under(dir string) (Stack, error) {
 	var stat unix.Statx_t

@@ -58,7 +58,11 @@ func wantStack(t *testing.T, got Stack, name, disks, sharers string) {
 		number, _ := parseNumber(text)
 		want = append(want, number)
 	}
-	gotDisks := strings.Join(slices.Sorted(slices.Values(got.DiskNames())), " ")
+	var names []string
+	for _, disk := range got.Disks {
+		names = append(names, disk.Name)
+	}
+	gotDisks := strings.Join(slices.Sorted(slices.Values(names)), " ")
 	if got.Name != name || gotDisks != disks || !slices.Equal(slices.Sorted(slices.Values(got.Sharers)), want) {
 		t.Errorf("got %+v, want %s on %s, shared by %v", got, name, disks, want)
 	}

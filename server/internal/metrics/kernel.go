@@ -41,7 +41,7 @@ func writeKernel(w writer, r *monitor.Reading) {
 	if k.CPUWait != nil {
 		w.value(cpuWait, k.CPUWait.Seconds())
 	}
-	for _, probe := range ebpf.All() {
+	for _, probe := range ebpf.AllProbes() {
 		_, missing := k.Missing[probe]
 		w.flag(probeAttached, !missing, string(probe))
 	}
@@ -49,7 +49,7 @@ func writeKernel(w writer, r *monitor.Reading) {
 		for op, requests := range map[string]*ebpf.Requests{"read": &k.Block.Read, "write": &k.Block.Write, "flush": &k.Block.Flush} {
 			w.latency(blockQueue, &requests.Queue, op)
 			w.latency(blockDevice, &requests.Device, op)
-			w.buckets(blockSize, inBytes, requests.Size.Counts[:], float64(requests.Size.Bytes), op)
+			w.buckets(blockSize, inBytes, requests.Size.Counts, float64(requests.Size.Bytes), op)
 			w.value(blockErrors, float64(requests.Errors), op)
 		}
 	}
@@ -64,7 +64,7 @@ func writeKernel(w writer, r *monitor.Reading) {
 }
 
 func (w writer) latency(m *metric, l *ebpf.Latency, labels ...string) {
-	w.buckets(m, inSeconds, l.Counts[:], l.Sum.Seconds(), labels...)
+	w.buckets(m, inSeconds, l.Counts, l.Sum.Seconds(), labels...)
 }
 
 func writeProcesses(w writer, processes []ebpf.Process) {

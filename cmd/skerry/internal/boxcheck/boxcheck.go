@@ -75,7 +75,7 @@ func (r *Results) checkProbes(dir string) {
 	probes := ebpf.Attach(dir, ebpf.Options{})
 	defer probes.Close()
 	snapshot := probes.Snapshot()
-	for _, probe := range ebpf.All() {
+	for _, probe := range ebpf.AllProbes() {
 		if reason, missing := snapshot.Missing[probe]; missing {
 			r.fail("eBPF", "the "+string(probe)+" probe does not load: "+reason, health.Finding{
 				Rule: "no-probes", Severity: health.Notice,
