@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/rawfetch"
 )
 
 const (
@@ -149,26 +151,13 @@ func checkCompacted(ctx context.Context, admin *kadm.Client, topic string) error
 	return nil
 }
 
-// fetch makes the request itself because a kgo consumer does not tell how far past aborted records it has read.
 func (b *positionBook) fetch(ctx context.Context, u *upstream, topic kadm.TopicDetail) error {
-	partition := kmsg.NewFetchRequestTopicPartition()
-	partition.FetchOffset, partition.PartitionMaxBytes = b.next, positionsFetchBytes
-	request := kmsg.NewPtrFetchRequest()
-	request.MaxWaitMillis, request.MinBytes, request.IsolationLevel = 500, 1, 1
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
-	response, err := request.RequestWith(ctx, u.Broker(int(topic.Partitions[0].Leader)))
+	request := rawfetch.Request{Topic: topic, Offset: b.next, MaxBytes: positionsFetchBytes, MaxWait: 500 * time.Millisecond}
+	records, next, err := rawfetch.Committed(ctx, u.Client, request)
 	if err != nil {
-		return err
+		return fmt.Errorf("reading upstream topic %q: %w", topic.Topic, err)
 	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return fmt.Errorf("a fetch of upstream topic %q gets error %d", topic.Topic, response.ErrorCode)
-	}
-	options := kgo.ProcessFetchPartitionOpts{Topic: topic.Topic, Offset: b.next, IsolationLevel: kgo.ReadCommitted()}
-	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
-	if fetched.Err != nil {
-		return fmt.Errorf("reading upstream topic %q: %w", topic.Topic, fetched.Err)
-	}
-	for _, r := range fetched.Records {
+	for _, r := range records {
 		if err := b.apply(r); err != nil {
 			return err
 		}

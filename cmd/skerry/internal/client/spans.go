@@ -3,12 +3,12 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/rawfetch"
 )
 
 // A Span is the offsets from Next up to, and not including, End.
@@ -72,20 +72,5 @@ func (c *Client) IsEmpty(ctx context.Context, p TopicPartition, span Span) (bool
 
 // fetch reads at least one batch, and returns the committed records and the offset after them.
 func (c *Client) fetch(ctx context.Context, topic kadm.TopicDetail, partition int32, offset int64, maxBytes int32) ([]*kgo.Record, int64, error) {
-	want := kmsg.NewFetchRequestTopicPartition()
-	want.Partition, want.FetchOffset, want.PartitionMaxBytes = partition, offset, maxBytes
-	request := kmsg.NewPtrFetchRequest()
-	request.IsolationLevel = 1
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{want}}}
-	response, err := request.RequestWith(ctx, c.kafka.Broker(int(topic.Partitions[partition].Leader)))
-	if err != nil {
-		return nil, 0, err
-	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return nil, 0, fmt.Errorf("the broker left partition %d out of its answer (error code %d)", partition, response.ErrorCode)
-	}
-	fetched, next := kgo.ProcessFetchPartition(
-		kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: topic.Topic, Partition: partition},
-		&response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
-	return fetched.Records, next, fetched.Err
+	return rawfetch.Committed(ctx, c.kafka, rawfetch.Request{Topic: topic, Partition: partition, Offset: offset, MaxBytes: maxBytes})
 }
