@@ -14,10 +14,7 @@ func (c *Catalog) apply(records []record) error {
 	if err != nil {
 		return err
 	}
-	c.publishing.Lock()
-	defer c.publishing.Unlock()
-	defer c.version.Add(1)
-	c.sorted.Store(nil)
+	defer c.beginPublishing()()
 	for _, r := range records {
 		name, isTopic := strings.CutPrefix(r.key, topicPrefix)
 		switch {
@@ -32,6 +29,16 @@ func (c *Catalog) apply(records []record) error {
 		}
 	}
 	return nil
+}
+
+// beginPublishing brackets a change to what lookups see.
+func (c *Catalog) beginPublishing() (end func()) {
+	c.publishing.Lock()
+	c.sorted.Store(nil)
+	return func() {
+		c.version.Add(1)
+		c.publishing.Unlock()
+	}
 }
 
 func (c *Catalog) applyTopic(name string, s *state) error {
@@ -65,14 +72,25 @@ func (c *Catalog) applySettings(r record) {
 		layers.Cluster = r.state.Settings
 	}
 	c.setLayers(layers)
-	for _, topic := range c.unsorted() {
-		c.publish(*topic)
-	}
 }
 
+// Configure replaces the configuration file's settings.
+func (c *Catalog) Configure(broker *settings.Broker) {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	defer c.beginPublishing()()
+	layers := c.Layers()
+	layers.Broker = broker
+	c.setLayers(layers)
+}
+
+// setLayers puts the broker's settings into effect, for every topic that inherits from them.
 func (c *Catalog) setLayers(layers settings.Layers) {
 	c.layers.Store(&layers)
 	c.inherited = layers.Resolve(nil)
+	for _, topic := range c.unsorted() {
+		c.publish(*topic)
+	}
 }
 
 // publish puts a topic's settings into effect and lets lookups find it.

@@ -98,17 +98,22 @@ func Open(store *storage.Store, broker *settings.Broker, logger *slog.Logger) (*
 	return c, nil
 }
 
-func (c *Catalog) openLog() error {
-	if c.log = c.store.Log(storage.CatalogLog); c.log != nil {
-		return nil
+func (c *Catalog) openLog() (err error) {
+	if c.store.Log(storage.CatalogLog) == nil {
+		err = c.createLog(storage.CatalogLog, logConfig)
 	}
+	c.log = c.store.Log(storage.CatalogLog)
+	return err
+}
+
+// createLog returns once the log is durable.
+func (c *Catalog) createLog(id storage.LogID, config storage.LogConfig) error {
 	var change storage.Change
-	change.Create(storage.CatalogLog, logConfig)
+	change.Create(id, config)
 	seq, err := c.store.Apply(&change)
 	if err != nil {
 		return err
 	}
-	c.log = c.store.Log(storage.CatalogLog)
 	return c.store.Wait(context.Background(), seq)
 }
 

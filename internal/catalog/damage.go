@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"context"
 	"strings"
 
 	"skerry/storage"
@@ -19,13 +18,7 @@ func (c *Catalog) replaceLostLogs(records []record) error {
 				continue
 			}
 			c.logger.Error("nothing is left of a partition after damage, so it begins again at offset 0", "record", r.key, "partition", partition)
-			var change storage.Change
-			change.Create(id, storage.LogConfig{})
-			seq, err := c.store.Apply(&change)
-			if err == nil {
-				err = c.store.Wait(context.Background(), seq)
-			}
-			if err != nil {
+			if err := c.createLog(id, storage.LogConfig{}); err != nil {
 				return err
 			}
 		}

@@ -70,7 +70,8 @@ func (r record) encode() protocol.Record {
 	return encoded
 }
 
-var errNewer = errors.New("a newer version of Skerry wrote it: run that version")
+// ErrNewer is why a record of an unknown kind or format stops start-up.
+var ErrNewer = errors.New("a newer version of Skerry wrote it: run that version")
 
 func decode(key string, value []byte) (record, error) {
 	var s state
@@ -79,7 +80,7 @@ func decode(key string, value []byte) (record, error) {
 	_, _, inTable := kindOf(key)
 	switch {
 	case s.Version > formatVersion: // first, because a newer format need not fit our types
-		err = fmt.Errorf("its format is %d and ours is %d, so %w", s.Version, formatVersion, errNewer)
+		err = fmt.Errorf("its format is %d and ours is %d, so %w", s.Version, formatVersion, ErrNewer)
 	case err != nil:
 	case s.Version < 1:
 		err = errors.New("it has no version")
@@ -87,7 +88,7 @@ func decode(key string, value []byte) (record, error) {
 	case key == nodeKey || key == clusterKey:
 		err = settings.CheckDynamic(s.Settings)
 	case !isTopic:
-		err = fmt.Errorf("its kind is unknown, so %w", errNewer)
+		err = fmt.Errorf("its kind is unknown, so %w", ErrNewer)
 	case s.ID == topicID{} || len(s.Logs) == 0:
 		err = errors.New("it lacks the topic's id or partitions")
 	default:
@@ -99,10 +100,8 @@ func decode(key string, value []byte) (record, error) {
 	return record{key, &s}, nil
 }
 
-// readLatest returns the last record of every key that is not deleted. They
-// are in the order of their keys, which puts the broker's settings before the
-// topics that inherit them.
-func readLatest(log *storage.Log) ([]record, error) {
+// Latest returns the last value of every key in a compacted log that is not deleted.
+func Latest(log *storage.Log) (map[string][]byte, error) {
 	latest := map[string][]byte{}
 	err := log.Scan(log.Bounds().Start, func(batch protocol.Batch) error {
 		if !batch.ChecksumOK() {
@@ -117,6 +116,16 @@ func readLatest(log *storage.Log) ([]record, error) {
 			return true
 		})
 	})
+	if err != nil {
+		return nil, err
+	}
+	return latest, nil
+}
+
+// readLatest decodes the latest records, in the order of their keys. That puts
+// the broker's settings before the topics that inherit them.
+func readLatest(log *storage.Log) ([]record, error) {
+	latest, err := Latest(log)
 	if err != nil {
 		return nil, err
 	}

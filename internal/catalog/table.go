@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -25,10 +26,12 @@ const (
 	Forwarded     Kind = "forwarded"
 )
 
+var kinds = []Kind{Users, ACLs, Quotas, GroupSettings, Forwarded}
+
 func kindOf(key string) (kind Kind, name string, ok bool) {
 	prefix, name, found := strings.Cut(key, "/")
 	kind = Kind(prefix)
-	return kind, name, found && (kind == Users || kind == ACLs || kind == Quotas || kind == GroupSettings || kind == Forwarded)
+	return kind, name, found && slices.Contains(kinds, kind)
 }
 
 // A Schema describes the records of one kind. V is stored as JSON.

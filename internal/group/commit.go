@@ -3,7 +3,6 @@ package group
 import (
 	"context"
 	"fmt"
-	"iter"
 	"math"
 	"slices"
 	"time"
@@ -11,11 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/catalog"
 	"skerry/internal/group/classic"
-	"skerry/internal/group/consumer"
+	"skerry/internal/group/history"
 	"skerry/internal/group/offsets"
-	"skerry/storage"
 )
 
 // BrokerRetention is the retention of a commit that leaves it to the broker.
@@ -37,17 +34,24 @@ func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retention
 	if err := c.Prepare(ctx); err != nil {
 		return err
 	}
-	return c.durably(ctx, func(now time.Time) error {
-		if err := c.admitCommit(now, from, false, records); err != nil {
-			return err
-		}
-		records = c.complete(now, from.Group, retentionMillis, records)
-		if err := c.roomFor(from.Group, records); err != nil {
-			c.warn("refused an offset commit", "group", clip(from.Group), "err", err)
-			return kerr.InvalidCommitOffsetSize
-		}
-		return c.write(now, update{commits: records})
-	})
+	return c.durably(ctx, func(now time.Time) error { return c.commit(now, from, nil, retentionMillis, records) })
+}
+
+// commit stores offsets, which wait for a transaction if there is one. It needs the lock.
+func (c *Coordinator) commit(now time.Time, from classic.Sender, in *transaction, retentionMillis int64, records []offsets.Record) error {
+	if err := c.admitCommit(now, from, in != nil, records); err != nil {
+		return err
+	}
+	records = c.complete(now, from.Group, retentionMillis, records)
+	err := c.roomFor(from.Group, records)
+	if err == nil && in != nil {
+		err = c.offsets.RoomToStage(records)
+	}
+	if err != nil {
+		c.Warn("refused an offset commit", "group", history.Clip(from.Group), "err", err)
+		return kerr.InvalidCommitOffsetSize
+	}
+	return c.write(now, update{commits: records, transaction: in})
 }
 
 func (c *Coordinator) admitCommit(now time.Time, from classic.Sender, transactional bool, records []offsets.Record) error {
@@ -69,9 +73,10 @@ func (c *Coordinator) complete(now time.Time, groupID string, retentionMillis in
 	records = slices.DeleteFunc(records, func(r offsets.Record) bool {
 		return c.deleting[r.TopicID] || c.topics.TopicByID(r.TopicID) == nil
 	})
+	stamp := c.store.Clock().Stamp(now)
 	for i := range records {
 		r := &records[i]
-		r.Group, r.CommittedAt, r.ExpiresAt = groupID, c.store.Clock().Stamp(now), offsets.NoExpiry
+		r.Group, r.CommittedAt, r.ExpiresAt = groupID, stamp, offsets.NoExpiry
 		if retentionMillis != BrokerRetention {
 			r.ExpiresAt = r.CommittedAt + min(max(retentionMillis, 0), math.MaxInt64-r.CommittedAt)
 		}
@@ -90,85 +95,4 @@ func (c *Coordinator) roomFor(groupID string, records []offsets.Record) error {
 		return err
 	}
 	return c.offsets.RoomFor(records)
-}
-
-// Offsets is a view of what all groups have committed.
-type Offsets interface {
-	Get(offsets.Key) (offsets.Position, bool)
-	IsStaged(offsets.Key) bool
-	All(groupID string) iter.Seq2[offsets.Key, offsets.Position]
-	// Admit decides whether a request may read a group's offsets. A tool names no member.
-	Admit(groupID string, memberID *string, epoch int32) error
-}
-
-type offsetsView struct {
-	*offsets.Store
-	consumer *consumer.Machine
-}
-
-func (v offsetsView) Admit(groupID string, memberID *string, epoch int32) error {
-	if !v.consumer.Has(groupID) {
-		return nil
-	}
-	return v.consumer.AdmitFetch(groupID, memberID, epoch)
-}
-
-// ReadOffsets calls read with a view that is valid during the call, and returns
-// once all that it showed is durable. After an error, discard what was read.
-func (c *Coordinator) ReadOffsets(ctx context.Context, read func(Offsets)) error {
-	return c.durably(ctx, func(time.Time) error {
-		read(offsetsView{c.offsets, c.consumer})
-		return nil
-	})
-}
-
-// DeleteOffsets deletes a group's offsets in the given partitions, except in
-// the topics that it is subscribed to. It returns a test for those.
-func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions map[string][]int32) (subscribed func(topic string) bool, err error) {
-	err = c.durably(ctx, func(now time.Time) (err error) {
-		if c.consumer.Has(groupID) {
-			subscribed = c.consumer.Usage(groupID).InUse
-		} else if subscribed, err = c.classic.AdmitOffsetDelete(groupID); err != nil {
-			return err
-		}
-		var u update
-		for topic, indexes := range partitions {
-			for _, index := range slices.Compact(slices.Sorted(slices.Values(indexes))) {
-				key := offsets.Key{Group: groupID, Topic: topic, Partition: index}
-				if _, committed := c.offsets.Get(key); (committed || c.offsets.IsStaged(key)) && !subscribed(topic) {
-					u.tombstones = append(u.tombstones, key)
-				}
-			}
-		}
-		return c.write(now, u)
-	})
-	return subscribed, err
-}
-
-// dropTopics adds the tombstones of topics' offsets to the change that deletes
-// them, so that a new topic of the same name never inherits them. It holds the
-// lock until the catalog says whether storage took the change.
-func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change) (applied func(storage.Seq, bool)) {
-	names := make(map[string]bool, len(topics))
-	for _, topic := range topics {
-		names[topic.Name] = true
-	}
-	c.mu.Lock()
-	u := update{tombstones: c.offsets.KeysOfTopics(names)}
-	u.appendTo(change, c.offsetsLog(), c.store.Clock().Now())
-	return func(seq storage.Seq, ok bool) {
-		defer c.mu.Unlock()
-		if !ok {
-			return
-		}
-		c.apply(u, seq)
-		for id := range c.deleting {
-			if c.topics.TopicByID(id) == nil {
-				delete(c.deleting, id)
-			}
-		}
-		for _, topic := range topics {
-			c.deleting[topic.ID] = true
-		}
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/group/classic"
 	"skerry/internal/group/consumer"
+	"skerry/internal/group/history"
 	"skerry/protocol"
 )
 
@@ -32,7 +33,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 			return c.finishConsumer(now, step)
 		}
 		if errors.Is(err, kerr.GroupMaxSizeReached) {
-			c.warn("refused a group member", "group", clip(req.Group), "err", err)
+			c.Warn("refused a group member", "group", history.Clip(req.Group), "err", err)
 		}
 		return err
 	})

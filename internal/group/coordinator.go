@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog"
+	"skerry/internal/coordinator"
 	"skerry/internal/group/classic"
 	"skerry/internal/group/consumer"
 	"skerry/internal/group/history"
@@ -37,11 +38,9 @@ const (
 	maxCommitBytes     = 4 << 20 // the records of one request
 )
 
-// warningInterval keeps a client that retries in a loop from flooding the log.
-const warningInterval = 10 * time.Second
-
 // A Coordinator serves all groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
+	*coordinator.Base
 	store  *storage.Store
 	topics *catalog.Catalog
 	log    *slog.Logger
@@ -64,13 +63,13 @@ type Coordinator struct {
 	deadlineTimer *time.Timer
 	deadline      time.Time // what deadlineTimer is set to, or zero
 	expiryTimer   *time.Timer
-	nextWarning   time.Time
 	closed        bool
 }
 
 // Open recovers the groups and offsets that the store holds.
 func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
+		Base:  coordinator.New(store, topics, catalog.OffsetsTopic, log),
 		store: store, topics: topics, settings: broker, log: log,
 		offsets:  offsets.New(store.Scale().Of(maxOffsetBytes)),
 		reserved: map[string]bool{},
@@ -80,7 +79,7 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 	c.classic = classic.New(c.classicConfig())
 	c.consumer = consumer.New(c.consumerConfig())
 	if err := c.replay(); err != nil {
-		return nil, fmt.Errorf("read %s: %w", catalog.OffsetsTopic, err)
+		return nil, err
 	}
 	topics.OnDelete(c.dropTopics)
 
@@ -155,21 +154,6 @@ func (c *Coordinator) Close() {
 	clear(c.parked)
 }
 
-// Prepare creates __consumer_offsets if this is the first use of a group.
-func (c *Coordinator) Prepare(ctx context.Context) error {
-	if c.offsetsLog() != nil {
-		return nil
-	}
-	_, err := c.topics.EnsureInternal(ctx, catalog.OffsetsTopic)
-	if err == nil {
-		return nil
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.warn("cannot create "+catalog.OffsetsTopic, "err", err)
-	return kerr.CoordinatorNotAvailable
-}
-
 // locked runs decide under the lock, and returns how far the store must be
 // durable before its result may be shown to a client.
 func (c *Coordinator) locked(decide func(now time.Time) error) (storage.Seq, error) {
@@ -187,18 +171,7 @@ func (c *Coordinator) locked(decide func(now time.Time) error) (storage.Seq, err
 // durably runs decide under the lock, and returns once all that it saw or stored is durable.
 func (c *Coordinator) durably(ctx context.Context, decide func(now time.Time) error) error {
 	seq, err := c.locked(decide)
-	if c.store.Wait(ctx, seq) != nil {
-		return kerr.CoordinatorNotAvailable
-	}
-	return err
-}
-
-// warn logs a refusal whose reason the protocol has no room for. It needs the lock.
-func (c *Coordinator) warn(message string, args ...any) {
-	if now := time.Now(); !now.Before(c.nextWarning) {
-		c.nextWarning = now.Add(warningInterval)
-		c.log.Warn(message, args...)
-	}
+	return c.Await(ctx, seq, err)
 }
 
 func newUUID() string {

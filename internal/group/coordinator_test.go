@@ -237,7 +237,7 @@ func TestUnreadableRecordsAreSkipped(t *testing.T) {
 	must(t, n.commit(outsider("g"), "t", 1))
 	key, _ := offsets.Tombstone(offsets.Key{Group: "g", Topic: "t"}).Encode()
 	var change storage.Change
-	change.Append(n.offsetsLog(), protocol.NewBatch(0,
+	change.Append(n.StateLog(), protocol.NewBatch(0,
 		protocol.Record{Key: []byte{0}},
 		protocol.Record{Key: []byte{0, 99}},
 		protocol.Record{Key: []byte{0, 2, 0}},

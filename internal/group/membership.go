@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/group/alarm"
 	"skerry/internal/group/classic"
 	"skerry/internal/group/history"
 	"skerry/storage"
@@ -77,10 +76,10 @@ func (c *Coordinator) Heartbeat(ctx context.Context, from classic.Sender) error 
 		}
 		return c.classic.Heartbeat(now, from)
 	})
-	if err != nil && c.store.Wait(ctx, seq) != nil {
-		return kerr.CoordinatorNotAvailable
+	if err == nil {
+		return nil
 	}
-	return err
+	return c.Await(ctx, seq, err)
 }
 
 // ask puts a request to the machine, and waits for the reply that this step or
@@ -95,7 +94,7 @@ func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, u
 			return nil
 		}
 		if step.Exceeded != nil {
-			c.warn("refused a group member", "group", clip(groupID), "err", step.Exceeded)
+			c.Warn("refused a group member", "group", history.Clip(groupID), "err", step.Exceeded)
 		}
 		c.finish(now, step)
 		return nil
@@ -130,36 +129,5 @@ func (c *Coordinator) release(replies []classic.Reply) {
 	for _, reply := range replies {
 		c.parked[reply.To] <- answer{response: reply.Response, seq: c.seq}
 		delete(c.parked, reply.To)
-	}
-}
-
-// clip shortens a string that a client chose, for the log.
-func clip(s string) string { return history.Clip(s) }
-
-// runDeadlines acts on the deadlines that have passed, and sets the timer for
-// the next. It needs the lock.
-func (c *Coordinator) runDeadlines(now time.Time) {
-	for step := c.classic.Tick(now); step != nil; step = c.classic.Tick(now) {
-		c.finish(now, step)
-	}
-	for step := c.consumer.Tick(now); step != nil; step = c.consumer.Tick(now) {
-		_ = c.finishConsumer(now, step) // the machine tries again
-	}
-	next := alarm.Earlier(c.classic.NextDeadline(), c.consumer.NextDeadline())
-	switch {
-	case next.IsZero():
-		c.deadlineTimer.Stop()
-	case !next.Equal(c.deadline):
-		c.deadlineTimer.Reset(time.Until(next))
-	}
-	c.deadline = next
-}
-
-func (c *Coordinator) deadlinePassed() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.closed {
-		c.deadline = time.Time{}
-		c.runDeadlines(time.Now())
 	}
 }

@@ -10,7 +10,7 @@ import (
 func (c *Coordinator) Rebalances(groupID string) (report history.Report, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.history.Report(groupID), c.classic.Has(groupID) || c.consumer.Has(groupID)
+	return c.history.Report(groupID), c.has(groupID)
 }
 
 // remember adds a step's events to the group's history, and sees whether its
@@ -18,7 +18,7 @@ func (c *Coordinator) Rebalances(groupID string) (report history.Report, found b
 func (c *Coordinator) remember(now time.Time, groupID string, events []history.Event) {
 	for _, e := range events {
 		if !c.history.UnderWay(groupID) {
-			c.log.Info("group is rebalancing", "group", clip(groupID), "cause", e.Cause, "member", clip(e.ID), "client_reason", clip(e.Reason))
+			c.log.Info("group is rebalancing", "group", history.Clip(groupID), "cause", e.Cause, "member", history.Clip(e.ID), "client_reason", history.Clip(e.Reason))
 		}
 		c.history.Add(groupID, e)
 	}

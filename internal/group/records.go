@@ -1,13 +1,8 @@
 package group
 
 import (
-	"encoding/binary"
-	"errors"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"skerry/internal/catalog"
 	"skerry/internal/group/classic"
 	"skerry/internal/group/consumer"
 	"skerry/internal/group/offsets"
@@ -18,11 +13,6 @@ import (
 // batchBytes is where a long run of records is split, well below what a
 // consumer of __consumer_offsets fetches at once.
 const batchBytes = 256 << 10
-
-// offsetsLog returns the log that holds all records, or nil before its first use.
-func (c *Coordinator) offsetsLog() *storage.Log {
-	return c.topics.Topic(catalog.OffsetsTopic).Partition(0)
-}
 
 // An update is records that become durable together.
 type update struct {
@@ -82,11 +72,10 @@ func (c *Coordinator) write(now time.Time, u update) error {
 	if u.group != nil && u.group.Value != nil {
 		u.group.Value.CurrentStateTimestamp = stamp // offsets expire by it, so it has to be one that the clock can judge
 	}
-	u.appendTo(&change, c.offsetsLog(), stamp)
+	u.appendTo(&change, c.StateLog(), stamp)
 	seq, err := c.store.Apply(&change)
 	if err != nil {
-		c.warn("cannot store a change to a group", "err", err)
-		return kerr.CoordinatorNotAvailable
+		return c.Unavailable(err)
 	}
 	c.apply(u, seq)
 	return nil
@@ -124,74 +113,5 @@ func (c *Coordinator) applyOffset(r offsets.Record, in *transaction) {
 		c.offsets.Stage(in.producerID, r)
 	} else {
 		c.offsets.Apply(r)
-	}
-}
-
-// replay applies the whole log. A record that it cannot read is left out, so
-// that one such record does not keep an unattended broker from starting.
-func (c *Coordinator) replay() error {
-	log := c.offsetsLog()
-	if log == nil {
-		return nil
-	}
-	unended := map[int64]bool{}
-	err := log.Scan(log.Bounds().Start, func(batch protocol.Batch) error {
-		if batch.IsTransactional() {
-			unended[batch.ProducerID()] = !batch.IsControl()
-		}
-		return c.replayBatch(batch)
-	})
-	for _, p := range log.Producers() {
-		unended[p.ID] = unended[p.ID] && p.TransactionStart < 0
-	}
-	// If damage has taken a marker, the offsets before it would stay pending for ever.
-	for producer, lacksMarker := range unended {
-		if lacksMarker {
-			c.offsets.EndTransaction(producer, false)
-		}
-	}
-	return err
-}
-
-func (c *Coordinator) replayBatch(batch protocol.Batch) error {
-	if commit, _, isMarker := batch.Marker(); isMarker {
-		c.offsets.EndTransaction(batch.ProducerID(), commit)
-		return nil
-	}
-	var in *transaction
-	if batch.IsTransactional() {
-		in = &transaction{batch.ProducerID(), batch.ProducerEpoch()}
-	}
-	return batch.Records(func(r protocol.Record) bool {
-		if err := c.replayRecord(r.Key, r.Value, in); err != nil {
-			c.warn("skipped a record in "+catalog.OffsetsTopic, "offset", r.Offset, "err", err)
-		}
-		return true
-	})
-}
-
-func (c *Coordinator) replayRecord(key, value []byte, in *transaction) error {
-	if len(key) < 2 {
-		return errors.New("no key")
-	}
-	switch binary.BigEndian.Uint16(key) {
-	case offsets.KeyVersion:
-		r, err := offsets.Decode(key, value)
-		if err == nil {
-			c.applyOffset(r, in)
-		}
-		return err
-	case classic.KeyVersion:
-		r, err := classic.Decode(key, value)
-		if err == nil {
-			c.classic.Apply(r)
-		}
-		return err
-	default:
-		r, err := consumer.Decode(key, value)
-		if err == nil {
-			c.applyConsumer(r)
-		}
-		return err
 	}
 }

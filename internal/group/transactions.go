@@ -3,8 +3,6 @@ package group
 import (
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"skerry/internal/group/classic"
 	"skerry/internal/group/offsets"
 	"skerry/protocol"
@@ -22,19 +20,7 @@ type transaction struct {
 // and returns the commit that the answer has to wait for.
 func (c *Coordinator) Stage(from classic.Sender, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error) {
 	return c.locked(func(now time.Time) error {
-		if err := c.admitCommit(now, from, true, records); err != nil {
-			return err
-		}
-		records = c.complete(now, from.Group, BrokerRetention, records)
-		err := c.roomFor(from.Group, records)
-		if err == nil {
-			err = c.offsets.RoomToStage(records)
-		}
-		if err != nil {
-			c.warn("refused a transaction's offsets", "group", clip(from.Group), "err", err)
-			return kerr.InvalidCommitOffsetSize
-		}
-		return c.write(now, update{commits: records, transaction: &transaction{producerID, epoch}})
+		return c.commit(now, from, &transaction{producerID, epoch}, BrokerRetention, records)
 	})
 }
 

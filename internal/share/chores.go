@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"skerry/internal/group/alarm"
+	"skerry/internal/alarm"
 	"skerry/internal/settings"
 	"skerry/storage"
 )
@@ -69,7 +69,7 @@ func (q *queue) do(ctx context.Context, ch chore, group *settings.Group) (pause 
 	case siftDelayed:
 		return q.sift(ctx, group)
 	case mergeIndex:
-		return q.merge(ctx, group)
+		return q.merge(ctx)
 	case buryDead:
 		return q.writeLetters(ctx, group)
 	default: // to store the window is to bring it up to date
@@ -116,7 +116,7 @@ func (q *queue) doChores(ctx context.Context) {
 		}
 		q.mu.Lock()
 		if err != nil && q.chores[ch].failure == nil && !q.gone && ctx.Err() == nil {
-			q.c.warn("a share group's work is held up", q.attributes("err", err)...)
+			q.c.Warn("a share group's work is held up", q.attributes("err", err)...)
 		}
 		q.chores[ch] = choreState{notBefore: q.c.now().Add(pause), failure: err}
 		q.mu.Unlock()

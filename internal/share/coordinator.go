@@ -7,6 +7,7 @@
 //	fetch.go    it waits in line at each of them
 //	acquire.go  at the head of a line, it reads the log and takes records
 //	queue.go    each lasting change to a partition is one record in __share_group_state
+//	sift.go     delayed records are copied to an index, whose logs shelves.go keeps
 //	chores.go   one goroutine ends locks, moves delayed records and writes dead letters
 //
 // The lock order is the coordinator, then the group coordinator or a queue, then
@@ -21,9 +22,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"skerry/internal/catalog"
+	"skerry/internal/coordinator"
 	"skerry/internal/share/membership"
 	"skerry/storage"
 )
@@ -35,9 +35,6 @@ const (
 	maxSessionPartitions = 200_000 // in all sessions
 	maxSpans             = 100_000 // in all windows; past it, only empty ones take new records, and each holds fewCopies
 )
-
-// warningInterval keeps a fault that persists from flooding the log.
-const warningInterval = 10 * time.Second
 
 // Names is the other kinds of group, with which share groups have one space of ids.
 type Names interface {
@@ -67,10 +64,10 @@ type Partition struct {
 
 // A Coordinator serves all share groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
+	*coordinator.Base
 	store     *storage.Store
 	topics    *catalog.Catalog
 	names     Names
-	log       *slog.Logger
 	now       func() time.Time
 	deadlines func() int64
 
@@ -81,11 +78,10 @@ type Coordinator struct {
 	members  *membership.Machine
 	sessions sessions
 
-	agenda      agenda
-	loading     chan struct{} // bounds the batches that are in memory to be inspected
-	seq         atomic.Uint64 // of the latest record
-	spans       atomic.Int64
-	nextWarning atomic.Pointer[time.Time]
+	agenda  agenda
+	loading chan struct{} // bounds the batches that are in memory to be inspected
+	seq     atomic.Uint64 // of the latest record
+	spans   atomic.Int64
 
 	stop    context.CancelFunc
 	working sync.WaitGroup
@@ -94,7 +90,8 @@ type Coordinator struct {
 // Open recovers the share groups that the store holds. It reads none of their partitions and indexes.
 func Open(o Options) (*Coordinator, error) {
 	c := &Coordinator{
-		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now, deadlines: o.Deadlines,
+		Base:  coordinator.New(o.Store, o.Topics, catalog.ShareTopic, o.Log),
+		store: o.Store, topics: o.Topics, names: o.Names, now: o.Now, deadlines: o.Deadlines,
 		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{},
 		agenda: newAgenda(), loading: make(chan struct{}, 2),
 	}
@@ -124,15 +121,6 @@ func (c *Coordinator) Close() {
 	c.working.Wait()
 }
 
-// Prepare creates __share_group_state if this is the first use of a share group.
-func (c *Coordinator) Prepare(ctx context.Context) error {
-	if _, err := c.topics.EnsureInternal(ctx, catalog.ShareTopic); err != nil {
-		c.warn("cannot create "+catalog.ShareTopic, "err", err)
-		return kerr.CoordinatorNotAvailable
-	}
-	return nil
-}
-
 // locked runs decide under the lock.
 func (c *Coordinator) locked(decide func(now time.Time) error) error {
 	c.mu.Lock()
@@ -145,19 +133,7 @@ func (c *Coordinator) locked(decide func(now time.Time) error) error {
 // durably is locked, and returns once all that decide saw or stored is durable.
 func (c *Coordinator) durably(ctx context.Context, decide func(now time.Time) error) error {
 	err := c.locked(decide)
-	if c.store.Wait(ctx, storage.Seq(c.seq.Load())) != nil {
-		return kerr.CoordinatorNotAvailable
-	}
-	return err
-}
-
-// warn logs a problem for which the protocol has no room.
-func (c *Coordinator) warn(message string, args ...any) {
-	now := c.now()
-	if next := c.nextWarning.Load(); next == nil || !now.Before(*next) {
-		c.nextWarning.Store(new(now.Add(warningInterval)))
-		c.log.Warn(message, args...)
-	}
+	return c.Await(ctx, storage.Seq(c.seq.Load()), err)
 }
 
 // notify leaves a signal in a channel with room for one.

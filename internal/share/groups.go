@@ -72,7 +72,7 @@ func (c *Coordinator) create(id string) error {
 	}
 	if _, err := c.write(new(storage.Change), groupRecord(id, true)); err != nil {
 		c.names.Unreserve(id)
-		return c.unavailable(err)
+		return c.Unavailable(err)
 	}
 	c.groups[id] = map[Partition]*queue{}
 	return nil
@@ -126,7 +126,7 @@ func (c *Coordinator) Delete(ctx context.Context, id string) error {
 			return err
 		}
 		if _, err := c.write(new(storage.Change), groupRecord(id, false)); err != nil {
-			return c.unavailable(err)
+			return c.Unavailable(err)
 		}
 		delete(c.groups, id)
 		c.members.Forget(id)

@@ -139,7 +139,7 @@ func (q *queue) follow(now time.Time, bounds storage.Bounds) {
 		return
 	}
 	if lost := q.window.Trim(bounds.Start); lost > 0 {
-		q.c.warn("records were deleted before a share group had finished them", q.attributes("records", lost, "from", before, "to", bounds.Start)...)
+		q.c.Warn("records were deleted before a share group had finished them", q.attributes("records", lost, "from", before, "to", bounds.Start)...)
 	}
 	if q.window.Start() != before {
 		q.markUnsaved(now)
@@ -192,7 +192,7 @@ func (c *Coordinator) replace(all []replacement) (seq storage.Seq, err error) {
 			for _, r := range chunk {
 				r.old.setGone(false)
 			}
-			return 0, c.unavailable(err)
+			return 0, c.Unavailable(err)
 		}
 		for _, r := range chunk {
 			if r.old != nil {

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog"
 	"skerry/internal/share/delays"
@@ -62,10 +60,20 @@ func (q *queue) record(s *state) protocol.Record {
 	return r
 }
 
+func readVersion(in *kbin.Reader) error {
+	switch version := in.Int16(); {
+	case version > valueVersion:
+		return fmt.Errorf("its format is %d and ours is %d, so %w", version, valueVersion, catalog.ErrNewer)
+	case version < 1:
+		return errors.New("it has no version")
+	}
+	return nil
+}
+
 func decodeState(value []byte) (s state, err error) {
 	in := &kbin.Reader{Src: value}
-	if version := in.Int16(); version != valueVersion {
-		return s, fmt.Errorf("its format is %d and ours is %d", version, valueVersion)
+	if err := readVersion(in); err != nil {
+		return s, err
 	}
 	s.partitions, s.window = in.Varint(), window.Read(in)
 	s.shelves[delays.Fresh], s.shelves[delays.Merged] = storage.LogID(in.Varlong()), storage.LogID(in.Varlong())
@@ -75,7 +83,7 @@ func decodeState(value []byte) (s state, err error) {
 
 // write has storage put records in order, together with the rest of a change.
 func (c *Coordinator) write(change *storage.Change, records ...protocol.Record) (storage.Seq, error) {
-	change.Append(c.topics.Topic(catalog.ShareTopic).Partition(0), protocol.NewBatch(c.store.Clock().Now(), records...))
+	change.Append(c.StateLog(), protocol.NewBatch(c.store.Clock().Now(), records...))
 	seq, err := c.store.Apply(change)
 	for latest := c.seq.Load(); uint64(seq) > latest && !c.seq.CompareAndSwap(latest, uint64(seq)); {
 		latest = c.seq.Load()
@@ -83,33 +91,13 @@ func (c *Coordinator) write(change *storage.Change, records ...protocol.Record) 
 	return seq, err
 }
 
-// unavailable turns a refusal by storage into what a client may retry.
-func (c *Coordinator) unavailable(err error) error {
-	if err == nil {
-		return nil
-	}
-	c.warn("cannot store a change to a share group", "err", err)
-	return kerr.CoordinatorNotAvailable
-}
-
 // replay reads the latest record of each key. One that cannot be read stops
 // start-up: to leave it out would skip or repeat a queue's records, and strand its delayed ones.
 func (c *Coordinator) replay() error {
-	log := c.topics.Topic(catalog.ShareTopic).Partition(0)
-	if log == nil {
+	if c.StateLog() == nil {
 		return nil
 	}
-	latest := map[string][]byte{}
-	err := log.Scan(log.Bounds().Start, func(batch protocol.Batch) error {
-		return batch.Records(func(r protocol.Record) bool {
-			if r.Value == nil {
-				delete(latest, string(r.Key))
-			} else {
-				latest[string(r.Key)] = slices.Clone(r.Value)
-			}
-			return true
-		})
-	})
+	latest, err := catalog.Latest(c.StateLog())
 	for key, value := range latest {
 		if err := c.restore([]byte(key), value); err != nil {
 			return fmt.Errorf("record %q: %w", key, err)
@@ -122,14 +110,14 @@ func (c *Coordinator) restore(key, value []byte) error {
 	in := kbin.Reader{Src: key}
 	kind, id := in.Int16(), in.String()
 	if kind != groupKey && kind != queueKey {
-		return errors.New("it is from a newer version")
+		return fmt.Errorf("its kind is unknown, so %w", catalog.ErrNewer)
 	}
 	if c.groups[id] == nil {
 		c.groups[id] = map[Partition]*queue{}
 		c.names.Reserve(id)
 	}
 	if kind == groupKey {
-		return in.Complete()
+		return cmp.Or(in.Complete(), readVersion(&kbin.Reader{Src: value}))
 	}
 	p := Partition{in.Uuid(), in.Int32()}
 	s, err := decodeState(value)
@@ -141,18 +129,8 @@ func (c *Coordinator) restore(key, value []byte) error {
 	}
 	s.window.Resume(c.now(), policyOf(c.topics.Group(id)))
 	q := c.newQueue(id, c.topics.TopicByID(p.TopicID), p, s)
-	for _, id := range s.shelves {
-		if id == 0 {
-			continue
-		}
-		shelf := c.store.Log(id)
-		if shelf == nil {
-			return fmt.Errorf("its delayed records are in log %d, which the data directory does not have", id)
-		}
-		shelf.Configure(shelfConfig)
-		if q.log != nil {
-			q.siftTo = q.log.Bounds().End
-		}
+	if err := q.resumeShelves(); err != nil {
+		return err
 	}
 	c.add(q)
 	return nil

@@ -8,17 +8,23 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/group/history"
 	"skerry/internal/txn/state"
 	"skerry/storage"
 )
 
 // List returns the state of every transactional id, in order of id.
 func (c *Coordinator) List(ctx context.Context) ([]*state.Record, error) {
-	c.mu.Lock()
-	records, seq := slices.Collect(c.machine.All()), c.seq
-	c.mu.Unlock()
+	records, seq := c.all()
 	slices.SortFunc(records, func(a, b *state.Record) int { return cmp.Compare(a.ID, b.ID) })
-	return records, c.await(ctx, seq, nil)
+	return records, c.Await(ctx, seq, nil)
+}
+
+// all returns every record, and the commit that makes them durable.
+func (c *Coordinator) all() ([]*state.Record, storage.Seq) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(c.machine.All()), c.seq
 }
 
 // Describe returns the state of each of the ids, or nil for one that is unknown.
@@ -30,7 +36,7 @@ func (c *Coordinator) Describe(ctx context.Context, ids []string) ([]*state.Reco
 	}
 	seq := c.seq
 	c.mu.Unlock()
-	return records, c.await(ctx, seq, nil)
+	return records, c.Await(ctx, seq, nil)
 }
 
 // An Abort is an operator's order to end what a producer has open in a partition.
@@ -45,7 +51,7 @@ type Abort struct {
 // producer is fenced, or the rest could still commit without this partition.
 func (c *Coordinator) Abort(ctx context.Context, order Abort) error {
 	seq, err := c.abort(order)
-	return c.await(ctx, seq, err)
+	return c.Await(ctx, seq, err)
 }
 
 func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
@@ -75,7 +81,7 @@ func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
 	case p.TransactionStart < 0:
 		return seq, nil
 	}
-	c.log.Info("aborting a transaction on request", "transactional_id", clip(id), "producer_id", order.Producer.ID)
+	c.log.Info("aborting a transaction on request", "transactional_id", history.Clip(id), "producer_id", order.Producer.ID)
 	if r != nil && r.Producer.ID == order.Producer.ID && r.Includes(order.Partition) {
 		_, seq, err := c.carryOut(id, func(now time.Time) (state.Step, error) { return c.machine.Abort(now, id), nil })
 		return seq, err

@@ -20,7 +20,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog"
+	"skerry/internal/coordinator"
 	"skerry/internal/group"
+	"skerry/internal/group/history"
 	"skerry/internal/settings"
 	"skerry/internal/txn/state"
 	"skerry/storage"
@@ -32,11 +34,9 @@ const (
 	maxOpenPartitions = 200_000
 )
 
-// warningInterval keeps a client that retries in a loop from flooding the log.
-const warningInterval = 10 * time.Second
-
 // A Coordinator serves all transactional ids. Its errors carry Kafka's codes.
 type Coordinator struct {
+	*coordinator.Base
 	store  *storage.Store
 	topics *catalog.Catalog
 	groups *group.Coordinator
@@ -51,15 +51,15 @@ type Coordinator struct {
 	turns    [256]sync.Mutex
 	turnSeed maphash.Seed
 
-	mu          sync.Mutex // never held during a call that may wait
-	machine     *state.Machine
-	seq         storage.Seq // of the latest record applied in memory
-	nextWarning time.Time
+	mu      sync.Mutex // never held during a call that may wait
+	machine *state.Machine
+	seq     storage.Seq // of the latest record applied in memory
 }
 
 // Open recovers the transactions that the store holds. Those that were open still are.
 func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinator, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
+		Base:  coordinator.New(store, topics, catalog.TransactionsTopic, log),
 		store: store, topics: topics, groups: groups, log: log, turnSeed: maphash.MakeSeed(), reconfigured: make(chan *settings.Broker),
 		machine: state.New(state.Config{
 			MaxTimeout:        broker.TransactionMaxTimeout,
@@ -72,7 +72,7 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 		}),
 	}
 	if err := c.replay(); err != nil {
-		return nil, fmt.Errorf("read %s: %w", catalog.TransactionsTopic, err)
+		return nil, err
 	}
 	if err := errors.Join(c.fenceIfDamaged(context.Background()), c.abortOwnerless(context.Background())); err != nil {
 		return nil, fmt.Errorf("abort the transactions that damage may have touched: %w", err)
@@ -95,15 +95,6 @@ func (c *Coordinator) Configure(broker *settings.Broker) {
 func (c *Coordinator) Close() {
 	c.stop()
 	c.sweeping.Wait()
-}
-
-// Prepare creates __transaction_state if this is the first use of a transaction.
-func (c *Coordinator) Prepare(ctx context.Context) error {
-	if _, err := c.topics.EnsureInternal(ctx, catalog.TransactionsTopic); err != nil {
-		c.warn("cannot create "+catalog.TransactionsTopic, "err", err)
-		return kerr.CoordinatorNotAvailable
-	}
-	return nil
 }
 
 // Init gives a transactional id's client its producer id and epoch, and fences all earlier ones.
@@ -138,7 +129,7 @@ func (c *Coordinator) turn(id string) *sync.Mutex {
 // durably carries out a decision in the id's turn, and returns once all that it saw or stored is durable.
 func (c *Coordinator) durably(ctx context.Context, id string, decide decision) (state.Producer, error) {
 	step, seq, err := c.inTurn(id, decide)
-	if err = c.await(ctx, seq, err); err != nil {
+	if err = c.Await(ctx, seq, err); err != nil {
 		return state.Nobody, err
 	}
 	return step.Answer, nil
@@ -161,14 +152,13 @@ func (c *Coordinator) carryOut(id string, decide decision) (state.Step, storage.
 	seq := c.seq
 	c.mu.Unlock()
 	if errors.Is(err, kerr.PolicyViolation) {
-		c.warn("refused a transaction", "transactional_id", clip(id), "err", err)
+		c.Warn("refused a transaction", "transactional_id", history.Clip(id), "err", err)
 	}
 	if err != nil || step.Record == nil {
 		return step, seq, err
 	}
 	if seq, err = c.write(now, step); err != nil {
-		c.warn("cannot store a change to a transaction", "transactional_id", clip(id), "err", err)
-		return state.Step{}, 0, kerr.CoordinatorNotAvailable
+		return state.Step{}, 0, c.Unavailable(err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -176,28 +166,3 @@ func (c *Coordinator) carryOut(id string, decide decision) (state.Step, storage.
 	c.seq = max(c.seq, seq)
 	return step, seq, nil
 }
-
-// await returns a verdict once what it rests on is durable.
-func (c *Coordinator) await(ctx context.Context, seq storage.Seq, verdict error) error {
-	if c.store.Wait(ctx, seq) != nil {
-		return kerr.CoordinatorNotAvailable
-	}
-	return verdict
-}
-
-// warn logs a refusal whose reason the protocol has no room for.
-func (c *Coordinator) warn(message string, args ...any) {
-	now := time.Now()
-	c.mu.Lock()
-	due := !now.Before(c.nextWarning)
-	if due {
-		c.nextWarning = now.Add(warningInterval)
-	}
-	c.mu.Unlock()
-	if due {
-		c.log.Warn(message, args...)
-	}
-}
-
-// clip shortens an id that a client chose, for the log.
-func clip(id string) string { return fmt.Sprintf("%.255s", id) }

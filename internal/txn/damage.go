@@ -8,6 +8,22 @@ import (
 	"skerry/storage"
 )
 
+// FenceAll is for state that has been restored, and has lost its latest part. It aborts
+// every open transaction and fences every producer, and returns how many were open.
+func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
+	records, _ := c.all()
+	var last storage.Seq
+	for _, r := range records {
+		if _, last, err = c.inTurn(r.ID, func(now time.Time) (state.Step, error) { return c.machine.Disown(now, r.ID), nil }); err != nil {
+			return 0, err
+		}
+		if r.Phase == state.Ongoing {
+			aborted++
+		}
+	}
+	return aborted, c.store.Wait(ctx, last)
+}
+
 // fenceIfDamaged aborts every open transaction after damage that may have cost one
 // a record, a marker or its state. No part of it can then commit without the rest.
 func (c *Coordinator) fenceIfDamaged(ctx context.Context) error {

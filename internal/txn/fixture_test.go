@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -28,14 +29,16 @@ var outputs = []state.Partition{{Topic: "out", Index: 0}, {Topic: "out", Index: 
 // A node is both coordinators with their catalog and store, on a disk in memory.
 type node struct {
 	*Coordinator
-	t    *testing.T
-	disk *memdisk.Disk
-	stop func()
+	t        *testing.T
+	disk     *memdisk.Disk
+	stop     func()
+	warnings *strings.Builder
 }
 
 func boot(t *testing.T, disk *memdisk.Disk) *node {
 	t.Helper()
-	log := slog.New(slog.DiscardHandler)
+	warnings := new(strings.Builder)
+	log := slog.New(slog.NewTextHandler(warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	broker, err := settings.ParseBroker(map[string]string{"transactional.id.expiration.ms": "90m"})
 	must(t, err)
 	store, err := storage.Open(storage.Options{FS: disk, JournalBytes: 1 << 20, TailBytes: 4 << 20})
@@ -46,7 +49,7 @@ func boot(t *testing.T, disk *memdisk.Disk) *node {
 	must(t, err)
 	c, err := Open(store, topics, groups, broker, log)
 	must(t, err)
-	n := &node{Coordinator: c, t: t, disk: disk, stop: sync.OnceFunc(func() {
+	n := &node{Coordinator: c, t: t, disk: disk, warnings: warnings, stop: sync.OnceFunc(func() {
 		c.Close()
 		groups.Close()
 		_ = store.Close() // fails after a power cut
@@ -118,7 +121,7 @@ func (n *node) produce(c *client, to state.Partition, value []byte) error {
 		stored, err := n.logOf(to).Append(batch, now)
 		return stored.Seq, err
 	})
-	if err = n.await(context.Background(), seq, err); err == nil {
+	if err = n.Await(context.Background(), seq, err); err == nil {
 		c.sequences[to.Index]++
 	}
 	return err

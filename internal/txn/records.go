@@ -16,22 +16,17 @@ const coordinatorEpoch = 0
 // OffsetsPartition is the one that a transaction writes its groups' offsets to.
 var OffsetsPartition = state.Partition{Topic: catalog.OffsetsTopic}
 
-// stateLog returns the log that holds all records, or nil before its first use.
-func (c *Coordinator) stateLog() *storage.Log {
-	return c.topics.Topic(catalog.TransactionsTopic).Partition(0)
-}
-
 // write has storage put a step in order.
 func (c *Coordinator) write(now time.Time, step state.Step) (storage.Seq, error) {
 	key, value := step.Record.Encode()
 	batch := protocol.NewBatch(c.store.Clock().Stamp(now), protocol.Record{Key: key, Value: value})
 	if len(step.Ending.Partitions) == 0 {
 		// This starts no commit, so an enrolment shares that of the write that caused it.
-		stored, err := c.stateLog().Append(batch, c.store.Clock().Stamp(now))
+		stored, err := c.StateLog().Append(batch, c.store.Clock().Stamp(now))
 		return stored.Seq, err
 	}
 	var change storage.Change
-	change.Append(c.stateLog(), batch)
+	change.Append(c.StateLog(), batch)
 	return c.applyWithMarkers(now, &change, step.Ending)
 }
 
@@ -48,26 +43,19 @@ func (c *Coordinator) applyWithMarkers(now time.Time, change *storage.Change, e 
 	return c.store.Apply(change)
 }
 
-// replay applies the whole log. A record that it cannot read is left out, so
-// that one such record does not keep an unattended broker from starting.
+// replay applies the whole log.
 func (c *Coordinator) replay() error {
-	log := c.stateLog()
-	if log == nil {
-		return nil
-	}
 	now := time.Now()
-	visit := func(stored protocol.Record) bool {
-		if r, err := state.Decode(stored.Key, stored.Value); err != nil {
-			c.warn("skipped a record in "+catalog.TransactionsTopic, "offset", stored.Offset, "err", err)
-		} else {
-			c.machine.Apply(now, r)
-		}
-		return true
-	}
-	return log.Scan(log.Bounds().Start, func(batch protocol.Batch) error {
+	return c.Replay(func(batch protocol.Batch) error {
 		if batch.IsControl() {
 			return nil // a client may enrol this partition like any other
 		}
-		return batch.Records(visit)
+		return c.ApplyRecords(batch, func(key, value []byte) error {
+			r, err := state.Decode(key, value)
+			if err == nil {
+				c.machine.Apply(now, r)
+			}
+			return err
+		})
 	})
 }

@@ -2,9 +2,9 @@ package txn
 
 import (
 	"context"
-	"slices"
 	"time"
 
+	"skerry/internal/group/history"
 	"skerry/internal/settings"
 	"skerry/internal/txn/state"
 )
@@ -47,15 +47,13 @@ func (c *Coordinator) abortOverdue() {
 		step, seq, _ := c.inTurn(id, func(now time.Time) (state.Step, error) { return c.machine.TimeOut(now, id), nil })
 		if step.Record != nil {
 			c.store.Commit(seq, nil)
-			c.log.Info("aborted a transaction that timed out", "transactional_id", clip(id), "timeout_ms", step.Record.TimeoutMillis)
+			c.log.Info("aborted a transaction that timed out", "transactional_id", history.Clip(id), "timeout_ms", step.Record.TimeoutMillis)
 		}
 	}
 }
 
 func (c *Coordinator) forget(stale func(updatedAt int64) bool) {
-	c.mu.Lock()
-	records := slices.Collect(c.machine.All())
-	c.mu.Unlock()
+	records, _ := c.all()
 	forgotten := 0
 	for _, r := range records {
 		if step, _, _ := c.inTurn(r.ID, func(time.Time) (state.Step, error) { return c.machine.Expire(r.ID, stale), nil }); step.Record != nil {

@@ -55,7 +55,7 @@ func (c *Coordinator) identify(from state.Claim) (*state.Record, storage.Seq, er
 // Verify returns the state of the client's transactional id, unless it is not that id's present producer.
 func (c *Coordinator) Verify(ctx context.Context, from state.Claim) (*state.Record, error) {
 	r, seq, err := c.identify(from)
-	return r, c.await(ctx, seq, err)
+	return r, c.Await(ctx, seq, err)
 }
 
 // CommitOffsets stores a group's offsets as part of the client's transaction.
@@ -66,5 +66,5 @@ func (c *Coordinator) CommitOffsets(ctx context.Context, from state.Claim, membe
 	seq, err := c.Write(from, OffsetsPartition, nil, func() (storage.Seq, error) {
 		return c.groups.Stage(member, from.Producer.ID, from.Producer.Epoch, records)
 	})
-	return c.await(ctx, seq, err)
+	return c.Await(ctx, seq, err)
 }

@@ -3,7 +3,7 @@ package classic
 import (
 	"time"
 
-	"skerry/internal/group/alarm"
+	"skerry/internal/alarm"
 )
 
 // NextDeadline returns when Tick may next have work, or the zero time.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/group/alarm"
+	"skerry/internal/alarm"
 	"skerry/internal/group/history"
 )
 

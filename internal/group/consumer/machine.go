@@ -16,7 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/group/alarm"
+	"skerry/internal/alarm"
 	"skerry/internal/group/classic"
 	"skerry/protocol"
 )

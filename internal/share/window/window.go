@@ -16,7 +16,7 @@ import (
 	"sort"
 	"time"
 
-	"skerry/internal/group/alarm"
+	"skerry/internal/alarm"
 )
 
 // Policy is the group's settings that bear on delivery.

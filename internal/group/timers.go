@@ -4,8 +4,37 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/alarm"
 	"skerry/internal/group/offsets"
 )
+
+// runDeadlines acts on the deadlines that have passed, and sets the timer for
+// the next. It needs the lock.
+func (c *Coordinator) runDeadlines(now time.Time) {
+	for step := c.classic.Tick(now); step != nil; step = c.classic.Tick(now) {
+		c.finish(now, step)
+	}
+	for step := c.consumer.Tick(now); step != nil; step = c.consumer.Tick(now) {
+		_ = c.finishConsumer(now, step) // the machine tries again
+	}
+	next := alarm.Earlier(c.classic.NextDeadline(), c.consumer.NextDeadline())
+	switch {
+	case next.IsZero():
+		c.deadlineTimer.Stop()
+	case !next.Equal(c.deadline):
+		c.deadlineTimer.Reset(time.Until(next))
+	}
+	c.deadline = next
+}
+
+func (c *Coordinator) deadlinePassed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		c.deadline = time.Time{}
+		c.runDeadlines(time.Now())
+	}
+}
 
 // expire deletes the offsets that have outlived their retention, and the empty
 // groups that are left with none. What storage refuses waits for the next round.

@@ -1,0 +1,94 @@
+package group
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"skerry/internal/catalog"
+	"skerry/internal/group/consumer"
+	"skerry/internal/group/offsets"
+	"skerry/storage"
+)
+
+// Offsets is a view of what all groups have committed.
+type Offsets interface {
+	Get(offsets.Key) (offsets.Position, bool)
+	IsStaged(offsets.Key) bool
+	All(groupID string) iter.Seq2[offsets.Key, offsets.Position]
+	// Admit decides whether a request may read a group's offsets. A tool names no member.
+	Admit(groupID string, memberID *string, epoch int32) error
+}
+
+type offsetsView struct {
+	*offsets.Store
+	consumer *consumer.Machine
+}
+
+func (v offsetsView) Admit(groupID string, memberID *string, epoch int32) error {
+	if !v.consumer.Has(groupID) {
+		return nil
+	}
+	return v.consumer.AdmitFetch(groupID, memberID, epoch)
+}
+
+// ReadOffsets calls read with a view that is valid during the call, and returns
+// once all that it showed is durable. After an error, discard what was read.
+func (c *Coordinator) ReadOffsets(ctx context.Context, read func(Offsets)) error {
+	return c.durably(ctx, func(time.Time) error {
+		read(offsetsView{c.offsets, c.consumer})
+		return nil
+	})
+}
+
+// DeleteOffsets deletes a group's offsets in the given partitions, except in
+// the topics that it is subscribed to. It returns a test for those.
+func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions map[string][]int32) (subscribed func(topic string) bool, err error) {
+	err = c.durably(ctx, func(now time.Time) (err error) {
+		if c.consumer.Has(groupID) {
+			subscribed = c.consumer.Usage(groupID).InUse
+		} else if subscribed, err = c.classic.AdmitOffsetDelete(groupID); err != nil {
+			return err
+		}
+		var u update
+		for topic, indexes := range partitions {
+			for _, index := range slices.Compact(slices.Sorted(slices.Values(indexes))) {
+				key := offsets.Key{Group: groupID, Topic: topic, Partition: index}
+				if _, committed := c.offsets.Get(key); (committed || c.offsets.IsStaged(key)) && !subscribed(topic) {
+					u.tombstones = append(u.tombstones, key)
+				}
+			}
+		}
+		return c.write(now, u)
+	})
+	return subscribed, err
+}
+
+// dropTopics adds the tombstones of topics' offsets to the change that deletes
+// them, so that a new topic of the same name never inherits them. It holds the
+// lock until the catalog says whether storage took the change.
+func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change) (applied func(storage.Seq, bool)) {
+	names := make(map[string]bool, len(topics))
+	for _, topic := range topics {
+		names[topic.Name] = true
+	}
+	c.mu.Lock()
+	u := update{tombstones: c.offsets.KeysOfTopics(names)}
+	u.appendTo(change, c.StateLog(), c.store.Clock().Now())
+	return func(seq storage.Seq, ok bool) {
+		defer c.mu.Unlock()
+		if !ok {
+			return
+		}
+		c.apply(u, seq)
+		for id := range c.deleting {
+			if c.topics.TopicByID(id) == nil {
+				delete(c.deleting, id)
+			}
+		}
+		for _, topic := range topics {
+			c.deleting[topic.ID] = true
+		}
+	}
+}
