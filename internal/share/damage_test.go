@@ -2,10 +2,14 @@ package share
 
 import (
 	"bytes"
+	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"skerry/internal/catalog"
+	"skerry/protocol"
 )
 
 // rot flips a bit of a text in each segment that has it, and returns the node that comes up afterwards.

@@ -150,6 +150,9 @@ func records(texts []string) (all []protocol.Record) {
 func (n *node) append(batch protocol.Batch) error {
 	now := time.Now().UnixMilli()
 	batch, err := n.topics.Topic("t").Rules.Admit(batch, 9, now)
+	if err == nil && batch.IsScheduled() {
+		err = n.ExpectScheduled(n.partition())
+	}
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ type state struct {
 	// partitions is how many its topic had when the group began on it. Later ones are read from their start.
 	partitions int32
 	window     window.Window
-	shelves    [1 + delays.Merged]storage.LogID // 0 until a record is delayed
+	shelves    [1 + delays.Merged]storage.LogID // 0 until a record is delayed or given an expiry
 	index      delays.Index
 }
 

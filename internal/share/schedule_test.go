@@ -70,6 +70,19 @@ func TestDelayedRecordsOutliveTheirTopicsRecords(t *testing.T) {
 	})
 }
 
+func TestAFirstDelayedRecordOutlivesACrashBeforeItIsCopied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootQueue(t, 1)
+		n.setTopic("t", "retention.ms=1000")
+		n.Close() // so that no chore copies it
+		n.produce("a skerry-delay=3h")
+		n = n.powerCycle()
+		time.Sleep(90 * time.Minute)
+		want(t, "retention has run", n.source().Bounds().Start, 1)
+		want(t, "delivered", n.worker("w").take(2*time.Hour), "a")
+	})
+}
+
 func TestManyDelayedRecordsComeDueOnTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const batches, each = 100, 60

@@ -35,10 +35,8 @@ func (q *queue) resumeShelves() error {
 // shelve stores a new index with its new pages and the window's part, all or none.
 // It waits for new pages, as only what is durable can be read.
 func (q *queue) shelve(ctx context.Context, shelf uint8, pages []delays.Page, index *delays.Index, edit func(*window.Window)) error {
-	if q.shelf(delays.Fresh) == nil {
-		if _, err := q.update(q.createShelves); err != nil {
-			return err
-		}
+	if err := q.ensureShelves(); err != nil {
+		return err
 	}
 	seq, err := q.update(func(s *state, change *storage.Change) error {
 		for _, page := range pages {
@@ -54,12 +52,21 @@ func (q *queue) shelve(ctx context.Context, shelf uint8, pages []delays.Page, in
 	return q.c.store.Wait(ctx, seq)
 }
 
-func (q *queue) createShelves(s *state, change *storage.Change) error {
-	for _, shelf := range []uint8{delays.Fresh, delays.Merged} {
-		s.shelves[shelf] = storage.LogID(q.c.store.NewID())
-		change.Create(s.shelves[shelf], shelfConfig)
+func (q *queue) ensureShelves() error {
+	if q.shelf(delays.Fresh) != nil {
+		return nil
 	}
-	return nil
+	_, err := q.update(func(s *state, change *storage.Change) error {
+		if s.shelves[delays.Fresh] != 0 { // another caller came first
+			return nil
+		}
+		for _, shelf := range []uint8{delays.Fresh, delays.Merged} {
+			s.shelves[shelf] = storage.LogID(q.c.store.NewID())
+			change.Create(s.shelves[shelf], shelfConfig)
+		}
+		return nil
+	})
+	return err
 }
 
 // trimShelves frees, in the change that stores a state, what that state no longer needs. It needs the lock.

@@ -2,6 +2,8 @@ package share
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"skerry/internal/settings"
@@ -9,6 +11,21 @@ import (
 	"skerry/internal/share/window"
 	"skerry/protocol"
 )
+
+// ExpectScheduled must come before a partition is given a batch with delayed or expiring
+// records. It gives its queues their shelves, by which a restart knows to look for such
+// records, and storage never keeps the batch without what it was given earlier.
+func (c *Coordinator) ExpectScheduled(p Partition) error {
+	c.mu.Lock()
+	queues := slices.Clone(c.readers[p])
+	c.mu.Unlock()
+	for _, q := range queues {
+		if refused, is := errors.AsType[refusedError](q.ensureShelves()); is {
+			return refused.error
+		}
+	}
+	return nil
+}
 
 // Scheduled says that a partition has been given a batch with delayed or expiring
 // records, up to an offset. Its queues then copy the delayed ones, whether or not anyone consumes.

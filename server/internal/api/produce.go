@@ -130,6 +130,9 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 	if log != nil {
 		batch, result.Err = s.admit(topic)
 	}
+	if result.Err == nil && batch.IsScheduled() {
+		result.Err = s.Shares.ExpectScheduled(share.Partition{TopicID: topic.ID, Index: result.Partition})
+	}
 	switch {
 	case result.Err != nil:
 	case batch.IsTransactional():
