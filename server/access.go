@@ -1,44 +1,49 @@
 package server
 
 import (
+	"context"
+	"slices"
+
 	"skerry/internal/acl/authorizer"
-	"skerry/internal/catalog"
 	"skerry/internal/config"
-	"skerry/internal/health"
 	"skerry/internal/quota"
-	"skerry/server/internal/api"
+	"skerry/internal/sasl"
+	"skerry/internal/users"
+	"skerry/server/internal/audit"
 )
 
-// openAccess gives the handlers their quotas and, if ACLs are on, their authorizer.
-func (b *Broker) openAccess(cfg *config.Config, topics *catalog.Catalog, handlers *api.Broker) (err error) {
-	if handlers.Quotas, err = quota.Open(topics, b.log); err != nil {
+func (b *Broker) openQuotas() (err error) {
+	b.handlers.Quotas, err = quota.Open(b.catalog, b.log)
+	return err
+}
+
+// openACLs gives the handlers an authorizer only if ACLs are on.
+func (b *Broker) openACLs() (err error) {
+	if b.acls, err = authorizer.Open(b.catalog, accessIn(b.cfg), b.log); err != nil {
 		return err
 	}
-	a, err := authorizer.Open(topics, accessIn(cfg), b.log)
-	if err != nil {
-		return err
-	}
-	if cfg.Access.On && b.store.Ledger().Catalog {
-		a.LockDown(true)
-		b.log.Error("only super users are served, because ACLs may have been lost to damage: check them, stop the broker and run `skerry fsck --accept`")
-	}
-	b.onReport(func(r *health.Report) { r.Access = accessReport(cfg.Access.On, a.Status(), handlers.Quotas.Status()) })
-	switch status := a.Status(); {
-	case !cfg.Access.On && status.Stored+status.Declared+status.SuperUsers > 0:
-		b.log.Warn("there are ACLs or super users, but every client may do everything: set acls = true under [security]",
-			"acls", status.Stored+status.Declared, "super_users", status.SuperUsers)
-	case cfg.Access.On && status.Stored+status.Declared+status.SuperUsers == 0 && !cfg.Kafka.Access.AllowIfNoACL:
-		b.log.Warn(`ACLs are on and there are none, so no client may do anything: set "super.users" under [kafka], or add an [[acl]]`)
-	}
-	if !cfg.Access.On {
+	status := b.acls.Status()
+	acls := status.Stored + status.Declared
+	if !b.cfg.Access.On {
+		if acls+status.SuperUsers > 0 {
+			b.log.Warn("there are ACLs or super users, but every client may do everything: set acls = true under [security]",
+				"acls", acls, "super_users", status.SuperUsers)
+		}
 		return nil
 	}
-	handlers.Authorizer = a
+	if b.store.Ledger().Catalog {
+		b.acls.LockDown(true)
+		b.log.Error("only super users are served, because ACLs may have been lost to damage: check them, stop the broker and run `skerry fsck --accept`")
+	}
+	if acls+status.SuperUsers == 0 && !b.cfg.Kafka.Access.AllowIfNoACL {
+		b.log.Warn(`ACLs are on and there are none, so no client may do anything: set "super.users" under [kafka], or add an [[acl]]`)
+	}
+	b.handlers.Authorizer = b.acls
 	b.onReload(func(next *config.Config) (func(), error) {
 		if !next.Access.On {
 			return nil, nil // that takes a restart, and until then clients keep the rights that they have
 		}
-		return func() { a.Configure(accessIn(next)) }, nil
+		return func() { b.acls.Configure(accessIn(next)) }, nil
 	}, "acl")
 	return nil
 }
@@ -47,22 +52,45 @@ func accessIn(cfg *config.Config) authorizer.Config {
 	return authorizer.Config{Options: cfg.Kafka.Access.Options, Declared: cfg.Access.Declared}
 }
 
-func accessReport(on bool, acls authorizer.Status, quotas quota.Status) *health.Access {
-	if !on && acls.Stored+acls.Declared == 0 && quotas == (quota.Status{}) {
+// openUsers gives the handlers the users, and the means to log them in.
+func (b *Broker) openUsers() error {
+	registry, err := users.Open(b.catalog)
+	if err != nil {
+		return b.dir.Blame(err)
+	}
+	declare, err := registry.Declare(b.cfg.Users)
+	if err != nil {
+		return err
+	}
+	declare()
+	b.onReload(func(next *config.Config) (func(), error) { return registry.Declare(next.Users) }, "user")
+
+	b.handlers.Users, b.handlers.Verifier = registry, sasl.NewVerifier(registry.Lookup)
+	b.handlers.Logins = audit.NewLogins(b.log, loginMethods(b.cfg))
+	if !slices.ContainsFunc(b.cfg.Listeners, func(l config.Listener) bool { return len(l.SASL) > 0 }) {
 		return nil
 	}
-	report := &health.Access{
-		ACLsOn: on, StoredACLs: acls.Stored, DeclaredACLs: acls.Declared, LockedDown: acls.LockedDown, Denials: map[string]int64{},
-		Quotas:    quotas.Quotas,
-		Throttled: map[string]health.Throttled{"produce": health.Throttled(quotas.Produce), "fetch": health.Throttled(quotas.Fetch)},
+	// A broker that cannot write still lets its users in.
+	if err := registry.KeepSecret(context.Background()); err != nil {
+		b.log.Debug("the salts shown for unknown users will change at the next start", "error", err)
 	}
-	for resource, count := range acls.Denials {
-		report.Denials[resource.String()] = count
+	if len(registry.Names()) == 0 {
+		b.log.Warn("a listener needs SASL, and there are no users yet; declare one under [[user]], or run `skerry user add` on another listener")
 	}
-	if d := acls.LastDenial; d != nil {
-		report.LastDenial = &health.Denial{
-			Time: d.At, Principal: d.Principal, Host: d.Host, API: d.API, Operation: d.Operation.String(), Resource: d.Resource.String(), Name: d.Name,
+	return nil
+}
+
+func loginMethods(cfg *config.Config) (methods []string) {
+	for _, l := range cfg.Listeners {
+		for _, m := range l.SASL {
+			methods = append(methods, string(m))
+		}
+		if l.TLS.Cert != "" {
+			methods = append(methods, audit.TLS)
 		}
 	}
-	return report
+	if len(cfg.AdminLogin) > 0 {
+		methods = append(methods, audit.Admin)
+	}
+	return methods
 }

@@ -34,9 +34,9 @@ type adminGuard struct {
 }
 
 // guardAdmin puts the login or the Host check in front of a server's routes, and returns the socket to serve.
-func (b *Broker) guardAdmin(cfg *config.Config, web *http.Server, handlers *api.Broker) (net.Listener, error) {
-	guard := &adminGuard{routes: web.Handler, broker: handlers}
-	guard.users.Store(&cfg.AdminLogin)
+func (b *Broker) guardAdmin(web *http.Server) (net.Listener, error) {
+	guard := &adminGuard{routes: web.Handler, broker: &b.handlers}
+	guard.users.Store(&b.cfg.AdminLogin)
 	web.Handler, web.ReadTimeout = guard, conn.LoginLimit
 	exposed := !isLoopback(b.ports.admin)
 	prepare := func(next *config.Config) (func(), error) {
@@ -45,25 +45,23 @@ func (b *Broker) guardAdmin(cfg *config.Config, web *http.Server, handlers *api.
 		}
 		return func() { guard.users.Store(&next.AdminLogin) }, nil
 	}
-	if _, err := prepare(cfg); err != nil {
+	if _, err := prepare(b.cfg); err != nil {
 		return nil, err
 	}
 	b.onReload(prepare, "admin.login")
 
 	socket := netutil.LimitListener(b.ports.admin, maxAdminConnections)
-	secured, err := b.openTLS(cfg.AdminTLS, func(next *config.Config) certs.Files { return next.AdminTLS })
+	secured, err := b.openTLS(b.cfg.AdminTLS, func(next *config.Config) certs.Files { return next.AdminTLS })
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the admin port: %w", err)
 	case secured != nil:
 		return tls.NewListener(socket, secured.Config()), nil
 	case exposed:
-		b.log.Warn("the admin port takes passwords from the network without TLS; set tls_cert under [admin]", "admin", cfg.AdminAddress)
+		b.log.Warn("the admin port takes passwords from the network without TLS; set tls_cert under [admin]", "admin", b.cfg.AdminAddress)
 	}
 	return socket, nil
 }
-
-func isLoopback(socket *net.TCPListener) bool { return socket.Addr().(*net.TCPAddr).IP.IsLoopback() }
 
 func (g *adminGuard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	users := *g.users.Load()

@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/config"
+	"skerry/internal/fsck"
 	"skerry/internal/health"
 	"skerry/server"
 )
@@ -51,9 +53,15 @@ func (o *operator) harm(pattern, text, how string) {
 
 func (o *operator) damageReport() health.Report { return adminJSON[health.Report](o, "/api/status") }
 
-func (o *operator) fsck(how server.FsckOptions) *server.FsckResult {
+func (o *operator) tryFsck(how fsck.Options) (*fsck.Result, error) {
+	cfg, err := config.Parse(o.options.Config, config.Overrides{DataDir: o.options.DataDir})
+	o.must(err)
+	return fsck.Run(o.t.Context(), cfg, how)
+}
+
+func (o *operator) fsck(how fsck.Options) *fsck.Result {
 	o.t.Helper()
-	result, err := server.Fsck(o.t.Context(), o.options, how)
+	result, err := o.tryFsck(how)
 	o.must(err)
 	return result
 }
@@ -142,7 +150,7 @@ func TestALostACLLocksTheBrokerDownUntilThatIsAccepted(t *testing.T) {
 		o.expectSeries(map[string]float64{"damage_unaccepted_losses": 1, "damage_lost_offsets_total": 1})
 		o.stop()
 	}
-	result := o.fsck(server.FsckOptions{Accept: true})
+	result := o.fsck(fsck.Options{Accept: true})
 	o.expectEqual("accepted", result.Accepted && !result.Precautions && len(result.Earlier) == 1, true)
 	o.start()
 	o.expect("produce", o.produce("closed", 1), nil)
@@ -154,28 +162,28 @@ func TestFsckSaysWhichOffsetsAreGone(t *testing.T) {
 	for i := range 3 {
 		o.store(produceTo("t", -1, batchOf(fmt.Append(nil, "record number ", i))))
 	}
-	if _, err := server.Fsck(t.Context(), o.options, server.FsckOptions{}); err == nil {
+	if _, err := o.tryFsck(fsck.Options{}); err == nil {
 		t.Error("a running broker's directory was checked")
 	}
 	o.stop()
 	o.harm("logs/*/*.log", "record number 1", "flip")
-	outline := func(all []server.Incident) (lines []string) {
+	outline := func(all []health.Incident) (lines []string) {
 		for _, i := range all {
 			lines = append(lines, i.Topic+" "+i.Offsets())
 		}
 		return lines
 	}
 	before := o.inventory(o.options.DataDir)
-	o.expectEqual("damaged", outline(o.fsck(server.FsckOptions{}).Damaged), []string{"t 1"})
+	o.expectEqual("damaged", outline(o.fsck(fsck.Options{}).Damaged), []string{"t 1"})
 	o.expectEqual("the directory", o.inventory(o.options.DataDir), before)
 
-	result := o.fsck(server.FsckOptions{Accept: true})
+	result := o.fsck(fsck.Options{Accept: true})
 	o.expectEqual("mended", outline(result.Mended), []string{"t 1"})
 	o.expectEqual("a new loss is accepted unseen", result.Accepted, false)
 	kept, err := os.ReadFile(filepath.Join(o.options.DataDir, result.Mended[0].Kept))
 	o.must(err)
 	o.expectEqual("the bytes are kept", bytes.Contains(kept, []byte("record number 2")), true)
-	o.expectEqual("left", len(o.fsck(server.FsckOptions{}).Damaged), 0)
+	o.expectEqual("left", len(o.fsck(fsck.Options{}).Damaged), 0)
 	o.start()
 	o.expectEqual("later records", bytes.Contains(o.fetch(fetchFrom("t", 1))[0].RecordBatches, []byte("record number 2")), true)
 }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"sync/atomic"
-	"syscall"
 
 	"skerry/internal/config"
 )
@@ -16,10 +14,9 @@ type ports struct {
 	admin *net.TCPListener
 }
 
-type listener struct {
-	socket    *net.TCPListener
-	address   string // as configured
-	advertise atomic.Pointer[string]
+func (b *Broker) listen() error {
+	b.closeOnStop(&b.ports)
+	return b.ports.listen(b.cfg)
 }
 
 func (p *ports) listen(cfg *config.Config) (err error) {
@@ -49,8 +46,8 @@ func listen(address, setting string) (*net.TCPListener, error) {
 	return socket, nil
 }
 
-// close closes whatever its server has not.
-func (p *ports) close() (failures error) {
+// Close closes whatever its server has not.
+func (p *ports) Close() (failures error) {
 	sockets := []*net.TCPListener{p.admin}
 	for _, l := range p.kafka {
 		sockets = append(sockets, l.socket)
@@ -66,17 +63,4 @@ func (p *ports) close() (failures error) {
 	return failures
 }
 
-// shareDescriptors divides the process's limit, so that connections cannot take what storage needs.
-func shareDescriptors(wantConnections int) (files, connections int) {
-	const maxFiles = 12_000
-	available := availableDescriptors()
-	connections = min(wantConnections, available*3/4)
-	return min(available-connections, maxFiles), connections
-}
-
-func availableDescriptors() int {
-	const spare = 128
-	limit := syscall.Rlimit{Cur: 1024}
-	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
-	return max(int(min(limit.Cur, 1<<30))-spare, 2)
-}
+func isLoopback(socket *net.TCPListener) bool { return socket.Addr().(*net.TCPAddr).IP.IsLoopback() }

@@ -13,9 +13,8 @@ import (
 
 // reloader holds what Reload needs.
 type reloader struct {
-	sync.Mutex // held through a reload
-	load       func() (*config.Config, error)
-	started    *config.Config
+	sync.Mutex                // held through a reload
+	current    *config.Config // as last put into effect
 	prepares   []func(next *config.Config) (apply func(), err error)
 	keys       []string // those that can change
 	closed     bool
@@ -34,7 +33,9 @@ func (b *Broker) onReload(prepare func(next *config.Config) (apply func(), err e
 
 // Reload reads the configuration again, with the files that it names, and puts into effect
 // whatever can change while the broker runs. Other changes are logged as needing a restart.
-// If it returns an error, nothing has changed.
+//
+// If it returns an error, the old configuration stays in effect. Only if the disk filled up
+// half way may some of the declared topics have been set up.
 func (b *Broker) Reload() error {
 	r := &b.reload
 	r.Lock()
@@ -42,7 +43,7 @@ func (b *Broker) Reload() error {
 	if r.closed {
 		return errors.New("the broker is closed")
 	}
-	next, err := r.load()
+	next, err := b.options.load()
 	if err != nil {
 		return err
 	}
@@ -50,14 +51,18 @@ func (b *Broker) Reload() error {
 	if info, err := os.Stat(next.Source); err == nil && info.Size() == 0 {
 		return fmt.Errorf("%s is empty; if the defaults are meant, put a comment in it", next.Source)
 	}
-	changed, err := r.started.Changes(next)
+	changed, err := b.cfg.Changes(next)
 	if err != nil {
 		return err
 	}
 	applies, err := r.prepare(next)
+	if err == nil {
+		err = b.redeclareTopics(r.current, next)
+	}
 	if err != nil {
 		return err
 	}
+	r.current = next
 	for _, apply := range applies {
 		apply()
 	}

@@ -1,45 +1,37 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"os"
-	"path/filepath"
-	"slices"
 	"time"
 
 	"skerry/internal/catalog"
-	"skerry/internal/config"
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/osdisk"
+	"skerry/internal/datadir"
 	"skerry/storage"
 	"skerry/tiering"
 )
 
-// restoringFile is in a data directory from the start of a restore until it is complete.
-const restoringFile = "restoring"
-
-// Restored describes a data directory that Restore has made.
+// Restored describes a data directory that [Restore] has made.
 type Restored struct {
 	Site      string `json:"site"`
 	ClusterID string `json:"cluster_id"`
 	DataDir   string `json:"data_dir"`
 	// Reaches is the time of the last complete upload. What the lost box took after it is gone.
-	Reaches             time.Time `json:"reaches"`
-	Topics              int       `json:"topics"`
-	Partitions          int       `json:"partitions"`
-	HistoryBytes        int64     `json:"history_bytes"`
-	AbortedTransactions int       `json:"aborted_transactions"`
-	// Untiered are the topics that come back empty, because they were not uploaded.
-	Untiered []string `json:"untiered_topics,omitempty"`
+	Reaches    time.Time `json:"reaches"`
+	Topics     int       `json:"topics"`
+	Partitions int       `json:"partitions"`
+	// HistoryBytes is the size of the records, which stay in the bucket until they are read.
+	HistoryBytes int64 `json:"history_bytes"`
+	// AbortedTransactions were open at the last upload.
+	AbortedTransactions int `json:"aborted_transactions"`
+	// UntieredTopics come back empty, because they were not uploaded.
+	UntieredTopics []string `json:"untiered_topics,omitempty"`
 }
 
-// Sites lists the sites in the configured bucket.
+// Sites lists the sites that the configured bucket holds, for [Restore] to choose from.
 func Sites(ctx context.Context, options Options) ([]tiering.Site, error) {
-	b, _, err := openBucket(options)
+	b, err := openBucket(options)
 	if err != nil {
 		return nil, err
 	}
@@ -47,84 +39,56 @@ func Sites(ctx context.Context, options Options) ([]tiering.Site, error) {
 	return b.tier.Sites(ctx)
 }
 
-// Restore fills an empty data directory from the bucket, and fences the box that
-// had the site. Records stay in the bucket until they are read. Progress is told
-// of each stage in words. A restore that did not finish can be run again.
+// Restore fills an empty data directory from the bucket, for [Start] to go on from, and fences
+// the box that had the site. A restore that did not finish can be run again.
+//
+// progress, which may be nil, is told of each stage, in words for people.
 func Restore(ctx context.Context, options Options, progress func(stage string)) (*Restored, error) {
-	b, cfg, err := openBucket(options)
+	if progress == nil {
+		progress = func(string) {}
+	}
+	b, err := openBucket(options)
 	if err != nil {
 		return nil, err
 	}
 	defer b.Close()
-	disk, err := osdisk.Open(cfg.DataDir, cfg.IO, b.log)
-	if err != nil {
+	if b.dir, err = datadir.OpenEmpty(b.cfg, b.log); err != nil {
 		return nil, err
 	}
-	defer disk.Close()
-	if err := clearForRestore(disk, cfg.DataDir); err != nil {
-		return nil, fmt.Errorf("data directory %s: %w", cfg.DataDir, err)
-	}
+	defer b.dir.Close()
 	progress("Reading the manifest, and fencing the old box")
-	claim, err := b.tier.Claim(ctx, cfg.Site)
+	claim, err := b.tier.Claim(ctx, b.cfg.Site)
+	if err == nil {
+		err = b.dir.BeginRestore()
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := vfs.Publish(disk, restoringFile, nil); err != nil {
-		return nil, fmt.Errorf("data directory %s: %w", cfg.DataDir, err)
-	}
-	restored, err := b.restore(ctx, cfg, disk, claim, progress)
+	restored, err := b.restore(ctx, claim, progress)
 	if err = errors.Join(err, b.Close()); err != nil {
 		return nil, fmt.Errorf("%w\nthe restore is not complete: run it again", err)
 	}
-	return restored, errors.Join(disk.Remove(restoringFile), disk.Sync("."))
+	return restored, b.dir.EndRestore()
 }
 
-func openBucket(options Options) (*Broker, *config.Config, error) {
-	cfg, err := options.load()
+// openBucket returns a broker that has only its tier, and will never serve.
+func openBucket(options Options) (*Broker, error) {
+	b, err := newBroker(options)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if cfg.Tiering == nil {
-		return nil, nil, errors.New("the configuration has no [tiering] section, so there is no bucket to read: name the site's file with --config")
+	if b.cfg.Tiering == nil {
+		return nil, errors.New("the configuration has no [tiering] section, so there is no bucket to read: name the site's file with --config")
 	}
-	b := &Broker{log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), restoring: true}
-	b.openUplink(cfg)
-	return b, cfg, b.openTier(cfg, planMemory(cfg))
+	b.restoring = true
+	return b, inOrder(b.openUplink, b.openTier)
 }
 
-// clearForRestore removes what an unfinished restore has left, and refuses anything else.
-func clearForRestore(disk vfs.FS, dir string) error {
-	names, err := disk.List(".")
-	if err != nil {
-		return err
-	}
-	unfinished := slices.Contains(names, restoringFile)
-	for _, name := range names {
-		switch {
-		case slices.Contains([]string{restoringFile, "lock", "draft", "lost+found"}, name):
-		case !unfinished:
-			return fmt.Errorf("it is not empty (it holds %s), and a restore overwrites nothing: move it aside, or choose another with --data-dir", name)
-		case slices.Contains(storage.Names(), name):
-			if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
-				return err
-			}
-		}
-	}
-	return disk.Sync(".")
-}
-
-func refuseUnfinishedRestore(disk vfs.FS) error {
-	if names, _ := disk.List("."); slices.Contains(names, restoringFile) {
-		return errors.New("a restore into it did not finish: run `skerry restore` again")
-	}
-	return nil
-}
-
-func (b *Broker) restore(ctx context.Context, cfg *config.Config, disk vfs.FS, claim *tiering.Claim, progress func(string)) (*Restored, error) {
+func (b *Broker) restore(ctx context.Context, claim *tiering.Claim, progress func(string)) (*Restored, error) {
 	// A download that waits for the bucket has no other way to learn of an interrupt.
 	defer context.AfterFunc(ctx, b.tier.StopReads)()
-	if err := b.openStore(storage.Options{FS: disk, Logger: b.log, TailBytes: planMemory(cfg).Tails, Origin: claim.Origin}); err != nil {
-		return nil, fmt.Errorf("data directory %s: %w", cfg.DataDir, err)
+	if err := b.openStore(storage.Options{Origin: claim.Origin}); err != nil {
+		return nil, err
 	}
 	b.store.PauseRetention() // until the broker runs, with its holds
 	shown := int64(-1)
@@ -134,19 +98,18 @@ func (b *Broker) restore(ctx context.Context, cfg *config.Config, disk vfs.FS, c
 			progress(fmt.Sprintf("Downloading topics, offsets and users: %d%%", done*100/total))
 		}
 	})
+	if err == nil {
+		err = b.openState()
+	}
 	if err != nil {
 		return nil, err
 	}
-	state, err := b.openState(cfg)
-	if err != nil {
-		return nil, err
-	}
-	restored := &Restored{Site: claim.Site, ClusterID: claim.Origin.ClusterID, DataDir: cfg.DataDir, Reaches: claim.Reaches}
-	if err := b.recallOtherLogs(ctx, restored.count(state.Catalog)); err != nil {
+	restored := &Restored{Site: claim.Site, ClusterID: claim.Origin.ClusterID, DataDir: b.cfg.DataDir, Reaches: claim.Reaches}
+	if err := b.recallOtherLogs(ctx, restored.count(b.catalog)); err != nil {
 		return nil, err
 	}
 	progress("Aborting open transactions, and publishing the new state")
-	if restored.AbortedTransactions, err = state.Transactions.FenceAll(ctx); err != nil {
+	if restored.AbortedTransactions, err = b.handlers.Transactions.FenceAll(ctx); err != nil {
 		return nil, err
 	}
 	return restored, b.tier.Sync(ctx, time.Now())
@@ -164,7 +127,7 @@ func (r *Restored) count(topics *catalog.Catalog) map[storage.LogID]bool {
 			logs[l.ID()], r.HistoryBytes = true, r.HistoryBytes+l.Size()
 		}
 		if topic.Log.LocalOnly {
-			r.Untiered = append(r.Untiered, topic.Name)
+			r.UntieredTopics = append(r.UntieredTopics, topic.Name)
 		}
 	}
 	return logs

@@ -6,10 +6,7 @@ import (
 	"time"
 
 	"skerry/internal/config"
-	"skerry/internal/memory"
 	"skerry/internal/settings"
-	"skerry/server/internal/api"
-	"skerry/server/internal/conn"
 	"skerry/storage"
 )
 
@@ -26,7 +23,7 @@ func storageTiming(cfg *config.Config) storage.Options {
 }
 
 // followSettings has a reload change [kafka], commit_delay, disk_budget and advertise. Storage keeps the descriptors that it was given at the start.
-func (b *Broker) followSettings(handlers *api.Broker, server *conn.Server, plan memory.Plan, storageFiles int) {
+func (b *Broker) followSettings() error {
 	keys := []string{"storage.commit_delay", "storage.disk_budget", "listener.advertise"}
 	for _, name := range settings.BrokerNames() {
 		if !slices.Contains([]string{"node.id", "broker.id"}, name) {
@@ -34,20 +31,20 @@ func (b *Broker) followSettings(handlers *api.Broker, server *conn.Server, plan 
 		}
 	}
 	b.onReload(func(next *config.Config) (func(), error) {
-		kafka := next.Kafka.WithIDOf(handlers.Catalog.Layers().Broker)
+		kafka := next.Kafka.WithIDOf(b.catalog.Layers().Broker)
 		return func() {
-			handlers.Catalog.Configure(kafka)
-			handlers.Groups.Configure(kafka)
-			handlers.Transactions.Configure(kafka)
+			b.catalog.Configure(kafka)
+			b.handlers.Groups.Configure(kafka)
+			b.handlers.Transactions.Configure(kafka)
 			b.ports.readvertise(next)
 			b.store.Retime(storageTiming(next))
-			wanted := cmp.Or(kafka.MaxConnections, plan.Connections)
-			connections := min(wanted, availableDescriptors()-storageFiles)
+			wanted := cmp.Or(kafka.MaxConnections, b.plan.Connections)
+			connections := min(wanted, availableDescriptors()-b.descriptors.files)
 			if connections < kafka.MaxConnections {
 				b.log.Warn("the limit on open files holds max.connections down", "connections", connections)
 			}
-			server.SetLimits(connections, kafka.ConnectionMaxIdle)
+			b.conns.SetLimits(connections, kafka.ConnectionMaxIdle)
 		}, nil
 	}, keys...)
-	b.pulse.locks = []func(){handlers.Groups.Ping, func() { server.Connections() }}
+	return nil
 }

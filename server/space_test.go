@@ -32,17 +32,31 @@ func TestAProducerIsNotBlamedForTheBrokersClock(t *testing.T) {
 	o.expectEqual("logged", o.hasLogged("the clock is not set"), true)
 }
 
-func TestAReloadRaisesTheDiskBudget(t *testing.T) {
-	o := newSiteOperator(t, "storage.disk_budget = '64MiB'")
+func (o *operator) fillDisk() {
+	o.t.Helper()
 	o.create(topicSpec("t", 1))
 	var code int16
 	for range 64 {
 		code = o.produceAt("t", time.Now(), 1_000_000)
 	}
 	o.expect("past the budget", code, kerr.KafkaStorageError)
+}
+
+func TestAReloadRaisesTheDiskBudget(t *testing.T) {
+	o := newSiteOperator(t, "storage.disk_budget = '64MiB'")
+	o.fillDisk()
 	if used := o.expectSeries(map[string]float64{"disk_full": 1, "disk_budget_bytes": 64 << 20})["disk_used_bytes"]; used < 62<<20 || used > 65<<20 {
 		t.Errorf("%v bytes are used", used)
 	}
 	o.reload("storage.disk_budget = 'unlimited'")
 	o.expect("without a budget", o.produceAt("t", time.Now(), 1_000_000), nil)
+}
+
+func TestAReloadOnAFullDiskStoresItsTopicsInTheReserve(t *testing.T) {
+	const budget = "storage.disk_budget = '64MiB'\n"
+	o := newSiteOperator(t, budget)
+	o.fillDisk()
+	o.reload(budget + "[kafka]\nlog.retention.ms = '1h'\n[[topic]]\nname = 'new'\nretention.ms = '30d'")
+	o.expectEqual("declared", o.setting("new", "retention.ms"), "2592000000 DYNAMIC_TOPIC_CONFIG")
+	o.expectEqual("default", o.setting("t", "retention.ms"), "3600000 STATIC_BROKER_CONFIG")
 }

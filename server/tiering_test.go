@@ -162,7 +162,7 @@ func TestRestore(t *testing.T) {
 	}
 	restored, err := restore(options)
 	old.must(err)
-	if restored.Topics != 2 || restored.AbortedTransactions != 1 || !slices.Equal(restored.Untiered, []string{"scratch"}) || restored.ClusterID != sites[0].ClusterID {
+	if restored.Topics != 2 || restored.AbortedTransactions != 1 || !slices.Equal(restored.UntieredTopics, []string{"scratch"}) || restored.ClusterID != sites[0].ClusterID {
 		t.Errorf("restored %+v", restored)
 	}
 

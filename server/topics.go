@@ -12,24 +12,41 @@ import (
 	"skerry/internal/settings"
 )
 
-// declareTopics sees to the [[topic]] sections, now and at each reload. A topic that cannot
-// be set up, as on a full disk, does not keep the broker from serving the others.
-func (b *Broker) declareTopics(cfg *config.Config, topics *catalog.Catalog) {
-	apply := func(cfg *config.Config) {
-		if err := reconcileTopics(topics, cfg, catalog.Commit); err != nil {
-			b.log.Error("cannot set up a declared topic; the next start or reload tries again", "error", err)
-		}
-		for _, want := range cfg.Topics {
-			if have := topics.Topic(want.Name); have != nil && want.Partitions > 0 && len(have.Partitions) > want.Partitions {
-				b.log.Warn("a topic has more partitions than are declared, and keeps them",
-					"topic", want.Name, "partitions", len(have.Partitions), "declared", want.Partitions)
-			}
+// declareTopics sees to the [[topic]] sections. A topic that cannot be set up, as on a full disk,
+// does not keep the broker from serving the others.
+func (b *Broker) declareTopics() error {
+	if err := reconcileTopics(b.catalog, b.cfg, catalog.Commit); err != nil {
+		b.log.Error("cannot set up a declared topic; the next start or reload tries again", "error", err)
+	}
+	b.warnOfExtraPartitions(b.cfg)
+	b.onReload(func(next *config.Config) (func(), error) {
+		return func() { b.warnOfExtraPartitions(next) }, reconcileTopics(b.catalog, next, catalog.ValidateOnly)
+	}, "topic")
+	return nil
+}
+
+// redeclareTopics is the only part of a reload that writes, and so can fail once all is checked. It comes
+// before the rest: a shorter default retention must not reach a topic whose own longer one was not stored.
+func (b *Broker) redeclareTopics(current, next *config.Config) error {
+	if current.DiskBudget > 0 && (next.DiskBudget == 0 || next.DiskBudget > current.DiskBudget) {
+		roomier := storageTiming(current)
+		roomier.DiskBudget = next.DiskBudget
+		b.store.Retime(roomier)
+	}
+	if err := reconcileTopics(b.catalog, next, catalog.Commit); err != nil {
+		b.store.Retime(storageTiming(current))
+		return fmt.Errorf("the [[topic]] sections cannot be stored: %w", err)
+	}
+	return nil
+}
+
+func (b *Broker) warnOfExtraPartitions(cfg *config.Config) {
+	for _, want := range cfg.Topics {
+		if have := b.catalog.Topic(want.Name); have != nil && want.Partitions > 0 && len(have.Partitions) > want.Partitions {
+			b.log.Warn("a topic has more partitions than are declared, and keeps them",
+				"topic", want.Name, "partitions", len(have.Partitions), "declared", want.Partitions)
 		}
 	}
-	apply(cfg)
-	b.onReload(func(next *config.Config) (func(), error) {
-		return func() { apply(next) }, reconcileTopics(topics, next, catalog.ValidateOnly)
-	}, "topic")
 }
 
 // reconcileTopics takes two edits, since one may change a topic only once.

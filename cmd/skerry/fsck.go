@@ -8,8 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/display"
+	"skerry/internal/config"
+	"skerry/internal/fsck"
 	"skerry/internal/health"
-	"skerry/server"
 )
 
 // The exit statuses of fsck, beside 0 and the 1 of any error.
@@ -21,7 +22,7 @@ const (
 func fsckCommand() *cobra.Command {
 	var (
 		flags  configFlags
-		how    server.FsckOptions
+		how    fsck.Options
 		asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -39,7 +40,11 @@ left but data has been lost that nobody has accepted, and 3 if damage is left.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			how.Progress = fsckProgress(cmd)
-			result, err := server.Fsck(cmd.Context(), server.Options{ConfigFile: flags.path(), DataDir: flags.overrides.DataDir}, how)
+			cfg, err := config.Load(flags.path(), flags.overrides)
+			if err != nil {
+				return err
+			}
+			result, err := fsck.Run(cmd.Context(), cfg, how)
 			if err != nil {
 				return err
 			}
@@ -73,11 +78,11 @@ func fsckProgress(cmd *cobra.Command) func(done, total int64) {
 	}
 }
 
-func hasLosses(r *server.FsckResult) bool {
-	return !r.Accepted && (r.Precautions || len(r.Earlier) > 0 || slices.ContainsFunc(r.Mended, func(i server.Incident) bool { return !i.Repaired }))
+func hasLosses(r *fsck.Result) bool {
+	return !r.Accepted && (r.Precautions || len(r.Earlier) > 0 || slices.ContainsFunc(r.Mended, func(i health.Incident) bool { return !i.Repaired }))
 }
 
-func describeFsck(p *display.Page, r *server.FsckResult, how server.FsckOptions) {
+func describeFsck(p *display.Page, r *fsck.Result, how fsck.Options) {
 	for _, i := range r.Earlier {
 		p.Line("Lost on %s: %s", i.Time.UTC().Format(time.DateOnly), i.String())
 	}

@@ -81,8 +81,8 @@ func describeRestored(p *display.Page, r *server.Restored) {
 	if r.AbortedTransactions > 0 {
 		p.Line("Aborted %s.", display.Count(r.AbortedTransactions, "open transaction"))
 	}
-	if len(r.Untiered) > 0 {
-		p.Line("These topics are empty, because remote.storage.enable is false: %s.", strings.Join(r.Untiered, ", "))
+	if len(r.UntieredTopics) > 0 {
+		p.Line("These topics are empty, because remote.storage.enable is false: %s.", strings.Join(r.UntieredTopics, ", "))
 	}
 	p.Line("Start the broker with `skerry serve`.")
 }

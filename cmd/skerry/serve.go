@@ -44,7 +44,7 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 				ReadOnly:   readOnly,
 				Logger:     log,
 				OwnProcess: true,
-				Release:    version,
+				Version:    version,
 			})
 		},
 	}

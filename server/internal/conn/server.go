@@ -113,12 +113,8 @@ func (s *Server) SetLimits(connections int, idle time.Duration) {
 	s.MaxConnections, s.MaxIdle = connections, idle
 }
 
-// Connections counts those that are open.
-func (s *Server) Connections() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.conns)
-}
+// Ping returns once nobody holds the list of connections.
+func (s *Server) Ping() { s.Status() }
 
 // Serve takes over a listener.
 func (s *Server) Serve(l Listener) {

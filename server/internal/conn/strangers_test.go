@@ -52,7 +52,7 @@ func TestASilentStrangerIsDropped(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s, dial := serveStrangers(t, l)
 			client := dial()
-			for s.Connections() == 0 {
+			for s.Status().Open == 0 {
 				time.Sleep(time.Millisecond)
 			}
 			s.clock.Add(int64(LoginLimit / watchInterval))
@@ -65,7 +65,7 @@ func TestTLSCountsDoubleAndTheOldestStrangerGivesWay(t *testing.T) {
 	s, dial := serveStrangers(t, Listener{TLS: &tls.Config{}})
 	oldest, _, _ := dial(), dial(), dial()
 	expectDropped(t, oldest)
-	if n := s.Connections(); n != 2 {
+	if n := s.Status().Open; n != 2 {
 		t.Errorf("there are %d connections, want 2", n)
 	}
 }

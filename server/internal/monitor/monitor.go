@@ -37,6 +37,7 @@ type Monitor struct {
 	Sources
 	started  time.Time
 	surveyor surveyor
+	watching sync.Once
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 
@@ -62,15 +63,20 @@ type Counters struct {
 	Space       *health.Space
 }
 
-// Start takes the first sample, and goes on until Close.
-func Start(sources Sources) *Monitor {
-	m := &Monitor{Sources: sources, started: time.Now()}
-	m.surveyor.init(sources.Broker)
-	m.sample()
-	var ctx context.Context
-	ctx, m.stop = context.WithCancel(context.Background())
-	m.running.Go(func() { m.run(ctx) })
-	return m
+// New returns a monitor that does nothing until Watch.
+func New(sources Sources) *Monitor {
+	return &Monitor{Sources: sources, started: time.Now(), stop: func() {}}
+}
+
+// Watch takes the first sample, and goes on until Close. It must come before any reading. A second call does nothing.
+func (m *Monitor) Watch() {
+	m.watching.Do(func() {
+		m.surveyor.init(m.Broker)
+		m.sample()
+		var ctx context.Context
+		ctx, m.stop = context.WithCancel(context.Background())
+		m.running.Go(func() { m.run(ctx) })
+	})
 }
 
 func (m *Monitor) run(ctx context.Context) {

@@ -1,0 +1,86 @@
+// Package datadir opens a data directory, and keeps one that is only half restored from being used.
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"skerry/internal/config"
+	"skerry/internal/vfs"
+	"skerry/internal/vfs/osdisk"
+	"skerry/storage"
+)
+
+// restoringFile is in a data directory from the start of a restore until it is complete.
+const restoringFile = "restoring"
+
+// A Dir is a data directory that this process has locked.
+type Dir struct {
+	*osdisk.Disk
+	path string
+}
+
+// Open creates the directory if need be.
+func Open(cfg *config.Config, log *slog.Logger) (*Dir, error) {
+	return open(cfg, log, func(_ *Dir, names []string) error {
+		if slices.Contains(names, restoringFile) {
+			return errors.New("a restore into it did not finish: run `skerry restore` again")
+		}
+		return nil
+	})
+}
+
+// OpenEmpty removes what an unfinished restore has left, and refuses anything else.
+func OpenEmpty(cfg *config.Config, log *slog.Logger) (*Dir, error) {
+	return open(cfg, log, (*Dir).clear)
+}
+
+func open(cfg *config.Config, log *slog.Logger, admit func(d *Dir, names []string) error) (*Dir, error) {
+	disk, err := osdisk.Open(cfg.DataDir, cfg.IO, log)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dir{disk, cfg.DataDir}
+	names, err := d.List(".")
+	if err == nil {
+		err = admit(d, names)
+	}
+	if err != nil {
+		return nil, errors.Join(d.Blame(err), d.Close())
+	}
+	return d, nil
+}
+
+func (d *Dir) clear(names []string) error {
+	unfinished := slices.Contains(names, restoringFile)
+	for _, name := range names {
+		switch {
+		case slices.Contains([]string{restoringFile, "lock", "draft", "lost+found"}, name):
+		case !unfinished:
+			return fmt.Errorf("it is not empty (it holds %s), and a restore overwrites nothing: move it aside, or choose another with --data-dir", name)
+		case slices.Contains(storage.Names(), name):
+			if err := os.RemoveAll(filepath.Join(d.path, name)); err != nil {
+				return err
+			}
+		}
+	}
+	return d.Sync(".")
+}
+
+// BeginRestore has Open refuse the directory until EndRestore.
+func (d *Dir) BeginRestore() error { return d.Blame(vfs.Publish(d.Disk, restoringFile, nil)) }
+
+// EndRestore declares the directory complete.
+func (d *Dir) EndRestore() error { return d.Blame(errors.Join(d.Remove(restoringFile), d.Sync("."))) }
+
+// Blame names the directory in an error, unless that is nil.
+func (d *Dir) Blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("data directory %s: %w", d.path, err)
+}

@@ -1,0 +1,7 @@
+package share
+
+// Ping returns once no request holds the coordinator.
+func (c *Coordinator) Ping() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+}

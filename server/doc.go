@@ -1,0 +1,13 @@
+// Package server runs a Skerry broker inside a Go program, as `skerry serve` does.
+// A test can start one of its own:
+//
+//	broker, err := server.Start(server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off"})
+//	if err != nil {
+//		t.Fatal(err)
+//	}
+//	defer broker.Close()
+//	// Point a Kafka client at broker.Addr().
+//
+// A program that runs one for long also acts on [Broker.Failed], and may call [Broker.Reload] and [Broker.Alive].
+// [Restore] rebuilds a lost box's data directory from its bucket.
+package server

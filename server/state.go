@@ -1,0 +1,89 @@
+package server
+
+import (
+	"errors"
+	"time"
+
+	"skerry/internal/catalog"
+	"skerry/internal/datadir"
+	"skerry/internal/group"
+	"skerry/internal/share"
+	"skerry/internal/txn"
+	"skerry/storage"
+)
+
+func (b *Broker) openDataDir() (err error) {
+	if b.dir, err = datadir.Open(b.cfg, b.log); err == nil {
+		b.closeOnStop(b.dir)
+	}
+	return err
+}
+
+func (b *Broker) recoverStore() error {
+	options := storageTiming(b.cfg)
+	options.OpenFiles, options.OnDrop = b.descriptors.files, b.logDropped
+	if b.options.ReadOnly {
+		options.Origin.Boot = storage.MirrorBoot
+	}
+	return b.openStore(options)
+}
+
+// openStore opens the data directory's logs, over the tier.
+func (b *Broker) openStore(options storage.Options) (err error) {
+	options.FS, options.Logger, options.TailBytes = b.dir.Disk, b.log, b.plan.Tails
+	options.Scale, options.DiskBudget = b.plan.Scale, b.cfg.DiskBudget // a new journal is sized by the budget
+	if b.tier != nil {
+		options.Remote = b.tier.Remote()
+	}
+	if b.store, err = storage.Open(options); err != nil {
+		return b.dir.Blame(err)
+	}
+	b.closeOnStop(b.store)
+	switch readOnly := options.Origin.Boot == storage.MirrorBoot; {
+	case readOnly && !b.store.IsMirror():
+		err = errors.New("it is an ordinary broker's, and a read-only one needs a directory of its own: choose one with --data-dir")
+	case !readOnly && b.store.IsMirror():
+		err = errors.New("it is a read-only broker's: add --read-only, or choose another directory")
+	case b.tier != nil:
+		b.onStop(b.tier.Close) // before the store closes
+	case b.store.HasRemote():
+		b.log.Error("some records are only in a bucket, and cannot be read until the configuration has its [tiering] section again")
+	}
+	return b.dir.Blame(err)
+}
+
+// logDropped is called only once retention runs, and so after openCatalog.
+func (b *Broker) logDropped(d storage.Dropped) {
+	places := map[storage.LogID]catalog.Place{d.Log: {}}
+	b.catalog.Locate(places)
+	if place := places[d.Log]; place.Topic != "" {
+		b.log.Warn("dropped the oldest records to make room on the disk",
+			"topic", place.Topic, "partition", place.Partition, "first_offset", d.From, "last_offset", d.To-1, "bytes", d.Bytes)
+	}
+}
+
+func (b *Broker) openCatalog() (err error) {
+	if b.catalog, err = catalog.Open(b.store, b.cfg.Kafka, b.log); err == nil && b.store.Ledger().Catalog {
+		b.log.Error("changes to topics, settings, users and ACLs may have been lost to damage, so retention and compaction are paused: see `skerry doctor`")
+	}
+	return err
+}
+
+func (b *Broker) openCoordinators() (err error) {
+	h := &b.handlers
+	h.Store, h.Catalog, h.DataDir, h.Log = b.store, b.catalog, b.cfg.DataDir, b.log
+	if h.Groups, err = group.Open(b.store, b.catalog, b.cfg.Kafka, b.log); err != nil {
+		return err
+	}
+	b.onStop(h.Groups.Close)
+	if h.Transactions, err = txn.Open(b.store, b.catalog, h.Groups, b.cfg.Kafka, b.log); err != nil {
+		return err
+	}
+	b.onStop(h.Transactions.Close)
+	h.Shares, err = share.Open(share.Options{Store: b.store, Topics: b.catalog, Names: h.Groups, Log: b.log, Now: time.Now, Deadlines: b.store.Clock().ForDeadlines})
+	if err != nil {
+		return err
+	}
+	b.onStop(h.Shares.Close)
+	return nil
+}
