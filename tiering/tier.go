@@ -76,10 +76,7 @@ func Open(options Options) (*Tier, error) {
 	if options.Simulated != nil {
 		return open(options, options.Simulated)
 	}
-	s3, err := bucket.NewS3(options.Settings, options.Uplink)
-	if err != nil {
-		return nil, err
-	}
+	s3 := bucket.NewS3(options.Settings, options.Uplink)
 	t, err := open(options, s3)
 	if err == nil {
 		t.s3 = s3

@@ -65,8 +65,7 @@ func readRange(t *testing.T, b Bucket, key string, offset, size int64) ([]byte, 
 
 func connect(t *testing.T, server *s3test.Server) *S3 {
 	t.Helper()
-	b, err := NewS3(server.Config(), nil)
-	check(t, err)
+	b := NewS3(server.Config(), nil)
 	t.Cleanup(b.Close)
 	return b
 }

@@ -24,7 +24,7 @@ type S3 struct {
 	counters
 	settings config.Tiering // as at the start
 	uplink   *uplink.Limiter
-	session  atomic.Pointer[session]
+	session  atomic.Pointer[session] // nil until the keys could be read
 
 	mu      sync.Mutex
 	uploads map[string]*multipart // interrupted, by key
@@ -37,15 +37,20 @@ type session struct {
 	keysFrom string // for messages
 }
 
-// NewS3 reads the keys and returns a bucket. It does not touch the network.
-func NewS3(settings *config.Tiering, limiter *uplink.Limiter) (*S3, error) {
-	s := &S3{settings: *settings, uplink: limiter, uploads: map[string]*multipart{}}
-	first, err := s.newSession(settings)
-	if err != nil {
-		return nil, err
+// NewS3 returns a bucket. It reads no keys yet: a box that lacks them must still start, and serve what it has.
+func NewS3(settings *config.Tiering, limiter *uplink.Limiter) *S3 {
+	return &S3{settings: *settings, uplink: limiter, uploads: map[string]*multipart{}}
+}
+
+func (s *S3) currentSession() (*session, error) {
+	if s.session.Load() == nil {
+		first, err := s.newSession(&s.settings)
+		if err != nil {
+			return nil, err
+		}
+		s.session.CompareAndSwap(nil, first)
 	}
-	s.session.Store(first)
-	return s, nil
+	return s.session.Load(), nil
 }
 
 // PrepareReload reads the keys, the authorities and the stall timeout that next
@@ -55,7 +60,7 @@ func (s *S3) PrepareReload(next *config.Tiering) (apply func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	return func() { s.session.Swap(fresh).link.transport.CloseIdleConnections() }, nil
+	return func() { s.session.Swap(fresh).close() }, nil
 }
 
 func (s *S3) newSession(access *config.Tiering) (*session, error) {
@@ -83,15 +88,23 @@ func (s *S3) newSession(access *config.Tiering) (*session, error) {
 }
 
 // Close drops the idle connections. Requests end with their contexts.
-func (s *S3) Close() { s.session.Load().link.transport.CloseIdleConnections() }
+func (s *S3) Close() { s.session.Load().close() }
+
+func (c *session) close() {
+	if c != nil {
+		c.link.transport.CloseIdleConnections()
+	}
+}
 
 // try makes a request until it succeeds, fails for good, or has used its attempts.
 func (s *S3) try(ctx context.Context, verb, key string, request func(*session) error) error {
 	var pause Backoff
 	for attempt := 1; ; attempt++ {
-		c := s.session.Load()
-		err := request(c)
-		if err == nil {
+		c, err := s.currentSession()
+		if err != nil {
+			return &requestError{s.describe(verb, key), err, true}
+		}
+		if err = request(c); err == nil {
 			return nil
 		}
 		if ctx.Err() != nil {
@@ -102,12 +115,16 @@ func (s *S3) try(ctx context.Context, verb, key string, request func(*session) e
 			s.failures.Add(1)
 		}
 		if !passing || attempt == attempts {
-			return &requestError{fmt.Sprintf("%s %s/%s/%s", verb, s.settings.Endpoint, s.settings.Bucket, key), err, !passing}
+			return &requestError{s.describe(verb, key), err, !passing}
 		}
 		if err := pause.Wait(ctx); err != nil {
 			return err
 		}
 	}
+}
+
+func (s *S3) describe(verb, key string) string {
+	return fmt.Sprintf("%s %s/%s/%s", verb, s.settings.Endpoint, s.settings.Bucket, key)
 }
 
 func (s *S3) List(ctx context.Context, prefix, after string) ([]Object, error) {

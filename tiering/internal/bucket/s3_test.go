@@ -50,8 +50,7 @@ func answering(t *testing.T, handler http.HandlerFunc) *S3 {
 	t.Cleanup(server.Close)
 	settings := s3test.Front(t, server.URL, "edge", "id", "hush").Config()
 	settings.Region = "here"
-	b, err := NewS3(settings, nil)
-	check(t, err)
+	b := NewS3(settings, nil)
 	t.Cleanup(b.Close)
 	return b
 }
@@ -104,13 +103,12 @@ func TestAPrivateAuthority(t *testing.T) {
 	defer server.Close()
 	settings := s3test.Start(t).Config()
 	settings.Endpoint, settings.Region = server.URL, "here"
-	b, err := NewS3(settings, nil)
-	check(t, err)
+	b := NewS3(settings, nil)
 	defer b.Close()
 	wantMessage(t, b.Put(t.Context(), "a", nil), "tiering.ca_file")
 
 	settings.CAFile = settings.CredentialsFile
-	_, err = b.PrepareReload(settings)
+	_, err := b.PrepareReload(settings)
 	wantMessage(t, err, "no certificate in PEM form")
 	settings.CAFile = filepath.Join(t.TempDir(), "ca.pem")
 	check(t, os.WriteFile(settings.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
@@ -170,14 +168,28 @@ func (sink) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Etag": {`"1"`}}, Body: http.NoBody}, errors.Join(err, r.Context().Err())
 }
 
+func TestKeysThatAreMissingAtFirstAreUsedOnceTheyCome(t *testing.T) {
+	t.Parallel()
+	settings := s3test.Start(t).Config()
+	check(t, os.Rename(settings.CredentialsFile, settings.CredentialsFile+".late"))
+	b := NewS3(settings, nil)
+	defer b.Close()
+	err := b.Put(t.Context(), "a", nil)
+	wantMessage(t, err, "tiering.credentials_file")
+	wantEqual(t, Lasting(err), true)
+	_, err = b.PrepareReload(settings)
+	wantMessage(t, err, "tiering.credentials_file")
+	check(t, os.Rename(settings.CredentialsFile+".late", settings.CredentialsFile))
+	check(t, b.Put(t.Context(), "a", nil))
+}
+
 func TestWaitingIsNotAStall(t *testing.T) {
 	t.Parallel()
 	settings, data := s3test.Start(t).Config(), noise(7, 40_000)
 	settings.StallTimeout, settings.Region = time.Second, "here"
 	synctest.Test(t, func(t *testing.T) {
 		limiter := uplink.New(20_000)
-		b, err := NewS3(settings, limiter)
-		check(t, err)
+		b := NewS3(settings, limiter)
 		defer b.Close()
 		b.session.Load().link.transport.RegisterProtocol("http", sink{})
 		go func() { _ = limiter.Wait(uplink.WithPriority(t.Context(), uplink.Urgent), 30_000) }()
