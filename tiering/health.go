@@ -20,7 +20,7 @@ func (t *Tier) Reporter() func() *health.Tiering {
 			ReadOnly: s.ReadOnly, UploadIntervalSeconds: t.uploadInterval().Seconds(),
 			UpToDate:     s.PendingBytes == 0 && s.Manifest > 0 && s.LastError == nil,
 			BacklogBytes: s.PendingBytes, BacklogSeconds: s.PendingAge.Seconds(),
-			Fenced: s.Fenced, Traffic: s.traffic(),
+			Reaches: s.Reaches, Fenced: s.Fenced, Traffic: s.traffic(),
 		}
 		mu.Lock()
 		defer mu.Unlock()

@@ -9,6 +9,7 @@
 //	send.go       it is produced, in one transaction with the new position
 //	positions.go  ... which the next session reads
 //	refused.go    if the upstream will never take it, it is set aside instead
+//	deleted.go    once its topic is deleted for good, the position is removed
 //
 // Every failure ends the session. The next one starts from the upstream's
 // positions, so no state here has to be right about a commit whose answer was lost.

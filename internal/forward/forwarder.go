@@ -22,7 +22,7 @@ type Options struct {
 	Catalog *catalog.Catalog
 	Uplink  *uplink.Limiter
 	Log     *slog.Logger
-	// Report is asked for only if a section has ReportStatus. It is nil while the broker starts.
+	// Report returns nil while the broker starts.
 	Report func() *health.Report
 }
 

@@ -1,9 +1,11 @@
 package forward_test
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,6 +50,49 @@ func TestARestoredBoxNeitherStallsNorSkips(t *testing.T) {
 	lost.put("events", "from the old box")
 	spare.put("events", "d")
 	centre.expect("north.events", "uploaded", "only upstream", "likewise", "a", "b", "c", "d")
+}
+
+func TestPositionsGoOnceNoRestoreCanBringTheirTopicBack(t *testing.T) {
+	for name, tiered := range map[string]bool{"with a bucket": true, "without": false} {
+		t.Run(name, func(t *testing.T) {
+			centre, s3, config := startCentre(t, ""), s3test.Start(t), "pattern = \".*\"\n"
+			if tiered {
+				config += s3.TOML() + "upload_interval = '100ms'\n"
+			}
+			site, commits := centre.startSite("north", config), 0
+			// commit has the site store a position, and returns the topics whose positions have been removed.
+			commit := func() (removed []string) {
+				commits++
+				site.put("kept", "x")
+				site.awaitBacklog(0)
+				for _, r := range centre.read(forward.PositionsTopic("north"), func(read []*kgo.Record) bool {
+					return slices.ContainsFunc(read, func(r *kgo.Record) bool {
+						return strings.HasPrefix(string(r.Key), "kept/") && strings.Contains(string(r.Value), fmt.Sprintf(`"offset":%d,`, commits))
+					})
+				}) {
+					if topic, _, _ := strings.Cut(string(r.Key), "/"); r.Value == nil {
+						removed = append(removed, topic)
+					}
+				}
+				return removed
+			}
+			site.create("kept", 1)
+			site.create("doomed", 1)
+			site.put("doomed", "x")
+			same(t, commit(), nil)
+
+			s3.Inject(func(*http.Request) s3test.Fault { return s3test.Unavailable })
+			_, err := site.admin().DeleteTopic(t.Context(), "doomed")
+			must(t, err)
+			if tiered {
+				commit()
+				same(t, commit(), nil)
+			}
+			s3.Inject(nil)
+			eventually(t, "a tombstone", func() bool { return len(commit()) > 0 })
+			same(t, commit(), []string{"doomed"})
+		})
+	}
 }
 
 func TestUnsentRecordsAreReadBackFromTheBucket(t *testing.T) {

@@ -31,8 +31,9 @@ type route struct {
 	hold   string
 	before []*route // those with as high a priority that come first
 
-	changed  chan struct{} // its topics have
-	draining atomic.Bool   // it has a backlog, and the link works
+	changed  chan struct{}            // its topics have
+	draining atomic.Bool              // it has a backlog, and the link works
+	awaited  atomic.Pointer[upstream] // set while records wait for its answer
 
 	// These outlive a session, and belong to the route's goroutine.
 	book positionBook
@@ -42,9 +43,10 @@ type route struct {
 	measuring sync.Mutex
 	firsts    map[unsent]storage.Unread
 
-	mu     sync.Mutex // guards what follows, and the fields of topics and sources that say so
-	topics map[string]*topic
-	tally  tally
+	mu      sync.Mutex // guards what follows, and the fields of topics and sources that say so
+	topics  map[string]*topic
+	deleted []deletion // the oldest first
+	tally   tally
 }
 
 // A topic is a local one that a route forwards.
@@ -106,6 +108,7 @@ func (r *route) adopt(name string, local *catalog.Topic) {
 	t := r.topics[name]
 	if t != nil && (local == nil || local.ID != t.id) {
 		t.gone = true
+		r.noteDeleted(t)
 		delete(r.topics, name)
 		t = nil
 	}
@@ -200,10 +203,8 @@ func (r *route) run(ctx context.Context) {
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -106,6 +106,8 @@ type shipment struct {
 func (s *session) flush(ctx context.Context, shipments ...shipment) error {
 	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
 	defer cancel()
+	s.awaited.Store(s.upstream)
+	defer s.awaited.Store(nil)
 	var answers sync.WaitGroup
 	for _, sh := range shipments {
 		answered := func(_ *kgo.Record, err error) {
@@ -142,6 +144,8 @@ func (s *session) commit(ctx context.Context) error {
 	for i, src := range moved {
 		records[i] = s.book.record(topic, src)
 	}
+	tombstones, deletions := s.tombstones(topic)
+	records = append(records, tombstones...)
 	var refused error
 	if err := s.flush(ctx, shipment{records, &refused}); err != nil {
 		return err
@@ -161,18 +165,18 @@ func (s *session) commit(ctx context.Context) error {
 			return err
 		}
 	}
-	s.noteCommitted(moved)
+	s.noteCommitted(moved, deletions)
 	return nil
 }
 
-func (s *session) noteCommitted(moved []*source) {
+func (s *session) noteCommitted(moved []*source, deletions int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, src := range moved {
 		src.stored, src.done = src.cursor.Offset, src.cursor.Offset
 		s.keepUnsent(src)
 	}
-	s.committedAt = time.Now()
+	s.committedAt, s.deleted = time.Now(), s.deleted[deletions:]
 	s.tally.sent, s.unconfirmed = s.tally.sent+s.unconfirmed, 0
 }
 

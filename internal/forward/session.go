@@ -124,13 +124,11 @@ func (s *session) idle(ctx context.Context, linger time.Duration) error {
 			wait = min(wait, quietCommitInterval)
 		}
 	}
-	timer := time.NewTimer(wait)
-	defer timer.Stop()
 	select {
 	case <-s.changed:
 		s.reviewAt = time.Now()
 	case <-s.watcher.Woken():
-	case <-timer.C:
+	case <-time.After(wait):
 	case <-ctx.Done():
 	}
 	return ctx.Err()

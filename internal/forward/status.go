@@ -41,6 +41,17 @@ func (r *route) setProblem(problem string) {
 	t.problem, t.drain = problem, health.Drain{}
 }
 
+// problem also tells of a failure that the client is still trying to get past, which
+// ends the session only when its patience does. The caller holds the lock.
+func (r *route) problem() (problem string, since time.Time) {
+	if up := r.awaited.Load(); up != nil && r.tally.problem == "" {
+		if o := up.outage.Load(); o != nil {
+			return up.explain(o.cause).Error(), o.since
+		}
+	}
+	return r.tally.problem, r.tally.problemSince
+}
+
 // Status tells of every route, or is nil if there is none.
 func (f *Forwarder) Status() *health.Forwarding {
 	routes := f.currentRoutes()
@@ -76,8 +87,8 @@ func (r *route) status(now time.Time) health.Route {
 	}
 	t := &r.tally
 	status.Topics, status.SentRecords, status.DroppedRecords = len(r.topics), t.sent, t.dropped
-	if status.Problem = t.problem; t.problem != "" {
-		status.ProblemSeconds = now.Sub(t.problemSince).Seconds()
+	if problem, since := r.problem(); problem != "" {
+		status.Problem, status.ProblemSeconds = problem, max(now.Sub(since), 0).Seconds()
 	} else {
 		status.SecondsUntilDrained = t.drain.Forecast(now, status.BacklogRecords)
 	}

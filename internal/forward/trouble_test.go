@@ -156,3 +156,20 @@ func TestTheBacklogIsKnownAfterARebootWithNoLink(t *testing.T) {
 	same(t, site.trace("events", 1).Upstreams, []health.Upstream{{Route: "1", Topic: "north.events", State: health.Sent}})
 	same(t, site.trace("events", 2).Upstreams, []health.Upstream{{Route: "1", Topic: "north.events", State: health.Waiting}})
 }
+
+func TestALostLinkShowsBeforeTheSessionGivesUp(t *testing.T) {
+	centre := startCentre(t, "")
+	site := centre.startSite("north", "topics = [\"events\"]")
+	site.create("events", 1)
+	site.put("events", "a")
+	site.awaitBacklog(0)
+	centre.link.Set(badlink.State{Down: true})
+	site.put("events", "b")
+	site.awaitFinding("forward-interrupted", `Forward "1" is sending nothing`)
+	if strings.Contains(site.logged(), "does not answer in time") {
+		t.Error("it showed only with the timeout")
+	}
+	centre.link.Set(badlink.State{})
+	centre.expect("north.events", "a", "b")
+	eventually(t, "the problem to end", func() bool { return site.report().Forwarding.Routes[0].Problem == "" })
+}

@@ -26,6 +26,37 @@ type upstream struct {
 	cancel  context.CancelFunc
 	// dialErr is why the last attempt to connect failed. The client retries until a deadline, which hides that.
 	dialErr atomic.Pointer[error]
+	// outage is set from a connection's failure until the next answer.
+	outage atomic.Pointer[outage]
+}
+
+type outage struct {
+	since time.Time
+	cause error
+}
+
+// OnBrokerConnect is a kgo hook.
+func (u *upstream) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err != nil {
+		u.noteOutage(err)
+	}
+}
+
+// OnBrokerRead is a kgo hook.
+func (u *upstream) OnBrokerRead(_ kgo.BrokerMetadata, _ int16, _ int, _, _ time.Duration, err error) {
+	if err != nil {
+		u.noteOutage(err)
+	} else {
+		u.outage.Store(nil)
+	}
+}
+
+func (u *upstream) noteOutage(cause error) {
+	since := time.Now()
+	if earlier := u.outage.Load(); earlier != nil {
+		since = earlier.since
+	}
+	u.outage.Store(&outage{since, cause})
 }
 
 // connect reads certificates and passwords anew, and so follows their renewal. It does not dial yet.
@@ -49,6 +80,7 @@ func (r *route) connect(ctx context.Context, options ...kgo.Opt) (*upstream, err
 	}
 	options = append(options,
 		kgo.WithContext(ctx),
+		kgo.WithHooks(u),
 		kgo.SeedBrokers(r.Brokers...),
 		kgo.ClientID("skerry-forward"),
 		kgo.DisableClientMetrics(),

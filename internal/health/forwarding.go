@@ -83,19 +83,22 @@ func (r Route) findings() (findings []Finding) {
 		findings = append(findings, Finding{Rule: rule, Subject: r.Name, Severity: severity, What: what, Evidence: evidence, Advice: advice})
 	}
 	to, backlog := strings.Join(r.Brokers, ", "), "Backlog: "+r.Backlog()+"."
+	if r.BacklogRecords == 0 {
+		backlog = "No record is waiting."
+	}
 	switch {
 	case r.Problem != "":
 		severity := Notice
 		if max(r.ProblemSeconds, r.BacklogSeconds) > forwardOutageSeconds {
 			severity = Warning
 		}
-		add("forward-interrupted", severity, "Nothing is being forwarded to "+to,
+		add("forward-interrupted", severity, fmt.Sprintf("Forward %s is sending nothing to %s", quote(r.Name), to),
 			"Mend the cause above. Forwarding goes on by itself, and records wait for as long as the disk or the bucket has room.",
 			fmt.Sprintf("For %s: %s.", Seconds(r.ProblemSeconds), strings.TrimSuffix(r.Problem, ".")), backlog)
 	case r.BacklogSeconds > forwardBehindSeconds && r.SecondsUntilDrained != nil:
-		add("forward-draining", Notice, "A backlog is being forwarded to "+to, "Nothing, unless that is too late: then raise [uplink] bandwidth.", backlog)
+		add("forward-draining", Notice, fmt.Sprintf("Forward %s is sending a backlog to %s", quote(r.Name), to), "Nothing, unless that is too late: then raise [uplink] bandwidth.", backlog)
 	case r.BacklogSeconds > forwardBehindSeconds && len(r.Stuck) == 0:
-		add("forward-behind", Warning, "Forwarding to "+to+" is not catching up",
+		add("forward-behind", Warning, fmt.Sprintf("Forward %s to %s is not catching up", quote(r.Name), to),
 			"Raise [uplink] bandwidth or this section's priority, or forward less.", backlog)
 	}
 	for _, t := range r.Stuck {

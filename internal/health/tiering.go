@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Tiering is the state of the [tiering] section.
@@ -14,6 +15,8 @@ type Tiering struct {
 	// BandwidthCap is in bytes a second.
 	BandwidthCap int64 `json:"bandwidth_bytes_per_second,omitempty"`
 
+	// Reaches is the time up to which the bucket holds everything, and so that of what a read-only broker shows.
+	Reaches time.Time `json:"reaches,omitzero"`
 	// UpToDate means that a restore would lose nothing. If it would, the backlog is what, and for how long it has waited.
 	UpToDate       bool    `json:"up_to_date"`
 	BacklogBytes   int64   `json:"backlog_bytes"`

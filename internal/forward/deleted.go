@@ -1,0 +1,62 @@
+package forward
+
+import (
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/storage"
+)
+
+// A deletion is a topic that the route has seen deleted, and whose positions the upstream may still have.
+//
+// Positions go on no other evidence. A topic that is merely absent may be the box's that takes over
+// from this one, or come back with a restore, and all of it would then be sent again.
+type deletion struct {
+	keys []string
+	at   time.Time
+}
+
+// noteDeleted needs the lock.
+func (r *route) noteDeleted(t *topic) {
+	d := deletion{at: time.Now()}
+	for _, src := range t.sources {
+		if src.stored > 0 {
+			d.keys = append(d.keys, src.key())
+		}
+	}
+	if len(d.keys) > 0 {
+		r.deleted = append(r.deleted, d)
+	}
+}
+
+// tombstones returns the records that remove the positions of the first few deletions, those that are final.
+func (s *session) tombstones(topic string) (records []*kgo.Record, deletions int) {
+	s.mu.Lock()
+	deleted := slices.Clone(s.deleted)
+	s.mu.Unlock()
+	if len(deleted) == 0 {
+		return nil, 0
+	}
+	for final := s.f.finalUntil(); deletions < len(deleted) && deleted[deletions].at.Before(final); deletions++ {
+		for _, key := range deleted[deletions].keys {
+			records = append(records, &kgo.Record{Topic: topic, Key: []byte(key)})
+		}
+	}
+	return records, deletions
+}
+
+// finalUntil is the time before which no restore can undo the deletion of a topic.
+func (f *Forwarder) finalUntil() (final time.Time) {
+	switch {
+	case !f.Catalog.Layers().Broker.Tiered:
+		return time.Now()
+	case f.Store.Log(storage.CatalogLog).Tiers().PendingBytes > 0: // which is cheap to ask, and needs no clock
+		return final
+	}
+	if report := f.Report(); report != nil && report.Tiering != nil {
+		return report.Tiering.Reaches
+	}
+	return final
+}
