@@ -167,6 +167,19 @@ func TestExpiry(t *testing.T) {
 	})
 }
 
+func TestExpiryReachesEveryGroup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootWithTopic(t, 1)
+		for i := range 2*groupsAtOnce + 1 {
+			must(t, n.Commit(t.Context(), outsider(fmt.Sprint(i)), 0, n.records("t", 1, "")))
+		}
+		time.Sleep(n.settings.OffsetsRetentionCheckInterval + time.Second)
+		if left := n.Names(); len(left) > 0 {
+			t.Errorf("after one round these groups are left: %s", left)
+		}
+	})
+}
+
 func TestDeletedTopicTakesItsOffsets(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopic(t, 1)

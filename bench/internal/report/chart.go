@@ -52,8 +52,8 @@ text{fill:#f0f6fc}.card{fill:#0d1117;stroke:#3d444d}.rule{stroke:#3d444d}.range{
 </style>
 `
 
-// Chart renders the headline figures as SVG.
-func (r *Results) Chart() string {
+// chart renders the headline figures as SVG.
+func (r *Results) chart() string {
 	const title = "Skerry beside Apache Kafka"
 	rates, costs := r.measured(ratePanels), r.measured(costPanels)
 	height := panelsTop + panelHeight*max(len(rates), len(costs)) + 22

@@ -113,7 +113,7 @@ func TestChartDrawsBarsToScale(t *testing.T) {
 			Width float64 `xml:"width,attr"`
 		} `xml:"rect"`
 	}
-	if err := xml.Unmarshal([]byte(example().Chart()), &svg); err != nil {
+	if err := xml.Unmarshal([]byte(example().chart()), &svg); err != nil {
 		t.Fatal(err)
 	}
 	if len(svg.Rects) != 9 { // the card, and a bar for each median in four panels
@@ -133,7 +133,7 @@ func TestSavedResultsRenderTheSame(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for name, want := range map[string]string{"results.md": loaded.Markdown(), "results.svg": loaded.Chart()} {
+	for name, want := range map[string]string{"results.md": loaded.Markdown(), "results.svg": loaded.chart()} {
 		if got, err := os.ReadFile(filepath.Join(dir, name)); err != nil || string(got) != want {
 			t.Errorf("%s differs after loading: %v", name, err)
 		}

@@ -94,6 +94,6 @@ func (r *Results) Save(dir string) error {
 		os.WriteFile(filepath.Join(dir, r.Date.Format("run-20060102-150405.json")), text, 0o644),
 		os.WriteFile(filepath.Join(dir, "results.json"), text, 0o644),
 		os.WriteFile(filepath.Join(dir, "results.md"), []byte(r.Markdown()), 0o644),
-		os.WriteFile(filepath.Join(dir, "results.svg"), []byte(r.Chart()), 0o644),
+		os.WriteFile(filepath.Join(dir, "results.svg"), []byte(r.chart()), 0o644),
 	)
 }

@@ -198,7 +198,7 @@ func (w *Window) offerFresh(g *Grant, stretch Stretch) {
 	taken := max(min(stretch.Last-w.Next+1, most), 0)
 	s := Span{First: w.Next, Last: w.Next + taken - 1}
 	if stretch.Verdict == Delayed {
-		w.Ahead -= taken
+		w.ahead -= taken
 	}
 	if taken > 0 && w.judge(g, &s, stretch.Verdict) {
 		w.insert(s)

@@ -184,9 +184,9 @@ func (w *Window) Trim(start int64) (lost int64) {
 		return false
 	})
 	if start > w.Next {
-		copied := min(w.Ahead, min(start, w.Sifted)-w.Next)
+		copied := min(w.ahead, min(start, w.Sifted)-w.Next)
 		lost += start - w.Next - copied
-		w.Ahead -= copied
+		w.ahead -= copied
 		w.advance(start)
 	}
 	w.Totals.Lost += lost
@@ -203,9 +203,9 @@ type Sifting struct {
 
 // Sift takes in a sifting.
 func (w *Window) Sift(s Sifting) {
-	w.Sifted, w.Ahead = max(w.Sifted, s.To), w.Ahead+s.Delayed
+	w.Sifted, w.ahead = max(w.Sifted, s.To), w.ahead+s.Delayed
 	if w.Next >= s.From && w.Next < s.Clear {
-		w.Next, w.Ahead = s.Clear, w.Ahead-s.DelayedBelowClear
+		w.Next, w.ahead = s.Clear, w.ahead-s.DelayedBelowClear
 	}
 	w.advance(w.Next)
 }

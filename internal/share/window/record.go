@@ -21,7 +21,7 @@ func (w *Window) AppendTo(dst []byte) []byte {
 		s.member, s.until = "", time.Time{}
 		return true
 	})
-	for _, n := range []int64{w.Next, w.Sifted, w.Ahead, int64(len(stored.spans))} {
+	for _, n := range []int64{w.Next, w.Sifted, w.ahead, int64(len(stored.spans))} {
 		dst = kbin.AppendVarlong(dst, n)
 	}
 	var end int64
@@ -38,7 +38,7 @@ func (w *Window) AppendTo(dst []byte) []byte {
 
 // Read is the reverse of AppendTo. The caller checks the reader.
 func Read(in *kbin.Reader) Window {
-	w := Window{Next: in.Varlong(), Sifted: in.Varlong(), Ahead: in.Varlong()}
+	w := Window{Next: in.Varlong(), Sifted: in.Varlong(), ahead: in.Varlong()}
 	var end int64
 	for n := in.Varlong(); n > 0 && in.Ok(); n-- {
 		s := Span{First: end + in.Varlong()}

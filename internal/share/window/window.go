@@ -83,8 +83,8 @@ type Window struct {
 	Next int64
 	// Sifted, at least Next, is the offset below which all delayed records have been copied to the index.
 	Sifted int64
-	// Ahead counts the delayed records from Next up to Sifted.
-	Ahead  int64
+	// ahead counts the delayed records from Next up to Sifted.
+	ahead  int64
 	Totals Totals
 
 	spans    []Span // in order of offset
@@ -142,7 +142,7 @@ func (w *Window) Count() (c Counts) {
 }
 
 // Unread counts the offsets up to end that have not been offered, and are not known to be delayed.
-func (w *Window) Unread(end int64) int64 { return max(end-w.Next-w.Ahead, 0) }
+func (w *Window) Unread(end int64) int64 { return max(end-w.Next-w.ahead, 0) }
 
 // NextDeadline returns when Tick next has work, or the zero time.
 func (w *Window) NextDeadline() (next time.Time) {
@@ -156,7 +156,7 @@ func (w *Window) NextDeadline() (next time.Time) {
 func (w *Window) advance(next int64) {
 	w.Next = max(w.Next, next)
 	w.Sifted = max(w.Sifted, w.Next)
-	w.Ahead = min(max(w.Ahead, 0), w.Sifted-w.Next)
+	w.ahead = min(max(w.ahead, 0), w.Sifted-w.Next)
 }
 
 // search returns the index of the first span that ends at or after an offset.
