@@ -219,22 +219,20 @@ func TestUrgentTopicsDrainFirstUnderTheCap(t *testing.T) {
 		"topics = [\"urgent\"]\nrename = \"all\"\ncompression = \"none\"\npriority = 1\n[uplink]\nbandwidth = \"1MB/s\""
 	site := centre.startSite("north", config)
 	const each = 1000
-	var records []*kgo.Record
-	for _, topic := range []string{"bulk", "urgent"} {
-		site.create(topic, 1)
-		site.put(topic, "first")
-		for range each {
-			records = append(records, &kgo.Record{Topic: topic, Value: []byte(strings.Repeat("x", 1000))})
+	site.create("bulk", 1)
+	site.create("urgent", 1)
+	producer := site.client(kgo.ProducerBatchMaxBytes(2<<20), kgo.ManualFlushing(), kgo.MaxBufferedRecords(2*each))
+	fill := func(count int) {
+		for i := range 2 * count {
+			producer.Produce(t.Context(), &kgo.Record{Topic: []string{"bulk", "urgent"}[i%2], Value: []byte(strings.Repeat("x", 1000))}, nil)
 		}
+		must(t, producer.Flush(t.Context()))
 	}
 	// Both sections are connected, and then get their backlogs in one request.
+	fill(1)
 	centre.readCount("all", 2)
-	producer := site.client(kgo.ProducerBatchMaxBytes(2<<20), kgo.ManualFlushing(), kgo.MaxBufferedRecords(2*each))
-	for _, r := range records {
-		producer.Produce(t.Context(), r, nil)
-	}
-	must(t, producer.Flush(t.Context()))
-	records = centre.readCount("all", 2+2*each)[2:]
+	fill(each)
+	records := centre.readCount("all", 2+2*each)[2:]
 	early := 0
 	for _, r := range records[:each] {
 		if header(r, "skerry-topic") == "bulk" {
