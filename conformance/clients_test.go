@@ -61,7 +61,7 @@ var clients = []struct {
 	{"franz-go", playFranz, nil},
 	{"sarama-default", sarama("default"), nil},
 	{"sarama-newest", sarama("newest"), nil},
-	{"java-4.4", java("pom-4.4.0.xml"), nil},
+	{"java-4.4", java(newestJava), nil},
 	{"java-2.8", java("pom-2.8.2.xml"), nil},
 	{"confluent-kafka", python("requirements.txt", "with_confluent.py"), []string{"log dir", "reassignments", "kept"}},
 	{"kafka-python-3", python("requirements.txt", "with_kafka_python.py"), nil},
@@ -127,9 +127,7 @@ func sarama(version string) func(*testing.T, scenario) transcript {
 
 func java(pom string) func(*testing.T, scenario) transcript {
 	return func(t *testing.T, s scenario) transcript {
-		classPath, err := launch.InstallJars(t.Context(), "java-client", clientFile(t, "java", pom))
-		check(t, err)
-		return parseTranscript(output(t, launch.Java(stepContext(t), classPath, "clients/java/Scenario.java", s.args()...)))
+		return parseTranscript(output(t, javaProgram(t, pom, "Scenario", s.args()...)))
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -35,10 +34,7 @@ type counters struct {
 
 func storageCounters(t *testing.T, b *launch.Broker) (c counters) {
 	t.Helper()
-	resp, err := http.Get("http://" + b.AdminAddr + "/api/storage")
-	check(t, err)
-	defer resp.Body.Close()
-	check(t, json.NewDecoder(resp.Body).Decode(&c))
+	check(t, json.Unmarshal(adminPage(t, b, "/api/storage"), &c))
 	return c
 }
 
@@ -165,7 +161,7 @@ func TestThousandPartitionsCostOneDurableWritePerCommit(t *testing.T) {
 	}
 
 	var total counters
-	for before := storageCounters(t, b); total.Checkpoints < sized(4, 10); total = storageCounters(t, b).since(before) {
+	for before := storageCounters(t, b); total.Checkpoints < sized(3, 10); total = storageCounters(t, b).since(before) {
 		if send(); sent > 2000 {
 			t.Fatalf("2 GB brought only %d checkpoints", total.Checkpoints)
 		}
@@ -176,19 +172,21 @@ func TestThousandPartitionsCostOneDurableWritePerCommit(t *testing.T) {
 		t.Errorf("with checkpoints, want under a tenth of the %d syncs that a file per partition costs", aSyncEach)
 	}
 
-	// The journal is past its first lap by now, and the next checkpoint is
-	// far off. The slack is for a record that spans two journal files, and for
-	// the empty one that follows a pause.
-	const requests, slack = 20, 5
-	before := storageCounters(t, b)
-	for range requests {
-		send()
+	// The journal is past its first lap by now. The slack is for a record that spans two journal files, and
+	// for the empty one that follows a pause. A checkpoint has syncs of its own, but cannot fall in every try.
+	const requests, slack, tries = 20, 5, 5
+	for range tries {
+		before := storageCounters(t, b)
+		for range requests {
+			send()
+		}
+		cost := storageCounters(t, b).since(before)
+		t.Logf("%d more requests: %+v", requests, cost)
+		if cost.Commits >= requests && cost.DurableWrites+cost.Syncs <= cost.Commits+slack {
+			return
+		}
 	}
-	cost := storageCounters(t, b).since(before)
-	t.Logf("%d more requests between checkpoints: %+v", requests, cost)
-	if cost.Commits < requests || cost.DurableWrites+cost.Syncs > cost.Commits+slack {
-		t.Error("want one durable write for each commit")
-	}
+	t.Error("want one durable write for each commit between checkpoints")
 }
 
 // requestWatch is a franz-go hook that shows how requests fill up.

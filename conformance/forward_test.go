@@ -23,6 +23,7 @@ const forwardedPartitions = 4
 var eventsBegan = time.Now().Add(-time.Hour).Truncate(time.Millisecond)
 
 func TestForwardingIsExactlyOnceOverABadLink(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"kafka", "skerry"} {
 		t.Run(kind, func(t *testing.T) {
 			link, err := badlink.Listen()
@@ -36,15 +37,11 @@ func TestForwardingIsExactlyOnceOverABadLink(t *testing.T) {
 // startBehind starts a broker with a second listener, which it advertises as the link.
 func startBehind(t *testing.T, link *badlink.Link, kind string) (b *launch.Broker) {
 	far := []launch.Listener{{Name: "far", Advertise: link.Addr()}}
-	binary, err := buildSkerry()
-	check(t, err)
 	if kind == "kafka" {
-		b, err = launch.Kafka(t.Context(), launch.KafkaOptions{Dir: t.TempDir(), Listeners: far})
+		b = launchKafka(t, launch.KafkaOptions{Listeners: far})
 	} else {
-		b, err = launch.Skerry(t.Context(), launch.SkerryOptions{Binary: binary, Dir: t.TempDir(), Listeners: far})
+		b = launchSkerry(t, launch.SkerryOptions{Listeners: far})
 	}
-	check(t, err)
-	t.Cleanup(b.Kill)
 	link.LeadTo(b.Addrs["far"])
 	return b
 }

@@ -29,9 +29,7 @@ const franzNeedsOAuth = "TestOAuthAuth"
 
 func TestFranzGoIntegrationSuite(t *testing.T) {
 	t.Parallel()
-	if *againstKafka {
-		t.Skip("this test is about Skerry alone")
-	}
+	skipOnKafka(t)
 	b := startWithListeners(t, "", launch.Listener{Name: "sasl", SASL: allMechanisms})
 	dir := strings.TrimSpace(output(t, launch.Command(t.Context(), "go", "list", "-f", "{{.Dir}}", franzPackage)))
 	tests := testsThatUseABroker(t, dir)

@@ -5,8 +5,6 @@ package conformance
 import (
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -37,7 +35,7 @@ func onSmallDisks(t *testing.T, bytes int64, test func(*smallDisk)) {
 			volume := loopfs.New(t, kind, bytes)
 			b := startSkerryIn(t, filepath.Join(volume.Dir, "data"))
 			t.Cleanup(func() {
-				if log := b.LogText(); strings.Contains(log, "damage") || strings.Contains(log, "a write to the disk failed") || t.Failed() {
+				if log := b.LogText(); strings.Contains(log, "damage") || strings.Contains(log, "a write to the disk failed") {
 					t.Errorf("the log is:\n%s", lastPart([]byte(log)))
 				}
 			})
@@ -117,18 +115,9 @@ func (d *smallDisk) commit(topic string, from, to int64) {
 	}
 }
 
-func (d *smallDisk) page(path string) string {
-	resp, err := http.Get("http://" + d.broker.AdminAddr + path)
-	check(d.T, err)
-	defer resp.Body.Close()
-	text, err := io.ReadAll(resp.Body)
-	check(d.T, err)
-	return string(text)
-}
-
 func (d *smallDisk) awaitMetric(line string) {
 	eventually(d.T, func() error {
-		if !strings.Contains(d.page("/metrics"), "\n"+line) {
+		if !strings.Contains(string(adminPage(d.T, d.broker, "/metrics")), "\n"+line) {
 			return fmt.Errorf("the metrics lack %q", line)
 		}
 		return nil

@@ -72,23 +72,23 @@ func TestIdleMemberTakesOverFromKilledOne(t *testing.T) {
 	createTopic(t, b, "numbers", 3, nil)
 
 	dir, members := t.TempDir(), map[string]*exec.Cmd{}
-	for _, name := range []string{"a", "b", "c", "d"} {
+	// Partitions go out in the order of names. Only the member to be killed has a session that a busy machine can end.
+	const victim = "a"
+	for name, session := range map[string]string{victim: "3000", "b": "120000", "c": "120000", "d": "120000"} {
 		// Each has its own file, because kcat writes a value and its newline apart.
 		printed, err := os.Create(filepath.Join(dir, name))
 		check(t, err)
 		defer printed.Close()
 		cmd := kcat(t, b, "-G", "crew", "-u", "-f", `%s\n`, "-X", "client.id="+name, "-X", "auto.offset.reset=earliest",
-			"-X", "session.timeout.ms=3000", "-X", "heartbeat.interval.ms=200", "numbers")
+			"-X", "session.timeout.ms="+session, "-X", "heartbeat.interval.ms=200", "numbers")
 		cmd.Stdout = printed
 		check(t, cmd.Start())
 		t.Cleanup(func() { _ = cmd.Wait() }) // the end of the test's context kills it
 		members[name] = cmd
 	}
-	owners := awaitOnePartitionEach(t, b, "crew", 4)
-	check(t, members[owners[0]].Process.Kill())
-	if heirs := awaitOnePartitionEach(t, b, "crew", 3); slices.Contains(heirs[:], owners[0]) {
-		t.Fatalf("the killed member %s is among the owners %v", owners[0], heirs)
-	}
+	wantEqual(t, "the owners", awaitOnePartitionEach(t, b, "crew", 4), [3]string{victim, "b", "c"})
+	check(t, members[victim].Process.Kill())
+	wantEqual(t, "their heirs", awaitOnePartitionEach(t, b, "crew", 3), [3]string{"b", "c", "d"})
 
 	want := produceNumbers(t, b, "numbers", 0, 30)
 	var got []string

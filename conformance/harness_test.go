@@ -5,12 +5,8 @@ package conformance
 import (
 	"bytes"
 	"context"
-	"flag"
-	"fmt"
 	"os"
 	"os/exec"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -20,10 +16,6 @@ import (
 
 	"skerry/internal/launch"
 )
-
-var againstKafka = flag.Bool("kafka", false, "run against Apache Kafka, to check the tests' own expectations")
-
-var buildSkerry = sync.OnceValues(func() (string, error) { return launch.BuildSkerry(context.Background()) })
 
 // sized picks the size for CI, or the full one under `make soak`.
 func sized[T any](reduced, full T) T {
@@ -42,47 +34,7 @@ func stepContext(t *testing.T) context.Context {
 	return ctx
 }
 
-// startBroker starts Skerry, or Kafka under -kafka, with settings under their
-// Kafka names, each as "name=value". Groups form without a delay by default.
-func startBroker(t *testing.T, settings ...string) *launch.Broker {
-	t.Helper()
-	properties := map[string]string{"group.initial.rebalance.delay.ms": "0"}
-	for _, setting := range settings {
-		name, value, _ := strings.Cut(setting, "=")
-		properties[name] = value
-	}
-	if !*againstKafka {
-		config := "[kafka]\n"
-		for name, value := range properties {
-			config += fmt.Sprintf("%q = %s\n", name, value)
-		}
-		return startSkerry(t, config)
-	}
-	b, err := launch.Kafka(t.Context(), launch.KafkaOptions{Dir: t.TempDir(), Properties: properties})
-	check(t, err)
-	t.Cleanup(b.Kill)
-	return b
-}
-
-// startSkerry starts a broker that must shut down cleanly when the test ends.
-func startSkerry(t *testing.T, config string, listeners ...launch.Listener) *launch.Broker {
-	t.Helper()
-	if *againstKafka {
-		t.Skip("this test is about Skerry alone")
-	}
-	binary, err := buildSkerry()
-	check(t, err)
-	b, err := launch.Skerry(t.Context(), launch.SkerryOptions{Binary: binary, Dir: t.TempDir(), Config: config, Listeners: listeners})
-	check(t, err)
-	t.Cleanup(func() {
-		if err := b.Stop(); err != nil {
-			t.Error(err)
-		} else if t.Failed() {
-			t.Logf("the broker's log:\n%s", b.LogText())
-		}
-	})
-	return b
-}
+var retrySoon = kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond })
 
 func newClient(t *testing.T, b *launch.Broker, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()

@@ -5,6 +5,7 @@ package conformance
 import (
 	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -13,22 +14,35 @@ import (
 	"skerry/internal/launch"
 )
 
-// javaApps compiles the programs in clients/java-apps and returns their class path.
-func javaApps(t *testing.T) string {
+const newestJava = "pom-4.4.0.xml"
+
+// compileJava compiles the programs in a folder of clients/ against a pom's jars, and returns their class path.
+func compileJava(t *testing.T, folder, pom string) string {
 	t.Helper()
-	const dir = "clients/java-apps"
-	manifest := clientFile(t, "java-apps", "pom.xml")
-	jars, err := launch.InstallJars(t.Context(), "java-apps", manifest)
+	dir, manifest := filepath.Join("clients", folder), clientFile(t, folder, pom)
+	jars, err := launch.InstallJars(t.Context(), folder, manifest)
 	check(t, err)
 	sources, _ := filepath.Glob(dir + "/*.java")
 	for _, source := range sources {
-		manifest = append(manifest, clientFile(t, "java-apps", filepath.Base(source))...)
+		manifest = append(manifest, clientFile(t, folder, filepath.Base(source))...)
 	}
-	classes, err := launch.Install(t.Context(), "java-apps-classes", manifest, func(classes string) error {
+	classes, err := launch.Install(t.Context(), folder+"-classes", manifest, func(classes string) error {
 		return launch.Run(t.Context(), ".", launch.JDKTool("javac"), append([]string{"--release", "17", "-cp", jars, "-d", classes}, sources...)...)
 	})
 	check(t, err)
 	return strings.Join([]string{classes, dir, jars}, ":")
+}
+
+// javaProgram prepares a program of clients/java, on the client that a pom names.
+func javaProgram(t *testing.T, pom, class string, args ...string) *exec.Cmd {
+	t.Helper()
+	classPath := compileJava(t, "java", pom) // a first download is not a step of the test
+	return launch.Java(stepContext(t), classPath, class, args...)
+}
+
+func javaApps(t *testing.T) string {
+	t.Helper()
+	return compileJava(t, "java-apps", "pom.xml")
 }
 
 // A service is a Java program that runs until the test ends it.

@@ -16,7 +16,7 @@ import (
 )
 
 func kcat(t *testing.T, b *launch.Broker, args ...string) *exec.Cmd {
-	return launch.Command(stepContext(t), "kcat", append([]string{"-b", b.Addr, "-X", "fetch.wait.max.ms=100"}, args...)...)
+	return launch.Command(stepContext(t), "kcat", append([]string{"-b", b.Addr, "-m", "60", "-X", "fetch.wait.max.ms=100"}, args...)...)
 }
 
 func TestKcatListsMetadata(t *testing.T) {

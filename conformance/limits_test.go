@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -93,15 +92,7 @@ func TestRunningOutOfDescriptors(t *testing.T) {
 		defer hog.Close()
 		hogs = append(hogs, hog)
 	}
-	awaitLog := func(want string) {
-		eventually(t, func() error {
-			if !strings.Contains(b.LogText(), want) {
-				return fmt.Errorf("the log lacks %q", want)
-			}
-			return nil
-		})
-	}
-	awaitLog("accept4: too many open files")
+	awaitLogged(t, b, "accept4: too many open files", 1)
 
 	produce(t, producer, kgo.StringRecord("meanwhile")) // needs no new file
 	ctx, done := stepContext(t), make(chan error, 2)
@@ -111,7 +102,7 @@ func TestRunningOutOfDescriptors(t *testing.T) {
 		large = append(large, &kgo.Record{Partition: i, Value: make([]byte, 500_000)})
 	}
 	go func() { done <- producer.ProduceSync(ctx, large...).FirstErr() }()
-	awaitLog("refusing requests that need the disk")
+	awaitLogged(t, b, "refusing requests that need the disk", 1)
 
 	for _, hog := range hogs {
 		hog.Close()

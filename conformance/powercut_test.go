@@ -25,8 +25,6 @@ import (
 
 const cutPartitions = 7
 
-var retrySoon = kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond })
-
 func TestRealPowerCutsLoseNothing(t *testing.T) {
 	t.Parallel()
 	for i, kind := range loopfs.Kinds {
@@ -36,18 +34,6 @@ func TestRealPowerCutsLoseNothing(t *testing.T) {
 			cutUnderLoad(t, b, volume, rand.New(rand.NewPCG(10, uint64(i))), sized(5, 100))
 		})
 	}
-}
-
-// startSkerryIn starts a broker with its default settings on a given data directory.
-func startSkerryIn(t *testing.T, dataDir string) *launch.Broker {
-	binary, err := buildSkerry()
-	check(t, err)
-	b, err := launch.Skerry(t.Context(), launch.SkerryOptions{
-		Binary: binary, Dir: t.TempDir(), Args: []string{"--data-dir", dataDir}, Config: "[probes]\nenabled = false\n",
-	})
-	check(t, err)
-	t.Cleanup(b.Kill)
-	return b
 }
 
 func cutUnderLoad(t *testing.T, b *launch.Broker, volume *loopfs.Volume, random *rand.Rand, cuts int) {
@@ -184,7 +170,7 @@ func (r *tailReader) wantCommitted(t *testing.T, acknowledged int64) {
 // startKcatReader follows the load with librdkafka, which tells each record's size.
 func startKcatReader(t *testing.T, b *launch.Broker) *history {
 	h := &history{digest: func(value []byte) uint32 { return uint32(len(value)) }}
-	cmd := launch.Command(t.Context(), "kcat", "-C", "-E", "-u", "-q", "-b", b.Addr, "-t", "load", "-o", "0", "-f", `%p %o %S\n`,
+	cmd := launch.Command(t.Context(), "kcat", "-m", "60", "-C", "-E", "-u", "-q", "-b", b.Addr, "-t", "load", "-o", "0", "-f", `%p %o %S\n`,
 		"-X", "reconnect.backoff.ms=20", "-X", "reconnect.backoff.max.ms=100", "-X", "fetch.error.backoff.ms=20", "-X", "auto.offset.reset=error")
 	stdout, err := cmd.StdoutPipe()
 	check(t, err)

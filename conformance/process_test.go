@@ -51,8 +51,7 @@ type load struct {
 
 func startLoad(t *testing.T, b *launch.Broker, topic string, partitions uint64) *load {
 	client := newClient(t, b, kgo.StopProducerOnDataLossDetected(), kgo.AlwaysRetryEOF(),
-		kgo.MaxBufferedRecords(2000), kgo.ProducerLinger(0),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))
+		kgo.MaxBufferedRecords(2000), kgo.ProducerLinger(0), retrySoon)
 	l := &load{acked: map[position]uint64{}}
 	ctx := stepContext(t)
 	producing, stop := context.WithCancel(ctx)
@@ -142,9 +141,7 @@ func TestSecondBrokerOnTheDirectoryIsRefused(t *testing.T) {
 	t.Parallel()
 	b := startSkerry(t, "")
 	createTopic(t, b, "numbers", 3, nil)
-	binary, err := buildSkerry()
-	check(t, err)
-	second, err := launch.Skerry(t.Context(), launch.SkerryOptions{Binary: binary, Dir: filepath.Dir(b.DataDir)})
+	second, err := launch.Skerry(t.Context(), launch.SkerryOptions{Binary: skerryBinary(t), Dir: filepath.Dir(b.DataDir)})
 	if err == nil {
 		second.Kill()
 		t.Fatal("a second broker started on the same data directory")

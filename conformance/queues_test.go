@@ -90,38 +90,34 @@ func TestTwentyConsumersShareOnePartition(t *testing.T) {
 	b := startSkerry(t, "")
 	newQueue(t, b, "jobs")
 	producer := newClient(t, b, kgo.DefaultProduceTopic("jobs"))
-	var running sync.WaitGroup
 	admin := newAdmin(t, b)
-	running.Go(func() {
-		eventually(t, func() error {
-			groups, _ := admin.DescribeShareGroups(t.Context(), "jobs")
-			if n := len(groups["jobs"].Members); n < members {
-				return fmt.Errorf("%d members have joined", n)
-			}
-			return nil
-		})
-		for range records / 10 {
-			batch := make([]*kgo.Record, 10)
-			for i := range batch {
-				batch[i] = kgo.StringRecord("job")
-			}
-			produce(t, producer, batch...)
+	joined := false
+	stop := inBackground(t, func(ctx context.Context) {
+		if !joined {
+			time.Sleep(20 * time.Millisecond)
+			groups, _ := admin.DescribeShareGroups(ctx, "jobs")
+			joined = len(groups["jobs"].Members) == members
+		} else if err := producer.ProduceSync(ctx, textRecords("jobs", slices.Repeat([]string{"job"}, 10)...)...).FirstErr(); err != nil && ctx.Err() == nil {
+			t.Error(err)
 		}
 	})
+	// Records keep coming, since a member may be slow to make its first fetch.
 	var done [members]int
-	seen := map[int64]bool{}
+	seen, firstUnseen := map[int64]bool{}, int64(0)
 	work(t, b, "jobs", members, func(member int, r *kgo.Record) bool {
 		if seen[r.Offset] {
 			t.Errorf("offset %d came twice", r.Offset)
 		}
-		seen[r.Offset] = true
+		for seen[r.Offset] = true; seen[firstUnseen]; {
+			firstUnseen++
+		}
 		done[member]++
-		return len(seen) < records
+		return firstUnseen < records || slices.Min(done[:]) == 0
 	}, kgo.ShareMaxRecords(10))
-	running.Wait()
+	stop()
 	t.Logf("records for each member: %v", done)
-	if slices.Min(done[:]) == 0 || len(seen) != records {
-		t.Errorf("a member got no work, or only %d records came", len(seen))
+	if slices.Min(done[:]) == 0 || firstUnseen < records {
+		t.Errorf("a member got no work, or offset %d never came", firstUnseen)
 	}
 }
 
@@ -170,10 +166,8 @@ func TestDelayedRecordsSurviveAKillAndStayWithinTheMemoryLimit(t *testing.T) {
 
 // skerryShell runs a script in which `skerry` talks to b, and returns its output.
 func skerryShell(t *testing.T, b *launch.Broker, script string) string {
-	binary, err := buildSkerry()
-	check(t, err)
 	dir := t.TempDir()
-	check(t, os.Symlink(binary, filepath.Join(dir, "skerry")))
+	check(t, os.Symlink(skerryBinary(t), filepath.Join(dir, "skerry")))
 	cmd := launch.Command(stepContext(t), "sh", "-ec", script)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"), "SKERRY_BROKER="+b.Addr, "SKERRY_ADMIN="+b.AdminAddr)
 	return output(t, cmd)

@@ -5,9 +5,7 @@ package conformance
 import (
 	"crypto/x509"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"os"
 	"regexp"
 	"strings"
@@ -32,19 +30,15 @@ var allMechanisms = []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"}
 // startWithListeners starts Skerry, or Kafka under -kafka, with alice as a user. The configuration is for Skerry.
 func startWithListeners(t *testing.T, config string, listeners ...launch.Listener) (b *launch.Broker) {
 	t.Helper()
-	binary, err := buildSkerry()
-	check(t, err)
 	if *againstKafka {
 		for i := range listeners {
 			listeners[i].PlainUsers = map[string]string{"alice": alicePassword}
 		}
-		b, err = launch.Kafka(t.Context(), launch.KafkaOptions{Dir: t.TempDir(), Listeners: listeners})
+		b = launchKafka(t, launch.KafkaOptions{Listeners: listeners})
 	} else {
-		b, err = launch.Skerry(t.Context(), launch.SkerryOptions{Binary: binary, Dir: t.TempDir(), Config: config, Listeners: listeners})
+		b = startSkerry(t, config, listeners...)
 	}
-	check(t, err)
-	t.Cleanup(func() { check(t, b.Stop()) })
-	add := launch.Command(stepContext(t), binary, "user", "add", "alice", "--broker", b.Addr)
+	add := skerryCommand(t, "user", "add", "alice", "--broker", b.Addr)
 	add.Stdin = strings.NewReader(alicePassword)
 	output(t, add)
 	return b
@@ -184,9 +178,7 @@ func asArguments(attempts []attempt) (args []string) {
 }
 
 func tryJava(t *testing.T, attempts []attempt) transcript {
-	classPath, err := launch.InstallJars(t.Context(), "java-client", clientFile(t, "java", "pom-4.4.0.xml"))
-	check(t, err)
-	return parseTranscript(output(t, launch.Java(stepContext(t), classPath, "clients/java/Secure.java", asArguments(attempts)...)))
+	return parseTranscript(output(t, javaProgram(t, newestJava, "Secure", asArguments(attempts)...)))
 }
 
 func tryKafkaPython(t *testing.T, attempts []attempt) transcript {
@@ -221,9 +213,7 @@ func TestKafkaConfigsManagesUsers(t *testing.T) {
 // Both a renewal and each session's expiry come in the middle of one stream of records.
 func TestAClientOutlastsRenewalsAndItsSessions(t *testing.T) {
 	t.Parallel()
-	if *againstKafka {
-		t.Skip("this test is about Skerry alone")
-	}
+	skipOnKafka(t)
 	ca := certstest.NewAuthority(t.TempDir(), "ca")
 	files := ca.Issue("broker")
 	b := startWithListeners(t, "[kafka]\nconnections.max.reauth.ms = 4000",
@@ -243,16 +233,9 @@ func TestAClientOutlastsRenewalsAndItsSessions(t *testing.T) {
 	wantEqual(t, "connections lost", hook.Load(), 0)
 
 	_ = secureClient(t, attempt{addr: a.addr, tls: a.tls, mechanism: "PLAIN", password: "guess"}).Ping(stepContext(t))
-	binary, err := buildSkerry()
-	check(t, err)
-	findings, _ := launch.Command(stepContext(t), binary, "doctor", "--admin", b.AdminAddr).CombinedOutput()
+	findings, _ := skerryCommand(t, "doctor", "--admin", b.AdminAddr).CombinedOutput()
 	wantMatch(t, string(findings), `^WARNING: The certificate "CN=broker" expires in 10 days`)
-	response, err := http.Get("http://" + b.AdminAddr + "/metrics")
-	check(t, err)
-	defer response.Body.Close()
-	metrics, err := io.ReadAll(response.Body)
-	check(t, err)
-	wantMatch(t, string(metrics), `^skerry_authentication_failures_total\{method="PLAIN"\} [1-9]`,
+	wantMatch(t, string(adminPage(t, b, "/metrics")), `^skerry_authentication_failures_total\{method="PLAIN"\} [1-9]`,
 		`^skerry_authentication_failures_total\{method="SCRAM-SHA-512"\} 0$`, `^skerry_certificate_expiry_timestamp_seconds\{file=".*broker.pem"\} \d`)
 }
 

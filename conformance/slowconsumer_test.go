@@ -12,7 +12,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/launch"
 )
 
 // Each client shows in its own way that it has exceeded max.poll.interval.ms,
@@ -26,10 +25,6 @@ group.consumer.min.heartbeat.interval.ms = 200
 group.consumer.heartbeat.interval.ms = 200`)
 	createTopic(t, b, "work", 1, nil)
 	produce(t, newClient(t, b), &kgo.Record{Topic: "work", Value: []byte("slow")})
-	classPath, err := launch.InstallJars(t.Context(), "java-client", clientFile(t, "java", "pom-4.4.0.xml"))
-	check(t, err)
-	binary, err := buildSkerry()
-	check(t, err)
 
 	var groups []string
 	consumers := func(client string) []string {
@@ -41,7 +36,7 @@ group.consumer.heartbeat.interval.ms = 200`)
 		return args
 	}
 	for _, cmd := range []*exec.Cmd{
-		launch.Java(stepContext(t), classPath, "clients/java/SlowConsumer.java", consumers("java")...),
+		javaProgram(t, newestJava, "SlowConsumer", consumers("java")...),
 		pythonScript(t, "requirements.txt", "slow_consumer.py", consumers("librdkafka")...),
 	} {
 		check(t, cmd.Start())
@@ -51,7 +46,7 @@ group.consumer.heartbeat.interval.ms = 200`)
 	warning := regexp.MustCompile(`(?m)^Warning: consumer \S+ on 127.0.0.1 (probably )?exceeded max.poll.interval.ms \(2s\) \d+ times`)
 	for _, group := range groups {
 		eventually(t, func() error {
-			described, _ := launch.Command(t.Context(), binary, "group", "describe", group, "--broker", b.Addr, "--admin", b.AdminAddr).CombinedOutput()
+			described, _ := skerryCommand(t, "group", "describe", group, "--broker", b.Addr, "--admin", b.AdminAddr).CombinedOutput()
 			if found := warning.FindSubmatch(described); found == nil || (found[1] == nil) != (group == "java-classic") {
 				time.Sleep(500 * time.Millisecond) // each look starts a process
 				return fmt.Errorf("%s has no fitting warning:\n%s", group, described)

@@ -29,7 +29,7 @@ type ledger struct {
 
 func newLedger(t *testing.T, b *launch.Broker, topic string, settings map[string]*string) *ledger {
 	createTopic(t, b, topic, 1, settings)
-	return &ledger{topic: topic, client: newClient(t, b, kgo.AlwaysRetryEOF(), kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))}
+	return &ledger{topic: topic, client: newClient(t, b, kgo.AlwaysRetryEOF(), retrySoon)}
 }
 
 // add writes about size bytes.
@@ -83,6 +83,9 @@ func testBucketFaults(t *testing.T, shared *site) {
 }
 
 func testBucketFault(t *testing.T, s *site, fault s3test.Fault) {
+	if fault == s3test.Hang || fault == s3test.Freeze {
+		s.stallTimeout = shortStall
+	}
 	b := s.start(t)
 	l := newLedger(t, b, "events", leavesTheDisk)
 	l.add(t, 300_000)
@@ -119,6 +122,7 @@ func testBucketFault(t *testing.T, s *site, fault s3test.Fault) {
 
 	s.Inject(nil)
 	awaitUploaded(t, b)
+	s.stallTimeout = longStall
 	s.replace(t, b)
 	l.wantAll(t, b)
 }
@@ -200,10 +204,8 @@ func testBucketRefusals(t *testing.T, s *site) {
 	wantMatch(t, b.LogText(), `need a restart.*tiering.bucket`)
 	check(t, b.Restart(t.Context()))
 	wantCause("does not know the access key")
-	binary, err := buildSkerry()
-	check(t, err)
 	for command, pattern := range map[string]string{"doctor": "does not know the access key", "status": "(?i)bucket"} {
-		printed, _ := launch.Command(stepContext(t), binary, command, "--admin", b.AdminAddr).CombinedOutput() // a finding may fail it
+		printed, _ := skerryCommand(t, command, "--admin", b.AdminAddr).CombinedOutput() // a finding may fail it
 		wantMatch(t, string(printed), pattern)
 	}
 

@@ -157,6 +157,7 @@ func testReadsAcrossTiers(t *testing.T, s *site) {
 }
 
 func testSlowBucket(t *testing.T, s *site) {
+	s.stallTimeout = shortStall
 	b := s.start(t)
 	createTopic(t, b, "far", 1, leavesTheDisk)
 	createTopic(t, b, "near", 1, nil)

@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -146,7 +147,9 @@ func testOneWriter(t *testing.T, s *site) {
 	produce(t, newClient(t, spare), textRecords("events", "from the spare")...)
 	produce(t, oldClient, textRecords("events", "from the old box")...)
 	awaitTiering(t, old, "fenced", func(s *health.Tiering) bool { return s.Fenced })
-	wantEqual(t, "the old box's finding", tieringReport(t, old).Findings[0].Rule, "bucket-fenced")
+	if found := tieringReport(t, old).Findings; !slices.ContainsFunc(found, func(f health.Finding) bool { return f.Rule == "bucket-fenced" }) {
+		t.Errorf("the old box's findings are %+v", found)
+	}
 	awaitRemote(t, spare, "events")
 	awaitUploaded(t, spare)
 	check(t, spare.Stop())

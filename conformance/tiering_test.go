@@ -23,9 +23,7 @@ import (
 
 // TestTiering gives each case a bucket and a proxy of its own, on one MinIO.
 func TestTiering(t *testing.T) {
-	if *againstKafka {
-		t.Skip("this test is about Skerry alone")
-	}
+	skipOnKafka(t)
 	t.Parallel()
 	store, err := launch.MinIO(t.Context(), t.TempDir())
 	check(t, err)
@@ -39,10 +37,16 @@ func TestTiering(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			check(t, store.Client.MakeBucket(t.Context(), name, minio.MakeBucketOptions{}))
-			test(t, &site{s3test.Front(t, store.Endpoint, name, launch.AccessKey, launch.SecretKey), store.Client, "north-7", "200ms", ""})
+			test(t, &site{
+				Server: s3test.Front(t, store.Endpoint, name, launch.AccessKey, launch.SecretKey), direct: store.Client,
+				name: "north-7", uploadInterval: "200ms", stallTimeout: longStall,
+			})
 		})
 	}
 }
+
+// A busy server can miss shortStall, so it is only for a broker that meets a hang, and retries for ever.
+const shortStall, longStall = "2s", "1m"
 
 // A site is a bucket, and what its boxes are told about it.
 type site struct {
@@ -50,12 +54,13 @@ type site struct {
 	direct         *minio.Client // past the proxy
 	name           string
 	uploadInterval string
+	stallTimeout   string
 	more           string // TOML, which starts under [kafka]
 }
 
 // config ends in the [tiering] section.
 func (s *site) config() string {
-	text := fmt.Sprintf("[kafka]\ngroup.initial.rebalance.delay.ms = 0\n%s%supload_interval = %q\nstall_timeout = \"2s\"\n", s.more, s.TOML(), s.uploadInterval)
+	text := fmt.Sprintf("[kafka]\ngroup.initial.rebalance.delay.ms = 0\n%s%supload_interval = %q\nstall_timeout = %q\n", s.more, s.TOML(), s.uploadInterval, s.stallTimeout)
 	if s.name != "" {
 		text = fmt.Sprintf("site = %q\n%s", s.name, text)
 	}
@@ -77,14 +82,10 @@ func (s *site) start(t *testing.T) *launch.Broker {
 // serve starts a broker that the test may kill.
 func (s *site) serve(t *testing.T, dir string, args ...string) *launch.Broker {
 	t.Helper()
-	binary, err := buildSkerry()
-	check(t, err)
-	b, err := launch.Skerry(t.Context(), launch.SkerryOptions{Binary: binary, Dir: dir, Config: s.config(), Args: args})
-	check(t, err)
+	b := launchSkerry(t, launch.SkerryOptions{Dir: dir, Config: s.config(), Args: args})
 	t.Cleanup(func() {
-		b.Kill()
-		if log := b.LogText(); t.Failed() || strings.Contains(log, launch.SecretKey) {
-			t.Errorf("the broker's log, which must hold no secret:\n%s", lastPart([]byte(log)))
+		if b.Kill(); strings.Contains(b.LogText(), launch.SecretKey) {
+			t.Error("the broker logged its secret key")
 		}
 	})
 	return b
@@ -93,11 +94,9 @@ func (s *site) serve(t *testing.T, dir string, args ...string) *launch.Broker {
 // restoreCommand prepares `skerry restore` for a new box in dir.
 func (s *site) restoreCommand(t *testing.T, dir string, args ...string) *exec.Cmd {
 	t.Helper()
-	binary, err := buildSkerry()
-	check(t, err)
 	config := filepath.Join(dir, "broker.toml")
 	check(t, os.WriteFile(config, []byte(s.config()), 0o600))
-	return launch.Command(stepContext(t), binary, append([]string{"restore", "--config", config}, args...)...)
+	return skerryCommand(t, append([]string{"restore", "--config", config}, args...)...)
 }
 
 // restore starts a spare box from the bucket alone.
@@ -127,12 +126,7 @@ func reconfigure(t *testing.T, b *launch.Broker, config string) {
 	before := strings.Count(b.LogText(), "configuration reloaded")
 	check(t, os.WriteFile(filepath.Join(filepath.Dir(b.DataDir), "broker.toml"), []byte(config), 0o600))
 	check(t, syscall.Kill(b.PID(), syscall.SIGHUP))
-	eventually(t, func() error {
-		if log := b.LogText(); strings.Count(log, "configuration reloaded") == before {
-			return fmt.Errorf("no reload:\n%s", log)
-		}
-		return nil
-	})
+	awaitLogged(t, b, "configuration reloaded", before+1)
 }
 
 // objects returns the bucket's objects, by key.
@@ -153,10 +147,7 @@ func always(fault s3test.Fault) func(*http.Request) s3test.Fault {
 
 func tieringReport(t *testing.T, b *launch.Broker) (report health.Report) {
 	t.Helper()
-	response, err := http.Get("http://" + b.AdminAddr + "/api/status")
-	check(t, err)
-	defer response.Body.Close()
-	check(t, json.NewDecoder(response.Body).Decode(&report))
+	check(t, json.Unmarshal(adminPage(t, b, "/api/status"), &report))
 	return report
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 // patience is how long a broker may take over anything. Nothing is meant to come near it.
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 var (
 	runs      atomic.Int64

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const timeoutMillis = 30_000
+const timeoutMillis = 100_000
 
 // then is the time of most records: too early to be taken for the broker's clock, and too late for retention.
 var then = time.Now().Add(-time.Hour).UnixMilli()

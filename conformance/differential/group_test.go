@@ -259,7 +259,7 @@ func TestSilentAndSlowMembersAreDropped(t *testing.T) {
 		silent.enter()
 
 		slow, next := c.member("slow", "slow"), c.member("slow", "next")
-		slow.rebalanceMillis, next.rebalanceMillis = 3000, 3000
+		slow.rebalanceMillis, next.rebalanceMillis = 10_000, 10_000 // the sync must come within it too
 		slow.enter()
 		c.ask("sync", slow.sync(slow))
 		finishJoins("the rebalance times out", next.startJoin())

@@ -67,7 +67,7 @@ func startGuardedSkerry(t *testing.T, login launch.Listener) broker {
 	must(t, err)
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "password"), []byte(password), 0o600))
-	config := kafkaSection() + fmt.Sprintf("'super.users' = 'User:%s'\n[security]\nacls = true\n", superUser)
+	config := launch.KafkaSection(settings) + fmt.Sprintf("'super.users' = 'User:%s'\n[security]\nacls = true\n", superUser)
 	for user := range login.PlainUsers {
 		config += fmt.Sprintf("[[user]]\nname = %q\npassword_file = 'password'\n", user)
 	}

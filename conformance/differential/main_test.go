@@ -94,15 +94,7 @@ func startSkerry(ctx context.Context, dir string) (*launch.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return launch.Skerry(ctx, launch.SkerryOptions{Binary: binary, Dir: dir, Config: kafkaSection(), Listeners: []launch.Listener{loginListener}})
-}
-
-func kafkaSection() string {
-	config := "[kafka]\n"
-	for name, value := range settings {
-		config += fmt.Sprintf("%q = %q\n", name, value)
-	}
-	return config
+	return launch.Skerry(ctx, launch.SkerryOptions{Binary: binary, Dir: dir, Config: launch.KafkaSection(settings), Listeners: []launch.Listener{loginListener}})
 }
 
 func startKafka(ctx context.Context, dir string) (*launch.Broker, error) {
@@ -115,6 +107,7 @@ func kafkaProperties() map[string]string {
 	properties["transaction.state.log.num.partitions"] = "1"
 	properties["group.consumer.assignor.offload.enable"] = "false" // or a heartbeat races with the assignment that it causes
 	properties["share.coordinator.state.topic.num.partitions"] = "1"
+	properties["broker.session.timeout.ms"] = "300000" // or a busy machine has the controller fence its own broker
 	properties["log.initial.task.delay.ms"] = "0"
 	properties["controller.quorum.append.linger.ms"] = "0" // only makes each change of metadata quicker
 	return properties

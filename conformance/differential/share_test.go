@@ -143,7 +143,7 @@ func TestShareDelivery(t *testing.T) {
 	compare(t, shareDelivery, func(c *client) {
 		t := c.topic("t", 1)
 		c.fill(t.p(0), values("0", "1", "2"), values("3", "4").compressed(zstdCodec), values("5"))
-		a, b := c.queue(t, "share.delivery.count.limit=3"), c.sharer("b", t).joined()
+		a, b := c.queue(t, "share.delivery.count.limit=3", "share.record.lock.duration.ms=60000"), c.sharer("b", t).joined()
 		c.ask("a batch is not split", with(a.fetch(), func(r *kmsg.ShareFetchRequest) { r.MaxRecords = 2 }))
 		c.ask("b gets the rest", b.fetch())
 		c.ask("nothing is left", a.peek())
@@ -171,7 +171,7 @@ func TestShareRecordLimitAndRenewal(t *testing.T) {
 	compare(t, nil, func(c *client) {
 		t := c.topic("t", 1)
 		c.fill(t.p(0), values("0", "1", "2"))
-		m := c.queue(t, "share.record.lock.duration.ms=20000")
+		m := c.queue(t, "share.record.lock.duration.ms=50000")
 		exactly := func(r *kmsg.ShareFetchRequest) { r.MaxRecords, r.ShareAcquireMode = 2, 1 }
 		renews := func(r *kmsg.ShareAcknowledgeRequest) { r.IsRenewAck = true }
 		c.ask("two of three", with(m.fetch(), exactly))

@@ -35,7 +35,8 @@ type Broker struct {
 	dir   string
 	argv  []string
 	env   []string
-	ports []Port // held for as long as the Broker, so that it can restart
+	ready func(context.Context) error // a try that fails until the process serves
+	ports []Port                      // held for as long as the Broker, so that it can restart
 
 	process *os.Process
 	exited  chan struct{}
@@ -110,13 +111,13 @@ func newBroker(dir string, listeners []Listener) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{dir: dir, DataDir: filepath.Join(dir, "data"), ports: make([]Port, 2)}
+	b := &Broker{dir: dir, DataDir: filepath.Join(dir, "data"), ports: make([]Port, 2), env: os.Environ()}
 	for i := range b.ports {
 		if b.ports[i], err = ReservePort(); err != nil {
 			return nil, fmt.Errorf("reserve a port: %w", err)
 		}
 	}
-	b.Addr = b.ports[0].Addr
+	b.Addr, b.ready = b.ports[0].Addr, b.answersMetadata
 	return b, errors.Join(b.reserve(listeners), os.MkdirAll(dir, 0o750))
 }
 
@@ -128,7 +129,7 @@ func (b *Broker) start(ctx context.Context) error {
 	}
 	defer output.Close()
 	cmd := Command(context.WithoutCancel(ctx), b.argv[0], b.argv[1:]...)
-	cmd.Dir, cmd.Env = b.dir, append(os.Environ(), b.env...)
+	cmd.Dir, cmd.Env = b.dir, b.env
 	cmd.Stdout, cmd.Stderr = output, output
 
 	began := time.Now()
@@ -165,14 +166,21 @@ func (b *Broker) spawn(cmd *exec.Cmd) error {
 func (b *Broker) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for !listsBroker(ctx, b.Addr) {
+	for err := b.ready(ctx); err != nil; err = b.ready(ctx) {
 		select {
 		case <-b.exited:
 			return errors.Join(errors.New("it ended before it was ready"), b.exitErr)
 		case <-ctx.Done():
-			return ctx.Err()
+			return errors.Join(ctx.Err(), err)
 		case <-time.After(time.Millisecond):
 		}
+	}
+	return nil
+}
+
+func (b *Broker) answersMetadata(ctx context.Context) error {
+	if !listsBroker(ctx, b.Addr) {
+		return errors.New("no Metadata answer lists a broker")
 	}
 	return nil
 }

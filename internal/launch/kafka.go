@@ -24,8 +24,11 @@ var (
 		"-XX:InitiatingHeapOccupancyPercent=35", "-XX:+ExplicitGCInvokesConcurrent",
 		"-XX:MaxInlineLevel=15", "-Djava.awt.headless=true",
 	}
-	// quickFlags halve the CPU time of a short-lived JVM.
-	quickFlags = []string{"-Xmx1G", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
+	// quickFlags more than halve the CPU time of a short-lived JVM.
+	quickFlags = []string{
+		"-Xmx1G", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+	}
 )
 
 // KafkaOptions says how to run Apache Kafka.

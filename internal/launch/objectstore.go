@@ -3,7 +3,6 @@ package launch
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -93,7 +92,7 @@ func startStore(ctx context.Context, dir, spec, program string, configure func(*
 	if err != nil {
 		return nil, err
 	}
-	b.argv = []string{path}
+	b.argv, b.env = []string{path}, nil
 	if err := configure(b); err != nil {
 		return nil, err
 	}
@@ -102,44 +101,24 @@ func startStore(ctx context.Context, dir, spec, program string, configure func(*
 	if err != nil {
 		return nil, err
 	}
-	output, err := os.Create(b.logPath())
-	if err != nil {
-		return nil, err
-	}
-	defer output.Close()
-	cmd := Command(context.WithoutCancel(ctx), path, b.argv[1:]...)
 	// It inherits no variable that could point it at another host, and keeps its files in dir.
-	cmd.Dir, cmd.Env = b.dir, append([]string{"HOME=" + b.dir, "TMPDIR=" + b.dir, "PATH=" + os.Getenv("PATH")}, b.env...)
-	cmd.Stdout, cmd.Stderr = output, output
-	if err := b.spawn(cmd); err != nil {
+	b.env, b.ready = append(b.env, "HOME="+b.dir, "TMPDIR="+b.dir, "PATH="+os.Getenv("PATH")), s.tryWriting
+	if err := b.start(ctx); err != nil {
+		s.removeSockets()
 		return nil, err
-	}
-	if err := s.awaitWritable(ctx); err != nil {
-		s.Kill()
-		return nil, fmt.Errorf("start %s: %w; its log:\n%s", program, err, b.LogText())
 	}
 	return s, nil
 }
 
-// awaitWritable waits for a write to work, since these servers answer before they can store.
-func (s *ObjectStore) awaitWritable(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	probe := make([]byte, 1<<20) // too large to be kept with the metadata
-	for {
-		_ = s.Client.MakeBucket(ctx, "edge", minio.MakeBucketOptions{}) // the write tells
-		_, err := s.Client.PutObject(ctx, "edge", "ready", bytes.NewReader(probe), int64(len(probe)), minio.PutObjectOptions{})
-		if err == nil {
-			return s.Client.RemoveObject(ctx, "edge", "ready", minio.RemoveObjectOptions{})
-		}
-		select {
-		case <-s.child.exited:
-			return errors.Join(errors.New("it ended before it was ready"), s.child.exitErr)
-		case <-ctx.Done():
-			return err
-		case <-time.After(50 * time.Millisecond):
-		}
+// tryWriting tells whether a write works, since these servers answer before they can store.
+func (s *ObjectStore) tryWriting(ctx context.Context) error {
+	probe := make([]byte, 1<<20)                                    // too large to be kept with the metadata
+	_ = s.Client.MakeBucket(ctx, "edge", minio.MakeBucketOptions{}) // the write tells
+	if _, err := s.Client.PutObject(ctx, "edge", "ready", bytes.NewReader(probe), int64(len(probe)), minio.PutObjectOptions{}); err != nil {
+		time.Sleep(50 * time.Millisecond) // each try is costly
+		return err
 	}
+	return s.Client.RemoveObject(ctx, "edge", "ready", minio.RemoveObjectOptions{})
 }
 
 // PID returns the id of the server's process.
@@ -148,7 +127,12 @@ func (s *ObjectStore) PID() int { return s.child.PID() }
 // Kill ends the server and waits until it has gone.
 func (s *ObjectStore) Kill() {
 	s.child.Kill()
-	for _, port := range s.child.ports { // SeaweedFS makes a socket for each, whatever TMPDIR says
+	s.removeSockets()
+}
+
+// SeaweedFS makes a socket for each of its ports, whatever TMPDIR says.
+func (s *ObjectStore) removeSockets() {
+	for _, port := range s.child.ports {
 		_, number, _ := net.SplitHostPort(port.Addr)
 		sockets, _ := filepath.Glob("/tmp/seaweedfs-*-grpc-" + number + ".sock")
 		for _, socket := range sockets {

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -15,6 +16,15 @@ type SkerryOptions struct {
 	Args   []string // added to those of `skerry serve`
 	// Listeners are for a Config that has none of its own.
 	Listeners []Listener
+}
+
+// KafkaSection returns the part of a broker.toml that gives Skerry these of Kafka's properties.
+func KafkaSection(properties map[string]string) string {
+	text := []byte("[kafka]\n")
+	for name, value := range properties {
+		text = fmt.Appendf(text, "%q = %q\n", name, value)
+	}
+	return string(text)
 }
 
 // BuildSkerry returns $SKERRY_BINARY, or else the result of `make build`.
@@ -40,7 +50,7 @@ func Skerry(ctx context.Context, o SkerryOptions) (*Broker, error) {
 	if err := os.WriteFile(config, []byte(o.Config+b.skerryListeners(o.Listeners)), 0o600); err != nil {
 		return nil, err
 	}
-	b.AdminAddr, b.env = b.ports[1].Addr, o.Env
+	b.AdminAddr, b.env = b.ports[1].Addr, append(b.env, o.Env...)
 	b.argv = []string{o.Binary, "serve", "--config", config, "--data-dir", b.DataDir, "--listen", b.Addr, "--admin", b.AdminAddr}
 	b.argv = append(b.argv, o.Args...)
 	if err := b.start(ctx); err != nil {
