@@ -263,7 +263,7 @@ func BenchmarkAdmit(b *testing.B) {
 // FuzzBatch checks that whatever is admitted can be read and rewritten, and that nothing panics.
 func FuzzBatch(f *testing.F) {
 	for _, p := range packings {
-		f.Add([]byte(build(p, []protocol.Record{{Key: []byte("k"), Headers: []protocol.Header{{Key: []byte("h")}}}, threeRecords[1]})))
+		f.Add([]byte(build(p, []protocol.Record{{Key: []byte("k"), Headers: []protocol.RecordHeader{{Key: []byte("h")}}}, threeRecords[1]})))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		batch := protocol.Batch(slices.Clone(data))

@@ -60,10 +60,10 @@ type RequestHeader struct {
 	ClientID []byte
 }
 
-// ParseHeader splits a frame, without its size, into header and body. It does
+// ParseRequestHeader splits a frame, without its size, into header and body. It does
 // not check the version. The frame may be only the start of a request: if it
 // ends within the header, the error wraps io.ErrUnexpectedEOF.
-func ParseHeader(frame []byte) (h RequestHeader, body []byte, err error) {
+func ParseRequestHeader(frame []byte) (h RequestHeader, body []byte, err error) {
 	var in wire.MessageReader
 	in.Reset(frame)
 	h.Key, h.Version, h.CorrelationID = in.Int16(), in.Int16(), in.Int32()

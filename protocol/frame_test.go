@@ -35,12 +35,12 @@ func TestParseHeader(t *testing.T) {
 	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID("client"))
 	everyRequest(1, func(request kmsg.Request) {
 		frame := formatter.AppendRequest(nil, request, 42)[4:]
-		h, body, err := protocol.ParseHeader(frame)
+		h, body, err := protocol.ParseRequestHeader(frame)
 		check(err)
 		wantEqual(t, "header", h, protocol.RequestHeader{Key: request.Key(), Version: request.GetVersion(), CorrelationID: 42, ClientID: []byte("client")})
 		wantEqual(t, "body", body, request.AppendTo([]byte{}))
 		for size := range len(frame) - len(body) {
-			if _, _, err := protocol.ParseHeader(frame[:size]); !errors.Is(err, io.ErrUnexpectedEOF) {
+			if _, _, err := protocol.ParseRequestHeader(frame[:size]); !errors.Is(err, io.ErrUnexpectedEOF) {
 				t.Fatalf("%d bytes of a header: %v", size, err)
 			}
 		}
@@ -49,11 +49,11 @@ func TestParseHeader(t *testing.T) {
 
 func TestParseHeaderOfOddRequests(t *testing.T) {
 	tooNewWithTag := []byte("\x00\x12\x00\x63\x00\x00\x00\x01\xff\xff\x01\x05\x02hibody")
-	h, body, err := protocol.ParseHeader(tooNewWithTag)
+	h, body, err := protocol.ParseRequestHeader(tooNewWithTag)
 	wantEqual(t, "result", []any{h, string(body), err}, []any{protocol.RequestHeader{Key: 18, Version: 99, CorrelationID: 1}, "body", nil})
-	wantEqual(t, "allocations", testing.AllocsPerRun(10, func() { _, _, err = protocol.ParseHeader(tooNewWithTag) }), 0)
+	wantEqual(t, "allocations", testing.AllocsPerRun(10, func() { _, _, err = protocol.ParseRequestHeader(tooNewWithTag) }), 0)
 
-	if _, _, err := protocol.ParseHeader([]byte("GET / HTTP/1.1\r\n\r\n")); err == nil {
+	if _, _, err := protocol.ParseRequestHeader([]byte("GET / HTTP/1.1\r\n\r\n")); err == nil {
 		t.Error("an unknown key was accepted")
 	}
 }
@@ -146,7 +146,7 @@ func FuzzRequest(f *testing.F) {
 		}
 	})
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		if h, body, err := protocol.ParseHeader(frame); err == nil {
+		if h, body, err := protocol.ParseRequestHeader(frame); err == nil {
 			_, _ = wantCostBounds(t, h, body)
 		}
 	})

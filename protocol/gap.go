@@ -12,8 +12,8 @@ func NewGap(first, last int64, leaderEpoch int32) Batch {
 	return b
 }
 
-// Plausible reports whether b has a header of format 2 that states a possible size. It is safe on any bytes.
-func (b Batch) Plausible() bool {
+// HasPlausibleHeader reports whether b has a header of format 2 that states a possible size. It is safe on any bytes.
+func (b Batch) HasPlausibleHeader() bool {
 	return len(b) >= BatchHeaderSize && b[magicAt] == batchMagic && b.Size() >= BatchHeaderSize &&
 		b.LastOffsetDelta() >= 0 && b.Count() >= 0 && b.Count()-1 <= b.LastOffsetDelta()
 }

@@ -140,7 +140,7 @@ func decode(b protocol.Batch) (records []protocol.Record) {
 			Key: r.Key, Value: r.Value,
 		}
 		for _, h := range r.Headers {
-			record.Headers = append(record.Headers, protocol.Header{Key: []byte(h.Key), Value: h.Value})
+			record.Headers = append(record.Headers, protocol.RecordHeader{Key: []byte(h.Key), Value: h.Value})
 		}
 		records = append(records, record)
 	}
@@ -152,7 +152,7 @@ func collect(each func(func(protocol.Record) bool) error) (records []protocol.Re
 	err = each(func(r protocol.Record) bool {
 		kept := protocol.Record{Offset: r.Offset, Timestamp: r.Timestamp, Key: slices.Clone(r.Key), Value: slices.Clone(r.Value)}
 		for _, h := range r.Headers {
-			kept.Headers = append(kept.Headers, protocol.Header{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)})
+			kept.Headers = append(kept.Headers, protocol.RecordHeader{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)})
 		}
 		records = append(records, kept)
 		return true
@@ -188,7 +188,7 @@ func randomRecords(rng *rand.Rand) []protocol.Record {
 		r := &records[i]
 		*r = protocol.Record{Offset: int64(i), Timestamp: now + rng.Int64N(1<<rng.IntN(36)) - 500, Key: randomBytes(rng), Value: randomBytes(rng)}
 		for range rng.IntN(3) {
-			r.Headers = append(r.Headers, protocol.Header{Key: append([]byte{}, randomBytes(rng)...), Value: randomBytes(rng)})
+			r.Headers = append(r.Headers, protocol.RecordHeader{Key: append([]byte{}, randomBytes(rng)...), Value: randomBytes(rng)})
 		}
 	}
 	return records

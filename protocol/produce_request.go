@@ -79,8 +79,8 @@ func (p *ProduceParser) StartStream(version int16, head []byte, rest io.Reader, 
 	return p.Err()
 }
 
-// Forget lets go of the request's bytes.
-func (p *ProduceParser) Forget() {
+// Reset lets go of the request's bytes.
+func (p *ProduceParser) Reset() {
 	*p = ProduceParser{TransactionalID: p.TransactionalID, window: p.window, name: p.name}
 }
 

@@ -12,15 +12,15 @@ import (
 type Record struct {
 	Offset, Timestamp int64
 	Key, Value        []byte
-	Headers           []Header
+	Headers           []RecordHeader
 }
 
-// Header is one of a record's headers.
-type Header struct {
+// RecordHeader is one of a record's headers.
+type RecordHeader struct {
 	Key, Value []byte
 }
 
-// headerBytes is the size of a Header in memory, where on the wire it can be two.
+// headerBytes is the size of a RecordHeader in memory, where on the wire it can be two.
 const headerBytes = 48
 
 // NewBatch returns an uncompressed batch with no producer id. It ignores the
@@ -82,7 +82,7 @@ func (b Batch) Records(yield func(Record) bool) error {
 // RecordsWithin is Records in bounded memory. A record that would take more than
 // maxBytes is not whole: it comes as from Keys.
 func (b Batch) RecordsWithin(maxBytes int, yield func(r Record, whole bool) bool) error {
-	var headers []Header
+	var headers []RecordHeader
 	return b.scan(func(s *scanner) bool {
 		record, whole := s.record(s.holdKey()), s.size <= int64(maxBytes)
 		if whole {

@@ -10,8 +10,8 @@ import (
 func TestRecordsWithinPassesOverWhatWouldNotFit(t *testing.T) {
 	batch := protocol.NewBatch(1,
 		protocol.Record{Key: []byte("long"), Value: make([]byte, 1000)},
-		protocol.Record{Key: []byte("many headers"), Value: []byte("v"), Headers: make([]protocol.Header, 100)},
-		protocol.Record{Key: []byte("small"), Value: []byte("v"), Headers: []protocol.Header{{Key: []byte("h")}}},
+		protocol.Record{Key: []byte("many headers"), Value: []byte("v"), Headers: make([]protocol.RecordHeader, 100)},
+		protocol.Record{Key: []byte("small"), Value: []byte("v"), Headers: []protocol.RecordHeader{{Key: []byte("h")}}},
 	)
 	var whole, passed []string
 	err := batch.RecordsWithin(500, func(r protocol.Record, ok bool) bool {

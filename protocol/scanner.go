@@ -170,7 +170,7 @@ func (s *scanner) skipHeaders(n int) {
 	s.checkEnd()
 }
 
-func (s *scanner) holdRest(headers []Header, maxHeaders int) (_ []byte, _ []Header, whole bool) {
+func (s *scanner) holdRest(headers []RecordHeader, maxHeaders int) (_ []byte, _ []RecordHeader, whole bool) {
 	s.in.Fill(s.restSize()) // so that the stream does not move under the slices
 	value := s.take(s.valueLength)
 	n := s.nonNull()
@@ -180,7 +180,7 @@ func (s *scanner) holdRest(headers []Header, maxHeaders int) (_ []byte, _ []Head
 	}
 	for ; n > 0 && s.in.Err() == nil; n-- {
 		key := s.take(s.nonNull())
-		headers = append(headers, Header{Key: key, Value: s.take(s.length())})
+		headers = append(headers, RecordHeader{Key: key, Value: s.take(s.length())})
 	}
 	s.checkEnd()
 	return value, headers, true

@@ -69,7 +69,7 @@ func (b Batch) Glances(filter HeaderFilter, yield func(Glance) bool) error {
 // Select is Records for those that want accepts by their offset and
 // decompressed size. It reads past the others without holding them.
 func (b Batch) Select(want func(offset, size int64) bool, yield func(Record) bool) error {
-	var headers []Header
+	var headers []RecordHeader
 	return b.scan(func(s *scanner) bool {
 		if !want(b.BaseOffset()+int64(s.offsetDelta), s.size) {
 			s.skipKey()
@@ -86,8 +86,8 @@ func (b Batch) Select(want func(offset, size int64) bool, yield func(Record) boo
 	})
 }
 
-// Alone returns a batch of just one record of b, in which a consumer sees it as it would in b.
-func (b Batch) Alone(record Record) Batch {
+// Extract returns a batch of just one record of b, in which a consumer sees it as it would in b.
+func (b Batch) Extract(record Record) Batch {
 	alone := NewBatch(record.Timestamp, record)
 	alone.Stamp(record.Offset, b.LeaderEpoch())
 	alone[attributesAt], alone[flagsAt] = b[attributesAt], b[flagsAt]&logAppendTimeFlag

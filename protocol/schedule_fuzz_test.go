@@ -17,7 +17,7 @@ func FuzzSchedule(f *testing.F) {
 		var delayed, expires, matches bool
 		for i, value := range [][]byte{firstValue, secondValue} {
 			kind := int([]uint8{first, second}[i]) % len(names)
-			record.Headers = append(record.Headers, protocol.Header{Key: []byte(names[kind]), Value: value})
+			record.Headers = append(record.Headers, protocol.RecordHeader{Key: []byte(names[kind]), Value: value})
 			delayed, expires, matches = delayed || kind < 2, expires || kind/2 == 1, matches || kind == 4 && string(value) == "north"
 		}
 		batch, refusal := admit(anyTime(), protocol.NewBatch(timestamp, record))

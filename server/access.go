@@ -31,7 +31,7 @@ func (b *Broker) openACLs() (err error) {
 		}
 		return nil
 	}
-	if b.store.Ledger().Catalog {
+	if b.store.Ledger().CatalogInDoubt {
 		b.acls.LockDown(true)
 		b.log.Error("only super users are served, because ACLs may have been lost to damage: check them, stop the broker and run `skerry fsck --accept`")
 	}

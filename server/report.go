@@ -41,7 +41,7 @@ func (b *Broker) clockReport() *health.Clock {
 }
 
 func (b *Broker) damageReport() *health.Damage {
-	ledger, unmended := b.store.Ledger(), b.store.Unmended()
+	ledger, unmended := b.store.Ledger(), b.store.UnmendedSegments()
 	if ledger.Repairs+ledger.Losses == 0 && unmended == 0 {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (b *Broker) damageReport() *health.Damage {
 	b.catalog.Locate(places)
 	return &health.Damage{
 		Incidents: fsck.Incidents(ledger.Incidents, places), Repairs: ledger.Repairs, Losses: ledger.Losses, LostOffsets: ledger.LostOffsets,
-		Unmended: unmended, CatalogInDoubt: ledger.Catalog, UploadsStopped: ledger.Bucket && b.tier != nil,
+		Unmended: unmended, CatalogInDoubt: ledger.CatalogInDoubt, UploadsStopped: ledger.RemoteMayHaveMore && b.tier != nil,
 	}
 }
 

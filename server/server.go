@@ -106,7 +106,7 @@ func (b *Broker) Alive() bool {
 	b.handlers.Groups.Ping()
 	b.handlers.Transactions.Ping()
 	b.handlers.Shares.Ping()
-	awaited := uint64(b.store.Awaited())
+	awaited := uint64(b.store.OldestAwaited())
 	return b.awaited.Swap(awaited) != awaited || awaited == 0
 }
 

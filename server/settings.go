@@ -37,7 +37,7 @@ func (b *Broker) followSettings() error {
 			b.handlers.Groups.Configure(kafka)
 			b.handlers.Transactions.Configure(kafka)
 			b.ports.readvertise(next)
-			b.store.Retime(storageTiming(next))
+			b.store.Tune(storageTiming(next))
 			wanted := cmp.Or(kafka.MaxConnections, b.plan.Connections)
 			connections := min(wanted, availableDescriptors()-b.descriptors.files)
 			if connections < kafka.MaxConnections {

@@ -33,7 +33,7 @@ func (b *Broker) openState() error {
 		b.openCatalog,
 		b.attachTier,
 		b.startForwarding,
-		func() error { return b.store.Configured(context.Background()) },
+		func() error { return b.store.FinishConfiguring(context.Background()) },
 		b.declareTopics,
 		b.openCoordinators,
 		b.openQuotas,

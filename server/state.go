@@ -63,7 +63,7 @@ func (b *Broker) logDropped(d storage.Dropped) {
 }
 
 func (b *Broker) openCatalog() (err error) {
-	if b.catalog, err = catalog.Open(b.store, b.cfg.Kafka, b.log); err == nil && b.store.Ledger().Catalog {
+	if b.catalog, err = catalog.Open(b.store, b.cfg.Kafka, b.log); err == nil && b.store.Ledger().CatalogInDoubt {
 		b.log.Error("changes to topics, settings, users and ACLs may have been lost to damage, so retention and compaction are paused: see `skerry doctor`")
 	}
 	return err

@@ -31,10 +31,10 @@ func (b *Broker) redeclareTopics(current, next *config.Config) error {
 	if current.DiskBudget > 0 && (next.DiskBudget == 0 || next.DiskBudget > current.DiskBudget) {
 		roomier := storageTiming(current)
 		roomier.DiskBudget = next.DiskBudget
-		b.store.Retime(roomier)
+		b.store.Tune(roomier)
 	}
 	if err := reconcileTopics(b.catalog, next, catalog.Commit); err != nil {
-		b.store.Retime(storageTiming(current))
+		b.store.Tune(storageTiming(current))
 		return fmt.Errorf("the [[topic]] sections cannot be stored: %w", err)
 	}
 	return nil

@@ -17,7 +17,7 @@ import (
 type Origin struct {
 	// ClusterID is empty for a new one.
 	ClusterID string
-	// Boot comes from Successor, or is MirrorBoot. Each boot has ids of its own, and
+	// Boot comes from SuccessorBoot, or is MirrorBoot. Each boot has ids of its own, and
 	// raises a leader epoch by at most one, so this puts both above the other's.
 	Boot int32
 }
@@ -29,8 +29,8 @@ const (
 	MirrorBoot = 1<<(63-idBits) - 1<<18
 )
 
-// Successor returns the Boot for a store that takes over from one that was last seen in the given boot.
-func Successor(boot int32) (int32, error) {
+// SuccessorBoot returns the Boot for a store that takes over from one that was last seen in the given boot.
+func SuccessorBoot(boot int32) (int32, error) {
 	if boot+2*unseenBoots >= MirrorBoot {
 		return 0, fmt.Errorf("the site has been restored about %d times, and has run out of ids", MirrorBoot/unseenBoots)
 	}
@@ -55,8 +55,8 @@ func (s *Store) Mirror(ctx context.Context, images []LogImage) error {
 // IsMirror reports whether the data directory was made with MirrorBoot.
 func (s *Store) IsMirror() bool { return s.identity.FirstBoot == MirrorBoot }
 
-// Mirrored lists the logs that Mirror has made.
-func (s *Store) Mirrored() (logs []*Log) {
+// MirroredLogs lists the logs that Mirror has made.
+func (s *Store) MirroredLogs() (logs []*Log) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, l := range s.logs {

@@ -11,8 +11,8 @@ import (
 // Unread is the first record that a reader has yet to read. It stays true while the
 // reader stays where it is, so it is worth keeping: finding it may read the disk.
 type Unread struct {
-	// Arrived is when it was appended, in Unix milliseconds by the broker's clock.
-	Arrived int64
+	// arrived is when it was appended, in Unix milliseconds by the broker's clock.
+	arrived int64
 	// segment is the base offset of the segment that holds it, at position.
 	segment, position int64
 	origin            int64 // the segment's
@@ -62,7 +62,7 @@ func (seg *segment) estimate(offset int64) Unread {
 	part := func(whole int64) int64 {
 		return int64(float64(whole) * float64(max(offset-seg.base, 0)) / float64(end.Offset-seg.base))
 	}
-	return Unread{Arrived: seg.firstAppend + part(end.AppendTime-seg.firstAppend), segment: seg.base, position: part(end.Position)}
+	return Unread{arrived: seg.firstAppend + part(end.AppendTime-seg.firstAppend), segment: seg.base, position: part(end.Position)}
 }
 
 // firstUnread looks in one stretch. If that holds only markers, next is the offset after it.
@@ -74,9 +74,9 @@ func (r *reader) firstUnread(offset, segmentBegan int64) (first Unread, next int
 	first.segment = r.segment.base
 	// The index has the broker's time only for the ends of a stretch. Between them, the producer's tells.
 	first.position, next, err = r.walk(st.Start, st, func(b protocol.Batch, _ int64) bool {
-		first.Arrived = min(max(b.MaxTimestamp(), st.Start.AppendTime, segmentBegan), st.End.AppendTime)
+		first.arrived = min(max(b.MaxTimestamp(), st.Start.AppendTime, segmentBegan), st.End.AppendTime)
 		if b.LastOffset()+1 == st.End.Offset {
-			first.Arrived = st.End.AppendTime
+			first.arrived = st.End.AppendTime
 		}
 		found = b.LastOffset() >= offset && !b.IsControl()
 		return found
@@ -89,7 +89,7 @@ func (r *reader) firstUnread(offset, segmentBegan int64) (first Unread, next int
 func (l *Log) Backlog(first Unread, now clock.Reading) (bytes, waited, segmentAge int64) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
-	waited = max(now.Age(first.Arrived), 0)
+	waited = max(now.Age(first.arrived), 0)
 	from := l.indexAfter(first.segment) - 1
 	if from < 0 {
 		return totalSize(l.segments), waited, 0

@@ -63,10 +63,10 @@ type SpaceCounts struct {
 // SpaceStatus is how the store stands for disk space.
 type SpaceStatus struct {
 	SpaceCounts
-	// UsedBytes is what counts against the Budget, which is 0 if there is none.
-	UsedBytes, Budget int64
-	// ReserveBytes is what is left of ReserveSize.
-	ReserveBytes, ReserveSize int64
+	// UsedBytes is what counts against BudgetBytes, which is 0 if there is none.
+	UsedBytes, BudgetBytes int64
+	// ReserveLeftBytes is what is left of the reserve, which has ReserveBytes when it is whole.
+	ReserveLeftBytes, ReserveBytes int64
 	// Full means that producers are being refused, and Starved that checkpoints are waiting too.
 	Full, Starved bool
 }
@@ -77,8 +77,8 @@ func (s *Store) SpaceStatus() SpaceStatus {
 	defer s.mu.Unlock()
 	used, _ := s.usage()
 	return SpaceStatus{
-		SpaceCounts: s.space.counts, UsedBytes: used, Budget: s.options.DiskBudget, Full: s.space.full, Starved: s.space.starved,
-		ReserveBytes: max(s.reserve.size-s.reserve.lacking.Load(), 0), ReserveSize: s.reserve.size,
+		SpaceCounts: s.space.counts, UsedBytes: used, BudgetBytes: s.options.DiskBudget, Full: s.space.full, Starved: s.space.starved,
+		ReserveLeftBytes: max(s.reserve.size-s.reserve.lacking.Load(), 0), ReserveBytes: s.reserve.size,
 	}
 }
 

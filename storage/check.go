@@ -20,8 +20,8 @@ type Checker struct {
 	Earlier []Damage
 }
 
-// OpenToCheck never makes a data directory. Unless repair is set, nothing is written, and recovery happens in memory.
-func OpenToCheck(options Options, repair bool) (Checker, error) {
+// OpenChecker never makes a data directory. Unless repair is set, nothing is written, and recovery happens in memory.
+func OpenChecker(options Options, repair bool) (Checker, error) {
 	options = options.withDefaults()
 	id, err := readIdentities(options.FS)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -103,7 +103,7 @@ func (seg *segment) check(ctx context.Context, progress func(bytes int64)) (foun
 		return nil, err
 	}
 	defer spare.close()
-	flawed, bad := map[string]bool{}, []Range(nil)
+	flawed, bad := map[string]bool{}, []OffsetRange(nil)
 	err = in.each(ctx, 0, func(st stretch) error {
 		defer progress(st.End.Position - st.Start.Position)
 		sound, err := in.sound(in.data, st)
@@ -140,7 +140,7 @@ func (seg *segment) check(ctx context.Context, progress func(bytes int64)) (foun
 }
 
 // badOffsets adds those of a damaged stretch that the segment cannot give.
-func (in *inspection) badOffsets(bad []Range, st stretch) (_ []Range, whole bool, err error) {
+func (in *inspection) badOffsets(bad []OffsetRange, st stretch) (_ []OffsetRange, whole bool, err error) {
 	sparse, whole, err := in.judge(in.data, st)
 	if err != nil {
 		return nil, false, err

@@ -259,7 +259,7 @@ func (s *Store) published(c *cut) {
 	}
 	s.journal.Free(c.state.journal)
 	s.checkpointed = Seq(c.state.journal.Seq)
-	s.stats.Checkpoints++
+	s.meters.checkpoints++
 	s.progress.Broadcast()
 }
 

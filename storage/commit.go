@@ -202,8 +202,6 @@ func (s *Store) sealCommit(c *commit) error {
 		s.commits.unvouched = c.seq
 	}
 	s.meters.submitted(c)
-	s.stats.Commits++
-	s.stats.BytesAppended += uint64(c.appendedBytes)
 	s.changes.bytes += max(int64(s.journal.RecordSize(len(record)-journal.HeaderSize)), c.appendedBytes)
 	if s.changes.cutWanted {
 		s.cut()

@@ -30,18 +30,18 @@ type Damage struct {
 	// Repaired means that nothing is missing.
 	Repaired bool `json:"repaired"`
 	// Lost is the offsets of Log that are known to be gone.
-	Lost []Range `json:"lost,omitempty"`
+	Lost []OffsetRange `json:"lost,omitempty"`
 	// Kept is where the damaged bytes now are, if there were any.
 	Kept string `json:"kept,omitempty"`
 }
 
-// Range is the offsets from First to Last.
-type Range struct {
+// OffsetRange is the offsets from First to Last.
+type OffsetRange struct {
 	First int64 `json:"first"`
 	Last  int64 `json:"last"`
 }
 
-func (r Range) String() string {
+func (r OffsetRange) String() string {
 	if r.First == r.Last {
 		return fmt.Sprint(r.First)
 	}
@@ -49,34 +49,34 @@ func (r Range) String() string {
 }
 
 // withRange adds the offsets from..to to ranges that are in order.
-func withRange(ranges []Range, from, to int64) []Range {
+func withRange(ranges []OffsetRange, from, to int64) []OffsetRange {
 	switch n := len(ranges); {
 	case from >= to:
 	case n > 0 && ranges[n-1].Last+1 == from:
 		ranges[n-1].Last = to - 1
 	default:
-		ranges = append(ranges, Range{from, to - 1})
+		ranges = append(ranges, OffsetRange{from, to - 1})
 	}
 	return ranges
 }
 
 // Ledger is a data directory's lasting record of damage.
 type Ledger struct {
-	// Incidents are the latest since the last Accept, oldest first. If there are too many, repairs go first.
+	// Incidents are the latest since the last AcceptDamage, oldest first. If there are too many, repairs go first.
 	Incidents []Damage `json:"incidents,omitempty"`
 	// These count since the directory was made.
 	Repairs     int64 `json:"repairs,omitempty"`
 	Losses      int64 `json:"losses,omitempty"`
 	LostOffsets int64 `json:"lost_offsets,omitempty"`
 
-	// Catalog means that it may lack records, until Accept. Retention and compaction then drop nothing.
-	Catalog bool `json:"catalog,omitempty"`
-	// Bucket means that the second tier may hold what the store has lost, until Accept.
-	Bucket bool `json:"bucket,omitempty"`
-	// Transactions means that open ones may lack records, or an owner, until Fenced.
-	Transactions bool `json:"transactions,omitempty"`
-	// Boot is the last that began without part of the journal or checkpoint. No log has a lower leader epoch.
-	Boot int32 `json:"boot,omitempty"`
+	// CatalogInDoubt means that it may lack records, until AcceptDamage. Retention and compaction then drop nothing.
+	CatalogInDoubt bool `json:"catalog,omitempty"`
+	// RemoteMayHaveMore means that the second tier may hold what the store has lost, until AcceptDamage.
+	RemoteMayHaveMore bool `json:"bucket,omitempty"`
+	// FencingDue means that open ones may lack records, or an owner, until MarkFenced.
+	FencingDue bool `json:"transactions,omitempty"`
+	// SalvagedBoot is the last that began without part of the journal or checkpoint. No log has a lower leader epoch.
+	SalvagedBoot int32 `json:"boot,omitempty"`
 }
 
 func (g Ledger) encode() []byte {
@@ -95,7 +95,7 @@ func (g *Ledger) add(d Damage) {
 		g.LostOffsets += r.Last - r.First + 1
 	}
 	if n := len(d.Lost); n > maxRanges {
-		d.Lost = append(slices.Clone(d.Lost[:maxRanges-1]), Range{d.Lost[maxRanges-1].First, d.Lost[n-1].Last})
+		d.Lost = append(slices.Clone(d.Lost[:maxRanges-1]), OffsetRange{d.Lost[maxRanges-1].First, d.Lost[n-1].Last})
 		d.What += " Only part of the last range is gone."
 	}
 	if g.Incidents = append(slices.Clone(g.Incidents), d); len(g.Incidents) > maxIncidents {
@@ -121,14 +121,14 @@ func (s *Store) Ledger() Ledger {
 	return s.damage.ledger
 }
 
-// Accept says that somebody has dealt with the damage so far. Retention resumes with the next Open.
-func (s *Store) Accept(ctx context.Context) error {
-	return s.amendLedger(ctx, func(g *Ledger) { g.Incidents, g.Catalog, g.Bucket = nil, false, false })
+// AcceptDamage says that somebody has dealt with the damage so far. Retention resumes with the next Open.
+func (s *Store) AcceptDamage(ctx context.Context) error {
+	return s.amendLedger(ctx, func(g *Ledger) { g.Incidents, g.CatalogInDoubt, g.RemoteMayHaveMore = nil, false, false })
 }
 
-// Fenced says that all transactions that damage may have touched have been aborted.
-func (s *Store) Fenced(ctx context.Context) error {
-	return s.amendLedger(ctx, func(g *Ledger) { g.Transactions = false })
+// MarkFenced says that all transactions that damage may have touched have been aborted.
+func (s *Store) MarkFenced(ctx context.Context) error {
+	return s.amendLedger(ctx, func(g *Ledger) { g.FencingDue = false })
 }
 
 // ledgerBytes bounds the entry of a ledger that is about to get one more incident.

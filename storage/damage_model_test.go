@@ -238,7 +238,7 @@ func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 func interruptRepair(t *testing.T, options Options, step int) *memdisk.Disk {
 	disk := options.FS.(*memdisk.Disk)
 	disk.CutPowerAt(step)
-	if c, err := OpenToCheck(options, true); err == nil {
+	if c, err := OpenChecker(options, true); err == nil {
 		_, _, _ = c.Check(t.Context(), func(int64, int64) {})
 		defer c.Close()
 	}
@@ -256,7 +256,7 @@ func writtenPart(d *memdisk.Disk, name string) []byte {
 
 func check(t *testing.T, options Options, repair bool) (dealt, left []Damage) {
 	t.Helper()
-	c, err := OpenToCheck(options, repair)
+	c, err := OpenChecker(options, repair)
 	ok(t, err)
 	dealt, left, err = c.Check(t.Context(), func(int64, int64) {})
 	ok(t, errors.Join(err, c.Close()))
@@ -279,7 +279,7 @@ func (h *acknowledged) verify(t *testing.T, s *Store, kind fileKind) {
 	for _, id := range h.logs {
 		l := s.Log(id)
 		if l == nil {
-			if s.Ledger().Catalog && !kind.harmless {
+			if s.Ledger().CatalogInDoubt && !kind.harmless {
 				continue
 			}
 			t.Fatalf("log %x is gone unnoticed", id)
@@ -305,14 +305,14 @@ func (h *acknowledged) verify(t *testing.T, s *Store, kind fileKind) {
 // verifyLog checks that each batch is there, or is reported, or that its offsets are now in a later epoch.
 func (h *acknowledged) verifyLog(t *testing.T, l *Log, got []protocol.Batch, kind fileKind) {
 	ledger := l.store.Ledger()
-	if kind.harmless && (ledger.Losses > 0 || ledger.Catalog || ledger.Bucket) {
+	if kind.harmless && (ledger.Losses > 0 || ledger.CatalogInDoubt || ledger.RemoteMayHaveMore) {
 		t.Fatalf("the ledger has %+v", ledger)
 	}
 	for _, want := range h.batches[l.id] {
 		offset := want.BaseOffset()
 		i := slices.IndexFunc(got, func(b protocol.Batch) bool { return b.LastOffset() >= offset })
 		reported := slices.ContainsFunc(ledger.Incidents, func(d Damage) bool {
-			return d.Log == l.id && slices.ContainsFunc(d.Lost, func(r Range) bool { return r.First <= offset && offset <= r.Last })
+			return d.Log == l.id && slices.ContainsFunc(d.Lost, func(r OffsetRange) bool { return r.First <= offset && offset <= r.Last })
 		})
 		switch {
 		case i < 0:
@@ -320,7 +320,7 @@ func (h *acknowledged) verifyLog(t *testing.T, l *Log, got []protocol.Batch, kin
 		case bytes.Equal(got[i], want):
 		case kind.harmless:
 			t.Fatalf("log %x has lost offset %d", l.id, offset)
-		case got[i].LeaderEpoch() > want.LeaderEpoch() && ledger.Boot > 0:
+		case got[i].LeaderEpoch() > want.LeaderEpoch() && ledger.SalvagedBoot > 0:
 			return
 		case got[i].IsControl() && (want.IsControl() || reported), got[i].Count() == 0 && reported:
 		default:

@@ -91,7 +91,7 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 					batches = batches[:2]
 				}
 				wantLog(t, l, batches)
-				if ledger := s.Ledger(); ledger.Catalog == (c.torn || c.text == "large") || (l.Bounds().Epoch == 0) != c.torn {
+				if ledger := s.Ledger(); ledger.CatalogInDoubt == (c.torn || c.text == "large") || (l.Bounds().Epoch == 0) != c.torn {
 					t.Errorf("the epoch is %d, and the ledger %+v", l.Bounds().Epoch, ledger)
 				}
 			})
@@ -170,9 +170,9 @@ func TestOnlyTheDamagedBatchIsLost(t *testing.T) {
 					t.Fatal(err)
 				}
 				time.Sleep(5 * time.Second)
-				var lost []Range
+				var lost []OffsetRange
 				if b := batches[victim]; field != "epoch" {
-					lost, batches[victim] = []Range{{b.BaseOffset(), b.LastOffset()}}, protocol.NewGap(b.BaseOffset(), b.LastOffset(), 0)
+					lost, batches[victim] = []OffsetRange{{b.BaseOffset(), b.LastOffset()}}, protocol.NewGap(b.BaseOffset(), b.LastOffset(), 0)
 				}
 				wantLog(t, l, batches)
 				s = crash(t, s)
@@ -235,7 +235,7 @@ func TestTheScrubIsSilentUntilItFindsRot(t *testing.T) {
 			s = reopen(t, s)
 			time.Sleep(2 * firstScrubPause)
 		}
-		if found, b := s.Ledger().Incidents, batches[350]; len(found) != 1 || !slices.Equal(found[0].Lost, []Range{{b.BaseOffset(), b.LastOffset()}}) {
+		if found, b := s.Ledger().Incidents, batches[350]; len(found) != 1 || !slices.Equal(found[0].Lost, []OffsetRange{{b.BaseOffset(), b.LastOffset()}}) {
 			t.Errorf("the ledger has %+v", found)
 		}
 	})

@@ -115,7 +115,7 @@ func (s *Store) checkpointNow() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// One may be under way, with an earlier cut.
-	for goal := s.stats.Checkpoints + 2; s.failure == nil && s.stats.Checkpoints < goal; {
+	for goal := s.meters.checkpoints + 2; s.failure == nil && s.meters.checkpoints < goal; {
 		s.changes.due = true
 		s.wakeFlusher.send()
 		s.progress.Wait()

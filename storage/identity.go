@@ -23,8 +23,8 @@ const (
 	formatVersion = 1
 )
 
-// Names lists what a Store keeps at the top of its directory.
-func Names() []string {
+// TopLevelNames lists what a Store keeps at the top of its directory.
+func TopLevelNames() []string {
 	return []string{identityFile, identityCopy, damagedDir, reserveFile, lastReserveFile, logsDir, checkpoint.Dir, path.Dir(journal.Names()[0])}
 }
 

@@ -37,7 +37,7 @@ func (seg *segment) inspect() (_ *inspection, err error) {
 	in.buffer = make([]byte, min(scanBytes, max(in.size(), 1)))
 	if seg.remote {
 		file := in.remote
-		file.Stream = Data
+		file.Stream = DataStream
 		in.data = &file
 	} else if in.raw, err = s.openRaw(seg.name); err != nil {
 		in.end()
@@ -126,7 +126,7 @@ func (in *inspection) abortsSound() (all []transactions.Abort, sound bool, err e
 	switch {
 	case seg.remote:
 		file := in.remote
-		file.Stream = Aborts
+		file.Stream = AbortsStream
 		all, _, err = in.aborts.Search(nil, &file, seg.base, end)
 	case in.passive:
 		all, _, err = in.aborts.Search(nil, (*abortsFile)(seg), seg.base, end)

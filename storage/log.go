@@ -90,9 +90,9 @@ func (l *Log) Configure(config LogConfig) {
 	}
 }
 
-// Configured says that every log has had its first Configure. It returns once
+// FinishConfiguring says that every log has had its first Configure. It returns once
 // the epochs that those raised are durable, and so must come before serving.
-func (s *Store) Configured(ctx context.Context) error {
+func (s *Store) FinishConfiguring(ctx context.Context) error {
 	s.mu.Lock()
 	s.crashed = false
 	seq := s.lastSeq()

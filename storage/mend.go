@@ -153,7 +153,7 @@ func (m *mender) findCopies(spare *rawFile, starting bool) {
 	for l.segments[head].origin > 0 {
 		head--
 	}
-	file := l.segments[head].remoteFile(Data, nil)
+	file := l.segments[head].remoteFile(DataStream, nil)
 	bucket := segmentCopy{"the bucket", seg.uploaded, io.NewSectionReader(&file, seg.origin, seg.uploaded)}
 	switch {
 	case s.options.Remote != nil && (!starting || !l.hasSpares()):

@@ -3,7 +3,6 @@ package storage
 import (
 	"cmp"
 	"log/slog"
-	"time"
 
 	"skerry/internal/clock"
 	"skerry/internal/memory"
@@ -28,22 +27,12 @@ type Options struct {
 	Scale memory.Scale
 	// JournalBytes is the size of the journal in a new data directory. By default it suits the volume and the budget.
 	JournalBytes int64
-	// DiskBudget, if set, is the size at which the data directory counts as full.
-	DiskBudget int64
 	// OnDrop is told of each range that a log gives up for space. By default, that is logged.
 	OnDrop func(Dropped)
 	// OpenFiles is how many descriptors may be kept for later use.
 	OpenFiles int
-	// CommitDelay is how long to gather a commit before starting it.
-	CommitDelay time.Duration
 
-	// RetentionInterval is the time between checks for expired segments.
-	RetentionInterval time.Duration
-	// CleanerInterval is the time between checks for logs to compact.
-	CleanerInterval time.Duration
-	// ProducerExpiry is how long a silent producer's sequence numbers are
-	// kept, and ProducerInterval is the time between checks of that.
-	ProducerExpiry, ProducerInterval time.Duration
+	Tuning
 }
 
 func (o Options) withDefaults() Options {
@@ -56,10 +45,7 @@ func (o Options) withDefaults() Options {
 		}
 	}
 	o.OpenFiles = cmp.Or(o.OpenFiles, 256)
-	o.RetentionInterval = cmp.Or(o.RetentionInterval, 5*time.Minute)
-	o.CleanerInterval = cmp.Or(o.CleanerInterval, 15*time.Second)
-	o.ProducerExpiry = cmp.Or(o.ProducerExpiry, 24*time.Hour)
-	o.ProducerInterval = cmp.Or(o.ProducerInterval, 10*time.Minute)
+	o.Tuning = o.Tuning.withDefaults()
 	return o
 }
 

@@ -12,8 +12,8 @@ import (
 
 var errOutOfRange = protocol.Errorf(kerr.OffsetOutOfRange, "the offset is outside the partition's log")
 
-// Read is the result of reading a log.
-type Read struct {
+// ReadResult is the result of reading a log.
+type ReadResult struct {
 	Bounds
 	// Records must be released, unless it is empty.
 	Records Records
@@ -31,7 +31,7 @@ type Read struct {
 //
 // It never waits for the second tier. While that is sending the records, it
 // returns none, and the log's watchers are woken when it is worth asking again.
-func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Read, error) {
+func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (ReadResult, error) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	read, _, err := l.read(offset, maxBytes, atLeastOne, transactions.Place{Offset: l.highWatermark})
@@ -39,7 +39,7 @@ func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Read, error) {
 }
 
 // read stops at limit, and also returns the offset after the records. It may release the lock.
-func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactions.Place) (read Read, next int64, err error) {
+func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactions.Place) (read ReadResult, next int64, err error) {
 	s := l.store
 	read.Bounds = l.bounds()
 	switch {
@@ -90,7 +90,7 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 		if err != nil || from == to {
 			seg.release()
 			if errors.Is(err, ErrPending) {
-				return Read{Bounds: read.Bounds, Pending: true}, 0, nil
+				return ReadResult{Bounds: read.Bounds, Pending: true}, 0, nil
 			}
 			return read, 0, s.refusal(err)
 		}

@@ -57,7 +57,7 @@ func TestLookupsByTimeFindTheExactRecord(t *testing.T) {
 	onEveryDisk(t, func(t *testing.T, disk vfs.FS) {
 		s := open(t, roomy(disk))
 		l := create(t, s, LogConfig{SegmentBytes: 1500 << 10})
-		if _, found, err := l.Newest(t.Context()); found || err != nil {
+		if _, found, err := l.FindNewest(t.Context()); found || err != nil {
 			t.Fatalf("an empty log gave %v and %v", found, err)
 		}
 		random := rand.New(rand.NewPCG(1, 2))
@@ -71,14 +71,14 @@ func TestLookupsByTimeFindTheExactRecord(t *testing.T) {
 		l = reopen(t, s).Log(l.ID())
 
 		for timestamp := int64(0); timestamp < 8600; timestamp += 97 {
-			got, found, err := l.FirstAtOrAfter(timestamp)
+			got, found, err := l.FindByTime(timestamp)
 			i := slices.IndexFunc(batches[50:], func(b protocol.Batch) bool { return b.MaxTimestamp() >= timestamp })
-			if err != nil || found != (i >= 0) || found && got != (Match{Offset: max(batches[50+i].BaseOffset(), start), Timestamp: batches[50+i].MaxTimestamp()}) {
+			if err != nil || found != (i >= 0) || found && got != (TimeMatch{Offset: max(batches[50+i].BaseOffset(), start), Timestamp: batches[50+i].MaxTimestamp()}) {
 				t.Fatalf("time %d gave %+v, %v and %v, want batch %d", timestamp, got, found, err, 50+i)
 			}
 		}
 		newest := slices.MaxFunc(batches, func(a, b protocol.Batch) int { return int(a.MaxTimestamp() - b.MaxTimestamp()) })
-		if got, _, err := l.Newest(t.Context()); err != nil || got.Offset != newest.BaseOffset() {
+		if got, _, err := l.FindNewest(t.Context()); err != nil || got.Offset != newest.BaseOffset() {
 			t.Errorf("the newest is %+v (%v), want offset %d", got, err, newest.BaseOffset())
 		}
 	})

@@ -33,7 +33,7 @@ func newReader(seg *segment) *reader {
 	r := readers.Get().(*reader)
 	r.segment, r.durable, r.inFile = seg, seg.durable, seg.tail.Start()
 	if seg.remote {
-		r.remote = seg.remoteFile(Index, nil)
+		r.remote = seg.remoteFile(IndexStream, nil)
 		r.index.Reset(seg.index, seg.base, &r.remote)
 	} else {
 		r.index.Reset(seg.index, seg.base, (*indexFile)(seg))

@@ -71,7 +71,7 @@ func (r *rebuilder) scoutJournal() error {
 			_, seen := r.journalFrom[st.log]
 			if st.entry.kind == entryCreate && !seen {
 				r.journalFrom[st.log] = 0
-			} else if b := protocol.Batch(st.head[min(int(st.span.repeated), len(st.head)):]); !seen && b.Plausible() {
+			} else if b := protocol.Batch(st.head[min(int(st.span.repeated), len(st.head)):]); !seen && b.HasPlausibleHeader() {
 				r.journalFrom[st.log] = b.BaseOffset()
 			}
 		}

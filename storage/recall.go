@@ -66,7 +66,7 @@ func (seg *segment) recall(ctx context.Context, progress func(int64)) error {
 // copyTo writes a remote segment's files. The side files are checked when they are read, and can be rebuilt.
 func (r *reader) copyTo(ctx context.Context, out *rewrite, progress func(int64)) error {
 	sizes, buffer := r.segment.streamBytes(), make([]byte, recallBytes)
-	for stream, name := range [Streams]string{Index: out.indexName(), Aborts: out.abortsName(), Data: out.name} {
+	for stream, name := range [StreamCount]string{IndexStream: out.indexName(), AbortsStream: out.abortsName(), DataStream: out.name} {
 		from := r.remote
 		from.Stream = Stream(stream)
 		for at := int64(0); at < sizes[stream]; at += recallBytes {
@@ -74,7 +74,7 @@ func (r *reader) copyTo(ctx context.Context, out *rewrite, progress func(int64))
 			if err != nil {
 				return err
 			}
-			if from.Stream != Data {
+			if from.Stream != DataStream {
 				_, err = from.ReadAt(buf, at)
 			} else if _, err = r.download(at, at+int64(len(buf))); err == nil {
 				buf = r.held.from(at)[:len(buf)]

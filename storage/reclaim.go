@@ -17,7 +17,7 @@ const (
 	evictionForbidden
 )
 
-// AllowEviction says whether what Confirm has said can still be relied on, so that a disk
+// AllowEviction says whether what ConfirmUploads has said can still be relied on, so that a disk
 // short of space may give up its copies. Until the first call it does not.
 func (s *Store) AllowEviction(allowed bool) {
 	s.mu.Lock()

@@ -22,8 +22,8 @@ type Records struct {
 // Len is the size in bytes.
 func (r Records) Len() int { return int(r.to - r.from) }
 
-// Remote reports whether the records came from the second tier.
-func (r Records) Remote() bool { return r.held != nil }
+// IsRemote reports whether the records came from the second tier.
+func (r Records) IsRemote() bool { return r.held != nil }
 
 // Release ends the use of the records.
 func (r Records) Release() {

@@ -66,7 +66,7 @@ func (s *Store) recover(tailBytes int64, noCheckpoint error) (err error) {
 	s.durable.Store(s.journal.Head().Seq)
 	s.journal.NextBoot()
 	s.lastID.Store(int64(s.journal.Head().Boot) << idBits)
-	if s.damage.ledger.Catalog {
+	if s.damage.ledger.CatalogInDoubt {
 		s.PauseRetention() // for good: the policies that the catalog still knows may be outdated
 	}
 	if s.failure != nil {

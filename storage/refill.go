@@ -21,7 +21,7 @@ type refiller struct {
 	out        *rewrite
 	epochs     Log // only those
 	appendTime int64
-	lost       []Range
+	lost       []OffsetRange
 	inBucket   bool // some of that may be
 
 	// starts has the new position of each open transaction's first offset.
@@ -215,11 +215,11 @@ func (f *refiller) swap() error {
 	if d.What = "The segment was damaged or missing, and has been written again in full."; !d.Repaired {
 		d.What = "The segment was damaged or missing, and has been written again without the batches that are lost."
 		ledger := &s.damage.ledger
-		ledger.Bucket = ledger.Bucket || f.inBucket
+		ledger.RemoteMayHaveMore = ledger.RemoteMayHaveMore || f.inBucket
 		// Before its first Configure, any log may be a coordinator's.
-		ledger.Transactions = ledger.Transactions || l.hasSpares() || !l.configured || f.lost[len(f.lost)-1].Last >= l.stable.Offset
-		if l.id == CatalogLog && !ledger.Catalog {
-			ledger.Catalog = true
+		ledger.FencingDue = ledger.FencingDue || l.hasSpares() || !l.configured || f.lost[len(f.lost)-1].Last >= l.stable.Offset
+		if l.id == CatalogLog && !ledger.CatalogInDoubt {
+			ledger.CatalogInDoubt = true
 			s.PauseRetention()
 		}
 	}

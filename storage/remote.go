@@ -14,9 +14,9 @@ import (
 )
 
 // Remote is the second tier, as readers need it. Uploading needs no interface:
-// it is done from outside, with Snapshot and Confirm.
+// it is done from outside, with Snapshot and ConfirmUploads.
 type Remote interface {
-	// ReadAt fills buf from a stream that Confirm or Adopt has vouched for. With
+	// ReadAt fills buf from a stream that ConfirmUploads or Adopt has vouched for. With
 	// no waker, it waits for the bytes. With one, it returns ErrPending unless they
 	// are at hand, goes on fetching them, and wakes it when that has ended.
 	ReadAt(file RemoteFile, buf []byte, position int64, waker Waker) error
@@ -43,10 +43,10 @@ type Stream int
 
 // The streams, in the order in which they must be uploaded.
 const (
-	Index Stream = iota
-	Aborts
-	Data
-	Streams // how many there are
+	IndexStream Stream = iota
+	AbortsStream
+	DataStream
+	StreamCount // how many there are
 )
 
 // RemoteFile is a stream of a segment.
@@ -179,7 +179,7 @@ func (r *reader) download(from, to int64) (sound index.Entry, err error) {
 	r.held.free()
 	r.held = newDownload(stretches[0].Start.Position, st.End.Position)
 	file := r.remote
-	file.Stream = Data
+	file.Stream = DataStream
 	if _, err := file.ReadAt(r.held.data, r.held.origin); err != nil {
 		r.held.data = r.held.data[:0]
 		return sound, err

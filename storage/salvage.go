@@ -32,7 +32,7 @@ type salvager struct {
 type salvagedLog struct {
 	files []segmentFile // those that may hold its runs
 	fresh *segment
-	lost  []Range
+	lost  []OffsetRange
 	// ended has the producers with a marker since the last gap. It is nil before the first.
 	ended map[int64]bool
 }
@@ -291,7 +291,7 @@ func (v *salvager) finish(boot uint64, d Damage) error {
 	v.survey.Resume(boot)
 	s.journal.NextBoot()
 	ledger := &s.damage.ledger
-	ledger.Boot, ledger.Catalog, ledger.Bucket, ledger.Transactions = int32(s.journal.Head().Boot), ledger.Catalog || v.unknown, true, true
+	ledger.SalvagedBoot, ledger.CatalogInDoubt, ledger.RemoteMayHaveMore, ledger.FencingDue = int32(s.journal.Head().Boot), ledger.CatalogInDoubt || v.unknown, true, true
 	for _, id := range slices.Sorted(maps.Keys(s.logs)) {
 		l, log := s.logs[id], v.logs[id]
 		if !l.mirrored {
@@ -299,7 +299,7 @@ func (v *salvager) finish(boot uint64, d Damage) error {
 			if log == nil || log.fresh != l.active() {
 				l.startAfresh(v.generation())
 			}
-			l.raiseEpoch(ledger.Boot)
+			l.raiseEpoch(ledger.SalvagedBoot)
 		}
 		if l.show(l.frontier()); log != nil && len(log.lost) > 0 {
 			s.found(Damage{File: id.dir(), Log: id, What: "Records were only in a damaged part of the journal.", Lost: log.lost})

@@ -87,23 +87,23 @@ func atOffset(offset int64) func(*reader) (int64, error) {
 	}
 }
 
-// Match is a record that was found by its time.
-type Match struct {
+// TimeMatch is a record that was found by its time.
+type TimeMatch struct {
 	Offset, Timestamp int64
 	Epoch             int32
 }
 
 var errFound = errors.New("found")
 
-// FirstAtOrAfter finds the first record whose timestamp is at least the given one.
-func (l *Log) FirstAtOrAfter(timestamp int64) (match Match, ok bool, err error) {
+// FindByTime finds the first record whose timestamp is at least the given one.
+func (l *Log) FindByTime(timestamp int64) (match TimeMatch, ok bool, err error) {
 	segments, bounds := l.retainSegments()
 	defer l.releaseSegments(segments)
 	return l.findByTime(segments, timestamp, bounds.Start)
 }
 
-// Newest finds the first record with the log's highest timestamp.
-func (l *Log) Newest(ctx context.Context) (match Match, ok bool, err error) {
+// FindNewest finds the first record with the log's highest timestamp.
+func (l *Log) FindNewest(ctx context.Context) (match TimeMatch, ok bool, err error) {
 	segments, _ := l.retainSegments()
 	defer l.releaseSegments(segments)
 	l.store.mu.Lock()
@@ -119,7 +119,7 @@ func (l *Log) Newest(ctx context.Context) (match Match, ok bool, err error) {
 	return l.findByTime(segments, newest, 0)
 }
 
-func (l *Log) findByTime(segments []*segment, timestamp, floor int64) (match Match, ok bool, err error) {
+func (l *Log) findByTime(segments []*segment, timestamp, floor int64) (match TimeMatch, ok bool, err error) {
 	s := l.store
 	var turn chan struct{}
 	start := func(r *reader) (int64, error) {
@@ -142,7 +142,7 @@ func (l *Log) findByTime(segments []*segment, timestamp, floor int64) (match Mat
 		}
 		err := b.Keys(func(r protocol.Record) bool {
 			if ok = r.Timestamp >= timestamp && r.Offset >= floor; ok {
-				match = Match{Offset: r.Offset, Timestamp: r.Timestamp, Epoch: b.LeaderEpoch()}
+				match = TimeMatch{Offset: r.Offset, Timestamp: r.Timestamp, Epoch: b.LeaderEpoch()}
 			}
 			return !ok
 		})

@@ -1,16 +1,43 @@
 package storage
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
-// schedule holds the tickers whose periods are among the Options.
-type schedule struct{ retention, cleaner, producers *time.Ticker }
+// Tuning is the options that can change while a Store is open. A zero interval or expiry is Kafka's default.
+type Tuning struct {
+	// CommitDelay is how long to gather a commit before starting it.
+	CommitDelay time.Duration
+	// DiskBudget, if set, is the size in bytes at which the data directory counts as full.
+	DiskBudget int64
 
-func newSchedule(o Options) schedule {
-	return schedule{time.NewTicker(o.RetentionInterval), time.NewTicker(o.CleanerInterval), time.NewTicker(o.ProducerInterval)}
+	// RetentionInterval is the time between checks for expired segments.
+	RetentionInterval time.Duration
+	// CleanerInterval is the time between checks for logs to compact.
+	CleanerInterval time.Duration
+	// ProducerExpiry is how long a silent producer's sequence numbers are
+	// kept, and ProducerExpiryInterval is the time between checks of that.
+	ProducerExpiry, ProducerExpiryInterval time.Duration
 }
 
-// Retime puts the durations and the budget among the options into effect, and ignores the rest.
-func (s *Store) Retime(next Options) {
+func (t Tuning) withDefaults() Tuning {
+	t.RetentionInterval = cmp.Or(t.RetentionInterval, 5*time.Minute)
+	t.CleanerInterval = cmp.Or(t.CleanerInterval, 15*time.Second)
+	t.ProducerExpiry = cmp.Or(t.ProducerExpiry, 24*time.Hour)
+	t.ProducerExpiryInterval = cmp.Or(t.ProducerExpiryInterval, 10*time.Minute)
+	return t
+}
+
+// schedule holds the tickers whose periods are part of the Tuning.
+type schedule struct{ retention, cleaner, producers *time.Ticker }
+
+func newSchedule(t Tuning) schedule {
+	return schedule{time.NewTicker(t.RetentionInterval), time.NewTicker(t.CleanerInterval), time.NewTicker(t.ProducerExpiryInterval)}
+}
+
+// Tune replaces the store's Tuning.
+func (s *Store) Tune(next Tuning) {
 	next = next.withDefaults()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -19,7 +46,7 @@ func (s *Store) Retime(next Options) {
 	_ = s.measure() // a round of runSpace reports a failure
 	setPeriod(s.schedule.retention, &s.options.RetentionInterval, next.RetentionInterval)
 	setPeriod(s.schedule.cleaner, &s.options.CleanerInterval, next.CleanerInterval)
-	setPeriod(s.schedule.producers, &s.options.ProducerInterval, next.ProducerInterval)
+	setPeriod(s.schedule.producers, &s.options.ProducerExpiryInterval, next.ProducerExpiryInterval)
 }
 
 // setPeriod leaves an unchanged ticker alone, or frequent calls would keep it from firing.
@@ -30,9 +57,9 @@ func setPeriod(ticker *time.Ticker, period *time.Duration, next time.Duration) {
 	}
 }
 
-// Awaited returns the oldest commit that is being written or waited for, or 0 if there is none.
+// OldestAwaited returns the oldest commit that is being written or waited for, or 0 if there is none.
 // While it returns the same one, the store is making no progress.
-func (s *Store) Awaited() Seq {
+func (s *Store) OldestAwaited() Seq {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.commits.inFlight) == 0 && len(s.commits.waiters) == 0 {

@@ -65,7 +65,7 @@ func (f *sifter) fits(b protocol.Batch, next, position int64) bool {
 		return false
 	case base == next || last+1 == f.end && position+int64(b.Size()) == f.to:
 		return true
-	case !after.Plausible():
+	case !after.HasPlausibleHeader():
 		return f.sparse
 	}
 	return after.BaseOffset() == last+1 || f.sparse && (after.BaseOffset() > last || after.BaseOffset() < next)
@@ -91,7 +91,7 @@ func (f *sifter) skip(position int64, aligned bool) (int64, error) {
 func (f *sifter) batchAt(position int64) (protocol.Batch, error) {
 	const maxBatchBytes = 128 << 20 // a damaged length must not take all memory
 	header, err := f.read(position, protocol.BatchHeaderSize)
-	if err != nil || !header.Plausible() || int64(header.Size()) > min(f.to-position, maxBatchBytes) {
+	if err != nil || !header.HasPlausibleHeader() || int64(header.Size()) > min(f.to-position, maxBatchBytes) {
 		return nil, err
 	}
 	b, err := f.read(position, int64(header.Size())+protocol.BatchHeaderSize)

@@ -41,7 +41,7 @@ type LogImage struct {
 type SegmentImage struct {
 	ID     SegmentID
 	State  []byte
-	Bytes  [Streams]int64
+	Bytes  [StreamCount]int64
 	Sealed bool // it will not grow
 
 	parts []part
@@ -53,7 +53,7 @@ type part struct {
 	aborts        transactions.Aborts
 	indexBefore   index.Index
 	abortsBefore  transactions.Aborts
-	before, after [Streams]int64
+	before, after [StreamCount]int64
 }
 
 // Snapshot returns once all that it shows is durable.
@@ -117,8 +117,8 @@ func (snap *Snapshot) imageOf(pieces []*segment) SegmentImage {
 	return image
 }
 
-func (seg *segment) streamBytes() [Streams]int64 {
-	return [Streams]int64{Index: seg.index.FileBytes(), Aborts: seg.aborts.FileBytes(), Data: seg.size()}
+func (seg *segment) streamBytes() [StreamCount]int64 {
+	return [StreamCount]int64{IndexStream: seg.index.FileBytes(), AbortsStream: seg.aborts.FileBytes(), DataStream: seg.size()}
 }
 
 // Release ends the reading of the snapshot's segments.
@@ -189,12 +189,12 @@ func (p *part) readAt(stream Stream, buf []byte, position int64) error {
 	defer r.close()
 
 	switch stream {
-	case Index:
+	case IndexStream:
 		_, err := r.lookUp(func() (index.Stretch, error) {
 			return index.Stretch{}, r.index.ReadJoined(p.indexBefore, buf, position)
 		})
 		return err
-	case Aborts:
+	case AbortsStream:
 		read := func() error { return p.aborts.ReadJoined(p.abortsBefore, (*abortsFile)(seg), buf, position) }
 		if err := read(); !errors.Is(err, slots.ErrDamaged) {
 			return err
@@ -206,7 +206,7 @@ func (p *part) readAt(stream Stream, buf []byte, position int64) error {
 		}
 		return read()
 	default:
-		position -= p.before[Data]
+		position -= p.before[DataStream]
 		// This spares the page cache. Damage is uploaded as it is, with the checksums
 		// that show it: it must not keep all that follows out of the second tier.
 		if _, err := r.warm(position, position+int64(len(buf))); err != nil {

@@ -65,14 +65,14 @@ func TestTheBrokersOwnRecordsGoOnForAsLongAsTheDiskIsFull(t *testing.T) {
 			write(t, offsets, sizedBatch(20_000))
 			time.Sleep(time.Second)
 		}
-		if status := s.SpaceStatus(); !status.Full || status.Starved || status.ReserveBytes < status.ReserveSize/2 || len(fill(t, l, 20_000)) > 0 {
+		if status := s.SpaceStatus(); !status.Full || status.Starved || status.ReserveLeftBytes < status.ReserveBytes/2 || len(fill(t, l, 20_000)) > 0 {
 			t.Errorf("the status is %+v", status)
 		}
 		wantLog(t, l, stored)
 
 		ok(t, apply(s, func(c *Change) { c.Trim(l, l.Bounds().End) }))
 		time.Sleep(5 * time.Second)
-		if status := s.SpaceStatus(); status.Full || status.ReserveBytes != status.ReserveSize {
+		if status := s.SpaceStatus(); status.Full || status.ReserveLeftBytes != status.ReserveBytes {
 			t.Errorf("after a deletion, the status is %+v", status)
 		}
 		write(t, l, stored[:len(stored)/2]...)
@@ -122,7 +122,7 @@ func TestAStarvedStoreCommitsToItsJournalAndResumes(t *testing.T) {
 		offsets, async = s.Log(offsets.ID()), s.Log(async.ID())
 		offsets.Configure(LogConfig{Internal: true})
 		async.Configure(LogConfig{Async: true})
-		ok(t, errors.Join(s.Configured(t.Context()), s.Err()))
+		ok(t, errors.Join(s.FinishConfiguring(t.Context()), s.Err()))
 		wantLog(t, offsets, stored)
 		if len(fill(t, offsets, 100)) > 0 {
 			t.Fatal("a record was taken before the run's first checkpoint")
@@ -231,7 +231,7 @@ func TestTheBudgetHoldsAcrossARestartAndCanBeRaised(t *testing.T) {
 			t.Errorf("the directory is %d bytes off its budget", off)
 		}
 		o.DiskBudget *= 2
-		s.Retime(o)
+		s.Tune(o.Tuning)
 		write(t, l, sizedBatch(500_000))
 	})
 }
@@ -264,7 +264,7 @@ func TestANewJournalSuitsTheVolume(t *testing.T) {
 	} {
 		disk := memdisk.New(1)
 		disk.SetCapacity(c.capacity)
-		if got := journalBytesFor(Options{FS: disk, DiskBudget: c.budget}); got != c.want {
+		if got := journalBytesFor(Options{FS: disk, Tuning: Tuning{DiskBudget: c.budget}}); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
 		}
 	}

@@ -9,7 +9,8 @@ import (
 
 // Status is what a Store measures of itself.
 type Status struct {
-	Stats
+	// These count since the store was opened.
+	Commits, Checkpoints, BytesAppended uint64
 	// CommitBytes counts commits by the batches in them, and CommitTime by how long the disk took.
 	// Both leave out those that only vouch for another.
 	CommitBytes, CommitTime meter.Counts
@@ -22,6 +23,8 @@ type Status struct {
 
 // meters is the part of a Store that Status reports.
 type meters struct {
+	commits, checkpoints, bytesAppended uint64
+
 	commitBytes, commitTime meter.Counts
 	cacheHits, cacheMisses  atomic.Uint64
 	// recent has the times of the latest commits, by their number. It is read without the lock.
@@ -29,6 +32,8 @@ type meters struct {
 }
 
 func (m *meters) submitted(c *commit) {
+	m.commits++
+	m.bytesAppended += uint64(c.appendedBytes)
 	m.recent[int(c.seq)%len(m.recent)].submitted.Store(int64(meter.Now()))
 }
 
@@ -62,7 +67,8 @@ func (s *Store) Status() Status {
 	defer s.mu.Unlock()
 	m := &s.meters
 	status := Status{
-		Stats: s.stats, CommitBytes: m.commitBytes, CommitTime: m.commitTime, CommitDelay: s.options.CommitDelay,
+		Commits: m.commits, Checkpoints: m.checkpoints, BytesAppended: m.bytesAppended,
+		CommitBytes: m.commitBytes, CommitTime: m.commitTime, CommitDelay: s.options.CommitDelay,
 		CacheHits: m.cacheHits.Load(), CacheMisses: m.cacheMisses.Load(),
 	}
 	if len(s.commits.inFlight) > 0 {

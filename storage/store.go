@@ -36,7 +36,7 @@ type Store struct {
 	rebuilding      sync.Mutex    // one index at a time
 	// rebuildingAborts is apart, since that work reads the log through its index.
 	rebuildingAborts sync.Mutex
-	crashed          bool // a run did not close the store, and no later one has got as far as Configured
+	crashed          bool // a run did not close the store, and no later one has got as far as FinishConfiguring
 
 	lastID          atomic.Int64
 	durable         atomic.Uint64
@@ -60,7 +60,6 @@ type Store struct {
 	// checkpointed is the last commit that a published checkpoint covers.
 	checkpointed Seq
 	owesEpochs   bool // some log does
-	stats        Stats
 	meters       meters
 	failure      error // once set, nothing more is written
 	failed       chan struct{}
@@ -73,13 +72,6 @@ type Store struct {
 	flusher                                                  sync.WaitGroup
 	closing                                                  sync.Once
 	closeErr                                                 error
-}
-
-// Stats counts what a Store has done since it was opened.
-type Stats struct {
-	Commits       uint64
-	Checkpoints   uint64
-	BytesAppended uint64
 }
 
 var (
@@ -101,7 +93,7 @@ func Open(options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.schedule = newSchedule(options)
+	s.schedule = newSchedule(options.Tuning)
 	s.reserve.check()
 	s.mu.Lock()
 	_ = s.measure() // a round of runSpace reports a failure
@@ -218,13 +210,6 @@ func (s *Store) Log(id LogID) *Log {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.logs[id]
-}
-
-// Stats returns the counters.
-func (s *Store) Stats() Stats {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.stats
 }
 
 // Failed is closed when a write fails after Open. The process should then exit:

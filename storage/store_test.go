@@ -197,12 +197,12 @@ func TestCommitDelayGathersWrites(t *testing.T) {
 		options.CommitDelay = 50 * time.Millisecond
 		s := open(t, options)
 		l := create(t, s, LogConfig{})
-		before := s.Stats().Commits
+		before := s.Status().Commits
 		for _, b := range randomBatches(1, 20, 100) {
 			s.Commit(must(l.Append(b, 1000)).Seq, nil)
 			time.Sleep(5*time.Millisecond + time.Microsecond)
 		}
-		if commits := s.Stats().Commits - before; commits != 2 {
+		if commits := s.Status().Commits - before; commits != 2 {
 			t.Errorf("100 ms of writes took %d commits", commits)
 		}
 	})
@@ -222,7 +222,7 @@ func TestAsyncLogsCommitWithinTheWindowAndRaiseTheirEpochAfterACrash(t *testing.
 		configure := func() {
 			s.Log(async).Configure(LogConfig{Async: true})
 			s.Log(sync).Configure(LogConfig{})
-			ok(t, s.Configured(t.Context()))
+			ok(t, s.FinishConfiguring(t.Context()))
 		}
 		must(s.Log(async).Append(batches[1], 1000))
 		s = reopen(t, crash(t, s)) // as after a start that failed
@@ -270,7 +270,7 @@ func TestIdempotence(t *testing.T) {
 func TestSilentProducersExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		options := roomy(memdisk.New(1))
-		options.ProducerExpiry, options.ProducerInterval = time.Minute, time.Second
+		options.ProducerExpiry, options.ProducerExpiryInterval = time.Minute, time.Second
 		l := create(t, open(t, options), LogConfig{})
 		for id := range int64(2) {
 			write(t, l, fromProducer(protocol.NewBatch(1, protocol.Record{}), id, 0, 0))

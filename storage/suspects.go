@@ -63,8 +63,8 @@ func (s *Store) suspect(seg *segment) {
 	}
 }
 
-// Unmended counts the segments in which a read has met damage that is still there.
-func (s *Store) Unmended() int {
+// UnmendedSegments counts the segments in which a read has met damage that is still there.
+func (s *Store) UnmendedSegments() int {
 	q := &s.damage.suspects
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -76,7 +76,7 @@ func (s *Store) runMender(ctx context.Context) {
 	for {
 		var again <-chan time.Time
 		wake := q.wake
-		if s.Unmended() > 0 {
+		if s.UnmendedSegments() > 0 {
 			again, wake = time.After(mendPause), nil
 		}
 		select {

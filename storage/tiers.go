@@ -85,19 +85,19 @@ func (l *Log) hasRemote() bool {
 	return slices.ContainsFunc(l.segments, func(seg *segment) bool { return seg.remote })
 }
 
-// Rolled receives a value when a segment has filled up that cannot leave the disk before it is uploaded.
-func (s *Store) Rolled() <-chan struct{} { return s.tier.rolled }
+// UploadDue receives a value when a segment has filled up that cannot leave the disk before it is uploaded.
+func (s *Store) UploadDue() <-chan struct{} { return s.tier.rolled }
 
-// Note returns what SetNote last stored.
-func (s *Store) Note() []byte {
+// UploadNote returns what SetUploadNote last stored.
+func (s *Store) UploadNote() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.tier.note
 }
 
-// SetNote durably keeps a few bytes for the uploader. It goes through the
+// SetUploadNote durably keeps a few bytes for the uploader. It goes through the
 // journal, so it works on a full disk, which only uploading may be able to free.
-func (s *Store) SetNote(ctx context.Context, note []byte) error {
+func (s *Store) SetUploadNote(ctx context.Context, note []byte) error {
 	s.mu.Lock()
 	err := s.admit(nil, smallEntryBytes+int64(len(note)))
 	if err == nil {
@@ -113,10 +113,10 @@ func (s *Store) SetNote(ctx context.Context, note []byte) error {
 	return s.Wait(ctx, seq)
 }
 
-// Confirm says how much of each segment's data the second tier holds for good,
+// ConfirmUploads says how much of each segment's data the second tier holds for good,
 // along with the indexes of that data. Held is called under the store's lock.
 // Whole, if not nil, is a snapshot of which the tier now holds everything.
-func (s *Store) Confirm(held func(SegmentID) int64, whole *Snapshot) {
+func (s *Store) ConfirmUploads(held func(SegmentID) int64, whole *Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, l := range s.logs {
@@ -132,7 +132,7 @@ func (s *Store) Confirm(held func(SegmentID) int64, whole *Snapshot) {
 			}
 			if uploaded := min(max(bytes-seg.origin, 0), seg.size()); uploaded != seg.uploaded {
 				seg.uploaded = uploaded
-				s.changes.noteLog(l) // no journal entry: the next Confirm says it again
+				s.changes.noteLog(l) // no journal entry: the next ConfirmUploads says it again
 			}
 		}
 	}
@@ -170,8 +170,8 @@ func (s *Store) Disown(id SegmentID) bool {
 	return true
 }
 
-// Shed removes from the disk what is beyond the logs' local bounds, and confirmed.
-func (s *Store) Shed(stamp int64) error {
+// ShedLocalCopies removes from the disk what is beyond the logs' local bounds, and confirmed.
+func (s *Store) ShedLocalCopies(stamp int64) error {
 	now := s.Clock().At(stamp)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -16,7 +16,7 @@ const rebuildEntries = 4096
 
 // ReadCommitted is Read up to the last stable offset. The records include those
 // of aborted transactions, which the result lists for the consumer to drop.
-func (l *Log) ReadCommitted(offset int64, maxBytes int, atLeastOne bool) (Read, error) {
+func (l *Log) ReadCommitted(offset int64, maxBytes int, atLeastOne bool) (ReadResult, error) {
 	s := l.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -36,9 +36,9 @@ func (l *Log) ReadCommitted(offset int64, maxBytes int, atLeastOne bool) (Read, 
 		if err != nil {
 			read.Records.release()
 			if errors.Is(err, ErrPending) {
-				return Read{Bounds: read.Bounds, Pending: true}, nil
+				return ReadResult{Bounds: read.Bounds, Pending: true}, nil
 			}
-			return Read{Bounds: read.Bounds}, s.refusal(err)
+			return ReadResult{Bounds: read.Bounds}, s.refusal(err)
 		}
 		read.Aborted = slices.Grow(read.Aborted, len(aborts))
 		for _, a := range aborts {
@@ -95,7 +95,7 @@ func (l *Log) abortsIn(from, to int64, waker Waker) (found []transactions.Abort,
 		if from >= x.StoredEnd() {
 			found, complete, err = x.Search(found, nil, from, to)
 		} else if seg.remote {
-			file := seg.remoteFile(Aborts, waker)
+			file := seg.remoteFile(AbortsStream, waker)
 			err = l.store.unlocked(func() (err error) {
 				if found, complete, err = x.Search(found, &file, from, to); errors.Is(err, slots.ErrDamaged) {
 					err = file.distrust(0, x.FileBytes(), err)

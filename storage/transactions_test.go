@@ -118,7 +118,7 @@ func TestAnOpenTransactionKeepsItsProducerAndItsRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := memdisk.New(1)
 		options := eager(disk)
-		options.ProducerExpiry, options.ProducerInterval = time.Minute, time.Second
+		options.ProducerExpiry, options.ProducerExpiryInterval = time.Minute, time.Second
 		l := create(t, open(t, options), LogConfig{SegmentBytes: 100, Delete: true, RetentionBytes: 0, RetentionMillis: 1000})
 		write(t, l, keyed("a", "1"), inTransaction(keyed("b", "1"), 1, 0, 0), keyed("c", "1"))
 		time.Sleep(2 * time.Minute)
@@ -219,9 +219,9 @@ func TestTheWidestTransactionEndsInOneCommitOnAFullDisk(t *testing.T) {
 		change.Append(s.Log(id), commitMarker(1, 0))
 	}
 	ok(t, apply(s, func(c *Change) { c.Delete(s.Log(ids[0])) }))
-	before := s.Stats().Commits
+	before := s.Status().Commits
 	ok(t, s.Wait(t.Context(), must(s.Apply(&change))))
-	if commits := s.Stats().Commits - before; commits != 1 {
+	if commits := s.Status().Commits - before; commits != 1 {
 		t.Errorf("%d markers took %d commits", len(ids), commits)
 	}
 	s = crash(t, s)

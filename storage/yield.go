@@ -24,8 +24,8 @@ func (s *Store) YieldTails(ctx context.Context, bytes int64) {
 	}
 }
 
-// Held is the memory that the records keep until Release.
-func (r Records) Held() int {
+// HeldBytes is the memory that the records keep until Release.
+func (r Records) HeldBytes() int {
 	if r.held == nil {
 		return 0
 	}

@@ -100,7 +100,7 @@ func TestABoxThatLostItsCheckpointsLeavesTheBucketAlone(t *testing.T) {
 		if after := w.contents(); !maps.Equal(after, before) {
 			w.Fatalf("the bucket went from %v to %v", before, after)
 		}
-		ok(w, b.store.Accept(w.Context()))
+		ok(w, b.store.AcceptDamage(w.Context()))
 		b.write(id, 1, 100)
 		b.settle()
 		kept := must(b.consume(id))

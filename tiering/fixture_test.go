@@ -99,7 +99,7 @@ func (w *world) newTier() *Tier {
 func (w *world) openBox(disk *memdisk.Disk, tier *Tier, origin storage.Origin) *box {
 	b := &box{world: w, disk: disk, tier: tier}
 	b.store = must(storage.Open(storage.Options{
-		FS: disk, Remote: tier.Remote(), Origin: origin, JournalBytes: 2 << 20, TailBytes: 2 << 20, RetentionInterval: time.Minute,
+		FS: disk, Remote: tier.Remote(), Origin: origin, JournalBytes: 2 << 20, TailBytes: 2 << 20, Tuning: storage.Tuning{RetentionInterval: time.Minute},
 	}))
 	w.Cleanup(b.stop)
 	return b

@@ -119,7 +119,7 @@ func (m *mirror) show(ctx context.Context, store *storage.Store) error {
 		}
 	}
 	var gone storage.Change
-	for _, l := range store.Mirrored() {
+	for _, l := range store.MirroredLogs() {
 		if _, ok := digests[l.ID()]; !ok {
 			gone.Delete(l)
 		}

@@ -22,7 +22,7 @@ func TestDamageInTheBucketIsNeverServed(t *testing.T) {
 		written := b.write(id, 50, 30_000)
 		ok(t, b.round())
 		streams := w.head().Segment(w.head().SegmentIDs()[0]).Streams
-		for _, e := range []extent.Extent{streams[storage.Data][0], streams[storage.Index][0]} {
+		for _, e := range []extent.Extent{streams[storage.DataStream][0], streams[storage.IndexStream][0]} {
 			b = b.powerCut() // for an empty cache
 			ok(t, b.round())
 			position := e.Offset + e.Size/2
@@ -131,7 +131,7 @@ func TestAHugeBatchDoesNotDisplaceTheIndexThatLeadsToIt(t *testing.T) {
 		read := func(stream storage.Stream) error {
 			return b.tier.Remote().ReadAt(storage.RemoteFile{Segment: segment, Stream: stream}, make([]byte, streams[stream].Span()), 0, woken)
 		}
-		for read(storage.Index) != nil || read(storage.Data) != nil {
+		for read(storage.IndexStream) != nil || read(storage.DataStream) != nil {
 			select {
 			case <-woken:
 			case <-time.After(10 * time.Second):

@@ -61,7 +61,7 @@ func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bo
 	// An outage does not undo what has been confirmed, but another owner may.
 	t.store.AllowEviction(!errors.Is(err, writer.ErrFenced) && (t.writer.Owns() || !errors.Is(t.failure(), writer.ErrFenced)))
 	if t.writer.Owns() {
-		err = cmp.Or(err, t.store.Shed(t.store.Clock().Stamp(now)))
+		err = cmp.Or(err, t.store.ShedLocalCopies(t.store.Clock().Stamp(now)))
 	}
 	number, reaches := t.writer.Published()
 	t.report(ctx, now, number, reaches, err)
@@ -90,7 +90,7 @@ func (t *Tier) runUploads(ctx context.Context) {
 		case !more:
 			backoff.Reset()
 			sleep(ctx, min(time.Until(u.nextCut), minRoundGap), nil)
-			u.rolled = sleep(ctx, time.Until(u.nextCut), t.store.Rolled())
+			u.rolled = sleep(ctx, time.Until(u.nextCut), t.store.UploadDue())
 		}
 	}
 }

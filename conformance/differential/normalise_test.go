@@ -234,7 +234,7 @@ func (c *client) splitBatches(data []byte) (all fetched) {
 		c.must(raw.Records(func(r protocol.Record) bool {
 			r.Key, r.Value, r.Headers = slices.Clone(r.Key), slices.Clone(r.Value), slices.Clone(r.Headers)
 			for i, h := range r.Headers {
-				r.Headers[i] = protocol.Header{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)}
+				r.Headers[i] = protocol.RecordHeader{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)}
 			}
 			batch.Records = append(batch.Records, r)
 			return true

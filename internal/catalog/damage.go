@@ -9,7 +9,7 @@ import (
 // replaceLostLogs gives an empty log to each partition whose own went with part of the
 // journal or checkpoint. Without such damage, a missing log is an error that deletes nothing.
 func (c *Catalog) replaceLostLogs(records []record) error {
-	if c.store.Ledger().Boot == 0 {
+	if c.store.Ledger().SalvagedBoot == 0 {
 		return nil
 	}
 	for _, r := range records {

@@ -62,7 +62,7 @@ func (d *Dir) clear(names []string) error {
 		case slices.Contains([]string{restoringFile, "lock", "draft", "lost+found"}, name):
 		case !unfinished:
 			return fmt.Errorf("it is not empty (it holds %s), and a restore overwrites nothing: move it aside, or choose another with --data-dir", name)
-		case slices.Contains(storage.Names(), name):
+		case slices.Contains(storage.TopLevelNames(), name):
 			if err := os.RemoveAll(filepath.Join(d.path, name)); err != nil {
 				return err
 			}

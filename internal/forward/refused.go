@@ -82,7 +82,7 @@ type refusal struct {
 func (s *session) putAside(src *source, r *refusal) error {
 	copied := protocol.Record{Key: r.record.Key, Value: r.record.Value}
 	for _, h := range append(r.record.Headers, kgo.RecordHeader{Key: routeHeader, Value: []byte(s.Name)}, kgo.RecordHeader{Key: reasonHeader, Value: []byte(r.reason)}) {
-		copied.Headers = append(copied.Headers, protocol.Header{Key: []byte(h.Key), Value: h.Value})
+		copied.Headers = append(copied.Headers, protocol.RecordHeader{Key: []byte(h.Key), Value: h.Value})
 	}
 	if err := s.f.appendRefused(protocol.NewBatch(r.record.Timestamp.UnixMilli(), copied)); err != nil {
 		return fmt.Errorf("cannot set aside offset %d of partition %d, though %s: %w", r.offset, src.partition, r.reason, err)

@@ -60,7 +60,7 @@ func Run(ctx context.Context, cfg *config.Config, how Options) (*Result, error) 
 }
 
 func (r *Result) check(ctx context.Context, options storage.Options, how Options) (err error) {
-	checker, err := storage.OpenToCheck(options, how.Repair || how.Accept)
+	checker, err := storage.OpenChecker(options, how.Repair || how.Accept)
 	if err != nil {
 		return err
 	}
@@ -77,10 +77,10 @@ func (r *Result) check(ctx context.Context, options storage.Options, how Options
 	r.Mended, r.Damaged, r.Earlier = Incidents(mended, places), Incidents(left, places), Incidents(checker.Earlier, places)
 	// Nobody can have meant to accept a loss that this run is the first to show.
 	if r.Accepted = how.Accept && !slices.ContainsFunc(mended, func(d storage.Damage) bool { return !d.Repaired }); r.Accepted {
-		err = checker.Accept(ctx)
+		err = checker.AcceptDamage(ctx)
 	}
 	ledger := checker.Ledger()
-	r.Precautions = ledger.Catalog || ledger.Bucket
+	r.Precautions = ledger.CatalogInDoubt || ledger.RemoteMayHaveMore
 	return err
 }
 

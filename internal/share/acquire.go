@@ -135,7 +135,7 @@ func (a *acquisition) takeFrom(r *reading, offset int64) error {
 		for i+1 < len(needed) && needed[i+1] {
 			i++
 		}
-		result.Records = append(result.Records, r.Records.Narrow(from, batches[i].to))
+		result.Records = append(result.Records, r.Records.Slice(from, batches[i].to))
 		a.bytes += batches[i].to - from
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 // alignShelves makes a queue's state and its shelves agree on where those end. Only
 // the loss of part of the journal parts them. Entries that a shelf lacks count as lost.
 func (c *Coordinator) alignShelves(s *state) error {
-	if c.store.Ledger().Boot == 0 || c.store.Err() != nil {
+	if c.store.Ledger().SalvagedBoot == 0 || c.store.Err() != nil {
 		return nil
 	}
 	for _, shelf := range []uint8{delays.Fresh, delays.Merged} {

@@ -39,7 +39,7 @@ func bootWithBucket(t *testing.T, disk *memdisk.Disk, bucket storage.Remote, bro
 	log := slog.New(slog.DiscardHandler)
 	parsed, err := settings.ParseBroker(values(broker))
 	must(t, err)
-	store, err := storage.Open(storage.Options{FS: disk, Remote: bucket, JournalBytes: 4 << 20, TailBytes: 8 << 20, RetentionInterval: time.Hour, CleanerInterval: time.Hour})
+	store, err := storage.Open(storage.Options{FS: disk, Remote: bucket, JournalBytes: 4 << 20, TailBytes: 8 << 20, Tuning: storage.Tuning{RetentionInterval: time.Hour, CleanerInterval: time.Hour}})
 	must(t, err)
 	defer store.PauseRetention()()
 	topics, err := catalog.Open(store, parsed, log)
@@ -134,7 +134,7 @@ func record(text string) protocol.Record {
 	r := protocol.Record{Key: []byte(fields[0]), Value: []byte(fields[0])}
 	for _, header := range fields[1:] {
 		key, value, _ := strings.Cut(header, "=")
-		r.Headers = append(r.Headers, protocol.Header{Key: []byte(key), Value: []byte(value)})
+		r.Headers = append(r.Headers, protocol.RecordHeader{Key: []byte(key), Value: []byte(value)})
 	}
 	return r
 }

@@ -170,7 +170,7 @@ func (f *filler) fillFrom(batch protocol.Batch) (tooLarge error) {
 	}, func(r protocol.Record) bool {
 		content := protocol.Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)}
 		for _, h := range r.Headers {
-			content.Headers = append(content.Headers, protocol.Header{Key: bytes.Clone(h.Key), Value: bytes.Clone(h.Value)})
+			content.Headers = append(content.Headers, protocol.RecordHeader{Key: bytes.Clone(h.Key), Value: bytes.Clone(h.Value)})
 		}
 		f.letters[f.done].content = content
 		f.done++
@@ -220,7 +220,7 @@ func (q *queue) recordOf(l letter) protocol.Record {
 		{"delivery.count", strconv.Itoa(int(l.Deliveries))},
 		{"message", causes[l.Cause]},
 	} {
-		r.Headers = append(r.Headers, protocol.Header{Key: []byte("__dlq.errors." + h[0]), Value: []byte(h[1])})
+		r.Headers = append(r.Headers, protocol.RecordHeader{Key: []byte("__dlq.errors." + h[0]), Value: []byte(h[1])})
 	}
 	return r
 }

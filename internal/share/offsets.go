@@ -133,7 +133,7 @@ func (c *Coordinator) startOffset(log *storage.Log, age time.Duration) (int64, e
 		return bounds.Start, nil
 	}
 	if age > 0 {
-		if match, found, err := log.FirstAtOrAfter(c.now().Add(-age).UnixMilli()); found || err != nil {
+		if match, found, err := log.FindByTime(c.now().Add(-age).UnixMilli()); found || err != nil {
 			return match.Offset, err
 		}
 	}

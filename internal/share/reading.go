@@ -17,7 +17,7 @@ var errNotYet = errors.New("the records are not here yet")
 
 // A reading walks the headers of some batches in a log, and loads only those that it is asked to.
 type reading struct {
-	storage.Read
+	storage.ReadResult
 	at      int
 	headers [4 << 10]byte // the bytes from..to, so that small batches share a read
 	from    int
@@ -36,9 +36,9 @@ type located struct {
 func read(log *storage.Log, offset int64, maxBytes int, committed bool) (r *reading, err error) {
 	r = new(reading)
 	if committed {
-		r.Read, err = log.ReadCommitted(offset, maxBytes, true)
+		r.ReadResult, err = log.ReadCommitted(offset, maxBytes, true)
 	} else {
-		r.Read, err = log.Read(offset, maxBytes, true)
+		r.ReadResult, err = log.Read(offset, maxBytes, true)
 	}
 	if err == nil && r.Pending {
 		err = errNotYet

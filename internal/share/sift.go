@@ -138,7 +138,7 @@ func (s *sifter) siftBatch(batch protocol.Batch) error {
 		s.pass(offset+1, delayed)
 		return delayed && current.Matches
 	}, func(r protocol.Record) bool {
-		e := delays.Entry{Due: current.DeliverAt, Source: r.Offset, Batch: batch.Alone(r)}
+		e := delays.Entry{Due: current.DeliverAt, Source: r.Offset, Batch: batch.Extract(r)}
 		s.entries, s.bytes = append(s.entries, e), s.bytes+len(e.Batch)
 		return s.bytes < stepBytes
 	})

@@ -27,7 +27,7 @@ func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
 // fenceIfDamaged aborts every open transaction after damage that may have cost one
 // a record, a marker or its state. No part of it can then commit without the rest.
 func (c *Coordinator) fenceIfDamaged(ctx context.Context) error {
-	if !c.store.Ledger().Transactions || c.store.Err() != nil {
+	if !c.store.Ledger().FencingDue || c.store.Err() != nil {
 		return nil
 	}
 	aborted, err := c.FenceAll(ctx)
@@ -35,7 +35,7 @@ func (c *Coordinator) fenceIfDamaged(ctx context.Context) error {
 		return err
 	}
 	c.log.Warn("fenced all transactional producers after damage", "aborted_transactions", aborted)
-	return c.store.Fenced(ctx)
+	return c.store.MarkFenced(ctx)
 }
 
 // abortOwnerless ends what producers have open that no transactional id knows of, which

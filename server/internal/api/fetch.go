@@ -209,7 +209,7 @@ func (r *found) read(w protocol.FetchPartition, maxBytes int, first bool, isolat
 			return false, err
 		}
 	}
-	var read storage.Read
+	var read storage.ReadResult
 	if isolation == readCommitted {
 		read, err = r.log.ReadCommitted(w.Offset, maxBytes, first)
 	} else {

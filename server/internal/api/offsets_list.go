@@ -23,7 +23,7 @@ const (
 
 var firstVersionOf = map[int64]int16{latest: 0, earliest: 0, maxTimestamp: 7, earliestLocal: 8, latestTiered: 9, earliestPendingUpload: 11}
 
-var noMatch = storage.Match{Offset: -1, Timestamp: -1, Epoch: -1}
+var noMatch = storage.TimeMatch{Offset: -1, Timestamp: -1, Epoch: -1}
 
 func (b *Broker) listOffsets(ctx context.Context, c *Client, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
 	mentions := map[partitionKey]int{}
@@ -54,7 +54,7 @@ func (b *Broker) listOffsets(ctx context.Context, c *Client, req *kmsg.ListOffse
 	return resp
 }
 
-func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequestTopicPartition, version int16, isolation int8) (storage.Match, error) {
+func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequestTopicPartition, version int16, isolation int8) (storage.TimeMatch, error) {
 	if first, ok := firstVersionOf[p.Timestamp]; p.Timestamp < 0 && (!ok || version < first) {
 		return noMatch, kerr.UnsupportedVersion
 	}
@@ -69,20 +69,20 @@ func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequest
 	if isolation == readCommitted {
 		end = bounds.Stable
 	}
-	var match storage.Match
+	var match storage.TimeMatch
 	var ok bool
 	var err error
 	switch p.Timestamp {
 	case latest:
-		return storage.Match{Offset: end, Timestamp: -1, Epoch: bounds.Epoch}, nil
+		return storage.TimeMatch{Offset: end, Timestamp: -1, Epoch: bounds.Epoch}, nil
 	case earliest:
 		return matchAt(log, bounds.Start), nil
 	case earliestLocal, latestTiered, earliestPendingUpload:
 		return findTierBoundary(log, p.Timestamp, bounds), nil
 	case maxTimestamp:
-		match, ok, err = log.Newest(ctx)
+		match, ok, err = log.FindNewest(ctx)
 	default:
-		match, ok, err = log.FirstAtOrAfter(p.Timestamp)
+		match, ok, err = log.FindByTime(p.Timestamp)
 	}
 	if !ok || isolation == readCommitted && match.Offset >= end {
 		return noMatch, err
@@ -90,11 +90,11 @@ func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequest
 	return match, nil
 }
 
-func matchAt(log *storage.Log, offset int64) storage.Match {
-	return storage.Match{Offset: offset, Timestamp: -1, Epoch: log.EpochAt(offset)}
+func matchAt(log *storage.Log, offset int64) storage.TimeMatch {
+	return storage.TimeMatch{Offset: offset, Timestamp: -1, Epoch: log.EpochAt(offset)}
 }
 
-func findTierBoundary(log *storage.Log, which int64, bounds storage.Bounds) storage.Match {
+func findTierBoundary(log *storage.Log, which int64, bounds storage.Bounds) storage.TimeMatch {
 	switch tiers := log.Tiers(); {
 	case which == earliestLocal:
 		return matchAt(log, tiers.LocalStart)

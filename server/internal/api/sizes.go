@@ -71,5 +71,5 @@ func (c *Client) endTurn() {
 // forget keeps an idle connection from holding on to a buffer that the pool has dropped.
 func (p *producing) forget() {
 	p.whole = nil
-	p.request.Forget()
+	p.request.Reset()
 }

@@ -148,7 +148,7 @@ func (c *Conn) serveFrame(h Handler) error {
 	if err != nil {
 		return err
 	}
-	header, body, err := protocol.ParseHeader(head)
+	header, body, err := protocol.ParseRequestHeader(head)
 	if err == nil && whole && c.unread > 0 {
 		body, err = c.readRest(body, key != int16(kmsg.Produce) && size > lightBytes)
 	}

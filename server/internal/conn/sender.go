@@ -79,7 +79,7 @@ func (s *sender) init(c *Conn) {
 func (s *sender) memory() int {
 	bytes := len(s.reply) + len(s.splices)*int(unsafe.Sizeof(Splice{}))
 	for i := range s.splices {
-		bytes += s.splices[i].Records.Held()
+		bytes += s.splices[i].Records.HeldBytes()
 	}
 	return bytes
 }
@@ -168,7 +168,7 @@ func (s *sender) sendSome(fd uintptr, g *gather) (int, error) {
 				break
 			}
 			path := FromMemory
-			if records.Remote() {
+			if records.IsRemote() {
 				path = FromBucket
 			}
 			if inFile > 0 {

@@ -282,7 +282,7 @@ func (s *sender) copyRecords(room []byte, g *gather, at cursor) (n int, err erro
 	case inFile > 0:
 		path, n = ByCopy, min(inFile, len(room))
 		err = records.ReadAt(room[:n], at.skip)
-	case records.Remote():
+	case records.IsRemote():
 		path = FromBucket
 	}
 	meters.fetched[path].Add(uint64(n))

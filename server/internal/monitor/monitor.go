@@ -147,7 +147,7 @@ func (m *Monitor) Timeline(span time.Duration) health.Timeline {
 
 // Storage returns the store's counters, which cost next to nothing to read.
 func (m *Monitor) Storage() health.Storage {
-	stored, written := m.Broker.Store.Stats(), m.Disk.Stats()
+	stored, written := m.Broker.Store.Status(), m.Disk.Stats()
 	return health.Storage{
 		Backend: m.Disk.Backend(), Commits: stored.Commits, Checkpoints: stored.Checkpoints, StoredBytes: stored.BytesAppended,
 		WrittenBytes: written.BytesWritten, Writes: written.Writes, DurableWrites: written.DurableWrites, Syncs: written.Syncs,

@@ -46,7 +46,7 @@ func (s *survey) expired() bool {
 
 func (s *surveyor) init(broker *api.Broker) {
 	s.broker = broker
-	first := s.mark(broker.Store.Stats().BytesAppended)
+	first := s.mark(broker.Store.Status().BytesAppended)
 	s.marks.Store(&marks{first, first})
 	s.unread.Store(new(unreadCache))
 }

@@ -56,7 +56,7 @@ func examine(log *storage.Log, bounds storage.Bounds, offset int64) (state strin
 			if r.Offset == offset {
 				record = &protocol.Record{Timestamp: r.Timestamp}
 				for _, h := range r.Headers {
-					record.Headers = append(record.Headers, protocol.Header{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)})
+					record.Headers = append(record.Headers, protocol.RecordHeader{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)})
 				}
 			}
 			return r.Offset < offset

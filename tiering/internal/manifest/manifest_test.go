@@ -54,7 +54,7 @@ func example() []byte {
 	object := extent.Object{Manifest: 1, Writer: 7, Number: 1}
 	m.SetLog(storage.LogImage{ID: 5, State: []byte("log")})
 	m.SetUsage(object, Usage{Size: 9, Live: 9})
-	m.SetSegment(storage.SegmentID{Log: 5}, Segment{State: []byte("segment"), Streams: [storage.Streams]extent.List{
+	m.SetSegment(storage.SegmentID{Log: 5}, Segment{State: []byte("segment"), Streams: [storage.StreamCount]extent.List{
 		{{Kind: extent.Inline, Data: []byte("index"), Span: 5}},
 		{{Kind: extent.Page, Object: object, Size: 4, Span: 90, Depth: 1}},
 		{{Kind: extent.Shared, Object: object, Offset: 4, Size: 5, Span: 5}, {Kind: extent.Own, Object: object, Size: 7, Span: 7}},

@@ -68,7 +68,7 @@ type Segment struct {
 	// State is as of the manifest's commit, and empty if the segment was in no log then.
 	State []byte
 	// Streams may reach further, while a backlog drains.
-	Streams [storage.Streams]extent.List
+	Streams [storage.StreamCount]extent.List
 }
 
 func segmentKey(id storage.SegmentID) key {

@@ -39,10 +39,10 @@ func (r *Reader) plan(v view, want request, load extent.Load) (route, error) {
 		return rt, fmt.Errorf("%s%s lacks records of log %x from offset %d", v.prefix, manifest.Key(v.manifest.Number), int64(id.Log), id.Base)
 	}
 	extents := sideAheadExtents
-	if want.file.Stream == storage.Data {
+	if want.file.Stream == storage.DataStream {
 		extents = aheadExtents
 	}
-	if want.file.Stream != storage.Aborts {
+	if want.file.Stream != storage.AbortsStream {
 		list = append(list, v.segment(want.file.Next).Streams[want.file.Stream]...)
 	}
 	ahead := false

@@ -70,7 +70,7 @@ func (b *box) openTier(weather *weather) (err error) {
 func (b *box) openStore(origin storage.Origin) (err error) {
 	b.store, err = storage.Open(storage.Options{
 		FS: b.disk, Logger: b.log, Clock: b.clock, Remote: b.tier.Remote(), Origin: origin,
-		JournalBytes: 512 << 10, TailBytes: 256 << 10, OpenFiles: 8, RetentionInterval: 3 * beat, CleanerInterval: 4 * beat,
+		JournalBytes: 512 << 10, TailBytes: 256 << 10, OpenFiles: 8, Tuning: storage.Tuning{RetentionInterval: 3 * beat, CleanerInterval: 4 * beat},
 	})
 	if err == nil {
 		b.stops = append(b.stops, func() { _ = b.store.Close() }, b.tier.Close) // the next start finds out how it went
@@ -95,7 +95,7 @@ func (b *box) openState(ctx context.Context) error {
 	if err = b.tier.UploadFrom(b.store, site); err != nil {
 		return err
 	}
-	if err = b.store.Configured(ctx); err != nil {
+	if err = b.store.FinishConfiguring(ctx); err != nil {
 		return err
 	}
 	if b.groups, err = group.Open(b.store, b.topics, broker, b.log); err != nil {

@@ -42,7 +42,7 @@ func (c *cursor) fetch(b *box) (atEnd bool, err error) {
 	if c.committedOnly {
 		read = l.ReadCommitted
 	}
-	var got storage.Read
+	var got storage.ReadResult
 	var data []byte
 	c.wait(func() {
 		got, err = read(c.next, maxBytes, true)
@@ -60,7 +60,7 @@ func (c *cursor) fetch(b *box) (atEnd bool, err error) {
 		return false, err
 	}
 	c.checkBounds(c.partition, got.Bounds, shown)
-	if got.Records.Remote() {
+	if got.Records.IsRemote() {
 		c.tally[remoteRead]++
 	}
 	limit := got.End

@@ -127,7 +127,7 @@ func (a actor) newWrite(to *partition, from state.Producer, sequences map[*parti
 		r := &record{number: len(a.records), partition: to, producer: from, transaction: in, sent: time.Now()}
 		size := a.random.IntN(pick(a.random, 20, 20, 20, 200, 200, 200, 200, 2000, 2000, 12_000))
 		r.Key, r.Value = []byte{'a' + byte(a.random.IntN(8))}, noise[a.random.IntN(len(noise)-size):][:size]
-		r.Headers = []protocol.Header{{Value: binary.BigEndian.AppendUint32(nil, uint32(r.number))}}
+		r.Headers = []protocol.RecordHeader{{Value: binary.BigEndian.AppendUint32(nil, uint32(r.number))}}
 		if to.Topic == tableTopic && oneIn(a.random, 6) {
 			r.Value = nil
 		}

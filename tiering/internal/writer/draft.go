@@ -96,7 +96,7 @@ func (d *draft) addSnapshot(snapshot *storage.Snapshot, whole bool) error {
 
 func (d *draft) addSegment(image *storage.SegmentImage, whole bool) error {
 	seg := d.Segment(image.ID)
-	for stream := range storage.Streams {
+	for stream := range storage.StreamCount {
 		list := &seg.Streams[stream]
 		from := list.Span()
 		if size := min(image.Bytes[stream]-from, d.room); size > 0 {
@@ -130,7 +130,7 @@ func (d *draft) place(run *io.SectionReader, stream storage.Stream) (extent.Exte
 	if _, err := run.ReadAt(data, 0); err != nil {
 		return extent.Extent{}, err
 	}
-	if size <= inlineBytes && stream != storage.Data {
+	if size <= inlineBytes && stream != storage.DataStream {
 		return extent.Extent{Kind: extent.Inline, Data: data, Span: size}, nil
 	}
 	return d.shared.add(run, data), nil

@@ -37,7 +37,7 @@ type Note struct {
 
 // ReadNote returns a store's note, which is empty if it has never used a bucket.
 func ReadNote(store *storage.Store) (note Note, err error) {
-	if stored := store.Note(); len(stored) > 0 {
+	if stored := store.UploadNote(); len(stored) > 0 {
 		if err = json.Unmarshal(stored, &note); err == nil && note.Version != noteVersion {
 			err = fmt.Errorf("its record of the bucket has format %d, and this version of Skerry reads format %d", note.Version, noteVersion)
 		}
@@ -49,7 +49,7 @@ func ReadNote(store *storage.Store) (note Note, err error) {
 func (n Note) Write(ctx context.Context, store *storage.Store) error {
 	n.Version = noteVersion
 	encoded, _ := json.Marshal(n) // none of its types can fail
-	return store.SetNote(ctx, encoded)
+	return store.SetUploadNote(ctx, encoded)
 }
 
 // NoteOf is the note of a data directory that has published a manifest.
@@ -110,14 +110,14 @@ func (w *Writer) judge(m *manifest.Manifest) error {
 	sameSite := m.ClusterID == w.store.ClusterID()
 	ledger := w.store.Ledger()
 	switch {
-	case ledger.Bucket && sameSite:
+	case ledger.RemoteMayHaveMore && sameSite:
 		w.head = m
 		w.Reader.Show(w.Prefix, m)
 		return fmt.Errorf("%w, because this box has lost data to damage, and the prefix %q may hold more than it does: "+
 			"stop it, and run `skerry fsck --accept` to go on from the disk, or `skerry restore` on an empty data directory to go on from the bucket", ErrFenced, w.Prefix)
 	case sameSite && w.note.owns(m):
 		return nil
-	case sameSite && m.Number > 0 && m.Boot < ledger.Boot:
+	case sameSite && m.Number > 0 && m.Boot < ledger.SalvagedBoot:
 		return nil // the note may have been lost, and a restore would have a far higher boot
 	case m.Number == 0 && !w.store.HasRemote():
 		return nil
@@ -201,7 +201,7 @@ func successor(ctx context.Context, options Options, head *manifest.Manifest, id
 		return nil, fmt.Errorf("the first upload to the prefix %q was not finished, so there is no state to restore", options.Prefix)
 	}
 	next = head.Next(id)
-	if next.Boot, err = storage.Successor(head.Boot); err != nil {
+	if next.Boot, err = storage.SuccessorBoot(head.Boot); err != nil {
 		return nil, err
 	}
 	// The new box will make other segments under the names of those that came too late.

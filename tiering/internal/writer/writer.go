@@ -182,7 +182,7 @@ func (w *Writer) confirm(a *attempt) {
 	if a != nil && a.whole {
 		whole, w.reaches = a.cut.snapshot, a.cut.at
 	}
-	w.store.Confirm(func(id storage.SegmentID) int64 { return w.head.Segment(id).Streams[storage.Data].Span() }, whole)
+	w.store.ConfirmUploads(func(id storage.SegmentID) int64 { return w.head.Segment(id).Streams[storage.DataStream].Span() }, whole)
 	if whole != nil && !a.more {
 		w.queue.dropIf(func(c *cut) bool { return c == a.cut })
 	}

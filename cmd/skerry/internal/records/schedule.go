@@ -13,10 +13,10 @@ import (
 // checkSchedule applies the broker's own check of the headers that delay or
 // expire a record, because the Kafka client drops the message that names a bad one.
 func checkSchedule(r *kgo.Record) error {
-	var headers []protocol.Header
+	var headers []protocol.RecordHeader
 	for _, h := range r.Headers {
 		if strings.HasPrefix(h.Key, "skerry-") {
-			headers = append(headers, protocol.Header{Key: []byte(h.Key), Value: h.Value})
+			headers = append(headers, protocol.RecordHeader{Key: []byte(h.Key), Value: h.Value})
 		}
 	}
 	if headers == nil {
