@@ -3,13 +3,9 @@ package storage
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/vfs"
 	"skerry/protocol"
 	"skerry/storage/internal/filecache"
 )
-
-// maxTimedSegments stops a client's odd timestamps from making a file of each batch.
-const maxTimedSegments = 10_000
 
 // demand is what one log is about to be given, and what has been fetched for that.
 type demand struct {
@@ -97,8 +93,7 @@ func (s *Store) makeRoom(need room) bool {
 			defer s.endWideWait()
 		}
 	case !s.journal.Fits(int(commitHeaderBytes + c.journalBytes + need.journalBytes)):
-		s.changes.due = true
-		s.wakeFlusher.send()
+		s.hurryCheckpoint()
 	case !s.pool.Reserve(need.pages):
 		s.changes.pagesWanted = max(s.changes.pagesWanted, need.pages)
 		s.wakeFlusher.send()
@@ -168,39 +163,6 @@ func (s *Store) prepare(d *demand) (ready bool, err error) {
 	}))
 }
 
-func (d *demand) mustRoll() bool {
-	seg := d.segment
-	switch {
-	case seg.size() == 0:
-		return false
-	case seg == d.roll || seg.size()+d.bytes > seg.maxBytes():
-		return true
-	}
-	return len(d.log.segments) < maxTimedSegments && d.tooLateFor(seg)
-}
-
-// tooLateFor also holds after a step back, which would otherwise keep a segment open until the clock caught up.
-func (d *demand) tooLateFor(seg *segment) bool {
-	limit := d.log.config.SegmentMillis
-	return limit > 0 && (max(d.now-seg.firstAppend, seg.firstAppend-d.now) > limit || seg.firstTimestamp >= 0 && d.timestamp-seg.firstTimestamp > limit)
-}
-
-func (s *Store) roll(d *demand) {
-	seg, edge := d.segment, d.edge
-	if !seg.tail.NeedsEdge() {
-		edge = seg.tail.AppendTo(nil, s.floor(seg.size()), seg.size())
-	}
-	s.record(d.log, entry{kind: entryRoll, number: d.nextOrigin(), data: edge})
-	if d.log.bounded() && !d.early {
-		s.tier.rolled.send()
-	}
-}
-
-// seal rolls a segment, unless that has happened. It may release the lock.
-func (s *Store) seal(seg *segment, now int64) error {
-	return s.admitOne(demand{log: seg.log, roll: seg, now: now})
-}
-
 func (s *Store) admitOne(d demand) error {
 	demands := []demand{d}
 	defer demands[0].forget()
@@ -220,37 +182,4 @@ func (s *Store) readEdge(d *demand) error {
 	})
 	d.edge, d.edgeEnd = edge, end
 	return s.refusal(err)
-}
-
-// withFile runs work on a segment's file, one caller at a time. It may return
-// without doing so, having waited for its turn.
-func (s *Store) withFile(seg *segment, work func() error) error {
-	if seg.busy {
-		s.progress.Wait()
-		return nil
-	}
-	if s.Durable() < seg.created {
-		s.hurryAndWait()
-		return nil
-	}
-	seg.retain()
-	seg.busy = true
-	err := work()
-	seg.busy = false
-	seg.release()
-	s.progress.Broadcast()
-	return s.refusal(err)
-}
-
-// link makes the segment's directory entry durable, as a run depends on it.
-func (s *Store) link(seg *segment) error {
-	err := s.unlocked(func() error {
-		err := s.fs.Sync(logsDir, seg.log.id.dir())
-		if err != nil && !vfs.OutOfDescriptors(err) {
-			s.fail(err)
-		}
-		return err
-	})
-	seg.linked = seg.linked || err == nil
-	return err
 }

@@ -7,9 +7,7 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
-	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/protocol"
 	"skerry/storage/internal/producers"
 )
 
@@ -36,9 +34,6 @@ func SuccessorBoot(boot int32) (int32, error) {
 	}
 	return boot + unseenBoots, nil
 }
-
-// ErrMirrored refuses a change on a broker that only shows another's logs.
-var ErrMirrored = protocol.Errorf(kerr.PolicyViolation, "this broker is read-only: it serves what another has put in a bucket")
 
 // Adopt takes over logs whose segments are all in the second tier. They go on
 // in a new leader epoch, which tells clients that offsets may be reused.
@@ -78,23 +73,19 @@ func (s *Store) install(ctx context.Context, images []LogImage, adapt func(*Log)
 		states[i] = l.appendState(nil)
 		size += 2*smallEntryBytes + int64(len(states[i]))
 	}
-	s.mu.Lock()
-	err := s.admit(nil, size)
-	if slices.ContainsFunc(images, func(image LogImage) bool { return s.logs[image.ID] != nil && !s.logs[image.ID].mirrored }) {
-		err = errors.New("the data directory has logs of its own with the same ids")
-	}
-	for i := 0; err == nil && i < len(images); i++ {
-		if s.logs[images[i].ID] == nil {
-			s.record(&Log{store: s, id: images[i].ID}, entry{kind: entryCreate})
+	return s.durably(ctx, func() error {
+		err := s.admit(nil, size)
+		if slices.ContainsFunc(images, func(image LogImage) bool { return s.logs[image.ID] != nil && !s.logs[image.ID].mirrored }) {
+			err = errors.New("the data directory has logs of its own with the same ids")
 		}
-		s.record(s.logs[images[i].ID], entry{kind: entryAdopt, data: states[i]})
-	}
-	seq := s.lastSeq()
-	s.mu.Unlock()
-	if err != nil {
+		for i := 0; err == nil && i < len(images); i++ {
+			if s.logs[images[i].ID] == nil {
+				s.record(&Log{store: s, id: images[i].ID}, entry{kind: entryCreate})
+			}
+			s.record(s.logs[images[i].ID], entry{kind: entryAdopt, data: states[i]})
+		}
 		return err
-	}
-	return s.Wait(ctx, seq)
+	})
 }
 
 // decodeImage needs no lock.

@@ -5,7 +5,6 @@ import (
 
 	"skerry/internal/clock"
 	"skerry/protocol"
-	"skerry/storage/internal/index"
 )
 
 // Unread is the first record that a reader has yet to read. It stays true while the
@@ -67,7 +66,7 @@ func (seg *segment) estimate(offset int64) Unread {
 
 // firstUnread looks in one stretch. If that holds only markers, next is the offset after it.
 func (r *reader) firstUnread(offset, segmentBegan int64) (first Unread, next int64, found bool, err error) {
-	st, err := r.lookUp(func() (index.Stretch, error) { return r.index.ByOffset(offset) })
+	st, err := r.stretchOf(offset)
 	if err != nil {
 		return first, 0, false, err
 	}

@@ -78,7 +78,7 @@ func (s *Store) SpaceStatus() SpaceStatus {
 	used, _ := s.usage()
 	return SpaceStatus{
 		SpaceCounts: s.space.counts, UsedBytes: used, BudgetBytes: s.options.DiskBudget, Full: s.space.full, Starved: s.space.starved,
-		ReserveLeftBytes: max(s.reserve.size-s.reserve.lacking.Load(), 0), ReserveBytes: s.reserve.size,
+		ReserveLeftBytes: max(s.reserve.Size()-s.reserve.Lacking(), 0), ReserveBytes: s.reserve.Size(),
 	}
 }
 
@@ -102,7 +102,7 @@ func (s *Store) usage() (used, leaving int64) {
 			}
 		}
 	}
-	used = s.identity.JournalBytes + s.reserve.size + leaving
+	used = s.identity.JournalBytes + s.reserve.Size() + leaving
 	for _, l := range s.logs {
 		used += s.block // its directory
 		for _, seg := range l.segments {
@@ -133,7 +133,7 @@ func (s *Store) measure() error {
 	if err := s.unlocked(func() (err error) { total, free, err = s.fs.Space(); return err }); err != nil {
 		return err
 	}
-	sp.free, sp.unspent, sp.leaving = free-s.reserve.lacking.Load(), math.MaxInt64/2, leaving
+	sp.free, sp.unspent, sp.leaving = free-s.reserve.Lacking(), math.MaxInt64/2, leaving
 	if budget := s.options.DiskBudget; budget > 0 {
 		used, _ := s.usage()
 		total, sp.unspent = min(total, budget), budget-used
@@ -154,8 +154,9 @@ func (s *Store) measureFiles() {
 	}
 	for _, seg := range segments {
 		var size int64
-		_ = s.unlocked(func() error { // a file that cannot be read counts with its records alone
-			return s.reserve.open(seg.name, 0, func(_ vfs.File, bytes int64) error { size = bytes; return nil })
+		_ = s.unlocked(func() (err error) { // a file that cannot be read counts with its records alone
+			size, err = vfs.FileSize(s.fs, seg.name)
+			return err
 		})
 		seg.fileBytes = max(seg.fileBytes, size)
 	}
@@ -174,7 +175,7 @@ func (s *Store) runSpace(ctx context.Context) {
 		if s.Err() != nil {
 			continue
 		}
-		_ = s.reserve.hold() // the next append reports a failure
+		_ = s.reserve.Hold() // the next append reports a failure
 		s.mu.Lock()
 		if s.options.DiskBudget > 0 && !measuredFiles {
 			s.measureFiles()

@@ -146,7 +146,7 @@ func (in *inspection) badOffsets(bad []OffsetRange, st stretch) (_ []OffsetRange
 		return nil, false, err
 	}
 	next, end := st.Start.Offset, st.Start.Position
-	err = in.sifter(in.data, st, sparse).each(func(b protocol.Batch, position int64) error {
+	err = in.sifter(in.data, st, sparse).Each(func(b protocol.Batch, position int64) error {
 		if position > end {
 			bad = withRange(bad, next, b.BaseOffset())
 		}

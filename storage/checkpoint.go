@@ -13,7 +13,7 @@ import (
 	"skerry/internal/vfs"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/index"
-	"skerry/storage/internal/journal"
+	"skerry/storage/internal/reserve"
 	"skerry/storage/internal/transactions"
 )
 
@@ -29,9 +29,8 @@ type changes struct {
 	turn        int // the segment that was last written back
 	pagesWanted int
 
-	cutWanted   bool
-	cut         *cut
-	lastRefusal time.Time
+	cutWanted bool
+	cut       *cut
 }
 
 func (c *changes) noteLog(l *Log) {
@@ -56,6 +55,12 @@ func (s *Store) checkpointDue() bool {
 	const blocksPerSegment = 4
 	allowance := min(int64(len(s.changes.segments))*blocksPerSegment*s.block, 2*s.checkpointBytes)
 	return s.changes.due || s.changes.bytes >= s.checkpointBytes+allowance
+}
+
+// hurryCheckpoint has the flusher take one now.
+func (s *Store) hurryCheckpoint() {
+	s.changes.due = true
+	s.wakeFlusher.send()
 }
 
 // cut is the store as of one commit, while its checkpoint is being written.
@@ -100,7 +105,7 @@ func (s *Store) cut() {
 		}
 		c.logs[int64(l.id)] = states[start:]
 	}
-	s.changes = changes{cut: c, lastRefusal: s.changes.lastRefusal}
+	s.changes = changes{cut: c}
 }
 
 // checkpoint puts everything so far into the segments' files, and then frees the
@@ -131,7 +136,7 @@ func (s *Store) complete(c *cut) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.space.unfinished = nil; errors.Is(err, errNoRoom) {
+	if s.space.unfinished = nil; errors.Is(err, reserve.ErrSpent) {
 		s.space.unfinished = c
 		return fmt.Errorf("checkpoint: %w", err)
 	}
@@ -208,7 +213,7 @@ func (s *Store) publish(c *cut) error {
 		return err
 	}
 	return s.patiently(func() error {
-		return s.reserve.guard(true, func() error {
+		return s.reserve.Guard(true, func() error {
 			return s.checkpoints.Publish(checkpoint.Checkpoint{Store: c.state.encode(), Logs: c.logs})
 		})
 	})
@@ -261,16 +266,4 @@ func (s *Store) published(c *cut) {
 	s.checkpointed = Seq(c.state.journal.Seq)
 	s.meters.checkpoints++
 	s.progress.Broadcast()
-}
-
-// storeState is the part of a checkpoint that belongs to no log.
-type storeState struct {
-	journal  journal.State
-	clean    bool // no journal record follows
-	crashed  bool // async logs have yet to raise their epochs
-	graves   []*grave
-	note     []byte
-	clock    []byte
-	ledger   Ledger
-	scrubbed scrubPlace
 }

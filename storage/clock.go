@@ -20,8 +20,7 @@ func (s *Store) saveClock() {
 		return
 	}
 	s.clock.changes = changes
-	s.commits.pending.begin(s.Clock().Now())
-	s.commits.pending.addEntry(entry{kind: entryClock, data: s.Clock().Save()}, 0)
+	s.recordOwn(entry{kind: entryClock, data: s.Clock().Save()})
 	s.commitWithin(0)
 }
 

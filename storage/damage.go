@@ -1,21 +1,15 @@
 package storage
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"sync"
 	"time"
-
-	"skerry/internal/vfs"
 )
 
 const (
-	// damagedDir holds what was set aside. Nothing ever removes it.
-	damagedDir = "damaged"
 	// These keep the ledger small enough for a journal entry. The log has all.
 	maxIncidents = 32
 	maxRanges    = 8
@@ -112,6 +106,7 @@ type damageState struct {
 	salvaged bool // recovery did without part of the journal or checkpoint
 	scrubbed scrubPlace
 	suspects suspects
+	keeping  sync.Mutex // one file at a time is set aside
 }
 
 // Ledger returns what damage has been found.
@@ -135,23 +130,18 @@ func (s *Store) MarkFenced(ctx context.Context) error {
 func (s *Store) ledgerBytes() int64 { return int64(len(s.damage.ledger.encode())) + 2<<10 }
 
 func (s *Store) amendLedger(ctx context.Context, change func(*Ledger)) error {
-	s.mu.Lock()
-	err := s.admit(nil, s.ledgerBytes())
-	if err == nil {
-		change(&s.damage.ledger)
-		s.recordLedger()
-	}
-	seq := s.lastSeq()
-	s.mu.Unlock()
-	if err != nil {
+	return s.durably(ctx, func() error {
+		err := s.admit(nil, s.ledgerBytes())
+		if err == nil {
+			change(&s.damage.ledger)
+			s.recordLedger()
+		}
 		return err
-	}
-	return s.Wait(ctx, seq)
+	})
 }
 
 func (s *Store) recordLedger() {
-	s.commits.pending.begin(s.Clock().Now())
-	s.commits.pending.addEntry(entry{kind: entryLedger, data: s.damage.ledger.encode()}, 0)
+	s.recordOwn(entry{kind: entryLedger, data: s.damage.ledger.encode()})
 }
 
 // found notes damage during recovery, which logs it once it no longer has to start over.
@@ -195,57 +185,4 @@ func (s *Store) logDamage(d Damage) {
 	} else {
 		s.log.Error("damage has cost data", args...)
 	}
-}
-
-func asideName(name string) string { return damagedDir + "/" + strings.ReplaceAll(name, "/", "-") }
-
-// keep sets a copy of damaged bytes aside, unless they are only zeros. Keeping the same again changes nothing. It does I/O.
-func (s *Store) keep(name string, position int64, data []byte) (kept string, err error) {
-	if len(bytes.TrimRight(data, "\x00")) == 0 {
-		return "", nil
-	}
-	kept = fmt.Sprintf("%s@%d.%08x", asideName(name), position, extendChecksum(0, data))
-	s.damage.suspects.keeping.Lock()
-	defer s.damage.suspects.keeping.Unlock()
-	return kept, s.reserve.guard(true, func() error {
-		if err := s.makeDamagedDir(); err != nil {
-			return err
-		}
-		return vfs.Publish(s.fs, kept, data)
-	})
-}
-
-func (s *Store) makeDamagedDir() error {
-	if err := s.fs.Mkdir(damagedDir); err != nil {
-		return err
-	}
-	return s.fs.Sync(".")
-}
-
-// keepIfAble is keep for recovery, which must go on in any case.
-func (s *Store) keepIfAble(name string, position int64, data []byte) string {
-	if s.failure != nil {
-		return ""
-	}
-	kept, err := s.keep(name, position, data)
-	if err != nil {
-		s.log.Warn("cannot keep a copy of damaged bytes", "file", name, "error", err)
-		return ""
-	}
-	return kept
-}
-
-func (s *Store) keepFile(name string) string {
-	data, _ := vfs.ReadFile(s.fs, name) // whatever part can be read
-	return s.keepIfAble(name, 0, data)
-}
-
-// moveAside keeps a whole file. It does I/O.
-func (s *Store) moveAside(name string) error {
-	if err := s.makeDamagedDir(); err != nil {
-		return err
-	}
-	s.files.CloseIf(func(open string) bool { return open == name })
-	// A name may come again after a later recovery.
-	return errors.Join(s.fs.Rename(name, fmt.Sprintf("%s.%x", asideName(name), s.NewID())), s.fs.Sync(damagedDir))
 }

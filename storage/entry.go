@@ -16,17 +16,18 @@ const (
 	entryAppend entryKind = iota + 1
 	entryCreate           // number: the first leader epoch
 	entryDelete
-	entryRoll   // number: the next segment's origin; data: the sealed segment's partial block, which cutting the file to size rewrites
-	entryTrim   // number: the new start offset
-	entryEpoch  // number: the new leader epoch
-	entrySwap   // number: the offset up to which segments are replaced; data: the new one's state
-	entryEvict  // number: the base offset of a segment that leaves the disk
-	entryRecall // number: the base offset of a segment that is back on it
-	entryAdopt  // data: the log's new state
-	entryNote   // data: the store's note. It belongs to no log
-	entryClock  // data: the clock's history. Nor does this
-	entryMend   // as entrySwap, and the data goes on with the offset and new position of each open transaction
-	entryLedger // data: the store's ledger of damage. It belongs to no log
+	entryRoll     // number: the next segment's origin; data: the sealed segment's partial block, which cutting the file to size rewrites
+	entryTrim     // number: the new start offset
+	entryEpoch    // number: the new leader epoch
+	entrySwap     // number: the offset up to which segments are replaced; data: the new one's state
+	entryEvict    // number: the base offset of a segment that leaves the disk
+	entryRecall   // number: the base offset of a segment that is back on it
+	entryAdopt    // data: the log's new state
+	entryNote     // data: the store's note. It belongs to no log
+	entryClock    // data: the clock's history. Nor does this
+	entryMend     // as entrySwap, and the data goes on with the offset and new position of each open transaction
+	entryLedger   // data: the store's ledger of damage. It belongs to no log
+	entryKindsEnd // not a kind
 )
 
 // smallEntryBytes bounds an entry without its data.

@@ -116,8 +116,7 @@ func (s *Store) checkpointNow() error {
 	defer s.mu.Unlock()
 	// One may be under way, with an earlier cut.
 	for goal := s.meters.checkpoints + 2; s.failure == nil && s.meters.checkpoints < goal; {
-		s.changes.due = true
-		s.wakeFlusher.send()
+		s.hurryCheckpoint()
 		s.progress.Wait()
 	}
 	return s.failure

@@ -61,8 +61,8 @@ func (s *Store) flush() (err error) {
 	}
 	return s.unlocked(func() error {
 		err := s.checkpoint(false)
-		if err == nil && s.reserve.lacking.Load() > 0 {
-			_ = s.reserve.hold() // before a neighbour finds what the checkpoint has freed
+		if err == nil && s.reserve.Lacking() > 0 {
+			_ = s.reserve.Hold() // before a neighbour finds what the checkpoint has freed
 		}
 		return err
 	})

@@ -11,6 +11,7 @@ import (
 	"skerry/internal/vfs/memdisk"
 	"skerry/protocol"
 	"skerry/storage/internal/index"
+	"skerry/storage/internal/sift"
 	"skerry/storage/internal/slots"
 	"skerry/storage/internal/transactions"
 )
@@ -110,8 +111,8 @@ func FuzzSifting(f *testing.F) {
 	f.Fuzz(func(t *testing.T, at uint16, damage []byte) {
 		damage = damage[:min(len(damage), protocol.BatchHeaderSize-1)] // too few to be a batch
 		found, last := map[int64]bool{}, int64(math.MinInt64)
-		sift := sifter{source: overwritten(all, at, damage, false), to: int64(len(all)), end: next}
-		ok(t, sift.each(func(b protocol.Batch, position int64) error {
+		sifter := sift.Sifter{Source: overwritten(all, at, damage, false), To: int64(len(all)), End: next}
+		ok(t, sifter.Each(func(b protocol.Batch, position int64) error {
 			if !b.ChecksumOK() || b.BaseOffset() <= last || b.BaseOffset() != protocol.Batch(all[position:]).BaseOffset() {
 				t.Fatalf("the batch at byte %d passed for offset %d", position, b.BaseOffset())
 			}

@@ -32,7 +32,7 @@ func (s *Store) runHousekeeping(ctx context.Context) {
 			s.readAhead.endIdle()
 		case <-idle.C:
 			s.files.CloseUnused()
-			s.reserve.check()
+			s.reserve.Check()
 			s.releaseIdleTails()
 		case <-s.schedule.retention.C:
 			s.report("apply retention", s.applyRetention(s.Clock().Now()))
@@ -69,8 +69,7 @@ func (s *Store) tick(seen Seq) Seq {
 	defer s.mu.Unlock()
 	s.saveClock()
 	if s.changes.urgent || s.space.starved || len(s.changes.logs) > 0 && time.Since(s.changes.since) >= checkpointInterval {
-		s.changes.due = true
-		s.wakeFlusher.send()
+		s.hurryCheckpoint()
 	}
 	// Damage to the last record looks like a torn write, until an empty one after it says otherwise.
 	if seen != 0 && s.commits.unvouched == seen && s.Durable() == seen && s.lastSeq() == seen && s.journal.Fits(commitHeaderBytes) {
@@ -99,8 +98,8 @@ func (s *Store) releaseIdleTails() {
 	}
 }
 
-// prepareSpace sets up a new data directory in the background, so that its first start does not wait.
-func (s *Store) prepareSpace(ctx context.Context) {
+// prepareJournal fills a new journal with zeros in the background, so that its first start does not wait.
+func (s *Store) prepareJournal(ctx context.Context) {
 	for pause := tickInterval / 4; ; pause = tickInterval {
 		select {
 		case <-ctx.Done():

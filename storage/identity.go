@@ -14,6 +14,7 @@ import (
 	"skerry/internal/vfs"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/journal"
+	"skerry/storage/internal/reserve"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 
 // TopLevelNames lists what a Store keeps at the top of its directory.
 func TopLevelNames() []string {
-	return []string{identityFile, identityCopy, damagedDir, reserveFile, lastReserveFile, logsDir, checkpoint.Dir, path.Dir(journal.Names()[0])}
+	return []string{identityFile, identityCopy, damagedDir, reserve.File, reserve.LastFile, logsDir, checkpoint.Dir, path.Dir(journal.Names()[0])}
 }
 
 // identity is written once, last of all, when a data directory is made.

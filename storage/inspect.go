@@ -6,7 +6,9 @@ import (
 	"hash/crc32"
 	"io"
 
+	"skerry/protocol"
 	"skerry/storage/internal/index"
+	"skerry/storage/internal/sift"
 	"skerry/storage/internal/slots"
 	"skerry/storage/internal/transactions"
 )
@@ -137,4 +139,24 @@ func (in *inspection) abortsSound() (all []transactions.Abort, sound bool, err e
 		return nil, false, nil
 	}
 	return all, err == nil, err
+}
+
+func (in *inspection) sifter(source io.ReaderAt, st stretch, sparse bool) *sift.Sifter {
+	return &sift.Sifter{Source: source, From: st.Start.Position, To: st.End.Position, First: st.Start.Offset, End: st.End.Offset, Sparse: sparse}
+}
+
+func (in *inspection) soundBytes(source io.ReaderAt, st stretch) (n int64, err error) {
+	err = in.sifter(source, st, true).Each(func(b protocol.Batch, _ int64) error {
+		n += int64(len(b))
+		return nil
+	})
+	return n, err
+}
+
+// judge looks at a stretch that has failed its checksum. If no batch fails its own,
+// the damage may be in an offset, and only those that meet a neighbour's are safe.
+func (in *inspection) judge(source io.ReaderAt, st stretch) (sparse, whole bool, err error) {
+	n, err := in.soundBytes(source, st)
+	whole = n == st.End.Position-st.Start.Position
+	return in.segment.generation > 0 && (!whole || st.unindexed), whole, err
 }

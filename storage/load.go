@@ -37,14 +37,13 @@ func finished(ld *load) *load {
 
 // planLoad takes the stretches from a position up to goal, or one buffer's worth.
 func (r *reader) planLoad(from, goal int64) (*load, error) {
-	st, err := r.lookUp(func() (index.Stretch, error) { return r.index.ByPosition(from) })
+	st, err := r.stretchAt(from)
 	ld := &load{from: st.Start.Position}
 	for err == nil && (len(ld.stretches) == 0 || st.End.Position-ld.from <= loadBytes) {
 		if ld.stretches, ld.to = append(ld.stretches, st), st.End.Position; ld.to >= goal {
 			break
 		}
-		last := st
-		st, err = r.lookUp(func() (index.Stretch, error) { return r.index.Next(last) })
+		st, err = r.stretchAfter(st)
 	}
 	return ld, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sort"
 
 	"skerry/protocol"
 	"skerry/storage/internal/producers"
@@ -93,11 +94,10 @@ func (l *Log) Configure(config LogConfig) {
 // FinishConfiguring says that every log has had its first Configure. It returns once
 // the epochs that those raised are durable, and so must come before serving.
 func (s *Store) FinishConfiguring(ctx context.Context) error {
-	s.mu.Lock()
-	s.crashed = false
-	seq := s.lastSeq()
-	s.mu.Unlock()
-	return s.Wait(ctx, seq)
+	return s.durably(ctx, func() error {
+		s.crashed = false
+		return nil
+	})
 }
 
 // Bounds returns the log's readable range.
@@ -157,6 +157,16 @@ func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
 
 // next is the offset that the next record will get.
 func (l *Log) next() int64 { return l.active().index.End().Offset }
+
+// indexAfter finds the first segment whose base is above an offset.
+func (l *Log) indexAfter(offset int64) int {
+	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].base > offset })
+}
+
+// segmentsFrom returns the segments that end after an offset.
+func (l *Log) segmentsFrom(offset int64) []*segment {
+	return l.segments[sort.Search(len(l.segments), func(i int) bool { return l.segments[i].index.End().Offset > offset }):]
+}
 
 // add takes a stamped batch into the log's state, both live and in recovery.
 func (l *Log) add(batch protocol.Batch, now int64) {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"skerry/internal/vfs"
-	"skerry/protocol"
 )
 
 var errNeedsBucket = errors.New("the bucket has a copy, which only a running broker with its [tiering] section can fetch")
@@ -128,8 +127,7 @@ func (seg *segment) settle(ctx context.Context, edge []byte) error {
 			_ = s.unlocked(func() error { time.Sleep(10 * time.Millisecond); return nil })
 			continue
 		}
-		s.changes.due = true
-		s.wakeFlusher.send()
+		s.hurryCheckpoint()
 		s.progress.Wait()
 	}
 	if s.failure == nil {
@@ -149,11 +147,7 @@ func (m *mender) findCopies(spare *rawFile, starting bool) {
 	if seg.uploaded == 0 || seg.buried {
 		return
 	}
-	head := l.indexAfter(seg.base) - 1
-	for l.segments[head].origin > 0 {
-		head--
-	}
-	file := l.segments[head].remoteFile(DataStream, nil)
+	file := l.headOf(l.indexAfter(seg.base)-1).remoteFile(DataStream, nil)
 	bucket := segmentCopy{"the bucket", seg.uploaded, io.NewSectionReader(&file, seg.origin, seg.uploaded)}
 	switch {
 	case s.options.Remote != nil && (!starting || !l.hasSpares()):
@@ -217,18 +211,6 @@ func (m *mender) best(st stretch) (best overlay, exact bool, err error) {
 		}
 	}
 	return best, false, nil
-}
-
-func (in *inspection) sifter(source io.ReaderAt, st stretch, sparse bool) *sifter {
-	return &sifter{source: source, from: st.Start.Position, to: st.End.Position, first: st.Start.Offset, end: st.End.Offset, sparse: sparse}
-}
-
-func (in *inspection) soundBytes(source io.ReaderAt, st stretch) (n int64, err error) {
-	err = in.sifter(source, st, true).each(func(b protocol.Batch, _ int64) error {
-		n += int64(len(b))
-		return nil
-	})
-	return n, err
 }
 
 // keepStretch sets aside what the segment itself has.

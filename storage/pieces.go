@@ -29,37 +29,25 @@ func (l *Log) bounded() bool {
 	return (l.config.LocalBytes > 0 || l.config.LocalMillis > 0) && !l.config.Internal && l.tiered()
 }
 
-// maxBytes is the size at which an active segment is sealed.
-func (seg *segment) maxBytes() int64 {
-	l := seg.log
-	sp := &l.store.space
-	size := min(l.config.segmentBytes()-seg.origin, sp.segmentBytes.Load())
-	if l.config.DropOldest {
-		size = min(size, sp.dropBytes)
-	} else if l.config.Internal && sp.room() < sp.headroom {
-		size = min(size, l.store.reserveBytes/32) // what compaction has yet to free comes out of the reserve
-	}
-	if l.config.LocalBytes > 0 && l.bounded() {
-		return min(size, max(l.config.LocalBytes/piecesOnDisk, minPieceBytes))
-	}
-	return size
-}
-
 // nextOrigin is the origin of the segment that follows a roll.
 func (d *demand) nextOrigin() int64 {
 	l, seg := d.log, d.segment
 	if seg == d.roll && !d.early || !l.bounded() || l.config.Compact { // compaction merges segments by itself
 		return 0
 	}
-	head := len(l.segments) - 1
-	for l.segments[head].origin > 0 {
-		head--
-	}
 	origin := seg.origin + seg.size()
-	if origin+d.bytes > l.config.segmentBytes() || origin >= max(totalSize(l.segments)/joinedShare, minJoinedBytes) || d.tooLateFor(l.segments[head]) {
+	if origin+d.bytes > l.config.segmentBytes() || origin >= max(totalSize(l.segments)/joinedShare, minJoinedBytes) || d.tooLateFor(l.headOf(len(l.segments)-1)) {
 		return 0
 	}
 	return origin
+}
+
+// headOf returns the segment at an index or, if that is a piece, its head.
+func (l *Log) headOf(i int) *segment {
+	for l.segments[i].origin > 0 {
+		i--
+	}
+	return l.segments[i]
 }
 
 // wholeBefore lowers a count of the oldest segments until it parts no piece from its head.

@@ -111,8 +111,7 @@ func (h *history) produce(s *Store, live []*logHistory) error {
 			s.commitWithin(0)
 		}
 		if h.random.IntN(20) == 0 {
-			s.changes.due = true
-			s.wakeFlusher.send()
+			s.hurryCheckpoint()
 		}
 		s.mu.Unlock()
 	}

@@ -2,15 +2,10 @@ package storage
 
 import (
 	"errors"
-	"sort"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/protocol"
 	"skerry/storage/internal/transactions"
 )
-
-var errOutOfRange = protocol.Errorf(kerr.OffsetOutOfRange, "the offset is outside the partition's log")
 
 // ReadResult is the result of reading a log.
 type ReadResult struct {
@@ -109,8 +104,7 @@ func (l *Log) segmentAt(offset int64) *segment {
 	if offset >= l.highWatermark {
 		return nil
 	}
-	first := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].index.End().Offset > offset })
-	for _, seg := range l.segments[first:] {
+	for _, seg := range l.segmentsFrom(offset) {
 		if seg.durable > 0 { // compaction can leave one empty
 			return seg
 		}

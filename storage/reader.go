@@ -60,7 +60,7 @@ func (r *reader) readAt(buf []byte, position int64) error {
 
 // seek returns the position of the first batch that ends after offset.
 func (r *reader) seek(offset int64) (int64, error) {
-	st, err := r.lookUp(func() (index.Stretch, error) { return r.index.ByOffset(offset) })
+	st, err := r.stretchOf(offset)
 	if err != nil || st.Start.Offset >= offset {
 		return st.Start.Position, err
 	}
@@ -78,7 +78,7 @@ func (r *reader) take(from, maxBytes int64, atLeastOne bool) (to, next int64, er
 	end, walk := index.Entry{Position: r.durable}, false
 	var last index.Stretch
 	if limit < r.durable {
-		if last, err = r.lookUp(func() (index.Stretch, error) { return r.index.ByPosition(limit) }); err != nil {
+		if last, err = r.stretchAt(limit); err != nil {
 			return 0, 0, err
 		}
 		if end, walk = last.Start, last.Start.Position-from < roughBytes; walk {
@@ -124,54 +124,16 @@ func (r *reader) walk(from index.Entry, st index.Stretch, stop func(header proto
 	return position, next, nil
 }
 
-// scan visits the durable batches from a position on.
-func (r *reader) scan(from int64, visit func(protocol.Batch) error) error {
-	return r.segment.eachBatch(from, r.durable, visit, func(buf []byte, position int64) error {
-		if _, err := r.warm(position, position+int64(len(buf))); err != nil {
-			return err
-		}
-		return r.readAt(buf, position)
-	})
+func (r *reader) stretchAt(position int64) (index.Stretch, error) {
+	return r.lookUp(func() (index.Stretch, error) { return r.index.ByPosition(position) })
 }
 
-// eachBatch reads and checks the batches between two positions. It does I/O.
-func (seg *segment) eachBatch(from, to int64, visit func(protocol.Batch) error, read func(buf []byte, position int64) error) error {
-	var buffer []byte
-	for size := int64(scanBytes); from < to; {
-		if size = min(size, to-from); size > int64(len(buffer)) {
-			buffer = make([]byte, size)
-		}
-		rest := protocol.Batch(buffer[:size])
-		if err := read(rest, from); err != nil {
-			return err
-		}
-		for ; startsWithBatch(rest); rest = rest[rest.Size():] {
-			if !rest.ChecksumOK() {
-				return seg.damaged(from)
-			}
-			if err := visit(rest[:rest.Size()]); err != nil {
-				return err
-			}
-			from += int64(rest.Size())
-		}
-		if size = scanBytes; len(rest) >= protocol.BatchHeaderSize {
-			size = max(size, int64(rest.Size()))
-			if rest.Size() < protocol.BatchHeaderSize || int64(rest.Size()) > to-from {
-				return seg.damaged(from)
-			}
-		} else if from < to && to-from < protocol.BatchHeaderSize {
-			return seg.damaged(from)
-		}
-	}
-	return nil
+func (r *reader) stretchOf(offset int64) (index.Stretch, error) {
+	return r.lookUp(func() (index.Stretch, error) { return r.index.ByOffset(offset) })
 }
 
-func (seg *segment) damaged(position int64) error {
-	err := seg.failed(damageError{fmt.Errorf("%s is damaged at or after byte %d", seg.name, position)})
-	if seg.remote {
-		return remoteError{err}
-	}
-	return err
+func (r *reader) stretchAfter(last index.Stretch) (index.Stretch, error) {
+	return r.lookUp(func() (index.Stretch, error) { return r.index.Next(last) })
 }
 
 // lookUp searches the index, rebuilding its side file if need be.
@@ -191,24 +153,7 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 	if st, err = search(); !errors.Is(err, slots.ErrDamaged) {
 		return st, err // another reader has seen to it
 	}
-	// An open descriptor may be of a file that has been removed or replaced.
-	s.files.CloseIf(func(name string) bool { return name == seg.indexName() })
-	rebuilt := index.New(seg.base)
-	err = seg.eachBatch(0, x.StoredBytes(), func(b protocol.Batch) error {
-		// A batch's checksum leaves out its offset, and the checksum that covered it is lost.
-		if b.BaseOffset() < rebuilt.End().Offset || b.LastOffset() >= x.End().Offset {
-			return seg.damaged(rebuilt.End().Position)
-		}
-		rebuilt.Add(b, x.End().AppendTime)
-		return nil
-	}, func(buf []byte, position int64) error {
-		_, err := seg.ReadAt(buf, position)
-		return err
-	})
-	if err == nil {
-		err = s.storeSide(seg.indexName(), &rebuilt, rebuilt.Due(true))
-	}
-	if err != nil {
+	if err := seg.rebuildIndex(x); err != nil {
 		return st, seg.failed(err)
 	}
 	r.index.Reset(x, seg.base, (*indexFile)(seg))
@@ -217,4 +162,25 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 	}
 	s.noteRepair(seg.log.id, seg.indexName(), "The index was damaged or missing, and has been rebuilt from its segment.")
 	return st, err
+}
+
+// maxWalks is how many readers may have a stretch in memory at once. On a slow disk, every consumer might.
+const maxWalks = 32
+
+type stretchBuffer [index.StretchBytes + protocol.BatchHeaderSize]byte
+
+var (
+	walks          = make(chan struct{}, maxWalks)
+	stretchBuffers = sync.Pool{New: func() any { return new(stretchBuffer) }}
+)
+
+// beginWalk may wait, so it is not for a caller with the lock.
+func beginWalk() *stretchBuffer {
+	walks <- struct{}{}
+	return stretchBuffers.Get().(*stretchBuffer)
+}
+
+func (b *stretchBuffer) endWalk() {
+	stretchBuffers.Put(b)
+	<-walks
 }

@@ -13,6 +13,7 @@ import (
 
 	"skerry/protocol"
 	"skerry/storage/internal/checkpoint"
+	"skerry/storage/internal/sift"
 )
 
 // unrecordedBoots is how often the store may have started and given out ids without storing any.
@@ -155,8 +156,8 @@ func (r *rebuilder) readSegment(l *Log, end int64) (rest bool, err error) {
 	}
 	defer file.close()
 	from, inJournal := r.journalFrom[l.id]
-	f := sifter{source: file, to: file.size, first: seg.base, end: end, sparse: seg.generation > 0}
-	err = f.each(func(b protocol.Batch, position int64) error {
+	f := sift.Sifter{Source: file, To: file.size, First: seg.base, End: end, Sparse: seg.generation > 0}
+	err = f.Each(func(b protocol.Batch, position int64) error {
 		if position > seg.size() {
 			if inJournal && l.next() >= from {
 				return errFound
@@ -183,28 +184,4 @@ func (r *rebuilder) readSegment(l *Log, end int64) (rest bool, err error) {
 		s.suspect(seg)
 	}
 	return rest, nil
-}
-
-// setStraysAside moves the segments that no log has after a salvage, as they may hold lost records. It does I/O.
-func (s *Store) setStraysAside() error {
-	known := map[string]bool{}
-	for _, l := range s.logs {
-		for _, seg := range l.segments {
-			known[seg.name] = true
-		}
-	}
-	for _, g := range s.graves {
-		if known[segmentStem(g.log, g.base, g.generation)+dataSuffix] = true; g.base == wholeLog {
-			known[g.log.dir()] = true
-		}
-	}
-	ids, err := s.logDirs()
-	for _, id := range ids {
-		for _, f := range s.segmentFiles(id) {
-			if !known[f.name] && !known[id.dir()] {
-				err = errors.Join(err, s.moveAside(f.name), s.fs.Sync(id.dir()))
-			}
-		}
-	}
-	return err
 }

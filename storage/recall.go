@@ -97,7 +97,7 @@ func (w *rewrite) writeFile(name string, data []byte, position int64, last bool)
 	if err != nil {
 		return err
 	}
-	if err = s.reserve.guard(false, func() error { return file.Allocate(position + int64(len(data))) }); err == nil {
+	if err = s.reserve.Guard(false, func() error { return file.Allocate(position + int64(len(data))) }); err == nil {
 		_, err = file.WriteAt(data, position)
 	}
 	if err = errors.Join(err, file.Close()); err != nil || !last {

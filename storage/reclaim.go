@@ -46,8 +46,7 @@ func (s *Store) reclaim(goal int64) error {
 	err := s.measure()
 	defer func() {
 		if s.commitWithin(0); s.changes.urgent && sp.leaving > 0 {
-			s.changes.due = true // files go only after a checkpoint
-			s.wakeFlusher.send()
+			s.hurryCheckpoint() // files go only after a checkpoint
 		}
 	}()
 	if err == nil && sp.eviction == evictionAllowed {
@@ -90,19 +89,6 @@ func (s *Store) giveUp(goal int64, now clock.Reading, next func(*Log) *segment, 
 		if err != nil && !errors.Is(err, errDeleted) {
 			return err
 		}
-	}
-	return nil
-}
-
-// sealDurably returns once a segment is sealed and all of it is durable. It may release the lock.
-func (s *Store) sealDurably(seg *segment, now int64) error {
-	if !seg.sealed {
-		if err := s.admitOne(demand{log: seg.log, roll: seg, early: true, now: now}); err != nil {
-			return err
-		}
-	}
-	for seg.durable < seg.size() && s.failure == nil {
-		s.hurryAndWait()
 	}
 	return nil
 }

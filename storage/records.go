@@ -25,6 +25,21 @@ func (r Records) Len() int { return int(r.to - r.from) }
 // IsRemote reports whether the records came from the second tier.
 func (r Records) IsRemote() bool { return r.held != nil }
 
+// Slice returns the bytes from..to of the records, which must be whole
+// batches. The result is valid until r is released, and is not released itself.
+func (r Records) Slice(from, to int) Records {
+	r.from, r.to = r.from+int64(from), r.from+int64(to)
+	return r
+}
+
+// HeldBytes is the memory that the records keep until Release.
+func (r Records) HeldBytes() int {
+	if r.held == nil {
+		return 0
+	}
+	return cap(r.held.data)
+}
+
 // Release ends the use of the records.
 func (r Records) Release() {
 	if r.segment != nil {

@@ -8,6 +8,7 @@ import (
 	"skerry/internal/vfs"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/journal"
+	"skerry/storage/internal/reserve"
 	"skerry/storage/internal/tail"
 )
 
@@ -74,7 +75,7 @@ func (s *Store) recover(tailBytes int64, noCheckpoint error) (err error) {
 		return nil
 	}
 	// Nothing is served before this: it makes durable all that recovery accepted.
-	if err := s.checkpoint(false); errors.Is(err, errNoRoom) {
+	if err := s.checkpoint(false); errors.Is(err, reserve.ErrSpent) {
 		// The journal is synced, so what it holds can be served meanwhile.
 		s.space.unborn = true
 		return s.fed(err)
@@ -157,7 +158,7 @@ func (s *Store) noteFlawedFiles(checkpointed bool) {
 }
 
 func (s *Store) replaceFlawedFiles() error {
-	return s.reserve.guard(true, func() (err error) {
+	return s.reserve.Guard(true, func() (err error) {
 		if name := s.identity.flawed; name != "" {
 			err = s.identity.publish(s.fs, name)
 		}

@@ -3,7 +3,6 @@ package storage
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"slices"
 
@@ -101,7 +100,7 @@ func (f *refiller) copyStretch(st stretch) error {
 		}
 	}
 	before, end := len(f.lost), st.Start.Position
-	err = f.sifter(source, st, sparse).each(func(b protocol.Batch, position int64) error {
+	err = f.sifter(source, st, sparse).Each(func(b protocol.Batch, position int64) error {
 		if position > end {
 			if err := f.lose(b.BaseOffset()); err != nil {
 				return err
@@ -117,14 +116,6 @@ func (f *refiller) copyStretch(st stretch) error {
 	}
 	f.inBucket = f.inBucket || (len(f.lost) > before || end < st.End.Position) && f.bucket.bytes > st.Start.Position
 	return err
-}
-
-// judge looks at a stretch that has failed its checksum. If no batch fails its own,
-// the damage may be in an offset, and only those that meet a neighbour's are safe.
-func (in *inspection) judge(source io.ReaderAt, st stretch) (sparse, whole bool, err error) {
-	n, err := in.soundBytes(source, st)
-	whole = n == st.End.Position-st.Start.Position
-	return in.segment.generation > 0 && (!whole || st.unindexed), whole, err
 }
 
 func (f *refiller) next() int64 { return f.out.index.End().Offset }

@@ -3,13 +3,8 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"sort"
 	"sync"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"skerry/protocol"
 	"skerry/storage/internal/index"
 )
 
@@ -71,14 +66,6 @@ type remoteError struct{ error }
 
 func (e remoteError) Unwrap() error { return e.error }
 
-func (s *Store) remoteRefusal(err error) error {
-	if now := time.Now(); now.Sub(s.tier.lastRefusal) > 10*time.Second {
-		s.tier.lastRefusal = now
-		s.log.Warn("refusing reads that need the bucket", "error", err)
-	}
-	return protocol.Errorf(kerr.KafkaStorageError, "the broker cannot read these records from its bucket; its log says why")
-}
-
 func (seg *segment) id() SegmentID {
 	return SegmentID{Log: seg.log.id, Base: seg.base, Generation: seg.generation, Born: seg.firstAppend}
 }
@@ -97,11 +84,6 @@ func (seg *segment) remoteFile(stream Stream, waker Waker) remoteFile {
 		file.Next = l.segments[next].id()
 	}
 	return file
-}
-
-// indexAfter finds the first segment whose base is above an offset.
-func (l *Log) indexAfter(offset int64) int {
-	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].base > offset })
 }
 
 func (f *remoteFile) ReadAt(buf []byte, position int64) (int, error) {
@@ -166,11 +148,10 @@ func (r *reader) download(from, to int64) (sound index.Entry, err error) {
 	if d := r.held; d != nil && d.origin <= from && to <= d.origin+int64(len(d.data)) {
 		return sound, nil
 	}
-	st, err := r.lookUp(func() (index.Stretch, error) { return r.index.ByPosition(from) })
+	st, err := r.stretchAt(from)
 	stretches := []index.Stretch{st}
 	for err == nil && st.End.Position < to {
-		last := st
-		st, err = r.lookUp(func() (index.Stretch, error) { return r.index.Next(last) })
+		st, err = r.stretchAfter(st)
 		stretches = append(stretches, st)
 	}
 	if err != nil {

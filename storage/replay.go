@@ -194,8 +194,7 @@ func (r *replayer) apply(st *replayStep, now int64) error {
 	case entryLedger:
 		s.damage.ledger = Ledger{}
 		return json.Unmarshal(st.entry.data, &s.damage.ledger)
-	}
-	if st.entry.kind == entryClock {
+	case entryClock:
 		s.clock.saved = bytes.Clone(st.entry.data)
 		return nil
 	}
@@ -261,8 +260,4 @@ func (r *replayer) restoreEdge(seg *segment, edge []byte, more int64) error {
 		seg.tail.SetEdge(edge)
 	}
 	return nil
-}
-
-func startsWithBatch(b protocol.Batch) bool {
-	return len(b) >= protocol.BatchHeaderSize && b.Size() >= protocol.BatchHeaderSize && b.Size() <= len(b)
 }

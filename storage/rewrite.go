@@ -31,7 +31,7 @@ func startRewrite(seg *segment, privileged bool) (*rewrite, error) {
 		return nil, err
 	}
 	// On XFS, even an empty file takes free space.
-	return w, s.reserve.guard(privileged, func() (err error) {
+	return w, s.reserve.Guard(privileged, func() (err error) {
 		if err = s.fs.Mkdir(w.log.id.dir()); err == nil { // a restored log may have had no file yet
 			w.file, err = s.fs.Open(w.name, vfs.Write|vfs.Create)
 		}
@@ -51,7 +51,7 @@ func (w *rewrite) flush() error {
 	if len(w.buffer) == 0 {
 		return nil
 	}
-	if err := w.store.reserve.guard(w.privileged, func() error { return w.file.Allocate(w.size()) }); err != nil {
+	if err := w.store.reserve.Guard(w.privileged, func() error { return w.file.Allocate(w.size()) }); err != nil {
 		return err
 	}
 	_, err := w.file.WriteAt(w.buffer, w.size()-int64(len(w.buffer)))

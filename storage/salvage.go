@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 
 	"skerry/protocol"
 	"skerry/storage/internal/journal"
+	"skerry/storage/internal/sift"
 )
 
 // salvageGenerations for each boot keep the names of a salvage's segments apart from all others.
@@ -177,9 +179,8 @@ func (v *salvager) batches(st *replayStep) (all []protocol.Batch) {
 		return nil
 	}
 	data, next := st.data[st.span.repeated:], v.next(st.log)
-	f := siftBytes(data, next, math.MaxInt64)
-	f.sparse = !st.broken
-	_ = f.each(func(b protocol.Batch, position int64) error { // memory is always readable
+	f := sift.Sifter{Source: bytes.NewReader(data), To: int64(len(data)), First: next, End: math.MaxInt64, Sparse: !st.broken}
+	_ = f.Each(func(b protocol.Batch, position int64) error { // memory is always readable
 		all = append(all, data[position:][:len(b)])
 		return nil
 	})

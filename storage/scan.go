@@ -2,12 +2,10 @@ package storage
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"skerry/protocol"
-	"skerry/storage/internal/index"
 )
 
 // Scan visits the durable batches in order, from the one that holds an offset,
@@ -87,84 +85,48 @@ func atOffset(offset int64) func(*reader) (int64, error) {
 	}
 }
 
-// TimeMatch is a record that was found by its time.
-type TimeMatch struct {
-	Offset, Timestamp int64
-	Epoch             int32
+// scan visits the durable batches from a position on.
+func (r *reader) scan(from int64, visit func(protocol.Batch) error) error {
+	return r.segment.eachBatch(from, r.durable, visit, func(buf []byte, position int64) error {
+		if _, err := r.warm(position, position+int64(len(buf))); err != nil {
+			return err
+		}
+		return r.readAt(buf, position)
+	})
 }
 
-var errFound = errors.New("found")
-
-// FindByTime finds the first record whose timestamp is at least the given one.
-func (l *Log) FindByTime(timestamp int64) (match TimeMatch, ok bool, err error) {
-	segments, bounds := l.retainSegments()
-	defer l.releaseSegments(segments)
-	return l.findByTime(segments, timestamp, bounds.Start)
-}
-
-// FindNewest finds the first record with the log's highest timestamp.
-func (l *Log) FindNewest(ctx context.Context) (match TimeMatch, ok bool, err error) {
-	segments, _ := l.retainSegments()
-	defer l.releaseSegments(segments)
-	l.store.mu.Lock()
-	newest, seq := int64(-1), l.lastSeq
-	for _, seg := range segments {
-		newest = max(newest, seg.index.End().MaxTimestamp)
-	}
-	l.store.mu.Unlock()
-	// The indexes also know of records that are not durable yet.
-	if err := l.store.Wait(ctx, seq); err != nil || newest < 0 {
-		return match, false, err
-	}
-	return l.findByTime(segments, newest, 0)
-}
-
-func (l *Log) findByTime(segments []*segment, timestamp, floor int64) (match TimeMatch, ok bool, err error) {
-	s := l.store
-	var turn chan struct{}
-	start := func(r *reader) (int64, error) {
-		if end := r.index.Index().End(); end.MaxTimestamp < timestamp || end.Offset <= floor {
-			return r.durable, nil
+// eachBatch reads and checks the batches between two positions. It does I/O.
+func (seg *segment) eachBatch(from, to int64, visit func(protocol.Batch) error, read func(buf []byte, position int64) error) error {
+	var buffer []byte
+	for size := int64(scanBytes); from < to; {
+		if size = min(size, to-from); size > int64(len(buffer)) {
+			buffer = make([]byte, size)
 		}
-		if turn = s.slowReads; r.segment.remote {
-			turn = s.slowRemoteReads
+		rest := protocol.Batch(buffer[:size])
+		if err := read(rest, from); err != nil {
+			return err
 		}
-		turn <- struct{}{}
-		st, err := r.lookUp(func() (index.Stretch, error) { return r.index.ByTime(timestamp) })
-		if err == nil && st.Start.Offset < floor {
-			return r.seek(floor)
-		}
-		return st.Start.Position, err
-	}
-	visit := func(b protocol.Batch) error {
-		if b.MaxTimestamp() < timestamp {
-			return nil
-		}
-		err := b.Keys(func(r protocol.Record) bool {
-			if ok = r.Timestamp >= timestamp && r.Offset >= floor; ok {
-				match = TimeMatch{Offset: r.Offset, Timestamp: r.Timestamp, Epoch: b.LeaderEpoch()}
+		for ; startsWithBatch(rest); rest = rest[rest.Size():] {
+			if !rest.ChecksumOK() {
+				return seg.damaged(from)
 			}
-			return !ok
-		})
-		if ok {
-			return errFound
+			if err := visit(rest[:rest.Size()]); err != nil {
+				return err
+			}
+			from += int64(rest.Size())
 		}
-		return err
-	}
-	for _, seg := range segments {
-		err := seg.scanFrom(start, visit)
-		if turn != nil {
-			<-turn
-			turn = nil
-		}
-		if ok {
-			return match, true, nil
-		}
-		if err != nil {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			return match, false, s.refusal(err)
+		if size = scanBytes; len(rest) >= protocol.BatchHeaderSize {
+			size = max(size, int64(rest.Size()))
+			if rest.Size() < protocol.BatchHeaderSize || int64(rest.Size()) > to-from {
+				return seg.damaged(from)
+			}
+		} else if from < to && to-from < protocol.BatchHeaderSize {
+			return seg.damaged(from)
 		}
 	}
-	return match, false, nil
+	return nil
+}
+
+func startsWithBatch(b protocol.Batch) bool {
+	return len(b) >= protocol.BatchHeaderSize && b.Size() >= protocol.BatchHeaderSize && b.Size() <= len(b)
 }

@@ -129,25 +129,3 @@ func (in *inspection) scrub(ctx context.Context, offset, spared int64) (next int
 	}
 	return next, err
 }
-
-func (in *inspection) spareSound(st stretch) (bool, error) {
-	spare, err := in.segment.log.store.openRaw(in.segment.spareName())
-	if err != nil {
-		return false, err
-	}
-	defer spare.close()
-	return in.sound(spare, st)
-}
-
-// mendSpare is given a stretch that the segment itself has.
-func (in *inspection) mendSpare(st stretch) error {
-	seg, s := in.segment, in.segment.log.store
-	if sound, err := in.spareSound(st); sound || err != nil {
-		return err
-	}
-	if _, err := s.writeSpare(seg, in.data, st.Start.Position, in.size()); err != nil {
-		return err
-	}
-	s.noteRepair(seg.log.id, seg.spareName(), "The second copy of a segment was damaged or missing, and has been written again.")
-	return s.fs.Sync(seg.spareName(), seg.log.id.dir())
-}

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"skerry/internal/vfs"
+	"skerry/protocol"
+	"skerry/storage/internal/index"
 )
 
 // A segment has up to two side files. Each holds the older entries of an index, and can be rebuilt.
@@ -28,7 +30,7 @@ func (s *Store) storeSide(name string, x sideIndex, entries int) error {
 	if entries == 0 {
 		return nil
 	}
-	return s.reserve.guard(true, func() error {
+	return s.reserve.Guard(true, func() error {
 		file, err := s.files.Open(name, vfs.Write|vfs.Create)
 		if err != nil {
 			return err
@@ -59,4 +61,27 @@ func (s *Store) readSide(name string, buf []byte, position int64) (int, error) {
 		err = io.EOF
 	}
 	return n, err
+}
+
+// rebuildIndex writes the side file of a snapshot of the index again, from the segment. It does I/O.
+func (seg *segment) rebuildIndex(x index.Index) error {
+	s := seg.log.store
+	// An open descriptor may be of a file that has been removed or replaced.
+	s.files.CloseIf(func(name string) bool { return name == seg.indexName() })
+	rebuilt := index.New(seg.base)
+	err := seg.eachBatch(0, x.StoredBytes(), func(b protocol.Batch) error {
+		// A batch's checksum leaves out its offset, and the checksum that covered it is lost.
+		if b.BaseOffset() < rebuilt.End().Offset || b.LastOffset() >= x.End().Offset {
+			return seg.damaged(rebuilt.End().Position)
+		}
+		rebuilt.Add(b, x.End().AppendTime)
+		return nil
+	}, func(buf []byte, position int64) error {
+		_, err := seg.ReadAt(buf, position)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.storeSide(seg.indexName(), &rebuilt, rebuilt.Due(true))
 }

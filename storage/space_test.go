@@ -11,6 +11,7 @@ import (
 	"skerry/internal/vfs"
 	"skerry/internal/vfs/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/reserve"
 )
 
 var ownState = LogConfig{Internal: true, Compact: true, MinDirtyRatio: 0.5}
@@ -61,7 +62,7 @@ func TestTheBrokersOwnRecordsGoOnForAsLongAsTheDiskIsFull(t *testing.T) {
 		l, offsets := create(t, s, LogConfig{}), create(t, s, ownState)
 		stored := fill(t, l, 20_000)
 		takeTheRest(disk)
-		for range 4 * s.reserve.size / 20_000 {
+		for range 4 * s.reserve.Size() / 20_000 {
 			write(t, offsets, sizedBatch(20_000))
 			time.Sleep(time.Second)
 		}
@@ -85,10 +86,10 @@ func TestItStartsOnAFullDiskWithItsReserveDeleted(t *testing.T) {
 		l := create(t, s, LogConfig{})
 		stored := fill(t, l, 20_000)
 		ok(t, s.checkpointNow())
-		ok(t, disk.Sync(lastReserveFile, "."))
+		ok(t, disk.Sync(reserve.LastFile, "."))
 		o.FS = disk.Reboot()
 		_ = s.Close()
-		ok(t, vfs.RemoveIfPresent(o.FS, reserveFile))
+		ok(t, vfs.RemoveIfPresent(o.FS, reserve.File))
 		takeTheRest(o.FS.(*memdisk.Disk))
 
 		s = open(t, o)
@@ -105,7 +106,7 @@ func TestAStarvedStoreCommitsToItsJournalAndResumes(t *testing.T) {
 	inFakeTime(t, 32<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
 		s := open(t, o)
 		offsets, async := create(t, s, LogConfig{Internal: true}), create(t, s, LogConfig{Async: true})
-		ok(t, s.reserve.hold())
+		ok(t, s.reserve.Hold())
 		disk.SetCapacity(0)
 		var stored []protocol.Batch
 		for range 200 {
@@ -252,7 +253,7 @@ func TestManyPartitionsLeaveLittleOfASmallVolumeUnused(t *testing.T) {
 			}
 			stored += int64(len(b))
 		}
-		if room := capacity - o.JournalBytes - s.reserve.size; stored < room*85/100 {
+		if room := capacity - o.JournalBytes - s.reserve.Size(); stored < room*85/100 {
 			t.Errorf("the first refusal came at %d of %d bytes", stored, room)
 		}
 	})

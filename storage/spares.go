@@ -74,3 +74,25 @@ func (s *Store) writeSpare(seg *segment, source io.ReaderAt, from, to int64) (be
 	}
 	return from, errors.Join(err, file.Close())
 }
+
+func (in *inspection) spareSound(st stretch) (bool, error) {
+	spare, err := in.segment.log.store.openRaw(in.segment.spareName())
+	if err != nil {
+		return false, err
+	}
+	defer spare.close()
+	return in.sound(spare, st)
+}
+
+// mendSpare is given a stretch that the segment itself has.
+func (in *inspection) mendSpare(st stretch) error {
+	seg, s := in.segment, in.segment.log.store
+	if sound, err := in.spareSound(st); sound || err != nil {
+		return err
+	}
+	if _, err := s.writeSpare(seg, in.data, st.Start.Position, in.size()); err != nil {
+		return err
+	}
+	s.noteRepair(seg.log.id, seg.spareName(), "The second copy of a segment was damaged or missing, and has been written again.")
+	return s.fs.Sync(seg.spareName(), seg.log.id.dir())
+}

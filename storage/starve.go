@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"skerry/internal/vfs"
+	"skerry/storage/internal/reserve"
 )
 
 // The reserve is of no use when a neighbour takes each block that it gives up, or has gone
@@ -15,7 +16,7 @@ import (
 // fed notes how the flusher's last attempt went, and returns its error unless that may be tried again.
 func (s *Store) fed(err error) error {
 	sp := &s.space
-	starved := errors.Is(err, errNoRoom)
+	starved := errors.Is(err, reserve.ErrSpent)
 	switch {
 	case starved && !sp.starved:
 		s.log.Error("the disk is full and the reserve is spent; nothing is lost, and checkpoints wait for room", "error", err)

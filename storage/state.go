@@ -22,6 +22,18 @@ func appendVarlongs(b []byte, numbers ...int64) []byte {
 	return b
 }
 
+// storeState is the part of a checkpoint that belongs to no log.
+type storeState struct {
+	journal  journal.State
+	clean    bool // no journal record follows
+	crashed  bool // async logs have yet to raise their epochs
+	graves   []*grave
+	note     []byte
+	clock    []byte
+	ledger   Ledger
+	scrubbed scrubPlace
+}
+
 func (st storeState) encode() []byte {
 	j := st.journal
 	b := appendVarlongs(nil, int64(j.Boot), int64(j.Seq), int64(j.Checksum), j.Offset, j.Zeroed)
@@ -45,17 +57,10 @@ func decodeStoreState(b []byte) (storeState, error) {
 	for range r.CompactArrayLen() {
 		st.graves = append(st.graves, &grave{log: LogID(r.Varlong()), base: r.Varlong(), generation: r.Varlong(), published: true})
 	}
-	if len(r.Src) > 0 {
-		st.note = bytes.Clone(r.CompactBytes())
-	}
-	if len(r.Src) > 0 {
-		st.clock = bytes.Clone(r.CompactBytes())
-	}
-	if len(r.Src) > 0 {
-		st.scrubbed = scrubPlace{log: LogID(r.Varlong()), offset: r.Varlong()}
-		if err := json.Unmarshal(r.CompactBytes(), &st.ledger); err != nil {
-			return st, err
-		}
+	st.note, st.clock = bytes.Clone(r.CompactBytes()), bytes.Clone(r.CompactBytes())
+	st.scrubbed = scrubPlace{log: LogID(r.Varlong()), offset: r.Varlong()}
+	if err := json.Unmarshal(r.CompactBytes(), &st.ledger); err != nil {
+		return st, err
 	}
 	return st, r.Complete()
 }

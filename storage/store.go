@@ -9,13 +9,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
+	"skerry/internal/memory"
 	"skerry/internal/vfs"
-	"skerry/protocol"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/filecache"
 	"skerry/storage/internal/journal"
+	"skerry/storage/internal/reserve"
 	"skerry/storage/internal/tail"
 )
 
@@ -27,7 +26,7 @@ type Store struct {
 	log         *slog.Logger
 	identity    identity
 	files       *filecache.Cache
-	reserve     reserve
+	reserve     *reserve.Reserve
 	readAhead   readAhead
 	checkpoints *checkpoint.Series
 	// slowReads admits the few lookups at a time that hold whole batches in memory.
@@ -36,7 +35,6 @@ type Store struct {
 	rebuilding      sync.Mutex    // one index at a time
 	// rebuildingAborts is apart, since that work reads the log through its index.
 	rebuildingAborts sync.Mutex
-	crashed          bool // a run did not close the store, and no later one has got as far as FinishConfiguring
 
 	lastID          atomic.Int64
 	durable         atomic.Uint64
@@ -59,7 +57,9 @@ type Store struct {
 	space     spaceState
 	// checkpointed is the last commit that a published checkpoint covers.
 	checkpointed Seq
-	owesEpochs   bool // some log does
+	crashed      bool // a run did not close the store, and no later one has got as far as FinishConfiguring
+	owesEpochs   bool // some async log has yet to raise its epoch for that
+	refusals     struct{ disk, bucket rareWarning }
 	meters       meters
 	failure      error // once set, nothing more is written
 	failed       chan struct{}
@@ -74,13 +74,6 @@ type Store struct {
 	closeErr                                                 error
 }
 
-var (
-	errClosed = errors.New("the store is closed")
-	// errUnavailable is retriable, as the outcome of a write that met it is uncertain.
-	errUnavailable = protocol.Errorf(kerr.KafkaStorageError, "the broker's storage is not taking writes; its log says why")
-	errDeleted     = protocol.Errorf(kerr.UnknownTopicOrPartition, "the partition has been deleted")
-)
-
 // Open opens a data directory, setting it up or recovering it as needed. If the
 // disk refuses writes, the Store still serves reads, and Err says why.
 func Open(options Options) (*Store, error) {
@@ -94,7 +87,7 @@ func Open(options Options) (*Store, error) {
 		return nil, err
 	}
 	s.schedule = newSchedule(options.Tuning)
-	s.reserve.check()
+	s.reserve.Check()
 	s.mu.Lock()
 	_ = s.measure() // a round of runSpace reports a failure
 	s.mu.Unlock()
@@ -108,7 +101,7 @@ func Open(options Options) (*Store, error) {
 	if options.Remote != nil {
 		s.background.Go(func() { s.runCleaner(background, true) })
 	}
-	s.background.Go(func() { s.prepareSpace(background) })
+	s.background.Go(func() { s.prepareJournal(background) })
 	s.background.Go(func() { s.runMender(background) })
 	s.background.Go(func() { s.runScrub(background) })
 	return s, nil
@@ -140,7 +133,7 @@ func newStore(options Options, id identity) *Store {
 		tier:              tierState{rolled: newSignal()},
 	}
 	s.progress.L = &s.mu
-	s.reserve.init(s.fs, s.reserveBytes)
+	s.reserve = reserve.New(s.fs, s.reserveBytes)
 	s.space.wake, s.space.unspent, s.space.dropBytes = newSignal(), math.MaxInt64/2, math.MaxInt64
 	s.space.segmentBytes.Store(math.MaxInt64)
 	s.readAhead.init()
@@ -166,7 +159,7 @@ func (s *Store) close() error {
 	if err == nil {
 		err = s.checkpoint(true)
 	}
-	if errors.Is(err, errNoRoom) {
+	if errors.Is(err, reserve.ErrSpent) {
 		s.log.Warn("stopping without a checkpoint, as the disk is full; the next start replays the journal")
 		err = nil
 	}
@@ -198,6 +191,9 @@ func (s *Store) release() (err error) {
 
 // ClusterID is the name that was given to the data directory when it was made.
 func (s *Store) ClusterID() string { return s.identity.ClusterID }
+
+// Scale sizes the limits on the state that is kept beside the logs.
+func (s *Store) Scale() memory.Scale { return s.options.Scale }
 
 // idBits leaves each boot a range of ids that it cannot exhaust.
 const idBits = 40

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -29,8 +30,6 @@ type suspects struct {
 	mu   sync.Mutex
 	due  map[*segment]time.Time
 	wake signal
-
-	keeping sync.Mutex // one file at a time is set aside
 }
 
 func (q *suspects) init() { q.due, q.wake = map[*segment]time.Time{}, newSignal() }
@@ -45,6 +44,14 @@ func (seg *segment) failed(err error) error {
 	}
 	if isDamage(err) {
 		seg.log.store.suspect(seg)
+	}
+	return err
+}
+
+func (seg *segment) damaged(position int64) error {
+	err := seg.failed(damageError{fmt.Errorf("%s is damaged at or after byte %d", seg.name, position)})
+	if seg.remote {
+		return remoteError{err}
 	}
 	return err
 }

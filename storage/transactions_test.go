@@ -207,7 +207,7 @@ func TestTheWidestTransactionEndsInOneCommitOnAFullDisk(t *testing.T) {
 	s = reopen(t, s)
 	state = s.Log(state.ID())
 	state.Configure(LogConfig{Internal: true})
-	ok(t, s.reserve.hold())
+	ok(t, s.reserve.Hold())
 	total, free, err := disk.Space()
 	ok(t, err)
 	disk.SetCapacity(total - free)

@@ -1,13 +1,6 @@
 package storage
 
-import (
-	"context"
-
-	"skerry/internal/memory"
-)
-
-// Scale sizes the limits on the state that is kept beside the logs.
-func (s *Store) Scale() memory.Scale { return s.options.Scale }
+import "context"
 
 // YieldTails gives so many bytes of the tails' memory back to the kernel, in place of what it was
 // last told. It waits for records to be written out. A write that needs the memory takes it back.
@@ -22,12 +15,4 @@ func (s *Store) YieldTails(ctx context.Context, bytes int64) {
 		s.wakeFlusher.send()
 		s.hurryAndWait()
 	}
-}
-
-// HeldBytes is the memory that the records keep until Release.
-func (r Records) HeldBytes() int {
-	if r.held == nil {
-		return 0
-	}
-	return cap(r.held.data)
 }

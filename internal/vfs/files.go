@@ -21,6 +21,16 @@ func ReadFile(disk FS, name string) ([]byte, error) {
 	return data, errors.Join(err, file.Close())
 }
 
+// FileSize returns the size of a file that need not be open.
+func FileSize(disk FS, name string) (int64, error) {
+	file, err := disk.Open(name, 0)
+	if err != nil {
+		return 0, err
+	}
+	size, err := file.Size()
+	return size, errors.Join(err, file.Close())
+}
+
 // Publish durably gives a file its contents: after a power cut they are whole or absent.
 // It finds a full disk before it writes, so that error may be retried.
 func Publish(disk FS, name string, data []byte) error {
@@ -59,4 +69,9 @@ func RemoveIfPresent(disk FS, name string) error {
 // OutOfDescriptors reports whether a file could not even be opened. Unlike a failed write or sync, that may be retried.
 func OutOfDescriptors(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
+// DiskFull reports whether the volume, or a quota on it, has run out.
+func DiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"skerry/internal/vfs"
 )
 
 // There are two locks. That on the directory itself lasts as long as the process,
@@ -59,7 +61,7 @@ func (d *Disk) openLockFile() error {
 }
 
 func cannotWrite(err error) bool {
-	return errors.Is(err, unix.EROFS) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)
+	return errors.Is(err, unix.EROFS) || vfs.DiskFull(err)
 }
 
 // syncAncestors makes the path to the directory durable, up to the top of its volume.

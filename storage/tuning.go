@@ -56,14 +56,3 @@ func setPeriod(ticker *time.Ticker, period *time.Duration, next time.Duration) {
 		ticker.Reset(next)
 	}
 }
-
-// OldestAwaited returns the oldest commit that is being written or waited for, or 0 if there is none.
-// While it returns the same one, the store is making no progress.
-func (s *Store) OldestAwaited() Seq {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.commits.inFlight) == 0 && len(s.commits.waiters) == 0 {
-		return 0
-	}
-	return s.Durable() + 1
-}

@@ -1,14 +1,10 @@
 package storage
 
 import (
-	"errors"
 	"syscall"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"skerry/internal/vfs"
-	"skerry/protocol"
 )
 
 const (
@@ -17,30 +13,6 @@ const (
 	minAllocation = 64 << 10
 	maxAllocation = 64 << 20
 )
-
-var errDiskFull = protocol.Errorf(kerr.KafkaStorageError, "the broker's disk is full")
-
-func isDiskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-}
-
-// refusal logs why a request cannot be served, and returns what its client may see.
-func (s *Store) refusal(err error) error {
-	if err == nil {
-		return nil
-	}
-	if errors.As(err, new(remoteError)) {
-		return s.remoteRefusal(err)
-	}
-	if now := time.Now(); now.Sub(s.changes.lastRefusal) > 10*time.Second {
-		s.changes.lastRefusal = now
-		s.log.Warn("refusing requests that need the disk", "error", err)
-	}
-	if isDiskFull(err) {
-		return errDiskFull
-	}
-	return protocol.Errorf(kerr.KafkaStorageError, "the broker cannot use the partition's files; its log says why")
-}
 
 // allocate makes the segment's file long enough for bytes that have been
 // acknowledged. The reserve may have to last for many such. It releases the lock meanwhile.
@@ -63,7 +35,7 @@ func (s *Store) allocateFor(d *demand, end int64) error {
 		err = s.extend(seg, least, size, privileged)
 	}
 	switch {
-	case !isDiskFull(err):
+	case !vfs.DiskFull(err):
 		if !privileged {
 			sp.shortSince = time.Time{}
 		}
@@ -85,7 +57,7 @@ func (s *Store) extend(seg *segment, least, size int64, privileged bool) error {
 	before := seg.fileBytes
 	s.book(seg, max(before, size))
 	err := s.unlocked(func() error {
-		return s.reserve.guard(privileged, func() error {
+		return s.reserve.Guard(privileged, func() error {
 			if isNew {
 				if err := s.fs.Mkdir(seg.log.id.dir()); err != nil {
 					return err
@@ -96,7 +68,7 @@ func (s *Store) extend(seg *segment, least, size int64, privileged bool) error {
 				return err
 			}
 			defer file.Release()
-			if err = file.Allocate(size); isDiskFull(err) {
+			if err = file.Allocate(size); vfs.DiskFull(err) {
 				size = least
 				err = file.Allocate(size)
 			}
@@ -120,4 +92,37 @@ func (s *Store) book(seg *segment, fileBytes int64) {
 	seg.fileBytes = fileBytes
 	more := seg.footprint() - before
 	s.space.free, s.space.unspent = s.space.free-more, s.space.unspent-more
+}
+
+// withFile runs work on a segment's file, one caller at a time. It may return
+// without doing so, having waited for its turn.
+func (s *Store) withFile(seg *segment, work func() error) error {
+	if seg.busy {
+		s.progress.Wait()
+		return nil
+	}
+	if s.Durable() < seg.created {
+		s.hurryAndWait()
+		return nil
+	}
+	seg.retain()
+	seg.busy = true
+	err := work()
+	seg.busy = false
+	seg.release()
+	s.progress.Broadcast()
+	return s.refusal(err)
+}
+
+// link makes the segment's directory entry durable, as a run depends on it.
+func (s *Store) link(seg *segment) error {
+	err := s.unlocked(func() error {
+		err := s.fs.Sync(logsDir, seg.log.id.dir())
+		if err != nil && !vfs.OutOfDescriptors(err) {
+			s.fail(err)
+		}
+		return err
+	})
+	seg.linked = seg.linked || err == nil
+	return err
 }

@@ -1,4 +1,6 @@
-package storage
+// Package reserve holds disk space, in files, for what must go on when the disk is
+// full: checkpoints, offset commits and the deletions that end the shortage.
+package reserve
 
 import (
 	"errors"
@@ -11,23 +13,23 @@ import (
 )
 
 const (
-	reserveFile = "reserve"
-	// lastReserveFile lets the store start after somebody has taken the other for a file to delete.
-	lastReserveFile = ".reserve"
+	// File is spent first.
+	File = "reserve"
+	// LastFile lets the store start after somebody has taken the other for a file to delete.
+	LastFile = ".reserve"
 	// The reserve is given up and taken back in slices of at least this, so that
 	// a neighbour who takes every free block gets little of it.
-	reserveSlice = 64 << 10
+	minSlice = 64 << 10
 )
 
-// errNoRoom says that space was not to be had, and that no write has failed. So it may be tried again.
-var errNoRoom = errors.New("the disk is full and the reserve is spent")
+// ErrSpent says that space was not to be had, and that no write has failed. So it may be tried again.
+var ErrSpent = errors.New("the disk is full and the reserve is spent")
 
-// reserve is files that hold space for what must go on when the disk is full:
-// checkpoints, offset commits and the deletions that end the shortage. Its methods do I/O.
-type reserve struct {
+// Reserve is safe for concurrent use. All but Size and Lacking do I/O.
+type Reserve struct {
 	fs      vfs.FS
 	size    int64
-	lacking atomic.Int64 // bytes that the files are short of that
+	lacking atomic.Int64
 
 	mu    sync.Mutex
 	files [2]reserved // in the order in which they are spent
@@ -38,31 +40,39 @@ type reserved struct {
 	bytes int64
 }
 
-func (r *reserve) init(fs vfs.FS, bytes int64) {
-	r.fs, r.size, r.files = fs, bytes+bytes/4, [...]reserved{{reserveFile, bytes}, {lastReserveFile, bytes / 4}}
-	r.lacking.Store(r.size) // until hold has looked
+// New returns a reserve of so many bytes in File, and a quarter more in LastFile. It counts as empty until Check or Hold.
+func New(fs vfs.FS, bytes int64) *Reserve {
+	r := &Reserve{fs: fs, size: bytes + bytes/4, files: [...]reserved{{File, bytes}, {LastFile, bytes / 4}}}
+	r.lacking.Store(r.size)
+	return r
 }
 
-// guard runs a function that allocates disk space. A privileged one may have the
+// Size is that of the whole reserve.
+func (r *Reserve) Size() int64 { return r.size }
+
+// Lacking is how many bytes the files are short of Size.
+func (r *Reserve) Lacking() int64 { return r.lacking.Load() }
+
+// Guard runs a function that allocates disk space. A privileged one may have the
 // reserve, and any other runs only while the reserve is whole.
-func (r *reserve) guard(privileged bool, allocate func() error) error {
+func (r *Reserve) Guard(privileged bool, allocate func() error) error {
 	if !privileged {
-		if err := r.hold(); err != nil {
+		if err := r.Hold(); err != nil {
 			return err
 		}
 		return allocate()
 	}
 	err := allocate()
-	if !isDiskFull(err) {
+	if !vfs.DiskFull(err) {
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for slice := int64(reserveSlice); isDiskFull(err); slice *= 2 {
+	for slice := int64(minSlice); vfs.DiskFull(err); slice *= 2 {
 		if released, failure := r.release(slice); failure != nil {
 			return failure
 		} else if !released {
-			return fmt.Errorf("%w: %w", errNoRoom, err)
+			return fmt.Errorf("%w: %w", ErrSpent, err)
 		}
 		err = allocate()
 	}
@@ -70,7 +80,7 @@ func (r *reserve) guard(privileged bool, allocate func() error) error {
 }
 
 // release frees up to so many bytes, and reports whether there were any.
-func (r *reserve) release(bytes int64) (released bool, err error) {
+func (r *Reserve) release(bytes int64) (released bool, err error) {
 	for _, f := range r.files {
 		err = r.open(f.name, vfs.Write, func(file vfs.File, size int64) error {
 			if size == 0 {
@@ -88,8 +98,8 @@ func (r *reserve) release(bytes int64) (released bool, err error) {
 	return false, nil
 }
 
-// hold takes back as much as is free, and fails unless the reserve is then whole.
-func (r *reserve) hold() error {
+// Hold takes back as much as is free, and fails unless the reserve is then whole.
+func (r *Reserve) Hold() error {
 	if r.lacking.Load() == 0 {
 		return nil
 	}
@@ -109,37 +119,35 @@ func (r *reserve) hold() error {
 }
 
 // grow brings a file as near to a goal as it can, and returns its new size.
-func (r *reserve) grow(file vfs.File, size, goal int64) (int64, error) {
+func (r *Reserve) grow(file vfs.File, size, goal int64) (int64, error) {
 	for more := goal - size; size < goal; {
 		err := file.Allocate(size + more)
 		switch {
 		case err == nil:
 			size += more
 			more = min(more, goal-size)
-		case !isDiskFull(err) || more <= reserveSlice:
+		case !vfs.DiskFull(err) || more <= minSlice:
 			return size, err
 		default:
-			more = max(more/2&^(reserveSlice-1), reserveSlice)
+			more = max(more/2&^(minSlice-1), minSlice)
 		}
 	}
 	return size, nil
 }
 
-// check notices files that have been removed or cut short.
-func (r *reserve) check() {
+// Check notices files that have been removed or cut short.
+func (r *Reserve) Check() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	lacking := r.size
 	for _, f := range r.files {
-		_ = r.open(f.name, 0, func(_ vfs.File, size int64) error { // hold reports the trouble
-			lacking -= min(size, f.bytes)
-			return nil
-		})
+		size, _ := vfs.FileSize(r.fs, f.name) // Hold reports the trouble
+		lacking -= min(size, f.bytes)
 	}
 	r.lacking.Store(lacking)
 }
 
-func (r *reserve) open(name string, mode vfs.Mode, use func(file vfs.File, size int64) error) error {
+func (r *Reserve) open(name string, mode vfs.Mode, use func(file vfs.File, size int64) error) error {
 	file, err := r.fs.Open(name, mode)
 	if err != nil {
 		return err
