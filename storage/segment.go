@@ -50,7 +50,7 @@ type segment struct {
 	created   Seq   // the file is made only once this is durable, so no crash can orphan it
 	linked    bool  // the file's directory entry is durable
 	busy      bool  // somebody is allocating or linking it
-	settled   bool  // sealed, and whole in its file as of a published checkpoint
+	settled   bool  // sealed, and whole in its file as of a published checkpoint; its indexes no longer change
 	changed   bool  // since the last checkpoint
 	pending   int   // 1 + the index of its append in the pending commit, or 0
 

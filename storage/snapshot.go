@@ -56,14 +56,20 @@ type part struct {
 	before, after [StreamCount]int64
 }
 
+// frozenSegment is a segment as of a snapshot.
+type frozenSegment struct {
+	live *segment
+	// state has the fields that an image needs, and none of them changes.
+	state *segment
+	piece bool
+}
+
 // Snapshot returns once all that it shows is durable.
 func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
-	s.mu.Lock()
-	snap := &Snapshot{store: s, Boot: int32(s.journal.Head().Boot), Seq: s.lastSeq(), Logs: make([]LogImage, 0, len(s.logs))}
-	for _, id := range slices.Sorted(maps.Keys(s.logs)) {
-		snap.add(s.logs[id])
+	snap, frozen := s.freeze()
+	for i, segments := range frozen {
+		snap.Logs[i].Segments = imagesOf(segments)
 	}
-	s.mu.Unlock()
 	if err := s.Wait(ctx, snap.Seq); err != nil {
 		snap.Release()
 		return nil, err
@@ -71,47 +77,84 @@ func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
 	return snap, nil
 }
 
-func (snap *Snapshot) add(l *Log) {
+// freeze is the part of Snapshot for which it takes the lock. Of settled segments,
+// which are all of a long history, it notes only the address.
+func (s *Store) freeze() (snap *Snapshot, segments [][]frozenSegment) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	snap = &Snapshot{store: s, Boot: int32(s.journal.Head().Boot), Seq: s.lastSeq(), Logs: make([]LogImage, len(s.logs))}
+	segments = make([][]frozenSegment, len(s.logs))
+	for i, id := range slices.Sorted(maps.Keys(s.logs)) {
+		l := s.logs[id]
+		if snap.Logs[i] = l.bareImage(); l.tiered() {
+			segments[i] = snap.freezeSegments(l)
+		}
+	}
+	return snap, segments
+}
+
+// bareImage is the log's image without its segments.
+func (l *Log) bareImage() LogImage {
 	image := LogImage{ID: l.id, Internal: l.config.Internal}
 	shadow := Log{store: l.store, id: l.id, start: l.next(), epochs: l.epochs, producers: l.producers}
 	shadow.segments = []*segment{l.newSegment(l.next(), 0)}
 	if l.tiered() {
 		shadow.start, shadow.cleanedTo, image.end = l.start, l.cleanedTo, l.next()
 		shadow.open = l.open.Shifted(func(offset int64) int64 { return l.segments[max(l.indexAfter(offset)-1, 0)].origin })
-		for rest := l.segments; len(rest) > 0; {
-			n := 1
-			for n < len(rest) && rest[n].origin > 0 {
-				n++
-			}
-			if rest[0].sealed || rest[0].size() > 0 {
-				image.Segments = append(image.Segments, snap.imageOf(rest[:n]))
-			}
-			rest = rest[n:]
-		}
 	}
 	image.State = shadow.appendState(nil)
-	snap.Logs = append(snap.Logs, image)
+	return image
 }
 
-func (snap *Snapshot) imageOf(pieces []*segment) SegmentImage {
-	image := SegmentImage{ID: pieces[0].id(), Sealed: pieces[len(pieces)-1].sealed}
+func (snap *Snapshot) freezeSegments(l *Log) []frozenSegment {
+	frozen := make([]frozenSegment, len(l.segments))
+	for i, seg := range l.segments {
+		frozen[i] = frozenSegment{live: seg, state: seg, piece: seg.origin > 0}
+		if !seg.settled {
+			frozen[i].state = &segment{
+				log: l, base: seg.base, generation: seg.generation, index: seg.index, aborts: seg.aborts, sealed: seg.sealed,
+				firstTimestamp: seg.firstTimestamp, firstAppend: seg.firstAppend, deleteHorizon: seg.deleteHorizon,
+			}
+		}
+		if seg.uploaded < seg.size() {
+			seg.retain()
+			snap.retained = append(snap.retained, seg)
+		}
+	}
+	return frozen
+}
+
+// imagesOf joins each head with its pieces. It needs no lock.
+func imagesOf(segments []frozenSegment) (images []SegmentImage) {
+	for len(segments) > 0 {
+		n := 1
+		for n < len(segments) && segments[n].piece {
+			n++
+		}
+		if head := segments[0].state; head.sealed || head.size() > 0 {
+			images = append(images, imageOf(segments[:n]))
+		}
+		segments = segments[n:]
+	}
+	return images
+}
+
+func imageOf(pieces []frozenSegment) SegmentImage {
+	image := SegmentImage{ID: pieces[0].state.id(), Sealed: pieces[len(pieces)-1].state.sealed}
 	var whole *segment
-	for _, seg := range pieces {
+	for _, piece := range pieces {
+		seg := piece.state
 		if seg.remote {
 			whole = seg
 			continue
 		}
-		p := part{segment: seg, aborts: seg.aborts, indexBefore: index.New(seg.base)}
+		p := part{segment: piece.live, aborts: seg.aborts, indexBefore: index.New(seg.base)}
 		if whole != nil {
 			p.indexBefore, p.abortsBefore, p.before = whole.index, whole.aborts, whole.streamBytes()
 		}
 		whole = joined(whole, seg)
 		p.after = whole.streamBytes()
 		image.parts = append(image.parts, p)
-		if seg.uploaded < seg.size() {
-			seg.retain()
-			snap.retained = append(snap.retained, seg)
-		}
 	}
 	image.State, image.Bytes = whole.appendState(nil), whole.streamBytes()
 	return image
