@@ -12,11 +12,15 @@ import (
 // runCleaner compacts logs, one at a time. Those with remote segments have a
 // cleaner of their own, as a round of theirs waits for the uplink.
 func (s *Store) runCleaner(ctx context.Context, remote bool) {
+	ticks := s.schedule.cleaner
+	if remote {
+		ticks = s.schedule.remoteCleaner
+	}
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.schedule.cleaner.C:
+		case <-ticks.C:
 		case <-s.cleanerSignal(remote):
 		}
 		if err := s.clean(ctx, remote); ctx.Err() == nil {

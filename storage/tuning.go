@@ -30,10 +30,15 @@ func (t Tuning) withDefaults() Tuning {
 }
 
 // schedule holds the tickers whose periods are part of the Tuning.
-type schedule struct{ retention, cleaner, producers *time.Ticker }
+type schedule struct{ retention, cleaner, remoteCleaner, producers *time.Ticker }
 
 func newSchedule(t Tuning) schedule {
-	return schedule{time.NewTicker(t.RetentionInterval), time.NewTicker(t.CleanerInterval), time.NewTicker(t.ProducerExpiryInterval)}
+	return schedule{
+		retention:     time.NewTicker(t.RetentionInterval),
+		cleaner:       time.NewTicker(t.CleanerInterval),
+		remoteCleaner: time.NewTicker(t.CleanerInterval),
+		producers:     time.NewTicker(t.ProducerExpiryInterval),
+	}
 }
 
 // Tune replaces the store's Tuning.
@@ -41,18 +46,18 @@ func (s *Store) Tune(next Tuning) {
 	next = next.withDefaults()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.options.CommitDelay, s.options.ProducerExpiry = next.CommitDelay, next.ProducerExpiry
-	s.options.DiskBudget = next.DiskBudget
+	old := s.options.Tuning
+	s.options.Tuning = next
+	setPeriod(s.schedule.retention, old.RetentionInterval, next.RetentionInterval)
+	setPeriod(s.schedule.cleaner, old.CleanerInterval, next.CleanerInterval)
+	setPeriod(s.schedule.remoteCleaner, old.CleanerInterval, next.CleanerInterval)
+	setPeriod(s.schedule.producers, old.ProducerExpiryInterval, next.ProducerExpiryInterval)
 	_ = s.measure() // a round of runSpace reports a failure
-	setPeriod(s.schedule.retention, &s.options.RetentionInterval, next.RetentionInterval)
-	setPeriod(s.schedule.cleaner, &s.options.CleanerInterval, next.CleanerInterval)
-	setPeriod(s.schedule.producers, &s.options.ProducerExpiryInterval, next.ProducerExpiryInterval)
 }
 
 // setPeriod leaves an unchanged ticker alone, or frequent calls would keep it from firing.
-func setPeriod(ticker *time.Ticker, period *time.Duration, next time.Duration) {
-	if *period != next {
-		*period = next
+func setPeriod(ticker *time.Ticker, old, next time.Duration) {
+	if next != old {
 		ticker.Reset(next)
 	}
 }
