@@ -149,7 +149,7 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, sche
 		switch {
 		case r.RequireKeys && s.keyLength < 0:
 			refused.add(i, kerr.InvalidRecord, "A compacted topic cannot accept a record without a key.")
-		case r.LogAppendTime && b.IsLogAppendTime():
+		case r.LogAppendTime && b.isLogAppendTime():
 			refused.add(i, kerr.InvalidTimestamp, "A producer must not set the timestamp type to LogAppendTime.")
 		case (timestamp < earliest || timestamp > latest) && timestamp != noTimestamp:
 			refused.add(i, kerr.InvalidTimestamp, "Timestamp %d is out of range. It must be within [%d, %d].", timestamp, earliest, latest)

@@ -104,8 +104,8 @@ func (b Batch) Count() int32 { return b.int32At(countAt) }
 // Codec returns the compression of the records.
 func (b Batch) Codec() Codec { return Codec(b[flagsAt] & codecMask) }
 
-// IsLogAppendTime reports whether MaxTimestamp is the broker's, and stands for every record.
-func (b Batch) IsLogAppendTime() bool { return b[flagsAt]&logAppendTimeFlag != 0 }
+// isLogAppendTime reports whether MaxTimestamp is the broker's, and stands for every record.
+func (b Batch) isLogAppendTime() bool { return b[flagsAt]&logAppendTimeFlag != 0 }
 
 // IsTransactional reports whether the batch belongs to a transaction.
 func (b Batch) IsTransactional() bool { return b[flagsAt]&transactionalFlag != 0 }
@@ -126,6 +126,13 @@ func (b Batch) DeleteHorizon() (millis int64, ok bool) {
 // checksum matches. It is safe on any bytes.
 func (b Batch) ChecksumOK() bool {
 	return b.isWhole() && b[magicAt] == batchMagic && uint32(b.int32At(checksumAt)) == b[:b.Size()].checksum()
+}
+
+// HasPlausibleHeader reports whether b begins with a header of format 2 that states
+// a possible size. It is safe on any bytes.
+func (b Batch) HasPlausibleHeader() bool {
+	return len(b) >= BatchHeaderSize && b[magicAt] == batchMagic && b.Size() >= BatchHeaderSize &&
+		b.LastOffsetDelta() >= 0 && b.Count() >= 0 && b.Count()-1 <= b.LastOffsetDelta()
 }
 
 // Stamp gives the batch its place in a log. The checksum covers neither field.

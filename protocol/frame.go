@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// MaxDecodeCost is the most that DecodeCost allows one request.
-	MaxDecodeCost = 16 << 20
+	// maxDecodeCost is the most that DecodeCost allows one request.
+	maxDecodeCost = 16 << 20
 
-	// MaxRequestTopics limits the topics that one Produce or Fetch request names.
-	MaxRequestTopics = 20_000
-	// MaxRequestPartitions limits the partitions that one Produce or Fetch request names.
-	MaxRequestPartitions = 100_000
+	// maxRequestTopics limits the topics that one Produce or Fetch request names.
+	maxRequestTopics = 20_000
+	// maxRequestPartitions limits the partitions that one Produce or Fetch request names.
+	maxRequestPartitions = 100_000
 
 	// maxRequestNameBytes limits the sum of the topic names, which the response repeats.
 	maxRequestNameBytes = 2 << 20
@@ -31,7 +31,7 @@ const (
 var (
 	errVersion = errors.New("the version is not supported")
 	errTooWide = fmt.Errorf("it names more than %d topics, %d partitions or %d bytes of topic names",
-		MaxRequestTopics, MaxRequestPartitions, maxRequestNameBytes)
+		maxRequestTopics, maxRequestPartitions, maxRequestNameBytes)
 )
 
 // firstFlexible holds each known key's first flexible version, which kmsg reveals only through a request.
@@ -82,13 +82,13 @@ func ParseRequestHeader(frame []byte) (h RequestHeader, body []byte, err error) 
 
 // DecodeCost returns an upper bound of what DecodeRequest will allocate, which
 // can be a hundred times the size of the body. It refuses a body that is
-// malformed or would cost more than MaxDecodeCost, and spends no memory on it.
+// malformed or would cost more than 16 MiB, and spends no memory on it.
 func DecodeCost(h RequestHeader, body []byte) (heapBytes int, err error) {
 	shape := layout.Of(h.Key, h.Version)
 	if shape == nil {
 		return 0, badRequest(h, errVersion)
 	}
-	heapBytes, err = shape.Cost(body, MaxDecodeCost)
+	heapBytes, err = shape.Cost(body, maxDecodeCost)
 	return heapBytes, badRequest(h, err)
 }
 
@@ -147,7 +147,7 @@ type widthLimit struct {
 
 // topicCount reads the length of an array of topics.
 func (w *widthLimit) topicCount(in *wire.MessageReader) int {
-	return countUpTo(in, &w.topics, MaxRequestTopics)
+	return countUpTo(in, &w.topics, maxRequestTopics)
 }
 
 // topic reads a topic's name or id, and the length of its array of partitions.
@@ -165,7 +165,7 @@ func (w *widthLimit) topic(in *wire.MessageReader, version int16, nameBuf *[]byt
 	if w.nameBytes += len(name); w.nameBytes > maxRequestNameBytes {
 		in.Fail(errTooWide)
 	}
-	return name, id, countUpTo(in, &w.partitions, MaxRequestPartitions)
+	return name, id, countUpTo(in, &w.partitions, maxRequestPartitions)
 }
 
 func countUpTo(in *wire.MessageReader, total *int, limit int) int {

@@ -32,7 +32,6 @@ type ProduceParser struct {
 	TransactionalID    []byte // empty if there is none
 	HasTransactionalID bool   // even an empty one
 	Acks               int16
-	TimeoutMillis      int32
 	TopicCount         int
 
 	// Set by NextTopic, and valid until its next call. Up to version 12 a
@@ -79,7 +78,7 @@ func (p *ProduceParser) StartStream(version int16, head []byte, rest io.Reader, 
 	return p.Err()
 }
 
-// Reset lets go of the request's bytes.
+// Reset lets go of the request's bytes, and keeps the parser's own buffers.
 func (p *ProduceParser) Reset() {
 	*p = ProduceParser{TransactionalID: p.TransactionalID, window: p.window, name: p.name}
 }
@@ -97,7 +96,8 @@ func (p *ProduceParser) begin(version int16, head []byte, rest io.Reader, restBy
 	}
 	id := p.in.NullableString()
 	p.TransactionalID, p.HasTransactionalID = append(p.TransactionalID, id...), id != nil
-	p.Acks, p.TimeoutMillis = p.in.Int16(), p.in.Int32()
+	p.Acks = p.in.Int16()
+	p.in.Int32() // the time to wait for replicas
 	p.TopicCount = p.width.topicCount(&p.in)
 	p.topicsLeft = p.TopicCount
 }

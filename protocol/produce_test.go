@@ -25,7 +25,7 @@ func parsedByKmsg(version int16, body []byte) (produced, error) {
 	if request.TransactionID != nil {
 		id = *request.TransactionID
 	}
-	all := produced{id, request.Acks, request.TimeoutMillis, len(request.Topics)}
+	all := produced{id, request.Acks, len(request.Topics)}
 	for _, topic := range request.Topics {
 		all = append(all, topic.Topic, topic.TopicID, len(topic.Partitions))
 		for _, partition := range topic.Partitions {
@@ -40,7 +40,7 @@ func parsedByKmsg(version int16, body []byte) (produced, error) {
 
 // drain reads a started request, and leaves a third of the batches unread.
 func drain(p *protocol.ProduceParser) (produced, error) {
-	all := produced{string(p.TransactionalID), p.Acks, p.TimeoutMillis, p.TopicCount}
+	all := produced{string(p.TransactionalID), p.Acks, p.TopicCount}
 	for p.NextTopic() {
 		all = append(all, string(p.TopicName), p.TopicID, p.PartitionCount)
 		for p.NextPartition() {

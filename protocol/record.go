@@ -1,10 +1,10 @@
 package protocol
 
 import (
-	"encoding/binary"
+	"cmp"
 	"math"
 
-	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // Record is one record of a batch. A nil Key or Value is Kafka's null, which
@@ -20,61 +20,19 @@ type RecordHeader struct {
 	Key, Value []byte
 }
 
-// headerBytes is the size of a RecordHeader in memory, where on the wire it can be two.
-const headerBytes = 48
+const (
+	// headerBytes is the size of a RecordHeader in memory, where on the wire it can be two.
+	headerBytes = 48
+	// maxSelectedHeaders keeps those of a record that is copied to 1 MiB.
+	maxSelectedHeaders = 1 << 20 / headerBytes
+)
 
-// NewBatch returns an uncompressed batch with no producer id. It ignores the
-// records' Offset and Timestamp: they count from 0, and all get timestampMillis.
-func NewBatch(timestampMillis int64, records ...Record) Batch {
-	b := make(Batch, BatchHeaderSize, BatchHeaderSize+roughSize(records))
-	b[magicAt] = batchMagic
-	b.setInt32(lastOffsetDeltaAt, int32(len(records)-1))
-	b.setInt64(baseTimestampAt, timestampMillis)
-	b.setInt64(maxTimestampAt, timestampMillis)
-	b.setInt64(producerIDAt, -1)
-	binary.BigEndian.PutUint16(b[producerEpochAt:], 0xffff)
-	b.setInt32(baseSequenceAt, -1)
-	b.setInt32(countAt, int32(len(records)))
-
-	body := make([]byte, 0, 256)
-	for i, record := range records {
-		body = appendRecordStart(body[:0], 0, int32(i))
-		body = kbin.AppendVarintBytes(body, record.Key)
-		body = kbin.AppendVarintBytes(body, record.Value)
-		body = kbin.AppendVarint(body, int32(len(record.Headers)))
-		for _, header := range record.Headers {
-			body = append(kbin.AppendVarint(body, int32(len(header.Key))), header.Key...)
-			body = kbin.AppendVarintBytes(body, header.Value)
-		}
-		b = kbin.AppendVarintBytes(b, body)
-	}
-	b.seal()
-	return b
-}
-
-// roughSize is enough room for most records, so that a batch is allocated once.
-func roughSize(records []Record) (size int) {
-	const recordOverhead, headerOverhead = 16, 4
-	for _, record := range records {
-		size += recordOverhead + len(record.Key) + len(record.Value)
-		for _, header := range record.Headers {
-			size += headerOverhead + len(header.Key) + len(header.Value)
-		}
-	}
-	return size
-}
-
-// appendRecordStart appends the fields between a record's length and its key.
-func appendRecordStart(dst []byte, timestampDelta int64, offsetDelta int32) []byte {
-	dst = append(dst, 0) // attributes, which have no use yet
-	dst = kbin.AppendVarlong(dst, timestampDelta)
-	return kbin.AppendVarint(dst, offsetDelta)
-}
+var errTooManyHeaders = Errorf(kerr.InvalidRecord, "A record has more than %d headers.", maxSelectedHeaders)
 
 // Records calls yield with each record until it returns false. A record's
 // bytes are valid during the call, which must not read another batch, because
 // decompressors are few. A compressed batch is read as a stream, but each record
-// is held whole, so prefer Keys for batches that clients wrote.
+// is held whole, so use Keys, RecordsWithin or Select for batches that clients wrote.
 func (b Batch) Records(yield func(Record) bool) error {
 	return b.RecordsWithin(math.MaxInt, func(r Record, _ bool) bool { return yield(r) })
 }
@@ -82,11 +40,34 @@ func (b Batch) Records(yield func(Record) bool) error {
 // RecordsWithin is Records in bounded memory. A record that would take more than
 // maxBytes is not whole: it comes as from Keys.
 func (b Batch) RecordsWithin(maxBytes int, yield func(r Record, whole bool) bool) error {
+	return b.records(nil, maxBytes, maxBytes/headerBytes, yield)
+}
+
+// Select is Records for those that want accepts by their offset and decompressed size. It reads
+// past the others without holding them, and fails at one whose headers would take over 1 MiB.
+func (b Batch) Select(want func(offset, size int64) bool, yield func(Record) bool) error {
+	var refused error
+	err := b.records(want, math.MaxInt, maxSelectedHeaders, func(r Record, whole bool) bool {
+		if !whole {
+			refused = errTooManyHeaders
+		}
+		return whole && yield(r)
+	})
+	return cmp.Or(err, refused)
+}
+
+// records yields those that want accepts, or all if it is nil. One is whole if it is within both limits.
+func (b Batch) records(want func(offset, size int64) bool, maxBytes, maxHeaders int, yield func(r Record, whole bool) bool) error {
 	var headers []RecordHeader
 	return b.scan(func(s *scanner) bool {
+		if want != nil && !want(b.BaseOffset()+int64(s.offsetDelta), s.size) {
+			s.skipKey()
+			s.skipRest()
+			return true
+		}
 		record, whole := s.record(s.holdKey()), s.size <= int64(maxBytes)
 		if whole {
-			record.Value, headers, whole = s.holdRest(headers[:0], maxBytes/headerBytes)
+			record.Value, headers, whole = s.holdRest(headers[:0], maxHeaders)
 			record.Headers = headers
 		} else {
 			s.skipRest()

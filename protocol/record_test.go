@@ -1,8 +1,11 @@
 package protocol_test
 
 import (
+	"errors"
 	"slices"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/protocol"
 )
@@ -24,5 +27,26 @@ func TestRecordsWithinPassesOverWhatWouldNotFit(t *testing.T) {
 	})
 	if err != nil || !slices.Equal(whole, []string{"small=v,h"}) || !slices.Equal(passed, []string{"long=", "many headers="}) {
 		t.Errorf("whole %q, passed over %q, error %v", whole, passed, err)
+	}
+}
+
+func TestSelectYieldsWhatIsWantedAndRefusesTooManyHeaders(t *testing.T) {
+	batch := protocol.NewBatch(1,
+		protocol.Record{Value: []byte("a")},
+		protocol.Record{Value: []byte("b"), Headers: make([]protocol.RecordHeader, 30_000)},
+		protocol.Record{Value: []byte("c")},
+	)
+	without := func(unwanted int64) (values string, err error) {
+		err = batch.Select(func(offset, _ int64) bool { return offset != unwanted }, func(r protocol.Record) bool {
+			values += string(r.Value)
+			return true
+		})
+		return values, err
+	}
+	if values, err := without(1); values != "ac" || err != nil {
+		t.Errorf("passing over the headers: %q, error %v", values, err)
+	}
+	if values, err := without(2); values != "a" || !errors.Is(err, kerr.InvalidRecord) {
+		t.Errorf("wanting them: %q, error %v", values, err)
 	}
 }

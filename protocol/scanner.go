@@ -213,7 +213,7 @@ func (s *scanner) createTime() int64 { return s.batch.int64At(baseTimestampAt) +
 // record returns the current record with an empty value in place of the real one.
 func (s *scanner) record(key []byte) Record {
 	record := Record{Offset: s.batch.BaseOffset() + int64(s.offsetDelta), Timestamp: s.createTime(), Key: key}
-	if s.batch.IsLogAppendTime() {
+	if s.batch.isLogAppendTime() {
 		record.Timestamp = s.batch.MaxTimestamp()
 	}
 	if s.valueLength >= 0 {

@@ -27,11 +27,7 @@ const (
 	maxScheduleBytes = 64
 	// maxDelayedBytes limits a delayed record once decompressed, as it is copied whole.
 	maxDelayedBytes = 1 << 20
-	// maxSelectedHeaders limits a record that is copied, as a header takes far more room in memory than in a batch.
-	maxSelectedHeaders = maxDelayedBytes / headerBytes
 )
-
-var errTooManyHeaders = fmt.Errorf("a record has more than %d headers", maxSelectedHeaders)
 
 // IsScheduled reports whether a record of the batch may have a delay or an expiry. Admit sets it.
 func (b Batch) IsScheduled() bool { return b[attributesAt]&scheduledFlag != 0 }
@@ -64,35 +60,6 @@ func (b Batch) Glances(filter HeaderFilter, yield func(Glance) bool) error {
 		}
 		return s.in.Err() == nil && yield(glance)
 	})
-}
-
-// Select is Records for those that want accepts by their offset and
-// decompressed size. It reads past the others without holding them.
-func (b Batch) Select(want func(offset, size int64) bool, yield func(Record) bool) error {
-	var headers []RecordHeader
-	return b.scan(func(s *scanner) bool {
-		if !want(b.BaseOffset()+int64(s.offsetDelta), s.size) {
-			s.skipKey()
-			s.skipRest()
-			return true
-		}
-		record := s.record(s.holdKey())
-		var whole bool
-		if record.Value, headers, whole = s.holdRest(headers[:0], maxSelectedHeaders); !whole {
-			s.in.Fail(errTooManyHeaders)
-		}
-		record.Headers = headers
-		return s.in.Err() == nil && yield(record)
-	})
-}
-
-// Extract returns a batch of just one record of b, in which a consumer sees it as it would in b.
-func (b Batch) Extract(record Record) Batch {
-	alone := NewBatch(record.Timestamp, record)
-	alone.Stamp(record.Offset, b.LeaderEpoch())
-	alone[attributesAt], alone[flagsAt] = b[attributesAt], b[flagsAt]&logAppendTimeFlag
-	alone.seal()
-	return alone
 }
 
 // glanceAtRest is skipRest that looks at the headers on its way. The error names one that cannot be parsed.
