@@ -20,12 +20,11 @@ type Origin struct {
 	Boot int32
 }
 
-const (
-	// unseenBoots is how often a store may have started since its last snapshot that is known.
-	unseenBoots = 1 << 14
-	// MirrorBoot is above every boot of a store that is mirrored.
-	MirrorBoot = 1<<(63-idBits) - 1<<18
-)
+// unseenBoots is how often a store may have started since its last snapshot that is known.
+const unseenBoots = 1 << 14
+
+// MirrorBoot is the Boot of a store that mirrors another, and is above every boot of that one.
+const MirrorBoot = 1<<(63-idBits) - 1<<18
 
 // SuccessorBoot returns the Boot for a store that takes over from one that was last seen in the given boot.
 func SuccessorBoot(boot int32) (int32, error) {

@@ -15,7 +15,8 @@ type Appended struct {
 
 // Append adds a validated batch to the log, and stamps its offset in place. It
 // may wait for room, but starts no commit: a caller appends all that it has and
-// then calls Commit, so that they share one. Now is a stamp of the store's Clock.
+// then calls Commit, so that they share one. Now is the present in Unix milliseconds,
+// as the store's Clock stamps it.
 func (l *Log) Append(batch protocol.Batch, now int64) (Appended, error) {
 	s := l.store
 	s.mu.Lock()

@@ -84,7 +84,7 @@ func (r *reader) firstUnread(offset, segmentBegan int64) (first Unread, next int
 }
 
 // Backlog returns the bytes from an unread record to the log's end, the milliseconds
-// since it arrived, and the age that retention takes its segment to have.
+// since it arrived, and the age that retention takes its segment to have. It is a seam of the broker's.
 func (l *Log) Backlog(first Unread, now clock.Reading) (bytes, waited, segmentAge int64) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()

@@ -14,21 +14,33 @@ import (
 var errOnlyChecking = errors.New("the store is only being checked")
 
 // Checker is a stopped broker's data directory, opened to be checked or repaired.
+// Its Store does no work in the background.
 type Checker struct {
 	*Store
 	// Earlier are the losses that the directory knew of, and that nobody has accepted.
 	Earlier []Damage
 }
 
-// OpenChecker never makes a data directory. Unless repair is set, nothing is written, and recovery happens in memory.
-func OpenChecker(options Options, repair bool) (Checker, error) {
-	options = options.withDefaults()
+// OpenChecker opens a data directory, and never sets one up. Unless repair is set,
+// the directory's data is not written, and recovery happens in memory.
+func OpenChecker(options Options, repair bool) (*Checker, error) {
+	s, err := options.openOver(func(options Options) (*Store, error) { return openToCheck(options, repair) })
+	if err != nil {
+		return nil, err
+	}
+	earlier := slices.DeleteFunc(slices.Clone(s.damage.ledger.Incidents), func(d Damage) bool {
+		return d.Repaired || slices.ContainsFunc(s.damage.found, func(now Damage) bool { return now.File == d.File && now.Time.Equal(d.Time) })
+	})
+	return &Checker{s, earlier}, nil
+}
+
+func openToCheck(options Options, repair bool) (*Store, error) {
 	id, err := readIdentities(options.FS)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("it has no %s, so it is not a broker's", identityFile)
 	}
 	if err != nil {
-		return Checker{}, err
+		return nil, err
 	}
 	readOnly := errOnlyChecking
 	if repair {
@@ -36,21 +48,18 @@ func OpenChecker(options Options, repair bool) (Checker, error) {
 	}
 	s, err := recoverStore(options, id, readOnly)
 	if err != nil {
-		return Checker{}, err
+		return nil, err
 	}
 	s.damage.collect, s.stop = true, func() {}
 	s.startFlusher()
 	if repair && s.Err() != nil {
-		return Checker{}, s.Close()
+		return nil, s.Close()
 	}
-	earlier := slices.DeleteFunc(slices.Clone(s.damage.ledger.Incidents), func(d Damage) bool {
-		return d.Repaired || slices.ContainsFunc(s.damage.found, func(now Damage) bool { return now.File == d.File && now.Time.Equal(d.Time) })
-	})
-	return Checker{s, earlier}, nil
+	return s, nil
 }
 
 // Close makes repairs durable.
-func (c Checker) Close() error {
+func (c *Checker) Close() error {
 	if err := c.Store.Close(); !errors.Is(err, errOnlyChecking) {
 		return err
 	}
@@ -59,7 +68,7 @@ func (c Checker) Close() error {
 
 // Check reads every local segment and side file. It returns the damage that is dealt with,
 // by recovery included, and the damage that is left. A checker that does not write leaves all.
-func (c Checker) Check(ctx context.Context, progress func(done, total int64)) (dealt, left []Damage, err error) {
+func (c *Checker) Check(ctx context.Context, progress func(done, total int64)) (dealt, left []Damage, err error) {
 	s := c.Store
 	s.mu.Lock()
 	var segments []*segment

@@ -3,6 +3,7 @@ package storage
 import "skerry/internal/clock"
 
 // Clock returns the clock that stamps and ages all that the store holds. The store keeps its history.
+// It is a seam of the broker's.
 func (s *Store) Clock() *clock.Clock { return s.options.Clock }
 
 // clockState is what the store knows of its clock's history.

@@ -8,6 +8,7 @@ import (
 )
 
 // ShedLocalCopies removes from the disk what is beyond the logs' local bounds, and confirmed.
+// Stamp is the present, as for Append.
 func (s *Store) ShedLocalCopies(stamp int64) error {
 	now := s.Clock().At(stamp)
 	s.mu.Lock()

@@ -2,37 +2,46 @@ package storage
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 
 	"skerry/internal/clock"
 	"skerry/internal/memory"
 	"skerry/internal/vfs"
+	"skerry/internal/vfs/osdisk"
 )
 
-// Options configure a Store. Only FS is required.
+// Options configure a Store. Only Dir is required.
 type Options struct {
-	FS     vfs.FS
+	// Dir is the data directory, which the Store locks until Close.
+	Dir string
+	// Logger is told of recovery, damage and shortages. By default, nobody is.
 	Logger *slog.Logger
-	// Clock is the system's, unless a test gives one that it can step.
-	Clock *clock.Clock
 
 	// Remote, if set, is the second tier. The logs are then uploaded to it.
 	Remote Remote
 	// Origin is for a new data directory that does not start from nothing.
 	Origin Origin
 
-	// TailBytes is the memory for the newest records of all logs.
+	// TailBytes is the memory for the newest records of all logs. The default is 60 MiB.
 	TailBytes int64
-	// Scale sizes the limit on producers, and those of the coordinators.
-	Scale memory.Scale
 	// JournalBytes is the size of the journal in a new data directory. By default it suits the volume and the budget.
 	JournalBytes int64
 	// OnDrop is told of each range that a log gives up for space. By default, that is logged.
 	OnDrop func(Dropped)
-	// OpenFiles is how many descriptors may be kept for later use.
+	// OpenFiles is how many descriptors may be kept for later use. The default is 256.
 	OpenFiles int
 
 	Tuning
+
+	// The rest are seams of the broker's: see the package comment.
+
+	// FS stands in for Dir. The caller closes it, after the Store.
+	FS vfs.FS
+	// Clock is the system's, unless a test gives one that it can step.
+	Clock *clock.Clock
+	// Scale sizes the limit on producers, and those of the coordinators.
+	Scale memory.Scale
 }
 
 func (o Options) withDefaults() Options {
@@ -47,6 +56,27 @@ func (o Options) withDefaults() Options {
 	o.OpenFiles = cmp.Or(o.OpenFiles, 256)
 	o.Tuning = o.Tuning.withDefaults()
 	return o
+}
+
+// openOver calls open with the defaults filled in, and with Dir opened as FS unless there is one.
+func (o Options) openOver(open func(Options) (*Store, error)) (*Store, error) {
+	if o = o.withDefaults(); o.FS != nil {
+		return open(o)
+	}
+	if o.Dir == "" {
+		return nil, errors.New("the options name no data directory")
+	}
+	disk, err := osdisk.Open(o.Dir, "auto", o.Logger)
+	if err != nil {
+		return nil, err
+	}
+	o.FS = disk
+	s, err := open(o)
+	if err != nil {
+		return nil, errors.Join(err, disk.Close())
+	}
+	s.ownDisk = disk
+	return s, nil
 }
 
 // LogConfig is the policy of one log. The zero value keeps everything.

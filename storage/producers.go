@@ -44,7 +44,7 @@ func (l *Log) Producers() (list []Producer) {
 	return list
 }
 
-// Producer returns one of them.
+// Producer returns one of the log's idempotent producers.
 func (l *Log) Producer(id int64) (p Producer, known bool) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()

@@ -19,7 +19,7 @@ type Remote interface {
 	Distrust(file RemoteFile, position, size int64)
 }
 
-// Waker is comparable. It may be woken for nothing, but not from inside ReadAt.
+// A Waker is told that bytes have come. It is comparable, and may be woken for nothing, but not from inside ReadAt.
 type Waker interface{ Wake() }
 
 // ErrPending is a Remote's answer while bytes are on their way.
@@ -36,7 +36,8 @@ type SegmentID struct {
 // Stream is one of a segment's files.
 type Stream int
 
-// The streams, in the order in which they must be uploaded.
+// The streams, in the order in which they must be uploaded: the index by offset and
+// time, the index of aborted transactions, and the batches.
 const (
 	IndexStream Stream = iota
 	AbortsStream

@@ -64,7 +64,7 @@ type frozenSegment struct {
 	piece bool
 }
 
-// Snapshot returns once all that it shows is durable.
+// Snapshot takes one of all logs, and returns once all that it shows is durable.
 func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
 	snap, frozen := s.freeze()
 	for i, segments := range frozen {

@@ -12,7 +12,7 @@ type Status struct {
 	// These count since the store was opened.
 	Commits, Checkpoints, BytesAppended uint64
 	// CommitBytes counts commits by the batches in them, and CommitTime by how long the disk took.
-	// Both leave out those that only vouch for another.
+	// Both leave out those that only vouch for another. They are seams of the broker's.
 	CommitBytes, CommitTime meter.Counts
 	// Stalled is how long the oldest unfinished commit has been with the disk.
 	Stalled     time.Duration
@@ -54,7 +54,8 @@ func (m *meters) read(cached bool) {
 	}
 }
 
-// CommitTimes returns when a durable commit went to the disk and came back, if it is a recent one. It takes no lock.
+// CommitTimes returns when a durable commit went to the disk and came back, if it is a recent one. It takes no lock,
+// and is a seam of the broker's.
 func (s *Store) CommitTimes(seq Seq) (submitted, durable meter.Instant, known bool) {
 	times := &s.meters.recent[int(seq)%len(s.meters.recent)]
 	submitted, durable = meter.Instant(times.submitted.Load()), meter.Instant(times.durable.Load())

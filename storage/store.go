@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
+	"io"
 	"log/slog"
 	"math"
 	"sync"
@@ -23,6 +24,7 @@ type Store struct {
 	limits
 	options     Options
 	fs          vfs.FS
+	ownDisk     io.Closer // fs, if the store opened it
 	log         *slog.Logger
 	identity    identity
 	files       *filecache.Cache
@@ -76,8 +78,9 @@ type Store struct {
 
 // Open opens a data directory, setting it up or recovering it as needed. If the
 // disk refuses writes, the Store still serves reads, and Err says why.
-func Open(options Options) (*Store, error) {
-	options = options.withDefaults()
+func Open(options Options) (*Store, error) { return options.openOver(openToServe) }
+
+func openToServe(options Options) (*Store, error) {
 	id, err := loadIdentity(options)
 	if err != nil {
 		return nil, err
@@ -142,7 +145,7 @@ func newStore(options Options, id identity) *Store {
 }
 
 // Close makes everything durable and leaves nothing to recover. No other call
-// may be in progress. It does not close the FS.
+// may be in progress.
 func (s *Store) Close() error {
 	s.closing.Do(func() { s.closeErr = s.close() })
 	return s.closeErr
@@ -186,13 +189,16 @@ func (s *Store) release() (err error) {
 	if s.journal != nil {
 		err = s.journal.Close()
 	}
+	if s.ownDisk != nil {
+		err = errors.Join(err, s.ownDisk.Close())
+	}
 	return err
 }
 
 // ClusterID is the name that was given to the data directory when it was made.
 func (s *Store) ClusterID() string { return s.identity.ClusterID }
 
-// Scale sizes the limits on the state that is kept beside the logs.
+// Scale sizes the limits on the state that is kept beside the logs. It is a seam of the broker's.
 func (s *Store) Scale() memory.Scale { return s.options.Scale }
 
 // idBits leaves each boot a range of ids that it cannot exhaust.
@@ -238,10 +244,10 @@ func (s *Store) fail(err error) {
 }
 
 // unlocked runs I/O from a method that holds the lock.
-func (s *Store) unlocked(io func() error) error {
+func (s *Store) unlocked(work func() error) error {
 	s.mu.Unlock()
 	defer s.mu.Lock()
-	return io()
+	return work()
 }
 
 // signal wakes a goroutine without blocking. Signals that arrive together count as one.
