@@ -26,7 +26,7 @@ func (b *Broker) addSections(r *health.Report) {
 func (b *Broker) roomReport() *health.Room {
 	s := b.store.SpaceStatus()
 	return &health.Room{
-		UsedBytes: s.UsedBytes, BudgetBytes: s.Budget, ReserveBytes: s.ReserveBytes, ReserveSizeBytes: s.ReserveSize,
+		UsedBytes: s.UsedBytes, BudgetBytes: s.BudgetBytes, ReserveBytes: s.ReserveBytes, ReserveSizeBytes: s.ReserveSizeBytes,
 		Full: s.Full, Starved: s.Starved, Refusals: s.Refusals, EvictedBytes: s.EvictedBytes,
 		DroppedRanges: s.DroppedRanges, DroppedRecords: s.DroppedRecords, DroppedBytes: s.DroppedBytes,
 	}

@@ -10,15 +10,15 @@ import (
 	"skerry/storage"
 )
 
-// storageTiming returns those of storage's options that can change while it runs.
-func storageTiming(cfg *config.Config) storage.Options {
-	return storage.Options{
-		CommitDelay:       cfg.CommitDelay,
-		DiskBudget:        cfg.DiskBudget,
-		RetentionInterval: cfg.Kafka.RetentionCheckInterval,
-		CleanerInterval:   max(cfg.Kafka.CleanerBackoff, 10*time.Millisecond),
-		ProducerExpiry:    cfg.Kafka.ProducerIDExpiration,
-		ProducerInterval:  cfg.Kafka.ProducerIDExpirationCheckInterval,
+// storageTuning returns those of storage's options that can change while it runs.
+func storageTuning(cfg *config.Config) storage.Tuning {
+	return storage.Tuning{
+		CommitDelay:            cfg.CommitDelay,
+		DiskBudget:             cfg.DiskBudget,
+		RetentionInterval:      cfg.Kafka.RetentionCheckInterval,
+		CleanerInterval:        max(cfg.Kafka.CleanerBackoff, 10*time.Millisecond),
+		ProducerExpiry:         cfg.Kafka.ProducerIDExpiration,
+		ProducerExpiryInterval: cfg.Kafka.ProducerIDExpirationCheckInterval,
 	}
 }
 
@@ -37,7 +37,7 @@ func (b *Broker) followSettings() error {
 			b.handlers.Groups.Configure(kafka)
 			b.handlers.Transactions.Configure(kafka)
 			b.ports.readvertise(next)
-			b.store.Tune(storageTiming(next))
+			b.store.Tune(storageTuning(next))
 			wanted := cmp.Or(kafka.MaxConnections, b.plan.Connections)
 			connections := min(wanted, availableDescriptors()-b.descriptors.files)
 			if connections < kafka.MaxConnections {

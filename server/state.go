@@ -20,8 +20,7 @@ func (b *Broker) openDataDir() (err error) {
 }
 
 func (b *Broker) recoverStore() error {
-	options := storageTiming(b.cfg)
-	options.OpenFiles, options.OnDrop = b.descriptors.files, b.logDropped
+	options := storage.Options{Tuning: storageTuning(b.cfg), OpenFiles: b.descriptors.files, OnDrop: b.logDropped}
 	if b.options.ReadOnly {
 		options.Origin.Boot = storage.MirrorBoot
 	}

@@ -29,12 +29,12 @@ func (b *Broker) declareTopics() error {
 // before the rest: a shorter default retention must not reach a topic whose own longer one was not stored.
 func (b *Broker) redeclareTopics(current, next *config.Config) error {
 	if current.DiskBudget > 0 && (next.DiskBudget == 0 || next.DiskBudget > current.DiskBudget) {
-		roomier := storageTiming(current)
+		roomier := storageTuning(current)
 		roomier.DiskBudget = next.DiskBudget
 		b.store.Tune(roomier)
 	}
 	if err := reconcileTopics(b.catalog, next, catalog.Commit); err != nil {
-		b.store.Tune(storageTiming(current))
+		b.store.Tune(storageTuning(current))
 		return fmt.Errorf("the [[topic]] sections cannot be stored: %w", err)
 	}
 	return nil

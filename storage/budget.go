@@ -65,8 +65,8 @@ type SpaceStatus struct {
 	SpaceCounts
 	// UsedBytes is what counts against BudgetBytes, which is 0 if there is none.
 	UsedBytes, BudgetBytes int64
-	// ReserveLeftBytes is what is left of the reserve, which has ReserveBytes when it is whole.
-	ReserveLeftBytes, ReserveBytes int64
+	// ReserveBytes is what is left of the reserve, which has ReserveSizeBytes when it is whole.
+	ReserveBytes, ReserveSizeBytes int64
 	// Full means that producers are being refused, and Starved that checkpoints are waiting too.
 	Full, Starved bool
 }
@@ -78,7 +78,7 @@ func (s *Store) SpaceStatus() SpaceStatus {
 	used, _ := s.usage()
 	return SpaceStatus{
 		SpaceCounts: s.space.counts, UsedBytes: used, BudgetBytes: s.options.DiskBudget, Full: s.space.full, Starved: s.space.starved,
-		ReserveLeftBytes: max(s.reserve.Size()-s.reserve.Lacking(), 0), ReserveBytes: s.reserve.Size(),
+		ReserveBytes: max(s.reserve.Size()-s.reserve.Lacking(), 0), ReserveSizeBytes: s.reserve.Size(),
 	}
 }
 

@@ -66,14 +66,14 @@ func TestTheBrokersOwnRecordsGoOnForAsLongAsTheDiskIsFull(t *testing.T) {
 			write(t, offsets, sizedBatch(20_000))
 			time.Sleep(time.Second)
 		}
-		if status := s.SpaceStatus(); !status.Full || status.Starved || status.ReserveLeftBytes < status.ReserveBytes/2 || len(fill(t, l, 20_000)) > 0 {
+		if status := s.SpaceStatus(); !status.Full || status.Starved || status.ReserveBytes < status.ReserveSizeBytes/2 || len(fill(t, l, 20_000)) > 0 {
 			t.Errorf("the status is %+v", status)
 		}
 		wantLog(t, l, stored)
 
 		ok(t, apply(s, func(c *Change) { c.Trim(l, l.Bounds().End) }))
 		time.Sleep(5 * time.Second)
-		if status := s.SpaceStatus(); status.Full || status.ReserveLeftBytes != status.ReserveBytes {
+		if status := s.SpaceStatus(); status.Full || status.ReserveBytes != status.ReserveSizeBytes {
 			t.Errorf("after a deletion, the status is %+v", status)
 		}
 		write(t, l, stored[:len(stored)/2]...)
