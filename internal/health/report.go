@@ -45,6 +45,8 @@ type Broker struct {
 	MaxConnections int `json:"connections_limit"`
 	// Failure is why it takes no writes.
 	Failure string `json:"problem,omitempty"`
+	// RestartKeys have changed in the configuration that was last reloaded, and take a restart.
+	RestartKeys []string `json:"restart_keys,omitempty"`
 }
 
 // Disk is the data directory and its volume.

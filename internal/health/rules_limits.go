@@ -1,6 +1,9 @@
 package health
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 func memoryOverLimit(f *Facts) []Finding {
 	resident, limit := f.Memory.ResidentBytes, f.Memory.LimitBytes
@@ -29,5 +32,17 @@ func connectionsNearLimit(f *Facts) []Finding {
 		What:     "The broker is about to refuse connections",
 		Evidence: []string{fmt.Sprintf("%d are open, and it accepts %d.", open, limit)},
 		Advice:   "Look for a program that makes clients and never closes them (ss -tnp). Otherwise raise memory_limit or max.connections, and the limit on open files.",
+	}}
+}
+
+func restartNeeded(f *Facts) []Finding {
+	if len(f.Broker.RestartKeys) == 0 {
+		return nil
+	}
+	return []Finding{{
+		Rule: "restart-needed", Severity: Notice,
+		What:     "Some changes to the configuration wait for a restart",
+		Evidence: []string{"A reload cannot change " + strings.Join(f.Broker.RestartKeys, ", ") + "."},
+		Advice:   "Restart the broker at a time that suits its clients. Otherwise they take effect at the next power cut.",
 	}}
 }

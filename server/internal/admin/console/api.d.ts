@@ -11,10 +11,12 @@ interface Status {
     data_dir: string;
     backend: string;
     space?: { size_bytes: number; free_bytes: number; filling?: { until_full_seconds: number } };
+    usage?: { used_bytes: number; budget_bytes?: number; full: boolean; dropped_records: number };
     wear?: { bytes_per_day: number; amplification?: number };
   };
   memory: { resident_bytes?: number; limit_bytes: number };
   probes: { attached: boolean; reason?: string; device?: string };
+  clock?: { doubt?: "unset" | "jumped" | "stopped"; trusted_in_seconds?: number };
   security?: {
     certificates: { subject: string; not_after: string }[];
     logins: { method: string; succeeded: number; failed: number }[];
@@ -22,6 +24,7 @@ interface Status {
   tiering?: {
     bucket: string;
     read_only?: boolean;
+    reaches?: string;
     up_to_date: boolean;
     backlog_bytes: number;
     backlog_age_seconds: number;
