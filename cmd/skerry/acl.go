@@ -87,8 +87,7 @@ func aclDelete(r *remote) *cobra.Command {
 	var all, ifExists bool
 	cmd := &cobra.Command{
 		Use:        "delete --principal USER (--all | FLAGS OF add)",
-		Aliases:    []string{"remove"},
-		SuggestFor: []string{"rm", "drop", "revoke"},
+		SuggestFor: append([]string{"revoke"}, deleteSynonyms...),
 		Short:      "Delete the ACLs that the same flags would add, or all of a principal's",
 		Example:    "  skerry acl delete --principal pump-4 --allow write --topic-prefix readings.\n  skerry acl delete --principal pump-4 --all",
 		Args:       argCount(0, 0),

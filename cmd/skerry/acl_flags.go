@@ -21,10 +21,12 @@ type aclFlags struct {
 	cluster           bool
 }
 
+var shorthands = map[string]string{"topic": "t", "group": "g"}
+
 func (f *aclFlags) addSubjects(cmd *cobra.Command, r *remote, patterns ...acl.Pattern) {
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.principals, "principal", nil, "a user's `name`, User:CN=... for a certificate, or '*' for everyone; may be repeated")
+	flags.StringArrayVar(&f.principals, "principal", nil, "a user's `name`, User:CN=... for a certificate, or '*' for everyone (repeatable)")
 	completeFlag(cmd, "principal", r.complete(unlimited, userNames))
 	f.names = map[acl.Target]*[]string{}
 	for _, kind := range acl.TargetKinds {
@@ -32,16 +34,16 @@ func (f *aclFlags) addSubjects(cmd *cobra.Command, r *remote, patterns ...acl.Pa
 			continue
 		}
 		noun := strings.ReplaceAll(kind.Resource.String(), "-", " ")
-		usage, complete := fmt.Sprintf("a %s's `name`, or '*' for all; may be repeated", noun), cobra.NoFileCompletions
+		usage, complete := fmt.Sprintf("a %s's `name`, or '*' for all (repeatable)", noun), cobra.NoFileCompletions
 		switch {
 		case kind.Pattern == acl.Prefixed:
-			usage = fmt.Sprintf("every %s that begins with this `text`; may be repeated", noun)
+			usage = fmt.Sprintf("every %s that begins with this `text` (repeatable)", noun)
 		case kind.Resource == acl.Topic:
 			complete = r.completeTopics(unlimited)
 		case kind.Resource == acl.Group:
 			complete = r.completeGroups(unlimited)
 		}
-		f.names[kind] = flags.StringArray(kind.Kind(), nil, usage)
+		f.names[kind] = flags.StringArrayP(kind.Kind(), shorthands[kind.Kind()], nil, usage)
 		completeFlag(cmd, kind.Kind(), complete)
 	}
 	flags.BoolVar(&f.cluster, "cluster", false, "the broker itself: its settings, users, ACLs and quotas")
@@ -50,10 +52,10 @@ func (f *aclFlags) addSubjects(cmd *cobra.Command, r *remote, patterns ...acl.Pa
 func (f *aclFlags) addAll(cmd *cobra.Command, r *remote) {
 	f.addSubjects(cmd, r, acl.Literal, acl.Prefixed)
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.hosts, "host", nil, "only from this IP `address` or range; may be repeated")
+	flags.StringArrayVar(&f.hosts, "host", nil, "only from this IP `address` or range (repeatable)")
 	completeFlag(cmd, "host", cobra.NoFileCompletions)
-	flags.StringArrayVar(&f.allow, "allow", nil, "`operations`, with commas: read, write, create, delete, alter, describe, describe-configs, alter-configs or all")
-	flags.StringArrayVar(&f.deny, "deny", nil, "`operations`, likewise")
+	flags.StringArrayVar(&f.allow, "allow", nil, "the `operations` to allow, with commas: read, write, create, delete, alter, describe, describe-configs, alter-configs or all")
+	flags.StringArrayVar(&f.deny, "deny", nil, "the `operations` to deny, likewise")
 	choices := []string{acl.All.String()}
 	for _, op := range acl.Topic.Operations() {
 		choices = append(choices, op.String())

@@ -1,14 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/display"
-	"skerry/internal/config"
 )
 
 func checkCommand() *cobra.Command {
@@ -32,7 +30,7 @@ a running broker.`,
 				}
 				flags.file = args[0]
 			}
-			c, err := config.Load(flags.path(), flags.overrides)
+			c, err := flags.load()
 			if err == nil {
 				err = c.CheckSecrets()
 			}
@@ -51,24 +49,3 @@ a running broker.`,
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only problems")
 	return cmd
 }
-
-// configFlags are the flags that check shares with serve.
-type configFlags struct {
-	file      string
-	overrides config.Overrides
-}
-
-func (f *configFlags) addPathsTo(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&f.file, "config", "", "configuration `file` (default ./broker.toml, then /etc/skerry/broker.toml)")
-	flags.StringVar(&f.overrides.DataDir, "data-dir", "", "`directory` for the data, in place of data_dir")
-}
-
-func (f *configFlags) addTo(cmd *cobra.Command) {
-	f.addPathsTo(cmd)
-	flags := cmd.Flags()
-	flags.StringVar(&f.overrides.Listen, "listen", "", "`host:port` for Kafka clients, in place of the first listener's")
-	flags.StringVar(&f.overrides.Admin, "admin", "", "`host:port` for HTTP, or off, in place of the admin address")
-}
-
-func (f *configFlags) path() string { return cmp.Or(f.file, config.Find()) }

@@ -16,11 +16,6 @@ import (
 	"skerry/internal/health"
 )
 
-// exitStatusError ends the program with that status, and nothing more to say.
-type exitStatusError int
-
-func (s exitStatusError) Error() string { return fmt.Sprint("exit status ", int(s)) }
-
 // statusOf leaves 1 to mean, as in every command, that it could not do its job.
 var statusOf = map[health.Severity]exitStatusError{health.Warning: 2, health.Critical: 3}
 
@@ -65,7 +60,7 @@ a critical finding, and 1 if it could not look.`,
 	}
 	r.addAdminTo(cmd, "print the findings as JSON")
 	cmd.Flags().BoolVar(&box, "box", false, "check the box, even if a broker is running")
-	cmd.Flags().StringVar(&dataDir, "data-dir", "", "`directory` whose volume the box's check tries, in place of data_dir")
+	cmd.Flags().StringVar(&dataDir, "data-dir", "", "the `directory` whose volume the box's check tries, in place of data_dir")
 	return cmd
 }
 
@@ -79,6 +74,7 @@ func diagnose(ctx context.Context, target client.Target, box bool, dataDir strin
 			return diagnosisOf(report), nil
 		case isAbsent:
 			d.heading = fmt.Sprintf("No broker answers at %s, so this is a check of the box.", absent.Address)
+			d.Notes = []string{fmt.Sprintf("If a broker should be running, %s.", absent.Advice)}
 		case errors.Is(err, client.ErrNoAdminPort):
 			d.heading = "The configuration has no admin port to ask, so this is a check of the box."
 		default:

@@ -16,7 +16,6 @@ import (
 func fleetCommand() *cobra.Command {
 	var (
 		r       remote
-		brokers []string
 		silence string
 	)
 	cmd := &cobra.Command{
@@ -26,7 +25,8 @@ func fleetCommand() *cobra.Command {
 
 A site reports once a minute if its [[forward]] section has report_status = true.
 With --json, each site has its whole report and the evidence for its findings.`,
-		Args: argCount(0, 0),
+		Example: "  skerry fleet --brokers kafka-1.example:9093,kafka-2.example:9093 --tls --user ops",
+		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := exclusive(cmd, "broker", "brokers"); err != nil {
 				return err
@@ -35,7 +35,7 @@ With --json, each site has its whole report and the evidence for its findings.`,
 			if err != nil {
 				return fmt.Errorf("--silent-after: %w", err)
 			}
-			return r.streamAny(cmd, brokers, func(ctx context.Context, c *client.Client) error {
+			return r.stream(cmd, func(ctx context.Context, c *client.Client) error {
 				now := time.Now()
 				sites, err := c.Sites(ctx, now, silentAfter)
 				if err != nil {
@@ -46,28 +46,11 @@ With --json, each site has its whole report and the evidence for its findings.`,
 		},
 	}
 	r.addTo(cmd, "print JSON")
-	cmd.Flags().StringSliceVar(&brokers, "brokers", nil, "the upstream cluster's brokers, as `host:port`,...")
+	cmd.Flags().StringVar(&r.target.Broker, "brokers", "", "the upstream cluster's brokers, as `host:port`,...; another name for --broker")
 	cmd.Flags().StringVar(&silence, "silent-after", "3m", "mark a site that has not reported for this `duration`")
 	completeFlag(cmd, "brokers", cobra.NoFileCompletions)
 	completeFlag(cmd, "silent-after", cobra.NoFileCompletions)
 	return cmd
-}
-
-// streamAny is stream with the first of some brokers that answers, if there are any.
-func (r *remote) streamAny(cmd *cobra.Command, brokers []string, work func(context.Context, *client.Client) error) (err error) {
-	for answered := false; !answered && cmd.Context().Err() == nil; brokers = brokers[1:] {
-		if len(brokers) > 0 {
-			r.target.Broker = brokers[0]
-		}
-		err = r.stream(cmd, func(ctx context.Context, c *client.Client) error {
-			answered = true
-			return work(ctx, c)
-		})
-		if len(brokers) <= 1 {
-			break
-		}
-	}
-	return err
 }
 
 func showSites(p *display.Page, sites []health.Site, now time.Time) {

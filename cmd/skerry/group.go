@@ -31,7 +31,7 @@ func groupCommand() *cobra.Command {
 		command: "group", noun: "group", names: (*client.Client).GroupNames, missing: client.ErrNoGroup,
 		plan: (*client.Client).PlanReset, move: (*client.Client).Commit, remove: (*client.Client).DeleteGroup,
 	}
-	cmd := family("group", "List, describe, configure, reset and delete consumer groups",
+	cmd := family("group", "List, describe, alter, reset and delete consumer groups",
 		groupList(r), groupDescribe(r), groupAlter(r, kind), groupReset(r, kind), groupDelete(r, kind))
 	cmd.Aliases = []string{"groups"}
 	r.addTo(cmd, "print JSON")
@@ -70,7 +70,7 @@ func groupReset(r *remote, kind groupKind) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:               "reset GROUP --to POSITION",
-		Short:             "Move the offsets of a group that has no members",
+		Short:             "Move the offsets of a " + kind.noun + " that has no members",
 		Example:           "  skerry " + kind.command + ` reset billing --to "2h ago" --topic events --dry-run`,
 		Args:              argCount(1, 1),
 		ValidArgsFunction: r.complete(1, kind.names),
@@ -113,12 +113,37 @@ func showMoves(p *display.Page, moves []client.Move, dryRun bool) {
 	}
 }
 
+func groupAlter(r *remote, kind groupKind) *cobra.Command {
+	var pairs, unset []string
+	cmd := &cobra.Command{
+		Use:               "alter GROUP...",
+		Short:             "Change " + kind.noun + "s' settings, even before they exist",
+		Args:              argCount(1, unlimited),
+		ValidArgsFunction: r.complete(unlimited, kind.names),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			set, err := client.ParseSettings(pairs)
+			if err != nil {
+				return err
+			}
+			if len(set)+len(unset) == 0 {
+				return errors.New("say what to change, with --set or --unset")
+			}
+			return r.askEach(cmd, names, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
+				return outcome{name, "altered", fmt.Sprintf("Altered %s %s.", kind.noun, name)}, c.AlterGroup(ctx, name, set, unset)
+			})
+		},
+	}
+	cmd.Flags().StringArrayVarP(&pairs, "set", "s", nil, "a group setting, as `name=value`; a time may be 30s (repeatable)")
+	cmd.Flags().StringSliceVar(&unset, "unset", nil, "return the setting of this `name` to its default (repeatable)")
+	return cmd
+}
+
 func groupDelete(r *remote, kind groupKind) *cobra.Command {
 	var ifExists bool
 	cmd := &cobra.Command{
 		Use:               "delete GROUP...",
-		Short:             "Delete groups that have no members, and their offsets",
-		SuggestFor:        []string{"rm", "remove", "drop"},
+		Short:             "Delete " + kind.noun + "s that have no members, and their offsets",
+		SuggestFor:        deleteSynonyms,
 		Args:              argCount(1, unlimited),
 		ValidArgsFunction: r.complete(unlimited, kind.names),
 		RunE: func(cmd *cobra.Command, names []string) error {

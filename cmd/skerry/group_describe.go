@@ -37,15 +37,14 @@ func groupDescribe(r *remote) *cobra.Command {
 					return err
 				}
 				g.Protocol = c.GroupProtocol(ctx, args[0])
-				if g.Rebalances, err = c.Rebalances(ctx, r.target, args[0]); err != nil {
+				if g.Rebalances, err = c.Rebalances(ctx, args[0]); err != nil {
 					g.RebalancesError = err.Error()
 				}
 				return r.print(cmd, g, g.show)
 			})
 		},
 	}
-	cmd.Flags().StringVar(&r.target.Admin, "admin", "", "the `host:port` of the broker's admin port, for the rebalances (default $SKERRY_ADMIN, then the configuration's)")
-	completeFlag(cmd, "admin", cobra.NoFileCompletions)
+	r.addAdminFlag(cmd)
 	return cmd
 }
 

@@ -15,6 +15,11 @@ import (
 	"skerry/cmd/skerry/internal/display"
 )
 
+// exitStatusError ends the program with that status, and nothing more to say.
+type exitStatusError int
+
+func (s exitStatusError) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	// The first signal asks for a clean stop. A second one ends the process.
@@ -31,25 +36,13 @@ func main() {
 }
 
 func rootCommand() *cobra.Command {
-	root := family("skerry", "A Kafka-compatible broker for edge boxes",
-		serveCommand(),
-		checkCommand(),
-		restoreCommand(),
-		fsckCommand(),
-		statusCommand(),
-		doctorCommand(),
-		versionCommand(),
-		topicCommand(),
-		groupCommand(),
-		queueCommand(),
-		userCommand(),
-		aclCommand(),
-		produceCommand(),
-		consumeCommand(),
-		traceCommand(),
-		fleetCommand(),
-	)
+	root := family("skerry", "A Kafka-compatible broker for edge boxes", versionCommand())
+	addUnder(root, "On the box:", serveCommand(), checkCommand(), fsckCommand(), restoreCommand())
+	addUnder(root, "Watching:", statusCommand(), doctorCommand(), traceCommand(), fleetCommand())
+	addUnder(root, "Records:", produceCommand(), consumeCommand())
+	addUnder(root, "Administration:", topicCommand(), groupCommand(), queueCommand(), userCommand(), aclCommand())
 	root.Version = buildInfo().details()
+	root.Flags().Bool("version", false, "print the version") // or cobra's own would take -v
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())

@@ -27,12 +27,11 @@ func queueCommand() *cobra.Command {
 	reset.Long = reset.Short + `, or create one there.
 
 The group forgets all that it knew of those partitions, its delayed records and unwritten dead letters included.`
-	cmd := family("queue", "List, describe, configure and consume share groups",
+	cmd := family("queue", "List, describe, alter, take from, reset and delete share groups",
 		queueList(r), queueDescribe(r), groupAlter(r, kind), queueTake(r), reset, groupDelete(r, kind))
 	cmd.Aliases = []string{"queues"}
 	r.addTo(cmd, "print JSON")
-	cmd.PersistentFlags().StringVar(&r.target.Admin, "admin", "", "the `host:port` of the broker's admin port, for the counts (default $SKERRY_ADMIN, then the configuration's)")
-	completeFlag(cmd, "admin", cobra.NoFileCompletions)
+	r.addAdminFlag(cmd)
 	return cmd
 }
 
@@ -45,7 +44,7 @@ func queueList(r *remote) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return r.ask(cmd, func(ctx context.Context, c *client.Client) error {
-				queues, err := c.Queues(ctx, r.target)
+				queues, err := c.Queues(ctx)
 				if err != nil {
 					return err
 				}
@@ -73,13 +72,6 @@ func deadLetters(c health.QueueCounts) string {
 	return fmt.Sprint(c.DeadLetters)
 }
 
-func showQueues(p *display.Page, r *health.Report) {
-	if q := r.Queues; q != nil {
-		p.Row("Queues", fmt.Sprintf("%s: depth %d, in flight %d, delayed %d, dead letters %s",
-			health.Count(q.Count, "share group"), q.Depth, q.InFlight, q.Delayed, deadLetters(q.QueueCounts)))
-	}
-}
-
 type describedQueue struct {
 	health.QueueDetail
 	Consumers []client.Member  `json:"consumers"`
@@ -102,7 +94,7 @@ func queueDescribe(r *remote) *cobra.Command {
 				if q.Settings, err = c.GroupSettings(ctx, args[0]); err != nil {
 					return err
 				}
-				if q.QueueDetail, err = c.Queue(ctx, r.target, args[0]); err != nil {
+				if q.QueueDetail, err = c.Queue(ctx, args[0]); err != nil {
 					return err
 				}
 				return r.print(cmd, q, func(p *display.Page) { q.show(p, all) })
@@ -139,31 +131,6 @@ func (q *describedQueue) show(p *display.Page, all bool) {
 	}
 	p.Line("")
 	showSettings(p, q.Settings, all)
-}
-
-func groupAlter(r *remote, kind groupKind) *cobra.Command {
-	var pairs, unset []string
-	cmd := &cobra.Command{
-		Use:               "alter GROUP...",
-		Short:             "Change groups' settings, even before they exist",
-		Args:              argCount(1, unlimited),
-		ValidArgsFunction: r.complete(unlimited, kind.names),
-		RunE: func(cmd *cobra.Command, names []string) error {
-			set, err := client.ParseSettings(pairs)
-			if err != nil {
-				return err
-			}
-			if len(set)+len(unset) == 0 {
-				return errors.New("say what to change, with --set or --unset")
-			}
-			return r.askEach(cmd, names, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
-				return outcome{name, "altered", fmt.Sprintf("Altered %s %s.", kind.noun, name)}, c.AlterGroup(ctx, name, set, unset)
-			})
-		},
-	}
-	cmd.Flags().StringArrayVarP(&pairs, "set", "s", nil, "a group setting, as `name=value`; a time may be 30s (repeatable)")
-	cmd.Flags().StringSliceVar(&unset, "unset", nil, "return the setting of this `name` to its default (repeatable)")
-	return cmd
 }
 
 var answers = map[string]kgo.AckStatus{"accept": kgo.AckAccept, "release": kgo.AckRelease, "reject": kgo.AckReject}

@@ -22,15 +22,32 @@ type remote struct {
 	json   bool
 }
 
+// addTo adds the flags of a command that speaks the Kafka protocol.
 func (r *remote) addTo(cmd *cobra.Command, jsonUsage string) {
+	r.addCommonTo(cmd, jsonUsage)
+	cmd.PersistentFlags().StringVarP(&r.target.Broker, "broker", "b", "",
+		"the broker's `host:port`, or several with commas (default $SKERRY_BROKER, then the configuration's first listener)")
+	completeFlag(cmd, "broker", cobra.NoFileCompletions)
+}
+
+// addAdminTo adds the flags of a command that talks only to the admin port.
+func (r *remote) addAdminTo(cmd *cobra.Command, jsonUsage string) {
+	r.addCommonTo(cmd, jsonUsage)
+	r.addAdminFlag(cmd)
+}
+
+func (r *remote) addAdminFlag(cmd *cobra.Command) {
+	cmd.PersistentFlags().StringVar(&r.target.Admin, "admin", "", "the admin port's `host:port` (default $SKERRY_ADMIN, then the configuration's)")
+	completeFlag(cmd, "admin", cobra.NoFileCompletions)
+}
+
+func (r *remote) addCommonTo(cmd *cobra.Command, jsonUsage string) {
 	r.target.Timeout = 10 * time.Second
 	flags := cmd.PersistentFlags()
-	flags.StringVarP(&r.target.Broker, "broker", "b", "", "the broker's `host:port` (default $SKERRY_BROKER, then the configuration's first listener)")
-	flags.StringVar(&r.target.ConfigFile, "config", "", "take the broker's address from this `file`")
+	flags.StringVarP(&r.target.ConfigFile, "config", "c", "", configUsage)
 	flags.Var((*timeoutValue)(&r.target.Timeout), "timeout", "how long to wait for the broker")
 	flags.BoolVar(&r.json, "json", false, jsonUsage)
 	addLoginFlags(cmd, &r.target.Login)
-	completeFlag(cmd, "broker", cobra.NoFileCompletions)
 	completeFlag(cmd, "timeout", cobra.NoFileCompletions)
 }
 

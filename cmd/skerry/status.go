@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,6 +42,7 @@ var statusSections = []func(*display.Page, *health.Report){
 	showDisk,
 	showHoldings,
 	showQueues,
+	showBucket,
 	showForwarding,
 	showSecurity,
 	showDamage,
@@ -104,16 +106,62 @@ func showHoldings(p *display.Page, r *health.Report) {
 	}
 }
 
+func showBucket(p *display.Page, r *health.Report) {
+	if t := r.Tiering; t != nil {
+		p.Row("Bucket", t.Bucket+"; "+t.Backlog()+interruption(t.Problem, t.ProblemSeconds))
+	}
+}
+
+func interruption(problem string, seconds float64) string {
+	if problem == "" {
+		return ""
+	}
+	return "; interrupted for " + health.Seconds(seconds)
+}
+
 func showForwarding(p *display.Page, r *health.Report) {
 	if r.Forwarding == nil {
 		return
 	}
 	for _, route := range r.Forwarding.Routes {
 		text := fmt.Sprintf("%s to %s; %s", health.Count(route.Topics, "topic"), route.Brokers[0], route.Backlog())
-		if route.Problem != "" {
-			text += "; interrupted for " + health.Seconds(route.ProblemSeconds)
-		}
-		p.Row("Forward "+route.Name, text)
+		p.Row("Forward "+route.Name, text+interruption(route.Problem, route.ProblemSeconds))
+	}
+}
+
+func showQueues(p *display.Page, r *health.Report) {
+	if q := r.Queues; q != nil {
+		p.Row("Queues", fmt.Sprintf("%s: depth %d, in flight %d, delayed %d, dead letters %s",
+			health.Count(q.Count, "share group"), q.Depth, q.InFlight, q.Delayed, deadLetters(q.QueueCounts)))
+	}
+}
+
+func showSecurity(p *display.Page, r *health.Report) {
+	if r.Security == nil {
+		return
+	}
+	var failed uint64
+	for _, logins := range r.Security.Logins {
+		failed += logins.Failed
+	}
+	text := fmt.Sprintf("%s since the start", health.Count(failed, "failed login"))
+	if certificates := r.Security.Certificates; len(certificates) > 0 {
+		first := slices.MinFunc(certificates, func(a, b health.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+		text += "; certificates are good until " + first.NotAfter.Format(time.DateOnly)
+	}
+	p.Row("Security", text)
+}
+
+func showAccess(p *display.Page, r *health.Report) {
+	a := r.Access
+	if a == nil {
+		return
+	}
+	if a.ACLsOn {
+		p.Row("ACLs", fmt.Sprintf("%d stored, %d declared; %s", a.StoredACLs, a.DeclaredACLs, health.Count(a.AllDenials(), "denial")))
+	}
+	if a.Quotas > 0 {
+		p.Row("Quotas", fmt.Sprintf("%d; %s throttled", a.Quotas, health.Count(a.Throttled["produce"].Requests+a.Throttled["fetch"].Requests, "request")))
 	}
 }
 
@@ -161,17 +209,4 @@ func listGroups(p *display.Page, r *health.Report) {
 	for _, g := range r.Groups.Worst {
 		p.Row(shortName(g.Name), g.State, g.Members, g.Records, ifKnown(g.Seconds, health.Seconds), ifKnown(g.RetentionShare, health.Percent))
 	}
-}
-
-// addAdminTo is addTo for a command that talks only to the admin port.
-func (r *remote) addAdminTo(cmd *cobra.Command, jsonUsage string) {
-	r.target.Timeout = 10 * time.Second
-	flags := cmd.Flags()
-	flags.StringVar(&r.target.Admin, "admin", "", "the `host:port` of the broker's admin port (default $SKERRY_ADMIN, then the configuration's)")
-	flags.StringVar(&r.target.ConfigFile, "config", "", "configuration `file` (default ./broker.toml, then /etc/skerry/broker.toml)")
-	flags.Var((*timeoutValue)(&r.target.Timeout), "timeout", "how long to wait for the broker")
-	flags.BoolVar(&r.json, "json", false, jsonUsage)
-	completeFlag(cmd, "admin", cobra.NoFileCompletions)
-	completeFlag(cmd, "timeout", cobra.NoFileCompletions)
-	addLoginFlags(cmd, &r.target.Login)
 }

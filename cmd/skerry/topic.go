@@ -1,16 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/client"
 	"skerry/cmd/skerry/internal/display"
+	"skerry/internal/health"
 )
 
 const setUsage = "a topic setting, as `name=value`; times and sizes may be 7d or 1GiB (repeatable)"
@@ -60,6 +61,7 @@ func topicCreate(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "create TOPIC...",
 		Short:             "Create topics",
+		SuggestFor:        []string{"add", "new"},
 		Example:           "  skerry topic create events --partitions 3 --set retention.ms=30d",
 		Args:              argCount(1, unlimited),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -77,7 +79,7 @@ func topicCreate(r *remote) *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().Int32VarP(&partitions, "partitions", "p", 0, "`number` of partitions (default: the broker's num.partitions)")
+	cmd.Flags().Int32VarP(&partitions, "partitions", "p", 0, "the `number` of partitions (default: the broker's num.partitions)")
 	cmd.Flags().StringArrayVarP(&pairs, "set", "s", nil, setUsage)
 	cmd.Flags().BoolVar(&ifNotExists, "if-not-exists", false, "succeed if the topic exists")
 	return cmd
@@ -105,7 +107,7 @@ func topicDescribe(r *remote) *cobra.Command {
 }
 
 func showTopic(p *display.Page, t *client.Topic, all bool) {
-	p.Line("Topic %s: %s, %s", t.Name, display.Count(len(t.Partitions), "partition"), size(t.SizeBytes))
+	p.Line("Topic %s: %s, %s", t.Name, display.Count(len(t.Partitions), "partition"), cmp.Or(size(t.SizeBytes), "size unknown"))
 	p.Line("")
 	p.Row("PARTITION", "START", "END", "SIZE")
 	for _, part := range t.Partitions {
@@ -164,7 +166,7 @@ func topicDelete(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "delete TOPIC...",
 		Short:             "Delete topics and all their records",
-		SuggestFor:        []string{"rm", "remove", "drop"},
+		SuggestFor:        deleteSynonyms,
 		Args:              argCount(1, unlimited),
 		ValidArgsFunction: r.completeTopics(unlimited),
 		RunE: func(cmd *cobra.Command, names []string) error {
@@ -181,4 +183,10 @@ func topicDelete(r *remote) *cobra.Command {
 	return cmd
 }
 
-func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+// size is empty for one that is not known.
+func size(bytes *int64) string {
+	if bytes == nil {
+		return ""
+	}
+	return health.Bytes(*bytes)
+}

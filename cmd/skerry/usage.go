@@ -29,6 +29,18 @@ func family(name, summary string, members ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// addUnder adds commands that the help lists under a heading.
+func addUnder(parent *cobra.Command, heading string, members ...*cobra.Command) {
+	parent.AddGroup(&cobra.Group{ID: heading, Title: heading})
+	for _, member := range members {
+		member.GroupID = heading
+	}
+	parent.AddCommand(members...)
+}
+
+// deleteSynonyms are not aliases, so that a guess deletes nothing.
+var deleteSynonyms = []string{"rm", "remove", "drop"}
+
 const unlimited = -1
 
 // argCount checks the number of arguments, and shows the usage when it is wrong.

@@ -49,7 +49,7 @@ func userList(r *remote) *cobra.Command {
 }
 
 func userAdd(r *remote) *cobra.Command {
-	var ifAbsent bool
+	var ifNotExists bool
 	cmd := &cobra.Command{
 		Use:               "add USER",
 		Aliases:           []string{"create"},
@@ -61,14 +61,14 @@ func userAdd(r *remote) *cobra.Command {
 		RunE: withNewPassword(func(cmd *cobra.Command, name, password string) error {
 			return r.askEach(cmd, []string{name}, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
 				err := c.AddUser(ctx, name, password)
-				if ifAbsent && errors.Is(err, client.ErrUserExists) {
-					return outcome{name, "exists", fmt.Sprintf("User %s already exists.", name)}, nil
+				if ifNotExists && errors.Is(err, client.ErrUserExists) {
+					return outcome{name, "exists", fmt.Sprintf("User %s exists, and is left as it is.", name)}, nil
 				}
 				return outcome{name, "created", fmt.Sprintf("Added user %s.", name)}, err
 			})
 		}),
 	}
-	cmd.Flags().BoolVar(&ifAbsent, "if-not-exists", false, "succeed if there is such a user, and leave its password as it is")
+	cmd.Flags().BoolVar(&ifNotExists, "if-not-exists", false, "succeed if there is such a user, and leave its password as it is")
 	return cmd
 }
 
@@ -93,7 +93,7 @@ func userDelete(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "delete USER...",
 		Short:             "Delete users. Their ACLs and quotas stay",
-		SuggestFor:        []string{"rm", "remove", "drop"},
+		SuggestFor:        deleteSynonyms,
 		Args:              argCount(1, unlimited),
 		ValidArgsFunction: r.complete(unlimited, userNames),
 		RunE: func(cmd *cobra.Command, names []string) error {

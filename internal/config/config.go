@@ -18,7 +18,11 @@ import (
 	"skerry/internal/textfile"
 )
 
+// SystemFile is the configuration of the installed service.
+const SystemFile = "/etc/skerry/broker.toml"
+
 const (
+	localFile = "broker.toml"
 	defaultListen = "127.0.0.1:9092"
 	defaultAdmin  = "127.0.0.1:9644"
 )
@@ -67,11 +71,13 @@ type Overrides struct {
 
 // Find returns the file to read when none is named, or "" if there is none.
 func Find() string {
-	for _, path := range []string{"broker.toml", "/etc/skerry/broker.toml"} {
-		// A file that is there but unreadable is an error for Load to report.
-		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-			return path
-		}
+	// After `sudo -u`, the working directory is often one that the user cannot look into.
+	if _, err := os.Lstat(localFile); err == nil {
+		return localFile
+	}
+	// A file that is there but unreadable is an error for Load to report.
+	if _, err := os.Lstat(SystemFile); !errors.Is(err, fs.ErrNotExist) {
+		return SystemFile
 	}
 	return ""
 }

@@ -9,83 +9,97 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
+	"syscall"
 
 	"skerry/internal/clientauth"
 	"skerry/internal/config"
 )
 
-// ErrNotThere is for an admin port that answers, but not with what was asked for.
-var ErrNotThere = errors.New("it does not have what was asked for")
+const answerBytesMax = 4 << 20
 
-// An AdminRefusedError is a failure of TLS or of the login, in words that say what to do.
-type AdminRefusedError struct{ Address, Why string }
+// NoLocalBrokerError says that nothing listens at an admin port on this box.
+type NoLocalBrokerError struct{ Address, Advice string }
 
-func (e *AdminRefusedError) Error() string {
-	return fmt.Sprintf("cannot use the admin port at %s: %s", e.Address, e.Why)
+func (e *NoLocalBrokerError) Error() string {
+	return fmt.Sprintf("no broker answers at %s; %s, or pass --admin HOST:PORT", e.Address, e.Advice)
 }
 
-// CheckAdminAddress allows http:// or https:// in front, for an admin port that differs in TLS from the listener.
-func CheckAdminAddress(address string) error {
-	_, address = splitScheme(address)
-	return config.CheckAddress(address)
-}
+// adminRefusedError is a failure of TLS or of the login, in words that say what to do.
+type adminRefusedError string
 
-func splitScheme(address string) (scheme, rest string) {
-	if scheme, rest, _ := strings.Cut(address, "://"); scheme == "http" || scheme == "https" {
-		return scheme, strings.TrimSuffix(rest, "/")
-	}
-	return "", address
-}
+func (e adminRefusedError) Error() string { return string(e) }
 
-// AskAdmin decodes the JSON at a path of an admin port. It gives the password only to a port that asks for it.
-func (t Target) AskAdmin(ctx context.Context, address, path string, into any) error {
-	scheme, address := splitScheme(address)
-	options, p, err := t.adminOptions(scheme, address)
+// errNotThere is for a port that answers HTTP, but not with what was asked for.
+var errNotThere = errors.New("it does not have what was asked for")
+
+// askAdmin decodes the JSON at a path of the admin port, and words each failure.
+// missing is the error for a broker that has no such thing, or nil if every broker has.
+func (t Target) askAdmin(ctx context.Context, path string, into any, missing error) error {
+	p, err := t.adminPort()
 	if err != nil {
-		return &AdminRefusedError{address, err.Error()}
+		return err
+	}
+	asking, cancel := context.WithTimeout(ctx, t.Timeout)
+	defer cancel()
+	err = t.getLoggedIn(asking, p, path, into)
+
+	_, address := splitScheme(p.address)
+	host, _, _ := net.SplitHostPort(address)
+	network, isNetwork := errors.AsType[*net.OpError](err)
+	switch _, refused := errors.AsType[adminRefusedError](err); {
+	case err == nil:
+		return nil
+	case refused:
+		return fmt.Errorf("cannot use the admin port at %s: %w", address, err)
+	case errors.Is(err, syscall.ECONNREFUSED) && config.IsLoopbackHost(host):
+		return &NoLocalBrokerError{address, p.whenAbsent()}
+	case isTimeout(err):
+		return fmt.Errorf("nothing came from %s within %v; the broker may be starting, paused or stuck, and its log may say which", address, t.Timeout)
+	case isNetwork && network.Op == "dial":
+		return fmt.Errorf("no broker answers at %s: %s", address, network.Err.Error())
+	case errors.Is(err, errNotThere) && missing != nil:
+		return missing
+	}
+	return cmp.Or(ctx.Err(), fmt.Errorf("what listens at %s is not a broker's admin port; use the address under [admin]", address))
+}
+
+// getLoggedIn gives the password only to a port that asks for it. Whether to
+// use TLS comes from the address, then the configuration, then the flags.
+func (t Target) getLoggedIn(ctx context.Context, p port, path string, into any) error {
+	options, err := t.Login.options()
+	if err != nil {
+		return adminRefusedError(err.Error())
+	}
+	scheme, address := splitScheme(p.address)
+	p.address, options.TLS = address, options.TLS || scheme == "https"
+	if scheme == "http" || scheme == "" && p.source != "" && p.cert == "" {
+		options, p.cert = options.WithoutTLS(), ""
 	}
 	anonymous := options
 	anonymous.User, anonymous.Mechanism, anonymous.PasswordFile = "", "", ""
-	status, err := get(ctx, address, path, anonymous, p, into)
+	status, err := get(ctx, p, anonymous, path, into)
 	if status == http.StatusUnauthorized && options.User != "" {
-		status, err = get(ctx, address, path, options, p, into)
+		status, err = get(ctx, p, options, path, into)
 	}
 	switch {
 	case status == http.StatusUnauthorized && options.User == "":
-		return &AdminRefusedError{address, "it needs a login; pass --user"}
+		return adminRefusedError("it needs a login; pass --user")
 	case status == http.StatusUnauthorized:
-		return &AdminRefusedError{address, fmt.Sprintf("it refused user %q; check the password, and login under [admin]", options.User)}
+		return adminRefusedError(fmt.Sprintf("it refused user %q; check the password, and login under [admin]", options.User))
 	case status == http.StatusForbidden:
-		return &AdminRefusedError{address, "it has no login, so it answers only as localhost or 127.0.0.1"}
+		return adminRefusedError("it has no login, so it answers only as localhost or 127.0.0.1")
 	case status == http.StatusBadRequest:
-		return &AdminRefusedError{address, "it speaks TLS; write https:// before its address, or pass --tls"}
+		return adminRefusedError("it speaks TLS; write https:// before its address, or pass --tls")
 	}
 	return err
 }
 
-// adminOptions takes whether to use TLS from the address, then the configuration, then the flags.
-func (t Target) adminOptions(scheme, address string) (o clientauth.Options, p port, err error) {
-	if o, err = t.Login.options(); err != nil {
-		return o, p, err
-	}
-	if c, err := config.Load(cmp.Or(t.ConfigFile, config.Find()), config.Overrides{}); err == nil && c.Source != "" && c.LocalAdminAddress() == address {
-		if p.cert = c.AdminTLS.Cert; p.cert == "" {
-			scheme = cmp.Or(scheme, "http")
-		}
-	}
-	if o.TLS = o.TLS || scheme == "https"; scheme == "http" {
-		return o.WithoutTLS(), port{}, nil
-	}
-	return o, p, nil
-}
-
-func get(ctx context.Context, address, path string, options clientauth.Options, p port, into any) (status int, err error) {
+func get(ctx context.Context, p port, options clientauth.Options, path string, into any) (status int, err error) {
 	credentials, err := load(options, p)
 	if err != nil {
-		return 0, &AdminRefusedError{address, err.Error()}
+		return 0, adminRefusedError(err.Error())
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+path, http.NoBody)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.address+path, http.NoBody)
 	if err != nil {
 		return 0, err
 	}
@@ -96,13 +110,13 @@ func get(ctx context.Context, address, path string, options clientauth.Options, 
 	direct := http.Transport{DisableKeepAlives: true, DialContext: credentials.Secure(new(net.Dialer).DialContext)}
 	response, err := direct.RoundTrip(request)
 	if why := whyRefused(err, credentials); why != "" {
-		return 0, &AdminRefusedError{address, why}
+		return 0, adminRefusedError(why)
 	} else if err != nil {
 		return 0, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(response.Body, maxReportBytes)).Decode(into) != nil {
-		return response.StatusCode, ErrNotThere
+	if response.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(response.Body, answerBytesMax)).Decode(into) != nil {
+		return response.StatusCode, errNotThere
 	}
 	return response.StatusCode, nil
 }

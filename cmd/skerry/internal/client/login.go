@@ -28,12 +28,6 @@ type Login struct {
 	Prompt func(user string) (string, error)
 }
 
-// port is what a configuration says of the port that a command talks to. It is zero without one.
-type port struct {
-	cert       string
-	mechanisms []sasl.Mechanism
-}
-
 func (l Login) options() (o clientauth.Options, err error) {
 	given := func(flag, variable string) string { return cmp.Or(flag, strings.TrimSpace(os.Getenv(variable))) }
 	o = clientauth.Options{

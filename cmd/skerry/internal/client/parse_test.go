@@ -84,8 +84,8 @@ func TestWhichBroker(t *testing.T) {
 		{Target{ConfigFile: "missing.toml", Broker: "flag:4"}, "env:3", "flag:4"},
 	} {
 		t.Setenv("SKERRY_BROKER", c.env)
-		if got, _, _, err := c.target.resolve(); err != nil || got != c.want {
-			t.Errorf("%+v with SKERRY_BROKER=%s: %s, %v; want %s", c.target, c.env, got, err, c.want)
+		if got, err := c.target.listeners(); err != nil || got[0].address != c.want {
+			t.Errorf("%+v with SKERRY_BROKER=%s: %v, %v; want %s", c.target, c.env, got, err, c.want)
 		}
 	}
 }

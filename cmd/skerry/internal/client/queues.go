@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/cmd/skerry/internal/display"
-	"skerry/internal/health"
 )
 
 // ErrNoQueue is wrapped by the error for a share group that does not exist.
@@ -49,18 +46,6 @@ func (c *Client) QueueMembers(ctx context.Context, name string) ([]Member, error
 		members = append(members, member)
 	}
 	return members, queueError("describe", name, cmp.Or(groups[name].Err, err))
-}
-
-// Queues asks the admin port for the share groups, as no Kafka API tells what is in flight or delayed.
-func (c *Client) Queues(ctx context.Context, t Target) (queues []health.Queue, err error) {
-	err = c.askAdminPort(ctx, t, "/api/queues", &queues)
-	return queues, err
-}
-
-// Queue is Queues for one, with its partitions.
-func (c *Client) Queue(ctx context.Context, t Target, name string) (queue health.QueueDetail, err error) {
-	err = c.askAdminPort(ctx, t, "/api/queue?"+url.Values{"name": {name}}.Encode(), &queue)
-	return queue, err
 }
 
 // DeleteQueue deletes a share group that has no members.
@@ -102,54 +87,4 @@ func (c *Client) ResetQueue(ctx context.Context, group string, moves []Move) err
 		return fmt.Errorf("%q is a consumer group; use `skerry group reset`", group)
 	}
 	return queueError("reset", group, cmp.Or(err, results.Error()))
-}
-
-// GroupSettings returns all of a group's settings, by name. The group need not exist.
-func (c *Client) GroupSettings(ctx context.Context, group string) (settings []Setting, err error) {
-	resp, err := (&kmsg.DescribeConfigsRequest{
-		Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}},
-	}).RequestWith(ctx, c.kafka)
-	if err != nil {
-		return nil, err
-	}
-	for _, r := range resp.Resources {
-		if err := settingsError("read", group, r.ErrorCode, r.ErrorMessage); err != nil {
-			return nil, err
-		}
-		for _, config := range r.Configs {
-			settings = append(settings, Setting{config.Name, *cmp.Or(config.Value, new("")), sourceName(config.Source)})
-		}
-	}
-	slices.SortFunc(settings, func(a, b Setting) int { return cmp.Compare(a.Name, b.Name) })
-	return settings, nil
-}
-
-// AlterGroup changes the settings of a group of any kind, which need not exist.
-func (c *Client) AlterGroup(ctx context.Context, group string, set map[string]*string, unset []string) error {
-	known, err := c.GroupSettings(ctx, group)
-	if err != nil {
-		return err
-	}
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}
-	for name, value := range set {
-		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Value: value})
-	}
-	for _, name := range unset {
-		if !slices.ContainsFunc(known, func(s Setting) bool { return s.Name == name }) {
-			return fmt.Errorf("groups have no setting %q", name)
-		}
-		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: kmsg.IncrementalAlterConfigOpDelete})
-	}
-	resp, err := (&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}).RequestWith(ctx, c.kafka)
-	for i := 0; err == nil && i < len(resp.Resources); i++ {
-		err = settingsError("change", group, resp.Resources[i].ErrorCode, resp.Resources[i].ErrorMessage)
-	}
-	return err
-}
-
-func settingsError(verb, group string, code int16, message *string) error {
-	if code == 0 {
-		return nil
-	}
-	return fmt.Errorf("cannot %s the settings of group %q: %w", verb, group, refusal(kerr.ErrorForCode(code), *cmp.Or(message, new(""))))
 }

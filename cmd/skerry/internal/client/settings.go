@@ -3,16 +3,18 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/health"
 	"skerry/internal/units"
 )
 
@@ -33,7 +35,7 @@ func (s Setting) Readable() string {
 		return s.Value
 	}
 	if strings.HasSuffix(s.Name, ".bytes") && n >= 1<<10 {
-		return fmt.Sprintf("%d (%s)", n, humanize.IBytes(uint64(n)))
+		return fmt.Sprintf("%d (%s)", n, health.Bytes(n))
 	}
 	if strings.HasSuffix(s.Name, ".ms") {
 		for _, unit := range []struct {
@@ -87,8 +89,8 @@ func withoutUnit(name, value string) (string, error) {
 	return value, nil
 }
 
-// Settings returns all of a topic's settings, by name.
-func (c *Client) Settings(ctx context.Context, topic string) ([]Setting, error) {
+// topicSettings returns all of a topic's settings, by name.
+func (c *Client) topicSettings(ctx context.Context, topic string) ([]Setting, error) {
 	described, err := c.admin.DescribeTopicConfigs(ctx, topic)
 	if err != nil {
 		return nil, err
@@ -141,7 +143,7 @@ func (c *Client) alterSettings(ctx context.Context, topic string, change TopicCh
 
 // checkUnset catches a misspelled name, which the protocol lets pass as nothing to remove.
 func (c *Client) checkUnset(ctx context.Context, topic string, names []string) error {
-	settings, err := c.Settings(ctx, topic)
+	settings, err := c.topicSettings(ctx, topic)
 	if err != nil {
 		return err
 	}
@@ -151,4 +153,69 @@ func (c *Client) checkUnset(ctx context.Context, topic string, names []string) e
 		}
 	}
 	return nil
+}
+
+// GroupSettings returns all of a group's settings, by name. The group need not exist.
+func (c *Client) GroupSettings(ctx context.Context, group string) (settings []Setting, err error) {
+	resp, err := (&kmsg.DescribeConfigsRequest{
+		Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}},
+	}).RequestWith(ctx, c.kafka)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range resp.Resources {
+		if err := settingsError("read", group, r.ErrorCode, r.ErrorMessage); err != nil {
+			return nil, err
+		}
+		for _, config := range r.Configs {
+			settings = append(settings, Setting{config.Name, *cmp.Or(config.Value, new("")), sourceName(config.Source)})
+		}
+	}
+	slices.SortFunc(settings, func(a, b Setting) int { return cmp.Compare(a.Name, b.Name) })
+	return settings, nil
+}
+
+// AlterGroup changes the settings of a group of any kind, which need not exist.
+func (c *Client) AlterGroup(ctx context.Context, group string, set map[string]*string, unset []string) error {
+	known, err := c.GroupSettings(ctx, group)
+	if err != nil {
+		return err
+	}
+	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}
+	for name, value := range set {
+		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Value: value})
+	}
+	for _, name := range unset {
+		if !slices.ContainsFunc(known, func(s Setting) bool { return s.Name == name }) {
+			return fmt.Errorf("groups have no setting %q", name)
+		}
+		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: kmsg.IncrementalAlterConfigOpDelete})
+	}
+	resp, err := (&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}).RequestWith(ctx, c.kafka)
+	for i := 0; err == nil && i < len(resp.Resources); i++ {
+		err = settingsError("change", group, resp.Resources[i].ErrorCode, resp.Resources[i].ErrorMessage)
+	}
+	return err
+}
+
+func settingsError(verb, group string, code int16, message *string) error {
+	if code == 0 {
+		return nil
+	}
+	return fmt.Errorf("cannot %s the settings of group %q: %w", verb, group, refusal(kerr.ErrorForCode(code), *cmp.Or(message, new(""))))
+}
+
+// MaxMessageBytes returns the largest batch that a topic takes, or 0 if the topic
+// is yet to be made, or the user may write to it but not see its settings.
+func (c *Client) MaxMessageBytes(ctx context.Context, topic string) (int, error) {
+	settings, err := c.topicSettings(ctx, topic)
+	for _, s := range settings {
+		if s.Name == "max.message.bytes" {
+			return strconv.Atoi(s.Value)
+		}
+	}
+	if errors.Is(err, ErrNoTopic) || isDenial(err) {
+		return 0, nil
+	}
+	return 0, err
 }

@@ -17,12 +17,12 @@ var (
 	ErrNoTopic     = errors.New("there is no topic")
 )
 
-// TopicSummary is a line of the list of topics.
+// TopicSummary is a line of the list of topics. Here and below, a size is nil for a user who may not describe the cluster.
 type TopicSummary struct {
 	Name       string `json:"name"`
 	Internal   bool   `json:"internal"`
 	Partitions int    `json:"partitions"`
-	SizeBytes  int64  `json:"size_bytes"`
+	SizeBytes  *int64 `json:"size_bytes"`
 }
 
 // Topic is a topic in full.
@@ -30,17 +30,17 @@ type Topic struct {
 	Name       string      `json:"name"`
 	ID         string      `json:"id"`
 	Internal   bool        `json:"internal"`
-	SizeBytes  int64       `json:"size_bytes"`
+	SizeBytes  *int64      `json:"size_bytes"`
 	Partitions []Partition `json:"partitions"`
 	Settings   []Setting   `json:"settings"`
 }
 
 // Partition holds the offsets from Start up to, and not including, End.
 type Partition struct {
-	Partition int32 `json:"partition"`
-	Start     int64 `json:"start_offset"`
-	End       int64 `json:"end_offset"`
-	SizeBytes int64 `json:"size_bytes"`
+	Partition int32  `json:"partition"`
+	Start     int64  `json:"start_offset"`
+	End       int64  `json:"end_offset"`
+	SizeBytes *int64 `json:"size_bytes"`
 }
 
 // topicError words a broker's refusal to act on a topic.
@@ -115,11 +115,7 @@ func (c *Client) Topics(ctx context.Context, withInternal bool) ([]TopicSummary,
 		if t.IsInternal && !withInternal {
 			continue
 		}
-		summary := TopicSummary{Name: t.Topic, Internal: t.IsInternal, Partitions: len(t.Partitions)}
-		for p := range t.Partitions {
-			summary.SizeBytes += sizes[TopicPartition{t.Topic, p}]
-		}
-		list = append(list, summary)
+		list = append(list, TopicSummary{t.Topic, t.IsInternal, len(t.Partitions), sizes.of(t.Topic, t.Partitions.Numbers()...)})
 	}
 	return list, nil
 }
@@ -130,10 +126,26 @@ type TopicPartition struct {
 	Partition int32  `json:"partition"`
 }
 
-// sizes returns the bytes that one copy of each partition takes on disk.
-func (c *Client) sizes(ctx context.Context, topics kadm.TopicDetails) (map[TopicPartition]int64, error) {
+// partitionSizes are the bytes that one copy of each partition takes on disk, or nil if they are not known.
+type partitionSizes map[TopicPartition]int64
+
+func (s partitionSizes) of(topic string, partitions ...int32) *int64 {
+	if s == nil {
+		return nil
+	}
+	var total int64
+	for _, p := range partitions {
+		total += s[TopicPartition{topic, p}]
+	}
+	return &total
+}
+
+func (c *Client) sizes(ctx context.Context, topics kadm.TopicDetails) (partitionSizes, error) {
 	dirs, err := c.admin.DescribeAllLogDirs(ctx, topics.TopicsSet())
-	sizes := map[TopicPartition]int64{}
+	if isDenial(err) {
+		return nil, nil
+	}
+	sizes := partitionSizes{}
 	dirs.Each(func(dir kadm.DescribedLogDir) {
 		dir.Topics.Each(func(p kadm.DescribedLogDirPartition) {
 			key := TopicPartition{p.Topic, p.Partition}
@@ -146,7 +158,7 @@ func (c *Client) sizes(ctx context.Context, topics kadm.TopicDetails) (map[Topic
 func (c *Client) topic(ctx context.Context, verb, name string) (kadm.TopicDetail, error) {
 	topics, err := c.admin.ListTopicsWithInternal(ctx, name)
 	if err != nil {
-		return kadm.TopicDetail{}, err
+		return kadm.TopicDetail{}, topicError(verb, name, err, "")
 	}
 	return topics[name], topicError(verb, name, topics[name].Err, "")
 }
@@ -169,14 +181,12 @@ func (c *Client) DescribeTopic(ctx context.Context, name string) (*Topic, error)
 	if err != nil {
 		return nil, err
 	}
-	t := &Topic{Name: name, ID: detail.ID.String(), Internal: detail.IsInternal}
+	t := &Topic{Name: name, ID: detail.ID.String(), Internal: detail.IsInternal, SizeBytes: sizes.of(name, detail.Partitions.Numbers()...)}
 	for _, p := range detail.Partitions.Sorted() {
 		n := p.Partition
-		size := sizes[TopicPartition{name, n}]
-		t.Partitions = append(t.Partitions, Partition{n, starts[name][n].Offset, ends[name][n].Offset, size})
-		t.SizeBytes += size
+		t.Partitions = append(t.Partitions, Partition{n, starts[name][n].Offset, ends[name][n].Offset, sizes.of(name, n)})
 	}
-	t.Settings, err = c.Settings(ctx, name)
+	t.Settings, err = c.topicSettings(ctx, name)
 	return t, err
 }
 

@@ -172,16 +172,9 @@ func (p Production) inspectTopic(ctx context.Context, c *client.Client) (batchBy
 			return 0, err
 		}
 	}
-	settings, err := c.Settings(ctx, p.Topic)
-	if err != nil && !errors.Is(err, client.ErrNoTopic) {
-		return 0, err
-	}
-	for _, s := range settings {
-		if n, err := strconv.Atoi(s.Value); err == nil && s.Name == "max.message.bytes" {
-			return min(max(n, 512), recordBytesMax), nil // the Kafka client takes no less
-		}
-	}
-	return 1 << 20, nil // the topic is yet to be made, probably with Kafka's default
+	const kafkaDefault, clientMin = 1 << 20, 512
+	batchBytes, err = c.MaxMessageBytes(ctx, p.Topic)
+	return min(max(cmp.Or(batchBytes, kafkaDefault), clientMin), recordBytesMax), err
 }
 
 func (p Production) options(batchBytes int) []kgo.Opt {

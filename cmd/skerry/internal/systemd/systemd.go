@@ -5,11 +5,14 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sys/unix"
+
+	"skerry/internal/config"
 )
 
 const (
@@ -96,4 +99,10 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 			do()
 		}
 	}
+}
+
+// Manages reports whether a configuration file is that of the installed service.
+func Manages(configFile string) bool {
+	_, err := os.Stat("/run/systemd/system") // as sd_booted does
+	return configFile == config.SystemFile && err == nil
 }

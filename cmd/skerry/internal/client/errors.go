@@ -1,0 +1,67 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/cmd/skerry/internal/display"
+)
+
+const seeACLs = "; an administrator can add one with `skerry acl add`"
+
+// causes replace the general text of the error codes for which that does not say what to do.
+var causes = map[*kerr.Error]string{
+	kerr.TopicAuthorizationFailed:   "no ACL allows this user that on the topic" + seeACLs,
+	kerr.GroupAuthorizationFailed:   "no ACL allows this user that on the group" + seeACLs,
+	kerr.ClusterAuthorizationFailed: "no ACL allows this user that on the cluster" + seeACLs,
+	kerr.KafkaStorageError:          "the broker's disk is full or damaged, or its bucket is out of reach; `skerry doctor` says which",
+	kerr.PolicyViolation:            "the broker does not allow it, and may be read-only",
+}
+
+// Explain words an error of the connection or a want of rights, and leaves others as they are.
+func (c *Client) Explain(err error) error {
+	_, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case isTimeout(err):
+		return fmt.Errorf("the broker at %s did not answer within %v; see its log, or raise --timeout", c.address, c.Timeout)
+	case errors.Is(err, context.Canceled):
+		return errors.New("interrupted")
+	case isNetwork:
+		return fmt.Errorf("lost the broker at %s: %s", c.address, err.Error())
+	case isDenial(err):
+		return refusal(err, "")
+	}
+	return err
+}
+
+func isTimeout(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// isDenial reports whether kadm gave up on a whole request for want of a right.
+func isDenial(err error) bool {
+	_, whole := errors.AsType[*kadm.AuthError](err)
+	_, inParts := errors.AsType[*kadm.ShardErrors](err)
+	code, refused := errors.AsType[*kerr.Error](err)
+	return whole || inParts && refused && strings.HasSuffix(code.Message, "_AUTHORIZATION_FAILED")
+}
+
+// refusal words an error code. It prefers the broker's own message, unless that only restates the code.
+func refusal(err error, message string) error {
+	code, ok := errors.AsType[*kerr.Error](err)
+	if !ok {
+		return err
+	}
+	if strings.HasSuffix(message, "uthorization failed.") {
+		message = ""
+	}
+	return fmt.Errorf("%s (%s)", display.Text(strings.TrimSuffix(cmp.Or(message, causes[code], code.Description), ".")), code.Message)
+}
