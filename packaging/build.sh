@@ -46,7 +46,7 @@ common_files() {
 	local dir=$1 doc=$1/share/doc/skerry
 	go run -tags manual ./cmd/skerry "$dir/share"
 	gzip -9n "$dir"/share/man/man1/*.1
-	install -D -m 644 -t "$doc" README.md packaging/copyright
+	install -D -m 644 -t "$doc" README.md CONTRIBUTING.md packaging/copyright
 	find docs -type f -exec install -D -m 644 {} "$doc/{}" \;
 	install -D -m 644 -t "$doc/monitoring" packaging/monitoring/{alerts.yml,dashboard.json}
 	third_party_licenses | gzip -9n >"$doc/third-party-licenses.txt.gz"

@@ -35,7 +35,7 @@ func (b *Broker) openTier() (err error) {
 			return nil, nil // which takes a restart
 		}
 		return b.tier.PrepareReload(next.Tiering)
-	}, "tiering.upload_interval", "tiering.stall_timeout", "tiering.credentials_file", "tiering.instance_credentials", "tiering.ca_file")
+	}, "tiering.upload_interval", "tiering.stall_timeout", "tiering.credentials_file", "tiering.instance_credentials", "tiering.tls_ca")
 	return nil
 }
 

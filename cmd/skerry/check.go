@@ -3,10 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/display"
+	"skerry/cmd/skerry/internal/service"
+	"skerry/internal/config"
+	"skerry/internal/textfile"
 )
 
 func checkCommand() *cobra.Command {
@@ -21,7 +25,7 @@ func checkCommand() *cobra.Command {
 
 It reads the file, the flags, and any certificates and passwords as "skerry serve"
 does, but opens no port and leaves the data directory alone, so it is safe beside
-a running broker.`,
+a running broker. Run as root on the service's file, it reads them as the service's user.`,
 		Args: argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
@@ -32,7 +36,7 @@ a running broker.`,
 			}
 			c, err := flags.load()
 			if err == nil {
-				err = c.CheckSecrets()
+				err = checkFiles(c)
 			}
 			if err != nil || quiet {
 				return err
@@ -48,4 +52,20 @@ a running broker.`,
 	flags.addTo(cmd)
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only problems")
 	return cmd
+}
+
+// checkFiles reads the service's files as its user, since root could read one that the service cannot.
+func checkFiles(c *config.Config) error {
+	owner := service.OwnerOf(c.DataDir)
+	if owner == nil || c.Source != config.SystemFile {
+		return c.CheckSecrets()
+	}
+	if err := owner.Become(); err != nil {
+		return err
+	}
+	_, err := textfile.Read(c.Source)
+	if err = errors.Join(err, c.CheckSecrets()); errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w\nto let the service read a file: chgrp %s FILE && chmod 640 FILE", err, owner.Name)
+	}
+	return err
 }

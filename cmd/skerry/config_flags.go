@@ -5,6 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"skerry/cmd/skerry/internal/display"
+	"skerry/cmd/skerry/internal/service"
 	"skerry/internal/config"
 )
 
@@ -32,3 +34,13 @@ func (f *configFlags) addTo(cmd *cobra.Command) {
 func (f *configFlags) path() string { return cmp.Or(f.file, config.Find()) }
 
 func (f *configFlags) load() (*config.Config, error) { return config.Load(f.path(), f.overrides) }
+
+// becomeOwner keeps root from leaving files in the data directory that the broker could not open.
+func becomeOwner(cmd *cobra.Command, c *config.Config) error {
+	owner := service.OwnerOf(c.DataDir)
+	if owner == nil {
+		return nil
+	}
+	cmd.PrintErrln(display.Text("Running as the user " + owner.Name + ", who owns " + c.DataDir + "."))
+	return owner.Become()
+}

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/display"
-	"skerry/internal/config"
 	"skerry/internal/fsck"
 	"skerry/internal/health"
 )
@@ -40,7 +39,10 @@ left but data has been lost that nobody has accepted, and 3 if damage is left.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			how.Progress = fsckProgress(cmd)
-			cfg, err := config.Load(flags.path(), flags.overrides)
+			cfg, err := flags.load()
+			if err == nil {
+				err = becomeOwner(cmd, cfg)
+			}
 			if err != nil {
 				return err
 			}
@@ -109,11 +111,5 @@ func describeFsck(p *display.Page, r *fsck.Result, how fsck.Options) {
 		p.Line("All losses so far are accepted.")
 	} else if hasLosses(r) && len(r.Damaged) == 0 {
 		p.Line("Once you have dealt with the losses above, run this with --accept.")
-	}
-}
-
-func showDamage(p *display.Page, r *health.Report) {
-	if d := r.Damage; d != nil {
-		p.Row("Damage", fmt.Sprintf("%d repaired, %d with a loss; %s gone", d.Repairs, d.Losses, health.Count(d.LostOffsets, "offset")))
 	}
 }

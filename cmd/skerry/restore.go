@@ -9,6 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/display"
+	"skerry/cmd/skerry/internal/service"
+	"skerry/cmd/skerry/internal/systemd"
+	"skerry/internal/config"
+	"skerry/internal/health"
 	"skerry/server"
 )
 
@@ -25,29 +29,60 @@ func restoreCommand() *cobra.Command {
 
 Topics, settings, group offsets, producer state, users and ACLs come back as of the
 last upload. Records stay in the bucket until they are read. The box that had the
-site is fenced: if it still runs, it can upload no more.`,
+site is fenced: if it still runs, it can upload no more.
+
+The bucket's keys may also be in a skerry.env beside the configuration, as the
+service has them. Run as root, this becomes the owner of the data directory.`,
 		Example: `  skerry restore --config broker.toml --list
   skerry restore --config broker.toml --site north-7`,
 		Args:              argCount(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options := server.Options{ConfigFile: flags.path(), DataDir: flags.overrides.DataDir, Site: site}
-			if list {
-				return listSites(cmd, options, asJSON)
+			if err := exclusive(cmd, "list", "site"); err != nil {
+				return err
 			}
-			restored, err := server.Restore(cmd.Context(), options, func(stage string) { cmd.PrintErrln(stage) })
+			c, err := flags.load()
+			if err == nil && c.Source != "" {
+				err = service.LoadEnvironment(c.Source)
+			}
 			if err != nil {
 				return err
 			}
-			return display.Result(cmd.OutOrStdout(), asJSON, restored, func(p *display.Page) { describeRestored(p, restored) })
+			options := server.Options{ConfigFile: c.Source, DataDir: c.DataDir, Site: site}
+			if list {
+				return listSites(cmd, options, asJSON)
+			}
+			if c.Source == config.SystemFile && flags.overrides.DataDir == "" {
+				if err := service.MakeDataDir(c.DataDir); err != nil {
+					return err
+				}
+			}
+			if err := becomeOwner(cmd, c); err != nil {
+				return err
+			}
+			return restore(cmd, options, asJSON)
 		},
 	}
 	flags.addPathsTo(cmd)
 	cmd.Flags().StringVar(&site, "site", "", "the `name` of the site to restore (default the configured one, or the bucket's only one)")
 	cmd.Flags().BoolVar(&list, "list", false, "show the sites in the bucket, and change nothing")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.MarkFlagsMutuallyExclusive("list", "site")
 	return cmd
+}
+
+func restore(cmd *cobra.Command, options server.Options, asJSON bool) error {
+	restored, err := server.Restore(cmd.Context(), options, func(stage string) { cmd.PrintErrln(stage) })
+	if err != nil {
+		return err
+	}
+	return display.Result(cmd.OutOrStdout(), asJSON, restored, func(p *display.Page) {
+		describeRestored(p, restored)
+		if systemd.Manages(options.ConfigFile) {
+			p.Line("Start the broker with `systemctl start skerry`.")
+		} else {
+			p.Line("Start the broker with `skerry serve`.")
+		}
+	})
 }
 
 func listSites(cmd *cobra.Command, options server.Options, asJSON bool) error {
@@ -76,7 +111,7 @@ func listSites(cmd *cobra.Command, options server.Options, asJSON bool) error {
 
 func describeRestored(p *display.Page, r *server.Restored) {
 	p.Line("Restored the site %s into %s: %s, %s, and %s of records that stay in the bucket until they are read.",
-		r.Site, r.DataDir, display.Count(r.Topics, "topic"), display.Count(r.Partitions, "partition"), humanize.IBytes(uint64(r.HistoryBytes)))
+		r.Site, r.DataDir, display.Count(r.Topics, "topic"), display.Count(r.Partitions, "partition"), health.Bytes(r.HistoryBytes))
 	p.Line("The data reaches up to %s. Whatever the old box took after that is lost.", timeAndAge(r.Reaches))
 	if r.AbortedTransactions > 0 {
 		p.Line("Aborted %s.", display.Count(r.AbortedTransactions, "open transaction"))
@@ -84,7 +119,6 @@ func describeRestored(p *display.Page, r *server.Restored) {
 	if len(r.UntieredTopics) > 0 {
 		p.Line("These topics are empty, because remote.storage.enable is false: %s.", strings.Join(r.UntieredTopics, ", "))
 	}
-	p.Line("Start the broker with `skerry serve`.")
 }
 
 func timeAndAge(t time.Time) string {

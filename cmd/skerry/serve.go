@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"log/slog"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"skerry/cmd/skerry/internal/service"
 	"skerry/server"
 )
 
@@ -30,6 +32,9 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 			var level slog.Level
 			if err := level.UnmarshalText([]byte(logLevel)); err != nil {
 				return fmt.Errorf("--log-level: %q is not one of debug, info, warn and error", logLevel)
+			}
+			if err := refuseOthersData(&flags); err != nil {
+				return err
 			}
 			// The broker outlives whatever was reading its log.
 			signal.Ignore(syscall.SIGPIPE)
@@ -54,4 +59,18 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 	cmd.Flags().StringVar(&logLevel, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
 	completeFlag(cmd, "log-level", oneOf("debug", "info", "warn", "error"))
 	return cmd
+}
+
+// refuseOthersData keeps `sudo skerry serve` from leaving files that the service could not open.
+// It goes by what is in the directory, since a container's root may well be given another user's empty one.
+func refuseOthersData(flags *configFlags) error {
+	c, err := flags.load()
+	if err != nil {
+		return err
+	}
+	if owner := service.OwnerOf(filepath.Join(c.DataDir, "skerry.json")); owner != nil {
+		return fmt.Errorf("the data in %s belongs to the user %s, who could not open what root adds; "+
+			"run this as that user, start the service with `systemctl start skerry`, or pass --data-dir", c.DataDir, owner.Name)
+	}
+	return nil
 }

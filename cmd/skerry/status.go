@@ -77,6 +77,9 @@ func showTraffic(p *display.Page, r *health.Report) {
 func showDisk(p *display.Page, r *health.Report) {
 	if space := r.Disk.Space; space != nil {
 		text := fmt.Sprintf("%s free of %s", health.Bytes(space.FreeBytes), health.Bytes(space.TotalBytes))
+		if room := r.Disk.Room; room != nil && room.BudgetBytes > 0 {
+			text += fmt.Sprintf(", %s used of a budget of %s", health.Bytes(room.UsedBytes), health.Bytes(room.BudgetBytes))
+		}
 		if space.Filling != nil {
 			text += ", full in about " + health.Seconds(space.Filling.SecondsUntilFull)
 		}
@@ -107,9 +110,15 @@ func showHoldings(p *display.Page, r *health.Report) {
 }
 
 func showBucket(p *display.Page, r *health.Report) {
-	if t := r.Tiering; t != nil {
-		p.Row("Bucket", t.Bucket+"; "+t.Backlog()+interruption(t.Problem, t.ProblemSeconds))
+	t := r.Tiering
+	if t == nil {
+		return
 	}
+	text := t.Bucket + "; " + t.Backlog()
+	if t.ReadOnly && !t.Reaches.IsZero() {
+		text += ", as of " + t.Reaches.Local().Format(time.DateTime)
+	}
+	p.Row("Bucket", text+interruption(t.Problem, t.ProblemSeconds))
 }
 
 func interruption(problem string, seconds float64) string {
@@ -162,6 +171,12 @@ func showAccess(p *display.Page, r *health.Report) {
 	}
 	if a.Quotas > 0 {
 		p.Row("Quotas", fmt.Sprintf("%d; %s throttled", a.Quotas, health.Count(a.Throttled["produce"].Requests+a.Throttled["fetch"].Requests, "request")))
+	}
+}
+
+func showDamage(p *display.Page, r *health.Report) {
+	if d := r.Damage; d != nil {
+		p.Row("Damage", fmt.Sprintf("%d repaired, %d with a loss; %s gone", d.Repairs, d.Losses, health.Count(d.LostOffsets, "offset")))
 	}
 }
 

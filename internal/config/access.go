@@ -24,7 +24,7 @@ var accessKeys = newAccessKeys()
 func newAccessKeys() keyTable {
 	keys := keyTable{
 		"security.acls": into(parseSwitch, func(c *Config) *bool { return &c.Access.On }),
-		"acl.principal": onto(asIs, func(s *acl.Spec) *[]string { return &s.Principals }),
+		"acl.principal": onto(onePrincipal, func(s *acl.Spec) *[]string { return &s.Principals }),
 		"acl.host":      onto(asIs, func(s *acl.Spec) *[]string { return &s.Hosts }),
 		"acl.allow":     onto(acl.ParseOperations, func(s *acl.Spec) *[]acl.Operation { return &s.Allow }),
 		"acl.deny":      onto(acl.ParseOperations, func(s *acl.Spec) *[]acl.Operation { return &s.Deny }),
@@ -48,6 +48,14 @@ func onto[T any](parse func(string) ([]T, error), field func(*acl.Spec) *[]T) fu
 }
 
 func asIs(text string) ([]string, error) { return []string{text}, nil }
+
+// onePrincipal refuses what is more likely two names than one. A certificate's subject has commas too.
+func onePrincipal(text string) ([]string, error) {
+	if strings.Contains(text, ",") && !strings.Contains(text, "=") && (!strings.HasPrefix(text, "User:") || strings.Count(text, "User:") > 1) {
+		return nil, fmt.Errorf(`%q would be one user; write a list, as in ["a", "b"], or put User: before a name that has a comma`, text)
+	}
+	return asIs(text)
+}
 
 func targets(s *acl.Spec) *[]acl.Target { return &s.Targets }
 

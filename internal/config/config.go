@@ -22,7 +22,8 @@ import (
 const SystemFile = "/etc/skerry/broker.toml"
 
 const (
-	localFile = "broker.toml"
+	systemDataDir = "/var/lib/skerry"
+	localFile     = "broker.toml"
 	defaultListen = "127.0.0.1:9092"
 	defaultAdmin  = "127.0.0.1:9644"
 )
@@ -105,15 +106,18 @@ func parse(path, text string, o Overrides) (*Config, error) {
 		return nil, err
 	}
 	c := &Config{DataDir: "data", MemoryLimit: 128 << 20, AdminAddress: defaultAdmin, IO: "auto"}
-	c.read(doc)
-	doc.fromFile(doc.root, &c.DataDir)
-	if err := doc.err(); err != nil {
-		return nil, err
-	}
 	if path != "" {
 		if c.Source, err = filepath.Abs(path); err != nil {
 			return nil, err
 		}
+	}
+	if c.Source == SystemFile {
+		c.DataDir = systemDataDir // and not under /etc
+	}
+	c.read(doc)
+	doc.fromFile(doc.root, &c.DataDir)
+	if err := doc.err(); err != nil {
+		return nil, err
 	}
 	if err := c.override(o); err != nil {
 		return nil, err

@@ -180,25 +180,36 @@ func TestBoundsAreInclusive(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"\ndatadir = 'x'":                     ":2: datadir: unknown key; did you mean data_dir?",
-		"Memory-Limit = 1":                    ":1: Memory-Limit: unknown key; did you mean memory_limit?",
-		"colour = 1":                          ":1: colour: unknown key; the file takes data_dir, memory_limit and site, then",
-		"[storage]\nsync = true":              ":2: storage.sync: unknown key; [storage] takes commit_delay, disk_budget and io",
-		"[kafka]\n\ndata_dir = 'x'":           ":3: kafka.data_dir: unknown key; data_dir belongs at the top of the file",
-		"commit_delay = '1ms'":                "commit_delay belongs under [storage]",
-		"[storage]\nnum.partitions = 2":       ":2: storage.num.partitions: unknown key; num.partitions belongs under [kafka]",
-		"[[listeners]]\naddress = ':1'":       ":1: listeners: unknown section; did you mean [[listener]]?",
-		"[kafka]\nnum.partition = 2":          ":2: kafka.num.partition: unknown key; did you mean num.partitions?",
-		"[kafka]\nretention.ms = 2":           "did you mean log.retention.ms?",
-		"[kafka]\nlog.dirs = '/x'":            "use data_dir at the top of the file",
-		"[kafka]\nzookeeper.connect = 'x'":    "remove it, or see docs/configuration.md",
-		"[kafka]\nnode.id = 1\n'node.id' = 2": "it is set twice",
-		"[kafka]\n\nnum.partitions = 0":       ":3: ",
-		"[kafka]\nnum.partitions = 1.000":     "num.partitions",
-		"listener = '127.0.0.1:1'":            ":1: listener: this is a section; write [[listener]]",
-		"'listener.address' = ':1'":           "this belongs under [[listener]]",
-		"[[admin]]":                           ":1: admin: this is a section; write [admin]",
-		"data_dir = [\n'a',\n]":               ":1: data_dir: this takes one string",
+		"[security]\n[admin]\n[security] # again":              ":3: [security] is in the file twice",
+		"[listener]\n[[listener]]":                             ":2: this section may be repeated only if each is written [[listener]]",
+		"site = 'a'\nsite = 'b'":                               "already been defined; remove one",
+		"[security]\nacls = yes":                               ":2: acls: write true or false",
+		"[[listener]]\nsasl = [PLAIN]":                         ":2: each text in a list needs quotes",
+		"[[forward]]\npattern = \"a\\.b\"":                     "in single quotes",
+		"[[listener]]\nacls = true":                            "acls belongs under [security]",
+		"[probes]\ntls_cert = 'a'":                             "tls_cert belongs under [admin] or [[forward]] or [[listener]]",
+		"[[topic]]\nname = 'a'\nsite = 'b'":                    "site belongs at the top of the file",
+		"[tiering]\nsecret_key = 'a'":                          "keys do not belong in this file; use credentials_file",
+		"[security]\nacls = true\n[[acl]]\nprincipal = 'a, b'": `:4: acl.principal: "a, b" would be one user`,
+		"\ndatadir = 'x'":                                      ":2: datadir: unknown key; did you mean data_dir?",
+		"Memory-Limit = 1":                                     ":1: Memory-Limit: unknown key; did you mean memory_limit?",
+		"colour = 1":                                           ":1: colour: unknown key; the file takes data_dir, memory_limit and site, then",
+		"[storage]\nsync = true":                               ":2: storage.sync: unknown key; [storage] takes commit_delay, disk_budget and io",
+		"[kafka]\n\ndata_dir = 'x'":                            ":3: kafka.data_dir: unknown key; data_dir belongs at the top of the file",
+		"commit_delay = '1ms'":                                 "commit_delay belongs under [storage]",
+		"[storage]\nnum.partitions = 2":                        ":2: storage.num.partitions: unknown key; num.partitions belongs under [kafka]",
+		"[[listeners]]\naddress = ':1'":                        ":1: listeners: unknown section; did you mean [[listener]]?",
+		"[kafka]\nnum.partition = 2":                           ":2: kafka.num.partition: unknown key; did you mean num.partitions?",
+		"[kafka]\nretention.ms = 2":                            "did you mean log.retention.ms?",
+		"[kafka]\nlog.dirs = '/x'":                             "use data_dir at the top of the file",
+		"[kafka]\nzookeeper.connect = 'x'":                     "remove it, or see docs/configuration.md",
+		"[kafka]\nnode.id = 1\n'node.id' = 2":                  "it is set twice",
+		"[kafka]\n\nnum.partitions = 0":                        ":3: ",
+		"[kafka]\nnum.partitions = 1.000":                      "num.partitions",
+		"listener = '127.0.0.1:1'":                             ":1: listener: this is a section; write [[listener]]",
+		"'listener.address' = ':1'":                            "this belongs under [[listener]]",
+		"[[admin]]":                                            ":1: admin: this is a section; write [admin]",
+		"data_dir = [\n'a',\n]":                                ":1: data_dir: this takes one string",
 
 		"data_dir = ''":                    "data_dir: it is empty",
 		"data_dir = '~/data'":              "would not be expanded",
@@ -255,6 +266,14 @@ func TestUnreadableFiles(t *testing.T) {
 	for path, want := range map[string]string{dir + "/none": "no such file", dir: "is a directory", dir + "/huge": "over 1MiB"} {
 		if _, err := Load(path, Overrides{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Load(%s): %v, want %q", path, err, want)
+		}
+	}
+}
+
+func TestTheServiceKeepsItsDataOutOfEtc(t *testing.T) {
+	for path, want := range map[string]string{SystemFile: "/var/lib/skerry", "/srv/broker.toml": "/srv/data"} {
+		if c, err := parse(path, "site = 'north-7'", Overrides{}); err != nil || c.DataDir != want {
+			t.Errorf("%s: got %+v, %v; want the data in %s", path, c, err, want)
 		}
 	}
 }

@@ -35,13 +35,15 @@ func (c *Config) WriteTOML(w io.Writer) error {
 		Security:    map[string]bool{"acls": c.Access.On},
 		ACLs:        c.Access.tables(),
 		Storage:     map[string]string{"io": c.IO, "commit_delay": c.CommitDelay.String(), "disk_budget": formatDiskBudget(c.DiskBudget)},
-		Probes:      c.probesTable(),
 		Kafka:       c.kafkaText,
 		Topics:      c.topicTables(),
 		Site:        c.Site,
 		Tiering:     c.Tiering.table(),
 		Uplink:      c.uplinkTable(),
 		Forwards:    c.forwardTables(),
+	}
+	if c.Probes != nil {
+		file.Probes = map[string]bool{"enabled": *c.Probes}
 	}
 	for _, l := range c.Listeners {
 		file.Listeners = append(file.Listeners, l.table())

@@ -49,24 +49,6 @@ func (c *Config) readKafka(d *document, entries []node) {
 	c.Kafka.Tiered = c.Tiering != nil
 }
 
-// commaList returns a value as text, and a list as Kafka writes one.
-func (n node) commaList() (string, error) { return n.list(",") }
-
-func (n node) list(separator string) (string, error) {
-	if _, isList := n.value.([]any); !isList {
-		return n.text()
-	}
-	var items []string
-	for _, item := range n.children() {
-		text, err := item.text()
-		if err != nil {
-			return "", err
-		}
-		items = append(items, text)
-	}
-	return strings.Join(items, separator), nil
-}
-
 // firstMentioned returns the name that comes first in a message, or "".
 func firstMentioned(message string, names []string) string {
 	for word := range strings.FieldsSeq(message) {

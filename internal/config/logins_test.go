@@ -47,7 +47,7 @@ func TestEveryNamedSecretIsChecked(t *testing.T) {
 	}
 	for _, key := range []string{
 		"[[listener]]\ntls_cert", "[admin]\ntls_cert", "[[user]]\nname = 'a'\npassword_file",
-		forward + "password_file", forward + "tls_ca", forward + "tls_cert", tiering + "credentials_file", tiering + "ca_file",
+		forward + "password_file", forward + "tls_ca", forward + "tls_cert", tiering + "credentials_file", tiering + "tls_ca",
 	} {
 		if err := mustParse(t, key+" = 'absent'", Overrides{}).CheckSecrets(); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("%q: got %v, want the missing file", key, err)

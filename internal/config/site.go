@@ -38,7 +38,7 @@ func CheckSite(text string) error {
 func parseSite(text string) (string, error) { return text, CheckSite(text) }
 
 func parseBandwidth(text string) (int64, error) {
-	if text == "0" || strings.EqualFold(text, "unlimited") {
+	if text == "0" || strings.EqualFold(text, unlimited) {
 		return 0, nil
 	}
 	rate, err := units.ParseRate(text)

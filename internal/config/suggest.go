@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +20,8 @@ var passwordPlaces = map[string]string{
 	"forward.password": "password_file, or $" + forwardPasswordEnv,
 }
 
+var bucketKey = regexp.MustCompile(`(?i)(access|secret)[_.-]?key`)
+
 // refuseUnknown reports a key that means nothing where it stands.
 func refuseUnknown(d *document, n node) {
 	if place, ok := passwordPlaces[n.name]; ok {
@@ -26,6 +29,10 @@ func refuseUnknown(d *document, n node) {
 		return
 	}
 	section, key := splitName(n.name)
+	if section == "tiering" && bucketKey.MatchString(key) {
+		d.refuse(n, errors.New("the bucket's keys do not belong in this file; use credentials_file, or $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY"))
+		return
+	}
 	if len(n.children()) > 0 && section == "" {
 		if meant := closest(key, slices.Sorted(maps.Keys(sections))); meant != "" {
 			d.refuse(n, fmt.Errorf("unknown section; did you mean %s?", sections[meant]))
@@ -47,19 +54,14 @@ func advise(section, key string) string {
 		local = settings.BrokerNames()
 	}
 	if section != "kafka" && slices.Contains(settings.BrokerNames(), key) {
-		return fmt.Sprintf("%s belongs under [kafka]", key)
+		return key + " belongs under [kafka]"
 	}
 	// The broker's default for a topic setting mostly has this prefix.
 	if meant := cmp.Or(closest(key, local), closest("log."+key, local)); meant != "" {
 		return fmt.Sprintf("did you mean %s?", meant)
 	}
-	if meant := closest(key, keysIn("")); meant != "" {
-		return fmt.Sprintf("%s belongs at the top of the file, above the first section", meant)
-	}
-	for _, other := range []string{"listener", "storage", "tiering", "uplink"} {
-		if meant := closest(key, keysIn(other)); meant != "" {
-			return fmt.Sprintf("%s belongs under %s", meant, sections[other])
-		}
+	if elsewhere := misplaced(key); elsewhere != "" {
+		return elsewhere
 	}
 	switch section {
 	case "":
@@ -68,6 +70,23 @@ func advise(section, key string) string {
 		return "remove it, or see docs/configuration.md for the Kafka settings that Skerry has"
 	}
 	return fmt.Sprintf("%s takes %s", sections[section], inWords(local))
+}
+
+// misplaced says where a key belongs, as when the line of its section is still commented out, or returns "".
+func misplaced(key string) string {
+	if meant := closest(key, keysIn("")); meant != "" {
+		return meant + " belongs at the top of the file, above the first section"
+	}
+	var homes []string
+	for _, section := range slices.Sorted(maps.Keys(sections)) {
+		if slices.Contains(keysIn(section), key) {
+			homes = append(homes, sections[section])
+		}
+	}
+	if homes == nil {
+		return ""
+	}
+	return key + " belongs under " + strings.Join(homes, " or ")
 }
 
 // inWords writes a list as "a, b and c".

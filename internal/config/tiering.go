@@ -42,7 +42,7 @@ var tieringKeys = keyTable{
 	"tiering.stall_timeout":        into(parseTieringInterval, func(c *Config) *time.Duration { return &c.tiering().StallTimeout }),
 	"tiering.credentials_file":     into(parseOptionalFile, func(c *Config) *string { return &c.tiering().CredentialsFile }),
 	"tiering.instance_credentials": into(parseSwitch, func(c *Config) *bool { return &c.tiering().InstanceCredentials }),
-	"tiering.ca_file":              into(parseOptionalFile, func(c *Config) *string { return &c.tiering().CAFile }),
+	"tiering.tls_ca":               into(parseOptionalFile, func(c *Config) *string { return &c.tiering().CAFile }),
 }
 
 func (c *Config) tiering() *Tiering {
@@ -87,7 +87,7 @@ func (t *Tiering) table() map[string]any {
 		"endpoint": t.Endpoint, "bucket": t.Bucket, "prefix": t.Prefix,
 		"upload_interval": t.UploadInterval.String(), "stall_timeout": t.StallTimeout.String(),
 	}, given(map[string]any{
-		"region": t.Region, "credentials_file": t.CredentialsFile, "instance_credentials": t.InstanceCredentials, "ca_file": t.CAFile,
+		"region": t.Region, "credentials_file": t.CredentialsFile, "instance_credentials": t.InstanceCredentials, "tls_ca": t.CAFile,
 	}))
 }
 

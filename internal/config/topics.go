@@ -95,6 +95,9 @@ func adviseTopic(key string) string {
 	if slices.Contains(settings.BrokerNames(), key) {
 		return key + " belongs under [kafka]"
 	}
+	if elsewhere := misplaced(key); elsewhere != "" {
+		return elsewhere
+	}
 	return `[[topic]] takes name, partitions and, beside them, topic settings such as retention.ms = "7d"`
 }
 

@@ -4,13 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"skerry/internal/textfile"
 )
 
 const (
@@ -54,7 +55,7 @@ func ReadPassword(r io.Reader) (string, error) {
 
 // ReadPasswordFile is ReadPassword for a file.
 func ReadPasswordFile(path string) (string, error) {
-	f, err := os.Open(path)
+	f, err := textfile.Open(path)
 	if err != nil {
 		return "", err
 	}

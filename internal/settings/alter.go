@@ -19,9 +19,16 @@ type Alteration struct {
 
 // AlterTopic returns a copy of a topic's own settings with the steps taken. It does not check the result.
 func AlterTopic(own Values, steps []Alteration) (Values, error) {
-	return topicTable.alter(own, steps, func(step Alteration) error {
-		return protocol.Errorf(kerr.InvalidConfig, "Can't %v to key %s because its type is not LIST.", step.Op, step.Name)
-	})
+	return topicTable.alter(own, steps, wrongType)
+}
+
+// AlterGroup is AlterTopic for a group.
+func AlterGroup(own Values, steps []Alteration) (Values, error) {
+	return groupTable.alter(own, steps, wrongType)
+}
+
+func wrongType(step Alteration) error {
+	return protocol.Errorf(kerr.InvalidConfig, "Can't %v to key %s because its type is not LIST.", step.Op, step.Name)
 }
 
 // AlterBroker is AlterTopic for the dynamic settings of the broker or the cluster.

@@ -5,11 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
-
-	"skerry/internal/units"
 )
 
 // MaxNewPartitions is the most partitions that one request may create, as in Kafka.
@@ -18,7 +14,7 @@ const MaxNewPartitions = 10_000
 // forever stands for no limit, yet is safe to add to a time.
 const forever = 100 * 365 * 24 * time.Hour
 
-// Broker holds the broker settings that are fixed at start-up.
+// Broker holds the broker settings of the configuration file.
 type Broker struct {
 	NodeID int32
 	Rack   *string // nil if none
@@ -62,12 +58,12 @@ type Broker struct {
 	static Values // what the configuration file sets, in canonical form
 }
 
-// UnknownError reports a broker setting that Skerry does not take.
-type UnknownError struct{ Name string }
-
-func (e *UnknownError) Error() string {
-	return fmt.Sprintf("Skerry has no broker setting %q", e.Name)
+func unknownBrokerSetting(name string) error {
+	return fmt.Errorf("Skerry has no broker setting %q", name) //nolint:staticcheck // a name
 }
+
+// TopicNames returns the names of the topic settings, sorted.
+func TopicNames() []string { return slices.Sorted(maps.Keys(topicTable.byName)) }
 
 // BrokerNames returns the names that ParseBroker takes, sorted.
 func BrokerNames() []string { return slices.Sorted(maps.Keys(brokerTable.byName)) }
@@ -79,9 +75,9 @@ func ParseBroker(given map[string]string) (*Broker, error) {
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		s := brokerTable.byName[name]
 		if s == nil {
-			return nil, &UnknownError{Name: name}
+			return nil, unknownBrokerSetting(name)
 		}
-		value, err := withoutUnit(name, given[name])
+		value, err := WithoutUnit(name, given[name])
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
@@ -107,37 +103,15 @@ func ParseBroker(given map[string]string) (*Broker, error) {
 	return b, nil
 }
 
-// timeUnit returns the unit that a setting's name ends in, or 0 if it is not a time.
-func timeUnit(name string) time.Duration {
-	switch name[strings.LastIndexByte(name, '.')+1:] {
-	case "ms":
-		return time.Millisecond
-	case "minutes":
-		return time.Minute
-	case "hours":
-		return time.Hour
+// WithIDOf returns b with the node id of a running broker, which clients have been told and cannot change.
+func (b *Broker) WithIDOf(running *Broker) *Broker {
+	kept := *b
+	kept.Tiered = running.Tiered // which also takes a restart
+	kept.NodeID, kept.static = running.NodeID, maps.Clone(b.static)
+	for _, name := range []string{"node.id", "broker.id"} {
+		kept.static[name] = running.static[name]
 	}
-	return 0
-}
-
-// withoutUnit turns "7d" or "1GiB" into a count of the unit in the setting's name.
-func withoutUnit(name, value string) (string, error) {
-	if _, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64); err == nil {
-		return value, nil
-	}
-	if strings.HasSuffix(name, ".bytes") {
-		size, err := units.ParseSize(value)
-		return strconv.FormatInt(size, 10), err
-	}
-	unit := timeUnit(name)
-	if unit == 0 {
-		return value, nil
-	}
-	duration, err := units.ParseDuration(value)
-	if err == nil && duration%unit != 0 {
-		err = fmt.Errorf("%q is not a whole number of the unit in that name", value)
-	}
-	return strconv.FormatInt(int64(duration/unit), 10), err
+	return &kept
 }
 
 // unifyIDs lets either of node.id and broker.id set both.
@@ -229,10 +203,7 @@ func (b *Broker) checkTogether() error {
 		return fmt.Errorf("default.replication.factor is %d, but there is one broker: set it to 1, or set %s to true",
 			b.DefaultReplicationFactor, AnyReplicationFactor)
 	}
-	if err := b.checkConsumerGroups(); err != nil {
-		return err
-	}
-	if err := b.checkShareGroups(); err != nil {
+	if err := b.checkGroupDefaults(); err != nil {
 		return err
 	}
 	return b.checkDefaultLags()

@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -72,7 +71,7 @@ func TestBrokerRefusals(t *testing.T) {
 		}
 	}
 	_, err := ParseBroker(Values{"sasl.enabled.mechanisms": "PLAIN"})
-	if unknown, ok := errors.AsType[*UnknownError](err); !ok || unknown.Name != "sasl.enabled.mechanisms" {
+	if err == nil || !strings.Contains(err.Error(), `no broker setting "sasl.enabled.mechanisms"`) {
 		t.Errorf("a setting that nothing honours gave %v", err)
 	}
 }

@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"fmt"
 	"strings"
 	"time"
 )
@@ -71,21 +70,4 @@ func newConsumerGroups(value func(name string) string) ConsumerGroups {
 		Upgrade:            policy == "bidirectional" || policy == "upgrade",
 		Downgrade:          policy == "bidirectional" || policy == "downgrade",
 	}
-}
-
-func (b *Broker) checkConsumerGroups() error {
-	for _, name := range []string{"session.timeout.ms", "heartbeat.interval.ms", "assignment.interval.ms"} {
-		value := func(bound string) int64 { return toInt(b.static.orDefault(consumerPrefix + bound + name)) }
-		switch {
-		case value("") < value("min."):
-			return fmt.Errorf("%s%s is %d, below %[1]smin.%[2]s (%[4]d): lower that too", consumerPrefix, name, value(""), value("min."))
-		case value("") > value("max."):
-			return fmt.Errorf("%s%s is %d, above %[1]smax.%[2]s (%[4]d): raise that too", consumerPrefix, name, value(""), value("max."))
-		}
-	}
-	if c := b.Consumer; c.HeartbeatInterval >= c.SessionTimeout {
-		return fmt.Errorf("%sheartbeat.interval.ms (%v) is not below %[1]ssession.timeout.ms (%[3]v), so every session would expire",
-			consumerPrefix, c.HeartbeatInterval, c.SessionTimeout)
-	}
-	return nil
 }

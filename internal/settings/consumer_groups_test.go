@@ -7,8 +7,8 @@ import (
 
 func TestConsumerGroupSettingsAreChecked(t *testing.T) {
 	for _, c := range [][3]string{
-		{"heartbeat.interval.ms", "1s", "is 1000, below group.consumer.min.heartbeat.interval.ms (5000): lower that too"},
-		{"session.timeout.ms", "2m", "is 120000, above group.consumer.max.session.timeout.ms (60000): raise that too"},
+		{"heartbeat.interval.ms", "1s", "is 1000, outside its bounds of 5000 to 15000: change group.consumer.min.heartbeat.interval.ms or"},
+		{"session.timeout.ms", "2m", "is 120000, outside its bounds of 45000 to 60000: change group.consumer.min.session.timeout.ms or group.consumer.max."},
 		{"assignors", "range,sticky", "sticky"},
 		{"assignors", "", "uniform, range"},
 		{"migration.policy", "both", "bidirectional"},

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/protocol"
@@ -97,13 +96,6 @@ func bound(name, side string) string {
 	return strings.Join(slices.Insert(strings.Split(name, "."), 2, side), ".")
 }
 
-// AlterGroup is AlterTopic for a group.
-func AlterGroup(own Values, steps []Alteration) (Values, error) {
-	return groupTable.alter(own, steps, func(step Alteration) error {
-		return protocol.Errorf(kerr.InvalidConfig, "Can't %v to key %s because its type is not LIST.", step.Op, step.Name)
-	})
-}
-
 // CheckEachOfGroup is CheckEach for a group.
 func CheckEachOfGroup(own Values) error {
 	for _, name := range slices.Sorted(maps.Keys(own)) {
@@ -139,6 +131,19 @@ func (b *Broker) CheckGroup(own Values) error {
 		}
 	}
 	return nil
+}
+
+// checkGroupDefaults holds the broker's own defaults to the rules for a group's settings.
+func (b *Broker) checkGroupDefaults() error {
+	for _, s := range groupTable.all {
+		if least, most, has := b.boundsOf(s); has {
+			name := s.synonyms[0]
+			if value := toInt(b.static.orDefault(name)); value < least || value > most {
+				return fmt.Errorf("%s is %d, outside its bounds of %d to %d: change %s or %s too", name, value, least, most, bound(name, "min"), bound(name, "max"))
+			}
+		}
+	}
+	return b.CheckGroup(nil)
 }
 
 // DescribeGroup describes every setting of a group, in the order of their names.

@@ -114,7 +114,7 @@ func CheckDynamic(values Values) error {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		s := brokerTable.byName[name]
 		if s == nil {
-			return &UnknownError{Name: name}
+			return unknownBrokerSetting(name)
 		}
 		if !s.dynamic {
 			return fmt.Errorf("Cannot update these configs dynamically: [%s]", name) //nolint:staticcheck // Kafka's wording

@@ -25,7 +25,7 @@ func shownDefault(s *setting) string {
 	return s.preset
 }
 
-// manualTables returns the tables of broker settings, topic settings, and topic settings without effect.
+// manualTables returns the tables of broker settings, topic settings, topic settings without effect, and group settings.
 func manualTables() []string {
 	broker := "| Setting | Default | Meaning |\n|---|---|---|\n"
 	for _, s := range slices.Concat(ownSettings, consumerGroupSettings, shareGroupSettings, accessSettings) {
@@ -45,7 +45,16 @@ func manualTables() []string {
 			topic += fmt.Sprintf("| %s | %s | %s | %s |\n", code(s.name), shownDefault(s), code(s.synonyms...), s.doc)
 		}
 	}
-	return []string{broker, topic, inert}
+	group := "| Group setting | Default | Meaning |\n|---|---|---|\n"
+	defaults, _ := ParseBroker(nil)
+	for _, s := range groupTable.all {
+		preset := shownDefault(s)
+		if least, most, has := defaults.boundsOf(s); has {
+			preset += fmt.Sprintf(" (%d to %d)", least, most)
+		}
+		group += fmt.Sprintf("| %s | %s | %s |\n", code(s.name), preset, s.doc)
+	}
+	return []string{broker, topic, inert, group}
 }
 
 func TestTheManualListsEverySetting(t *testing.T) {

@@ -1,9 +1,6 @@
 package settings
 
-import (
-	"fmt"
-	"slices"
-)
+import "slices"
 
 const (
 	sharePrefix      = "group.share."
@@ -49,18 +46,6 @@ func bounded(name string, floor int64, least, preset, most, doc string) []settin
 		{name: sharePrefix + "min." + name, kind: integer, preset: least, check: valid, doc: "The least that a group may set for it."},
 		{name: sharePrefix + "max." + name, kind: integer, preset: most, check: valid, doc: "The most that a group may set for it."},
 	}
-}
-
-func (b *Broker) checkShareGroups() error {
-	for _, s := range groupTable.all {
-		if least, most, has := b.boundsOf(s); has {
-			name := s.synonyms[0]
-			if value := toInt(b.static.orDefault(name)); value < least || value > most {
-				return fmt.Errorf("%s is %d, outside its bounds of %d to %d: change %s or %s too", name, value, least, most, bound(name, "min"), bound(name, "max"))
-			}
-		}
-	}
-	return b.CheckGroup(nil)
 }
 
 // ShareLimits returns group.share.max.size and group.share.max.share.sessions.

@@ -77,7 +77,7 @@ func TestDeb(t *testing.T) {
 	b.checkSandbox()
 	b.checkReload()
 	b.checkRestarts()
-	b.checkMaintenanceCommand()
+	b.checkCommandsAsRoot()
 	b.upgrade("dpkg -i --force-confold " + later)
 
 	t.Log("an upgrade that is cut off between unpacking and configuring")

@@ -66,11 +66,16 @@ func (b *box) checkRestarts() {
 	b.wantRecords(1000)
 }
 
-// checkMaintenanceCommand tries the manual's way to run a command as the service, with its secrets.
-func (b *box) checkMaintenanceCommand() {
+// checkCommandsAsRoot tries what an operator runs with sudo.
+func (b *box) checkCommandsAsRoot() {
 	b.t.Helper()
-	b.sh("echo BUCKET_SECRET=kept >>/etc/skerry/skerry.env")
-	const asService = "systemd-run --quiet --pipe --wait --collect --uid=skerry -p StateDirectory=skerry -p StateDirectoryMode=0700 -p EnvironmentFile=/etc/skerry/skerry.env "
-	b.want(asService+"printenv USER BUCKET_SECRET", "skerry\nkept")
-	wantText(b.t, b.sh(asService+"skerry check"), `data_dir = "/var/lib/skerry"`)
+	b.sh("cp " + configFile + " /tmp/good; (umask 077; echo secret >/etc/skerry/a.password)")
+	b.sh(`printf '[[user]]\nname = "a"\npassword_file = "a.password"\n' >` + configFile)
+	wantText(b.t, b.sh("! skerry check"), "a.password: permission denied to the user skerry", "chmod 640")
+	wantText(b.t, b.sh("chgrp skerry /etc/skerry/a.password; chmod 640 /etc/skerry/a.password; skerry check"), `data_dir = "/var/lib/skerry"`)
+	b.sh("cp /tmp/good " + configFile + "; rm /etc/skerry/a.password; systemctl stop skerry")
+
+	wantText(b.t, b.sh("! skerry status"), "systemctl status skerry")
+	wantText(b.t, b.sh("! skerry serve"), "belongs to the user skerry")
+	b.want("skerry fsck --repair >/dev/null 2>&1; find /var/lib/skerry ! -user skerry; systemctl start skerry", "")
 }

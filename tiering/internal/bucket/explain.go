@@ -63,7 +63,7 @@ func (s *S3) explain(c *session, err error) (passing bool, explained error) {
 		return false, fmt.Errorf("the server's certificate has expired, or this box's clock, at %s, is ahead: %w", boxTime(), err)
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		return false, fmt.Errorf("%w; name the authority's certificate in tiering.ca_file", err)
+		return false, fmt.Errorf("%w; name the authority's certificate in tiering.tls_ca", err)
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return true, fmt.Errorf("DNS has no address for %s (%s); the uplink is down, or tiering.endpoint is mistyped", lookup.Name, lookup.Err)

@@ -1,14 +1,12 @@
 package bucket
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"strings"
 
 	"github.com/minio/minio-go/v7/pkg/credentials"
-	"gopkg.in/ini.v1"
 
 	"skerry/internal/config"
 	"skerry/internal/textfile"
@@ -32,9 +30,11 @@ func loadKeys(settings *config.Tiering) (keys *credentials.Credentials, from str
 	lookUp, from, otherwise := os.Getenv, "the environment", ", or name a file in tiering.credentials_file"
 	if settings.CredentialsFile != "" {
 		from, otherwise = settings.CredentialsFile, ", above any section or under [default]"
-		if lookUp, err = readKeysFile(from); err != nil {
+		values, err := textfile.ReadVariables(from)
+		if err != nil {
 			return nil, "", fmt.Errorf("tiering.credentials_file: %w", err)
 		}
+		lookUp = func(name string) string { return values[name] }
 	}
 	// Docker's --env-file keeps quotes and carriage returns. No key has either.
 	value := func(name string) string { return strings.Trim(lookUp(name), " \t\r\n\"'") }
@@ -44,22 +44,4 @@ func loadKeys(settings *config.Tiering) (keys *credentials.Credentials, from str
 		}
 	}
 	return credentials.NewStaticV4(value(idName), value(secretName), value(tokenName)), from, nil
-}
-
-// readKeysFile reads lines of NAME=value, as in an environment file or the AWS tools' credentials file.
-func readKeysFile(path string) (lookUp func(name string) string, err error) {
-	text, err := textfile.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, SpaceBeforeInlineComment: true, IgnoreContinuation: true}, []byte(text))
-	if err != nil {
-		// The parser's message quotes the line, which may be the secret.
-		return nil, errors.New(path + " has a line that is not NAME=value, a [section] or a # comment")
-	}
-	values := map[string]string{}
-	for name, value := range file.Section("default").KeysHash() {
-		values[strings.ToUpper(strings.TrimSpace(strings.TrimPrefix(name, "export ")))] = value
-	}
-	return func(name string) string { return values[name] }, nil
 }

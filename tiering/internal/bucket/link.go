@@ -44,11 +44,11 @@ func newLink(settings *config.Tiering, limiter *uplink.Limiter, counters *counte
 	if settings.CAFile != "" {
 		text, err := textfile.Read(settings.CAFile)
 		if err != nil {
-			return nil, fmt.Errorf("tiering.ca_file: %w", err)
+			return nil, fmt.Errorf("tiering.tls_ca: %w", err)
 		}
 		security.RootCAs = x509.NewCertPool()
 		if !security.RootCAs.AppendCertsFromPEM([]byte(text)) {
-			return nil, fmt.Errorf("tiering.ca_file: %s holds no certificate in PEM form", settings.CAFile)
+			return nil, fmt.Errorf("tiering.tls_ca: %s holds no certificate in PEM form", settings.CAFile)
 		}
 	}
 	dialer := &net.Dialer{Timeout: settings.StallTimeout, Control: func(_, _ string, socket syscall.RawConn) error {

@@ -105,7 +105,7 @@ func TestAPrivateAuthority(t *testing.T) {
 	settings.Endpoint, settings.Region = server.URL, "here"
 	b := NewS3(settings, nil)
 	defer b.Close()
-	wantMessage(t, b.Put(t.Context(), "a", nil), "tiering.ca_file")
+	wantMessage(t, b.Put(t.Context(), "a", nil), "tiering.tls_ca")
 
 	settings.CAFile = settings.CredentialsFile
 	_, err := b.PrepareReload(settings)

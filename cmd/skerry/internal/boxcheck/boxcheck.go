@@ -88,8 +88,8 @@ func (r *Results) checkProbes(dir string) {
 	r.pass("eBPF", "every probe loads, for "+snapshot.Device)
 }
 
-// earliestYear is one that a clock cannot truly show, since this program is newer.
-const earliestYear = 2026
+// earliestYear is the first in which the broker takes a clock as set.
+const earliestYear = 2025
 
 func (r *Results) judgeClock(now time.Time, syncKnown, synchronised bool) {
 	shown := now.UTC().Format("2006-01-02 15:04:05 UTC")

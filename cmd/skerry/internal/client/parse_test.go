@@ -58,7 +58,7 @@ func TestParseSettings(t *testing.T) {
 	for pairs, want := range map[string]string{
 		"retention.ms":        "write NAME=VALUE",
 		"a=1 a=2":             "gives a twice",
-		"retention.ms=500us":  "not a whole number of milliseconds",
+		"retention.ms=500us":  "not a whole number",
 		"segment.bytes=1,5GB": "a comma could mark",
 	} {
 		if _, err := ParseSettings(strings.Fields(pairs)); err == nil || !strings.Contains(err.Error(), want) {

@@ -8,14 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/health"
-	"skerry/internal/units"
+	"skerry/internal/settings"
 )
 
 // Setting is one of a topic's or a group's settings.
@@ -52,41 +51,23 @@ func (s Setting) Readable() string {
 
 // ParseSettings reads NAME=VALUE pairs. A setting in milliseconds or bytes may be given as 7d or 1GiB.
 func ParseSettings(pairs []string) (map[string]*string, error) {
-	settings := map[string]*string{}
+	parsed := map[string]*string{}
 	for _, pair := range pairs {
 		name, value, ok := strings.Cut(pair, "=")
 		name = strings.TrimSpace(name)
 		if !ok || name == "" {
 			return nil, fmt.Errorf("--set %q: write NAME=VALUE, as in retention.ms=7d", pair)
 		}
-		if settings[name] != nil {
+		if parsed[name] != nil {
 			return nil, fmt.Errorf("--set gives %s twice", name)
 		}
-		value, err := withoutUnit(name, strings.TrimSpace(value))
+		value, err := settings.WithoutUnit(name, strings.TrimSpace(value))
 		if err != nil {
 			return nil, fmt.Errorf("--set %s: %w", name, err)
 		}
-		settings[name] = &value
+		parsed[name] = &value
 	}
-	return settings, nil
-}
-
-func withoutUnit(name, value string) (string, error) {
-	if _, err := strconv.ParseInt(value, 10, 64); err == nil {
-		return value, nil
-	}
-	switch {
-	case strings.HasSuffix(name, ".ms"):
-		d, err := units.ParseDuration(value)
-		if d%time.Millisecond != 0 {
-			err = fmt.Errorf("%q is not a whole number of milliseconds", value)
-		}
-		return strconv.FormatInt(d.Milliseconds(), 10), err
-	case strings.HasSuffix(name, ".bytes"):
-		size, err := units.ParseSize(value)
-		return strconv.FormatInt(size, 10), err
-	}
-	return value, nil
+	return parsed, nil
 }
 
 // topicSettings returns all of a topic's settings, by name.

@@ -1,0 +1,54 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"skerry/internal/units"
+)
+
+const (
+	memoryLimitMin = 64 << 20
+	diskBudgetMin  = 64 << 20
+	commitDelayMax = time.Second
+)
+
+func parseMemoryLimit(text string) (int64, error) {
+	bytes, err := units.ParseSize(text)
+	switch {
+	case err != nil:
+		return 0, err
+	case bytes >= memoryLimitMin:
+		return bytes, nil
+	case strings.Trim(text, "0123456789") == "":
+		return 0, fmt.Errorf(`%s bytes is below the minimum of 64MiB; give a unit, as in "128MiB"`, text)
+	}
+	return 0, fmt.Errorf(`%q is below the minimum; write "64MiB" (67.1MB) or more`, text)
+}
+
+func parseDiskBudget(text string) (int64, error) {
+	if strings.EqualFold(text, unlimited) {
+		return 0, nil
+	}
+	bytes, err := units.ParseSize(text)
+	if err == nil && bytes < diskBudgetMin {
+		return 0, fmt.Errorf(`%q is below the minimum; write "64MiB" or more, or %q`, text, unlimited)
+	}
+	return bytes, err
+}
+
+func formatDiskBudget(bytes int64) string {
+	if bytes == 0 {
+		return unlimited
+	}
+	return exactSize(bytes)
+}
+
+func parseCommitDelay(text string) (time.Duration, error) {
+	delay, err := units.ParseDuration(text)
+	if delay > commitDelayMax {
+		return 0, fmt.Errorf(`%q is above the maximum of 1s, and every acknowledgement would wait for it; try "50ms"`, text)
+	}
+	return delay, err
+}
