@@ -19,6 +19,8 @@ import (
 // maxBytes is several times a system's whole bundle of CAs, and stops a mistyped path from reading a segment into memory.
 const maxBytes = 1 << 20
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // Open is [os.Open], but a denial names the user, since whoever reads the message is seldom the one that the service runs as.
 func Open(path string) (*os.File, error) {
 	f, err := os.Open(path)
@@ -30,7 +32,7 @@ func Open(path string) (*os.File, error) {
 	return f, err
 }
 
-// Read returns a file's text as UTF-8, without any byte order mark.
+// Read returns a file's text as UTF-8, without any byte order mark, and with Unix line ends.
 func Read(path string) (string, error) {
 	f, err := Open(path)
 	if err != nil {
@@ -41,7 +43,7 @@ func Read(path string) (string, error) {
 	if len(data) > maxBytes {
 		return "", fmt.Errorf("%s is over 1MiB, so it is probably some other file", path)
 	}
-	return string(data), err
+	return lineEnds.Replace(string(data)), err
 }
 
 // ReadVariables returns a file's lines of NAME=value, above any section or under [default], with the names in capitals.
