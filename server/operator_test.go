@@ -50,10 +50,9 @@ func (o *operator) must(err error) {
 }
 
 func (o *operator) start() {
-	var err error
-	o.broker, err = server.Start(o.options)
+	broker, err := server.Start(o.options)
 	o.must(err)
-	o.address = o.broker.Addr()
+	o.broker, o.address = broker, broker.Addr()
 	o.conn, err = net.Dial("tcp", o.address)
 	o.must(err)
 }

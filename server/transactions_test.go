@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"skerry/internal/catalog"
 )
 
 const longTimeoutMillis = 600_000
@@ -244,4 +246,29 @@ func TestAnOperatorAbortsTheWholeTransaction(t *testing.T) {
 	o.expect("the abort", write(1, marker{ProducerEpoch: 1}), nil)
 	o.expectEqual("ends of the other partition", o.ends(), [2]int64{2, 2})
 	o.expect("the producer's commit", x.end(5, true), kerr.InvalidTxnState)
+}
+
+// As in Kafka, a client may enrol an internal topic, though it cannot write to one. That leaves a marker there.
+func TestAMarkerInAnInternalTopicDoesNotStopTheNextStart(t *testing.T) {
+	o := newOperator(t, "")
+	o.create(topicSpec("t", 1))
+	x := o.transactor("x", 60_000)
+	o.expect("AddOffsetsToTxn", x.enrolOffsets(3), nil)
+	o.expect("TxnOffsetCommit", x.sendOffset(3, x.offsetRequest(7)), nil)
+	o.expect("ShareGroupHeartbeat", request[*kmsg.ShareGroupHeartbeatResponse](o, 1, &kmsg.ShareGroupHeartbeatRequest{
+		GroupID: "workers", MemberID: "a", SubscribedTopicNames: []string{"t"},
+	}).ErrorCode, nil)
+	enrol := &kmsg.AddPartitionsToTxnRequest{TransactionalID: x.id, ProducerID: x.producer, ProducerEpoch: x.epoch}
+	for _, name := range []string{catalog.OffsetsTopic, catalog.TransactionsTopic, catalog.ShareTopic} {
+		enrol.Topics = append(enrol.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: name, Partitions: []int32{0}})
+	}
+	for _, topic := range request[*kmsg.AddPartitionsToTxnResponse](o, 3, enrol).Topics {
+		o.expect(topic.Topic, topic.Partitions[0].ErrorCode, nil)
+	}
+	o.expect("EndTxn", x.end(3, true), nil)
+
+	o.restart()
+	o.expectEqual("the group's offset", o.groupOffset(true).Offset, int64(7))
+	o.expectEqual("the transaction", x.describe().State, "CompleteCommit")
+	o.expectEqual("the groups", len(request[*kmsg.ListGroupsResponse](o, 5, &kmsg.ListGroupsRequest{}).Groups), 2)
 }
