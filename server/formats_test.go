@@ -49,13 +49,13 @@ func TestStoredFormats(t *testing.T) {
 
 func checkSite(t *testing.T, f formattest.Fixture, backEnd string) {
 	upstream := startWith(t, upstreamOptions(f.Unpack(t, formattest.Upstream)))
-	upstream.expectEqual("the upstream", upstream.list((*listing).topics), f.Listing(t, formattest.Upstream))
+	upstream.expectListing(f.Listing(t, formattest.Upstream), (*listing).topics)
 	upstream.expectStatusOf("north-7")
 
 	options := siteOptions(f.Unpack(t, formattest.Site), bucketFrom(t, f, formattest.Bucket), "io = '"+backEnd+"'\n"+forwardingTo(upstream))
 	expectSound(t, options)
 	o := startWith(t, options)
-	o.expectEqual("the site", o.list(wholeSite...), f.Listing(t, formattest.Site))
+	o.expectListing(f.Listing(t, formattest.Site), wholeSite...)
 	o.expectEqual("records that only the bucket has", o.listOffset("history", earliestLocal).Offset > 0, true)
 	o.expectLogins()
 	o.expectRetriesToBeKnown()
@@ -86,7 +86,7 @@ func checkRestored(t *testing.T, f formattest.Fixture) {
 func expectRestored(t *testing.T, options server.Options, want string) {
 	expectSound(t, options)
 	o := startWith(t, options)
-	o.expectEqual("the restored site", o.list(wholeSite...), want)
+	o.expectListing(want, wholeSite...)
 	o.expectLogins()
 	o.expectRetriesToBeKnown()
 	o.workOnQueues()
@@ -97,13 +97,21 @@ func expectRestored(t *testing.T, options server.Options, want string) {
 func checkNewOffice(t *testing.T, f formattest.Fixture) {
 	o := startWith(t, officeOptions(t.TempDir(), bucketFrom(t, f, formattest.Bucket)))
 	o.followSite()
-	o.expectEqual("the read-only broker", o.list(wholeOffice...), f.Listing(t, formattest.Office))
+	o.expectListing(f.Listing(t, formattest.Office), wholeOffice...)
 }
 
 func checkOffice(t *testing.T, f formattest.Fixture) {
 	o := startWith(t, officeOptions(f.Unpack(t, formattest.Office), bucketFrom(t, f, formattest.Bucket)))
 	o.until("the site's topics", func() bool { return o.partitionCounts()["events"] > 0 })
-	o.expectEqual("the read-only broker", o.list(wholeOffice...), f.Listing(t, formattest.Office))
+	o.expectListing(f.Listing(t, formattest.Office), wholeOffice...)
+}
+
+// expectListing ends the test at a difference, since later steps would wait for what is lost.
+func (o *operator) expectListing(want string, parts ...func(*listing)) {
+	o.t.Helper()
+	if o.expectEqual("the listing", o.list(parts...), want); o.t.Failed() {
+		o.t.FailNow()
+	}
 }
 
 func expectSound(t *testing.T, options server.Options) {
