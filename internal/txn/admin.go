@@ -58,9 +58,7 @@ func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
 	c.mu.Lock()
 	id := c.machine.Owner(order.Producer.ID)
 	c.mu.Unlock()
-	turn := c.turn(id)
-	turn.Lock()
-	defer turn.Unlock()
+	defer c.turns.take(id).end()
 	c.mu.Lock()
 	r, seq := c.machine.Get(id), c.seq
 	c.mu.Unlock()

@@ -12,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"log/slog"
 	"sync"
 	"time"
@@ -47,9 +46,7 @@ type Coordinator struct {
 	// reconfigured hands new settings to the sweep.
 	reconfigured chan *settings.Broker
 
-	// A turn is taken before mu, and before the group coordinator's lock.
-	turns    [256]sync.Mutex
-	turnSeed maphash.Seed
+	turns *turns // one is taken before mu, and before the group coordinator's lock
 
 	mu      sync.Mutex // never held during a call that may wait
 	machine *state.Machine
@@ -60,7 +57,7 @@ type Coordinator struct {
 func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinator, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
 		Base:  coordinator.New(store, topics, catalog.TransactionsTopic, log),
-		store: store, topics: topics, groups: groups, log: log, turnSeed: maphash.MakeSeed(), reconfigured: make(chan *settings.Broker),
+		store: store, topics: topics, groups: groups, log: log, turns: newTurns(), reconfigured: make(chan *settings.Broker),
 		machine: state.New(state.Config{
 			MaxTimeout:        broker.TransactionMaxTimeout,
 			MaxIDBytes:        store.Scale().Of(maxIDBytes),
@@ -122,10 +119,6 @@ func (c *Coordinator) End(ctx context.Context, from state.Claim, commit bool) (s
 // A decision consults the machine, under the lock.
 type decision func(now time.Time) (state.Step, error)
 
-func (c *Coordinator) turn(id string) *sync.Mutex {
-	return &c.turns[maphash.String(c.turnSeed, id)%uint64(len(c.turns))]
-}
-
 // durably carries out a decision in the id's turn, and returns once all that it saw or stored is durable.
 func (c *Coordinator) durably(ctx context.Context, id string, decide decision) (state.Producer, error) {
 	step, seq, err := c.inTurn(id, decide)
@@ -136,9 +129,7 @@ func (c *Coordinator) durably(ctx context.Context, id string, decide decision) (
 }
 
 func (c *Coordinator) inTurn(id string, decide decision) (state.Step, storage.Seq, error) {
-	turn := c.turn(id)
-	turn.Lock()
-	defer turn.Unlock()
+	defer c.turns.take(id).end()
 	return c.carryOut(id, decide)
 }
 

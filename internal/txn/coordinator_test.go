@@ -160,6 +160,22 @@ func TestATransactionOutlivesItsTopics(t *testing.T) {
 	}
 }
 
+// With a turn that simulated time cannot wait for, this hangs, and now and then so does the simulation.
+func TestATimeoutWaitsForAWriteThatIsHeldUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootWithTopics(t, 1)
+		c := n.begin("x")
+		_, err := n.Write(c.Claim, outputs[0], nil, func() (storage.Seq, error) {
+			time.Sleep(2 * timeoutMillis * time.Millisecond)
+			n.wantPhase("x", state.Ongoing)
+			return 0, nil
+		})
+		must(t, err)
+		synctest.Wait()
+		n.wantPhase("x", state.Aborted)
+	})
+}
+
 func TestAMarkerInTheCoordinatorsOwnLogIsNotTakenForDamage(t *testing.T) {
 	n := bootWithTopics(t, 1)
 	c := n.begin("x")

@@ -20,9 +20,7 @@ import (
 // Write starts no commit and waits for none. It returns the one that the
 // client's answer has to wait for, also with an error.
 func (c *Coordinator) Write(from state.Claim, to state.Partition, others func() []state.Partition, write func() (storage.Seq, error)) (storage.Seq, error) {
-	turn := c.turn(from.ID)
-	turn.Lock()
-	defer turn.Unlock()
+	defer c.turns.take(from.ID).end()
 	r, seq, err := c.identify(from)
 	switch {
 	case err != nil || r.Includes(to):
