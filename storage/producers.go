@@ -70,6 +70,9 @@ func (l *Log) KnowsProducer(id int64) bool {
 	return l.producers.Knows(id)
 }
 
+// errTooManyProducers is made once, since a broker at the limit refuses batches by the thousand.
+var errTooManyProducers = protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the broker already tracks as many active producers as its memory_limit allows: reuse producers")
+
 // checkProducer returns the first copy of a batch that is a retry.
 func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, error) {
 	s := l.store
@@ -80,7 +83,7 @@ func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, 
 			c.lastSweep, c.swept = max(c.lastSweep, now), time.Now()
 		}
 		if s.producers.total >= s.producerLimit() {
-			return nil, protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the broker already tracks %d active producers over all partitions: reuse producers", s.producerLimit())
+			return nil, errTooManyProducers
 		}
 	}
 	first, err := l.producers.Check(batch, l.next() == 0)

@@ -27,12 +27,15 @@ func Govern(ctx context.Context, plan Plan, yieldTails func(bytes int64)) {
 		}
 		if next+extra > 0 { // even if it is the same, as a large write may have taken some back
 			// Twice as much, because a heap that is growing goes on until the next collection.
-			yieldTails(min(2*next, plan.Tails*3/4))
+			yieldTails(min(2*next, plan.Tails-plan.keptTails()))
 		}
 		debug.SetMemoryLimit(plan.Heap + next)
 		extra = next
 	}
 }
+
+// keptTails is what the tails never yield: an eighth, or up to a quarter under a low limit, so that commits still have room.
+func (p Plan) keptTails() int64 { return max(p.Tails/8, min(p.Tails/4, 4<<20)) }
 
 // extraHeap is what the heap may have above its share. It moves in steps, and falls late, so as not to flutter.
 func (p Plan) extraHeap(needed, now int64) int64 {
