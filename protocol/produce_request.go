@@ -33,6 +33,8 @@ type ProduceParser struct {
 	HasTransactionalID bool   // even an empty one
 	Acks               int16
 	TopicCount         int
+	// ResponseBytes is the most that the response takes, but for errors' messages. Only Start knows it.
+	ResponseBytes int
 
 	// Set by NextTopic, and valid until its next call. Up to version 12 a
 	// topic has only a name, and after that only an id.
@@ -64,7 +66,10 @@ func (p *ProduceParser) Start(version int16, body []byte) error {
 	if err := p.Err(); err != nil {
 		return err
 	}
+	const frameBytes, topicBytes, partitionBytes = 20, 22, 36 // each in the version that has it longest
+	width := p.width
 	p.begin(version, body, nil, 0)
+	p.ResponseBytes = frameBytes + width.topics*topicBytes + width.nameBytes + width.partitions*partitionBytes
 	return nil
 }
 

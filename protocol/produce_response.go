@@ -6,9 +6,9 @@ import (
 	"skerry/protocol/internal/wire"
 )
 
-// maxProduceDetailBytes is the size of response past which errors get only
+// maxProduceDetailBytes is how much of a response may be messages. Further errors get only
 // their code, so that a request full of bad batches cannot demand a huge answer.
-const maxProduceDetailBytes = 1 << 20
+const maxProduceDetailBytes = 8 << 10
 
 // ProduceResult is the outcome for one partition. Kafka sends -1 for an offset
 // or a time that does not apply.
@@ -26,6 +26,8 @@ type ProduceEncoder struct {
 	start   int
 	version int16
 	inTopic bool
+	// detailBytes counts the messages so far.
+	detailBytes int
 }
 
 // Start begins a frame at the end of dst.
@@ -72,11 +74,12 @@ func (e *ProduceEncoder) Finish(throttleMillis int32) []byte {
 }
 
 func (e *ProduceEncoder) details(err error) {
-	if err == nil || len(e.out.Bytes)-e.start > maxProduceDetailBytes {
+	if err == nil || e.detailBytes > maxProduceDetailBytes {
 		e.out.Length(0)
 		e.out.StringLength(-1)
 		return
 	}
+	before := len(e.out.Bytes)
 	var records []RecordError
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		records = refusal.Records
@@ -92,6 +95,7 @@ func (e *ProduceEncoder) details(err error) {
 	} else {
 		e.out.StringLength(-1) // so that the client shows its own text for the code
 	}
+	e.detailBytes += len(e.out.Bytes) - before
 }
 
 func (e *ProduceEncoder) endTopic() {

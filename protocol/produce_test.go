@@ -64,6 +64,18 @@ func drainStream(p *protocol.ProduceParser, version int16, head []byte, rest io.
 	return drain(p)
 }
 
+func answerAll(p *protocol.ProduceParser, version int16) []byte {
+	var e protocol.ProduceEncoder
+	e.Start(nil, 1, version, p.TopicCount)
+	for p.NextTopic() {
+		e.Topic(p.TopicName, p.TopicID, p.PartitionCount)
+		for p.NextPartition() {
+			e.Partition(protocol.ProduceResult{})
+		}
+	}
+	return e.Finish(0)
+}
+
 func produceVersion(seed uint64) int16 {
 	return protocol.MinProduceVersion + int16(seed%(protocol.MaxProduceVersion-protocol.MinProduceVersion+1))
 }
@@ -83,6 +95,8 @@ func TestProduceParserMatchesKmsgWholeAndStreamed(t *testing.T) {
 
 		check(p.Start(version, body))
 		wantEqual(t, "whole", must(drain(&p)), want)
+		check(p.Start(version, body))
+		wantEqual(t, "the response fits its estimate", len(answerAll(&p, version)) <= p.ResponseBytes, true)
 
 		cut := rng.IntN(len(body) + 1)
 		socket := io.MultiReader(bytes.NewReader(body[cut:]), strings.NewReader("next frame"))
@@ -170,7 +184,7 @@ func TestErrorDetailsCannotInflateAProduceResponse(t *testing.T) {
 	frame, got := e.Finish(0), kmsg.ProduceResponse{Version: 9}
 	check(got.ReadFrom(frame[9:]))
 	wantEqual(t, "last code", got.Topics[0].Partitions[partitions-1].ErrorCode, kerr.InvalidRecord.Code)
-	wantEqual(t, "under 2 MiB", len(frame) < 2<<20, true)
+	wantEqual(t, "little but codes", len(frame) < 35*partitions, true)
 }
 
 func TestProducePathDoesNotAllocate(t *testing.T) {

@@ -110,18 +110,25 @@ func countPartitions(topics []protocol.FetchTopic) (count int) {
 
 func (s *session) appendWanted(list []wanted, topics []protocol.FetchTopic) []wanted {
 	for _, t := range topics {
-		key := partitionKey{topicID: t.ID}
-		if known := s.Catalog.TopicByBytes(t.Name); known != nil {
-			key.topic = known.Name
-		} else {
-			key.topic = string(t.Name)
-		}
+		key := partitionKey{topic: s.topicName(t.Name), topicID: t.ID}
 		for _, p := range t.Partitions {
 			key.partition = p.Partition
 			list = append(list, wanted{key, p})
 		}
 	}
 	return list
+}
+
+// topicName makes a string without allocating, unless there is no such topic. A name that repeats needs no look-up.
+func (s *session) topicName(name []byte) string {
+	if string(name) != s.fetchedTopic {
+		known := s.Catalog.TopicByBytes(name)
+		if known == nil {
+			return string(name)
+		}
+		s.fetchedTopic = known.Name
+	}
+	return s.fetchedTopic
 }
 
 // poll reads until there is enough to answer with, or the time is up.
@@ -173,7 +180,7 @@ func (s *session) readWanted(f *fetching) (enough bool) {
 	var missing error
 	for i, w := range f.wanted {
 		if i == 0 || w.key.topic != f.wanted[i-1].key.topic || w.key.topicID != f.wanted[i-1].key.topicID {
-			topic, missing = s.findTopicFor(readTopic, []byte(w.key.topic), w.key.topicID, f.request.Version >= 13)
+			topic, missing = s.findTopicFor(readTopic, []byte(w.key.topic), w.key.topicID, f.request.Version >= firstVersionWithTopicID)
 		}
 		result := found{log: topic.Partition(w.Partition)}
 		result.Topic, result.TopicID, result.Partition = w.key.topic, w.key.topicID, w.Partition
@@ -242,8 +249,8 @@ func (r *found) setBounds(b storage.Bounds) {
 }
 
 func (r *found) refuse(err error, version int16) {
-	if version < 6 && errors.Is(err, kerr.KafkaStorageError) {
-		err = kerr.NotLeaderForPartition // the retriable code that such a client knows
+	if version < firstFetchWithStorageError {
+		err = withoutStorageError(err)
 	}
 	r.ErrorCode, r.HighWatermark, r.LastStableOffset, r.LogStartOffset = protocol.ErrorCode(err), -1, -1, -1
 }

@@ -86,12 +86,12 @@ func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted
 		if fs.remove(session); req.SessionEpoch == closeEpoch || !fs.hasRoom(f.wanted, slots-1, scale) {
 			return sessionTicket{}, nil
 		}
-		session, forgotten = fs.open(principal, req.Version >= 13), nil
+		session, forgotten = fs.open(principal, req.Version >= firstVersionWithTopicID), nil
 	case session == nil:
 		return sessionTicket{}, kerr.FetchSessionIDNotFound
 	case session.epoch != req.SessionEpoch:
 		return sessionTicket{}, kerr.InvalidFetchSessionEpoch
-	case session.byTopicID != (req.Version >= 13):
+	case session.byTopicID != (req.Version >= firstVersionWithTopicID):
 		return sessionTicket{}, kerr.FetchSessionTopicIDError
 	}
 

@@ -3,12 +3,12 @@ package api
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/acl"
 	"skerry/internal/catalog"
 	"skerry/internal/clock"
 	"skerry/internal/meter"
@@ -33,44 +33,22 @@ type producing struct {
 	refusal error
 }
 
-var (
-	errUnknownPartition = &protocol.Error{Code: kerr.UnknownTopicOrPartition.Code}
-	errUnknownTopicID   = &protocol.Error{Code: kerr.UnknownTopicID.Code}
-	errInvalidAcks      = &protocol.Error{Code: kerr.InvalidRequiredAcks.Code}
-)
+var errInvalidAcks = &protocol.Error{Code: kerr.InvalidRequiredAcks.Code}
 
-func (s *session) produce(header protocol.RequestHeader, body []byte) (err error) {
+func (s *session) produce(header protocol.RequestHeader, body []byte) error {
 	p, now := &s.producing, time.Now()
 	p.version, p.streamed, p.now = header.Version, s.conn.Unread() > 0, s.Store.Clock().Stamp(now)
 	p.seq, p.async, p.refusal = 0, false, nil
 	s.client.throttled = s.throttleProduce(now, header, body)
-	if p.streamed {
-		p.whole, err = nil, p.request.StartStream(header.Version, body, s.conn, s.conn.Unread())
-	} else {
-		p.whole, err = body, p.request.Start(header.Version, body)
-	}
-	if err != nil {
-		return fmt.Errorf("read a Produce request: %w", err)
-	}
-
-	p.response.Start(s.reply[:0], header.CorrelationID, header.Version, p.request.TopicCount)
-	denial := s.claimTransactionalID()
-	for p.request.NextTopic() {
-		topic, missing := (*catalog.Topic)(nil), denial
-		if denial == nil {
-			topic, missing = s.findTopicFor(writeTopic, p.request.TopicName, p.request.TopicID, header.Version >= 13)
-		}
-		p.response.Topic(p.request.TopicName, p.request.TopicID, p.request.PartitionCount)
-		s.awaitRest()
-		for p.request.NextPartition() {
-			p.response.Partition(s.producePartition(topic, missing))
-			s.awaitRest()
-		}
+	err := s.startProducing(header.CorrelationID, body)
+	if err == nil {
+		err = s.produceTopics()
 	}
 	if p.async {
 		s.Store.CommitLater()
 	}
-	if err := p.request.Err(); err != nil {
+	if err != nil {
+		p.response = protocol.ProduceEncoder{}
 		return errors.Join(fmt.Errorf("read a Produce request: %w", err), s.conn.ReplyAfter(p.seq, nil, 0))
 	}
 	s.reply = p.response.Finish(int32(s.client.throttled.Milliseconds()))
@@ -85,40 +63,57 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) (err error
 	return err
 }
 
+// startProducing waits for the memory of the reply, if the request is whole and so its width known.
+func (s *session) startProducing(correlationID int32, body []byte) (err error) {
+	p := &s.producing
+	if p.streamed {
+		err = p.request.StartStream(p.version, body, s.conn, s.conn.Unread())
+	} else {
+		p.whole, err = body, p.request.Start(p.version, body)
+	}
+	if bytes := p.request.ResponseBytes; err == nil && bytes > cap(s.reply) {
+		if err = s.conn.Charge(bytes); err == nil {
+			s.reply = slices.Grow(s.reply[:0], bytes)
+		}
+	}
+	p.response.Start(s.reply[:0], correlationID, p.version, p.request.TopicCount)
+	return err
+}
+
+func (s *session) produceTopics() error {
+	p, denial := &s.producing, s.claimTransactionalID()
+	for p.request.NextTopic() {
+		topic, missing := (*catalog.Topic)(nil), denial
+		if denial == nil {
+			topic, missing = s.findTopicFor(writeTopic, p.request.TopicName, p.request.TopicID, p.version >= firstVersionWithTopicID)
+		}
+		p.response.Topic(p.request.TopicName, p.request.TopicID, p.request.PartitionCount)
+		for {
+			if err := s.awaitRest(); err != nil {
+				return err
+			}
+			if !p.request.NextPartition() {
+				break
+			}
+			p.response.Partition(s.producePartition(topic, missing))
+		}
+	}
+	return p.request.Err()
+}
+
 // awaitRest comes before a streamed request is read on, which takes as long as its client likes.
-func (s *session) awaitRest() {
-	if s.producing.streamed {
-		s.conn.ReleaseBuffer()
-		s.conn.Retain(s.producing.response.Cap())
+func (s *session) awaitRest() error {
+	if !s.producing.streamed {
+		return nil
 	}
+	s.conn.ReleaseBuffer()
+	return s.conn.Reserve(s.producing.response.Cap())
 }
 
-// findTopic also returns the error for a partition that the result lacks.
-func (b *Broker) findTopic(name []byte, id [16]byte, byID bool) (topic *catalog.Topic, missing error) {
-	if !byID {
-		return b.Catalog.TopicByBytes(name), errUnknownPartition
-	}
-	if topic = b.Catalog.TopicByID(id); topic == nil {
-		return nil, errUnknownTopicID
-	}
-	return topic, errUnknownPartition
-}
-
-// findTopicFor is findTopic for a client that needs a right.
-func (s *session) findTopicFor(right acl.Right, name []byte, id [16]byte, byID bool) (topic *catalog.Topic, missing error) {
-	topic, missing = s.findTopic(name, id, byID)
-	var denial error
-	switch {
-	case s.Authorizer == nil:
-	case topic != nil:
-		denial = s.client.needAgain(right, topic.Name)
-	case !byID:
-		denial = s.client.need(right, string(name))
-	}
-	if denial != nil {
-		return nil, denial
-	}
-	return topic, missing
+// forget keeps an idle connection from holding on to a buffer that the pool has dropped.
+func (p *producing) forget() {
+	p.whole = nil
+	p.request.Reset()
 }
 
 func (s *session) producePartition(topic *catalog.Topic, missing error) protocol.ProduceResult {
@@ -145,8 +140,8 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 		if log != nil && reportsLogStart(result.Err, batch) {
 			result.LogStartOffset = log.Bounds().Start
 		}
-		if p.version < 4 && errors.Is(result.Err, kerr.KafkaStorageError) {
-			result.Err = kerr.NotLeaderForPartition // the retriable code that such a client knows
+		if p.version < firstProduceWithStorageError {
+			result.Err = withoutStorageError(result.Err)
 		}
 		s.traffic.answered(kmsg.Produce, protocol.ErrorCode(result.Err))
 		return result

@@ -38,6 +38,8 @@ type session struct {
 
 	producing producing
 	fetching  *fetching
+	// fetchedTopic is the last one that a Fetch named.
+	fetchedTopic string
 }
 
 // newSession returns the handler for a connection, whose client is told to find the broker at host and port.
@@ -72,7 +74,7 @@ func (s *session) Accept(key, version int16, size int) (whole bool, err error) {
 func (s *session) Handle(ctx context.Context, header protocol.RequestHeader, body []byte) error {
 	err := s.dispatch(ctx, header, body)
 	if cap(s.reply) > keptReplyBytes {
-		s.reply, s.producing.response = nil, protocol.ProduceEncoder{}
+		s.reply = nil
 	}
 	if err == nil && s.client.throttled > 0 {
 		return s.mute(ctx)

@@ -67,9 +67,3 @@ func (c *Client) endTurn() {
 		c.turn = nil
 	}
 }
-
-// forget keeps an idle connection from holding on to a buffer that the pool has dropped.
-func (p *producing) forget() {
-	p.whole = nil
-	p.request.Reset()
-}

@@ -66,7 +66,7 @@ func (s *session) transactionalPartitions() (partitions []state.Partition) {
 	}
 	p.whole = nil
 	for request.NextTopic() {
-		topic, _ := s.findTopic(request.TopicName, request.TopicID, p.version >= 13)
+		topic, _ := s.findTopic(request.TopicName, request.TopicID, p.version >= firstVersionWithTopicID)
 		allowed := topic != nil && s.client.may(writeTopic, topic.Name)
 		for request.NextPartition() {
 			records, _ := request.Records(nil) // Start has checked the whole body

@@ -107,7 +107,7 @@ func (c *Conn) TryCharge(bytes int) bool {
 	return granted
 }
 
-// Charge waits until decoding the request may allocate so many bytes.
+// Charge waits until decoding or answering the request may allocate so many bytes.
 func (c *Conn) Charge(bytes int) error {
 	s := c.server
 	if c.TryCharge(bytes) {
@@ -116,6 +116,7 @@ func (c *Conn) Charge(bytes int) error {
 	if int64(bytes) > s.Memory.Decoded {
 		return fmt.Errorf("the request would take %d bytes, more than the broker's memory_limit allows", bytes)
 	}
+	c.outbox.commit()
 	s.decodeWaiters.Add(1)
 	defer s.decodeWaiters.Add(-1)
 	if err := s.decoded.Acquire(c.ctx, int64(bytes)); err != nil {

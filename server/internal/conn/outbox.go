@@ -59,9 +59,10 @@ func (c *Conn) ReplyAfter(seq storage.Seq, reply []byte, arrived meter.Instant) 
 	full, err := len(o.replies) > maxOwedBytes || len(o.owed) > maxOwedCommits, o.err
 	o.mu.Unlock()
 	if full {
-		c.Retain(2 * len(reply)) // the caller has a copy too
-		return c.Drain()
+		c.retain(2 * len(reply)) // the caller has a copy too
+		err = c.Drain()
 	}
+	c.endRetention()
 	return err
 }
 

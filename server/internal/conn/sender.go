@@ -35,8 +35,9 @@ func (c *Conn) Send(reply []byte, splices []Splice) error {
 	s.reply, s.splices, s.at, s.err = reply, splices, cursor{}, nil
 	err := c.raw.Control(s.tryOnce)
 	if err == nil && !s.done {
-		c.Retain(s.memory())
+		c.retain(s.memory())
 		err = c.raw.Write(s.whileReady)
+		c.endRetention()
 	}
 	c.waitingSince.Store(0)
 	s.reply, s.splices = nil, nil

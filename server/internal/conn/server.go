@@ -66,6 +66,7 @@ type Server struct {
 	arriving, undecoded part
 	decoded             *semaphore.Weighted
 	decodeWaiters       atomic.Int32
+	unsent              unsent
 	contended           chan struct{}
 	gathering           chan struct{}
 	// stuckSeals counts the TLS buffers that wait for room in their sockets.
@@ -84,7 +85,6 @@ type Server struct {
 	conns     map[*Conn]struct{}
 	weight    int // of conns
 	arrivals  uint64
-	unsent    unsent
 }
 
 // NewServer returns a server with no listeners.
@@ -93,6 +93,7 @@ func NewServer(options Options) *Server {
 		Options:   options,
 		buffers:   memory.NewBuffers(int(options.Memory.Requests)),
 		decoded:   semaphore.NewWeighted(options.Memory.Decoded),
+		unsent:    unsent{limit: options.Memory.Decoded},
 		conns:     map[*Conn]struct{}{},
 		gathering: make(chan struct{}, maxGathering),
 		contended: make(chan struct{}, 1),

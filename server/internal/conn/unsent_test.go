@@ -47,3 +47,23 @@ func TestTheSlowestReaderOfLargeRepliesIsDropped(t *testing.T) {
 		}
 	}
 }
+
+func TestADroppedReplyCountsUntilItIsFreed(t *testing.T) {
+	u, slow, next, last := unsent{limit: 100}, new(Conn), new(Conn), new(Conn)
+	if dropped, room := u.grow(slow, 150); dropped != nil || room != nil {
+		t.Fatalf("a lone reply drops %v, and waits for %v", dropped, room)
+	}
+	dropped, room := u.grow(next, 10)
+	if len(dropped) != 1 || dropped[0] != slow || room == nil {
+		t.Fatalf("the next drops %v, and waits for %v", dropped, room)
+	}
+	if dropped, same := u.grow(last, 10); dropped != nil || same != room {
+		t.Fatalf("before the first is freed, the last drops %v, and waits for %v", dropped, same)
+	}
+	u.forget(slow)
+	select {
+	case <-room:
+	default:
+		t.Error("there is no room once the first is freed")
+	}
+}
