@@ -44,12 +44,12 @@ func TestSyncedWritesAreInTheHistograms(t *testing.T) {
 	for _, layout := range []string{"whole disk", "partition"} {
 		t.Run(layout, func(t *testing.T) {
 			disk := newLoopDisk(t)
-			device := disk.device.Name()
+			device := disk.Path()
 			if layout == "partition" {
-				device = disk.partition(t, 2)
+				device = disk.Partition(2)
 			}
 			dir := mount(t, device)
-			file, other := directFile(t, dir, size), directFile(t, mount(t, newLoopDisk(t).device.Name()), size)
+			file, other := directFile(t, dir, size), directFile(t, mount(t, newLoopDisk(t).Path()), size)
 			probes, buffer := attach(t, filepath.Join(dir, "not/made/yet")), aligned(size)
 			for range writes {
 				for _, f := range []*os.File{file, other} {
@@ -57,7 +57,7 @@ func TestSyncedWritesAreInTheHistograms(t *testing.T) {
 					check(t, err)
 				}
 				// Syncing the device is one flush on every kernel, which syncing the file is not.
-				check(t, disk.device.Sync())
+				disk.Flush()
 			}
 			for range reads {
 				_, err := file.ReadAt(buffer, 0)
@@ -110,10 +110,10 @@ func wantSumWithinBuckets(t *testing.T, h ebpf.Latency) {
 func TestFailedWritesAreCounted(t *testing.T) {
 	const writes, size = 3, 48 << 10
 	disk := newLoopDisk(t)
-	dir := mount(t, disk.device.Name())
+	dir := mount(t, disk.Path())
 	file := directFile(t, dir, size)
 	probes := attach(t, dir)
-	disk.breakWrites(t)
+	disk.BreakWrites()
 	for range writes {
 		if _, err := file.WriteAt(aligned(size), 0); err == nil {
 			t.Fatal("the broken disk took a write")

@@ -64,7 +64,7 @@ func dropCapabilities() error {
 // nobodysDir is a directory on a disk of its own, which that user can reach.
 func nobodysDir(t *testing.T) string {
 	t.Helper()
-	dir := mount(t, newLoopDisk(t).device.Name())
+	dir := mount(t, newLoopDisk(t).Path())
 	check(t, cmp.Or(os.Chmod(filepath.Dir(dir), 0o755), os.Chown(dir, int(nobody.Uid), int(nobody.Gid))))
 	return dir
 }
@@ -137,7 +137,7 @@ func TestOffLoadsNothing(t *testing.T) {
 }
 
 func TestWithoutADiskTheOtherProbesRun(t *testing.T) {
-	attach(t, mount(t, newLoopDisk(t).device.Name())) // the machine allows them
+	attach(t, mount(t, newLoopDisk(t).Path())) // the machine allows them
 	probes := ebpf.Attach("/proc", ebpf.Options{})
 	s := probes.Snapshot()
 	if len(s.Missing) != 2 || !strings.Contains(s.Missing[ebpf.BlockProbe], "is on proc") || s.Statistics != nil || s.Block != nil || s.Ring == nil || s.RunQueue == nil {

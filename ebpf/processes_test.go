@@ -43,8 +43,8 @@ func neighbour(arguments []string) error {
 
 func TestNeighboursAreNamed(t *testing.T) {
 	disk := newLoopDisk(t)
-	dir, beside := mount(t, disk.partition(t, 1)), mount(t, disk.partition(t, 2))
-	elsewhere := mount(t, newLoopDisk(t).device.Name())
+	dir, beside := mount(t, disk.Partition(1)), mount(t, disk.Partition(2))
+	elsewhere := mount(t, newLoopDisk(t).Path())
 	probes := attach(t, dir)
 
 	for _, c := range []struct {

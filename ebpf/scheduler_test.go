@@ -12,7 +12,7 @@ import (
 
 // Two threads that spin on one CPU must wait for each other, and the scheduler's own count says for how long.
 func TestWaitsForACPUAgreeWithTheSchedulers(t *testing.T) {
-	probes := attach(t, mount(t, newLoopDisk(t).device.Name()))
+	probes := attach(t, mount(t, newLoopDisk(t).Path()))
 	var allowed, one unix.CPUSet
 	check(t, unix.SchedGetaffinity(0, &allowed))
 	for cpu := 0; one.Count() == 0; cpu++ {

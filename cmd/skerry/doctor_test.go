@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,13 +10,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/health"
+	"skerry/internal/loopfs"
 	"skerry/internal/vfs/vfstest"
 )
 
@@ -96,30 +95,8 @@ func (p patient) work() func() {
 }
 
 // ownVolume mounts a filesystem on a loop device in memory, which nothing else uses.
-func ownVolume(t *testing.T) (dir string, err error) {
-	run := func(name string, args ...string) error {
-		if out, err := exec.Command(name, args...).CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w: %s", name, err, out)
-		}
-		return nil
-	}
-	mount := func(args ...string) (string, error) {
-		dir := t.TempDir()
-		err := run("mount", append(args, dir)...)
-		if err == nil {
-			t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
-		}
-		return dir, err
-	}
-	memory, err := mount("-t", "tmpfs", "tmpfs")
-	if err != nil {
-		return "", err
-	}
-	image := filepath.Join(memory, "image")
-	if err := run("mkfs.ext4", "-q", "-F", "-N", "256", "-J", "size=4", image, "2G"); err != nil {
-		return "", err
-	}
-	return mount("-o", "loop", image)
+func ownVolume(t *testing.T) string {
+	return loopfs.Mount(t, loopfs.NewDisk(t, 2<<30).Path(), "-N", "256", "-J", "size=4")
 }
 
 // On a busy machine the doctor is right to find slowness, so the test then starts over with a new broker.
@@ -136,9 +113,9 @@ func TestDoctorFindsNothingOnAHealthyBroker(t *testing.T) {
 }
 
 func findingsUnderLightWork(t *testing.T) []health.Finding {
-	dir, err := ownVolume(t)
-	if err != nil {
-		dir = t.TempDir() // where other tests are neighbours
+	dir := t.TempDir() // where other tests are neighbours
+	if loopfs.Available() {
+		dir = ownVolume(t)
 	}
 	p := newPatient(t, dir)
 	work := p.work()
@@ -170,10 +147,10 @@ func findingsUnderLightWork(t *testing.T) []health.Finding {
 
 func TestDoctorNamesANeighbourThatFloodsTheDisk(t *testing.T) {
 	t.Parallel()
-	dir, err := ownVolume(t)
-	dd, missing := exec.LookPath("dd")
-	if err := errors.Join(err, missing); err != nil {
-		vfstest.Lacking(t, "a loop device takes root:", err)
+	dir := ownVolume(t)
+	dd, err := exec.LookPath("dd")
+	if err != nil {
+		vfstest.Lacking(t, err)
 	}
 	// A process is named after the path that started it.
 	backup := filepath.Join(t.TempDir(), "nightly-backup")

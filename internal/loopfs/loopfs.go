@@ -1,4 +1,6 @@
-// Package loopfs gives a test a real filesystem of its own, which can fill up and lose power. It takes root.
+// Package loopfs gives a test a real filesystem of its own. It takes root.
+//
+// A Volume can fill up and lose power. A Disk has no neighbours, and its writes can fail.
 package loopfs
 
 import (
@@ -29,7 +31,7 @@ const (
 type Volume struct {
 	Dir string
 
-	t      testing.TB
+	tester
 	image  string
 	device uint64 // of the mount, or 0 while there is none
 }
@@ -40,7 +42,7 @@ func New(t testing.TB, kind string, bytes int64) *Volume {
 	if _, err := exec.LookPath("mkfs." + kind); err != nil || os.Geteuid() != 0 {
 		vfstest.Lacking(t, "a loop filesystem takes root and mkfs."+kind)
 	}
-	v := &Volume{Dir: t.TempDir(), t: t, image: filepath.Join(t.TempDir(), "image")}
+	v := &Volume{Dir: t.TempDir(), tester: tester{t}, image: filepath.Join(t.TempDir(), "image")}
 	v.check(os.WriteFile(v.image, nil, 0o600))
 	v.check(os.Truncate(v.image, bytes))
 	v.run("mkfs."+kind, "-q", v.image)
@@ -100,14 +102,17 @@ func (v *Volume) mount() {
 	v.device = stat.Dev
 }
 
-func (v *Volume) run(name string, args ...string) {
+// tester fails its test at the first error.
+type tester struct{ t testing.TB }
+
+func (v tester) run(name string, args ...string) {
 	v.t.Helper()
 	if output, err := exec.Command(name, args...).CombinedOutput(); err != nil {
 		v.t.Fatalf("%s: %v\n%s", name, err, output)
 	}
 }
 
-func (v *Volume) check(err error) {
+func (v tester) check(err error) {
 	v.t.Helper()
 	if err != nil {
 		v.t.Fatal(err)
