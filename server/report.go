@@ -18,8 +18,7 @@ func (b *Broker) addSections(r *health.Report) {
 	r.Forwarding, r.Security = b.forwarder.Status(), b.securityReport()
 	r.Access = accessReport(b.cfg.Access.On, b.acls.Status(), b.handlers.Quotas.Status())
 	if b.tier != nil {
-		r.Tiering = b.tierReport()
-		r.Tiering.BandwidthCap = b.uplink.Bandwidth()
+		r.Tiering = b.tier.Status()
 	}
 }
 

@@ -112,7 +112,7 @@ func (b *Broker) restore(ctx context.Context, claim *tiering.Claim, progress fun
 	if restored.AbortedTransactions, err = b.handlers.Transactions.FenceAll(ctx); err != nil {
 		return nil, err
 	}
-	return restored, b.tier.Sync(ctx, time.Now())
+	return restored, b.tier.Sync(ctx)
 }
 
 // count adds up the topics, and returns their logs.

@@ -15,7 +15,6 @@ import (
 	"skerry/internal/config"
 	"skerry/internal/datadir"
 	"skerry/internal/forward"
-	"skerry/internal/health"
 	"skerry/internal/memory"
 	"skerry/internal/uplink"
 	"skerry/server/internal/api"
@@ -38,7 +37,6 @@ type Broker struct {
 	probes       *ebpf.Probes
 	uplink       *uplink.Limiter
 	tier         *tiering.Tier // nil without [tiering]
-	tierReport   func() *health.Tiering
 	dir          *datadir.Dir
 	ports        ports
 	store        *storage.Store

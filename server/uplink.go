@@ -29,7 +29,6 @@ func (b *Broker) openTier() (err error) {
 		return fmt.Errorf("[tiering]: %w", err)
 	}
 	b.onStop(b.tier.Close)
-	b.tierReport = b.tier.Reporter()
 	b.onReload(func(next *config.Config) (func(), error) {
 		if next.Tiering == nil {
 			return nil, nil // which takes a restart

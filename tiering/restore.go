@@ -5,9 +5,32 @@ import (
 	"time"
 
 	"skerry/storage"
-	"skerry/tiering/internal/manifest"
-	"skerry/tiering/internal/writer"
+	"skerry/tiering/internal/tier"
 )
+
+// Site is what a bucket holds under one prefix.
+type Site struct {
+	Name      string `json:"site"`
+	Prefix    string `json:"prefix"`
+	ClusterID string `json:"cluster_id"`
+	// Reaches is the time of the state that a restore would get. It is zero until the first upload is complete.
+	Reaches time.Time `json:"reaches,omitzero"`
+	// Problem says why its newest manifest cannot be read.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Sites lists those that the configured prefix can stand for.
+func (t *Tier) Sites(ctx context.Context) ([]Site, error) {
+	found, err := t.rounds.Sites(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sites := make([]Site, len(found))
+	for i, site := range found {
+		sites[i] = Site(site)
+	}
+	return sites, nil
+}
 
 // Claim is a site that has been taken from its last box.
 type Claim struct {
@@ -17,47 +40,20 @@ type Claim struct {
 	// Reaches is the time of the state that it will have.
 	Reaches time.Time
 
-	manifest *manifest.Manifest
+	claim *tier.Claim
 }
 
 // Claim fences whatever box has a site. With no name, it takes the bucket's only site.
 func (t *Tier) Claim(ctx context.Context, site string) (*Claim, error) {
-	site, err := t.chooseSite(ctx, site)
+	c, err := t.rounds.Claim(ctx, site)
 	if err != nil {
 		return nil, err
 	}
-	options := t.writerOptions(site)
-	m, err := writer.Claim(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	t.reader.Show(options.Prefix, m)
-	return &Claim{Site: site, Origin: storage.Origin{ClusterID: m.ClusterID, Boot: m.Boot}, Reaches: time.UnixMilli(m.Reaches), manifest: m}, nil
+	return &Claim{Site: c.Site, Origin: c.Origin, Reaches: c.Reaches, claim: c}, nil
 }
 
 // Restore gives the site's logs to a new store, which has the claim's Origin and
 // the tier's Remote. Only the broker's own logs are downloaded, and progress is told of their bytes.
 func (c *Claim) Restore(ctx context.Context, store *storage.Store, progress func(done, total int64)) error {
-	note, logs := writer.NoteOf(c.manifest), c.manifest.Logs()
-	note.Site = c.Site
-	if err := note.Write(ctx, store); err != nil {
-		return err
-	}
-	if err := store.Adopt(ctx, logs); err != nil {
-		return err
-	}
-	var internal []*storage.Log
-	var done, total int64
-	for _, image := range logs {
-		if image.Internal {
-			l := store.Log(image.ID)
-			internal, total = append(internal, l), total+l.Size()
-		}
-	}
-	for _, l := range internal {
-		if err := l.Recall(ctx, func(bytes int64) { done += bytes; progress(done, total) }); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.claim.Restore(ctx, store, progress)
 }

@@ -1,127 +1,42 @@
 package tiering
 
 import (
-	"context"
-	"errors"
-	"log/slog"
 	"time"
 
+	"skerry/internal/health"
 	"skerry/tiering/internal/bucket"
-	"skerry/tiering/internal/cache"
-	"skerry/tiering/internal/writer"
+	"skerry/tiering/internal/tier"
 )
 
-// warningInterval is how often a failure that goes on is logged.
-const warningInterval = 5 * time.Minute
-
-// Status describes a Tier. A time that is not known is zero.
-type Status struct {
-	Site     string
-	ReadOnly bool
-	// Manifest is the number of the latest that was published or followed, and LastUpload is when, if in this run.
-	Manifest   int64
-	LastUpload time.Time
-	// Reaches is the time up to which the bucket holds everything.
-	Reaches time.Time
-
-	// A byte may count as both local and tiered. Pending ones are in no manifest yet.
-	LocalBytes, TieredBytes, PendingBytes int64
-	// PendingAge is at least that of the oldest pending record, and 0 if there is none.
-	PendingAge time.Duration
-
-	// LastError is why the last round failed, or nil. Fenced means that the prefix is another box's.
-	LastError    error
-	FailingSince time.Time
-	Fenced       bool
-
-	Bucket bucket.Stats
-	Cache  cache.Stats
-}
-
-// progress is what the rounds leave for Status.
-type progress struct {
-	site                              string
-	manifest                          int64
-	lastUpload, reaches, failingSince time.Time
-	failure                           error
-	nextWarning                       time.Time
-}
-
-// Status does no I/O. For each log's share, see storage.Log.Tiers.
-func (t *Tier) Status() Status {
-	t.mu.Lock()
-	seen := t.seen
-	t.mu.Unlock()
-	s := Status{
-		Site: seen.site, ReadOnly: t.mirror != nil, Manifest: seen.manifest, LastUpload: seen.lastUpload, Reaches: seen.reaches,
-		LastError: seen.failure, FailingSince: seen.failingSince, Fenced: errors.Is(seen.failure, writer.ErrFenced),
-		Bucket: t.bucket.Stats(), Cache: t.reader.CacheStats(),
+// Status does no I/O. Its forecast of the backlog comes from the earlier calls.
+func (t *Tier) Status() *health.Tiering {
+	s, settings := t.rounds.Status(), t.options.Settings
+	status := &health.Tiering{
+		Bucket:   settings.Endpoint + "/" + settings.Bucket + "/" + settings.PrefixFor(s.Site),
+		ReadOnly: s.ReadOnly, UploadIntervalSeconds: s.UploadInterval.Seconds(), BandwidthCap: t.options.Uplink.Bandwidth(),
+		Reaches: s.Reaches, UpToDate: s.PendingBytes == 0 && s.Manifest > 0 && s.LastError == nil,
+		BacklogBytes: s.PendingBytes, BacklogSeconds: s.PendingAge.Seconds(),
+		Fenced: s.Fenced, Traffic: traffic(t.s3.Stats(), &s),
 	}
-	now := t.store.Clock().Read()
-	for _, l := range t.store.Tiers() {
-		s.LocalBytes, s.TieredBytes = s.LocalBytes+l.LocalBytes, s.TieredBytes+l.TieredBytes
-		if l.PendingBytes > 0 && !s.ReadOnly {
-			s.PendingBytes += l.PendingBytes
-			age := now.Age(l.PendingSince)
-			if !s.Reaches.IsZero() {
-				age = min(age, now.Age(s.Reaches.UnixMilli()))
-			}
-			s.PendingAge = max(s.PendingAge, time.Duration(age)*time.Millisecond)
-		}
-	}
-	return s
-}
-
-// Site is the one that is uploaded or mirrored. A mirror that has yet to find its site has none.
-func (t *Tier) Site() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.seen.site
+	if s.LastError == nil {
+		status.SecondsUntilDrained = t.drain.Forecast(time.Now(), s.PendingBytes)
+	} else {
+		t.drain = health.Drain{}
+		status.Problem, status.ProblemSeconds = s.LastError.Error(), time.Since(s.FailingSince).Seconds()
+		status.Lasting = s.Fenced || bucket.Lasting(s.LastError)
+	}
+	return status
 }
 
-func (t *Tier) failure() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.seen.failure
-}
-
-// report notes the outcome of a step. One that was interrupted says nothing of the bucket.
-func (t *Tier) report(ctx context.Context, now time.Time, manifest int64, reaches time.Time, err error) {
-	if ctx.Err() != nil && err != nil {
-		return
+func traffic(link bucket.Stats, s *tier.Status) health.BucketTraffic {
+	requests := map[string]int64{}
+	for op, count := range link.Requests {
+		requests[bucket.Op(op).String()] = count
 	}
-	t.mu.Lock()
-	before := t.seen
-	if t.seen.manifest, t.seen.reaches, t.seen.failure = manifest, reaches, err; manifest != before.manifest {
-		t.seen.lastUpload = now
-	}
-	if err == nil {
-		t.seen.failingSince = time.Time{}
-	} else if before.failure == nil {
-		t.seen.failingSince = now
-	}
-	if bucket.Cause(err) != bucket.Cause(before.failure) || errors.Is(err, writer.ErrFenced) && !errors.Is(before.failure, writer.ErrFenced) {
-		t.seen.nextWarning = now
-	}
-	t.mu.Unlock()
-	switch {
-	case errors.Is(err, writer.ErrFenced):
-		t.complain(ctx, now, slog.LevelError, "the bucket's prefix is not this box's", err)
-	case err != nil:
-		t.complain(ctx, now, slog.LevelWarn, "cannot use the bucket; nothing is lost, and it will be tried again", err)
-	case before.failure != nil:
-		t.log.Info("the bucket works again", "after", now.Sub(before.failingSince).Round(time.Second))
-	}
-}
-
-func (t *Tier) complain(ctx context.Context, now time.Time, level slog.Level, message string, err error) {
-	t.mu.Lock()
-	due := ctx.Err() == nil && !now.Before(t.seen.nextWarning)
-	if due {
-		t.seen.nextWarning = now.Add(warningInterval)
-	}
-	t.mu.Unlock()
-	if due {
-		t.log.Log(ctx, level, message, "error", err)
+	return health.BucketTraffic{
+		Requests: requests, Failures: link.Failures, SentBytes: link.BytesSent, ReceivedBytes: link.BytesReceived,
+		CacheHits: s.Cache.Hits, CacheMisses: s.Cache.Misses,
 	}
 }

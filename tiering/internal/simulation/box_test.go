@@ -14,7 +14,7 @@ import (
 	"skerry/internal/txn"
 	"skerry/internal/vfs/memdisk"
 	"skerry/storage"
-	"skerry/tiering"
+	"skerry/tiering/internal/tier"
 )
 
 const (
@@ -27,7 +27,7 @@ type box struct {
 	disk         *memdisk.Disk
 	clock        *clock.Clock
 	log          *slog.Logger
-	tier         *tiering.Tier
+	tier         *tier.Tier
 	store        *storage.Store
 	topics       *catalog.Catalog
 	groups       *group.Coordinator
@@ -56,9 +56,9 @@ func (b *box) start(ctx context.Context, weather *weather) error {
 }
 
 func (b *box) openTier(weather *weather) (err error) {
-	b.tier, err = tiering.Open(tiering.Options{
-		Settings:  &config.Tiering{Bucket: "edge", Prefix: "{site}", UploadInterval: uploadInterval},
-		Simulated: weather.bucket, CacheBytes: 4 << 20, Logger: b.log,
+	b.tier, err = tier.New(tier.Options{
+		Settings: &config.Tiering{Bucket: "edge", Prefix: "{site}", UploadInterval: uploadInterval},
+		Bucket:   weather.bucket, CacheBytes: 4 << 20, Logger: b.log,
 	})
 	if err == nil {
 		b.stops = append(b.stops, b.tier.Close)

@@ -1,4 +1,4 @@
-package tiering
+package tier
 
 import (
 	"cmp"
@@ -21,8 +21,7 @@ const (
 	lastRoundTime = 3 * time.Second
 )
 
-// UploadFrom makes this the tier of a store. Site is the configured one, if any.
-// Without one, the store keeps the site that it last had, or goes by its cluster id.
+// UploadFrom makes this the tier of a store.
 func (t *Tier) UploadFrom(store *storage.Store, site string) error {
 	note, err := writer.ReadNote(store)
 	if err != nil {

@@ -1,4 +1,4 @@
-package tiering
+package tier
 
 import (
 	"bytes"
@@ -90,7 +90,7 @@ type box struct {
 
 func (w *world) newTier() *Tier {
 	settings := &config.Tiering{Bucket: "edge", Prefix: "{site}", UploadInterval: interval}
-	tier := must(open(Options{Settings: settings, CacheBytes: 8 << 20}, w.bucket))
+	tier := must(New(Options{Settings: settings, Bucket: w.bucket, CacheBytes: 8 << 20}))
 	tier.random = rand.New(rand.NewPCG(w.random.Uint64(), 0)).Uint32
 	w.Cleanup(tier.Close)
 	return tier

@@ -1,4 +1,4 @@
-package tiering
+package tier
 
 import (
 	"cmp"
@@ -28,9 +28,7 @@ type mirror struct {
 	seed       maphash.Seed
 }
 
-// MirrorInto has a store, made with storage.MirrorBoot, show a site's logs. With no
-// name, that is the site that it last showed, or the bucket's only one. Whenever
-// the site's catalog has changed, showTopics is given its log.
+// MirrorInto has a store show a site's logs.
 func (t *Tier) MirrorInto(store *storage.Store, site string, showTopics func(context.Context, *storage.Log) error) error {
 	note, err := writer.ReadNote(store)
 	if err != nil {

@@ -1,12 +1,13 @@
-package tiering
+package tier
 
 import (
 	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"skerry/internal/config"
 	"skerry/tiering/internal/bucket"
@@ -18,13 +19,9 @@ const concurrentSites = 8
 
 // Site is what a bucket holds under one prefix.
 type Site struct {
-	Name      string `json:"site"`
-	Prefix    string `json:"prefix"`
-	ClusterID string `json:"cluster_id"`
-	// Reaches is the time of the state that a restore would get. It is zero until the first upload is complete.
-	Reaches time.Time `json:"reaches,omitzero"`
-	// Problem says why its newest manifest cannot be read.
-	Problem string `json:"problem,omitempty"`
+	Name, Prefix, ClusterID string
+	Reaches                 time.Time
+	Problem                 string
 }
 
 // Sites lists those that the configured prefix can stand for.
@@ -33,21 +30,17 @@ func (t *Tier) Sites(ctx context.Context) ([]Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	sites, errs := make([]Site, len(names)), make([]error, len(names))
-	turns := make(chan struct{}, concurrentSites)
-	var looking sync.WaitGroup
+	sites := make([]Site, len(names))
+	var looking errgroup.Group
+	looking.SetLimit(concurrentSites)
 	for i, name := range names {
-		turns <- struct{}{}
-		looking.Go(func() {
-			defer func() { <-turns }()
-			sites[i], errs[i] = t.describeSite(ctx, name)
+		looking.Go(func() (err error) {
+			sites[i], err = t.describeSite(ctx, name)
+			return err
 		})
 	}
-	looking.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return nil, err
-		}
+	if err := looking.Wait(); err != nil {
+		return nil, err
 	}
 	return slices.DeleteFunc(sites, func(s Site) bool { return s.ClusterID == "" && s.Problem == "" }), nil
 }

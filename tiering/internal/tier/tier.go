@@ -1,29 +1,17 @@
-// Package tiering keeps a store's logs in an S3 bucket: it uploads them, serves
-// reads of what has left the disk, restores a lost box, and mirrors a site for
-// a read-only broker.
-//
-//	internal/manifest  the numbered truth about a site's prefix
-//	internal/extent    where in the objects a stream's bytes are
-//	internal/writer    uploading, ownership of the prefix, and collection
-//	internal/reader    storage's reads, through internal/cache
-//	internal/bucket    S3, over a link that may be slow or down
-//
-// A Tier is opened before its store, which reads through it. It is then given
-// that store by UploadFrom or MirrorInto, and either started or driven by Sync and Collect.
-package tiering
+// Package tier ties a store to a bucket, for package tiering, whose methods it has under the same names.
+// It takes any bucket, and can be driven a round at a time by Sync and Collect, which simulations do.
+package tier
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"skerry/internal/config"
-	"skerry/internal/uplink"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/reader"
@@ -36,11 +24,9 @@ const minGrace = 5 * time.Second
 // Options configure a Tier.
 type Options struct {
 	Settings   *config.Tiering
-	Uplink     *uplink.Limiter // nil for no cap
+	Bucket     bucket.Bucket
 	CacheBytes int64
 	Logger     *slog.Logger // nil to log nothing
-	// Simulated, if set, stands in for S3.
-	Simulated *bucket.Memory
 }
 
 // Tier is a broker's connection to its bucket.
@@ -48,8 +34,7 @@ type Tier struct {
 	settings *config.Tiering
 	interval atomic.Int64 // a time.Duration, which a reload may change
 	log      *slog.Logger
-	bucket   meteredBucket
-	s3       *bucket.S3 // nil in a simulation
+	bucket   bucket.Bucket
 	reader   *reader.Reader
 	random   func() uint32
 
@@ -66,51 +51,22 @@ type Tier struct {
 	seen progress
 }
 
-type meteredBucket interface {
-	bucket.Bucket
-	Stats() bucket.Stats
-}
-
-// Open reads the keys, but does not use the network.
-func Open(options Options) (*Tier, error) {
-	if options.Simulated != nil {
-		return open(options, options.Simulated)
-	}
-	s3 := bucket.NewS3(options.Settings, options.Uplink)
-	t, err := open(options, s3)
-	if err == nil {
-		t.s3 = s3
-	}
-	return t, err
-}
-
-func open(options Options, b meteredBucket) (*Tier, error) {
-	r, err := reader.New(b, options.CacheBytes)
+// New does not use the bucket yet.
+func New(options Options) (*Tier, error) {
+	r, err := reader.New(options.Bucket, options.CacheBytes)
 	if err != nil {
 		return nil, err
 	}
-	t := &Tier{settings: options.Settings, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), bucket: b, reader: r, random: randomID}
-	t.interval.Store(int64(options.Settings.UploadInterval))
+	t := &Tier{settings: options.Settings, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), bucket: options.Bucket, reader: r, random: rand.Uint32}
+	t.SetUploadInterval(options.Settings.UploadInterval)
 	return t, nil
-}
-
-func randomID() uint32 {
-	var b [4]byte
-	rand.Read(b[:])
-	return binary.BigEndian.Uint32(b[:])
 }
 
 // Remote is for the store's options.
 func (t *Tier) Remote() storage.Remote { return t.reader }
 
-// PrepareReload checks new keys, and returns the function that puts them and the new timing into effect.
-func (t *Tier) PrepareReload(next *config.Tiering) (apply func(), err error) {
-	applyKeys, err := t.s3.PrepareReload(next)
-	return func() {
-		applyKeys()
-		t.interval.Store(int64(next.UploadInterval))
-	}, err
-}
+// SetUploadInterval takes effect with the next round.
+func (t *Tier) SetUploadInterval(interval time.Duration) { t.interval.Store(int64(interval)) }
 
 func (t *Tier) uploadInterval() time.Duration { return time.Duration(t.interval.Load()) }
 
@@ -162,9 +118,6 @@ func (t *Tier) Close() {
 		}
 		if t.writer != nil {
 			t.writer.Close()
-		}
-		if t.s3 != nil {
-			t.s3.Close()
 		}
 	})
 }

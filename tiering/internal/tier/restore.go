@@ -1,0 +1,60 @@
+package tier
+
+import (
+	"context"
+	"time"
+
+	"skerry/storage"
+	"skerry/tiering/internal/manifest"
+	"skerry/tiering/internal/writer"
+)
+
+// Claim is a site that has been taken from its last box.
+type Claim struct {
+	Site    string
+	Origin  storage.Origin
+	Reaches time.Time
+
+	manifest *manifest.Manifest
+}
+
+// Claim fences whatever box has a site. With no name, it takes the bucket's only site.
+func (t *Tier) Claim(ctx context.Context, site string) (*Claim, error) {
+	site, err := t.chooseSite(ctx, site)
+	if err != nil {
+		return nil, err
+	}
+	options := t.writerOptions(site)
+	m, err := writer.Claim(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	t.reader.Show(options.Prefix, m)
+	return &Claim{Site: site, Origin: storage.Origin{ClusterID: m.ClusterID, Boot: m.Boot}, Reaches: time.UnixMilli(m.Reaches), manifest: m}, nil
+}
+
+// Restore gives the site's logs to a new store, and downloads the broker's own.
+func (c *Claim) Restore(ctx context.Context, store *storage.Store, progress func(done, total int64)) error {
+	note, logs := writer.NoteOf(c.manifest), c.manifest.Logs()
+	note.Site = c.Site
+	if err := note.Write(ctx, store); err != nil {
+		return err
+	}
+	if err := store.Adopt(ctx, logs); err != nil {
+		return err
+	}
+	var internal []*storage.Log
+	var done, total int64
+	for _, image := range logs {
+		if image.Internal {
+			l := store.Log(image.ID)
+			internal, total = append(internal, l), total+l.Size()
+		}
+	}
+	for _, l := range internal {
+		if err := l.Recall(ctx, func(bytes int64) { done += bytes; progress(done, total) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
