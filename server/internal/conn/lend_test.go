@@ -53,10 +53,16 @@ func expectAnswer(t *testing.T, client net.Conn) {
 	}
 }
 
-func awaitWaiting(s *Server, connections int) {
-	for len(s.find(func(c *Conn) bool { return c.waitingSince.Load() != 0 && c.requestSince.Load() != 0 })) < connections {
+func await(holds func() bool) {
+	for !holds() {
 		time.Sleep(time.Millisecond)
 	}
+}
+
+func awaitWaiting(s *Server, connections int) {
+	await(func() bool {
+		return len(s.find(func(c *Conn) bool { return c.waitingSince.Load() != 0 && c.requestSince.Load() != 0 })) >= connections
+	})
 }
 
 func TestSlowSendersNeitherDelayOthersNorAreDropped(t *testing.T) {
@@ -79,9 +85,9 @@ func TestSlowSendersNeitherDelayOthersNorAreDropped(t *testing.T) {
 func TestAStalledSenderGivesWayToAFrameTooLargeForItsSocket(t *testing.T) {
 	s, send := serveFrames(t, 100)
 	stalled := send(11<<20, 20_000)
-	for len(s.find(func(c *Conn) bool { return c.strideSince.Load() != 0 && c.pending() == 0 })) == 0 {
-		time.Sleep(time.Millisecond)
-	}
+	await(func() bool {
+		return s.find(func(c *Conn) bool { return c.strideSince.Load() != 0 && c.pending() == 0 }) != nil
+	})
 	for _, c := range s.find(func(*Conn) bool { return true }) {
 		c.strideSince.Add(-int64(stallLimit))
 	}
@@ -93,6 +99,7 @@ func TestInAFullBrokerAStuckConnectionGivesWayAndAnIdleOneStays(t *testing.T) {
 	s, send := serveFrames(t, 2)
 	idle := send(100, 100)
 	expectAnswer(t, idle)
+	await(func() bool { return s.find(func(c *Conn) bool { return c.requestSince.Load() != 0 }) == nil }) // an answer comes before its request ends
 	stuck := send(100, 50)
 	awaitWaiting(s, 1)
 	for len(s.find(func(c *Conn) bool { return s.over(&c.requestSince, stallLimit) })) == 0 {

@@ -34,15 +34,17 @@ func TestTheSlowestReaderOfLargeRepliesIsDropped(t *testing.T) {
 		c, _ := newConn(s, socket, &Listener{})
 		clients[i], sent[i] = client, make(chan error, 1)
 		go func() { sent[i] <- c.Send(reply, nil) }()
-		if _, err := client.Read(make([]byte, 1)); err != nil { // the send has begun
-			t.Fatal(err)
-		}
+		await(func() bool {
+			s.unsent.mu.Lock()
+			defer s.unsent.mu.Unlock()
+			return s.unsent.find(c) >= 0
+		})
 	}
 	if err := <-sent[0]; !errors.Is(err, net.ErrClosed) {
 		t.Errorf("the first send returned %v", err)
 	}
 	for i := 1; i < len(clients); i++ {
-		if _, err := io.CopyN(io.Discard, clients[i], replyBytes-1); errors.Join(err, <-sent[i]) != nil {
+		if _, err := io.CopyN(io.Discard, clients[i], replyBytes); errors.Join(err, <-sent[i]) != nil {
 			t.Errorf("reply %d did not arrive whole: %v", i, err)
 		}
 	}
