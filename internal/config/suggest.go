@@ -50,6 +50,9 @@ func advise(section, key string) string {
 		return "use " + ours
 	}
 	local := keysIn(section)
+	if (key == "tls" || key == "ssl") && section != "forward" && slices.Contains(local, "tls_cert") {
+		return "naming files in tls_cert and tls_key turns TLS on"
+	}
 	if section == "kafka" {
 		local = settings.BrokerNames()
 	}

@@ -53,6 +53,10 @@ func explainLine(raw, message string) string {
 		return fmt.Sprintf("%s: text needs quotes; write %s = %q", match[1], match[1], match[2])
 	case unquotedList.MatchString(line):
 		return `each text in a list needs quotes, ["like", "these"]`
+	case strings.Contains(message, "cannot contain newlines") || strings.Contains(message, "unexpected EOF") && strings.Count(line, `"`)%2 == 1:
+		return "the closing quote is missing"
+	case strings.Contains(message, "but got ';'") || strings.Contains(message, "to end with a newline") && strings.HasSuffix(line, ","):
+		return "a line ends after its value, with no ; or comma, and a comment begins with #"
 	case strings.Contains(message, "invalid escape"):
 		return message + `; put text that has a backslash in single quotes, 'like\.this'`
 	case line != "" && !strings.Contains(line, "=") && !strings.HasPrefix(line, "["):
