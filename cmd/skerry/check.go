@@ -58,11 +58,16 @@ a running broker. Run as root on the service's file, it reads them as the servic
 func checkFiles(c *config.Config) error {
 	owner := service.OwnerOf(c.DataDir)
 	if owner == nil || c.Source != config.SystemFile {
-		return c.CheckSecrets()
+		return service.ExplainHidden(c.CheckSecrets())
 	}
 	if err := owner.Become(); err != nil {
 		return err
 	}
+	return checkFilesAs(owner, c)
+}
+
+// checkFilesAs is for a process that has become the owner.
+func checkFilesAs(owner *service.Owner, c *config.Config) error {
 	_, err := textfile.Read(c.Source)
 	if err = errors.Join(err, c.CheckSecrets()); errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w\nto let the service read a file: chgrp %s FILE && chmod 640 FILE", err, owner.Name)

@@ -57,10 +57,7 @@ service has them. Run as root, this becomes the owner of the data directory.`,
 					return err
 				}
 			}
-			if err := becomeOwner(cmd, c); err != nil {
-				return err
-			}
-			return restore(cmd, options, asJSON)
+			return restore(cmd, c, options, asJSON)
 		},
 	}
 	flags.addPathsTo(cmd)
@@ -70,7 +67,20 @@ service has them. Run as root, this becomes the owner of the data directory.`,
 	return cmd
 }
 
-func restore(cmd *cobra.Command, options server.Options, asJSON bool) error {
+func restore(cmd *cobra.Command, c *config.Config, options server.Options, asJSON bool) error {
+	owner := service.OwnerOf(c.DataDir)
+	if err := becomeOwner(cmd, c); err != nil {
+		return err
+	}
+	// Files that were copied from another box have often lost their group.
+	if owner != nil && c.Source == config.SystemFile {
+		if err := checkFilesAs(owner, c); err != nil {
+			cmd.PrintErrln("Mend this before you start the service:")
+			for line := range strings.SplitSeq(err.Error(), "\n") {
+				cmd.PrintErrln(" ", display.Text(line))
+			}
+		}
+	}
 	restored, err := server.Restore(cmd.Context(), options, func(stage string) { cmd.PrintErrln(stage) })
 	if err != nil {
 		return err

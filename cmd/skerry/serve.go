@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/service"
+	"skerry/internal/config"
 	"skerry/server"
 )
 
@@ -33,14 +34,21 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 			if err := level.UnmarshalText([]byte(logLevel)); err != nil {
 				return fmt.Errorf("--log-level: %q is not one of debug, info, warn and error", logLevel)
 			}
-			if err := refuseOthersData(&flags); err != nil {
+			c, err := flags.load()
+			if err == nil {
+				err = refuseOthersData(c)
+			}
+			if err != nil {
 				return err
 			}
 			// The broker outlives whatever was reading its log.
 			signal.Ignore(syscall.SIGPIPE)
 			log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 			log.Info("starting", "version", version, "commit", commit)
-			return supervise(cmd.Context(), server.Options{
+			if service.IsShutOut(c.DataDir) {
+				log.Error("the service may not write to data_dir; name it in ReadWritePaths, with `systemctl edit skerry`", "data_dir", c.DataDir)
+			}
+			err = supervise(cmd.Context(), server.Options{
 				ConfigFile: flags.path(),
 				DataDir:    flags.overrides.DataDir,
 				Listen:     flags.overrides.Listen,
@@ -51,6 +59,7 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 				OwnProcess: true,
 				Version:    version,
 			})
+			return service.ExplainHidden(err)
 		},
 	}
 	flags.addTo(cmd)
@@ -63,11 +72,7 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 
 // refuseOthersData keeps `sudo skerry serve` from leaving files that the service could not open.
 // It goes by what is in the directory, since a container's root may well be given another user's empty one.
-func refuseOthersData(flags *configFlags) error {
-	c, err := flags.load()
-	if err != nil {
-		return err
-	}
+func refuseOthersData(c *config.Config) error {
 	if owner := service.OwnerOf(filepath.Join(c.DataDir, "skerry.json")); owner != nil {
 		return fmt.Errorf("the data in %s belongs to the user %s, who could not open what root adds; "+
 			"run this as that user, start the service with `systemctl start skerry`, or pass --data-dir", c.DataDir, owner.Name)

@@ -78,6 +78,7 @@ func TestDeb(t *testing.T) {
 	b.checkReload()
 	b.checkRestarts()
 	b.checkCommandsAsRoot()
+	b.checkSandboxIsNamed()
 	b.upgrade("dpkg -i --force-confold " + later)
 
 	t.Log("an upgrade that is cut off between unpacking and configuring")

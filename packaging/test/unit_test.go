@@ -66,12 +66,26 @@ func (b *box) checkRestarts() {
 	b.wantRecords(1000)
 }
 
+// checkSandboxIsNamed tries paths that root can use and the service cannot.
+func (b *box) checkSandboxIsNamed() {
+	b.t.Helper()
+	b.sh("cp " + configFile + " /tmp/good; echo secret >/home/a.password; chmod 644 /home/a.password")
+	b.sh(`printf '[[user]]\nname = "a"\npassword_file = "/home/a.password"\n' >` + configFile + "; ! systemctl reload skerry")
+	b.await("journalctl -u skerry | grep 'cannot see /home'")
+	b.sh(`echo 'data_dir = "/srv/new/skerry"' >` + configFile + "; ! systemctl restart skerry")
+	b.await("journalctl -u skerry | grep 'name it in ReadWritePaths'")
+	b.sh("cp /tmp/good " + configFile + "; systemctl restart skerry")
+}
+
 // checkCommandsAsRoot tries what an operator runs with sudo.
 func (b *box) checkCommandsAsRoot() {
 	b.t.Helper()
 	b.sh("cp " + configFile + " /tmp/good; (umask 077; echo secret >/etc/skerry/a.password)")
 	b.sh(`printf '[[user]]\nname = "a"\npassword_file = "a.password"\n' >` + configFile)
 	wantText(b.t, b.sh("! skerry check"), "a.password: permission denied to the user skerry", "chmod 640")
+	wantText(b.t, b.sh("! skerry restore"), "a.password: permission denied to the user skerry", "before you start the service")
+	wantText(b.t, b.sh("chmod 600 "+configFile+"; ! setpriv --reuid nobody skerry status"), "use sudo")
+	b.sh("chmod 644 " + configFile)
 	wantText(b.t, b.sh("chgrp skerry /etc/skerry/a.password; chmod 640 /etc/skerry/a.password; skerry check"), `data_dir = "/var/lib/skerry"`)
 	b.sh("cp /tmp/good " + configFile + "; rm /etc/skerry/a.password; systemctl stop skerry")
 

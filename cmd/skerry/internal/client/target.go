@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -39,6 +40,14 @@ func (t Target) config() (*config.Config, error) {
 	return config.Load(cmp.Or(t.ConfigFile, config.Find()), config.Overrides{})
 }
 
+// remedy says what to do about a configuration that did not load.
+func remedy(err error) string {
+	if errors.Is(err, fs.ErrPermission) {
+		return "use sudo"
+	}
+	return "mend it"
+}
+
 // named returns the brokers that the flag or the variable names, and which of the two does.
 func (t Target) named() (addresses, origin string) {
 	if t.Broker != "" || t.ConfigFile != "" {
@@ -61,7 +70,7 @@ func (t Target) listeners() (ports []port, err error) {
 	}
 	c, err := t.config()
 	if err != nil {
-		return nil, fmt.Errorf("%w\nthe broker's address comes from that file; mend it, or pass --broker HOST:PORT", err)
+		return nil, fmt.Errorf("%w\nthe broker's address comes from that file; %s, or pass --broker HOST:PORT", err, remedy(err))
 	}
 	first := c.Listeners[0]
 	p := port{address: c.LocalAddress(), origin: "the default", source: c.Source, cert: first.TLS.Cert, mechanisms: first.SASL}
@@ -81,7 +90,7 @@ func (t Target) adminPort() (port, error) {
 	case broker != "" && (unreadable != nil || c.LocalAddress() != broker):
 		return port{}, errors.New("pass the broker's admin port with --admin HOST:PORT")
 	case unreadable != nil:
-		return port{}, fmt.Errorf("%w\nthe admin port's address comes from that file; mend it, or pass --admin HOST:PORT", unreadable)
+		return port{}, fmt.Errorf("%w\nthe admin port's address comes from that file; %s, or pass --admin HOST:PORT", unreadable, remedy(unreadable))
 	case c.AdminAddress == "":
 		return port{}, ErrNoAdminPort
 	default:

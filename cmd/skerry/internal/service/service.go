@@ -1,5 +1,6 @@
 // Package service lets a command that root runs act as the broker would: as
 // the user who owns the data, and with the secrets of the installed service.
+// It also names what the service's sandbox forbids.
 package service
 
 import (
