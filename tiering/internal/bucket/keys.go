@@ -27,7 +27,7 @@ func loadKeys(settings *config.Tiering) (keys *credentials.Credentials, from str
 		direct := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: settings.StallTimeout}
 		return credentials.New(&credentials.IAM{Client: direct}), "the instance's role", nil
 	}
-	lookUp, from, otherwise := os.Getenv, "the environment", ", or name a file in tiering.credentials_file"
+	lookUp, from, otherwise := os.Getenv, "the environment", " (for the installed service, in /etc/skerry/skerry.env) and restart, or name a file in tiering.credentials_file"
 	if settings.CredentialsFile != "" {
 		from, otherwise = settings.CredentialsFile, ", above any section or under [default]"
 		values, err := textfile.ReadVariables(from)

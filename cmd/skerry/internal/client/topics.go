@@ -54,6 +54,9 @@ func topicError(verb, topic string, err error, message string) error {
 		return fmt.Errorf("%w %q; see `skerry topic list`", ErrNoTopic, topic)
 	case missing:
 		return fmt.Errorf("%w %q, and the broker does not create topics on first use; run `skerry topic create %s`", ErrNoTopic, topic, word)
+	case errors.Is(err, kerr.TopicAuthorizationFailed) && verb == "produce to":
+		return fmt.Errorf("cannot produce to topic %q: %w", topic,
+			refusal(err, "no ACL allows this user to write to it, or to create it if it does not exist yet"+seeACLs))
 	case errors.Is(err, kerr.TopicAlreadyExists):
 		return fmt.Errorf("topic %q %w; see `skerry topic describe %s`", topic, ErrTopicExists, word)
 	case errors.Is(err, kerr.InvalidTopicException) && message == "":
