@@ -28,6 +28,8 @@ func TestMain(m *testing.M) {
 	// One thread and few collections leave the scheduler the least to choose.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(400)
+	// Its sync.Pool keeps a closed store for two collections, so without a limit each comes later than the last.
+	debug.SetMemoryLimit(512 << 20)
 	goleak.VerifyTestMain(m)
 }
 
