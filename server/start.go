@@ -28,8 +28,8 @@ func (b *Broker) start() error {
 
 // openState reads the broker's own state from its logs. A restore shares this part of the start.
 func (b *Broker) openState() error {
-	defer b.store.PauseRetention()() // until forwarding and the share groups hold their records again
-	return b.dir.Blame(inOrder(
+	resume := b.store.PauseRetention() // until forwarding and the share groups hold their records again
+	err := inOrder(
 		b.openCatalog,
 		b.attachTier,
 		b.startForwarding,
@@ -38,7 +38,11 @@ func (b *Broker) openState() error {
 		b.openCoordinators,
 		b.openQuotas,
 		b.openACLs,
-	))
+	)
+	if err == nil { // after a failure, those holds may be missing until the store closes
+		resume()
+	}
+	return b.dir.Blame(err)
 }
 
 func inOrder(steps ...func() error) error {
