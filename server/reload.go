@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"skerry/internal/config"
 )
@@ -18,6 +19,8 @@ type reloader struct {
 	prepares   []func(next *config.Config) (apply func(), err error)
 	keys       []string // those that can change
 	closed     bool
+	// pending is the changed keys that wait for a restart. A report reads it without waiting for a reload.
+	pending atomic.Pointer[[]string]
 }
 
 // onReload registers a part of the broker that can change while it runs. Its prepare
@@ -66,8 +69,9 @@ func (b *Broker) Reload() error {
 	for _, apply := range applies {
 		apply()
 	}
-	if fixed := slices.DeleteFunc(changed, r.canChange); len(fixed) > 0 {
-		b.log.Warn("some changes need a restart", "keys", strings.Join(fixed, ","))
+	pending := slices.DeleteFunc(changed, r.canChange)
+	if r.pending.Store(&pending); len(pending) > 0 {
+		b.log.Warn("some changes need a restart", "keys", strings.Join(pending, ","))
 	}
 	b.log.Info("configuration reloaded", "file", next.Source)
 	return nil

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/health"
 	"skerry/server"
 )
 
@@ -113,6 +115,14 @@ func TestReloadNamesWhatNeedsARestart(t *testing.T) {
 	o.expectEqual("names the keys", o.hasLogged("keys=kafka.node.id,memory_limit\n"), true)
 	self := request[*kmsg.MetadataResponse](o.operator, 9, metadataOf()).Brokers[0]
 	o.expectEqual("id and rack", []any{self.NodeID, *self.Rack}, []any{int32(1), "north"})
+
+	asksForRestart := func(f health.Finding) bool { return f.Rule == "restart-needed" }
+	report := adminJSON[health.Report](o.operator, "/api/status")
+	o.expectEqual("the report's keys", report.Broker.RestartKeys, []string{"kafka.node.id", "memory_limit"})
+	o.expectEqual("a finding", slices.ContainsFunc(report.Findings, asksForRestart), true)
+	o.reload("# as it was")
+	report = adminJSON[health.Report](o.operator, "/api/status")
+	o.expectEqual("a finding once they are taken back", slices.ContainsFunc(report.Findings, asksForRestart), false)
 }
 
 func TestABadReloadChangesNothing(t *testing.T) {

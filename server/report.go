@@ -17,6 +17,9 @@ func (b *Broker) addSections(r *health.Report) {
 	r.Disk.Room, r.Clock, r.Damage = b.roomReport(), b.clockReport(), b.damageReport()
 	r.Forwarding, r.Security = b.forwarder.Status(), b.securityReport()
 	r.Access = accessReport(b.cfg.Access.On, b.acls.Status(), b.handlers.Quotas.Status())
+	if pending := b.reload.pending.Load(); pending != nil {
+		r.Broker.RestartKeys = *pending
+	}
 	if b.tier != nil {
 		r.Tiering = b.tier.Status()
 	}
