@@ -56,6 +56,11 @@ func (s *S3) currentSession() (*session, error) {
 // PrepareReload reads the keys, the authorities and the stall timeout that next
 // names, and returns the function that has later requests use them.
 func (s *S3) PrepareReload(next *config.Tiering) (apply func(), err error) {
+	if next.CredentialsFile == "" && s.session.Load() == nil {
+		if _, _, err := loadKeys(next); err != nil {
+			return func() {}, nil // no reload brings keys to the environment, so that must not hold up the other changes
+		}
+	}
 	fresh, err := s.newSession(next)
 	if err != nil {
 		return nil, err

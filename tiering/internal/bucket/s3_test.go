@@ -183,6 +183,18 @@ func TestKeysThatAreMissingAtFirstAreUsedOnceTheyCome(t *testing.T) {
 	check(t, b.Put(t.Context(), "a", nil))
 }
 
+func TestKeysThatTheEnvironmentLacksDoNotFailAReload(t *testing.T) {
+	settings := s3test.Start(t).Config()
+	settings.CredentialsFile = ""
+	t.Setenv(idName, "")
+	b := NewS3(settings, nil)
+	defer b.Close()
+	apply, err := b.PrepareReload(settings)
+	check(t, err)
+	apply()
+	wantMessage(t, b.Put(t.Context(), "a", nil), "the environment has no AWS_ACCESS_KEY_ID")
+}
+
 func TestWaitingIsNotAStall(t *testing.T) {
 	t.Parallel()
 	settings, data := s3test.Start(t).Config(), noise(7, 40_000)
