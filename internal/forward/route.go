@@ -33,7 +33,7 @@ type route struct {
 
 	changed  chan struct{}            // its topics have
 	draining atomic.Bool              // it has a backlog, and the link works
-	awaited  atomic.Pointer[upstream] // set while records wait for its answer
+	awaited  atomic.Pointer[upstream] // set while a session has work for it
 
 	// These outlive a session, and belong to the route's goroutine.
 	book positionBook

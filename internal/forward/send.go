@@ -106,8 +106,6 @@ type shipment struct {
 func (s *session) flush(ctx context.Context, shipments ...shipment) error {
 	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
 	defer cancel()
-	s.awaited.Store(s.upstream)
-	defer s.awaited.Store(nil)
 	var answers sync.WaitGroup
 	for _, sh := range shipments {
 		answered := func(_ *kgo.Record, err error) {

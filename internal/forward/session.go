@@ -74,6 +74,8 @@ func (s *session) begin(ctx context.Context) error {
 
 // forward returns only on failure.
 func (s *session) forward(ctx context.Context) error {
+	s.awaited.Store(s.upstream)
+	defer s.awaited.Store(nil)
 	if err := s.review(ctx); err != nil {
 		return err
 	}
@@ -84,6 +86,7 @@ func (s *session) forward(ctx context.Context) error {
 			return err
 		}
 		s.setProblem("")
+		s.awaited.Store(nil)
 		switch {
 		case more:
 		case s.downloading: // this is a backlog, and a download does not keep for a long linger
@@ -97,6 +100,7 @@ func (s *session) forward(ctx context.Context) error {
 		for s.outranked() && ctx.Err() == nil {
 			_ = sleep(ctx, pollInterval)
 		}
+		s.awaited.Store(s.upstream)
 		if err := s.reviewIfDue(ctx); err != nil {
 			return err
 		}

@@ -173,3 +173,18 @@ func TestALostLinkShowsBeforeTheSessionGivesUp(t *testing.T) {
 	centre.expect("north.events", "a", "b")
 	eventually(t, "the problem to end", func() bool { return site.report().Forwarding.Routes[0].Problem == "" })
 }
+
+func TestALostLinkShowsAsSoonForANewTopic(t *testing.T) {
+	centre := startCentre(t, "")
+	site := centre.startSite("north", "topics = [\"events\", \"alarms\"]")
+	site.create("events", 1)
+	site.put("events", "a")
+	site.awaitBacklog(0)
+	centre.link.Set(badlink.State{Down: true})
+	site.create("alarms", 1)
+	site.put("alarms", "b")
+	site.awaitFinding("forward-interrupted", `Forward "1" is sending nothing`)
+	if strings.Contains(site.logged(), "forwarding is interrupted") {
+		t.Error("it showed only with the timeout")
+	}
+}
