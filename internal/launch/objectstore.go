@@ -121,9 +121,6 @@ func (s *ObjectStore) tryWriting(ctx context.Context) error {
 	return s.Client.RemoveObject(ctx, "edge", "ready", minio.RemoveObjectOptions{})
 }
 
-// PID returns the id of the server's process.
-func (s *ObjectStore) PID() int { return s.child.PID() }
-
 // Kill ends the server and waits until it has gone.
 func (s *ObjectStore) Kill() {
 	s.child.Kill()
