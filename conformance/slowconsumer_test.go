@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
 )
 
 // Each client shows in its own way that it has exceeded max.poll.interval.ms,

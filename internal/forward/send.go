@@ -138,9 +138,9 @@ func (s *session) moved() (moved []*source) {
 
 func (s *session) commit(ctx context.Context) error {
 	moved, topic := s.moved(), PositionsTopic(s.f.Site)
-	records := make([]*kgo.Record, len(moved))
-	for i, src := range moved {
-		records[i] = s.book.record(topic, src)
+	records := make([]*kgo.Record, 0, len(moved))
+	for _, src := range moved {
+		records = append(records, s.book.record(topic, src))
 	}
 	tombstones, deletions := s.tombstones(topic)
 	records = append(records, tombstones...)
