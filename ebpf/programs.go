@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,22 +29,33 @@ func (p *Probes) load(noDisk error) {
 		p.miss(err, AllProbes()...)
 		return
 	}
+	// Side by side, because the broker's start waits for them.
+	var loading sync.WaitGroup
 	if noDisk != nil {
 		p.miss(noDisk, BlockProbe, ProcessProbe)
 	} else {
-		block, err := loader.Block(p.stack.Disks)
-		keep(p, BlockProbe, block, err, func(s *Snapshot, r [3]kernel.Requests) {
-			s.Block = &Block{Read: requests(r[0]), Write: requests(r[1]), Flush: requests(r[2])}
+		loading.Go(func() {
+			block, err := loader.Block(p.stack.Disks)
+			keep(p, BlockProbe, block, err, func(s *Snapshot, r [3]kernel.Requests) {
+				s.Block = &Block{Read: requests(r[0]), Write: requests(r[1]), Flush: requests(r[2])}
+			})
 		})
-		users, err := loader.Processes(p.stack.Sharers)
-		keep(p, ProcessProbe, users, err, func(s *Snapshot, usage map[kernel.Process]kernel.Usage) { s.Processes = processes(usage) })
+		loading.Go(func() {
+			users, err := loader.Processes(p.stack.Sharers)
+			keep(p, ProcessProbe, users, err, func(s *Snapshot, usage map[kernel.Process]kernel.Usage) { s.Processes = processes(usage) })
+		})
 	}
-	ring, err := loader.Ring()
-	keep(p, RingProbe, ring, err, func(s *Snapshot, r kernel.RingCount) {
-		s.Ring = &Ring{Latency: latency(r.Latency), HandOffs: r.HandOffs}
+	loading.Go(func() {
+		ring, err := loader.Ring()
+		keep(p, RingProbe, ring, err, func(s *Snapshot, r kernel.RingCount) {
+			s.Ring = &Ring{Latency: latency(r.Latency), HandOffs: r.HandOffs}
+		})
 	})
-	scheduler, err := loader.Scheduler()
-	keep(p, SchedulerProbe, scheduler, err, func(s *Snapshot, h kernel.Histogram) { s.RunQueue = new(latency(h)) })
+	loading.Go(func() {
+		scheduler, err := loader.Scheduler()
+		keep(p, SchedulerProbe, scheduler, err, func(s *Snapshot, h kernel.Histogram) { s.RunQueue = new(latency(h)) })
+	})
+	loading.Wait()
 
 	// An idle broker would hold on to the kernel's type information for minutes.
 	p.tidying.Go(debug.FreeOSMemory)
@@ -56,6 +68,8 @@ type source[T any] interface {
 
 // keep records a probe that has loaded, or why it has not.
 func keep[T any](p *Probes, probe Probe, loaded source[T], err error, fill func(*Snapshot, T)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if err != nil {
 		p.miss(err, probe)
 		return

@@ -19,6 +19,7 @@ import (
 )
 
 // Loader holds the kernel's type information, which is megabytes. Drop it once the probes are loaded.
+// It is safe for concurrent use.
 type Loader struct {
 	spec  *ebpf.CollectionSpec
 	cache *btf.Cache
