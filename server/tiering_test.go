@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/health"
 	"skerry/internal/s3test"
 	"skerry/protocol"
 	"skerry/server"
@@ -185,10 +186,11 @@ func TestReadOnlyBroker(t *testing.T) {
 	written := site.fillSite()
 
 	options := tieredOptions(t, s3, "")
-	options.ReadOnly = true
+	options.ReadOnly, options.Admin = true, "127.0.0.1:0"
 	o := startWith(t, options)
 	o.until("the topics", func() bool { return o.partitionCounts()["events"] == 1 })
 	o.expectEvents(written)
+	o.expectEqual("recent records", adminJSON[health.TopicDetail](o, "/api/topic?name=events").RecentRecords, int64(0))
 	o.expect("produce", o.produce("events", 1), kerr.PolicyViolation)
 	o.expect("create", o.tryCreate(topicSpec("mine", 1))[0].ErrorCode, kerr.PolicyViolation)
 	request[*kmsg.FindCoordinatorResponse](o, 3, &kmsg.FindCoordinatorRequest{CoordinatorKey: "office"})

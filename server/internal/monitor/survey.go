@@ -61,7 +61,8 @@ func (s *surveyor) close() {
 // tick moves the marks on when they are due, and frees a survey that will not be used again.
 func (s *surveyor) tick(appended uint64) {
 	if newer := s.marks.Load().newer; time.Since(newer.at) >= markInterval {
-		next := mark{time.Now(), appended, newer.ends}
+		next := newer
+		next.at = time.Now()
 		if appended != newer.appended {
 			next = s.mark(appended)
 		}

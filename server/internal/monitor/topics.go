@@ -17,11 +17,12 @@ type mark struct {
 	at       time.Time
 	appended uint64               // the store's count, which tells when nothing has moved
 	ends     map[[16]byte][]int64 // by topic id
+	mirror   bool                 // what its logs gain is history, not traffic
 }
 
 func (s *surveyor) mark(appended uint64) mark {
 	topics := s.broker.Catalog.Topics()
-	m := mark{time.Now(), appended, make(map[[16]byte][]int64, len(topics))}
+	m := mark{time.Now(), appended, make(map[[16]byte][]int64, len(topics)), s.broker.Store.IsMirror()}
 	for _, t := range topics {
 		ends := make([]int64, len(t.Partitions))
 		for i, log := range t.Partitions {
@@ -42,8 +43,12 @@ func (m *mark) describe(t *catalog.Topic, visit func(health.Partition)) health.T
 		p := health.Partition{Partition: int32(i), StartOffset: bounds.Start, EndOffset: bounds.End}
 		p.LocalBytes = log.Tiers().LocalBytes
 		p.TieredBytes = max(log.Size()-p.LocalBytes, 0)
-		if p.RecentRecords = bounds.End; i < len(ends) { // a newer partition began at 0
-			p.RecentRecords -= ends[i]
+		switch {
+		case m.mirror:
+		case i < len(ends):
+			p.RecentRecords = bounds.End - ends[i]
+		default: // a newer partition began at 0
+			p.RecentRecords = bounds.End
 		}
 		p.RecordsPerSecond = float64(p.RecentRecords) / seconds
 		topic.AppendedRecords += bounds.End
