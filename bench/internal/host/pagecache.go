@@ -22,12 +22,30 @@ func Evict(dir string) error {
 	})
 }
 
-// Preload reads the files under dir into the page cache.
+// ErrNotHeld means that Preload has read everything, and some of it keeps leaving.
+var ErrNotHeld = errors.New("the page cache does not hold the data")
+
+// Preload reads the files under dir into the page cache. A kernel that reclaims idle
+// memory eagerly drops pages meanwhile, so it goes on until a pass finds nearly all of them there.
 func Preload(dir string) error {
-	return eachFile(dir, func(f *os.File, _ int64) error {
-		_, err := io.Copy(io.Discard, f)
-		return err
-	})
+	const passes = 10
+	var total, missing int64
+	for range passes {
+		total, missing = 0, 0
+		err := eachFile(dir, func(f *os.File, size int64) error {
+			pages, err := cachedPages(f, int(size))
+			if absent := size - pages*int64(os.Getpagesize()); err == nil && absent > 0 {
+				missing += absent
+				_, err = io.Copy(io.Discard, f)
+			}
+			total += size
+			return err
+		})
+		if err != nil || missing <= total/200 {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: it lacked %d of %d bytes before the last pass", ErrNotHeld, missing, total)
 }
 
 // Cached is how many bytes of the files under dir are in the page cache.

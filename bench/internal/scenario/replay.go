@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"time"
 
@@ -58,7 +59,9 @@ func (b *bench) replay(ctx context.Context) error {
 }
 
 func (t *turn) playReplay(ctx context.Context, prepare func(dir string) error, rate, cpu report.Figure) error {
-	if err := prepare(t.broker.DataDir); err != nil {
+	if err := prepare(t.broker.DataDir); errors.Is(err, host.ErrNotHeld) {
+		t.note("A cached replay from %s was partly cold, as %v.", t.contender, err)
+	} else if err != nil {
 		return err
 	}
 	archive := t.archives[t.broker]
