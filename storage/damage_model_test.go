@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"skerry/internal/vfs/memdisk"
-	"skerry/internal/vfs/vfstest"
 	"skerry/protocol"
 )
 
@@ -184,8 +183,12 @@ func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 	names := slices.DeleteFunc(disk.Files(), func(name string) bool {
 		return !strings.HasPrefix(name, kind.prefix) || !strings.HasSuffix(name, kind.suffix) || len(writtenPart(disk, name)) == 0
 	})
-	if len(names) == 0 {
-		vfstest.Lacking(t, "this workload made no such file")
+	if len(names) == 0 { // a light workload may seal no segment, and so write no side file
+		if seed>>32 == 3 {
+			t.Fatal("four workloads made no such file")
+		}
+		surviveDamage(t, kind, harm, seed+1<<32)
+		return
 	}
 	if !kind.all {
 		names = names[h.random.IntN(len(names)):][:1]
