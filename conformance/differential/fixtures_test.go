@@ -143,7 +143,16 @@ func values(values ...string) batch {
 	return newBatch(each(values, func(value string) kmsg.Record { return record(0, value) })...)
 }
 
-var codecs = []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()}
+// codecs are shared: each holds megabytes that outlive several collections, so one for each batch would grow the heap without end.
+var codecs = each(
+	[]kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()},
+	func(codec kgo.CompressionCodec) kgo.Compressor {
+		compressor, err := kgo.DefaultCompressor(codec)
+		if err != nil {
+			panic(err)
+		}
+		return compressor
+	})
 
 const (
 	uncompressed = iota
@@ -157,11 +166,7 @@ func (b batch) compressed(codec int) batch {
 	if codec == uncompressed {
 		return b
 	}
-	compressor, err := kgo.DefaultCompressor(codecs[codec])
-	if err != nil {
-		panic(err)
-	}
-	b.Records, _ = compressor.Compress(new(bytes.Buffer), b.Records)
+	b.Records, _ = codecs[codec].Compress(new(bytes.Buffer), b.Records)
 	b.Attributes |= int16(codec)
 	return b
 }
