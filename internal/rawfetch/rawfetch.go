@@ -12,6 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// decompressor is shared, so that fetches reuse its buffers.
+var decompressor = kgo.DefaultDecompressor()
+
 // A Request asks for at least one batch, whatever MaxBytes is.
 type Request struct {
 	Topic     kadm.TopicDetail
@@ -38,6 +41,6 @@ func Committed(ctx context.Context, client *kgo.Client, r Request) (records []*k
 		return nil, 0, fmt.Errorf("the broker left partition %d out of its answer (error code %d)", r.Partition, response.ErrorCode)
 	}
 	options := kgo.ProcessFetchPartitionOpts{Topic: r.Topic.Topic, Partition: r.Partition, Offset: r.Offset, IsolationLevel: kgo.ReadCommitted()}
-	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
+	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], decompressor, nil)
 	return fetched.Records, next, fetched.Err
 }
