@@ -86,7 +86,8 @@ func (s *Store) cut() {
 			journal: s.journal.Head(), crashed: s.crashed || s.owesEpochs, graves: slices.Clone(s.graves),
 			note: s.tier.note, clock: s.Clock().Save(), ledger: s.damage.ledger, scrubbed: s.damage.scrubbed,
 		},
-		logs: make(map[int64][]byte, len(s.changes.logs)),
+		logs:     make(map[int64][]byte, len(s.changes.logs)),
+		segments: make([]segmentCut, 0, len(s.changes.segments)),
 	}
 	for _, seg := range s.changes.segments {
 		if seg.changed = false; !seg.gone() {
@@ -96,14 +97,14 @@ func (s *Store) cut() {
 		}
 	}
 	c.spares = s.dueSpares()
-	var states []byte
+	var state []byte
 	for _, l := range s.changes.logs {
-		l.changed = false
-		start := len(states)
+		l.changed, state = false, state[:0]
 		if !l.deleted {
-			states = l.appendState(states)
+			state = l.appendState(state)
 		}
-		c.logs[int64(l.id)] = states[start:]
+		// Slices of one growing buffer would keep every array that it outgrew.
+		c.logs[int64(l.id)] = slices.Clone(state)
 	}
 	s.changes = changes{cut: c}
 }

@@ -138,6 +138,26 @@ func TestOneDurableWriteCommitsAThousandPartitions(t *testing.T) {
 	})
 }
 
+func TestACutKeepsLittleMoreThanTheLogsStates(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const logs = 1000
+		s := open(t, Options{FS: memdisk.New(1), JournalBytes: 16 << 20, TailBytes: 8 << 20})
+		for range logs {
+			create(t, s, LogConfig{})
+		}
+		synctest.Wait()
+		c := must(s.takeCut())
+		var used, kept int
+		for _, state := range c.logs {
+			used, kept = used+len(state), kept+cap(state)
+		}
+		if len(c.logs) != logs || kept > 2*used {
+			t.Errorf("%d states of %d bytes keep %d", len(c.logs), used, kept)
+		}
+		ok(t, s.complete(c))
+	})
+}
+
 func TestLargeRunsAreWrittenOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := memdisk.New(1)
