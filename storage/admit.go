@@ -178,6 +178,11 @@ func (s *Store) readEdge(d *demand) error {
 	edge := make([]byte, end-s.floor(end))
 	err := s.unlocked(func() error {
 		_, err := seg.ReadAt(edge, s.floor(end))
+		// Nothing has checked the block, and a reader would trust it in the page cache.
+		if file, err := s.files.Open(seg.name, 0); err == nil {
+			file.Evict(s.floor(end), s.block)
+			file.Release()
+		}
 		return err
 	})
 	d.edge, d.edgeEnd = edge, end

@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"syscall"
@@ -183,6 +184,41 @@ func TestOnlyTheDamagedBatchIsLost(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+// An append reads the segment's partial block, which must not then pass for checked, in memory or in the page cache.
+func TestRotInThePartialBlockIsNotServedAfterAnAppend(t *testing.T) {
+	for name, then := range map[string]func(*testing.T, *Store) *Store{
+		"at once":            func(_ *testing.T, s *Store) *Store { return s },
+		"after a checkpoint": func(t *testing.T, s *Store) *Store { ok(t, s.checkpointNow()); return s },
+		"after a power cut":  func(t *testing.T, s *Store) *Store { return crash(t, s) },
+	} {
+		for _, before := range []int{0, 2000} {
+			t.Run(fmt.Sprint(name, ", behind ", before), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					disk := memdisk.New(1)
+					s := open(t, roomy(disk))
+					l, victim := create(t, s, LogConfig{}), protocol.NewBatch(1, protocol.Record{Value: []byte("victim")})
+					batches := append(randomBatches(1, before, 100), victim)
+					write(t, l, batches...)
+					ok(t, s.Close())
+					flipText(t, disk, l.active().name, "victim")
+					s = open(t, roomy(disk.Reboot()))
+					batches = append(batches, randomBatches(2, 1, 100)...)
+					write(t, s.Log(l.ID()), batches[before+1])
+					l = then(t, s).Log(l.ID())
+
+					gap := protocol.NewGap(victim.BaseOffset(), victim.LastOffset(), 0)
+					if got, err := fetch(l, victim.BaseOffset(), 1<<20, true); err == nil && !bytes.HasPrefix(got, gap) {
+						t.Fatalf("a read gave %q", got)
+					}
+					time.Sleep(5 * time.Second)
+					batches[before] = gap
+					wantLog(t, l, batches)
+				})
+			})
+		}
 	}
 }
 

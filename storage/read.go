@@ -63,7 +63,7 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 	from, known := seg.marks.find(offset, seg.base)
 	to := end
 	// A reader that keeps up needs neither the index nor the file.
-	if !known || from < seg.tail.Start() || to-from > int64(maxBytes) {
+	if !known || from < seg.tail.Fresh() || to-from > int64(maxBytes) {
 		r := newReader(seg)
 		if r.durable = end; seg.remote {
 			r.remote.waker, maxBytes = (*logWaker)(l), min(maxBytes, s.tier.allowance())

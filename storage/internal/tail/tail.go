@@ -10,6 +10,7 @@ type Tail struct {
 	pool    *Pool
 	size    int64
 	written int64
+	edgeEnd int64 // where the bytes that SetEdge was last given end
 
 	// The resident pages are the segment's last count blocks. Block n is at ring[n mod len].
 	ring  []int32
@@ -36,6 +37,10 @@ func (t *Tail) Start() int64 {
 	return t.firstBlock() * t.pool.block
 }
 
+// Fresh is the first position from which the tail has only what was appended to it.
+// Bytes before that have been on the disk, and may have rotted there.
+func (t *Tail) Fresh() int64 { return max(t.Start(), t.edgeEnd) }
+
 // NeedsEdge reports whether the segment ends in a partial block that is not in
 // memory. It must be given to SetEdge before anything is appended.
 func (t *Tail) NeedsEdge() bool { return t.count == 0 && t.size%t.pool.block != 0 }
@@ -45,6 +50,7 @@ func (t *Tail) SetEdge(edge []byte) {
 	page := t.addPage(t.size / t.pool.block)
 	copy(t.pool.bytes(page), edge)
 	t.pool.push(&t.pool.edges, page)
+	t.edgeEnd = t.size
 }
 
 // Append copies data into reserved pages.
