@@ -169,7 +169,8 @@ func (s *Store) admitOne(d demand) error {
 	return s.admit(demands, 0)
 }
 
-// readEdge fetches the partial block of a segment that has been idle.
+// readEdge fetches the partial block of a segment that has been idle. Nothing
+// checks it here, so it must stay out of the page cache, which readers trust.
 func (s *Store) readEdge(d *demand) error {
 	seg := d.segment
 	seg.retain()
@@ -177,13 +178,7 @@ func (s *Store) readEdge(d *demand) error {
 	end := seg.size()
 	edge := make([]byte, end-s.floor(end))
 	err := s.unlocked(func() error {
-		_, err := seg.ReadAt(edge, s.floor(end))
-		// Nothing has checked the block, and a reader would trust it in the page cache.
-		if file, err := s.files.Open(seg.name, 0); err == nil {
-			file.Evict(s.floor(end), s.block)
-			file.Release()
-		}
-		return err
+		return seg.failed(s.readUncached(seg.name, edge, s.floor(end)))
 	})
 	d.edge, d.edgeEnd = edge, end
 	return s.refusal(err)

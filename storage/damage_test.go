@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/vfs"
 	"skerry/internal/vfs/memdisk"
 	"skerry/protocol"
 	"skerry/storage/internal/journal"
@@ -192,7 +193,13 @@ func TestRotInThePartialBlockIsNotServedAfterAnAppend(t *testing.T) {
 	for name, then := range map[string]func(*testing.T, *Store) *Store{
 		"at once":            func(_ *testing.T, s *Store) *Store { return s },
 		"after a checkpoint": func(t *testing.T, s *Store) *Store { ok(t, s.checkpointNow()); return s },
-		"after a power cut":  func(t *testing.T, s *Store) *Store { return crash(t, s) },
+		"with the file cached": func(t *testing.T, s *Store) *Store {
+			for _, name := range s.options.FS.(*memdisk.Disk).Files() {
+				must(vfs.ReadFile(s.fs, name))
+			}
+			return s
+		},
+		"after a power cut": func(t *testing.T, s *Store) *Store { return crash(t, s) },
 	} {
 		for _, before := range []int{0, 2000} {
 			t.Run(fmt.Sprint(name, ", behind ", before), func(t *testing.T) {
@@ -207,6 +214,9 @@ func TestRotInThePartialBlockIsNotServedAfterAnAppend(t *testing.T) {
 					s = open(t, roomy(disk.Reboot()))
 					batches = append(batches, randomBatches(2, 1, 100)...)
 					write(t, s.Log(l.ID()), batches[before+1])
+					if file := must(s.fs.Open(l.active().name, 0)); file.Resident(s.floor(l.active().size()), 1) {
+						t.Error("the append left the block in the page cache")
+					}
 					l = then(t, s).Log(l.ID())
 
 					gap := protocol.NewGap(victim.BaseOffset(), victim.LastOffset(), 0)
@@ -220,6 +230,46 @@ func TestRotInThePartialBlockIsNotServedAfterAnAppend(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestRotInThePartialBlockIsRepairedInMemoryToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := memdisk.New(1)
+		s := open(t, roomy(disk))
+		l := create(t, s, LogConfig{Internal: true, Compact: true}) // which has a second copy
+		var batches []protocol.Batch
+		for _, text := range []string{"victim", "next"} {
+			batches = append(batches, protocol.NewBatch(1, protocol.Record{Key: []byte(text), Value: []byte{1}}))
+		}
+		write(t, l, batches[0])
+		ok(t, s.Close())
+		flipText(t, disk, l.active().name, "victim")
+		l = open(t, roomy(disk.Reboot())).Log(l.ID())
+		write(t, l, batches[1])
+		patiently(t, func() error { _, err := consume(l, 1<<20); return err })
+		wantLog(t, l, batches)
+	})
+}
+
+func TestASegmentThatIsWholeInMemoryIsReadWithoutItsFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := memdisk.New(1)
+		s := open(t, roomy(disk))
+		l, batches := create(t, s, LogConfig{}), randomBatches(1, 2, 100)
+		write(t, l, batches[0])
+		s = reopen(t, s)
+		l = s.Log(l.ID())
+		write(t, l, batches[1])
+		synctest.Wait()
+		s.files.CloseIf(func(string) bool { return true })
+		disk.Intercept(func(c memdisk.Call) (f memdisk.Fault) {
+			if c.Kind == memdisk.Open {
+				f.Err = syscall.EMFILE
+			}
+			return f
+		})
+		wantLog(t, l, batches)
+	})
 }
 
 func TestMendingKeepsTransactionsAsTheyWere(t *testing.T) {

@@ -60,12 +60,20 @@ func (ra *readAhead) init() {
 func (r *reader) warm(from, to int64) (sound index.Entry, err error) {
 	seg := r.segment
 	s := seg.log.store
-	if to = min(to, r.inFile); from >= to {
+	if to = min(to, r.fresh); from >= to {
 		return sound, nil
 	}
 	if seg.remote {
 		sound, err = r.download(from, to)
 		return sound, seg.failed(err)
+	}
+	if from >= r.inFile {
+		// What the tail holds whole needs no file, which may be lost or have no descriptor.
+		if ld, err := r.planLoad(from, to); err == nil && ld.from >= r.inFile {
+			ld.done = make(chan struct{})
+			s.readAhead.loader.run(ld, seg)
+			return ld.sound, ld.err
+		}
 	}
 	file, err := s.files.Open(seg.name, 0)
 	if err != nil {
@@ -75,7 +83,7 @@ func (r *reader) warm(from, to int64) (sound index.Entry, err error) {
 	for {
 		c, share := s.readAhead.find(seg, from)
 		if c == nil {
-			if !seg.suspected.Load() && file.Resident(from, to-from) {
+			if r.trusts(file, from, to) {
 				s.meters.read(true)
 				return sound, nil
 			}
@@ -92,6 +100,12 @@ func (r *reader) warm(from, to int64) (sound index.Entry, err error) {
 		}
 		c.mu.Unlock()
 	}
+}
+
+// trusts reports whether a range needs no load. The page cache says nothing of the tail's copy of a block.
+func (r *reader) trusts(file vfs.File, from, to int64) bool {
+	to = min(to, r.fresh)
+	return to <= r.inFile && !r.segment.suspected.Load() && file.Resident(from, to-from)
 }
 
 func (ra *readAhead) find(seg *segment, position int64) (c *catchUp, share int64) {
@@ -172,17 +186,17 @@ func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (soun
 	c.dropBefore(file, from)
 	// Read-ahead grows with the distance covered, so that a lone read costs no more than itself.
 	covered := max(from-c.began, 0)
-	goal := min(to+min(covered, share), r.inFile)
+	goal := min(to+min(covered, share), r.fresh)
 	next := from
 	if n := len(c.loads); n > 0 {
 		next = c.loads[n-1].to
 	}
 	for next < goal {
-		ld, err := r.planLoad(next, min(goal+min(covered, loadBytes), r.inFile))
+		ld, err := r.planLoad(next, min(goal+min(covered, loadBytes), r.fresh))
 		if err != nil {
 			return sound, err
 		}
-		c.start(ld, file, r.inFile, share)
+		c.start(ld, r, file, share)
 		c.loads, next = append(c.loads, ld), ld.to
 	}
 	s.readAhead.mu.Lock()
@@ -204,8 +218,8 @@ func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (soun
 }
 
 // start runs a load, unless somebody else has already brought its range in.
-func (c *catchUp) start(ld *load, file vfs.File, inFile, share int64) {
-	if ld.cold = ld.from < c.claimed || c.segment.suspected.Load() || !file.Resident(ld.from, min(ld.to, inFile)-ld.from); !ld.cold {
+func (c *catchUp) start(ld *load, r *reader, file vfs.File, share int64) {
+	if ld.cold = ld.from < c.claimed || !r.trusts(file, ld.from, ld.to); !ld.cold {
 		finished(ld)
 		return
 	}

@@ -21,7 +21,8 @@ type reader struct {
 	segment *segment
 	index   index.Reader
 	durable int64
-	inFile  int64 // bytes before this come from the file, if only by way of the tail
+	inFile  int64 // bytes before this are not in the tail
+	fresh   int64 // bytes before this have been on the disk, even if the tail has them
 	remote  remoteFile
 	held    *download // of a remote segment, what warm last fetched
 }
@@ -31,7 +32,7 @@ var readers = sync.Pool{New: func() any { return new(reader) }}
 // newReader takes the snapshot, under the lock.
 func newReader(seg *segment) *reader {
 	r := readers.Get().(*reader)
-	r.segment, r.durable, r.inFile = seg, seg.durable, seg.tail.Fresh()
+	r.segment, r.durable, r.inFile, r.fresh = seg, seg.durable, seg.tail.Start(), seg.tail.Fresh()
 	if seg.remote {
 		r.remote = seg.remoteFile(IndexStream, nil)
 		r.index.Reset(seg.index, seg.base, &r.remote)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync/atomic"
 
+	"skerry/internal/memory"
 	"skerry/internal/vfs"
 	"skerry/protocol"
 	"skerry/storage/internal/index"
@@ -143,6 +144,25 @@ func (seg *segment) copyResident(buf []byte, position int64) (inFile int64) {
 	inFile = min(max(seg.tail.Start()-position, 0), int64(len(buf)))
 	seg.tail.AppendTo(buf[:inFile], position+inFile, position+int64(len(buf)))
 	return inFile
+}
+
+// readUncached fills buf from the start of one block, past the page cache. It does I/O.
+func (s *Store) readUncached(name string, buf []byte, position int64) error {
+	file, err := s.files.Open(name, writeDirect)
+	if err != nil {
+		return err
+	}
+	defer file.Release()
+	block, err := memory.Map(int(s.block))
+	if err != nil {
+		return err
+	}
+	defer block.Unmap()
+	if n, err := file.ReadAt(block, position); n < len(buf) {
+		return fmt.Errorf("%s at byte %d: %w", name, position+int64(n), err)
+	}
+	copy(buf, block)
+	return nil
 }
 
 // readFile fills buf through the page cache. It does I/O.
