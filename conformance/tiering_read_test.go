@@ -189,6 +189,9 @@ func testDamagedRead(t *testing.T, s *site) {
 	l.awaitMore(t, 2000)
 	l.finish()
 	awaitRemote(t, b, "load")
+	// The box that wrote the records may find them without reading an index from the bucket. A new one cannot.
+	awaitUploaded(t, b)
+	s.replace(t, b)
 	// One read of records is damaged, and one of what leads to them.
 	var long, short atomic.Bool
 	s.Inject(func(r *http.Request) s3test.Fault {
