@@ -10,13 +10,14 @@ import (
 	"testing"
 
 	"skerry/internal/s3test"
+	"skerry/internal/vfs/vfstest"
 	"skerry/server"
 )
 
 // As on a packaged box: the data is another user's, and the bucket's keys are in a file that only root reads.
 func TestRootLeavesNothingThatTheOwnerCannotOpen(t *testing.T) {
 	if os.Geteuid() != 0 {
-		t.Skip("this needs root")
+		vfstest.Lacking(t, "this needs root")
 	}
 	t.Parallel()
 	must := func(err error) {
