@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"sync/atomic"
@@ -14,9 +15,12 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"skerry/internal/acl"
 	"skerry/internal/certs"
 	"skerry/internal/config"
+	"skerry/internal/health"
 	"skerry/internal/sasl"
+	"skerry/server/internal/admin"
 	"skerry/server/internal/api"
 	"skerry/server/internal/audit"
 	"skerry/server/internal/conn"
@@ -29,13 +33,15 @@ const maxAdminConnections = 64
 type adminGuard struct {
 	routes http.Handler
 	broker *api.Broker
+	// actions says which routes change the broker.
+	actions map[string]admin.Action
 	// users may log in. If there are none, the port is on loopback and has no login.
 	users atomic.Pointer[[]string]
 }
 
 // guardAdmin puts the login or the Host check in front of a server's routes, and returns the socket to serve.
 func (b *Broker) guardAdmin(web *http.Server) (net.Listener, error) {
-	guard := &adminGuard{routes: web.Handler, broker: &b.handlers}
+	guard := &adminGuard{routes: web.Handler, broker: &b.handlers, actions: b.actions()}
 	guard.users.Store(&b.cfg.AdminLogin)
 	web.Handler, web.ReadTimeout = guard, conn.LoginLimit
 	exposed := !isLoopback(b.ports.admin)
@@ -64,11 +70,14 @@ func (b *Broker) guardAdmin(web *http.Server) (net.Listener, error) {
 }
 
 func (g *adminGuard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Server", health.ServerName)
 	users := *g.users.Load()
 	switch {
 	case len(users) == 0 && !config.IsLoopbackHost((&url.URL{Host: r.Host}).Hostname()):
 		// Any web page can point a name of its own at 127.0.0.1, and then read the answers.
 		http.Error(w, "without a login, the admin port answers only as localhost; set login under [admin]", http.StatusForbidden)
+	case g.actions[r.URL.Path].Changes:
+		g.serveChange(w, r, users)
 	case len(users) == 0:
 		g.routes.ServeHTTP(w, r)
 	case r.URL.Path == "/healthz", r.URL.Path == "/readyz":
@@ -77,12 +86,36 @@ func (g *adminGuard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case g.logIn(r, users):
 		g.routes.ServeHTTP(w, r)
 	default:
-		w.Header().Set("Connection", "close")
-		w.Header().Set("WWW-Authenticate", `Basic realm="Skerry", charset="UTF-8"`)
-		http.Error(w, "log in as one of the users under [admin] login", http.StatusUnauthorized)
+		askForLogin(w, "log in as one of the users under [admin] login")
 	}
 }
 
+// serveChange lets only an administrator change the broker, as Kafka's port does.
+func (g *adminGuard) serveChange(w http.ResponseWriter, r *http.Request, users []string) {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr)
+	who := acl.Subject{Principal: api.Anonymous, Addr: from.Addr().Unmap().WithZone("")}
+	if len(users) > 0 || !g.broker.IsAdministrator(who) {
+		if !g.logIn(r, users) {
+			askForLogin(w, "log in as a super user")
+			return
+		}
+		user, _, _ := r.BasicAuth()
+		who.Principal = "User:" + user
+	}
+	if !g.broker.IsAdministrator(who) {
+		http.Error(w, "only a super user, or one who may alter the cluster, can do this", http.StatusForbidden)
+		return
+	}
+	g.routes.ServeHTTP(w, r)
+}
+
+func askForLogin(w http.ResponseWriter, message string) {
+	w.Header().Set("Connection", "close")
+	w.Header().Set("WWW-Authenticate", `Basic realm="Skerry", charset="UTF-8"`)
+	http.Error(w, message, http.StatusUnauthorized)
+}
+
+// logIn accepts any of the broker's users if the list is empty.
 func (g *adminGuard) logIn(r *http.Request, users []string) bool {
 	user, password, given := r.BasicAuth()
 	if !given {
@@ -93,7 +126,7 @@ func (g *adminGuard) logIn(r *http.Request, users []string) bool {
 	began := time.Now()
 	host, _, _ := net.SplitHostPort(r.RemoteAddr)
 	err := g.broker.Verifier.CheckPassword(ctx, host, user, password)
-	if err == nil && !slices.Contains(users, user) {
+	if err == nil && len(users) > 0 && !slices.Contains(users, user) {
 		err = errors.New("the user is not under [admin] login")
 	}
 	if err == nil {

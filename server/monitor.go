@@ -57,7 +57,7 @@ func (b *Broker) serveAdmin() error {
 		return nil
 	}
 	b.monitor.Watch()
-	web := admin.NewServer(b.monitor, os.Getenv("SKERRY_PPROF") == "1")
+	web := admin.NewServer(b.monitor, b.actions(), os.Getenv("SKERRY_PPROF") == "1")
 	web.ErrorLog = slog.NewLogLogger(b.log.Handler(), slog.LevelDebug)
 	socket, err := b.guardAdmin(web)
 	if err == nil {

@@ -13,7 +13,7 @@ import (
 )
 
 // NewServer returns the server of the admin port. With profiling, it also has Go's profiles.
-func NewServer(m *monitor.Monitor, profiling bool) *http.Server {
+func NewServer(m *monitor.Monitor, actions map[string]Action, profiling bool) *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintln(w, "ok")
@@ -29,11 +29,14 @@ func NewServer(m *monitor.Monitor, profiling bool) *http.Server {
 	for path, ask := range api {
 		mux.Handle("GET "+path, serveJSON(m, ask))
 	}
+	for path, action := range actions {
+		mux.Handle("POST "+path, serveAction(action))
+	}
 	console.Mount(mux)
 	if profiling {
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
-	return &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10}
+	return &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, WriteTimeout: writeTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10}
 }

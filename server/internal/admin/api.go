@@ -43,11 +43,15 @@ func serveJSON(m *monitor.Monitor, ask question) http.HandlerFunc {
 			http.Error(w, refused.reason, refused.status)
 			return
 		}
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-store")
+		setType(w, "application/json")
 		_ = json.NewEncoder(w).Encode(answer)
 	}
+}
+
+func setType(w http.ResponseWriter, contentType string) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
 }
 
 func status(m *monitor.Monitor, _ url.Values) (any, *refusal) { return m.Read().Report, nil }

@@ -1,0 +1,8 @@
+package server
+
+import "skerry/server/internal/admin"
+
+// actions is the admin port's POST routes, by path.
+func (b *Broker) actions() map[string]admin.Action {
+	return map[string]admin.Action{}
+}
