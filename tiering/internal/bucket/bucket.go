@@ -56,7 +56,8 @@ type Unfinished struct {
 	Started time.Time // by the server's clock; zero if it does not say
 }
 
-// Errors that trying again at once would not cure.
+// Errors that trying again at once would not cure. ErrNotFound and ErrRange are the
+// S3 server's own word: what a proxy or a portal answers in its place is an outage.
 var (
 	ErrNotFound  = errors.New("no such object")
 	ErrExists    = errors.New("the object exists already")

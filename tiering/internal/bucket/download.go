@@ -58,8 +58,10 @@ func (d *download) open(c *session) error {
 	if err != nil {
 		return err
 	}
+	// Only an answer to the range that was asked for shows that the object is short. A portal's would seem so too.
+	ranged := strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.at))
 	switch {
-	case d.at > 0 && !strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.at)):
+	case !ranged && (d.at > 0 || info.Size != d.end):
 		err = finalError{fmt.Errorf("the server ignores ranges: it sent %.64q for byte %d onwards", header.Get("Content-Range"), d.at)}
 	case info.Size >= 0 && info.Size < d.end-d.at:
 		err = finalError{ErrRange}

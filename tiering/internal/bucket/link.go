@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -24,8 +23,6 @@ import (
 // unsentBytesMax keeps the kernel from swallowing a part whole. Sending would
 // then seem over, and the wait for the reply would look like a stall.
 const unsentBytesMax = 64 << 10
-
-var errWebPage = errors.New("the answer is a web page, not S3's; check that tiering.endpoint is the API's port and not a console's, and that no portal or proxy intercepts it")
 
 // A link carries a session's requests. It counts them, holds them to the
 // bandwidth cap, and ends those that stop moving, however long they have run.
@@ -90,10 +87,9 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, t.cause(err)
 	}
 	response.Body = responseBody{response.Body, t}
-	// A portal's 200 must not pass for a confirmed upload, nor its 404 for a missing object.
-	if response.StatusCode < http.StatusInternalServerError && strings.HasPrefix(response.Header.Get("Content-Type"), "text/html") {
+	if err := checkGenuine(request, response); err != nil {
 		response.Body.Close()
-		return nil, fmt.Errorf("status %d: %w", response.StatusCode, errWebPage)
+		return nil, fmt.Errorf("status %d: %w", response.StatusCode, err)
 	}
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
 		l.skew.Store(date.Unix() - time.Now().Unix())
