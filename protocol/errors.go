@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/protocol/internal/wire"
 )
 
 // maxMessageBytes keeps a message that quotes a client's input far below the
@@ -18,6 +20,17 @@ type Error struct {
 	Message string
 	// Records names the records that made a batch invalid, if it was records that did.
 	Records []RecordError
+}
+
+// OverLimit returns the error for a request that is past a limit, and costs its client the connection.
+func OverLimit(format string, args ...any) error {
+	return wire.LimitError(fmt.Sprintf(format, args...))
+}
+
+// IsOverLimit reports whether err wraps an error of OverLimit.
+func IsOverLimit(err error) bool {
+	_, over := errors.AsType[wire.LimitError](err)
+	return over
 }
 
 // RecordError says why one record of a batch was refused.

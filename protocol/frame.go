@@ -30,7 +30,7 @@ const (
 
 var (
 	errVersion = errors.New("the version is not supported")
-	errTooWide = fmt.Errorf("it names more than %d topics, %d partitions or %d bytes of topic names",
+	errTooWide = OverLimit("it names more than %d topics, %d partitions or %d bytes of topic names",
 		maxRequestTopics, maxRequestPartitions, maxRequestNameBytes)
 )
 

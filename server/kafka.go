@@ -10,6 +10,7 @@ import (
 	"skerry/internal/config"
 	"skerry/server/internal/api"
 	"skerry/server/internal/conn"
+	"skerry/server/internal/refusals"
 )
 
 // A listener is a port for Kafka clients.
@@ -21,8 +22,10 @@ type listener struct {
 
 // serveKafka starts taking clients on every listener.
 func (b *Broker) serveKafka() error {
+	b.handlers.Refusals = refusals.NewTracker(b.log)
 	b.conns = conn.NewServer(conn.Options{
-		Store: b.store, Memory: b.plan, MaxConnections: b.descriptors.connections, MaxIdle: b.cfg.Kafka.ConnectionMaxIdle, Log: b.log,
+		Store: b.store, Memory: b.plan, MaxConnections: b.descriptors.connections, MaxIdle: b.cfg.Kafka.ConnectionMaxIdle,
+		Refusals: b.handlers.Refusals, Log: b.log,
 	})
 	b.onStop(b.conns.Close)
 	for i, l := range b.ports.kafka {

@@ -243,5 +243,6 @@ func TestDamagedRecordsGetAnErrorThatConsumersRetry(t *testing.T) {
 		p := request[*kmsg.FetchResponse](o, version, fetchFrom("t", 0)).Topics[0].Partitions[0]
 		o.expect(version, p.ErrorCode, want)
 		o.expectEqual("the records", p.RecordBatches, []byte{})
+		o.expectWarning("read-failed", "KAFKA_STORAGE_ERROR to its Fetch request")
 	}
 }

@@ -17,6 +17,7 @@ func (b *Broker) addSections(r *health.Report) {
 	r.Disk.Room, r.Clock, r.Damage = b.roomReport(), b.clockReport(), b.damageReport()
 	r.Forwarding, r.Security = b.forwarder.Status(), b.securityReport()
 	r.Access = accessReport(b.cfg.Access.On, b.acls.Status(), b.handlers.Quotas.Status())
+	r.Refusals = b.handlers.Refusals.Recent()
 	if pending := b.reload.pending.Load(); pending != nil {
 		r.Broker.RestartKeys = *pending
 	}

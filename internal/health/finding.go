@@ -50,6 +50,7 @@ var rules = []func(*Facts) []Finding{
 	flashWear,
 	memoryOverLimit,
 	connectionsNearLimit,
+	refusedClients,
 	restartNeeded,
 	expiringCertificates,
 	unusableCertificates,

@@ -27,6 +27,7 @@ type Report struct {
 	Groups *Groups `json:"groups,omitempty"`
 	Queues *Queues `json:"queues,omitempty"` // also if there are none
 
+	Refusals   []Refusal   `json:"refusals,omitempty"`
 	Damage     *Damage     `json:"damage,omitempty"`
 	Security   *Security   `json:"security,omitempty"`
 	Access     *Access     `json:"access,omitempty"`

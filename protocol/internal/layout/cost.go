@@ -1,7 +1,6 @@
 package layout
 
 import (
-	"errors"
 	"io"
 
 	"skerry/protocol/internal/wire"
@@ -17,7 +16,7 @@ const (
 	taggedBytes = 256
 )
 
-var errTooCostly = errors.New("it has too many elements")
+const errTooCostly = wire.LimitError("it has too many elements")
 
 // Cost returns an upper bound of the heap that kmsg needs to decode body.
 // It fails if that is over limit, or if body is malformed.

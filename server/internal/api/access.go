@@ -51,8 +51,8 @@ const (
 	maxGrants = 128
 )
 
-// refusals have Kafka's words. None names the resource, which a request may have given by its id.
-var refusals = map[acl.Resource]error{
+// denials have Kafka's words. None names the resource, which a request may have given by its id.
+var denials = map[acl.Resource]error{
 	acl.Topic:           protocol.Errorf(kerr.TopicAuthorizationFailed, "Topic authorization failed."),
 	acl.Group:           protocol.Errorf(kerr.GroupAuthorizationFailed, "Group authorization failed."),
 	acl.Cluster:         protocol.Errorf(kerr.ClusterAuthorizationFailed, "Cluster authorization failed."),
@@ -73,7 +73,7 @@ func (c *Client) need(right acl.Right, name string) error {
 		return nil
 	}
 	c.authorizer.Denied(c.subject(), c.api.Name(), right, name)
-	return refusals[right.Resource]
+	return denials[right.Resource]
 }
 
 // topicFor looks up a topic to which the client needs a right. It also returns the error for a

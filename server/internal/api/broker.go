@@ -20,6 +20,7 @@ import (
 	"skerry/internal/txn"
 	"skerry/internal/users"
 	"skerry/server/internal/audit"
+	"skerry/server/internal/refusals"
 	"skerry/storage"
 )
 
@@ -35,6 +36,7 @@ type Broker struct {
 	Users        *users.Registry
 	Verifier     *sasl.Verifier
 	Logins       *audit.Logins
+	Refusals     *refusals.Tracker
 	DataDir      string
 	Log          *slog.Logger
 

@@ -198,6 +198,7 @@ func (s *session) readWanted(f *fetching) (enough bool) {
 			abortRoom -= len(result.Aborted)
 		}
 		if err != nil {
+			s.noteRefusal(err)
 			result.refuse(err, f.request.Version)
 		}
 		if result.log == nil || err == nil && f.request.IsolationLevel == readCommitted && result.Aborted == nil {

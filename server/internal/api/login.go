@@ -220,7 +220,7 @@ func (g *guardedSession) record(cause error) {
 func (g *guardedSession) respond(header protocol.RequestHeader, resp kmsg.Response) error {
 	resp.SetVersion(header.Version)
 	g.traffic.requests[header.Key].Add(1)
-	g.traffic.responded(resp)
+	eachError(resp, func(code int16, _ *string) { g.traffic.answered(kmsg.Key(resp.Key()), code) })
 	return g.conn.Send(protocol.AppendResponse(nil, header.CorrelationID, resp), nil)
 }
 

@@ -140,6 +140,7 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 		if log != nil && reportsLogStart(result.Err, batch) {
 			result.LogStartOffset = log.Bounds().Start
 		}
+		s.noteRefusal(result.Err)
 		if p.version < firstProduceWithStorageError {
 			result.Err = withoutStorageError(result.Err)
 		}

@@ -63,7 +63,7 @@ func (s *session) Accept(key, version int16, size int) (whole bool, err error) {
 	case r == nil:
 		return false, fmt.Errorf("API %d (%s) is not served", key, kmsg.NameForKey(key))
 	case size > limit:
-		return false, fmt.Errorf("a %s request of %d bytes is over the limit of %d", r.key.Name(), size, limit)
+		return false, protocol.OverLimit("a %s request of %d bytes is over the limit of %d", r.key.Name(), size, limit)
 	case (version < r.min || version > r.max) && r.key != kmsg.ApiVersions:
 		return false, fmt.Errorf("version %d of %s is not served, only %d to %d", version, r.key.Name(), r.min, r.max)
 	}
@@ -108,7 +108,7 @@ func (s *session) dispatch(ctx context.Context, header protocol.RequestHeader, b
 	if fetched, is := response.(*shareFetched); is {
 		return s.sendShareFetched(header, fetched)
 	}
-	s.traffic.responded(response)
+	s.responded(response)
 	if s.reply = protocol.AppendResponse(s.reply[:0], header.CorrelationID, response); s.reply == nil {
 		return fmt.Errorf("the %s response cannot be encoded in version %d", kmsg.NameForKey(header.Key), header.Version)
 	}

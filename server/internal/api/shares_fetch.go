@@ -155,15 +155,15 @@ func (s *session) sendShareFetched(header protocol.RequestHeader, resp *shareFet
 		out.bytes = kbin.AppendCompactArrayLen(kbin.AppendUuid(out.bytes, run[0].TopicID), len(run))
 		for i := range run {
 			out.partition(&run[i])
-			s.traffic.answered(kmsg.ShareFetch, protocol.ErrorCode(run[i].Err))
-			s.traffic.answered(kmsg.ShareFetch, protocol.ErrorCode(run[i].AckErr))
+			s.answered(protocol.ErrorCode(run[i].Err), protocol.ErrorMessage(run[i].Err))
+			s.answered(protocol.ErrorCode(run[i].AckErr), protocol.ErrorMessage(run[i].AckErr))
 		}
 		out.noTags()
 	}
 	out.bytes = kbin.AppendCompactArrayLen(out.bytes, 0) // no other brokers
 	out.noTags()
 	binary.BigEndian.PutUint32(out.bytes, uint32(len(out.bytes)-4+out.splicedBytes))
-	s.traffic.answered(kmsg.ShareFetch, resp.ErrorCode)
+	s.answered(resp.ErrorCode, nil)
 	s.reply = out.bytes
 	return s.conn.Send(s.reply, out.splices)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/protocol"
+	"skerry/server/internal/refusals"
 )
 
 // Traffic is what clients have asked for, and how much of it failed.
@@ -65,21 +66,43 @@ func (m *trafficMeters) answered(api kmsg.Key, code int16) {
 	m.errors[Failure{api, code}]++
 }
 
-// responded counts the codes anywhere in a response, so that no handler has to.
-func (m *trafficMeters) responded(response kmsg.Response) {
-	value := reflect.ValueOf(response).Elem()
-	m.walk(kmsg.Key(response.Key()), value, codePlacesOf(value.Type()))
+// answered counts a code in the answer to the request in hand, and tells doctor of it.
+func (s *session) answered(code int16, message *string) {
+	if code != 0 {
+		s.traffic.answered(s.client.api, code)
+		s.Refusals.Answered(s.client.name(), s.client.api, code, message)
+	}
 }
 
-func (m *trafficMeters) walk(api kmsg.Key, value reflect.Value, places []codePlace) {
+// noteRefusal tells doctor of an error before an old version's code hides its cause.
+func (s *session) noteRefusal(err error) {
+	s.Refusals.Answered(s.client.name(), s.client.api, protocol.ErrorCode(err), protocol.ErrorMessage(err))
+}
+
+func (c *Client) name() refusals.Client { return refusals.Client{ID: c.ID, Host: c.Host} }
+
+// responded passes on the codes anywhere in a response, so that no handler has to.
+func (s *session) responded(response kmsg.Response) { eachError(response, s.answered) }
+
+// eachError visits each code that is not 0, with the message beside it if there is one.
+func eachError(response kmsg.Response, visit func(code int16, message *string)) {
+	value := reflect.ValueOf(response).Elem()
+	walk(value, codePlacesOf(value.Type()), visit)
+}
+
+func walk(value reflect.Value, places []codePlace, visit func(code int16, message *string)) {
 	for _, place := range places {
-		field := value.Field(place.field)
-		if place.inner == nil {
-			m.answered(api, int16(field.Int()))
-			continue
-		}
-		for i := range field.Len() {
-			m.walk(api, field.Index(i), place.inner)
+		switch field := value.Field(place.field); {
+		case place.inner != nil:
+			for i := range field.Len() {
+				walk(field.Index(i), place.inner, visit)
+			}
+		case field.Int() != 0:
+			var message *string
+			if text := value.FieldByName("ErrorMessage"); text.IsValid() {
+				message, _ = text.Interface().(*string)
+			}
+			visit(int16(field.Int()), message)
 		}
 	}
 }

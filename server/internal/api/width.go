@@ -1,9 +1,9 @@
 package api
 
 import (
-	"fmt"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/protocol"
 )
 
 // maxAdminEntries limits the topics, partitions or resources that a request for
@@ -13,7 +13,7 @@ const maxAdminEntries = 60_000
 
 func checkWidth(request kmsg.Request) error {
 	if n := entriesIn(request); n > maxAdminEntries {
-		return fmt.Errorf("the request names %d topics, partitions or resources, and the limit is %d", n, maxAdminEntries)
+		return protocol.OverLimit("the request names %d topics, partitions or resources, and the limit is %d", n, maxAdminEntries)
 	}
 	return nil
 }

@@ -111,9 +111,17 @@ func (c *Conn) serve(l *Listener) {
 	if c.tunnel != nil {
 		c.tunnel.sayGoodbye()
 	}
+	if protocol.IsOverLimit(err) {
+		c.closedAtLimit(err.Error())
+	}
 	if !isHangUp(err) && !errors.Is(err, ErrRefused) {
 		c.server.warn("closing a connection", "client", c.RemoteAddr(), "cause", err)
 	}
+}
+
+// closedAtLimit tells doctor why the client loses its connection.
+func (c *Conn) closedAtLimit(reason string) {
+	c.server.Refusals.Closed(c.RemoteAddr().Addr().String(), reason)
 }
 
 func isHangUp(err error) bool {

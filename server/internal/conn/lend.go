@@ -1,12 +1,12 @@
 package conn
 
 import (
-	"fmt"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
 	"skerry/internal/meter"
+	"skerry/protocol"
 )
 
 // Bytes that are still on their way may take only MaxBorrow of the pool. Past that, a frame
@@ -114,7 +114,7 @@ func (c *Conn) Charge(bytes int) error {
 		return nil
 	}
 	if int64(bytes) > s.Memory.Decoded {
-		return fmt.Errorf("the request would take %d bytes, more than the broker's memory_limit allows", bytes)
+		return protocol.OverLimit("the request would take %d bytes, more than the broker's memory_limit allows", bytes)
 	}
 	c.outbox.commit()
 	s.decodeWaiters.Add(1)

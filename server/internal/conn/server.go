@@ -20,6 +20,7 @@ import (
 	"skerry/internal/memory"
 	"skerry/protocol"
 	"skerry/server/internal/audit"
+	"skerry/server/internal/refusals"
 	"skerry/storage"
 )
 
@@ -55,6 +56,7 @@ type Options struct {
 	Memory         memory.Plan
 	MaxConnections int
 	MaxIdle        time.Duration
+	Refusals       *refusals.Tracker
 	Log            *slog.Logger
 }
 
@@ -148,6 +150,7 @@ func (s *Server) start(socket *net.TCPConn, l *Listener) error {
 	c, err := newConn(s, socket, l)
 	if err == nil && (s.ctx.Err() != nil || !s.makeRoom(c.weight)) {
 		err = errTooMany
+		c.closedAtLimit(err.Error())
 	}
 	if err != nil {
 		c.abort()

@@ -64,6 +64,7 @@ func (s *Server) dropStalled() bool {
 	})
 	for _, c := range stalled {
 		s.warn("closing a connection that has stalled while others wait for memory", "client", c.RemoteAddr())
+		c.closedAtLimit("it had stalled in a large request, and others needed the memory")
 		c.abort()
 	}
 	return true
