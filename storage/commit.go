@@ -174,6 +174,9 @@ func (s *Store) commitDue() bool {
 
 // sealCommit turns the pending commit into writes, and opens the next.
 func (s *Store) sealCommit(c *commit) error {
+	if err := c.checkTails(); err != nil {
+		return err
+	}
 	if size := s.journal.RecordSize(int(commitHeaderBytes + max(c.journalBytes, s.recordBytes))); size != len(c.buffer) {
 		c.buffer.Unmap()
 		var err error
@@ -207,6 +210,17 @@ func (s *Store) sealCommit(c *commit) error {
 		s.cut()
 	}
 	s.progress.Broadcast()
+	return nil
+}
+
+func (c *commit) checkTails() error {
+	for i := range c.steps {
+		if st := &c.steps[i]; st.segment != nil {
+			if err := st.segment.checkTail(st.span.from, st.span.to); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

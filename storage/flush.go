@@ -85,6 +85,14 @@ func (s *Store) writeBack(goal int) (wrote bool, err error) {
 	return w.wrote, err
 }
 
+// checkTail must pass before the tail's bytes from..to go to the segment's file or to the journal.
+func (seg *segment) checkTail(from, to int64) error {
+	if err := seg.tail.Check(from, to); err != nil {
+		return fmt.Errorf("%s: %w", seg.name, err)
+	}
+	return nil
+}
+
 // segmentWriter gathers writes from tails to files. Its methods release the
 // lock while they do I/O. After an error they do nothing, and finish returns it.
 type segmentWriter struct {
@@ -112,6 +120,9 @@ func (w *segmentWriter) addBlocks(seg *segment, end int64) {
 	for from, to := seg.tail.Unwritten(0, end); from < to && w.err == nil; from, to = seg.tail.Unwritten(to, end) {
 		w.finishIfFull()
 		to = min(to, from+flushBytes)
+		if w.err == nil {
+			w.err = seg.checkTail(from, to)
+		}
 		w.add(seg, from, to, seg.tail.Pin(nil, &w.pins, from, to))
 	}
 }
@@ -128,6 +139,9 @@ func (w *segmentWriter) addEdge(seg *segment, end int64) {
 	joins := last >= 0 && w.writes[last].segment == seg && w.writes[last].to == from
 	if !joins {
 		w.finishIfFull()
+	}
+	if w.err == nil {
+		w.err = seg.checkTail(from, end)
 	}
 	block := w.edges[w.edgesUsed*s.block:][:s.block]
 	w.edgesUsed++

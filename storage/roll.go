@@ -36,9 +36,16 @@ func (seg *segment) maxBytes() int64 {
 	return size
 }
 
+// roll seals a segment, or else fails the store. It releases the lock only for that.
 func (s *Store) roll(d *demand) {
 	seg, edge := d.segment, d.edge
 	if !seg.tail.NeedsEdge() {
+		if err := seg.checkTail(s.floor(seg.size()), seg.size()); err != nil {
+			s.mu.Unlock()
+			s.fail(err)
+			s.mu.Lock()
+			return
+		}
 		edge = seg.tail.AppendTo(nil, s.floor(seg.size()), seg.size())
 	}
 	s.record(d.log, entry{kind: entryRoll, number: d.nextOrigin(), data: edge})

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"fmt"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,7 +13,7 @@ type Region []byte
 
 // Map returns a zeroed region of the given size.
 func Map(size int) (Region, error) {
-	b, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	b, err := Kernel.Map(size)
 	if err != nil {
 		return nil, fmt.Errorf("map %d bytes of memory: %w", size, err)
 	}
@@ -21,21 +22,32 @@ func Map(size int) (Region, error) {
 
 // PreferHugePages suits a region that is used from end to end. Copies into it
 // then miss the TLB less, and a direct write from it has few pieces.
+// It does the opposite where pages are larger than 4 KiB: a huge page is then
+// 32 or 512 MiB, and one touch would make all of the region resident.
 func (r Region) PreferHugePages() {
-	_ = unix.Madvise(r, unix.MADV_HUGEPAGE) // only advice
+	if Kernel.PageSize() > 4<<10 {
+		r.AvoidHugePages()
+		return
+	}
+	_ = Kernel.Advise(r, unix.MADV_HUGEPAGE) // only advice
 }
 
 // AvoidHugePages keeps the kernel from filling in what has been discarded.
 func (r Region) AvoidHugePages() {
-	_ = unix.Madvise(r, unix.MADV_NOHUGEPAGE) // only advice
+	_ = Kernel.Advise(r, unix.MADV_NOHUGEPAGE) // only advice
 }
 
-// Discard gives the pages back to the kernel. Their contents are undefined afterwards.
+// Discard gives back to the kernel the pages that lie wholly in r, which may be any slice of a region.
+// Its contents are undefined afterwards. The kernel would round the length up, and zero what follows r.
 func (r Region) Discard() {
-	_ = unix.Madvise(r, unix.MADV_DONTNEED) // only advice: the region stays usable either way
+	page := Kernel.PageSize()
+	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(r))) % uintptr(page))
+	if whole := (len(r) - skip) / page * page; whole > 0 {
+		_ = Kernel.Advise(r[skip:][:whole], unix.MADV_DONTNEED) // only advice: the region stays usable either way
+	}
 }
 
 // Unmap frees a region that Map returned.
 func (r Region) Unmap() {
-	_ = unix.Munmap(r) // fails only for a nil region
+	_ = Kernel.Unmap(r) // fails only for a nil region
 }

@@ -19,8 +19,7 @@ func (f *file) Resident(offset, length int64) bool {
 	if !ok {
 		return false
 	}
-	start := offset / pageSize * pageSize
-	pages := (offset + length - start + pageSize - 1) / pageSize
+	start, pages := wholePages(offset, length)
 	if !f.disk.noCachestat.Load() {
 		var stat unix.Cachestat_t
 		err := unix.Cachestat(uint(fd), &unix.CachestatRange{Off: uint64(start), Len: uint64(pages * pageSize)}, &stat, 0)
@@ -47,9 +46,17 @@ func residentByMincore(fd int, start, pages int64) bool {
 	return errno == 0 && !slices.ContainsFunc(states, func(state byte) bool { return state&1 == 0 })
 }
 
+// wholePages returns the start of the first page that a range touches, and how many it touches.
+func wholePages(offset, length int64) (start, pages int64) {
+	start = offset / pageSize * pageSize
+	return start, (offset + length - start + pageSize - 1) / pageSize
+}
+
+// Evict widens the range to whole pages. The kernel would narrow it, and keep up to 64 KiB at each end.
 func (f *file) Evict(offset, length int64) {
 	if length > 0 { // to the kernel, zero means up to the end of the file
-		f.advise(offset, length, unix.FADV_DONTNEED)
+		start, pages := wholePages(offset, length)
+		f.advise(start, pages*pageSize, unix.FADV_DONTNEED)
 	}
 }
 

@@ -5,9 +5,13 @@
 // Nothing here locks or does I/O.
 package tail
 
-import "skerry/internal/memory"
+import (
+	"slices"
 
-// Pool is a fixed number of pages, each one disk block long.
+	"skerry/internal/memory"
+)
+
+// Pool is a fixed number of pages, each one disk block long. Several may share one of the kernel's pages.
 type Pool struct {
 	region memory.Region
 	block  int64
@@ -24,7 +28,8 @@ type page struct {
 	on         *list
 	prev, next int32
 	pins       int32
-	inFile     bool // written ahead of its tail's Written position
+	checksum   uint32 // of the bytes that its tail has put in it
+	inFile     bool   // written ahead of its tail's Written position
 }
 
 const none = -1
@@ -95,13 +100,34 @@ func (p *Pool) SetAside(n int) bool {
 	if p.aside.length == n {
 		return true
 	}
-	p.evict(min(n-p.aside.length, len(p.pages)-p.Held()))
+	for wanted := n - p.aside.length; ; wanted = p.free.length + max(n-p.aside.length, len(p.pages)/64) {
+		p.evict(min(wanted, len(p.pages)-p.Held()))
+		p.setAsideKernelPages(n)
+		if p.aside.length == n || p.clean.length == 0 {
+			break
+		}
+	}
 	for p.aside.length < n && p.free.length > 0 {
 		p.push(&p.aside, p.free.first)
 	}
 	p.region.AvoidHugePages()
 	p.discard(&p.aside)
 	return p.aside.length == n
+}
+
+// setAsideKernelPages sets aside free pages, up to n in all, where that leaves one of the kernel's pages unused.
+// The kernel can take back nothing smaller.
+func (p *Pool) setAsideKernelPages(n int) {
+	group := max(memory.Kernel.PageSize()/int(p.block), 1)
+	inUse := func(pg page) bool { return pg.on != &p.free && pg.on != &p.aside }
+	for first := 0; first+group <= len(p.pages) && p.aside.length < n; first += group {
+		if slices.ContainsFunc(p.pages[first:first+group], inUse) {
+			continue
+		}
+		for i := first; i < first+group && p.aside.length < n; i++ {
+			p.push(&p.aside, int32(i))
+		}
+	}
 }
 
 // restore frees the pages that are set aside, but for n.
@@ -147,7 +173,7 @@ func (p *Pool) bytes(i int32) []byte {
 func (p *Pool) take(owner *Tail) int32 {
 	i := p.free.first
 	p.unlist(i)
-	p.pages[i].owner, p.pages[i].inFile = owner, false
+	p.pages[i].owner, p.pages[i].inFile, p.pages[i].checksum = owner, false, 0
 	return i
 }
 

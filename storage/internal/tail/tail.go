@@ -48,7 +48,7 @@ func (t *Tail) NeedsEdge() bool { return t.count == 0 && t.size%t.pool.block != 
 // SetEdge takes one reserved page for the bytes of the last, partial block.
 func (t *Tail) SetEdge(edge []byte) {
 	page := t.addPage(t.size / t.pool.block)
-	copy(t.pool.bytes(page), edge)
+	t.pool.fill(page, 0, edge)
 	t.pool.push(&t.pool.edges, page)
 	t.edgeEnd = t.size
 }
@@ -64,7 +64,7 @@ func (t *Tail) Append(data []byte) {
 			page = t.pageAt(t.size)
 			t.pool.unlist(page)
 		}
-		n := copy(t.pool.bytes(page)[t.size%block:], data)
+		n := t.pool.fill(page, t.size%block, data)
 		t.size += int64(n)
 		data = data[n:]
 	}
