@@ -27,6 +27,8 @@ type Restored struct {
 	AbortedTransactions int `json:"aborted_transactions"`
 	// UntieredTopics come back empty, because they were not uploaded.
 	UntieredTopics []string `json:"untiered_topics,omitempty"`
+	// Reconstructed lists the partitions whose state the bucket lacked, so that it was worked out from their records.
+	Reconstructed []Reconstructed `json:"reconstructed,omitempty"`
 }
 
 // Sites lists the sites that the configured bucket holds, for [Restore] to choose from.
@@ -108,6 +110,7 @@ func (b *Broker) restore(ctx context.Context, claim *tiering.Claim, progress fun
 	if err := b.recallOtherLogs(ctx, restored.count(b.catalog)); err != nil {
 		return nil, err
 	}
+	restored.Reconstructed = b.describeReconstructed(claim.Incomplete())
 	progress("Aborting open transactions, and publishing the new state")
 	if restored.AbortedTransactions, err = b.handlers.Transactions.FenceAll(ctx); err != nil {
 		return nil, err

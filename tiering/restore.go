@@ -52,6 +52,10 @@ func (t *Tier) Claim(ctx context.Context, site string) (*Claim, error) {
 	return &Claim{Site: c.Site, Origin: c.Origin, Reaches: c.Reaches, claim: c}, nil
 }
 
+// Incomplete lists, after Restore, the logs that the bucket did not describe in full.
+// Their state has been worked out from their records.
+func (c *Claim) Incomplete() []storage.LogID { return c.claim.Incomplete }
+
 // Restore gives the site's logs to a new store, which has the claim's Origin and
 // the tier's Remote. Only the broker's own logs are downloaded, and progress is told of their bytes.
 func (c *Claim) Restore(ctx context.Context, store *storage.Store, progress func(done, total int64)) error {

@@ -129,6 +129,13 @@ func describeRestored(p *display.Page, r *server.Restored) {
 	if len(r.UntieredTopics) > 0 {
 		p.Line("These topics are empty, because remote.storage.enable is false: %s.", strings.Join(r.UntieredTopics, ", "))
 	}
+	if len(r.Reconstructed) > 0 {
+		p.Line("The bucket lacked the state of these partitions, so it was worked out from their records. " +
+			"Records that had been deleted may be back, and a producer's retry may be stored twice.")
+	}
+	for _, l := range r.Reconstructed {
+		p.Line("  %s", l.String())
+	}
 }
 
 func timeAndAge(t time.Time) string {

@@ -31,6 +31,9 @@ type Tiering struct {
 	Lasting bool `json:"lasting,omitempty"`
 	Fenced  bool `json:"fenced,omitempty"`
 
+	// Proof is the latest scrub or verification of the bucket.
+	Proof Proof `json:"proof"`
+
 	Traffic BucketTraffic `json:"traffic"`
 }
 

@@ -8,6 +8,8 @@ package extent
 import (
 	"errors"
 	"hash/crc32"
+	"reflect"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 )
@@ -60,6 +62,11 @@ func (l List) Span() (total int64) {
 		total += e.Span
 	}
 	return total
+}
+
+// Equal reports whether two lists have the same extents.
+func (l List) Equal(other List) bool {
+	return slices.EqualFunc(l, other, func(a, b Extent) bool { return reflect.DeepEqual(a, b) })
 }
 
 // AppendTo encodes the list.

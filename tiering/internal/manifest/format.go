@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -16,11 +17,15 @@ const (
 	magic       = "SKM"
 	version     = 1
 	prefixBytes = 8
+	// maxBytes is the most that the bucket's Get returns.
+	maxBytes = 256 << 20
 )
+
+var errReadsDifferently = errors.New("it does not read back as it was written")
 
 func (m *Manifest) encode(keys []key) []byte {
 	b := append([]byte(magic), version, 0, 0, 0, 0)
-	b = kbin.AppendCompactString(kbin.AppendCompactString(kbin.AppendVarlong(b, m.Number), m.Site), m.ClusterID)
+	b = appendText(appendText(kbin.AppendVarlong(b, m.Number), m.Site), m.ClusterID)
 	b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendBool(kbin.AppendVarint(b, m.Boot), m.Restorable), int64(m.Seq)), m.Reaches)
 	b = kbin.AppendCompactArrayLen(b, len(m.Terms))
 	for _, term := range m.Terms {
@@ -35,10 +40,35 @@ func (m *Manifest) encode(keys []key) []byte {
 		for _, part := range k.parts {
 			b = kbin.AppendVarlong(b, part)
 		}
-		b = kbin.AppendCompactString(b, m.records[k].value)
+		b = appendText(b, m.records[k].value)
 	}
 	binary.BigEndian.PutUint32(b[4:], extent.Checksum(0, b[prefixBytes:]))
 	return b
+}
+
+// appendText takes any length. The string functions of kbin append nothing past 32,767 bytes.
+func appendText(b []byte, text string) []byte { return kbin.AppendCompactBytes(b, []byte(text)) }
+
+// readsBack makes sure that an object gives a reader the header and the records that it was made of.
+func (m *Manifest) readsBack(object []byte, keys []key) error {
+	if len(object) > maxBytes {
+		return fmt.Errorf("it has %d bytes, and a reader takes %d", len(object), maxBytes)
+	}
+	read, err := decode(m.Number, object)
+	if err != nil {
+		return err
+	}
+	differs := func(k key) bool { return read.records[k] != m.records[k] }
+	if read.torn || !read.equal(&m.Header) || len(read.records) != len(keys) || slices.ContainsFunc(keys, differs) {
+		return errReadsDifferently
+	}
+	return nil
+}
+
+func (h *Header) equal(o *Header) bool {
+	return h.Number == o.Number && h.Site == o.Site && h.ClusterID == o.ClusterID && h.Boot == o.Boot &&
+		h.Restorable == o.Restorable && h.Seq == o.Seq && h.Reaches == o.Reaches &&
+		slices.Equal(h.Terms, o.Terms) && slices.Equal(h.parents, o.parents)
 }
 
 // decode returns the records of one object. It checks each, so that none can fail later.
@@ -55,18 +85,27 @@ func decode(number int64, b []byte) (*Manifest, error) {
 	}
 	m := &Manifest{Header: decodeHeader(r), records: map[key]record{}}
 	for len(r.Src) > 0 {
-		k := key{kind(r.Int8()), [4]int64{r.Varlong(), r.Varlong(), r.Varlong(), r.Varlong()}}
+		k := decodeKey(r)
+		if k.lacksValue(*r) {
+			m.noteTorn(k)
+			continue
+		}
 		value := r.CompactString()
 		if !k.accepts(value) {
 			return nil, extent.ErrDamaged
 		}
-		m.records[k] = record{value: value, in: number}
+		m.records[k] = record{value: value, in: m.Number}
 	}
 	needs := m.Needs()
-	if !r.Ok() || m.Number != number || len(m.parents) > maxParents || !slices.IsSorted(needs) || len(slices.Compact(needs)) <= len(m.parents) {
+	ordered := slices.IsSorted(needs) && len(slices.Compact(needs)) > len(m.parents)
+	if !r.Ok() || m.Number != number || len(m.parents) > maxParents || !ordered {
 		return nil, extent.ErrDamaged
 	}
 	return m, nil
+}
+
+func decodeKey(r *kbin.Reader) key {
+	return key{kind(r.Int8()), [4]int64{r.Varlong(), r.Varlong(), r.Varlong(), r.Varlong()}}
 }
 
 func decodeHeader(r *kbin.Reader) Header {

@@ -68,17 +68,18 @@ func Load(ctx context.Context, site bucket.Bucket, number int64, known *Manifest
 		return nil, err
 	}
 	parts[len(m.parents)] = m
-	for _, part := range parts[1:] {
-		maps.Copy(parts[0].records, part.records)
+	whole := &Manifest{Header: m.Header, records: map[key]record{}}
+	for _, part := range parts {
+		whole.carryRemains(part)
+		maps.Copy(whole.records, part.records)
 	}
-	m.records = parts[0].records
-	return m, nil
+	return whole, nil
 }
 
 // part returns what m has of the object of a later manifest's parent, or nil.
 // What it lacks had been replaced by then, and so has been in the later one.
 func (m *Manifest) part(number int64, later *Header) *Manifest {
-	if m == nil || !slices.Contains(m.Needs(), number) {
+	if m == nil || m.torn || !slices.Contains(m.Needs(), number) {
 		return nil
 	}
 	if writer, _ := later.WriterOf(m.Number); writer != m.Writer() {

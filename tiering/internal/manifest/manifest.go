@@ -8,6 +8,8 @@
 package manifest
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -63,6 +65,11 @@ type Manifest struct {
 	Header
 	records map[key]record
 	changed bool
+	// refused is why a draft could not take a record, which Seal then reports.
+	refused error
+	// torn means that one of its objects has a key with no value, and remains is what is known of those.
+	torn    bool
+	remains remains
 }
 
 type key struct {
@@ -82,6 +89,9 @@ func (m *Manifest) Next(writer uint32) *Manifest {
 	next.Number, next.parents = m.Number+1, m.Needs()
 	if m.Number == 0 || m.Writer() != writer {
 		next.Terms = append(slices.Clone(m.Terms), Term{From: next.Number, Writer: writer})
+	}
+	if m.torn {
+		next.replaceParents(m.remains)
 	}
 	return next
 }
@@ -121,8 +131,18 @@ func (k key) compare(other key) int {
 	return slices.Compare(k.parts[:], other.parts[:])
 }
 
-// Seal ends a draft, and returns its object.
-func (m *Manifest) Seal() []byte {
+// Seal ends a draft, and returns its object once that has been decoded and compared with the draft.
+func (m *Manifest) Seal() ([]byte, error) {
+	keys := m.takeInParents()
+	object := m.encode(keys)
+	if err := cmp.Or(m.refused, m.readsBack(object, keys)); err != nil {
+		return nil, fmt.Errorf("%s would be unreadable, so it is not published: %w", Key(m.Number), err)
+	}
+	return object, nil
+}
+
+// takeInParents returns, in order, the records that the draft's own object has to hold.
+func (m *Manifest) takeInParents() []key {
 	const keyBytes = 16
 	weight := map[int64]int{}
 	for _, r := range m.records {
@@ -145,5 +165,5 @@ func (m *Manifest) Seal() []byte {
 		}
 	}
 	slices.SortFunc(keys, key.compare)
-	return m.encode(keys)
+	return keys
 }

@@ -1,6 +1,9 @@
 package manifest
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"skerry/storage"
@@ -48,7 +51,7 @@ func (m *Manifest) LogIDs() (ids []storage.LogID) {
 	return ids
 }
 
-// Logs returns every log as of the manifest's commit, in order.
+// Logs returns every log as of the manifest's commit, in order. One whose state was torn off has none.
 func (m *Manifest) Logs() (logs []storage.LogImage) {
 	segments := map[storage.LogID][]storage.SegmentImage{}
 	for _, id := range m.SegmentIDs() {
@@ -75,6 +78,10 @@ func segmentKey(id storage.SegmentID) key {
 	return key{kindSegment, [4]int64{int64(id.Log), id.Base, id.Generation, id.Born}}
 }
 
+func (k key) segment() storage.SegmentID {
+	return storage.SegmentID{Log: storage.LogID(k.parts[0]), Base: k.parts[1], Generation: k.parts[2], Born: k.parts[3]}
+}
+
 // Segment returns a copy, which is empty if there is no such segment.
 func (m *Manifest) Segment(id storage.SegmentID) Segment {
 	seg, _ := decodeSegment(m.records[segmentKey(id)].value)
@@ -87,6 +94,18 @@ func (m *Manifest) SetSegment(id storage.SegmentID, seg Segment) {
 	for _, stream := range seg.Streams {
 		b = stream.AppendTo(b)
 	}
+	if string(b) == m.records[segmentKey(id)].value {
+		return
+	}
+	// A value that does not decode would pass for an empty segment.
+	read, err := decodeSegment(string(b))
+	if err == nil && !slices.EqualFunc(read.Streams[:], seg.Streams[:], extent.List.Equal) {
+		err = errReadsDifferently
+	}
+	if err != nil {
+		m.refused = fmt.Errorf("log %x from offset %d: %w", int64(id.Log), id.Base, err)
+		return
+	}
 	m.set(segmentKey(id), b)
 }
 
@@ -96,7 +115,7 @@ func (m *Manifest) DeleteSegment(id storage.SegmentID) { m.set(segmentKey(id), n
 // SegmentIDs lists the segments in order.
 func (m *Manifest) SegmentIDs() (ids []storage.SegmentID) {
 	for _, k := range m.keys(kindSegment) {
-		ids = append(ids, storage.SegmentID{Log: storage.LogID(k.parts[0]), Base: k.parts[1], Generation: k.parts[2], Born: k.parts[3]})
+		ids = append(ids, k.segment())
 	}
 	return ids
 }

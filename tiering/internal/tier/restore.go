@@ -15,6 +15,9 @@ type Claim struct {
 	Origin  storage.Origin
 	Reaches time.Time
 
+	// Incomplete is set by Restore. It lists the logs that the manifest did not describe in full.
+	Incomplete []storage.LogID
+
 	manifest *manifest.Manifest
 }
 
@@ -38,6 +41,9 @@ func (c *Claim) Restore(ctx context.Context, store *storage.Store, progress func
 	note, logs := writer.NoteOf(c.manifest), c.manifest.Logs()
 	note.Site = c.Site
 	if err := note.Write(ctx, store); err != nil {
+		return err
+	}
+	if err := c.reconstruct(store, logs); err != nil {
 		return err
 	}
 	if err := store.Adopt(ctx, logs); err != nil {

@@ -62,7 +62,10 @@ func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int6
 		d.uploads = append(d.uploads, upload{s.object, s, s.size})
 	}
 	w.collector.report(d.Manifest)
-	a.uploads, a.object = d.uploads, d.Seal()
+	if a.object, err = d.Seal(); err != nil {
+		return nil, err
+	}
+	a.uploads = d.uploads
 	return a, nil
 }
 
@@ -98,6 +101,9 @@ func (d *draft) addSegment(image *storage.SegmentImage, whole bool) error {
 	seg := d.Segment(image.ID)
 	for stream := range storage.StreamCount {
 		list := &seg.Streams[stream]
+		if lacking := image.LocalFrom(stream) - list.Span(); lacking > 0 {
+			*list = list.Append(d.missing(lacking), d.shared.store)
+		}
 		from := list.Span()
 		if size := min(image.Bytes[stream]-from, d.room); size > 0 {
 			e, err := d.place(io.NewSectionReader(streamReader{image, stream}, from, size), stream)
@@ -115,6 +121,14 @@ func (d *draft) addSegment(image *storage.SegmentImage, whole bool) error {
 	}
 	d.SetSegment(image.ID, seg)
 	return nil
+}
+
+// missing stands for bytes that have left the disk and that the manifest does not know of, after a torn record.
+// It names an object that does not exist, so the scrub reports the gap, and what follows can be uploaded.
+func (d *draft) missing(size int64) extent.Extent {
+	object := d.shared.object
+	object.Number = 0
+	return extent.Extent{Kind: extent.Own, Object: object, Size: size, Span: size}
 }
 
 // place finds a run of a stream its home.

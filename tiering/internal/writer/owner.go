@@ -33,6 +33,8 @@ type Note struct {
 	Writer  uint32   `json:"writer,omitempty"`
 	Tried   []uint32 `json:"tried,omitempty"`
 	Reaches int64    `json:"reaches,omitempty"`
+
+	Scrub ScrubNote `json:"scrub,omitzero"`
 }
 
 // ReadNote returns a store's note, which is empty if it has never used a bucket.
@@ -76,7 +78,9 @@ func (w *Writer) announce(ctx context.Context) error {
 
 func (w *Writer) accept(m *manifest.Manifest) {
 	if w.head, w.owned = m, true; m.Number != w.note.Number {
+		scrub := w.note.Scrub
 		w.note = NoteOf(m)
+		w.note.Scrub = scrub
 	}
 	w.Reader.Show(w.Prefix, m)
 }
@@ -185,8 +189,12 @@ func Claim(ctx context.Context, options Options) (*manifest.Manifest, error) {
 		if err == nil && known == nil {
 			err = bucket.CheckFencing(ctx, site, probeKey(next.Number, id))
 		}
+		var object []byte
 		if err == nil {
-			err = site.PutIfAbsent(ctx, manifest.Key(next.Number), next.Seal())
+			object, err = next.Seal()
+		}
+		if err == nil {
+			err = site.PutIfAbsent(ctx, manifest.Key(next.Number), object)
 		}
 		if err == nil {
 			head = next
@@ -209,7 +217,7 @@ func successor(ctx context.Context, options Options, head *manifest.Manifest, id
 		if len(next.Segment(id).State) > 0 {
 			continue
 		}
-		if err := release(next, id, options.Reader.Pages(ctx, options.Prefix)); err != nil && !lostForGood(err) {
+		if err := release(next, id, options.Reader.Pages(ctx, options.Prefix)); err != nil && !LostForGood(err) {
 			return nil, err
 		}
 		next.DeleteSegment(id) // with a lost page its objects stay, which only wastes space

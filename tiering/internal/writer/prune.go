@@ -49,7 +49,7 @@ func (w *Writer) prune(d *draft, snapshot *storage.Snapshot) (more bool, err err
 				pruned++
 				continue
 			}
-			if !lostForGood(err) {
+			if !LostForGood(err) {
 				return false, err
 			}
 			w.Logger.Warn("cannot tell which objects held a deleted segment, so they stay in the bucket", "error", err)
@@ -59,8 +59,8 @@ func (w *Writer) prune(d *draft, snapshot *storage.Snapshot) (more bool, err err
 	return more, nil
 }
 
-// lostForGood reports whether a page that could not be read never will be.
-func lostForGood(err error) bool {
+// LostForGood reports whether what could not be read from the bucket never will be.
+func LostForGood(err error) bool {
 	return errors.Is(err, extent.ErrDamaged) || errors.Is(err, bucket.ErrNotFound) || errors.Is(err, bucket.ErrRange)
 }
 

@@ -1,0 +1,28 @@
+package tier
+
+import (
+	"slices"
+
+	"skerry/storage"
+	"skerry/tiering/internal/writer"
+)
+
+// reconstruct gives a state to each log that the manifest has without one.
+func (c *Claim) reconstruct(store *storage.Store, logs []storage.LogImage) (err error) {
+	torn := c.manifest.TornSegments()
+	for i, image := range logs {
+		lacksSegment := slices.ContainsFunc(torn, func(id storage.SegmentID) bool { return id.Log == image.ID })
+		if len(image.State) > 0 && !lacksSegment {
+			continue
+		}
+		c.Incomplete = append(c.Incomplete, image.ID)
+		earlier := image.State
+		if len(earlier) == 0 {
+			earlier = c.manifest.EarlierState(image.ID)
+		}
+		if logs[i].State, err = store.ReconstructState(image, earlier, writer.LostForGood); err != nil {
+			return err
+		}
+	}
+	return nil
+}
