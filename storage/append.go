@@ -68,7 +68,9 @@ func (s *Store) append(d *demand, batch protocol.Batch) {
 	}
 	c.journalBytes += sp.journalBytes()
 	c.appendedBytes += int64(len(batch))
-	l.lastSeq = s.pendingSeq()
+	if l.lastSeq = s.pendingSeq(); l.config.Async && len(l.watchers) > 0 {
+		s.awaited = l.lastSeq
+	}
 }
 
 // record applies an admitted entry and adds it to the pending commit.

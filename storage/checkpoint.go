@@ -112,6 +112,13 @@ func (s *Store) cut() {
 // checkpoint puts everything so far into the segments' files, and then frees the
 // journal. It does I/O, on one goroutine at a time. A clean one is the last.
 func (s *Store) checkpoint(clean bool) error {
+	if !s.booted {
+		return s.firstCheckpoint(clean)
+	}
+	return s.writeCheckpoint(clean)
+}
+
+func (s *Store) writeCheckpoint(clean bool) error {
 	if c := s.space.unfinished; c != nil {
 		if err := s.complete(c); err != nil {
 			return err

@@ -21,7 +21,7 @@ const (
 	identityFile  = "skerry.json"
 	identityCopy  = identityFile + ".copy"
 	logsDir       = "logs"
-	formatVersion = 1
+	formatVersion = 2
 )
 
 // TopLevelNames lists what a Store keeps at the top of its directory.
@@ -29,7 +29,7 @@ func TopLevelNames() []string {
 	return []string{identityFile, identityCopy, damagedDir, reserve.File, reserve.LastFile, logsDir, checkpoint.Dir, path.Dir(journal.Names()[0])}
 }
 
-// identity is written once, last of all, when a data directory is made.
+// identity is written last of all when a data directory is made. Only its format ever changes.
 type identity struct {
 	Format       int    `json:"format"`
 	ClusterID    string `json:"cluster_id"`
@@ -41,7 +41,8 @@ type identity struct {
 	// Checksum covers the fields above: a changed salt would disown the whole journal.
 	Checksum uint32 `json:"checksum"`
 
-	flawed string // the one of its two files that is damaged or missing
+	flawed   string   // the one of its two files that is damaged or missing
+	outdated []string // those that are sound, and name an earlier format
 }
 
 func (id identity) layout() journal.Layout {
@@ -54,6 +55,23 @@ func (id identity) checksum() uint32 {
 		fields = fmt.Append(fields, " ", id.FirstBoot)
 	}
 	return extendChecksum(0, fields)
+}
+
+// inFormat returns the identity as the given format has it.
+func (id identity) inFormat(format int) identity {
+	id.Format = format
+	id.Checksum = id.checksum()
+	return id
+}
+
+// isOfKnownFormat reports whether a file of so many bytes is ours but for its format, where a bit may have flipped.
+func (id identity) isOfKnownFormat(fileBytes int) bool {
+	for format := 1; format <= formatVersion; format++ {
+		if known := id.inFormat(format); known.Checksum == id.Checksum && len(known.encode()) == fileBytes {
+			return true
+		}
+	}
+	return false
 }
 
 var errNewer = errors.New("run a newer one")
@@ -70,6 +88,13 @@ func loadIdentity(options Options) (identity, error) {
 func readIdentities(disk vfs.FS) (identity, error) {
 	id, err := readIdentity(disk, identityFile)
 	second, copyErr := readIdentity(disk, identityCopy)
+	var outdated []string
+	if err == nil && id.Format < formatVersion {
+		outdated = append(outdated, identityFile)
+	}
+	if copyErr == nil && second.Format < formatVersion {
+		outdated = append(outdated, identityCopy)
+	}
 	switch {
 	case errors.Is(err, errNewer):
 		return id, err
@@ -86,7 +111,8 @@ func readIdentities(disk vfs.FS) (identity, error) {
 	if id.BlockBytes%disk.BlockSize() != 0 {
 		return id, fmt.Errorf("%s: the data is in blocks of %d bytes, but this disk needs %d", identityFile, id.BlockBytes, disk.BlockSize())
 	}
-	return id, nil
+	id.outdated = outdated
+	return id.inFormat(formatVersion), nil
 }
 
 func readIdentity(disk vfs.FS, name string) (id identity, err error) {
@@ -94,11 +120,8 @@ func readIdentity(disk vfs.FS, name string) (id identity, err error) {
 	if err == nil {
 		err = json.Unmarshal(text, &id)
 	}
-	// A flipped bit in the format must not pass for a newer one.
-	ours := id
-	ours.Format = formatVersion
 	switch {
-	case id.Format > formatVersion && (id.Checksum != ours.checksum() || len(text) != len(ours.encode())):
+	case id.Format > formatVersion && !id.isOfKnownFormat(len(text)):
 		err = fmt.Errorf("the data has format %d, but this version of Skerry reads up to %d: %w", id.Format, formatVersion, errNewer)
 	case err == nil && id.Checksum != id.checksum():
 		err = errors.New("it fails its checksum")

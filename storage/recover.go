@@ -66,7 +66,7 @@ func (s *Store) recover(tailBytes int64, noCheckpoint error) (err error) {
 	s.noteFlawedFiles(noCheckpoint == nil)
 	s.durable.Store(s.journal.Head().Seq)
 	s.journal.NextBoot()
-	s.lastID.Store(int64(s.journal.Head().Boot) << idBits)
+	s.ids.begin(s.journal.Head().Boot)
 	if s.damage.ledger.CatalogInDoubt {
 		s.PauseRetention() // for good: the policies that the catalog still knows may be outdated
 	}
@@ -78,12 +78,13 @@ func (s *Store) recover(tailBytes int64, noCheckpoint error) (err error) {
 	if err := s.checkpoint(false); errors.Is(err, reserve.ErrSpent) {
 		// The journal is synced, so what it holds can be served meanwhile.
 		s.space.unborn = true
+		s.logFound()
 		return s.fed(err)
 	} else if err != nil {
 		return refusedWriteError{err}
 	}
-	if err := s.replaceFlawedFiles(); err != nil {
-		return refusedWriteError{err}
+	if s.damage.salvaged {
+		s.report("set aside the files that no log has", s.reserve.Guard(true, s.setStraysAside))
 	}
 	if s.logFound(); state.clean {
 		return nil
@@ -155,18 +156,6 @@ func (s *Store) noteFlawedFiles(checkpointed bool) {
 	if names := s.journal.Wiped(); len(names) > 0 && !s.damage.salvaged {
 		s.found(Damage{File: names[0], What: "The file was missing, cut short or filled with zeros. It held nothing that is still needed.", Repaired: true})
 	}
-}
-
-func (s *Store) replaceFlawedFiles() error {
-	return s.reserve.Guard(true, func() (err error) {
-		if name := s.identity.flawed; name != "" {
-			err = s.identity.publish(s.fs, name)
-		}
-		if s.damage.salvaged {
-			s.report("set aside the files that no log has", s.setStraysAside())
-		}
-		return errors.Join(err, s.journal.Label())
-	})
 }
 
 func (s *Store) openJournal(state storeState) (err error) {

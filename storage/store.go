@@ -38,7 +38,10 @@ type Store struct {
 	// rebuildingAborts is apart, since that work reads the log through its index.
 	rebuildingAborts sync.Mutex
 
-	lastID          atomic.Int64
+	// booted means that this run's first checkpoint is done. Only whoever takes checkpoints uses it.
+	booted bool
+
+	ids             ids
 	durable         atomic.Uint64
 	retentionPauses atomic.Int32
 
@@ -59,6 +62,7 @@ type Store struct {
 	space     spaceState
 	// checkpointed is the last commit that a published checkpoint covers.
 	checkpointed Seq
+	awaited      Seq  // the last commit with records for a reader that was waiting
 	crashed      bool // a run did not close the store, and no later one has got as far as FinishConfiguring
 	owesEpochs   bool // some async log has yet to raise its epoch for that
 	refusals     struct{ disk, bucket rareWarning }
@@ -200,12 +204,6 @@ func (s *Store) ClusterID() string { return s.identity.ClusterID }
 
 // Scale sizes the limits on the state that is kept beside the logs. It is a seam of the broker's.
 func (s *Store) Scale() memory.Scale { return s.options.Scale }
-
-// idBits leaves each boot a range of ids that it cannot exhaust.
-const idBits = 40
-
-// NewID returns a positive number that no run of a writable store has returned before.
-func (s *Store) NewID() int64 { return s.lastID.Add(1) }
 
 // Log returns a log, or nil if there is none with that id.
 func (s *Store) Log(id LogID) *Log {

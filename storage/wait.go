@@ -47,12 +47,20 @@ func (s *Store) Commit(seq Seq, waiter Waiter) {
 	}
 }
 
-// CommitLater has what is pending committed within a second, for writes that nobody waits for.
+// CommitLater has what is pending committed within a second, for writes whose sender does not wait.
+// If a reader waits for one of them, the commit starts as any other does.
 func (s *Store) CommitLater() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.commitWithin(asyncWindow)
+	if s.awaited == s.pendingSeq() {
+		s.commitForReader()
+	} else {
+		s.commitWithin(asyncWindow)
+	}
 }
+
+// commitForReader may release the lock.
+func (s *Store) commitForReader() { s.commitWithin(min(s.options.CommitDelay, asyncWindow)) }
 
 // Wait starts the commit seq, and returns once it is durable.
 func (s *Store) Wait(ctx context.Context, seq Seq) error {

@@ -17,6 +17,7 @@ func (s *Store) NewWatcher() *Watcher { return &Watcher{store: s, woken: newSign
 func (w *Watcher) Woken() <-chan struct{} { return w.woken }
 
 // Watch adds a log. If that has already moved on from the high watermark seen, it wakes at once.
+// Records of an async log, whose commit no producer waits for, get theirs started.
 func (w *Watcher) Watch(l *Log, seen int64) {
 	w.store.mu.Lock()
 	defer w.store.mu.Unlock()
@@ -25,6 +26,9 @@ func (w *Watcher) Watch(l *Log, seen int64) {
 	}
 	if l.highWatermark != seen || l.deleted || l.arrival > w.arrivals {
 		w.woken.send()
+	}
+	if l.config.Async && l.lastSeq == w.store.pendingSeq() {
+		w.store.commitForReader()
 	}
 }
 

@@ -19,10 +19,10 @@ func (b *Broker) initProducerID(ctx context.Context, c *Client, req *kmsg.InitPr
 		resp.ErrorCode = kerr.InvalidRequest.Code
 	case req.TransactionalID != nil:
 		return b.initTransactionalID(ctx, req)
-	case b.Store.Err() != nil:
+	case !b.Store.Writable():
 		resp.ErrorCode = kerr.CoordinatorNotAvailable.Code // only a writable store's ids are sure to be new
 	default:
-		resp.ProducerID, resp.ProducerEpoch = b.Store.NewID(), 0
+		resp.ProducerID, resp.ProducerEpoch = b.Store.NewProducerID(), 0
 	}
 	return resp
 }
