@@ -2,6 +2,7 @@ package settings
 
 import (
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -135,10 +136,12 @@ func TestExactlyTheInertSettingsHaveNoEffect(t *testing.T) {
 	layers := Layers{Broker: mustParse(t, nil)}
 	for _, s := range topicTable.all {
 		changes := false
-		for _, codec := range []string{"gzip", "lz4", "zstd"} {
+		for _, base := range []Values{
+			{"compression.type": "gzip"}, {"compression.type": "lz4"}, {"compression.type": "zstd"}, {remoteStorage: "true"},
+		} {
 			for _, value := range []string{"1", "2000000", "true", "*", "compact", "snappy", "async", "drop_oldest", "LogAppendTime"} {
 				if _, err := s.parse(value); err == nil {
-					own := Values{"compression.type": codec}
+					own := maps.Clone(base)
 					before := layers.Resolve(own)
 					own[s.name] = value
 					changes = changes || layers.Resolve(own) != before
@@ -175,5 +178,12 @@ func TestAlter(t *testing.T) {
 	}
 	if _, err := AlterBroker(nil, []Alteration{{7, "log.retention.ms", "1"}}); !errors.Is(err, kerr.InvalidRequest) {
 		t.Errorf("an unknown operation: %v", err)
+	}
+}
+
+func TestADisabledCopyStopsUploadsAndDeletesNothing(t *testing.T) {
+	own := Values{remoteStorage: "true", "remote.log.copy.disable": "true", "remote.log.delete.on.disable": "true"}
+	if log := (Layers{Broker: &Broker{Tiered: true}}).Resolve(own).Log; !log.LocalOnly || log.DropRemote {
+		t.Errorf("LocalOnly is %v and DropRemote is %v", log.LocalOnly, log.DropRemote)
 	}
 }

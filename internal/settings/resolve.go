@@ -46,6 +46,7 @@ func (l Layers) Resolve(own Values) Effect {
 		rules.Level = int(number(level))
 	}
 
+	untiered := value(remoteStorage) == "false"
 	log := storage.LogConfig{
 		SegmentBytes:           number("segment.bytes"),
 		SegmentMillis:          number("segment.ms"),
@@ -57,8 +58,8 @@ func (l Layers) Resolve(own Values) Effect {
 		MinCompactionLagMillis: number("min.compaction.lag.ms"),
 		MaxCompactionLagMillis: number("max.compaction.lag.ms"),
 		MinDirtyRatio:          toFloat(value("min.cleanable.dirty.ratio")),
-		LocalOnly:              value(remoteStorage) == "false",
-		DropRemote:             value("remote.log.delete.on.disable") == "true",
+		LocalOnly:              untiered || value("remote.log.copy.disable") == "true",
+		DropRemote:             untiered && value("remote.log.delete.on.disable") == "true",
 		LocalBytes:             localBound(number("local.retention.bytes")),
 		LocalMillis:            localBound(number("local.retention.ms")),
 		Async:                  value("skerry.durability") == "async",

@@ -102,7 +102,8 @@ var topicTable = newTable([]setting{
 		synonyms: []string{"log.remote.copy.lag.ms"}},
 	{name: "remote.copy.lag.bytes", kind: long, preset: "-1", check: atLeast(-1), inert: true, doc: oneUploader,
 		synonyms: []string{"log.remote.copy.lag.bytes"}},
-	{name: "remote.log.copy.disable", kind: boolean, preset: "false", inert: true, doc: oneUploader},
+	{name: "remote.log.copy.disable", kind: boolean, preset: "false",
+		doc: "Stop uploading records. Those in the bucket stay until retention takes them."},
 	{name: "remote.log.delete.on.disable", kind: boolean, preset: "false",
 		doc: "While `remote.storage.enable` is `false`, records that are only in the bucket are deleted, not left to retention."},
 
