@@ -3,6 +3,7 @@ package server
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"skerry/internal/acl/authorizer"
 	"skerry/internal/catalog"
@@ -18,6 +19,9 @@ func (b *Broker) addSections(r *health.Report) {
 	r.Forwarding, r.Security = b.forwarder.Status(), b.securityReport()
 	r.Access = accessReport(b.cfg.Access.On, b.acls.Status(), b.handlers.Quotas.Status())
 	r.Refusals = b.handlers.Refusals.Recent()
+	if problem := b.undeclared.Load(); problem != nil {
+		r.Broker.TopicProblem, _, _ = strings.Cut(*problem, "\n")
+	}
 	if pending := b.reload.pending.Load(); pending != nil {
 		r.Broker.RestartKeys = *pending
 	}

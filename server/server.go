@@ -50,10 +50,12 @@ type Broker struct {
 
 	started atomic.Bool   // every part is there
 	awaited atomic.Uint64 // the commit that was unfinished at the last call of Alive
-	reload  reloader
-	stops   []func() error // undo the start, last first
-	stop    sync.Once
-	stopErr error
+	// undeclared is why a [[topic]] section is not in effect, or nil.
+	undeclared atomic.Pointer[string]
+	reload     reloader
+	stops      []func() error // undo the start, last first
+	stop       sync.Once
+	stopErr    error
 }
 
 // Start opens the data directory, recovers it if need be, and returns once the broker serves.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"sync"
+	"time"
 
 	"skerry/internal/catalog"
 	"skerry/internal/config"
@@ -15,14 +17,66 @@ import (
 // declareTopics sees to the [[topic]] sections. A topic that cannot be set up, as on a full disk,
 // does not keep the broker from serving the others.
 func (b *Broker) declareTopics() error {
-	if err := reconcileTopics(b.catalog, b.cfg, catalog.Commit); err != nil {
-		b.log.Error("cannot set up a declared topic; the next start or reload tries again", "error", err)
+	b.followDeclarations(b.cfg)
+	if err := b.tryDeclaring(b.cfg); err != nil {
+		b.log.Error("cannot set up a declared topic, and will keep trying", "error", err)
+		b.keepDeclaring()
 	}
-	b.warnOfExtraPartitions(b.cfg)
 	b.onReload(func(next *config.Config) (func(), error) {
-		return func() { b.warnOfExtraPartitions(next) }, reconcileTopics(b.catalog, next, catalog.ValidateOnly)
+		return func() {
+			b.undeclared.Store(nil)
+			b.followDeclarations(next)
+		}, reconcileTopics(b.catalog, next, catalog.ValidateOnly)
 	}, "topic")
 	return nil
+}
+
+// followDeclarations has the catalog give a declared topic its settings, whoever creates it.
+func (b *Broker) followDeclarations(cfg *config.Config) {
+	declared := make(map[string]catalog.Declaration, len(cfg.Topics))
+	for _, want := range cfg.Topics {
+		declared[want.Name] = catalog.Declaration{Partitions: want.Partitions, Settings: want.Settings}
+	}
+	b.catalog.Declare(declared)
+	b.warnOfExtraPartitions(cfg)
+}
+
+// tryDeclaring leaves its failure for doctor.
+func (b *Broker) tryDeclaring(cfg *config.Config) error {
+	err := reconcileTopics(b.catalog, cfg, catalog.Commit)
+	if err != nil {
+		b.undeclared.Store(new(err.Error()))
+	} else {
+		b.undeclared.Store(nil)
+	}
+	return err
+}
+
+// keepDeclaring tries again until it succeeds, since a topic may meanwhile have a shorter retention than is meant.
+func (b *Broker) keepDeclaring() {
+	const interval = 5 * time.Second
+	done := func() bool {
+		b.reload.Lock()
+		defer b.reload.Unlock()
+		return b.reload.closed || b.undeclared.Load() == nil || b.tryDeclaring(b.reload.current) == nil
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for ticks := time.Tick(interval); ctx.Err() == nil; {
+			select {
+			case <-ctx.Done():
+			case <-ticks:
+				if done() {
+					return
+				}
+			}
+		}
+	})
+	b.onStop(func() {
+		cancel()
+		running.Wait()
+	})
 }
 
 // redeclareTopics is the only part of a reload that writes, and so can fail once all is checked. It comes

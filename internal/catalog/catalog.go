@@ -55,6 +55,8 @@ type Catalog struct {
 	layers atomic.Pointer[settings.Layers]
 	groups groupSettings
 
+	declared atomic.Pointer[map[string]Declaration]
+
 	// sorted caches Topics. It is built on demand, so that a change costs the
 	// same however many topics there are.
 	sorted     atomic.Pointer[[]*Topic]

@@ -59,6 +59,7 @@ var rules = []func(*Facts) []Finding{
 	rebalanceStorms,
 	idleConsumers,
 	hotPartitions,
+	undeclaredTopics,
 	queues,
 	stalledUpload,
 	forwarding,

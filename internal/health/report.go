@@ -46,6 +46,8 @@ type Broker struct {
 	MaxConnections int `json:"connections_limit"`
 	// Failure is why it takes no writes.
 	Failure string `json:"problem,omitempty"`
+	// TopicProblem is why a topic in the configuration could not be set up.
+	TopicProblem string `json:"topic_problem,omitempty"`
 	// RestartKeys have changed in the configuration that was last reloaded, and take a restart.
 	RestartKeys []string `json:"restart_keys,omitempty"`
 }

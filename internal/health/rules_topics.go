@@ -26,3 +26,15 @@ func hotPartitions(f *Facts) (findings []Finding) {
 	}
 	return findings
 }
+
+func undeclaredTopics(f *Facts) []Finding {
+	if f.Broker.TopicProblem == "" {
+		return nil
+	}
+	return []Finding{{
+		Rule: "topic-not-declared", Severity: Critical,
+		What:     "A topic does not have the settings that the configuration gives it",
+		Evidence: []string{f.Broker.TopicProblem},
+		Advice:   "Remove the cause, and the broker sets the topic up by itself. Until then, its old retention applies.",
+	}}
+}

@@ -146,7 +146,8 @@ func (b *Broker) autoCreate(ctx context.Context, c *Client, topics []kmsg.Metada
 	}
 	c.endTurn() // others' Metadata does not wait for the disk
 	errs := b.Catalog.Edit(ctx, catalog.Commit, len(missing), func(d *catalog.Draft, i int) error {
-		_, err := d.Create(*missing[i].Topic, int(b.settings().DefaultPartitions), nil)
+		partitions, own := b.Catalog.Defaults(*missing[i].Topic, nil)
+		_, err := d.Create(*missing[i].Topic, partitions, own)
 		return err
 	})
 	for i, err := range errs {

@@ -121,7 +121,8 @@ func (b *Broker) partitionsWanted(t kmsg.CreateTopicsRequestTopic) int {
 	case len(t.ReplicaAssignment) > 0:
 		return len(t.ReplicaAssignment)
 	case t.NumPartitions == -1:
-		return int(b.settings().DefaultPartitions)
+		partitions, _ := b.Catalog.Defaults(t.Topic, nil)
+		return partitions
 	}
 	return int(t.NumPartitions)
 }
@@ -145,6 +146,7 @@ func (b *Broker) createTopic(d *catalog.Draft, t kmsg.CreateTopicsRequestTopic) 
 	if err != nil {
 		return id, nil, err
 	}
+	_, own = b.Catalog.Defaults(t.Topic, own)
 	id, err = d.Create(t.Topic, b.partitionsWanted(t), own)
 	return id, own, err
 }
