@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -23,7 +24,7 @@ func (s *S3) Get(ctx context.Context, key string) ([]byte, error) {
 		}
 		return err
 	}); err != nil {
-		return nil, err
+		return nil, s.missingIfUnlisted(ctx, key, err)
 	}
 	data := make([]byte, d.end)
 	if _, err := io.ReadFull(d, data); err != nil {
@@ -36,10 +37,23 @@ func (s *S3) GetRange(ctx context.Context, key string, offset, size int64) (io.R
 	d := &download{s: s, ctx: ctx, key: key, at: offset, end: offset + size}
 	if size > 0 {
 		if err := s.try(ctx, "read", key, d.open); err != nil {
-			return nil, err
+			return nil, s.missingIfUnlisted(ctx, key, err)
 		}
 	}
 	return d, nil
+}
+
+// missingIfUnlisted looks behind a refused read. S3 refuses the read of a missing
+// object, and does not say that it is missing, if the keys may list only a prefix.
+func (s *S3) missingIfUnlisted(ctx context.Context, key string, refusal error) error {
+	if !errors.Is(refusal, ErrDenied) {
+		return refusal
+	}
+	objects, err := s.List(ctx, key, "")
+	if err != nil || len(objects) > 0 && objects[0].Key == key {
+		return refusal
+	}
+	return &requestError{s.describe("read", key), ErrNotFound, true}
 }
 
 // A download reads a range, and asks for the rest whenever its connection breaks.

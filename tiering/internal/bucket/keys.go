@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"os"
@@ -44,4 +45,12 @@ func loadKeys(settings *config.Tiering) (keys *credentials.Credentials, from str
 		}
 	}
 	return credentials.NewStaticV4(value(idName), value(secretName), value(tokenName)), from, nil
+}
+
+// digestFiles changes with the contents of the files of keys and authorities.
+func digestFiles(settings *config.Tiering) [sha256.Size]byte {
+	// A file that cannot be read counts as empty.
+	keys, _ := textfile.Read(settings.CredentialsFile)
+	authorities, _ := textfile.Read(settings.CAFile)
+	return sha256.Sum256([]byte(keys + authorities))
 }

@@ -91,6 +91,9 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 		response.Body.Close()
 		return nil, fmt.Errorf("status %d: %w", response.StatusCode, err)
 	}
+	if version := response.Header.Get("X-Amz-Version-Id"); version != "" && version != "null" {
+		l.counters.sawVersion.Store(true)
+	}
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
 		l.skew.Store(date.Unix() - time.Now().Unix())
 	}

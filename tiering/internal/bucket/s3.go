@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/url"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/minio/minio-go/v7"
 
@@ -30,11 +32,13 @@ type S3 struct {
 	uploads map[string]*multipart // interrupted, by key
 }
 
-// A session is a client with one set of keys. A reload replaces it.
+// A session is a client with one set of keys. A reload replaces it, and so does a correction of its files.
 type session struct {
 	*minio.Core
 	link     *link
 	keysFrom string // for messages
+	access   config.Tiering
+	files    [sha256.Size]byte // the digest of the files that it was made from
 }
 
 // NewS3 returns a bucket. It reads no keys yet: a box that lacks them must still start, and serve what it has.
@@ -69,6 +73,7 @@ func (s *S3) PrepareReload(next *config.Tiering) (apply func(), err error) {
 }
 
 func (s *S3) newSession(access *config.Tiering) (*session, error) {
+	files := digestFiles(access) // It comes first, so that a change from here on counts as one.
 	keys, keysFrom, err := loadKeys(access)
 	if err != nil {
 		return nil, err
@@ -89,7 +94,31 @@ func (s *S3) newSession(access *config.Tiering) (*session, error) {
 		return nil, fmt.Errorf("tiering.endpoint: %w", err)
 	}
 	core.SetS3EnableDualstack(strings.Contains(endpoint.Host, ".dualstack.")) // or it would pick a host that a firewall does not expect
-	return &session{core, link, keysFrom}, nil
+	return &session{core, link, keysFrom, *access, files}, nil
+}
+
+// renew follows a refusal. It reports whether the session has been replaced by one with corrected files.
+func (s *S3) renew(refused *session) bool {
+	if digestFiles(&refused.access) == refused.files {
+		return false
+	}
+	fresh, err := s.newSession(&refused.access)
+	if err != nil {
+		return false // The file may be half written, and the next refusal reads it again.
+	}
+	if s.session.CompareAndSwap(refused, fresh) {
+		refused.close()
+	}
+	return true
+}
+
+// Now is the time by the server's clock, to a second, as of its last answer.
+func (s *S3) Now() time.Time {
+	var skew int64
+	if c := s.session.Load(); c != nil {
+		skew = c.link.skew.Load()
+	}
+	return time.Now().Add(time.Duration(skew) * time.Second)
 }
 
 // Close drops the idle connections. Requests end with their contexts.
@@ -118,6 +147,7 @@ func (s *S3) try(ctx context.Context, verb, key string, request func(*session) e
 		passing, err := s.explain(c, err)
 		if !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrExists) {
 			s.failures.Add(1)
+			passing = passing || s.renew(c)
 		}
 		if !passing || attempt == attempts {
 			return &requestError{s.describe(verb, key), err, !passing}

@@ -26,6 +26,7 @@ type Stats struct {
 type counters struct {
 	requests                 [ops]atomic.Int64
 	failures, sent, received atomic.Int64
+	sawVersion               atomic.Bool // an answer named a version of an object
 }
 
 // Stats returns the counts so far.

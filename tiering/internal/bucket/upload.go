@@ -156,6 +156,15 @@ func (s *S3) remember(m *multipart) {
 	s.uploads[m.key] = m
 }
 
+func (s *S3) interrupted() (uploads []Unfinished) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range s.uploads {
+		uploads = append(uploads, Unfinished{Key: m.key, ID: m.id})
+	}
+	return uploads
+}
+
 // recall takes a key's upload out of memory, or returns nil.
 func (s *S3) recall(key string) *multipart {
 	s.mu.Lock()
@@ -165,9 +174,14 @@ func (s *S3) recall(key string) *multipart {
 	return m
 }
 
+// Unfinished returns only the uploads that this process began, if the keys may not list them.
+// That right covers a whole bucket, so keys that reach one prefix lack it.
 func (s *S3) Unfinished(ctx context.Context, prefix string) ([]Unfinished, error) {
 	// MinIO takes a prefix for one whole key, so ask for all.
 	all, err := s.listUploads(ctx, "")
+	if errors.Is(err, ErrDenied) {
+		all, err = s.interrupted(), nil
+	}
 	var ours []Unfinished
 	for _, upload := range all {
 		if strings.HasPrefix(upload.Key, prefix) {
