@@ -169,8 +169,8 @@ func (s *Store) admitOne(d demand) error {
 	return s.admit(demands, 0)
 }
 
-// readEdge fetches the partial block of a segment that has been idle. Nothing
-// checks it here, so it must stay out of the page cache, which readers trust.
+// readEdge fetches the partial block of a segment that has been idle. It reads past
+// the page cache, as the block is about to be written that way. Readers check it.
 func (s *Store) readEdge(d *demand) error {
 	seg := d.segment
 	seg.retain()

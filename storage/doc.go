@@ -29,7 +29,8 @@
 //
 //	read.go          a fetch finds it, with reader.go and the index if it has fallen behind
 //	transactions.go  ... up to the last stable offset, and aborts.go says what to drop
-//	readahead.go     ... and load.go brings a cold range into the page cache, verified
+//	readahead.go     ... and load.go brings a cold range into the page cache
+//	verify.go        whatever has been on the disk is checked against the index
 //	records.go       it is sent from the tail or the file
 //	scan.go          the broker's own readers visit it; find.go and backlog.go look it up
 //

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"skerry/internal/vfs"
-	"skerry/storage/internal/index"
 )
 
 const (
@@ -17,35 +16,19 @@ const (
 	maxRest      = 10 * time.Millisecond
 )
 
-// load brings whole stretches into the page cache, and verifies them.
+// load brings a range into the page cache. If it fails, the reader's own check meets the error.
 type load struct {
 	from, to    int64
-	stretches   []index.Stretch
 	cold        bool // we brought it in, so we drop it
 	replay      bool // its reader has come a long way
 	kernelAhead bool // the kernel may read on past it
 	done        chan struct{}
-	sound       index.Entry // with err: the end of the last stretch that passed
-	err         error
 }
 
 func finished(ld *load) *load {
 	ld.done = make(chan struct{})
 	close(ld.done)
 	return ld
-}
-
-// planLoad takes the stretches from a position up to goal, or one buffer's worth.
-func (r *reader) planLoad(from, goal int64) (*load, error) {
-	st, err := r.stretchAt(from)
-	ld := &load{from: st.Start.Position}
-	for err == nil && (len(ld.stretches) == 0 || st.End.Position-ld.from <= loadBytes) {
-		if ld.stretches, ld.to = append(ld.stretches, st), st.End.Position; ld.to >= goal {
-			break
-		}
-		st, err = r.stretchAfter(st)
-	}
-	return ld, err
 }
 
 // loader bounds what loads take from memory, and from the disk's time.
@@ -83,46 +66,19 @@ func (l *loader) run(ld *load, seg *segment) {
 	}
 	l.slots <- struct{}{}
 	buffer := l.buffers.Get().(*[loadBytes]byte)
-	ld.err = seg.failed(ld.verify(seg, buffer[:], mode)) // even if no reader comes this far, as the pages are now cached
+	_ = seg.readThroughRing(buffer[:ld.to-ld.from], ld.from, mode)
 	l.buffers.Put(buffer)
 	<-l.slots
 	close(ld.done)
 }
 
-func (ld *load) verify(seg *segment, buffer []byte, mode vfs.Mode) error {
-	var unread []byte
-	for _, st := range ld.stretches {
-		ld.sound = st.Start
-		var checksum uint32
-		for position := st.Start.Position; position < st.End.Position; {
-			if len(unread) == 0 {
-				unread = buffer[:min(loadBytes, ld.to-position)]
-				if err := seg.readThroughRing(unread, position, mode); err != nil {
-					return err
-				}
-			}
-			n := min(int64(len(unread)), st.End.Position-position)
-			checksum = extendChecksum(checksum, unread[:n])
-			position, unread = position+n, unread[n:]
-		}
-		if checksum != st.End.Checksum {
-			return seg.damaged(st.Start.Position)
-		}
-	}
-	return nil
-}
-
-// readThroughRing is ReadAt without holding a thread while the disk works.
+// readThroughRing reads the segment's file without holding a thread while the disk works.
 func (seg *segment) readThroughRing(buf []byte, position int64, mode vfs.Mode) error {
 	s := seg.log.store
-	inFile := seg.copyResident(buf, position)
-	if inFile == 0 {
-		return nil
-	}
 	file, err := s.files.Open(seg.name, mode)
 	if err != nil {
 		return err
 	}
 	defer file.Release()
-	return vfs.Do(s.fs, &vfs.Op{Kind: vfs.OpRead, File: file.File, Offset: position, Buffers: [][]byte{buf[:inFile]}})
+	return vfs.Do(s.fs, &vfs.Op{Kind: vfs.OpRead, File: file.File, Offset: position, Buffers: [][]byte{buf}})
 }

@@ -33,6 +33,7 @@ type segmentCopy struct {
 // broker's start-up, which cannot wait for the second tier. It takes the lock itself, and does I/O.
 func (seg *segment) mend(ctx context.Context, starting bool) error {
 	l, s := seg.log, seg.log.store
+	seg.forgetCached()
 	if damaged, edge, err := seg.confirmDamage(ctx); !damaged || err != nil {
 		return err
 	} else if err := seg.settle(ctx, edge); err != nil {
@@ -61,6 +62,18 @@ func (seg *segment) mend(ctx context.Context, starting bool) error {
 		}
 	}
 	return m.refill(ctx)
+}
+
+// forgetCached drops the pages and descriptors of a segment's files. A read may have failed only
+// because a page has rotted in memory, or because a file has been replaced since it was opened.
+func (seg *segment) forgetCached() {
+	s := seg.log.store
+	if file := s.files.Cached(seg.name, 0); file != nil {
+		size, _ := file.Size() // without it, nothing is dropped
+		file.Evict(0, size)
+		file.Release()
+	}
+	s.files.CloseIf(func(name string) bool { return name == seg.name || name == seg.indexName() || name == seg.abortsName() })
 }
 
 // confirmDamage also returns what there is of the segment's partial block.

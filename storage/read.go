@@ -22,7 +22,7 @@ type ReadResult struct {
 
 // Read finds whole, durable batches from the one that holds offset, up to
 // maxBytes and the end of their segment. With atLeastOne, the first batch is
-// returned whatever its size. Once it returns, sending them does not wait for the disk.
+// returned whatever its size. Once it returns, they are in memory and have passed their checksums.
 //
 // It never waits for the second tier. While that is sending the records, it
 // returns none, and the log's watchers are woken when it is worth asking again.
@@ -52,7 +52,7 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 		return read, 0, nil
 	}
 	seg.retain()
-	var held *download
+	records := Records{segment: seg}
 	end, next := seg.durable, min(seg.index.End().Offset, limit.Offset)
 	if limit.Offset < min(seg.index.End().Offset, read.End) {
 		end = limit.Position
@@ -79,7 +79,7 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 			return err
 		})
 		if err == nil && from < to {
-			held = r.lend()
+			records.held, records.checked = r.lend(), r.checked
 		}
 		r.close()
 		if err != nil || from == to {
@@ -94,7 +94,8 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 			seg.marks.add(next, to)
 		}
 	}
-	read.Records = Records{segment: seg, from: from, to: to, held: held}
+	records.from, records.to = from, to
+	read.Records = records
 	read.More = to < end || next < limit.Offset
 	return read, next, nil
 }

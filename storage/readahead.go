@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"skerry/internal/vfs"
-	"skerry/storage/internal/index"
 )
 
 const (
@@ -23,9 +22,9 @@ const (
 )
 
 // readAhead serves reads of what is not in the page cache. It brings that in
-// through the ring and verifies it, so that sendfile neither blocks nor passes on
-// damage. It drops those pages behind the reader, so that a replay of old data
-// evicts neither other readers' pages nor a neighbour program's.
+// through the ring, so that neither the check nor sendfile blocks. It drops those
+// pages behind the reader, so that a replay of old data evicts neither other
+// readers' pages nor a neighbour program's.
 type readAhead struct {
 	loader loader
 
@@ -56,56 +55,35 @@ func (ra *readAhead) init() {
 	ra.catchUps = map[*segment][]*catchUp{}
 }
 
-// warm returns once the range is in memory. With an error, it may say how far the range is sound.
-func (r *reader) warm(from, to int64) (sound index.Entry, err error) {
+// warm returns once a range of a local segment is in memory, as far as it can be read.
+func (r *reader) warm(from, to int64) error {
 	seg := r.segment
 	s := seg.log.store
-	if to = min(to, r.fresh); from >= to {
-		return sound, nil
-	}
-	if seg.remote {
-		sound, err = r.download(from, to)
-		return sound, seg.failed(err)
-	}
-	if from >= r.inFile {
-		// What the tail holds whole needs no file, which may be lost or have no descriptor.
-		if ld, err := r.planLoad(from, to); err == nil && ld.from >= r.inFile {
-			ld.done = make(chan struct{})
-			s.readAhead.loader.run(ld, seg)
-			return ld.sound, ld.err
-		}
+	if to = min(to, r.inFile); from >= to {
+		return nil // the tail needs no file, which may be lost or have no descriptor
 	}
 	file, err := s.files.Open(seg.name, 0)
 	if err != nil {
-		return sound, seg.failed(err)
+		return err
 	}
 	defer file.Release()
 	for {
 		c, share := s.readAhead.find(seg, from)
 		if c == nil {
-			if r.trusts(file, from, to) {
+			if file.Resident(from, to-from) {
 				s.meters.read(true)
-				return sound, nil
+				return nil
 			}
 			s.readAhead.begin(seg, from)
 			continue
 		}
 		if c.mu.Lock(); !c.ended {
-			sound, err = c.advance(r, file, from, to, share)
+			c.advance(file, from, to, r.inFile, share)
 			c.mu.Unlock()
-			if err != nil {
-				s.readAhead.endIf(func(other *catchUp) bool { return other == c })
-			}
-			return sound, seg.failed(err)
+			return nil
 		}
 		c.mu.Unlock()
 	}
-}
-
-// trusts reports whether a range needs no load. The page cache says nothing of the tail's copy of a block.
-func (r *reader) trusts(file vfs.File, from, to int64) bool {
-	to = min(to, r.fresh)
-	return to <= r.inFile && !r.segment.suspected.Load() && file.Resident(from, to-from)
 }
 
 func (ra *readAhead) find(seg *segment, position int64) (c *catchUp, share int64) {
@@ -179,24 +157,21 @@ func (c *catchUp) end() {
 	c.segment.releaseUnlocked()
 }
 
-// advance moves on to a read of from..to, and waits for the loads that hold it.
-func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (sound index.Entry, err error) {
+// advance moves on to a read of from..to, and waits for the loads that hold it. It reads no further than end.
+func (c *catchUp) advance(file vfs.File, from, to, end, share int64) {
 	s := c.segment.log.store
 	// The reader has asked for more, so what went before has been sent.
 	c.dropBefore(file, from)
 	// Read-ahead grows with the distance covered, so that a lone read costs no more than itself.
 	covered := max(from-c.began, 0)
-	goal := min(to+min(covered, share), r.fresh)
+	goal := min(to+min(covered, share), end)
 	next := from
 	if n := len(c.loads); n > 0 {
 		next = c.loads[n-1].to
 	}
 	for next < goal {
-		ld, err := r.planLoad(next, min(goal+min(covered, loadBytes), r.fresh))
-		if err != nil {
-			return sound, err
-		}
-		c.start(ld, r, file, share)
+		ld := &load{from: next, to: min(goal+min(covered, loadBytes), next+loadBytes, end)}
+		c.start(ld, file, share)
 		c.loads, next = append(c.loads, ld), ld.to
 	}
 	s.readAhead.mu.Lock()
@@ -204,22 +179,19 @@ func (c *catchUp) advance(r *reader, file vfs.File, from, to, share int64) (soun
 	s.readAhead.mu.Unlock()
 
 	cached := true
-	defer func() { s.meters.read(cached) }()
 	for _, ld := range c.loads {
 		if ld.from >= to {
 			break
 		}
 		cached = cached && !ld.cold
-		if <-ld.done; ld.err != nil && ld.sound.Position < to {
-			return ld.sound, ld.err
-		}
+		<-ld.done
 	}
-	return sound, nil
+	s.meters.read(cached)
 }
 
 // start runs a load, unless somebody else has already brought its range in.
-func (c *catchUp) start(ld *load, r *reader, file vfs.File, share int64) {
-	if ld.cold = ld.from < c.claimed || !r.trusts(file, ld.from, ld.to); !ld.cold {
+func (c *catchUp) start(ld *load, file vfs.File, share int64) {
+	if ld.cold = ld.from < c.claimed || !file.Resident(ld.from, ld.to-ld.from); !ld.cold {
 		finished(ld)
 		return
 	}

@@ -24,7 +24,8 @@ type reader struct {
 	inFile  int64 // bytes before this are not in the tail
 	fresh   int64 // bytes before this have been on the disk, even if the tail has them
 	remote  remoteFile
-	held    *download // of a remote segment, what warm last fetched
+	held    *download // of a remote segment, what verify last fetched
+	checked checked   // of a local one, what it last passed
 }
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
@@ -44,12 +45,12 @@ func newReader(seg *segment) *reader {
 
 func (r *reader) close() {
 	r.held.free()
-	r.segment, r.held, r.remote = nil, nil, remoteFile{}
+	r.segment, r.held, r.remote, r.checked = nil, nil, remoteFile{}, checked{}
 	r.index.Reset(index.Index{}, 0, nil)
 	readers.Put(r)
 }
 
-// readAt reads a range that has been warmed.
+// readAt reads a range that has just been verified.
 func (r *reader) readAt(buf []byte, position int64) error {
 	if r.held != nil {
 		copy(buf, r.held.from(position))
@@ -64,9 +65,6 @@ func (r *reader) seek(offset int64) (int64, error) {
 	st, err := r.stretchOf(offset)
 	if err != nil || st.Start.Offset >= offset {
 		return st.Start.Position, err
-	}
-	if _, err := r.warm(st.Start.Position, min(st.End.Position, r.durable)); err != nil {
-		return 0, err
 	}
 	position, _, err := r.walk(st.Start, st, func(b protocol.Batch, _ int64) bool { return b.LastOffset() >= offset })
 	return position, err
@@ -86,7 +84,7 @@ func (r *reader) take(from, maxBytes int64, atLeastOne bool) (to, next int64, er
 			end.Position = min(last.End.Position, r.durable)
 		}
 	}
-	if sound, err := r.warm(from, end.Position); err != nil {
+	if sound, err := r.verify(from, end.Position); err != nil {
 		if sound.Position > from && sound.Position <= limit {
 			return sound.Position, sound.Offset, nil // the next read will meet the damage
 		}
@@ -106,6 +104,9 @@ func (r *reader) take(from, maxBytes int64, atLeastOne bool) (to, next int64, er
 // of the first at which stop is true, and the offset after the batch before it.
 func (r *reader) walk(from index.Entry, st index.Stretch, stop func(header protocol.Batch, position int64) bool) (position, next int64, err error) {
 	end := min(st.End.Position, r.durable)
+	if _, err := r.verify(from.Position, end); err != nil {
+		return 0, 0, err
+	}
 	buffer := beginWalk()
 	defer buffer.endWalk()
 	headers := buffer[:min(int64(len(buffer)), end-from.Position)]
@@ -141,7 +142,7 @@ func (r *reader) stretchAfter(last index.Stretch) (index.Stretch, error) {
 func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, error) {
 	st, err := search()
 	if !errors.Is(err, slots.ErrDamaged) {
-		return st, err
+		return st, r.segment.failed(err)
 	}
 	if r.segment.remote {
 		return st, r.segment.failed(r.remote.distrust(0, r.index.Index().FileBytes(), err))

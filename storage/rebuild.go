@@ -163,7 +163,7 @@ func (r *rebuilder) readSegment(l *Log, end int64) (rest bool, err error) {
 				return errFound
 			}
 			seg.index.AddDamaged(position-seg.size(), b.BaseOffset())
-			s.suspect(seg)
+			_ = seg.damaged(seg.size())
 		}
 		if b.LeaderEpoch() > l.epoch() && b.LeaderEpoch() <= MirrorBoot {
 			l.raiseEpoch(b.LeaderEpoch())
@@ -181,7 +181,7 @@ func (r *rebuilder) readSegment(l *Log, end int64) (rest bool, err error) {
 	if rest = short && inJournal && l.next() >= from; short && !rest && seg.size() < file.size {
 		seg.index.AddDamaged(file.size-seg.size(), end)
 		seg.inFile()
-		s.suspect(seg)
+		_ = seg.damaged(seg.size())
 	}
 	return rest, nil
 }

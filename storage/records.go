@@ -13,10 +13,12 @@ import (
 // Release, whatever retention or compaction does meanwhile. It holds no memory:
 // a sender asks, each time that its socket is ready, where the rest now is.
 // Only those from the second tier are held, so that sending never waits for it.
+// Whatever comes from the file is verified again, unless that has only just been done.
 type Records struct {
 	segment  *segment
 	from, to int64
 	held     *download
+	checked  checked
 }
 
 // Len is the size in bytes.
@@ -87,23 +89,37 @@ func (r Records) Locate(skip, limit int, pieces [][]byte, pins *Pins) (_ [][]byt
 	if start := r.segment.tail.Start(); from < start {
 		return pieces, 0, int(min(start, r.to) - from)
 	}
+	// The partial block may have been read from the disk again since the check.
+	if fresh := r.segment.tail.Fresh(); from < fresh {
+		return pieces, 0, int(min(fresh, r.to) - from)
+	}
 	to := min(r.to, from+int64(limit))
 	pins.store = s
 	return r.segment.tail.Pin(pieces, &pins.pages, from, to), int(to - from), 0
 }
 
 // ReadAt fills buf with the bytes after the first skip.
-func (r Records) ReadAt(buf []byte, skip int) error {
+func (r *Records) ReadAt(buf []byte, skip int) error {
+	from := r.from + int64(skip)
 	if r.held != nil {
-		copy(buf, r.held.from(r.from+int64(skip)))
+		copy(buf, r.held.from(from))
 		return nil
 	}
-	_, err := r.segment.ReadAt(buf, r.from+int64(skip))
+	to := from + int64(len(buf))
+	_, err := r.recheck(from, to, to)
+	if err == nil {
+		_, err = r.segment.ReadAt(buf, from)
+	}
 	return err
 }
 
 // SendTo sends up to count bytes that Locate found in the file to a socket, by one sendfile call.
-func (r Records) SendTo(socket, skip, count int) (int, error) {
+func (r *Records) SendTo(socket, skip, count int) (int, error) {
+	position := r.from + int64(skip)
+	to, err := r.recheck(position, position+1, position+int64(count))
+	if err != nil {
+		return 0, err
+	}
 	file, err := r.segment.log.store.files.Open(r.segment.name, 0)
 	if err != nil {
 		return 0, err
@@ -113,8 +129,7 @@ func (r Records) SendTo(socket, skip, count int) (int, error) {
 	if !ok {
 		return 0, errors.ErrUnsupported
 	}
-	position := r.from + int64(skip)
-	n, err := unix.Sendfile(socket, fd, &position, count)
+	n, err := unix.Sendfile(socket, fd, &position, int(to-position))
 	if n == 0 && err == nil {
 		err = io.ErrUnexpectedEOF
 	}

@@ -144,7 +144,7 @@ func (d *download) free() {
 	}
 }
 
-// download is warm for a remote segment.
+// download is verify for a remote segment.
 func (r *reader) download(from, to int64) (sound index.Entry, err error) {
 	if d := r.held; d != nil && d.origin <= from && to <= d.origin+int64(len(d.data)) {
 		return sound, nil

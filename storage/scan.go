@@ -88,7 +88,7 @@ func atOffset(offset int64) func(*reader) (int64, error) {
 // scan visits the durable batches from a position on.
 func (r *reader) scan(from int64, visit func(protocol.Batch) error) error {
 	return r.segment.eachBatch(from, r.durable, visit, func(buf []byte, position int64) error {
-		if _, err := r.warm(position, position+int64(len(buf))); err != nil {
+		if _, err := r.verify(position, position+int64(len(buf))); err != nil {
 			return err
 		}
 		return r.readAt(buf, position)

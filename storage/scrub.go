@@ -97,19 +97,20 @@ func (s *Store) scrubStep(ctx context.Context) (steps int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if ctx.Err() == nil {
+		err = seg.failed(err)
 		s.damage.scrubbed = scrubPlace{place.log, end}
 	}
 	return steps, err
 }
 
 func (in *inspection) scrub(ctx context.Context, offset, spared int64) (next int64, err error) {
-	seg, s := in.segment, in.segment.log.store
+	seg := in.segment
 	next = in.index.Index().End().Offset
 	left := int64(scrubBytes)
 	err = in.each(ctx, offset, func(st stretch) error {
 		sound, err := in.sound(in.data, st)
 		if err == nil && !sound {
-			s.suspect(seg) // the mender looks at all of it
+			_ = seg.damaged(st.Start.Position) // the mender looks at all of it
 			return errFound
 		}
 		if err == nil && st.End.Position <= spared && !in.passive {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 
 	"skerry/internal/memory"
 	"skerry/internal/vfs"
@@ -59,10 +58,9 @@ type segment struct {
 	buried bool
 	marks  marks
 
-	spared    int64       // bytes that its spare is known to hold
-	keepFile  bool        // the file's bytes past its size may be all that is left of something
-	suspected atomic.Bool // the page cache may hold its damage
-	mended    bool        // a copy without its damage has replaced it
+	spared   int64 // bytes that its spare is known to hold
+	keepFile bool  // the file's bytes past its size may be all that is left of something
+	mended   bool  // a copy without its damage has replaced it
 }
 
 func segmentStem(id LogID, base, generation int64) string {
@@ -122,7 +120,7 @@ func (seg *segment) releaseUnlocked() {
 	seg.release()
 }
 
-// ReadAt reads a retained segment, from memory where it can. It does I/O.
+// ReadAt reads a retained segment, from memory where it can, and checks nothing. It does I/O.
 func (seg *segment) ReadAt(buf []byte, position int64) (int, error) {
 	s := seg.log.store
 	inFile := seg.copyResident(buf, position)

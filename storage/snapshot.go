@@ -249,14 +249,22 @@ func (p *part) readAt(stream Stream, buf []byte, position int64) error {
 		}
 		return read()
 	default:
-		position -= p.before[DataStream]
-		// This spares the page cache. Damage is uploaded as it is, with the checksums
-		// that show it: it must not keep all that follows out of the second tier.
-		if _, err := r.warm(position, position+int64(len(buf))); err != nil {
-			s.mu.Lock()
-			_ = s.refusal(err) // for the log
-			s.mu.Unlock()
-		}
+		return r.readForUpload(buf, position-p.before[DataStream])
+	}
+}
+
+// readForUpload refuses damage, so the upload waits for the mender. Only if that lacks room is
+// damage uploaded, with the checksums that show it, since uploads are what makes room.
+func (r *reader) readForUpload(buf []byte, position int64) error {
+	seg, s := r.segment, r.segment.log.store
+	_, err := r.verify(position, position+int64(len(buf)))
+	if err == nil || isDamage(err) && s.damage.suspects.lacksRoom(seg) {
 		return r.readAt(buf, position)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if seg.buried && isDamage(err) { // nothing mends a segment that has left its log
+		return fmt.Errorf("%w: %w", err, ErrNotLocal)
+	}
+	return err
 }

@@ -90,7 +90,12 @@ func (in *inspection) mendSpare(st stretch) error {
 	if sound, err := in.spareSound(st); sound || err != nil {
 		return err
 	}
-	if _, err := s.writeSpare(seg, in.data, st.Start.Position, in.size()); err != nil {
+	// Later stretches of the spare may be the only sound ones, so only what it lacks is written with this one.
+	to := st.End.Position
+	if size, _ := vfs.FileSize(s.fs, seg.spareName()); size < to {
+		to = in.size()
+	}
+	if _, err := s.writeSpare(seg, in.data, st.Start.Position, to); err != nil {
 		return err
 	}
 	s.noteRepair(seg.log.id, seg.spareName(), "The second copy of a segment was damaged or missing, and has been written again.")

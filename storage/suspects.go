@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"skerry/internal/vfs"
+	"skerry/storage/internal/reserve"
 )
 
 const (
@@ -27,14 +29,27 @@ func isDamage(err error) bool { return errors.As(err, new(damageError)) }
 
 // suspects are the segments that wait for the mender. They have a lock of their own, as readers add them during I/O.
 type suspects struct {
-	mu   sync.Mutex
-	due  map[*segment]time.Time
-	wake signal
+	mu  sync.Mutex
+	due map[*segment]time.Time
+	// causes has the error of the read that made each a suspect, or of the last attempt to mend it.
+	causes map[*segment]error
+	wake   signal
 }
 
-func (q *suspects) init() { q.due, q.wake = map[*segment]time.Time{}, newSignal() }
+func (q *suspects) init() {
+	q.due, q.causes, q.wake = map[*segment]time.Time{}, map[*segment]error{}, newSignal()
+}
 
-// failed is given the outcome of a read. If that shows damage, it calls the mender.
+// lacksRoom reports whether a full disk keeps a segment from being mended.
+func (q *suspects) lacksRoom(seg *segment) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	err := q.causes[seg]
+	return vfs.DiskFull(err) || errors.Is(err, reserve.ErrSpent) || errors.Is(err, errDiskFull)
+}
+
+// failed is given the outcome of a read. It calls the mender for damage, and for any
+// other failure of the disk, so that the segment counts as unmended until it can be read.
 func (seg *segment) failed(err error) error {
 	if err == nil {
 		return nil
@@ -42,8 +57,8 @@ func (seg *segment) failed(err error) error {
 	if !seg.remote && !isDamage(err) && vfs.Lost(err) {
 		err = damageError{err}
 	}
-	if isDamage(err) {
-		seg.log.store.suspect(seg)
+	if isDamage(err) || !seg.remote {
+		seg.log.store.suspect(seg, err)
 	}
 	return err
 }
@@ -56,26 +71,37 @@ func (seg *segment) damaged(position int64) error {
 	return err
 }
 
-func (s *Store) suspect(seg *segment) {
+func (s *Store) suspect(seg *segment, cause error) {
 	q, due := &s.damage.suspects, time.Now()
 	if seg.remote {
 		due = due.Add(remoteDoubt)
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	seg.suspected.Store(true)
 	if _, waits := q.due[seg]; !waits {
-		q.due[seg] = due
+		q.due[seg], q.causes[seg] = due, cause
 		q.wake.send()
 	}
 }
 
-// UnmendedSegments counts the segments in which a read has met damage that is still there.
+// UnmendedSegments counts the segments in which a read has failed, and which are not known to be sound again.
 func (s *Store) UnmendedSegments() int {
 	q := &s.damage.suspects
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return len(q.due)
+}
+
+// UnmendedCauses says of each of those segments why it cannot be read or mended.
+func (s *Store) UnmendedCauses() (causes []string) {
+	q := &s.damage.suspects
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for seg, err := range q.causes {
+		causes = append(causes, fmt.Sprintf("%s: %v", seg.name, err))
+	}
+	slices.Sort(causes)
+	return causes
 }
 
 func (s *Store) runMender(ctx context.Context) {
@@ -112,8 +138,9 @@ func (s *Store) mendDue(ctx context.Context) {
 		}
 		s.report("mend "+seg.name, err)
 		q.mu.Lock()
-		if q.due[seg] = time.Now().Add(mendRetryPause); err == nil {
+		if q.due[seg], q.causes[seg] = time.Now().Add(mendRetryPause), err; err == nil {
 			delete(q.due, seg)
+			delete(q.causes, seg)
 		}
 		q.mu.Unlock()
 	}

@@ -157,7 +157,7 @@ func (s *sender) sendSome(fd uintptr, g *gather) (int, error) {
 			piece := s.own(at.part)[at.skip:]
 			g.pieces, n = append(g.pieces, piece), len(piece)
 		} else {
-			records := s.splices[at.part/2].Records
+			records := &s.splices[at.part/2].Records
 			limit := min(gatherBytes, (maxPieces-2-len(g.pieces))*minPageBytes)
 			g.pieces, n, inFile = records.Locate(at.skip, limit, g.pieces, &g.pins)
 			if inFile >= sendfileBytes && total == 0 {

@@ -270,7 +270,7 @@ func (s *sender) sendSealed(fd uintptr, g *gather) (int, error) {
 }
 
 func (s *sender) copyRecords(room []byte, g *gather, at cursor) (n int, err error) {
-	records, meters := s.splices[at.part/2].Records, &s.conn.server.meters
+	records, meters := &s.splices[at.part/2].Records, &s.conn.server.meters
 	var inFile int
 	g.pieces, _, inFile = records.Locate(at.skip, len(room), g.pieces[:0], &g.pins)
 	for _, piece := range g.pieces {

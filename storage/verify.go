@@ -1,0 +1,129 @@
+package storage
+
+import (
+	"time"
+
+	"skerry/internal/meter"
+	"skerry/storage/internal/index"
+)
+
+const (
+	// checkLifetime is how long a check speaks for the page cache. It is enough to hand the bytes to a
+	// socket that has room. After that, the kernel may have read a page again, or a program changed it.
+	checkLifetime = 25 * time.Millisecond
+	// recheckBytes bounds what a sender checks again at a time, since a slow socket takes little of it.
+	recheckBytes = 256 << 10
+)
+
+// checked is a range of a local segment that has passed its checksums. The zero value is empty.
+type checked struct {
+	from, to int64
+	at       meter.Instant
+}
+
+// reach returns how far the check still speaks for the bytes from a position on.
+func (c checked) reach(position int64) int64 {
+	if position < c.from || position >= c.to || meter.Now().Sub(c.at) > checkLifetime {
+		return position
+	}
+	return c.to
+}
+
+// verify returns once a range is in memory and has passed the index's checksums. Every read of
+// what has been on a disk goes through it. With an error, it may say how far the range is sound.
+func (r *reader) verify(from, to int64) (sound index.Entry, err error) {
+	seg := r.segment
+	if to = min(to, r.fresh); from >= to {
+		return sound, nil
+	}
+	if seg.remote {
+		sound, err = r.download(from, to)
+		return sound, seg.failed(err)
+	}
+	start := r.checked.reach(from)
+	if start >= to {
+		return sound, nil
+	}
+	first, err := r.stretchAt(start)
+	last := first
+	if err == nil && first.End.Position < to {
+		last, err = r.stretchAt(to - 1)
+	}
+	if err == nil {
+		err = r.warm(first.Start.Position, last.End.Position)
+	}
+	if err == nil {
+		sound, err = r.verifyStretches(first, last.End.Position)
+	}
+	if err != nil {
+		return sound, seg.failed(err)
+	}
+	if start == from {
+		r.checked = checked{from: first.Start.Position, at: meter.Now()}
+	}
+	r.checked.to = min(last.End.Position, r.fresh)
+	return sound, nil
+}
+
+func (r *reader) verifyStretches(st index.Stretch, to int64) (sound index.Entry, err error) {
+	buffer := beginWalk()
+	defer buffer.endWalk()
+	for err == nil {
+		sound = st.Start
+		var checksum uint32
+		for position := st.Start.Position; position < st.End.Position; {
+			part := buffer[:min(int64(len(buffer)), st.End.Position-position)]
+			if _, err := r.segment.ReadAt(part, position); err != nil {
+				return sound, err
+			}
+			checksum, position = extendChecksum(checksum, part), position+int64(len(part))
+		}
+		if checksum != st.End.Checksum {
+			return sound, r.segment.damaged(st.Start.Position)
+		}
+		if st.End.Position >= to {
+			break
+		}
+		st, err = r.stretchAfter(st)
+	}
+	return sound, err
+}
+
+// recheck precedes each use of local records. It verifies them again if their check is old, or the kernel has
+// dropped a page since. It returns how far they may be used: at least to need, and at most to want. It does I/O.
+func (r *Records) recheck(from, need, want int64) (to int64, err error) {
+	seg, s := r.segment, r.segment.log.store
+	s.mu.Lock()
+	inFile, fresh := seg.tail.Start(), seg.tail.Fresh()
+	s.mu.Unlock()
+	if from >= fresh {
+		return want, nil
+	}
+	if to = min(r.checked.reach(from), want); to >= min(need, fresh) && seg.cached(from, min(to, inFile)) {
+		return max(to, need), nil
+	}
+	s.mu.Lock()
+	reader := newReader(seg)
+	s.mu.Unlock()
+	defer reader.close()
+	if _, err := reader.verify(from, max(need, min(from+recheckBytes, r.to))); err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return 0, s.refusal(err)
+	}
+	r.checked = reader.checked
+	return max(need, min(r.checked.to, want)), nil
+}
+
+// cached reports whether the page cache has a range of the segment's file. It does I/O.
+func (seg *segment) cached(from, to int64) bool {
+	if from >= to {
+		return true
+	}
+	file, err := seg.log.store.files.Open(seg.name, 0)
+	if err != nil {
+		return false
+	}
+	defer file.Release()
+	return file.Resident(from, to-from)
+}
