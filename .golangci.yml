@@ -115,7 +115,7 @@ linters:
             - ${base-path}/protocol/**
             - "!$test"
           list-mode: lax
-          allow: [skerry/protocol, skerry/internal/units]
+          allow: [skerry/protocol, skerry/internal/clock, skerry/internal/units]
           deny:
             - pkg: skerry/
               desc: protocol is the lowest layer

@@ -5,6 +5,8 @@ import (
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/clock"
 )
 
 const (
@@ -53,7 +55,7 @@ func (r *Rules) Admit(records []byte, produceVersion int16, nowMillis int64) (Ba
 	if err := r.checkHeader(b); err != nil {
 		return nil, err
 	}
-	maxTimestamp, scheduled, err := r.checkRecords(b, nowMillis)
+	maxTimestamp, marks, err := r.checkRecords(b, nowMillis)
 	if err != nil {
 		return nil, err
 	}
@@ -63,11 +65,9 @@ func (r *Rules) Admit(records []byte, produceVersion int16, nowMillis int64) (Ba
 	if r.LogAppendTime {
 		flags, maxTimestamp = flags|logAppendTimeFlag, nowMillis
 	}
-	if flags != b[flagsAt] || maxTimestamp != b.MaxTimestamp() || scheduled != b.IsScheduled() {
-		if scheduled != b.IsScheduled() {
-			b[attributesAt] ^= scheduledFlag
-		}
-		b[flagsAt] = flags
+	marks |= b[attributesAt] &^ (scheduledFlag | undatedFlag)
+	if flags != b[flagsAt] || maxTimestamp != b.MaxTimestamp() || marks != b[attributesAt] {
+		b[attributesAt], b[flagsAt] = marks, flags
 		b.setInt64(maxTimestampAt, maxTimestamp)
 		b.seal()
 	}
@@ -121,20 +121,21 @@ func (r *Rules) checkHeader(b Batch) error {
 	return nil
 }
 
-// checkRecords reads every record and returns their latest timestamp, and whether any has a delay or an expiry.
-func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, scheduled bool, err error) {
+// checkRecords reads every record and returns their latest timestamp, and which of our own flags they call for.
+func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, marks byte, err error) {
 	var s scanner
 	if err := s.open(b); err != nil {
-		return 0, false, err
+		return 0, 0, err
 	}
 	defer s.close()
 
 	var refused refusedRecords
 	earliest, latest := r.timeWindow(nowMillis)
 	maxTimestamp = noTimestamp
+	minTimestamp := int64(math.MaxInt64)
 	for i := int32(0); s.next(); i++ {
 		if s.decoder != nil && r.MaxRecordBytes > 0 && s.size > r.MaxRecordBytes {
-			return 0, false, Errorf(kerr.InvalidRecord,
+			return 0, 0, Errorf(kerr.InvalidRecord,
 				"Record %d inflates to %d bytes, and max.decompressed.message.bytes allows %d.", i, s.size, r.MaxRecordBytes)
 		}
 		s.skipKey()
@@ -144,8 +145,10 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, sche
 			countFrom = nowMillis
 		}
 		glance, malformed := s.glanceAtRest(countFrom, &noFilter)
-		scheduled = scheduled || glance.DeliverAt|glance.ExpiresAt != 0
-		maxTimestamp = max(maxTimestamp, timestamp)
+		if glance.DeliverAt|glance.ExpiresAt != 0 {
+			marks |= scheduledFlag
+		}
+		minTimestamp, maxTimestamp = min(minTimestamp, timestamp), max(maxTimestamp, timestamp)
 		switch {
 		case r.RequireKeys && s.keyLength < 0:
 			refused.add(i, kerr.InvalidRecord, "A compacted topic cannot accept a record without a key.")
@@ -160,9 +163,12 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, sche
 		}
 	}
 	if err := s.err(); err != nil {
-		return 0, false, err
+		return 0, 0, err
 	}
-	return maxTimestamp, scheduled, refused.err()
+	if believed := clock.EarliestBelieved(nowMillis); !r.LogAppendTime && minTimestamp < believed && maxTimestamp >= believed {
+		marks |= undatedFlag
+	}
+	return maxTimestamp, marks, refused.err()
 }
 
 func (r *Rules) timeWindow(nowMillis int64) (earliest, latest int64) {

@@ -33,13 +33,15 @@ func (r Reading) Reached(deadline, period int64) bool { return r.Age(deadline-pe
 // a stamp: the time since then, and how old it surely was by then. So a timestamp
 // in the future, or from a clock that was not set, counts as the arrival.
 func (r Reading) RecordAge(timestamp, arrived int64) int64 {
-	late := arrived - timestamp
-	if timestamp < earliest || late > oldestArrival {
+	if timestamp < EarliestBelieved(arrived) {
 		return r.Age(arrived)
 	}
 	_, ahead := r.slack(r.eraOf(arrived))
-	return r.Age(arrived) + max(late-ahead, 0)
+	return r.Age(arrived) + max(arrived-timestamp-ahead, 0)
 }
+
+// EarliestBelieved is the earliest timestamp that can be right for a record that arrived at a stamp.
+func EarliestBelieved(arrived int64) int64 { return max(earliest, arrived-oldestArrival) }
 
 // slack is how far an era's clock may be behind or ahead of a right one, going by the jumps.
 func (r Reading) slack(of era) (behind, ahead int64) {

@@ -15,7 +15,7 @@ import (
 // primitive types the header, and each record's kind, four numbers and value.
 const (
 	magic       = "SKM"
-	version     = 1
+	version     = 2
 	prefixBytes = 8
 	// maxBytes is the most that the bucket's Get returns.
 	maxBytes = 256 << 20
@@ -76,8 +76,8 @@ func decode(number int64, b []byte) (*Manifest, error) {
 	if len(b) < prefixBytes || string(b[:3]) != magic {
 		return nil, extent.ErrDamaged
 	}
-	if b[3] != version {
-		return nil, fmt.Errorf("it has format %d, and this version of Skerry reads format %d", b[3], version)
+	if b[3] == 0 || b[3] > version {
+		return nil, fmt.Errorf("it has format %d, and this version of Skerry reads up to format %d", b[3], version)
 	}
 	r := &kbin.Reader{Src: b[prefixBytes:]}
 	if binary.BigEndian.Uint32(b[4:]) != extent.Checksum(0, r.Src) {
