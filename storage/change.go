@@ -92,7 +92,7 @@ func (s *Store) Apply(c *Change) (Seq, error) {
 	}
 	for _, l := range c.deletes {
 		if !l.deleted {
-			s.record(l, entry{kind: entryDelete})
+			s.record(l, entry{kind: entryDelete, number: l.name})
 		}
 	}
 	seq := s.lastSeq()

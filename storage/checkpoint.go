@@ -85,6 +85,7 @@ func (s *Store) cut() {
 		state: storeState{
 			journal: s.journal.Head(), crashed: s.crashed || s.owesEpochs, graves: slices.Clone(s.graves),
 			note: s.tier.note, clock: s.Clock().Save(), ledger: s.damage.ledger, scrubbed: s.damage.scrubbed,
+			departed: s.producers.departed.Clone(),
 		},
 		logs:     make(map[int64][]byte, len(s.changes.logs)),
 		segments: make([]segmentCut, 0, len(s.changes.segments)),

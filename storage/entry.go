@@ -13,21 +13,21 @@ import (
 type entryKind int8
 
 const (
-	entryAppend entryKind = iota + 1
-	entryCreate           // number: the first leader epoch
-	entryDelete
-	entryRoll     // number: the next segment's origin; data: the sealed segment's partial block, which cutting the file to size rewrites
-	entryTrim     // number: the new start offset
-	entryEpoch    // number: the new leader epoch
-	entrySwap     // number: the offset up to which segments are replaced; data: the new one's state
-	entryEvict    // number: the base offset of a segment that leaves the disk
-	entryRecall   // number: the base offset of a segment that is back on it
-	entryAdopt    // data: the log's new state
-	entryNote     // data: the store's note. It belongs to no log
-	entryClock    // data: the clock's history. Nor does this
-	entryMend     // as entrySwap, and the data goes on with the offset and new position of each open transaction
-	entryLedger   // data: the store's ledger of damage. It belongs to no log
-	entryKindsEnd // not a kind
+	entryAppend   entryKind = iota + 1
+	entryCreate             // number: the first leader epoch
+	entryDelete             // number: the hash of its name, or 0
+	entryRoll               // number: the next segment's origin; data: the sealed segment's partial block, which cutting the file to size rewrites
+	entryTrim               // number: the new start offset
+	entryEpoch              // number: the new leader epoch
+	entrySwap               // number: the offset up to which segments are replaced; data: the new one's state
+	entryEvict              // number: the base offset of a segment that leaves the disk
+	entryRecall             // number: the base offset of a segment that is back on it
+	entryAdopt              // data: the log's new state
+	entryNote               // data: the store's note. It belongs to no log
+	entryClock              // data: the clock's history. Nor does this
+	entryMend               // as entrySwap, and the data goes on with the offset and new position of each open transaction
+	entryLedger             // data: the store's ledger of damage. It belongs to no log
+	entryKindsEnd           // not a kind
 )
 
 // smallEntryBytes bounds an entry without its data.
@@ -61,7 +61,7 @@ func (e entry) apply(l *Log) error {
 		l.segments, l.epochs = []*segment{l.newSegment(0, 0)}, []epoch{{number: int32(e.number)}}
 		l.store.logs[l.id] = l
 	case entryDelete:
-		l.remove()
+		l.remove(e.number)
 	case entryRoll:
 		l.roll(e.number)
 	case entryTrim:

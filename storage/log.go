@@ -24,6 +24,7 @@ type Log struct {
 	store  *Store
 	id     LogID
 	config LogConfig
+	name   int64 // a hash of what SetName was told, or 0
 
 	start      int64
 	segments   []*segment // never empty; the last takes appends
@@ -228,8 +229,11 @@ func (l *Log) swap(compacted *segment, end int64) {
 	l.detach(first + 1)
 }
 
-func (l *Log) remove() {
+func (l *Log) remove(name int64) {
 	s := l.store
+	if name != 0 && l.next() > 0 {
+		s.producers.departed.Add(name, &l.producers)
+	}
 	l.deleted = true
 	delete(s.logs, l.id)
 	s.producers.total -= l.producers.Len()

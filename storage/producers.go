@@ -20,6 +20,7 @@ type producerCount struct {
 	total     int
 	lastSweep int64
 	swept     time.Time
+	departed  producers.Departed
 }
 
 // Producer is the state of an idempotent producer in one log.
@@ -86,11 +87,26 @@ func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, 
 			return nil, errTooManyProducers
 		}
 	}
-	first, err := l.producers.Check(batch, l.next() == 0)
+	first, err := l.producers.Check(batch, l.next() == 0 && !l.mayGoOn(batch.ProducerID()))
 	if first == nil && err == nil && !batch.IsTransactional() && l.open.Has(batch.ProducerID()) {
 		err = protocol.Errorf(kerr.InvalidTxnState, "producer %d has an open transaction, but its batch is not transactional", batch.ProducerID())
 	}
 	return first, err
+}
+
+// SetName tells the store what producers call the log, which is not stored. Those that
+// were writing to a deleted log may go on from their old sequence in the next of its name.
+func (l *Log) SetName(name string) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	l.name = int64(extendChecksum(0, []byte(name))) + 1
+}
+
+// mayGoOn reports whether a producer may have had batches acknowledged that an empty log does not show: the
+// log's predecessor was deleted, or since the producer began, a crash, damage or a restore has raised the epoch.
+func (l *Log) mayGoOn(producer int64) bool {
+	s := l.store
+	return s.producers.departed.Has(l.name, producer) || l.epoch() > 0 && producer>>idBits < int64(s.journal.Head().Boot)
 }
 
 // tracks reports whether a stored batch goes into the table of producers. A marker
@@ -104,6 +120,6 @@ func (s *Store) expireProducers(now int64, silence time.Duration) {
 	at := s.Clock().At(now)
 	stale := func(lastWrite int64) bool { return at.Age(lastWrite) > silence.Milliseconds() }
 	for _, l := range s.logs {
-		s.producers.total -= l.producers.Expire(stale, l.open.Has)
+		s.producers.total -= l.producers.Expire(stale, l.open.Has, &s.producers.departed)
 	}
 }

@@ -138,6 +138,7 @@ func (s *Store) loadCheckpoint(ignore bool) (storeState, error) {
 	s.checkpointed = Seq(state.journal.Seq)
 	s.graves, s.tier.note, s.clock.saved = state.graves, state.note, state.clock
 	s.damage.ledger, s.damage.scrubbed = state.ledger, state.scrubbed
+	s.producers.departed = state.departed
 	return state, err
 }
 

@@ -32,6 +32,7 @@ type storeState struct {
 	clock    []byte
 	ledger   Ledger
 	scrubbed scrubPlace
+	departed producers.Departed
 }
 
 func (st storeState) encode() []byte {
@@ -44,7 +45,7 @@ func (st storeState) encode() []byte {
 	}
 	b = kbin.AppendCompactBytes(kbin.AppendCompactBytes(b, st.note), st.clock)
 	b = appendVarlongs(b, int64(st.scrubbed.log), st.scrubbed.offset)
-	return kbin.AppendCompactBytes(b, st.ledger.encode())
+	return st.departed.AppendTo(kbin.AppendCompactBytes(b, st.ledger.encode()))
 }
 
 func decodeStoreState(b []byte) (storeState, error) {
@@ -61,6 +62,9 @@ func decodeStoreState(b []byte) (storeState, error) {
 	st.scrubbed = scrubPlace{log: LogID(r.Varlong()), offset: r.Varlong()}
 	if err := json.Unmarshal(r.CompactBytes(), &st.ledger); err != nil {
 		return st, err
+	}
+	if len(r.Src) > 0 { // version 1 ends here
+		st.departed = producers.DecodeDeparted(r)
 	}
 	return st, r.Complete()
 }

@@ -100,6 +100,7 @@ func (c *Catalog) publish(topic Topic) {
 	topic.TakesDeadLetters = effect.TakesDeadLetters
 	c.tellFollowers(topic.Name, &topic)
 	for _, partition := range topic.Partitions {
+		partition.SetName(topic.Name)
 		partition.Configure(topic.Log)
 	}
 	c.byID.Store(topic.ID, &topic) // first, so that an id learnt by name is never unknown

@@ -72,13 +72,13 @@ func (t *Table) All() iter.Seq2[int64, *Producer] {
 }
 
 // Check returns the earlier copy of a batch that is a retry, or an error if the
-// batch may not follow the producer's last.
-func (t *Table) Check(b protocol.Batch, logIsNew bool) (duplicate *Batch, err error) {
+// batch may not follow the producer's last. With fromZero, an unknown producer must start at sequence 0.
+func (t *Table) Check(b protocol.Batch, fromZero bool) (duplicate *Batch, err error) {
 	id, epoch, sequence := b.ProducerID(), b.ProducerEpoch(), b.BaseSequence()
 	p := t.byID[id]
 	var expected int32
 	switch {
-	case p == nil && !logIsNew:
+	case p == nil && !fromZero:
 		return nil, nil // its state may have expired, so any sequence will do
 	case p == nil || epoch > p.Epoch:
 		// On a new log, a later batch must not overtake a first one that failed.
@@ -131,9 +131,14 @@ func (p *Producer) addUnsequenced(b protocol.Batch) {
 }
 
 // Expire forgets the producers whose last write is stale and that are not in a transaction, and returns how many.
-func (t *Table) Expire(stale func(appendTime int64) bool, inTransaction func(id int64) bool) int {
+func (t *Table) Expire(stale func(appendTime int64) bool, inTransaction func(id int64) bool, departed *Departed) int {
 	had := len(t.byID)
-	maps.DeleteFunc(t.byID, func(id int64, p *Producer) bool { return stale(p.AppendTime) && !inTransaction(id) })
+	for id, p := range t.byID {
+		if stale(p.AppendTime) && !inTransaction(id) {
+			delete(t.byID, id)
+			departed.Expired(id)
+		}
+	}
 	if len(t.byID) == 0 {
 		t.byID = nil
 	}
