@@ -2,6 +2,9 @@ module skerry
 
 go 1.26.0
 
+// Old authorities with such a serial number are still in bundles that Java and OpenSSL read.
+godebug x509negativeserial=1
+
 require (
 	github.com/BurntSushi/toml v1.6.0
 	github.com/agnivade/levenshtein v1.2.2

@@ -37,10 +37,12 @@ func (b *Broker) serveKafka() error {
 		if warning := want.Exposure(); warning != "" && !isLoopback(l.socket) {
 			b.log.Warn(warning, "listener", want.Address)
 		}
+		configured, _, _ := net.SplitHostPort(want.Address)
 		b.conns.Serve(conn.Listener{
 			Socket: l.socket, TLS: secured.Config(), Logins: b.handlers.Logins, Login: len(want.SASL) > 0,
 			NewHandler: func(c *conn.Conn) conn.Handler {
-				host, port := l.advertised(secured.HostFor(c.LocalAddr().Addr(), c.ServerName()), c.LocalAddr().Port())
+				trusted := secured.HostFor(configured, c.LocalAddr().Addr(), c.ServerName())
+				host, port := l.advertised(trusted, c.LocalAddr().Port())
 				return b.handlers.Admit(c, api.Entrance{BrokerHost: host, BrokerPort: port, Mechanisms: want.SASL})
 			},
 		})

@@ -1,9 +1,11 @@
 package certs_test
 
 import (
+	"bytes"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
+	"encoding/pem"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,17 +53,37 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		return path
 	}
 	windows := func(path string) string { return save("\ufeff" + strings.ReplaceAll(read(path), "\n", "\r\n")) }
+	joined := func(path, with string) string { return save(strings.ReplaceAll(read(path), "\n", with)) }
 	for files, want := range map[certs.Files]string{
-		{Cert: windows(good.Cert), Key: windows(good.Key), CA: windows(good.CA)}: "",
-		{Cert: save(read(good.Key) + read(good.Cert))}:                           "",
-		{Cert: good.Cert, Key: other.Key}:                                        "does not match",
-		{Cert: good.Key, Key: good.Cert}:                                         "no certificate in PEM form",
-		{CA: save(read(good.CA) + read(good.CA)[:100])}:                          "cut short",
-		{Cert: good.Cert, Key: save("-----BEGIN ENCRYPTED PRIVATE KEY-----")}:    "passphrase",
+		{Cert: windows(good.Cert), Key: windows(good.Key), CA: windows(good.CA)}:                             "",
+		{Cert: save(read(good.Key) + read(good.Cert))}:                                                       "",
+		{Cert: joined(good.Cert, " "), Key: joined(good.Key, ""), CA: joined(good.CA, `\n`)}:                 "",
+		{Cert: joined(good.Cert, " \\\n  "), Key: joined(good.Key, "\n\n\t"), CA: joined(good.CA, "\u00a0")}: "",
+		{CA: save("\ufeff" + read(good.CA) + "\ufeff" + read(other.Cert))}:                                   "",
+		{CA: save(strings.TrimSpace(read(good.CA)) + read(other.Cert))}:                                      "",
+		{CA: save(read(good.CA) + withNegativeSerial(t, read(other.Cert)))}:                                  "",
+		{Cert: save(read(good.CA) + read(good.Cert)), Key: good.Key}:                                         "wrong order: certificate 2 of 2",
+		{CA: save(read(good.CA)[:100] + read(good.CA))}:                                                      "cut short",
+		{Cert: good.Cert, Key: other.Key}:                                                                    "does not match",
+		{Cert: good.Key, Key: good.Cert}:                                                                     "no certificate in PEM form",
+		{CA: save(read(good.CA) + read(good.CA)[:100])}:                                                      "cut short",
+		{Cert: good.Cert, Key: save("-----BEGIN ENCRYPTED PRIVATE KEY-----")}:                                "passphrase",
 		{CA: "/dev/zero"}: "over 1MiB",
 	} {
 		if _, err := files.Load(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", files, err, want)
 		}
 	}
+}
+
+// withNegativeSerial sets the sign bit of a certificate's serial number, since the standard library makes no such one.
+func withNegativeSerial(t *testing.T, text string) string {
+	block, _ := pem.Decode([]byte(text))
+	version3 := []byte{0xa0, 3, 2, 1, 2}
+	at := bytes.Index(block.Bytes, version3) + len(version3) + 2 // past the serial's tag and length
+	block.Bytes[at] = 0x90
+	if c, err := x509.ParseCertificate(block.Bytes); err != nil || c.SerialNumber.Sign() >= 0 {
+		t.Fatalf("the serial number is not negative, or is refused: %v", err)
+	}
+	return string(pem.EncodeToMemory(block))
 }

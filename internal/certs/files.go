@@ -8,8 +8,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-
-	"skerry/internal/textfile"
+	"slices"
 )
 
 // Files names what one side of a connection needs. Each may be empty.
@@ -46,7 +45,7 @@ func (f Files) read() (text contents, err error) {
 		if path == "" {
 			continue
 		}
-		if *into, err = textfile.Read(path); err != nil {
+		if *into, err = readPEM(path); err != nil {
 			return contents{}, err
 		}
 	}
@@ -65,6 +64,10 @@ func (f Files) parse(text contents) (m *Material, err error) {
 		}
 		pair, err := parsePair([]byte(text.cert), []byte(key))
 		if err != nil {
+			if at := ownerOf([]byte(key), m.chain); at > 0 {
+				return nil, fmt.Errorf("%s is in the wrong order: certificate %d of %d is the key's own, "+
+					"and must come first, before its issuers", f.Cert, at+1, len(m.chain))
+			}
 			return nil, fmt.Errorf("%s, as the key of %s: %w", keyPath, f.Cert, err)
 		}
 		m.Own = []tls.Certificate{pair}
@@ -86,6 +89,14 @@ func parsePair(cert, key []byte) (tls.Certificate, error) {
 		return tls.Certificate{}, errors.New("it needs a passphrase; remove that with `openssl pkey`, and keep the file private")
 	}
 	return tls.X509KeyPair(cert, key)
+}
+
+// ownerOf returns the place in a chain of the certificate that a key belongs to, or -1.
+func ownerOf(key []byte, chain []*x509.Certificate) int {
+	return slices.IndexFunc(chain, func(c *x509.Certificate) bool {
+		_, err := tls.X509KeyPair(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Raw}), key)
+		return err == nil
+	})
 }
 
 // parseCertificates refuses a file that is half written, where the standard library would take what there is.
@@ -111,7 +122,7 @@ func parseCertificates(text string) (found []*x509.Certificate, err error) {
 
 // TrustOnly makes a client accept the server that has the certificate in a file, under any name, and no other.
 func TrustOnly(config *tls.Config, path string) error {
-	text, err := textfile.Read(path)
+	text, err := readPEM(path)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 )
@@ -99,20 +100,26 @@ func (s *Server) Config() *tls.Config {
 	}}
 }
 
-// HostFor returns a host under which a client that reached an address can come back and still
-// trust the certificate: the address, unless the certificate has only the name that the client asked for.
-func (s *Server) HostFor(reached netip.Addr, asked string) string {
-	if asked == "" && reached.IsLoopback() {
-		asked = "localhost" // Java asks for no name that lacks a dot
-	}
-	if s == nil || asked == "" {
+// HostFor returns a host under which a client can come back and still trust the certificate. It is the first that
+// the certificate has of the listener's configured name, the address that the client reached, and the name it asked for.
+func (s *Server) HostFor(configured string, reached netip.Addr, asked string) string {
+	if s == nil {
 		return reached.String()
 	}
 	s.mu.Lock()
 	own := s.material.chain[0]
 	s.mu.Unlock()
-	if own.VerifyHostname(reached.String()) != nil && own.VerifyHostname(asked) == nil {
-		return asked
+	hosts := []string{reached.String(), asked}
+	if _, err := netip.ParseAddr(configured); err != nil {
+		hosts = slices.Insert(hosts, 0, configured)
+	}
+	if reached.IsLoopback() {
+		hosts = append(hosts, "localhost") // Java asks for no name that lacks a dot.
+	}
+	for _, host := range hosts {
+		if host != "" && checkName(own, host) == nil {
+			return host
+		}
 	}
 	return reached.String()
 }

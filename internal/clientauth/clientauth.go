@@ -138,11 +138,8 @@ func (c *Credentials) Secure(dial Dialer) Dialer {
 		if err != nil {
 			return nil, err
 		}
-		config := c.TLS.Clone()
-		if config.ServerName == "" {
-			config.ServerName, _, _ = net.SplitHostPort(address)
-		}
-		secured := tls.Client(socket, config)
+		host, _, _ := net.SplitHostPort(address)
+		secured := tls.Client(socket, certs.ForServer(c.TLS, host))
 		if err := secured.HandshakeContext(ctx); err != nil {
 			return nil, errors.Join(err, socket.Close())
 		}

@@ -36,11 +36,14 @@ func must[T any](value T, err error) T {
 }
 
 // NewAuthority makes an authority, and writes NAME.pem.
-func NewAuthority(dir, name string) *Authority {
+func NewAuthority(dir, name string, edits ...func(*x509.Certificate)) *Authority {
 	a := &Authority{File: filepath.Join(dir, name+".pem"), dir: dir, key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-year), NotAfter: time.Now().Add(10 * year),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}
+	for _, edit := range edits {
+		edit(template)
 	}
 	der := must(x509.CreateCertificate(rand.Reader, template, template, a.key.Public(), a.key))
 	a.certificate = must(x509.ParseCertificate(der))

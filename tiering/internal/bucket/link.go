@@ -3,7 +3,6 @@ package bucket
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -15,8 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skerry/internal/certs"
 	"skerry/internal/config"
-	"skerry/internal/textfile"
 	"skerry/internal/uplink"
 )
 
@@ -37,17 +36,11 @@ type link struct {
 }
 
 func newLink(settings *config.Tiering, limiter *uplink.Limiter, counters *counters) (*link, error) {
-	security := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(4)}
-	if settings.CAFile != "" {
-		text, err := textfile.Read(settings.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("tiering.tls_ca: %w", err)
-		}
-		security.RootCAs = x509.NewCertPool()
-		if !security.RootCAs.AppendCertsFromPEM([]byte(text)) {
-			return nil, fmt.Errorf("tiering.tls_ca: %s holds no certificate in PEM form", settings.CAFile)
-		}
+	trusted, err := certs.Files{CA: settings.CAFile}.Load()
+	if err != nil {
+		return nil, fmt.Errorf("tiering.tls_ca: %w", err)
 	}
+	security := &tls.Config{RootCAs: trusted.CAs, ClientSessionCache: tls.NewLRUClientSessionCache(4)}
 	dialer := &net.Dialer{Timeout: settings.StallTimeout, Control: func(_, _ string, socket syscall.RawConn) error {
 		return socket.Control(func(fd uintptr) {
 			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytesMax) // it only sharpens the deadline
