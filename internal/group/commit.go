@@ -31,6 +31,7 @@ func (c *Coordinator) MetadataFits(metadata string) bool {
 // Commit stores a group's offsets, all or none. It takes over the records, and
 // fills in their group and their times.
 func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retentionMillis int64, records []offsets.Record) error {
+	defer c.keepSession(from.Group, from.MemberID)()
 	if err := c.Prepare(ctx); err != nil {
 		return err
 	}

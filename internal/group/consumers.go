@@ -16,6 +16,7 @@ import (
 	"skerry/internal/group/consumer"
 	"skerry/internal/group/history"
 	"skerry/protocol"
+	"skerry/storage"
 )
 
 // ConsumerHeartbeat answers a ConsumerGroupHeartbeat request. Its errors have Kafka's messages.
@@ -23,8 +24,14 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 	if err := c.Prepare(ctx); err != nil {
 		return nil, err
 	}
+	defer c.keepSession(req.Group, req.MemberID)()
 	found := c.match(req, client.Hidden)
-	err = c.durably(ctx, func(now time.Time) (err error) {
+	if resp, seq := c.beatDuringWrite(client, req, found); resp != nil {
+		return resp, c.Await(ctx, seq, nil)
+	}
+	var own storage.Seq
+	seq, err := c.locked(func(now time.Time) (err error) {
+		defer func() { own = c.pending.commits[req.Group] }()
 		if err := c.checkUnreserved(req.Group); err != nil {
 			return err
 		}
@@ -37,13 +44,35 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 		}
 		return err
 	})
-	return resp, err
+	if err == nil {
+		seq = own
+	}
+	return resp, c.Await(ctx, seq, err)
+}
+
+// beatDuringWrite answers a heartbeat that stores nothing while another write is in progress. It returns
+// the commit that the answer has to wait for, or a nil response if the heartbeat must be decided in order.
+func (c *Coordinator) beatDuringWrite(
+	client classic.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found consumer.Matches,
+) (resp *kmsg.ConsumerGroupHeartbeatResponse, seq storage.Seq) {
+	_ = c.atOnce(func(now time.Time) error {
+		if !c.mu.Writing() || req.MemberEpoch <= 0 || c.storing.changes(req.Group) {
+			return nil
+		}
+		step, answer, err := c.consumer.Heartbeat(now, client, req, found)
+		if err == nil && len(step.Records) == 0 {
+			step.Finish()
+			resp, seq = answer, c.pending.commits[req.Group]
+		}
+		return nil
+	})
+	return resp, seq
 }
 
 // match tries the group's patterns on every topic, if either have changed. It does so without the lock.
 // As in Kafka, the member whose heartbeat comes first decides what the whole group may see.
 func (c *Coordinator) match(req *kmsg.ConsumerGroupHeartbeatRequest, hidden func(topic string) bool) consumer.Matches {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	patterns := c.consumer.Unmatched(req.Group, req.SubscribedTopicRegex)
 	c.mu.Unlock()
 	if len(patterns) == 0 {

@@ -5,6 +5,7 @@
 // A record is applied in memory as soon as storage has put it in order, and its
 // caller then waits for the disk without the lock. So concurrent requests share
 // journal commits. Reads wait in the same way for all that came before them.
+// A heartbeat that changes nothing never waits for another group's write.
 package group
 
 import (
@@ -12,7 +13,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -45,7 +45,9 @@ type Coordinator struct {
 	topics *catalog.Catalog
 	log    *slog.Logger
 
-	mu       sync.Mutex
+	waiting waitingMembers
+
+	mu       coordinator.Lock
 	settings *settings.Broker
 	classic  *classic.Machine
 	consumer *consumer.Machine // no group id is in both machines
@@ -53,6 +55,8 @@ type Coordinator struct {
 	history  history.Log
 	offsets  *offsets.Store
 	seq      storage.Seq // of the latest records applied in memory
+	pending  pendingGroups
+	storing  update // the one whose write is in progress, if any
 	// deleting holds topics whose offsets have been dropped, and that the
 	// catalog may still show because their deletion is not yet durable.
 	deleting map[[16]byte]bool
@@ -166,6 +170,17 @@ func (c *Coordinator) locked(decide func(now time.Time) error) (storage.Seq, err
 	err := decide(now)
 	c.runDeadlines(now)
 	return c.seq, err
+}
+
+// atOnce runs decide under the lock, though a write may be in progress. It may only extend sessions.
+func (c *Coordinator) atOnce(decide func(now time.Time) error) error {
+	c.mu.LockAtOnce()
+	defer c.mu.Unlock()
+	if c.closed {
+		return kerr.CoordinatorNotAvailable
+	}
+	defer c.setDeadlineTimer()
+	return decide(time.Now())
 }
 
 // durably runs decide under the lock, and returns once all that it saw or stored is durable.

@@ -21,6 +21,7 @@ type answer struct {
 // Join answers a JoinGroup request, which may take until the group's next generation.
 // Before that wait it calls taken, as it has copied what it needs of the request's bytes.
 func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg.JoinGroupRequest, taken func()) *kmsg.JoinGroupResponse {
+	defer c.keepSession(req.Group, req.MemberID)()
 	resp := classic.JoinError(req.MemberID, kerr.CoordinatorNotAvailable)
 	if c.Prepare(ctx) == nil {
 		resp = ask(ctx, c, req.Group, resp, func(now time.Time, ticket classic.Ticket) *classic.Step {
@@ -42,6 +43,7 @@ func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg
 
 // Sync answers a SyncGroup request, which may take until the leader has assigned. It calls taken as Join does.
 func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest, taken func()) *kmsg.SyncGroupResponse {
+	defer c.keepSession(req.Group, req.MemberID)()
 	unavailable := classic.SyncError(kerr.CoordinatorNotAvailable)
 	return ask(ctx, c, req.Group, unavailable, func(now time.Time, ticket classic.Ticket) *classic.Step {
 		defer taken()
@@ -70,16 +72,18 @@ func (c *Coordinator) Leave(ctx context.Context, req *kmsg.LeaveGroupRequest) *k
 // Heartbeat extends a member's session. Success says nothing about stored
 // state, so it does not wait for the disk, and a slow one costs no sessions.
 func (c *Coordinator) Heartbeat(ctx context.Context, from classic.Sender) error {
-	seq, err := c.locked(func(now time.Time) error {
+	beat := func(now time.Time) error {
 		if c.consumer.HasMembers(from.Group) {
 			return c.consumer.ClassicHeartbeat(now, from)
 		}
 		return c.classic.Heartbeat(now, from)
-	})
-	if err == nil {
+	}
+	if c.atOnce(beat) == nil {
 		return nil
 	}
-	return c.Await(ctx, seq, err)
+	// A refusal may rest on a write that is in progress, so it is decided again after that.
+	defer c.keepSession(from.Group, from.MemberID)()
+	return c.durably(ctx, beat)
 }
 
 // ask puts a request to the machine, and waits for the reply that this step or
@@ -104,6 +108,9 @@ func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, u
 	}
 	select {
 	case a, ok := <-waiter:
+		if joined, is := a.response.(*kmsg.JoinGroupResponse); is {
+			defer c.keepSession(groupID, joined.MemberID)() // the request may have named no member
+		}
 		if ok && c.store.Wait(ctx, a.seq) == nil {
 			return a.response.(R)
 		}

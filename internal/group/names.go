@@ -8,7 +8,7 @@ import (
 
 // Has reports whether there is a classic or a consumer group of that id.
 func (c *Coordinator) Has(groupID string) bool {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	return c.has(groupID)
 }
@@ -19,9 +19,10 @@ func (c *Coordinator) has(groupID string) bool {
 
 // Reserve keeps an id for a share group, unless a group here has it. It is not stored.
 func (c *Coordinator) Reserve(groupID string) bool {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	if c.has(groupID) {
+	committing := len(c.storing.commits) > 0 && c.storing.commits[0].Group == groupID
+	if c.has(groupID) || committing || c.storing.changes(groupID) {
 		return false
 	}
 	c.reserved[groupID] = true
@@ -30,7 +31,7 @@ func (c *Coordinator) Reserve(groupID string) bool {
 
 // Unreserve frees the id of a share group.
 func (c *Coordinator) Unreserve(groupID string) {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	delete(c.reserved, groupID)
 }

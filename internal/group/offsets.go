@@ -66,8 +66,8 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partiti
 }
 
 // dropTopics adds the tombstones of topics' offsets to the change that deletes
-// them, so that a new topic of the same name never inherits them. It holds the
-// lock until the catalog says whether storage took the change.
+// them, so that a new topic of the same name never inherits them. Other changes
+// wait until the catalog says whether storage took this one.
 func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change) (applied func(storage.Seq, bool)) {
 	names := make(map[string]bool, len(topics))
 	for _, topic := range topics {
@@ -76,7 +76,9 @@ func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change
 	c.mu.Lock()
 	u := update{tombstones: c.offsets.KeysOfTopics(names)}
 	u.appendTo(change, c.StateLog(), c.store.Clock().Now())
+	c.mu.BeginWrite()
 	return func(seq storage.Seq, ok bool) {
+		c.mu.EndWrite()
 		defer c.mu.Unlock()
 		if !ok {
 			return

@@ -8,7 +8,7 @@ import (
 
 // Rebalances returns why a group has rebalanced since the broker started, if there is such a group.
 func (c *Coordinator) Rebalances(groupID string) (report history.Report, found bool) {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	return c.history.Report(groupID), c.has(groupID)
 }

@@ -27,6 +27,22 @@ func (u update) isEmpty() bool {
 	return len(u.commits) == 0 && len(u.tombstones) == 0 && u.group == nil && len(u.consumer) == 0
 }
 
+// changedGroup returns the group whose members or protocol the update changes, if any.
+func (u update) changedGroup() (id string, changed bool) {
+	switch {
+	case u.group != nil:
+		return u.group.Group, true
+	case len(u.consumer) > 0:
+		return u.consumer[0].Group, true
+	}
+	return "", false
+}
+
+func (u update) changes(groupID string) bool {
+	id, changed := u.changedGroup()
+	return changed && id == groupID
+}
+
 func (u update) appendTo(change *storage.Change, log *storage.Log, stamp int64) {
 	var records []protocol.Record
 	size := 0
@@ -62,7 +78,7 @@ func (u update) appendTo(change *storage.Change, log *storage.Log, stamp int64) 
 }
 
 // write has storage put an update in order, and then applies it in memory. If
-// storage refuses, nothing changes. It needs the lock.
+// storage refuses, nothing changes. It needs the lock, and releases it for the write.
 func (c *Coordinator) write(now time.Time, u update) error {
 	if u.isEmpty() {
 		return nil
@@ -73,7 +89,9 @@ func (c *Coordinator) write(now time.Time, u update) error {
 		u.group.Value.CurrentStateTimestamp = stamp // offsets expire by it, so it has to be one that the clock can judge
 	}
 	u.appendTo(&change, c.StateLog(), stamp)
-	seq, err := c.store.Apply(&change)
+	c.storing = u
+	seq, err := c.mu.Write(c.store, &change)
+	c.storing = update{}
 	if err != nil {
 		return c.Unavailable(err)
 	}
@@ -83,6 +101,9 @@ func (c *Coordinator) write(now time.Time, u update) error {
 
 func (c *Coordinator) apply(u update, seq storage.Seq) {
 	c.seq = seq
+	if id, changed := u.changedGroup(); changed {
+		c.pending.add(id, seq, c.store.Durable())
+	}
 	for _, r := range u.commits {
 		c.applyOffset(r, u.transaction)
 	}

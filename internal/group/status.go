@@ -26,14 +26,14 @@ type Committed struct {
 
 // Names returns the id of every group, in no order.
 func (c *Coordinator) Names() []string {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	return c.consumer.AppendNames(c.classic.AppendNames(nil))
 }
 
 // Status fills in a group's status, reusing its list of offsets, and reports whether there is such a group.
 func (c *Coordinator) Status(groupID string, since time.Time, status *Status) (found bool) {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	*status = Status{Type: "classic", Offsets: status.Offsets[:0]}
 	if status.Census, found = c.classic.Census(groupID); !found {

@@ -11,13 +11,24 @@ import (
 // runDeadlines acts on the deadlines that have passed, and sets the timer for
 // the next. It needs the lock.
 func (c *Coordinator) runDeadlines(now time.Time) {
+	if next := c.nextDeadline(); !next.IsZero() && !now.Before(next) {
+		c.waiting.each(func(key memberKey) { c.renewSession(now, key) })
+	}
 	for step := c.classic.Tick(now); step != nil; step = c.classic.Tick(now) {
 		c.finish(now, step)
 	}
 	for step := c.consumer.Tick(now); step != nil; step = c.consumer.Tick(now) {
 		_ = c.finishConsumer(now, step) // the machine tries again
 	}
-	next := alarm.Earlier(c.classic.NextDeadline(), c.consumer.NextDeadline())
+	c.setDeadlineTimer()
+}
+
+func (c *Coordinator) nextDeadline() time.Time {
+	return alarm.Earlier(c.classic.NextDeadline(), c.consumer.NextDeadline())
+}
+
+func (c *Coordinator) setDeadlineTimer() {
+	next := c.nextDeadline()
 	switch {
 	case next.IsZero():
 		c.deadlineTimer.Stop()

@@ -28,7 +28,7 @@ func (c *Coordinator) Stage(from classic.Sender, producerID int64, epoch int16, 
 // __consumer_offsets, and with it commits or drops the offsets that it has staged.
 func (c *Coordinator) EndTransaction(change *storage.Change, producerID int64, commit bool) (storage.Seq, error) {
 	return c.locked(func(time.Time) error {
-		seq, err := c.store.Apply(change)
+		seq, err := c.mu.Write(c.store, change)
 		if err == nil {
 			c.seq = seq
 			c.offsets.EndTransaction(producerID, commit)

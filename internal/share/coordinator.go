@@ -11,7 +11,7 @@
 //	chores.go   one goroutine ends locks, moves delayed records and writes dead letters
 //
 // The lock order is the coordinator, then the group coordinator or a queue, then
-// the agenda or storage. No lock is held while a log is read.
+// the agenda or storage. No lock is held while a log is read or written.
 package share
 
 import (
@@ -71,7 +71,7 @@ type Coordinator struct {
 	now       func() time.Time
 	deadlines func() int64
 
-	mu       sync.Mutex
+	mu       coordinator.Lock
 	groups   map[string]map[Partition]*queue
 	readers  map[Partition][]*queue // of all groups
 	queues   int
@@ -121,10 +121,21 @@ func (c *Coordinator) Close() {
 	c.working.Wait()
 }
 
-// locked runs decide under the lock.
+// atOnce runs decide under the lock, though a write may be in progress. It may not change groups or queues.
+func (c *Coordinator) atOnce(decide func(now time.Time) error) error {
+	c.mu.LockAtOnce()
+	defer c.mu.Unlock()
+	return c.decideNow(decide)
+}
+
+// locked runs decide under the lock, after any write that is in progress.
 func (c *Coordinator) locked(decide func(now time.Time) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.decideNow(decide)
+}
+
+func (c *Coordinator) decideNow(decide func(now time.Time) error) error {
 	now := c.now()
 	c.members.Expire(now)
 	return decide(now)

@@ -92,7 +92,7 @@ func (c *Coordinator) Fetch(ctx context.Context, r *FetchRequest) (Fetched, erro
 }
 
 func (c *Coordinator) hasSession(at seat) bool {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	return c.sessions.bySeat[at] != nil
 }
@@ -100,7 +100,7 @@ func (c *Coordinator) hasSession(at seat) bool {
 // enter updates the session, and returns its partitions. They take turns to be first.
 func (f *fetch) enter() (partitions []Partition, closed <-chan struct{}, err error) {
 	c, r := f.c, f.request
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	s, err := c.advance(&r.Request)
 	if err != nil {
@@ -234,19 +234,19 @@ func (f *fetch) try(queues []*queue, watcher *storage.Watcher) {
 }
 
 func (q *queue) join(f *fetch) {
-	q.mu.Lock()
+	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
 	q.line = append(q.line, f)
 }
 
 func (q *queue) isHead(f *fetch) bool {
-	q.mu.Lock()
+	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
 	return q.line[0] == f
 }
 
 func (q *queue) leave(f *fetch) {
-	q.mu.Lock()
+	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
 	i := slices.Index(q.line, f)
 	if q.line = slices.Delete(q.line, i, i+1); i == 0 {

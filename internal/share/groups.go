@@ -12,7 +12,6 @@ import (
 	"skerry/internal/group/classic"
 	"skerry/internal/share/membership"
 	"skerry/protocol"
-	"skerry/storage"
 )
 
 // Heartbeat answers a ShareGroupHeartbeat request. Only joining waits for the disk.
@@ -31,7 +30,7 @@ func (c *Coordinator) Heartbeat(ctx context.Context, client classic.Client, req 
 		return err
 	}
 	if req.MemberEpoch != 0 {
-		err = c.locked(beat)
+		err = c.atOnce(beat)
 		return resp, err
 	}
 	if err := c.Prepare(ctx); err != nil {
@@ -70,7 +69,7 @@ func (c *Coordinator) create(id string) error {
 	case !c.names.Reserve(id):
 		return c.find(id)
 	}
-	if _, err := c.write(new(storage.Change), groupRecord(id, true)); err != nil {
+	if err := c.writeGroup(id, true); err != nil {
 		c.names.Unreserve(id)
 		return c.Unavailable(err)
 	}
@@ -80,7 +79,7 @@ func (c *Coordinator) create(id string) error {
 
 // Has reports whether there is a share group of that id.
 func (c *Coordinator) Has(id string) bool {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	return c.groups[id] != nil
 }
@@ -125,7 +124,7 @@ func (c *Coordinator) Delete(ctx context.Context, id string) error {
 		if err := c.drop(id, func(*queue) bool { return true }); err != nil {
 			return err
 		}
-		if _, err := c.write(new(storage.Change), groupRecord(id, false)); err != nil {
+		if err := c.writeGroup(id, false); err != nil {
 			return c.Unavailable(err)
 		}
 		delete(c.groups, id)

@@ -115,13 +115,13 @@ func (c *Coordinator) open(id string, topic *catalog.Topic, index int32) (q *que
 }
 
 func (q *queue) begunWith() (partitions int32) {
-	q.mu.Lock()
+	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
 	return q.partitions
 }
 
 func (c *Coordinator) lookUp(id string, p Partition) *queue {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	return c.groups[id][p]
 }

@@ -2,12 +2,12 @@ package share
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog"
+	"skerry/internal/coordinator"
 	"skerry/internal/group/history"
 	"skerry/internal/settings"
 	"skerry/internal/share/window"
@@ -28,7 +28,7 @@ type queue struct {
 	topic string
 	log   *storage.Log // nil if the topic was deleted before start-up
 
-	mu sync.Mutex
+	mu coordinator.Lock
 	state
 	gone bool
 	// unsavedSince is set when the window has moved in a way that a crash may undo without harm.
@@ -74,7 +74,9 @@ func (q *queue) update(edit func(*state, *storage.Change) error) (storage.Seq, e
 		return 0, err
 	}
 	q.trimShelves(&next, change)
+	q.mu.BeginWrite()
 	seq, err := q.c.write(change, q.record(&next))
+	q.mu.EndWrite()
 	if err != nil {
 		return 0, refusedError{err}
 	}
@@ -176,22 +178,7 @@ type replacement struct{ old, new *queue }
 // a few hundred are atomic together. It needs the coordinator's lock.
 func (c *Coordinator) replace(all []replacement) (seq storage.Seq, err error) {
 	for chunk := range slices.Chunk(all, 256) {
-		var change storage.Change
-		var records []protocol.Record
-		for _, r := range chunk {
-			for _, id := range r.old.setGone(true) {
-				change.Delete(c.store.Log(id))
-			}
-			if r.new == nil {
-				records = append(records, r.old.record(nil))
-			} else {
-				records = append(records, r.new.record(&r.new.state))
-			}
-		}
-		if seq, err = c.write(&change, records...); err != nil {
-			for _, r := range chunk {
-				r.old.setGone(false)
-			}
+		if seq, err = c.writeReplacements(chunk); err != nil {
 			return 0, c.Unavailable(err)
 		}
 		for _, r := range chunk {
@@ -204,6 +191,31 @@ func (c *Coordinator) replace(all []replacement) (seq storage.Seq, err error) {
 		}
 	}
 	return seq, nil
+}
+
+// writeReplacements releases the coordinator's lock for the write, and for those in progress on the old queues.
+func (c *Coordinator) writeReplacements(chunk []replacement) (storage.Seq, error) {
+	c.mu.BeginWrite()
+	defer c.mu.EndWrite()
+	var change storage.Change
+	var records []protocol.Record
+	for _, r := range chunk {
+		for _, id := range r.old.setGone(true) {
+			change.Delete(c.store.Log(id))
+		}
+		if r.new == nil {
+			records = append(records, r.old.record(nil))
+		} else {
+			records = append(records, r.new.record(&r.new.state))
+		}
+	}
+	seq, err := c.write(&change, records...)
+	if err != nil {
+		for _, r := range chunk {
+			r.old.setGone(false)
+		}
+	}
+	return seq, err
 }
 
 // setGone stops or resumes all changes to a queue, if there is one, and returns the logs of its index.

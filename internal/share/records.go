@@ -81,7 +81,16 @@ func decodeState(value []byte) (s state, err error) {
 	return s, in.Complete()
 }
 
+// writeGroup stores that a group exists, or that it is gone. It needs the lock, and releases it for the write.
+func (c *Coordinator) writeGroup(id string, exists bool) error {
+	c.mu.BeginWrite()
+	defer c.mu.EndWrite()
+	_, err := c.write(new(storage.Change), groupRecord(id, exists))
+	return err
+}
+
 // write has storage put records in order, together with the rest of a change.
+// It may wait for the disk, so the caller must have begun a write on its lock.
 func (c *Coordinator) write(change *storage.Change, records ...protocol.Record) (storage.Seq, error) {
 	change.Append(c.StateLog(), protocol.NewBatch(c.store.Clock().Now(), records...))
 	seq, err := c.store.Apply(change)

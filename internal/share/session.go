@@ -133,7 +133,7 @@ func (c *Coordinator) Acknowledge(ctx context.Context, r *Request) ([]Result, er
 	if r.Epoch == openEpoch {
 		return nil, kerr.InvalidShareSessionEpoch
 	}
-	if err := c.locked(func(time.Time) error { _, err := c.advance(r); return err }); err != nil {
+	if err := c.atOnce(func(time.Time) error { _, err := c.advance(r); return err }); err != nil {
 		return nil, err
 	}
 	var seq storage.Seq
@@ -212,7 +212,7 @@ func (c *Coordinator) topicOf(r *Request, p Partition) (*catalog.Topic, error) {
 // Disconnect ends the sessions of a connection, and releases what their members hold.
 func (c *Coordinator) Disconnect(connection uint64) {
 	var ended []seat
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	for at, s := range c.sessions.bySeat {
 		if s.connection == connection {
 			c.sessions.remove(at)
@@ -243,7 +243,7 @@ func (c *Coordinator) abandon(at seat) (seq storage.Seq) {
 }
 
 func (c *Coordinator) queuesOf(group string) []*queue {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	return slices.Collect(maps.Values(c.groups[group]))
 }

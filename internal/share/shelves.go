@@ -89,7 +89,7 @@ func (q *queue) trimShelves(s *state, change *storage.Change) {
 
 // shelf returns nil if the queue has no index.
 func (q *queue) shelf(shelf uint8) *storage.Log {
-	q.mu.Lock()
+	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
 	return q.c.store.Log(q.shelves[shelf])
 }

@@ -16,7 +16,7 @@ import (
 // records. It gives its queues their shelves, by which a restart knows to look for such
 // records, and storage never keeps the batch without what it was given earlier.
 func (c *Coordinator) ExpectScheduled(p Partition) error {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	queues := slices.Clone(c.readers[p])
 	c.mu.Unlock()
 	for _, q := range queues {
@@ -30,10 +30,10 @@ func (c *Coordinator) ExpectScheduled(p Partition) error {
 // Scheduled says that a partition has been given a batch with delayed or expiring
 // records, up to an offset. Its queues then copy the delayed ones, whether or not anyone consumes.
 func (c *Coordinator) Scheduled(p Partition, last int64) {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	for _, q := range c.readers[p] {
-		q.mu.Lock()
+		q.mu.LockAtOnce()
 		q.siftTo = max(q.siftTo, last+1)
 		q.changed()
 		q.mu.Unlock()

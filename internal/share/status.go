@@ -36,14 +36,14 @@ func (s QueueStatus) Lag() int64 { return s.Depth + s.InFlight + s.BackingOff + 
 
 // Names returns the ids of the share groups, in order.
 func (c *Coordinator) Names() []string {
-	c.mu.Lock()
+	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	return slices.Sorted(maps.Keys(c.groups))
 }
 
 // Status returns a share group, if there is one of that id. It does no I/O.
 func (c *Coordinator) Status(id string) (group GroupStatus, found bool) {
-	_ = c.locked(func(time.Time) error {
+	_ = c.atOnce(func(time.Time) error {
 		group, found = GroupStatus{Members: c.members.Size(id), Queues: c.statusOf(id)}, c.groups[id] != nil
 		return nil
 	})
@@ -65,9 +65,11 @@ func (c *Coordinator) statusOf(id string) (queues []QueueStatus) {
 
 func (q *queue) status() QueueStatus {
 	bounds := q.log.Bounds()
-	q.mu.Lock()
+	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
-	q.follow(q.c.now(), bounds) // so that a loss shows though nobody consumes
+	if !q.mu.Writing() {
+		q.follow(q.c.now(), bounds) // so that a loss shows though nobody consumes
+	}
 	counts := q.window.Count()
 	s := QueueStatus{
 		Partition: q.Partition, Topic: q.topic, Start: q.window.Start(), LeaderEpoch: bounds.Epoch, Totals: q.window.Totals,

@@ -1,29 +1,42 @@
 package txn
 
-import "hash/maphash"
+import "sync"
 
-// A turn is the sole right to act for some transactional ids. Its holder may wait for room
-// on the disk, so it is a channel: simulated time cannot pass while anyone waits for a mutex.
-type turn chan struct{}
-
+// turns gives one request at a time the right to act for a transactional id.
+// Its holder may wait for room on the disk, so no two ids share a turn.
 type turns struct {
-	seed   maphash.Seed
-	byHash [256]turn
+	mu    sync.Mutex
+	ended sync.Cond
+	taken map[string]struct{}
+}
+
+type turn struct {
+	turns *turns
+	id    string
 }
 
 func newTurns() *turns {
-	t := &turns{seed: maphash.MakeSeed()}
-	for i := range t.byHash {
-		t.byHash[i] = make(turn, 1)
-	}
+	t := &turns{taken: map[string]struct{}{}}
+	t.ended.L = &t.mu
 	return t
 }
 
 // take waits for an id's turn.
 func (t *turns) take(id string) turn {
-	taken := t.byHash[maphash.String(t.seed, id)%uint64(len(t.byHash))]
-	taken <- struct{}{}
-	return taken
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for {
+		if _, taken := t.taken[id]; !taken {
+			t.taken[id] = struct{}{}
+			return turn{t, id}
+		}
+		t.ended.Wait()
+	}
 }
 
-func (t turn) end() { <-t }
+func (t turn) end() {
+	t.turns.mu.Lock()
+	defer t.turns.mu.Unlock()
+	delete(t.turns.taken, t.id)
+	t.turns.ended.Broadcast()
+}
