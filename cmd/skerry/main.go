@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"strings"
@@ -28,10 +29,14 @@ func main() {
 		if status, ok := errors.AsType[exitStatusError](err); ok {
 			os.Exit(int(status))
 		}
-		for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
-			fmt.Fprintln(os.Stderr, "skerry:", display.Text(line))
-		}
+		printError(os.Stderr, err)
 		os.Exit(1)
+	}
+}
+
+func printError(w io.Writer, err error) {
+	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+		fmt.Fprintln(w, "skerry:", display.Text(line))
 	}
 }
 

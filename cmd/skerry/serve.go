@@ -6,13 +6,18 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"skerry/cmd/skerry/internal/logqueue"
 	"skerry/cmd/skerry/internal/service"
 	"skerry/internal/config"
 	"skerry/server"
 )
+
+// logFlushLimit is how long an exit waits for the last lines of the log to be read.
+const logFlushLimit = 5 * time.Second
 
 func serveCommand() *cobra.Command {
 	var (
@@ -43,7 +48,9 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 			}
 			// The broker outlives whatever was reading its log.
 			signal.Ignore(syscall.SIGPIPE)
-			log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+			stderr := logqueue.New(cmd.ErrOrStderr())
+			defer stderr.Close(logFlushLimit)
+			log := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level}))
 			log.Info("starting", "version", version, "commit", commit)
 			if service.IsShutOut(c.DataDir) {
 				log.Error("the service may not write to data_dir; name it in ReadWritePaths, with `systemctl edit skerry`", "data_dir", c.DataDir)
@@ -59,7 +66,11 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 				OwnProcess: true,
 				Version:    version,
 			})
-			return service.ExplainHidden(err)
+			if err != nil {
+				printError(stderr, service.ExplainHidden(err)) // a direct write could keep the process from exiting
+				return exitStatusError(1)
+			}
+			return nil
 		},
 	}
 	flags.addTo(cmd)
