@@ -165,7 +165,7 @@ func (s *Store) measureFiles() {
 // runSpace keeps the reserve whole and some room free. On a store with room, it writes nothing.
 func (s *Store) runSpace(ctx context.Context) {
 	measuredFiles := false
-	for ticks := time.NewTicker(tickInterval); ; {
+	for ticks := time.NewTicker(s.options.Tick); ; {
 		select {
 		case <-ctx.Done():
 			return

@@ -21,7 +21,7 @@ const (
 
 // runHousekeeping does what depends on the passing of time. On an idle store, none of it writes.
 func (s *Store) runHousekeeping(ctx context.Context) {
-	ticks, idle := time.NewTicker(tickInterval), time.NewTicker(idleInterval)
+	ticks, idle := time.NewTicker(s.options.Tick), time.NewTicker(idleInterval)
 	var seen Seq
 	for {
 		select {
@@ -46,7 +46,7 @@ func (s *Store) runHousekeeping(ctx context.Context) {
 
 // runRemoval has a goroutine to itself, as removing thousands of files can take seconds.
 func (s *Store) runRemoval(ctx context.Context) {
-	for ticks := time.NewTicker(tickInterval); ; {
+	for ticks := time.NewTicker(s.options.Tick); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -100,7 +100,7 @@ func (s *Store) releaseIdleTails() {
 
 // prepareJournal fills a new journal with zeros in the background, so that its first start does not wait.
 func (s *Store) prepareJournal(ctx context.Context) {
-	for pause := tickInterval / 4; ; pause = tickInterval {
+	for pause := tickInterval / 4; ; pause = s.options.Tick {
 		select {
 		case <-ctx.Done():
 			return

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"time"
 
 	"skerry/internal/clock"
 	"skerry/internal/memory"
@@ -42,6 +43,8 @@ type Options struct {
 	Clock *clock.Clock
 	// Scale sizes the limit on producers, and those of the coordinators.
 	Scale memory.Scale
+	// Tick is the time between rounds of housekeeping. It is a second, unless a test simulates months.
+	Tick time.Duration
 }
 
 func (o Options) withDefaults() Options {
@@ -53,6 +56,7 @@ func (o Options) withDefaults() Options {
 			log.Warn("dropped the oldest records to make room", "log", d.Log.dir(), "first_offset", d.From, "last_offset", d.To-1, "bytes", d.Bytes)
 		}
 	}
+	o.Tick = cmp.Or(o.Tick, tickInterval)
 	o.OpenFiles = cmp.Or(o.OpenFiles, 256)
 	o.Tuning = o.Tuning.withDefaults()
 	return o

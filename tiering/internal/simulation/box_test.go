@@ -14,6 +14,7 @@ import (
 	"skerry/internal/txn"
 	"skerry/internal/vfs/memdisk"
 	"skerry/storage"
+	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/tier"
 )
 
@@ -22,8 +23,30 @@ const (
 	uploadInterval = 10 * beat
 )
 
+// A build is the sizes and periods that a box runs with.
+type build struct {
+	uploadInterval time.Duration
+	store          storage.Options
+	broker         map[string]string
+}
+
+// cramped makes every limit small enough for a short run to meet it.
+var cramped = build{
+	uploadInterval: uploadInterval,
+	store: storage.Options{
+		JournalBytes: 512 << 10, TailBytes: 256 << 10, OpenFiles: 8,
+		Tuning: storage.Tuning{RetentionInterval: 3 * beat, CleanerInterval: 4 * beat},
+	},
+	broker: map[string]string{
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
+		"transaction.remove.expired.transaction.cleanup.interval.ms":  "5000",
+		"offsets.retention.check.interval.ms":                         "5000",
+	},
+}
+
 // A box is a broker without its sockets, started in the server's order.
 type box struct {
+	build        *build
 	disk         *memdisk.Disk
 	clock        *clock.Clock
 	log          *slog.Logger
@@ -37,11 +60,11 @@ type box struct {
 
 func (w *world) newBox(disk *memdisk.Disk) *box {
 	disk.Intercept(w.weather.diskFault)
-	return &box{disk: disk, clock: clock.Skewed(toPresent + w.weather.clockError), log: slog.New(w.diary)}
+	return &box{build: &cramped, disk: disk, clock: clock.Skewed(toPresent + w.weather.clockError), log: slog.New(w.diary)}
 }
 
-func (b *box) start(ctx context.Context, weather *weather) error {
-	err := b.openTier(weather)
+func (b *box) start(ctx context.Context, objects bucket.Bucket) error {
+	err := b.openTier(objects)
 	if err == nil {
 		err = b.openStore(storage.Origin{})
 	}
@@ -55,10 +78,10 @@ func (b *box) start(ctx context.Context, weather *weather) error {
 	return err
 }
 
-func (b *box) openTier(weather *weather) (err error) {
+func (b *box) openTier(objects bucket.Bucket) (err error) {
 	b.tier, err = tier.New(tier.Options{
-		Settings: &config.Tiering{Bucket: "edge", Prefix: "{site}", UploadInterval: uploadInterval},
-		Bucket:   weather.bucket, CacheBytes: 4 << 20, Logger: b.log,
+		Settings: &config.Tiering{Bucket: "edge", Prefix: "{site}", UploadInterval: b.build.uploadInterval},
+		Bucket:   objects, CacheBytes: 4 << 20, Logger: b.log,
 	})
 	if err == nil {
 		b.stops = append(b.stops, b.tier.Close)
@@ -66,12 +89,11 @@ func (b *box) openTier(weather *weather) (err error) {
 	return err
 }
 
-// openStore makes every limit small enough for a short run to meet it.
 func (b *box) openStore(origin storage.Origin) (err error) {
-	b.store, err = storage.Open(storage.Options{
-		FS: b.disk, Logger: b.log, Clock: b.clock, Remote: b.tier.Remote(), Origin: origin,
-		JournalBytes: 512 << 10, TailBytes: 256 << 10, OpenFiles: 8, Tuning: storage.Tuning{RetentionInterval: 3 * beat, CleanerInterval: 4 * beat},
-	})
+	options := b.build.store
+	options.FS, options.Logger, options.Clock = b.disk, b.log, b.clock
+	options.Remote, options.Origin = b.tier.Remote(), origin
+	b.store, err = storage.Open(options)
 	if err == nil {
 		b.stops = append(b.stops, func() { _ = b.store.Close() }, b.tier.Close) // the next start finds out how it went
 	}
@@ -80,11 +102,7 @@ func (b *box) openStore(origin storage.Origin) (err error) {
 
 func (b *box) openState(ctx context.Context) error {
 	defer b.store.PauseRetention()()
-	broker, err := settings.ParseBroker(map[string]string{
-		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
-		"transaction.remove.expired.transaction.cleanup.interval.ms":  "5000",
-		"offsets.retention.check.interval.ms":                         "5000",
-	})
+	broker, err := settings.ParseBroker(b.build.broker)
 	if err != nil {
 		return err
 	}
@@ -113,14 +131,16 @@ func (w *world) stop(b *box) {
 	if b == nil {
 		return
 	}
-	w.unlocked(func() {
-		for _, stop := range slices.Backward(b.stops) {
-			stop()
-		}
-	})
+	w.unlocked(b.stop)
+}
+
+func (b *box) stop() {
+	for _, stop := range slices.Backward(b.stops) {
+		stop()
+	}
 	b.stops = nil
 	// What is still in flight would otherwise run at the same instant as the next boot.
-	w.unlocked(func() { time.Sleep(beat) })
+	time.Sleep(beat)
 }
 
 func (b *box) hasPower() bool {
@@ -134,7 +154,7 @@ func (b *box) logOf(p *partition) *storage.Log { return b.topics.Topic(p.Topic).
 
 func (w *world) boot(disk *memdisk.Disk) {
 	w.box = w.newBox(disk)
-	w.must("start", func() error { return w.box.start(w.ctx, w.weather) })
+	w.must("start", func() error { return w.box.start(w.ctx, w.weather.bucket) })
 }
 
 // restart ends the box by a power cut or a kill, and may do so again while it recovers.
@@ -156,7 +176,7 @@ func (w *world) restart(how event) {
 		w.box, how = w.newBox(disk), pick(w.random, kill, powerCut, powerCut, powerCut)
 		w.armCut(25)
 		var err error
-		w.wait(func() { err = w.box.start(w.ctx, w.weather) })
+		w.wait(func() { err = w.box.start(w.ctx, w.weather.bucket) })
 		w.promise(16, err == nil || !w.box.hasPower(), "cannot start: %v", err)
 		if err != nil {
 			w.tally[cutInRecovery]++

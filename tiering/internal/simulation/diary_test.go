@@ -56,6 +56,12 @@ func (d *diary) note(format string, args ...any) {
 	d.lines = append(d.lines, fmt.Sprintf("%8.1fs ", time.Since(d.began).Seconds())+fmt.Sprintf(format, args...))
 }
 
+func (d *diary) forget() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.lines = nil
+}
+
 func (d *diary) last(lines int) string {
 	return strings.Join(d.lines[max(len(d.lines)-lines, 0):], "\n")
 }

@@ -15,5 +15,12 @@
 //	takeover_test.go     restores, and two boxes on one prefix
 //	rot_test.go          damage to the disk and the bucket
 //
+// The simulated year uses the same box, with few faults and many short-lived clients:
+//
+//	year_test.go          its days, and the check that nothing grows with age
+//	year_clients_test.go  the clients, and the books of what they were told
+//	year_audit_test.go    the comparison of a box with those books
+//	year_events_test.go   what happens to the box and the bucket overnight
+//
 // A failure names the promise that it breaks by its number in docs/durability.md.
 package simulation

@@ -134,19 +134,24 @@ func (a actor) newWrite(to *partition, from state.Producer, sequences map[*parti
 		plain, r.Offset = append(plain, r.Record), -1
 		a.records, w.records = append(a.records, r), append(w.records, r)
 	}
-	now := time.Now().Add(toPresent).UnixMilli()
-	if in == nil {
-		w.batch = protocol.NewBatch(now, plain...)
-	} else {
-		w.batch = protocol.NewTransactionalBatch(from.ID, from.Epoch, now, plain...)
-	}
-	const checksumAt, checkedFrom, producerAt, epochAt, sequenceAt = 17, 21, 43, 51, 53
-	binary.BigEndian.PutUint64(w.batch[producerAt:], uint64(from.ID))
-	binary.BigEndian.PutUint16(w.batch[epochAt:], uint16(from.Epoch))
-	binary.BigEndian.PutUint32(w.batch[sequenceAt:], uint32(sequences[to]))
-	binary.BigEndian.PutUint32(w.batch[checksumAt:], crc32.Checksum(w.batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
+	w.batch = producerBatch(from, sequences[to], in != nil, plain...)
 	sequences[to] += w.batch.Count()
 	return w
+}
+
+// producerBatch is what an idempotent or transactional producer sends now.
+func producerBatch(from state.Producer, sequence int32, transactional bool, records ...protocol.Record) protocol.Batch {
+	now := time.Now().Add(toPresent).UnixMilli()
+	batch := protocol.NewBatch(now, records...)
+	if transactional {
+		batch = protocol.NewTransactionalBatch(from.ID, from.Epoch, now, records...)
+	}
+	const checksumAt, checkedFrom, producerAt, epochAt, sequenceAt = 17, 21, 43, 51, 53
+	binary.BigEndian.PutUint64(batch[producerAt:], uint64(from.ID))
+	binary.BigEndian.PutUint16(batch[epochAt:], uint16(from.Epoch))
+	binary.BigEndian.PutUint32(batch[sequenceAt:], uint32(sequence))
+	binary.BigEndian.PutUint32(batch[checksumAt:], crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
+	return batch
 }
 
 // acknowledge takes note of the offset that the broker has answered a write with.

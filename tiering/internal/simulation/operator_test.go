@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"context"
 	"maps"
 	"strconv"
 
@@ -28,7 +29,7 @@ func (o *operator) createTopics(b *box) {
 	create := func(name string, partitions int, own settings.Values) {
 		values := settings.Values{"internal.segment.bytes": "40000", "local.retention.ms": strconv.Itoa(pick(o.random, 1000, 15_000, 60_000))}
 		maps.Copy(values, own)
-		o.must("create "+name, func() error { return o.create(b, name, partitions, values) })
+		o.must("create "+name, func() error { return b.createTopic(o.ctx, name, partitions, values) })
 	}
 	create(eventsTopic, 2, settings.Values{"internal.segment.bytes": pick(o.random, "40000", "1000000")})
 	create(tableTopic, 1, settings.Values{"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.1", "segment.ms": "8000", "delete.retention.ms": "5000"})
@@ -38,8 +39,8 @@ func (o *operator) createTopics(b *box) {
 	}
 }
 
-func (o *operator) create(b *box, name string, partitions int, own settings.Values) error {
-	return b.topics.Edit(o.ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
+func (b *box) createTopic(ctx context.Context, name string, partitions int, own settings.Values) error {
+	return b.topics.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
 		_, err := d.Create(name, partitions, own)
 		return err
 	})[0]
@@ -79,7 +80,7 @@ func (o *operator) createScratch(b *box) {
 	t := &scratchTopic{name: "scratch-" + strconv.Itoa(len(o.scratch))}
 	o.scratch = append(o.scratch, t)
 	var err error
-	if o.wait(func() { err = o.create(b, t.name, 1, nil) }); !o.succeeded("CreateTopics", err) {
+	if o.wait(func() { err = b.createTopic(o.ctx, t.name, 1, nil) }); !o.succeeded("CreateTopics", err) {
 		return
 	}
 	t.created.learn(true)

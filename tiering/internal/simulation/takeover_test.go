@@ -2,12 +2,14 @@ package simulation
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"time"
 
 	"skerry/internal/vfs/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
+	"skerry/tiering/internal/bucket"
 )
 
 // restore replaces the box from the bucket. The old one may be dead, or still running.
@@ -48,7 +50,7 @@ func (w *world) restore() {
 func (w *world) tryRestore(reaches time.Time) (err error) {
 	b := w.box
 	defer w.stop(b)
-	w.wait(func() { err = w.adopt(b) })
+	w.wait(func() { err = b.adopt(w.ctx, w.weather.bucket) })
 	if err != nil {
 		return err
 	}
@@ -60,11 +62,11 @@ func (w *world) tryRestore(reaches time.Time) (err error) {
 	return err
 }
 
-func (w *world) adopt(b *box) error {
-	if err := b.openTier(w.weather); err != nil {
+func (b *box) adopt(ctx context.Context, objects bucket.Bucket) error {
+	if err := b.openTier(objects); err != nil {
 		return err
 	}
-	claim, err := b.tier.Claim(w.ctx, site)
+	claim, err := b.tier.Claim(ctx, site)
 	if err == nil {
 		err = b.openStore(claim.Origin)
 	}
@@ -72,10 +74,10 @@ func (w *world) adopt(b *box) error {
 		return err
 	}
 	b.store.PauseRetention()
-	if err := claim.Restore(w.ctx, b.store, func(_, _ int64) {}); err != nil {
+	if err := claim.Restore(ctx, b.store, func(_, _ int64) {}); err != nil {
 		return err
 	}
-	return b.openState(w.ctx)
+	return b.openState(ctx)
 }
 
 // rewind has the model forget what the bucket was not sure to hold. All the clients start again.
@@ -127,7 +129,7 @@ func (w *world) bootACopy() {
 	w.diary.note("a copy of the disk boots")
 	twin := w.newBox(image)
 	defer w.stop(twin)
-	w.must("start a copy", func() error { return twin.start(w.ctx, w.weather) })
+	w.must("start a copy", func() error { return twin.start(w.ctx, w.weather.bucket) })
 	w.wantFenced(twin)
 }
 

@@ -1,0 +1,140 @@
+package simulation
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"skerry/internal/group"
+	"skerry/internal/vfs/memdisk"
+	"skerry/protocol"
+	"skerry/storage"
+	"skerry/tiering/internal/bucket"
+)
+
+// rehearseRestore restores a scratch box from a copy of the bucket, which fences nobody.
+func (l *life) rehearseRestore() {
+	objects := bucket.NewMemory()
+	for _, object := range l.objects() {
+		data, err := l.bucket.Get(l.ctx, object.Key)
+		l.check("copy the bucket", err)
+		l.check("copy the bucket", objects.Put(l.ctx, object.Key, data))
+	}
+	scratch := l.newBox(memdisk.New(l.random.Uint64()))
+	defer scratch.stop()
+	l.check("restore", scratch.adopt(l.ctx, objects))
+	l.auditState(scratch)
+	l.auditRecords(scratch)
+}
+
+// auditState compares a box's topics, offsets and transactional ids with the books.
+func (l *life) auditState(b *box) {
+	var topics []string
+	for _, topic := range b.topics.Topics() {
+		if !topic.Internal {
+			topics = append(topics, topic.Name)
+		}
+	}
+	if want := slices.Sorted(maps.Keys(l.logs)); !slices.Equal(topics, want) {
+		l.Fatalf("the topics are %v, want %v", topics, want)
+	}
+	l.auditGroups(b)
+	l.auditTransactionalIDs(b)
+	if found := b.store.Ledger().Incidents; len(found) > 0 {
+		l.Fatalf("the disk is said to be damaged: %+v", found)
+	}
+}
+
+func (l *life) auditGroups(b *box) {
+	maps.DeleteFunc(l.groups, func(_ string, g *groupBook) bool { return time.Since(g.at) > week+lateness })
+	stored := map[string][]int64{}
+	names := b.groups.Names()
+	l.check("fetch offsets", b.groups.ReadOffsets(l.ctx, func(view group.Offsets) {
+		for _, id := range names {
+			for _, at := range view.All(id) {
+				stored[id] = append(stored[id], at.Offset)
+			}
+		}
+	}))
+	for id, got := range stored {
+		if book := l.groups[id]; book == nil || !slices.Equal(got, book.offsets) {
+			l.Fatalf("group %s has the offsets %v, want %+v", id, got, book)
+		}
+	}
+	for id, book := range l.groups {
+		if age := time.Since(book.at); stored[id] == nil && age < week {
+			l.Fatalf("group %s has lost its offsets after %v", id, age)
+		}
+	}
+}
+
+// auditTransactionalIDs asks for the oldest that must be known, the newest, and some between.
+func (l *life) auditTransactionalIDs(b *box) {
+	for i, c := range l.checkpoints {
+		if i%50 != 0 && i != len(l.checkpoints)-1 || time.Since(c.at) >= week {
+			continue
+		}
+		records, err := b.transactions.Describe(l.ctx, []string{c.ID})
+		l.check("describe a transaction", err)
+		if records[0] == nil || records[0].Producer.ID != c.Producer.ID {
+			l.Fatalf("after %v, the transactional id of %v is %+v", time.Since(c.at), c.Producer, records[0])
+		}
+	}
+}
+
+func (l *life) auditRecords(b *box) {
+	for topic, book := range l.logs {
+		log := b.topics.Topic(topic).Partition(0)
+		bounds := log.Bounds()
+		if bounds.End != book.end || bounds.Stable != book.end {
+			l.Fatalf("%s has the bounds %+v, and should end at %d", topic, bounds, book.end)
+		}
+		for len(book.entries) > 0 && book.entries[0].offset < bounds.Start {
+			if age := time.Since(book.entries[0].at); book.retention == 0 || age < book.retention {
+				l.Fatalf("offset %d of %s is gone after %v", book.entries[0].offset, topic, age)
+			}
+			book.entries = book.entries[1:]
+		}
+		l.compare(topic, l.read(topic, log))
+	}
+}
+
+// read returns a log's records, without their times.
+func (l *life) read(topic string, log *storage.Log) (got []entry) {
+	l.check("read "+topic, log.Scan(0, func(batch protocol.Batch) error {
+		if commit, _, isMarker := batch.Marker(); isMarker {
+			if len(got) > 0 { // transactions never overlap, but retention may have left a marker first
+				got[len(got)-1].aborted = !commit
+			}
+			return nil
+		}
+		return batch.Records(func(r protocol.Record) bool {
+			if string(r.Value) != valueAt(topic, r.Offset) {
+				l.Fatalf("offset %d of %s holds %q", r.Offset, topic, r.Value)
+			}
+			got = append(got, entry{offset: r.Offset, key: r.Key[0]})
+			return true
+		})
+	}))
+	return got
+}
+
+// compare wants every record of the books, unless compaction has a later one of its key.
+func (l *life) compare(topic string, got []entry) {
+	book, replaced := l.logs[topic], map[byte]bool{}
+	for i, want := range slices.Backward(book.entries) {
+		want.at = time.Time{}
+		switch {
+		case len(got) > 0 && got[len(got)-1] == want:
+			got = got[:len(got)-1]
+		case topic == tableTopic && replaced[want.key]:
+			book.entries = slices.Delete(book.entries, i, i+1)
+		default:
+			l.Fatalf("%s lacks %+v", topic, want)
+		}
+		replaced[want.key] = true
+	}
+	if len(got) > 0 {
+		l.Fatalf("%s holds records that it should not, such as %+v", topic, got[0])
+	}
+}
