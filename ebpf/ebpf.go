@@ -14,7 +14,7 @@ import (
 	"maps"
 	"sync"
 
-	"skerry/ebpf/internal/device"
+	"skerry/internal/device"
 )
 
 // Options say how to attach. The zero value loads every probe and logs nothing.

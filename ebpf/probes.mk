@@ -6,7 +6,7 @@ PROBE_CFLAGS := -Wall -Wextra -Wno-unused-parameter -Werror
 .PHONY: generate lint-probes
 
 generate: ## Compile the eBPF probes; needs clang, llvm and libbpf-dev
-	go run github.com/cilium/ebpf/cmd/bpf2go -target amd64,arm64 -go-package kernel -output-dir ebpf/internal/kernel \
+	go run github.com/cilium/ebpf/cmd/bpf2go -target bpfel -go-package kernel -output-dir ebpf/internal/kernel \
 		-output-stem probes -no-global-types -type histogram -type requests -type ring -type process -type usage \
 		c ebpf/c/probes.c -- $(PROBE_CFLAGS)
 

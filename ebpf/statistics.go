@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"skerry/ebpf/internal/device"
+	"skerry/internal/device"
 )
 
 // statistics adds what each disk has done since the last call, because the kernel's times wrap.

@@ -26,7 +26,7 @@ package_version() {
 PACKAGE_VERSION=$(package_version)
 export PACKAGE_VERSION
 
-export CGO_ENABLED=0 GOOS=linux GOAMD64=v1 GOARM64=v8.0 GOFLAGS='-trimpath -buildvcs=false'
+export CGO_ENABLED=0 GOOS=linux GOAMD64=v1 GOARM64=v8.0 GOARM=7 GOFLAGS='-trimpath -buildvcs=false'
 
 # third_party_licenses prints the notices that must travel with the code that is linked in.
 third_party_licenses() {
@@ -81,7 +81,8 @@ nfpm_config() {
 
 pack() {
 	local out=$3 name=skerry-$PACKAGE_VERSION-linux-$2 format
-	export TREE=$1 ARCH=$2
+	# nfpm's arm7 is Debian's armhf and rpm's armv7hl.
+	export TREE=$1 ARCH=${2/%arm/arm7}
 	mkdir -p "$out"
 	nfpm_config >"$scratch/$ARCH.yaml"
 	find "$TREE" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +

@@ -1,5 +1,5 @@
 # Packages, installation and their tests. The top Makefile includes this.
-ARCHES ?= amd64 arm64
+ARCHES ?= amd64 arm64 arm
 DIST   ?= dist
 
 NFPM_VERSION := v2.48.0

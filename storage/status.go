@@ -34,11 +34,11 @@ type meters struct {
 func (m *meters) submitted(c *commit) {
 	m.commits++
 	m.bytesAppended += uint64(c.appendedBytes)
-	m.recent[int(c.seq)%len(m.recent)].submitted.Store(int64(meter.Now()))
+	m.recent[c.seq%Seq(len(m.recent))].submitted.Store(int64(meter.Now()))
 }
 
 func (m *meters) retired(c *commit) {
-	times, now := &m.recent[int(c.seq)%len(m.recent)], meter.Now()
+	times, now := &m.recent[c.seq%Seq(len(m.recent))], meter.Now()
 	times.durable.Store(int64(now))
 	if len(c.steps) > 0 {
 		m.commitBytes.Observe(uint64(c.appendedBytes))
@@ -57,7 +57,7 @@ func (m *meters) read(cached bool) {
 // CommitTimes returns when a durable commit went to the disk and came back, if it is a recent one. It takes no lock,
 // and is a seam of the broker's.
 func (s *Store) CommitTimes(seq Seq) (submitted, durable meter.Instant, known bool) {
-	times := &s.meters.recent[int(seq)%len(s.meters.recent)]
+	times := &s.meters.recent[seq%Seq(len(s.meters.recent))]
 	submitted, durable = meter.Instant(times.submitted.Load()), meter.Instant(times.durable.Load())
 	return submitted, durable, s.Durable()+maxInFlight < seq+Seq(len(s.meters.recent))
 }

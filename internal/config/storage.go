@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"math/bits"
 	"strings"
 	"time"
 
@@ -12,6 +13,8 @@ const (
 	memoryLimitMin = 64 << 20
 	diskBudgetMin  = 64 << 20
 	commitDelayMax = time.Second
+	// A 32-bit process may have only 2 GiB of addresses, and recovery and the Go heap need some to spare.
+	memoryLimitMax32 = 1 << 30
 )
 
 func parseMemoryLimit(text string) (int64, error) {
@@ -19,6 +22,8 @@ func parseMemoryLimit(text string) (int64, error) {
 	switch {
 	case err != nil:
 		return 0, err
+	case bits.UintSize == 32 && bytes > memoryLimitMax32:
+		return 0, fmt.Errorf(`%q is more than a 32-bit program has addresses for; write "1GiB" or less`, text)
 	case bytes >= memoryLimitMin:
 		return bytes, nil
 	case strings.Trim(text, "0123456789") == "":

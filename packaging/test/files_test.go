@@ -24,7 +24,7 @@ func asNobody(t *testing.T, script string, files ...string) string {
 	return run(t, "env", "-C", dir, "HOME="+dir, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "sh", "-c", script)
 }
 
-// Lintian is slow, and the other architecture's deb differs only in its binary.
+// Lintian is slow, and the other architectures' debs differ only in their binaries.
 func TestLintian(t *testing.T) {
 	t.Parallel()
 	t.Log(asNobody(t, "lintian --fail-on error *.deb", built(t, "*_"+runtime.GOARCH+".deb")))
@@ -32,8 +32,9 @@ func TestLintian(t *testing.T) {
 
 func TestRpmlint(t *testing.T) {
 	t.Parallel()
-	report := asNobody(t, "rpmlint --config rpmlint.toml *.rpm", "packaging/rpm/rpmlint.toml", built(t, "*.x86_64.rpm"), built(t, "*.aarch64.rpm"))
-	wantText(t, report, "2 packages", " 0 errors")
+	report := asNobody(t, "rpmlint --config rpmlint.toml *.rpm", "packaging/rpm/rpmlint.toml",
+		built(t, "*.x86_64.rpm"), built(t, "*.aarch64.rpm"), built(t, "*.armv7hl.rpm"))
+	wantText(t, report, "3 packages", " 0 errors")
 	t.Log(report)
 }
 
@@ -69,9 +70,20 @@ func TestMakeInstallKeepsAConfiguration(t *testing.T) {
 
 func TestArm64ServesUnderEmulation(t *testing.T) {
 	t.Parallel()
-	binary := filepath.Join(unpacked(t, "arm64"), "bin/skerry")
-	wantText(t, run(t, "qemu-aarch64-static", binary, "version"), "linux/arm64")
-	broker := exec.CommandContext(t.Context(), "qemu-aarch64-static", binary, "serve",
+	serveUnderEmulation(t, "arm64", "qemu-aarch64-static")
+}
+
+func TestArmServesUnderEmulation(t *testing.T) {
+	t.Parallel()
+	wantText(t, run(t, "dpkg-deb", "--field", built(t, "*_armhf.deb"), "Architecture"), "armhf")
+	serveUnderEmulation(t, "arm", "qemu-arm-static")
+}
+
+func serveUnderEmulation(t *testing.T, arch, emulator string) {
+	t.Helper()
+	binary := filepath.Join(unpacked(t, arch), "bin/skerry")
+	wantText(t, run(t, emulator, binary, "version"), "linux/"+arch)
+	broker := exec.CommandContext(t.Context(), emulator, binary, "serve",
 		"--config", os.DevNull, "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--admin", "off")
 	log, err := broker.StderrPipe()
 	must(t, err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/bits"
 	"os"
 	"strings"
 
@@ -15,7 +16,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
 
-	"skerry/ebpf/internal/device"
+	"skerry/internal/device"
 )
 
 // Loader holds the kernel's type information, which is megabytes. Drop it once the probes are loaded.
@@ -28,6 +29,9 @@ type Loader struct {
 
 // NewLoader fails if no probe can load here.
 func NewLoader() (*Loader, error) {
+	if bits.UintSize == 32 {
+		return nil, errors.New("the probes need a 64-bit kernel and a 64-bit build of Skerry")
+	}
 	pid, err := hostPID()
 	if errors.Is(err, os.ErrPermission) {
 		return nil, errors.New("loading eBPF programs is not permitted; it takes CAP_BPF and CAP_PERFMON")

@@ -6,7 +6,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"skerry/ebpf/internal/device"
+	"skerry/internal/device"
 )
 
 // The structures of ebpf/c that hold results.

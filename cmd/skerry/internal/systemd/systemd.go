@@ -47,7 +47,7 @@ func Connect(log *slog.Logger) *Manager {
 func blocksTransferred() int64 {
 	var usage unix.Rusage
 	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // it fails only on bad arguments
-	return usage.Inblock + usage.Oublock
+	return int64(usage.Inblock) + int64(usage.Oublock) //nolint:unconvert // they have 32 bits on ARM
 }
 
 // Starting extends the start's timeout for as long as the process reads or writes the
