@@ -13,10 +13,14 @@ import (
 )
 
 func (b *Broker) openDataDir() (err error) {
-	if b.dir, err = datadir.Open(b.cfg, b.log); err == nil {
-		b.closeOnStop(b.dir)
+	if b.dir, err = datadir.Open(b.cfg, b.log); err != nil {
+		return err
 	}
-	return err
+	b.closeOnStop(b.dir)
+	if !b.options.ReadOnly { // all that a read-only broker holds is in the bucket
+		b.dir.NoteVolatile(b.log)
+	}
+	return nil
 }
 
 func (b *Broker) recoverStore() error {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"skerry/internal/certs"
@@ -55,8 +56,24 @@ func (d *document) fromFile(n node, paths ...*string) {
 // CheckSecrets reads the certificates, keys and passwords that the configuration names.
 // Load does not, because a client of the broker reads the configuration too, and may not read those.
 // It leaves out the environment, which is the service's own.
-func (c *Config) CheckSecrets() (failures error) {
-	pems, passwords := []certs.Files{c.AdminTLS}, []string{}
+func (c *Config) CheckSecrets() error {
+	pems, passwords, credentials := c.secrets()
+	return errors.Join(readEach(textfile.Read, credentials),
+		readEach(certs.Files.Load, pems...), readEach(sasl.ReadPasswordFile, passwords...))
+}
+
+// Files lists the configuration's own file and those that it names.
+func (c *Config) Files() []string {
+	pems, passwords, credentials := c.secrets()
+	paths := slices.Concat(passwords, []string{c.Source, credentials})
+	for _, files := range pems {
+		paths = append(paths, files.Cert, files.Key, files.CA)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
+func (c *Config) secrets() (pems []certs.Files, passwords []string, credentials string) {
+	pems = []certs.Files{c.AdminTLS}
 	for _, l := range c.Listeners {
 		pems = append(pems, l.TLS)
 	}
@@ -67,9 +84,9 @@ func (c *Config) CheckSecrets() (failures error) {
 		pems, passwords = append(pems, f.Auth.Files), append(passwords, f.Auth.PasswordFile)
 	}
 	if t := c.Tiering; t != nil {
-		pems, failures = append(pems, certs.Files{CA: t.CAFile}), readEach(textfile.Read, t.CredentialsFile)
+		pems, credentials = append(pems, certs.Files{CA: t.CAFile}), t.CredentialsFile
 	}
-	return errors.Join(failures, readEach(certs.Files.Load, pems...), readEach(sasl.ReadPasswordFile, passwords...))
+	return pems, passwords, credentials
 }
 
 // readEach skips the files that are not named.

@@ -1,4 +1,4 @@
-// Package datadir opens a data directory, and keeps one that is only half restored from being used.
+// Package datadir opens a data directory, and refuses one that is another program's or only half restored.
 package datadir
 
 import (
@@ -18,10 +18,15 @@ import (
 // restoringFile is in a data directory from the start of a restore until it is complete.
 const restoringFile = "restoring"
 
+// Opening a directory leaves lockFile in it, and a crash in vfs.Publish may leave draftFile.
+const lockFile, draftFile = "lock", "draft"
+
 // A Dir is a data directory that this process has locked.
 type Dir struct {
 	*osdisk.Disk
 	path string
+	// Volatile is what NoteVolatile has found.
+	Volatile string
 }
 
 // Open creates the directory if need be.
@@ -34,17 +39,20 @@ func Open(cfg *config.Config, log *slog.Logger) (*Dir, error) {
 	})
 }
 
-// OpenEmpty removes what an unfinished restore has left, and refuses anything else.
+// OpenEmpty removes what an unfinished restore has left, and refuses a broker's data.
 func OpenEmpty(cfg *config.Config, log *slog.Logger) (*Dir, error) {
 	return open(cfg, log, (*Dir).clear)
 }
 
 func open(cfg *config.Config, log *slog.Logger, admit func(d *Dir, names []string) error) (*Dir, error) {
+	if err := refuseForeign(cfg); err != nil {
+		return nil, (&Dir{path: cfg.DataDir}).Blame(err)
+	}
 	disk, err := osdisk.Open(cfg.DataDir, cfg.IO, log)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{disk, cfg.DataDir}
+	d := &Dir{Disk: disk, path: cfg.DataDir}
 	names, err := d.List(".")
 	if err == nil {
 		err = admit(d, names)
@@ -59,10 +67,10 @@ func (d *Dir) clear(names []string) error {
 	unfinished := slices.Contains(names, restoringFile)
 	for _, name := range names {
 		switch {
-		case slices.Contains([]string{restoringFile, "lock", "draft", "lost+found"}, name):
+		case !slices.Contains(storage.TopLevelNames(), name):
 		case !unfinished:
 			return fmt.Errorf("it is not empty (it holds %s), and a restore overwrites nothing: move it aside, or choose another with --data-dir", name)
-		case slices.Contains(storage.TopLevelNames(), name):
+		default:
 			if err := os.RemoveAll(filepath.Join(d.path, name)); err != nil {
 				return err
 			}

@@ -40,6 +40,7 @@ type Facts struct {
 // rules is every rule. Each returns its findings with the gravest first.
 var rules = []func(*Facts) []Finding{
 	failedStorage,
+	volatileVolume,
 	damage,
 	deviceErrors,
 	fullDisk,

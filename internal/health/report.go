@@ -60,6 +60,8 @@ type Disk struct {
 	Space              *Space  `json:"space,omitempty"`
 	Room               *Room   `json:"usage,omitempty"`
 	Wear               *Wear   `json:"wear,omitempty"`
+	// Volatile names what the data directory is on, if a restart empties that.
+	Volatile string `json:"volatile,omitempty"`
 }
 
 // Space is the room on the volume, or in the disk budget where that is less.

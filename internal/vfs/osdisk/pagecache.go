@@ -31,10 +31,11 @@ func (f *file) Resident(offset, length int64) bool {
 			f.disk.noCachestat.Store(true)
 		}
 	}
-	return residentByMincore(fd, start, pages)
+	return PagesResident(fd, start, pages)
 }
 
-func residentByMincore(fd int, start, pages int64) bool {
+// PagesResident reports whether so many pages of a file, from the one at start, are in the page cache.
+func PagesResident(fd int, start, pages int64) bool {
 	mapping, err := unix.Mmap(fd, start, int(pages*pageSize), unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {
 		return false

@@ -24,10 +24,10 @@ func TestJudgements(t *testing.T) {
 		{func(r *Results) { r.judgeClock(epoch, true, true) }, "warning clock"},
 		{func(r *Results) { r.judgeSync([]time.Duration{900 * ms, 2 * ms, ms}) }, ""},
 		{func(r *Results) { r.judgeSync([]time.Duration{900 * ms, ms, 80 * ms}) }, "warning slow-disk"},
-		{func(r *Results) { r.judgeVolume("d", volume(5000)) }, ""},
-		{func(r *Results) { r.judgeVolume("d", volume(500)) }, "warning disk-filling"},
-		{func(r *Results) { r.judgeVolume("d", volume(50)) }, "critical disk-filling"},
-		{func(r *Results) { r.judgeVolume("d", &unix.Statfs_t{Type: unix.TMPFS_MAGIC}) }, "warning volatile-volume"},
+		{func(r *Results) { r.judgeVolume("d", volume(5000), "") }, ""},
+		{func(r *Results) { r.judgeVolume("d", volume(500), "") }, "warning disk-filling"},
+		{func(r *Results) { r.judgeVolume("d", volume(50), "") }, "critical disk-filling"},
+		{func(r *Results) { r.judgeVolume("d", volume(5000), "tmpfs") }, "critical volatile-volume"},
 	} {
 		var r Results
 		c.judge(&r)

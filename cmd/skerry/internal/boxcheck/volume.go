@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skerry/internal/datadir"
 	"skerry/internal/health"
 	"skerry/internal/memory"
 	"skerry/internal/vfs"
@@ -49,7 +50,7 @@ func (r *Results) tryVolume(ctx context.Context, dir string) error {
 	if err := unix.Statfs(dir, &volume); err != nil {
 		return fmt.Errorf("%s: %w", dir, err)
 	}
-	r.judgeVolume(dir, &volume)
+	r.judgeVolume(dir, &volume, datadir.Volatile(dir))
 	scratch, err := os.MkdirTemp(dir, ".skerry-doctor-")
 	if err != nil {
 		return err
@@ -75,14 +76,12 @@ func (r *Results) tryVolume(ctx context.Context, dir string) error {
 	return err
 }
 
-func (r *Results) judgeVolume(dir string, volume *unix.Statfs_t) {
-	space := &health.Space{TotalBytes: int64(volume.Blocks) * volume.Frsize, FreeBytes: int64(volume.Bavail) * volume.Frsize}
+func (r *Results) judgeVolume(dir string, volume *unix.Statfs_t, volatile string) {
+	unit := uint64(volume.Frsize)
+	space := &health.Space{TotalBytes: int64(volume.Blocks * unit), FreeBytes: int64(volume.Bavail * unit)}
 	free := fmt.Sprintf("%s of %s is free at %s", health.Bytes(space.FreeBytes), health.Bytes(space.TotalBytes), dir)
-	if volume.Type == unix.TMPFS_MAGIC || volume.Type == unix.RAMFS_MAGIC {
-		r.fail("volume", dir+" is in memory", health.Finding{
-			Rule: "volatile-volume", Severity: health.Warning,
-			What: "The data would not survive a restart of the box", Advice: "Set data_dir to a directory on a disk.",
-		})
+	if volatile != "" {
+		r.fail("volume", dir+" is on "+volatile, health.VolatileFinding(dir, volatile))
 	} else if finding := health.SpaceFinding(dir, space); finding != nil {
 		r.fail("volume", free, *finding)
 	} else {
