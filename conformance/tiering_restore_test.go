@@ -192,7 +192,7 @@ func testSites(t *testing.T, s *site) {
 	refused(`--site`)
 	refused(`--list`, "--site", "south")
 	wantEqual(t, "writes before a site is chosen", s.Counts().Writes, writes)
-	output(t, s.restoreCommand(t, dir, "--site", "north"))
+	output(t, s.restoreCommand(t, dir, "--site", "north", "--force"))
 	refused(`not empty|already`, "--site", "north-7")
 
 	b := s.serve(t, dir)

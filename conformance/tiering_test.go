@@ -103,7 +103,7 @@ func (s *site) restoreCommand(t *testing.T, dir string, args ...string) *exec.Cm
 func (s *site) restore(t *testing.T) *launch.Broker {
 	t.Helper()
 	dir := t.TempDir()
-	output(t, s.restoreCommand(t, dir))
+	output(t, s.restoreCommand(t, dir, "--force"))
 	return s.serve(t, dir)
 }
 
@@ -112,7 +112,7 @@ func (s *site) replace(t *testing.T, b *launch.Broker) string {
 	t.Helper()
 	b.Kill()
 	check(t, os.RemoveAll(b.DataDir))
-	printed, err := s.restoreCommand(t, filepath.Dir(b.DataDir)).CombinedOutput()
+	printed, err := s.restoreCommand(t, filepath.Dir(b.DataDir), "--force").CombinedOutput()
 	if err != nil {
 		t.Fatalf("restore: %v\n%s", err, printed)
 	}

@@ -43,7 +43,8 @@ func (b *Broker) serveKafka() error {
 			NewHandler: func(c *conn.Conn) conn.Handler {
 				trusted := secured.HostFor(configured, c.LocalAddr().Addr(), c.ServerName())
 				host, port := l.advertised(trusted, c.LocalAddr().Port())
-				return b.handlers.Admit(c, api.Entrance{BrokerHost: host, BrokerPort: port, Mechanisms: want.SASL})
+				entrance := api.Entrance{BrokerHost: host, BrokerPort: port, Mechanisms: want.SASL}
+				return b.siteACLs.guard(want.Address, b.handlers.Admit(c, entrance))
 			},
 		})
 	}

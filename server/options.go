@@ -24,6 +24,8 @@ type Options struct {
 	Site string
 	// ReadOnly serves what the site has put in the bucket, and takes no records.
 	ReadOnly bool
+	// IgnoreSiteACLs lets a read-only broker with no ACLs of its own serve the network, though the site has them on.
+	IgnoreSiteACLs bool
 
 	// Logger is nil to log nothing.
 	Logger *slog.Logger

@@ -28,6 +28,7 @@ func (b *Broker) addSections(r *health.Report) {
 	}
 	if b.tier != nil {
 		r.Tiering = b.tier.Status()
+		r.Tiering.ClosedListeners = b.siteACLs.report()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"skerry/internal/catalog"
@@ -21,7 +22,7 @@ type Restored struct {
 	Reaches    time.Time `json:"reaches"`
 	Topics     int       `json:"topics"`
 	Partitions int       `json:"partitions"`
-	// HistoryBytes is the size of the records, which stay in the bucket until they are read.
+	// HistoryBytes is the size of the records, which the broker downloads once it runs, as far as they fit.
 	HistoryBytes int64 `json:"history_bytes"`
 	// AbortedTransactions were open at the last upload.
 	AbortedTransactions int `json:"aborted_transactions"`
@@ -29,6 +30,9 @@ type Restored struct {
 	UntieredTopics []string `json:"untiered_topics,omitempty"`
 	// Reconstructed lists the partitions whose state the bucket lacked, so that it was worked out from their records.
 	Reconstructed []Reconstructed `json:"reconstructed,omitempty"`
+	// DryRun means that nothing was kept. Alive then means that a real restore would have to be forced.
+	DryRun bool `json:"dry_run,omitempty"`
+	Alive  bool `json:"alive,omitempty"`
 }
 
 // Sites lists the sites that the configured bucket holds, for [Restore] to choose from.
@@ -38,39 +42,105 @@ func Sites(ctx context.Context, options Options) ([]tiering.Site, error) {
 		return nil, err
 	}
 	defer b.Close()
-	return b.tier.Sites(ctx)
+	return b.tier.SitesOrOwn(ctx, b.cfg.Site)
 }
 
-// Restore fills an empty data directory from the bucket, for [Start] to go on from, and fences
-// the box that had the site. A restore that did not finish can be run again.
-//
-// progress, which may be nil, is told of each stage, in words for people.
+// RestoreOptions say how a restore goes about it.
+type RestoreOptions struct {
+	// Force fences the box that has the site, even if it seems to be alive.
+	Force bool
+	// DryRun restores into a temporary directory, and writes nothing to the bucket.
+	DryRun bool
+	// Progress, which may be nil, is told of each stage, in words for people.
+	Progress func(stage string)
+}
+
+// Restore is [RestoreWith] and Force.
 func Restore(ctx context.Context, options Options, progress func(stage string)) (*Restored, error) {
-	if progress == nil {
-		progress = func(string) {}
+	return RestoreWith(ctx, options, RestoreOptions{Force: true, Progress: progress})
+}
+
+// RestoreWith fills an empty data directory from the bucket, for [Start] to go on from, and fences the box that
+// had the site. It refuses while that box seems to be alive. A restore that did not finish can be run again.
+func RestoreWith(ctx context.Context, options Options, how RestoreOptions) (*Restored, error) {
+	if how.Progress == nil {
+		how.Progress = func(string) {}
 	}
 	b, err := openBucket(options)
 	if err != nil {
 		return nil, err
 	}
 	defer b.Close()
+	if how.DryRun {
+		return b.rehearse(ctx, how.Progress)
+	}
 	if b.dir, err = datadir.OpenEmpty(b.cfg, b.log); err != nil {
 		return nil, err
 	}
 	defer b.dir.Close()
-	progress("Reading the manifest, and fencing the old box")
+	if !how.Force {
+		if err := b.refuseLiveSite(ctx); err != nil {
+			return nil, err
+		}
+	}
+	how.Progress("Reading the manifest, and fencing the old box")
 	claim, err := b.tier.Claim(ctx, b.cfg.Site)
 	if err == nil {
-		err = b.dir.BeginRestore()
+		err = b.dir.BeginRestore(claim.Origin.Boot)
 	}
 	if err != nil {
 		return nil, err
 	}
-	restored, err := b.restore(ctx, claim, progress)
+	restored, err := b.restore(ctx, claim, how.Progress)
+	if err == nil {
+		how.Progress("Publishing the new state")
+		err = b.tier.Sync(ctx)
+	}
 	if err = errors.Join(err, b.Close()); err != nil {
 		return nil, fmt.Errorf("%w\nthe restore is not complete: run it again", err)
 	}
 	return restored, b.dir.EndRestore()
+}
+
+// refuseLiveSite lets an unfinished restore go on, since the newest manifest is then its own.
+func (b *Broker) refuseLiveSite(ctx context.Context) error {
+	a, err := b.tier.Activity(ctx, b.cfg.Site)
+	if err != nil || a.Silent >= a.Quiet {
+		return err
+	}
+	if claimed := b.dir.UnfinishedRestore(); claimed > 0 && (a.Boot == claimed || a.Boot == claimed+1) {
+		return nil
+	}
+	return fmt.Errorf("the site %s seems to be alive: it uploaded %v ago, and a restore would fence it\n"+
+		"if that box is lost, add --force, or try again in %v; to rehearse a restore, add --dry-run",
+		a.Site, a.Silent.Round(time.Second), (a.Quiet-a.Silent).Truncate(time.Second)+time.Second)
+}
+
+// rehearse leaves the configured data directory alone, so it can run beside a broker.
+func (b *Broker) rehearse(ctx context.Context, progress func(string)) (*Restored, error) {
+	progress("Reading the manifest")
+	activity, err := b.tier.Activity(ctx, b.cfg.Site)
+	if err != nil {
+		return nil, err
+	}
+	claim, err := b.tier.Rehearse(ctx, activity.Site)
+	if err != nil {
+		return nil, err
+	}
+	configured := b.cfg.DataDir
+	if b.cfg.DataDir, err = os.MkdirTemp("", "skerry-dry-run-"); err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(b.cfg.DataDir)
+	if err := b.openDataDir(); err != nil {
+		return nil, err
+	}
+	restored, err := b.restore(ctx, claim, progress)
+	if err = errors.Join(err, b.Close()); err != nil {
+		return nil, err
+	}
+	restored.DataDir, restored.DryRun, restored.Alive = configured, true, activity.Silent < activity.Quiet
+	return restored, nil
 }
 
 // openBucket returns a broker that has only its tier, and will never serve.
@@ -111,11 +181,9 @@ func (b *Broker) restore(ctx context.Context, claim *tiering.Claim, progress fun
 		return nil, err
 	}
 	restored.Reconstructed = b.describeReconstructed(claim.Incomplete())
-	progress("Aborting open transactions, and publishing the new state")
-	if restored.AbortedTransactions, err = b.handlers.Transactions.FenceAll(ctx); err != nil {
-		return nil, err
-	}
-	return restored, b.tier.Sync(ctx)
+	progress("Aborting open transactions")
+	restored.AbortedTransactions, err = b.handlers.Transactions.FenceAll(ctx)
+	return restored, err
 }
 
 // count adds up the topics, and returns their logs.

@@ -51,6 +51,7 @@ func (b *Broker) attachTier() error {
 
 func (b *Broker) startTier() error {
 	if b.tier != nil {
+		b.tier.KeepProfile(b.cfg.Access.On)
 		b.tier.Start()
 		b.onStop(b.tier.StopReads)
 	}

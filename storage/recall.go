@@ -20,15 +20,21 @@ func (l *Log) Recall(ctx context.Context, progress func(bytes int64)) error {
 		if !seg.remote {
 			continue
 		}
-		if err := seg.recall(ctx, progress); err != nil {
+		if err := seg.recall(ctx, true, unpaced(progress)); err != nil {
 			return fmt.Errorf("download %s: %w", seg.name, err)
 		}
 	}
 	return nil
 }
 
+// unpaced is a Pacer that reports progress, and neither waits nor tries again.
+type unpaced func(bytes int64)
+
+func (progress unpaced) Downloaded(_ context.Context, bytes int64) error { progress(bytes); return nil }
+func (unpaced) Failed(_ context.Context, err error) error                { return err }
+
 // recall does I/O.
-func (seg *segment) recall(ctx context.Context, progress func(int64)) error {
+func (seg *segment) recall(ctx context.Context, privileged bool, pacer Pacer) error {
 	l, s := seg.log, seg.log.store
 	s.mu.Lock()
 	r := newReader(seg)
@@ -38,11 +44,11 @@ func (seg *segment) recall(ctx context.Context, progress func(int64)) error {
 	if doomed {
 		return errors.New("its last local copy has yet to be removed")
 	}
-	out, err := startRewrite(l.newSegment(seg.base, seg.generation), true)
+	out, err := startRewrite(l.newSegment(seg.base, seg.generation), privileged)
 	if err != nil {
 		return err
 	}
-	if err = r.copyTo(ctx, out, progress); err == nil {
+	if err = r.copyTo(ctx, out, pacer); err == nil {
 		err = out.finish()
 	}
 	s.mu.Lock()
@@ -64,22 +70,11 @@ func (seg *segment) recall(ctx context.Context, progress func(int64)) error {
 }
 
 // copyTo writes a remote segment's files. The side files are checked when they are read, and can be rebuilt.
-func (r *reader) copyTo(ctx context.Context, out *rewrite, progress func(int64)) error {
+func (r *reader) copyTo(ctx context.Context, out *rewrite, pacer Pacer) error {
 	sizes, buffer := r.segment.streamBytes(), make([]byte, recallBytes)
 	for stream, name := range [StreamCount]string{IndexStream: out.indexName(), AbortsStream: out.abortsName(), DataStream: out.name} {
-		from := r.remote
-		from.Stream = Stream(stream)
 		for at := int64(0); at < sizes[stream]; at += recallBytes {
-			buf, err := buffer[:min(recallBytes, sizes[stream]-at)], ctx.Err()
-			if err != nil {
-				return err
-			}
-			if from.Stream != DataStream {
-				_, err = from.ReadAt(buf, at)
-			} else if _, err = r.download(at, at+int64(len(buf))); err == nil {
-				buf = r.held.from(at)[:len(buf)]
-				progress(int64(len(buf)))
-			}
+			buf, err := r.readPaced(ctx, Stream(stream), buffer[:min(recallBytes, sizes[stream]-at)], at, pacer)
 			if err == nil {
 				err = out.writeFile(name, buf, at, at+recallBytes >= sizes[stream])
 			}
@@ -89,6 +84,29 @@ func (r *reader) copyTo(ctx context.Context, out *rewrite, progress func(int64))
 		}
 	}
 	return nil
+}
+
+// readPaced returns as many bytes as buf has, though not always in buf.
+func (r *reader) readPaced(ctx context.Context, stream Stream, buf []byte, at int64, pacer Pacer) ([]byte, error) {
+	from := r.remote
+	from.Stream = stream
+	for ctx.Err() == nil {
+		var err error
+		if stream != DataStream {
+			if _, err = from.ReadAt(buf, at); err == nil {
+				return buf, nil
+			}
+		} else if _, err = r.download(at, at+int64(len(buf))); err == nil {
+			return r.held.from(at)[:len(buf)], pacer.Downloaded(ctx, int64(len(buf)))
+		}
+		if _, damaged := errors.AsType[damageError](err); damaged {
+			return nil, err
+		}
+		if err := pacer.Failed(ctx, err); err != nil {
+			return nil, err
+		}
+	}
+	return nil, ctx.Err()
 }
 
 func (w *rewrite) writeFile(name string, data []byte, position int64, last bool) error {

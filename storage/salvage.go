@@ -300,7 +300,7 @@ func (v *salvager) finish(boot uint64, d Damage) error {
 			if log == nil || log.fresh != l.active() {
 				l.startAfresh(v.generation())
 			}
-			l.raiseEpoch(ledger.SalvagedBoot)
+			l.raiseEpoch(max(ledger.SalvagedBoot, l.epoch()+1)) // RaiseEpochs may have gone above the boot.
 		}
 		if l.show(l.frontier()); log != nil && len(log.lost) > 0 {
 			s.found(Damage{File: id.dir(), Log: id, What: "Records were only in a damaged part of the journal.", Lost: log.lost})

@@ -2,9 +2,11 @@ package tiering
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"skerry/storage"
+	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/tier"
 )
 
@@ -32,6 +34,35 @@ func (t *Tier) Sites(ctx context.Context) ([]Site, error) {
 	return sites, nil
 }
 
+// SitesOrOwn is Sites, but with keys that may not list the others it looks only at the named site.
+func (t *Tier) SitesOrOwn(ctx context.Context, name string) ([]Site, error) {
+	sites, err := t.Sites(ctx)
+	if name == "" || !errors.Is(err, bucket.ErrDenied) {
+		return sites, err
+	}
+	own, err := t.rounds.DescribeSite(ctx, name)
+	if err != nil || own.ClusterID == "" && own.Problem == "" {
+		return []Site{}, err
+	}
+	return []Site{Site(own)}, nil
+}
+
+// Activity is the latest sign of life of the box that has a site.
+type Activity struct {
+	Site string
+	// Silent is the age of its newest manifest, by the server's clock alone.
+	// A box that takes records publishes another within Quiet.
+	Silent, Quiet time.Duration
+	// Boot is at least that of the Origin of the latest Claim.
+	Boot int32
+}
+
+// Activity changes nothing. With no name, it looks at the bucket's only site.
+func (t *Tier) Activity(ctx context.Context, site string) (Activity, error) {
+	a, err := t.rounds.Activity(ctx, site)
+	return Activity{Site: a.Site, Silent: max(t.s3.Now().Sub(a.Published), 0), Quiet: a.Quiet, Boot: a.Boot}, err
+}
+
 // Claim is a site that has been taken from its last box.
 type Claim struct {
 	Site string
@@ -45,7 +76,15 @@ type Claim struct {
 
 // Claim fences whatever box has a site. With no name, it takes the bucket's only site.
 func (t *Tier) Claim(ctx context.Context, site string) (*Claim, error) {
-	c, err := t.rounds.Claim(ctx, site)
+	return claimOf(t.rounds.Claim(ctx, site))
+}
+
+// Rehearse is Claim, but fences nobody. The store that it restores must never upload.
+func (t *Tier) Rehearse(ctx context.Context, site string) (*Claim, error) {
+	return claimOf(t.rounds.Rehearse(ctx, site))
+}
+
+func claimOf(c *tier.Claim, err error) (*Claim, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,12 @@ func (t *Tier) Status() *health.Tiering {
 		BacklogBytes: s.PendingBytes, BacklogSeconds: s.PendingAge.Seconds(),
 		Fenced: s.Fenced, Traffic: traffic(t.s3.Stats(), &s),
 	}
+	if t.recaller != nil {
+		status.Download = t.recaller.Status()
+	}
+	if rules := t.rules.Load(); rules != nil {
+		status.Rules = *rules
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if s.LastError == nil {

@@ -17,6 +17,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"skerry/internal/config"
@@ -41,6 +42,11 @@ type Tier struct {
 	s3      *bucket.S3
 	rounds  *tier.Tier
 
+	recaller   *tier.Recaller // nil in a read-only broker
+	rules      atomic.Pointer[health.BucketRules]
+	stop       context.CancelFunc // nil unless started
+	background sync.WaitGroup
+
 	mu    sync.Mutex
 	drain health.Drain
 }
@@ -61,6 +67,7 @@ func (t *Tier) Remote() storage.Remote { return t.rounds.Remote() }
 // UploadFrom makes this the tier of a store. Site is the configured one, if any.
 // Without one, the store keeps the site that it last had, or goes by its cluster id.
 func (t *Tier) UploadFrom(store *storage.Store, site string) error {
+	t.recaller = t.rounds.NewRecaller(store, t.options.Uplink)
 	return t.rounds.UploadFrom(store, site)
 }
 
@@ -75,7 +82,16 @@ func (t *Tier) MirrorInto(store *storage.Store, site string, showTopics func(con
 func (t *Tier) Site() string { return t.rounds.Site() }
 
 // Start does rounds in the background, once the store's logs are configured.
-func (t *Tier) Start() { t.rounds.Start() }
+func (t *Tier) Start() {
+	t.rounds.Start()
+	if t.recaller == nil {
+		return
+	}
+	var ctx context.Context
+	ctx, t.stop = context.WithCancel(context.Background())
+	t.background.Go(func() { t.recaller.Run(ctx) })
+	t.background.Go(func() { t.watchRules(ctx) })
+}
 
 // Sync does one round now: it uploads all that the store holds, or brings a mirror up to date.
 func (t *Tier) Sync(ctx context.Context) error { return t.rounds.Sync(ctx, time.Now()) }
@@ -93,11 +109,18 @@ func (t *Tier) PrepareReload(next *config.Tiering) (apply func(), err error) {
 }
 
 // StopReads fails the reads that wait for the bucket, and all later ones.
-func (t *Tier) StopReads() { t.rounds.StopReads() }
+func (t *Tier) StopReads() {
+	if t.stop != nil {
+		t.stop()
+	}
+	t.rounds.StopReads()
+}
 
 // Close must come before the store's. If uploads were started and have not been
 // failing, it gives a last round a few seconds. A second call does nothing.
 func (t *Tier) Close() {
+	t.StopReads()
+	t.background.Wait()
 	t.rounds.Close()
 	t.s3.Close()
 }

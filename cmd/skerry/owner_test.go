@@ -41,7 +41,7 @@ func TestRootLeavesNothingThatTheOwnerCannotOpen(t *testing.T) {
 		must(os.Chown(path, nobody, nobody))
 	}
 	for _, step := range [][2]string{
-		{"restore", "Restored the site"},
+		{"restore --force", "Restored the site"},
 		{"fsck --repair", "No damage"},
 		{"serve --listen 127.0.0.1:0 --admin off", "belongs to the user"},
 	} {

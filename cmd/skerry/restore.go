@@ -21,6 +21,7 @@ func restoreCommand() *cobra.Command {
 		flags        configFlags
 		site         string
 		list, asJSON bool
+		how          server.RestoreOptions
 	)
 	cmd := &cobra.Command{
 		Use:   "restore",
@@ -28,17 +29,19 @@ func restoreCommand() *cobra.Command {
 		Long: `Fill an empty data directory from the bucket in [tiering], for "skerry serve" to go on from.
 
 Topics, settings, group offsets, producer state, users and ACLs come back as of the
-last upload. Records stay in the bucket until they are read. The box that had the
-site is fenced: if it still runs, it can upload no more.
+last upload. The broker can serve every record at once, and downloads them in the
+background. The box that had the site is fenced: if it still runs, it can upload no
+more. So this refuses while that box has uploaded within two upload intervals.
 
 The bucket's keys may also be in a skerry.env beside the configuration, as the
 service has them. Run as root, this becomes the owner of the data directory.`,
 		Example: `  skerry restore --config broker.toml --list
+  skerry restore --config broker.toml --site north-7 --dry-run
   skerry restore --config broker.toml --site north-7`,
 		Args:              argCount(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := exclusive(cmd, "list", "site"); err != nil {
+			if err := exclusive(cmd, "list", "dry-run", "force"); err != nil {
 				return err
 			}
 			c, err := flags.load()
@@ -52,22 +55,27 @@ service has them. Run as root, this becomes the owner of the data directory.`,
 			if list {
 				return listSites(cmd, options, asJSON)
 			}
+			if how.Progress = func(stage string) { cmd.PrintErrln(stage) }; how.DryRun {
+				return rehearse(cmd, options, how, asJSON)
+			}
 			if c.Source == config.SystemFile && flags.overrides.DataDir == "" {
 				if err := service.MakeDataDir(c.DataDir); err != nil {
 					return err
 				}
 			}
-			return restore(cmd, c, options, asJSON)
+			return restore(cmd, c, options, how, asJSON)
 		},
 	}
 	flags.addPathsTo(cmd)
 	cmd.Flags().StringVar(&site, "site", "", "the `name` of the site to restore (default the configured one, or the bucket's only one)")
 	cmd.Flags().BoolVar(&list, "list", false, "show the sites in the bucket, and change nothing")
+	cmd.Flags().BoolVar(&how.DryRun, "dry-run", false, "rehearse in a temporary directory, and fence nobody")
+	cmd.Flags().BoolVar(&how.Force, "force", false, "restore even if the site's box seems to be alive")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-func restore(cmd *cobra.Command, c *config.Config, options server.Options, asJSON bool) error {
+func restore(cmd *cobra.Command, c *config.Config, options server.Options, how server.RestoreOptions, asJSON bool) error {
 	owner := service.OwnerOf(c.DataDir)
 	if err := becomeOwner(cmd, c); err != nil {
 		return err
@@ -81,7 +89,7 @@ func restore(cmd *cobra.Command, c *config.Config, options server.Options, asJSO
 			}
 		}
 	}
-	restored, err := server.Restore(cmd.Context(), options, func(stage string) { cmd.PrintErrln(stage) })
+	restored, err := server.RestoreWith(cmd.Context(), options, how)
 	if err != nil {
 		return err
 	}
@@ -91,6 +99,20 @@ func restore(cmd *cobra.Command, c *config.Config, options server.Options, asJSO
 			p.Line("Start the broker with `systemctl start skerry`.")
 		} else {
 			p.Line("Start the broker with `skerry serve`.")
+		}
+	})
+}
+
+func rehearse(cmd *cobra.Command, options server.Options, how server.RestoreOptions, asJSON bool) error {
+	restored, err := server.RestoreWith(cmd.Context(), options, how)
+	if err != nil {
+		return err
+	}
+	return display.Result(cmd.OutOrStdout(), asJSON, restored, func(p *display.Page) {
+		describeRestored(p, restored)
+		p.Line("This was a dry run: nothing was kept, and no box was fenced.")
+		if restored.Alive {
+			p.Line("The site's box seems to be alive, so a real restore would need --force.")
 		}
 	})
 }
@@ -120,11 +142,15 @@ func listSites(cmd *cobra.Command, options server.Options, asJSON bool) error {
 }
 
 func describeRestored(p *display.Page, r *server.Restored) {
-	p.Line("Restored the site %s into %s: %s, %s, and %s of records that stay in the bucket until they are read.",
-		r.Site, r.DataDir, display.Count(r.Topics, "topic"), display.Count(r.Partitions, "partition"), health.Bytes(r.HistoryBytes))
-	p.Line("The data reaches up to %s. Whatever the old box took after that is lost.", timeAndAge(r.Reaches))
+	restored, is, aborted := "Restored", "is", "Aborted"
+	if r.DryRun {
+		restored, is, aborted = "Would restore", "would be", "Would abort"
+	}
+	p.Line("%s the site %s into %s: %s, %s, and %s of records, which the broker serves from the bucket.",
+		restored, r.Site, r.DataDir, display.Count(r.Topics, "topic"), display.Count(r.Partitions, "partition"), health.Bytes(r.HistoryBytes))
+	p.Line("The data reaches up to %s. Whatever the old box took after that %s lost.", timeAndAge(r.Reaches), is)
 	if r.AbortedTransactions > 0 {
-		p.Line("Aborted %s.", display.Count(r.AbortedTransactions, "open transaction"))
+		p.Line("%s %s.", aborted, display.Count(r.AbortedTransactions, "open transaction"))
 	}
 	if len(r.UntieredTopics) > 0 {
 		p.Line("These topics are empty, because remote.storage.enable is false: %s.", strings.Join(r.UntieredTopics, ", "))

@@ -33,7 +33,7 @@ func TestRestoreCommand(t *testing.T) {
 		}
 	}
 	expect("", `failed: .*no \[tiering\] section`, "restore")
-	expect("", `failed: .*no \[tiering\] section`, "serve", "--read-only")
+	expect("", `no \[tiering\] section.*failed`, "serve", "--read-only")
 	expect(bucket, `^The bucket holds no site`, "restore", "--list")
 
 	for _, site := range []string{"north-7", "south-2"} {
@@ -51,7 +51,9 @@ func TestRestoreCommand(t *testing.T) {
 	expect(bucket, `failed: .*2 sites: choose one with --site`, "restore")
 	expect(bucket, `failed: --site: .*is not a name`, "restore", "--site", "../x")
 	expect("site = 'east-1'\n"+bucket, `failed: --site is north-7, but`, "restore", "--site", "north-7")
-	expect(bucket, `100%.*Restored the site south-2 .*1 topic, 3 partitions.*reaches up to 20`, "restore", "--site", "south-2")
+	expect(bucket, `failed: the site south-2 seems to be alive.*--force`, "restore", "--site", "south-2")
+	expect(bucket, `Would restore .*3 partitions.*dry run.*need --force`, "restore", "--site", "south-2", "--dry-run")
+	expect(bucket, `100%.*Restored the site south-2 .*1 topic, 3 partitions.*reaches up to 20`, "restore", "--site", "south-2", "--force")
 	expect(bucket, `failed: data directory .*not empty`, "restore", "--site", "south-2")
-	expect(bucket, `failed: .*needs a directory of its own`, "serve", "--read-only", "--listen", "127.0.0.1:0", "--admin", "off")
+	expect(bucket, `needs a directory of its own.*failed`, "serve", "--read-only", "--listen", "127.0.0.1:0", "--admin", "off")
 }

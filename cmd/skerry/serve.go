@@ -21,9 +21,9 @@ const logFlushLimit = 5 * time.Second
 
 func serveCommand() *cobra.Command {
 	var (
-		flags          configFlags
-		logLevel, site string
-		readOnly       bool
+		flags    configFlags
+		logLevel string
+		role     roleFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -55,17 +55,9 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 			if service.IsShutOut(c.DataDir) {
 				log.Error("the service may not write to data_dir; name it in ReadWritePaths, with `systemctl edit skerry`", "data_dir", c.DataDir)
 			}
-			err = supervise(cmd.Context(), server.Options{
-				ConfigFile: flags.path(),
-				DataDir:    flags.overrides.DataDir,
-				Listen:     flags.overrides.Listen,
-				Admin:      flags.overrides.Admin,
-				Site:       site,
-				ReadOnly:   readOnly,
-				Logger:     log,
-				OwnProcess: true,
-				Version:    version,
-			})
+			options := role.options(&flags)
+			options.Logger, options.OwnProcess, options.Version = log, true, version
+			err = supervise(cmd.Context(), options)
 			if err != nil {
 				printError(stderr, service.ExplainHidden(err)) // a direct write could keep the process from exiting
 				return exitStatusError(1)
@@ -74,11 +66,32 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 		},
 	}
 	flags.addTo(cmd)
-	cmd.Flags().BoolVar(&readOnly, "read-only", false, "serve what a site has put in the bucket, and never write to it")
-	cmd.Flags().StringVar(&site, "site", "", "the site's `name`, if the configuration has none")
+	role.addTo(cmd)
 	cmd.Flags().StringVar(&logLevel, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
 	completeFlag(cmd, "log-level", oneOf("debug", "info", "warn", "error"))
 	return cmd
+}
+
+// roleFlags say which site a broker is, or mirrors.
+type roleFlags struct {
+	site                     string
+	readOnly, ignoreSiteACLs bool
+}
+
+func (r *roleFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&r.readOnly, "read-only", false, "serve what a site has put in the bucket, and never write to it")
+	flags.BoolVar(&r.ignoreSiteACLs, "ignore-site-acls", false,
+		"with --read-only, let the network read everything, even if the site has ACLs on")
+	flags.StringVar(&r.site, "site", "", "the site's `name`, if the configuration has none")
+}
+
+func (r *roleFlags) options(flags *configFlags) server.Options {
+	o := flags.overrides
+	return server.Options{
+		ConfigFile: flags.path(), DataDir: o.DataDir, Listen: o.Listen, Admin: o.Admin,
+		Site: r.site, ReadOnly: r.readOnly, IgnoreSiteACLs: r.ignoreSiteACLs,
+	}
 }
 
 // refuseOthersData keeps `sudo skerry serve` from leaving files that the service could not open.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"skerry/internal/config"
 	"skerry/internal/vfs"
@@ -79,8 +80,17 @@ func (d *Dir) clear(names []string) error {
 	return d.Sync(".")
 }
 
-// BeginRestore has Open refuse the directory until EndRestore.
-func (d *Dir) BeginRestore() error { return d.Blame(vfs.Publish(d.Disk, restoringFile, nil)) }
+// BeginRestore has Open refuse the directory until EndRestore. Boot is that of the restore's claim.
+func (d *Dir) BeginRestore(boot int32) error {
+	return d.Blame(vfs.Publish(d.Disk, restoringFile, fmt.Append(nil, boot)))
+}
+
+// UnfinishedRestore returns the boot that BeginRestore was last given, or 0 if none is known.
+func (d *Dir) UnfinishedRestore() int32 {
+	text, _ := vfs.ReadFile(d.Disk, restoringFile)
+	boot, _ := strconv.ParseInt(string(text), 10, 32)
+	return int32(boot)
+}
 
 // EndRestore declares the directory complete.
 func (d *Dir) EndRestore() error { return d.Blame(errors.Join(d.Remove(restoringFile), d.Sync("."))) }

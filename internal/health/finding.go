@@ -63,6 +63,9 @@ var rules = []func(*Facts) []Finding{
 	undeclaredTopics,
 	queues,
 	stalledUpload,
+	stalledDownload,
+	bucketRules,
+	closedListeners,
 	forwarding,
 }
 

@@ -34,6 +34,11 @@ type Tiering struct {
 	// Proof is the latest scrub or verification of the bucket.
 	Proof Proof `json:"proof"`
 
+	// Download is there while restored records have yet to come back to the disk.
+	Download        *Download        `json:"download,omitempty"`
+	Rules           BucketRules      `json:"bucket_rules,omitzero"`
+	ClosedListeners *ClosedListeners `json:"closed_listeners,omitempty"`
+
 	Traffic BucketTraffic `json:"traffic"`
 }
 
@@ -84,7 +89,9 @@ func stalledUpload(f *Facts) []Finding {
 	switch {
 	case t.Fenced:
 		finding.Rule, finding.Severity, finding.What = "bucket-fenced", Critical, "The bucket's prefix is another box's, so nothing from this one is uploaded"
-		finding.Advice = "Decide which box is the site, and move the clients there. Records written here are in no bucket, and stay until the disk is full."
+		finding.Advice = "Decide which box is the site, and move the clients there. " +
+			"If it is this one, and a restore or a copy took its place, run `skerry unfence`. " +
+			"Until then, records written here are in no bucket, and stay until the disk is full."
 	case t.Problem != "" && t.ReadOnly:
 		finding.Rule, finding.What = "bucket-unreadable", "The site's bucket cannot be followed"
 		finding.Advice = "Mend the cause above. The broker keeps trying."

@@ -23,12 +23,23 @@ type Claim struct {
 
 // Claim fences whatever box has a site. With no name, it takes the bucket's only site.
 func (t *Tier) Claim(ctx context.Context, site string) (*Claim, error) {
+	return t.claim(ctx, site, writer.Claim)
+}
+
+// Rehearse is Claim, but writes nothing to the bucket. The store that it restores must never upload.
+func (t *Tier) Rehearse(ctx context.Context, site string) (*Claim, error) {
+	return t.claim(ctx, site, writer.Rehearse)
+}
+
+type claimer func(context.Context, writer.Options) (*manifest.Manifest, error)
+
+func (t *Tier) claim(ctx context.Context, site string, take claimer) (*Claim, error) {
 	site, err := t.chooseSite(ctx, site)
 	if err != nil {
 		return nil, err
 	}
 	options := t.writerOptions(site)
-	m, err := writer.Claim(ctx, options)
+	m, err := take(ctx, options)
 	if err != nil {
 		return nil, err
 	}

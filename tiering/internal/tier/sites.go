@@ -2,6 +2,7 @@ package tier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ func (t *Tier) Sites(ctx context.Context) ([]Site, error) {
 	looking.SetLimit(concurrentSites)
 	for i, name := range names {
 		looking.Go(func() (err error) {
-			sites[i], err = t.describeSite(ctx, name)
+			sites[i], err = t.DescribeSite(ctx, name)
 			return err
 		})
 	}
@@ -55,6 +56,9 @@ func (t *Tier) siteNames(ctx context.Context) (names []string, err error) {
 	}
 	after, _, _ = strings.Cut(after, "/")
 	folders, err := t.bucket.Folders(ctx, folder)
+	if errors.Is(err, bucket.ErrDenied) {
+		return nil, fmt.Errorf("%w; with keys that reach only one site, name it with --site", err)
+	}
 	for _, name := range folders {
 		name, begins := strings.CutPrefix(name, before)
 		if name, ends := strings.CutSuffix(name, after); begins && ends && config.CheckSite(name) == nil {
@@ -64,8 +68,8 @@ func (t *Tier) siteNames(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
-// describeSite returns no cluster id for a folder that is not a site's.
-func (t *Tier) describeSite(ctx context.Context, name string) (Site, error) {
+// DescribeSite returns no cluster id for a folder that is not a site's.
+func (t *Tier) DescribeSite(ctx context.Context, name string) (Site, error) {
 	site := Site{Name: name, Prefix: t.settings.PrefixFor(name)}
 	within := bucket.Within(t.bucket, site.Prefix)
 	numbers, err := manifest.List(ctx, within, 1)

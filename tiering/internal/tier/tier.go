@@ -43,6 +43,9 @@ type Tier struct {
 	writer *writer.Writer
 	mirror *mirror
 
+	profile  profileState
+	unfenced chan struct{} // wakes the rounds
+
 	stop    context.CancelFunc // nil unless started
 	running sync.WaitGroup
 	closing sync.Once
@@ -58,6 +61,7 @@ func New(options Options) (*Tier, error) {
 		return nil, err
 	}
 	t := &Tier{settings: options.Settings, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), bucket: options.Bucket, reader: r, random: rand.Uint32}
+	t.unfenced = make(chan struct{}, 1)
 	t.SetUploadInterval(options.Settings.UploadInterval)
 	return t, nil
 }

@@ -23,6 +23,9 @@ const (
 // ErrFenced means that the prefix is another box's.
 var ErrFenced = errors.New("nothing is uploaded")
 
+// errTakenOver is the case of ErrFenced that Unfence ends.
+var errTakenOver = fmt.Errorf("%w, because this box is fenced", ErrFenced)
+
 // Note is what a data directory remembers of its prefix. It tells the manifests that
 // this directory has published from those of a restored box, or of a copy of its disk.
 type Note struct {
@@ -135,8 +138,8 @@ func (w *Writer) judge(m *manifest.Manifest) error {
 	}
 	w.head = m
 	w.Reader.Show(w.Prefix, m) // what we had uploaded is still there
-	return fmt.Errorf("%w, because this box is fenced: another has taken over the prefix %q, by `skerry restore` or with a copy of this disk; "+
-		"stop one of the two", ErrFenced, w.Prefix)
+	return fmt.Errorf("%w: another has taken over the prefix %q, by `skerry restore` or with a copy of this disk; "+
+		"stop one of the two, and if this one is to go on, run `skerry unfence` on it", errTakenOver, w.Prefix)
 }
 
 // checkNewest makes sure that no manifest follows the one of that number.
@@ -166,23 +169,50 @@ func probeKey(number int64, writer uint32) string {
 	return extent.Object{Manifest: number, Writer: writer}.Key()
 }
 
+// Newest returns the number of the manifest that a restore would go by.
+func Newest(ctx context.Context, options Options) (int64, error) {
+	numbers, err := manifest.List(ctx, bucket.Within(options.Bucket, options.Prefix), 1)
+	if err != nil {
+		return 0, err
+	}
+	if len(numbers) == 0 {
+		return 0, fmt.Errorf("there is nothing to restore under the prefix %q; "+
+			"`skerry restore --list` shows the sites in the bucket", options.Prefix)
+	}
+	return slices.Max(numbers), nil
+}
+
+// Rehearse returns the manifest that Claim would publish, and writes nothing.
+func Rehearse(ctx context.Context, options Options) (*manifest.Manifest, error) {
+	newest, err := Newest(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	head, err := manifest.Load(ctx, bucket.Within(options.Bucket, options.Prefix), newest, nil)
+	if err != nil {
+		return nil, err
+	}
+	next, err := successor(ctx, options, head, options.Random())
+	if err == nil {
+		_, err = next.Seal()
+	}
+	return next, err
+}
+
 // Claim takes a prefix from whoever has it, for a new data directory in the manifest's Boot.
 func Claim(ctx context.Context, options Options) (*manifest.Manifest, error) {
 	site, id := bucket.Within(options.Bucket, options.Prefix), options.Random()
 	var head *manifest.Manifest
 	for {
-		numbers, err := manifest.List(ctx, site, 1)
+		newest, err := Newest(ctx, options)
 		if err != nil {
 			return nil, err
 		}
-		if len(numbers) == 0 {
-			return nil, fmt.Errorf("there is nothing to restore under the prefix %q; `skerry restore --list` shows the sites in the bucket", options.Prefix)
-		}
-		if head != nil && head.Writer() == id && head.Number == slices.Max(numbers) {
+		if head != nil && head.Writer() == id && head.Number == newest {
 			return head, nil
 		}
 		known := head
-		if head, err = manifest.Load(ctx, site, slices.Max(numbers), known); err != nil {
+		if head, err = manifest.Load(ctx, site, newest, known); err != nil {
 			return nil, err
 		}
 		next, err := successor(ctx, options, head, id)

@@ -1,0 +1,44 @@
+package tiering
+
+import (
+	"context"
+	"time"
+
+	"skerry/internal/health"
+)
+
+const (
+	rulesInterval = 24 * time.Hour
+	// minRulesRetry is the least time between two looks at rules that need mending, or could not be read.
+	minRulesRetry = 5 * time.Second
+)
+
+// watchRules reads the bucket's versioning and lifecycle rules once a day, and
+// sooner after trouble or the first sign of versioning.
+func (t *Tier) watchRules(ctx context.Context) {
+	var due time.Time
+	var hinted bool
+	for ticks := time.Tick(minRulesRetry); ; {
+		if saw := t.s3.SawVersion(); saw != hinted || !time.Now().Before(due) {
+			hinted, due = saw, time.Now().Add(rulesInterval)
+			rules, err := t.readRules(ctx, t.Site())
+			if err == nil {
+				t.rules.Store(&rules)
+			}
+			if err != nil || len(rules.Findings("")) > 0 {
+				due = time.Now().Add(t.options.Settings.UploadInterval)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+	}
+}
+
+func (t *Tier) readRules(ctx context.Context, site string) (health.BucketRules, error) {
+	rules, err := t.s3.Rules(ctx, t.options.Settings.PrefixFor(site))
+	keepsDeleted := rules.Versioned && !rules.ExpiresVersions
+	return health.BucketRules{KeepsDeleted: keepsDeleted, Unread: keepsDeleted && rules.Unread, Harmful: rules.Harmful}, err
+}
