@@ -59,11 +59,13 @@ func (l *Log) nextWithAborts(offset int64) *segment {
 func (seg *segment) searchAborts(x transactions.Aborts, found []transactions.Abort, from, to int64) (all []transactions.Abort, complete bool, err error) {
 	s := seg.log.store
 	damaged := func() bool {
-		all, complete, err = x.Search(found, (*abortsFile)(seg), from, to)
+		if err = seg.checkAborts(x, false); err == nil {
+			all, complete, err = x.Search(found, (*abortsFile)(seg), from, to)
+		}
 		return errors.Is(err, slots.ErrDamaged)
 	}
 	if !damaged() {
-		return all, complete, err
+		return all, complete, seg.failed(err)
 	}
 	s.rebuildingAborts.Lock()
 	defer s.rebuildingAborts.Unlock()
@@ -78,6 +80,33 @@ func (seg *segment) searchAborts(x transactions.Aborts, found []transactions.Abo
 	}
 	s.noteRepair(seg.log.id, seg.abortsName(), "The index of aborted transactions was damaged or missing, and has been rebuilt from its log.")
 	return all, complete, err
+}
+
+// checkAborts fails for another segment's side file. Partitions that take part in the same transactions
+// may have their markers at the same offsets, so it also asks the log. It takes the lock itself, and does I/O.
+func (seg *segment) checkAborts(x transactions.Aborts, passive bool) error {
+	last, ok, err := x.LastStored((*abortsFile)(seg))
+	if !ok {
+		return err
+	}
+	s := seg.log.store
+	s.mu.Lock()
+	r := newReader(seg)
+	s.mu.Unlock()
+	defer r.close()
+	r.passive = passive
+	var contradicted bool
+	// A marker that cannot be read says nothing against the side file, from which the mender will put it back.
+	if st, err := r.stretchOf(last.Marker); err == nil {
+		_, _, _ = r.walk(st.Start, st, func(b protocol.Batch, _ int64) bool {
+			contradicted = b.BaseOffset() == last.Marker && b.Count() > 0 && b.ProducerID() != last.Producer
+			return b.LastOffset() >= last.Marker
+		})
+	}
+	if contradicted {
+		return slots.ErrDamaged
+	}
+	return nil
 }
 
 // rebuildAborts writes the side file again from the offsets from..to. Records

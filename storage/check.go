@@ -136,7 +136,11 @@ func (seg *segment) check(ctx context.Context, progress func(bytes int64)) (foun
 		return nil, err
 	}
 	if flawed[seg.name] {
-		found = append(found, Damage{File: seg.name, Log: seg.log.id, What: "The segment is damaged or missing.", Lost: bad})
+		what := "The segment is damaged or missing."
+		if in.foreign[ownFile] {
+			what = "The segment's file has been replaced by another."
+		}
+		found = append(found, Damage{File: seg.name, Log: seg.log.id, What: what, Lost: bad})
 	}
 	_, sound, err := in.abortsSound()
 	flawed[seg.abortsName()] = !sound
@@ -150,12 +154,16 @@ func (seg *segment) check(ctx context.Context, progress func(bytes int64)) (foun
 
 // badOffsets adds those of a damaged stretch that the segment cannot give.
 func (in *inspection) badOffsets(bad []OffsetRange, st stretch) (_ []OffsetRange, whole bool, err error) {
-	sparse, whole, err := in.judge(in.data, st)
+	source, exact, err := in.best(st, nil)
+	if exact || err != nil {
+		return bad, false, err
+	}
+	sparse, whole, err := in.judge(source, st)
 	if err != nil {
 		return nil, false, err
 	}
 	next, end := st.Start.Offset, st.Start.Position
-	err = in.sifter(in.data, st, sparse).Each(func(b protocol.Batch, position int64) error {
+	err = in.sifter(source, st, sparse).Each(func(b protocol.Batch, position int64) error {
 		if position > end {
 			bad = withRange(bad, next, b.BaseOffset())
 		}

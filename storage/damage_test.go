@@ -173,7 +173,7 @@ func TestOnlyTheDamagedBatchIsLost(t *testing.T) {
 				}
 				time.Sleep(5 * time.Second)
 				var lost []OffsetRange
-				if b := batches[victim]; field != "epoch" {
+				if b := batches[victim]; field == "value" { // the checksums give the others back
 					lost, batches[victim] = []OffsetRange{{b.BaseOffset(), b.LastOffset()}}, protocol.NewGap(b.BaseOffset(), b.LastOffset(), 0)
 				}
 				wantLog(t, l, batches)

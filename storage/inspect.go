@@ -3,7 +3,6 @@ package storage
 import (
 	"context"
 	"errors"
-	"hash/crc32"
 	"io"
 
 	"skerry/protocol"
@@ -21,8 +20,10 @@ type inspection struct {
 	data   io.ReaderAt
 	aborts transactions.Aborts
 	buffer []byte
-	// passive leaves a damaged side file as it is.
-	passive bool
+	opened index.Entry
+	began  int64 // the timestamp of the first batch
+	// foreign has the sources that are known to be another segment's file, by name.
+	foreign map[string]bool
 }
 
 // inspect returns nil if the segment has left its log. It takes the lock itself.
@@ -34,7 +35,8 @@ func (seg *segment) inspect() (_ *inspection, err error) {
 		return nil, nil
 	}
 	seg.retain()
-	in := &inspection{reader: newReader(seg), aborts: seg.aborts, passive: s.failure != nil}
+	in := &inspection{reader: newReader(seg), aborts: seg.aborts, opened: seg.opened, began: seg.firstTimestamp}
+	in.passive, in.foreign = s.failure != nil, map[string]bool{}
 	s.mu.Unlock()
 	in.buffer = make([]byte, min(scanBytes, max(in.size(), 1)))
 	if seg.remote {
@@ -76,6 +78,7 @@ func (t tailAndFile) ReadAt(buf []byte, position int64) (int, error) {
 type stretch struct {
 	index.Stretch
 	unindexed bool
+	seed      uint32 // the checksum of what precedes it, if it is the second part of one
 }
 
 func (st stretch) section(source io.ReaderAt) *io.SectionReader {
@@ -84,7 +87,6 @@ func (st stretch) section(source io.ReaderAt) *io.SectionReader {
 
 // each visits the stretches from the one that holds an offset.
 func (in *inspection) each(ctx context.Context, offset int64, visit func(stretch) error) error {
-	x := in.index.Index()
 	start := index.New(in.segment.base)
 	last, search := index.Stretch{Number: -1, End: start.End()}, func() (index.Stretch, error) { return in.index.ByOffset(offset) }
 	if offset <= in.segment.base {
@@ -93,16 +95,12 @@ func (in *inspection) each(ctx context.Context, offset int64, visit func(stretch
 	for last.End.Position < in.size() {
 		var st stretch
 		var err error
-		if in.passive {
-			st.Stretch, err = search()
-		} else {
-			st.Stretch, err = in.lookUp(search)
-		}
-		if isDamage(err) || errors.Is(err, slots.ErrDamaged) {
-			st, err = stretch{x.StoredRest(last.End), true}, nil
+		if st.Stretch, err = in.lookUp(search); isDamage(err) || errors.Is(err, slots.ErrDamaged) {
+			st.Stretch, err = in.index.NextReadable(last)
+			st.unindexed = st.Number > last.Number+1
 		}
 		if err = errors.Join(err, ctx.Err()); err == nil {
-			err = visit(st)
+			err = in.visitParts(st, visit)
 		}
 		if err != nil {
 			return err
@@ -112,14 +110,32 @@ func (in *inspection) each(ctx context.Context, offset int64, visit func(stretch
 	return nil
 }
 
+// visitParts parts a stretch where this run began to append, as the file may have been replaced before that.
+func (in *inspection) visitParts(st stretch, visit func(stretch) error) error {
+	if at := in.opened; !st.unindexed && st.Start.Position < at.Position && at.Position < st.End.Position {
+		before := st
+		before.End, st.Start, st.seed = at, at, at.Checksum
+		if err := visit(before); err != nil {
+			return err
+		}
+	}
+	return visit(st)
+}
+
 // sound reports whether a source has the stretch as it was written.
 func (in *inspection) sound(source io.ReaderAt, st stretch) (bool, error) {
 	if st.unindexed {
 		return false, nil
 	}
-	checksum := crc32.New(castagnoli)
-	_, err := io.CopyBuffer(checksum, st.section(source), in.buffer)
-	return checksum.Sum32() == st.End.Checksum, err
+	checksum := st.seed
+	for at := st.Start.Position; at < st.End.Position; at += int64(len(in.buffer)) {
+		part := in.buffer[:min(int64(len(in.buffer)), st.End.Position-at)]
+		if n, err := source.ReadAt(part, at); n < len(part) {
+			return false, err
+		}
+		checksum = extendChecksum(checksum, part)
+	}
+	return checksum == st.End.Checksum, nil
 }
 
 // abortsSound reads the whole index of aborts, and rebuilds it if that is needed and allowed.
@@ -131,7 +147,9 @@ func (in *inspection) abortsSound() (all []transactions.Abort, sound bool, err e
 		file.Stream = AbortsStream
 		all, _, err = in.aborts.Search(nil, &file, seg.base, end)
 	case in.passive:
-		all, _, err = in.aborts.Search(nil, (*abortsFile)(seg), seg.base, end)
+		if err = seg.checkAborts(in.aborts, true); err == nil {
+			all, _, err = in.aborts.Search(nil, (*abortsFile)(seg), seg.base, end)
+		}
 	default:
 		all, _, err = seg.searchAborts(in.aborts, nil, seg.base, end)
 	}

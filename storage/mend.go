@@ -20,13 +20,16 @@ type mender struct {
 	// bucket is one that cannot be asked now.
 	bucket segmentCopy
 	kept   string
+	// keptWhole means that all of the file is in kept.
+	keptWhole bool
 }
 
-// segmentCopy is another place that has the first bytes of a segment.
-type segmentCopy struct {
-	name  string
-	bytes int64
-	data  io.ReaderAt
+// diagnosis is what the mender learns before it seals a segment.
+type diagnosis struct {
+	// edge is what there is of the segment's partial block.
+	edge []byte
+	// misplaced is where the file has been kept, if it is another segment's. Sealing would cut it.
+	misplaced string
 }
 
 // mend leaves a segment with no damage, if it has any. Starting says that the caller may be the
@@ -34,9 +37,11 @@ type segmentCopy struct {
 func (seg *segment) mend(ctx context.Context, starting bool) error {
 	l, s := seg.log, seg.log.store
 	seg.forgetCached()
-	if damaged, edge, err := seg.confirmDamage(ctx); !damaged || err != nil {
+	found, err := seg.confirmDamage(ctx)
+	if found == nil || err != nil {
 		return err
-	} else if err := seg.settle(ctx, edge); err != nil {
+	}
+	if err := seg.settle(ctx, found.edge); err != nil {
 		return err
 	}
 	defer func() {
@@ -49,13 +54,20 @@ func (seg *segment) mend(ctx context.Context, starting bool) error {
 		return err
 	}
 	defer in.end()
-	m := &mender{inspection: in, store: s}
+	m := &mender{inspection: in, store: s, kept: found.misplaced, keptWhole: found.misplaced != ""}
+	m.foreign[ownFile] = m.keptWhole
 	if !seg.remote {
 		spare, err := s.openRaw(seg.spareName())
 		if err != nil {
 			return err
 		}
 		defer spare.close()
+		for _, name := range m.findOwnFile() {
+			if file, err := s.openRaw(name); err == nil {
+				defer file.close()
+				m.copies = append(m.copies, segmentCopy{name: name, bytes: file.size, data: file, stray: true})
+			}
+		}
 		m.findCopies(spare, starting)
 		if whole, err := m.patch(ctx); whole || err != nil {
 			return err
@@ -76,11 +88,11 @@ func (seg *segment) forgetCached() {
 	s.files.CloseIf(func(name string) bool { return name == seg.name || name == seg.indexName() || name == seg.abortsName() })
 }
 
-// confirmDamage also returns what there is of the segment's partial block.
-func (seg *segment) confirmDamage(ctx context.Context) (damaged bool, edge []byte, err error) {
+// confirmDamage returns nil if there is none.
+func (seg *segment) confirmDamage(ctx context.Context) (*diagnosis, error) {
 	in, err := seg.inspect()
 	if in == nil {
-		return false, nil, err
+		return nil, err
 	}
 	defer in.end()
 	if seg.remote {
@@ -92,26 +104,32 @@ func (seg *segment) confirmDamage(ctx context.Context) (damaged bool, edge []byt
 		}
 	}
 	err = in.each(ctx, 0, func(st stretch) error {
-		if sound, err := in.sound(in.data, st); sound || err != nil {
+		source, exact, err := in.best(st, nil)
+		if exact && source.name == ownFile || err != nil {
 			return err
 		}
 		return errFound
 	})
 	if err == nil {
-		_, sound, err := in.abortsSound()
-		if sound || err != nil {
-			return false, nil, err
+		if _, sound, err := in.abortsSound(); sound || err != nil {
+			return nil, err
 		}
 	} else if !errors.Is(err, errFound) {
-		return false, nil, err
+		return nil, err
+	}
+	found := new(diagnosis)
+	if seg.remote {
+		return found, nil
+	}
+	if in.foreign[ownFile] {
+		if found.misplaced, err = in.keepWhole(); err != nil {
+			return nil, err
+		}
 	}
 	from := seg.log.store.floor(in.size())
-	edge = make([]byte, in.size()-from)
-	if len(edge) == 0 || seg.remote {
-		return true, nil, nil
-	}
-	_, err = in.data.ReadAt(edge, from)
-	return true, edge, err
+	found.edge = make([]byte, in.size()-from)
+	_, err = in.data.ReadAt(found.edge, from)
+	return found, err
 }
 
 // settle returns once the segment is sealed and whole in its file, with the log's turn to clean. It takes the lock itself.
@@ -152,7 +170,7 @@ func (seg *segment) settle(ctx context.Context, edge []byte) error {
 func (m *mender) findCopies(spare *rawFile, starting bool) {
 	s, seg := m.store, m.segment
 	if spare.size > 0 {
-		m.copies = append(m.copies, segmentCopy{"its second copy", spare.size, spare})
+		m.copies = append(m.copies, segmentCopy{name: "its second copy", bytes: spare.size, data: spare})
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -161,7 +179,7 @@ func (m *mender) findCopies(spare *rawFile, starting bool) {
 		return
 	}
 	file := l.headOf(l.indexAfter(seg.base)-1).remoteFile(DataStream, nil)
-	bucket := segmentCopy{"the bucket", seg.uploaded, io.NewSectionReader(&file, seg.origin, seg.uploaded)}
+	bucket := segmentCopy{name: "the bucket", bytes: seg.uploaded, data: io.NewSectionReader(&file, seg.origin, seg.uploaded)}
 	switch {
 	case s.options.Remote != nil && (!starting || !l.hasSpares()):
 		m.copies = append(m.copies, bucket)
@@ -177,58 +195,12 @@ type failingReader struct{ err error }
 
 func (r failingReader) ReadAt([]byte, int64) (int, error) { return 0, r.err }
 
-// overlay reads from a copy as far as that goes, and then from the segment.
-type overlay struct {
-	segmentCopy
-	rest io.ReaderAt
-}
-
-func (o overlay) ReadAt(buf []byte, position int64) (int, error) {
-	n := min(max(o.bytes-position, 0), int64(len(buf)))
-	if n > 0 {
-		if read, err := o.data.ReadAt(buf[:n], position); int64(read) < n {
-			return 0, err
-		}
-	}
-	if n == int64(len(buf)) {
-		return len(buf), nil
-	}
-	read, err := o.rest.ReadAt(buf[n:], position+n)
-	return int(n) + read, err
-}
-
-// best returns the source that has the most of a stretch, and whether that is all. The segment's own has no name.
-func (m *mender) best(st stretch) (best overlay, exact bool, err error) {
-	sources := []overlay{{rest: m.data}}
-	for _, c := range m.copies {
-		if c.bytes > st.Start.Position {
-			sources = append(sources, overlay{c, m.data})
-		}
-	}
-	for _, source := range sources {
-		if exact, err := m.sound(source, st); exact || err != nil {
-			return source, exact, err
-		}
-	}
-	most := int64(-1)
-	for _, source := range sources {
-		n, err := m.soundBytes(source, st)
-		if err != nil {
-			return best, false, err
-		}
-		if n > most {
-			best, most = source, n
-		}
-		if n == st.End.Position-st.Start.Position {
-			break
-		}
-	}
-	return best, false, nil
-}
-
 // keepStretch sets aside what the segment itself has.
 func (m *mender) keepStretch(st stretch) error {
 	const partBytes = 4 << 20
+	if m.keptWhole {
+		return nil
+	}
 	for at := st.Start.Position; at < st.End.Position; at += partBytes {
 		data := make([]byte, min(partBytes, st.End.Position-at))
 		if _, err := m.data.ReadAt(data, at); err != nil {
@@ -250,9 +222,9 @@ func (m *mender) patch(ctx context.Context) (whole bool, err error) {
 	s, seg := m.store, m.segment
 	var from string
 	err = m.each(ctx, 0, func(st stretch) error {
-		source, exact, err := m.best(st)
+		source, exact, err := m.best(st, m.copies)
 		switch {
-		case err != nil || exact && source.name == "":
+		case err != nil || exact && source.name == ownFile:
 			return err
 		// A power cut may destroy the whole of the last block, and a bad sector may not take a write.
 		case !exact || source.bytes < min(s.ceil(st.End.Position), m.size()) || m.raw.unreadable || m.raw.file == nil:
@@ -274,9 +246,18 @@ func (m *mender) patch(ctx context.Context) (whole bool, err error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		seg.tail.Drop() // its partial block may have come from the damage
-		s.note(Damage{File: seg.name, Log: seg.log.id, What: fmt.Sprintf("The segment was damaged, and has been repaired from %s.", from), Repaired: true, Kept: m.kept})
+		what := fmt.Sprintf("%s, and has been repaired from %s.", m.cause(), from)
+		s.note(Damage{File: seg.name, Log: seg.log.id, What: what, Repaired: true, Kept: m.kept})
 	}
 	return whole, err
+}
+
+// cause starts the account of a repair.
+func (m *mender) cause() string {
+	if m.foreign[ownFile] {
+		return "The segment's file had been replaced by another"
+	}
+	return "The segment was damaged or missing"
 }
 
 func (m *mender) overwrite(source io.ReaderAt, st stretch) error {
@@ -285,7 +266,10 @@ func (m *mender) overwrite(source io.ReaderAt, st stretch) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.CopyBuffer(io.NewOffsetWriter(file, st.Start.Position), st.section(source), m.buffer); err == nil {
+	if _, err = io.CopyBuffer(io.NewOffsetWriter(file, st.Start.Position), st.section(source), m.buffer); err == nil && m.keptWhole {
+		err = file.Truncate(m.size())
+	}
+	if err == nil {
 		err = s.fs.Sync(m.segment.name)
 	}
 	file.Evict(0, m.size()) // the pages that showed the damage, and what we have written

@@ -26,6 +26,8 @@ type reader struct {
 	remote  remoteFile
 	held    *download // of a remote segment, what verify last fetched
 	checked checked   // of a local one, what it last passed
+	// passive leaves a damaged side file as it is.
+	passive bool
 }
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
@@ -46,6 +48,7 @@ func newReader(seg *segment) *reader {
 func (r *reader) close() {
 	r.held.free()
 	r.segment, r.held, r.remote, r.checked = nil, nil, remoteFile{}, checked{}
+	r.passive = false
 	r.index.Reset(index.Index{}, 0, nil)
 	readers.Put(r)
 }
@@ -143,6 +146,9 @@ func (r *reader) lookUp(search func() (index.Stretch, error)) (index.Stretch, er
 	st, err := search()
 	if !errors.Is(err, slots.ErrDamaged) {
 		return st, r.segment.failed(err)
+	}
+	if r.passive {
+		return st, err
 	}
 	if r.segment.remote {
 		return st, r.segment.failed(r.remote.distrust(0, r.index.Index().FileBytes(), err))

@@ -146,6 +146,17 @@ func (r *rebuilder) readLog(id LogID) error {
 	return nil
 }
 
+// startsElsewhere reports whether a file's first two batches agree on offsets that its name rules out. It does I/O.
+func startsElsewhere(f *sift.Sifter) (bool, error) {
+	first, err := f.BatchAt(0)
+	if first == nil || first.BaseOffset() == f.First || f.Sparse && first.BaseOffset() > f.First {
+		return false, err
+	}
+	next := first.LastOffset() + 1
+	second, err := f.BatchAt(int64(first.Size()))
+	return second != nil && second.BaseOffset() == next, err
+}
+
 // readSegment takes the active segment's file as it is, up to an offset. It reports
 // whether it stopped where the journal goes on: a file lags behind that, with holes.
 func (r *rebuilder) readSegment(l *Log, end int64) (rest bool, err error) {
@@ -157,6 +168,13 @@ func (r *rebuilder) readSegment(l *Log, end int64) (rest bool, err error) {
 	defer file.close()
 	from, inJournal := r.journalFrom[l.id]
 	f := sift.Sifter{Source: file, To: file.size, First: seg.base, End: end, Sparse: seg.generation > 0}
+	misplaced, err := startsElsewhere(&f)
+	if err != nil {
+		return false, err
+	}
+	if misplaced {
+		f.To = 0
+	}
 	err = f.Each(func(b protocol.Batch, position int64) error {
 		if position > seg.size() {
 			if inJournal && l.next() >= from {
@@ -177,7 +195,7 @@ func (r *rebuilder) readSegment(l *Log, end int64) (rest bool, err error) {
 	if err != nil && !errors.Is(err, errFound) {
 		return false, err
 	}
-	short := err != nil || seg.generation == 0 && l.next() < end && end < math.MaxInt64
+	short := err != nil || (seg.generation == 0 || misplaced) && l.next() < end && end < math.MaxInt64
 	if rest = short && inJournal && l.next() >= from; short && !rest && seg.size() < file.size {
 		seg.index.AddDamaged(file.size-seg.size(), end)
 		seg.inFile()

@@ -83,7 +83,7 @@ func (f *refiller) readAborts() (err error) {
 }
 
 func (f *refiller) copyStretch(st stretch) error {
-	source, exact, err := f.best(st)
+	source, exact, err := f.best(st, f.copies)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (f *refiller) copyStretch(st stretch) error {
 			return err
 		}
 	}
-	if onlyIndex := whole && st.unindexed; !exact && !onlyIndex || source.name != "" {
+	if onlyIndex := whole && st.unindexed; !exact && !onlyIndex || source.name != ownFile {
 		if err := f.keepStretch(st); err != nil {
 			return err
 		}
@@ -203,8 +203,8 @@ func (f *refiller) swap() error {
 		return errDeleted
 	}
 	d := Damage{File: seg.name, Log: l.id, Lost: f.lost, Kept: f.kept, Repaired: len(f.lost) == 0}
-	if d.What = "The segment was damaged or missing, and has been written again in full."; !d.Repaired {
-		d.What = "The segment was damaged or missing, and has been written again without the batches that are lost."
+	if d.What = f.cause() + ", and has been written again in full."; !d.Repaired {
+		d.What = f.cause() + ", and has been written again without the batches that are lost."
 		ledger := &s.damage.ledger
 		ledger.RemoteMayHaveMore = ledger.RemoteMayHaveMore || f.inBucket
 		// Before its first Configure, any log may be a coordinator's.

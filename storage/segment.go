@@ -58,6 +58,9 @@ type segment struct {
 	buried bool
 	marks  marks
 
+	// opened is its end when it was loaded. What has been appended since can be proven without the rest of its stretch.
+	opened index.Entry
+
 	spared   int64 // bytes that its spare is known to hold
 	keepFile bool  // the file's bytes past its size may be all that is left of something
 	mended   bool  // a copy without its damage has replaced it
@@ -98,6 +101,7 @@ func (seg *segment) describe(batch protocol.Batch, now int64) {
 func (seg *segment) inFile() {
 	size := seg.size()
 	seg.tail.Reset(seg.log.store.pool, size)
+	seg.opened = seg.index.End()
 	seg.durable, seg.claimed, seg.linked, seg.settled = size, size, size > 0, seg.sealed
 }
 

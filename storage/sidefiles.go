@@ -83,5 +83,9 @@ func (seg *segment) rebuildIndex(x index.Index) error {
 	if err != nil {
 		return err
 	}
+	var known index.Reader
+	if known.Reset(x, seg.base, (*indexFile)(seg)); !known.AgreesWith(&rebuilt) { // the batches are sound, but may be another segment's
+		return seg.damaged(0)
+	}
 	return s.storeSide(seg.indexName(), &rebuilt, rebuilt.Due(true))
 }

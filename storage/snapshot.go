@@ -238,7 +238,12 @@ func (p *part) readAt(stream Stream, buf []byte, position int64) error {
 		})
 		return err
 	case AbortsStream:
-		read := func() error { return p.aborts.ReadJoined(p.abortsBefore, (*abortsFile)(seg), buf, position) }
+		read := func() error {
+			if err := seg.checkAborts(p.aborts, false); err != nil {
+				return err
+			}
+			return p.aborts.ReadJoined(p.abortsBefore, (*abortsFile)(seg), buf, position)
+		}
 		if err := read(); !errors.Is(err, slots.ErrDamaged) {
 			return err
 		}

@@ -18,11 +18,12 @@ type Reader struct {
 	index      Index
 	baseOffset int64
 	slots      slots.Reader
+	checked    bool // the side file is this index's
 }
 
 // Reset points r at a snapshot. The side file is read only if a search needs it.
 func (r *Reader) Reset(x Index, baseOffset int64, file io.ReaderAt) {
-	r.index, r.baseOffset = x, baseOffset
+	r.index, r.baseOffset, r.checked = x, baseOffset, false
 	r.slots.Reset(format, file, x.stored)
 }
 

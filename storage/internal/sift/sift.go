@@ -5,6 +5,7 @@
 package sift
 
 import (
+	"bytes"
 	"io"
 
 	"skerry/protocol"
@@ -29,7 +30,7 @@ type Sifter struct {
 func (f *Sifter) Each(visit func(b protocol.Batch, position int64) error) error {
 	next := f.First
 	for position, aligned := f.From, true; position < f.To; {
-		b, err := f.batchAt(position)
+		b, err := f.BatchAt(position)
 		if err != nil {
 			return err
 		}
@@ -74,15 +75,24 @@ func (f *Sifter) skip(position int64, aligned bool) (int64, error) {
 	// A length that is itself damaged would pass over sound batches, but then the rest of the header is sound.
 	if end := position + int64(header.Size()); aligned && header.Size() >= protocol.BatchHeaderSize && end < f.To {
 		follows := header.LastOffset() + 1
-		if b, err := f.batchAt(end); err != nil || b != nil && b.BaseOffset() == follows {
+		if b, err := f.BatchAt(end); err != nil || b != nil && b.BaseOffset() == follows {
 			return end, err
 		}
 	}
-	return position + 1, nil
+	if _, err := f.read(position, protocol.BatchHeaderSize); err != nil { // the window may have moved
+		return f.To, err
+	}
+	// No batch starts before its magic byte allows, which spares a look at each byte of a file of zeros.
+	const magicAt, magic = 16, 2
+	ahead := f.window[position+1+magicAt-f.origin:]
+	if i := bytes.IndexByte(ahead, magic); i >= 0 {
+		ahead = ahead[:i]
+	}
+	return position + 1 + int64(len(ahead)), nil
 }
 
-// batchAt returns nil unless a batch there passes its checksum.
-func (f *Sifter) batchAt(position int64) (protocol.Batch, error) {
+// BatchAt returns nil unless a batch at a position passes its checksum.
+func (f *Sifter) BatchAt(position int64) (protocol.Batch, error) {
 	const maxBatchBytes = 128 << 20 // a damaged length must not take all memory
 	header, err := f.read(position, protocol.BatchHeaderSize)
 	if err != nil || !header.HasPlausibleHeader() || int64(header.Size()) > min(f.To-position, maxBatchBytes) {

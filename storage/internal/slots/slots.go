@@ -93,6 +93,10 @@ func (r *Reader) Reset(f Format, file io.ReaderAt, stored int) {
 	r.format, r.file, r.stored, r.count = f, file, stored, 0
 }
 
+// Last returns the bytes of the last entry. A slot's checksum does not say whose file it is in,
+// so a caller compares this one with what the checkpoint knows of it before it trusts the others.
+func (r *Reader) Last() ([]byte, error) { return r.Entry(r.stored - 1) }
+
 // Entry returns the bytes of an entry, which are valid until the next call.
 func (r *Reader) Entry(number int) ([]byte, error) {
 	f := r.format

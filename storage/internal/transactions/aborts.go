@@ -1,6 +1,7 @@
 package transactions
 
 import (
+	"errors"
 	"io"
 	"slices"
 	"sort"
@@ -66,9 +67,29 @@ func (x *Aborts) Due(sealed bool) int {
 	return 0
 }
 
-// Store writes the n oldest entries in memory to the side file.
+// Store writes the n oldest entries in memory to the side file. It first empties
+// a file that is not this index's, since the new entries would vouch for the old.
 func (x *Aborts) Store(file vfs.File, n int) error {
+	if _, _, err := x.LastStored(file); errors.Is(err, slots.ErrDamaged) {
+		if err := file.Truncate(0); err != nil {
+			return err
+		}
+	}
 	return slots.Write(format, file, x.stored, x.recent[:n], Abort.appendTo)
+}
+
+// LastStored returns the side file's last entry, if it should have any. It fails for one that does not end as x says.
+func (x *Aborts) LastStored(file io.ReaderAt) (last Abort, ok bool, err error) {
+	if x.stored == 0 {
+		return last, false, nil
+	}
+	var stored slots.Reader
+	stored.Reset(format, file, x.stored)
+	b, err := stored.Last()
+	if last = decodeAbort(&kbin.Reader{Src: b}); err == nil && last.Marker+1 != x.storedEnd {
+		err = slots.ErrDamaged
+	}
+	return last, err == nil, err
 }
 
 // Stored notes that Store has written the n oldest entries in memory.
