@@ -84,7 +84,7 @@ func (g *adminGuard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close") // or idle strangers would hold every connection that the port has
 		g.routes.ServeHTTP(w, r)
 	case g.logIn(r, users):
-		g.routes.ServeHTTP(w, r)
+		g.serveUser(w, r)
 	default:
 		askForLogin(w, "log in as one of the users under [admin] login")
 	}
@@ -94,19 +94,29 @@ func (g *adminGuard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (g *adminGuard) serveChange(w http.ResponseWriter, r *http.Request, users []string) {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr)
 	who := acl.Subject{Principal: api.Anonymous, Addr: from.Addr().Unmap().WithZone("")}
+	serve := g.routes.ServeHTTP
 	if len(users) > 0 || !g.broker.IsAdministrator(who) {
 		if !g.logIn(r, users) {
 			askForLogin(w, "log in as a super user")
 			return
 		}
 		user, _, _ := r.BasicAuth()
-		who.Principal = "User:" + user
+		who.Principal, serve = "User:"+user, g.serveUser
 	}
 	if !g.broker.IsAdministrator(who) {
 		http.Error(w, "only a super user, or one who may alter the cluster, can do this", http.StatusForbidden)
 		return
 	}
-	g.routes.ServeHTTP(w, r)
+	serve(w, r)
+}
+
+// serveUser serves a request that has logged in, and ends it if its user is deleted meanwhile.
+func (g *adminGuard) serveUser(w http.ResponseWriter, r *http.Request) {
+	user, _, _ := r.BasicAuth()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(g.broker.Users.UntilDeleted(user), cancel)()
+	g.routes.ServeHTTP(w, r.WithContext(ctx))
 }
 
 func askForLogin(w http.ResponseWriter, message string) {

@@ -76,7 +76,7 @@ func TestStoredUsers(t *testing.T) {
 		o.alterUser(req, kerr.UnacceptableCredential)
 	}
 	o.alterUser(deletion("a,b=c", 2), nil)
-	b.expectEqual("users", o.userNames(), []string(nil))
+	o.expectClosed("the connection that deleted its own user")
 	b.restart()
 	b.expectLogged("there are no users yet")
 }
@@ -107,9 +107,16 @@ func TestDeclaredUsersFollowTheFile(t *testing.T) {
 		t.Errorf("a reload with an empty password: %v", err)
 	}
 	b.as("alice", "renewed")
+	b.expectEqual("users, on a connection from before the new password", o.userNames(), []string{"alice", "bob"})
+	declaredBob := b.as("bob", "declared")
 
 	b.configure(allMechanisms + quickRefusals)
 	b.must(b.broker.Reload())
+	o.expectClosed("alice's connection")
+	declaredBob.expectClosed("the connection of the declared bob")
+	o = b.another()
+	_, err := o.logIn(1, mechanismsFor("bob", "stored")[2])
+	b.must(err)
 	b.expectEqual("users", o.userNames(), []string{"bob"})
 	b.expectEqual("a user that is no longer declared", b.admits("alice", "renewed"), []string(nil))
 }

@@ -44,6 +44,8 @@ type Registry struct {
 	stored   map[string]record
 	declared map[string][]sasl.Credential
 	current  atomic.Pointer[snapshot]
+
+	presences presences
 }
 
 // Open reads the stored users.
@@ -72,7 +74,8 @@ func (r *Registry) publish(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change()
-	r.current.Store(newSnapshot(r.stored, r.declared))
+	next := newSnapshot(r.stored, r.declared)
+	r.presences.endDeleted(r.current.Swap(next), next)
 }
 
 // Declare reads the passwords of the configuration's users, and returns how to put them in place of the earlier ones.

@@ -84,7 +84,7 @@ func (b *Broker) editResource(d *catalog.Draft, c *Client, e configEdit) error {
 	case e.ResourceType == kmsg.ConfigResourceTypeBroker:
 		return b.editBrokerSettings(d, e, steps)
 	case e.ResourceType == kmsg.ConfigResourceTypeGroupConfig:
-		return b.editGroupSettings(d, e, steps)
+		return b.editGroupSettings(d, c, e, steps)
 	case isKafkaResource(e.ResourceType):
 		return absentResources[e.ResourceType]
 	}

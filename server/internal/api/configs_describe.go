@@ -19,8 +19,8 @@ import (
 
 var configRoutes = []route{
 	serve(0, 4, (*Broker).describeConfigs, describeTopicConfigs, describeGroupConfigs, describeClusterConfigs),
-	serve(0, 2, (*Broker).alterConfigs, alterTopicConfigs, alterGroupConfigs, alterClusterConfigs),
-	serve(0, 1, (*Broker).incrementalAlterConfigs, alterTopicConfigs, alterGroupConfigs, alterClusterConfigs),
+	serve(0, 2, (*Broker).alterConfigs, alterTopicConfigs, alterGroupConfigs, alterClusterConfigs, writeTopic),
+	serve(0, 1, (*Broker).incrementalAlterConfigs, alterTopicConfigs, alterGroupConfigs, alterClusterConfigs, writeTopic),
 	serve(0, 1, (*Broker).listConfigResources, describeClusterConfigs),
 }
 

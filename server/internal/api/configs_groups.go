@@ -18,7 +18,7 @@ func (d *configDescriber) findGroup(id string) (identity string, entries func() 
 	return fmt.Sprintf("group %q", own), func() []settings.Entry { return d.layers.DescribeGroup(own) }, nil
 }
 
-func (b *Broker) editGroupSettings(d *catalog.Draft, e configEdit, steps []settings.Alteration) error {
+func (b *Broker) editGroupSettings(d *catalog.Draft, c *Client, e configEdit, steps []settings.Alteration) error {
 	if e.ResourceName == "" {
 		return protocol.Errorf(kerr.InvalidRequest, "Default group resources are not allowed.")
 	}
@@ -30,5 +30,23 @@ func (b *Broker) editGroupSettings(d *catalog.Draft, e configEdit, steps []setti
 	if err != nil {
 		return err
 	}
+	if err := b.checkDeadLetterRight(c, e.ResourceName, after); err != nil {
+		return err
+	}
 	return d.SetGroupSettings(e.ResourceName, after)
+}
+
+// checkDeadLetterRight refuses settings that have the broker write to a topic for a client that may not.
+// Copying counts as well, since it puts other contents there. The topic need not exist yet.
+func (b *Broker) checkDeadLetterRight(c *Client, groupID string, own settings.Values) error {
+	if settings.CheckEachOfGroup(own) != nil {
+		return nil // the catalog refuses them
+	}
+	before, after := b.Catalog.Group(groupID), b.settings().ResolveGroup(own)
+	topic := after.DeadLetterTopic
+	changed := topic != before.DeadLetterTopic || after.CopyDeadLetters && !before.CopyDeadLetters
+	if topic == "" || !changed || c.need(writeTopic, topic) == nil {
+		return nil
+	}
+	return protocol.Errorf(kerr.TopicAuthorizationFailed, "Sending dead letters to a topic needs the right to write to it.")
 }

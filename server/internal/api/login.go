@@ -54,6 +54,7 @@ type guardedSession struct {
 	lifetime    time.Duration  // of the latest login, or 0 for no end
 	expires     time.Time
 	lastRelogin time.Time
+	watch       userWatch
 }
 
 // Accept implements conn.Handler.
@@ -63,6 +64,8 @@ func (g *guardedSession) Accept(key, version int16, size int) (whole bool, err e
 		return false, err
 	}
 	switch {
+	case g.watch.deleted():
+		return false, conn.ErrRefused
 	case loggedIn && api != kmsg.SASLHandshake:
 		if g.lifetime > 0 && time.Now().After(g.expires) {
 			return false, fmt.Errorf("the session of user %q has expired, and the client has not logged in again", g.user)
@@ -82,7 +85,7 @@ func (g *guardedSession) Accept(key, version int16, size int) (whole bool, err e
 // Handle implements conn.Handler.
 func (g *guardedSession) Handle(ctx context.Context, header protocol.RequestHeader, body []byte) error {
 	if g.exchange == nil && (header.Key != int16(kmsg.SASLHandshake) || !g.mayLogIn()) {
-		return g.session.Handle(ctx, header, body)
+		return g.serve(ctx, header, body)
 	}
 	if err := g.conn.Drain(); err != nil {
 		return err
@@ -183,6 +186,7 @@ func (g *guardedSession) step(ctx context.Context, token []byte) (answer string,
 	if e.Done {
 		if g.user == "" {
 			g.user, g.client.Principal = e.User, "User:"+e.User
+			g.watchUser()
 		}
 		g.exchange, g.lifetime = nil, g.settings().SessionLifetime
 		g.expires = time.Now().Add(g.lifetime)

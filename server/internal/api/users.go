@@ -98,6 +98,9 @@ func (b *Broker) alterUsers(ctx context.Context, c *Client, req *kmsg.AlterUserS
 	}
 	var valid []users.Change
 	denied := c.need(alterCluster, theCluster)
+	if denied == nil && !b.IsAdministrator(c.subject()) {
+		denied = protocol.Errorf(kerr.ClusterAuthorizationFailed, "Only a super user may change users. Log in as one.")
+	}
 	for _, name := range edits.names {
 		if edits.errs[name] = cmp.Or(denied, edits.errs[name]); edits.errs[name] == nil {
 			valid = append(valid, edits.changes[name])
