@@ -37,8 +37,7 @@ func (b *Broker) onReload(prepare func(next *config.Config) (apply func(), err e
 // Reload reads the configuration again, with the files that it names, and puts into effect
 // whatever can change while the broker runs. Other changes are logged as needing a restart.
 //
-// If it returns an error, the old configuration stays in effect. Only if the disk filled up
-// half way may some of the declared topics have been set up.
+// If it returns an error, nothing has changed.
 func (b *Broker) Reload() error {
 	r := &b.reload
 	r.Lock()

@@ -43,7 +43,7 @@ func (b *Broker) followDeclarations(cfg *config.Config) {
 
 // tryDeclaring leaves its failure for doctor.
 func (b *Broker) tryDeclaring(cfg *config.Config) error {
-	err := reconcileTopics(b.catalog, cfg, catalog.Commit)
+	err := reconcileEachTopic(b.catalog, cfg)
 	if err != nil {
 		b.undeclared.Store(new(err.Error()))
 	} else {
@@ -103,32 +103,49 @@ func (b *Broker) warnOfExtraPartitions(cfg *config.Config) {
 	}
 }
 
-// reconcileTopics takes two edits, since one may change a topic only once.
-func reconcileTopics(topics *catalog.Catalog, cfg *config.Config, mode catalog.Mode) (failures error) {
-	createOrSet := func(d *catalog.Draft, want config.Topic, have *catalog.Topic) error {
-		if have == nil {
-			_, err := d.Create(want.Name, cmp.Or(want.Partitions, int(cfg.Kafka.DefaultPartitions)), want.Settings)
-			return err
-		}
-		// Settings that the file does not name stay: resetting a longer retention would delete records.
-		own := settings.Values{}
-		maps.Copy(own, have.Settings)
-		maps.Copy(own, want.Settings)
-		return d.SetTopicSettings(have, own)
-	}
-	grow := func(d *catalog.Draft, want config.Topic, have *catalog.Topic) error {
-		if have == nil || len(have.Partitions) >= want.Partitions {
-			return nil
-		}
-		return d.AddPartitions(have, want.Partitions-len(have.Partitions))
-	}
-	for _, step := range []func(*catalog.Draft, config.Topic, *catalog.Topic) error{createOrSet, grow} {
-		for i, err := range topics.Edit(context.Background(), mode, len(cfg.Topics), func(d *catalog.Draft, i int) error {
-			return step(d, cfg.Topics[i], topics.Topic(cfg.Topics[i].Name))
-		}) {
-			if err != nil {
-				failures = errors.Join(failures, fmt.Errorf("topic %s: %w", cfg.Topics[i].Name, err))
+// reconcileTopics brings all of the declared topics about, or none.
+func reconcileTopics(topics *catalog.Catalog, cfg *config.Config, mode catalog.Mode) error {
+	declare := func(d *catalog.Draft, i int) error { return declareTopic(d, topics, cfg, cfg.Topics[i], true) }
+	return topicFailures(cfg, topics.EditAtomically(context.Background(), mode, len(cfg.Topics), declare))
+}
+
+// reconcileEachTopic does as much as can be done. Settings go first, so that
+// a topic gets a longer retention even if there is no room for its new partitions.
+func reconcileEachTopic(topics *catalog.Catalog, cfg *config.Config) error {
+	errs := make([]error, len(cfg.Topics))
+	for _, grow := range []bool{false, true} {
+		declare := func(d *catalog.Draft, i int) error {
+			if errs[i] != nil {
+				return errs[i]
 			}
+			return declareTopic(d, topics, cfg, cfg.Topics[i], grow)
+		}
+		errs = topics.Edit(context.Background(), catalog.Commit, len(cfg.Topics), declare)
+	}
+	return topicFailures(cfg, errs)
+}
+
+func declareTopic(d *catalog.Draft, topics *catalog.Catalog, cfg *config.Config, want config.Topic, grow bool) error {
+	have := topics.Topic(want.Name)
+	if have == nil {
+		_, err := d.Create(want.Name, cmp.Or(want.Partitions, int(cfg.Kafka.DefaultPartitions)), want.Settings)
+		return err
+	}
+	// Settings that the file does not name stay: resetting a longer retention would delete records.
+	own := settings.Values{}
+	maps.Copy(own, have.Settings)
+	maps.Copy(own, want.Settings)
+	more := 0
+	if grow {
+		more = max(want.Partitions-len(have.Partitions), 0)
+	}
+	return d.Reshape(have, own, more)
+}
+
+func topicFailures(cfg *config.Config, errs []error) (failures error) {
+	for i, err := range errs {
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("topic %s: %w", cfg.Topics[i].Name, err))
 		}
 	}
 	return failures

@@ -78,7 +78,7 @@ func (d *Draft) CheckNewName(name string) error {
 
 // CheckSettings refuses settings that no topic may have.
 func (d *Draft) CheckSettings(own settings.Values) error {
-	if err := checkValueSizes(own); err != nil {
+	if err := checkValues(own); err != nil {
 		return err
 	}
 	if err := d.catalog.Layers().Broker.CheckTopic(own); err != nil {
@@ -137,13 +137,19 @@ func (d *Draft) AddPartitions(topic *Topic, more int) error {
 
 // SetTopicSettings replaces a topic's own settings. The catalog keeps own.
 func (d *Draft) SetTopicSettings(topic *Topic, own settings.Values) error {
-	if err := d.checkShape(topic.Name, len(topic.Partitions), own); err != nil {
+	return d.Reshape(topic, own, 0)
+}
+
+// Reshape is SetTopicSettings and AddPartitions in one change.
+func (d *Draft) Reshape(topic *Topic, own settings.Values, more int) error {
+	if err := d.checkShape(topic.Name, len(topic.Partitions)+more, own); err != nil {
 		return err
 	}
-	if maps.Equal(own, topic.Settings) {
+	if more == 0 && maps.Equal(own, topic.Settings) {
 		return nil // tools that reconcile settings repeat them, and an idle broker writes nothing
 	}
-	return d.add(step{record: recordOf(topic, own)}, topic.Name, usage{settingsBytes: sizeOf(own) - sizeOf(topic.Settings)})
+	s := step{record: recordOf(topic, own), newLogs: more, config: d.catalog.effect(topic.Name, own).Log}
+	return d.add(s, topic.Name, usage{partitions: more, settingsBytes: sizeOf(own) - sizeOf(topic.Settings)})
 }
 
 func recordOf(topic *Topic, own settings.Values) record {
@@ -173,7 +179,7 @@ func (d *Draft) SetClusterSettings(values settings.Values) error {
 }
 
 func (d *Draft) setDynamic(key string, before, after settings.Values) error {
-	if err := checkValueSizes(after); err != nil {
+	if err := checkValues(after); err != nil {
 		return err
 	}
 	if err := settings.CheckDynamic(after); err != nil {

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -40,7 +41,24 @@ func (c *Catalog) OnDelete(hook DeleteHook) {
 // progress, and makes the draft's changes durable and visible before it returns.
 // Each change is atomic. The result holds every item's error, from decide or from storage.
 func (c *Catalog) Edit(ctx context.Context, mode Mode, items int, decide func(d *Draft, item int) error) []error {
-	errs := make([]error, items)
+	return c.runEdit(ctx, mode, items, decide, inParts)
+}
+
+// EditAtomically is Edit in one change to storage. If any item has an error, nothing changes.
+func (c *Catalog) EditAtomically(ctx context.Context, mode Mode, items int, decide func(*Draft, int) error) []error {
+	return c.runEdit(ctx, mode, items, decide, asOne)
+}
+
+// A division says whether the steps of an edit may be stored apart.
+type division bool
+
+const (
+	inParts division = false
+	asOne   division = true
+)
+
+func (c *Catalog) runEdit(ctx context.Context, mode Mode, n int, decide func(*Draft, int) error, div division) []error {
+	errs := make([]error, n)
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
@@ -52,11 +70,14 @@ func (c *Catalog) Edit(ctx context.Context, mode Mode, items int, decide func(d 
 	}
 	d := &Draft{catalog: c, keys: map[string]bool{}, lookalike: map[string]string{}, usage: c.usage}
 	d.values, d.growth = map[string][]byte{}, map[Kind]int{}
-	for d.item = range items {
+	for d.item = range n {
 		errs[d.item] = decide(d, d.item)
 	}
+	if div == asOne && errors.Join(errs...) != nil {
+		return errs
+	}
 	if mode == Commit && len(d.steps) > 0 {
-		done, err := c.commit(ctx, d.steps)
+		done, err := c.commit(ctx, d.steps, div)
 		for _, s := range d.steps[done:] {
 			errs[s.item] = err
 		}
@@ -65,10 +86,10 @@ func (c *Catalog) Edit(ctx context.Context, mode Mode, items int, decide func(d 
 }
 
 // commit carries out steps in order until one fails, and returns how many are done.
-func (c *Catalog) commit(ctx context.Context, steps []step) (done int, refusal error) {
+func (c *Catalog) commit(ctx context.Context, steps []step, div division) (done int, refusal error) {
 	var last storage.Seq
 	for done < len(steps) {
-		taken, seq, err := c.submit(steps[done:])
+		taken, seq, err := c.submit(steps[done:], div)
 		if err != nil {
 			refusal = err
 			break
@@ -91,14 +112,14 @@ func (c *Catalog) commit(ctx context.Context, steps []step) (done int, refusal e
 }
 
 // submit hands storage the first of steps as one change, and returns how many that was.
-func (c *Catalog) submit(steps []step) (taken int, seq storage.Seq, err error) {
+func (c *Catalog) submit(steps []step, div division) (taken int, seq storage.Seq, err error) {
 	var (
 		change  storage.Change
 		records []protocol.Record
 		bytes   int
 		deleted []*Topic
 	)
-	for len(records) < len(steps) && bytes < changeBytes && len(deleted) < changeDeletions {
+	for len(records) < len(steps) && (div == asOne || bytes < changeBytes && len(deleted) < changeDeletions) {
 		s := steps[len(records)]
 		for range s.newLogs {
 			id := storage.LogID(c.store.NewID())

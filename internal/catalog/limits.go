@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"unicode/utf8"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/settings"
@@ -63,8 +65,12 @@ func (d *Draft) reserve(name string, more usage) error {
 	return nil
 }
 
-func checkValueSizes(values settings.Values) error {
-	for _, value := range values {
+// checkValues refuses the values that a record cannot hold.
+func checkValues(values settings.Values) error {
+	for name, value := range values {
+		if !utf8.ValidString(value) { // JSON would store another value
+			return protocol.Errorf(kerr.InvalidConfig, "The value of %.100q is not UTF-8.", name)
+		}
 		if len(value) > maxValueBytes {
 			return protocol.Errorf(kerr.InvalidConfig,
 				"The configuration value cannot be added because it exceeds the maximum value size of %d bytes.", maxValueBytes)

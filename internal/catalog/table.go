@@ -3,6 +3,7 @@ package catalog
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -96,6 +97,23 @@ func (t *Table[V]) decode(name string, encoded []byte) (value V, err error) {
 	return value, t.schema.Check(name, value)
 }
 
+// encode refuses a value that would keep the broker from starting again, or that would be read back as another.
+func (t *Table[V]) encode(name string, value V) ([]byte, error) {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	decoded, err := t.decode(name, encoded)
+	if err != nil {
+		return nil, err
+	}
+	// JSON has an escape for each byte that is not UTF-8, and reads that as a character which needs none.
+	if again, _ := json.Marshal(decoded); !bytes.Equal(again, encoded) {
+		return nil, errors.New("the value cannot be stored as it is: its texts must be UTF-8")
+	}
+	return encoded, nil
+}
+
 // All returns a snapshot. It is shared: do not change it or its values.
 func (t *Table[V]) All() map[string]V { return *t.all.Load() }
 
@@ -108,10 +126,7 @@ func (t *Table[V]) Get(name string) (value V, ok bool) {
 // Put sets a record. Unlike a topic, a record may change more than once in a
 // draft, and the last change holds. One that changes nothing writes nothing.
 func (t *Table[V]) Put(d *Draft, name string, value V) error {
-	encoded, err := json.Marshal(value)
-	if err == nil {
-		_, err = t.decode(name, encoded) // or the broker would not start again
-	}
+	encoded, err := t.encode(name, value)
 	if err != nil {
 		return protocol.Errorf(kerr.InvalidRequest, "%v", err)
 	}
