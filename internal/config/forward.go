@@ -3,13 +3,16 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"skerry/internal/certs"
 	"skerry/internal/clientauth"
+	"skerry/internal/sasl"
 	"skerry/protocol"
 )
 
@@ -18,6 +21,9 @@ type Forward struct {
 	Name    string // its place in the file, from "1", unless it is set
 	Brokers []string
 	Auth    clientauth.Options
+	// AllowCleartext lets a PLAIN password cross the network without TLS.
+	AllowCleartext bool
+	PositionsTopic string // with {site}
 
 	Topics  []string
 	Pattern TopicPattern
@@ -36,6 +42,9 @@ type TopicPattern struct {
 	text  string
 	whole *regexp.Regexp
 }
+
+// DefaultPositionsTopic is where an upstream keeps how far a site has got.
+const DefaultPositionsTopic = "__skerry_positions." + sitePlaceholder
 
 const (
 	topicPlaceholder   = "{topic}"
@@ -56,6 +65,40 @@ func (f *Forward) Takes(topic string) bool {
 // UpstreamName is what a topic is called there.
 func (f *Forward) UpstreamName(site, topic string) string {
 	return strings.ReplaceAll(ExpandSite(f.Rename, site), topicPlaceholder, topic)
+}
+
+// PositionsName is the upstream topic that has a site's positions.
+func (f *Forward) PositionsName(site string) string { return ExpandSite(f.PositionsTopic, site) }
+
+// CheckLogin refuses a section that would send its password across the network as it is.
+func (f *Forward) CheckLogin() error {
+	for _, address := range f.Brokers {
+		if err := f.CheckLoginAt(address); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckLoginAt is CheckLogin for one of the upstream's brokers.
+func (f *Forward) CheckLoginAt(address string) error {
+	host, _, _ := net.SplitHostPort(address)
+	usesTLS := f.Auth.TLS || f.Auth.Files != certs.Files{}
+	if f.Auth.Mechanism != sasl.Plain || usesTLS || f.AllowCleartext || IsLoopbackHost(host) {
+		return nil
+	}
+	return fmt.Errorf("PLAIN without TLS would show the password to the network on its way to %s; "+
+		"set tls = true, use SCRAM, or inside a VPN set allow_cleartext_password = true", address)
+}
+
+// CheckForwardLogins is CheckLogin for every section. A broker starts in spite of it, with those sections off.
+func (c *Config) CheckForwardLogins() (failures error) {
+	for _, f := range c.Forwards {
+		if err := f.CheckLogin(); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("[[forward]] %s: %w", f.Name, err))
+		}
+	}
+	return failures
 }
 
 // OneToOne reports whether each upstream topic is fed by one topic of one site.
@@ -88,7 +131,7 @@ func (c *Config) readForwards(d *document, n node) {
 		}
 		c.Forwards = append(c.Forwards, Forward{
 			Name: strconv.Itoa(i + 1), Rename: "{site}.{topic}", Compression: "zstd", Linger: 500 * time.Millisecond,
-			Auth: clientauth.Options{PasswordEnv: forwardPasswordEnv},
+			Auth: clientauth.Options{PasswordEnv: forwardPasswordEnv}, PositionsTopic: DefaultPositionsTopic,
 		})
 		f, good := c.lastForward(), c.readKeys(d, table)
 		if err := f.check(table, c.Forwards[:i]); err != nil && good {
@@ -116,7 +159,7 @@ func (f *Forward) check(table node, earlier []Forward) error {
 		switch {
 		case other.Name == f.Name:
 			return fmt.Errorf("two sections are named %q", f.Name)
-		case f.SameUpstream(&other) && f.Rename == other.Rename && f.filterText() != other.filterText() && f.mayOverlap(&other):
+		case f.SameUpstream(&other) && f.Rename == other.Rename && f.FilterText() != other.FilterText() && f.mayOverlap(&other):
 			return fmt.Errorf("it has another filter than section %s, and could fill the same upstream topic from the same local one; change `rename` in one of them", other.Name)
 		}
 	}
@@ -127,8 +170,8 @@ func (f *Forward) mayOverlap(other *Forward) bool {
 	return f.Pattern.whole != nil && other.Pattern.whole != nil || slices.ContainsFunc(f.Topics, other.Takes) || slices.ContainsFunc(other.Topics, f.Takes)
 }
 
-// filterText is empty for no filter.
-func (f *Forward) filterText() string {
+// FilterText is empty for no filter.
+func (f *Forward) FilterText() string {
 	if f.Filter.Key == "" {
 		return ""
 	}
@@ -141,14 +184,16 @@ func (c *Config) forwardTables() (tables []map[string]any) {
 		table := map[string]any{
 			"name": f.Name, "brokers": f.Brokers, "rename": f.Rename, "priority": f.Priority,
 			"delivery": exactlyOnce, "compression": f.Compression, "linger": f.Linger.String(),
+			"positions_topic": f.PositionsTopic,
 		}
 		if f.AtLeastOnce {
 			table["delivery"] = atLeastOnce
 		}
 		tables = append(tables, merged(table, given(map[string]any{
-			"topics": f.Topics, "pattern": f.Pattern.text, "filter": f.filterText(), "report_status": f.ReportStatus,
+			"topics": f.Topics, "pattern": f.Pattern.text, "filter": f.FilterText(), "report_status": f.ReportStatus,
 			"tls": f.Auth.TLS, "tls_ca": f.Auth.Files.CA, "tls_cert": f.Auth.Files.Cert, "tls_key": f.Auth.Files.Key,
 			"sasl": f.Auth.Mechanism, "user": f.Auth.User, "password_file": f.Auth.PasswordFile,
+			"allow_cleartext_password": f.AllowCleartext,
 		})))
 	}
 	return tables

@@ -34,6 +34,10 @@ var forwardKeys = keyTable{
 	"forward.sasl":          into(sasl.ParseMechanism, func(c *Config) *sasl.Mechanism { return &c.lastForward().Auth.Mechanism }),
 	"forward.user":          into(parseUserName, func(c *Config) *string { return &c.lastForward().Auth.User }),
 	"forward.password_file": into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.PasswordFile }),
+
+	"forward.positions_topic": into(parsePositionsTopic, func(c *Config) *string { return &c.lastForward().PositionsTopic }),
+
+	"forward.allow_cleartext_password": into(parseSwitch, func(c *Config) *bool { return &c.lastForward().AllowCleartext }),
 }
 
 func (c *Config) lastForward() *Forward { return &c.Forwards[len(c.Forwards)-1] }
@@ -71,6 +75,13 @@ func parseTopicPattern(text string) (TopicPattern, error) {
 func parseRename(text string) (string, error) {
 	if catalog.CheckName((&Forward{Rename: text}).UpstreamName("site", "topic")) != nil {
 		return "", fmt.Errorf(`%q is not a topic's name such as "{site}.{topic}": ASCII letters, digits, ".", "_", "-", {site} and {topic}`, text)
+	}
+	return text, nil
+}
+
+func parsePositionsTopic(text string) (string, error) {
+	if !strings.Contains(text, sitePlaceholder) || catalog.CheckName(ExpandSite(text, "site")) != nil {
+		return "", fmt.Errorf(`%q is not a topic's name with {site} in it, such as "skerry-positions.{site}"`, text)
 	}
 	return text, nil
 }

@@ -21,7 +21,7 @@ priority = -1
 	}
 	f := &c.Forwards[0]
 	if !f.Takes("alarms") || !f.Takes("any") || f.Takes("__skerry_fleet") || f.UpstreamName("north", "a") != "north.a" ||
-		f.filterText() != "level=alarm,warning" || !f.AtLeastOnce || c.Forwards[1].Name != "2" || c.Forwards[1].Takes("events") {
+		f.FilterText() != "level=alarm,warning" || !f.AtLeastOnce || c.Forwards[1].Name != "2" || c.Forwards[1].Takes("events") {
 		t.Errorf("got %+v", c.Forwards)
 	}
 	var written strings.Builder

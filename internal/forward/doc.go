@@ -3,13 +3,18 @@
 // Each [[forward]] section is a route, with one goroutine. A record takes this way:
 //
 //	route.go      its partition is a source of the route, and is held against retention
-//	session.go    the route connects, and learns from the upstream how far it had got
-//	topics.go     the upstream topic is found or made
+//	history.go    ... and has a lineage, which says what run of the broker wrote each record
+//	session.go    the route connects, and book.go reads the upstream's positions
+//	topics.go     the upstream topic is found or made, with retention.go's settings
+//	resume.go     the route goes on from the furthest position that names a run of this box
 //	gather.go     the record is read, if it is committed and passes the filter
-//	send.go       it is produced, in one transaction with the new position
-//	positions.go  ... which the next session reads
-//	refused.go    if the upstream will never take it, it is set aside instead
+//	send.go       it is produced, and commit.go adds the new position to its transaction
+//	hints.go      ... of which the box keeps a copy
+//	refused.go    if the upstream will never take it, it is set aside, and resend.go can try again
+//	verify.go     on demand, it is read back, and compare.go matches it with its source
 //	deleted.go    once its topic is deleted for good, the position is removed
+//
+// Two live boxes with one name keep separate positions, and twins.go has them notice each other.
 //
 // Every failure ends the session. The next one starts from the upstream's
 // positions, so no state here has to be right about a commit whose answer was lost.

@@ -12,12 +12,11 @@ import (
 	"skerry/internal/uplink"
 )
 
-// fleetSettings date each report by the upstream's clock, since the box's may be anywhere.
-var fleetSettings = map[string]*string{
-	"cleanup.policy":         new("compact"),
-	"segment.bytes":          new("1048576"),
-	"message.timestamp.type": new("LogAppendTime"),
-}
+// wantedFleet dates each report by the upstream's clock, since the box's may be anywhere.
+var wantedFleet = wantedTopic{name: health.FleetTopic, partitions: 1, compact: "compact", settings: []setting{
+	{"message.timestamp.type", []string{"LogAppendTime"}},
+	smallSegments,
+}}
 
 // reportStatus sends the broker's report at each interval. It has a client of its
 // own, so that it can tell of a route that is stuck.
@@ -63,7 +62,7 @@ func (r *route) sendReport(ctx context.Context, up *upstream, report *health.Rep
 	ctx, cancel := context.WithTimeout(ctx, health.FleetInterval-time.Second)
 	defer cancel()
 	if first {
-		if _, err := up.ensure(ctx, wantedTopic{name: health.FleetTopic, partitions: 1, settings: fleetSettings}); err != nil {
+		if _, err := up.ensure(ctx, wantedFleet); err != nil {
 			return err
 		}
 	}

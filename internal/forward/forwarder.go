@@ -29,20 +29,28 @@ type Options struct {
 // A Forwarder runs the routes of a broker. It is safe for concurrent use.
 type Forwarder struct {
 	Options
-	hints *hints
+	notes    notes
+	history  *history
+	notesDue chan struct{}
 
 	routes atomic.Pointer[[]*route] // the most urgent first
 
 	configuring sync.Mutex
 	stop        func()
+	resending   sync.Mutex
 }
 
-// Open returns a Forwarder with no routes.
+// Open returns a Forwarder with no routes. It must come before the broker takes any record.
 func Open(options Options) (*Forwarder, error) {
-	hints, err := openHints(options.Catalog)
-	f := &Forwarder{Options: options, hints: hints, stop: func() {}}
+	notes, err := openNotes(options.Catalog)
+	if err != nil {
+		return nil, err
+	}
+	f := &Forwarder{Options: options, notes: notes, notesDue: make(chan struct{}, 1), stop: func() {}}
 	f.routes.Store(new([]*route))
-	return f, err
+	f.history = openHistory(notes, hintedRuns(notes))
+	f.saveHistory(context.Background())
+	return f, nil
 }
 
 // Configure replaces the routes. When it returns, what they have yet to send
@@ -72,15 +80,15 @@ func (f *Forwarder) start(routes []*route) (stop func()) {
 			defer unfollow()
 			r.run(ctx)
 		})
-		if r.ReportStatus {
+		if r.ReportStatus && r.CheckLogin() == nil {
 			running.Go(func() { r.reportStatus(ctx) })
 		}
 	}
-	running.Go(func() { f.hints.keep(ctx, routes, f.Log) })
+	running.Go(func() { f.keepNotes(ctx, routes) })
 	return func() {
 		cancel()
 		running.Wait()
-		f.hints.save(routes, f.Log)
+		f.saveNotes(routes)
 	}
 }
 

@@ -2,10 +2,9 @@ package forward
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -21,8 +20,6 @@ const (
 	readBytes      = 256 << 10
 	// maxScanBytes ends a gathering in which the filter finds little, so that positions still advance.
 	maxScanBytes = 32 << 20
-	// maxTimestamp is the last that kgo can send, since it counts in nanoseconds.
-	maxTimestamp = math.MaxInt64 / 1_000_000
 )
 
 // A load is the records of one flush.
@@ -36,13 +33,15 @@ type load struct {
 
 // A parcel is one source's part of a load.
 type parcel struct {
-	src      *source
-	records  []*kgo.Record
-	offsets  []int64 // of records, in the source
-	bytes    int
-	largest  int
-	sendErr  error
-	finished bool // it takes no more records
+	src     *source
+	records []*kgo.Record
+	offsets []int64 // of records, in the source
+	bytes   int
+	largest int
+	// Of its records, so many have been given another time, and so many are past the upstream topic's retention.
+	redated, expired int64
+	sendErr          error
+	finished         bool // it takes no more records
 }
 
 // gather reads what is committed and unsent, up to the window, and moves the cursors past it.
@@ -95,7 +94,6 @@ func (s *session) fill(l *load, p *parcel) error {
 			s.downloading = s.downloading || read.Pending
 			if err == nil && !read.More && !read.Pending { // only gaps are left
 				src.cursor.Offset = max(src.cursor.Offset, read.Stable)
-				src.cursor.Epoch = src.log.EpochAt(src.cursor.Offset - 1)
 			}
 			return err
 		}
@@ -134,59 +132,51 @@ func (s *session) skipDropped(src *source) {
 		s.tally.dropped += start - from
 		s.mu.Unlock()
 	}
-	src.reported, src.cursor.Offset, src.cursor.Epoch = start, start, src.log.EpochAt(start)
+	src.skipped = src.skipped.with(src.cursor.Offset, start-1)
+	src.reported, src.cursor.Offset = start, start
 }
 
 func (s *session) takeBatches(l *load, p *parcel, buf []byte, aborted []protocol.AbortedTransaction) error {
-	slices.SortFunc(aborted, func(a, b protocol.AbortedTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
-	aborting := map[int64]bool{}
-	for len(buf) > 0 && !p.finished {
-		batch := protocol.Batch(buf)
-		if !batch.ChecksumOK() {
-			return errors.New("a batch is damaged")
-		}
-		batch, buf = batch[:batch.Size()], buf[batch.Size():]
-		for ; len(aborted) > 0 && aborted[0].FirstOffset <= batch.LastOffset(); aborted = aborted[1:] {
-			aborting[aborted[0].ProducerID] = true
-		}
-		switch {
-		case batch.IsControl():
-			delete(aborting, batch.ProducerID())
-		case !batch.IsTransactional() || !aborting[batch.ProducerID()]:
-			if err := s.takeRecords(l, p, batch); err != nil || p.finished {
-				return err
+	var err error
+	damage := eachBatch(buf, aborted, func(batch protocol.Batch, committed bool) bool {
+		if committed {
+			if err = s.takeRecords(l, p, batch); err != nil || p.finished {
+				return false
 			}
 		}
-		p.src.cursor.Offset, p.src.cursor.Epoch = batch.LastOffset()+1, batch.LeaderEpoch()
-	}
-	return nil
+		p.src.cursor.Offset = batch.LastOffset() + 1
+		return true
+	})
+	return cmp.Or(err, damage)
 }
 
 // takeRecords adds a batch's records to the parcel, until that is finished.
 func (s *session) takeRecords(l *load, p *parcel, batch protocol.Batch) error {
 	src := p.src
 	var unfit *refusal
+	now := s.clock.now()
 	err := batch.RecordsWithin(maxRecordBytes, func(r protocol.Record, whole bool) bool {
 		switch {
 		case r.Offset < src.cursor.Offset:
 			return true
 		case r.Offset == src.setAside-1:
 			// The position passes it before anything else can fail, so that it is set aside once.
-			p.finished, l.last = true, true
+			p.finished, l.last, src.skipped = true, true, src.skipped.with(r.Offset, r.Offset)
 		case whole && !s.passes(r):
 		case !whole:
-			unfit = &refusal{r.Offset, s.convert(src, protocol.Record{Offset: r.Offset, Value: batch}), fmt.Sprintf("it is over %d bytes, so the value here is its whole batch", maxRecordBytes)}
-		case r.Timestamp > maxTimestamp || r.Timestamp < -maxTimestamp:
-			unfit = &refusal{r.Offset, s.convert(src, r), fmt.Sprintf("its timestamp, %d, cannot be sent", r.Timestamp)}
+			unfit = &refusal{r.Offset, s.convert(src, protocol.Record{Offset: r.Offset, Value: batch}),
+				fmt.Sprintf("it is over %d bytes, %s", maxRecordBytes, wholeBatchReason)}
+		case r.Key == nil && src.topic.keeps.compacts: // known beforehand, so that it costs no session
+			unfit = &refusal{r.Offset, s.convert(src, r), refusalReason(src, errNoKey)}
 		default:
-			if p.finished = !p.add(l, r.Offset, s.convert(src, r)); p.finished {
+			if p.finished = !s.take(l, p, r, now); p.finished {
 				return false
 			}
 		}
 		if unfit != nil {
 			return false
 		}
-		src.cursor.Offset, src.cursor.Epoch = r.Offset+1, batch.LeaderEpoch()
+		src.cursor.Offset = r.Offset + 1
 		return !p.finished
 	})
 	if err != nil || unfit == nil {
@@ -197,6 +187,25 @@ func (s *session) takeRecords(l *load, p *parcel, batch protocol.Batch) error {
 		return nil // it waits until nothing before it can fail, or it would be met twice
 	}
 	return s.putAside(src, unfit)
+}
+
+// take adds a record to the parcel if it fits, with a time that the upstream will take.
+func (s *session) take(l *load, p *parcel, r protocol.Record, now time.Time) bool {
+	t, record := p.src.topic, s.convert(p.src, r)
+	record.Partition = p.src.cursor.Partition
+	redated := t.dates.exclude(r.Timestamp, now)
+	if redated {
+		redate(record, r.Timestamp, now)
+	}
+	if !p.add(l, r.Offset, record) {
+		return false
+	}
+	if redated {
+		p.redated++
+	} else if r.Timestamp > 0 && t.keeps.expires(now.Sub(record.Timestamp)) {
+		p.expired++
+	}
+	return true
 }
 
 // add takes a record if it fits. The first of a load fits whatever its size.

@@ -1,82 +1,139 @@
 package forward
 
 import (
+	"bytes"
 	"context"
-	"encoding/base64"
-	"log/slog"
-	"maps"
+	"encoding/json"
 	"slices"
+	"strings"
 	"time"
-
-	"skerry/internal/catalog"
 )
 
 const (
 	hintInterval = time.Minute
-	maxHints     = 100_000
+	hintPrefix   = "sent/"
 )
 
-// hints are a local copy of the positions, which may lag. Nothing is sent on
-// their word. They let a box that boots without its uplink tell its backlog, and expire what it has sent.
-type hints struct {
-	catalog *catalog.Catalog
-	table   *catalog.Table[[]int64] // an offset for each partition
+// A hint is a local copy of a topic's positions, which may lag. It lets a box that boots without its uplink
+// tell its backlog, and expire what it has sent. Like a position, it counts only as far as its run is this box's.
+type hint struct {
+	// Book is the id of the positions topic.
+	Book       string          `json:"book"`
+	Partitions []partitionHint `json:"partitions"`
 }
 
-func openHints(c *catalog.Catalog) (*hints, error) {
-	table, err := catalog.OpenTable(c, catalog.Schema[[]int64]{Kind: catalog.Forwarded, Plural: "forwarding positions", Limit: maxHints})
-	return &hints{c, table}, err
+type partitionHint struct {
+	Run    string `json:"run,omitempty"`
+	Offset int64  `json:"offset,omitempty"`
+	coverage
 }
 
+// hintName is the whole name of a hint of version 1, which is only an offset for each partition.
 func hintName(r *route, t *topic) string {
-	return base64.RawURLEncoding.EncodeToString(t.id[:]) + "/" + t.upstream + "/" + slices.Min(r.Brokers)
+	return idText(t.id) + "/" + t.upstream + "/" + slices.Min(r.Brokers)
 }
 
-func (h *hints) offset(r *route, t *topic, partition int) int64 {
-	if offsets, _ := h.table.Get(hintName(r, t)); partition < len(offsets) {
-		return offsets[partition]
+// hintedRuns returns a function that lists the runs which the hints name in a partition.
+func hintedRuns(n notes) func(topicID string, partition int) []string {
+	byTopic := map[string][]hint{}
+	for name := range n.All() {
+		var h hint
+		if rest, isHint := strings.CutPrefix(name, hintPrefix); isHint && n.load(name, &h) {
+			topicID, _, _ := strings.Cut(rest, "/")
+			byTopic[topicID] = append(byTopic[topicID], h)
+		}
 	}
-	return 0
-}
-
-// keep saves the hints now and then, until ctx ends.
-func (h *hints) keep(ctx context.Context, routes []*route, log *slog.Logger) {
-	for len(routes) > 0 && sleep(ctx, hintInterval) == nil {
-		h.save(routes, log)
+	return func(topicID string, partition int) (runs []string) {
+		for _, h := range byTopic[topicID] {
+			if partition < len(h.Partitions) {
+				runs = append(runs, h.Partitions[partition].Run)
+			}
+		}
+		return runs
 	}
 }
 
-// save writes those that have changed, and removes those that no route has.
-func (h *hints) save(routes []*route, log *slog.Logger) {
-	current := map[string][]int64{}
+// takeHints starts new sources where the hints have them. The caller holds the lock.
+func (r *route) takeHints(t *topic, sources []*source) {
+	var h hint
+	var unproven []int64 // of version 1, which tell the backlog and let nothing expire
+	if r.f.notes.load(hintPrefix+hintName(r, t), &h) && t.book == "" {
+		t.book = h.Book
+	}
+	r.f.notes.load(hintName(r, t), &unproven)
+	for _, src := range sources {
+		p := int(src.partition)
+		if p < len(h.Partitions) {
+			noted := h.Partitions[p]
+			at := position{Offset: noted.Offset, coverage: noted.coverage, run: noted.Run}
+			at, _ = furthest([]position{at}, r.f.history.runs(src.lineage))
+			src.stored, src.covered = min(at.Offset, src.log.Bounds().End), at.coverage
+			src.covered.setFilter(r.filterID(), src.stored)
+		}
+		if src.done = src.stored; p < len(unproven) && h.Book == "" {
+			src.done = min(unproven[p], src.log.Bounds().End)
+		}
+	}
+}
+
+// keepNotes saves the history and the hints now and then, until ctx ends.
+func (f *Forwarder) keepNotes(ctx context.Context, routes []*route) {
+	for len(routes) > 0 {
+		select {
+		case <-time.After(hintInterval):
+		case <-f.notesDue:
+		case <-ctx.Done():
+			return
+		}
+		f.saveNotes(routes)
+	}
+}
+
+// saveNotes writes the hints that have changed. Those of a section that is gone stay as long as their
+// topic, so that its runs are kept and the section can come back.
+func (f *Forwarder) saveNotes(routes []*route) {
+	f.saveHistory(context.Background())
+	changes := map[string]any{}
+	for name := range f.notes.All() {
+		isHint := name != currentRunNote && !strings.HasPrefix(name, lineagePrefix)
+		if isHint && f.notes.topicOf(strings.TrimPrefix(name, hintPrefix)) == nil {
+			changes[name] = nil
+		}
+	}
 	for _, r := range routes {
-		r.mu.Lock()
-		for _, t := range r.topics {
-			offsets := make([]int64, len(t.sources))
-			for p, src := range t.sources {
-				offsets[p] = src.stored
-			}
-			current[hintName(r, t)] = offsets
-		}
-		r.mu.Unlock()
+		r.collectHints(changes)
 	}
-	if maps.EqualFunc(current, h.table.All(), slices.Equal) {
-		return
+	if err := f.notes.store(context.Background(), changes); err != nil {
+		f.Log.Warn("cannot note how far forwarding has got", "error", err)
 	}
-	errs := h.catalog.Edit(context.Background(), catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
-		for name := range h.table.All() {
-			if current[name] == nil {
-				h.table.Delete(d, name)
+}
+
+func (r *route) collectHints(changes map[string]any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, t := range r.topics {
+		h, name := hint{Book: t.book}, hintName(r, t)
+		for _, src := range t.sources {
+			noted := partitionHint{Offset: src.stored, coverage: src.covered}
+			if runs := r.f.history.runs(src.lineage); src.stored > 0 {
+				noted.Run = runs[writerBefore(runs, src.stored)].ID
 			}
+			h.Partitions = append(h.Partitions, noted)
 		}
-		for name, offsets := range current {
-			if err := h.table.Put(d, name, offsets); err != nil {
-				return err
-			}
+		encoded, _ := json.Marshal(h) // it holds only text and numbers
+		if before, _ := r.f.notes.Get(hintPrefix + name); !bytes.Equal(before, encoded) {
+			changes[hintPrefix+name] = json.RawMessage(encoded)
 		}
-		return nil
-	})
-	if errs[0] != nil {
-		log.Warn("cannot note how far forwarding has got", "error", errs[0])
+		if _, found := r.f.notes.Get(name); found && t.book != "" {
+			changes[name] = nil
+		}
+	}
+}
+
+// saveHistory goes on after a failure, since a full disk is freed by forwarding.
+// A position whose run the disk has not noted can only cause a repeat.
+func (f *Forwarder) saveHistory(ctx context.Context) {
+	if err := f.history.save(ctx); err != nil && ctx.Err() == nil {
+		f.Log.Warn("cannot note which records this run of the broker wrote", "error", err)
 	}
 }

@@ -46,10 +46,12 @@ func TestARestoredBoxNeitherStallsNorSkips(t *testing.T) {
 	centre.expect("north.events", "uploaded", "only upstream", "likewise", "a", "b", "c")
 
 	lost.start()
-	lost.awaitFinding("forward-topic-stuck", "another box has been restored")
 	lost.put("events", "from the old box")
+	centre.readUntil("north.events", "from the old box")
 	spare.put("events", "d")
-	centre.expect("north.events", "uploaded", "only upstream", "likewise", "a", "b", "c", "d")
+	centre.expect("north.events", "uploaded", "only upstream", "likewise", "a", "b", "c", "from the old box", "d")
+	lost.awaitFinding("forward-shared-name", "Another box")
+	spare.awaitFinding("forward-shared-name", "Another box")
 }
 
 func TestPositionsGoOnceNoRestoreCanBringTheirTopicBack(t *testing.T) {

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"skerry/internal/catalog"
 	"skerry/internal/config"
 	"skerry/storage"
@@ -34,19 +36,23 @@ type route struct {
 	changed  chan struct{}            // its topics have
 	draining atomic.Bool              // it has a backlog, and the link works
 	awaited  atomic.Pointer[upstream] // set while a session has work for it
+	clock    upstreamClock
 
 	// These outlive a session, and belong to the route's goroutine.
-	book positionBook
-	pace pace
-	turn int // of the source that was read last
+	book  positionBook
+	twins twins
+	pace  pace
+	turn  int // of the source that was read last
 
 	measuring sync.Mutex
 	firsts    map[unsent]storage.Unread
 
-	mu      sync.Mutex // guards what follows, and the fields of topics and sources that say so
-	topics  map[string]*topic
-	deleted []deletion // the oldest first
-	tally   tally
+	mu       sync.Mutex // guards what follows, and the fields of topics and sources that say so
+	topics   map[string]*topic
+	deleted  []deletion // the oldest first
+	tally    tally
+	evidence evidence
+	released bool // a reload has replaced it
 }
 
 // A topic is a local one that a route forwards.
@@ -59,10 +65,20 @@ type topic struct {
 	sources []*source
 	gone    bool
 	problem string
+	book    string // the id of the positions topic that its sources last resumed from
+	// Its records that were sent with another time, and those that were sent past the upstream's retention.
+	redated, expired int64
+	replaced         bool // the upstream topic has been deleted and made again
+
+	// These are written under the lock, by the route's goroutine.
+	detail kadm.TopicDetail
+	keeps  retention
 
 	retryAt    time.Time // of a topic with a problem
 	partitions int32     // of the upstream topic
 	checked    int       // how many sources there were when that was learnt, or 0
+	checkedAt  time.Time
+	dates      dateLimits
 }
 
 // A source is one partition of a topic.
@@ -70,14 +86,26 @@ type source struct {
 	topic     *topic
 	partition int32
 	log       *storage.Log
+	lineage   *lineage
 
 	// Under the route's lock. The upstream has all before stored. From there up to done is nothing to send.
 	stored, done int64
+	covered      coverage
+	restate      bool // the position must be stored even if the cursor has not moved
+	// The last verification found these missing. Those that are lost were not known to be gaps.
+	missing, lost spans
 
-	cursor   position // of the next record to read
-	setAside int64    // one past the last record that was
-	reported int64    // the end of the last gap that was
+	cursor   cursor
+	skipped  spans // what the cursor has passed unsent since the last commit
+	setAside int64 // one past the last record that was
+	reported int64 // the end of the last gap that was
 	search   search
+}
+
+// A cursor is a source's next record to read, and the upstream partition that it goes to.
+type cursor struct {
+	Offset    int64
+	Partition int32
 }
 
 func (f *Forwarder) newRoute(section config.Forward, before []*route) *route {
@@ -109,6 +137,7 @@ func (r *route) adopt(name string, local *catalog.Topic) {
 	if t != nil && (local == nil || local.ID != t.id) {
 		t.gone = true
 		r.noteDeleted(t)
+		r.f.history.forget(t.id, len(t.sources))
 		delete(r.topics, name)
 		t = nil
 	}
@@ -119,19 +148,34 @@ func (r *route) adopt(name string, local *catalog.Topic) {
 		}
 		r.update(t, local)
 	}
+	r.wake()
+}
+
+func (r *route) wake() { signal(r.changed) }
+
+func signal(to chan<- struct{}) {
 	select {
-	case r.changed <- struct{}{}:
+	case to <- struct{}{}:
 	default:
 	}
 }
 
+func (r *route) localOf(t *topic) *catalog.Topic {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return t.local
+}
+
 func (r *route) update(t *topic, local *catalog.Topic) {
 	t.local = local
-	for p := len(t.sources); p < len(local.Partitions); p++ {
+	known := len(t.sources)
+	for p := known; p < len(local.Partitions); p++ {
 		src := &source{topic: t, partition: int32(p), log: local.Partitions[p]}
-		src.stored = min(r.f.hints.offset(r, t, p), src.log.Bounds().End)
-		src.done = src.stored
+		src.lineage = r.f.history.track(t.id, p, src.log.Bounds().End)
 		t.sources = append(t.sources, src)
+	}
+	if len(t.sources) > known {
+		r.takeHints(t, t.sources[known:])
 	}
 	for _, src := range t.sources {
 		r.keepUnsent(src)
@@ -140,9 +184,12 @@ func (r *route) update(t *topic, local *catalog.Topic) {
 
 // keepUnsent moves the source's hold to where the upstream's copy ends. The caller holds the lock.
 func (r *route) keepUnsent(src *source) {
-	if src.topic.local.Log.DropOldest {
+	switch {
+	case src.topic.local.Log.DropOldest:
 		src.log.ReleaseHold(r.hold)
-	} else {
+	case len(src.lost) > 0:
+		src.log.Hold(r.hold, min(src.lost[0][0], src.stored))
+	default:
 		src.log.Hold(r.hold, src.stored)
 	}
 }
@@ -150,6 +197,7 @@ func (r *route) keepUnsent(src *source) {
 func (r *route) releaseAll() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.released = true
 	for _, t := range r.topics {
 		for _, src := range t.sources {
 			src.log.ReleaseHold(r.hold)
@@ -182,13 +230,18 @@ func (r *route) outranked() bool {
 
 // run holds one session after another until ctx ends.
 func (r *route) run(ctx context.Context) {
+	if err := r.CheckLogin(); err != nil {
+		r.log.Error("this section is off, and its records wait", "reason", err)
+		<-ctx.Done()
+		return
+	}
 	for delay := firstRetry; ; {
 		advanced, err := r.holdSession(ctx)
 		r.draining.Store(false)
 		if ctx.Err() != nil {
 			return
 		}
-		if errors.Is(err, errStartOver) {
+		if errors.Is(err, errStartOver) || r.twins.noteFailure(err, r.f.history.currentRun()) {
 			continue
 		}
 		if advanced {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -23,33 +24,39 @@ var codecs = map[string]kgo.CompressionCodec{
 }
 
 func (r *route) producerOptions() []kgo.Opt {
+	options := r.plainProducerOptions(r.pace.patience)
+	if r.AtLeastOnce {
+		return options
+	}
+	return append(options, kgo.TransactionalID(r.transactionalID()), kgo.TransactionTimeout(2*r.pace.patience))
+}
+
+func (r *route) plainProducerOptions(patience time.Duration) []kgo.Opt {
 	options := []kgo.Opt{
 		kgo.ManualFlushing(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(codecs[r.Compression], kgo.GzipCompression()),
 		kgo.ProducerBatchMaxBytes(maxRecordBytes + maxParcelBytes), // parcels are the real bound
 		kgo.MaxBufferedRecords(1 << 20),
-		kgo.RequestTimeoutOverhead(r.pace.patience),
+		kgo.RequestTimeoutOverhead(patience),
 		kgo.StopProducerOnDataLossDetected(),
 	}
 	if r.AtLeastOnce {
 		return append(options, kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(1))
 	}
-	return append(options, kgo.TransactionalID(r.transactionalID()), kgo.TransactionTimeout(2*r.pace.patience))
+	return options
 }
 
 // transact sends what there is, for a while, and commits it with the new
 // positions. It reports whether more is waiting.
 func (s *session) transact(ctx context.Context) (more bool, err error) {
 	started, l := time.Now(), s.gather()
-	if len(l.parcels) == 0 && !l.last && (len(s.moved()) == 0 || time.Since(s.committedAt) < quietCommitInterval) {
+	if len(l.parcels) == 0 && !l.last && !s.quietCommitIsDue() {
 		s.notePassed()
 		return l.more, nil
 	}
-	if !s.AtLeastOnce {
-		if err := s.upstream.BeginTransaction(); err != nil {
-			return false, err
-		}
+	if err := s.beginTransaction(); err != nil {
+		return false, err
 	}
 	for {
 		s.draining.Store(l.more)
@@ -70,7 +77,7 @@ func (s *session) send(ctx context.Context, l *load) error {
 	for _, p := range l.parcels {
 		shipments = append(shipments, shipment{p.records, &p.sendErr})
 	}
-	if err := s.flush(ctx, shipments...); err != nil {
+	if err := s.upstream.flush(ctx, s.pace.patience, shipments...); err != nil {
 		s.pace.failed(errors.Is(err, context.DeadlineExceeded))
 		return err
 	}
@@ -83,8 +90,18 @@ func (s *session) send(ctx context.Context, l *load) error {
 			return s.explainSend(p)
 		}
 		s.unconfirmed += int64(len(p.records))
+		s.noteDates(p)
 	}
 	return nil
+}
+
+func (s *session) noteDates(p *parcel) {
+	if p.redated+p.expired > 0 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		p.src.topic.redated += p.redated
+		p.src.topic.expired += p.expired
+	}
 }
 
 func (s *session) explainSend(p *parcel) error {
@@ -92,7 +109,7 @@ func (s *session) explainSend(p *parcel) error {
 		src.topic.checked = 0 // the next session finds out which topic it is, and goes on without it
 	}
 	if errors.Is(p.sendErr, kerr.TopicAuthorizationFailed) {
-		return fmt.Errorf("the upstream user lacks the right WRITE on topic %q", p.src.topic.upstream)
+		return lacksRight(kadm.OpWrite, p.src.topic.upstream)
 	}
 	return fmt.Errorf("upstream topic %q: %w", p.src.topic.upstream, p.sendErr)
 }
@@ -103,8 +120,8 @@ type shipment struct {
 	err     *error
 }
 
-func (s *session) flush(ctx context.Context, shipments ...shipment) error {
-	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+func (u *upstream) flush(ctx context.Context, patience time.Duration, shipments ...shipment) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var answers sync.WaitGroup
 	for _, sh := range shipments {
@@ -116,66 +133,15 @@ func (s *session) flush(ctx context.Context, shipments ...shipment) error {
 		}
 		answers.Add(len(sh.records))
 		for _, r := range sh.records {
-			s.upstream.Produce(ctx, r, answered)
+			r.Context = ctx // or one that is sent again would keep that of its last try
+			u.Produce(ctx, r, answered)
 		}
 	}
-	if err := s.upstream.Flush(ctx); err != nil {
+	if err := u.Flush(ctx); err != nil {
 		return err
 	}
 	answers.Wait()
 	return ctx.Err()
-}
-
-// moved lists the sources whose cursor is past their position upstream.
-func (s *session) moved() (moved []*source) {
-	for _, src := range s.ready {
-		if src.cursor.Offset > src.stored {
-			moved = append(moved, src)
-		}
-	}
-	return moved
-}
-
-func (s *session) commit(ctx context.Context) error {
-	moved, topic := s.moved(), PositionsTopic(s.f.Site)
-	records := make([]*kgo.Record, 0, len(moved))
-	for _, src := range moved {
-		records = append(records, s.book.record(topic, src))
-	}
-	tombstones, deletions := s.tombstones(topic)
-	records = append(records, tombstones...)
-	var refused error
-	if err := s.flush(ctx, shipment{records, &refused}); err != nil {
-		return err
-	}
-	if refused != nil {
-		return fmt.Errorf("upstream topic %q: %w", topic, refused)
-	}
-	if !s.AtLeastOnce {
-		ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
-		defer cancel()
-		if err := s.upstream.EndTransaction(ctx, kgo.TryCommit); err != nil {
-			return err
-		}
-	}
-	for _, r := range records {
-		if err := s.book.apply(r); err != nil {
-			return err
-		}
-	}
-	s.noteCommitted(moved, deletions)
-	return nil
-}
-
-func (s *session) noteCommitted(moved []*source, deletions int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, src := range moved {
-		src.stored, src.done = src.cursor.Offset, src.cursor.Offset
-		s.keepUnsent(src)
-	}
-	s.committedAt, s.deleted = time.Now(), s.deleted[deletions:]
-	s.tally.sent, s.unconfirmed = s.tally.sent+s.unconfirmed, 0
 }
 
 // notePassed takes out of the backlog what the cursors passed without finding anything to send.

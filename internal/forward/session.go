@@ -3,7 +3,6 @@ package forward
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -34,6 +33,10 @@ type session struct {
 
 	unconfirmed int64     // records in the open transaction
 	committedAt time.Time // zero until it has
+
+	began      time.Time
+	lookAt     time.Time // when the positions topic is next read for what others have written
+	lookFailed bool
 }
 
 func (r *route) holdSession(ctx context.Context) (advanced bool, err error) {
@@ -44,13 +47,17 @@ func (r *route) holdSession(ctx context.Context) (advanced bool, err error) {
 	defer up.close()
 	s := &session{route: r, upstream: up, admin: kadm.NewClient(up.Client), watcher: r.f.Store.NewWatcher(), resumed: map[*source]bool{}}
 	defer s.watcher.Reset()
+	s.began = time.Now()
+	s.postponeLook()
 	if err = s.begin(ctx); err == nil {
 		err = s.forward(ctx)
 	}
 	return !s.committedAt.IsZero(), up.explain(err)
 }
 
-func (r *route) transactionalID() string { return "skerry." + r.f.Site + "." + r.Name }
+func transactionalID(site, section string) string { return "skerry." + site + "." + section }
+
+func (r *route) transactionalID() string { return transactionalID(r.f.Site, r.Name) + r.twins.ownID }
 
 // begin learns where the last session ended.
 func (s *session) begin(ctx context.Context) error {
@@ -66,10 +73,14 @@ func (s *session) begin(ctx context.Context) error {
 	if !s.AtLeastOnce {
 		// This ends the last session's transaction, one way or the other, and fences its producer.
 		if _, _, err := s.upstream.ProducerID(ctx); err != nil {
-			return s.explainProducerID(err)
+			return explainProducerID(err, s.transactionalID())
 		}
 	}
-	return s.book.read(ctx, s.upstream, PositionsTopic(s.f.Site))
+	topic, err := s.upstream.ensure(ctx, wantedBook(s.PositionsName(s.f.Site)))
+	if err != nil {
+		return err
+	}
+	return s.book.read(ctx, s.upstream, topic)
 }
 
 // forward returns only on failure.
@@ -77,6 +88,10 @@ func (s *session) forward(ctx context.Context) error {
 	s.awaited.Store(s.upstream)
 	defer s.awaited.Store(nil)
 	if err := s.review(ctx); err != nil {
+		return err
+	}
+	s.noteProven()
+	if err := s.greet(ctx); err != nil {
 		return err
 	}
 	for {
@@ -97,6 +112,9 @@ func (s *session) forward(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if err := s.lookIfDue(ctx); err != nil {
+			return err
+		}
 		for s.outranked() && ctx.Err() == nil {
 			_ = sleep(ctx, pollInterval)
 		}
@@ -113,9 +131,9 @@ func (s *session) idle(ctx context.Context, linger time.Duration) error {
 	if err := sleep(ctx, linger); err != nil {
 		return err
 	}
-	wait := time.Hour
+	wait := time.Until(s.lookAt)
 	if !s.reviewAt.IsZero() {
-		wait = time.Until(s.reviewAt)
+		wait = min(wait, time.Until(s.reviewAt))
 	}
 	s.watcher.Reset()
 	for _, src := range s.ready {
@@ -147,29 +165,4 @@ func (s *session) reviewIfDue(ctx context.Context) error {
 		}
 	}
 	return s.review(ctx)
-}
-
-// resume puts a source's cursor where the upstream's copy ends, if that is in this log.
-func (s *session) resume(src *source, partitions int32) error {
-	at, known := s.book.get(src)
-	if !known || at.Partition >= partitions {
-		at.Partition = s.spread(src, partitions)
-	}
-	if known {
-		// A restore can lose the end of an epoch, and a later one then uses those offsets again.
-		_, end := src.log.EpochEnd(at.Epoch)
-		if end < 0 {
-			return fmt.Errorf("the upstream has partition %d from leader epoch %d, which this box has not reached: "+
-				"another box has been restored as site %q, and this one should be shut down", src.partition, at.Epoch, s.f.Site)
-		}
-		at.Offset = min(at.Offset, end)
-	} else {
-		at.Offset = src.log.Bounds().Start
-	}
-	src.cursor, s.resumed[src] = at, true
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	src.stored, src.done = at.Offset, at.Offset
-	s.keepUnsent(src)
-	return nil
 }

@@ -33,7 +33,7 @@ func (r *route) setProblem(problem string) {
 	case "":
 		r.log.Info("forwarding works again", "after", time.Since(t.problemSince).Round(time.Second))
 	default:
-		r.log.Warn("forwarding is interrupted, and will go on by itself", "reason", problem)
+		r.log.Warn("forwarding is interrupted, and is tried again until the cause is gone", "reason", problem)
 	}
 	if t.problem == "" {
 		t.problemSince = time.Now()
@@ -84,6 +84,11 @@ func (r *route) status(now time.Time) health.Route {
 		if t.problem != "" {
 			status.Stuck = append(status.Stuck, health.StuckTopic{Topic: t.name, Problem: t.problem})
 		}
+		r.describeUpstreamTopic(t, &status)
+	}
+	status.Proof, status.SharedName, status.Diverged = r.proof(), r.evidence.hasTwin(), r.evidence.diverged
+	if err := r.CheckLogin(); err != nil {
+		status.Off, status.Problem = true, err.Error()
 	}
 	t := &r.tally
 	status.Topics, status.SentRecords, status.DroppedRecords = len(r.topics), t.sent, t.dropped
@@ -97,7 +102,24 @@ func (r *route) status(now time.Time) health.Route {
 	r.measure(behind, now, &status)
 	slices.SortFunc(status.Stuck, func(a, b health.StuckTopic) int { return cmp.Compare(a.Topic, b.Topic) })
 	status.Stuck = status.Stuck[:min(len(status.Stuck), maxListedProblems)]
+	slices.SortFunc(status.UpstreamTopics, func(a, b health.UpstreamTopic) int {
+		return cmp.Or(cmp.Compare(b.ExpiredRecords, a.ExpiredRecords), cmp.Compare(b.Shortfall, a.Shortfall),
+			cmp.Compare(a.Topic, b.Topic))
+	})
+	status.UpstreamTopics = status.UpstreamTopics[:min(len(status.UpstreamTopics), maxListedProblems)]
 	return status
+}
+
+// describeUpstreamTopic lists one that may not keep records as they were sent. The caller holds the lock.
+func (r *route) describeUpstreamTopic(t *topic, status *health.Route) {
+	described := health.UpstreamTopic{
+		Shortfall: t.keeps.shortfall(retentionOf(t.local), r.OneToOne()), Hidden: t.detail.Topic != "" && !t.keeps.known,
+		ExpiredRecords: t.expired, RedatedRecords: t.redated, Replaced: t.replaced,
+	}
+	if described != (health.UpstreamTopic{}) {
+		described.Topic = t.upstream
+		status.UpstreamTopics = append(status.UpstreamTopics, described)
+	}
 }
 
 // unsent is where a source's backlog starts.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
-	"slices"
-	"strconv"
 	"time"
 
 	"skerry/internal/catalog"
@@ -14,6 +12,8 @@ import (
 const (
 	// topicRetry is how long a topic with a problem waits for another try.
 	topicRetry = 5 * time.Second
+	// An upstream topic's settings are read again after one of these.
+	topicRecheck, shortfallRecheck = 6 * time.Hour, time.Minute
 	// originBytes is ample room for the headers that a record gains.
 	originBytes = 4 << 10
 )
@@ -31,9 +31,10 @@ func (s *session) review(ctx context.Context) error {
 			s.setTopicProblem(t.topic, err)
 		}
 		if !t.retryAt.IsZero() {
-			s.reviewAt = time.Now().Add(topicRetry)
+			s.reviewBy(time.Now().Add(topicRetry))
 			continue
 		}
+		s.reviewBy(s.nextCheck(t))
 		s.ready = append(s.ready, t.sources...)
 		for _, src := range t.sources {
 			resumed[src] = true
@@ -43,70 +44,86 @@ func (s *session) review(ctx context.Context) error {
 	return nil
 }
 
-func (s *session) prepare(ctx context.Context, t snapshot) error {
-	fresh := slices.DeleteFunc(slices.Clone(t.sources), func(src *source) bool { return s.resumed[src] })
-	if len(fresh) == 0 {
-		return nil
+func (s *session) reviewBy(at time.Time) {
+	if s.reviewAt.IsZero() || at.Before(s.reviewAt) {
+		s.reviewAt = at
 	}
-	partitions, err := s.upstreamPartitions(ctx, t)
-	if err != nil {
+}
+
+func (s *session) prepare(ctx context.Context, t snapshot) error {
+	if err := s.checkUpstreamTopic(ctx, t); err != nil {
 		return err
 	}
-	for _, src := range fresh {
-		if err := s.resume(src, partitions); err != nil {
+	for _, src := range t.sources {
+		if s.resumed[src] {
+			continue
+		}
+		if err := s.resume(ctx, src); errors.Is(err, errUnreadable) {
 			return topicError{err}
+		} else if err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.book = idText(s.book.topic.ID)
+	for _, src := range t.sources {
+		if src.covered.setTopic(crc32.ChecksumIEEE(t.detail.ID[:]), src.stored) {
+			src.restate, t.replaced = true, true
 		}
 	}
 	return nil
 }
 
-// upstreamPartitions finds or makes the upstream topic. The answer is kept
+// checkUpstreamTopic finds or makes the upstream topic. The answer is kept
 // across sessions, or a short-lived link would spend itself on asking.
-func (s *session) upstreamPartitions(ctx context.Context, t snapshot) (int32, error) {
-	if t.checked >= len(t.sources) {
-		return t.partitions, nil
+func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
+	if t.checked >= len(t.sources) && time.Now().Before(s.nextCheck(t)) {
+		return nil
 	}
 	if err := catalog.CheckName(t.upstream); err != nil {
-		return 0, topicErrorf("`rename` makes it %q: %w", t.upstream, err)
+		return topicErrorf("`rename` makes it %q: %w", t.upstream, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
 	defer cancel()
-	want := s.wanted(t)
-	detail, err := s.upstream.ensure(ctx, want)
+	detail, err := s.upstream.ensure(ctx, s.wanted(t))
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if len(detail.Partitions) < len(t.sources) && s.OneToOne() {
 		// Without the right to add partitions, those that there are will do.
 		if grown, err := s.admin.UpdatePartitions(ctx, len(t.sources), t.upstream); err == nil && grown.Error() == nil {
-			return 0, errStartOver // the client may have the old count
+			return errStartOver // the client may have the old count
 		}
 	}
-	t.checked, t.partitions = len(t.sources), int32(len(detail.Partitions))
-	return t.partitions, nil
+	keeps, err := s.upstream.retention(ctx, t.upstream)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if keeps != t.keeps {
+		t.expired = 0
+	}
+	t.detail, t.keeps = detail, keeps
+	t.checked, t.checkedAt, t.partitions = len(t.sources), time.Now(), int32(len(detail.Partitions))
+	return nil
 }
 
-func (r *route) wanted(t snapshot) wantedTopic {
-	settings := map[string]*string{
-		"message.timestamp.type": new("CreateTime"),
-		"max.message.bytes":      new(strconv.Itoa(min(t.local.Rules.MaxBatchBytes, maxRecordBytes) + originBytes)),
+// nextCheck comes soon for a topic with a finding, so that the finding ends soon after its cause.
+func (r *route) nextCheck(t snapshot) time.Time {
+	if t.keeps.shortfall(retentionOf(t.local), r.OneToOne()) != "" {
+		return t.checkedAt.Add(shortfallRecheck)
 	}
-	// Where sources share a topic, compaction would let the keys of one erase another's.
-	if t.local.Log.Compact && r.OneToOne() {
-		settings["cleanup.policy"] = new("compact")
-		if t.local.Log.Delete {
-			settings["cleanup.policy"] = new("compact,delete")
-		}
-	}
-	return wantedTopic{name: t.upstream, partitions: int32(len(t.sources)), settings: settings}
+	return t.checkedAt.Add(topicRecheck)
 }
 
 // spread picks a source's upstream partition, which then stays in its position, so that order holds.
-func (s *session) spread(src *source, partitions int32) int32 {
-	if s.OneToOne() || int(partitions) == src.topic.checked {
+func (r *route) spread(src *source, partitions int32) int32 {
+	if local := r.localOf(src.topic); r.OneToOne() || local != nil && int(partitions) == len(local.Partitions) {
 		return src.partition % partitions
 	}
-	first := crc32.ChecksumIEEE([]byte(s.f.Site+"/"+src.topic.name)) % uint32(partitions)
+	first := crc32.ChecksumIEEE([]byte(r.f.Site+"/"+src.topic.name)) % uint32(partitions)
 	return (int32(first) + src.partition) % partitions
 }
 

@@ -1,7 +1,7 @@
 package forward
 
 import (
-	"strconv"
+	"time"
 
 	"skerry/internal/health"
 	"skerry/protocol"
@@ -12,11 +12,12 @@ import (
 func (f *Forwarder) Trace(t *health.Trace, record *protocol.Record) []health.Upstream {
 	fates := []health.Upstream{}
 	for _, r := range f.currentRoutes() {
-		fate, stored, taken := r.find(t.Topic, t.Partition)
+		found, taken := r.find(t.Topic, t.Partition, t.Offset)
 		if !taken {
 			continue
 		}
-		reason, refused := f.whyRefused(r.Name, t.Topic, t.Partition, t.Offset)
+		fate := health.Upstream{Route: r.Name, Topic: found.upstream}
+		reason, refused := f.whyRefused(place{r.Name, t.Topic, t.Partition}, t.Offset)
 		switch {
 		case refused:
 			fate.State, fate.Reason = health.SetAside, reason
@@ -24,49 +25,49 @@ func (f *Forwarder) Trace(t *health.Trace, record *protocol.Record) []health.Ups
 			fate.State = health.NeverSent
 		case record != nil && !r.passes(*record):
 			fate.State = health.Filtered
-		case t.Offset >= stored && (t.State == health.Deleted || t.State == health.Compacted):
+		case !found.passed && (t.State == health.Deleted || t.State == health.Compacted):
 			fate.State = health.NeverSent
-		case t.Offset >= stored:
+		case !found.passed:
 			fate.State = health.Waiting
-		case record != nil:
-			fate.State = health.Sent
-		default:
+		case record == nil || found.doubtful:
 			fate.State = health.Passed
+		case found.keeps.compacts || found.keeps.expires(r.clock.now().Sub(time.UnixMilli(record.Timestamp))):
+			fate.State = health.Expired
+		default:
+			fate.State = health.Sent
 		}
 		fates = append(fates, fate)
 	}
 	return fates
 }
 
-func (r *route) find(topic string, partition int32) (fate health.Upstream, stored int64, taken bool) {
+// A progress is what a route knows of one offset.
+type progress struct {
+	upstream string
+	passed   bool // the upstream's position is beyond it
+	doubtful bool // it may have been passed unsent, or lost since
+	keeps    retention
+}
+
+func (r *route) find(topic string, partition int32, offset int64) (found progress, taken bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := r.topics[topic]
 	if t == nil || int(partition) >= len(t.sources) {
-		return fate, 0, false
+		return found, false
 	}
-	return health.Upstream{Route: r.Name, Topic: t.upstream}, t.sources[partition].stored, true
+	src := t.sources[partition]
+	doubtful := offset < src.covered.Since || src.covered.Gaps.has(offset) || src.missing.has(offset)
+	found = progress{t.upstream, offset < src.stored, doubtful, t.keeps}
+	found.keeps.compacts = t.keeps.compacts && !r.compactsUpstream(t.local)
+	return found, true
 }
 
-func (f *Forwarder) whyRefused(route, topic string, partition int32, offset int64) (reason string, refused bool) {
-	log := f.refusedLog()
-	if log == nil {
-		return "", false
-	}
-	want := map[string]string{
-		routeHeader: route, topicHeader: topic, partitionHeader: strconv.Itoa(int(partition)), offsetHeader: strconv.FormatInt(offset, 10),
-	}
-	// If that topic cannot be read, the rest of the answer is still worth giving.
-	_ = log.Scan(0, func(batch protocol.Batch) error {
-		return batch.RecordsWithin(2*maxRecordBytes, func(r protocol.Record, _ bool) bool {
-			for name, value := range want {
-				if got, _ := lastHeader(r, name); got != value {
-					return true
-				}
-			}
-			reason, refused = lastHeader(r, reasonHeader)
-			return false
-		})
+func (f *Forwarder) whyRefused(where place, offset int64) (reason string, refused bool) {
+	f.eachRefused(func(c refusedCopy) {
+		if c.place == where && c.offset == offset {
+			reason, refused = c.reason, true
+		}
 	})
 	return reason, refused
 }

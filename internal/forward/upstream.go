@@ -17,12 +17,14 @@ import (
 
 	"skerry/internal/clientauth"
 	"skerry/internal/config"
+	"skerry/internal/uplink"
 )
 
 // upstream is a client of the other cluster.
 type upstream struct {
 	*kgo.Client
 	brokers string
+	clock   *upstreamClock
 	cancel  context.CancelFunc
 	// dialErr is why the last attempt to connect failed. The client retries until a deadline, which hides that.
 	dialErr atomic.Pointer[error]
@@ -59,29 +61,44 @@ func (u *upstream) noteOutage(cause error) {
 	u.outage.Store(&outage{since, cause})
 }
 
-// connect reads certificates and passwords anew, and so follows their renewal. It does not dial yet.
 func (r *route) connect(ctx context.Context, options ...kgo.Opt) (*upstream, error) {
-	auth := r.Auth
-	auth.User = config.ExpandSite(auth.User, r.f.Site)
+	return connect(ctx, &r.Forward, r.f.Site, r.f.Uplink, &r.clock, options...)
+}
+
+// connect reads certificates and passwords anew, and so follows their renewal. It does not dial yet.
+// The limiter may be nil.
+func connect(
+	ctx context.Context, section *config.Forward, site string, limiter *uplink.Limiter, clock *upstreamClock,
+	options ...kgo.Opt,
+) (*upstream, error) {
+	if err := section.CheckLogin(); err != nil {
+		return nil, err
+	}
+	auth := section.Auth
+	auth.User = config.ExpandSite(auth.User, site)
 	credentials, err := auth.Load()
 	if errors.Is(err, clientauth.ErrNoPassword) {
 		return nil, fmt.Errorf("%w; set password_file, or $%s", err, auth.PasswordEnv)
 	} else if err != nil {
 		return nil, err
 	}
-	u := &upstream{brokers: strings.Join(r.Brokers, ",")}
+	u := &upstream{brokers: strings.Join(section.Brokers, ","), clock: clock}
 	ctx, u.cancel = context.WithCancel(ctx)
 	dial := func(dialing context.Context, network, address string) (net.Conn, error) {
-		conn, err := (&net.Dialer{Timeout: minPatience / 2}).DialContext(dialing, network, address)
-		if u.dialErr.Store(&err); err != nil {
-			return nil, err
+		var conn net.Conn
+		err := section.CheckLoginAt(address) // a broker on loopback may name others
+		if err == nil {
+			conn, err = (&net.Dialer{Timeout: minPatience / 2}).DialContext(dialing, network, address)
 		}
-		return r.f.Uplink.Limit(ctx, conn), nil
+		if u.dialErr.Store(&err); err != nil || limiter == nil {
+			return conn, err
+		}
+		return limiter.Limit(ctx, conn), nil
 	}
 	options = append(options,
 		kgo.WithContext(ctx),
 		kgo.WithHooks(u),
-		kgo.SeedBrokers(r.Brokers...),
+		kgo.SeedBrokers(section.Brokers...),
 		kgo.ClientID("skerry-forward"),
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(250*time.Millisecond),
@@ -126,18 +143,23 @@ func (u *upstream) explain(err error) error {
 		return fmt.Errorf("the upstream at %s refuses the login; check the user, the password and the mechanism: %w", u.brokers, err)
 	case closedAtOnce, errors.Is(err, io.EOF):
 		return fmt.Errorf("the upstream at %s closed the connection; if that lasts, check whether it needs TLS or SASL", u.brokers)
-	case errors.Is(err, kerr.ProducerFenced), errors.Is(err, kerr.InvalidProducerEpoch):
+	case isFenced(err):
 		return fmt.Errorf("the upstream ended the transaction; if that lasts, two boxes have the same site name: %w", err)
 	}
 	return err
 }
 
-func (s *session) explainProducerID(err error) error {
+var errForbiddenID = errors.New("the upstream user lacks the right WRITE on the transactional id")
+
+// isTooOld reports whether the upstream lacks a request. The client has no error value for that.
+func isTooOld(err error) bool { return strings.Contains(err.Error(), "too old") }
+
+func explainProducerID(err error, id string) error {
 	_, refused := errors.AsType[*kerr.Error](err)
 	switch {
 	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
-		return fmt.Errorf("the upstream user lacks the right WRITE on the transactional id %q", s.transactionalID())
-	case refused && !kerr.IsRetriable(err), strings.Contains(err.Error(), "too old"):
+		return fmt.Errorf("%w %q", errForbiddenID, id)
+	case refused && !kerr.IsRetriable(err), isTooOld(err):
 		return fmt.Errorf(`the upstream does not start a transaction; if it has none, set delivery = "at-least-once": %w`, err)
 	}
 	return err

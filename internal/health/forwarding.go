@@ -33,6 +33,37 @@ type Route struct {
 	Problem        string       `json:"problem,omitempty"`
 	ProblemSeconds float64      `json:"problem_seconds,omitempty"`
 	Stuck          []StuckTopic `json:"stuck_topics,omitempty"`
+	// Off means that the section is not run at all, for the reason in Problem.
+	Off bool `json:"off,omitempty"`
+
+	// Proof is of the claim that the records before the upstream's positions are this box's, and are there.
+	Proof Proof `json:"proof"`
+	// SharedName means that another live box forwards under this site's name.
+	SharedName bool `json:"shared_name,omitempty"`
+	// Diverged means that the upstream has records of this site that this data directory never had.
+	Diverged       bool            `json:"diverged,omitempty"`
+	UpstreamTopics []UpstreamTopic `json:"upstream_topics,omitempty"`
+}
+
+// UpstreamTopic is one that may not keep records as they were sent.
+type UpstreamTopic struct {
+	Topic string `json:"topic"`
+	// Shortfall says how it keeps less than its source. Hidden means that its settings may not be read.
+	Shortfall string `json:"shortfall,omitempty"`
+	Hidden    bool   `json:"hidden,omitempty"`
+	// Replaced means that it was deleted and made again.
+	Replaced bool `json:"replaced,omitempty"`
+	// ExpiredRecords were past its retention when they were sent. RedatedRecords were sent with another timestamp.
+	ExpiredRecords int64 `json:"expired_records,omitempty"`
+	RedatedRecords int64 `json:"redated_records,omitempty"`
+}
+
+// Resent is what came of sending records again.
+type Resent struct {
+	Sent    int64 `json:"sent_records"`
+	Refused int64 `json:"refused_records"`
+	// Reason is that of the last refusal.
+	Reason string `json:"reason,omitempty"`
 }
 
 // StuckTopic is one that cannot be forwarded, though others can.
@@ -65,13 +96,15 @@ func forwarding(f *Facts) (findings []Finding) {
 	}
 	for _, r := range f.Forwarding.Routes {
 		findings = append(findings, r.findings()...)
+		findings = append(findings, r.proofFindings()...)
 	}
 	if n := f.Forwarding.SetAside; n > 0 {
 		findings = append(findings, Finding{
 			Rule: "forward-set-aside", Severity: Warning,
 			What:     fmt.Sprintf("An upstream has refused %s for good", Count(n, "record")),
 			Evidence: []string{"Each is in the topic __skerry_refused, with its origin and the reason in its headers."},
-			Advice:   "Read them with `skerry consume __skerry_refused --json`, mend the cause, produce again what matters, and delete that topic.",
+			Advice: "Read them with `skerry consume __skerry_refused --json`, mend the cause, and run `skerry resend`. " +
+				"Or delete that topic to give them up.",
 		})
 	}
 	SortFindings(findings)
@@ -87,6 +120,9 @@ func (r Route) findings() (findings []Finding) {
 		backlog = "No record is waiting."
 	}
 	switch {
+	case r.Off:
+		add("forward-off", Critical, fmt.Sprintf("Forward %s is off, to protect its password", quote(r.Name)),
+			"Correct the section, and reload. Its records wait.", r.Problem+".", backlog)
 	case r.Problem != "":
 		severity := Notice
 		if max(r.ProblemSeconds, r.BacklogSeconds) > forwardOutageSeconds {

@@ -47,7 +47,8 @@ const (
 	Filtered  = "filtered"
 	SetAside  = "set-aside"
 	NeverSent = "never-sent"
-	Passed    = "passed" // forwarding is beyond it, and the record is no longer here to say more
+	Passed    = "passed"  // forwarding is beyond it, and cannot say whether it arrived
+	Expired   = "expired" // it was sent, to a topic that need not keep it
 )
 
 // Reader is a group with an offset in the record's partition.

@@ -1,0 +1,148 @@
+package forward
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/catalog"
+	"skerry/internal/settings"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// RefusedTopic is the local topic that keeps the records which no upstream would take.
+const RefusedTopic = "__skerry_refused"
+
+// The headers that such a record gains, after those of its origin.
+const (
+	routeHeader     = "skerry-forward"
+	reasonHeader    = "skerry-reason"
+	copyHeaderCount = 2
+)
+
+const (
+	// wholeBatchReason ends the reason of a record that was too large to be taken out of its batch.
+	wholeBatchReason = "so the value here is its whole batch"
+	// maxCopyBytes bounds the memory for reading one copy.
+	maxCopyBytes = 8 * maxRecordBytes
+)
+
+// A place is a partition as one section forwards it.
+type place struct {
+	route, topic string
+	partition    int32
+}
+
+// A refusedCopy is a record of RefusedTopic. It is not valid if somebody else produced it there.
+type refusedCopy struct {
+	place
+	offset int64
+	reason string
+	valid  bool
+	record protocol.Record
+}
+
+func newCopy(r *kgo.Record, route, reason string) protocol.Batch {
+	copied := protocol.Record{Key: r.Key, Value: r.Value}
+	add := func(key string, value []byte) {
+		copied.Headers = append(copied.Headers, protocol.RecordHeader{Key: []byte(key), Value: value})
+	}
+	for _, h := range r.Headers {
+		add(h.Key, h.Value)
+	}
+	add(routeHeader, []byte(route))
+	add(reasonHeader, []byte(reason))
+	return protocol.NewBatch(r.Timestamp.UnixMilli(), copied)
+}
+
+func readCopy(r protocol.Record) refusedCopy {
+	c := refusedCopy{record: r}
+	keys := [...]string{siteHeader, topicHeader, partitionHeader, offsetHeader, routeHeader, reasonHeader}
+	var values [len(keys)]string
+	if len(r.Headers) < len(keys) {
+		return c
+	}
+	for i, h := range r.Headers[len(r.Headers)-len(keys):] {
+		if values[i] = string(h.Value); string(h.Key) != keys[i] {
+			return c
+		}
+	}
+	partition, badPartition := strconv.ParseUint(values[2], 10, 31)
+	offset, badOffset := strconv.ParseInt(values[3], 10, 64)
+	c.place, c.offset, c.reason = place{values[4], values[1], int32(partition)}, offset, values[5]
+	c.valid = badPartition == nil && badOffset == nil
+	return c
+}
+
+func (c refusedCopy) isWholeBatch() bool { return strings.HasSuffix(c.reason, wholeBatchReason) }
+
+func (c refusedCopy) isSameAs(r protocol.Record) bool {
+	return c.record.Timestamp == r.Timestamp && bytes.Equal(c.record.Key, r.Key) && bytes.Equal(c.record.Value, r.Value)
+}
+
+// original is the record as it would have arrived.
+func (c refusedCopy) original() *kgo.Record {
+	headers := copyHeaders(c.record, 0)
+	return &kgo.Record{
+		Key: c.record.Key, Value: c.record.Value, Timestamp: time.UnixMilli(c.record.Timestamp),
+		Headers: headers[:len(headers)-copyHeaderCount],
+	}
+}
+
+// eachRefused visits the valid copies, whose records are good only during the visit.
+// If the topic cannot be read, the rest of an answer is still worth giving.
+func (f *Forwarder) eachRefused(visit func(refusedCopy)) {
+	log := f.refusedLog()
+	if log == nil {
+		return
+	}
+	bounds := log.Bounds()
+	_, _ = eachCommitted(context.Background(), log, bounds.Start, bounds.Stable, maxCopyBytes,
+		func(r protocol.Record, _ bool) bool {
+			if c := readCopy(r); c.valid {
+				visit(c)
+			}
+			return true
+		})
+}
+
+// appendRefused stores a copy durably. One whose source stays out of the bucket keeps the topic out of it too.
+func (f *Forwarder) appendRefused(batch protocol.Batch, localOnly bool) error {
+	ctx := context.Background() // only the disk is waited for
+	errs := f.Catalog.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) (err error) {
+		topic := f.Catalog.Topic(RefusedTopic)
+		own := settings.Values{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+		if topic != nil {
+			maps.Copy(own, topic.Settings)
+		}
+		if localOnly {
+			own["remote.storage.enable"] = "false"
+		}
+		switch {
+		case topic == nil:
+			_, err = d.Create(RefusedTopic, 1, own)
+		case localOnly && !topic.Log.LocalOnly:
+			err = d.SetTopicSettings(topic, own)
+		}
+		return err
+	})
+	log := f.refusedLog()
+	if log == nil || errs[0] != nil {
+		return cmp.Or(errs[0], errors.New(RefusedTopic+" has just been deleted"))
+	}
+	appended, err := log.Append(batch, f.Store.Clock().Now())
+	if err != nil {
+		return err
+	}
+	return f.Store.Wait(ctx, appended.Seq)
+}
+
+func (f *Forwarder) refusedLog() *storage.Log { return f.Catalog.Topic(RefusedTopic).Partition(0) }

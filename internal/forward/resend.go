@@ -1,0 +1,318 @@
+package forward
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/health"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// resendBytes is how much is sent again at once, and so the most that a crash meanwhile can repeat.
+const resendBytes = 256 << 10
+
+// A resending is one call of Resend.
+type resending struct {
+	*Forwarder
+	routes  []*route
+	errands map[*route]*errand
+	result  health.Resent
+}
+
+// Resend sends again what has been set aside, and what the last Verify found missing.
+// A copy leaves RefusedTopic once the upstream has it. One that is refused again goes to that topic's end.
+func (f *Forwarder) Resend(ctx context.Context, progress health.Progress) (health.Resent, error) {
+	if !f.resending.TryLock() {
+		return health.Resent{}, errors.New("records are already being sent again")
+	}
+	defer f.resending.Unlock()
+	s := &resending{Forwarder: f, routes: f.currentRoutes(), errands: map[*route]*errand{}}
+	defer func() {
+		for _, e := range s.errands {
+			e.upstream.close()
+		}
+	}()
+	err := s.sendCopies(ctx, progress)
+	for _, r := range s.routes {
+		if err == nil {
+			err = s.sendMissing(ctx, r)
+		}
+	}
+	if err != nil && s.result.Sent > 0 {
+		err = fmt.Errorf("after sending %s: %w", health.Count(s.result.Sent, "record"), err)
+	}
+	return s.result, err
+}
+
+func (s *resending) errand(ctx context.Context, r *route) (e *errand, err error) {
+	if e = s.errands[r]; e == nil {
+		options := append(r.plainProducerOptions(minPatience), kgo.RecordDeliveryTimeout(maxPatience))
+		if e, err = r.beginErrand(ctx, options...); err != nil {
+			return nil, fmt.Errorf("[[forward]] %s: %w", r.Name, err)
+		}
+		s.errands[r] = e
+	}
+	return e, nil
+}
+
+func (s *resending) sendCopies(ctx context.Context, progress health.Progress) error {
+	log := s.refusedLog()
+	if log == nil {
+		return nil
+	}
+	bounds := log.Bounds()
+	for from := bounds.Start; from < bounds.Stable; {
+		group, next, err := readGroup(ctx, log, from, bounds.Stable)
+		if err == nil && len(group) > 0 {
+			err = s.sendGroup(ctx, group)
+		}
+		if err == nil {
+			err = s.trim(ctx, log, next)
+		}
+		if err != nil {
+			return err
+		}
+		if from = next; progress != nil {
+			progress(from-bounds.Start, bounds.Stable-bounds.Start)
+		}
+	}
+	return nil
+}
+
+// readGroup returns the next few copies that are of one partition and one section.
+func readGroup(ctx context.Context, log *storage.Log, from, to int64) (group []refusedCopy, next int64, err error) {
+	bytes, huge := 0, false
+	next, err = eachCommitted(ctx, log, from, to, maxCopyBytes, func(r protocol.Record, whole bool) bool {
+		c := readCopy(r)
+		if len(group) > 0 {
+			last := group[len(group)-1]
+			if !whole || bytes > resendBytes || !c.valid || !last.valid || c.place != last.place {
+				return false
+			}
+			if c.offset == last.offset && last.isSameAs(r) { // a crash left it twice
+				return true
+			}
+		}
+		if huge = !whole; !huge {
+			c.record = cloneRecord(r)
+			group, bytes = append(group, c), bytes+recordOverhead+len(r.Key)+len(r.Value)
+		}
+		return !huge
+	})
+	if huge {
+		err = fmt.Errorf("offset %d of %s is too large to be read; delete the records up to it", next, RefusedTopic)
+	}
+	return group, next, err
+}
+
+func (s *resending) trim(ctx context.Context, log *storage.Log, start int64) error {
+	var change storage.Change
+	change.Trim(log, start)
+	seq, err := s.Store.Apply(&change)
+	if err != nil {
+		return err
+	}
+	return s.Store.Wait(context.WithoutCancel(ctx), seq)
+}
+
+// routeFor returns the section of a copy's name, or else the only one that now takes its topic.
+func (s *resending) routeFor(c refusedCopy) *route {
+	takers := slices.DeleteFunc(slices.Clone(s.routes), func(r *route) bool { return !c.valid || !r.takes(c.topic) })
+	if i := slices.IndexFunc(takers, func(r *route) bool { return r.Name == c.route }); i >= 0 {
+		return takers[i]
+	}
+	if len(takers) == 1 {
+		return takers[0]
+	}
+	return nil
+}
+
+func (s *resending) sendGroup(ctx context.Context, group []refusedCopy) error {
+	r := s.routeFor(group[0])
+	if r == nil {
+		return s.keep(group, "no [[forward]] section is known to take it")
+	}
+	e, err := s.errand(ctx, r)
+	if err != nil {
+		return err
+	}
+	src := r.sourceOf(group[0].topic, group[0].partition)
+	var sendable []refusedCopy
+	var records []*kgo.Record
+	for _, c := range group {
+		if c.isWholeBatch() {
+			err = cmp.Or(err, s.keep([]refusedCopy{c}, c.reason))
+		} else {
+			sendable, records = append(sendable, c), append(records, c.original())
+		}
+	}
+	if err != nil || len(records) == 0 {
+		return err
+	}
+	refusals, err := e.deliver(ctx, src, records)
+	if err != nil {
+		return err
+	}
+	for i, c := range sendable {
+		if refusals[i] == nil {
+			s.result.Sent++
+			r.noteArrived(src, c.offset)
+		} else if err := s.keep([]refusedCopy{c}, refusalReason(src, refusals[i])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *resending) keep(copies []refusedCopy, reason string) error {
+	for _, c := range copies {
+		if c.valid {
+			c.record.Headers[len(c.record.Headers)-1].Value = []byte(reason)
+		}
+		if err := s.appendRefused(protocol.NewBatch(c.record.Timestamp, c.record), false); err != nil {
+			return err
+		}
+		s.result.Refused, s.result.Reason = s.result.Refused+1, reason
+	}
+	return nil
+}
+
+// sendMissing compares again, so that it sends only what is still missing.
+func (s *resending) sendMissing(ctx context.Context, r *route) error {
+	for _, t := range r.snapshots() {
+		for _, src := range t.sources {
+			r.mu.Lock()
+			missing := src.missing
+			r.mu.Unlock()
+			if len(missing) == 0 {
+				continue
+			}
+			e, err := s.errand(ctx, r)
+			if err != nil {
+				return err
+			}
+			before := s.result.Refused
+			err = e.compare(ctx, src, func(int64) {}, func(digests []digest) error {
+				aside := s.setAsideAmong(r.Name, src, digests)
+				wanted := slices.DeleteFunc(digests, func(d digest) bool { return d.accounted || aside[d.offset] })
+				return s.sendFromLog(ctx, e, src, wanted)
+			})
+			if err != nil {
+				return e.upstream.explain(err)
+			}
+			if s.result.Refused == before {
+				r.noteMissing(src, nil, nil)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *resending) sendFromLog(ctx context.Context, e *errand, src *source, wanted []digest) error {
+	for len(wanted) > 0 {
+		var records []*kgo.Record
+		var offsets []int64
+		bytes := 0
+		next, err := eachCommitted(ctx, src.log, wanted[0].offset, wanted[len(wanted)-1].offset+1, maxRecordBytes,
+			func(r protocol.Record, whole bool) bool {
+				_, isWanted := slices.BinarySearchFunc(wanted, r.Offset, byOffset)
+				if isWanted && whole && bytes <= resendBytes {
+					records, offsets = append(records, e.convert(src, r)), append(offsets, r.Offset)
+					bytes += recordOverhead + len(r.Key) + len(r.Value)
+					return true
+				}
+				return bytes <= resendBytes
+			})
+		if err != nil {
+			return err
+		}
+		refusals, err := e.deliver(ctx, src, records)
+		if err != nil {
+			return err
+		}
+		for i, refusal := range refusals {
+			if refusal == nil {
+				s.result.Sent++
+				e.noteArrived(src, offsets[i])
+			} else {
+				s.result.Refused, s.result.Reason = s.result.Refused+1, refusalReason(src, refusal)
+			}
+		}
+		passed, _ := slices.BinarySearchFunc(wanted, next, byOffset)
+		wanted = wanted[passed:]
+	}
+	return nil
+}
+
+// deliver produces records outside any transaction. It returns the refusal, if any, that each one met on its own.
+func (e *errand) deliver(ctx context.Context, src *source, records []*kgo.Record) (refusals []error, err error) {
+	topic, err := e.upstream.describe(ctx, src.topic.upstream)
+	if err = cmp.Or(err, topic.Err); err != nil {
+		return nil, fmt.Errorf("upstream topic %q: %w", src.topic.upstream, e.upstream.explain(err))
+	}
+	partition := e.partitionOf(src, int32(len(topic.Partitions)))
+	for _, r := range records {
+		r.Topic, r.Partition = src.topic.upstream, partition
+	}
+	refusals = make([]error, len(records))
+	return refusals, e.produce(ctx, records, refusals)
+}
+
+// produce halves the records that are refused together, until each is taken or refused alone.
+func (e *errand) produce(ctx context.Context, records []*kgo.Record, refusals []error) error {
+	shipments := make([]shipment, len(records))
+	for i, r := range records {
+		refusals[i], shipments[i] = nil, shipment{[]*kgo.Record{r}, &refusals[i]}
+	}
+	if err := e.upstream.flush(ctx, maxPatience, shipments...); err != nil {
+		return e.upstream.explain(err)
+	}
+	first := slices.IndexFunc(refusals, func(err error) bool { return err != nil })
+	if first < 0 {
+		return nil
+	}
+	// A partition's records fail from the first refusal on.
+	records, refusals = records[first:], refusals[first:]
+	switch half := len(records) / 2; {
+	case !isForGood(refusals[0]):
+		return fmt.Errorf("upstream topic %q: %w", records[0].Topic, e.upstream.explain(refusals[0]))
+	case half > 0:
+		if err := e.produce(ctx, records[:half], refusals[:half]); err != nil {
+			return err
+		}
+		return e.produce(ctx, records[half:], refusals[half:])
+	case errors.Is(refusals[0], kerr.InvalidTimestamp) && !isRedated(records[0]):
+		redate(records[0], records[0].Timestamp.UnixMilli(), e.upstream.clock.now())
+		return e.produce(ctx, records, refusals)
+	}
+	return nil
+}
+
+// sourceOf returns a stand-in if the partition has been deleted since its record was set aside.
+func (r *route) sourceOf(name string, partition int32) *source {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t := r.topics[name]; t != nil && int(partition) < len(t.sources) {
+		return t.sources[partition]
+	}
+	t := &topic{name: name, upstream: r.UpstreamName(r.f.Site, name)}
+	return &source{topic: t, partition: partition, lineage: &lineage{}}
+}
+
+// noteArrived takes a record out of the source's gaps. The session stores that with its next commit.
+func (r *route) noteArrived(src *source, offset int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !src.covered.Gaps.has(offset) {
+		return
+	}
+	src.covered.Gaps, src.restate = src.covered.Gaps.without(offset), true
+	r.wake()
+}

@@ -1,0 +1,164 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/health"
+)
+
+// evidence is what a route has learnt of its claim that records are upstream. It is under the route's lock.
+type evidence struct {
+	provenAt time.Time
+	twinAt   time.Time // when another box with this site's name was last heard
+	// diverged means that the upstream has had records of this site that this data directory never had.
+	diverged bool
+}
+
+func (e *evidence) hasTwin() bool { return !e.twinAt.IsZero() && time.Since(e.twinAt) < twinMemory }
+
+func (r *route) noteProven() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.evidence.provenAt = time.Now()
+}
+
+// proof needs the lock.
+func (r *route) proof() (proof health.Proof) {
+	if !r.evidence.provenAt.IsZero() {
+		proof.ProvenAt = new(r.evidence.provenAt)
+	}
+	var lost []string
+	for _, t := range r.topics {
+		if slices.ContainsFunc(t.sources, (*source).hasLost) {
+			lost = append(lost, t.name)
+		}
+	}
+	if len(lost) > 0 {
+		proof.Problem = "the upstream lacks records of topic " + slices.Min(lost) + " that were sent to it"
+	}
+	return proof
+}
+
+// resume puts a source's cursor after the last of this box's records that the upstream is proven to have.
+func (s *session) resume(ctx context.Context, src *source) error {
+	positions := s.book.of(src)
+	s.f.history.leaveIfShared(src.lineage, positions)
+	at, proven := s.provenPosition(&s.book, src)
+	if first, found := firstVersion(positions); found && !proven {
+		var err error
+		if at, proven, err = s.proveFirstVersion(ctx, src, first); err != nil {
+			return err
+		}
+	}
+	diverged := divergedFrom(positions, at, proven)
+	if !proven {
+		start := src.log.Bounds().Start
+		at = position{Offset: start, Partition: src.topic.partitions, coverage: coverage{Gaps: spans{}.with(0, start-1)}}
+	}
+	if at.Partition >= src.topic.partitions {
+		at.Partition = s.spread(src, src.topic.partitions)
+	}
+	if diverged {
+		s.log.Warn("the upstream's position is not in this box's history: the data directory was copied, put back or restored",
+			"topic", src.topic.name, "partition", src.partition, "sending_from", at.Offset)
+	}
+	before := at.coverage
+	at.setFilter(s.filterID(), at.Offset)
+	src.cursor, src.skipped, s.resumed[src] = cursor{at.Offset, at.Partition}, nil, true
+	s.f.history.confirm(src.lineage, at.Offset)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	src.stored, src.done, src.covered = at.Offset, at.Offset, at.coverage
+	src.restate = proven && (at.run == "" || at.Filter != before.Filter)
+	s.evidence.diverged = s.evidence.diverged || diverged
+	s.keepUnsent(src)
+	return nil
+}
+
+// provenPosition returns the furthest position that names a run of this box.
+func (r *route) provenPosition(book *positionBook, src *source) (at position, proven bool) {
+	positions := book.of(src)
+	if at, proven = furthest(positions, r.f.history.runs(src.lineage)); proven {
+		return at, true
+	}
+	// A copy that is many runs old finds its positions removed by a box that went further. Its own hint still holds.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	i := slices.IndexFunc(positions, func(other position) bool { return other.run != "" && other.Offset >= src.stored })
+	if i < 0 || src.stored == 0 || src.topic.book != idText(book.topic.ID) {
+		return at, false
+	}
+	return position{Offset: src.stored, Partition: positions[i].Partition, coverage: src.covered, written: -1}, true
+}
+
+// divergedFrom reports whether the latest position upstream is another than the one that this box goes on from.
+func divergedFrom(positions []position, at position, proven bool) bool {
+	return slices.ContainsFunc(positions, func(other position) bool {
+		return !proven || other.written == at.written && other.Offset > at.Offset ||
+			other.written > at.written && other.Offset != at.Offset
+	})
+}
+
+func firstVersion(positions []position) (at position, found bool) {
+	if i := slices.IndexFunc(positions, func(at position) bool { return at.run == "" }); i >= 0 {
+		return positions[i], true
+	}
+	return at, false
+}
+
+// proveFirstVersion judges a position that names no run. It must lie among the records that the box had
+// before its lineage began, and the last record upstream must be this box's, if the user may read it.
+func (s *session) proveFirstVersion(ctx context.Context, src *source, at position) (position, bool, error) {
+	// A restore can lose the end of an epoch, and a later one then uses those offsets again.
+	_, end := src.log.EpochEnd(at.Epoch)
+	if end < 0 {
+		return at, false, nil
+	}
+	if at.Epoch < src.log.Bounds().Epoch {
+		at.Offset = min(at.Offset, end)
+	}
+	if at.Offset > src.lineage.Earlier {
+		return at, false, nil
+	}
+	at.Filter = s.filterID()
+	if at.Offset <= src.log.Bounds().Start || !may(src.topic.detail, kadm.OpRead) || at.Partition >= src.topic.partitions {
+		return at, true, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+	defer cancel()
+	same, err := s.lastRecordIsOurs(ctx, src, at)
+	if errors.Is(err, errNoRight) {
+		return at, true, nil
+	}
+	return at, same, err
+}
+
+// lastRecordIsOurs is true, too, if there is nothing to compare near the end of the upstream partition.
+func (s *session) lastRecordIsOurs(ctx context.Context, src *source, at position) (bool, error) {
+	const lookBack = 16
+	start, end, err := s.upstream.bounds(ctx, src.topic.upstream, at.Partition)
+	if err != nil {
+		return false, err
+	}
+	var last *kgo.Record
+	offset := int64(-1)
+	part := upstreamPartition{s.upstream, src.topic.detail, at.Partition}
+	err = part.readStable(ctx, max(start, end-lookBack), end, func(r *kgo.Record) {
+		if o, ours := s.originOf(src, r); ours && o < at.Offset {
+			last, offset = r, o
+		}
+	})
+	if err != nil || last == nil {
+		return true, err
+	}
+	// Only the last counts, since an earlier one may be of a topic that had the same name.
+	local, _, err := s.sample(ctx, src, offset, offset+1, 1)
+	return len(local) == 0 || local[0].matches(last), err
+}

@@ -1,0 +1,82 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+)
+
+// proofFindings are the reasons to doubt that what a route has sent is safe.
+func (r Route) proofFindings() (findings []Finding) {
+	to := strings.Join(r.Brokers, ", ")
+	if r.Proof.Problem != "" {
+		findings = append(findings, Finding{
+			Rule: "forward-unproven", Subject: r.Name, Severity: Critical,
+			What:     fmt.Sprintf("Records that count as forwarded to %s are not there", to),
+			Evidence: []string{"Verification found that " + r.Proof.Problem + "."},
+			Advice:   "Run `skerry resend` before the broker restarts, or `skerry verify` for their offsets.",
+		})
+	}
+	if r.SharedName {
+		findings = append(findings, Finding{
+			Rule: "forward-shared-name", Subject: r.Name, Severity: Critical,
+			What:     fmt.Sprintf("Another box is forwarding to %s under this site's name", to),
+			Evidence: []string{"The records of both arrive, but they are mixed, and their skerry-offset headers collide."},
+			Advice:   "Give each box its own `site`, or shut down the one that has been replaced.",
+		})
+	} else if r.Diverged {
+		findings = append(findings, Finding{
+			Rule: "forward-diverged", Subject: r.Name, Severity: Notice,
+			What:     fmt.Sprintf("%s has records of this site that this box never had", to),
+			Evidence: []string{"The data directory was copied, put back in time or restored. All that it has is sent."},
+			Advice:   "Nothing, if that was meant. New records may repeat a skerry-offset.",
+		})
+	}
+	var hidden []string
+	for _, t := range r.UpstreamTopics {
+		findings = append(findings, t.findings(r.Name)...)
+		if t.Hidden {
+			hidden = append(hidden, quote(t.Topic))
+		}
+	}
+	if len(hidden) > 0 {
+		findings = append(findings, Finding{
+			Rule: "forward-retention", Subject: r.Name, Severity: Notice,
+			What:     fmt.Sprintf("It is not known how long %s keeps what is forwarded", to),
+			Evidence: []string{"It does not show the settings of " + strings.Join(hidden, ", ") + "."},
+			Advice:   "Give the upstream user the right DescribeConfigs on those topics.",
+		})
+	}
+	return findings
+}
+
+func (t UpstreamTopic) findings(route string) (findings []Finding) {
+	add := func(rule string, severity Severity, what, advice string, evidence ...string) {
+		what = "Upstream topic " + quote(t.Topic) + " " + what
+		findings = append(findings, Finding{
+			Rule: rule, Subject: route, Severity: severity, What: what, Evidence: evidence, Advice: advice,
+		})
+	}
+	const keepLonger = "Change its settings upstream. Then `skerry verify` and `skerry resend` send what it has dropped."
+	expired := fmt.Sprintf("It was sent %s older than its retention.", Count(t.ExpiredRecords, "record"))
+	shortfall := "Upstream, " + t.Shortfall + "."
+	switch {
+	case t.Shortfall != "" && t.ExpiredRecords > 0:
+		add("forward-retention", Critical, "deletes records as they arrive", keepLonger, shortfall, expired)
+	case t.Shortfall != "":
+		add("forward-retention", Warning, "keeps less than its source", keepLonger, shortfall)
+	case t.ExpiredRecords > 0:
+		add("forward-retention", Warning, "may delete records as they arrive", keepLonger, expired)
+	}
+	if t.Replaced {
+		add("forward-topic-replaced", Warning, "has been deleted and made again",
+			"If that was not meant, `skerry verify` and `skerry resend` send what the box still has.",
+			"What was sent to it before is gone.")
+	}
+	if t.RedatedRecords > 0 {
+		add("forward-redated", Warning, "refuses some timestamps",
+			"Correct the producers' clocks, or raise message.timestamp.after.max.ms or before.max.ms upstream.",
+			fmt.Sprintf("It was sent %s with its own time, and theirs in the header skerry-timestamp.",
+				Count(t.RedatedRecords, "record")))
+	}
+	return findings
+}
