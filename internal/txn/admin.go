@@ -1,9 +1,7 @@
 package txn
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,30 +11,35 @@ import (
 	"skerry/storage"
 )
 
-// List returns the state of every transactional id, in order of id.
-func (c *Coordinator) List(ctx context.Context) ([]*state.Record, error) {
-	records, seq := c.all()
-	slices.SortFunc(records, func(a, b *state.Record) int { return cmp.Compare(a.ID, b.ID) })
-	return records, c.Await(ctx, seq, nil)
-}
-
-// all returns every record, and the commit that makes them durable.
-func (c *Coordinator) all() ([]*state.Record, storage.Seq) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(c.machine.All()), c.seq
+// List gives visit the state of every transactional id, in no order, until visit fails. With openOnly it
+// may leave out those that have no open transaction, which spares it a read of the whole log.
+func (c *Coordinator) List(ctx context.Context, openOnly bool, visit func(*state.Record) error) error {
+	var refusal error
+	err := c.each(ctx, !openOnly, func(r *state.Record) error {
+		refusal = visit(r)
+		return refusal
+	})
+	if err != nil && refusal == nil {
+		return kerr.CoordinatorNotAvailable
+	}
+	return c.awaitAll(ctx, refusal)
 }
 
 // Describe returns the state of each of the ids, or nil for one that is unknown.
-func (c *Coordinator) Describe(ctx context.Context, ids []string) ([]*state.Record, error) {
-	records := make([]*state.Record, len(ids))
-	c.mu.Lock()
-	for i, id := range ids {
-		records[i] = c.machine.Get(id)
+func (c *Coordinator) Describe(ctx context.Context, ids []string) (records []*state.Record, err error) {
+	records = make([]*state.Record, len(ids))
+	for i := 0; i < len(ids) && err == nil; i++ {
+		records[i], err = c.lookUp(ids[i])
 	}
+	return records, c.awaitAll(ctx, err)
+}
+
+// awaitAll returns a verdict once all that has been applied is durable.
+func (c *Coordinator) awaitAll(ctx context.Context, verdict error) error {
+	c.mu.Lock()
 	seq := c.seq
 	c.mu.Unlock()
-	return records, c.Await(ctx, seq, nil)
+	return c.Await(ctx, seq, verdict)
 }
 
 // An Abort is an operator's order to end what a producer has open in a partition.

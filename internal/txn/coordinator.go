@@ -29,7 +29,8 @@ import (
 
 // Limits on what clients can make the coordinator hold. They follow the memory limit.
 const (
-	maxIDBytes        = 8 << 20
+	maxIDs            = 1_000_000
+	maxOpenIDs        = 30_000
 	maxOpenPartitions = 200_000
 )
 
@@ -50,7 +51,11 @@ type Coordinator struct {
 
 	mu      sync.Mutex // never held during a call that may wait
 	machine *state.Machine
-	seq     storage.Seq // of the latest record applied in memory
+	// The offset of each id's latest record is in recent if the machine has the id, and otherwise in idle.
+	recent map[string]int64
+	idle   index
+	seq    storage.Seq // of the latest record applied in memory
+	end    int64       // the offset after that record
 }
 
 // Open recovers the transactions that the store holds. Those that were open still are.
@@ -58,16 +63,19 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 	c := &Coordinator{
 		Base:  coordinator.New(store, topics, catalog.TransactionsTopic, log),
 		store: store, topics: topics, groups: groups, log: log, turns: newTurns(), reconfigured: make(chan *settings.Broker),
-		machine: state.New(state.Config{
-			MaxTimeout:        broker.TransactionMaxTimeout,
-			MaxIDBytes:        store.Scale().Of(maxIDBytes),
-			MaxPartitions:     store.MaxMarkers(), // a wider transaction could not be ended
-			MaxOpenPartitions: store.Scale().Of(maxOpenPartitions),
-			NewProducerID:     store.NewID,
-			Stamp:             store.Clock().Stamp,
-			Age:               func(stamp int64) int64 { return store.Clock().Read().Age(stamp) },
-		}),
+		recent: map[string]int64{},
 	}
+	c.machine = state.New(state.Config{
+		MaxTimeout:        broker.TransactionMaxTimeout,
+		MaxIDs:            store.Scale().Of(maxIDs),
+		MaxOpenIDs:        store.Scale().Of(maxOpenIDs),
+		Elsewhere:         func() int { return c.idle.weight },
+		MaxPartitions:     store.MaxMarkers(), // a wider transaction could not be ended
+		MaxOpenPartitions: store.Scale().Of(maxOpenPartitions),
+		NewProducerID:     store.NewID,
+		Stamp:             store.Clock().Stamp,
+		Age:               func(stamp int64) int64 { return store.Clock().Read().Age(stamp) },
+	})
 	if err := c.replay(); err != nil {
 		return nil, err
 	}
@@ -137,8 +145,10 @@ func (c *Coordinator) inTurn(id string, decide decision) (state.Step, storage.Se
 // nothing changes. It returns how far the store must be durable before a client
 // may hear the result. It needs the id's turn.
 func (c *Coordinator) carryOut(id string, decide decision) (state.Step, storage.Seq, error) {
+	if err := c.lockWith(id); err != nil {
+		return state.Step{}, 0, err
+	}
 	now := time.Now()
-	c.mu.Lock()
 	step, err := decide(now)
 	seq := c.seq
 	c.mu.Unlock()
@@ -148,12 +158,13 @@ func (c *Coordinator) carryOut(id string, decide decision) (state.Step, storage.
 	if err != nil || step.Record == nil {
 		return step, seq, err
 	}
-	if seq, err = c.write(now, step); err != nil {
+	seq, offset, err := c.write(now, step)
+	if err != nil {
 		return state.Step{}, 0, c.Unavailable(err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.machine.Apply(now, step.Record)
+	c.apply(now, step.Record, offset)
 	c.seq = max(c.seq, seq)
 	return step, seq, nil
 }

@@ -11,15 +11,16 @@ import (
 // FenceAll is for state that has been restored, and has lost its latest part. It aborts
 // every open transaction and fences every producer, and returns how many were open.
 func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
-	records, _ := c.all()
 	var last storage.Seq
-	for _, r := range records {
-		if _, last, err = c.inTurn(r.ID, func(now time.Time) (state.Step, error) { return c.machine.Disown(now, r.ID), nil }); err != nil {
-			return 0, err
-		}
+	err = c.each(ctx, true, func(r *state.Record) (err error) {
 		if r.Phase == state.Ongoing {
 			aborted++
 		}
+		_, last, err = c.inTurn(r.ID, func(now time.Time) (state.Step, error) { return c.machine.Disown(now, r.ID), nil })
+		return err
+	})
+	if err != nil {
+		return 0, err
 	}
 	return aborted, c.store.Wait(ctx, last)
 }

@@ -14,6 +14,7 @@ import (
 	"skerry/internal/group"
 	"skerry/internal/group/classic"
 	"skerry/internal/group/offsets"
+	"skerry/internal/memory"
 	"skerry/internal/settings"
 	"skerry/internal/txn/state"
 	"skerry/internal/vfs/memdisk"
@@ -37,11 +38,16 @@ type node struct {
 
 func boot(t *testing.T, disk *memdisk.Disk) *node {
 	t.Helper()
+	return bootScaled(t, disk, memory.Scale{})
+}
+
+func bootScaled(t *testing.T, disk *memdisk.Disk, scale memory.Scale) *node {
+	t.Helper()
 	warnings := new(strings.Builder)
 	log := slog.New(slog.NewTextHandler(warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	broker, err := settings.ParseBroker(map[string]string{"transactional.id.expiration.ms": "90m"})
 	must(t, err)
-	store, err := storage.Open(storage.Options{FS: disk, JournalBytes: 1 << 20, TailBytes: 4 << 20})
+	store, err := storage.Open(storage.Options{FS: disk, JournalBytes: 1 << 20, TailBytes: 4 << 20, Scale: scale})
 	must(t, err)
 	topics, err := catalog.Open(store, broker, log)
 	must(t, err)
@@ -75,7 +81,7 @@ func (n *node) powerCycle() *node {
 	n.t.Helper()
 	disk := n.disk.Reboot()
 	n.stop()
-	return boot(n.t, disk)
+	return bootScaled(n.t, disk, n.store.Scale())
 }
 
 func must(t *testing.T, err error) {

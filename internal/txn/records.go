@@ -16,18 +16,19 @@ const coordinatorEpoch = 0
 // OffsetsPartition is the one that a transaction writes its groups' offsets to.
 var OffsetsPartition = state.Partition{Topic: catalog.OffsetsTopic}
 
-// write has storage put a step in order.
-func (c *Coordinator) write(now time.Time, step state.Step) (storage.Seq, error) {
+// write has storage put a step in order, and returns the offset of its record.
+func (c *Coordinator) write(now time.Time, step state.Step) (seq storage.Seq, offset int64, err error) {
 	key, value := step.Record.Encode()
 	batch := protocol.NewBatch(c.store.Clock().Stamp(now), protocol.Record{Key: key, Value: value})
 	if len(step.Ending.Partitions) == 0 {
 		// This starts no commit, so an enrolment shares that of the write that caused it.
 		stored, err := c.StateLog().Append(batch, c.store.Clock().Stamp(now))
-		return stored.Seq, err
+		return stored.Seq, stored.Offset, err
 	}
 	var change storage.Change
 	change.Append(c.StateLog(), batch)
-	return c.applyWithMarkers(now, &change, step.Ending)
+	seq, err = c.applyWithMarkers(now, &change, step.Ending)
+	return seq, batch.BaseOffset(), err
 }
 
 func (c *Coordinator) applyWithMarkers(now time.Time, change *storage.Change, e state.Ending) (storage.Seq, error) {
@@ -47,15 +48,20 @@ func (c *Coordinator) applyWithMarkers(now time.Time, change *storage.Change, e 
 func (c *Coordinator) replay() error {
 	now := time.Now()
 	return c.Replay(func(batch protocol.Batch) error {
-		if batch.IsControl() {
-			return nil // a client may enrol this partition like any other
+		return c.decode(batch, func(r *state.Record) { c.apply(now, r, batch.BaseOffset()) })
+	})
+}
+
+// decode visits the records of a batch of the log.
+func (c *Coordinator) decode(batch protocol.Batch, visit func(*state.Record)) error {
+	if batch.IsControl() {
+		return nil // a client may enrol this partition like any other
+	}
+	return c.ApplyRecords(batch, func(key, value []byte) error {
+		r, err := state.Decode(key, value)
+		if err == nil {
+			visit(r)
 		}
-		return c.ApplyRecords(batch, func(key, value []byte) error {
-			r, err := state.Decode(key, value)
-			if err == nil {
-				c.machine.Apply(now, r)
-			}
-			return err
-		})
+		return err
 	})
 }

@@ -15,6 +15,7 @@ func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
 	timeouts, expiries := time.NewTicker(broker.TransactionTimeoutCheckInterval), time.NewTicker(broker.TransactionalIDCheckInterval)
 	defer timeouts.Stop()
 	defer expiries.Stop()
+	var expiredTo int64
 	for {
 		select {
 		case <-ctx.Done():
@@ -32,7 +33,7 @@ func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
 			c.abortOverdue()
 		case <-expiries.C:
 			now := c.store.Clock().Read()
-			c.forget(func(updatedAt int64) bool {
+			expiredTo = c.forget(ctx, expiredTo, func(updatedAt int64) bool {
 				return now.Age(updatedAt) >= broker.TransactionalIDExpiration.Milliseconds()
 			})
 		}
@@ -52,16 +53,37 @@ func (c *Coordinator) abortOverdue() {
 	}
 }
 
-func (c *Coordinator) forget(stale func(updatedAt int64) bool) {
-	records, _ := c.all()
-	forgotten := 0
-	for _, r := range records {
-		if step, _, _ := c.inTurn(r.ID, func(time.Time) (state.Step, error) { return c.machine.Expire(r.ID, stale), nil }); step.Record != nil {
-			forgotten++
+// forget expires ids in the order of the log, which is that of their last changes.
+// It begins at an offset, and returns that of the first record that is not stale.
+func (c *Coordinator) forget(ctx context.Context, from int64, stale func(updatedAt int64) bool) (next int64) {
+	next, forgotten := from, 0
+	err := c.scan(ctx, from, func(r *state.Record, offset int64) error {
+		if r.Phase != state.Forgotten && !stale(r.UpdatedAt) {
+			return errEnough
 		}
+		if c.offsetOf(r.ID) == offset {
+			step, _, err := c.inTurn(r.ID, func(time.Time) (state.Step, error) { return c.machine.Expire(r.ID, stale), nil })
+			if err != nil {
+				return err
+			}
+			if step.Record != nil {
+				forgotten++
+			}
+		}
+		next = offset + 1
+		return nil
+	})
+	if err != nil && ctx.Err() == nil {
+		c.Warn("cannot expire transactional ids; it will be tried again", "err", err)
+	}
+	if next > from {
+		c.mu.Lock()
+		c.idle.removeBefore(next) // what is left there has been lost to damage
+		c.mu.Unlock()
 	}
 	if forgotten > 0 {
 		c.store.CommitLater()
 		c.log.Info("expired unused transactional ids", "ids", forgotten)
 	}
+	return next
 }

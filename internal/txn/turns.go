@@ -34,6 +34,13 @@ func (t *turns) take(id string) turn {
 	}
 }
 
+func (t *turns) isTaken(id string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, taken := t.taken[id]
+	return taken
+}
+
 func (t turn) end() {
 	t.turns.mu.Lock()
 	defer t.turns.mu.Unlock()

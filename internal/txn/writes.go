@@ -43,8 +43,11 @@ func (c *Coordinator) Write(from state.Claim, to state.Partition, others func() 
 	return max(seq, written), err
 }
 
+// identify needs the id's turn.
 func (c *Coordinator) identify(from state.Claim) (*state.Record, storage.Seq, error) {
-	c.mu.Lock()
+	if err := c.lockWith(from.ID); err != nil {
+		return nil, 0, err
+	}
 	defer c.mu.Unlock()
 	r, err := c.machine.Identify(from)
 	return r, c.seq, err
@@ -52,7 +55,9 @@ func (c *Coordinator) identify(from state.Claim) (*state.Record, storage.Seq, er
 
 // Verify returns the state of the client's transactional id, unless it is not that id's present producer.
 func (c *Coordinator) Verify(ctx context.Context, from state.Claim) (*state.Record, error) {
+	turn := c.turns.take(from.ID)
 	r, seq, err := c.identify(from)
+	turn.end()
 	return r, c.Await(ctx, seq, err)
 }
 

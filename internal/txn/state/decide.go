@@ -56,8 +56,10 @@ func (m *Machine) Init(now time.Time, from Claim, timeoutMillis int32) (step Ste
 		return step, kerr.InvalidRequest
 	case timeoutMillis <= 0 || int64(timeoutMillis) > m.config.MaxTimeout.Milliseconds():
 		return step, kerr.InvalidTransactionTimeout
-	case r == nil && m.idBytes+idOverhead+len(from.ID) > m.config.MaxIDBytes:
-		return step, protocol.Errorf(kerr.PolicyViolation, "the broker holds %d transactional ids, and has no room for more: reuse them", len(m.records))
+	case r == nil && m.ids+m.config.Elsewhere()+Weight(from.ID) > m.config.MaxIDs:
+		return step, protocol.Errorf(kerr.PolicyViolation,
+			"the broker has reached its limit of %d transactional ids: reuse them, or lower transactional.id.expiration.ms",
+			m.config.MaxIDs)
 	}
 	next := &Record{ID: from.ID, Previous: from.Producer, Phase: Empty, TimeoutMillis: timeoutMillis, StartedAt: -1, UpdatedAt: m.config.Stamp(now)}
 	switch {
@@ -114,6 +116,8 @@ func (m *Machine) Enrol(now time.Time, from Claim, partitions []Partition) (Step
 	switch added := len(all) - len(r.Partitions); {
 	case added == 0 && r.Phase == Ongoing:
 		return Step{}, nil
+	case r.Phase != Ongoing && m.openIDs+Weight(r.ID) > m.config.MaxOpenIDs:
+		return Step{}, protocol.Errorf(kerr.PolicyViolation, "at most %d transactions may be open", m.config.MaxOpenIDs)
 	case len(all) > m.config.MaxPartitions:
 		return Step{}, protocol.Errorf(kerr.PolicyViolation, "a transaction may write to at most %d partitions", m.config.MaxPartitions)
 	case m.openPartitions+added > m.config.MaxOpenPartitions:

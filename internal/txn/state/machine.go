@@ -11,14 +11,16 @@ import (
 	"time"
 )
 
-// idOverhead is what a transactional id costs in memory besides its name.
-const idOverhead = 256
+// Weight is how many times an id counts against the limits. A long one takes more memory and more of the disk.
+func Weight(id string) int { return 1 + len(id)/256 }
 
 // Config holds a Machine's limits, and its sources of producer ids and stored times.
 type Config struct {
 	MaxTimeout time.Duration
-	// MaxIDBytes limits all transactional ids together.
-	MaxIDBytes int
+	// MaxIDs limits the weight of all transactional ids, and MaxOpenIDs that of those with an open transaction.
+	MaxIDs, MaxOpenIDs int
+	// Elsewhere is the weight of the ids that the caller keeps outside the machine.
+	Elsewhere func() int
 	// MaxPartitions limits one transaction, and MaxOpenPartitions all open ones.
 	MaxPartitions, MaxOpenPartitions int
 	NewProducerID                    func() int64
@@ -27,14 +29,14 @@ type Config struct {
 	Age   func(stamp int64) int64
 }
 
-// A Machine holds every transactional id.
+// A Machine holds transactional ids. Before a decision about one that is stored, it must be given its record.
 type Machine struct {
 	config  Config
 	records map[string]*Record
 	owners  map[int64]string // transactional ids by producer id
 	// deadlines are monotonic, so that setting the clock aborts nothing and delays nothing.
-	deadlines               map[string]time.Time
-	idBytes, openPartitions int
+	deadlines                    map[string]time.Time
+	ids, openIDs, openPartitions int
 }
 
 // New returns a Machine that knows no transactional id.
@@ -49,8 +51,7 @@ func (m *Machine) SetMaxTimeout(limit time.Duration) { m.config.MaxTimeout = lim
 func (m *Machine) Apply(now time.Time, r *Record) {
 	old := m.records[r.ID]
 	if old != nil {
-		m.idBytes -= idOverhead + len(old.ID)
-		m.openPartitions -= len(old.Partitions)
+		m.count(old, -1)
 		delete(m.owners, old.Producer.ID)
 	}
 	switch {
@@ -65,9 +66,19 @@ func (m *Machine) Apply(now time.Time, r *Record) {
 		return
 	}
 	m.records[r.ID], m.owners[r.Producer.ID] = r, r.ID
-	m.idBytes += idOverhead + len(r.ID)
-	m.openPartitions += len(r.Partitions)
+	m.count(r, 1)
 }
+
+func (m *Machine) count(r *Record, sign int) {
+	m.ids += sign * Weight(r.ID)
+	m.openPartitions += sign * len(r.Partitions)
+	if r.Phase == Ongoing {
+		m.openIDs += sign * Weight(r.ID)
+	}
+}
+
+// Held returns the weight of the ids in the machine, and of those among them that have an open transaction.
+func (m *Machine) Held() (all, open int) { return m.ids, m.openIDs }
 
 // Get returns the state of a transactional id, or nil. A Record never changes.
 func (m *Machine) Get(id string) *Record { return m.records[id] }

@@ -31,7 +31,8 @@ func newWorld(t *testing.T) *world {
 	t.Helper()
 	w := &world{t: t, now: time.Date(2026, time.March, 1, 0, 0, 0, 0, time.UTC)}
 	w.Machine = New(Config{
-		MaxTimeout: time.Hour, MaxIDBytes: 3 * (idOverhead + 1), MaxPartitions: 3, MaxOpenPartitions: 4,
+		MaxTimeout: time.Hour, MaxIDs: 3, MaxOpenIDs: 3, MaxPartitions: 3, MaxOpenPartitions: 4,
+		Elsewhere:     func() int { return 0 },
 		NewProducerID: func() int64 { w.lastID++; return w.lastID },
 		Stamp:         time.Time.UnixMilli,
 		Age:           func(stamp int64) int64 { return w.now.UnixMilli() - stamp },
@@ -253,4 +254,15 @@ func TestOnlyThePresentProducerTouchesItsTransaction(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestOpenTransactionsAreLimited(t *testing.T) {
+	w := newWorld(t)
+	w.config.MaxOpenIDs = 1
+	x, y := w.start("x", Implicit), w.start("y", Implicit)
+	w.open(x, a)
+	w.open(x, b)
+	w.refused(kerr.PolicyViolation)(w.Enrol(w.now, y, []Partition{a}))
+	w.do(w.End(w.now, x, true))
+	w.open(y, a)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -51,10 +52,6 @@ func (b *Broker) describeTransactions(ctx context.Context, c *Client, req *kmsg.
 
 func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
 	matching, err := idPattern(req.TransactionalIDPattern)
-	var records []*state.Record
-	if err == nil {
-		records, err = b.Transactions.List(ctx)
-	}
 	if err != nil {
 		return &kmsg.ListTransactionsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
@@ -69,9 +66,11 @@ func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.List
 	}
 	slices.Sort(req.ProducerIDFilters)
 	now := b.Store.Clock().Read()
-	for _, r := range records {
+	openOnly := len(req.StateFilters) > 0 && !slices.ContainsFunc(phases, isSettled)
+	var budget answerBudget
+	err = b.Transactions.List(ctx, openOnly, func(r *state.Record) error {
 		if ctx.Err() != nil { // a pattern can take long
-			return &kmsg.ListTransactionsResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code}
+			return kerr.CoordinatorNotAvailable
 		}
 		_, named := slices.BinarySearch(req.ProducerIDFilters, r.Producer.ID)
 		switch {
@@ -80,13 +79,27 @@ func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.List
 		case req.DurationFilterMillis >= 0 && now.Age(r.StartedAt) <= req.DurationFilterMillis:
 		case !c.may(describeTransaction, r.ID):
 		case matching != nil && !matching.MatchString(r.ID):
+		case !budget.spend(answerEntryBytes + len(r.ID)):
+			return kerr.InvalidRequest
 		default:
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
 				TransactionalID: r.ID, ProducerID: r.Producer.ID, TransactionState: r.Phase.String(),
 			})
 		}
+		return nil
+	})
+	if err != nil {
+		return &kmsg.ListTransactionsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
+	slices.SortFunc(resp.TransactionStates, func(a, b kmsg.ListTransactionsResponseTransactionState) int {
+		return strings.Compare(a.TransactionalID, b.TransactionalID)
+	})
 	return resp
+}
+
+// isSettled reports whether an id can rest in a phase. Tools that look for open transactions also name Kafka's others.
+func isSettled(phase state.Phase) bool {
+	return phase == state.Empty || phase == state.Committed || phase == state.Aborted
 }
 
 // idPattern returns nil if there is none.

@@ -1,0 +1,96 @@
+package txn
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+
+	"skerry/internal/txn/state"
+)
+
+// An index finds the records of ids that have left memory, in 16 bytes for each.
+//
+// It keeps hashes and no names. The seed is random, so a client cannot make two hashes
+// equal, and chance does so in one of 30 million full indexes: the older id then expires early.
+type index struct {
+	seed maphash.Seed
+	// Short sorted slices take half the memory of a map, and give it back.
+	shards [][]entry
+	weight int
+}
+
+const indexShards = 1024
+
+type entry struct {
+	hash uint64
+	// place has the record's offset above the id's weight.
+	place int64
+}
+
+const weightBits = 8
+
+func (e entry) offset() int64 { return e.place >> weightBits }
+func (e entry) weight() int   { return int(e.place & (1<<weightBits - 1)) }
+
+func (x *index) search(id string) (shard *[]entry, i int, hash uint64, found bool) {
+	hash = maphash.String(x.seed, id)
+	shard = &x.shards[hash%indexShards]
+	i, found = slices.BinarySearchFunc(*shard, hash, func(e entry, hash uint64) int { return cmp.Compare(e.hash, hash) })
+	return shard, i, hash, found
+}
+
+func (x *index) find(id string) (offset int64, found bool) {
+	if x.weight == 0 {
+		return 0, false
+	}
+	shard, i, _, found := x.search(id)
+	if !found {
+		return 0, false
+	}
+	return (*shard)[i].offset(), true
+}
+
+func (x *index) add(id string, offset int64) {
+	if x.shards == nil {
+		x.seed, x.shards = maphash.MakeSeed(), make([][]entry, indexShards)
+	}
+	x.remove(id)
+	shard, i, hash, _ := x.search(id)
+	if len(*shard) == cap(*shard) {
+		resize(shard)
+	}
+	e := entry{hash, offset<<weightBits | int64(state.Weight(id))}
+	*shard = slices.Insert(*shard, i, e)
+	x.weight += e.weight()
+}
+
+func (x *index) remove(id string) {
+	if x.weight == 0 {
+		return
+	}
+	if shard, i, _, found := x.search(id); found {
+		x.weight -= (*shard)[i].weight()
+		*shard = slices.Delete(*shard, i, i+1)
+	}
+}
+
+// removeBefore drops the entries below an offset, and gives back the memory that is unused.
+func (x *index) removeBefore(offset int64) {
+	for i := range x.shards {
+		shard := &x.shards[i]
+		*shard = slices.DeleteFunc(*shard, func(e entry) bool {
+			if e.offset() < offset {
+				x.weight -= e.weight()
+			}
+			return e.offset() < offset
+		})
+		if len(*shard) < cap(*shard)/2 {
+			resize(shard)
+		}
+	}
+}
+
+// resize leaves less room to grow than append would.
+func resize(shard *[]entry) {
+	*shard = append(make([]entry, 0, len(*shard)+len(*shard)/16+1), *shard...)
+}
