@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
@@ -32,6 +33,8 @@ type Recaller struct {
 	backoff         bucket.Backoff
 	tries           int
 	postponed       map[storage.LogID]time.Time
+	// obstacle is why a log was last postponed. It is reported for as long as any is.
+	obstacle string
 
 	mu     sync.Mutex
 	status health.Download
@@ -62,6 +65,10 @@ func (r *Recaller) Run(ctx context.Context) {
 
 // follow reports whether any segment has come.
 func (r *Recaller) follow(ctx context.Context, plan storage.RecallPlan) (progressed bool) {
+	maps.DeleteFunc(r.postponed, func(_ storage.LogID, until time.Time) bool { return time.Now().After(until) })
+	if len(r.postponed) == 0 {
+		r.obstacle = ""
+	}
 	whole, done := true, plan.LocalBytes
 	for _, segment := range plan.Segments {
 		if time.Now().Before(r.postponed[segment.Log]) {
@@ -89,7 +96,7 @@ func (r *Recaller) follow(ctx context.Context, plan storage.RecallPlan) (progres
 func (r *Recaller) postpone(id storage.LogID, err error) {
 	r.update(func(s *health.Download) { s.Problem = err.Error() })
 	if r.tries < maxRecallTries {
-		r.postponed[id] = time.Now().Add(recallPenalty)
+		r.postponed[id], r.obstacle = time.Now().Add(recallPenalty), err.Error()
 		r.log.Warn("cannot bring restored records back to the disk; it will be tried again", "error", err)
 	}
 }
@@ -98,7 +105,7 @@ func (r *Recaller) postpone(id storage.LogID, err error) {
 func (r *Recaller) Downloaded(ctx context.Context, bytes int64) error {
 	r.tries = 0
 	r.backoff.Reset()
-	r.update(func(s *health.Download) { s.DoneBytes, s.Problem = s.DoneBytes+bytes, "" })
+	r.update(func(s *health.Download) { s.DoneBytes, s.Problem = s.DoneBytes+bytes, r.obstacle })
 	if bandwidth := r.uplink.Bandwidth(); bandwidth != r.limiter.Bandwidth() {
 		r.limiter.SetBandwidth(bandwidth)
 	}
