@@ -65,6 +65,11 @@ func NewGap(first, last int64, leaderEpoch int32) Batch {
 	return b
 }
 
+// IsGap reports whether b is from NewGap. A batch that compaction has emptied keeps its timestamp.
+func (b Batch) IsGap() bool {
+	return b.Count() == 0 && b.MaxTimestamp() == noTimestamp && b.ProducerID() < 0
+}
+
 // Extract returns a batch of just one record of b, in which a consumer sees it as it would in b.
 func (b Batch) Extract(record Record) Batch {
 	alone := NewBatch(record.Timestamp, record)

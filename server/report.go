@@ -50,8 +50,9 @@ func (b *Broker) clockReport() *health.Clock {
 }
 
 func (b *Broker) damageReport() *health.Damage {
-	ledger, unmended := b.store.Ledger(), b.store.UnmendedSegments()
-	if ledger.Repairs+ledger.Losses == 0 && unmended == 0 {
+	const shownCauses = 8
+	ledger, unmended := b.store.Ledger(), b.store.UnmendedCauses()
+	if ledger.Repairs+ledger.Losses == 0 && len(unmended) == 0 {
 		return nil
 	}
 	places := map[storage.LogID]catalog.Place{}
@@ -61,7 +62,8 @@ func (b *Broker) damageReport() *health.Damage {
 	b.catalog.Locate(places)
 	return &health.Damage{
 		Incidents: fsck.Incidents(ledger.Incidents, places), Repairs: ledger.Repairs, Losses: ledger.Losses, LostOffsets: ledger.LostOffsets,
-		Unmended: unmended, CatalogInDoubt: ledger.CatalogInDoubt, UploadsStopped: ledger.RemoteMayHaveMore && b.tier != nil,
+		Unmended: len(unmended), UnmendedCauses: unmended[:min(len(unmended), shownCauses)],
+		CatalogInDoubt: ledger.CatalogInDoubt, UploadsStopped: ledger.RemoteMayHaveMore && b.tier != nil,
 	}
 }
 

@@ -64,6 +64,7 @@
 //	inspect.go   a segment is checked: by scrub.go in the background, by check.go on demand
 //	suspects.go  one that fails a check or a read waits for the mender
 //	mend.go      it is patched from the bucket or from spares.go's copy
+//	sources.go   ... whichever has most of each stretch, unless misplaced.go finds it another's
 //	refill.go    ... or else written again without its bad batches
 //
 // # Locking

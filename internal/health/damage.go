@@ -14,8 +14,10 @@ type Damage struct {
 	Repairs     int64 `json:"repairs"`
 	Losses      int64 `json:"losses"`
 	LostOffsets int64 `json:"lost_offsets"`
-	// Unmended is the segments in which damage has been met, and is still there.
+	// Unmended is the segments in which a read has failed, and which are not sound again yet.
 	Unmended int `json:"unmended"`
+	// UnmendedCauses has the file and the last error of the first few.
+	UnmendedCauses []string `json:"unmended_causes,omitempty"`
 	// CatalogInDoubt means that topics, settings, users or ACLs may be missing or outdated.
 	CatalogInDoubt bool `json:"catalog_in_doubt"`
 	UploadsStopped bool `json:"uploads_stopped"`
@@ -105,8 +107,9 @@ func damage(f *Facts) (findings []Finding) {
 	if d.Unmended > 0 {
 		findings = append(findings, Finding{
 			Rule: "damage-unmended", Severity: Warning, What: "Some records cannot be read until damage is mended.",
-			Evidence: []string{fmt.Sprintf("The broker has yet to mend %s.", Count(d.Unmended, "segment"))},
-			Advice:   "That needs room for a copy of the segment, and the bucket if that has one. If this lasts, the broker's log says why.",
+			Evidence: append([]string{"The broker has yet to mend " + Count(d.Unmended, "segment") + "."}, d.UnmendedCauses...),
+			Advice: "That needs files that the broker may read, room for a copy of the segment, " +
+				"and the bucket if that has one. It is tried again every 30 seconds.",
 		})
 	}
 	if len(repaired) > 0 {

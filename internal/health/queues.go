@@ -113,7 +113,7 @@ func queues(f *Facts) (findings []Finding) {
 		}
 		if q.Lost > 0 {
 			add("queue-lost", fmt.Sprintf("Share group %s has lost %s", quote(q.Name), Count(q.Lost, "record")),
-				"Retention or DeleteRecords removed them before the group had finished them, and the log gives the offsets. Or they were delayed, and their copies were damaged",
+				"Retention or DeleteRecords removed them before the group had finished them, and the log gives the offsets. Or damage to the disk has cost them",
 				"Raise the topic's retention, add consumers, or delete the group if it is no longer used.")
 		}
 	}

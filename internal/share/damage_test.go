@@ -51,6 +51,7 @@ func TestAQueueGetsPastDamage(t *testing.T) {
 		}
 		want(t, "delivered", got, []string{"sound", "later"})
 		want(t, "losses", n.store.Ledger().Losses, 2)
+		want(t, "lost to the queue", n.queueStatus().Totals.Lost, 2)
 	})
 }
 

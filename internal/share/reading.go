@@ -30,6 +30,7 @@ type located struct {
 	first, last int64
 	scheduled   bool
 	void        bool // it holds nothing for a consumer
+	lost        bool // it stands for records that damage has cost
 }
 
 // read begins a reading, whose records must be released. It has at least one batch, or is at the log's end.
@@ -62,6 +63,7 @@ func (r *reading) next() (located, error) {
 	b := located{
 		from: r.at, to: r.at + header.Size(), first: header.BaseOffset(), last: header.LastOffset(),
 		scheduled: header.IsScheduled(), void: r.isAborted(header) || header.IsControl() || header.Count() == 0,
+		lost: header.IsGap(),
 	}
 	r.at = b.to
 	return b, nil
@@ -138,6 +140,8 @@ func (c *Coordinator) judge(r *reading, b located, from int64, group *settings.G
 	s := stretches{next: from}
 	s.extend(b.first-1, window.Skip)
 	switch {
+	case b.lost:
+		s.extend(b.last, window.Damaged)
 	case b.void:
 	case !b.scheduled && group.Filter.Key == "":
 		s.extend(b.last, window.Deliver)

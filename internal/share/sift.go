@@ -91,7 +91,7 @@ func (q *queue) gather(s *sifter, committed bool) error {
 		switch b, err = r.next(); {
 		case err != nil:
 		case b.void:
-			s.pass(b.last+1, true)
+			s.pass(b.last+1, !b.lost) // a fetch has to come to what is lost, and count it
 		case !b.scheduled:
 			s.pass(b.last+1, false)
 		default:

@@ -24,7 +24,7 @@ const (
 	Delayed          // they go by way of the index
 	Outdated         // they have expired
 	Unwanted         // they fail the group's filter
-	Damaged          // their copies are lost
+	Damaged          // they, or their copies, are lost
 )
 
 // A Stretch is consecutive offsets with one verdict.
