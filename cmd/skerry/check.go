@@ -36,7 +36,7 @@ a running broker. Run as root on the service's file, it reads them as the servic
 			}
 			c, err := flags.load()
 			if err == nil {
-				err = checkFiles(c)
+				err = errors.Join(checkFiles(c), c.CheckForwardLogins())
 			}
 			if err != nil || quiet {
 				return err

@@ -131,6 +131,17 @@ func interruption(problem string, seconds float64) string {
 	return "; interrupted for " + health.Seconds(seconds)
 }
 
+// proven words the evidence for a claim that records are somewhere else.
+func proven(proof health.Proof, now time.Time) string {
+	switch {
+	case proof.Problem != "":
+		return "NOT proven: " + proof.Problem
+	case proof.ProvenAt == nil:
+		return "not proven yet"
+	}
+	return "proven " + health.Duration(max(now.Sub(*proof.ProvenAt), 0)) + " ago"
+}
+
 func showForwarding(p *display.Page, r *health.Report) {
 	if r.Forwarding == nil {
 		return
@@ -138,6 +149,7 @@ func showForwarding(p *display.Page, r *health.Report) {
 	for _, route := range r.Forwarding.Routes {
 		text := fmt.Sprintf("%s to %s; %s", health.Count(route.Topics, "topic"), route.Brokers[0], route.Backlog())
 		p.Row("Forward "+route.Name, text+interruption(route.Problem, route.ProblemSeconds))
+		p.Row(" ", proven(route.Proof, r.Time))
 	}
 }
 

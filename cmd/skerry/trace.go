@@ -56,7 +56,8 @@ var (
 		health.Filtered:  "no, the filter keeps it from %s",
 		health.SetAside:  "no, it was set aside on its way to %s",
 		health.NeverSent: "no, and it will not go to %s",
-		health.Passed:    "forwarding to %s has passed it, but cannot tell whether it was sent",
+		health.Passed:    "forwarding to %s has passed it, but cannot tell whether it is there",
+		health.Expired:   "it was sent to %s, which need not have kept it",
 	}
 )
 

@@ -100,21 +100,5 @@ func implies(allowed, op Operation) bool {
 
 // AllowsSome reports whether a subject has a right to any resource of its type, existing or not.
 func (p *Policy) AllowsSome(who Subject, right Right) bool {
-	// This stands for a name, or the rest of one, that no entry singles out.
-	const unnamed = "\x00"
-	if p.Allows(who, right, unnamed) {
-		return true
-	}
-	for s, entries := range p.entries {
-		if s.resource != right.Resource || !slices.ContainsFunc(entries, func(e entry) bool { return e.applies(who, right.Operation) }) {
-			continue
-		}
-		if s.pattern == Prefixed {
-			s.name += unnamed
-		}
-		if p.Allows(who, right, s.name) {
-			return true
-		}
-	}
-	return false
+	return p.anyName(right.Resource, func(name string) bool { return p.Allows(who, right, name) })
 }

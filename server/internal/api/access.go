@@ -8,6 +8,7 @@ import (
 
 	"skerry/internal/acl"
 	"skerry/internal/catalog"
+	"skerry/internal/forward"
 	"skerry/protocol"
 )
 
@@ -64,7 +65,14 @@ func (c *Client) subject() acl.Subject { return acl.Subject{Principal: c.Princip
 // may reports whether the client has a right. It is for leaving things out of
 // a list, and for a right that another can stand in for: a no is not a denial.
 func (c *Client) may(right acl.Right, name string) bool {
-	return c.authorizer == nil || c.authorizer.Policy().Allows(c.subject(), right, name)
+	if c.authorizer == nil {
+		return true
+	}
+	// That topic can hold a record of any other, and what is written to it can be forwarded as any other's.
+	if name == forward.RefusedTopic && (right == readTopic || right == writeTopic) {
+		return c.authorizer.Policy().AllowsEvery(c.subject(), right)
+	}
+	return c.authorizer.Policy().Allows(c.subject(), right, name)
 }
 
 // need returns the error for a client that lacks a right, and counts and logs the denial.

@@ -12,6 +12,11 @@ var (
 	forwardDrain    = gauge("forward_until_drained_seconds", "Time until the backlog is gone, while it falls.", "forward")
 	forwardStuck    = gauge("forward_stuck_topics", "Topics that cannot be forwarded while others can, up to 10.", "forward")
 	forwardSetAside = gauge("forward_set_aside_records", "Records in `__skerry_refused`, which an upstream would never take.")
+
+	forwardProven = gauge("forward_proven_timestamp_seconds",
+		"When the upstream's positions were last proven to be of this box's records.", "forward")
+	forwardUnproven = gauge("forward_proof_failed",
+		"1 while forwarded records are missing upstream, or another box has this site's name.", "forward")
 )
 
 func writeForwarding(w writer, r *monitor.Reading) {
@@ -28,5 +33,9 @@ func writeForwarding(w writer, r *monitor.Reading) {
 		w.value(forwardAge, route.BacklogSeconds, route.Name)
 		w.known(forwardDrain, route.SecondsUntilDrained, route.Name)
 		w.value(forwardStuck, float64(len(route.Stuck)), route.Name)
+		w.flag(forwardUnproven, route.Proof.Problem != "" || route.SharedName, route.Name)
+		if at := route.Proof.ProvenAt; at != nil {
+			w.value(forwardProven, float64(at.Unix()), route.Name)
+		}
 	}
 }
