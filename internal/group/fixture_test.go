@@ -13,6 +13,7 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/group/classic"
 	"skerry/internal/group/offsets"
+	"skerry/internal/memory"
 	"skerry/internal/settings"
 	"skerry/internal/vfs/memdisk"
 	"skerry/storage"
@@ -29,13 +30,18 @@ type node struct {
 
 func boot(t testing.TB, disk *memdisk.Disk) *node {
 	t.Helper()
+	return bootScaled(t, disk, memory.Scale{})
+}
+
+func bootScaled(t testing.TB, disk *memdisk.Disk, scale memory.Scale) *node {
+	t.Helper()
 	log := slog.New(slog.DiscardHandler)
 	broker, err := settings.ParseBroker(map[string]string{
 		"group.initial.rebalance.delay.ms": "0",
 		"offsets.retention.minutes":        fmt.Sprint(retention.Minutes()),
 	})
 	must(t, err)
-	store, err := storage.Open(storage.Options{FS: disk, JournalBytes: 1 << 20, TailBytes: 8 << 20})
+	store, err := storage.Open(storage.Options{FS: disk, JournalBytes: 1 << 20, TailBytes: 8 << 20, Scale: scale})
 	must(t, err)
 	topics, err := catalog.Open(store, broker, log)
 	must(t, err)
@@ -67,7 +73,7 @@ func (n *node) powerCycle() *node {
 	n.t.Helper()
 	disk := n.disk.Reboot()
 	n.stop()
-	return boot(n.t, disk)
+	return bootScaled(n.t, disk, n.store.Scale())
 }
 
 // stallWrites holds back every write until the result is called.

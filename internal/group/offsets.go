@@ -74,8 +74,10 @@ func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change
 		names[topic.Name] = true
 	}
 	c.mu.Lock()
-	u := update{tombstones: c.offsets.KeysOfTopics(names)}
-	u.appendTo(change, c.StateLog(), c.store.Clock().Now())
+	var u update
+	stamp := c.store.Clock().Now()
+	u.commits, u.tombstones = c.offsets.Deletion(names, c.store.Scale().Of(maxCommitBytes), stamp)
+	u.appendTo(change, c.StateLog(), stamp)
 	c.mu.BeginWrite()
 	return func(seq storage.Seq, ok bool) {
 		c.mu.EndWrite()
@@ -91,6 +93,26 @@ func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change
 		}
 		for _, topic := range topics {
 			c.deleting[topic.ID] = true
+		}
+	}
+}
+
+// sweepDrops writes the tombstones that the deletion of a topic has left for later.
+func (c *Coordinator) sweepDrops() {
+	c.mu.LockAtOnce()
+	topics := c.offsets.Dropped()
+	c.mu.Unlock()
+	for _, topic := range topics {
+		for more := true; more; {
+			more = false
+			_, _ = c.locked(func(now time.Time) error {
+				tombstones, blocks := c.offsets.Sweep(topic, batchBytes)
+				if c.write(now, update{tombstones: tombstones}) == nil {
+					c.offsets.Swept(topic, blocks)
+					more = blocks > 0
+				}
+				return nil
+			})
 		}
 	}
 }

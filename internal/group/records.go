@@ -127,7 +127,7 @@ func (c *Coordinator) applyConsumer(r consumer.Record) {
 }
 
 func (c *Coordinator) applyOffset(r offsets.Record, in *transaction) {
-	if !r.Deleted && !c.consumer.Has(r.Group) {
+	if !r.Deleted && !r.IsDrop() && !c.consumer.Has(r.Group) {
 		c.classic.ApplyOffset(r.Group)
 	}
 	if in != nil {

@@ -50,6 +50,7 @@ func (c *Coordinator) deadlinePassed() {
 // expire deletes the offsets that have outlived their retention, and the empty
 // groups that are left with none. What storage refuses waits for the next round.
 func (c *Coordinator) expire() {
+	c.sweepDrops()
 	var expiredOffsets, expiredGroups int
 	for ids := range slices.Chunk(c.Names(), groupsAtOnce) {
 		_, _ = c.locked(func(now time.Time) error {

@@ -59,7 +59,8 @@ func TestStagedOffsetsAreDeletedWithTheirOwnersButDoNotExpire(t *testing.T) {
 	s.Apply(Record{Key: committed, Position: Position{ExpiresAt: NoExpiry}})
 	s.Stage(1, Record{Key: committed})
 	s.Stage(1, Record{Key: fresh})
-	if ofTopic, ofGroup := s.KeysOfTopics(map[string]bool{"t": true}), s.KeysOfGroup("h"); len(ofTopic) != 2 || len(ofGroup) != 1 {
+	_, ofTopic := s.Deletion(map[string]bool{"t": true}, 1<<20, 0)
+	if ofGroup := s.KeysOfGroup("h"); len(ofTopic) != 2 || len(ofGroup) != 1 {
 		t.Errorf("the topic has %v, and the group %v", ofTopic, ofGroup)
 	}
 	retention := Retention{Now: clock.Exactly(time.Now().UnixMilli())}

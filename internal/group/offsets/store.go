@@ -1,11 +1,14 @@
 // Package offsets holds the offsets that groups have committed. It knows no
 // group protocol, so all of them share it. It has no I/O, goroutines or clock,
 // and is not safe for concurrent use.
+//
+// A program that takes a new group id at each start leaves offsets behind, which must stay until
+// they expire. So once the store is half full, those that have rested longest are packed.
 package offsets
 
 import (
 	"cmp"
-	"fmt"
+	"container/list"
 	"iter"
 	"slices"
 	"strings"
@@ -14,7 +17,7 @@ import (
 // What each thing costs in memory besides its strings.
 const (
 	groupOverhead  = 96
-	topicOverhead  = 80
+	blockOverhead  = 128
 	offsetOverhead = 72
 )
 
@@ -23,32 +26,27 @@ type Store struct {
 	groups   map[string]*group
 	bytes    int
 	maxBytes int
-	staging  staging
+	// unpacked lists the blocks that are not packed, the one that has rested longest first.
+	unpacked      list.List
+	unpackedBytes int
+	staging       staging
+	dropped       map[string][]droppedBlock // by topic
 }
 
 // Sorted slices take a fraction of the memory of maps, and give a stable order.
-type group struct{ topics []topic }
-
-type topic struct {
-	name       string
-	partitions []partition
+type group struct {
+	blocks []*block
+	cost   int // of all its offsets
 }
 
-type partition struct {
-	index int32
-	Position
-}
-
-func (g *group) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(g.topics, name, func(t topic, name string) int { return cmp.Compare(t.name, name) })
-}
-
-func (t *topic) find(index int32) (int, bool) {
-	return slices.BinarySearchFunc(t.partitions, index, func(p partition, index int32) int { return cmp.Compare(p.index, index) })
+func (g *group) find(key Key) (int, bool) {
+	return slices.BinarySearchFunc(g.blocks, key, func(b *block, key Key) int {
+		return cmp.Or(cmp.Compare(b.topic, key.Topic), cmp.Compare(b.number, blockOf(key.Partition)))
+	})
 }
 
 // cost counts the names with every offset, though memory holds them once,
-// because the log repeats them. So the limit also bounds the compacted log, and
+// because the log repeats them. So the limits also bound the compacted log, and
 // the tombstones of a deletion.
 func cost(key Key, metadata string) int {
 	return offsetOverhead + len(key.Group) + len(key.Topic) + len(metadata)
@@ -56,92 +54,92 @@ func cost(key Key, metadata string) int {
 
 // New returns an empty Store that has room for about maxBytes.
 func New(maxBytes int) *Store {
-	return &Store{groups: map[string]*group{}, maxBytes: maxBytes}
-}
-
-// RoomFor reports the limit, if any, that refuses one group's commit. A commit
-// that only moves existing offsets always fits.
-func (s *Store) RoomFor(records []Record) error {
-	growth := 0
-	for i, r := range records {
-		if old, ok := s.Get(r.Key); ok {
-			growth += max(len(r.Metadata)-len(old.Metadata), 0)
-			continue
-		}
-		growth += cost(r.Key, r.Metadata)
-		if (i == 0 || records[i-1].Topic != r.Topic) && s.topic(r.Group, r.Topic) == nil {
-			growth += topicOverhead
-		}
-		if i == 0 && s.groups[r.Group] == nil {
-			growth += groupOverhead
-		}
-	}
-	if growth > 0 && s.bytes+growth > s.maxBytes {
-		return fmt.Errorf("the offsets of all groups would exceed %d bytes", s.maxBytes)
-	}
-	return nil
+	return &Store{groups: map[string]*group{}, maxBytes: maxBytes, dropped: map[string][]droppedBlock{}}
 }
 
 // Apply takes in a stored record, live and in recovery. It copies the strings that it keeps.
 func (s *Store) Apply(r Record) {
 	s.staging.yieldTo(r)
-	if r.Deleted {
+	switch {
+	case r.IsDrop():
+		s.applyDrop(r)
+	case r.Deleted:
 		s.remove(r.Key)
-	} else {
+	default:
 		s.set(r.Key, r.Position)
 	}
 }
 
 func (s *Store) set(key Key, to Position) {
-	p := s.place(key)
-	s.bytes += len(to.Metadata) - len(p.Metadata)
+	g, b := s.place(key)
+	s.unpack(b)
+	i, found := b.find(key.Partition)
+	if !found {
+		b.partitions = slices.Insert(b.partitions, i, partition{index: key.Partition})
+		s.charge(g, b, cost(key, ""))
+	}
+	p := &b.partitions[i]
+	s.charge(g, b, len(to.Metadata)-len(p.Metadata))
 	metadata := p.Metadata
 	if metadata != to.Metadata {
 		metadata = strings.Clone(to.Metadata)
 	}
 	p.Position = to
 	p.Metadata = metadata
+	s.packRested()
 }
 
-// place finds or makes the place of an offset.
-func (s *Store) place(key Key) *partition {
+// place finds or makes the block of an offset.
+func (s *Store) place(key Key) (*group, *block) {
 	g := s.groups[key.Group]
 	if g == nil {
 		g = new(group)
 		s.groups[strings.Clone(key.Group)] = g
-		s.bytes += groupOverhead
+		s.bytes += groupOverhead + len(key.Group)
 	}
-	i, found := g.find(key.Topic)
+	i, found := g.find(key)
 	if !found {
-		g.topics = slices.Insert(g.topics, i, topic{name: strings.Clone(key.Topic)})
-		s.bytes += topicOverhead
+		g.blocks = slices.Insert(g.blocks, i, &block{topic: strings.Clone(key.Topic), number: blockOf(key.Partition)})
+		s.bytes += blockOverhead + len(key.Topic)
 	}
-	t := &g.topics[i]
-	if i, found = t.find(key.Partition); !found {
-		t.partitions = slices.Insert(t.partitions, i, partition{index: key.Partition})
-		s.bytes += cost(key, "")
-	}
-	return &t.partitions[i]
+	return g, g.blocks[i]
+}
+
+// charge changes the cost of a block that is unpacked.
+func (s *Store) charge(g *group, b *block, cost int) {
+	g.cost += cost
+	b.cost += cost
+	s.bytes += cost
+	s.unpackedBytes += cost
 }
 
 func (s *Store) remove(key Key) {
-	t := s.topic(key.Group, key.Topic)
-	if t == nil {
+	b := s.block(key)
+	if b == nil {
 		return
 	}
-	if i, found := t.find(key.Partition); found {
-		s.bytes -= cost(key, t.partitions[i].Metadata)
-		t.partitions = without(t.partitions, i)
-	}
+	s.unpack(b)
 	g := s.groups[key.Group]
-	if len(t.partitions) == 0 {
-		i, _ := g.find(key.Topic)
-		g.topics = without(g.topics, i)
-		s.bytes -= topicOverhead
+	if i, found := b.find(key.Partition); found {
+		s.charge(g, b, -cost(key, b.partitions[i].Metadata))
+		b.partitions = without(b.partitions, i)
 	}
-	if len(g.topics) == 0 {
-		delete(s.groups, key.Group)
-		s.bytes -= groupOverhead
+	if len(b.partitions) == 0 {
+		s.unpacked.Remove(b.resting)
+		s.bytes -= blockOverhead + len(key.Topic)
+		i, _ := g.find(key)
+		s.detach(key.Group, i)
+	}
+	s.packRested()
+}
+
+// detach takes a block from its group, which goes with its last.
+func (s *Store) detach(groupID string, i int) {
+	g := s.groups[groupID]
+	g.cost -= g.blocks[i].cost
+	if g.blocks = without(g.blocks, i); len(g.blocks) == 0 {
+		delete(s.groups, groupID)
+		s.bytes -= groupOverhead + len(groupID)
 	}
 }
 
@@ -153,10 +151,40 @@ func without[T any](s []T, i int) []T {
 	return s
 }
 
-func (s *Store) topic(groupID, name string) *topic {
-	if g := s.groups[groupID]; g != nil {
-		if i, found := g.find(name); found {
-			return &g.topics[i]
+// unpack lets a block be changed, and makes it the last to be packed.
+func (s *Store) unpack(b *block) {
+	if b.resting != nil {
+		s.unpacked.MoveToBack(b.resting)
+		return
+	}
+	s.bytes += b.cost - b.packedCost()
+	s.unpackedBytes += b.cost
+	b.partitions = slices.AppendSeq(make([]partition, 0, b.count), b.all)
+	b.packed, b.resting = nil, s.unpacked.PushBack(b)
+}
+
+func (s *Store) pack(b *block) {
+	if b.resting == nil {
+		return
+	}
+	s.unpacked.Remove(b.resting)
+	b.packed, b.count = slices.Clone(appendPacked(nil, b.partitions)), int32(len(b.partitions))
+	b.partitions, b.resting = nil, nil
+	s.bytes += b.packedCost() - b.cost
+	s.unpackedBytes -= b.cost
+}
+
+// packRested leaves a sixteenth of the room to the blocks that change.
+func (s *Store) packRested() {
+	for s.bytes > s.maxBytes/2 && s.unpackedBytes > s.maxBytes/16 && s.unpacked.Len() > 1 {
+		s.pack(s.unpacked.Front().Value.(*block))
+	}
+}
+
+func (s *Store) block(key Key) *block {
+	if g := s.groups[key.Group]; g != nil {
+		if i, found := g.find(key); found {
+			return g.blocks[i]
 		}
 	}
 	return nil
@@ -164,10 +192,8 @@ func (s *Store) topic(groupID, name string) *topic {
 
 // Get returns an offset, if it has been committed.
 func (s *Store) Get(key Key) (Position, bool) {
-	if t := s.topic(key.Group, key.Topic); t != nil {
-		if i, found := t.find(key.Partition); found {
-			return t.partitions[i].Position, true
-		}
+	if b := s.block(key); b != nil {
+		return b.get(key.Partition)
 	}
 	return Position{}, false
 }
@@ -179,9 +205,9 @@ func (s *Store) All(groupID string) iter.Seq2[Key, Position] {
 		if g == nil {
 			return
 		}
-		for _, t := range g.topics {
-			for _, p := range t.partitions {
-				if !yield(Key{Group: groupID, Topic: t.name, Partition: p.index}, p.Position) {
+		for _, b := range g.blocks {
+			for p := range b.all {
+				if !yield(Key{Group: groupID, Topic: b.topic, Partition: p.index}, p.Position) {
 					return
 				}
 			}
@@ -198,19 +224,4 @@ func (s *Store) KeysOfGroup(groupID string) (keys []Key) {
 		return keys
 	}
 	return s.appendOnlyStaged(keys, func(key Key) bool { return key.Group == groupID })
-}
-
-// KeysOfTopics returns the keys of every group's offsets in some topics.
-func (s *Store) KeysOfTopics(names map[string]bool) (keys []Key) {
-	for groupID, g := range s.groups {
-		for _, t := range g.topics {
-			if !names[t.name] {
-				continue
-			}
-			for _, p := range t.partitions {
-				keys = append(keys, Key{Group: groupID, Topic: t.name, Partition: p.index})
-			}
-		}
-	}
-	return s.appendOnlyStaged(keys, func(key Key) bool { return names[key.Topic] })
 }

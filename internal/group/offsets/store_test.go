@@ -20,9 +20,9 @@ func commit(group, topic string, partition int32, metadata string) Record {
 func TestStoreMatchesAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		names := rapid.SampledFrom([]string{"", "a", "b"})
-		store, model := New(1<<20), map[Key]Position{}
+		store, model := New(rapid.SampledFrom([]int{0, 2000, 1 << 20}).Draw(t, "room")), map[Key]Position{}
 		for range rapid.IntRange(1, 60).Draw(t, "records") {
-			r := commit(names.Draw(t, "group"), names.Draw(t, "topic"), rapid.Int32Range(0, 3).Draw(t, "partition"), names.Draw(t, "metadata"))
+			r := commit(names.Draw(t, "group"), names.Draw(t, "topic"), rapid.Int32Range(254, 257).Draw(t, "partition"), names.Draw(t, "metadata"))
 			r.Offset, r.LeaderEpoch = rapid.Int64().Draw(t, "offset"), rapid.Int32().Draw(t, "epoch")
 			model[r.Key] = r.Position
 			if rapid.Bool().Draw(t, "delete") {
@@ -46,11 +46,12 @@ func TestStoreMatchesAMap(t *testing.T) {
 			t.Fatal(diff)
 		}
 		for _, topic := range []string{"", "a", "b"} {
-			for _, key := range store.KeysOfTopics(map[string]bool{topic: true}) {
+			_, keys := store.Deletion(map[string]bool{topic: true}, 1<<20, 0)
+			for _, key := range keys {
 				store.Apply(Tombstone(key))
 			}
 		}
-		if store.bytes != 0 || len(store.groups) != 0 {
+		if store.bytes != 0 || store.unpackedBytes != 0 || store.unpacked.Len() != 0 || len(store.groups) != 0 {
 			t.Fatalf("an emptied store counts %d bytes in %d groups", store.bytes, len(store.groups))
 		}
 	})
