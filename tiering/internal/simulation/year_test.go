@@ -31,11 +31,12 @@ const (
 
 var daysGoal = flag.Int("days", 0, "how many days of a site's life to simulate")
 
-// aging keeps Kafka's retentions and expiries, and only checks them less often.
+// aging keeps Kafka's retentions and expiries, and only checks them less often. Its limits are
+// an eighth of the default, so its clients press on them as eight times as many would.
 var aging = build{
 	uploadInterval: time.Hour,
 	store: storage.Options{
-		JournalBytes: 2 << 20, TailBytes: 4 << 20, Tick: time.Minute, Scale: memory.Divide(128 << 20).Scale,
+		JournalBytes: 2 << 20, TailBytes: 4 << 20, Tick: time.Minute, Scale: memory.Divide(16 << 20).Scale,
 		Tuning: storage.Tuning{RetentionInterval: time.Hour, CleanerInterval: time.Hour},
 	},
 	broker: map[string]string{
