@@ -32,7 +32,7 @@ func produceCommand() *cobra.Command {
 			p.Headers, badHeader = records.ParseHeaders(headers)
 			p.Compression, badCodec = records.ParseCompression(compression)
 			if err := errors.Join(badHeader, badCodec, atLeast(cmd, "partition", p.Partition, 0),
-				exclusive(cmd, "json", "raw", "key-separator")); err != nil {
+				exclusive(cmd, "json", "raw", "key-separator"), exclusive(cmd, "partition", "ignore-partition")); err != nil {
 				return err
 			}
 			p.Topic, p.JSON = args[0], r.json
@@ -52,6 +52,7 @@ func produceCommand() *cobra.Command {
 	flags.BoolVar(&p.Raw, "raw", false, "send the whole input as one record, byte for byte")
 	flags.StringArrayVarP(&headers, "header", "H", nil, "add a header, as `name=value` (repeatable)")
 	flags.Int32VarP(&p.Partition, "partition", "p", 0, "send to the partition of this `number` (default: chosen by the key)")
+	flags.BoolVar(&p.IgnorePartition, "ignore-partition", false, `with --json, choose by the key, not by "partition"`)
 	flags.StringVarP(&compression, "compression", "z", "none", "the `codec`: none, gzip, snappy, lz4 or zstd")
 	completeFlag(cmd, "compression", oneOf("none", "gzip", "snappy", "lz4", "zstd"))
 	return cmd
@@ -61,6 +62,7 @@ func produce(ctx context.Context, cmd *cobra.Command, c *client.Client, p record
 	if display.IsTerminal(cmd.InOrStdin()) {
 		cmd.PrintErrln("Reading records from the keyboard; Ctrl-D ends.")
 	}
+	p.Notify = func(message string) { cmd.PrintErrln(message) }
 	stored, err := records.Produce(ctx, c, cmd.InOrStdin(), p)
 	if err != nil && stored > 0 {
 		return fmt.Errorf("%w\nthe broker acknowledged %s", c.Explain(err), display.Count(stored, "record"))

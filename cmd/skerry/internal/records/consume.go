@@ -39,15 +39,17 @@ type consumer struct {
 	Consumption
 	broker   *client.Client
 	kafka    *kgo.Client
-	out      *bufio.Writer
+	output   io.Writer
+	out      *bufio.Writer // of output
 	terminal bool
 	unread   map[client.TopicPartition]client.Span
 	printed  int
 }
 
-// Consume prints records, and commits a group's offsets only once they are printed.
+// Consume prints records, and commits a group's offsets only once they are on the disk, or read from the pipe.
 func Consume(ctx context.Context, broker *client.Client, out io.Writer, o Consumption) error {
 	c := &consumer{Consumption: o, broker: broker, out: bufio.NewWriterSize(out, 64<<10), terminal: display.IsTerminal(out)}
+	c.output = out
 	if err := c.plan(ctx); err != nil || c.finished() {
 		return err
 	}
@@ -222,6 +224,9 @@ func (c *consumer) dropEmptySpans(ctx context.Context) error {
 func (c *consumer) commit(ctx context.Context, last map[client.TopicPartition]*kgo.Record) error {
 	if c.Group == "" || len(last) == 0 {
 		return nil
+	}
+	if err := awaitDelivery(ctx, c.output); err != nil {
+		return err
 	}
 	// What has been printed is committed, even on the way out.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.broker.Timeout)

@@ -26,7 +26,7 @@ type Format struct {
 // jsonRecord has each text twice, because a JSON string holds only UTF-8.
 type jsonRecord struct {
 	Topic       string       `json:"topic"`
-	Partition   int32        `json:"partition"`
+	Partition   *int32       `json:"partition"`
 	Offset      int64        `json:"offset"`
 	Timestamp   time.Time    `json:"timestamp"`
 	Key         jsonText     `json:"key,omitzero"`
@@ -37,7 +37,8 @@ type jsonRecord struct {
 }
 
 type jsonHeader struct {
-	Key         string   `json:"key"`
+	Key         *string  `json:"key,omitempty"`
+	KeyBase64   []byte   `json:"key_base64,omitempty"`
 	Value       jsonText `json:"value,omitzero"`
 	ValueBase64 []byte   `json:"value_base64,omitempty"`
 }
@@ -107,7 +108,7 @@ func (f Format) write(w *bufio.Writer, r *kgo.Record, terminal bool) error {
 }
 
 func toJSON(r *kgo.Record) jsonRecord {
-	j := jsonRecord{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}
+	j := jsonRecord{Topic: r.Topic, Partition: &r.Partition, Offset: r.Offset}
 	// A producer chooses the timestamp, and RFC 3339 has only four digits for the year.
 	if t := r.Timestamp.UTC(); t.Year() >= 0 && t.Year() <= 9999 {
 		j.Timestamp = t
@@ -115,7 +116,10 @@ func toJSON(r *kgo.Record) jsonRecord {
 	j.Key, j.KeyBase64 = textOrBinary(r.Key)
 	j.Value, j.ValueBase64 = textOrBinary(r.Value)
 	for _, h := range r.Headers {
-		header := jsonHeader{Key: h.Key}
+		header := jsonHeader{Key: &h.Key}
+		if !utf8.ValidString(h.Key) {
+			header = jsonHeader{KeyBase64: []byte(h.Key)}
+		}
 		header.Value, header.ValueBase64 = textOrBinary(h.Value)
 		j.Headers = append(j.Headers, header)
 	}
@@ -155,13 +159,26 @@ func fromJSON(line []byte) (*kgo.Record, error) {
 		err = errors.New("more follows the first object")
 	case !j.Value.present && j.ValueBase64 == nil:
 		err = errors.New(`it has no "value"`) // a tombstone must be asked for
+	case j.Partition != nil && *j.Partition < 0:
+		return nil, errors.New(`its "partition" is negative`)
+	case !j.Timestamp.IsZero() && !time.Unix(0, j.Timestamp.UnixNano()).Equal(j.Timestamp):
+		// The Kafka client counts in nanoseconds, and would store another time.
+		return nil, errors.New(`its "timestamp" is outside the years 1678 to 2261`)
 	}
 	if err != nil {
 		return nil, fmt.Errorf(`%w; --json reads one {"key": ..., "value": ...} on each line, and without it each line is sent as it is`, err)
 	}
 	r := &kgo.Record{Key: j.Key.or(j.KeyBase64), Value: j.Value.or(j.ValueBase64), Timestamp: j.Timestamp}
+	r.Partition = AnyPartition
+	if j.Partition != nil {
+		r.Partition = *j.Partition
+	}
 	for _, h := range j.Headers {
-		r.Headers = append(r.Headers, kgo.RecordHeader{Key: h.Key, Value: h.Value.or(h.ValueBase64)})
+		key := string(h.KeyBase64)
+		if h.Key != nil {
+			key = *h.Key
+		}
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: key, Value: h.Value.or(h.ValueBase64)})
 	}
 	return r, nil
 }

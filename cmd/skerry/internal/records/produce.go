@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"skerry/cmd/skerry/internal/client"
+	"skerry/cmd/skerry/internal/display"
 )
 
 const (
@@ -33,11 +33,15 @@ const AnyPartition = -1
 // Production says what to make of the input.
 type Production struct {
 	Format
-	Topic       string
-	Partition   int32
-	Key         []byte // for records that have none
-	Headers     []kgo.RecordHeader
-	Compression kgo.CompressionCodec
+	Topic     string
+	Partition int32 // for every record, unless it is AnyPartition
+	// IgnorePartition leaves the choice to the key, though a line of JSON names a partition.
+	IgnorePartition bool
+	Key             []byte // for records that have none
+	Headers         []kgo.RecordHeader
+	Compression     kgo.CompressionCodec
+	// Notify tells the user that the broker has stopped or resumed acknowledging.
+	Notify func(message string)
 }
 
 // ParseHeaders reads NAME=VALUE pairs.
@@ -71,7 +75,8 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 	if err != nil {
 		return 0, err
 	}
-	kafka, err := c.NewKafkaClient(p.options(batchBytes)...)
+	partitions := newPartitioner()
+	kafka, err := c.NewKafkaClient(p.options(batchBytes, partitions)...)
 	if err != nil {
 		return 0, err
 	}
@@ -82,18 +87,22 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 	// What has been read is still sent after an interrupt.
 	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSending()
-	s := &sender{Production: p, kafka: kafka, batchBytes: batchBytes, stopReading: stopReading}
+	s := &sender{Production: p, kafka: kafka, partitions: partitions, batchBytes: batchBytes}
+	s.stopReading = stopReading
 
+	watch := &outageWatch{in: in, timeout: c.Timeout, notify: p.Notify, progress: s.progress}
 	go func() {
-		if s.stalls(sending, c.Timeout) {
-			s.fail(context.DeadlineExceeded)
+		if watch.givesUp(sending, reading) {
+			_, waiting := s.progress()
+			s.fail(fmt.Errorf("%w\n%s that had been read may not be stored",
+				c.Explain(context.DeadlineExceeded), display.Count(waiting, "record")))
 			stopSending()
 		}
 	}()
 	// A read of standard input cannot be interrupted, so it has a goroutine of its own.
 	go func() {
 		defer stopReading()
-		if err := p.read(in, func(r *kgo.Record, place string) bool {
+		if err := p.read(watch, func(r *kgo.Record, place string) bool {
 			s.send(sending, r, place)
 			return reading.Err() == nil
 		}); err != nil {
@@ -111,10 +120,15 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 type sender struct {
 	Production
 	kafka       *kgo.Client
+	partitions  *partitioner
 	batchBytes  int
 	stopReading func()
 	stored      atomic.Int64
 	failure     atomic.Pointer[error] // the first
+}
+
+func (s *sender) progress() (stored, waiting int64) {
+	return s.stored.Load(), s.kafka.BufferedProduceRecords()
 }
 
 func (s *sender) fail(err error) {
@@ -126,10 +140,15 @@ func (s *sender) send(ctx context.Context, r *kgo.Record, place string) {
 	if r.Key == nil {
 		r.Key = s.Key
 	}
-	r.Partition, r.Headers = s.Partition, append(r.Headers, s.Headers...)
+	if !s.JSON || s.IgnorePartition || s.Partition != AnyPartition {
+		r.Partition = s.Partition
+	}
+	r.Headers = append(r.Headers, s.Headers...)
+	partition := r.Partition
 	done := func(_ *kgo.Record, err error) {
 		if err != nil {
-			s.fail(fmt.Errorf("%s: %w", place, client.ProduceError(s.Topic, err)))
+			err = cmp.Or(s.partitions.check(s.Topic, partition), client.ProduceError(s.Topic, err))
+			s.fail(fmt.Errorf("%s: %w", place, err))
 			return
 		}
 		s.stored.Add(1)
@@ -142,25 +161,17 @@ func (s *sender) send(ctx context.Context, r *kgo.Record, place string) {
 		s.fail(fmt.Errorf("%s: %w", place, err))
 		return
 	}
-	s.kafka.Produce(ctx, r, done)
-}
-
-// stalls returns true once records have waited for the timeout with none
-// acknowledged. The Kafka client's own timeout will not do: it counts from a
-// record's timestamp, which the input may set in the past.
-func (s *sender) stalls(ctx context.Context, timeout time.Duration) bool {
-	ticks := time.Tick(timeout / 10)
-	for seen, since := int64(0), time.Now(); time.Since(since) < timeout; {
-		select {
-		case <-ctx.Done():
-			return false
-		case now := <-ticks:
-			if stored := s.stored.Load(); stored > seen || s.kafka.BufferedProduceRecords() == 0 {
-				seen, since = stored, now
-			}
-		}
+	if partition < s.partitions.count.Load() {
+		s.kafka.Produce(ctx, r, done)
+		return
 	}
-	return true
+	// The topic may lack this partition, and then later lines must not be stored.
+	settled := make(chan struct{})
+	s.kafka.Produce(ctx, r, func(r *kgo.Record, err error) {
+		done(r, err)
+		close(settled)
+	})
+	<-settled
 }
 
 // inspectTopic checks the partition, and returns the largest batch that the topic takes.
@@ -177,11 +188,7 @@ func (p Production) inspectTopic(ctx context.Context, c *client.Client) (batchBy
 	return min(max(cmp.Or(batchBytes, kafkaDefault), clientMin), recordBytesMax), err
 }
 
-func (p Production) options(batchBytes int) []kgo.Opt {
-	partitioner := kgo.StickyKeyPartitioner(nil) // hashes keys as the Java client does
-	if p.Partition != AnyPartition {
-		partitioner = kgo.ManualPartitioner()
-	}
+func (p Production) options(batchBytes int, partitioner kgo.Partitioner) []kgo.Opt {
 	return []kgo.Opt{
 		kgo.DefaultProduceTopic(p.Topic),
 		kgo.AllowAutoTopicCreation(),

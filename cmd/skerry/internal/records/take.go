@@ -50,7 +50,7 @@ func Take(ctx context.Context, broker *client.Client, out io.Writer, o Taking) e
 			return err
 		}
 		for _, r := range fetches.Records() {
-			if err := errors.Join(o.write(w, r, terminal), w.Flush()); err != nil {
+			if err := errors.Join(o.write(w, r, terminal), w.Flush(), awaitDelivery(ctx, out)); err != nil {
 				r.Ack(kgo.AckRelease)
 				return err
 			}

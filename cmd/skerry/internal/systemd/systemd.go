@@ -46,7 +46,7 @@ func Connect(log *slog.Logger) *Manager {
 
 func blocksTransferred() int64 {
 	var usage unix.Rusage
-	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // it fails only on bad arguments
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage)       // it fails only on bad arguments
 	return int64(usage.Inblock) + int64(usage.Oublock) //nolint:unconvert // they have 32 bits on ARM
 }
 

@@ -1,0 +1,73 @@
+package records
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"skerry/cmd/skerry/internal/display"
+)
+
+// An outageWatch decides how long to wait for a broker that acknowledges nothing. The Kafka
+// client's own timeout will not do: it counts from a record's timestamp, which the input may set in the past.
+type outageWatch struct {
+	in      io.Reader
+	timeout time.Duration
+	// progress returns how many records have been acknowledged, and how many wait for that.
+	progress func() (stored, waiting int64)
+	notify   func(message string)
+
+	stalled atomic.Bool
+}
+
+func (w *outageWatch) interval() time.Duration { return w.timeout / 10 }
+
+// Read takes no input while the broker is stalled. What stays in a pipe is
+// not committed by `skerry consume`, and so is not lost if this process is killed.
+func (w *outageWatch) Read(p []byte) (int, error) {
+	for w.stalled.Load() {
+		time.Sleep(min(w.interval(), 50*time.Millisecond))
+	}
+	return w.in.Read(p)
+}
+
+// givesUp returns true once no more input can come, and records have since waited for
+// the timeout with none acknowledged. It returns false when sending ends.
+func (w *outageWatch) givesUp(sending, reading context.Context) bool {
+	defer w.stalled.Store(false)
+	var seen int64
+	var told bool
+	progressed, lastOpen := time.Now(), time.Now()
+	for ticks := time.Tick(w.interval()); ; {
+		select {
+		case <-sending.Done():
+			return false
+		case <-ticks:
+		}
+		now := time.Now()
+		stored, waiting := w.progress()
+		if stored > seen || waiting == 0 {
+			if told && stored > seen {
+				w.notify("The broker is acknowledging records again.")
+			}
+			seen, progressed, told = stored, now, false
+		}
+		open := reading.Err() == nil && hasWriter(w.in)
+		if open {
+			lastOpen = now
+		}
+		idle := now.Sub(progressed)
+		w.stalled.Store(idle > w.interval()*3/2)
+		switch {
+		case idle < w.timeout:
+		case now.Sub(lastOpen) >= w.timeout:
+			return true
+		case open && !told:
+			told = true
+			w.notify(fmt.Sprintf("The broker has acknowledged nothing for %v. Holding %s, and trying for as long as the input is open.",
+				w.timeout, display.Count(waiting, "record")))
+		}
+	}
+}

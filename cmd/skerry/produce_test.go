@@ -1,0 +1,109 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"skerry/server"
+)
+
+// A pipedProducer is `skerry produce` with a pipe for its input, and a broker that can be stopped.
+type pipedProducer struct {
+	t       *testing.T
+	options server.Options
+	broker  *server.Broker
+	input   *os.File
+	notices *bufio.Scanner
+	ended   chan error
+}
+
+func (p *pipedProducer) must(err error) {
+	p.t.Helper()
+	if err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func (p *pipedProducer) startBroker() {
+	broker, err := server.Start(p.options)
+	p.must(err)
+	p.broker, p.options.Listen = broker, broker.Addr()
+	p.t.Cleanup(func() { broker.Close() })
+}
+
+func (p *pipedProducer) run(in io.Reader, out, notices io.Writer, args ...string) error {
+	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	defer cancel()
+	cmd := rootCommand()
+	cmd.SetArgs(append(args, "--broker", p.options.Listen))
+	cmd.SetIn(in)
+	cmd.SetOut(out)
+	cmd.SetErr(notices)
+	return cmd.ExecuteContext(ctx)
+}
+
+func (p *pipedProducer) consume(flags ...string) string {
+	var out bytes.Buffer
+	p.must(p.run(nil, &out, io.Discard, append([]string{"consume", "t"}, flags...)...))
+	return out.String()
+}
+
+func (p *pipedProducer) awaitNotice(text string) {
+	p.t.Helper()
+	for p.notices.Scan() {
+		if strings.Contains(p.notices.Text(), text) {
+			return
+		}
+	}
+	p.t.Fatalf("produce ended with %v, and never said %q", <-p.ended, text)
+}
+
+// produceIntoOutage stores "before", stops the broker, and returns once "during" has waited past the timeout.
+func produceIntoOutage(t *testing.T) *pipedProducer {
+	t.Parallel()
+	p := &pipedProducer{t: t, ended: make(chan error, 1)}
+	p.options = server.Options{Config: "[[topic]]\nname = 't'", DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off"}
+	p.startBroker()
+	in, input, err := os.Pipe()
+	p.must(err)
+	notices, stderr, err := os.Pipe()
+	p.must(err)
+	t.Cleanup(func() { input.Close(); in.Close(); notices.Close() })
+	p.input, p.notices = input, bufio.NewScanner(notices)
+	go func() {
+		defer stderr.Close()
+		p.ended <- p.run(in, io.Discard, stderr, "produce", "t", "--timeout", "2s")
+	}()
+	fmt.Fprintln(input, "before")
+	p.consume("--follow", "--count", "1")
+	p.must(p.broker.Close())
+	fmt.Fprintln(input, "during")
+	p.awaitNotice("trying for as long as the input is open")
+	return p
+}
+
+func TestProduceOutlastsAnOutageWhileItsInputIsOpen(t *testing.T) {
+	p := produceIntoOutage(t)
+	fmt.Fprintln(p.input, "later")
+	p.startBroker()
+	p.awaitNotice("acknowledging records again")
+	p.input.Close()
+	p.must(<-p.ended)
+	if got := p.consume(); got != "before\nduring\nlater\n" {
+		t.Errorf("the topic has %q", got)
+	}
+}
+
+func TestProduceGivesUpOnceItsInputIsClosed(t *testing.T) {
+	p := produceIntoOutage(t)
+	p.input.Close()
+	if err := <-p.ended; err == nil || !strings.Contains(err.Error(), "1 record that had been read may not be stored") {
+		t.Errorf("produce ended with %v", err)
+	}
+}
