@@ -1,6 +1,7 @@
 package group
 
 import (
+	"iter"
 	"time"
 
 	"skerry/internal/group/classic"
@@ -13,6 +14,8 @@ type Status struct {
 	classic.Census
 	// Offsets are the committed ones, in order of topic and partition.
 	Offsets []Committed
+	// Assignments is the partitions that members hold. A leader may assign one twice, or one that does not exist.
+	Assignments iter.Seq2[string, int32]
 	// Rebalances are those that began after the time asked for.
 	Rebalances []history.Rebalance
 }
@@ -36,8 +39,9 @@ func (c *Coordinator) Status(groupID string, since time.Time, status *Status) (f
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	*status = Status{Type: "classic", Offsets: status.Offsets[:0]}
+	status.Assignments = c.classic.Assigned(groupID)
 	if status.Census, found = c.classic.Census(groupID); !found {
-		status.Type = "consumer"
+		status.Type, status.Assignments = "consumer", c.consumer.Assigned(groupID)
 		status.Census, found = c.consumer.Census(groupID)
 	}
 	for key, position := range c.offsets.All(groupID) {

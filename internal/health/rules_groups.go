@@ -24,10 +24,14 @@ func retentionLoss(f *Facts) (findings []Finding) {
 }
 
 func lossOf(g *Group, p *Position) Finding {
+	at := fmt.Sprint("at offset ", p.Committed)
+	if p.Committed < 0 {
+		at = "where it has never committed"
+	}
 	finding := Finding{
 		Rule: "retention-loss", Subject: g.Name, Severity: Warning,
 		What:     fmt.Sprintf("Group %s is about to lose records to retention", quote(g.Name)),
-		Evidence: []string{fmt.Sprintf("It is %s behind in partition %d of %s, at offset %d.", Count(p.Records, "record"), p.Partition, quote(p.Topic), p.Committed)},
+		Evidence: []string{fmt.Sprintf("It is %s behind in partition %d of %s, %s.", Count(p.Records, "record"), p.Partition, quote(p.Topic), at)},
 		Advice:   fmt.Sprintf("Raise %s on %s to gain time. Then make the consumers faster, or add some.", cmp.Or(p.Limit, "retention"), quote(p.Topic)),
 	}
 	if share := known(p.RetentionShare); share > 0 {

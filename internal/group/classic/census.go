@@ -1,6 +1,7 @@
 package classic
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -42,14 +43,45 @@ func (m *Machine) Census(groupID string) (census Census, found bool) {
 	return census, true
 }
 
+// Assigned returns the partitions that a group's members hold. The result may be used after the machine has changed.
+func (m *Machine) Assigned(groupID string) iter.Seq2[string, int32] {
+	var assignments [][]byte
+	if g := m.groups[groupID]; g != nil && g.protocolType == consumerProtocolType {
+		for _, member := range g.members {
+			assignments = append(assignments, member.assignment)
+		}
+	}
+	return func(yield func(string, int32) bool) {
+		for _, assignment := range assignments {
+			for topic, indexes := range assignedTopics(assignment) {
+				for r := (kbin.Reader{Src: indexes}); len(r.Src) > 0; {
+					if !yield(topic, r.Int32()) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
 func countAssigned(assignment []byte) (partitions int) {
-	r := kbin.Reader{Src: assignment}
-	r.Int16()
-	for topics := r.ArrayLen(); topics > 0 && r.Ok(); topics-- {
-		r.Span(int(r.Int16()))
-		n := int(max(r.ArrayLen(), 0))
-		r.Span(4 * n)
-		partitions += n
+	for _, indexes := range assignedTopics(assignment) {
+		partitions += len(indexes) / 4
 	}
 	return partitions
+}
+
+// assignedTopics reads a consumer's assignment in place. A topic's partitions take four bytes each.
+func assignedTopics(assignment []byte) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		r := kbin.Reader{Src: assignment}
+		r.Int16()
+		for topics := r.ArrayLen(); topics > 0; topics-- {
+			topic := r.UnsafeString()
+			indexes := r.Span(4 * int(max(r.ArrayLen(), 0)))
+			if !r.Ok() || !yield(topic, indexes) {
+				return
+			}
+		}
+	}
 }

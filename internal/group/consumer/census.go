@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -25,4 +26,24 @@ func (m *Machine) Census(groupID string) (census classic.Census, found bool) {
 		}
 	}
 	return census, true
+}
+
+// Assigned returns the partitions that a group's members hold. The result may be used after the machine has changed.
+func (m *Machine) Assigned(groupID string) iter.Seq2[string, int32] {
+	var sets []partitions
+	if g := m.groups[groupID]; g != nil {
+		for _, member := range g.members {
+			sets = append(sets, member.assigned)
+		}
+	}
+	topics := m.config.Topics
+	return func(yield func(string, int32) bool) {
+		for _, set := range sets {
+			for _, p := range set {
+				if topic, found := topics.Name(p.topic); found && !yield(topic, p.index) {
+					return
+				}
+			}
+		}
+	}
 }

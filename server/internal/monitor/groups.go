@@ -1,7 +1,10 @@
 package monitor
 
 import (
+	"cmp"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"skerry/internal/catalog"
@@ -9,6 +12,7 @@ import (
 	"skerry/internal/group"
 	"skerry/internal/group/history"
 	"skerry/internal/health"
+	"skerry/internal/lag"
 	"skerry/server/internal/api"
 	"skerry/storage"
 )
@@ -36,10 +40,15 @@ type lags struct {
 	spent        time.Duration
 	known, found unreadCache
 	status       group.Status
+	read         []readPartition
+	listed       map[*storage.Log]bool // the logs of read
 }
 
 func (s *surveyor) newLags() *lags {
-	return &lags{broker: s.broker, now: time.Now(), clock: s.broker.Store.Clock().Read(), known: *s.unread.Load(), found: unreadCache{}}
+	return &lags{
+		broker: s.broker, now: time.Now(), clock: s.broker.Store.Clock().Read(),
+		known: *s.unread.Load(), found: unreadCache{}, listed: map[*storage.Log]bool{},
+	}
 }
 
 // describe sums up a group, and gives each of its positions to visit, if that is not nil.
@@ -56,15 +65,8 @@ func (l *lags) describe(name string, visit func(health.Position)) (g health.Grou
 		g.Rebalances = status.Rebalances
 	}
 	var worst health.Position
-	var topic *catalog.Topic
-	for _, committed := range status.Offsets {
-		if topic == nil || topic.Name != committed.Topic {
-			topic = l.broker.Catalog.Topic(committed.Topic)
-		}
-		if topic.Partition(committed.Partition) == nil || committed.Offset < 0 {
-			continue
-		}
-		p := l.position(topic, committed)
+	for _, r := range l.partitionsRead() {
+		p := l.position(r)
 		if g.Add(p.Lag); p.Compare(worst.Lag) > 0 {
 			worst = p
 		}
@@ -84,16 +86,50 @@ func (l *lags) describe(name string, visit func(health.Position)) (g health.Grou
 // none is shared by all the figures that are known to be zero.
 var none = new(0.0)
 
-func (l *lags) position(topic *catalog.Topic, committed group.Committed) health.Position {
-	log := topic.Partition(committed.Partition)
-	bounds, config := log.Bounds(), &topic.Log
-	p := health.Position{Topic: topic.Name, Partition: committed.Partition, Committed: committed.Offset}
-	p.Records = max(bounds.End-max(committed.Offset, bounds.Start), 0)
-	p.LostRecords = max(bounds.Start-committed.Offset, 0)
+// A readPartition is one that counts towards a group's lag.
+type readPartition struct {
+	topic *catalog.Topic
+	index int32
+	lag.Partition
+}
+
+// partitionsRead returns those of the group in l.status, in order. The next call reuses the list.
+func (l *lags) partitionsRead() []readPartition {
+	read := l.read[:0]
+	clear(l.listed)
+	var topic *catalog.Topic
+	add := func(name string, index int32, p lag.Partition) {
+		if topic == nil || topic.Name != name {
+			topic = l.broker.Catalog.Topic(name)
+		}
+		if log := topic.Partition(index); log != nil && p.Counts() && !l.listed[log] {
+			l.listed[log] = true
+			read = append(read, readPartition{topic, index, p})
+		}
+	}
+	for _, c := range l.status.Offsets {
+		add(c.Topic, c.Partition, lag.Partition{Committed: c.Offset})
+	}
+	for name, index := range l.status.Assignments {
+		add(name, index, lag.Partition{Committed: lag.NoCommit, Held: true})
+	}
+	slices.SortFunc(read, func(a, b readPartition) int {
+		return cmp.Or(strings.Compare(a.topic.Name, b.topic.Name), cmp.Compare(a.index, b.index))
+	})
+	l.read = read
+	return read
+}
+
+func (l *lags) position(r readPartition) health.Position {
+	log := r.topic.Partition(r.index)
+	bounds, config := log.Bounds(), &r.topic.Log
+	r.Start, r.End = bounds.Start, bounds.End
+	p := health.Position{Topic: r.topic.Name, Partition: r.index, Committed: r.Committed}
+	p.Records, p.LostRecords = r.Records(), r.Lost()
 	var first storage.Unread
 	if p.Records > 0 {
 		var known bool
-		if first, known = l.firstUnread(log, max(committed.Offset, bounds.Start)); !known {
+		if first, known = l.firstUnread(log, r.Next()); !known {
 			return p
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/cmd/skerry/internal/display"
+	"skerry/internal/lag"
 )
 
 // ErrNoGroup is wrapped by the error for a group that does not exist.
@@ -132,8 +133,9 @@ func (c *Client) describe(ctx context.Context, lag kadm.DescribedGroupLag) (Grou
 	for _, l := range lag.Lag.Sorted() {
 		p := Progress{TopicPartition: TopicPartition{l.Topic, l.Partition}, Committed: known(l.Commit.At)}
 		if l.Err == nil {
-			// Records that retention has deleted are no longer waiting to be read.
-			p.End, p.Lag = &l.End.Offset, new(min(l.Lag, l.End.Offset-l.Start.Offset))
+			p.End, p.Lag = &l.End.Offset, lagOf(l)
+		}
+		if p.Lag != nil {
 			group.Lag += *p.Lag
 		}
 		if l.Member != nil {
@@ -150,6 +152,15 @@ func (c *Client) describe(ctx context.Context, lag kadm.DescribedGroupLag) (Grou
 		group.Members = append(group.Members, member)
 	}
 	return group, nil
+}
+
+// lagOf returns nil for a partition that has records, and that the group does not read.
+func lagOf(l kadm.GroupMemberLag) *int64 {
+	p := lag.Partition{Start: max(l.Start.Offset, 0), End: l.End.Offset, Committed: l.Commit.At, Held: l.Member != nil}
+	if !p.Counts() && p.Records() > 0 {
+		return nil
+	}
+	return new(p.Records())
 }
 
 // DeleteGroup deletes a group that has no members, and its offsets.

@@ -32,7 +32,7 @@ function state(group) {
 const positionColumns = [
   { title: "topic", kind: "name", cell: (p) => p.topic },
   { title: "partition", kind: "figure", cell: (p) => String(p.partition) },
-  { title: "committed", kind: "figure extra", cell: (p) => number(p.committed_offset) },
+  { title: "committed", kind: "figure extra", cell: (p) => (p.committed_offset < 0 ? "none" : number(p.committed_offset)) },
   ...lagColumns,
 ];
 
@@ -74,7 +74,7 @@ export const groups = new Listing({
   ],
   details: (group, table) => [
     html("p", { class: "note" }, state(group), ` ${count(group.members, "member")}, on the ${group.type} protocol`),
-    group.by_partition?.length ? table(positionColumns, group.by_partition) : note("It has committed no offsets."),
+    group.by_partition?.length ? table(positionColumns, group.by_partition) : note("It holds no partitions, and has committed no offsets."),
     group.rebalances?.length ? table(rebalanceColumns, group.rebalances.toReversed()) : note("No rebalance is remembered."),
   ],
 });
