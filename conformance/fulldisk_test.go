@@ -45,8 +45,12 @@ func onSmallDisks(t *testing.T, bytes int64, test func(*smallDisk)) {
 }
 
 func (d *smallDisk) free() int64 {
+	root, err := os.Open(d.dir)
+	check(d.T, err)
+	defer root.Close()
 	var volume unix.Statfs_t
-	check(d.T, unix.Statfs(d.dir, &volume))
+	// The count of btrfs is exact only after a sync.
+	check(d.T, errors.Join(unix.Syncfs(int(root.Fd())), unix.Statfs(d.dir, &volume)))
 	return int64(volume.Bavail) * volume.Frsize
 }
 
@@ -199,6 +203,39 @@ func TestANeighbourTakesEveryBlock(t *testing.T) {
 		d.commit("events", 0, 1)
 		check(t, b.Stop())
 	})
+}
+
+func TestWritesResumeAfterARestartOnAFullDisk(t *testing.T) {
+	onSmallDisks(t, 320<<20, func(d *smallDisk) { d.restartWhileFull(func() {}) })
+}
+
+// After a snapshot, each write needs new space, and giving up the reserve frees none.
+func TestWritesResumeOnAFullDiskWithASnapshot(t *testing.T) {
+	t.Parallel()
+	volume := loopfs.New(t, "btrfs", 320<<20)
+	d := &smallDisk{t, startSkerryIn(t, filepath.Join(volume.Dir, "data")), volume.Dir}
+	d.restartWhileFull(func() {
+		check(t, launch.Run(t.Context(), d.dir, "btrfs", "-q", "subvolume", "snapshot", ".", "snapshot"))
+	})
+}
+
+// restartWhileFull has recovery rewrite a partial block with no space left.
+func (d *smallDisk) restartWhileFull(beforeFilling func()) {
+	t, b := d.T, d.broker
+	createTopic(t, b, "events", 1, nil)
+	d.awaitRoom("events")
+	check(t, errors.Join(b.Stop(), b.Restart(t.Context())))
+	produce(t, newClient(t, b), &kgo.Record{Topic: "events", Value: []byte("small")})
+	b.Kill()
+	beforeFilling()
+	giveBack := d.take(0)
+	check(t, b.Restart(t.Context()))
+	wantEqual(t, "records", len(readAll(t, b, "events")), 2)
+
+	giveBack()
+	d.awaitRoom("events")
+	check(t, errors.Join(b.Stop(), b.Restart(t.Context())))
+	wantEqual(t, "records in the end", len(readAll(t, b, "events")), 3)
 }
 
 func TestAThousandPartitionsDropTheirOldestRecords(t *testing.T) {

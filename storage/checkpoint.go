@@ -243,7 +243,8 @@ func (s *Store) completeFiles(sc segmentCut) error {
 		}
 		defer file.Release()
 		if !sc.keepFile {
-			if err := file.Truncate(sc.index.End().Position); err != nil {
+			// On a copy-on-write filesystem, even this may need room.
+			if err := s.reserve.Guard(true, func() error { return file.Truncate(sc.index.End().Position) }); err != nil {
 				return err
 			}
 		}

@@ -40,6 +40,7 @@ type commit struct {
 	ops       []*vfs.Op // those past the length are kept for reuse
 	pins      tail.Pins
 	remaining int
+	diskFull  bool // one of its writes has met that
 }
 
 // step is an encoded entry, or else an append.
@@ -252,10 +253,17 @@ func (c *commit) addWrite(file vfs.File, offset int64) *vfs.Op {
 // written is called as each of the commit's writes ends, and takes the lock itself.
 func (c *commit) written(err error) {
 	s := c.store
-	if err != nil {
+	full := vfs.DiskFull(err)
+	if err != nil && !full {
 		s.fail(fmt.Errorf("commit: %w", err))
 	}
 	s.mu.Lock()
+	if c.diskFull = c.diskFull || full; c.diskFull && c.remaining == 1 && s.failure == nil {
+		c.diskFull = false
+		s.mu.Unlock()
+		go c.writeAgain() // which stands in for this last write
+		return
+	}
 	c.remaining--
 	// Only here does anything become durable: when a commit and all before it are complete.
 	retired := 0

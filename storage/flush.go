@@ -175,7 +175,7 @@ func (w *segmentWriter) finish() error {
 		}
 	}
 	if w.err == nil && len(w.writes) > 0 {
-		w.err, w.wrote = s.unlocked(w.submit), true
+		w.err, w.wrote = s.unlocked(func() error { return s.reserve.Guard(true, w.submit) }), true
 	}
 	s.pool.Unpin(&w.pins)
 	for _, write := range w.writes {

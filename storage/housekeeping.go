@@ -127,7 +127,8 @@ func (s *Store) zeroJournal(ctx context.Context) bool {
 			return s.journal.FirstLap()
 		}
 		_ = s.unlocked(func() error {
-			if err := vfs.Do(s.fs, ops...); err != nil {
+			// The zeros only save time, so they may be left out where copy-on-write finds no room for them.
+			if err := vfs.Do(s.fs, ops...); err != nil && !vfs.DiskFull(err) {
 				s.fail(fmt.Errorf("prepare the journal: %w", err))
 			}
 			return nil

@@ -15,6 +15,7 @@ import (
 	"skerry/internal/vfs"
 	"skerry/protocol"
 	"skerry/storage/internal/journal"
+	"skerry/storage/internal/reserve"
 )
 
 var (
@@ -246,7 +247,9 @@ func (r *replayer) restoreEdge(seg *segment, edge []byte, more int64) error {
 			return err
 		}
 		// Only whole blocks: a partial one could overwrite the run of a later commit.
-		if _, err := s.writeBack(0); err != nil {
+		if _, err := s.writeBack(0); errors.Is(err, reserve.ErrSpent) {
+			return errPoolFull // the records wait in memory until the disk has room
+		} else if err != nil {
 			return refusedWriteError{err}
 		}
 	}

@@ -100,6 +100,9 @@ func openToServe(options Options) (*Store, error) {
 	s.mu.Unlock()
 	var background context.Context
 	background, s.stop = context.WithCancel(context.Background())
+	if vfs.DiskFull(s.failure) {
+		s.background.Go(func() { s.failOnceThereIsRoom(background) })
+	}
 	s.startFlusher()
 	s.background.Go(func() { s.runHousekeeping(background) })
 	s.background.Go(func() { s.runRemoval(background) })
@@ -212,8 +215,8 @@ func (s *Store) Log(id LogID) *Log {
 	return s.logs[id]
 }
 
-// Failed is closed when a write fails after Open. The process should then exit:
-// only recovery can tell what the disk holds.
+// Failed is closed when a write fails after Open, or when a disk that was too full for Open has
+// room. The process should then exit: only recovery can tell what the disk holds.
 func (s *Store) Failed() <-chan struct{} { return s.failed }
 
 // Err returns why the store takes no writes, or nil.

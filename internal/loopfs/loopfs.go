@@ -19,9 +19,9 @@ import (
 )
 
 // Kinds are the filesystems that edge boxes have.
-var Kinds = []string{"ext4", "xfs"}
+var Kinds = []string{"ext4", "xfs", "btrfs"}
 
-// The ioctl that both share, and its flag for writing nothing more.
+// The ioctl that all share, and its flag for writing nothing more.
 const (
 	shutDown   = 0x8004587D
 	noLogFlush = 2

@@ -31,6 +31,7 @@ type Disk struct {
 	direct    bool // whether vfs.Direct means O_DIRECT
 	blockSize int
 	canSyncfs bool
+	btrfs     *btrfs
 	scheduler scheduler
 
 	noCachestat                                atomic.Bool
@@ -50,6 +51,7 @@ func Open(dir, backend string, log *slog.Logger) (*Disk, error) {
 	d.lock.set(lockName, -1)
 	err := d.claim(dir)
 	if err == nil {
+		d.detectBtrfs()
 		err = d.startBackend(backend, log)
 	}
 	if err != nil {
@@ -91,8 +93,20 @@ func (d *Disk) countWrite(bytes int64, durable bool) {
 
 // Space implements vfs.FS. The blocks that are reserved for root are not free.
 func (d *Disk) Space() (total, free int64, err error) {
-	var volume unix.Statfs_t
-	if err := d.root.do("statfs", func(fd int) error { return unix.Fstatfs(fd, &volume) }); err != nil {
+	if total, free, err = d.space(); err == nil && d.btrfs.catchUp(&d.root, free) {
+		return d.space()
+	}
+	return total, free, err
+}
+
+func (d *Disk) statfs() (volume unix.Statfs_t, err error) {
+	err = d.root.do("statfs", func(fd int) error { return unix.Fstatfs(fd, &volume) })
+	return volume, err
+}
+
+func (d *Disk) space() (total, free int64, err error) {
+	volume, err := d.statfs()
+	if err != nil {
 		return 0, 0, err
 	}
 	if volume.Blocks == 0 { // how a volume without a limit describes itself
@@ -161,6 +175,7 @@ func (d *Disk) Mkdir(name string) error {
 
 // Remove implements vfs.FS.
 func (d *Disk) Remove(name string) error {
+	defer d.btrfs.noteChange()
 	return d.at("remove", name, func(root int) error {
 		err := unix.Unlinkat(root, name, 0)
 		if errors.Is(err, unix.EISDIR) {

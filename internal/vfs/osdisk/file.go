@@ -64,6 +64,7 @@ func (f *file) Size() (int64, error) {
 func (f *file) Truncate(size int64) error {
 	f.resizing.Lock()
 	defer f.resizing.Unlock()
+	defer f.disk.btrfs.noteChange()
 	return f.truncate(size)
 }
 
@@ -88,7 +89,18 @@ func (f *file) Allocate(size int64) error {
 	if stat.Blocks*statBlockSize >= stat.Size {
 		from = min(stat.Size, size-1)
 	}
-	err = f.do("allocate", func(fd int) error { return unix.Fallocate(fd, 0, from, size-from) })
+	step := size
+	if f.disk.btrfs != nil {
+		if step = btrfsExtentBytes; stat.Size == 0 {
+			f.writeInPlace()
+		}
+		if size-from >= step {
+			defer f.disk.btrfs.noteChange()
+		}
+	}
+	for ; from < size && err == nil; from += step {
+		err = f.do("allocate", func(fd int) error { return unix.Fallocate(fd, 0, from, min(step, size-from)) })
+	}
 	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.ENOSYS) {
 		return f.extendWithZeros(stat.Size, size)
 	}
