@@ -26,7 +26,4 @@ func (s *Store) saveClock() {
 }
 
 // age is how old retention and compaction take the segment's newest record to be.
-func (seg *segment) age(now clock.Reading) int64 {
-	end := seg.index.End()
-	return now.RecordAge(end.MaxTimestamp, end.AppendTime)
-}
+func (seg *segment) age(now clock.Reading) int64 { return seg.index.Age(now) }

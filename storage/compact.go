@@ -135,6 +135,7 @@ func (c *compaction) compact(ctx context.Context, group []*segment, next int64) 
 		if err == nil {
 			appended := seg.lastAppendUnlocked()
 			err = c.scan(ctx, seg, 0, func(b protocol.Batch) error { return c.copy(out, b, appended) })
+			out.index.Inherit(seg.index) // it is settled, so this needs no lock
 		}
 	}
 	if err == nil {

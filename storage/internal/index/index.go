@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"skerry/internal/clock"
 	"skerry/protocol"
 )
 
@@ -19,6 +20,8 @@ const (
 	StretchBytes = 64 << 10
 	// storeEvery spares a slow partition a second file to write and sync at each checkpoint.
 	storeEvery = 16
+	// The encoding starts with its version, negated. Version 1 starts with a count instead.
+	version = 2
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -38,6 +41,8 @@ type Index struct {
 	floor  Entry   // the last of those, or the segment's start
 	recent []Entry // closed stretches after floor
 	end    Entry   // the open stretch, which may be empty
+	// undated is when the last record arrived whose timestamp could not be believed, or 0.
+	undated int64
 }
 
 // New returns the index of an empty segment.
@@ -49,8 +54,22 @@ func New(baseOffset int64) Index {
 // End describes the whole segment.
 func (x *Index) End() Entry { return x.end }
 
+// Age is how old retention and compaction take the segment's newest record to be.
+// A record with an unbelievable timestamp ages from its arrival, whatever its neighbours' say.
+func (x *Index) Age(now clock.Reading) int64 {
+	age := now.RecordAge(x.end.MaxTimestamp, x.end.AppendTime)
+	if x.undated != 0 {
+		return min(age, now.Age(x.undated))
+	}
+	return age
+}
+
 // Add notes a batch at the end of the segment.
 func (x *Index) Add(batch protocol.Batch, appendTime int64) {
+	latest := batch.MaxTimestamp()
+	if batch.Count() > 0 && (batch.HidesUndated() || latest < clock.EarliestBelieved(appendTime) || latest > appendTime) {
+		x.undated = appendTime
+	}
 	x.end = Entry{
 		Position:     x.end.Position + int64(len(batch)),
 		Offset:       batch.LastOffset() + 1,
@@ -92,7 +111,7 @@ func (x *Index) Stored(n int) {
 
 // AppendTo encodes the index for a checkpoint.
 func (x *Index) AppendTo(b []byte) []byte {
-	b = kbin.AppendVarlong(b, int64(x.stored))
+	b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendVarlong(b, -version), x.undated), int64(x.stored))
 	b = x.end.appendTo(x.floor.appendTo(b))
 	b = kbin.AppendCompactArrayLen(b, len(x.recent))
 	for _, e := range x.recent {
@@ -103,7 +122,13 @@ func (x *Index) AppendTo(b []byte) []byte {
 
 // Decode is the inverse of AppendTo.
 func Decode(r *kbin.Reader) Index {
-	x := Index{stored: int(r.Varlong()), floor: decodeEntry(r), end: decodeEntry(r)}
+	var x Index
+	if first := r.Varlong(); first == -version {
+		x = Index{undated: r.Varlong(), stored: int(r.Varlong()), floor: decodeEntry(r), end: decodeEntry(r)}
+	} else {
+		x = Index{stored: int(first), floor: decodeEntry(r), end: decodeEntry(r)}
+		x.undated = x.end.AppendTime // version 1 does not tell, so any record may be
+	}
 	for range r.CompactArrayLen() {
 		x.recent = append(x.recent, decodeEntry(r))
 	}

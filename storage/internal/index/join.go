@@ -1,6 +1,10 @@
 package index
 
-import "skerry/storage/internal/slots"
+import (
+	"cmp"
+
+	"skerry/storage/internal/slots"
+)
 
 // Join returns the index of a segment that is x's followed by next's, with all
 // of its closed stretches in the side file. So must x's be: it is New, or a join.
@@ -13,8 +17,12 @@ func (x Index) Join(next Index) Index {
 		joined.stored, joined.floor = joined.stored+next.stored, x.shift(next.floor)
 	}
 	joined.end = x.shift(next.end)
+	joined.Inherit(next)
 	return joined
 }
+
+// Inherit notes that the segment's last records come from another, whose undated ones keep their age.
+func (x *Index) Inherit(source Index) { x.undated = cmp.Or(source.undated, x.undated) }
 
 // closed ends the open stretch early, as a checksum cannot go on into the next segment.
 func (x Index) closed() Index {
