@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/protocol"
@@ -46,9 +48,57 @@ func (s *Store) admit(demands []demand, entryBytes int64) error {
 		need.journalBytes += smallEntryBytes + min(bytes, s.runBytes+s.block) + s.block
 		need.appendedBytes += bytes
 	}
-	if need.pages > s.pool.Pages()/2 || need.journalBytes > s.identity.JournalBytes/4 {
-		return protocol.Errorf(kerr.MessageTooLarge, "%d bytes in one write are more than the broker's memory_limit allows", need.appendedBytes)
+	err := s.checkSize(need)
+	if err == nil {
+		return s.admitWith(demands, need)
 	}
+	if slices.ContainsFunc(demands, func(d demand) bool { return d.marker }) {
+		return s.admitMarkers(demands, entryBytes, need)
+	}
+	return err
+}
+
+// maxChangeBytes is the most that one change may put in the journal.
+func (s *Store) maxChangeBytes() int64 { return s.identity.JournalBytes / 4 }
+
+// checkSize refuses a write for which there will never be room.
+func (s *Store) checkSize(need room) error {
+	switch most := s.maxChangeBytes(); {
+	case need.pages > s.pool.Pages()/2:
+		return protocol.Errorf(kerr.MessageTooLarge,
+			"%d bytes in one write are more than the broker's memory_limit allows", need.appendedBytes)
+	case need.journalBytes > most:
+		return protocol.Errorf(kerr.MessageTooLarge,
+			"one change needs %d bytes of the journal, and this data directory's allows %d", need.journalBytes, most)
+	}
+	return nil
+}
+
+// admitMarkers is admit for the end of a transaction that began under wider limits: before memory_limit was
+// lowered, or on the box that this one was restored from. It still has to be one commit. So it overdraws the
+// memory, and asks the journal only for the partial blocks that its logs really have.
+func (s *Store) admitMarkers(demands []demand, entryBytes int64, wanted room) error {
+	need := room{pages: min(wanted.pages, s.pool.Pages()/2), appendedBytes: wanted.appendedBytes}
+	for {
+		journalBytes := entryBytes + s.block // a roll is recorded on the way
+		for _, d := range demands {
+			journalBytes += smallEntryBytes + min(d.bytes, s.runBytes+s.block) + d.log.active().size()%s.block
+		}
+		if journalBytes <= need.journalBytes {
+			return s.refusal(s.pool.Overdraw(wanted.pages - need.pages))
+		}
+		// The margin is for what others append while this waits.
+		need.journalBytes = max(journalBytes, min(wanted.journalBytes+s.block, s.maxChangeBytes()))
+		if err := s.checkSize(need); err != nil {
+			return err
+		}
+		if err := s.admitWith(demands, need); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Store) admitWith(demands []demand, need room) error {
 	for {
 		if s.failure != nil {
 			return errUnavailable

@@ -40,8 +40,8 @@ func (s *Store) Adopt(ctx context.Context, images []LogImage) error {
 	return s.install(ctx, images, func(l *Log) { l.raiseEpoch(s.identity.FirstBoot) })
 }
 
-// Mirror creates or moves on, all at once, logs that show another store's. They
-// take no records and have no policy of their own.
+// Mirror creates or moves on logs that show another store's, all at once if one commit can hold
+// them. They take no records and have no policy of their own.
 func (s *Store) Mirror(ctx context.Context, images []LogImage) error {
 	return s.install(ctx, images, func(l *Log) { l.mirrored, l.producers = true, producers.Table{} })
 }
@@ -62,7 +62,7 @@ func (s *Store) MirroredLogs() (logs []*Log) {
 }
 
 func (s *Store) install(ctx context.Context, images []LogImage, adapt func(*Log)) error {
-	states, size := make([][]byte, len(images)), int64(0)
+	states := make([][]byte, len(images))
 	for i, image := range images {
 		l, err := s.decodeImage(image)
 		if err != nil {
@@ -70,21 +70,38 @@ func (s *Store) install(ctx context.Context, images []LogImage, adapt func(*Log)
 		}
 		adapt(l)
 		states[i] = l.appendState(nil)
-		size += 2*smallEntryBytes + int64(len(states[i]))
 	}
 	return s.durably(ctx, func() error {
-		err := s.admit(nil, size)
-		if slices.ContainsFunc(images, func(image LogImage) bool { return s.logs[image.ID] != nil && !s.logs[image.ID].mirrored }) {
-			err = errors.New("the data directory has logs of its own with the same ids")
-		}
-		for i := 0; err == nil && i < len(images); i++ {
-			if s.logs[images[i].ID] == nil {
-				s.record(&Log{store: s, id: images[i].ID}, entry{kind: entryCreate})
+		for len(images) > 0 {
+			n, size := s.oneCommitOf(states)
+			if err := s.admit(nil, size); err != nil {
+				return fmt.Errorf("log %x: %w", int64(images[0].ID), err)
 			}
-			s.record(s.logs[images[i].ID], entry{kind: entryAdopt, data: states[i]})
+			if slices.ContainsFunc(images, func(image LogImage) bool { return s.logs[image.ID] != nil && !s.logs[image.ID].mirrored }) {
+				return errors.New("the data directory has logs of its own with the same ids")
+			}
+			for i, image := range images[:n] {
+				if s.logs[image.ID] == nil {
+					s.record(&Log{store: s, id: image.ID}, entry{kind: entryCreate})
+				}
+				s.record(s.logs[image.ID], entry{kind: entryAdopt, data: states[i]})
+			}
+			images, states = images[n:], states[n:]
 		}
-		return err
+		return nil
 	})
+}
+
+// oneCommitOf returns how many of the states one commit takes, which is at least one, and its size.
+func (s *Store) oneCommitOf(states [][]byte) (n int, size int64) {
+	for ; n < len(states); n++ {
+		more := 2*smallEntryBytes + int64(len(states[n]))
+		if n > 0 && size+more > s.maxChangeBytes() {
+			break
+		}
+		size += more
+	}
+	return n, size
 }
 
 // decodeImage needs no lock.

@@ -70,9 +70,9 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 		MaxIDs:            store.Scale().Of(maxIDs),
 		MaxOpenIDs:        store.Scale().Of(maxOpenIDs),
 		Elsewhere:         func() int { return c.idle.weight },
-		MaxPartitions:     store.MaxMarkers(), // a wider transaction could not be ended
+		MaxPartitions:     store.MaxMarkers(), // a wider transaction would end beyond memory_limit
 		MaxOpenPartitions: store.Scale().Of(maxOpenPartitions),
-		NewProducerID:     store.NewID,
+		NewProducerID:     store.NewProducerID,
 		Stamp:             store.Clock().Stamp,
 		Age:               func(stamp int64) int64 { return store.Clock().Read().Age(stamp) },
 	})

@@ -21,6 +21,8 @@ type Pool struct {
 	clean list // whole pages that are in their file, oldest first
 	edges list // last, partial pages that are in their file: the next append needs them back
 	aside list // given back to the kernel, while others need the memory
+
+	extra overdraft
 }
 
 type page struct {
@@ -39,6 +41,8 @@ type list struct {
 	length      int
 }
 
+var emptyList = list{first: none, last: none}
+
 // NewPool maps size bytes. They become resident as they are first used.
 func NewPool(size int64, block int) (*Pool, error) {
 	count := int(size) / block
@@ -47,8 +51,8 @@ func NewPool(size int64, block int) (*Pool, error) {
 		return nil, err
 	}
 	region.PreferHugePages()
-	empty := list{first: none, last: none}
-	p := &Pool{region: region, block: int64(block), pages: make([]page, count), free: empty, clean: empty, edges: empty, aside: empty}
+	p := &Pool{region: region, block: int64(block), pages: make([]page, count)}
+	p.free, p.clean, p.edges, p.aside, p.extra.idle = emptyList, emptyList, emptyList, emptyList, emptyList
 	for i := range int32(count) {
 		p.push(&p.free, i)
 	}
@@ -56,24 +60,27 @@ func NewPool(size int64, block int) (*Pool, error) {
 }
 
 // Close unmaps the pool.
-func (p *Pool) Close() { p.region.Unmap() }
+func (p *Pool) Close() {
+	p.endOverdraft()
+	p.region.Unmap()
+}
 
 // Pages is the size of the pool.
-func (p *Pool) Pages() int { return len(p.pages) }
+func (p *Pool) Pages() int { return len(p.pages) - len(p.extra.blocks) }
 
 // Held is the number of pages that Reserve cannot take.
-func (p *Pool) Held() int { return len(p.pages) - p.free.length - p.clean.length }
+func (p *Pool) Held() int { return len(p.pages) - p.free.length - p.clean.length - p.extra.idle.length }
 
 // Reserve evicts whole, written pages until n are free, and reports whether it could.
 func (p *Pool) Reserve(n int) bool {
-	if p.aside.length > len(p.pages)-2*n {
-		p.restore(max(len(p.pages)-2*n, 0)) // one write may take half of what is in use
+	if p.aside.length > p.Pages()-2*n {
+		p.restore(max(p.Pages()-2*n, 0)) // one write may take half of what is in use
 	}
 	return p.evict(n)
 }
 
 func (p *Pool) evict(n int) bool {
-	if len(p.pages)-p.Held() < n {
+	if p.Pages()-p.Held() < n {
 		return false
 	}
 	for p.free.length < n && p.clean.length > 0 {
@@ -101,9 +108,9 @@ func (p *Pool) SetAside(n int) bool {
 		return true
 	}
 	for wanted := n - p.aside.length; ; wanted = p.free.length + max(n-p.aside.length, len(p.pages)/64) {
-		p.evict(min(wanted, len(p.pages)-p.Held()))
+		p.evict(min(wanted, p.Pages()-p.Held()))
 		p.setAsideKernelPages(n)
-		if p.aside.length == n || p.clean.length == 0 {
+		if p.aside.length == n || p.free.length >= p.Pages()-p.Held() {
 			break
 		}
 	}
@@ -160,18 +167,24 @@ func (p *Pool) Unpin(pins *Pins) {
 	for _, i := range *pins {
 		pg := &p.pages[i]
 		if pg.pins--; pg.pins == 0 && pg.owner == nil {
-			p.push(&p.free, i)
+			p.recycle(i)
 		}
 	}
 	*pins = (*pins)[:0]
 }
 
 func (p *Pool) bytes(i int32) []byte {
+	if beyond := int(i) - p.Pages(); beyond >= 0 {
+		return p.extra.blocks[beyond]
+	}
 	return p.region[int64(i)*p.block:][:p.block]
 }
 
 func (p *Pool) take(owner *Tail) int32 {
 	i := p.free.first
+	if i == none {
+		i = p.extra.idle.first
+	}
 	p.unlist(i)
 	p.pages[i].owner, p.pages[i].inFile, p.pages[i].checksum = owner, false, 0
 	return i
@@ -181,7 +194,7 @@ func (p *Pool) give(i int32) {
 	p.unlist(i)
 	p.pages[i].owner = nil
 	if p.pages[i].pins == 0 {
-		p.push(&p.free, i)
+		p.recycle(i)
 	}
 }
 
