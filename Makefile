@@ -10,15 +10,16 @@ COMMIT  ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null)
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(SKERRY_CACHE)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
-SHELL_SCRIPTS := .ci/run
+SHELL_SCRIPTS := .ci/run $(wildcard conformance/kernels/*.sh)
 
 TEST_TIMEOUT ?= 15m
 FUZZ_TIME ?= 5m
 FUZZ_JOBS ?= $(shell nproc)
 FUZZ ?= Fuzz
+GUESTS ?= arm64-16k amd64-5.10 arm32
 
 .DEFAULT_GOAL := build
-.PHONY: help build run test lint lint-go lint-shell fmt conformance bench bench-smoke fuzz soak clean
+.PHONY: help build run test test-kernels lint lint-go lint-shell fmt conformance bench bench-smoke fuzz soak clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,6 +33,9 @@ run: build ## Start the broker with ./broker.toml
 # The race detector would otherwise idle for a second at the end of each package. `make lint` runs vet.
 test: ## Run the tests; RACE=1 adds the race detector, which needs a C compiler
 	GORACE=atexit_sleep_ms=0 go test $(if $(filter 1,$(RACE)),-race) -vet=off -timeout $(TEST_TIMEOUT) ./...
+
+test-kernels: ## Boot real kernels under QEMU, and check the records on each; GUESTS chooses them
+	conformance/kernels/boot.sh $(GUESTS)
 
 lint: lint-go lint-shell lint-probes lint-console lint-clients ## Run every linter
 
@@ -66,8 +70,8 @@ fuzz: ## Run each fuzz target for FUZZ_TIME, FUZZ_JOBS at once; FUZZ chooses the
 		xargs -P $(FUZZ_JOBS) -L 1 sh -c 'out=$$(go test "$$0" -run "^$$1$$" -fuzz "^$$1$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 5s -parallel 1 2>&1) && \
 			echo "ok   $$0 $$1: $$(echo "$$out" | grep execs: | tail -n 1)" || { echo "FAIL $$0 $$1"; echo "$$out" | tail -n 40; exit 1; }'
 
-soak: ## Run the tests and the conformance suite at full size, and then the fuzz targets
-	SKERRY_SOAK=1 $(MAKE) test conformance fuzz TEST_TIMEOUT=4h
+soak: ## Run the tests and the conformance suite at full size, then the kernels and the fuzz targets
+	SKERRY_SOAK=1 $(MAKE) test conformance test-kernels fuzz TEST_TIMEOUT=4h
 
 clean: ## Remove the binary and the packages; data and downloads stay
 	rm -rf bin dist

@@ -2,6 +2,7 @@ package protocol_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math"
@@ -35,7 +36,7 @@ func TestAdmitKeepsRecordsAndRepairsTheMaxTimestamp(t *testing.T) {
 }
 
 func latest(records []protocol.Record) int64 {
-	return slices.MaxFunc(records, func(a, b protocol.Record) int { return int(a.Timestamp - b.Timestamp) }).Timestamp
+	return slices.MaxFunc(records, func(a, b protocol.Record) int { return cmp.Compare(a.Timestamp, b.Timestamp) }).Timestamp
 }
 
 func TestAdmitRefusesBadHeaders(t *testing.T) {
