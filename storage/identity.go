@@ -107,6 +107,9 @@ func readIdentities(disk vfs.FS) (identity, error) {
 		id.flawed = identityFile
 	case copyErr != nil:
 		id.flawed = identityCopy
+	case id.JournalSalt != second.JournalSalt:
+		return id, fmt.Errorf("%s and %s are of different data directories: remove the one that was copied here",
+			identityFile, identityCopy)
 	}
 	if id.BlockBytes%disk.BlockSize() != 0 {
 		return id, fmt.Errorf("%s: the data is in blocks of %d bytes, but this disk needs %d", identityFile, id.BlockBytes, disk.BlockSize())

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io/fs"
 
@@ -11,7 +12,18 @@ import (
 
 // A block after each file's share of the ring holds a label. Without it, a file
 // that has been emptied would look like one that no record has reached yet.
-const label = "SKL\x01"
+// From version 2 on, the salt and its complement follow. Another directory's file would look unused too.
+const labelMagic = "SKL\x02"
+
+func label(salt uint32) []byte {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte(labelMagic), salt), ^salt)
+}
+
+// isForeign reports whether a block has a sound label with another salt.
+func (j *Journal) isForeign(block []byte) bool {
+	salt := binary.BigEndian.Uint32(block[len(labelMagic):])
+	return salt != j.layout.Salt && bytes.HasPrefix(block, label(salt))
+}
 
 // openFile takes a missing file for an empty one, and gives a writable one its full size again.
 func (j *Journal) openFile(name string, mode vfs.Mode) (vfs.File, error) {
@@ -47,12 +59,12 @@ func (j *Journal) readLabels() error {
 		if _, err := vfs.ReadAround(file, block, j.layout.fileBytes(), j.layout.Block); err != nil {
 			return err
 		}
-		j.wiped[i] = bytes.Count(block, []byte{0}) == len(block)
+		j.wiped[i] = bytes.Count(block, []byte{0}) == len(block) || j.isForeign(block)
 	}
 	return nil
 }
 
-// Wiped lists the files that have been deleted, cut short or filled with zeros.
+// Wiped lists the files that have been deleted, cut short, filled with zeros or replaced by another directory's.
 func (j *Journal) Wiped() (names []string) {
 	for i, name := range Names() {
 		if j.wiped[i] {
@@ -73,7 +85,7 @@ func (j *Journal) Label() error {
 		return err
 	}
 	defer block.Unmap()
-	copy(block, label)
+	copy(block, label(j.layout.Salt))
 	for i, file := range j.files {
 		if !j.wiped[i] {
 			continue

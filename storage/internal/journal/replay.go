@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -50,17 +51,23 @@ func (j *Journal) Replay(visit func(payload []byte) error) error {
 
 // Overtaken reports whether a later boot has written at the head, so that the checkpoint which gave it was not the last.
 func (j *Journal) Overtaken() (bool, error) {
-	w, err := j.newWindow(j.head.Offset + int64(j.layout.Block))
+	w, err := j.newWindow(j.head.Offset)
 	if err != nil {
 		return false, err
 	}
 	defer w.region.Unmap()
-	block, err := w.read(j.head.Offset, j.layout.Block)
-	if err != nil {
-		return false, err
+	// After a lap, the head may be in the middle of a record.
+	for offset := j.head.Offset; offset < j.head.Offset+min(inFlightBytes, j.layout.Bytes); offset = w.limit {
+		w.limit += int64(j.layout.Block) // the first block nearly always decides, so nothing is read ahead
+		block, err := w.read(offset, j.layout.Block)
+		if err != nil {
+			return false, err
+		}
+		if h, ok := parseHeader(block, j.layout.Salt); ok || bytes.Count(block, []byte{0}) == len(block) {
+			return ok && h.boot > j.head.Boot, nil
+		}
 	}
-	h, ok := parseHeader(block, j.layout.Salt)
-	return ok && h.boot > j.head.Boot, nil
+	return false, nil
 }
 
 // window reads the ring forwards in large pieces.
@@ -133,7 +140,7 @@ func (w *window) checkTorn(cause error) error {
 	// No power cut does either of these, and what would have vouched may be gone too.
 	for offset := j.head.Offset; offset < min(w.reached, w.limit); offset += int64(j.layout.Block) {
 		if file := j.layout.fileAt(offset); j.wiped[file] {
-			return fmt.Errorf("%w: %s is missing, cut short or filled with zeros", ErrDamaged, Names()[file])
+			return fmt.Errorf("%w: %s is missing, cut short, wiped or another directory's", ErrDamaged, Names()[file])
 		} else if slices.Contains(w.bad, offset) {
 			return fmt.Errorf("%w: the disk cannot read commit %d", ErrDamaged, j.head.Seq+1)
 		}

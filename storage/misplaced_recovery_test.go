@@ -1,0 +1,75 @@
+package storage
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"skerry/internal/vfs"
+	"skerry/internal/vfs/memdisk"
+	"skerry/protocol"
+	"skerry/storage/internal/checkpoint"
+	"skerry/storage/internal/journal"
+)
+
+// crashedBox returns the disk of a store that lost power while its records were only in the journal.
+func crashedBox(t *testing.T, batches []protocol.Batch) (*memdisk.Disk, LogID) {
+	t.Helper()
+	disk := memdisk.New(1)
+	s := open(t, roomy(disk))
+	l := create(t, s, LogConfig{})
+	write(t, l, batches...)
+	defer s.Close()
+	return disk.Reboot(), l.ID()
+}
+
+func TestAnotherBoxsJournalIsReportedAsALoss(t *testing.T) {
+	ours, _ := crashedBox(t, alike("ours", 10))
+	theirs, _ := crashedBox(t, alike("them", 10))
+	name := journal.Names()[0]
+	ok(t, ours.WriteFile(name, must(theirs.ReadFile(name))))
+	ledger := open(t, roomy(ours)).Ledger()
+	if ledger.Losses != 1 || !strings.Contains(ledger.Incidents[0].What, "another directory's") {
+		t.Errorf("the ledger has %+v", ledger)
+	}
+}
+
+func TestAnotherBoxsIdentityIsRefused(t *testing.T) {
+	for _, name := range []string{identityFile, identityCopy} {
+		batches := alike("ours", 10)
+		ours, id := crashedBox(t, batches)
+		theirs, _ := crashedBox(t, nil)
+		ok(t, ours.WriteFile(name, must(theirs.ReadFile(name))))
+		wantRefusal(t, ours, "different data directories")
+		ok(t, ours.Remove(name))
+		wantLog(t, open(t, roomy(ours)).Log(id), batches)
+	}
+}
+
+// The journal has gone round since the backup, so its old head is in the middle of a record.
+func TestCheckpointsFromAnOldBackupAreNotBelieved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := memdisk.New(1)
+		s := open(t, tiny(disk))
+		id := create(t, s, LogConfig{}).ID()
+		ok(t, s.Close())
+		old := map[string][]byte{}
+		for _, name := range must(disk.List(checkpoint.Dir)) {
+			old[name] = must(disk.ReadFile(checkpoint.Dir + "/" + name))
+		}
+		s = open(t, tiny(disk))
+		batches := alike("ours", 1200)
+		for i := 0; i < len(batches); i += 6 {
+			write(t, s.Log(id), batches[i:i+6]...)
+		}
+		ok(t, s.Close())
+		for _, name := range must(disk.List(checkpoint.Dir)) {
+			ok(t, disk.Remove(checkpoint.Dir+"/"+name))
+		}
+		for name, data := range old {
+			ok(t, must(disk.Open(checkpoint.Dir+"/"+name, vfs.Write|vfs.Create)).Close())
+			ok(t, disk.WriteFile(checkpoint.Dir+"/"+name, data))
+		}
+		wantSurvivors(t, open(t, tiny(disk)).Log(id), batches)
+	})
+}
