@@ -11,12 +11,14 @@ import (
 	"skerry/cmd/skerry/internal/service"
 	"skerry/internal/config"
 	"skerry/internal/textfile"
+	"skerry/server"
 )
 
 func checkCommand() *cobra.Command {
 	var (
-		flags configFlags
-		quiet bool
+		flags          configFlags
+		role           roleFlags
+		quiet, connect bool
 	)
 	cmd := &cobra.Command{
 		Use:   "check [FILE]",
@@ -25,7 +27,10 @@ func checkCommand() *cobra.Command {
 
 It reads the file, the flags, and any certificates and passwords as "skerry serve"
 does, but opens no port and leaves the data directory alone, so it is safe beside
-a running broker. Run as root on the service's file, it reads them as the service's user.`,
+a running broker. Run as root on the service's file, it reads them as the service's user.
+
+With --connect it prints, in place of the settings, whether the bucket and each
+upstream can be used. That fences nobody, and leaves nothing behind.`,
 		Args: argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
@@ -35,8 +40,20 @@ a running broker. Run as root on the service's file, it reads them as the servic
 				flags.file = args[0]
 			}
 			c, err := flags.load()
+			if err == nil && connect && c.Source != "" {
+				err = service.LoadEnvironment(c.Source) // It comes first, since only root may be able to read it.
+			}
 			if err == nil {
 				err = errors.Join(checkFiles(c), c.CheckForwardLogins())
+			}
+			if err != nil {
+				return err
+			}
+			if connect {
+				return tryConnections(cmd, role.options(&flags), quiet)
+			}
+			if role != (roleFlags{}) {
+				err = server.CheckExposure(role.options(&flags))
 			}
 			if err != nil || quiet {
 				return err
@@ -50,6 +67,8 @@ a running broker. Run as root on the service's file, it reads them as the servic
 		},
 	}
 	flags.addTo(cmd)
+	role.addTo(cmd)
+	cmd.Flags().BoolVar(&connect, "connect", false, "also try the bucket and each upstream")
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only problems")
 	return cmd
 }
