@@ -66,6 +66,8 @@ func (m *Machine) checkHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) error 
 		problem = "MemberEpoch is invalid."
 	case max(len(req.Group), len(req.MemberID), len(textOf(req.InstanceID)), len(textOf(req.RackID))) > classic.MaxNameBytes:
 		return protocol.Errorf(kerr.InvalidRequest, "An id may be at most %d bytes long.", classic.MaxNameBytes)
+	case slices.ContainsFunc(req.SubscribedTopicNames, func(name string) bool { return len(name) > classic.MaxNameBytes }):
+		return protocol.Errorf(kerr.InvalidRequest, "A topic's name may be at most %d bytes long.", classic.MaxNameBytes)
 	case entriesIn(req) > classic.MaxListEntries:
 		return protocol.Errorf(kerr.InvalidRequest, "A heartbeat may name at most %d topics and partitions.", classic.MaxListEntries)
 	case req.ServerAssignor != nil && !slices.Contains(m.config.Assignors, *req.ServerAssignor):
