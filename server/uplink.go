@@ -25,7 +25,10 @@ func (b *Broker) openTier() (err error) {
 	if b.cfg.Tiering == nil {
 		return nil
 	}
-	if b.tier, err = tiering.Open(tiering.Options{Settings: b.cfg.Tiering, Uplink: b.uplink, CacheBytes: b.plan.Cache, Logger: b.log}); err != nil {
+	b.tier, err = tiering.Open(tiering.Options{
+		Settings: b.cfg.Tiering, Uplink: b.uplink, CacheBytes: b.plan.Cache, Logger: b.log, Partitions: b.partitionsByLog,
+	})
+	if err != nil {
 		return fmt.Errorf("[tiering]: %w", err)
 	}
 	b.onStop(b.tier.Close)

@@ -2,45 +2,96 @@ package storage
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"skerry/internal/clock"
 )
 
-// ShedLocalCopies removes from the disk what is beyond the logs' local bounds, and confirmed.
-// Stamp is the present, as for Append.
-func (s *Store) ShedLocalCopies(stamp int64) error {
+// ShedLocalCopies removes from the disk what is beyond the logs' local bounds, and confirmed. Stamp is the present,
+// as for Append. Prove is first given what is about to go, without the lock. It may confirm less, and nothing goes if it fails.
+func (s *Store) ShedLocalCopies(stamp int64, prove func([]StreamRange) error) error {
 	now := s.Clock().At(stamp)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var due []*Log
+	defer s.commitWithin(0)
+	var bounded []*Log
 	for _, l := range s.logs {
 		if l.bounded() {
-			due = append(due, l)
+			bounded = append(bounded, l)
 		}
 	}
 	var failures error
-	for _, l := range due {
-		if err := l.shed(now); !errors.Is(err, errDeleted) {
+	note := func(err error) {
+		if !errors.Is(err, errDeleted) {
 			failures = errors.Join(failures, err)
 		}
 	}
+	var ranges []StreamRange
+	due := map[*segment]bool{}
+	for _, l := range bounded {
+		note(l.rollForBound(now))
+		ranges = append(ranges, l.surplus(now, due)...)
+	}
+	if len(due) == 0 {
+		return failures
+	}
 	s.commitWithin(0)
+	if err := s.unlocked(func() error { return prove(ranges) }); err != nil {
+		return errors.Join(failures, err)
+	}
+	for _, l := range bounded {
+		note(l.evictWhile(func(seg *segment, localBytes int64) bool { return due[seg] && l.beyondBound(seg, localBytes, now) }))
+	}
 	return failures
 }
 
-// shed may release the lock.
-func (l *Log) shed(now clock.Reading) error {
-	s := l.store
-	tooOld := func(age int64) bool { return l.config.LocalMillis > 0 && age > l.config.LocalMillis }
-	if seg := l.active(); seg.size() > 0 && (tooOld(max(now.Age(seg.firstAppend), seg.age(now))) || seg.size() > seg.maxBytes()) {
-		if err := s.admitOne(demand{log: l, roll: seg, early: true, now: now.Now}); err != nil {
-			return err
+func (l *Log) tooOld(age int64) bool { return l.config.LocalMillis > 0 && age > l.config.LocalMillis }
+
+func (l *Log) beyondBound(seg *segment, localBytes int64, now clock.Reading) bool {
+	return l.tooOld(seg.age(now)) || l.config.LocalBytes > 0 && localBytes > l.config.LocalBytes
+}
+
+// rollForBound seals the active segment if it is due to leave the disk. It may release the lock.
+func (l *Log) rollForBound(now clock.Reading) error {
+	seg := l.active()
+	if seg.size() > 0 && (l.tooOld(max(now.Age(seg.firstAppend), seg.age(now))) || seg.size() > seg.maxBytes()) {
+		return l.store.admitOne(demand{log: l, roll: seg, early: true, now: now.Now})
+	}
+	return nil
+}
+
+// surplus adds to due the segments that may and should leave the disk, and returns what will stand in for them.
+func (l *Log) surplus(now clock.Reading, due map[*segment]bool) (ranges []StreamRange) {
+	first := l.firstLocal()
+	if first < 0 || l.deleted || l.cleaning {
+		return nil
+	}
+	localBytes := l.tiers().LocalBytes
+	for i, seg := range l.segments[first:] {
+		if seg.remote {
+			continue
+		}
+		if !l.mayLeave(seg) || !l.beyondBound(seg, localBytes, now) {
+			break
+		}
+		due[seg], localBytes = true, localBytes-seg.size()
+		head := l.headOf(first + i)
+		ranges = append(ranges, StreamRange{head.id(), DataStream, seg.origin, seg.origin + seg.size()})
+		for stream := range DataStream {
+			side := StreamRange{Segment: head.id(), Stream: stream, To: math.MaxInt64}
+			if head.remote {
+				side.From = head.streamBytes()[stream]
+			}
+			ranges = append(ranges, side)
 		}
 	}
-	return l.evictWhile(func(seg *segment, localBytes int64) bool {
-		return tooOld(seg.age(now)) || l.config.LocalBytes > 0 && localBytes > l.config.LocalBytes
-	})
+	return ranges
+}
+
+// mayLeave is false under an open transaction, which knows its start by a position that a join would move.
+func (l *Log) mayLeave(seg *segment) bool {
+	return seg.sealed && seg.uploaded == seg.size() && seg.index.End().Offset <= l.stable.Offset
 }
 
 // evictWhile gives up the oldest local segment for as long as it may go, and is unwanted. It may release the lock.
@@ -63,8 +114,7 @@ func (l *Log) evictable(unwanted func(seg *segment, localBytes int64) bool) *seg
 	if i < 0 || l.deleted || l.cleaning || !l.tiered() {
 		return nil
 	}
-	// An open transaction knows its start by a position, which a join would move.
-	if seg := l.segments[i]; seg.sealed && seg.uploaded == seg.size() && seg.index.End().Offset <= l.stable.Offset && unwanted(seg, l.tiers().LocalBytes) {
+	if seg := l.segments[i]; l.mayLeave(seg) && unwanted(seg, l.tiers().LocalBytes) {
 		return seg
 	}
 	return nil

@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"skerry/storage/internal/index"
@@ -164,7 +165,7 @@ func (r *reader) download(from, to int64) (sound index.Entry, err error) {
 	file.Stream = DataStream
 	if _, err := file.ReadAt(r.held.data, r.held.origin); err != nil {
 		r.held.data = r.held.data[:0]
-		return sound, err
+		return r.downloadBefore(stretches, err)
 	}
 	for _, st := range stretches {
 		at, size := st.Start.Position, st.End.Position-st.Start.Position
@@ -174,6 +175,22 @@ func (r *reader) download(from, to int64) (sound index.Entry, err error) {
 		}
 	}
 	return sound, nil
+}
+
+// downloadBefore follows a failed download. If that met a hole, it gets the stretches before it.
+func (r *reader) downloadBefore(stretches []index.Stretch, failure error) (sound index.Entry, err error) {
+	var missing MissingError
+	if !errors.As(failure, &missing) {
+		return sound, failure
+	}
+	first := slices.IndexFunc(stretches, func(st index.Stretch) bool { return st.End.Position > missing.Position })
+	if first <= 0 {
+		return sound, failure
+	}
+	if sound, err = r.download(stretches[0].Start.Position, stretches[first].Start.Position); err != nil {
+		return sound, err
+	}
+	return stretches[first].Start, failure
 }
 
 // lend hands over what the reader has downloaded, if anything, under the lock.

@@ -8,6 +8,9 @@ import (
 	"skerry/tiering/internal/tier"
 )
 
+// maxGaps keep a report short.
+const maxGaps = 16
+
 // Status does no I/O. Its forecast of the backlog comes from the earlier calls.
 func (t *Tier) Status() *health.Tiering {
 	s, settings := t.rounds.Status(), t.options.Settings
@@ -23,6 +26,14 @@ func (t *Tier) Status() *health.Tiering {
 	}
 	if rules := t.rules.Load(); rules != nil {
 		status.Rules = *rules
+	}
+	status.Proof.Problem, status.GapCount = s.Unproven, len(s.Gaps)
+	status.Gaps = t.locate(s.Gaps[:min(len(s.Gaps), maxGaps)])
+	if !s.ProvenAt.IsZero() {
+		status.Proof.ProvenAt = &s.ProvenAt
+	}
+	if s.ReadError != nil {
+		status.ReadProblem = s.ReadError.Error()
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

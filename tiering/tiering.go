@@ -5,6 +5,7 @@
 //	internal/tier      the rounds of uploading or mirroring, on any bucket
 //	internal/writer    uploading, ownership of the prefix, and collection
 //	internal/reader    storage's reads, through internal/cache
+//	internal/audit     whether the bucket has what its manifest names
 //	internal/manifest  the numbered truth about a site's prefix
 //	internal/extent    where in the objects a stream's bytes are
 //	internal/bucket    S3, over a link that may be slow or down
@@ -34,6 +35,8 @@ type Options struct {
 	Uplink     *uplink.Limiter // nil for no cap
 	CacheBytes int64
 	Logger     *slog.Logger // nil to log nothing
+	// Partitions names the logs. It is called only once the tier has its store.
+	Partitions func() map[storage.LogID]Partition
 }
 
 // Tier is a broker's connection to its bucket.

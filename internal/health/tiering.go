@@ -33,6 +33,11 @@ type Tiering struct {
 
 	// Proof is the latest scrub or verification of the bucket.
 	Proof Proof `json:"proof"`
+	// Gaps are the first of the GapCount ranges that the bucket is known to have lost.
+	Gaps     []Unproven `json:"gaps,omitempty"`
+	GapCount int        `json:"gap_count,omitempty"`
+	// ReadProblem is why a recent read from the bucket has failed, other than for a gap.
+	ReadProblem string `json:"read_problem,omitempty"`
 
 	// Download is there while restored records have yet to come back to the disk.
 	Download        *Download        `json:"download,omitempty"`

@@ -2,6 +2,7 @@ package extent
 
 import (
 	"fmt"
+	"strings"
 )
 
 // ObjectsFolder holds the objects, in the order of their manifests.
@@ -24,4 +25,10 @@ func (o Object) Key() string { return fmt.Sprintf(keyFormat, o.Manifest, o.Write
 func ParseKey(key string) (o Object, ok bool) {
 	_, err := fmt.Sscanf(key, ObjectsFolder+"%d-%x-%d", &o.Manifest, &o.Writer, &o.Number)
 	return o, err == nil && o.Key() == key
+}
+
+// Prefix is what the object's key shares with those of the manifests whose numbers differ in so many last digits.
+func (o Object) Prefix(digits int) string {
+	manifest, _, _ := strings.Cut(o.Key(), "-")
+	return manifest[:len(manifest)-digits]
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 )
 
+// OwnBytes of one stream are worth an object of their own.
+const OwnBytes = 1 << 20
+
 const (
 	pageExtents  = 32
 	maxPageBytes = 1 << 20

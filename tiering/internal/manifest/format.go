@@ -86,7 +86,7 @@ func decode(number int64, b []byte) (*Manifest, error) {
 	m := &Manifest{Header: decodeHeader(r), records: map[key]record{}}
 	for len(r.Src) > 0 {
 		k := decodeKey(r)
-		if k.lacksValue(*r) {
+		if b[3] == 1 && k.lacksValue(*r) {
 			m.noteTorn(k)
 			continue
 		}

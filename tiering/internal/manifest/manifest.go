@@ -91,7 +91,8 @@ func (m *Manifest) Next(writer uint32) *Manifest {
 		next.Terms = append(slices.Clone(m.Terms), Term{From: next.Number, Writer: writer})
 	}
 	if m.torn {
-		next.replaceParents(m.remains)
+		next.remains = m.remains
+		next.DropParents()
 	}
 	return next
 }

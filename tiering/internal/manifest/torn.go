@@ -8,7 +8,7 @@ import (
 	"skerry/storage"
 )
 
-// The first release wrote a record's key with no value, not even its length, if the value had more than 32,767
+// Format 1 wrote a record's key with no value, not even its length, if the value had more than 32,767
 // bytes. Such a record is torn. Only those of logs and segments grow that large, and all others can still be read.
 
 // remains is what is known of torn records.
@@ -68,12 +68,12 @@ func (m *Manifest) carryRemains(later *Manifest) {
 	}
 }
 
-// replaceParents has a draft hold every record itself, so that no reader needs a torn object again.
-func (m *Manifest) replaceParents(known remains) {
+// DropParents has a draft hold every record itself, so that no reader needs an earlier object.
+func (m *Manifest) DropParents() {
 	for k, r := range m.records {
 		m.records[k] = record{value: r.value, in: m.Number}
 	}
-	m.changed, m.remains = true, known
+	m.changed = true
 }
 
 // EarlierState returns the last state that is known of a log that has none, or nil.

@@ -34,6 +34,7 @@ type Reader struct {
 	pages  pages
 	// A fetch repeats its small reads on the way to its large one, so that must not displace them.
 	small, large errands
+	troubles     troubles
 
 	mu      sync.Mutex
 	view    view
@@ -46,6 +47,8 @@ type Reader struct {
 type view struct {
 	prefix   string
 	manifest *manifest.Manifest
+	holes    holes
+	zeroed   storage.SegmentID // whose holes are read as zeros
 }
 
 // SiteCatalog is the id under which a mirror has the site's catalog, as it has one of its own too.
@@ -65,6 +68,7 @@ func New(b bucket.Bucket, cacheBytes int64) (*Reader, error) {
 		return nil, err
 	}
 	r := &Reader{bucket: b, cache: c, news: make(chan struct{}), waiting: map[storage.Waker]struct{}{}}
+	r.troubles.wake, r.troubles.doubts = make(chan struct{}, 1), map[Doubt]struct{}{}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r, nil
 }
@@ -82,7 +86,14 @@ func (r *Reader) CacheStats() cache.Stats { return r.cache.Stats() }
 
 // Show has later reads follow a manifest.
 func (r *Reader) Show(prefix string, m *manifest.Manifest) {
-	r.announce(func() { r.view = view{prefix, m} })
+	r.announce(func() { r.view.prefix, r.view.manifest = prefix, m })
+}
+
+// Manifest returns the one that reads follow, or nil.
+func (r *Reader) Manifest() *manifest.Manifest {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.view.manifest
 }
 
 // Fail says why no manifest can be had. It does not affect one that has been shown.
@@ -123,11 +134,23 @@ func (r *Reader) currentView(waker storage.Waker) (view, error) {
 
 // ReadAt is storage.Remote's.
 func (r *Reader) ReadAt(file storage.RemoteFile, buf []byte, position int64, waker storage.Waker) error {
+	want := request{file, position, int64(len(buf))}
+	err := r.read(want, buf, waker)
+	r.troubles.note(want, err)
+	return err
+}
+
+func (r *Reader) read(want request, buf []byte, waker storage.Waker) error {
 	v, err := r.currentView(waker)
 	if err != nil {
 		return err
 	}
-	want := request{file, position, int64(len(buf))}
+	if hole, _ := v.holes.next(want.file, want.position); hole < want.position+want.size {
+		if waker == nil && v.zeroed == want.file.Segment {
+			return r.readAround(v, want, buf)
+		}
+		return storage.MissingError{Position: hole}
+	}
 	if waker == nil {
 		return r.wait(v, want, buf)
 	}
@@ -166,6 +189,9 @@ func (r *Reader) wait(v view, want request, buf []byte) error {
 
 // Distrust is storage.Remote's.
 func (r *Reader) Distrust(file storage.RemoteFile, position, size int64) {
+	if file.Stream == storage.DataStream && size <= maxDoubtBytes {
+		r.troubles.doubt(Doubt{StreamRange: request{file, position, size}.streamRange(), Damaged: true})
+	}
 	r.small.forget(file.Segment)
 	r.large.forget(file.Segment)
 	r.mu.Lock()

@@ -15,6 +15,10 @@ type request struct {
 	position, size int64
 }
 
+func (r request) streamRange() storage.StreamRange {
+	return storage.StreamRange{Segment: r.file.Segment, Stream: r.file.Stream, From: r.position, To: r.position + r.size}
+}
+
 // route is where a request's bytes are.
 type route struct {
 	// run starts with the needed extents, and the request at its byte at. Inline bytes are not in it.
@@ -45,6 +49,7 @@ func (r *Reader) plan(v view, want request, load extent.Load) (route, error) {
 	if want.file.Stream != storage.AbortsStream {
 		list = append(list, v.segment(want.file.Next).Streams[want.file.Stream]...)
 	}
+	hole, _ := v.holes.next(want.file, want.position)
 	ahead := false
 	err := list.Walk(want.position, func(page extent.Extent) (extent.List, error) {
 		if !ahead {
@@ -59,6 +64,10 @@ func (r *Reader) plan(v view, want request, load extent.Load) (route, error) {
 		if ahead = start >= end; ahead && (start > end+aheadBytes || len(rt.run) >= rt.needed+extents || e.Kind == extent.Inline) {
 			return false
 		}
+		if start >= hole {
+			return false
+		}
+		e.Size = min(e.Size, hole-start) // a request past the end of an object would fail as a whole
 		rt.add(v.prefix, e, start-want.position, ahead)
 		return true
 	})

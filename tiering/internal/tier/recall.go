@@ -12,7 +12,7 @@ import (
 	"skerry/internal/uplink"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
-	"skerry/tiering/internal/writer"
+	"skerry/tiering/internal/reader"
 )
 
 const (
@@ -114,7 +114,7 @@ func (r *Recaller) Downloaded(ctx context.Context, bytes int64) error {
 
 // Failed is storage.Pacer's. It waits through a break of the link, so that a large segment need not start again.
 func (r *Recaller) Failed(ctx context.Context, err error) error {
-	if writer.LostForGood(err) {
+	if reader.LostForGood(err) {
 		return err
 	}
 	r.update(func(s *health.Download) { s.Problem = err.Error() })

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"skerry/storage"
-	"skerry/tiering/internal/writer"
+	"skerry/tiering/internal/reader"
 )
 
 // reconstruct gives a state to each log that the manifest has without one.
@@ -20,7 +20,7 @@ func (c *Claim) reconstruct(store *storage.Store, logs []storage.LogImage) (err 
 		if len(earlier) == 0 {
 			earlier = c.manifest.EarlierState(image.ID)
 		}
-		if logs[i].State, err = store.ReconstructState(image, earlier, writer.LostForGood); err != nil {
+		if logs[i].State, err = store.ReconstructState(image, earlier, reader.LostForGood); err != nil {
 			return err
 		}
 	}

@@ -34,6 +34,13 @@ type Status struct {
 	FailingSince time.Time
 	Fenced       bool
 
+	// ProvenAt is when the bucket last passed a scrub or a verification, and Unproven is why it would not now.
+	ProvenAt time.Time
+	Unproven string
+	Gaps     []Gap
+	// ReadError is why a recent read from the bucket has failed, other than for a gap.
+	ReadError error
+
 	Cache cache.Stats
 }
 
@@ -49,12 +56,15 @@ type progress struct {
 // Status does no I/O. For each log's share, see storage.Log.Tiers.
 func (t *Tier) Status() Status {
 	t.mu.Lock()
-	seen := t.seen
+	seen, proof := t.seen, t.proof
 	t.mu.Unlock()
 	s := Status{
 		Site: seen.site, ReadOnly: t.mirror != nil, Manifest: seen.manifest, UploadInterval: t.uploadInterval(), Reaches: seen.reaches,
 		LastError: seen.failure, FailingSince: seen.failingSince, Fenced: errors.Is(seen.failure, writer.ErrFenced),
-		Cache: t.reader.CacheStats(),
+		Cache: t.reader.CacheStats(), Unproven: proof.problem(), Gaps: proof.gaps, ReadError: t.reader.Failure(),
+	}
+	if proof.note.ProvenAt != 0 {
+		s.ProvenAt = time.UnixMilli(proof.note.ProvenAt)
 	}
 	now := t.store.Clock().Read()
 	for _, l := range t.store.Tiers() {

@@ -46,12 +46,15 @@ type Tier struct {
 	profile  profileState
 	unfenced chan struct{} // wakes the rounds
 
+	verifying, mending sync.Mutex // each allows one at a time
+
 	stop    context.CancelFunc // nil unless started
 	running sync.WaitGroup
 	closing sync.Once
 
-	mu   sync.Mutex
-	seen progress
+	mu    sync.Mutex
+	seen  progress
+	proof proof
 }
 
 // New does not use the bucket yet.
@@ -100,6 +103,7 @@ func (t *Tier) Sync(ctx context.Context, now time.Time) error {
 func (t *Tier) Start() {
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(context.Background())
+	t.running.Go(func() { t.runScrub(ctx) })
 	if t.mirror != nil {
 		t.running.Go(func() { t.runMirror(ctx) })
 	} else {

@@ -32,6 +32,7 @@ func (t *Tier) UploadFrom(store *storage.Store, site string) error {
 		return err
 	}
 	t.store, t.seen.site = store, options.Site
+	t.proof.resume(note.Scrub)
 	t.seen.manifest, t.seen.reaches = t.writer.Published()
 	return nil
 }
@@ -58,10 +59,17 @@ func (t *Tier) cut(ctx context.Context, now time.Time) error {
 func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bool, err error) {
 	more, err = t.writer.Step(ctx, now, maxBytes)
 	// An outage does not undo what has been confirmed, but another owner may.
-	t.store.AllowEviction(!errors.Is(err, writer.ErrFenced) && (t.writer.Owns() || !errors.Is(t.failure(), writer.ErrFenced)))
+	fenced := errors.Is(err, writer.ErrFenced) || !t.writer.Owns() && errors.Is(t.failure(), writer.ErrFenced)
+	t.store.AllowEviction(!fenced && !t.faultsUnknown())
 	if t.writer.Owns() {
-		err = cmp.Or(err, t.store.ShedLocalCopies(t.store.Clock().Stamp(now)))
+		t.forgetDeleted()
 	}
+	if t.writer.Owns() && !t.faultsUnknown() {
+		err = cmp.Or(err, t.shed(ctx, now, err))
+	}
+	t.mu.Lock()
+	t.proof.uploaded = t.writer.Uploaded()
+	t.mu.Unlock()
 	number, reaches := t.writer.Published()
 	t.report(ctx, now, number, reaches, err)
 	return more, err

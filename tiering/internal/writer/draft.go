@@ -12,12 +12,8 @@ import (
 	"skerry/tiering/internal/manifest"
 )
 
-const (
-	// ownBytes of one stream are worth a request of their own.
-	ownBytes = 1 << 20
-	// inlineBytes of an index are not worth a request to read.
-	inlineBytes = 512
-)
+// inlineBytes of an index are not worth a request to read.
+const inlineBytes = 512
 
 // draft is a manifest in the making, and the objects that it will need.
 type draft struct {
@@ -39,13 +35,16 @@ func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int6
 		if a.more, err = w.prune(d, c.snapshot); err != nil {
 			return nil, err
 		}
-		if !now.Before(w.nextRewrite) {
+		if !now.Before(w.nextRewrite) && !w.repairs.pending() {
 			if err := w.rewrite(ctx, d); err != nil {
 				w.Logger.Warn("cannot rewrite shared objects; it will be tried again", "error", err)
 				w.nextRewrite = now.Add(w.Grace)
 				return w.draft(ctx, now, c, maxBytes)
 			}
 		}
+	}
+	if err := w.addRepairs(d, a, maxBytes); err != nil {
+		return nil, err
 	}
 	if err := d.addSnapshot(c.snapshot, a.whole); err != nil {
 		return nil, err
@@ -134,7 +133,7 @@ func (d *draft) missing(size int64) extent.Extent {
 // place finds a run of a stream its home.
 func (d *draft) place(run *io.SectionReader, stream storage.Stream) (extent.Extent, error) {
 	size := run.Size()
-	if size >= ownBytes {
+	if size >= extent.OwnBytes {
 		object := d.shared.object
 		object.Number += 1 + int32(len(d.uploads))
 		d.uploads = append(d.uploads, upload{object, run, size})

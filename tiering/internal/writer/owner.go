@@ -12,6 +12,7 @@ import (
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
+	"skerry/tiering/internal/reader"
 )
 
 const (
@@ -247,7 +248,7 @@ func successor(ctx context.Context, options Options, head *manifest.Manifest, id
 		if len(next.Segment(id).State) > 0 {
 			continue
 		}
-		if err := release(next, id, options.Reader.Pages(ctx, options.Prefix)); err != nil && !LostForGood(err) {
+		if err := release(next, id, options.Reader.Pages(ctx, options.Prefix)); err != nil && !reader.LostForGood(err) {
 			return nil, err
 		}
 		next.DeleteSegment(id) // with a lost page its objects stay, which only wastes space

@@ -2,7 +2,6 @@ package writer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -45,23 +44,19 @@ func (w *Writer) prune(d *draft, snapshot *storage.Snapshot) (more bool, err err
 	pruned := 0
 	for _, id := range slices.DeleteFunc(d.SegmentIDs(), func(id storage.SegmentID) bool { return segments[id] }) {
 		if more = pruned == maxPruned; !more && w.store.Disown(id) {
-			if err = release(d.Manifest, id, d.load); err == nil {
-				pruned++
-				continue
+			if err = release(d.Manifest, id, d.load); reader.LostForGood(err) {
+				w.Logger.Warn("cannot tell which objects held part of a deleted segment, so they stay in the bucket", "error", err)
+				err = release(d.Manifest, id, unlessLost(d.load))
 			}
-			if !LostForGood(err) {
+			if err != nil {
 				return false, err
 			}
-			w.Logger.Warn("cannot tell which objects held a deleted segment, so they stay in the bucket", "error", err)
+			pruned++
+			continue
 		}
 		d.SetSegment(id, manifest.Segment{Streams: d.Segment(id).Streams})
 	}
 	return more, nil
-}
-
-// LostForGood reports whether what could not be read from the bucket never will be.
-func LostForGood(err error) bool {
-	return errors.Is(err, extent.ErrDamaged) || errors.Is(err, bucket.ErrNotFound) || errors.Is(err, bucket.ErrRange)
 }
 
 // release removes a segment and frees its extents. If a page is unreadable, it changes nothing.
@@ -84,9 +79,9 @@ func release(m *manifest.Manifest, id storage.SegmentID, load extent.Load) error
 }
 
 // wasteful picks the shared objects that are worth emptying.
-func wasteful(m *manifest.Manifest) (picked []extent.Object) {
+func wasteful(m *manifest.Manifest, skip func(extent.Object) bool) (picked []extent.Object) {
 	var dead, tiny []extent.Object
-	for _, o := range m.Shared() {
+	for _, o := range slices.DeleteFunc(m.Shared(), skip) {
 		switch u := m.Usage(o); {
 		case u.Live*deadRatio <= u.Size || u.Live < tinyBytes && u.Live*2 < u.Size:
 			dead = append(dead, o)
@@ -109,7 +104,7 @@ func wasteful(m *manifest.Manifest) (picked []extent.Object) {
 
 // rewrite moves what is live in wasteful objects to the draft's own, which makes garbage of them.
 func (w *Writer) rewrite(ctx context.Context, d *draft) error {
-	from := wasteful(d.Manifest)
+	from := wasteful(d.Manifest, func(o extent.Object) bool { return w.repairs.objects[o] || w.unreachable[o] })
 	if len(from) == 0 {
 		return nil
 	}
@@ -124,6 +119,11 @@ func (w *Writer) rewrite(ctx context.Context, d *draft) error {
 			}
 		}
 		d.SetSegment(id, seg)
+	}
+	for _, o := range from {
+		if !d.IsGarbage(o) {
+			w.unreachable[o] = true
+		}
 	}
 	return nil
 }

@@ -214,7 +214,7 @@ func (r *reconciler) revive(ctx context.Context, id storage.SegmentID, own *mani
 	if err == nil {
 		err = release(r.next, id, r.load)
 	}
-	if LostForGood(err) {
+	if reader.LostForGood(err) {
 		return nil
 	}
 	if err != nil {

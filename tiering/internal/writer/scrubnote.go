@@ -1,13 +1,20 @@
 package writer
 
-import "context"
+import (
+	"context"
+
+	"skerry/storage"
+)
 
 // ScrubNote is what the scrub of the bucket keeps across restarts. Times are in Unix milliseconds.
 type ScrubNote struct {
 	ProvenAt int64 `json:"proven_at,omitempty"`
-	DueAt    int64 `json:"due_at,omitempty"`
-	// Suspects are the keys of objects that were found lost or damaged.
-	Suspects []string `json:"suspects,omitempty"`
+	// RanAt is when the last scrub began, and Cost is the bytes that it moved.
+	RanAt int64 `json:"ran_at,omitempty"`
+	Cost  int64 `json:"cost,omitempty"`
+	// Problem is what was wrong with the bucket, and Suspects are ranges that failed their checksums.
+	Problem  string                `json:"problem,omitempty"`
+	Suspects []storage.StreamRange `json:"suspects,omitempty"`
 }
 
 // SetScrubNote stores the note durably.

@@ -9,6 +9,7 @@ import (
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/manifest"
+	"skerry/tiering/internal/reader"
 )
 
 // Unfenced is what taking a prefix back costs. Both maps count bytes of records by log.
@@ -102,7 +103,7 @@ func (w *Writer) loadOwn(ctx context.Context) (*manifest.Manifest, error) {
 		if err == nil && w.note.owns(m) {
 			return m, nil
 		}
-		if err != nil && !LostForGood(err) {
+		if err != nil && !reader.LostForGood(err) {
 			return nil, fmt.Errorf("this box's last manifest: %w", err)
 		}
 	}

@@ -4,6 +4,7 @@
 //	queue.go    a snapshot of the store waits its turn
 //	draft.go    what the bucket lacks of it becomes objects and a manifest
 //	prune.go    ... which also drops what has left the logs, and empties wasteful objects
+//	repair.go   ... and replaces what the bucket has lost
 //	writer.go   the objects go up, then the manifest, and then the store is told
 //	owner.go    ... as long as no other box has taken the prefix
 //	collect.go  after a grace period, what was dropped is deleted
@@ -57,6 +58,10 @@ type Writer struct {
 	queue     queue
 	attempt   *attempt
 	collector collector
+	repairs   repairs
+	// unreachable has the shared objects whose last users were in a lost page. They are neither rewritten nor deleted.
+	unreachable map[extent.Object]bool
+	uploaded    int64
 	// Rewriting that has failed is left alone until then, so that it cannot hold up uploads.
 	nextRewrite time.Time
 	// reaches is the time of the latest snapshot that the bucket holds whole.
@@ -70,7 +75,8 @@ type attempt struct {
 	object   []byte // the manifest's
 	cut      *cut
 	whole    bool // it has all of the cut
-	more     bool // there is more to prune
+	more     bool // there is more to prune or repair
+	repaired int  // which list of faults it deals with, if any
 }
 
 type upload struct {
@@ -86,6 +92,7 @@ func New(store *storage.Store, options Options) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{Options: options, site: bucket.Within(options.Bucket, options.Prefix), store: store, note: note, id: options.Random()}
+	w.unreachable = map[extent.Object]bool{}
 	if note.Reaches != 0 {
 		w.reaches = time.UnixMilli(note.Reaches)
 	}
@@ -97,6 +104,9 @@ func (w *Writer) Close() { w.drop(func(*cut) bool { return true }) }
 
 // Published returns the number of the latest manifest, and the time up to which the bucket is known to hold everything.
 func (w *Writer) Published() (number int64, reaches time.Time) { return w.note.Number, w.reaches }
+
+// Uploaded counts the bytes of the objects that this writer has sent.
+func (w *Writer) Uploaded() int64 { return w.uploaded }
 
 // Owns reports whether the newest manifest, when it was last looked for, was this box's.
 func (w *Writer) Owns() bool { return w.owned }
@@ -126,6 +136,7 @@ func (w *Writer) Step(ctx context.Context, now time.Time, maxBytes int64) (more 
 		return true, err
 	}
 	w.attempt = nil
+	w.repairs.published(a)
 	w.confirm(a)
 	return len(w.queue) > 0, nil
 }
@@ -172,6 +183,7 @@ func (w *Writer) sendObjects(ctx context.Context, now time.Time, a *attempt) err
 		if err := w.site.Upload(ctx, u.object.Key(), recent.over(u.source, u.size), u.size); err != nil {
 			return fmt.Errorf("upload %s: %w", u.object.Key(), err)
 		}
+		w.uploaded += u.size
 	}
 	return nil
 }
@@ -182,7 +194,13 @@ func (w *Writer) confirm(a *attempt) {
 	if a != nil && a.whole {
 		whole, w.reaches = a.cut.snapshot, a.cut.at
 	}
-	w.store.ConfirmUploads(func(id storage.SegmentID) int64 { return w.head.Segment(id).Streams[storage.DataStream].Span() }, whole)
+	limits := w.repairs.limits(w.store)
+	w.store.ConfirmUploads(func(id storage.SegmentID) int64 {
+		if limit, faulty := limits[id]; faulty {
+			return limit
+		}
+		return w.head.Segment(id).Streams[storage.DataStream].Span()
+	}, whole)
 	if whole != nil && !a.more {
 		w.queue.dropIf(func(c *cut) bool { return c == a.cut })
 	}

@@ -1,0 +1,311 @@
+// Package audit compares a site's prefix with its newest manifest.
+//
+//	audit.go     the three depths: a scrub, a full verification, and a look at some ranges
+//	listing.go   which objects the bucket has, and their sizes
+//	presence.go  whether those that a stream needs are among them
+//	content.go   whether a stream's bytes pass their checksums
+//
+// It only reads, and needs no lock against uploads or collection. A fault
+// counts only if a manifest that was read after it was first seen still names the object.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"skerry/storage"
+	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/extent"
+	"skerry/tiering/internal/manifest"
+	"skerry/tiering/internal/reader"
+)
+
+const (
+	// MaxFaults bounds the memory that the loss of a whole prefix can take.
+	MaxFaults = 20_000
+	// samples are read in each scrub.
+	samples = 4
+	// verifiers each hold one window of each stream.
+	verifiers = 4
+	// maxLooks bounds the looks at a range that keeps moving to other objects, and at a manifest that keeps going.
+	maxLooks = 4
+)
+
+// Cause is what is wrong with an object.
+type Cause string
+
+// The causes, as they end a sentence about the object.
+const (
+	Missing Cause = "is missing"
+	Short   Cause = "is cut short"
+	Damaged Cause = "is damaged"
+)
+
+// Fault is a range of a stream that the bucket cannot give back.
+type Fault struct {
+	storage.StreamRange
+	Object extent.Object
+	Cause  Cause
+	// Hole means that no bytes at all can be had for the range.
+	Hole bool
+	// Offsets cannot be read while it lasts.
+	Offsets storage.OffsetRange
+}
+
+func (f Fault) String() string {
+	if f.Object == (extent.Object{}) {
+		return "the manifest " + string(f.Cause)
+	}
+	return f.Object.Key() + " " + string(f.Cause)
+}
+
+// ByOffset orders faults by log and first offset.
+func ByOffset(a, b Fault) int {
+	return cmp.Or(cmp.Compare(a.Segment.Log, b.Segment.Log), cmp.Compare(a.Offsets.First, b.Offsets.First))
+}
+
+// ManifestError means that the bucket has answered, and that its newest manifest is of no use.
+type ManifestError struct{ error }
+
+func (e ManifestError) Unwrap() error { return e.error }
+
+// Auditor is safe for concurrent use.
+type Auditor struct {
+	site  *metered
+	store *storage.Store
+}
+
+// New returns an auditor of a site's prefix, and of the store that uploads to it or mirrors it.
+func New(site bucket.Bucket, store *storage.Store) *Auditor {
+	return &Auditor{site: &metered{Bucket: site}, store: store}
+}
+
+// Cost estimates the bytes that the auditor's requests have moved over the uplink, with their headers.
+func (a *Auditor) Cost() int64 { return a.site.bytes.Load() }
+
+// Newest reads the newest manifest, which must have at least a number. It does not read the parts of known again.
+func (a *Auditor) Newest(ctx context.Context, atLeast int64, known *manifest.Manifest) (*manifest.Manifest, error) {
+	var failed int64
+	var failure error
+	for range maxLooks {
+		numbers, err := manifest.List(ctx, a.site, atLeast)
+		if err != nil {
+			return nil, err
+		}
+		newest := slices.Max(append(numbers, 0))
+		switch {
+		case newest == 0:
+			return nil, ManifestError{fmt.Errorf("%s is missing, and there is no later one", manifest.Key(atLeast))}
+		case newest == failed:
+			return nil, ManifestError{failure}
+		case known != nil && newest == known.Number:
+			return known, nil
+		}
+		m, err := manifest.Load(ctx, a.site, newest, known)
+		if !reader.LostForGood(err) {
+			return m, err
+		}
+		failed, failure = newest, err // it may have been collected since the listing
+	}
+	return nil, failure
+}
+
+// Scrub makes sure that each object that a manifest names is there at its size, and reads a few samples.
+// It also looks again at earlier faults.
+func (a *Auditor) Scrub(ctx context.Context, m *manifest.Manifest, earlier []Fault) ([]Fault, error) {
+	c := a.newCheck(ctx, m)
+	c.listing.wide = true
+	ids, total := a.segments(m)
+	for _, id := range ids {
+		for stream := range storage.StreamCount {
+			if err := c.present(whole(id, stream)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for i := 0; i < samples && total > 0; i++ {
+		if err := c.sample(ids, rand.Int64N(total)); err != nil {
+			return nil, err
+		}
+	}
+	return a.Confirm(ctx, m, slices.Concat(c.faults, earlier))
+}
+
+// Verify reads every byte that a manifest names. Progress is told of the bytes of records.
+func (a *Auditor) Verify(ctx context.Context, m *manifest.Manifest, progress func(done, total int64)) ([]Fault, error) {
+	ids, total := a.segments(m)
+	var mu sync.Mutex
+	var found []Fault
+	var done int64
+	progress(0, total)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(verifiers)
+	for i := 0; i < len(ids) && groupCtx.Err() == nil; i++ {
+		group.Go(func() error {
+			c := a.newCheck(groupCtx, m)
+			err := c.verify(ids[i], func(bytes int64) {
+				mu.Lock()
+				defer mu.Unlock()
+				done += bytes
+				progress(min(done, total), total)
+			})
+			mu.Lock()
+			defer mu.Unlock()
+			found = append(found, c.faults[:min(len(c.faults), MaxFaults-len(found))]...)
+			return err
+		})
+	}
+	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
+		return nil, err
+	}
+	return a.Confirm(ctx, m, found)
+}
+
+// Present makes sure that the objects of some ranges are there at their sizes.
+func (a *Auditor) Present(ctx context.Context, m *manifest.Manifest, ranges []storage.StreamRange) ([]Fault, error) {
+	c := a.newCheck(ctx, m)
+	for _, r := range ranges {
+		if err := c.present(r); err != nil {
+			return nil, err
+		}
+	}
+	return a.Confirm(ctx, m, c.faults)
+}
+
+// Confirm looks at ranges under the newest manifest, and returns their faults in order, with their offsets.
+// It reads the bytes of those whose cause is Damaged. Known is a manifest that is no newer.
+func (a *Auditor) Confirm(ctx context.Context, known *manifest.Manifest, suspects []Fault) ([]Fault, error) {
+	for look := 1; len(suspects) > 0; look++ {
+		m, err := a.Newest(ctx, known.Number, known)
+		if err != nil {
+			return nil, err
+		}
+		c := a.newCheck(ctx, m)
+		blamed := map[extent.Object]bool{}
+		for _, f := range tidy(suspects) {
+			blamed[f.Object] = true
+			if err := c.examine(f); err != nil {
+				return nil, err
+			}
+		}
+		if look == maxLooks || !slices.ContainsFunc(c.faults, func(f Fault) bool { return !blamed[f.Object] }) {
+			return c.withOffsets()
+		}
+		known, suspects = m, c.faults
+	}
+	return nil, nil
+}
+
+// segments leaves out those that only wait to be deleted. It also returns their bytes of records.
+func (a *Auditor) segments(m *manifest.Manifest) (ids []storage.SegmentID, total int64) {
+	for _, id := range m.SegmentIDs() {
+		if seg := m.Segment(id); a.needed(id, seg) {
+			ids, total = append(ids, id), total+seg.Streams[storage.DataStream].Span()
+		}
+	}
+	return ids, total
+}
+
+func (a *Auditor) needed(id storage.SegmentID, seg manifest.Segment) bool {
+	if len(seg.State) > 0 {
+		return true
+	}
+	_, inLog := a.store.LocalFrom(id)
+	return inLog
+}
+
+func whole(id storage.SegmentID, stream storage.Stream) storage.StreamRange {
+	return storage.StreamRange{Segment: id, Stream: stream, To: math.MaxInt64}
+}
+
+// check is one look at the bucket under one manifest.
+type check struct {
+	*Auditor
+	ctx      context.Context
+	manifest *manifest.Manifest
+	listing  listing
+	pages    map[pageID]extent.List
+	// unproven has the shared objects that have not been seen whole, in order. It is nil until it is needed.
+	unproven []extent.Object
+	faults   []Fault
+}
+
+func (a *Auditor) newCheck(ctx context.Context, m *manifest.Manifest) *check {
+	return &check{Auditor: a, ctx: ctx, manifest: m, listing: listing{site: a.site}, pages: map[pageID]extent.List{}}
+}
+
+func (c *check) add(f Fault) {
+	if n := len(c.faults); n < MaxFaults && (n == 0 || c.faults[n-1] != f) {
+		c.faults = append(c.faults, f)
+	}
+}
+
+func (c *check) examine(f Fault) error {
+	switch {
+	case !c.needed(f.Segment, c.manifest.Segment(f.Segment)):
+		return nil
+	case f.Cause != Damaged:
+		return c.present(f.StreamRange)
+	}
+	seg, err := c.open(f.Segment)
+	if err != nil {
+		return err
+	}
+	return seg.read(f.StreamRange)
+}
+
+func (c *check) withOffsets() ([]Fault, error) {
+	faults := tidy(c.faults)
+	var seg *segment
+	var err error
+	for i, f := range faults {
+		if seg == nil || seg.id != f.Segment {
+			if seg, err = c.open(f.Segment); err != nil {
+				return nil, err
+			}
+		}
+		faults[i].Offsets = seg.copy.Offsets(f.StreamRange)
+	}
+	return faults, c.ctx.Err()
+}
+
+// tidy returns faults in order, with those of one object that meet made one.
+func tidy(faults []Fault) (tidied []Fault) {
+	for _, f := range slices.SortedFunc(slices.Values(faults), compare) {
+		if n := len(tidied); n > 0 {
+			last := &tidied[n-1]
+			same := last.Segment == f.Segment && last.Stream == f.Stream && last.Object == f.Object
+			if same && last.Cause == f.Cause && last.Hole == f.Hole && f.From <= last.To {
+				last.To = max(last.To, f.To)
+				continue
+			}
+		}
+		tidied = append(tidied, f)
+	}
+	return tidied
+}
+
+func compare(a, b Fault) int {
+	x, y := a.Segment, b.Segment
+	return cmp.Or(
+		cmp.Compare(x.Log, y.Log), cmp.Compare(x.Base, y.Base), cmp.Compare(x.Generation, y.Generation),
+		cmp.Compare(a.Stream, b.Stream), cmp.Compare(a.From, b.From),
+	)
+}
+
+// Merge returns the faults of both lists in order.
+func Merge(a, b []Fault) []Fault {
+	all := slices.SortedFunc(slices.Values(slices.Concat(a, b)), compare)
+	all = slices.CompactFunc(all, func(x, y Fault) bool { return x.StreamRange == y.StreamRange && x.Object == y.Object })
+	return all[:min(len(all), MaxFaults)]
+}
+
+var errContradiction = errors.New("the bucket lists the object at its full size, but does not give it")

@@ -1,0 +1,221 @@
+package tier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"skerry/storage"
+	"skerry/tiering/internal/audit"
+	"skerry/tiering/internal/bucket"
+)
+
+// Gap is offsets of a log that the bucket cannot give back.
+type Gap struct {
+	Log storage.LogID
+	storage.OffsetRange
+	Reason string
+	// OnDisk means that the disk has all of them.
+	OnDisk bool
+}
+
+func (t *Tier) newAuditor() *audit.Auditor {
+	return audit.New(bucket.Within(t.bucket, t.settings.PrefixFor(t.Site())), t.store)
+}
+
+func (t *Tier) faults() []audit.Fault {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.proof.faults
+}
+
+// replaceFaults takes the outcome of a check that began with some known faults, and covered those. It needs the turn.
+func (t *Tier) replaceFaults(covered, found []audit.Fault) {
+	gone := map[audit.Fault]bool{}
+	for _, f := range covered {
+		gone[f] = true
+	}
+	before := t.faults()
+	faults := audit.Merge(slices.DeleteFunc(slices.Clone(before), func(f audit.Fault) bool { return gone[f] }), found)
+	if len(before) == 0 && len(faults) == 0 {
+		return
+	}
+	var holes []storage.StreamRange
+	for _, f := range faults {
+		if f.Hole {
+			holes = append(holes, f.StreamRange)
+		}
+	}
+	t.reader.SetHoles(holes)
+	if t.writer != nil {
+		t.writer.Distrust(faults)
+	}
+	gaps := t.gapsOf(faults)
+	t.mu.Lock()
+	known := t.proof.gaps
+	t.proof.faults, t.proof.gaps = faults, gaps
+	t.mu.Unlock()
+	t.logGaps(known, gaps)
+}
+
+func (t *Tier) logGaps(before, after []Gap) {
+	switch {
+	case len(after) == 0:
+		t.log.Info("the bucket no longer lacks anything that it was found to have lost")
+	case !slices.Equal(before, after):
+		t.log.Error("the bucket has lost records; what the disk has of them is uploaded again", "ranges", len(after),
+			"log", fmt.Sprintf("%x", int64(after[0].Log)), "offsets", after[0].OffsetRange.String(), "why", after[0].Reason)
+	}
+}
+
+// gapsOf joins the faults whose offsets meet.
+func (t *Tier) gapsOf(faults []audit.Fault) (gaps []Gap) {
+	for _, f := range slices.SortedFunc(slices.Values(faults), audit.ByOffset) {
+		local, _ := t.store.LocalFrom(f.Segment)
+		gap := Gap{Log: f.Segment.Log, OffsetRange: f.Offsets, Reason: f.String(), OnDisk: f.From >= local[f.Stream]}
+		if n := len(gaps); n > 0 {
+			if last := &gaps[n-1]; last.Log == gap.Log && last.OnDisk == gap.OnDisk && gap.First <= last.Last+1 {
+				last.Last = max(last.Last, gap.Last)
+				continue
+			}
+		}
+		gaps = append(gaps, gap)
+	}
+	return gaps
+}
+
+func (t *Tier) record(covered, found []audit.Fault) {
+	t.turn.Lock()
+	defer t.turn.Unlock()
+	t.replaceFaults(covered, found)
+}
+
+// forgetDeleted drops the faults of segments that have left the bucket's manifest. It needs the turn.
+func (t *Tier) forgetDeleted() {
+	deleted := slices.DeleteFunc(slices.Clone(t.faults()), func(f audit.Fault) bool {
+		_, inLog := t.store.LocalFrom(f.Segment)
+		return inLog || len(t.writer.Head().Segment(f.Segment).State) > 0
+	})
+	if len(deleted) > 0 {
+		t.replaceFaults(deleted, nil)
+	}
+}
+
+// recheck looks again at the known faults, and at some more ranges.
+func (t *Tier) recheck(ctx context.Context, a *audit.Auditor, more []audit.Fault) error {
+	known, m := t.faults(), t.reader.Manifest()
+	if m == nil || len(known)+len(more) == 0 {
+		return nil
+	}
+	found, err := a.Confirm(ctx, m, slices.Concat(known, more))
+	if err == nil {
+		t.record(known, found)
+	}
+	return err
+}
+
+// repair uploads again what the disk has of the faults, and rebuilds the indexes whose records are whole.
+func (t *Tier) repair(ctx context.Context, now time.Time, a *audit.Auditor) error {
+	if t.writer == nil || len(t.faults()) == 0 {
+		return nil
+	}
+	before := t.reader.Manifest()
+	if err := t.Sync(ctx, now); err != nil {
+		return err
+	}
+	if t.reader.Manifest() != before {
+		if err := t.recheck(ctx, a, nil); err != nil {
+			return err
+		}
+	}
+	faults := t.faults()
+	lostRecords := map[storage.SegmentID]bool{}
+	for _, f := range faults {
+		lostRecords[f.Segment] = lostRecords[f.Segment] || f.Stream != storage.IndexStream
+	}
+	for _, id := range t.beyondRepair(faults) {
+		if !lostRecords[id] {
+			if _, err := t.mend(ctx, now, id, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// beyondRepair returns the segments with a fault in what has left the disk.
+func (t *Tier) beyondRepair(faults []audit.Fault) (ids []storage.SegmentID) {
+	for _, f := range faults {
+		if local, _ := t.store.LocalFrom(f.Segment); f.From < local[f.Stream] {
+			ids = append(ids, f.Segment)
+		}
+	}
+	return slices.Compact(ids)
+}
+
+// mend writes a segment again without what the bucket has lost, and uploads that.
+func (t *Tier) mend(ctx context.Context, now time.Time, id storage.SegmentID, accept bool) ([]storage.OffsetRange, error) {
+	t.mending.Lock()
+	defer t.mending.Unlock()
+	var lost []storage.OffsetRange
+	err := t.reader.WithZeros(id, func() (err error) {
+		if err = t.store.MendRemote(ctx, id); err == nil && accept {
+			lost, err = t.store.AcceptLosses(ctx, id)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return lost, t.Sync(ctx, now)
+}
+
+// AcceptGaps gives up the records of some logs that neither the bucket nor the disk has, so that
+// consumers can pass them. It returns their offsets, with an error too if it did not get to the end.
+func (t *Tier) AcceptGaps(
+	ctx context.Context, now time.Time, chosen func(storage.LogID) bool, progress func(done, total int64),
+) (accepted []Gap, err error) {
+	if t.writer == nil {
+		return nil, errors.New("a read-only broker changes nothing in the bucket: run this on the site's own broker")
+	}
+	// Only the prefix's owner may give up records, and only those that are still lost.
+	if err := t.Sync(ctx, now); err != nil {
+		return nil, err
+	}
+	if err := t.scrub(ctx, now); err != nil {
+		return nil, err
+	}
+	ids := slices.DeleteFunc(t.beyondRepair(t.faults()), func(id storage.SegmentID) bool { return !chosen(id.Log) })
+	for i, id := range ids {
+		progress(int64(i), int64(len(ids)))
+		lost, err := t.mend(ctx, now, id, true)
+		for _, offsets := range lost {
+			accepted = append(accepted, Gap{Log: id.Log, OffsetRange: offsets, Reason: "the bucket had lost them"})
+		}
+		if err != nil {
+			return accepted, err
+		}
+	}
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	return accepted, t.scrub(ctx, now)
+}
+
+// shed lets the disk give up what is beyond its bounds, once a listing has shown that the bucket
+// still has it. Failure is why the bucket has just been of no use, if so. It needs the turn.
+func (t *Tier) shed(ctx context.Context, now time.Time, failure error) error {
+	return t.store.ShedLocalCopies(t.store.Clock().Stamp(now), func(due []storage.StreamRange) error {
+		if failure != nil {
+			return failure
+		}
+		found, err := t.newAuditor().Present(ctx, t.writer.Head(), due)
+		if len(found) > 0 {
+			t.replaceFaults(nil, found)
+			t.hurryScrub()
+		}
+		return err
+	})
+}

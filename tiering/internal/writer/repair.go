@@ -1,0 +1,143 @@
+package writer
+
+import (
+	"io"
+	"slices"
+
+	"skerry/storage"
+	"skerry/tiering/internal/audit"
+	"skerry/tiering/internal/extent"
+	"skerry/tiering/internal/manifest"
+	"skerry/tiering/internal/reader"
+)
+
+// repairs is what the bucket is known to have lost.
+type repairs struct {
+	faults  map[storage.SegmentID][]audit.Fault
+	objects map[extent.Object]bool
+	// asked counts the lists of faults, and tried is the last of them that a manifest has done what it could for.
+	asked, tried int
+	// noParents means that the next manifest must need no other.
+	noParents bool
+}
+
+func (r *repairs) pending() bool { return r.tried < r.asked && len(r.faults) > 0 }
+
+// published is told of each attempt that has ended well.
+func (r *repairs) published(a *attempt) {
+	r.tried = max(r.tried, a.repaired)
+	r.noParents = r.noParents && len(a.manifest.Needs()) > 1
+}
+
+// Distrust replaces the list of what the bucket has lost. The disk keeps
+// what it has of that, and the next step uploads it again.
+func (w *Writer) Distrust(faults []audit.Fault) {
+	r := &w.repairs
+	r.faults, r.objects = map[storage.SegmentID][]audit.Fault{}, map[extent.Object]bool{}
+	r.asked++
+	for _, f := range faults {
+		r.faults[f.Segment], r.objects[f.Object] = append(r.faults[f.Segment], f), true
+	}
+	if w.owned {
+		w.confirm(nil)
+	}
+}
+
+// Republish has the next manifest hold all records itself, since the bucket has lost one that it would need.
+func (w *Writer) Republish() { w.repairs.noParents = true }
+
+// Head returns the newest manifest that the writer has seen, or nil.
+func (w *Writer) Head() *manifest.Manifest { return w.head }
+
+// limits returns how much of each faulty segment's data can be relied on. A fault
+// in what has already left the disk is no reason to keep what follows it.
+func (r *repairs) limits(store *storage.Store) map[storage.SegmentID]int64 {
+	limits := map[storage.SegmentID]int64{}
+	for id, faults := range r.faults {
+		local, _ := store.LocalFrom(id)
+		for _, f := range faults {
+			sound := f.From
+			if f.Stream != storage.DataStream {
+				sound = 0
+			}
+			if earlier, known := limits[id]; f.To > local[f.Stream] && (!known || sound < earlier) {
+				limits[id] = sound
+			}
+		}
+	}
+	return limits
+}
+
+// addRepairs has a draft upload again the faulty extents of which its snapshot has all bytes.
+// Once it has planned maxBytes, it leaves further segments for the next manifest.
+func (w *Writer) addRepairs(d *draft, a *attempt, maxBytes int64) (err error) {
+	if w.repairs.noParents {
+		d.DropParents()
+	}
+	if !w.repairs.pending() {
+		return nil
+	}
+	var planned int64
+	for _, l := range a.cut.snapshot.Logs {
+		for i := range l.Segments {
+			image := &l.Segments[i]
+			faults := w.repairs.faults[image.ID]
+			if len(faults) == 0 {
+				continue
+			}
+			if planned >= maxBytes {
+				a.more = true
+				return nil
+			}
+			seg := d.Segment(image.ID)
+			for stream := range storage.StreamCount {
+				replacement := d.replacement(streamReader{image, stream}, faults, &planned)
+				if seg.Streams[stream], _, err = replacement.Apply(seg.Streams[stream], 0); err != nil {
+					return err
+				}
+			}
+			d.SetSegment(image.ID, seg)
+		}
+	}
+	if a.whole && len(w.queue) == 1 { // an older snapshot may lack bytes that the bucket had
+		a.repaired = w.repairs.asked
+	}
+	return nil
+}
+
+func (d *draft) replacement(source streamReader, faults []audit.Fault, planned *int64) *extent.Replacement {
+	faults = slices.DeleteFunc(slices.Clone(faults), func(f audit.Fault) bool { return f.Stream != source.stream })
+	return &extent.Replacement{
+		Faulty: func(from, to int64) bool {
+			return slices.ContainsFunc(faults, func(f audit.Fault) bool { return f.Overlaps(from, to) })
+		},
+		Blamed: func(e extent.Extent, from, to int64) bool {
+			return slices.ContainsFunc(faults, func(f audit.Fault) bool { return f.Object == e.Object && f.Overlaps(from, to) })
+		},
+		With: func(from, to int64) (fresh extent.List, err error) {
+			if from < source.image.LocalFrom(source.stream) || to > source.image.Bytes[source.stream] {
+				return nil, nil
+			}
+			for *planned += to - from; from < to; from += MaxStepBytes {
+				e, err := d.place(io.NewSectionReader(source, from, min(to-from, MaxStepBytes)), source.stream)
+				if err != nil {
+					return nil, err
+				}
+				fresh = append(fresh, e)
+			}
+			return fresh, nil
+		},
+		Load: unlessLost(d.load), Store: d.shared.store, Release: d.Release,
+	}
+}
+
+// unlessLost takes a page that is lost for an empty one. The objects that only it named then stay in the bucket.
+func unlessLost(load extent.Load) extent.Load {
+	return func(page extent.Extent) (extent.List, error) {
+		inner, err := load(page)
+		if reader.LostForGood(err) {
+			return nil, nil
+		}
+		return inner, err
+	}
+}
