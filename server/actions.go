@@ -5,7 +5,8 @@ import "skerry/server/internal/admin"
 // actions is the admin port's POST routes, by path.
 func (b *Broker) actions() map[string]admin.Action {
 	return map[string]admin.Action{
-		"/api/resend":  {Changes: true, Run: b.resend},
-		"/api/unfence": {Changes: true, Run: b.unfence},
+		"/api/accept-gaps": {Changes: true, Run: b.acceptGaps},
+		"/api/resend":      {Changes: true, Run: b.resend},
+		"/api/unfence":     {Changes: true, Run: b.unfence},
 	}
 }

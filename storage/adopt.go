@@ -106,6 +106,9 @@ func (s *Store) oneCommitOf(states [][]byte) (n int, size int64) {
 
 // decodeImage needs no lock.
 func (s *Store) decodeImage(image LogImage) (*Log, error) {
+	if len(image.State) == 0 {
+		return nil, errors.New("the bucket lacks its state: upgrade the site's broker, which puts it back, or restore the site")
+	}
 	l, err := s.decodeLog(image.ID, image.State)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"math"
 	"net/url"
 
 	"github.com/spf13/cobra"
@@ -20,7 +19,7 @@ topics or in all. Consumers then pass their offsets, and read all the rest.
 
 This cannot be undone, so put the objects back if you can. "skerry doctor" lists the gaps.
 Each segment that has one is downloaded and uploaded again, which needs room on the disk.`,
-		Args:              argCount(0, math.MaxInt),
+		Args:              argCount(0, unlimited),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, topics []string) error {
 			var accepted []health.Unproven

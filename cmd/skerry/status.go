@@ -119,6 +119,9 @@ func showBucket(p *display.Page, r *health.Report) {
 		text += ", as of " + t.Reaches.Local().Format(time.DateTime)
 	}
 	p.Row("Bucket", text+interruption(t.Problem, t.ProblemSeconds))
+	if !t.ReadOnly || t.Proof != (health.Proof{}) {
+		p.Row(" ", proven(t.Proof, r.Time))
+	}
 	if t.Download != nil {
 		p.Row("Restore", t.Download.String())
 	}

@@ -14,6 +14,9 @@ var (
 	bucketSent     = counter("tiering_sent_bytes_total", "Payload sent to the bucket.")
 	bucketReceived = counter("tiering_received_bytes_total", "Payload received from it.")
 	bucketCache    = counter("tiering_cache_reads_total", "Reads of tiered data: `hit` if it was in memory, and `miss` if the reader had to wait.", "outcome")
+
+	bucketProven   = gauge("tiering_proven_timestamp_seconds", "When the bucket last passed a scrub or a verification.")
+	bucketUnproven = gauge("tiering_proof_failed", "1 while the bucket is known to have lost records or a manifest.")
 )
 
 func writeTiering(w writer, r *monitor.Reading) {
@@ -22,6 +25,10 @@ func writeTiering(w writer, r *monitor.Reading) {
 		return
 	}
 	w.flag(tieringUp, t.Problem == "")
+	w.flag(bucketUnproven, t.Proof.Problem != "")
+	if at := t.Proof.ProvenAt; at != nil {
+		w.value(bucketProven, float64(at.Unix()))
+	}
 	if !t.ReadOnly {
 		w.flag(tieringFenced, t.Fenced)
 		w.value(uploadBacklog, float64(t.BacklogBytes))

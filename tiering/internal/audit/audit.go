@@ -18,6 +18,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -81,6 +82,8 @@ func (e ManifestError) Unwrap() error { return e.error }
 type Auditor struct {
 	site  *metered
 	store *storage.Store
+	// latest spares each confirmation the reading of the same manifest.
+	latest atomic.Pointer[manifest.Manifest]
 }
 
 // New returns an auditor of a site's prefix, and of the store that uploads to it or mirrors it.
@@ -91,8 +94,17 @@ func New(site bucket.Bucket, store *storage.Store) *Auditor {
 // Cost estimates the bytes that the auditor's requests have moved over the uplink, with their headers.
 func (a *Auditor) Cost() int64 { return a.site.bytes.Load() }
 
-// Newest reads the newest manifest, which must have at least a number. It does not read the parts of known again.
-func (a *Auditor) Newest(ctx context.Context, atLeast int64, known *manifest.Manifest) (*manifest.Manifest, error) {
+// Whole reads every part of the newest manifest, which must have at least a number.
+func (a *Auditor) Whole(ctx context.Context, atLeast int64) (*manifest.Manifest, error) {
+	m, err := a.newest(ctx, atLeast, nil)
+	if err == nil && m.Torn() {
+		return nil, ManifestError{fmt.Errorf("%s lacks records that were too long for its format", manifest.Key(m.Number))}
+	}
+	return m, err
+}
+
+// newest does not read the parts of known again.
+func (a *Auditor) newest(ctx context.Context, atLeast int64, known *manifest.Manifest) (*manifest.Manifest, error) {
 	var failed int64
 	var failure error
 	for range maxLooks {
@@ -157,16 +169,23 @@ func (a *Auditor) Verify(ctx context.Context, m *manifest.Manifest, progress fun
 				done += bytes
 				progress(min(done, total), total)
 			})
+			if err != nil {
+				return err
+			}
+			for i := range c.faults {
+				c.faults[i].Cause = Damaged // Bytes that have moved to another object have yet to be read.
+			}
+			faults, err := a.Confirm(groupCtx, m, c.faults)
 			mu.Lock()
 			defer mu.Unlock()
-			found = append(found, c.faults[:min(len(c.faults), MaxFaults-len(found))]...)
+			found = append(found, faults[:min(len(faults), MaxFaults-len(found))]...)
 			return err
 		})
 	}
 	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	return a.Confirm(ctx, m, found)
+	return tidy(found), nil
 }
 
 // Present makes sure that the objects of some ranges are there at their sizes.
@@ -184,10 +203,14 @@ func (a *Auditor) Present(ctx context.Context, m *manifest.Manifest, ranges []st
 // It reads the bytes of those whose cause is Damaged. Known is a manifest that is no newer.
 func (a *Auditor) Confirm(ctx context.Context, known *manifest.Manifest, suspects []Fault) ([]Fault, error) {
 	for look := 1; len(suspects) > 0; look++ {
-		m, err := a.Newest(ctx, known.Number, known)
+		if latest := a.latest.Load(); latest != nil && latest.Number > known.Number {
+			known = latest
+		}
+		m, err := a.newest(ctx, known.Number, known)
 		if err != nil {
 			return nil, err
 		}
+		a.latest.Store(m)
 		c := a.newCheck(ctx, m)
 		blamed := map[extent.Object]bool{}
 		for _, f := range tidy(suspects) {

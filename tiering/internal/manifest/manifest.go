@@ -168,3 +168,11 @@ func (m *Manifest) takeInParents() []key {
 	slices.SortFunc(keys, key.compare)
 	return keys
 }
+
+// Object encodes a sealed or loaded manifest again, for a bucket that has lost it.
+func (m *Manifest) Object() ([]byte, error) {
+	keys := slices.SortedFunc(maps.Keys(m.records), key.compare)
+	keys = slices.DeleteFunc(keys, func(k key) bool { return m.records[k].in != m.Number })
+	object := m.encode(keys)
+	return object, m.readsBack(object, keys)
+}

@@ -86,3 +86,6 @@ func (m *Manifest) TornSegments() (ids []storage.SegmentID) {
 	}
 	return ids
 }
+
+// Torn reports whether the manifest was read from an object with a torn record.
+func (m *Manifest) Torn() bool { return m.torn }

@@ -103,13 +103,13 @@ func (t *Tier) forgetDeleted() {
 	}
 }
 
-// recheck looks again at the known faults, and at some more ranges.
-func (t *Tier) recheck(ctx context.Context, a *audit.Auditor, more []audit.Fault) error {
+// recheck looks again at the known faults.
+func (t *Tier) recheck(ctx context.Context, a *audit.Auditor) error {
 	known, m := t.faults(), t.reader.Manifest()
-	if m == nil || len(known)+len(more) == 0 {
+	if m == nil || len(known) == 0 {
 		return nil
 	}
-	found, err := a.Confirm(ctx, m, slices.Concat(known, more))
+	found, err := a.Confirm(ctx, m, known)
 	if err == nil {
 		t.record(known, found)
 	}
@@ -117,18 +117,20 @@ func (t *Tier) recheck(ctx context.Context, a *audit.Auditor, more []audit.Fault
 }
 
 // repair uploads again what the disk has of the faults, and rebuilds the indexes whose records are whole.
-func (t *Tier) repair(ctx context.Context, now time.Time, a *audit.Auditor) error {
+func (t *Tier) repair(ctx context.Context, now time.Time, a *audit.Auditor) (err error) {
+	defer func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.proof.repairFailed = err != nil
+	}()
 	if t.writer == nil || len(t.faults()) == 0 {
 		return nil
 	}
-	before := t.reader.Manifest()
 	if err := t.Sync(ctx, now); err != nil {
 		return err
 	}
-	if t.reader.Manifest() != before {
-		if err := t.recheck(ctx, a, nil); err != nil {
-			return err
-		}
+	if err := t.recheck(ctx, a); err != nil {
+		return err
 	}
 	faults := t.faults()
 	lostRecords := map[storage.SegmentID]bool{}
@@ -210,6 +212,9 @@ func (t *Tier) shed(ctx context.Context, now time.Time, failure error) error {
 	return t.store.ShedLocalCopies(t.store.Clock().Stamp(now), func(due []storage.StreamRange) error {
 		if failure != nil {
 			return failure
+		}
+		if err := t.writer.CheckOwner(ctx, now); err != nil {
+			return err
 		}
 		found, err := t.newAuditor().Present(ctx, t.writer.Head(), due)
 		if len(found) > 0 {

@@ -14,6 +14,7 @@ import (
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
+	"skerry/tiering/internal/writer"
 )
 
 // remoteOnly keeps nothing on the disk that the bucket has.
@@ -274,13 +275,23 @@ func TestALostManifestIsReplacedOrReported(t *testing.T) {
 		b := w.newBox()
 		id := b.create(remoteOnly)
 		written := b.fill(id, 3, 10)
-		for _, harm := range []string{"flipped", "cut"} {
-			harms[harm](w, manifest.Key(w.head().Needs()[0]))
-			b.wantProven()
-			b.settle()
+		for _, harm := range slices.Sorted(maps.Keys(harms)) {
+			for _, newest := range []bool{false, true} {
+				written = append(written, b.fill(id, 1, 1)...)
+				needs := w.head().Needs()
+				if newest {
+					needs = needs[len(needs)-1:]
+				}
+				harms[harm](w, manifest.Key(needs[0]))
+				b.wantProven()
+			}
 		}
+		b.settle()
+		b = w.restore()
 		b.wantAllBut(id, written, nil)
+		b.settle()
 		harms["deleted"](w, manifest.Key(w.head().Number))
+		b = b.powerCut()
 		if gaps := b.verify(); len(gaps) != 1 || !strings.Contains(b.tier.Status().Unproven, "manifests/") {
 			w.Fatalf("the loss of the newest gave %v", gaps)
 		}
@@ -325,6 +336,28 @@ func TestTheScrubKeepsToItsBudgetAcrossRestarts(t *testing.T) {
 		w.Logf("a day's scrubs took %d requests and %d bytes", requests, received)
 		if age := w.now.Sub(b.tier.Status().ProvenAt); age > 9*time.Hour || received > int64(day/interval)*intervalBudget {
 			w.Fatalf("the last proof is %v old", age)
+		}
+	})
+}
+
+func TestAnIdleBoxThatWasFencedProvesAndEvictsNothing(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		for _, verify := range []bool{true, false} {
+			w.bucket = bucket.NewMemory()
+			b := w.newBox()
+			id := b.create(storage.LogConfig{})
+			b.fill(id, 1, 10)
+			b.settle()
+			w.restore()
+			var err error
+			if b.store.Log(id).Configure(remoteOnly); verify {
+				_, err = b.tier.Verify(w.Context(), w.now, noProgress)
+			} else {
+				err = b.round()
+			}
+			if !errors.Is(err, writer.ErrFenced) || b.store.Log(id).Tiers().LocalBytes == 0 {
+				w.Fatalf("got %v, and the disk has %+v", err, b.store.Log(id).Tiers())
+			}
 		}
 	})
 }

@@ -37,7 +37,8 @@ type proof struct {
 	trouble string
 	// unknown means that the last run knew of faults, and that this one has not looked yet.
 	unknown bool
-	hurried bool
+	// hurried has the next scrub come at once, and repairFailed the next repair.
+	hurried, repairFailed bool
 	// uploaded is the writer's count of bytes, now and at the last scrub.
 	uploaded, uploadedBefore int64
 }
@@ -106,11 +107,17 @@ func (t *Tier) Scrub(ctx context.Context, now time.Time) error {
 	t.mu.Lock()
 	due := t.seen.manifest > 0 && t.proof.due(now, t.uploadInterval())
 	due = due && (t.writer != nil || t.proof.hurried) && !errors.Is(t.seen.failure, writer.ErrFenced)
+	working := t.seen.failure == nil
+	due = due || working && t.proof.trouble != "" && now.Sub(time.UnixMilli(t.proof.note.RanAt)) >= t.uploadInterval()
+	repair := working && t.proof.repairFailed
 	t.mu.Unlock()
-	if !due {
-		return nil
+	switch {
+	case due:
+		return t.scrub(ctx, now)
+	case repair:
+		return cmp.Or(t.repair(ctx, now, t.newAuditor()), t.saveProof(ctx, func(*proof) {}))
 	}
-	return t.scrub(ctx, now)
+	return nil
 }
 
 // settleDoubts looks at the ranges that readers could not read. An object may also have been put back.
@@ -237,18 +244,33 @@ func (t *Tier) prove(ctx context.Context, now time.Time, a *audit.Auditor, check
 
 // newestManifest reads all of it from the bucket. If that fails for good, the writer replaces it from memory.
 func (t *Tier) newestManifest(ctx context.Context, now time.Time, a *audit.Auditor) (*manifest.Manifest, error) {
-	m, err := a.Newest(ctx, t.published(), nil)
-	if t.writer == nil || !errors.As(err, new(audit.ManifestError)) {
+	m, err := a.Whole(ctx, t.published())
+	if t.writer == nil {
 		return m, err
 	}
-	t.turn.Lock()
-	t.writer.Republish()
-	t.turn.Unlock()
-	if t.Sync(ctx, now) != nil {
+	if errors.As(err, new(audit.ManifestError)) {
+		if t.inTurn(func() error { return t.writer.Republish(ctx) }) != nil || t.Sync(ctx, now) != nil {
+			return nil, err
+		}
+		t.log.Warn("a manifest in the bucket was of no use, and has been replaced; nothing is lost", "error", err)
+		m, err = a.Whole(ctx, t.published())
+	}
+	if err != nil {
 		return nil, err
 	}
-	t.log.Warn("the bucket had lost a manifest, which has been replaced; nothing is lost", "error", err)
-	return a.Newest(ctx, t.published(), nil)
+	// Another box's manifest proves nothing of this one's records.
+	return m, t.inTurn(func() error {
+		if t.writer.Owns() && m.Number == t.writer.Head().Number && m.Writer() == t.writer.Head().Writer() {
+			return nil
+		}
+		return t.writer.CheckOwner(ctx, now)
+	})
+}
+
+func (t *Tier) inTurn(use func() error) error {
+	t.turn.Lock()
+	defer t.turn.Unlock()
+	return use()
 }
 
 // saveProof amends the proof, and stores what a restart must not forget of it.

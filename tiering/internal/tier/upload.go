@@ -57,6 +57,7 @@ func (t *Tier) cut(ctx context.Context, now time.Time) error {
 
 // step publishes at most one manifest, and has the disk give up what it then may.
 func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bool, err error) {
+	owned := t.writer.Owns()
 	more, err = t.writer.Step(ctx, now, maxBytes)
 	// An outage does not undo what has been confirmed, but another owner may.
 	fenced := errors.Is(err, writer.ErrFenced) || !t.writer.Owns() && errors.Is(t.failure(), writer.ErrFenced)
@@ -69,6 +70,7 @@ func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bo
 	}
 	t.mu.Lock()
 	t.proof.uploaded = t.writer.Uploaded()
+	t.proof.hurried = t.proof.hurried || owned && !t.writer.Owns() // The newest manifest may have been lost.
 	t.mu.Unlock()
 	number, reaches := t.writer.Published()
 	t.report(ctx, now, number, reaches, err)

@@ -1,8 +1,10 @@
 package writer
 
 import (
+	"context"
 	"io"
 	"slices"
+	"time"
 
 	"skerry/storage"
 	"skerry/tiering/internal/audit"
@@ -44,7 +46,37 @@ func (w *Writer) Distrust(faults []audit.Fault) {
 }
 
 // Republish has the next manifest hold all records itself, since the bucket has lost one that it would need.
-func (w *Writer) Republish() { w.repairs.noParents = true }
+// If that is the newest, it is first put back from memory.
+func (w *Writer) Republish(ctx context.Context) error {
+	w.repairs.noParents = true
+	if w.head == nil || w.head.Number != w.note.Number || !w.note.owns(w.head) || len(w.head.Shared()) == 0 {
+		return nil
+	}
+	if later, err := manifest.List(ctx, w.site, w.head.Number); err != nil || len(later) > 0 {
+		return err
+	}
+	// Without its latest object, this may be another bucket or an old copy, which must be left alone.
+	shared := w.head.Shared()
+	if found, err := w.site.List(ctx, shared[len(shared)-1].Key(), ""); err != nil || len(found) == 0 {
+		return err
+	}
+	object, err := w.head.Object()
+	if err != nil {
+		return err
+	}
+	return w.site.PutIfAbsent(ctx, manifest.Key(w.head.Number), object)
+}
+
+// CheckOwner makes sure that the newest manifest in the bucket is this box's, as of now.
+func (w *Writer) CheckOwner(ctx context.Context, now time.Time) error {
+	switch {
+	case !w.owned:
+		return w.load(ctx, now)
+	case w.checkedAt.Equal(now) || w.attempt != nil: // One that has been sent would pass for another box's.
+		return nil
+	}
+	return w.checkNewest(ctx, now, w.head.Number)
+}
 
 // Head returns the newest manifest that the writer has seen, or nil.
 func (w *Writer) Head() *manifest.Manifest { return w.head }
