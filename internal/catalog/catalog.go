@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"skerry/internal/memory"
 	"skerry/internal/settings"
 	"skerry/protocol"
 	"skerry/storage"
@@ -59,10 +60,11 @@ type Catalog struct {
 
 	// sorted caches Topics. It is built on demand, so that a change costs the
 	// same however many topics there are.
-	sorted     atomic.Pointer[[]*Topic]
-	version    atomic.Uint64
-	publishing sync.Mutex // held while the maps change and while sorted is built
-	followers  map[*follower]struct{}
+	sorted      atomic.Pointer[[]*Topic]
+	version     atomic.Uint64
+	publishing  sync.Mutex // held while the maps change and while sorted is built
+	followers   map[*follower]struct{}
+	tableUsages []func() memory.Usage // guarded by publishing
 
 	// turn is held from an edit's first check until it is published. It guards the fields below.
 	turn      chan struct{}

@@ -66,6 +66,9 @@ func OpenTable[V any](c *Catalog, schema Schema[V]) (*Table[V], error) {
 	}
 	delete(c.unopened, schema.Kind)
 	c.tables[schema.Kind] = t.apply
+	c.publishing.Lock()
+	defer c.publishing.Unlock()
+	c.tableUsages = append(c.tableUsages, t.usage)
 	return t, nil
 }
 

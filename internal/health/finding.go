@@ -51,6 +51,7 @@ var rules = []func(*Facts) []Finding{
 	flashWear,
 	memoryOverLimit,
 	connectionsNearLimit,
+	nearLimits,
 	refusedClients,
 	restartNeeded,
 	expiringCertificates,

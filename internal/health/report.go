@@ -28,6 +28,7 @@ type Report struct {
 	Queues *Queues `json:"queues,omitempty"` // also if there are none
 
 	Refusals   []Refusal   `json:"refusals,omitempty"`
+	NearLimits []NearLimit `json:"near_limits,omitempty"`
 	Damage     *Damage     `json:"damage,omitempty"`
 	Security   *Security   `json:"security,omitempty"`
 	Access     *Access     `json:"access,omitempty"`

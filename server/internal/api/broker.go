@@ -20,6 +20,7 @@ import (
 	"skerry/internal/txn"
 	"skerry/internal/users"
 	"skerry/server/internal/audit"
+	"skerry/server/internal/makers"
 	"skerry/server/internal/refusals"
 	"skerry/storage"
 )
@@ -44,6 +45,7 @@ type Broker struct {
 	answerTurns   answerTurns
 	connections   atomic.Uint64
 	traffic       trafficMeters
+	makers        makers.Tally
 }
 
 // settings returns the configuration file's settings, which a reload replaces.

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/group/classic"
+	"skerry/internal/memory"
 	"skerry/protocol"
 )
 
@@ -102,6 +103,7 @@ func (b *Broker) joinGroup(ctx context.Context, c *Client, req *kmsg.JoinGroupRe
 	if err := c.need(readGroup, req.Group); err != nil {
 		return classic.JoinError("", err)
 	}
+	defer b.watchGroup(c, memory.Groups, b.Groups.Has, req.Group)()
 	return b.Groups.Join(ctx, c.asMember(), req, c.release)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/acl"
+	"skerry/internal/memory"
 	"skerry/protocol"
 )
 
@@ -15,6 +16,7 @@ func (b *Broker) consumerGroupHeartbeat(ctx context.Context, c *Client, req *kms
 	if err := c.needSubscription(req.Group, req.SubscribedTopicNames); err != nil {
 		return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
+	defer b.watchGroup(c, memory.Groups, b.Groups.Has, req.Group)()
 	member := c.asMember()
 	member.Hidden = func(topic string) bool { return !c.may(describeTopic, topic) }
 	resp, err := b.Groups.ConsumerHeartbeat(ctx, member, req)

@@ -10,6 +10,7 @@ import (
 
 	"skerry/internal/acl"
 	"skerry/internal/catalog"
+	"skerry/internal/memory"
 	"skerry/protocol"
 )
 
@@ -156,6 +157,8 @@ func (b *Broker) autoCreate(ctx context.Context, c *Client, topics []kmsg.Metada
 		}
 		if err != nil {
 			b.Log.Debug("cannot create topic", "topic", *missing[i].Topic, "error", err)
+		} else {
+			b.noteMade(c, memory.Topics, *missing[i].Topic)
 		}
 	}
 }

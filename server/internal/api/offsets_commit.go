@@ -10,6 +10,7 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/group/classic"
 	"skerry/internal/group/offsets"
+	"skerry/internal/memory"
 	"skerry/protocol"
 )
 
@@ -23,6 +24,7 @@ func (b *Broker) offsetCommit(ctx context.Context, c *Client, req *kmsg.OffsetCo
 	if err := c.need(readGroup, req.Group); err != nil {
 		return &kmsg.OffsetCommitResponse{Topics: refuseCommits(req.Topics, err)}
 	}
+	defer b.watchGroup(c, memory.Groups, b.Groups.Has, req.Group)()
 	return &kmsg.OffsetCommitResponse{Topics: b.commitTopics(c, req.Topics, req.Version >= firstOffsetVersionWithTopicID, commit)}
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/memory"
 	"skerry/protocol"
 )
 
@@ -18,7 +19,10 @@ func (b *Broker) initProducerID(ctx context.Context, c *Client, req *kmsg.InitPr
 	case req.Version >= 3 && (req.ProducerID == -1) != (req.ProducerEpoch == -1):
 		resp.ErrorCode = kerr.InvalidRequest.Code
 	case req.TransactionalID != nil:
-		return b.initTransactionalID(ctx, req)
+		resp = b.initTransactionalID(ctx, req)
+		if resp.ErrorCode == 0 && resp.ProducerEpoch == 0 {
+			b.noteMade(c, memory.TransactionalIDs, *req.TransactionalID)
+		}
 	case !b.Store.Writable():
 		resp.ErrorCode = kerr.CoordinatorNotAvailable.Code // only a writable store's ids are sure to be new
 	default:

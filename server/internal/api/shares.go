@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/acl"
+	"skerry/internal/memory"
 	"skerry/protocol"
 )
 
@@ -25,6 +26,7 @@ func (b *Broker) shareGroupHeartbeat(ctx context.Context, c *Client, req *kmsg.S
 	if err := c.needSubscription(req.GroupID, req.SubscribedTopicNames); err != nil {
 		return &kmsg.ShareGroupHeartbeatResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
+	defer b.watchGroup(c, memory.ShareGroups, b.Shares.Has, req.GroupID)()
 	resp, err := b.Shares.Heartbeat(ctx, c.asMember(), req)
 	if err != nil {
 		return &kmsg.ShareGroupHeartbeatResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/catalog"
+	"skerry/internal/memory"
 	"skerry/internal/settings"
 	"skerry/protocol"
 )
@@ -91,6 +92,8 @@ func (b *Broker) createTopics(ctx context.Context, c *Client, req *kmsg.CreateTo
 	for i, err := range errs {
 		if err != nil {
 			resp.Topics[i] = bareTopicResult(topics[i].Topic, err)
+		} else if !req.ValidateOnly {
+			b.noteMade(c, memory.Topics, topics[i].Topic)
 		}
 	}
 	for _, name := range repeated {

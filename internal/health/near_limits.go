@@ -1,0 +1,68 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+
+	"skerry/internal/memory"
+)
+
+// NearShare is how much of a limit is in use when doctor begins to warn.
+const NearShare = 0.8
+
+// NearLimit is a kind of state that has reached NearShare of its limit.
+type NearLimit struct {
+	Kind  memory.Kind `json:"kind"`
+	Held  int         `json:"held"`
+	Limit int         `json:"limit"`
+	Maker *Maker      `json:"maker,omitempty"`
+}
+
+// Maker is the program that has made the most of something since the start. Latest is the name of its last.
+type Maker struct {
+	ClientID string `json:"client_id"`
+	Host     string `json:"host"`
+	Count    uint64 `json:"count"`
+	Of       string `json:"of"`
+	Latest   string `json:"latest"`
+}
+
+const (
+	topicsAdvice = "Delete the topics that are not used, or raise memory_limit."
+	groupsAdvice = "Have the program keep one group id, or commit nothing. " +
+		"Otherwise delete old groups, lower offsets.retention.minutes, or raise memory_limit."
+	sharesAdvice = "Share groups never expire, since they may hold unfinished work. " +
+		"Delete those that are not used, or raise memory_limit."
+)
+
+var nearLimitAdvice = map[memory.Kind]string{
+	memory.Topics: topicsAdvice, memory.Partitions: topicsAdvice, memory.TopicSettings: topicsAdvice,
+	memory.Groups: groupsAdvice, memory.Offsets: groupsAdvice,
+	memory.ShareGroups: sharesAdvice, memory.SharePartitions: sharesAdvice,
+	memory.Members:          "Look for a program that makes consumers and never closes them, or raise memory_limit.",
+	memory.TransactionalIDs: "Have the program reuse its ids, lower transactional.id.expiration.ms, or raise memory_limit.",
+	memory.Restores: "Rehearse with `skerry restore --dry-run`, which does not count. " +
+		"Past the limit, the site must start afresh under another name.",
+}
+
+func nearLimits(f *Facts) (findings []Finding) {
+	for _, n := range f.NearLimits {
+		share, amounts := Percent(float64(n.Held)/float64(n.Limit)), Number(float64(n.Held))+" of "+Number(float64(n.Limit))
+		if n.Kind == memory.TopicSettings || n.Kind == memory.Members || n.Kind == memory.Offsets {
+			amounts = Bytes(int64(n.Held)) + " of " + Bytes(int64(n.Limit))
+		}
+		evidence := []string{fmt.Sprintf("%s of it is used: %s.", share, amounts)}
+		if m := n.Maker; m != nil {
+			evidence = append(evidence, fmt.Sprintf(
+				"Since the start, the most %s were made on %s by clients such as %s: %s, the latest %s.",
+				m.Of, m.Host, quote(m.ClientID), Number(float64(m.Count)), quote(m.Latest)))
+		}
+		findings = append(findings, Finding{
+			Rule: "near-limit", Subject: string(n.Kind), Severity: Warning,
+			What:     fmt.Sprintf("The broker is near its limit on %s", n.Kind),
+			Evidence: evidence,
+			Advice:   cmp.Or(nearLimitAdvice[n.Kind], "Delete those that are not used."),
+		})
+	}
+	return findings
+}
