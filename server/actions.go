@@ -8,5 +8,6 @@ func (b *Broker) actions() map[string]admin.Action {
 		"/api/accept-gaps": {Changes: true, Run: b.acceptGaps},
 		"/api/resend":      {Changes: true, Run: b.resend},
 		"/api/unfence":     {Changes: true, Run: b.unfence},
+		"/api/verify":      {Run: b.verify},
 	}
 }

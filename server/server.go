@@ -53,6 +53,7 @@ type Broker struct {
 	awaited atomic.Uint64 // the commit that was unfinished at the last call of Alive
 	// undeclared is why a [[topic]] section is not in effect, or nil.
 	undeclared atomic.Pointer[string]
+	verifier   verifier
 	reload     reloader
 	stops      []func() error // undo the start, last first
 	stop       sync.Once

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -54,11 +55,12 @@ With --json, each site has its whole report and the evidence for its findings.`,
 }
 
 func showSites(p *display.Page, sites []health.Site, now time.Time) {
-	p.Row("SITE", "STATE", "HEARD", "RELEASE", "DISK FREE", "BACKLOG", "WORST FINDING")
+	p.Row("SITE", "STATE", "HEARD", "RELEASE", "DISK FREE", "BACKLOG", "BUCKET PROVEN", "UPSTREAM PROVEN", "WORST FINDING")
 	for _, s := range sites {
-		var release, free, backlog, worst string
+		var release, free, backlog, bucket, upstream, worst string
 		if r := s.Report; r != nil {
 			release = r.Broker.Release
+			bucket, upstream = proofAges(r, s.Heard.Sub(r.Time), now)
 			if r.Disk.Space != nil {
 				free = health.Bytes(r.Disk.Space.FreeBytes)
 			}
@@ -72,6 +74,37 @@ func showSites(p *display.Page, sites []health.Site, now time.Time) {
 		if b := s.Backlog(); b.BacklogRecords > 0 {
 			backlog = health.Bytes(b.BacklogBytes) + ", " + health.Seconds(b.BacklogSeconds)
 		}
-		p.Row(shortName(s.Name), s.State, health.Duration(max(now.Sub(s.Heard), 0))+" ago", shortName(release), free, backlog, worst)
+		p.Row(shortName(s.Name), s.State, ago(s.Heard, now), shortName(release), free, backlog, bucket, upstream, worst)
 	}
 }
+
+// proofAges corrects for a site whose clock is behind the upstream's by skew. An age is empty where there is no claim.
+func proofAges(r *health.Report, skew time.Duration, now time.Time) (bucket, upstream string) {
+	oldest := func(proofs ...health.Proof) (age string) {
+		at := now
+		for _, proof := range proofs {
+			switch {
+			case proof.Problem != "":
+				return "failed"
+			case proof.ProvenAt == nil:
+				age = "never"
+			case proof.ProvenAt.Add(skew).Before(at):
+				at = proof.ProvenAt.Add(skew)
+			}
+		}
+		return cmp.Or(age, ago(at, now))
+	}
+	if r.Tiering != nil && !r.Tiering.ReadOnly {
+		bucket = oldest(r.Tiering.Proof)
+	}
+	if r.Forwarding != nil {
+		var proofs []health.Proof
+		for _, route := range r.Forwarding.Routes {
+			proofs = append(proofs, route.Proof)
+		}
+		upstream = oldest(proofs...)
+	}
+	return bucket, upstream
+}
+
+func ago(then, now time.Time) string { return health.Duration(max(now.Sub(then), 0)) + " ago" }

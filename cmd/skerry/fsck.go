@@ -38,7 +38,8 @@ left but data has been lost that nobody has accepted, and 3 if damage is left.`,
 		Args:              argCount(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			how.Progress = fsckProgress(cmd)
+			bar := display.NewBar(cmd.ErrOrStderr(), "Checking")
+			how.Progress = bar.Show
 			cfg, err := flags.load()
 			if err == nil {
 				err = becomeOwner(cmd, cfg)
@@ -47,6 +48,7 @@ left but data has been lost that nobody has accepted, and 3 if damage is left.`,
 				return err
 			}
 			result, err := fsck.Run(cmd.Context(), cfg, how)
+			bar.Clear()
 			if err != nil {
 				return err
 			}
@@ -67,17 +69,6 @@ left but data has been lost that nobody has accepted, and 3 if damage is left.`,
 	cmd.Flags().BoolVar(&how.Accept, "accept", false, "repair, and accept earlier losses: retention, uploads and ACLs then work as usual again")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
-}
-
-func fsckProgress(cmd *cobra.Command) func(done, total int64) {
-	const interval = 2 * time.Second
-	shown := time.Now()
-	return func(done, total int64) {
-		if time.Since(shown) >= interval {
-			shown = time.Now()
-			cmd.PrintErrf("Checked %s of %s (%d%%)\n", health.Bytes(done), health.Bytes(total), done*100/total)
-		}
-	}
 }
 
 func hasLosses(r *fsck.Result) bool {

@@ -44,7 +44,7 @@ func rootCommand() *cobra.Command {
 	root := family("skerry", "A Kafka-compatible broker for edge boxes", versionCommand())
 	addUnder(root, "On the box:", serveCommand(), checkCommand(), fsckCommand(), restoreCommand(), unfenceCommand(),
 		acceptGapsCommand(), resendCommand())
-	addUnder(root, "Watching:", statusCommand(), doctorCommand(), traceCommand(), fleetCommand())
+	addUnder(root, "Watching:", statusCommand(), doctorCommand(), verifyCommand(), traceCommand(), fleetCommand())
 	addUnder(root, "Records:", produceCommand(), consumeCommand())
 	addUnder(root, "Administration:", topicCommand(), groupCommand(), queueCommand(), userCommand(), aclCommand())
 	root.Version = buildInfo().details()

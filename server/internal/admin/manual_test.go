@@ -47,6 +47,7 @@ func TestTheManualHasEveryField(t *testing.T) {
 	served := map[string]bool{}
 	for _, answer := range []any{
 		health.Report{}, health.Timeline{}, health.Storage{}, health.Trace{}, health.TopicDetail{}, health.GroupDetail{}, health.QueueDetail{}, rebalances.Report{},
+		health.Verification{},
 	} {
 		addFields(served, reflect.TypeOf(answer))
 	}
