@@ -144,12 +144,16 @@ func TestCertificatesAreRenewedWithoutDroppingAClient(t *testing.T) {
 
 // get asks the admin port, as a user if there is one. A path may begin with the Host to give.
 func (b *lockedBox) get(path, user, password string) (status int, body string) {
+	return b.askAdmin(http.MethodGet, path, user, password)
+}
+
+func (b *lockedBox) askAdmin(method, path, user, password string) (status int, body string) {
 	host, path, _ := strings.Cut(path, "/")
 	scheme := "http"
 	if config, _ := os.ReadFile(b.options.ConfigFile); strings.Contains(string(config), "[admin]\ntls_cert") {
 		scheme = "https"
 	}
-	req, err := http.NewRequest(http.MethodGet, scheme+"://"+b.broker.AdminAddr()+"/"+path, http.NoBody)
+	req, err := http.NewRequest(method, scheme+"://"+b.broker.AdminAddr()+"/"+path, http.NoBody)
 	b.must(err)
 	if req.Host = host; user != "" {
 		req.SetBasicAuth(user, password)
