@@ -1,6 +1,12 @@
 package storage
 
-import "skerry/protocol"
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/protocol"
+)
 
 // Appended says where a batch is stored.
 type Appended struct {
@@ -33,6 +39,9 @@ func (l *Log) Append(batch protocol.Batch, now int64) (Appended, error) {
 		}
 		if first != nil {
 			return Appended{Offset: first.Offset, Timestamp: first.Timestamp, LogStart: l.start, Duplicate: true, Seq: l.lastSeq}, nil
+		}
+		if errors.Is(refused, kerr.KafkaStorageError) && !l.producers.Knows(batch.ProducerID()) {
+			s.producers.refused.Add(int64(l.id), batch)
 		}
 	}
 	if refused != nil {

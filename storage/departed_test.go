@@ -60,3 +60,18 @@ func TestAProducerGoesOnInAnAsyncLogThatACrashEmptied(t *testing.T) {
 	wantOutOfOrder(t, l, s.NewProducerID())
 	write(t, l, fromProducer(sizedBatch(1), writer, 0, 1))
 }
+
+func TestANewProducersSecondBatchDoesNotOvertakeOneThatAFullDiskRefused(t *testing.T) {
+	inFakeTime(t, 16<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
+		l := create(t, open(t, o), LogConfig{})
+		fill(t, l, 100_000)
+		first := fromProducer(sizedBatch(100_000), 7, 0, 0)
+		if _, err := l.Append(first, 1000); !errors.Is(err, errDiskFull) {
+			t.Fatalf("the first batch got %v", err)
+		}
+		disk.SetCapacity(64 << 20)
+		time.Sleep(3 * time.Second)
+		wantOutOfOrder(t, l, 7)
+		write(t, l, first, fromProducer(sizedBatch(1), 7, 0, 1))
+	})
+}

@@ -21,6 +21,7 @@ type producerCount struct {
 	lastSweep int64
 	swept     time.Time
 	departed  producers.Departed
+	refused   producers.Refused
 }
 
 // Producer is the state of an idempotent producer in one log.
@@ -76,22 +77,32 @@ var errTooManyProducers = protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the bro
 
 // checkProducer returns the first copy of a batch that is a retry.
 func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, error) {
-	s := l.store
-	if s.producers.total >= s.producerLimit() && !l.producers.Knows(batch.ProducerID()) {
-		// Each request has its own now, so an earlier one is no sign that the clock went back.
-		if c := &s.producers; now-c.lastSweep > 1000 || time.Since(c.swept) > time.Second {
-			s.expireProducers(now, crowdedExpiry)
-			c.lastSweep, c.swept = max(c.lastSweep, now), time.Now()
-		}
-		if s.producers.total >= s.producerLimit() {
-			return nil, errTooManyProducers
-		}
-	}
 	first, err := l.producers.Check(batch, l.next() == 0 && !l.mayGoOn(batch.ProducerID()))
 	if first == nil && err == nil && !batch.IsTransactional() && l.open.Has(batch.ProducerID()) {
 		err = protocol.Errorf(kerr.InvalidTxnState, "producer %d has an open transaction, but its batch is not transactional", batch.ProducerID())
 	}
+	if err == nil && !l.producers.Knows(batch.ProducerID()) {
+		err = l.checkNewProducer(batch, now)
+	}
 	return first, err
+}
+
+func (l *Log) checkNewProducer(batch protocol.Batch, now int64) error {
+	s, c := l.store, &l.store.producers
+	if err := c.refused.Check(int64(l.id), batch); err != nil {
+		return err
+	}
+	// Each request has its own now, so an earlier one is no sign that the clock went back.
+	if c.total >= s.producerLimit() && (now-c.lastSweep > 1000 || time.Since(c.swept) > time.Second) {
+		s.expireProducers(now, crowdedExpiry)
+		c.lastSweep, c.swept = max(c.lastSweep, now), time.Now()
+	}
+	if c.total >= s.producerLimit() {
+		c.refused.Add(int64(l.id), batch)
+		return errTooManyProducers
+	}
+	c.refused.Remove(int64(l.id), batch)
+	return nil
 }
 
 // SetName tells the store what producers call the log, which is not stored. Those that

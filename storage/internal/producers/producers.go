@@ -93,9 +93,14 @@ func (t *Table) Check(b protocol.Batch, fromZero bool) (duplicate *Batch, err er
 		expected = after(p.Last().LastSequence, 1)
 	}
 	if sequence != expected {
-		return nil, protocol.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d sent sequence %d, but the next is %d", id, sequence, expected)
+		return nil, outOfOrder(b, expected)
 	}
 	return nil, nil
+}
+
+func outOfOrder(b protocol.Batch, expected int32) error {
+	return protocol.Errorf(kerr.OutOfOrderSequenceNumber,
+		"producer %d sent sequence %d, but the next is %d", b.ProducerID(), b.BaseSequence(), expected)
 }
 
 // Add notes a stored batch, and reports whether its producer is new.
