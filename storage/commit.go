@@ -194,6 +194,9 @@ func (s *Store) sealCommit(c *commit) error {
 			record = c.appendSpan(record, st)
 		}
 	}
+	if !s.journal.Fits(len(record) - journal.HeaderSize) {
+		return fmt.Errorf("a commit of %d bytes has outgrown its room, and would overwrite earlier ones", len(record))
+	}
 	s.journal.Seal(record, uint64(s.Durable()), func(file vfs.File, offset int64, piece []byte) {
 		op := c.addWrite(file, offset)
 		op.Buffers = append(op.Buffers, piece)

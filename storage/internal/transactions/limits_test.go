@@ -1,0 +1,58 @@
+package transactions
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"pgregory.net/rapid"
+
+	"skerry/internal/limittest"
+	"skerry/internal/vfs"
+	"skerry/internal/vfs/memdisk"
+)
+
+func TestOpenTransactionsReadBack(t *testing.T) {
+	limittest.Each(t, 40, func(t *rapid.T) (o Open) {
+		first := limittest.Natural(t)
+		drawPlace := func(t *rapid.T) Place { return Place{limittest.Natural(t), limittest.Natural(t)} }
+		for i, place := range limittest.Many(t, 70_000, drawPlace) {
+			o.begin(transaction{place, first ^ int64(i)})
+		}
+		return o
+	}, func(o Open) {
+		r := kbin.Reader{Src: o.AppendTo(nil)}
+		if got := DecodeOpen(&r); r.Complete() != nil || len(r.Src) > 0 || !reflect.DeepEqual(got, o) {
+			t.Errorf("%d transactions read back as others", len(o.byOffset))
+		}
+	})
+}
+
+func TestAbortsReadBackFromTheStateAndTheSideFile(t *testing.T) {
+	limittest.Each(t, 30, func(t *rapid.T) (x Aborts) {
+		first := min(limittest.Natural(t), 1<<62)
+		for i, producer := range limittest.Many(t, 33_000, limittest.Natural) {
+			x.Add(Abort{Producer: producer, First: first, Marker: first + int64(i) + 1, Stable: first})
+		}
+		return x
+	}, func(x Aborts) {
+		want := x.recent
+		file, err := memdisk.New(1).Open("aborts", vfs.Write|vfs.Create)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, stored := range []int{0, len(want) / 2} {
+			if err := x.Store(file, stored); err != nil {
+				t.Fatal(err)
+			}
+			x.Stored(stored)
+			r := kbin.Reader{Src: x.AppendTo(nil)}
+			read := DecodeAborts(&r)
+			got, _, err := read.Search(nil, file, x.Floor(), x.End())
+			if err != nil || r.Complete() != nil || read.Floor() != x.Floor() || !slices.Equal(got, want) {
+				t.Errorf("%d aborts with %d in the side file read back as %d: %v", len(want), stored, len(got), err)
+			}
+		}
+	})
+}
