@@ -10,7 +10,9 @@ import (
 )
 
 const (
-	maxConfiguredGroups = 2_000
+	// A short-lived share group sets only where it starts. Settings of over smallSettingsBytes count ten times.
+	maxConfiguredGroups = 20_000
+	smallSettingsBytes  = 128
 	maxGroupNameBytes   = 1024
 )
 
@@ -26,6 +28,12 @@ type groupSettings struct {
 func (c *Catalog) openGroupSettings() (err error) {
 	c.groups.table, err = OpenTable(c, Schema[settings.Values]{
 		Kind: GroupSettings, Plural: "groups with settings", Limit: maxConfiguredGroups,
+		Weigh: func(bytes int) int {
+			if bytes > smallSettingsBytes {
+				return 10
+			}
+			return 1
+		},
 		Check: func(_ string, own settings.Values) error { return settings.CheckEachOfGroup(own) },
 	})
 	return err

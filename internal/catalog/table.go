@@ -40,6 +40,8 @@ type Schema[V any] struct {
 	Kind   Kind
 	Plural string // what a message calls them
 	Limit  int    // of records
+	// Weigh, if set, says for how many records one counts, by the bytes of its name and its encoded value.
+	Weigh func(bytes int) int
 
 	// Check, if set, refuses a stored record that makes no sense, which stops start-up.
 	Check func(name string, value V) error
@@ -53,6 +55,7 @@ type Schema[V any] struct {
 type Table[V any] struct {
 	schema Schema[V]
 	all    atomic.Pointer[map[string]V]
+	weight atomic.Int64 // of all
 }
 
 // OpenTable decodes the records of a kind. Each kind is opened once, at start-up.
@@ -76,6 +79,10 @@ func (t *Table[V]) apply(records []record) error {
 	all := maps.Clone(t.All())
 	for _, r := range records {
 		_, name, _ := kindOf(r.key)
+		if old, existed := all[name]; existed {
+			encoded, _ := json.Marshal(old) // it was decoded from JSON
+			t.weight.Add(-int64(t.weigh(name, encoded)))
+		}
 		if r.state == nil {
 			delete(all, name)
 			continue
@@ -85,12 +92,24 @@ func (t *Table[V]) apply(records []record) error {
 			return fmt.Errorf("record %q: %w", r.key, err)
 		}
 		all[name] = value
+		t.weight.Add(int64(t.weigh(name, r.state.Value)))
 	}
 	t.all.Store(&all)
 	if t.schema.Published != nil {
 		t.schema.Published(all)
 	}
 	return nil
+}
+
+// weigh returns what a record counts against the limit. Nil is no record.
+func (t *Table[V]) weigh(name string, encoded []byte) int {
+	switch {
+	case encoded == nil:
+		return 0
+	case t.schema.Weigh == nil:
+		return 1
+	}
+	return t.schema.Weigh(len(name) + len(encoded))
 }
 
 func (t *Table[V]) decode(name string, encoded []byte) (value V, err error) {
@@ -137,12 +156,12 @@ func (t *Table[V]) Put(d *Draft, name string, value V) error {
 	if bytes.Equal(before, encoded) && !t.isDrafted(d, name) {
 		return nil
 	}
-	if before == nil {
-		if len(t.All())+d.growth[t.schema.Kind] >= t.schema.Limit {
-			return protocol.Errorf(kerr.PolicyViolation, "The broker has reached its limit of %d %s.", t.schema.Limit, t.schema.Plural)
-		}
-		d.growth[t.schema.Kind]++
+	growth := t.weigh(name, encoded) - t.weigh(name, before)
+	if growth > 0 && int(t.weight.Load())+d.growth[t.schema.Kind]+growth > t.schema.Limit {
+		return protocol.Errorf(kerr.PolicyViolation,
+			"The broker has reached its limit of %d %s.", t.schema.Limit/t.weigh(name, encoded), t.schema.Plural)
 	}
+	d.growth[t.schema.Kind] += growth
 	d.values[t.key(name)] = encoded
 	d.steps = append(d.steps, step{record: record{t.key(name), &state{Value: encoded}}, item: d.item})
 	return nil
@@ -150,10 +169,9 @@ func (t *Table[V]) Put(d *Draft, name string, value V) error {
 
 // Delete removes a record, and reports whether there was one.
 func (t *Table[V]) Delete(d *Draft, name string) bool {
-	existed := t.drafted(d, name) != nil
-	if existed {
-		d.growth[t.schema.Kind]--
-	}
+	before := t.drafted(d, name)
+	existed := before != nil
+	d.growth[t.schema.Kind] -= t.weigh(name, before)
 	if existed || t.isDrafted(d, name) {
 		d.values[t.key(name)] = nil
 		d.steps = append(d.steps, step{record: record{key: t.key(name)}, item: d.item})

@@ -23,5 +23,5 @@ func (c *Catalog) Usage() []memory.Usage {
 }
 
 func (t *Table[V]) usage() memory.Usage {
-	return memory.Usage{Kind: memory.Kind(t.schema.Plural), Held: len(t.All()), Limit: t.schema.Limit}
+	return memory.Usage{Kind: memory.Kind(t.schema.Plural), Held: int(t.weight.Load()), Limit: t.schema.Limit}
 }

@@ -3,6 +3,7 @@ package health
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"skerry/internal/memory"
 )
@@ -31,7 +32,7 @@ const (
 	topicsAdvice = "Delete the topics that are not used, or raise memory_limit."
 	groupsAdvice = "Have the program keep one group id, or commit nothing. " +
 		"Otherwise delete old groups, lower offsets.retention.minutes, or raise memory_limit."
-	sharesAdvice = "Share groups never expire, since they may hold unfinished work. " +
+	sharesAdvice = "A share group stays in memory while it has members, delayed records or waiting dead letters. " +
 		"Delete those that are not used, or raise memory_limit."
 )
 
@@ -39,16 +40,19 @@ var nearLimitAdvice = map[memory.Kind]string{
 	memory.Topics: topicsAdvice, memory.Partitions: topicsAdvice, memory.TopicSettings: topicsAdvice,
 	memory.Groups: groupsAdvice, memory.Offsets: groupsAdvice,
 	memory.ShareGroups: sharesAdvice, memory.SharePartitions: sharesAdvice,
-	memory.Members:          "Look for a program that makes consumers and never closes them, or raise memory_limit.",
-	memory.TransactionalIDs: "Have the program reuse its ids, lower transactional.id.expiration.ms, or raise memory_limit.",
+	memory.RestingShareGroups: groupsAdvice,
+	memory.Members:            "Look for a program that makes consumers and never closes them, or raise memory_limit.",
+	memory.TransactionalIDs:   "Have the program reuse its ids, lower transactional.id.expiration.ms, or raise memory_limit.",
 	memory.Restores: "Rehearse with `skerry restore --dry-run`, which does not count. " +
 		"Past the limit, the site must start afresh under another name.",
 }
 
+var kindsInBytes = []memory.Kind{memory.TopicSettings, memory.Members, memory.Offsets, memory.RestingShareGroups}
+
 func nearLimits(f *Facts) (findings []Finding) {
 	for _, n := range f.NearLimits {
 		share, amounts := Percent(float64(n.Held)/float64(n.Limit)), Number(float64(n.Held))+" of "+Number(float64(n.Limit))
-		if n.Kind == memory.TopicSettings || n.Kind == memory.Members || n.Kind == memory.Offsets {
+		if slices.Contains(kindsInBytes, n.Kind) {
 			amounts = Bytes(int64(n.Held)) + " of " + Bytes(int64(n.Limit))
 		}
 		evidence := []string{fmt.Sprintf("%s of it is used: %s.", share, amounts)}

@@ -5,16 +5,17 @@ type Kind string
 
 // The kinds, as reports name them.
 const (
-	Topics           Kind = "topics"
-	Partitions       Kind = "partitions"
-	TopicSettings    Kind = "topic settings"
-	Groups           Kind = "groups"
-	Members          Kind = "group members"
-	Offsets          Kind = "committed offsets"
-	TransactionalIDs Kind = "transactional ids"
-	ShareGroups      Kind = "share groups"
-	SharePartitions  Kind = "partitions of share groups"
-	Restores         Kind = "restores"
+	Topics             Kind = "topics"
+	Partitions         Kind = "partitions"
+	TopicSettings      Kind = "topic settings"
+	Groups             Kind = "groups"
+	Members            Kind = "group members"
+	Offsets            Kind = "committed offsets"
+	TransactionalIDs   Kind = "transactional ids"
+	ShareGroups        Kind = "share groups"
+	SharePartitions    Kind = "partitions of share groups"
+	RestingShareGroups Kind = "resting share groups"
+	Restores           Kind = "restores"
 )
 
 // Usage is how much of one kind the broker holds, in the unit of its limit.

@@ -16,6 +16,8 @@ const (
 	retryPause = time.Second
 	// saveDelay is how long a window that has only skipped records may go unstored.
 	saveDelay = time.Second
+	// agingInterval is how often the groups' ages are looked at.
+	agingInterval = 10 * time.Minute
 )
 
 // A chore is work on a queue that no request waits for. Each does one bounded step.
@@ -164,6 +166,8 @@ func (a *agenda) take(now time.Time) (*queue, time.Time) {
 
 // work is the goroutine that does all chores. It alone changes the indexes of delays.
 func (c *Coordinator) work(ctx context.Context) {
+	aging := time.NewTicker(agingInterval)
+	defer aging.Stop()
 	for ctx.Err() == nil {
 		now := c.now()
 		q, next := c.agenda.take(now)
@@ -179,6 +183,8 @@ func (c *Coordinator) work(ctx context.Context) {
 		case <-c.agenda.changed:
 		case <-c.agenda.topicsDeleted:
 			c.sweep(ctx)
+		case <-aging.C:
+			c.age(ctx)
 		case <-ctx.Done():
 		}
 	}

@@ -8,6 +8,7 @@
 //	acquire.go  at the head of a line, it reads the log and takes records
 //	queue.go    each lasting change to a partition is one record in __share_group_state
 //	sift.go     delayed records are copied to an index, whose logs shelves.go keeps
+//	resting.go  at a limit, groups without members are packed to make room
 //	chores.go   one goroutine ends locks, moves delayed records and writes dead letters
 //
 // The lock order is the coordinator, then the group coordinator or a queue, then
@@ -30,7 +31,7 @@ import (
 
 // Limits on what clients can make the coordinator hold. All but maxSpans follow the memory limit.
 const (
-	maxGroups            = 2_000
+	maxGroups            = 2_000 // that do not rest
 	maxQueues            = 20_000
 	maxSessionPartitions = 200_000 // in all sessions
 	maxSpans             = 100_000 // in all windows; past it, only empty ones take new records, and each holds fewCopies
@@ -68,11 +69,13 @@ type Coordinator struct {
 	store     *storage.Store
 	topics    *catalog.Catalog
 	names     Names
+	log       *slog.Logger
 	now       func() time.Time
 	deadlines func() int64
 
 	mu       coordinator.Lock
 	groups   map[string]map[Partition]*queue
+	lives    lives
 	readers  map[Partition][]*queue // of all groups
 	queues   int
 	members  *membership.Machine
@@ -91,9 +94,9 @@ type Coordinator struct {
 func Open(o Options) (*Coordinator, error) {
 	c := &Coordinator{
 		Base:  coordinator.New(o.Store, o.Topics, catalog.ShareTopic, o.Log),
-		store: o.Store, topics: o.Topics, names: o.Names, now: o.Now, deadlines: o.Deadlines,
+		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now, deadlines: o.Deadlines,
 		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{},
-		agenda: newAgenda(), loading: make(chan struct{}, 2),
+		lives: lives{byID: map[string]life{}}, agenda: newAgenda(), loading: make(chan struct{}, 2),
 	}
 	c.members = membership.New(func(name string) (membership.Topic, bool) {
 		if topic := c.topics.Topic(name); topic != nil {

@@ -36,10 +36,17 @@ func boot(t *testing.T, disk *memdisk.Disk, broker ...string) *node {
 
 func bootWithBucket(t *testing.T, disk *memdisk.Disk, bucket storage.Remote, broker ...string) *node {
 	t.Helper()
+	return bootWith(t, disk, storage.Options{Remote: bucket}, broker...)
+}
+
+func bootWith(t *testing.T, disk *memdisk.Disk, o storage.Options, broker ...string) *node {
+	t.Helper()
+	o.FS, o.JournalBytes, o.TailBytes = disk, 4<<20, 8<<20
+	o.Tuning = storage.Tuning{RetentionInterval: time.Hour, CleanerInterval: time.Hour}
 	log := slog.New(slog.DiscardHandler)
 	parsed, err := settings.ParseBroker(values(broker))
 	must(t, err)
-	store, err := storage.Open(storage.Options{FS: disk, Remote: bucket, JournalBytes: 4 << 20, TailBytes: 8 << 20, Tuning: storage.Tuning{RetentionInterval: time.Hour, CleanerInterval: time.Hour}})
+	store, err := storage.Open(o)
 	must(t, err)
 	defer store.PauseRetention()()
 	topics, err := catalog.Open(store, parsed, log)

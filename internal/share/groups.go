@@ -57,23 +57,27 @@ func (c *Coordinator) find(id string) error {
 	}
 }
 
-// create makes a group unless it exists. It needs Prepare and the lock.
+// create makes a group, or readies one that exists. It needs Prepare and the lock.
 func (c *Coordinator) create(id string) error {
 	switch {
 	case c.groups[id] != nil:
-		return nil
+		return c.use(id)
 	case id == "" || len(id) > membership.MaxIDBytes:
 		return protocol.Errorf(kerr.InvalidGroupID, "The id of a share group must have 1 to %d bytes.", membership.MaxIDBytes)
-	case len(c.groups) >= c.store.Scale().Of(maxGroups):
-		return protocol.Errorf(kerr.GroupMaxSizeReached, "The broker has reached its limit of %d share groups.", c.store.Scale().Of(maxGroups))
 	case !c.names.Reserve(id):
 		return c.find(id)
 	}
-	if err := c.writeGroup(id, true); err != nil {
+	l := life{createdAt: c.store.Clock().Now(), usedAt: c.now()}
+	err := c.makeRoom(id, 1, 0)
+	if err == nil {
+		err = c.writeGroup(id, &l)
+	}
+	if err != nil {
 		c.names.Unreserve(id)
-		return c.Unavailable(err)
+		return err
 	}
 	c.groups[id] = map[Partition]*queue{}
+	c.lives.set(id, l)
 	return nil
 }
 
@@ -121,17 +125,23 @@ func (c *Coordinator) Delete(ctx context.Context, id string) error {
 		if err := c.findEmpty(id); err != nil {
 			return err
 		}
-		if err := c.drop(id, func(*queue) bool { return true }); err != nil {
-			return err
-		}
-		if err := c.writeGroup(id, false); err != nil {
-			return c.Unavailable(err)
-		}
-		delete(c.groups, id)
-		c.members.Forget(id)
-		c.names.Unreserve(id)
-		return nil
+		return c.erase(id)
 	})
+}
+
+// erase deletes a group that has no members. It needs the lock.
+func (c *Coordinator) erase(id string) error {
+	if err := c.drop(id, func(*queue) bool { return true }); err != nil {
+		return err
+	}
+	if err := c.writeGroup(id, nil); err != nil {
+		return err
+	}
+	delete(c.groups, id)
+	c.lives.remove(id)
+	c.members.Forget(id)
+	c.names.Unreserve(id)
+	return nil
 }
 
 func (c *Coordinator) findEmpty(id string) error {

@@ -8,15 +8,12 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/share/window"
-	"skerry/protocol"
 	"skerry/storage"
 )
 
 func (c *Coordinator) queueLimit() int { return c.store.Scale().Of(maxQueues) }
 
-func (c *Coordinator) tooManyQueues() error {
-	return protocol.Errorf(kerr.PolicyViolation, "The share groups have reached their limit of %d partitions in all.", c.queueLimit())
-}
+func (c *Coordinator) groupLimit() int { return c.store.Scale().Of(maxGroups) }
 
 // Offsets returns the partitions that a group has begun on, once that is durable. A missing group has none.
 func (c *Coordinator) Offsets(ctx context.Context, id string) (queues []QueueStatus, err error) {
@@ -41,21 +38,21 @@ func (c *Coordinator) AlterOffsets(ctx context.Context, id string, starts map[Pa
 			return err
 		}
 		var all []replacement
-		queues := c.queues
+		added := 0
 		for p, start := range starts {
 			r := replacement{old: c.groups[id][p]}
 			if topic := c.topics.TopicByID(p.TopicID); topic != nil && start >= 0 {
 				r.new = c.newQueue(id, topic, p, state{partitions: int32(len(topic.Partitions)), window: window.New(start)})
 			}
 			if r.old == nil && r.new != nil {
-				queues++
+				added++
 			}
 			if r != (replacement{}) {
 				all = append(all, r)
 			}
 		}
-		if queues > max(c.queueLimit(), c.queues) {
-			return c.tooManyQueues()
+		if err := c.makeRoom(id, 0, added); err != nil {
+			return err
 		}
 		_, err := c.replace(all)
 		return err
@@ -67,6 +64,9 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, topics map[[
 	known = map[[16]byte]bool{}
 	return known, c.durably(ctx, func(time.Time) error {
 		if err := c.findEmpty(id); err != nil {
+			return err
+		}
+		if err := c.use(id); err != nil {
 			return err
 		}
 		return c.drop(id, func(q *queue) bool {
@@ -89,18 +89,21 @@ func (c *Coordinator) open(id string, topic *catalog.Topic, index int32) (q *que
 		return nil, 0, err
 	}
 	err = c.locked(func(time.Time) error {
+		if err := c.find(id); err != nil {
+			return err
+		}
+		if err := c.use(id); err != nil {
+			return err
+		}
 		if q = c.groups[id][p]; q != nil {
 			seq = storage.Seq(c.seq.Load())
 			return nil
 		}
-		if err := c.find(id); err != nil {
-			return err
-		}
 		if c.topics.TopicByID(topic.ID) == nil { // and its sweep may be over
 			return kerr.UnknownTopicID
 		}
-		if c.queues >= c.queueLimit() {
-			return c.tooManyQueues()
+		if err := c.makeRoom(id, 0, 1); err != nil {
+			return err
 		}
 		partitions := int32(len(topic.Partitions))
 		if first := c.groups[id][Partition{topic.ID, 0}]; first != nil && index >= first.begunWith() {

@@ -178,23 +178,35 @@ type replacement struct{ old, new *queue }
 // a few hundred are atomic together. It needs the coordinator's lock.
 func (c *Coordinator) replace(all []replacement) (seq storage.Seq, err error) {
 	for chunk := range slices.Chunk(all, 256) {
-		if seq, err = c.writeReplacements(chunk); err != nil {
+		if seq, err = c.replaceAtOnce(chunk, nil); err != nil {
 			return 0, c.Unavailable(err)
 		}
-		for _, r := range chunk {
-			if r.old != nil {
-				c.remove(r.old)
-			}
-			if r.new != nil {
-				c.add(r.new)
-			}
+	}
+	return seq, nil
+}
+
+// replaceAtOnce makes replacements in one change. If own is set, it is called once the old
+// queues have stopped, and adds their group's record. It needs the coordinator's lock.
+func (c *Coordinator) replaceAtOnce(all []replacement, own func() (protocol.Record, error)) (storage.Seq, error) {
+	seq, err := c.writeReplacements(all, own)
+	if err != nil {
+		return 0, err
+	}
+	for _, r := range all {
+		if r.old != nil {
+			c.remove(r.old)
+		}
+		if r.new != nil {
+			c.add(r.new)
 		}
 	}
 	return seq, nil
 }
 
 // writeReplacements releases the coordinator's lock for the write, and for those in progress on the old queues.
-func (c *Coordinator) writeReplacements(chunk []replacement) (storage.Seq, error) {
+func (c *Coordinator) writeReplacements(
+	chunk []replacement, own func() (protocol.Record, error),
+) (seq storage.Seq, err error) {
 	c.mu.BeginWrite()
 	defer c.mu.EndWrite()
 	var change storage.Change
@@ -209,7 +221,14 @@ func (c *Coordinator) writeReplacements(chunk []replacement) (storage.Seq, error
 			records = append(records, r.new.record(&r.new.state))
 		}
 	}
-	seq, err := c.write(&change, records...)
+	if own != nil {
+		var r protocol.Record
+		r, err = own()
+		records = append(records, r)
+	}
+	if err == nil {
+		seq, err = c.write(&change, records...)
+	}
 	if err != nil {
 		for _, r := range chunk {
 			r.old.setGone(false)

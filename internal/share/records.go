@@ -16,18 +16,20 @@ import (
 
 // The records of __share_group_state, where a null value deletes:
 //
-//	key  groupKey(2) group                               value  version(2)
+//	key  groupKey(2) group                               value  version(2) createdAt restedAt packed
 //	key  queueKey(2) group topicID(16) partition(4)      value  version(2) state
 //
 // A state is whole, so compaction leaves one record for each queue. It is
 //
 //	partitions window freshLog mergedLog index
 //
-// in varints. The keys' numbers are far from Kafka's, whose format this is not.
+// in varints. A group's record of version 1 has only that version, and packed.go has the rest of a later one.
+// The keys' numbers are far from Kafka's, whose format this is not.
 const (
 	groupKey     = 1000
 	queueKey     = 1001
 	valueVersion = 1
+	groupVersion = 2
 )
 
 // state is all that lasts of a queue.
@@ -39,12 +41,26 @@ type state struct {
 	index      delays.Index
 }
 
-func groupRecord(id string, exists bool) protocol.Record {
+// groupRecord returns a group's record, or its tombstone for nil.
+func groupRecord(id string, l *life) protocol.Record {
 	r := protocol.Record{Key: kbin.AppendString(kbin.AppendInt16(nil, groupKey), id)}
-	if exists {
-		r.Value = kbin.AppendInt16(nil, valueVersion)
+	if l != nil {
+		r.Value = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendInt16(nil, groupVersion), l.createdAt), l.restedAt)
+		r.Value = append(r.Value, l.packed...)
 	}
 	return r
+}
+
+func decodeLife(value []byte) (l life, err error) {
+	in := &kbin.Reader{Src: value}
+	if version, err := readVersion(in, groupVersion); err != nil || version == 1 {
+		return l, err
+	}
+	l.createdAt, l.restedAt = in.Varlong(), in.Varlong()
+	if l.packed = in.Src; !in.Ok() {
+		return l, in.Complete()
+	}
+	return l, unpack(l.packed, func(Partition, state) {})
 }
 
 // record returns a queue's record, or its tombstone for nil.
@@ -60,19 +76,19 @@ func (q *queue) record(s *state) protocol.Record {
 	return r
 }
 
-func readVersion(in *kbin.Reader) error {
-	switch version := in.Int16(); {
-	case version > valueVersion:
-		return fmt.Errorf("its format is %d and ours is %d, so %w", version, valueVersion, catalog.ErrNewer)
+func readVersion(in *kbin.Reader, ours int16) (version int16, err error) {
+	switch version = in.Int16(); {
+	case version > ours:
+		return 0, fmt.Errorf("its format is %d and ours is %d, so %w", version, ours, catalog.ErrNewer)
 	case version < 1:
-		return errors.New("it has no version")
+		return 0, errors.New("it has no version")
 	}
-	return nil
+	return version, nil
 }
 
 func decodeState(value []byte) (s state, err error) {
 	in := &kbin.Reader{Src: value}
-	if err := readVersion(in); err != nil {
+	if _, err := readVersion(in, valueVersion); err != nil {
 		return s, err
 	}
 	s.partitions, s.window = in.Varint(), window.Read(in)
@@ -81,12 +97,14 @@ func decodeState(value []byte) (s state, err error) {
 	return s, in.Complete()
 }
 
-// writeGroup stores that a group exists, or that it is gone. It needs the lock, and releases it for the write.
-func (c *Coordinator) writeGroup(id string, exists bool) error {
+// writeGroup stores a group's record, or for nil that it is gone. It needs the lock, and releases it for the write.
+func (c *Coordinator) writeGroup(id string, l *life) error {
 	c.mu.BeginWrite()
-	defer c.mu.EndWrite()
-	_, err := c.write(new(storage.Change), groupRecord(id, exists))
-	return err
+	_, err := c.write(new(storage.Change), groupRecord(id, l))
+	if c.mu.EndWrite(); err != nil {
+		return c.Unavailable(err)
+	}
+	return nil
 }
 
 // write has storage put records in order, together with the rest of a change.
@@ -123,10 +141,13 @@ func (c *Coordinator) restore(key, value []byte) error {
 	}
 	if c.groups[id] == nil {
 		c.groups[id] = map[Partition]*queue{}
+		c.lives.set(id, life{})
 		c.names.Reserve(id)
 	}
 	if kind == groupKey {
-		return cmp.Or(in.Complete(), readVersion(&kbin.Reader{Src: value}))
+		l, err := decodeLife(value)
+		c.lives.set(id, l)
+		return cmp.Or(in.Complete(), err)
 	}
 	p := Partition{in.Uuid(), in.Int32()}
 	s, err := decodeState(value)

@@ -34,11 +34,14 @@ type QueueStatus struct {
 // Lag counts the records that the group has yet to accept or give up.
 func (s QueueStatus) Lag() int64 { return s.Depth + s.InFlight + s.BackingOff + s.Delayed }
 
-// Names returns the ids of the share groups, in order.
+// Names returns the ids of the share groups to watch, in order. Of the resting ones, those are the standing ones.
 func (c *Coordinator) Names() []string {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	return slices.Sorted(maps.Keys(c.groups))
+	leftBehind := func(id string) bool { return c.lives.byID[id].rests() && !c.isStanding(id) }
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(c.groups)), leftBehind)
+	slices.Sort(names)
+	return names
 }
 
 // Status returns a share group, if there is one of that id. It does no I/O.
@@ -56,6 +59,10 @@ func (c *Coordinator) statusOf(id string) (queues []QueueStatus) {
 		if c.topics.TopicByID(q.TopicID) != nil {
 			queues = append(queues, q.status())
 		}
+	}
+	for _, q := range c.restingQueues(id) {
+		q.gone = true // so that it takes no hold and plans no chores
+		queues = append(queues, q.status())
 	}
 	slices.SortFunc(queues, func(a, b QueueStatus) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))

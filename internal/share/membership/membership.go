@@ -8,6 +8,7 @@ package membership
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -201,6 +202,17 @@ func (m *Machine) Expire(now time.Time) {
 
 // Forget drops a group without members.
 func (m *Machine) Forget(groupID string) { delete(m.groups, groupID) }
+
+// Groups yields the ids of the groups that have members.
+func (m *Machine) Groups() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for id, g := range m.groups {
+			if len(g.members) > 0 && !yield(id) {
+				return
+			}
+		}
+	}
+}
 
 // Size returns how many members a group has.
 func (m *Machine) Size(groupID string) int {

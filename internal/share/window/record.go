@@ -52,6 +52,22 @@ func Read(in *kbin.Reader) Window {
 	return w
 }
 
+// AppendPacked is AppendTo, but takes one varint for a window that is only a position. Any other follows a -1.
+func (w *Window) AppendPacked(dst []byte) []byte {
+	if len(w.spans) == 0 && w.Sifted == w.Next && w.ahead == 0 {
+		return kbin.AppendVarlong(dst, w.Next)
+	}
+	return w.AppendTo(kbin.AppendVarlong(dst, -1))
+}
+
+// ReadPacked is the reverse of AppendPacked. The caller checks the reader.
+func ReadPacked(in *kbin.Reader) Window {
+	if next := in.Varlong(); next >= 0 {
+		return New(next)
+	}
+	return Read(in)
+}
+
 // Resume ends recovery. Back-offs begin again, so that they do not depend on the wall clock.
 func (w *Window) Resume(now time.Time, p Policy) {
 	for i := range w.spans {

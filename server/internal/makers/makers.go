@@ -65,7 +65,7 @@ func (t *Tally) Made(kind memory.Kind, name, clientID, host string) {
 var owners = map[memory.Kind]memory.Kind{
 	memory.Partitions: memory.Topics, memory.TopicSettings: memory.Topics,
 	memory.Members: memory.Groups, memory.Offsets: memory.Groups,
-	memory.SharePartitions: memory.ShareGroups,
+	memory.SharePartitions: memory.ShareGroups, memory.RestingShareGroups: memory.ShareGroups,
 }
 
 // Chief returns the program that has done most to fill a kind since the start, or nil.
