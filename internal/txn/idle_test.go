@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/memory"
+	"skerry/internal/settings"
 	"skerry/internal/txn/state"
 )
 
@@ -147,6 +148,35 @@ func TestAFloodOfIDsIsRefusedAndTheKnownOnesAreServed(t *testing.T) {
 	must(t, n.produce(known, outputs[0], nil))
 	must(t, n.end(known, true))
 	n.mustConnect("known", state.Implicit)
+}
+
+func TestTheOldestOfASeriesMakeRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootSmall(t)
+		broker, err := settings.ParseBroker(settings.Values{"transaction.abort.timed.out.transaction.cleanup.interval.ms": "600000"})
+		must(t, err)
+		n.Configure(broker)
+		weekly := n.mustConnect("weekly", state.Explicit)
+		name := func(i int) string { return fmt.Sprint(strings.Repeat("x", 300), "-sink-", i) }
+		for range 3 {
+			n.mustConnect(name(0), state.Explicit)
+		}
+		// In three days these would fill the limit twice.
+		const perHour, hours = 110, 72
+		for i := 1; i <= perHour*hours; i++ {
+			if n.mustConnect(name(i), state.Explicit); i%perHour == 0 {
+				time.Sleep(time.Hour)
+			}
+		}
+		listed := n.list()
+		for i, want := range map[int]bool{0: true, 1: false, perHour * (hours - 24): true} {
+			if _, kept := listed[name(i)]; kept != want {
+				t.Errorf("number %d is kept: %v", i, kept)
+			}
+		}
+		must(t, n.produce(weekly, outputs[0], nil))
+		must(t, n.end(weekly, true))
+	})
 }
 
 func TestIDsMoveToTheDiskAndBackUnderLoad(t *testing.T) {

@@ -15,7 +15,7 @@ func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
 	timeouts, expiries := time.NewTicker(broker.TransactionTimeoutCheckInterval), time.NewTicker(broker.TransactionalIDCheckInterval)
 	defer timeouts.Stop()
 	defer expiries.Stop()
-	var expiredTo int64
+	var expiredTo, thinnedTo int64
 	for {
 		select {
 		case <-ctx.Done():
@@ -31,6 +31,10 @@ func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
 			broker = next
 		case <-timeouts.C:
 			c.abortOverdue()
+			var err error
+			if thinnedTo, err = c.thinSeries(ctx, max(thinnedTo, expiredTo)); err != nil && ctx.Err() == nil {
+				c.Warn("cannot expire transactional ids; it will be tried again", "err", err)
+			}
 		case <-expiries.C:
 			now := c.store.Clock().Read()
 			expiredTo = c.forget(ctx, expiredTo, func(updatedAt int64) bool {
@@ -53,6 +57,12 @@ func (c *Coordinator) abortOverdue() {
 	}
 }
 
+// expire forgets an id, if it is still stale and has no open transaction.
+func (c *Coordinator) expire(id string, stale func(updatedAt int64) bool) (gone bool, err error) {
+	step, _, err := c.inTurn(id, func(time.Time) (state.Step, error) { return c.machine.Expire(id, stale), nil })
+	return err == nil && step.Record != nil, err
+}
+
 // forget expires ids in the order of the log, which is that of their last changes.
 // It begins at an offset, and returns that of the first record that is not stale.
 func (c *Coordinator) forget(ctx context.Context, from int64, stale func(updatedAt int64) bool) (next int64) {
@@ -62,11 +72,11 @@ func (c *Coordinator) forget(ctx context.Context, from int64, stale func(updated
 			return errEnough
 		}
 		if c.offsetOf(r.ID) == offset {
-			step, _, err := c.inTurn(r.ID, func(time.Time) (state.Step, error) { return c.machine.Expire(r.ID, stale), nil })
+			gone, err := c.expire(r.ID, stale)
 			if err != nil {
 				return err
 			}
-			if step.Record != nil {
+			if gone {
 				forgotten++
 			}
 		}
