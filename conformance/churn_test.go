@@ -143,6 +143,50 @@ func TestARandomGroupIDAtEachStartLocksNobodyOut(t *testing.T) {
 	wantEqual(t, "the topics with offsets after the deletion", len(fetched), 0)
 }
 
+// The full size is a day of a program that starts each minute. The limit on partitions holds 100 such groups.
+func TestARandomShareGroupIDAtEachStartLocksNobodyOut(t *testing.T) {
+	t.Parallel()
+	const partitions = 200
+	b := startSkerry(t, "")
+	createTopic(t, b, "jobs", partitions, nil)
+	producer := newClient(t, b, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	topic, err := newAdmin(t, b).ListTopics(stepContext(t), "jobs")
+	check(t, err)
+	begin := func(client *kgo.Client, group string) error {
+		starts := kmsg.AlterShareGroupOffsetsRequestTopic{Topic: "jobs"}
+		for _, p := range topic["jobs"].Partitions.Numbers() {
+			starts.Partitions = append(starts.Partitions, kmsg.AlterShareGroupOffsetsRequestTopicPartition{Partition: p})
+		}
+		req := kmsg.AlterShareGroupOffsetsRequest{GroupID: group, Topics: []kmsg.AlterShareGroupOffsetsRequestTopic{starts}}
+		resp, err := req.RequestWith(t.Context(), client)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(resp.ErrorCode)
+	}
+	take := func(group, want string) {
+		member := newClient(t, b, kgo.ShareGroup(group), kgo.ConsumeTopics("jobs"))
+		defer member.Close()
+		record := poll(t, member, 1)[0]
+		wantEqual(t, "the job of "+group, string(record.Value), want)
+		record.Ack(kgo.AckAccept)
+		check(t, member.FlushAcks(stepContext(t)))
+	}
+	check(t, begin(producer, "standing"))
+	produce(t, producer, &kgo.Record{Topic: "jobs", Partition: 7, Value: []byte("first")})
+	take("standing", "first")
+
+	churn(t, b, sized(300, 24*60), func(client *kgo.Client, _ int) error { return begin(client, "job-"+rand.Text()) })
+	check(t, begin(producer, "new"))
+	take("new", "first")
+	wantWithinMemory(t, b)
+	b.Kill()
+	check(t, b.Restart(t.Context()))
+	produce(t, producer, &kgo.Record{Topic: "jobs", Partition: 7, Value: []byte("second")})
+	take("standing", "second")
+	wantEqual(t, "the limits that are near", wantWithinMemory(t, b).NearLimits, nil)
+}
+
 func TestDoctorNamesTheProgramThatFillsALimit(t *testing.T) {
 	t.Parallel()
 	b := startSkerry(t, "")
