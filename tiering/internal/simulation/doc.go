@@ -20,7 +20,8 @@
 //	year_test.go          its days, and the check that nothing grows with age
 //	year_clients_test.go  the clients, and the books of what they were told
 //	year_audit_test.go    the comparison of a box with those books
-//	year_events_test.go   what happens to the box and the bucket overnight
+//	year_events_test.go   what happens to the box overnight
+//	year_losses_test.go   objects that the bucket loses
 //
 // A failure names the promise that it breaks by its number in docs/durability.md.
 package simulation

@@ -103,7 +103,8 @@ func (l *life) auditRecords(b *box) {
 func (l *life) read(topic string, log *storage.Log) (got []entry) {
 	l.check("read "+topic, log.Scan(0, func(batch protocol.Batch) error {
 		if commit, _, isMarker := batch.Marker(); isMarker {
-			if len(got) > 0 { // transactions never overlap, but retention may have left a marker first
+			// Transactions never overlap, but retention or a gap may have left a marker without its record.
+			if len(got) > 0 && got[len(got)-1].offset == batch.BaseOffset()-1 {
 				got[len(got)-1].aborted = !commit
 			}
 			return nil

@@ -42,7 +42,7 @@ type books struct {
 	checkpoints []checkpoint
 	// standing is the producer of the one transactional id that stays.
 	standing state.Producer
-	seen     struct{ producers, groups, transactionalIDs int }
+	seen     struct{ producers, groups, transactionalIDs, lostObjects, lostRecords int }
 }
 
 type logBook struct {

@@ -27,6 +27,8 @@ const (
 	week = 7 * day
 	// lateness is how long after its time something may still be there, since the broker checks at intervals.
 	lateness = 3 * time.Hour
+	// firstLoss is a day by which records have left the disk.
+	firstLoss = 8
 )
 
 var daysGoal = flag.Int("days", 0, "how many days of a site's life to simulate")
@@ -34,7 +36,7 @@ var daysGoal = flag.Int("days", 0, "how many days of a site's life to simulate")
 // aging keeps Kafka's retentions and expiries, and only checks them less often. Its limits are
 // an eighth of the default, so its clients press on them as eight times as many would.
 var aging = build{
-	uploadInterval: time.Hour,
+	uploadInterval: 10 * time.Minute, // which brings a scrub twice a day
 	store: storage.Options{
 		JournalBytes: 2 << 20, TailBytes: 4 << 20, Tick: time.Minute, Scale: memory.Divide(16 << 20).Scale,
 		Tuning: storage.Tuning{RetentionInterval: time.Hour, CleanerInterval: time.Hour},
@@ -88,8 +90,12 @@ func TestASiteAgesWell(t *testing.T) {
 		}
 		t.Logf("%d days: %d producers, %d groups and %d transactional ids",
 			days, l.seen.producers, l.seen.groups, l.seen.transactionalIDs)
+		t.Logf("the bucket lost %d objects, which cost %d records", l.seen.lostObjects, l.seen.lostRecords)
 		if days >= 3*month {
 			l.wantLevel()
+			if l.seen.lostRecords == 0 {
+				t.Error("no loss has reached beyond the disk")
+			}
 		}
 	})
 }
@@ -97,7 +103,13 @@ func TestASiteAgesWell(t *testing.T) {
 func (l *life) liveADay(days int) {
 	midnight := time.Now().Add(day)
 	l.diary.forget()
-	l.workADay()
+	if l.today == firstLoss || l.today > firstLoss && oneIn(l.random, 10) {
+		lost := l.loseObjects()
+		l.workADay()
+		l.settle(lost)
+	} else {
+		l.workADay()
+	}
 	l.awaitUpload()
 	l.night(days)
 	l.auditState(l.box)
@@ -132,7 +144,7 @@ func (l *life) boot(disk *memdisk.Disk) *box {
 func (l *life) awaitUpload() {
 	asked := time.Now()
 	for !l.box.reaches().After(asked) {
-		if time.Sleep(10 * time.Minute); time.Since(asked) > 2*aging.uploadInterval {
+		if time.Sleep(aging.uploadInterval); time.Since(asked) > 3*aging.uploadInterval {
 			l.Fatalf("nothing is uploaded: %v", l.box.tier.Status().LastError)
 		}
 	}
