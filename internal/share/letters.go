@@ -73,14 +73,14 @@ func (q *queue) writeLetters(ctx context.Context, group *settings.Group) (pause 
 
 // deadLetterTopic returns the named topic, or why it cannot take dead letters and how to mend that.
 func (c *Coordinator) deadLetterTopic(ctx context.Context, name string) (*catalog.Topic, error) {
-	layers := c.topics.Layers()
-	prefix, create := layers.DeadLetterTopics()
+	prefix, create := c.topics.Layers().DeadLetterTopics()
 	if !strings.HasPrefix(name, prefix) {
 		return nil, fmt.Errorf("the topic name %q does not start with %q, the broker's errors.deadletterqueue.topic.name.prefix", name, prefix)
 	}
 	if create && c.topics.Topic(name) == nil {
 		if err := c.topics.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
-			_, err := d.Create(name, int(layers.Broker.DefaultPartitions), settings.Values{settings.TakesDeadLetters: "true"})
+			partitions, own := c.topics.Defaults(name, settings.Values{settings.TakesDeadLetters: "true"})
+			_, err := d.Create(name, partitions, own)
 			return err
 		})[0]; err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 			return nil, fmt.Errorf("the topic %q cannot be created: %w", name, err)

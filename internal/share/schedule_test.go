@@ -200,6 +200,8 @@ func TestADeadLetterTopicIsCreatedOnRequestAndNeedsNoRecord(t *testing.T) {
 		w := n.worker("w")
 		w.take(0)
 		n.apply(func(c *storage.Change) { c.Trim(n.source(), 1) })
+		declared := catalog.Declaration{Partitions: 2, Settings: values([]string{"retention.ms=-1"})}
+		n.topics.Declare(map[string]catalog.Declaration{"dlq.t": declared})
 		n.edit(func(d *catalog.Draft) error {
 			return d.SetClusterSettings(values([]string{"errors.deadletterqueue.auto.create.topics.enable=true"}))
 		})
@@ -209,6 +211,8 @@ func TestADeadLetterTopicIsCreatedOnRequestAndNeedsNoRecord(t *testing.T) {
 		if len(letters) != 2 || !strings.HasPrefix(letters[0], " topic=t partition=0 offset=0") || !strings.HasPrefix(letters[1], "b topic=t") {
 			t.Errorf("got the letters %q", letters)
 		}
+		want(t, "its declared retention", n.topics.Topic("dlq.t").Settings["retention.ms"], "-1")
+		want(t, "its declared partitions", len(n.topics.Topic("dlq.t").Partitions), 2)
 	})
 }
 
