@@ -26,7 +26,7 @@ func (b *Broker) openACLs() (err error) {
 	acls := status.Stored + status.Declared
 	if !b.cfg.Access.On {
 		if acls+status.SuperUsers > 0 {
-			b.log.Warn("there are ACLs or super users, but every client may do everything: set acls = true under [security]",
+			b.log.Warn("there are ACLs or super users, but every client may read and write everything: set acls = true under [security]",
 				"acls", acls, "super_users", status.SuperUsers)
 		}
 		return nil

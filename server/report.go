@@ -69,11 +69,11 @@ func (b *Broker) damageReport() *health.Damage {
 
 // securityReport lists a certificate once, however many ports use it.
 func (b *Broker) securityReport() *health.Security {
-	counts := b.handlers.Logins.Counts()
-	if len(counts) == 0 && len(b.certificates) == 0 {
+	counts, exposed := b.handlers.Logins.Counts(), b.secrets.report()
+	if len(counts)+len(b.certificates)+len(exposed) == 0 {
 		return nil
 	}
-	report := &health.Security{Certificates: []health.Certificate{}, Logins: []health.Logins{}}
+	report := &health.Security{Certificates: []health.Certificate{}, Logins: []health.Logins{}, Exposed: exposed}
 	for _, server := range b.certificates {
 		inUse, problem := server.Status()
 		for _, validity := range inUse {

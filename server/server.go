@@ -44,6 +44,7 @@ type Broker struct {
 	forwarder    *forward.Forwarder
 	handlers     api.Broker // with the coordinators
 	acls         *authorizer.Authorizer
+	secrets      secretWatch
 	siteACLs     siteACLs
 	conns        *conn.Server
 	certificates []*certs.Server

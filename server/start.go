@@ -18,6 +18,7 @@ func (b *Broker) start() error {
 		b.governMemory,
 		b.openState,
 		b.openUsers,
+		b.watchSecrets,
 		b.followSiteACLs,
 		b.serveKafka,
 		b.followSettings,

@@ -49,6 +49,9 @@ upstream can be used. That fences nobody, and leaves nothing behind.`,
 			if err != nil {
 				return err
 			}
+			for _, file := range c.ExposedFiles() {
+				cmd.PrintErrf("Warning: %s holds secrets, and every user of this box can read it.\n", display.Text(file))
+			}
 			if connect {
 				return tryConnections(cmd, role.options(&flags), quiet)
 			}

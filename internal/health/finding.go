@@ -56,6 +56,7 @@ var rules = []func(*Facts) []Finding{
 	restartNeeded,
 	expiringCertificates,
 	unusableCertificates,
+	exposedSecrets,
 	accessControl,
 	retentionLoss,
 	rebalanceStorms,

@@ -5,12 +5,14 @@ import (
 	"time"
 )
 
-// Security is the certificates in use and the logins so far. It is left out for a broker with neither.
+// Security is the certificates in use and the logins so far. It is left out if it would be empty.
 type Security struct {
 	Certificates []Certificate `json:"certificates"`
 	// Unusable says why changed files have not been taken into use.
 	Unusable []string `json:"unusable,omitempty"`
-	Logins   []Logins `json:"logins"`
+	// Exposed lists the files with secrets that every user of the box can read.
+	Exposed []string `json:"exposed_files,omitempty"`
+	Logins  []Logins `json:"logins"`
 }
 
 // Certificate is one of the broker's own, or that of an authority for its clients.
@@ -85,6 +87,22 @@ func unusableCertificates(f *Facts) (findings []Finding) {
 			What:     "A certificate's files have changed and cannot be used, so the broker would not start again.",
 			Evidence: []string{problem},
 			Advice:   "Mend the files; `skerry check` tests them. Until then the broker serves with the earlier ones.",
+		})
+	}
+	return findings
+}
+
+func exposedSecrets(f *Facts) (findings []Finding) {
+	if f.Security == nil {
+		return nil
+	}
+	for _, file := range f.Security.Exposed {
+		findings = append(findings, Finding{
+			Rule: "secret-exposed", Subject: file, Severity: Warning,
+			What:     "Every user of this box can read " + quote(file) + ".",
+			Evidence: []string{"It holds a key, a password, or hashes from which a weak password can be found."},
+			Advice: "Let only the broker read it, as with `chgrp skerry FILE && chmod 640 FILE`. " +
+				"If others have had the use of the box, replace what it holds.",
 		})
 	}
 	return findings

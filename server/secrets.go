@@ -1,0 +1,46 @@
+package server
+
+import (
+	"log/slog"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"skerry/internal/config"
+)
+
+// secretWatch knows which files with secrets every user of the box can read.
+type secretWatch struct {
+	log      *slog.Logger
+	cfg      atomic.Pointer[config.Config]
+	exposed  atomic.Pointer[[]string]
+	checking atomic.Bool
+}
+
+func (b *Broker) watchSecrets() error {
+	w := &b.secrets
+	w.log = b.log
+	w.cfg.Store(b.cfg)
+	w.exposed.Store(new([]string))
+	w.check()
+	b.onReload(func(next *config.Config) (func(), error) { return func() { w.cfg.Store(next) }, nil })
+	return nil
+}
+
+func (w *secretWatch) check() {
+	exposed := w.cfg.Load().ExposedFiles()
+	if before := w.exposed.Swap(&exposed); len(exposed) > 0 && !slices.Equal(*before, exposed) {
+		w.log.Warn("every user of this box can read files with secrets", "files", strings.Join(exposed, ","))
+	}
+}
+
+// report returns the last result and starts another check, since a report must not wait for a disk.
+func (w *secretWatch) report() []string {
+	if w.checking.CompareAndSwap(false, true) {
+		go func() {
+			defer w.checking.Store(false)
+			w.check()
+		}()
+	}
+	return *w.exposed.Load()
+}
