@@ -61,12 +61,10 @@ func (r *remote) stream(cmd *cobra.Command, work func(context.Context, *client.C
 	return c.Explain(work(cmd.Context(), c))
 }
 
-// ask connects, and runs work within the timeout.
+// ask connects, and runs work within the timeout. It runs it again if the broker asks for that.
 func (r *remote) ask(cmd *cobra.Command, work func(context.Context, *client.Client) error) error {
 	return r.stream(cmd, func(ctx context.Context, c *client.Client) error {
-		ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-		defer cancel()
-		return work(ctx, c)
+		return c.Retry(ctx, func(ctx context.Context) error { return work(ctx, c) })
 	})
 }
 
@@ -84,7 +82,11 @@ func (r *remote) askEach(cmd *cobra.Command, names []string, act func(context.Co
 		var failures []error
 		for _, name := range names {
 			ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-			o, err := act(ctx, c, name)
+			var o outcome
+			err := c.Retry(ctx, func(ctx context.Context) (err error) {
+				o, err = act(ctx, c, name)
+				return err
+			})
 			gaveUp := ctx.Err() != nil
 			cancel()
 			if err == nil {

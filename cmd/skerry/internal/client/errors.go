@@ -63,5 +63,13 @@ func refusal(err error, message string) error {
 	if strings.HasSuffix(message, "uthorization failed.") {
 		message = ""
 	}
-	return fmt.Errorf("%s (%s)", display.Text(strings.TrimSuffix(cmp.Or(message, causes[code], code.Description), ".")), code.Message)
+	return &refusalError{code, display.Text(strings.TrimSuffix(cmp.Or(message, causes[code], code.Description), "."))}
 }
+
+// A refusalError does not wrap its code, so that nothing words it a second time.
+type refusalError struct {
+	code *kerr.Error
+	text string
+}
+
+func (e *refusalError) Error() string { return fmt.Sprintf("%s (%s)", e.text, e.code.Message) }

@@ -132,6 +132,9 @@ func (c *Client) describe(ctx context.Context, lag kadm.DescribedGroupLag) (Grou
 	assigned := map[string]int{}
 	for _, l := range lag.Lag.Sorted() {
 		p := Progress{TopicPartition: TopicPartition{l.Topic, l.Partition}, Committed: known(l.Commit.At)}
+		if IsRetriable(l.Err) && !errors.Is(l.Err, kerr.LeaderNotAvailable) { // A cluster may lack a leader for long.
+			return Group{}, groupError("describe", lag.Group, l.Err)
+		}
 		if l.Err == nil {
 			p.End, p.Lag = &l.End.Offset, lagOf(l)
 		}
@@ -227,8 +230,10 @@ func (c *Client) idleOffsets(ctx context.Context, verb, name string) (kadm.Offse
 
 // Commit makes the moves, from outside a group that has no members.
 func (c *Client) Commit(ctx context.Context, group string, moves []Move) error {
-	results, err := c.admin.CommitOffsets(ctx, group, offsetsOf(moves))
-	return groupError("commit for", group, cmp.Or(err, results.Error()))
+	return c.Retry(ctx, func(ctx context.Context) error {
+		results, err := c.admin.CommitOffsets(ctx, group, offsetsOf(moves))
+		return groupError("commit for", group, cmp.Or(err, results.Error()))
+	})
 }
 
 func offsetsOf(moves []Move) (offsets kadm.Offsets) {

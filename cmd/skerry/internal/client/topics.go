@@ -129,6 +129,15 @@ type TopicPartition struct {
 	Partition int32  `json:"partition"`
 }
 
+// Partitions lists those of the topics.
+func (c *Client) Partitions(ctx context.Context, topics []string) (partitions []TopicPartition, err error) {
+	details, err := c.admin.ListTopicsWithInternal(ctx, topics...)
+	details.EachPartition(func(p kadm.PartitionDetail) {
+		partitions = append(partitions, TopicPartition{p.Topic, p.Partition})
+	})
+	return partitions, err
+}
+
 // partitionSizes are the bytes that one copy of each partition takes on disk, or nil if they are not known.
 type partitionSizes map[TopicPartition]int64
 

@@ -50,7 +50,7 @@ type consumer struct {
 func Consume(ctx context.Context, broker *client.Client, out io.Writer, o Consumption) error {
 	c := &consumer{Consumption: o, broker: broker, out: bufio.NewWriterSize(out, 64<<10), terminal: display.IsTerminal(out)}
 	c.output = out
-	if err := c.plan(ctx); err != nil || c.finished() {
+	if err := broker.Retry(ctx, c.plan); err != nil || c.finished() {
 		return err
 	}
 	var err error
@@ -58,6 +58,11 @@ func Consume(ctx context.Context, broker *client.Client, out io.Writer, o Consum
 		return err
 	}
 	defer c.kafka.CloseAllowingRebalance()
+	if c.Follow && c.Group == "" && c.Partition == AnyPartition {
+		following, stop := context.WithCancel(ctx)
+		defer stop()
+		go c.followGrowth(following)
+	}
 	for !c.finished() {
 		switch err := c.poll(ctx); {
 		case ctx.Err() != nil && c.Follow:
@@ -77,8 +82,6 @@ func (c *consumer) finished() bool {
 
 // plan finds where to start and stop in each partition.
 func (c *consumer) plan(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, c.broker.Timeout)
-	defer cancel()
 	group := c.Group
 	if c.joins() {
 		group = ""
@@ -127,7 +130,8 @@ func (c *consumer) options() []kgo.Opt {
 	}
 	if c.joins() {
 		return append(options,
-			kgo.ConsumerGroup(c.Group), kgo.ConsumeTopics(c.Topics...), kgo.ConsumeStartOffset(c.From.Offset()),
+			kgo.ConsumerGroup(c.Group), kgo.ConsumeTopics(c.Topics...), kgo.MetadataMaxAge(growthInterval),
+			kgo.AdjustFetchOffsetsFn(c.startWhereFound),
 			kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer()),
 			kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll())
 	}
@@ -187,7 +191,7 @@ func isPassing(err error) bool {
 	if lostSession && refused {
 		return code.Retriable || code == kerr.UnknownMemberID || code == kerr.IllegalGeneration
 	}
-	return lostSession || lostData
+	return lostSession || lostData || client.IsRetriable(err)
 }
 
 // advance notes that an offset has been reached, and reports whether it is one to print.
@@ -210,9 +214,11 @@ func (c *consumer) dropEmptySpans(ctx context.Context) error {
 		return nil
 	}
 	for p, span := range c.unread {
-		asking, cancel := context.WithTimeout(ctx, c.broker.Timeout)
-		empty, err := c.broker.IsEmpty(asking, p, span)
-		cancel()
+		var empty bool
+		err := c.broker.Retry(ctx, func(ctx context.Context) (err error) {
+			empty, err = c.broker.IsEmpty(ctx, p, span)
+			return err
+		})
 		if err != nil || !empty {
 			return err
 		}

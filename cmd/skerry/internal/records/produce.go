@@ -71,7 +71,11 @@ func ParseCompression(name string) (kgo.CompressionCodec, error) {
 // Produce sends records until the input or ctx ends, or one fails. It waits
 // for those that it sent, and returns how many the broker acknowledged.
 func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) (int64, error) {
-	batchBytes, err := p.inspectTopic(ctx, c)
+	var batchBytes int
+	err := c.Retry(ctx, func(ctx context.Context) (err error) {
+		batchBytes, err = p.inspectTopic(ctx, c)
+		return err
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -176,8 +180,6 @@ func (s *sender) send(ctx context.Context, r *kgo.Record, place string) {
 
 // inspectTopic checks the partition, and returns the largest batch that the topic takes.
 func (p Production) inspectTopic(ctx context.Context, c *client.Client) (batchBytes int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-	defer cancel()
 	if p.Partition != AnyPartition {
 		if err := c.CheckPartition(ctx, p.Topic, p.Partition); err != nil {
 			return 0, err

@@ -25,7 +25,7 @@ type Taking struct {
 // Take prints records as a member of a share group, and acknowledges each only once it is printed.
 // It holds one at a time, so that it uses up no attempts of those that it will not print.
 func Take(ctx context.Context, broker *client.Client, out io.Writer, o Taking) error {
-	if err := o.check(ctx, broker); err != nil {
+	if err := broker.Retry(ctx, func(ctx context.Context) error { return o.check(ctx, broker) }); err != nil {
 		return err
 	}
 	refusals := make(chan error, 1)
@@ -46,8 +46,10 @@ func Take(ctx context.Context, broker *client.Client, out io.Writer, o Taking) e
 		if ctx.Err() != nil {
 			return nil // the only way to end it without a count
 		}
-		if err := fetches.Err(); err != nil {
-			return err
+		for _, failure := range fetches.Errors() {
+			if !isPassing(failure.Err) {
+				return client.FetchError(failure.Topic, failure.Err)
+			}
 		}
 		for _, r := range fetches.Records() {
 			if err := errors.Join(o.write(w, r, terminal), w.Flush(), awaitDelivery(ctx, out)); err != nil {
@@ -69,10 +71,11 @@ func Take(ctx context.Context, broker *client.Client, out io.Writer, o Taking) e
 
 // check finds the mistakes for which the Kafka client would retry for ever.
 func (o Taking) check(ctx context.Context, broker *client.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, broker.Timeout)
-	defer cancel()
-	if _, err := broker.DescribeGroup(ctx, o.Group); err == nil {
+	switch _, err := broker.DescribeGroup(ctx, o.Group); {
+	case err == nil:
 		return fmt.Errorf("%q is a consumer group, not a share group", o.Group)
+	case client.IsRetriable(err):
+		return err
 	}
 	_, err := broker.Spans(ctx, o.Topics, client.Latest, "")
 	return err
