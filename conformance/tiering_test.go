@@ -33,6 +33,8 @@ func TestTiering(t *testing.T) {
 		"restore": testRestore, "lost-tail": testLostTail, "one-writer": testOneWriter, "sites": testSites, "read-only": testReadOnly,
 		"faults": testBucketFaults, "kills": testKillsDuringUploads, "refusals": testBucketRefusals, "bandwidth": testBandwidthCap,
 		"deletion": testDeletionReachesTheBucket,
+		"unfence":  testTakingASiteBack, "one-sites-keys": testKeysForOneSite, "versioned": testVersionedBucket,
+		"lost-object": testLostObject, "slips": testSlipsInTheConfiguration,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

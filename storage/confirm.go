@@ -39,6 +39,19 @@ func (s *Store) ConfirmUploads(held func(SegmentID) int64, whole *Snapshot) {
 	}
 }
 
+// WithdrawConfirmations takes every record on the disk for not uploaded, so that it stays there until it is again.
+func (s *Store) WithdrawConfirmations() {
+	s.ConfirmUploads(func(SegmentID) int64 { return 0 }, nil)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.logs {
+		if l.tieredEnd != 0 {
+			l.tieredEnd = 0
+			s.changes.noteLog(l)
+		}
+	}
+}
+
 // Disown asks whether the second tier may drop a segment that a snapshot does
 // not name. It may, unless that is the only copy of records that a log still has.
 func (s *Store) Disown(id SegmentID) bool {

@@ -15,7 +15,7 @@ import (
 // Snapshot is every log as of one durable commit, in the shape that the second
 // tier keeps. Until Release, it holds on to the files of what has yet to be uploaded.
 type Snapshot struct {
-	// Boot and Seq name the commit.
+	// Boot is the store's, or the highest leader epoch if RaiseEpochs has put that above it.
 	Boot int32
 	Seq  Seq
 	// Logs are in order of id.
@@ -86,6 +86,7 @@ func (s *Store) freeze() (snap *Snapshot, segments [][]frozenSegment) {
 	segments = make([][]frozenSegment, len(s.logs))
 	for i, id := range slices.Sorted(maps.Keys(s.logs)) {
 		l := s.logs[id]
+		snap.Boot = max(snap.Boot, l.epoch())
 		if snap.Logs[i] = l.bareImage(); l.tiered() {
 			segments[i] = snap.freezeSegments(l)
 		}

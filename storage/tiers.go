@@ -1,9 +1,6 @@
 package storage
 
-import (
-	"maps"
-	"slices"
-)
+import "slices"
 
 // tierState is the store's part in tiering.
 type tierState struct {
@@ -11,6 +8,7 @@ type tierState struct {
 	rolled   signal
 	arrivals uint64 // downloads that have ended
 	lent     int    // downloaded bytes that Records hold
+	allLocal bool   // there is no second tier, and no log has been found to need one
 }
 
 // Tiers says where a log's records are.
@@ -72,7 +70,16 @@ func (l *Log) tiers() Tiers {
 func (s *Store) HasRemote() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.ContainsFunc(slices.Collect(maps.Values(s.logs)), (*Log).hasRemote)
+	if s.tier.allLocal {
+		return false
+	}
+	for _, l := range s.logs {
+		if l.hasRemote() {
+			return true
+		}
+	}
+	s.tier.allLocal = s.options.Remote == nil
+	return false
 }
 
 func (l *Log) hasRemote() bool {

@@ -1,11 +1,13 @@
 package tiering
 
 import (
+	"errors"
 	"time"
 
 	"skerry/internal/health"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/tier"
+	"skerry/tiering/internal/writer"
 )
 
 // maxGaps keep a report short.
@@ -42,7 +44,8 @@ func (t *Tier) Status() *health.Tiering {
 	} else {
 		t.drain = health.Drain{}
 		status.Problem, status.ProblemSeconds = s.LastError.Error(), time.Since(s.FailingSince).Seconds()
-		status.Lasting = s.Fenced || bucket.Lasting(s.LastError)
+		status.Stranded = errors.Is(s.LastError, writer.ErrStranded)
+		status.Lasting = s.Fenced || status.Stranded || bucket.Lasting(s.LastError)
 	}
 	return status
 }

@@ -5,9 +5,21 @@ import (
 	"strings"
 )
 
+const (
+	strandedRule = "bucket-missing"
+	strandedWhat = "Some records are only in a bucket that the configuration does not name"
+)
+
 // bucketProof gives the reasons to doubt that what counts as uploaded can be had back.
 func bucketProof(f *Facts) (findings []Finding) {
 	t := f.Tiering
+	if f.LacksTiering {
+		return []Finding{{
+			Rule: strandedRule, Severity: Critical, What: strandedWhat,
+			Evidence: []string{"The configuration has no [tiering] section, so they cannot be read, and nothing is uploaded."},
+			Advice:   "Put the section back, and restart the broker.",
+		}}
+	}
 	if t == nil {
 		return nil
 	}

@@ -34,6 +34,9 @@ type Report struct {
 	Access     *Access     `json:"access,omitempty"`
 	Tiering    *Tiering    `json:"tiering,omitempty"`
 	Forwarding *Forwarding `json:"forwarding,omitempty"`
+
+	// LacksTiering means that some records are only in a bucket, and that the broker has none.
+	LacksTiering bool `json:"lacks_tiering,omitempty"`
 }
 
 // Broker is what the broker is.

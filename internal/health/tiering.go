@@ -30,6 +30,8 @@ type Tiering struct {
 	// Lasting is set for a problem that will not pass by itself, and Fenced if it is that the prefix is another box's.
 	Lasting bool `json:"lasting,omitempty"`
 	Fenced  bool `json:"fenced,omitempty"`
+	// Stranded means that the prefix does not hold the records that have left the disk.
+	Stranded bool `json:"stranded,omitempty"`
 
 	// Proof is the latest scrub or verification of the bucket.
 	Proof Proof `json:"proof"`
@@ -97,6 +99,10 @@ func stalledUpload(f *Facts) []Finding {
 		finding.Advice = "Decide which box is the site, and move the clients there. " +
 			"If it is this one, and a restore or a copy took its place, run `skerry unfence`. " +
 			"Until then, records written here are in no bucket, and stay until the disk is full."
+	case t.Stranded:
+		finding.Rule, finding.Severity, finding.What = strandedRule, Critical, strandedWhat
+		finding.Advice = "Give [tiering] the endpoint, bucket and prefix that it had, and restart the broker. " +
+			"To move to another bucket, copy the whole prefix there first."
 	case t.Problem != "" && t.ReadOnly:
 		finding.Rule, finding.What = "bucket-unreadable", "The site's bucket cannot be followed"
 		finding.Advice = "Mend the cause above. The broker keeps trying."

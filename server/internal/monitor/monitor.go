@@ -131,6 +131,7 @@ func (m *Monitor) report(c *Counters) health.Report {
 		Memory: health.Memory{ResidentBytes: residentBytes(), LimitBytes: m.MemoryLimit},
 		Probes: health.Probes{Attached: c.Kernel.Block != nil, Reason: c.Kernel.Missing[ebpf.BlockProbe], Device: c.Kernel.Device},
 	}
+	r.LacksTiering = !m.Tiering && m.Broker.Store.HasRemote()
 	if err := m.Broker.Store.Err(); err != nil {
 		r.Broker.Failure = err.Error()
 	}

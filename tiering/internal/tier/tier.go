@@ -5,6 +5,7 @@ package tier
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -78,8 +79,10 @@ func (t *Tier) SetUploadInterval(interval time.Duration) { t.interval.Store(int6
 func (t *Tier) uploadInterval() time.Duration { return time.Duration(t.interval.Load()) }
 
 func (t *Tier) writerOptions(site string) writer.Options {
+	prefix := t.settings.PrefixFor(site)
 	return writer.Options{
-		Site: site, Prefix: t.settings.PrefixFor(site), Bucket: t.bucket, Reader: t.reader, Logger: t.log,
+		Site: site, Prefix: prefix, Destination: fmt.Sprintf("%s/%s/%s", t.settings.Endpoint, t.settings.Bucket, prefix),
+		Bucket: t.bucket, Reader: t.reader, Logger: t.log,
 		Grace: max(2*t.uploadInterval(), minGrace), Random: t.random,
 	}
 }

@@ -62,6 +62,7 @@ func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bo
 	// An outage does not undo what has been confirmed, but another owner may.
 	fenced := errors.Is(err, writer.ErrFenced) || !t.writer.Owns() && errors.Is(t.failure(), writer.ErrFenced)
 	t.store.AllowEviction(!fenced && !t.faultsUnknown())
+	t.storeProfile(ctx, now)
 	if t.writer.Owns() {
 		t.forgetDeleted()
 	}
@@ -91,7 +92,7 @@ func (t *Tier) runUploads(ctx context.Context) {
 	for ctx.Err() == nil {
 		switch more, err := u.work(ctx); {
 		case errors.Is(err, writer.ErrFenced):
-			sleep(ctx, max(t.uploadInterval(), time.Second), nil)
+			u.rolled = sleep(ctx, max(t.uploadInterval(), time.Second), t.unfenced)
 		case err != nil:
 			waiting, cancel := context.WithTimeout(ctx, max(t.uploadInterval(), time.Second))
 			_ = backoff.Wait(waiting) // snapshots go on being taken on time

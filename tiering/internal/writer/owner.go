@@ -19,10 +19,15 @@ const (
 	noteVersion = 1
 	// maxTried bounds a note through a loop of crashes. The oldest request cannot still be on its way.
 	maxTried = 64
+	// noDestination stands in a note from a change of bucket until the new one holds everything.
+	noDestination = "none"
 )
 
 // ErrFenced means that the prefix is another box's.
 var ErrFenced = errors.New("nothing is uploaded")
+
+// ErrStranded means that the prefix is not the one that holds the records that have left the disk.
+var ErrStranded = errors.New("its old records are only there")
 
 // errTakenOver is the case of ErrFenced that Unfence ends.
 var errTakenOver = fmt.Errorf("%w, because this box is fenced", ErrFenced)
@@ -37,6 +42,8 @@ type Note struct {
 	Writer  uint32   `json:"writer,omitempty"`
 	Tried   []uint32 `json:"tried,omitempty"`
 	Reaches int64    `json:"reaches,omitempty"`
+	// Destination is where the uploads went that the store has had confirmed.
+	Destination string `json:"destination,omitempty"`
 
 	Scrub ScrubNote `json:"scrub,omitzero"`
 }
@@ -63,6 +70,13 @@ func NoteOf(m *manifest.Manifest) Note {
 	return Note{Site: m.Site, Number: m.Number, Writer: m.Writer(), Reaches: m.Reaches}
 }
 
+// movedTo returns the note once a manifest is known to be ours.
+func (n Note) movedTo(m *manifest.Manifest) Note {
+	next := NoteOf(m)
+	next.Destination, next.Scrub = n.Destination, n.Scrub
+	return next
+}
+
 func (n Note) hasTried(writer uint32) bool { return slices.Contains(n.Tried, writer) }
 
 func (n Note) owns(m *manifest.Manifest) bool {
@@ -82,9 +96,7 @@ func (w *Writer) announce(ctx context.Context) error {
 
 func (w *Writer) accept(m *manifest.Manifest) {
 	if w.head, w.owned = m, true; m.Number != w.note.Number {
-		scrub := w.note.Scrub
-		w.note = NoteOf(m)
-		w.note.Scrub = scrub
+		w.note = w.note.movedTo(m)
 	}
 	w.Reader.Show(w.Prefix, m)
 }
@@ -129,16 +141,24 @@ func (w *Writer) judge(m *manifest.Manifest) error {
 		return nil // the note may have been lost, and a restore would have a far higher boot
 	case m.Number == 0 && !w.store.HasRemote():
 		return nil
-	case m.Number == 0 || sameSite && m.Number < w.note.Number:
-		return fmt.Errorf("the prefix %q lacks %s, which this box published, and its old records are only there: check [tiering] and site, or put the objects back",
-			w.Prefix, manifest.Key(w.note.Number))
+	case m.Number == 0 || sameSite && m.Number < w.note.Number && w.store.HasRemote():
+		w.store.WithdrawConfirmations()
+		return fmt.Errorf("the prefix %q lacks %s, which this box published, and %w: "+
+			"check [tiering] and site, or put the objects back", w.Prefix, manifest.Key(w.note.Number), ErrStranded)
 	case !sameSite:
+		w.store.WithdrawConfirmations()
 		return fmt.Errorf("%w, because the prefix %q holds the data of another broker (cluster id %s): "+
 			"to go on from that data, stop this one and run `skerry restore` on an empty data directory; to start afresh, set another site",
 			ErrFenced, w.Prefix, m.ClusterID)
 	}
 	w.head = m
 	w.Reader.Show(w.Prefix, m) // what we had uploaded is still there
+	if m.Number < w.note.Number {
+		w.store.WithdrawConfirmations()
+		return fmt.Errorf("%w: the prefix %q lacks %s, which this box published, and holds an older state of the site; "+
+			"check [tiering] and site, and if they are right, run `skerry unfence`",
+			errTakenOver, w.Prefix, manifest.Key(w.note.Number))
+	}
 	return fmt.Errorf("%w: another has taken over the prefix %q, by `skerry restore` or with a copy of this disk; "+
 		"stop one of the two, and if this one is to go on, run `skerry unfence` on it", errTakenOver, w.Prefix)
 }

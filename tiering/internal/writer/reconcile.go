@@ -26,7 +26,8 @@ func (w *Writer) newReconciler(ctx context.Context, head *manifest.Manifest) *re
 	author, known := head.WriterOf(w.note.Number)
 	return &reconciler{
 		Unfenced: Unfenced{WasFenced: true, Dropped: map[storage.LogID]int64{}, Missing: map[storage.LogID]int64{}},
-		writer:   w, next: head.Next(w.id), load: w.Reader.Pages(ctx, w.Prefix), forked: known && author != w.note.Writer,
+		writer:   w, next: head.Next(w.id), load: w.Reader.Pages(ctx, w.Prefix),
+		forked: known && author != w.note.Writer || head.Number < w.note.Number,
 	}
 }
 

@@ -71,8 +71,7 @@ func (w *Writer) takeBack(ctx context.Context, head *manifest.Manifest, force bo
 	if err := w.store.RaiseEpochs(ctx, next.Boot); err != nil {
 		return Unfenced{}, err
 	}
-	note := NoteOf(next)
-	note.Scrub = w.note.Scrub
+	note := w.note.movedTo(next)
 	if err := note.Write(ctx, w.store); err != nil {
 		return Unfenced{}, err
 	}

@@ -13,6 +13,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,9 +36,11 @@ const MaxStepBytes = 64 << 20
 type Options struct {
 	Site   string
 	Prefix string
-	Bucket bucket.Bucket // all of it
-	Reader *reader.Reader
-	Logger *slog.Logger
+	// Destination tells this server, bucket and prefix from any other.
+	Destination string
+	Bucket      bucket.Bucket // all of it
+	Reader      *reader.Reader
+	Logger      *slog.Logger
 	// Grace is how long an object outlives the last manifest that needed it.
 	Grace time.Duration
 	// Random names writers.
@@ -93,7 +96,10 @@ func New(store *storage.Store, options Options) (*Writer, error) {
 	}
 	w := &Writer{Options: options, site: bucket.Within(options.Bucket, options.Prefix), store: store, note: note, id: options.Random()}
 	w.unreachable = map[extent.Object]bool{}
-	if note.Reaches != 0 {
+	if w.note.Destination = cmp.Or(note.Destination, w.Destination); w.note.Destination != w.Destination {
+		w.note.Destination = noDestination
+		store.WithdrawConfirmations()
+	} else if note.Reaches != 0 {
 		w.reaches = time.UnixMilli(note.Reaches)
 	}
 	return w, nil
@@ -192,7 +198,7 @@ func (w *Writer) sendObjects(ctx context.Context, now time.Time, a *attempt) err
 func (w *Writer) confirm(a *attempt) {
 	var whole *storage.Snapshot
 	if a != nil && a.whole {
-		whole, w.reaches = a.cut.snapshot, a.cut.at
+		whole, w.reaches, w.note.Destination = a.cut.snapshot, a.cut.at, w.Destination
 	}
 	limits := w.repairs.limits(w.store)
 	w.store.ConfirmUploads(func(id storage.SegmentID) int64 {
