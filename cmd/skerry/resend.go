@@ -24,6 +24,9 @@ Mend the cause first. A record that is refused again stays where it is kept, and
 			}
 			err := r.print(cmd, result, func(p *display.Page) {
 				p.Line("Sent %s again.", health.Count(result.Sent, "record"))
+				if result.Outdated > 0 {
+					p.Line("Gave up %s whose keys have newer values.", health.Count(result.Outdated, "record"))
+				}
 				if result.Refused > 0 {
 					p.Line("%s could not be sent. The last: %s", health.Count(result.Refused, "record"), result.Reason)
 				}

@@ -27,8 +27,8 @@ var digestSeed = maphash.MakeSeed()
 type digest struct {
 	offset, timestamp int64
 	content, key      uint64
-	// accounted means that it is upstream, or that the upstream has removed it by its own rules.
-	accounted bool
+	// accounted means that it was found upstream, or that the upstream's own rules would have removed it.
+	found, accounted bool
 }
 
 func byOffset(d digest, offset int64) int { return cmp.Compare(d.offset, offset) }
@@ -134,7 +134,7 @@ func (c *comparison) round(ctx context.Context, digests []digest) (err error) {
 		i, here := slices.BinarySearchFunc(digests, offset, byOffset)
 		if here && digests[i].matches(r) {
 			account(&digests[i])
-			found = r.Offset + 1
+			digests[i].found, found = true, r.Offset+1
 		}
 		superseded(r.Key, offset)
 		return wanted == 0

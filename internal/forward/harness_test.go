@@ -170,6 +170,7 @@ func (n *node) get(path string, answer any) {
 type centre struct {
 	*node
 	link *badlink.Link
+	far  string // the listener that the link leads to
 }
 
 // startCentre's configuration continues the section of the listener that the sites use.
@@ -182,7 +183,7 @@ func startCentre(t *testing.T, config string) centre {
 	far, err := launch.ReservePort()
 	must(t, err)
 	link.LeadTo(far.Addr)
-	return centre{startNode(t, fmt.Sprintf("[[listener]]\n[[listener]]\naddress = %q\nadvertise = %q\n%s", far.Addr, link.Addr(), config)), link}
+	return centre{startNode(t, fmt.Sprintf("[[listener]]\n[[listener]]\naddress = %q\nadvertise = %q\n%s", far.Addr, link.Addr(), config)), link, far.Addr}
 }
 
 // section is the start of a [[forward]] that leads to the centre.

@@ -26,6 +26,8 @@ type partitionHint struct {
 	Run    string `json:"run,omitempty"`
 	Offset int64  `json:"offset,omitempty"`
 	coverage
+	Missing spans `json:"missing,omitempty"`
+	Lost    spans `json:"lost,omitempty"`
 }
 
 // hintName is the whole name of a hint of version 1, which is only an offset for each partition.
@@ -68,6 +70,7 @@ func (r *route) takeHints(t *topic, sources []*source) {
 			at := position{Offset: noted.Offset, coverage: noted.coverage, run: noted.Run}
 			at, _ = furthest([]position{at}, r.f.history.runs(src.lineage))
 			src.stored, src.covered = min(at.Offset, src.log.Bounds().End), at.coverage
+			src.missing, src.lost = noted.Missing, noted.Lost
 			src.covered.setFilter(r.filterID(), src.stored)
 		}
 		if src.done = src.stored; p < len(unproven) && h.Book == "" {
@@ -114,7 +117,7 @@ func (r *route) collectHints(changes map[string]any) {
 	for _, t := range r.topics {
 		h, name := hint{Book: t.book}, hintName(r, t)
 		for _, src := range t.sources {
-			noted := partitionHint{Offset: src.stored, coverage: src.covered}
+			noted := partitionHint{Offset: src.stored, coverage: src.covered, Missing: src.missing, Lost: src.lost}
 			if runs := r.f.history.runs(src.lineage); src.stored > 0 {
 				noted.Run = runs[writerBefore(runs, src.stored)].ID
 			}

@@ -96,13 +96,14 @@ func (l *lineage) endRun(id string, end int64) (changed bool) {
 	return changed
 }
 
-// shorten drops old runs, whose records then count as the next one's. It keeps the
-// hinted runs and those after them, since the upstream's position is in one of the two.
+// shorten drops old runs, whose records then count as the next one's. It keeps those around a hinted run:
+// the upstream's position is in that one or the next, and those before it have positions still to be removed.
 func (l *lineage) shorten(hinted []string) {
 	var kept []run
+	isHinted := func(r run) bool { return slices.Contains(hinted, r.ID) }
 	for i, r := range l.Runs {
-		afterHint := i == 0 && slices.Contains(hinted, "") || i > 0 && slices.Contains(hinted, l.Runs[i-1].ID)
-		if i >= len(l.Runs)-keptRuns || afterHint || slices.Contains(hinted, r.ID) {
+		if i >= len(l.Runs)-keptRuns || i == 0 && slices.Contains(hinted, "") ||
+			slices.ContainsFunc(l.Runs[max(i-1, 0):i+keptPositions+1], isHinted) {
 			kept = append(kept, r)
 		}
 	}

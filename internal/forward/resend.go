@@ -144,12 +144,17 @@ func (s *resending) sendGroup(ctx context.Context, group []refusedCopy) error {
 		return err
 	}
 	src := r.sourceOf(group[0].topic, group[0].partition)
+	outdated, err := e.outdated(ctx, src, group)
 	var sendable []refusedCopy
 	var records []*kgo.Record
 	for _, c := range group {
-		if c.isWholeBatch() {
-			err = cmp.Or(err, s.keep([]refusedCopy{c}, c.reason))
-		} else {
+		switch {
+		case err != nil:
+		case c.isWholeBatch():
+			err = s.keep([]refusedCopy{c}, c.reason)
+		case outdated(c):
+			s.result.Outdated++
+		default:
 			sendable, records = append(sendable, c), append(records, c.original())
 		}
 	}
@@ -169,6 +174,34 @@ func (s *resending) sendGroup(ctx context.Context, group []refusedCopy) error {
 		}
 	}
 	return nil
+}
+
+// outdated returns a test for the copies that would take a newer record's place in a compacted upstream topic.
+func (e *errand) outdated(ctx context.Context, src *source, group []refusedCopy) (func(refusedCopy) bool, error) {
+	latest := map[string]int64{}
+	isOutdated := func(c refusedCopy) bool { return c.record.Key != nil && latest[string(c.record.Key)] > c.offset }
+	if src.log == nil {
+		return isOutdated, nil
+	}
+	keeps, err := e.retentionFor(ctx, src)
+	if err != nil || !keeps.compacts {
+		return isOutdated, err
+	}
+	e.mu.Lock()
+	gaps := src.covered.Gaps
+	e.mu.Unlock()
+	from := group[0].offset
+	for _, c := range group {
+		latest[string(c.record.Key)], from = -1, min(from, c.offset)
+	}
+	_, err = eachCommitted(ctx, src.log, from, src.log.Bounds().Stable, maxRecordBytes,
+		func(r protocol.Record, whole bool) bool {
+			if _, wanted := latest[string(r.Key)]; wanted && whole && r.Key != nil && e.passes(r) && !gaps.has(r.Offset) {
+				latest[string(r.Key)] = r.Offset
+			}
+			return true
+		})
+	return isOutdated, err
 }
 
 func (s *resending) keep(copies []refusedCopy, reason string) error {

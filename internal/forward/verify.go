@@ -120,7 +120,7 @@ func (e *errand) verifySource(ctx context.Context, src *source, advance func(int
 	err = e.compare(ctx, src, advance, func(digests []digest) error {
 		aside := e.f.setAsideAmong(e.Name, src, digests)
 		for _, d := range digests {
-			if d.accounted {
+			if d.found || d.accounted && !aside[d.offset] {
 				extending = false
 				continue
 			}
@@ -149,9 +149,12 @@ func (e *errand) verifySource(ctx context.Context, src *source, advance func(int
 func (r *route) noteMissing(src *source, missing, lost spans) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if src.missing, src.lost = missing, lost; !r.released {
-		r.keepUnsent(src)
+	if r.released || len(missing)+len(src.missing) == 0 {
+		return
 	}
+	src.missing, src.lost = missing, lost
+	r.keepUnsent(src)
+	signal(r.f.notesDue)
 }
 
 // hasLost needs the route's lock.
@@ -202,15 +205,21 @@ func (e *errand) newComparison(ctx context.Context, src *source) (*comparison, e
 		return nil, fmt.Errorf("upstream topic %q: %w", name, topic.Err)
 	}
 	c.upstream.partition = e.partitionOf(src, int32(len(topic.Partitions)))
-	if c.keeps, err = e.upstream.retention(ctx, name); err != nil {
+	if c.keeps, err = e.retentionFor(ctx, src); err != nil {
 		return nil, err
-	}
-	if !c.keeps.known { // it is then taken to be as it would have been made
-		c.keeps.compacts = e.compactsUpstream(e.localOf(src.topic))
 	}
 	c.start, c.end, err = e.upstream.bounds(ctx, name, c.upstream.partition)
 	c.next = c.start
 	return c, err
+}
+
+// retentionFor takes an upstream topic that hides its settings to be compacted if it would have been made so.
+func (e *errand) retentionFor(ctx context.Context, src *source) (retention, error) {
+	keeps, err := e.upstream.retention(ctx, src.topic.upstream)
+	if !keeps.known {
+		keeps.compacts = e.compactsUpstream(e.localOf(src.topic))
+	}
+	return keeps, err
 }
 
 // partitionOf returns the upstream partition that a source goes to.
@@ -226,10 +235,10 @@ func (e *errand) partitionOf(src *source, partitions int32) int32 {
 	return e.spread(src, partitions)
 }
 
-// setAsideAmong returns the offsets, among those that are not accounted for, of which RefusedTopic has a copy.
+// setAsideAmong returns the offsets, among those that were not found, of which RefusedTopic has a copy.
 func (f *Forwarder) setAsideAmong(route string, src *source, digests []digest) map[int64]bool {
 	aside := map[int64]bool{}
-	if !slices.ContainsFunc(digests, func(d digest) bool { return !d.accounted }) {
+	if !slices.ContainsFunc(digests, func(d digest) bool { return !d.found }) {
 		return aside
 	}
 	f.eachRefused(func(c refusedCopy) {

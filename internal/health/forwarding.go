@@ -62,6 +62,8 @@ type UpstreamTopic struct {
 type Resent struct {
 	Sent    int64 `json:"sent_records"`
 	Refused int64 `json:"refused_records"`
+	// Outdated were given up, since a compacted upstream topic has a newer record of their key.
+	Outdated int64 `json:"outdated_records"`
 	// Reason is that of the last refusal.
 	Reason string `json:"reason,omitempty"`
 }

@@ -13,7 +13,7 @@ func (r Route) proofFindings() (findings []Finding) {
 			Rule: "forward-unproven", Subject: r.Name, Severity: Critical,
 			What:     fmt.Sprintf("Records that count as forwarded to %s are not there", to),
 			Evidence: []string{"Verification found that " + r.Proof.Problem + "."},
-			Advice:   "Run `skerry resend` before the broker restarts, or `skerry verify` for their offsets.",
+			Advice:   "Run `skerry resend`. Retention keeps them until then, and `skerry verify` gives their offsets.",
 		})
 	}
 	if r.SharedName {

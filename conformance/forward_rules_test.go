@@ -1,0 +1,94 @@
+//go:build conformance
+
+package conformance
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/health"
+	"skerry/internal/launch"
+)
+
+func TestForwardingMeetsKafkasOwnRules(t *testing.T) {
+	skipOnKafka(t)
+	t.Parallel()
+	kafka := launchKafka(t, launch.KafkaOptions{Properties: map[string]string{
+		"transaction.state.log.num.partitions": "1", "auto.create.topics.enable": "false",
+	}})
+	siteConfig := func(site string) string {
+		return fmt.Sprintf("site = %q\n[[forward]]\nbrokers = [%q]\npattern = \".*\"\nlinger = \"20ms\"\n", site, kafka.Addr)
+	}
+	arrived := func(t *testing.T, topic string, count int) []*kgo.Record {
+		return poll(t, newClient(t, kafka, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted())), count)
+	}
+
+	t.Run("two boxes from one image", func(t *testing.T) {
+		config := siteConfig("twin") + "[[topic]]\nname = \"events\"\n"
+		golden := launchSkerry(t, launch.SkerryOptions{Config: config})
+		check(t, golden.Stop())
+		var boxes []*launch.Broker
+		for name, count := range []int{200, 150} {
+			dir := filepath.Join(t.TempDir(), "data")
+			check(t, os.CopyFS(dir, os.DirFS(golden.DataDir)))
+			box := launchSkerry(t, launch.SkerryOptions{Config: config, Args: []string{"--data-dir", dir}})
+			records := make([]*kgo.Record, count)
+			for i := range records {
+				records[i] = &kgo.Record{Topic: "events", Value: fmt.Append(nil, name, i)}
+			}
+			produce(t, newClient(t, box), records...)
+			boxes = append(boxes, box)
+		}
+		values := map[string]bool{}
+		for _, r := range arrived(t, "twin.events", 350) {
+			values[string(r.Value)] = true
+		}
+		wantEqual(t, "different records upstream", len(values), 350)
+		for _, box := range boxes {
+			awaitFinding(t, box, "forward-shared-name")
+		}
+	})
+
+	t.Run("old and early records", func(t *testing.T) {
+		createTopic(t, kafka, "dates.theirs", 1, nil)
+		box := startSkerry(t, siteConfig("dates"))
+		const month = 30 * 24 * time.Hour
+		long := new(strconv.FormatInt(month.Milliseconds(), 10))
+		early := time.Now().Add(2 * time.Hour).Truncate(time.Millisecond)
+		for _, topic := range []string{"ours", "theirs"} {
+			createTopic(t, box, topic, 1, map[string]*string{"retention.ms": long, "message.timestamp.after.max.ms": long})
+			produce(t, newClient(t, box), &kgo.Record{Topic: topic, Timestamp: early})
+		}
+		wantEqual(t, "the time in a topic that we made", arrived(t, "dates.ours", 1)[0].Timestamp.UnixMilli(), early.UnixMilli())
+		wantEqual(t, "the first header in their topic", fmt.Sprintf("%s", arrived(t, "dates.theirs", 1)[0].Headers[0]),
+			fmt.Sprintf("{skerry-timestamp %d}", early.UnixMilli()))
+		described, err := newAdmin(t, kafka).DescribeTopicConfigs(t.Context(), "dates.ours")
+		check(t, err)
+		settings := map[string]string{}
+		for _, c := range described[0].Configs {
+			settings[c.Key] = c.MaybeValue()
+		}
+		wantEqual(t, "the retention of a topic that we made", settings["retention.ms"], *long)
+		awaitFinding(t, box, "forward-retention")
+	})
+}
+
+func awaitFinding(t *testing.T, box *launch.Broker, rule string) {
+	t.Helper()
+	eventually(t, func() error {
+		var report health.Report
+		check(t, json.Unmarshal(adminPage(t, box, "/api/status"), &report))
+		if !slices.ContainsFunc(report.Findings, func(f health.Finding) bool { return f.Rule == rule }) {
+			return fmt.Errorf("%s is not among %+v", rule, report.Findings)
+		}
+		return nil
+	})
+}
