@@ -10,3 +10,7 @@ import (
 func (b *Broker) resend(ctx context.Context, _ url.Values, progress health.Progress) (any, error) {
 	return b.forwarder.Resend(ctx, progress)
 }
+
+func (b *Broker) releaseUnsent(ctx context.Context, _ url.Values, _ health.Progress) (any, error) {
+	return b.forwarder.ReleaseUnsent(ctx)
+}

@@ -33,7 +33,7 @@ func (b *Broker) verify(ctx context.Context, query url.Values, progress health.P
 	if b.tier != nil && only != "upstream" {
 		checks = append(checks, check{b.tier.Verify, &result.Bucket})
 	}
-	if b.forwarder.Status() != nil && only != "bucket" {
+	if b.forwarder.HasRoutes() && only != "bucket" {
 		checks = append(checks, check{b.forwarder.Verify, &result.Upstream})
 	}
 	if only != "" && len(checks) == 0 {

@@ -43,7 +43,7 @@ func printError(w io.Writer, err error) {
 func rootCommand() *cobra.Command {
 	root := family("skerry", "A Kafka-compatible broker for edge boxes", versionCommand())
 	addUnder(root, "On the box:", serveCommand(), checkCommand(), fsckCommand(), restoreCommand(), unfenceCommand(),
-		acceptGapsCommand(), resendCommand())
+		acceptGapsCommand(), resendCommand(), releaseUnsentCommand())
 	addUnder(root, "Watching:", statusCommand(), doctorCommand(), verifyCommand(), traceCommand(), fleetCommand())
 	addUnder(root, "Records:", produceCommand(), consumeCommand())
 	addUnder(root, "Administration:", topicCommand(), groupCommand(), queueCommand(), userCommand(), aclCommand())

@@ -34,7 +34,7 @@ func (s *session) moves() (moves []move) {
 			for _, span := range src.skipped {
 				src.covered.Gaps = src.covered.Gaps.with(span[0], span[1])
 			}
-			src.skipped, src.restate = nil, false
+			src.skipped, src.restate, src.covered.UpstreamEnd = nil, false, src.upstreamEnd
 			to := position{Offset: src.cursor.Offset, Partition: src.cursor.Partition, coverage: src.covered}
 			moves = append(moves, move{src, src.stored, to})
 		}

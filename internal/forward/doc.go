@@ -12,6 +12,8 @@
 //	hints.go      ... of which the box keeps a copy
 //	refused.go    if the upstream will never take it, it is set aside, and resend.go can try again
 //	verify.go     on demand, it is read back, and compare.go matches it with its source
+//	losses.go     if the upstream loses it, the position is moved back
+//	orphans.go    if its section goes before it does, it is held for a while
 //	deleted.go    once its topic is deleted for good, the position is removed
 //
 // Two live boxes with one name keep separate positions, and twins.go has them notice each other.

@@ -134,7 +134,7 @@ func TestATopicThatIsMadeAgainIsSentFromItsStart(t *testing.T) {
 	_, err = centre.admin().DeleteTopic(t.Context(), "north.events")
 	must(t, err)
 	site.put("events", "d")
-	centre.expect("north.events", "d")
+	centre.expect("north.events", "c", "d")
 }
 
 func TestAReloadNeitherRepeatsNorSkips(t *testing.T) {

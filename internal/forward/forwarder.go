@@ -33,8 +33,10 @@ type Forwarder struct {
 	history  *history
 	notesDue chan struct{}
 
-	routes atomic.Pointer[[]*route] // the most urgent first
+	routes  atomic.Pointer[[]*route] // the most urgent first
+	orphans atomic.Pointer[[]orphan]
 
+	noting      sync.Mutex
 	configuring sync.Mutex
 	stop        func()
 	resending   sync.Mutex
@@ -48,6 +50,7 @@ func Open(options Options) (*Forwarder, error) {
 	}
 	f := &Forwarder{Options: options, notes: notes, notesDue: make(chan struct{}, 1), stop: func() {}}
 	f.routes.Store(new([]*route))
+	f.orphans.Store(new([]orphan))
 	f.history = openHistory(notes, hintedRuns(notes))
 	f.saveHistory(context.Background())
 	return f, nil
@@ -84,6 +87,7 @@ func (f *Forwarder) start(routes []*route) (stop func()) {
 			running.Go(func() { r.reportStatus(ctx) })
 		}
 	}
+	f.saveNotes(routes)
 	running.Go(func() { f.keepNotes(ctx, routes) })
 	return func() {
 		cancel()
@@ -99,5 +103,8 @@ func (f *Forwarder) Close() {
 	f.stop()
 	f.stop = func() {}
 }
+
+// HasRoutes reports whether there is any section.
+func (f *Forwarder) HasRoutes() bool { return len(f.currentRoutes()) > 0 }
 
 func (f *Forwarder) currentRoutes() []*route { return *f.routes.Load() }

@@ -177,6 +177,11 @@ type centre struct {
 func startCentre(t *testing.T, config string) centre {
 	t.Helper()
 	t.Parallel()
+	return addCentre(t, config)
+}
+
+func addCentre(t *testing.T, config string) centre {
+	t.Helper()
 	link, err := badlink.Listen()
 	must(t, err)
 	t.Cleanup(link.Close)

@@ -11,7 +11,9 @@ import (
 
 const (
 	hintInterval = time.Minute
-	hintPrefix   = "sent/"
+	// hintPause lets a burst of new topics share a write.
+	hintPause  = time.Second
+	hintPrefix = "sent/"
 )
 
 // A hint is a local copy of a topic's positions, which may lag. It lets a box that boots without its uplink
@@ -20,6 +22,9 @@ type hint struct {
 	// Book is the id of the positions topic.
 	Book       string          `json:"book"`
 	Partitions []partitionHint `json:"partitions"`
+	// OrphanedAt is when no section was found to take the topic there. Released means that nothing is held for it.
+	OrphanedAt int64 `json:"orphaned_at,omitempty"`
+	Released   bool  `json:"released,omitempty"`
 }
 
 type partitionHint struct {
@@ -81,7 +86,7 @@ func (r *route) takeHints(t *topic, sources []*source) {
 
 // keepNotes saves the history and the hints now and then, until ctx ends.
 func (f *Forwarder) keepNotes(ctx context.Context, routes []*route) {
-	for len(routes) > 0 {
+	for len(routes)+len(*f.orphans.Load()) > 0 {
 		select {
 		case <-time.After(hintInterval):
 		case <-f.notesDue:
@@ -89,12 +94,18 @@ func (f *Forwarder) keepNotes(ctx context.Context, routes []*route) {
 			return
 		}
 		f.saveNotes(routes)
+		_ = sleep(ctx, hintPause)
 	}
 }
 
 // saveNotes writes the hints that have changed. Those of a section that is gone stay as long as their
 // topic, so that its runs are kept and the section can come back.
 func (f *Forwarder) saveNotes(routes []*route) {
+	if f.Store.IsMirror() { // whose notes are the site's
+		return
+	}
+	f.noting.Lock()
+	defer f.noting.Unlock()
 	f.saveHistory(context.Background())
 	changes := map[string]any{}
 	for name := range f.notes.All() {
@@ -106,6 +117,7 @@ func (f *Forwarder) saveNotes(routes []*route) {
 	for _, r := range routes {
 		r.collectHints(changes)
 	}
+	f.reviewOrphans(routes, false, changes)
 	if err := f.notes.store(context.Background(), changes); err != nil {
 		f.Log.Warn("cannot note how far forwarding has got", "error", err)
 	}

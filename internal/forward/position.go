@@ -34,6 +34,8 @@ type coverage struct {
 	Filter uint32 `json:"filter,omitempty"`
 	// Since is the offset from which that filter has applied.
 	Since int64 `json:"since,omitempty"`
+	// UpstreamEnd is the upstream's offset after the last record that was sent, or 0 if that is not known.
+	UpstreamEnd int64 `json:"upstream_end,omitempty"`
 	// Gaps were set aside, deleted before their turn, or sent to an upstream topic that is gone.
 	Gaps spans `json:"gaps,omitempty"`
 }
@@ -43,15 +45,6 @@ func (c *coverage) setFilter(filter uint32, offset int64) {
 		c.Since = offset
 	}
 	c.Filter, c.Since = filter, min(c.Since, offset)
-}
-
-// setTopic reports whether records before the offset went to another topic of the same name.
-func (c *coverage) setTopic(topic uint32, offset int64) (replaced bool) {
-	if replaced = c.Topic != topic && c.Topic != 0 && offset > 0; replaced {
-		c.Gaps = c.Gaps.with(0, offset-1)
-	}
-	c.Topic = topic
-	return replaced
 }
 
 func (r *route) filterID() uint32 {

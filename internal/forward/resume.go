@@ -3,6 +3,7 @@ package forward
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -62,7 +63,7 @@ func (s *session) resume(ctx context.Context, src *source) error {
 		at = position{Offset: start, Partition: src.topic.partitions, coverage: coverage{Gaps: spans{}.with(0, start-1)}}
 	}
 	if at.Partition >= src.topic.partitions {
-		at.Partition = s.spread(src, src.topic.partitions)
+		at.Partition, at.UpstreamEnd = s.spread(src, src.topic.partitions), 0
 	}
 	if diverged {
 		s.log.Warn("the upstream's position is not in this box's history: the data directory was copied, put back or restored",
@@ -71,6 +72,7 @@ func (s *session) resume(ctx context.Context, src *source) error {
 	before := at.coverage
 	at.setFilter(s.filterID(), at.Offset)
 	src.cursor, src.skipped, s.resumed[src] = cursor{at.Offset, at.Partition}, nil, true
+	src.upstreamEnd = at.UpstreamEnd
 	s.f.history.confirm(src.lineage, at.Offset)
 
 	s.mu.Lock()
@@ -133,32 +135,35 @@ func (s *session) proveFirstVersion(ctx context.Context, src *source, at positio
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
 	defer cancel()
-	same, err := s.lastRecordIsOurs(ctx, src, at)
+	_, same, err := s.lastRecordUpstream(ctx, src, at, math.MaxInt64)
 	if errors.Is(err, errNoRight) {
 		return at, true, nil
 	}
 	return at, same, err
 }
 
-// lastRecordIsOurs is true, too, if there is nothing to compare near the end of the upstream partition.
-func (s *session) lastRecordIsOurs(ctx context.Context, src *source, at position) (bool, error) {
+// lastRecordUpstream returns the source's offset of its last record just before an offset of the upstream partition,
+// and whether the box has the same record there. If there is none to compare, that is -1 and true.
+func (s *session) lastRecordUpstream(
+	ctx context.Context, src *source, at position, before int64,
+) (offset int64, same bool, err error) {
 	const lookBack = 16
 	start, end, err := s.upstream.bounds(ctx, src.topic.upstream, at.Partition)
 	if err != nil {
-		return false, err
+		return -1, false, err
 	}
 	var last *kgo.Record
-	offset := int64(-1)
+	offset, end = -1, min(end, before)
 	part := upstreamPartition{s.upstream, src.topic.detail, at.Partition}
 	err = part.readStable(ctx, max(start, end-lookBack), end, func(r *kgo.Record) {
-		if o, ours := s.originOf(src, r); ours && o < at.Offset {
+		if o, ours := s.originOf(src, r); ours && o < at.Offset && r.Offset < end {
 			last, offset = r, o
 		}
 	})
 	if err != nil || last == nil {
-		return true, err
+		return -1, true, err
 	}
 	// Only the last counts, since an earlier one may be of a topic that had the same name.
 	local, _, err := s.sample(ctx, src, offset, offset+1, 1)
-	return len(local) == 0 || local[0].matches(last), err
+	return offset, len(local) == 0 || local[0].matches(last), err
 }

@@ -43,6 +43,8 @@ type route struct {
 	twins twins
 	pace  pace
 	turn  int // of the source that was read last
+	// cuts has the offset from which an upstream partition has lost records, until the positions say so.
+	cuts map[destination]int64
 
 	measuring sync.Mutex
 	firsts    map[unsent]storage.Unread
@@ -68,7 +70,8 @@ type topic struct {
 	book    string // the id of the positions topic that its sources last resumed from
 	// Its records that were sent with another time, and those that were sent past the upstream's retention.
 	redated, expired int64
-	replaced         bool // the upstream topic has been deleted and made again
+	// When the upstream topic was last found to have been made again, and to have lost its newest records.
+	replacedAt, cutAt time.Time
 
 	// These are written under the lock, by the route's goroutine.
 	detail kadm.TopicDetail
@@ -100,6 +103,8 @@ type source struct {
 	setAside int64 // one past the last record that was
 	reported int64 // the end of the last gap that was
 	search   search
+	// upstreamEnd follows the last record that was sent, in the upstream partition.
+	upstreamEnd int64
 }
 
 // A cursor is a source's next record to read, and the upstream partition that it goes to.
@@ -111,7 +116,7 @@ type cursor struct {
 func (f *Forwarder) newRoute(section config.Forward, before []*route) *route {
 	r := &route{
 		Forward: section, f: f, before: before, log: f.Log.With("forward", section.Name),
-		changed: make(chan struct{}, 1), topics: map[string]*topic{}, pace: newPace(),
+		changed: make(chan struct{}, 1), topics: map[string]*topic{}, pace: newPace(), cuts: map[destination]int64{},
 	}
 	r.hold = fmt.Sprintf("forward %p", r) // a reloaded route overlaps with the one that it replaces
 	return r
@@ -145,6 +150,7 @@ func (r *route) adopt(name string, local *catalog.Topic) {
 		if t == nil {
 			t = &topic{name: name, id: local.ID, upstream: r.UpstreamName(r.f.Site, name)}
 			r.topics[name] = t
+			signal(r.f.notesDue) // only its hint would keep its records if the section went
 		}
 		r.update(t, local)
 	}
@@ -184,13 +190,10 @@ func (r *route) update(t *topic, local *catalog.Topic) {
 
 // keepUnsent moves the source's hold to where the upstream's copy ends. The caller holds the lock.
 func (r *route) keepUnsent(src *source) {
-	switch {
-	case src.topic.local.Log.DropOldest:
+	if src.topic.local.Log.DropOldest {
 		src.log.ReleaseHold(r.hold)
-	case len(src.lost) > 0:
-		src.log.Hold(r.hold, min(src.lost[0][0], src.stored))
-	default:
-		src.log.Hold(r.hold, src.stored)
+	} else {
+		src.log.Hold(r.hold, src.lost.firstOr(src.stored))
 	}
 }
 

@@ -89,6 +89,9 @@ func (s *session) send(ctx context.Context, l *load) error {
 		if p.sendErr != nil {
 			return s.explainSend(p)
 		}
+		if err := s.checkArrival(ctx, p); err != nil {
+			return err
+		}
 		s.unconfirmed += int64(len(p.records))
 		s.noteDates(p)
 	}

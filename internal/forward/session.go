@@ -35,6 +35,7 @@ type session struct {
 	committedAt time.Time // zero until it has
 
 	began      time.Time
+	surveyAt   time.Time // when the upstream is next asked whether it has lost anything
 	lookAt     time.Time // when the positions topic is next read for what others have written
 	lookFailed bool
 }

@@ -16,6 +16,14 @@ func (s spans) has(offset int64) bool {
 	return slices.ContainsFunc(s, func(span [2]int64) bool { return span[0] <= offset && offset <= span[1] })
 }
 
+// firstOr returns the first offset, or another if that is lower or there is none.
+func (s spans) firstOr(offset int64) int64 {
+	if len(s) == 0 {
+		return offset
+	}
+	return min(s[0][0], offset)
+}
+
 func (s spans) with(first, last int64) spans {
 	if first > last {
 		return s

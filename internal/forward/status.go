@@ -52,13 +52,13 @@ func (r *route) problem() (problem string, since time.Time) {
 	return r.tally.problem, r.tally.problemSince
 }
 
-// Status tells of every route, or is nil if there is none.
+// Status tells of every route, or is nil if there is none and no records are kept for one.
 func (f *Forwarder) Status() *health.Forwarding {
-	routes := f.currentRoutes()
-	if len(routes) == 0 {
+	routes, orphans := f.currentRoutes(), f.describeOrphans()
+	if len(routes)+len(orphans) == 0 {
 		return nil
 	}
-	status := &health.Forwarding{}
+	status := &health.Forwarding{Routes: []health.Route{}, Orphans: orphans[:min(len(orphans), maxListedProblems)]}
 	for _, r := range routes {
 		status.Routes = append(status.Routes, r.status(time.Now()))
 	}
@@ -114,7 +114,8 @@ func (r *route) status(now time.Time) health.Route {
 func (r *route) describeUpstreamTopic(t *topic, status *health.Route) {
 	described := health.UpstreamTopic{
 		Shortfall: t.keeps.shortfall(retentionOf(t.local), r.OneToOne()), Hidden: t.detail.Topic != "" && !t.keeps.known,
-		ExpiredRecords: t.expired, RedatedRecords: t.redated, Replaced: t.replaced,
+		ExpiredRecords: t.expired, RedatedRecords: t.redated,
+		Replaced: isRecent(t.replacedAt), LostTail: isRecent(t.cutAt),
 	}
 	if described != (health.UpstreamTopic{}) {
 		described.Topic = t.upstream

@@ -22,7 +22,13 @@ const (
 func (s *session) review(ctx context.Context) error {
 	s.ready, s.reviewAt = s.ready[:0], time.Time{}
 	resumed := map[*source]bool{}
-	for _, t := range s.snapshots() {
+	topics, surveying := s.snapshots(), !time.Now().Before(s.surveyAt)
+	if surveying {
+		if err := s.surveyTopics(ctx, topics); err != nil {
+			return err
+		}
+	}
+	for _, t := range topics {
 		if !time.Now().Before(t.retryAt) {
 			err := s.prepare(ctx, t)
 			if _, ofTopic := errors.AsType[topicError](err); err != nil && !ofTopic {
@@ -41,7 +47,14 @@ func (s *session) review(ctx context.Context) error {
 		}
 	}
 	s.resumed = resumed
-	return nil
+	if surveying {
+		if err := s.surveyEnds(ctx); err != nil {
+			return err
+		}
+		s.surveyAt = time.Now().Add(surveyInterval)
+	}
+	s.reviewBy(s.surveyAt)
+	return s.mendLosses(ctx)
 }
 
 func (s *session) reviewBy(at time.Time) {
@@ -66,11 +79,9 @@ func (s *session) prepare(ctx context.Context, t snapshot) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t.book = idText(s.book.topic.ID)
-	for _, src := range t.sources {
-		if src.covered.setTopic(crc32.ChecksumIEEE(t.detail.ID[:]), src.stored) {
-			src.restate, t.replaced = true, true
-		}
+	if book := idText(s.book.topic.ID); t.book != book {
+		t.book = book
+		signal(s.f.notesDue)
 	}
 	return nil
 }

@@ -205,20 +205,3 @@ func TestARecordThatWasGivenUpIsNeverTracedAsSent(t *testing.T) {
 	same(t, box.verify(), []string{`events/0 0-0 forward 1: not in upstream topic "north.events"`})
 	same(t, box.hasFinding("forward-unproven"), false)
 }
-
-func TestAnUpstreamTopicThatIsMadeAgainIsReported(t *testing.T) {
-	centre := startCentre(t, "")
-	box := centre.startSite("north", events)
-	box.create("events", 1)
-	box.put("events", "a")
-	box.awaitBacklog(0)
-	must(t, box.Close())
-	_, err := centre.admin().DeleteTopic(t.Context(), "north.events")
-	must(t, err)
-	box.start()
-	box.awaitFinding("forward-topic-replaced", "north.events")
-	same(t, box.upstreamState("events", 0), health.Passed)
-	same(t, len(box.verify()), 1)
-	same(t, box.resend(), health.Resent{Sent: 1})
-	centre.expect("north.events", "a")
-}

@@ -9,7 +9,30 @@ import (
 type Forwarding struct {
 	Routes []Route `json:"forwards"`
 	// SetAside counts the records that an upstream refused, until somebody deletes them.
-	SetAside int64 `json:"set_aside_records"`
+	SetAside int64    `json:"set_aside_records"`
+	Orphans  []Orphan `json:"no_longer_forwarded,omitempty"`
+}
+
+// Orphan is a topic that no section sends to its upstream topic any more. Retention spares it for SecondsLeft.
+type Orphan struct {
+	Topic         string  `json:"topic"`
+	UpstreamTopic string  `json:"upstream_topic"`
+	Broker        string  `json:"broker"`
+	UnsentRecords int64   `json:"unsent_records"`
+	SecondsLeft   float64 `json:"kept_for_seconds"`
+}
+
+func orphansFinding(orphans []Orphan) Finding {
+	finding := Finding{
+		Rule: "forward-removed", Severity: Warning,
+		What:   "Topics are no longer forwarded to where they were, and their records are kept past retention",
+		Advice: "Put the [[forward]] section back as it was. If the change was meant, run `skerry release-unsent`.",
+	}
+	for _, o := range orphans {
+		finding.Evidence = append(finding.Evidence, fmt.Sprintf("%s went to %s at %s: %s unsent, kept for another %s.",
+			quote(o.Topic), quote(o.UpstreamTopic), o.Broker, Count(o.UnsentRecords, "record"), Seconds(o.SecondsLeft)))
+	}
+	return finding
 }
 
 // Route is one [[forward]] section.
@@ -51,8 +74,9 @@ type UpstreamTopic struct {
 	// Shortfall says how it keeps less than its source. Hidden means that its settings may not be read.
 	Shortfall string `json:"shortfall,omitempty"`
 	Hidden    bool   `json:"hidden,omitempty"`
-	// Replaced means that it was deleted and made again.
+	// Replaced means that it was deleted and made again, and LostTail that it lost its newest records.
 	Replaced bool `json:"replaced,omitempty"`
+	LostTail bool `json:"lost_tail,omitempty"`
 	// ExpiredRecords were past its retention when they were sent. RedatedRecords were sent with another timestamp.
 	ExpiredRecords int64 `json:"expired_records,omitempty"`
 	RedatedRecords int64 `json:"redated_records,omitempty"`
@@ -99,6 +123,9 @@ func forwarding(f *Facts) (findings []Finding) {
 	for _, r := range f.Forwarding.Routes {
 		findings = append(findings, r.findings()...)
 		findings = append(findings, r.proofFindings()...)
+	}
+	if orphans := f.Forwarding.Orphans; len(orphans) > 0 {
+		findings = append(findings, orphansFinding(orphans))
 	}
 	if n := f.Forwarding.SetAside; n > 0 {
 		findings = append(findings, Finding{

@@ -69,8 +69,13 @@ func (t UpstreamTopic) findings(route string) (findings []Finding) {
 	}
 	if t.Replaced {
 		add("forward-topic-replaced", Warning, "has been deleted and made again",
-			"If that was not meant, `skerry verify` and `skerry resend` send what the box still has.",
-			"What was sent to it before is gone.")
+			"If that was not meant, find out who deleted it. To stop filling it, take the topic out of its section.",
+			"What the box still has is sent again. Older records are gone.")
+	}
+	if t.LostTail {
+		add("forward-tail-lost", Warning, "has lost records that it had acknowledged",
+			"Look at the upstream's replication, and run `skerry verify`.",
+			"What the box still has of them is sent again, and some may arrive twice.")
 	}
 	if t.RedatedRecords > 0 {
 		add("forward-redated", Warning, "refuses some timestamps",

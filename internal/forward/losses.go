@@ -1,0 +1,252 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/protocol"
+)
+
+const (
+	// surveyInterval is how often a session asks whether the upstream still has its topics and their ends.
+	surveyInterval = 10 * time.Minute
+	// lossMemory is how long a loss that has been mended is reported.
+	lossMemory = 24 * time.Hour
+)
+
+// A destination is an upstream partition.
+type destination struct {
+	topic     string
+	partition int32
+}
+
+func (src *source) destination() destination {
+	return destination{src.topic.upstream, src.cursor.Partition}
+}
+
+func isRecent(loss time.Time) bool { return !loss.IsZero() && time.Since(loss) < lossMemory }
+
+// topicSum is 0 for an upstream that has no topic ids.
+func topicSum(id kadm.TopicID) uint32 {
+	if id == (kadm.TopicID{}) {
+		return 0
+	}
+	return crc32.ChecksumIEEE(id[:])
+}
+
+// surveyTopics forgets what is known of each upstream topic that is gone or has another id. It takes one request.
+func (s *session) surveyTopics(ctx context.Context, topics []snapshot) error {
+	request, ids := kmsg.NewPtrMetadataRequest(), map[string]kadm.TopicID{}
+	for _, t := range topics {
+		if _, asked := ids[t.upstream]; t.checked > 0 && !asked {
+			ids[t.upstream] = kadm.TopicID{}
+			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &t.upstream})
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+	defer cancel()
+	response, err := request.RequestWith(ctx, s.upstream.Client)
+	if err != nil {
+		return err
+	}
+	for _, t := range response.Topics {
+		if t.Topic != nil && t.ErrorCode == 0 {
+			ids[*t.Topic] = t.TopicID
+		}
+	}
+	for _, t := range topics {
+		if ids[t.upstream] != t.detail.ID {
+			t.checked = 0
+		}
+	}
+	return nil
+}
+
+// surveyEnds notes the upstream partitions that end before the last record that was sent to them.
+func (s *session) surveyEnds(ctx context.Context) error {
+	sent := map[destination]int64{}
+	for _, src := range s.ready {
+		if to := src.destination(); src.upstreamEnd > sent[to] {
+			sent[to] = src.upstreamEnd
+		}
+	}
+	ends, err := s.listEnds(ctx, sent, readUncommitted)
+	if err != nil {
+		return err
+	}
+	for to, end := range ends {
+		if end < sent[to] {
+			if err := s.noteCut(ctx, to, end); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkArrival ends the session if a parcel was given offsets that earlier records had.
+func (s *session) checkArrival(ctx context.Context, p *parcel) error {
+	if first := p.records[0].Offset; first >= 0 && first < p.src.upstreamEnd {
+		return errors.Join(errStartOver, s.noteCut(ctx, p.src.destination(), first))
+	}
+	p.src.upstreamEnd = max(p.records[len(p.records)-1].Offset+1, p.src.upstreamEnd)
+	return nil
+}
+
+// noteCut takes the records of a transaction that has lost its marker for lost too.
+func (s *session) noteCut(ctx context.Context, to destination, end int64) error {
+	if earlier, known := s.cuts[to]; known {
+		end = min(end, earlier)
+	}
+	stable, err := s.listEnds(ctx, map[destination]int64{to: end}, readCommitted)
+	if offset, told := stable[to]; told {
+		end = min(end, offset)
+	}
+	s.cuts[to] = end
+	return err
+}
+
+const readUncommitted, readCommitted = 0, 1
+
+// listEnds leaves out the partitions that give no answer.
+func (s *session) listEnds(
+	ctx context.Context, wanted map[destination]int64, isolation int8,
+) (map[destination]int64, error) {
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	byTopic := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	for to := range wanted {
+		p := kmsg.NewListOffsetsRequestTopicPartition()
+		p.Partition, p.Timestamp = to.partition, -1
+		byTopic[to.topic] = append(byTopic[to.topic], p)
+	}
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.IsolationLevel = isolation
+	for topic, partitions := range byTopic {
+		request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: partitions})
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+	defer cancel()
+	ends := map[destination]int64{}
+	for _, shard := range s.upstream.RequestSharded(ctx, request) {
+		if shard.Err != nil {
+			continue
+		}
+		for _, t := range shard.Resp.(*kmsg.ListOffsetsResponse).Topics {
+			for _, p := range t.Partitions {
+				if p.ErrorCode == 0 && p.Offset >= 0 {
+					ends[destination{t.Topic, p.Partition}] = p.Offset
+				}
+			}
+		}
+	}
+	return ends, ctx.Err()
+}
+
+// mendLosses moves back the position of each source whose records the upstream has lost.
+// The next session then sends them again, in order.
+func (s *session) mendLosses(ctx context.Context) error {
+	var moves []move
+	var records []*kgo.Record
+	for _, src := range s.ready {
+		to, lost, err := s.positionBeforeLoss(ctx, src)
+		if err != nil {
+			return err
+		}
+		if !lost {
+			continue
+		}
+		m, runs := move{src, to.Offset, to}, s.f.history.runs(src.lineage)
+		restated, _ := s.positionRecords(m)
+		moves, records = append(moves, m), append(records, restated...)
+		records = append(records, s.book.removals(src.key(), runs[writerBefore(runs, to.Offset)+1:])...)
+	}
+	if len(moves) == 0 {
+		clear(s.cuts)
+		return nil
+	}
+	if err := s.beginTransaction(); err != nil {
+		return err
+	}
+	if err := s.endWith(ctx, records); err != nil {
+		return err
+	}
+	clear(s.cuts)
+	s.noteCommitted(moves, 0)
+	signal(s.f.notesDue)
+	return errStartOver
+}
+
+func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to position, lost bool, err error) {
+	t, topic := src.topic, topicSum(src.topic.detail.ID)
+	s.mu.Lock()
+	to = position{Offset: src.stored, Partition: src.cursor.Partition, coverage: src.covered}
+	replaced := to.Topic != topic && to.Topic != 0 && topic != 0 && to.Offset > 0
+	if !replaced {
+		src.covered.Topic = topic
+	}
+	s.mu.Unlock()
+	end, cut := s.cuts[src.destination()]
+	if !replaced && (!cut || end >= to.UpstreamEnd) {
+		return to, false, nil
+	}
+	start := min(src.log.Bounds().Start, to.Offset)
+	if replaced {
+		to.Offset, to.Gaps = start, nil
+	} else if to.Offset, err = s.offsetBeforeCut(ctx, src, to, end); err != nil {
+		return to, false, err
+	}
+	if to.Offset <= start {
+		to.Gaps = to.Gaps.with(0, start-1)
+	}
+	to.Topic, to.UpstreamEnd, to.Since = topic, 0, min(to.Since, to.Offset)
+	s.log.Warn("the upstream has lost records, and is sent again those that the box still has",
+		"topic", t.name, "partition", src.partition, "topic_replaced", replaced, "sending_from", to.Offset)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if replaced {
+		t.replacedAt, src.missing, src.lost = time.Now(), nil, nil
+	} else {
+		t.cutAt = time.Now()
+	}
+	return to, true, nil
+}
+
+// offsetBeforeCut returns where to go on from if the upstream partition has nothing of ours from end on. It is
+// exact if the last record there can be read. Otherwise each offset that was lost is taken for one of our records.
+func (s *session) offsetBeforeCut(ctx context.Context, src *source, at position, end int64) (int64, error) {
+	start, from := src.log.Bounds().Start, at.Offset
+	for wanted := at.UpstreamEnd - end; wanted > 0 && from > start; {
+		to := from
+		from = max(to-max(wanted, (at.Offset-to)/4), start)
+		_, err := eachCommitted(ctx, src.log, from, to, maxRecordBytes, func(r protocol.Record, whole bool) bool {
+			if whole && s.passes(r) && !at.Gaps.has(r.Offset) {
+				wanted--
+			}
+			return true
+		})
+		if err != nil { // what cannot be read is reported when its turn comes
+			return min(start, at.Offset), ctx.Err()
+		}
+	}
+	if !may(src.topic.detail, kadm.OpRead) {
+		return from, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+	defer cancel()
+	if last, same, err := s.lastRecordUpstream(ctx, src, at, end); err == nil && same {
+		from = max(from, last+1)
+	}
+	return from, nil
+}
