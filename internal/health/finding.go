@@ -66,6 +66,7 @@ var rules = []func(*Facts) []Finding{
 	queues,
 	stalledUpload,
 	stalledDownload,
+	bucketProof,
 	bucketRules,
 	closedListeners,
 	forwarding,
