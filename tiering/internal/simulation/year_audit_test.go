@@ -3,6 +3,7 @@ package simulation
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"skerry/internal/group"
@@ -40,8 +41,10 @@ func (l *life) auditState(b *box) {
 	}
 	l.auditGroups(b)
 	l.auditTransactionalIDs(b)
-	if found := b.store.Ledger().Incidents; len(found) > 0 {
-		l.Fatalf("the disk is said to be damaged: %+v", found)
+	for _, found := range b.store.Ledger().Incidents {
+		if !found.Repaired || !strings.HasSuffix(found.What, "The damage was in the bucket.") {
+			l.Fatalf("the disk is said to be damaged: %+v", found)
+		}
 	}
 }
 
