@@ -27,6 +27,7 @@ const (
 // smokeFlags leave out what needs Java or fio.
 var smokeFlags = []string{
 	"-brokers=skerry,skerry-syscall,loopback", "-scenarios=-clients", "-rounds=1", "-duration=200ms", "-size=60MB",
+	"-growth-scale=0.005",
 }
 
 type options struct {
@@ -38,10 +39,11 @@ func parseFlags(args []string) (*options, error) {
 	o := &options{Options: scenario.Options{Progress: os.Stderr}}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	var (
-		scenarios = flags.String("scenarios", "", fmt.Sprintf("run only these, or all but -NAME, separated by commas: %s", scenario.Names()))
-		brokers   = flags.String("brokers", "", fmt.Sprintf("measure only these, or all but -NAME: %s", report.Contenders))
-		size      = flags.String("size", "3GB", "what Bulk writes, and the replays and Start use")
-		smoke     = flags.Bool("smoke", false, "a short pass on Skerry alone: "+strings.Join(smokeFlags, " "))
+		scenarios = flags.String("scenarios", "", fmt.Sprintf(
+			"run only these, or all but -NAME, separated by commas; growth is every growth-NAME: %s", scenario.Names()))
+		brokers = flags.String("brokers", "", fmt.Sprintf("measure only these, or all but -NAME: %s", report.Contenders))
+		size    = flags.String("size", "3GB", "what Bulk writes, and the replays and Start use")
+		smoke   = flags.Bool("smoke", false, "a short pass on Skerry alone: "+strings.Join(smokeFlags, " "))
 	)
 	flags.IntVar(&o.Rounds, "rounds", 3, "turns that each broker takes at each scenario")
 	flags.DurationVar(&o.Duration, "duration", 3*time.Second, "length of a turn at Small; the other timed turns scale with it")
@@ -54,6 +56,11 @@ func parseFlags(args []string) (*options, error) {
 		o.Binary, err = filepath.Abs(path)
 		return err
 	})
+	flags.Func("baseline", "another `binary` of Skerry, which takes turns as skerry-baseline", func(path string) (err error) {
+		o.Baseline, err = filepath.Abs(path)
+		return err
+	})
+	flags.Float64Var(&o.GrowthScale, "growth-scale", 1, "the share of their sizes at which the growth cases run")
 	flags.BoolVar(&o.Profile, "profile", false, "save Skerry's CPU profile of each scenario's last round with the results")
 	flags.StringVar(&o.DataDir, "dir", ".cache", "a folder on the disk to measure")
 	flags.StringVar(&o.OutDir, "out", filepath.Join("bench", "results"), "the folder for results")
@@ -71,10 +78,10 @@ func parseFlags(args []string) (*options, error) {
 }
 
 func (o *options) complete(scenarios, brokers, size string) (err error) {
-	if o.Scenarios, err = choose(scenarios, scenario.Names()); err != nil {
+	if o.Scenarios, err = choose(expandGrowth(scenarios), scenario.Names()); err != nil {
 		return fmt.Errorf("-scenarios: %w", err)
 	}
-	if o.Contenders, err = choose(brokers, report.Contenders); err != nil {
+	if err := o.chooseBrokers(brokers); err != nil {
 		return fmt.Errorf("-brokers: %w", err)
 	}
 	if _, err := config.Parse(o.Config, config.Overrides{}); err != nil {
@@ -91,17 +98,54 @@ func (o *options) complete(scenarios, brokers, size string) (err error) {
 		return fmt.Errorf("-size must be at least %s", humanize.Bytes(minBulkBytes))
 	case o.Duration < minDuration:
 		return fmt.Errorf("-duration must be at least %s", minDuration)
+	case !(o.GrowthScale > 0 && o.GrowthScale <= 1):
+		return errors.New("-growth-scale must be above 0, and at most 1")
 	case o.Rounds < 1:
 		return errors.New("-rounds must be at least 1")
 	}
 	return nil
 }
 
+func (o *options) chooseBrokers(list string) (err error) {
+	if list == "" && !slices.ContainsFunc(o.Scenarios, func(name string) bool { return !scenario.IsGrowth(name) }) {
+		list = string(report.Skerry) // Kafka would be warmed for nothing
+	}
+	if o.Contenders, err = choose(list, report.Contenders); err != nil || o.Baseline != "" {
+		return err
+	}
+	if slices.Contains(words(list), string(report.SkerryBaseline)) {
+		return fmt.Errorf("%s needs its binary in -baseline", report.SkerryBaseline)
+	}
+	o.Contenders = slices.DeleteFunc(o.Contenders, func(c report.Contender) bool { return c == report.SkerryBaseline })
+	return nil
+}
+
+// expandGrowth replaces growth and -growth with the names of all the growth cases.
+func expandGrowth(list string) string {
+	var expanded []string
+	for _, word := range words(list) {
+		if word != "growth" && word != "-growth" {
+			expanded = append(expanded, word)
+			continue
+		}
+		for _, name := range scenario.Names() {
+			if scenario.IsGrowth(name) {
+				expanded = append(expanded, strings.TrimSuffix(word, "growth")+name)
+			}
+		}
+	}
+	return strings.Join(expanded, ",")
+}
+
+func words(list string) []string {
+	return strings.FieldsFunc(strings.ToLower(list), func(r rune) bool { return r == ',' || r == ' ' })
+}
+
 // choose picks from all by a list of names to take, or of -names to leave out.
 func choose[Name ~string](list string, all []Name) ([]Name, error) {
 	var taken, left []Name
-	for word := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }) {
-		name, leave := strings.CutPrefix(strings.ToLower(word), "-")
+	for _, word := range words(list) {
+		name, leave := strings.CutPrefix(word, "-")
 		switch {
 		case !slices.Contains(all, Name(name)):
 			return nil, fmt.Errorf("%q is not one of %s", name, all)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // SkerryOptions says how to run Skerry.
@@ -14,6 +15,8 @@ type SkerryOptions struct {
 	Config string   // the text of broker.toml
 	Env    []string // added to this process's environment
 	Args   []string // added to those of `skerry serve`
+	// Wrapper is a command that is given the broker's command line, and must exec it.
+	Wrapper []string
 	// Listeners are for a Config that has none of its own.
 	Listeners []Listener
 }
@@ -52,7 +55,7 @@ func Skerry(ctx context.Context, o SkerryOptions) (*Broker, error) {
 	}
 	b.AdminAddr, b.env = b.ports[1].Addr, append(b.env, o.Env...)
 	b.argv = []string{o.Binary, "serve", "--config", config, "--data-dir", b.DataDir, "--listen", b.Addr, "--admin", b.AdminAddr}
-	b.argv = append(b.argv, o.Args...)
+	b.argv = slices.Concat(o.Wrapper, b.argv, o.Args)
 	if err := b.start(ctx); err != nil {
 		return nil, err
 	}

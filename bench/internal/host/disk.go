@@ -3,7 +3,9 @@ package host
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,12 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const sectorBytes = 512
+
 // DeviceWritten counts the bytes ever written to the block device under dir.
 // Unlike /proc/PID/io it includes the filesystem's own writes, and counts a page
 // when it is written, not when it is dirtied. The error wraps fs.ErrNotExist
 // where there is no such device, as on an overlay or tmpfs.
 func DeviceWritten(dir string) (int64, error) {
-	const sectorBytes = 512
 	var stat unix.Stat_t
 	if err := unix.Stat(dir, &stat); err != nil {
 		return 0, fmt.Errorf("stat %s: %w", dir, err)
@@ -29,6 +32,22 @@ func DeviceWritten(dir string) (int64, error) {
 	var other, sectors int64
 	_, err = fmt.Sscan(string(text), &other, &other, &other, &other, &other, &other, &sectors)
 	return sectors * sectorBytes, err
+}
+
+// Allocated is the space that dir takes, as du counts it.
+func Allocated(dir string) (bytes int64, err error) {
+	err = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		var stat unix.Stat_t
+		if err == nil {
+			err = unix.Lstat(path, &stat)
+		}
+		bytes += stat.Blocks * sectorBytes
+		if errors.Is(err, fs.ErrNotExist) { // it was removed meanwhile
+			return nil
+		}
+		return err
+	})
+	return bytes, err
 }
 
 // DurableRate has fio write a new file in dir, direct and dsync, 256 KiB at

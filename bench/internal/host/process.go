@@ -49,6 +49,11 @@ func (p Process) Resident() (int64, error) { return p.memory("VmRSS") }
 // PeakResident is the most that Resident has been.
 func (p Process) PeakResident() (int64, error) { return p.memory("VmHWM") }
 
+// Written is the bytes that the process has sent to a disk, or has dirtied in the page cache.
+func (p Process) Written() (int64, error) {
+	return procNumber(fmt.Sprintf("/proc/%d/io", p), "write_bytes")
+}
+
 func (p Process) memory(name string) (int64, error) {
 	kib, err := procNumber(fmt.Sprintf("/proc/%d/status", p), name)
 	return kib << 10, err

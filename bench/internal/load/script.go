@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -32,6 +33,7 @@ const (
 )
 
 const (
+	zstdCodec         = 4
 	transactionalFlag = 0x10
 	controlFlag       = 0x20
 	// commitMarker is the key of a control record that commits.
@@ -106,21 +108,36 @@ func (s *Shape) firstPartition(frame int) int {
 // newBatch makes an uncompressed batch of random values. It has no producer id,
 // so it can be sent again and again unchanged.
 func newBatch(records, valueBytes int) []byte {
+	return encodeBatch(records, nil, func(int) kmsg.Record { return kmsg.Record{Value: randomBytes(valueBytes)} })
+}
+
+// encodeBatch compresses the records if it is given an encoder.
+func encodeBatch(records int, compressor *zstd.Encoder, makeRecord func(i int) kmsg.Record) []byte {
 	now := time.Now().UnixMilli()
 	batch := kmsg.RecordBatch{
 		PartitionLeaderEpoch: -1, Magic: 2, FirstTimestamp: now, MaxTimestamp: now,
 		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
 		LastOffsetDelta: int32(records - 1), NumRecords: int32(records),
 	}
+	var scratch []byte
 	for i := range records {
-		record := kmsg.Record{OffsetDelta: int32(i), Value: randomBytes(valueBytes)}
-		record.Length = int32(len(record.AppendTo(nil)) - 1) // a length of zero takes one byte
+		record := makeRecord(i)
+		record.OffsetDelta = int32(i)
+		scratch = record.AppendTo(scratch[:0])
+		record.Length = int32(len(scratch) - 1) // a length of zero takes one byte
 		batch.Records = record.AppendTo(batch.Records)
+	}
+	if compressor != nil {
+		batch.Attributes, batch.Records = zstdCodec, compressor.EncodeAll(batch.Records, nil)
 	}
 	b := batch.AppendTo(nil)
 	binary.BigEndian.PutUint32(b[batchLengthAt:], uint32(len(b)-batchLengthEnd))
-	binary.BigEndian.PutUint32(b[batchChecksumAt:], crc32.Checksum(b[batchCheckedAt:], castagnoli))
+	setChecksum(b)
 	return b
+}
+
+func setChecksum(batch []byte) {
+	binary.BigEndian.PutUint32(batch[batchChecksumAt:], crc32.Checksum(batch[batchCheckedAt:], castagnoli))
 }
 
 func randomBytes(n int) []byte {

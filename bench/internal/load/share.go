@@ -35,7 +35,8 @@ type worker struct {
 // JoinWorkers returns once every member has its partitions. Their connections end with ctx.
 func JoinWorkers(ctx context.Context, topic Topic, members int) (*Workers, error) {
 	ws := &Workers{topic: topic}
-	err := startAtEarliest(ctx, topic.Addr, topic.Name)
+	err := setConfigs(ctx, topic.Addr, kmsg.ConfigResourceTypeGroupConfig, topic.Name,
+		map[string]string{"share.auto.offset.reset": "earliest"})
 	for i := 0; err == nil && i < members; i++ {
 		w := &worker{acquired: map[int32][]kmsg.ShareFetchResponseTopicPartitionAcquiredRecord{}}
 		w.heartbeat = kmsg.ShareGroupHeartbeatRequest{Version: 1, GroupID: topic.Name, MemberID: fmt.Sprint("member-", i), SubscribedTopicNames: []string{topic.Name}}
@@ -63,18 +64,6 @@ func JoinWorkers(ctx context.Context, topic Topic, members int) (*Workers, error
 		return nil, fmt.Errorf("join a share group: %w", err)
 	}
 	return ws, nil
-}
-
-func startAtEarliest(ctx context.Context, addr, group string) error {
-	var resp kmsg.IncrementalAlterConfigsResponse
-	err := callOnce(ctx, addr, &kmsg.IncrementalAlterConfigsRequest{Version: 1, Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
-		ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group,
-		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "share.auto.offset.reset", Value: new("earliest")}},
-	}}}, &resp)
-	if err != nil || len(resp.Resources) == 0 {
-		return err
-	}
-	return kerr.ErrorForCode(resp.Resources[0].ErrorCode)
 }
 
 // join waits for coordinators that are still being created, and for an assignment.
@@ -105,6 +94,16 @@ func (ws *Workers) Close() {
 	for _, w := range ws.all {
 		w.close()
 	}
+}
+
+// Begin has each member fetch once, which starts the group on its partitions.
+func (ws *Workers) Begin() error {
+	for _, w := range ws.all {
+		if _, err := w.step(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Drain has the members accept a backlog, until the broker has acknowledged all

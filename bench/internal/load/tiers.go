@@ -38,6 +38,20 @@ func (t Topic) AwaitTiered(ctx context.Context) error {
 	}
 }
 
+// Uploaded reports whether the bucket holds all that the receipt covers.
+func (r *Receipt) Uploaded(ctx context.Context) (bool, error) {
+	last, err := r.Topic.listOffsets(ctx, latestTiered)
+	if err != nil {
+		return false, err
+	}
+	for partition, s := range r.spans {
+		if last[partition] < s.end()-1 {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
 // Replay reads the receipt back at so many bytes a second, over and over, for a time. It returns how much it read.
 func (r *Receipt) Replay(ctx context.Context, bytesPerSecond float64, length time.Duration) (int64, error) {
 	errEnough := errors.New("the time is up")

@@ -40,6 +40,26 @@ func CreateTopic(ctx context.Context, addr, name string, partitions int, configs
 	return topic, err
 }
 
+// Alter sets some of the topic's settings.
+func (t Topic) Alter(ctx context.Context, configs map[string]string) error {
+	return setConfigs(ctx, t.Addr, kmsg.ConfigResourceTypeTopic, t.Name, configs)
+}
+
+func setConfigs(ctx context.Context, addr string, kind kmsg.ConfigResourceType, name string, to map[string]string) error {
+	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kind, ResourceName: name}
+	for key, value := range to {
+		config := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Value: &value}
+		resource.Configs = append(resource.Configs, config)
+	}
+	req := kmsg.IncrementalAlterConfigsRequest{Version: 1}
+	req.Resources = append(req.Resources, resource)
+	var resp kmsg.IncrementalAlterConfigsResponse
+	if err := callOnce(ctx, addr, &req, &resp); err != nil || len(resp.Resources) == 0 {
+		return err
+	}
+	return kerr.ErrorForCode(resp.Resources[0].ErrorCode)
+}
+
 // Delete deletes the topic. The broker may remove its files later.
 func (t Topic) Delete(ctx context.Context) error {
 	req := kmsg.DeleteTopicsRequest{Version: 5, TimeoutMillis: int32(patience.Milliseconds()), TopicNames: []string{t.Name}}
@@ -73,6 +93,7 @@ func (t Topic) EndOffsets(ctx context.Context) ([]int64, error) {
 const (
 	latest        = -1
 	earliestLocal = -4
+	latestTiered  = -5
 )
 
 func (t Topic) listOffsets(ctx context.Context, timestamp int64) ([]int64, error) {
@@ -81,7 +102,7 @@ func (t Topic) listOffsets(ctx context.Context, timestamp int64) ([]int64, error
 		wanted.Partitions = append(wanted.Partitions,
 			kmsg.ListOffsetsRequestTopicPartition{Partition: p, CurrentLeaderEpoch: -1, Timestamp: timestamp})
 	}
-	req := kmsg.ListOffsetsRequest{Version: 8, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{wanted}}
+	req := kmsg.ListOffsetsRequest{Version: 9, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{wanted}}
 	var resp kmsg.ListOffsetsResponse
 	if err := callOnce(ctx, t.Addr, &req, &resp); err != nil {
 		return nil, err

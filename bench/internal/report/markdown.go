@@ -11,19 +11,29 @@ import (
 // the rows and columns that were not measured.
 func (r *Results) Markdown() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "Measured on %s, on %s.\n", r.Date.Format(time.DateOnly), r.Machine)
+	b.WriteString(r.measuredOn())
 	fmt.Fprintf(&b, "Each figure is the median of %s, with the lowest and highest in brackets.\n", r.rounds())
 	for _, note := range r.Notes {
 		fmt.Fprintln(&b, note)
 	}
-	for _, failure := range r.Failures {
-		fmt.Fprintf(&b, "\n**Failed:** %s\n", failure)
-	}
+	r.writeFailures(&b)
 	r.targetTable().write(&b, "Targets")
 	r.figureTable(comparedRows, Skerry, Kafka, KafkaFsync, Loopback, Fio).write(&b, "Figures")
-	r.backEndTable().write(&b, "io_uring against system calls")
+	r.pairTable(SkerrySyscall).write(&b, "io_uring against system calls")
+	r.pairTable(SkerryBaseline).write(&b, "Against the baseline")
 	r.figureTable(skerryRows, Skerry).write(&b, "Skerry alone")
+	r.writeGrowth(&b)
 	return b.String()
+}
+
+func (r *Results) measuredOn() string {
+	return fmt.Sprintf("Measured on %s, on %s.\n", r.Date.Format(time.DateOnly), r.Machine)
+}
+
+func (r *Results) writeFailures(b *strings.Builder) {
+	for _, failure := range r.Failures {
+		fmt.Fprintf(b, "\n**Failed:** %s\n", failure)
+	}
 }
 
 func (r *Results) targetTable() table {
@@ -71,16 +81,17 @@ func (r *Results) figureTable(rows []row, contenders ...Contender) table {
 	return t
 }
 
-func (r *Results) backEndTable() table {
-	t := table{header: []string{"Scenario", "Figure", titles[Skerry], titles[SkerrySyscall], "Ratio"}, textColumns: 2}
+// pairTable sets Skerry beside another build or configuration of itself.
+func (r *Results) pairTable(other Contender) table {
+	t := table{header: []string{"Scenario", "Figure", titles[Skerry], titles[other], "Ratio"}, textColumns: 2}
 	for _, row := range comparedRows {
-		ring, plain := r.Figures[row.figure][Skerry], r.Figures[row.figure][SkerrySyscall]
+		ours, theirs := r.Figures[row.figure][Skerry], r.Figures[row.figure][other]
 		switch {
-		case len(plain) == 0:
-		case len(ring) == 0:
-			t.rows = append(t.rows, append(row.heading(), "", plain.spread().format(""), ""))
+		case len(theirs) == 0:
+		case len(ours) == 0:
+			t.rows = append(t.rows, append(row.heading(), "", theirs.spread().format(""), ""))
 		default:
-			t.rows = append(t.rows, append(row.heading(), ring.spread().format(""), plain.spread().format(""), ratio(ring, plain).format("×")))
+			t.rows = append(t.rows, append(row.heading(), ours.spread().format(""), theirs.spread().format(""), ratio(ours, theirs).format("×")))
 		}
 	}
 	return t

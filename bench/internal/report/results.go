@@ -18,19 +18,20 @@ type Contender string
 
 // The contenders, under the names that the -brokers flag takes.
 const (
-	Skerry        Contender = "skerry"
-	SkerrySyscall Contender = "skerry-syscall"
-	Kafka         Contender = "kafka"
-	KafkaFsync    Contender = "kafka-fsync"
-	Loopback      Contender = "loopback"
-	Fio           Contender = "fio"
+	Skerry         Contender = "skerry"
+	SkerrySyscall  Contender = "skerry-syscall"
+	SkerryBaseline Contender = "skerry-baseline"
+	Kafka          Contender = "kafka"
+	KafkaFsync     Contender = "kafka-fsync"
+	Loopback       Contender = "loopback"
+	Fio            Contender = "fio"
 )
 
 // Contenders lists them all.
-var Contenders = []Contender{Skerry, SkerrySyscall, Kafka, KafkaFsync, Loopback, Fio}
+var Contenders = []Contender{Skerry, SkerrySyscall, SkerryBaseline, Kafka, KafkaFsync, Loopback, Fio}
 
 var titles = map[Contender]string{
-	Skerry: "Skerry", SkerrySyscall: "Skerry on system calls",
+	Skerry: "Skerry", SkerrySyscall: "Skerry on system calls", SkerryBaseline: "Baseline",
 	Kafka: "Kafka", KafkaFsync: "Kafka with fsync",
 	Loopback: "loopback", Fio: "fio",
 }
@@ -79,7 +80,7 @@ func Load(path string) (*Results, error) {
 	return &r, nil
 }
 
-// Save writes results.json, results.md and results.svg in dir. A copy of the
+// Save writes results.json, results.md, results.svg and growth.md in dir. A copy of the
 // JSON under the run's time survives the next run.
 func (r *Results) Save(dir string) error {
 	text, err := json.MarshalIndent(r, "", "  ")
@@ -94,6 +95,7 @@ func (r *Results) Save(dir string) error {
 		os.WriteFile(filepath.Join(dir, r.Date.Format("run-20060102-150405.json")), text, 0o644),
 		os.WriteFile(filepath.Join(dir, "results.json"), text, 0o644),
 		os.WriteFile(filepath.Join(dir, "results.md"), []byte(r.Markdown()), 0o644),
+		os.WriteFile(filepath.Join(dir, "growth.md"), []byte(r.growthMarkdown()), 0o644),
 		os.WriteFile(filepath.Join(dir, "results.svg"), []byte(r.chart()), 0o644),
 	)
 }

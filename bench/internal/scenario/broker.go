@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -83,6 +84,9 @@ func (b *bench) launchSkerry(ctx context.Context, c report.Contender, dir string
 		return nil, err
 	}
 	options := launch.SkerryOptions{Binary: b.Binary, Dir: dir, Config: config, Listeners: b.listenersFor(c, dir)}
+	if c == report.SkerryBaseline {
+		options.Binary = b.Baseline
+	}
 	if b.Profile {
 		options.Env = []string{"SKERRY_PPROF=1"}
 	}
@@ -118,6 +122,12 @@ func withSettings(config string, settings ...setting) (string, error) {
 
 // discard kills a broker and removes its data.
 func (b *bench) discard(br *broker) {
+	br.remove()
+	b.brokers = slices.DeleteFunc(b.brokers, func(other *broker) bool { return other == br })
+	b.topics = slices.DeleteFunc(b.topics, func(t topic) bool { return t.broker == br })
+}
+
+func (br *broker) remove() {
 	br.Kill()
 	// Many partitions go at once, since on a mount with discard each waits for the device.
 	var removals errgroup.Group
@@ -127,8 +137,6 @@ func (b *bench) discard(br *broker) {
 		removals.Go(func() error { return os.RemoveAll(filepath.Join(br.DataDir, partition)) })
 	}
 	_, _ = removals.Wait(), os.RemoveAll(br.dir) // the run's whole directory is removed at the end
-	b.brokers = slices.DeleteFunc(b.brokers, func(other *broker) bool { return other == br })
-	b.topics = slices.DeleteFunc(b.topics, func(t topic) bool { return t.broker == br })
 }
 
 func (br *broker) process() host.Process { return host.Process(br.PID()) }
@@ -175,6 +183,24 @@ func (c counters) minus(earlier counters) counters {
 	c.Syncs -= earlier.Syncs
 	c.BytesWritten -= earlier.BytesWritten
 	return c
+}
+
+// metric adds up the series of one of Skerry's metrics.
+func (br *broker) metric(ctx context.Context, name string) (sum float64, err error) {
+	body, err := br.get(ctx, "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(body)) {
+		if strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
+			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
+			if err != nil {
+				return 0, err
+			}
+			sum += value
+		}
+	}
+	return sum, nil
 }
 
 func (br *broker) get(ctx context.Context, path string) ([]byte, error) {

@@ -29,6 +29,8 @@ const (
 	recordObjectBytes = 1e6
 )
 
+var bucketKeys = []string{"AWS_ACCESS_KEY_ID=" + launch.AccessKey, "AWS_SECRET_ACCESS_KEY=" + launch.SecretKey}
+
 // A tiered is a Skerry whose archive is only in MinIO.
 type tiered struct {
 	*broker
@@ -60,7 +62,7 @@ func (b *bench) bucketReplay(ctx context.Context) error {
 	s.distant.Delay(bucketDelay)
 	if s.Broker, err = launch.Skerry(ctx, launch.SkerryOptions{
 		Binary: b.Binary, Dir: s.dir, Config: b.tieredConfig(s.store.Endpoint, "1s"),
-		Env: []string{"AWS_ACCESS_KEY_ID=" + launch.AccessKey, "AWS_SECRET_ACCESS_KEY=" + launch.SecretKey, "SKERRY_PPROF=1"},
+		Env: append([]string{"SKERRY_PPROF=1"}, bucketKeys...),
 	}); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -18,23 +19,26 @@ import (
 	"skerry/bench/internal/load"
 	"skerry/bench/internal/report"
 	"skerry/internal/config"
+	"skerry/internal/launch"
 )
 
 // Options shape a run.
 type Options struct {
-	Scenarios  []string
-	Contenders []report.Contender
-	Rounds     int
-	Duration   time.Duration // of a turn at Small; the other timed turns are multiples of it
-	BulkBytes  int64
-	WarmUp     time.Duration // the most that Kafka is warmed for
-	Hasty      bool          // skip the rehearsals and long waits, which only make the timing fair
-	Binary     string        // of Skerry
-	Config     string        // TOML for every Skerry
-	Profile    bool          // save Skerry's CPU profiles in OutDir
-	DataDir    string        // on the disk under test
-	OutDir     string
-	Progress   io.Writer
+	Scenarios   []string
+	Contenders  []report.Contender
+	Rounds      int
+	Duration    time.Duration // of a turn at Small; the other timed turns are multiples of it
+	BulkBytes   int64
+	WarmUp      time.Duration // the most that Kafka is warmed for
+	Hasty       bool          // skip the rehearsals and long waits, which only make the timing fair
+	Binary      string        // of Skerry
+	Baseline    string        // another binary of Skerry, or empty
+	GrowthScale float64       // the share of their sizes at which the growth cases run
+	Config      string        // TOML for every Skerry
+	Profile     bool          // save Skerry's CPU profiles in OutDir
+	DataDir     string        // on the disk under test
+	OutDir      string
+	Progress    io.Writer
 }
 
 // scenarios run in this order. The replays and Start use what Bulk wrote. Start
@@ -56,6 +60,12 @@ var scenarios = []struct {
 	{"groups", (*bench).manyGroups},
 	{"stored", (*bench).muchData},
 	{"flash", (*bench).flashWear},
+	{"growth-producers", producerGrowth.run},
+	{"growth-partitions", partitionGrowth.run},
+	{"growth-keys", keyGrowth.run},
+	{"growth-manifests", manifestGrowth.run},
+	{"growth-forward", forwardGrowth.run},
+	{"growth-delay", delayGrowth.run},
 	{"tls", (*bench).overTLS},
 	{"bulk", (*bench).bulk},
 	{"replay", (*bench).replay},
@@ -85,6 +95,8 @@ type bench struct {
 	topics     []topic   // to delete when the scenario ends
 	topicCount int
 	archives   map[*broker]*load.Receipt // what Bulk wrote last
+
+	growthStore *launch.ObjectStore // nil outside the growth cases
 }
 
 // Run saves the results after each scenario. One that fails does not stop the rest.
@@ -98,6 +110,9 @@ func Run(ctx context.Context, o Options) (*report.Results, error) {
 	if o.Config != "" {
 		b.note("Skerry has the extra settings %q.", o.Config)
 	}
+	if slices.Contains(o.Contenders, report.SkerryBaseline) {
+		b.note("The baseline is the binary %s.", filepath.Base(o.Baseline))
+	}
 	defer b.close()
 	if err := b.setUp(ctx); err != nil {
 		return nil, err
@@ -108,6 +123,9 @@ func Run(ctx context.Context, o Options) (*report.Results, error) {
 			continue
 		}
 		b.scenario = s.name
+		if !IsGrowth(s.name) {
+			b.closeGrowthStore()
+		}
 		if err := b.attempt(ctx, s.run); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", s.name, err))
 		}
@@ -132,7 +150,7 @@ func (b *bench) setUp(ctx context.Context) (err error) {
 	if b.dir, err = os.MkdirTemp(b.DataDir, "bench-"); err != nil {
 		return err
 	}
-	for _, c := range b.selected(report.Skerry, report.SkerrySyscall, report.Kafka, report.KafkaFsync) {
+	for _, c := range b.selected(withFsync...) {
 		if b.broker(c) != nil {
 			continue
 		}
@@ -203,6 +221,7 @@ func (b *bench) recordPeaks() error {
 }
 
 func (b *bench) close() {
+	b.closeGrowthStore()
 	for len(b.brokers) > 0 {
 		b.discard(b.brokers[0])
 	}
@@ -222,7 +241,7 @@ func (b *bench) note(format string, args ...any) {
 
 func (b *bench) logf(format string, args ...any) {
 	seconds := int(time.Since(b.began).Seconds())
-	fmt.Fprintf(b.Progress, "%2d:%02d %-12s %s\n", seconds/60, seconds%60, b.scenario, fmt.Sprintf(format, args...))
+	fmt.Fprintf(b.Progress, "%2d:%02d %-17s %s\n", seconds/60, seconds%60, b.scenario, fmt.Sprintf(format, args...))
 }
 
 func mebibytes(bytes int64) float64        { return float64(bytes) / (1 << 20) }

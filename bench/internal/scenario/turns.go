@@ -19,9 +19,11 @@ import (
 // Who takes part in a scenario.
 var (
 	// withFsync is every broker column.
-	withFsync = []report.Contender{report.Skerry, report.SkerrySyscall, report.Kafka, report.KafkaFsync}
+	withFsync = []report.Contender{
+		report.Skerry, report.SkerrySyscall, report.SkerryBaseline, report.Kafka, report.KafkaFsync,
+	}
 	// withoutFsync is for scenarios whose targets do not name Kafka with fsync.
-	withoutFsync = withFsync[:3]
+	withoutFsync = withFsync[:4]
 )
 
 // A turn is one contender's go at a load.
@@ -80,7 +82,7 @@ func (b *bench) takeTurn(ctx context.Context, t *turn, play func(*turn) error) e
 	if t.round == 0 {
 		round = "warm"
 	}
-	b.logf("%-4s %-14s %s", round, t.contender, strings.Join(t.progress, "; "))
+	b.logf("%-4s %-15s %s", round, t.contender, strings.Join(t.progress, "; "))
 	return nil
 }
 

@@ -1,0 +1,197 @@
+package scenario
+
+import (
+	"context"
+	"fmt"
+
+	"skerry/bench/internal/host"
+	"skerry/bench/internal/load"
+	"skerry/bench/internal/report"
+)
+
+// These growth cases build up state, and measure what it costs while it stands.
+var (
+	// The larger size is a day of one new producer a second.
+	producerGrowth = growthCase{name: report.Producers, usual: 8640, play: (*site).manyProducers}
+	// The larger size is the default limit.
+	partitionGrowth = growthCase{name: report.Partitions, usual: 5000, play: (*site).smallPartitions}
+)
+
+const (
+	changeBytes = 100
+	// changes is how many single records are averaged.
+	changes = 4
+	// topicPartitions is the most that one request may create.
+	topicPartitions = 10_000
+)
+
+// A checkpointer makes a broker take a checkpoint, which it otherwise does once a minute.
+// Each record of its topic starts a segment, and that is followed by one.
+type checkpointer struct {
+	*site
+	topic load.Topic
+}
+
+func (s *site) newCheckpointer(ctx context.Context) (checkpointer, error) {
+	topic, err := load.CreateTopic(ctx, s.Addr, "checkpoints", 1, map[string]string{"internal.segment.bytes": "1024"})
+	if err != nil {
+		return checkpointer{}, err
+	}
+	c := checkpointer{s, topic}
+	_, err = c.write(ctx)
+	return c, err
+}
+
+func (c checkpointer) write(ctx context.Context) (*load.Receipt, error) {
+	const overHalfASegment = 600
+	return c.topic.Touch(ctx, 1, overHalfASegment)
+}
+
+// flush returns once a checkpoint and the bucket have what the receipts cover.
+func (c checkpointer) flush(ctx context.Context, receipts ...*load.Receipt) error {
+	before, err := c.storageCounters(ctx)
+	if err != nil {
+		return err
+	}
+	own, err := c.write(ctx)
+	if err != nil {
+		return err
+	}
+	err = c.await(ctx, "a checkpoint", func() (bool, error) {
+		now, err := c.storageCounters(ctx)
+		return now.Checkpoints > before.Checkpoints, err
+	})
+	if err != nil {
+		return err
+	}
+	return c.awaitUploads(ctx, append(receipts, own)...)
+}
+
+func (s *site) manyProducers(ctx context.Context) error {
+	c, err := s.newCheckpointer(ctx)
+	if err != nil {
+		return err
+	}
+	topic, err := load.CreateTopic(ctx, s.Addr, "cron", 1, nil)
+	if err != nil {
+		return err
+	}
+	_, err = s.measureWork(ctx, func() error {
+		receipt, err := topic.ProduceOnceEach(ctx, s.size, changeBytes)
+		if err != nil {
+			return err
+		}
+		s.receipts = append(s.receipts, receipt)
+		return c.flush(ctx, receipt)
+	})
+	if err != nil {
+		return err
+	}
+	// One more producer changes the state that has grown.
+	return s.measureStanding(ctx, c, func() (*load.Receipt, error) { return topic.ProduceOnceEach(ctx, 1, changeBytes) })
+}
+
+func (s *site) smallPartitions(ctx context.Context) error {
+	c, err := s.newCheckpointer(ctx)
+	if err != nil {
+		return err
+	}
+	// The checkpointer's partition and this one count towards the size.
+	busy, err := load.CreateTopic(ctx, s.Addr, "busy", 1, nil)
+	if err != nil {
+		return err
+	}
+	quiet := max(s.size-2, 1)
+	var before int64
+	_, err = s.measureWork(ctx, func() (err error) {
+		if before, err = host.Allocated(s.DataDir); err != nil {
+			return err
+		}
+		if err := s.touchNewPartitions(ctx, quiet); err != nil {
+			return err
+		}
+		return c.flush(ctx, s.receipts...)
+	})
+	if err != nil {
+		return err
+	}
+	after, err := host.Allocated(s.DataDir)
+	if err != nil {
+		return err
+	}
+	s.figures[report.DiskEach] = float64(after-before) / 1024 / float64(quiet)
+	return s.measureStanding(ctx, c, func() (*load.Receipt, error) { return busy.Touch(ctx, 1, changeBytes) })
+}
+
+func (s *site) touchNewPartitions(ctx context.Context, partitions int) error {
+	for made := 0; made < partitions; made += topicPartitions {
+		topic, err := load.CreateTopic(ctx, s.Addr, fmt.Sprint("quiet", made), min(partitions-made, topicPartitions), nil)
+		if err != nil {
+			return err
+		}
+		receipt, err := topic.Touch(ctx, topic.Partitions, 200)
+		if err != nil {
+			return err
+		}
+		s.receipts = append(s.receipts, receipt)
+	}
+	return nil
+}
+
+// measureStanding measures a small change, an idle second and a restart, and then reads everything back.
+func (s *site) measureStanding(ctx context.Context, c checkpointer, change func() (*load.Receipt, error)) error {
+	if err := s.measureChanges(ctx, c, change); err != nil {
+		return err
+	}
+	if err := s.measureIdle(ctx); err != nil {
+		return err
+	}
+	if err := s.restart(ctx); err != nil {
+		return err
+	}
+	s.figures[report.RestartTime] = milliseconds(s.StartedIn)
+	return s.readBack(ctx)
+}
+
+func (s *site) measureChanges(ctx context.Context, c checkpointer, change func() (*load.Receipt, error)) error {
+	count := changes
+	if s.bench.Hasty {
+		count = 1
+	}
+	spent, err := s.measure(ctx, func() error {
+		for range count {
+			receipt, err := change()
+			if err != nil {
+				return err
+			}
+			s.receipts = append(s.receipts, receipt)
+			if err := c.flush(ctx, receipt); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		s.figures[report.ChangeCPU] = milliseconds(spent.cpu) / float64(count)
+		s.figures[report.ChangeFlash] = float64(spent.flash) / 1e3 / float64(count)
+		s.recordUplink(report.ChangeUplink, float64(spent.uplink)/1e3/float64(count))
+	}
+	return err
+}
+
+func (s *site) measureIdle(ctx context.Context) error {
+	before, err := s.usage()
+	if err != nil {
+		return err
+	}
+	if err := load.Sleep(ctx, s.bench.Duration); err != nil {
+		return err
+	}
+	after, err := s.usage()
+	if err == nil {
+		seconds := s.bench.Duration.Seconds()
+		s.figures[report.IdleCPU] = milliseconds(after.cpu-before.cpu) / seconds
+		s.figures[report.IdleFlash] = float64(after.flash-before.flash) / 1e3 / seconds
+	}
+	return err
+}
