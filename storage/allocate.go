@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// A segment's file doubles between these steps, so that thousands of quiet
-	// partitions take little space and a busy one allocates seldom.
-	minAllocation = 64 << 10
-	maxAllocation = 64 << 20
+	// A segment's file starts with one block, and grows fourfold until a step is smallAllocation. It then doubles, up to
+	// steps of maxAllocation. So thousands of quiet partitions take little space, and a busy one allocates seldom.
+	smallAllocation = 64 << 10
+	maxAllocation   = 64 << 20
 )
 
 // allocate makes the segment's file long enough for bytes that have been
@@ -25,7 +25,10 @@ func (s *Store) allocate(seg *segment, end int64) error {
 func (s *Store) allocateFor(d *demand, end int64) error {
 	sp, seg, least := &s.space, d.segment, s.ceil(end)
 	// Where room is scarce, what all logs take ahead stays a small share of it.
-	step := min(max(end, minAllocation), maxAllocation, sp.room()/int64(4*len(s.logs)))
+	step := min(max(end, min(3*end, smallAllocation)), maxAllocation, sp.room()/int64(4*len(s.logs)))
+	if end <= s.block {
+		step = 0
+	}
 	size := max(least, s.ceil(min(end+step, seg.maxBytes())))
 	// The broker's own records go on, and a transaction must be able to end.
 	privileged := d.marker || seg.log.config.Internal
@@ -90,6 +93,7 @@ func (s *Store) extend(seg *segment, least, size int64, privileged bool) error {
 func (s *Store) book(seg *segment, fileBytes int64) {
 	before := seg.footprint()
 	seg.fileBytes = fileBytes
+	s.space.logs.note(seg.log)
 	more := seg.footprint() - before
 	s.space.free, s.space.unspent = s.space.free-more, s.space.unspent-more
 }

@@ -46,6 +46,7 @@ type spaceState struct {
 	unborn     bool
 	unfinished *cut
 
+	logs     logSpace
 	eviction eviction
 	counts   SpaceCounts
 	wake     signal
@@ -102,14 +103,36 @@ func (s *Store) usage() (used, leaving int64) {
 			}
 		}
 	}
-	used = s.identity.JournalBytes + s.reserve.Size() + leaving
-	for _, l := range s.logs {
-		used += s.block // its directory
-		for _, seg := range l.segments {
-			used += seg.footprint()
-		}
+	return s.identity.JournalBytes + s.reserve.Size() + leaving + s.space.logs.bytes(), leaving
+}
+
+// logSpace sums up the disk space of all logs, and looks only at those that have changed.
+type logSpace struct {
+	total     int64
+	uncounted []*Log
+}
+
+// note follows whatever may change the footprint of a log's segments.
+func (ls *logSpace) note(l *Log) {
+	if !l.uncounted {
+		l.uncounted, ls.uncounted = true, append(ls.uncounted, l)
 	}
-	return used, leaving
+}
+
+func (ls *logSpace) bytes() int64 {
+	for _, l := range ls.uncounted {
+		var bytes int64
+		if !l.deleted {
+			bytes = l.store.block // its directory
+			for _, seg := range l.segments {
+				bytes += seg.footprint()
+			}
+		}
+		ls.total += bytes - l.counted.diskBytes
+		l.counted.diskBytes, l.uncounted = bytes, false
+	}
+	ls.uncounted = nil
+	return ls.total
 }
 
 // footprint is the disk space that the segment's files take.
@@ -159,6 +182,7 @@ func (s *Store) measureFiles() {
 			return err
 		})
 		seg.fileBytes = max(seg.fileBytes, size)
+		s.space.logs.note(seg.log)
 	}
 }
 

@@ -25,6 +25,8 @@ type changes struct {
 	since    time.Time
 	urgent   bool // files wait for a checkpoint before they can be removed or compacted
 	due      bool
+	// forgetful has the logs in which producers have expired. That goes along with a checkpoint, and causes none.
+	forgetful map[*Log]bool
 
 	turn        int // the segment that was last written back
 	pagesWanted int
@@ -33,7 +35,19 @@ type changes struct {
 	cut       *cut
 }
 
+// touch follows every change to what is stored of a log.
+func (c *changes) touch(l *Log) {
+	l.store.space.logs.note(l)
+}
+
+// noteLog follows any change to a log but an append.
 func (c *changes) noteLog(l *Log) {
+	l.reshaped = true
+	c.include(l)
+}
+
+func (c *changes) include(l *Log) {
+	c.touch(l)
 	if len(c.logs) == 0 {
 		c.since = time.Now()
 	}
@@ -42,11 +56,20 @@ func (c *changes) noteLog(l *Log) {
 	}
 }
 
+func (c *changes) noteForgetful(l *Log) {
+	if c.forgetful == nil {
+		c.forgetful = map[*Log]bool{}
+	}
+	c.forgetful[l] = true
+	c.touch(l)
+}
+
 func (c *changes) noteSegment(seg *segment) {
 	if !seg.changed {
 		seg.changed, c.segments = true, append(c.segments, seg)
-		c.noteLog(seg.log)
 	}
+	c.include(seg.log)
+	seg.log.reshaped = seg.log.reshaped || seg.sealed
 }
 
 // checkpointDue waits longer when many segments have changed, since each then
@@ -98,6 +121,12 @@ func (s *Store) cut() {
 		}
 	}
 	c.spares = s.dueSpares()
+	s.producers.pack(s.changes.logs)
+	for l := range s.changes.forgetful {
+		if !l.changed && !l.deleted {
+			s.changes.logs = append(s.changes.logs, l)
+		}
+	}
 	var state []byte
 	for _, l := range s.changes.logs {
 		l.changed, state = false, state[:0]
@@ -261,6 +290,8 @@ func (s *Store) published(c *cut) {
 		seg.index.Stored(sc.index.Due(sc.sealed))
 		seg.aborts.Stored(sc.aborts.Due(sc.sealed))
 		seg.linked, seg.settled = true, sc.sealed
+		s.tails[seg] = struct{}{}
+		s.space.logs.note(seg.log)
 		if sc.sealed && seg.log.config.Internal {
 			s.wakeCleaner.send()
 		}

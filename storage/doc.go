@@ -16,7 +16,7 @@
 //
 //	admit.go       memory, journal and disk are found to have room for it
 //	allocate.go    ... its segment's file grows, or roll.go begins another
-//	producers.go   ... and its sequence number is checked
+//	producers.go   ... and its sequence number is checked, within producer_limits.go
 //	append.go      it gets an offset and is copied to the segment's tail, in memory
 //	change.go      ... perhaps together with changes to other logs
 //	commit.go      all that is pending becomes one journal record, of entry.go's entries

@@ -60,6 +60,7 @@ func (e entry) apply(l *Log) error {
 	case entryCreate:
 		l.segments, l.epochs = []*segment{l.newSegment(0, 0)}, []epoch{{number: int32(e.number)}}
 		l.store.logs[l.id] = l
+		l.store.noteConfig(l)
 	case entryDelete:
 		l.remove(e.number)
 	case entryRoll:

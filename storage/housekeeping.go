@@ -38,7 +38,7 @@ func (s *Store) runHousekeeping(ctx context.Context) {
 			s.report("apply retention", s.applyRetention(s.Clock().Now()))
 		case <-s.schedule.producers.C:
 			s.mu.Lock()
-			s.expireProducers(s.Clock().Now(), s.options.ProducerExpiry)
+			s.producers.expireAll(s.logs, staleAfter(s, s.Clock().Now(), s.options.ProducerExpiry))
 			s.mu.Unlock()
 		}
 	}
@@ -79,22 +79,35 @@ func (s *Store) tick(seen Seq) Seq {
 	return s.lastSeq()
 }
 
+// residentTails is the segments that a checkpoint has written, and whose tails may still be in memory.
+type residentTails map[*segment]struct{}
+
+// release drops the written tails of logs that have not changed since the last call, and reports whether there were any.
+func (r residentTails) release() (released bool) {
+	for seg := range r {
+		t := &seg.tail
+		if seg.log.lastSeq == seg.log.sweptSeq && !seg.buried && t.Start() < t.Size() && t.Written() == t.Size() {
+			t.Drop()
+			released = true
+		}
+		if seg.buried || t.Start() == t.Size() {
+			delete(r, seg)
+		}
+	}
+	for seg := range r {
+		seg.log.sweptSeq = seg.log.lastSeq
+	}
+	return released
+}
+
 func (s *Store) releaseIdleTails() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	released := false
-	for _, l := range s.logs {
-		idle := l.lastSeq == l.sweptSeq
-		l.sweptSeq = l.lastSeq
-		for _, seg := range l.segments {
-			if t := &seg.tail; idle && t.Start() < t.Size() && t.Written() == t.Size() {
-				t.Drop()
-				released = true
-			}
-		}
-	}
-	if released {
+	if s.tails.release() {
 		s.pool.Shrink()
+	}
+	if len(s.tails) == 0 {
+		s.tails = residentTails{} // a map keeps the size that it once had
 	}
 }
 

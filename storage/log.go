@@ -38,6 +38,12 @@ type Log struct {
 
 	cleaning bool // a round is under way
 
+	// counted is what the store's totals have for the log.
+	counted struct {
+		diskBytes     int64
+		producerBytes int
+	}
+
 	tieredEnd int64  // its end in the last snapshot that the second tier holds whole
 	arrival   uint64 // the store's count of downloads, when one last ended for this log
 	mirrored  bool   // it only shows what another store has put in the second tier
@@ -51,6 +57,8 @@ type Log struct {
 	configured    bool
 	owesEpoch     bool // it is async, and has yet to raise its epoch after a crash
 	changed       bool // since the last checkpoint
+	reshaped      bool // by more than appends to its active segment
+	uncounted     bool // its size on the disk may have changed since it was counted
 	deleted       bool
 }
 
@@ -84,11 +92,22 @@ func (l *Log) Configure(config LogConfig) {
 	}
 	first := !l.configured
 	l.config, l.configured = config, true
+	s.noteConfig(l)
 	if first && config.Async && s.crashed {
 		l.owesEpoch = true
 		if s.admitOne(demand{log: l, optional: true}) != nil {
 			s.owesEpochs = true
 		}
+	}
+}
+
+func (s *Store) noteConfig(l *Log) {
+	switch {
+	case l.deleted: // its id may be a later mirror's
+	case l.config.Compact:
+		s.compacted[l.id] = l
+	default:
+		delete(s.compacted, l.id)
 	}
 }
 
@@ -182,10 +201,8 @@ func (l *Log) describe(batch protocol.Batch, now int64) {
 		l.addTransactional(batch)
 	}
 	seg.describe(batch, now)
-	if l.tracks(batch) && l.producers.Add(batch, now) {
-		l.store.producers.total++
-	}
 	l.store.changes.noteSegment(seg)
+	l.noteProducer(batch, now)
 }
 
 // roll starts a segment, which is a piece of the last if origin is above 0.
@@ -236,7 +253,9 @@ func (l *Log) remove(name int64) {
 	}
 	l.deleted = true
 	delete(s.logs, l.id)
+	delete(s.compacted, l.id)
 	s.producers.total -= l.producers.Len()
+	s.producers.recount(l)
 	s.buryLog(l)
 	l.wakeWatchers()
 }

@@ -1,28 +1,11 @@
 package storage
 
 import (
-	"time"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/protocol"
 	"skerry/storage/internal/producers"
 )
-
-const (
-	// maxProducers bounds pairs of an idempotent producer and a partition.
-	maxProducers = 100_000
-	// At that bound, producers expire after this instead. It is well past any client's retries.
-	crowdedExpiry = 15 * time.Minute
-)
-
-type producerCount struct {
-	total     int
-	lastSweep int64
-	swept     time.Time
-	departed  producers.Departed
-	refused   producers.Refused
-}
 
 // Producer is the state of an idempotent producer in one log.
 type Producer struct {
@@ -63,8 +46,6 @@ func (l *Log) describeProducer(id int64, p *producers.Producer) Producer {
 	}
 }
 
-func (s *Store) producerLimit() int { return s.Scale().Of(maxProducers) }
-
 // KnowsProducer reports whether Producers would list the id.
 func (l *Log) KnowsProducer(id int64) bool {
 	l.store.mu.Lock()
@@ -72,37 +53,16 @@ func (l *Log) KnowsProducer(id int64) bool {
 	return l.producers.Knows(id)
 }
 
-// errTooManyProducers is made once, since a broker at the limit refuses batches by the thousand.
-var errTooManyProducers = protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the broker already tracks as many active producers as its memory_limit allows: reuse producers")
-
 // checkProducer returns the first copy of a batch that is a retry.
 func (l *Log) checkProducer(batch protocol.Batch, now int64) (*producers.Batch, error) {
 	first, err := l.producers.Check(batch, l.next() == 0 && !l.mayGoOn(batch.ProducerID()))
 	if first == nil && err == nil && !batch.IsTransactional() && l.open.Has(batch.ProducerID()) {
 		err = protocol.Errorf(kerr.InvalidTxnState, "producer %d has an open transaction, but its batch is not transactional", batch.ProducerID())
 	}
-	if err == nil && !l.producers.Knows(batch.ProducerID()) {
-		err = l.checkNewProducer(batch, now)
+	if first == nil && err == nil {
+		err = l.store.producers.admit(l, batch, now)
 	}
 	return first, err
-}
-
-func (l *Log) checkNewProducer(batch protocol.Batch, now int64) error {
-	s, c := l.store, &l.store.producers
-	if err := c.refused.Check(int64(l.id), batch); err != nil {
-		return err
-	}
-	// Each request has its own now, so an earlier one is no sign that the clock went back.
-	if c.total >= s.producerLimit() && (now-c.lastSweep > 1000 || time.Since(c.swept) > time.Second) {
-		s.expireProducers(now, crowdedExpiry)
-		c.lastSweep, c.swept = max(c.lastSweep, now), time.Now()
-	}
-	if c.total >= s.producerLimit() {
-		c.refused.Add(int64(l.id), batch)
-		return errTooManyProducers
-	}
-	c.refused.Remove(int64(l.id), batch)
-	return nil
 }
 
 // SetName tells the store what producers call the log, which is not stored. Those that
@@ -120,17 +80,23 @@ func (l *Log) mayGoOn(producer int64) bool {
 	return s.producers.departed.Has(l.name, producer) || l.epoch() > 0 && producer>>idBits < int64(s.journal.Head().Boot)
 }
 
-// tracks reports whether a stored batch goes into the table of producers. A marker
+// noteProducer takes a stored batch into the table of producers. A marker
 // cannot be refused, so past the limit it leaves out a producer that wrote nothing here.
-func (l *Log) tracks(batch protocol.Batch) bool {
-	id := batch.ProducerID()
-	return id >= 0 && (!batch.IsControl() || l.store.producers.total < l.store.producerLimit() || l.producers.Knows(id))
+func (l *Log) noteProducer(batch protocol.Batch, now int64) {
+	all, id := &l.store.producers, batch.ProducerID()
+	if id < 0 || batch.IsControl() && !all.hasRoom(l) && !l.producers.Knows(id) {
+		return
+	}
+	had := l.producers.Len()
+	if l.producers.Add(batch, now) {
+		all.total += l.producers.Len() - had
+		all.noteUnpacked(l)
+	}
 }
 
-func (s *Store) expireProducers(now int64, silence time.Duration) {
-	at := s.Clock().At(now)
-	stale := func(lastWrite int64) bool { return at.Age(lastWrite) > silence.Milliseconds() }
-	for _, l := range s.logs {
-		s.producers.total -= l.producers.Expire(stale, l.open.Has, &s.producers.departed)
-	}
+// forgetProducer is told of each producer that leaves the log's table.
+func (l *Log) forgetProducer(id int64) {
+	l.store.producers.total--
+	l.store.producers.departed.Expired(id)
+	l.store.changes.noteForgetful(l)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -24,40 +25,67 @@ type scrubPlace struct {
 }
 
 func (s *Store) runScrub(ctx context.Context) {
+	var plan scrubPlan
 	for pause := firstScrubPause; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pause):
 		}
-		steps, err := s.scrubStep(ctx)
+		err := s.scrubStep(ctx, &plan)
 		if ctx.Err() == nil {
 			s.report("scrub", err)
 		}
-		pause = min(max(scrubPeriod/time.Duration(max(steps, 1)), minScrubPause), maxScrubPause)
+		pause = min(max(scrubPeriod/time.Duration(max(plan.steps, 1)), minScrubPause), maxScrubPause)
 	}
 }
 
-// nextToScrub returns the first local segment from a place on, going round, and the number of steps in a pass.
-func (s *Store) nextToScrub(from scrubPlace) (next *segment, steps int64) {
-	var first *segment
-	for id, l := range s.logs {
+// scrubPlan spares each step a look at all logs.
+type scrubPlan struct {
+	logs  []LogID // with local records, in order
+	steps int64   // in a pass
+	made  time.Time
+}
+
+func scrubbable(seg *segment) bool { return !seg.remote && seg.size() > 0 }
+
+// renew makes the plan again, if it is old.
+func (p *scrubPlan) renew(logs map[LogID]*Log) {
+	if time.Since(p.made) < maxScrubPause {
+		return
+	}
+	*p = scrubPlan{logs: p.logs[:0], made: time.Now()}
+	for id, l := range logs {
+		before := p.steps
 		for _, seg := range l.segments {
-			if seg.remote || seg.size() == 0 {
-				continue
-			}
-			if steps += 1 + seg.size()/scrubBytes; first == nil || id < first.log.id {
-				first = seg
-			}
-			if (id > from.log || id == from.log && seg.index.End().Offset > from.offset) && (next == nil || id < next.log.id) {
-				next = seg
+			if scrubbable(seg) {
+				p.steps += 1 + seg.size()/scrubBytes
 			}
 		}
+		if p.steps > before {
+			p.logs = append(p.logs, id)
+		}
 	}
-	if next == nil {
-		next = first
+	slices.Sort(p.logs)
+}
+
+// next returns the first local segment from a place on, going round, or nil.
+func (p *scrubPlan) next(logs map[LogID]*Log, from scrubPlace) *segment {
+	first, _ := slices.BinarySearch(p.logs, from.log)
+	for turn := 0; len(p.logs) > 0 && turn <= len(p.logs); turn++ {
+		l := logs[p.logs[(first+turn)%len(p.logs)]]
+		if l == nil {
+			continue
+		}
+		segments := l.segments
+		if turn == 0 && l.id == from.log {
+			segments = l.segmentsFrom(from.offset)
+		}
+		if i := slices.IndexFunc(segments, scrubbable); i >= 0 {
+			return segments[i]
+		}
 	}
-	return next, steps
+	return nil
 }
 
 // anyScrubPlace picks one at random, by size.
@@ -76,13 +104,14 @@ func (s *Store) anyScrubPlace() (place scrubPlace) {
 }
 
 // scrubStep checks the next scrubBytes, and moves on even if it fails. It takes the lock itself, and does I/O.
-func (s *Store) scrubStep(ctx context.Context) (steps int64, err error) {
+func (s *Store) scrubStep(ctx context.Context, plan *scrubPlan) error {
 	s.mu.Lock()
 	place := s.damage.scrubbed
-	seg, steps := s.nextToScrub(place)
+	plan.renew(s.logs)
+	seg := plan.next(s.logs, place)
 	if seg == nil {
 		s.mu.Unlock()
-		return 0, nil
+		return nil
 	}
 	end, spared := seg.index.End().Offset, seg.spared
 	s.mu.Unlock()
@@ -100,7 +129,7 @@ func (s *Store) scrubStep(ctx context.Context) (steps int64, err error) {
 		err = seg.failed(err)
 		s.damage.scrubbed = scrubPlace{place.log, end}
 	}
-	return steps, err
+	return err
 }
 
 func (in *inspection) scrub(ctx context.Context, offset, spared int64) (next int64, err error) {

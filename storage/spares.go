@@ -26,15 +26,20 @@ type spareCut struct {
 }
 
 func (s *Store) dueSpares() (due []spareCut) {
-	for _, l := range s.logs {
-		if !l.hasSpares() {
-			continue
-		}
+	add := func(l *Log) {
 		for _, seg := range l.segments {
 			if !seg.remote && seg.spared < seg.size() {
 				seg.retain()
 				due = append(due, spareCut{segment: seg, size: seg.size()})
 			}
+		}
+	}
+	if catalog := s.logs[CatalogLog]; catalog != nil {
+		add(catalog)
+	}
+	for id, l := range s.compacted {
+		if l.hasSpares() && id != CatalogLog {
+			add(l)
 		}
 	}
 	return due
@@ -43,6 +48,7 @@ func (s *Store) dueSpares() (due []spareCut) {
 func (c spareCut) end() {
 	if c.reached {
 		c.segment.spared = c.size
+		c.segment.log.store.space.logs.note(c.segment.log)
 	}
 	c.segment.release()
 }

@@ -69,29 +69,45 @@ func decodeStoreState(b []byte) (storeState, error) {
 	return st, r.Complete()
 }
 
-func (l *Log) appendState(b []byte) []byte {
+func (l *Log) appendState(b []byte) []byte { return l.appendWith(b, l.segments, &l.producers) }
+
+// appendHead is appendState with only the given segments, and no producers.
+func (l *Log) appendHead(b []byte, segments []*segment) []byte {
+	return l.appendWith(b, segments, new(producers.Table))
+}
+
+func (l *Log) appendWith(b []byte, segments []*segment, table *producers.Table) []byte {
 	b = appendVarlongs(b, l.start, l.cleanedTo)
 	b = kbin.AppendCompactArrayLen(b, len(l.epochs))
 	for _, e := range l.epochs {
 		b = appendVarlongs(b, int64(e.number), e.start)
 	}
-	b = kbin.AppendCompactArrayLen(b, len(l.segments))
-	for _, seg := range l.segments {
+	b = kbin.AppendCompactArrayLen(b, len(segments))
+	for _, seg := range segments {
 		b = seg.appendState(b)
 	}
-	return l.appendTiers(l.open.AppendTo(l.producers.AppendTo(b)))
+	return l.appendTiers(l.open.AppendTo(table.AppendTo(b)), segments)
 }
 
 // appendTiers adds nothing for a log that has never had to do with a second tier.
-func (l *Log) appendTiers(b []byte) []byte {
-	if l.tieredEnd == 0 && !l.mirrored && !slices.ContainsFunc(l.segments, func(seg *segment) bool { return seg.origin > 0 || seg.uploaded > 0 }) {
+func (l *Log) appendTiers(b []byte, segments []*segment) []byte {
+	tiered := func(seg *segment) bool { return seg.origin > 0 || seg.uploaded > 0 }
+	if l.tieredEnd == 0 && !l.mirrored && !slices.ContainsFunc(segments, tiered) {
 		return b
 	}
 	b = kbin.AppendBool(kbin.AppendVarlong(b, l.tieredEnd), l.mirrored)
-	for _, seg := range l.segments {
-		b = kbin.AppendBool(appendVarlongs(b, seg.origin, seg.uploaded), seg.remote)
+	for _, seg := range segments {
+		b = seg.appendTier(b)
 	}
 	return b
+}
+
+func (seg *segment) appendTier(b []byte) []byte {
+	return kbin.AppendBool(appendVarlongs(b, seg.origin, seg.uploaded), seg.remote)
+}
+
+func (seg *segment) decodeTier(r *kbin.Reader) {
+	seg.origin, seg.uploaded, seg.remote = r.Varlong(), r.Varlong(), r.Bool()
 }
 
 func (l *Log) decodeTiers(r *kbin.Reader) {
@@ -100,7 +116,7 @@ func (l *Log) decodeTiers(r *kbin.Reader) {
 	}
 	l.tieredEnd, l.mirrored = r.Varlong(), r.Bool()
 	for _, seg := range l.segments {
-		seg.origin, seg.uploaded, seg.remote = r.Varlong(), r.Varlong(), r.Bool()
+		seg.decodeTier(r)
 	}
 }
 

@@ -50,12 +50,14 @@ type Store struct {
 	mu        sync.Mutex
 	progress  sync.Cond // broadcast when whatever a writer may be waiting for changes
 	logs      map[LogID]*Log
+	compacted map[LogID]*Log // those of them with LogConfig.Compact
+	tails     residentTails
 	pool      *tail.Pool
 	journal   *journal.Journal
 	commits   commits
 	changes   changes
 	graves    []*grave
-	producers producerCount
+	producers allProducers
 	tier      tierState
 	clock     clockState
 	damage    damageState
@@ -96,6 +98,10 @@ func openToServe(options Options) (*Store, error) {
 	s.schedule = newSchedule(options.Tuning)
 	s.reserve.Check()
 	s.mu.Lock()
+	for _, l := range s.logs {
+		s.space.logs.note(l)
+		s.producers.recount(l)
+	}
 	_ = s.measure() // a round of runSpace reports a failure
 	s.mu.Unlock()
 	var background context.Context
@@ -133,6 +139,8 @@ func newStore(options Options, id identity) *Store {
 		files:       filecache.New(options.FS, options.OpenFiles),
 		slowReads:   make(chan struct{}, 2),
 		logs:        map[LogID]*Log{},
+		compacted:   map[LogID]*Log{},
+		tails:       residentTails{},
 		failed:      make(chan struct{}),
 		wakeFlusher: newSignal(),
 		wakeCleaner: newSignal(),
@@ -143,6 +151,7 @@ func newStore(options Options, id identity) *Store {
 		tier:              tierState{rolled: newSignal()},
 	}
 	s.progress.L = &s.mu
+	s.producers.init(options.Scale)
 	s.reserve = reserve.New(s.fs, s.reserveBytes)
 	s.space.wake, s.space.unspent, s.space.dropBytes = newSignal(), math.MaxInt64/2, math.MaxInt64
 	s.space.segmentBytes.Store(math.MaxInt64)

@@ -1,7 +1,6 @@
 package producers
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -43,7 +42,10 @@ func (d *Departed) Add(name int64, t *Table) {
 	if d.expired > 0 {
 		d.add(idRange{name, 0, d.expired})
 	}
-	ids := slices.Sorted(maps.Keys(t.byID))
+	var ids []int64
+	for id := range t.All() {
+		ids = append(ids, id)
+	}
 	if len(ids) > maxRangesOfLog {
 		d.add(idRange{name, ids[0], ids[len(ids)-1]})
 		return

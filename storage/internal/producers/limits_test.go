@@ -31,12 +31,18 @@ func TestATableReadsBack(t *testing.T) {
 	limittest.Each(t, 16, func(t *rapid.T) (table Table) {
 		first := limittest.Natural(t)
 		for i, p := range limittest.Many(t, 33_000, drawProducer) {
-			*table.insert(first ^ int64(i)) = p
+			*table.unpack(first ^ int64(i)) = p
 		}
 		return table
 	}, func(table Table) {
 		r := kbin.Reader{Src: table.AppendTo(nil)}
-		if got := Decode(&r); r.Complete() != nil || len(r.Src) > 0 || !reflect.DeepEqual(got, table) {
+		got := Decode(&r)
+		for id, want := range table.unpacked {
+			if p := got.Get(id); p == nil || *p != *want {
+				t.Fatalf("producer %d was %+v, and reads back as %+v", id, want, p)
+			}
+		}
+		if r.Complete() != nil || len(r.Src) > 0 || got.Len() != table.Len() {
 			t.Errorf("a table of %d producers reads back as another, of %d", table.Len(), got.Len())
 		}
 	})
@@ -58,7 +64,7 @@ func TestNoDepartedProducerIsForgottenAtTheBounds(t *testing.T) {
 		nameOf := func(i int) int64 { return int64(i/c.producers) + 1 }
 		var table Table
 		for i := range c.logs * c.producers {
-			if table.insert(c.first + int64(i)); table.Len() == c.producers {
+			if table.unpack(c.first + int64(i)); table.Len() == c.producers {
 				d.Add(nameOf(i), &table)
 				table = Table{}
 			}

@@ -4,11 +4,8 @@ package producers
 
 import (
 	"iter"
-	"maps"
 	"math"
-	"slices"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/protocol"
@@ -44,28 +41,47 @@ func (p *Producer) Last() Batch {
 }
 
 // Table is the producers of one log. The zero Table is empty.
+//
+// Most producers are silent most of the time, so they are packed into pages, at a tenth of their size.
 type Table struct {
-	byID map[int64]*Producer
+	// unpacked has those that have written since the last Pack. It overrides the pages.
+	unpacked map[int64]*Producer
+	pages    []Page
+	count    int
+	bytes    int
 }
 
 // Len is the number of producers.
-func (t *Table) Len() int { return len(t.byID) }
+func (t *Table) Len() int { return t.count }
 
 // Knows reports whether the table holds a producer.
-func (t *Table) Knows(id int64) bool { return t.byID[id] != nil }
+func (t *Table) Knows(id int64) bool {
+	if t.unpacked[id] != nil {
+		return true
+	}
+	_, found := t.findPacked(id)
+	return found
+}
 
-// Get returns nil for a producer that the table does not hold.
-func (t *Table) Get(id int64) *Producer { return t.byID[id] }
+// Get returns nil for a producer that the table does not hold. The caller must not change it.
+func (t *Table) Get(id int64) *Producer {
+	if p := t.unpacked[id]; p != nil {
+		return p
+	}
+	if p, found := t.findPacked(id); found {
+		return new(p)
+	}
+	return nil
+}
 
-// All yields the producers in order of id.
+// All yields the producers in order of id. Each pointer is good only until the next.
 func (t *Table) All() iter.Seq2[int64, *Producer] {
 	return func(yield func(int64, *Producer) bool) {
-		if len(t.byID) == 0 {
-			return
-		}
-		for _, id := range slices.Sorted(maps.Keys(t.byID)) {
-			if !yield(id, t.byID[id]) {
-				return
+		for _, page := range t.Pages() {
+			for r := readPage(page.Data); r.next(); {
+				if !yield(r.id, &r.Producer) {
+					return
+				}
 			}
 		}
 	}
@@ -75,7 +91,7 @@ func (t *Table) All() iter.Seq2[int64, *Producer] {
 // batch may not follow the producer's last. With fromZero, an unknown producer must start at sequence 0.
 func (t *Table) Check(b protocol.Batch, fromZero bool) (duplicate *Batch, err error) {
 	id, epoch, sequence := b.ProducerID(), b.ProducerEpoch(), b.BaseSequence()
-	p := t.byID[id]
+	p := t.Get(id)
 	var expected int32
 	switch {
 	case p == nil && !fromZero:
@@ -103,16 +119,16 @@ func outOfOrder(b protocol.Batch, expected int32) error {
 		"producer %d sent sequence %d, but the next is %d", b.ProducerID(), b.BaseSequence(), expected)
 }
 
-// Add notes a stored batch, and reports whether its producer is new.
-func (t *Table) Add(b protocol.Batch, appendTime int64) (isNew bool) {
-	p := t.byID[b.ProducerID()]
-	if isNew = p == nil; isNew {
-		p = t.insert(b.ProducerID())
+// Add notes a stored batch, and reports whether its producer was packed or new.
+func (t *Table) Add(b protocol.Batch, appendTime int64) (unpacked bool) {
+	p := t.unpacked[b.ProducerID()]
+	if unpacked = p == nil; unpacked {
+		p = t.unpack(b.ProducerID())
 	}
 	p.Timestamp, p.AppendTime = b.MaxTimestamp(), appendTime
 	if b.BaseSequence() < 0 {
 		p.addUnsequenced(b)
-		return isNew
+		return unpacked
 	}
 	// A gap follows an expiry that the journal does not record.
 	if p.Epoch != b.ProducerEpoch() || after(p.Last().LastSequence, 1) != b.BaseSequence() {
@@ -121,7 +137,7 @@ func (t *Table) Add(b protocol.Batch, appendTime int64) (isNew bool) {
 	copy(p.batches[1:], p.batches[:])
 	p.batches[0] = Batch{Offset: b.BaseOffset(), Timestamp: b.MaxTimestamp(), Sequence: b.BaseSequence(), LastSequence: lastSequence(b)}
 	p.count = min(p.count+1, window)
-	return isNew
+	return unpacked
 }
 
 // addUnsequenced notes a marker, or records that the broker wrote for the producer.
@@ -135,57 +151,17 @@ func (p *Producer) addUnsequenced(b protocol.Batch) {
 	}
 }
 
-// Expire forgets the producers whose last write is stale and that are not in a transaction, and returns how many.
-func (t *Table) Expire(stale func(appendTime int64) bool, inTransaction func(id int64) bool, departed *Departed) int {
-	had := len(t.byID)
-	for id, p := range t.byID {
-		if stale(p.AppendTime) && !inTransaction(id) {
-			delete(t.byID, id)
-			departed.Expired(id)
-		}
+// unpack returns a producer that may be changed, and adds it if it is new.
+func (t *Table) unpack(id int64) *Producer {
+	p := t.Get(id)
+	if p == nil {
+		p = &Producer{CoordinatorEpoch: -1}
+		t.count++
 	}
-	if len(t.byID) == 0 {
-		t.byID = nil
+	if t.unpacked == nil {
+		t.unpacked = map[int64]*Producer{}
 	}
-	return had - len(t.byID)
-}
-
-// AppendTo encodes the table for a checkpoint. Equal tables give equal bytes.
-func (t *Table) AppendTo(b []byte) []byte {
-	b = kbin.AppendCompactArrayLen(b, len(t.byID))
-	for id, p := range t.All() {
-		b = kbin.AppendVarlong(b, id)
-		b = kbin.AppendInt16(b, p.Epoch)
-		b = kbin.AppendVarint(b, p.CoordinatorEpoch)
-		b = kbin.AppendVarlong(kbin.AppendVarlong(b, p.Timestamp), p.AppendTime)
-		b = kbin.AppendInt8(b, p.count)
-		for _, stored := range p.batches[:p.count] {
-			b = kbin.AppendVarlong(kbin.AppendVarlong(b, stored.Offset), stored.Timestamp)
-			b = kbin.AppendVarint(kbin.AppendVarint(b, stored.Sequence), stored.LastSequence)
-		}
-	}
-	return b
-}
-
-// Decode is the inverse of AppendTo.
-func Decode(r *kbin.Reader) (t Table) {
-	for range r.CompactArrayLen() {
-		p := t.insert(r.Varlong())
-		p.Epoch, p.CoordinatorEpoch, p.Timestamp, p.AppendTime = r.Int16(), r.Varint(), r.Varlong(), r.Varlong()
-		p.count = min(max(r.Int8(), 0), window)
-		for i := range p.count {
-			p.batches[i] = Batch{Offset: r.Varlong(), Timestamp: r.Varlong(), Sequence: r.Varint(), LastSequence: r.Varint()}
-		}
-	}
-	return t
-}
-
-func (t *Table) insert(id int64) *Producer {
-	if t.byID == nil {
-		t.byID = map[int64]*Producer{}
-	}
-	p := &Producer{CoordinatorEpoch: -1}
-	t.byID[id] = p
+	t.unpacked[id] = p
 	return p
 }
 
