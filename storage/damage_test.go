@@ -104,9 +104,9 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 func TestANewerFormatIsRefusedAndChangesNothing(t *testing.T) {
 	for message, damage := range map[string]func(*testing.T, *memdisk.Disk){
 		"the data has format 999": func(t *testing.T, d *memdisk.Disk) { ok(t, d.WriteFile(identityFile, []byte(`{"format": 999}`))) },
-		"its format is 2": func(t *testing.T, d *memdisk.Disk) {
+		"its format is 99": func(t *testing.T, d *memdisk.Disk) {
 			for _, name := range must(d.List("checkpoints")) {
-				ok(t, d.WriteFile("checkpoints/"+name, []byte("SKC\x02 and whatever follows")))
+				ok(t, d.WriteFile("checkpoints/"+name, []byte("SKC\x63 and whatever follows")))
 			}
 		},
 		"skerry.json is missing": func(t *testing.T, d *memdisk.Disk) {

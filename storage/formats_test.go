@@ -16,7 +16,7 @@ func TestTheFixturesHoldEveryKindOfEntry(t *testing.T) {
 		for _, archive := range []string{formattest.Site, formattest.Restored} {
 			disk := vfstest.OpenDisk(t, f.Unpack(t, archive), "syscall")
 			id := must(readIdentities(disk))
-			_, last, err := checkpoint.Open(disk)
+			_, last, err := checkpoint.Open(disk, id.JournalSalt)
 			ok(t, err)
 			j := must(journal.Open(disk, id.layout(), must(decodeStoreState(last.Store)).journal, 0))
 			r := replayer{store: &Store{limits: limitsFor(id.JournalBytes, id.BlockBytes)}}

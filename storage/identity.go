@@ -139,10 +139,6 @@ func createDirectory(disk vfs.FS, journalBytes int64, origin Origin) (identity, 
 	if logs, _ := disk.List(logsDir); len(logs) > 0 {
 		return identity{}, fmt.Errorf("%s is missing, but the directory holds logs: restore that file, or choose an empty directory", identityFile)
 	}
-	first := storeState{journal: journal.State{Boot: uint64(origin.Boot)}, clean: true}
-	if err := checkpoint.Create(disk, checkpoint.Checkpoint{Store: first.encode()}); err != nil {
-		return identity{}, fmt.Errorf("%s is missing, and the directory cannot be set up: %w", identityFile, err)
-	}
 	var random [20]byte
 	rand.Read(random[:])
 	random[0] &= 0x7f // an id that starts with "-" reads as a flag
@@ -155,6 +151,10 @@ func createDirectory(disk vfs.FS, journalBytes int64, origin Origin) (identity, 
 		JournalSalt:  binary.BigEndian.Uint32(random[16:]),
 	}
 	id.Checksum = id.checksum()
+	first := storeState{journal: journal.State{Boot: uint64(origin.Boot)}, clean: true}
+	if err := checkpoint.Create(disk, id.JournalSalt, checkpoint.Checkpoint{Store: first.encode()}); err != nil {
+		return identity{}, fmt.Errorf("%s is missing, and the directory cannot be set up: %w", identityFile, err)
+	}
 	if err := errors.Join(journal.Create(disk, id.layout()), disk.Mkdir(logsDir)); err != nil {
 		return id, fmt.Errorf("create the journal of %d MiB: %w", journalBytes>>20, err)
 	}

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -44,6 +45,39 @@ func TestAnotherBoxsIdentityIsRefused(t *testing.T) {
 		ok(t, ours.Remove(name))
 		wantLog(t, open(t, roomy(ours)).Log(id), batches)
 	}
+}
+
+func TestAnotherBoxsCheckpointIsNotAdopted(t *testing.T) {
+	batches := alike("ours", 10)
+	ours, id := crashedBox(t, batches)
+	theirs, _ := crashedBox(t, nil)
+	names := must(ours.List(checkpoint.Dir))
+	first, second := checkpoint.Dir+"/"+names[len(names)-2], checkpoint.Dir+"/"+names[len(names)-1]
+	sound := must(ours.ReadFile(first))
+	for _, name := range []string{first, second} {
+		ok(t, ours.WriteFile(name, must(theirs.ReadFile(name))))
+	}
+	wantRefusal(t, ours, "another data directory")
+	ok(t, ours.WriteFile(first, sound))
+	s := open(t, roomy(ours))
+	if wantLog(t, s.Log(id), batches); s.Ledger().Repairs != 1 {
+		t.Errorf("the ledger has %+v", s.Ledger())
+	}
+}
+
+func TestARebuildKeepsTheBatchesBeforeAChangedOffset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := memdisk.New(1)
+		s := open(t, tiny(disk))
+		l, batches := create(t, s, LogConfig{}), alike("ours", 1000)
+		write(t, l, batches...)
+		ok(t, s.Close())
+		flip(t, disk, l.active().name, len(join(batches[:30]))+5)
+		for _, name := range must(disk.List(checkpoint.Dir)) {
+			ok(t, disk.Remove(checkpoint.Dir+"/"+name))
+		}
+		wantSurvivors(t, open(t, tiny(disk)).Log(l.ID()), slices.Delete(batches, 30, 31))
+	})
 }
 
 // The journal has gone round since the backup, so its old head is in the middle of a record.

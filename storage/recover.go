@@ -117,7 +117,7 @@ func (s *Store) catchUp(state storeState, noCheckpoint error) error {
 }
 
 func (s *Store) loadCheckpoint(ignore bool) (storeState, error) {
-	series, last, err := checkpoint.Open(s.fs)
+	series, last, err := checkpoint.Open(s.fs, s.identity.JournalSalt)
 	s.checkpoints, s.commits.pending = series, s.newCommit()
 	if ignore && series != nil {
 		series.Restart()
@@ -155,7 +155,7 @@ func (s *Store) noteFlawedFiles(checkpointed bool) {
 		}
 	}
 	if names := s.journal.Wiped(); len(names) > 0 && !s.damage.salvaged {
-		s.found(Damage{File: names[0], What: "The file was missing, cut short or filled with zeros. It held nothing that is still needed.", Repaired: true})
+		s.found(Damage{File: names[0], What: "The file was missing, cut short, wiped or another directory's. It held nothing that is still needed.", Repaired: true})
 	}
 }
 

@@ -155,7 +155,7 @@ func (v *salvager) findRun(st *replayStep, blocks []byte) error {
 			return err
 		}
 		// A later file has batches at these positions too, and taking those would skip all before them.
-		if f.base <= v.next(st.log) && !v.rebuilding {
+		if f.base <= v.next(st.log) && (!v.rebuilding || v.stoppedIn(st, f.name)) {
 			likeliest = f.name
 		}
 	}
@@ -164,6 +164,17 @@ func (v *salvager) findRun(st *replayStep, blocks []byte) error {
 		return err
 	}
 	return nil
+}
+
+// stoppedIn reports whether a rebuild's reading of a file ended within a step's span, as it does at damage.
+func (v *salvager) stoppedIn(st *replayStep, name string) bool {
+	l := v.store.logs[st.log]
+	if l == nil || l.active().name != name {
+		return false
+	}
+	// A file of which nothing was taken may be another segment's.
+	size := l.active().size()
+	return size > 0 && st.span.from <= size && size < st.span.to
 }
 
 func (v *salvager) next(id LogID) int64 {

@@ -38,6 +38,7 @@ type Checkpoint struct {
 // Series is the checkpoints of one data directory.
 type Series struct {
 	fs         vfs.FS
+	owner      uint32
 	oldest     uint64 // the first file that may still exist
 	last       uint64
 	deltas     int
@@ -49,7 +50,8 @@ type Series struct {
 }
 
 // Create starts a series with its first checkpoint. It refuses to replace one that has grown.
-func Create(fs vfs.FS, first Checkpoint) error {
+// The owner is a number that tells this directory's files from any other's.
+func Create(fs vfs.FS, owner uint32, first Checkpoint) error {
 	if err := fs.Mkdir(Dir); err != nil {
 		return err
 	}
@@ -60,7 +62,7 @@ func Create(fs vfs.FS, first Checkpoint) error {
 	if len(numbers) > 0 && slices.Max(numbers) > 1 {
 		return errors.New("it already holds checkpoints")
 	}
-	return publish(fs, 1, encode(1, true, first))
+	return publish(fs, 1, encode(owner, 1, true, first))
 }
 
 func publish(fs vfs.FS, number uint64, data []byte) error {
@@ -71,15 +73,15 @@ func publish(fs vfs.FS, number uint64, data []byte) error {
 }
 
 // Open returns the series and its newest checkpoint, whole. With ErrLost it still returns the series.
-func Open(fs vfs.FS) (*Series, Checkpoint, error) {
+func Open(fs vfs.FS, owner uint32) (*Series, Checkpoint, error) {
 	numbers, err := list(fs)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, Checkpoint{}, err
 	}
 	if len(numbers) == 0 {
-		return &Series{fs: fs}, Checkpoint{}, ErrLost
+		return &Series{fs: fs, owner: owner}, Checkpoint{}, ErrLost
 	}
-	s := &Series{fs: fs, oldest: slices.Min(numbers), last: slices.Max(numbers)}
+	s := &Series{fs: fs, owner: owner, oldest: slices.Min(numbers), last: slices.Max(numbers)}
 	whole, err := s.load()
 	return s, whole, err
 }
@@ -104,7 +106,7 @@ func (s *Series) Publish(c Checkpoint) error {
 		}
 		c = merge(whole, c)
 	}
-	data := encode(s.last+1, full, c)
+	data := encode(s.owner, s.last+1, full, c)
 	if err := publish(s.fs, s.last+1, data); err != nil {
 		return err
 	}
@@ -156,13 +158,13 @@ func (s *Series) read(number uint64) (good file, _ error) {
 		var f file
 		data, err := vfs.ReadFile(s.fs, name)
 		if f.bytes = len(data); err == nil {
-			f.Checkpoint, f.full, err = decode(number, data)
+			f.Checkpoint, f.full, err = decode(s.owner, number, data)
 		}
 		switch {
 		case err == nil:
 			good = f
 			continue
-		case errors.Is(err, errNewer):
+		case errors.Is(err, errNewer), errors.Is(err, errForeign):
 			failure = fmt.Errorf("%s: %w", name, err)
 		case !errors.Is(err, errDamaged) && !vfs.Lost(err):
 			return good, err

@@ -77,18 +77,27 @@ func (x *Index) Add(batch protocol.Batch, appendTime int64) {
 		AppendTime:   appendTime,
 		Checksum:     crc32.Update(x.end.Checksum, castagnoli, batch),
 	}
-	closed := x.floor
-	if n := len(x.recent); n > 0 {
-		closed = x.recent[n-1]
-	}
-	if x.end.Position-closed.Position >= StretchBytes {
+	if x.end.Position-x.closedBytes() >= StretchBytes {
 		x.recent = append(x.recent, x.end)
 		x.end.Checksum = 0
 	}
 }
 
-// AddDamaged notes bytes that are not batches, up to an offset. They end a stretch, which fails its checksum.
+// closedBytes is where the open stretch starts.
+func (x *Index) closedBytes() int64 {
+	if n := len(x.recent); n > 0 {
+		return x.recent[n-1].Position
+	}
+	return x.floor.Position
+}
+
+// AddDamaged notes bytes that are not batches, up to an offset. They are a stretch of
+// their own, which fails its checksum, so that the batches before them still pass theirs.
 func (x *Index) AddDamaged(bytes, next int64) {
+	if x.end.Position > x.closedBytes() {
+		x.recent = append(x.recent, x.end)
+		x.end.Checksum = 0
+	}
 	x.end.Position, x.end.Offset = x.end.Position+bytes, next
 	x.recent = append(x.recent, x.end)
 	x.end.Checksum = 0
