@@ -116,6 +116,25 @@ func (a *allProducers) expire(l *Log, stale func(lastWrite int64) bool) {
 	}
 }
 
+// usage counts the pairs that are not stale, against whichever limit is nearest. Far from all, it counts every pair.
+func (a *allProducers) usage(logs map[LogID]*Log, stale func(lastWrite int64) bool) memory.Usage {
+	all := memory.Usage{Kind: memory.Producers, Held: a.total, Limit: a.limits.total}
+	if a.total < a.limits.ofLog/2 {
+		return all
+	}
+	fullest := memory.Usage{Kind: memory.Producers, Limit: a.limits.ofLog}
+	all.Held = 0
+	for _, l := range logs {
+		active := l.producers.Active(stale)
+		all.Held, fullest.Held = all.Held+active, max(fullest.Held, active)
+	}
+	all.Limit = int(min(int64(all.Limit), int64(a.total)*int64(a.limits.bytes)/int64(max(a.bytes, 1))))
+	if int64(fullest.Held)*int64(all.Limit) > int64(all.Held)*int64(fullest.Limit) {
+		return fullest
+	}
+	return all
+}
+
 // noteUnpacked follows the first write of a producer since the log's table was packed.
 func (a *allProducers) noteUnpacked(l *Log) {
 	if a.unpacked++; a.unpacked >= a.limits.unpacked {

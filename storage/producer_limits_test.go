@@ -3,11 +3,13 @@ package storage
 import (
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/memory"
 	"skerry/internal/vfs/memdisk"
 	"skerry/protocol"
 )
@@ -96,5 +98,19 @@ func TestScatteredTimestampsCannotTakeProducersPastTheirMemory(t *testing.T) {
 	defer s.mu.Unlock()
 	if !errors.Is(err, kerr.ThrottlingQuotaExceeded) || s.producers.bytes > most+1000 {
 		t.Errorf("they take %d bytes, and the last got %v", s.producers.bytes, err)
+	}
+}
+
+func TestOnlyProducersThatCannotGiveWayCountAsUsage(t *testing.T) {
+	s := open(t, roomy(memdisk.New(1)))
+	l, now := create(t, s, LogConfig{}), s.Clock().Now()
+	s.mu.Lock()
+	s.producers.limits.ofLog = 300
+	s.mu.Unlock()
+	passBy(t, l, 0, 200, now-time.Hour.Milliseconds())
+	passBy(t, l, 200, 290, now)
+	want := memory.Usage{Kind: memory.Producers, Held: 90, Limit: 300}
+	if got := s.Usage(); !slices.Contains(got, want) {
+		t.Errorf("the usage is %+v", got)
 	}
 }

@@ -43,6 +43,8 @@ var nearLimitAdvice = map[memory.Kind]string{
 	memory.RestingShareGroups: groupsAdvice,
 	memory.Members:            "Look for a program that makes consumers and never closes them, or raise memory_limit.",
 	memory.TransactionalIDs:   "Have the program reuse its ids, lower transactional.id.expiration.ms, or raise memory_limit.",
+	memory.Producers: "A producer counts once in each partition that it has written to in the last 15 minutes. " +
+		"Have the program keep its producer, or raise memory_limit.",
 	memory.Restores: "Rehearse with `skerry restore --dry-run`, which does not count. " +
 		"Past the limit, the site must start afresh under another name.",
 }

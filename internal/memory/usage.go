@@ -15,6 +15,7 @@ const (
 	ShareGroups        Kind = "share groups"
 	SharePartitions    Kind = "partitions of share groups"
 	RestingShareGroups Kind = "resting share groups"
+	Producers          Kind = "producers"
 	Restores           Kind = "restores"
 )
 

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -27,6 +28,7 @@ func (b *Broker) initProducerID(ctx context.Context, c *Client, req *kmsg.InitPr
 		resp.ErrorCode = kerr.CoordinatorNotAvailable.Code // only a writable store's ids are sure to be new
 	default:
 		resp.ProducerID, resp.ProducerEpoch = b.Store.NewProducerID(), 0
+		b.noteMade(c, memory.Producers, strconv.FormatInt(resp.ProducerID, 10))
 	}
 	return resp
 }

@@ -23,7 +23,8 @@ const version = 2
 var errBadPage = errors.New("a page of producers is malformed")
 
 func newPage(entries []entry) Page {
-	page := Page{First: entries[0].id, earliest: entries[0].AppendTime, latest: entries[0].AppendTime}
+	first := &entries[0]
+	page := Page{First: first.id, earliest: first.AppendTime, latest: first.AppendTime, count: len(entries)}
 	var scratch [2048]byte
 	var id, appendTime, offset int64
 	b := scratch[:0]
@@ -82,8 +83,8 @@ func (t *Table) AddPage(data []byte) error {
 	if !r.next() || len(t.pages) > 0 && r.id <= t.pages[len(t.pages)-1].First {
 		return errBadPage
 	}
-	page, count := Page{First: r.id, Data: bytes.Clone(data), earliest: r.AppendTime, latest: r.AppendTime}, 1
-	for last := r.id; r.next(); last, count = r.id, count+1 {
+	page := Page{First: r.id, Data: bytes.Clone(data), earliest: r.AppendTime, latest: r.AppendTime, count: 1}
+	for last := r.id; r.next(); last, page.count = r.id, page.count+1 {
 		if r.id <= last {
 			return errBadPage
 		}
@@ -92,7 +93,7 @@ func (t *Table) AddPage(data []byte) error {
 	if !r.source.Ok() {
 		return errBadPage
 	}
-	t.pages, t.count, t.bytes = append(t.pages, page), t.count+count, t.bytes+pageOverhead+len(data)
+	t.pages, t.count, t.bytes = append(t.pages, page), t.count+page.count, t.bytes+pageOverhead+len(data)
 	return nil
 }
 

@@ -10,7 +10,7 @@ const (
 	// pageProducers keeps a page at about 500 bytes, which is what a change to one producer costs a checkpoint.
 	pageProducers = 32
 	// pageOverhead is the memory that a page takes beside its data.
-	pageOverhead = 56
+	pageOverhead = 64
 )
 
 // A Page holds producers with neighbouring ids, in order. It never changes: a change makes another.
@@ -21,6 +21,7 @@ type Page struct {
 	Data []byte
 
 	earliest, latest int64 // of its producers' append times
+	count            int
 }
 
 // entry is a producer with its id.
@@ -118,6 +119,23 @@ func memoryOf(pages []Page) (bytes int) {
 		bytes += pageOverhead + len(page.Data)
 	}
 	return bytes
+}
+
+// Active counts the producers whose last write is not stale. It opens only the pages that have both sorts.
+func (t *Table) Active(stale func(appendTime int64) bool) (count int) {
+	for _, page := range t.Pages() {
+		switch earliest, latest := stale(page.earliest), stale(page.latest); {
+		case !earliest && !latest:
+			count += page.count
+		case !earliest || !latest:
+			for r := readPage(page.Data); r.next(); {
+				if !stale(r.AppendTime) {
+					count++
+				}
+			}
+		}
+	}
+	return count
 }
 
 // Expire forgets the producers whose last write is stale and that are not in a transaction, and tells of each.
