@@ -74,7 +74,8 @@ func TestANewTransactionalIDForEachCheckpointLocksNobodyOut(t *testing.T) {
 	zombie, successor := newClient(t, b, kgo.TransactionalID("taken")), newClient(t, b, kgo.TransactionalID("taken"))
 	check(t, errors.Join(transact(standing), transact(zombie), transact(successor)))
 
-	churn(t, b, sized(30_000, 2600*7*24), func(client *kgo.Client, i int) error {
+	ids := sized(30_000, 2600*7*24)
+	churn(t, b, ids, func(client *kgo.Client, i int) error {
 		req := kmsg.NewPtrInitProducerIDRequest()
 		req.TransactionalID, req.TransactionTimeoutMillis = new(fmt.Sprintf("orders-to-warehouse-sink-0-%09d", i)), 60_000
 		resp, err := req.RequestWith(t.Context(), client)
@@ -83,6 +84,9 @@ func TestANewTransactionalIDForEachCheckpointLocksNobodyOut(t *testing.T) {
 		}
 		return kerr.ErrorForCode(resp.ErrorCode)
 	})
+	listed, err := newAdmin(t, b).ListTransactions(stepContext(t), nil, nil)
+	check(t, err)
+	wantEqual(t, "the number of ids that are listed", len(listed), ids+3)
 	wantWithinMemory(t, b)
 	b.Kill()
 	check(t, b.Restart(t.Context()))
@@ -128,6 +132,17 @@ func TestARandomGroupIDAtEachStartLocksNobodyOut(t *testing.T) {
 		for p, want := range offsetsOf(i)["readings"] {
 			wantEqual(t, "an offset of "+groups[i], fetched["readings"][p].At, want.At)
 		}
+	}
+	var all kmsg.OffsetFetchRequest // Java's admin client asks for every group at once.
+	for _, id := range groups {
+		all.Groups = append(all.Groups, kmsg.OffsetFetchRequestGroup{Group: id, MemberEpoch: -1})
+	}
+	answer, err := all.RequestWith(stepContext(t), newClient(t, b))
+	check(t, err)
+	wantEqual(t, "the groups in one answer", len(answer.Groups), len(groups))
+	for _, g := range answer.Groups {
+		check(t, kerr.ErrorForCode(g.ErrorCode))
+		wantEqual(t, "the offsets of "+g.Group, len(g.Topics[0].Partitions), partitions)
 	}
 	produce(t, newClient(t, b), &kgo.Record{Topic: "readings"})
 	member := newClient(t, b, kgo.ConsumeTopics("readings"), kgo.ConsumerGroup("new"), kgo.DisableAutoCommit())

@@ -84,7 +84,8 @@ func configTool(t *testing.T, b *launch.Broker) {
 		`^ retention.ms=1000 sensitive=false synonyms=\{DYNAMIC_TOPIC_CONFIG:retention.ms=1000`,
 		`^ cleanup.policy=compact,delete `, `^ segment.ms=604800000 `)
 	tool(t, b, "ConfigCommand", "@ --entity-type topics --describe", `Dynamic configs for topic tuned are:( \S+=.*){2}$`)
-	tool(t, b, "ConfigCommand", "@ --broker 1 --describe --all", `^ num.partitions=1 `)
+	tool(t, b, "ConfigCommand", "@ --broker 1 --describe --all", `^ num.partitions=1 `,
+		`^ listeners=PLAINTEXT://`+b.Addr, `^ advertised.listeners=PLAINTEXT://`+b.Addr, `^ log.dirs=`+b.DataDir+` `)
 }
 
 func consoleTools(t *testing.T, b *launch.Broker) {
@@ -161,6 +162,7 @@ func clusterTools(t *testing.T, b *launch.Broker) {
 	check(t, err)
 	tool(t, b, "ClusterTool", "cluster-id @", `^Cluster ID: `+metadata.Cluster+`$`)
 	tool(t, b, "BrokerApiVersionsCommand", "@", `Produce\(0\): 0 to 13 `, `Fetch\(1\): 4 to 18 `)
+	tool(t, b, "FeatureCommand", "@ describe", `^Feature: metadata.version .* FinalizedVersionLevel: 4\.4-IV2 `)
 	tool(t, b, "MetadataQuorumCommand", "@ describe --status", `^LeaderId: 1$`)
 }
 

@@ -3,6 +3,7 @@ package server_test
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -51,13 +52,17 @@ func nameEverything(v reflect.Value, name string, id [16]byte) {
 }
 
 func isDenial(v reflect.Value) bool {
-	denials := []error{kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed}
+	return hasError(v, kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
+		kerr.TransactionalIDAuthorizationFailed)
+}
+
+func hasError(v reflect.Value, wanted ...error) bool {
 	switch v.Kind() {
 	case reflect.Slice:
-		return v.Len() > 0 && isDenial(v.Index(0))
+		return v.Len() > 0 && hasError(v.Index(0), wanted...)
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.Name == "ErrorCode" && slices.Contains(denials, kerr.ErrorForCode(int16(value.Int()))) || isDenial(value) {
+			if field.Name == "ErrorCode" && slices.Contains(wanted, kerr.ErrorForCode(int16(value.Int()))) || hasError(value, wanted...) {
 				return true
 			}
 		}
@@ -88,7 +93,11 @@ func TestEveryAPIDeniesAClientWithNoRights(t *testing.T) {
 		case *kmsg.DeleteTopicsRequest:
 			req.Topics[0].Topic = nil
 		}
-		if resp, err := alice.try(api.MaxVersion, req); err != nil || !isDenial(reflect.ValueOf(resp).Elem()) {
+		refused := isDenial
+		if strings.HasSuffix(key.Name(), "DelegationToken") || strings.HasPrefix(key.Name(), "StreamsGroup") { // Nobody is served.
+			refused = func(v reflect.Value) bool { return hasError(v, kerr.DelegationTokenAuthDisabled, kerr.UnsupportedVersion) }
+		}
+		if resp, err := alice.try(api.MaxVersion, req); err != nil || !refused(reflect.ValueOf(resp).Elem()) {
 			t.Errorf("%s: got %+v, %v", key.Name(), resp, err)
 		}
 	}

@@ -2,6 +2,8 @@ package server_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -132,16 +134,17 @@ func TestAlterConfigsRefusals(t *testing.T) {
 	o.expectEqual("after the refusals", o.setting("a", "retention.ms"), "604800000 DEFAULT_CONFIG")
 }
 
-func TestDescribeConfigsOfManyTopics(t *testing.T) {
+func TestDescribeConfigsOfAsManyTopicsAsTheBrokerHolds(t *testing.T) {
 	o := newOperator(t, "")
-	o.create(topicSpec("a", 1))
-	req := &kmsg.DescribeConfigsRequest{}
-	for range 15_000 {
-		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: topicResource, ResourceName: "a"})
-	}
-	results := request[*kmsg.DescribeConfigsResponse](o, 4, req).Resources
-	o.expect("the 10,000th", results[9_999].ErrorCode, nil)
-	o.expect("past the limit", results[14_999].ErrorCode, kerr.PolicyViolation)
+	name := strings.Repeat("a", 249)
+	o.create(topicSpec(name, 1))
+	one := []kmsg.DescribeConfigsRequestResource{{ResourceType: topicResource, ResourceName: name}}
+	want := request[*kmsg.DescribeConfigsResponse](o, 4, &kmsg.DescribeConfigsRequest{Resources: one}).Resources[0]
+	all := &kmsg.DescribeConfigsRequest{Resources: slices.Repeat(one, 20_000)}
+	results := request[*kmsg.DescribeConfigsResponse](o, 4, all).Resources
+	o.expectEqual("how many are described", len(results), 20_000)
+	o.expect("the last one", results[19_999].ErrorCode, nil)
+	o.expectEqual("the last one's settings", results[19_999].Configs, want.Configs)
 }
 
 func TestListConfigResources(t *testing.T) {

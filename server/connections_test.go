@@ -44,7 +44,7 @@ func TestABadRequestClosesItsConnectionAlone(t *testing.T) {
 		"a negative size":                     frameStart(1<<31, kmsg.Metadata, 0),
 		"too short for a header":              frameStart(4, kmsg.Metadata, 0),
 		"an oversized Produce":                frameStart(101<<20, kmsg.Produce, 9),
-		"an oversized Metadata":               frameStart(5<<20, kmsg.Metadata, 9),
+		"an oversized Metadata":               frameStart(7<<20, kmsg.Metadata, 9),
 		"an unknown key":                      frameStart(100, 999, 0),
 		"Produce in an old record format":     frameStart(100, kmsg.Produce, 2),
 		"a future version":                    frameStart(100, kmsg.Fetch, 99),

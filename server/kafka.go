@@ -22,7 +22,7 @@ type listener struct {
 
 // serveKafka starts taking clients on every listener.
 func (b *Broker) serveKafka() error {
-	b.handlers.Refusals = refusals.NewTracker(b.log)
+	b.handlers.Refusals, b.handlers.Facts = refusals.NewTracker(b.log), b.facts
 	b.conns = conn.NewServer(conn.Options{
 		Store: b.store, Memory: b.plan, MaxConnections: b.descriptors.connections, MaxIdle: b.cfg.Kafka.ConnectionMaxIdle,
 		Refusals: b.handlers.Refusals, Log: b.log,

@@ -214,6 +214,9 @@ func TestListTransactions(t *testing.T) {
 		"":                                {DurationFilterMillis: longTimeoutMillis, TransactionalIDPattern: new("app-busy|app")},
 	} {
 		resp := request[*kmsg.ListTransactionsResponse](o, 2, &req)
+		slices.SortFunc(resp.TransactionStates, func(a, b kmsg.ListTransactionsResponseTransactionState) int {
+			return strings.Compare(a.TransactionalID, b.TransactionalID) // As in Kafka, they come in no order.
+		})
 		var got []string
 		for _, listed := range resp.TransactionStates {
 			got = append(got, listed.TransactionalID, listed.TransactionState)

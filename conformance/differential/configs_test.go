@@ -85,6 +85,10 @@ func TestBrokerSettings(t *testing.T) {
 			"log.retention.hours", "log.retention.ms", "log.retention.bytes", "log.segment.bytes", "log.cleanup.policy", "message.max.bytes",
 			"min.insync.replicas", "compression.type", "group.min.session.timeout.ms", "group.max.session.timeout.ms", "offsets.retention.minutes",
 		), withSynonyms))
+		c.ask("what the box is", with(broker("1").describe(
+			"listeners", "advertised.listeners", "listener.security.protocol.map", "sasl.enabled.mechanisms", "log.dirs",
+			"process.roles", "authorizer.class.name", "remote.log.storage.system.enable",
+		), withSynonyms))
 		c.ask("every broker", broker("").describe())
 		c.ask("another broker", broker("2").describe())
 		c.ask("not a number", broker("one").describe())

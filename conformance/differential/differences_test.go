@@ -28,6 +28,8 @@ var differences = []difference{
 
 	{name: "Fewer APIs", path: `^ApiVersions\.(ApiKeys|SupportedFeatures|FinalizedFeatures)\[[^]]*\]$`, skerry: absent},
 	{name: "Fewer APIs", path: `^ApiVersions\.FinalizedFeaturesEpoch$`, skerry: `^0$`},
+	{name: "Absent features", step: `^streams`, path: `^StreamsGroup.*\.ErrorCode$`, skerry: `^35$`},
+	{name: "Absent features", step: `^streams`, path: `^StreamsGroup.*\.ErrorMessage$`},
 	{name: "Older versions", path: `^ApiVersions\.ApiKeys.*\.MinVersion$`, skerry: `^0$`},
 
 	{name: "Malformed input", step: `^unreadable|^UNKNOWN`, path: `\.ErrorCode$`, kafka: `^-1$`, skerry: `^(42|87)$`},
@@ -45,7 +47,9 @@ var differences = []difference{
 	{name: "Rewritten batches", step: `^(recompressed|compacted)`, path: `\.Header\.(Length|Records|FirstTimestamp)$`},
 
 	{name: "Settings", path: `\.Configs\[skerry\.[^]]*\]$`, kafka: absent},
-	{name: "Other resources", step: `^other resource`, path: `\.(Configs\[[^]]*\]|ErrorCode|ErrorMessage)$`, skerry: `^(absent|42|".+")$`},
+	{name: "Settings", step: `^what the box is$`, path: `\[(listener.*|advertised\.listeners|sasl\..*)\].*\.(Value|ReadOnly|ConfigSynonyms\[1\])$`},
+	{name: "Settings", step: `^what the box is$`, path: `\[sasl\.enabled\.mechanisms\].*\.Source$`, skerry: `^4$`},
+	{name: "Other resources", step: `^other resource`, path: `\.Configs\[[^]]*\]$`, skerry: absent},
 	{name: "Other resources", path: `^ListConfigResources\.ConfigResources\[8 1\]$`, skerry: absent},
 	{name: "`min.insync.replicas`", path: `\.Configs\[min\.insync\.replicas\].*\.Source$`, kafka: `^3$`, skerry: `^5$`},
 	{name: "`min.insync.replicas`", path: `\.Configs\[min\.insync\.replicas\]\.ConfigSynonyms\[1\]$|\[4\]\.Configs\[min\.insync\.replicas\]$`, skerry: absent},

@@ -41,6 +41,7 @@ func (c *client) tryEveryAPI(user string, owners ...string) {
 	e.tryConfigs()
 	e.tryCluster()
 	e.trySecurity()
+	e.tryAbsentFeatures(" as " + user)
 	e.tryChangingTopics()
 	e.try("topics that may be created", with(metadata(e.names("-auto")...), func(r *kmsg.MetadataRequest) { r.AllowAutoTopicCreation = true }))
 }

@@ -51,6 +51,9 @@ func TestUsers(t *testing.T) {
 		c.change("create", alterUsers(nil, upsertUser(a, 1, 4096), upsertUser(b, 2, 16384)))
 		c.change("a second mechanism", alterUsers(nil, upsertUser(a, 2, 5000)))
 		c.change("replace", alterUsers(nil, upsertUser(a, 1, 8192)))
+		odd := upsertUser(c.name("odd"), 1, 4096)
+		odd.SaltedPassword = odd.SaltedPassword[:7]
+		c.change("a salted password of another length", alterUsers(nil, odd))
 		c.ask("describe", describeUsers(a, b, c.name("unknown"), ""))
 		c.ask("describe one twice", describeUsers(a, b, a))
 		c.ask("describe all", describeUsers())

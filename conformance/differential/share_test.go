@@ -174,6 +174,7 @@ func TestShareRecordLimitAndRenewal(t *testing.T) {
 		m := c.queue(t, "share.record.lock.duration.ms=50000")
 		exactly := func(r *kmsg.ShareFetchRequest) { r.MaxRecords, r.ShareAcquireMode = 2, 1 }
 		renews := func(r *kmsg.ShareAcknowledgeRequest) { r.IsRenewAck = true }
+		c.ask("no bytes", with(m.fetch(), func(r *kmsg.ShareFetchRequest) { r.MaxBytes, r.MaxWaitMillis = 0, 100 }))
 		c.ask("two of three", with(m.fetch(), exactly))
 		c.ask("renew", with(m.acknowledge(acks(0, 1, renew, accept)), renews))
 		c.ask("renew unannounced", m.acknowledge(acks(0, 0, renew)))

@@ -94,8 +94,8 @@ func Derive(m Mechanism, password string, salt []byte, iterations int) (Credenti
 
 // FromSalted makes a credential of a password that a client has salted.
 func FromSalted(m Mechanism, salted, salt []byte, iterations int) (Credential, error) {
-	if size := m.hash()().Size(); len(salted) != size {
-		return Credential{}, fmt.Errorf("a salted password for %s has %d bytes", m, size)
+	if len(salted) == 0 {
+		return Credential{}, errors.New("the salted password is empty, so anybody could log in with it")
 	}
 	c := Credential{m, iterations, slices.Clone(salt), m.digest(m.mac(salted, "Client Key")), m.mac(salted, "Server Key")}
 	return c, c.check()

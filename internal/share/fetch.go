@@ -117,8 +117,8 @@ func (f *fetch) enter() (partitions []Partition, closed <-chan struct{}, err err
 	}
 	c.sessions.partitions += growth
 	s.partitions = partitions
-	for _, p := range added {
-		f.result(p)
+	for i := 0; i < len(added) && r.MaxBytes > 0; i++ {
+		f.result(added[i])
 	}
 	return partitions, s.closed, nil
 }
@@ -176,7 +176,7 @@ func (f *fetch) open(partitions []Partition) (queues []*queue) {
 // poll waits in line at every queue, until one gives it records or the time is up.
 // A member that has just been served joins at the back, so all get work.
 func (f *fetch) poll(ctx context.Context, queues []*queue, closed <-chan struct{}) {
-	if len(queues) == 0 && len(f.Results) > 0 || f.request.MaxRecords <= 0 {
+	if len(queues) == 0 && len(f.Results) > 0 || f.request.MaxRecords <= 0 || f.request.MaxBytes <= 0 {
 		return
 	}
 	watcher := f.c.store.NewWatcher()

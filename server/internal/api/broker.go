@@ -38,8 +38,10 @@ type Broker struct {
 	Verifier     *sasl.Verifier
 	Logins       *audit.Logins
 	Refusals     *refusals.Tracker
-	DataDir      string
-	Log          *slog.Logger
+	// Facts returns Kafka's settings for the rest of the configuration, given the host that a client is told.
+	Facts   func(host string) settings.Values
+	DataDir string
+	Log     *slog.Logger
 
 	fetchSessions fetchSessions
 	answerTurns   answerTurns
@@ -66,6 +68,7 @@ type Client struct {
 
 	// release frees the request's memory, for a handler that is about to wait for long.
 	release    func()
+	responded  func(kmsg.Response) // counts the errors in a part of an answer
 	turn       *semaphore.Weighted // of answerTurns, if the request holds one
 	connection uint64              // counts from 1
 	// shutdown is set once it may have a share session, and closed when the broker stops.

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,11 +23,10 @@ var configRoutes = []route{
 	serve(0, 1, (*Broker).listConfigResources, describeClusterConfigs),
 }
 
-// maxDescribedBytes limits the memory of a DescribeConfigs answer, which is
-// hundreds of times the size of its request. It holds over 10,000 topics.
-const maxDescribedBytes = 16 << 20
+// maxSharedDescriptions are kept for resources that have the same settings.
+const maxSharedDescriptions = 64
 
-// absentResources are the kinds of resource that Kafka has and Skerry lacks.
+// absentResources are the kinds of resource that Kafka has and Skerry lacks, with the refusal to alter them.
 var absentResources = map[kmsg.ConfigResourceType]error{
 	kmsg.ConfigResourceTypeBrokerLogger:  protocol.Errorf(kerr.InvalidRequest, "Skerry has no broker loggers to configure."),
 	kmsg.ConfigResourceTypeClientMetrics: protocol.Errorf(kerr.InvalidRequest, "Skerry has no client metrics subscriptions."),
@@ -58,13 +56,14 @@ type configDescriber struct {
 	req    *kmsg.DescribeConfigsRequest
 	layers settings.Layers
 	shared map[string]describedConfigs // most topics have the same settings
-	spent  int
+	list   listAnswer
+	host   string
 }
 
-func (b *Broker) describeConfigs(_ context.Context, c *Client, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
+func (b *Broker) describeConfigs(_ context.Context, c *Client, req *kmsg.DescribeConfigsRequest) listAnswer {
 	malformed := slices.ContainsFunc(req.Resources, func(r kmsg.DescribeConfigsRequestResource) bool { return !isKafkaResource(r.ResourceType) })
 	d := configDescriber{Broker: b, req: req, layers: b.Catalog.Layers(), shared: map[string]describedConfigs{}}
-	resp := kmsg.NewPtrDescribeConfigsResponse()
+	d.list, d.host = b.newList(c, req.ResponseKind()), c.BrokerHost
 	for _, r := range req.Resources {
 		result := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorMessage: new("")}
 		if malformed {
@@ -76,14 +75,14 @@ func (b *Broker) describeConfigs(_ context.Context, c *Client, req *kmsg.Describ
 		} else {
 			result.ErrorCode, result.ErrorMessage = protocol.ErrorCode(err), cmp.Or(explanation(err), result.ErrorMessage)
 		}
-		resp.Resources = append(resp.Resources, result)
+		d.list.add(&kmsg.DescribeConfigsResponse{Resources: []kmsg.DescribeConfigsResponseResource{result}}, 1)
 	}
-	return resp
+	return d.list
 }
 
 func (d *configDescriber) describe(r kmsg.DescribeConfigsRequestResource) (describedConfigs, error) {
-	if d.spent > maxDescribedBytes {
-		return nil, protocol.Errorf(kerr.PolicyViolation, "The answer passed %d MiB. Describe fewer resources at a time.", maxDescribedBytes>>20)
+	if d.list.Full() {
+		return nil, protocol.Errorf(kerr.PolicyViolation, "The answer is too large. Describe fewer resources at a time.")
 	}
 	identity, entries, err := d.find(r)
 	if err != nil {
@@ -97,10 +96,11 @@ func (d *configDescriber) describe(r kmsg.DescribeConfigsRequestResource) (descr
 				configs = append(configs, d.convert(e))
 			}
 		}
+		if len(d.shared) == maxSharedDescriptions {
+			clear(d.shared)
+		}
 		d.shared[key] = configs
-		d.spent += len(key) + cap(configs)*int(unsafe.Sizeof(configs[0])) + encodedSize(configs)
 	}
-	d.spent += encodedSize(configs)
 	return configs, nil
 }
 
@@ -115,8 +115,8 @@ func (d *configDescriber) find(r kmsg.DescribeConfigsRequestResource) (identity 
 		return fmt.Sprintf("%q", topic.Settings), func() []settings.Entry { return d.layers.DescribeTopic(topic.Settings) }, nil
 	case r.ResourceType == kmsg.ConfigResourceTypeGroupConfig:
 		return d.findGroup(r.ResourceName)
-	case r.ResourceType != kmsg.ConfigResourceTypeBroker:
-		return "", nil, absentResources[r.ResourceType]
+	case r.ResourceType != kmsg.ConfigResourceTypeBroker: // Consoles ask for these along with the broker's.
+		return "absent", func() []settings.Entry { return nil }, nil
 	case r.ResourceName == "":
 		return "cluster", d.layers.DescribeCluster, nil
 	}
@@ -127,7 +127,13 @@ func (d *configDescriber) find(r kmsg.DescribeConfigsRequestResource) (identity 
 	if int32(id) != d.settings().NodeID {
 		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d or empty string, but received %s", d.settings().NodeID, r.ResourceName)
 	}
-	return "broker", d.layers.DescribeBroker, nil
+	return "broker", d.describeBroker, nil
+}
+
+func (d *configDescriber) describeBroker() []settings.Entry {
+	facts := d.Facts(d.host)
+	facts["log.dirs"] = d.logDir()
+	return settings.WithFacts(d.layers.DescribeBroker(), facts)
 }
 
 func (d *configDescriber) convert(e settings.Entry) kmsg.DescribeConfigsResponseResourceConfig {
@@ -145,24 +151,6 @@ func (d *configDescriber) convert(e settings.Entry) kmsg.DescribeConfigsResponse
 		}
 	}
 	return config
-}
-
-// encodedSize is a close estimate.
-func encodedSize(configs describedConfigs) (size int) {
-	const fixedBytes = 9
-	length := func(text *string) int {
-		if text == nil {
-			return 0
-		}
-		return len(*text)
-	}
-	for _, c := range configs {
-		size += fixedBytes + len(c.Name) + length(c.Value) + length(c.Documentation)
-		for _, s := range c.ConfigSynonyms {
-			size += fixedBytes + len(s.Name) + length(s.Value)
-		}
-	}
-	return size
 }
 
 func (b *Broker) listConfigResources(_ context.Context, c *Client, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {

@@ -61,8 +61,8 @@ func (b *Broker) findCoordinator(ctx context.Context, c *Client, req *kmsg.FindC
 		if found.ErrorCode != 0 {
 			resp.ErrorMessage = new(cmp.Or(*found.ErrorMessage, kerr.TypedErrorForCode(found.ErrorCode).Description))
 		}
-	case len(keys) > maxNamedGroups:
-		resp.Coordinators = append(resp.Coordinators, noCoordinator(keys[0], protocol.Errorf(kerr.InvalidRequest, "A request may name at most %d keys.", maxNamedGroups)))
+	case len(keys) > b.scaled(maxNamedGroups):
+		resp.Coordinators = append(resp.Coordinators, noCoordinator(keys[0], protocol.Errorf(kerr.InvalidRequest, "A request may name at most %d keys.", b.scaled(maxNamedGroups))))
 	default:
 		for _, key := range keys {
 			resp.Coordinators = append(resp.Coordinators, find(key))

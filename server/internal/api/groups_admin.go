@@ -43,7 +43,7 @@ func (b *Broker) describeGroups(ctx context.Context, c *Client, req *kmsg.Descri
 		}
 		return resp
 	}
-	if len(req.Groups) > maxNamedGroups {
+	if len(req.Groups) > b.scaled(maxNamedGroups) {
 		return refuse(req.Groups[:1], kerr.InvalidRequest)
 	}
 	ids, denied := sift(c, describeGroup, req.Groups, itself)
@@ -52,7 +52,7 @@ func (b *Broker) describeGroups(ctx context.Context, c *Client, req *kmsg.Descri
 	if err != nil {
 		return refuse(ids, err)
 	}
-	var budget answerBudget
+	budget := b.newBudget()
 	for _, id := range ids {
 		g := kmsg.NewDescribeGroupsResponseGroup()
 		g.Group = id
@@ -91,7 +91,7 @@ func describedSize(g kmsg.DescribeGroupsResponseGroup) int {
 }
 
 func (b *Broker) deleteGroups(ctx context.Context, c *Client, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
-	if len(req.Groups) > maxNamedGroups {
+	if len(req.Groups) > b.scaled(maxNamedGroups) {
 		return &kmsg.DeleteGroupsResponse{Groups: []kmsg.DeleteGroupsResponseGroup{{Group: req.Groups[0], ErrorCode: kerr.InvalidRequest.Code}}}
 	}
 	var ids []string

@@ -35,39 +35,40 @@ func (c *Client) needSubscription(group string, topics []string) error {
 	return err
 }
 
-func (b *Broker) consumerGroupDescribe(ctx context.Context, c *Client, req *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
-	resp := kmsg.NewPtrConsumerGroupDescribeResponse()
-	refuse := func(ids []string, err error) *kmsg.ConsumerGroupDescribeResponse {
+func (b *Broker) consumerGroupDescribe(ctx context.Context, c *Client, req *kmsg.ConsumerGroupDescribeRequest) listAnswer {
+	type described = kmsg.ConsumerGroupDescribeResponseGroup
+	list := b.newList(c, req.ResponseKind())
+	add := func(g described) { list.add(&kmsg.ConsumerGroupDescribeResponse{Groups: []described{g}}, 1) }
+	refuse := func(ids []string, err error, message *string) {
 		for _, id := range ids {
-			g := kmsg.NewConsumerGroupDescribeResponseGroup()
-			g.Group, g.ErrorCode = id, protocol.ErrorCode(err)
-			resp.Groups = append(resp.Groups, g)
+			add(described{
+				Group: id, ErrorCode: protocol.ErrorCode(err), ErrorMessage: message, AuthorizedOperations: operationsNotAsked,
+			})
 		}
-		return resp
 	}
-	if len(req.Groups) > maxNamedGroups {
-		return refuse(req.Groups[:1], kerr.InvalidRequest)
+	if len(req.Groups) > b.scaled(maxNamedGroups) {
+		refuse(req.Groups[:1], kerr.InvalidRequest, nil)
+		return list
 	}
 	allowed, denied := sift(c, describeGroup, req.Groups, itself)
-	refuse(denied, kerr.GroupAuthorizationFailed)
+	refuse(denied, kerr.GroupAuthorizationFailed, nil)
 	ids := slices.DeleteFunc(slices.Clone(allowed), func(id string) bool { return id == "" })
-	refuse(make([]string, len(allowed)-len(ids)), kerr.InvalidGroupID) // Kafka answers these first
-	groups, err := b.Groups.DescribeConsumers(ctx, ids, maxAnswerBytes)
-	if err != nil {
-		return refuse(ids, err)
+	refuse(make([]string, len(allowed)-len(ids)), kerr.InvalidGroupID, nil) // Kafka answers these first
+	describe := func(ids []string) ([]described, error) {
+		return b.Groups.DescribeConsumers(ctx, ids, b.scaled(maxAnswerBytes))
 	}
-	for _, g := range groups {
+	left, err := describeInTurns(list, ids, describe, func(g described) int16 { return g.ErrorCode }, func(g described) {
 		if c.deniedAssignedTopic(g.Members) {
-			g = kmsg.ConsumerGroupDescribeResponseGroup{
-				Group: g.Group, ErrorCode: kerr.TopicAuthorizationFailed.Code, ErrorMessage: new(hiddenAssignment), AuthorizedOperations: operationsNotAsked,
-			}
+			refuse([]string{g.Group}, kerr.TopicAuthorizationFailed, new(hiddenAssignment))
+			return
 		}
 		if req.IncludeAuthorizedOperations && g.ErrorCode == 0 {
 			g.AuthorizedOperations = c.operations(acl.Group, g.Group)
 		}
-		resp.Groups = append(resp.Groups, g)
-	}
-	return resp
+		add(g)
+	})
+	refuse(left, err, nil)
+	return list
 }
 
 const hiddenAssignment = "The group has described topic(s) that the client is not authorized to describe."

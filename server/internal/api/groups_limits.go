@@ -16,9 +16,11 @@ const (
 )
 
 // An answerBudget counts the stored bytes that one response repeats.
-type answerBudget struct{ spent int }
+type answerBudget struct{ spent, limit int }
 
-func (a *answerBudget) exceeded() bool { return a.spent > maxAnswerBytes }
+func (b *Broker) newBudget() answerBudget { return answerBudget{limit: b.scaled(maxAnswerBytes)} }
+
+func (a *answerBudget) exceeded() bool { return a.spent > a.limit }
 
 func (a *answerBudget) spend(bytes int) (ok bool) {
 	a.spent += bytes

@@ -19,40 +19,59 @@ const (
 
 var noOffset = offsets.Position{Offset: -1, LeaderEpoch: -1}
 
-func (b *Broker) offsetFetch(ctx context.Context, c *Client, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+// offsetTurnBytes of offsets are read under one hold of the coordinator's lock, or one group's if that is more.
+const offsetTurnBytes = 1 << 20
+
+func (b *Broker) offsetFetch(ctx context.Context, c *Client, req *kmsg.OffsetFetchRequest) kmsg.Response {
 	asked := req.Groups
 	if req.Version < firstOffsetFetchWithGroups {
 		asked = []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
 	}
-	groups := make([]kmsg.OffsetFetchResponseGroup, len(asked))
+	groups := b.fetchOffsets(ctx, c, req, asked)
+	switch {
+	case req.Version < firstOffsetFetchWithGroups:
+		return onlyGroupResponse(req, groups[0])
+	case len(groups) == len(asked):
+		return &kmsg.OffsetFetchResponse{Groups: groups}
+	}
+	list := b.newList(c, req.ResponseKind())
+	for {
+		list.add(&kmsg.OffsetFetchResponse{Groups: groups}, len(groups))
+		switch asked = asked[len(groups):]; {
+		case len(asked) == 0:
+			return list
+		case list.Full():
+			groups = refusedOffsets(asked, kerr.InvalidRequest)
+		default:
+			groups = b.fetchOffsets(ctx, c, req, asked)
+		}
+	}
+}
+
+// fetchOffsets answers for the first of the groups, and for as many more as fit in a turn.
+func (b *Broker) fetchOffsets(
+	ctx context.Context, c *Client, req *kmsg.OffsetFetchRequest, asked []kmsg.OffsetFetchRequestGroup,
+) (groups []kmsg.OffsetFetchResponseGroup) {
 	f := offsetFetcher{client: c, catalog: b.Catalog, byID: req.Version >= firstOffsetVersionWithTopicID, stable: req.RequireStable}
 	err := b.Groups.ReadOffsets(ctx, func(view group.Offsets) {
 		f.view = view
-		for i := 0; i < len(asked) && !f.budget.exceeded(); i++ {
-			refusal := c.need(describeGroup, asked[i].Group)
-			if refusal == nil {
-				refusal = view.Admit(asked[i].Group, asked[i].MemberID, asked[i].MemberEpoch)
-			}
-			if refusal != nil {
-				groups[i].ErrorCode = protocol.ErrorCode(refusal)
-			} else {
-				groups[i].Topics = f.group(asked[i])
-			}
+		for spent := 0; len(groups) < len(asked) && spent < offsetTurnBytes; spent += answerEntryBytes + f.budget.spent {
+			f.budget = b.newBudget()
+			groups = append(groups, f.answer(asked[len(groups)]))
 		}
 	})
-	if f.budget.exceeded() {
-		err = kerr.InvalidRequest
+	if err != nil {
+		return refusedOffsets(asked, err)
 	}
+	return groups
+}
+
+func refusedOffsets(asked []kmsg.OffsetFetchRequestGroup, err error) []kmsg.OffsetFetchResponseGroup {
+	groups := make([]kmsg.OffsetFetchResponseGroup, len(asked))
 	for i, g := range asked {
-		groups[i].Group = g.Group
-		if err != nil {
-			groups[i].Topics, groups[i].ErrorCode = nil, protocol.ErrorCode(err)
-		}
+		groups[i] = kmsg.OffsetFetchResponseGroup{Group: g.Group, ErrorCode: protocol.ErrorCode(err)}
 	}
-	if req.Version < firstOffsetFetchWithGroups {
-		return onlyGroupResponse(req, groups[0])
-	}
-	return &kmsg.OffsetFetchResponse{Groups: groups}
+	return groups
 }
 
 // An offsetFetcher looks up the offsets for one request.
@@ -63,6 +82,22 @@ type offsetFetcher struct {
 	byID    bool
 	stable  bool // offsets that an open transaction may change are refused
 	budget  answerBudget
+}
+
+func (f *offsetFetcher) answer(asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	refusal := f.client.need(describeGroup, asked.Group)
+	if refusal == nil {
+		refusal = f.view.Admit(asked.Group, asked.MemberID, asked.MemberEpoch)
+	}
+	if refusal == nil {
+		topics := f.group(asked)
+		// Only a request that names partitions can ask for more than the group has.
+		if asked.Topics == nil || !f.budget.exceeded() {
+			return kmsg.OffsetFetchResponseGroup{Group: asked.Group, Topics: topics}
+		}
+		refusal = kerr.InvalidRequest
+	}
+	return kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: protocol.ErrorCode(refusal)}
 }
 
 func (f *offsetFetcher) group(asked kmsg.OffsetFetchRequestGroup) []kmsg.OffsetFetchResponseGroupTopic {

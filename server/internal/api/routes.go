@@ -24,7 +24,8 @@ var routes []route
 
 // The table is filled late because it holds the handler that reads it.
 func init() {
-	routes = slices.Concat(coreRoutes, topicRoutes, configRoutes, clusterRoutes, groupRoutes, shareRoutes, transactionRoutes, userRoutes, accessRoutes)
+	routes = slices.Concat(coreRoutes, topicRoutes, configRoutes, clusterRoutes, groupRoutes, shareRoutes, transactionRoutes,
+		userRoutes, accessRoutes, absentRoutes)
 	slices.SortFunc(routes, func(a, b route) int { return int(a.key - b.key) })
 }
 

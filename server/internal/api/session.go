@@ -48,14 +48,16 @@ func (b *Broker) newSession(c *conn.Conn, host string, port int32) *session {
 		Host: c.RemoteAddr().Addr().String(), Principal: Anonymous, BrokerHost: host, BrokerPort: port,
 		release: c.Release, connection: b.connections.Add(1), authorizer: b.Authorizer, addr: c.RemoteAddr().Addr(),
 	}
-	return &session{Broker: b, conn: c, client: client}
+	s := &session{Broker: b, conn: c, client: client}
+	s.client.responded = s.responded
+	return s
 }
 
 // Accept implements conn.Handler.
 func (s *session) Accept(key, version int16, size int) (whole bool, err error) {
 	r, limit := findRoute(key), s.settings().MaxRequestBytes
 	if key != int16(kmsg.Produce) {
-		limit = min(limit, maxRequestBytes(kmsg.Key(key)))
+		limit = min(limit, s.maxRequestBytes(kmsg.Key(key)))
 	}
 	switch {
 	case size>>16 == tlsHandshake && size > limit:
@@ -108,6 +110,9 @@ func (s *session) dispatch(ctx context.Context, header protocol.RequestHeader, b
 	if fetched, is := response.(*shareFetched); is {
 		return s.sendShareFetched(header, fetched)
 	}
+	if list, is := response.(listAnswer); is {
+		return s.sendList(header, list)
+	}
 	s.responded(response)
 	if s.reply = protocol.AppendResponse(s.reply[:0], header.CorrelationID, response); s.reply == nil {
 		return fmt.Errorf("the %s response cannot be encoded in version %d", kmsg.NameForKey(header.Key), header.Version)
@@ -130,7 +135,7 @@ func (s *session) answer(ctx context.Context, header protocol.RequestHeader, bod
 	}
 	request, err := protocol.DecodeRequest(header, body)
 	if err == nil {
-		err = checkWidth(request)
+		err = s.checkWidth(request)
 	}
 	if err == nil && mayAnswerAtLength(request, len(body)) {
 		s.client.turn, err = s.answerTurns.take(ctx, header.Key)

@@ -34,38 +34,44 @@ func (b *Broker) shareGroupHeartbeat(ctx context.Context, c *Client, req *kmsg.S
 	return resp
 }
 
-func (b *Broker) shareGroupDescribe(ctx context.Context, c *Client, req *kmsg.ShareGroupDescribeRequest) *kmsg.ShareGroupDescribeResponse {
-	resp := kmsg.NewPtrShareGroupDescribeResponse()
-	refuse := func(ids []string, err *kerr.Error, message *string) *kmsg.ShareGroupDescribeResponse {
+func (b *Broker) shareGroupDescribe(ctx context.Context, c *Client, req *kmsg.ShareGroupDescribeRequest) listAnswer {
+	type described = kmsg.ShareGroupDescribeResponseGroup
+	list := b.newList(c, req.ResponseKind())
+	add := func(g described) { list.add(&kmsg.ShareGroupDescribeResponse{Groups: []described{g}}, 1) }
+	refuse := func(ids []string, err error, message *string) {
 		for _, id := range ids {
-			resp.Groups = append(resp.Groups, kmsg.ShareGroupDescribeResponseGroup{
-				GroupID: id, ErrorCode: err.Code, ErrorMessage: message, AuthorizedOperations: operationsNotAsked,
+			add(described{
+				GroupID: id, ErrorCode: protocol.ErrorCode(err), ErrorMessage: message, AuthorizedOperations: operationsNotAsked,
 			})
 		}
-		return resp
 	}
-	if len(req.GroupIDs) > maxNamedGroups {
-		return refuse(req.GroupIDs[:1], kerr.InvalidRequest, nil)
+	if len(req.GroupIDs) > b.scaled(maxNamedGroups) {
+		refuse(req.GroupIDs[:1], kerr.InvalidRequest, nil)
+		return list
 	}
 	allowed, denied := sift(c, describeGroup, req.GroupIDs, itself)
 	refuse(denied, kerr.GroupAuthorizationFailed, nil)
 	ids := slices.DeleteFunc(slices.Clone(allowed), func(id string) bool { return id == "" })
 	refuse(make([]string, len(allowed)-len(ids)), kerr.InvalidGroupID, nil)
-	groups, err := b.Shares.Describe(ctx, ids, maxAnswerBytes)
-	if err != nil {
-		return refuse(ids, kerr.CoordinatorNotAvailable, nil)
+	describe := func(ids []string) ([]described, error) {
+		groups, err := b.Shares.Describe(ctx, ids, b.scaled(maxAnswerBytes))
+		if err != nil {
+			return nil, kerr.CoordinatorNotAvailable
+		}
+		return groups, nil
 	}
-	for _, g := range groups {
+	left, err := describeInTurns(list, ids, describe, func(g described) int16 { return g.ErrorCode }, func(g described) {
 		if slices.ContainsFunc(g.Members, c.deniedSharedTopic) {
 			refuse([]string{g.GroupID}, kerr.TopicAuthorizationFailed, new(hiddenAssignment))
-			continue
+			return
 		}
 		if req.IncludeAuthorizedOperations && g.ErrorCode == 0 {
 			g.AuthorizedOperations = c.operations(acl.Group, g.GroupID)
 		}
-		resp.Groups = append(resp.Groups, g)
-	}
-	return resp
+		add(g)
+	})
+	refuse(left, err, nil)
+	return list
 }
 
 func (c *Client) deniedSharedTopic(m kmsg.ShareGroupDescribeResponseGroupMember) bool {

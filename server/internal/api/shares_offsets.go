@@ -17,7 +17,7 @@ type (
 
 func (b *Broker) describeShareGroupOffsets(ctx context.Context, c *Client, req *kmsg.DescribeShareGroupOffsetsRequest) *kmsg.DescribeShareGroupOffsetsResponse {
 	resp := kmsg.NewPtrDescribeShareGroupOffsetsResponse()
-	var budget answerBudget
+	budget := b.newBudget()
 	for _, g := range req.Groups {
 		var queues []share.QueueStatus
 		err := c.need(describeGroup, g.GroupID)

@@ -9,20 +9,21 @@ import (
 )
 
 const (
-	// maxListBytes limits a request that lists topics, partitions, groups or rules.
-	maxListBytes = 4 << 20
+	// maxListBytes limits a request that lists topics, partitions, groups or rules. It can name every topic,
+	// each with the longest name. It follows the memory limit, down to minListBytes.
+	maxListBytes, minListBytes = 6 << 20, 4 << 20
 	// maxPlainBytes limits one of a few names, each of up to 32,767 bytes.
 	maxPlainBytes = 256 << 10
 )
 
 // maxRequestBytes is the limit for an API other than Produce.
-func maxRequestBytes(key kmsg.Key) int {
+func (b *Broker) maxRequestBytes(key kmsg.Key) int {
 	switch key {
 	case kmsg.ApiVersions, kmsg.Heartbeat, kmsg.InitProducerID, kmsg.AddOffsetsToTxn, kmsg.EndTxn, kmsg.ListGroups,
 		kmsg.SASLHandshake, kmsg.SASLAuthenticate, kmsg.DescribeCluster, kmsg.DescribeACLs, kmsg.DescribeClientQuotas, kmsg.ListConfigResources:
 		return maxPlainBytes
 	default:
-		return maxListBytes
+		return max(minListBytes, min(b.Store.Scale().Of(maxListBytes>>10), maxFrameBytes>>10)<<10)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,7 +23,7 @@ const (
 func (b *Broker) describeTransactions(ctx context.Context, c *Client, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	records, err := b.Transactions.Describe(ctx, req.TransactionalIDs)
 	resp := kmsg.NewPtrDescribeTransactionsResponse()
-	var budget answerBudget
+	budget := b.newBudget()
 	for i, r := range records {
 		described := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: req.TransactionalIDs[i]}
 		switch denial := c.need(describeTransaction, described.TransactionalID); {
@@ -50,12 +49,12 @@ func (b *Broker) describeTransactions(ctx context.Context, c *Client, req *kmsg.
 	return resp
 }
 
-func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
+func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.ListTransactionsRequest) kmsg.Response {
 	matching, err := idPattern(req.TransactionalIDPattern)
 	if err != nil {
 		return &kmsg.ListTransactionsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
-	resp := kmsg.NewPtrListTransactionsResponse()
+	resp := &kmsg.ListTransactionsResponse{Version: req.Version}
 	var phases []state.Phase
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(req.StateFilters))) {
 		if phase, err := kmsg.ParseTransactionState(name); err == nil && phase.String() == name {
@@ -67,7 +66,7 @@ func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.List
 	slices.Sort(req.ProducerIDFilters)
 	now := b.Store.Clock().Read()
 	openOnly := len(req.StateFilters) > 0 && !slices.ContainsFunc(phases, isSettled)
-	var budget answerBudget
+	list := b.newList(c, resp)
 	err = b.Transactions.List(ctx, openOnly, func(r *state.Record) error {
 		if ctx.Err() != nil { // a pattern can take long
 			return kerr.CoordinatorNotAvailable
@@ -79,22 +78,19 @@ func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.List
 		case req.DurationFilterMillis >= 0 && now.Age(r.StartedAt) <= req.DurationFilterMillis:
 		case !c.may(describeTransaction, r.ID):
 		case matching != nil && !matching.MatchString(r.ID):
-		case !budget.spend(answerEntryBytes + len(r.ID)):
+		case list.Full():
 			return kerr.InvalidRequest
 		default:
-			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
-				TransactionalID: r.ID, ProducerID: r.Producer.ID, TransactionState: r.Phase.String(),
-			})
+			list.add(&kmsg.ListTransactionsResponse{TransactionStates: []kmsg.ListTransactionsResponseTransactionState{
+				{TransactionalID: r.ID, ProducerID: r.Producer.ID, TransactionState: r.Phase.String()},
+			}}, 1)
 		}
 		return nil
 	})
 	if err != nil {
 		return &kmsg.ListTransactionsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
-	slices.SortFunc(resp.TransactionStates, func(a, b kmsg.ListTransactionsResponseTransactionState) int {
-		return strings.Compare(a.TransactionalID, b.TransactionalID)
-	})
-	return resp
+	return list
 }
 
 // isSettled reports whether an id can rest in a phase. Tools that look for open transactions also name Kafka's others.

@@ -28,21 +28,23 @@ func (b *Broker) apiVersions(_ context.Context, _ *Client, req *kmsg.ApiVersions
 	return resp
 }
 
-// features are fixed at these levels. Clients follow KIP-848 and KIP-890 because of them.
+// features are fixed at these levels. Clients follow KIP-848 and KIP-890 because of them, and tools read the release.
 var features = []struct {
-	name  string
-	level int16
+	name          string
+	lowest, level int16
 }{
-	{"group.version", 1},
-	{"share.version", 2},
-	{"transaction.version", 2},
+	{"group.version", 0, 1},
+	{"metadata.version", 7, 33}, // From 3.3-IV3 to 4.4-IV2, as in Kafka 4.4.
+	{"share.version", 0, 2},
+	{"transaction.version", 0, 2},
 }
 
 func addFeatures(resp *kmsg.ApiVersionsResponse, version int16) {
 	resp.FinalizedFeaturesEpoch = 0
 	for _, f := range features {
-		if version >= 4 { // older clients fail on a range that starts at 0
-			resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: f.name, MaxVersion: f.level})
+		if version >= 4 || f.lowest > 0 { // older clients fail on a range that starts at 0
+			supported := kmsg.ApiVersionsResponseSupportedFeature{Name: f.name, MinVersion: f.lowest, MaxVersion: f.level}
+			resp.SupportedFeatures = append(resp.SupportedFeatures, supported)
 		}
 		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: f.name, MinVersionLevel: f.level, MaxVersionLevel: f.level})
 	}

@@ -8,12 +8,13 @@ import (
 
 // maxAdminEntries limits the topics, partitions or resources that a request for
 // metadata or administration names. Each takes a few bytes to name and up to
-// hundreds to answer. It is above the most partitions that a broker has by default.
+// hundreds to answer. It is above the most partitions that a broker has, and grows with that.
 const maxAdminEntries = 60_000
 
-func checkWidth(request kmsg.Request) error {
-	if n := entriesIn(request); n > maxAdminEntries {
-		return protocol.OverLimit("the request names %d topics, partitions or resources, and the limit is %d", n, maxAdminEntries)
+func (b *Broker) checkWidth(request kmsg.Request) error {
+	n, limit := entriesIn(request), b.scaled(maxAdminEntries)
+	if n > limit {
+		return protocol.OverLimit("the request names %d topics, partitions or resources, and the limit is %d", n, limit)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"errors"
+	"io"
 	"sync"
 	"syscall"
 	"unsafe"
@@ -31,13 +32,39 @@ type Splice struct {
 // request's memory, which the reply may not point into, so that a slow reader keeps nobody waiting.
 func (c *Conn) Send(reply []byte, splices []Splice) error {
 	c.Release()
+	defer c.endRetention()
+	return c.writeHolding(0, reply, splices)
+}
+
+// SendFrom is Send for a reply that is read from a source, which takes heldBytes of memory until then.
+func (c *Conn) SendFrom(source io.Reader, heldBytes int) error {
+	const pieceBytes = 64 << 10
+	c.Release()
+	defer c.endRetention()
+	piece := make([]byte, min(pieceBytes, max(freeReplyBytes, heldBytes)))
+	for {
+		n, readErr := io.ReadFull(source, piece)
+		if n > 0 {
+			if err := c.writeHolding(heldBytes, piece[:n], nil); err != nil {
+				return err
+			}
+		}
+		if errors.Is(readErr, io.EOF) || errors.Is(readErr, io.ErrUnexpectedEOF) {
+			return nil
+		}
+		if readErr != nil {
+			return readErr
+		}
+	}
+}
+
+func (c *Conn) writeHolding(heldBytes int, reply []byte, splices []Splice) error {
 	s := &c.sender
 	s.reply, s.splices, s.at, s.err = reply, splices, cursor{}, nil
 	err := c.raw.Control(s.tryOnce)
 	if err == nil && !s.done {
-		c.retain(s.memory())
+		c.retain(heldBytes + s.memory())
 		err = c.raw.Write(s.whileReady)
-		c.endRetention()
 	}
 	c.waitingSince.Store(0)
 	s.reply, s.splices = nil, nil
