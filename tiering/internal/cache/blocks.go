@@ -206,6 +206,17 @@ func (m *blocks) setAhead(b *block, ahead bool) {
 	b.ahead = ahead
 }
 
+// endAbandoned ends the leases of the blocks read ahead for readers that seem to have left.
+// They can still be read until they are displaced.
+func (m *blocks) endAbandoned(now time.Time) {
+	for _, b := range m.held {
+		if b.ahead && b.arrived() && b.until.Sub(now) < aheadLease-pauseCrowded {
+			m.setAhead(b, false)
+			b.until = now
+		}
+	}
+}
+
 // copyOut copies as much of p as has arrived.
 func (m *blocks) copyOut(run []Extent, p []byte, at int64, done bool) (n int) {
 	now := time.Now()

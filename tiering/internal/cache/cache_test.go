@@ -270,3 +270,24 @@ func TestCloseEndsAWaitingRead(t *testing.T) {
 		}
 	})
 }
+
+func TestReadersThatHaveLeftCostAReplayNoRequests(t *testing.T) {
+	inWorld(t, 24*mib, 0, func(t *testing.T, w *world) {
+		replay := func(key string) int {
+			before := len(w.ranges)
+			w.consume([]Extent{{key, 0, 32 * mib}}, mib, 0)
+			synctest.Wait()
+			return len(w.ranges) - before
+		}
+		alone := replay("first")
+		for i := range 2 * streamsMax {
+			if err := w.Read(t.Context(), []Extent{{fmt.Sprint(i), 0, 32 * mib}}, make([]byte, 1), 0); err != nil {
+				t.Fatal(err)
+			}
+		}
+		time.Sleep(2 * pauseCrowded)
+		if after := replay("second"); after > alone {
+			t.Errorf("a replay took %d requests, and %d after other readers had left", alone, after)
+		}
+	})
+}

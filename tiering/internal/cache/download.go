@@ -16,6 +16,8 @@ const (
 	transfersMax = 32
 	// pauseMax is how long a request stays open with no block to fill.
 	pauseMax = time.Minute
+	// pauseCrowded is the same while another reader needs its place among the streams.
+	pauseCrowded = 2 * time.Second
 )
 
 // A download is one ranged request, and the blocks that it has yet to fill.
@@ -28,6 +30,7 @@ type download struct {
 	more       signal
 	cancel     context.CancelFunc // nil until it has started
 	stream     bool
+	filled     time.Time // when it started, or last filled a block
 }
 
 // request holds a new block and gives it to a download. It returns nil if there is no room.
@@ -62,6 +65,20 @@ func (c *Cache) streams() (count int) {
 	return count
 }
 
+// streamAvailable ends a stream whose reader seems to have left, if all places are taken.
+func (c *Cache) streamAvailable() bool {
+	if c.streams() < streamsMax {
+		return true
+	}
+	for d := range c.downloads {
+		if d.stream && len(d.pending) == 0 && time.Since(d.filled) > pauseCrowded {
+			c.abandon(d, nil)
+			return true
+		}
+	}
+	return false
+}
+
 // downloadAt returns the download whose next bytes are a block's, or nil.
 func (c *Cache) downloadAt(id Extent) *download {
 	for d := range c.downloads {
@@ -78,10 +95,10 @@ func (c *Cache) startDownloads() {
 		if d.cancel != nil {
 			continue
 		}
-		if c.streams() == streamsMax || len(c.queue) > 0 {
+		if len(c.queue) > 0 || d.end > d.next && !c.streamAvailable() {
 			d.end = d.next
 		}
-		d.stream = d.end > d.next
+		d.stream, d.filled = d.end > d.next, time.Now()
 		var ctx context.Context
 		ctx, d.cancel = context.WithCancel(c.ctx)
 		c.running.Go(func() {
@@ -139,7 +156,7 @@ func (c *Cache) nextBlock(ctx context.Context, d *download) (b *block) {
 }
 
 func (c *Cache) deliver(d *download, b *block) {
-	d.pending, b.source = d.pending[1:], nil
+	d.pending, d.filled, b.source = d.pending[1:], time.Now(), nil
 	b.until = time.Now().Add(aheadLease)
 	for _, sibling := range b.need {
 		if sibling.need != nil && sibling.err == nil {

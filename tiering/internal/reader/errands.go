@@ -15,6 +15,10 @@ const (
 	// A result outlives its first use, as a fetch that waits for its next read starts over.
 	resultLease  = 30 * time.Second
 	failureLease = time.Second
+	// A reader that finds no room is woken every retryInterval. Once it has kept asking for abandonedAfter, a result
+	// that nobody has collected in that time gives way. Its own results would have been collected by then.
+	retryInterval  = 100 * time.Millisecond
+	abandonedAfter = 300 * time.Millisecond
 )
 
 // errands do in the background those reads of a fetch that take several steps:
@@ -28,12 +32,16 @@ type errands struct {
 	bytes   int64
 	crowded map[storage.Waker]struct{} // those who found no room
 	closed  bool
+	// Readers have found no room from firstRefusal to lastRefusal, with no long pause.
+	firstRefusal, lastRefusal time.Time
+	retry                     *time.Timer // It is nil unless it is running.
 }
 
 type errand struct {
 	waiting map[storage.Waker]struct{} // nil once it has ended
 	data    []byte
 	err     error
+	ended   time.Time
 	used    time.Time // when it was last collected
 	expiry  *time.Timer
 }
@@ -63,7 +71,7 @@ func (es *errands) start(want request, waker storage.Waker, read func([]byte) er
 		es.all, es.crowded = map[request]*errand{}, map[storage.Waker]struct{}{}
 	}
 	if es.closed || es.all[want] != nil || !es.makeRoom(want.size+errandOverhead) {
-		es.crowded[waker] = struct{}{}
+		es.refuse(waker)
 		return storage.ErrPending
 	}
 	e := &errand{waiting: map[storage.Waker]struct{}{waker: {}}}
@@ -75,13 +83,41 @@ func (es *errands) start(want request, waker storage.Waker, read func([]byte) er
 	return storage.ErrPending
 }
 
-// makeRoom drops the results that were collected longest ago. One errand may be of any size.
+func (es *errands) refuse(waker storage.Waker) {
+	if !es.contended() {
+		es.firstRefusal = time.Now()
+	}
+	es.lastRefusal, es.crowded[waker] = time.Now(), struct{}{}
+	if es.retry == nil && !es.closed {
+		es.retry = time.AfterFunc(retryInterval, es.wakeCrowded)
+	}
+}
+
+func (es *errands) contended() bool { return time.Since(es.lastRefusal) < abandonedAfter }
+
+func (es *errands) wakeCrowded() {
+	es.mu.Lock()
+	woken := es.crowded
+	es.crowded, es.retry = map[storage.Waker]struct{}{}, nil
+	es.mu.Unlock()
+	for w := range woken {
+		w.Wake()
+	}
+}
+
+// mayGo reports whether a result has been collected, or its reader seems to have left.
+func (es *errands) mayGo(e *errand) bool {
+	return !e.used.IsZero() ||
+		e.waiting == nil && es.contended() && min(time.Since(e.ended), time.Since(es.firstRefusal)) >= abandonedAfter
+}
+
+// makeRoom drops abandoned results, and those that were collected longest ago. One errand may be of any size.
 func (es *errands) makeRoom(bytes int64) bool {
 	for len(es.all) > 0 && es.bytes+bytes > errandBytes {
 		var oldest *errand
 		var victim request
 		for want, e := range es.all {
-			if !e.used.IsZero() && (oldest == nil || e.used.Before(oldest.used)) {
+			if es.mayGo(e) && (oldest == nil || e.used.Before(oldest.used)) {
 				oldest, victim = e, want
 			}
 		}
@@ -102,7 +138,7 @@ func (es *errands) finish(want request, e *errand, data []byte, err error) {
 	woken := e.waiting
 	maps.Copy(woken, es.crowded)
 	clear(es.crowded)
-	e.waiting, e.data, e.err = nil, data, err
+	e.waiting, e.data, e.err, e.ended = nil, data, err, time.Now()
 	e.expiry = time.AfterFunc(lease, func() {
 		es.mu.Lock()
 		defer es.mu.Unlock()
@@ -145,7 +181,9 @@ func (es *errands) spawn(work func()) (started bool) {
 
 func (es *errands) close() {
 	es.mu.Lock()
-	es.closed = true
+	if es.closed = true; es.retry != nil {
+		es.retry.Stop()
+	}
 	es.mu.Unlock()
 	es.running.Wait()
 }

@@ -1,0 +1,56 @@
+package reader
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+type wakeUps chan struct{}
+
+func (w wakeUps) Wake() {
+	select {
+	case w <- struct{}{}:
+	default:
+	}
+}
+
+// fetch asks once for a read that takes all the room, and counts its downloads.
+func fetch(es *errands, position int64, waker wakeUps, downloads *int) (arrived bool) {
+	want := request{position: position, size: errandBytes}
+	if known, err := es.collect(want, nil, waker); known {
+		return err == nil
+	}
+	_ = es.start(want, waker, func([]byte) error { *downloads++; return nil })
+	synctest.Wait()
+	return false
+}
+
+func TestAResultThatNobodyCollectsGivesWayToAReaderThatWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var es errands
+		defer es.close()
+		downloads, waker, began := 0, make(wakeUps, 1), time.Now()
+		fetch(&es, 0, make(wakeUps, 1), &downloads)
+		for !fetch(&es, 1, waker, &downloads) {
+			<-waker
+		}
+		if waited := time.Since(began); waited > time.Second {
+			t.Errorf("it waited %v of simulated time for a reader that had left", waited)
+		}
+	})
+}
+
+func TestASlowReaderDoesNotDisplaceItsOwnResults(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var es errands
+		defer es.close()
+		downloads, waker := 0, make(wakeUps, 1)
+		fetch(&es, 0, waker, &downloads)
+		fetch(&es, 1, waker, &downloads)
+		time.Sleep(10 * time.Second)
+		if fetch(&es, 1, waker, &downloads); !fetch(&es, 0, waker, &downloads) || downloads != 1 {
+			t.Errorf("its result was lost, after %d downloads", downloads)
+		}
+	})
+}
