@@ -113,6 +113,11 @@ func (s *Store) decodeImage(image LogImage) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, page := range image.Producers {
+		if err := l.producers.AddPage(page.Data); err != nil {
+			return nil, err
+		}
+	}
 	var segments []*segment
 	for _, stored := range image.Segments {
 		r := kbin.Reader{Src: stored.State}

@@ -38,6 +38,7 @@ type changes struct {
 // touch follows every change to what is stored of a log.
 func (c *changes) touch(l *Log) {
 	l.store.space.logs.note(l)
+	l.store.tier.unsent.note(l)
 }
 
 // noteLog follows any change to a log but an append.

@@ -7,47 +7,76 @@ func (s *Store) UploadDue() <-chan struct{} { return s.tier.rolled }
 
 // ConfirmUploads says how much of each segment's data the second tier holds for good,
 // along with the indexes of that data. Held is called under the store's lock.
-// Whole, if not nil, is a snapshot of which the tier now holds everything.
-func (s *Store) ConfirmUploads(held func(SegmentID) int64, whole *Snapshot) {
+// Only, if not nil, is a snapshot outside of which nothing has changed there.
+func (s *Store) ConfirmUploads(held func(SegmentID) int64, only *Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, l := range s.logs {
-		var bytes int64
-		for i, seg := range l.segments {
-			if seg.remote {
-				continue // so the lock is not held for longer as history grows
-			}
-			if seg.origin == 0 {
-				bytes = held(seg.id())
-			} else if head := l.segments[i-1]; head.remote {
-				bytes = held(head.id())
-			}
-			if uploaded := min(max(bytes-seg.origin, 0), seg.size()); uploaded != seg.uploaded {
-				seg.uploaded = uploaded
-				s.changes.noteLog(l) // no journal entry: the next ConfirmUploads says it again
-			}
+	if only == nil {
+		for _, l := range s.logs {
+			l.confirm(0, held)
 		}
-	}
-	if whole == nil {
 		return
 	}
-	for _, image := range whole.Logs {
-		if l := s.logs[image.ID]; l != nil && l.tieredEnd != image.end {
-			l.tieredEnd = image.end
-			s.changes.noteLog(l)
+	for i := range only.Logs {
+		if l := s.logs[only.Logs[i].ID]; l != nil {
+			l.confirm(l.headFor(only.Logs[i].From), held)
+		}
+	}
+}
+
+// confirm starts at the index of a head.
+func (l *Log) confirm(first int, held func(SegmentID) int64) {
+	var bytes int64
+	for i := first; i < len(l.segments); i++ {
+		seg := l.segments[i]
+		if seg.remote {
+			continue // so the lock is not held for longer as history grows
+		}
+		if seg.origin == 0 {
+			bytes = held(seg.id())
+		} else if head := l.segments[i-1]; head.remote {
+			bytes = held(head.id())
+		}
+		uploaded := min(max(bytes-seg.origin, 0), seg.size())
+		if uploaded < seg.uploaded {
+			l.store.tier.unsent.noteRewrite(l)
+		}
+		if uploaded != seg.uploaded {
+			seg.uploaded = uploaded
+			l.noteConfirmation()
+		}
+	}
+}
+
+// noteConfirmation makes no journal entry, since the next ConfirmUploads says it again.
+func (l *Log) noteConfirmation() {
+	u := &l.store.tier.unsent
+	u.paused = true
+	l.store.changes.noteLog(l)
+	u.paused = false
+}
+
+// ConfirmWhole says that the second tier holds everything of the snapshot.
+func (snap *Snapshot) ConfirmWhole() {
+	s := snap.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range snap.Logs {
+		if l := s.logs[snap.Logs[i].ID]; l != nil && l.tieredEnd != snap.Logs[i].end {
+			l.tieredEnd = snap.Logs[i].end
+			l.noteConfirmation()
 		}
 	}
 }
 
 // WithdrawConfirmations takes every record on the disk for not uploaded, so that it stays there until it is again.
 func (s *Store) WithdrawConfirmations() {
-	s.ConfirmUploads(func(SegmentID) int64 { return 0 }, nil)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, l := range s.logs {
-		if l.tieredEnd != 0 {
+		if l.confirm(0, func(SegmentID) int64 { return 0 }); l.tieredEnd != 0 {
 			l.tieredEnd = 0
-			s.changes.noteLog(l)
+			l.noteConfirmation()
 		}
 	}
 }
@@ -72,6 +101,7 @@ func (s *Store) Disown(id SegmentID) bool {
 		l.segments[i].uploaded = 0
 	}
 	s.changes.noteLog(l)
+	s.tier.unsent.noteRewrite(l)
 	return true
 }
 

@@ -56,6 +56,9 @@ func decodeEntry(r *kbin.Reader, kind entryKind) entry {
 // apply makes the change, both live and in recovery.
 func (e entry) apply(l *Log) error {
 	l.store.changes.noteLog(l)
+	if e.kind != entryRoll && e.kind != entryEvict {
+		l.store.tier.unsent.noteRewrite(l)
+	}
 	switch e.kind {
 	case entryCreate:
 		l.segments, l.epochs = []*segment{l.newSegment(0, 0)}, []epoch{{number: int32(e.number)}}

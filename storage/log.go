@@ -44,6 +44,7 @@ type Log struct {
 		producerBytes int
 	}
 
+	unsent    unsentMarks
 	tieredEnd int64  // its end in the last snapshot that the second tier holds whole
 	arrival   uint64 // the store's count of downloads, when one last ended for this log
 	mirrored  bool   // it only shows what another store has put in the second tier
@@ -91,6 +92,9 @@ func (l *Log) Configure(config LogConfig) {
 		return
 	}
 	first := !l.configured
+	if config.LocalOnly != l.config.LocalOnly || config.Internal != l.config.Internal {
+		s.tier.unsent.noteRewrite(l)
+	}
 	l.config, l.configured = config, true
 	s.noteConfig(l)
 	if first && config.Async && s.crashed {

@@ -85,5 +85,5 @@ func (image *SegmentImage) LocalFrom(stream Stream) int64 {
 	if len(image.parts) == 0 {
 		return image.Bytes[stream]
 	}
-	return image.parts[0].before[stream]
+	return image.parts[0].start(stream)
 }

@@ -1,10 +1,10 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"skerry/storage/internal/index"
@@ -12,7 +12,10 @@ import (
 	"skerry/storage/internal/transactions"
 )
 
-// Snapshot is every log as of one durable commit, in the shape that the second
+// usualStateBytes is room to encode a state in. A snapshot keeps only a copy of the right size.
+const usualStateBytes = 256
+
+// Snapshot is logs as of one durable commit, in the shape that the second
 // tier keeps. Until Release, it holds on to the files of what has yet to be uploaded.
 type Snapshot struct {
 	// Boot is the store's, or the highest leader epoch if RaiseEpochs has put that above it.
@@ -20,8 +23,13 @@ type Snapshot struct {
 	Seq  Seq
 	// Logs are in order of id.
 	Logs []LogImage
+	// Complete means that it has every log and segment. If not, it has those
+	// that have changed since the last snapshot that was settled, and names the deleted logs.
+	Complete bool
+	Deleted  []LogID
 
 	store    *Store
+	number   int64
 	retained []*segment
 }
 
@@ -29,12 +37,21 @@ type Snapshot struct {
 type LogImage struct {
 	ID       LogID
 	Internal bool
-	// State has its bounds, epochs, producers and open transactions.
-	State []byte
+	// State has its bounds, epochs and open transactions. In format 1 it also had the producers.
+	State     []byte
+	Producers []ProducerPage
 	// Segments are in order. A log that is not tiered has none, and starts at its end.
 	Segments []SegmentImage
+	// From is the base offset below which segments are left out, as they have not changed.
+	From int64
 
 	end int64
+}
+
+// ProducerPage is a few of a log's producers, from the id First on. Its data never changes.
+type ProducerPage struct {
+	First int64
+	Data  []byte
 }
 
 // SegmentImage is a segment with its pieces joined to it.
@@ -49,11 +66,17 @@ type SegmentImage struct {
 
 // part is a local segment within a SegmentImage.
 type part struct {
-	segment       *segment
-	aborts        transactions.Aborts
-	indexBefore   index.Index
-	abortsBefore  transactions.Aborts
-	before, after [StreamCount]int64
+	segment *segment
+	aborts  transactions.Aborts
+	before  *segment // It joins all that precedes the part, and is nil for a head.
+	after   [StreamCount]int64
+}
+
+func (p *part) start(stream Stream) int64 {
+	if p.before == nil {
+		return 0
+	}
+	return p.before.streamBytes()[stream]
 }
 
 // frozenSegment is a segment as of a snapshot.
@@ -65,8 +88,15 @@ type frozenSegment struct {
 }
 
 // Snapshot takes one of all logs, and returns once all that it shows is durable.
-func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
-	snap, frozen := s.freeze()
+func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) { return s.snapshot(ctx, true) }
+
+// SnapshotChanges is Snapshot, but leaves out what has not changed since the last one that was settled.
+func (s *Store) SnapshotChanges(ctx context.Context) (*Snapshot, error) {
+	return s.snapshot(ctx, false)
+}
+
+func (s *Store) snapshot(ctx context.Context, complete bool) (*Snapshot, error) {
+	snap, frozen := s.freeze(complete)
 	for i, segments := range frozen {
 		snap.Logs[i].Segments = imagesOf(segments)
 	}
@@ -79,41 +109,66 @@ func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
 
 // freeze is the part of Snapshot for which it takes the lock. Of settled segments,
 // which are all of a long history, it notes only the address.
-func (s *Store) freeze() (snap *Snapshot, segments [][]frozenSegment) {
+func (s *Store) freeze(complete bool) (snap *Snapshot, later map[int][]frozenSegment) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	snap = &Snapshot{store: s, Boot: int32(s.journal.Head().Boot), Seq: s.lastSeq(), Logs: make([]LogImage, len(s.logs))}
-	segments = make([][]frozenSegment, len(s.logs))
-	for i, id := range slices.Sorted(maps.Keys(s.logs)) {
-		l := s.logs[id]
-		snap.Boot = max(snap.Boot, l.epoch())
-		if snap.Logs[i] = l.bareImage(); l.tiered() {
-			segments[i] = snap.freezeSegments(l)
-		}
+	u := &s.tier.unsent
+	snap = &Snapshot{
+		store: s, number: u.next, Complete: complete || u.needsAll(), Boot: int32(s.journal.Head().Boot), Seq: s.lastSeq(),
 	}
-	return snap, segments
+	u.next++
+	logs := slices.SortedFunc(s.logsToSend(snap.Complete), func(a, b *Log) int { return cmp.Compare(a.id, b.id) })
+	snap.Logs, later = make([]LogImage, 0, len(logs)), map[int][]frozenSegment{}
+	for _, l := range logs {
+		if l.deleted {
+			snap.Deleted = append(snap.Deleted, l.id)
+			continue
+		}
+		image, segments := l.bareImage(), l.segments
+		switch first := l.firstUnsent(); {
+		case !l.tiered():
+			segments = nil
+		case first > 0 && !snap.Complete:
+			image.From, segments = segments[first].base, segments[first:]
+		}
+		// A frozen segment is larger than its image, and thousands of short logs would each keep one.
+		if frozen := snap.freezeSegments(segments); len(frozen) > 1 {
+			later[len(snap.Logs)] = frozen
+		} else {
+			image.Segments = imagesOf(frozen)
+		}
+		snap.Logs, snap.Boot = append(snap.Logs, image), max(snap.Boot, l.epoch())
+	}
+	return snap, later
 }
 
 // bareImage is the log's image without its segments.
 func (l *Log) bareImage() LogImage {
 	image := LogImage{ID: l.id, Internal: l.config.Internal}
-	shadow := Log{store: l.store, id: l.id, start: l.next(), epochs: l.epochs, producers: l.producers}
+	shadow := Log{store: l.store, id: l.id, start: l.next(), epochs: l.epochs}
 	shadow.segments = []*segment{l.newSegment(l.next(), 0)}
 	if l.tiered() {
 		shadow.start, shadow.cleanedTo, image.end = l.start, l.cleanedTo, l.next()
 		shadow.open = l.open.Shifted(func(offset int64) int64 { return l.segments[max(l.indexAfter(offset)-1, 0)].origin })
 	}
-	image.State = shadow.appendState(nil)
+	image.State = slices.Clone(shadow.appendState(make([]byte, 0, usualStateBytes)))
+	l.producers.Pack()
+	l.store.producers.recount(l)
+	pages := l.producers.Pages()
+	image.Producers = slices.Grow(image.Producers, len(pages))
+	for _, page := range pages {
+		image.Producers = append(image.Producers, ProducerPage{page.First, page.Data})
+	}
 	return image
 }
 
-func (snap *Snapshot) freezeSegments(l *Log) []frozenSegment {
-	frozen := make([]frozenSegment, len(l.segments))
-	for i, seg := range l.segments {
+func (snap *Snapshot) freezeSegments(segments []*segment) []frozenSegment {
+	frozen := make([]frozenSegment, len(segments))
+	for i, seg := range segments {
 		frozen[i] = frozenSegment{live: seg, state: seg, piece: seg.origin > 0}
 		if !seg.settled {
 			frozen[i].state = &segment{
-				log: l, base: seg.base, generation: seg.generation, index: seg.index, aborts: seg.aborts, sealed: seg.sealed,
+				log: seg.log, base: seg.base, generation: seg.generation, index: seg.index, aborts: seg.aborts, sealed: seg.sealed,
 				firstTimestamp: seg.firstTimestamp, firstAppend: seg.firstAppend, deleteHorizon: seg.deleteHorizon,
 			}
 		}
@@ -149,15 +204,12 @@ func imageOf(pieces []frozenSegment) SegmentImage {
 			whole = seg
 			continue
 		}
-		p := part{segment: piece.live, aborts: seg.aborts, indexBefore: index.New(seg.base)}
-		if whole != nil {
-			p.indexBefore, p.abortsBefore, p.before = whole.index, whole.aborts, whole.streamBytes()
-		}
+		p := part{segment: piece.live, aborts: seg.aborts, before: whole}
 		whole = joined(whole, seg)
 		p.after = whole.streamBytes()
 		image.parts = append(image.parts, p)
 	}
-	image.State, image.Bytes = whole.appendState(nil), whole.streamBytes()
+	image.State, image.Bytes = slices.Clone(whole.appendState(make([]byte, 0, usualStateBytes))), whole.streamBytes()
 	return image
 }
 
@@ -204,7 +256,7 @@ var ErrNotLocal = errors.New("the bytes have left the disk")
 func (image *SegmentImage) ReadAt(stream Stream, buf []byte, position int64) error {
 	for i := range image.parts {
 		p := &image.parts[i]
-		if n := min(int64(len(buf)), p.after[stream]-position); n > 0 && position >= p.before[stream] {
+		if n := min(int64(len(buf)), p.after[stream]-position); n > 0 && position >= p.start(stream) {
 			if err := p.readAt(stream, buf[:n], position); err != nil {
 				return err
 			}
@@ -232,10 +284,14 @@ func (p *part) readAt(stream Stream, buf []byte, position int64) error {
 	defer seg.releaseUnlocked()
 	defer r.close()
 
+	indexBefore, abortsBefore := index.New(seg.base), transactions.Aborts{}
+	if p.before != nil {
+		indexBefore, abortsBefore = p.before.index, p.before.aborts
+	}
 	switch stream {
 	case IndexStream:
 		_, err := r.lookUp(func() (index.Stretch, error) {
-			return index.Stretch{}, r.index.ReadJoined(p.indexBefore, buf, position)
+			return index.Stretch{}, r.index.ReadJoined(indexBefore, buf, position)
 		})
 		return err
 	case AbortsStream:
@@ -243,7 +299,7 @@ func (p *part) readAt(stream Stream, buf []byte, position int64) error {
 			if err := seg.checkAborts(p.aborts, false); err != nil {
 				return err
 			}
-			return p.aborts.ReadJoined(p.abortsBefore, (*abortsFile)(seg), buf, position)
+			return p.aborts.ReadJoined(abortsBefore, (*abortsFile)(seg), buf, position)
 		}
 		if err := read(); !errors.Is(err, slots.ErrDamaged) {
 			return err
@@ -255,7 +311,7 @@ func (p *part) readAt(stream Stream, buf []byte, position int64) error {
 		}
 		return read()
 	default:
-		return r.readForUpload(buf, position-p.before[DataStream])
+		return r.readForUpload(buf, position-p.start(DataStream))
 	}
 }
 

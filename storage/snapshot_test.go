@@ -28,7 +28,7 @@ func withHistory(t testing.TB, segments int) *Store {
 func TestASnapshotEncodesNoHistoryUnderTheLock(t *testing.T) {
 	const segments = 100
 	s := withHistory(t, segments)
-	if n := testing.AllocsPerRun(20, func() { s.freeze() }); n >= segments {
+	if n := testing.AllocsPerRun(20, func() { s.freeze(true) }); n >= segments {
 		t.Errorf("%v allocations under the lock, for %d segments", n, segments)
 	}
 	snap := must(s.Snapshot(t.Context()))
@@ -39,13 +39,13 @@ func TestASnapshotEncodesNoHistoryUnderTheLock(t *testing.T) {
 }
 
 func TestASnapshotLeavesOutWhatComesOnceTheLockIsReleased(t *testing.T) {
-	s := withHistory(t, 0)
-	snap, frozen := s.freeze()
+	s := withHistory(t, 1)
+	snap, frozen := s.freeze(true)
 	l := s.Log(snap.Logs[0].ID)
 	l.Configure(LogConfig{})
 	size := l.Size()
 	write(t, l, randomBatches(2, 3, 10)...)
-	if images := imagesOf(frozen[0]); len(images) != 1 || images[0].Bytes[DataStream] != size {
+	if images := imagesOf(frozen[0]); len(images) != 2 || images[0].Bytes[DataStream]+images[1].Bytes[DataStream] != size {
 		t.Errorf("the log had %d bytes, and its images are %+v", size, images)
 	}
 }
@@ -54,7 +54,7 @@ func BenchmarkSnapshot(b *testing.B) {
 	s := withHistory(b, 2000)
 	b.Run("under the lock", func(b *testing.B) {
 		for b.Loop() {
-			s.freeze()
+			s.freeze(true)
 		}
 	})
 	b.Run("whole", func(b *testing.B) {

@@ -5,6 +5,7 @@ import "slices"
 // tierState is the store's part in tiering.
 type tierState struct {
 	note     []byte
+	unsent   unsent
 	rolled   signal
 	arrivals uint64 // downloads that have ended
 	lent     int    // downloaded bytes that Records hold

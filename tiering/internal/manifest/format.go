@@ -1,9 +1,11 @@
 package manifest
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -23,7 +25,8 @@ const (
 
 var errReadsDifferently = errors.New("it does not read back as it was written")
 
-func (m *Manifest) encode(keys []key) []byte {
+// encode is told about how many bytes the records have.
+func (m *Manifest) encode(records iter.Seq[record], size int) []byte {
 	b := append([]byte(magic), version, 0, 0, 0, 0)
 	b = appendText(appendText(kbin.AppendVarlong(b, m.Number), m.Site), m.ClusterID)
 	b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendBool(kbin.AppendVarint(b, m.Boot), m.Restorable), int64(m.Seq)), m.Reaches)
@@ -35,12 +38,9 @@ func (m *Manifest) encode(keys []key) []byte {
 	for _, parent := range m.parents {
 		b = kbin.AppendVarlong(b, parent)
 	}
-	for _, k := range keys {
-		b = kbin.AppendInt8(b, int8(k.kind))
-		for _, part := range k.parts {
-			b = kbin.AppendVarlong(b, part)
-		}
-		b = appendText(b, m.records[k].value)
+	b = slices.Grow(b, size)
+	for r := range records {
+		b = append(b, r.encoded...)
 	}
 	binary.BigEndian.PutUint32(b[4:], extent.Checksum(0, b[prefixBytes:]))
 	return b
@@ -49,20 +49,35 @@ func (m *Manifest) encode(keys []key) []byte {
 // appendText takes any length. The string functions of kbin append nothing past 32,767 bytes.
 func appendText(b []byte, text string) []byte { return kbin.AppendCompactBytes(b, []byte(text)) }
 
-// readsBack makes sure that an object gives a reader the header and the records that it was made of.
-func (m *Manifest) readsBack(object []byte, keys []key) error {
+func appendRecord(b []byte, k key, value []byte) []byte {
+	b = kbin.AppendInt8(b, int8(k.kind))
+	for _, number := range k.parts {
+		b = kbin.AppendVarlong(b, number)
+	}
+	return kbin.AppendCompactBytes(b, value)
+}
+
+// readBack makes sure that an object gives a reader the header and the records that it was made of.
+func (m *Manifest) readBack(object []byte, records iter.Seq[record]) (*part, error) {
 	if len(object) > maxBytes {
-		return fmt.Errorf("it has %d bytes, and a reader takes %d", len(object), maxBytes)
+		return nil, fmt.Errorf("it has %d bytes, and a reader takes %d", len(object), maxBytes)
 	}
 	read, err := decode(m.Number, object)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	differs := func(k key) bool { return read.records[k] != m.records[k] }
-	if read.torn || !read.equal(&m.Header) || len(read.records) != len(keys) || slices.ContainsFunc(keys, differs) {
-		return errReadsDifferently
+	own := read.table[0]
+	rest := own.data
+	for r := range records {
+		var same bool
+		if rest, same = bytes.CutPrefix(rest, r.encoded); !same {
+			return nil, errReadsDifferently
+		}
 	}
-	return nil
+	if len(rest) > 0 || !read.equal(&m.Header) {
+		return nil, errReadsDifferently
+	}
+	return own, nil
 }
 
 func (h *Header) equal(o *Header) bool {
@@ -71,7 +86,7 @@ func (h *Header) equal(o *Header) bool {
 		slices.Equal(h.Terms, o.Terms) && slices.Equal(h.parents, o.parents)
 }
 
-// decode returns the records of one object. It checks each, so that none can fail later.
+// decode returns the records of one object, which it keeps. It checks each, so that none can fail later.
 func decode(number int64, b []byte) (*Manifest, error) {
 	if len(b) < prefixBytes || string(b[:3]) != magic {
 		return nil, extent.ErrDamaged
@@ -83,25 +98,31 @@ func decode(number int64, b []byte) (*Manifest, error) {
 	if binary.BigEndian.Uint32(b[4:]) != extent.Checksum(0, r.Src) {
 		return nil, extent.ErrDamaged
 	}
-	m := &Manifest{Header: decodeHeader(r), records: map[key]record{}}
-	for len(r.Src) > 0 {
-		k := decodeKey(r)
-		if b[3] == 1 && k.lacksValue(*r) {
-			m.noteTorn(k)
-			continue
-		}
-		value := r.CompactString()
-		if !k.accepts(value) {
-			return nil, extent.ErrDamaged
-		}
-		m.records[k] = record{value: value, in: m.Number}
+	m := &Manifest{Header: decodeHeader(r)}
+	own := &part{number: m.Number, data: r.Src}
+	if m.table = (table{own}); b[3] == 1 {
+		own.data = m.mendTorn(r.Src)
 	}
 	needs := m.Needs()
 	ordered := slices.IsSorted(needs) && len(slices.Compact(needs)) > len(m.parents)
-	if !r.Ok() || m.Number != number || len(m.parents) > maxParents || !ordered {
+	if !r.Ok() || !own.index() || m.Number != number || len(m.parents) > maxParents || !ordered {
 		return nil, extent.ErrDamaged
 	}
 	return m, nil
+}
+
+// index finds the records in a part's data, and reports whether they are sound and in order.
+func (p *part) index() bool {
+	var last key
+	for r := (kbin.Reader{Src: p.data}); len(r.Src) > 0; {
+		start := uint32(len(p.data) - len(r.Src))
+		k, value := decodeKey(&r), r.CompactBytes()
+		if !r.Ok() || !k.accepts(value) || last.compare(k) >= 0 {
+			return false
+		}
+		p.starts[k.kind], last = append(p.starts[k.kind], start), k
+	}
+	return true
 }
 
 func decodeKey(r *kbin.Reader) key {

@@ -37,8 +37,8 @@ func TestTheFixturesHoldEveryKindOfRecordAndExtent(t *testing.T) {
 	for _, f := range formattest.All(t) {
 		m := newestIn(t, f)
 		hasParents = hasParents || len(m.parents) > 0
-		for k, r := range m.records {
-			records[k.kind] = records[k.kind] || r.value != ""
+		for r := range m.table.all() {
+			records[r.kind] = records[r.kind] || len(r.value) > 0
 		}
 		for _, id := range m.SegmentIDs() {
 			for _, stream := range m.Segment(id).Streams {
@@ -52,7 +52,7 @@ func TestTheFixturesHoldEveryKindOfRecordAndExtent(t *testing.T) {
 		formattest.Lacks(t, "a manifest with parents")
 	}
 	for n := range int8(math.MaxInt8) {
-		if (key{kind: kind(n)}).accepts("") && !records[kind(n)] {
+		if (key{kind: kind(n)}).accepts(nil) && !records[kind(n)] {
 			formattest.Lacks(t, "a manifest's record of kind %d", n)
 		}
 		sample := extent.List{{Kind: extent.Kind(n), Data: []byte{0}, Span: 1, Size: 1, Depth: 1}}

@@ -33,7 +33,10 @@ var drafts = rapid.Custom(func(t *rapid.T) *Manifest {
 	m.Seq, m.Reaches = uint64(number()), number()
 	m.Terms = slices.Repeat(m.Terms, rapid.SampledFrom([]int{1, 127, 32_768}).Draw(t, "terms"))
 	for range rapid.IntRange(0, 4).Draw(t, "logs") {
-		m.SetLog(storage.LogImage{ID: storage.LogID(number()), State: []byte(texts.Draw(t, "state"))})
+		m.SetLog(storage.LogImage{
+			ID: storage.LogID(number()), State: []byte(texts.Draw(t, "state")),
+			Producers: []storage.ProducerPage{{First: number(), Data: []byte(texts.Draw(t, "page"))}},
+		})
 	}
 	for range rapid.IntRange(0, 4).Draw(t, "segments") {
 		seg, inline := Segment{State: []byte(texts.Draw(t, "state"))}, texts.Draw(t, "inline")
@@ -52,13 +55,13 @@ var drafts = rapid.Custom(func(t *rapid.T) *Manifest {
 func TestValuesAtEveryLimitAreReadAsTheyWereWritten(t *testing.T) {
 	for seed := range 150 {
 		m := drafts.Example(seed)
-		logs := m.Logs()
+		logs, records := m.Logs(), m.values()
 		site := bucket.NewMemory()
 		if err := site.Put(t.Context(), Key(m.Number), must(m.Seal())); err != nil {
 			t.Fatal(err)
 		}
 		read := must(Load(t.Context(), site, must(List(t.Context(), site, 1))[0], nil))
-		if !reflect.DeepEqual(read.Logs(), logs) || !reflect.DeepEqual(read.records, m.records) || !read.equal(&m.Header) {
+		if !reflect.DeepEqual(read.Logs(), logs) || !reflect.DeepEqual(read.values(), records) || !read.equal(&m.Header) {
 			t.Fatalf("seed %d was read as another manifest", seed)
 		}
 	}
@@ -79,22 +82,33 @@ func TestWhatWouldNotReadBackIsNotSealed(t *testing.T) {
 		}
 	}
 	m := must(decode(1, example()))
-	keys := slices.Concat(m.keys(kindLog), m.keys(kindSegment))
-	if m.readsBack(m.encode(keys[1:]), keys) == nil || m.readsBack(make([]byte, maxBytes+1), keys) == nil {
-		t.Error("an object that lacks a record, or that no reader would take, passed")
+	for _, object := range [][]byte{m.encode(m.table.ofKind(kindLog), 0), make([]byte, maxBytes+1)} {
+		if _, err := m.readBack(object, m.ownRecords()); err == nil {
+			t.Error("an object that lacks a record, or that no reader would take, passed")
+		}
 	}
+}
+
+func (m *Manifest) values() map[key]string {
+	values := map[key]string{}
+	for r := range m.table.all() {
+		if len(r.value) > 0 {
+			values[r.key] = string(r.value)
+		}
+	}
+	return values
 }
 
 // formatOne encodes as that format's writer did.
 func formatOne(m *Manifest, keys []key) []byte {
-	b := m.encode(nil)
+	b := m.encode(slices.Values([]record{}), 0)
 	for _, k := range keys {
 		b = kbin.AppendInt8(b, int8(k.kind))
 		for _, part := range k.parts {
 			b = kbin.AppendVarlong(b, part)
 		}
-		if value := m.records[k].value; len(value) <= math.MaxInt16 {
-			b = appendText(b, value)
+		if value := m.table.value(k); len(value) <= math.MaxInt16 {
+			b = kbin.AppendCompactBytes(b, value)
 		}
 	}
 	b[3] = 1
@@ -107,9 +121,13 @@ func TestEveryWholeRecordOfATornManifestIsRead(t *testing.T) {
 	for seed := range 150 {
 		m := drafts.Example(seed)
 		m.Number, m.parents = 2, []int64{1}
-		m.records[logKey(1<<40)] = record{} // A deleted record has a length that looks like a kind.
+		m.table[0].put(logKey(1<<40), nil) // A deleted record has a length that looks like a kind.
 		var keys []key
-		for k, r := range m.records {
+		for r := range m.table.all() {
+			k := r.key
+			if k.kind > kindGarbage {
+				continue // Format 1 had no such kind.
+			}
 			if k.parts[0] != 1 && k.parts[0] < 63 || k.kind == kindLog && 0 < len(r.value) && len(r.value) < 5 {
 				continue // No log has had so low an id, or so short a state.
 			}
@@ -121,7 +139,7 @@ func TestEveryWholeRecordOfATornManifestIsRead(t *testing.T) {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
 		for _, k := range keys {
-			want, got := m.records[k].value, read.records[k].value
+			want, got := string(m.table.value(k)), string(read.table.value(k))
 			if len(want) > math.MaxInt16 {
 				if torn++; len(got) > 1 || !read.torn {
 					t.Fatalf("seed %d: a torn record was read as whole", seed)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -68,28 +66,24 @@ func Load(ctx context.Context, site bucket.Bucket, number int64, known *Manifest
 		return nil, err
 	}
 	parts[len(m.parents)] = m
-	whole := &Manifest{Header: m.Header, records: map[key]record{}}
+	whole := &Manifest{Header: m.Header}
 	for _, part := range parts {
 		whole.carryRemains(part)
-		maps.Copy(whole.records, part.records)
+		whole.table = append(whole.table, part.table...)
 	}
 	return whole, nil
 }
 
-// part returns what m has of the object of a later manifest's parent, or nil.
-// What it lacks had been replaced by then, and so has been in the later one.
+// part returns the object of a later manifest's parent, or nil if m does not have it.
 func (m *Manifest) part(number int64, later *Header) *Manifest {
-	if m == nil || m.torn || !slices.Contains(m.Needs(), number) {
+	if m == nil || m.torn {
 		return nil
 	}
 	if writer, _ := later.WriterOf(m.Number); writer != m.Writer() {
 		return nil // the prefix may have been emptied and used again
 	}
-	part := &Manifest{records: map[key]record{}}
-	for k, r := range m.records {
-		if r.in == number {
-			part.records[k] = r
-		}
+	if from := m.table.since(number); len(from) > 0 && from[0].number == number {
+		return &Manifest{table: from[:1]}
 	}
-	return part
+	return nil
 }

@@ -8,9 +8,10 @@
 package manifest
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
+	"iter"
 	"slices"
 )
 
@@ -63,8 +64,12 @@ func (h *Header) Needs() []int64 { return append(slices.Clone(h.parents), h.Numb
 // one that Next has returned may be changed, and only until Seal.
 type Manifest struct {
 	Header
-	records map[key]record
+	table table
+	// weights are the table's. They are nil until a manifest is sealed, since only a writer needs them.
+	weights []int
 	changed bool
+	// noParents has a draft take in all of its parents.
+	noParents bool
 	// refused is why a draft could not take a record, which Seal then reports.
 	refused error
 	// torn means that one of its objects has a key with no value, and remains is what is known of those.
@@ -72,20 +77,12 @@ type Manifest struct {
 	remains remains
 }
 
-type key struct {
-	kind  kind
-	parts [4]int64
-}
-
-type record struct {
-	value string // empty once deleted, as a parent may still have it
-	in    int64  // the manifest whose object holds it
-}
-
 // Next returns a draft of the manifest that follows.
 func (m *Manifest) Next(writer uint32) *Manifest {
-	next := &Manifest{Header: m.Header, records: make(map[key]record, len(m.records))}
-	maps.Copy(next.records, m.records)
+	next := &Manifest{Header: m.Header, table: append(slices.Clone(m.table), &part{number: unsealed})}
+	if m.weights != nil {
+		next.weights = append(slices.Clone(m.weights), 0)
+	}
 	next.Number, next.parents = m.Number+1, m.Needs()
 	if m.Number == 0 || m.Writer() != writer {
 		next.Terms = append(slices.Clone(m.Terms), Term{From: next.Number, Writer: writer})
@@ -109,70 +106,84 @@ func (m *Manifest) ForgetTerms(before int64) {
 func (m *Manifest) Changed() bool { return m.changed }
 
 func (m *Manifest) set(k key, value []byte) {
-	if m.records[k].value != string(value) {
-		m.records[k], m.changed = record{value: string(value), in: m.Number}, true
+	old, in := m.table.find(k)
+	if bytes.Equal(old.value, value) {
+		return
+	}
+	own := len(m.table) - 1
+	r := m.table[own].put(k, value)
+	if m.changed = true; r.key != k || !bytes.Equal(r.value, value) {
+		m.refused = errReadsDifferently
+	}
+	if m.weights == nil {
+		return
+	}
+	if m.weights[own] += len(r.encoded); in >= 0 {
+		m.weights[in] -= len(old.encoded)
 	}
 }
 
-// keys lists the records of a kind in order, so that the same table always leads to the same uploads.
-func (m *Manifest) keys(of kind) (keys []key) {
-	for k, r := range m.records {
-		if k.kind == of && r.value != "" {
-			keys = append(keys, k)
-		}
-	}
-	slices.SortFunc(keys, key.compare)
-	return keys
-}
-
-func (k key) compare(other key) int {
-	if k.kind != other.kind {
-		return int(k.kind - other.kind)
-	}
-	return slices.Compare(k.parts[:], other.parts[:])
-}
+// DropParents has a draft hold every record itself, so that no reader needs an earlier object.
+func (m *Manifest) DropParents() { m.noParents, m.changed = true, true }
 
 // Seal ends a draft, and returns its object once that has been decoded and compared with the draft.
 func (m *Manifest) Seal() ([]byte, error) {
-	keys := m.takeInParents()
-	object := m.encode(keys)
-	if err := cmp.Or(m.refused, m.readsBack(object, keys)); err != nil {
+	taken, size := m.takeInParents()
+	records := func(yield func(record) bool) {
+		for r := range taken.all() {
+			if needed := len(r.value) > 0 || len(m.table.value(r.key)) > 0; needed && !yield(r) {
+				return
+			}
+		}
+	}
+	object := m.encode(records, size)
+	own, err := m.readBack(object, records)
+	if err = cmp.Or(m.refused, err); err != nil {
 		return nil, fmt.Errorf("%s would be unreadable, so it is not published: %w", Key(m.Number), err)
 	}
+	m.table, m.weights = append(m.table, own), append(m.weights, len(own.data))
 	return object, nil
 }
 
-// takeInParents returns, in order, the records that the draft's own object has to hold.
-func (m *Manifest) takeInParents() []key {
-	const keyBytes = 16
-	weight := map[int64]int{}
-	for _, r := range m.records {
-		weight[r.in] += keyBytes + len(r.value)
+// takeInParents leaves only the draft's parents in its table. It returns the parts
+// that its own object replaces, and the size of their records.
+func (m *Manifest) takeInParents() (taken table, size int) {
+	all, weights := m.table, m.weights
+	if weights == nil {
+		weights = all.weights()
 	}
-	m.parents = slices.DeleteFunc(m.parents, func(parent int64) bool { return weight[parent] == 0 })
-	own, from := weight[m.Number], m.Number
-	for last := len(m.parents) - 1; last >= 0 && (weight[m.parents[last]] <= 2*own || last >= maxParents); last-- {
-		from = m.parents[last]
-		own, m.parents = own+weight[from], m.parents[:last]
-	}
-	var keys []key
-	for k, r := range m.records {
-		switch {
-		case r.in < from:
-		case r.value == "" && len(m.parents) == 0:
-			delete(m.records, k)
-		default:
-			m.records[k], keys = record{value: r.value, in: m.Number}, append(keys, k)
+	own := len(all) - 1
+	m.table, m.weights, m.parents = nil, nil, nil
+	for i, p := range all[:own] {
+		if weights[i] > 0 {
+			m.table, m.weights = append(m.table, p), append(m.weights, weights[i])
 		}
 	}
-	slices.SortFunc(keys, key.compare)
-	return keys
+	kept := len(m.table)
+	for size = weights[own]; kept > 0 && (m.weights[kept-1] <= 2*size || kept > maxParents || m.noParents); kept-- {
+		size += m.weights[kept-1]
+	}
+	taken = append(slices.Clone(m.table[kept:]), all[own])
+	m.table, m.weights = slices.Clone(m.table[:kept]), m.weights[:kept]
+	for _, p := range m.table {
+		m.parents = append(m.parents, p.number)
+	}
+	return taken, size
 }
 
 // Object encodes a sealed or loaded manifest again, for a bucket that has lost it.
 func (m *Manifest) Object() ([]byte, error) {
-	keys := slices.SortedFunc(maps.Keys(m.records), key.compare)
-	keys = slices.DeleteFunc(keys, func(k key) bool { return m.records[k].in != m.Number })
-	object := m.encode(keys)
-	return object, m.readsBack(object, keys)
+	object := m.encode(m.ownRecords(), 0)
+	_, err := m.readBack(object, m.ownRecords())
+	return object, err
+}
+
+func (m *Manifest) ownRecords() iter.Seq[record] {
+	return func(yield func(record) bool) {
+		for r := range m.table.since(m.Number).all() {
+			if !yield(r) {
+				return
+			}
+		}
+	}
 }

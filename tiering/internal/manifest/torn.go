@@ -22,10 +22,10 @@ type remains struct {
 // lacksValue reports whether a key is followed by the next key, or by the end, in place of its value.
 // A kind looks like the length of a value of up to three bytes. Records are in order, which tells the two apart.
 func (k key) lacksValue(rest kbin.Reader) bool {
-	if k.kind != kindLog && k.kind != kindSegment || !k.accepts("") || !k.precedes(rest) {
+	if k.kind != kindLog && k.kind != kindSegment || !k.accepts(nil) || !k.precedes(rest) {
 		return false
 	}
-	value := rest.CompactString()
+	value := rest.CompactBytes()
 	return !rest.Ok() || !k.accepts(value) || !k.precedes(rest)
 }
 
@@ -35,45 +35,48 @@ func (k key) precedes(rest kbin.Reader) bool {
 		return rest.Ok()
 	}
 	next := decodeKey(&rest)
-	return rest.Ok() && next.accepts("") && k.compare(next) < 0
+	return rest.Ok() && next.kind <= kindGarbage && next.accepts(nil) && k.compare(next) < 0
 }
 
-// noteTorn keeps a log with no state, so that its segments still have an owner.
-func (m *Manifest) noteTorn(k key) {
-	m.torn = true
-	if k.kind == kindSegment {
-		m.remains.segments = append(m.remains.segments, k)
-		return
+// mendTorn returns the records of format 1 as format 2 has them. From damage on, it copies what is there.
+// A torn log is kept with no state, so that its segments still have an owner.
+func (m *Manifest) mendTorn(records []byte) (mended []byte) {
+	for len(records) > 0 {
+		r := kbin.Reader{Src: records}
+		k := decodeKey(&r)
+		switch torn := k.lacksValue(r); {
+		case torn && k.kind == kindSegment:
+			m.torn, m.remains.segments = true, append(m.remains.segments, k)
+		case torn:
+			m.torn, mended = true, appendRecord(mended, k, kbin.AppendBool(nil, k == logKey(storage.CatalogLog)))
+		default:
+			r.CompactBytes()
+			mended = append(mended, records[:len(records)-len(r.Src)]...)
+		}
+		records = r.Src
 	}
-	m.records[k] = record{value: string(kbin.AppendBool(nil, k == logKey(storage.CatalogLog))), in: m.Number}
+	return mended
 }
 
 // carryRemains comes before the records of a later part replace those of m.
 func (m *Manifest) carryRemains(later *Manifest) {
 	m.torn = m.torn || later.torn
 	m.remains.segments = slices.DeleteFunc(m.remains.segments, func(k key) bool {
-		return later.records[k].in != 0 || slices.Contains(later.remains.segments, k)
+		_, in := later.table.find(k)
+		return in >= 0 || slices.Contains(later.remains.segments, k)
 	})
 	m.remains.segments = append(m.remains.segments, later.remains.segments...)
 	if !later.torn {
 		return
 	}
-	for _, k := range later.keys(kindLog) {
-		if before := m.records[k].value; len(later.records[k].value) == 1 && len(before) > 1 {
+	for r := range later.table.ofKind(kindLog) {
+		if before := m.table.value(r.key); len(r.value) == 1 && len(before) > 1 {
 			if m.remains.earlier == nil {
 				m.remains.earlier = map[storage.LogID]string{}
 			}
-			m.remains.earlier[storage.LogID(k.parts[0])] = before[1:]
+			m.remains.earlier[storage.LogID(r.parts[0])] = string(before[1:])
 		}
 	}
-}
-
-// DropParents has a draft hold every record itself, so that no reader needs an earlier object.
-func (m *Manifest) DropParents() {
-	for k, r := range m.records {
-		m.records[k] = record{value: r.value, in: m.Number}
-	}
-	m.changed = true
 }
 
 // EarlierState returns the last state that is known of a log that has none, or nil.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"hash/maphash"
+	"reflect"
 	"slices"
 	"time"
 
@@ -23,9 +23,9 @@ type mirror struct {
 	note       writer.Note
 	showTopics func(context.Context, *storage.Log) error
 	head       *manifest.Manifest
-	shown      int64                    // the manifest that clients see
-	digests    map[storage.LogID]uint64 // of its logs
-	seed       maphash.Seed
+	shown      int64 // the manifest that clients see
+	// stored is the manifest whose logs the store has. It is nil after a start or a failure.
+	stored *manifest.Manifest
 }
 
 // MirrorInto has a store show a site's logs.
@@ -38,7 +38,7 @@ func (t *Tier) MirrorInto(store *storage.Store, site string, showTopics func(con
 		return fmt.Errorf("it holds the group offsets of a read-only broker for the site %s: choose another directory for %s", note.Site, site)
 	}
 	t.store, t.seen.site = store, site
-	t.mirror = &mirror{site: site, note: note, showTopics: showTopics, head: &manifest.Manifest{}, seed: maphash.MakeSeed()}
+	t.mirror = &mirror{site: site, note: note, showTopics: showTopics, head: &manifest.Manifest{}}
 	return nil
 }
 
@@ -56,7 +56,7 @@ func (t *Tier) follow(ctx context.Context, now time.Time) error {
 		t.reader.Fail(err)
 	} else if m.shown != m.head.Number {
 		if err = m.show(ctx, t.store); err != nil {
-			m.digests = nil
+			m.stored = nil
 		}
 	}
 	var reaches time.Time
@@ -107,46 +107,43 @@ func (m *mirror) show(ctx context.Context, store *storage.Store) error {
 		}
 		m.note.Site = m.site
 	}
-	changed, digests := m.changedLogs()
+	changed := m.changedLogs()
 	if err := store.Mirror(ctx, changed); err != nil {
 		return err
 	}
-	if digests[reader.SiteCatalog] != m.digests[reader.SiteCatalog] {
+	if slices.ContainsFunc(changed, func(image storage.LogImage) bool { return image.ID == reader.SiteCatalog }) {
 		if err := m.showTopics(ctx, store.Log(reader.SiteCatalog)); err != nil {
 			return err
 		}
 	}
 	var gone storage.Change
 	for _, l := range store.MirroredLogs() {
-		if _, ok := digests[l.ID()]; !ok {
+		if l.ID() != reader.SiteCatalog && !m.head.HasLog(l.ID()) {
 			gone.Delete(l)
 		}
 	}
 	if _, err := store.Apply(&gone); err != nil {
 		return err
 	}
-	m.shown, m.digests = m.head.Number, digests
+	m.shown, m.stored = m.head.Number, m.head
 	return nil
 }
 
 // changedLogs leaves out the site's groups and transactions, as the mirror has its own.
-func (m *mirror) changedLogs() (changed []storage.LogImage, digests map[storage.LogID]uint64) {
-	digests = map[storage.LogID]uint64{}
-	for _, image := range m.head.Logs() {
-		if image.ID == storage.CatalogLog {
+func (m *mirror) changedLogs() (changed []storage.LogImage) {
+	stored := cmp.Or(m.stored, &manifest.Manifest{})
+	for _, id := range m.head.ChangedLogs(stored) {
+		image, found := m.head.Log(id)
+		before, _ := stored.Log(id)
+		if image.Producers, before.Producers = nil, nil; !found || reflect.DeepEqual(image, before) {
+			continue
+		}
+		if id == storage.CatalogLog {
 			image.ID = reader.SiteCatalog
 		} else if image.Internal {
 			continue
 		}
-		var h maphash.Hash
-		h.SetSeed(m.seed)
-		h.Write(image.State)
-		for _, seg := range image.Segments {
-			h.Write(seg.State)
-		}
-		if digests[image.ID] = h.Sum64(); h.Sum64() != m.digests[image.ID] {
-			changed = append(changed, image)
-		}
+		changed = append(changed, image)
 	}
-	return changed, digests
+	return changed
 }

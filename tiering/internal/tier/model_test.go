@@ -178,5 +178,6 @@ func playSite(w *world) {
 	time.Sleep(time.Minute)
 	b.settle()
 	w.wantTidyBucket()
+	b.wantManifestOfTheStore()
 	b.wantModel(m)
 }

@@ -17,6 +17,7 @@ func (c *Claim) reconstruct(store *storage.Store, logs []storage.LogImage) (err 
 		}
 		c.Incomplete = append(c.Incomplete, image.ID)
 		earlier := image.State
+		image.Producers, logs[i].Producers = nil, nil // The new state has them.
 		if len(earlier) == 0 {
 			earlier = c.manifest.EarlierState(image.ID)
 		}

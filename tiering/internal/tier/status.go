@@ -25,7 +25,7 @@ type Status struct {
 	Reaches time.Time
 
 	// PendingBytes are in no manifest yet.
-	TieredBytes, PendingBytes int64
+	PendingBytes int64
 	// PendingAge is at least that of the oldest pending record, and 0 if there is none.
 	PendingAge time.Duration
 
@@ -66,18 +66,14 @@ func (t *Tier) Status() Status {
 	if proof.note.ProvenAt != 0 {
 		s.ProvenAt = time.UnixMilli(proof.note.ProvenAt)
 	}
-	now := t.store.Clock().Read()
-	for _, l := range t.store.Tiers() {
-		s.TieredBytes += l.TieredBytes
-		if l.PendingBytes > 0 && !s.ReadOnly {
-			s.PendingBytes += l.PendingBytes
-			age := now.Age(l.PendingSince)
-			if !s.Reaches.IsZero() {
-				age = min(age, now.Age(s.Reaches.UnixMilli()))
-			}
-			s.PendingAge = max(s.PendingAge, time.Duration(age)*time.Millisecond)
-		}
+	if s.ReadOnly {
+		return s
 	}
+	var age int64
+	if s.PendingBytes, age = t.store.UploadBacklog(); !s.Reaches.IsZero() {
+		age = min(age, t.store.Clock().Read().Age(s.Reaches.UnixMilli()))
+	}
+	s.PendingAge = time.Duration(max(age, 0)) * time.Millisecond
 	return s
 }
 

@@ -27,7 +27,7 @@ func TestTheDiskKeepsItsBoundButOnlyForWhatIsConfirmed(t *testing.T) {
 		b.store.Log(id).Hold("test", 0)
 		w.bucket.SetFault(nil)
 		ok(t, b.round())
-		if s := b.tier.Status(); b.segmentBytes() > 700<<10 || s.PendingBytes != 0 || s.TieredBytes != int64(len(written)) || s.LastError != nil {
+		if s := b.tier.Status(); b.segmentBytes() > 700<<10 || s.PendingBytes != 0 || b.store.Log(id).Tiers().TieredBytes != int64(len(written)) || s.LastError != nil {
 			t.Fatalf("after the upload: %d bytes on the disk, and %+v", b.segmentBytes(), s)
 		}
 		b.wantLog(id, written)

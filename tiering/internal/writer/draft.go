@@ -52,7 +52,7 @@ func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int6
 	if !d.Changed() && d.Restorable {
 		return a, nil
 	}
-	d.Site, d.ClusterID, d.Boot = w.Site, w.store.ClusterID(), c.snapshot.Boot
+	d.Site, d.ClusterID, d.Boot = w.Site, w.store.ClusterID(), max(d.Boot, c.snapshot.Boot)
 	if a.whole {
 		d.Restorable, d.Seq, d.Reaches = true, uint64(c.snapshot.Seq), w.store.Clock().Stamp(c.at)
 	}

@@ -176,9 +176,16 @@ func (w *Writer) checkNewest(ctx context.Context, now time.Time, number int64) e
 	return nil
 }
 
+// doubtHead has the newest manifest read again. Only a complete snapshot can follow one that may be another.
+func (w *Writer) doubtHead() {
+	w.owned, w.owesCut, w.wasteful = false, true, wasteful{}
+	w.store.ResendAll()
+	w.drop(func(c *cut) bool { return !c.snapshot.Complete })
+}
+
 // lost finds out who has published a manifest that we did not expect.
 func (w *Writer) lost(ctx context.Context, now time.Time) error {
-	w.owned = false
+	w.doubtHead()
 	if err := w.load(ctx, now); err != nil {
 		return err
 	}

@@ -1,48 +1,28 @@
 package writer
 
 import (
-	"context"
-	"fmt"
+	"iter"
 	"slices"
+	"sort"
 
-	"skerry/internal/uplink"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/reader"
 )
 
-const (
-	// maxPruned segments go with one manifest, as each may take requests for its pages.
-	maxPruned = 256
-
-	// A shared object is emptied when this many times its live bytes are no more
-	// than its size. All such rewriting then adds at most a seventh to the uploads.
-	deadRatio = 8
-	// Objects below tinyBytes are cheap to rewrite: they are merged, tinyCount at a time.
-	tinyBytes = 128 << 10
-	tinyCount = 16
-	// rewriteBytes bounds what one manifest moves, which is held in memory.
-	rewriteBytes = 4 << 20
-)
+// maxPruned segments with pages go with one manifest, as each may take requests.
+const maxPruned = 256
 
 // prune drops the logs and segments that a snapshot does not have, and reports whether some are left for later.
 func (w *Writer) prune(d *draft, snapshot *storage.Snapshot) (more bool, err error) {
-	logs, segments := map[storage.LogID]bool{}, map[storage.SegmentID]bool{}
-	for _, l := range snapshot.Logs {
-		logs[l.ID] = true
-		for _, image := range l.Segments {
-			segments[image.ID] = true
-		}
-	}
-	for _, id := range d.LogIDs() {
-		if !logs[id] {
-			d.DeleteLog(id)
-		}
+	logs, segments := obsolete(d.Manifest, snapshot)
+	for _, id := range logs {
+		d.DeleteLog(id)
 	}
 	pruned := 0
-	for _, id := range slices.DeleteFunc(d.SegmentIDs(), func(id storage.SegmentID) bool { return segments[id] }) {
+	for _, id := range segments {
+		seg := d.Segment(id)
 		if more = pruned == maxPruned; !more && w.store.Disown(id) {
 			if err = release(d.Manifest, id, d.load); reader.LostForGood(err) {
 				w.Logger.Warn("cannot tell which objects held part of a deleted segment, so they stay in the bucket", "error", err)
@@ -51,12 +31,58 @@ func (w *Writer) prune(d *draft, snapshot *storage.Snapshot) (more bool, err err
 			if err != nil {
 				return false, err
 			}
-			pruned++
+			if slices.ContainsFunc(seg.Streams[:], hasPage) {
+				pruned++
+			}
 			continue
 		}
-		d.SetSegment(id, manifest.Segment{Streams: d.Segment(id).Streams})
+		d.SetSegment(id, manifest.Segment{Streams: seg.Streams})
 	}
 	return more, nil
+}
+
+func hasPage(list extent.List) bool {
+	return slices.ContainsFunc(list, func(e extent.Extent) bool { return e.Kind == extent.Page })
+}
+
+// obsolete returns what a manifest has that is not in the store as of a snapshot.
+func obsolete(m *manifest.Manifest, snapshot *storage.Snapshot) (logs []storage.LogID, segments []storage.SegmentID) {
+	if snapshot.Complete {
+		logs = slices.DeleteFunc(m.LogIDs(), func(id storage.LogID) bool { return imageOf(snapshot, id) != nil })
+	} else {
+		logs = snapshot.Deleted
+	}
+	check := func(ids iter.Seq[storage.SegmentID]) {
+		for id := range ids {
+			if l := imageOf(snapshot, id.Log); l == nil || !hasSegment(l, id) {
+				segments = append(segments, id)
+			}
+		}
+	}
+	if snapshot.Complete {
+		check(m.SegmentsSince(0))
+		return logs, segments
+	}
+	for _, id := range logs {
+		check(m.SegmentsOf(id, 0))
+	}
+	for _, l := range snapshot.Logs {
+		check(m.SegmentsOf(l.ID, l.From))
+	}
+	return logs, segments
+}
+
+func imageOf(snapshot *storage.Snapshot, id storage.LogID) *storage.LogImage {
+	i := sort.Search(len(snapshot.Logs), func(i int) bool { return snapshot.Logs[i].ID >= id })
+	if i == len(snapshot.Logs) || snapshot.Logs[i].ID != id {
+		return nil
+	}
+	return &snapshot.Logs[i]
+}
+
+func hasSegment(l *storage.LogImage, id storage.SegmentID) bool {
+	i := sort.Search(len(l.Segments), func(i int) bool { return l.Segments[i].ID.Base >= id.Base })
+	return i < len(l.Segments) && l.Segments[i].ID == id
 }
 
 // release removes a segment and frees its extents. If a page is unreadable, it changes nothing.
@@ -76,79 +102,4 @@ func release(m *manifest.Manifest, id storage.SegmentID, load extent.Load) error
 	}
 	m.DeleteSegment(id)
 	return nil
-}
-
-// wasteful picks the shared objects that are worth emptying.
-func wasteful(m *manifest.Manifest, skip func(extent.Object) bool) (picked []extent.Object) {
-	var dead, tiny []extent.Object
-	for _, o := range slices.DeleteFunc(m.Shared(), skip) {
-		switch u := m.Usage(o); {
-		case u.Live*deadRatio <= u.Size || u.Live < tinyBytes && u.Live*2 < u.Size:
-			dead = append(dead, o)
-		case u.Size < tinyBytes:
-			tiny = append(tiny, o)
-		}
-	}
-	if len(tiny) >= tinyCount {
-		dead = append(dead, tiny...)
-	}
-	var total int64
-	for _, o := range dead {
-		if total += m.Usage(o).Live; len(picked) > 0 && (total > rewriteBytes || len(picked) == 4*tinyCount) {
-			break
-		}
-		picked = append(picked, o)
-	}
-	return picked
-}
-
-// rewrite moves what is live in wasteful objects to the draft's own, which makes garbage of them.
-func (w *Writer) rewrite(ctx context.Context, d *draft) error {
-	from := wasteful(d.Manifest, func(o extent.Object) bool { return w.repairs.objects[o] || w.unreachable[o] })
-	if len(from) == 0 {
-		return nil
-	}
-	source := extentSource{ctx: uplink.WithPriority(ctx, uplink.Bulk), site: w.site, manifest: w.head, small: map[extent.Object][]byte{}}
-	move := extent.Move{From: from, Load: d.load, Read: source.read, Store: d.shared.store, Release: d.Release}
-	for _, id := range d.SegmentIDs() {
-		seg := d.Segment(id)
-		for stream, list := range seg.Streams {
-			var err error
-			if seg.Streams[stream], _, err = move.Apply(list); err != nil {
-				return err
-			}
-		}
-		d.SetSegment(id, seg)
-	}
-	for _, o := range from {
-		if !d.IsGarbage(o) {
-			w.unreachable[o] = true
-		}
-	}
-	return nil
-}
-
-// extentSource downloads and checks the extents that are being moved.
-type extentSource struct {
-	ctx      context.Context
-	site     bucket.Bucket
-	manifest *manifest.Manifest
-	small    map[extent.Object][]byte // tiny objects, which take one request for all their extents
-}
-
-func (s *extentSource) read(e extent.Extent) (data []byte, err error) {
-	if s.manifest.Usage(e.Object).Size >= tinyBytes {
-		data, err = reader.Fetch(s.ctx, s.site, e)
-	} else {
-		if s.small[e.Object] == nil {
-			s.small[e.Object], err = s.site.Get(s.ctx, e.Object.Key())
-		}
-		if whole := s.small[e.Object]; e.Offset+e.Size <= int64(len(whole)) {
-			data = whole[e.Offset : e.Offset+e.Size]
-		}
-	}
-	if err == nil && (int64(len(data)) != e.Size || extent.Checksum(0, data) != e.Checksum) {
-		err = fmt.Errorf("byte %d of %s: %w", e.Offset, e.Object.Key(), extent.ErrDamaged)
-	}
-	return data, err
 }

@@ -10,8 +10,10 @@ import (
 
 const (
 	maxCuts = 32
-	// maxImages bounds the memory of the cuts that wait, at about 300 bytes for each log and segment.
+	// maxImages bounds the memory of the cuts that wait, at about 250 bytes for each log and segment.
 	maxImages = 20_000
+	// pagesPerImage of producers take as much. The data of most is shared with the store.
+	pagesPerImage = 4
 	// maxObsoleteBytes is the disk space that a cut may keep from deletion and compaction.
 	maxObsoleteBytes = 64 << 20
 )
@@ -29,14 +31,6 @@ type queue []*cut
 
 // Cut takes a snapshot for later steps to upload. Stalled says that those have been failing.
 func (w *Writer) Cut(ctx context.Context, now time.Time, stalled bool) error {
-	snapshot, err := w.store.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	c := &cut{snapshot: snapshot, at: now}
-	for _, l := range snapshot.Logs {
-		c.images += 1 + len(l.Segments)
-	}
 	allowed := int64(maxObsoleteBytes)
 	if _, free, err := w.store.Space(); err == nil {
 		allowed = min(allowed, free/8) // deleting a topic must still free a full disk
@@ -45,6 +39,21 @@ func (w *Writer) Cut(ctx context.Context, now time.Time, stalled bool) error {
 	w.drop(func(old *cut) bool {
 		return (stalled || old != w.queue[0]) && old.snapshot.ObsoleteBytes() > allowed
 	})
+	// There is no memory for a second one of that size.
+	if w.owesCut = len(w.queue) > 0 && w.queue[len(w.queue)-1].images > maxImages; w.owesCut {
+		return nil
+	}
+	if w.repairs.pending() {
+		w.store.ResendAll()
+	}
+	snapshot, err := w.store.SnapshotChanges(ctx)
+	if err != nil {
+		return err
+	}
+	c := &cut{snapshot: snapshot, at: now}
+	for _, l := range snapshot.Logs {
+		c.images += 1 + len(l.Segments) + len(l.Producers)/pagesPerImage
+	}
 	w.queue = append(w.queue, c)
 	for len(w.queue) > max(min(maxCuts, maxImages/max(c.images, 1)), 2) {
 		closest := w.queue.closest()

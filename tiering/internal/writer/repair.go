@@ -131,7 +131,7 @@ func (w *Writer) addRepairs(d *draft, a *attempt, maxBytes int64) (err error) {
 			d.SetSegment(image.ID, seg)
 		}
 	}
-	if a.whole && len(w.queue) == 1 { // an older snapshot may lack bytes that the bucket had
+	if a.whole && a.cut.snapshot.Complete && len(w.queue) == 1 && !w.owesCut { // an older snapshot may lack bytes that the bucket had
 		a.repaired = w.repairs.asked
 	}
 	return nil

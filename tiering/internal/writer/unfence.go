@@ -29,7 +29,7 @@ var ErrWouldDrop = errors.New("the bucket holds records that this box does not")
 // The rounds that follow replace its state with the store's.
 func (w *Writer) Unfence(ctx context.Context, now time.Time, force bool) (Unfenced, error) {
 	for {
-		w.owned = false
+		w.doubtHead()
 		err := w.load(ctx, now)
 		if !errors.Is(err, errTakenOver) {
 			return Unfenced{}, err

@@ -3,7 +3,8 @@
 //
 //	queue.go    a snapshot of the store waits its turn
 //	draft.go    what the bucket lacks of it becomes objects and a manifest
-//	prune.go    ... which also drops what has left the logs, and empties wasteful objects
+//	prune.go    ... which also drops what has left the logs
+//	rewrite.go  ... empties wasteful objects
 //	repair.go   ... and replaces what the bucket has lost
 //	writer.go   the objects go up, then the manifest, and then the store is told
 //	owner.go    ... as long as no other box has taken the prefix
@@ -59,6 +60,10 @@ type Writer struct {
 	owned     bool               // head is ours
 	checkedAt time.Time          // when that was last seen
 	queue     queue
+	// owesCut means that a snapshot is due as soon as the queue is empty.
+	owesCut bool
+	// wasteful keeps track of the shared objects that may be worth emptying.
+	wasteful  wasteful
 	attempt   *attempt
 	collector collector
 	repairs   repairs
@@ -125,6 +130,11 @@ func (w *Writer) Step(ctx context.Context, now time.Time, maxBytes int64) (more 
 			return true, err
 		}
 	}
+	if w.owesCut && len(w.queue) == 0 {
+		if err := w.Cut(ctx, now, false); err != nil {
+			return true, err
+		}
+	}
 	if w.attempt == nil && len(w.queue) > 0 {
 		w.attempt, err = w.draft(ctx, now, w.queue[0], maxBytes)
 	}
@@ -144,7 +154,7 @@ func (w *Writer) Step(ctx context.Context, now time.Time, maxBytes int64) (more 
 	w.attempt = nil
 	w.repairs.published(a)
 	w.confirm(a)
-	return len(w.queue) > 0, nil
+	return len(w.queue) > 0 || w.owesCut, nil
 }
 
 func (w *Writer) publish(ctx context.Context, now time.Time, a *attempt) error {
@@ -194,11 +204,11 @@ func (w *Writer) sendObjects(ctx context.Context, now time.Time, a *attempt) err
 	return nil
 }
 
-// confirm tells the store what the head holds.
+// confirm tells the store what the head holds: of an attempt's logs, or with none, of all.
 func (w *Writer) confirm(a *attempt) {
-	var whole *storage.Snapshot
-	if a != nil && a.whole {
-		whole, w.reaches, w.note.Destination = a.cut.snapshot, a.cut.at, w.Destination
+	var only *storage.Snapshot
+	if a != nil {
+		only = a.cut.snapshot
 	}
 	limits := w.repairs.limits(w.store)
 	w.store.ConfirmUploads(func(id storage.SegmentID) int64 {
@@ -206,9 +216,13 @@ func (w *Writer) confirm(a *attempt) {
 			return limit
 		}
 		return w.head.Segment(id).Streams[storage.DataStream].Span()
-	}, whole)
-	if whole != nil && !a.more {
-		w.queue.dropIf(func(c *cut) bool { return c == a.cut })
+	}, only)
+	if a != nil && a.whole {
+		w.reaches, w.note.Destination = a.cut.at, w.Destination
+		if only.ConfirmWhole(); !a.more {
+			only.Settle()
+			w.queue.dropIf(func(c *cut) bool { return c == a.cut })
+		}
 	}
 	w.queue.unpin()
 }
