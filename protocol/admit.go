@@ -124,7 +124,7 @@ func (r *Rules) checkHeader(b Batch) error {
 // checkRecords reads every record and returns their latest timestamp, and which of our own flags they call for.
 func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, marks byte, err error) {
 	var s scanner
-	if err := s.open(b); err != nil {
+	if err := s.openWithin(b, r.MaxBatchBytes); err != nil {
 		return 0, 0, err
 	}
 	defer s.close()
@@ -137,6 +137,11 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, mark
 		if s.decoder != nil && r.MaxRecordBytes > 0 && s.size > r.MaxRecordBytes {
 			return 0, 0, Errorf(kerr.InvalidRecord,
 				"Record %d inflates to %d bytes, and max.decompressed.message.bytes allows %d.", i, s.size, r.MaxRecordBytes)
+		}
+		// Compaction holds a key whole, so it may be no larger than it could be uncompressed.
+		if s.keyLength > leastKeyLimit && s.keyLength > r.MaxBatchBytes && s.decoder != nil {
+			return 0, 0, Errorf(kerr.MessageTooLarge,
+				"The key of record %d inflates to %d bytes, which is more than max.message.bytes.", i, s.keyLength)
 		}
 		s.skipKey()
 		timestamp := s.createTime()

@@ -194,6 +194,20 @@ func TestHugeRecordIsNeverHeld(t *testing.T) {
 	}
 }
 
+func TestEveryCodecTakesWhatTheTopicAllows(t *testing.T) {
+	records := []protocol.Record{{Key: make([]byte, 2<<20), Value: make([]byte, 17<<20)}, {Value: []byte("last")}}
+	records[1].Offset = 1
+	rules := anyTime()
+	rules.MaxBatchBytes, rules.Recompress = 20<<20, true
+	want := build(plain, records)
+	for _, p := range packings {
+		got, err := admit(rules, build(p, records))
+		if err != nil || !slices.Equal(got[protocol.BatchHeaderSize:], want[protocol.BatchHeaderSize:]) {
+			t.Errorf("%s: got %d bytes and %v", p.name, len(got), err)
+		}
+	}
+}
+
 func TestDecompressionLimits(t *testing.T) {
 	claim := func(p packing, payload []byte) protocol.Batch {
 		return build(p, threeRecords, func(b *kmsg.RecordBatch) { b.Records = payload })
@@ -205,7 +219,7 @@ func TestDecompressionLimits(t *testing.T) {
 	}{
 		"batch":              {claim(gzipped, gzipped.pack(append(binary.AppendVarint(nil, 256<<20), 0, 0, 0, 1))), kerr.MessageTooLarge},
 		"key":                {build(gzipped, []protocol.Record{{Key: make([]byte, 1<<20+1)}}), kerr.MessageTooLarge},
-		"snappy block":       {build(rawSnappy, valued(make([]byte, 16<<20))), kerr.MessageTooLarge},
+		"snappy window":      {build(rawSnappy, []protocol.Record{{Value: make([]byte, 17<<20)}, {Offset: 1, Value: []byte("last")}}), kerr.MessageTooLarge},
 		"false snappy size":  {claim(rawSnappy, binary.AppendUvarint(nil, 15<<20)), kerr.InvalidRecord},
 		"zstd content size":  {claim(zstdFrame, oneSegment), kerr.MessageTooLarge},
 		"unused zstd window": {build(packing{codec: protocol.Zstd, pack: declareHugeWindow}, valued(make([]byte, 300_000))), nil},

@@ -65,15 +65,21 @@ func (b Batch) records(want func(offset, size int64) bool, maxBytes, maxHeaders 
 			s.skipRest()
 			return true
 		}
-		record, whole := s.record(s.holdKey()), s.size <= int64(maxBytes)
-		if whole {
-			record.Value, headers, whole = s.holdRest(headers[:0], maxHeaders)
-			record.Headers = headers
-		} else {
-			s.skipRest()
-		}
+		record, whole := s.hold(&headers, maxBytes, maxHeaders)
 		return s.in.Err() == nil && yield(record, whole)
 	})
+}
+
+// hold reads the rest of the current record, and reuses headers.
+func (s *scanner) hold(headers *[]RecordHeader, maxBytes, maxHeaders int) (record Record, whole bool) {
+	record = s.record(s.holdKey())
+	if s.size > int64(maxBytes) {
+		s.skipRest()
+		return record, false
+	}
+	record.Value, *headers, whole = s.holdRest((*headers)[:0], maxHeaders)
+	record.Headers = *headers
+	return record, whole
 }
 
 // Keys is Records in bounded memory: it reads past values and headers. Value is

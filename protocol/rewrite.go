@@ -11,7 +11,7 @@ import (
 	"skerry/protocol/internal/codec"
 )
 
-// maxRewriteGrowth is how much larger than its source a rewritten batch may be.
+// maxRewriteGrowth is how much larger than its source a rewritten batch may be, if no limit is given.
 // Decompression must not turn a small request into a large allocation.
 const maxRewriteGrowth = 8 << 20
 
@@ -54,7 +54,7 @@ func (b Batch) rewrite(dst []byte, how rewriting) (Batch, error) {
 	}
 	start, maxBytes := len(dst), b.Size()+maxRewriteGrowth
 	if how.maxBytes > 0 {
-		maxBytes = min(maxBytes, how.maxBytes)
+		maxBytes = how.maxBytes
 	}
 	out := &boundedBuffer{bytes: append(dst, b[:BatchHeaderSize]...), limit: start + maxBytes}
 	header := Batch(out.bytes[start:])

@@ -14,8 +14,8 @@ import (
 const (
 	// maxInflatedBytes bounds the time that one compressed batch can cost.
 	maxInflatedBytes = 256 << 20
-	// maxInflatedKeyBytes bounds memory, since compaction holds a key whole.
-	maxInflatedKeyBytes = 1 << 20
+	// leastKeyLimit is what a key in a compressed batch may always inflate to.
+	leastKeyLimit = 1 << 20
 )
 
 var (
@@ -24,7 +24,6 @@ var (
 	errRecordLength = errors.New("a record's fields do not add up to its length")
 	errExtraBytes   = errors.New("bytes follow the last record")
 	errInflatedSize = fmt.Errorf("%w: it inflates to more than %d bytes", codec.ErrTooLarge, maxInflatedBytes)
-	errInflatedKey  = fmt.Errorf("%w: a key inflates to more than %d bytes", codec.ErrTooLarge, maxInflatedKeyBytes)
 )
 
 // scanner walks the records of a batch, compressed or not. A record is
@@ -60,7 +59,10 @@ func (b Batch) scan(visit func(*scanner) bool) error {
 	return s.err()
 }
 
-func (s *scanner) open(b Batch) error {
+// open is for a batch that has been admitted.
+func (s *scanner) open(b Batch) error { return s.openWithin(b, maxInflatedBytes) }
+
+func (s *scanner) openWithin(b Batch, maxWindow int) error {
 	if !b.isWhole() || b.Count() < 0 {
 		return errDamagedHeader
 	}
@@ -70,7 +72,7 @@ func (s *scanner) open(b Batch) error {
 		s.in.Reset(payload)
 		return nil
 	}
-	decoder, err := codec.NewDecoder(codec.ID(b.Codec()), payload)
+	decoder, err := codec.NewDecoder(codec.ID(b.Codec()), payload, maxWindow)
 	if err != nil {
 		s.in.Fail(err)
 		return s.err()
@@ -113,12 +115,8 @@ func (s *scanner) next() bool {
 	s.timestampDelta = s.in.Varlong()
 	s.offsetDelta = s.in.Varint()
 	s.keyLength = s.length()
-	if s.decoder != nil {
-		if s.end > maxInflatedBytes {
-			s.in.Fail(errInflatedSize)
-		} else if s.keyLength > maxInflatedKeyBytes {
-			s.in.Fail(errInflatedKey)
-		}
+	if s.decoder != nil && s.end > maxInflatedBytes {
+		s.in.Fail(errInflatedSize)
 	}
 	return s.in.Err() == nil
 }

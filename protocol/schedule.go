@@ -53,13 +53,18 @@ var noFilter HeaderFilter
 func (b Batch) Glances(filter HeaderFilter, yield func(Glance) bool) error {
 	return b.scan(func(s *scanner) bool {
 		s.skipKey()
-		record := s.record(nil)
-		glance, err := s.glanceAtRest(record.Timestamp, &filter)
-		if glance.Offset = record.Offset; err != nil || !b.IsScheduled() {
-			glance.DeliverAt, glance.ExpiresAt = 0, 0 // Admit has not vouched for them
-		}
+		glance := s.glance(s.record(nil), &filter)
 		return s.in.Err() == nil && yield(glance)
 	})
+}
+
+// glance reads past the rest of a stored record.
+func (s *scanner) glance(record Record, filter *HeaderFilter) Glance {
+	glance, err := s.glanceAtRest(record.Timestamp, filter)
+	if glance.Offset = record.Offset; err != nil || !s.batch.IsScheduled() {
+		glance.DeliverAt, glance.ExpiresAt = 0, 0 // Admit has not vouched for them
+	}
+	return glance
 }
 
 // glanceAtRest is skipRest that looks at the headers on its way. The error names one that cannot be parsed.

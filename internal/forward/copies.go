@@ -28,12 +28,8 @@ const (
 	copyHeaderCount = 2
 )
 
-const (
-	// wholeBatchReason ends the reason of a record that was too large to be taken out of its batch.
-	wholeBatchReason = "so the value here is its whole batch"
-	// maxCopyBytes bounds the memory for reading one copy.
-	maxCopyBytes = 8 * maxRecordBytes
-)
+// wholeBatchReason ends the reason of a record that was too large to be taken out of its batch.
+const wholeBatchReason = "so the value here is its whole batch"
 
 // A place is a partition as one section forwards it.
 type place struct {
@@ -105,7 +101,7 @@ func (f *Forwarder) eachRefused(visit func(refusedCopy)) {
 		return
 	}
 	bounds := log.Bounds()
-	_, _ = eachCommitted(context.Background(), log, bounds.Start, bounds.Stable, maxCopyBytes,
+	_, _ = eachCommitted(context.Background(), log, bounds.Start, bounds.Stable, f.maxCopyBytes(),
 		func(r protocol.Record, _ bool) bool {
 			if c := readCopy(r); c.valid {
 				visit(c)

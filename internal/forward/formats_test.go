@@ -108,13 +108,13 @@ func TestCopiesReadBackAsWritten(t *testing.T) {
 		}
 		switch i {
 		case 0:
-			record.Value = make([]byte, maxRecordBytes+1)
+			record.Value = make([]byte, leastRecordLimit+1)
 		case 1:
 			record.Headers = slices.Repeat([]protocol.RecordHeader{{}}, math.MaxUint16+1)
 		}
 		src := &source{topic: &topic{name: "events"}, partition: oneOf[int32](random, 0, math.MaxInt32)}
 		want, reason, read := r.convert(src, record), string(field()), 0
-		err := newCopy(want, "1", reason).RecordsWithin(maxCopyBytes, func(stored protocol.Record, _ bool) bool {
+		err := newCopy(want, "1", reason).RecordsWithin(new(Forwarder).maxCopyBytes(), func(stored protocol.Record, _ bool) bool {
 			c := readCopy(stored)
 			if read++; !c.valid || c.place != (place{"1", "events", src.partition}) || c.offset != record.Offset ||
 				c.reason != reason || stored.Timestamp != record.Timestamp || !reflect.DeepEqual(c.original(), want) {

@@ -243,3 +243,26 @@ func TestUrgentTopicsDrainFirstUnderTheCap(t *testing.T) {
 		t.Errorf("%d of the first %d records were not urgent", early, each)
 	}
 }
+
+func TestLargeCompressedBatchesArriveWholeAndInOrder(t *testing.T) {
+	centre := startCentre(t, "")
+	site := centre.startSite("north", `topics = ["events"]`)
+	site.create("events", 2)
+	const count = 6000
+	var records []*kgo.Record
+	for i := range 2 * count {
+		value := fmt.Appendf(nil, "%01000d", i/2)
+		records = append(records, &kgo.Record{Topic: "events", Partition: int32(i % 2), Value: value})
+	}
+	producer := site.client(kgo.ProducerBatchMaxBytes(4<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression()),
+		kgo.ProducerLinger(time.Second))
+	must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
+	var next [2]int
+	for _, r := range centre.readCount("north.events", 2*count) {
+		if string(r.Value) != fmt.Sprintf("%01000d", next[r.Partition]) {
+			t.Fatalf("record %d of partition %d is %s", next[r.Partition], r.Partition, r.Value[990:])
+		}
+		next[r.Partition]++
+	}
+	same(t, next, [2]int{count, count})
+}

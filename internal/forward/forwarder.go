@@ -33,6 +33,8 @@ type Forwarder struct {
 	history  *history
 	notesDue chan struct{}
 
+	largestBatch int // that the broker takes
+
 	routes  atomic.Pointer[[]*route] // the most urgent first
 	orphans atomic.Pointer[[]orphan]
 
@@ -49,6 +51,7 @@ func Open(options Options) (*Forwarder, error) {
 		return nil, err
 	}
 	f := &Forwarder{Options: options, notes: notes, notesDue: make(chan struct{}, 1), stop: func() {}}
+	f.largestBatch = int(options.Store.Scale().LargestBatch())
 	f.routes.Store(new([]*route))
 	f.orphans.Store(new([]orphan))
 	f.history = openHistory(notes, hintedRuns(notes))
@@ -103,6 +106,14 @@ func (f *Forwarder) Close() {
 	f.stop()
 	f.stop = func() {}
 }
+
+// maxRecordBytes stays within what the client can send.
+func (f *Forwarder) maxRecordBytes() int {
+	return min(max(f.largestBatch, leastRecordLimit), maxWireBytes/2)
+}
+
+// maxCopyBytes bounds the memory for reading one record of RefusedTopic.
+func (f *Forwarder) maxCopyBytes() int { return min(f.maxRecordBytes(), maxWireBytes/8) * 8 }
 
 // HasRoutes reports whether there is any section.
 func (f *Forwarder) HasRoutes() bool { return len(f.currentRoutes()) > 0 }

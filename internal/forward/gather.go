@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// maxRecordBytes bounds the memory for one record, which a small compressed batch can hide.
-	maxRecordBytes = 8 << 20
+	// A record may be as large as any batch, and at least this large, since a small compressed batch can hide it.
+	leastRecordLimit = 8 << 20
 	// recordOverhead and headerOverhead are about what each takes in memory beside its bytes.
 	recordOverhead = 256
 	headerOverhead = 48
@@ -48,6 +48,7 @@ type parcel struct {
 func (s *session) gather() *load {
 	l := &load{room: s.pace.window}
 	s.downloading = false
+	s.turnToOpenBatch()
 	for range s.ready {
 		if l.room <= 0 || l.scanned >= maxScanBytes {
 			l.more = true
@@ -82,6 +83,10 @@ func (s *session) gather() *load {
 
 func (s *session) fill(l *load, p *parcel) error {
 	src := p.src
+	if b := s.open; b != nil { // the source's turn ends with it, so that others get theirs
+		s.open, l.more = nil, true
+		return s.takeRecords(l, p, b)
+	}
 	for !p.finished && l.scanned < maxScanBytes {
 		s.skipDropped(src)
 		read, err := src.log.ReadCommitted(src.cursor.Offset, min(readBytes, max(l.room, 1)), true)
@@ -139,54 +144,66 @@ func (s *session) skipDropped(src *source) {
 func (s *session) takeBatches(l *load, p *parcel, buf []byte, aborted []protocol.AbortedTransaction) error {
 	var err error
 	damage := eachBatch(buf, aborted, func(batch protocol.Batch, committed bool) bool {
-		if committed {
-			if err = s.takeRecords(l, p, batch); err != nil || p.finished {
-				return false
-			}
+		if !committed {
+			p.src.cursor.Offset = batch.LastOffset() + 1
+			return true
 		}
-		p.src.cursor.Offset = batch.LastOffset() + 1
-		return true
+		var b *openBatch
+		if b, err = openAt(p.src, batch, s.f.maxRecordBytes()); err == nil {
+			err = s.takeRecords(l, p, b)
+		}
+		return err == nil && !p.finished
 	})
 	return cmp.Or(err, damage)
 }
 
 // takeRecords adds a batch's records to the parcel, until that is finished.
-func (s *session) takeRecords(l *load, p *parcel, batch protocol.Batch) error {
-	src := p.src
+func (s *session) takeRecords(l *load, p *parcel, b *openBatch) error {
+	src, now := p.src, s.clock.now()
 	var unfit *refusal
-	now := s.clock.now()
-	err := batch.RecordsWithin(maxRecordBytes, func(r protocol.Record, whole bool) bool {
-		switch {
-		case r.Offset < src.cursor.Offset:
-			return true
-		case r.Offset == src.setAside-1:
-			// The position passes it before anything else can fail, so that it is set aside once.
-			p.finished, l.last, src.skipped = true, true, src.skipped.with(r.Offset, r.Offset)
-		case whole && !s.passes(r):
-		case !whole:
-			unfit = &refusal{r.Offset, s.convert(src, protocol.Record{Offset: r.Offset, Value: batch}),
-				fmt.Sprintf("it is over %d bytes, %s", maxRecordBytes, wholeBatchReason)}
-		case r.Key == nil && src.topic.keeps.compacts: // known beforehand, so that it costs no session
-			unfit = &refusal{r.Offset, s.convert(src, r), refusalReason(src, errNoKey)}
-		default:
-			if p.finished = !s.take(l, p, r, now); p.finished {
-				return false
+	for !b.ended && !p.finished {
+		if b.record.Offset >= src.cursor.Offset {
+			var passed bool
+			if passed, unfit = s.takeRecord(l, p, b, now); !passed {
+				p.finished = true
+				break
 			}
+			src.cursor.Offset = b.record.Offset + 1
 		}
-		if unfit != nil {
-			return false
-		}
-		src.cursor.Offset = r.Offset + 1
-		return !p.finished
-	})
+		b.advance(s.f.maxRecordBytes())
+	}
+	err := b.cursor.Err()
+	if b.ended && err == nil {
+		src.cursor.Offset = b.batch.LastOffset() + 1
+	}
+	s.keepOrClose(l, b)
 	if err != nil || unfit == nil {
 		return err
 	}
-	p.finished, l.last = true, true
+	l.last = true
 	if len(p.records) > 0 || s.unconfirmed > 0 {
 		return nil // it waits until nothing before it can fail, or it would be met twice
 	}
 	return s.putAside(src, unfit)
+}
+
+// takeRecord reports whether the source may pass the batch's current record.
+func (s *session) takeRecord(l *load, p *parcel, b *openBatch, now time.Time) (passed bool, unfit *refusal) {
+	switch src, r := p.src, b.record; {
+	case r.Offset == src.setAside-1:
+		// The position passes it before anything else can fail, so that it is set aside once.
+		p.finished, l.last, src.skipped = true, true, src.skipped.with(r.Offset, r.Offset)
+		return true, nil
+	case !b.whole:
+		return false, &refusal{r.Offset, s.convert(src, protocol.Record{Offset: r.Offset, Value: b.batch}),
+			fmt.Sprintf("it inflates to over %d bytes, %s", s.f.maxRecordBytes(), wholeBatchReason)}
+	case !s.passes(r):
+		return true, nil
+	case r.Key == nil && src.topic.keeps.compacts: // known beforehand, so that it costs no session
+		return false, &refusal{r.Offset, s.convert(src, r), refusalReason(src, errNoKey)}
+	default:
+		return s.take(l, p, r, now), nil
+	}
 }
 
 // take adds a record to the parcel if it fits, with a time that the upstream will take.

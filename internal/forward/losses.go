@@ -230,7 +230,7 @@ func (s *session) offsetBeforeCut(ctx context.Context, src *source, at position,
 	for wanted := at.UpstreamEnd - end; wanted > 0 && from > start; {
 		to := from
 		from = max(to-max(wanted, (at.Offset-to)/4), start)
-		_, err := eachCommitted(ctx, src.log, from, to, maxRecordBytes, func(r protocol.Record, whole bool) bool {
+		_, err := eachCommitted(ctx, src.log, from, to, s.f.maxRecordBytes(), func(r protocol.Record, whole bool) bool {
 			if whole && s.passes(r) && !at.Gaps.has(r.Offset) {
 				wanted--
 			}

@@ -69,7 +69,7 @@ func (s *resending) sendCopies(ctx context.Context, progress health.Progress) er
 	}
 	bounds := log.Bounds()
 	for from := bounds.Start; from < bounds.Stable; {
-		group, next, err := readGroup(ctx, log, from, bounds.Stable)
+		group, next, err := s.readGroup(ctx, log, from, bounds.Stable)
 		if err == nil && len(group) > 0 {
 			err = s.sendGroup(ctx, group)
 		}
@@ -87,9 +87,11 @@ func (s *resending) sendCopies(ctx context.Context, progress health.Progress) er
 }
 
 // readGroup returns the next few copies that are of one partition and one section.
-func readGroup(ctx context.Context, log *storage.Log, from, to int64) (group []refusedCopy, next int64, err error) {
+func (s *resending) readGroup(
+	ctx context.Context, log *storage.Log, from, to int64,
+) (group []refusedCopy, next int64, err error) {
 	bytes, huge := 0, false
-	next, err = eachCommitted(ctx, log, from, to, maxCopyBytes, func(r protocol.Record, whole bool) bool {
+	next, err = eachCommitted(ctx, log, from, to, s.maxCopyBytes(), func(r protocol.Record, whole bool) bool {
 		c := readCopy(r)
 		if len(group) > 0 {
 			last := group[len(group)-1]
@@ -194,7 +196,7 @@ func (e *errand) outdated(ctx context.Context, src *source, group []refusedCopy)
 	for _, c := range group {
 		latest[string(c.record.Key)], from = -1, min(from, c.offset)
 	}
-	_, err = eachCommitted(ctx, src.log, from, src.log.Bounds().Stable, maxRecordBytes,
+	_, err = eachCommitted(ctx, src.log, from, src.log.Bounds().Stable, e.f.maxRecordBytes(),
 		func(r protocol.Record, whole bool) bool {
 			if _, wanted := latest[string(r.Key)]; wanted && whole && r.Key != nil && e.passes(r) && !gaps.has(r.Offset) {
 				latest[string(r.Key)] = r.Offset
@@ -253,7 +255,7 @@ func (s *resending) sendFromLog(ctx context.Context, e *errand, src *source, wan
 		var records []*kgo.Record
 		var offsets []int64
 		bytes := 0
-		next, err := eachCommitted(ctx, src.log, wanted[0].offset, wanted[len(wanted)-1].offset+1, maxRecordBytes,
+		next, err := eachCommitted(ctx, src.log, wanted[0].offset, wanted[len(wanted)-1].offset+1, s.maxRecordBytes(),
 			func(r protocol.Record, whole bool) bool {
 				_, isWanted := slices.BinarySearchFunc(wanted, r.Offset, byOffset)
 				if isWanted && whole && bytes <= resendBytes {

@@ -1,6 +1,8 @@
 package forward_test
 
 import (
+	"bytes"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"os"
@@ -117,6 +119,24 @@ func TestUnsentRecordsAreReadBackFromTheBucket(t *testing.T) {
 	s3.Delay(20 * time.Millisecond)
 	centre.link.Set(badlink.State{})
 	centre.expect("north.events", values...)
+}
+
+func TestTheLargestBatchComesBackFromTheBucketAndIsForwarded(t *testing.T) {
+	centre, s3 := startCentre(t, ""), s3test.Start(t)
+	centre.link.Set(badlink.State{Down: true})
+	site := centre.startSite("north", bucketConfig(s3))
+	const largest = 8 << 20 // under the harness's memory_limit
+	site.create("events", 1, fmt.Sprint("max.message.bytes=", largest), "local.retention.bytes=600000")
+	value := make([]byte, largest-2000)
+	rand.Read(value)
+	producer := site.client(kgo.ProducerBatchMaxBytes(largest))
+	must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: "events", Value: value}).FirstErr())
+	site.put("events", "small")
+	eventually(t, "the record to leave the disk", func() bool { return !site.trace("events", 0).OnDisk })
+	site.restart()
+	same(t, bytes.Equal(site.readCount("events", 1)[0].Value, value), true)
+	centre.link.Set(badlink.State{})
+	same(t, bytes.Equal(centre.readCount("north.events", 1)[0].Value, value), true)
 }
 
 // restore replaces a node's disk with what its bucket holds.

@@ -124,8 +124,9 @@ func (r *route) wanted(t snapshot) wantedTopic {
 			floor{"delete.retention.ms", t.local.Log.DeleteRetentionMillis, usualDeleteRetentionMillis},
 			floor{"min.compaction.lag.ms", t.local.Log.MinCompactionLagMillis, 0})
 	}
+	largest := min(t.local.Rules.MaxBatchBytes, r.f.maxRecordBytes())
 	want.settings = []setting{
-		{"max.message.bytes", only(int64(min(t.local.Rules.MaxBatchBytes, maxRecordBytes) + originBytes))},
+		{"max.message.bytes", []string{strconv.Itoa(largest + originBytes), strconv.Itoa(largest)}},
 		{"message.timestamp.type", []string{"CreateTime"}}, // or the upstream might replace each timestamp
 		// The source has already judged the timestamps, by a clock that may differ from the upstream's.
 		{"message.timestamp.after.max.ms", only(math.MaxInt64)},

@@ -36,7 +36,7 @@ func (r *route) plainProducerOptions(patience time.Duration) []kgo.Opt {
 		kgo.ManualFlushing(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(codecs[r.Compression], kgo.GzipCompression()),
-		kgo.ProducerBatchMaxBytes(maxRecordBytes + maxParcelBytes), // parcels are the real bound
+		kgo.ProducerBatchMaxBytes(int32(r.f.maxRecordBytes() + maxParcelBytes)), // parcels are the real bound
 		kgo.MaxBufferedRecords(1 << 20),
 		kgo.RequestTimeoutOverhead(patience),
 		kgo.StopProducerOnDataLossDetected(),

@@ -28,6 +28,7 @@ type session struct {
 	resumed  map[*source]bool
 	reviewAt time.Time // when a topic with a problem is due another try
 	scratch  []byte
+	open     *openBatch
 	// downloading means that the last gathering met records that are on their way from the bucket.
 	downloading bool
 
@@ -48,6 +49,7 @@ func (r *route) holdSession(ctx context.Context) (advanced bool, err error) {
 	defer up.close()
 	s := &session{route: r, upstream: up, admin: kadm.NewClient(up.Client), watcher: r.f.Store.NewWatcher(), resumed: map[*source]bool{}}
 	defer s.watcher.Reset()
+	defer s.closeBatch()
 	s.began = time.Now()
 	s.postponeLook()
 	if err = s.begin(ctx); err == nil {

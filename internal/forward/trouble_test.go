@@ -49,7 +49,7 @@ func TestWhatTheUpstreamWillNeverTakeIsSetAside(t *testing.T) {
 	centre := startCentre(t, "")
 	centre.create("north.events", 1, "max.message.bytes=5000", "cleanup.policy=compact")
 	site := startNode(t, `site = "north"`)
-	site.create("events", 1, "max.message.bytes=20000000")
+	site.create("events", 1, "max.message.bytes=8000000")
 	var records []*kgo.Record
 	var taken []string
 	for i := range 200 {

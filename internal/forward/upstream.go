@@ -20,6 +20,9 @@ import (
 	"skerry/internal/uplink"
 )
 
+// maxWireBytes is the most that the client allows in a request or a response.
+const maxWireBytes = 1 << 30
+
 // upstream is a client of the other cluster.
 type upstream struct {
 	*kgo.Client
@@ -101,6 +104,8 @@ func connect(
 		kgo.SeedBrokers(section.Brokers...),
 		kgo.ClientID("skerry-forward"),
 		kgo.DisableClientMetrics(),
+		kgo.BrokerMaxWriteBytes(maxWireBytes),
+		kgo.BrokerMaxReadBytes(maxWireBytes),
 		kgo.MetadataMinAge(250*time.Millisecond),
 		// A new connection costs a handshake, and NAT forgets an old one.
 		kgo.ConnIdleTimeout(2*time.Minute),

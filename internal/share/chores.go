@@ -166,11 +166,13 @@ func (a *agenda) take(now time.Time) (*queue, time.Time) {
 
 // work is the goroutine that does all chores. It alone changes the indexes of delays.
 func (c *Coordinator) work(ctx context.Context) {
+	defer c.longBatch.close()
 	aging := time.NewTicker(agingInterval)
 	defer aging.Stop()
 	for ctx.Err() == nil {
 		now := c.now()
 		q, next := c.agenda.take(now)
+		next = alarm.Earlier(next, c.longBatch.closeIfUnused(now))
 		var alarmed <-chan time.Time
 		if q != nil {
 			q.doChores(ctx)

@@ -81,10 +81,11 @@ type Coordinator struct {
 	members  *membership.Machine
 	sessions sessions
 
-	agenda  agenda
-	loading chan struct{} // bounds the batches that are in memory to be inspected
-	seq     atomic.Uint64 // of the latest record
-	spans   atomic.Int64
+	agenda    agenda
+	longBatch longBatch
+	loading   chan struct{} // bounds the batches that are in memory to be inspected
+	seq       atomic.Uint64 // of the latest record
+	spans     atomic.Int64
 
 	stop    context.CancelFunc
 	working sync.WaitGroup

@@ -40,6 +40,8 @@ type queue struct {
 	held   int64
 	spans  int // as counted in Coordinator.spans
 	chores [choreCount]choreState
+	// inLongBatch means that sifting has stopped far into a batch. It belongs to the chores' goroutine.
+	inLongBatch bool
 }
 
 // newQueue takes nil for a topic that was deleted before start-up.

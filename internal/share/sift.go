@@ -84,6 +84,12 @@ func (q *queue) gather(s *sifter, committed bool) error {
 	if s.From >= q.log.Bounds().End {
 		return nil
 	}
+	long := &q.c.longBatch
+	if long.owner == q && long.next == s.From {
+		return long.sift(s, q.c.now())
+	} else if long.owner == q {
+		long.close()
+	}
 	r, err := read(q.log, s.From, maxReadBytes, committed)
 	defer r.Records.Release()
 	for err == nil && r.more() && s.bytes < stepBytes {
@@ -94,8 +100,15 @@ func (q *queue) gather(s *sifter, committed bool) error {
 			s.pass(b.last+1, !b.lost) // a fetch has to come to what is lost, and count it
 		case !b.scheduled:
 			s.pass(b.last+1, false)
+		case !q.inLongBatch || b.first >= s.From:
+			err = q.c.load(r, b, func(batch protocol.Batch) error { return q.siftBatch(s, batch) })
+		case long.owner != nil:
+			err = errNotYet
 		default:
-			err = q.c.load(r, b, s.siftBatch)
+			err = q.c.load(r, b, func(batch protocol.Batch) error { return long.open(q, slices.Clone(batch)) })
+			if err == nil {
+				err = long.sift(s, q.c.now())
+			}
 		}
 	}
 	return err
@@ -109,43 +122,44 @@ func (s *sifter) pass(to int64, clear bool) {
 	s.To = to
 }
 
-// siftBatch takes a batch from To on, and may stop within it.
-func (s *sifter) siftBatch(batch protocol.Batch) error {
-	const maxGlances = stepBytes / protocol.BatchHeaderSize
-	var glances []protocol.Glance
-	if err := batch.Glances(s.filter, func(g protocol.Glance) bool {
-		if g.Offset >= s.To {
-			glances = append(glances, g)
-		}
-		return len(glances) < maxGlances
-	}); err != nil {
+func (q *queue) siftBatch(s *sifter, batch protocol.Batch) error {
+	cursor, err := batch.Cursor()
+	if err != nil {
 		return err
 	}
-	whole := len(glances) < maxGlances
-	var current protocol.Glance
-	err := batch.Select(func(offset, _ int64) bool {
-		if len(glances) == 0 || glances[0].Offset != offset {
-			return false
+	defer cursor.Close()
+	ended, err := s.siftOn(batch, cursor)
+	q.inLongBatch = !ended && cursor.Position() > longBatchBytes
+	return err
+}
+
+// siftOn takes a batch's records from To on, until it ends or the step is full.
+func (s *sifter) siftOn(batch protocol.Batch, cursor *protocol.Cursor) (ended bool, err error) {
+	const maxGlances = stepBytes / protocol.BatchHeaderSize
+	for glances := 0; s.bytes < stepBytes && glances < maxGlances; {
+		g, r, ok := cursor.NextGlance(s.filter)
+		if !ok {
+			if cursor.Err() == nil {
+				s.pass(batch.LastOffset()+1, true)
+			}
+			return true, cursor.Err()
 		}
-		current, glances = glances[0], glances[1:]
-		delayed := current.DeliverAt != 0
+		if g.Offset < s.To {
+			continue
+		}
+		glances++
+		delayed := g.DeliverAt != 0
 		if delayed {
 			s.Delayed++
 		}
-		if delayed && !current.Matches {
+		s.pass(g.Offset+1, delayed)
+		if delayed && g.Matches {
+			e := delays.Entry{Due: g.DeliverAt, Source: r.Offset, Batch: batch.Extract(r)}
+			s.entries, s.bytes = append(s.entries, e), s.bytes+len(e.Batch)
+		} else if delayed {
 			s.filtered++
 		}
-		s.pass(offset+1, delayed)
-		return delayed && current.Matches
-	}, func(r protocol.Record) bool {
-		e := delays.Entry{Due: current.DeliverAt, Source: r.Offset, Batch: batch.Extract(r)}
-		s.entries, s.bytes = append(s.entries, e), s.bytes+len(e.Batch)
-		return s.bytes < stepBytes
-	})
-	if whole && len(glances) == 0 {
-		s.pass(batch.LastOffset()+1, true)
-	} else {
-		s.bytes = max(s.bytes, stepBytes) // the next step goes on from here
 	}
-	return err
+	s.bytes = max(s.bytes, stepBytes) // the next step goes on from here
+	return s.To > batch.LastOffset(), nil
 }

@@ -34,8 +34,8 @@ const (
 const (
 	// maxZstdWindow is what the zstd format asks every decoder to support. Levels up to 19 stay within it.
 	maxZstdWindow = 8 << 20
-	// maxSnappyBlock is the most that one block may inflate to. librdkafka sends a batch as one block.
-	maxSnappyBlock = 16 << 20
+	// A block over wholeSnappyBlock is read through a window. librdkafka sends a batch as one block.
+	wholeSnappyBlock = 16 << 20
 
 	// A decoder is charged its worst case: a zstd window, two 4 MiB blocks of LZ4,
 	// or its largest snappy block, and smallBuffers for the rest.
@@ -70,8 +70,9 @@ type Decoder struct {
 }
 
 // NewDecoder returns a decoder of src, which the caller must close.
-func NewDecoder(id ID, src []byte) (*Decoder, error) {
-	cost, err := decoderCost(id, src)
+// It refuses snappy that needs a window of more than maxWindow, and of more than 16 MiB.
+func NewDecoder(id ID, src []byte, maxWindow int) (*Decoder, error) {
+	cost, err := decoderCost(id, src, max(maxWindow, wholeSnappyBlock))
 	if err != nil {
 		return nil, err
 	}
@@ -90,13 +91,16 @@ func NewDecoder(id ID, src []byte) (*Decoder, error) {
 	return d, nil
 }
 
-func decoderCost(id ID, src []byte) (int64, error) {
+func decoderCost(id ID, src []byte, maxWindow int) (int64, error) {
 	switch id {
 	case Gzip:
 		return smallBuffers, nil
 	case Snappy:
-		largest, err := largestSnappyBlock(src)
-		return smallBuffers + int64(largest), err
+		largest, err := snappyMemory(src)
+		if largest > maxWindow {
+			err = fmt.Errorf("%w: it needs a window of more than %d bytes", ErrTooLarge, maxWindow)
+		}
+		return min(smallBuffers+int64(largest), decoderBudgetBytes), err
 	case LZ4, Zstd:
 		return smallBuffers + maxZstdWindow, nil
 	default:
@@ -167,6 +171,12 @@ func (d *Decoder) Read(p []byte) (int, error) {
 
 // Scratch returns a buffer that the caller may use until Close.
 func (d *Decoder) Scratch() []byte { return d.scratch[:] }
+
+// Detach gives back the decoder's share of the budget. It can still be used, and must still be closed.
+func (d *Decoder) Detach() {
+	decoderBudget.Release(d.charged)
+	d.charged = 0
+}
 
 // Close gives the decoder back.
 func (d *Decoder) Close() {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
@@ -53,8 +52,8 @@ func (s *snappyBlocks) next() (block []byte, err error) {
 	return block, nil
 }
 
-// largestSnappyBlock returns the most that any block of src inflates to.
-func largestSnappyBlock(src []byte) (largest int, err error) {
+// snappyMemory returns the most that has to be held of any block of src.
+func snappyMemory(src []byte) (largest int, err error) {
 	for blocks := splitSnappy(src); len(blocks.rest) > 0; {
 		block, err := blocks.next()
 		if err != nil {
@@ -65,19 +64,22 @@ func largestSnappyBlock(src []byte) (largest int, err error) {
 		if err != nil || size/64*3 > len(block) {
 			return 0, snappy.ErrCorrupt
 		}
-		if size > maxSnappyBlock {
-			return 0, fmt.Errorf("%w: a block inflates to more than %d bytes", ErrTooLarge, maxSnappyBlock)
+		if size > wholeSnappyBlock {
+			if size, err = snappyReach(block); err != nil {
+				return 0, err
+			}
 		}
 		largest = max(largest, size)
 	}
 	return largest, nil
 }
 
-// snappyReader reads input that largestSnappyBlock has accepted.
+// snappyReader reads input that snappyMemory has accepted.
 type snappyReader struct {
 	blocks snappyBlocks
 	plain  []byte
 	at     int
+	stream *snappyStream // of a block that is too large to be held whole
 }
 
 func (r *snappyReader) reset(src []byte) {
@@ -86,7 +88,7 @@ func (r *snappyReader) reset(src []byte) {
 
 // release drops the input, and a buffer that the next user would not be charged for.
 func (r *snappyReader) release() {
-	r.blocks = snappyBlocks{}
+	r.blocks, r.stream = snappyBlocks{}, nil
 	if cap(r.plain) > smallBuffers {
 		r.plain = nil
 	}
@@ -94,9 +96,22 @@ func (r *snappyReader) release() {
 
 func (r *snappyReader) Read(p []byte) (int, error) {
 	for r.at == len(r.plain) {
+		if r.stream != nil {
+			n, err := r.stream.Read(p)
+			if n > 0 || !errors.Is(err, io.EOF) {
+				return n, ignoreEOF(err)
+			}
+			r.stream = nil
+		}
 		block, err := r.blocks.next()
 		if err != nil {
 			return 0, err
+		}
+		if size, _ := snappy.DecodedLen(block); size > wholeSnappyBlock {
+			reach, _ := snappyReach(block)
+			r.plain, r.at = slices.Grow(r.plain[:0], reach), 0
+			r.stream = newSnappyStream(block, r.plain[:reach])
+			continue
 		}
 		plain, err := snappy.DecodeStrict(r.plain[:cap(r.plain)], block)
 		if err != nil {
@@ -107,6 +122,13 @@ func (r *snappyReader) Read(p []byte) (int, error) {
 	n := copy(p, r.plain[r.at:])
 	r.at += n
 	return n, nil
+}
+
+func ignoreEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }
 
 // snappyWriter writes the xerial form, which every client reads.

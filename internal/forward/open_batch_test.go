@@ -1,0 +1,37 @@
+package forward
+
+import (
+	"fmt"
+	"math"
+	"testing"
+
+	"skerry/protocol"
+)
+
+func TestALargeBatchIsOpenedOnceForAllItsLoads(t *testing.T) {
+	records := make([]protocol.Record, 4000)
+	for i := range records {
+		records[i].Value = fmt.Appendf(nil, "%01000d", i)
+	}
+	rules := protocol.Rules{Recompress: true, Codec: protocol.Zstd, MaxMillisAfter: math.MaxInt64}
+	batch, err := rules.Admit(protocol.NewBatch(0, records...), 9, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, src := &session{route: &route{f: &Forwarder{}}}, &source{topic: &topic{}}
+	opened, loads := 0, 0
+	for ; src.cursor.Offset < int64(len(records)); loads++ {
+		l, p := &load{room: firstWindow}, &parcel{src: src}
+		if s.open != nil {
+			err = s.fill(l, p)
+		} else {
+			opened, err = opened+1, s.takeBatches(l, p, batch, nil)
+		}
+		if err != nil || len(p.records) == 0 {
+			t.Fatalf("load %d has %d records: %v", loads, len(p.records), err)
+		}
+	}
+	if loads < 30 || opened > 3 || s.open != nil {
+		t.Errorf("it was opened %d times for %d loads", opened, loads)
+	}
+}

@@ -1,0 +1,58 @@
+package share
+
+import (
+	"time"
+
+	"skerry/protocol"
+)
+
+const (
+	// longBatchBytes is how far into a batch a step of sifting may end before it pays to keep the batch open.
+	longBatchBytes = 2 * stepBytes
+	// longBatchPatience is how long other queues wait for one that has stopped using the open batch.
+	longBatchPatience = 5 * time.Second
+)
+
+// A longBatch stays open between the steps that sift it, since reading it from its start each time would take
+// the square of its size. The chores' goroutine has one, which bounds the memory, and queues take turns at it.
+type longBatch struct {
+	owner  *queue
+	batch  protocol.Batch
+	cursor *protocol.Cursor
+	next   int64 // the offset at which the last step ended
+	usedAt time.Time
+}
+
+func (b *longBatch) close() {
+	if b.cursor != nil {
+		b.cursor.Close()
+	}
+	*b = longBatch{}
+}
+
+// closeIfUnused returns when to ask again, or the zero time.
+func (b *longBatch) closeIfUnused(now time.Time) time.Time {
+	if until := b.usedAt.Add(longBatchPatience); b.owner != nil && now.Before(until) {
+		return until
+	}
+	b.close()
+	return time.Time{}
+}
+
+func (b *longBatch) open(q *queue, batch protocol.Batch) error {
+	cursor, err := batch.Cursor()
+	if err == nil {
+		cursor.Detach()
+		*b = longBatch{owner: q, batch: batch, cursor: cursor}
+	}
+	return err
+}
+
+func (b *longBatch) sift(s *sifter, now time.Time) error {
+	ended, err := s.siftOn(b.batch, b.cursor)
+	b.next, b.usedAt, b.owner.inLongBatch = s.To, now, !ended
+	if ended {
+		b.close()
+	}
+	return err
+}
