@@ -20,6 +20,7 @@ func (b *Broker) addSections(r *health.Report) {
 	r.Forwarding, r.Security = b.forwarder.Status(), b.securityReport()
 	r.Access = accessReport(b.cfg.Access.On, b.acls.Status(), b.handlers.Quotas.Status())
 	r.Refusals, r.NearLimits = b.handlers.Refusals.Recent(), b.handlers.NearLimits()
+	r.Broker.SizeProblem = b.sizeProblem()
 	if problem := b.undeclared.Load(); problem != nil {
 		r.Broker.TopicProblem, _, _ = strings.Cut(*problem, "\n")
 	}

@@ -22,6 +22,7 @@ func (b *Broker) start() error {
 		b.followSiteACLs,
 		b.serveKafka,
 		b.followSettings,
+		b.watchSizes,
 		b.openMonitor,
 		b.serveAdmin,
 		b.startTier, // last, so that at shutdown no connection is left waiting for the bucket

@@ -44,7 +44,7 @@ upstream can be used. That fences nobody, and leaves nothing behind.`,
 				err = service.LoadEnvironment(c.Source) // It comes first, since only root may be able to read it.
 			}
 			if err == nil {
-				err = errors.Join(checkFiles(c), c.CheckForwardLogins())
+				err = errors.Join(checkFiles(c), c.CheckForwardLogins(), c.CheckSizes())
 			}
 			if err != nil {
 				return err

@@ -50,6 +50,7 @@ var rules = []func(*Facts) []Finding{
 	slowness,
 	flashWear,
 	memoryOverLimit,
+	unmetSize,
 	connectionsNearLimit,
 	nearLimits,
 	refusedClients,

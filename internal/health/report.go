@@ -52,6 +52,8 @@ type Broker struct {
 	Failure string `json:"problem,omitempty"`
 	// TopicProblem is why a topic in the configuration could not be set up.
 	TopicProblem string `json:"topic_problem,omitempty"`
+	// SizeProblem is a batch size that is set, and that memory_limit cannot meet.
+	SizeProblem string `json:"size_problem,omitempty"`
 	// RestartKeys have changed in the configuration that was last reloaded, and take a restart.
 	RestartKeys []string `json:"restart_keys,omitempty"`
 }

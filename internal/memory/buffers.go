@@ -27,15 +27,19 @@ func NewBuffers(limit int) *Buffers {
 	return &Buffers{limit: limit, lent: semaphore.NewWeighted(int64(limit)), spare: map[int][][]byte{}}
 }
 
-// Largest is the size of the largest buffer that Get can lend.
+// Largest is the size of the largest buffer that lies wholly within the limit. A larger one counts as that
+// size, so that it leaves room for small borrowers. Only one such is lent at a time, and it is not kept.
 func (b *Buffers) Largest() int { return b.limit * 3 / 4 }
+
+// weight is how much of the limit a buffer takes.
+func (b *Buffers) weight(size int) int { return sizeClass(min(size, b.Largest())) }
 
 // Waiting counts those who wait for a buffer.
 func (b *Buffers) Waiting() int { return int(b.waiting.Load()) }
 
 // TryGet lends a buffer if it can without waiting, and else returns nil.
 func (b *Buffers) TryGet(size int) []byte {
-	if !b.lent.TryAcquire(int64(sizeClass(size))) {
+	if !b.lent.TryAcquire(int64(b.weight(size))) {
 		return nil
 	}
 	return b.take(size)
@@ -45,7 +49,7 @@ func (b *Buffers) TryGet(size int) []byte {
 func (b *Buffers) Get(ctx context.Context, size int) ([]byte, error) {
 	b.waiting.Add(1)
 	defer b.waiting.Add(-1)
-	if err := b.lent.Acquire(ctx, int64(sizeClass(size))); err != nil {
+	if err := b.lent.Acquire(ctx, int64(b.weight(size))); err != nil {
 		return nil, err
 	}
 	return b.take(size), nil
@@ -53,10 +57,15 @@ func (b *Buffers) Get(ctx context.Context, size int) ([]byte, error) {
 
 // Put takes back a buffer.
 func (b *Buffers) Put(buf []byte) {
+	class := b.weight(cap(buf))
 	b.mu.Lock()
-	b.spare[cap(buf)] = append(b.spare[cap(buf)], buf)
+	if cap(buf) == class {
+		b.spare[class] = append(b.spare[class], buf)
+	} else {
+		b.owned -= class
+	}
 	b.mu.Unlock()
-	b.lent.Release(int64(cap(buf)))
+	b.lent.Release(int64(class))
 }
 
 // TrimIfUnused leaves the spare buffers to the garbage collector, if none was lent since the last call.
@@ -70,11 +79,11 @@ func (b *Buffers) TrimIfUnused() {
 }
 
 func (b *Buffers) take(size int) []byte {
-	class := sizeClass(size)
+	class := b.weight(size)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.used = true
-	if spare := b.spare[class]; len(spare) > 0 {
+	if spare := b.spare[class]; len(spare) > 0 && size <= class {
 		last := len(spare) - 1
 		buf := spare[last]
 		spare[last], b.spare[class] = nil, spare[:last]
@@ -82,7 +91,7 @@ func (b *Buffers) take(size int) []byte {
 	}
 	b.shrinkTo(b.limit - class)
 	b.owned += class
-	return make([]byte, size, class)
+	return make([]byte, size, max(size, class))
 }
 
 func (b *Buffers) shrinkTo(owned int) {

@@ -23,6 +23,17 @@ func TestBuffersNeverOwnMoreThanTheirLimit(t *testing.T) {
 	}
 }
 
+func TestAnOversizeBufferLeavesRoomForSmallOnesAndIsNotKept(t *testing.T) {
+	b := NewBuffers(1 << 20)
+	large, small := b.TryGet(1<<20), b.TryGet(100<<10)
+	if len(large) != 1<<20 || small == nil || b.TryGet(1<<20) != nil {
+		t.Fatalf("got %d and %d bytes", len(large), len(small))
+	}
+	if b.Put(large); b.owned != cap(small) {
+		t.Errorf("%d bytes are still owned", b.owned)
+	}
+}
+
 func TestALargeBorrowerIsNotOvertaken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := NewBuffers(1 << 20)

@@ -130,6 +130,9 @@ func (b *Broker) editTopicSettings(d *catalog.Draft, e configEdit, steps []setti
 		return err
 	}
 	if topic != nil {
+		if err := b.checkBatchSize(topic.Settings, after); err != nil {
+			return err
+		}
 		return d.SetTopicSettings(topic, after)
 	}
 	if err := d.CheckSettings(after); err != nil { // Kafka reports a bad value before a missing topic
@@ -151,12 +154,23 @@ func (b *Broker) editBrokerSettings(d *catalog.Draft, e configEdit, steps []sett
 		}
 		before, set = layers.Node, d.SetNodeSettings
 	}
+	kept := before
 	if e.replace {
-		before = nil
+		kept = nil
 	}
-	after, err := settings.AlterBroker(before, steps)
+	after, err := settings.AlterBroker(kept, steps)
+	if err == nil {
+		err = b.checkBatchSize(before, after)
+	}
 	if err != nil {
 		return err
 	}
 	return set(after)
+}
+
+func (b *Broker) checkBatchSize(before, after settings.Values) error {
+	if err := settings.CheckBatchSize(before, after, b.Store.Scale().LargestBatch()); err != nil {
+		return protocol.Errorf(kerr.InvalidConfig, "%v", err)
+	}
+	return nil
 }

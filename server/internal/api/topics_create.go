@@ -141,6 +141,9 @@ func (b *Broker) createTopic(d *catalog.Draft, t kmsg.CreateTopicsRequestTopic) 
 	if err := d.CheckSettings(own); err != nil {
 		return id, nil, err
 	}
+	if err := b.checkBatchSize(nil, own); err != nil {
+		return id, nil, err
+	}
 	if len(t.ReplicaAssignment) > 0 {
 		err = b.checkManualPlacement(t)
 	} else {

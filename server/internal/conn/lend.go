@@ -9,7 +9,7 @@ import (
 	"skerry/protocol"
 )
 
-// Bytes that are still on their way may take only MaxBorrow of the pool. Past that, a frame
+// Bytes that are still on their way may take only three quarters of the pool. Past that, a frame
 // waits in its socket until it has arrived, and then has the rest of the pool, where nobody can
 // stall. So slow senders delay only frames that are too large to wait in a socket.
 
@@ -41,7 +41,7 @@ type loan struct {
 }
 
 // MaxBorrow is the size of the largest buffer that Borrow can lend.
-func (c *Conn) MaxBorrow() int { return c.server.buffers.Largest() }
+func (c *Conn) MaxBorrow() int { return int(c.server.Memory.Scale.LargestBatch()) }
 
 // Borrow waits for a buffer for the frame's next bytes, having given back the previous one.
 func (c *Conn) Borrow(size int) ([]byte, error) { return c.borrow(size, false) }

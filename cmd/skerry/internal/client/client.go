@@ -97,6 +97,9 @@ func (c *Client) whyNoAnswer(err error, p port) string {
 // Close closes the connection.
 func (c *Client) Close() { c.kafka.Close() }
 
+// MaxWireBytes is the most that the client library allows in a request or a response.
+const MaxWireBytes = 1 << 30
+
 // NewKafkaClient returns another client of the same broker, to produce or consume with.
 func (c *Client) NewKafkaClient(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(slices.Concat(c.credentials.SASLOptions(), []kgo.Opt{
@@ -104,6 +107,8 @@ func (c *Client) NewKafkaClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.SeedBrokers(c.address),
 		kgo.ClientID("skerry"),
 		kgo.DisableClientMetrics(),
+		kgo.BrokerMaxWriteBytes(MaxWireBytes),
+		kgo.BrokerMaxReadBytes(MaxWireBytes),
 		kgo.RequestTimeoutOverhead(max(c.Timeout, time.Second)),
 		kgo.MetadataMinAge(100 * time.Millisecond),
 	}, options)...)

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// recordBytesMax bounds what is read in search of the end of a record.
-	recordBytesMax = 64 << 20
+	// inputBytesMin is read in search of the end of a record, or more for a topic that takes large ones.
+	inputBytesMin = 64 << 20
 	// bufferedBytesMin is how far reading may run ahead of the broker, unless one batch is larger.
 	bufferedBytesMin = 8 << 20
 )
@@ -106,7 +106,7 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 	// A read of standard input cannot be interrupted, so it has a goroutine of its own.
 	go func() {
 		defer stopReading()
-		if err := p.read(watch, func(r *kgo.Record, place string) bool {
+		if err := p.read(watch, s.batchBytes, func(r *kgo.Record, place string) bool {
 			s.send(sending, r, place)
 			return reading.Err() == nil
 		}); err != nil {
@@ -187,7 +187,7 @@ func (p Production) inspectTopic(ctx context.Context, c *client.Client) (batchBy
 	}
 	const kafkaDefault, clientMin = 1 << 20, 512
 	batchBytes, err = c.MaxMessageBytes(ctx, p.Topic)
-	return min(max(cmp.Or(batchBytes, kafkaDefault), clientMin), recordBytesMax), err
+	return min(max(cmp.Or(batchBytes, kafkaDefault), clientMin), client.MaxWireBytes/2), err
 }
 
 func (p Production) options(batchBytes int, partitioner kgo.Partitioner) []kgo.Opt {
@@ -202,11 +202,12 @@ func (p Production) options(batchBytes int, partitioner kgo.Partitioner) []kgo.O
 }
 
 // read calls send with each record and its place in the input, until send returns false.
-func (p Production) read(in io.Reader, send func(r *kgo.Record, place string) bool) error {
+func (p Production) read(in io.Reader, batchBytes int, send func(r *kgo.Record, place string) bool) error {
+	limit := max(inputBytesMin, 2*batchBytes) // JSON and base64 take more than the record
 	if p.Raw {
-		value, err := io.ReadAll(io.LimitReader(in, recordBytesMax+1))
-		if len(value) > recordBytesMax {
-			return errors.New("the input is over 64MiB, which is too much for one record")
+		value, err := io.ReadAll(io.LimitReader(in, int64(limit)+1))
+		if len(value) > limit {
+			return fmt.Errorf("the input is over %dMiB, which is too much for one record", limit>>20)
 		}
 		if err == nil {
 			send(&kgo.Record{Value: value}, "the input")
@@ -214,7 +215,7 @@ func (p Production) read(in io.Reader, send func(r *kgo.Record, place string) bo
 		return err
 	}
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(make([]byte, 64<<10), recordBytesMax)
+	lines.Buffer(make([]byte, 64<<10), limit)
 	number := 1
 	for ; lines.Scan(); number++ {
 		r, err := p.parse(lines.Bytes())
@@ -226,7 +227,7 @@ func (p Production) read(in io.Reader, send func(r *kgo.Record, place string) bo
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is over 64MiB, which is too much for one record", number)
+		return fmt.Errorf("line %d is over %dMiB, which is too much for one record", number, limit>>20)
 	}
 	return lines.Err()
 }
