@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"skerry/internal/config"
 )
@@ -34,13 +35,19 @@ func (w *secretWatch) check() {
 	}
 }
 
-// report returns the last result and starts another check, since a report must not wait for a disk.
+// report checks again. It returns the last result if that is slow, since a report must not wait for a stalled disk.
 func (w *secretWatch) report() []string {
 	if w.checking.CompareAndSwap(false, true) {
+		done := make(chan struct{})
 		go func() {
-			defer w.checking.Store(false)
 			w.check()
+			w.checking.Store(false)
+			close(done)
 		}()
+		select {
+		case <-done:
+		case <-time.After(100 * time.Millisecond):
+		}
 	}
 	return *w.exposed.Load()
 }
