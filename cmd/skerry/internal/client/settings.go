@@ -200,3 +200,17 @@ func (c *Client) MaxMessageBytes(ctx context.Context, topic string) (int, error)
 	}
 	return 0, err
 }
+
+// Retention returns the topic's retention.ms, unless the topic deletes nothing by age or the user may not know.
+func (c *Client) Retention(ctx context.Context, topic string) (retention Setting, deletes bool) {
+	settings, _ := c.topicSettings(ctx, topic)
+	for _, s := range settings {
+		switch s.Name {
+		case "retention.ms":
+			retention = s
+		case "cleanup.policy":
+			deletes = strings.Contains(s.Value, "delete")
+		}
+	}
+	return retention, deletes && retention.Value != "-1"
+}

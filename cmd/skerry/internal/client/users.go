@@ -96,8 +96,12 @@ func (c *Client) setCredentials(ctx context.Context, name, password string) erro
 
 func (c *Client) alterUser(ctx context.Context, name string, deletions []kadm.DeleteSCRAM, upserts []kadm.UpsertSCRAM) error {
 	results, err := c.admin.AlterUserSCRAMs(ctx, deletions, upserts)
+	message := results[name].ErrMessage
+	if isDenial(err) { // kadm drops the broker's message.
+		message = "only a super user may change users, or one whom an ACL allows to alter the cluster"
+	}
 	if err = cmp.Or(err, results[name].Err); err != nil {
-		return fmt.Errorf("user %s: %w", name, refusal(err, results[name].ErrMessage))
+		return fmt.Errorf("user %s: %w", name, refusal(err, message))
 	}
 	return nil
 }

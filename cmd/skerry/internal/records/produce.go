@@ -118,6 +118,7 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 	if first := s.failure.Load(); first != nil {
 		err = *first
 	}
+	s.oldest.warnOfExpiry(ctx, c, p)
 	return s.stored.Load(), err
 }
 
@@ -128,6 +129,7 @@ type sender struct {
 	batchBytes  int
 	stopReading func()
 	stored      atomic.Int64
+	oldest      oldestRecord
 	failure     atomic.Pointer[error] // the first
 }
 
@@ -148,7 +150,7 @@ func (s *sender) send(ctx context.Context, r *kgo.Record, place string) {
 		r.Partition = s.Partition
 	}
 	r.Headers = append(r.Headers, s.Headers...)
-	partition := r.Partition
+	partition, dated := r.Partition, r.Timestamp
 	done := func(_ *kgo.Record, err error) {
 		if err != nil {
 			err = cmp.Or(s.partitions.check(s.Topic, partition), client.ProduceError(s.Topic, err))
@@ -156,6 +158,7 @@ func (s *sender) send(ctx context.Context, r *kgo.Record, place string) {
 			return
 		}
 		s.stored.Add(1)
+		s.oldest.note(dated)
 	}
 	if len(r.Key)+len(r.Value) > s.batchBytes {
 		done(r, kerr.MessageTooLarge) // now, before later lines overtake it
