@@ -94,10 +94,11 @@ func (t Topic) Touch(ctx context.Context, partitions, valueBytes int) (*Receipt,
 	})
 }
 
-// ProduceOnceEach has so many idempotent producers each take an id, write one record to the first partition, and go.
+// ProduceOnceEach has so many idempotent producers each take an id, write one record, and go.
+// They take the partitions in turn.
 func (t Topic) ProduceOnceEach(ctx context.Context, producers, valueBytes int) (*Receipt, error) {
 	const connections = 64
-	return t.fill(ctx, connections, producers, func(c *client, _ int) ([]partitionBatch, error) {
+	return t.fill(ctx, connections, producers, func(c *client, producer int) ([]partitionBatch, error) {
 		var resp kmsg.InitProducerIDResponse
 		if err := c.call(&kmsg.InitProducerIDRequest{Version: 5, ProducerID: -1, ProducerEpoch: -1}, &resp); err != nil {
 			return nil, err
@@ -107,7 +108,8 @@ func (t Topic) ProduceOnceEach(ctx context.Context, producers, valueBytes int) (
 		binary.BigEndian.PutUint16(batch[batchEpochAt:], uint16(resp.ProducerEpoch))
 		binary.BigEndian.PutUint32(batch[batchSequenceAt:], 0)
 		setChecksum(batch)
-		return []partitionBatch{{Records: batch}}, kerr.ErrorForCode(resp.ErrorCode)
+		partition := int32(producer % t.Partitions)
+		return []partitionBatch{{Partition: partition, Records: batch}}, kerr.ErrorForCode(resp.ErrorCode)
 	})
 }
 

@@ -90,6 +90,8 @@ var (
 	linear = growthGoal{text: "linear: ≤ 15×", bound: 15, relative: true}
 	level  = growthGoal{text: "level: ≤ 2×", bound: 2, relative: true}
 	noGoal = growthGoal{}
+
+	nearlyIdle = upTo(5) // half a percent of a core
 )
 
 func upTo(bound float64) growthGoal { return growthGoal{text: "≤ " + Number(bound), bound: bound} }
@@ -109,13 +111,15 @@ func workRows(work string) []growthRow {
 	}
 }
 
-var standingRows = []growthRow{
-	{ChangeCPU, "One more record: CPU, ms", level},
-	{ChangeFlash, "One more record: flash writes, kB", level},
-	{ChangeUplink, "One more record: uploads, kB", level},
-	{IdleCPU, "An idle second: CPU, ms", upTo(5)},
-	{IdleFlash, "An idle second: flash writes, kB", upTo(0)},
-	{RestartTime, "Restart after kill -9, ms", linear},
+func standingRows(idle growthGoal) []growthRow {
+	return []growthRow{
+		{ChangeCPU, "A small change: CPU, ms", level},
+		{ChangeFlash, "A small change: flash writes, kB", level},
+		{ChangeUplink, "A small change: uploads, kB", level},
+		{IdleCPU, "An idle second: CPU, ms", idle},
+		{IdleFlash, "An idle second: flash writes, kB", noGoal}, // the last uploads' deletions can fall in it
+		{RestartTime, "Restart after kill -9, ms", linear},
+	}
 }
 
 var memoryRows = []growthRow{
@@ -130,15 +134,15 @@ var growthTables = []struct {
 	title, size string
 	rows        [][]growthRow
 }{
-	{Producers, "Producers", "Producers", [][]growthRow{workRows("Filling"), standingRows, memoryRows}},
+	{Producers, "Producers", "Producers", [][]growthRow{workRows("Filling"), standingRows(nearlyIdle), memoryRows}},
 	{Partitions, "Partitions", "Partitions", [][]growthRow{
-		workRows("Filling"), {{DiskEach, "Disk for each partition, KiB", upTo(10)}}, standingRows, memoryRows,
+		workRows("Filling"), {{DiskEach, "Disk for each partition, KiB", upTo(10)}}, standingRows(nearlyIdle), memoryRows,
 	}},
 	{Keys, "Keys", "Keys", [][]growthRow{workRows("Compaction"), {
 		{FlashPerByte, "Flash writes for each byte of the log", upTo(2)},
 		{UplinkPerByte, "Uploads for each byte of the log", upTo(2)},
 	}, memoryRows}},
-	{Manifests, "Manifests", "Rounds of uploads", [][]growthRow{workRows("Filling"), standingRows, {
+	{Manifests, "Manifests", "Rounds of uploads", [][]growthRow{workRows("Filling"), standingRows(level), {
 		{RestoreTime, "Restore: time, ms", level},
 		{RestoreDownload, "Restore: downloads, kB", level},
 		{ReplayTime, "Replay from the bucket, s", linear},

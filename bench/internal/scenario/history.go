@@ -48,8 +48,7 @@ func (s *site) longHistory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = s.measureStanding(ctx, c, func() (*load.Receipt, error) { return abandoned.Topic.Touch(ctx, 1, changeBytes) })
-	if err != nil {
+	if err := s.measureStanding(ctx, c, oneRecord(ctx, abandoned.Topic)); err != nil {
 		return err
 	}
 	if err := s.measureReplays(ctx, abandoned.Topic, &replayed); err != nil {

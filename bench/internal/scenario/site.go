@@ -255,6 +255,9 @@ func (s *site) measure(ctx context.Context, work func() error) (usage, error) {
 	}
 	start := time.Now()
 	if err := work(); err != nil {
+		if now, usageErr := s.usage(); usageErr == nil { // a step that never ends is known by what it writes
+			err = fmt.Errorf("%w, with %s MB written", err, report.Number(float64(now.flash-before.flash)/1e6))
+		}
 		return usage{}, err
 	}
 	elapsed := time.Since(start)

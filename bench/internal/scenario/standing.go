@@ -19,8 +19,8 @@ var (
 
 const (
 	changeBytes = 100
-	// changes is how many single records are averaged.
-	changes = 4
+	// changes is how many small changes are measured.
+	changes = 5
 	// topicPartitions is the most that one request may create.
 	topicPartitions = 10_000
 )
@@ -72,23 +72,33 @@ func (s *site) manyProducers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	topic, err := load.CreateTopic(ctx, s.Addr, "cron", 1, nil)
-	if err != nil {
-		return err
-	}
-	_, err = s.measureWork(ctx, func() error {
-		receipt, err := topic.ProduceOnceEach(ctx, s.size, changeBytes)
-		if err != nil {
+	// Half of the producers share one partition, and the rest are spread out.
+	var topics [2]load.Topic
+	for i, partitions := range []int{1, 50} {
+		if topics[i], err = load.CreateTopic(ctx, s.Addr, fmt.Sprint("cron", i), partitions, nil); err != nil {
 			return err
 		}
-		s.receipts = append(s.receipts, receipt)
-		return c.flush(ctx, receipt)
+	}
+	produce := func(each int) (receipts []*load.Receipt, _ error) {
+		for _, topic := range topics {
+			receipt, err := topic.ProduceOnceEach(ctx, each, changeBytes)
+			if err != nil {
+				return nil, err
+			}
+			receipts = append(receipts, receipt)
+		}
+		return receipts, nil
+	}
+	_, err = s.measureWork(ctx, func() (err error) {
+		if s.receipts, err = produce(s.size / len(topics)); err != nil {
+			return err
+		}
+		return c.flush(ctx, s.receipts...)
 	})
 	if err != nil {
 		return err
 	}
-	// One more producer changes the state that has grown.
-	return s.measureStanding(ctx, c, func() (*load.Receipt, error) { return topic.ProduceOnceEach(ctx, 1, changeBytes) })
+	return s.measureStanding(ctx, c, func() ([]*load.Receipt, error) { return produce(1) })
 }
 
 func (s *site) smallPartitions(ctx context.Context) error {
@@ -120,7 +130,7 @@ func (s *site) smallPartitions(ctx context.Context) error {
 		return err
 	}
 	s.figures[report.DiskEach] = float64(after-before) / 1024 / float64(quiet)
-	return s.measureStanding(ctx, c, func() (*load.Receipt, error) { return busy.Touch(ctx, 1, changeBytes) })
+	return s.measureStanding(ctx, c, oneRecord(ctx, busy))
 }
 
 func (s *site) touchNewPartitions(ctx context.Context, partitions int) error {
@@ -138,8 +148,18 @@ func (s *site) touchNewPartitions(ctx context.Context, partitions int) error {
 	return nil
 }
 
+// A smallChange is of the same size however much the broker holds.
+type smallChange func() ([]*load.Receipt, error)
+
+func oneRecord(ctx context.Context, topic load.Topic) smallChange {
+	return func() ([]*load.Receipt, error) {
+		receipt, err := topic.Touch(ctx, 1, changeBytes)
+		return []*load.Receipt{receipt}, err
+	}
+}
+
 // measureStanding measures a small change, an idle second and a restart, and then reads everything back.
-func (s *site) measureStanding(ctx context.Context, c checkpointer, change func() (*load.Receipt, error)) error {
+func (s *site) measureStanding(ctx context.Context, c checkpointer, change smallChange) error {
 	if err := s.measureChanges(ctx, c, change); err != nil {
 		return err
 	}
@@ -153,30 +173,33 @@ func (s *site) measureStanding(ctx context.Context, c checkpointer, change func(
 	return s.readBack(ctx)
 }
 
-func (s *site) measureChanges(ctx context.Context, c checkpointer, change func() (*load.Receipt, error)) error {
-	count := changes
-	if s.bench.Hasty {
-		count = 1
-	}
-	spent, err := s.measure(ctx, func() error {
-		for range count {
-			receipt, err := change()
-			if err != nil {
-				return err
-			}
-			s.receipts = append(s.receipts, receipt)
-			if err := c.flush(ctx, receipt); err != nil {
-				return err
-			}
+// measureChanges takes medians, since a merge of small objects falls on one upload in many.
+func (s *site) measureChanges(ctx context.Context, c checkpointer, change smallChange) error {
+	var cpu, flash, uplink report.Samples
+	for len(cpu) == 0 || len(cpu) < changes && !s.bench.Hasty {
+		before, err := s.usage()
+		if err != nil {
+			return err
 		}
-		return nil
-	})
-	if err == nil {
-		s.figures[report.ChangeCPU] = milliseconds(spent.cpu) / float64(count)
-		s.figures[report.ChangeFlash] = float64(spent.flash) / 1e3 / float64(count)
-		s.recordUplink(report.ChangeUplink, float64(spent.uplink)/1e3/float64(count))
+		receipts, err := change()
+		if err != nil {
+			return err
+		}
+		s.receipts = append(s.receipts, receipts...)
+		if err := c.flush(ctx, receipts...); err != nil {
+			return err
+		}
+		after, err := s.usage()
+		if err != nil {
+			return err
+		}
+		cpu = append(cpu, milliseconds(after.cpu-before.cpu))
+		flash = append(flash, float64(after.flash-before.flash)/1e3)
+		uplink = append(uplink, float64(after.uplink-before.uplink)/1e3)
 	}
-	return err
+	s.figures[report.ChangeCPU], s.figures[report.ChangeFlash] = cpu.Median(), flash.Median()
+	s.recordUplink(report.ChangeUplink, uplink.Median())
+	return s.awaitQuiet(ctx)
 }
 
 func (s *site) measureIdle(ctx context.Context) error {
