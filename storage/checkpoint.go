@@ -90,7 +90,7 @@ func (s *Store) hurryCheckpoint() {
 // cut is the store as of one commit, while its checkpoint is being written.
 type cut struct {
 	state    storeState
-	logs     map[int64][]byte
+	records  []checkpoint.Record
 	segments []segmentCut
 	spares   []spareCut
 }
@@ -111,7 +111,6 @@ func (s *Store) cut() {
 			note: s.tier.note, clock: s.Clock().Save(), ledger: s.damage.ledger, scrubbed: s.damage.scrubbed,
 			departed: s.producers.departed.Clone(),
 		},
-		logs:     make(map[int64][]byte, len(s.changes.logs)),
 		segments: make([]segmentCut, 0, len(s.changes.segments)),
 	}
 	for _, seg := range s.changes.segments {
@@ -128,15 +127,12 @@ func (s *Store) cut() {
 			s.changes.logs = append(s.changes.logs, l)
 		}
 	}
-	var state []byte
+	var changed logRecords
 	for _, l := range s.changes.logs {
-		l.changed, state = false, state[:0]
-		if !l.deleted {
-			state = l.appendState(state)
-		}
-		// Slices of one growing buffer would keep every array that it outgrew.
-		c.logs[int64(l.id)] = slices.Clone(state)
+		l.changed = false
+		changed.add(l)
 	}
+	c.records = changed.records
 	s.changes = changes{cut: c}
 }
 
@@ -253,7 +249,7 @@ func (s *Store) publish(c *cut) error {
 	}
 	return s.patiently(func() error {
 		return s.reserve.Guard(true, func() error {
-			return s.checkpoints.Publish(checkpoint.Checkpoint{Store: c.state.encode(), Logs: c.logs})
+			return s.checkpoints.Publish(checkpoint.Checkpoint{Store: c.state.encode(), Records: c.records})
 		})
 	})
 }

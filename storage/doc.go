@@ -22,7 +22,8 @@
 //	commit.go      all that is pending becomes one journal record, of entry.go's entries
 //	wait.go        that is durable: the writer is told, and watcher.go wakes readers
 //	flush.go       the tail is written to the segment's file
-//	checkpoint.go  the files are synced, state.go's state is stored, and the journal is freed
+//	checkpoint.go  the files are synced, the state is stored, and the journal is freed
+//	saved.go       ... only the parts that have changed, in the encoding of state.go
 //	recover.go     after a crash, replay.go applies the journal to the last checkpoint
 //
 // On the way back:

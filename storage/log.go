@@ -38,6 +38,8 @@ type Log struct {
 
 	cleaning bool // a round is under way
 
+	saved *savedParts // nil unless the checkpoints hold it in parts
+
 	// counted is what the store's totals have for the log.
 	counted struct {
 		diskBytes     int64

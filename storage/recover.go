@@ -2,7 +2,6 @@ package storage
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"skerry/internal/vfs"
@@ -126,13 +125,8 @@ func (s *Store) loadCheckpoint(ignore bool) (storeState, error) {
 	if err != nil {
 		return storeState{}, err
 	}
-	for id, encoded := range last.Logs {
-		l, err := s.decodeLog(LogID(id), encoded)
-		if err != nil {
-			return storeState{}, fmt.Errorf("log %x in the checkpoint: %w", id, err)
-		}
-		s.logs[l.id] = l
-		s.producers.total += l.producers.Len()
+	if err := s.loadLogs(last.Records); err != nil {
+		return storeState{}, err
 	}
 	state, err := decodeStoreState(last.Store)
 	s.checkpointed = Seq(state.journal.Seq)

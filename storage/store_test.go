@@ -148,11 +148,11 @@ func TestACutKeepsLittleMoreThanTheLogsStates(t *testing.T) {
 		synctest.Wait()
 		c := must(s.takeCut())
 		var used, kept int
-		for _, state := range c.logs {
-			used, kept = used+len(state), kept+cap(state)
+		for _, record := range c.records {
+			used, kept = used+len(record.Value), kept+cap(record.Value)
 		}
-		if len(c.logs) != logs || kept > 2*used {
-			t.Errorf("%d states of %d bytes keep %d", len(c.logs), used, kept)
+		if len(c.records) != logs || kept > 2*used {
+			t.Errorf("%d states of %d bytes keep %d", len(c.records), used, kept)
 		}
 		ok(t, s.complete(c))
 	})

@@ -1,14 +1,13 @@
 // Package checkpoint stores the state of every log, incrementally and atomically.
 //
-// Checkpoints are numbered files. A full one holds every log; a delta holds the
-// logs that changed since the one before. Each is stored twice. What a state
-// means is up to the caller.
+// Checkpoints are numbered files. Each holds the records that changed since its parent, back to a full
+// one, and is stored twice. A new file takes in those before it that are not much larger than itself. So
+// the chain stays short, and a record is rewritten only a few times. What a record means is up to the caller.
 package checkpoint
 
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -20,33 +19,32 @@ import (
 const (
 	// Dir holds the files.
 	Dir        = "checkpoints"
-	maxDeltas  = 16
 	copySuffix = ".copy"
+	// A file of up to smallBytes is always taken in, as the next one costs a block anyway.
+	smallBytes = 2 << 10
+	// After renewEvery checkpoints all is written again, so that rot cannot gather in both copies of an old file.
+	renewEvery = 1024
+	// maxChain bounds the files that a full disk can leave unmerged.
+	maxChain = 64
 )
 
 // ErrLost means that neither copy of a checkpoint can be read.
 var ErrLost = errors.New("both copies of a checkpoint are damaged or missing")
 
-// Checkpoint is the store at one journal sequence number.
-type Checkpoint struct {
-	// Store is the state that belongs to no log.
-	Store []byte
-	// Logs is by log id. In a delta, an empty state means that the log is gone.
-	Logs map[int64][]byte
-}
-
 // Series is the checkpoints of one data directory.
 type Series struct {
-	fs         vfs.FS
-	owner      uint32
-	oldest     uint64 // the first file that may still exist
-	last       uint64
-	deltas     int
-	fullBytes  int
-	deltaBytes int
-	flawed     []string
-	thin       bool // some file has only one good copy
-	restarted  bool
+	fs     vfs.FS
+	owner  uint32
+	last   uint64
+	chain  []link   // the files that make up the newest checkpoint, the full one first
+	stored []uint64 // the numbers of all files that may exist
+	flawed []string
+	thin   bool // some file has only one good copy
+}
+
+type link struct {
+	number uint64
+	bytes  int
 }
 
 // Create starts a series with its first checkpoint. It refuses to replace one that has grown.
@@ -62,14 +60,7 @@ func Create(fs vfs.FS, owner uint32, first Checkpoint) error {
 	if len(numbers) > 0 && slices.Max(numbers) > 1 {
 		return errors.New("it already holds checkpoints")
 	}
-	return publish(fs, 1, encode(owner, 1, true, first))
-}
-
-func publish(fs vfs.FS, number uint64, data []byte) error {
-	if err := vfs.Publish(fs, name(number), data); err != nil {
-		return err
-	}
-	return vfs.Publish(fs, name(number)+copySuffix, data)
+	return (&Series{fs: fs, owner: owner}).Publish(first)
 }
 
 // Open returns the series and its newest checkpoint, whole. With ErrLost it still returns the series.
@@ -78,10 +69,11 @@ func Open(fs vfs.FS, owner uint32) (*Series, Checkpoint, error) {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, Checkpoint{}, err
 	}
+	s := &Series{fs: fs, owner: owner, stored: numbers}
 	if len(numbers) == 0 {
-		return &Series{fs: fs, owner: owner}, Checkpoint{}, ErrLost
+		return s, Checkpoint{}, ErrLost
 	}
-	s := &Series{fs: fs, owner: owner, oldest: slices.Min(numbers), last: slices.Max(numbers)}
+	s.last = slices.Max(numbers)
 	whole, err := s.load()
 	return s, whole, err
 }
@@ -90,79 +82,112 @@ func Open(fs vfs.FS, owner uint32) (*Series, Checkpoint, error) {
 func (s *Series) Flawed() []string { return s.flawed }
 
 // Restart has the next Publish replace the whole series.
-func (s *Series) Restart() { s.restarted = true }
+func (s *Series) Restart() { s.chain = nil }
 
-// Publish adds a checkpoint, and returns once it is durable.
+// Publish adds what has changed, and returns once it is durable. After an error it may be given the same again.
 func (s *Series) Publish(c Checkpoint) error {
-	// Folding when the deltas outweigh the last full checkpoint bounds both
-	// the bytes written per change and the bytes read at start-up.
-	full := s.deltas >= maxDeltas || s.deltaBytes > 2*s.fullBytes || s.thin || s.restarted
-	if s.restarted {
-		c = merge(Checkpoint{Logs: map[int64][]byte{}}, c)
-	} else if full {
-		whole, err := s.load()
+	c.Records = ordered(c.Records)
+	keep := s.filesToKeep(weigh(c.Records))
+	err := s.publish(c, keep)
+	if vfs.DiskFull(err) && keep < len(s.chain) && len(s.chain) < maxChain && !s.thin {
+		err = s.publish(c, len(s.chain)) // a merge only saves later work, and this checkpoint may be what frees space
+	}
+	if err != nil {
+		return err
+	}
+	return s.removeUnused()
+}
+
+// filesToKeep returns how much of the chain a new file leaves alone.
+func (s *Series) filesToKeep(bytes int) int {
+	keep := len(s.chain)
+	if s.thin || keep > 0 && s.last-s.chain[0].number >= renewEvery {
+		return 0
+	}
+	for ; keep > 0 && s.chain[keep-1].bytes <= max(bytes+bytes/2, smallBytes); keep-- {
+		bytes += s.chain[keep-1].bytes
+	}
+	return keep
+}
+
+// publish writes a file that replaces all of the chain but its first files.
+func (s *Series) publish(c Checkpoint, keep int) error {
+	f := file{Checkpoint: c, number: s.last + 1}
+	for _, taken := range slices.Backward(s.chain[keep:]) {
+		older, err := s.read(taken.number)
 		if err != nil {
 			return err
 		}
-		c = merge(whole, c)
+		f.Records = merge(older.Records, f.Records)
 	}
-	data := encode(s.owner, s.last+1, full, c)
-	if err := publish(s.fs, s.last+1, data); err != nil {
-		return err
+	if keep > 0 {
+		f.parent = s.chain[keep-1].number
+	} else {
+		f.Records = withoutEmpty(slices.Clone(f.Records))
 	}
-	s.last++
-	if !full {
-		s.deltas, s.deltaBytes = s.deltas+1, s.deltaBytes+len(data)
-		return nil
-	}
-	s.deltas, s.deltaBytes, s.fullBytes, s.thin, s.restarted = 0, 0, len(data), false, false
-	for ; s.oldest < s.last; s.oldest++ {
-		if err := errors.Join(vfs.RemoveIfPresent(s.fs, name(s.oldest)), vfs.RemoveIfPresent(s.fs, name(s.oldest)+copySuffix)); err != nil {
+	data := encode(s.owner, f)
+	for _, name := range names(f.number) {
+		if err := vfs.Publish(s.fs, name, data); err != nil {
 			return err
 		}
 	}
+	s.last, s.stored, s.thin = f.number, append(s.stored, f.number), false
+	s.chain = append(s.chain[:keep], link{f.number, weigh(f.Records)})
+	return nil
+}
+
+func (s *Series) removeUnused() error {
+	var used []uint64
+	for _, file := range s.chain {
+		used = append(used, file.number)
+	}
+	for _, number := range s.stored {
+		if slices.Contains(used, number) {
+			continue
+		}
+		for _, name := range names(number) {
+			if err := vfs.RemoveIfPresent(s.fs, name); err != nil {
+				return err
+			}
+		}
+	}
+	s.stored = used
 	return nil
 }
 
 // load reads backwards from the newest file to a full one.
-func (s *Series) load() (Checkpoint, error) {
-	s.deltas, s.deltaBytes, s.flawed = 0, 0, nil
-	var newer []Checkpoint
-	for number := s.last; ; number-- {
+func (s *Series) load() (whole Checkpoint, _ error) {
+	for number := s.last; ; {
 		f, err := s.read(number)
 		if err != nil {
 			return Checkpoint{}, err
 		}
-		if c := f.Checkpoint; f.full {
-			s.fullBytes = f.bytes
-			for _, delta := range slices.Backward(newer) {
-				c = merge(c, delta)
-			}
-			return c, nil
+		if number == s.last {
+			whole.Store = slices.Clone(f.Store)
 		}
-		newer = append(newer, f.Checkpoint)
-		s.deltas, s.deltaBytes = s.deltas+1, s.deltaBytes+f.bytes
+		whole.Records = merge(f.Records, whole.Records)
+		s.chain = slices.Insert(s.chain, 0, link{number, weigh(f.Records)})
+		if number = f.parent; number == 0 {
+			whole.Records = withoutEmpty(whole.Records)
+			return whole, nil
+		}
 	}
-}
-
-type file struct {
-	Checkpoint
-	full  bool
-	bytes int
 }
 
 // read checks both copies, and returns a good one.
 func (s *Series) read(number uint64) (good file, _ error) {
-	failure := fmt.Errorf("%s: %w", name(number), ErrLost)
-	for i, name := range []string{name(number), name(number) + copySuffix} {
+	failure := fmt.Errorf("%s: %w", names(number)[0], ErrLost)
+	for i, name := range names(number) {
 		var f file
 		data, err := vfs.ReadFile(s.fs, name)
-		if f.bytes = len(data); err == nil {
-			f.Checkpoint, f.full, err = decode(s.owner, number, data)
+		if err == nil {
+			f, err = decode(s.owner, number, data)
 		}
 		switch {
 		case err == nil:
-			good = f
+			if good.number == 0 {
+				good = f
+			}
 			continue
 		case errors.Is(err, errNewer), errors.Is(err, errForeign):
 			failure = fmt.Errorf("%s: %w", name, err)
@@ -170,23 +195,22 @@ func (s *Series) read(number uint64) (good file, _ error) {
 			return good, err
 		}
 		// A crash may have come before the newest one's second copy.
-		if s.thin = true; i == 0 || number < s.last || !errors.Is(err, os.ErrNotExist) {
+		s.thin = true
+		unwritten := i == 1 && number == s.last && errors.Is(err, os.ErrNotExist)
+		if !unwritten && !slices.Contains(s.flawed, name) {
 			s.flawed = append(s.flawed, name)
 		}
 	}
-	if good.bytes == 0 {
+	if good.number == 0 {
 		return good, failure
 	}
 	return good, nil
 }
 
-func merge(whole, delta Checkpoint) Checkpoint {
-	maps.Copy(whole.Logs, delta.Logs)
-	maps.DeleteFunc(whole.Logs, func(_ int64, state []byte) bool { return len(state) == 0 })
-	return Checkpoint{Store: delta.Store, Logs: whole.Logs}
+func names(number uint64) [2]string {
+	name := fmt.Sprintf("%s/%020d", Dir, number)
+	return [2]string{name, name + copySuffix}
 }
-
-func name(number uint64) string { return fmt.Sprintf("%s/%020d", Dir, number) }
 
 func list(fs vfs.FS) (numbers []uint64, err error) {
 	names, err := fs.List(Dir)

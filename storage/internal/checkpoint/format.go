@@ -5,15 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 )
 
-// A file is "SKC", a version byte, a CRC-32C of the rest, and then in Kafka's
-// primitive types: its owner, its number, whether it is full, the store's state, and
-// the id and state of each log. Version 1 has no owner.
+// A file is "SKC", a version byte, a CRC-32C of the rest, and then in Kafka's primitive types: its owner, its
+// number, its parent's number, the store's state, and records. Each of those is its log, as a difference from
+// the one before, its kind, its id and its value.
+//
+// Version 1 has no owner, and says only whether it is full: otherwise its parent is the
+// number before. Its records are a log and a value, and all of the kind Whole.
 const (
 	magic      = "SKC"
 	version    = 2
@@ -27,49 +29,69 @@ var (
 	errNewer   = errors.New("a newer version of Skerry wrote it: run that version")
 )
 
-func encode(owner uint32, number uint64, full bool, c Checkpoint) []byte {
-	size := 64 + len(c.Store)
-	for _, state := range c.Logs {
-		size += 16 + len(state)
-	}
-	b := append(append(make([]byte, 0, size), magic...), version, 0, 0, 0, 0)
-	b = kbin.AppendVarlong(kbin.AppendUint32(b, owner), int64(number))
-	b = kbin.AppendBool(b, full)
-	b = kbin.AppendCompactBytes(b, c.Store)
-	for _, id := range slices.Sorted(maps.Keys(c.Logs)) {
-		b = kbin.AppendVarlong(b, id)
-		b = kbin.AppendCompactBytes(b, c.Logs[id])
+// file holds what has changed since its parent. A full one has the parent 0.
+type file struct {
+	Checkpoint
+	number, parent uint64
+}
+
+func encode(owner uint32, f file) []byte {
+	b := make([]byte, 0, 64+len(f.Store)+weigh(f.Records)+8*len(f.Records))
+	b = append(append(b, magic...), version, 0, 0, 0, 0)
+	b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendUint32(b, owner), int64(f.number)), int64(f.parent))
+	b = kbin.AppendCompactBytes(b, f.Store)
+	var log int64
+	for _, r := range f.Records {
+		b = kbin.AppendVarlong(kbin.AppendInt8(kbin.AppendVarlong(b, r.Log-log), int8(r.Kind)), r.ID)
+		b, log = kbin.AppendCompactBytes(b, r.Value), r.Log
 	}
 	binary.BigEndian.PutUint32(b[4:], crc32.Checksum(b[headerSize:], castagnoli))
 	return b
 }
 
-func decode(owner uint32, number uint64, b []byte) (c Checkpoint, full bool, err error) {
+func decode(owner uint32, number uint64, b []byte) (file, error) {
 	if len(b) < headerSize || string(b[:3]) != magic {
-		return c, false, errDamaged
+		return file{}, errDamaged
 	}
 	if b[3] > version {
-		return c, false, fmt.Errorf("its format is %d and ours is %d, so %w", b[3], version, errNewer)
+		return file{}, fmt.Errorf("its format is %d and ours is %d, so %w", b[3], version, errNewer)
 	}
-	r := kbin.Reader{Src: b[headerSize:]}
+	r := &kbin.Reader{Src: b[headerSize:]}
 	if b[3] == 0 || binary.BigEndian.Uint32(b[4:]) != crc32.Checksum(r.Src, castagnoli) {
-		return c, false, errDamaged
+		return file{}, errDamaged
 	}
 	foreign := b[3] > 1 && r.Uint32() != owner
 	if r.Varlong() != int64(number) {
-		return c, false, errDamaged
+		return file{}, errDamaged
 	}
 	if foreign {
-		return c, false, errForeign
+		return file{}, errForeign
 	}
-	full = r.Bool()
-	c = Checkpoint{Store: r.CompactBytes(), Logs: map[int64][]byte{}}
-	for len(r.Src) > 0 {
-		id := r.Varlong()
-		c.Logs[id] = r.CompactBytes()
+	f := file{number: number}
+	if b[3] == 1 {
+		f.decodeVersion1(r)
+	} else {
+		f.decodeBody(r)
 	}
-	if !r.Ok() {
-		return c, false, errDamaged
+	if !r.Ok() || f.parent >= number || !slices.IsSortedFunc(f.Records, compareKeys) {
+		return file{}, errDamaged
 	}
-	return c, full, nil
+	return f, nil
+}
+
+func (f *file) decodeBody(r *kbin.Reader) {
+	f.parent, f.Store = uint64(r.Varlong()), r.CompactBytes()
+	for log := int64(0); len(r.Src) > 0; {
+		log += r.Varlong()
+		f.Records = append(f.Records, Record{Log: log, Kind: Kind(r.Int8()), ID: r.Varlong(), Value: r.CompactBytes()})
+	}
+}
+
+func (f *file) decodeVersion1(r *kbin.Reader) {
+	if !r.Bool() {
+		f.parent = f.number - 1
+	}
+	for f.Store = r.CompactBytes(); len(r.Src) > 0; {
+		f.Records = append(f.Records, Record{Log: r.Varlong(), Value: r.CompactBytes()})
+	}
 }

@@ -1,30 +1,32 @@
 package checkpoint
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
-	"reflect"
 	"testing"
 )
 
 func FuzzCheckpoint(f *testing.F) {
-	f.Add(encode(9, 7, true, Checkpoint{Store: []byte("store"), Logs: map[int64][]byte{1: []byte("one"), 1 << 40: {}}}))
+	records := []Record{{Log: 1, Value: []byte("one")}, {Log: 1 << 40, Kind: 2, ID: 9}}
+	f.Add(encode(owner, file{Checkpoint{[]byte("store"), records}, 7, 3}))
+	f.Add([]byte("SKC\x01....\x0e\x00\x06store\x02\x04one"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if len(data) >= headerSize { // or the checksum would stop nearly every input
 			data = append([]byte(nil), data...)
 			binary.BigEndian.PutUint32(data[4:], crc32.Checksum(data[headerSize:], castagnoli))
 		}
-		c, full, err := decode(9, 7, data)
+		c, err := decode(owner, 7, data)
 		if err != nil {
 			return
 		}
-		encoded := encode(9, 7, full, c)
-		again, againFull, err := decode(9, 7, encoded)
-		if err != nil || againFull != full || !reflect.DeepEqual(encode(9, 7, full, again), encoded) {
+		encoded := encode(owner, c)
+		again, err := decode(owner, 7, encoded)
+		if err != nil || again.parent != c.parent || !bytes.Equal(encode(owner, again), encoded) {
 			t.Fatalf("%v became %v: %v", c, again, err)
 		}
 		encoded[len(data)%len(encoded)] ^= 1
-		if _, _, err := decode(9, 7, encoded); err == nil {
+		if _, err := decode(owner, 7, encoded); err == nil {
 			t.Fatal("a flipped bit went unnoticed")
 		}
 	})
