@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,7 +47,7 @@ func (q *queue) writeLetters(ctx context.Context, group *settings.Group) (pause 
 		})
 		return 0, err
 	}
-	topic, err := q.c.deadLetterTopic(ctx, group.DeadLetterTopic)
+	topic, err := q.c.deadLetterTopic(ctx, group.DeadLetterTopic, q.c.topics.TopicByID(q.TopicID))
 	if err != nil {
 		return 0, err
 	}
@@ -71,8 +72,21 @@ func (q *queue) writeLetters(ctx context.Context, group *settings.Group) (pause 
 	return 0, err
 }
 
+// withRoomFor lets a new dead-letter topic take the records of a source that allows larger ones than is usual.
+func (c *Coordinator) withRoomFor(source *catalog.Topic, own settings.Values) settings.Values {
+	const setting, headerRoom = "max.message.bytes", 4 << 10
+	_, declared := own[setting]
+	if source == nil || declared || source.Rules.MaxBatchBytes <= c.topics.Layers().Resolve(nil).Rules.MaxBatchBytes {
+		return own
+	}
+	largest := int(c.store.Scale().LargestBatch())
+	own = maps.Clone(own)
+	own[setting] = strconv.Itoa(min(source.Rules.MaxBatchBytes, largest-headerRoom) + headerRoom)
+	return own
+}
+
 // deadLetterTopic returns the named topic, or why it cannot take dead letters and how to mend that.
-func (c *Coordinator) deadLetterTopic(ctx context.Context, name string) (*catalog.Topic, error) {
+func (c *Coordinator) deadLetterTopic(ctx context.Context, name string, source *catalog.Topic) (*catalog.Topic, error) {
 	prefix, create := c.topics.Layers().DeadLetterTopics()
 	if !strings.HasPrefix(name, prefix) {
 		return nil, fmt.Errorf("the topic name %q does not start with %q, the broker's errors.deadletterqueue.topic.name.prefix", name, prefix)
@@ -80,7 +94,7 @@ func (c *Coordinator) deadLetterTopic(ctx context.Context, name string) (*catalo
 	if create && c.topics.Topic(name) == nil {
 		if err := c.topics.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
 			partitions, own := c.topics.Defaults(name, settings.Values{settings.TakesDeadLetters: "true"})
-			_, err := d.Create(name, partitions, own)
+			_, err := d.Create(name, partitions, c.withRoomFor(source, own))
 			return err
 		})[0]; err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 			return nil, fmt.Errorf("the topic %q cannot be created: %w", name, err)

@@ -2,10 +2,14 @@ package share
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"skerry/internal/catalog"
+	"skerry/internal/settings"
+	"skerry/internal/share/window"
 	"skerry/protocol"
 )
 
@@ -34,5 +38,22 @@ func TestALongBatchIsSiftedWholeAndThenClosed(t *testing.T) {
 			}
 		}
 		want(t, "the last", seen[fmt.Sprintf("%01000d", count-1)], true)
+	})
+}
+
+func TestANewDeadLetterTopicTakesItsSourcesLargeRecords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootQueue(t, 1, deadLetters, "errors.deadletterqueue.copy.record.enable=true")
+		n.edit(func(d *catalog.Draft) error {
+			return d.SetClusterSettings(settings.Values{"errors.deadletterqueue.auto.create.topics.enable": "true"})
+		})
+		n.setTopic("t", "max.message.bytes=2000000")
+		n.produce(strings.Repeat("x", 600_000)) // which is its key too
+		w := n.worker("w")
+		want(t, "bytes delivered", len(w.take(0)), 600_000)
+		must(t, w.ack(acks(window.Reject, 0, 0)))
+		time.Sleep(2 * time.Second)
+		want(t, "what blocks the letter", n.queueStatus().LettersBlocked, "")
+		want(t, "letters", len(n.letters("dlq.t")), 1)
 	})
 }
