@@ -79,6 +79,40 @@ func TestForwardingMeetsKafkasOwnRules(t *testing.T) {
 		wantEqual(t, "the retention of a topic that we made", settings["retention.ms"], *long)
 		awaitFinding(t, box, "forward-retention")
 	})
+
+	t.Run("a topic that is deleted, and one that loses its tail", func(t *testing.T) {
+		box := launchSkerry(t, launch.SkerryOptions{Config: siteConfig("loss")})
+		createTopic(t, box, "events", 1, nil)
+		var sent []string
+		send := func(values ...string) {
+			for _, value := range values {
+				produce(t, newClient(t, box), &kgo.Record{Topic: "events", Value: []byte(value)})
+			}
+			sent = append(sent, values...)
+			var got []string
+			for _, r := range arrived(t, "loss.events", len(sent)) {
+				got = append(got, string(r.Value))
+			}
+			wantEqual(t, "the records upstream", got, sent)
+		}
+		send("a", "b")
+		_, err := newAdmin(t, kafka).DeleteTopic(t.Context(), "loss.events")
+		check(t, err)
+		check(t, box.Stop())
+		check(t, box.Restart(t.Context()))
+		awaitFinding(t, box, "forward-topic-replaced")
+		send("c")
+
+		segment := filepath.Join(kafka.DataDir, "loss.events-0", "00000000000000000000.log")
+		early, err := os.Stat(segment)
+		check(t, err)
+		send("d", "e")
+		kafka.Kill()
+		check(t, os.Truncate(segment, early.Size()))
+		check(t, kafka.Restart(t.Context()))
+		send("f")
+		awaitFinding(t, box, "forward-tail-lost")
+	})
 }
 
 func awaitFinding(t *testing.T, box *launch.Broker, rule string) {
