@@ -15,7 +15,7 @@ func (c *Cache) readAhead(run []Extent, at int64, now time.Time) {
 	share := c.blocks.capacity / 2
 	blocks := min(max(share/max(c.replays(), 1), windowMin), share)
 	if c.blocks.ahead >= share {
-		c.blocks.endAbandoned(now)
+		c.blocks.expireAhead(now)
 	}
 	var streak, window int64
 	var replaying bool

@@ -206,13 +206,26 @@ func (m *blocks) setAhead(b *block, ahead bool) {
 	b.ahead = ahead
 }
 
-// endAbandoned ends the leases of the blocks read ahead for readers that seem to have left.
+// expireAhead stops counting as read ahead the blocks whose leases have ended, which would keep others from it.
+func (m *blocks) expireAhead(now time.Time) {
+	for _, b := range m.held {
+		if b.ahead && b.displaceable(now) {
+			m.setAhead(b, false)
+		}
+	}
+}
+
+// endAbandoned ends the leases of the blocks that nobody has come for lately.
 // They can still be read until they are displaced.
 func (m *blocks) endAbandoned(now time.Time) {
 	for _, b := range m.held {
-		if b.ahead && b.arrived() && b.until.Sub(now) < aheadLease-pauseCrowded {
+		lease := demandLease
+		if b.ahead {
+			lease = aheadLease
+		}
+		if b.arrived() && b.until.Sub(now) <= lease-absentAfter {
 			m.setAhead(b, false)
-			b.until = now
+			b.until = time.Time{}
 		}
 	}
 }

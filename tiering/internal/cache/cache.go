@@ -57,6 +57,8 @@ type Cache struct {
 	blocks    *blocks
 	downloads map[*download]struct{}
 	queue     []*demand
+	absent    map[Extent]time.Time // when the demands began that have left the queue unserved
+	reviewed  time.Time
 	alarm     *time.Timer // serves the queue when a lease runs out
 	idle      *time.Timer
 	woken     []Waker // to be told once mu is free
@@ -70,6 +72,7 @@ func New(b bucket.Bucket, bytes int64) (*Cache, error) {
 		return nil, err
 	}
 	c := &Cache{bucket: b, blocks: blocks, downloads: map[*download]struct{}{}, transfers: make(chan struct{}, transfersMax)}
+	c.absent = map[Extent]time.Time{}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.alarm = time.AfterFunc(idleAfter, func() { c.locked(c.serveQueue) })
 	c.idle = time.AfterFunc(idleAfter, func() { c.locked(c.shrink) })

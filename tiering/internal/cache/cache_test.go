@@ -285,9 +285,49 @@ func TestReadersThatHaveLeftCostAReplayNoRequests(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		time.Sleep(2 * pauseCrowded)
+		time.Sleep(aheadLease + time.Second)
 		if after := replay("second"); after > alone {
 			t.Errorf("a replay took %d requests, and %d after other readers had left", alone, after)
 		}
+	})
+}
+
+func TestNothingMoreIsDownloadedForAReaderThatHasLeftTheQueue(t *testing.T) {
+	inWorld(t, 24*mib, 0, func(t *testing.T, w *world) {
+		for partition := range 32 {
+			if _, err := w.Ready([]Extent{{fmt.Sprint(partition), 0, 4 * mib}}, 0, 4*mib, make(signal, 1)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		began := time.Now()
+		w.consume([]Extent{{"next", 0, 8 * mib}}, mib, 0)
+		if waited := time.Since(began); waited > demandLease/2 {
+			t.Errorf("the next reader took %v of simulated time", waited)
+		}
+		time.Sleep(time.Minute)
+		w.wantDownloaded(8*mib, 32*mib)
+	})
+}
+
+func TestASlowConsumerOfManyPartitionsDoesNotPassForOneThatHasLeft(t *testing.T) {
+	inWorld(t, 24*mib, 0, func(t *testing.T, w *world) {
+		const partitions, size = 12, 6 * mib
+		var at [partitions]int64
+		news, p := make(signal, 1), make([]byte, mib/2)
+		for left := partitions * size; left > 0; {
+			before := left
+			for i := range at {
+				run := []Extent{{fmt.Sprint(i), 0, size}}
+				if available, _ := w.Ready(run, at[i], mib/2, news); available > 0 && w.Read(t.Context(), run, p, at[i]) == nil {
+					at[i], left = at[i]+mib/2, left-mib/2
+				}
+			}
+			if left == before {
+				<-news
+			} else {
+				time.Sleep(3 * time.Second)
+			}
+		}
+		w.wantDownloaded(partitions*size, partitions*size*105/100)
 	})
 }

@@ -7,21 +7,6 @@ import (
 	"time"
 )
 
-const (
-	// A reader that has not asked again for this long loses its place in the queue.
-	queueLease = time.Minute
-	queueMax   = 16_384
-)
-
-// A demand is a reader's need that waits for room.
-type demand struct {
-	first    Extent
-	run      []Extent
-	at, need int64
-	asked    time.Time
-	waiting  wakers
-}
-
 // ask is Ready, under the lock.
 func (c *Cache) ask(run []Extent, at, need int64, w Waker) (available int64, err error) {
 	now := time.Now()
@@ -123,37 +108,4 @@ func (c *Cache) advance(run []Extent, at int64) {
 	c.serveQueue()
 	c.readAhead(run, at, time.Now())
 	c.startDownloads()
-}
-
-func (c *Cache) enqueue(d *demand, w Waker) error {
-	at := slices.IndexFunc(c.queue, func(queued *demand) bool { return queued.first == d.first })
-	switch {
-	case at >= 0:
-		d.waiting = c.queue[at].waiting
-		c.queue[at] = d
-	case len(c.queue) == queueMax:
-		return fmt.Errorf("%d reads are waiting for the bucket already", queueMax)
-	default:
-		c.queue = append(c.queue, d)
-	}
-	d.waiting.add(w)
-	c.serveQueue()
-	return nil
-}
-
-// serveQueue starts the downloads of those who wait for room, in their order of arrival.
-func (c *Cache) serveQueue() {
-	for now := time.Now(); len(c.queue) > 0; c.queue = slices.Delete(c.queue, 0, 1) {
-		d := c.queue[0]
-		if now.Sub(d.asked) < queueLease {
-			wanted, _ := c.needed(d.run, d.at, d.need) // it passed when it was queued
-			held := c.hold(wanted, now, true)
-			c.startDownloads()
-			if !held {
-				c.alarm.Reset(partialLease)
-				return
-			}
-		}
-		c.wake(&d.waiting)
-	}
 }
