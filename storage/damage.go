@@ -27,6 +27,9 @@ type Damage struct {
 	Lost []OffsetRange `json:"lost,omitempty"`
 	// Kept is where the damaged bytes now are, if there were any.
 	Kept string `json:"kept,omitempty"`
+
+	// exact is Lost before the ledger has joined its ranges. It is for AcceptLosses, and is not stored.
+	exact []OffsetRange
 }
 
 // OffsetRange is the offsets from First to Last.

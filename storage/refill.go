@@ -216,6 +216,7 @@ func (f *refiller) swap() error {
 	}
 	if seg.remote {
 		d.What += " The damage was in the bucket."
+		d.exact = f.lost
 	}
 	s.record(l, entry{kind: entryMend, number: l.segments[l.indexAfter(seg.base)].base, data: data})
 	s.note(d)

@@ -164,7 +164,9 @@ func (s *Store) AcceptLosses(ctx context.Context, id SegmentID) (lost []OffsetRa
 	err = s.amendLedger(ctx, func(g *Ledger) {
 		g.Incidents = slices.DeleteFunc(slices.Clone(g.Incidents), func(d Damage) bool {
 			accepted := d.File == name && !d.Repaired
-			if accepted {
+			if accepted && d.exact != nil {
+				lost = append(lost, d.exact...)
+			} else if accepted {
 				lost = append(lost, d.Lost...)
 			}
 			return accepted

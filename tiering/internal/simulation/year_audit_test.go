@@ -134,7 +134,7 @@ func (l *life) compare(topic string, got []entry) {
 		case topic == tableTopic && replaced[want.key]:
 			book.entries = slices.Delete(book.entries, i, i+1)
 		default:
-			l.Fatalf("%s lacks %+v", topic, want)
+			l.Fatalf("%s lacks %+v, and has %+v up to there", topic, want, got[max(len(got)-2, 0):])
 		}
 		replaced[want.key] = true
 	}

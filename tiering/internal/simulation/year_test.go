@@ -28,7 +28,7 @@ const (
 	// lateness is how long after its time something may still be there, since the broker checks at intervals.
 	lateness = 3 * time.Hour
 	// firstLoss is a day by which records have left the disk.
-	firstLoss = 8
+	firstLoss = 3
 )
 
 var daysGoal = flag.Int("days", 0, "how many days of a site's life to simulate")
