@@ -46,10 +46,11 @@ type spaceState struct {
 	unborn     bool
 	unfinished *cut
 
-	logs     logSpace
-	eviction eviction
-	counts   SpaceCounts
-	wake     signal
+	logs      logSpace
+	reclaimed lastReclaim
+	eviction  eviction
+	counts    SpaceCounts
+	wake      signal
 }
 
 func (sp *spaceState) room() int64 { return min(sp.free, sp.unspent) }
@@ -220,7 +221,7 @@ func (s *Store) keepRoom() error {
 	sp.wanted = 0
 	err := cmp.Or(s.raiseOwedEpochs(), s.measure())
 	goal := max(sp.headroom, wanted)
-	if err == nil && sp.room() < 2*goal {
+	if err == nil && sp.room() < 2*goal && (wanted > 0 || sp.reclaimed.due(s, goal)) {
 		err = s.reclaim(goal)
 	}
 	if sp.full && wanted == 0 && !sp.starved && sp.room() >= min(sp.headroom/2, resumeBytes) {
@@ -231,6 +232,24 @@ func (s *Store) keepRoom() error {
 	sp.rounds++
 	s.progress.Broadcast()
 	return err
+}
+
+// lastReclaim is how things stood when the logs were last searched for space.
+type lastReclaim struct {
+	round uint64
+	seq   Seq
+	room  int64
+}
+
+// due spares a nearly full store a look at thousands of logs in each round, while nothing changes.
+func (last *lastReclaim) due(s *Store, goal int64) bool {
+	const logsPerRound = 500
+	now := lastReclaim{s.space.rounds, s.lastSeq(), s.space.room()}
+	if now.seq == last.seq && now.room > last.room-goal/16 && now.round-last.round < uint64(len(s.logs)/logsPerRound) {
+		return false
+	}
+	*last = now
+	return true
 }
 
 // awaitRoom follows an allocation that failed. It returns nil once that is worth trying again, and may release the lock.

@@ -105,3 +105,26 @@ func TestTheScrubGoesRoundAllLocalSegments(t *testing.T) {
 		}
 	}
 }
+
+func TestANearlyFullStoreRestsWhileNothingChanges(t *testing.T) {
+	inFakeTime(t, 32<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
+		s := open(t, o)
+		ok(t, apply(s, func(c *Change) {
+			for range 5000 {
+				c.Create(LogID(s.NewID()), LogConfig{})
+			}
+		}))
+		ok(t, s.checkpointNow())
+		disk.SetCapacity(used(disk) + 1<<20)
+		searches := map[uint64]bool{}
+		for range 30 {
+			time.Sleep(tickInterval)
+			s.mu.Lock()
+			searches[s.space.reclaimed.round] = true
+			s.mu.Unlock()
+		}
+		if len(searches) < 3 || len(searches) > 6 {
+			t.Errorf("in 30 rounds, it looked for space %d times", len(searches))
+		}
+	})
+}

@@ -17,8 +17,8 @@ const (
 	producerPart                 // by first id
 )
 
-// A log goes into parts past either of these.
-const maxWholeSegments, maxWholeProducers = 3, 8
+// A log goes into parts past either of these. So many producers fill a page, which is written whole anyway.
+const maxWholeSegments, maxWholeProducers = 3, 32
 
 // savedParts is what the checkpoints hold of a log that is in parts.
 type savedParts struct {

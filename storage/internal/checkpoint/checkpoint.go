@@ -114,7 +114,7 @@ func (s *Series) filesToKeep(bytes int) int {
 func (s *Series) publish(c Checkpoint, keep int) error {
 	f := file{Checkpoint: c, number: s.last + 1}
 	for _, taken := range slices.Backward(s.chain[keep:]) {
-		older, err := s.read(taken.number)
+		older, err := s.read(taken.number, false)
 		if err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func (s *Series) publish(c Checkpoint, keep int) error {
 	if keep > 0 {
 		f.parent = s.chain[keep-1].number
 	} else {
-		f.Records = withoutEmpty(slices.Clone(f.Records))
+		f.Records = withoutEmpty(f.Records)
 	}
 	data := encode(s.owner, f)
 	for _, name := range names(f.number) {
@@ -158,7 +158,7 @@ func (s *Series) removeUnused() error {
 // load reads backwards from the newest file to a full one.
 func (s *Series) load() (whole Checkpoint, _ error) {
 	for number := s.last; ; {
-		f, err := s.read(number)
+		f, err := s.read(number, true)
 		if err != nil {
 			return Checkpoint{}, err
 		}
@@ -174,8 +174,8 @@ func (s *Series) load() (whole Checkpoint, _ error) {
 	}
 }
 
-// read checks both copies, and returns a good one.
-func (s *Series) read(number uint64) (good file, _ error) {
+// read returns a good copy. It checks the second only if asked to, or if the first is bad.
+func (s *Series) read(number uint64, both bool) (good file, _ error) {
 	failure := fmt.Errorf("%s: %w", names(number)[0], ErrLost)
 	for i, name := range names(number) {
 		var f file
@@ -184,6 +184,8 @@ func (s *Series) read(number uint64) (good file, _ error) {
 			f, err = decode(s.owner, number, data)
 		}
 		switch {
+		case err == nil && !both:
+			return f, nil
 		case err == nil:
 			if good.number == 0 {
 				good = f

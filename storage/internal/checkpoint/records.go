@@ -31,12 +31,19 @@ func compareKeys(a, b Record) int {
 	return cmp.Or(cmp.Compare(a.Log, b.Log), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID))
 }
 
-// ordered returns the records in order. Of two with one key, the later stays.
+// ordered sorts the records in place, and returns them with only the later of any two that have one key.
 func ordered(records []Record) []Record {
-	records = slices.Clone(records)
-	slices.Reverse(records)
 	slices.SortStableFunc(records, compareKeys)
-	return slices.CompactFunc(records, func(a, b Record) bool { return compareKeys(a, b) == 0 })
+	for i := 1; i < len(records); i++ {
+		if compareKeys(records[i-1], records[i]) == 0 {
+			once := slices.Clone(records)
+			slices.Reverse(once)
+			once = slices.CompactFunc(once, func(a, b Record) bool { return compareKeys(a, b) == 0 })
+			slices.Reverse(once)
+			return once
+		}
+	}
+	return records
 }
 
 // merge returns what two lists in order come to. It keeps the empty records, which still older ones may need.
@@ -58,8 +65,13 @@ func (r Record) replaces(older Record) bool {
 	return r.Log == older.Log && (r.Kind == Whole || compareKeys(r, older) == 0)
 }
 
+// withoutEmpty leaves the given slice as it is.
 func withoutEmpty(records []Record) []Record {
-	return slices.DeleteFunc(records, func(r Record) bool { return len(r.Value) == 0 })
+	empty := func(r Record) bool { return len(r.Value) == 0 }
+	if !slices.ContainsFunc(records, empty) {
+		return records
+	}
+	return slices.DeleteFunc(slices.Clone(records), empty)
 }
 
 // weigh is about how many bytes the records take in a file.
