@@ -56,7 +56,7 @@ func parseFlags(args []string) (*options, error) {
 		o.Binary, err = filepath.Abs(path)
 		return err
 	})
-	flags.Func("baseline", "another `binary` of Skerry, which takes turns as skerry-baseline", func(path string) (err error) {
+	flags.Func("baseline", "the `binary` that takes turns as skerry-baseline", func(path string) (err error) {
 		o.Baseline, err = filepath.Abs(path)
 		return err
 	})

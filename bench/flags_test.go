@@ -58,14 +58,16 @@ func TestGrowthSelectsItsCasesOnSkerryAlone(t *testing.T) {
 		t.Errorf("got %v on %v", only.Scenarios, only.Contenders)
 	}
 	rest, err := parseFlags([]string{"-scenarios=-growth"})
-	if err != nil || slices.ContainsFunc(rest.Scenarios, scenario.IsGrowth) || !slices.Contains(rest.Contenders, report.Kafka) {
+	if err != nil || slices.ContainsFunc(rest.Scenarios, scenario.IsGrowth) ||
+		!slices.Contains(rest.Contenders, report.Kafka) {
 		t.Errorf("got %v on %v, %v", rest.Scenarios, rest.Contenders, err)
 	}
 }
 
 func TestTheBaselineTakesPartOnlyWithItsBinary(t *testing.T) {
 	for arg, want := range map[string]bool{"-rounds=1": false, "-baseline=old": true} {
-		if o, err := parseFlags([]string{arg}); err != nil || slices.Contains(o.Contenders, report.SkerryBaseline) != want {
+		o, err := parseFlags([]string{arg})
+		if err != nil || slices.Contains(o.Contenders, report.SkerryBaseline) != want {
 			t.Errorf("%s: got %v, %v", arg, o.Contenders, err)
 		}
 	}

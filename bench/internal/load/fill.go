@@ -74,7 +74,8 @@ func (f *filler) send(c *client, batches []partitionBatch) error {
 		}
 		batch := batches[i].Records
 		records := int64(binary.BigEndian.Uint32(batch[batchCountAt:]))
-		f.receipt.spans[batches[i].Partition].add(p.BaseOffset, records, binary.BigEndian.Uint32(batch[batchChecksumAt:]))
+		checksum := binary.BigEndian.Uint32(batch[batchChecksumAt:])
+		f.receipt.spans[batches[i].Partition].add(p.BaseOffset, records, checksum)
 		f.receipt.Records += records
 		f.receipt.Bytes += int64(len(batch))
 	}

@@ -45,7 +45,9 @@ func (t Topic) Alter(ctx context.Context, configs map[string]string) error {
 	return setConfigs(ctx, t.Addr, kmsg.ConfigResourceTypeTopic, t.Name, configs)
 }
 
-func setConfigs(ctx context.Context, addr string, kind kmsg.ConfigResourceType, name string, to map[string]string) error {
+func setConfigs(
+	ctx context.Context, addr string, kind kmsg.ConfigResourceType, name string, to map[string]string,
+) error {
 	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kind, ResourceName: name}
 	for key, value := range to {
 		config := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Value: &value}

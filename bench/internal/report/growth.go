@@ -136,7 +136,8 @@ var growthTables = []struct {
 }{
 	{Producers, "Producers", "Producers", [][]growthRow{workRows("Filling"), standingRows(nearlyIdle), memoryRows}},
 	{Partitions, "Partitions", "Partitions", [][]growthRow{
-		workRows("Filling"), {{DiskEach, "Disk for each partition, KiB", upTo(10)}}, standingRows(nearlyIdle), memoryRows,
+		workRows("Filling"), {{DiskEach, "Disk for each partition, KiB", upTo(10)}},
+		standingRows(nearlyIdle), memoryRows,
 	}},
 	{Keys, "Keys", "Keys", [][]growthRow{workRows("Compaction"), {
 		{FlashPerByte, "Flash writes for each byte of the log", upTo(2)},
@@ -189,7 +190,8 @@ func (r *Results) writeGrowth(b *strings.Builder) {
 			"Figure", "Target", "Usual", "Ten times", "Ratio", "With a bucket: usual", "Ten times", "Ratio", "Verdict",
 		}}
 		count := map[verdict]int{}
-		for _, row := range slices.Concat([]growthRow{{Size, described.size, noGoal}}, slices.Concat(described.rows...)) {
+		size := []growthRow{{Size, described.size, noGoal}}
+		for _, row := range slices.Concat(size, slices.Concat(described.rows...)) {
 			if cells, verdict := r.growthCells(described.growthCase, row); cells != nil {
 				t.rows = append(t.rows, cells)
 				count[verdict]++

@@ -91,7 +91,7 @@ func (r *Results) pairTable(other Contender) table {
 		case len(ours) == 0:
 			t.rows = append(t.rows, append(row.heading(), "", theirs.spread().format(""), ""))
 		default:
-			t.rows = append(t.rows, append(row.heading(), ours.spread().format(""), theirs.spread().format(""), ratio(ours, theirs).format("×")))
+			t.rows = append(t.rows, append(row.heading(), ours.cell(), theirs.cell(), ratio(ours, theirs).format("×")))
 		}
 	}
 	return t

@@ -143,7 +143,8 @@ func (s *site) config() (string, error) {
 	}
 	text, err := withSettings(s.bench.Config, settings...)
 	if s.upstream != nil {
-		text += fmt.Sprintf("\n[[forward]]\nbrokers = [%q]\ntopics = [%q]\nlinger = \"0s\"\n", s.upstream.Addr, batchTopic)
+		text += fmt.Sprintf("\n[[forward]]\nbrokers = [%q]\ntopics = [%q]\nlinger = \"0s\"\n",
+			s.upstream.Addr, batchTopic)
 	}
 	return text, err
 }

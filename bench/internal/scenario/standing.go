@@ -135,7 +135,8 @@ func (s *site) smallPartitions(ctx context.Context) error {
 
 func (s *site) touchNewPartitions(ctx context.Context, partitions int) error {
 	for made := 0; made < partitions; made += topicPartitions {
-		topic, err := load.CreateTopic(ctx, s.Addr, fmt.Sprint("quiet", made), min(partitions-made, topicPartitions), nil)
+		count := min(partitions-made, topicPartitions)
+		topic, err := load.CreateTopic(ctx, s.Addr, fmt.Sprint("quiet", made), count, nil)
 		if err != nil {
 			return err
 		}
