@@ -12,6 +12,7 @@ import (
 	"skerry/protocol"
 )
 
+// maxGroupValueBytes bounds the memory of a group's settings. A longer value gets INVALID_CONFIG.
 const maxGroupValueBytes = 2048
 
 // Group is what one group's settings come to.

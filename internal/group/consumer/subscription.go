@@ -17,6 +17,7 @@ import (
 )
 
 const (
+	// maxPatternBytes bounds the work of parsing a pattern. A longer one gets INVALID_REGULAR_EXPRESSION.
 	maxPatternBytes = 8 << 10
 	// maxPatternSteps bounds a compiled pattern: counted repeats make a short one long.
 	maxPatternSteps = 16 << 10
