@@ -26,17 +26,14 @@ type Log struct {
 	config LogConfig
 	name   int64 // a hash of what SetName was told, or 0
 
-	start      int64
-	segments   []*segment // never empty; the last takes appends
-	retired    []*segment // buried, but perhaps still being read
-	epochs     []epoch    // never empty
-	producers  producers.Table
-	open       transactions.Open
-	abortsEnd  int64 // no abort marker lies at or after this offset
-	cleanedTo  int64 // compaction has seen every key below this offset
-	unfinished bool  // its last round ran out of memory for keys
-
-	cleaning bool // a round is under way
+	start     int64
+	segments  []*segment // never empty; the last takes appends
+	retired   []*segment // buried, but perhaps still being read
+	epochs    []epoch    // never empty
+	producers producers.Table
+	open      transactions.Open
+	abortsEnd int64 // no abort marker lies at or after this offset
+	cleanedTo int64 // compaction has seen every key below this offset
 
 	saved *savedParts // nil unless the checkpoints hold it in parts
 
@@ -49,7 +46,6 @@ type Log struct {
 	unsent    unsentMarks
 	tieredEnd int64  // its end in the last snapshot that the second tier holds whole
 	arrival   uint64 // the store's count of downloads, when one last ended for this log
-	mirrored  bool   // it only shows what another store has put in the second tier
 
 	highWatermark int64
 	stable        transactions.Place // of the oldest transaction with no durable marker, or the high watermark
@@ -57,12 +53,17 @@ type Log struct {
 	sweptSeq      Seq                // the same, when idle logs were last looked for
 	watchers      []*Watcher
 	holds         map[string]int64
-	configured    bool
-	owesEpoch     bool // it is async, and has yet to raise its epoch after a crash
-	changed       bool // since the last checkpoint
-	reshaped      bool // by more than appends to its active segment
-	uncounted     bool // its size on the disk may have changed since it was counted
-	deleted       bool
+
+	// The flags are together, as in a segment.
+	unfinished bool // its last round ran out of memory for keys
+	cleaning   bool // a round is under way
+	mirrored   bool // it only shows what another store has put in the second tier
+	configured bool
+	owesEpoch  bool // it is async, and has yet to raise its epoch after a crash
+	changed    bool // since the last checkpoint
+	reshaped   bool // by more than appends to its active segment
+	uncounted  bool // its size on the disk may have changed since it was counted
+	deleted    bool
 }
 
 // epoch is a leader epoch and its first offset.

@@ -121,6 +121,10 @@ func (l *Log) markEnd(seg *segment) {
 
 // marks remember where recent reads of a segment ended, as that is where the next ones start.
 type marks struct {
+	*readEnds // It is nil until the segment is read.
+}
+
+type readEnds struct {
 	at   [4]struct{ offset, position int64 }
 	turn uint8
 }
@@ -128,6 +132,9 @@ type marks struct {
 func (m *marks) find(offset, base int64) (position int64, ok bool) {
 	if offset <= base {
 		return 0, true
+	}
+	if m.readEnds == nil {
+		return 0, false
 	}
 	for _, mark := range m.at {
 		if mark.offset == offset {
@@ -139,6 +146,9 @@ func (m *marks) find(offset, base int64) (position int64, ok bool) {
 
 func (m *marks) add(offset, position int64) {
 	if _, ok := m.find(offset, 0); !ok {
+		if m.readEnds == nil {
+			m.readEnds = new(readEnds)
+		}
 		m.turn = (m.turn + 1) % uint8(len(m.at))
 		m.at[m.turn].offset, m.at[m.turn].position = offset, position
 	}

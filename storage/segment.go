@@ -31,12 +31,10 @@ type segment struct {
 	firstTimestamp int64
 	firstAppend    int64
 	deleteHorizon  int64 // when its first tombstone or marker may go, or 0
-	sealed         bool
 
 	// origin is above 0 for a piece: see pieces.go.
 	origin   int64
 	uploaded int64 // bytes that the second tier has confirmed
-	remote   bool  // it is only there
 
 	tail    tail.Tail
 	durable int64 // bytes that readers may see
@@ -46,24 +44,28 @@ type segment struct {
 	allocated int64
 	fileBytes int64 // the size of the file, which an earlier run may have allocated
 	lastRun   Seq   // the last commit that wrote straight to the file
-	removed   bool  // the file has gone ahead of its grave
 	created   Seq   // the file is made only once this is durable, so no crash can orphan it
-	linked    bool  // the file's directory entry is durable
-	busy      bool  // somebody is allocating or linking it
-	settled   bool  // sealed, and whole in its file as of a published checkpoint; its indexes no longer change
-	changed   bool  // since the last checkpoint
 	pending   int   // 1 + the index of its append in the pending commit, or 0
 
-	users  int // readers, commits and I/O that need its bytes
-	buried bool
-	marks  marks
+	users int // readers, commits and I/O that need its bytes
+	marks marks
 
 	// opened is its end when it was loaded. What has been appended since can be proven without the rest of its stretch.
 	opened index.Entry
 
-	spared   int64 // bytes that its spare is known to hold
-	keepFile bool  // the file's bytes past its size may be all that is left of something
-	mended   bool  // a copy without its damage has replaced it
+	spared int64 // bytes that its spare is known to hold
+
+	// The flags are together, since padding counts when there are tens of thousands of partitions.
+	sealed   bool
+	remote   bool // it is only there
+	removed  bool // the file has gone ahead of its grave
+	linked   bool // the file's directory entry is durable
+	busy     bool // somebody is allocating or linking it
+	settled  bool // sealed, and whole in its file as of a published checkpoint; its indexes no longer change
+	changed  bool // since the last checkpoint
+	buried   bool
+	keepFile bool // the file's bytes past its size may be all that is left of something
+	mended   bool // a copy without its damage has replaced it
 }
 
 func segmentStem(id LogID, base, generation int64) string {

@@ -67,8 +67,8 @@ type SegmentImage struct {
 // part is a local segment within a SegmentImage.
 type part struct {
 	segment *segment
-	aborts  transactions.Aborts
-	before  *segment // It joins all that precedes the part, and is nil for a head.
+	aborts  *transactions.Aborts // It is nil if there are none.
+	before  *segment             // It joins all that precedes the part, and is nil for a head.
 	after   [StreamCount]int64
 }
 
@@ -204,7 +204,10 @@ func imageOf(pieces []frozenSegment) SegmentImage {
 			whole = seg
 			continue
 		}
-		p := part{segment: piece.live, aborts: seg.aborts, before: whole}
+		p := part{segment: piece.live, before: whole}
+		if seg.aborts.End() > 0 {
+			p.aborts = new(seg.aborts)
+		}
 		whole = joined(whole, seg)
 		p.after = whole.streamBytes()
 		image.parts = append(image.parts, p)
@@ -295,18 +298,19 @@ func (p *part) readAt(stream Stream, buf []byte, position int64) error {
 		})
 		return err
 	case AbortsStream:
+		aborts := *cmp.Or(p.aborts, new(transactions.Aborts))
 		read := func() error {
-			if err := seg.checkAborts(p.aborts, false); err != nil {
+			if err := seg.checkAborts(aborts, false); err != nil {
 				return err
 			}
-			return p.aborts.ReadJoined(abortsBefore, (*abortsFile)(seg), buf, position)
+			return aborts.ReadJoined(abortsBefore, (*abortsFile)(seg), buf, position)
 		}
 		if err := read(); !errors.Is(err, slots.ErrDamaged) {
 			return err
 		}
 		s.rebuildingAborts.Lock()
 		defer s.rebuildingAborts.Unlock()
-		if err := seg.rebuildAborts(p.aborts.Floor(), p.aborts.StoredEnd()); err != nil {
+		if err := seg.rebuildAborts(aborts.Floor(), aborts.StoredEnd()); err != nil {
 			return err
 		}
 		return read()
