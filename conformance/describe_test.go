@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,7 +21,7 @@ func TestEveryTopicIsDescribedInOneAnswerWithinMemory(t *testing.T) {
 	t.Parallel()
 	const atOnce = 1000
 	b := startSkerry(t, "")
-	client := newClient(t, b, kgo.BrokerMaxReadBytes(1<<30))
+	client := newClient(t, b, kgo.BrokerMaxReadBytes(1<<30), kgo.RequestTimeoutOverhead(min(patience, 10*time.Minute)))
 	describe := kmsg.DescribeConfigsRequest{IncludeSynonyms: true, IncludeDocumentation: true}
 	for first := 0; first < sized(5000, 19_000); first += atOnce {
 		create := kmsg.NewPtrCreateTopicsRequest()
@@ -49,7 +50,7 @@ func TestEveryTopicIsDescribedInOneAnswerWithinMemory(t *testing.T) {
 		}
 		wantEqual(t, "the topic with that retention", "sensor-"+retention, r.ResourceName)
 	}
-	wantWithinMemory(t, b)
+	wantWithinMemoryLimit(t, b)
 }
 
 // Kafka makes the topic of its coordinator when the first group asks for it, and refuses that group meanwhile.

@@ -95,7 +95,9 @@ func TestEveryAPIDeniesAClientWithNoRights(t *testing.T) {
 		}
 		refused := isDenial
 		if strings.HasSuffix(key.Name(), "DelegationToken") || strings.HasPrefix(key.Name(), "StreamsGroup") { // Nobody is served.
-			refused = func(v reflect.Value) bool { return hasError(v, kerr.DelegationTokenAuthDisabled, kerr.UnsupportedVersion) }
+			refused = func(v reflect.Value) bool {
+				return hasError(v, kerr.DelegationTokenAuthDisabled, kerr.UnsupportedVersion)
+			}
 		}
 		if resp, err := alice.try(api.MaxVersion, req); err != nil || !refused(reflect.ValueOf(resp).Elem()) {
 			t.Errorf("%s: got %+v, %v", key.Name(), resp, err)

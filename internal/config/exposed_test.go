@@ -11,7 +11,7 @@ import (
 )
 
 func TestOnlyFilesWithSecretsCountAsExposed(t *testing.T) {
-	file, err := os.CreateTemp("/tmp", "skerry-exposed") //nolint:usetesting // Others must be able to reach it.
+	file, err := os.CreateTemp("/tmp", "skerry-exposed") // Others must be able to reach it.
 	if err != nil {
 		t.Fatal(err)
 	}
