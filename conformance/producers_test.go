@@ -106,7 +106,12 @@ func TestARecordDated1970OutlivesAnOldNeighbour(t *testing.T) {
 		}
 		return err
 	})
-	wantEqual(t, "records", len(readAll(t, b, "events")), 5)
+	kept := map[int32]int{}
+	for _, record := range poll(t, newClient(t, b, kgo.ConsumeTopics("events")), 5) {
+		kept[record.Partition]++
+	}
+	wantEqual(t, "records of partition 0", kept[0], 2)
+	wantEqual(t, "records of partition 1", kept[1], 3)
 }
 
 func TestAWideTransactionEndsAfterTheMemoryLimitIsLowered(t *testing.T) {
