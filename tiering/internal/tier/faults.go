@@ -126,10 +126,7 @@ func (t *Tier) repair(ctx context.Context, now time.Time, a *audit.Auditor) (err
 	if t.writer == nil || len(t.faults()) == 0 {
 		return nil
 	}
-	if err := t.Sync(ctx, now); err != nil {
-		return err
-	}
-	if err := t.recheck(ctx, a); err != nil {
+	if err := t.uploadAgain(ctx, now, a); err != nil {
 		return err
 	}
 	faults := t.faults()
@@ -142,6 +139,27 @@ func (t *Tier) repair(ctx context.Context, now time.Time, a *audit.Auditor) (err
 			if _, err := t.mend(ctx, now, id, false); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// uploadAgain takes several rounds, since a lost page hides the faults beneath it until it has been replaced.
+func (t *Tier) uploadAgain(ctx context.Context, now time.Time, a *audit.Auditor) error {
+	const maxRounds = 4 // the next scrub finds the rest
+	for range maxRounds {
+		before := map[audit.Fault]bool{}
+		for _, f := range t.faults() {
+			before[f] = true
+		}
+		if err := t.Sync(ctx, now); err != nil {
+			return err
+		}
+		if err := t.recheck(ctx, a); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(t.faults(), func(f audit.Fault) bool { return !before[f] }) {
+			break
 		}
 	}
 	return nil
