@@ -19,7 +19,9 @@ func TestAManifestInMemoryForgetsWhatWasDeletedAndPacksTheRest(t *testing.T) {
 	const rounds = 30 * 288
 	for lifetime, limit := range map[int64]int64{100: 32 << 10, rounds: 32 * rounds} {
 		before, m := heapBytes(), &Manifest{}
-		object := func(age int64) extent.Object { return extent.Object{Manifest: m.Number - age, Writer: 1 << 31, Number: 1} }
+		object := func(age int64) extent.Object {
+			return extent.Object{Manifest: m.Number - age, Writer: 1 << 31, Number: 1}
+		}
 		for range rounds {
 			m = m.Next(1)
 			if m.SetUsage(object(0), Usage{Size: 1 << 20, Live: 1 << 20}); m.Number > lifetime {

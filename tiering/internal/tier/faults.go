@@ -66,7 +66,7 @@ func (t *Tier) logGaps(before, after []Gap) {
 		t.log.Info("the bucket no longer lacks anything that it was found to have lost")
 	case !slices.Equal(before, after):
 		t.log.Error("the bucket has lost records; what the disk has of them is uploaded again", "ranges", len(after),
-			"log", fmt.Sprintf("%x", int64(after[0].Log)), "offsets", after[0].OffsetRange.String(), "why", after[0].Reason)
+			"log", fmt.Sprintf("%x", int64(after[0].Log)), "offsets", after[0].String(), "why", after[0].Reason)
 	}
 }
 
