@@ -33,8 +33,12 @@ func (s *Store) allocateFor(d *demand, end int64) error {
 	// The broker's own records go on, and a transaction must be able to end.
 	privileged := d.marker || seg.log.config.Internal
 
+	if config := &seg.log.config; config.Compact && !config.Internal {
+		sp.workspace.Cover(min(size, sp.segmentBytes.Load()))
+	}
+
 	err := error(syscall.EDQUOT)
-	if privileged || least-max(seg.fileBytes, s.ceil(seg.size())) <= max(sp.unspent, 0) {
+	if privileged || least-max(seg.fileBytes, s.ceil(seg.size())) <= max(sp.allowance(), 0) {
 		err = s.extend(seg, least, size, privileged)
 	}
 	switch {

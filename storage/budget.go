@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"skerry/internal/vfs"
+	"skerry/storage/internal/workspace"
 )
 
 const (
@@ -51,9 +52,22 @@ type spaceState struct {
 	eviction  eviction
 	counts    SpaceCounts
 	wake      signal
+	workspace workspace.Workspace
 }
 
-func (sp *spaceState) room() int64 { return min(sp.free, sp.unspent) }
+// room is what producers may take.
+func (sp *spaceState) room() int64 { return min(sp.free-sp.workspace.Unused(), sp.unspent) }
+
+// allowance is room, but leaves it to the volume to say that it is full if nothing is kept on it.
+func (sp *spaceState) allowance() int64 {
+	if sp.workspace.Active() {
+		return sp.room()
+	}
+	return sp.unspent
+}
+
+// short reports whether the disk is nearly full, even without the files that are about to be removed.
+func (sp *spaceState) short() bool { return sp.room()+sp.leaving < sp.headroom }
 
 // SpaceCounts is what a shortage of space has cost since the store was opened.
 type SpaceCounts struct {
@@ -84,11 +98,12 @@ func (s *Store) SpaceStatus() SpaceStatus {
 	}
 }
 
-// Space returns the size of the volume and the bytes free on it, or those of the budget where they are less.
+// Space returns the volume's size and the bytes that producers may take, or those of the budget where they are less.
 func (s *Store) Space() (total, free int64, err error) {
 	total, free, err = s.fs.Space()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	free = max(free-s.space.workspace.Unused(), 0)
 	if budget := s.options.DiskBudget; budget > 0 {
 		total, free = min(total, budget), min(free, max(s.space.unspent, 0))
 	}
@@ -104,7 +119,7 @@ func (s *Store) usage() (used, leaving int64) {
 			}
 		}
 	}
-	return s.identity.JournalBytes + s.reserve.Size() + leaving + s.space.logs.bytes(), leaving
+	return s.identity.JournalBytes + s.reserve.Size() + s.space.workspace.Borrowed() + leaving + s.space.logs.bytes(), leaving
 }
 
 // logSpace sums up the disk space of all logs, and looks only at those that have changed.
@@ -221,8 +236,10 @@ func (s *Store) keepRoom() error {
 	sp.wanted = 0
 	err := cmp.Or(s.raiseOwedEpochs(), s.measure())
 	goal := max(sp.headroom, wanted)
-	if err == nil && sp.room() < 2*goal && (wanted > 0 || sp.reclaimed.due(s, goal)) {
-		err = s.reclaim(goal)
+	if err == nil && sp.room() < 2*goal+sp.workspace.Wanted && (wanted > 0 || sp.reclaimed.due(s, goal)) {
+		if err = s.reclaim(goal); sp.short() && sp.workspace.Active() {
+			s.cleaner.wake[localLane].send()
+		}
 	}
 	if sp.full && wanted == 0 && !sp.starved && sp.room() >= min(sp.headroom/2, resumeBytes) {
 		sp.full = false

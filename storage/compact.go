@@ -6,234 +6,469 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
 
 	"skerry/internal/clock"
 	"skerry/protocol"
 	"skerry/storage/internal/keymap"
 )
 
-// maxCompactionKeys bounds a round's memory, at about 8 MiB. More keys take more rounds.
-const maxCompactionKeys = 256 << 10
-
-var (
-	errMapFull = errors.New("the key map is full")
-	errChanges = errors.New("compaction would change the segment")
+const (
+	// A round saves its progress after reading so much from the disk, or from the second tier.
+	localSaveBytes, remoteSaveBytes = 256 << 20, 16 << 20
+	// maxSaves keeps that from using up the runs of a key map.
+	maxSaves = 256
+	// A download is given up after downloadTries failures with nothing in between.
+	downloadTries = 6
 )
 
-// compaction is one round over the settled segments below a log's last stable
-// offset, which it retains. Its methods do I/O.
+var (
+	errChanges = errors.New("compaction would change the segment")
+	errLater   = errors.New("the round has to go on later")
+)
+
+// compaction is one round over a log's settled segments below its last stable offset. It maps their keys, and then
+// replaces them in order, holding only those that it is at. Its methods do I/O, but for those in cleaner.go.
 type compaction struct {
-	log      *Log
-	config   LogConfig
-	now      clock.Reading
-	segments []*segment
+	cleaner *cleaner
+	log     *Log
+	lane    lane
+	state   *cleanedLog
+	config  LogConfig
+	now     clock.Reading
+	// The disk is nearly full in an urgent round, and full in one of last resort.
+	urgent, lastResort bool
+	localOnly          bool  // it leaves out the log's remote start
+	losses             int64 // the ledger's count, as a key's latest record may be the next
+
+	// The round covers from..end, and latest knows every key from dirtyFrom on.
+	from, dirtyFrom, end int64
+	latest               *keymap.Map
+	keysName             string
+	maxKeys              int // for tests
+	lookUpFailure        error
+
+	// Tombstones and markers may start their time, and go, only below purgeBelow.
+	purgeBelow int64
+	// passedTo is the end of the last segment that was left as it is, though it may need compacting.
+	passedTo int64
+	// lacked is the least room that one of those needed, and replaced says that others have gone since.
+	lacked    int64
+	replaced  bool
+	impatient bool // a wait for space was in vain
+
 	// lastBatches is the base offset of each producer's last batch, by its id.
 	lastBatches  map[int64]int64
 	transactions roundTransactions
-
-	// latest knows every key from dirtyFrom up to end.
-	latest         *keymap.Map
-	dirtyFrom, end int64
-	maxKeys        int64
-	mapFull        bool
-	filtered       []byte
+	filtered     []byte
 }
 
-func (c *compaction) run(ctx context.Context) error {
-	limit := c.end
-	if err := c.mapKeys(ctx); err != nil {
+func (c *compaction) run(ctx context.Context) (err error) {
+	s, goal := c.log.store, c.end
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(c.cleaner.inUse, c.keysName)
+	}()
+	if c.latest, err = keymap.Build(ctx, c.mapOptions(ctx)); err != nil {
 		return err
 	}
-	for rest := c.segments; len(rest) > 0 && rest[0].base < c.end; {
-		// Neighbours are merged while they fit in one segment.
-		n, size := 1, rest[0].durable
-		for ; n < len(rest) && rest[n].base < c.end && size+rest[n].durable <= min(c.config.segmentBytes(), c.log.store.space.segmentBytes.Load()); n++ {
-			size += rest[n].durable
-		}
-		next := limit
-		if n < len(rest) {
-			next = rest[n].base
-		}
-		if err := c.compact(ctx, rest[:n], next); err != nil {
-			return err
-		}
-		rest = rest[n:]
+	c.end = c.latest.Reached()
+	// What one pass frees may be enough for the segments that it had to leave.
+	for purgeBelow, again := c.purgeBelow, true; again && err == nil; again = c.replaced && c.lacked < math.MaxInt64 {
+		c.purgeBelow = purgeBelow
+		err = c.replaceAll(ctx)
 	}
-	s := c.log.store
+	if err != nil && !c.localOnly {
+		return errors.Join(err, c.latest.Close())
+	} else if err == nil {
+		c.conclude(goal)
+	}
+	return errors.Join(err, c.latest.Remove())
+}
+
+func (c *compaction) mapOptions(ctx context.Context) keymap.Options {
+	l, s := c.log, c.log.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// This needs no journal entry: losing it only repeats the work.
-	c.log.cleanedTo, c.log.unfinished = max(c.log.cleanedTo, c.end), c.mapFull
-	s.changes.noteLog(c.log)
+	saveBytes := int64(localSaveBytes)
+	if c.lane == remoteLane {
+		saveBytes = remoteSaveBytes
+	}
+	size := totalSize(l.segments)
+	return keymap.Options{
+		Start: c.from, Dirty: c.dirtyFrom, End: c.end, MaxKeys: c.maxKeys,
+		FS: s.fs, Name: c.keysName, SaveBytes: max(saveBytes, size/maxSaves),
+		SaveAlways: c.lane == remoteLane || size > localSaveBytes,
+		Identity:   appendVarlongs(nil, int64(s.identity.JournalSalt), int64(l.id), c.dirtyFrom, c.losses),
+		Grow:       func(size int64) error { return c.growKeys(ctx, size) },
+		Scan: func(from, to int64, visit func(protocol.Batch) error) error {
+			return c.scanCommitted(ctx, from, to, visit)
+		},
+	}
+}
+
+// conclude needs no journal entry: losing what it notes only repeats the work. It takes the lock itself.
+func (c *compaction) conclude(goal int64) {
+	l, s, state := c.log, c.log.store, c.state
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if state.crampedAt = 0; c.latest.Cramped() && !c.latest.Saved() {
+		state.crampedAt = s.space.free
+	}
+	state.stalledAt, state.stalledFor = 0, 0
+	switch {
+	case c.lacked < math.MaxInt64:
+		state.stalledAt, state.stalledFor = goal, c.lacked
+		s.log.Warn("compaction has left a segment for want of room", "log", l.id.dir(), "needed_bytes", c.lacked)
+		return
+	case c.localOnly:
+		state.localTo = c.end
+	case c.passedTo > 0:
+		return
+	default:
+		l.cleanedTo = max(l.cleanedTo, c.end)
+		if s.changes.noteLog(l); c.latest.Saved() {
+			s.hurryCheckpoint()
+		}
+	}
+	if state.unfinished = c.end < goal; state.unfinished {
+		c.cleaner.wake[c.lane].send()
+	}
+}
+
+// segmentAt returns the first segment that is not wholly below an offset, if that is in the round. It needs the lock.
+func (c *compaction) segmentAt(offset int64) (i int, found bool) {
+	segments := c.log.segments
+	if i = max(c.log.indexAfter(offset)-1, 0); segments[i].base < offset && segments[i].index.End().Offset <= offset {
+		i++
+	}
+	return i, i < len(segments)-1 && segments[i].base < c.end
+}
+
+// obstacle says why the round cannot go on. It needs the lock.
+func (c *compaction) obstacle(seg *segment) error {
+	l, s := c.log, c.log.store
+	switch {
+	case l.deleted:
+		return errDeleted
+	case !l.config.Compact || l.cleaning || s.retentionPauses.Load() > 0 || s.damage.ledger.Losses != c.losses:
+		return errLater
+	case seg.remote && c.lane == localLane:
+		return errLater // it has left the disk meanwhile, so the remote lane takes over
+	}
 	return nil
 }
 
-func (c *compaction) scan(ctx context.Context, seg *segment, from int64, visit func(protocol.Batch) error) error {
-	return seg.scanFrom(atOffset(from), func(b protocol.Batch) error {
-		if err := ctx.Err(); err != nil {
+// take needs the lock, and so does the function that it returns.
+func (c *compaction) take(group ...*segment) (release func()) {
+	for _, seg := range group {
+		seg.retain()
+		c.cleaner.busy[seg] = true
+	}
+	return func() {
+		for _, seg := range group {
+			seg.release()
+			delete(c.cleaner.busy, seg)
+		}
+	}
+}
+
+// scanCommitted visits the batches whose records may supersede others.
+func (c *compaction) scanCommitted(ctx context.Context, from, to int64, visit func(protocol.Batch) error) error {
+	l, s := c.log, c.log.store
+	committed := func(b protocol.Batch) error {
+		if b.BaseOffset() >= to {
+			return errFound
+		}
+		if aborted, err := c.isAborted(b); aborted || err != nil || b.IsControl() {
 			return err
 		}
 		return visit(b)
-	})
-}
-
-// mapKeys reads the part that no round has seen. If memory runs out, the round ends there.
-func (c *compaction) mapKeys(ctx context.Context) error {
-	c.latest = keymap.New(int(min(max(c.end-c.dirtyFrom, 1), c.maxKeys)))
-	for _, seg := range c.segments {
-		err := c.scan(ctx, seg, c.dirtyFrom, func(b protocol.Batch) error {
-			if b.IsControl() {
-				return nil
-			}
-			if aborted, err := c.isAborted(b); aborted || err != nil {
-				return err
-			}
-			err := b.Keys(func(r protocol.Record) bool {
-				if r.Key != nil && r.Offset >= c.dirtyFrom && !c.latest.Put(r.Key, r.Offset) {
-					c.end, c.mapFull = r.Offset, true
-				}
-				return !c.mapFull
-			})
-			if c.mapFull {
-				return errMapFull
-			}
-			return err
-		})
-		if c.mapFull {
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		i, found := c.segmentAt(from)
+		if !found || l.segments[i].base >= to {
 			return nil
 		}
-		if err != nil {
+		seg, next := l.segments[i], l.segments[i+1].base
+		if err := c.obstacle(seg); err != nil {
+			return err
+		} else if c.cleaner.busy[seg] {
+			return errLater
+		}
+		release := c.take(seg)
+		err := s.unlocked(func() error { return c.scan(ctx, seg, from, committed) })
+		if release(); errors.Is(err, errFound) {
+			return nil
+		} else if err != nil {
 			return err
 		}
+		from = next
 	}
-	return nil
 }
 
-// compact replaces a group of segments, which ends at the offset next, with one.
-// No aborted record is left in it or before it, so it needs no index of aborts.
-func (c *compaction) compact(ctx context.Context, group []*segment, next int64) error {
-	if len(group) == 1 {
-		surviving := maps.Clone(c.transactions.surviving)
-		// Reading it twice is cheaper than wearing the flash for nothing.
-		err := c.scan(ctx, group[0], 0, func(b protocol.Batch) error {
-			v, err := c.judge(b)
-			if err == nil && v.changes() {
-				return errChanges
+// scan goes on from where a download broke off, or a poor uplink would never see a large segment through.
+func (c *compaction) scan(ctx context.Context, seg *segment, from int64, visit func(protocol.Batch) error) error {
+	for failures := 0; ; failures++ {
+		visitFailed := false
+		err := seg.scanFrom(atOffset(from), func(b protocol.Batch) error {
+			if err := ctx.Err(); err != nil {
+				return err
 			}
+			err := visit(b)
+			from, failures, visitFailed = b.LastOffset()+1, 0, err != nil
 			return err
 		})
-		if !errors.Is(err, errChanges) {
+		if visitFailed || failures == downloadTries || !mayPass(err) {
 			return err
 		}
+		if err := rest(ctx, time.Second<<failures); err != nil {
+			return err
+		}
+	}
+}
+
+// mayPass reports whether an error is the uplink's.
+func mayPass(err error) bool {
+	_, remote := errors.AsType[remoteError](err)
+	_, missing := errors.AsType[MissingError](err)
+	return remote && !missing && !isDamage(err)
+}
+
+// replaceAll is one pass over the segments, from where the last has durably got to.
+func (c *compaction) replaceAll(ctx context.Context) error {
+	c.passedTo, c.lacked, c.replaced = 0, math.MaxInt64, false
+	c.transactions.surviving = map[int64]bool{}
+	at := c.from
+	if c.localOnly {
+		c.passTo(c.from)
+	} else if note := c.latest.Note(); note != nil {
+		at = max(at, c.resume(note))
+	}
+	for {
+		m, err := c.nextMerge(ctx, at)
+		if m == nil {
+			return err
+		}
+		if err = c.replace(ctx, m); err != nil {
+			return err
+		}
+		if at = m.next; c.passedTo == 0 && c.latest.Saved() {
+			if err := c.noteProgress(ctx, m); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// passTo notes that older records may remain, which later tombstones and markers then have to outlive.
+func (c *compaction) passTo(offset int64) { c.passedTo, c.purgeBelow = offset, 0 }
+
+// noteProgress stores the next offset, and the producers whose transactions have batches before it.
+func (c *compaction) noteProgress(ctx context.Context, m *merge) error {
+	if err := c.log.store.Wait(ctx, m.swapped); err != nil {
+		return err
+	}
+	return c.latest.SetNote(appendVarlongs(appendVarlongs(nil, m.next), slices.Collect(maps.Keys(c.transactions.surviving))...))
+}
+
+func (c *compaction) resume(note []byte) (next int64) {
+	r := kbin.Reader{Src: note}
+	for next = r.Varlong(); len(r.Src) > 0; {
+		c.transactions.surviving[r.Varlong()] = true
+	}
+	return next
+}
+
+// merge is neighbouring segments, which end at the offset next and are to become one.
+type merge struct {
+	group    []*segment
+	next     int64
+	download bool // some of them are remote
+	ample    bool // there is room even if all of their records stay
+	release  func()
+	swapped  Seq
+}
+
+// nextMerge takes the segments from an offset on, and returns nil at the round's end. It takes the lock itself.
+func (c *compaction) nextMerge(ctx context.Context, at int64) (*merge, error) {
+	l, s := c.log, c.log.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, found := c.segmentAt(at); found && c.lane == remoteLane && !c.awaitUploads(ctx, at) {
+		return nil, errLater
+	}
+	for {
+		first, found := c.segmentAt(at)
+		if !found {
+			return nil, nil
+		}
+		seg := l.segments[first]
+		if err := c.obstacle(seg); err != nil {
+			return nil, err
+		}
+		// One that starts early has been joined to another since the last merge.
+		if seg.base >= at && c.mayReplace(seg) {
+			return c.mergeFrom(first), nil
+		}
+		at = l.segments[first+1].base
+		c.passTo(at)
+	}
+}
+
+// mayReplace needs the lock. A new segment has no index of aborts, so none may be needed for older ones.
+func (c *compaction) mayReplace(seg *segment) bool {
+	return !c.cleaner.busy[seg] && seg.settled && c.mayTake(seg) && (seg.aborts.End() == 0 || seg.aborts.Floor() >= c.passedTo)
+}
+
+// mergeFrom merges neighbours while they fit in one segment, and in the room that there is. It needs the lock.
+func (c *compaction) mergeFrom(first int) *merge {
+	l, s := c.log, c.log.store
+	rest := l.segments[first:]
+	limit, room := min(c.config.segmentBytes(), s.space.segmentBytes.Load()), c.ampleRoom()
+	if c.config.Internal || rest[0].remote {
+		room = math.MaxInt64
+	}
+	n, size := 1, rest[0].size()
+	for ; rest[n].base < c.end && size+rest[n].size() <= min(limit, room); n++ {
+		if !c.mayReplace(rest[n]) || c.obstacle(rest[n]) != nil {
+			break
+		}
+		size += rest[n].size()
+	}
+	m := &merge{group: slices.Clone(rest[:n]), next: rest[n].base, ample: size <= room}
+	m.download = slices.ContainsFunc(m.group, func(seg *segment) bool { return seg.remote && seg.size() > 0 })
+	m.release = c.take(m.group...)
+	return m
+}
+
+// replace carries out a merge, or passes over it if there is no room.
+func (c *compaction) replace(ctx context.Context, m *merge) error {
+	s := c.log.store
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		m.release()
+	}()
+	var need int64
+	// Reading twice is cheaper than wearing the flash for nothing, but a third download is not.
+	if len(m.group) == 1 && (!m.download || !c.latest.Overflowed() && m.next <= c.dirtyFrom) {
+		var changes bool
+		var err error
+		if changes, need, err = c.survey(ctx, m); !changes || err != nil {
+			return err
+		}
+	}
+	if !m.ample {
+		s.mu.Lock()
+		c.awaitRemovals(ctx, need)
+		fits := need <= max(c.mostRoom(), 0)
+		s.mu.Unlock()
+		if !fits {
+			c.leave(m, need)
+			return ctx.Err()
+		}
+	}
+	err := c.rewrite(ctx, m)
+	if errors.Is(err, errNoRoom) && !m.download {
+		c.leave(m, m.group[0].size())
+		return nil
+	}
+	return err
+}
+
+func (c *compaction) leave(m *merge, need int64) {
+	c.lacked = min(c.lacked, need)
+	c.passTo(m.next)
+}
+
+// survey reports whether a segment would change and, unless the room is ample, about how much of it would stay.
+func (c *compaction) survey(ctx context.Context, m *merge) (changes bool, bytes int64, err error) {
+	surviving := maps.Clone(c.transactions.surviving)
+	err = c.scan(ctx, m.group[0], 0, func(b protocol.Batch) error {
+		v, err := c.judge(b)
+		if changes = changes || v.changes(); err == nil && changes && m.ample {
+			return errChanges
+		}
+		if v.kept > 0 || v.keepEmpty {
+			records := int64(len(b) - protocol.BatchHeaderSize)
+			bytes += protocol.BatchHeaderSize + records*int64(v.kept)/int64(max(v.kept+v.dropped, 1))
+		}
+		return err
+	})
+	if changes {
 		c.transactions.surviving = surviving
 	}
-	out, err := newRewrite(group[0], c.config.Internal)
+	if errors.Is(err, errChanges) {
+		err = nil
+	}
+	return changes, bytes, err
+}
+
+// rewrite writes the segment that replaces a merge's, unless that turns out the same as its only one.
+func (c *compaction) rewrite(ctx context.Context, m *merge) error {
+	s := c.log.store
+	out, err := newRewrite(m.group[0], !m.download)
 	if err != nil {
 		return err
 	}
-	for _, seg := range group {
+	if !c.config.Internal {
+		space := &lease{round: c, download: m.download}
+		out.grow = func(size int64) error { return space.grow(ctx, size) }
+		defer func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			space.end()
+		}()
+	}
+	changes := len(m.group) > 1
+	for _, seg := range m.group {
 		if err == nil {
 			appended := seg.lastAppendUnlocked()
-			err = c.scan(ctx, seg, 0, func(b protocol.Batch) error { return c.copy(out, b, appended) })
+			err = c.scan(ctx, seg, 0, func(b protocol.Batch) error {
+				v, err := c.judge(b)
+				if changes = changes || v.changes(); err != nil {
+					return err
+				}
+				return c.copy(out, b, v, appended)
+			})
 			out.index.Inherit(seg.index) // it is settled, so this needs no lock
 		}
 	}
-	if err == nil {
+	if err == nil && changes {
 		err = out.finish()
 	}
-	if err != nil {
+	if err != nil || !changes {
 		return errors.Join(err, out.discard())
 	}
-	return c.swap(out, group, next)
-}
-
-// verdict is what a round does to one batch.
-type verdict struct {
-	role          role
-	kept, dropped int
-	tombstones    bool // or spent markers, among those kept
-	stamp         bool // they start their time now
-	keepEmpty     bool
-}
-
-func (v verdict) changes() bool { return v.dropped > 0 || v.stamp || v.kept == 0 && !v.keepEmpty }
-
-func (c *compaction) judge(b protocol.Batch) (v verdict, err error) {
-	if v.role, err = c.roleOf(b); err != nil {
-		return v, err
-	}
-	err = b.Keys(func(r protocol.Record) bool {
-		if c.keeps(b, v.role, r) {
-			v.kept++
-			v.tombstones = v.tombstones || r.Value == nil || v.role == roleSpentMarker
-		} else {
-			v.dropped++
-		}
-		return true
-	})
-	_, stamped := b.DeleteHorizon()
-	v.stamp = v.tombstones && !stamped && b.LastOffset() < c.end
-	// An empty batch still carries a producer's sequence, or leads consumers to the end of the round.
-	last, active := c.lastBatches[b.ProducerID()]
-	v.keepEmpty = active && last == b.BaseOffset() || b.LastOffset()+1 >= c.end
-	if v.kept > 0 || v.keepEmpty {
-		c.transactions.survives(b)
-	}
-	return v, err
-}
-
-func (c *compaction) keeps(b protocol.Batch, role role, r protocol.Record) bool {
-	switch horizon, stamped := b.DeleteHorizon(); {
-	case role == roleAborted:
-		return false
-	case role == roleMarker || r.Offset >= c.end:
-		return true
-	case role == roleSpentMarker:
-		// The horizon is for slow consumers. The broker reads its own logs as one snapshot.
-		return !c.config.Internal && (!stamped || !c.now.Reached(horizon, c.config.DeleteRetentionMillis))
-	case r.Key == nil || c.latest.Latest(r.Key) > r.Offset:
-		return false
-	default:
-		return r.Value != nil || !stamped || !c.now.Reached(horizon, c.config.DeleteRetentionMillis)
-	}
-}
-
-func (c *compaction) copy(out *rewrite, b protocol.Batch, appendTime int64) error {
-	v, err := c.judge(b)
-	if err != nil || v.kept == 0 && !v.keepEmpty {
-		return err
-	}
-	if original := b; v.changes() {
-		keep := func(r protocol.Record) bool { return c.keeps(original, v.role, r) }
-		if v.stamp {
-			b, err = b.FilterWithDeleteHorizon(c.filtered[:0], c.now.Now+min(c.config.DeleteRetentionMillis, math.MaxInt64-c.now.Now), keep)
-		} else {
-			b, err = b.Filter(c.filtered[:0], keep)
-		}
-		if c.filtered = b; err != nil {
-			return err
-		}
-	}
-	if horizon, ok := b.DeleteHorizon(); ok && v.tombstones && (out.deleteHorizon == 0 || horizon < out.deleteHorizon) {
-		out.deleteHorizon = horizon
-	}
-	return out.add(b, appendTime)
+	return c.swap(out, m)
 }
 
 // swap puts the new segment in place, unless the log has meanwhile dropped any of the old.
-func (c *compaction) swap(out *rewrite, group []*segment, next int64) error {
+func (c *compaction) swap(out *rewrite, m *merge) error {
 	s := c.log.store
 	state := out.appendState(nil)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.admit(nil, smallEntryBytes+int64(len(state)))
-	if err == nil && slices.ContainsFunc(group, func(seg *segment) bool { return seg.buried }) {
+	if err == nil && slices.ContainsFunc(m.group, func(seg *segment) bool { return seg.buried }) {
 		err = errDeleted
+	} else if err == nil && s.damage.ledger.Losses != c.losses {
+		err = errLater
 	}
 	if err != nil {
 		return errors.Join(err, s.unlocked(out.discard))
 	}
-	s.record(c.log, entry{kind: entrySwap, number: next, data: state})
+	s.record(c.log, entry{kind: entrySwap, number: m.next, data: state})
+	m.swapped, c.replaced = s.lastSeq(), true
 	s.commitWithin(0)
+	if c.urgent {
+		s.hurryCheckpoint() // the old files go only after one
+	}
 	return nil
 }

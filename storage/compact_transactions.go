@@ -39,7 +39,7 @@ func (c *compaction) roleOf(b protocol.Batch) (role, error) {
 		}
 		return roleData, nil
 	}
-	needed := c.transactions.surviving[b.ProducerID()]
+	needed := c.transactions.surviving[b.ProducerID()] || b.BaseOffset() >= c.purgeBelow
 	delete(c.transactions.surviving, b.ProducerID())
 	// The round's last batch stays in any case, and clients cope best with a whole marker.
 	if _, stamped := b.DeleteHorizon(); needed || !stamped && b.LastOffset()+1 >= c.end {

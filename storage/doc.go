@@ -38,7 +38,8 @@
 // In the end:
 //
 //	retention.go  its segment expires, unless hold.go keeps it
-//	cleaner.go    or compact.go finds it superseded, and rewrite.go writes the rest again
+//	cleaner.go    or a round of compact.go finds it superseded, by compact_verdict.go's rules
+//	rewrite.go    ... and the rest is written again, in the space that compact_room.go finds
 //	graves.go     the files are removed, once nothing can need them
 //
 // # A second tier

@@ -91,7 +91,7 @@ func (l *Log) surplus(now clock.Reading, due map[*segment]bool) (ranges []Stream
 
 // mayLeave is false under an open transaction, which knows its start by a position that a join would move.
 func (l *Log) mayLeave(seg *segment) bool {
-	return seg.sealed && seg.uploaded == seg.size() && seg.index.End().Offset <= l.stable.Offset
+	return seg.sealed && seg.uploaded == seg.size() && seg.index.End().Offset <= l.stable.Offset && !l.store.cleaner.busy[seg]
 }
 
 // evictWhile gives up the oldest local segment for as long as it may go, and is unwanted. It may release the lock.
@@ -118,6 +118,35 @@ func (l *Log) evictable(unwanted func(seg *segment, localBytes int64) bool) *seg
 		return seg
 	}
 	return nil
+}
+
+// nextToEvict returns the segment that a disk short of space should give up next, if any.
+func (l *Log) nextToEvict() *segment {
+	first := l.firstLocal()
+	if first < 0 || !l.configured || l.config.Internal || l.cleaning || !l.tiered() {
+		return nil
+	}
+	for i, seg := range l.segments[first:] {
+		joinable := i == 0 || seg.origin == 0 || l.segments[first+i-1].remote
+		if !seg.remote && seg.size() > 0 && seg.uploaded == seg.size() && l.ended(seg) && joinable && !l.store.cleaner.busy[seg] {
+			return seg
+		}
+		// Only compaction leaves segments that have yet to be uploaded before those that have been.
+		if !l.config.Compact {
+			break
+		}
+	}
+	return nil
+}
+
+// mayEvict reports whether the disk has records that it can give up, now or once they are uploaded.
+func (s *Store) mayEvict() bool {
+	for _, l := range s.logs {
+		if l.tiered() && !l.config.Internal && l.firstLocal() >= 0 {
+			return s.space.eviction == evictionAllowed
+		}
+	}
+	return false
 }
 
 // evict replaces a local segment with its copy in the second tier.

@@ -6,13 +6,23 @@ import "math"
 // either tier, until it is moved by another call with the same name or released. It
 // does not stop Trim or Delete. Holds are not stored: set them again after Open,
 // under PauseRetention.
-func (l *Log) Hold(name string, from int64) {
+func (l *Log) Hold(name string, from int64) { l.setHold(name, from, false) }
+
+// HoldLatest is Hold for a reader that can do with the latest record of each key. When the disk is nearly full,
+// compaction drops those that later ones supersede, so that producers go on. Tombstones stay.
+// The name then has this meaning in every log.
+func (l *Log) HoldLatest(name string, from int64) { l.setHold(name, from, true) }
+
+func (l *Log) setHold(name string, from int64, yields bool) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	if l.holds == nil {
 		l.holds = map[string]int64{}
 	}
 	l.holds[name] = from
+	if yields {
+		l.store.cleaner.yielding[name] = true
+	}
 }
 
 // ReleaseHold ends a hold, if there is one of that name.
@@ -34,6 +44,17 @@ func (l *Log) heldFrom() int64 {
 	first := int64(math.MaxInt64)
 	for _, from := range l.holds {
 		first = min(first, from)
+	}
+	return first
+}
+
+// firmlyHeldFrom is the first offset that compaction must keep even on a full disk.
+func (l *Log) firmlyHeldFrom() int64 {
+	first := int64(math.MaxInt64)
+	for name, from := range l.holds {
+		if !l.store.cleaner.yielding[name] {
+			first = min(first, from)
+		}
 	}
 	return first
 }

@@ -34,7 +34,6 @@ func TestAnIdleMinuteLooksAtNoIdleLog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := roomy(memdisk.New(1))
 		o.DiskBudget, o.RetentionInterval, o.ProducerExpiryInterval = 1<<30, time.Hour, time.Hour
-		o.CleanerInterval = time.Hour
 		s := open(t, o)
 		busy := create(t, s, LogConfig{})
 		write(t, busy, sizedBatch(2*scrubBytes/10))

@@ -167,12 +167,11 @@ func compactFully(l *Log, keys int) error {
 			break
 		}
 		var c *compaction
-		if c, err = l.planCompaction(time.Now().UnixMilli()); c == nil {
+		if c, err = s.cleaner.plan(l, localLane, time.Now().UnixMilli()); c == nil {
 			break
 		}
-		c.maxKeys = int64(keys)
+		c.maxKeys = keys
 		err = c.run(context.Background())
-		c.release()
 	}
 	return err
 }

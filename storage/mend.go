@@ -150,11 +150,11 @@ func (seg *segment) settle(ctx context.Context, edge []byte) error {
 			return err
 		}
 	}
-	for !seg.settled && !seg.buried || l.cleaning {
+	for !seg.settled && !seg.buried || l.cleaning || s.cleaner.busy[seg] {
 		if err := errors.Join(s.failure, ctx.Err()); err != nil {
 			return err
 		}
-		if l.cleaning {
+		if l.cleaning || s.cleaner.busy[seg] {
 			_ = s.unlocked(func() error { time.Sleep(10 * time.Millisecond); return nil })
 			continue
 		}

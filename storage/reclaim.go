@@ -50,11 +50,14 @@ func (s *Store) reclaim(goal int64) error {
 		}
 	}()
 	if err == nil && sp.eviction == evictionAllowed {
-		err = s.giveUp(2*goal, now, (*Log).nextToEvict, (*Log).evictForSpace)
+		err = s.giveUp(2*goal+sp.workspace.Wanted, now, (*Log).nextToEvict, (*Log).evictForSpace)
 		s.hurryUploads()
 	}
+	if err == nil && sp.room()+sp.leaving < goal/2 {
+		err = s.cleaner.giveWay()
+	}
 	if err == nil {
-		err = s.giveUp(goal, now, (*Log).nextToDrop, (*Log).drop)
+		err = s.giveUp(goal-sp.workspace.BorrowedForKeys(), now, (*Log).nextToDrop, (*Log).drop)
 	}
 	return err
 }
@@ -101,16 +104,6 @@ func (l *Log) firstLocal() int {
 // ended reports whether none of a segment's records are in or behind an open transaction.
 func (l *Log) ended(seg *segment) bool {
 	return seg.index.End().Offset <= l.frontier().stable.Offset && (seg.durable < seg.size() || seg.index.End().Offset <= l.stable.Offset)
-}
-
-func (l *Log) nextToEvict() *segment {
-	if !l.configured || l.config.Internal || l.cleaning || !l.tiered() {
-		return nil
-	}
-	if i := l.firstLocal(); i >= 0 && l.segments[i].uploaded == l.segments[i].size() && l.ended(l.segments[i]) {
-		return l.segments[i]
-	}
-	return nil
 }
 
 func (l *Log) evictForSpace(seg *segment) error {

@@ -17,6 +17,8 @@ type rewrite struct {
 	file       vfs.File
 	buffer     []byte
 	privileged bool
+	// grow, if set, is asked before the file gets larger.
+	grow func(size int64) error
 }
 
 func newRewrite(old *segment, privileged bool) (*rewrite, error) {
@@ -50,6 +52,11 @@ func (w *rewrite) add(b protocol.Batch, appendTime int64) error {
 func (w *rewrite) flush() error {
 	if len(w.buffer) == 0 {
 		return nil
+	}
+	if w.grow != nil {
+		if err := w.grow(w.size()); err != nil {
+			return err
+		}
 	}
 	if err := w.store.reserve.Guard(w.privileged, func() error { return w.file.Allocate(w.size()) }); err != nil {
 		return err

@@ -62,6 +62,7 @@ type Store struct {
 	clock     clockState
 	damage    damageState
 	space     spaceState
+	cleaner   *cleaner
 	// checkpointed is the last commit that a published checkpoint covers.
 	checkpointed Seq
 	awaited      Seq  // the last commit with records for a reader that was waiting
@@ -72,14 +73,14 @@ type Store struct {
 	failure      error // once set, nothing more is written
 	failed       chan struct{}
 
-	schedule                                                 schedule
-	wakeFlusher, wakeCleaner, wakeRemoteCleaner, wakeRemoval signal
-	stop                                                     context.CancelFunc
-	background                                               sync.WaitGroup
-	stopFlusher                                              context.CancelFunc
-	flusher                                                  sync.WaitGroup
-	closing                                                  sync.Once
-	closeErr                                                 error
+	schedule                              schedule
+	wakeFlusher, wakeCleaner, wakeRemoval signal
+	stop                                  context.CancelFunc
+	background                            sync.WaitGroup
+	stopFlusher                           context.CancelFunc
+	flusher                               sync.WaitGroup
+	closing                               sync.Once
+	closeErr                              error
 }
 
 // Open opens a data directory, setting it up or recovering it as needed. If the
@@ -113,10 +114,7 @@ func openToServe(options Options) (*Store, error) {
 	s.background.Go(func() { s.runHousekeeping(background) })
 	s.background.Go(func() { s.runRemoval(background) })
 	s.background.Go(func() { s.runSpace(background) })
-	s.background.Go(func() { s.runCleaner(background, false) })
-	if options.Remote != nil {
-		s.background.Go(func() { s.runCleaner(background, true) })
-	}
+	s.cleaner.start(background)
 	s.background.Go(func() { s.prepareJournal(background) })
 	s.background.Go(func() { s.runMender(background) })
 	s.background.Go(func() { s.runScrub(background) })
@@ -145,16 +143,16 @@ func newStore(options Options, id identity) *Store {
 		wakeFlusher: newSignal(),
 		wakeCleaner: newSignal(),
 
-		wakeRemoval:       newSignal(),
-		wakeRemoteCleaner: newSignal(),
-		slowRemoteReads:   make(chan struct{}, 2),
-		tier:              tierState{rolled: newSignal()},
+		wakeRemoval:     newSignal(),
+		slowRemoteReads: make(chan struct{}, 2),
+		tier:            tierState{rolled: newSignal()},
 	}
 	s.progress.L = &s.mu
 	s.producers.init(options.Scale)
 	s.reserve = reserve.New(s.fs, s.reserveBytes)
 	s.space.wake, s.space.unspent, s.space.dropBytes = newSignal(), math.MaxInt64/2, math.MaxInt64
 	s.space.segmentBytes.Store(math.MaxInt64)
+	s.cleaner = newCleaner(s)
 	s.readAhead.init()
 	s.damage.suspects.init()
 	return s

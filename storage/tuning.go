@@ -30,15 +30,17 @@ func (t Tuning) withDefaults() Tuning {
 }
 
 // schedule holds the tickers whose periods are part of the Tuning.
-type schedule struct{ retention, cleaner, remoteCleaner, producers *time.Ticker }
+type schedule struct {
+	retention, producers *time.Ticker
+	cleaners             [laneCount]*time.Ticker
+}
 
 func newSchedule(t Tuning) schedule {
-	return schedule{
-		retention:     time.NewTicker(t.RetentionInterval),
-		cleaner:       time.NewTicker(t.CleanerInterval),
-		remoteCleaner: time.NewTicker(t.CleanerInterval),
-		producers:     time.NewTicker(t.ProducerExpiryInterval),
+	s := schedule{retention: time.NewTicker(t.RetentionInterval), producers: time.NewTicker(t.ProducerExpiryInterval)}
+	for lane := range s.cleaners {
+		s.cleaners[lane] = time.NewTicker(t.CleanerInterval)
 	}
+	return s
 }
 
 // Tune replaces the store's Tuning.
@@ -49,8 +51,9 @@ func (s *Store) Tune(next Tuning) {
 	old := s.options.Tuning
 	s.options.Tuning = next
 	setPeriod(s.schedule.retention, old.RetentionInterval, next.RetentionInterval)
-	setPeriod(s.schedule.cleaner, old.CleanerInterval, next.CleanerInterval)
-	setPeriod(s.schedule.remoteCleaner, old.CleanerInterval, next.CleanerInterval)
+	for _, ticker := range s.schedule.cleaners {
+		setPeriod(ticker, old.CleanerInterval, next.CleanerInterval)
+	}
 	setPeriod(s.schedule.producers, old.ProducerExpiryInterval, next.ProducerExpiryInterval)
 	_ = s.measure() // a round of runSpace reports a failure
 }
