@@ -193,7 +193,7 @@ func (r *route) keepUnsent(src *source) {
 	if src.topic.local.Log.DropOldest {
 		src.log.ReleaseHold(r.hold)
 	} else {
-		src.log.Hold(r.hold, src.lost.firstOr(src.stored))
+		src.log.HoldLatest(r.hold, src.lost.firstOr(src.stored))
 	}
 }
 
