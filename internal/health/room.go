@@ -33,6 +33,7 @@ func fullDisk(f *Facts) []Finding {
 		},
 		Advice: "Delete records or topics, lower their retention, or free the volume. The broker resumes by itself, and nothing that it acknowledged is lost.",
 	}
+	f.adviseOnCompacted(&finding)
 	if r.BudgetBytes > 0 {
 		finding.Evidence = append(finding.Evidence, fmt.Sprintf("disk_budget under [storage] is %s, and a reload can raise it.", Bytes(r.BudgetBytes)))
 	}

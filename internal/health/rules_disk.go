@@ -63,13 +63,8 @@ func fillingDisk(f *Facts) []Finding {
 	if r := f.Disk.Room; r != nil && r.BudgetBytes == space.TotalBytes {
 		finding.Evidence[0] = fmt.Sprintf("%s is left of a disk_budget of %s.", Bytes(space.FreeBytes), Bytes(r.BudgetBytes))
 	}
-	var largest Topic
-	for _, t := range f.Survey.Topics {
-		if t.LocalBytes > largest.LocalBytes {
-			largest = t
-		}
-	}
-	if largest.LocalBytes > 0 {
+	f.adviseOnCompacted(finding)
+	if largest := f.largestTopic(); largest.LocalBytes > 0 {
 		finding.Evidence = append(finding.Evidence, fmt.Sprintf("The broker's topics take %s. The largest is %s, with %s.",
 			Bytes(f.Topics.LocalBytes), quote(largest.Name), Bytes(largest.LocalBytes)))
 	}

@@ -20,6 +20,8 @@ type Topic struct {
 	Internal   bool   `json:"internal,omitempty"`
 	Partitions int    `json:"partitions"`
 	Load
+	// OnlyCompacted means that retention does not apply to it.
+	OnlyCompacted bool `json:"-"`
 	// AppendedRecords is the sum of its end offsets.
 	AppendedRecords int64 `json:"appended_records"`
 	// Hottest is the partition that takes the most records, if any takes some.

@@ -36,6 +36,7 @@ func (s *surveyor) mark(appended uint64) mark {
 // describe sums up a topic since the mark, and gives each partition to visit, if that is not nil.
 func (m *mark) describe(t *catalog.Topic, visit func(health.Partition)) health.Topic {
 	topic := health.Topic{Name: t.Name, Internal: t.Internal, Partitions: len(t.Partitions)}
+	topic.OnlyCompacted = t.Log.Compact && !t.Log.Delete
 	ends, seconds := m.ends[t.ID], time.Since(m.at).Seconds()
 	var hottest health.Partition
 	for i, log := range t.Partitions {

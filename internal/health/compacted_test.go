@@ -1,0 +1,20 @@
+package health
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAdviceOnAFullDiskSuitsTheLargestTopic(t *testing.T) {
+	for _, compacted := range []bool{false, true} {
+		f := Facts{Report: &Report{Disk: new(Disk)}}
+		f.Disk.Room, f.Disk.Space = &Room{Full: true}, &Space{TotalBytes: 100 << 20}
+		f.Survey.Topics = []Topic{{Name: "small", OnlyCompacted: true}, {Name: "state", OnlyCompacted: compacted}}
+		f.Survey.Topics[0].LocalBytes, f.Survey.Topics[1].LocalBytes = 1, 80<<20
+		for _, finding := range []Finding{fullDisk(&f)[0], fillingDisk(&f)[0]} {
+			if strings.Contains(finding.Advice, "cleanup.policy=compact,delete") != compacted {
+				t.Errorf("compacted is %v, and %s advises: %s", compacted, finding.Rule, finding.Advice)
+			}
+		}
+	}
+}
