@@ -55,8 +55,7 @@ type Log struct {
 	holds         map[string]int64
 
 	// The flags are together, as in a segment.
-	unfinished bool // its last round ran out of memory for keys
-	cleaning   bool // a round is under way
+	cleaning   bool // the mender is at work on it
 	mirrored   bool // it only shows what another store has put in the second tier
 	configured bool
 	owesEpoch  bool // it is async, and has yet to raise its epoch after a crash
