@@ -7,7 +7,7 @@ import (
 
 func TestAdviceOnAFullDiskSuitsTheLargestTopic(t *testing.T) {
 	for _, compacted := range []bool{false, true} {
-		f := Facts{Report: &Report{Disk: new(Disk)}}
+		f := Facts{Report: &Report{Topics: new(Topics)}}
 		f.Disk.Room, f.Disk.Space = &Room{Full: true}, &Space{TotalBytes: 100 << 20}
 		f.Survey.Topics = []Topic{{Name: "small", OnlyCompacted: true}, {Name: "state", OnlyCompacted: compacted}}
 		f.Survey.Topics[0].LocalBytes, f.Survey.Topics[1].LocalBytes = 1, 80<<20
