@@ -150,7 +150,7 @@ func readFrame(r io.Reader) []byte {
 	if _, err := io.ReadFull(r, frame); err != nil {
 		return nil
 	}
-	frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
+	frame = slices.Concat(frame, make([]byte, binary.BigEndian.Uint32(frame)))
 	if _, err := io.ReadFull(r, frame[4:]); err != nil {
 		return nil
 	}
