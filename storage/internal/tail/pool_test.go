@@ -1,7 +1,9 @@
 package tail
 
 import (
+	"bytes"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"skerry/internal/memory/memorytest"
@@ -28,4 +30,28 @@ func TestWhatIsSetAsideLeavesMemory(t *testing.T) {
 			t.Errorf("%d bytes were freed, of %d", kernel.Discarded.Load(), block*pages/2)
 		}
 	})
+}
+
+func TestATailGoesOnFromThePoolIntoOverdrafts(t *testing.T) {
+	const block, pages = 4096, 16
+	pool, err := NewPool(block*pages, block)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pool.Close()
+	data := make([]byte, (pages+2*16)*block)
+	rand.NewChaCha8([32]byte{}).Read(data)
+	var tail Tail
+	tail.Reset(pool, 0)
+	tail.Append(data[:pages*block])
+	for more := range slices.Chunk(data[pages*block:], 16*block) {
+		if err := pool.Overdraw(16); err != nil {
+			t.Fatal(err)
+		}
+		tail.Append(more)
+	}
+	var pins Pins
+	if pieces := tail.Pin(nil, &pins, 0, tail.Size()); len(pieces) > 3 || !bytes.Equal(slices.Concat(pieces...), data) {
+		t.Errorf("the %d pieces are not what was appended, in one piece for each mapping", len(pieces))
+	}
 }

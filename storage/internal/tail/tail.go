@@ -94,7 +94,8 @@ func (t *Tail) Pin(pieces [][]byte, pins *Pins, from, to int64) [][]byte {
 		page, piece := t.pageAt(from), t.piece(from, to)
 		t.pool.pages[page].pins++
 		*pins = append(*pins, page)
-		if last := len(pieces) - 1; page == previous+1 {
+		// The pool and each overdraft are mappings of their own, and a piece's capacity ends with its mapping.
+		if last := len(pieces) - 1; page == previous+1 && len(pieces[last]) < cap(pieces[last]) {
 			pieces[last] = pieces[last][:len(pieces[last])+len(piece)]
 		} else {
 			pieces = append(pieces, piece)
