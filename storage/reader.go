@@ -26,6 +26,9 @@ type reader struct {
 	remote  remoteFile
 	held    *download // of a remote segment, what verify last fetched
 	checked checked   // of a local one, what it last passed
+	// A reader that is rechecking keeps the last large stretch that it has verified.
+	rechecking bool
+	large      *largeStretch
 	// passive leaves a damaged side file as it is.
 	passive bool
 }
@@ -48,7 +51,7 @@ func newReader(seg *segment) *reader {
 func (r *reader) close() {
 	r.held.free()
 	r.segment, r.held, r.remote, r.checked = nil, nil, remoteFile{}, checked{}
-	r.passive = false
+	r.passive, r.rechecking, r.large = false, false, nil
 	r.index.Reset(index.Index{}, 0, nil)
 	readers.Put(r)
 }

@@ -19,6 +19,7 @@ type Records struct {
 	from, to int64
 	held     *download
 	checked  checked
+	large    *largeStretch
 }
 
 // Len is the size in bytes.

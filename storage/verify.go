@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"time"
 
 	"skerry/internal/meter"
@@ -28,6 +29,16 @@ func (c checked) reach(position int64) int64 {
 	}
 	return c.to
 }
+
+// largeStretch lets a part of a stretch be verified without the rest, once all of it has been.
+// A slow consumer of a large batch would otherwise have the whole batch read for each send.
+type largeStretch struct {
+	from, to int64
+	// checksums has the running checksum at the start, and after each largePartBytes.
+	checksums []uint32
+}
+
+const largePartBytes = int64(len(stretchBuffer{}))
 
 // verify returns once a range is in memory and has passed the index's checksums. Every read of
 // what has been on a disk goes through it. With an error, it may say how far the range is sound.
@@ -70,23 +81,70 @@ func (r *reader) verifyStretches(st index.Stretch, to int64) (sound index.Entry,
 	defer buffer.endWalk()
 	for err == nil {
 		sound = st.Start
+		var large *largeStretch
+		if r.rechecking && st.End.Position-st.Start.Position > recheckBytes {
+			large = &largeStretch{from: st.Start.Position, to: st.End.Position, checksums: []uint32{0}}
+		}
 		var checksum uint32
-		for position := st.Start.Position; position < st.End.Position; {
-			part := buffer[:min(int64(len(buffer)), st.End.Position-position)]
-			if _, err := r.segment.ReadAt(part, position); err != nil {
+		for position := st.Start.Position; position < st.End.Position; position += largePartBytes {
+			if checksum, err = r.extendOverPart(checksum, buffer, position, st.End.Position); err != nil {
 				return sound, err
 			}
-			checksum, position = extendChecksum(checksum, part), position+int64(len(part))
+			if large != nil {
+				large.checksums = append(large.checksums, checksum)
+			}
 		}
 		if checksum != st.End.Checksum {
 			return sound, r.segment.damaged(st.Start.Position)
 		}
-		if st.End.Position >= to {
+		if r.large = cmp.Or(large, r.large); st.End.Position >= to {
 			break
 		}
 		st, err = r.stretchAfter(st)
 	}
 	return sound, err
+}
+
+// extendOverPart adds to a checksum the largePartBytes at a position, or those before end.
+func (r *reader) extendOverPart(checksum uint32, buffer *stretchBuffer, position, end int64) (uint32, error) {
+	part := buffer[:min(largePartBytes, end-position)]
+	_, err := r.segment.ReadAt(part, position)
+	return extendChecksum(checksum, part), err
+}
+
+// verifyParts is verify for a range within r.large.
+func (r *reader) verifyParts(from, to int64) error {
+	large := r.large
+	first, end := (from-large.from)/largePartBytes, (to-large.from+largePartBytes-1)/largePartBytes
+	from, to = large.from+first*largePartBytes, min(large.from+end*largePartBytes, large.to)
+	if err := r.warm(from, to); err != nil {
+		return r.segment.failed(err)
+	}
+	buffer := beginWalk()
+	defer buffer.endWalk()
+	for i := first; i < end; i++ {
+		checksum, err := r.extendOverPart(large.checksums[i], buffer, large.from+i*largePartBytes, to)
+		if err != nil {
+			return err
+		}
+		if checksum != large.checksums[i+1] {
+			return r.segment.damaged(large.from)
+		}
+	}
+	r.checked = checked{from: from, to: min(to, r.fresh), at: meter.Now()}
+	return nil
+}
+
+// verifyAgain verifies from..need, and goes on towards ahead unless that crosses an end of r.large.
+func (r *reader) verifyAgain(from, need, ahead int64) error {
+	if large := r.large; large != nil && need <= large.to {
+		if from >= large.from {
+			return r.verifyParts(from, min(ahead, large.to))
+		}
+		ahead = min(ahead, large.from)
+	}
+	_, err := r.verify(from, max(need, ahead))
+	return err
 }
 
 // recheck precedes each use of local records. It verifies them again if their check is old, or the kernel has
@@ -106,12 +164,13 @@ func (r *Records) recheck(from, need, want int64) (to int64, err error) {
 	reader := newReader(seg)
 	s.mu.Unlock()
 	defer reader.close()
-	if _, err := reader.verify(from, max(need, min(from+recheckBytes, r.to))); err != nil {
+	reader.rechecking, reader.large = true, r.large
+	if err := reader.verifyAgain(from, need, max(need, min(from+recheckBytes, r.to))); err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		return 0, s.refusal(err)
 	}
-	r.checked = reader.checked
+	r.checked, r.large = reader.checked, reader.large
 	return max(need, min(r.checked.to, want)), nil
 }
 
