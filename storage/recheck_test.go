@@ -66,3 +66,21 @@ func TestASlowConsumerOfLargeBatchesHasOnlyItsPartCheckedAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestAPartialBlockThatIsReadAgainIsCheckedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // no time passes
+		disk := memdisk.New(1)
+		s := open(t, roomy(disk))
+		l := create(t, s, LogConfig{})
+		write(t, l, sizedBatch(500))
+		l = reopen(t, s).Log(l.ID())
+		records := must(l.Read(0, 1<<20, true)).Records
+		defer records.Release()
+		blockMending(t, disk)
+		flip(t, disk, l.active().name, 100)
+		write(t, l, sizedBatch(10)) // which takes the block from the disk, past the page cache
+		if err := records.ReadAt(make([]byte, records.Len()), 0); !errors.Is(err, kerr.KafkaStorageError) {
+			t.Errorf("the read gave %v", err)
+		}
+	})
+}

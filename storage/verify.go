@@ -20,6 +20,7 @@ const (
 type checked struct {
 	from, to int64
 	at       meter.Instant
+	inFile   int64 // where the tail started. It starts earlier once it has read its partial block again.
 }
 
 // reach returns how far the check still speaks for the bytes from a position on.
@@ -70,7 +71,7 @@ func (r *reader) verify(from, to int64) (sound index.Entry, err error) {
 		return sound, seg.failed(err)
 	}
 	if start == from {
-		r.checked = checked{from: first.Start.Position, at: meter.Now()}
+		r.checked = checked{from: first.Start.Position, at: meter.Now(), inFile: r.inFile}
 	}
 	r.checked.to = min(last.End.Position, r.fresh)
 	return sound, nil
@@ -131,7 +132,7 @@ func (r *reader) verifyParts(from, to int64) error {
 			return r.segment.damaged(large.from)
 		}
 	}
-	r.checked = checked{from: from, to: min(to, r.fresh), at: meter.Now()}
+	r.checked = checked{from: from, to: min(to, r.fresh), at: meter.Now(), inFile: r.inFile}
 	return nil
 }
 
@@ -157,7 +158,8 @@ func (r *Records) recheck(from, need, want int64) (to int64, err error) {
 	if from >= fresh {
 		return want, nil
 	}
-	if to = min(r.checked.reach(from), want); to >= min(need, fresh) && seg.cached(from, min(to, inFile)) {
+	to = min(r.checked.reach(from), want)
+	if to >= min(need, fresh) && inFile >= r.checked.inFile && seg.cached(from, min(to, inFile)) {
 		return max(to, need), nil
 	}
 	s.mu.Lock()
