@@ -87,16 +87,58 @@ func TestCheckpointsFromAnOldBackupAreNotBelieved(t *testing.T) {
 		s := open(t, tiny(disk))
 		id := create(t, s, LogConfig{}).ID()
 		ok(t, s.Close())
-		old := map[string][]byte{}
-		for _, name := range must(disk.List(checkpoint.Dir)) {
-			old[name] = must(disk.ReadFile(checkpoint.Dir + "/" + name))
-		}
+		restore := backUpCheckpoints(t, disk)
 		s = open(t, tiny(disk))
 		batches := alike("ours", 1200)
 		for i := 0; i < len(batches); i += 6 {
 			write(t, s.Log(id), batches[i:i+6]...)
 		}
 		ok(t, s.Close())
+		restore(disk)
+		wantSurvivors(t, open(t, tiny(disk)).Log(id), batches)
+	})
+}
+
+// The journal has gone round, and ends at or just past the old head. So its records are in order from there.
+func TestAnOldCheckpointOfTheSameRunIsNotBelieved(t *testing.T) {
+	t.Run("at the head", func(t *testing.T) { lapOldCheckpoint(t, 10) })
+	t.Run("across the head", func(t *testing.T) { lapOldCheckpoint(t, 7000) })
+}
+
+// lapOldCheckpoint goes round twice, and begins its last record one block before the old head.
+func lapOldCheckpoint(t *testing.T, lastBytes int) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := memdisk.New(1)
+		s := open(t, tiny(disk))
+		l := create(t, s, LogConfig{})
+		ok(t, s.checkpointNow())
+		synctest.Wait()
+		restore := backUpCheckpoints(t, disk)
+		ring, old := s.identity.JournalBytes, s.journal.Head().Offset
+		var batches []protocol.Batch
+		add := func(bytes int) {
+			batches = append(batches, sizedBatch(bytes))
+			write(t, l, batches[len(batches)-1])
+			synctest.Wait()
+		}
+		for s.journal.Head().Offset < old+2*ring-s.block {
+			add(10)
+		}
+		add(lastBytes)
+		disk = disk.Reboot()
+		_ = s.Close()
+		restore(disk)
+		wantSurvivors(t, open(t, tiny(disk)).Log(l.ID()), batches)
+	})
+}
+
+// backUpCheckpoints returns a function that puts the present checkpoints in the place of a disk's.
+func backUpCheckpoints(t *testing.T, from *memdisk.Disk) (restore func(*memdisk.Disk)) {
+	old := map[string][]byte{}
+	for _, name := range must(from.List(checkpoint.Dir)) {
+		old[name] = must(from.ReadFile(checkpoint.Dir + "/" + name))
+	}
+	return func(disk *memdisk.Disk) {
 		for _, name := range must(disk.List(checkpoint.Dir)) {
 			ok(t, disk.Remove(checkpoint.Dir+"/"+name))
 		}
@@ -104,6 +146,5 @@ func TestCheckpointsFromAnOldBackupAreNotBelieved(t *testing.T) {
 			ok(t, must(disk.Open(checkpoint.Dir+"/"+name, vfs.Write|vfs.Create)).Close())
 			ok(t, disk.WriteFile(checkpoint.Dir+"/"+name, data))
 		}
-		wantSurvivors(t, open(t, tiny(disk)).Log(id), batches)
-	})
+	}
 }

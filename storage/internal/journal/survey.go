@@ -46,7 +46,8 @@ func (j *Journal) Survey() (*Survey, error) {
 	inOrder := func(a, b Found) int {
 		return cmp.Or(cmp.Compare(a.header.boot, b.header.boot), cmp.Compare(a.Seq, b.Seq))
 	}
-	s.Overtaken = s.Boot > j.head.Boot || !slices.IsSortedFunc(s.Records, inOrder)
+	s.Overtaken = s.Boot > j.head.Boot || !slices.IsSortedFunc(s.Records, inOrder) ||
+		slices.ContainsFunc(s.Records, j.isOfLaterLap)
 	s.Blind = len(w.bad) > 0 || len(j.Wiped()) > 0
 	slices.SortFunc(s.Records, inOrder)
 	// A boot gives out again the numbers of the records that its recovery dropped.
@@ -59,6 +60,13 @@ func (j *Journal) Survey() (*Survey, error) {
 	}
 	s.Records = kept
 	return s, nil
+}
+
+// isOfLaterLap reports whether a record cannot have been written while the head's checkpoint was the last:
+// it reaches round over the head, or those before it have no room between the two.
+func (j *Journal) isOfLaterLap(r Found) bool {
+	blocksBefore := uint64(r.From-j.head.Offset) / uint64(j.layout.Block)
+	return r.To > j.head.Offset+j.layout.Bytes || r.Seq-j.head.Seq-1 > blocksBefore
 }
 
 func (s *Survey) look(offset int64) error {
