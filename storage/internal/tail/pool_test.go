@@ -40,7 +40,7 @@ func TestATailGoesOnFromThePoolIntoOverdrafts(t *testing.T) {
 	}
 	defer pool.Close()
 	data := make([]byte, (pages+2*16)*block)
-	rand.NewChaCha8([32]byte{}).Read(data)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // it never fails
 	var tail Tail
 	tail.Reset(pool, 0)
 	tail.Append(data[:pages*block])
