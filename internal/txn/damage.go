@@ -11,6 +11,9 @@ import (
 // FenceAll is for state that has been restored, and has lost its latest part. It aborts
 // every open transaction and fences every producer, and returns how many were open.
 func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
+	c.mu.Lock()
+	end := c.end
+	c.mu.Unlock()
 	var last storage.Seq
 	err = c.each(ctx, true, func(r *state.Record) (err error) {
 		if r.Phase == state.Ongoing {
@@ -22,7 +25,33 @@ func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return aborted, c.store.Wait(ctx, last)
+	forgotten, err := c.forgetLost(ctx, end)
+	if err != nil {
+		return 0, err
+	}
+	return aborted, c.store.Wait(ctx, max(last, forgotten))
+}
+
+// forgetLost writes tombstones for the idle ids whose latest record was below end, and has been lost to damage.
+// Otherwise a restart would take up an older record, with the epoch of a producer that has been fenced.
+// All other ids must have been stored again since end.
+func (c *Coordinator) forgetLost(ctx context.Context, end int64) (last storage.Seq, err error) {
+	err = c.scan(ctx, 0, func(r *state.Record, offset int64) (err error) {
+		if offset >= end {
+			return errEnough
+		}
+		if latest := c.offsetOf(r.ID); latest < 0 || latest >= end {
+			return nil
+		}
+		_, last, err = c.inTurn(r.ID, func(time.Time) (state.Step, error) {
+			if c.machine.Get(r.ID) != nil {
+				return state.Step{}, nil // a new producer has just taken the id
+			}
+			return state.Step{Record: &state.Record{ID: r.ID, Phase: state.Forgotten}}, nil
+		})
+		return err
+	})
+	return last, err
 }
 
 // fenceIfDamaged aborts every open transaction after damage that may have cost one

@@ -1,0 +1,49 @@
+package txn
+
+import (
+	"bytes"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"skerry/internal/txn/state"
+)
+
+// rotLatest flips a bit in the last record that names an id, in every copy of the log.
+func (n *node) rotLatest(id string) {
+	for _, name := range n.disk.Files() {
+		data, err := n.disk.ReadFile(name)
+		must(n.t, err)
+		if at := bytes.LastIndex(data, []byte(id)); at >= 0 {
+			data[at] ^= 1
+			must(n.t, n.disk.WriteFile(name, data))
+		}
+	}
+}
+
+func TestDamageToAnIdleIDsRecordRevivesNoZombie(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootSmall(t)
+		zombie := n.mustConnect("taken-over", state.Explicit)
+		n.churn("between-")
+		n.mustConnect("taken-over", state.Explicit)
+		n.churn("after-")
+		n.stop()
+		n = n.powerCycle()
+		n.wantIdle("taken-over")
+
+		n.rotLatest("taken-over")
+		time.Sleep(10 * time.Minute)
+		n.list()
+		if !n.store.Ledger().FencingDue {
+			t.Fatalf("the damage was not found: %+v", n.store.Ledger())
+		}
+		must(t, n.fenceIfDamaged(t.Context()))
+
+		n = n.powerCycle()
+		if n.produce(zombie, outputs[0], nil) == nil {
+			t.Error("the producer that had been fenced can write again")
+		}
+		n.mustConnect("taken-over", state.Explicit)
+	})
+}
