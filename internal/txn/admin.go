@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -53,14 +54,24 @@ type Abort struct {
 // Abort carries out an operator's order. The whole transaction goes and its
 // producer is fenced, or the rest could still commit without this partition.
 func (c *Coordinator) Abort(ctx context.Context, order Abort) error {
-	seq, err := c.abort(order)
-	return c.Await(ctx, seq, err)
+	for {
+		if seq, err := c.abort(order); !errors.Is(err, errOwnerChanged) {
+			return c.Await(ctx, seq, err)
+		}
+	}
+}
+
+// errOwnerChanged means that an abort has the wrong turn, as when an idle id has opened a transaction meanwhile.
+var errOwnerChanged = errors.New("the producer's transactional id has changed")
+
+func (c *Coordinator) ownerOf(producerID int64) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.machine.Owner(producerID)
 }
 
 func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
-	c.mu.Lock()
-	id := c.machine.Owner(order.Producer.ID)
-	c.mu.Unlock()
+	id := c.ownerOf(order.Producer.ID)
 	defer c.turns.take(id).end()
 	c.mu.Lock()
 	r, seq := c.machine.Get(id), c.seq
@@ -72,6 +83,8 @@ func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
 	}
 	p, known := log.Producer(order.Producer.ID)
 	switch {
+	case c.ownerOf(order.Producer.ID) != id:
+		return 0, errOwnerChanged
 	case !known:
 		return seq, nil
 	case order.Producer.Epoch < p.Epoch,

@@ -47,3 +47,26 @@ func TestDamageToAnIdleIDsRecordRevivesNoZombie(t *testing.T) {
 		n.mustConnect("taken-over", state.Explicit)
 	})
 }
+
+func TestAnAbortTakesTheWholeTransactionOfAnIDThatWasIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootSmall(t)
+		c := n.mustConnect("waking", state.Explicit)
+		n.churn("other-")
+		n.wantIdle("waking")
+
+		earlier := n.turns.take("") // as an order for a transaction without an owner would
+		aborted := make(chan error)
+		go func() { aborted <- n.Abort(t.Context(), Abort{Partition: outputs[0], Producer: c.Producer}) }()
+		synctest.Wait()
+		must(t, n.produce(c, outputs[0], nil))
+		must(t, n.produce(c, outputs[1], nil))
+		earlier.end()
+		must(t, <-aborted)
+
+		if n.end(c, true) == nil {
+			t.Error("the transaction was committed without the partition that was aborted")
+		}
+		n.wantNothingOpen()
+	})
+}
