@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 	"time"
 
 	"skerry/internal/vfs"
@@ -157,6 +158,9 @@ func (seg *segment) settle(ctx context.Context, edge []byte) error {
 		if l.cleaning || s.cleaner.busy[seg] {
 			_ = s.unlocked(func() error { time.Sleep(10 * time.Millisecond); return nil })
 			continue
+		}
+		if s.space.starved { // no checkpoint can come, and asking for one would spin
+			return fmt.Errorf("checkpoints wait for room: %w", syscall.ENOSPC)
 		}
 		s.hurryCheckpoint()
 		s.progress.Wait()
