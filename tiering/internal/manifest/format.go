@@ -38,7 +38,7 @@ func (m *Manifest) encode(records iter.Seq[record], size int) []byte {
 	for _, parent := range m.parents {
 		b = kbin.AppendVarlong(b, parent)
 	}
-	b = slices.Grow(b, size)
+	b = slices.Grow(kbin.AppendVarlong(b, m.LeakedAt), size)
 	for r := range records {
 		b = append(b, r.encoded...)
 	}
@@ -82,7 +82,7 @@ func (m *Manifest) readBack(object []byte, records iter.Seq[record]) (*part, err
 
 func (h *Header) equal(o *Header) bool {
 	return h.Number == o.Number && h.Site == o.Site && h.ClusterID == o.ClusterID && h.Boot == o.Boot &&
-		h.Restorable == o.Restorable && h.Seq == o.Seq && h.Reaches == o.Reaches &&
+		h.Restorable == o.Restorable && h.Seq == o.Seq && h.Reaches == o.Reaches && h.LeakedAt == o.LeakedAt &&
 		slices.Equal(h.Terms, o.Terms) && slices.Equal(h.parents, o.parents)
 }
 
@@ -98,7 +98,7 @@ func decode(number int64, b []byte) (*Manifest, error) {
 	if binary.BigEndian.Uint32(b[4:]) != extent.Checksum(0, r.Src) {
 		return nil, extent.ErrDamaged
 	}
-	m := &Manifest{Header: decodeHeader(r)}
+	m := &Manifest{Header: decodeHeader(r, b[3])}
 	own := &part{number: m.Number, data: r.Src}
 	if m.table = (table{own}); b[3] == 1 {
 		own.data = m.mendTorn(r.Src)
@@ -129,7 +129,7 @@ func decodeKey(r *kbin.Reader) key {
 	return key{kind(r.Int8()), [4]int64{r.Varlong(), r.Varlong(), r.Varlong(), r.Varlong()}}
 }
 
-func decodeHeader(r *kbin.Reader) Header {
+func decodeHeader(r *kbin.Reader, format byte) Header {
 	h := Header{Number: r.Varlong(), Site: r.CompactString(), ClusterID: r.CompactString(), Boot: r.Varint()}
 	h.Restorable, h.Seq, h.Reaches = r.Bool(), uint64(r.Varlong()), r.Varlong()
 	for range r.CompactArrayLen() {
@@ -137,6 +137,9 @@ func decodeHeader(r *kbin.Reader) Header {
 	}
 	for range r.CompactArrayLen() {
 		h.parents = append(h.parents, r.Varlong())
+	}
+	if format > 1 {
+		h.LeakedAt = r.Varlong()
 	}
 	return h
 }

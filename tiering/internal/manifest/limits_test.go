@@ -102,6 +102,7 @@ func (m *Manifest) values() map[key]string {
 // formatOne encodes as that format's writer did.
 func formatOne(m *Manifest, keys []key) []byte {
 	b := m.encode(slices.Values([]record{}), 0)
+	b = b[:len(b)-1] // Its header ends before LeakedAt.
 	for _, k := range keys {
 		b = kbin.AppendInt8(b, int8(k.kind))
 		for _, part := range k.parts {

@@ -31,6 +31,8 @@ type Header struct {
 	Reaches    int64
 	// Terms say who wrote the recent manifests, this one included.
 	Terms []Term
+	// LeakedAt is the last manifest to drop a lost page, and so not release its extents. It is 0 once they are.
+	LeakedAt int64
 
 	parents []int64 // oldest first
 }
@@ -122,6 +124,12 @@ func (m *Manifest) set(k key, value []byte) {
 		m.weights[in] -= len(old.encoded)
 	}
 }
+
+// MarkLeak notes that a draft drops a lost page.
+func (m *Manifest) MarkLeak() { m.LeakedAt, m.changed = m.Number, true }
+
+// ClearLeak notes that a draft has released all that lost pages named.
+func (m *Manifest) ClearLeak() { m.LeakedAt, m.changed = 0, true }
 
 // DropParents has a draft hold every record itself, so that no reader needs an earlier object.
 func (m *Manifest) DropParents() { m.noParents, m.changed = true, true }

@@ -26,6 +26,7 @@ type collector struct {
 	began, nextSweep time.Time
 	// sweptTo is a manifest before which no orphan is left or can still arrive, or 0.
 	sweptTo int64
+	recount *recount
 }
 
 func newCollector(head *manifest.Manifest, present []int64, now time.Time, grace time.Duration) collector {
@@ -66,6 +67,13 @@ func (c *collector) report(draft *manifest.Manifest) {
 // Collect deletes what has been garbage for the grace period, and orphans. It
 // does nothing unless the newest manifest has been read, and is this box's own.
 func (w *Writer) Collect(ctx context.Context, now time.Time) (more bool, err error) {
+	// A manifest that has been sent may be there, and would pass for another box's.
+	if !w.owned || w.attempt != nil || w.head.Number == 0 {
+		return false, nil
+	}
+	if more, err := w.recountSome(ctx, now); more {
+		return true, err
+	}
 	c := &w.collector
 	var keys []string
 	for key, due := range c.due {
@@ -74,8 +82,7 @@ func (w *Writer) Collect(ctx context.Context, now time.Time) (more bool, err err
 		}
 	}
 	sweep := !now.Before(c.nextSweep)
-	// A manifest that has been sent may be there, and would pass for another box's.
-	if !w.owned || w.attempt != nil || w.head.Number == 0 || len(keys) == 0 && !sweep {
+	if len(keys) == 0 && !sweep {
 		return false, nil
 	}
 	if !w.checkedAt.Equal(now) {

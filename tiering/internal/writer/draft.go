@@ -29,6 +29,7 @@ func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int6
 	d := &draft{Manifest: w.head.Next(w.id), load: w.Reader.Pages(ctx, w.Prefix), room: maxBytes}
 	d.shared.object = extent.Object{Manifest: d.Number, Writer: w.id, Number: 1}
 	a := &attempt{manifest: d.Manifest, cut: c, whole: d.fits(c.snapshot)}
+	w.releaseLeaked(d)
 	var err error
 	// Pruning comes first, as it reads pages, and those that the draft adds are not in the bucket yet.
 	if a.whole {

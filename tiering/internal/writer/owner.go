@@ -12,7 +12,6 @@ import (
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
-	"skerry/tiering/internal/reader"
 )
 
 const (
@@ -275,10 +274,9 @@ func successor(ctx context.Context, options Options, head *manifest.Manifest, id
 		if len(next.Segment(id).State) > 0 {
 			continue
 		}
-		if err := release(next, id, options.Reader.Pages(ctx, options.Prefix)); err != nil && !reader.LostForGood(err) {
+		if err := discard(next, id, options.Reader.Pages(ctx, options.Prefix)); err != nil {
 			return nil, err
 		}
-		next.DeleteSegment(id) // with a lost page its objects stay, which only wastes space
 	}
 	return next, nil
 }

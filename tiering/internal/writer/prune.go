@@ -24,11 +24,7 @@ func (w *Writer) prune(d *draft, snapshot *storage.Snapshot) (more bool, err err
 	for _, id := range segments {
 		seg := d.Segment(id)
 		if more = pruned == maxPruned; !more && w.store.Disown(id) {
-			if err = release(d.Manifest, id, d.load); reader.LostForGood(err) {
-				w.Logger.Warn("cannot tell which objects held part of a deleted segment, so they stay in the bucket", "error", err)
-				err = release(d.Manifest, id, unlessLost(d.load))
-			}
-			if err != nil {
+			if err := discard(d.Manifest, id, d.load); err != nil {
 				return false, err
 			}
 			if slices.ContainsFunc(seg.Streams[:], hasPage) {
@@ -85,17 +81,20 @@ func hasSegment(l *storage.LogImage, id storage.SegmentID) bool {
 	return i < len(l.Segments) && l.Segments[i].ID == id
 }
 
+// discard is release, but leaves what a lost page names to a recount.
+func discard(m *manifest.Manifest, id storage.SegmentID, load extent.Load) error {
+	if err := release(m, id, load); !reader.LostForGood(err) {
+		return err
+	}
+	m.MarkLeak()
+	return release(m, id, unlessLost(load))
+}
+
 // release removes a segment and frees its extents. If a page is unreadable, it changes nothing.
 func release(m *manifest.Manifest, id storage.SegmentID, load extent.Load) error {
-	var extents []extent.Extent
-	for _, list := range m.Segment(id).Streams {
-		err := list.Walk(0, load, func(e extent.Extent, _ int64) bool {
-			extents = append(extents, e)
-			return true
-		})
-		if err != nil {
-			return err
-		}
+	extents, err := extentsOf(m.Segment(id), load)
+	if err != nil {
+		return err
 	}
 	for _, e := range extents {
 		m.Release(e)

@@ -159,11 +159,21 @@ func (d *draft) replacement(source streamReader, faults []audit.Fault, planned *
 			}
 			return fresh, nil
 		},
-		Load: unlessLost(d.load), Store: d.shared.store, Release: d.Release,
+		Load: unlessLost(d.load), Store: d.shared.store, Release: d.releaseReplaced,
 	}
 }
 
-// unlessLost takes a page that is lost for an empty one. The objects that only it named then stay in the bucket.
+// releaseReplaced leaves what a lost page names to a recount. Any other page has just been read, and is in memory.
+func (d *draft) releaseReplaced(e extent.Extent) {
+	if d.Release(e); e.Kind != extent.Page {
+		return
+	}
+	if _, err := d.load(e); err != nil {
+		d.MarkLeak()
+	}
+}
+
+// unlessLost takes a page that is lost for an empty one.
 func unlessLost(load extent.Load) extent.Load {
 	return func(page extent.Extent) (extent.List, error) {
 		inner, err := load(page)

@@ -9,6 +9,7 @@
 //	writer.go   the objects go up, then the manifest, and then the store is told
 //	owner.go    ... as long as no other box has taken the prefix
 //	collect.go  after a grace period, what was dropped is deleted
+//	recount.go  ... and so is what only a lost page named
 //
 // It has no goroutine and no clock, and is not safe for concurrent use.
 package writer
@@ -67,7 +68,7 @@ type Writer struct {
 	attempt   *attempt
 	collector collector
 	repairs   repairs
-	// unreachable has the shared objects whose last users were in a lost page. They are neither rewritten nor deleted.
+	// unreachable has the shared objects whose last users were in a lost page. They wait for a recount.
 	unreachable map[extent.Object]bool
 	uploaded    int64
 	// Rewriting that has failed is left alone until then, so that it cannot hold up uploads.
