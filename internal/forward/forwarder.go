@@ -44,7 +44,7 @@ type Forwarder struct {
 	resending   sync.Mutex
 }
 
-// Open returns a Forwarder with no routes. It must come before the broker takes any record.
+// Open returns a Forwarder with no routes. It and the first Configure must come before the broker takes any record.
 func Open(options Options) (*Forwarder, error) {
 	notes, err := openNotes(options.Catalog)
 	if err != nil {
@@ -55,7 +55,6 @@ func Open(options Options) (*Forwarder, error) {
 	f.routes.Store(new([]*route))
 	f.orphans.Store(new([]orphan))
 	f.history = openHistory(notes, hintedRuns(notes))
-	f.saveHistory(context.Background())
 	return f, nil
 }
 
@@ -80,17 +79,23 @@ func (f *Forwarder) Configure(sections []config.Forward) {
 func (f *Forwarder) start(routes []*route) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
+	var unfollow []func()
 	for _, r := range routes {
-		unfollow := f.Catalog.Follow(r.adopt)
+		unfollow = append(unfollow, f.Catalog.Follow(r.adopt))
+	}
+	// The last run's id is overwritten only now that the routes' lineages have it.
+	f.history.setForwarding(len(routes) > 0)
+	f.saveHistory(context.Background())
+	f.saveNotes(routes)
+	for i, r := range routes {
 		running.Go(func() {
-			defer unfollow()
+			defer unfollow[i]()
 			r.run(ctx)
 		})
 		if r.ReportStatus && r.CheckLogin() == nil {
 			running.Go(func() { r.reportStatus(ctx) })
 		}
 	}
-	f.saveNotes(routes)
 	running.Go(func() { f.keepNotes(ctx, routes) })
 	return func() {
 		cancel()

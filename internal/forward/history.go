@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"skerry/internal/catalog"
 )
 
 const (
@@ -48,6 +50,15 @@ type history struct {
 	current  string
 	lineages map[string]*lineage
 	unsaved  map[string]bool
+	// inherited has the last run of each partition that has records and no lineage. A lineage is saved some time
+	// after its topic is made, so a bucket or a copy may lack it, though the upstream has a position of that run.
+	inherited map[string]run
+	// forwarding means that there is a section, and so a lineage may begin at any time.
+	forwarding bool
+}
+
+func lineageName(topicID [16]byte, partition int) string {
+	return lineagePrefix + idText(topicID) + "/" + strconv.Itoa(partition)
 }
 
 func newRunID() string { return rand.Text()[:runIDLength] }
@@ -58,7 +69,7 @@ func openHistory(n notes, hinted func(topicID string, partition int) []string) *
 	h := &history{notes: n, current: newRunID(), lineages: map[string]*lineage{}, unsaved: map[string]bool{}}
 	last := newRunID() // which stands if the note is lost
 	if n.load(currentRunNote, &last) {
-		h.unsaved[currentRunNote] = true
+		h.unsaved[currentRunNote], h.inherited = true, endsOfRun(last, n.catalog.Topics())
 	}
 	for name := range n.All() {
 		place, isLineage := strings.CutPrefix(name, lineagePrefix)
@@ -73,12 +84,25 @@ func openHistory(n notes, hinted func(topicID string, partition int) []string) *
 			continue
 		}
 		h.lineages[name] = l
+		delete(h.inherited, name)
 		if l.endRun(last, log.Bounds().End) {
 			l.shorten(hinted(topicID, int(partition)))
 			h.unsaved[name] = true
 		}
 	}
 	return h
+}
+
+func endsOfRun(id string, topics []*catalog.Topic) map[string]run {
+	ends := map[string]run{}
+	for _, t := range topics {
+		for p, log := range t.Partitions {
+			if end := log.Bounds().End; end > 0 {
+				ends[lineageName(t.ID, p)] = run{id, end}
+			}
+		}
+	}
+	return ends
 }
 
 // endRun notes where the partition ends after a run, and reports whether that changed anything.
@@ -112,13 +136,26 @@ func (l *lineage) shorten(hinted []string) {
 
 // track returns a partition's lineage, and begins one if it has none.
 func (h *history) track(topicID [16]byte, partition int, end int64) *lineage {
-	name := lineagePrefix + idText(topicID) + "/" + strconv.Itoa(partition)
+	name := lineageName(topicID, partition)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.lineages[name] == nil {
-		h.lineages[name], h.unsaved[name] = &lineage{Earlier: end}, true
+		l := &lineage{Earlier: end}
+		if last, found := h.inherited[name]; found {
+			l.Runs = []run{last}
+		}
+		h.lineages[name], h.unsaved[name] = l, true
 	}
 	return h.lineages[name]
+}
+
+// setForwarding has the current run noted before there is any lineage, if there is a section.
+func (h *history) setForwarding(forwarding bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.forwarding = forwarding; forwarding {
+		h.unsaved[currentRunNote] = true
+	}
 }
 
 // forget drops the lineages of a topic that has been deleted.
@@ -126,7 +163,7 @@ func (h *history) forget(topicID [16]byte, partitions int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for p := range partitions {
-		name := lineagePrefix + idText(topicID) + "/" + strconv.Itoa(p)
+		name := lineageName(topicID, p)
 		delete(h.lineages, name)
 		h.unsaved[name] = true
 	}
@@ -206,7 +243,7 @@ func (h *history) takeUnsaved() map[string]any {
 			changes[name] = *h.lineages[name]
 		}
 	}
-	if len(h.lineages) > 0 {
+	if len(h.lineages) > 0 || h.forwarding {
 		changes[currentRunNote] = h.current
 	} else {
 		changes[currentRunNote] = nil
