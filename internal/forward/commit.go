@@ -43,8 +43,8 @@ func (s *session) moves() (moves []move) {
 }
 
 // positionRecords returns a position for each run that a move has passed records of, since a copy of
-// the disk may know only the earlier ones. It reports whether the last is the first of its run.
-func (s *session) positionRecords(m move) (records []*kgo.Record, newRun bool) {
+// the disk may know only the earlier ones.
+func (s *session) positionRecords(m move) (records []*kgo.Record) {
 	runs, key := s.f.history.runs(m.src.lineage), m.src.key()
 	last := writerBefore(runs, m.to.Offset)
 	oldest := max(last-keptPositions, 0)
@@ -57,18 +57,18 @@ func (s *session) positionRecords(m move) (records []*kgo.Record, newRun bool) {
 		records = append(records, s.book.removals(key, runs[:oldest])...)
 	}
 	s.f.history.offer(m.src.lineage, m.to.Offset)
-	return records, !slices.ContainsFunc(s.book.positions[key], func(at position) bool { return at.run == runs[last].ID })
+	return records
 }
 
 // commit stores the new positions, and ends the transaction.
 func (s *session) commit(ctx context.Context) error {
 	s.f.saveHistory(ctx)
 	records, deletions := s.tombstones()
-	moves, anyNewRun := s.moves(), false
+	moves := s.moves()
 	for _, m := range moves {
-		more, newRun := s.positionRecords(m)
-		records, anyNewRun = append(records, more...), anyNewRun || newRun
+		records = append(records, s.positionRecords(m)...)
 	}
+	anyNewRun := s.noteOffers(moves)
 	if err := s.endWith(ctx, records); err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (s *session) commit(ctx context.Context) error {
 		s.noteProven()
 	}
 	s.noteCommitted(moves, deletions)
-	if anyNewRun { // the hints keep that run in the lineage
+	if anyNewRun {
 		signal(s.f.notesDue)
 	}
 	return nil

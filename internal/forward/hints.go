@@ -2,6 +2,7 @@ package forward
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -30,6 +31,8 @@ type hint struct {
 type partitionHint struct {
 	Run    string `json:"run,omitempty"`
 	Offset int64  `json:"offset,omitempty"`
+	// Offered is the run of a position that the upstream may have in place of this one.
+	Offered string `json:"offered,omitempty"`
 	coverage
 	Missing spans `json:"missing,omitempty"`
 	Lost    spans `json:"lost,omitempty"`
@@ -53,7 +56,8 @@ func hintedRuns(n notes) func(topicID string, partition int) []string {
 	return func(topicID string, partition int) (runs []string) {
 		for _, h := range byTopic[topicID] {
 			if partition < len(h.Partitions) {
-				runs = append(runs, h.Partitions[partition].Run)
+				noted := h.Partitions[partition]
+				runs = append(runs, noted.Run, cmp.Or(noted.Offered, noted.Run))
 			}
 		}
 		return runs
@@ -75,7 +79,7 @@ func (r *route) takeHints(t *topic, sources []*source) {
 			at := position{Offset: noted.Offset, coverage: noted.coverage, run: noted.Run}
 			at, _ = furthest([]position{at}, r.f.history.runs(src.lineage))
 			src.stored, src.covered = min(at.Offset, src.log.Bounds().End), at.coverage
-			src.missing, src.lost = noted.Missing, noted.Lost
+			src.missing, src.lost, src.offeredRun = noted.Missing, noted.Lost, noted.Offered
 			src.covered.setFilter(r.filterID(), src.stored)
 		}
 		if src.done = src.stored; p < len(unproven) && h.Book == "" {
@@ -118,9 +122,34 @@ func (f *Forwarder) saveNotes(routes []*route) {
 		r.collectHints(changes)
 	}
 	f.reviewOrphans(routes, false, changes)
+	f.storeHints(changes)
+}
+
+func (f *Forwarder) storeHints(changes map[string]any) {
 	if err := f.notes.store(context.Background(), changes); err != nil {
 		f.Log.Warn("cannot note how far forwarding has got", "error", err)
 	}
+}
+
+// noteOffers saves the hints before a source's position goes to another run, and reports whether one does.
+// If the answer to the commit is lost, only the hint keeps that run in the lineage through later starts.
+func (r *route) noteOffers(moves []move) (changed bool) {
+	r.mu.Lock()
+	for _, m := range moves {
+		runs := r.f.history.runs(m.src.lineage)
+		if id := runs[writerBefore(runs, m.to.Offset)].ID; id != m.src.offeredRun {
+			m.src.offeredRun, changed = id, true
+		}
+	}
+	r.mu.Unlock()
+	if changed && !r.f.Store.IsMirror() {
+		r.f.noting.Lock()
+		defer r.f.noting.Unlock()
+		changes := map[string]any{}
+		r.collectHints(changes)
+		r.f.storeHints(changes)
+	}
+	return changed
 }
 
 func (r *route) collectHints(changes map[string]any) {
@@ -132,6 +161,9 @@ func (r *route) collectHints(changes map[string]any) {
 			noted := partitionHint{Offset: src.stored, coverage: src.covered, Missing: src.missing, Lost: src.lost}
 			if runs := r.f.history.runs(src.lineage); src.stored > 0 {
 				noted.Run = runs[writerBefore(runs, src.stored)].ID
+			}
+			if src.offeredRun != noted.Run {
+				noted.Offered = src.offeredRun
 			}
 			h.Partitions = append(h.Partitions, noted)
 		}

@@ -167,14 +167,14 @@ func (s *session) mendLosses(ctx context.Context) error {
 			continue
 		}
 		m, runs := move{src, to.Offset, to}, s.f.history.runs(src.lineage)
-		restated, _ := s.positionRecords(m)
-		moves, records = append(moves, m), append(records, restated...)
+		moves, records = append(moves, m), append(records, s.positionRecords(m)...)
 		records = append(records, s.book.removals(src.key(), runs[writerBefore(runs, to.Offset)+1:])...)
 	}
 	if len(moves) == 0 {
 		clear(s.cuts)
 		return nil
 	}
+	s.noteOffers(moves)
 	if err := s.beginTransaction(); err != nil {
 		return err
 	}

@@ -95,6 +95,8 @@ type source struct {
 	stored, done int64
 	covered      coverage
 	restate      bool // the position must be stored even if the cursor has not moved
+	// offeredRun is named by the last position that was sent, which the upstream may or may not have stored.
+	offeredRun string
 	// The last verification found these missing. Those that are lost were not known to be gaps.
 	missing, lost spans
 

@@ -1,8 +1,15 @@
 package forward_test
 
 import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"net"
 	"net/http"
+	"sync/atomic"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/badlink"
 	"skerry/internal/s3test"
@@ -27,4 +34,68 @@ func TestARestoreOfATopicThatIsNewerThanItsLineageRepeatsNothing(t *testing.T) {
 	box.restore()
 	box.put("events", "later")
 	centre.expect("north.events", "uploaded", "later")
+}
+
+// watchRequests shows each request that comes over the link, before the centre has it.
+func (c centre) watchRequests(see func(key kmsg.Key, request []byte)) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(c.t, err)
+	c.t.Cleanup(func() { listener.Close() })
+	c.link.LeadTo(listener.Addr().String())
+	relay := func(near net.Conn) {
+		defer near.Close()
+		far, err := net.Dial("tcp", c.far)
+		if err != nil {
+			return
+		}
+		defer far.Close()
+		go func() { _, _ = io.Copy(near, far) }()
+		for size := uint32(0); binary.Read(near, binary.BigEndian, &size) == nil; {
+			request := make([]byte, size)
+			if _, err := io.ReadFull(near, request); err != nil {
+				return
+			}
+			see(kmsg.Key(binary.BigEndian.Uint16(request)), request)
+			_, _ = far.Write(append(binary.BigEndian.AppendUint32(nil, size), request...))
+		}
+	}
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			go relay(near)
+		}
+	}()
+}
+
+func TestACommitWithNoAnswerIsRecognizedAfterManyStarts(t *testing.T) {
+	centre := startCentre(t, "")
+	box := centre.startSite("north", events+uncompressed)
+	box.create("events", 1)
+	box.put("events", "first")
+	box.awaitBacklog(0)
+	want := []string{"first"}
+	startWithoutLink := func(values []string) {
+		centre.link.Set(badlink.State{Down: true})
+		for _, value := range values {
+			box.restart()
+			box.put("events", value)
+		}
+		want = append(want, values...)
+	}
+	startWithoutLink(numbered("unanswered ", 3))
+
+	var positioned, stalled atomic.Bool
+	centre.watchRequests(func(key kmsg.Key, request []byte) {
+		if bytes.Contains(request, []byte("upstream_partition")) {
+			positioned.Store(true)
+		}
+		if key == kmsg.EndTxn && positioned.Load() && !stalled.Swap(true) {
+			centre.link.Set(badlink.State{RepliesStalled: true})
+		}
+	})
+	centre.link.Set(badlink.State{})
+	centre.expect("north.events", want...)
+
+	startWithoutLink(numbered("later ", 10))
+	centre.link.Set(badlink.State{})
+	centre.expect("north.events", want...)
 }
