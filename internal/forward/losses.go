@@ -182,6 +182,9 @@ func (s *session) mendLosses(ctx context.Context) error {
 		return err
 	}
 	clear(s.cuts)
+	for _, m := range moves {
+		m.src.setAside = 0 // That record is tried again, since its copy may have been resent and lost with the rest.
+	}
 	s.noteCommitted(moves, 0)
 	signal(s.f.notesDue)
 	return errStartOver

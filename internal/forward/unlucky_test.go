@@ -6,12 +6,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/badlink"
+	"skerry/internal/health"
 	"skerry/internal/s3test"
 )
 
@@ -98,4 +100,21 @@ func TestACommitWithNoAnswerIsRecognizedAfterManyStarts(t *testing.T) {
 	startWithoutLink(numbered("later ", 10))
 	centre.link.Set(badlink.State{})
 	centre.expect("north.events", want...)
+}
+
+func TestARecordThatWasSetAsideAndResentIsInAReplacedTopicToo(t *testing.T) {
+	centre := startCentre(t, "")
+	centre.create("north.events", 1, "max.message.bytes=2000")
+	box, large := centre.startSite("north", events+uncompressed), strings.Repeat("x", 3000)
+	box.create("events", 1)
+	box.put("events", large, "a")
+	box.awaitBacklog(0)
+	centre.alter("north.events", "max.message.bytes", "10000")
+	same(t, box.resend(), health.Resent{Sent: 1})
+
+	_, err := centre.admin().DeleteTopic(t.Context(), "north.events")
+	must(t, err)
+	centre.create("north.events", 1)
+	box.put("events", "b")
+	centre.expect("north.events", large, "a", "b")
 }
