@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -196,9 +198,12 @@ func (e *errand) outdated(ctx context.Context, src *source, group []refusedCopy)
 	for _, c := range group {
 		latest[string(c.record.Key)], from = -1, min(from, c.offset)
 	}
+	// Gaps that have been joined cover records that were sent, so only a copy shows that one was not.
+	aside := sync.OnceValue(func() map[int64]bool { return e.f.setAsideIn(group[0].place, from, math.MaxInt64) })
+	wasSent := func(r protocol.Record) bool { return e.passes(r) && (!gaps.has(r.Offset) || !aside()[r.Offset]) }
 	_, err = eachCommitted(ctx, src.log, from, src.log.Bounds().Stable, e.f.maxRecordBytes(),
 		func(r protocol.Record, whole bool) bool {
-			if _, wanted := latest[string(r.Key)]; wanted && whole && r.Key != nil && e.passes(r) && !gaps.has(r.Offset) {
+			if _, wanted := latest[string(r.Key)]; wanted && whole && r.Key != nil && wasSent(r) {
 				latest[string(r.Key)] = r.Offset
 			}
 			return true

@@ -3,6 +3,7 @@ package forward_test
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/badlink"
@@ -117,4 +119,21 @@ func TestARecordThatWasSetAsideAndResentIsInAReplacedTopicToo(t *testing.T) {
 	centre.create("north.events", 1)
 	box.put("events", "b")
 	centre.expect("north.events", large, "a", "b")
+}
+
+// So many gaps are joined, and then cover records that were sent.
+func TestNoneOfManyCopiesOverwritesANewerValueOfItsKey(t *testing.T) {
+	centre := startCentre(t, "")
+	centre.create("north.events", 1, "cleanup.policy=compact", "max.message.bytes=2000")
+	box := centre.startSite("north", events+uncompressed)
+	box.create("events", 1, "cleanup.policy=compact")
+	const keys = 10
+	for i := range keys {
+		for _, value := range []string{strings.Repeat("old", 1000), "new"} {
+			box.send(&kgo.Record{Topic: "events", Key: fmt.Append(nil, i), Value: []byte(value)})
+		}
+	}
+	box.awaitBacklog(0)
+	centre.alter("north.events", "max.message.bytes", "10000")
+	same(t, box.resend(), health.Resent{Outdated: keys})
 }

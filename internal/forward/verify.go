@@ -237,13 +237,16 @@ func (e *errand) partitionOf(src *source, partitions int32) int32 {
 
 // setAsideAmong returns the offsets, among those that were not found, of which RefusedTopic has a copy.
 func (f *Forwarder) setAsideAmong(route string, src *source, digests []digest) map[int64]bool {
-	aside := map[int64]bool{}
 	if !slices.ContainsFunc(digests, func(d digest) bool { return !d.found }) {
-		return aside
+		return nil
 	}
+	return f.setAsideIn(place{route, src.topic.name, src.partition}, digests[0].offset, digests[len(digests)-1].offset)
+}
+
+func (f *Forwarder) setAsideIn(where place, first, last int64) map[int64]bool {
+	aside := map[int64]bool{}
 	f.eachRefused(func(c refusedCopy) {
-		inRange := digests[0].offset <= c.offset && c.offset <= digests[len(digests)-1].offset
-		if inRange && c.route == route && c.topic == src.topic.name && c.partition == src.partition {
+		if c.place == where && first <= c.offset && c.offset <= last {
 			aside[c.offset] = true
 		}
 	})
