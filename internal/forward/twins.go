@@ -87,7 +87,10 @@ func (s *session) greet(ctx context.Context) error {
 		}
 	}
 	heard.unread = nil
-	if heard.latest.Run == run || known && time.Since(s.twins.greetedAt) < greetingInterval {
+	if !known { // The first answer to a twin is owed until it is stored, and that twin has likely fenced this session.
+		s.twins.greetedAt = time.Time{}
+	}
+	if heard.latest.Run == run || time.Since(s.twins.greetedAt) < greetingInterval {
 		return nil
 	}
 	value, _ := json.Marshal(greeting{positionVersion, run, heard.latest.Run}) // it holds only text and a number

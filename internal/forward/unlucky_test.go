@@ -137,3 +137,14 @@ func TestNoneOfManyCopiesOverwritesANewerValueOfItsKey(t *testing.T) {
 	centre.alter("north.events", "max.message.bytes", "10000")
 	same(t, box.resend(), health.Resent{Outdated: keys})
 }
+
+// The second box fences the first, whose first try to answer its greeting then fails.
+func TestABoxThatJoinsAnIdleTwinIsAnswered(t *testing.T) {
+	centre := startCentre(t, "")
+	first := centre.startSite("north", events)
+	first.create("events", 1)
+	first.put("events", "a")
+	first.awaitBacklog(0)
+	second := centre.startSite("north", events)
+	second.awaitFinding("forward-shared-name", "Another box")
+}
