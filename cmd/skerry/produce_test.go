@@ -107,3 +107,34 @@ func TestProduceGivesUpOnceItsInputIsClosed(t *testing.T) {
 		t.Errorf("produce ended with %v", err)
 	}
 }
+
+// An interruptingReader gives its text in one read, during which the user interrupts.
+type interruptingReader struct {
+	io.Reader
+	interrupt func()
+}
+
+func (r interruptingReader) Read(p []byte) (int, error) {
+	r.interrupt()
+	return r.Reader.Read(p)
+}
+
+// `skerry consume` commits what has left its pipe.
+func TestProduceSendsEveryWholeLineThatItReadBeforeAnInterrupt(t *testing.T) {
+	t.Parallel()
+	p := &pipedProducer{t: t}
+	p.options = server.Options{Config: "[[topic]]\nname = 't'", DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off"}
+	p.startBroker()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	cmd := rootCommand()
+	cmd.SetArgs([]string{"produce", "t", "--broker", p.options.Listen})
+	cmd.SetIn(interruptingReader{strings.NewReader("a\nb\nc\nhalf of a li"), interrupt})
+	cmd.SetErr(io.Discard)
+	if err := cmd.ExecuteContext(ctx); err == nil {
+		t.Error("the interrupt is not reported")
+	}
+	if got := p.consume(); got != "a\nb\nc\n" {
+		t.Errorf("the topic has %q", got)
+	}
+}

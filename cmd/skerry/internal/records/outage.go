@@ -24,13 +24,12 @@ type outageWatch struct {
 
 func (w *outageWatch) interval() time.Duration { return w.timeout / 10 }
 
-// Read takes no input while the broker is stalled. What stays in a pipe is
+// hold keeps input from being taken while the broker is stalled. What stays in a pipe is
 // not committed by `skerry consume`, and so is not lost if this process is killed.
-func (w *outageWatch) Read(p []byte) (int, error) {
+func (w *outageWatch) hold() {
 	for w.stalled.Load() {
 		time.Sleep(min(w.interval(), 50*time.Millisecond))
 	}
-	return w.in.Read(p)
 }
 
 // givesUp returns true once no more input can come, and records have since waited for

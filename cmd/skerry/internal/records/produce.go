@@ -104,16 +104,18 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 		}
 	}()
 	// A read of standard input cannot be interrupted, so it has a goroutine of its own.
-	go func() {
+	source := &input{source: in, reading: reading, hold: watch.hold}
+	go source.handle(func(in io.Reader) {
 		defer stopReading()
-		if err := p.read(watch, s.batchBytes, func(r *kgo.Record, place string) bool {
+		err := p.read(in, s.batchBytes, func(r *kgo.Record, place string) bool {
 			s.send(sending, r, place)
-			return reading.Err() == nil
-		}); err != nil {
+			return s.failure.Load() == nil
+		})
+		if err != nil && !errors.Is(err, reading.Err()) {
 			s.fail(err)
 		}
-	}()
-	<-reading.Done()
+	})
+	source.awaitEnd()
 	err = cmp.Or(ctx.Err(), kafka.Flush(sending))
 	if first := s.failure.Load(); first != nil {
 		err = *first
@@ -219,6 +221,9 @@ func (p Production) read(in io.Reader, batchBytes int, send func(r *kgo.Record, 
 	}
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, 64<<10), limit)
+	lines.Split(func(data []byte, ended bool) (int, []byte, error) {
+		return bufio.ScanLines(data, ended && lines.Err() == nil) // A line that an error has cut short is no record.
+	})
 	number := 1
 	for ; lines.Scan(); number++ {
 		r, err := p.parse(lines.Bytes())
