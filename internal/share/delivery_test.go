@@ -103,7 +103,7 @@ func TestReadCommitted(t *testing.T) {
 			batch, err := n.topics.Topic("t").Rules.Admit(withSequence(batch), 9, time.Now().UnixMilli())
 			must(t, err)
 			n.apply(func(c *storage.Change) { c.Append(n.source(), batch) })
-			n.Scheduled(n.partition(), batch.LastOffset())
+			n.Scheduled(n.partition(), batch)
 		}
 		end := func(epoch int16, commit bool) {
 			n.apply(func(c *storage.Change) {

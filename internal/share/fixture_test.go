@@ -158,7 +158,7 @@ func (n *node) append(batch protocol.Batch) error {
 	now := time.Now().UnixMilli()
 	batch, err := n.topics.Topic("t").Rules.Admit(batch, 9, now)
 	if err == nil && batch.IsScheduled() {
-		err = n.ExpectScheduled(n.partition())
+		err = n.ExpectScheduled(n.partition(), batch)
 	}
 	if err != nil {
 		return err
@@ -168,7 +168,7 @@ func (n *node) append(batch protocol.Batch) error {
 		return err
 	}
 	if batch.IsScheduled() {
-		n.Scheduled(n.partition(), batch.LastOffset())
+		n.Scheduled(n.partition(), batch)
 	}
 	return n.store.Wait(context.Background(), stored.Seq)
 }

@@ -48,6 +48,7 @@ func (l life) rests() bool { return l.restedAt != 0 }
 type lives struct {
 	byID                  map[string]life
 	resting, restingBytes int
+	sleepers              sleepers
 }
 
 func (all *lives) set(id string, l life) {
@@ -84,6 +85,12 @@ func (c *Coordinator) use(id string) error {
 	if before.createdAt != 0 && c.store.Clock().Read().Age(before.createdAt) >= standingAge.Milliseconds() {
 		after.createdAt = 0
 	}
+	return c.wake(id, after)
+}
+
+// wake gives a group a life that does not rest, and serves its queues. It needs the lock.
+func (c *Coordinator) wake(id string, after life) error {
+	before := c.lives.byID[id]
 	var woken []replacement
 	if before.rests() {
 		for _, q := range c.restingQueues(id) {
@@ -228,6 +235,9 @@ func (c *Coordinator) rest(id string) error {
 		c.groups[id] = map[Partition]*queue{} // a map never shrinks
 		c.lives.set(id, l)
 		c.members.Forget(id)
+		for _, q := range queues {
+			delete(c.lives.sleepers, q.TopicID)
+		}
 	}
 	return err
 }
@@ -237,6 +247,7 @@ func (c *Coordinator) rest(id string) error {
 func (c *Coordinator) age(ctx context.Context) {
 	var expired []string
 	_ = c.locked(func(time.Time) error {
+		c.lives.sleepers = nil // settings and room may have changed
 		for id := range c.groupsInUse() {
 			if c.groups[id] != nil {
 				_ = c.use(id)

@@ -16,6 +16,7 @@ import (
 	"skerry/internal/memory"
 	"skerry/internal/share/window"
 	"skerry/internal/vfs/memdisk"
+	"skerry/protocol"
 	"skerry/storage"
 )
 
@@ -182,4 +183,70 @@ func TestAGroupOfTheFirstFormatIsStanding(t *testing.T) {
 	l, err := decodeLife(kbin.AppendInt16(nil, 1))
 	must(t, err)
 	want(t, "its life", l, life{})
+}
+
+func TestADelayedRecordOutlivesRetentionThoughItsGroupRested(t *testing.T) {
+	for _, standing := range []bool{false, true} {
+		for _, restart := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				n := bootSmallQueue(t)
+				n.setTopic("t", "retention.ms=1000")
+				if standing {
+					n.configure("share.delivery.count.limit=3")
+					for i := range 40 { // They are left behind on the same topic, and must not crowd it out.
+						must(t, n.AlterOffsets(t.Context(), "left-"+strconv.Itoa(i), map[Partition]int64{n.partition(): 0}))
+					}
+				}
+				n.mu.Lock()
+				err := n.rest("g")
+				n.mu.Unlock()
+				must(t, err)
+				n.churn("other-", 40, 1)
+				if restart {
+					n = n.rebootSmall()
+					n.Close() // so that the crash comes before the copy
+				}
+				n.produce("brief skerry-ttl=1s")
+				want(t, "it rests on after a record that only expires", n.rests("g"), true)
+				if n.produce("job skerry-delay=3h"); restart {
+					n = n.rebootSmall()
+				}
+				n.churn("more-", 40, 1)
+				time.Sleep(90 * time.Minute)
+				want(t, "retention has run", n.source().Bounds().Start, 2)
+				want(t, "delivered", n.worker("w").take(2*time.Hour), "job")
+			})
+		}
+	}
+}
+
+func TestAGroupThatRestsDuringAnAppendIsWoken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootSmallQueue(t)
+		now := time.Now().UnixMilli()
+		batch, err := n.topics.Topic("t").Rules.Admit(protocol.NewBatch(now, record("job skerry-delay=3h")), 9, now)
+		must(t, err)
+		must(t, n.ExpectScheduled(n.partition(), batch))
+		n.churn("other-", 40, 1)
+		want(t, "it rests", n.rests("g"), true)
+		stored, err := n.source().Append(batch, now)
+		must(t, err)
+		n.Scheduled(n.partition(), batch)
+		must(t, n.store.Wait(t.Context(), stored.Seq))
+		time.Sleep(time.Second)
+		want(t, "delayed", n.queueStatus().Delayed, 1)
+	})
+}
+
+func TestADelayedRecordWakesNoCrowdThatWasLeftBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootSmallQueue(t)
+		for i := range 40 {
+			must(t, n.AlterOffsets(t.Context(), "left-"+strconv.Itoa(i), map[Partition]int64{n.partition(): 0}))
+		}
+		n.churn("other-", 40, 1)
+		n.produce("job skerry-delay=3h")
+		n.churn("more-", 40, 1)
+		want(t, "the groups that cannot make room", n.Usage()[0].Held, 0)
+	})
 }

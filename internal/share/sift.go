@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"skerry/internal/settings"
 	"skerry/internal/share/delays"
 	"skerry/internal/share/window"
@@ -15,7 +17,14 @@ import (
 // ExpectScheduled must come before a partition is given a batch with delayed or expiring
 // records. It gives its queues their shelves, by which a restart knows to look for such
 // records, and storage never keeps the batch without what it was given earlier.
-func (c *Coordinator) ExpectScheduled(p Partition) error {
+func (c *Coordinator) ExpectScheduled(p Partition, batch protocol.Batch) error {
+	if err := c.wakeFor(p, batch, func() {}); err != nil {
+		return kerr.KafkaStorageError // the coordinator's own codes mean nothing to a producer
+	}
+	return c.ensureShelves(p)
+}
+
+func (c *Coordinator) ensureShelves(p Partition) error {
 	c.mu.LockAtOnce()
 	queues := slices.Clone(c.readers[p])
 	c.mu.Unlock()
@@ -28,10 +37,24 @@ func (c *Coordinator) ExpectScheduled(p Partition) error {
 }
 
 // Scheduled says that a partition has been given a batch with delayed or expiring
-// records, up to an offset. Its queues then copy the delayed ones, whether or not anyone consumes.
-func (c *Coordinator) Scheduled(p Partition, last int64) {
+// records. Its queues then copy the delayed ones, whether or not anyone consumes.
+func (c *Coordinator) Scheduled(p Partition, batch protocol.Batch) {
 	c.mu.LockAtOnce()
-	defer c.mu.Unlock()
+	c.siftUpTo(p, batch.LastOffset())
+	c.mu.Unlock()
+	// A group may have gone to rest since ExpectScheduled. If storage refuses now, the next such batch wakes it.
+	late := false
+	_ = c.wakeFor(p, batch, func() {
+		late = true
+		c.siftUpTo(p, batch.LastOffset())
+	})
+	if late {
+		_ = c.ensureShelves(p)
+	}
+}
+
+// siftUpTo also keeps the partition's queues from resting. It needs the lock.
+func (c *Coordinator) siftUpTo(p Partition, last int64) {
 	for _, q := range c.readers[p] {
 		q.mu.LockAtOnce()
 		q.siftTo = max(q.siftTo, last+1)

@@ -126,7 +126,7 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 		batch, result.Err = s.admit(topic)
 	}
 	if result.Err == nil && batch.IsScheduled() {
-		result.Err = s.Shares.ExpectScheduled(share.Partition{TopicID: topic.ID, Index: result.Partition})
+		result.Err = s.Shares.ExpectScheduled(share.Partition{TopicID: topic.ID, Index: result.Partition}, batch)
 	}
 	switch {
 	case result.Err != nil:
@@ -152,7 +152,7 @@ func (s *session) producePartition(topic *catalog.Topic, missing error) protocol
 		s.traffic.produced(batch)
 	}
 	if batch.IsScheduled() && !stored.Duplicate {
-		s.Shares.Scheduled(share.Partition{TopicID: topic.ID, Index: result.Partition}, batch.LastOffset())
+		s.Shares.Scheduled(share.Partition{TopicID: topic.ID, Index: result.Partition}, batch)
 	}
 	if topic.Async {
 		p.async = true
