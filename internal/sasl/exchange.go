@@ -128,7 +128,9 @@ func (e *Exchange) final(message string) (string, error) {
 	if !valid {
 		answer, valid = e.finalWithRepeatedNonce(message)
 	}
-	return answer, verdict(e.exists, valid)
+	// The client may have waited while its user was deleted, or given another password.
+	current, exists := e.verifier.lookup(e.User, e.mechanism)
+	return answer, verdict(e.exists && exists, hmac.Equal(current.storedKey, e.credential.storedKey) && valid)
 }
 
 // finalWithRepeatedNonce serves librdkafka before 2.6.1, and so the kcat of most

@@ -125,3 +125,14 @@ func TestPasswordsAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 }
+
+func TestALoginFailsIfItsCredentialHasBeenReplacedMeanwhile(t *testing.T) {
+	current := pencil
+	e := NewVerifier(func(string, Mechanism) (Credential, bool) { return current, true }).Begin(SCRAM256, "host")
+	first, _ := e.Step(t.Context(), "n,,n=user,r=mine")
+	current, _ = Derive(SCRAM256, "pen", pencil.Salt, MinIterations)
+	agreed, _, _ := strings.Cut(first[len("r="):], ",")
+	if _, err := e.Step(t.Context(), prove("pencil", first, agreed)); e.Done || !errors.Is(err, ErrWrongPassword) {
+		t.Errorf("the old password gave %v", err)
+	}
+}
