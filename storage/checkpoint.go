@@ -139,10 +139,15 @@ func (s *Store) cut() {
 // checkpoint puts everything so far into the segments' files, and then frees the
 // journal. It does I/O, on one goroutine at a time. A clean one is the last.
 func (s *Store) checkpoint(clean bool) error {
-	if !s.booted {
-		return s.firstCheckpoint(clean)
+	first, write := !s.booted, s.writeCheckpoint
+	if first {
+		write = s.firstCheckpoint
 	}
-	return s.writeCheckpoint(clean)
+	err := write(clean)
+	if err == nil && (first || clean) {
+		s.writeWitness()
+	}
+	return err
 }
 
 func (s *Store) writeCheckpoint(clean bool) error {

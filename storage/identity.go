@@ -26,7 +26,10 @@ const (
 
 // TopLevelNames lists what a Store keeps at the top of its directory.
 func TopLevelNames() []string {
-	return []string{identityFile, identityCopy, damagedDir, reserve.File, reserve.LastFile, logsDir, checkpoint.Dir, path.Dir(journal.Names()[0])}
+	return []string{
+		identityFile, identityCopy, witnessFile, damagedDir, reserve.File, reserve.LastFile, logsDir, checkpoint.Dir,
+		path.Dir(journal.Names()[0]),
+	}
 }
 
 // identity is written last of all when a data directory is made. Only its format ever changes.

@@ -99,6 +99,38 @@ func TestCheckpointsFromAnOldBackupAreNotBelieved(t *testing.T) {
 	})
 }
 
+func TestAnOldJournalWithItsCheckpointsIsNotBelieved(t *testing.T) {
+	for _, clean := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			disk := memdisk.New(1)
+			s := open(t, tiny(disk))
+			id := create(t, s, LogConfig{}).ID()
+			ok(t, s.Close())
+			restore, oldJournal := backUpCheckpoints(t, disk), map[string][]byte{}
+			for _, name := range journal.Names() {
+				oldJournal[name] = must(disk.ReadFile(name))
+			}
+			s = open(t, tiny(disk))
+			batches := alike("ours", 10)
+			write(t, s.Log(id), batches...)
+			if ok(t, s.checkpointNow()); clean {
+				ok(t, s.Close())
+			}
+			synctest.Wait()
+			disk = disk.Reboot()
+			_ = s.Close()
+			restore(disk)
+			for name, data := range oldJournal {
+				ok(t, disk.WriteFile(name, data))
+			}
+			s = open(t, tiny(disk))
+			if wantSurvivors(t, s.Log(id), batches); s.Ledger().Losses == 0 {
+				t.Error("the ledger says nothing")
+			}
+		})
+	}
+}
+
 // The journal has gone round, and ends at or just past the old head. So its records are in order from there.
 func TestAnOldCheckpointOfTheSameRunIsNotBelieved(t *testing.T) {
 	t.Run("at the head", func(t *testing.T) { lapOldCheckpoint(t, 10) })

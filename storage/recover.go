@@ -61,6 +61,11 @@ func (s *Store) recover(tailBytes int64, noCheckpoint error) (err error) {
 	if err := s.catchUp(state, noCheckpoint); err != nil {
 		return err
 	}
+	if !s.damage.salvaged {
+		if err := s.checkWitness(s.journal.Head()); err != nil {
+			return err
+		}
+	}
 	s.Clock().Resume(s.clock.saved, s.clock.lastStamp, s.log)
 	s.noteFlawedFiles(noCheckpoint == nil)
 	s.durable.Store(s.journal.Head().Seq)
