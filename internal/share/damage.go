@@ -20,7 +20,8 @@ func (c *Coordinator) alignShelves(s *state) error {
 			continue
 		}
 		if c.store.Log(id) == nil {
-			if err := c.applyNow(func(change *storage.Change) { change.Create(id, shelfConfig) }); err != nil {
+			// The queue configures it when it resumes.
+			if err := c.applyNow(func(change *storage.Change) { change.Create(id, storage.LogConfig{}) }); err != nil {
 				return err
 			}
 		}

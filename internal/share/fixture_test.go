@@ -46,6 +46,7 @@ func bootWith(t *testing.T, disk *memdisk.Disk, o storage.Options, broker ...str
 	log := slog.New(slog.DiscardHandler)
 	parsed, err := settings.ParseBroker(values(broker))
 	must(t, err)
+	parsed.Tiered = o.Remote != nil
 	store, err := storage.Open(o)
 	must(t, err)
 	defer store.PauseRetention()()

@@ -11,8 +11,12 @@ import (
 	"skerry/storage"
 )
 
-// shelfConfig keeps all until it is trimmed, which frees whole segments.
-var shelfConfig = storage.LogConfig{SegmentBytes: 16 << 20}
+// shelfConfig keeps all until it is trimmed, which frees whole segments. The shelves hold
+// copies of the topic's records, so they are uploaded only if the topic is.
+func (q *queue) shelfConfig() storage.LogConfig {
+	topic := q.c.topics.Topic(q.topic)
+	return storage.LogConfig{SegmentBytes: 16 << 20, LocalOnly: topic == nil || topic.Log.LocalOnly}
+}
 
 // resumeShelves ends recovery. A queue that has shelves may have delayed records yet to copy.
 func (q *queue) resumeShelves() error {
@@ -24,7 +28,7 @@ func (q *queue) resumeShelves() error {
 		if shelf == nil {
 			return fmt.Errorf("its delayed records are in log %d, which the data directory does not have", id)
 		}
-		shelf.Configure(shelfConfig)
+		shelf.Configure(q.shelfConfig())
 		if q.log != nil {
 			q.siftTo = q.log.Bounds().End
 		}
@@ -39,6 +43,9 @@ func (q *queue) shelve(ctx context.Context, shelf uint8, pages []delays.Page, in
 		return err
 	}
 	seq, err := q.update(func(s *state, change *storage.Change) error {
+		for _, id := range s.shelves[delays.Fresh:] {
+			q.c.store.Log(id).Configure(q.shelfConfig()) // The topic's settings may have changed.
+		}
 		for _, page := range pages {
 			change.Append(q.c.store.Log(s.shelves[shelf]), protocol.NewBatch(q.c.store.Clock().Now(), page...))
 		}
@@ -62,7 +69,7 @@ func (q *queue) ensureShelves() error {
 		}
 		for _, shelf := range []uint8{delays.Fresh, delays.Merged} {
 			s.shelves[shelf] = storage.LogID(q.c.store.NewID())
-			change.Create(s.shelves[shelf], shelfConfig)
+			change.Create(s.shelves[shelf], q.shelfConfig())
 		}
 		return nil
 	})
