@@ -9,6 +9,7 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/datadir"
+	"skerry/internal/health"
 	"skerry/storage"
 	"skerry/tiering"
 )
@@ -26,13 +27,17 @@ type Restored struct {
 	HistoryBytes int64 `json:"history_bytes"`
 	// AbortedTransactions were open at the last upload.
 	AbortedTransactions int `json:"aborted_transactions"`
-	// UntieredTopics come back empty, because they were not uploaded.
+	// UnpublishedBytes are in the bucket, but of no use: their manifest never came, or has been deleted.
+	UnpublishedBytes int64 `json:"unpublished_bytes,omitempty"`
+	// UntieredTopics have only the records that had left the old box's disk, because their uploads were off.
 	UntieredTopics []string `json:"untiered_topics,omitempty"`
 	// Reconstructed lists the partitions whose state the bucket lacked, so that it was worked out from their records.
 	Reconstructed []Reconstructed `json:"reconstructed,omitempty"`
 	// DryRun means that nothing was kept. Alive then means that a real restore would have to be forced.
 	DryRun bool `json:"dry_run,omitempty"`
 	Alive  bool `json:"alive,omitempty"`
+	// Gaps are what a dry run has found the bucket to have lost. After a real restore, the broker's scrub finds them.
+	Gaps []health.Unproven `json:"gaps,omitempty"`
 }
 
 // Sites lists the sites that the configured bucket holds, for [Restore] to choose from.
@@ -136,6 +141,10 @@ func (b *Broker) rehearse(ctx context.Context, progress func(string)) (*Restored
 		return nil, err
 	}
 	restored, err := b.restore(ctx, claim, progress)
+	if err == nil {
+		progress("Checking that the bucket has every object")
+		restored.Gaps, err = b.tier.Inspect(ctx)
+	}
 	if err = errors.Join(err, b.Close()); err != nil {
 		return nil, err
 	}
@@ -177,6 +186,7 @@ func (b *Broker) restore(ctx context.Context, claim *tiering.Claim, progress fun
 		return nil, err
 	}
 	restored := &Restored{Site: claim.Site, ClusterID: claim.Origin.ClusterID, DataDir: b.cfg.DataDir, Reaches: claim.Reaches}
+	restored.UnpublishedBytes = claim.UnpublishedBytes
 	if err := b.recallOtherLogs(ctx, restored.count(b.catalog)); err != nil {
 		return nil, err
 	}

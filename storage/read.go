@@ -43,13 +43,18 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 	case offset < l.start || offset > l.next():
 		return read, 0, errOutOfRange
 	}
-	seg := l.segmentAt(offset)
-	if seg == nil || offset >= limit.Offset {
+	if offset >= min(limit.Offset, l.highWatermark) {
 		l.markEnd(l.active())
 		return read, 0, nil
 	}
 	if read.More = true; maxBytes <= 0 && !atLeastOne {
 		return read, 0, nil
+	}
+	seg := l.segmentAt(offset)
+	if seg == nil {
+		read.Records, next = l.lendGap(offset, limit.Offset)
+		read.More = next < limit.Offset
+		return read, next, nil
 	}
 	seg.retain()
 	records := Records{segment: seg}
@@ -98,6 +103,16 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, limit transactio
 	read.Records = records
 	read.More = to < end || next < limit.Offset
 	return read, next, nil
+}
+
+// lendGap returns an empty batch for offsets at the log's end that have no records, and the offset after it.
+// Without one, a consumer would wait there for the next record, and never see that it has caught up.
+func (l *Log) lendGap(from, to int64) (_ Records, next int64) {
+	gap := protocol.NewGap(from, to-1, 0)
+	gap.Stamp(from, l.epochAt(gap.LastOffset()))
+	l.active().retain()
+	l.store.tier.lent += cap(gap)
+	return Records{segment: l.active(), to: int64(len(gap)), held: &download{data: gap}}, gap.LastOffset() + 1
 }
 
 // segmentAt returns the segment with the first durable batch that ends after offset, or nil.

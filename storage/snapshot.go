@@ -40,7 +40,7 @@ type LogImage struct {
 	// State has its bounds, epochs and open transactions. In format 1 it also had the producers.
 	State     []byte
 	Producers []ProducerPage
-	// Segments are in order. A log that is not tiered has none, and starts at its end.
+	// Segments are in order. A log that is not tiered has only those that have left the disk.
 	Segments []SegmentImage
 	// From is the base offset below which segments are left out, as they have not changed.
 	From int64
@@ -124,11 +124,12 @@ func (s *Store) freeze(complete bool) (snap *Snapshot, later map[int][]frozenSeg
 			snap.Deleted = append(snap.Deleted, l.id)
 			continue
 		}
-		image, segments := l.bareImage(), l.segments
-		switch first := l.firstUnsent(); {
-		case !l.tiered():
-			segments = nil
-		case first > 0 && !snap.Complete:
+		segments := l.segments
+		if !l.tiered() {
+			segments = l.onlyRemote()
+		}
+		image := l.bareImage(segments)
+		if first := l.firstUnsent(); first > 0 && l.tiered() && !snap.Complete {
 			image.From, segments = segments[first].base, segments[first:]
 		}
 		// A frozen segment is larger than its image, and thousands of short logs would each keep one.
@@ -142,14 +143,16 @@ func (s *Store) freeze(complete bool) (snap *Snapshot, later map[int][]frozenSeg
 	return snap, later
 }
 
-// bareImage is the log's image without its segments.
-func (l *Log) bareImage() LogImage {
+// bareImage is the log's image, still without the segments that it is going to have.
+func (l *Log) bareImage(segments []*segment) LogImage {
 	image := LogImage{ID: l.id, Internal: l.config.Internal}
 	shadow := Log{store: l.store, id: l.id, start: l.next(), epochs: l.epochs}
 	shadow.segments = []*segment{l.newSegment(l.next(), 0)}
 	if l.tiered() {
 		shadow.start, shadow.cleanedTo, image.end = l.start, l.cleanedTo, l.next()
 		shadow.open = l.open.Shifted(func(offset int64) int64 { return l.segments[max(l.indexAfter(offset)-1, 0)].origin })
+	} else if len(segments) > 0 {
+		shadow.start = max(l.start, segments[0].base)
 	}
 	image.State = slices.Clone(shadow.appendState(make([]byte, 0, usualStateBytes)))
 	l.producers.Pack()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"skerry/internal/health"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/tier"
@@ -70,6 +71,8 @@ type Claim struct {
 	Origin storage.Origin
 	// Reaches is the time of the state that it will have.
 	Reaches time.Time
+	// UnpublishedBytes were uploaded for a manifest after the newest, which never came or has been deleted.
+	UnpublishedBytes int64
 
 	claim *tier.Claim
 }
@@ -84,11 +87,17 @@ func (t *Tier) Rehearse(ctx context.Context, site string) (*Claim, error) {
 	return claimOf(t.rounds.Rehearse(ctx, site))
 }
 
+// Inspect follows a rehearsal, and returns the records that the bucket has lost. It only lists and reads.
+func (t *Tier) Inspect(ctx context.Context) ([]health.Unproven, error) {
+	gaps, err := t.rounds.Inspect(ctx)
+	return t.locate(gaps), err
+}
+
 func claimOf(c *tier.Claim, err error) (*Claim, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Claim{Site: c.Site, Origin: c.Origin, Reaches: c.Reaches, claim: c}, nil
+	return &Claim{Site: c.Site, Origin: c.Origin, Reaches: c.Reaches, UnpublishedBytes: c.UnpublishedBytes, claim: c}, nil
 }
 
 // Incomplete lists, after Restore, the logs that the bucket did not describe in full.

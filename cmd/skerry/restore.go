@@ -108,13 +108,21 @@ func rehearse(cmd *cobra.Command, options server.Options, how server.RestoreOpti
 	if err != nil {
 		return err
 	}
-	return display.Result(cmd.OutOrStdout(), asJSON, restored, func(p *display.Page) {
+	err = display.Result(cmd.OutOrStdout(), asJSON, restored, func(p *display.Page) {
 		describeRestored(p, restored)
 		p.Line("This was a dry run: nothing was kept, and no box was fenced.")
 		if restored.Alive {
 			p.Line("The site's box seems to be alive, so a real restore would need --force.")
 		}
+		if len(restored.Gaps) > 0 {
+			p.Line("The bucket has lost these records, so a restore would not bring them back.")
+			listUnproven(p, restored.Gaps)
+		}
 	})
+	if err == nil && len(restored.Gaps) > 0 {
+		return errUnproven
+	}
+	return err
 }
 
 func listSites(cmd *cobra.Command, options server.Options, asJSON bool) error {
@@ -149,11 +157,16 @@ func describeRestored(p *display.Page, r *server.Restored) {
 	p.Line("%s the site %s into %s: %s, %s, and %s of records, which the broker serves from the bucket.",
 		restored, r.Site, r.DataDir, display.Count(r.Topics, "topic"), display.Count(r.Partitions, "partition"), health.Bytes(r.HistoryBytes))
 	p.Line("The data reaches up to %s. Whatever the old box took after that %s lost.", timeAndAge(r.Reaches), is)
+	if r.UnpublishedBytes > 0 {
+		p.Line("The bucket has %s more that no manifest names: an upload was under way, or its manifest has been deleted.",
+			health.Bytes(r.UnpublishedBytes))
+	}
 	if r.AbortedTransactions > 0 {
 		p.Line("%s %s.", aborted, display.Count(r.AbortedTransactions, "open transaction"))
 	}
 	if len(r.UntieredTopics) > 0 {
-		p.Line("These topics are empty, because remote.storage.enable is false: %s.", strings.Join(r.UntieredTopics, ", "))
+		p.Line("These topics are empty but for what had left the old box's disk, because their uploads are off: %s.",
+			strings.Join(r.UntieredTopics, ", "))
 	}
 	if len(r.Reconstructed) > 0 {
 		p.Line("The bucket lacked the state of these partitions, so it was worked out from their records. " +

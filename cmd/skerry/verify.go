@@ -86,15 +86,19 @@ func describeVerdict(p *display.Page, part, sent string, v *health.Verdict) {
 		return
 	}
 	p.Line("%s: the broker cannot vouch for these. `skerry doctor` says what to do.", part)
+	listUnproven(p, v.Unproven)
+	if v.Omitted > 0 {
+		p.Line("There are %d more.", v.Omitted)
+	}
+}
+
+func listUnproven(p *display.Page, ranges []health.Unproven) {
 	p.Row("TOPIC", "PARTITION", "OFFSETS", "REASON")
-	for _, u := range v.Unproven {
+	for _, u := range ranges {
 		if u.Topic == "" {
 			p.Row("", "", "", u.Reason)
 		} else {
 			p.Row(u.Topic, u.Partition, fmt.Sprintf("%d-%d", u.FirstOffset, u.LastOffset), u.Reason)
 		}
-	}
-	if v.Omitted > 0 {
-		p.Line("There are %d more.", v.Omitted)
 	}
 }

@@ -102,7 +102,8 @@ func stalledUpload(f *Facts) []Finding {
 	case t.Stranded:
 		finding.Rule, finding.Severity, finding.What = strandedRule, Critical, strandedWhat
 		finding.Advice = "Give [tiering] the endpoint, bucket and prefix that it had, and restart the broker. " +
-			"To move to another bucket, copy the whole prefix there first."
+			"To move to another bucket, copy the whole prefix there first. " +
+			"If the objects are gone for good, `skerry accept-gaps` gives up what has left the disk, and uploads go on."
 	case t.Problem != "" && t.ReadOnly:
 		finding.Rule, finding.What = "bucket-unreadable", "The site's bucket cannot be followed"
 		finding.Advice = "Mend the cause above. The broker keeps trying."

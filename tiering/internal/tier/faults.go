@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"skerry/storage"
 	"skerry/tiering/internal/audit"
 	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/writer"
 )
 
 // Gap is offsets of a log that the bucket cannot give back.
@@ -201,7 +203,9 @@ func (t *Tier) AcceptGaps(
 		return nil, errors.New("a read-only broker changes nothing in the bucket: run this on the site's own broker")
 	}
 	// Only the prefix's owner may give up records, and only those that are still lost.
-	if err := t.Sync(ctx, now); err != nil {
+	if err := t.Sync(ctx, now); errors.Is(err, writer.ErrStranded) {
+		return t.giveUpRemote(ctx, now, chosen)
+	} else if err != nil {
 		return nil, err
 	}
 	if err := t.scrub(ctx, now); err != nil {
@@ -222,6 +226,21 @@ func (t *Tier) AcceptGaps(
 		return nil, nil
 	}
 	return accepted, t.scrub(ctx, now)
+}
+
+// giveUpRemote is AcceptGaps for a prefix that has lost its manifests. Uploads go on once no log needs it.
+func (t *Tier) giveUpRemote(ctx context.Context, now time.Time, chosen func(storage.LogID) bool) ([]Gap, error) {
+	lost, err := t.store.GiveUpRemote(ctx, chosen)
+	var accepted []Gap
+	for _, id := range slices.Sorted(maps.Keys(lost)) {
+		for _, offsets := range lost[id] {
+			accepted = append(accepted, Gap{Log: id, OffsetRange: offsets, Reason: "the bucket had lost its manifests"})
+		}
+	}
+	if err != nil || t.store.HasRemote() {
+		return accepted, err
+	}
+	return accepted, t.Sync(ctx, now)
 }
 
 // shed lets the disk give up what is beyond its bounds, once a listing has shown that the bucket

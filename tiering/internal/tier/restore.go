@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"skerry/storage"
+	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/writer"
 )
@@ -14,6 +16,9 @@ type Claim struct {
 	Site    string
 	Origin  storage.Origin
 	Reaches time.Time
+
+	// UnpublishedBytes were uploaded for a manifest after the newest, which never came or has been deleted.
+	UnpublishedBytes int64
 
 	// Incomplete is set by Restore. It lists the logs that the manifest did not describe in full.
 	Incomplete []storage.LogID
@@ -44,7 +49,25 @@ func (t *Tier) claim(ctx context.Context, site string, take claimer) (*Claim, er
 		return nil, err
 	}
 	t.reader.Show(options.Prefix, m)
-	return &Claim{Site: site, Origin: storage.Origin{ClusterID: m.ClusterID, Boot: m.Boot}, Reaches: time.UnixMilli(m.Reaches), manifest: m}, nil
+	c := &Claim{Site: site, Origin: storage.Origin{ClusterID: m.ClusterID, Boot: m.Boot}, manifest: m}
+	c.Reaches = time.UnixMilli(m.Reaches)
+	// The claim's own manifest has no objects, so those from its number on are the old box's.
+	later, err := bucket.Within(t.bucket, options.Prefix).List(ctx, extent.ObjectsFolder, extent.Object{Manifest: m.Number}.Prefix(0))
+	for _, object := range later {
+		c.UnpublishedBytes += object.Size
+	}
+	return c, err
+}
+
+// Inspect scrubs a site's prefix for a store that a rehearsal has restored, and returns what the bucket has lost.
+func (t *Tier) Inspect(ctx context.Context) ([]Gap, error) {
+	a := t.newAuditor()
+	m, err := a.Whole(ctx, 1)
+	if m == nil {
+		return nil, err
+	}
+	faults, err := a.Scrub(ctx, m, nil)
+	return t.gapsOf(faults), err
 }
 
 // Restore gives the site's logs to a new store, and downloads the broker's own.
