@@ -104,6 +104,12 @@ func (w *Writer) accept(m *manifest.Manifest) {
 func (w *Writer) load(ctx context.Context, now time.Time) error {
 	w.abandon()
 	numbers, err := manifest.List(ctx, w.site, 1)
+	if err == nil && w.head != nil && slices.Max(append(numbers, 0)) < w.head.Number {
+		w.id = w.Random() // Numbers may be used again, and the keys of objects must not be.
+		if err = w.Republish(ctx); err == nil {
+			numbers, err = manifest.List(ctx, w.site, 1)
+		}
+	}
 	m := &manifest.Manifest{}
 	if err == nil && len(numbers) > 0 {
 		m, err = manifest.Load(ctx, w.site, slices.Max(numbers), w.head)
