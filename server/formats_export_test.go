@@ -1,9 +1,18 @@
 package server
 
-import "skerry/internal/clock"
+import (
+	"skerry/internal/clock"
+	"skerry/internal/health"
+)
 
 // Clock is the broker's.
 func (b *Broker) Clock() *clock.Clock { return b.store.Clock() }
+
+// NoteLoss stores a loss in the ledger.
+func (b *Broker) NoteLoss() {
+	b.losses.Add(health.LossKey{Kind: health.DeletedUnsent, Subject: "1", Brokers: "centre:9092", Topic: "alarms"}, 3)
+	b.losses.SaveNew()
+}
 
 // ListenerAddr is the address of a listener, by its place in the configuration.
 func (b *Broker) ListenerAddr(i int) string { return b.ports.kafka[i].socket.Addr().String() }

@@ -115,6 +115,7 @@ func (s *story) prepare() {
 			s.send(damaged, r)
 		}
 	}
+	s.broker.NoteLoss()
 	s.producer = s.newProducerID()
 	s.send("alarms", record("the first alarm", "level", "high"))
 	s.awaitForwarding()

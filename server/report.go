@@ -16,7 +16,7 @@ import (
 // addSections fills in what the monitor does not read for itself. It does not block.
 func (b *Broker) addSections(r *health.Report) {
 	r.Disk.Room, r.Clock, r.Damage = b.roomReport(), b.clockReport(), b.damageReport()
-	r.Disk.Volatile = b.dir.Volatile
+	r.Disk.Volatile, r.Losses = b.dir.Volatile, b.losses.Recent()
 	r.Forwarding, r.Security = b.forwarder.Status(), b.securityReport()
 	r.Access = accessReport(b.cfg.Access.On, b.acls.Status(), b.handlers.Quotas.Status())
 	r.Refusals, r.NearLimits = b.handlers.Refusals.Recent(), b.handlers.NearLimits()

@@ -15,6 +15,7 @@ import (
 	"skerry/internal/config"
 	"skerry/internal/datadir"
 	"skerry/internal/forward"
+	"skerry/internal/loss"
 	"skerry/internal/memory"
 	"skerry/internal/uplink"
 	"skerry/server/internal/api"
@@ -41,6 +42,7 @@ type Broker struct {
 	ports        ports
 	store        *storage.Store
 	catalog      *catalog.Catalog
+	losses       *loss.Ledger
 	forwarder    *forward.Forwarder
 	handlers     api.Broker // with the coordinators
 	acls         *authorizer.Authorizer

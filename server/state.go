@@ -7,6 +7,8 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/datadir"
 	"skerry/internal/group"
+	"skerry/internal/health"
+	"skerry/internal/loss"
 	"skerry/internal/share"
 	"skerry/internal/txn"
 	"skerry/storage"
@@ -55,19 +57,27 @@ func (b *Broker) openStore(options storage.Options) (err error) {
 	return b.dir.Blame(err)
 }
 
-// logDropped is called only once retention runs, and so after openCatalog.
+// logDropped is called only once retention runs, and so after openLosses.
 func (b *Broker) logDropped(d storage.Dropped) {
 	places := map[storage.LogID]catalog.Place{d.Log: {}}
 	b.catalog.Locate(places)
 	if place := places[d.Log]; place.Topic != "" {
 		b.log.Warn("dropped the oldest records to make room on the disk",
 			"topic", place.Topic, "partition", place.Partition, "first_offset", d.From, "last_offset", d.To-1, "bytes", d.Bytes)
+		b.losses.Add(health.LossKey{Kind: health.DroppedForRoom, Topic: place.Topic}, d.To-d.From)
 	}
 }
 
 func (b *Broker) openCatalog() (err error) {
 	if b.catalog, err = catalog.Open(b.store, b.cfg.Kafka, b.log); err == nil && b.store.Ledger().CatalogInDoubt {
 		b.log.Error("changes to topics, settings, users and ACLs may have been lost to damage, so retention and compaction are paused: see `skerry doctor`")
+	}
+	return err
+}
+
+func (b *Broker) openLosses() (err error) {
+	if b.losses, err = loss.Open(b.catalog, b.store.Clock(), b.log); err == nil {
+		b.onStop(b.losses.Close)
 	}
 	return err
 }
@@ -83,7 +93,10 @@ func (b *Broker) openCoordinators() (err error) {
 		return err
 	}
 	b.onStop(h.Transactions.Close)
-	h.Shares, err = share.Open(share.Options{Store: b.store, Topics: b.catalog, Names: h.Groups, Log: b.log, Now: time.Now, Deadlines: b.store.Clock().ForDeadlines})
+	h.Shares, err = share.Open(share.Options{
+		Store: b.store, Topics: b.catalog, Names: h.Groups, Log: b.log, Now: time.Now, Deadlines: b.store.Clock().ForDeadlines,
+		OnLost: func(group string, records int64) { b.losses.Add(health.QueueLoss(group), records) },
+	})
 	if err != nil {
 		return err
 	}

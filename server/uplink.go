@@ -67,6 +67,7 @@ func (b *Broker) startForwarding() (err error) {
 	}
 	b.forwarder, err = forward.Open(forward.Options{
 		Site: b.site(), Store: b.store, Catalog: b.catalog, Uplink: b.uplink, Log: b.log, Report: b.reportForFleet,
+		Losses: b.losses,
 	})
 	if err != nil {
 		return err

@@ -25,9 +25,10 @@ const (
 	Quotas        Kind = "quota"
 	GroupSettings Kind = "group"
 	Forwarded     Kind = "forwarded"
+	Losses        Kind = "loss"
 )
 
-var kinds = []Kind{Users, ACLs, Quotas, GroupSettings, Forwarded}
+var kinds = []Kind{Users, ACLs, Quotas, GroupSettings, Forwarded, Losses}
 
 func kindOf(key string) (kind Kind, name string, ok bool) {
 	prefix, name, found := strings.Cut(key, "/")

@@ -121,6 +121,7 @@ func (s *session) noteCommitted(moves []move, deletions int) {
 		m.src.stored, m.src.done = m.to.Offset, m.to.Offset
 		s.f.history.confirm(m.src.lineage, m.to.Offset)
 		s.keepUnsent(m.src)
+		s.retractAbandoned(m.src)
 	}
 	s.committedAt, s.deleted = time.Now(), s.deleted[deletions:]
 	s.tally.sent, s.unconfirmed = s.tally.sent+s.unconfirmed, 0

@@ -29,6 +29,7 @@ type digest struct {
 	content, key      uint64
 	// accounted means that it was found upstream, or that the upstream's own rules would have removed it.
 	found, accounted bool
+	erased           bool // by a compaction that its source does not have
 }
 
 func byOffset(d digest, offset int64) int { return cmp.Compare(d.offset, offset) }
@@ -71,7 +72,7 @@ func (r *route) sample(ctx context.Context, src *source, from, to int64, count i
 		if len(all) == count {
 			return false
 		}
-		if !whole || r.passes(record) {
+		if !whole || src.passes(record) {
 			all = append(all, digest{
 				offset: record.Offset, timestamp: record.Timestamp, key: maphash.Bytes(digestSeed, record.Key),
 				content: contentOf(record.Key, record.Value, copyHeaders(record, 0)),
@@ -91,6 +92,7 @@ type comparison struct {
 	src      *source
 	upstream upstreamPartition
 	keeps    retention
+	erases   bool // it compacts what the source keeps
 	// The upstream partition's bounds, and where the last round found its last record.
 	start, end, next int64
 	// oldest is the source's offset of the first record upstream that came from it, or -1.
@@ -117,7 +119,9 @@ func (c *comparison) round(ctx context.Context, digests []digest) (err error) {
 		hash := maphash.Bytes(digestSeed, key)
 		earlier := byKey[hash]
 		for ; len(earlier) > 0 && digests[earlier[0]].offset < by; earlier = earlier[1:] {
-			account(&digests[earlier[0]])
+			d := &digests[earlier[0]]
+			account(d)
+			d.erased = c.erases
 			byKey[hash] = earlier[1:]
 		}
 	}
@@ -156,7 +160,7 @@ func (c *comparison) round(ctx context.Context, digests []digest) (err error) {
 	// Compaction removes a tombstone in the end, after all that it deleted.
 	_, err = eachCommitted(ctx, c.src.log, digests[0].offset, c.src.log.Bounds().Stable, c.route.f.maxRecordBytes(),
 		func(r protocol.Record, whole bool) bool {
-			if whole && r.Value == nil && r.Key != nil && c.route.passes(r) {
+			if whole && r.Value == nil && r.Key != nil && c.src.passes(r) {
 				superseded(r.Key, r.Offset+1)
 			}
 			return wanted > 0

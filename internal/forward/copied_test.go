@@ -229,9 +229,9 @@ func TestTraceDoesNotVouchForWhatAnotherFilterPassedOver(t *testing.T) {
 
 	box.configure(centre.siteConfig("north", events))
 	must(t, box.Reload())
-	same(t, box.upstreamState("events", 0), health.Passed)
+	same(t, box.upstreamState("events", 0), health.Filtered)
 	box.put("events", "later")
 	box.awaitBacklog(0)
-	same(t, []string{box.upstreamState("events", 0), box.upstreamState("events", 2)}, []string{health.Passed, health.Sent})
+	same(t, []string{box.upstreamState("events", 0), box.upstreamState("events", 2)}, []string{health.Filtered, health.Sent})
 	same(t, box.verify(), nil)
 }

@@ -11,6 +11,7 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/config"
 	"skerry/internal/health"
+	"skerry/internal/loss"
 	"skerry/internal/uplink"
 	"skerry/storage"
 )
@@ -20,6 +21,7 @@ type Options struct {
 	Site    string
 	Store   *storage.Store
 	Catalog *catalog.Catalog
+	Losses  *loss.Ledger
 	Uplink  *uplink.Limiter
 	Log     *slog.Logger
 	// Report returns nil while the broker starts.

@@ -125,22 +125,6 @@ func (s *session) buffer(size int) []byte {
 	return s.scratch[:size]
 }
 
-// skipDropped reports records that were deleted before they could be sent.
-func (s *session) skipDropped(src *source) {
-	start := src.log.Bounds().Start
-	if src.cursor.Offset >= start {
-		return
-	}
-	if from := max(src.cursor.Offset, src.reported); from < start {
-		s.log.Warn("records were deleted before they were forwarded", "topic", src.topic.name, "partition", src.partition, "from", from, "to", start-1)
-		s.mu.Lock()
-		s.tally.dropped += start - from
-		s.mu.Unlock()
-	}
-	src.skipped = src.skipped.with(src.cursor.Offset, start-1)
-	src.reported, src.cursor.Offset = start, start
-}
-
 func (s *session) takeBatches(l *load, p *parcel, buf []byte, aborted []protocol.AbortedTransaction) error {
 	var err error
 	damage := eachBatch(buf, aborted, func(batch protocol.Batch, committed bool) bool {
@@ -197,7 +181,7 @@ func (s *session) takeRecord(l *load, p *parcel, b *openBatch, now time.Time) (p
 	case !b.whole:
 		return false, &refusal{r.Offset, s.convert(src, protocol.Record{Offset: r.Offset, Value: b.batch}),
 			fmt.Sprintf("it inflates to over %d bytes, %s", s.f.maxRecordBytes(), wholeBatchReason)}
-	case !s.passes(r):
+	case !src.passes(r):
 		return true, nil
 	case r.Key == nil && src.topic.keeps.compacts: // known beforehand, so that it costs no session
 		return false, &refusal{r.Offset, s.convert(src, r), refusalReason(src, errNoKey)}
@@ -210,7 +194,7 @@ func (s *session) takeRecord(l *load, p *parcel, b *openBatch, now time.Time) (p
 func (s *session) take(l *load, p *parcel, r protocol.Record, now time.Time) bool {
 	t, record := p.src.topic, s.convert(p.src, r)
 	record.Partition = p.src.cursor.Partition
-	redated := t.dates.exclude(r.Timestamp, now)
+	redated := t.keeps.appendTime || t.dates.exclude(r.Timestamp, now)
 	if redated {
 		redate(record, r.Timestamp, now)
 	}

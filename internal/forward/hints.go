@@ -23,6 +23,7 @@ type hint struct {
 	// Book is the id of the positions topic.
 	Book       string          `json:"book"`
 	Partitions []partitionHint `json:"partitions"`
+	Filter     filter          `json:"filter,omitzero"`
 	// OrphanedAt is when no section was found to take the topic there. Released means that nothing is held for it.
 	OrphanedAt int64 `json:"orphaned_at,omitempty"`
 	Released   bool  `json:"released,omitempty"`
@@ -36,6 +37,10 @@ type partitionHint struct {
 	coverage
 	Missing spans `json:"missing,omitempty"`
 	Lost    spans `json:"lost,omitempty"`
+
+	Began       int64        `json:"began,omitempty"`
+	Reported    int64        `json:"reported,omitempty"`
+	PastFilters []pastFilter `json:"past_filters,omitempty"`
 }
 
 // hintName is the whole name of a hint of version 1, which is only an offset for each partition.
@@ -68,20 +73,24 @@ func hintedRuns(n notes) func(topicID string, partition int) []string {
 func (r *route) takeHints(t *topic, sources []*source) {
 	var h hint
 	var unproven []int64 // of version 1, which tell the backlog and let nothing expire
-	if r.f.notes.load(hintPrefix+hintName(r, t), &h) && t.book == "" {
-		t.book = h.Book
+	if !r.f.notes.load(hintPrefix+hintName(r, t), &h) {
+		h.Filter = t.filter
 	}
+	t.book = cmp.Or(t.book, h.Book)
 	r.f.notes.load(hintName(r, t), &unproven)
 	for _, src := range sources {
 		p := int(src.partition)
+		noted := partitionHint{Began: src.log.Bounds().Start}
 		if p < len(h.Partitions) {
-			noted := h.Partitions[p]
+			noted = h.Partitions[p]
 			at := position{Offset: noted.Offset, coverage: noted.coverage, run: noted.Run}
 			at, _ = furthest([]position{at}, r.f.history.runs(src.lineage))
 			src.stored, src.covered = min(at.Offset, src.log.Bounds().End), at.coverage
 			src.missing, src.lost, src.offeredRun = noted.Missing, noted.Lost, noted.Offered
 			src.covered.setFilter(r.filterID(), src.stored)
 		}
+		src.began, src.reported = noted.Began, min(noted.Reported, src.log.Bounds().Start)
+		src.inheritFilters(noted.PastFilters, h.Filter)
 		if src.done = src.stored; p < len(unproven) && h.Book == "" {
 			src.done = min(unproven[p], src.log.Bounds().End)
 		}
@@ -156,9 +165,12 @@ func (r *route) collectHints(changes map[string]any) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, t := range r.topics {
-		h, name := hint{Book: t.book}, hintName(r, t)
+		h, name := hint{Book: t.book, Filter: t.filter}, hintName(r, t)
 		for _, src := range t.sources {
-			noted := partitionHint{Offset: src.stored, coverage: src.covered, Missing: src.missing, Lost: src.lost}
+			noted := partitionHint{
+				Offset: src.stored, coverage: src.covered, Missing: src.missing, Lost: src.lost,
+				Began: src.began, Reported: src.reported, PastFilters: src.pastFilters,
+			}
 			if runs := r.f.history.runs(src.lineage); src.stored > 0 {
 				noted.Run = runs[writerBefore(runs, src.stored)].ID
 			}
@@ -180,6 +192,7 @@ func (r *route) collectHints(changes map[string]any) {
 // saveHistory goes on after a failure, since a full disk is freed by forwarding.
 // A position whose run the disk has not noted can only cause a repeat.
 func (f *Forwarder) saveHistory(ctx context.Context) {
+	f.Losses.SaveNew() // first, since a position or a hint that has passed a loss no longer shows it
 	if err := f.history.save(ctx); err != nil && ctx.Err() == nil {
 		f.Log.Warn("cannot note which records this run of the broker wrote", "error", err)
 	}

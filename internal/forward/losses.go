@@ -10,15 +10,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/health"
 	"skerry/protocol"
 )
 
-const (
-	// surveyInterval is how often a session asks whether the upstream still has its topics and their ends.
-	surveyInterval = 10 * time.Minute
-	// lossMemory is how long a loss that has been mended is reported.
-	lossMemory = 24 * time.Hour
-)
+// surveyInterval is how often a session asks whether the upstream still has its topics and their ends.
+const surveyInterval = 10 * time.Minute
 
 // A destination is an upstream partition.
 type destination struct {
@@ -29,8 +26,6 @@ type destination struct {
 func (src *source) destination() destination {
 	return destination{src.topic.upstream, src.cursor.Partition}
 }
-
-func isRecent(loss time.Time) bool { return !loss.IsZero() && time.Since(loss) < lossMemory }
 
 // topicSum is 0 for an upstream that has no topic ids.
 func topicSum(id kadm.TopicID) uint32 {
@@ -194,7 +189,7 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 	t, topic := src.topic, topicSum(src.topic.detail.ID)
 	s.mu.Lock()
 	to = position{Offset: src.stored, Partition: src.cursor.Partition, coverage: src.covered}
-	replaced := to.Topic != topic && to.Topic != 0 && topic != 0 && to.Offset > 0
+	replaced := to.isOfAnotherTopic(t) && to.Offset > 0
 	if !replaced {
 		src.covered.Topic = topic
 	}
@@ -203,8 +198,9 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 	if !replaced && (!cut || end >= to.UpstreamEnd) {
 		return to, false, nil
 	}
-	start := min(src.log.Bounds().Start, to.Offset)
+	start, kind, gone := min(src.log.Bounds().Start, to.Offset), health.UpstreamTail, int64(0)
 	if replaced {
+		kind, gone = health.UpstreamReplaced, max(start-to.firstSent(), 0)
 		to.Offset, to.Gaps = start, nil
 	} else if to.Offset, err = s.offsetBeforeCut(ctx, src, to, end); err != nil {
 		return to, false, err
@@ -219,10 +215,9 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if replaced {
-		t.replacedAt, src.missing, src.lost = time.Now(), nil, nil
-	} else {
-		t.cutAt = time.Now()
+		src.missing, src.lost = nil, nil
 	}
+	s.f.Losses.Add(s.lossKey(kind, t.upstream), gone)
 	return to, true, nil
 }
 
@@ -234,7 +229,7 @@ func (s *session) offsetBeforeCut(ctx context.Context, src *source, at position,
 		to := from
 		from = max(to-max(wanted, (at.Offset-to)/4), start)
 		_, err := eachCommitted(ctx, src.log, from, to, s.f.maxRecordBytes(), func(r protocol.Record, whole bool) bool {
-			if whole && s.passes(r) && !at.Gaps.has(r.Offset) {
+			if whole && src.passes(r) && !at.Gaps.has(r.Offset) {
 				wanted--
 			}
 			return true

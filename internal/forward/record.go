@@ -19,14 +19,6 @@ const (
 	originHeaders   = 4
 )
 
-func (r *route) passes(record protocol.Record) bool {
-	if r.Filter.Key == "" {
-		return true
-	}
-	value, ok := lastHeader(record, r.Filter.Key)
-	return ok && slices.Contains(r.Filter.Values, value)
-}
-
 func lastHeader(r protocol.Record, name string) (value string, ok bool) {
 	for _, h := range slices.Backward(r.Headers) {
 		if string(h.Key) == name {

@@ -200,7 +200,7 @@ func (e *errand) outdated(ctx context.Context, src *source, group []refusedCopy)
 	}
 	// Gaps that have been joined cover records that were sent, so only a copy shows that one was not.
 	aside := sync.OnceValue(func() map[int64]bool { return e.f.setAsideIn(group[0].place, from, math.MaxInt64) })
-	wasSent := func(r protocol.Record) bool { return e.passes(r) && (!gaps.has(r.Offset) || !aside()[r.Offset]) }
+	wasSent := func(r protocol.Record) bool { return src.passes(r) && (!gaps.has(r.Offset) || !aside()[r.Offset]) }
 	_, err = eachCommitted(ctx, src.log, from, src.log.Bounds().Stable, e.f.maxRecordBytes(),
 		func(r protocol.Record, whole bool) bool {
 			if _, wanted := latest[string(r.Key)]; wanted && whole && r.Key != nil && wasSent(r) {
@@ -298,8 +298,15 @@ func (e *errand) deliver(ctx context.Context, src *source, records []*kgo.Record
 		return nil, fmt.Errorf("upstream topic %q: %w", src.topic.upstream, e.upstream.explain(err))
 	}
 	partition := e.partitionOf(src, int32(len(topic.Partitions)))
+	keeps, err := e.upstream.retention(ctx, src.topic.upstream)
+	if err != nil {
+		return nil, e.upstream.explain(err)
+	}
 	for _, r := range records {
 		r.Topic, r.Partition = src.topic.upstream, partition
+		if keeps.appendTime && !isRedated(r) {
+			redate(r, r.Timestamp.UnixMilli(), e.upstream.clock.now())
+		}
 	}
 	refusals = make([]error, len(records))
 	return refusals, e.produce(ctx, records, refusals)

@@ -46,6 +46,16 @@ func (r *route) proof() (proof health.Proof) {
 	return proof
 }
 
+// givenUp names a topic whose missing records were all known to be unsent. It needs the lock.
+func (r *route) givenUp() (name string) {
+	for _, t := range r.topics {
+		if (name == "" || t.name < name) && slices.ContainsFunc(t.sources, (*source).hasGivenUp) {
+			name = t.name
+		}
+	}
+	return name
+}
+
 // resume puts a source's cursor after the last of this box's records that the upstream is proven to have.
 func (s *session) resume(ctx context.Context, src *source) error {
 	positions := s.book.of(src)
@@ -77,6 +87,7 @@ func (s *session) resume(ctx context.Context, src *source) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.noteSetBack(src, at, proven)
 	src.stored, src.done, src.covered = at.Offset, at.Offset, at.coverage
 	src.restate = proven && (at.run == "" || at.Filter != before.Filter)
 	s.evidence.diverged = s.evidence.diverged || diverged

@@ -28,6 +28,7 @@ type retention struct {
 	known             bool
 	deletes, compacts bool
 	millis, bytes     int64
+	appendTime        bool // it gives each record its own time
 }
 
 func retentionOf(local *catalog.Topic) retention {
@@ -43,7 +44,7 @@ func (u *upstream) retention(ctx context.Context, topic string) (retention, erro
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	request.Resources = []kmsg.DescribeConfigsRequestResource{{
 		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic,
-		ConfigNames: []string{"cleanup.policy", "retention.ms", "retention.bytes"},
+		ConfigNames: []string{"cleanup.policy", "retention.ms", "retention.bytes", "message.timestamp.type"},
 	}}
 	r := retention{millis: -1, bytes: -1}
 	response, err := request.RequestWith(ctx, u.Client)
@@ -59,6 +60,7 @@ func (u *upstream) retention(ctx context.Context, topic string) (retention, erro
 			values[c.Name] = *c.Value
 		}
 	}
+	r.appendTime = values["message.timestamp.type"] == "LogAppendTime"
 	policy := values["cleanup.policy"]
 	r.known, r.deletes, r.compacts = policy != "", strings.Contains(policy, "delete"), strings.Contains(policy, "compact")
 	if r.deletes {

@@ -61,6 +61,7 @@ type route struct {
 type topic struct {
 	name, upstream string
 	id             [16]byte
+	filter         filter
 
 	// Under the route's lock.
 	local   *catalog.Topic
@@ -70,8 +71,6 @@ type topic struct {
 	book    string // the id of the positions topic that its sources last resumed from
 	// Its records that were sent with another time, and those that were sent past the upstream's retention.
 	redated, expired int64
-	// When the upstream topic was last found to have been made again, and to have lost its newest records.
-	replacedAt, cutAt time.Time
 
 	// These are written under the lock, by the route's goroutine.
 	detail kadm.TopicDetail
@@ -90,6 +89,9 @@ type source struct {
 	partition int32
 	log       *storage.Log
 	lineage   *lineage
+	// began is where the log started when its forwarding did. What was deleted before that is no loss.
+	began       int64
+	pastFilters []pastFilter // the oldest first
 
 	// Under the route's lock. The upstream has all before stored. From there up to done is nothing to send.
 	stored, done int64
@@ -99,11 +101,12 @@ type source struct {
 	offeredRun string
 	// The last verification found these missing. Those that are lost were not known to be gaps.
 	missing, lost spans
+	reported      int64 // the end of the deleted records that have been counted as lost
+	abandoned     spans // those that were counted when the topic was deleted
 
 	cursor   cursor
 	skipped  spans // what the cursor has passed unsent since the last commit
 	setAside int64 // one past the last record that was
-	reported int64 // the end of the last gap that was
 	search   search
 	// upstreamEnd follows the last record that was sent, in the upstream partition.
 	upstreamEnd int64
@@ -143,6 +146,7 @@ func (r *route) adopt(name string, local *catalog.Topic) {
 	t := r.topics[name]
 	if t != nil && (local == nil || local.ID != t.id) {
 		t.gone = true
+		r.abandonBacklog(t)
 		r.noteDeleted(t)
 		r.f.history.forget(t.id, len(t.sources))
 		delete(r.topics, name)
@@ -150,7 +154,7 @@ func (r *route) adopt(name string, local *catalog.Topic) {
 	}
 	if local != nil {
 		if t == nil {
-			t = &topic{name: name, id: local.ID, upstream: r.UpstreamName(r.f.Site, name)}
+			t = &topic{name: name, id: local.ID, upstream: r.UpstreamName(r.f.Site, name), filter: filter(r.Filter)}
 			r.topics[name] = t
 			signal(r.f.notesDue) // only its hint would keep its records if the section went
 		}

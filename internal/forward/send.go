@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/health"
 )
 
 const (
@@ -104,6 +106,9 @@ func (s *session) noteDates(p *parcel) {
 		defer s.mu.Unlock()
 		p.src.topic.redated += p.redated
 		p.src.topic.expired += p.expired
+	}
+	if p.expired > 0 {
+		s.f.Losses.Add(s.lossKey(health.ExpiredOnArrival, p.src.topic.upstream), p.expired)
 	}
 }
 

@@ -87,6 +87,7 @@ func (r *route) status(now time.Time) health.Route {
 		r.describeUpstreamTopic(t, &status)
 	}
 	status.Proof, status.SharedName, status.Diverged = r.proof(), r.evidence.hasTwin(), r.evidence.diverged
+	status.GivenUp = r.givenUp()
 	if err := r.CheckLogin(); err != nil {
 		status.Off, status.Problem = true, err.Error()
 	}
@@ -115,7 +116,7 @@ func (r *route) describeUpstreamTopic(t *topic, status *health.Route) {
 	described := health.UpstreamTopic{
 		Shortfall: t.keeps.shortfall(retentionOf(t.local), r.OneToOne()), Hidden: t.detail.Topic != "" && !t.keeps.known,
 		ExpiredRecords: t.expired, RedatedRecords: t.redated,
-		Replaced: isRecent(t.replacedAt), LostTail: isRecent(t.cutAt),
+		AppendTime: t.keeps.appendTime,
 	}
 	if described != (health.UpstreamTopic{}) {
 		described.Topic = t.upstream

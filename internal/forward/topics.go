@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"skerry/internal/catalog"
+	"skerry/internal/health"
 )
 
 const (
@@ -114,7 +115,8 @@ func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if keeps != t.keeps {
-		t.expired = 0
+		s.f.Losses.Retract(s.lossKey(health.ExpiredOnArrival, t.upstream), t.expired)
+		t.expired, t.redated = 0, 0
 	}
 	t.detail, t.keeps = detail, keeps
 	t.checked, t.checkedAt, t.partitions = len(t.sources), time.Now(), int32(len(detail.Partitions))

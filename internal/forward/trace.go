@@ -23,7 +23,7 @@ func (f *Forwarder) Trace(t *health.Trace, record *protocol.Record) []health.Ups
 			fate.State, fate.Reason = health.SetAside, reason
 		case t.State == health.Aborted || t.State == health.Marker:
 			fate.State = health.NeverSent
-		case record != nil && !r.passes(*record):
+		case record != nil && !found.src.passes(*record):
 			fate.State = health.Filtered
 		case !found.passed && (t.State == health.Deleted || t.State == health.Compacted):
 			fate.State = health.NeverSent
@@ -43,6 +43,7 @@ func (f *Forwarder) Trace(t *health.Trace, record *protocol.Record) []health.Ups
 
 // A progress is what a route knows of one offset.
 type progress struct {
+	src      *source
 	upstream string
 	passed   bool // the upstream's position is beyond it
 	doubtful bool // it may have been passed unsent, or lost since
@@ -58,7 +59,7 @@ func (r *route) find(topic string, partition int32, offset int64) (found progres
 	}
 	src := t.sources[partition]
 	doubtful := offset < src.covered.Since || src.covered.Gaps.has(offset) || src.missing.has(offset)
-	found = progress{t.upstream, offset < src.stored, doubtful, t.keeps}
+	found = progress{src, t.upstream, offset < src.stored, doubtful, t.keeps}
 	found.keeps.compacts = t.keeps.compacts && !r.compactsUpstream(t.local)
 	return found, true
 }

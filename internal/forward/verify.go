@@ -120,15 +120,20 @@ func (e *errand) verifySource(ctx context.Context, src *source, advance func(int
 	err = e.compare(ctx, src, advance, func(digests []digest) error {
 		aside := e.f.setAsideAmong(e.Name, src, digests)
 		for _, d := range digests {
-			if d.found || d.accounted && !aside[d.offset] {
+			if d.found || d.accounted && !d.erased && !aside[d.offset] {
 				extending = false
 				continue
 			}
 			reason := fmt.Sprintf("not in upstream topic %q", src.topic.upstream)
-			if aside[d.offset] {
+			switch {
+			case aside[d.offset]:
 				reason = "set aside in " + RefusedTopic
-			} else if missing = missing.with(d.offset, d.offset); !gaps.has(d.offset) {
-				lost = lost.with(d.offset, d.offset)
+			case d.erased: // to send it again would undo a newer value
+				reason = fmt.Sprintf("removed by the compaction of upstream topic %q", src.topic.upstream)
+			case gaps.has(d.offset):
+				missing = missing.with(d.offset, d.offset)
+			default:
+				missing, lost = missing.with(d.offset, d.offset), lost.with(d.offset, d.offset)
 			}
 			next, last := e.unproven(src, d.offset, d.offset, reason), len(found)-1
 			if extending && found[last].Reason == next.Reason || len(found) == maxRanges {
@@ -160,6 +165,11 @@ func (r *route) noteMissing(src *source, missing, lost spans) {
 // hasLost needs the route's lock.
 func (src *source) hasLost() bool {
 	return len(src.lost) > 0 && src.lost[len(src.lost)-1][1] >= src.log.Bounds().Start
+}
+
+// hasGivenUp needs the route's lock.
+func (src *source) hasGivenUp() bool {
+	return len(src.missing) > 0 && src.missing[len(src.missing)-1][1] >= src.log.Bounds().Start && !src.hasLost()
 }
 
 // compare gives judge each round of a source's claimed records, marked with whether they are accounted for.
@@ -209,7 +219,7 @@ func (e *errand) newComparison(ctx context.Context, src *source) (*comparison, e
 		return nil, err
 	}
 	c.start, c.end, err = e.upstream.bounds(ctx, name, c.upstream.partition)
-	c.next = c.start
+	c.next, c.erases = c.start, c.keeps.compacts && !e.compactsUpstream(e.localOf(src.topic))
 	return c, err
 }
 

@@ -45,7 +45,7 @@ var rules = []func(*Facts) []Finding{
 	deviceErrors,
 	fullDisk,
 	fillingDisk,
-	droppedRecords,
+	lossRule(DroppedForRoom),
 	distrustedClock,
 	slowness,
 	flashWear,
@@ -65,12 +65,16 @@ var rules = []func(*Facts) []Finding{
 	hotPartitions,
 	undeclaredTopics,
 	queues,
+	lossRule(LostByQueue),
 	stalledUpload,
 	stalledDownload,
 	bucketProof,
 	bucketRules,
 	closedListeners,
 	forwarding,
+	lossRule(DeletedUnsent, DeletedWithTopic),
+	lossRule(ExpiredOnArrival),
+	lossRule(UpstreamReplaced, UpstreamTail, UpstreamPositions),
 }
 
 // maxPerRule keeps a report short when thousands of groups have the same trouble.

@@ -61,6 +61,8 @@ type Route struct {
 
 	// Proof is of the claim that the records before the upstream's positions are this box's, and are there.
 	Proof Proof `json:"proof"`
+	// GivenUp names a topic with records that the last verification missed upstream, and that are known to be unsent.
+	GivenUp string `json:"given_up,omitempty"`
 	// SharedName means that another live box forwards under this site's name.
 	SharedName bool `json:"shared_name,omitempty"`
 	// Diverged means that the upstream has records of this site that this data directory never had.
@@ -74,9 +76,8 @@ type UpstreamTopic struct {
 	// Shortfall says how it keeps less than its source. Hidden means that its settings may not be read.
 	Shortfall string `json:"shortfall,omitempty"`
 	Hidden    bool   `json:"hidden,omitempty"`
-	// Replaced means that it was deleted and made again, and LostTail that it lost its newest records.
-	Replaced bool `json:"replaced,omitempty"`
-	LostTail bool `json:"lost_tail,omitempty"`
+	// AppendTime means that it replaces every timestamp with its own.
+	AppendTime bool `json:"append_time,omitempty"`
 	// ExpiredRecords were past its retention when they were sent. RedatedRecords were sent with another timestamp.
 	ExpiredRecords int64 `json:"expired_records,omitempty"`
 	RedatedRecords int64 `json:"redated_records,omitempty"`
@@ -133,7 +134,7 @@ func forwarding(f *Facts) (findings []Finding) {
 			What:     fmt.Sprintf("An upstream has refused %s for good", Count(n, "record")),
 			Evidence: []string{"Each is in the topic __skerry_refused, with its origin and the reason in its headers."},
 			Advice: "Read them with `skerry consume __skerry_refused --json`, mend the cause, and run `skerry resend`. " +
-				"Or delete that topic to give them up.",
+				"Or delete that topic to give them up: `skerry verify` lists them until retention removes the originals.",
 		})
 	}
 	SortFindings(findings)
@@ -169,11 +170,6 @@ func (r Route) findings() (findings []Finding) {
 	for _, t := range r.Stuck {
 		add("forward-topic-stuck", Warning, fmt.Sprintf("Topic %s cannot be forwarded to %s", quote(t.Topic), to),
 			"Mend the cause above. The topic is tried again every few seconds, and its records wait.", strings.TrimSuffix(t.Problem, ".")+".")
-	}
-	if r.DroppedRecords > 0 {
-		add("forward-dropped", Warning, fmt.Sprintf("%s never reached %s", Count(r.DroppedRecords, "record"), to),
-			"If that was not meant, set skerry.disk.full.policy=refuse on the topic, and do not delete records that are unsent.",
-			"They were deleted before their turn came. The log gives each range.")
 	}
 	return findings
 }

@@ -16,6 +16,15 @@ func (r Route) proofFindings() (findings []Finding) {
 			Advice:   "Run `skerry resend`. Retention keeps them until then, and `skerry verify` gives their offsets.",
 		})
 	}
+	if r.GivenUp != "" {
+		findings = append(findings, Finding{
+			Rule: "forward-given-up", Subject: r.Name, Severity: Notice,
+			What:     fmt.Sprintf("Records of topic %s were given up, and are not at %s", quote(r.GivenUp), to),
+			Evidence: []string{"They were set aside, and their copies have been deleted. `skerry verify` gives their offsets."},
+			Advice: "To send them after all, mend the cause and run `skerry resend`. " +
+				"Otherwise verify lists them until retention or DeleteRecords removes them from the box.",
+		})
+	}
 	if r.SharedName {
 		findings = append(findings, Finding{
 			Rule: "forward-shared-name", Subject: r.Name, Severity: Critical,
@@ -28,7 +37,7 @@ func (r Route) proofFindings() (findings []Finding) {
 			Rule: "forward-diverged", Subject: r.Name, Severity: Notice,
 			What:     fmt.Sprintf("%s has records of this site that this box never had", to),
 			Evidence: []string{"The data directory was copied, put back in time or restored. All that it has is sent."},
-			Advice:   "Nothing, if that was meant. New records may repeat a skerry-offset.",
+			Advice:   "Nothing, if that was meant. Records may arrive twice, and new ones may repeat a skerry-offset.",
 		})
 	}
 	var hidden []string
@@ -41,9 +50,12 @@ func (r Route) proofFindings() (findings []Finding) {
 	if len(hidden) > 0 {
 		findings = append(findings, Finding{
 			Rule: "forward-retention", Subject: r.Name, Severity: Notice,
-			What:     fmt.Sprintf("It is not known how long %s keeps what is forwarded", to),
-			Evidence: []string{"It does not show the settings of " + strings.Join(hidden, ", ") + "."},
-			Advice:   "Give the upstream user the right DescribeConfigs on those topics.",
+			What: fmt.Sprintf("It is not known how long %s keeps what is forwarded", to),
+			Evidence: []string{
+				"It does not show the settings of " + strings.Join(hidden, ", ") + ".",
+				"So it is not known either whether it replaces their timestamps.",
+			},
+			Advice: "Give the upstream user the right DescribeConfigs on those topics.",
 		})
 	}
 	return findings
@@ -67,21 +79,17 @@ func (t UpstreamTopic) findings(route string) (findings []Finding) {
 	case t.ExpiredRecords > 0:
 		add("forward-retention", Warning, "may delete records as they arrive", keepLonger, expired)
 	}
-	if t.Replaced {
-		add("forward-topic-replaced", Warning, "has been deleted and made again",
-			"If that was not meant, find out who deleted it. To stop filling it, take the topic out of its section.",
-			"What the box still has is sent again. Older records are gone.")
+	if t.RedatedRecords == 0 {
+		return findings
 	}
-	if t.LostTail {
-		add("forward-tail-lost", Warning, "has lost records that it had acknowledged",
-			"Look at the upstream's replication, and run `skerry verify`.",
-			"What the box still has of them is sent again, and some may arrive twice.")
-	}
-	if t.RedatedRecords > 0 {
+	redated := fmt.Sprintf("It was sent %s with its own time, and theirs in the header skerry-timestamp.",
+		Count(t.RedatedRecords, "record"))
+	if t.AppendTime {
+		add("forward-redated", Warning, "replaces every timestamp",
+			"Set message.timestamp.type=CreateTime on it, or have its consumers read that header.", redated)
+	} else {
 		add("forward-redated", Warning, "refuses some timestamps",
-			"Correct the producers' clocks, or raise message.timestamp.after.max.ms or before.max.ms upstream.",
-			fmt.Sprintf("It was sent %s with its own time, and theirs in the header skerry-timestamp.",
-				Count(t.RedatedRecords, "record")))
+			"Correct the producers' clocks, or raise message.timestamp.after.max.ms or before.max.ms upstream.", redated)
 	}
 	return findings
 }

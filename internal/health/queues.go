@@ -111,11 +111,6 @@ func queues(f *Facts) (findings []Finding) {
 			add("queue-stalled", fmt.Sprintf("Share group %s cannot release its delayed or timed-out records", quote(q.Name)),
 				"The cause: "+q.Stalled, "Mend that. It is tried again every second, and the records wait.")
 		}
-		if q.Lost > 0 {
-			add("queue-lost", fmt.Sprintf("Share group %s has lost %s", quote(q.Name), Count(q.Lost, "record")),
-				"Retention or DeleteRecords removed them before the group had finished them, and the log gives the offsets. Or damage to the disk has cost them",
-				"Raise the topic's retention, add consumers, or delete the group if it is no longer used.")
-		}
 	}
 	return findings
 }

@@ -30,6 +30,7 @@ type Report struct {
 	Refusals   []Refusal   `json:"refusals,omitempty"`
 	NearLimits []NearLimit `json:"near_limits,omitempty"`
 	Damage     *Damage     `json:"damage,omitempty"`
+	Losses     []Loss      `json:"losses,omitempty"` // the latest first
 	Security   *Security   `json:"security,omitempty"`
 	Access     *Access     `json:"access,omitempty"`
 	Tiering    *Tiering    `json:"tiering,omitempty"`

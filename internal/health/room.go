@@ -50,16 +50,3 @@ func has(subject string, count uint64) string {
 	}
 	return subject + " have"
 }
-
-func droppedRecords(f *Facts) []Finding {
-	r := f.Disk.Room
-	if r == nil || r.DroppedRanges == 0 {
-		return nil
-	}
-	return []Finding{{
-		Rule: "records-dropped", Severity: Notice,
-		What:     fmt.Sprintf("%s been dropped to make room on the disk", has(Count(r.DroppedRecords, "record"), r.DroppedRecords)),
-		Evidence: []string{fmt.Sprintf("That is %s in %s since the start. The broker's log names each.", Bytes(r.DroppedBytes), Count(r.DroppedRanges, "range"))},
-		Advice:   "Their topics have skerry.disk.full.policy=drop_oldest. To keep more, give the broker more room, or other topics a shorter retention.",
-	}}
-}

@@ -14,7 +14,6 @@ func TestRoomAndClock(t *testing.T) {
 	expect(t, with(Room{UsedBytes: 1 << 20, Refusals: 3}, Clock{}), "")
 	expect(t, with(Room{Full: true, Refusals: 3, BudgetBytes: 1 << 30}, Clock{}), "critical disk-full", "3 writes have been refused", "disk_budget")
 	expect(t, with(Room{Starved: true}, Clock{}), "critical disk-full", "the reserve is spent")
-	expect(t, with(Room{DroppedRanges: 2, DroppedRecords: 40}, Clock{}), "notice records-dropped", "40 records", "2 ranges")
 	expect(t, with(Room{}, Clock{Doubt: "unset", Shows: time.Unix(9, 0)}), "warning clock-distrusted", "1970-01-01")
 	expect(t, with(Room{}, Clock{Doubt: "jumped", JumpSeconds: -7200}), "notice clock-distrusted", "jumped back")
 	expect(t, with(Room{}, Clock{Doubt: "stopped", UncountedSeconds: 7200}), "notice clock-distrusted", "was stopped for", "older")

@@ -55,6 +55,8 @@ type Options struct {
 	Now func() time.Time
 	// Deadlines is the Unix time in milliseconds by which delays and expiry go.
 	Deadlines func() int64
+	// OnLost, if set, is told of records that were gone before a group had finished them. It must not block.
+	OnLost func(group string, records int64)
 }
 
 // A Partition is named as share requests name it.
@@ -72,6 +74,7 @@ type Coordinator struct {
 	log       *slog.Logger
 	now       func() time.Time
 	deadlines func() int64
+	onLost    func(group string, records int64)
 
 	mu       coordinator.Lock
 	groups   map[string]map[Partition]*queue
@@ -95,7 +98,7 @@ type Coordinator struct {
 func Open(o Options) (*Coordinator, error) {
 	c := &Coordinator{
 		Base:  coordinator.New(o.Store, o.Topics, catalog.ShareTopic, o.Log),
-		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now, deadlines: o.Deadlines,
+		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now, deadlines: o.Deadlines, onLost: o.OnLost,
 		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{},
 		lives: lives{byID: map[string]life{}}, agenda: newAgenda(), loading: make(chan struct{}, 2),
 	}

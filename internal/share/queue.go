@@ -38,7 +38,8 @@ type queue struct {
 
 	siftTo int64 // there may be delayed records below this offset
 	held   int64
-	spans  int // as counted in Coordinator.spans
+	spans  int   // as counted in Coordinator.spans
+	lost   int64 // as told to Coordinator.onLost
 	chores [choreCount]choreState
 	// inLongBatch means that sifting has stopped far into a batch. It belongs to the chores' goroutine.
 	inLongBatch bool
@@ -46,7 +47,7 @@ type queue struct {
 
 // newQueue takes nil for a topic that was deleted before start-up.
 func (c *Coordinator) newQueue(group string, topic *catalog.Topic, p Partition, s state) *queue {
-	q := &queue{c: c, group: group, Partition: p, state: s, held: noHold}
+	q := &queue{c: c, group: group, Partition: p, state: s, held: noHold, lost: s.window.Totals.Lost}
 	if topic != nil {
 		q.topic, q.log = topic.Name, topic.Partition(p.Index)
 	}
@@ -106,6 +107,10 @@ func (q *queue) changed() {
 	}
 	q.c.spans.Add(int64(spans - q.spans))
 	q.spans = spans
+	if more := q.window.Totals.Lost - q.lost; more > 0 && q.c.onLost != nil {
+		q.c.onLost(q.group, more)
+	}
+	q.lost = q.window.Totals.Lost
 	if q.log == nil {
 		return
 	}

@@ -54,7 +54,7 @@ func examine(log *storage.Log, bounds storage.Bounds, offset int64) (state strin
 		}
 		return errors.Join(errSeen, batch.RecordsWithin(maxTracedBytes, func(r protocol.Record, _ bool) bool {
 			if r.Offset == offset {
-				record = &protocol.Record{Timestamp: r.Timestamp}
+				record = &protocol.Record{Offset: r.Offset, Timestamp: r.Timestamp}
 				for _, h := range r.Headers {
 					record.Headers = append(record.Headers, protocol.RecordHeader{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)})
 				}
