@@ -75,3 +75,24 @@ func TestANewProducersSecondBatchDoesNotOvertakeOneThatAFullDiskRefused(t *testi
 		write(t, l, first, fromProducer(sizedBatch(1), 7, 0, 1))
 	})
 }
+
+func TestARefusalIsForgottenThoughAMarkerCameBeforeTheRetry(t *testing.T) {
+	inFakeTime(t, 16<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
+		o.ProducerExpiry, o.ProducerExpiryInterval = time.Minute, time.Minute
+		l := create(t, open(t, o), LogConfig{})
+		fill(t, l, 100_000)
+		first := fromProducer(sizedBatch(100_000), 7, 0, 0)
+		if _, err := l.Append(first, 1000); !errors.Is(err, errDiskFull) {
+			t.Fatalf("the first batch got %v", err)
+		}
+		disk.SetCapacity(64 << 20)
+		time.Sleep(3 * time.Second)
+		end(t, l, abortMarker(7, 0))
+		write(t, l, first)
+		time.Sleep(5 * time.Minute)
+		if _, known := l.Producer(7); known {
+			t.Fatal("the producer has not expired")
+		}
+		write(t, l, fromProducer(sizedBatch(1), 7, 0, 1))
+	})
+}

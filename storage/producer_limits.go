@@ -58,6 +58,9 @@ func (a *allProducers) hasRoom(l *Log) bool {
 // admit refuses a batch for whose state there is no room, or that would overtake one that was refused.
 func (a *allProducers) admit(l *Log, batch protocol.Batch, now int64) error {
 	known := l.producers.Knows(batch.ProducerID())
+	if known {
+		a.refused.Remove(int64(l.id), batch) // a marker may have come before the retry
+	}
 	if known && a.bytes < a.limits.mostBytes {
 		return nil
 	}

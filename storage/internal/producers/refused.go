@@ -38,4 +38,8 @@ func (r *Refused) Check(log int64, b protocol.Batch) error {
 }
 
 // Remove forgets a refusal, once the batch's retry has come.
-func (r *Refused) Remove(log int64, b protocol.Batch) { delete(r.first, keyOf(log, b)) }
+func (r *Refused) Remove(log int64, b protocol.Batch) {
+	if len(r.first) > 0 {
+		delete(r.first, keyOf(log, b))
+	}
+}
