@@ -57,7 +57,13 @@ func (c *Coordinator) forgetLost(ctx context.Context, end int64) (last storage.S
 // fenceIfDamaged aborts every open transaction after damage that may have cost one
 // a record, a marker or its state. No part of it can then commit without the rest.
 func (c *Coordinator) fenceIfDamaged(ctx context.Context) error {
-	if !c.store.Ledger().FencingDue || c.store.Err() != nil {
+	due := func() bool { return c.store.Ledger().FencingDue && c.store.Err() == nil }
+	if !due() {
+		return nil
+	}
+	// No transactional id is empty. One caller fences, or the others would fence again those that had recovered.
+	defer c.turns.take("").end()
+	if !due() {
 		return nil
 	}
 	aborted, err := c.FenceAll(ctx)

@@ -2,6 +2,7 @@ package txn
 
 import (
 	"bytes"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,5 +69,38 @@ func TestAnAbortTakesTheWholeTransactionOfAnIDThatWasIdle(t *testing.T) {
 			t.Error("the transaction was committed without the partition that was aborted")
 		}
 		n.wantNothingOpen()
+	})
+}
+
+func TestCommitsThatMeetDamageTogetherFenceOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootSmall(t)
+		n.mustConnect("rotten", state.Explicit)
+		n.churn("other-")
+		n.stop()
+		n = n.powerCycle()
+		n.rotLatest("rotten")
+		time.Sleep(10 * time.Minute)
+		before := n.list()
+		if !n.store.Ledger().FencingDue {
+			t.Fatalf("the damage was not found: %+v", n.store.Ledger())
+		}
+
+		end := n.StateLog().Bounds().End
+		stall := n.turns.take("other-99")
+		var commits sync.WaitGroup
+		for range 8 {
+			commits.Go(func() {
+				if err := n.fenceIfDamaged(t.Context()); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		synctest.Wait()
+		stall.end()
+		commits.Wait()
+		if written := n.StateLog().Bounds().End - end; written > int64(len(before))+1 {
+			t.Errorf("%d records were written to fence %d ids", written, len(before))
+		}
 	})
 }
