@@ -78,32 +78,37 @@ func (r *reader) verify(from, to int64) (sound index.Entry, err error) {
 }
 
 func (r *reader) verifyStretches(st index.Stretch, to int64) (sound index.Entry, err error) {
-	buffer := beginWalk()
-	defer buffer.endWalk()
 	for err == nil {
 		sound = st.Start
-		var large *largeStretch
-		if r.rechecking && st.End.Position-st.Start.Position > recheckBytes {
-			large = &largeStretch{from: st.Start.Position, to: st.End.Position, checksums: []uint32{0}}
-		}
-		var checksum uint32
-		for position := st.Start.Position; position < st.End.Position; position += largePartBytes {
-			if checksum, err = r.extendOverPart(checksum, buffer, position, st.End.Position); err != nil {
-				return sound, err
-			}
-			if large != nil {
-				large.checksums = append(large.checksums, checksum)
-			}
-		}
-		if checksum != st.End.Checksum {
-			return sound, r.segment.damaged(st.Start.Position)
-		}
-		if r.large = cmp.Or(large, r.large); st.End.Position >= to {
+		if err = r.verifyStretch(st); err != nil || st.End.Position >= to {
 			break
 		}
-		st, err = r.stretchAfter(st)
+		st, err = r.stretchAfter(st) // without a buffer, since this may wait for the index to be rebuilt
 	}
 	return sound, err
+}
+
+func (r *reader) verifyStretch(st index.Stretch) (err error) {
+	buffer := beginWalk()
+	defer buffer.endWalk()
+	var large *largeStretch
+	if r.rechecking && st.End.Position-st.Start.Position > recheckBytes {
+		large = &largeStretch{from: st.Start.Position, to: st.End.Position, checksums: []uint32{0}}
+	}
+	var checksum uint32
+	for position := st.Start.Position; position < st.End.Position; position += largePartBytes {
+		if checksum, err = r.extendOverPart(checksum, buffer, position, st.End.Position); err != nil {
+			return err
+		}
+		if large != nil {
+			large.checksums = append(large.checksums, checksum)
+		}
+	}
+	if checksum != st.End.Checksum {
+		return r.segment.damaged(st.Start.Position)
+	}
+	r.large = cmp.Or(large, r.large)
+	return nil
 }
 
 // extendOverPart adds to a checksum the largePartBytes at a position, or those before end.
