@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,20 +12,62 @@ import (
 // Scan visits the durable batches in order, from the one that holds an offset,
 // or from the log's start. A batch is valid only during its visit. It waits
 // for what only the second tier holds, and for damage on the disk to be mended.
+// Without room for that, it reads the damaged part from the segment's second copy.
 func (l *Log) Scan(from int64, visit func(protocol.Batch) error) error {
+	advance := func(b protocol.Batch) error {
+		from = b.LastOffset() + 1
+		return visit(b)
+	}
 	for tried := map[*segment]bool{}; ; {
-		damaged, err := l.scan(from, func(b protocol.Batch) error {
-			from = b.LastOffset() + 1
-			return visit(b)
-		})
+		damaged, err := l.scan(from, advance)
 		if damaged == nil || tried[damaged] {
 			return err
 		}
 		tried[damaged] = true
-		if mendErr := damaged.mend(context.Background(), true); mendErr != nil {
+		mendErr := damaged.mend(context.Background(), true)
+		if forWantOfRoom(mendErr) {
+			failure := damaged.scanCopies(from, advance)
+			if errors.Is(failure, errNoSoundCopy) {
+				return fmt.Errorf("%w, and %w: %w", err, failure, mendErr)
+			} else if failure != nil {
+				return failure
+			}
+		} else if mendErr != nil {
 			return fmt.Errorf("%w, and cannot be mended: %w", err, mendErr)
 		}
 	}
+}
+
+var errNoSoundCopy = errors.New("has no sound copy on the disk; free some space, so that it can be mended")
+
+// scanCopies is scanFrom for a damaged segment, which stays a suspect. It passes over no loss,
+// since the precautions that follow one have to be stored first. It does I/O.
+func (seg *segment) scanCopies(from int64, visit func(protocol.Batch) error) error {
+	in, err := seg.inspect()
+	if in == nil {
+		return err
+	}
+	defer in.end()
+	spare, err := seg.log.store.openRaw(seg.spareName())
+	if err != nil {
+		return err
+	}
+	defer spare.close()
+	copies := []segmentCopy{{name: seg.spareName(), bytes: spare.size, data: spare}}
+	return in.each(context.Background(), from, func(st stretch) error {
+		source, exact, err := in.best(st, copies)
+		if err != nil {
+			return err
+		} else if !exact {
+			return errNoSoundCopy
+		}
+		return in.sifter(source, st, true).Each(func(b protocol.Batch, position int64) error {
+			if b.LastOffset() < from || position >= in.durable {
+				return nil
+			}
+			return visit(b)
+		})
+	})
 }
 
 func (l *Log) scan(from int64, visit func(protocol.Batch) error) (damaged *segment, err error) {

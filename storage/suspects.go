@@ -44,7 +44,10 @@ func (q *suspects) init() {
 func (q *suspects) lacksRoom(seg *segment) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	err := q.causes[seg]
+	return forWantOfRoom(q.causes[seg])
+}
+
+func forWantOfRoom(err error) bool {
 	return vfs.DiskFull(err) || errors.Is(err, reserve.ErrSpent) || errors.Is(err, errDiskFull)
 }
 

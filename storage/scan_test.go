@@ -1,0 +1,51 @@
+package storage
+
+import (
+	"errors"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"skerry/internal/vfs/memdisk"
+)
+
+func TestAStarvedStoreReadsItsOwnLogsFromTheirSecondCopies(t *testing.T) {
+	for _, segmentBytes := range []int64{1, 1 << 20} { // the damaged segment is sealed, or active
+		for _, bothCopies := range []bool{false, true} {
+			inFakeTime(t, 32<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
+				s := open(t, o)
+				l := create(t, s, LogConfig{Internal: true, Compact: true, MinDirtyRatio: 1, SegmentBytes: segmentBytes})
+				want := map[string]string{"a": "1", "b": "damaged", "c": "3"}
+				write(t, l, keyed("a", "1"), keyed("b", "damaged"), keyed("c", "3"))
+				seg := l.segments[l.indexAfter(1)-1]
+				ok(t, errors.Join(s.checkpointNow(), s.Close()))
+				disk = disk.Reboot()
+				if flipText(t, disk, seg.name, "damaged"); bothCopies {
+					flipText(t, disk, seg.spareName(), "damaged")
+				}
+				disk.SetCapacity(0)
+				o.FS = disk
+
+				s = open(t, o)
+				l = s.Log(l.ID())
+				got, records, err := latestValues(l)
+				if bothCopies {
+					if err == nil || !strings.Contains(err.Error(), "free some space") {
+						t.Errorf("a loss that cannot be recorded gave %v", err)
+					}
+					return
+				}
+				if err != nil || !maps.Equal(got, want) || records != len(want) || s.UnmendedSegments() != 1 {
+					t.Fatalf("it read %v, with %d segments to mend (%v)", got, s.UnmendedSegments(), err)
+				}
+				l.Configure(LogConfig{Internal: true, Compact: true, MinDirtyRatio: 1})
+				disk.SetCapacity(32 << 20)
+				time.Sleep(2 * mendRetryPause)
+				if wantValues(t, l, want); s.UnmendedSegments() > 0 || s.Ledger().Losses > 0 {
+					t.Errorf("with room, there is %v to mend, and the ledger is %+v", s.UnmendedCauses(), s.Ledger())
+				}
+			})
+		}
+	}
+}
