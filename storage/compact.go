@@ -355,6 +355,11 @@ func (c *compaction) replace(ctx context.Context, m *merge) error {
 		defer s.mu.Unlock()
 		m.release()
 	}()
+	if !m.ample {
+		if err := c.removeLeftover(m.group[0]); err != nil {
+			return err
+		}
+	}
 	var need int64
 	// Reading twice is cheaper than wearing the flash for nothing, but a third download is not.
 	if len(m.group) == 1 && (!m.download || !c.latest.Overflowed() && m.next <= c.dirtyFrom) {

@@ -133,6 +133,21 @@ func (c *compaction) awaitRemovals(ctx context.Context, bytes int64) {
 	c.impatient = !c.await(ctx, spacePatience, func() bool { return bytes <= c.ampleRoom() || s.space.leaving == 0 })
 }
 
+// removeLeftover frees the room of a next generation that a crash has left unfinished. It takes the lock itself.
+func (c *compaction) removeLeftover(seg *segment) error {
+	s := c.log.store
+	leftover := rewrite{segment: c.log.newSegment(seg.base, seg.generation+1), store: s}
+	if size, _ := vfs.FileSize(s.fs, leftover.name); size == 0 { // there is seldom one
+		return nil
+	}
+	if err := errors.Join(leftover.discard(), s.fs.Sync(c.log.id.dir())); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.measure()
+}
+
 // awaitUploads keeps what a round has downloaded from piling up on the disk. It may release the lock.
 func (c *compaction) awaitUploads(ctx context.Context, before int64) bool {
 	l, s := c.log, c.log.store

@@ -1,0 +1,178 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"skerry/internal/vfs/memdisk"
+	"skerry/protocol"
+)
+
+func keyFileBytes(disk *memdisk.Disk) (size int) {
+	for _, name := range disk.Files() {
+		if strings.HasPrefix(name, keysDir+"/") {
+			size += len(must(disk.ReadFile(name)))
+		}
+	}
+	return size
+}
+
+// Each segment keeps most of its records, so that its next generation takes nearly all of the room.
+func TestAPowerCutAtEveryCallOfCompactionOnAFullDisk(t *testing.T) {
+	inFakeTime(t, 32<<20, func(t *testing.T, base *memdisk.Disk, o Options) {
+		o.JournalBytes, o.TailBytes = 1<<20, 1<<20
+		s := open(t, o)
+		l, want := create(t, s, LogConfig{SegmentBytes: 380_000}), map[string]string{}
+		write(t, l, keyed("gone", "1"))
+		for first := 0; first < 300; first += 150 {
+			put(t, l, first, first+30, 2000, want)
+			for key := first; key < first+150; key += 30 {
+				put(t, l, key, key+30, 2000, want)
+			}
+		}
+		write(t, l, keyed("gone", ""))
+		s.mu.Lock()
+		ok(t, s.sealDurably(l.active(), 0))
+		s.mu.Unlock()
+		ok(t, errors.Join(s.reserve.Hold(), s.checkpointNow(), s.Close()))
+		base.SetCapacity(used(base) + 330_000 - s.reserveBytes/2)
+		start := func(disk *memdisk.Disk) *Log {
+			o.FS = disk
+			return must(Open(o)).Log(l.ID())
+		}
+		for step, finished := 1, false; !finished; step++ {
+			disk := base.Reboot()
+			l := start(disk)
+			disk.CutPowerAt(step)
+			l.Configure(table)
+			time.Sleep(20 * time.Second)
+			finished, disk = powered(disk), disk.Reboot()
+			_ = l.store.Close()
+
+			l = start(disk)
+			wantValues(t, l, want)
+			l.Configure(table)
+			time.Sleep(20 * time.Second)
+			records := wantValues(t, l, want)
+			ok(t, l.store.Close())
+			if files := segmentFiles(disk); records > len(want)+1 || files != len(l.segments)-1 {
+				t.Fatalf("cut at step %d: %d records for %d keys, in %d files", step, records, len(want), files)
+			}
+			if finished {
+				t.Logf("%d power cuts", step)
+			}
+		}
+	})
+}
+
+func TestSortedKeysGiveTheirRoomBackInTheMiddleOfARound(t *testing.T) {
+	inFakeTime(t, 32<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
+		o.CleanerInterval = time.Hour
+		s := open(t, o)
+		config := LogConfig{SegmentBytes: 8000}
+		l, want := create(t, s, config), map[string]string{}
+		for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(160) {
+			put(t, l, i/2*250, i/2*250+250, 8, want)
+		}
+		stall, stalled := make(chan struct{}), newSignal()
+		disk.Intercept(func(c memdisk.Call) (fault memdisk.Fault) {
+			if c.Kind == memdisk.Create && strings.HasSuffix(c.Name, ".1"+dataSuffix) {
+				fault.Stall = stall
+				stalled.send()
+			}
+			return fault
+		})
+		config.Compact = true
+		l.Configure(config)
+		done := make(chan error)
+		go func() { done <- compactFully(l, 1000) }()
+		<-stalled
+		s.cleaner.logsOf(localLane)
+		borrowed := keyFileBytes(disk)
+		takeTheRest(disk)
+		time.Sleep(5 * time.Second)
+		if left := keyFileBytes(disk); borrowed == 0 || left > 0 {
+			t.Errorf("the sorted keys have %d of their %d bytes", left, borrowed)
+		}
+		close(stall)
+		if err := <-done; err == nil {
+			t.Error("the round ended without its keys")
+		}
+		wantValues(t, l, want)
+
+		disk.SetCapacity(32 << 20)
+		time.Sleep(5 * time.Second)
+		ok(t, compactFully(l, 1000))
+		if records := wantValues(t, l, want); records != len(want) || keyFileBytes(disk) > 0 {
+			t.Errorf("%d records are left of %d keys, and %d bytes of sorted keys", records, len(want), keyFileBytes(disk))
+		}
+	})
+}
+
+// brokenLink serves one segment, and fails while failures is above 0.
+type brokenLink struct {
+	unreachable
+	data, index []byte
+	failures    atomic.Int64
+}
+
+func (b *brokenLink) ReadAt(file RemoteFile, buf []byte, position int64, _ Waker) error {
+	source := b.index
+	if file.Stream == DataStream {
+		if source = b.data; b.failures.Add(-1) >= 0 {
+			return io.ErrClosedPipe
+		}
+	}
+	_, err := bytes.NewReader(source).ReadAt(buf, position)
+	return err
+}
+
+func TestADownloadGoesOnFromWhereItBrokeOff(t *testing.T) {
+	inFakeTime(t, 64<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
+		link := new(brokenLink)
+		o.Remote = link
+		s := open(t, o)
+		l := create(t, s, LogConfig{})
+		var want, got []int64
+		for range 30 {
+			want = append(want, l.Bounds().End)
+			put(t, l, 0, 100, 1000, map[string]string{})
+		}
+		seg := l.active()
+		s.mu.Lock()
+		ok(t, s.sealDurably(seg, 0))
+		s.mu.Unlock()
+		ok(t, s.checkpointNow())
+		link.data, link.index = must(disk.ReadFile(seg.name)), must(disk.ReadFile(seg.indexName()))
+		l.Configure(LogConfig{LocalBytes: 1})
+		s.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
+		ok(t, s.ShedLocalCopies(s.Clock().Now(), func([]StreamRange) error { return nil }))
+		if seg = l.segments[0]; !seg.remote {
+			t.Fatal("nothing has left the disk")
+		}
+
+		c, outages := new(compaction), 0
+		ok(t, c.scan(t.Context(), seg, 0, func(b protocol.Batch) error {
+			if got = append(got, b.BaseOffset()); link.failures.Load() < 0 {
+				link.failures.Store(downloadTries - 1)
+				outages++
+			}
+			return nil
+		}))
+		if !slices.Equal(got, want) || outages < 2 {
+			t.Errorf("through %d outages, it read the batches at %v", outages, got)
+		}
+		link.failures.Store(100)
+		if err := c.scan(t.Context(), seg, 0, func(protocol.Batch) error { return nil }); !errors.Is(err, io.ErrClosedPipe) {
+			t.Errorf("a lasting outage gave %v", err)
+		}
+	})
+}
