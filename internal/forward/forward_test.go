@@ -208,6 +208,7 @@ func TestRecordsDeletedBeforeTheirTurnAreReported(t *testing.T) {
 	_, err := site.admin().AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("1")}}, "events")
 	must(t, err)
 	site.awaitStart("events", 3)
+	site.awaitFinding("forward-dropped", "Up to 2 records will never reach")
 	centre.link.Set(badlink.State{})
 	site.awaitLog(`msg="records were deleted before they were forwarded" forward=1 topic=events partition=0 from=1 to=2`)
 	site.awaitFinding("forward-dropped", "2 records never reached")

@@ -76,6 +76,7 @@ func (r *route) status(now time.Time) health.Route {
 	for _, t := range r.topics {
 		for _, src := range t.sources {
 			bounds := src.log.Bounds()
+			status.UnconfirmedRecords += max(bounds.Start-max(src.done, src.began, src.reported), 0)
 			if from := max(src.done, bounds.Start); from < bounds.Stable {
 				status.BacklogRecords += bounds.Stable - from
 				behind = append(behind, unsent{src, from})

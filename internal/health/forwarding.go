@@ -44,6 +44,8 @@ type Route struct {
 	// SentRecords and DroppedRecords count from the start, or from a reload that changed the sections.
 	SentRecords    int64 `json:"sent_records"`
 	DroppedRecords int64 `json:"dropped_records"`
+	// UnconfirmedRecords were deleted with no word that the upstream has them. Its next answer tells if they are lost.
+	UnconfirmedRecords int64 `json:"deleted_unconfirmed_records,omitempty"`
 
 	// The backlog is what has yet to be looked at, of which a filter may send only some. Its bytes are as stored.
 	BacklogRecords int64   `json:"backlog_records"`
@@ -170,6 +172,11 @@ func (r Route) findings() (findings []Finding) {
 	for _, t := range r.Stuck {
 		add("forward-topic-stuck", Warning, fmt.Sprintf("Topic %s cannot be forwarded to %s", quote(t.Topic), to),
 			"Mend the cause above. The topic is tried again every few seconds, and its records wait.", strings.TrimSuffix(t.Problem, ".")+".")
+	}
+	if r.UnconfirmedRecords > 0 && (r.Problem != "" || len(r.Stuck) > 0) {
+		add("forward-dropped", Warning, fmt.Sprintf("Up to %s will never reach %s", Count(r.UnconfirmedRecords, "record"), to),
+			"Get forwarding to work again. To keep what is unsent, set skerry.disk.full.policy=refuse on the topic.",
+			"They were deleted while they waited. The exact count comes when the upstream answers.")
 	}
 	return findings
 }
