@@ -98,9 +98,6 @@ func diagnosisOf(report *health.Report) *diagnosis {
 	if !report.Probes.Attached {
 		d.Notes = append(d.Notes, fmt.Sprintf("The eBPF probes are not running, so a neighbour cannot be named: %s.", report.Probes.Reason))
 	}
-	if report.Groups == nil {
-		d.Notes = append(d.Notes, "The broker took too long to list its topics and groups, so they were not examined.")
-	}
 	return d
 }
 

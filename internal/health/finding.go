@@ -35,6 +35,8 @@ type Facts struct {
 	*Report
 	Survey  Survey
 	History History
+	// SurveyLate means that Survey is empty because it took too long.
+	SurveyLate bool
 }
 
 // rules is every rule. Each returns its findings with the gravest first.
@@ -48,6 +50,7 @@ var rules = []func(*Facts) []Finding{
 	lossRule(DroppedForRoom),
 	distrustedClock,
 	slowness,
+	lateSurvey,
 	flashWear,
 	memoryOverLimit,
 	unmetSize,

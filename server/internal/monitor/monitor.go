@@ -101,7 +101,7 @@ func (m *Monitor) Close() {
 func (m *Monitor) Read() *Reading {
 	r := &Reading{Survey: m.Survey(), Counters: *m.sample()}
 	r.Report = m.report(&r.Counters)
-	facts := health.Facts{Report: &r.Report}
+	facts := health.Facts{Report: &r.Report, SurveyLate: r.Survey == nil}
 	if r.Survey != nil {
 		facts.Survey = *r.Survey
 		r.Topics, r.Groups = r.Survey.Sum()
