@@ -3,6 +3,7 @@ package catalog
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"skerry/internal/settings"
 	"skerry/storage"
@@ -114,6 +115,10 @@ func (c *Catalog) effect(name string, own settings.Values) settings.Effect {
 	}
 	if IsInternal(name) {
 		effect.Log.Internal, effect.Log.Compact, effect.Log.LocalOnly = true, true, false
+	}
+	// Each group that moves to the disk leaves a tombstone for each of its offsets, and start-up reads them all.
+	if _, chosen := own["delete.retention.ms"]; name == OffsetsTopic && !chosen {
+		effect.Log.DeleteRetentionMillis = min(effect.Log.DeleteRetentionMillis, time.Hour.Milliseconds())
 	}
 	return effect
 }

@@ -10,14 +10,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/group/classic"
+	"skerry/internal/group/idle"
 	"skerry/internal/group/offsets"
 )
 
 // groupsAtOnce are dealt with under the lock, so that heartbeats and commits get it in between.
 const groupsAtOnce = 64
 
-// List returns every group, in order of id.
+// List returns the groups in memory, in order of id. ListIdle has the others.
 func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsResponseGroup, err error) {
 	err = c.durably(ctx, func(time.Time) error {
 		groups = append(c.classic.List(), c.consumer.List()...)
@@ -31,18 +31,15 @@ func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsRespons
 // A consumer group has only the error GROUP_ID_NOT_FOUND.
 func (c *Coordinator) Describe(ctx context.Context, groupIDs []string) (map[string]kmsg.DescribeGroupsResponseGroup, error) {
 	groups := map[string]kmsg.DescribeGroupsResponseGroup{}
-	return groups, c.durably(ctx, func(time.Time) error {
-		for _, id := range groupIDs {
-			if _, done := groups[id]; done {
-				continue
-			}
-			if described, found := c.classic.Describe(id); found {
-				groups[id] = described
-			} else if c.consumer.Has(id) || c.reserved[id] {
-				groups[id] = kmsg.DescribeGroupsResponseGroup{ErrorCode: kerr.GroupIDNotFound.Code}
-			}
+	return groups, c.readEach(ctx, groupIDs, func(m machines, id string) {
+		if _, done := groups[id]; done {
+			return
 		}
-		return nil
+		if described, found := m.classic.Describe(id); found {
+			groups[id] = described
+		} else if m.consumer.Has(id) || c.reserved[id] {
+			groups[id] = kmsg.DescribeGroupsResponseGroup{ErrorCode: kerr.GroupIDNotFound.Code}
+		}
 	})
 }
 
@@ -65,13 +62,13 @@ func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
 }
 
 // deleteGroup deletes an empty group, given the keys of all its offsets.
-func (c *Coordinator) deleteGroup(now time.Time, groupID string, keys []offsets.Key) (err error) {
-	u := update{tombstones: keys}
-	if c.consumer.Has(groupID) {
-		u.consumer, err = c.consumer.Delete(groupID)
-	} else {
-		u.group = new(classic.Record)
-		*u.group, err = c.classic.Delete(groupID)
+func (c *Coordinator) deleteGroup(now time.Time, groupID string, keys []offsets.Key) error {
+	if c.isIdle(groupID) && !c.holds(groupID) {
+		return c.write(now, update{idle: &idle.Record{Group: groupID, Deleted: true}})
+	}
+	u, err := c.deletion(groupID, keys)
+	if c.isIdle(groupID) {
+		u.idle = &idle.Record{Group: groupID, Deleted: true}
 	}
 	if err == nil {
 		err = c.write(now, u)

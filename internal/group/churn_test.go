@@ -13,8 +13,8 @@ import (
 	"skerry/storage"
 )
 
-// churnGroups is more than fit unpacked in a node of bootChurned.
-const churnGroups = 120
+// churnGroups is more than fit unpacked in a node of bootChurned, and too few for any to move to the disk.
+const churnGroups = 116
 
 // bootChurned returns a small node in which each of many groups has committed its own number in three topics.
 func bootChurned(t *testing.T) *node {
@@ -55,7 +55,7 @@ func TestPackedOffsetsAreFetchedDeletedAndExpired(t *testing.T) {
 // loggedOffsets returns the offsets in a topic that a reader of the log would take for committed.
 func (n *node) loggedOffsets(topic string) map[offsets.Key]bool {
 	n.t.Helper()
-	must(n.t, n.ReadOffsets(n.t.Context(), func(Offsets) {}))
+	must(n.t, n.ReadOffsets(n.t.Context(), "", func(Offsets) {}))
 	keys := map[offsets.Key]bool{}
 	must(n.t, n.Replay(func(batch protocol.Batch) error {
 		if batch.IsTransactional() {

@@ -35,7 +35,10 @@ func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retention
 	if err := c.Prepare(ctx); err != nil {
 		return err
 	}
-	return c.durably(ctx, func(now time.Time) error { return c.commit(now, from, nil, retentionMillis, records) })
+	seq, err := c.changing(ctx, from.Group, func(now time.Time) error {
+		return c.commit(now, from, nil, retentionMillis, records)
+	})
+	return c.Await(ctx, seq, err)
 }
 
 // commit stores offsets, which wait for a transaction if there is one. It needs the lock.

@@ -30,7 +30,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 		return resp, c.Await(ctx, seq, nil)
 	}
 	var own storage.Seq
-	seq, err := c.locked(func(now time.Time) (err error) {
+	seq, err := c.changing(ctx, req.Group, func(now time.Time) (err error) {
 		defer func() { own = c.pending.commits[req.Group] }()
 		if err := c.checkUnreserved(req.Group); err != nil {
 			return err
@@ -138,14 +138,11 @@ func (c *Coordinator) joinConsumers(now time.Time, client classic.Client, req *k
 
 // DescribeConsumers returns an entry for each id, until they add up to maxBytes. The rest are refused.
 func (c *Coordinator) DescribeConsumers(ctx context.Context, groupIDs []string, maxBytes int) (groups []kmsg.ConsumerGroupDescribeResponseGroup, err error) {
-	err = c.durably(ctx, func(time.Time) error {
-		for _, id := range groupIDs {
-			described, err := c.consumer.Describe(id, &maxBytes)
-			err = cmp.Or(c.checkUnreserved(id), err)
-			described.ErrorCode, described.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
-			groups = append(groups, described)
-		}
-		return nil
+	err = c.readEach(ctx, groupIDs, func(m machines, id string) {
+		described, err := m.consumer.Describe(id, &maxBytes)
+		err = cmp.Or(c.checkUnreserved(id), err)
+		described.ErrorCode, described.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
+		groups = append(groups, described)
 	})
 	return groups, err
 }

@@ -13,6 +13,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,6 +23,7 @@ import (
 	"skerry/internal/group/classic"
 	"skerry/internal/group/consumer"
 	"skerry/internal/group/history"
+	"skerry/internal/group/idle"
 	"skerry/internal/group/offsets"
 	"skerry/internal/settings"
 	"skerry/storage"
@@ -29,7 +31,8 @@ import (
 
 // Limits on what clients can make the coordinator hold. Those on all groups together follow the memory limit.
 const (
-	maxGroups          = 20_000
+	maxGroups          = 20_000 // in memory
+	maxIdleGroups      = 1_000_000
 	maxMembers         = 2_000 // in a group, or group.max.size if that is lower
 	maxPendingMembers  = 2_000 // in a group
 	maxGroupBytes      = 4 << 20
@@ -37,6 +40,9 @@ const (
 	maxOffsetBytes     = 16 << 20
 	maxCommitBytes     = 4 << 20 // the records of one request
 )
+
+// Idle groups may fill one in diskShare of the disk. Storage keeps a second copy of their log.
+const diskShare = 8
 
 // A Coordinator serves all groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
@@ -49,17 +55,21 @@ type Coordinator struct {
 
 	mu       coordinator.Lock
 	settings *settings.Broker
-	classic  *classic.Machine
-	consumer *consumer.Machine // no group id is in both machines
-	reserved map[string]bool   // the ids of share groups
+	machines
+	reserved map[string]bool // the ids of share groups
 	history  history.Log
-	offsets  *offsets.Store
 	seq      storage.Seq // of the latest records applied in memory
 	pending  pendingGroups
 	storing  update // the one whose write is in progress, if any
 	// deleting holds topics whose offsets have been dropped, and that the
 	// catalog may still show because their deletion is not yet durable.
 	deleting map[[16]byte]bool
+
+	idle        coordinator.Index // of the groups on the disk
+	idleEnd     int64             // is above the offsets of their records
+	maxLogBytes int64             // no group moves to a log that is larger
+	expiries    idle.Schedule
+	leaving     idle.Queue
 
 	parked     map[classic.Ticket]chan answer
 	lastTicket classic.Ticket
@@ -75,11 +85,15 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 	c := &Coordinator{
 		Base:  coordinator.New(store, topics, catalog.OffsetsTopic, log),
 		store: store, topics: topics, settings: broker, log: log,
-		offsets:  offsets.New(store.Scale().Of(maxOffsetBytes)),
 		reserved: map[string]bool{},
 		deleting: map[[16]byte]bool{},
 		parked:   map[classic.Ticket]chan answer{},
 	}
+	c.maxLogBytes = math.MaxInt64
+	if total, _, err := store.Space(); err == nil {
+		c.maxLogBytes = total / diskShare
+	}
+	c.offsets = offsets.New(store.Scale().Of(maxOffsetBytes))
 	c.classic = classic.New(c.classicConfig())
 	c.consumer = consumer.New(c.consumerConfig())
 	if err := c.replay(); err != nil {
@@ -88,12 +102,13 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 	topics.OnDelete(c.dropTopics)
 
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	now := time.Now()
 	c.classic.Resume(now)
 	c.consumer.Resume(now)
 	c.expiryTimer = time.AfterFunc(broker.OffsetsRetentionCheckInterval, c.expire)
 	c.deadlineTimer = time.AfterFunc(0, c.deadlinePassed)
+	c.mu.Unlock()
+	c.resumePaging()
 	return c, nil
 }
 

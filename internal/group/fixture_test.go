@@ -135,7 +135,7 @@ func (n *node) commit(from classic.Sender, topic string, offset int64) error {
 func (n *node) offset(groupID, topic string) int64 {
 	n.t.Helper()
 	var found [partitions]int64
-	err := n.ReadOffsets(context.Background(), func(view Offsets) {
+	err := n.ReadOffsets(context.Background(), groupID, func(view Offsets) {
 		for i := range found {
 			found[i] = -1
 			if p, ok := view.Get(offsets.Key{Group: groupID, Topic: topic, Partition: int32(i)}); ok {

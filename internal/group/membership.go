@@ -90,7 +90,7 @@ func (c *Coordinator) Heartbeat(ctx context.Context, from classic.Sender) error 
 // a later one gives it. decide returns nil if it has answered by itself.
 func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, unavailable R, decide func(time.Time, classic.Ticket) *classic.Step) R {
 	waiter := make(chan answer, 1)
-	_, err := c.locked(func(now time.Time) error {
+	_, err := c.changing(ctx, groupID, func(now time.Time) error {
 		c.lastTicket++
 		c.parked[c.lastTicket] = waiter
 		step := decide(now, c.lastTicket)

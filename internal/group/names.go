@@ -14,7 +14,7 @@ func (c *Coordinator) Has(groupID string) bool {
 }
 
 func (c *Coordinator) has(groupID string) bool {
-	return c.classic.Has(groupID) || c.consumer.Has(groupID)
+	return c.holds(groupID) || c.isIdle(groupID)
 }
 
 // Reserve keeps an id for a share group, unless a group here has it. It is not stored.

@@ -12,8 +12,10 @@ import (
 	"skerry/storage"
 )
 
-// Offsets is a view of what all groups have committed.
+// Offsets is a view of what groups have committed.
 type Offsets interface {
+	// Shows reports whether the view may be asked about a group.
+	Shows(groupID string) bool
 	Get(offsets.Key) (offsets.Position, bool)
 	IsStaged(offsets.Key) bool
 	All(groupID string) iter.Seq2[offsets.Key, offsets.Position]
@@ -24,7 +26,10 @@ type Offsets interface {
 type offsetsView struct {
 	*offsets.Store
 	consumer *consumer.Machine
+	shows    func(groupID string) bool
 }
+
+func (v offsetsView) Shows(groupID string) bool { return v.shows(groupID) }
 
 func (v offsetsView) Admit(groupID string, memberID *string, epoch int32) error {
 	if !v.consumer.Has(groupID) {
@@ -33,19 +38,19 @@ func (v offsetsView) Admit(groupID string, memberID *string, epoch int32) error 
 	return v.consumer.AdmitFetch(groupID, memberID, epoch)
 }
 
-// ReadOffsets calls read with a view that is valid during the call, and returns
-// once all that it showed is durable. After an error, discard what was read.
-func (c *Coordinator) ReadOffsets(ctx context.Context, read func(Offsets)) error {
-	return c.durably(ctx, func(time.Time) error {
-		read(offsetsView{c.offsets, c.consumer})
-		return nil
+// ReadOffsets calls read with a view that shows a group, and perhaps others. The view is valid during the call.
+// It returns once all that was shown is durable. After an error, discard what was read.
+func (c *Coordinator) ReadOffsets(ctx context.Context, groupID string, read func(Offsets)) error {
+	return c.readEach(ctx, []string{groupID}, func(m machines, _ string) {
+		shows := func(id string) bool { return id == groupID || m == c.machines && !c.isIdle(id) }
+		read(offsetsView{m.offsets, m.consumer, shows})
 	})
 }
 
 // DeleteOffsets deletes a group's offsets in the given partitions, except in
 // the topics that it is subscribed to. It returns a test for those.
 func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions map[string][]int32) (subscribed func(topic string) bool, err error) {
-	err = c.durably(ctx, func(now time.Time) (err error) {
+	seq, err := c.changing(ctx, groupID, func(now time.Time) (err error) {
 		if c.consumer.Has(groupID) {
 			subscribed = c.consumer.Usage(groupID).InUse
 		} else if subscribed, err = c.classic.AdmitOffsetDelete(groupID); err != nil {
@@ -62,7 +67,7 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partiti
 		}
 		return c.write(now, u)
 	})
-	return subscribed, err
+	return subscribed, c.Await(ctx, seq, err)
 }
 
 // dropTopics adds the tombstones of topics' offsets to the change that deletes
@@ -85,7 +90,7 @@ func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change
 		if !ok {
 			return
 		}
-		c.apply(u, seq)
+		c.apply(time.Now(), u, seq)
 		for id := range c.deleting {
 			if c.topics.TopicByID(id) == nil {
 				delete(c.deleting, id)
@@ -93,6 +98,7 @@ func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change
 		}
 		for _, topic := range topics {
 			c.deleting[topic.ID] = true
+			c.expiries.DropTopic(topic.ID)
 		}
 	}
 }

@@ -40,7 +40,7 @@ func (p *progress) run(n *node, groupID string) (finished bool) {
 // peek notes the furthest offset that a read showed, which may be ahead of the last acknowledged.
 func (p *progress) peek(n *node, groupID string) {
 	var seen int64
-	err := n.ReadOffsets(n.t.Context(), func(view Offsets) {
+	err := n.ReadOffsets(n.t.Context(), groupID, func(view Offsets) {
 		for _, position := range view.All(groupID) {
 			seen = position.Offset
 		}

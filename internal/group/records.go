@@ -5,6 +5,7 @@ import (
 
 	"skerry/internal/group/classic"
 	"skerry/internal/group/consumer"
+	"skerry/internal/group/idle"
 	"skerry/internal/group/offsets"
 	"skerry/protocol"
 	"skerry/storage"
@@ -21,10 +22,11 @@ type update struct {
 	group       *classic.Record
 	consumer    []consumer.Record
 	transaction *transaction // if set, there are only commits
+	idle        *idle.Record
 }
 
 func (u update) isEmpty() bool {
-	return len(u.commits) == 0 && len(u.tombstones) == 0 && u.group == nil && len(u.consumer) == 0
+	return len(u.commits) == 0 && len(u.tombstones) == 0 && u.group == nil && len(u.consumer) == 0 && u.idle == nil
 }
 
 // changedGroup returns the group whose members or protocol the update changes, if any.
@@ -43,12 +45,16 @@ func (u update) changes(groupID string) bool {
 	return changed && id == groupID
 }
 
-func (u update) appendTo(change *storage.Change, log *storage.Log, stamp int64) {
+// appendTo returns the first batch, in which storage will set the offset.
+func (u update) appendTo(change *storage.Change, log *storage.Log, stamp int64) (first protocol.Batch) {
 	var records []protocol.Record
 	size := 0
 	flush := func() {
 		if len(records) > 0 {
-			change.Append(log, u.transaction.batch(stamp, records))
+			batch := u.transaction.batch(stamp, records)
+			if change.Append(log, batch); first == nil {
+				first = batch
+			}
 			records, size = records[:0], 0
 		}
 	}
@@ -57,6 +63,10 @@ func (u update) appendTo(change *storage.Change, log *storage.Log, stamp int64) 
 		if size += len(key) + len(value); size >= batchBytes {
 			flush()
 		}
+	}
+	// A group that moves is stored in its new place first, so a log that is cut short still has it.
+	if u.idle != nil && !u.idle.Deleted {
+		add(u.idle.Encode())
 	}
 	for _, r := range u.commits {
 		add(r.Encode())
@@ -74,7 +84,11 @@ func (u update) appendTo(change *storage.Change, log *storage.Log, stamp int64) 
 	if u.group != nil && u.group.Value != nil {
 		add(u.group.Encode())
 	}
+	if u.idle != nil && u.idle.Deleted {
+		add(u.idle.Encode())
+	}
 	flush()
+	return first
 }
 
 // write has storage put an update in order, and then applies it in memory. If
@@ -85,21 +99,23 @@ func (c *Coordinator) write(now time.Time, u update) error {
 	}
 	var change storage.Change
 	stamp := c.store.Clock().Stamp(now)
-	if u.group != nil && u.group.Value != nil {
+	if u.group != nil && u.group.Value != nil && u.idle == nil {
 		u.group.Value.CurrentStateTimestamp = stamp // offsets expire by it, so it has to be one that the clock can judge
 	}
-	u.appendTo(&change, c.StateLog(), stamp)
+	first := u.appendTo(&change, c.StateLog(), stamp)
 	c.storing = u
 	seq, err := c.mu.Write(c.store, &change)
 	c.storing = update{}
 	if err != nil {
 		return c.Unavailable(err)
 	}
-	c.apply(u, seq)
+	if c.apply(now, u, seq); u.idle != nil {
+		c.applyIdle(u.idle, first.BaseOffset())
+	}
 	return nil
 }
 
-func (c *Coordinator) apply(u update, seq storage.Seq) {
+func (c *Coordinator) apply(now time.Time, u update, seq storage.Seq) {
 	c.seq = seq
 	if id, changed := u.changedGroup(); changed {
 		c.pending.add(id, seq, c.store.Durable())
@@ -116,23 +132,37 @@ func (c *Coordinator) apply(u update, seq storage.Seq) {
 	for _, r := range u.consumer {
 		c.applyConsumer(r)
 	}
+	c.noteUse(now, u)
 }
 
-func (c *Coordinator) applyConsumer(r consumer.Record) {
+// noteUse keeps track of how long each group in memory has been in use.
+func (c *Coordinator) noteUse(now time.Time, u update) {
+	id, used := u.changedGroup()
+	if len(u.commits) > 0 && !u.commits[0].IsDrop() {
+		id, used = u.commits[0].Group, true
+	}
+	if used && c.holds(id) {
+		c.leaving.Use(id, now)
+	} else if used {
+		c.leaving.Forget(id)
+	}
+}
+
+func (m machines) applyConsumer(r consumer.Record) {
 	if !r.IsTombstone() {
 		// Compaction can leave a group's offsets ahead of all its other records, and they make a classic group.
-		c.classic.Apply(classic.Record{Group: r.Group})
+		m.classic.Apply(classic.Record{Group: r.Group})
 	}
-	c.consumer.Apply(r)
+	m.consumer.Apply(r)
 }
 
-func (c *Coordinator) applyOffset(r offsets.Record, in *transaction) {
-	if !r.Deleted && !r.IsDrop() && !c.consumer.Has(r.Group) {
-		c.classic.ApplyOffset(r.Group)
+func (m machines) applyOffset(r offsets.Record, in *transaction) {
+	if !r.Deleted && !r.IsDrop() && !m.consumer.Has(r.Group) {
+		m.classic.ApplyOffset(r.Group)
 	}
 	if in != nil {
-		c.offsets.Stage(in.producerID, r)
+		m.offsets.Stage(in.producerID, r)
 	} else {
-		c.offsets.Apply(r)
+		m.offsets.Apply(r)
 	}
 }

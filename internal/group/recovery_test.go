@@ -105,7 +105,7 @@ func (n *node) durableState() map[string]any {
 			state[g.Group] = g
 		}
 	}
-	must(n.t, n.ReadOffsets(n.t.Context(), func(view Offsets) {
+	must(n.t, n.ReadOffsets(n.t.Context(), "", func(view Offsets) {
 		for _, groupID := range someGroups {
 			if n.consumer.Has(groupID) && n.classic.Has(groupID) {
 				n.t.Errorf("group %s is of both protocols", groupID)

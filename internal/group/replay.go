@@ -6,6 +6,7 @@ import (
 
 	"skerry/internal/group/classic"
 	"skerry/internal/group/consumer"
+	"skerry/internal/group/idle"
 	"skerry/internal/group/offsets"
 	"skerry/protocol"
 )
@@ -44,10 +45,19 @@ func (c *Coordinator) replayBatch(batch protocol.Batch) error {
 	if batch.IsTransactional() {
 		in = &transaction{batch.ProducerID(), batch.ProducerEpoch()}
 	}
-	return c.ApplyRecords(batch, func(key, value []byte) error { return c.replayRecord(key, value, in) })
+	return c.ApplyRecords(batch, func(key, value []byte) error {
+		if !idle.IsKey(key) {
+			return c.replayRecord(key, value, in)
+		}
+		r, err := idle.Decode(key, value)
+		if err == nil {
+			c.applyIdle(r, batch.BaseOffset())
+		}
+		return err
+	})
 }
 
-func (c *Coordinator) replayRecord(key, value []byte, in *transaction) error {
+func (m machines) replayRecord(key, value []byte, in *transaction) error {
 	if len(key) < 2 {
 		return errors.New("no key")
 	}
@@ -55,19 +65,19 @@ func (c *Coordinator) replayRecord(key, value []byte, in *transaction) error {
 	case offsets.KeyVersion:
 		r, err := offsets.Decode(key, value)
 		if err == nil {
-			c.applyOffset(r, in)
+			m.applyOffset(r, in)
 		}
 		return err
 	case classic.KeyVersion:
 		r, err := classic.Decode(key, value)
 		if err == nil {
-			c.classic.Apply(r)
+			m.classic.Apply(r)
 		}
 		return err
 	default:
 		r, err := consumer.Decode(key, value)
 		if err == nil {
-			c.applyConsumer(r)
+			m.applyConsumer(r)
 		}
 		return err
 	}

@@ -72,7 +72,7 @@ func TestAnAcceptedOffsetIsReadBackEqual(t *testing.T) {
 		counts.note(accepted)
 		expectKept(n, func(n *node) (p offsets.Position) {
 			var found bool
-			must(t, n.ReadOffsets(t.Context(), func(view Offsets) { p, found = view.Get(c.Key) }))
+			must(t, n.ReadOffsets(t.Context(), c.Group, func(view Offsets) { p, found = view.Get(c.Key) }))
 			if found != accepted || found && (p.Offset != c.Offset || p.Metadata != c.Metadata) {
 				t.Errorf("accepted: %v, and the group has %.40v", accepted, p)
 			}

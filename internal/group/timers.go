@@ -51,12 +51,12 @@ func (c *Coordinator) deadlinePassed() {
 // groups that are left with none. What storage refuses waits for the next round.
 func (c *Coordinator) expire() {
 	c.sweepDrops()
-	var expiredOffsets, expiredGroups int
+	expiredOffsets, expiredGroups := c.expireIdle()
 	for ids := range slices.Chunk(c.Names(), groupsAtOnce) {
 		_, _ = c.locked(func(now time.Time) error {
-			retention := offsets.Retention{Period: c.settings.OffsetsRetention, Now: c.store.Clock().Read()}
+			retention := c.retention()
 			for _, id := range ids {
-				n, gone := c.expireGroup(now, &retention, id)
+				n, gone := c.expireGroup(now, retention, id)
 				if expiredOffsets += n; gone {
 					expiredGroups++
 				}
@@ -73,12 +73,14 @@ func (c *Coordinator) expire() {
 	})
 }
 
+// retention needs the lock.
+func (c *Coordinator) retention() *offsets.Retention {
+	return &offsets.Retention{Period: c.settings.OffsetsRetention, Now: c.store.Clock().Read()}
+}
+
 // expireGroup returns how many offsets went, and whether the group did. It needs the lock.
 func (c *Coordinator) expireGroup(now time.Time, retention *offsets.Retention, groupID string) (expired int, gone bool) {
-	usage := c.classic.Usage(groupID)
-	if c.consumer.Has(groupID) {
-		usage = c.consumer.Usage(groupID)
-	}
+	usage := c.usage(groupID)
 	keys, othersRemain := c.offsets.Expired(retention, groupID, usage.EmptySince, usage.InUse)
 	var err error
 	if gone = usage.Abandoned && !othersRemain; gone {

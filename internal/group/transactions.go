@@ -1,6 +1,7 @@
 package group
 
 import (
+	"context"
 	"time"
 
 	"skerry/internal/group/classic"
@@ -19,7 +20,7 @@ type transaction struct {
 // transaction, which the caller keeps from ending meanwhile. It needs Prepare,
 // and returns the commit that the answer has to wait for.
 func (c *Coordinator) Stage(from classic.Sender, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error) {
-	return c.locked(func(now time.Time) error {
+	return c.changing(context.Background(), from.Group, func(now time.Time) error {
 		return c.commit(now, from, &transaction{producerID, epoch}, BrokerRetention, records)
 	})
 }

@@ -38,7 +38,8 @@ const (
 
 var nearLimitAdvice = map[memory.Kind]string{
 	memory.Topics: topicsAdvice, memory.Partitions: topicsAdvice, memory.TopicSettings: topicsAdvice,
-	memory.Groups: groupsAdvice, memory.Offsets: groupsAdvice,
+	memory.Groups: groupsAdvice, memory.Offsets: groupsAdvice, memory.IdleGroups: groupsAdvice,
+	memory.OffsetsLog:  "Have the program keep one group id, lower offsets.retention.minutes, or give the broker more disk.",
 	memory.ShareGroups: sharesAdvice, memory.SharePartitions: sharesAdvice,
 	memory.RestingShareGroups: groupsAdvice,
 	memory.Members:            "Look for a program that makes consumers and never closes them, or raise memory_limit.",

@@ -9,6 +9,8 @@ const (
 	Partitions         Kind = "partitions"
 	TopicSettings      Kind = "topic settings"
 	Groups             Kind = "groups"
+	IdleGroups         Kind = "idle groups on the disk"
+	OffsetsLog         Kind = "MiB of __consumer_offsets"
 	Members            Kind = "group members"
 	Offsets            Kind = "committed offsets"
 	TransactionalIDs   Kind = "transactional ids"

@@ -53,7 +53,7 @@ type Coordinator struct {
 	machine *state.Machine
 	// The offset of each id's latest record is in recent if the machine has the id, and otherwise in idle.
 	recent map[string]int64
-	idle   index
+	idle   coordinator.Index
 	seq    storage.Seq // of the latest record applied in memory
 	end    int64       // the offset after that record
 }
@@ -69,7 +69,7 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 		MaxTimeout:        broker.TransactionMaxTimeout,
 		MaxIDs:            store.Scale().Of(maxIDs),
 		MaxOpenIDs:        store.Scale().Of(maxOpenIDs),
-		Elsewhere:         func() int { return c.idle.weight },
+		Elsewhere:         func() int { return c.idle.Weight() },
 		MaxPartitions:     store.MaxMarkers(), // a wider transaction would end beyond memory_limit
 		MaxOpenPartitions: store.Scale().Of(maxOpenPartitions),
 		NewProducerID:     store.NewProducerID,

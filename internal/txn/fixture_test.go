@@ -153,7 +153,7 @@ func (n *node) end(c *client, commit bool) error {
 // offset returns what a group has committed in the input, or 0.
 func (n *node) offset(groupID string) (offset int64, staged bool, err error) {
 	key := offsets.Key{Group: groupID, Topic: "in"}
-	err = n.groups.ReadOffsets(context.Background(), func(view group.Offsets) {
+	err = n.groups.ReadOffsets(context.Background(), groupID, func(view group.Offsets) {
 		position, _ := view.Get(key)
 		offset, staged = position.Offset, view.IsStaged(key)
 	})

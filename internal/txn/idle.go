@@ -25,7 +25,7 @@ var errEnough = errors.New("enough")
 // apply takes over the record at an offset of the log, live and in recovery. It needs the lock.
 func (c *Coordinator) apply(now time.Time, r *state.Record, offset int64) {
 	c.evict(now)
-	c.idle.remove(r.ID)
+	c.idle.Remove(r.ID)
 	c.machine.Apply(now, r)
 	if c.recent[r.ID] = offset; r.Phase == state.Forgotten {
 		delete(c.recent, r.ID)
@@ -42,7 +42,7 @@ func (c *Coordinator) evict(now time.Time) {
 	records := slices.DeleteFunc(slices.Collect(c.machine.All()), inUse)
 	slices.SortFunc(records, func(a, b *state.Record) int { return cmp.Compare(a.UpdatedAt, b.UpdatedAt) })
 	for _, r := range records[:len(records)/2] {
-		c.idle.add(r.ID, c.recent[r.ID])
+		c.idle.Add(r.ID, c.recent[r.ID], state.Weight(r.ID))
 		c.machine.Apply(now, &state.Record{ID: r.ID, Phase: state.Forgotten})
 		delete(c.recent, r.ID)
 	}
@@ -55,7 +55,7 @@ func (c *Coordinator) lockWith(id string) error {
 	if _, recent := c.recent[id]; recent {
 		return nil
 	}
-	offset, idle := c.idle.find(id)
+	offset, idle := c.idle.Find(id)
 	if !idle {
 		return nil
 	}
@@ -73,29 +73,12 @@ func (c *Coordinator) lockWith(id string) error {
 
 // read returns an id's record, which is durable by seq at the latest. It returns nil if damage has taken it.
 func (c *Coordinator) read(id string, offset int64, seq storage.Seq) (found *state.Record, err error) {
-	log := c.StateLog()
-	if offset >= log.Bounds().End {
-		if err := c.store.Wait(context.Background(), seq); err != nil {
-			return nil, err
-		}
-	}
-	read, err := log.Read(offset, 1, true)
-	if err != nil {
+	batch, err := c.ReadBatch(context.Background(), offset, seq)
+	if batch == nil {
 		return nil, err
 	}
-	defer read.Records.Release()
-	if read.Pending {
-		return nil, storage.ErrPending
-	}
-	if read.Records.Len() == 0 {
-		return nil, nil
-	}
-	batch := make(protocol.Batch, read.Records.Len())
-	if err := read.Records.ReadAt(batch, 0); err != nil {
-		return nil, err
-	}
-	err = c.decode(batch[:batch.Size()], func(r *state.Record) {
-		if r.ID == id && batch.BaseOffset() == offset {
+	err = c.decode(batch, func(r *state.Record) {
+		if r.ID == id {
 			found = r
 		}
 	})
@@ -125,7 +108,7 @@ func (c *Coordinator) offsetOf(id string) int64 {
 	if offset, recent := c.recent[id]; recent {
 		return offset
 	}
-	if offset, idle := c.idle.find(id); idle {
+	if offset, idle := c.idle.Find(id); idle {
 		return offset
 	}
 	return -1
@@ -156,7 +139,7 @@ func (c *Coordinator) scan(ctx context.Context, from int64, visit func(r *state.
 func (c *Coordinator) each(ctx context.Context, withIdle bool, visit func(*state.Record) error) error {
 	c.mu.Lock()
 	records, seq, end := slices.Collect(c.machine.All()), c.seq, c.end
-	withIdle = withIdle && c.idle.weight > 0
+	withIdle = withIdle && c.idle.Weight() > 0
 	c.mu.Unlock()
 	seen := make(map[string]bool, len(records))
 	for _, r := range records {

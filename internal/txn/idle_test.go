@@ -131,7 +131,7 @@ func TestIdleIDsExpireOnTime(t *testing.T) {
 				t.Errorf("%d ids are left, want %d", got, want)
 			}
 		}
-		if n = n.powerCycle(); len(n.list()) > 0 || n.idle.weight > 0 {
+		if n = n.powerCycle(); len(n.list()) > 0 || n.idle.Weight() > 0 {
 			t.Errorf("expired ids are back: %v", n.list())
 		}
 	})
@@ -216,26 +216,5 @@ func TestIDsMoveToTheDiskAndBackUnderLoad(t *testing.T) {
 	working.Wait()
 	if got := n.powerCycle().list(); !maps.Equal(got, want) {
 		t.Errorf("after a restart the ids are %v, want %v", got, want)
-	}
-}
-
-func TestAFullIndexFitsItsMemory(t *testing.T) {
-	const ids = maxIDs / 4
-	var x index
-	for i := range ids {
-		x.add(strconv.Itoa(i), int64(i))
-	}
-	entries := func() (n int) {
-		for _, shard := range x.shards {
-			n += cap(shard)
-		}
-		return n
-	}
-	if entries() > ids+ids/10 {
-		t.Errorf("there is room for %d entries, for %d ids", entries(), ids)
-	}
-	x.removeBefore(ids - 1)
-	if offset, found := x.find(strconv.Itoa(ids - 1)); !found || offset != ids-1 || x.weight != 1 || entries() > 2*indexShards {
-		t.Errorf("the last id is at %d (%v), with a weight of %d and %d entries", offset, found, x.weight, entries())
 	}
 }

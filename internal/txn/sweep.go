@@ -88,7 +88,7 @@ func (c *Coordinator) forget(ctx context.Context, from int64, stale func(updated
 	}
 	if next > from {
 		c.mu.Lock()
-		c.idle.removeBefore(next) // what is left there has been lost to damage
+		c.idle.RemoveBefore(next) // what is left there has been lost to damage
 		c.mu.Unlock()
 	}
 	if forgotten > 0 {

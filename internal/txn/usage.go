@@ -7,5 +7,5 @@ func (c *Coordinator) Usage() []memory.Usage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	recent, _ := c.machine.Held()
-	return []memory.Usage{{Kind: memory.TransactionalIDs, Held: recent + c.idle.weight, Limit: c.store.Scale().Of(maxIDs)}}
+	return []memory.Usage{{Kind: memory.TransactionalIDs, Held: recent + c.idle.Weight(), Limit: c.store.Scale().Of(maxIDs)}}
 }

@@ -82,6 +82,12 @@ func (g *group) record(now time.Time, members []*member) *Record {
 	return &Record{Group: g.id, Value: v}
 }
 
+// EmptyRecord returns the record that makes an empty group as it is.
+func (m *Machine) EmptyRecord(groupID string) *Record {
+	g := m.groups[groupID]
+	return g.record(time.UnixMilli(g.emptySince), nil)
+}
+
 // Apply makes a group what a stored record says it is, live and in recovery.
 // Members that it already has keep their deadlines and parked requests.
 func (m *Machine) Apply(r Record) {

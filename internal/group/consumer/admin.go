@@ -89,6 +89,11 @@ func (m *Machine) Delete(groupID string) ([]Record, error) {
 	return difference(groupID, &m.groups[groupID].state, nil), nil
 }
 
+// Records returns the records that make a group as it is.
+func (m *Machine) Records(groupID string) []Record {
+	return difference(groupID, nil, &m.groups[groupID].state)
+}
+
 // Usage returns what a group's membership means for its offsets.
 func (m *Machine) Usage(groupID string) classic.Usage {
 	interest := m.groups[groupID].interest()

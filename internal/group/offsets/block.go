@@ -63,7 +63,7 @@ func (b *block) packedCost() int { return max(cap(b.packed), 4*int(b.count), b.c
 
 // Packed offsets are runs of consecutive partitions that differ only in their offsets. A run
 // has a byte of flags, the fields that those name, and the offsets. Each number is stored as its
-// difference from the one before. This form is never written to the disk.
+// difference from the one before. Idle groups are stored in this form.
 const (
 	hasLength = 1 << iota
 	hasGap
@@ -127,7 +127,7 @@ func (packed unpacking) all(yield func(partition) bool) {
 		p.CommittedAt += field(hasTime)
 		p.ExpiresAt += field(hasExpiry)
 		p.Metadata = string(r.Span(int(field(hasMetadata))))
-		for range length {
+		for ; length > 0 && r.Ok(); length-- {
 			p.index++
 			p.Offset += r.Varlong()
 			if !yield(p) {

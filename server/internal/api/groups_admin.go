@@ -14,7 +14,7 @@ import (
 
 const firstDescribeGroupsWithNotFound = 6
 
-func (b *Broker) listGroups(ctx context.Context, c *Client, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+func (b *Broker) listGroups(ctx context.Context, c *Client, req *kmsg.ListGroupsRequest) kmsg.Response {
 	groups, err := b.allGroups(ctx)
 	if err != nil {
 		return &kmsg.ListGroupsResponse{ErrorCode: protocol.ErrorCode(err)}
@@ -22,13 +22,39 @@ func (b *Broker) listGroups(ctx context.Context, c *Client, req *kmsg.ListGroups
 	seesAll := c.may(describeCluster, theCluster)
 	type kind struct{ state, groupType string }
 	wanted := map[kind]bool{} // there are few kinds, and a filter may be long
-	return &kmsg.ListGroupsResponse{Groups: slices.DeleteFunc(groups, func(g kmsg.ListGroupsResponseGroup) bool {
+	list := b.newList(c, req.ResponseKind())
+	var part kmsg.ListGroupsResponse
+	flush := func() {
+		list.add(&part, len(part.Groups))
+		part.Groups = part.Groups[:0]
+	}
+	add := func(g kmsg.ListGroupsResponseGroup) (more bool) {
 		k := kind{g.GroupState, g.GroupType}
 		if _, known := wanted[k]; !known {
 			wanted[k] = passesGroupFilter(req.StatesFilter, k.state) && passesGroupFilter(req.TypesFilter, k.groupType)
 		}
-		return !wanted[k] || !seesAll && !c.may(describeGroup, g.Group)
-	})}
+		if wanted[k] && (seesAll || c.may(describeGroup, g.Group)) {
+			part.Groups = append(part.Groups, g)
+		}
+		if len(part.Groups) == groupsAtOnce {
+			flush()
+		}
+		return !list.Full()
+	}
+	for _, g := range groups {
+		add(g)
+	}
+	if passesGroupFilter(req.StatesFilter, "Empty") {
+		err = b.Groups.ListIdle(ctx, groups, add)
+	}
+	if err == nil && list.Full() {
+		err = kerr.PolicyViolation
+	}
+	if err != nil {
+		return &kmsg.ListGroupsResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
+	flush()
+	return list
 }
 
 func passesGroupFilter(filter []string, value string) bool {

@@ -53,9 +53,12 @@ func (b *Broker) fetchOffsets(
 	ctx context.Context, c *Client, req *kmsg.OffsetFetchRequest, asked []kmsg.OffsetFetchRequestGroup,
 ) (groups []kmsg.OffsetFetchResponseGroup) {
 	f := offsetFetcher{client: c, catalog: b.Catalog, byID: req.Version >= firstOffsetVersionWithTopicID, stable: req.RequireStable}
-	err := b.Groups.ReadOffsets(ctx, func(view group.Offsets) {
+	err := b.Groups.ReadOffsets(ctx, asked[0].Group, func(view group.Offsets) {
 		f.view = view
 		for spent := 0; len(groups) < len(asked) && spent < offsetTurnBytes; spent += answerEntryBytes + f.budget.spent {
+			if !view.Shows(asked[len(groups)].Group) {
+				return
+			}
 			f.budget = b.newBudget()
 			groups = append(groups, f.answer(asked[len(groups)]))
 		}

@@ -65,6 +65,7 @@ func (t *Tally) Made(kind memory.Kind, name, clientID, host string) {
 var owners = map[memory.Kind]memory.Kind{
 	memory.Partitions: memory.Topics, memory.TopicSettings: memory.Topics,
 	memory.Members: memory.Groups, memory.Offsets: memory.Groups,
+	memory.IdleGroups: memory.Groups, memory.OffsetsLog: memory.Groups,
 	memory.SharePartitions: memory.ShareGroups, memory.RestingShareGroups: memory.ShareGroups,
 }
 

@@ -57,7 +57,7 @@ func (w *world) checkStart(p *partition) {
 func (w *world) offsetOf(groupID, topic string) (at offsets.Position, found, staged bool) {
 	key := offsets.Key{Group: groupID, Topic: topic}
 	w.must("fetch an offset", func() error {
-		return w.box.groups.ReadOffsets(w.ctx, func(view group.Offsets) {
+		return w.box.groups.ReadOffsets(w.ctx, groupID, func(view group.Offsets) {
 			at, found = view.Get(key)
 			staged = view.IsStaged(key)
 		})

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"skerry/internal/group"
 	"skerry/internal/vfs/memdisk"
 	"skerry/protocol"
@@ -52,13 +54,17 @@ func (l *life) auditGroups(b *box) {
 	maps.DeleteFunc(l.groups, func(_ string, g *groupBook) bool { return time.Since(g.at) > week+lateness })
 	stored := map[string][]int64{}
 	names := b.groups.Names()
-	l.check("fetch offsets", b.groups.ReadOffsets(l.ctx, func(view group.Offsets) {
-		for _, id := range names {
+	l.check("list idle groups", b.groups.ListIdle(l.ctx, nil, func(g kmsg.ListGroupsResponseGroup) bool {
+		names = append(names, g.Group)
+		return true
+	}))
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		l.check("fetch offsets", b.groups.ReadOffsets(l.ctx, id, func(view group.Offsets) {
 			for _, at := range view.All(id) {
 				stored[id] = append(stored[id], at.Offset)
 			}
-		}
-	}))
+		}))
+	}
 	for id, got := range stored {
 		if book := l.groups[id]; book == nil || !slices.Equal(got, book.offsets) {
 			l.Fatalf("group %s has the offsets %v, want %+v", id, got, book)

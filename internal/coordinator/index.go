@@ -1,18 +1,16 @@
-package txn
+package coordinator
 
 import (
 	"cmp"
 	"hash/maphash"
 	"slices"
-
-	"skerry/internal/txn/state"
 )
 
-// An index finds the records of ids that have left memory, in 16 bytes for each.
+// An Index finds the records of ids that have left memory, in 16 bytes for each.
 //
 // It keeps hashes and no names. The seed is random, so a client cannot make two hashes
 // equal, and chance does so in one of 30 million full indexes: the older id then expires early.
-type index struct {
+type Index struct {
 	seed maphash.Seed
 	// Short sorted slices take half the memory of a map, and give it back.
 	shards [][]entry
@@ -27,19 +25,23 @@ type entry struct {
 	place int64
 }
 
-const weightBits = 8
+const weightBits = 12
 
 func (e entry) offset() int64 { return e.place >> weightBits }
 func (e entry) weight() int   { return int(e.place & (1<<weightBits - 1)) }
 
-func (x *index) search(id string) (shard *[]entry, i int, hash uint64, found bool) {
+func (x *Index) search(id string) (shard *[]entry, i int, hash uint64, found bool) {
 	hash = maphash.String(x.seed, id)
 	shard = &x.shards[hash%indexShards]
 	i, found = slices.BinarySearchFunc(*shard, hash, func(e entry, hash uint64) int { return cmp.Compare(e.hash, hash) })
 	return shard, i, hash, found
 }
 
-func (x *index) find(id string) (offset int64, found bool) {
+// Weight returns the sum of the weights of the ids.
+func (x *Index) Weight() int { return x.weight }
+
+// Find returns the offset of an id's record.
+func (x *Index) Find(id string) (offset int64, found bool) {
 	if x.weight == 0 {
 		return 0, false
 	}
@@ -50,21 +52,23 @@ func (x *index) find(id string) (offset int64, found bool) {
 	return (*shard)[i].offset(), true
 }
 
-func (x *index) add(id string, offset int64) {
+// Add notes the offset of an id's record, and what the id counts against its limit.
+func (x *Index) Add(id string, offset int64, weight int) {
 	if x.shards == nil {
 		x.seed, x.shards = maphash.MakeSeed(), make([][]entry, indexShards)
 	}
-	x.remove(id)
+	x.Remove(id)
 	shard, i, hash, _ := x.search(id)
 	if len(*shard) == cap(*shard) {
 		resize(shard)
 	}
-	e := entry{hash, offset<<weightBits | int64(state.Weight(id))}
+	e := entry{hash, offset<<weightBits | int64(min(weight, 1<<weightBits-1))}
 	*shard = slices.Insert(*shard, i, e)
 	x.weight += e.weight()
 }
 
-func (x *index) remove(id string) {
+// Remove forgets an id.
+func (x *Index) Remove(id string) {
 	if x.weight == 0 {
 		return
 	}
@@ -74,8 +78,8 @@ func (x *index) remove(id string) {
 	}
 }
 
-// removeBefore drops the entries below an offset, and gives back the memory that is unused.
-func (x *index) removeBefore(offset int64) {
+// RemoveBefore drops the entries below an offset, and gives back the memory that is unused.
+func (x *Index) RemoveBefore(offset int64) {
 	for i := range x.shards {
 		shard := &x.shards[i]
 		*shard = slices.DeleteFunc(*shard, func(e entry) bool {
