@@ -53,6 +53,7 @@ type spaceState struct {
 	counts    SpaceCounts
 	wake      signal
 	workspace workspace.Workspace
+	stalls    map[laneOfLog]stall // of compaction
 }
 
 // room is what producers may take.

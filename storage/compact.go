@@ -71,6 +71,7 @@ func (c *compaction) run(ctx context.Context) (err error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(c.cleaner.inUse, c.keysName)
+		c.noteOutcome(err)
 	}()
 	if c.latest, err = keymap.Build(ctx, c.mapOptions(ctx)); err != nil {
 		return err

@@ -47,6 +47,7 @@ var rules = []func(*Facts) []Finding{
 	deviceErrors,
 	fullDisk,
 	fillingDisk,
+	stalledCompaction,
 	lossRule(DroppedForRoom),
 	distrustedClock,
 	slowness,

@@ -36,6 +36,8 @@ type Report struct {
 	Tiering    *Tiering    `json:"tiering,omitempty"`
 	Forwarding *Forwarding `json:"forwarding,omitempty"`
 
+	StalledCompaction *StalledCompaction `json:"stalled_compaction,omitempty"`
+
 	// LacksTiering means that some records are only in a bucket, and that the broker has none.
 	LacksTiering bool `json:"lacks_tiering,omitempty"`
 }

@@ -1,0 +1,56 @@
+package storage
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"skerry/internal/vfs/memdisk"
+)
+
+func TestAStalledCompactionIsReportedUntilItIsOver(t *testing.T) {
+	failRewrites := func(disk *memdisk.Disk) {
+		disk.Intercept(func(c memdisk.Call) (fault memdisk.Fault) {
+			if c.Kind == memdisk.Create && strings.HasSuffix(c.Name, ".1"+dataSuffix) {
+				fault.Err = syscall.EIO
+			}
+			return fault
+		})
+	}
+	for name, c := range map[string]struct {
+		cause string
+		begin func(*memdisk.Disk)
+		end   func(*memdisk.Disk, *Log)
+	}{
+		"failing":             {"input/output", failRewrites, func(disk *memdisk.Disk, _ *Log) { disk.Intercept(nil) }},
+		"no longer compacted": {"input/output", failRewrites, func(_ *memdisk.Disk, l *Log) { l.Configure(LogConfig{}) }},
+		"without room":        {"too little room", takeTheRest, func(disk *memdisk.Disk, _ *Log) { disk.SetCapacity(64 << 20) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, 64<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
+				s := open(t, o)
+				l := create(t, s, LogConfig{})
+				for i := range 25 {
+					put(t, l, i*99, i*99+100, 1000, map[string]string{})
+				}
+				s.mu.Lock()
+				ok(t, s.sealDurably(l.active(), 0))
+				s.mu.Unlock()
+				time.Sleep(time.Minute)
+				c.begin(disk)
+				l.Configure(table)
+				time.Sleep(2 * time.Minute)
+				got := s.CompactionStalls()
+				if len(got) != 1 || got[0].Log != l.ID() || got[0].For < time.Minute || !strings.Contains(got[0].Cause, c.cause) {
+					t.Errorf("the stalls are %+v", got)
+				}
+				c.end(disk, l)
+				time.Sleep(time.Minute)
+				if got := s.CompactionStalls(); len(got) > 0 {
+					t.Errorf("%+v is left", got)
+				}
+			})
+		})
+	}
+}
