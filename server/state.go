@@ -94,8 +94,9 @@ func (b *Broker) openCoordinators() (err error) {
 	}
 	b.onStop(h.Transactions.Close)
 	h.Shares, err = share.Open(share.Options{
-		Store: b.store, Topics: b.catalog, Names: h.Groups, Log: b.log, Now: time.Now, Deadlines: b.store.Clock().ForDeadlines,
-		OnLost: func(group string, records int64) { b.losses.Add(health.QueueLoss(group), records) },
+		Store: b.store, Topics: b.catalog, Names: h.Groups, Log: b.log, Now: time.Now,
+		Deadlines: b.store.Clock().ForDeadlines,
+		OnLost:    func(group string, records int64) { b.losses.Add(health.QueueLoss(group), records) },
 	})
 	if err != nil {
 		return err

@@ -80,7 +80,8 @@ func (s *session) noteSetBack(src *source, at position, proven bool) {
 		return
 	}
 	s.log.Warn("the upstream has lost positions, and is sent again the records that the box still has",
-		"topic", t.name, "partition", src.partition, "loss", kind, "sent_before", known, "sending_from", max(at.Offset, start))
+		"topic", t.name, "partition", src.partition, "loss", kind,
+		"sent_before", known, "sending_from", max(at.Offset, start))
 	s.f.Losses.Add(s.lossKey(kind, t.upstream), max(min(start, known)-from, 0))
 	src.reported = max(src.reported, min(start, known)) // their turn had come
 	signal(s.f.notesDue)

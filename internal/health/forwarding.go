@@ -174,7 +174,8 @@ func (r Route) findings() (findings []Finding) {
 			"Mend the cause above. The topic is tried again every few seconds, and its records wait.", strings.TrimSuffix(t.Problem, ".")+".")
 	}
 	if r.UnconfirmedRecords > 0 && (r.Problem != "" || len(r.Stuck) > 0) {
-		add("forward-dropped", Warning, fmt.Sprintf("Up to %s will never reach %s", Count(r.UnconfirmedRecords, "record"), to),
+		add("forward-dropped", Warning,
+			fmt.Sprintf("Up to %s will never reach %s", Count(r.UnconfirmedRecords, "record"), to),
 			"Get forwarding to work again. To keep what is unsent, set skerry.disk.full.policy=refuse on the topic.",
 			"They were deleted while they waited. The exact count comes when the upstream answers.")
 	}

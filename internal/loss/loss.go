@@ -52,7 +52,8 @@ type Ledger struct {
 
 // Open reads the ledger, and saves its changes until Close.
 func Open(c *catalog.Catalog, clock *clock.Clock, log *slog.Logger) (*Ledger, error) {
-	table, err := catalog.OpenTable(c, catalog.Schema[entry]{Kind: catalog.Losses, Plural: "losses", Limit: 2 * maxEntries})
+	schema := catalog.Schema[entry]{Kind: catalog.Losses, Plural: "losses", Limit: 2 * maxEntries}
+	table, err := catalog.OpenTable(c, schema)
 	if err != nil {
 		return nil, err
 	}
