@@ -223,7 +223,14 @@ func decodeSegment(value []byte) (seg Segment, err error) {
 }
 
 // Usage is how much of a shared object the streams still use.
-type Usage struct{ Size, Live int64 }
+type Usage struct {
+	Size, Live int64
+	// DeletedAt is a stamp from soon after the first of its records was deleted. It is 0 until one is.
+	DeletedAt int64
+}
+
+// Undated is the DeletedAt of an object with deleted records, until the writer puts a stamp there.
+const Undated = -1
 
 func objectKey(of kind, o extent.Object) key {
 	return key{of, [4]int64{o.Manifest, int64(o.Writer), int64(o.Number)}}
@@ -244,12 +251,22 @@ func (m *Manifest) SharedSince(number int64) []extent.Object {
 // Usage returns that of a shared object.
 func (m *Manifest) Usage(o extent.Object) Usage {
 	r := kbin.Reader{Src: m.table.value(objectKey(kindShared, o))}
-	return Usage{Size: r.Varlong(), Live: r.Varlong()}
+	u := Usage{Size: r.Varlong(), Live: r.Varlong()}
+	if len(r.Src) > 0 {
+		u.DeletedAt = r.Varlong()
+	} else if u.Live < u.Size { // Format 1 had no dates.
+		u.DeletedAt = Undated
+	}
+	return u
 }
 
 // SetUsage stores that of a shared object.
 func (m *Manifest) SetUsage(o extent.Object, u Usage) {
-	m.set(objectKey(kindShared, o), kbin.AppendVarlong(kbin.AppendVarlong(nil, u.Size), u.Live))
+	value := kbin.AppendVarlong(kbin.AppendVarlong(nil, u.Size), u.Live)
+	if u.Live < u.Size {
+		value = kbin.AppendVarlong(value, u.DeletedAt)
+	}
+	m.set(objectKey(kindShared, o), value)
 }
 
 // Release notes that no stream uses an extent any more. An object becomes garbage with its last one.
@@ -259,6 +276,9 @@ func (m *Manifest) Release(e extent.Extent) {
 	}
 	if e.Kind != extent.Own {
 		u := m.Usage(e.Object)
+		if e.Kind == extent.Shared && u.DeletedAt == 0 { // A page holds no records.
+			u.DeletedAt = Undated
+		}
 		if u.Live -= e.Size; u.Live != 0 {
 			m.SetUsage(e.Object, u)
 			return

@@ -129,7 +129,14 @@ func (u *uploads) work(ctx context.Context) (more bool, err error) {
 		// Keys that may not delete must not stop uploads, so this waits for the next round.
 		u.complain(ctx, now, slog.LevelWarn, "cannot delete obsolete objects from the bucket; it will be tried again", err)
 	}
-	return more || garbage && err == nil, nil
+	if more || garbage && err == nil {
+		return true, nil
+	}
+	if more, err = u.writer.PlanErasure(ctx, now); err != nil {
+		const message = "cannot erase deleted records from shared objects; it will be tried again"
+		u.complain(ctx, now, slog.LevelWarn, message, err)
+	}
+	return more, nil
 }
 
 func (t *Tier) lastRound() {

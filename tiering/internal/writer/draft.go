@@ -24,10 +24,16 @@ type draft struct {
 	room    int64
 }
 
+func (w *Writer) newDraft(ctx context.Context) *draft {
+	d := &draft{Manifest: w.head.Next(w.id), load: w.Reader.Pages(ctx, w.Prefix)}
+	d.shared.object = extent.Object{Manifest: d.Number, Writer: w.id, Number: 1}
+	return d
+}
+
 // draft plans the next manifest. The attempt has no object if that would say nothing new.
 func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int64) (*attempt, error) {
-	d := &draft{Manifest: w.head.Next(w.id), load: w.Reader.Pages(ctx, w.Prefix), room: maxBytes}
-	d.shared.object = extent.Object{Manifest: d.Number, Writer: w.id, Number: 1}
+	d := w.newDraft(ctx)
+	d.room = maxBytes
 	a := &attempt{manifest: d.Manifest, cut: c, whole: d.fits(c.snapshot)}
 	w.releaseLeaked(d)
 	var err error
@@ -57,16 +63,22 @@ func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int6
 	if a.whole {
 		d.Restorable, d.Seq, d.Reaches = true, uint64(c.snapshot.Seq), w.store.Clock().Stamp(c.at)
 	}
+	if err := w.seal(d, a); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// seal ends a draft, and gives its attempt the objects to send.
+func (w *Writer) seal(d *draft, a *attempt) (err error) {
 	if s := &d.shared; s.size > 0 {
 		d.SetUsage(s.object, manifest.Usage{Size: s.size, Live: s.size})
 		d.uploads = append(d.uploads, upload{s.object, s, s.size})
 	}
 	w.collector.report(d.Manifest)
-	if a.object, err = d.Seal(); err != nil {
-		return nil, err
-	}
 	a.uploads = d.uploads
-	return a, nil
+	a.object, err = d.Seal()
+	return err
 }
 
 // fits reports whether there is room for all that the bucket lacks of a snapshot.

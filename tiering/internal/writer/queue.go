@@ -64,7 +64,7 @@ func (w *Writer) Cut(ctx context.Context, now time.Time, stalled bool) error {
 
 func (w *Writer) drop(match func(*cut) bool) {
 	w.queue.dropIf(match)
-	if a := w.attempt; a != nil && !slices.Contains(w.queue, a.cut) && len(a.uploads) > 0 {
+	if a := w.attempt; a != nil && a.cut != nil && !slices.Contains(w.queue, a.cut) && len(a.uploads) > 0 {
 		w.abandon()
 	}
 }

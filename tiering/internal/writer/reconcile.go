@@ -2,6 +2,7 @@ package writer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 
@@ -190,7 +191,9 @@ func (r *reconciler) read(ctx context.Context, e extent.Extent) ([]byte, error) 
 // use is the inverse of the manifest's Release.
 func (r *reconciler) use(e extent.Extent, objectBytes int64) {
 	if e.Kind == extent.Shared || e.Kind == extent.Page {
-		r.next.SetUsage(e.Object, manifest.Usage{Size: objectBytes, Live: r.next.Usage(e.Object).Live + e.Size})
+		u := r.next.Usage(e.Object)
+		u.Size, u.Live, u.DeletedAt = objectBytes, u.Live+e.Size, cmp.Or(u.DeletedAt, manifest.Undated)
+		r.next.SetUsage(e.Object, u)
 	}
 	r.next.Collected(e.Object) // This takes it off the list of garbage.
 }

@@ -22,6 +22,7 @@ const (
 	tinyCount = 16
 	// rewriteBytes bounds what one manifest moves, which is held in memory.
 	rewriteBytes = 4 << 20
+	maxPicked    = 4 * tinyCount
 )
 
 // wasteful spares each round a look at every shared object of the history.
@@ -66,7 +67,7 @@ func (w *wasteful) pick(m *manifest.Manifest, skip func(extent.Object) bool) (pi
 	}
 	var total int64
 	for _, o := range dead {
-		if total += m.Usage(o).Live; len(picked) > 0 && (total > rewriteBytes || len(picked) == 4*tinyCount) {
+		if total += m.Usage(o).Live; len(picked) > 0 && (total > rewriteBytes || len(picked) == maxPicked) {
 			break
 		}
 		picked = append(picked, o)
@@ -77,14 +78,26 @@ func (w *wasteful) pick(m *manifest.Manifest, skip func(extent.Object) bool) (pi
 // rewrite moves what is live in wasteful objects to the draft's own, which makes garbage of them.
 func (w *Writer) rewrite(ctx context.Context, d *draft) error {
 	w.wasteful.update(w.head, d.Manifest)
-	from := w.wasteful.pick(d.Manifest, func(o extent.Object) bool { return w.repairs.objects[o] || w.unreachable[o] })
+	from := w.wasteful.pick(d.Manifest, w.cannotRewrite)
 	if len(from) == 0 {
 		return nil
 	}
 	source := extentSource{ctx: uplink.WithPriority(ctx, uplink.Bulk), site: w.site, manifest: w.head, small: map[extent.Object][]byte{}}
-	move := extent.Move{From: from, Load: d.load, Read: source.read, Store: d.shared.store, Release: d.Release}
+	return w.empty(d, from, source.read, func() bool { return false })
+}
+
+func (w *Writer) cannotRewrite(o extent.Object) bool { return w.repairs.objects[o] || w.unreachable[o] }
+
+// empty moves what is live in some objects to the draft's own. Once full says so, it leaves the rest for later.
+func (w *Writer) empty(
+	d *draft, from []extent.Object, read func(extent.Extent) ([]byte, error), full func() bool,
+) error {
+	move := extent.Move{From: from, Load: d.load, Read: read, Store: d.shared.store, Release: d.Release}
 	// No segment can use an object that is newer than its own last change.
 	for _, id := range slices.Collect(d.SegmentsSince(slices.MinFunc(from, byManifest).Manifest)) {
+		if full() {
+			return nil
+		}
 		seg, moved := d.Segment(id), false
 		for stream, list := range seg.Streams {
 			list, changed, err := move.Apply(list)
@@ -124,8 +137,15 @@ func (s *extentSource) read(e extent.Extent) (data []byte, err error) {
 			data = whole[e.Offset : e.Offset+e.Size]
 		}
 	}
-	if err == nil && (int64(len(data)) != e.Size || extent.Checksum(0, data) != e.Checksum) {
-		err = fmt.Errorf("byte %d of %s: %w", e.Offset, e.Object.Key(), extent.ErrDamaged)
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+	return data, checkExtent(e, data)
+}
+
+func checkExtent(e extent.Extent, data []byte) error {
+	if int64(len(data)) != e.Size || extent.Checksum(0, data) != e.Checksum {
+		return fmt.Errorf("byte %d of %s: %w", e.Offset, e.Object.Key(), extent.ErrDamaged)
+	}
+	return nil
 }

@@ -10,6 +10,7 @@
 //	owner.go    ... as long as no other box has taken the prefix
 //	collect.go  after a grace period, what was dropped is deleted
 //	recount.go  ... and so is what only a lost page named
+//	erase.go    a shared object that has long held deleted records is emptied too
 //
 // It has no goroutine and no clock, and is not safe for concurrent use.
 package writer
@@ -68,6 +69,7 @@ type Writer struct {
 	attempt   *attempt
 	collector collector
 	repairs   repairs
+	eraser    eraser
 	// unreachable has the shared objects whose last users were in a lost page. They wait for a recount.
 	unreachable map[extent.Object]bool
 	uploaded    int64
@@ -82,10 +84,10 @@ type attempt struct {
 	manifest *manifest.Manifest
 	uploads  []upload
 	object   []byte // the manifest's
-	cut      *cut
-	whole    bool // it has all of the cut
-	more     bool // there is more to prune or repair
-	repaired int  // which list of faults it deals with, if any
+	cut      *cut   // It is nil for an erasure.
+	whole    bool   // it has all of the cut
+	more     bool   // there is more to prune or repair
+	repaired int    // which list of faults it deals with, if any
 }
 
 type upload struct {
@@ -154,7 +156,9 @@ func (w *Writer) Step(ctx context.Context, now time.Time, maxBytes int64) (more 
 	}
 	w.attempt = nil
 	w.repairs.published(a)
-	w.confirm(a)
+	if a.cut != nil {
+		w.confirm(a)
+	}
 	return len(w.queue) > 0 || w.owesCut, nil
 }
 
