@@ -41,20 +41,34 @@ type record struct {
 type part struct {
 	number int64
 	data   []byte
+	// chunks replace data in a draft, where one growing slice would need twice the memory as it is copied.
+	// A position is then a chunk's index times chunkBytes, and a place in that chunk.
+	chunks [][]byte
 	// starts has the position of each record in data, by kind and in order.
 	starts [kindsEnd][]uint32
 }
 
+const chunkBytes = 64 << 10
+
+// rest returns the bytes from a position on.
+func (p *part) rest(start uint32) []byte {
+	if p.chunks != nil {
+		return p.chunks[start/chunkBytes][start%chunkBytes:]
+	}
+	return p.data[start:]
+}
+
 func (p *part) at(start uint32) record {
-	r := kbin.Reader{Src: p.data[start:]}
+	rest := p.rest(start)
+	r := kbin.Reader{Src: rest}
 	k, value := decodeKey(&r), r.CompactBytes()
-	return record{k, value, p.data[start : len(p.data)-len(r.Src)]}
+	return record{k, value, rest[:len(rest)-len(r.Src)]}
 }
 
 // search returns where a key is or would be among those of its kind.
 func (p *part) search(k key) (int, bool) {
 	return slices.BinarySearchFunc(p.starts[k.kind], k, func(start uint32, k key) int {
-		r := kbin.Reader{Src: p.data[start+1:]}
+		r := kbin.Reader{Src: p.rest(start)[1:]}
 		for _, wanted := range k.parts {
 			if number := r.Varlong(); number < wanted {
 				return -1
@@ -68,8 +82,16 @@ func (p *part) search(k key) (int, bool) {
 
 // put adds a record or replaces it. It is quickest in order of keys.
 func (p *part) put(k key, value []byte) record {
-	start := uint32(len(p.data))
-	p.data = appendRecord(p.data, k, value)
+	const maxOverhead = 64 // This covers a key and a length.
+	last := len(p.chunks) - 1
+	if last < 0 || len(p.chunks[last])+maxOverhead+len(value) > chunkBytes {
+		p.chunks, last = append(p.chunks, nil), last+1
+		if last > 0 && len(value) < chunkBytes/2 { // Most drafts are far smaller than one chunk.
+			p.chunks[last] = make([]byte, 0, chunkBytes)
+		}
+	}
+	start := uint32(last)*chunkBytes + uint32(len(p.chunks[last]))
+	p.chunks[last] = appendRecord(p.chunks[last], k, value)
 	if i, found := p.search(k); found {
 		p.starts[k.kind][i] = start
 	} else {

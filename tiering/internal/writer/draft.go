@@ -159,7 +159,8 @@ func (d *draft) place(run *io.SectionReader, stream storage.Stream) (extent.Exte
 	if size <= inlineBytes && stream != storage.DataStream {
 		return extent.Extent{Kind: extent.Inline, Data: data, Span: size}, nil
 	}
-	return d.shared.add(run, data), nil
+	source, from, _ := run.Outer()
+	return d.shared.add(source, from, data), nil
 }
 
 type streamReader struct {
@@ -181,26 +182,28 @@ type sharedObject struct {
 	parts  []sharedPart
 }
 
+// sharedPart follows the one before it.
 type sharedPart struct {
-	source     io.ReaderAt
-	start, end int64
+	source io.ReaderAt
+	// shift is added to a position in the object to give that in the source.
+	shift, end int64
 }
 
-func (s *sharedObject) add(source io.ReaderAt, data []byte) extent.Extent {
+func (s *sharedObject) add(source io.ReaderAt, from int64, data []byte) extent.Extent {
 	size := int64(len(data))
 	e := extent.Extent{Kind: extent.Shared, Object: s.object, Offset: s.size, Size: size, Span: size, Checksum: extent.Checksum(0, data)}
-	s.parts, s.size = append(s.parts, sharedPart{source, s.size, s.size + size}), s.size+size
+	s.parts, s.size = append(s.parts, sharedPart{source, from - s.size, s.size + size}), s.size+size
 	return e
 }
 
 // store is an extent.Store.
-func (s *sharedObject) store(data []byte) extent.Extent { return s.add(bytes.NewReader(data), data) }
+func (s *sharedObject) store(data []byte) extent.Extent { return s.add(bytes.NewReader(data), 0, data) }
 
 func (s *sharedObject) ReadAt(buf []byte, position int64) (n int, err error) {
 	first := sort.Search(len(s.parts), func(i int) bool { return s.parts[i].end > position })
 	for _, p := range s.parts[first:] {
 		at := position + int64(n)
-		read, err := p.source.ReadAt(buf[n:n+int(min(int64(len(buf)-n), p.end-at))], at-p.start)
+		read, err := p.source.ReadAt(buf[n:n+int(min(int64(len(buf)-n), p.end-at))], at+p.shift)
 		if n += read; err != nil || n == len(buf) {
 			return n, err
 		}
