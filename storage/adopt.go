@@ -82,7 +82,7 @@ func (s *Store) install(ctx context.Context, images []LogImage, adapt func(*Log)
 			}
 			for i, image := range images[:n] {
 				if s.logs[image.ID] == nil {
-					s.record(&Log{store: s, id: image.ID}, entry{kind: entryCreate})
+					s.record(&Log{store: s, config: &noConfig, id: image.ID}, entry{kind: entryCreate})
 				}
 				s.record(s.logs[image.ID], entry{kind: entryAdopt, data: states[i]})
 			}

@@ -33,7 +33,7 @@ func (s *Store) allocateFor(d *demand, end int64) error {
 	// The broker's own records go on, and a transaction must be able to end.
 	privileged := d.marker || seg.log.config.Internal
 
-	if config := &seg.log.config; config.Compact && !config.Internal {
+	if config := seg.log.config; config.Compact && !config.Internal {
 		sp.workspace.Cover(min(size, sp.segmentBytes.Load()))
 	}
 

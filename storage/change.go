@@ -80,7 +80,8 @@ func (s *Store) Apply(c *Change) (Seq, error) {
 		return 0, err
 	}
 	for _, create := range c.creates {
-		s.record(&Log{store: s, id: create.id, config: create.config, configured: true}, entry{kind: entryCreate, number: int64(max(s.identity.FirstBoot, s.damage.ledger.SalvagedBoot))})
+		l := &Log{store: s, id: create.id, config: s.shareConfig(create.config), configured: true}
+		s.record(l, entry{kind: entryCreate, number: int64(max(s.identity.FirstBoot, s.damage.ledger.SalvagedBoot))})
 	}
 	for _, a := range c.appends {
 		if !a.log.deleted && !a.log.mirrored {

@@ -172,7 +172,7 @@ func (cl *cleaner) scope(l *Log, lane lane, now clock.Reading) *compaction {
 	state := cmp.Or(cl.logs[l.id], new(cleanedLog))
 	cl.logs[l.id] = state
 	c := &compaction{
-		cleaner: cl, log: l, lane: lane, state: state, config: l.config, now: now,
+		cleaner: cl, log: l, lane: lane, state: state, config: *l.config, now: now,
 		urgent: urgent, lastResort: urgent && sp.full && time.Since(state.lastResort) >= lastResortInterval,
 		from: l.segments[0].base, dirtyFrom: max(l.cleanedTo, l.start), purgeBelow: l.heldFrom(),
 		keysName: keysName(l.id), losses: s.damage.ledger.Losses,

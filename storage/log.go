@@ -23,8 +23,8 @@ func (id LogID) dir() string { return fmt.Sprintf("%s/%x", logsDir, int64(id)) }
 type Log struct {
 	store  *Store
 	id     LogID
-	config LogConfig
-	name   int64 // a hash of what SetName was told, or 0
+	config *LogConfig // It is replaced and never changed, since logs share it.
+	name   int64      // a hash of what SetName was told, or 0
 
 	start     int64
 	segments  []*segment // never empty; the last takes appends
@@ -97,7 +97,7 @@ func (l *Log) Configure(config LogConfig) {
 	if config.LocalOnly != l.config.LocalOnly || config.Internal != l.config.Internal {
 		s.tier.unsent.noteRewrite(l)
 	}
-	l.config, l.configured = config, true
+	l.config, l.configured = s.shareConfig(config), true
 	s.noteConfig(l)
 	if first && config.Async && s.crashed {
 		l.owesEpoch = true
@@ -105,6 +105,17 @@ func (l *Log) Configure(config LogConfig) {
 			s.owesEpochs = true
 		}
 	}
+}
+
+// noConfig is that of a log that has yet to be configured.
+var noConfig LogConfig
+
+// shareConfig gives the partitions of a topic, which come one after another, a single copy.
+func (s *Store) shareConfig(config LogConfig) *LogConfig {
+	if s.lastConfig == nil || *s.lastConfig != config {
+		s.lastConfig = new(config)
+	}
+	return s.lastConfig
 }
 
 func (s *Store) noteConfig(l *Log) {

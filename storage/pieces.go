@@ -1,5 +1,10 @@
 package storage
 
+import (
+	"skerry/storage/internal/index"
+	"skerry/storage/internal/transactions"
+)
+
 // A tight bound on the disk needs small segments, and months of those would be
 // too many to keep in memory and in each checkpoint. So a segment that was rolled
 // early is followed by a piece: on disk a segment like any other, but in the second
@@ -72,15 +77,16 @@ func (l *Log) detach(first int) {
 
 // joined returns a remote segment that is head's followed by piece's. With no head, it is piece's remote twin.
 func joined(head, piece *segment) *segment {
-	l := piece.log
+	before, aborts := index.New(piece.base), transactions.Aborts{}
 	if head == nil {
-		head = l.newSegment(piece.base, piece.generation)
-		head.firstTimestamp, head.firstAppend, head.deleteHorizon = piece.firstTimestamp, piece.firstAppend, piece.deleteHorizon
+		head = piece
+	} else {
+		before, aborts = head.index, head.aborts
 	}
 	seg := &segment{
-		log: l, base: head.base, generation: head.generation, name: head.name,
+		log: piece.log, base: head.base, generation: head.generation, name: head.name,
 		firstTimestamp: head.firstTimestamp, firstAppend: head.firstAppend, deleteHorizon: head.deleteHorizon,
-		index: head.index.Join(piece.index), aborts: head.aborts.Join(piece.aborts), sealed: true,
+		index: before.Join(piece.index), aborts: aborts.Join(piece.aborts), sealed: true,
 	}
 	seg.inRemote()
 	return seg

@@ -126,7 +126,7 @@ func (r *rebuilder) readLog(id LogID) error {
 	if len(files) == 0 {
 		return nil
 	}
-	l := &Log{store: s, id: id, start: files[0].base, epochs: []epoch{{start: files[0].base}}}
+	l := &Log{store: s, config: &noConfig, id: id, start: files[0].base, epochs: []epoch{{start: files[0].base}}}
 	s.logs[id] = l
 	s.changes.noteLog(l)
 	for i, f := range files {

@@ -100,7 +100,7 @@ func (s *Store) wantedBack(plan *RecallPlan) (wanted []Recallable) {
 
 // keeps reports whether the local bounds would let a segment stay beside so many bytes.
 func (l *Log) keeps(seg *segment, localBytes int64, now clock.Reading) bool {
-	c := &l.config
+	c := l.config
 	return l.configured && l.tiered() && !l.deleted &&
 		(c.LocalBytes <= 0 || localBytes+seg.size() <= c.LocalBytes) &&
 		(c.LocalMillis <= 0 || seg.age(now) <= c.LocalMillis)

@@ -38,7 +38,7 @@ func (s *Store) ReconstructState(image LogImage, earlier []byte, lasting func(er
 
 // outline returns a log that is in no store's table, with the image's segments and an empty one after them.
 func (s *Store) outline(image LogImage, earlier []byte) (l *Log, err error) {
-	l = &Log{store: s, id: image.ID, epochs: []epoch{{}}}
+	l = &Log{store: s, config: &noConfig, id: image.ID, epochs: []epoch{{}}}
 	var end int64
 	if len(earlier) > 0 {
 		if l, err = s.decodeLog(image.ID, earlier); err != nil {

@@ -73,7 +73,7 @@ type RemoteCopy struct {
 
 // OpenCopy takes a SegmentImage's State and its streams. With no state, it describes what has left the disk.
 func (s *Store) OpenCopy(id SegmentID, state []byte, streams [StreamCount]io.ReaderAt) (*RemoteCopy, error) {
-	l := &Log{store: s, id: id.Log}
+	l := &Log{store: s, config: &noConfig, id: id.Log}
 	c := &RemoteCopy{segment: l.newSegment(id.Base, id.Generation), streams: streams}
 	s.mu.Lock()
 	if pieces := s.piecesOf(id); len(pieces) > 0 {

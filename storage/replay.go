@@ -205,7 +205,7 @@ func (r *replayer) apply(st *replayStep, now int64) error {
 	}
 	switch st.entry.kind {
 	case entryCreate:
-		l = &Log{store: s, id: st.log}
+		l = &Log{store: s, config: &noConfig, id: st.log}
 	case entryAppend:
 		return r.append(l, st, now)
 	case entryRoll:

@@ -50,7 +50,7 @@ func (l *Log) dropExpired(now clock.Reading) error {
 // expired counts the oldest segments that may go. Only durable records of ended
 // transactions expire, and those that are to be uploaded only once they have been.
 func (l *Log) expired(now clock.Reading) (count int) {
-	config := &l.config
+	config := l.config
 	excess := totalSize(l.segments) - config.RetentionBytes
 	keepFrom := min(l.stable.Offset, l.heldFrom())
 	for i, seg := range l.segments {

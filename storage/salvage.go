@@ -239,7 +239,7 @@ func (v *salvager) apply(st *replayStep, now int64) error {
 	l := s.logs[st.log]
 	if l == nil && (e.kind == entryCreate || e.kind == entryAppend) {
 		v.of(st.log)
-		l = &Log{store: s, id: st.log}
+		l = &Log{store: s, config: &noConfig, id: st.log}
 		if err := (entry{kind: entryCreate}).apply(l); err != nil {
 			return err
 		}

@@ -122,7 +122,7 @@ func (l *Log) decodeTiers(r *kbin.Reader) {
 
 func (s *Store) decodeLog(id LogID, b []byte) (*Log, error) {
 	r := &kbin.Reader{Src: b}
-	l := &Log{store: s, id: id, start: r.Varlong(), cleanedTo: r.Varlong()}
+	l := &Log{store: s, config: &noConfig, id: id, start: r.Varlong(), cleanedTo: r.Varlong()}
 	for range r.CompactArrayLen() {
 		l.epochs = append(l.epochs, epoch{number: int32(r.Varlong()), start: r.Varlong()})
 	}

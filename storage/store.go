@@ -63,6 +63,8 @@ type Store struct {
 	damage    damageState
 	space     spaceState
 	cleaner   *cleaner
+	// lastConfig is what shareConfig last returned.
+	lastConfig *LogConfig
 	// checkpointed is the last commit that a published checkpoint covers.
 	checkpointed Seq
 	awaited      Seq  // the last commit with records for a reader that was waiting

@@ -30,39 +30,52 @@ type Abort struct {
 // live in memory and in checkpoints, and the rest in a side file. The zero value
 // is empty, and a copy is a snapshot that later calls to Add leave alone.
 type Aborts struct {
+	state *abortsState // It is nil in most segments. It is replaced and never changed, since copies share it.
+}
+
+type abortsState struct {
 	floor     int64
 	stored    int   // entries in the side file
 	storedEnd int64 // the offset after the last marker of those
 	recent    []Abort
 }
 
+func (x *Aborts) get() abortsState {
+	if x.state == nil {
+		return abortsState{}
+	}
+	return *x.state
+}
+
 // Add notes a marker at the end of the segment.
 func (x *Aborts) Add(a Abort) {
+	next := x.get()
 	if x.End() == 0 {
-		x.floor = min(a.First, a.Stable)
+		next.floor = min(a.First, a.Stable)
 	}
-	x.recent = append(x.recent, a)
+	next.recent = append(next.recent, a)
+	x.state = &next
 }
 
 // Floor is the last stable offset just before the first marker. The log from
 // there on is enough to rebuild the index.
-func (x *Aborts) Floor() int64 { return x.floor }
+func (x *Aborts) Floor() int64 { return x.get().floor }
 
 // End is the offset after the last marker, or 0 if there is none.
 func (x *Aborts) End() int64 {
-	if n := len(x.recent); n > 0 {
-		return x.recent[n-1].Marker + 1
+	if n := len(x.get().recent); n > 0 {
+		return x.get().recent[n-1].Marker + 1
 	}
-	return x.storedEnd
+	return x.get().storedEnd
 }
 
 // StoredEnd is End for the side file alone. A search from there on does not read it.
-func (x *Aborts) StoredEnd() int64 { return x.storedEnd }
+func (x *Aborts) StoredEnd() int64 { return x.get().storedEnd }
 
 // Due is how many entries should move to the side file now.
 func (x *Aborts) Due(sealed bool) int {
-	if sealed || len(x.recent) >= storeEvery {
-		return len(x.recent)
+	if sealed || len(x.get().recent) >= storeEvery {
+		return len(x.get().recent)
 	}
 	return 0
 }
@@ -75,18 +88,18 @@ func (x *Aborts) Store(file vfs.File, n int) error {
 			return err
 		}
 	}
-	return slots.Write(format, file, x.stored, x.recent[:n], Abort.appendTo)
+	return slots.Write(format, file, x.get().stored, x.get().recent[:n], Abort.appendTo)
 }
 
 // LastStored returns the side file's last entry, if it should have any. It fails for one that does not end as x says.
 func (x *Aborts) LastStored(file io.ReaderAt) (last Abort, ok bool, err error) {
-	if x.stored == 0 {
+	if x.get().stored == 0 {
 		return last, false, nil
 	}
 	var stored slots.Reader
-	stored.Reset(format, file, x.stored)
+	stored.Reset(format, file, x.get().stored)
 	b, err := stored.Last()
-	if last = decodeAbort(&kbin.Reader{Src: b}); err == nil && last.Marker+1 != x.storedEnd {
+	if last = decodeAbort(&kbin.Reader{Src: b}); err == nil && last.Marker+1 != x.get().storedEnd {
 		err = slots.ErrDamaged
 	}
 	return last, err == nil, err
@@ -95,7 +108,8 @@ func (x *Aborts) LastStored(file io.ReaderAt) (last Abort, ok bool, err error) {
 // Stored notes that Store has written the n oldest entries in memory.
 func (x *Aborts) Stored(n int) {
 	if n > 0 {
-		x.stored, x.storedEnd, x.recent = x.stored+n, x.recent[n-1].Marker+1, slices.Clone(x.recent[n:])
+		old := x.get()
+		x.state = &abortsState{old.floor, old.stored + n, old.recent[n-1].Marker + 1, slices.Clone(old.recent[n:])}
 	}
 }
 
@@ -103,14 +117,14 @@ func (x *Aborts) Stored(n int) {
 // whether that is all of them, whatever later segments hold.
 func (x *Aborts) Search(found []Abort, file io.ReaderAt, from, to int64) (_ []Abort, complete bool, err error) {
 	var stored *slots.Reader
-	first := x.stored
-	if from < x.storedEnd {
+	first := x.get().stored
+	if from < x.get().storedEnd {
 		stored, first = new(slots.Reader), 0
-		stored.Reset(format, file, x.stored)
+		stored.Reset(format, file, x.get().stored)
 	}
 	entry := func(number int) Abort {
-		if number >= x.stored {
-			return x.recent[number-x.stored]
+		if number >= x.get().stored {
+			return x.get().recent[number-x.get().stored]
 		}
 		var b []byte
 		if err == nil {
@@ -118,7 +132,7 @@ func (x *Aborts) Search(found []Abort, file io.ReaderAt, from, to int64) (_ []Ab
 		}
 		return decodeAbort(&kbin.Reader{Src: b})
 	}
-	count := x.stored + len(x.recent)
+	count := x.get().stored + len(x.get().recent)
 	number := first + sort.Search(count-first, func(i int) bool { return entry(first+i).Marker >= from })
 	for ; number < count && !complete && err == nil; number++ {
 		a := entry(number)
@@ -132,9 +146,10 @@ func (x *Aborts) Search(found []Abort, file io.ReaderAt, from, to int64) (_ []Ab
 
 // AppendTo encodes the index for a checkpoint.
 func (x *Aborts) AppendTo(b []byte) []byte {
-	b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendVarlong(b, x.floor), int64(x.stored)), x.storedEnd)
-	b = kbin.AppendCompactArrayLen(b, len(x.recent))
-	for _, a := range x.recent {
+	b = kbin.AppendVarlong(kbin.AppendVarlong(b, x.get().floor), int64(x.get().stored))
+	b = kbin.AppendVarlong(b, x.get().storedEnd)
+	b = kbin.AppendCompactArrayLen(b, len(x.get().recent))
+	for _, a := range x.get().recent {
 		b = a.appendTo(b)
 	}
 	return b
@@ -142,11 +157,14 @@ func (x *Aborts) AppendTo(b []byte) []byte {
 
 // DecodeAborts is the inverse of AppendTo.
 func DecodeAborts(r *kbin.Reader) Aborts {
-	x := Aborts{floor: r.Varlong(), stored: int(r.Varlong()), storedEnd: r.Varlong()}
+	read := abortsState{floor: r.Varlong(), stored: int(r.Varlong()), storedEnd: r.Varlong()}
 	for range r.CompactArrayLen() {
-		x.recent = append(x.recent, decodeAbort(r))
+		read.recent = append(read.recent, decodeAbort(r))
 	}
-	return x
+	if read.floor == 0 && read.stored == 0 && read.storedEnd == 0 && len(read.recent) == 0 {
+		return Aborts{}
+	}
+	return Aborts{new(read)}
 }
 
 func (a Abort) appendTo(b []byte) []byte {

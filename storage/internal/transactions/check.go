@@ -9,8 +9,8 @@ import (
 // Check reads every entry of the side file.
 func (x *Aborts) Check(file io.ReaderAt) error {
 	var stored slots.Reader
-	stored.Reset(format, file, x.stored)
-	for number := range x.stored {
+	stored.Reset(format, file, x.get().stored)
+	for number := range x.get().stored {
 		if _, err := stored.Entry(number); err != nil {
 			return err
 		}

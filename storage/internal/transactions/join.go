@@ -14,23 +14,24 @@ func (x Aborts) Join(next Aborts) Aborts {
 	if next.End() == 0 {
 		return x
 	}
+	joined := x.get()
 	if x.End() == 0 {
-		x.floor = next.floor
+		joined.floor = next.get().floor
 	}
-	x.stored, x.storedEnd = x.stored+next.stored+len(next.recent), next.End()
-	return x
+	joined.stored, joined.storedEnd = joined.stored+next.get().stored+len(next.get().recent), next.End()
+	return Aborts{&joined}
 }
 
 // FileBytes is the size of the side file.
-func (x *Aborts) FileBytes() int64 { return format.FileBytes(x.stored) }
+func (x *Aborts) FileBytes() int64 { return format.FileBytes(x.get().stored) }
 
 // ReadJoined reads the side file of the join of before and x, past the end of before's own.
 func (x *Aborts) ReadJoined(before Aborts, file io.ReaderAt, buf []byte, position int64) error {
 	var stored slots.Reader
-	stored.Reset(format, file, x.stored)
+	stored.Reset(format, file, x.get().stored)
 	return slots.Render(format, buf, position, func(number int) (Abort, error) {
-		if number -= before.stored; number >= x.stored {
-			return x.recent[number-x.stored], nil
+		if number -= before.get().stored; number >= x.get().stored {
+			return x.get().recent[number-x.get().stored], nil
 		}
 		b, err := stored.Entry(number)
 		return decodeAbort(&kbin.Reader{Src: b}), err

@@ -24,7 +24,7 @@ func TestOpenTransactionsReadBack(t *testing.T) {
 	}, func(o Open) {
 		r := kbin.Reader{Src: o.AppendTo(nil)}
 		if got := DecodeOpen(&r); r.Complete() != nil || len(r.Src) > 0 || !reflect.DeepEqual(got, o) {
-			t.Errorf("%d transactions read back as others", len(o.byOffset))
+			t.Errorf("%d transactions read back as others", len(o.get().byOffset))
 		}
 	})
 }
@@ -37,7 +37,7 @@ func TestAbortsReadBackFromTheStateAndTheSideFile(t *testing.T) {
 		}
 		return x
 	}, func(x Aborts) {
-		want := x.recent
+		want := x.get().recent
 		file, err := memdisk.New(1).Open("aborts", vfs.Write|vfs.Create)
 		if err != nil {
 			t.Fatal(err)

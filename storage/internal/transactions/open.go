@@ -20,8 +20,19 @@ type Place struct {
 
 // Open is the transactions that have records in a log and no marker yet. The zero value has none.
 type Open struct {
+	state *openState // It is nil in a log that has had none, which saves memory.
+}
+
+type openState struct {
 	byOffset   []transaction
 	byProducer map[int64]int64 // the first offset
+}
+
+func (o *Open) get() openState {
+	if o.state == nil {
+		return openState{}
+	}
+	return *o.state
 }
 
 type transaction struct {
@@ -31,15 +42,15 @@ type transaction struct {
 
 // Oldest returns the start of the transaction that began first.
 func (o *Open) Oldest() (start Place, ok bool) {
-	if len(o.byOffset) == 0 {
+	if len(o.get().byOffset) == 0 {
 		return Place{}, false
 	}
-	return o.byOffset[0].Place, true
+	return o.get().byOffset[0].Place, true
 }
 
 // Start returns the first offset of a producer's open transaction, or -1.
 func (o *Open) Start(producer int64) int64 {
-	if offset, ok := o.byProducer[producer]; ok {
+	if offset, ok := o.get().byProducer[producer]; ok {
 		return offset
 	}
 	return -1
@@ -51,7 +62,7 @@ func (o *Open) Has(producer int64) bool { return o.Start(producer) >= 0 }
 // Add notes the log's next transactional batch. If that is an abort marker, it returns its entry.
 func (o *Open) Add(b protocol.Batch, position int64) (abort Abort, aborted bool) {
 	producer, offset := b.ProducerID(), b.BaseOffset()
-	first, isOpen := o.byProducer[producer]
+	first, isOpen := o.get().byProducer[producer]
 	if !b.IsControl() {
 		if !isOpen {
 			o.begin(transaction{Place{offset, position}, producer})
@@ -60,9 +71,9 @@ func (o *Open) Add(b protocol.Batch, position int64) (abort Abort, aborted bool)
 	}
 	abort = Abort{Producer: producer, First: offset, Marker: offset, Stable: offset + 1}
 	if isOpen {
-		i, _ := slices.BinarySearchFunc(o.byOffset, first, func(t transaction, first int64) int { return cmp.Compare(t.Offset, first) })
-		o.byOffset, abort.First = slices.Delete(o.byOffset, i, i+1), first
-		delete(o.byProducer, producer)
+		i, _ := slices.BinarySearchFunc(o.get().byOffset, first, func(t transaction, first int64) int { return cmp.Compare(t.Offset, first) })
+		o.state.byOffset, abort.First = slices.Delete(o.get().byOffset, i, i+1), first
+		delete(o.get().byProducer, producer)
 	}
 	if oldest, ok := o.Oldest(); ok {
 		abort.Stable = oldest.Offset
@@ -72,17 +83,17 @@ func (o *Open) Add(b protocol.Batch, position int64) (abort Abort, aborted bool)
 }
 
 func (o *Open) begin(t transaction) {
-	if o.byProducer == nil {
-		o.byProducer = map[int64]int64{}
+	if o.state == nil {
+		o.state = &openState{byProducer: map[int64]int64{}}
 	}
-	o.byOffset, o.byProducer[t.producer] = append(o.byOffset, t), t.Offset
+	o.state.byOffset, o.state.byProducer[t.producer] = append(o.get().byOffset, t), t.Offset
 }
 
 // All yields each producer and the start of its transaction, which may be moved within its segment.
 func (o *Open) All() iter.Seq2[int64, *Place] {
 	return func(yield func(int64, *Place) bool) {
-		for i := range o.byOffset {
-			if t := &o.byOffset[i]; !yield(t.producer, &t.Place) {
+		for i := range o.get().byOffset {
+			if t := &o.get().byOffset[i]; !yield(t.producer, &t.Place) {
 				return
 			}
 		}
@@ -91,17 +102,17 @@ func (o *Open) All() iter.Seq2[int64, *Place] {
 
 // Shifted returns a copy for encoding, in which each position has moved by what shift says for its offset.
 func (o *Open) Shifted(shift func(offset int64) int64) Open {
-	moved := slices.Clone(o.byOffset)
+	moved := slices.Clone(o.get().byOffset)
 	for i := range moved {
 		moved[i].Position += shift(moved[i].Offset)
 	}
-	return Open{byOffset: moved}
+	return Open{&openState{byOffset: moved}}
 }
 
 // AppendTo encodes the transactions for a checkpoint.
 func (o *Open) AppendTo(b []byte) []byte {
-	b = kbin.AppendCompactArrayLen(b, len(o.byOffset))
-	for _, t := range o.byOffset {
+	b = kbin.AppendCompactArrayLen(b, len(o.get().byOffset))
+	for _, t := range o.get().byOffset {
 		b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendVarlong(b, t.Offset), t.Position), t.producer)
 	}
 	return b
