@@ -127,7 +127,7 @@ func (s *Store) cut() {
 			s.changes.logs = append(s.changes.logs, l)
 		}
 	}
-	var changed logRecords
+	changed := logRecords{records: make([]checkpoint.Record, 0, len(s.changes.logs))}
 	for _, l := range s.changes.logs {
 		l.changed = false
 		changed.add(l)

@@ -82,8 +82,9 @@ func (l *Log) relearn(seg *segment, since int64) error {
 
 // LocalFrom returns the position from which the disk had a stream's bytes when the snapshot was taken.
 func (image *SegmentImage) LocalFrom(stream Stream) int64 {
-	if len(image.parts) == 0 {
+	parts := image.parts()
+	if len(parts) == 0 {
 		return image.Bytes[stream]
 	}
-	return image.parts[0].start(stream)
+	return parts[0].start(stream)
 }

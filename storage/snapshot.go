@@ -61,7 +61,20 @@ type SegmentImage struct {
 	Bytes  [StreamCount]int64
 	Sealed bool // it will not grow
 
-	parts []part
+	// only is the segment of an image that has one part, with nothing before it and no aborts, as most have.
+	only *segment
+	// many has the parts of any other.
+	many *[]part
+}
+
+func (image *SegmentImage) parts() []part {
+	switch {
+	case image.only != nil:
+		return []part{{segment: image.only, after: image.Bytes}}
+	case image.many != nil:
+		return *image.many
+	}
+	return nil
 }
 
 // part is a local segment within a SegmentImage.
@@ -132,11 +145,12 @@ func (s *Store) freeze(complete bool) (snap *Snapshot, later map[int][]frozenSeg
 		if first := l.firstUnsent(); first > 0 && l.tiered() && !snap.Complete {
 			image.From, segments = segments[first].base, segments[first:]
 		}
+		snap.retain(segments)
 		// A frozen segment is larger than its image, and thousands of short logs would each keep one.
-		if frozen := snap.freezeSegments(segments); len(frozen) > 1 {
-			later[len(snap.Logs)] = frozen
-		} else {
-			image.Segments = imagesOf(frozen)
+		if len(segments) > 1 {
+			later[len(snap.Logs)] = freezeSegments(segments)
+		} else if len(segments) == 1 {
+			image.Segments = imagesOf([]frozenSegment{{live: segments[0], state: segments[0]}})
 		}
 		snap.Logs, snap.Boot = append(snap.Logs, image), max(snap.Boot, l.epoch())
 	}
@@ -147,7 +161,7 @@ func (s *Store) freeze(complete bool) (snap *Snapshot, later map[int][]frozenSeg
 func (l *Log) bareImage(segments []*segment) LogImage {
 	image := LogImage{ID: l.id, Internal: l.config.Internal}
 	shadow := Log{store: l.store, id: l.id, start: l.next(), epochs: l.epochs}
-	shadow.segments = []*segment{l.newSegment(l.next(), 0)}
+	shadow.segments = []*segment{{base: l.next(), index: index.New(l.next())}}
 	if l.tiered() {
 		shadow.start, shadow.cleanedTo, image.end = l.start, l.cleanedTo, l.next()
 		shadow.open = l.open.Shifted(func(offset int64) int64 { return l.segments[max(l.indexAfter(offset)-1, 0)].origin })
@@ -165,7 +179,7 @@ func (l *Log) bareImage(segments []*segment) LogImage {
 	return image
 }
 
-func (snap *Snapshot) freezeSegments(segments []*segment) []frozenSegment {
+func freezeSegments(segments []*segment) []frozenSegment {
 	frozen := make([]frozenSegment, len(segments))
 	for i, seg := range segments {
 		frozen[i] = frozenSegment{live: seg, state: seg, piece: seg.origin > 0}
@@ -175,12 +189,17 @@ func (snap *Snapshot) freezeSegments(segments []*segment) []frozenSegment {
 				firstTimestamp: seg.firstTimestamp, firstAppend: seg.firstAppend, deleteHorizon: seg.deleteHorizon,
 			}
 		}
+	}
+	return frozen
+}
+
+func (snap *Snapshot) retain(segments []*segment) {
+	for _, seg := range segments {
 		if seg.uploaded < seg.size() {
 			seg.retain()
 			snap.retained = append(snap.retained, seg)
 		}
 	}
-	return frozen
 }
 
 // imagesOf joins each head with its pieces. It needs no lock.
@@ -201,6 +220,7 @@ func imagesOf(segments []frozenSegment) (images []SegmentImage) {
 func imageOf(pieces []frozenSegment) SegmentImage {
 	image := SegmentImage{ID: pieces[0].state.id(), Sealed: pieces[len(pieces)-1].state.sealed}
 	var whole *segment
+	parts := make([]part, 0, 1)
 	for _, piece := range pieces {
 		seg := piece.state
 		if seg.remote {
@@ -213,7 +233,12 @@ func imageOf(pieces []frozenSegment) SegmentImage {
 		}
 		whole = joined(whole, seg)
 		p.after = whole.streamBytes()
-		image.parts = append(image.parts, p)
+		parts = append(parts, p)
+	}
+	if len(pieces) == 1 && len(parts) == 1 && parts[0].aborts == nil {
+		image.only = parts[0].segment
+	} else if len(parts) > 0 {
+		image.many = new(slices.Clone(parts))
 	}
 	image.State, image.Bytes = slices.Clone(whole.appendState(make([]byte, 0, usualStateBytes))), whole.streamBytes()
 	return image
@@ -260,8 +285,7 @@ var ErrNotLocal = errors.New("the bytes have left the disk")
 
 // ReadAt fills buf from one of the segment's streams.
 func (image *SegmentImage) ReadAt(stream Stream, buf []byte, position int64) error {
-	for i := range image.parts {
-		p := &image.parts[i]
+	for _, p := range image.parts() {
 		if n := min(int64(len(buf)), p.after[stream]-position); n > 0 && position >= p.start(stream) {
 			if err := p.readAt(stream, buf[:n], position); err != nil {
 				return err

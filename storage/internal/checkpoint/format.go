@@ -81,10 +81,20 @@ func decode(owner uint32, number uint64, b []byte) (file, error) {
 
 func (f *file) decodeBody(r *kbin.Reader) {
 	f.parent, f.Store = uint64(r.Varlong()), r.CompactBytes()
-	for log := int64(0); len(r.Src) > 0; {
-		log += r.Varlong()
-		f.Records = append(f.Records, Record{Log: log, Kind: Kind(r.Int8()), ID: r.Varlong(), Value: r.CompactBytes()})
+	// They are counted first, since a slice that grows leaves four times its size as garbage.
+	count := 0
+	for ahead := *r; len(ahead.Src) > 0; count++ {
+		decodeRecord(&ahead, 0)
 	}
+	f.Records = slices.Grow(f.Records, count)
+	for last := (Record{}); len(r.Src) > 0; {
+		last = decodeRecord(r, last.Log)
+		f.Records = append(f.Records, last)
+	}
+}
+
+func decodeRecord(r *kbin.Reader, lastLog int64) Record {
+	return Record{Log: lastLog + r.Varlong(), Kind: Kind(r.Int8()), ID: r.Varlong(), Value: r.CompactBytes()}
 }
 
 func (f *file) decodeVersion1(r *kbin.Reader) {

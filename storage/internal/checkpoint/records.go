@@ -48,7 +48,7 @@ func ordered(records []Record) []Record {
 
 // merge returns what two lists in order come to. It keeps the empty records, which still older ones may need.
 func merge(older, newer []Record) []Record {
-	merged := make([]Record, 0, max(len(older), len(newer))+min(len(older), len(newer))/8)
+	merged := make([]Record, 0, len(older)+len(newer))
 	for _, record := range newer {
 		for ; len(older) > 0 && compareKeys(older[0], record) < 0; older = older[1:] {
 			merged = append(merged, older[0])
