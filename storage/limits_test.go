@@ -101,7 +101,8 @@ func TestALogsStateReadsBack(t *testing.T) {
 	s := open(t, tiny(memdisk.New(1)))
 	limittest.Each(t, 25, func(t *rapid.T) *Log {
 		n, natural := limittest.Number, limittest.Natural
-		l := &Log{store: s, config: &noConfig, start: n(t), cleanedTo: n(t), tieredEnd: natural(t), mirrored: rapid.Bool().Draw(t, "mirrored")}
+		l := &Log{store: s, config: &noConfig, start: n(t), cleanedTo: n(t), tieredEnd: natural(t)}
+		l.mirrored = rapid.Bool().Draw(t, "mirrored")
 		drawEpoch := func(t *rapid.T) epoch { return epoch{int32(n(t)), n(t)} }
 		drawSegment := func(t *rapid.T) *segment {
 			seg := l.newSegment(natural(t), natural(t))

@@ -71,7 +71,9 @@ func (o *Open) Add(b protocol.Batch, position int64) (abort Abort, aborted bool)
 	}
 	abort = Abort{Producer: producer, First: offset, Marker: offset, Stable: offset + 1}
 	if isOpen {
-		i, _ := slices.BinarySearchFunc(o.get().byOffset, first, func(t transaction, first int64) int { return cmp.Compare(t.Offset, first) })
+		i, _ := slices.BinarySearchFunc(o.get().byOffset, first, func(t transaction, first int64) int {
+			return cmp.Compare(t.Offset, first)
+		})
 		o.state.byOffset, abort.First = slices.Delete(o.get().byOffset, i, i+1), first
 		delete(o.get().byProducer, producer)
 	}
