@@ -30,39 +30,58 @@ func withoutDigits(id string) string {
 	}, id)
 }
 
+// A thinning is a round so far. It may take long to fill, and what it has seen is not read again meanwhile.
+type thinning struct {
+	from, to int64 // offsets of the log
+	weight   int
+	seed     maphash.Seed
+	bySeries map[uint64]int
+}
+
+// skipTo begins a new round at an offset, if that is past the start of this one.
+func (t *thinning) skipTo(offset int64) {
+	if offset > t.from {
+		*t = thinning{from: offset}
+	}
+}
+
+func (t *thinning) seriesOf(id string) uint64 { return maphash.String(t.seed, withoutDigits(id)) }
+
 // thinSeries expires old ids that were used once and are part of a series, if the limit is near.
-// It begins at an offset of the log, and returns where to go on.
-func (c *Coordinator) thinSeries(ctx context.Context, from int64) (next int64, err error) {
+func (c *Coordinator) thinSeries(ctx context.Context, t *thinning) error {
 	usage := c.Usage()[0]
 	if usage.Limit-usage.Held > usage.Limit/freeShare {
-		return from, nil
+		*t = thinning{from: t.from}
+		return nil
 	}
-	now, seed := c.store.Clock().Read(), maphash.MakeSeed()
+	if t.bySeries == nil {
+		t.to, t.seed, t.bySeries = t.from, maphash.MakeSeed(), map[uint64]int{}
+	}
+	now := c.store.Clock().Read()
 	stale := func(updatedAt int64) bool { return now.Age(updatedAt) >= earliestExpiry.Milliseconds() }
-	seriesOf := func(r *state.Record) uint64 { return maphash.String(seed, withoutDigits(r.ID)) }
 	// Ending a transaction may raise the epoch once.
 	usedOnce := func(r *state.Record, offset int64) bool { return r.Producer.Epoch <= 1 && c.offsetOf(r.ID) == offset }
 
-	round, weight, weights := usage.Limit/roundShare, 0, map[uint64]int{}
-	err = c.scan(ctx, from, func(r *state.Record, offset int64) error {
-		if weight >= round || r.Phase != state.Forgotten && !stale(r.UpdatedAt) {
+	round := usage.Limit / roundShare
+	err := c.scan(ctx, t.to, func(r *state.Record, offset int64) error {
+		if t.weight >= round || r.Phase != state.Forgotten && !stale(r.UpdatedAt) {
 			return errEnough
 		}
-		if next = offset + 1; usedOnce(r, offset) {
-			weight += state.Weight(r.ID)
-			weights[seriesOf(r)] += state.Weight(r.ID)
+		if t.to = offset + 1; usedOnce(r, offset) {
+			t.weight += state.Weight(r.ID)
+			t.bySeries[t.seriesOf(r.ID)] += state.Weight(r.ID)
 		}
 		return nil
 	})
-	if err != nil || weight < round {
-		return from, err
+	if err != nil || t.weight < round {
+		return err
 	}
 	forgotten := 0
-	err = c.scan(ctx, from, func(r *state.Record, offset int64) error {
-		if offset >= next {
+	err = c.scan(ctx, t.from, func(r *state.Record, offset int64) error {
+		if offset >= t.to {
 			return errEnough
 		}
-		if weights[seriesOf(r)] < round/seriesShare || !usedOnce(r, offset) {
+		if t.bySeries[t.seriesOf(r.ID)] < round/seriesShare || !usedOnce(r, offset) {
 			return nil
 		}
 		gone, err := c.expire(r.ID, stale)
@@ -75,8 +94,8 @@ func (c *Coordinator) thinSeries(ctx context.Context, from int64) (next int64, e
 		c.store.CommitLater()
 		c.log.Warn("near the limit on transactional ids, expired some that were used once, over a day ago", "ids", forgotten)
 	}
-	if err != nil {
-		return from, err
+	if err == nil {
+		t.skipTo(t.to)
 	}
-	return next, nil
+	return err
 }

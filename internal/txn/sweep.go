@@ -15,7 +15,8 @@ func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
 	timeouts, expiries := time.NewTicker(broker.TransactionTimeoutCheckInterval), time.NewTicker(broker.TransactionalIDCheckInterval)
 	defer timeouts.Stop()
 	defer expiries.Stop()
-	var expiredTo, thinnedTo int64
+	var expiredTo int64
+	var thinned thinning
 	for {
 		select {
 		case <-ctx.Done():
@@ -31,8 +32,8 @@ func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
 			broker = next
 		case <-timeouts.C:
 			c.abortOverdue()
-			var err error
-			if thinnedTo, err = c.thinSeries(ctx, max(thinnedTo, expiredTo)); err != nil && ctx.Err() == nil {
+			thinned.skipTo(expiredTo)
+			if err := c.thinSeries(ctx, &thinned); err != nil && ctx.Err() == nil {
 				c.Warn("cannot expire transactional ids; it will be tried again", "err", err)
 			}
 		case <-expiries.C:
