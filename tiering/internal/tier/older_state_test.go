@@ -49,3 +49,45 @@ func TestAnEmptiedPrefixIsFilledUnderNewKeys(t *testing.T) {
 		w.restore().wantAllBut(id, written, nil)
 	})
 }
+
+func TestUnfenceGetsPastWhatTheBucketHasLost(t *testing.T) {
+	for _, older := range []bool{false, true} {
+		inWorld(t, 1, func(w *world) {
+			b := w.newBox()
+			id := b.create(storage.LogConfig{})
+			written, key := b.paged(id)
+			written = append(written, b.fill(id, 2, 1)...)
+			if b.scrubNow(); older {
+				harms["deleted"](w, manifest.Key(w.head().Number))
+			} else {
+				ok(w, w.restore().round())
+			}
+			harms["deleted"](w, key)
+			b = b.powerCut()
+			_, err := b.tier.Unfence(w.Context(), w.now, true)
+			ok(w, err)
+			ok(w, b.round())
+			ok(w, b.tier.Scrub(w.Context(), w.now))
+			b.settle()
+			b.settle()
+			w.restore().wantAllBut(id, written, nil)
+		})
+	}
+}
+
+func TestAnotherBucketIsScrubbedAtOnce(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		id := b.create(storage.LogConfig{})
+		written := b.fill(id, 3, 10)
+		b.wantProven()
+		b.scrubNow()
+		harms["deleted"](w, w.objectAt(id, written, 15)) // The operator's copy lacks it.
+		if b = b.restartWith("copy", w.bucket); !b.tier.Status().ProvenAt.IsZero() {
+			w.Error("the proof of one bucket counts for another")
+		}
+		ok(w, b.round())
+		ok(w, b.tier.Scrub(w.Context(), w.now))
+		w.restore().wantAllBut(id, written, nil)
+	})
+}

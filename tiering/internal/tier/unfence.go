@@ -21,6 +21,7 @@ func (t *Tier) Unfence(ctx context.Context, now time.Time, force bool) (writer.U
 	}
 	t.log.Warn("took the bucket's prefix back; the box that had it is now fenced", "prefix", t.writer.Prefix)
 	t.profile.stored = Profile{}
+	t.hurryScrub() // The manifest that it goes on from may name objects that are gone.
 	number, reaches := t.writer.Published()
 	t.report(ctx, now, number, reaches, nil)
 	select {

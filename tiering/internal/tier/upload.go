@@ -32,7 +32,7 @@ func (t *Tier) UploadFrom(store *storage.Store, site string) error {
 		return err
 	}
 	t.store, t.seen.site = store, options.Site
-	t.proof.resume(note.Scrub)
+	t.proof.resume(t.writer.ScrubNote())
 	t.seen.manifest, t.seen.reaches = t.writer.Published()
 	return nil
 }

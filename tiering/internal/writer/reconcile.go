@@ -110,8 +110,19 @@ func (r *reconciler) commonPart(ctx context.Context, disk streamReader, list ext
 	local := disk.image.LocalFrom(disk.stream)
 	var extents extent.List
 	start := int64(-1)
-	if err := list.Walk(local, r.load, func(e extent.Extent, at int64) bool {
-		if e.Kind != extent.Page {
+	// A page that is lost stands in for its extents.
+	var pageStart int64
+	load := func(page extent.Extent) (extent.List, error) {
+		inner, err := unlessLost(r.load)(page)
+		if err == nil && inner == nil {
+			if extents = append(extents, page); start < 0 {
+				start = pageStart
+			}
+		}
+		return inner, err
+	}
+	if err := list.Walk(local, load, func(e extent.Extent, at int64) bool {
+		if pageStart = at; e.Kind != extent.Page {
 			if extents = append(extents, e); start < 0 {
 				start = at
 			}
@@ -122,6 +133,8 @@ func (r *reconciler) commonPart(ctx context.Context, disk streamReader, list ext
 	}
 	for _, e := range extents {
 		switch same, err := r.matches(ctx, disk, e, start); {
+		case reader.LostForGood(err):
+			return r.cutAt(ctx, list, e, start, 0)
 		case err != nil:
 			return nil, err
 		case !same:
@@ -136,10 +149,12 @@ func (r *reconciler) commonPart(ctx context.Context, disk streamReader, list ext
 func (r *reconciler) matches(ctx context.Context, disk streamReader, e extent.Extent, start int64) (bool, error) {
 	offDisk := max(disk.image.LocalFrom(disk.stream)-start, 0)
 	switch {
+	case e.Kind != extent.Inline && r.wrote(e.Object) && start+e.Span <= disk.image.Bytes[disk.stream]:
+		return true, nil
+	case e.Kind == extent.Page:
+		return false, extent.ErrDamaged // Only one that is lost comes here.
 	case start+e.Span > disk.image.Bytes[disk.stream]:
 		return false, nil
-	case e.Kind != extent.Inline && r.wrote(e.Object):
-		return true, nil
 	case e.Kind == extent.Own && offDisk == 0:
 		return false, nil // It has no checksum, and an upload is no dearer than a download.
 	}
@@ -160,7 +175,7 @@ func (r *reconciler) cutAt(ctx context.Context, list extent.List, e extent.Exten
 		return nil, fmt.Errorf("%s has records of both boxes, and cannot be divided", e.Object.Key())
 	}
 	objectBytes := r.next.Usage(e.Object).Size
-	list, err := list.Truncate(start, r.load, r.next.Release)
+	list, err := list.Truncate(start, unlessLost(r.load), releaser(r.next, r.load))
 	if err != nil || keep == 0 {
 		return list, err
 	}

@@ -159,17 +159,19 @@ func (d *draft) replacement(source streamReader, faults []audit.Fault, planned *
 			}
 			return fresh, nil
 		},
-		Load: unlessLost(d.load), Store: d.shared.store, Release: d.releaseReplaced,
+		Load: unlessLost(d.load), Store: d.shared.store, Release: releaser(d.Manifest, d.load),
 	}
 }
 
-// releaseReplaced leaves what a lost page names to a recount. Any other page has just been read, and is in memory.
-func (d *draft) releaseReplaced(e extent.Extent) {
-	if d.Release(e); e.Kind != extent.Page {
-		return
-	}
-	if _, err := d.load(e); err != nil {
-		d.MarkLeak()
+// releaser leaves what a lost page names to a recount. Any other page has just been read, and is in memory.
+func releaser(m *manifest.Manifest, load extent.Load) func(extent.Extent) {
+	return func(e extent.Extent) {
+		if m.Release(e); e.Kind != extent.Page {
+			return
+		}
+		if _, err := load(e); err != nil {
+			m.MarkLeak()
+		}
 	}
 }
 

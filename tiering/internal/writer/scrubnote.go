@@ -17,6 +17,9 @@ type ScrubNote struct {
 	Suspects []storage.StreamRange `json:"suspects,omitempty"`
 }
 
+// ScrubNote returns the note as far as it holds for this destination.
+func (w *Writer) ScrubNote() ScrubNote { return w.note.Scrub }
+
 // SetScrubNote stores the note durably.
 func (w *Writer) SetScrubNote(ctx context.Context, scrub ScrubNote) error {
 	w.note.Scrub = scrub

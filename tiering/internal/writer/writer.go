@@ -106,6 +106,7 @@ func New(store *storage.Store, options Options) (*Writer, error) {
 	w.unreachable = map[extent.Object]bool{}
 	if w.note.Destination = cmp.Or(note.Destination, w.Destination); w.note.Destination != w.Destination {
 		w.note.Destination = noDestination
+		w.note.Scrub.ProvenAt, w.note.Scrub.RanAt = 0, 0 // A copy may lack objects, so a scrub is due.
 		store.WithdrawConfirmations()
 	} else if note.Reaches != 0 {
 		w.reaches = time.UnixMilli(note.Reaches)
