@@ -39,6 +39,7 @@ func TestAStalledCompactionIsReportedUntilItIsOver(t *testing.T) {
 				s.mu.Unlock()
 				time.Sleep(time.Minute)
 				c.begin(disk)
+				time.Sleep(5 * time.Second) // the store measures its room before the first round
 				l.Configure(table)
 				time.Sleep(2 * time.Minute)
 				got := s.CompactionStalls()
