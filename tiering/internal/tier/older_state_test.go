@@ -4,6 +4,7 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"skerry/storage"
 	"skerry/tiering/internal/extent"
@@ -25,6 +26,24 @@ func TestARoundThatMissesTheNewestManifestPutsItBack(t *testing.T) {
 			w.restore().wantAllBut(id, written, nil)
 		})
 	}
+}
+
+func TestANewestManifestThatIsLostWhileTheBoxIsOffIsReportedAtOnce(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		id := b.create(remoteOnly)
+		b.fill(id, 2, 10)
+		b.scrubNow()
+		b.fill(id, 1, 10)
+		time.Sleep(time.Minute) // The eviction becomes durable.
+		harms["deleted"](w, manifest.Key(w.head().Number))
+		b = b.powerCut()
+		ok(w, b.round())
+		ok(w, b.tier.Scrub(w.Context(), w.now))
+		if len(b.tier.faults()) == 0 {
+			w.Fatalf("nothing is reported, and the disk has only the offsets from %d", b.store.Log(id).Tiers().LocalStart)
+		}
+	})
 }
 
 // Caches here and in read-only brokers take a key to stand for the same bytes for ever.

@@ -71,7 +71,9 @@ func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bo
 	}
 	t.mu.Lock()
 	t.proof.uploaded = t.writer.Uploaded()
-	t.proof.hurried = t.proof.hurried || owned && !t.writer.Owns() // The newest manifest may have been lost.
+	if t.writer.TakeGap() || owned && !t.writer.Owns() { // The newest manifest may have been lost.
+		t.proof.hurried = true
+	}
 	t.mu.Unlock()
 	number, reaches := t.writer.Published()
 	t.report(ctx, now, number, reaches, err)

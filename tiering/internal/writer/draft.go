@@ -22,6 +22,8 @@ type draft struct {
 	uploads []upload
 	shared  sharedObject
 	room    int64
+	// hasGap means that it stands in for bytes which neither the bucket nor the disk has.
+	hasGap bool
 }
 
 func (w *Writer) newDraft(ctx context.Context) *draft {
@@ -56,6 +58,7 @@ func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int6
 	if err := d.addSnapshot(c.snapshot, a.whole); err != nil {
 		return nil, err
 	}
+	w.foundGap = w.foundGap || d.hasGap
 	if !d.Changed() && d.Restorable {
 		return a, nil
 	}
@@ -114,7 +117,7 @@ func (d *draft) addSegment(image *storage.SegmentImage, whole bool) error {
 	for stream := range storage.StreamCount {
 		list := &seg.Streams[stream]
 		if lacking := image.LocalFrom(stream) - list.Span(); lacking > 0 {
-			*list = list.Append(d.missing(lacking), d.shared.store)
+			*list, d.hasGap = list.Append(d.missing(lacking), d.shared.store), true
 		}
 		from := list.Span()
 		if size := min(image.Bytes[stream]-from, d.room); size > 0 {
@@ -135,7 +138,8 @@ func (d *draft) addSegment(image *storage.SegmentImage, whole bool) error {
 	return nil
 }
 
-// missing stands for bytes that have left the disk and that the manifest does not know of, after a torn record.
+// missing stands for bytes that have left the disk and that the manifest does not know of: a record was torn, or
+// a newer manifest is lost.
 // It names an object that does not exist, so the scrub reports the gap, and what follows can be uploaded.
 func (d *draft) missing(size int64) extent.Extent {
 	object := d.shared.object

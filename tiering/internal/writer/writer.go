@@ -73,10 +73,20 @@ type Writer struct {
 	// unreachable has the shared objects whose last users were in a lost page. They wait for a recount.
 	unreachable map[extent.Object]bool
 	uploaded    int64
+	foundGap    bool
 	// Rewriting that has failed is left alone until then, so that it cannot hold up uploads.
 	nextRewrite time.Time
 	// reaches is the time of the latest snapshot that the bucket holds whole.
 	reaches time.Time
+}
+
+// TakeGap reports, once and after it is published, that a manifest has had to stand in for lost bytes.
+func (w *Writer) TakeGap() bool {
+	if !w.foundGap || w.attempt != nil {
+		return false
+	}
+	w.foundGap = false
+	return true
 }
 
 // attempt is a draft on its way to the bucket. It outlives failures, so that each object is sent once.
