@@ -121,6 +121,9 @@ func (c *Coordinator) expireRecord(now time.Time, r *idle.Record, offset int64) 
 	if latest, found := c.idle.Find(r.Group); !found || latest != offset {
 		return 0, false, nil
 	}
+	if c.holds(r.Group) {
+		return 0, false, c.pageIn(now, r) // so that it is judged as a whole
+	}
 	retention := c.retention()
 	if !retention.Reached(r.Earliest) && !c.lacksOffsets(r) {
 		c.expiries.Add(offset, r)

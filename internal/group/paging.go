@@ -227,12 +227,20 @@ func (c *Coordinator) changing(ctx context.Context, groupID string, decide func(
 	})
 }
 
-// reading is locked for a request that only reads a group. It stores nothing, so it works on a full disk.
+// reading is locked for a request that only reads a group.
+// It stores nothing unless the group is in both places, so it works on a full disk.
 func (c *Coordinator) reading(ctx context.Context, groupID string, read func(machines)) (storage.Seq, error) {
-	return c.withRecord(ctx, groupID, func(_ time.Time, r *idle.Record) error {
-		if r == nil || c.holds(groupID) {
+	return c.withRecord(ctx, groupID, func(now time.Time, r *idle.Record) error {
+		switch {
+		case r == nil:
 			read(c.machines)
-		} else {
+		case c.holds(groupID):
+			// Neither place has all of the group, and a consumer that is told of no offset would start afresh.
+			if err := c.pageIn(now, r); err != nil {
+				return err
+			}
+			read(c.machines)
+		default:
 			read(c.unpack(r))
 		}
 		return nil
@@ -250,7 +258,7 @@ func (c *Coordinator) readEach(ctx context.Context, groupIDs []string, read func
 	return c.Await(ctx, seq, nil)
 }
 
-// resumePaging ends recovery. What it cannot join up now, the group's next change does.
+// resumePaging ends recovery. What it cannot join up now, the group's next request or its expiry does.
 func (c *Coordinator) resumePaging() {
 	now, reading := time.Now(), c.store.Clock().Read()
 	for _, id := range c.Names() {

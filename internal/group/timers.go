@@ -80,6 +80,9 @@ func (c *Coordinator) retention() *offsets.Retention {
 
 // expireGroup returns how many offsets went, and whether the group did. It needs the lock.
 func (c *Coordinator) expireGroup(now time.Time, retention *offsets.Retention, groupID string) (expired int, gone bool) {
+	if c.isIdle(groupID) {
+		return 0, false // memory has only a part of it
+	}
 	usage := c.usage(groupID)
 	keys, othersRemain := c.offsets.Expired(retention, groupID, usage.EmptySince, usage.InUse)
 	var err error
