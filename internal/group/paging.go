@@ -217,12 +217,12 @@ func (c *Coordinator) unreadable(err error) error {
 // changing is locked for a request that may create or change a group, which is then not idle.
 func (c *Coordinator) changing(ctx context.Context, groupID string, decide func(time.Time) error) (storage.Seq, error) {
 	return c.withRecord(ctx, groupID, func(now time.Time, r *idle.Record) error {
+		c.makeRoom(now, groupID)
 		if r != nil {
 			if err := c.pageIn(now, r); err != nil {
 				return err
 			}
 		}
-		c.makeRoom(now, groupID)
 		return decide(now)
 	})
 }
