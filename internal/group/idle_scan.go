@@ -36,23 +36,34 @@ func (c *Coordinator) scanIdle(from, to int64, visit func(r *idle.Record, offset
 }
 
 // ListIdle visits the groups on the disk that are not among those listed, once each, until visit returns false.
-// They are all empty. After List, it also finds those that have moved since.
+// After List, it also finds those that have moved since, in either direction.
 func (c *Coordinator) ListIdle(
 	ctx context.Context, listed []kmsg.ListGroupsResponseGroup, visit func(kmsg.ListGroupsResponseGroup) bool,
 ) error {
 	var end int64
+	var held []kmsg.ListGroupsResponseGroup
 	err := c.durably(ctx, func(time.Time) error {
+		held = append(c.classic.List(), c.consumer.List()...)
 		if c.idle.Weight() > 0 {
 			end = c.idleEnd
 		}
 		return nil
 	})
-	if err != nil || end == 0 {
+	if err != nil {
 		return err
 	}
 	seen := make(map[string]bool, len(listed))
 	for _, g := range listed {
 		seen[g.Group] = true
+	}
+	for _, g := range held {
+		if !seen[g.Group] && !visit(g) {
+			return nil
+		}
+		seen[g.Group] = true
+	}
+	if end == 0 {
+		return nil
 	}
 	err = c.scanIdle(0, end, func(r *idle.Record, offset int64) error {
 		c.mu.LockAtOnce()
