@@ -28,6 +28,8 @@ func (m machines) usage(groupID string) classic.Usage {
 func (m machines) deletion(groupID string, keys []offsets.Key) (u update, err error) {
 	u.tombstones = keys
 	if m.consumer.Has(groupID) {
+		// Once compaction has taken the group's other records, its offsets make a classic group in recovery.
+		u.group = &classic.Record{Group: groupID}
 		u.consumer, err = m.consumer.Delete(groupID)
 	} else {
 		u.group = new(classic.Record)
