@@ -204,20 +204,28 @@ func TestARandomShareGroupIDAtEachStartLocksNobodyOut(t *testing.T) {
 
 func TestDoctorNamesTheProgramThatFillsALimit(t *testing.T) {
 	t.Parallel()
-	b := startSkerry(t, "")
+	b := startSkerry(t, "[storage]\ndisk_budget = \"256MiB\"\n")
 	createTopic(t, b, "readings", 1, nil)
-	commit := func(client *kgo.Client, i int) error {
-		var offsets kadm.Offsets
-		offsets.Add(kadm.Offset{Topic: "readings", Metadata: strings.Repeat("m", 4000)})
-		return kadm.NewClient(client).CommitAllOffsets(t.Context(), "probe-"+strconv.Itoa(i), offsets)
+	made := 0
+	makeGroups := func(count int) {
+		churn(t, b, count, func(client *kgo.Client, i int) error {
+			var offsets kadm.Offsets
+			offsets.Add(kadm.Offset{Topic: "readings", Metadata: strings.Repeat("m", 4000)})
+			return kadm.NewClient(client).CommitAllOffsets(t.Context(), "probe-"+strconv.Itoa(made+i), offsets)
+		})
+		made += count
 	}
-	churn(t, b, 2800, commit)
-	wantEqual(t, "the limits that are near at 73%", wantWithinMemory(t, b).NearLimits, nil)
-	churn(t, b, 3300, commit)
-	said, _ := skerryCommand(t, "doctor", "--admin", b.AdminAddr).CombinedOutput() // it fails with a warning
-	for _, want := range []string{"near its limit on committed offsets", "127.0.0.1", `"job-`, `"probe-`} {
+	makeGroups(3300)
+	wantEqual(t, "the limits that are near while groups can move", wantWithinMemory(t, b).NearLimits, nil)
+	// Compaction decides when the log is that large. The warning has to come before a commit is refused.
+	var said []byte
+	for !strings.Contains(string(said), "near its limit on MiB of __consumer_offsets") {
+		makeGroups(300)
+		said, _ = skerryCommand(t, "doctor", "--admin", b.AdminAddr).CombinedOutput() // it fails with a warning
+	}
+	for _, want := range []string{"127.0.0.1", `"job-`, `"probe-`} {
 		if !strings.Contains(string(said), want) {
-			t.Errorf("doctor does not say %s:\n%s", want, said)
+			t.Errorf("doctor does not say %s after %d groups:\n%s", want, made, said)
 		}
 	}
 }
