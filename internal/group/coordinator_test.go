@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/group/offsets"
+	"skerry/internal/vfs/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -81,13 +82,20 @@ func TestConcurrentCommitsShareJournalCommits(t *testing.T) {
 		n := bootWithTopic(t, 1)
 		must(t, n.commit(outsider("first"), "t", 1))
 		before := n.store.Durable()
-		resume := n.stallWrites()
+		// A stalled allocation would keep most commits from being taken, and leave their grouping to the scheduler.
+		stall := make(chan struct{})
+		n.disk.Intercept(func(call memdisk.Call) memdisk.Fault {
+			if call.Kind == memdisk.WriteDurable {
+				return memdisk.Fault{Stall: stall}
+			}
+			return memdisk.Fault{}
+		})
 		var commits sync.WaitGroup
 		for i := range 100 {
 			commits.Go(func() { wantError(t, n.commit(outsider(fmt.Sprint(i)), "t", 1), nil) })
 		}
 		synctest.Wait()
-		resume()
+		close(stall)
 		commits.Wait()
 		if used := n.store.Durable() - before; used > 10 {
 			t.Errorf("100 offset commits took %d journal commits", used)
