@@ -35,8 +35,9 @@ type partitionHint struct {
 	// Offered is the run of a position that the upstream may have in place of this one.
 	Offered string `json:"offered,omitempty"`
 	coverage
-	Missing spans `json:"missing,omitempty"`
-	Lost    spans `json:"lost,omitempty"`
+	Cut     *int64 `json:"cut,omitempty"`
+	Missing spans  `json:"missing,omitempty"`
+	Lost    spans  `json:"lost,omitempty"`
 
 	Began       int64        `json:"began,omitempty"`
 	Reported    int64        `json:"reported,omitempty"`
@@ -86,7 +87,7 @@ func (r *route) takeHints(t *topic, sources []*source) {
 			at := position{Offset: noted.Offset, coverage: noted.coverage, run: noted.Run}
 			at, _ = furthest([]position{at}, r.f.history.runs(src.lineage))
 			src.stored, src.covered = min(at.Offset, src.log.Bounds().End), at.coverage
-			src.missing, src.lost, src.offeredRun = noted.Missing, noted.Lost, noted.Offered
+			src.missing, src.lost, src.offeredRun, src.cut = noted.Missing, noted.Lost, noted.Offered, noted.Cut
 			src.covered.setFilter(r.filterID(), src.stored)
 		}
 		src.began, src.reported = noted.Began, min(noted.Reported, src.log.Bounds().Start)
@@ -151,14 +152,21 @@ func (r *route) noteOffers(moves []move) (changed bool) {
 		}
 	}
 	r.mu.Unlock()
-	if changed && !r.f.Store.IsMirror() {
-		r.f.noting.Lock()
-		defer r.f.noting.Unlock()
-		changes := map[string]any{}
-		r.collectHints(changes)
-		r.f.storeHints(changes)
+	if changed {
+		r.saveHints()
 	}
 	return changed
+}
+
+func (r *route) saveHints() {
+	if r.f.Store.IsMirror() {
+		return
+	}
+	r.f.noting.Lock()
+	defer r.f.noting.Unlock()
+	changes := map[string]any{}
+	r.collectHints(changes)
+	r.f.storeHints(changes)
 }
 
 func (r *route) collectHints(changes map[string]any) {
@@ -168,7 +176,7 @@ func (r *route) collectHints(changes map[string]any) {
 		h, name := hint{Book: t.book, Filter: t.filter}, hintName(r, t)
 		for _, src := range t.sources {
 			noted := partitionHint{
-				Offset: src.stored, coverage: src.covered, Missing: src.missing, Lost: src.lost,
+				Offset: src.stored, coverage: src.covered, Cut: src.cut, Missing: src.missing, Lost: src.lost,
 				Began: src.began, Reported: src.reported, PastFilters: src.pastFilters,
 			}
 			if runs := r.f.history.runs(src.lineage); src.stored > 0 {

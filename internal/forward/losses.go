@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
+	"maps"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -78,36 +79,60 @@ func (s *session) surveyEnds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for to, end := range ends {
-		if end < sent[to] {
-			if err := s.noteCut(ctx, to, end); err != nil {
-				return err
+	maps.DeleteFunc(ends, func(to destination, end int64) bool { return end >= sent[to] })
+	return s.noteCuts(ctx, ends)
+}
+
+// checkArrivals ends the session if any parcel was given offsets that earlier records had.
+func (s *session) checkArrivals(ctx context.Context, l *load) error {
+	cuts := map[destination]int64{}
+	for _, p := range l.parcels {
+		if first := p.records[0].Offset; p.sendErr == nil && first >= 0 && first < p.src.upstreamEnd {
+			if other, found := cuts[p.src.destination()]; !found || first < other {
+				cuts[p.src.destination()] = first
 			}
 		}
 	}
-	return nil
+	if len(cuts) == 0 {
+		return nil
+	}
+	return errors.Join(errStartOver, s.noteCuts(ctx, cuts))
 }
 
-// checkArrival ends the session if a parcel was given offsets that earlier records had.
-func (s *session) checkArrival(ctx context.Context, p *parcel) error {
-	if first := p.records[0].Offset; first >= 0 && first < p.src.upstreamEnd {
-		return errors.Join(errStartOver, s.noteCut(ctx, p.src.destination(), first))
-	}
-	p.src.upstreamEnd = max(p.records[len(p.records)-1].Offset+1, p.src.upstreamEnd)
-	return nil
-}
-
-// noteCut takes the records of a transaction that has lost its marker for lost too.
-func (s *session) noteCut(ctx context.Context, to destination, end int64) error {
-	if earlier, known := s.cuts[to]; known {
-		end = min(end, earlier)
-	}
-	stable, err := s.listEnds(ctx, map[destination]int64{to: end}, readCommitted)
-	if offset, told := stable[to]; told {
-		end = min(end, offset)
-	}
-	s.cuts[to] = end
+// noteCuts takes the records of a transaction that has lost its marker for lost too.
+func (s *session) noteCuts(ctx context.Context, cuts map[destination]int64) error {
+	s.saveCuts(cuts)
+	stable, err := s.listEnds(ctx, cuts, readCommitted)
+	s.saveCuts(stable)
 	return err
+}
+
+// saveCuts writes to the disk, since the records that revealed a loss may have made the partition as long as it was.
+func (s *session) saveCuts(cuts map[destination]int64) {
+	if len(cuts) == 0 {
+		return
+	}
+	s.mu.Lock()
+	for _, src := range s.ready {
+		if end, found := cuts[src.destination()]; found && (src.cut == nil || end < *src.cut) {
+			src.cut = &end
+		}
+	}
+	s.mu.Unlock()
+	s.saveHints()
+}
+
+// forgetCuts must come before anything more is sent, or a restart would take that for lost.
+func (s *session) forgetCuts() {
+	changed := false
+	s.mu.Lock()
+	for _, src := range s.ready {
+		changed, src.cut = changed || src.cut != nil, nil
+	}
+	s.mu.Unlock()
+	if changed {
+		s.saveHints()
+	}
 }
 
 const readUncommitted, readCommitted = 0, 1
@@ -166,9 +191,10 @@ func (s *session) mendLosses(ctx context.Context) error {
 		records = append(records, s.book.removals(src.key(), runs[writerBefore(runs, to.Offset)+1:])...)
 	}
 	if len(moves) == 0 {
-		clear(s.cuts)
+		s.forgetCuts()
 		return nil
 	}
+	s.f.saveHistory(ctx)
 	s.noteOffers(moves)
 	if err := s.beginTransaction(); err != nil {
 		return err
@@ -176,11 +202,11 @@ func (s *session) mendLosses(ctx context.Context) error {
 	if err := s.endWith(ctx, records); err != nil {
 		return err
 	}
-	clear(s.cuts)
 	for _, m := range moves {
 		m.src.setAside = 0 // That record is tried again, since its copy may have been resent and lost with the rest.
 	}
 	s.noteCommitted(moves, 0)
+	s.forgetCuts()
 	signal(s.f.notesDue)
 	return errStartOver
 }
@@ -194,15 +220,14 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 		src.covered.Topic = topic
 	}
 	s.mu.Unlock()
-	end, cut := s.cuts[src.destination()]
-	if !replaced && (!cut || end >= to.UpstreamEnd) {
+	if !replaced && (src.cut == nil || *src.cut >= to.UpstreamEnd) {
 		return to, false, nil
 	}
 	start, kind, gone := min(src.log.Bounds().Start, to.Offset), health.UpstreamTail, int64(0)
 	if replaced {
 		kind, gone = health.UpstreamReplaced, max(start-to.firstSent(), 0)
 		to.Offset, to.Gaps = start, nil
-	} else if to.Offset, err = s.offsetBeforeCut(ctx, src, to, end); err != nil {
+	} else if to.Offset, err = s.offsetBeforeCut(ctx, src, to, *src.cut); err != nil {
 		return to, false, err
 	}
 	if to.Offset <= start {

@@ -88,6 +88,9 @@ func (s *session) resume(ctx context.Context, src *source) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.noteSetBack(src, at, proven)
+	if at.Offset > src.stored { // The cut is from an old copy of the hint, and has been mended since.
+		src.cut = nil
+	}
 	src.stored, src.done, src.covered = at.Offset, at.Offset, at.coverage
 	src.restate = proven && (at.run == "" || at.Filter != before.Filter)
 	s.evidence.diverged = s.evidence.diverged || diverged

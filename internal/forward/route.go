@@ -43,8 +43,6 @@ type route struct {
 	twins twins
 	pace  pace
 	turn  int // of the source that was read last
-	// cuts has the offset from which an upstream partition has lost records, until the positions say so.
-	cuts map[destination]int64
 
 	measuring sync.Mutex
 	firsts    map[unsent]storage.Unread
@@ -99,6 +97,8 @@ type source struct {
 	restate      bool // the position must be stored even if the cursor has not moved
 	// offeredRun is named by the last position that was sent, which the upstream may or may not have stored.
 	offeredRun string
+	// cut is the offset from which the upstream partition has lost records, until the position says so.
+	cut *int64
 	// The last verification found these missing. Those that are lost were not known to be gaps.
 	missing, lost spans
 	reported      int64 // the end of the deleted records that have been counted as lost
@@ -121,7 +121,7 @@ type cursor struct {
 func (f *Forwarder) newRoute(section config.Forward, before []*route) *route {
 	r := &route{
 		Forward: section, f: f, before: before, log: f.Log.With("forward", section.Name),
-		changed: make(chan struct{}, 1), topics: map[string]*topic{}, pace: newPace(), cuts: map[destination]int64{},
+		changed: make(chan struct{}, 1), topics: map[string]*topic{}, pace: newPace(),
 	}
 	r.hold = fmt.Sprintf("forward %p", r) // a reloaded route overlaps with the one that it replaces
 	return r

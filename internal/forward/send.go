@@ -84,6 +84,9 @@ func (s *session) send(ctx context.Context, l *load) error {
 		return err
 	}
 	s.pace.sent(s.pace.window-l.room, time.Since(started))
+	if err := s.checkArrivals(ctx, l); err != nil {
+		return err
+	}
 	if err := s.judgeRefusals(l); err != nil {
 		return err
 	}
@@ -91,9 +94,7 @@ func (s *session) send(ctx context.Context, l *load) error {
 		if p.sendErr != nil {
 			return s.explainSend(p)
 		}
-		if err := s.checkArrival(ctx, p); err != nil {
-			return err
-		}
+		p.src.upstreamEnd = max(p.records[len(p.records)-1].Offset+1, p.src.upstreamEnd)
 		s.unconfirmed += int64(len(p.records))
 		s.noteDates(p)
 	}
