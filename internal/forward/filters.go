@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"slices"
 
 	"skerry/protocol"
@@ -41,11 +42,35 @@ func (src *source) passes(record protocol.Record) bool {
 	return src.topic.filter.passes(record)
 }
 
+// formerHint returns the hint with the filters of a topic that has none at the route's address. It is one that
+// another address has left behind, and of several one with today's filter, which is likeliest to be this section's.
+func (r *route) formerHint(t *topic) *hint {
+	var former *hint
+	for _, broker := range r.formerBrokers {
+		claims := func(other *route) bool {
+			return slices.Min(other.Brokers) == broker && other.takes(t.name) &&
+				other.UpstreamName(r.f.Site, t.name) == t.upstream
+		}
+		h := &hint{}
+		if slices.ContainsFunc(r.all, claims) || !r.f.notes.load(hintPrefix+hintNameAt(broker, t), h) || h.Released {
+			continue
+		}
+		if former == nil || h.Filter.equal(t.filter) {
+			former = h
+		}
+	}
+	return cmp.Or(former, &hint{Filter: t.filter})
+}
+
 // inheritFilters takes over the past filters that still cover records, and ends the last one if it has been changed.
-func (src *source) inheritFilters(past []pastFilter, last filter) {
+func (src *source) inheritFilters(h *hint) {
+	var past []pastFilter
+	if int(src.partition) < len(h.Partitions) {
+		past = h.Partitions[src.partition].PastFilters
+	}
 	bounds := src.log.Bounds()
-	if !last.equal(src.topic.filter) {
-		past = append(past, pastFilter{last, bounds.End})
+	if !h.Filter.equal(src.topic.filter) {
+		past = append(past, pastFilter{h.Filter, bounds.End})
 	}
 	covered := bounds.Start
 	for _, p := range past {

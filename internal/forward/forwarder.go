@@ -71,6 +71,10 @@ func (f *Forwarder) Configure(sections []config.Forward) {
 	for _, section := range slices.SortedStableFunc(slices.Values(sections), urgentFirst) {
 		routes = append(routes, f.newRoute(section, slices.Clip(routes)))
 	}
+	formerBrokers := hintedBrokers(f.notes)
+	for _, r := range routes {
+		r.all, r.formerBrokers = routes, formerBrokers
+	}
 	f.stop = f.start(routes)
 	for _, r := range f.currentRoutes() { // only now, so that no record is without a hold in between
 		r.releaseAll()

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -45,8 +46,22 @@ type partitionHint struct {
 }
 
 // hintName is the whole name of a hint of version 1, which is only an offset for each partition.
-func hintName(r *route, t *topic) string {
-	return idText(t.id) + "/" + t.upstream + "/" + slices.Min(r.Brokers)
+func hintName(r *route, t *topic) string { return hintNameAt(slices.Min(r.Brokers), t) }
+
+func hintNameAt(broker string, t *topic) string {
+	return idText(t.id) + "/" + t.upstream + "/" + broker
+}
+
+// hintedBrokers returns the addresses in the names of the hints, in order.
+func hintedBrokers(n notes) []string {
+	brokers := map[string]bool{}
+	for name := range n.All() {
+		rest, isHint := strings.CutPrefix(name, hintPrefix)
+		if parts := strings.SplitN(rest, "/", 3); isHint && len(parts) == 3 {
+			brokers[parts[2]] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(brokers))
 }
 
 // hintedRuns returns a function that lists the runs which the hints name in a partition.
@@ -74,8 +89,9 @@ func hintedRuns(n notes) func(topicID string, partition int) []string {
 func (r *route) takeHints(t *topic, sources []*source) {
 	var h hint
 	var unproven []int64 // of version 1, which tell the backlog and let nothing expire
+	filtered := &h
 	if !r.f.notes.load(hintPrefix+hintName(r, t), &h) {
-		h.Filter = t.filter
+		filtered = r.formerHint(t)
 	}
 	t.book = cmp.Or(t.book, h.Book)
 	r.f.notes.load(hintName(r, t), &unproven)
@@ -91,7 +107,7 @@ func (r *route) takeHints(t *topic, sources []*source) {
 			src.covered.setFilter(r.filterID(), src.stored)
 		}
 		src.began, src.reported = noted.Began, min(noted.Reported, src.log.Bounds().Start)
-		src.inheritFilters(noted.PastFilters, h.Filter)
+		src.inheritFilters(filtered)
 		if src.done = src.stored; p < len(unproven) && h.Book == "" {
 			src.done = min(unproven[p], src.log.Bounds().End)
 		}

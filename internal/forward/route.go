@@ -32,6 +32,9 @@ type route struct {
 	log    *slog.Logger
 	hold   string
 	before []*route // those with as high a priority that come first
+	all    []*route // of the same configuration
+	// formerBrokers are the addresses that the hints had when the route was made.
+	formerBrokers []string
 
 	changed  chan struct{}            // its topics have
 	draining atomic.Bool              // it has a backlog, and the link works
