@@ -175,7 +175,7 @@ func (cl *cleaner) scope(l *Log, lane lane, now clock.Reading) *compaction {
 		cleaner: cl, log: l, lane: lane, state: state, config: *l.config, now: now,
 		urgent: urgent, lastResort: urgent && sp.full && time.Since(state.lastResort) >= lastResortInterval,
 		from: l.segments[0].base, dirtyFrom: max(l.cleanedTo, l.start), purgeBelow: l.heldFrom(),
-		keysName: keysName(l.id), losses: s.damage.ledger.Losses,
+		keysName: keysName(l.id), losses: s.damage.ledger.Losses, epoch: int64(l.epoch()),
 	}
 	if lane == localLane && remote {
 		// The uplink may be down, so this round takes only what follows the last remote segment.

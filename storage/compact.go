@@ -42,6 +42,8 @@ type compaction struct {
 	urgent, lastResort bool
 	localOnly          bool  // it leaves out the log's remote start
 	losses             int64 // the ledger's count, as a key's latest record may be the next
+	// epoch rises when recovery has lost records, even if it has lost the count of losses too.
+	epoch int64
 
 	// The round covers from..end, and latest knows every key from dirtyFrom on.
 	from, dirtyFrom, end int64
@@ -103,7 +105,7 @@ func (c *compaction) mapOptions(ctx context.Context) keymap.Options {
 		Start: c.from, Dirty: c.dirtyFrom, End: c.end, MaxKeys: c.maxKeys,
 		FS: s.fs, Name: c.keysName, SaveBytes: max(saveBytes, size/maxSaves),
 		SaveAlways: c.lane == remoteLane || size > localSaveBytes,
-		Identity:   appendVarlongs(nil, int64(s.identity.JournalSalt), int64(l.id), c.dirtyFrom, c.losses),
+		Identity:   appendVarlongs(nil, int64(s.identity.JournalSalt), int64(l.id), c.dirtyFrom, c.losses, c.epoch),
 		Grow:       func(size int64) error { return c.growKeys(ctx, size) },
 		Scan: func(from, to int64, visit func(protocol.Batch) error) error {
 			return c.scanCommitted(ctx, from, to, visit)

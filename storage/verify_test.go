@@ -92,8 +92,10 @@ func TestRecordsAreCheckedAgainBeforeTheyLeave(t *testing.T) {
 		"sendfile": func(t *testing.T, r *Records) (_ []byte, err error) {
 			out := must(os.CreateTemp(t.TempDir(), ""))
 			defer out.Close()
-			for sent, n := 0, 0; sent < r.Len() && err == nil; sent += n {
+			for sent := 0; sent < r.Len() && err == nil; {
+				var n int
 				n, err = r.SendTo(int(out.Fd()), sent, r.Len()-sent)
+				sent += n
 			}
 			return must(io.ReadAll(io.NewSectionReader(out, 0, int64(r.Len())))), err
 		},
