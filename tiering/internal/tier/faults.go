@@ -11,6 +11,7 @@ import (
 	"skerry/storage"
 	"skerry/tiering/internal/audit"
 	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/writer"
 )
 
@@ -228,8 +229,18 @@ func (t *Tier) AcceptGaps(
 	return accepted, t.scrub(ctx, now)
 }
 
-// giveUpRemote is AcceptGaps for a prefix that has lost its manifests. Uploads go on once no log needs it.
+// giveUpRemote is AcceptGaps for a prefix that has lost all its manifests. Uploads go on once no log needs it.
 func (t *Tier) giveUpRemote(ctx context.Context, now time.Time, chosen func(storage.LogID) bool) ([]Gap, error) {
+	prefix := t.settings.PrefixFor(t.Site())
+	numbers, err := manifest.List(ctx, bucket.Within(t.bucket, prefix), 1)
+	if err != nil {
+		return nil, err
+	}
+	if len(numbers) > 0 {
+		return nil, fmt.Errorf("nothing was given up, because the prefix %q still holds an older state of the site, "+
+			"which may have most of the records: put the later manifests back, or run `skerry restore` on an empty "+
+			"data directory; to give up all that has left the disk, empty the prefix and run this again", prefix)
+	}
 	lost, err := t.store.GiveUpRemote(ctx, chosen)
 	var accepted []Gap
 	for _, id := range slices.Sorted(maps.Keys(lost)) {
