@@ -1,11 +1,15 @@
 package manifest
 
 import (
+	"context"
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"skerry/storage"
+	"skerry/tiering/internal/bucket"
+	"skerry/tiering/internal/extent"
 )
 
 // Format 1 wrote a record's key with no value, not even its length, if the value had more than 32,767
@@ -77,6 +81,38 @@ func (m *Manifest) carryRemains(later *Manifest) {
 			m.remains.earlier[storage.LogID(r.parts[0])] = string(before[1:])
 		}
 	}
+}
+
+// LoadToRestore is Load, but looks for the remains of torn records behind the claims of unfinished restores.
+// A claim does not store them, and nothing is deleted until a restore has finished.
+func LoadToRestore(ctx context.Context, site bucket.Bucket, number int64, known *Manifest) (*Manifest, error) {
+	m, err := Load(ctx, site, number, known)
+	if err != nil {
+		return nil, err
+	}
+	for at := m; !m.torn && at.mayBeClaim(); {
+		// One object usually shows another state, and spares reading its parents.
+		at, err = get(ctx, site, at.Number-1)
+		if err == nil && at.Seq == m.Seq {
+			at, err = Load(ctx, site, at.Number, nil)
+		}
+		switch {
+		case errors.Is(err, bucket.ErrNotFound) || errors.Is(err, extent.ErrDamaged):
+			return m, nil
+		case err != nil:
+			return nil, err
+		case at.Seq != m.Seq || at.Reaches != m.Reaches:
+			return m, nil
+		}
+		m.torn, m.remains = at.torn, at.remains
+	}
+	return m, nil
+}
+
+// mayBeClaim reports whether a manifest is the first of its writer's, and follows another.
+func (h *Header) mayBeClaim() bool {
+	before, known := h.WriterOf(h.Number - 1)
+	return known && before != h.Writer()
 }
 
 // EarlierState returns the last state that is known of a log that has none, or nil.

@@ -221,7 +221,7 @@ func Rehearse(ctx context.Context, options Options) (*manifest.Manifest, error) 
 	if err != nil {
 		return nil, err
 	}
-	head, err := manifest.Load(ctx, bucket.Within(options.Bucket, options.Prefix), newest, nil)
+	head, err := manifest.LoadToRestore(ctx, bucket.Within(options.Bucket, options.Prefix), newest, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -245,7 +245,7 @@ func Claim(ctx context.Context, options Options) (*manifest.Manifest, error) {
 			return head, nil
 		}
 		known := head
-		if head, err = manifest.Load(ctx, site, newest, known); err != nil {
+		if head, err = manifest.LoadToRestore(ctx, site, newest, known); err != nil {
 			return nil, err
 		}
 		next, err := successor(ctx, options, head, id)
