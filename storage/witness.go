@@ -37,7 +37,9 @@ func (s *Store) checkWitness(reached journal.State) error {
 		return nil //nolint:nilerr // An earlier release did not write the file.
 	}
 	boot, seq := binary.BigEndian.Uint64(stored[1:]), binary.BigEndian.Uint64(stored[9:])
-	if bytes.Equal(stored, s.identity.witness(boot, seq)) && (boot > reached.Boot || seq > reached.Seq) {
+	// A rebuild goes on from an earlier commit, but in a later boot.
+	ahead := boot > reached.Boot || boot == reached.Boot && seq > reached.Seq
+	if ahead && bytes.Equal(stored, s.identity.witness(boot, seq)) {
 		return errRolledBack
 	}
 	return nil
