@@ -151,11 +151,11 @@ func (seg *segment) settle(ctx context.Context, edge []byte) error {
 			return err
 		}
 	}
-	for !seg.settled && !seg.buried || l.cleaning || s.cleaner.busy[seg] {
+	for !seg.settled && !seg.buried || l.cleaning || seg.heldByRound() {
 		if err := errors.Join(s.failure, ctx.Err()); err != nil {
 			return err
 		}
-		if l.cleaning || s.cleaner.busy[seg] {
+		if l.cleaning || seg.heldByRound() {
 			_ = s.unlocked(func() error { time.Sleep(10 * time.Millisecond); return nil })
 			continue
 		}
@@ -169,6 +169,16 @@ func (seg *segment) settle(ctx context.Context, edge []byte) error {
 		l.cleaning = true
 	}
 	return s.failure
+}
+
+// heldByRound goes by the name, as a round may hold the head from before a piece was joined to it. It needs the lock.
+func (seg *segment) heldByRound() bool {
+	for held := range seg.log.store.cleaner.busy {
+		if held.name == seg.name {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *mender) findCopies(spare *rawFile, starting bool) {
