@@ -32,7 +32,10 @@ func (b *longBatch) close() {
 
 // closeIfUnused returns when to ask again, or the zero time.
 func (b *longBatch) closeIfUnused(now time.Time) time.Time {
-	if until := b.usedAt.Add(longBatchPatience); b.owner != nil && now.Before(until) {
+	if b.owner == nil {
+		return time.Time{}
+	}
+	if until := b.usedAt.Add(longBatchPatience); now.Before(until) {
 		return until
 	}
 	b.close()
