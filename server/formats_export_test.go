@@ -14,5 +14,11 @@ func (b *Broker) NoteLoss() {
 	b.losses.SaveNew()
 }
 
+// LoseRetention stores a long retention, as a file would that later lost it.
+func (b *Broker) LoseRetention() {
+	b.retention.Configure(b.cfg.Kafka.WithTopicDefaults(map[string]string{"log.retention.ms": "-1"}))
+	b.retention.Configure(b.cfg.Kafka)
+}
+
 // ListenerAddr is the address of a listener, by its place in the configuration.
 func (b *Broker) ListenerAddr(i int) string { return b.ports.kafka[i].socket.Addr().String() }

@@ -116,6 +116,7 @@ func (s *story) prepare() {
 		}
 	}
 	s.broker.NoteLoss()
+	s.broker.LoseRetention()
 	s.producer = s.newProducerID()
 	s.send("alarms", record("the first alarm", "level", "high"))
 	s.awaitForwarding()

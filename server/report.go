@@ -16,7 +16,7 @@ import (
 // addSections fills in what the monitor does not read for itself. It does not block.
 func (b *Broker) addSections(r *health.Report) {
 	r.Disk.Room, r.Clock, r.Damage = b.roomReport(), b.clockReport(), b.damageReport()
-	r.StalledCompaction = b.compactionReport()
+	r.StalledCompaction, r.LostSettings = b.compactionReport(), b.retention.Lost()
 	r.Disk.Volatile, r.Losses = b.dir.Volatile, b.losses.Recent()
 	r.Forwarding, r.Security = b.forwarder.Status(), b.securityReport()
 	r.Access = accessReport(b.cfg.Access.On, b.acls.Status(), b.handlers.Quotas.Status())

@@ -17,6 +17,7 @@ import (
 	"skerry/internal/forward"
 	"skerry/internal/loss"
 	"skerry/internal/memory"
+	"skerry/internal/retention"
 	"skerry/internal/uplink"
 	"skerry/server/internal/api"
 	"skerry/server/internal/conn"
@@ -43,6 +44,7 @@ type Broker struct {
 	store        *storage.Store
 	catalog      *catalog.Catalog
 	losses       *loss.Ledger
+	retention    *retention.Guard
 	forwarder    *forward.Forwarder
 	handlers     api.Broker // with the coordinators
 	acls         *authorizer.Authorizer

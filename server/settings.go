@@ -33,7 +33,7 @@ func (b *Broker) followSettings() error {
 	b.onReload(func(next *config.Config) (func(), error) {
 		kafka := next.Kafka.WithIDOf(b.catalog.Layers().Broker)
 		return func() {
-			b.catalog.Configure(kafka)
+			b.retention.Configure(kafka)
 			b.handlers.Groups.Configure(kafka)
 			b.handlers.Transactions.Configure(kafka)
 			b.ports.readvertise(next)

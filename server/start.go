@@ -34,6 +34,7 @@ func (b *Broker) openState() error {
 	resume := b.store.PauseRetention() // until forwarding and the share groups hold their records again
 	err := inOrder(
 		b.openCatalog,
+		b.guardRetention,
 		b.openLosses,
 		b.attachTier,
 		b.startForwarding,

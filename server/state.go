@@ -9,6 +9,7 @@ import (
 	"skerry/internal/group"
 	"skerry/internal/health"
 	"skerry/internal/loss"
+	"skerry/internal/retention"
 	"skerry/internal/share"
 	"skerry/internal/txn"
 	"skerry/storage"
@@ -71,6 +72,13 @@ func (b *Broker) logDropped(d storage.Dropped) {
 func (b *Broker) openCatalog() (err error) {
 	if b.catalog, err = catalog.Open(b.store, b.cfg.Kafka, b.log); err == nil && b.store.Ledger().CatalogInDoubt {
 		b.log.Error("changes to topics, settings, users and ACLs may have been lost to damage, so retention and compaction are paused: see `skerry doctor`")
+	}
+	return err
+}
+
+func (b *Broker) guardRetention() (err error) {
+	if b.retention, err = retention.Open(b.catalog, b.log); err == nil {
+		b.onStop(b.retention.Close)
 	}
 	return err
 }

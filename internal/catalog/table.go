@@ -26,9 +26,10 @@ const (
 	GroupSettings Kind = "group"
 	Forwarded     Kind = "forwarded"
 	Losses        Kind = "loss"
+	Retention     Kind = "retention"
 )
 
-var kinds = []Kind{Users, ACLs, Quotas, GroupSettings, Forwarded, Losses}
+var kinds = []Kind{Users, ACLs, Quotas, GroupSettings, Forwarded, Losses, Retention}
 
 func kindOf(key string) (kind Kind, name string, ok bool) {
 	prefix, name, found := strings.Cut(key, "/")

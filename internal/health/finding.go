@@ -43,6 +43,7 @@ type Facts struct {
 var rules = []func(*Facts) []Finding{
 	failedStorage,
 	volatileVolume,
+	lostSettings,
 	damage,
 	deviceErrors,
 	fullDisk,

@@ -37,6 +37,7 @@ type Report struct {
 	Forwarding *Forwarding `json:"forwarding,omitempty"`
 
 	StalledCompaction *StalledCompaction `json:"stalled_compaction,omitempty"`
+	LostSettings      []LostSetting      `json:"lost_settings,omitempty"`
 
 	// LacksTiering means that some records are only in a bucket, and that the broker has none.
 	LacksTiering bool `json:"lacks_tiering,omitempty"`
