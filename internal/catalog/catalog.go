@@ -72,6 +72,7 @@ type Catalog struct {
 	usage     usage
 	inherited settings.Effect // that of a topic with no settings of its own
 	onDelete  []DeleteHook
+	onCreate  []func()
 	tables    map[Kind]func([]record) error // each open table's apply
 	unopened  map[Kind][]record
 }

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -35,6 +36,13 @@ func (c *Catalog) OnDelete(hook DeleteHook) {
 	c.turn <- struct{}{}
 	defer func() { <-c.turn }()
 	c.onDelete = append(c.onDelete, hook)
+}
+
+// OnCreate adds a hook that is called once new topics or partitions show. It must not wait.
+func (c *Catalog) OnCreate(hook func()) {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	c.onCreate = append(c.onCreate, hook)
 }
 
 // Edit calls decide for each of a request's items, with no other edit in
@@ -107,6 +115,11 @@ func (c *Catalog) commit(ctx context.Context, steps []step, div division) (done 
 	}
 	if err := c.apply(records); err != nil {
 		panic(err) // only edits create and delete these logs
+	}
+	if slices.ContainsFunc(steps[:done], func(s step) bool { return s.newLogs > 0 }) {
+		for _, hook := range c.onCreate {
+			hook()
+		}
 	}
 	return done, refusal
 }

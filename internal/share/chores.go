@@ -134,10 +134,13 @@ type agenda struct {
 	alarms        alarm.Queue[*queue]
 	changed       chan struct{}
 	topicsDeleted chan struct{}
+	topicsCreated chan struct{}
 }
 
 func newAgenda() agenda {
-	return agenda{changed: make(chan struct{}, 1), topicsDeleted: make(chan struct{}, 1)}
+	return agenda{
+		changed: make(chan struct{}, 1), topicsDeleted: make(chan struct{}, 1), topicsCreated: make(chan struct{}, 1),
+	}
 }
 
 // bringForward never puts an alarm off: to wake once for nothing is cheaper than to move it with every lock.
@@ -185,6 +188,9 @@ func (c *Coordinator) work(ctx context.Context) {
 		case <-c.agenda.changed:
 		case <-c.agenda.topicsDeleted:
 			c.sweep(ctx)
+			c.beginRemade()
+		case <-c.agenda.topicsCreated:
+			c.beginRemade()
 		case <-aging.C:
 			c.age(ctx)
 		case <-ctx.Done():

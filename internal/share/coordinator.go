@@ -79,6 +79,7 @@ type Coordinator struct {
 	mu       coordinator.Lock
 	groups   map[string]map[Partition]*queue
 	lives    lives
+	former   map[formerTopic]bool
 	readers  map[Partition][]*queue // of all groups
 	queues   int
 	members  *membership.Machine
@@ -99,7 +100,7 @@ func Open(o Options) (*Coordinator, error) {
 	c := &Coordinator{
 		Base:  coordinator.New(o.Store, o.Topics, catalog.ShareTopic, o.Log),
 		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now, deadlines: o.Deadlines, onLost: o.OnLost,
-		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{},
+		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{}, former: map[formerTopic]bool{},
 		lives: lives{byID: map[string]life{}}, agenda: newAgenda(), loading: make(chan struct{}, 2),
 	}
 	c.members = membership.New(func(name string) (membership.Topic, bool) {
@@ -115,6 +116,7 @@ func Open(o Options) (*Coordinator, error) {
 		notify(c.agenda.topicsDeleted)
 		return nil
 	})
+	c.topics.OnCreate(func() { notify(c.agenda.topicsCreated) })
 	notify(c.agenda.topicsDeleted) // a crash may have come before the sweep
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())

@@ -138,6 +138,7 @@ func (c *Coordinator) erase(id string) error {
 		return err
 	}
 	delete(c.groups, id)
+	maps.DeleteFunc(c.former, func(f formerTopic, _ bool) bool { return f.group == id })
 	c.lives.remove(id)
 	c.members.Forget(id)
 	c.names.Unreserve(id)

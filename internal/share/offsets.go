@@ -95,12 +95,15 @@ func (c *Coordinator) open(id string, topic *catalog.Topic, index int32) (q *que
 		if err := c.use(id); err != nil {
 			return err
 		}
+		if c.topics.TopicByID(topic.ID) == nil { // and its sweep may be over
+			return kerr.UnknownTopicID
+		}
+		if err := c.beginIfRemade(id, topic); err != nil {
+			return err
+		}
 		if q = c.groups[id][p]; q != nil {
 			seq = storage.Seq(c.seq.Load())
 			return nil
-		}
-		if c.topics.TopicByID(topic.ID) == nil { // and its sweep may be over
-			return kerr.UnknownTopicID
 		}
 		if err := c.makeRoom(id, 0, 1); err != nil {
 			return err
@@ -148,7 +151,14 @@ func (c *Coordinator) sweep(ctx context.Context) {
 	c.topics.Edit(ctx, catalog.ValidateOnly, 0, nil) // waits for the deletion to show
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	deleted := func(q *queue) bool {
+		gone := c.topics.TopicByID(q.TopicID) == nil
+		if gone {
+			c.rememberTopic(q)
+		}
+		return gone
+	}
 	for id := range c.groups {
-		_ = c.drop(id, func(q *queue) bool { return c.topics.TopicByID(q.TopicID) == nil }) // or the next sweep will
+		_ = c.drop(id, deleted) // or the next sweep will
 	}
 }

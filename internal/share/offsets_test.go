@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog"
+	"skerry/protocol"
+	"skerry/storage"
 )
 
 func TestNoQueueBeginsOnATopicThatHasJustBeenDeleted(t *testing.T) {
@@ -19,4 +21,37 @@ func TestNoQueueBeginsOnATopicThatHasJustBeenDeleted(t *testing.T) {
 		want[error](t, "error", err, kerr.UnknownTopicID)
 		want(t, "queues", n.queues, 0)
 	})
+}
+
+func TestATopicThatIsMadeAgainIsReadFromItsStart(t *testing.T) {
+	for _, powerCut := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			n := bootQueue(t, 1)
+			_, _, err := n.open("g", n.topics.Topic("t"), 0)
+			must(t, err)
+			n.configure("share.auto.offset.reset=latest")
+			n.edit(func(d *catalog.Draft) error { return d.Delete(n.topics.Topic("t")) })
+			synctest.Wait()
+			for _, name := range []string{"t", "other"} {
+				n.edit(func(d *catalog.Draft) error {
+					_, err := d.Create(name, 2, nil)
+					return err
+				})
+				synctest.Wait()
+				for _, log := range n.topics.Topic(name).Partitions {
+					n.apply(func(c *storage.Change) { c.Append(log, protocol.NewBatch(1, record("job"))) })
+				}
+			}
+			if powerCut {
+				n = n.powerCycle()
+			}
+			for name, depth := range map[string]int64{"t": 1, "other": 0} {
+				for _, index := range []int32{1, 0} {
+					q, _, err := n.open("g", n.topics.Topic(name), index)
+					must(t, err)
+					want(t, "depth of "+name, q.status().Depth, depth)
+				}
+			}
+		})
+	}
 }
