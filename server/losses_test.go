@@ -21,3 +21,27 @@ func TestAQueuesLossOutlivesARestart(t *testing.T) {
 		o.start()
 	}
 }
+
+func TestAGroupsLossOutlivesItsReturnAndIsCountedOnce(t *testing.T) {
+	o := newSiteOperator(t, "")
+	o.create(topicSpec("t", 1))
+	for range 6 {
+		o.expect("produce", o.produceAt("t", time.Now(), 1), nil)
+	}
+	o.commitAt("late", "t", 1, 0)
+	o.commitAt("prompt", "t", 4, 0)
+	o.expect("trim", o.trim("t", 0, 4).ErrorCode, nil)
+	for _, offset := range []int64{2, 5, 5, 6} {
+		o.commitAt("late", "t", offset, 0)
+	}
+	o.commitAt("prompt", "t", 6, 0)
+	o.commitAt("new", "t", 6, 0)
+	for range 2 {
+		o.expectSeries(map[string]float64{`findings{rule="group-lost",severity="warning"}`: 1})
+		losses := o.damageReport().Losses
+		o.expectEqual("losses", len(losses), 1)
+		o.expectEqual("records", losses[0].Records, int64(3))
+		o.stop()
+		o.start()
+	}
+}

@@ -69,7 +69,7 @@ In a terminal, control characters are shown as escapes. In a pipe or a file, the
 func consume(ctx context.Context, cmd *cobra.Command, c *client.Client, o records.Consumption) error {
 	// When `head` has had enough, leave the group properly instead of dying of the signal.
 	signal.Ignore(syscall.SIGPIPE)
-	if err := records.Consume(ctx, c, cmd.OutOrStdout(), o); !errors.Is(err, syscall.EPIPE) {
+	if err := records.Consume(ctx, c, cmd.OutOrStdout(), cmd.ErrOrStderr(), o); !errors.Is(err, syscall.EPIPE) {
 		return err
 	}
 	return nil

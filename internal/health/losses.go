@@ -21,6 +21,7 @@ type LossKind string
 // The kinds of loss.
 const (
 	DroppedForRoom    LossKind = "dropped_for_room"
+	LostByGroup       LossKind = "lost_by_group"
 	LostByQueue       LossKind = "lost_by_queue"
 	DeletedUnsent     LossKind = "deleted_unsent"
 	DeletedWithTopic  LossKind = "deleted_with_topic"
@@ -33,7 +34,7 @@ const (
 // LossKey is what the losses that are added up have in common.
 type LossKey struct {
 	Kind LossKind `json:"kind"`
-	// Subject is the share group or the [[forward]] section, and Brokers are that section's.
+	// Subject is the group or the [[forward]] section, and Brokers are that section's.
 	Subject string `json:"subject,omitempty"`
 	Brokers string `json:"brokers,omitempty"`
 	// Topic is the upstream's if the loss was there.
@@ -72,6 +73,11 @@ func QueueLoss(group string) LossKey {
 	return LossKey{Kind: LostByQueue, Subject: strings.ToValidUTF8(history.Clip(group), "?")}
 }
 
+// GroupLoss is the key of a consumer group's losses in a topic.
+func GroupLoss(group, topic string) LossKey {
+	return LossKey{Kind: LostByGroup, Subject: QueueLoss(group).Subject, Topic: topic}
+}
+
 // leavesOut is true of a share group that has been deleted, and of a loss that goes on and has its own finding.
 func (f *Facts) leavesOut(l Loss) bool {
 	switch {
@@ -97,6 +103,11 @@ func (l Loss) describe() Finding {
 			"They were the oldest of topic "+topic+". The broker's log names each range.",
 			"The topic has skerry.disk.full.policy=drop_oldest. "+
 				"To keep more, give the broker more room, or other topics a shorter retention.")
+	case LostByGroup:
+		return found("group-lost", fmt.Sprintf("Group %s has lost %s of topic %s", quote(l.Subject), records, topic),
+			"Retention, DeleteRecords or a full disk removed them before the group had committed them, "+
+				"and it has gone on from there. The log gives the offsets.",
+			"Raise the topic's retention, or keep the group's consumers running.")
 	case LostByQueue:
 		return found("queue-lost", fmt.Sprintf("Share group %s has lost %s", quote(l.Subject), records),
 			"Retention or DeleteRecords removed them before the group had finished them, and the log gives the offsets. "+

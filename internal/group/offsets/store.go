@@ -23,6 +23,9 @@ const (
 
 // A Store holds every group's offsets. Only Apply, Stage and EndTransaction change it.
 type Store struct {
+	// OnAdvance, if set, is told when a committed offset rises. That of a transaction does so with its marker.
+	OnAdvance func(key Key, from, to int64)
+
 	groups   map[string]*group
 	bytes    int
 	maxBytes int
@@ -79,6 +82,9 @@ func (s *Store) set(key Key, to Position) {
 		s.charge(g, b, cost(key, ""))
 	}
 	p := &b.partitions[i]
+	if s.OnAdvance != nil && found && p.Offset >= 0 && to.Offset > p.Offset {
+		s.OnAdvance(key, p.Offset, to.Offset)
+	}
 	s.charge(g, b, len(to.Metadata)-len(p.Metadata))
 	metadata := p.Metadata
 	if metadata != to.Metadata {

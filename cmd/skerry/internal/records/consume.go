@@ -43,15 +43,20 @@ type consumer struct {
 	out      *bufio.Writer // of output
 	terminal bool
 	unread   map[client.TopicPartition]client.Span
+	skips    skips
 	printed  int
 }
 
 // Consume prints records, and commits a group's offsets only once they are on the disk, or read from the pipe.
-func Consume(ctx context.Context, broker *client.Client, out io.Writer, o Consumption) error {
+func Consume(ctx context.Context, broker *client.Client, out, warnings io.Writer, o Consumption) error {
 	c := &consumer{Consumption: o, broker: broker, out: bufio.NewWriterSize(out, 64<<10), terminal: display.IsTerminal(out)}
 	c.output = out
+	c.skips = skips{broker: broker, group: o.Group, warnings: warnings, next: map[client.TopicPartition]int64{}}
 	if err := broker.Retry(ctx, c.plan); err != nil || c.finished() {
 		return err
+	}
+	if c.Group != "" && !c.joins() {
+		c.skips.begin(ctx, c.starts())
 	}
 	var err error
 	if c.kafka, err = broker.NewKafkaClient(c.options()...); err != nil {
@@ -135,14 +140,18 @@ func (c *consumer) options() []kgo.Opt {
 			kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer()),
 			kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll())
 	}
-	starts := map[string]map[int32]kgo.Offset{}
+	return append(options, kgo.ConsumePartitions(c.starts()))
+}
+
+func (c *consumer) starts() startOffsets {
+	starts := startOffsets{}
 	for p, span := range c.unread {
 		if starts[p.Topic] == nil {
 			starts[p.Topic] = map[int32]kgo.Offset{}
 		}
 		starts[p.Topic][p.Partition] = kgo.NewOffset().At(span.Next)
 	}
-	return append(options, kgo.ConsumePartitions(starts))
+	return starts
 }
 
 // poll prints and commits what one fetch brings.
@@ -151,6 +160,9 @@ func (c *consumer) poll(ctx context.Context) error {
 	defer cancel()
 	fetches := c.kafka.PollFetches(waiting)
 	defer c.kafka.AllowRebalance()
+	if c.Group != "" {
+		fetches.EachPartition(c.skips.check)
+	}
 
 	last := map[client.TopicPartition]*kgo.Record{}
 	for r := range fetches.RecordsAll() {

@@ -40,7 +40,7 @@ type startOffsets = map[string]map[int32]kgo.Offset
 // startWhereFound gives a member its start in the partitions where its group has no offset.
 // The position is that of the command's start, or else `latest` would skip what came while it joined,
 // and the first records of a partition that was added.
-func (c *consumer) startWhereFound(_ context.Context, starts startOffsets) (startOffsets, error) {
+func (c *consumer) startWhereFound(ctx context.Context, starts startOffsets) (startOffsets, error) {
 	for topic, partitions := range starts {
 		for partition, start := range partitions {
 			span, found := c.unread[client.TopicPartition{Topic: topic, Partition: partition}]
@@ -49,5 +49,6 @@ func (c *consumer) startWhereFound(_ context.Context, starts startOffsets) (star
 			}
 		}
 	}
+	c.skips.begin(ctx, starts)
 	return starts, nil
 }
