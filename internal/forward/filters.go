@@ -3,6 +3,7 @@ package forward
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 
 	"skerry/protocol"
 )
@@ -23,6 +24,25 @@ func (f filter) passes(record protocol.Record) bool {
 
 func (f filter) equal(other filter) bool {
 	return f.Key == other.Key && slices.Equal(f.Values, other.Values)
+}
+
+// matches counts the records that a route's filter has seen, until it matches one.
+type matches struct {
+	found     atomic.Bool
+	unmatched atomic.Int64
+}
+
+// note counts a record once, though a new session reads it again.
+func (m *matches) note(src *source, record protocol.Record) {
+	switch f := src.topic.filter; {
+	case f.Key == "" || m.found.Load():
+	case f.passes(record):
+		m.found.Store(true)
+		m.unmatched.Store(0)
+	case record.Offset >= src.unmatchedTo:
+		src.unmatchedTo = record.Offset + 1
+		m.unmatched.Add(1)
+	}
 }
 
 // A pastFilter was in force while a partition grew from the End of the one before to its own.

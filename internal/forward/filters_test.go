@@ -1,8 +1,11 @@
 package forward_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/badlink"
 )
@@ -34,4 +37,19 @@ func TestANewSectionTakesNoFilterFromOneThatStays(t *testing.T) {
 	must(t, box.Reload())
 	box.put("events", "b")
 	other.expect("north.events", "a", "b")
+}
+
+func TestAFilterThatMatchesNothingIsNoticed(t *testing.T) {
+	centre := startCentre(t, "")
+	box := centre.startSite("north", events+onlyAlarms)
+	box.create("events", 1)
+	box.put("events", slices.Repeat([]string{"plain"}, 100)...)
+	box.awaitFinding("forward-filter-unmatched", "100 records")
+	headers := []kgo.RecordHeader{{Key: "level", Value: []byte("alarm")}}
+	alarm := &kgo.Record{Topic: "events", Value: []byte("fire"), Headers: headers}
+	must(t, box.client().ProduceSync(t.Context(), alarm).FirstErr())
+	centre.expect("north.events", "fire")
+	box.put("events", "plain")
+	box.awaitBacklog(0)
+	same(t, box.report().Forwarding.Routes[0].UnmatchedRecords, 0)
 }

@@ -173,6 +173,9 @@ func (s *session) takeRecords(l *load, p *parcel, b *openBatch) error {
 
 // takeRecord reports whether the source may pass the batch's current record.
 func (s *session) takeRecord(l *load, p *parcel, b *openBatch, now time.Time) (passed bool, unfit *refusal) {
+	if b.whole {
+		s.matches.note(p.src, b.record)
+	}
 	switch src, r := p.src, b.record; {
 	case r.Offset == src.setAside-1:
 		// The position passes it before anything else can fail, so that it is set aside once.

@@ -40,6 +40,7 @@ type route struct {
 	draining atomic.Bool              // it has a backlog, and the link works
 	awaited  atomic.Pointer[upstream] // set while a session has work for it
 	clock    upstreamClock
+	matches  matches
 
 	// These outlive a session, and belong to the route's goroutine.
 	book  positionBook
@@ -93,6 +94,7 @@ type source struct {
 	// began is where the log started when its forwarding did. What was deleted before that is no loss.
 	began       int64
 	pastFilters []pastFilter // the oldest first
+	unmatchedTo int64        // the end of the records that the route has counted as unmatched
 
 	// Under the route's lock. The upstream has all before stored. From there up to done is nothing to send.
 	stored, done int64

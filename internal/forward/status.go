@@ -88,7 +88,7 @@ func (r *route) status(now time.Time) health.Route {
 		r.describeUpstreamTopic(t, &status)
 	}
 	status.Proof, status.SharedName, status.Diverged = r.proof(), r.evidence.hasTwin(), r.evidence.diverged
-	status.GivenUp = r.givenUp()
+	status.GivenUp, status.UnmatchedRecords = r.givenUp(), r.matches.unmatched.Load()
 	if err := r.CheckLogin(); err != nil {
 		status.Off, status.Problem = true, err.Error()
 	}

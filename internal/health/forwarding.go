@@ -46,6 +46,8 @@ type Route struct {
 	DroppedRecords int64 `json:"dropped_records"`
 	// UnconfirmedRecords were deleted with no word that the upstream has them. Its next answer tells if they are lost.
 	UnconfirmedRecords int64 `json:"deleted_unconfirmed_records,omitempty"`
+	// UnmatchedRecords is how many the filter has seen in that time, if it has matched none.
+	UnmatchedRecords int64 `json:"unmatched_records,omitempty"`
 
 	// The backlog is what has yet to be looked at, of which a filter may send only some. Its bytes are as stored.
 	BacklogRecords int64   `json:"backlog_records"`
@@ -117,6 +119,8 @@ const (
 	// An uplink that is away for less than this is what the sites are used to.
 	forwardOutageSeconds = 10 * 60
 	forwardBehindSeconds = 10 * 60
+	// A filter that has matched none of this many records may be mistyped.
+	manyUnmatched = 100
 )
 
 func forwarding(f *Facts) (findings []Finding) {
@@ -168,6 +172,12 @@ func (r Route) findings() (findings []Finding) {
 	case r.BacklogSeconds > forwardBehindSeconds && len(r.Stuck) == 0:
 		add("forward-behind", Warning, fmt.Sprintf("Forward %s to %s is not catching up", quote(r.Name), to),
 			"Raise [uplink] bandwidth or this section's priority, or forward less.", backlog)
+	}
+	if r.UnmatchedRecords >= manyUnmatched {
+		add("forward-filter-unmatched", Notice, fmt.Sprintf("The filter of forward %s has matched no record", quote(r.Name)),
+			"Nothing, if such records are rare. Otherwise compare `filter` with the headers that "+
+				"`skerry consume --json` shows. What has been withheld stays withheld after a correction.",
+			"It has withheld "+Count(r.UnmatchedRecords, "record")+" since the broker started or the sections changed.")
 	}
 	for _, t := range r.Stuck {
 		add("forward-topic-stuck", Warning, fmt.Sprintf("Topic %s cannot be forwarded to %s", quote(t.Topic), to),
