@@ -97,6 +97,7 @@ func (b *Broker) openCoordinators() (err error) {
 		return err
 	}
 	b.onStop(h.Groups.Close)
+	h.Groups.OnLost(func(group, topic string, records int64) { b.losses.Add(health.GroupLoss(group, topic), records) })
 	if h.Transactions, err = txn.Open(b.store, b.catalog, h.Groups, b.cfg.Kafka, b.log); err != nil {
 		return err
 	}

@@ -65,6 +65,7 @@ var rules = []func(*Facts) []Finding{
 	exposedSecrets,
 	accessControl,
 	retentionLoss,
+	lossRule(LostByGroup),
 	rebalanceStorms,
 	idleConsumers,
 	hotPartitions,
