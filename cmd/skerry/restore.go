@@ -165,7 +165,7 @@ func describeRestored(p *display.Page, r *server.Restored) {
 		p.Line("%s %s.", aborted, display.Count(r.AbortedTransactions, "open transaction"))
 	}
 	if len(r.UntieredTopics) > 0 {
-		p.Line("These topics are empty but for what had left the old box's disk, because their uploads are off: %s.",
+		p.Line("These topics have their uploads off, so they hold only what the bucket had of them, if anything: %s.",
 			strings.Join(r.UntieredTopics, ", "))
 	}
 	if len(r.Reconstructed) > 0 {

@@ -115,8 +115,10 @@ func (l Loss) describe() Finding {
 			"Raise the topic's retention, add consumers, or delete the group if it is no longer used.")
 	case DeletedUnsent:
 		return found("forward-dropped", records+" never reached "+l.Brokers,
-			"They were deleted from topic "+topic+" before their turn came. The log gives each range.",
-			"If that was not meant, set skerry.disk.full.policy=refuse on the topic, and do not delete records that are unsent.")
+			"They were deleted from topic "+topic+" before their turn came, or were lost with the disk that a restore replaced. "+
+				"The log gives each range.",
+			"After a restore, turn the topic's uploads on if they are off. Otherwise, if that was not meant, "+
+				"set skerry.disk.full.policy=refuse on the topic, and do not delete records that are unsent.")
 	case DeletedWithTopic:
 		return found("forward-dropped", "Up to "+records+" never reached "+l.Brokers,
 			"Topic "+topic+" was deleted before the upstream had confirmed them. The log gives each range.",
