@@ -100,7 +100,7 @@ func walk(value reflect.Value, places []codePlace, visit func(code int16, messag
 		case field.Int() != 0:
 			var message *string
 			if text := value.FieldByName("ErrorMessage"); text.IsValid() {
-				message, _ = text.Interface().(*string)
+				message, _ = reflect.TypeAssert[*string](text)
 			}
 			visit(int16(field.Int()), message)
 		}

@@ -102,7 +102,7 @@ func (t *Tracker) Recent() (recent []health.Refusal) {
 // causeOf is empty for the codes that are part of the protocol's ordinary flow, or a client's own mistake.
 func causeOf(api kmsg.Key, code int16) health.RefusalCause {
 	reads := api == kmsg.Fetch || api == kmsg.ShareFetch || api == kmsg.ListOffsets
-	switch kerr.ErrorForCode(code) {
+	switch kerr.TypedErrorForCode(code) {
 	case kerr.KafkaStorageError, kerr.UnknownServerError:
 		if reads {
 			return health.FailedRead

@@ -88,7 +88,8 @@ func (o *Open) begin(t transaction) {
 	if o.state == nil {
 		o.state = &openState{byProducer: map[int64]int64{}}
 	}
-	o.state.byOffset, o.state.byProducer[t.producer] = append(o.get().byOffset, t), t.Offset
+	o.state.byOffset = append(o.state.byOffset, t)
+	o.state.byProducer[t.producer] = t.Offset
 }
 
 // All yields each producer and the start of its transaction, which may be moved within its segment.
