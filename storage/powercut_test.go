@@ -157,6 +157,10 @@ func (h *history) trim(s *Store, lh *logHistory) error {
 // check compares a recovered store with the history. What survived counts as
 // acknowledged from then on, because consumers may have read it.
 func (h *history) check(s *Store) error {
+	// Salvage could hide a missing sync, and a power cut alone must never need it.
+	if ledger := s.Ledger(); ledger.Losses > 0 {
+		return fmt.Errorf("recovery reports a loss: %+v", ledger.Incidents)
+	}
 	for _, lh := range h.logs {
 		l := s.Log(lh.id)
 		switch {
