@@ -49,15 +49,23 @@ func (t *Tier) NewRecaller(store *storage.Store, limiter *uplink.Limiter) *Recal
 
 // Run returns at once on a box that was never restored.
 func (r *Recaller) Run(ctx context.Context) {
+	downloaded := false
 	for ctx.Err() == nil {
 		plan, err := r.store.PlanRecall()
 		r.update(func(s *health.Download) {
 			s.DoneBytes, s.TotalBytes, s.NoRoomBytes = plan.LocalBytes, plan.LocalBytes+plan.DueBytes, plan.NoRoomBytes
 		})
+		if err == nil && downloaded && len(plan.Segments) == 0 {
+			r.log.Info("the restored records are back on the disk",
+				"bytes", plan.LocalBytes, "no_room_for_bytes", plan.NoRoomBytes)
+			downloaded = false
+		}
 		if err == nil && plan.Finished {
 			return
 		}
-		if !r.follow(ctx, plan) {
+		if r.follow(ctx, plan) {
+			downloaded = true
+		} else {
 			sleep(ctx, replanInterval, nil)
 		}
 	}
@@ -69,10 +77,9 @@ func (r *Recaller) follow(ctx context.Context, plan storage.RecallPlan) (progres
 	if len(r.postponed) == 0 {
 		r.obstacle = ""
 	}
-	whole, done := true, plan.LocalBytes
+	done := plan.LocalBytes
 	for _, segment := range plan.Segments {
 		if time.Now().Before(r.postponed[segment.Log]) {
-			whole = false
 			continue
 		}
 		r.tries = 0
@@ -80,15 +87,12 @@ func (r *Recaller) follow(ctx context.Context, plan storage.RecallPlan) (progres
 		if ctx.Err() != nil {
 			return progressed
 		}
-		if whole = whole && err == nil; err == nil {
+		if err == nil {
 			done, progressed = done+segment.Bytes, true
 		} else if !errors.Is(err, storage.ErrNotDue) {
 			r.postpone(segment.Log, err)
 		}
 		r.update(func(s *health.Download) { s.DoneBytes = done })
-	}
-	if whole && progressed {
-		r.log.Info("the restored records are back on the disk", "bytes", done, "no_room_for_bytes", plan.NoRoomBytes)
 	}
 	return progressed
 }
