@@ -28,6 +28,9 @@ func (b *Broker) addSections(r *health.Report) {
 	if pending := b.reload.pending.Load(); pending != nil {
 		r.Broker.RestartKeys = *pending
 	}
+	if b.lastUpload != nil {
+		r.NoUploadsSeconds = new(float64(b.store.Clock().Read().Age(*b.lastUpload)) / 1000)
+	}
 	if b.tier != nil {
 		r.Tiering = b.tier.Status()
 		r.Tiering.ClosedListeners = b.siteACLs.report()

@@ -36,9 +36,11 @@ type Broker struct {
 	restoring   bool // it only fills its data directory, and does not serve
 
 	// The parts, in the order in which they start.
-	probes       *ebpf.Probes
-	uplink       *uplink.Limiter
-	tier         *tiering.Tier // nil without [tiering]
+	probes *ebpf.Probes
+	uplink *uplink.Limiter
+	tier   *tiering.Tier // nil without [tiering]
+	// lastUpload is set if the box has had a bucket, and has none now.
+	lastUpload   *int64
 	dir          *datadir.Dir
 	ports        ports
 	store        *storage.Store

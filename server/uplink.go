@@ -45,6 +45,10 @@ func (b *Broker) openTier() (err error) {
 func (b *Broker) attachTier() error {
 	switch {
 	case b.tier == nil:
+		if stamp, uploaded := tiering.LastUpload(b.store); uploaded {
+			b.lastUpload = &stamp
+			b.log.Warn("this box has had a bucket, but the configuration has no [tiering] section, so nothing is backed up")
+		}
 		return nil
 	case b.store.IsMirror():
 		return b.tier.MirrorInto(b.store, b.cfg.Site, b.catalog.Mirror)

@@ -27,6 +27,7 @@ import (
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/tier"
+	"skerry/tiering/internal/writer"
 )
 
 // Options configure a Tier.
@@ -72,6 +73,12 @@ func (t *Tier) Remote() storage.Remote { return t.rounds.Remote() }
 func (t *Tier) UploadFrom(store *storage.Store, site string) error {
 	t.recaller = t.rounds.NewRecaller(store, t.options.Uplink)
 	return t.rounds.UploadFrom(store, site)
+}
+
+// LastUpload returns a stamp from shortly before a store's last upload, if it has ever had a bucket.
+func LastUpload(store *storage.Store) (stamp int64, uploaded bool) {
+	note, err := writer.ReadNote(store)
+	return note.Reaches, err == nil && note.Number+int64(len(note.Tried)) > 0
 }
 
 // MirrorInto has a store, made with storage.MirrorBoot, show a site's logs. With no

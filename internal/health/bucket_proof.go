@@ -10,6 +10,20 @@ const (
 	strandedWhat = "Some records are only in a bucket that the configuration does not name"
 )
 
+// backupEnded is only a notice after a week, since the section may have been removed on purpose.
+func backupEnded(seconds float64) Finding {
+	const week = 7 * 24 * 60 * 60
+	finding := Finding{
+		Rule: "backup-ended", Severity: Warning, What: "This box no longer uploads to its bucket",
+		Evidence: []string{"The configuration has no [tiering] section, so a restore would lack all newer records."},
+		Advice:   "Put the section back, and restart the broker. If that is meant, this is only a notice after a week.",
+	}
+	if seconds > week {
+		finding.Severity, finding.Advice = Notice, "If that is not meant, put the section back and restart the broker."
+	}
+	return finding
+}
+
 // bucketProof gives the reasons to doubt that what counts as uploaded can be had back.
 func bucketProof(f *Facts) (findings []Finding) {
 	t := f.Tiering
@@ -19,6 +33,9 @@ func bucketProof(f *Facts) (findings []Finding) {
 			Evidence: []string{"The configuration has no [tiering] section, so they cannot be read, and nothing is uploaded."},
 			Advice:   "Put the section back, and restart the broker.",
 		}}
+	}
+	if f.NoUploadsSeconds != nil {
+		return []Finding{backupEnded(*f.NoUploadsSeconds)}
 	}
 	if t == nil {
 		return nil

@@ -41,6 +41,8 @@ type Report struct {
 
 	// LacksTiering means that some records are only in a bucket, and that the broker has none.
 	LacksTiering bool `json:"lacks_tiering,omitempty"`
+	// NoUploadsSeconds is the time since the last upload of a box that no longer has a bucket.
+	NoUploadsSeconds *float64 `json:"no_uploads_seconds,omitempty"`
 }
 
 // Broker is what the broker is.
