@@ -55,8 +55,8 @@ func (f *Forwarder) Resend(ctx context.Context, progress health.Progress) (healt
 
 func (s *resending) errand(ctx context.Context, r *route) (e *errand, err error) {
 	if e = s.errands[r]; e == nil {
-		options := append(r.plainProducerOptions(minPatience), kgo.RecordDeliveryTimeout(maxPatience))
-		if e, err = r.beginErrand(ctx, options...); err != nil {
+		// Each flush has a deadline. The client's own delivery timeout would count from a record's timestamp.
+		if e, err = r.beginErrand(ctx, r.plainProducerOptions(minPatience)...); err != nil {
 			return nil, fmt.Errorf("[[forward]] %s: %w", r.Name, err)
 		}
 		s.errands[r] = e

@@ -205,3 +205,16 @@ func TestARecordThatWasGivenUpIsNeverTracedAsSent(t *testing.T) {
 	same(t, box.verify(), []string{`events/0 0-0 forward 1: not in upstream topic "north.events"`})
 	same(t, box.hasFinding("forward-unproven"), false)
 }
+
+func TestOldRecordsAreSentAgain(t *testing.T) {
+	centre := startCentre(t, "")
+	box := centre.startSite("north", events)
+	box.create("events", 1)
+	box.send(&kgo.Record{Topic: "events", Value: []byte("old"), Timestamp: time.Now().Add(-48 * time.Hour)})
+	box.put("events", "young")
+	box.awaitBacklog(0)
+	centre.deleteBefore("north.events", centre.readCount("north.events", 2)[1].Offset)
+	same(t, len(box.verify()), 1)
+	same(t, box.resend(), health.Resent{Sent: 1})
+	centre.expect("north.events", "young", "old")
+}
