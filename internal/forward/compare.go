@@ -30,6 +30,7 @@ type digest struct {
 	// accounted means that it was found upstream, or that the upstream's own rules would have removed it.
 	found, accounted bool
 	erased           bool // by a compaction that its source does not have
+	outlived         bool // by its source, as the upstream's retention is shorter
 }
 
 func byOffset(d digest, offset int64) int { return cmp.Compare(d.offset, offset) }
@@ -93,6 +94,7 @@ type comparison struct {
 	upstream upstreamPartition
 	keeps    retention
 	erases   bool // it compacts what the source keeps
+	shorter  bool // its retention is less than the source's
 	// The upstream partition's bounds, and where the last round found its last record.
 	start, end, next int64
 	// oldest is the source's offset of the first record upstream that came from it, or -1.
@@ -150,8 +152,9 @@ func (c *comparison) round(ctx context.Context, digests []digest) (err error) {
 		return err
 	}
 	for i := range digests {
-		if c.hasExpired(&digests[i]) {
-			account(&digests[i])
+		if d := &digests[i]; !d.accounted && c.hasExpired(d) {
+			account(d)
+			d.outlived = c.shorter
 		}
 	}
 	if wanted == 0 || !c.keeps.compacts {

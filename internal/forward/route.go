@@ -77,6 +77,8 @@ type topic struct {
 	// These are written under the lock, by the route's goroutine.
 	detail kadm.TopicDetail
 	keeps  retention
+	// verified is what a verification found in place of keeps, until the session has read the settings again.
+	verified atomic.Pointer[retention]
 
 	retryAt    time.Time // of a topic with a problem
 	partitions int32     // of the upstream topic

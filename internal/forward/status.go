@@ -114,10 +114,11 @@ func (r *route) status(now time.Time) health.Route {
 
 // describeUpstreamTopic lists one that may not keep records as they were sent. The caller holds the lock.
 func (r *route) describeUpstreamTopic(t *topic, status *health.Route) {
+	keeps := t.latestKeeps()
 	described := health.UpstreamTopic{
-		Shortfall: t.keeps.shortfall(retentionOf(t.local), r.OneToOne()), Hidden: t.detail.Topic != "" && !t.keeps.known,
+		Shortfall: keeps.shortfall(retentionOf(t.local), r.OneToOne()), Hidden: t.detail.Topic != "" && !keeps.known,
 		ExpiredRecords: t.expired, RedatedRecords: t.redated,
-		AppendTime: t.keeps.appendTime,
+		AppendTime: keeps.appendTime,
 	}
 	if described != (health.UpstreamTopic{}) {
 		described.Topic = t.upstream

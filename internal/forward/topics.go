@@ -90,7 +90,8 @@ func (s *session) prepare(ctx context.Context, t snapshot) error {
 // checkUpstreamTopic finds or makes the upstream topic. The answer is kept
 // across sessions, or a short-lived link would spend itself on asking.
 func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
-	if t.checked >= len(t.sources) && time.Now().Before(s.nextCheck(t)) {
+	verified := t.verified.Load()
+	if verified == nil && t.checked >= len(t.sources) && time.Now().Before(s.nextCheck(t)) {
 		return nil
 	}
 	if err := catalog.CheckName(t.upstream); err != nil {
@@ -119,6 +120,7 @@ func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
 		t.expired, t.redated = 0, 0
 	}
 	t.detail, t.keeps = detail, keeps
+	t.verified.CompareAndSwap(verified, nil)
 	t.checked, t.checkedAt, t.partitions = len(t.sources), time.Now(), int32(len(detail.Partitions))
 	return nil
 }

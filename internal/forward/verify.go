@@ -120,7 +120,7 @@ func (e *errand) verifySource(ctx context.Context, src *source, advance func(int
 	err = e.compare(ctx, src, advance, func(digests []digest) error {
 		aside := e.f.setAsideAmong(e.Name, src, digests)
 		for _, d := range digests {
-			if d.found || d.accounted && !d.erased && !aside[d.offset] {
+			if d.found || d.accounted && !d.erased && !d.outlived && !aside[d.offset] {
 				extending = false
 				continue
 			}
@@ -130,6 +130,8 @@ func (e *errand) verifySource(ctx context.Context, src *source, advance func(int
 				reason = "set aside in " + RefusedTopic
 			case d.erased: // to send it again would undo a newer value
 				reason = fmt.Sprintf("removed by the compaction of upstream topic %q", src.topic.upstream)
+			case d.outlived: // it would be deleted again, so it is not held for Resend
+				reason = fmt.Sprintf("deleted by upstream topic %q, which keeps less than its source", src.topic.upstream)
 			case gaps.has(d.offset):
 				missing = missing.with(d.offset, d.offset)
 			default:
@@ -218,9 +220,32 @@ func (e *errand) newComparison(ctx context.Context, src *source) (*comparison, e
 	if c.keeps, err = e.retentionFor(ctx, src); err != nil {
 		return nil, err
 	}
+	if local := e.localOf(src.topic); local != nil {
+		source := retentionOf(local)
+		c.shorter = isLess(c.keeps.millis, source.millis) || isLess(c.keeps.bytes, source.bytes)
+	}
+	e.noteSettings(src.topic, c.keeps)
 	c.start, c.end, err = e.upstream.bounds(ctx, name, c.upstream.partition)
 	c.next, c.erases = c.start, c.keeps.compacts && !e.compactsUpstream(e.localOf(src.topic))
 	return c, err
+}
+
+// noteSettings has the status show an upstream topic's changed settings at once, and the session read them again.
+func (r *route) noteSettings(t *topic, keeps retention) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if keeps.known && keeps != t.latestKeeps() {
+		t.verified.Store(&keeps)
+		r.wake()
+	}
+}
+
+// latestKeeps needs the route's lock.
+func (t *topic) latestKeeps() retention {
+	if keeps := t.verified.Load(); keeps != nil {
+		return *keeps
+	}
+	return t.keeps
 }
 
 // retentionFor takes an upstream topic that hides its settings to be compacted if it would have been made so.

@@ -118,7 +118,7 @@ func TestVerifyAllowsForTheUpstreamsRetentionAndCompaction(t *testing.T) {
 	centre := startCentre(t, "")
 	centre.create("north.events", 1, "retention.ms=3600000")
 	box := centre.startSite("north", `pattern = ".*"`)
-	box.create("events", 1)
+	box.create("events", 1, "retention.ms=3600000")
 	box.send(&kgo.Record{Topic: "events", Timestamp: time.Now().Add(-2 * time.Hour)})
 	box.put("events", "young")
 	box.create("state", 1, "cleanup.policy=compact")
@@ -217,4 +217,24 @@ func TestOldRecordsAreSentAgain(t *testing.T) {
 	same(t, len(box.verify()), 1)
 	same(t, box.resend(), health.Resent{Sent: 1})
 	centre.expect("north.events", "young", "old")
+}
+
+func TestVerifyNoticesThatTheUpstreamsRetentionWasShortened(t *testing.T) {
+	centre := startCentre(t, "")
+	box := centre.startSite("north", events)
+	box.create("events", 1)
+	box.send(&kgo.Record{Topic: "events", Value: []byte("old"), Timestamp: time.Now().Add(-2 * time.Hour)})
+	box.put("events", "young")
+	box.awaitBacklog(0)
+	centre.deleteBefore("north.events", centre.readCount("north.events", 2)[1].Offset)
+	centre.alter("north.events", "retention.ms", "3600000")
+	same(t, box.verify(),
+		[]string{`events/0 0-0 forward 1: deleted by upstream topic "north.events", which keeps less than its source`})
+	box.awaitFinding("forward-retention", "its retention.ms is 3600000")
+
+	centre.alter("north.events", "retention.ms", "-1")
+	same(t, box.verify(), []string{`events/0 0-0 forward 1: not in upstream topic "north.events"`})
+	same(t, box.resend(), health.Resent{Sent: 1})
+	same(t, box.verify(), nil)
+	same(t, box.hasFinding("forward-retention"), false)
 }
