@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"skerry/internal/vfs/memdisk"
 	"skerry/storage/internal/checkpoint"
@@ -80,46 +81,51 @@ func wantSaved(t *testing.T, s *Store, step int) {
 
 func TestTheCheckpointsPartsAddUpToEachLog(t *testing.T) {
 	for seed := range uint64(sized(3, 100)) {
-		random, options := rand.New(rand.NewPCG(seed, 1)), roomy(memdisk.New(seed))
-		options.Remote = unreachable{}
-		s, config := open(t, options), LogConfig{SegmentBytes: 2000, LocalBytes: 3000}
-		var ids []LogID
-		var producer int64
-		for step := range 300 {
-			if len(ids) < 3 {
-				ids = append(ids, create(t, s, config).ID())
+		synctest.Test(t, func(t *testing.T) { changeAndCompareSaved(t, seed) })
+	}
+}
+
+func changeAndCompareSaved(t *testing.T, seed uint64) {
+	random, options := rand.New(rand.NewPCG(seed, 1)), roomy(memdisk.New(seed))
+	options.Remote = unreachable{}
+	s, config := open(t, options), LogConfig{SegmentBytes: 2000, LocalBytes: 3000}
+	var ids []LogID
+	var producer int64
+	for step := range 300 {
+		if len(ids) < 3 {
+			ids = append(ids, create(t, s, config).ID())
+		}
+		l, now := s.Log(ids[random.IntN(len(ids))]), s.Clock().Now()
+		l.Configure(config)
+		switch random.IntN(24) {
+		case 0:
+			ok(t, apply(s, func(c *Change) { c.Delete(s.Log(ids[0])) }))
+			ids = ids[1:]
+		case 1, 2:
+			bounds := l.Bounds()
+			ok(t, apply(s, func(c *Change) { c.Trim(l, min(bounds.Start+random.Int64N(100), bounds.End)) }))
+		case 3, 4:
+			s.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
+			ok(t, s.ShedLocalCopies(now, func([]StreamRange) error { return nil }))
+		case 5, 6:
+			s.mu.Lock()
+			s.producers.expire(l, func(int64) bool { return random.IntN(3) > 0 })
+			s.mu.Unlock()
+		case 7:
+			s = crash(t, s)
+		case 8, 9, 10, 11, 12, 13:
+			ok(t, s.checkpointNow())
+			synctest.Wait() // Another checkpoint would remove files while they are read.
+			wantSaved(t, s, step)
+		case 14, 15, 16:
+			if list := l.Producers(); len(list) > 0 {
+				p := list[random.IntN(len(list))]
+				write(t, l, oneRecord(p.ID, p.LastSequence+1, now))
 			}
-			l, now := s.Log(ids[random.IntN(len(ids))]), s.Clock().Now()
-			l.Configure(config)
-			switch random.IntN(24) {
-			case 0:
-				ok(t, apply(s, func(c *Change) { c.Delete(s.Log(ids[0])) }))
-				ids = ids[1:]
-			case 1, 2:
-				bounds := l.Bounds()
-				ok(t, apply(s, func(c *Change) { c.Trim(l, min(bounds.Start+random.Int64N(100), bounds.End)) }))
-			case 3, 4:
-				s.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
-				ok(t, s.ShedLocalCopies(now, func([]StreamRange) error { return nil }))
-			case 5, 6:
-				s.mu.Lock()
-				s.producers.expire(l, func(int64) bool { return random.IntN(3) > 0 })
-				s.mu.Unlock()
-			case 7:
-				s = crash(t, s)
-			case 8, 9, 10, 11, 12, 13:
-				ok(t, s.checkpointNow())
-				wantSaved(t, s, step)
-			case 14, 15, 16:
-				if list := l.Producers(); len(list) > 0 {
-					p := list[random.IntN(len(list))]
-					write(t, l, oneRecord(p.ID, p.LastSequence+1, now))
-				}
-			default:
-				more := 1 + random.Int64N(40)
-				passBy(t, l, producer, producer+more, now)
-				producer += more
-			}
+		default:
+			more := 1 + random.Int64N(40)
+			passBy(t, l, producer, producer+more, now)
+			producer += more
 		}
 	}
 }
