@@ -53,3 +53,36 @@ func TestAFilterThatMatchesNothingIsNoticed(t *testing.T) {
 	box.awaitBacklog(0)
 	same(t, box.report().Forwarding.Routes[0].UnmatchedRecords, 0)
 }
+
+func levelled(level string, key, value []byte) *kgo.Record {
+	headers := []kgo.RecordHeader{{Key: "level", Value: []byte(level)}}
+	return &kgo.Record{Topic: "events", Key: key, Value: value, Headers: headers}
+}
+
+func TestAWithheldTombstoneIsNoticed(t *testing.T) {
+	centre := startCentre(t, "")
+	box := centre.startSite("north", events+onlyAlarms)
+	box.create("events", 1, "cleanup.policy=compact")
+	key := []byte("k")
+	box.send(levelled("alarm", key, []byte("fire")), &kgo.Record{Topic: "events", Key: key},
+		levelled("debug", []byte("private"), nil), levelled("alarm", []byte("other"), []byte("last")))
+	centre.expect("north.events", "fire", "last")
+	box.awaitFinding("forward-filter-tombstones", "tombstone")
+	same(t, box.report().Forwarding.Routes[0].WithheldTombstones, 1)
+}
+
+func TestABacklogThatANewFilterWithholdsIsNoticed(t *testing.T) {
+	centre := startCentre(t, "")
+	box := centre.startSite("north", events+onlyAlarms)
+	box.create("events", 1)
+	centre.link.Set(badlink.State{Down: true})
+	box.send(levelled("alarm", nil, []byte("a")), levelled("debug", nil, []byte("b")), levelled("alarm", nil, []byte("c")))
+	box.configure(centre.siteConfig("north", events+"\nfilter = \"level=typo\""))
+	must(t, box.Reload())
+	centre.link.Set(badlink.State{})
+	box.awaitBacklog(0)
+	box.configure(centre.siteConfig("north", events+onlyAlarms))
+	must(t, box.Reload())
+	box.awaitFinding("forward-filter-backlog", "filter")
+	same(t, box.report().Forwarding.Routes[0].WithheldBacklog, 2)
+}

@@ -34,6 +34,7 @@ type Forwarder struct {
 	notes    notes
 	history  *history
 	notesDue chan struct{}
+	withheld withheld
 
 	largestBatch int // that the broker takes
 

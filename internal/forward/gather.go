@@ -185,6 +185,7 @@ func (s *session) takeRecord(l *load, p *parcel, b *openBatch, now time.Time) (p
 		return false, &refusal{r.Offset, s.convert(src, protocol.Record{Offset: r.Offset, Value: b.batch}),
 			fmt.Sprintf("it inflates to over %d bytes, %s", s.f.maxRecordBytes(), wholeBatchReason)}
 	case !src.passes(r):
+		s.f.withheld.note(s.Name, src, r)
 		return true, nil
 	case r.Key == nil && src.topic.keeps.compacts: // known beforehand, so that it costs no session
 		return false, &refusal{r.Offset, s.convert(src, r), refusalReason(src, errNoKey)}

@@ -97,6 +97,7 @@ type source struct {
 	began       int64
 	pastFilters []pastFilter // the oldest first
 	unmatchedTo int64        // the end of the records that the route has counted as unmatched
+	withheldTo  int64        // and of those that it has counted as withheld
 
 	// Under the route's lock. The upstream has all before stored. From there up to done is nothing to send.
 	stored, done int64

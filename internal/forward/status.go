@@ -101,6 +101,7 @@ func (r *route) status(now time.Time) health.Route {
 	}
 	r.mu.Unlock()
 
+	r.f.withheld.describe(&status, now)
 	r.measure(behind, now, &status)
 	slices.SortFunc(status.Stuck, func(a, b health.StuckTopic) int { return cmp.Compare(a.Topic, b.Topic) })
 	status.Stuck = status.Stuck[:min(len(status.Stuck), maxListedProblems)]

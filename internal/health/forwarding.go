@@ -48,6 +48,10 @@ type Route struct {
 	UnconfirmedRecords int64 `json:"deleted_unconfirmed_records,omitempty"`
 	// UnmatchedRecords is how many the filter has seen in that time, if it has matched none.
 	UnmatchedRecords int64 `json:"unmatched_records,omitempty"`
+	// WithheldTombstones lacked the filter's header. WithheldBacklog were waiting to be sent when the filter changed.
+	// Each count ends a day after its last record, or with a restart.
+	WithheldTombstones int64 `json:"withheld_tombstones,omitempty"`
+	WithheldBacklog    int64 `json:"withheld_backlog_records,omitempty"`
 
 	// The backlog is what has yet to be looked at, of which a filter may send only some. Its bytes are as stored.
 	BacklogRecords int64   `json:"backlog_records"`
@@ -178,6 +182,18 @@ func (r Route) findings() (findings []Finding) {
 			"Nothing, if such records are rare. Otherwise compare `filter` with the headers that "+
 				"`skerry consume --json` shows. What has been withheld stays withheld after a correction.",
 			"It has withheld "+Count(r.UnmatchedRecords, "record")+" since the broker started or the sections changed.")
+	}
+	if n := r.WithheldTombstones; n > 0 {
+		add("forward-filter-tombstones", Warning,
+			fmt.Sprintf("The filter of forward %s has withheld %s", quote(r.Name), Count(n, "tombstone")),
+			"Have producers give a tombstone the header of the record that it deletes, and delete those keys again.",
+			"A tombstone without the filter's header is not sent, so a compacted upstream topic keeps its key.")
+	}
+	if n := r.WithheldBacklog; n > 0 {
+		add("forward-filter-backlog", Warning,
+			fmt.Sprintf("A new filter of forward %s has withheld %s of its backlog", quote(r.Name), Count(n, "record")),
+			"Nothing, if that was meant. Otherwise correct `filter`, and give the section a new `rename` to send them.",
+			"They would have been sent under the settings that they arrived under.")
 	}
 	for _, t := range r.Stuck {
 		add("forward-topic-stuck", Warning, fmt.Sprintf("Topic %s cannot be forwarded to %s", quote(t.Topic), to),
