@@ -40,14 +40,16 @@ type Tier struct {
 	random   func() uint32
 
 	store  *storage.Store
-	turn   sync.Mutex // held through each use of the two below, of which one is set
+	turn   slowLock // held through each use of the two below, of which one is set
 	writer *writer.Writer
 	mirror *mirror
 
 	profile  profileState
 	unfenced chan struct{} // wakes the rounds
 
-	verifying, mending sync.Mutex // each allows one at a time
+	// Each allows one at a time.
+	verifying sync.Mutex
+	mending   slowLock
 
 	stop    context.CancelFunc // nil unless started
 	running sync.WaitGroup
@@ -66,6 +68,7 @@ func New(options Options) (*Tier, error) {
 	}
 	t := &Tier{settings: options.Settings, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), bucket: options.Bucket, reader: r, random: rand.Uint32}
 	t.unfenced = make(chan struct{}, 1)
+	t.turn, t.mending = newSlowLock(), newSlowLock()
 	t.SetUploadInterval(options.Settings.UploadInterval)
 	return t, nil
 }
