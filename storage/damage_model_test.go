@@ -162,6 +162,11 @@ func TestEachKindOfFileCanBeDamaged(t *testing.T) {
 	}
 }
 
+// In this workload, the last segment's file has a hole at a position where the segment before it has a run.
+func TestARebuildTellsTheRunsOfTwoSegmentsApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { surviveDamage(t, fileKinds["every checkpoint"], "flip", 6<<8|4) })
+}
+
 func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 	disk := memdisk.New(1)
 	options := Options{FS: disk, JournalBytes: 1 << 20, TailBytes: 512 << 10, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}

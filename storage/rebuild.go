@@ -72,8 +72,8 @@ func (r *rebuilder) scoutJournal() error {
 			_, seen := r.journalFrom[st.log]
 			if st.entry.kind == entryCreate && !seen {
 				r.journalFrom[st.log] = 0
-			} else if b := protocol.Batch(st.head[min(int(st.span.repeated), len(st.head)):]); !seen && b.HasPlausibleHeader() {
-				r.journalFrom[st.log] = b.BaseOffset()
+			} else if first, known := st.firstOffset(); !seen && known {
+				r.journalFrom[st.log] = first
 			}
 		}
 	}

@@ -35,6 +35,8 @@ type salvagedLog struct {
 	files []segmentFile // those that may hold its runs
 	fresh *segment
 	lost  []OffsetRange
+	// reached is the offset that the journal's appends are known to have come to.
+	reached int64
 	// ended has the producers with a marker since the last gap. It is nil before the first.
 	ended map[int64]bool
 }
@@ -120,8 +122,13 @@ func (v *salvager) commit(payload []byte, vouched bool) error {
 	// An old run may have left the disk in good order.
 	v.abortIncomplete(broken && !v.rebuilding)
 	for i := range v.steps {
-		if err := v.apply(&v.steps[i], now); err != nil {
-			return fmt.Errorf("log %x: %w", v.steps[i].log, err)
+		st := &v.steps[i]
+		if err := v.apply(st, now); err != nil {
+			return fmt.Errorf("log %x: %w", st.log, err)
+		}
+		if st.entry.kind == entryAppend {
+			log := v.of(st.log)
+			log.reached = max(log.reached, st.reached())
 		}
 	}
 	return nil
@@ -172,9 +179,35 @@ func (v *salvager) stoppedIn(st *replayStep, name string) bool {
 	if l == nil || l.active().name != name {
 		return false
 	}
+	// The journal also has the spans of earlier segments, at the same positions.
+	first, _ := st.firstOffset()
+	if max(v.of(st.log).reached, first) < l.active().base {
+		return false
+	}
 	// A file of which nothing was taken may be another segment's.
 	size := l.active().size()
 	return size > 0 && st.span.from <= size && size < st.span.to
+}
+
+// reached is the offset after an append. If its run is broken, it is the first offset, or 0 if that is unknown too.
+func (st *replayStep) reached() (offset int64) {
+	if st.broken {
+		offset, _ = st.firstOffset()
+		return offset
+	}
+	for rest := protocol.Batch(st.data[st.span.repeated:]); startsWithBatch(rest); rest = rest[rest.Size():] {
+		offset = rest.LastOffset() + 1
+	}
+	return offset
+}
+
+// firstOffset is known if the journal itself has the header of an append's first batch.
+func (st *replayStep) firstOffset() (offset int64, known bool) {
+	b := protocol.Batch(st.head[min(int(st.span.repeated), len(st.head)):])
+	if !b.HasPlausibleHeader() {
+		return 0, false
+	}
+	return b.BaseOffset(), true
 }
 
 func (v *salvager) next(id LogID) int64 {
