@@ -82,13 +82,15 @@ func (e ManifestError) Unwrap() error { return e.error }
 type Auditor struct {
 	site  *metered
 	store *storage.Store
+	// reader is given each page that is read, so that deleting its segment need not download it again.
+	reader *reader.Reader
 	// latest spares each confirmation the reading of the same manifest.
 	latest atomic.Pointer[manifest.Manifest]
 }
 
 // New returns an auditor of a site's prefix, and of the store that uploads to it or mirrors it.
-func New(site bucket.Bucket, store *storage.Store) *Auditor {
-	return &Auditor{site: &metered{Bucket: site}, store: store}
+func New(site bucket.Bucket, store *storage.Store, pages *reader.Reader) *Auditor {
+	return &Auditor{site: &metered{Bucket: site}, store: store, reader: pages}
 }
 
 // Cost estimates the bytes that the auditor's requests have moved over the uplink, with their headers.
@@ -191,6 +193,7 @@ func (a *Auditor) Verify(ctx context.Context, m *manifest.Manifest, progress fun
 // Present makes sure that the objects of some ranges are there at their sizes.
 func (a *Auditor) Present(ctx context.Context, m *manifest.Manifest, ranges []storage.StreamRange) ([]Fault, error) {
 	c := a.newCheck(ctx, m)
+	c.trustsCache = true
 	for _, r := range ranges {
 		if err := c.present(r); err != nil {
 			return nil, err
@@ -256,6 +259,8 @@ type check struct {
 	manifest *manifest.Manifest
 	listing  listing
 	pages    map[pageID]extent.List
+	// trustsCache takes a page from the reader's memory, once a listing has shown its object.
+	trustsCache bool
 	// unproven has the shared objects that have not been seen whole, in order. It is nil until it is needed.
 	unproven []extent.Object
 	faults   []Fault

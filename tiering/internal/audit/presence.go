@@ -50,11 +50,14 @@ func (c *check) walk(list extent.List, start int64, r storage.StreamRange, visit
 	return nil
 }
 
-// page returns nothing for one that is lost. It passes the reader's pages by, as those prove nothing.
+// page returns nothing for one that is lost.
 func (c *check) page(p placed) (extent.List, error) {
 	id := pageID{p.Object, p.Offset}
 	if inner, known := c.pages[id]; known {
 		return inner, nil
+	}
+	if cached := c.reader.CachedPage(p.Extent); cached != nil && c.trustsCache {
+		return cached, nil
 	}
 	var inner extent.List
 	data, sound, err := c.fetch(p, 0, p.Size)
@@ -64,6 +67,8 @@ func (c *check) page(p placed) (extent.List, error) {
 	if sound == p.Size {
 		if inner, err = extent.DecodePage(p.Extent, data); err != nil {
 			c.add(p.fault(Damaged, true))
+		} else {
+			c.reader.KeepPage(p.Extent, inner)
 		}
 	}
 	if len(c.pages) >= maxPages {

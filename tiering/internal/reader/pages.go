@@ -73,6 +73,15 @@ func (r *Reader) Pages(ctx context.Context, prefix string) extent.Load {
 	}
 }
 
+// CachedPage returns nil for a page that is not in memory.
+func (r *Reader) CachedPage(page extent.Extent) extent.List {
+	list, _ := r.pages.cached(page)
+	return list
+}
+
+// KeepPage takes a page that somebody else has downloaded and checked.
+func (r *Reader) KeepPage(page extent.Extent, list extent.List) { r.pages.keep(page, list) }
+
 // Fetch downloads an extent, past the cache.
 func Fetch(ctx context.Context, site bucket.Bucket, e extent.Extent) ([]byte, error) {
 	body, err := site.GetRange(ctx, e.Object.Key(), e.Offset, e.Size)

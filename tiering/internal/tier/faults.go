@@ -25,7 +25,7 @@ type Gap struct {
 }
 
 func (t *Tier) newAuditor() *audit.Auditor {
-	return audit.New(bucket.Within(t.bucket, t.settings.PrefixFor(t.Site())), t.store)
+	return audit.New(bucket.Within(t.bucket, t.settings.PrefixFor(t.Site())), t.store, t.reader)
 }
 
 func (t *Tier) faults() []audit.Fault {
