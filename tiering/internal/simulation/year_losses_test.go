@@ -46,9 +46,11 @@ func (l *life) settle(lost loss) {
 			l.Fatalf("the bucket has not been scrubbed since %v", status.ProvenAt)
 		}
 	}
-	for _, gap := range status.Gaps {
-		if gap.OnDisk {
-			l.Fatalf("%+v has not been uploaded again", gap)
+	// The scrub may have found the loss at this very instant, and still be repairing it.
+	onDisk := func(gap tier.Gap) bool { return gap.OnDisk }
+	for found := time.Now(); slices.ContainsFunc(status.Gaps, onDisk); status = l.box.tier.Status() {
+		if time.Sleep(time.Second); time.Since(found) > time.Minute {
+			l.Fatalf("some of %+v have not been uploaded again", status.Gaps)
 		}
 	}
 	if status.Unproven == "" {
