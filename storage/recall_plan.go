@@ -10,9 +10,13 @@ import (
 	"skerry/internal/clock"
 )
 
-// recallFreeShare of the capacity is left free by downloads. Eviction begins at an eighth at most,
-// so what has just come does not have to leave again.
-const recallFreeShare = 4
+const (
+	// recallFreeShare of the capacity is left free by downloads. Eviction begins at an eighth at most,
+	// so what has just come does not have to leave again.
+	recallFreeShare = 4
+	// maxRecallFree lets downloads go on where others have filled most of a large volume.
+	maxRecallFree = 4 << 30
+)
 
 // RecallPlan says which of the records that a restore left in the second tier belong on the disk.
 type RecallPlan struct {
@@ -69,7 +73,7 @@ func (s *Store) PlanRecall() (plan RecallPlan, err error) {
 
 func (s *Store) recallRoom() (int64, error) {
 	total, free, err := s.Space()
-	return free - total/recallFreeShare, err
+	return free - min(total/recallFreeShare, maxRecallFree), err
 }
 
 // wantedBack lists each log's segments from the newest, and adds to the plan what is not wanted.
