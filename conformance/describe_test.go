@@ -62,7 +62,7 @@ func TestTheCommandLineWaitsForANewKafkasCoordinators(t *testing.T) {
 	check(t, err)
 	t.Cleanup(b.Kill)
 	run := func(input, args string) string {
-		flags := []string{"--broker", b.Addr, "--timeout", patience.String()}
+		flags := []string{"--broker", b.Addr, "--timeout", "3m"}
 		cmd := exec.CommandContext(stepContext(t), binary, append(strings.Fields(args), flags...)...)
 		cmd.Stdin = strings.NewReader(input)
 		return output(t, cmd)
