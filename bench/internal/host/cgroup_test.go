@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"skerry/internal/vfs/vfstest"
 )
 
 func TestCgroupParent(t *testing.T) {
@@ -34,7 +36,7 @@ func TestCgroupParent(t *testing.T) {
 func TestCgroupCountsMemoryAndKills(t *testing.T) {
 	c, err := NewCgroup(32 << 20)
 	if err != nil {
-		t.Skip("this user cannot make a cgroup:", err)
+		vfstest.Lacking(t, "this user cannot make a cgroup:", err)
 	}
 	t.Cleanup(func() {
 		if err := c.Remove(); err != nil {
