@@ -151,16 +151,20 @@ func (l *Log) gapFrom(seg *segment) int64 {
 	return l.segments[i].base
 }
 
+// leaveGap replaces the segments from first up to an offset with an empty one.
+func (l *Log) leaveGap(first *segment, end int64) {
+	gap := l.newSegment(first.base, first.generation+1)
+	gap.sealed = true
+	l.store.record(l, entry{kind: entrySwap, number: end, data: gap.appendState(nil)})
+}
+
 // drop deletes a sealed segment. If older records are in the second tier, where they
 // take no room on the disk, they stay, and it leaves a gap as compaction does.
 func (l *Log) drop(seg *segment) error {
 	s, next := l.store, l.segments[slices.Index(l.segments, seg)+1].base
 	dropped := Dropped{Log: l.id, From: max(seg.base, l.start), To: next, Bytes: seg.size()}
 	if l.hasRemote() {
-		first := l.segments[l.indexAfter(l.gapFrom(seg))-1]
-		gap := l.newSegment(first.base, first.generation+1)
-		gap.sealed = true
-		s.record(l, entry{kind: entrySwap, number: next, data: gap.appendState(nil)})
+		l.leaveGap(l.segments[l.indexAfter(l.gapFrom(seg))-1], next)
 	} else {
 		s.record(l, entry{kind: entryTrim, number: next})
 	}

@@ -60,9 +60,7 @@ func (l *Log) dropFirstRemote() (offsets OffsetRange, dropped bool) {
 	if first := l.firstLocal(); first < 0 || first > i {
 		l.store.record(l, entry{kind: entryTrim, number: next})
 	} else {
-		gap := l.newSegment(seg.base, seg.generation+1)
-		gap.sealed = true
-		l.store.record(l, entry{kind: entrySwap, number: next, data: gap.appendState(nil)})
+		l.leaveGap(seg, next)
 	}
 	return offsets, offsets.First <= offsets.Last
 }
