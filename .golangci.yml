@@ -102,11 +102,11 @@ linters:
           allow:
             - skerry/storage
             - skerry/protocol
-            - skerry/internal/clock
-            - skerry/internal/memory
-            - skerry/internal/meter
-            - skerry/internal/uring
-            - skerry/internal/vfs
+            - skerry/internal/base/clock
+            - skerry/internal/base/memory
+            - skerry/internal/base/meter
+            - skerry/internal/base/disk/uring
+            - skerry/internal/base/disk/vfs
           deny:
             - pkg: skerry/
               desc: storage stands on protocol and the leaves alone
@@ -115,7 +115,7 @@ linters:
             - ${base-path}/protocol/**
             - "!$test"
           list-mode: lax
-          allow: [skerry/protocol, skerry/internal/clock, skerry/internal/units]
+          allow: [skerry/protocol, skerry/internal/base/clock, skerry/internal/base/units]
           deny:
             - pkg: skerry/
               desc: protocol is the lowest layer
@@ -125,17 +125,17 @@ linters:
               desc: protocol does no I/O of its own
         leaves:
           files:
-            - ${base-path}/internal/clock/**
-            - ${base-path}/internal/memory/**
-            - ${base-path}/internal/meter/**
-            - ${base-path}/internal/uring/**
-            - ${base-path}/internal/vfs/**
+            - ${base-path}/internal/base/clock/**
+            - ${base-path}/internal/base/memory/**
+            - ${base-path}/internal/base/meter/**
+            - ${base-path}/internal/base/disk/uring/**
+            - ${base-path}/internal/base/disk/vfs/**
             - "!$test"
           list-mode: lax
           allow:
-            - skerry/internal/memory
-            - skerry/internal/uring
-            - skerry/internal/vfs
+            - skerry/internal/base/memory
+            - skerry/internal/base/disk/uring
+            - skerry/internal/base/disk/vfs
           deny:
             - pkg: skerry/
               desc: the leaves import only each other
@@ -143,7 +143,7 @@ linters:
           files:
             - ${base-path}/bench/**
             - ${base-path}/conformance/**
-            - ${base-path}/internal/launch/**
+            - ${base-path}/internal/testkit/launch/**
           deny:
             - pkg: skerry/server
               desc: drive the built binary from outside

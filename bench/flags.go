@@ -14,8 +14,8 @@ import (
 
 	"skerry/bench/internal/report"
 	"skerry/bench/internal/scenario"
+	"skerry/internal/base/units"
 	"skerry/internal/config"
-	"skerry/internal/units"
 )
 
 // Below these a turn could pass without a request.

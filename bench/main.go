@@ -11,7 +11,7 @@ import (
 
 	"skerry/bench/internal/report"
 	"skerry/bench/internal/scenario"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 func main() {

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // Clients of the open listener are super users, and alice logs in on the other.

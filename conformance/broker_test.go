@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 var againstKafka = flag.Bool("kafka", false, "run against Apache Kafka, to check the tests' own expectations")

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // browser is a tab of headless Chromium, driven by the DevTools protocol over a pipe.

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"skerry/internal/health"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // churn spreads the numbers below count over clients that work side by side, and so share commits.

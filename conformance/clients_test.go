@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // A scenario is what every client does, each in a program of its own under

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // Names that would run as script, or reorder the page, if they were not kept as text.

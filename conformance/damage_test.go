@@ -13,7 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 	"skerry/protocol"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // offsetSum adds up one kind of offset over a topic's partitions.

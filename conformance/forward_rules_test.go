@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/health"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 func TestForwardingMeetsKafkasOwnRules(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/badlink"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/badlink"
+	"skerry/internal/testkit/launch"
 )
 
 const forwardedPartitions = 4

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 const franzPackage = "github.com/twmb/franz-go/pkg/kgo"

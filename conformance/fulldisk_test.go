@@ -17,8 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 	"golang.org/x/sys/unix"
 
-	"skerry/internal/launch"
-	"skerry/internal/loopfs"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/loopfs"
 )
 
 // A smallDisk is a broker with its default settings on a volume of the test's own.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 const newestJava = "pom-4.4.0.xml"

@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 func kcat(t *testing.T, b *launch.Broker, args ...string) *exec.Cmd {

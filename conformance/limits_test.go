@@ -16,10 +16,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sys/unix"
 
-	"skerry/internal/certs"
-	"skerry/internal/certs/certstest"
-	"skerry/internal/launch"
-	"skerry/internal/swarm"
+	"skerry/internal/auth/certs"
+	"skerry/internal/testkit/certstest"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/swarm"
 )
 
 // startForSwarm returns a prepared broker's plain or TLS listener.

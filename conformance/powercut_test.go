@@ -19,8 +19,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/launch"
-	"skerry/internal/loopfs"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/loopfs"
 )
 
 const cutPartitions = 7

@@ -17,7 +17,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // noise returns size incompressible bytes that depend only on seed.

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 func TestLibrdkafkaGoesOnInATopicThatWasDeletedAndMadeAgain(t *testing.T) {

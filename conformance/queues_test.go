@@ -20,7 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/health"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 func TestJavaShareConsumerAndKafkaShareGroups(t *testing.T) {

@@ -16,11 +16,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/certs"
-	"skerry/internal/certs/certstest"
-	"skerry/internal/clientauth"
-	"skerry/internal/launch"
-	"skerry/internal/sasl"
+	"skerry/internal/auth/certs"
+	"skerry/internal/auth/clientauth"
+	"skerry/internal/auth/sasl"
+	"skerry/internal/testkit/certstest"
+	"skerry/internal/testkit/launch"
 )
 
 const alicePassword = "wonder-land"

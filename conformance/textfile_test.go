@@ -13,7 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // codecs is indexed by the codec's number in a batch's attributes.

@@ -12,7 +12,7 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 )
 
 func testDeletionReachesTheBucket(t *testing.T, s *site) {

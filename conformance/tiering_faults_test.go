@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/health"
-	"skerry/internal/launch"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/s3test"
 )
 
 // A ledger is a topic, and the values that were acknowledged there.

@@ -15,7 +15,7 @@ import (
 	"github.com/minio/minio-go/v7"
 
 	"skerry/internal/health"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // administer runs a command against a broker's admin port, and checks its exit status.

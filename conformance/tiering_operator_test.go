@@ -17,8 +17,8 @@ import (
 	"github.com/minio/minio-go/v7/pkg/lifecycle"
 
 	"skerry/internal/health"
-	"skerry/internal/launch"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/s3test"
 )
 
 // fromTheManual returns the block of JSON in docs/tiering.md that has a word.

@@ -19,8 +19,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/launch"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/s3test"
 )
 
 // segmentSpace is the disk that the partitions' files take. The journal and the reserve are of a fixed size.

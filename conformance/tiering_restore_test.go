@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/health"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 )
 
 func testRestore(t *testing.T, s *site) {

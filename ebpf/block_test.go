@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skerry/ebpf"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/testkit/vfstest"
 )
 
 // attach loads every probe.

@@ -14,7 +14,7 @@ import (
 	"maps"
 	"sync"
 
-	"skerry/internal/device"
+	"skerry/internal/base/disk/device"
 )
 
 // Options say how to attach. The zero value loads every probe and logs nothing.

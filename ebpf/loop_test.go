@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skerry/internal/loopfs"
+	"skerry/internal/testkit/loopfs"
 )
 
 func newLoopDisk(t *testing.T) *loopfs.Disk { return loopfs.NewDisk(t, 128<<20) }

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skerry/ebpf"
-	"skerry/internal/uring"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/base/disk/uring"
+	"skerry/internal/testkit/vfstest"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"skerry/internal/device"
+	"skerry/internal/base/disk/device"
 )
 
 // statistics adds what each disk has done since the last call, because the kernel's times wrap.

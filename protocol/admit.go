@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"skerry/internal/units"
+	"skerry/internal/base/units"
 )
 
 // The headers that tell a share group when to deliver a record.

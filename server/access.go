@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"skerry/internal/acl/authorizer"
+	"skerry/internal/auth/acl/authorizer"
+	"skerry/internal/auth/audit"
+	"skerry/internal/auth/quota"
+	"skerry/internal/auth/sasl"
+	"skerry/internal/auth/users"
 	"skerry/internal/config"
-	"skerry/internal/quota"
-	"skerry/internal/sasl"
-	"skerry/internal/users"
-	"skerry/server/internal/audit"
 )
 
 func (b *Broker) openQuotas() (err error) {

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 	"skerry/server"
 )
 

@@ -15,15 +15,15 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"skerry/internal/acl"
-	"skerry/internal/certs"
+	"skerry/internal/auth/acl"
+	"skerry/internal/auth/audit"
+	"skerry/internal/auth/certs"
+	"skerry/internal/auth/sasl"
 	"skerry/internal/config"
 	"skerry/internal/health"
-	"skerry/internal/sasl"
 	"skerry/server/internal/admin"
-	"skerry/server/internal/api"
-	"skerry/server/internal/audit"
-	"skerry/server/internal/conn"
+	"skerry/server/internal/kafka"
+	"skerry/server/internal/kafka/conn"
 )
 
 // maxAdminConnections keeps strangers from the descriptors that storage needs. More wait to be accepted.
@@ -32,7 +32,7 @@ const maxAdminConnections = 64
 // adminGuard stands in front of the admin port's routes.
 type adminGuard struct {
 	routes http.Handler
-	broker *api.Broker
+	broker *kafka.Broker
 	// actions says which routes change the broker.
 	actions map[string]admin.Action
 	// users may log in. If there are none, the port is on loopback and has no login.
@@ -93,7 +93,7 @@ func (g *adminGuard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // serveChange lets only an administrator change the broker, as Kafka's port does.
 func (g *adminGuard) serveChange(w http.ResponseWriter, r *http.Request, users []string) {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr)
-	who := acl.Subject{Principal: api.Anonymous, Addr: from.Addr().Unmap().WithZone("")}
+	who := acl.Subject{Principal: kafka.Anonymous, Addr: from.Addr().Unmap().WithZone("")}
 	serve := g.routes.ServeHTTP
 	if len(users) > 0 || !g.broker.IsAdministrator(who) {
 		if !g.logIn(r, users) {

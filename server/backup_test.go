@@ -3,7 +3,7 @@ package server_test
 import (
 	"testing"
 
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 )
 
 func TestABoxThatHasLostItsTieringSectionSaysSo(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/badlink"
+	"skerry/internal/testkit/badlink"
 )
 
 // overLink returns an operator whose connection crosses a link, which has carried a request and is now in the given state.

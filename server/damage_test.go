@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/config"
-	"skerry/internal/fsck"
+	"skerry/internal/datadir/fsck"
 	"skerry/internal/health"
 	"skerry/server"
 )

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"skerry/internal/catalog/settings"
 	"skerry/internal/config"
-	"skerry/internal/settings"
 )
 
 // facts words the configuration as Kafka's settings, for a client that knows this broker by a host.

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/formattest"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/formattest"
+	"skerry/internal/testkit/s3test"
 	"skerry/protocol"
 	"skerry/server"
 )

@@ -1,7 +1,7 @@
 package server
 
 import (
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 	"skerry/internal/health"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"skerry/internal/formattest"
+	"skerry/internal/testkit/formattest"
 	"skerry/server"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/formattest"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/formattest"
+	"skerry/internal/testkit/s3test"
 	"skerry/protocol"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/formattest"
-	"skerry/internal/fsck"
+	"skerry/internal/datadir/fsck"
 	"skerry/internal/health"
+	"skerry/internal/testkit/formattest"
 	"skerry/server"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skerry/internal/formattest"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/formattest"
+	"skerry/internal/testkit/s3test"
 	"skerry/server"
 )
 

@@ -6,11 +6,11 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"skerry/internal/certs"
+	"skerry/internal/auth/certs"
 	"skerry/internal/config"
-	"skerry/server/internal/api"
-	"skerry/server/internal/conn"
-	"skerry/server/internal/refusals"
+	"skerry/internal/health/refusals"
+	"skerry/server/internal/kafka"
+	"skerry/server/internal/kafka/conn"
 )
 
 // A listener is a port for Kafka clients.
@@ -43,7 +43,7 @@ func (b *Broker) serveKafka() error {
 			NewHandler: func(c *conn.Conn) conn.Handler {
 				trusted := secured.HostFor(configured, c.LocalAddr().Addr(), c.ServerName())
 				host, port := l.advertised(trusted, c.LocalAddr().Port())
-				entrance := api.Entrance{BrokerHost: host, BrokerPort: port, Mechanisms: want.SASL}
+				entrance := kafka.Entrance{BrokerHost: host, BrokerPort: port, Mechanisms: want.SASL}
 				return b.siteACLs.guard(want.Address, b.handlers.Admit(c, entrance))
 			},
 		})

@@ -20,8 +20,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"skerry/internal/certs"
-	"skerry/internal/certs/certstest"
+	"skerry/internal/auth/certs"
+	"skerry/internal/testkit/certstest"
 	"skerry/server"
 )
 

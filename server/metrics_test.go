@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/health"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/testkit/vfstest"
 	"skerry/protocol"
 )
 

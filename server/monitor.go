@@ -7,10 +7,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skerry/ebpf"
-	"skerry/internal/capability"
+	"skerry/internal/base/capability"
 	"skerry/internal/health"
 	"skerry/server/internal/admin"
-	"skerry/server/internal/monitor"
+	"skerry/server/internal/admin/monitor"
 )
 
 // attachProbes measures the whole process, so a broker inside another program loads none unless its

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"skerry/internal/acl/authorizer"
+	"skerry/internal/auth/acl/authorizer"
+	"skerry/internal/auth/quota"
 	"skerry/internal/catalog"
-	"skerry/internal/fsck"
+	"skerry/internal/datadir/fsck"
 	"skerry/internal/health"
-	"skerry/internal/quota"
 	"skerry/storage"
 )
 

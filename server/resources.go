@@ -6,8 +6,8 @@ import (
 	"sync"
 	"syscall"
 
+	"skerry/internal/base/memory"
 	"skerry/internal/config"
-	"skerry/internal/memory"
 )
 
 func planMemory(cfg *config.Config) memory.Plan {

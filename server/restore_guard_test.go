@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 	"skerry/server"
 )
 

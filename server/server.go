@@ -9,19 +9,19 @@ import (
 	"sync/atomic"
 
 	"skerry/ebpf"
-	"skerry/internal/acl/authorizer"
+	"skerry/internal/auth/acl/authorizer"
+	"skerry/internal/auth/certs"
+	"skerry/internal/base/memory"
+	"skerry/internal/base/uplink"
 	"skerry/internal/catalog"
-	"skerry/internal/certs"
+	"skerry/internal/catalog/retention"
 	"skerry/internal/config"
 	"skerry/internal/datadir"
 	"skerry/internal/forward"
-	"skerry/internal/loss"
-	"skerry/internal/memory"
-	"skerry/internal/retention"
-	"skerry/internal/uplink"
-	"skerry/server/internal/api"
-	"skerry/server/internal/conn"
-	"skerry/server/internal/monitor"
+	"skerry/internal/health/loss"
+	"skerry/server/internal/admin/monitor"
+	"skerry/server/internal/kafka"
+	"skerry/server/internal/kafka/conn"
 	"skerry/storage"
 	"skerry/tiering"
 )
@@ -48,7 +48,7 @@ type Broker struct {
 	losses       *loss.Ledger
 	retention    *retention.Guard
 	forwarder    *forward.Forwarder
-	handlers     api.Broker // with the coordinators
+	handlers     kafka.Broker // with the coordinators
 	acls         *authorizer.Authorizer
 	secrets      secretWatch
 	siteACLs     siteACLs

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/catalog/settings"
 	"skerry/internal/config"
-	"skerry/internal/settings"
 	"skerry/storage"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 	"skerry/server"
 )
 

@@ -5,13 +5,13 @@ import (
 	"time"
 
 	"skerry/internal/catalog"
+	"skerry/internal/catalog/retention"
+	"skerry/internal/coordinator/group"
+	"skerry/internal/coordinator/share"
+	"skerry/internal/coordinator/txn"
 	"skerry/internal/datadir"
-	"skerry/internal/group"
 	"skerry/internal/health"
-	"skerry/internal/loss"
-	"skerry/internal/retention"
-	"skerry/internal/share"
-	"skerry/internal/txn"
+	"skerry/internal/health/loss"
 	"skerry/storage"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/health"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 	"skerry/protocol"
 	"skerry/server"
 )

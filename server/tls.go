@@ -1,7 +1,7 @@
 package server
 
 import (
-	"skerry/internal/certs"
+	"skerry/internal/auth/certs"
 	"skerry/internal/config"
 )
 

@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/certs"
-	"skerry/internal/certs/certstest"
+	"skerry/internal/auth/certs"
+	"skerry/internal/testkit/certstest"
 	"skerry/protocol"
 	"skerry/server"
 )

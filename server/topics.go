@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"skerry/internal/catalog"
+	"skerry/internal/catalog/settings"
 	"skerry/internal/config"
-	"skerry/internal/settings"
 )
 
 // declareTopics sees to the [[topic]] sections. A topic that cannot be set up, as on a full disk,

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"testing"
 
-	"skerry/internal/formattest"
+	"skerry/internal/testkit/formattest"
 	"skerry/server"
 )
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"reflect"
 
+	"skerry/internal/base/uplink"
 	"skerry/internal/config"
 	"skerry/internal/forward"
-	"skerry/internal/uplink"
 	"skerry/tiering"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/certs"
-	"skerry/internal/s3test"
+	"skerry/internal/auth/certs"
+	"skerry/internal/testkit/s3test"
 	"skerry/server"
 )
 

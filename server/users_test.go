@@ -17,8 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/certs"
-	"skerry/internal/sasl"
+	"skerry/internal/auth/certs"
+	"skerry/internal/auth/sasl"
 )
 
 // upsertion sets a password for SCRAM-SHA-256 (1) or SCRAM-SHA-512 (2).

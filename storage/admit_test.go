@@ -5,7 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 func TestSmallAppendsDoNotOvertakeAWideChange(t *testing.T) {

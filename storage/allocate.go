@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"time"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 const (

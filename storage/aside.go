@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 // damagedDir holds what was set aside. Nothing ever removes it.

@@ -3,7 +3,7 @@ package storage
 import (
 	"errors"
 
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 	"skerry/protocol"
 )
 

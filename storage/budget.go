@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/storage/internal/workspace"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/index"
 	"skerry/storage/internal/reserve"

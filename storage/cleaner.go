@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 )
 
 const (

@@ -1,6 +1,6 @@
 package storage
 
-import "skerry/internal/clock"
+import "skerry/internal/base/clock"
 
 // Clock returns the clock that stamps and ages all that the store holds. The store keeps its history.
 // It is a seam of the broker's.

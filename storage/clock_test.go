@@ -5,8 +5,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/clock"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/clock"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
 	"skerry/storage/internal/filecache"
 	"skerry/storage/internal/journal"
 	"skerry/storage/internal/tail"

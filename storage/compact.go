@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 	"skerry/protocol"
 	"skerry/storage/internal/keymap"
 )

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/storage/internal/keymap"
 )
 

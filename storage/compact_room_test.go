@@ -14,7 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 func TestAStalledCompactionIsReportedUntilItIsOver(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 )
 

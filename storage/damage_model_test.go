@@ -15,7 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 )
 

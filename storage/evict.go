@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 )
 
 // ShedLocalCopies removes from the disk what is beyond the logs' local bounds, and confirmed. Stamp is the present,

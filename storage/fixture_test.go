@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/memdisk"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/testkit/memdisk"
+	"skerry/internal/testkit/vfstest"
 	"skerry/protocol"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
 	"skerry/storage/internal/tail"
 )
 

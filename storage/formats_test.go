@@ -3,8 +3,8 @@ package storage
 import (
 	"testing"
 
-	"skerry/internal/formattest"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/testkit/formattest"
+	"skerry/internal/testkit/vfstest"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/journal"
 )

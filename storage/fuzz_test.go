@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage/internal/index"
 	"skerry/storage/internal/sift"

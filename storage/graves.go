@@ -7,7 +7,7 @@ import (
 	"path"
 	"slices"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 // grave names files that a change has made obsolete. Nothing else is ever

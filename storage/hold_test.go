@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 func TestHoldsOutlastRetention(t *testing.T) {

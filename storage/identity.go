@@ -11,7 +11,7 @@ import (
 	"io/fs"
 	"path"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/journal"
 	"skerry/storage/internal/reserve"

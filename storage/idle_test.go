@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 func TestAPartitionWithOneSmallRecordTakesOneBlock(t *testing.T) {

@@ -14,10 +14,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
 
-	"skerry/internal/limittest"
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/memdisk"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/testkit/limittest"
+	"skerry/internal/testkit/memdisk"
+	"skerry/internal/testkit/vfstest"
 	"skerry/storage/internal/journal"
 )
 

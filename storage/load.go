@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 const (

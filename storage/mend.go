@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 var errNeedsBucket = errors.New("the bucket has a copy, which only a running broker with its [tiering] section can fetch")

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 // Both would write the same next generation, and the round would then remove the mender's.

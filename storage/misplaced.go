@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/protocol"
 	"skerry/storage/internal/index"
 )

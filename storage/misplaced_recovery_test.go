@@ -6,8 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/journal"

@@ -6,10 +6,10 @@ import (
 	"log/slog"
 	"time"
 
-	"skerry/internal/clock"
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/osdisk"
+	"skerry/internal/base/clock"
+	"skerry/internal/base/disk/osdisk"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
 )
 
 // Options configure a Store. Only Dir is required.

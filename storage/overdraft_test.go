@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 // openEverywhere returns logs in each of which two transactions are open.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 // On a copy-on-write filesystem, a write to allocated space can find the disk full: after a snapshot, or

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 // refuseOverwrites has calls of some kinds find the disk full while full says so, as copy-on-write makes them.

@@ -6,8 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/memory/memorytest"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
+	"skerry/internal/testkit/memorytest"
 	"skerry/protocol"
 	"skerry/storage/internal/tail"
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/memory"
+	"skerry/internal/base/memory"
 	"skerry/protocol"
 	"skerry/storage/internal/producers"
 )

@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/memory"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/memory"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 )
 

@@ -5,8 +5,8 @@ import (
 	"io"
 	"io/fs"
 
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
 )
 
 // rawFile reads what the disk itself holds, past the page cache, with zeros for

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 func TestAnIndexRebuildKeepsNoOtherReadWaiting(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 const recallBytes = 1 << 20

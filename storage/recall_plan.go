@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 )
 
 const (

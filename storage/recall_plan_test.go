@@ -3,8 +3,8 @@ package storage
 import (
 	"testing"
 
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/testkit/memdisk"
 )
 
 // largeVolume is a terabyte of which others have filled nine tenths.

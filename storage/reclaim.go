@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 )
 
 // eviction says whether the second tier's copies can stand in for local ones.

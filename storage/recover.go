@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/journal"
 	"skerry/storage/internal/reserve"

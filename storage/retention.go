@@ -3,7 +3,7 @@ package storage
 import (
 	"errors"
 
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 )
 
 // applyRetention drops the segments that policy no longer keeps. It takes the lock itself.

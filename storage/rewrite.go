@@ -3,7 +3,7 @@ package storage
 import (
 	"errors"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/protocol"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 	"skerry/storage/internal/checkpoint"
 )
 

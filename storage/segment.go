@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
 	"skerry/protocol"
 	"skerry/storage/internal/index"
 	"skerry/storage/internal/tail"

@@ -4,7 +4,7 @@ import (
 	"io"
 	"strings"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/protocol"
 	"skerry/storage/internal/index"
 )

@@ -5,7 +5,7 @@ import (
 	"math"
 	"testing"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 // unreachable is a second tier that nothing is read from.

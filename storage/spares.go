@@ -6,7 +6,7 @@ import (
 	"math"
 	"strings"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 // The broker's own logs are small, and much depends on them. So each of their

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/storage/internal/reserve"
 )
 

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"skerry/internal/meter"
+	"skerry/internal/base/meter"
 )
 
 // Status is what a Store measures of itself.

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/filecache"
 	"skerry/storage/internal/journal"

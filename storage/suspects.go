@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/storage/internal/reserve"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/clock"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/clock"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 )
 

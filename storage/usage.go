@@ -1,6 +1,6 @@
 package storage
 
-import "skerry/internal/memory"
+import "skerry/internal/base/memory"
 
 // Usage returns how many restores' worth of ids the site has used, and how many producers cannot give way.
 // It is a seam of the broker's.

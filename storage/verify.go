@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"skerry/internal/meter"
+	"skerry/internal/base/meter"
 	"skerry/storage/internal/index"
 )
 

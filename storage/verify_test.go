@@ -13,9 +13,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/memdisk"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/testkit/memdisk"
+	"skerry/internal/testkit/vfstest"
 	"skerry/protocol"
 )
 

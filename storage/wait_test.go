@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 func TestACommitIsAwaitedOnlyUntilItIsDurable(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/storage/internal/journal"
 )
 

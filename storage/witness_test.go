@@ -4,7 +4,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 	"skerry/storage/internal/journal"
 )
 

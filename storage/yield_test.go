@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 )
 

@@ -21,9 +21,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"skerry/internal/base/uplink"
 	"skerry/internal/config"
 	"skerry/internal/health"
-	"skerry/internal/uplink"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/tier"

@@ -10,7 +10,7 @@ import (
 
 	"skerry/cmd/skerry/internal/client"
 	"skerry/cmd/skerry/internal/display"
-	"skerry/internal/acl"
+	"skerry/internal/auth/acl"
 )
 
 func aclCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/client"
-	"skerry/internal/acl"
+	"skerry/internal/auth/acl"
 )
 
 // aclFlags are the keys of an [[acl]] table. Names are not split at commas, which a certificate's subject has.

@@ -9,8 +9,8 @@ import (
 
 	"skerry/cmd/skerry/internal/display"
 	"skerry/cmd/skerry/internal/service"
+	"skerry/internal/base/textfile"
 	"skerry/internal/config"
-	"skerry/internal/textfile"
 	"skerry/server"
 )
 

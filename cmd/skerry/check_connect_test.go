@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"testing"
 
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 	"skerry/server"
 )
 

@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/health"
-	"skerry/internal/loopfs"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/testkit/loopfs"
+	"skerry/internal/testkit/vfstest"
 )
 
 // patient is a broker in a process of its own, so that the tests' work is not taken for the broker's.

@@ -10,8 +10,8 @@ import (
 
 	"skerry/cmd/skerry/internal/client"
 	"skerry/cmd/skerry/internal/display"
+	"skerry/internal/base/units"
 	"skerry/internal/health"
-	"skerry/internal/units"
 )
 
 func fleetCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/display"
-	"skerry/internal/fsck"
+	"skerry/internal/datadir/fsck"
 	"skerry/internal/health"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"skerry/cmd/skerry/internal/client"
 	"skerry/cmd/skerry/internal/display"
-	"skerry/internal/group/history"
+	"skerry/internal/coordinator/group/history"
 )
 
 // describedGroup is a group with what the admin port adds, or why it could not.

@@ -11,7 +11,7 @@ import (
 
 	"skerry/cmd/skerry/internal/client"
 	"skerry/cmd/skerry/internal/display"
-	"skerry/internal/sasl"
+	"skerry/internal/auth/sasl"
 )
 
 // addLoginFlags adds the flags for TLS and SASL. None takes a secret, which any user could read from the process's arguments.

@@ -9,7 +9,7 @@ import (
 	"github.com/creack/pty"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"skerry/internal/certs/certstest"
+	"skerry/internal/testkit/certstest"
 )
 
 // TestLoginScripts runs testdata/login/*.txtar beside ca.pem, and the certificates server and client from it.

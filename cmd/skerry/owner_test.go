@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"skerry/internal/s3test"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/testkit/s3test"
+	"skerry/internal/testkit/vfstest"
 	"skerry/server"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"skerry/cmd/skerry/internal/client"
 	"skerry/cmd/skerry/internal/display"
-	"skerry/internal/sasl"
+	"skerry/internal/auth/sasl"
 )
 
 const newPasswordHelp = "\n\nThe new password is asked for in a terminal, and is otherwise read from standard input."

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"skerry/internal/units"
+	"skerry/internal/base/units"
 )
 
 // timeoutValue is a flag that takes a duration as people type it.

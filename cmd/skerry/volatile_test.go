@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"skerry/internal/health"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/testkit/vfstest"
 )
 
 func TestDoctorFindsADataDirectoryInMemory(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // loginListener is a second listener of both brokers. Kafka's PLAIN knows only these users.

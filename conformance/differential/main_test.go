@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // settings are given to both brokers.

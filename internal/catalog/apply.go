@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
 	"skerry/storage"
 )
 

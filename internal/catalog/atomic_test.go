@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
-	"skerry/internal/settings"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/catalog/settings"
+	"skerry/internal/testkit/memdisk"
 )
 
 // The disk fills at each allocation in turn, during an edit that Edit would store in several changes.

@@ -16,8 +16,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"skerry/internal/memory"
-	"skerry/internal/settings"
+	"skerry/internal/base/memory"
+	"skerry/internal/catalog/settings"
 	"skerry/protocol"
 	"skerry/storage"
 )

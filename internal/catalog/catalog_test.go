@@ -11,8 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/settings"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/catalog/settings"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
 )

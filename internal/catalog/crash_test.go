@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"skerry/internal/settings"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/catalog/settings"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
 )

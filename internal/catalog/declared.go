@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"maps"
 
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
 )
 
 // Declaration is what the configuration file says of a topic.

@@ -3,7 +3,7 @@ package catalog
 import (
 	"testing"
 
-	"skerry/internal/formattest"
+	"skerry/internal/testkit/formattest"
 )
 
 func TestTheFixturesHoldEveryKindOfRecord(t *testing.T) {

@@ -3,8 +3,8 @@ package catalog
 import (
 	"testing"
 
-	"skerry/internal/fuzztest"
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
+	"skerry/internal/testkit/fuzztest"
 	"skerry/storage"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
 	"skerry/protocol"
 )
 

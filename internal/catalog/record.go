@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
 	"skerry/protocol"
 	"skerry/storage"
 )

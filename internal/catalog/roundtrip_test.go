@@ -9,9 +9,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"skerry/internal/fuzztest"
-	"skerry/internal/settings"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/catalog/settings"
+	"skerry/internal/testkit/fuzztest"
+	"skerry/internal/testkit/memdisk"
 )
 
 func TestAcceptedSettingsAreReadBackEqual(t *testing.T) {

@@ -1,6 +1,6 @@
 package catalog
 
-import "skerry/internal/memory"
+import "skerry/internal/base/memory"
 
 // Usage returns what counts against the limits on topics and on each open table. It waits for no edit.
 func (c *Catalog) Usage() []memory.Usage {

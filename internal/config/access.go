@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"skerry/internal/acl"
+	"skerry/internal/auth/acl"
 )
 
 // maxDeclaredACLs limits the entries that all [[acl]] tables stand for.

@@ -12,10 +12,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"skerry/internal/certs"
-	"skerry/internal/sasl"
-	"skerry/internal/settings"
-	"skerry/internal/textfile"
+	"skerry/internal/auth/certs"
+	"skerry/internal/auth/sasl"
+	"skerry/internal/base/textfile"
+	"skerry/internal/catalog/settings"
 )
 
 // SystemFile is the configuration of the installed service.

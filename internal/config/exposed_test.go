@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"skerry/internal/certs"
-	"skerry/internal/sasl"
+	"skerry/internal/auth/certs"
+	"skerry/internal/auth/sasl"
 )
 
 func TestOnlyFilesWithSecretsCountAsExposed(t *testing.T) {

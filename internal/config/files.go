@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"skerry/internal/certs"
-	"skerry/internal/sasl"
-	"skerry/internal/textfile"
+	"skerry/internal/auth/certs"
+	"skerry/internal/auth/sasl"
+	"skerry/internal/base/textfile"
 )
 
 func parseDir(text string) (string, error) {

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"skerry/internal/certs"
-	"skerry/internal/clientauth"
-	"skerry/internal/sasl"
+	"skerry/internal/auth/certs"
+	"skerry/internal/auth/clientauth"
+	"skerry/internal/auth/sasl"
 	"skerry/protocol"
 )
 

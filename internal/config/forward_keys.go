@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"skerry/internal/auth/sasl"
+	"skerry/internal/base/pattern"
+	"skerry/internal/base/units"
 	"skerry/internal/catalog"
-	"skerry/internal/pattern"
-	"skerry/internal/sasl"
-	"skerry/internal/settings"
-	"skerry/internal/units"
+	"skerry/internal/catalog/settings"
 	"skerry/protocol"
 )
 

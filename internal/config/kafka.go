@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
 )
 
 // counterparts are the keys of ours that do the job of a Kafka setting.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"skerry/internal/certs"
-	"skerry/internal/sasl"
+	"skerry/internal/auth/certs"
+	"skerry/internal/auth/sasl"
 )
 
 // User is a [[user]]. It has a PasswordFile or Credentials.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"skerry/internal/units"
+	"skerry/internal/base/units"
 )
 
 const (

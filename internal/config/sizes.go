@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"skerry/internal/memory"
-	"skerry/internal/settings"
+	"skerry/internal/base/memory"
+	"skerry/internal/catalog/settings"
 )
 
 // CheckSizes refuses batch sizes that memory_limit cannot meet. A broker starts in spite of it.

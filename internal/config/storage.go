@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"skerry/internal/units"
+	"skerry/internal/base/units"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
 )
 
 // passwordPlaces say where a password goes, for the sections in which people look for such a key.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 
-	"skerry/internal/units"
+	"skerry/internal/base/units"
 )
 
 // Tiering is the [tiering] section: where the bucket is, and how to get in.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"skerry/internal/catalog"
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
 )
 
 // Topic is a [[topic]] section: a topic that the broker sees to at start-up and on reload.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
 )
 
 func TestDeclaredTopicsSurviveBeingWrittenOut(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strconv"
 
+	"skerry/internal/base/disk/osdisk"
+	"skerry/internal/base/disk/vfs"
 	"skerry/internal/config"
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/osdisk"
 	"skerry/storage"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
-	"skerry/internal/device"
-	"skerry/internal/vfs/osdisk"
+	"skerry/internal/base/disk/device"
+	"skerry/internal/base/disk/osdisk"
 )
 
 // NoteVolatile sets d.Volatile, and logs it. Such a directory is not refused, as tests and trials want one.

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skerry/internal/device"
-	"skerry/internal/loopfs"
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/base/disk/device"
+	"skerry/internal/testkit/loopfs"
+	"skerry/internal/testkit/vfstest"
 )
 
 func subdir(t *testing.T, parent, name string) string {

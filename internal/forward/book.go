@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/base/rawfetch"
 	"skerry/internal/config"
-	"skerry/internal/rawfetch"
 )
 
 // fetchBytes is small, so that reading advances over a link that stays up only briefly.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/badlink"
 	"skerry/internal/forward"
 	"skerry/internal/health"
+	"skerry/internal/testkit/badlink"
 )
 
 const events = `topics = ["events"]`

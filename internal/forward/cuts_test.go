@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/badlink"
 	"skerry/internal/forward"
+	"skerry/internal/testkit/badlink"
 )
 
 // The records that reveal the loss make the partitions as long as they were, so nothing shows it a second time.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/badlink"
+	"skerry/internal/testkit/badlink"
 )
 
 const onlyAlarms = "\nfilter = \"level=alarm\""

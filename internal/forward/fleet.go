@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/base/uplink"
 	"skerry/internal/health"
-	"skerry/internal/uplink"
 )
 
 // wantedFleet dates each report by the upstream's clock, since the box's may be anywhere.

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/catalog"
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
 	"skerry/protocol"
 	"skerry/storage"
 )

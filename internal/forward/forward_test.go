@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/badlink"
 	"skerry/internal/health"
+	"skerry/internal/testkit/badlink"
 )
 
 func TestRecordsArriveUnchangedWithTheirOrigin(t *testing.T) {

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"skerry/internal/base/uplink"
 	"skerry/internal/catalog"
 	"skerry/internal/config"
 	"skerry/internal/health"
-	"skerry/internal/loss"
-	"skerry/internal/uplink"
+	"skerry/internal/health/loss"
 	"skerry/storage"
 )
 

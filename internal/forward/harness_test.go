@@ -18,8 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/badlink"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/badlink"
+	"skerry/internal/testkit/launch"
 	"skerry/server"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/rawfetch"
+	"skerry/internal/base/rawfetch"
 	"skerry/protocol"
 	"skerry/storage"
 )

@@ -14,10 +14,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/badlink"
 	"skerry/internal/forward"
 	"skerry/internal/health"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/badlink"
+	"skerry/internal/testkit/s3test"
 	"skerry/server"
 )
 

@@ -23,8 +23,8 @@ import (
 	"skerry/internal/config"
 	"skerry/internal/forward"
 	"skerry/internal/health"
-	"skerry/internal/launch"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/s3test"
 	"skerry/protocol"
 )
 

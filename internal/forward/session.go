@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"skerry/internal/uplink"
+	"skerry/internal/base/uplink"
 	"skerry/storage"
 )
 

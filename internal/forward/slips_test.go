@@ -7,9 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/badlink"
 	"skerry/internal/forward"
 	"skerry/internal/health"
+	"skerry/internal/testkit/badlink"
 )
 
 const quickRetention = "site = \"north\"\n[kafka]\n\"log.retention.check.interval.ms\" = 20\n"

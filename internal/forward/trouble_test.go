@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/badlink"
 	"skerry/internal/forward"
 	"skerry/internal/health"
+	"skerry/internal/testkit/badlink"
 )
 
 func (n *node) report() (report health.Report) {

@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/badlink"
 	"skerry/internal/health"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/badlink"
+	"skerry/internal/testkit/s3test"
 )
 
 const uncompressed = "\ncompression = \"none\"\n"

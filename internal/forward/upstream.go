@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/clientauth"
+	"skerry/internal/auth/clientauth"
+	"skerry/internal/base/uplink"
 	"skerry/internal/config"
-	"skerry/internal/uplink"
 )
 
 // maxWireBytes is the most that the client allows in a request or a response.

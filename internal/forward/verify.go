@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/base/uplink"
 	"skerry/internal/health"
-	"skerry/internal/uplink"
 )
 
 // maxRanges is how many ranges a verification lists for one partition. The last then takes in the rest.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"skerry/internal/meter"
+	"skerry/internal/base/meter"
 )
 
 // The history has a sample every Interval for the last fineSpan, and one every

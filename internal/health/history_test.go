@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/meter"
+	"skerry/internal/base/meter"
 )
 
 // second is what happens on a box in one second.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"skerry/internal/group/history"
+	"skerry/internal/coordinator/group/history"
 )
 
 // A loss is a warning for LossWarning after it last grew, and then a notice until LossMemory.

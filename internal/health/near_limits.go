@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"skerry/internal/memory"
+	"skerry/internal/base/memory"
 )
 
 // NearShare is how much of a limit is in use when doctor begins to warn.

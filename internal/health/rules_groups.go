@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"skerry/internal/group/history"
+	"skerry/internal/coordinator/group/history"
 )
 
 // A group is warned of at nearLoss of its retention, and it is critical from atLoss.

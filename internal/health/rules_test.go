@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/group/history"
+	"skerry/internal/coordinator/group/history"
 )
 
 // expect checks the findings, as "severity rule", and that each of the texts is among their words.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"skerry/internal/group/history"
+	"skerry/internal/coordinator/group/history"
 )
 
 // Survey is every topic and group at one moment.

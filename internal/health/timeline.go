@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"skerry/internal/meter"
+	"skerry/internal/base/meter"
 )
 
 // Timeline is the history as charts need it.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"skerry/internal/group/history"
+	"skerry/internal/coordinator/group/history"
 )
 
 // Bytes writes a size for people, such as "1.5 GiB".

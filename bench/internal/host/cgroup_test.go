@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/testkit/vfstest"
 )
 
 func TestCgroupParent(t *testing.T) {

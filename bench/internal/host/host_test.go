@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skerry/internal/vfs/vfstest"
+	"skerry/internal/testkit/vfstest"
 )
 
 func TestProcessCounters(t *testing.T) {

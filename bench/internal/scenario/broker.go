@@ -19,7 +19,7 @@ import (
 
 	"skerry/bench/internal/host"
 	"skerry/bench/internal/report"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // broker is a running process.

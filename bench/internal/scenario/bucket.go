@@ -16,8 +16,8 @@ import (
 
 	"skerry/bench/internal/load"
 	"skerry/bench/internal/report"
-	"skerry/internal/launch"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/s3test"
 )
 
 const (

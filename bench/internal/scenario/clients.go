@@ -11,7 +11,7 @@ import (
 
 	"skerry/bench/internal/load"
 	"skerry/bench/internal/report"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 const (

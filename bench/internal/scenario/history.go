@@ -10,7 +10,7 @@ import (
 
 	"skerry/bench/internal/load"
 	"skerry/bench/internal/report"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // The larger size is 42 hours at the default interval.

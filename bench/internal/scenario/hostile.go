@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"skerry/bench/internal/report"
-	"skerry/internal/certs"
-	"skerry/internal/certs/certstest"
-	"skerry/internal/launch"
-	"skerry/internal/swarm"
+	"skerry/internal/auth/certs"
+	"skerry/internal/testkit/certstest"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/swarm"
 )
 
 const (

@@ -19,7 +19,7 @@ import (
 	"skerry/bench/internal/load"
 	"skerry/bench/internal/report"
 	"skerry/internal/config"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // Options shape a run.

@@ -15,8 +15,8 @@ import (
 	"skerry/bench/internal/load"
 	"skerry/bench/internal/report"
 	"skerry/internal/config"
-	"skerry/internal/launch"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/s3test"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"skerry/bench/internal/report"
-	"skerry/internal/launch"
+	"skerry/internal/testkit/launch"
 )
 
 // A growthCase runs once at the usual size and once at ten times that, without a bucket and with one.

@@ -9,9 +9,9 @@ import (
 	"skerry/bench/internal/host"
 	"skerry/bench/internal/load"
 	"skerry/bench/internal/report"
-	"skerry/internal/certs"
-	"skerry/internal/certs/certstest"
-	"skerry/internal/launch"
+	"skerry/internal/auth/certs"
+	"skerry/internal/testkit/certstest"
+	"skerry/internal/testkit/launch"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
 
-	"skerry/internal/device"
+	"skerry/internal/base/disk/device"
 )
 
 // Loader holds the kernel's type information, which is megabytes. Drop it once the probes are loaded.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"skerry/internal/device"
+	"skerry/internal/base/disk/device"
 )
 
 // The structures of ebpf/c that hold results.

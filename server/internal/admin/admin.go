@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"skerry/server/internal/admin/console"
-	"skerry/server/internal/metrics"
-	"skerry/server/internal/monitor"
+	"skerry/server/internal/admin/metrics"
+	"skerry/server/internal/admin/monitor"
 )
 
 // NewServer returns the server of the admin port. With profiling, it also has Go's profiles.

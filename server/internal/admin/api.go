@@ -7,9 +7,9 @@ import (
 	"net/url"
 	"strconv"
 
+	"skerry/internal/base/units"
 	"skerry/internal/health"
-	"skerry/internal/units"
-	"skerry/server/internal/monitor"
+	"skerry/server/internal/admin/monitor"
 )
 
 // api is the routes that the commands and the console read. Names go in

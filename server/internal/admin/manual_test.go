@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	rebalances "skerry/internal/group/history"
+	rebalances "skerry/internal/coordinator/group/history"
 	"skerry/internal/health"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 const (

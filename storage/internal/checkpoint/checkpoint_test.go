@@ -12,8 +12,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"skerry/internal/limittest"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/limittest"
+	"skerry/internal/testkit/memdisk"
 )
 
 const owner = 7

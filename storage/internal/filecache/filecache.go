@@ -5,7 +5,7 @@ package filecache
 import (
 	"sync"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 // Cache is safe for concurrent use. It exceeds its limit only by files in use.

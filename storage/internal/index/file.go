@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/storage/internal/slots"
 )
 

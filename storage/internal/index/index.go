@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 	"skerry/protocol"
 )
 

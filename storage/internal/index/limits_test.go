@@ -7,9 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"pgregory.net/rapid"
 
-	"skerry/internal/limittest"
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/testkit/limittest"
+	"skerry/internal/testkit/memdisk"
 )
 
 func drawEntry(t *rapid.T) Entry {

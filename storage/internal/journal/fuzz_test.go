@@ -5,9 +5,9 @@ import (
 	"errors"
 	"testing"
 
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
+	"skerry/internal/testkit/memdisk"
 )
 
 // FuzzJournal writes any bytes over a ring of records. Only those records may come back, in order.

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"io/fs"
 
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
 )
 
 // A block after each file's share of the ring holds a label. Without it, a file

@@ -8,10 +8,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"skerry/internal/limittest"
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
+	"skerry/internal/testkit/limittest"
+	"skerry/internal/testkit/memdisk"
 )
 
 func TestRecordsReadBackFromAnyPlaceAndAge(t *testing.T) {

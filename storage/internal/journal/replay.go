@@ -7,8 +7,8 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
 )
 
 var (

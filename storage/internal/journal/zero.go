@@ -1,6 +1,6 @@
 package journal
 
-import "skerry/internal/vfs"
+import "skerry/internal/base/disk/vfs"
 
 // A durable write into space that is allocated but was never written also has
 // to commit the filesystem's metadata, which doubles its time. So on the first

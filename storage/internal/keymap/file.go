@@ -7,7 +7,7 @@ import (
 	"io"
 	"path"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 // A file is frames: the length of the rest, a CRC-32C, a kind, and a payload. Each checksum goes on from

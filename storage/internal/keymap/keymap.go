@@ -18,7 +18,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 	"skerry/protocol"
 )
 

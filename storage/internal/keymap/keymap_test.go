@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 )
 

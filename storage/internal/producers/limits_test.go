@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
 
-	"skerry/internal/limittest"
+	"skerry/internal/testkit/limittest"
 	"skerry/protocol"
 )
 

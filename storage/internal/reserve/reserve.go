@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"hash/crc32"
 	"io"
 
-	"skerry/internal/vfs"
+	"skerry/internal/base/disk/vfs"
 )
 
 const checksumBytes = 4

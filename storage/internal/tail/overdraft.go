@@ -1,6 +1,6 @@
 package tail
 
-import "skerry/internal/memory"
+import "skerry/internal/base/memory"
 
 // overdraft is the pages beyond a pool's size. They count as held while they are in use,
 // so Reserve fails until as many have been written out, and they never join the free ones.

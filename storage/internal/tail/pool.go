@@ -8,7 +8,7 @@ package tail
 import (
 	"slices"
 
-	"skerry/internal/memory"
+	"skerry/internal/base/memory"
 )
 
 // Pool is a fixed number of pages, each one disk block long. Several may share one of the kernel's pages.

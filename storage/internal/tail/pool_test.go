@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"skerry/internal/memory/memorytest"
+	"skerry/internal/testkit/memorytest"
 )
 
 func TestWhatIsSetAsideLeavesMemory(t *testing.T) {

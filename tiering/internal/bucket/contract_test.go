@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 )
 
 const largeBytes = 2*partBytes + 1234

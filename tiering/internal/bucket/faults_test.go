@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 )
 
 func TestFaultsOnAFakeServer(t *testing.T) {

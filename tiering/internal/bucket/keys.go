@@ -9,8 +9,8 @@ import (
 
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
+	"skerry/internal/base/textfile"
 	"skerry/internal/config"
-	"skerry/internal/textfile"
 )
 
 const (

@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skerry/internal/certs"
+	"skerry/internal/auth/certs"
+	"skerry/internal/base/uplink"
 	"skerry/internal/config"
-	"skerry/internal/uplink"
 )
 
 // unsentBytesMax keeps the kernel from swallowing a part whole. Sending would

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 )
 
 func deny(w http.ResponseWriter, code string) {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"skerry/internal/base/uplink"
 	"skerry/internal/config"
-	"skerry/internal/uplink"
 )
 
 // attempts is how often a request is made before its caller hears of the trouble.

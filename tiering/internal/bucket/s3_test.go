@@ -16,8 +16,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/s3test"
-	"skerry/internal/uplink"
+	"skerry/internal/base/uplink"
+	"skerry/internal/testkit/s3test"
 )
 
 func wantMessage(t *testing.T, err error, want string) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/launch"
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/launch"
+	"skerry/internal/testkit/s3test"
 )
 
 func TestRealServers(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dgraph-io/ristretto/v2"
 
-	"skerry/internal/memory"
+	"skerry/internal/base/memory"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/uplink"
+	"skerry/internal/base/uplink"
 	"skerry/tiering/internal/bucket"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
-	"skerry/internal/formattest"
+	"skerry/internal/testkit/formattest"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 )

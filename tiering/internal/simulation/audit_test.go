@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"skerry/internal/group"
-	"skerry/internal/group/offsets"
+	"skerry/internal/coordinator/group"
+	"skerry/internal/coordinator/group/offsets"
 	"skerry/storage"
 )
 

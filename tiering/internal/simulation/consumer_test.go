@@ -8,9 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/group"
-	"skerry/internal/group/classic"
-	"skerry/internal/txn/state"
+	"skerry/internal/coordinator/group"
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/txn/state"
 	"skerry/protocol"
 	"skerry/storage"
 )

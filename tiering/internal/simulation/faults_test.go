@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"skerry/internal/txn/state"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/coordinator/txn/state"
+	"skerry/internal/testkit/memdisk"
 	"skerry/tiering/internal/bucket"
 )
 

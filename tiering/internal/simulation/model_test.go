@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/txn/state"
+	"skerry/internal/coordinator/txn/state"
 	"skerry/protocol"
 )
 

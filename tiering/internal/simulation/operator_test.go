@@ -6,9 +6,9 @@ import (
 	"strconv"
 
 	"skerry/internal/catalog"
-	"skerry/internal/group"
-	"skerry/internal/group/classic"
-	"skerry/internal/settings"
+	"skerry/internal/catalog/settings"
+	"skerry/internal/coordinator/group"
+	"skerry/internal/coordinator/group/classic"
 	"skerry/storage"
 )
 

@@ -3,7 +3,7 @@ package simulation
 import (
 	"slices"
 
-	"skerry/internal/txn/state"
+	"skerry/internal/coordinator/txn/state"
 	"skerry/storage"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"

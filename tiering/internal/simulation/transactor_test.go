@@ -8,10 +8,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/group/classic"
-	"skerry/internal/group/offsets"
-	"skerry/internal/txn"
-	"skerry/internal/txn/state"
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/txn"
+	"skerry/internal/coordinator/txn/state"
 	"skerry/storage"
 )
 

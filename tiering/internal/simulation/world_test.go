@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"skerry/internal/txn/state"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/coordinator/txn/state"
+	"skerry/internal/testkit/memdisk"
 )
 
 const (

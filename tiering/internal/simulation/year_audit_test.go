@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/group"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/coordinator/group"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"

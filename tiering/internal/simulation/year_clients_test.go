@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"skerry/internal/catalog"
-	"skerry/internal/group"
-	"skerry/internal/group/classic"
-	"skerry/internal/group/offsets"
-	"skerry/internal/settings"
-	"skerry/internal/txn/state"
+	"skerry/internal/catalog/settings"
+	"skerry/internal/coordinator/group"
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/txn/state"
 	"skerry/protocol"
 	"skerry/storage"
 )

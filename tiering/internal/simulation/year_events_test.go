@@ -3,8 +3,8 @@ package simulation
 import (
 	"time"
 
-	"skerry/internal/txn/state"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/coordinator/txn/state"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 )
 

@@ -13,9 +13,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/clock"
-	"skerry/internal/memory"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/base/clock"
+	"skerry/internal/base/memory"
+	"skerry/internal/testkit/memdisk"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
 )

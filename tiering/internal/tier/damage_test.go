@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 	"skerry/storage"
 	"skerry/tiering/internal/writer"
 )

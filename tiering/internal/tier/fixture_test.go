@@ -16,7 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"skerry/internal/config"
-	"skerry/internal/vfs/memdisk"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"

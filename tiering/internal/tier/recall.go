@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"skerry/internal/base/uplink"
 	"skerry/internal/health"
-	"skerry/internal/uplink"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/reader"

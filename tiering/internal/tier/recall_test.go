@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/uplink"
+	"skerry/internal/base/uplink"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
 )

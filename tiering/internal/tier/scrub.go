@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"skerry/internal/uplink"
+	"skerry/internal/base/uplink"
 	"skerry/storage"
 	"skerry/tiering/internal/audit"
 	"skerry/tiering/internal/manifest"

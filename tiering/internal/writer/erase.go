@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"skerry/internal/uplink"
+	"skerry/internal/base/uplink"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"

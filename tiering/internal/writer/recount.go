@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"skerry/internal/uplink"
+	"skerry/internal/base/uplink"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"skerry/internal/uplink"
+	"skerry/internal/base/uplink"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"

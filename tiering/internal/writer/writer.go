@@ -24,7 +24,7 @@ import (
 	"log/slog"
 	"time"
 
-	"skerry/internal/uplink"
+	"skerry/internal/base/uplink"
 	"skerry/storage"
 	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skerry/ebpf"
+	"skerry/internal/base/disk/osdisk"
 	"skerry/internal/health"
-	"skerry/internal/vfs/osdisk"
 )
 
 // Check is one thing that was tried.

@@ -13,11 +13,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skerry/internal/base/disk/osdisk"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/memory"
 	"skerry/internal/datadir"
 	"skerry/internal/health"
-	"skerry/internal/memory"
-	"skerry/internal/vfs"
-	"skerry/internal/vfs/osdisk"
 )
 
 const (

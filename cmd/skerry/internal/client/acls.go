@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/acl"
+	"skerry/internal/auth/acl"
 )
 
 // ACLs lists those that are in force, in order.

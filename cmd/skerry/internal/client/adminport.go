@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"skerry/internal/clientauth"
+	"skerry/internal/auth/clientauth"
 	"skerry/internal/config"
 	"skerry/internal/health"
 )

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/clientauth"
+	"skerry/internal/auth/clientauth"
 )
 
 // A Client is a connection to a broker that has answered.

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/cmd/skerry/internal/display"
-	"skerry/internal/lag"
+	"skerry/internal/base/lag"
 )
 
 // ErrNoGroup is wrapped by the error for a group that does not exist.

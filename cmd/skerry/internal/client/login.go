@@ -12,9 +12,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/certs"
-	"skerry/internal/clientauth"
-	"skerry/internal/sasl"
+	"skerry/internal/auth/certs"
+	"skerry/internal/auth/clientauth"
+	"skerry/internal/auth/sasl"
 )
 
 const passwordVariable = "SKERRY_PASSWORD"

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/units"
+	"skerry/internal/base/units"
 )
 
 // A Position is a place in any partition: a time in Unix milliseconds, or one of its ends.

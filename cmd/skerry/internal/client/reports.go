@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"time"
 
-	"skerry/internal/group/history"
+	"skerry/internal/coordinator/group/history"
 	"skerry/internal/health"
 )
 

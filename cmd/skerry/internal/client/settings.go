@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/catalog/settings"
 	"skerry/internal/health"
-	"skerry/internal/settings"
 )
 
 // Setting is one of a topic's or a group's settings.

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/rawfetch"
+	"skerry/internal/base/rawfetch"
 )
 
 // A Span is the offsets from Next up to, and not including, End.

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/s3test"
+	"skerry/internal/testkit/s3test"
 	"skerry/server"
 )
 

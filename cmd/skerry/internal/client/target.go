@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"skerry/cmd/skerry/internal/systemd"
+	"skerry/internal/auth/sasl"
 	"skerry/internal/config"
-	"skerry/internal/sasl"
 )
 
 // ErrNoAdminPort says that the admin port is off.

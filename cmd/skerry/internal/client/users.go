@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/sasl"
+	"skerry/internal/auth/sasl"
 )
 
 // The refusals that a command may be told to pass over.

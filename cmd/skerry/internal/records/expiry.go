@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"skerry/cmd/skerry/internal/client"
-	"skerry/internal/clock"
+	"skerry/internal/base/clock"
 )
 
 // oldestRecord is the earliest timestamp that the input gave a stored record, of those by which the broker ages one.

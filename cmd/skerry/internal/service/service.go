@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"syscall"
 
-	"skerry/internal/textfile"
+	"skerry/internal/base/textfile"
 )
 
 const (

@@ -1,0 +1,79 @@
+package authorizer
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"skerry/internal/auth/acl"
+)
+
+// The log takes a burst of denials, and then one in each interval.
+const (
+	logBurst    = 20
+	logInterval = time.Second
+)
+
+// A Denial is a request, or a part of one, that was refused.
+type Denial struct {
+	At        time.Time
+	Principal string
+	Host      string
+	API       string
+	Operation acl.Operation
+	Resource  acl.Resource
+	Name      string
+}
+
+type denials struct {
+	limiter  *rate.Limiter
+	counts   [acl.User + 1]atomic.Int64
+	unlogged atomic.Int64
+	last     atomic.Pointer[Denial]
+}
+
+func newDenials() *denials {
+	return &denials{limiter: rate.NewLimiter(rate.Every(logInterval), logBurst)}
+}
+
+// Denied counts a refusal, and logs it unless there have been too many.
+func (a *Authorizer) Denied(who acl.Subject, api string, right acl.Right, name string) {
+	d := a.denials
+	d.counts[right.Resource].Add(1)
+	if !d.limiter.Allow() {
+		d.unlogged.Add(1)
+		return
+	}
+	denial := &Denial{time.Now(), who.Principal, who.Addr.String(), api, right.Operation, right.Resource, fmt.Sprintf("%.249s", name)}
+	d.last.Store(denial)
+	args := []any{"principal", denial.Principal, "host", denial.Host, "api", api, "operation", right.Operation, "resource", right.Resource, "name", denial.Name}
+	if unlogged := d.unlogged.Swap(0); unlogged > 0 {
+		args = append(args, "not_logged", unlogged)
+	}
+	a.log.Warn("access denied", args...)
+}
+
+// Status is what an operator is shown.
+type Status struct {
+	Stored     int
+	Declared   int
+	SuperUsers int
+	LockedDown bool
+	Denials    map[acl.Resource]int64 // since the start, by type of resource
+	LastDenial *Denial                // of those that were logged
+}
+
+// Status is cheap.
+func (a *Authorizer) Status() Status {
+	s := a.current.Load()
+	status := Status{
+		Stored: len(s.stored), Declared: len(s.declared), SuperUsers: len(s.SuperUsers), LockedDown: s.lockedDown,
+		Denials: map[acl.Resource]int64{}, LastDenial: a.denials.last.Load(),
+	}
+	for resource := acl.Topic; resource <= acl.TransactionalID; resource++ {
+		status.Denials[resource] = a.denials.counts[resource].Load()
+	}
+	return status
+}

@@ -1,0 +1,80 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/coordinator/group/idle"
+	"skerry/internal/coordinator/group/offsets"
+)
+
+// groupsAtOnce are dealt with under the lock, so that heartbeats and commits get it in between.
+const groupsAtOnce = 64
+
+// List returns the groups in memory, in order of id. ListIdle has the others.
+func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsResponseGroup, err error) {
+	err = c.durably(ctx, func(time.Time) error {
+		groups = append(c.classic.List(), c.consumer.List()...)
+		return nil
+	})
+	slices.SortFunc(groups, func(a, b kmsg.ListGroupsResponseGroup) int { return strings.Compare(a.Group, b.Group) })
+	return groups, err
+}
+
+// Describe returns the state and members of those of the groups that exist.
+// A consumer group has only the error GROUP_ID_NOT_FOUND.
+func (c *Coordinator) Describe(ctx context.Context, groupIDs []string) (map[string]kmsg.DescribeGroupsResponseGroup, error) {
+	groups := map[string]kmsg.DescribeGroupsResponseGroup{}
+	return groups, c.readEach(ctx, groupIDs, func(m machines, id string) {
+		if _, done := groups[id]; done {
+			return
+		}
+		if described, found := m.classic.Describe(id); found {
+			groups[id] = described
+		} else if m.consumer.Has(id) || c.reserved[id] {
+			groups[id] = kmsg.DescribeGroupsResponseGroup{ErrorCode: kerr.GroupIDNotFound.Code}
+		}
+	})
+}
+
+// Delete deletes empty groups with their offsets, and returns an error or nil for each.
+func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
+	errs := make([]error, 0, len(groupIDs))
+	for ids := range slices.Chunk(groupIDs, groupsAtOnce) {
+		own := make([]error, len(ids))
+		err := c.durably(ctx, func(now time.Time) error {
+			for i, id := range ids {
+				own[i] = c.deleteGroup(now, id, c.offsets.KeysOfGroup(id))
+			}
+			return nil
+		})
+		for i := range own {
+			errs = append(errs, cmp.Or(err, own[i]))
+		}
+	}
+	return errs
+}
+
+// deleteGroup deletes an empty group, given the keys of all its offsets.
+func (c *Coordinator) deleteGroup(now time.Time, groupID string, keys []offsets.Key) error {
+	if c.isIdle(groupID) && !c.holds(groupID) {
+		return c.write(now, update{idle: &idle.Record{Group: groupID, Deleted: true}})
+	}
+	u, err := c.deletion(groupID, keys)
+	if c.isIdle(groupID) {
+		u.idle = &idle.Record{Group: groupID, Deleted: true}
+	}
+	if err == nil {
+		err = c.write(now, u)
+	}
+	if err == nil {
+		c.history.Forget(groupID)
+	}
+	return err
+}

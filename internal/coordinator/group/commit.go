@@ -1,0 +1,102 @@
+package group
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+	"unicode/utf16"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/history"
+	"skerry/internal/coordinator/group/offsets"
+)
+
+// BrokerRetention is the retention of a commit that leaves it to the broker.
+const BrokerRetention = -1
+
+// MetadataFits reports whether an offset's metadata is within
+// offset.metadata.max.bytes, which Kafka counts in UTF-16 units.
+func (c *Coordinator) MetadataFits(metadata string) bool {
+	units := 0
+	for _, r := range metadata {
+		units += utf16.RuneLen(r)
+	}
+	return units <= c.topics.Layers().Broker.OffsetMetadataMaxBytes && len(metadata) <= math.MaxInt16
+}
+
+// Commit stores a group's offsets, all or none. It takes over the records, and
+// fills in their group and their times.
+func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retentionMillis int64, records []offsets.Record) error {
+	defer c.keepSession(from.Group, from.MemberID)()
+	if err := c.Prepare(ctx); err != nil {
+		return err
+	}
+	seq, err := c.changing(ctx, from.Group, func(now time.Time) error {
+		return c.commit(now, from, nil, retentionMillis, records)
+	})
+	return c.Await(ctx, seq, err)
+}
+
+// commit stores offsets, which wait for a transaction if there is one. It needs the lock.
+func (c *Coordinator) commit(now time.Time, from classic.Sender, in *transaction, retentionMillis int64, records []offsets.Record) error {
+	if err := c.admitCommit(now, from, in != nil, records); err != nil {
+		return err
+	}
+	records = c.complete(now, from.Group, retentionMillis, records)
+	err := c.roomFor(from.Group, records)
+	if err == nil && in != nil {
+		err = c.offsets.RoomToStage(records)
+	}
+	if err != nil {
+		c.Warn("refused an offset commit", "group", history.Clip(from.Group), "err", err)
+		return kerr.InvalidCommitOffsetSize
+	}
+	return c.write(now, update{commits: records, transaction: in})
+}
+
+func (c *Coordinator) admitCommit(now time.Time, from classic.Sender, transactional bool, records []offsets.Record) error {
+	switch {
+	case c.reserved[from.Group]:
+		return kerr.GroupIDNotFound
+	case c.consumer.Has(from.Group):
+		return c.consumer.AdmitCommit(from, transactional, records)
+	case transactional:
+		return c.classic.AdmitTransactionalCommit(from)
+	default:
+		return c.classic.AdmitCommit(now, from)
+	}
+}
+
+// complete fills in the group and the times of a commit's records.
+func (c *Coordinator) complete(now time.Time, groupID string, retentionMillis int64, records []offsets.Record) []offsets.Record {
+	// An offset in a topic that has just been deleted goes the way of those committed a moment earlier.
+	records = slices.DeleteFunc(records, func(r offsets.Record) bool {
+		return c.deleting[r.TopicID] || c.topics.TopicByID(r.TopicID) == nil
+	})
+	stamp := c.store.Clock().Stamp(now)
+	for i := range records {
+		r := &records[i]
+		r.Group, r.CommittedAt, r.ExpiresAt = groupID, stamp, offsets.NoExpiry
+		if retentionMillis != BrokerRetention {
+			r.ExpiresAt = r.CommittedAt + min(max(retentionMillis, 0), math.MaxInt64-r.CommittedAt)
+		}
+	}
+	return records
+}
+
+func (c *Coordinator) roomFor(groupID string, records []offsets.Record) error {
+	size := 0
+	for _, r := range records {
+		if size += r.EncodedSize(); size > maxCommitBytes {
+			return fmt.Errorf("one commit may store at most %d bytes", maxCommitBytes)
+		}
+	}
+	if err := c.classic.RoomFor(groupID); err != nil && !c.consumer.Has(groupID) {
+		return err
+	}
+	return c.offsets.RoomFor(records)
+}

@@ -1,0 +1,212 @@
+// Package group is the group coordinator. The state machines in its
+// subpackages decide; this package gives them a clock, stores their records in
+// __consumer_offsets, and holds each answer back until what it rests on is durable.
+//
+// A record is applied in memory as soon as storage has put it in order, and its
+// caller then waits for the disk without the lock. So concurrent requests share
+// journal commits. Reads wait in the same way for all that came before them.
+// A heartbeat that changes nothing never waits for another group's write.
+package group
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/internal/catalog/settings"
+	"skerry/internal/coordinator"
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/consumer"
+	"skerry/internal/coordinator/group/history"
+	"skerry/internal/coordinator/group/idle"
+	"skerry/internal/coordinator/group/offsets"
+	"skerry/storage"
+)
+
+// Limits on what clients can make the coordinator hold. Those on all groups together follow the memory limit.
+const (
+	maxGroups          = 20_000 // in memory
+	maxIdleGroups      = 1_000_000
+	maxMembers         = 2_000 // in a group, or group.max.size if that is lower
+	maxPendingMembers  = 2_000 // in a group
+	maxGroupBytes      = 4 << 20
+	maxMembershipBytes = 16 << 20
+	maxOffsetBytes     = 16 << 20
+	maxCommitBytes     = 4 << 20 // the records of one request
+)
+
+// Idle groups may fill one in diskShare of the disk. Storage keeps a second copy of their log.
+const diskShare = 8
+
+// A Coordinator serves all groups. Its errors are or wrap *kerr.Error values.
+type Coordinator struct {
+	*coordinator.Base
+	store  *storage.Store
+	topics *catalog.Catalog
+	log    *slog.Logger
+
+	waiting waitingMembers
+
+	mu       coordinator.Lock
+	settings *settings.Broker
+	machines
+	reserved map[string]bool // the ids of share groups
+	history  history.Log
+	seq      storage.Seq // of the latest records applied in memory
+	pending  pendingGroups
+	storing  update // the one whose write is in progress, if any
+	// deleting holds topics whose offsets have been dropped, and that the
+	// catalog may still show because their deletion is not yet durable.
+	deleting map[[16]byte]bool
+
+	idle        coordinator.Index // of the groups on the disk
+	idleEnd     int64             // is above the offsets of their records
+	maxLogBytes int64             // no group moves to a log that is larger
+	expiries    idle.Schedule
+	leaving     idle.Queue
+
+	parked     map[classic.Ticket]chan answer
+	lastTicket classic.Ticket
+
+	deadlineTimer *time.Timer
+	deadline      time.Time // what deadlineTimer is set to, or zero
+	expiryTimer   *time.Timer
+	closed        bool
+}
+
+// Open recovers the groups and offsets that the store holds.
+func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
+	c := &Coordinator{
+		Base:  coordinator.New(store, topics, catalog.OffsetsTopic, log),
+		store: store, topics: topics, settings: broker, log: log,
+		reserved: map[string]bool{},
+		deleting: map[[16]byte]bool{},
+		parked:   map[classic.Ticket]chan answer{},
+	}
+	c.maxLogBytes = math.MaxInt64
+	if total, _, err := store.Space(); err == nil {
+		c.maxLogBytes = total / diskShare
+	}
+	c.offsets = offsets.New(store.Scale().Of(maxOffsetBytes))
+	c.classic = classic.New(c.classicConfig())
+	c.consumer = consumer.New(c.consumerConfig())
+	if err := c.replay(); err != nil {
+		return nil, err
+	}
+	topics.OnDelete(c.dropTopics)
+
+	c.mu.Lock()
+	now := time.Now()
+	c.classic.Resume(now)
+	c.consumer.Resume(now)
+	c.expiryTimer = time.AfterFunc(broker.OffsetsRetentionCheckInterval, c.expire)
+	c.deadlineTimer = time.AfterFunc(0, c.deadlinePassed)
+	c.mu.Unlock()
+	c.resumePaging()
+	return c, nil
+}
+
+func (c *Coordinator) classicConfig() classic.Config {
+	broker := c.settings
+	return classic.Config{
+		InitialDelay:  broker.GroupInitialRebalanceDelay,
+		MinSession:    broker.GroupMinSessionTimeout,
+		MaxSession:    broker.GroupMaxSessionTimeout,
+		MaxGroups:     c.store.Scale().Of(maxGroups),
+		MaxMembers:    min(broker.GroupMaxSize, maxMembers),
+		MaxPending:    maxPendingMembers,
+		MaxGroupBytes: maxGroupBytes,
+		MaxBytes:      c.store.Scale().Of(maxMembershipBytes),
+		Elsewhere:     func() (groups, bytes int) { return c.consumer.Held() },
+		NewUUID:       newUUID,
+	}
+}
+
+func (c *Coordinator) consumerConfig() consumer.Config {
+	broker := c.settings
+	return consumer.Config{
+		Timing:        func(id string) consumer.Timing { return consumer.Timing(c.topics.Group(id).Consumer) },
+		Assignors:     broker.Consumer.Assignors,
+		Upgrade:       broker.Consumer.Upgrade,
+		Downgrade:     broker.Consumer.Downgrade,
+		MaxGroups:     c.store.Scale().Of(maxGroups),
+		MaxMembers:    min(broker.Consumer.MaxSize, maxMembers),
+		MaxGroupBytes: maxGroupBytes,
+		MaxBytes:      c.store.Scale().Of(maxMembershipBytes),
+		Topics:        catalogTopics{c.topics},
+		Classic:       c.classic,
+		NewID:         newMemberID,
+	}
+}
+
+// Configure puts new settings into effect. Members keep their present deadlines.
+func (c *Coordinator) Configure(broker *settings.Broker) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if broker.OffsetsRetentionCheckInterval != c.settings.OffsetsRetentionCheckInterval {
+		c.expiryTimer.Reset(broker.OffsetsRetentionCheckInterval)
+	}
+	c.settings = broker
+	c.classic.Configure(c.classicConfig())
+	c.consumer.Configure(c.consumerConfig())
+}
+
+// Ping returns once no request holds the coordinator.
+func (c *Coordinator) Ping() { _, _ = c.locked(func(time.Time) error { return nil }) }
+
+// Close stops the timers, and tells the members that are waiting to come back later.
+func (c *Coordinator) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	c.deadlineTimer.Stop()
+	c.expiryTimer.Stop()
+	for _, waiter := range c.parked {
+		close(waiter)
+	}
+	clear(c.parked)
+}
+
+// locked runs decide under the lock, and returns how far the store must be
+// durable before its result may be shown to a client.
+func (c *Coordinator) locked(decide func(now time.Time) error) (storage.Seq, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return 0, kerr.CoordinatorNotAvailable
+	}
+	now := time.Now()
+	err := decide(now)
+	c.runDeadlines(now)
+	return c.seq, err
+}
+
+// atOnce runs decide under the lock, though a write may be in progress. It may only extend sessions.
+func (c *Coordinator) atOnce(decide func(now time.Time) error) error {
+	c.mu.LockAtOnce()
+	defer c.mu.Unlock()
+	if c.closed {
+		return kerr.CoordinatorNotAvailable
+	}
+	defer c.setDeadlineTimer()
+	return decide(time.Now())
+}
+
+// durably runs decide under the lock, and returns once all that it saw or stored is durable.
+func (c *Coordinator) durably(ctx context.Context, decide func(now time.Time) error) error {
+	seq, err := c.locked(decide)
+	return c.Await(ctx, seq, err)
+}
+
+func newUUID() string {
+	var b [16]byte
+	rand.Read(b[:])
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80 // version 4, variant 1
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+}

@@ -1,0 +1,160 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/coordinator/group/idle"
+	"skerry/internal/coordinator/group/offsets"
+	"skerry/protocol"
+)
+
+// errEnough ends a scan early.
+var errEnough = errors.New("enough")
+
+// scanIdle visits the durable records of idle groups in a range of the log, also those that have been superseded.
+func (c *Coordinator) scanIdle(from, to int64, visit func(r *idle.Record, offset int64) error) error {
+	err := c.StateLog().Scan(from, func(batch protocol.Batch) error {
+		if batch.BaseOffset() >= to {
+			return errEnough
+		}
+		r, err := idle.InBatch(batch)
+		if r == nil {
+			return err
+		}
+		return visit(r, batch.BaseOffset())
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+// ListIdle visits the groups on the disk that are not among those listed, once each, until visit returns false.
+// After List, it also finds those that have moved since, in either direction.
+func (c *Coordinator) ListIdle(
+	ctx context.Context, listed []kmsg.ListGroupsResponseGroup, visit func(kmsg.ListGroupsResponseGroup) bool,
+) error {
+	var end int64
+	var held []kmsg.ListGroupsResponseGroup
+	err := c.durably(ctx, func(time.Time) error {
+		held = append(c.classic.List(), c.consumer.List()...)
+		if c.idle.Weight() > 0 {
+			end = c.idleEnd
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	seen := make(map[string]bool, len(listed))
+	for _, g := range listed {
+		seen[g.Group] = true
+	}
+	for _, g := range held {
+		if !seen[g.Group] && !visit(g) {
+			return nil
+		}
+		seen[g.Group] = true
+	}
+	if end == 0 {
+		return nil
+	}
+	err = c.scanIdle(0, end, func(r *idle.Record, offset int64) error {
+		c.mu.LockAtOnce()
+		latest, isIdle := c.idle.Find(r.Group)
+		moved := latest >= end || !isIdle && c.holds(r.Group)
+		c.mu.Unlock()
+		if seen[r.Group] || !moved && (!isIdle || latest != offset) {
+			return ctx.Err()
+		}
+		if moved {
+			seen[r.Group] = true
+		}
+		g := kmsg.ListGroupsResponseGroup{Group: r.Group, ProtocolType: r.ProtocolType, GroupState: "Empty", GroupType: r.Type}
+		if !visit(g) {
+			return errEnough
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return c.unreadable(err)
+	}
+	return c.durably(ctx, func(time.Time) error { return nil })
+}
+
+// lacksOffsets reports whether an idle group may have no offsets left. It needs the lock.
+func (c *Coordinator) lacksOffsets(r *idle.Record) bool {
+	return len(r.Blocks) == 0 || slices.ContainsFunc(r.Blocks, c.isVoid)
+}
+
+// expireIdle is expire for the groups on the disk. It reads only the ranges of the log that are due.
+func (c *Coordinator) expireIdle() (expiredOffsets, expiredGroups int) {
+	var starts []int64
+	err := c.durably(context.Background(), func(time.Time) error {
+		starts = c.expiries.TakeDue(c.retention())
+		return nil
+	})
+	visit := func(r *idle.Record, offset int64) error {
+		_, err := c.locked(func(now time.Time) error {
+			n, gone, err := c.expireRecord(now, r, offset)
+			if expiredOffsets += n; gone {
+				expiredGroups++
+			}
+			return err
+		})
+		return err
+	}
+	for _, start := range starts {
+		failure := err
+		if failure == nil {
+			failure = c.scanIdle(start, start+idle.RangeOffsets, visit)
+		}
+		if failure != nil {
+			_, closed := c.locked(func(time.Time) error {
+				c.Warn("cannot expire idle groups; it will be tried again", "err", failure)
+				c.expiries.Hasten(start)
+				return nil
+			})
+			err = cmp.Or(err, closed)
+		}
+	}
+	return expiredOffsets, expiredGroups
+}
+
+// expireRecord is expireGroup for the record at an offset. It needs the lock.
+func (c *Coordinator) expireRecord(now time.Time, r *idle.Record, offset int64) (expired int, gone bool, err error) {
+	if latest, found := c.idle.Find(r.Group); !found || latest != offset {
+		return 0, false, nil
+	}
+	if c.holds(r.Group) {
+		return 0, false, c.pageIn(now, r) // so that it is judged as a whole
+	}
+	retention := c.retention()
+	if !retention.Reached(r.Earliest) && !c.lacksOffsets(r) {
+		c.expiries.Add(offset, r)
+		return 0, false, nil
+	}
+	m := c.unpack(r)
+	usage := m.usage(r.Group)
+	keys, othersRemain := m.offsets.Expired(retention, r.Group, usage.EmptySince, usage.InUse)
+	rest := &idle.Record{Group: r.Group, Deleted: true}
+	if othersRemain {
+		for _, key := range keys {
+			m.offsets.Apply(offsets.Tombstone(key))
+		}
+		if rest = c.pack(m, r.Group); len(keys) == 0 {
+			c.expiries.Add(offset, rest)
+			return 0, false, nil
+		}
+	}
+	if err := c.write(now, update{idle: rest}); err != nil {
+		return 0, false, err
+	}
+	return len(keys), !othersRemain, nil
+}

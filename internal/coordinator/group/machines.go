@@ -1,0 +1,47 @@
+package group
+
+import (
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/consumer"
+	"skerry/internal/coordinator/group/offsets"
+)
+
+// machines hold groups in memory: all that are there, or the copy of an idle one that a request reads.
+type machines struct {
+	classic  *classic.Machine
+	consumer *consumer.Machine // no group id is in both machines
+	offsets  *offsets.Store
+}
+
+func (m machines) holds(groupID string) bool {
+	return m.classic.Has(groupID) || m.consumer.Has(groupID)
+}
+
+func (m machines) usage(groupID string) classic.Usage {
+	if m.consumer.Has(groupID) {
+		return m.consumer.Usage(groupID)
+	}
+	return m.classic.Usage(groupID)
+}
+
+// deletion returns the update that deletes an empty group, given the keys of all its offsets.
+func (m machines) deletion(groupID string, keys []offsets.Key) (u update, err error) {
+	u.tombstones = keys
+	if m.consumer.Has(groupID) {
+		// Once compaction has taken the group's other records, its offsets make a classic group in recovery.
+		u.group = &classic.Record{Group: groupID}
+		u.consumer, err = m.consumer.Delete(groupID)
+	} else {
+		u.group = new(classic.Record)
+		*u.group, err = m.classic.Delete(groupID)
+	}
+	return u, err
+}
+
+// creation returns the update that makes an empty group as it is, without its offsets.
+func (m machines) creation(groupID string) update {
+	if m.consumer.Has(groupID) {
+		return update{consumer: m.consumer.Records(groupID)}
+	}
+	return update{group: m.classic.EmptyRecord(groupID)}
+}

@@ -1,0 +1,140 @@
+package group
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/history"
+	"skerry/storage"
+)
+
+// An answer may go to its client once the store is durable through seq.
+type answer struct {
+	response kmsg.Response
+	seq      storage.Seq
+}
+
+// Join answers a JoinGroup request, which may take until the group's next generation.
+// Before that wait it calls taken, as it has copied what it needs of the request's bytes.
+func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg.JoinGroupRequest, taken func()) *kmsg.JoinGroupResponse {
+	defer c.keepSession(req.Group, req.MemberID)()
+	resp := classic.JoinError(req.MemberID, kerr.CoordinatorNotAvailable)
+	if c.Prepare(ctx) == nil {
+		resp = ask(ctx, c, req.Group, resp, func(now time.Time, ticket classic.Ticket) *classic.Step {
+			defer taken()
+			if c.reserved[req.Group] {
+				return c.answer(ticket, classic.JoinError(req.MemberID, kerr.InconsistentGroupProtocol))
+			}
+			if c.consumer.Has(req.Group) {
+				if resp := c.joinConsumers(now, client, req); resp != nil {
+					return c.answer(ticket, resp)
+				}
+			}
+			return c.classic.Join(now, ticket, client, req)
+		})
+	}
+	classic.FitJoinResponse(resp, req.Version)
+	return resp
+}
+
+// Sync answers a SyncGroup request, which may take until the leader has assigned. It calls taken as Join does.
+func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest, taken func()) *kmsg.SyncGroupResponse {
+	defer c.keepSession(req.Group, req.MemberID)()
+	unavailable := classic.SyncError(kerr.CoordinatorNotAvailable)
+	return ask(ctx, c, req.Group, unavailable, func(now time.Time, ticket classic.Ticket) *classic.Step {
+		defer taken()
+		if c.consumer.HasMembers(req.Group) {
+			return c.answer(ticket, c.consumer.Sync(now, req))
+		}
+		return c.classic.Sync(now, ticket, req)
+	})
+}
+
+// Leave answers a LeaveGroup request.
+func (c *Coordinator) Leave(ctx context.Context, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+	unavailable := &kmsg.LeaveGroupResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code}
+	return ask(ctx, c, req.Group, unavailable, func(now time.Time, ticket classic.Ticket) *classic.Step {
+		if !c.consumer.HasMembers(req.Group) {
+			return c.classic.Leave(now, ticket, req)
+		}
+		step, resp := c.consumer.Leave(now, req)
+		if c.finishConsumer(now, step) != nil {
+			resp = unavailable
+		}
+		return c.answer(ticket, resp)
+	})
+}
+
+// Heartbeat extends a member's session. Success says nothing about stored
+// state, so it does not wait for the disk, and a slow one costs no sessions.
+func (c *Coordinator) Heartbeat(ctx context.Context, from classic.Sender) error {
+	beat := func(now time.Time) error {
+		if c.consumer.HasMembers(from.Group) {
+			return c.consumer.ClassicHeartbeat(now, from)
+		}
+		return c.classic.Heartbeat(now, from)
+	}
+	if c.atOnce(beat) == nil {
+		return nil
+	}
+	// A refusal may rest on a write that is in progress, so it is decided again after that.
+	defer c.keepSession(from.Group, from.MemberID)()
+	return c.durably(ctx, beat)
+}
+
+// ask puts a request to the machine, and waits for the reply that this step or
+// a later one gives it. decide returns nil if it has answered by itself.
+func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, unavailable R, decide func(time.Time, classic.Ticket) *classic.Step) R {
+	waiter := make(chan answer, 1)
+	_, err := c.changing(ctx, groupID, func(now time.Time) error {
+		c.lastTicket++
+		c.parked[c.lastTicket] = waiter
+		step := decide(now, c.lastTicket)
+		if step == nil {
+			return nil
+		}
+		if step.Exceeded != nil {
+			c.Warn("refused a group member", "group", history.Clip(groupID), "err", step.Exceeded)
+		}
+		c.finish(now, step)
+		return nil
+	})
+	if err != nil {
+		return unavailable
+	}
+	select {
+	case a, ok := <-waiter:
+		if joined, is := a.response.(*kmsg.JoinGroupResponse); is {
+			defer c.keepSession(groupID, joined.MemberID)() // the request may have named no member
+		}
+		if ok && c.store.Wait(ctx, a.seq) == nil {
+			return a.response.(R)
+		}
+	case <-ctx.Done():
+	}
+	return unavailable
+}
+
+// finish stores a step's record and hands out its replies. It needs the lock.
+func (c *Coordinator) finish(now time.Time, step *classic.Step) {
+	stored := c.write(now, update{group: step.Record}) == nil
+	c.release(step.Finish(stored))
+	c.remember(now, step.Group, step.Events)
+}
+
+// answer replies to a request that needs no step of the classic machine. It needs the lock.
+func (c *Coordinator) answer(ticket classic.Ticket, response kmsg.Response) *classic.Step {
+	c.release([]classic.Reply{{To: ticket, Response: response}})
+	return nil
+}
+
+func (c *Coordinator) release(replies []classic.Reply) {
+	for _, reply := range replies {
+		c.parked[reply.To] <- answer{response: reply.Response, seq: c.seq}
+		delete(c.parked, reply.To)
+	}
+}

@@ -1,0 +1,35 @@
+package group
+
+import (
+	"time"
+
+	"skerry/internal/coordinator/group/history"
+)
+
+// Rebalances returns why a group has rebalanced since the broker started, if there is such a group.
+func (c *Coordinator) Rebalances(groupID string) (report history.Report, found bool) {
+	c.mu.LockAtOnce()
+	defer c.mu.Unlock()
+	return c.history.Report(groupID), c.has(groupID)
+}
+
+// remember adds a step's events to the group's history, and sees whether its
+// rebalance is over. The first event of one is also logged. It needs the lock.
+func (c *Coordinator) remember(now time.Time, groupID string, events []history.Event) {
+	for _, e := range events {
+		if !c.history.UnderWay(groupID) {
+			c.log.Info("group is rebalancing", "group", history.Clip(groupID), "cause", e.Cause, "member", history.Clip(e.ID), "client_reason", history.Clip(e.Reason))
+		}
+		c.history.Add(groupID, e)
+	}
+	if !c.history.UnderWay(groupID) {
+		return
+	}
+	settled := c.classic.Settled
+	if c.consumer.Has(groupID) {
+		settled = c.consumer.Settled
+	}
+	if generation, done := settled(groupID); done {
+		c.history.End(groupID, now, generation)
+	}
+}

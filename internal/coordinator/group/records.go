@@ -1,0 +1,168 @@
+package group
+
+import (
+	"time"
+
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/consumer"
+	"skerry/internal/coordinator/group/idle"
+	"skerry/internal/coordinator/group/offsets"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// batchBytes is where a long run of records is split, well below what a
+// consumer of __consumer_offsets fetches at once.
+const batchBytes = 256 << 10
+
+// An update is records that become durable together.
+type update struct {
+	commits     []offsets.Record
+	tombstones  []offsets.Key
+	group       *classic.Record
+	consumer    []consumer.Record
+	transaction *transaction // if set, there are only commits
+	idle        *idle.Record
+}
+
+func (u update) isEmpty() bool {
+	return len(u.commits) == 0 && len(u.tombstones) == 0 && u.group == nil && len(u.consumer) == 0 && u.idle == nil
+}
+
+// changedGroup returns the group whose members or protocol the update changes, if any.
+func (u update) changedGroup() (id string, changed bool) {
+	switch {
+	case u.group != nil:
+		return u.group.Group, true
+	case len(u.consumer) > 0:
+		return u.consumer[0].Group, true
+	}
+	return "", false
+}
+
+func (u update) changes(groupID string) bool {
+	id, changed := u.changedGroup()
+	return changed && id == groupID
+}
+
+// appendTo returns the first batch, in which storage will set the offset.
+func (u update) appendTo(change *storage.Change, log *storage.Log, stamp int64) (first protocol.Batch) {
+	var records []protocol.Record
+	size := 0
+	flush := func() {
+		if len(records) > 0 {
+			batch := u.transaction.batch(stamp, records)
+			if change.Append(log, batch); first == nil {
+				first = batch
+			}
+			records, size = records[:0], 0
+		}
+	}
+	add := func(key, value []byte) {
+		records = append(records, protocol.Record{Key: key, Value: value})
+		if size += len(key) + len(value); size >= batchBytes {
+			flush()
+		}
+	}
+	// A group that moves is stored in its new place first, so a log that is cut short still has it.
+	if u.idle != nil && !u.idle.Deleted {
+		add(u.idle.Encode())
+	}
+	for _, r := range u.commits {
+		add(r.Encode())
+	}
+	for _, key := range u.tombstones {
+		add(offsets.Tombstone(key).Encode())
+	}
+	// When a group changes protocol, its old records go before its new ones come.
+	if u.group != nil && u.group.Value == nil {
+		add(u.group.Encode())
+	}
+	for _, r := range u.consumer {
+		add(r.Encode())
+	}
+	if u.group != nil && u.group.Value != nil {
+		add(u.group.Encode())
+	}
+	if u.idle != nil && u.idle.Deleted {
+		add(u.idle.Encode())
+	}
+	flush()
+	return first
+}
+
+// write has storage put an update in order, and then applies it in memory. If
+// storage refuses, nothing changes. It needs the lock, and releases it for the write.
+func (c *Coordinator) write(now time.Time, u update) error {
+	if u.isEmpty() {
+		return nil
+	}
+	var change storage.Change
+	stamp := c.store.Clock().Stamp(now)
+	if u.group != nil && u.group.Value != nil && u.idle == nil {
+		u.group.Value.CurrentStateTimestamp = stamp // offsets expire by it, so it has to be one that the clock can judge
+	}
+	first := u.appendTo(&change, c.StateLog(), stamp)
+	c.storing = u
+	seq, err := c.mu.Write(c.store, &change)
+	c.storing = update{}
+	if err != nil {
+		return c.Unavailable(err)
+	}
+	if c.apply(now, u, seq); u.idle != nil {
+		c.applyIdle(u.idle, first.BaseOffset())
+	}
+	return nil
+}
+
+func (c *Coordinator) apply(now time.Time, u update, seq storage.Seq) {
+	c.seq = seq
+	if id, changed := u.changedGroup(); changed {
+		c.pending.add(id, seq, c.store.Durable())
+	}
+	for _, r := range u.commits {
+		c.applyOffset(r, u.transaction)
+	}
+	for _, key := range u.tombstones {
+		c.applyOffset(offsets.Tombstone(key), nil)
+	}
+	if u.group != nil {
+		c.classic.Apply(*u.group)
+	}
+	for _, r := range u.consumer {
+		c.applyConsumer(r)
+	}
+	c.noteUse(now, u)
+}
+
+// noteUse keeps track of how long each group in memory has been in use.
+func (c *Coordinator) noteUse(now time.Time, u update) {
+	id, used := u.changedGroup()
+	if len(u.commits) > 0 && !u.commits[0].IsDrop() {
+		id, used = u.commits[0].Group, true
+	}
+	if used && c.holds(id) {
+		c.leaving.Use(id, now)
+	} else if used {
+		c.leaving.Forget(id)
+	}
+}
+
+func (m machines) applyConsumer(r consumer.Record) {
+	if !r.IsTombstone() {
+		// Compaction can leave a group's offsets ahead of all its other records, and they make a classic group.
+		m.classic.Apply(classic.Record{Group: r.Group})
+	}
+	m.consumer.Apply(r)
+}
+
+func (m machines) applyOffset(r offsets.Record, in *transaction) {
+	if !r.Deleted && !r.IsDrop() && !m.consumer.Has(r.Group) {
+		m.classic.ApplyOffset(r.Group)
+	}
+	if in != nil {
+		m.offsets.Stage(in.producerID, r)
+	} else {
+		m.offsets.Apply(r)
+	}
+}

@@ -1,0 +1,84 @@
+package group
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/consumer"
+	"skerry/internal/coordinator/group/idle"
+	"skerry/internal/coordinator/group/offsets"
+	"skerry/protocol"
+)
+
+// replay applies the whole log.
+func (c *Coordinator) replay() error {
+	log := c.StateLog()
+	if log == nil {
+		return nil
+	}
+	unended := map[int64]bool{}
+	err := c.Replay(func(batch protocol.Batch) error {
+		if batch.IsTransactional() {
+			unended[batch.ProducerID()] = !batch.IsControl()
+		}
+		return c.replayBatch(batch)
+	})
+	for _, p := range log.Producers() {
+		unended[p.ID] = unended[p.ID] && p.TransactionStart < 0
+	}
+	// If damage has taken a marker, the offsets before it would stay pending for ever.
+	for producer, lacksMarker := range unended {
+		if lacksMarker {
+			c.offsets.EndTransaction(producer, false)
+		}
+	}
+	return err
+}
+
+func (c *Coordinator) replayBatch(batch protocol.Batch) error {
+	if commit, _, isMarker := batch.Marker(); isMarker {
+		c.offsets.EndTransaction(batch.ProducerID(), commit)
+		return nil
+	}
+	var in *transaction
+	if batch.IsTransactional() {
+		in = &transaction{batch.ProducerID(), batch.ProducerEpoch()}
+	}
+	return c.ApplyRecords(batch, func(key, value []byte) error {
+		if !idle.IsKey(key) {
+			return c.replayRecord(key, value, in)
+		}
+		r, err := idle.Decode(key, value)
+		if err == nil {
+			c.applyIdle(r, batch.BaseOffset())
+		}
+		return err
+	})
+}
+
+func (m machines) replayRecord(key, value []byte, in *transaction) error {
+	if len(key) < 2 {
+		return errors.New("no key")
+	}
+	switch binary.BigEndian.Uint16(key) {
+	case offsets.KeyVersion:
+		r, err := offsets.Decode(key, value)
+		if err == nil {
+			m.applyOffset(r, in)
+		}
+		return err
+	case classic.KeyVersion:
+		r, err := classic.Decode(key, value)
+		if err == nil {
+			m.classic.Apply(r)
+		}
+		return err
+	default:
+		r, err := consumer.Decode(key, value)
+		if err == nil {
+			m.applyConsumer(r)
+		}
+		return err
+	}
+}

@@ -1,0 +1,98 @@
+package group
+
+import (
+	"slices"
+	"time"
+
+	"skerry/internal/base/alarm"
+	"skerry/internal/coordinator/group/offsets"
+)
+
+// runDeadlines acts on the deadlines that have passed, and sets the timer for
+// the next. It needs the lock.
+func (c *Coordinator) runDeadlines(now time.Time) {
+	if next := c.nextDeadline(); !next.IsZero() && !now.Before(next) {
+		c.waiting.each(func(key memberKey) { c.renewSession(now, key) })
+	}
+	for step := c.classic.Tick(now); step != nil; step = c.classic.Tick(now) {
+		c.finish(now, step)
+	}
+	for step := c.consumer.Tick(now); step != nil; step = c.consumer.Tick(now) {
+		_ = c.finishConsumer(now, step) // the machine tries again
+	}
+	c.setDeadlineTimer()
+}
+
+func (c *Coordinator) nextDeadline() time.Time {
+	return alarm.Earlier(c.classic.NextDeadline(), c.consumer.NextDeadline())
+}
+
+func (c *Coordinator) setDeadlineTimer() {
+	next := c.nextDeadline()
+	switch {
+	case next.IsZero():
+		c.deadlineTimer.Stop()
+	case !next.Equal(c.deadline):
+		c.deadlineTimer.Reset(time.Until(next))
+	}
+	c.deadline = next
+}
+
+func (c *Coordinator) deadlinePassed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		c.deadline = time.Time{}
+		c.runDeadlines(time.Now())
+	}
+}
+
+// expire deletes the offsets that have outlived their retention, and the empty
+// groups that are left with none. What storage refuses waits for the next round.
+func (c *Coordinator) expire() {
+	c.sweepDrops()
+	expiredOffsets, expiredGroups := c.expireIdle()
+	for ids := range slices.Chunk(c.Names(), groupsAtOnce) {
+		_, _ = c.locked(func(now time.Time) error {
+			retention := c.retention()
+			for _, id := range ids {
+				n, gone := c.expireGroup(now, retention, id)
+				if expiredOffsets += n; gone {
+					expiredGroups++
+				}
+			}
+			return nil
+		})
+	}
+	if expiredOffsets+expiredGroups > 0 {
+		c.log.Info("expired unused offsets and groups", "offsets", expiredOffsets, "groups", expiredGroups)
+	}
+	_, _ = c.locked(func(time.Time) error {
+		c.expiryTimer.Reset(c.settings.OffsetsRetentionCheckInterval)
+		return nil
+	})
+}
+
+// retention needs the lock.
+func (c *Coordinator) retention() *offsets.Retention {
+	return &offsets.Retention{Period: c.settings.OffsetsRetention, Now: c.store.Clock().Read()}
+}
+
+// expireGroup returns how many offsets went, and whether the group did. It needs the lock.
+func (c *Coordinator) expireGroup(now time.Time, retention *offsets.Retention, groupID string) (expired int, gone bool) {
+	if c.isIdle(groupID) {
+		return 0, false // memory has only a part of it
+	}
+	usage := c.usage(groupID)
+	keys, othersRemain := c.offsets.Expired(retention, groupID, usage.EmptySince, usage.InUse)
+	var err error
+	if gone = usage.Abandoned && !othersRemain; gone {
+		err = c.deleteGroup(now, groupID, keys)
+	} else {
+		err = c.write(now, update{tombstones: keys})
+	}
+	if err != nil {
+		return 0, false
+	}
+	return len(keys), gone
+}

@@ -1,0 +1,47 @@
+package group
+
+import (
+	"context"
+	"time"
+
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/offsets"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// A transaction is the one whose marker will decide an update's offsets.
+type transaction struct {
+	producerID int64
+	epoch      int16
+}
+
+// Stage is Commit for offsets that take effect only with the producer's
+// transaction, which the caller keeps from ending meanwhile. It needs Prepare,
+// and returns the commit that the answer has to wait for.
+func (c *Coordinator) Stage(from classic.Sender, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error) {
+	return c.changing(context.Background(), from.Group, func(now time.Time) error {
+		return c.commit(now, from, &transaction{producerID, epoch}, BrokerRetention, records)
+	})
+}
+
+// EndTransaction applies a change that holds a producer's marker in
+// __consumer_offsets, and with it commits or drops the offsets that it has staged.
+func (c *Coordinator) EndTransaction(change *storage.Change, producerID int64, commit bool) (storage.Seq, error) {
+	return c.locked(func(time.Time) error {
+		seq, err := c.mu.Write(c.store, change)
+		if err == nil {
+			c.seq = seq
+			c.offsets.EndTransaction(producerID, commit)
+		}
+		return err
+	})
+}
+
+// batch wraps records for the log. A nil transaction is none.
+func (t *transaction) batch(stamp int64, records []protocol.Record) protocol.Batch {
+	if t == nil {
+		return protocol.NewBatch(stamp, records...)
+	}
+	return protocol.NewTransactionalBatch(t.producerID, t.epoch, stamp, records...)
+}

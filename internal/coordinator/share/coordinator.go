@@ -1,0 +1,165 @@
+// Package share serves share groups (KIP-932), which use a partition as a queue.
+// The machines in its subpackages decide; this package gives them a clock and
+// the logs, and holds each answer back until what it rests on is durable.
+//
+//	groups.go   members come and go
+//	session.go  a member names its partitions, and acknowledges
+//	fetch.go    it waits in line at each of them
+//	acquire.go  at the head of a line, it reads the log and takes records
+//	queue.go    each lasting change to a partition is one record in __share_group_state
+//	sift.go     delayed records are copied to an index, whose logs shelves.go keeps
+//	resting.go  at a limit, groups without members are packed to make room
+//	chores.go   one goroutine ends locks, moves delayed records and writes dead letters
+//
+// The lock order is the coordinator, then the group coordinator or a queue, then
+// the agenda or storage. No lock is held while a log is read or written.
+package share
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"skerry/internal/catalog"
+	"skerry/internal/coordinator"
+	"skerry/internal/coordinator/share/membership"
+	"skerry/storage"
+)
+
+// Limits on what clients can make the coordinator hold. All but maxSpans follow the memory limit.
+const (
+	maxGroups            = 2_000 // that do not rest
+	maxQueues            = 20_000
+	maxSessionPartitions = 200_000 // in all sessions
+	maxSpans             = 100_000 // in all windows; past it, only empty ones take new records, and each holds fewCopies
+)
+
+// Names is the other kinds of group, with which share groups have one space of ids.
+type Names interface {
+	// Reserve keeps an id from the others, unless one of them has it.
+	Reserve(groupID string) (ok bool)
+	Unreserve(groupID string)
+	Has(groupID string) bool
+}
+
+// Options are what a Coordinator stands on.
+type Options struct {
+	Store  *storage.Store
+	Topics *catalog.Catalog
+	Names  Names
+	Log    *slog.Logger
+	// Now times locks and back-offs, by its monotonic reading.
+	Now func() time.Time
+	// Deadlines is the Unix time in milliseconds by which delays and expiry go.
+	Deadlines func() int64
+	// OnLost, if set, is told of records that were gone before a group had finished them. It must not block.
+	OnLost func(group string, records int64)
+}
+
+// A Partition is named as share requests name it.
+type Partition struct {
+	TopicID [16]byte
+	Index   int32
+}
+
+// A Coordinator serves all share groups. Its errors are or wrap *kerr.Error values.
+type Coordinator struct {
+	*coordinator.Base
+	store     *storage.Store
+	topics    *catalog.Catalog
+	names     Names
+	log       *slog.Logger
+	now       func() time.Time
+	deadlines func() int64
+	onLost    func(group string, records int64)
+
+	mu       coordinator.Lock
+	groups   map[string]map[Partition]*queue
+	lives    lives
+	former   map[formerTopic]bool
+	readers  map[Partition][]*queue // of all groups
+	queues   int
+	members  *membership.Machine
+	sessions sessions
+
+	agenda    agenda
+	longBatch longBatch
+	loading   chan struct{} // bounds the batches that are in memory to be inspected
+	seq       atomic.Uint64 // of the latest record
+	spans     atomic.Int64
+
+	stop    context.CancelFunc
+	working sync.WaitGroup
+}
+
+// Open recovers the share groups that the store holds. It reads none of their partitions and indexes.
+func Open(o Options) (*Coordinator, error) {
+	c := &Coordinator{
+		Base:  coordinator.New(o.Store, o.Topics, catalog.ShareTopic, o.Log),
+		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now, deadlines: o.Deadlines, onLost: o.OnLost,
+		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{}, former: map[formerTopic]bool{},
+		lives: lives{byID: map[string]life{}}, agenda: newAgenda(), loading: make(chan struct{}, 2),
+	}
+	c.members = membership.New(func(name string) (membership.Topic, bool) {
+		if topic := c.topics.Topic(name); topic != nil {
+			return membership.Topic{Name: topic.Name, ID: topic.ID, Partitions: int32(len(topic.Partitions))}, true
+		}
+		return membership.Topic{}, false
+	})
+	if err := c.replay(); err != nil {
+		return nil, fmt.Errorf("read %s: %w (nothing was deleted)", catalog.ShareTopic, err)
+	}
+	c.topics.OnDelete(func([]*catalog.Topic, *storage.Change) func(storage.Seq, bool) {
+		notify(c.agenda.topicsDeleted)
+		return nil
+	})
+	c.topics.OnCreate(func() { notify(c.agenda.topicsCreated) })
+	notify(c.agenda.topicsDeleted) // a crash may have come before the sweep
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	c.working.Go(func() { c.work(ctx) })
+	return c, nil
+}
+
+// Close ends the background work. Requests must have ended.
+func (c *Coordinator) Close() {
+	c.stop()
+	c.working.Wait()
+}
+
+// atOnce runs decide under the lock, though a write may be in progress. It may not change groups or queues.
+func (c *Coordinator) atOnce(decide func(now time.Time) error) error {
+	c.mu.LockAtOnce()
+	defer c.mu.Unlock()
+	return c.decideNow(decide)
+}
+
+// locked runs decide under the lock, after any write that is in progress.
+func (c *Coordinator) locked(decide func(now time.Time) error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.decideNow(decide)
+}
+
+func (c *Coordinator) decideNow(decide func(now time.Time) error) error {
+	now := c.now()
+	c.members.Expire(now)
+	return decide(now)
+}
+
+// durably is locked, and returns once all that decide saw or stored is durable.
+func (c *Coordinator) durably(ctx context.Context, decide func(now time.Time) error) error {
+	err := c.locked(decide)
+	return c.Await(ctx, storage.Seq(c.seq.Load()), err)
+}
+
+// notify leaves a signal in a channel with room for one.
+func notify(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,262 @@
+package share
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog/settings"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// arrivalPoll is how often a fetch looks for records that are on their way from the bucket.
+const arrivalPoll = 50 * time.Millisecond
+
+// A FetchRequest adds its named partitions to its session.
+type FetchRequest struct {
+	Request
+	Forgotten []Partition
+
+	MaxWait    time.Duration
+	MaxBytes   int
+	MaxRecords int64
+	Strict     bool // MaxRecords holds even within a batch
+	// Waiting is called once the request's memory is no longer needed.
+	Waiting func()
+}
+
+// Fetched is the answer to a FetchRequest. It must be released.
+type Fetched struct {
+	Results []Result
+	reads   []storage.Records
+}
+
+// Release ends the use of the records.
+func (f *Fetched) Release() {
+	for _, records := range f.reads {
+		records.Release()
+	}
+}
+
+// A fetch is one request in progress.
+type fetch struct {
+	Fetched
+	c        *Coordinator
+	request  *FetchRequest
+	settings *settings.Group
+	wake     chan struct{}
+	places   map[Partition]int // in Results
+	seq      storage.Seq       // the answer waits for this commit
+
+	records int64 // acquired
+	bytes   int
+	failed  bool
+	retryIn time.Duration // if a queue has more to do without a wake-up; otherwise negative
+}
+
+// Fetch answers a ShareFetch request, once its acknowledgements are durable.
+func (c *Coordinator) Fetch(ctx context.Context, r *FetchRequest) (Fetched, error) {
+	if err := r.check(); err != nil {
+		return Fetched{}, err
+	}
+	f := &fetch{c: c, request: r, wake: make(chan struct{}, 1), places: map[Partition]int{}}
+	partitions, closed, err := f.enter()
+	if err != nil {
+		return Fetched{}, err
+	}
+	for _, n := range r.Named {
+		if len(n.Acks) > 0 {
+			f.result(n.Partition).AckErr = c.acknowledge(&r.Request, n, &f.seq)
+		}
+	}
+	r.Named, r.Forgotten = nil, nil
+	r.Waiting()
+	if r.Epoch != closeEpoch && !r.Renews {
+		f.poll(ctx, f.open(partitions), closed)
+	}
+	select {
+	case <-closed:
+		if r.Epoch == closeEpoch || f.records > 0 && !c.hasSession(seat{r.Group, r.Member}) {
+			f.seq = max(f.seq, c.abandon(seat{r.Group, r.Member}))
+		}
+	default:
+	}
+	if err := c.awaitDurable(ctx, f.seq); err != nil {
+		f.Release()
+		return Fetched{}, err
+	}
+	return f.Fetched, nil
+}
+
+func (c *Coordinator) hasSession(at seat) bool {
+	c.mu.LockAtOnce()
+	defer c.mu.Unlock()
+	return c.sessions.bySeat[at] != nil
+}
+
+// enter updates the session, and returns its partitions. They take turns to be first.
+func (f *fetch) enter() (partitions []Partition, closed <-chan struct{}, err error) {
+	c, r := f.c, f.request
+	c.mu.LockAtOnce()
+	defer c.mu.Unlock()
+	s, err := c.advance(&r.Request)
+	if err != nil {
+		return nil, nil, err
+	}
+	if r.Epoch == closeEpoch {
+		return nil, s.closed, nil
+	}
+	partitions, added := revised(s.partitions, r.Named, r.Forgotten)
+	growth := len(partitions) - len(s.partitions)
+	if c.sessions.partitions+growth > c.store.Scale().Of(maxSessionPartitions) {
+		c.sessions.remove(seat{r.Group, r.Member})
+		return nil, nil, protocol.Errorf(kerr.ShareSessionLimitReached, "The share sessions would have more than %d partitions in all.", c.store.Scale().Of(maxSessionPartitions))
+	}
+	c.sessions.partitions += growth
+	s.partitions = partitions
+	for i := 0; i < len(added) && r.MaxBytes > 0; i++ {
+		f.result(added[i])
+	}
+	return partitions, s.closed, nil
+}
+
+// revised returns a new list, turned by one place.
+func revised(before []Partition, named []Named, forgotten []Partition) (after, added []Partition) {
+	turn := min(len(before), 1)
+	after = slices.Concat(before[turn:], before[:turn])
+	if len(named)+len(forgotten) == 0 {
+		return after, nil
+	}
+	wanted := make(map[Partition]bool, len(after))
+	for _, p := range after {
+		wanted[p] = true
+	}
+	for _, n := range named {
+		if !wanted[n.Partition] {
+			wanted[n.Partition], added = true, append(added, n.Partition)
+		}
+	}
+	for _, p := range forgotten {
+		delete(wanted, p)
+	}
+	unwanted := func(p Partition) bool { return !wanted[p] }
+	added = slices.DeleteFunc(added, unwanted)
+	return append(slices.DeleteFunc(after, unwanted), added...), added
+}
+
+// result returns a partition's place in the answer, which is valid until the next call.
+func (f *fetch) result(p Partition) *Result {
+	if _, has := f.places[p]; !has {
+		f.places[p] = len(f.Results)
+		f.Results = append(f.Results, Result{Partition: p})
+	}
+	return &f.Results[f.places[p]]
+}
+
+func (f *fetch) open(partitions []Partition) (queues []*queue) {
+	for _, p := range partitions {
+		topic, err := f.c.topicOf(&f.request.Request, p)
+		var q *queue
+		var seq storage.Seq
+		if err == nil {
+			q, seq, err = f.c.open(f.request.Group, topic, p.Index)
+		}
+		if err != nil {
+			f.result(p).Err = err
+			continue
+		}
+		queues, f.seq = append(queues, q), max(f.seq, seq)
+	}
+	return queues
+}
+
+// poll waits in line at every queue, until one gives it records or the time is up.
+// A member that has just been served joins at the back, so all get work.
+func (f *fetch) poll(ctx context.Context, queues []*queue, closed <-chan struct{}) {
+	if len(queues) == 0 && len(f.Results) > 0 || f.request.MaxRecords <= 0 || f.request.MaxBytes <= 0 {
+		return
+	}
+	watcher := f.c.store.NewWatcher()
+	for _, q := range queues {
+		q.join(f)
+	}
+	defer func() {
+		watcher.Reset()
+		for _, q := range queues {
+			q.leave(f)
+		}
+	}()
+	var timeUp <-chan time.Time
+	for f.try(queues, watcher); f.records == 0 && !f.failed && f.request.MaxWait > 0; f.try(queues, watcher) {
+		if timeUp == nil {
+			timeUp = time.After(f.request.MaxWait)
+		}
+		var retry <-chan time.Time
+		if f.retryIn >= 0 {
+			retry = time.After(f.retryIn)
+		}
+		select {
+		case <-f.wake:
+		case <-watcher.Woken():
+		case <-retry:
+		case <-timeUp:
+			return
+		case <-closed:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// try acquires from the queues at which it is the fetch's turn.
+func (f *fetch) try(queues []*queue, watcher *storage.Watcher) {
+	watcher.Reset() // or a download that has ended would wake it again and again
+	f.settings, f.retryIn = f.c.topics.Group(f.request.Group), -1
+	for _, q := range queues {
+		if f.records >= f.request.MaxRecords || f.records > 0 && f.bytes >= f.request.MaxBytes {
+			return
+		}
+		if !q.isHead(f) {
+			continue
+		}
+		bounds := q.log.Bounds()
+		if err := f.acquire(q, bounds); err != nil {
+			f.result(q.Partition).Err, f.failed = err, true
+		}
+		if f.records == 0 {
+			watcher.Watch(q.log, bounds.End)
+		}
+	}
+}
+
+func (q *queue) join(f *fetch) {
+	q.mu.LockAtOnce()
+	defer q.mu.Unlock()
+	q.line = append(q.line, f)
+}
+
+func (q *queue) isHead(f *fetch) bool {
+	q.mu.LockAtOnce()
+	defer q.mu.Unlock()
+	return q.line[0] == f
+}
+
+func (q *queue) leave(f *fetch) {
+	q.mu.LockAtOnce()
+	defer q.mu.Unlock()
+	i := slices.Index(q.line, f)
+	if q.line = slices.Delete(q.line, i, i+1); i == 0 {
+		q.wakeHead()
+	}
+}
+
+// wakeHead needs the lock.
+func (q *queue) wakeHead() {
+	if len(q.line) > 0 {
+		notify(q.line[0].wake)
+	}
+}

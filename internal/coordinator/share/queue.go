@@ -1,0 +1,258 @@
+package share
+
+import (
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/internal/catalog/settings"
+	"skerry/internal/coordinator"
+	"skerry/internal/coordinator/group/history"
+	"skerry/internal/coordinator/share/window"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+const noHold = -1
+
+// errGone tells a client to look the partition up again, and to retry.
+var errGone = protocol.Errorf(kerr.NotLeaderForPartition, "The share partition has been reset or deleted.")
+
+// A queue is one partition as one group consumes it.
+type queue struct {
+	c     *Coordinator
+	group string
+	Partition
+	topic string
+	log   *storage.Log // nil if the topic was deleted before start-up
+
+	mu coordinator.Lock
+	state
+	gone bool
+	// unsavedSince is set when the window has moved in a way that a crash may undo without harm.
+	unsavedSince time.Time
+	line         []*fetch // only the first may acquire
+	recordBytes  int      // a guess at the average, for sizing reads
+
+	siftTo int64 // there may be delayed records below this offset
+	held   int64
+	spans  int   // as counted in Coordinator.spans
+	lost   int64 // as told to Coordinator.onLost
+	chores [choreCount]choreState
+	// inLongBatch means that sifting has stopped far into a batch. It belongs to the chores' goroutine.
+	inLongBatch bool
+}
+
+// newQueue takes nil for a topic that was deleted before start-up.
+func (c *Coordinator) newQueue(group string, topic *catalog.Topic, p Partition, s state) *queue {
+	q := &queue{c: c, group: group, Partition: p, state: s, held: noHold, lost: s.window.Totals.Lost}
+	if topic != nil {
+		q.topic, q.log = topic.Name, topic.Partition(p.Index)
+	}
+	return q
+}
+
+func policyOf(g *settings.Group) window.Policy {
+	return window.Policy{
+		LockDuration: g.LockDuration, DeliveryLimit: g.DeliveryLimit, MaxLocks: g.MaxLocks,
+		Backoff: g.Backoff, MaxBackoff: g.MaxBackoff, Renewable: g.Renewable, DeadLetters: g.DeadLetterTopic != "",
+	}
+}
+
+func (q *queue) settings() *settings.Group { return q.c.topics.Group(q.group) }
+
+// update lets edit change a copy of the state and add to a change. The copy is
+// kept only if storage takes both, which it does atomically.
+func (q *queue) update(edit func(*state, *storage.Change) error) (storage.Seq, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.gone {
+		return 0, errGone
+	}
+	next, change := q.state, new(storage.Change)
+	next.window = q.window.Clone()
+	if err := edit(&next, change); err != nil {
+		return 0, err
+	}
+	q.trimShelves(&next, change)
+	q.mu.BeginWrite()
+	seq, err := q.c.write(change, q.record(&next))
+	q.mu.EndWrite()
+	if err != nil {
+		return 0, refusedError{err}
+	}
+	q.state, q.unsavedSince = next, time.Time{}
+	q.wakeHead()
+	q.changed()
+	return seq, nil
+}
+
+// refusedError is storage's reason for not taking an update.
+type refusedError struct{ error }
+
+// markUnsaved has the state stored soon. It needs the lock.
+func (q *queue) markUnsaved(now time.Time) {
+	if q.unsavedSince.IsZero() {
+		q.unsavedSince = now
+	}
+}
+
+// changed brings into line all that follows from the state. It needs the lock.
+func (q *queue) changed() {
+	spans := len(q.window.Spans())
+	if q.gone {
+		spans = 0
+	}
+	q.c.spans.Add(int64(spans - q.spans))
+	q.spans = spans
+	if more := q.window.Totals.Lost - q.lost; more > 0 && q.c.onLost != nil {
+		q.c.onLost(q.group, more)
+	}
+	q.lost = q.window.Totals.Lost
+	if q.log == nil {
+		return
+	}
+	if from := q.needsFrom(); from != q.held {
+		if q.held = from; from == noHold {
+			q.log.ReleaseHold("share group " + q.group)
+		} else {
+			q.log.Hold("share group "+q.group, from)
+		}
+	}
+	q.planChores()
+}
+
+// needsFrom is the first offset that retention must leave: of a dead letter yet
+// to be written, or of a delayed record that may not have been copied.
+func (q *queue) needsFrom() int64 {
+	if q.gone {
+		return noHold
+	}
+	for _, s := range q.window.Dead() {
+		if !s.Copy.IsSet() && q.settings().CopyDeadLetters {
+			return s.First
+		}
+	}
+	if q.siftTo > q.window.Sifted {
+		return q.window.Sifted
+	}
+	return noHold
+}
+
+// follow moves the window up to the log's start, and says what that has cost. It needs the lock.
+func (q *queue) follow(now time.Time, bounds storage.Bounds) {
+	before := q.window.Start()
+	if bounds.Start <= before {
+		return
+	}
+	if lost := q.window.Trim(bounds.Start); lost > 0 {
+		q.c.Warn("records were deleted before a share group had finished them", q.attributes("records", lost, "from", before, "to", bounds.Start)...)
+	}
+	if q.window.Start() != before {
+		q.markUnsaved(now)
+		q.changed()
+	}
+}
+
+func (q *queue) attributes(more ...any) []any {
+	return append([]any{"group", history.Clip(q.group), "topic", q.topic, "partition", q.Index}, more...)
+}
+
+// add starts to serve a queue whose record is stored. It needs the coordinator's lock.
+func (c *Coordinator) add(q *queue) {
+	c.groups[q.group][q.Partition] = q
+	c.readers[q.Partition] = append(c.readers[q.Partition], q)
+	c.queues++
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.changed()
+}
+
+func (c *Coordinator) remove(q *queue) {
+	delete(c.groups[q.group], q.Partition)
+	if c.readers[q.Partition] = slices.DeleteFunc(c.readers[q.Partition], func(other *queue) bool { return other == q }); len(c.readers[q.Partition]) == 0 {
+		delete(c.readers, q.Partition)
+	}
+	c.queues--
+}
+
+// A replacement ends a queue, begins one, or both.
+type replacement struct{ old, new *queue }
+
+// replace makes replacements, each with the deletion of the old index. Up to
+// a few hundred are atomic together. It needs the coordinator's lock.
+func (c *Coordinator) replace(all []replacement) (seq storage.Seq, err error) {
+	for chunk := range slices.Chunk(all, 256) {
+		if seq, err = c.replaceAtOnce(chunk, nil); err != nil {
+			return 0, c.Unavailable(err)
+		}
+	}
+	return seq, nil
+}
+
+// replaceAtOnce makes replacements in one change. If own is set, it is called once the old
+// queues have stopped, and adds their group's record. It needs the coordinator's lock.
+func (c *Coordinator) replaceAtOnce(all []replacement, own func() (protocol.Record, error)) (storage.Seq, error) {
+	seq, err := c.writeReplacements(all, own)
+	if err != nil {
+		return 0, err
+	}
+	for _, r := range all {
+		if r.old != nil {
+			c.remove(r.old)
+		}
+		if r.new != nil {
+			c.add(r.new)
+		}
+	}
+	return seq, nil
+}
+
+// writeReplacements releases the coordinator's lock for the write, and for those in progress on the old queues.
+func (c *Coordinator) writeReplacements(
+	chunk []replacement, own func() (protocol.Record, error),
+) (seq storage.Seq, err error) {
+	c.mu.BeginWrite()
+	defer c.mu.EndWrite()
+	var change storage.Change
+	var records []protocol.Record
+	for _, r := range chunk {
+		for _, id := range r.old.setGone(true) {
+			change.Delete(c.store.Log(id))
+		}
+		if r.new == nil {
+			records = append(records, r.old.record(nil))
+		} else {
+			records = append(records, r.new.record(&r.new.state))
+		}
+	}
+	if own != nil {
+		var r protocol.Record
+		r, err = own()
+		records = append(records, r)
+	}
+	if err == nil {
+		seq, err = c.write(&change, records...)
+	}
+	if err != nil {
+		for _, r := range chunk {
+			r.old.setGone(false)
+		}
+	}
+	return seq, err
+}
+
+// setGone stops or resumes all changes to a queue, if there is one, and returns the logs of its index.
+func (q *queue) setGone(gone bool) []storage.LogID {
+	if q == nil {
+		return nil
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.gone = gone
+	q.wakeHead()
+	q.changed()
+	return slices.DeleteFunc(slices.Clone(q.shelves[:]), func(id storage.LogID) bool { return id == 0 })
+}

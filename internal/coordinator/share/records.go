@@ -1,0 +1,167 @@
+package share
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"skerry/internal/catalog"
+	"skerry/internal/coordinator/share/delays"
+	"skerry/internal/coordinator/share/window"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// The records of __share_group_state, where a null value deletes:
+//
+//	key  groupKey(2) group                               value  version(2) createdAt restedAt packed
+//	key  queueKey(2) group topicID(16) partition(4)      value  version(2) state
+//
+// A state is whole, so compaction leaves one record for each queue. It is
+//
+//	partitions window freshLog mergedLog index
+//
+// in varints. A group's record of version 1 has only that version, and packed.go has the rest of a later one.
+// The keys' numbers are far from Kafka's, whose format this is not.
+const (
+	groupKey     = 1000
+	queueKey     = 1001
+	valueVersion = 1
+	groupVersion = 2
+)
+
+// state is all that lasts of a queue.
+type state struct {
+	// partitions is how many its topic had when the group began on it. Later ones are read from their start.
+	partitions int32
+	window     window.Window
+	shelves    [1 + delays.Merged]storage.LogID // 0 until a record is delayed or given an expiry
+	index      delays.Index
+}
+
+// groupRecord returns a group's record, or its tombstone for nil.
+func groupRecord(id string, l *life) protocol.Record {
+	r := protocol.Record{Key: kbin.AppendString(kbin.AppendInt16(nil, groupKey), id)}
+	if l != nil {
+		r.Value = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendInt16(nil, groupVersion), l.createdAt), l.restedAt)
+		r.Value = append(r.Value, l.packed...)
+	}
+	return r
+}
+
+func decodeLife(value []byte) (l life, err error) {
+	in := &kbin.Reader{Src: value}
+	if version, err := readVersion(in, groupVersion); err != nil || version == 1 {
+		return l, err
+	}
+	l.createdAt, l.restedAt = in.Varlong(), in.Varlong()
+	if l.packed = in.Src; !in.Ok() {
+		return l, in.Complete()
+	}
+	return l, unpack(l.packed, func(Partition, state) {})
+}
+
+// record returns a queue's record, or its tombstone for nil.
+func (q *queue) record(s *state) protocol.Record {
+	key := kbin.AppendString(kbin.AppendInt16(nil, queueKey), q.group)
+	r := protocol.Record{Key: kbin.AppendInt32(kbin.AppendUuid(key, q.TopicID), q.Index)}
+	if s != nil {
+		r.Value = s.window.AppendTo(kbin.AppendVarint(kbin.AppendInt16(make([]byte, 0, 64), valueVersion), s.partitions))
+		r.Value = kbin.AppendVarlong(r.Value, int64(s.shelves[delays.Fresh]))
+		r.Value = kbin.AppendVarlong(r.Value, int64(s.shelves[delays.Merged]))
+		r.Value = s.index.AppendTo(r.Value)
+	}
+	return r
+}
+
+func readVersion(in *kbin.Reader, ours int16) (version int16, err error) {
+	switch version = in.Int16(); {
+	case version > ours:
+		return 0, fmt.Errorf("its format is %d and ours is %d, so %w", version, ours, catalog.ErrNewer)
+	case version < 1:
+		return 0, errors.New("it has no version")
+	}
+	return version, nil
+}
+
+func decodeState(value []byte) (s state, err error) {
+	in := &kbin.Reader{Src: value}
+	if _, err := readVersion(in, valueVersion); err != nil {
+		return s, err
+	}
+	s.partitions, s.window = in.Varint(), window.Read(in)
+	s.shelves[delays.Fresh], s.shelves[delays.Merged] = storage.LogID(in.Varlong()), storage.LogID(in.Varlong())
+	s.index = delays.Read(in)
+	return s, in.Complete()
+}
+
+// writeGroup stores a group's record, or for nil that it is gone. It needs the lock, and releases it for the write.
+func (c *Coordinator) writeGroup(id string, l *life) error {
+	c.mu.BeginWrite()
+	_, err := c.write(new(storage.Change), groupRecord(id, l))
+	if c.mu.EndWrite(); err != nil {
+		return c.Unavailable(err)
+	}
+	return nil
+}
+
+// write has storage put records in order, together with the rest of a change.
+// It may wait for the disk, so the caller must have begun a write on its lock.
+func (c *Coordinator) write(change *storage.Change, records ...protocol.Record) (storage.Seq, error) {
+	change.Append(c.StateLog(), protocol.NewBatch(c.store.Clock().Now(), records...))
+	seq, err := c.store.Apply(change)
+	for latest := c.seq.Load(); uint64(seq) > latest && !c.seq.CompareAndSwap(latest, uint64(seq)); {
+		latest = c.seq.Load()
+	}
+	return seq, err
+}
+
+// replay reads the latest record of each key. One that cannot be read stops
+// start-up: to leave it out would skip or repeat a queue's records, and strand its delayed ones.
+func (c *Coordinator) replay() error {
+	if c.StateLog() == nil {
+		return nil
+	}
+	latest, err := catalog.Latest(c.StateLog())
+	for key, value := range latest {
+		if err := c.restore([]byte(key), value); err != nil {
+			return fmt.Errorf("record %q: %w", key, err)
+		}
+	}
+	return err
+}
+
+func (c *Coordinator) restore(key, value []byte) error {
+	in := kbin.Reader{Src: key}
+	kind, id := in.Int16(), in.String()
+	if kind != groupKey && kind != queueKey {
+		return fmt.Errorf("its kind is unknown, so %w", catalog.ErrNewer)
+	}
+	if c.groups[id] == nil {
+		c.groups[id] = map[Partition]*queue{}
+		c.lives.set(id, life{})
+		c.names.Reserve(id)
+	}
+	if kind == groupKey {
+		l, err := decodeLife(value)
+		c.lives.set(id, l)
+		return cmp.Or(in.Complete(), err)
+	}
+	p := Partition{in.Uuid(), in.Int32()}
+	s, err := decodeState(value)
+	if err = cmp.Or(in.Complete(), err); err != nil {
+		return err
+	}
+	if err := c.alignShelves(&s); err != nil {
+		return err
+	}
+	s.window.Resume(c.now(), policyOf(c.topics.Group(id)))
+	q := c.newQueue(id, c.topics.TopicByID(p.TopicID), p, s)
+	if err := q.resumeShelves(); err != nil {
+		return err
+	}
+	c.add(q)
+	return nil
+}

@@ -1,0 +1,249 @@
+package share
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/internal/coordinator/share/membership"
+	"skerry/internal/coordinator/share/window"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// The epochs that open and close a session.
+const openEpoch, closeEpoch = 0, -1
+
+// A Request is what ShareFetch and ShareAcknowledge have in common.
+type Request struct {
+	Group, Member string
+	Epoch         int32
+	// The session that the request opens ends with its connection, and is hidden from other principals.
+	Connection uint64
+	Principal  string
+	// MayRead says whether the client is allowed a topic.
+	MayRead func(topic string) bool
+
+	Named  []Named
+	Renews bool // whether it may renew locks
+}
+
+// Named is a partition in a request, with any acknowledgements.
+type Named struct {
+	Partition
+	Acks []window.Ack
+}
+
+// A Result is one partition of an answer.
+type Result struct {
+	Partition
+	Err, AckErr error
+	Acquired    []window.Acquired
+	// The acquired records are in one of these: the partition's own batches, or copies of delayed records.
+	Records []storage.Records
+	Copies  []byte
+}
+
+// Bytes is the size of the result's batches.
+func (r *Result) Bytes() int {
+	size := len(r.Copies)
+	for _, records := range r.Records {
+		size += records.Len()
+	}
+	return size
+}
+
+type seat struct{ group, member string }
+
+// A session is the partitions that one member fetches from. It is not stored.
+type session struct {
+	connection uint64
+	principal  string
+	epoch      int32 // of the next request
+	partitions []Partition
+	closed     chan struct{}
+}
+
+// sessions need the coordinator's lock.
+type sessions struct {
+	bySeat     map[seat]*session
+	partitions int
+}
+
+// advance checks a request's epoch, and returns its session.
+func (c *Coordinator) advance(r *Request) (*session, error) {
+	s := c.sessions.bySeat[seat{r.Group, r.Member}]
+	switch {
+	case r.Epoch == openEpoch:
+		return c.openSession(r)
+	case s == nil || s.principal != r.Principal:
+		return nil, kerr.ShareSessionNotFound
+	case r.Epoch == closeEpoch:
+		c.sessions.remove(seat{r.Group, r.Member})
+	case r.Epoch != s.epoch:
+		return nil, kerr.InvalidShareSessionEpoch
+	default:
+		s.epoch = s.epoch%math.MaxInt32 + 1
+	}
+	return s, nil
+}
+
+func (c *Coordinator) openSession(r *Request) (*session, error) {
+	if slices.ContainsFunc(r.Named, func(n Named) bool { return len(n.Acks) > 0 }) {
+		return nil, kerr.InvalidRequest
+	}
+	at := seat{r.Group, r.Member}
+	c.sessions.remove(at)
+	if _, most := c.topics.Layers().Broker.ShareLimits(); len(c.sessions.bySeat) >= most {
+		return nil, kerr.ShareSessionLimitReached
+	}
+	if c.sessions.bySeat == nil {
+		c.sessions.bySeat = map[seat]*session{}
+	}
+	c.sessions.bySeat[at] = &session{connection: r.Connection, principal: r.Principal, epoch: 1, closed: make(chan struct{})}
+	return c.sessions.bySeat[at], nil
+}
+
+func (all *sessions) remove(at seat) {
+	if s := all.bySeat[at]; s != nil {
+		all.partitions -= len(s.partitions)
+		close(s.closed)
+		delete(all.bySeat, at)
+	}
+}
+
+func (r *Request) check() error {
+	if r.Group == "" || r.Member == "" || max(len(r.Group), len(r.Member)) > membership.MaxIDBytes {
+		return protocol.Errorf(kerr.InvalidRequest, "The ids of the group and the member must have 1 to %d bytes.", membership.MaxIDBytes)
+	}
+	return nil
+}
+
+// Acknowledge answers a ShareAcknowledge request, once its effect is durable.
+func (c *Coordinator) Acknowledge(ctx context.Context, r *Request) ([]Result, error) {
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	if r.Epoch == openEpoch {
+		return nil, kerr.InvalidShareSessionEpoch
+	}
+	if err := c.atOnce(func(time.Time) error { _, err := c.advance(r); return err }); err != nil {
+		return nil, err
+	}
+	var seq storage.Seq
+	var results []Result
+	for _, n := range r.Named {
+		if len(n.Acks) > 0 {
+			results = append(results, Result{Partition: n.Partition, AckErr: c.acknowledge(r, n, &seq)})
+		}
+	}
+	if r.Epoch == closeEpoch {
+		seq = max(seq, c.abandon(seat{r.Group, r.Member}))
+	}
+	return results, c.awaitDurable(ctx, seq)
+}
+
+func (c *Coordinator) awaitDurable(ctx context.Context, seq storage.Seq) error {
+	if c.store.Wait(ctx, seq) != nil {
+		return kerr.RequestTimedOut // the outcome is unknown
+	}
+	return nil
+}
+
+// acknowledge applies all of a partition's acknowledgements or none, and raises seq to their commit.
+func (c *Coordinator) acknowledge(r *Request, n Named, seq *storage.Seq) error {
+	if !wellFormed(n.Acks, r.Renews) {
+		return kerr.InvalidRequest
+	}
+	if _, err := c.topicOf(r, n.Partition); err != nil {
+		return err
+	}
+	q := c.lookUp(r.Group, n.Partition)
+	if q == nil {
+		return kerr.UnknownTopicOrPartition
+	}
+	stored, err := q.update(func(s *state, _ *storage.Change) error {
+		return s.window.Acknowledge(c.now(), policyOf(q.settings()), r.Member, n.Acks)
+	})
+	if refused, is := errors.AsType[refusedError](err); is {
+		return c.Unavailable(refused.error)
+	}
+	*seq = max(*seq, stored)
+	return err
+}
+
+func wellFormed(acks []window.Ack, renews bool) bool {
+	next := int64(0)
+	for _, ack := range acks {
+		if ack.First < next || ack.Last < ack.First || ack.Last == math.MaxInt64 {
+			return false
+		}
+		if n := int64(len(ack.Types)); n != 1 && n != ack.Last-ack.First+1 {
+			return false
+		}
+		if slices.ContainsFunc(ack.Types, func(t int8) bool { return t < window.Gap || t > window.Renew || t == window.Renew && !renews }) {
+			return false
+		}
+		next = ack.Last + 1
+	}
+	return true
+}
+
+// topicOf returns the topic of a partition that exists and that the client may read.
+func (c *Coordinator) topicOf(r *Request, p Partition) (*catalog.Topic, error) {
+	switch topic := c.topics.TopicByID(p.TopicID); {
+	case topic == nil:
+		return nil, kerr.UnknownTopicID
+	case !r.MayRead(topic.Name):
+		return nil, kerr.TopicAuthorizationFailed
+	case topic.Partition(p.Index) == nil:
+		return nil, kerr.UnknownTopicOrPartition
+	default:
+		return topic, nil
+	}
+}
+
+// Disconnect ends the sessions of a connection, and releases what their members hold.
+func (c *Coordinator) Disconnect(connection uint64) {
+	var ended []seat
+	c.mu.LockAtOnce()
+	for at, s := range c.sessions.bySeat {
+		if s.connection == connection {
+			c.sessions.remove(at)
+			ended = append(ended, at)
+		}
+	}
+	c.mu.Unlock()
+	for _, at := range ended {
+		c.abandon(at)
+	}
+}
+
+// errUnchanged drops an update that has turned out to be none.
+var errUnchanged = errors.New("nothing has changed")
+
+// abandon releases all that a member holds. What storage refuses is left to time out.
+func (c *Coordinator) abandon(at seat) (seq storage.Seq) {
+	for _, q := range c.queuesOf(at.group) {
+		stored, _ := q.update(func(s *state, _ *storage.Change) error {
+			if !s.window.Abandon(c.now(), policyOf(q.settings()), at.member) {
+				return errUnchanged
+			}
+			return nil
+		})
+		seq = max(seq, stored)
+	}
+	return seq
+}
+
+func (c *Coordinator) queuesOf(group string) []*queue {
+	c.mu.LockAtOnce()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.groups[group]))
+}

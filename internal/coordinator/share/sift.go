@@ -1,0 +1,188 @@
+package share
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog/settings"
+	"skerry/internal/coordinator/share/delays"
+	"skerry/internal/coordinator/share/window"
+	"skerry/protocol"
+)
+
+// ExpectScheduled must come before a partition is given a batch with delayed or expiring
+// records. It gives its queues their shelves, by which a restart knows to look for such
+// records, and storage never keeps the batch without what it was given earlier.
+func (c *Coordinator) ExpectScheduled(p Partition, batch protocol.Batch) error {
+	if err := c.wakeFor(p, batch, func() {}); err != nil {
+		return kerr.KafkaStorageError // the coordinator's own codes mean nothing to a producer
+	}
+	return c.ensureShelves(p)
+}
+
+func (c *Coordinator) ensureShelves(p Partition) error {
+	c.mu.LockAtOnce()
+	queues := slices.Clone(c.readers[p])
+	c.mu.Unlock()
+	for _, q := range queues {
+		if refused, is := errors.AsType[refusedError](q.ensureShelves()); is {
+			return refused.error
+		}
+	}
+	return nil
+}
+
+// Scheduled says that a partition has been given a batch with delayed or expiring
+// records. Its queues then copy the delayed ones, whether or not anyone consumes.
+func (c *Coordinator) Scheduled(p Partition, batch protocol.Batch) {
+	c.mu.LockAtOnce()
+	c.siftUpTo(p, batch.LastOffset())
+	c.mu.Unlock()
+	// A group may have gone to rest since ExpectScheduled. If storage refuses now, the next such batch wakes it.
+	late := false
+	_ = c.wakeFor(p, batch, func() {
+		late = true
+		c.siftUpTo(p, batch.LastOffset())
+	})
+	if late {
+		_ = c.ensureShelves(p)
+	}
+}
+
+// siftUpTo also keeps the partition's queues from resting. It needs the lock.
+func (c *Coordinator) siftUpTo(p Partition, last int64) {
+	for _, q := range c.readers[p] {
+		q.mu.LockAtOnce()
+		q.siftTo = max(q.siftTo, last+1)
+		q.changed()
+		q.mu.Unlock()
+	}
+}
+
+// A sifter gathers the delayed records of some batches.
+type sifter struct {
+	window.Sifting
+	filter   protocol.HeaderFilter
+	entries  []delays.Entry
+	bytes    int
+	filtered int64
+}
+
+// sift copies delayed records from the partition to the index, ahead of the consumers.
+func (q *queue) sift(ctx context.Context, group *settings.Group) (pause time.Duration, err error) {
+	bounds := q.log.Bounds()
+	q.mu.Lock()
+	q.follow(q.c.now(), bounds)
+	from, to, index := q.window.Sifted, q.siftTo, q.index.Clone()
+	q.mu.Unlock()
+
+	s := sifter{Sifting: window.Sifting{From: from, To: from, Clear: from}, filter: group.Filter}
+	if err := q.gather(&s, group.ReadCommitted); err != nil {
+		return 0, err
+	}
+	if s.To == from || s.To >= to {
+		pause = siftPause
+	}
+	note := func(w *window.Window) {
+		w.Sift(s.Sifting)
+		w.Totals.Filtered += s.filtered
+	}
+	if len(s.entries) > 0 {
+		return pause, q.shelve(ctx, delays.Fresh, index.Add(s.entries), &index, note)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if note(&q.window); s.To > from {
+		q.markUnsaved(q.c.now())
+		q.wakeHead()
+	}
+	return pause, nil
+}
+
+func (q *queue) gather(s *sifter, committed bool) error {
+	if s.From >= q.log.Bounds().End {
+		return nil
+	}
+	long := &q.c.longBatch
+	if long.owner == q && long.next == s.From {
+		return long.sift(s, q.c.now())
+	} else if long.owner == q {
+		long.close()
+	}
+	r, err := read(q.log, s.From, maxReadBytes, committed)
+	defer r.Records.Release()
+	for err == nil && r.more() && s.bytes < stepBytes {
+		var b located
+		switch b, err = r.next(); {
+		case err != nil:
+		case b.void:
+			s.pass(b.last+1, !b.lost) // a fetch has to come to what is lost, and count it
+		case !b.scheduled:
+			s.pass(b.last+1, false)
+		case !q.inLongBatch || b.first >= s.From:
+			err = q.c.load(r, b, func(batch protocol.Batch) error { return q.siftBatch(s, batch) })
+		case long.owner != nil:
+			err = errNotYet
+		default:
+			err = q.c.load(r, b, func(batch protocol.Batch) error { return long.open(q, slices.Clone(batch)) })
+			if err == nil {
+				err = long.sift(s, q.c.now())
+			}
+		}
+	}
+	return err
+}
+
+// pass moves on to an offset, over records that are all delayed or void, or not.
+func (s *sifter) pass(to int64, clear bool) {
+	if clear && s.Clear == s.To {
+		s.Clear, s.DelayedBelowClear = to, s.Delayed
+	}
+	s.To = to
+}
+
+func (q *queue) siftBatch(s *sifter, batch protocol.Batch) error {
+	cursor, err := batch.Cursor()
+	if err != nil {
+		return err
+	}
+	defer cursor.Close()
+	ended, err := s.siftOn(batch, cursor)
+	q.inLongBatch = !ended && cursor.Position() > longBatchBytes
+	return err
+}
+
+// siftOn takes a batch's records from To on, until it ends or the step is full.
+func (s *sifter) siftOn(batch protocol.Batch, cursor *protocol.Cursor) (ended bool, err error) {
+	const maxGlances = stepBytes / protocol.BatchHeaderSize
+	for glances := 0; s.bytes < stepBytes && glances < maxGlances; {
+		g, r, ok := cursor.NextGlance(s.filter)
+		if !ok {
+			if cursor.Err() == nil {
+				s.pass(batch.LastOffset()+1, true)
+			}
+			return true, cursor.Err()
+		}
+		if g.Offset < s.To {
+			continue
+		}
+		glances++
+		delayed := g.DeliverAt != 0
+		if delayed {
+			s.Delayed++
+		}
+		s.pass(g.Offset+1, delayed)
+		if delayed && g.Matches {
+			e := delays.Entry{Due: g.DeliverAt, Source: r.Offset, Batch: batch.Extract(r)}
+			s.entries, s.bytes = append(s.entries, e), s.bytes+len(e.Batch)
+		} else if delayed {
+			s.filtered++
+		}
+	}
+	s.bytes = max(s.bytes, stepBytes) // the next step goes on from here
+	return s.To > batch.LastOffset(), nil
+}

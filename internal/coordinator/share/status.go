@@ -1,0 +1,96 @@
+package share
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"skerry/internal/coordinator/share/window"
+)
+
+// GroupStatus is a share group as it is now.
+type GroupStatus struct {
+	Members int
+	Queues  []QueueStatus // in order of topic and partition
+}
+
+// QueueStatus is one partition as one group consumes it.
+type QueueStatus struct {
+	Partition
+	Topic       string
+	Start       int64
+	LeaderEpoch int32
+
+	// Each unfinished record is in one of these. Depth is those that wait for a
+	// consumer, and counts unread offsets, of which some may prove to hold nothing for the group.
+	Depth, InFlight, BackingOff, Delayed, DeadWaiting int64
+	// Totals are since the broker started.
+	Totals window.Totals
+	// LettersBlocked says why dead letters wait, and Stalled why other work does.
+	LettersBlocked, Stalled string
+}
+
+// Lag counts the records that the group has yet to accept or give up.
+func (s QueueStatus) Lag() int64 { return s.Depth + s.InFlight + s.BackingOff + s.Delayed }
+
+// Names returns the ids of the share groups to watch, in order. Of the resting ones, those are the standing ones.
+func (c *Coordinator) Names() []string {
+	c.mu.LockAtOnce()
+	defer c.mu.Unlock()
+	leftBehind := func(id string) bool { return c.lives.byID[id].rests() && !c.isStanding(id) }
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(c.groups)), leftBehind)
+	slices.Sort(names)
+	return names
+}
+
+// Status returns a share group, if there is one of that id. It does no I/O.
+func (c *Coordinator) Status(id string) (group GroupStatus, found bool) {
+	_ = c.atOnce(func(time.Time) error {
+		group, found = GroupStatus{Members: c.members.Size(id), Queues: c.statusOf(id)}, c.groups[id] != nil
+		return nil
+	})
+	return group, found
+}
+
+// statusOf needs the lock.
+func (c *Coordinator) statusOf(id string) (queues []QueueStatus) {
+	for _, q := range c.groups[id] {
+		if c.topics.TopicByID(q.TopicID) != nil {
+			queues = append(queues, q.status())
+		}
+	}
+	for _, q := range c.restingQueues(id) {
+		q.gone = true // so that it takes no hold and plans no chores
+		queues = append(queues, q.status())
+	}
+	slices.SortFunc(queues, func(a, b QueueStatus) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+	})
+	return queues
+}
+
+func (q *queue) status() QueueStatus {
+	bounds := q.log.Bounds()
+	q.mu.LockAtOnce()
+	defer q.mu.Unlock()
+	if !q.mu.Writing() {
+		q.follow(q.c.now(), bounds) // so that a loss shows though nobody consumes
+	}
+	counts := q.window.Count()
+	s := QueueStatus{
+		Partition: q.Partition, Topic: q.topic, Start: q.window.Start(), LeaderEpoch: bounds.Epoch, Totals: q.window.Totals,
+		Depth: q.window.Unread(bounds.End) + counts.Available, InFlight: counts.InFlight,
+		BackingOff: counts.BackingOff, Delayed: q.index.Len(), DeadWaiting: counts.Dead,
+	}
+	for ch := range choreCount {
+		switch failure := q.chores[ch].failure; {
+		case failure == nil || q.dueAt(ch, q.c.now()).IsZero():
+		case ch == buryDead:
+			s.LettersBlocked = failure.Error()
+		default:
+			s.Stalled = failure.Error()
+		}
+	}
+	return s
+}

@@ -1,0 +1,170 @@
+// Package txn is the transaction coordinator. The state machine in its
+// subpackage decides; this package gives it a clock, stores its records in
+// __transaction_state, and holds each answer back until what it rests on is durable.
+//
+// Each request for a transactional id takes that id's turn, and keeps it until
+// storage has put its writes in order. So a write that was found to be inside
+// a transaction comes before that transaction's marker. The wait for the disk
+// comes after the turn, and concurrent transactions share journal commits.
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/internal/catalog/settings"
+	"skerry/internal/coordinator"
+	"skerry/internal/coordinator/group"
+	"skerry/internal/coordinator/group/history"
+	"skerry/internal/coordinator/txn/state"
+	"skerry/storage"
+)
+
+// Limits on what clients can make the coordinator hold. They follow the memory limit.
+const (
+	maxIDs            = 1_000_000
+	maxOpenIDs        = 30_000
+	maxOpenPartitions = 200_000
+)
+
+// A Coordinator serves all transactional ids. Its errors carry Kafka's codes.
+type Coordinator struct {
+	*coordinator.Base
+	store  *storage.Store
+	topics *catalog.Catalog
+	groups *group.Coordinator
+	log    *slog.Logger
+
+	stop     context.CancelFunc
+	sweeping sync.WaitGroup
+	// reconfigured hands new settings to the sweep.
+	reconfigured chan *settings.Broker
+
+	turns *turns // one is taken before mu, and before the group coordinator's lock
+
+	mu      sync.Mutex // never held during a call that may wait
+	machine *state.Machine
+	// The offset of each id's latest record is in recent if the machine has the id, and otherwise in idle.
+	recent map[string]int64
+	idle   coordinator.Index
+	seq    storage.Seq // of the latest record applied in memory
+	end    int64       // the offset after that record
+}
+
+// Open recovers the transactions that the store holds. Those that were open still are.
+func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinator, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
+	c := &Coordinator{
+		Base:  coordinator.New(store, topics, catalog.TransactionsTopic, log),
+		store: store, topics: topics, groups: groups, log: log, turns: newTurns(), reconfigured: make(chan *settings.Broker),
+		recent: map[string]int64{},
+	}
+	c.machine = state.New(state.Config{
+		MaxTimeout:        broker.TransactionMaxTimeout,
+		MaxIDs:            store.Scale().Of(maxIDs),
+		MaxOpenIDs:        store.Scale().Of(maxOpenIDs),
+		Elsewhere:         func() int { return c.idle.Weight() },
+		MaxPartitions:     store.MaxMarkers(), // a wider transaction would end beyond memory_limit
+		MaxOpenPartitions: store.Scale().Of(maxOpenPartitions),
+		NewProducerID:     store.NewProducerID,
+		Stamp:             store.Clock().Stamp,
+		Age:               func(stamp int64) int64 { return store.Clock().Read().Age(stamp) },
+	})
+	if err := c.replay(); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(c.fenceIfDamaged(context.Background()), c.abortOwnerless(context.Background())); err != nil {
+		return nil, fmt.Errorf("abort the transactions that damage may have touched: %w", err)
+	}
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	c.sweeping.Go(func() { c.sweep(ctx, broker) })
+	return c, nil
+}
+
+// Configure puts new settings into effect. It may not follow Close.
+func (c *Coordinator) Configure(broker *settings.Broker) {
+	c.mu.Lock()
+	c.machine.SetMaxTimeout(broker.TransactionMaxTimeout)
+	c.mu.Unlock()
+	c.reconfigured <- broker
+}
+
+// Close stops timeouts and expiry.
+func (c *Coordinator) Close() {
+	c.stop()
+	c.sweeping.Wait()
+}
+
+// Init gives a transactional id's client its producer id and epoch, and fences all earlier ones.
+func (c *Coordinator) Init(ctx context.Context, from state.Claim, timeoutMillis int32) (state.Producer, error) {
+	if err := c.Prepare(ctx); err != nil {
+		return state.Nobody, err
+	}
+	return c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.Init(now, from, timeoutMillis) })
+}
+
+// Enrol adds partitions to the client's transaction.
+func (c *Coordinator) Enrol(ctx context.Context, from state.Claim, partitions []state.Partition) error {
+	_, err := c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.Enrol(now, from, partitions) })
+	return err
+}
+
+// End commits or aborts the client's transaction, and returns who the client goes on as.
+func (c *Coordinator) End(ctx context.Context, from state.Claim, commit bool) (state.Producer, error) {
+	if c.fenceIfDamaged(ctx) != nil {
+		return state.Nobody, kerr.CoordinatorNotAvailable
+	}
+	return c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.End(now, from, commit) })
+}
+
+// A decision consults the machine, under the lock.
+type decision func(now time.Time) (state.Step, error)
+
+// durably carries out a decision in the id's turn, and returns once all that it saw or stored is durable.
+func (c *Coordinator) durably(ctx context.Context, id string, decide decision) (state.Producer, error) {
+	step, seq, err := c.inTurn(id, decide)
+	if err = c.Await(ctx, seq, err); err != nil {
+		return state.Nobody, err
+	}
+	return step.Answer, nil
+}
+
+func (c *Coordinator) inTurn(id string, decide decision) (state.Step, storage.Seq, error) {
+	defer c.turns.take(id).end()
+	return c.carryOut(id, decide)
+}
+
+// carryOut makes a decision, stores its step and applies it. If storage refuses,
+// nothing changes. It returns how far the store must be durable before a client
+// may hear the result. It needs the id's turn.
+func (c *Coordinator) carryOut(id string, decide decision) (state.Step, storage.Seq, error) {
+	if err := c.lockWith(id); err != nil {
+		return state.Step{}, 0, err
+	}
+	now := time.Now()
+	step, err := decide(now)
+	seq := c.seq
+	c.mu.Unlock()
+	if errors.Is(err, kerr.PolicyViolation) {
+		c.Warn("refused a transaction", "transactional_id", history.Clip(id), "err", err)
+	}
+	if err != nil || step.Record == nil {
+		return step, seq, err
+	}
+	seq, offset, err := c.write(now, step)
+	if err != nil {
+		return state.Step{}, 0, c.Unavailable(err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.apply(now, step.Record, offset)
+	c.seq = max(c.seq, seq)
+	return step, seq, nil
+}

@@ -1,0 +1,101 @@
+package txn
+
+import (
+	"context"
+	"time"
+
+	"skerry/internal/coordinator/txn/state"
+	"skerry/storage"
+)
+
+// FenceAll is for state that has been restored, and has lost its latest part. It aborts
+// every open transaction and fences every producer, and returns how many were open.
+func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
+	c.mu.Lock()
+	end := c.end
+	c.mu.Unlock()
+	var last storage.Seq
+	err = c.each(ctx, true, func(r *state.Record) (err error) {
+		if r.Phase == state.Ongoing {
+			aborted++
+		}
+		_, last, err = c.inTurn(r.ID, func(now time.Time) (state.Step, error) { return c.machine.Disown(now, r.ID), nil })
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	forgotten, err := c.forgetLost(ctx, end)
+	if err != nil {
+		return 0, err
+	}
+	return aborted, c.store.Wait(ctx, max(last, forgotten))
+}
+
+// forgetLost writes tombstones for the idle ids whose latest record was below end, and has been lost to damage.
+// Otherwise a restart would take up an older record, with the epoch of a producer that has been fenced.
+// All other ids must have been stored again since end.
+func (c *Coordinator) forgetLost(ctx context.Context, end int64) (last storage.Seq, err error) {
+	err = c.scan(ctx, 0, func(r *state.Record, offset int64) (err error) {
+		if offset >= end {
+			return errEnough
+		}
+		if latest := c.offsetOf(r.ID); latest < 0 || latest >= end {
+			return nil
+		}
+		_, last, err = c.inTurn(r.ID, func(time.Time) (state.Step, error) {
+			if c.machine.Get(r.ID) != nil {
+				return state.Step{}, nil // a new producer has just taken the id
+			}
+			return state.Step{Record: &state.Record{ID: r.ID, Phase: state.Forgotten}}, nil
+		})
+		return err
+	})
+	return last, err
+}
+
+// fenceIfDamaged aborts every open transaction after damage that may have cost one
+// a record, a marker or its state. No part of it can then commit without the rest.
+func (c *Coordinator) fenceIfDamaged(ctx context.Context) error {
+	due := func() bool { return c.store.Ledger().FencingDue && c.store.Err() == nil }
+	if !due() {
+		return nil
+	}
+	// No transactional id is empty. One caller fences, or the others would fence again those that had recovered.
+	defer c.turns.take("").end()
+	if !due() {
+		return nil
+	}
+	aborted, err := c.FenceAll(ctx)
+	if err != nil {
+		return err
+	}
+	c.log.Warn("fenced all transactional producers after damage", "aborted_transactions", aborted)
+	return c.store.MarkFenced(ctx)
+}
+
+// abortOwnerless ends what producers have open that no transactional id knows of, which
+// would hold consumers back for ever. It must come before any request.
+func (c *Coordinator) abortOwnerless(ctx context.Context) error {
+	if c.store.Ledger().Losses == 0 || c.store.Err() != nil {
+		return nil
+	}
+	var last storage.Seq
+	for _, topic := range c.topics.Topics() {
+		for i, log := range topic.Partitions {
+			partition := state.Partition{Topic: topic.Name, Index: int32(i)}
+			for _, p := range log.Producers() {
+				if r := c.machine.Get(c.machine.Owner(p.ID)); p.TransactionStart < 0 || r != nil && r.Includes(partition) {
+					continue
+				}
+				c.log.Warn("aborting a transaction whose state has been lost", "topic", topic.Name, "partition", i, "producer_id", p.ID)
+				ending := state.Ending{Partitions: []state.Partition{partition}, Producer: state.Producer{ID: p.ID, Epoch: p.Epoch}}
+				var err error
+				if last, err = c.applyWithMarkers(time.Now(), new(storage.Change), ending); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return c.store.Wait(ctx, last)
+}

@@ -1,0 +1,106 @@
+package txn
+
+import (
+	"bytes"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"skerry/internal/coordinator/txn/state"
+)
+
+// rotLatest flips a bit in the last record that names an id, in every copy of the log.
+func (n *node) rotLatest(id string) {
+	for _, name := range n.disk.Files() {
+		data, err := n.disk.ReadFile(name)
+		must(n.t, err)
+		if at := bytes.LastIndex(data, []byte(id)); at >= 0 {
+			data[at] ^= 1
+			must(n.t, n.disk.WriteFile(name, data))
+		}
+	}
+}
+
+func TestDamageToAnIdleIDsRecordRevivesNoZombie(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootSmall(t)
+		zombie := n.mustConnect("taken-over", state.Explicit)
+		n.churn("between-")
+		n.mustConnect("taken-over", state.Explicit)
+		n.churn("after-")
+		n.stop()
+		n = n.powerCycle()
+		n.wantIdle("taken-over")
+
+		n.rotLatest("taken-over")
+		time.Sleep(10 * time.Minute)
+		n.list()
+		if !n.store.Ledger().FencingDue {
+			t.Fatalf("the damage was not found: %+v", n.store.Ledger())
+		}
+		must(t, n.fenceIfDamaged(t.Context()))
+
+		n = n.powerCycle()
+		if n.produce(zombie, outputs[0], nil) == nil {
+			t.Error("the producer that had been fenced can write again")
+		}
+		n.mustConnect("taken-over", state.Explicit)
+	})
+}
+
+func TestAnAbortTakesTheWholeTransactionOfAnIDThatWasIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootSmall(t)
+		c := n.mustConnect("waking", state.Explicit)
+		n.churn("other-")
+		n.wantIdle("waking")
+
+		earlier := n.turns.take("") // as an order for a transaction without an owner would
+		aborted := make(chan error)
+		go func() { aborted <- n.Abort(t.Context(), Abort{Partition: outputs[0], Producer: c.Producer}) }()
+		synctest.Wait()
+		must(t, n.produce(c, outputs[0], nil))
+		must(t, n.produce(c, outputs[1], nil))
+		earlier.end()
+		must(t, <-aborted)
+
+		if n.end(c, true) == nil {
+			t.Error("the transaction was committed without the partition that was aborted")
+		}
+		n.wantNothingOpen()
+	})
+}
+
+func TestCommitsThatMeetDamageTogetherFenceOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootSmall(t)
+		n.mustConnect("rotten", state.Explicit)
+		n.churn("other-")
+		n.stop()
+		n = n.powerCycle()
+		n.rotLatest("rotten")
+		time.Sleep(10 * time.Minute)
+		before := n.list()
+		if !n.store.Ledger().FencingDue {
+			t.Fatalf("the damage was not found: %+v", n.store.Ledger())
+		}
+
+		end := n.StateLog().Bounds().End
+		stall := n.turns.take("other-99")
+		var commits sync.WaitGroup
+		for range 8 {
+			commits.Go(func() {
+				if err := n.fenceIfDamaged(t.Context()); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		synctest.Wait()
+		stall.end()
+		commits.Wait()
+		if written := n.StateLog().Bounds().End - end; written > int64(len(before))+1 {
+			t.Errorf("%d records were written to fence %d ids", written, len(before))
+		}
+	})
+}

@@ -1,0 +1,67 @@
+package txn
+
+import (
+	"slices"
+	"time"
+
+	"skerry/internal/catalog"
+	"skerry/internal/coordinator/txn/state"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// coordinatorEpoch goes in every marker. There is one coordinator, and no earlier one to fence.
+const coordinatorEpoch = 0
+
+// OffsetsPartition is the one that a transaction writes its groups' offsets to.
+var OffsetsPartition = state.Partition{Topic: catalog.OffsetsTopic}
+
+// write has storage put a step in order, and returns the offset of its record.
+func (c *Coordinator) write(now time.Time, step state.Step) (seq storage.Seq, offset int64, err error) {
+	key, value := step.Record.Encode()
+	batch := protocol.NewBatch(c.store.Clock().Stamp(now), protocol.Record{Key: key, Value: value})
+	if len(step.Ending.Partitions) == 0 {
+		// This starts no commit, so an enrolment shares that of the write that caused it.
+		stored, err := c.StateLog().Append(batch, c.store.Clock().Stamp(now))
+		return stored.Seq, stored.Offset, err
+	}
+	var change storage.Change
+	change.Append(c.StateLog(), batch)
+	seq, err = c.applyWithMarkers(now, &change, step.Ending)
+	return seq, batch.BaseOffset(), err
+}
+
+func (c *Coordinator) applyWithMarkers(now time.Time, change *storage.Change, e state.Ending) (storage.Seq, error) {
+	change.SkipDeleted()
+	for _, p := range e.Partitions {
+		if log := c.topics.Topic(p.Topic).Partition(p.Index); log != nil {
+			change.Append(log, protocol.NewMarker(e.Producer.ID, e.Producer.Epoch, e.Commit, coordinatorEpoch, c.store.Clock().Stamp(now)))
+		}
+	}
+	if slices.Contains(e.Partitions, OffsetsPartition) {
+		return c.groups.EndTransaction(change, e.Producer.ID, e.Commit)
+	}
+	return c.store.Apply(change)
+}
+
+// replay applies the whole log.
+func (c *Coordinator) replay() error {
+	now := time.Now()
+	return c.Replay(func(batch protocol.Batch) error {
+		return c.decode(batch, func(r *state.Record) { c.apply(now, r, batch.BaseOffset()) })
+	})
+}
+
+// decode visits the records of a batch of the log.
+func (c *Coordinator) decode(batch protocol.Batch, visit func(*state.Record)) error {
+	if batch.IsControl() {
+		return nil // a client may enrol this partition like any other
+	}
+	return c.ApplyRecords(batch, func(key, value []byte) error {
+		r, err := state.Decode(key, value)
+		if err == nil {
+			visit(r)
+		}
+		return err
+	})
+}

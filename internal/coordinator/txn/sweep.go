@@ -1,0 +1,100 @@
+package txn
+
+import (
+	"context"
+	"time"
+
+	"skerry/internal/catalog/settings"
+	"skerry/internal/coordinator/group/history"
+	"skerry/internal/coordinator/txn/state"
+)
+
+// sweep aborts overdue transactions and forgets unused ids until ctx ends. What
+// storage refuses waits for the next round.
+func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
+	timeouts, expiries := time.NewTicker(broker.TransactionTimeoutCheckInterval), time.NewTicker(broker.TransactionalIDCheckInterval)
+	defer timeouts.Stop()
+	defer expiries.Stop()
+	var expiredTo int64
+	var thinned thinning
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case next := <-c.reconfigured:
+			// Resetting a ticker at every reload could keep it from ever firing.
+			if next.TransactionTimeoutCheckInterval != broker.TransactionTimeoutCheckInterval {
+				timeouts.Reset(next.TransactionTimeoutCheckInterval)
+			}
+			if next.TransactionalIDCheckInterval != broker.TransactionalIDCheckInterval {
+				expiries.Reset(next.TransactionalIDCheckInterval)
+			}
+			broker = next
+		case <-timeouts.C:
+			c.abortOverdue()
+			thinned.skipTo(expiredTo)
+			if err := c.thinSeries(ctx, &thinned); err != nil && ctx.Err() == nil {
+				c.Warn("cannot expire transactional ids; it will be tried again", "err", err)
+			}
+		case <-expiries.C:
+			now := c.store.Clock().Read()
+			expiredTo = c.forget(ctx, expiredTo, func(updatedAt int64) bool {
+				return now.Age(updatedAt) >= broker.TransactionalIDExpiration.Milliseconds()
+			})
+		}
+	}
+}
+
+func (c *Coordinator) abortOverdue() {
+	c.mu.Lock()
+	overdue := c.machine.Overdue(time.Now())
+	c.mu.Unlock()
+	for _, id := range overdue {
+		step, seq, _ := c.inTurn(id, func(now time.Time) (state.Step, error) { return c.machine.TimeOut(now, id), nil })
+		if step.Record != nil {
+			c.store.Commit(seq, nil)
+			c.log.Info("aborted a transaction that timed out", "transactional_id", history.Clip(id), "timeout_ms", step.Record.TimeoutMillis)
+		}
+	}
+}
+
+// expire forgets an id, if it is still stale and has no open transaction.
+func (c *Coordinator) expire(id string, stale func(updatedAt int64) bool) (gone bool, err error) {
+	step, _, err := c.inTurn(id, func(time.Time) (state.Step, error) { return c.machine.Expire(id, stale), nil })
+	return err == nil && step.Record != nil, err
+}
+
+// forget expires ids in the order of the log, which is that of their last changes.
+// It begins at an offset, and returns that of the first record that is not stale.
+func (c *Coordinator) forget(ctx context.Context, from int64, stale func(updatedAt int64) bool) (next int64) {
+	next, forgotten := from, 0
+	err := c.scan(ctx, from, func(r *state.Record, offset int64) error {
+		if r.Phase != state.Forgotten && !stale(r.UpdatedAt) {
+			return errEnough
+		}
+		if c.offsetOf(r.ID) == offset {
+			gone, err := c.expire(r.ID, stale)
+			if err != nil {
+				return err
+			}
+			if gone {
+				forgotten++
+			}
+		}
+		next = offset + 1
+		return nil
+	})
+	if err != nil && ctx.Err() == nil {
+		c.Warn("cannot expire transactional ids; it will be tried again", "err", err)
+	}
+	if next > from {
+		c.mu.Lock()
+		c.idle.RemoveBefore(next) // what is left there has been lost to damage
+		c.mu.Unlock()
+	}
+	if forgotten > 0 {
+		c.store.CommitLater()
+		c.log.Info("expired unused transactional ids", "ids", forgotten)
+	}
+	return next
+}

@@ -1,0 +1,73 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/txn/state"
+	"skerry/storage"
+)
+
+// Write calls write if the partition is in the client's open transaction, which
+// cannot end meanwhile. A client of the implicit flow has it enrolled first,
+// with the others that its request is about to write to, if others is not nil.
+//
+// Write starts no commit and waits for none. It returns the one that the
+// client's answer has to wait for, also with an error.
+func (c *Coordinator) Write(from state.Claim, to state.Partition, others func() []state.Partition, write func() (storage.Seq, error)) (storage.Seq, error) {
+	defer c.turns.take(from.ID).end()
+	r, seq, err := c.identify(from)
+	switch {
+	case err != nil || r.Includes(to):
+	case from.Flow == state.Explicit:
+		err = kerr.TransactionAbortable
+	default:
+		partitions := []state.Partition{to}
+		if others != nil {
+			partitions = append(partitions, others()...)
+		}
+		_, seq, err = c.carryOut(from.ID, func(now time.Time) (state.Step, error) { return c.machine.Enrol(now, from, partitions) })
+	}
+	if errors.Is(err, kerr.ProducerFenced) {
+		err = kerr.InvalidProducerEpoch // which a client can recover from, if the cause was a timeout
+	}
+	if err != nil {
+		return seq, err
+	}
+	written, err := write()
+	return max(seq, written), err
+}
+
+// identify needs the id's turn.
+func (c *Coordinator) identify(from state.Claim) (*state.Record, storage.Seq, error) {
+	if err := c.lockWith(from.ID); err != nil {
+		return nil, 0, err
+	}
+	defer c.mu.Unlock()
+	r, err := c.machine.Identify(from)
+	return r, c.seq, err
+}
+
+// Verify returns the state of the client's transactional id, unless it is not that id's present producer.
+func (c *Coordinator) Verify(ctx context.Context, from state.Claim) (*state.Record, error) {
+	turn := c.turns.take(from.ID)
+	r, seq, err := c.identify(from)
+	turn.end()
+	return r, c.Await(ctx, seq, err)
+}
+
+// CommitOffsets stores a group's offsets as part of the client's transaction.
+func (c *Coordinator) CommitOffsets(ctx context.Context, from state.Claim, member classic.Sender, records []offsets.Record) error {
+	if err := c.groups.Prepare(ctx); err != nil {
+		return err
+	}
+	seq, err := c.Write(from, OffsetsPartition, nil, func() (storage.Seq, error) {
+		return c.groups.Stage(member, from.Producer.ID, from.Producer.Epoch, records)
+	})
+	return c.Await(ctx, seq, err)
+}

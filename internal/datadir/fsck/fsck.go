@@ -1,0 +1,103 @@
+// Package fsck checks and repairs a stopped broker's data directory, and puts damage in an operator's terms.
+package fsck
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+
+	"skerry/internal/base/memory"
+	"skerry/internal/catalog"
+	"skerry/internal/config"
+	"skerry/internal/datadir"
+	"skerry/internal/health"
+	"skerry/storage"
+)
+
+// Options say what Run may do. With neither Repair nor Accept, it writes nothing.
+type Options struct {
+	// Repair mends all damage, and sets the damaged bytes aside.
+	Repair bool
+	// Accept then ends the precautions that earlier losses have caused.
+	Accept bool
+	// Progress, if set, is told how many bytes have been checked.
+	Progress func(done, total int64)
+}
+
+// Result is what Run has found.
+type Result struct {
+	DataDir      string `json:"data_dir"`
+	CheckedBytes int64  `json:"checked_bytes"`
+	// Damaged is still there, and Mended has been dealt with by this run.
+	Damaged []health.Incident `json:"damaged"`
+	Mended  []health.Incident `json:"mended"`
+	// Earlier are the losses before this run that nobody had accepted.
+	Earlier []health.Incident `json:"earlier"`
+	// Precautions means that retention is paused, or uploads are stopped, until the losses are accepted.
+	Precautions bool `json:"precautions"`
+	Accepted    bool `json:"accepted"`
+}
+
+// Run reads all of the data directory. It does not use the bucket.
+func Run(ctx context.Context, cfg *config.Config, how Options) (*Result, error) {
+	if _, err := os.Stat(cfg.DataDir); err != nil {
+		return nil, fmt.Errorf("data directory: %w", err)
+	}
+	log := slog.New(slog.DiscardHandler)
+	dir, err := datadir.Open(cfg, log)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	result := &Result{DataDir: cfg.DataDir}
+	if err := result.check(ctx, storage.Options{FS: dir.Disk, Logger: log, TailBytes: memory.Divide(cfg.MemoryLimit).Tails}, how); err != nil {
+		return nil, dir.Blame(err)
+	}
+	return result, nil
+}
+
+func (r *Result) check(ctx context.Context, options storage.Options, how Options) (err error) {
+	checker, err := storage.OpenChecker(options, how.Repair || how.Accept)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, checker.Close()) }()
+	mended, left, err := checker.Check(ctx, func(done, total int64) {
+		if r.CheckedBytes = done; how.Progress != nil {
+			how.Progress(done, total)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	places, _ := catalog.Places(checker.Store) // files are named in any case
+	r.Mended, r.Damaged, r.Earlier = Incidents(mended, places), Incidents(left, places), Incidents(checker.Earlier, places)
+	// Nobody can have meant to accept a loss that this run is the first to show.
+	if r.Accepted = how.Accept && !slices.ContainsFunc(mended, func(d storage.Damage) bool { return !d.Repaired }); r.Accepted {
+		err = checker.AcceptDamage(ctx)
+	}
+	ledger := checker.Ledger()
+	r.Precautions = ledger.CatalogInDoubt || ledger.RemoteMayHaveMore
+	return err
+}
+
+// Incidents names the partitions that damage has struck, where places knows them.
+func Incidents(all []storage.Damage, places map[storage.LogID]catalog.Place) []health.Incident {
+	described := make([]health.Incident, len(all))
+	for n, d := range all {
+		i := health.Incident{Time: d.Time, File: d.File, What: d.What, Repaired: d.Repaired, Kept: d.Kept}
+		if place := places[d.Log]; place.Topic != "" {
+			i.Topic, i.Partition = place.Topic, &place.Partition
+		} else if d.Log == storage.CatalogLog {
+			i.Topic, i.Partition = catalog.MetadataTopic, new(int32)
+		}
+		for _, r := range d.Lost {
+			i.Lost = append(i.Lost, [2]int64{r.First, r.Last})
+		}
+		described[n] = i
+	}
+	return described
+}

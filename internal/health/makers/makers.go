@@ -1,0 +1,83 @@
+// Package makers finds out which program makes the most topics, groups and
+// transactional ids, so that doctor can name it before their limit is reached.
+package makers
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"skerry/internal/base/memory"
+	"skerry/internal/coordinator/group/history"
+	"skerry/internal/health"
+)
+
+// maxPrograms are followed for each kind. One that makes over an eighth of all is sure to be among them.
+const maxPrograms = 8
+
+// Tally is safe for concurrent use, and its zero value is ready.
+type Tally struct {
+	mu     sync.Mutex
+	byKind map[memory.Kind][]program
+}
+
+type program struct {
+	health.Maker
+	// score is Count, plus the score of the program whose place it took.
+	score uint64
+}
+
+// stem returns a client id's leading letters. Many clients put a number, or their group's id, after those.
+func stem(clientID string) string {
+	if end := strings.IndexFunc(clientID, func(r rune) bool { return !unicode.IsLetter(r) }); end >= 0 {
+		return clientID[:end]
+	}
+	return clientID
+}
+
+// Made notes that a client has made something of that name.
+func (t *Tally) Made(kind memory.Kind, name, clientID, host string) {
+	name, clientID = strings.Clone(history.Clip(name)), strings.Clone(history.Clip(clientID))
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byKind == nil {
+		t.byKind = map[memory.Kind][]program{}
+	}
+	programs := t.byKind[kind]
+	i := slices.IndexFunc(programs, func(p program) bool { return p.Host == host && stem(p.ClientID) == stem(clientID) })
+	if i < 0 {
+		if len(programs) < maxPrograms {
+			programs = append(programs, program{})
+		}
+		i = len(programs) - 1
+		programs[i].Count = 0
+	}
+	p := &programs[i]
+	p.Maker = health.Maker{ClientID: clientID, Host: host, Count: p.Count + 1, Latest: name}
+	p.score++
+	slices.SortStableFunc(programs, func(a, b program) int { return cmp.Compare(b.score, a.score) })
+	t.byKind[kind] = programs
+}
+
+// owners names the kind whose maker also fills another.
+var owners = map[memory.Kind]memory.Kind{
+	memory.Partitions: memory.Topics, memory.TopicSettings: memory.Topics,
+	memory.Members: memory.Groups, memory.Offsets: memory.Groups,
+	memory.IdleGroups: memory.Groups, memory.OffsetsLog: memory.Groups,
+	memory.SharePartitions: memory.ShareGroups, memory.RestingShareGroups: memory.ShareGroups,
+}
+
+// Chief returns the program that has done most to fill a kind since the start, or nil.
+func (t *Tally) Chief(kind memory.Kind) *health.Maker {
+	kind = cmp.Or(owners[kind], kind)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.byKind[kind]) == 0 {
+		return nil
+	}
+	chief := slices.MaxFunc(t.byKind[kind], func(a, b program) int { return cmp.Compare(a.Count, b.Count) }).Maker
+	chief.Of = string(kind)
+	return &chief
+}

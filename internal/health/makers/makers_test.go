@@ -1,0 +1,26 @@
+package makers
+
+import (
+	"strconv"
+	"testing"
+
+	"skerry/internal/base/memory"
+	"skerry/internal/health"
+)
+
+func TestTheChiefIsFoundAmongManyOthers(t *testing.T) {
+	var tally Tally
+	if chief := tally.Chief(memory.Offsets); chief != nil {
+		t.Errorf("nothing was made, but the chief is %+v", chief)
+	}
+	for i := range 900 {
+		n := strconv.Itoa(i)
+		if tally.Made(memory.Groups, "standing-"+n, "app", "10.0.1."+n); i%3 == 2 {
+			tally.Made(memory.Groups, "probe-"+n, "consumer-probe-"+n, "10.0.0.7")
+		}
+	}
+	want := health.Maker{ClientID: "consumer-probe-899", Host: "10.0.0.7", Count: 300, Of: "groups", Latest: "probe-899"}
+	if got := tally.Chief(memory.Offsets); *got != want || len(tally.byKind[memory.Groups]) > maxPrograms {
+		t.Errorf("the chief is %+v, want %+v", got, want)
+	}
+}

@@ -1,0 +1,156 @@
+// Package monitor asks each part of the broker how it is doing, keeps the history
+// of the answers, and has package health judge them.
+package monitor
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"skerry/ebpf"
+	"skerry/internal/base/disk/osdisk"
+	"skerry/internal/base/disk/vfs"
+	"skerry/internal/forward"
+	"skerry/internal/health"
+	"skerry/server/internal/kafka"
+	"skerry/server/internal/kafka/conn"
+	"skerry/storage"
+)
+
+// Sources are what a Monitor reads.
+type Sources struct {
+	Release, Site string
+	Tiering       bool
+	MemoryLimit   int64
+
+	Disk        *osdisk.Disk
+	Broker      *kafka.Broker
+	Connections *conn.Server
+	Probes      *ebpf.Probes
+	Forwarder   *forward.Forwarder
+	// Sections add the state of further subsystems to a report. They must not block.
+	Sections []func(*health.Report)
+}
+
+// Monitor is safe for concurrent use.
+type Monitor struct {
+	Sources
+	started  time.Time
+	surveyor surveyor
+	watching sync.Once
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+
+	mu        sync.Mutex
+	history   health.History
+	processes map[string]ebpf.Process // as of the last sample
+}
+
+// Reading is everything that is known at one moment.
+type Reading struct {
+	health.Report
+	Survey *health.Survey // nil if it took too long
+	Counters
+}
+
+// Counters are the figures of the broker's parts, as they give them.
+type Counters struct {
+	Storage     storage.Status
+	Written     vfs.Stats
+	Connections conn.Status
+	Requests    kafka.Traffic
+	Kernel      ebpf.Snapshot
+	Space       *health.Space
+}
+
+// New returns a monitor that does nothing until Watch.
+func New(sources Sources) *Monitor {
+	return &Monitor{Sources: sources, started: time.Now(), stop: func() {}}
+}
+
+// Watch takes the first sample, and goes on until Close. It must come before any reading. A second call does nothing.
+func (m *Monitor) Watch() {
+	m.watching.Do(func() {
+		m.surveyor.init(m.Broker)
+		m.sample()
+		var ctx context.Context
+		ctx, m.stop = context.WithCancel(context.Background())
+		m.running.Go(func() { m.run(ctx) })
+	})
+}
+
+func (m *Monitor) run(ctx context.Context) {
+	for ticks := time.Tick(health.Interval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			m.surveyor.tick(m.sample().Storage.BytesAppended)
+		}
+	}
+}
+
+// Close returns once nothing reads the sources in the background.
+func (m *Monitor) Close() {
+	m.stop()
+	m.running.Wait()
+	m.surveyor.close()
+}
+
+// Read returns the present figures, and the findings from those and the history.
+func (m *Monitor) Read() *Reading {
+	r := &Reading{Survey: m.Survey(), Counters: *m.sample()}
+	r.Report = m.report(&r.Counters)
+	facts := health.Facts{Report: &r.Report, SurveyLate: r.Survey == nil}
+	if r.Survey != nil {
+		facts.Survey = *r.Survey
+		r.Topics, r.Groups = r.Survey.Sum()
+		r.Queues = r.Survey.SumQueues()
+	}
+	for _, add := range m.Sections {
+		add(&r.Report)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	facts.History, r.Traffic, r.Disk.Wear = m.history, m.history.Traffic(), m.history.Wear()
+	if r.Space != nil {
+		r.Space.Filling = m.history.Filling()
+	}
+	r.Findings = health.Diagnose(&facts)
+	return r
+}
+
+func (m *Monitor) report(c *Counters) health.Report {
+	r := health.Report{
+		Version: health.Version, Time: time.Now(),
+		Broker: health.Broker{
+			Release: m.Release, ClusterID: m.Broker.Store.ClusterID(), Site: m.Site, UptimeSeconds: time.Since(m.started).Seconds(),
+			Connections: c.Connections.Open, MaxConnections: c.Connections.Limit,
+		},
+		Disk:   health.Disk{DataDir: m.Broker.DataDir, Backend: m.Disk.Backend(), CommitDelaySeconds: c.Storage.CommitDelay.Seconds(), Space: c.Space},
+		Memory: health.Memory{ResidentBytes: residentBytes(), LimitBytes: m.MemoryLimit},
+		Probes: health.Probes{Attached: c.Kernel.Block != nil, Reason: c.Kernel.Missing[ebpf.BlockProbe], Device: c.Kernel.Device},
+	}
+	r.LacksTiering = !m.Tiering && m.Broker.Store.HasRemote()
+	if err := m.Broker.Store.Err(); err != nil {
+		r.Broker.Failure = err.Error()
+	}
+	return r
+}
+
+// Timeline returns the history of the last span.
+func (m *Monitor) Timeline(span time.Duration) health.Timeline {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	age := time.Since(m.started) - m.history[len(m.history)-1].Uptime
+	return m.history.Timeline(time.Now().Add(-age), span)
+}
+
+// Storage returns the store's counters, which cost next to nothing to read.
+func (m *Monitor) Storage() health.Storage {
+	stored, written := m.Broker.Store.Status(), m.Disk.Stats()
+	return health.Storage{
+		Backend: m.Disk.Backend(), Commits: stored.Commits, Checkpoints: stored.Checkpoints, StoredBytes: stored.BytesAppended,
+		WrittenBytes: written.BytesWritten, Writes: written.Writes, DurableWrites: written.DurableWrites, Syncs: written.Syncs,
+	}
+}

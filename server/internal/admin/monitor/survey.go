@@ -1,0 +1,128 @@
+package monitor
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"skerry/internal/health"
+	"skerry/server/internal/kafka"
+)
+
+const (
+	// A survey reads the disk and takes the coordinator's lock. When those are stuck, a report goes without it.
+	surveyPatience = 3 * time.Second
+	// A survey that took more than quickSurvey is reused for surveyRest times as long, which bounds its share of a CPU.
+	quickSurvey, surveyRest = 5 * time.Millisecond, 20
+)
+
+// surveyor looks at every topic and group, but only when somebody asks.
+type surveyor struct {
+	broker  *kafka.Broker
+	marks   atomic.Pointer[marks]
+	unread  atomic.Pointer[unreadCache]
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	current *survey
+	closed  bool
+}
+
+type survey struct {
+	done chan struct{}
+	health.Survey
+	expires time.Time
+}
+
+func (s *survey) expired() bool {
+	select {
+	case <-s.done:
+		return !time.Now().Before(s.expires)
+	default:
+		return false
+	}
+}
+
+func (s *surveyor) init(broker *kafka.Broker) {
+	s.broker = broker
+	first := s.mark(broker.Store.Status().BytesAppended)
+	s.marks.Store(&marks{first, first})
+	s.unread.Store(new(unreadCache))
+}
+
+func (s *surveyor) close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.running.Wait()
+}
+
+// tick moves the marks on when they are due, and frees a survey that will not be used again.
+func (s *surveyor) tick(appended uint64) {
+	if newer := s.marks.Load().newer; time.Since(newer.at) >= markInterval {
+		next := newer
+		next.at = time.Now()
+		if appended != newer.appended {
+			next = s.mark(appended)
+		}
+		s.marks.Store(&marks{newer, next})
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != nil && s.current.expired() {
+		s.current = nil
+	}
+}
+
+// Survey returns every topic and group, or nil if that takes too long. The result is shared: do not change it.
+func (m *Monitor) Survey() *health.Survey {
+	current := m.surveyor.begin()
+	if current == nil {
+		return nil
+	}
+	select {
+	case <-current.done:
+		return &current.Survey
+	case <-time.After(surveyPatience):
+		return nil
+	}
+}
+
+// begin starts a survey, unless one is under way or still good.
+func (s *surveyor) begin() *survey {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed && (s.current == nil || s.current.expired()) {
+		next := &survey{done: make(chan struct{})}
+		s.current = next
+		s.running.Go(func() { s.take(next) })
+	}
+	return s.current
+}
+
+func (s *surveyor) take(into *survey) {
+	defer close(into.done)
+	began := time.Now()
+	since := s.marks.Load().older
+	topics := s.broker.Catalog.Topics()
+	into.Topics = make([]health.Topic, len(topics))
+	for i, t := range topics {
+		into.Topics[i] = since.describe(t, nil)
+	}
+
+	lags := s.newLags()
+	names := s.broker.Groups.Names()
+	into.Groups = make([]health.Group, 0, len(names))
+	for _, name := range names {
+		if g, found := lags.describe(name, nil); found {
+			into.Groups = append(into.Groups, g)
+		}
+	}
+	s.unread.Store(&lags.found)
+	slices.SortFunc(into.Groups, health.WorseFirst)
+	into.Queues = surveyQueues(s.broker)
+	if took := time.Since(began); took > quickSurvey {
+		into.expires = time.Now().Add(min(took*surveyRest, 2*health.Interval))
+	}
+}

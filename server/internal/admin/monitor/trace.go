@@ -1,0 +1,110 @@
+package monitor
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"skerry/internal/coordinator/group"
+	"skerry/internal/health"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// maxTracedBytes bounds the memory for a record, of which only the headers matter.
+const maxTracedBytes = 8 << 20
+
+// Trace tells where a record is, if its partition exists. It may wait for the bucket.
+func (m *Monitor) Trace(topic string, partition int32, offset int64) (t health.Trace, found bool) {
+	log := m.Broker.Catalog.Topic(topic).Partition(partition)
+	if log == nil {
+		return t, false
+	}
+	bounds, tiers := log.Bounds(), log.Tiers()
+	t = health.Trace{Topic: topic, Partition: partition, Offset: offset, StartOffset: bounds.Start, EndOffset: bounds.End}
+	var record *protocol.Record
+	if t.State, record = examine(log, bounds, offset); record != nil {
+		t.Timestamp = new(time.UnixMilli(record.Timestamp))
+	}
+	stored := t.State != health.Deleted && t.State != health.NotWritten && t.State != health.Compacted
+	t.OnDisk = stored && offset >= tiers.LocalStart
+	if m.Tiering {
+		t.InBucket = new(stored && offset < tiers.TieredEnd)
+	}
+	t.Upstreams = m.Forwarder.Trace(&t, record)
+	t.Groups = m.readersOf(&t)
+	return t, true
+}
+
+var errSeen = errors.New("seen")
+
+// examine says what an offset holds, and returns the record's time and headers if it has one.
+func examine(log *storage.Log, bounds storage.Bounds, offset int64) (state string, record *protocol.Record) {
+	switch {
+	case offset < bounds.Start:
+		return health.Deleted, nil
+	case offset >= bounds.End:
+		return health.NotWritten, nil
+	}
+	producer, control := int64(-1), false
+	err := log.Scan(offset, func(batch protocol.Batch) error {
+		if control = batch.IsControl(); batch.IsTransactional() {
+			producer = batch.ProducerID()
+		}
+		return errors.Join(errSeen, batch.RecordsWithin(maxTracedBytes, func(r protocol.Record, _ bool) bool {
+			if r.Offset == offset {
+				record = &protocol.Record{Offset: r.Offset, Timestamp: r.Timestamp}
+				for _, h := range r.Headers {
+					record.Headers = append(record.Headers, protocol.RecordHeader{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)})
+				}
+			}
+			return r.Offset < offset
+		}))
+	})
+	switch {
+	case err != nil && !errors.Is(err, errSeen):
+		return health.Unreadable, nil
+	case record == nil:
+		return health.Compacted, nil
+	case control:
+		return health.Marker, record
+	case offset >= bounds.Stable:
+		return health.Undecided, record
+	case producer >= 0:
+		return outcome(log, offset, producer), record
+	}
+	return health.Committed, record
+}
+
+// outcome tells how the transaction ended that holds a stable offset.
+func outcome(log *storage.Log, offset, producer int64) string {
+	read, err := log.ReadCommitted(offset, 1, true)
+	for ; read.Pending; read, err = log.ReadCommitted(offset, 1, true) {
+		time.Sleep(20 * time.Millisecond) // until the download has ended, one way or the other
+	}
+	defer read.Records.Release()
+	switch {
+	case err != nil || read.Records.Len() == 0:
+		return health.Unreadable
+	case slices.ContainsFunc(read.Aborted, func(a protocol.AbortedTransaction) bool { return a.ProducerID == producer }):
+		return health.Aborted
+	}
+	return health.Committed
+}
+
+func (m *Monitor) readersOf(t *health.Trace) []health.Reader {
+	readers := []health.Reader{}
+	var status group.Status
+	names := m.Broker.Groups.Names()
+	slices.Sort(names)
+	for _, name := range names {
+		m.Broker.Groups.Status(name, time.Unix(math.MaxInt32, 0), &status)
+		for _, at := range status.Offsets {
+			if at.Topic == t.Topic && at.Partition == t.Partition {
+				readers = append(readers, health.Reader{Group: name, Offset: at.Offset, Passed: at.Offset > t.Offset})
+			}
+		}
+	}
+	return readers
+}

@@ -1,0 +1,52 @@
+package kafka
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/catalog"
+	"skerry/internal/catalog/settings"
+	"skerry/protocol"
+)
+
+func (d *configDescriber) findGroup(id string) (identity string, entries func() []settings.Entry, err error) {
+	if id == "" {
+		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Group name must not be empty")
+	}
+	own := d.Catalog.ConfiguredGroups()[id]
+	return fmt.Sprintf("group %q", own), func() []settings.Entry { return d.layers.DescribeGroup(own) }, nil
+}
+
+func (b *Broker) editGroupSettings(d *catalog.Draft, c *Client, e configEdit, steps []settings.Alteration) error {
+	if e.ResourceName == "" {
+		return protocol.Errorf(kerr.InvalidRequest, "Default group resources are not allowed.")
+	}
+	var before settings.Values
+	if !e.replace {
+		before = b.Catalog.ConfiguredGroups()[e.ResourceName]
+	}
+	after, err := settings.AlterGroup(before, steps)
+	if err != nil {
+		return err
+	}
+	if err := b.checkDeadLetterRight(c, e.ResourceName, after); err != nil {
+		return err
+	}
+	return d.SetGroupSettings(e.ResourceName, after)
+}
+
+// checkDeadLetterRight refuses settings that have the broker write to a topic for a client that may not.
+// Copying counts as well, since it puts other contents there. The topic need not exist yet.
+func (b *Broker) checkDeadLetterRight(c *Client, groupID string, own settings.Values) error {
+	if settings.CheckEachOfGroup(own) != nil {
+		return nil // the catalog refuses them
+	}
+	before, after := b.Catalog.Group(groupID), b.settings().ResolveGroup(own)
+	topic := after.DeadLetterTopic
+	changed := topic != before.DeadLetterTopic || after.CopyDeadLetters && !before.CopyDeadLetters
+	if topic == "" || !changed || c.need(writeTopic, topic) == nil {
+		return nil
+	}
+	return protocol.Errorf(kerr.TopicAuthorizationFailed, "Sending dead letters to a topic needs the right to write to it.")
+}

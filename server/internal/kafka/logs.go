@@ -1,0 +1,123 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/catalog"
+	"skerry/protocol"
+	"skerry/storage"
+)
+
+// logDir is the data directory as Kafka's tools expect it: absolute.
+func (b *Broker) logDir() string {
+	if dir, err := filepath.Abs(b.DataDir); err == nil {
+		return dir
+	}
+	return b.DataDir
+}
+
+func (b *Broker) describeLogDirs(_ context.Context, c *Client, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	if err := c.need(describeCluster, theCluster); err != nil {
+		return &kmsg.DescribeLogDirsResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
+	dir := kmsg.NewDescribeLogDirsResponseDir()
+	dir.Dir = b.logDir()
+	if total, free, err := b.Store.Space(); err == nil {
+		dir.TotalBytes, dir.UsableBytes = total, free
+	} else {
+		dir.ErrorCode = kerr.KafkaStorageError.Code
+	}
+
+	asked := map[*storage.Log]bool{}
+	for _, t := range req.Topics {
+		topic := b.Catalog.Topic(t.Topic)
+		for _, p := range t.Partitions {
+			asked[topic.Partition(p)] = true
+		}
+	}
+	for _, topic := range b.Catalog.Topics() {
+		result := kmsg.DescribeLogDirsResponseDirTopic{Topic: topic.Name}
+		for i, log := range topic.Partitions {
+			if req.Topics == nil || asked[log] {
+				result.Partitions = append(result.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: int32(i), Size: log.Tiers().LocalBytes})
+			}
+		}
+		if result.Partitions != nil {
+			dir.Topics = append(dir.Topics, result)
+		}
+	}
+	resp := kmsg.NewPtrDescribeLogDirsResponse()
+	resp.Dirs = []kmsg.DescribeLogDirsResponseDir{dir}
+	return resp
+}
+
+// alterReplicaLogDirs accepts a move to the one directory, where every partition already is.
+func (b *Broker) alterReplicaLogDirs(_ context.Context, c *Client, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
+	var moves partitionAnswers[kmsg.AlterReplicaLogDirsResponseTopicPartition]
+	ours, denial := b.logDir(), c.need(alterCluster, theCluster)
+	for _, dir := range req.Dirs {
+		for _, t := range dir.Topics {
+			for _, p := range t.Partitions {
+				result := moves.at(t.Topic, p)
+				*result = kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: p}
+				switch {
+				case denial != nil:
+					result.ErrorCode = protocol.ErrorCode(denial)
+				case dir.Dir != ours:
+					result.ErrorCode = kerr.LogDirNotFound.Code
+				case b.Catalog.Topic(t.Topic).Partition(p) == nil:
+					result.ErrorCode = kerr.UnknownTopicOrPartition.Code
+				}
+			}
+		}
+	}
+	resp := kmsg.NewPtrAlterReplicaLogDirsResponse()
+	for _, t := range moves.topics {
+		resp.Topics = append(resp.Topics, kmsg.AlterReplicaLogDirsResponseTopic{Topic: t.name, Partitions: t.partitions})
+	}
+	return resp
+}
+
+func (b *Broker) describeProducers(_ context.Context, c *Client, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+	resp := kmsg.NewPtrDescribeProducersResponse()
+	described := map[*storage.Log]bool{} // each only once, or repeats could make the answer any size
+	for _, t := range req.Topics {
+		result := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
+		topic, missing := b.topicFor(c, readTopic, t.Topic)
+		var noTopic *string
+		if topic == nil {
+			missing = cmp.Or(catalog.CheckName(t.Topic), missing)
+			noTopic = protocol.ErrorMessage(missing)
+		}
+		for _, p := range t.Partitions {
+			partition := kmsg.DescribeProducersResponseTopicPartition{Partition: p}
+			switch log := topic.Partition(p); {
+			case log == nil:
+				partition.ErrorCode, partition.ErrorMessage = protocol.ErrorCode(missing), noTopic
+			case described[log]:
+				continue
+			default:
+				described[log] = true
+				partition.ActiveProducers = activeProducers(log)
+			}
+			result.Partitions = append(result.Partitions, partition)
+		}
+		resp.Topics = append(resp.Topics, result)
+	}
+	return resp
+}
+
+func activeProducers(log *storage.Log) (active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer) {
+	for _, p := range log.Producers() {
+		active = append(active, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
+			ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.LastTimestamp,
+			CoordinatorEpoch: p.CoordinatorEpoch, CurrentTxnStartOffset: p.TransactionStart,
+		})
+	}
+	return active
+}

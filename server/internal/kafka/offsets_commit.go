@@ -1,0 +1,133 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/base/memory"
+	"skerry/internal/catalog"
+	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/group/offsets"
+	"skerry/protocol"
+)
+
+const (
+	firstOffsetCommitWithNotFound = 9
+	firstOffsetVersionWithTopicID = 10 // of OffsetCommit and OffsetFetch alike
+)
+
+func (b *Broker) offsetCommit(ctx context.Context, c *Client, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	commit := func(records []offsets.Record) error { return b.commitOffsets(ctx, req, records) }
+	if err := c.need(readGroup, req.Group); err != nil {
+		return &kmsg.OffsetCommitResponse{Topics: refuseCommits(req.Topics, err)}
+	}
+	defer b.watchGroup(c, memory.Groups, b.Groups.Has, req.Group)()
+	return &kmsg.OffsetCommitResponse{Topics: b.commitTopics(c, req.Topics, req.Version >= firstOffsetVersionWithTopicID, commit)}
+}
+
+func refuseCommits(topics []kmsg.OffsetCommitRequestTopic, err error) (answers []kmsg.OffsetCommitResponseTopic) {
+	for _, t := range topics {
+		answer := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
+		for _, p := range t.Partitions {
+			answer.Partitions = append(answer.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: protocol.ErrorCode(err)})
+		}
+		answers = append(answers, answer)
+	}
+	return answers
+}
+
+// commitTopics has commit store the offsets that are valid, and answers for each.
+func (b *Broker) commitTopics(c *Client, topics []kmsg.OffsetCommitRequestTopic, byID bool, commit func([]offsets.Record) error) []kmsg.OffsetCommitResponseTopic {
+	answers := make([]kmsg.OffsetCommitResponseTopic, len(topics))
+	var records []offsets.Record
+	var known []*kmsg.OffsetCommitResponseTopicPartition // those that the group's verdict applies to
+	for i, t := range topics {
+		topic, missing := b.namedTopicFor(c, readTopic, t.Topic, t.TopicID, byID)
+		results := make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
+		answers[i] = kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: results}
+		for j, p := range t.Partitions {
+			results[j].Partition = p.Partition
+			if topic.Partition(p.Partition) == nil {
+				results[j].ErrorCode = protocol.ErrorCode(missing)
+				continue
+			}
+			known = append(known, &results[j])
+			if record := offsetRecord(topic, p); !b.Groups.MetadataFits(record.Metadata) {
+				results[j].ErrorCode = kerr.OffsetMetadataTooLarge.Code
+			} else if len(records) <= maxCommitPartitions {
+				records = append(records, record)
+			}
+		}
+	}
+	if len(known) == 0 {
+		return answers
+	}
+	var err error = kerr.InvalidCommitOffsetSize
+	if len(records) <= maxCommitPartitions {
+		err = commit(records)
+	}
+	if err != nil {
+		for _, result := range known {
+			result.ErrorCode = protocol.ErrorCode(err)
+		}
+	}
+	return answers
+}
+
+func (b *Broker) commitOffsets(ctx context.Context, req *kmsg.OffsetCommitRequest, records []offsets.Record) error {
+	from := classic.Sender{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID, Version: req.Version}
+	err := b.Groups.Commit(ctx, from, req.RetentionTimeMillis, records)
+	if errors.Is(err, kerr.GroupIDNotFound) && req.Version < firstOffsetCommitWithNotFound {
+		return kerr.IllegalGeneration
+	}
+	return err
+}
+
+func offsetRecord(topic *catalog.Topic, p kmsg.OffsetCommitRequestTopicPartition) offsets.Record {
+	record := offsets.Record{
+		Key:      offsets.Key{Topic: topic.Name, Partition: p.Partition},
+		Position: offsets.Position{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch},
+		TopicID:  topic.ID,
+	}
+	if p.Metadata != nil {
+		record.Metadata = *p.Metadata
+	}
+	return record
+}
+
+func (b *Broker) offsetDelete(ctx context.Context, c *Client, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+	if err := c.need(deleteGroup, req.Group); err != nil {
+		return &kmsg.OffsetDeleteResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
+	partitions := map[string][]int32{}
+	for _, t := range req.Topics {
+		if !c.may(readTopic, t.Topic) {
+			continue
+		}
+		for _, p := range t.Partitions {
+			partitions[t.Topic] = append(partitions[t.Topic], p.Partition)
+		}
+	}
+	subscribed, err := b.Groups.DeleteOffsets(ctx, req.Group, partitions)
+	if err != nil {
+		return &kmsg.OffsetDeleteResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
+	resp := kmsg.NewPtrOffsetDeleteResponse()
+	for _, t := range req.Topics {
+		topic, missing := b.topicFor(c, readTopic, t.Topic)
+		results := make([]kmsg.OffsetDeleteResponseTopicPartition, len(t.Partitions))
+		for i, p := range t.Partitions {
+			results[i].Partition = p.Partition
+			if topic.Partition(p.Partition) == nil {
+				results[i].ErrorCode = protocol.ErrorCode(missing)
+			} else if subscribed(t.Topic) {
+				results[i].ErrorCode = kerr.GroupSubscribedToTopic.Code
+			}
+		}
+		resp.Topics = append(resp.Topics, kmsg.OffsetDeleteResponseTopic{Topic: t.Topic, Partitions: results})
+	}
+	return resp
+}

@@ -1,0 +1,230 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/base/memory"
+	"skerry/internal/catalog"
+	"skerry/internal/catalog/settings"
+	"skerry/protocol"
+)
+
+var topicRoutes = []route{
+	serve(0, 13, (*Broker).metadata, describeTopic, createTopic, createInCluster),
+	serve(0, 7, (*Broker).createTopics, createTopic, createInCluster),
+	serve(0, 6, (*Broker).deleteTopics, deleteTopic, describeTopic, deleteInCluster),
+	serve(0, 3, (*Broker).createPartitions, alterTopic),
+	serve(0, 2, (*Broker).deleteRecords, deleteTopic),
+	serve(0, 0, (*Broker).describeTopicPartitions, describeTopic),
+}
+
+var errDuplicateTopic = protocol.Errorf(kerr.InvalidRequest, "Duplicate topic name.")
+
+// withoutRepeats splits items into those whose key occurs once, and the keys that occur more often.
+func withoutRepeats[T any, K comparable](items []T, key func(T) K) (single []T, repeated []K) {
+	counts := make(map[K]int, len(items))
+	for _, item := range items {
+		k := key(item)
+		if counts[k]++; counts[k] == 2 {
+			repeated = append(repeated, k)
+		}
+	}
+	for _, item := range items {
+		if counts[key(item)] == 1 {
+			single = append(single, item)
+		}
+	}
+	return single, repeated
+}
+
+func (c *Client) needToCreate(topic string) error {
+	if c.may(createInCluster, theCluster) {
+		return nil
+	}
+	return c.need(createTopic, topic)
+}
+
+func (b *Broker) createTopics(ctx context.Context, c *Client, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+	resp := kmsg.NewPtrCreateTopicsResponse()
+	topics, repeated := withoutRepeats(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
+	var total int64
+	for _, t := range topics {
+		total += int64(max(0, b.partitionsWanted(t)))
+	}
+	if total > settings.MaxNewPartitions {
+		err := protocol.Errorf(kerr.PolicyViolation, "Excessively large number of partitions per request.")
+		for _, t := range req.Topics {
+			resp.Topics = append(resp.Topics, bareTopicResult(t.Topic, err))
+		}
+		return resp
+	}
+
+	resp.Topics = make([]kmsg.CreateTopicsResponseTopic, len(topics))
+	described := map[string][]kmsg.CreateTopicsResponseTopicConfig{} // topics created together mostly have equal settings
+	errs := b.Catalog.Edit(ctx, catalog.Mode(req.ValidateOnly), len(topics), func(d *catalog.Draft, i int) error {
+		name := topics[i].Topic
+		if err := c.needToCreate(name); err != nil && name != catalog.MetadataTopic {
+			return err
+		}
+		id, own, err := b.createTopic(d, topics[i])
+		if err != nil {
+			return err
+		}
+		key := fmt.Sprintf("%q", own)
+		if described[key] == nil {
+			described[key] = b.newTopicConfigs(own)
+		}
+		resp.Topics[i] = kmsg.CreateTopicsResponseTopic{
+			Topic: name, TopicID: id, NumPartitions: int32(b.partitionsWanted(topics[i])), ReplicationFactor: 1, Configs: described[key],
+		}
+		if !c.may(describeTopicConfigs, name) {
+			resp.Topics[i] = bareTopicResult(name, nil)
+			resp.Topics[i].TopicID, resp.Topics[i].ConfigErrorCode = id, kerr.TopicAuthorizationFailed.Code
+		}
+		return nil
+	})
+	for i, err := range errs {
+		if err != nil {
+			resp.Topics[i] = bareTopicResult(topics[i].Topic, err)
+		} else if !req.ValidateOnly {
+			b.noteMade(c, memory.Topics, topics[i].Topic)
+		}
+	}
+	for _, name := range repeated {
+		resp.Topics = append(resp.Topics, bareTopicResult(name, errDuplicateTopic))
+	}
+	return resp
+}
+
+// bareTopicResult says nothing of a topic's shape or settings.
+func bareTopicResult(name string, err error) kmsg.CreateTopicsResponseTopic {
+	result := kmsg.NewCreateTopicsResponseTopic()
+	result.Topic, result.ErrorCode, result.ErrorMessage = name, protocol.ErrorCode(err), protocol.ErrorMessage(err)
+	result.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
+	return result
+}
+
+func (b *Broker) newTopicConfigs(own settings.Values) []kmsg.CreateTopicsResponseTopicConfig {
+	winners := b.Catalog.Layers().DescribeNewTopic(own)
+	configs := make([]kmsg.CreateTopicsResponseTopicConfig, len(winners))
+	for i, w := range winners {
+		configs[i] = kmsg.CreateTopicsResponseTopicConfig{Name: w.Name, Value: &winners[i].Value, Source: int8(w.Source)}
+	}
+	return configs
+}
+
+func (b *Broker) partitionsWanted(t kmsg.CreateTopicsRequestTopic) int {
+	switch {
+	case len(t.ReplicaAssignment) > 0:
+		return len(t.ReplicaAssignment)
+	case t.NumPartitions == -1:
+		partitions, _ := b.Catalog.Defaults(t.Topic, nil)
+		return partitions
+	}
+	return int(t.NumPartitions)
+}
+
+// createTopic makes its checks in Kafka's order, so that a topic with several faults gets the same error.
+func (b *Broker) createTopic(d *catalog.Draft, t kmsg.CreateTopicsRequestTopic) (id [16]byte, own settings.Values, err error) {
+	if err := d.CheckNewName(t.Topic); err != nil {
+		return id, nil, err
+	}
+	if own, err = newTopicSettings(t.Configs); err != nil {
+		return id, nil, err
+	}
+	if err := d.CheckSettings(own); err != nil {
+		return id, nil, err
+	}
+	if err := b.checkBatchSize(nil, own); err != nil {
+		return id, nil, err
+	}
+	if len(t.ReplicaAssignment) > 0 {
+		err = b.checkManualPlacement(t)
+	} else {
+		err = b.checkReplicationFactor(t)
+	}
+	if err != nil {
+		return id, nil, err
+	}
+	_, own = b.Catalog.Defaults(t.Topic, own)
+	id, err = d.Create(t.Topic, b.partitionsWanted(t), own)
+	return id, own, err
+}
+
+func newTopicSettings(configs []kmsg.CreateTopicsRequestTopicConfig) (settings.Values, error) {
+	own := settings.Values{}
+	var nulls []string
+	for _, config := range configs {
+		if config.Value == nil {
+			nulls = append(nulls, config.Name)
+		} else {
+			own[config.Name] = *config.Value
+		}
+	}
+	if nulls != nil {
+		return nil, protocol.Errorf(kerr.InvalidConfig, "Null value not supported for topic configs: %s", strings.Join(nulls, ","))
+	}
+	return own, nil
+}
+
+func (b *Broker) checkReplicationFactor(t kmsg.CreateTopicsRequestTopic) error {
+	switch factor := t.ReplicationFactor; {
+	case factor == 0 || factor < -1:
+		return protocol.Errorf(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0, or -1 to use the default value.")
+	case factor > 1 && !b.settings().AcceptAnyReplicationFactor && b.partitionsWanted(t) > 0: // a bad count is reported first
+		return protocol.Errorf(kerr.InvalidReplicationFactor,
+			"Unable to replicate the partition %d time(s): The target replication factor of %[1]d cannot be reached because only 1 broker(s) are registered. "+
+				"To accept it and keep one replica, set %s = true under [kafka] in broker.toml.", factor, settings.AnyReplicationFactor)
+	}
+	return nil
+}
+
+func (b *Broker) checkManualPlacement(t kmsg.CreateTopicsRequestTopic) error {
+	if t.ReplicationFactor != -1 {
+		return protocol.Errorf(kerr.InvalidRequest, "A manual partition assignment was specified, but replication factor was not set to -1.")
+	}
+	if t.NumPartitions != -1 {
+		return protocol.Errorf(kerr.InvalidRequest, "A manual partition assignment was specified, but numPartitions was not set to -1.")
+	}
+	placed := map[int32]bool{}
+	for _, a := range t.ReplicaAssignment {
+		if placed[a.Partition] {
+			return protocol.Errorf(kerr.InvalidReplicaAssignment, "Found multiple manual partition assignments for partition %d", a.Partition)
+		}
+		placed[a.Partition] = true
+		if err := b.checkReplicas(a.Replicas); err != nil {
+			return err
+		}
+	}
+	for i := range int32(len(placed)) {
+		if !placed[i] {
+			return protocol.Errorf(kerr.InvalidReplicaAssignment, "partitions should be a consecutive 0-based integer sequence")
+		}
+	}
+	return nil
+}
+
+// checkReplicas admits the only placement that there is: this broker, once.
+func (b *Broker) checkReplicas(replicas []int32) error {
+	invalid := func(format string, args ...any) error {
+		return protocol.Errorf(kerr.InvalidReplicaAssignment, "The manual partition assignment includes "+format, args...)
+	}
+	if len(replicas) == 0 {
+		return invalid("an empty replica list.")
+	}
+	for i, id := range slices.Sorted(slices.Values(replicas)) {
+		if id != b.settings().NodeID {
+			return invalid("broker %d, but no such broker is registered.", id)
+		}
+		if i > 0 {
+			return invalid("the broker %d more than once.", id)
+		}
+	}
+	return nil
+}
