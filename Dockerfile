@@ -1,4 +1,4 @@
-# docs/install.md says how to run this image, and what Docker's default profile does to io_uring.
+# docs/guides/install.md says how to run this image, and what Docker's default profile does to io_uring.
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

@@ -18,7 +18,7 @@ var (
 )
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
-	for _, page := range slices.Concat(glob(t, "*.md"), glob(t, "docs/*.md")) {
+	for _, page := range slices.Concat(glob(t, "*.md"), glob(t, "docs/*.md"), glob(t, "docs/*/*.md")) {
 		for _, match := range link.FindAllStringSubmatch(prose(t, page), -1) {
 			file, anchor, target := match[1], match[2], page
 			if strings.Contains(file, "://") {

@@ -175,7 +175,7 @@ func skerryShell(t *testing.T, b *launch.Broker, script string) string {
 
 func TestTheExampleInTheManualOfQueues(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../docs/queues.md")
+	page, err := os.ReadFile("../docs/guides/queues.md")
 	check(t, err)
 	example := regexp.MustCompile("(?s)```sh\n(.*?)```.*?```text\n(.*?)```").FindStringSubmatch(string(page))
 	wantEqual(t, "output", skerryShell(t, startSkerry(t, ""), example[1]), example[2])

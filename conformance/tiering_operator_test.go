@@ -21,10 +21,10 @@ import (
 	"skerry/internal/testkit/s3test"
 )
 
-// fromTheManual returns the block of JSON in docs/tiering.md that has a word.
+// fromTheManual returns the block of JSON in docs/guides/tiering.md that has a word.
 func fromTheManual(t *testing.T, word string) string {
 	t.Helper()
-	page, err := os.ReadFile("../docs/tiering.md")
+	page, err := os.ReadFile("../docs/guides/tiering.md")
 	check(t, err)
 	for _, block := range regexp.MustCompile("(?s)```json\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
 		if strings.Contains(block[1], word) {

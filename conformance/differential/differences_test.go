@@ -10,7 +10,7 @@ import (
 
 // difference excuses the mismatches that match all of its patterns. An empty pattern matches anything.
 type difference struct {
-	// name begins the row in docs/compatibility.md that gives the reason.
+	// name begins the row in docs/reference/compatibility.md that gives the reason.
 	name                      string
 	step, path, kafka, skerry string
 }

@@ -8,5 +8,5 @@
 //
 // Only ids, ports, paths and times are normalised, and lists whose order means
 // nothing are matched by key. Any other mismatch fails, unless
-// differences_test.go lists it and docs/compatibility.md gives its reason.
+// differences_test.go lists it and docs/reference/compatibility.md gives its reason.
 package differential

@@ -14,7 +14,7 @@ import (
 )
 
 func compatibilityPage(t *testing.T) string {
-	page, err := os.ReadFile("../../docs/compatibility.md")
+	page, err := os.ReadFile("../../docs/reference/compatibility.md")
 	if err != nil {
 		t.Fatal(err)
 	}

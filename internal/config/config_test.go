@@ -208,7 +208,7 @@ func TestRefusals(t *testing.T) {
 		"[kafka]\nnum.partition = 2":                           ":2: kafka.num.partition: unknown key; did you mean num.partitions?",
 		"[kafka]\nretention.ms = 2":                            "did you mean log.retention.ms?",
 		"[kafka]\nlog.dirs = '/x'":                             "use data_dir at the top of the file",
-		"[kafka]\nzookeeper.connect = 'x'":                     "remove it, or see docs/configuration.md",
+		"[kafka]\nzookeeper.connect = 'x'":                     "remove it, or see docs/reference/configuration.md",
 		"[kafka]\nnode.id = 1\n'node.id' = 2":                  "it is set twice",
 		"[kafka]\n\nnum.partitions = 0":                        ":3: ",
 		"[kafka]\nnum.partitions = 1.000":                      "num.partitions",

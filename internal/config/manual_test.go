@@ -11,7 +11,7 @@ import (
 var sectionLine = regexp.MustCompile("^(?:Under|Each) `\\[+(\\w+)\\]+`")
 
 func TestTheManualListsEveryKey(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/configuration.md")
+	manual, err := os.ReadFile("../../docs/reference/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -29,12 +29,12 @@ func TestTheManualListsEveryKey(t *testing.T) {
 	}
 	for key := range keys {
 		if !listed[key] {
-			t.Errorf("docs/configuration.md does not list %s", key)
+			t.Errorf("docs/reference/configuration.md does not list %s", key)
 		}
 	}
 	for key := range listed {
 		if keys[key] == nil && key != "topic.name" && key != "topic.partitions" {
-			t.Errorf("docs/configuration.md lists %s, which is not a key", key)
+			t.Errorf("docs/reference/configuration.md lists %s, which is not a key", key)
 		}
 	}
 }

@@ -70,7 +70,7 @@ func advise(section, key string) string {
 	case "":
 		return fmt.Sprintf("the file takes %s, then %s", inWords(local), inWords(slices.Sorted(maps.Values(sections))))
 	case "kafka":
-		return "remove it, or see docs/configuration.md for the Kafka settings that Skerry has"
+		return "remove it, or see docs/reference/configuration.md for the Kafka settings that Skerry has"
 	}
 	return fmt.Sprintf("%s takes %s", sections[section], inWords(local))
 }

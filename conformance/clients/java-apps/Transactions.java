@@ -15,7 +15,7 @@ import org.apache.kafka.common.errors.ProducerFencedException;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
-/** Plays the transaction scenario of docs/testing.md. Takes ADDRESS NAME. */
+/** Plays the transaction scenario of docs/internals/testing.md. Takes ADDRESS NAME. */
 public final class Transactions {
   private final String address;
   private final String name; // of the input topic, the group and the transactional id

@@ -28,7 +28,7 @@ import org.apache.kafka.common.errors.TopicExistsException;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
-/** Plays the scenario of docs/testing.md with any release of Kafka's Java client from 2.8 on. */
+/** Plays the scenario of docs/internals/testing.md with any release of Kafka's Java client from 2.8 on. */
 public final class Scenario {
   private final String address;
   private final String name; // of both the topic and the group

@@ -1,4 +1,4 @@
-// Plays the scenario of docs/testing.md with kafkajs.
+// Plays the scenario of docs/internals/testing.md with kafkajs.
 "use strict";
 
 const process = require("node:process");

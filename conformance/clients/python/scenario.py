@@ -1,4 +1,4 @@
-"""The scenario of docs/testing.md, for the Python clients to fill in."""
+"""The scenario of docs/internals/testing.md, for the Python clients to fill in."""
 
 import sys
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""Plays the transaction scenario of docs/testing.md with confluent-kafka. Takes ADDRESS NAME."""
+"""Plays the transaction scenario of docs/internals/testing.md with confluent-kafka. Takes ADDRESS NAME."""
 
 import sys
 from contextlib import closing

@@ -1,4 +1,4 @@
-// Command sarama plays the scenario of docs/testing.md with IBM's sarama.
+// Command sarama plays the scenario of docs/internals/testing.md with IBM's sarama.
 package main
 
 import (

@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheManualOfQueuesListsEveryGroupSetting(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/queues.md")
+	manual, err := os.ReadFile("../../../docs/guides/queues.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -18,7 +18,7 @@ func TestTheManualOfQueuesListsEveryGroupSetting(t *testing.T) {
 			row = code(s.name)
 		}
 		if !strings.Contains(string(manual), row) {
-			t.Errorf("docs/queues.md lacks %q", row)
+			t.Errorf("docs/guides/queues.md lacks %q", row)
 		}
 	}
 }

@@ -58,13 +58,13 @@ func manualTables() []string {
 }
 
 func TestTheManualListsEverySetting(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/configuration.md")
+	manual, err := os.ReadFile("../../../docs/reference/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, table := range manualTables() {
 		if !strings.Contains(string(manual)+"\n", "\n"+table+"\n") {
-			t.Errorf("docs/configuration.md should have this table:\n%s", table)
+			t.Errorf("docs/reference/configuration.md should have this table:\n%s", table)
 		}
 	}
 }

@@ -1,7 +1,7 @@
 // Package formattest holds the fixtures that released versions have written, which every later one must read.
 //
 // A fixture is a folder in testdata. Its archives are data directories and buckets, and its text
-// files list what a broker served from them. docs/formats.md says when and how to add one.
+// files list what a broker served from them. docs/internals/formats.md says when and how to add one.
 package formattest
 
 import (
@@ -98,7 +98,7 @@ func appendKeys(t testing.TB, keys []string, segment protocol.Batch) []string {
 // Lacks fails a test that has found a kind of stored thing in no fixture.
 func Lacks(t testing.TB, format string, args ...any) {
 	t.Helper()
-	t.Errorf("no fixture holds "+format+`: see "Changing a format" in docs/formats.md`, args...)
+	t.Errorf("no fixture holds "+format+`: see "Changing a format" in docs/internals/formats.md`, args...)
 }
 
 func must(t testing.TB, err error) {

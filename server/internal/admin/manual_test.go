@@ -18,7 +18,7 @@ import (
 // inManual returns what stands between backquotes in one column of the tables of a part of the page.
 func inManual(t *testing.T, heading string, column int) []string {
 	t.Helper()
-	page, err := os.ReadFile("../../../docs/admin.md")
+	page, err := os.ReadFile("../../../docs/reference/admin.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	manual    = "../../../../docs/monitoring.md"
+	manual    = "../../../../docs/guides/monitoring.md"
 	shipped   = "../../../../packaging/monitoring/"
 	alerts    = shipped + "alerts.yml"
 	dashboard = shipped + "dashboard.json"
