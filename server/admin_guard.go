@@ -22,8 +22,8 @@ import (
 	"skerry/internal/config"
 	"skerry/internal/health"
 	"skerry/server/internal/admin"
+	"skerry/server/internal/conn"
 	"skerry/server/internal/kafka"
-	"skerry/server/internal/kafka/conn"
 )
 
 // maxAdminConnections keeps strangers from the descriptors that storage needs. More wait to be accepted.

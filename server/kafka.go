@@ -9,8 +9,8 @@ import (
 	"skerry/internal/auth/certs"
 	"skerry/internal/config"
 	"skerry/internal/health/refusals"
+	"skerry/server/internal/conn"
 	"skerry/server/internal/kafka"
-	"skerry/server/internal/kafka/conn"
 )
 
 // A listener is a port for Kafka clients.

@@ -20,8 +20,8 @@ import (
 	"skerry/internal/forward"
 	"skerry/internal/health/loss"
 	"skerry/server/internal/admin/monitor"
+	"skerry/server/internal/conn"
 	"skerry/server/internal/kafka"
-	"skerry/server/internal/kafka/conn"
 	"skerry/storage"
 	"skerry/tiering"
 )

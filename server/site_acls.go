@@ -11,7 +11,7 @@ import (
 
 	"skerry/internal/config"
 	"skerry/internal/health"
-	"skerry/server/internal/kafka/conn"
+	"skerry/server/internal/conn"
 )
 
 const siteACLsInterval = 10 * time.Second

@@ -12,7 +12,7 @@ import (
 	"skerry/internal/auth/quota"
 	"skerry/internal/catalog"
 	"skerry/protocol"
-	"skerry/server/internal/kafka/conn"
+	"skerry/server/internal/conn"
 	"skerry/storage"
 )
 

@@ -14,7 +14,7 @@ import (
 	"skerry/internal/auth/certs"
 	"skerry/internal/auth/sasl"
 	"skerry/protocol"
-	"skerry/server/internal/kafka/conn"
+	"skerry/server/internal/conn"
 )
 
 // minReloginInterval is Kafka's, and keeps a client from spending the broker's CPU on logins.

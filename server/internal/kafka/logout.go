@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/protocol"
-	"skerry/server/internal/kafka/conn"
+	"skerry/server/internal/conn"
 )
 
 // userWatch closes a connection when its user is deleted.

@@ -9,7 +9,7 @@ import (
 
 	"skerry/internal/auth/acl"
 	"skerry/protocol"
-	"skerry/server/internal/kafka/conn"
+	"skerry/server/internal/conn"
 )
 
 const (

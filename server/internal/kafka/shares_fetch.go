@@ -14,7 +14,7 @@ import (
 	"skerry/internal/coordinator/share"
 	"skerry/internal/coordinator/share/window"
 	"skerry/protocol"
-	"skerry/server/internal/kafka/conn"
+	"skerry/server/internal/conn"
 )
 
 // recordLimitMode is the acquire mode in which MaxRecords is exact.

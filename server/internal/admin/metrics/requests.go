@@ -4,7 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/server/internal/admin/monitor"
-	"skerry/server/internal/kafka/conn"
+	"skerry/server/internal/conn"
 )
 
 var (

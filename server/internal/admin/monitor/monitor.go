@@ -12,8 +12,8 @@ import (
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/forward"
 	"skerry/internal/health"
+	"skerry/server/internal/conn"
 	"skerry/server/internal/kafka"
-	"skerry/server/internal/kafka/conn"
 	"skerry/storage"
 )
 
