@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"skerry/internal/base/clock"
+	"skerry/internal/base/retry"
 	"skerry/protocol"
 	"skerry/storage/internal/keymap"
 )
@@ -230,7 +231,7 @@ func (c *compaction) scan(ctx context.Context, seg *segment, from int64, visit f
 		if visitFailed || failures == downloadTries || !mayPass(err) {
 			return err
 		}
-		if err := rest(ctx, time.Second<<failures); err != nil {
+		if err := retry.Sleep(ctx, time.Second<<failures); err != nil {
 			return err
 		}
 	}

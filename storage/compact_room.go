@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/retry"
 	"skerry/storage/internal/keymap"
 )
 
@@ -101,25 +102,16 @@ func (c *compaction) mostRoom() int64 {
 func (c *compaction) await(ctx context.Context, patience time.Duration, done func() bool) bool {
 	s := c.log.store
 	began := time.Now()
-	for pause := 5 * time.Millisecond; !done(); pause = min(2*pause, s.options.Tick) {
+	backoff := retry.Backoff{Min: 5 * time.Millisecond, Max: s.options.Tick}
+	for !done() {
 		if time.Since(began) >= patience || c.log.deleted || s.failure != nil {
 			return false
 		}
-		if s.unlocked(func() error { return rest(ctx, pause) }) != nil {
+		if s.unlocked(func() error { return backoff.Wait(ctx) }) != nil {
 			return false
 		}
 	}
 	return true
-}
-
-func rest(ctx context.Context, pause time.Duration) error {
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-timer.C:
-	}
-	return ctx.Err()
 }
 
 // awaitRemovals lets the files that earlier merges have replaced go, if the next needs their room. It may release the lock.

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"errors"
-	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -37,22 +36,19 @@ func (s *Store) refusal(err error) error {
 		return nil
 	}
 	if errors.As(err, new(remoteError)) {
-		s.refusals.bucket.warn(s.log, "refusing reads that need the bucket", err)
+		if s.refusals.bucket.Allow() {
+			s.log.Warn("refusing reads that need the bucket", "error", err)
+		}
 		return errBucket
 	}
-	s.refusals.disk.warn(s.log, "refusing requests that need the disk", err)
+	if s.refusals.disk.Allow() {
+		s.log.Warn("refusing requests that need the disk", "error", err)
+	}
 	if vfs.DiskFull(err) {
 		return errDiskFull
 	}
 	return errFiles
 }
 
-// rareWarning keeps a fault that every request meets from filling the log.
-type rareWarning struct{ last time.Time }
-
-func (w *rareWarning) warn(log *slog.Logger, message string, err error) {
-	if now := time.Now(); now.Sub(w.last) > 10*time.Second {
-		w.last = now
-		log.Warn(message, "error", err)
-	}
-}
+// refusalLogInterval keeps a fault that every request meets from filling the log.
+const refusalLogInterval = 10 * time.Second

@@ -8,6 +8,7 @@ import (
 
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/base/memory"
+	"skerry/internal/base/retry"
 )
 
 const (
@@ -114,12 +115,7 @@ func (s *Store) releaseIdleTails() {
 // prepareJournal fills a new journal with zeros in the background, so that its first start does not wait.
 func (s *Store) prepareJournal(ctx context.Context) {
 	for pause := tickInterval / 4; ; pause = s.options.Tick {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-		if !s.zeroJournal(ctx) {
+		if retry.Sleep(ctx, pause) != nil || !s.zeroJournal(ctx) {
 			return
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"skerry/internal/base/retry"
 )
 
 const (
@@ -26,12 +28,7 @@ type scrubPlace struct {
 
 func (s *Store) runScrub(ctx context.Context) {
 	var plan scrubPlan
-	for pause := firstScrubPause; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
+	for pause := firstScrubPause; retry.Sleep(ctx, pause) == nil; {
 		err := s.scrubStep(ctx, &plan)
 		if ctx.Err() == nil {
 			s.report("scrub", err)

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"skerry/internal/base/disk/vfs"
+	"skerry/internal/base/loglimit"
 	"skerry/internal/base/memory"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/filecache"
@@ -70,7 +71,7 @@ type Store struct {
 	awaited      Seq  // the last commit with records for a reader that was waiting
 	crashed      bool // a run did not close the store, and no later one has got as far as FinishConfiguring
 	owesEpochs   bool // some async log has yet to raise its epoch for that
-	refusals     struct{ disk, bucket rareWarning }
+	refusals     struct{ disk, bucket loglimit.Limiter }
 	meters       meters
 	failure      error // once set, nothing more is written
 	failed       chan struct{}
@@ -149,6 +150,7 @@ func newStore(options Options, id identity) *Store {
 		slowRemoteReads: make(chan struct{}, 2),
 		tier:            tierState{rolled: newSignal()},
 	}
+	s.refusals.disk.Interval, s.refusals.bucket.Interval = refusalLogInterval, refusalLogInterval
 	s.progress.L = &s.mu
 	s.producers.init(options.Scale)
 	s.reserve = reserve.New(s.fs, s.reserveBytes)

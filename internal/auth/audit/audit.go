@@ -6,8 +6,9 @@ import (
 	"log/slog"
 	"maps"
 	"sync"
+	"time"
 
-	"golang.org/x/time/rate"
+	"skerry/internal/base/loglimit"
 )
 
 // The methods of logging in that are not SASL mechanisms.
@@ -16,11 +17,11 @@ const (
 	Admin = "admin"
 )
 
-// Strangers can fail at will, and must not fill the disk with the news.
+// Anybody can fail to log in at will, so the log takes a burst of failures, and then one in each interval.
 const (
-	linesPerSecond = 1
-	linesAtOnce    = 30
-	maxTextBytes   = 255
+	logBurst     = 30
+	logInterval  = time.Second
+	maxTextBytes = 255
 )
 
 // Count is the logins by one method.
@@ -29,16 +30,15 @@ type Count struct{ Succeeded, Failed uint64 }
 // Logins is safe for concurrent use.
 type Logins struct {
 	log   *slog.Logger
-	lines *rate.Limiter
+	lines loglimit.Limiter
 
-	mu       sync.Mutex
-	counts   map[string]Count
-	unlogged int
+	mu     sync.Mutex
+	counts map[string]Count
 }
 
 // NewLogins starts counting, with the given methods at zero.
 func NewLogins(log *slog.Logger, methods []string) *Logins {
-	l := &Logins{log: log, lines: rate.NewLimiter(linesPerSecond, linesAtOnce), counts: map[string]Count{}}
+	l := &Logins{log: log, lines: loglimit.Limiter{Interval: logInterval, Burst: logBurst}, counts: map[string]Count{}}
 	for _, method := range methods {
 		l.counts[method] = Count{}
 	}
@@ -60,11 +60,8 @@ func (l *Logins) Failed(method, host, user string, cause error) {
 	count := l.counts[method]
 	count.Failed++
 	l.counts[method] = count
-	skipped, due := l.unlogged, l.lines.Allow()
-	if l.unlogged++; due {
-		l.unlogged = 0
-	}
 	l.mu.Unlock()
+	skipped, due := l.lines.AllowAt(time.Now())
 	if !due {
 		return
 	}

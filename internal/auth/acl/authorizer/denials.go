@@ -5,9 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"skerry/internal/auth/acl"
+	"skerry/internal/base/loglimit"
 )
 
 // The log takes a burst of denials, and then one in each interval.
@@ -28,29 +27,29 @@ type Denial struct {
 }
 
 type denials struct {
-	limiter  *rate.Limiter
-	counts   [acl.User + 1]atomic.Int64
-	unlogged atomic.Int64
-	last     atomic.Pointer[Denial]
+	limiter loglimit.Limiter
+	counts  [acl.User + 1]atomic.Int64
+	last    atomic.Pointer[Denial]
 }
 
 func newDenials() *denials {
-	return &denials{limiter: rate.NewLimiter(rate.Every(logInterval), logBurst)}
+	return &denials{limiter: loglimit.Limiter{Interval: logInterval, Burst: logBurst}}
 }
 
 // Denied counts a refusal, and logs it unless there have been too many.
 func (a *Authorizer) Denied(who acl.Subject, api string, right acl.Right, name string) {
 	d := a.denials
 	d.counts[right.Resource].Add(1)
-	if !d.limiter.Allow() {
-		d.unlogged.Add(1)
+	now := time.Now()
+	skipped, due := d.limiter.AllowAt(now)
+	if !due {
 		return
 	}
-	denial := &Denial{time.Now(), who.Principal, who.Addr.String(), api, right.Operation, right.Resource, fmt.Sprintf("%.249s", name)}
+	denial := &Denial{now, who.Principal, who.Addr.String(), api, right.Operation, right.Resource, fmt.Sprintf("%.249s", name)}
 	d.last.Store(denial)
 	args := []any{"principal", denial.Principal, "host", denial.Host, "api", api, "operation", right.Operation, "resource", right.Resource, "name", denial.Name}
-	if unlogged := d.unlogged.Swap(0); unlogged > 0 {
-		args = append(args, "not_logged", unlogged)
+	if skipped > 0 {
+		args = append(args, "not_logged", skipped)
 	}
 	a.log.Warn("access denied", args...)
 }
