@@ -44,9 +44,8 @@ func (r *Rules) CheckSize(batchBytes int) error {
 	return nil
 }
 
-// Admit checks one partition's records from a Produce request, and returns the
-// batch to append. That is records itself, with its timestamps put right in
-// place, unless it had to be recompressed. Every error is an *Error.
+// Admit checks one partition's records from a Produce request, and returns the batch to append. Unless the batch had to
+// be recompressed, the result is records itself, with its header corrected in place. Every error is an *Error.
 func (r *Rules) Admit(records []byte, produceVersion int16, nowMillis int64) (Batch, error) {
 	b := Batch(records)
 	if err := checkFraming(b, produceVersion); err != nil {
@@ -55,7 +54,7 @@ func (r *Rules) Admit(records []byte, produceVersion int16, nowMillis int64) (Ba
 	if err := r.checkHeader(b); err != nil {
 		return nil, err
 	}
-	maxTimestamp, marks, err := r.checkRecords(b, nowMillis)
+	maxTimestamp, ownFlags, err := r.checkRecords(b, nowMillis)
 	if err != nil {
 		return nil, err
 	}
@@ -65,11 +64,11 @@ func (r *Rules) Admit(records []byte, produceVersion int16, nowMillis int64) (Ba
 	if r.LogAppendTime {
 		flags, maxTimestamp = flags|logAppendTimeFlag, nowMillis
 	}
-	marks |= b[attributesAt] &^ (scheduledFlag | undatedFlag)
-	if flags != b[flagsAt] || maxTimestamp != b.MaxTimestamp() || marks != b[attributesAt] {
-		b[attributesAt], b[flagsAt] = marks, flags
+	ownFlags |= b[attributesAt] &^ (scheduledFlag | undatedFlag)
+	if flags != b[flagsAt] || maxTimestamp != b.MaxTimestamp() || ownFlags != b[attributesAt] {
+		b[attributesAt], b[flagsAt] = ownFlags, flags
 		b.setInt64(maxTimestampAt, maxTimestamp)
-		b.seal()
+		b.finalize()
 	}
 	if r.Recompress && r.Codec != b.Codec() {
 		return r.recompress(b)
@@ -121,8 +120,8 @@ func (r *Rules) checkHeader(b Batch) error {
 	return nil
 }
 
-// checkRecords reads every record and returns their latest timestamp, and which of our own flags they call for.
-func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, marks byte, err error) {
+// checkRecords reads every record. It returns their latest timestamp, and which of Skerry's own flags the batch needs.
+func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, ownFlags byte, err error) {
 	var s scanner
 	if err := s.openWithin(b, r.MaxBatchBytes); err != nil {
 		return 0, 0, err
@@ -138,8 +137,8 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, mark
 			return 0, 0, Errorf(kerr.InvalidRecord,
 				"Record %d inflates to %d bytes, and max.decompressed.message.bytes allows %d.", i, s.size, r.MaxRecordBytes)
 		}
-		// Compaction holds a key whole, so it may be no larger than it could be uncompressed.
-		if s.keyLength > leastKeyLimit && s.keyLength > r.MaxBatchBytes && s.decoder != nil {
+		// Compaction holds each key in memory, so a compressed key may be no larger than an uncompressed one could be.
+		if s.keyLength > minKeyLimit && s.keyLength > r.MaxBatchBytes && s.decoder != nil {
 			return 0, 0, Errorf(kerr.MessageTooLarge,
 				"The key of record %d inflates to %d bytes, which is more than max.message.bytes.", i, s.keyLength)
 		}
@@ -149,9 +148,9 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, mark
 		if r.LogAppendTime {
 			countFrom = nowMillis
 		}
-		glance, malformed := s.glanceAtRest(countFrom, &noFilter)
-		if glance.DeliverAt|glance.ExpiresAt != 0 {
-			marks |= scheduledFlag
+		summary, malformed := s.summarizeTail(countFrom, &noFilter)
+		if summary.DeliverAt|summary.ExpiresAt != 0 {
+			ownFlags |= scheduledFlag
 		}
 		minTimestamp, maxTimestamp = min(minTimestamp, timestamp), max(maxTimestamp, timestamp)
 		switch {
@@ -171,9 +170,9 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, mark
 		return 0, 0, err
 	}
 	if believed := clock.EarliestBelieved(nowMillis); !r.LogAppendTime && minTimestamp < believed && maxTimestamp >= believed {
-		marks |= undatedFlag
+		ownFlags |= undatedFlag
 	}
-	return maxTimestamp, marks, refused.err()
+	return maxTimestamp, ownFlags, refused.err()
 }
 
 func (r *Rules) timeWindow(nowMillis int64) (earliest, latest int64) {
@@ -192,7 +191,7 @@ type refusedRecords struct {
 
 func (f *refusedRecords) add(index int32, kind *kerr.Error, format string, args ...any) {
 	f.count++
-	if f.kind != kerr.InvalidTimestamp { // which outranks the others, as in Kafka
+	if f.kind != kerr.InvalidTimestamp { // As in Kafka, this code takes precedence.
 		f.kind = kind
 	}
 	if len(f.named) < maxRecordErrors {

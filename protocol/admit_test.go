@@ -52,7 +52,7 @@ func TestAdmitRefusesBadHeaders(t *testing.T) {
 		"two batches":       {slices.Concat(good, good), kerr.InvalidRecord},
 		"trailing byte":     {slices.Concat(good, []byte{0}), kerr.InvalidRecord},
 		"negative length":   {patched(8, 0xff), kerr.CorruptMessage},
-		"half a header":     {seal(slices.Clone(good[:40])), kerr.CorruptMessage},
+		"half a header":     {finalize(slices.Clone(good[:40])), kerr.CorruptMessage},
 		"bad checksum":      {patched(len(good)-2, 'x'), kerr.CorruptMessage},
 		"magic 1":           {patched(16, 1), kerr.InvalidRecord},
 		"magic 3":           {patched(16, 3), kerr.CorruptMessage},
@@ -283,7 +283,7 @@ func FuzzBatch(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		batch := protocol.Batch(slices.Clone(data))
 		if len(batch) > 21 && len(batch)%8 != 0 { // or hardly any input would pass the checksum
-			seal(batch)
+			finalize(batch)
 		}
 		_, refusal := admit(anyTime(), batch)
 		records, readErr := collect(batch.Records)

@@ -8,8 +8,8 @@ import (
 	"skerry/protocol/internal/codec"
 )
 
-// Where the fields of a batch's header begin. The checksum covers everything
-// from the attributes on, and the length everything from the leader epoch on.
+// These are the positions of the fields in a batch's header. The checksum covers everything from the attributes on, and
+// the length covers everything from the leader epoch on.
 const (
 	baseOffsetAt      = 0  // int64
 	lengthAt          = 8  // int32
@@ -145,8 +145,8 @@ func (b Batch) isWhole() bool {
 	return len(b) >= BatchHeaderSize && b.Size() >= BatchHeaderSize && b.Size() <= len(b)
 }
 
-// seal makes the length and the checksum fit the bytes.
-func (b Batch) seal() {
+// finalize sets the length and the checksum to match the bytes.
+func (b Batch) finalize() {
 	b.setInt32(lengthAt, int32(len(b)-leaderEpochAt))
 	b.setInt32(checksumAt, int32(b.checksum()))
 }

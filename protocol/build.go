@@ -32,7 +32,7 @@ func NewBatch(timestampMillis int64, records ...Record) Batch {
 		}
 		b = kbin.AppendVarintBytes(b, body)
 	}
-	b.seal()
+	b.finalize()
 	return b
 }
 
@@ -55,12 +55,12 @@ func appendRecordStart(dst []byte, timestampDelta int64, offsetDelta int32) []by
 	return kbin.AppendVarint(dst, offsetDelta)
 }
 
-// NewGap returns a batch with no records, which leads consumers past offsets that have
-// none, as those that compaction leaves do. It covers first..last, or as many as a batch can.
+// NewGap returns a batch with no records, which moves consumers past a range of missing offsets. It covers first..last,
+// or as much of that range as one batch can.
 func NewGap(first, last int64, leaderEpoch int32) Batch {
 	b := NewBatch(noTimestamp)
 	b.setInt32(lastOffsetDeltaAt, int32(min(last-first, math.MaxInt32)))
-	b.seal()
+	b.finalize()
 	b.Stamp(first, leaderEpoch)
 	return b
 }
@@ -75,6 +75,6 @@ func (b Batch) Extract(record Record) Batch {
 	alone := NewBatch(record.Timestamp, record)
 	alone.Stamp(record.Offset, b.LeaderEpoch())
 	alone[attributesAt], alone[flagsAt] = b[attributesAt], b[flagsAt]&logAppendTimeFlag
-	alone.seal()
+	alone.finalize()
 	return alone
 }

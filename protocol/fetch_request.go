@@ -62,10 +62,10 @@ func (r *FetchRequest) Parse(version int16, body []byte) error {
 	if version >= 7 {
 		r.SessionID, r.SessionEpoch = in.Int32(), in.Int32()
 	}
-	var width widthLimit
-	r.Topics = r.appendTopics(r.Topics, &in, &width, false)
+	var limits requestLimits
+	r.Topics = r.appendTopics(r.Topics, &in, &limits, false)
 	if version >= 7 {
-		r.Forgotten = r.appendTopics(r.Forgotten, &in, &width, true)
+		r.Forgotten = r.appendTopics(r.Forgotten, &in, &limits, true)
 	}
 	if version >= 11 {
 		in.Text() // rack
@@ -74,9 +74,9 @@ func (r *FetchRequest) Parse(version int16, body []byte) error {
 	return badRequest(RequestHeader{Key: kmsg.Fetch.Int16(), Version: version}, in.Err())
 }
 
-func (r *FetchRequest) appendTopics(topics []FetchTopic, in *wire.MessageReader, width *widthLimit, forgotten bool) []FetchTopic {
-	for n := width.topicCount(in); n > 0 && in.Err() == nil; n-- {
-		name, id, count := width.topic(in, r.Version, nil)
+func (r *FetchRequest) appendTopics(topics []FetchTopic, in *wire.MessageReader, limits *requestLimits, forgotten bool) []FetchTopic {
+	for n := limits.topicCount(in); n > 0 && in.Err() == nil; n-- {
+		name, id, count := limits.topic(in, r.Version, nil)
 		first := len(r.partitions)
 		for ; count > 0 && in.Err() == nil; count-- {
 			partition := FetchPartition{Partition: in.Int32(), CurrentLeaderEpoch: -1, LastFetchedEpoch: -1}

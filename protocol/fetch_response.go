@@ -23,7 +23,7 @@ type FetchedPartition struct {
 	HighWatermark, LastStableOffset, LogStartOffset int64
 	// Aborted is nil, and goes out as null, under read_uncommitted.
 	Aborted []AbortedTransaction
-	// Diverged tells a client, from version 12, that its log parts from ours at DivergingEpoch.
+	// Diverged tells a client, from version 12, that its log differs from the broker's after DivergingEpoch.
 	Diverged       bool
 	DivergingEpoch EpochEnd
 
@@ -55,28 +55,28 @@ func (r *FetchResponse) AppendTo(dst []byte, correlationID int32, version int16)
 	}
 
 	topics := 0
-	for rest := r.Partitions; len(rest) > 0; rest = rest[topicRun(rest, version):] {
+	for rest := r.Partitions; len(rest) > 0; rest = rest[countSameTopic(rest, version):] {
 		topics++
 	}
 	out.Length(topics)
 	recordBytes := 0
 	for rest := r.Partitions; len(rest) > 0; {
-		run := topicRun(rest, version)
-		writeTopic(&out, version, rest[0].Topic, rest[0].TopicID, run)
-		for i := range run {
+		count := countSameTopic(rest, version)
+		writeTopic(&out, version, rest[0].Topic, rest[0].TopicID, count)
+		for i := range count {
 			rest[i].write(&out, version)
 			recordBytes += rest[i].RecordBytes
 		}
 		out.NoTags()
-		rest = rest[run:]
+		rest = rest[count:]
 	}
 	out.NoTags()
 	setFrameSize(out.Bytes[len(dst):], recordBytes)
 	return out.Bytes
 }
 
-// topicRun returns how many partitions at the start are of one topic.
-func topicRun(partitions []FetchedPartition, version int16) int {
+// countSameTopic returns how many partitions at the start of the list belong to the same topic.
+func countSameTopic(partitions []FetchedPartition, version int16) int {
 	first := &partitions[0]
 	for i := 1; i < len(partitions); i++ {
 		p := &partitions[i]

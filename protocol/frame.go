@@ -29,8 +29,8 @@ const (
 )
 
 var (
-	errVersion = errors.New("the version is not supported")
-	errTooWide = OverLimit("it names more than %d topics, %d partitions or %d bytes of topic names",
+	errVersion        = errors.New("the version is not supported")
+	errTooManyEntries = OverLimit("it names more than %d topics, %d partitions or %d bytes of topic names",
 		maxRequestTopics, maxRequestPartitions, maxRequestNameBytes)
 )
 
@@ -44,7 +44,8 @@ var firstFlexible = func() map[int16]int16 {
 		}
 		versions[key] = math.MaxInt16
 		for version := request.MaxVersion(); version >= 0; version-- {
-			if request.SetVersion(version); request.IsFlexible() {
+			request.SetVersion(version)
+			if request.IsFlexible() {
 				versions[key] = version
 			}
 		}
@@ -140,19 +141,19 @@ func setFrameSize(frame []byte, splicedBytes int) {
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-sizeBytes+splicedBytes))
 }
 
-// widthLimit counts what a Produce or Fetch request names against the limits.
-type widthLimit struct {
+// requestLimits counts what a Produce or Fetch request names against the limits.
+type requestLimits struct {
 	topics, partitions, nameBytes int
 }
 
 // topicCount reads the length of an array of topics.
-func (w *widthLimit) topicCount(in *wire.MessageReader) int {
+func (w *requestLimits) topicCount(in *wire.MessageReader) int {
 	return countUpTo(in, &w.topics, maxRequestTopics)
 }
 
 // topic reads a topic's name or id, and the length of its array of partitions.
 // The name is a copy in nameBuf if there is one, and otherwise points into the input.
-func (w *widthLimit) topic(in *wire.MessageReader, version int16, nameBuf *[]byte) (name []byte, id [16]byte, partitions int) {
+func (w *requestLimits) topic(in *wire.MessageReader, version int16, nameBuf *[]byte) (name []byte, id [16]byte, partitions int) {
 	if version >= firstTopicIDVersion {
 		id = in.UUID()
 	} else {
@@ -162,8 +163,9 @@ func (w *widthLimit) topic(in *wire.MessageReader, version int16, nameBuf *[]byt
 		*nameBuf = append((*nameBuf)[:0], name...)
 		name = *nameBuf
 	}
-	if w.nameBytes += len(name); w.nameBytes > maxRequestNameBytes {
-		in.Fail(errTooWide)
+	w.nameBytes += len(name)
+	if w.nameBytes > maxRequestNameBytes {
+		in.Fail(errTooManyEntries)
 	}
 	return name, id, countUpTo(in, &w.partitions, maxRequestPartitions)
 }
@@ -171,7 +173,7 @@ func (w *widthLimit) topic(in *wire.MessageReader, version int16, nameBuf *[]byt
 func countUpTo(in *wire.MessageReader, total *int, limit int) int {
 	n := in.Count()
 	if n > limit-*total {
-		in.Fail(errTooWide)
+		in.Fail(errTooManyEntries)
 		return 0
 	}
 	*total += n

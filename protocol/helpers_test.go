@@ -117,10 +117,10 @@ func build(p packing, records []protocol.Record, edits ...func(*kmsg.RecordBatch
 	for _, edit := range edits {
 		edit(&batch)
 	}
-	return seal(batch.AppendTo(nil))
+	return finalize(batch.AppendTo(nil))
 }
 
-func seal(b []byte) protocol.Batch {
+func finalize(b []byte) protocol.Batch {
 	binary.BigEndian.PutUint32(b[8:], uint32(len(b)-12))
 	binary.BigEndian.PutUint32(b[17:], crc32.Checksum(b[21:], crc32.MakeTable(crc32.Castagnoli)))
 	return b

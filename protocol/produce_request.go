@@ -33,7 +33,7 @@ type ProduceParser struct {
 	HasTransactionalID bool   // even an empty one
 	Acks               int16
 	TopicCount         int
-	// ResponseBytes is the most that the response takes, but for errors' messages. Only Start knows it.
+	// ResponseBytes bounds the size of the response, apart from error messages. StartStream leaves it 0.
 	ResponseBytes int
 
 	// Set by NextTopic, and valid until its next call. Up to version 12 a
@@ -50,7 +50,7 @@ type ProduceParser struct {
 	in                         wire.MessageReader
 	stream                     io.LimitedReader
 	window, name               []byte
-	width                      widthLimit
+	limits                     requestLimits
 	topicsLeft, partitionsLeft int
 	unreadBytes                int // of the current partition's records
 	inRequest                  bool
@@ -67,9 +67,9 @@ func (p *ProduceParser) Start(version int16, body []byte) error {
 		return err
 	}
 	const frameBytes, topicBytes, partitionBytes = 20, 22, 36 // each in the version that has it longest
-	width := p.width
+	limits := p.limits
 	p.begin(version, body, nil, 0)
-	p.ResponseBytes = frameBytes + width.topics*topicBytes + width.nameBytes + width.partitions*partitionBytes
+	p.ResponseBytes = frameBytes + limits.topics*topicBytes + limits.nameBytes + limits.partitions*partitionBytes
 	return nil
 }
 
@@ -83,7 +83,7 @@ func (p *ProduceParser) StartStream(version int16, head []byte, rest io.Reader, 
 	return p.Err()
 }
 
-// Reset lets go of the request's bytes, and keeps the parser's own buffers.
+// Reset drops the references to the request's bytes, and keeps the parser's own buffers.
 func (p *ProduceParser) Reset() {
 	*p = ProduceParser{TransactionalID: p.TransactionalID, window: p.window, name: p.name}
 }
@@ -103,7 +103,7 @@ func (p *ProduceParser) begin(version int16, head []byte, rest io.Reader, restBy
 	p.TransactionalID, p.HasTransactionalID = append(p.TransactionalID, id...), id != nil
 	p.Acks = p.in.Int16()
 	p.in.Int32() // the time to wait for replicas
-	p.TopicCount = p.width.topicCount(&p.in)
+	p.TopicCount = p.limits.topicCount(&p.in)
 	p.topicsLeft = p.TopicCount
 }
 
@@ -120,7 +120,7 @@ func (p *ProduceParser) NextTopic() bool {
 		return false
 	}
 	p.topicsLeft--
-	p.TopicName, p.TopicID, p.PartitionCount = p.width.topic(&p.in, p.version, &p.name)
+	p.TopicName, p.TopicID, p.PartitionCount = p.limits.topic(&p.in, p.version, &p.name)
 	p.partitionsLeft, p.inTopic = p.PartitionCount, true
 	return p.in.Err() == nil
 }

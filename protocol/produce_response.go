@@ -37,7 +37,7 @@ func (e *ProduceEncoder) Start(dst []byte, correlationID int32, version int16, t
 	*e = ProduceEncoder{out: out, start: len(dst), version: version}
 }
 
-// Cap is the memory that the response takes so far.
+// Cap returns the memory that the response takes so far.
 func (e *ProduceEncoder) Cap() int { return cap(e.out.Bytes) }
 
 // Topic begins a topic, under its name or its id as the version demands.

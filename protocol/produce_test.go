@@ -125,7 +125,7 @@ func TestCutProduceRequestIsRefused(t *testing.T) {
 	}
 }
 
-func TestProduceWidthLimits(t *testing.T) {
+func TestProduceEntryLimits(t *testing.T) {
 	type topics = []kmsg.ProduceRequestTopic
 	half := kmsg.ProduceRequestTopic{Partitions: make([]kmsg.ProduceRequestTopicPartition, protocol.MaxRequestPartitions/2)}
 	for name, c := range map[string]struct {

@@ -21,9 +21,9 @@ type RecordHeader struct {
 }
 
 const (
-	// headerBytes is the size of a RecordHeader in memory, where on the wire it can be two.
+	// headerBytes is the size of a RecordHeader in memory. On the wire a header can take as little as two bytes.
 	headerBytes = 48
-	// maxSelectedHeaders keeps those of a record that is copied to 1 MiB.
+	// maxSelectedHeaders limits the headers of a copied record to 1 MiB of memory.
 	maxSelectedHeaders = 1 << 20 / headerBytes
 )
 
@@ -37,14 +37,14 @@ func (b Batch) Records(yield func(Record) bool) error {
 	return b.RecordsWithin(math.MaxInt, func(r Record, _ bool) bool { return yield(r) })
 }
 
-// RecordsWithin is Records in bounded memory. A record that would take more than
-// maxBytes is not whole: it comes as from Keys.
+// RecordsWithin is like Records, in bounded memory. A record that would take more than maxBytes is yielded without its
+// value and headers, as Keys would yield it, and whole is then false.
 func (b Batch) RecordsWithin(maxBytes int, yield func(r Record, whole bool) bool) error {
 	return b.records(nil, maxBytes, maxBytes/headerBytes, yield)
 }
 
-// Select is Records for those that want accepts by their offset and decompressed size. It reads
-// past the others without holding them, and fails at one whose headers would take over 1 MiB.
+// Select is like Records, but yields only the records that want accepts by their offset and decompressed size. It skips
+// the others without holding them, and fails at a record whose headers would take over 1 MiB.
 func (b Batch) Select(want func(offset, size int64) bool, yield func(Record) bool) error {
 	var refused error
 	err := b.records(want, math.MaxInt, maxSelectedHeaders, func(r Record, whole bool) bool {
@@ -56,38 +56,38 @@ func (b Batch) Select(want func(offset, size int64) bool, yield func(Record) boo
 	return cmp.Or(err, refused)
 }
 
-// records yields those that want accepts, or all if it is nil. One is whole if it is within both limits.
+// records yields the records that want accepts, or all if want is nil. A record is whole if it is within both limits.
 func (b Batch) records(want func(offset, size int64) bool, maxBytes, maxHeaders int, yield func(r Record, whole bool) bool) error {
 	var headers []RecordHeader
 	return b.scan(func(s *scanner) bool {
 		if want != nil && !want(b.BaseOffset()+int64(s.offsetDelta), s.size) {
 			s.skipKey()
-			s.skipRest()
+			s.skipTail()
 			return true
 		}
-		record, whole := s.hold(&headers, maxBytes, maxHeaders)
+		record, whole := s.readRecord(&headers, maxBytes, maxHeaders)
 		return s.in.Err() == nil && yield(record, whole)
 	})
 }
 
-// hold reads the rest of the current record, and reuses headers.
-func (s *scanner) hold(headers *[]RecordHeader, maxBytes, maxHeaders int) (record Record, whole bool) {
-	record = s.record(s.holdKey())
+// readRecord reads the remainder of the current record, and reuses the slice of headers.
+func (s *scanner) readRecord(headers *[]RecordHeader, maxBytes, maxHeaders int) (record Record, whole bool) {
+	record = s.record(s.readKey())
 	if s.size > int64(maxBytes) {
-		s.skipRest()
+		s.skipTail()
 		return record, false
 	}
-	record.Value, *headers, whole = s.holdRest((*headers)[:0], maxHeaders)
+	record.Value, *headers, whole = s.readTail((*headers)[:0], maxHeaders)
 	record.Headers = *headers
 	return record, whole
 }
 
-// Keys is Records in bounded memory: it reads past values and headers. Value is
-// nil for a tombstone and empty for any other record.
+// Keys is like Records, in bounded memory: it skips values and headers. Value is nil for a tombstone, and empty for any
+// other record.
 func (b Batch) Keys(yield func(Record) bool) error {
 	return b.scan(func(s *scanner) bool {
-		record := s.record(s.holdKey())
-		s.skipRest()
+		record := s.record(s.readKey())
+		s.skipTail()
 		return s.in.Err() == nil && yield(record)
 	})
 }

@@ -25,22 +25,21 @@ var errRewriteSize = errors.New("the rewritten batch is too large")
 // left: then it is a bare header, as in Kafka. If it would outgrow b by more than
 // 8 MiB, which takes a far stronger compressor than ours, the error is MESSAGE_TOO_LARGE.
 func (b Batch) Filter(dst []byte, keep func(Record) bool) (Batch, error) {
-	return b.rewrite(dst, rewriting{keep: keep})
+	return b.rewrite(dst, rewriteOptions{keep: keep})
 }
 
-// FilterWithDeleteHorizon is Filter that also sets the copy's DeleteHorizon.
-// Kafka's format stores that in place of the timestamp from which the records
-// count theirs, so it cannot be set without rewriting them.
+// FilterWithDeleteHorizon is like Filter, and also sets the copy's DeleteHorizon. Kafka's format stores the horizon in
+// place of the base timestamp, so every record's timestamp delta has to be rewritten.
 func (b Batch) FilterWithDeleteHorizon(dst []byte, horizonMillis int64, keep func(Record) bool) (Batch, error) {
-	return b.rewrite(dst, rewriting{keep: keep, horizon: &horizonMillis})
+	return b.rewrite(dst, rewriteOptions{keep: keep, horizon: &horizonMillis})
 }
 
 func (r *Rules) recompress(b Batch) (Batch, error) {
-	return b.rewrite(nil, rewriting{codec: &r.Codec, level: r.Level, maxBytes: r.MaxBatchBytes})
+	return b.rewrite(nil, rewriteOptions{codec: &r.Codec, level: r.Level, maxBytes: r.MaxBatchBytes})
 }
 
-// rewriting says what is to differ in a copy of a batch. The zero value changes nothing.
-type rewriting struct {
+// rewriteOptions says what is to differ in a copy of a batch. The zero value changes nothing.
+type rewriteOptions struct {
 	keep     func(Record) bool
 	horizon  *int64
 	codec    *Codec
@@ -48,7 +47,7 @@ type rewriting struct {
 	maxBytes int
 }
 
-func (b Batch) rewrite(dst []byte, how rewriting) (Batch, error) {
+func (b Batch) rewrite(dst []byte, how rewriteOptions) (Batch, error) {
 	if !b.isWhole() {
 		return nil, errDamagedHeader
 	}
@@ -87,7 +86,7 @@ func (b Batch) rewrite(dst []byte, how rewriting) (Batch, error) {
 	} else {
 		result.setInt64(maxTimestampAt, max(maxTimestamp, noTimestamp))
 	}
-	result.seal()
+	result.finalize()
 	return result, nil
 }
 
@@ -97,9 +96,9 @@ func (b Batch) copyRecords(w io.Writer, baseTimestamp int64, keep func(Record) b
 	maxTimestamp = math.MinInt64
 	var fields, length []byte
 	err = b.scan(func(s *scanner) bool {
-		record := s.record(s.holdKey())
+		record := s.record(s.readKey())
 		if s.in.Err() != nil || keep != nil && !keep(record) {
-			s.skipRest()
+			s.skipTail()
 			return true
 		}
 		count++
@@ -107,13 +106,13 @@ func (b Batch) copyRecords(w io.Writer, baseTimestamp int64, keep func(Record) b
 		fields = appendRecordStart(fields[:0], s.createTime()-baseTimestamp, s.offsetDelta)
 		fields = kbin.AppendVarintBytes(fields, record.Key)
 		fields = kbin.AppendVarint(fields, int32(s.valueLength))
-		length = kbin.AppendVarint(length[:0], int32(len(fields)+s.restSize()))
+		length = kbin.AppendVarint(length[:0], int32(len(fields)+s.tailSize()))
 		for _, part := range [][]byte{length, fields} {
 			if _, err := w.Write(part); err != nil {
 				s.in.Fail(err)
 			}
 		}
-		s.copyRest(w)
+		s.copyTail(w)
 		return true
 	})
 	return count, maxTimestamp, err

@@ -14,8 +14,8 @@ import (
 const (
 	// maxInflatedBytes bounds the time that one compressed batch can cost.
 	maxInflatedBytes = 256 << 20
-	// leastKeyLimit is what a key in a compressed batch may always inflate to.
-	leastKeyLimit = 1 << 20
+	// minKeyLimit is the size to which a compressed key may inflate, however low max.message.bytes is.
+	minKeyLimit = 1 << 20
 )
 
 var (
@@ -32,7 +32,8 @@ var (
 //	{ keyLength key valueLength value }...
 //
 // where the numbers are zigzag varints, and a length of -1 means null.
-// For each record call next, then skipKey or holdKey, then skipRest, holdRest or copyRest.
+// A record's tail is its value and headers.
+// For each record call next, then skipKey or readKey, then skipTail, readTail or copyTail.
 type scanner struct {
 	batch   Batch
 	in      wire.Reader
@@ -59,7 +60,7 @@ func (b Batch) scan(visit func(*scanner) bool) error {
 	return s.err()
 }
 
-// open is for a batch that has been admitted.
+// open starts on a batch that Admit has accepted.
 func (s *scanner) open(b Batch) error { return s.openWithin(b, maxInflatedBytes) }
 
 func (s *scanner) openWithin(b Batch, maxWindow int) error {
@@ -131,7 +132,7 @@ func (s *scanner) length() int {
 	return int(n)
 }
 
-// nonNull is length for what cannot be null.
+// nonNull reads a length or a count that cannot be null.
 func (s *scanner) nonNull() int {
 	n := s.length()
 	if n < 0 {
@@ -145,7 +146,7 @@ func (s *scanner) skipKey() {
 	s.valueLength = s.length()
 }
 
-func (s *scanner) holdKey() []byte {
+func (s *scanner) readKey() []byte {
 	key := s.take(s.keyLength)
 	if s.decoder != nil && len(key) > 0 {
 		s.key = append(s.key[:0], key...)
@@ -155,7 +156,7 @@ func (s *scanner) holdKey() []byte {
 	return key
 }
 
-func (s *scanner) skipRest() {
+func (s *scanner) skipTail() {
 	s.in.Skip(max(s.valueLength, 0))
 	s.skipHeaders(s.nonNull())
 }
@@ -168,8 +169,8 @@ func (s *scanner) skipHeaders(n int) {
 	s.checkEnd()
 }
 
-func (s *scanner) holdRest(headers []RecordHeader, maxHeaders int) (_ []byte, _ []RecordHeader, whole bool) {
-	s.in.Fill(s.restSize()) // so that the stream does not move under the slices
+func (s *scanner) readTail(headers []RecordHeader, maxHeaders int) (_ []byte, _ []RecordHeader, whole bool) {
+	s.in.Fill(s.tailSize()) // so that the stream does not move under the slices
 	value := s.take(s.valueLength)
 	n := s.nonNull()
 	if n > maxHeaders {
@@ -184,13 +185,13 @@ func (s *scanner) holdRest(headers []RecordHeader, maxHeaders int) (_ []byte, _ 
 	return value, headers, true
 }
 
-func (s *scanner) copyRest(w io.Writer) {
-	s.in.CopyTo(w, s.restSize())
+func (s *scanner) copyTail(w io.Writer) {
+	s.in.CopyTo(w, s.tailSize())
 	s.checkEnd()
 }
 
-// restSize returns how many bytes of the record are unread.
-func (s *scanner) restSize() int { return int(max(s.end-s.in.Position(), 0)) }
+// tailSize returns how many bytes of the record are unread.
+func (s *scanner) tailSize() int { return int(max(s.end-s.in.Position(), 0)) }
 
 func (s *scanner) checkEnd() {
 	if s.in.Position() != s.end {

@@ -20,8 +20,8 @@ const (
 )
 
 const (
-	// scheduledFlag is a bit in the high byte of a batch's attributes, which Kafka
-	// leaves unused and clients ignore. It spares share groups from opening other batches.
+	// scheduledFlag marks a batch that has a delayed or expiring record, so that share groups need not open other
+	// batches. It is a bit in the high byte of the attributes, which Kafka leaves unused and clients ignore.
 	scheduledFlag = 0x40
 
 	maxScheduleBytes = 64
@@ -32,8 +32,8 @@ const (
 // IsScheduled reports whether a record of the batch may have a delay or an expiry. Admit sets it.
 func (b Batch) IsScheduled() bool { return b[attributesAt]&scheduledFlag != 0 }
 
-// A Glance is what a share group needs to know of a record.
-type Glance struct {
+// A Summary is what a share group needs to know of a record.
+type Summary struct {
 	Offset int64
 	// DeliverAt and ExpiresAt are Unix milliseconds, or 0 for none.
 	DeliverAt, ExpiresAt int64
@@ -49,27 +49,28 @@ type HeaderFilter struct {
 
 var noFilter HeaderFilter
 
-// Glances calls yield for each record until it returns false, in bounded memory.
-func (b Batch) Glances(filter HeaderFilter, yield func(Glance) bool) error {
+// Summaries calls yield for each record until it returns false, in bounded memory.
+func (b Batch) Summaries(filter HeaderFilter, yield func(Summary) bool) error {
 	return b.scan(func(s *scanner) bool {
 		s.skipKey()
-		glance := s.glance(s.record(nil), &filter)
-		return s.in.Err() == nil && yield(glance)
+		summary := s.summarize(s.record(nil), &filter)
+		return s.in.Err() == nil && yield(summary)
 	})
 }
 
-// glance reads past the rest of a stored record.
-func (s *scanner) glance(record Record, filter *HeaderFilter) Glance {
-	glance, err := s.glanceAtRest(record.Timestamp, filter)
-	if glance.Offset = record.Offset; err != nil || !s.batch.IsScheduled() {
-		glance.DeliverAt, glance.ExpiresAt = 0, 0 // Admit has not vouched for them
+// summarize consumes the tail of a stored record, and returns the record's summary.
+func (s *scanner) summarize(record Record, filter *HeaderFilter) Summary {
+	summary, err := s.summarizeTail(record.Timestamp, filter)
+	summary.Offset = record.Offset
+	if err != nil || !s.batch.IsScheduled() {
+		summary.DeliverAt, summary.ExpiresAt = 0, 0 // Admit did not check these headers.
 	}
-	return glance
+	return summary
 }
 
-// glanceAtRest is skipRest that looks at the headers on its way. The error names one that cannot be parsed.
-func (s *scanner) glanceAtRest(timestamp int64, filter *HeaderFilter) (glance Glance, malformed error) {
-	glance.Matches = filter.Key == ""
+// summarizeTail is like skipTail, but also reads the headers. The error names a header that cannot be parsed.
+func (s *scanner) summarizeTail(timestamp int64, filter *HeaderFilter) (summary Summary, malformed error) {
+	summary.Matches = filter.Key == ""
 	s.in.Skip(max(s.valueLength, 0))
 	headers := s.nonNull()
 	for n := headers; n > 0 && s.in.Err() == nil; n-- {
@@ -77,7 +78,7 @@ func (s *scanner) glanceAtRest(timestamp int64, filter *HeaderFilter) (glance Gl
 		var filtered bool
 		if length := s.nonNull(); length <= max(len(deliverAtHeader), len(filter.Key)) {
 			key := s.in.Take(length)
-			name, filtered = scheduleHeader(key), !glance.Matches && string(key) == filter.Key
+			name, filtered = scheduleHeader(key), !summary.Matches && string(key) == filter.Key
 		} else {
 			s.in.Skip(length)
 		}
@@ -89,20 +90,20 @@ func (s *scanner) glanceAtRest(timestamp int64, filter *HeaderFilter) (glance Gl
 		} else {
 			s.in.Skip(max(length, 0))
 		}
-		glance.Matches = glance.Matches || filtered && slices.Contains(filter.Values, string(value))
+		summary.Matches = summary.Matches || filtered && slices.Contains(filter.Values, string(value))
 		if name != "" && malformed == nil {
-			malformed = glance.schedule(name, value, timestamp)
+			malformed = summary.schedule(name, value, timestamp)
 		}
 	}
 	s.checkEnd()
-	if malformed == nil && glance.DeliverAt != 0 && (s.size > maxDelayedBytes || headers > maxSelectedHeaders) {
+	if malformed == nil && summary.DeliverAt != 0 && (s.size > maxDelayedBytes || headers > maxSelectedHeaders) {
 		malformed = fmt.Errorf("a %s or %s header, and is too large to delay: the limits are %d bytes and %d headers",
 			delayHeader, deliverAtHeader, maxDelayedBytes, maxSelectedHeaders)
 	}
-	return glance, malformed
+	return summary, malformed
 }
 
-// scheduleHeader returns the key as a constant if it is one of ours.
+// scheduleHeader returns the key as a constant string if it names a scheduling header, and otherwise "".
 func scheduleHeader(key []byte) string {
 	for _, name := range [...]string{deliverAtHeader, delayHeader, expiresAtHeader, ttlHeader} {
 		if string(key) == name {
@@ -112,8 +113,8 @@ func scheduleHeader(key []byte) string {
 	return ""
 }
 
-// schedule takes in one header. Of several, the latest delivery and the earliest expiry hold.
-func (g *Glance) schedule(name string, value []byte, timestamp int64) (err error) {
+// schedule applies one header. If a record has several, the latest delivery and the earliest expiry win.
+func (sum *Summary) schedule(name string, value []byte, timestamp int64) (err error) {
 	var at int64
 	switch text := strings.TrimSpace(string(value)); {
 	case value == nil:
@@ -123,13 +124,14 @@ func (g *Glance) schedule(name string, value []byte, timestamp int64) (err error
 	default:
 		at, err = parseInstant(text)
 	}
-	switch at = max(at, 1); {
+	at = max(at, 1)
+	switch {
 	case err != nil:
 		return fmt.Errorf("a %s header that cannot be used: %w", name, err)
 	case name == delayHeader || name == deliverAtHeader:
-		g.DeliverAt = max(g.DeliverAt, at)
-	case g.ExpiresAt == 0 || at < g.ExpiresAt:
-		g.ExpiresAt = at
+		sum.DeliverAt = max(sum.DeliverAt, at)
+	case sum.ExpiresAt == 0 || at < sum.ExpiresAt:
+		sum.ExpiresAt = at
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ func FuzzSchedule(f *testing.F) {
 			return
 		}
 		var got [][3]bool
-		wantCode(t, batch.Glances(protocol.HeaderFilter{Key: "region", Values: []string{"north"}}, func(g protocol.Glance) bool {
+		wantCode(t, batch.Summaries(protocol.HeaderFilter{Key: "region", Values: []string{"north"}}, func(g protocol.Summary) bool {
 			got = append(got, [3]bool{g.DeliverAt > 0, g.ExpiresAt > 0, g.Matches})
 			return true
 		}), nil)

@@ -37,7 +37,7 @@ func TestScheduleHeaders(t *testing.T) {
 			t.Fatalf("%q: %v", headers, err)
 		}
 		var got [][2]int64
-		err = batch.Glances(protocol.HeaderFilter{}, func(g protocol.Glance) bool {
+		err = batch.Summaries(protocol.HeaderFilter{}, func(g protocol.Summary) bool {
 			got = append(got, [2]int64{g.DeliverAt, g.ExpiresAt})
 			return true
 		})

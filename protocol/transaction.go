@@ -34,7 +34,7 @@ func (b Batch) inTransaction(producerID int64, epoch int16, flags byte) Batch {
 	b[flagsAt] |= transactionalFlag | flags
 	b.setInt64(producerIDAt, producerID)
 	binary.BigEndian.PutUint16(b[producerEpochAt:], uint16(epoch))
-	b.seal()
+	b.finalize()
 	return b
 }
 

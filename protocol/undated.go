@@ -1,8 +1,8 @@
 package protocol
 
-// undatedFlag is another bit that Kafka leaves unused, beside scheduledFlag.
+// undatedFlag is a bit of the attributes that Kafka leaves unused, like scheduledFlag.
 const undatedFlag = 0x20
 
-// HidesUndated reports whether a record's timestamp was too early to be believed when the
-// batch arrived, though the header's is not. Admit sets it, so that retention need not open batches.
+// HidesUndated reports whether the header's timestamp is plausible while some record's was too early to be real when
+// the batch arrived. Admit sets the flag, so that retention need not open batches.
 func (b Batch) HidesUndated() bool { return b[attributesAt]&undatedFlag != 0 }

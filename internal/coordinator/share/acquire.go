@@ -187,7 +187,7 @@ func (a *acquisition) takeCopies(copies []window.Span) error {
 	for i, e := range entries {
 		if e.IsLost() {
 			verdicts[i] = window.Damaged
-		} else if err := protocol.Batch(e.Batch).Glances(a.settings.Filter, func(g protocol.Glance) bool {
+		} else if err := protocol.Batch(e.Batch).Summaries(a.settings.Filter, func(g protocol.Summary) bool {
 			verdicts[i] = verdictOn(g, now)
 			return true
 		}); err != nil {

@@ -102,7 +102,7 @@ func (c *Coordinator) load(r *reading, b located, use func(protocol.Batch) error
 }
 
 // verdictOn judges a record that is not delayed, or has come due.
-func verdictOn(g protocol.Glance, now int64) window.Verdict {
+func verdictOn(g protocol.Summary, now int64) window.Verdict {
 	switch {
 	case !g.Matches:
 		return window.Unwanted
@@ -148,7 +148,7 @@ func (c *Coordinator) judge(r *reading, b located, from int64, group *settings.G
 	default:
 		now := c.deadlines()
 		err = c.load(r, b, func(batch protocol.Batch) error {
-			return batch.Glances(group.Filter, func(g protocol.Glance) bool {
+			return batch.Summaries(group.Filter, func(g protocol.Summary) bool {
 				s.extend(g.Offset-1, window.Skip)
 				if g.DeliverAt != 0 {
 					s.extend(g.Offset, window.Delayed)

@@ -160,7 +160,7 @@ func (q *queue) siftBatch(s *sifter, batch protocol.Batch) error {
 func (s *sifter) siftOn(batch protocol.Batch, cursor *protocol.Cursor) (ended bool, err error) {
 	const maxGlances = stepBytes / protocol.BatchHeaderSize
 	for glances := 0; s.bytes < stepBytes && glances < maxGlances; {
-		g, r, ok := cursor.NextGlance(s.filter)
+		g, r, ok := cursor.NextSummary(s.filter)
 		if !ok {
 			if cursor.Err() == nil {
 				s.pass(batch.LastOffset()+1, true)

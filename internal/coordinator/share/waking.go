@@ -81,7 +81,7 @@ func (c *Coordinator) wakeFor(p Partition, batch protocol.Batch, woken func()) e
 }
 
 func hasDelay(batch protocol.Batch) (delayed bool) {
-	err := batch.Glances(protocol.HeaderFilter{}, func(g protocol.Glance) bool {
+	err := batch.Summaries(protocol.HeaderFilter{}, func(g protocol.Summary) bool {
 		delayed = g.DeliverAt != 0
 		return !delayed
 	})

@@ -52,7 +52,8 @@ var (
 	errLZ4Frame = errors.New("it is not an LZ4 frame of independent blocks")
 
 	decoderBudget = semaphore.NewWeighted(decoderBudgetBytes)
-	// decoders are apart by codec, or the twenty that gzip may have at once could each keep a zstd window.
+	// Each codec has its own pool. Otherwise the twenty decoders that gzip may use at once could each keep a zstd
+	// window.
 	decoders [Zstd + 1]sync.Pool
 )
 
@@ -149,8 +150,8 @@ func (d *Decoder) startZstd(src []byte) (err error) {
 	}
 	d.plain = d.zstd
 
-	// At levels 20 to 22 Java declares a window of up to 128 MiB for a batch of any
-	// size. Reading it with ours fails only if the data does reach further back.
+	// At levels 20 to 22 Java declares a window of up to 128 MiB for a batch of any size. Decoding with a smaller
+	// window fails only if the data really refers further back.
 	var header zstd.Header
 	if header.Decode(src) == nil && !header.SingleSegment && header.WindowSize > maxZstdWindow {
 		const windowAt, ourWindow = 5, (23 - 10) << 3 // the exponent counts from 1 KiB

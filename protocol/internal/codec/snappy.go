@@ -65,7 +65,7 @@ func snappyMemory(src []byte) (largest int, err error) {
 			return 0, snappy.ErrCorrupt
 		}
 		if size > wholeSnappyBlock {
-			if size, err = snappyReach(block); err != nil {
+			if size, err = snappyWindow(block); err != nil {
 				return 0, err
 			}
 		}
@@ -108,9 +108,9 @@ func (r *snappyReader) Read(p []byte) (int, error) {
 			return 0, err
 		}
 		if size, _ := snappy.DecodedLen(block); size > wholeSnappyBlock {
-			reach, _ := snappyReach(block)
-			r.plain, r.at = slices.Grow(r.plain[:0], reach), 0
-			r.stream = newSnappyStream(block, r.plain[:reach])
+			windowBytes, _ := snappyWindow(block)
+			r.plain, r.at = slices.Grow(r.plain[:0], windowBytes), 0
+			r.stream = newSnappyStream(block, r.plain[:windowBytes])
 			continue
 		}
 		plain, err := snappy.DecodeStrict(r.plain[:cap(r.plain)], block)

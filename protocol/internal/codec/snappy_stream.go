@@ -13,25 +13,25 @@ type snappyStream struct {
 	src           []byte
 	window        []byte // a ring of the latest output
 	written, size int64
-	// The current element has so many bytes left. Its distance is 0 for a literal.
+	// left is how many bytes of the current element remain. distance is 0 for a literal.
 	left, distance int64
 }
 
-// snappyReach checks a block, and returns the window that it needs. That is 64 KiB for most compressors.
-func snappyReach(block []byte) (int, error) {
-	s, reach := newSnappyStream(block, nil), int64(scratchBytes)
+// snappyWindow checks a block, and returns the window that it needs. That is 64 KiB for most compressors.
+func snappyWindow(block []byte) (int, error) {
+	s, windowBytes := newSnappyStream(block, nil), int64(scratchBytes)
 	for {
 		if err := s.nextElement(); err != nil {
-			return int(reach), ignoreEOF(err)
+			return int(windowBytes), ignoreEOF(err)
 		}
 		if s.distance == 0 {
 			s.src = s.src[s.left:]
 		}
-		s.written, reach = s.written+s.left, max(reach, s.distance)
+		s.written, windowBytes = s.written+s.left, max(windowBytes, s.distance)
 	}
 }
 
-// newSnappyStream needs a window of the block's reach.
+// newSnappyStream needs a window of the size that snappyWindow returns.
 func newSnappyStream(block, window []byte) *snappyStream {
 	size, n := binary.Uvarint(block)
 	return &snappyStream{src: block[n:], window: window, size: int64(size)}

@@ -30,7 +30,7 @@ func TestSnappyStreamAgreesWithTheLibrary(t *testing.T) {
 		}
 		want, wantErr := snappy.DecodeStrict(nil, block)
 		var got []byte
-		reach, err := snappyReach(block)
+		reach, err := snappyWindow(block)
 		if err == nil {
 			got, err = io.ReadAll(newSnappyStream(block, make([]byte, reach)))
 		}

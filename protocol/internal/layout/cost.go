@@ -72,7 +72,8 @@ func (m *meter) walk(s *shape) {
 		for i := range s.parts {
 			m.walk(&s.parts[i])
 		}
-		if start := m.in.Position(); m.in.SkipTags() > 0 {
+		start := m.in.Position()
+		if m.in.SkipTags() > 0 {
 			m.charge(int(m.in.Position()-start), taggedBytes)
 		}
 	}

@@ -109,7 +109,8 @@ func (p prober) structure(v reflect.Value) (s shape, inline bool) {
 	return s, len(s.parts) > 0
 }
 
-// array tells a tagged array by its first element, which brings the tag along and so adds more than the second.
+// array detects a tagged array by its first element, which adds the tag too and so grows the encoding more than the
+// second element does.
 func (p prober) array(v reflect.Value) (shape, bool) {
 	add := func() { v.Set(reflect.Append(v, newDefault(v.Type().Elem()).Elem())) }
 	before := len(p.encode())

@@ -114,11 +114,11 @@ func (r *Reader) Skip(n int) {
 // CopyTo writes the next n bytes to w.
 func (r *Reader) CopyTo(w io.Writer, n int) {
 	for n > 0 && r.Fill(1) {
-		piece := r.Take(min(n, r.Buffered()))
-		if _, err := w.Write(piece); err != nil {
+		chunk := r.Take(min(n, r.Buffered()))
+		if _, err := w.Write(chunk); err != nil {
 			r.Fail(err)
 		}
-		n -= len(piece)
+		n -= len(chunk)
 	}
 }
 
