@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"golang.org/x/time/rate"
 
+	"skerry/internal/base/loglimit"
 	"skerry/internal/catalog"
 	"skerry/protocol"
 	"skerry/storage"
@@ -26,12 +26,12 @@ type Base struct {
 	topics   *catalog.Catalog
 	topic    string
 	logger   *slog.Logger
-	warnings rate.Sometimes
+	warnings loglimit.Limiter
 }
 
 // New returns the Base for one of the catalog's internal topics.
 func New(store *storage.Store, topics *catalog.Catalog, topic string, logger *slog.Logger) *Base {
-	return &Base{store: store, topics: topics, topic: topic, logger: logger, warnings: rate.Sometimes{Interval: warningInterval}}
+	return &Base{store: store, topics: topics, topic: topic, logger: logger, warnings: loglimit.Limiter{Interval: warningInterval}}
 }
 
 // Prepare creates the topic on first use. The caller must hold no lock that a catalog.DeleteHook takes.
@@ -85,5 +85,7 @@ func (b *Base) Unavailable(refusal error) error {
 
 // Warn logs a problem for which the protocol has no room, unless another has just been logged.
 func (b *Base) Warn(message string, args ...any) {
-	b.warnings.Do(func() { b.logger.Warn(message, args...) })
+	if b.warnings.Allow() {
+		b.logger.Warn(message, args...)
+	}
 }

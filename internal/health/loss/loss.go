@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"skerry/internal/base/clock"
+	"skerry/internal/base/retry"
 	"skerry/internal/catalog"
 	"skerry/internal/health"
 )
@@ -154,10 +155,7 @@ func (l *Ledger) keep(ctx context.Context) {
 			}
 			return
 		}
-		select {
-		case <-time.After(writePause):
-		case <-ctx.Done():
-		}
+		_ = retry.Sleep(ctx, writePause)
 	}
 }
 

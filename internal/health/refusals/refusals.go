@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/base/loglimit"
 	"skerry/internal/coordinator/group/history"
 	"skerry/internal/health"
 )
@@ -39,7 +40,7 @@ type key struct{ api, code string }
 
 type entry struct {
 	health.Refusal
-	logged time.Time
+	lines loglimit.Limiter
 }
 
 // NewTracker returns a Tracker that also logs each kind of refusal, once a minute at most.
@@ -74,16 +75,12 @@ func (t *Tracker) note(who Client, r health.Refusal) (noted health.Refusal, logD
 	defer t.mu.Unlock()
 	e := t.latest[key{r.API, r.Code}]
 	if e == nil {
-		e = &entry{}
+		e = &entry{lines: loglimit.Limiter{Interval: logInterval}}
 		t.latest[key{r.API, r.Code}] = e
 	}
 	r.Time, r.Count, r.ClientID, r.Host = time.Now(), e.Count+1, history.Clip(who.ID), who.Host
 	e.Refusal = r
-	logDue = r.Time.Sub(e.logged) >= logInterval
-	if logDue {
-		e.logged = r.Time
-	}
-	return r, logDue
+	return r, e.lines.Allow()
 }
 
 // Recent returns the latest refusal of each kind within a day, the newest first.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"skerry/internal/base/retry"
 )
 
 const retryPause = 100 * time.Millisecond
@@ -41,10 +43,8 @@ func (c *Client) Retry(ctx context.Context, work func(context.Context) error) er
 			return err
 		}
 		refused = err
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, retryPause) != nil {
 			return refused
-		case <-time.After(retryPause):
 		}
 	}
 }

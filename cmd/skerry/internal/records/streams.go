@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"skerry/internal/base/retry"
 )
 
 // drainGrace is how long an interrupted command still waits for its pipe to be read.
@@ -53,7 +55,8 @@ func awaitDelivery(ctx context.Context, out io.Writer) error {
 // awaitEmpty has to poll, since a pipe signals only that it has room.
 func awaitEmpty(ctx context.Context, pipe *os.File) error {
 	var sinceInterrupt time.Duration
-	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	backoff := retry.Backoff{Min: 100 * time.Microsecond, Max: 50 * time.Millisecond}
+	for {
 		closed := hungUp(pipe) // first, or a reader that takes the rest and exits would seem to have left some
 		unread, err := unix.IoctlGetUint32(int(pipe.Fd()), unix.TIOCINQ)
 		switch {
@@ -64,6 +67,7 @@ func awaitEmpty(ctx context.Context, pipe *os.File) error {
 		case sinceInterrupt > drainGrace:
 			return ctx.Err()
 		}
+		pause := backoff.Next()
 		time.Sleep(pause)
 		if ctx.Err() != nil {
 			sinceInterrupt += pause
