@@ -6,18 +6,18 @@ import (
 )
 
 // Clock is the broker's.
-func (b *Broker) Clock() *clock.Clock { return b.store.Clock() }
+func (b *Broker) Clock() *clock.Clock { return b.node.Store.Clock() }
 
 // NoteLoss stores a loss in the ledger.
 func (b *Broker) NoteLoss() {
-	b.losses.Add(health.LossKey{Kind: health.DeletedUnsent, Subject: "1", Brokers: "centre:9092", Topic: "alarms"}, 3)
-	b.losses.SaveNew()
+	b.term.state.Losses.Add(health.LossKey{Kind: health.DeletedUnsent, Subject: "1", Brokers: "centre:9092", Topic: "alarms"}, 3)
+	b.term.state.Losses.SaveNew()
 }
 
 // LoseRetention stores a long retention, as a file would that later lost it.
 func (b *Broker) LoseRetention() {
-	b.retention.Configure(b.cfg.Kafka.WithTopicDefaults(map[string]string{"log.retention.ms": "-1"}))
-	b.retention.Configure(b.cfg.Kafka)
+	b.term.state.Retention.Configure(b.cfg.Kafka.WithTopicDefaults(map[string]string{"log.retention.ms": "-1"}))
+	b.term.state.Retention.Configure(b.cfg.Kafka)
 }
 
 // ListenerAddr is the address of a listener, by its place in the configuration.

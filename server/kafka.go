@@ -2,13 +2,14 @@ package server
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"sync/atomic"
 
 	"skerry/internal/auth/certs"
+	"skerry/internal/broker/exposure"
 	"skerry/internal/config"
-	"skerry/internal/health/refusals"
 	"skerry/server/internal/conn"
 	"skerry/server/internal/kafka"
 )
@@ -16,37 +17,72 @@ import (
 // A listener is a port for Kafka clients.
 type listener struct {
 	socket    *net.TCPListener
-	address   string // as configured
+	address   string        // as configured
+	tls       *certs.Server // nil without TLS
 	advertise atomic.Pointer[string]
 }
 
 // serveKafka starts taking clients on every listener.
-func (b *Broker) serveKafka() error {
-	b.handlers.Refusals, b.handlers.Facts = refusals.NewTracker(b.log), b.facts
-	b.conns = conn.NewServer(conn.Options{
-		Store: b.store, Memory: b.plan, MaxConnections: b.descriptors.connections, MaxIdle: b.cfg.Kafka.ConnectionMaxIdle,
-		Refusals: b.handlers.Refusals, Log: b.log,
+func (b *Broker) serveKafka(t *term) error {
+	t.handlers.State, t.handlers.Facts = t.state, b.facts
+	t.conns = conn.NewServer(conn.Options{
+		Store: t.state.Store, Memory: b.plan, MaxConnections: b.descriptors.connections,
+		MaxIdle: t.state.Settings().ConnectionMaxIdle, Refusals: t.state.Refusals, Log: b.log,
 	})
-	b.onStop(b.conns.Close)
+	t.stops.add(t.conns.Close)
 	for i, l := range b.ports.kafka {
-		want := b.cfg.Listeners[i]
-		secured, err := b.openTLS(want.TLS, func(next *config.Config) certs.Files { return next.TLSAt(want.Address, i) })
+		socket, err := duplicate(l.socket)
 		if err != nil {
-			return fmt.Errorf("the listener at %s: %w", want.Address, err)
+			return fmt.Errorf("the listener at %s: %w", l.address, err)
 		}
-		if warning := want.Exposure(); warning != "" && !isLoopback(l.socket) {
-			b.log.Warn(warning, "listener", want.Address)
-		}
-		configured, _, _ := net.SplitHostPort(want.Address)
-		b.conns.Serve(conn.Listener{
-			Socket: l.socket, TLS: secured.Config(), Logins: b.handlers.Logins, Login: len(want.SASL) > 0,
+		mechanisms := b.cfg.Listeners[i].SASL
+		configured, _, _ := net.SplitHostPort(l.address)
+		t.conns.Serve(conn.Listener{
+			Socket: socket, TLS: l.tls.Config(), Logins: t.state.Logins, Login: len(mechanisms) > 0,
 			NewHandler: func(c *conn.Conn) conn.Handler {
-				trusted := secured.HostFor(configured, c.LocalAddr().Addr(), c.ServerName())
+				trusted := l.tls.HostFor(configured, c.LocalAddr().Addr(), c.ServerName())
 				host, port := l.advertised(trusted, c.LocalAddr().Port())
-				entrance := kafka.Entrance{BrokerHost: host, BrokerPort: port, Mechanisms: want.SASL}
-				return b.siteACLs.guard(want.Address, b.handlers.Admit(c, entrance))
+				h := t.handlers.Admit(c, kafka.Entrance{BrokerHost: host, BrokerPort: port, Mechanisms: mechanisms})
+				if t.exposure.Guards(l.address) {
+					return guardedHandler{h, &t.exposure}
+				}
+				return h
 			},
 		})
+	}
+	return nil
+}
+
+// duplicate returns a second descriptor for a socket, which a term can close while the port stays open.
+func duplicate(socket *net.TCPListener) (*net.TCPListener, error) {
+	file, err := socket.File()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	second, err := net.FileListener(file)
+	if err != nil {
+		return nil, err
+	}
+	return second.(*net.TCPListener), nil
+}
+
+// guardedHandler ends a connection at its next request while its listener is refusing clients.
+type guardedHandler struct {
+	conn.Handler
+	guard *exposure.Guard
+}
+
+func (h guardedHandler) Accept(key, version int16, size int) (whole bool, err error) {
+	if h.guard.Refusing() {
+		return false, conn.ErrRefused
+	}
+	return h.Handler.Accept(key, version, size)
+}
+
+func (h guardedHandler) Close() error {
+	if closer, ok := h.Handler.(io.Closer); ok {
+		return closer.Close()
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"skerry/internal/broker/exposure"
 	"skerry/internal/config"
 )
 
@@ -78,4 +79,12 @@ func makeReadOnly(cfg *config.Config) error {
 	}
 	cfg.Topics, cfg.Forwards, cfg.Kafka.AutoCreateTopics = nil, nil, false
 	return nil
+}
+
+// exposedListeners returns the listeners that must not serve until the site's ACLs are known to be off.
+func (o Options) exposedListeners(cfg *config.Config) []string {
+	if !o.ReadOnly || o.IgnoreSiteACLs {
+		return nil
+	}
+	return exposure.Listeners(cfg)
 }

@@ -5,17 +5,19 @@ import (
 	"fmt"
 	"net"
 
+	"skerry/internal/auth/certs"
 	"skerry/internal/config"
 )
 
 // ports are the broker's listening sockets.
 type ports struct {
-	kafka []*listener
-	admin *net.TCPListener
+	kafka    []*listener
+	admin    *net.TCPListener
+	adminTLS *certs.Server // nil without TLS
 }
 
 func (b *Broker) listen() error {
-	b.closeOnStop(&b.ports)
+	b.stops.addCloser(b.ports.close)
 	return b.ports.listen(b.cfg)
 }
 
@@ -46,8 +48,8 @@ func listen(address, setting string) (*net.TCPListener, error) {
 	return socket, nil
 }
 
-// Close closes whatever its server has not.
-func (p *ports) Close() (failures error) {
+// close skips the admin port if its server has closed it.
+func (p *ports) close() (failures error) {
 	sockets := []*net.TCPListener{p.admin}
 	for _, l := range p.kafka {
 		sockets = append(sockets, l.socket)

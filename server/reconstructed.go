@@ -28,14 +28,14 @@ func (r Reconstructed) String() string {
 	return fmt.Sprintf("%s: offsets %d to %d", name, r.StartOffset, r.EndOffset-1)
 }
 
-func (b *Broker) describeReconstructed(logs []storage.LogID) (all []Reconstructed) {
+func (b *restorer) describeReconstructed(logs []storage.LogID) (all []Reconstructed) {
 	places := map[storage.LogID]catalog.Place{}
 	for _, id := range logs {
 		places[id] = catalog.Place{}
 	}
-	b.catalog.Locate(places)
+	b.state.Catalog.Locate(places)
 	for _, id := range logs {
-		if l := b.store.Log(id); l != nil {
+		if l := b.node.Store.Log(id); l != nil {
 			bounds := l.Bounds()
 			all = append(all, Reconstructed{places[id].Topic, places[id].Partition, bounds.Start, bounds.End})
 		}

@@ -57,9 +57,10 @@ func (b *Broker) Reload() error {
 	if err != nil {
 		return err
 	}
+	commit, stateErr := b.term.state.PrepareReload(next)
 	applies, err := r.prepare(next)
-	if err == nil {
-		err = b.redeclareTopics(r.current, next)
+	if err = errors.Join(stateErr, err); err == nil {
+		err = commit()
 	}
 	if err != nil {
 		return err
@@ -68,12 +69,26 @@ func (b *Broker) Reload() error {
 	for _, apply := range applies {
 		apply()
 	}
-	pending := slices.DeleteFunc(changed, r.canChange)
-	if r.pending.Store(&pending); len(pending) > 0 {
+	b.reconfigure(next)
+	keys := slices.Concat(r.keys, b.term.state.ReloadableKeys(), []string{"listener.advertise"})
+	pending := slices.DeleteFunc(changed, func(key string) bool { return covers(keys, key) })
+	r.pending.Store(&pending)
+	if len(pending) > 0 {
 		b.log.Warn("some changes need a restart", "keys", strings.Join(pending, ","))
 	}
 	b.log.Info("configuration reloaded", "file", next.Source)
 	return nil
+}
+
+// reconfigure applies the changes that need no check.
+func (b *Broker) reconfigure(next *config.Config) {
+	b.ports.readvertise(next)
+	b.term.monitor.Load().Configure(next)
+	b.descriptors.connections = b.connectionLimit(next)
+	if b.descriptors.connections < next.Kafka.MaxConnections {
+		b.log.Warn("the limit on open files holds max.connections down", "connections", b.descriptors.connections)
+	}
+	b.term.conns.SetLimits(b.descriptors.connections, next.Kafka.ConnectionMaxIdle)
 }
 
 func (r *reloader) prepare(next *config.Config) (applies []func(), failures error) {
@@ -87,8 +102,9 @@ func (r *reloader) prepare(next *config.Config) (applies []func(), failures erro
 	return applies, failures
 }
 
-func (r *reloader) canChange(key string) bool {
-	return slices.ContainsFunc(r.keys, func(ours string) bool {
+// covers reports whether a key is in the list, or in a section that is.
+func covers(keys []string, key string) bool {
+	return slices.ContainsFunc(keys, func(ours string) bool {
 		return key == ours || strings.HasPrefix(key, ours+".")
 	})
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"runtime/debug"
 	"sync"
@@ -9,14 +10,6 @@ import (
 	"skerry/internal/base/memory"
 	"skerry/internal/config"
 )
-
-func planMemory(cfg *config.Config) memory.Plan {
-	plan := memory.Divide(cfg.MemoryLimit)
-	if cfg.Tiering != nil {
-		return plan.WithCache()
-	}
-	return plan
-}
 
 func (b *Broker) limitHeap() error {
 	if b.options.OwnProcess {
@@ -32,8 +25,8 @@ func (b *Broker) governMemory() error {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var governing sync.WaitGroup
-	governing.Go(func() { memory.Govern(ctx, b.plan, func(bytes int64) { b.store.YieldTails(ctx, bytes) }) })
-	b.onStop(func() { cancel(); governing.Wait() })
+	governing.Go(func() { memory.Govern(ctx, b.plan, func(bytes int64) { b.node.Store.YieldTails(ctx, bytes) }) })
+	b.stops.add(func() { cancel(); governing.Wait() })
 	return nil
 }
 
@@ -52,4 +45,10 @@ func availableDescriptors() int {
 	limit := syscall.Rlimit{Cur: 1024}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
 	return max(int(min(limit.Cur, 1<<30))-spare, 2)
+}
+
+// connectionLimit applies max.connections within the descriptors that storage has left since the start.
+func (b *Broker) connectionLimit(cfg *config.Config) int {
+	wanted := cmp.Or(cfg.Kafka.MaxConnections, b.plan.Connections)
+	return min(wanted, availableDescriptors()-b.descriptors.files)
 }

@@ -1,13 +1,17 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"time"
 
+	"skerry/internal/broker"
 	"skerry/internal/catalog"
+	"skerry/internal/config"
 	"skerry/internal/datadir"
 	"skerry/internal/health"
 	"skerry/storage"
@@ -47,7 +51,7 @@ func Sites(ctx context.Context, options Options) ([]tiering.Site, error) {
 		return nil, err
 	}
 	defer b.Close()
-	return b.tier.SitesOrOwn(ctx, b.cfg.Site)
+	return b.node.Tier.SitesOrOwn(ctx, b.cfg.Site)
 }
 
 // RestoreOptions say how a restore goes about it.
@@ -83,13 +87,14 @@ func RestoreWith(ctx context.Context, options Options, how RestoreOptions) (*Res
 		return nil, err
 	}
 	defer b.dir.Close()
+	defer b.Close() // before the directory
 	if !how.Force {
 		if err := b.refuseLiveSite(ctx); err != nil {
 			return nil, err
 		}
 	}
 	how.Progress("Reading the manifest, and fencing the old box")
-	claim, err := b.tier.Claim(ctx, b.cfg.Site)
+	claim, err := b.node.Tier.Claim(ctx, b.cfg.Site)
 	if err == nil {
 		err = b.dir.BeginRestore(claim.Origin.Boot)
 	}
@@ -99,7 +104,7 @@ func RestoreWith(ctx context.Context, options Options, how RestoreOptions) (*Res
 	restored, err := b.restore(ctx, claim, how.Progress)
 	if err == nil {
 		how.Progress("Publishing the new state")
-		err = b.tier.Sync(ctx)
+		err = b.node.Tier.Sync(ctx)
 	}
 	if err = errors.Join(err, b.Close()); err != nil {
 		return nil, fmt.Errorf("%w\nthe restore is not complete: run it again", err)
@@ -108,8 +113,8 @@ func RestoreWith(ctx context.Context, options Options, how RestoreOptions) (*Res
 }
 
 // refuseLiveSite lets an unfinished restore go on, since the newest manifest is then its own.
-func (b *Broker) refuseLiveSite(ctx context.Context) error {
-	a, err := b.tier.Activity(ctx, b.cfg.Site)
+func (b *restorer) refuseLiveSite(ctx context.Context) error {
+	a, err := b.node.Tier.Activity(ctx, b.cfg.Site)
 	if err != nil || a.Silent >= a.Quiet {
 		return err
 	}
@@ -122,13 +127,13 @@ func (b *Broker) refuseLiveSite(ctx context.Context) error {
 }
 
 // rehearse leaves the configured data directory alone, so it can run beside a broker.
-func (b *Broker) rehearse(ctx context.Context, progress func(string)) (*Restored, error) {
+func (b *restorer) rehearse(ctx context.Context, progress func(string)) (*Restored, error) {
 	progress("Reading the manifest")
-	activity, err := b.tier.Activity(ctx, b.cfg.Site)
+	activity, err := b.node.Tier.Activity(ctx, b.cfg.Site)
 	if err != nil {
 		return nil, err
 	}
-	claim, err := b.tier.Rehearse(ctx, activity.Site)
+	claim, err := b.node.Tier.Rehearse(ctx, activity.Site)
 	if err != nil {
 		return nil, err
 	}
@@ -137,13 +142,14 @@ func (b *Broker) rehearse(ctx context.Context, progress func(string)) (*Restored
 		return nil, err
 	}
 	defer os.RemoveAll(b.cfg.DataDir)
-	if err := b.openDataDir(); err != nil {
+	if b.dir, err = datadir.Open(b.cfg, b.log); err != nil {
 		return nil, err
 	}
+	defer b.dir.Close()
 	restored, err := b.restore(ctx, claim, progress)
 	if err == nil {
 		progress("Checking that the bucket has every object")
-		restored.Gaps, err = b.tier.Inspect(ctx)
+		restored.Gaps, err = b.node.Tier.Inspect(ctx)
 	}
 	if err = errors.Join(err, b.Close()); err != nil {
 		return nil, err
@@ -152,47 +158,67 @@ func (b *Broker) rehearse(ctx context.Context, progress func(string)) (*Restored
 	return restored, nil
 }
 
-// openBucket returns a broker that has only its tier, and will never serve.
-func openBucket(options Options) (*Broker, error) {
-	b, err := newBroker(options)
+// A restorer fills a data directory from the bucket.
+type restorer struct {
+	cfg   *config.Config
+	log   *slog.Logger
+	node  *broker.Node
+	dir   *datadir.Dir
+	state *broker.State
+}
+
+func openBucket(options Options) (*restorer, error) {
+	cfg, err := options.load()
 	if err != nil {
 		return nil, err
 	}
-	if b.cfg.Tiering == nil {
+	if cfg.Tiering == nil {
 		return nil, errors.New("the configuration has no [tiering] section, so there is no bucket to read: name the site's file with --config")
 	}
-	b.restoring = true
-	return b, inOrder(b.openUplink, b.openTier)
+	b := &restorer{cfg: cfg, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
+	b.node, err = broker.NewNode(cfg, b.log)
+	return b, err
 }
 
-func (b *Broker) restore(ctx context.Context, claim *tiering.Claim, progress func(string)) (*Restored, error) {
+// Close does nothing the second time.
+func (b *restorer) Close() (err error) {
+	if b.state != nil {
+		b.state.Close()
+	}
+	if b.node != nil {
+		err = b.node.Close()
+	}
+	b.state, b.node = nil, nil
+	return err
+}
+
+func (b *restorer) restore(ctx context.Context, claim *tiering.Claim, progress func(string)) (*Restored, error) {
 	// A download that waits for the bucket has no other way to learn of an interrupt.
-	defer context.AfterFunc(ctx, b.tier.StopReads)()
-	if err := b.openStore(storage.Options{Origin: claim.Origin}); err != nil {
+	defer context.AfterFunc(ctx, b.node.Tier.StopReads)()
+	if err := b.node.OpenStore(b.dir, storage.Options{Origin: claim.Origin}); err != nil {
 		return nil, err
 	}
-	b.store.PauseRetention() // until the broker runs, with its holds
 	shown := int64(-1)
-	err := claim.Restore(ctx, b.store, func(done, total int64) {
+	err := claim.Restore(ctx, b.node.Store, func(done, total int64) {
 		if tenth := done * 10 / total; tenth > shown {
 			shown = tenth
 			progress(fmt.Sprintf("Downloading topics, offsets and users: %d%%", done*100/total))
 		}
 	})
 	if err == nil {
-		err = b.openState()
+		b.state, err = b.node.OpenState(broker.Options{Config: b.cfg, Restoring: true})
 	}
 	if err != nil {
 		return nil, err
 	}
 	restored := &Restored{Site: claim.Site, ClusterID: claim.Origin.ClusterID, DataDir: b.cfg.DataDir, Reaches: claim.Reaches}
 	restored.UnpublishedBytes = claim.UnpublishedBytes
-	if err := b.recallOtherLogs(ctx, restored.count(b.catalog)); err != nil {
+	if err := b.recallOtherLogs(ctx, restored.count(b.state.Catalog)); err != nil {
 		return nil, err
 	}
 	restored.Reconstructed = b.describeReconstructed(claim.Incomplete())
 	progress("Aborting open transactions")
-	restored.AbortedTransactions, err = b.handlers.Transactions.FenceAll(ctx)
+	restored.AbortedTransactions, err = b.state.Transactions.FenceAll(ctx)
 	return restored, err
 }
 
@@ -215,9 +241,9 @@ func (r *Restored) count(topics *catalog.Catalog) map[storage.LogID]bool {
 }
 
 // recallOtherLogs downloads the logs that are no topic's. They are read at start-up, which must not need the bucket.
-func (b *Broker) recallOtherLogs(ctx context.Context, ofTopics map[storage.LogID]bool) error {
-	for id := range b.store.Tiers() {
-		if l := b.store.Log(id); l != nil && !ofTopics[id] {
+func (b *restorer) recallOtherLogs(ctx context.Context, ofTopics map[storage.LogID]bool) error {
+	for id := range b.node.Store.Tiers() {
+		if l := b.node.Store.Log(id); l != nil && !ofTopics[id] {
 			if err := l.Recall(ctx, func(int64) {}); err != nil {
 				return err
 			}

@@ -2,28 +2,17 @@ package server
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"skerry/ebpf"
-	"skerry/internal/auth/acl/authorizer"
 	"skerry/internal/auth/certs"
 	"skerry/internal/base/memory"
-	"skerry/internal/base/uplink"
-	"skerry/internal/catalog"
-	"skerry/internal/catalog/retention"
+	"skerry/internal/broker"
 	"skerry/internal/config"
 	"skerry/internal/datadir"
-	"skerry/internal/forward"
-	"skerry/internal/health/loss"
-	"skerry/server/internal/admin/monitor"
-	"skerry/server/internal/conn"
-	"skerry/server/internal/kafka"
-	"skerry/storage"
-	"skerry/tiering"
+	"skerry/server/internal/admin"
 )
 
 // Broker is a running broker. Its methods are safe for concurrent use.
@@ -33,38 +22,21 @@ type Broker struct {
 	log         *slog.Logger
 	plan        memory.Plan
 	descriptors descriptors
-	restoring   bool // it only fills its data directory, and does not serve
 
-	// The parts, in the order in which they start.
-	probes *ebpf.Probes
-	uplink *uplink.Limiter
-	tier   *tiering.Tier // nil without [tiering]
-	// lastUpload is set if the box has had a bucket, and has none now.
-	lastUpload   *int64
+	// These parts last as long as the process, and are in the order in which they start.
+	probes       *ebpf.Probes
 	dir          *datadir.Dir
+	node         *broker.Node
 	ports        ports
-	store        *storage.Store
-	catalog      *catalog.Catalog
-	losses       *loss.Ledger
-	retention    *retention.Guard
-	forwarder    *forward.Forwarder
-	handlers     kafka.Broker // with the coordinators
-	acls         *authorizer.Authorizer
-	secrets      secretWatch
-	siteACLs     siteACLs
-	conns        *conn.Server
 	certificates []*certs.Server
-	monitor      *monitor.Monitor
+	admin        admin.Port
 
-	started atomic.Bool   // every part is there
+	term    *term
 	awaited atomic.Uint64 // the commit that was unfinished at the last call of Alive
-	// undeclared is why a [[topic]] section is not in effect, or nil.
-	undeclared atomic.Pointer[string]
-	verifier   verifier
-	reload     reloader
-	stops      []func() error // undo the start, last first
-	stop       sync.Once
-	stopErr    error
+	reload  reloader
+	stops   stops
+	stop    sync.Once
+	stopErr error
 }
 
 // Start opens the data directory, recovers it if need be, and returns once the broker serves.
@@ -77,7 +49,6 @@ func Start(options Options) (*Broker, error) {
 		_ = b.Close() // the first error is the one that matters
 		return nil, err
 	}
-	b.started.Store(true)
 	b.log.Info("ready", "listen", b.Addr(), "admin", b.AdminAddr(), "data_dir", b.cfg.DataDir, "io", b.dir.Backend())
 	return b, nil
 }
@@ -87,7 +58,7 @@ func newBroker(options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{options: options, cfg: cfg, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), plan: planMemory(cfg)}
+	b := &Broker{options: options, cfg: cfg, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), plan: broker.PlanMemory(cfg)}
 	b.descriptors, b.reload.current = shareDescriptors(cmp.Or(cfg.Kafka.MaxConnections, b.plan.Connections)), cfg
 	return b, nil
 }
@@ -105,17 +76,15 @@ func (b *Broker) AdminAddr() string {
 
 // Failed is closed when a write to the disk has failed. The broker then
 // acknowledges nothing more. Close it and start it again, into recovery.
-func (b *Broker) Failed() <-chan struct{} { return b.store.Failed() }
+func (b *Broker) Failed() <-chan struct{} { return b.node.Store.Failed() }
 
 // Alive reports whether the broker has been getting its work done since the last call, for one
 // watchdog that calls it seconds apart. It is false while one commit stays unfinished, and does not
 // return while the broker is deadlocked. A broker that is idle, or refuses writes to a full disk, is alive.
 func (b *Broker) Alive() bool {
-	b.conns.Ping()
-	b.handlers.Groups.Ping()
-	b.handlers.Transactions.Ping()
-	b.handlers.Shares.Ping()
-	awaited := uint64(b.store.OldestAwaited())
+	b.term.conns.Ping()
+	b.term.state.Ping()
+	awaited := uint64(b.node.Store.OldestAwaited())
 	return b.awaited.Swap(awaited) != awaited || awaited == 0
 }
 
@@ -124,9 +93,7 @@ func (b *Broker) Alive() bool {
 func (b *Broker) Close() error {
 	b.stop.Do(func() {
 		b.reload.close()
-		for _, stop := range slices.Backward(b.stops) {
-			b.stopErr = errors.Join(b.stopErr, stop())
-		}
+		b.stopErr = b.stops.run()
 	})
 	return b.stopErr
 }

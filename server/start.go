@@ -1,57 +1,32 @@
 package server
 
 import (
-	"context"
-	"io"
+	"errors"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"skerry/ebpf"
+	"skerry/internal/base/capability"
+	"skerry/internal/broker"
+	"skerry/internal/datadir"
+	"skerry/storage"
 )
 
-// start is the order of start-up. Each step registers how it is undone, so shutdown is this list from the bottom up.
+// start has the order of start-up. Each step registers how it is undone, so shutdown is this list from the bottom up.
 func (b *Broker) start() error {
-	return inOrder(
+	for _, step := range []func() error{
 		b.limitHeap,
 		b.attachProbes, // and drops their privileges, before the disk's ring is made
-		b.openUplink,
-		b.openTier, // without using the network
 		b.openDataDir,
+		b.openNode,
 		b.listen, // before recovery, so that clients wait in the backlog instead of backing off
+		b.openTLS,
+		b.guardAdmin,
 		b.recoverStore,
 		b.governMemory,
-		b.openState,
-		b.openUsers,
-		b.watchSecrets,
-		b.followSiteACLs,
-		b.serveKafka,
-		b.followSettings,
-		b.watchSizes,
-		b.openMonitor,
-		b.serveAdmin,
-		b.startTier, // last, so that at shutdown no connection is left waiting for the bucket
-	)
-}
-
-// openState reads the broker's own state from its logs. A restore shares this part of the start.
-func (b *Broker) openState() error {
-	resume := b.store.PauseRetention() // until forwarding and the share groups hold their records again
-	err := inOrder(
-		b.openCatalog,
-		b.guardRetention,
-		b.openLosses,
-		b.attachTier,
-		b.startForwarding,
-		func() error { return b.store.FinishConfiguring(context.Background()) },
-		b.declareTopics,
-		b.openCoordinators,
-		b.openQuotas,
-		b.openACLs,
-	)
-	if err == nil { // after a failure, those holds may be missing until the store closes
-		resume()
-	}
-	return b.dir.Blame(err)
-}
-
-func inOrder(steps ...func() error) error {
-	for _, step := range steps {
+		b.serve,
+	} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -59,7 +34,75 @@ func inOrder(steps ...func() error) error {
 	return nil
 }
 
-// onStop and closeOnStop have Close undo a step, before any earlier one.
-func (b *Broker) onStop(stop func()) { b.stops = append(b.stops, func() error { stop(); return nil }) }
+// attachProbes loads the eBPF probes. They measure the whole process, so a broker inside another program loads none
+// unless its configuration asks. Without an admin port nobody could read them.
+func (b *Broker) attachProbes() error {
+	on := b.options.OwnProcess
+	if b.cfg.Probes != nil {
+		on = *b.cfg.Probes
+	}
+	b.probes = ebpf.Attach(b.cfg.DataDir, ebpf.Options{Off: !on || b.cfg.AdminAddress == "", Logger: b.log})
+	b.stops.addCloser(b.probes.Close)
+	if !b.options.OwnProcess {
+		return nil
+	}
+	if err := capability.Drop(unix.CAP_BPF, unix.CAP_PERFMON); err != nil {
+		b.log.Warn("cannot give up CAP_BPF and CAP_PERFMON", "error", err)
+	}
+	return nil
+}
 
-func (b *Broker) closeOnStop(part io.Closer) { b.stops = append(b.stops, part.Close) }
+func (b *Broker) openDataDir() (err error) {
+	if b.dir, err = datadir.Open(b.cfg, b.log); err != nil {
+		return err
+	}
+	b.stops.addCloser(b.dir.Close)
+	if !b.options.ReadOnly { // all that a read-only broker holds is in the bucket
+		b.dir.NoteVolatile(b.log)
+	}
+	return nil
+}
+
+func (b *Broker) openNode() (err error) {
+	if b.node, err = broker.NewNode(b.cfg, b.log); err == nil {
+		b.stops.addCloser(b.node.Close)
+	}
+	return err
+}
+
+func (b *Broker) recoverStore() error {
+	options := storage.Options{Tuning: broker.StoreTuning(b.cfg), OpenFiles: b.descriptors.files}
+	if b.options.ReadOnly {
+		options.Origin.Boot = storage.MirrorBoot
+	}
+	return b.node.OpenStore(b.dir, options)
+}
+
+// serve opens the first term, and then the admin port.
+func (b *Broker) serve() error {
+	b.stops.addCloser(b.closeTerm)
+	if err := b.openTerm(); err != nil {
+		return err
+	}
+	if b.ports.admin != nil {
+		b.stops.addCloser(b.admin.Serve(b.ports.admin, b.ports.adminTLS.Config(), b.log))
+	}
+	b.stops.add(b.node.StopRemoteReads) // so that no client is left waiting for the bucket
+	return nil
+}
+
+// stops undo the steps of a start.
+type stops []func() error
+
+func (s *stops) add(stop func()) { s.addCloser(func() error { stop(); return nil }) }
+
+func (s *stops) addCloser(stop func() error) { *s = append(*s, stop) }
+
+// run calls each stop once, the latest first.
+func (s *stops) run() (failures error) {
+	for _, stop := range slices.Backward(*s) {
+		failures = errors.Join(failures, stop())
+	}
+	*s = nil
+	return failures
+}

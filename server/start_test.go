@@ -26,11 +26,12 @@ func TestAFailedStartDeletesNothing(t *testing.T) {
 	}
 	b, err := Start(options)
 	must(err)
-	must(b.handlers.Shares.Prepare(context.Background()))
+	must(b.term.state.Shares.Prepare(context.Background()))
 	var change storage.Change
-	change.Append(b.catalog.Topic("events").Partition(0), protocol.NewBatch(0, protocol.Record{Value: []byte("unsent")}))
-	change.Append(b.handlers.Shares.StateLog(), protocol.NewBatch(0, protocol.Record{Key: []byte{0x7f, 0, 0, 0}, Value: []byte{0, 1}}))
-	_, err = b.store.Apply(&change)
+	events := b.term.state.Catalog.Topic("events").Partition(0)
+	change.Append(events, protocol.NewBatch(0, protocol.Record{Value: []byte("unsent")}))
+	change.Append(b.term.state.Shares.StateLog(), protocol.NewBatch(0, protocol.Record{Key: []byte{0x7f, 0, 0, 0}, Value: []byte{0, 1}}))
+	_, err = b.node.Store.Apply(&change)
 	must(errors.Join(err, b.Close()))
 
 	synctest.Test(t, func(t *testing.T) {
@@ -44,7 +45,7 @@ func TestAFailedStartDeletesNothing(t *testing.T) {
 		}
 		time.Sleep(2 * b.cfg.Kafka.RetentionCheckInterval) // on the bubble's clock
 		synctest.Wait()
-		if start := b.catalog.Topic("events").Partition(0).Bounds().Start; start != 0 {
+		if start := b.node.Store.Log(events.ID()).Bounds().Start; start != 0 {
 			t.Errorf("retention moved the log's start to %d", start)
 		}
 	})

@@ -2,13 +2,12 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
 
+	"skerry/internal/broker/exposure"
 	"skerry/internal/forward"
-	"skerry/internal/health"
 )
 
 // trialTimeout ends the trial of a server that takes connections and does not answer.
@@ -54,20 +53,20 @@ func Try(ctx context.Context, options Options) ([]Trial, error) {
 }
 
 func (b *Broker) tryBucket(ctx context.Context) (string, error) {
-	if err := inOrder(b.openUplink, b.openTier); err != nil {
+	if err := b.openNode(); err != nil {
 		return "", err
 	}
 	if !b.options.ReadOnly {
-		return b.tier.Try(ctx, b.cfg.Site)
+		return b.node.Tier.Try(ctx, b.cfg.Site)
 	}
-	found, err := b.tier.TryReading(ctx, b.cfg.Site)
-	exposed := exposedListeners(b.cfg, b.options)
+	found, err := b.node.Tier.TryReading(ctx, b.cfg.Site)
+	exposed := b.options.exposedListeners(b.cfg)
 	if err != nil || len(exposed) == 0 {
 		return found, err
 	}
-	reason, err := b.siteACLsObjection(ctx, b.cfg.Site)
+	reason, err := exposure.Objection(ctx, b.node.Tier, b.cfg.Site)
 	if reason != "" {
-		err = exposureError(exposed, reason)
+		err = exposure.Error(exposed, reason)
 	}
 	return found, err
 }
@@ -78,13 +77,8 @@ func CheckExposure(options Options) error {
 	if err != nil {
 		return err
 	}
-	if exposed := exposedListeners(cfg, options); len(exposed) > 0 {
-		return exposureError(exposed, "only --connect can tell whether those are on")
+	if exposed := options.exposedListeners(cfg); len(exposed) > 0 {
+		return exposure.Error(exposed, "only --connect can tell whether those are on")
 	}
 	return nil
-}
-
-func exposureError(listeners []string, reason string) error {
-	return fmt.Errorf("clients of %s would read without the site's ACLs, and %s. %s",
-		strings.Join(listeners, ", "), reason, health.OpenListenersAdvice)
 }

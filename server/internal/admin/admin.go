@@ -1,25 +1,27 @@
-// Package admin is the broker's HTTP side.
+// Package admin serves the admin port: health checks, metrics, the JSON API, the console and the operator's actions.
+//
+// A [Port] lasts as long as the process. Its routes read a monitor and a broker.State, which can be replaced:
+// between [Port.Detach] and the next [Port.Attach] every request is answered with 503.
 package admin
 
 import (
 	"fmt"
 	"net/http"
 	"net/http/pprof"
-	"time"
 
 	"skerry/server/internal/admin/console"
 	"skerry/server/internal/admin/metrics"
 	"skerry/server/internal/admin/monitor"
 )
 
-// NewServer returns the server of the admin port. With profiling, it also has Go's profiles.
-func NewServer(m *monitor.Monitor, actions map[string]Action, profiling bool) *http.Server {
+// newRoutes includes Go's profiles if profiling is set.
+func newRoutes(m *monitor.Monitor, actions map[string]Action, profiling bool) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := m.Broker.Store.Err(); err != nil {
+		if err := m.State.Store.Err(); err != nil {
 			http.Error(w, "not taking writes: "+err.Error(), http.StatusServiceUnavailable)
 			return
 		}
@@ -38,5 +40,5 @@ func NewServer(m *monitor.Monitor, actions map[string]Action, profiling bool) *h
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
-	return &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, WriteTimeout: writeTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10}
+	return mux
 }

@@ -17,7 +17,7 @@ import (
 var api = map[string]question{
 	"/api/status":     status,
 	"/api/history":    history,
-	"/api/storage":    storage,
+	"/api/storage":    storageCounters,
 	"/api/trace":      trace,
 	"/api/topics":     surveyed(func(s *health.Survey) any { return s.Topics }),
 	"/api/groups":     surveyed(func(s *health.Survey) any { return s.Groups }),
@@ -56,7 +56,7 @@ func setType(w http.ResponseWriter, contentType string) {
 
 func status(m *monitor.Monitor, _ url.Values) (any, *refusal) { return m.Read().Report, nil }
 
-func storage(m *monitor.Monitor, _ url.Values) (any, *refusal) { return m.Storage(), nil }
+func storageCounters(m *monitor.Monitor, _ url.Values) (any, *refusal) { return m.Storage(), nil }
 
 func history(m *monitor.Monitor, query url.Values) (any, *refusal) {
 	span, err := units.ParseDuration(cmp.Or(query.Get("span"), "15m"))

@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// Serve serves until stop is called. Unlike the server's Close, that waits for
+// serve serves until stop is called. Unlike the server's Close, that waits for
 // the handlers, which would otherwise read a store that is being closed.
-func Serve(web *http.Server, socket net.Listener) (stop func() error) {
+func serve(web *http.Server, socket net.Listener) (stop func() error) {
 	var running sync.WaitGroup
 	web.ConnState = func(_ net.Conn, state http.ConnState) {
 		switch state {

@@ -15,7 +15,7 @@ func TestStoppingWaitsForHandlers(t *testing.T) {
 	}
 	var finished atomic.Bool
 	entered := make(chan struct{})
-	stop := Serve(&http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	stop := serve(&http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		close(entered)
 		<-r.Context().Done()
 		time.Sleep(20 * time.Millisecond) // work that does not heed the end of its request

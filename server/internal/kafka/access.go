@@ -8,8 +8,6 @@ import (
 
 	"skerry/internal/auth/acl"
 	"skerry/internal/catalog"
-	"skerry/internal/forward"
-	"skerry/protocol"
 )
 
 // The rights that requests need. A route names those that its handler asks for.
@@ -48,41 +46,11 @@ var (
 const (
 	theCluster         = acl.ClusterName
 	operationsNotAsked = math.MinInt32
-	// maxGrants limits the decisions that a connection remembers.
-	maxGrants = 128
 )
 
-// denials have Kafka's words. None names the resource, which a request may have given by its id.
-var denials = map[acl.Resource]error{
-	acl.Topic:           protocol.Errorf(kerr.TopicAuthorizationFailed, "Topic authorization failed."),
-	acl.Group:           protocol.Errorf(kerr.GroupAuthorizationFailed, "Group authorization failed."),
-	acl.Cluster:         protocol.Errorf(kerr.ClusterAuthorizationFailed, "Cluster authorization failed."),
-	acl.TransactionalID: protocol.Errorf(kerr.TransactionalIDAuthorizationFailed, "Transactional Id authorization failed."),
-}
+func (c *Client) may(right acl.Right, name string) bool { return c.May(right, name) }
 
-func (c *Client) subject() acl.Subject { return acl.Subject{Principal: c.Principal, Addr: c.addr} }
-
-// may reports whether the client has a right. It is for leaving things out of
-// a list, and for a right that another can stand in for: a no is not a denial.
-func (c *Client) may(right acl.Right, name string) bool {
-	if c.authorizer == nil {
-		return true
-	}
-	// That topic can hold a record of any other, and what is written to it can be forwarded as any other's.
-	if name == forward.RefusedTopic && (right == readTopic || right == writeTopic) {
-		return c.authorizer.Policy().AllowsEvery(c.subject(), right)
-	}
-	return c.authorizer.Policy().Allows(c.subject(), right, name)
-}
-
-// need returns the error for a client that lacks a right, and counts and logs the denial.
-func (c *Client) need(right acl.Right, name string) error {
-	if c.may(right, name) {
-		return nil
-	}
-	c.authorizer.Denied(c.subject(), c.api.Name(), right, name)
-	return denials[right.Resource]
-}
+func (c *Client) need(right acl.Right, name string) error { return c.Need(right, name) }
 
 // topicFor looks up a topic to which the client needs a right. It also returns the error for a
 // partition that the result lacks. Without the right, that is the same whether the topic exists or not.
@@ -114,40 +82,10 @@ func (b *Broker) namedTopicFor(c *Client, right acl.Right, name string, id [16]b
 
 // visibleTopics returns the topics that the client may describe, in order. The slice is shared.
 func (b *Broker) visibleTopics(c *Client) []*catalog.Topic {
-	if c.authorizer == nil {
+	if c.Unrestricted() {
 		return b.Catalog.Topics()
 	}
 	return slices.DeleteFunc(slices.Clone(b.Catalog.Topics()), func(t *catalog.Topic) bool { return !c.may(describeTopic, t.Name) })
-}
-
-// grants holds what a client has been allowed under one policy.
-type grants struct {
-	policy  *acl.Policy
-	allowed map[grant]struct{}
-}
-
-type grant struct {
-	right acl.Right
-	name  string
-}
-
-// needAgain is need for the paths that ask the same on every request. It keeps name.
-func (c *Client) needAgain(right acl.Right, name string) error {
-	if c.authorizer == nil {
-		return nil
-	}
-	g := &c.grants
-	if policy := c.authorizer.Policy(); policy != g.policy {
-		*g = grants{policy, map[grant]struct{}{}}
-	}
-	if _, ok := g.allowed[grant{right, name}]; ok {
-		return nil
-	}
-	err := c.need(right, name)
-	if err == nil && len(g.allowed) < maxGrants && len(name) <= maxTopicNameBytes {
-		g.allowed[grant{right, name}] = struct{}{}
-	}
-	return err
 }
 
 // operations is the bit set of all that the client may do to a resource.
@@ -170,7 +108,7 @@ func (c *Client) clusterOperations() int32 {
 
 // sift returns the items to which the client has a right, and those that are denied it.
 func sift[T any](c *Client, right acl.Right, items []T, name func(T) string) (allowed, denied []T) {
-	if c.authorizer == nil {
+	if c.Unrestricted() {
 		return items, nil
 	}
 	for _, item := range items {

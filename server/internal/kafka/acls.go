@@ -28,7 +28,7 @@ var errACLsOff = protocol.Errorf(kerr.SecurityDisabled, "ACLs are off. Set acls 
 // needACLs is need for a request about so many ACLs or filters.
 func (c *Client) needACLs(right acl.Right, entries int) error {
 	switch {
-	case c.authorizer == nil:
+	case c.Unrestricted():
 		return errACLsOff
 	case entries > maxACLEntries:
 		return protocol.Errorf(kerr.PolicyViolation, "A request may have %d ACLs or filters.", maxACLEntries)

@@ -91,12 +91,12 @@ func (s *session) fetch(ctx context.Context, header protocol.RequestHeader, body
 		f.allowance = s.allowance(&s.client, quota.Fetch)
 		s.poll(ctx, f)
 		var granted bool
-		if s.client.throttled, granted = throttleFetch(f); granted {
+		if s.client.Throttled, granted = throttleFetch(f); granted {
 			ticket.finish(f)
 		} else {
 			ticket.withhold(f)
 		}
-		f.response.ThrottleMillis = int32(s.client.throttled.Milliseconds())
+		f.response.ThrottleMillis = int32(s.client.Throttled.Milliseconds())
 	}
 	return s.sendFetched(header, f)
 }
@@ -180,7 +180,7 @@ func (s *session) readWanted(f *fetching) (enough bool) {
 	var missing error
 	for i, w := range f.wanted {
 		if i == 0 || w.key.topic != f.wanted[i-1].key.topic || w.key.topicID != f.wanted[i-1].key.topicID {
-			topic, missing = s.findTopicFor(readTopic, []byte(w.key.topic), w.key.topicID, f.request.Version >= firstVersionWithTopicID)
+			topic, missing = s.FindTopic(&s.client.Caller, readTopic, []byte(w.key.topic), w.key.topicID, f.request.Version >= firstVersionWithTopicID)
 		}
 		result := found{log: topic.Partition(w.Partition)}
 		result.Topic, result.TopicID, result.Partition = w.key.topic, w.key.topicID, w.Partition

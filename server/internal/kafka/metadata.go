@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/auth/acl"
-	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
 	"skerry/protocol"
 )
@@ -131,7 +130,7 @@ func (b *Broker) autoCreate(ctx context.Context, c *Client, topics []kmsg.Metada
 	for i := range topics {
 		switch topic := &topics[i]; {
 		case topic.ErrorCode == 0, topic.ErrorCode == kerr.TopicAuthorizationFailed.Code:
-		case c.needToCreate(*topic.Topic) != nil:
+		case c.NeedToCreate(*topic.Topic) != nil:
 			topic.ErrorCode = kerr.TopicAuthorizationFailed.Code
 		case topic.ErrorCode != kerr.UnknownTopicOrPartition.Code:
 		case *topic.Topic == catalog.OffsetsTopic, *topic.Topic == catalog.TransactionsTopic:
@@ -146,19 +145,14 @@ func (b *Broker) autoCreate(ctx context.Context, c *Client, topics []kmsg.Metada
 		return
 	}
 	c.endTurn() // others' Metadata does not wait for the disk
-	errs := b.Catalog.Edit(ctx, catalog.Commit, len(missing), func(d *catalog.Draft, i int) error {
-		partitions, own := b.Catalog.Defaults(*missing[i].Topic, nil)
-		_, err := d.Create(*missing[i].Topic, partitions, own)
-		return err
-	})
+	names := make([]string, len(missing))
+	for i, topic := range missing {
+		names[i] = *topic.Topic
+	}
+	errs := b.AutoCreate(ctx, &c.Caller, names...)
 	for i, err := range errs {
 		if errors.Is(err, kerr.PolicyViolation) { // a limit: asking again would not help
 			missing[i].ErrorCode = kerr.PolicyViolation.Code
-		}
-		if err != nil {
-			b.Log.Debug("cannot create topic", "topic", *missing[i].Topic, "error", err)
-		} else {
-			b.noteMade(c, memory.Topics, *missing[i].Topic)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,10 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/base/clock"
 	"skerry/internal/base/meter"
+	"skerry/internal/broker"
 	"skerry/internal/catalog"
-	"skerry/internal/coordinator/share"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -25,8 +25,8 @@ type producing struct {
 	streamed bool
 	now      int64
 
-	whole           []byte // the body, if it is all in memory
-	transactionalID string // the last one seen, to save making it again
+	whole       []byte             // the body, if it is all in memory
+	transaction broker.Transaction // the last one seen, to save making its id again
 
 	seq     storage.Seq // the commit that the reply waits for
 	async   bool        // something was appended that it does not wait for
@@ -35,14 +35,14 @@ type producing struct {
 
 var errInvalidAcks = &protocol.Error{Code: kerr.InvalidRequiredAcks.Code}
 
-func (s *session) produce(header protocol.RequestHeader, body []byte) error {
+func (s *session) produce(ctx context.Context, header protocol.RequestHeader, body []byte) error {
 	p, now := &s.producing, time.Now()
 	p.version, p.streamed, p.now = header.Version, s.conn.Unread() > 0, s.Store.Clock().Stamp(now)
 	p.seq, p.async, p.refusal = 0, false, nil
-	s.client.throttled = s.throttleProduce(now, header, body)
+	s.throttleProduce(now, header, body)
 	err := s.startProducing(header.CorrelationID, body)
 	if err == nil {
-		err = s.produceTopics()
+		err = s.produceTopics(ctx)
 	}
 	if p.async {
 		s.Store.CommitLater()
@@ -51,7 +51,7 @@ func (s *session) produce(header protocol.RequestHeader, body []byte) error {
 		p.response = protocol.ProduceEncoder{}
 		return errors.Join(fmt.Errorf("read a Produce request: %w", err), s.conn.ReplyAfter(p.seq, nil, 0))
 	}
-	s.reply = p.response.Finish(int32(s.client.throttled.Milliseconds()))
+	s.reply = p.response.Finish(int32(s.client.Throttled.Milliseconds()))
 	s.conn.Release()
 	if p.request.Acks != 0 {
 		return s.conn.ReplyAfter(p.seq, s.reply, meter.At(now))
@@ -80,12 +80,12 @@ func (s *session) startProducing(correlationID int32, body []byte) (err error) {
 	return err
 }
 
-func (s *session) produceTopics() error {
+func (s *session) produceTopics(ctx context.Context) error {
 	p, denial := &s.producing, s.claimTransactionalID()
 	for p.request.NextTopic() {
 		topic, missing := (*catalog.Topic)(nil), denial
 		if denial == nil {
-			topic, missing = s.findTopicFor(writeTopic, p.request.TopicName, p.request.TopicID, p.version >= firstVersionWithTopicID)
+			topic, missing = s.FindTopic(&s.client.Caller, writeTopic, p.request.TopicName, p.request.TopicID, p.version >= firstVersionWithTopicID)
 		}
 		p.response.Topic(p.request.TopicName, p.request.TopicID, p.request.PartitionCount)
 		for {
@@ -95,7 +95,7 @@ func (s *session) produceTopics() error {
 			if !p.request.NextPartition() {
 				break
 			}
-			p.response.Partition(s.producePartition(topic, missing))
+			p.response.Partition(s.producePartition(ctx, topic, missing))
 		}
 	}
 	return p.request.Err()
@@ -116,111 +116,78 @@ func (p *producing) forget() {
 	p.request.Reset()
 }
 
-func (s *session) producePartition(topic *catalog.Topic, missing error) protocol.ProduceResult {
+func (s *session) producePartition(ctx context.Context, topic *catalog.Topic, missing error) protocol.ProduceResult {
 	p := &s.producing
-	result := protocol.ProduceResult{Partition: p.request.Partition, BaseOffset: -1, LogAppendTime: -1, LogStartOffset: -1, Err: missing}
-	log := topic.Partition(p.request.Partition)
-	var batch protocol.Batch
-	var stored storage.Appended
+	write := broker.Write{Topic: topic, Partition: p.request.Partition, ProduceVersion: p.version, Now: p.now}
+	if p.request.HasTransactionalID {
+		write.Transaction = &p.transaction
+	}
+	log, err := topic.Partition(write.Partition), missing
 	if log != nil {
-		batch, result.Err = s.admit(topic)
+		write.Records, err = s.readRecords(topic)
 	}
-	if result.Err == nil && batch.IsScheduled() {
-		result.Err = s.Shares.ExpectScheduled(share.Partition{TopicID: topic.ID, Index: result.Partition}, batch)
+	var stored broker.Appended
+	if err == nil {
+		stored, err = s.Append(ctx, &s.client.Caller, &write)
 	}
-	switch {
-	case result.Err != nil:
-	case batch.IsTransactional():
-		stored, result.Err = s.appendInTransaction(topic, log, batch)
-	default:
-		stored, result.Err = log.Append(batch, p.now)
-	}
-	if result.Err != nil {
-		p.refusal = result.Err
-		if log != nil && reportsLogStart(result.Err, batch) {
-			result.LogStartOffset = log.Bounds().Start
+	p.seq, p.async = max(p.seq, stored.Seq), p.async || stored.Async
+	if err == nil {
+		return protocol.ProduceResult{
+			Partition: write.Partition, BaseOffset: stored.Offset, LogAppendTime: stored.LogAppendTime,
+			LogStartOffset: stored.LogStart,
 		}
-		s.noteRefusal(result.Err)
-		if p.version < firstProduceWithStorageError {
-			result.Err = withoutStorageError(result.Err)
-		}
-		s.traffic.answered(kmsg.Produce, protocol.ErrorCode(result.Err))
-		return result
 	}
 
-	if !stored.Duplicate {
-		s.traffic.produced(batch)
+	if stored.Transactional {
+		err = transactionRefusal(p.version, err)
 	}
-	if batch.IsScheduled() && !stored.Duplicate {
-		s.Shares.Scheduled(share.Partition{TopicID: topic.ID, Index: result.Partition}, batch)
+	p.refusal = err
+	result := protocol.ProduceResult{Partition: write.Partition, BaseOffset: -1, LogAppendTime: -1, LogStartOffset: -1}
+	if log != nil && reportsLogStart(err, stored.Transactional) {
+		result.LogStartOffset = log.Bounds().Start
 	}
-	if topic.Async {
-		p.async = true
-	} else {
-		p.seq = max(p.seq, stored.Seq)
+	s.noteRefusal(err)
+	if p.version < firstProduceWithStorageError {
+		err = withoutStorageError(err)
 	}
-	result.BaseOffset, result.LogStartOffset = stored.Offset, stored.LogStart
-	if topic.Rules.LogAppendTime || stored.Duplicate {
-		result.LogAppendTime = stored.Timestamp
-	}
+	s.traffic.answered(kmsg.Produce, protocol.ErrorCode(err))
+	result.Err = err
 	return result
 }
 
 // reportsLogStart picks the refusals to which Kafka adds the log's start offset.
 // A producer uses it to tell whether its earlier records have expired or been lost.
-func reportsLogStart(err error, batch protocol.Batch) bool {
+func reportsLogStart(err error, transactional bool) bool {
 	switch protocol.ErrorCode(err) {
 	case kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code:
 		return true
 	case kerr.InvalidProducerEpoch.Code, kerr.InvalidTxnState.Code:
-		return batch != nil && !batch.IsTransactional() // from the log, and not from the coordinator
+		return !transactional // from the log, and not from the coordinator
 	default:
 		return false
 	}
 }
 
-// admit reads the current partition's records, unless it can refuse them unread, and validates them.
-func (s *session) admit(topic *catalog.Topic) (protocol.Batch, error) {
+// readRecords reads the current partition's records, unless it can refuse them unread.
+func (s *session) readRecords(topic *catalog.Topic) ([]byte, error) {
 	p := &s.producing
-	size := p.request.RecordBytes
-	switch acks := p.request.Acks; {
-	case acks < -1 || acks > 1:
+	if acks := p.request.Acks; acks < -1 || acks > 1 {
 		return nil, errInvalidAcks
-	case topic.Internal:
-		return nil, protocol.Errorf(kerr.InvalidTopicException, "only the broker writes to %s", topic.Name)
 	}
-	var buf []byte
-	if p.streamed {
-		err := topic.Rules.CheckSize(size)
-		if err == nil && size > s.conn.MaxBorrow() {
-			err = protocol.Errorf(kerr.MessageTooLarge, "a batch of %d bytes is more than the %d that the broker's memory_limit allows", size, s.conn.MaxBorrow())
-		}
-		if err == nil {
-			buf, err = s.conn.Borrow(size)
-		}
-		if err != nil {
-			return nil, err
-		}
+	if !p.streamed {
+		return p.request.Records(nil)
 	}
-	records, err := p.request.Records(buf)
+	size := p.request.RecordBytes
+	if err := broker.CheckUnread(topic, size); err != nil {
+		return nil, err
+	}
+	if size > s.conn.MaxBorrow() {
+		return nil, protocol.Errorf(kerr.MessageTooLarge,
+			"a batch of %d bytes is more than the %d that the broker's memory_limit allows", size, s.conn.MaxBorrow())
+	}
+	buf, err := s.conn.Borrow(size)
 	if err != nil {
 		return nil, err
 	}
-	batch, err := topic.Rules.Admit(records, p.version, p.now)
-	if err != nil && protocol.ErrorCode(err) == kerr.InvalidTimestamp.Code {
-		batch, err = lenient(topic.Rules, s.Store.Clock()).Admit(records, p.version, p.now)
-	}
-	switch {
-	case err != nil:
-		return nil, err
-	case int64(len(batch)) > topic.Log.SegmentBytes:
-		return nil, protocol.Errorf(kerr.RecordListTooLarge, "a batch of %d bytes is larger than the topic's segment.bytes", len(batch))
-	}
-	return batch, nil
-}
-
-// lenient returns rules that blame no producer for the faults of the broker's clock.
-func lenient(rules protocol.Rules, c *clock.Clock) *protocol.Rules {
-	rules.MaxMillisBefore, rules.MaxMillisAfter = c.Widen(rules.MaxMillisBefore, rules.MaxMillisAfter)
-	return &rules
+	return p.request.Records(buf)
 }

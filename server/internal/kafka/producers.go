@@ -38,7 +38,7 @@ func (c *Client) needProducerID(transactionalID *string) error {
 	switch {
 	case transactionalID != nil:
 		return c.need(writeTransaction, *transactionalID)
-	case c.authorizer == nil || c.authorizer.Policy().AllowsSome(c.subject(), writeTopic):
+	case c.MayAny(writeTopic):
 		return nil
 	}
 	return c.need(writeIdempotently, theCluster)

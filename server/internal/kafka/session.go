@@ -45,8 +45,8 @@ type session struct {
 // newSession returns the handler for a connection, whose client is told to find the broker at host and port.
 func (b *Broker) newSession(c *conn.Conn, host string, port int32) *session {
 	client := Client{
-		Host: c.RemoteAddr().Addr().String(), Principal: Anonymous, BrokerHost: host, BrokerPort: port,
-		release: c.Release, connection: b.connections.Add(1), authorizer: b.Authorizer, addr: c.RemoteAddr().Addr(),
+		Caller: b.NewCaller(c.RemoteAddr().Addr()), BrokerHost: host, BrokerPort: port,
+		release: c.Release, connection: b.connections.Add(1),
 	}
 	s := &session{Broker: b, conn: c, client: client}
 	s.client.responded = s.responded
@@ -78,7 +78,7 @@ func (s *session) Handle(ctx context.Context, header protocol.RequestHeader, bod
 	if cap(s.reply) > keptReplyBytes {
 		s.reply = nil
 	}
-	if err == nil && s.client.throttled > 0 {
+	if err == nil && s.client.Throttled > 0 {
 		return s.mute(ctx)
 	}
 	return err
@@ -89,9 +89,9 @@ func (s *session) dispatch(ctx context.Context, header protocol.RequestHeader, b
 		s.client.ID = string(header.ClientID)
 	}
 	s.traffic.requests[header.Key].Add(1)
-	s.client.api = kmsg.Key(header.Key)
+	s.client.api, s.client.API = kmsg.Key(header.Key), kmsg.NameForKey(header.Key)
 	if header.Key == int16(kmsg.Produce) {
-		err := s.produce(header, body)
+		err := s.produce(ctx, header, body)
 		s.producing.forget()
 		return err
 	}

@@ -27,8 +27,8 @@ func (c *Client) shareRequest(group, member *string, epoch int32, renews bool) (
 	}
 	return share.Request{
 		Group: *group, Member: *member, Epoch: epoch, Renews: renews, Connection: c.connection, Principal: c.Principal,
-		MayRead: func(topic string) bool { return c.needAgain(readTopic, topic) == nil },
-	}, c.needAgain(readGroup, *group)
+		MayRead: func(topic string) bool { return c.NeedCached(readTopic, topic) == nil },
+	}, c.NeedCached(readGroup, *group)
 }
 
 // Close implements io.Closer, by which a handler hears that its connection has ended.

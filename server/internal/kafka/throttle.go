@@ -24,12 +24,12 @@ func (b *Broker) allowance(c *Client, direction quota.Direction) quota.Allowance
 }
 
 // throttleProduce counts a whole request, before any of a streamed one is read.
-func (s *session) throttleProduce(now time.Time, header protocol.RequestHeader, body []byte) time.Duration {
+func (s *session) throttleProduce(now time.Time, header protocol.RequestHeader, body []byte) {
 	bytes := headerBytes + len(header.ClientID) + len(body) + s.conn.Unread()
 	if header.Version >= firstFlexibleProduce {
 		bytes++ // the header's tags
 	}
-	return s.allowance(&s.client, quota.Produce).Spend(now, bytes)
+	s.ChargeProduce(&s.client.Caller, now, bytes)
 }
 
 // throttleFetch reports whether what was found may be sent. As in Kafka, a client that is over its quota gets nothing.
@@ -54,15 +54,15 @@ func (c *Client) throttleShareFetch(allowance quota.Allowance, results []share.R
 			bytes += fetchedPartitionBytes + n
 		}
 	}
-	c.throttled = allowance.Spend(time.Now(), bytes)
-	return int32(c.throttled.Milliseconds())
+	c.Throttled = allowance.Spend(time.Now(), bytes)
+	return int32(c.Throttled.Milliseconds())
 }
 
 // mute sends the replies that are owed, and then reads nothing until the client's throttle time is over.
 // It holds no shared memory meanwhile. As in Kafka, the wait counts as idleness.
 func (s *session) mute(ctx context.Context) error {
-	delay, idle := s.client.throttled, s.settings().ConnectionMaxIdle
-	s.client.throttled = 0
+	delay, idle := s.client.Throttled, s.settings().ConnectionMaxIdle
+	s.client.Throttled = 0
 	timer := time.NewTimer(min(delay, idle))
 	defer timer.Stop()
 	s.conn.Release()

@@ -43,13 +43,6 @@ func withoutRepeats[T any, K comparable](items []T, key func(T) K) (single []T, 
 	return single, repeated
 }
 
-func (c *Client) needToCreate(topic string) error {
-	if c.may(createInCluster, theCluster) {
-		return nil
-	}
-	return c.need(createTopic, topic)
-}
-
 func (b *Broker) createTopics(ctx context.Context, c *Client, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	resp := kmsg.NewPtrCreateTopicsResponse()
 	topics, repeated := withoutRepeats(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
@@ -69,7 +62,7 @@ func (b *Broker) createTopics(ctx context.Context, c *Client, req *kmsg.CreateTo
 	described := map[string][]kmsg.CreateTopicsResponseTopicConfig{} // topics created together mostly have equal settings
 	errs := b.Catalog.Edit(ctx, catalog.Mode(req.ValidateOnly), len(topics), func(d *catalog.Draft, i int) error {
 		name := topics[i].Topic
-		if err := c.needToCreate(name); err != nil && name != catalog.MetadataTopic {
+		if err := c.NeedToCreate(name); err != nil && name != catalog.MetadataTopic {
 			return err
 		}
 		id, own, err := b.createTopic(d, topics[i])

@@ -28,8 +28,7 @@ type Failure struct {
 }
 
 type trafficMeters struct {
-	requests                       [kmsg.MaxKey + 1]atomic.Uint64
-	producedRecords, producedBytes atomic.Uint64
+	requests [kmsg.MaxKey + 1]atomic.Uint64
 
 	mu     sync.Mutex
 	errors map[Failure]uint64
@@ -38,7 +37,8 @@ type trafficMeters struct {
 // Traffic returns the counts so far.
 func (b *Broker) Traffic() Traffic {
 	m := &b.traffic
-	t := Traffic{Requests: make(map[kmsg.Key]uint64, len(routes)), ProducedRecords: m.producedRecords.Load(), ProducedBytes: m.producedBytes.Load()}
+	t := Traffic{Requests: make(map[kmsg.Key]uint64, len(routes))}
+	t.ProducedRecords, t.ProducedBytes = b.Produced()
 	for i := range routes {
 		t.Requests[routes[i].key] = m.requests[routes[i].key].Load()
 	}
@@ -46,11 +46,6 @@ func (b *Broker) Traffic() Traffic {
 	defer m.mu.Unlock()
 	t.Errors = maps.Clone(m.errors)
 	return t
-}
-
-func (m *trafficMeters) produced(batch protocol.Batch) {
-	m.producedRecords.Add(uint64(batch.Count()))
-	m.producedBytes.Add(uint64(len(batch)))
 }
 
 // answered counts a code, unless it means success.

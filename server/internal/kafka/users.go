@@ -98,7 +98,7 @@ func (b *Broker) alterUsers(ctx context.Context, c *Client, req *kmsg.AlterUserS
 	}
 	var valid []users.Change
 	denied := c.need(alterCluster, theCluster)
-	if denied == nil && !b.IsAdministrator(c.subject()) {
+	if denied == nil && !b.IsAdministrator(c.Subject()) {
 		denied = protocol.Errorf(kerr.ClusterAuthorizationFailed, "Only a super user may change users. Log in as one.")
 	}
 	for _, name := range edits.names {

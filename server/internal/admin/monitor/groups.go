@@ -9,11 +9,11 @@ import (
 
 	"skerry/internal/base/clock"
 	"skerry/internal/base/lag"
+	"skerry/internal/broker"
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/group"
 	"skerry/internal/coordinator/group/history"
 	"skerry/internal/health"
-	"skerry/server/internal/kafka"
 	"skerry/storage"
 )
 
@@ -34,7 +34,7 @@ type unreadCache map[place]storage.Unread
 
 // lags works out how far groups are behind.
 type lags struct {
-	broker       *kafka.Broker
+	state        *broker.State
 	now          time.Time
 	clock        clock.Reading // one for all groups, or those that come later would rank as further behind
 	spent        time.Duration
@@ -46,7 +46,7 @@ type lags struct {
 
 func (s *surveyor) newLags() *lags {
 	return &lags{
-		broker: s.broker, now: time.Now(), clock: s.broker.Store.Clock().Read(),
+		state: s.state, now: time.Now(), clock: s.state.Store.Clock().Read(),
 		known: *s.unread.Load(), found: unreadCache{}, listed: map[*storage.Log]bool{},
 	}
 }
@@ -54,7 +54,7 @@ func (s *surveyor) newLags() *lags {
 // describe sums up a group, and gives each of its positions to visit, if that is not nil.
 func (l *lags) describe(name string, visit func(health.Position)) (g health.Group, found bool) {
 	status := &l.status
-	if !l.broker.Groups.Status(name, l.now.Add(-health.RebalanceWindow), status) {
+	if !l.state.Groups.Status(name, l.now.Add(-health.RebalanceWindow), status) {
 		return g, false
 	}
 	g = health.Group{
@@ -100,7 +100,7 @@ func (l *lags) partitionsRead() []readPartition {
 	var topic *catalog.Topic
 	add := func(name string, index int32, p lag.Partition) {
 		if topic == nil || topic.Name != name {
-			topic = l.broker.Catalog.Topic(name)
+			topic = l.state.Catalog.Topic(name)
 		}
 		if log := topic.Partition(index); log != nil && p.Counts() && !l.listed[log] {
 			l.listed[log] = true
@@ -189,5 +189,5 @@ func (m *Monitor) Group(name string) (detail health.GroupDetail, found bool) {
 
 // Rebalances is the part of Group that takes no read of the disk.
 func (m *Monitor) Rebalances(name string) (history.Report, bool) {
-	return m.Broker.Groups.Rebalances(name)
+	return m.State.Groups.Rebalances(name)
 }

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"skerry/ebpf"
-	"skerry/internal/base/disk/osdisk"
+	"skerry/internal/auth/certs"
 	"skerry/internal/base/disk/vfs"
-	"skerry/internal/forward"
+	"skerry/internal/broker"
+	"skerry/internal/config"
+	"skerry/internal/datadir"
 	"skerry/internal/health"
 	"skerry/server/internal/conn"
 	"skerry/server/internal/kafka"
@@ -19,27 +21,33 @@ import (
 
 // Sources are what a Monitor reads.
 type Sources struct {
-	Release, Site string
-	Tiering       bool
-	MemoryLimit   int64
+	Release string
+	// Config is the configuration in effect when the monitor is made.
+	Config *config.Config
 
-	Disk        *osdisk.Disk
-	Broker      *kafka.Broker
-	Connections *conn.Server
-	Probes      *ebpf.Probes
-	Forwarder   *forward.Forwarder
-	// Sections add the state of further subsystems to a report. They must not block.
-	Sections []func(*health.Report)
+	Dir          *datadir.Dir
+	State        *broker.State
+	Kafka        *kafka.Broker
+	Connections  *conn.Server
+	Probes       *ebpf.Probes
+	Certificates []*certs.Server
+	// Finish adds what only the server knows to a report. It must not block.
+	Finish func(*health.Report)
 }
 
 // Monitor is safe for concurrent use.
 type Monitor struct {
 	Sources
+	site     string
+	secrets  secretWatch
 	started  time.Time
 	surveyor surveyor
 	watching sync.Once
 	stop     context.CancelFunc
 	running  sync.WaitGroup
+
+	open   sync.RWMutex // held for reading through a Report
+	closed bool
 
 	mu        sync.Mutex
 	history   health.History
@@ -65,13 +73,30 @@ type Counters struct {
 
 // New returns a monitor that does nothing until Watch.
 func New(sources Sources) *Monitor {
-	return &Monitor{Sources: sources, started: time.Now(), stop: func() {}}
+	m := &Monitor{Sources: sources, site: sources.State.Site(), started: time.Now(), stop: func() {}}
+	m.secrets.init(sources.Config, sources.State.Log)
+	return m
+}
+
+// Configure takes a reloaded configuration.
+func (m *Monitor) Configure(next *config.Config) { m.secrets.cfg.Store(next) }
+
+// Report returns the present report, and starts watching if need be. It returns nil once the monitor is closing,
+// so forwarding may go on asking for reports until it is closed in its own time.
+func (m *Monitor) Report() *health.Report {
+	m.open.RLock()
+	defer m.open.RUnlock()
+	if m.closed {
+		return nil
+	}
+	m.Watch()
+	return &m.Read().Report
 }
 
 // Watch takes the first sample, and goes on until Close. It must come before any reading. A second call does nothing.
 func (m *Monitor) Watch() {
 	m.watching.Do(func() {
-		m.surveyor.init(m.Broker)
+		m.surveyor.init(m.State)
 		m.sample()
 		var ctx context.Context
 		ctx, m.stop = context.WithCancel(context.Background())
@@ -92,6 +117,9 @@ func (m *Monitor) run(ctx context.Context) {
 
 // Close returns once nothing reads the sources in the background.
 func (m *Monitor) Close() {
+	m.open.Lock()
+	m.closed = true
+	m.open.Unlock()
 	m.stop()
 	m.running.Wait()
 	m.surveyor.close()
@@ -107,9 +135,8 @@ func (m *Monitor) Read() *Reading {
 		r.Topics, r.Groups = r.Survey.Sum()
 		r.Queues = r.Survey.SumQueues()
 	}
-	for _, add := range m.Sections {
-		add(&r.Report)
-	}
+	m.addSections(&r.Report)
+	m.Finish(&r.Report)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	facts.History, r.Traffic, r.Disk.Wear = m.history, m.history.Traffic(), m.history.Wear()
@@ -124,15 +151,15 @@ func (m *Monitor) report(c *Counters) health.Report {
 	r := health.Report{
 		Version: health.Version, Time: time.Now(),
 		Broker: health.Broker{
-			Release: m.Release, ClusterID: m.Broker.Store.ClusterID(), Site: m.Site, UptimeSeconds: time.Since(m.started).Seconds(),
+			Release: m.Release, ClusterID: m.State.Store.ClusterID(), Site: m.site, UptimeSeconds: time.Since(m.started).Seconds(),
 			Connections: c.Connections.Open, MaxConnections: c.Connections.Limit,
 		},
-		Disk:   health.Disk{DataDir: m.Broker.DataDir, Backend: m.Disk.Backend(), CommitDelaySeconds: c.Storage.CommitDelay.Seconds(), Space: c.Space},
-		Memory: health.Memory{ResidentBytes: residentBytes(), LimitBytes: m.MemoryLimit},
+		Disk:   health.Disk{DataDir: m.State.DataDir, Backend: m.Dir.Disk.Backend(), CommitDelaySeconds: c.Storage.CommitDelay.Seconds(), Space: c.Space},
+		Memory: health.Memory{ResidentBytes: residentBytes(), LimitBytes: m.Config.MemoryLimit},
 		Probes: health.Probes{Attached: c.Kernel.Block != nil, Reason: c.Kernel.Missing[ebpf.BlockProbe], Device: c.Kernel.Device},
 	}
-	r.LacksTiering = !m.Tiering && m.Broker.Store.HasRemote()
-	if err := m.Broker.Store.Err(); err != nil {
+	r.LacksTiering = m.State.Tier == nil && m.State.Store.HasRemote()
+	if err := m.State.Store.Err(); err != nil {
 		r.Broker.Failure = err.Error()
 	}
 	return r
@@ -148,9 +175,9 @@ func (m *Monitor) Timeline(span time.Duration) health.Timeline {
 
 // Storage returns the store's counters, which cost next to nothing to read.
 func (m *Monitor) Storage() health.Storage {
-	stored, written := m.Broker.Store.Status(), m.Disk.Stats()
+	stored, written := m.State.Store.Status(), m.Dir.Disk.Stats()
 	return health.Storage{
-		Backend: m.Disk.Backend(), Commits: stored.Commits, Checkpoints: stored.Checkpoints, StoredBytes: stored.BytesAppended,
+		Backend: m.Dir.Disk.Backend(), Commits: stored.Commits, Checkpoints: stored.Checkpoints, StoredBytes: stored.BytesAppended,
 		WrittenBytes: written.BytesWritten, Writes: written.Writes, DurableWrites: written.DurableWrites, Syncs: written.Syncs,
 	}
 }

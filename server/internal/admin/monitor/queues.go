@@ -4,31 +4,31 @@ import (
 	"cmp"
 	"slices"
 
+	"skerry/internal/broker"
 	"skerry/internal/coordinator/share"
 	"skerry/internal/health"
-	"skerry/server/internal/kafka"
 )
 
 // Queue describes one share group, if there is one of that name.
 func (m *Monitor) Queue(name string) (health.QueueDetail, bool) {
-	group, found := m.Broker.Shares.Status(name)
-	return describeQueue(m.Broker, name, group), found
+	group, found := m.State.Shares.Status(name)
+	return describeQueue(m.State, name, group), found
 }
 
-func surveyQueues(broker *kafka.Broker) []health.Queue {
+func surveyQueues(state *broker.State) []health.Queue {
 	queues := []health.Queue{}
-	for _, name := range broker.Shares.Names() {
-		if group, found := broker.Shares.Status(name); found {
-			queues = append(queues, describeQueue(broker, name, group).Queue)
+	for _, name := range state.Shares.Names() {
+		if group, found := state.Shares.Status(name); found {
+			queues = append(queues, describeQueue(state, name, group).Queue)
 		}
 	}
 	slices.SortFunc(queues, health.DeeperFirst)
 	return queues
 }
 
-func describeQueue(broker *kafka.Broker, name string, group share.GroupStatus) health.QueueDetail {
+func describeQueue(state *broker.State, name string, group share.GroupStatus) health.QueueDetail {
 	d := health.QueueDetail{
-		Queue:      health.Queue{Name: name, Members: group.Members, DeadLetterTopic: broker.Catalog.Group(name).DeadLetterTopic},
+		Queue:      health.Queue{Name: name, Members: group.Members, DeadLetterTopic: state.Catalog.Group(name).DeadLetterTopic},
 		Partitions: make([]health.QueuePartition, len(group.Queues)),
 	}
 	for i, q := range group.Queues {

@@ -18,10 +18,10 @@ const leastInterval = time.Second
 func (m *Monitor) sample() *Counters {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	store := m.Broker.Store
+	store := m.State.Store
 	c := &Counters{
-		Storage: store.Status(), Written: m.Disk.Stats(), Connections: m.Connections.Status(),
-		Requests: m.Broker.Traffic(), Kernel: m.Probes.Snapshot(),
+		Storage: store.Status(), Written: m.Dir.Disk.Stats(), Connections: m.Connections.Status(),
+		Requests: m.Kafka.Traffic(), Kernel: m.Probes.Snapshot(),
 	}
 	if total, free, err := store.Space(); err == nil && total < unlimitedBytes {
 		c.Space = &health.Space{TotalBytes: total, FreeBytes: free}

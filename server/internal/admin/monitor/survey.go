@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"skerry/internal/broker"
 	"skerry/internal/health"
-	"skerry/server/internal/kafka"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 // surveyor looks at every topic and group, but only when somebody asks.
 type surveyor struct {
-	broker  *kafka.Broker
+	state   *broker.State
 	marks   atomic.Pointer[marks]
 	unread  atomic.Pointer[unreadCache]
 	running sync.WaitGroup
@@ -44,9 +44,9 @@ func (s *survey) expired() bool {
 	}
 }
 
-func (s *surveyor) init(broker *kafka.Broker) {
-	s.broker = broker
-	first := s.mark(broker.Store.Status().BytesAppended)
+func (s *surveyor) init(state *broker.State) {
+	s.state = state
+	first := s.mark(state.Store.Status().BytesAppended)
 	s.marks.Store(&marks{first, first})
 	s.unread.Store(new(unreadCache))
 }
@@ -105,14 +105,14 @@ func (s *surveyor) take(into *survey) {
 	defer close(into.done)
 	began := time.Now()
 	since := s.marks.Load().older
-	topics := s.broker.Catalog.Topics()
+	topics := s.state.Catalog.Topics()
 	into.Topics = make([]health.Topic, len(topics))
 	for i, t := range topics {
 		into.Topics[i] = since.describe(t, nil)
 	}
 
 	lags := s.newLags()
-	names := s.broker.Groups.Names()
+	names := s.state.Groups.Names()
 	into.Groups = make([]health.Group, 0, len(names))
 	for _, name := range names {
 		if g, found := lags.describe(name, nil); found {
@@ -121,7 +121,7 @@ func (s *surveyor) take(into *survey) {
 	}
 	s.unread.Store(&lags.found)
 	slices.SortFunc(into.Groups, health.WorseFirst)
-	into.Queues = surveyQueues(s.broker)
+	into.Queues = surveyQueues(s.state)
 	if took := time.Since(began); took > quickSurvey {
 		into.expires = time.Now().Add(min(took*surveyRest, 2*health.Interval))
 	}

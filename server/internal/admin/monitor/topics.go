@@ -21,8 +21,8 @@ type mark struct {
 }
 
 func (s *surveyor) mark(appended uint64) mark {
-	topics := s.broker.Catalog.Topics()
-	m := mark{time.Now(), appended, make(map[[16]byte][]int64, len(topics)), s.broker.Store.IsMirror()}
+	topics := s.state.Catalog.Topics()
+	m := mark{time.Now(), appended, make(map[[16]byte][]int64, len(topics)), s.state.Store.IsMirror()}
 	for _, t := range topics {
 		ends := make([]int64, len(t.Partitions))
 		for i, log := range t.Partitions {
@@ -68,7 +68,7 @@ func (m *mark) describe(t *catalog.Topic, visit func(health.Partition)) health.T
 
 // Topic describes a topic with each of its partitions, if it exists.
 func (m *Monitor) Topic(name string) (detail health.TopicDetail, found bool) {
-	t := m.Broker.Catalog.Topic(name)
+	t := m.State.Catalog.Topic(name)
 	if t == nil {
 		return detail, false
 	}

@@ -17,7 +17,7 @@ const maxTracedBytes = 8 << 20
 
 // Trace tells where a record is, if its partition exists. It may wait for the bucket.
 func (m *Monitor) Trace(topic string, partition int32, offset int64) (t health.Trace, found bool) {
-	log := m.Broker.Catalog.Topic(topic).Partition(partition)
+	log := m.State.Catalog.Topic(topic).Partition(partition)
 	if log == nil {
 		return t, false
 	}
@@ -29,10 +29,10 @@ func (m *Monitor) Trace(topic string, partition int32, offset int64) (t health.T
 	}
 	stored := t.State != health.Deleted && t.State != health.NotWritten && t.State != health.Compacted
 	t.OnDisk = stored && offset >= tiers.LocalStart
-	if m.Tiering {
+	if m.State.Tier != nil {
 		t.InBucket = new(stored && offset < tiers.TieredEnd)
 	}
-	t.Upstreams = m.Forwarder.Trace(&t, record)
+	t.Upstreams = m.State.Forwarder.Trace(&t, record)
 	t.Groups = m.readersOf(&t)
 	return t, true
 }
@@ -96,10 +96,10 @@ func outcome(log *storage.Log, offset, producer int64) string {
 func (m *Monitor) readersOf(t *health.Trace) []health.Reader {
 	readers := []health.Reader{}
 	var status group.Status
-	names := m.Broker.Groups.Names()
+	names := m.State.Groups.Names()
 	slices.Sort(names)
 	for _, name := range names {
-		m.Broker.Groups.Status(name, time.Unix(math.MaxInt32, 0), &status)
+		m.State.Groups.Status(name, time.Unix(math.MaxInt32, 0), &status)
 		for _, at := range status.Offsets {
 			if at.Topic == t.Topic && at.Partition == t.Partition {
 				readers = append(readers, health.Reader{Group: name, Offset: at.Offset, Passed: at.Offset > t.Offset})

@@ -1,4 +1,4 @@
-package server
+package monitor
 
 import (
 	"log/slog"
@@ -18,14 +18,11 @@ type secretWatch struct {
 	checking atomic.Bool
 }
 
-func (b *Broker) watchSecrets() error {
-	w := &b.secrets
-	w.log = b.log
-	w.cfg.Store(b.cfg)
+func (w *secretWatch) init(cfg *config.Config, log *slog.Logger) {
+	w.log = log
+	w.cfg.Store(cfg)
 	w.exposed.Store(new([]string))
 	w.check()
-	b.onReload(func(next *config.Config) (func(), error) { return func() { w.cfg.Store(next) }, nil })
-	return nil
 }
 
 func (w *secretWatch) check() {

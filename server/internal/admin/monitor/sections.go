@@ -1,4 +1,4 @@
-package server
+package monitor
 
 import (
 	"maps"
@@ -13,32 +13,27 @@ import (
 	"skerry/storage"
 )
 
-// addSections fills in what the monitor does not read for itself. It does not block.
-func (b *Broker) addSections(r *health.Report) {
-	r.Disk.Room, r.Clock, r.Damage = b.roomReport(), b.clockReport(), b.damageReport()
-	r.StalledCompaction, r.LostSettings = b.compactionReport(), b.retention.Lost()
-	r.Disk.Volatile, r.Losses = b.dir.Volatile, b.losses.Recent()
-	r.Forwarding, r.Security = b.forwarder.Status(), b.securityReport()
-	r.Access = accessReport(b.cfg.Access.On, b.acls.Status(), b.handlers.Quotas.Status())
-	r.Refusals, r.NearLimits = b.handlers.Refusals.Recent(), b.handlers.NearLimits()
-	r.Broker.SizeProblem = b.sizeProblem()
-	if problem := b.undeclared.Load(); problem != nil {
-		r.Broker.TopicProblem, _, _ = strings.Cut(*problem, "\n")
+// addSections fills in the parts of a report that need no history. It does not block.
+func (m *Monitor) addSections(r *health.Report) {
+	s := m.State
+	r.Disk.Room, r.Clock, r.Damage = m.roomReport(), m.clockReport(), m.damageReport()
+	r.StalledCompaction, r.LostSettings = m.compactionReport(), s.Retention.Lost()
+	r.Disk.Volatile, r.Losses = m.Dir.Volatile, s.Losses.Recent()
+	r.Forwarding, r.Security = s.Forwarder.Status(), m.securityReport()
+	r.Access = accessReport(s.Authorizer != nil, s.ACLs.Status(), s.Quotas.Status())
+	r.Refusals, r.NearLimits = s.Refusals.Recent(), s.NearLimits()
+	r.Broker.SizeProblem = s.SizeProblem()
+	r.Broker.TopicProblem, _, _ = strings.Cut(s.TopicProblem(), "\n")
+	if s.LastUpload != nil {
+		r.NoUploadsSeconds = new(float64(s.Store.Clock().Read().Age(*s.LastUpload)) / 1000)
 	}
-	if pending := b.reload.pending.Load(); pending != nil {
-		r.Broker.RestartKeys = *pending
-	}
-	if b.lastUpload != nil {
-		r.NoUploadsSeconds = new(float64(b.store.Clock().Read().Age(*b.lastUpload)) / 1000)
-	}
-	if b.tier != nil {
-		r.Tiering = b.tier.Status()
-		r.Tiering.ClosedListeners = b.siteACLs.report()
+	if s.Tier != nil {
+		r.Tiering = s.Tier.Status()
 	}
 }
 
-func (b *Broker) roomReport() *health.Room {
-	s := b.store.SpaceStatus()
+func (m *Monitor) roomReport() *health.Room {
+	s := m.State.Store.SpaceStatus()
 	return &health.Room{
 		UsedBytes: s.UsedBytes, BudgetBytes: s.BudgetBytes, ReserveBytes: s.ReserveBytes, ReserveSizeBytes: s.ReserveSizeBytes,
 		Full: s.Full, Starved: s.Starved, Refusals: s.Refusals, EvictedBytes: s.EvictedBytes,
@@ -46,17 +41,17 @@ func (b *Broker) roomReport() *health.Room {
 	}
 }
 
-func (b *Broker) clockReport() *health.Clock {
-	c := b.store.Clock().Status()
+func (m *Monitor) clockReport() *health.Clock {
+	c := m.State.Store.Clock().Status()
 	return &health.Clock{
 		Shows: c.Shows, Doubt: string(c.Doubt),
 		JumpSeconds: c.Jump.Seconds(), UncountedSeconds: c.Uncounted.Seconds(), TrustedInSeconds: c.TrustedIn.Seconds(),
 	}
 }
 
-func (b *Broker) damageReport() *health.Damage {
+func (m *Monitor) damageReport() *health.Damage {
 	const shownCauses = 8
-	ledger, unmended := b.store.Ledger(), b.store.UnmendedCauses()
+	ledger, unmended := m.State.Store.Ledger(), m.State.Store.UnmendedCauses()
 	if ledger.Repairs+ledger.Losses == 0 && len(unmended) == 0 {
 		return nil
 	}
@@ -64,22 +59,22 @@ func (b *Broker) damageReport() *health.Damage {
 	for _, d := range ledger.Incidents {
 		places[d.Log] = catalog.Place{}
 	}
-	b.catalog.Locate(places)
+	m.State.Catalog.Locate(places)
 	return &health.Damage{
 		Incidents: fsck.Incidents(ledger.Incidents, places), Repairs: ledger.Repairs, Losses: ledger.Losses, LostOffsets: ledger.LostOffsets,
 		Unmended: len(unmended), UnmendedCauses: unmended[:min(len(unmended), shownCauses)],
-		CatalogInDoubt: ledger.CatalogInDoubt, UploadsStopped: ledger.RemoteMayHaveMore && b.tier != nil,
+		CatalogInDoubt: ledger.CatalogInDoubt, UploadsStopped: ledger.RemoteMayHaveMore && m.State.Tier != nil,
 	}
 }
 
 // securityReport lists a certificate once, however many ports use it.
-func (b *Broker) securityReport() *health.Security {
-	counts, exposed := b.handlers.Logins.Counts(), b.secrets.report()
-	if len(counts)+len(b.certificates)+len(exposed) == 0 {
+func (m *Monitor) securityReport() *health.Security {
+	counts, exposed := m.State.Logins.Counts(), m.secrets.report()
+	if len(counts)+len(m.Certificates)+len(exposed) == 0 {
 		return nil
 	}
 	report := &health.Security{Certificates: []health.Certificate{}, Logins: []health.Logins{}, Exposed: exposed}
-	for _, server := range b.certificates {
+	for _, server := range m.Certificates {
 		inUse, problem := server.Status()
 		for _, validity := range inUse {
 			if c := health.Certificate(validity); !slices.Contains(report.Certificates, c) {
@@ -112,6 +107,28 @@ func accessReport(on bool, acls authorizer.Status, quotas quota.Status) *health.
 		report.LastDenial = &health.Denial{
 			Time: d.At, Principal: d.Principal, Host: d.Host, API: d.API, Operation: d.Operation.String(), Resource: d.Resource.String(), Name: d.Name,
 		}
+	}
+	return report
+}
+
+func (m *Monitor) compactionReport() *health.StalledCompaction {
+	stalls := m.State.Store.CompactionStalls()
+	if len(stalls) == 0 {
+		return nil
+	}
+	report := &health.StalledCompaction{Partitions: len(stalls)}
+	stalls = stalls[:min(len(stalls), health.Listed)]
+	places := map[storage.LogID]catalog.Place{}
+	for _, s := range stalls {
+		places[s.Log] = catalog.Place{}
+	}
+	m.State.Catalog.Locate(places)
+	places[storage.CatalogLog] = catalog.Place{Topic: catalog.MetadataTopic}
+	for _, s := range stalls {
+		problem, _, _ := strings.Cut(s.Cause, "\n")
+		report.Longest = append(report.Longest, health.CompactionStall{
+			Topic: places[s.Log].Topic, Partition: places[s.Log].Partition, StalledSeconds: s.For.Seconds(), Problem: problem,
+		})
 	}
 	return report
 }
