@@ -36,11 +36,15 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	}
 }
 
-func TestTheReadmeListsEveryPage(t *testing.T) {
-	readme := prose(t, "README.md")
-	for _, page := range glob(t, "docs/*.md") {
-		if !strings.Contains(readme, "]("+page+") |") {
-			t.Errorf("the table of pages has no row for %s", page)
+func TestTheIndexListsEveryPage(t *testing.T) {
+	const index = "docs/README.md"
+	if !strings.Contains(prose(t, "README.md"), "]("+index+")") {
+		t.Errorf("README.md has no link to %s", index)
+	}
+	rows := prose(t, index)
+	for _, page := range slices.Concat(glob(t, "docs/*.md"), glob(t, "docs/*/*.md")) {
+		if page != index && !strings.Contains(rows, "]("+strings.TrimPrefix(page, "docs/")+") |") {
+			t.Errorf("%s has no row for %s", index, page)
 		}
 	}
 }

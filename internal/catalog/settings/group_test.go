@@ -7,18 +7,15 @@ import (
 	"time"
 )
 
-func TestTheManualOfQueuesListsEveryGroupSetting(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/guides/queues.md")
+func TestTheManualListsEveryGroupSetting(t *testing.T) {
+	manual, err := os.ReadFile("../../../docs/reference/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, s := range groupTable.all {
 		row := "| " + code(s.name) + " | " + s.preset
-		if strings.HasPrefix(s.name, "consumer.") {
-			row = code(s.name)
-		}
 		if !strings.Contains(string(manual), row) {
-			t.Errorf("docs/guides/queues.md lacks %q", row)
+			t.Errorf("docs/reference/configuration.md lacks %q", row)
 		}
 	}
 }

@@ -35,8 +35,8 @@ func TestTheManualGivesEveryRule(t *testing.T) {
 	for _, rule := range rules {
 		fmt.Fprintf(&table, "| %s | %s |\n", strings.Join(apis[rule], ", "), rule)
 	}
-	manual, err := os.ReadFile("../../../docs/guides/access.md")
+	manual, err := os.ReadFile("../../../docs/reference/rights.md")
 	if err != nil || !strings.Contains(string(manual), "|\n"+table.String()+"\n") {
-		t.Errorf("docs/guides/access.md (%v) should have these rows:\n%s", err, &table)
+		t.Errorf("docs/reference/rights.md (%v) should have these rows:\n%s", err, &table)
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	manual    = "../../../../docs/guides/monitoring.md"
+	manual    = "../../../../docs/reference/metrics.md"
 	shipped   = "../../../../packaging/monitoring/"
 	alerts    = shipped + "alerts.yml"
 	dashboard = shipped + "dashboard.json"
