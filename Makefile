@@ -56,7 +56,7 @@ fmt: $(GOLANGCI_LINT) ## Format the Go code
 
 # These tests run other programs, whose changes Go's test cache cannot see. Many mostly wait.
 conformance: ## Test the binary with real clients, beside Apache Kafka
-	go test -tags conformance -vet=off -count=1 -parallel $$(($$(nproc) + 1)) -timeout $(TEST_TIMEOUT) ./conformance/... ./tiering/internal/bucket
+	go test -tags conformance -vet=off -count=1 -parallel $$(($$(nproc) + 1)) -timeout $(TEST_TIMEOUT) ./conformance/... ./tiering/internal/s3
 
 bench: ## Measure Skerry beside Apache Kafka; options go in BENCH_FLAGS
 	go run ./bench $(BENCH_FLAGS)

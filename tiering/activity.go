@@ -1,10 +1,10 @@
-package tier
+package tiering
 
 import (
 	"context"
 	"time"
 
-	"skerry/tiering/internal/bucket"
+	"skerry/internal/base/bucket"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/writer"
 )
@@ -15,24 +15,24 @@ const minQuiet = 10 * time.Second
 // Activity is the latest sign of life of the box that has a site.
 type Activity struct {
 	Site string
-	// Published is when its newest manifest was stored. It is by the server's clock, since either box's may be wrong.
-	Published time.Time
-	// Quiet is how long a box that takes records can go without another.
-	Quiet time.Duration
-	Boot  int32
+	// Silent is the age of its newest manifest, by the server's clock alone.
+	// A box that takes records publishes another within Quiet.
+	Silent, Quiet time.Duration
+	// Boot is at least that of the Origin of the latest Claim.
+	Boot int32
 }
 
 // Activity only lists and reads. With no name, it looks at the bucket's only site.
-func (t *Tier) Activity(ctx context.Context, site string) (a Activity, err error) {
-	if a.Site, err = t.chooseSite(ctx, site); err != nil {
+func (c *Client) Activity(ctx context.Context, site string) (a Activity, err error) {
+	if a.Site, err = c.chooseSite(ctx, site); err != nil {
 		return a, err
 	}
-	options := t.writerOptions(a.Site)
+	options := c.writerOptions(a.Site)
 	newest, err := writer.Newest(ctx, options)
 	if err != nil {
 		return a, err
 	}
-	within := bucket.Within(t.bucket, options.Prefix)
+	within := bucket.Within(c.bucket, options.Prefix)
 	header, err := manifest.LoadHeader(ctx, within, newest)
 	if err != nil {
 		return a, err
@@ -42,13 +42,14 @@ func (t *Tier) Activity(ctx context.Context, site string) (a Activity, err error
 		return a, err
 	}
 	if len(listed) == 0 { // It has been collected, so there is a newer one.
-		return t.Activity(ctx, a.Site)
+		return c.Activity(ctx, a.Site)
 	}
-	profile, err := t.ReadProfile(ctx, a.Site)
-	interval := t.uploadInterval()
+	profile, err := c.readProfile(ctx, a.Site)
+	interval := c.uploadInterval()
 	if profile != nil {
 		interval = time.Duration(profile.UploadIntervalMillis) * time.Millisecond
 	}
-	a.Published, a.Quiet, a.Boot = listed[0].Modified, max(2*interval, minQuiet), header.Boot
+	a.Silent = max(c.serverTime().Sub(listed[0].Modified), 0)
+	a.Quiet, a.Boot = max(2*interval, minQuiet), header.Boot
 	return a, err
 }

@@ -1,11 +1,11 @@
-package tier
+package tiering
 
 import (
 	"bytes"
 	"testing"
 
+	"skerry/internal/base/bucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 )
 
 // interrupted is a box with a round to do that has every kind of step, and what its logs hold.

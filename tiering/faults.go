@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"context"
@@ -8,15 +8,15 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/storage"
 	"skerry/tiering/internal/audit"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/writer"
 )
 
-// Gap is offsets of a log that the bucket cannot give back.
-type Gap struct {
+// logGap is offsets of a log that the bucket cannot give back.
+type logGap struct {
 	Log storage.LogID
 	storage.OffsetRange
 	Reason string
@@ -25,7 +25,7 @@ type Gap struct {
 }
 
 func (t *Tier) newAuditor() *audit.Auditor {
-	return audit.New(bucket.Within(t.bucket, t.settings.PrefixFor(t.Site())), t.store, t.reader)
+	return audit.New(bucket.Within(t.client.bucket, t.client.settings.PrefixFor(t.Site())), t.store, t.reader)
 }
 
 func (t *Tier) faults() []audit.Fault {
@@ -63,7 +63,7 @@ func (t *Tier) replaceFaults(covered, found []audit.Fault) {
 	t.logGaps(known, gaps)
 }
 
-func (t *Tier) logGaps(before, after []Gap) {
+func (t *Tier) logGaps(before, after []logGap) {
 	switch {
 	case len(after) == 0:
 		t.log.Info("the bucket no longer lacks anything that it was found to have lost")
@@ -74,10 +74,10 @@ func (t *Tier) logGaps(before, after []Gap) {
 }
 
 // gapsOf joins the faults whose offsets meet.
-func (t *Tier) gapsOf(faults []audit.Fault) (gaps []Gap) {
+func (t *Tier) gapsOf(faults []audit.Fault) (gaps []logGap) {
 	for _, f := range slices.SortedFunc(slices.Values(faults), audit.ByOffset) {
 		local, _ := t.store.LocalFrom(f.Segment)
-		gap := Gap{Log: f.Segment.Log, OffsetRange: f.Offsets, Reason: f.String(), OnDisk: f.From >= local[f.Stream]}
+		gap := logGap{Log: f.Segment.Log, OffsetRange: f.Offsets, Reason: f.String(), OnDisk: f.From >= local[f.Stream]}
 		if n := len(gaps); n > 0 {
 			if last := &gaps[n-1]; last.Log == gap.Log && last.OnDisk == gap.OnDisk && gap.First <= last.Last+1 {
 				last.Last = max(last.Last, gap.Last)
@@ -155,7 +155,7 @@ func (t *Tier) uploadAgain(ctx context.Context, now time.Time, a *audit.Auditor)
 		for _, f := range t.faults() {
 			before[f] = true
 		}
-		if err := t.Sync(ctx, now); err != nil {
+		if err := t.syncAt(ctx, now); err != nil {
 			return err
 		}
 		if err := t.recheck(ctx, a); err != nil {
@@ -192,19 +192,19 @@ func (t *Tier) mend(ctx context.Context, now time.Time, id storage.SegmentID, ac
 	if err != nil {
 		return nil, err
 	}
-	return lost, t.Sync(ctx, now)
+	return lost, t.syncAt(ctx, now)
 }
 
-// AcceptGaps gives up the records of some logs that neither the bucket nor the disk has, so that
+// acceptGaps gives up the records of some logs that neither the bucket nor the disk has, so that
 // consumers can pass them. It returns their offsets, with an error too if it did not get to the end.
-func (t *Tier) AcceptGaps(
+func (t *Tier) acceptGaps(
 	ctx context.Context, now time.Time, chosen func(storage.LogID) bool, progress func(done, total int64),
-) (accepted []Gap, err error) {
+) (accepted []logGap, err error) {
 	if t.writer == nil {
 		return nil, errors.New("a read-only broker changes nothing in the bucket: run this on the site's own broker")
 	}
 	// Only the prefix's owner may give up records, and only those that are still lost.
-	if err := t.Sync(ctx, now); errors.Is(err, writer.ErrStranded) {
+	if err := t.syncAt(ctx, now); errors.Is(err, writer.ErrStranded) {
 		return t.giveUpRemote(ctx, now, chosen)
 	} else if err != nil {
 		return nil, err
@@ -217,7 +217,7 @@ func (t *Tier) AcceptGaps(
 		progress(int64(i), int64(len(ids)))
 		lost, err := t.mend(ctx, now, id, true)
 		for _, offsets := range lost {
-			accepted = append(accepted, Gap{Log: id.Log, OffsetRange: offsets, Reason: "the bucket had lost them"})
+			accepted = append(accepted, logGap{Log: id.Log, OffsetRange: offsets, Reason: "the bucket had lost them"})
 		}
 		if err != nil {
 			return accepted, err
@@ -229,10 +229,10 @@ func (t *Tier) AcceptGaps(
 	return accepted, t.scrub(ctx, now)
 }
 
-// giveUpRemote is AcceptGaps for a prefix that has lost all its manifests. Uploads go on once no log needs it.
-func (t *Tier) giveUpRemote(ctx context.Context, now time.Time, chosen func(storage.LogID) bool) ([]Gap, error) {
-	prefix := t.settings.PrefixFor(t.Site())
-	numbers, err := manifest.List(ctx, bucket.Within(t.bucket, prefix), 1)
+// giveUpRemote is acceptGaps for a prefix that has lost all its manifests. Uploads go on once no log needs it.
+func (t *Tier) giveUpRemote(ctx context.Context, now time.Time, chosen func(storage.LogID) bool) ([]logGap, error) {
+	prefix := t.client.settings.PrefixFor(t.Site())
+	numbers, err := manifest.List(ctx, bucket.Within(t.client.bucket, prefix), 1)
 	if err != nil {
 		return nil, err
 	}
@@ -242,16 +242,16 @@ func (t *Tier) giveUpRemote(ctx context.Context, now time.Time, chosen func(stor
 			"data directory; to give up all that has left the disk, empty the prefix and run this again", prefix)
 	}
 	lost, err := t.store.GiveUpRemote(ctx, chosen)
-	var accepted []Gap
+	var accepted []logGap
 	for _, id := range slices.Sorted(maps.Keys(lost)) {
 		for _, offsets := range lost[id] {
-			accepted = append(accepted, Gap{Log: id, OffsetRange: offsets, Reason: "the bucket had lost its manifests"})
+			accepted = append(accepted, logGap{Log: id, OffsetRange: offsets, Reason: "the bucket had lost its manifests"})
 		}
 	}
 	if err != nil || t.store.HasRemote() {
 		return accepted, err
 	}
-	return accepted, t.Sync(ctx, now)
+	return accepted, t.syncAt(ctx, now)
 }
 
 // shed lets the disk give up what is beyond its bounds, once a listing has shown that the bucket

@@ -1,9 +1,11 @@
-package tier
+package tiering
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -15,11 +17,13 @@ import (
 
 	"go.uber.org/goleak"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/config"
+	"skerry/internal/health"
+	"skerry/internal/testkit/membucket"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
 )
@@ -62,7 +66,7 @@ func ok(t testing.TB, err error) {
 // world is a bucket, a clock for tiering, and what the boxes around them should hold.
 type world struct {
 	*testing.T
-	bucket  *bucket.Memory
+	bucket  *membucket.Bucket
 	site    bucket.Bucket
 	random  *rand.Rand
 	now     time.Time
@@ -73,7 +77,7 @@ type world struct {
 // inWorld runs a test in a bubble, where storage's own timers take no time.
 func inWorld(t *testing.T, seed uint64, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, bucket: bucket.NewMemory(), random: rand.New(rand.NewPCG(seed, 7)), now: time.Now(), configs: map[storage.LogID]storage.LogConfig{}}
+		w := &world{T: t, bucket: membucket.New(), random: rand.New(rand.NewPCG(seed, 7)), now: time.Now(), configs: map[storage.LogID]storage.LogConfig{}}
 		w.site, w.noise = bucket.Within(w.bucket, siteName+"/"), make([]byte, 128<<10)
 		_, _ = rand.NewChaCha8([32]byte{byte(seed)}).Read(w.noise)
 		test(w)
@@ -83,30 +87,31 @@ func inWorld(t *testing.T, seed uint64, test func(*world)) {
 // box is a broker's storage and tier.
 type box struct {
 	*world
-	disk  *memdisk.Disk
-	store *storage.Store
-	tier  *Tier
+	disk   *memdisk.Disk
+	store  *storage.Store
+	client *Client
+	tier   *Tier
 }
 
-func (w *world) newTier() *Tier {
+func (w *world) newClient() *Client {
 	settings := &config.Tiering{Bucket: "edge", Prefix: "{site}", UploadInterval: interval}
-	tier := must(New(Options{Settings: settings, Bucket: w.bucket, CacheBytes: 8 << 20}))
-	tier.random = rand.New(rand.NewPCG(w.random.Uint64(), 0)).Uint32
-	w.Cleanup(tier.Close)
-	return tier
+	client := must(Open(Options{Settings: settings, Bucket: w.bucket, CacheBytes: 8 << 20}))
+	client.random = rand.New(rand.NewPCG(w.random.Uint64(), 0)).Uint32
+	w.Cleanup(client.Close)
+	return client
 }
 
-func (w *world) openBox(disk *memdisk.Disk, tier *Tier, origin storage.Origin) *box {
-	b := &box{world: w, disk: disk, tier: tier}
+func (w *world) openBox(disk *memdisk.Disk, client *Client, origin storage.Origin) *box {
+	b := &box{world: w, disk: disk, client: client}
 	b.store = must(storage.Open(storage.Options{
-		FS: disk, Remote: tier.Remote(), Origin: origin, JournalBytes: 2 << 20, TailBytes: 2 << 20, Tuning: storage.Tuning{RetentionInterval: time.Minute},
+		FS: disk, Remote: client.Remote(), Origin: origin, JournalBytes: 2 << 20, TailBytes: 2 << 20, Tuning: storage.Tuning{RetentionInterval: time.Minute},
 	}))
 	w.Cleanup(b.stop)
 	return b
 }
 
 func (b *box) stop() {
-	b.tier.Close()
+	b.client.Close()
 	_ = b.store.Close() // its disk may have lost power
 }
 
@@ -116,12 +121,40 @@ func (b *box) attach() *box {
 			l.Configure(config)
 		}
 	}
-	ok(b, b.tier.UploadFrom(b.store, siteName))
+	return b.openTier(siteName)
+}
+
+func (b *box) openTier(site string) *box {
+	b.tier = must(b.client.OpenTier(TierOptions{
+		Store: b.store, Site: site, Partitions: b.partitions,
+		ShowTopics: func(context.Context, *storage.Log) error { return nil },
+	}))
 	return b
 }
 
+// partitions gives each log a topic that is named after its id.
+func (w *world) partitions() map[storage.LogID]Partition {
+	partitions := map[storage.LogID]Partition{}
+	for id := range w.configs {
+		partitions[id] = Partition{Topic: fmt.Sprint(id)}
+	}
+	return partitions
+}
+
+// collect deletes from the bucket what has been obsolete for the grace period, as of now.
+func (b *box) collect(now time.Time) (err error) {
+	b.tier.turn.Lock()
+	defer b.tier.turn.Unlock()
+	for more := b.tier.writer != nil; more && err == nil; {
+		more, err = b.tier.writer.Collect(b.Context(), now)
+	}
+	return err
+}
+
+func provenAt(status *health.Tiering) time.Time { return *cmp.Or(status.Proof.ProvenAt, &time.Time{}) }
+
 func (w *world) boot(disk *memdisk.Disk) *box {
-	return w.openBox(disk, w.newTier(), storage.Origin{}).attach()
+	return w.openBox(disk, w.newClient(), storage.Origin{}).attach()
 }
 func (w *world) newBox() *box { return w.boot(memdisk.New(w.random.Uint64())) }
 
@@ -133,17 +166,16 @@ func (b *box) powerCut() *box {
 }
 
 func (w *world) restore() *box {
-	tier := w.newTier()
-	claim := must(tier.Claim(w.Context(), ""))
-	b := w.openBox(memdisk.New(1), tier, claim.Origin)
+	client := w.newClient()
+	claim := must(client.Claim(w.Context(), ""))
+	b := w.openBox(memdisk.New(1), client, claim.Origin)
 	ok(w, claim.Restore(w.Context(), b.store, func(_, _ int64) {}))
 	return b.attach()
 }
 
 func (w *world) newMirror() *box {
-	b := w.openBox(memdisk.New(1), w.newTier(), storage.Origin{Boot: storage.MirrorBoot})
-	ok(w, b.tier.MirrorInto(b.store, siteName, func(context.Context, *storage.Log) error { return nil }))
-	return b
+	b := w.openBox(memdisk.New(1), w.newClient(), storage.Origin{Boot: storage.MirrorBoot})
+	return b.openTier(siteName)
 }
 
 func (b *box) apply(fill func(*storage.Change)) {
@@ -177,10 +209,10 @@ func (b *box) write(id storage.LogID, batches, size int) (written []byte) {
 // round moves the clock on by an upload interval, and does what is then due.
 func (b *box) round() error {
 	b.now = b.now.Add(interval)
-	if err := b.tier.Sync(b.Context(), b.now); err != nil {
+	if err := b.tier.syncAt(b.Context(), b.now); err != nil {
 		return err
 	}
-	return b.tier.Collect(b.Context(), b.now)
+	return b.collect(b.now)
 }
 
 // settle does rounds until the grace period has passed for everything.

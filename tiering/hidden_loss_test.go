@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"strings"
@@ -13,7 +13,7 @@ func TestOneScrubRepairsWhatALostPageHides(t *testing.T) {
 		b := w.newBox()
 		id := b.create(storage.LogConfig{})
 		written := b.fill(id, 36, 7)
-		pages := b.tier.reader.Pages(w.Context(), b.tier.settings.PrefixFor(b.tier.Site()))
+		pages := b.tier.reader.Pages(w.Context(), b.client.settings.PrefixFor(b.tier.Site()))
 		for _, e := range w.head().Segment(w.head().SegmentIDs()[0]).Streams[storage.DataStream] {
 			if e.Kind == extent.Page {
 				must(pages(e)) // The box remembers it.
@@ -24,8 +24,8 @@ func TestOneScrubRepairsWhatALostPageHides(t *testing.T) {
 				harms["deleted"](w, key)
 			}
 		}
-		if b.scrubNow(); b.tier.Status().Unproven != "" {
-			w.Fatalf("the disk has all, but the gaps are %v", b.tier.Status().Gaps)
+		if b.scrubNow(); b.tier.Status().Proof.Problem != "" {
+			w.Fatalf("the disk has all, but the gaps are %v", b.tier.gaps())
 		}
 		w.restore().wantAllBut(id, written, nil)
 	})

@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"fmt"
@@ -43,7 +43,7 @@ func TestWhatOnlyALostPageNamedIsDeleted(t *testing.T) {
 					if end == "deleted" {
 						b.apply(func(c *storage.Change) { c.Delete(b.store.Log(id)) })
 					}
-					accepted := must(b.tier.AcceptGaps(w.Context(), w.now, anyLog, noProgress))
+					accepted := must(b.tier.acceptGaps(w.Context(), w.now, anyLog, noProgress))
 					if restart {
 						b = b.powerCut()
 					}

@@ -19,14 +19,14 @@ func (t *Tier) watchRules(ctx context.Context) {
 	var due time.Time
 	var hinted bool
 	for ticks := time.Tick(minRulesRetry); ; {
-		if saw := t.s3.SawVersion(); saw != hinted || !time.Now().Before(due) {
+		if saw := t.client.s3.SawVersion(); saw != hinted || !time.Now().Before(due) {
 			hinted, due = saw, time.Now().Add(rulesInterval)
-			rules, err := t.readRules(ctx, t.Site())
+			rules, err := t.client.readRules(ctx, t.Site())
 			if err == nil {
 				t.rules.Store(&rules)
 			}
 			if err != nil || len(rules.Findings("")) > 0 {
-				due = time.Now().Add(t.options.Settings.UploadInterval)
+				due = time.Now().Add(t.client.settings.UploadInterval)
 			}
 		}
 		select {
@@ -37,8 +37,8 @@ func (t *Tier) watchRules(ctx context.Context) {
 	}
 }
 
-func (t *Tier) readRules(ctx context.Context, site string) (health.BucketRules, error) {
-	rules, err := t.s3.Rules(ctx, t.options.Settings.PrefixFor(site))
+func (c *Client) readRules(ctx context.Context, site string) (health.BucketRules, error) {
+	rules, err := c.s3.Rules(ctx, c.settings.PrefixFor(site))
 	keepsDeleted := rules.Versioned && !rules.ExpiresVersions
 	return health.BucketRules{KeepsDeleted: keepsDeleted, Unread: keepsDeleted && rules.Unread, Harmful: rules.Harmful}, err
 }

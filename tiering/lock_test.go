@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"sync"
@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/tiering/internal/bucket"
+	"skerry/internal/base/bucket"
 )
 
 func TestAScrubWaitsOutASlowUpload(t *testing.T) {

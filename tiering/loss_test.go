@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"bytes"
@@ -9,9 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"skerry/internal/base/bucket"
+	"skerry/internal/testkit/membucket"
 	"skerry/protocol"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/writer"
@@ -58,23 +59,23 @@ func (w *world) objectAt(log storage.LogID, written []protocol.Batch, batch int)
 	return key
 }
 
-func (b *box) verify() []Gap { return must(b.tier.Verify(b.Context(), b.now, noProgress)) }
+func (b *box) verify() []logGap { return must(b.tier.verify(b.Context(), b.now, noProgress)) }
 
 func (b *box) scrubNow() { ok(b, b.tier.scrub(b.Context(), b.now)) }
 
 func (b *box) wantProven() {
 	b.Helper()
 	gaps, s := b.verify(), b.tier.Status()
-	if len(gaps) > 0 || s.Unproven != "" || s.ProvenAt.UnixMilli() != b.now.UnixMilli() {
+	if len(gaps) > 0 || s.Proof.Problem != "" || provenAt(s).UnixMilli() != b.now.UnixMilli() {
 		b.Fatalf("the bucket is not proven: %v, %+v", gaps, s)
 	}
 }
 
 // wantAllBut checks that a log has every batch that was written, except those of some gaps.
-func (b *box) wantAllBut(id storage.LogID, written []protocol.Batch, gaps []Gap) {
+func (b *box) wantAllBut(id storage.LogID, written []protocol.Batch, gaps []logGap) {
 	b.Helper()
 	want := slices.DeleteFunc(slices.Clone(written), func(batch protocol.Batch) bool {
-		return slices.ContainsFunc(gaps, func(g Gap) bool {
+		return slices.ContainsFunc(gaps, func(g logGap) bool {
 			return g.Log == id && g.First <= batch.BaseOffset() && batch.BaseOffset() <= g.Last
 		})
 	})
@@ -104,8 +105,8 @@ func TestALostObjectIsNamedAndItsGapCanBeAccepted(t *testing.T) {
 		if _, err := b.consume(id); err == nil {
 			w.Fatal("the loss was not noticed")
 		}
-		ok(w, b.tier.Scrub(w.Context(), w.now))
-		gaps := b.tier.Status().Gaps
+		ok(w, b.tier.scrubIfDue(w.Context(), w.now))
+		gaps := b.tier.gaps()
 		if len(gaps) != 1 || gaps[0].Log != id || gaps[0].First < int64(2*batches) || gaps[0].Last >= int64(3*batches) {
 			w.Fatalf("a read led to the gaps %v", gaps)
 		}
@@ -117,16 +118,16 @@ func TestALostObjectIsNamedAndItsGapCanBeAccepted(t *testing.T) {
 			w.Fatalf("a verification found %v, and not %v", verified, gaps)
 		}
 
-		if b = b.powerCut(); b.tier.Status().Unproven == "" {
+		if b = b.powerCut(); b.tier.Status().Proof.Problem == "" {
 			w.Fatal("a restart hides the loss")
 		}
 		ok(w, b.round())
-		ok(w, b.tier.Scrub(w.Context(), w.now))
-		if again := b.tier.Status().Gaps; !slices.Equal(again, gaps) {
+		ok(w, b.tier.scrubIfDue(w.Context(), w.now))
+		if again := b.tier.gaps(); !slices.Equal(again, gaps) {
 			w.Fatalf("after a restart the gaps are %v, and not %v", again, gaps)
 		}
 
-		accepted := must(b.tier.AcceptGaps(w.Context(), w.now, anyLog, noProgress))
+		accepted := must(b.tier.acceptGaps(w.Context(), w.now, anyLog, noProgress))
 		if len(accepted) != 1 || accepted[0].First < gaps[0].First || accepted[0].Last > gaps[0].Last {
 			w.Fatalf("%v was accepted for %v", accepted, gaps)
 		}
@@ -176,11 +177,11 @@ func TestAnyOneObjectCanBeLost(t *testing.T) {
 				b = b.powerCut() // It forgets its pages.
 				ok(w, b.round())
 				b.scrubNow()
-				gaps := b.tier.Status().Gaps
+				gaps := b.tier.gaps()
 				if config != remoteOnly && len(gaps) > 0 {
 					w.Fatalf("seed %d left %v, which the disk has", seed, gaps)
 				}
-				accepted := must(b.tier.AcceptGaps(w.Context(), w.now, anyLog, noProgress))
+				accepted := must(b.tier.acceptGaps(w.Context(), w.now, anyLog, noProgress))
 				b.settle()
 				b.wantProven()
 				restored := w.restore()
@@ -188,7 +189,7 @@ func TestAnyOneObjectCanBeLost(t *testing.T) {
 					restored.wantAllBut(id, written[id], accepted)
 				}
 				for _, a := range accepted {
-					if !slices.ContainsFunc(gaps, func(g Gap) bool { return g.Log == a.Log && g.First <= a.First && a.Last <= g.Last }) {
+					if !slices.ContainsFunc(gaps, func(g logGap) bool { return g.Log == a.Log && g.First <= a.First && a.Last <= g.Last }) {
 						w.Fatalf("seed %d lost %v, but reported %v", seed, a, gaps)
 					}
 				}
@@ -212,13 +213,13 @@ func TestTheDiskKeepsWhatTheBucketHasLostSinceItsUpload(t *testing.T) {
 		b.store.Log(id).Configure(remoteOnly)
 		for range 3 {
 			_ = b.round() // The repair fails.
-			if gaps := b.tier.Status().Gaps; len(gaps) != 1 || !gaps[0].OnDisk || b.store.Log(id).Tiers().LocalStart > 10 {
+			if gaps := b.tier.gaps(); len(gaps) != 1 || !gaps[0].OnDisk || b.store.Log(id).Tiers().LocalStart > 10 {
 				w.Fatalf("the gaps are %v, and the disk has %+v", gaps, b.store.Log(id).Tiers())
 			}
 		}
 		w.bucket.SetFault(nil)
 		ok(w, b.round())
-		ok(w, b.tier.Scrub(w.Context(), w.now))
+		ok(w, b.tier.scrubIfDue(w.Context(), w.now))
 		b.settle()
 		if tiers := b.store.Log(id).Tiers(); tiers.LocalBytes > 0 {
 			w.Fatalf("the disk still has %+v", tiers)
@@ -235,11 +236,11 @@ func TestAnObjectThatIsPutBackEndsItsGap(t *testing.T) {
 		key := w.objectAt(id, written, 15)
 		data := must(w.site.Get(w.Context(), key))
 		harms["deleted"](w, key)
-		if b.scrubNow(); b.tier.Status().Unproven == "" {
+		if b.scrubNow(); b.tier.Status().Proof.Problem == "" {
 			w.Fatal("the scrub missed the loss")
 		}
 		ok(w, w.site.Put(w.Context(), key, data))
-		if accepted := must(b.tier.AcceptGaps(w.Context(), w.now, anyLog, noProgress)); len(accepted) > 0 {
+		if accepted := must(b.tier.acceptGaps(w.Context(), w.now, anyLog, noProgress)); len(accepted) > 0 {
 			w.Fatalf("%v was given up", accepted)
 		}
 		b.wantAllBut(id, written, nil)
@@ -253,18 +254,18 @@ func TestAnOutageProvesNothing(t *testing.T) {
 		written := b.fill(id, 2, 10)
 		w.cutUplink()
 		_, readErr := b.consume(id)
-		_, verifyErr := b.tier.Verify(w.Context(), w.now, noProgress)
-		_, acceptErr := b.tier.AcceptGaps(w.Context(), w.now, anyLog, noProgress)
+		_, verifyErr := b.tier.verify(w.Context(), w.now, noProgress)
+		_, acceptErr := b.tier.acceptGaps(w.Context(), w.now, anyLog, noProgress)
 		s := b.tier.Status()
-		if readErr == nil || !errors.Is(verifyErr, errOutage) || !errors.Is(acceptErr, errOutage) || !errors.Is(s.ReadError, errOutage) {
-			w.Fatalf("got %v, %v, %v and %v", readErr, verifyErr, acceptErr, s.ReadError)
+		if readErr == nil || !errors.Is(verifyErr, errOutage) || !errors.Is(acceptErr, errOutage) || !strings.Contains(s.ReadProblem, errOutage.Error()) {
+			w.Fatalf("got %v, %v, %v and %v", readErr, verifyErr, acceptErr, s.ReadProblem)
 		}
-		if s.Unproven != "" || !s.ProvenAt.IsZero() {
+		if s.Proof.Problem != "" || !provenAt(s).IsZero() {
 			w.Fatalf("the status is %+v", s)
 		}
 		w.bucket.SetFault(nil)
 		time.Sleep(time.Minute)
-		if b.wantAllBut(id, written, nil); b.tier.Status().ReadError != nil {
+		if b.wantAllBut(id, written, nil); b.tier.Status().ReadProblem != "" {
 			w.Fatal("reads are still said to fail")
 		}
 	})
@@ -292,7 +293,7 @@ func TestALostManifestIsReplacedOrReported(t *testing.T) {
 		b.settle()
 		harms["deleted"](w, manifest.Key(w.head().Number))
 		b = b.powerCut()
-		if gaps := b.verify(); len(gaps) != 1 || !strings.Contains(b.tier.Status().Unproven, "manifests/") {
+		if gaps := b.verify(); len(gaps) != 1 || !strings.Contains(b.tier.Status().Proof.Problem, "manifests/") {
 			w.Fatalf("the loss of the newest gave %v", gaps)
 		}
 	})
@@ -307,7 +308,7 @@ func TestVerifyingBesideCollectionRaisesNoAlarm(t *testing.T) {
 			b.fill(doomed, 1, 8)
 		}
 		before, began := w.contents(), false
-		gaps := must(b.tier.Verify(w.Context(), w.now, func(_, _ int64) {
+		gaps := must(b.tier.verify(w.Context(), w.now, func(_, _ int64) {
 			if !began {
 				began = true
 				b.apply(func(c *storage.Change) { c.Delete(b.store.Log(doomed)) })
@@ -330,11 +331,11 @@ func TestTheScrubKeepsToItsBudgetAcrossRestarts(t *testing.T) {
 			b = b.powerCut()
 			ok(w, b.round())
 			requestsBefore, before := w.requests(), w.bucket.Stats().BytesReceived
-			ok(w, b.tier.Scrub(w.Context(), w.now))
+			ok(w, b.tier.scrubIfDue(w.Context(), w.now))
 			requests, received = requests+w.requests()-requestsBefore, received+w.bucket.Stats().BytesReceived-before
 		}
 		w.Logf("a day's scrubs took %d requests and %d bytes", requests, received)
-		if age := w.now.Sub(b.tier.Status().ProvenAt); age > 9*time.Hour || received > int64(day/interval)*intervalBudget {
+		if age := w.now.Sub(provenAt(b.tier.Status())); age > 9*time.Hour || received > int64(day/interval)*intervalBudget {
 			w.Fatalf("the last proof is %v old", age)
 		}
 	})
@@ -343,7 +344,7 @@ func TestTheScrubKeepsToItsBudgetAcrossRestarts(t *testing.T) {
 func TestAnIdleBoxThatWasFencedProvesAndEvictsNothing(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		for _, verify := range []bool{true, false} {
-			w.bucket = bucket.NewMemory()
+			w.bucket = membucket.New()
 			b := w.newBox()
 			id := b.create(storage.LogConfig{})
 			b.fill(id, 1, 10)
@@ -351,7 +352,7 @@ func TestAnIdleBoxThatWasFencedProvesAndEvictsNothing(t *testing.T) {
 			w.restore()
 			var err error
 			if b.store.Log(id).Configure(remoteOnly); verify {
-				_, err = b.tier.Verify(w.Context(), w.now, noProgress)
+				_, err = b.tier.verify(w.Context(), w.now, noProgress)
 			} else {
 				err = b.round()
 			}

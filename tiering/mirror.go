@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"cmp"
@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/reader"
 	"skerry/tiering/internal/writer"
@@ -28,24 +28,24 @@ type mirror struct {
 	stored *manifest.Manifest
 }
 
-// MirrorInto has a store show a site's logs.
-func (t *Tier) MirrorInto(store *storage.Store, site string, showTopics func(context.Context, *storage.Log) error) error {
-	note, err := writer.ReadNote(store)
+// openMirror prepares the tier to show a site's logs in its store.
+func (t *Tier) openMirror(site string, showTopics func(context.Context, *storage.Log) error) error {
+	note, err := writer.ReadNote(t.store)
 	if err != nil {
 		return err
 	}
 	if site = cmp.Or(site, note.Site); note.Site != "" && site != note.Site {
 		return fmt.Errorf("it holds the group offsets of a read-only broker for the site %s: choose another directory for %s", note.Site, site)
 	}
-	t.store, t.seen.site = store, site
+	t.seen.site = site
 	t.mirror = &mirror{site: site, note: note, showTopics: showTopics, head: &manifest.Manifest{}}
 	return nil
 }
 
 func (t *Tier) runMirror(ctx context.Context) {
 	for ctx.Err() == nil {
-		_ = t.Sync(ctx, time.Now()) // it has been logged
-		sleep(ctx, min(t.uploadInterval(), maxFollowInterval), nil)
+		_ = t.syncAt(ctx, time.Now()) // it has been logged
+		sleep(ctx, min(t.client.uploadInterval(), maxFollowInterval), nil)
 	}
 }
 
@@ -69,14 +69,14 @@ func (t *Tier) follow(ctx context.Context, now time.Time) error {
 
 func (t *Tier) loadNewest(ctx context.Context) (err error) {
 	m := t.mirror
-	if m.site, err = t.chooseSite(ctx, m.site); err != nil {
+	if m.site, err = t.client.chooseSite(ctx, m.site); err != nil {
 		return err
 	}
 	t.mu.Lock()
 	t.seen.site = m.site
 	t.mu.Unlock()
-	prefix := t.settings.PrefixFor(m.site)
-	site := bucket.Within(t.bucket, prefix)
+	prefix := t.client.settings.PrefixFor(m.site)
+	site := bucket.Within(t.client.bucket, prefix)
 	numbers, err := manifest.List(ctx, site, m.head.Number)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"bytes"
@@ -10,9 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"skerry/internal/base/bucket"
+	"skerry/internal/testkit/membucket"
 	"skerry/protocol"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 )
 
 // model is what a site's logs should show, whichever tier their bytes are in.
@@ -117,7 +118,7 @@ func (b *box) wantModel(m model) {
 }
 
 // flaky fails some requests before they take effect, and some after.
-func flaky(seed uint64) bucket.Fault {
+func flaky(seed uint64) membucket.Fault {
 	var mu sync.Mutex
 	random := rand.New(rand.NewPCG(seed, 1))
 	return func(bucket.Op, string) (before, after error) {

@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"maps"
@@ -20,7 +20,7 @@ func TestARoundThatMissesTheNewestManifestPutsItBack(t *testing.T) {
 			harms["deleted"](w, manifest.Key(w.head().Number))
 			written = append(written, split(b.write(id, 1, 100))...)
 			_ = b.round() // It finds the loss.
-			ok(w, b.tier.Scrub(w.Context(), w.now))
+			ok(w, b.tier.scrubIfDue(w.Context(), w.now))
 			b.settle()
 			b.wantProven()
 			w.restore().wantAllBut(id, written, nil)
@@ -39,7 +39,7 @@ func TestANewestManifestThatIsLostWhileTheBoxIsOffIsReportedAtOnce(t *testing.T)
 		harms["deleted"](w, manifest.Key(w.head().Number))
 		b = b.powerCut()
 		ok(w, b.round())
-		ok(w, b.tier.Scrub(w.Context(), w.now))
+		ok(w, b.tier.scrubIfDue(w.Context(), w.now))
 		if len(b.tier.faults()) == 0 {
 			w.Fatalf("nothing is reported, and the disk has only the offsets from %d", b.store.Log(id).Tiers().LocalStart)
 		}
@@ -83,10 +83,10 @@ func TestUnfenceGetsPastWhatTheBucketHasLost(t *testing.T) {
 			}
 			harms["deleted"](w, key)
 			b = b.powerCut()
-			_, err := b.tier.Unfence(w.Context(), w.now, true)
+			_, err := b.tier.unfence(w.Context(), w.now, true)
 			ok(w, err)
 			ok(w, b.round())
-			ok(w, b.tier.Scrub(w.Context(), w.now))
+			ok(w, b.tier.scrubIfDue(w.Context(), w.now))
 			b.settle()
 			b.settle()
 			w.restore().wantAllBut(id, written, nil)
@@ -102,11 +102,11 @@ func TestAnotherBucketIsScrubbedAtOnce(t *testing.T) {
 		b.wantProven()
 		b.scrubNow()
 		harms["deleted"](w, w.objectAt(id, written, 15)) // The operator's copy lacks it.
-		if b = b.restartWith("copy", w.bucket); !b.tier.Status().ProvenAt.IsZero() {
+		if b = b.restartWith("copy", w.bucket); !provenAt(b.tier.Status()).IsZero() {
 			w.Error("the proof of one bucket counts for another")
 		}
 		ok(w, b.round())
-		ok(w, b.tier.Scrub(w.Context(), w.now))
+		ok(w, b.tier.scrubIfDue(w.Context(), w.now))
 		w.restore().wantAllBut(id, written, nil)
 	})
 }

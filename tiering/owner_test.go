@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"maps"
@@ -6,8 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"skerry/internal/base/bucket"
+	"skerry/internal/testkit/memdisk"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/manifest"
 )
 
@@ -18,7 +19,7 @@ func (b *box) wantRefused(id storage.LogID, words string) {
 	b.write(id, 40, 30_000)
 	for range 4 {
 		wantMention(b, b.round(), words)
-		ok(b, b.tier.Collect(b.Context(), b.now.Add(48*time.Hour)))
+		ok(b, b.collect(b.now.Add(48*time.Hour)))
 	}
 	if !maps.Equal(b.contents(), before) || b.store.Log(id).Tiers().LocalStart != local {
 		b.Fatalf("the bucket or the disk has changed: %v, was %v", b.contents(), before)
@@ -129,7 +130,7 @@ func TestAnUnreadableManifestDeletesNothing(t *testing.T) {
 			w.flip(manifest.Key(number), 20)
 			b = b.powerCut()
 			b.wantRefused(id, manifest.Key(number)+": it is damaged")
-			_, err := w.newTier().Claim(w.Context(), siteName)
+			_, err := w.newClient().Claim(w.Context(), siteName)
 			wantMention(t, err, "damaged")
 			w.flip(manifest.Key(number), 20)
 		}
@@ -163,19 +164,18 @@ func TestAnEmptiedPrefixIsFilledAgainOnlyIfNothingIsLost(t *testing.T) {
 
 func TestChoosingASite(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
-		_, err := w.newTier().Claim(w.Context(), "")
+		_, err := w.newClient().Claim(w.Context(), "")
 		wantMention(t, err, "holds no site")
 		ok(t, w.newBox().round())
-		other := w.newBox()
-		ok(t, other.tier.UploadFrom(other.store, ""))
+		other := w.openBox(memdisk.New(w.random.Uint64()), w.newClient(), storage.Origin{}).openTier("")
 		ok(t, other.round())
 		ok(t, w.bucket.Put(w.Context(), "photos/cat.jpg", nil))
 
-		_, err = w.newTier().Claim(w.Context(), "")
+		_, err = w.newClient().Claim(w.Context(), "")
 		wantMention(t, err, "holds 2 sites")
-		_, err = w.newTier().Claim(w.Context(), "south-1")
+		_, err = w.newClient().Claim(w.Context(), "south-1")
 		wantMention(t, err, "nothing to restore")
-		if claim := must(w.newTier().Claim(w.Context(), other.store.ClusterID())); claim.Origin.ClusterID != other.store.ClusterID() || !claim.Reaches.Equal(w.now) {
+		if claim := must(w.newClient().Claim(w.Context(), other.store.ClusterID())); claim.Origin.ClusterID != other.store.ClusterID() || !claim.Reaches.Equal(w.now) {
 			t.Fatalf("claimed %+v", claim)
 		}
 	})
@@ -196,7 +196,7 @@ func TestARestoreThatCannotReadAPageLeavesNothingBehind(t *testing.T) {
 			}
 			return nil, nil
 		})
-		_, err := w.newTier().Claim(w.Context(), siteName)
+		_, err := w.newClient().Claim(w.Context(), siteName)
 		wantMention(t, err, errOutage.Error())
 		w.bucket.SetFault(nil)
 		w.restore().settle()

@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 	"log/slog"
 	"time"
 
-	"skerry/tiering/internal/bucket"
+	"skerry/internal/base/bucket"
 )
 
 const (
@@ -16,8 +16,8 @@ const (
 	profileVersion = 1
 )
 
-// Profile is what other boxes need to know of a site's configuration.
-type Profile struct {
+// siteProfile is what other boxes need to know of a site's configuration.
+type siteProfile struct {
 	Version              int   `json:"version"`
 	ACLs                 bool  `json:"acls"`
 	UploadIntervalMillis int64 `json:"upload_interval_ms"`
@@ -27,7 +27,7 @@ type Profile struct {
 type profileState struct {
 	wanted bool
 	acls   bool
-	stored Profile
+	stored siteProfile
 }
 
 // KeepProfile has the rounds store the site's profile. It comes before Start.
@@ -37,32 +37,38 @@ func (t *Tier) KeepProfile(acls bool) { t.profile = profileState{wanted: true, a
 func (t *Tier) storeProfile(ctx context.Context, now time.Time) {
 	p := &t.profile
 	if !p.wanted || !t.writer.Owns() {
-		p.stored = Profile{} // Another owner may store its own.
+		p.stored = siteProfile{} // Another owner may store its own.
 		return
 	}
-	current := Profile{Version: profileVersion, ACLs: p.acls, UploadIntervalMillis: t.uploadInterval().Milliseconds()}
+	current := siteProfile{Version: profileVersion, ACLs: p.acls, UploadIntervalMillis: t.client.uploadInterval().Milliseconds()}
 	if current == p.stored {
 		return
 	}
 	encoded, _ := json.Marshal(current) // None of its types can fail.
-	if err := t.bucket.Put(ctx, t.writer.Prefix+profileKey, encoded); err != nil {
+	if err := t.client.bucket.Put(ctx, t.writer.Prefix+profileKey, encoded); err != nil {
 		t.complain(ctx, now, slog.LevelWarn, "cannot store the site's profile in the bucket; it will be tried again", err)
 		return
 	}
 	p.stored = current
 }
 
-// ReadProfile returns nil if a site has stored none that this version can read.
-func (t *Tier) ReadProfile(ctx context.Context, site string) (*Profile, error) {
-	site, err := t.chooseSite(ctx, site)
+// SiteACLs reads whether a site has ACLs on. If the site has stored no profile, known is false.
+func (c *Client) SiteACLs(ctx context.Context, site string) (on, known bool, err error) {
+	p, err := c.readProfile(ctx, site)
+	return p != nil && p.ACLs, p != nil, err
+}
+
+// readProfile returns nil if a site has stored none that this version can read.
+func (c *Client) readProfile(ctx context.Context, site string) (*siteProfile, error) {
+	site, err := c.chooseSite(ctx, site)
 	if err != nil {
 		return nil, err
 	}
-	encoded, err := t.bucket.Get(ctx, t.settings.PrefixFor(site)+profileKey)
+	encoded, err := c.bucket.Get(ctx, c.settings.PrefixFor(site)+profileKey)
 	if err != nil && !errors.Is(err, bucket.ErrNotFound) {
 		return nil, fmt.Errorf("the site's profile: %w", err)
 	}
-	var p Profile
+	var p siteProfile
 	if readable := json.Unmarshal(encoded, &p) == nil && p.Version == profileVersion; readable {
 		return &p, nil
 	}

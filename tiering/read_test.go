@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"bytes"
@@ -9,9 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/base/bucket"
 	"skerry/protocol"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 )
 
@@ -129,7 +129,7 @@ func TestAHugeBatchDoesNotDisplaceTheIndexThatLeadsToIt(t *testing.T) {
 		segment, woken := w.head().SegmentIDs()[0], make(wakeUps, 1)
 		streams := w.head().Segment(segment).Streams
 		read := func(stream storage.Stream) error {
-			return b.tier.Remote().ReadAt(storage.RemoteFile{Segment: segment, Stream: stream}, make([]byte, streams[stream].Span()), 0, woken)
+			return b.client.Remote().ReadAt(storage.RemoteFile{Segment: segment, Stream: stream}, make([]byte, streams[stream].Span()), 0, woken)
 		}
 		for read(storage.IndexStream) != nil || read(storage.DataStream) != nil {
 			select {

@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"context"
@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/uplink"
 	"skerry/internal/health"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/reader"
 )
 
@@ -24,8 +24,8 @@ const (
 	recallPenalty = time.Hour
 )
 
-// Recaller brings back to the disk the records that a restore left in the bucket.
-type Recaller struct {
+// recaller brings back to the disk the records that a restore left in the bucket.
+type recaller struct {
 	store *storage.Store
 	log   *slog.Logger
 	// uplink gives the cap. Downloads have a limiter of their own, and so take nothing from uploads.
@@ -40,15 +40,15 @@ type Recaller struct {
 	status health.Download
 }
 
-// NewRecaller takes a nil limiter for no cap.
-func (t *Tier) NewRecaller(store *storage.Store, limiter *uplink.Limiter) *Recaller {
-	return &Recaller{
-		store: store, log: t.log, uplink: limiter, limiter: uplink.New(0), postponed: map[storage.LogID]time.Time{},
+// newRecaller returns the recaller of the tier's store. A nil limiter means no cap.
+func (t *Tier) newRecaller(limiter *uplink.Limiter) *recaller {
+	return &recaller{
+		store: t.store, log: t.log, uplink: limiter, limiter: uplink.New(0), postponed: map[storage.LogID]time.Time{},
 	}
 }
 
 // Run returns at once on a box that was never restored.
-func (r *Recaller) Run(ctx context.Context) {
+func (r *recaller) Run(ctx context.Context) {
 	downloaded := false
 	for ctx.Err() == nil {
 		plan, err := r.store.PlanRecall()
@@ -72,7 +72,7 @@ func (r *Recaller) Run(ctx context.Context) {
 }
 
 // follow reports whether any segment has come.
-func (r *Recaller) follow(ctx context.Context, plan storage.RecallPlan) (progressed bool) {
+func (r *recaller) follow(ctx context.Context, plan storage.RecallPlan) (progressed bool) {
 	maps.DeleteFunc(r.postponed, func(_ storage.LogID, until time.Time) bool { return time.Now().After(until) })
 	if len(r.postponed) == 0 {
 		r.obstacle = ""
@@ -97,7 +97,7 @@ func (r *Recaller) follow(ctx context.Context, plan storage.RecallPlan) (progres
 	return progressed
 }
 
-func (r *Recaller) postpone(id storage.LogID, err error) {
+func (r *recaller) postpone(id storage.LogID, err error) {
 	r.update(func(s *health.Download) { s.Problem = err.Error() })
 	if r.tries < maxRecallTries {
 		r.postponed[id], r.obstacle = time.Now().Add(recallPenalty), err.Error()
@@ -106,7 +106,7 @@ func (r *Recaller) postpone(id storage.LogID, err error) {
 }
 
 // Downloaded is storage.Pacer's.
-func (r *Recaller) Downloaded(ctx context.Context, bytes int64) error {
+func (r *recaller) Downloaded(ctx context.Context, bytes int64) error {
 	r.tries = 0
 	r.backoff.Reset()
 	r.update(func(s *health.Download) { s.DoneBytes, s.Problem = s.DoneBytes+bytes, r.obstacle })
@@ -117,7 +117,7 @@ func (r *Recaller) Downloaded(ctx context.Context, bytes int64) error {
 }
 
 // Failed is storage.Pacer's. It waits through a break of the link, so that a large segment need not start again.
-func (r *Recaller) Failed(ctx context.Context, err error) error {
+func (r *recaller) Failed(ctx context.Context, err error) error {
 	if reader.LostForGood(err) {
 		return err
 	}
@@ -128,14 +128,14 @@ func (r *Recaller) Failed(ctx context.Context, err error) error {
 	return r.backoff.Wait(ctx)
 }
 
-func (r *Recaller) update(change func(*health.Download)) {
+func (r *recaller) update(change func(*health.Download)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(&r.status)
 }
 
 // Status is nil if nothing is left to download.
-func (r *Recaller) Status() *health.Download {
+func (r *recaller) Status() *health.Download {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s := r.status; s.DoneBytes < s.TotalBytes || s.NoRoomBytes > 0 {

@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"context"
@@ -7,17 +7,17 @@ import (
 	"testing/synctest"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/uplink"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 )
 
 var smallSegments = storage.LogConfig{SegmentBytes: 256 << 10}
 
 // recall runs the download until the returned function is called.
-func (b *box) recall(bandwidth int64) (r *Recaller, stop func()) {
+func (b *box) recall(bandwidth int64) (r *recaller, stop func()) {
 	ok(b, b.round())
-	r = b.tier.NewRecaller(b.store, uplink.New(bandwidth))
+	r = b.tier.newRecaller(uplink.New(bandwidth))
 	ctx, cancel := context.WithCancel(b.Context())
 	done := make(chan struct{})
 	go func() { r.Run(ctx); close(done) }()

@@ -1,11 +1,11 @@
-package tier
+package tiering
 
 import (
 	"context"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/writer"
@@ -13,8 +13,10 @@ import (
 
 // Claim is a site that has been taken from its last box.
 type Claim struct {
-	Site    string
-	Origin  storage.Origin
+	Site string
+	// Origin is for the new data directory.
+	Origin storage.Origin
+	// Reaches is the time of the state that the restore gets.
 	Reaches time.Time
 
 	// UnpublishedBytes were uploaded for a manifest after the newest, which never came or has been deleted.
@@ -27,47 +29,36 @@ type Claim struct {
 }
 
 // Claim fences whatever box has a site. With no name, it takes the bucket's only site.
-func (t *Tier) Claim(ctx context.Context, site string) (*Claim, error) {
-	return t.claim(ctx, site, writer.Claim)
+func (c *Client) Claim(ctx context.Context, site string) (*Claim, error) {
+	return c.claim(ctx, site, writer.Claim)
 }
 
 // Rehearse is Claim, but writes nothing to the bucket. The store that it restores must never upload.
-func (t *Tier) Rehearse(ctx context.Context, site string) (*Claim, error) {
-	return t.claim(ctx, site, writer.Rehearse)
+func (c *Client) Rehearse(ctx context.Context, site string) (*Claim, error) {
+	return c.claim(ctx, site, writer.Rehearse)
 }
 
 type claimer func(context.Context, writer.Options) (*manifest.Manifest, error)
 
-func (t *Tier) claim(ctx context.Context, site string, take claimer) (*Claim, error) {
-	site, err := t.chooseSite(ctx, site)
+func (c *Client) claim(ctx context.Context, site string, take claimer) (*Claim, error) {
+	site, err := c.chooseSite(ctx, site)
 	if err != nil {
 		return nil, err
 	}
-	options := t.writerOptions(site)
+	options := c.writerOptions(site)
 	m, err := take(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	t.reader.Show(options.Prefix, m)
-	c := &Claim{Site: site, Origin: storage.Origin{ClusterID: m.ClusterID, Boot: m.Boot}, manifest: m}
-	c.Reaches = time.UnixMilli(m.Reaches)
+	c.reader.Load().Show(options.Prefix, m)
+	claim := &Claim{Site: site, Origin: storage.Origin{ClusterID: m.ClusterID, Boot: m.Boot}, manifest: m}
+	claim.Reaches = time.UnixMilli(m.Reaches)
 	// The claim's own manifest has no objects, so those from its number on are the old box's.
-	later, err := bucket.Within(t.bucket, options.Prefix).List(ctx, extent.ObjectsFolder, extent.Object{Manifest: m.Number}.Prefix(0))
+	later, err := bucket.Within(c.bucket, options.Prefix).List(ctx, extent.ObjectsFolder, extent.Object{Manifest: m.Number}.Prefix(0))
 	for _, object := range later {
-		c.UnpublishedBytes += object.Size
+		claim.UnpublishedBytes += object.Size
 	}
-	return c, err
-}
-
-// Inspect scrubs a site's prefix for a store that a rehearsal has restored, and returns what the bucket has lost.
-func (t *Tier) Inspect(ctx context.Context) ([]Gap, error) {
-	a := t.newAuditor()
-	m, err := a.Whole(ctx, 1)
-	if m == nil {
-		return nil, err
-	}
-	faults, err := a.Scrub(ctx, m, nil)
-	return t.gapsOf(faults), err
+	return claim, err
 }
 
 // Restore gives the site's logs to a new store, and downloads the broker's own.

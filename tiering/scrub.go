@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"cmp"
@@ -32,7 +32,7 @@ const (
 type proof struct {
 	note   writer.ScrubNote
 	faults []audit.Fault
-	gaps   []Gap
+	gaps   []logGap
 	// trouble is why the newest manifest is of no use.
 	trouble string
 	// unknown means that the last run knew of faults, and that this one has not looked yet.
@@ -85,12 +85,12 @@ func (t *Tier) hurryScrub() {
 
 func (t *Tier) runScrub(ctx context.Context) {
 	for ctx.Err() == nil {
-		pause := min(t.uploadInterval(), maxDoubtPause)
+		pause := min(t.client.uploadInterval(), maxDoubtPause)
 		doubted := sleep(ctx, pause, t.reader.Doubted())
-		err := t.Scrub(ctx, time.Now())
+		err := t.scrubIfDue(ctx, time.Now())
 		if err != nil {
 			t.complain(ctx, time.Now(), slog.LevelWarn, "cannot check the bucket; it will be tried again", err)
-			pause = t.uploadInterval()
+			pause = t.client.uploadInterval()
 		}
 		if doubted || err != nil {
 			sleep(ctx, pause, nil)
@@ -98,17 +98,17 @@ func (t *Tier) runScrub(ctx context.Context) {
 	}
 }
 
-// Scrub does what is due as of now: it looks into failed reads, checks the
+// scrubIfDue does what is due as of now: it looks into failed reads, checks the
 // whole prefix if its budget allows, and repairs what it can.
-func (t *Tier) Scrub(ctx context.Context, now time.Time) error {
+func (t *Tier) scrubIfDue(ctx context.Context, now time.Time) error {
 	if err := t.settleDoubts(ctx); err != nil {
 		return err
 	}
 	t.mu.Lock()
-	due := t.seen.manifest > 0 && t.proof.due(now, t.uploadInterval())
+	due := t.seen.manifest > 0 && t.proof.due(now, t.client.uploadInterval())
 	due = due && (t.writer != nil || t.proof.hurried) && !errors.Is(t.seen.failure, writer.ErrFenced)
 	working := t.seen.failure == nil
-	due = due || working && t.proof.trouble != "" && now.Sub(time.UnixMilli(t.proof.note.RanAt)) >= t.uploadInterval()
+	due = due || working && t.proof.trouble != "" && now.Sub(time.UnixMilli(t.proof.note.RanAt)) >= t.client.uploadInterval()
 	repair := working && t.proof.repairFailed
 	t.mu.Unlock()
 	switch {
@@ -170,15 +170,15 @@ func (t *Tier) scrub(ctx context.Context, now time.Time) error {
 	}))
 }
 
-// Verify reads every byte that the newest manifest names. It returns the gaps that are
+// verify reads every byte that the newest manifest names. It returns the gaps that are
 // left once the disk has made up for what it can, and any trouble that is with no one log.
-func (t *Tier) Verify(ctx context.Context, now time.Time, progress func(done, total int64)) ([]Gap, error) {
+func (t *Tier) verify(ctx context.Context, now time.Time, progress func(done, total int64)) ([]logGap, error) {
 	if !t.verifying.TryLock() {
 		return nil, errors.New("the bucket is being verified already")
 	}
 	defer t.verifying.Unlock()
 	if t.published() == 0 {
-		if err := t.Sync(ctx, now); err != nil {
+		if err := t.syncAt(ctx, now); err != nil {
 			return nil, err
 		}
 	}
@@ -201,7 +201,7 @@ func (t *Tier) published() int64 {
 type checkFunc func(context.Context, *manifest.Manifest) ([]audit.Fault, error)
 
 // prove runs a check of the whole prefix, and acts on what it finds. An error leaves the proof as it was.
-func (t *Tier) prove(ctx context.Context, now time.Time, a *audit.Auditor, check checkFunc) ([]Gap, error) {
+func (t *Tier) prove(ctx context.Context, now time.Time, a *audit.Auditor, check checkFunc) ([]logGap, error) {
 	if failure := t.failure(); errors.Is(failure, writer.ErrFenced) {
 		return nil, failure
 	}
@@ -217,7 +217,7 @@ func (t *Tier) prove(ctx context.Context, now time.Time, a *audit.Auditor, check
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.proof.trouble, t.proof.hurried = err.Error(), false
-		return []Gap{{Reason: err.Error()}}, nil
+		return []logGap{{Reason: err.Error()}}, nil
 	}
 	if err != nil {
 		return nil, err
@@ -234,7 +234,7 @@ func (t *Tier) prove(ctx context.Context, now time.Time, a *audit.Auditor, check
 	if len(found) == audit.MaxFaults {
 		t.proof.hurried = len(t.proof.faults) < len(found)
 		t.proof.unknown, t.proof.note.Problem = true, "the bucket has more faults than one check can list"
-		return append(slices.Clone(t.proof.gaps), Gap{Reason: t.proof.note.Problem}), nil
+		return append(slices.Clone(t.proof.gaps), logGap{Reason: t.proof.note.Problem}), nil
 	}
 	if len(t.proof.faults) == 0 {
 		t.proof.note.ProvenAt = now.UnixMilli()
@@ -249,7 +249,7 @@ func (t *Tier) newestManifest(ctx context.Context, now time.Time, a *audit.Audit
 		return m, err
 	}
 	if errors.As(err, new(audit.ManifestError)) {
-		if t.inTurn(func() error { return t.writer.Republish(ctx) }) != nil || t.Sync(ctx, now) != nil {
+		if t.inTurn(func() error { return t.writer.Republish(ctx) }) != nil || t.syncAt(ctx, now) != nil {
 			return nil, err
 		}
 		t.log.Warn("a manifest in the bucket was of no use, and has been replaced; nothing is lost", "error", err)

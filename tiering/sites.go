@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/config"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/manifest"
 )
 
@@ -20,14 +20,31 @@ const concurrentSites = 8
 
 // Site is what a bucket holds under one prefix.
 type Site struct {
-	Name, Prefix, ClusterID string
-	Reaches                 time.Time
-	Problem                 string
+	Name      string `json:"site"`
+	Prefix    string `json:"prefix"`
+	ClusterID string `json:"cluster_id"`
+	// Reaches is the time of the state that a restore would get. It is zero until the first upload is complete.
+	Reaches time.Time `json:"reaches,omitzero"`
+	// Problem says why its newest manifest cannot be read.
+	Problem string `json:"problem,omitempty"`
 }
 
-// Sites lists those that the configured prefix can stand for.
-func (t *Tier) Sites(ctx context.Context) ([]Site, error) {
-	names, err := t.siteNames(ctx)
+// Sites lists the bucket's sites. If the credentials may not list them all, it describes only the named one.
+func (c *Client) Sites(ctx context.Context, name string) ([]Site, error) {
+	sites, err := c.allSites(ctx)
+	if name == "" || !errors.Is(err, bucket.ErrDenied) {
+		return sites, err
+	}
+	own, err := c.describeSite(ctx, name)
+	if err != nil || own.ClusterID == "" && own.Problem == "" {
+		return []Site{}, err
+	}
+	return []Site{own}, nil
+}
+
+// allSites lists the sites that the configured prefix can stand for.
+func (c *Client) allSites(ctx context.Context) ([]Site, error) {
+	names, err := c.siteNames(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +53,7 @@ func (t *Tier) Sites(ctx context.Context) ([]Site, error) {
 	looking.SetLimit(concurrentSites)
 	for i, name := range names {
 		looking.Go(func() (err error) {
-			sites[i], err = t.DescribeSite(ctx, name)
+			sites[i], err = c.describeSite(ctx, name)
 			return err
 		})
 	}
@@ -47,15 +64,15 @@ func (t *Tier) Sites(ctx context.Context) ([]Site, error) {
 }
 
 // siteNames returns one empty name if the prefix does not depend on the site.
-func (t *Tier) siteNames(ctx context.Context) (names []string, err error) {
+func (c *Client) siteNames(ctx context.Context) (names []string, err error) {
 	const mark = "\x00"
-	folder := t.settings.SitesFolder()
-	before, after, varies := strings.Cut(strings.TrimPrefix(t.settings.PrefixFor(mark), folder), mark)
+	folder := c.settings.SitesFolder()
+	before, after, varies := strings.Cut(strings.TrimPrefix(c.settings.PrefixFor(mark), folder), mark)
 	if !varies {
 		return []string{""}, nil
 	}
 	after, _, _ = strings.Cut(after, "/")
-	folders, err := t.bucket.Folders(ctx, folder)
+	folders, err := c.bucket.Folders(ctx, folder)
 	if errors.Is(err, bucket.ErrDenied) {
 		return nil, fmt.Errorf("%w; with keys that reach only one site, name it with --site", err)
 	}
@@ -68,10 +85,10 @@ func (t *Tier) siteNames(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
-// DescribeSite returns no cluster id for a folder that is not a site's.
-func (t *Tier) DescribeSite(ctx context.Context, name string) (Site, error) {
-	site := Site{Name: name, Prefix: t.settings.PrefixFor(name)}
-	within := bucket.Within(t.bucket, site.Prefix)
+// describeSite returns no cluster id for a folder that is not a site's.
+func (c *Client) describeSite(ctx context.Context, name string) (Site, error) {
+	site := Site{Name: name, Prefix: c.settings.PrefixFor(name)}
+	within := bucket.Within(c.bucket, site.Prefix)
 	numbers, err := manifest.List(ctx, within, 1)
 	if err != nil || len(numbers) == 0 {
 		return site, err
@@ -91,18 +108,18 @@ func (t *Tier) DescribeSite(ctx context.Context, name string) (Site, error) {
 }
 
 // chooseSite returns the wanted site, or else the bucket's only one.
-func (t *Tier) chooseSite(ctx context.Context, wanted string) (string, error) {
+func (c *Client) chooseSite(ctx context.Context, wanted string) (string, error) {
 	if wanted != "" {
 		return wanted, nil
 	}
-	sites, err := t.Sites(ctx)
+	sites, err := c.allSites(ctx)
 	switch {
 	case err != nil:
 		return "", err
 	case len(sites) == 0:
-		return "", fmt.Errorf("the bucket %s holds no site under the prefix %q", t.settings.Bucket, t.settings.Prefix)
+		return "", fmt.Errorf("the bucket %s holds no site under the prefix %q", c.settings.Bucket, c.settings.Prefix)
 	case len(sites) > 1:
-		return "", fmt.Errorf("the bucket %s holds %d sites: choose one with --site; `skerry restore --list` shows them", t.settings.Bucket, len(sites))
+		return "", fmt.Errorf("the bucket %s holds %d sites: choose one with --site; `skerry restore --list` shows them", c.settings.Bucket, len(sites))
 	}
 	return sites[0].Name, nil
 }

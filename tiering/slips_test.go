@@ -1,20 +1,21 @@
-package tier
+package tiering
 
 import (
 	"testing"
 	"time"
 
+	"skerry/internal/base/bucket"
+	"skerry/internal/testkit/membucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 )
 
 // restartWith brings the box up on a bucket of another name.
-func (b *box) restartWith(name string, other *bucket.Memory) *box {
+func (b *box) restartWith(name string, other *membucket.Bucket) *box {
 	b.stop()
 	b.bucket, b.site = other, bucket.Within(other, siteName+"/")
-	tier := b.newTier()
-	tier.settings.Bucket = name
-	return b.openBox(b.disk.Reboot(), tier, storage.Origin{}).attach()
+	client := b.newClient()
+	client.settings.Bucket = name
+	return b.openBox(b.disk.Reboot(), client, storage.Origin{}).attach()
 }
 
 func TestRetentionWaitsForTheBucketThatIsConfigured(t *testing.T) {
@@ -25,7 +26,7 @@ func TestRetentionWaitsForTheBucketThatIsConfigured(t *testing.T) {
 			written := b.write(id, 3, 100)
 			ok(t, b.round())
 
-			b = b.restartWith(name, bucket.NewMemory())
+			b = b.restartWith(name, membucket.New())
 			b.cutUplink()
 			wantMention(t, b.round(), errOutage.Error())
 			time.Sleep(2 * time.Hour)
@@ -44,7 +45,7 @@ func TestNothingCountsAsUploadedToAPrefixThatHasLostItsManifests(t *testing.T) {
 		written := b.write(id, 60, 30_000)
 		ok(t, b.round())
 
-		b = b.restartWith("edge", bucket.NewMemory())
+		b = b.restartWith("edge", membucket.New())
 		wantMention(t, b.round(), "lacks")
 		if tiers := b.store.Log(id).Tiers(); tiers.PendingBytes != tiers.LocalBytes || tiers.TieredEnd != tiers.LocalStart {
 			t.Errorf("the disk may give up the only copy of its records: %+v", tiers)
@@ -66,7 +67,7 @@ func TestABoxCanGoBackToABucketThatItHasLeft(t *testing.T) {
 				}
 			}
 			work(4)
-			b = b.restartWith("another", bucket.NewMemory())
+			b = b.restartWith("another", membucket.New())
 			work(rounds)
 			b = b.restartWith("edge", first)
 			wantMention(t, b.round(), "skerry unfence")

@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"context"
@@ -6,43 +6,17 @@ import (
 	"log/slog"
 	"time"
 
-	"skerry/tiering/internal/bucket"
-	"skerry/tiering/internal/cache"
+	"skerry/internal/base/bucket"
+	"skerry/internal/health"
+	"skerry/tiering/internal/s3"
 	"skerry/tiering/internal/writer"
 )
 
 // warningInterval is how often a failure that goes on is logged.
 const warningInterval = 5 * time.Minute
 
-// Status describes a Tier. A time that is not known is zero.
-type Status struct {
-	Site           string
-	ReadOnly       bool
-	UploadInterval time.Duration
-	// Manifest is the number of the latest that was published or followed.
-	Manifest int64
-	// Reaches is the time up to which the bucket holds everything.
-	Reaches time.Time
-
-	// PendingBytes are in no manifest yet.
-	PendingBytes int64
-	// PendingAge is at least that of the oldest pending record, and 0 if there is none.
-	PendingAge time.Duration
-
-	// LastError is why the last round failed, or nil. Fenced means that the prefix is another box's.
-	LastError    error
-	FailingSince time.Time
-	Fenced       bool
-
-	// ProvenAt is when the bucket last passed a scrub or a verification, and Unproven is why it would not now.
-	ProvenAt time.Time
-	Unproven string
-	Gaps     []Gap
-	// ReadError is why a recent read from the bucket has failed, other than for a gap.
-	ReadError error
-
-	Cache cache.Stats
-}
+// maxGaps is how many gaps Status lists, to keep a report short.
+const maxGaps = 16
 
 // progress is what the rounds leave for Status.
 type progress struct {
@@ -53,28 +27,65 @@ type progress struct {
 	nextWarning           time.Time
 }
 
-// Status does no I/O. For each log's share, see storage.Log.Tiers.
-func (t *Tier) Status() Status {
+// Status describes the tier, without I/O. It forecasts when the backlog will be drained from its earlier calls.
+func (t *Tier) Status() *health.Tiering {
+	gaps := t.Gaps()
+	var backlog, ageMillis int64
+	if t.writer != nil {
+		backlog, ageMillis = t.store.UploadBacklog()
+	}
 	t.mu.Lock()
 	seen, proof := t.seen, t.proof
 	t.mu.Unlock()
-	s := Status{
-		Site: seen.site, ReadOnly: t.mirror != nil, Manifest: seen.manifest, UploadInterval: t.uploadInterval(), Reaches: seen.reaches,
-		LastError: seen.failure, FailingSince: seen.failingSince, Fenced: errors.Is(seen.failure, writer.ErrFenced),
-		Cache: t.reader.CacheStats(), Unproven: proof.problem(), Gaps: proof.gaps, ReadError: t.reader.Failure(),
+	if !seen.reaches.IsZero() {
+		ageMillis = min(ageMillis, t.store.Clock().Read().Age(seen.reaches.UnixMilli()))
+	}
+	s := &health.Tiering{
+		Bucket: t.client.destination(seen.site), ReadOnly: t.mirror != nil,
+		UploadIntervalSeconds: t.client.uploadInterval().Seconds(), BandwidthCap: t.client.uplink.Bandwidth(),
+		Reaches: seen.reaches, UpToDate: backlog == 0 && seen.manifest > 0 && seen.failure == nil,
+		BacklogBytes: backlog, BacklogSeconds: (time.Duration(max(ageMillis, 0)) * time.Millisecond).Seconds(),
+		Fenced: errors.Is(seen.failure, writer.ErrFenced), Proof: health.Proof{Problem: proof.problem()},
+		Gaps: gaps[:min(len(gaps), maxGaps)], GapCount: len(gaps), Traffic: t.traffic(),
+	}
+	if t.recaller != nil {
+		s.Download = t.recaller.Status()
+	}
+	if rules := t.rules.Load(); rules != nil {
+		s.Rules = *rules
 	}
 	if proof.note.ProvenAt != 0 {
-		s.ProvenAt = time.UnixMilli(proof.note.ProvenAt)
+		s.Proof.ProvenAt = new(time.UnixMilli(proof.note.ProvenAt))
 	}
-	if s.ReadOnly {
+	if err := t.reader.Failure(); err != nil {
+		s.ReadProblem = err.Error()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if seen.failure == nil {
+		s.SecondsUntilDrained = t.drain.Forecast(time.Now(), backlog)
 		return s
 	}
-	var age int64
-	if s.PendingBytes, age = t.store.UploadBacklog(); !s.Reaches.IsZero() {
-		age = min(age, t.store.Clock().Read().Age(s.Reaches.UnixMilli()))
-	}
-	s.PendingAge = time.Duration(max(age, 0)) * time.Millisecond
+	t.drain = health.Drain{}
+	s.Problem, s.ProblemSeconds = seen.failure.Error(), time.Since(seen.failingSince).Seconds()
+	s.Stranded = errors.Is(seen.failure, writer.ErrStranded)
+	s.Lasting = s.Fenced || s.Stranded || s3.Lasting(seen.failure)
 	return s
+}
+
+func (t *Tier) traffic() health.BucketTraffic {
+	var link bucket.Stats
+	if t.client.s3 != nil {
+		link = t.client.s3.Stats()
+	}
+	requests, cached := map[string]int64{}, t.reader.CacheStats()
+	for op, count := range link.Requests {
+		requests[bucket.Op(op).String()] = count
+	}
+	return health.BucketTraffic{
+		Requests: requests, Failures: link.Failures, SentBytes: link.BytesSent, ReceivedBytes: link.BytesReceived,
+		CacheHits: cached.Hits, CacheMisses: cached.Misses,
+	}
 }
 
 // Site is the one that is uploaded or mirrored. A mirror that has yet to find its site has none.
@@ -103,7 +114,7 @@ func (t *Tier) report(ctx context.Context, now time.Time, manifest int64, reache
 	} else if before.failure == nil {
 		t.seen.failingSince = now
 	}
-	if bucket.Cause(err) != bucket.Cause(before.failure) || errors.Is(err, writer.ErrFenced) && !errors.Is(before.failure, writer.ErrFenced) {
+	if s3.Cause(err) != s3.Cause(before.failure) || errors.Is(err, writer.ErrFenced) && !errors.Is(before.failure, writer.ErrFenced) {
 		t.seen.nextWarning = now
 	}
 	t.mu.Unlock()

@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"testing"
@@ -17,7 +17,7 @@ func TestAcceptingGapsKeepsWhatAnOlderManifestHas(t *testing.T) {
 			harms["deleted"](w, key)
 		}
 		b = b.powerCut()
-		accepted, err := b.tier.AcceptGaps(w.Context(), w.now, anyLog, noProgress)
+		accepted, err := b.tier.acceptGaps(w.Context(), w.now, anyLog, noProgress)
 		if len(accepted) > 0 {
 			t.Fatalf("%v was given up, though manifest %d has the first of it", accepted, w.head().Number)
 		}

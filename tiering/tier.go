@@ -1,98 +1,126 @@
-// Package tier ties a store to a bucket, for package tiering, whose methods it has under the same names.
-// It takes any bucket, and can be driven a round at a time by Sync and Collect, which simulations do.
-package tier
+package tiering
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"log/slog"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"skerry/internal/config"
+	"skerry/internal/health"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/reader"
 	"skerry/tiering/internal/writer"
 )
 
-// minGrace is the least that a dropped object is kept for those who are reading it.
-const minGrace = 5 * time.Second
+var errClosed = errors.New("tiering has stopped")
 
-// Options configure a Tier.
-type Options struct {
-	Settings   *config.Tiering
-	Bucket     bucket.Bucket
-	CacheBytes int64
-	Logger     *slog.Logger // nil to log nothing
+// TierOptions configure a Tier.
+type TierOptions struct {
+	// Store must have been opened with the Client's Remote. A store that was opened with storage.MirrorBoot mirrors
+	// the site, and any other store is uploaded to it.
+	Store *storage.Store
+	// Site is the configured site, if any. Without one, the store keeps the site that it last had. Failing that, an
+	// uploading store goes by its cluster id, and a mirror takes the bucket's only site.
+	Site string
+	// Partitions maps logs to partitions, for reports of lost records.
+	Partitions func() map[storage.LogID]Partition
+	// ShowTopics is for a mirror. It is given the site's catalog log whenever that log has changed.
+	ShowTopics func(context.Context, *storage.Log) error
 }
 
-// Tier is a broker's connection to its bucket.
+// Tier keeps one store and one site in step: it uploads the store, or mirrors the site into it.
 type Tier struct {
-	settings *config.Tiering
-	interval atomic.Int64 // a time.Duration, which a reload may change
-	log      *slog.Logger
-	bucket   bucket.Bucket
-	reader   *reader.Reader
-	random   func() uint32
+	client     *Client
+	log        *slog.Logger
+	store      *storage.Store
+	reader     *reader.Reader
+	partitions func() map[storage.LogID]Partition
+	recaller   *recaller // recaller is nil in a mirror.
+	rules      atomic.Pointer[health.BucketRules]
 
-	store  *storage.Store
-	turn   slowLock // held through each use of the two below, of which one is set
-	writer *writer.Writer
-	mirror *mirror
+	// turn guards the next three fields, and is held across requests. Exactly one of writer and mirror is set.
+	turn    slowLock
+	writer  *writer.Writer
+	mirror  *mirror
+	profile profileState
 
-	profile  profileState
-	unfenced chan struct{} // wakes the rounds
+	unfenced  chan struct{} // unfenced wakes the upload loop.
+	verifying sync.Mutex    // verifying allows one Verify at a time.
+	mending   slowLock      // mending allows one segment to be rebuilt at a time.
 
-	// Each allows one at a time.
-	verifying sync.Mutex
-	mending   slowLock
-
-	stop    context.CancelFunc // nil unless started
+	// ctx ends when Close begins. Close then waits for running, which counts the loops and the calls in progress.
+	ctx     context.Context
+	cancel  context.CancelFunc
 	running sync.WaitGroup
+	started bool
 	closing sync.Once
 
+	// mu guards the rest. It is taken after turn, and never held across I/O.
 	mu    sync.Mutex
 	seen  progress
 	proof proof
+	drain health.Drain
 }
 
-// New does not use the bucket yet.
-func New(options Options) (*Tier, error) {
-	r, err := reader.New(options.Bucket, options.CacheBytes)
+// OpenTier attaches a store to its site, without using the network. A Client has one open Tier at a time, and may
+// open another once that is closed. OpenTier must not be called concurrently with itself or with Close.
+func (c *Client) OpenTier(options TierOptions) (t *Tier, err error) {
+	if c.tier != nil {
+		if c.tier.ctx.Err() == nil {
+			return nil, errors.New("the store's tier is open already")
+		}
+		if err := c.openReader(); err != nil {
+			return nil, err
+		}
+	}
+	t = &Tier{
+		client: c, log: c.log, store: options.Store, reader: c.reader.Load(), partitions: options.Partitions,
+		turn: newSlowLock(), mending: newSlowLock(), unfenced: make(chan struct{}, 1),
+	}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	c.tier = t
+	if t.store.IsMirror() {
+		err = t.openMirror(options.Site, options.ShowTopics)
+	} else {
+		err = t.openWriter(options.Site)
+	}
 	if err != nil {
+		t.Close()
 		return nil, err
 	}
-	t := &Tier{settings: options.Settings, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), bucket: options.Bucket, reader: r, random: rand.Uint32}
-	t.unfenced = make(chan struct{}, 1)
-	t.turn, t.mending = newSlowLock(), newSlowLock()
-	t.SetUploadInterval(options.Settings.UploadInterval)
 	return t, nil
 }
 
-// Remote is for the store's options.
-func (t *Tier) Remote() storage.Remote { return t.reader }
-
-// SetUploadInterval takes effect with the next round.
-func (t *Tier) SetUploadInterval(interval time.Duration) { t.interval.Store(int64(interval)) }
-
-func (t *Tier) uploadInterval() time.Duration { return time.Duration(t.interval.Load()) }
-
-func (t *Tier) writerOptions(site string) writer.Options {
-	prefix := t.settings.PrefixFor(site)
-	return writer.Options{
-		Site: site, Prefix: prefix, Destination: fmt.Sprintf("%s/%s/%s", t.settings.Endpoint, t.settings.Bucket, prefix),
-		Bucket: t.bucket, Reader: t.reader, Logger: t.log,
-		Grace: max(2*t.uploadInterval(), minGrace), Random: t.random,
+// Start begins the background work. The store's logs must have been configured.
+func (t *Tier) Start() {
+	t.started = true
+	t.running.Go(func() { t.runScrub(t.ctx) })
+	if t.mirror != nil {
+		t.running.Go(func() { t.runMirror(t.ctx) })
+		return
+	}
+	t.running.Go(func() { t.runUploads(t.ctx) })
+	t.running.Go(func() { t.recaller.Run(t.ctx) })
+	if t.client.s3 != nil {
+		t.running.Go(func() { t.watchRules(t.ctx) })
 	}
 }
 
-// Sync does one round, whatever the time: it uploads all that the store holds
+// Sync does one round now: it uploads all that the store holds, or brings a mirror up to date.
+func (t *Tier) Sync(ctx context.Context) error {
+	ctx, done, err := t.beginCall(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	return t.syncAt(ctx, time.Now())
+}
+
+// syncAt does one round, whatever the time: it uploads all that the store holds
 // and applies the local bounds, or it brings a mirror up to date.
-func (t *Tier) Sync(ctx context.Context, now time.Time) error {
+func (t *Tier) syncAt(ctx context.Context, now time.Time) error {
 	t.turn.Lock()
 	defer t.turn.Unlock()
 	if t.mirror != nil {
@@ -105,29 +133,30 @@ func (t *Tier) Sync(ctx context.Context, now time.Time) error {
 	return err
 }
 
-// Start does rounds and collections in the background, once the store's logs are configured.
-func (t *Tier) Start() {
-	var ctx context.Context
-	ctx, t.stop = context.WithCancel(context.Background())
-	t.running.Go(func() { t.runScrub(ctx) })
-	if t.mirror != nil {
-		t.running.Go(func() { t.runMirror(ctx) })
-	} else {
-		t.running.Go(func() { t.runUploads(ctx) })
+// beginCall registers a call that uses the bucket, so that Close cancels it and waits for it.
+func (t *Tier) beginCall(ctx context.Context) (_ context.Context, done func(), err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() != nil {
+		return nil, nil, errClosed
 	}
+	t.running.Add(1)
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(t.ctx, cancel)
+	return ctx, func() { stop(); cancel(); t.running.Done() }, nil
 }
 
-// StopReads fails the reads that wait for the bucket, and all later ones.
-func (t *Tier) StopReads() { t.reader.Close() }
-
-// Close must come before the store's. If uploads were started and have not been
-// failing, it gives a last round a few seconds.
+// Close ends the background work and the calls in progress, frees the cache, and releases the store's snapshots.
+// The store's reads from the bucket then fail until another Tier is opened. If uploads were started and have not
+// been failing, Close gives a last round a few seconds. It must come before the store is closed.
 func (t *Tier) Close() {
 	t.closing.Do(func() {
-		t.StopReads()
-		if t.stop != nil {
-			t.stop()
-			t.running.Wait()
+		t.mu.Lock() // The lock keeps beginCall from adding to running after the Wait below has begun.
+		t.cancel()
+		t.mu.Unlock()
+		t.reader.Close()
+		t.running.Wait()
+		if t.started {
 			t.lastRound()
 		}
 		if t.writer != nil {

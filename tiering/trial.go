@@ -14,16 +14,16 @@ import (
 const trialSite = "skerry-check"
 
 // Try makes the requests that uploading needs, and says what it found. It fences nobody and leaves nothing behind.
-func (t *Tier) Try(ctx context.Context, site string) (string, error) {
+func (c *Client) Try(ctx context.Context, site string) (string, error) {
 	name := cmp.Or(site, trialSite)
-	holds, err := t.describe(ctx, name)
+	holds, err := c.describe(ctx, name)
 	if err == nil {
-		err = t.s3.TryWriting(ctx, t.options.Settings.PrefixFor(name)+"trial-"+rand.Text())
+		err = c.s3.TryWriting(ctx, c.settings.PrefixFor(name)+"trial-"+rand.Text())
 	}
 	if err != nil {
 		return "", err
 	}
-	rules, err := t.readRules(ctx, name)
+	rules, err := c.readRules(ctx, name)
 	for _, f := range rules.Findings("") {
 		err = errors.Join(err, errors.New(f.What+". "+strings.Join(f.Evidence, " ")+" "+f.Advice))
 	}
@@ -34,16 +34,16 @@ func (t *Tier) Try(ctx context.Context, site string) (string, error) {
 }
 
 // TryReading makes the requests that a read-only broker needs.
-func (t *Tier) TryReading(ctx context.Context, site string) (string, error) {
-	activity, err := t.Activity(ctx, site)
+func (c *Client) TryReading(ctx context.Context, site string) (string, error) {
+	activity, err := c.Activity(ctx, site)
 	if err != nil {
 		return "", err
 	}
-	return t.describe(ctx, activity.Site)
+	return c.describe(ctx, activity.Site)
 }
 
-func (t *Tier) describe(ctx context.Context, name string) (string, error) {
-	switch site, err := t.rounds.DescribeSite(ctx, name); {
+func (c *Client) describe(ctx context.Context, name string) (string, error) {
+	switch site, err := c.describeSite(ctx, name); {
 	case err != nil:
 		return "", err
 	case site.Problem != "":

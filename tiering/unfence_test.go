@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 )
 
 func (b *box) unfence(force bool) (writer.Unfenced, error) {
-	return b.tier.Unfence(b.Context(), b.now, force)
+	return b.tier.unfence(b.Context(), b.now, force)
 }
 
 // wantSite checks that a box owns a tidy bucket, and that both hold exactly these logs.

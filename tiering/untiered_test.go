@@ -1,13 +1,14 @@
-package tier
+package tiering
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
 
+	"skerry/internal/testkit/membucket"
 	"skerry/protocol"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
 )
@@ -66,9 +67,9 @@ func TestAcceptingAnEmptiedBucketLetsUploadsGoOn(t *testing.T) {
 		ok(t, b.round())
 		local := b.store.Log(id).Tiers().LocalStart
 
-		b = b.restartWith("edge", bucket.NewMemory())
+		b = b.restartWith("edge", membucket.New())
 		wantMention(t, b.round(), "lacks")
-		accepted := must(b.tier.AcceptGaps(w.Context(), w.now, anyLog, noProgress))
+		accepted := must(b.tier.acceptGaps(w.Context(), w.now, anyLog, noProgress))
 		if len(accepted) == 0 || accepted[0].First != 0 || accepted[len(accepted)-1].Last != local-1 {
 			t.Errorf("%v was accepted, and the disk has all from %d", accepted, local)
 		}
@@ -90,7 +91,7 @@ func TestARehearsalNamesWhatTheBucketHasLost(t *testing.T) {
 			t.Fatalf("the records are in %+v", data)
 		}
 		gaps := must(b.tier.Inspect(w.Context()))
-		if len(gaps) != 1 || gaps[0].Log != id || gaps[0].First != 0 || gaps[0].Last != 59 {
+		if len(gaps) != 1 || gaps[0].Topic != fmt.Sprint(id) || gaps[0].FirstOffset != 0 || gaps[0].LastOffset != 59 {
 			t.Errorf("the gaps are %v", gaps)
 		}
 	})
@@ -104,11 +105,11 @@ func TestAClaimCountsTheObjectsOfADeletedManifest(t *testing.T) {
 			b.write(id, 1, 5000)
 			ok(t, b.round())
 		}
-		if claim := must(w.newTier().Rehearse(w.Context(), siteName)); claim.UnpublishedBytes != 0 {
+		if claim := must(w.newClient().Rehearse(w.Context(), siteName)); claim.UnpublishedBytes != 0 {
 			t.Errorf("a whole bucket has %d bytes that no manifest names", claim.UnpublishedBytes)
 		}
 		ok(t, w.site.Delete(w.Context(), manifest.Key(w.head().Number)))
-		if claim := must(w.newTier().Rehearse(w.Context(), siteName)); claim.UnpublishedBytes < 5000 {
+		if claim := must(w.newClient().Rehearse(w.Context(), siteName)); claim.UnpublishedBytes < 5000 {
 			t.Errorf("only %d bytes are counted", claim.UnpublishedBytes)
 		}
 	})

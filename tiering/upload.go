@@ -1,4 +1,4 @@
-package tier
+package tiering
 
 import (
 	"cmp"
@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/writer"
 )
 
@@ -21,30 +21,21 @@ const (
 	lastRoundTime = 3 * time.Second
 )
 
-// UploadFrom makes this the tier of a store.
-func (t *Tier) UploadFrom(store *storage.Store, site string) error {
+// openWriter prepares the tier to upload its store.
+func (t *Tier) openWriter(site string) error {
+	store := t.store
 	note, err := writer.ReadNote(store)
 	if err != nil {
 		return err
 	}
-	options := t.writerOptions(cmp.Or(site, note.Site, store.ClusterID()))
+	options := t.client.writerOptions(cmp.Or(site, note.Site, store.ClusterID()))
 	if t.writer, err = writer.New(store, options); err != nil {
 		return err
 	}
-	t.store, t.seen.site = store, options.Site
+	t.seen.site, t.recaller = options.Site, t.newRecaller(t.client.uplink)
 	t.proof.resume(t.writer.ScrubNote())
 	t.seen.manifest, t.seen.reaches = t.writer.Published()
 	return nil
-}
-
-// Collect deletes from the bucket what has been obsolete for the grace period, as of now.
-func (t *Tier) Collect(ctx context.Context, now time.Time) (err error) {
-	t.turn.Lock()
-	defer t.turn.Unlock()
-	for more := t.writer != nil; more && err == nil; {
-		more, err = t.writer.Collect(ctx, now)
-	}
-	return err
 }
 
 func (t *Tier) cut(ctx context.Context, now time.Time) error {
@@ -94,9 +85,9 @@ func (t *Tier) runUploads(ctx context.Context) {
 	for ctx.Err() == nil {
 		switch more, err := u.work(ctx); {
 		case errors.Is(err, writer.ErrFenced):
-			u.rolled = sleep(ctx, max(t.uploadInterval(), time.Second), t.unfenced)
+			u.rolled = sleep(ctx, max(t.client.uploadInterval(), time.Second), t.unfenced)
 		case err != nil:
-			waiting, cancel := context.WithTimeout(ctx, max(t.uploadInterval(), time.Second))
+			waiting, cancel := context.WithTimeout(ctx, max(t.client.uploadInterval(), time.Second))
 			_ = backoff.Wait(waiting) // snapshots go on being taken on time
 			cancel()
 		case !more:
@@ -110,7 +101,7 @@ func (t *Tier) runUploads(ctx context.Context) {
 func (u *uploads) work(ctx context.Context) (more bool, err error) {
 	u.turn.Lock()
 	defer u.turn.Unlock()
-	now, interval := time.Now(), u.uploadInterval()
+	now, interval := time.Now(), u.client.uploadInterval()
 	if u.rolled || !now.Before(u.nextCut) {
 		// The last tenth of the interval is for the upload itself.
 		u.rolled, u.nextCut = false, now.Add(interval*9/10)
@@ -147,7 +138,7 @@ func (t *Tier) lastRound() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lastRoundTime)
 	defer cancel()
-	if err := t.Sync(ctx, time.Now()); err != nil {
+	if err := t.syncAt(ctx, time.Now()); err != nil {
 		t.log.Warn("stopping before all is in the bucket; the rest is uploaded after the next start", "error", err)
 	}
 }
@@ -161,4 +152,10 @@ func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) (woken bo
 	case <-time.After(d):
 	}
 	return false
+}
+
+// LastUpload returns a stamp from shortly before a store's last upload, if it has ever had a bucket.
+func LastUpload(store *storage.Store) (stamp int64, uploaded bool) {
+	note, err := writer.ReadNote(store)
+	return note.Reaches, err == nil && note.Number+int64(len(note.Tried)) > 0
 }

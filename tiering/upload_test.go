@@ -1,13 +1,13 @@
-package tier
+package tiering
 
 import (
 	"fmt"
 	"testing"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/protocol"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 )
 
 func TestTheDiskKeepsItsBoundButOnlyForWhatIsConfirmed(t *testing.T) {
@@ -20,14 +20,14 @@ func TestTheDiskKeepsItsBoundButOnlyForWhatIsConfirmed(t *testing.T) {
 		written := b.write(id, 100, 30_000)
 		wantMention(t, b.round(), errOutage.Error())
 		time.Sleep(2 * time.Hour)
-		if s := b.tier.Status(); b.segmentBytes() < len(written) || s.PendingBytes != int64(len(written)) || s.PendingAge < 2*time.Hour || s.LastError == nil {
+		if s := b.tier.Status(); b.segmentBytes() < len(written) || s.BacklogBytes != int64(len(written)) || s.BacklogSeconds < (2*time.Hour).Seconds() || s.Problem == "" {
 			t.Fatalf("after an outage longer than retention: %d bytes on the disk, and %+v", b.segmentBytes(), s)
 		}
 
 		b.store.Log(id).Hold("test", 0)
 		w.bucket.SetFault(nil)
 		ok(t, b.round())
-		if s := b.tier.Status(); b.segmentBytes() > 700<<10 || s.PendingBytes != 0 || b.store.Log(id).Tiers().TieredBytes != int64(len(written)) || s.LastError != nil {
+		if s := b.tier.Status(); b.segmentBytes() > 700<<10 || s.BacklogBytes != 0 || b.store.Log(id).Tiers().TieredBytes != int64(len(written)) || s.Problem != "" {
 			t.Fatalf("after the upload: %d bytes on the disk, and %+v", b.segmentBytes(), s)
 		}
 		b.wantLog(id, written)
@@ -77,7 +77,7 @@ func TestAStartedTierKeepsToItsIntervalAndUploadsWhenItStops(t *testing.T) {
 		b.tier.Start()
 		time.Sleep(time.Second)
 		written := b.write(id, 1, 100)
-		if time.Sleep(interval); b.tier.Status().PendingBytes != 0 {
+		if time.Sleep(interval); b.tier.Status().BacklogBytes != 0 {
 			t.Fatal("a record has waited for longer than the interval")
 		}
 		written = append(written, b.write(id, 1, 100)...)
@@ -192,8 +192,8 @@ func TestADayUploadsLittleMoreThanWasProduced(t *testing.T) {
 		stats := w.bucket.Stats()
 		ratio := float64(stats.BytesSent) / float64(produced)
 		t.Logf("produced %d MB and uploaded %.3f times that, with PUT, GET, LIST, DELETE: %v", produced/1e6, ratio, stats.Requests)
-		if ratio > 1.2 || b.tier.Status().PendingBytes > 0 || w.requests() > int64(sized(3000, 8000)) {
-			t.Fatalf("that is too much, or %d bytes are still pending", b.tier.Status().PendingBytes)
+		if ratio > 1.2 || b.tier.Status().BacklogBytes > 0 || w.requests() > int64(sized(3000, 8000)) {
+			t.Fatalf("that is too much, or %d bytes are still pending", b.tier.Status().BacklogBytes)
 		}
 	})
 }
@@ -237,7 +237,7 @@ func TestLongHistoryStaysCheapToStartAndRestore(t *testing.T) {
 		for range rounds {
 			written = append(written, b.write(id, 1, 9000)...)
 			b.now = b.now.Add(interval)
-			ok(t, b.tier.Sync(w.Context(), b.now))
+			ok(t, b.tier.syncAt(w.Context(), b.now))
 		}
 		before := w.bucket.Stats()
 		restored := w.restore()

@@ -1,8 +1,7 @@
-// Package bucket is what tiering needs of an object store, over a link that may be slow or down.
-//
-// [S3] is the real one and [Memory] stands in for it in simulations. A call to
-// S3 gives up a transfer that stalls, tries a few times, and then returns an
-// error that names the cause. To keep trying is the caller's job, with a [Backoff].
+// Package bucket is the interface between tiering and an object store, with the errors and traffic counters that
+// every implementation shares. The real implementation is tiering/internal/s3, and tests use
+// internal/testkit/membucket. A write that returns an error may still have happened, so callers make their writes
+// safe to repeat.
 package bucket
 
 import (
@@ -42,6 +41,14 @@ type Bucket interface {
 	// Abort frees the parts of an unfinished upload, if it is still there.
 	Abort(ctx context.Context, upload Unfinished) error
 }
+
+const (
+	// PartBytes is the size of a part of a large upload. It is the least that S3 allows, so a broken link costs at
+	// most 21 s at 2 Mbit/s.
+	PartBytes = 5 << 20
+	// MaxSingleBytes is the largest upload that is one request. Above it, parts are worth their three extra requests.
+	MaxSingleBytes = 6 << 20
+)
 
 // Object is an entry in a listing.
 type Object struct {

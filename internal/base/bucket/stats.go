@@ -23,17 +23,17 @@ type Stats struct {
 	BytesSent, BytesReceived int64
 }
 
-type counters struct {
-	requests                 [ops]atomic.Int64
-	failures, sent, received atomic.Int64
-	sawVersion               atomic.Bool // an answer named a version of an object
+// Counters is what an implementation counts its traffic in.
+type Counters struct {
+	Requests                 [ops]atomic.Int64
+	Failures, Sent, Received atomic.Int64
 }
 
 // Stats returns the counts so far.
-func (c *counters) Stats() Stats {
-	s := Stats{Failures: c.failures.Load(), BytesSent: c.sent.Load(), BytesReceived: c.received.Load()}
+func (c *Counters) Stats() Stats {
+	s := Stats{Failures: c.Failures.Load(), BytesSent: c.Sent.Load(), BytesReceived: c.Received.Load()}
 	for op := range ops {
-		s.Requests[op] = c.requests[op].Load()
+		s.Requests[op] = c.Requests[op].Load()
 	}
 	return s
 }

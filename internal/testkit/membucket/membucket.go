@@ -1,9 +1,12 @@
-package bucket
+// Package membucket is an object store in memory, for tests and simulations. It starts no goroutines, counts
+// requests as S3 would make them, and never retries. A test injects failures and delays with SetFault.
+package membucket
 
 import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -11,11 +14,13 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"skerry/internal/base/bucket"
 )
 
-// Memory is a bucket for simulations. It has no goroutines, counts requests as S3 would make them, and never retries.
-type Memory struct {
-	counters
+// Bucket is a bucket.Bucket in memory. It is safe for concurrent use.
+type Bucket struct {
+	counters bucket.Counters
 
 	mu      sync.Mutex
 	fault   Fault
@@ -30,31 +35,31 @@ type stored struct {
 
 // A Fault decides a request's fate, and may block. With before it fails and does nothing.
 // With after it takes effect and then fails, as when a reply is lost.
-type Fault func(op Op, key string) (before, after error)
+type Fault func(op bucket.Op, key string) (before, after error)
 
-// NewMemory returns an empty bucket.
-func NewMemory() *Memory {
-	return &Memory{objects: map[string]stored{}, uploads: map[string]*stored{}}
+// New returns an empty bucket.
+func New() *Bucket {
+	return &Bucket{objects: map[string]stored{}, uploads: map[string]*stored{}}
 }
 
 // SetFault has every request from now on consult fault. Nil ends that.
-func (m *Memory) SetFault(fault Fault) {
+func (m *Bucket) SetFault(fault Fault) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.fault = fault
 }
 
-func (m *Memory) request(ctx context.Context, op Op, key string, effect func() error) error {
+func (m *Bucket) request(ctx context.Context, op bucket.Op, key string, effect func() error) error {
 	m.mu.Lock()
 	fault := m.fault
 	m.mu.Unlock()
-	m.requests[op].Add(1)
+	m.counters.Requests[op].Add(1)
 	var before, after error
 	if fault != nil {
 		before, after = fault(op, key)
 	}
 	if before != nil || after != nil {
-		m.failures.Add(1)
+		m.counters.Failures.Add(1)
 	}
 	err := cmp.Or(ctx.Err(), before)
 	if err == nil {
@@ -68,49 +73,49 @@ func (m *Memory) request(ctx context.Context, op Op, key string, effect func() e
 	return nil
 }
 
-func (m *Memory) Put(ctx context.Context, key string, data []byte) error {
-	return m.request(ctx, OpPut, key, func() error {
-		m.sent.Add(int64(len(data)))
+func (m *Bucket) Put(ctx context.Context, key string, data []byte) error {
+	return m.request(ctx, bucket.OpPut, key, func() error {
+		m.counters.Sent.Add(int64(len(data)))
 		m.objects[key] = stored{bytes.Clone(data), time.Now()}
 		return nil
 	})
 }
 
-func (m *Memory) PutIfAbsent(ctx context.Context, key string, data []byte) error {
-	return m.request(ctx, OpPut, key, func() error {
-		m.sent.Add(int64(len(data)))
+func (m *Bucket) PutIfAbsent(ctx context.Context, key string, data []byte) error {
+	return m.request(ctx, bucket.OpPut, key, func() error {
+		m.counters.Sent.Add(int64(len(data)))
 		if old, exists := m.objects[key]; !exists {
 			m.objects[key] = stored{bytes.Clone(data), time.Now()}
 		} else if !bytes.Equal(old.data, data) {
-			return ErrExists
+			return bucket.ErrExists
 		}
 		return nil
 	})
 }
 
-func (m *Memory) Upload(ctx context.Context, key string, source io.ReaderAt, size int64) error {
+func (m *Bucket) Upload(ctx context.Context, key string, source io.ReaderAt, size int64) error {
 	data := make([]byte, size)
 	if _, err := io.ReadFull(io.NewSectionReader(source, 0, size), data); err != nil {
 		return fmt.Errorf("read what goes into %s: %w", key, err)
 	}
-	if size <= singleBytesMax {
+	if size <= bucket.MaxSingleBytes {
 		return m.Put(ctx, key, data)
 	}
 	var upload *stored
 	var have []byte
-	m.requests[OpList].Add(1)
-	err := m.request(ctx, OpPut, key, func() error {
+	m.counters.Requests[bucket.OpList].Add(1)
+	err := m.request(ctx, bucket.OpPut, key, func() error {
 		upload = cmp.Or(m.uploads[key], &stored{at: time.Now()})
 		m.uploads[key], have = upload, upload.data
 		return nil
 	})
-	for start := 0; start < len(data) && err == nil; start += partBytes {
-		end := min(start+partBytes, len(data))
+	for start := 0; start < len(data) && err == nil; start += bucket.PartBytes {
+		end := min(start+bucket.PartBytes, len(data))
 		if end <= len(have) && bytes.Equal(have[start:end], data[start:end]) {
 			continue
 		}
-		err = m.request(ctx, OpPut, key, func() error {
-			m.sent.Add(int64(end - start))
+		err = m.request(ctx, bucket.OpPut, key, func() error {
+			m.counters.Sent.Add(int64(end - start))
 			upload.data = data[:end]
 			return nil
 		})
@@ -118,9 +123,9 @@ func (m *Memory) Upload(ctx context.Context, key string, source io.ReaderAt, siz
 	if err != nil {
 		return err
 	}
-	return m.request(ctx, OpPut, key, func() error {
+	return m.request(ctx, bucket.OpPut, key, func() error {
 		if m.uploads[key] != upload {
-			return errUploadGone
+			return errors.New("the upload was aborted")
 		}
 		delete(m.uploads, key)
 		m.objects[key] = stored{data, time.Now()}
@@ -129,15 +134,15 @@ func (m *Memory) Upload(ctx context.Context, key string, source io.ReaderAt, siz
 }
 
 // read returns what choose picks of an object.
-func (m *Memory) read(ctx context.Context, key string, choose func([]byte) ([]byte, error)) ([]byte, error) {
+func (m *Bucket) read(ctx context.Context, key string, choose func([]byte) ([]byte, error)) ([]byte, error) {
 	var data []byte
-	err := m.request(ctx, OpGet, key, func() (err error) {
+	err := m.request(ctx, bucket.OpGet, key, func() (err error) {
 		object, exists := m.objects[key]
 		if !exists {
-			return ErrNotFound
+			return bucket.ErrNotFound
 		}
 		data, err = choose(object.data)
-		m.received.Add(int64(len(data)))
+		m.counters.Received.Add(int64(len(data)))
 		return err
 	})
 	if err != nil {
@@ -146,14 +151,14 @@ func (m *Memory) read(ctx context.Context, key string, choose func([]byte) ([]by
 	return data, nil
 }
 
-func (m *Memory) Get(ctx context.Context, key string) ([]byte, error) {
+func (m *Bucket) Get(ctx context.Context, key string) ([]byte, error) {
 	return m.read(ctx, key, func(data []byte) ([]byte, error) { return bytes.Clone(data), nil })
 }
 
-func (m *Memory) GetRange(ctx context.Context, key string, offset, size int64) (io.ReadCloser, error) {
+func (m *Bucket) GetRange(ctx context.Context, key string, offset, size int64) (io.ReadCloser, error) {
 	data, err := m.read(ctx, key, func(data []byte) ([]byte, error) {
 		if offset+size > int64(len(data)) {
-			return nil, ErrRange
+			return nil, bucket.ErrRange
 		}
 		return data[offset : offset+size], nil
 	})
@@ -163,12 +168,12 @@ func (m *Memory) GetRange(ctx context.Context, key string, offset, size int64) (
 	return io.NopCloser(bytes.NewReader(data)), nil
 }
 
-func (m *Memory) List(ctx context.Context, prefix, after string) ([]Object, error) {
-	var objects []Object
-	err := m.request(ctx, OpList, prefix, func() error {
+func (m *Bucket) List(ctx context.Context, prefix, after string) ([]bucket.Object, error) {
+	var objects []bucket.Object
+	err := m.request(ctx, bucket.OpList, prefix, func() error {
 		for key, object := range m.objects {
 			if strings.HasPrefix(key, prefix) && key > after {
-				objects = append(objects, Object{key, int64(len(object.data)), object.at})
+				objects = append(objects, bucket.Object{Key: key, Size: int64(len(object.data)), Modified: object.at})
 			}
 		}
 		return nil
@@ -176,11 +181,11 @@ func (m *Memory) List(ctx context.Context, prefix, after string) ([]Object, erro
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(objects, func(a, b Object) int { return strings.Compare(a.Key, b.Key) })
+	slices.SortFunc(objects, func(a, b bucket.Object) int { return strings.Compare(a.Key, b.Key) })
 	return objects, nil
 }
 
-func (m *Memory) Folders(ctx context.Context, prefix string) ([]string, error) {
+func (m *Bucket) Folders(ctx context.Context, prefix string) ([]string, error) {
 	objects, err := m.List(ctx, prefix, "")
 	names := map[string]bool{}
 	for _, object := range objects {
@@ -191,16 +196,16 @@ func (m *Memory) Folders(ctx context.Context, prefix string) ([]string, error) {
 	return slices.Sorted(maps.Keys(names)), err
 }
 
-func (m *Memory) Delete(ctx context.Context, key string) error {
-	return m.request(ctx, OpDelete, key, func() error { delete(m.objects, key); return nil })
+func (m *Bucket) Delete(ctx context.Context, key string) error {
+	return m.request(ctx, bucket.OpDelete, key, func() error { delete(m.objects, key); return nil })
 }
 
-func (m *Memory) Unfinished(ctx context.Context, prefix string) ([]Unfinished, error) {
-	var uploads []Unfinished
-	err := m.request(ctx, OpList, prefix, func() error {
+func (m *Bucket) Unfinished(ctx context.Context, prefix string) ([]bucket.Unfinished, error) {
+	var uploads []bucket.Unfinished
+	err := m.request(ctx, bucket.OpList, prefix, func() error {
 		for _, key := range slices.Sorted(maps.Keys(m.uploads)) {
 			if strings.HasPrefix(key, prefix) {
-				uploads = append(uploads, Unfinished{Key: key, Started: m.uploads[key].at})
+				uploads = append(uploads, bucket.Unfinished{Key: key, Started: m.uploads[key].at})
 			}
 		}
 		return nil
@@ -211,6 +216,9 @@ func (m *Memory) Unfinished(ctx context.Context, prefix string) ([]Unfinished, e
 	return uploads, nil
 }
 
-func (m *Memory) Abort(ctx context.Context, upload Unfinished) error {
-	return m.request(ctx, OpDelete, upload.Key, func() error { delete(m.uploads, upload.Key); return nil })
+func (m *Bucket) Abort(ctx context.Context, upload bucket.Unfinished) error {
+	return m.request(ctx, bucket.OpDelete, upload.Key, func() error { delete(m.uploads, upload.Key); return nil })
 }
+
+// Stats returns the traffic so far.
+func (m *Bucket) Stats() bucket.Stats { return m.counters.Stats() }

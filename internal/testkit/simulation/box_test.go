@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/clock"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
@@ -14,8 +15,7 @@ import (
 	"skerry/internal/coordinator/txn"
 	"skerry/internal/testkit/memdisk"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
-	"skerry/tiering/internal/tier"
+	"skerry/tiering"
 )
 
 const (
@@ -50,7 +50,8 @@ type box struct {
 	disk         *memdisk.Disk
 	clock        *clock.Clock
 	log          *slog.Logger
-	tier         *tier.Tier
+	client       *tiering.Client
+	tier         *tiering.Tier
 	store        *storage.Store
 	topics       *catalog.Catalog
 	groups       *group.Coordinator
@@ -64,7 +65,7 @@ func (w *world) newBox(disk *memdisk.Disk) *box {
 }
 
 func (b *box) start(ctx context.Context, objects bucket.Bucket) error {
-	err := b.openTier(objects)
+	err := b.openClient(objects)
 	if err == nil {
 		err = b.openStore(storage.Origin{})
 	}
@@ -78,13 +79,13 @@ func (b *box) start(ctx context.Context, objects bucket.Bucket) error {
 	return err
 }
 
-func (b *box) openTier(objects bucket.Bucket) (err error) {
-	b.tier, err = tier.New(tier.Options{
+func (b *box) openClient(objects bucket.Bucket) (err error) {
+	b.client, err = tiering.Open(tiering.Options{
 		Settings: &config.Tiering{Bucket: "edge", Prefix: "{site}", UploadInterval: b.build.uploadInterval},
 		Bucket:   objects, CacheBytes: 4 << 20, Logger: b.log,
 	})
 	if err == nil {
-		b.stops = append(b.stops, b.tier.Close)
+		b.stops = append(b.stops, b.client.Close)
 	}
 	return err
 }
@@ -92,10 +93,10 @@ func (b *box) openTier(objects bucket.Bucket) (err error) {
 func (b *box) openStore(origin storage.Origin) (err error) {
 	options := b.build.store
 	options.FS, options.Logger, options.Clock = b.disk, b.log, b.clock
-	options.Remote, options.Origin = b.tier.Remote(), origin
+	options.Remote, options.Origin = b.client.Remote(), origin
 	b.store, err = storage.Open(options)
 	if err == nil {
-		b.stops = append(b.stops, func() { _ = b.store.Close() }, b.tier.Close) // the next start finds out how it went
+		b.stops = append(b.stops, func() { _ = b.store.Close() }, b.client.Close) // the next start finds out how it went
 	}
 	return err
 }
@@ -110,7 +111,8 @@ func (b *box) openState(ctx context.Context) error {
 	if b.topics, err = catalog.Open(b.store, broker, b.log); err != nil {
 		return err
 	}
-	if err = b.tier.UploadFrom(b.store, site); err != nil {
+	b.tier, err = b.client.OpenTier(tiering.TierOptions{Store: b.store, Site: site, Partitions: b.partitionsByLog})
+	if err != nil {
 		return err
 	}
 	if err = b.store.FinishConfiguring(ctx); err != nil {
@@ -125,6 +127,16 @@ func (b *box) openState(ctx context.Context) error {
 	}
 	b.stops = append(b.stops, b.transactions.Close)
 	return nil
+}
+
+func (b *box) partitionsByLog() map[storage.LogID]tiering.Partition {
+	partitions := map[storage.LogID]tiering.Partition{}
+	for _, topic := range b.topics.Topics() {
+		for i, l := range topic.Partitions {
+			partitions[l.ID()] = tiering.Partition{Topic: topic.Name, Index: int32(i)}
+		}
+	}
+	return partitions
 }
 
 func (w *world) stop(b *box) {

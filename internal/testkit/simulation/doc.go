@@ -1,6 +1,6 @@
 // Package simulation tests a whole site from a seed: storage, the catalog, both
 // coordinators and tiering, on the test disk and a bucket in memory, in simulated
-// time. It is only tests, and is here because that bucket is tiering's own.
+// time. It has only tests.
 //
 //	world_test.go        a run: rounds of clients, each ended by a fault
 //	diary_test.go        its story, which a failure prints

@@ -10,9 +10,10 @@ import (
 	"syscall"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/coordinator/txn/state"
+	"skerry/internal/testkit/membucket"
 	"skerry/internal/testkit/memdisk"
-	"skerry/tiering/internal/bucket"
 )
 
 const (
@@ -27,7 +28,7 @@ var errUnavailable = errors.New("503 Service Unavailable")
 
 // weather is the state of all that can go wrong around a box.
 type weather struct {
-	bucket *bucket.Memory
+	bucket *membucket.Bucket
 	lies   func(memdisk.Call) bool
 
 	clockError time.Duration
@@ -43,7 +44,7 @@ type weather struct {
 }
 
 func newWeather(random *rand.Rand, lies func(memdisk.Call) bool) *weather {
-	e := &weather{bucket: bucket.NewMemory(), random: random, lies: lies}
+	e := &weather{bucket: membucket.New(), random: random, lies: lies}
 	e.bucket.SetFault(e.bucketFault)
 	return e
 }

@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"skerry/tiering/internal/bucket"
-	"skerry/tiering/internal/manifest"
+	"skerry/internal/base/bucket"
 )
 
 // rot ends a run, since the model does not follow what damage takes.
@@ -61,9 +60,9 @@ func (w *world) flip(name string, data []byte) {
 func (w *world) rotManifest() {
 	w.stop(w.box)
 	prefix := bucket.Within(w.weather.bucket, site+"/")
-	numbers, err := manifest.List(w.ctx, prefix, 1)
+	manifests, err := prefix.List(w.ctx, "manifests/", "")
 	w.promise(16, err == nil, "cannot list the manifests: %v", err)
-	key := manifest.Key(slices.Max(numbers))
+	key := manifests[len(manifests)-1].Key
 	data, err := prefix.Get(w.ctx, key)
 	w.promise(16, err == nil, "cannot read %s: %v", key, err)
 	w.flip(key, data)
@@ -73,6 +72,6 @@ func (w *world) rotManifest() {
 	w.boot(w.box.disk.Reboot())
 	w.producers[0].finish(w.box)
 	w.pause(6 * uploadInterval)
-	w.promise(13, w.box.tier.Status().LastError != nil, "the damage to %s is not reported", key)
+	w.promise(13, w.box.tier.Status().Problem != "", "the damage to %s is not reported", key)
 	w.promise(14, w.weather.bucket.Stats().Requests[bucket.OpDelete] == deletions, "objects were deleted while the manifest was unreadable")
 }

@@ -6,10 +6,10 @@ import (
 	"maps"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 )
 
 // restore replaces the box from the bucket. The old one may be dead, or still running.
@@ -57,16 +57,16 @@ func (w *world) tryRestore(reaches time.Time) (err error) {
 	w.rewind(reaches)
 	w.wait(func() {
 		_, err = b.transactions.FenceAll(w.ctx)
-		err = cmp.Or(err, b.tier.Sync(w.ctx, time.Now()))
+		err = cmp.Or(err, b.tier.Sync(w.ctx))
 	})
 	return err
 }
 
 func (b *box) adopt(ctx context.Context, objects bucket.Bucket) error {
-	if err := b.openTier(objects); err != nil {
+	if err := b.openClient(objects); err != nil {
 		return err
 	}
-	claim, err := b.tier.Claim(ctx, site)
+	claim, err := b.client.Claim(ctx, site)
 	if err == nil {
 		err = b.openStore(claim.Origin)
 	}

@@ -9,15 +9,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/coordinator/group"
+	"skerry/internal/testkit/membucket"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 )
 
 // rehearseRestore restores a scratch box from a copy of the bucket, which fences nobody.
 func (l *life) rehearseRestore() {
-	objects := bucket.NewMemory()
+	objects := membucket.New()
 	for _, object := range l.objects() {
 		data, err := l.bucket.Get(l.ctx, object.Key)
 		l.check("copy the bucket", err)

@@ -50,7 +50,7 @@ func (l *life) restore() {
 	l.check("restore", b.adopt(l.ctx, l.bucket))
 	_, err := b.transactions.FenceAll(l.ctx)
 	l.check("fence the producers", err)
-	l.check("upload", b.tier.Sync(l.ctx, time.Now()))
+	l.check("upload", b.tier.Sync(l.ctx))
 	b.stop()
 	l.box = l.boot(b.disk.Reboot())
 	for _, c := range l.checkpoints[max(len(l.checkpoints)-3, 0):] {
@@ -87,6 +87,6 @@ func (l *life) wantFenced(b *box) {
 	l.check("write to a second box", b.store.Wait(l.ctx, stored.Seq))
 	time.Sleep(3 * aging.uploadInterval)
 	if status := b.tier.Status(); !status.Fenced {
-		l.Fatalf("a second box is not fenced: %v", status.LastError)
+		l.Fatalf("a second box is not fenced: %v", status.Problem)
 	}
 }

@@ -1,14 +1,13 @@
 package simulation
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
 
-	"skerry/storage"
-	"skerry/tiering/internal/bucket"
-	"skerry/tiering/internal/extent"
-	"skerry/tiering/internal/tier"
+	"skerry/internal/base/bucket"
+	"skerry/internal/health"
 )
 
 // A loss is of some objects, of which the box is not told.
@@ -25,7 +24,7 @@ func (l *life) loseObjects() loss {
 		lost.localStarts[topic] = l.box.topics.Topic(topic).Partition(0).Tiers().LocalStart
 	}
 	objects := slices.DeleteFunc(l.objects(), func(o bucket.Object) bool {
-		return !strings.Contains(o.Key, extent.ObjectsFolder)
+		return !strings.Contains(o.Key, "objects/")
 	})
 	for i, object := range objects {
 		if i == len(objects)-1 || oneIn(l.random, 5) {
@@ -41,48 +40,51 @@ func (l *life) loseObjects() loss {
 // so the day's restore shows whether all the rest has been uploaded again.
 func (l *life) settle(lost loss) {
 	status := l.box.tier.Status()
-	for ; status.Unproven == "" && !status.ProvenAt.After(lost.at); status = l.box.tier.Status() {
+	provenAt := func() time.Time { return *cmp.Or(status.Proof.ProvenAt, &time.Time{}) }
+	for ; status.Proof.Problem == "" && !provenAt().After(lost.at); status = l.box.tier.Status() {
 		if time.Sleep(aging.uploadInterval); time.Since(lost.at) > 20*time.Hour {
-			l.Fatalf("the bucket has not been scrubbed since %v", status.ProvenAt)
+			l.Fatalf("the bucket has not been scrubbed since %v", provenAt())
 		}
 	}
 	// The scrub may have found the loss at this very instant, and still be repairing it.
-	onDisk := func(gap tier.Gap) bool { return gap.OnDisk }
-	for found := time.Now(); slices.ContainsFunc(status.Gaps, onDisk); status = l.box.tier.Status() {
+	onDisk := func(gap health.Unproven) bool { return strings.HasSuffix(gap.Reason, "but the disk has these records") }
+	gaps := l.box.tier.Gaps()
+	for found := time.Now(); slices.ContainsFunc(gaps, onDisk); status, gaps = l.box.tier.Status(), l.box.tier.Gaps() {
 		if time.Sleep(time.Second); time.Since(found) > time.Minute {
-			l.Fatalf("some of %+v have not been uploaded again", status.Gaps)
+			l.Fatalf("some of %+v have not been uploaded again", gaps)
 		}
 	}
-	if status.Unproven == "" {
+	if status.Proof.Problem == "" {
 		return
 	}
-	anyLog := func(storage.LogID) bool { return true }
-	accepted, err := l.box.tier.AcceptGaps(l.ctx, time.Now(), anyLog, func(_, _ int64) {})
+	accepted, err := l.box.tier.AcceptGaps(l.ctx, nil, func(_, _ int64) {})
 	l.check("accept the gaps", err)
 	for _, gap := range accepted {
-		covers := func(g tier.Gap) bool { return g.Log == gap.Log && g.First <= gap.First && gap.Last <= g.Last }
-		if !slices.ContainsFunc(status.Gaps, covers) {
-			l.Fatalf("%+v is lost, but the scrub named %+v", gap, status.Gaps)
+		covers := func(g health.Unproven) bool {
+			return g.Topic == gap.Topic && g.Partition == gap.Partition && g.FirstOffset <= gap.FirstOffset && gap.LastOffset <= g.LastOffset
+		}
+		if !slices.ContainsFunc(gaps, covers) {
+			l.Fatalf("%+v is lost, but the scrub named %+v", gap, gaps)
 		}
 		l.writeOff(gap, lost)
 	}
-	if problem := l.box.tier.Status().Unproven; problem != "" {
+	if problem := l.box.tier.Status().Proof.Problem; problem != "" {
 		l.Fatalf("with its gaps accepted, the bucket is still unproven: %s", problem)
 	}
 	l.auditRecords(l.box)
 }
 
-func (l *life) writeOff(gap tier.Gap, lost loss) {
+func (l *life) writeOff(gap health.Unproven, lost loss) {
 	for topic, book := range l.logs {
-		if l.box.topics.Topic(topic).Partition(0).ID() != gap.Log {
+		if topic != gap.Topic || gap.Partition != 0 {
 			continue
 		}
-		if gap.Last >= lost.localStarts[topic] {
+		if gap.LastOffset >= lost.localStarts[topic] {
 			l.Fatalf("%+v of %s is lost, though the disk had it from %d on", gap, topic, lost.localStarts[topic])
 		}
 		before := len(book.entries)
 		book.entries = slices.DeleteFunc(book.entries, func(e entry) bool {
-			return gap.First <= e.offset && e.offset <= gap.Last
+			return gap.FirstOffset <= e.offset && e.offset <= gap.LastOffset
 		})
 		l.seen.lostRecords += before - len(book.entries)
 		return

@@ -13,11 +13,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/clock"
 	"skerry/internal/base/memory"
+	"skerry/internal/testkit/membucket"
 	"skerry/internal/testkit/memdisk"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 )
 
 const (
@@ -54,7 +55,7 @@ type life struct {
 	ctx    context.Context
 	random *rand.Rand
 	diary  *diary
-	bucket *bucket.Memory
+	bucket *membucket.Bucket
 	box    *box
 	today  int
 	books
@@ -76,7 +77,7 @@ func TestASiteAgesWell(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := &life{
 			T: t, ctx: t.Context(), random: rand.New(rand.NewPCG(*firstSeed, 0)),
-			diary: newDiary(), bucket: bucket.NewMemory(), books: newBooks(),
+			diary: newDiary(), bucket: membucket.New(), books: newBooks(),
 		}
 		defer func() {
 			if l.box.stop(); t.Failed() {
@@ -145,7 +146,7 @@ func (l *life) awaitUpload() {
 	asked := time.Now()
 	for !l.box.reaches().After(asked) {
 		if time.Sleep(aging.uploadInterval); time.Since(asked) > 3*aging.uploadInterval {
-			l.Fatalf("nothing is uploaded: %v", l.box.tier.Status().LastError)
+			l.Fatalf("nothing is uploaded: %v", l.box.tier.Status().Problem)
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"io"
 	"sync/atomic"
 
-	"skerry/tiering/internal/bucket"
+	"skerry/internal/base/bucket"
 	"skerry/tiering/internal/extent"
 )
 

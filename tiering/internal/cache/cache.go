@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"skerry/tiering/internal/bucket"
+	"skerry/internal/base/bucket"
 )
 
 // idleAfter is how long the cache keeps its memory with no reader.

@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/uplink"
-	"skerry/tiering/internal/bucket"
 )
 
 const mib = 1 << 20

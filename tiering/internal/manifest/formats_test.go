@@ -10,13 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"skerry/internal/testkit/formattest"
-	"skerry/tiering/internal/bucket"
+	"skerry/internal/testkit/membucket"
 	"skerry/tiering/internal/extent"
 )
 
 // newestIn returns the manifest that a fixture's bucket is read by.
 func newestIn(t *testing.T, f formattest.Fixture) *Manifest {
-	site := bucket.NewMemory()
+	site := membucket.New()
 	f.Walk(t, formattest.Bucket, func(key string, data []byte) {
 		_, key, _ = strings.Cut(key, "/")
 		if err := site.Put(t.Context(), key, slices.Clone(data)); err != nil {

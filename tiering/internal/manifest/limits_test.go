@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"pgregory.net/rapid"
 
+	"skerry/internal/testkit/membucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 )
 
@@ -56,7 +56,7 @@ func TestValuesAtEveryLimitAreReadAsTheyWereWritten(t *testing.T) {
 	for seed := range 150 {
 		m := drafts.Example(seed)
 		logs, records := m.Logs(), m.values()
-		site := bucket.NewMemory()
+		site := membucket.New()
 		if err := site.Put(t.Context(), Key(m.Number), must(m.Seal())); err != nil {
 			t.Fatal(err)
 		}
@@ -156,7 +156,7 @@ func TestEveryWholeRecordOfATornManifestIsRead(t *testing.T) {
 }
 
 func TestATornRecordLeavesWhatItsParentKnew(t *testing.T) {
-	site, id := bucket.NewMemory(), storage.SegmentID{Log: 7}
+	site, id := membucket.New(), storage.SegmentID{Log: 7}
 	first := (&Manifest{}).Next(1)
 	first.SetLog(storage.LogImage{ID: 7, State: []byte("earlier")})
 	first.SetSegment(id, Segment{State: []byte("earlier")})

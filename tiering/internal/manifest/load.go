@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"skerry/tiering/internal/bucket"
+	"skerry/internal/base/bucket"
 )
 
 const folder = "manifests/"

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"skerry/internal/testkit/membucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 )
 
@@ -20,7 +20,7 @@ func must[T any](value T, err error) T {
 }
 
 func TestAManifestIsReadAsItWasWritten(t *testing.T) {
-	site, random := bucket.NewMemory(), rand.New(rand.NewPCG(1, 2))
+	site, random := membucket.New(), rand.New(rand.NewPCG(1, 2))
 	m, follower, written := &Manifest{}, (*Manifest)(nil), 0
 	for range 500 {
 		m = m.Next(7)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"skerry/internal/base/bucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 )
 

@@ -4,12 +4,12 @@ import (
 	"reflect"
 	"testing"
 
+	"skerry/internal/testkit/membucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 )
 
 func TestARestoreThatIsRunAgainKnowsWhatWasTorn(t *testing.T) {
-	site, id := bucket.NewMemory(), storage.SegmentID{Log: 7}
+	site, id := membucket.New(), storage.SegmentID{Log: 7}
 	put := func(number int64, object []byte) {
 		if err := site.Put(t.Context(), Key(number), object); err != nil {
 			t.Fatal(err)

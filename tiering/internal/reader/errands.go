@@ -181,9 +181,18 @@ func (es *errands) spawn(work func()) (started bool) {
 
 func (es *errands) close() {
 	es.mu.Lock()
-	if es.closed = true; es.retry != nil {
+	es.closed = true
+	if es.retry != nil {
 		es.retry.Stop()
 	}
 	es.mu.Unlock()
 	es.running.Wait()
+	es.wakeCrowded()
+	es.mu.Lock()
+	defer es.mu.Unlock()
+	for want, e := range es.all {
+		if e.waiting == nil {
+			es.remove(want, e)
+		}
+	}
 }

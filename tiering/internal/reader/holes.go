@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/cache"
 	"skerry/tiering/internal/extent"
 )

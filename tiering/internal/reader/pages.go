@@ -6,7 +6,7 @@ import (
 	"io"
 	"sync"
 
-	"skerry/tiering/internal/bucket"
+	"skerry/internal/base/bucket"
 	"skerry/tiering/internal/extent"
 )
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"sync"
 
+	"skerry/internal/base/bucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/cache"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
@@ -76,6 +76,7 @@ func New(b bucket.Bucket, cacheBytes int64) (*Reader, error) {
 // Close fails all reads, those in progress included.
 func (r *Reader) Close() {
 	r.cancel()
+	r.Fail(cache.ErrClosed) // Fetches that wait for the first manifest must be woken.
 	r.small.close()
 	r.large.close()
 	r.cache.Close()
@@ -123,6 +124,8 @@ func (r *Reader) currentView(waker storage.Waker) (view, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
+	case r.ctx.Err() != nil:
+		return view{}, cache.ErrClosed
 	case r.view.manifest != nil:
 		return r.view, nil
 	case r.failure != nil:

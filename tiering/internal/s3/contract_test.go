@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"bytes"
@@ -12,10 +12,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"skerry/internal/base/bucket"
+	"skerry/internal/testkit/membucket"
 	"skerry/internal/testkit/s3test"
 )
 
-const largeBytes = 2*partBytes + 1234
+const largeBytes = 2*bucket.PartBytes + 1234
 
 func noise(seed byte, size int) []byte {
 	data := make([]byte, size)
@@ -46,7 +48,7 @@ func wantEqual[T any](t *testing.T, got, want T) {
 	}
 }
 
-func wantObject(t *testing.T, b Bucket, key string, want []byte) {
+func wantObject(t *testing.T, b bucket.Bucket, key string, want []byte) {
 	t.Helper()
 	got, err := b.Get(t.Context(), key)
 	if err != nil || !bytes.Equal(got, want) {
@@ -54,7 +56,7 @@ func wantObject(t *testing.T, b Bucket, key string, want []byte) {
 	}
 }
 
-func readRange(t *testing.T, b Bucket, key string, offset, size int64) ([]byte, error) {
+func readRange(t *testing.T, b bucket.Bucket, key string, offset, size int64) ([]byte, error) {
 	body, err := b.GetRange(t.Context(), key, offset, size)
 	if err != nil {
 		return nil, err
@@ -63,16 +65,16 @@ func readRange(t *testing.T, b Bucket, key string, offset, size int64) ([]byte, 
 	return io.ReadAll(body)
 }
 
-func connect(t *testing.T, server *s3test.Server) *S3 {
+func connect(t *testing.T, server *s3test.Server) *Bucket {
 	t.Helper()
-	b := NewS3(server.Config(), nil)
+	b := New(server.Config(), nil)
 	t.Cleanup(b.Close)
 	return b
 }
 
 func TestContractInMemory(t *testing.T) {
 	t.Parallel()
-	testContract(t, NewMemory())
+	testContract(t, membucket.New())
 }
 
 func TestContractOnAFakeServer(t *testing.T) {
@@ -81,20 +83,20 @@ func TestContractOnAFakeServer(t *testing.T) {
 }
 
 // testContract is what every bucket must do. Each case has a prefix of its own.
-func testContract(t *testing.T, whole Bucket) {
-	for name, test := range map[string]func(*testing.T, Bucket){
+func testContract(t *testing.T, whole bucket.Bucket) {
+	for name, test := range map[string]func(*testing.T, bucket.Bucket){
 		"objects": testObjects, "ranges": testRanges, "listing": testListing, "conditional": testConditional, "uploads": testUploads,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, Within(whole, "contract/"+name+"/"))
+			test(t, bucket.Within(whole, "contract/"+name+"/"))
 		})
 	}
 }
 
-func testObjects(t *testing.T, b Bucket) {
+func testObjects(t *testing.T, b bucket.Bucket) {
 	_, err := b.Get(t.Context(), "a")
-	wantErr(t, err, ErrNotFound)
+	wantErr(t, err, bucket.ErrNotFound)
 	for _, data := range [][]byte{{}, []byte("<html>text</html>"), noise(2, 100_000)} {
 		check(t, b.Put(t.Context(), "a", data))
 		wantObject(t, b, "a", data)
@@ -103,10 +105,10 @@ func testObjects(t *testing.T, b Bucket) {
 		check(t, b.Delete(t.Context(), "a"))
 	}
 	_, err = b.Get(t.Context(), "a")
-	wantErr(t, err, ErrNotFound)
+	wantErr(t, err, bucket.ErrNotFound)
 }
 
-func testRanges(t *testing.T, b Bucket) {
+func testRanges(t *testing.T, b bucket.Bucket) {
 	data := noise(3, 1000)
 	check(t, b.Put(t.Context(), "a", data))
 	for _, r := range [][2]int64{{0, 1}, {0, 1000}, {1, 1}, {999, 1}, {300, 400}, {5, 0}} {
@@ -116,13 +118,13 @@ func testRanges(t *testing.T, b Bucket) {
 	}
 	for _, r := range [][2]int64{{0, 1001}, {900, 101}, {1000, 1}} {
 		_, err := readRange(t, b, "a", r[0], r[1])
-		wantErr(t, err, ErrRange)
+		wantErr(t, err, bucket.ErrRange)
 	}
 	_, err := readRange(t, b, "b", 0, 1)
-	wantErr(t, err, ErrNotFound)
+	wantErr(t, err, bucket.ErrNotFound)
 }
 
-func testListing(t *testing.T, b Bucket) {
+func testListing(t *testing.T, b bucket.Bucket) {
 	for _, key := range []string{"m/2", "m/10", "m/1", "m-b/x/y", "top"} {
 		check(t, b.Put(t.Context(), key, []byte(key)))
 	}
@@ -145,10 +147,10 @@ func testListing(t *testing.T, b Bucket) {
 	wantEqual(t, folders, []string{"m", "m-b"})
 }
 
-func testConditional(t *testing.T, b Bucket) {
-	check(t, CheckFencing(t.Context(), b, "probe"))
+func testConditional(t *testing.T, b bucket.Bucket) {
+	check(t, bucket.CheckFencing(t.Context(), b, "probe"))
 	_, err := b.Get(t.Context(), "probe")
-	wantErr(t, err, ErrNotFound)
+	wantErr(t, err, bucket.ErrNotFound)
 	for round := range 2 {
 		key := fmt.Sprint("manifest-", round)
 		var rivals sync.WaitGroup
@@ -158,7 +160,7 @@ func testConditional(t *testing.T, b Bucket) {
 				if err := b.PutIfAbsent(t.Context(), key, fmt.Append(nil, rival)); err == nil {
 					winners.Add(1)
 					winner.Store(rival)
-				} else if !errors.Is(err, ErrExists) {
+				} else if !errors.Is(err, bucket.ErrExists) {
 					t.Error(err)
 				}
 			})
@@ -170,7 +172,7 @@ func testConditional(t *testing.T, b Bucket) {
 	}
 }
 
-func testUploads(t *testing.T, b Bucket) {
+func testUploads(t *testing.T, b bucket.Bucket) {
 	for _, data := range [][]byte{noise(4, 10), large()} {
 		key := fmt.Sprint(len(data))
 		check(t, b.Upload(t.Context(), key, bytes.NewReader(data), int64(len(data))))
@@ -178,7 +180,7 @@ func testUploads(t *testing.T, b Bucket) {
 	}
 	wantErr(t, b.Upload(t.Context(), "short", bytes.NewReader([]byte("ab")), 3), io.ErrUnexpectedEOF)
 	_, err := b.Get(t.Context(), "short")
-	wantErr(t, err, ErrNotFound)
+	wantErr(t, err, bucket.ErrNotFound)
 	unfinished, err := b.Unfinished(t.Context(), "")
 	check(t, err)
 	wantEqual(t, len(unfinished), 0)

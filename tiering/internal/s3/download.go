@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"context"
@@ -8,12 +8,14 @@ import (
 	"strings"
 
 	"github.com/minio/minio-go/v7"
+
+	"skerry/internal/base/bucket"
 )
 
 // getBytesMax stops a stray object under our prefix from being read into memory.
 const getBytesMax = 256 << 20
 
-func (s *S3) Get(ctx context.Context, key string) ([]byte, error) {
+func (s *Bucket) Get(ctx context.Context, key string) ([]byte, error) {
 	d := &download{s: s, ctx: ctx, key: key}
 	defer d.Close()
 	if err := s.try(ctx, "read", key, func(c *session) (err error) {
@@ -33,7 +35,7 @@ func (s *S3) Get(ctx context.Context, key string) ([]byte, error) {
 	return data, nil
 }
 
-func (s *S3) GetRange(ctx context.Context, key string, offset, size int64) (io.ReadCloser, error) {
+func (s *Bucket) GetRange(ctx context.Context, key string, offset, size int64) (io.ReadCloser, error) {
 	d := &download{s: s, ctx: ctx, key: key, at: offset, end: offset + size}
 	if size > 0 {
 		if err := s.try(ctx, "read", key, d.open); err != nil {
@@ -45,20 +47,20 @@ func (s *S3) GetRange(ctx context.Context, key string, offset, size int64) (io.R
 
 // missingIfUnlisted looks behind a refused read. S3 refuses the read of a missing
 // object, and does not say that it is missing, if the keys may list only a prefix.
-func (s *S3) missingIfUnlisted(ctx context.Context, key string, refusal error) error {
-	if !errors.Is(refusal, ErrDenied) {
+func (s *Bucket) missingIfUnlisted(ctx context.Context, key string, refusal error) error {
+	if !errors.Is(refusal, bucket.ErrDenied) {
 		return refusal
 	}
 	objects, err := s.List(ctx, key, "")
 	if err != nil || len(objects) > 0 && objects[0].Key == key {
 		return refusal
 	}
-	return &requestError{s.describe("read", key), ErrNotFound, true}
+	return &requestError{s.describe("read", key), bucket.ErrNotFound, true}
 }
 
 // A download reads a range, and asks for the rest whenever its connection breaks.
 type download struct {
-	s       *S3
+	s       *Bucket
 	ctx     context.Context
 	key     string
 	at, end int64
@@ -78,7 +80,7 @@ func (d *download) open(c *session) error {
 	case !ranged && (d.at > 0 || info.Size != d.end):
 		err = finalError{fmt.Errorf("the server ignores ranges: it sent %.64q for byte %d onwards", header.Get("Content-Range"), d.at)}
 	case info.Size >= 0 && info.Size < d.end-d.at:
-		err = finalError{ErrRange}
+		err = finalError{bucket.ErrRange}
 	default:
 		d.body = body
 		return nil

@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"crypto/x509"
@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
+
+	"skerry/internal/base/bucket"
 )
 
 // A requestError is how a request ended, after its attempts.
@@ -25,7 +27,7 @@ func (e *requestError) Unwrap() error { return e.cause }
 // Lasting reports whether an error is a refusal that somebody has to mend, and not an outage.
 func Lasting(err error) bool {
 	failed, ok := errors.AsType[*requestError](err)
-	return ok && failed.lasting || errors.Is(err, ErrNoFencing)
+	return ok && failed.lasting || errors.Is(err, bucket.ErrNoFencing)
 }
 
 // Cause names the kind of an error without its keys, ports and times, to tell whether the trouble has changed.
@@ -33,9 +35,9 @@ func Cause(err error) string {
 	switch failed, ok := errors.AsType[*requestError](err); {
 	case err == nil:
 		return ""
-	case errors.Is(err, ErrClockSkew):
-		return ErrClockSkew.Error()
-	case ok && errors.Is(err, ErrDenied), ok && errors.Is(err, ErrNoBucket):
+	case errors.Is(err, bucket.ErrClockSkew):
+		return bucket.ErrClockSkew.Error()
+	case ok && errors.Is(err, bucket.ErrDenied), ok && errors.Is(err, bucket.ErrNoBucket):
 		return failed.cause.Error()
 	case Lasting(err):
 		return "refusal"
@@ -49,7 +51,7 @@ type finalError struct{ error }
 func (e finalError) Unwrap() error { return e.error }
 
 // explain puts a failure in an operator's terms, and says whether it may pass by itself within seconds.
-func (s *S3) explain(c *session, err error) (passing bool, explained error) {
+func (s *Bucket) explain(c *session, err error) (passing bool, explained error) {
 	if answer, ok := errors.AsType[minio.ErrorResponse](err); ok {
 		return s.explainAnswer(c, answer)
 	}
@@ -58,7 +60,7 @@ func (s *S3) explain(c *session, err error) (passing bool, explained error) {
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		if time.Now().Before(invalid.Cert.NotBefore) {
-			return false, fmt.Errorf("%w: it says %s, before the server's certificate was issued; set the clock", ErrClockSkew, boxTime())
+			return false, fmt.Errorf("%w: it says %s, before the server's certificate was issued; set the clock", bucket.ErrClockSkew, boxTime())
 		}
 		return false, fmt.Errorf("the server's certificate has expired, or this box's clock, at %s, is ahead: %w", boxTime(), err)
 	}
@@ -75,29 +77,29 @@ func (s *S3) explain(c *session, err error) (passing bool, explained error) {
 	return !final, err
 }
 
-func (s *S3) explainAnswer(c *session, answer minio.ErrorResponse) (passing bool, explained error) {
+func (s *Bucket) explainAnswer(c *session, answer minio.ErrorResponse) (passing bool, explained error) {
 	switch answer.Code {
 	case minio.NoSuchKey:
-		return false, ErrNotFound
+		return false, bucket.ErrNotFound
 	case minio.NoSuchUpload:
 		return false, errUploadGone
 	case minio.PreconditionFailed:
-		return false, ErrExists
+		return false, bucket.ErrExists
 	case "InvalidRange":
-		return false, ErrRange
+		return false, bucket.ErrRange
 	case minio.NoSuchBucket:
-		return false, fmt.Errorf("%w: create %q on the server, or correct tiering.bucket", ErrNoBucket, s.settings.Bucket)
+		return false, fmt.Errorf("%w: create %q on the server, or correct tiering.bucket", bucket.ErrNoBucket, s.settings.Bucket)
 	case "InvalidAccessKeyId":
-		return false, fmt.Errorf("%w: the server does not know the access key; check %s in %s", ErrDenied, idName, c.keysFrom)
+		return false, fmt.Errorf("%w: the server does not know the access key; check %s in %s", bucket.ErrDenied, idName, c.keysFrom)
 	case "SignatureDoesNotMatch":
-		return false, fmt.Errorf("%w: the secret key is wrong; check %s in %s", ErrDenied, secretName, c.keysFrom)
+		return false, fmt.Errorf("%w: the secret key is wrong; check %s in %s", bucket.ErrDenied, secretName, c.keysFrom)
 	case "ExpiredToken", "InvalidToken", "InvalidTokenId":
-		return false, fmt.Errorf("%w: the session token is wrong or has expired; renew %s in %s", ErrDenied, tokenName, c.keysFrom)
+		return false, fmt.Errorf("%w: the session token is wrong or has expired; renew %s in %s", bucket.ErrDenied, tokenName, c.keysFrom)
 	case "RequestTimeTooSkewed":
 		server := time.Now().Add(time.Duration(c.link.skew.Load()) * time.Second).UTC().Format(time.RFC3339)
-		return false, fmt.Errorf("%w: it says %s, and the server's says %s; set the clock", ErrClockSkew, boxTime(), server)
+		return false, fmt.Errorf("%w: it says %s, and the server's says %s; set the clock", bucket.ErrClockSkew, boxTime(), server)
 	case minio.AccessDenied:
-		return false, fmt.Errorf("%w: the keys in %s are not allowed to do this (%.200q); check the bucket's policy", ErrDenied, c.keysFrom, answer.Message)
+		return false, fmt.Errorf("%w: the keys in %s are not allowed to do this (%.200q); check the bucket's policy", bucket.ErrDenied, c.keysFrom, answer.Message)
 	case minio.AuthorizationHeaderMalformed, minio.InvalidRegion, "PermanentRedirect":
 		if answer.Region != "" {
 			return false, fmt.Errorf("the bucket is in the region %.64q; correct tiering.region or tiering.endpoint", answer.Region)

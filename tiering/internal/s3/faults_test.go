@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/testkit/s3test"
 )
 
@@ -43,7 +44,7 @@ func once(server *s3test.Server, fault s3test.Fault, method string) {
 
 // stallOnce is once for a fault that lasts for ever. Only the request that meets it has a short deadline:
 // its retry must not depend on how busy the server is.
-func stallOnce(t *testing.T, server *s3test.Server, b *S3, fault s3test.Fault, method string) {
+func stallOnce(t *testing.T, server *s3test.Server, b *Bucket, fault s3test.Fault, method string) {
 	settings := server.Config()
 	relax, err := b.PrepareReload(settings)
 	check(t, err)
@@ -90,7 +91,7 @@ func testLostReplyOfALoser(t *testing.T, server *s3test.Server) {
 	b := connect(t, server)
 	check(t, b.Put(t.Context(), "rival/1", []byte("theirs")))
 	once(server, s3test.LoseReply, http.MethodPut)
-	wantErr(t, b.PutIfAbsent(t.Context(), "rival/1", []byte("ours")), ErrExists)
+	wantErr(t, b.PutIfAbsent(t.Context(), "rival/1", []byte("ours")), bucket.ErrExists)
 	wantObject(t, b, "rival/1", []byte("theirs"))
 }
 
@@ -109,7 +110,7 @@ func testLostReplyAtEachStep(t *testing.T, server *s3test.Server) {
 }
 
 // interrupt begins an upload and ends it at its third part.
-func interrupt(t *testing.T, server *s3test.Server, b Bucket, key string) {
+func interrupt(t *testing.T, server *s3test.Server, b bucket.Bucket, key string) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -126,7 +127,7 @@ func interrupt(t *testing.T, server *s3test.Server, b Bucket, key string) {
 
 func testResume(t *testing.T, server *s3test.Server) {
 	b := connect(t, server)
-	finish := func(b *S3, key string, data []byte, mayResend int64) {
+	finish := func(b *Bucket, key string, data []byte, mayResend int64) {
 		t.Helper()
 		before := b.Stats().BytesSent
 		check(t, b.Upload(t.Context(), key, bytes.NewReader(data), largeBytes))
@@ -141,14 +142,14 @@ func testResume(t *testing.T, server *s3test.Server) {
 	// After a restart, and with one part's bytes no longer what was sent.
 	interrupt(t, server, b, "resume/restarted")
 	changed := bytes.Clone(large())
-	changed[partBytes]++
-	finish(connect(t, server), "resume/restarted", changed, partBytes)
+	changed[bucket.PartBytes]++
+	finish(connect(t, server), "resume/restarted", changed, bucket.PartBytes)
 }
 
 func testAbandon(t *testing.T, server *s3test.Server) {
 	b := connect(t, server)
 	interrupt(t, server, b, "abandon/1")
-	collector := Within(connect(t, server), "abandon/")
+	collector := bucket.Within(connect(t, server), "abandon/")
 	unfinished, err := collector.Unfinished(t.Context(), "")
 	if err != nil || len(unfinished) != 1 || unfinished[0].Key != "1" {
 		t.Fatalf("unfinished: %+v, %v", unfinished, err)

@@ -1,10 +1,12 @@
-package bucket
+package s3
 
 import (
 	"errors"
 	"io"
 	"net/http"
 	"testing"
+
+	"skerry/internal/base/bucket"
 )
 
 func TestOnlyS3CanSayThatSomethingIsMissing(t *testing.T) {
@@ -33,7 +35,7 @@ func TestOnlyS3CanSayThatSomethingIsMissing(t *testing.T) {
 			t.Run(name+"/"+call, func(t *testing.T) {
 				t.Parallel()
 				err := request()
-				if err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrNoBucket) || errors.Is(err, ErrRange) {
+				if err == nil || errors.Is(err, bucket.ErrNotFound) || errors.Is(err, bucket.ErrNoBucket) || errors.Is(err, bucket.ErrRange) {
 					t.Errorf("it was taken for the bucket's answer: %v", err)
 				}
 			})

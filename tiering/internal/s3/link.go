@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skerry/internal/auth/certs"
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/uplink"
 	"skerry/internal/config"
 )
@@ -70,7 +71,7 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 			request.Header.Set("Expect", "100-continue")
 		}
 	}
-	l.counters.requests[kindOf(request)].Add(1)
+	l.counters.Requests[kindOf(request)].Add(1)
 	response, err := l.transport.RoundTrip(request)
 	t.answered.Store(true)
 	t.watchdog.Stop()
@@ -93,16 +94,16 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func kindOf(request *http.Request) Op {
+func kindOf(request *http.Request) bucket.Op {
 	switch query := request.URL.Query(); {
 	case request.Method == http.MethodDelete:
-		return OpDelete
+		return bucket.OpDelete
 	case request.Method == http.MethodPut || request.Method == http.MethodPost:
-		return OpPut
+		return bucket.OpPut
 	case query.Has("list-type") || query.Has("uploads") || query.Has("uploadId"):
-		return OpList
+		return bucket.OpList
 	}
-	return OpGet
+	return bucket.OpGet
 }
 
 // A transfer is one request and its response. Its watchdog runs only while it waits for the network.
@@ -137,7 +138,7 @@ func (b requestBody) Read(p []byte) (int, error) {
 		if err := b.uplink.Wait(b.ctx, n); err != nil {
 			return 0, err
 		}
-		b.counters.sent.Add(int64(n))
+		b.counters.Sent.Add(int64(n))
 	}
 	return n, err
 }
@@ -151,7 +152,7 @@ func (b responseBody) Read(p []byte) (int, error) {
 	b.watchdog.Reset(b.stall)
 	n, err := b.ReadCloser.Read(p)
 	b.watchdog.Stop()
-	b.counters.received.Add(int64(n))
+	b.counters.Received.Add(int64(n))
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = b.cause(err)
 	}

@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"bytes"
@@ -11,29 +11,31 @@ import (
 	"sync"
 
 	"github.com/minio/minio-go/v7"
+
+	"skerry/internal/base/bucket"
 )
 
 var errUnconfirmed = errors.New("the reply has no ETag, so it may not be the bucket's")
 
-func (s *S3) Put(ctx context.Context, key string, data []byte) error {
+func (s *Bucket) Put(ctx context.Context, key string, data []byte) error {
 	return s.put(ctx, key, bytes.NewReader(data), int64(len(data)), minio.PutObjectOptions{})
 }
 
-func (s *S3) PutIfAbsent(ctx context.Context, key string, data []byte) error {
+func (s *Bucket) PutIfAbsent(ctx context.Context, key string, data []byte) error {
 	var options minio.PutObjectOptions
 	options.SetMatchETagExcept("*")
 	refusal := s.put(ctx, key, bytes.NewReader(data), int64(len(data)), options)
-	if !errors.Is(refusal, ErrExists) {
+	if !errors.Is(refusal, bucket.ErrExists) {
 		return refusal
 	}
 	there, err := s.Get(ctx, key)
-	if errors.Is(err, ErrNotFound) || err == nil && !bytes.Equal(there, data) {
+	if errors.Is(err, bucket.ErrNotFound) || err == nil && !bytes.Equal(there, data) {
 		return refusal
 	}
 	return err
 }
 
-func (s *S3) put(ctx context.Context, key string, source io.ReaderAt, size int64, options minio.PutObjectOptions) error {
+func (s *Bucket) put(ctx context.Context, key string, source io.ReaderAt, size int64, options minio.PutObjectOptions) error {
 	p, err := newPayload(source, 0, size)
 	if err != nil {
 		return fmt.Errorf("read what goes into %s: %w", key, err)

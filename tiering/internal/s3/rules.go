@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"cmp"
@@ -24,10 +24,10 @@ type Rules struct {
 
 // SawVersion reports whether any answer has named a version of an object. It is only a
 // hint, since some servers without versioning do so too.
-func (s *S3) SawVersion() bool { return s.sawVersion.Load() }
+func (s *Bucket) SawVersion() bool { return s.counters.sawVersion.Load() }
 
 // Rules asks once. Keys need no right to read the settings, so a refusal is no error and counts as no failure.
-func (s *S3) Rules(ctx context.Context, prefix string) (rules Rules, err error) {
+func (s *Bucket) Rules(ctx context.Context, prefix string) (rules Rules, err error) {
 	c, err := s.currentSession()
 	if err != nil {
 		return rules, err

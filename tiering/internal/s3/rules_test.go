@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/testkit/s3test"
 )
 
@@ -25,9 +26,9 @@ func TestCorrectedKeysAreUsedWithoutAReload(t *testing.T) {
 			deny(w, "InvalidAccessKeyId")
 		}
 	})
-	wantErr(t, b.Put(t.Context(), "a", nil), ErrDenied)
+	wantErr(t, b.Put(t.Context(), "a", nil), bucket.ErrDenied)
 	check(t, os.WriteFile(b.settings.CredentialsFile, []byte(idName+"=right\n"), 0o600))
-	wantErr(t, b.Put(t.Context(), "a", nil), ErrDenied)
+	wantErr(t, b.Put(t.Context(), "a", nil), bucket.ErrDenied)
 	check(t, os.WriteFile(b.settings.CredentialsFile, []byte(idName+"=right\n"+secretName+"=hush\n"), 0o600))
 	check(t, b.Put(t.Context(), "a", nil))
 }
@@ -48,11 +49,11 @@ func TestKeysThatMayListOnlyAPrefix(t *testing.T) {
 		}
 	})
 	_, err := b.Get(t.Context(), "absent")
-	wantErr(t, err, ErrNotFound)
+	wantErr(t, err, bucket.ErrNotFound)
 	_, err = b.GetRange(t.Context(), "there", 0, 1)
-	wantErr(t, err, ErrDenied)
+	wantErr(t, err, bucket.ErrDenied)
 
-	wantErr(t, b.Upload(t.Context(), "site/a", bytes.NewReader(large()), singleBytesMax+1), ErrDenied)
+	wantErr(t, b.Upload(t.Context(), "site/a", bytes.NewReader(large()), bucket.MaxSingleBytes+1), bucket.ErrDenied)
 	uploads, err := b.Unfinished(t.Context(), "site/")
 	if check(t, err); len(uploads) != 1 || uploads[0].ID != "7" {
 		t.Errorf("the unfinished uploads are %v", uploads)

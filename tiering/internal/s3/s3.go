@@ -1,4 +1,10 @@
-package bucket
+// Package s3 implements bucket.Bucket for servers that speak Amazon's S3 protocol, over a link that may be slow or
+// down.
+//
+// A call abandons a transfer that stalls, makes a few attempts, and then returns an error that names the cause in an
+// operator's terms. Retrying through a longer outage is the caller's job. Credentials are read at the first request,
+// and again after a reload or a refusal. All methods are safe for concurrent use.
+package s3
 
 import (
 	"context"
@@ -14,6 +20,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/uplink"
 	"skerry/internal/config"
 )
@@ -21,9 +28,9 @@ import (
 // attempts is how often a request is made before its caller hears of the trouble.
 const attempts = 4
 
-// S3 is a bucket on a server that speaks Amazon's protocol.
-type S3 struct {
-	counters
+// Bucket is a bucket on a server that speaks Amazon's protocol.
+type Bucket struct {
+	counters counters
 	settings config.Tiering // as at the start
 	uplink   *uplink.Limiter
 	session  atomic.Pointer[session] // nil until the keys could be read
@@ -41,12 +48,12 @@ type session struct {
 	files    [sha256.Size]byte // the digest of the files that it was made from
 }
 
-// NewS3 returns a bucket. It reads no keys yet: a box that lacks them must still start, and serve what it has.
-func NewS3(settings *config.Tiering, limiter *uplink.Limiter) *S3 {
-	return &S3{settings: *settings, uplink: limiter, uploads: map[string]*multipart{}}
+// New returns a bucket. It reads no keys yet: a box that lacks them must still start, and serve what it has.
+func New(settings *config.Tiering, limiter *uplink.Limiter) *Bucket {
+	return &Bucket{settings: *settings, uplink: limiter, uploads: map[string]*multipart{}}
 }
 
-func (s *S3) currentSession() (*session, error) {
+func (s *Bucket) currentSession() (*session, error) {
 	if s.session.Load() == nil {
 		first, err := s.newSession(&s.settings)
 		if err != nil {
@@ -59,7 +66,7 @@ func (s *S3) currentSession() (*session, error) {
 
 // PrepareReload reads the keys, the authorities and the stall timeout that next
 // names, and returns the function that has later requests use them.
-func (s *S3) PrepareReload(next *config.Tiering) (apply func(), err error) {
+func (s *Bucket) PrepareReload(next *config.Tiering) (apply func(), err error) {
 	if next.CredentialsFile == "" && s.session.Load() == nil {
 		if _, _, err := loadKeys(next); err != nil {
 			return func() {}, nil // no reload brings keys to the environment, so that must not hold up the other changes
@@ -72,7 +79,7 @@ func (s *S3) PrepareReload(next *config.Tiering) (apply func(), err error) {
 	return func() { s.session.Swap(fresh).close() }, nil
 }
 
-func (s *S3) newSession(access *config.Tiering) (*session, error) {
+func (s *Bucket) newSession(access *config.Tiering) (*session, error) {
 	files := digestFiles(access) // It comes first, so that a change from here on counts as one.
 	keys, keysFrom, err := loadKeys(access)
 	if err != nil {
@@ -98,7 +105,7 @@ func (s *S3) newSession(access *config.Tiering) (*session, error) {
 }
 
 // renew follows a refusal. It reports whether the session has been replaced by one with corrected files.
-func (s *S3) renew(refused *session) bool {
+func (s *Bucket) renew(refused *session) bool {
 	if digestFiles(&refused.access) == refused.files {
 		return false
 	}
@@ -113,7 +120,7 @@ func (s *S3) renew(refused *session) bool {
 }
 
 // Now is the time by the server's clock, to a second, as of its last answer.
-func (s *S3) Now() time.Time {
+func (s *Bucket) Now() time.Time {
 	var skew int64
 	if c := s.session.Load(); c != nil {
 		skew = c.link.skew.Load()
@@ -122,7 +129,7 @@ func (s *S3) Now() time.Time {
 }
 
 // Close drops the idle connections. Requests end with their contexts.
-func (s *S3) Close() { s.session.Load().close() }
+func (s *Bucket) Close() { s.session.Load().close() }
 
 func (c *session) close() {
 	if c != nil {
@@ -131,8 +138,8 @@ func (c *session) close() {
 }
 
 // try makes a request until it succeeds, fails for good, or has used its attempts.
-func (s *S3) try(ctx context.Context, verb, key string, request func(*session) error) error {
-	var pause Backoff
+func (s *Bucket) try(ctx context.Context, verb, key string, request func(*session) error) error {
+	var pause bucket.Backoff
 	for attempt := 1; ; attempt++ {
 		c, err := s.currentSession()
 		if err != nil {
@@ -145,8 +152,8 @@ func (s *S3) try(ctx context.Context, verb, key string, request func(*session) e
 			return ctx.Err()
 		}
 		passing, err := s.explain(c, err)
-		if !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrExists) {
-			s.failures.Add(1)
+		if !errors.Is(err, bucket.ErrNotFound) && !errors.Is(err, bucket.ErrExists) {
+			s.counters.Failures.Add(1)
 			passing = passing || s.renew(c)
 		}
 		if !passing || attempt == attempts {
@@ -158,15 +165,15 @@ func (s *S3) try(ctx context.Context, verb, key string, request func(*session) e
 	}
 }
 
-func (s *S3) describe(verb, key string) string {
+func (s *Bucket) describe(verb, key string) string {
 	return fmt.Sprintf("%s %s/%s/%s", verb, s.settings.Endpoint, s.settings.Bucket, key)
 }
 
-func (s *S3) List(ctx context.Context, prefix, after string) ([]Object, error) {
+func (s *Bucket) List(ctx context.Context, prefix, after string) ([]bucket.Object, error) {
 	return s.list(ctx, minio.ListObjectsOptions{Prefix: prefix, StartAfter: after, Recursive: true})
 }
 
-func (s *S3) Folders(ctx context.Context, prefix string) ([]string, error) {
+func (s *Bucket) Folders(ctx context.Context, prefix string) ([]string, error) {
 	entries, err := s.list(ctx, minio.ListObjectsOptions{Prefix: prefix})
 	var names []string
 	for _, entry := range entries {
@@ -178,9 +185,9 @@ func (s *S3) Folders(ctx context.Context, prefix string) ([]string, error) {
 	return names, err
 }
 
-func (s *S3) list(ctx context.Context, options minio.ListObjectsOptions) ([]Object, error) {
+func (s *Bucket) list(ctx context.Context, options minio.ListObjectsOptions) ([]bucket.Object, error) {
 	options.FetchOwner = new(false)
-	var objects []Object
+	var objects []bucket.Object
 	err := s.try(ctx, "list", options.Prefix, func(c *session) error {
 		if options.Recursive && len(objects) > 0 {
 			options.StartAfter = objects[len(objects)-1].Key
@@ -191,7 +198,7 @@ func (s *S3) list(ctx context.Context, options minio.ListObjectsOptions) ([]Obje
 			if o.Err != nil {
 				return o.Err
 			}
-			objects = append(objects, Object{o.Key, o.Size, o.LastModified})
+			objects = append(objects, bucket.Object{Key: o.Key, Size: o.Size, Modified: o.LastModified})
 		}
 		return ctx.Err() // a cancelled listing just ends
 	})
@@ -201,8 +208,8 @@ func (s *S3) list(ctx context.Context, options minio.ListObjectsOptions) ([]Obje
 	return objects, nil
 }
 
-func (s *S3) Delete(ctx context.Context, key string) error {
-	return ignore(ErrNotFound, s.try(ctx, "delete", key, func(c *session) error {
+func (s *Bucket) Delete(ctx context.Context, key string) error {
+	return ignore(bucket.ErrNotFound, s.try(ctx, "delete", key, func(c *session) error {
 		return c.RemoveObject(ctx, s.settings.Bucket, key, minio.RemoveObjectOptions{})
 	}))
 }
@@ -213,3 +220,12 @@ func ignore(harmless, err error) error {
 	}
 	return err
 }
+
+// counters is shared by all sessions, so that a reload resets nothing.
+type counters struct {
+	bucket.Counters
+	sawVersion atomic.Bool // sawVersion is set once a response has named a version of an object.
+}
+
+// Stats returns the traffic so far.
+func (s *Bucket) Stats() bucket.Stats { return s.counters.Stats() }

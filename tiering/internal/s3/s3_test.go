@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"bytes"
@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/uplink"
 	"skerry/internal/testkit/s3test"
 )
@@ -31,7 +32,7 @@ func TestAServerThatIgnoresConditionsIsFound(t *testing.T) {
 	t.Parallel()
 	server := s3test.Start(t)
 	server.Inject(func(r *http.Request) s3test.Fault { r.Header.Del("If-None-Match"); return s3test.Pass })
-	wantErr(t, CheckFencing(t.Context(), connect(t, server), "probe"), ErrNoFencing)
+	wantErr(t, bucket.CheckFencing(t.Context(), connect(t, server), "probe"), bucket.ErrNoFencing)
 }
 
 func TestAServerThatIgnoresRangesIsFound(t *testing.T) {
@@ -45,12 +46,12 @@ func TestAServerThatIgnoresRangesIsFound(t *testing.T) {
 }
 
 // answering returns a bucket whose server is the handler.
-func answering(t *testing.T, handler http.HandlerFunc) *S3 {
+func answering(t *testing.T, handler http.HandlerFunc) *Bucket {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	settings := s3test.Front(t, server.URL, "edge", "id", "hush").Config()
 	settings.Region = "here"
-	b := NewS3(settings, nil)
+	b := New(settings, nil)
 	t.Cleanup(b.Close)
 	return b
 }
@@ -103,7 +104,7 @@ func TestAPrivateAuthority(t *testing.T) {
 	defer server.Close()
 	settings := s3test.Start(t).Config()
 	settings.Endpoint, settings.Region = server.URL, "here"
-	b := NewS3(settings, nil)
+	b := New(settings, nil)
 	defer b.Close()
 	wantMessage(t, b.Put(t.Context(), "a", nil), "tiering.tls_ca")
 
@@ -172,7 +173,7 @@ func TestKeysThatAreMissingAtFirstAreUsedOnceTheyCome(t *testing.T) {
 	t.Parallel()
 	settings := s3test.Start(t).Config()
 	check(t, os.Rename(settings.CredentialsFile, settings.CredentialsFile+".late"))
-	b := NewS3(settings, nil)
+	b := New(settings, nil)
 	defer b.Close()
 	err := b.Put(t.Context(), "a", nil)
 	wantMessage(t, err, "tiering.credentials_file")
@@ -187,7 +188,7 @@ func TestKeysThatTheEnvironmentLacksDoNotFailAReload(t *testing.T) {
 	settings := s3test.Start(t).Config()
 	settings.CredentialsFile = ""
 	t.Setenv(idName, "")
-	b := NewS3(settings, nil)
+	b := New(settings, nil)
 	defer b.Close()
 	apply, err := b.PrepareReload(settings)
 	check(t, err)
@@ -201,7 +202,7 @@ func TestWaitingIsNotAStall(t *testing.T) {
 	settings.StallTimeout, settings.Region = time.Second, "here"
 	synctest.Test(t, func(t *testing.T) {
 		limiter := uplink.New(20_000)
-		b := NewS3(settings, limiter)
+		b := New(settings, limiter)
 		defer b.Close()
 		session, err := b.currentSession()
 		check(t, err)
@@ -217,12 +218,12 @@ func TestWaitingIsNotAStall(t *testing.T) {
 
 func TestBackoffGrowsToAMinuteAndVaries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var b Backoff
+		var b bucket.Backoff
 		pauses := map[time.Duration]bool{}
 		for i := range 20 {
 			start := time.Now()
 			check(t, b.Wait(t.Context()))
-			pause, longest := time.Since(start), min(backoffMin<<i, backoffMax)
+			pause, longest := time.Since(start), min(200*time.Millisecond<<i, time.Minute)
 			if pauses[pause] = true; pause < longest/2 || pause > longest {
 				t.Errorf("pause %d took %v", i, pause)
 			}

@@ -1,6 +1,6 @@
 //go:build conformance
 
-package bucket
+package s3
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/testkit/launch"
 	"skerry/internal/testkit/s3test"
 )
@@ -38,26 +39,26 @@ func testRefusals(t *testing.T, server *s3test.Server) {
 		t.Helper()
 		b := connect(t, server)
 		_, err := b.Get(t.Context(), "a")
-		for _, err := range []error{err, b.Upload(t.Context(), "a", bytes.NewReader(large()), singleBytesMax)} {
+		for _, err := range []error{err, b.Upload(t.Context(), "a", bytes.NewReader(large()), bucket.MaxSingleBytes)} {
 			wantErr(t, err, cause)
 			wantMessage(t, err, message)
 		}
 	}
 	server.SetKeys("nobody", "hush")
-	refused(ErrDenied, "check AWS_ACCESS_KEY_ID in "+server.CredentialsFile)
+	refused(bucket.ErrDenied, "check AWS_ACCESS_KEY_ID in "+server.CredentialsFile)
 	server.SetKeys(launch.AccessKey, "hush")
-	refused(ErrDenied, "the secret key is wrong")
+	refused(bucket.ErrDenied, "the secret key is wrong")
 	server.SetKeys(launch.AccessKey, launch.SecretKey)
 
 	server.Inject(func(r *http.Request) s3test.Fault {
 		r.Header.Set("X-Amz-Date", time.Now().UTC().Add(-time.Hour).Format("20060102T150405Z"))
 		return s3test.Pass
 	})
-	refused(ErrClockSkew, "set the clock")
+	refused(bucket.ErrClockSkew, "set the clock")
 	server.Inject(nil)
 
 	server.Bucket = "absent"
 	_, err := connect(t, server).List(t.Context(), "a/", "")
-	wantErr(t, err, ErrNoBucket)
+	wantErr(t, err, bucket.ErrNoBucket)
 	wantMessage(t, err, `create "absent"`)
 }

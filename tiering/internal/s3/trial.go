@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"context"
@@ -8,11 +8,13 @@ import (
 	"strings"
 
 	"github.com/minio/minio-go/v7"
+
+	"skerry/internal/base/bucket"
 )
 
 // TryWriting makes each kind of request that uploading needs, with a key that nothing
 // else uses. It deletes what it has written, if the keys allow that.
-func (s *S3) TryWriting(ctx context.Context, key string) (err error) {
+func (s *Bucket) TryWriting(ctx context.Context, key string) (err error) {
 	const text = "a trial by skerry check"
 	// A deletion comes first, so that keys that may not delete write nothing.
 	if err := s.Delete(ctx, key); err != nil {
@@ -25,7 +27,7 @@ func (s *S3) TryWriting(ctx context.Context, key string) (err error) {
 	if err := s.tryReading(ctx, key, text); err != nil {
 		return err
 	}
-	if err := CheckFencing(ctx, s, key); err != nil {
+	if err := bucket.CheckFencing(ctx, s, key); err != nil {
 		return err
 	}
 	m, err := s.resume(ctx, key)
@@ -33,10 +35,10 @@ func (s *S3) TryWriting(ctx context.Context, key string) (err error) {
 		return err
 	}
 	_, err = s.sendParts(ctx, m, strings.NewReader(text), int64(len(text)))
-	return errors.Join(err, s.Abort(context.WithoutCancel(ctx), Unfinished{Key: key, ID: m.id}))
+	return errors.Join(err, s.Abort(context.WithoutCancel(ctx), bucket.Unfinished{Key: key, ID: m.id}))
 }
 
-func (s *S3) tryReading(ctx context.Context, key, want string) error {
+func (s *Bucket) tryReading(ctx context.Context, key, want string) error {
 	body, err := s.GetRange(ctx, key, 1, int64(len(want)-1))
 	if err != nil {
 		return err
@@ -50,14 +52,14 @@ func (s *S3) tryReading(ctx context.Context, key, want string) error {
 		return errors.New("an object that was just written came back changed")
 	}
 	listed, err := s.List(ctx, key, "")
-	if err == nil && !slices.ContainsFunc(listed, func(o Object) bool { return o.Key == key }) {
+	if err == nil && !slices.ContainsFunc(listed, func(o bucket.Object) bool { return o.Key == key }) {
 		return errors.New("an object that was just written is not listed, so a box could miss another's takeover")
 	}
 	return err
 }
 
 // erase deletes an object, and its versions if the keys allow that. Otherwise those are the lifecycle rule's.
-func (s *S3) erase(ctx context.Context, key string) error {
+func (s *Bucket) erase(ctx context.Context, key string) error {
 	if err := s.Delete(ctx, key); err != nil || !s.SawVersion() {
 		return err
 	}

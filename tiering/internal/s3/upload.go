@@ -1,4 +1,4 @@
-package bucket
+package s3
 
 import (
 	"context"
@@ -9,14 +9,12 @@ import (
 	"strings"
 
 	"github.com/minio/minio-go/v7"
+
+	"skerry/internal/base/bucket"
 )
 
 const (
-	// partBytes is the least that S3 allows: a broken link costs at most 21 s at 2 Mbit/s.
-	partBytes = 5 << 20
-	partsMax  = 10_000
-	// singleBytesMax is where parts begin to be worth their three extra requests.
-	singleBytesMax = 6 << 20
+	partsMax = 10_000
 	// interruptedMax bounds the uploads remembered. The server is asked about any other.
 	interruptedMax = 64
 	pageEntries    = 1000
@@ -36,8 +34,8 @@ type part struct {
 	md5  string // in hex
 }
 
-func (s *S3) Upload(ctx context.Context, key string, source io.ReaderAt, size int64) error {
-	if size <= singleBytesMax {
+func (s *Bucket) Upload(ctx context.Context, key string, source io.ReaderAt, size int64) error {
+	if size <= bucket.MaxSingleBytes {
 		return s.put(ctx, key, source, size, minio.PutObjectOptions{})
 	}
 	m, err := s.resume(ctx, key)
@@ -55,13 +53,13 @@ func (s *S3) Upload(ctx context.Context, key string, source io.ReaderAt, size in
 }
 
 // resume returns the unfinished upload of a key, which it begins if there is none.
-func (s *S3) resume(ctx context.Context, key string) (*multipart, error) {
+func (s *Bucket) resume(ctx context.Context, key string) (*multipart, error) {
 	if m := s.recall(key); m != nil {
 		return m, nil
 	}
 	m := &multipart{key: key, parts: map[int]part{}}
 	// Keys that may not list uploads can still make them.
-	if err := ignore(ErrDenied, s.findParts(ctx, m)); err != nil || m.id != "" {
+	if err := ignore(bucket.ErrDenied, s.findParts(ctx, m)); err != nil || m.id != "" {
 		return m, err
 	}
 	return m, s.try(ctx, "write", key, func(c *session) (err error) {
@@ -71,7 +69,7 @@ func (s *S3) resume(ctx context.Context, key string) (*multipart, error) {
 }
 
 // findParts fills in what an earlier run of the broker sent.
-func (s *S3) findParts(ctx context.Context, m *multipart) error {
+func (s *Bucket) findParts(ctx context.Context, m *multipart) error {
 	uploads, err := s.listUploads(ctx, m.key)
 	for _, upload := range uploads {
 		if upload.Key == m.key {
@@ -94,9 +92,9 @@ func (s *S3) findParts(ctx context.Context, m *multipart) error {
 	return err
 }
 
-func (s *S3) sendParts(ctx context.Context, m *multipart, source io.ReaderAt, size int64) ([]minio.CompletePart, error) {
+func (s *Bucket) sendParts(ctx context.Context, m *multipart, source io.ReaderAt, size int64) ([]minio.CompletePart, error) {
 	var parts []minio.CompletePart
-	step := max(partBytes, size/partsMax+1)
+	step := max(bucket.PartBytes, size/partsMax+1)
 	for offset := int64(0); offset < size; offset += step {
 		number := len(parts) + 1
 		p, err := newPayload(source, offset, min(step, size-offset))
@@ -116,7 +114,7 @@ func (s *S3) sendParts(ctx context.Context, m *multipart, source io.ReaderAt, si
 	return parts, nil
 }
 
-func (s *S3) sendPart(ctx context.Context, m *multipart, number int, p *payload) error {
+func (s *Bucket) sendPart(ctx context.Context, m *multipart, number int, p *payload) error {
 	options := minio.PutObjectPartOptions{Md5Base64: p.contentMD5(), DisableContentSha256: true}
 	return s.try(ctx, "write", m.key, func(c *session) error {
 		return p.send(func(body io.Reader) (string, error) {
@@ -126,7 +124,7 @@ func (s *S3) sendPart(ctx context.Context, m *multipart, number int, p *payload)
 	})
 }
 
-func (s *S3) complete(ctx context.Context, m *multipart, parts []minio.CompletePart, size int64) error {
+func (s *Bucket) complete(ctx context.Context, m *multipart, parts []minio.CompletePart, size int64) error {
 	return s.try(ctx, "write", m.key, func(c *session) error {
 		again := m.completing
 		m.completing = true
@@ -147,7 +145,7 @@ func (s *S3) complete(ctx context.Context, m *multipart, parts []minio.CompleteP
 	})
 }
 
-func (s *S3) remember(m *multipart) {
+func (s *Bucket) remember(m *multipart) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.uploads) >= interruptedMax {
@@ -156,17 +154,17 @@ func (s *S3) remember(m *multipart) {
 	s.uploads[m.key] = m
 }
 
-func (s *S3) interrupted() (uploads []Unfinished) {
+func (s *Bucket) interrupted() (uploads []bucket.Unfinished) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, m := range s.uploads {
-		uploads = append(uploads, Unfinished{Key: m.key, ID: m.id})
+		uploads = append(uploads, bucket.Unfinished{Key: m.key, ID: m.id})
 	}
 	return uploads
 }
 
 // recall takes a key's upload out of memory, or returns nil.
-func (s *S3) recall(key string) *multipart {
+func (s *Bucket) recall(key string) *multipart {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := s.uploads[key]
@@ -176,13 +174,13 @@ func (s *S3) recall(key string) *multipart {
 
 // Unfinished returns only the uploads that this process began, if the keys may not list them.
 // That right covers a whole bucket, so keys that reach one prefix lack it.
-func (s *S3) Unfinished(ctx context.Context, prefix string) ([]Unfinished, error) {
+func (s *Bucket) Unfinished(ctx context.Context, prefix string) ([]bucket.Unfinished, error) {
 	// MinIO takes a prefix for one whole key, so ask for all.
 	all, err := s.listUploads(ctx, "")
-	if errors.Is(err, ErrDenied) {
+	if errors.Is(err, bucket.ErrDenied) {
 		all, err = s.interrupted(), nil
 	}
-	var ours []Unfinished
+	var ours []bucket.Unfinished
 	for _, upload := range all {
 		if strings.HasPrefix(upload.Key, prefix) {
 			ours = append(ours, upload)
@@ -191,8 +189,8 @@ func (s *S3) Unfinished(ctx context.Context, prefix string) ([]Unfinished, error
 	return ours, err
 }
 
-func (s *S3) listUploads(ctx context.Context, prefix string) ([]Unfinished, error) {
-	var uploads []Unfinished
+func (s *Bucket) listUploads(ctx context.Context, prefix string) ([]bucket.Unfinished, error) {
+	var uploads []bucket.Unfinished
 	for page := (minio.ListMultipartUploadsResult{IsTruncated: true}); page.IsTruncated; {
 		keyMarker, idMarker := page.NextKeyMarker, page.NextUploadIDMarker
 		if err := s.try(ctx, "list the uploads in", prefix, func(c *session) (err error) {
@@ -202,13 +200,13 @@ func (s *S3) listUploads(ctx context.Context, prefix string) ([]Unfinished, erro
 			return uploads, ignore(errUploadGone, err) // some servers say that there are none in this way
 		}
 		for _, upload := range page.Uploads {
-			uploads = append(uploads, Unfinished{upload.Key, upload.UploadID, upload.Initiated})
+			uploads = append(uploads, bucket.Unfinished{Key: upload.Key, ID: upload.UploadID, Started: upload.Initiated})
 		}
 	}
 	return uploads, nil
 }
 
-func (s *S3) Abort(ctx context.Context, upload Unfinished) error {
+func (s *Bucket) Abort(ctx context.Context, upload bucket.Unfinished) error {
 	s.recall(upload.Key)
 	return ignore(errUploadGone, s.try(ctx, "abort the upload of", upload.Key, func(c *session) error {
 		return c.AbortMultipartUpload(ctx, s.settings.Bucket, upload.Key, upload.ID)

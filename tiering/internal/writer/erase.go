@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/uplink"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/reader"

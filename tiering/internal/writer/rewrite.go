@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/uplink"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/reader"

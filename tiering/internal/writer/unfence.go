@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/reader"
 )

@@ -24,9 +24,9 @@ import (
 	"log/slog"
 	"time"
 
+	"skerry/internal/base/bucket"
 	"skerry/internal/base/uplink"
 	"skerry/storage"
-	"skerry/tiering/internal/bucket"
 	"skerry/tiering/internal/extent"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/reader"
@@ -113,6 +113,7 @@ func New(store *storage.Store, options Options) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{Options: options, site: bucket.Within(options.Bucket, options.Prefix), store: store, note: note, id: options.Random()}
+	store.ResendAll() // An earlier writer of this store may have settled snapshots.
 	w.unreachable = map[extent.Object]bool{}
 	if w.note.Destination = cmp.Or(note.Destination, w.Destination); w.note.Destination != w.Destination {
 		w.note.Destination = noDestination
