@@ -12,17 +12,17 @@ import (
 // minQuiet is the least time without a manifest after which a box is taken for lost.
 const minQuiet = 10 * time.Second
 
-// Activity is the latest sign of life of the box that has a site.
+// Activity tells whether the box that owns a site is still uploading.
 type Activity struct {
 	Site string
-	// Silent is the age of its newest manifest, by the server's clock alone.
-	// A box that takes records publishes another within Quiet.
+	// Silent is the age of the site's newest manifest, by the server's clock alone. A box that is receiving records
+	// publishes another manifest within Quiet.
 	Silent, Quiet time.Duration
-	// Boot is at least that of the Origin of the latest Claim.
+	// Boot is the newest manifest's boot number, which is at least the one in the latest Claim's Origin.
 	Boot int32
 }
 
-// Activity only lists and reads. With no name, it looks at the bucket's only site.
+// Activity describes a site's latest upload, and writes nothing. With no name, it takes the bucket's only site.
 func (c *Client) Activity(ctx context.Context, site string) (a Activity, err error) {
 	if a.Site, err = c.chooseSite(ctx, site); err != nil {
 		return a, err
@@ -41,7 +41,7 @@ func (c *Client) Activity(ctx context.Context, site string) (a Activity, err err
 	if err != nil {
 		return a, err
 	}
-	if len(listed) == 0 { // It has been collected, so there is a newer one.
+	if len(listed) == 0 { // The manifest has just been deleted, so there is a newer one.
 		return c.Activity(ctx, a.Site)
 	}
 	profile, err := c.readProfile(ctx, a.Site)

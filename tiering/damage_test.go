@@ -56,7 +56,7 @@ func TestTheScrubRepairsFromTheBucket(t *testing.T) {
 	}
 }
 
-func TestRotInTheBucketCostsOnlyItsBatch(t *testing.T) {
+func TestCorruptionInTheBucketCostsOnlyItsBatch(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		b := w.newBox()
 		id := b.create(storage.LogConfig{})

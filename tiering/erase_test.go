@@ -33,7 +33,7 @@ func (b *box) erase() {
 	for range 100 {
 		planned, err := b.tier.writer.PlanErasure(b.Context(), b.now)
 		if planned {
-			must(b.tier.step(b.Context(), b.now, minStepBytes))
+			must(b.tier.publishNext(b.Context(), b.now, minManifestBytes))
 		} else if err == nil {
 			b.settle()
 			return

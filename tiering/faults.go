@@ -15,12 +15,12 @@ import (
 	"skerry/tiering/internal/writer"
 )
 
-// logGap is offsets of a log that the bucket cannot give back.
+// logGap is a range of a log's offsets that the bucket has lost.
 type logGap struct {
 	Log storage.LogID
 	storage.OffsetRange
 	Reason string
-	// OnDisk means that the disk has all of them.
+	// OnDisk means that the disk still has all of these offsets.
 	OnDisk bool
 }
 
@@ -31,10 +31,11 @@ func (t *Tier) newAuditor() *audit.Auditor {
 func (t *Tier) faults() []audit.Fault {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.proof.faults
+	return t.findings.faults
 }
 
-// replaceFaults takes the outcome of a check that began with some known faults, and covered those. It needs the turn.
+// replaceFaults records the outcome of a check: the known faults that it covered give way to the faults that it found.
+// The caller holds siteLock.
 func (t *Tier) replaceFaults(covered, found []audit.Fault) {
 	gone := map[audit.Fault]bool{}
 	for _, f := range covered {
@@ -53,12 +54,12 @@ func (t *Tier) replaceFaults(covered, found []audit.Fault) {
 	}
 	t.reader.SetHoles(holes)
 	if t.writer != nil {
-		t.writer.Distrust(faults)
+		t.writer.SetFaults(faults)
 	}
 	gaps := t.gapsOf(faults)
 	t.mu.Lock()
-	known := t.proof.gaps
-	t.proof.faults, t.proof.gaps = faults, gaps
+	known := t.findings.gaps
+	t.findings.faults, t.findings.gaps = faults, gaps
 	t.mu.Unlock()
 	t.logGaps(known, gaps)
 }
@@ -73,7 +74,7 @@ func (t *Tier) logGaps(before, after []logGap) {
 	}
 }
 
-// gapsOf joins the faults whose offsets meet.
+// gapsOf converts faults to gaps, and merges those with adjacent offsets.
 func (t *Tier) gapsOf(faults []audit.Fault) (gaps []logGap) {
 	for _, f := range slices.SortedFunc(slices.Values(faults), audit.ByOffset) {
 		local, _ := t.store.LocalFrom(f.Segment)
@@ -89,13 +90,13 @@ func (t *Tier) gapsOf(faults []audit.Fault) (gaps []logGap) {
 	return gaps
 }
 
-func (t *Tier) record(covered, found []audit.Fault) {
-	t.turn.Lock()
-	defer t.turn.Unlock()
+func (t *Tier) recordFaults(covered, found []audit.Fault) {
+	t.siteLock.Lock()
+	defer t.siteLock.Unlock()
 	t.replaceFaults(covered, found)
 }
 
-// forgetDeleted drops the faults of segments that have left the bucket's manifest. It needs the turn.
+// forgetDeleted drops the faults of segments that have left the manifest. The caller holds siteLock.
 func (t *Tier) forgetDeleted() {
 	deleted := slices.DeleteFunc(slices.Clone(t.faults()), func(f audit.Fault) bool {
 		_, inLog := t.store.LocalFrom(f.Segment)
@@ -114,17 +115,17 @@ func (t *Tier) recheck(ctx context.Context, a *audit.Auditor) error {
 	}
 	found, err := a.Confirm(ctx, m, known)
 	if err == nil {
-		t.record(known, found)
+		t.recordFaults(known, found)
 	}
 	return err
 }
 
-// repair uploads again what the disk has of the faults, and rebuilds the indexes whose records are whole.
+// repair uploads again the lost ranges that the disk still has, and rebuilds lost indexes whose records are intact.
 func (t *Tier) repair(ctx context.Context, now time.Time, a *audit.Auditor) (err error) {
 	defer func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.proof.repairFailed = err != nil
+		t.findings.repairFailed = err != nil
 	}()
 	if t.writer == nil || len(t.faults()) == 0 {
 		return nil
@@ -139,7 +140,7 @@ func (t *Tier) repair(ctx context.Context, now time.Time, a *audit.Auditor) (err
 	}
 	for _, id := range t.beyondRepair(faults) {
 		if !lostRecords[id] {
-			if _, err := t.mend(ctx, now, id, false); err != nil {
+			if _, err := t.rebuildSegment(ctx, now, id, false); err != nil {
 				return err
 			}
 		}
@@ -149,7 +150,7 @@ func (t *Tier) repair(ctx context.Context, now time.Time, a *audit.Auditor) (err
 
 // uploadAgain takes several rounds, since a lost page hides the faults beneath it until it has been replaced.
 func (t *Tier) uploadAgain(ctx context.Context, now time.Time, a *audit.Auditor) error {
-	const maxRounds = 4 // the next scrub finds the rest
+	const maxRounds = 4 // The next scrub finds any deeper faults.
 	for range maxRounds {
 		before := map[audit.Fault]bool{}
 		for _, f := range t.faults() {
@@ -178,10 +179,10 @@ func (t *Tier) beyondRepair(faults []audit.Fault) (ids []storage.SegmentID) {
 	return slices.Compact(ids)
 }
 
-// mend writes a segment again without what the bucket has lost, and uploads that.
-func (t *Tier) mend(ctx context.Context, now time.Time, id storage.SegmentID, accept bool) ([]storage.OffsetRange, error) {
-	t.mending.Lock()
-	defer t.mending.Unlock()
+// rebuildSegment rewrites a segment without what the bucket has lost, and uploads the result.
+func (t *Tier) rebuildSegment(ctx context.Context, now time.Time, id storage.SegmentID, accept bool) ([]storage.OffsetRange, error) {
+	t.rebuilding.Lock()
+	defer t.rebuilding.Unlock()
 	var lost []storage.OffsetRange
 	err := t.reader.WithZeros(id, func() (err error) {
 		if err = t.store.MendRemote(ctx, id); err == nil && accept {
@@ -195,8 +196,8 @@ func (t *Tier) mend(ctx context.Context, now time.Time, id storage.SegmentID, ac
 	return lost, t.syncAt(ctx, now)
 }
 
-// acceptGaps gives up the records of some logs that neither the bucket nor the disk has, so that
-// consumers can pass them. It returns their offsets, with an error too if it did not get to the end.
+// acceptGaps gives up the chosen logs' records that neither the bucket nor the disk has. After an error, it still
+// returns the gaps that it had accepted.
 func (t *Tier) acceptGaps(
 	ctx context.Context, now time.Time, chosen func(storage.LogID) bool, progress func(done, total int64),
 ) (accepted []logGap, err error) {
@@ -215,7 +216,7 @@ func (t *Tier) acceptGaps(
 	ids := slices.DeleteFunc(t.beyondRepair(t.faults()), func(id storage.SegmentID) bool { return !chosen(id.Log) })
 	for i, id := range ids {
 		progress(int64(i), int64(len(ids)))
-		lost, err := t.mend(ctx, now, id, true)
+		lost, err := t.rebuildSegment(ctx, now, id, true)
 		for _, offsets := range lost {
 			accepted = append(accepted, logGap{Log: id.Log, OffsetRange: offsets, Reason: "the bucket had lost them"})
 		}
@@ -254,9 +255,9 @@ func (t *Tier) giveUpRemote(ctx context.Context, now time.Time, chosen func(stor
 	return accepted, t.syncAt(ctx, now)
 }
 
-// shed lets the disk give up what is beyond its bounds, once a listing has shown that the bucket
-// still has it. Failure is why the bucket has just been of no use, if so. It needs the turn.
-func (t *Tier) shed(ctx context.Context, now time.Time, failure error) error {
+// evict deletes the local copies that are beyond local retention, once a listing has shown that the bucket still has
+// them. If failure is set, the bucket has just failed and is not asked. The caller holds siteLock.
+func (t *Tier) evict(ctx context.Context, now time.Time, failure error) error {
 	return t.store.ShedLocalCopies(t.store.Clock().Stamp(now), func(due []storage.StreamRange) error {
 		if failure != nil {
 			return failure
@@ -267,7 +268,7 @@ func (t *Tier) shed(ctx context.Context, now time.Time, failure error) error {
 		found, err := t.newAuditor().Present(ctx, t.writer.Head(), due)
 		if len(found) > 0 {
 			t.replaceFaults(nil, found)
-			t.hurryScrub()
+			t.requestScrub()
 		}
 		return err
 	})

@@ -35,7 +35,7 @@ const (
 
 var (
 	errOutage = errors.New("the uplink is down")
-	// bounded keeps two of the smallest pieces on the disk.
+	// bounded keeps about two of the smallest units of eviction on the disk.
 	bounded = storage.LogConfig{LocalBytes: 512 << 10}
 )
 
@@ -143,8 +143,8 @@ func (w *world) partitions() map[storage.LogID]Partition {
 
 // collect deletes from the bucket what has been obsolete for the grace period, as of now.
 func (b *box) collect(now time.Time) (err error) {
-	b.tier.turn.Lock()
-	defer b.tier.turn.Unlock()
+	b.tier.siteLock.Lock()
+	defer b.tier.siteLock.Unlock()
 	for more := b.tier.writer != nil; more && err == nil; {
 		more, err = b.tier.writer.Collect(b.Context(), now)
 	}
@@ -345,7 +345,7 @@ func (w *world) loadPage(page extent.Extent) (extent.List, error) {
 	return extent.DecodePage(page, must(w.site.Get(w.Context(), page.Object.Key()))[page.Offset:][:page.Size])
 }
 
-// flip damages a byte of an object, or mends it again.
+// flip damages a byte of an object. A second call undoes the damage.
 func (w *world) flip(key string, position int64) {
 	data := bytes.Clone(must(w.site.Get(w.Context(), key)))
 	data[position] ^= 1

@@ -9,7 +9,7 @@ import (
 
 const (
 	rulesInterval = 24 * time.Hour
-	// minRulesRetry is the least time between two looks at rules that need mending, or could not be read.
+	// minRulesRetry is the least time between two reads of rules that are harmful or could not be read.
 	minRulesRetry = 5 * time.Second
 )
 
@@ -17,10 +17,10 @@ const (
 // sooner after trouble or the first sign of versioning.
 func (t *Tier) watchRules(ctx context.Context) {
 	var due time.Time
-	var hinted bool
+	var sawVersion bool
 	for ticks := time.Tick(minRulesRetry); ; {
-		if saw := t.client.s3.SawVersion(); saw != hinted || !time.Now().Before(due) {
-			hinted, due = saw, time.Now().Add(rulesInterval)
+		if saw := t.client.s3.SawVersion(); saw != sawVersion || !time.Now().Before(due) {
+			sawVersion, due = saw, time.Now().Add(rulesInterval)
 			rules, err := t.client.readRules(ctx, t.Site())
 			if err == nil {
 				t.rules.Store(&rules)

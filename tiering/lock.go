@@ -1,10 +1,10 @@
 package tiering
 
-// slowLock is a mutex that may be held while the bucket answers. It is a channel because a goroutine
-// that waits for a sync.Mutex stops the clock of testing/synctest, so a slow request would never end there.
-type slowLock chan struct{}
+// chanMutex is a mutex that may be held across a request to the bucket. It is a channel because a goroutine that waits
+// for a sync.Mutex stops the clock of testing/synctest, so a simulated slow request would never end.
+type chanMutex chan struct{}
 
-func newSlowLock() slowLock { return make(slowLock, 1) }
+func newChanMutex() chanMutex { return make(chanMutex, 1) }
 
-func (l slowLock) Lock()   { l <- struct{}{} }
-func (l slowLock) Unlock() { <-l }
+func (l chanMutex) Lock()   { l <- struct{}{} }
+func (l chanMutex) Unlock() { <-l }

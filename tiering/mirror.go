@@ -17,13 +17,13 @@ import (
 
 const maxFollowInterval = 10 * time.Second
 
-// mirror follows a site. It only lists and reads.
+// mirror is the state of a read-only broker, which follows a site's manifests and never writes to the bucket.
 type mirror struct {
 	site       string
 	note       writer.Note
 	showTopics func(context.Context, *storage.Log) error
 	head       *manifest.Manifest
-	shown      int64 // the manifest that clients see
+	shown      int64 // shown is the number of the manifest that clients see.
 	// stored is the manifest whose logs the store has. It is nil after a start or a failure.
 	stored *manifest.Manifest
 }
@@ -37,14 +37,14 @@ func (t *Tier) openMirror(site string, showTopics func(context.Context, *storage
 	if site = cmp.Or(site, note.Site); note.Site != "" && site != note.Site {
 		return fmt.Errorf("it holds the group offsets of a read-only broker for the site %s: choose another directory for %s", note.Site, site)
 	}
-	t.seen.site = site
+	t.last.site = site
 	t.mirror = &mirror{site: site, note: note, showTopics: showTopics, head: &manifest.Manifest{}}
 	return nil
 }
 
 func (t *Tier) runMirror(ctx context.Context) {
 	for ctx.Err() == nil {
-		_ = t.syncAt(ctx, time.Now()) // it has been logged
+		_ = t.syncAt(ctx, time.Now()) // The error has been logged.
 		sleep(ctx, min(t.client.uploadInterval(), maxFollowInterval), nil)
 	}
 }
@@ -73,7 +73,7 @@ func (t *Tier) loadNewest(ctx context.Context) (err error) {
 		return err
 	}
 	t.mu.Lock()
-	t.seen.site = m.site
+	t.last.site = m.site
 	t.mu.Unlock()
 	prefix := t.client.settings.PrefixFor(m.site)
 	site := bucket.Within(t.client.bucket, prefix)
@@ -91,15 +91,16 @@ func (t *Tier) loadNewest(ctx context.Context) (err error) {
 			return err
 		}
 		m.head, m.shown = head, min(m.shown, newest-1)
-		t.reader.Show(prefix, head)
+		t.reader.SetManifest(prefix, head)
 	}
 	return nil
 }
 
-// show moves all logs on together, then the topics, and only then drops the logs that are gone.
+// show advances all logs together, then the topics, and only then deletes the logs that are gone, so that no topic is
+// ever without its logs.
 func (m *mirror) show(ctx context.Context, store *storage.Store) error {
 	if !m.head.Restorable {
-		return nil // the site's first upload is under way
+		return nil // The site's first upload is not complete yet.
 	}
 	if m.note.Site == "" {
 		if err := (writer.Note{Site: m.site}).Write(ctx, store); err != nil {

@@ -143,7 +143,7 @@ func playSite(w *world) {
 		case 0:
 			w.bucket.SetFault(nil)
 			b = b.powerCut()
-			must(b.tier.step(w.Context(), w.now, 1<<20))
+			must(b.tier.publishNext(w.Context(), w.now, 1<<20))
 		case 1:
 			m.start += w.random.Int64N((int64(len(m.batches))-m.start)/2 + 1)
 			b.apply(func(c *storage.Change) { c.Trim(b.store.Log(m.events), m.start) })
@@ -153,8 +153,8 @@ func playSite(w *world) {
 			w.bucket.SetFault(flaky(w.random.Uint64()))
 			_ = b.round()
 		case 5, 6:
-			_ = b.tier.cut(w.Context(), w.now)
-			_, _ = b.tier.step(w.Context(), w.now, 1+w.random.Int64N(500_000))
+			_ = b.tier.takeSnapshot(w.Context(), w.now)
+			_, _ = b.tier.publishNext(w.Context(), w.now, 1+w.random.Int64N(500_000))
 		default:
 			b.produce(&m)
 		}

@@ -186,9 +186,9 @@ func TestARestoreThatCannotReadAPageLeavesNothingBehind(t *testing.T) {
 		old := w.newBox()
 		ok(t, old.round())
 		old.write(old.create(storage.LogConfig{}), 40, 1000)
-		ok(t, old.tier.cut(w.Context(), w.now))
+		ok(t, old.tier.takeSnapshot(w.Context(), w.now))
 		for range 35 { // enough extents for a page, of a segment that the restore point does not reach
-			must(old.tier.step(w.Context(), w.now, 1000))
+			must(old.tier.publishNext(w.Context(), w.now, 1000))
 		}
 		w.bucket.SetFault(func(op bucket.Op, key string) (_, _ error) {
 			if op == bucket.OpGet && strings.Contains(key, "objects/") && !strings.HasSuffix(key, "-0") {

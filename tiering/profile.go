@@ -23,17 +23,18 @@ type siteProfile struct {
 	UploadIntervalMillis int64 `json:"upload_interval_ms"`
 }
 
-// profileState is guarded by the tier's turn.
+// profileState tracks what has been stored of the profile. Tier.siteLock guards it.
 type profileState struct {
 	wanted bool
 	acls   bool
 	stored siteProfile
 }
 
-// KeepProfile has the rounds store the site's profile. It comes before Start.
+// KeepProfile makes uploads store the site's profile, which tells read-only brokers whether ACLs are on. It must be
+// called before Start.
 func (t *Tier) KeepProfile(acls bool) { t.profile = profileState{wanted: true, acls: acls} }
 
-// storeProfile writes once in each run, and again after a change. A failure holds up no upload.
+// storeProfile writes the profile once for each Tier, and again after a change. A failure does not hold up uploads.
 func (t *Tier) storeProfile(ctx context.Context, now time.Time) {
 	p := &t.profile
 	if !p.wanted || !t.writer.Owns() {
@@ -46,7 +47,7 @@ func (t *Tier) storeProfile(ctx context.Context, now time.Time) {
 	}
 	encoded, _ := json.Marshal(current) // None of its types can fail.
 	if err := t.client.bucket.Put(ctx, t.writer.Prefix+profileKey, encoded); err != nil {
-		t.complain(ctx, now, slog.LevelWarn, "cannot store the site's profile in the bucket; it will be tried again", err)
+		t.logRateLimited(ctx, now, slog.LevelWarn, "cannot store the site's profile in the bucket; it will be tried again", err)
 		return
 	}
 	p.stored = current
@@ -58,7 +59,7 @@ func (c *Client) SiteACLs(ctx context.Context, site string) (on, known bool, err
 	return p != nil && p.ACLs, p != nil, err
 }
 
-// readProfile returns nil if a site has stored none that this version can read.
+// readProfile returns nil if the site has stored no profile that this version can read.
 func (c *Client) readProfile(ctx context.Context, site string) (*siteProfile, error) {
 	site, err := c.chooseSite(ctx, site)
 	if err != nil {

@@ -18,37 +18,39 @@ import (
 const (
 	// replanInterval is how soon a change of the settings or of the free space is noticed.
 	replanInterval = 10 * time.Second
-	// maxRecallTries of one read outlast minutes of an outage, and then let other logs have their turn.
-	maxRecallTries = 16
-	// A log whose download has failed for good waits this long, since each try may cost a whole segment.
-	recallPenalty = time.Hour
+	// maxDownloadTries is how often one read is tried. That outlasts minutes of an outage, and then lets other logs
+	// proceed.
+	maxDownloadTries = 16
+	// postponeTime is how long a log waits after its download has failed for good, since each try may cost a whole
+	// segment.
+	postponeTime = time.Hour
 )
 
-// recaller brings back to the disk the records that a restore left in the bucket.
-type recaller struct {
+// downloader copies to the disk the records that a restore left in the bucket. It implements storage.Pacer.
+type downloader struct {
 	store *storage.Store
 	log   *slog.Logger
-	// uplink gives the cap. Downloads have a limiter of their own, and so take nothing from uploads.
+	// uplink gives the bandwidth cap. Downloads have a limiter of their own, so they take nothing from uploads.
 	uplink, limiter *uplink.Limiter
 	backoff         bucket.Backoff
 	tries           int
 	postponed       map[storage.LogID]time.Time
-	// obstacle is why a log was last postponed. It is reported for as long as any is.
-	obstacle string
+	// postponeReason is why a log was last postponed. It is reported for as long as any log is postponed.
+	postponeReason string
 
 	mu     sync.Mutex
 	status health.Download
 }
 
-// newRecaller returns the recaller of the tier's store. A nil limiter means no cap.
-func (t *Tier) newRecaller(limiter *uplink.Limiter) *recaller {
-	return &recaller{
+// newDownloader returns the downloader of the tier's store. A nil limiter means no cap.
+func (t *Tier) newDownloader(limiter *uplink.Limiter) *downloader {
+	return &downloader{
 		store: t.store, log: t.log, uplink: limiter, limiter: uplink.New(0), postponed: map[storage.LogID]time.Time{},
 	}
 }
 
-// Run returns at once on a box that was never restored.
-func (r *recaller) Run(ctx context.Context) {
+// Run downloads until nothing is left. It returns at once on a box that was never restored.
+func (r *downloader) Run(ctx context.Context) {
 	downloaded := false
 	for ctx.Err() == nil {
 		plan, err := r.store.PlanRecall()
@@ -63,7 +65,7 @@ func (r *recaller) Run(ctx context.Context) {
 		if err == nil && plan.Finished {
 			return
 		}
-		if r.follow(ctx, plan) {
+		if r.download(ctx, plan) {
 			downloaded = true
 		} else {
 			sleep(ctx, replanInterval, nil)
@@ -71,11 +73,11 @@ func (r *recaller) Run(ctx context.Context) {
 	}
 }
 
-// follow reports whether any segment has come.
-func (r *recaller) follow(ctx context.Context, plan storage.RecallPlan) (progressed bool) {
+// download fetches the segments of a plan, and reports whether any has arrived.
+func (r *downloader) download(ctx context.Context, plan storage.RecallPlan) (progressed bool) {
 	maps.DeleteFunc(r.postponed, func(_ storage.LogID, until time.Time) bool { return time.Now().After(until) })
 	if len(r.postponed) == 0 {
-		r.obstacle = ""
+		r.postponeReason = ""
 	}
 	done := plan.LocalBytes
 	for _, segment := range plan.Segments {
@@ -97,45 +99,45 @@ func (r *recaller) follow(ctx context.Context, plan storage.RecallPlan) (progres
 	return progressed
 }
 
-func (r *recaller) postpone(id storage.LogID, err error) {
+func (r *downloader) postpone(id storage.LogID, err error) {
 	r.update(func(s *health.Download) { s.Problem = err.Error() })
-	if r.tries < maxRecallTries {
-		r.postponed[id], r.obstacle = time.Now().Add(recallPenalty), err.Error()
+	if r.tries < maxDownloadTries {
+		r.postponed[id], r.postponeReason = time.Now().Add(postponeTime), err.Error()
 		r.log.Warn("cannot bring restored records back to the disk; it will be tried again", "error", err)
 	}
 }
 
-// Downloaded is storage.Pacer's.
-func (r *recaller) Downloaded(ctx context.Context, bytes int64) error {
+// Downloaded counts bytes that have arrived, and waits as long as the bandwidth cap requires.
+func (r *downloader) Downloaded(ctx context.Context, bytes int64) error {
 	r.tries = 0
 	r.backoff.Reset()
-	r.update(func(s *health.Download) { s.DoneBytes, s.Problem = s.DoneBytes+bytes, r.obstacle })
+	r.update(func(s *health.Download) { s.DoneBytes, s.Problem = s.DoneBytes+bytes, r.postponeReason })
 	if bandwidth := r.uplink.Bandwidth(); bandwidth != r.limiter.Bandwidth() {
 		r.limiter.SetBandwidth(bandwidth)
 	}
 	return r.limiter.Wait(ctx, int(bytes))
 }
 
-// Failed is storage.Pacer's. It waits through a break of the link, so that a large segment need not start again.
-func (r *recaller) Failed(ctx context.Context, err error) error {
-	if reader.LostForGood(err) {
+// Failed backs off through a break in the link, so that a large segment need not start again.
+func (r *downloader) Failed(ctx context.Context, err error) error {
+	if reader.IsDataLoss(err) {
 		return err
 	}
 	r.update(func(s *health.Download) { s.Problem = err.Error() })
-	if r.tries++; r.tries == maxRecallTries {
+	if r.tries++; r.tries == maxDownloadTries {
 		return err
 	}
 	return r.backoff.Wait(ctx)
 }
 
-func (r *recaller) update(change func(*health.Download)) {
+func (r *downloader) update(change func(*health.Download)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(&r.status)
 }
 
 // Status is nil if nothing is left to download.
-func (r *recaller) Status() *health.Download {
+func (r *downloader) Status() *health.Download {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s := r.status; s.DoneBytes < s.TotalBytes || s.NoRoomBytes > 0 {

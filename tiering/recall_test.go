@@ -14,10 +14,10 @@ import (
 
 var smallSegments = storage.LogConfig{SegmentBytes: 256 << 10}
 
-// recall runs the download until the returned function is called.
-func (b *box) recall(bandwidth int64) (r *recaller, stop func()) {
+// download runs the downloader until the returned function is called.
+func (b *box) download(bandwidth int64) (r *downloader, stop func()) {
 	ok(b, b.round())
-	r = b.tier.newRecaller(uplink.New(bandwidth))
+	r = b.tier.newDownloader(uplink.New(bandwidth))
 	ctx, cancel := context.WithCancel(b.Context())
 	done := make(chan struct{})
 	go func() { r.Run(ctx); close(done) }()
@@ -40,7 +40,7 @@ func TestRestoredRecordsComeBackNewestFirstUnderTheCap(t *testing.T) {
 		ok(t, old.round())
 
 		b := w.restore()
-		r, stop := b.recall(bandwidth)
+		r, stop := b.download(bandwidth)
 		time.Sleep(10 * time.Second)
 		synctest.Wait()
 		first, status := b.store.Log(newer).Tiers(), r.Status()
@@ -51,7 +51,7 @@ func TestRestoredRecordsComeBackNewestFirstUnderTheCap(t *testing.T) {
 
 		stop()
 		b = b.powerCut()
-		r, _ = b.recall(bandwidth)
+		r, _ = b.download(bandwidth)
 		synctest.Wait()
 		if again := r.Status(); again.DoneBytes < first.LocalBytes || again.TotalBytes != status.TotalBytes {
 			t.Fatalf("after a restart the status is %+v; it was %+v", again, status)
@@ -87,7 +87,7 @@ func TestADownloadLeavesAQuarterOfTheDiskFree(t *testing.T) {
 		ok(t, old.round())
 		b := w.restore()
 		b.disk.SetCapacity(10 << 20)
-		r, _ := b.recall(0)
+		r, _ := b.download(0)
 		time.Sleep(time.Minute)
 		received := w.bucket.Stats().BytesReceived
 		time.Sleep(time.Hour)
@@ -117,7 +117,7 @@ func TestALostObjectHoldsUpOnlyItsOwnLog(t *testing.T) {
 			}
 			return nil, nil
 		})
-		r, _ := b.recall(0)
+		r, _ := b.download(0)
 		time.Sleep(time.Minute)
 		if status := r.Status(); b.store.Log(sound).Tiers().LocalStart != 0 || status == nil || status.Problem == "" {
 			t.Fatalf("the sound log has %+v, and the status is %+v", b.store.Log(sound).Tiers(), status)

@@ -7,7 +7,7 @@ import (
 	"skerry/tiering/internal/reader"
 )
 
-// reconstruct gives a state to each log that the manifest has without one.
+// reconstruct works out the state of each log whose state the manifest lacks, from the log's records.
 func (c *Claim) reconstruct(store *storage.Store, logs []storage.LogImage) (err error) {
 	torn := c.manifest.TornSegments()
 	for i, image := range logs {
@@ -17,11 +17,11 @@ func (c *Claim) reconstruct(store *storage.Store, logs []storage.LogImage) (err 
 		}
 		c.Incomplete = append(c.Incomplete, image.ID)
 		earlier := image.State
-		image.Producers, logs[i].Producers = nil, nil // The new state has them.
+		image.Producers, logs[i].Producers = nil, nil // The new state includes the producers.
 		if len(earlier) == 0 {
 			earlier = c.manifest.EarlierState(image.ID)
 		}
-		if logs[i].State, err = store.ReconstructState(image, earlier, reader.LostForGood); err != nil {
+		if logs[i].State, err = store.ReconstructState(image, earlier, reader.IsDataLoss); err != nil {
 			return err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"skerry/tiering/internal/writer"
 )
 
-// Claim is a site that has been taken from its last box.
+// Claim is a site that has been taken from its previous box, ready to be restored.
 type Claim struct {
 	Site string
 	// Origin is for the new data directory.
@@ -19,7 +19,7 @@ type Claim struct {
 	// Reaches is the time of the state that the restore gets.
 	Reaches time.Time
 
-	// UnpublishedBytes were uploaded for a manifest after the newest, which never came or has been deleted.
+	// UnpublishedBytes belong to a manifest after the newest, which was never published or has been deleted.
 	UnpublishedBytes int64
 
 	// Incomplete is set by Restore. It lists the logs that the manifest did not describe in full.
@@ -28,14 +28,14 @@ type Claim struct {
 	manifest *manifest.Manifest
 }
 
-// Claim fences whatever box has a site. With no name, it takes the bucket's only site.
+// Claim fences the box that owns a site. With no name, it takes the bucket's only site.
 func (c *Client) Claim(ctx context.Context, site string) (*Claim, error) {
 	return c.claim(ctx, site, writer.Claim)
 }
 
-// Rehearse is Claim, but writes nothing to the bucket. The store that it restores must never upload.
-func (c *Client) Rehearse(ctx context.Context, site string) (*Claim, error) {
-	return c.claim(ctx, site, writer.Rehearse)
+// ClaimDryRun is like Claim, but writes nothing to the bucket. The store that it restores must never upload.
+func (c *Client) ClaimDryRun(ctx context.Context, site string) (*Claim, error) {
+	return c.claim(ctx, site, writer.ClaimDryRun)
 }
 
 type claimer func(context.Context, writer.Options) (*manifest.Manifest, error)
@@ -50,10 +50,10 @@ func (c *Client) claim(ctx context.Context, site string, take claimer) (*Claim, 
 	if err != nil {
 		return nil, err
 	}
-	c.reader.Load().Show(options.Prefix, m)
+	c.reader.Load().SetManifest(options.Prefix, m)
 	claim := &Claim{Site: site, Origin: storage.Origin{ClusterID: m.ClusterID, Boot: m.Boot}, manifest: m}
 	claim.Reaches = time.UnixMilli(m.Reaches)
-	// The claim's own manifest has no objects, so those from its number on are the old box's.
+	// The claim's own manifest has no objects, so any objects from its number on are the old box's.
 	later, err := bucket.Within(c.bucket, options.Prefix).List(ctx, extent.ObjectsFolder, extent.Object{Manifest: m.Number}.Prefix(0))
 	for _, object := range later {
 		claim.UnpublishedBytes += object.Size
@@ -61,7 +61,8 @@ func (c *Client) claim(ctx context.Context, site string, take claimer) (*Claim, 
 	return claim, err
 }
 
-// Restore gives the site's logs to a new store, and downloads the broker's own.
+// Restore gives the site's logs to a new store, which must have the claim's Origin and the Client's Remote. It
+// downloads only the broker's internal logs, and reports their bytes to progress.
 func (c *Claim) Restore(ctx context.Context, store *storage.Store, progress func(done, total int64)) error {
 	note, logs := writer.NoteOf(c.manifest), c.manifest.Logs()
 	note.Site = c.Site

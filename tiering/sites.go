@@ -15,7 +15,7 @@ import (
 	"skerry/tiering/internal/manifest"
 )
 
-// concurrentSites are looked at together, as a fleet has hundreds.
+// concurrentSites is how many sites are described at once, since a fleet has hundreds.
 const concurrentSites = 8
 
 // Site is what a bucket holds under one prefix.
@@ -25,7 +25,7 @@ type Site struct {
 	ClusterID string `json:"cluster_id"`
 	// Reaches is the time of the state that a restore would get. It is zero until the first upload is complete.
 	Reaches time.Time `json:"reaches,omitzero"`
-	// Problem says why its newest manifest cannot be read.
+	// Problem says why the site's newest manifest cannot be read.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -49,21 +49,22 @@ func (c *Client) allSites(ctx context.Context) ([]Site, error) {
 		return nil, err
 	}
 	sites := make([]Site, len(names))
-	var looking errgroup.Group
-	looking.SetLimit(concurrentSites)
+	var describing errgroup.Group
+	describing.SetLimit(concurrentSites)
 	for i, name := range names {
-		looking.Go(func() (err error) {
+		describing.Go(func() (err error) {
 			sites[i], err = c.describeSite(ctx, name)
 			return err
 		})
 	}
-	if err := looking.Wait(); err != nil {
+	if err := describing.Wait(); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(sites, func(s Site) bool { return s.ClusterID == "" && s.Problem == "" }), nil
 }
 
-// siteNames returns one empty name if the prefix does not depend on the site.
+// siteNames lists the names in the bucket's folders. It returns one empty name if the prefix does not depend on the
+// site.
 func (c *Client) siteNames(ctx context.Context) (names []string, err error) {
 	const mark = "\x00"
 	folder := c.settings.SitesFolder()
@@ -85,7 +86,7 @@ func (c *Client) siteNames(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
-// describeSite returns no cluster id for a folder that is not a site's.
+// describeSite reads a site's newest manifest. The cluster id is empty for a folder that is not a site's.
 func (c *Client) describeSite(ctx context.Context, name string) (Site, error) {
 	site := Site{Name: name, Prefix: c.settings.PrefixFor(name)}
 	within := bucket.Within(c.bucket, site.Prefix)

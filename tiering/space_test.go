@@ -38,7 +38,7 @@ func TestAFullDiskGivesUpLocalCopiesBeforeAnyRecord(t *testing.T) {
 }
 
 func TestDroppingInAnOutageKeepsWhatTheBucketHolds(t *testing.T) {
-	for name, config := range map[string]storage.LogConfig{"whole": {DropOldest: true}, "pieces": {DropOldest: true, LocalBytes: 512 << 10}} {
+	for name, config := range map[string]storage.LogConfig{"whole": {DropOldest: true}, "partly evicted": {DropOldest: true, LocalBytes: 512 << 10}} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, 2, func(w *world) {
 				b := w.newSmallBox()

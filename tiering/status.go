@@ -18,8 +18,8 @@ const warningInterval = 5 * time.Minute
 // maxGaps is how many gaps Status lists, to keep a report short.
 const maxGaps = 16
 
-// progress is what the rounds leave for Status.
-type progress struct {
+// roundStatus is the outcome of the latest round, which Status reports.
+type roundStatus struct {
 	site                  string
 	manifest              int64
 	reaches, failingSince time.Time
@@ -35,41 +35,41 @@ func (t *Tier) Status() *health.Tiering {
 		backlog, ageMillis = t.store.UploadBacklog()
 	}
 	t.mu.Lock()
-	seen, proof := t.seen, t.proof
+	last, findings := t.last, t.findings
 	t.mu.Unlock()
-	if !seen.reaches.IsZero() {
-		ageMillis = min(ageMillis, t.store.Clock().Read().Age(seen.reaches.UnixMilli()))
+	if !last.reaches.IsZero() {
+		ageMillis = min(ageMillis, t.store.Clock().Read().Age(last.reaches.UnixMilli()))
 	}
 	s := &health.Tiering{
-		Bucket: t.client.destination(seen.site), ReadOnly: t.mirror != nil,
+		Bucket: t.client.destination(last.site), ReadOnly: t.mirror != nil,
 		UploadIntervalSeconds: t.client.uploadInterval().Seconds(), BandwidthCap: t.client.uplink.Bandwidth(),
-		Reaches: seen.reaches, UpToDate: backlog == 0 && seen.manifest > 0 && seen.failure == nil,
+		Reaches: last.reaches, UpToDate: backlog == 0 && last.manifest > 0 && last.failure == nil,
 		BacklogBytes: backlog, BacklogSeconds: (time.Duration(max(ageMillis, 0)) * time.Millisecond).Seconds(),
-		Fenced: errors.Is(seen.failure, writer.ErrFenced), Proof: health.Proof{Problem: proof.problem()},
+		Fenced: errors.Is(last.failure, writer.ErrFenced), Proof: health.Proof{Problem: findings.problem()},
 		Gaps: gaps[:min(len(gaps), maxGaps)], GapCount: len(gaps), Traffic: t.traffic(),
 	}
-	if t.recaller != nil {
-		s.Download = t.recaller.Status()
+	if t.downloader != nil {
+		s.Download = t.downloader.Status()
 	}
 	if rules := t.rules.Load(); rules != nil {
 		s.Rules = *rules
 	}
-	if proof.note.ProvenAt != 0 {
-		s.Proof.ProvenAt = new(time.UnixMilli(proof.note.ProvenAt))
+	if findings.note.ProvenAt != 0 {
+		s.Proof.ProvenAt = new(time.UnixMilli(findings.note.ProvenAt))
 	}
 	if err := t.reader.Failure(); err != nil {
 		s.ReadProblem = err.Error()
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if seen.failure == nil {
+	if last.failure == nil {
 		s.SecondsUntilDrained = t.drain.Forecast(time.Now(), backlog)
 		return s
 	}
 	t.drain = health.Drain{}
-	s.Problem, s.ProblemSeconds = seen.failure.Error(), time.Since(seen.failingSince).Seconds()
-	s.Stranded = errors.Is(seen.failure, writer.ErrStranded)
-	s.Lasting = s.Fenced || s.Stranded || s3.Lasting(seen.failure)
+	s.Problem, s.ProblemSeconds = last.failure.Error(), time.Since(last.failingSince).Seconds()
+	s.Stranded = errors.Is(last.failure, writer.ErrStranded)
+	s.Lasting = s.Fenced || s.Stranded || s3.Lasting(last.failure)
 	return s
 }
 
@@ -88,53 +88,54 @@ func (t *Tier) traffic() health.BucketTraffic {
 	}
 }
 
-// Site is the one that is uploaded or mirrored. A mirror that has yet to find its site has none.
+// Site returns the name of the site that is uploaded or mirrored. It is empty until a mirror has found its site.
 func (t *Tier) Site() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.seen.site
+	return t.last.site
 }
 
 func (t *Tier) failure() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.seen.failure
+	return t.last.failure
 }
 
-// report notes the outcome of a step. One that was interrupted says nothing of the bucket.
+// report records and logs the outcome of a round. A round that was cancelled is ignored, because it says nothing about
+// the bucket.
 func (t *Tier) report(ctx context.Context, now time.Time, manifest int64, reaches time.Time, err error) {
 	if ctx.Err() != nil && err != nil {
 		return
 	}
 	t.mu.Lock()
-	before := t.seen
-	t.seen.manifest, t.seen.reaches, t.seen.failure = manifest, reaches, err
+	before := t.last
+	t.last.manifest, t.last.reaches, t.last.failure = manifest, reaches, err
 	if err == nil {
-		t.seen.failingSince = time.Time{}
+		t.last.failingSince = time.Time{}
 	} else if before.failure == nil {
-		t.seen.failingSince = now
+		t.last.failingSince = now
 	}
 	if s3.Cause(err) != s3.Cause(before.failure) || errors.Is(err, writer.ErrFenced) && !errors.Is(before.failure, writer.ErrFenced) {
-		t.seen.nextWarning = now
+		t.last.nextWarning = now
 	}
 	t.mu.Unlock()
 	switch {
 	case errors.Is(err, writer.ErrFenced):
-		t.complain(ctx, now, slog.LevelError, "the bucket's prefix is not this box's", err)
+		t.logRateLimited(ctx, now, slog.LevelError, "the bucket's prefix is not this box's", err)
 	case err != nil && t.mirror != nil:
-		t.complain(ctx, now, slog.LevelWarn, "cannot follow the site in the bucket; it will be tried again", err)
+		t.logRateLimited(ctx, now, slog.LevelWarn, "cannot follow the site in the bucket; it will be tried again", err)
 	case err != nil:
-		t.complain(ctx, now, slog.LevelWarn, "cannot use the bucket; nothing is lost, and it will be tried again", err)
+		t.logRateLimited(ctx, now, slog.LevelWarn, "cannot use the bucket; nothing is lost, and it will be tried again", err)
 	case before.failure != nil:
 		t.log.Info("the bucket works again", "after", now.Sub(before.failingSince).Round(time.Second))
 	}
 }
 
-func (t *Tier) complain(ctx context.Context, now time.Time, level slog.Level, message string, err error) {
+func (t *Tier) logRateLimited(ctx context.Context, now time.Time, level slog.Level, message string, err error) {
 	t.mu.Lock()
-	due := ctx.Err() == nil && !now.Before(t.seen.nextWarning)
+	due := ctx.Err() == nil && !now.Before(t.last.nextWarning)
 	if due {
-		t.seen.nextWarning = now.Add(warningInterval)
+		t.last.nextWarning = now.Add(warningInterval)
 	}
 	t.mu.Unlock()
 	if due {

@@ -37,18 +37,18 @@ type Tier struct {
 	store      *storage.Store
 	reader     *reader.Reader
 	partitions func() map[storage.LogID]Partition
-	recaller   *recaller // recaller is nil in a mirror.
+	downloader *downloader // recaller is nil in a mirror.
 	rules      atomic.Pointer[health.BucketRules]
 
-	// turn guards the next three fields, and is held across requests. Exactly one of writer and mirror is set.
-	turn    slowLock
-	writer  *writer.Writer
-	mirror  *mirror
-	profile profileState
+	// siteLock guards the next three fields, and is held across requests. Exactly one of writer and mirror is set.
+	siteLock chanMutex
+	writer   *writer.Writer
+	mirror   *mirror
+	profile  profileState
 
-	unfenced  chan struct{} // unfenced wakes the upload loop.
-	verifying sync.Mutex    // verifying allows one Verify at a time.
-	mending   slowLock      // mending allows one segment to be rebuilt at a time.
+	unfenced   chan struct{} // unfenced wakes the upload loop.
+	verifying  sync.Mutex    // verifying allows one Verify at a time.
+	rebuilding chanMutex     // mending allows one segment to be rebuilt at a time.
 
 	// ctx ends when Close begins. Close then waits for running, which counts the loops and the calls in progress.
 	ctx     context.Context
@@ -57,11 +57,11 @@ type Tier struct {
 	started bool
 	closing sync.Once
 
-	// mu guards the rest. It is taken after turn, and never held across I/O.
-	mu    sync.Mutex
-	seen  progress
-	proof proof
-	drain health.Drain
+	// mu guards the remaining fields. It is taken after siteLock, and never held across I/O.
+	mu       sync.Mutex
+	last     roundStatus
+	findings findings
+	drain    health.Drain
 }
 
 // OpenTier attaches a store to its site, without using the network. A Client has one open Tier at a time, and may
@@ -77,7 +77,7 @@ func (c *Client) OpenTier(options TierOptions) (t *Tier, err error) {
 	}
 	t = &Tier{
 		client: c, log: c.log, store: options.Store, reader: c.reader.Load(), partitions: options.Partitions,
-		turn: newSlowLock(), mending: newSlowLock(), unfenced: make(chan struct{}, 1),
+		siteLock: newChanMutex(), rebuilding: newChanMutex(), unfenced: make(chan struct{}, 1),
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	c.tier = t
@@ -102,7 +102,7 @@ func (t *Tier) Start() {
 		return
 	}
 	t.running.Go(func() { t.runUploads(t.ctx) })
-	t.running.Go(func() { t.recaller.Run(t.ctx) })
+	t.running.Go(func() { t.downloader.Run(t.ctx) })
 	if t.client.s3 != nil {
 		t.running.Go(func() { t.watchRules(t.ctx) })
 	}
@@ -118,17 +118,17 @@ func (t *Tier) Sync(ctx context.Context) error {
 	return t.syncAt(ctx, time.Now())
 }
 
-// syncAt does one round, whatever the time: it uploads all that the store holds
-// and applies the local bounds, or it brings a mirror up to date.
+// syncAt does one round, whether or not one is due. It uploads all that the store holds and applies local retention, or
+// it brings a mirror up to date.
 func (t *Tier) syncAt(ctx context.Context, now time.Time) error {
-	t.turn.Lock()
-	defer t.turn.Unlock()
+	t.siteLock.Lock()
+	defer t.siteLock.Unlock()
 	if t.mirror != nil {
 		return t.follow(ctx, now)
 	}
-	err := t.cut(ctx, now)
+	err := t.takeSnapshot(ctx, now)
 	for more := true; more && err == nil; {
-		more, err = t.step(ctx, now, writer.MaxStepBytes)
+		more, err = t.publishNext(ctx, now, writer.MaxManifestBytes)
 	}
 	return err
 }

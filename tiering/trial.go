@@ -13,7 +13,7 @@ import (
 // trialSite stands in for a site that goes by its cluster id, which only its data directory knows.
 const trialSite = "skerry-check"
 
-// Try makes the requests that uploading needs, and says what it found. It fences nobody and leaves nothing behind.
+// Try makes the requests that uploading needs, and says what it found. It fences no box and leaves nothing behind.
 func (c *Client) Try(ctx context.Context, site string) (string, error) {
 	name := cmp.Or(site, trialSite)
 	holds, err := c.describe(ctx, name)

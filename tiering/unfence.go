@@ -38,15 +38,15 @@ func (t *Tier) unfence(ctx context.Context, now time.Time, force bool) (writer.U
 	if t.writer == nil {
 		return writer.Unfenced{}, errors.New("a read-only broker uploads nothing, so it cannot be fenced")
 	}
-	t.turn.Lock()
-	defer t.turn.Unlock()
+	t.siteLock.Lock()
+	defer t.siteLock.Unlock()
 	result, err := t.writer.Unfence(ctx, now, force)
 	if err != nil || !result.WasFenced {
 		return result, err
 	}
 	t.log.Warn("took the bucket's prefix back; the box that had it is now fenced", "prefix", t.writer.Prefix)
 	t.profile.stored = siteProfile{}
-	t.hurryScrub() // The manifest that it goes on from may name objects that are gone.
+	t.requestScrub() // The manifest that this box continues from may name objects that are gone.
 	number, reaches := t.writer.Published()
 	t.report(ctx, now, number, reaches, nil)
 	select {

@@ -112,7 +112,7 @@ func TestTakingASiteBackNeverMixesTheRecordsOfTwoBoxes(t *testing.T) {
 }
 
 // A restore drops what came after the last whole snapshot, though the old box may have given up its own copy.
-func TestTakingASiteBackRevivesWhatARestoreDropped(t *testing.T) {
+func TestTakingASiteBackRecoversWhatARestoreDropped(t *testing.T) {
 	for name, collected := range map[string]bool{"while it is there": false, "or reports it": true} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, 1, func(w *world) {
@@ -120,9 +120,9 @@ func TestTakingASiteBackRevivesWhatARestoreDropped(t *testing.T) {
 				id := old.create(bounded)
 				ok(t, old.round())
 				written := old.write(id, 100, 30_000)
-				ok(t, old.tier.cut(w.Context(), w.now))
+				ok(t, old.tier.takeSnapshot(w.Context(), w.now))
 				for range 4 {
-					must(old.tier.step(w.Context(), w.now, 500_000))
+					must(old.tier.publishNext(w.Context(), w.now, 500_000))
 				}
 				if old.store.Log(id).Tiers().LocalStart == 0 {
 					t.Fatal("nothing has left the disk")

@@ -77,7 +77,7 @@ func TestAcceptingAnEmptiedBucketLetsUploadsGoOn(t *testing.T) {
 	})
 }
 
-func TestARehearsalNamesWhatTheBucketHasLost(t *testing.T) {
+func TestADryRunNamesWhatTheBucketHasLost(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		b := w.newBox()
 		id := b.create(storage.LogConfig{})
@@ -105,11 +105,11 @@ func TestAClaimCountsTheObjectsOfADeletedManifest(t *testing.T) {
 			b.write(id, 1, 5000)
 			ok(t, b.round())
 		}
-		if claim := must(w.newClient().Rehearse(w.Context(), siteName)); claim.UnpublishedBytes != 0 {
+		if claim := must(w.newClient().ClaimDryRun(w.Context(), siteName)); claim.UnpublishedBytes != 0 {
 			t.Errorf("a whole bucket has %d bytes that no manifest names", claim.UnpublishedBytes)
 		}
 		ok(t, w.site.Delete(w.Context(), manifest.Key(w.head().Number)))
-		if claim := must(w.newClient().Rehearse(w.Context(), siteName)); claim.UnpublishedBytes < 5000 {
+		if claim := must(w.newClient().ClaimDryRun(w.Context(), siteName)); claim.UnpublishedBytes < 5000 {
 			t.Errorf("only %d bytes are counted", claim.UnpublishedBytes)
 		}
 	})

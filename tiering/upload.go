@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// A step grows and shrinks so as to take about an upload interval, but at least minStepTime.
-	minStepBytes = 2 << 20
-	minStepTime  = 2 * time.Second
+	// The bytes that one manifest adds are adjusted so that uploading them takes about an upload interval, but at least
+	// minManifestTime.
+	minManifestBytes = 2 << 20
+	minManifestTime  = 2 * time.Second
 	// minRoundGap lets the segments that many partitions seal together share a round.
 	minRoundGap   = 100 * time.Millisecond
 	lastRoundTime = 3 * time.Second
@@ -32,25 +33,26 @@ func (t *Tier) openWriter(site string) error {
 	if t.writer, err = writer.New(store, options); err != nil {
 		return err
 	}
-	t.seen.site, t.recaller = options.Site, t.newRecaller(t.client.uplink)
-	t.proof.resume(t.writer.ScrubNote())
-	t.seen.manifest, t.seen.reaches = t.writer.Published()
+	t.last.site, t.downloader = options.Site, t.newDownloader(t.client.uplink)
+	t.findings.resume(t.writer.ScrubNote())
+	t.last.manifest, t.last.reaches = t.writer.Published()
 	return nil
 }
 
-func (t *Tier) cut(ctx context.Context, now time.Time) error {
+func (t *Tier) takeSnapshot(ctx context.Context, now time.Time) error {
 	failure := t.failure()
 	if errors.Is(failure, writer.ErrFenced) {
-		t.writer.Close() // they would wait for ever
+		t.writer.Close() // A fenced box would hold its snapshots for ever.
 	}
-	return t.writer.Cut(ctx, now, failure != nil)
+	return t.writer.TakeSnapshot(ctx, now, failure != nil)
 }
 
-// step publishes at most one manifest, and has the disk give up what it then may.
-func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bool, err error) {
+// publishNext publishes at most one manifest, and then evicts the local copies that the bucket has made unnecessary.
+func (t *Tier) publishNext(ctx context.Context, now time.Time, maxBytes int64) (more bool, err error) {
 	owned := t.writer.Owns()
-	more, err = t.writer.Step(ctx, now, maxBytes)
-	// An outage does not undo what has been confirmed, but another owner may.
+	more, err = t.writer.PublishNext(ctx, now, maxBytes)
+	// Eviction goes on through an outage, because the confirmed uploads are still in the bucket. It stops when the box
+	// is fenced, because the new owner may delete them.
 	fenced := errors.Is(err, writer.ErrFenced) || !t.writer.Owns() && errors.Is(t.failure(), writer.ErrFenced)
 	t.store.AllowEviction(!fenced && !t.faultsUnknown())
 	t.storeProfile(ctx, now)
@@ -58,12 +60,12 @@ func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bo
 		t.forgetDeleted()
 	}
 	if t.writer.Owns() && !t.faultsUnknown() {
-		err = cmp.Or(err, t.shed(ctx, now, err))
+		err = cmp.Or(err, t.evict(ctx, now, err))
 	}
 	t.mu.Lock()
-	t.proof.uploaded = t.writer.Uploaded()
+	t.findings.uploaded = t.writer.Uploaded()
 	if t.writer.TakeGap() || owned && !t.writer.Owns() { // The newest manifest may have been lost.
-		t.proof.hurried = true
+		t.findings.requested = true
 	}
 	t.mu.Unlock()
 	number, reaches := t.writer.Published()
@@ -71,16 +73,16 @@ func (t *Tier) step(ctx context.Context, now time.Time, maxBytes int64) (more bo
 	return more, err
 }
 
-// uploads is the background loop's state.
-type uploads struct {
+// uploadLoop is the state of the goroutine that uploads.
+type uploadLoop struct {
 	*Tier
-	nextCut   time.Time
-	rolled    bool
-	stepBytes int64
+	nextSnapshot  time.Time
+	rolled        bool
+	manifestBytes int64
 }
 
 func (t *Tier) runUploads(ctx context.Context) {
-	u := uploads{Tier: t, stepBytes: 4 * minStepBytes}
+	u := uploadLoop{Tier: t, manifestBytes: 4 * minManifestBytes}
 	var backoff bucket.Backoff
 	for ctx.Err() == nil {
 		switch more, err := u.work(ctx); {
@@ -88,46 +90,46 @@ func (t *Tier) runUploads(ctx context.Context) {
 			u.rolled = sleep(ctx, max(t.client.uploadInterval(), time.Second), t.unfenced)
 		case err != nil:
 			waiting, cancel := context.WithTimeout(ctx, max(t.client.uploadInterval(), time.Second))
-			_ = backoff.Wait(waiting) // snapshots go on being taken on time
+			_ = backoff.Wait(waiting) // The timeout keeps snapshots on schedule during an outage.
 			cancel()
 		case !more:
 			backoff.Reset()
-			sleep(ctx, min(time.Until(u.nextCut), minRoundGap), nil)
-			u.rolled = sleep(ctx, time.Until(u.nextCut), t.store.UploadDue())
+			sleep(ctx, min(time.Until(u.nextSnapshot), minRoundGap), nil)
+			u.rolled = sleep(ctx, time.Until(u.nextSnapshot), t.store.UploadDue())
 		}
 	}
 }
 
-func (u *uploads) work(ctx context.Context) (more bool, err error) {
-	u.turn.Lock()
-	defer u.turn.Unlock()
+func (u *uploadLoop) work(ctx context.Context) (more bool, err error) {
+	u.siteLock.Lock()
+	defer u.siteLock.Unlock()
 	now, interval := time.Now(), u.client.uploadInterval()
-	if u.rolled || !now.Before(u.nextCut) {
+	if u.rolled || !now.Before(u.nextSnapshot) {
 		// The last tenth of the interval is for the upload itself.
-		u.rolled, u.nextCut = false, now.Add(interval*9/10)
-		if err := u.cut(ctx, now); err != nil {
+		u.rolled, u.nextSnapshot = false, now.Add(interval*9/10)
+		if err := u.takeSnapshot(ctx, now); err != nil {
 			return true, err
 		}
 	}
-	if more, err = u.step(ctx, now, u.stepBytes); err != nil {
+	if more, err = u.publishNext(ctx, now, u.manifestBytes); err != nil {
 		return more, err
 	}
-	if took, goal := time.Since(now), max(interval, minStepTime); took > goal {
-		u.stepBytes = max(u.stepBytes/2, minStepBytes)
+	if took, goal := time.Since(now), max(interval, minManifestTime); took > goal {
+		u.manifestBytes = max(u.manifestBytes/2, minManifestBytes)
 	} else if more && took < goal/2 {
-		u.stepBytes = min(u.stepBytes*2, writer.MaxStepBytes)
+		u.manifestBytes = min(u.manifestBytes*2, writer.MaxManifestBytes)
 	}
 	garbage, err := u.writer.Collect(ctx, now)
 	if err != nil {
-		// Keys that may not delete must not stop uploads, so this waits for the next round.
-		u.complain(ctx, now, slog.LevelWarn, "cannot delete obsolete objects from the bucket; it will be tried again", err)
+		// Credentials that may not delete must not stop uploads, so the deletion waits for the next round.
+		u.logRateLimited(ctx, now, slog.LevelWarn, "cannot delete obsolete objects from the bucket; it will be tried again", err)
 	}
 	if more || garbage && err == nil {
 		return true, nil
 	}
 	if more, err = u.writer.PlanErasure(ctx, now); err != nil {
 		const message = "cannot erase deleted records from shared objects; it will be tried again"
-		u.complain(ctx, now, slog.LevelWarn, message, err)
+		u.logRateLimited(ctx, now, slog.LevelWarn, message, err)
 	}
 	return more, nil
 }
@@ -154,7 +156,7 @@ func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) (woken bo
 	return false
 }
 
-// LastUpload returns a stamp from shortly before a store's last upload, if it has ever had a bucket.
+// LastUpload returns a timestamp from shortly before a store's last upload, if the store has ever had a bucket.
 func LastUpload(store *storage.Store) (stamp int64, uploaded bool) {
 	note, err := writer.ReadNote(store)
 	return note.Reaches, err == nil && note.Number+int64(len(note.Tried)) > 0

@@ -212,7 +212,7 @@ func TestManifestsAdvanceWhileABacklogDrains(t *testing.T) {
 		w.bucket.SetFault(nil)
 		mirror, local, states := w.newMirror(), b.segmentBytes(), map[int64]bool{}
 		for more := true; more; {
-			more = must(b.tier.step(w.Context(), w.now, 400_000))
+			more = must(b.tier.publishNext(w.Context(), w.now, 400_000))
 			ok(t, mirror.round())
 			commits, records := mirror.store.Log(offsets).Bounds().End, mirror.store.Log(data).Bounds().End
 			if states[commits] = true; records != 30*commits {

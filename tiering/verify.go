@@ -9,14 +9,14 @@ import (
 	"skerry/storage"
 )
 
-// Partition is what a log is to users.
+// Partition is the topic and index by which users know a log.
 type Partition struct {
 	Topic string
 	Index int32
 }
 
-// Verify reads every byte that the bucket holds of the site, and uploads again what the bucket has lost and the
-// disk still has. It returns the offsets that it cannot vouch for. An error says nothing of the records.
+// Verify reads every byte that the bucket holds of the site, and uploads again what the bucket has lost and the disk
+// still has. It returns the offsets that remain unreadable. An error does not mean that records are lost.
 func (t *Tier) Verify(ctx context.Context, progress health.Progress) ([]health.Unproven, error) {
 	ctx, done, err := t.beginCall(ctx)
 	if err != nil {
@@ -44,7 +44,7 @@ func (t *Tier) AcceptGaps(ctx context.Context, topics []string, progress health.
 	return t.locate(gaps), err
 }
 
-// Inspect scrubs a site's prefix for a store that a rehearsal has restored, and returns what the bucket has lost.
+// Inspect returns the records that the bucket has lost, for a store that a dry run has restored. It writes nothing.
 func (t *Tier) Inspect(ctx context.Context) ([]health.Unproven, error) {
 	ctx, done, err := t.beginCall(ctx)
 	if err != nil {
@@ -52,7 +52,7 @@ func (t *Tier) Inspect(ctx context.Context) ([]health.Unproven, error) {
 	}
 	defer done()
 	a := t.newAuditor()
-	m, err := a.Whole(ctx, 1)
+	m, err := a.LoadNewest(ctx, 1)
 	if m == nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (t *Tier) Gaps() []health.Unproven { return t.locate(t.gaps()) }
 func (t *Tier) gaps() []logGap {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.proof.gaps
+	return t.findings.gaps
 }
 
 // locate describes gaps by topic and partition.

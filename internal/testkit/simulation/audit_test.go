@@ -51,7 +51,7 @@ func (w *world) checkStart(p *partition) {
 		}
 	}
 	p.excused = start
-	w.tally[retentionDrops]++
+	w.counts[retentionDrops]++
 }
 
 func (w *world) offsetOf(groupID, topic string) (at offsets.Position, found, staged bool) {
@@ -124,7 +124,7 @@ func (w *world) checkMissing(c *cursor) {
 	for offset := max(p.trimAsked, p.excused); offset < c.next; offset++ {
 		if r := p.at[offset]; r != nil && !c.seen[r] {
 			w.promise(1, p.Topic == tableTopic && w.mayBeCompacted(r, c.seen), "%v is gone from offset %d", r, offset)
-			w.tally[compactedAway]++
+			w.counts[compactedAway]++
 		}
 	}
 }

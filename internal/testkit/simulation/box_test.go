@@ -20,22 +20,22 @@ import (
 
 const (
 	site           = "north-7"
-	uploadInterval = 10 * beat
+	uploadInterval = 10 * tick
 )
 
-// A build is the sizes and periods that a box runs with.
-type build struct {
+// A boxConfig is the sizes and periods that a box runs with.
+type boxConfig struct {
 	uploadInterval time.Duration
 	store          storage.Options
 	broker         map[string]string
 }
 
-// cramped makes every limit small enough for a short run to meet it.
-var cramped = build{
+// smallLimits makes every limit small enough for a short simulation to reach it.
+var smallLimits = boxConfig{
 	uploadInterval: uploadInterval,
 	store: storage.Options{
 		JournalBytes: 512 << 10, TailBytes: 256 << 10, OpenFiles: 8,
-		Tuning: storage.Tuning{RetentionInterval: 3 * beat, CleanerInterval: 4 * beat},
+		Tuning: storage.Tuning{RetentionInterval: 3 * tick, CleanerInterval: 4 * tick},
 	},
 	broker: map[string]string{
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
@@ -46,7 +46,7 @@ var cramped = build{
 
 // A box is a broker without its sockets, started in the server's order.
 type box struct {
-	build        *build
+	boxConfig    *boxConfig
 	disk         *memdisk.Disk
 	clock        *clock.Clock
 	log          *slog.Logger
@@ -60,8 +60,8 @@ type box struct {
 }
 
 func (w *world) newBox(disk *memdisk.Disk) *box {
-	disk.Intercept(w.weather.diskFault)
-	return &box{build: &cramped, disk: disk, clock: clock.Skewed(toPresent + w.weather.clockError), log: slog.New(w.diary)}
+	disk.Intercept(w.faults.diskFault)
+	return &box{boxConfig: &smallLimits, disk: disk, clock: clock.Skewed(toPresent + w.faults.clockError), log: slog.New(w.trace)}
 }
 
 func (b *box) start(ctx context.Context, objects bucket.Bucket) error {
@@ -81,7 +81,7 @@ func (b *box) start(ctx context.Context, objects bucket.Bucket) error {
 
 func (b *box) openClient(objects bucket.Bucket) (err error) {
 	b.client, err = tiering.Open(tiering.Options{
-		Settings: &config.Tiering{Bucket: "edge", Prefix: "{site}", UploadInterval: b.build.uploadInterval},
+		Settings: &config.Tiering{Bucket: "edge", Prefix: "{site}", UploadInterval: b.boxConfig.uploadInterval},
 		Bucket:   objects, CacheBytes: 4 << 20, Logger: b.log,
 	})
 	if err == nil {
@@ -91,19 +91,20 @@ func (b *box) openClient(objects bucket.Bucket) (err error) {
 }
 
 func (b *box) openStore(origin storage.Origin) (err error) {
-	options := b.build.store
+	options := b.boxConfig.store
 	options.FS, options.Logger, options.Clock = b.disk, b.log, b.clock
 	options.Remote, options.Origin = b.client.Remote(), origin
 	b.store, err = storage.Open(options)
 	if err == nil {
-		b.stops = append(b.stops, func() { _ = b.store.Close() }, b.client.Close) // the next start finds out how it went
+		// The next start finds out how the close went.
+		b.stops = append(b.stops, func() { _ = b.store.Close() }, b.client.Close)
 	}
 	return err
 }
 
 func (b *box) openState(ctx context.Context) error {
 	defer b.store.PauseRetention()()
-	broker, err := settings.ParseBroker(b.build.broker)
+	broker, err := settings.ParseBroker(b.boxConfig.broker)
 	if err != nil {
 		return err
 	}
@@ -152,7 +153,7 @@ func (b *box) stop() {
 	}
 	b.stops = nil
 	// What is still in flight would otherwise run at the same instant as the next boot.
-	time.Sleep(beat)
+	time.Sleep(tick)
 }
 
 func (b *box) hasPower() bool {
@@ -166,21 +167,21 @@ func (b *box) logOf(p *partition) *storage.Log { return b.topics.Topic(p.Topic).
 
 func (w *world) boot(disk *memdisk.Disk) {
 	w.box = w.newBox(disk)
-	w.must("start", func() error { return w.box.start(w.ctx, w.weather.bucket) })
+	w.must("start", func() error { return w.box.start(w.ctx, w.faults.bucket) })
 }
 
 // restart ends the box by a power cut or a kill, and may do so again while it recovers.
 func (w *world) restart(how event) {
 	for {
-		w.diary.note("%s: after %d calls", how, w.box.disk.Steps())
-		w.tally[how]++
+		w.trace.note("%s: after %d calls", how, w.box.disk.Steps())
+		w.counts[how]++
 		survivor := w.box.disk.Reboot
 		if how == kill {
 			survivor = w.box.disk.Restart
 		}
 		disk := survivor()
 		w.stop(w.box)
-		w.weather.whileOff()
+		w.faults.driftClock()
 		if !oneIn(w.random, 3) {
 			w.boot(disk)
 			return
@@ -188,10 +189,10 @@ func (w *world) restart(how event) {
 		w.box, how = w.newBox(disk), pick(w.random, kill, powerCut, powerCut, powerCut)
 		w.armCut(25)
 		var err error
-		w.wait(func() { err = w.box.start(w.ctx, w.weather.bucket) })
+		w.wait(func() { err = w.box.start(w.ctx, w.faults.bucket) })
 		w.promise(16, err == nil || !w.box.hasPower(), "cannot start: %v", err)
 		if err != nil {
-			w.tally[cutInRecovery]++
+			w.counts[cutInRecovery]++
 		}
 	}
 }
@@ -203,7 +204,8 @@ func (w *world) armCut(within int) { w.box.disk.CutPowerAt(1 + w.random.IntN(wit
 func (w *world) awaitUpload() {
 	asked := time.Now()
 	w.eventually("an upload", func() bool {
-		reaches := w.box.tier.Status().Reaches // until this run's first upload, it is by a clock that may have been wrong
+		// Until the first upload since the box started, this time is by a clock that may have been wrong.
+		reaches := w.box.tier.Status().Reaches
 		return reaches.After(asked) && !reaches.After(time.Now())
 	})
 }
@@ -211,7 +213,7 @@ func (w *world) awaitUpload() {
 // reaches is the time up to which the box tells its operator that the bucket holds everything.
 func (b *box) reaches() time.Time {
 	reaches := b.tier.Status().Reaches
-	if reaches.After(time.Now()) { // it has been stored, and so is by the box's clock
+	if reaches.After(time.Now()) { // The time has been stored, and so is by the box's clock.
 		return reaches.Add(-toPresent)
 	}
 	return reaches

@@ -61,7 +61,7 @@ func (c *cursor) fetch(b *box) (atEnd bool, err error) {
 	}
 	c.checkBounds(c.partition, got.Bounds, shown)
 	if got.Records.IsRemote() {
-		c.tally[remoteRead]++
+		c.counts[remoteRead]++
 	}
 	limit := got.End
 	if c.committedOnly {
@@ -150,7 +150,7 @@ func (c *consumer) rewind() {
 	}
 }
 
-func (c *consumer) step(b *box) {
+func (c *consumer) act(b *box) {
 	if c.poll(b); oneIn(c.random, 2) {
 		c.commit(b)
 	}
@@ -174,7 +174,7 @@ func (c *consumer) commit(b *box) bool {
 	})
 	if c.succeeded("an offset commit", err) {
 		c.commits.raise(int64(len(c.places)))
-		c.tally[offsetCommit]++
+		c.counts[offsetCommit]++
 	}
 	return err == nil
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// An event is something that the runs must between them have met, or they have shown nothing about it.
+// An event is something that at least one seed must meet, or the test has shown nothing about it.
 type event string
 
 const (
@@ -23,7 +23,7 @@ const (
 	bucketTrouble  event = "spells of trouble with the bucket"
 	restored       event = "restores"
 	secondBox      event = "second boxes fenced"
-	rotted         event = "flipped bits"
+	corrupted      event = "flipped bits"
 	acknowledged   event = "acknowledged batches"
 	deduplicated   event = "retries stored once"
 	offsetCommit   event = "offset commits"
@@ -36,41 +36,41 @@ const (
 )
 
 var events = []event{
-	powerCut, cutInRecovery, kill, failedCall, stall, fullDisk, clockStep, bucketTrouble, restored, secondBox, rotted,
+	powerCut, cutInRecovery, kill, failedCall, stall, fullDisk, clockStep, bucketTrouble, restored, secondBox, corrupted,
 	acknowledged, deduplicated, offsetCommit, committed, fenced, lateEnd, remoteRead, compactedAway, retentionDrops,
 }
 
-// A diary is the story of a run, with the broker's log in it.
-type diary struct {
+// A trace records what happened under one seed, with the broker's log. A failure prints it.
+type trace struct {
 	began time.Time
 
 	mu    sync.Mutex
 	lines []string
 }
 
-func newDiary() *diary { return &diary{began: time.Now()} }
+func newTrace() *trace { return &trace{began: time.Now()} }
 
-func (d *diary) note(format string, args ...any) {
+func (d *trace) note(format string, args ...any) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.lines = append(d.lines, fmt.Sprintf("%8.1fs ", time.Since(d.began).Seconds())+fmt.Sprintf(format, args...))
 }
 
-func (d *diary) forget() {
+func (d *trace) forget() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.lines = nil
 }
 
-func (d *diary) last(lines int) string {
+func (d *trace) last(lines int) string {
 	return strings.Join(d.lines[max(len(d.lines)-lines, 0):], "\n")
 }
 
-func (d *diary) Enabled(context.Context, slog.Level) bool { return true }
-func (d *diary) WithAttrs([]slog.Attr) slog.Handler       { return d }
-func (d *diary) WithGroup(string) slog.Handler            { return d }
+func (d *trace) Enabled(context.Context, slog.Level) bool { return true }
+func (d *trace) WithAttrs([]slog.Attr) slog.Handler       { return d }
+func (d *trace) WithGroup(string) slog.Handler            { return d }
 
-func (d *diary) Handle(_ context.Context, r slog.Record) error {
+func (d *trace) Handle(_ context.Context, r slog.Record) error {
 	line := r.Message
 	for attr := range r.Attrs {
 		line += " " + attr.String()

@@ -25,8 +25,8 @@ const (
 	recentAge   = 40 * time.Second
 )
 
-// The model is what clients have sent, and what they have been told. An answer
-// that was lost leaves a matter open, until a read settles it for good.
+// The model is what clients have sent, and what they have been told. If a response was lost, the outcome is unknown
+// until a read decides it.
 type model struct {
 	partitions []*partition
 	records    []*record // by number
@@ -44,7 +44,7 @@ type partition struct {
 	epoch     int32
 }
 
-// A history holds the steps of a number that only a restore lowers.
+// A history holds the successive values of a number that only a restore lowers.
 type history []moment
 
 type moment struct {
@@ -71,13 +71,13 @@ func (h *history) forgetFrom(at time.Time) {
 	}
 }
 
-// A fact is open until a client is told, and after that it never changes.
+// A fact is unknown until a client is told, and never changes afterwards.
 type fact struct {
 	known, value bool
 	since        time.Time
 }
 
-// learn reports whether the news agrees with what was known.
+// learn records a value, and reports whether it agrees with what was known.
 func (f *fact) learn(value bool) bool {
 	if !f.known {
 		*f = fact{true, value, time.Now()}
@@ -156,9 +156,9 @@ func producerBatch(from state.Producer, sequence int32, transactional bool, reco
 
 // acknowledge takes note of the offset that the broker has answered a write with.
 func (w *world) acknowledge(write *write, offset int64, duplicate bool) {
-	w.tally[acknowledged]++
+	w.counts[acknowledged]++
 	if duplicate {
-		w.tally[deduplicated]++
+		w.counts[deduplicated]++
 	}
 	for i, r := range write.records {
 		w.place(r, offset+int64(i))

@@ -46,7 +46,7 @@ func (b *box) createTopic(ctx context.Context, name string, partitions int, own 
 	})[0]
 }
 
-func (o *operator) step(b *box) {
+func (o *operator) act(b *box) {
 	switch o.random.IntN(12) {
 	case 0:
 		o.trim(b, o.partitions[1])

@@ -17,7 +17,7 @@ type producer struct {
 	unheard   []*write
 }
 
-func (p *producer) step(b *box) {
+func (p *producer) act(b *box) {
 	if p.id.ID == 0 {
 		p.id, p.sequences, p.unheard = state.Producer{ID: b.store.NewID()}, map[*partition]int32{}, nil
 	}
@@ -35,8 +35,8 @@ func (p *producer) flush(b *box) {
 		var err error
 		p.wait(func() { stored, err = write.appendTo(b) })
 		if !p.succeeded("a write", err) {
-			if p.weather.diskIsFull && b.isUp() {
-				p.tally[fullDisk]++
+			if p.faults.diskIsFull && b.isUp() {
+				p.counts[fullDisk]++
 			}
 			break
 		}
@@ -71,6 +71,6 @@ func (p *producer) finish(b *box) {
 	if p.id.ID != 0 {
 		p.eventually("a retry", heardAll)
 	}
-	p.step(b)
+	p.act(b)
 	p.eventually("a write", heardAll)
 }

@@ -9,19 +9,19 @@ import (
 	"skerry/internal/base/bucket"
 )
 
-// rot ends a run, since the model does not follow what damage takes.
-func (w *world) rot() {
+// corrupt damages the disk or the bucket. It ends the simulation, since the model does not track what damage destroys.
+func (w *world) corrupt() {
 	if oneIn(w.random, 4) {
-		w.rotManifest()
+		w.corruptManifest()
 	} else {
-		w.rotPartition()
+		w.corruptPartition()
 	}
 }
 
-// rotPartition flips a bit in a partition's records or index. A consumer must get to the end
-// with no wrong record. None may go without a word, and the other partitions are whole.
-func (w *world) rotPartition() {
-	w.troubleBucket(1) // so that there are records on the disk, with no copy
+// corruptPartition flips a bit in a partition's records or index. A consumer must get to the end with no wrong record.
+// No record may vanish unreported, and the other partitions must be intact.
+func (w *world) corruptPartition() {
+	w.setBucketRisk(1) // so that there are records on the disk, with no copy
 	for range 10 {
 		w.producers[0].finish(w.box)
 	}
@@ -39,7 +39,7 @@ func (w *world) rotPartition() {
 		w.flip(name, data[:used])
 		w.must("damage "+name, func() error { return disk.WriteFile(name, data) })
 	}
-	w.calm()
+	w.clearFaults()
 	w.boot(disk)
 	c := w.newActor().newCursor(victim, false)
 	c.gapsExpected = true
@@ -52,14 +52,14 @@ func (w *world) rotPartition() {
 func (w *world) flip(name string, data []byte) {
 	at := w.random.IntN(len(data))
 	data[at] ^= 1 << w.random.IntN(8)
-	w.diary.note("a bit flips at %d of %s", at, name)
-	w.tally[rotted]++
+	w.trace.note("a bit flips at %d of %s", at, name)
+	w.counts[corrupted]++
 }
 
-// rotManifest damages the newest manifest while the box is off. It must then delete nothing from the bucket.
-func (w *world) rotManifest() {
+// corruptManifest damages the newest manifest while the box is off. It must then delete nothing from the bucket.
+func (w *world) corruptManifest() {
 	w.stop(w.box)
-	prefix := bucket.Within(w.weather.bucket, site+"/")
+	prefix := bucket.Within(w.faults.bucket, site+"/")
 	manifests, err := prefix.List(w.ctx, "manifests/", "")
 	w.promise(16, err == nil, "cannot list the manifests: %v", err)
 	key := manifests[len(manifests)-1].Key
@@ -68,10 +68,10 @@ func (w *world) rotManifest() {
 	w.flip(key, data)
 	w.must("damage "+key, func() error { return prefix.Put(w.ctx, key, data) })
 
-	deletions := w.weather.bucket.Stats().Requests[bucket.OpDelete]
+	deletions := w.faults.bucket.Stats().Requests[bucket.OpDelete]
 	w.boot(w.box.disk.Reboot())
 	w.producers[0].finish(w.box)
 	w.pause(6 * uploadInterval)
 	w.promise(13, w.box.tier.Status().Problem != "", "the damage to %s is not reported", key)
-	w.promise(14, w.weather.bucket.Stats().Requests[bucket.OpDelete] == deletions, "objects were deleted while the manifest was unreadable")
+	w.promise(14, w.faults.bucket.Stats().Requests[bucket.OpDelete] == deletions, "objects were deleted while the manifest was unreadable")
 }

@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// simulate runs one seed. Lies, if set, picks the syncs that the disk only pretends to do.
+// simulate runs one seed. If lies is set, it picks the syncs that the disk only pretends to do.
 func simulate(t *testing.T, seed uint64, lies func(memdisk.Call) bool) (w *world) {
 	// A goroutine that waits for a mutex stops simulated time, so a deadlock has to be noticed in real time.
 	watchdog := time.AfterFunc(2*time.Minute, func() {
@@ -52,7 +52,7 @@ func simulate(t *testing.T, seed uint64, lies func(memdisk.Call) bool) (w *world
 func wantNoFailure(t *testing.T, w *world) {
 	t.Helper()
 	if w.failure != nil {
-		t.Fatalf("%s\n\n%v\nreplay: go test ./tiering/internal/simulation -run Promise -seed %d", w.diary.last(150), w.failure, w.seed)
+		t.Fatalf("%s\n\n%v\nreplay: go test ./tiering/internal/simulation -run Promise -seed %d", w.trace.last(150), w.failure, w.seed)
 	}
 }
 
@@ -75,7 +75,7 @@ func TestEveryPromiseHoldsUnderFaults(t *testing.T) {
 	for ; total[powerCut] < goal || slices.ContainsFunc(events, unmet) && seed < *firstSeed+100; seed++ {
 		w := simulate(t, seed, nil)
 		wantNoFailure(t, w)
-		for e, count := range w.tally {
+		for e, count := range w.counts {
 			total[e] += count
 		}
 	}

@@ -14,8 +14,8 @@ import (
 
 // restore replaces the box from the bucket. The old one may be dead, or still running.
 func (w *world) restore() {
-	w.diary.note("a restore begins")
-	w.tally[restored]++
+	w.trace.note("a restore begins")
+	w.counts[restored]++
 	old, alive := w.box, oneIn(w.random, 2)
 	defer w.stop(old)
 	reaches := old.reaches()
@@ -29,7 +29,7 @@ func (w *world) restore() {
 		w.armCut(80)
 		_ = w.tryRestore(reaches) // it can be run again
 	}
-	w.calm()
+	w.clearFaults()
 	w.box = w.newBox(memdisk.New(w.random.Uint64()))
 	err := w.tryRestore(reaches)
 	w.promise(16, err == nil, "cannot restore: %v", err)
@@ -50,7 +50,7 @@ func (w *world) restore() {
 func (w *world) tryRestore(reaches time.Time) (err error) {
 	b := w.box
 	defer w.stop(b)
-	w.wait(func() { err = b.adopt(w.ctx, w.weather.bucket) })
+	w.wait(func() { err = b.adopt(w.ctx, w.faults.bucket) })
 	if err != nil {
 		return err
 	}
@@ -121,16 +121,16 @@ func (w *world) rewindPartition(p *partition, reaches time.Time) {
 
 // bootACopy starts a second box from an image of the disk, after the first has gone on from it.
 func (w *world) bootACopy() {
-	w.calm()
+	w.clearFaults()
 	image := w.box.disk.Reboot()
 	w.restart(powerCut)
 	w.producers[0].finish(w.box)
 	w.awaitUpload()
-	w.diary.note("a copy of the disk boots")
-	twin := w.newBox(image)
-	defer w.stop(twin)
-	w.must("start a copy", func() error { return twin.start(w.ctx, w.weather.bucket) })
-	w.wantFenced(twin)
+	w.trace.note("a copy of the disk boots")
+	clone := w.newBox(image)
+	defer w.stop(clone)
+	w.must("start a copy", func() error { return clone.start(w.ctx, w.faults.bucket) })
+	w.wantFenced(clone)
 }
 
 // wantFenced gives a second box records to upload, and time to collect garbage. Any harm shows in the first box's audits.
@@ -147,5 +147,5 @@ func (w *world) wantFenced(b *box) {
 	w.promise(15, b.tier.Status().Fenced, "a second box is not fenced")
 	w.promise(15, !w.box.tier.Status().Fenced, "the prefix's own box is fenced")
 	w.promise(15, l.Tiers().LocalStart <= stored.Offset, "a fenced box has dropped records that it could not upload")
-	w.tally[secondBox]++
+	w.counts[secondBox]++
 }

@@ -49,16 +49,16 @@ func (t *transactor) claim(as state.Producer) state.Claim {
 	return state.Claim{ID: t.id, Producer: as, Flow: t.flow}
 }
 
-func (t *transactor) step(b *box) {
+func (t *transactor) act(b *box) {
 	if oneIn(t.random, 30) {
 		t.abandon()
 	}
 	if t.advance(b); len(t.former) > 0 && t.producer != state.Nobody && oneIn(t.random, 4) {
-		t.haunt(b, t.former[max(len(t.former)-1-t.random.IntN(4)/2, 0)])
+		t.sendStaleRequest(b, t.former[max(len(t.former)-1-t.random.IntN(4)/2, 0)])
 	}
 }
 
-// abandon is the death of the client. Its successor knows nothing.
+// abandon simulates a crash of the client. Its successor knows nothing.
 func (t *transactor) abandon() {
 	t.become(state.Nobody)
 	t.open = nil
@@ -103,7 +103,7 @@ func (t *transactor) connect(b *box) {
 		next, err = b.transactions.Init(t.ctx, t.claim(state.Nobody), int32(transactionTimeout.Milliseconds()))
 	})
 	if t.succeeded("InitProducerId", err) {
-		t.diary.note("%s goes on as %v", t.id, next)
+		t.trace.note("%s goes on as %v", t.id, next)
 		t.become(next)
 	}
 }
@@ -174,7 +174,7 @@ func (t *transactor) end(b *box, x *transaction) {
 	var next state.Producer
 	var err error
 	t.wait(func() { next, err = b.transactions.End(t.ctx, t.claim(t.producer), x.commit) })
-	t.diary.note("%s asks to commit: %v, and gets %v", x.name, x.commit, err)
+	t.trace.note("%s asks to commit: %v, and gets %v", x.name, x.commit, err)
 	if t.flow == state.Implicit && x.commit && errors.Is(err, kerr.InvalidTxnState) {
 		err = kerr.ProducerFenced // it passed for a retry of the abort that a timeout made
 	}
@@ -183,7 +183,7 @@ func (t *transactor) end(b *box, x *transaction) {
 	}
 	if t.heard(err) {
 		if t.open = nil; x.commit {
-			t.tally[committed]++
+			t.counts[committed]++
 		}
 		t.become(next)
 	}
@@ -195,8 +195,8 @@ func (w *world) settle(x *transaction, isCommitted bool) {
 	w.promise(11, x.committed.learn(isCommitted), "%s was committed: %v, and now seems not to be so", x.name, x.committed.value)
 }
 
-// haunt makes a request of an earlier epoch, which must change nothing.
-func (t *transactor) haunt(b *box, as state.Producer) {
+// sendStaleRequest makes a request of an earlier epoch, which must change nothing.
+func (t *transactor) sendStaleRequest(b *box, as state.Producer) {
 	switch t.random.IntN(3) {
 	case 0:
 		write := t.newWrite(pick(t.random, t.partitions...), as, map[*partition]int32{}, &transaction{name: "a fenced transaction"})
@@ -204,15 +204,15 @@ func (t *transactor) haunt(b *box, as state.Producer) {
 			r.refused = true
 		}
 		t.promise(11, t.produce(b, as, write) != nil, "%v wrote after it was fenced", as)
-		t.tally[fenced]++
+		t.counts[fenced]++
 	case 1:
 		t.promise(11, t.sendOffset(b, as, 0, "fenced") != nil, "%v sent an offset after it was fenced", as)
-		t.tally[fenced]++
+		t.counts[fenced]++
 	default:
 		// It may pass for a retry. Any effect shows in the open transaction.
 		commit := oneIn(t.random, 2)
 		t.wait(func() { _, _ = b.transactions.End(t.ctx, t.claim(as), commit) })
-		t.tally[lateEnd]++
+		t.counts[lateEnd]++
 	}
 }
 

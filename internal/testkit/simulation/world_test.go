@@ -13,23 +13,24 @@ import (
 
 const (
 	roundsPerRun = 24
-	// All pauses are multiples of a beat, as are the broker's periods, so that its work often coincides with the clients'.
-	beat = 500 * time.Millisecond
+	// All pauses are multiples of a tick, as are the broker's periods, so that the broker's work often coincides with
+	// the clients'.
+	tick = 500 * time.Millisecond
 )
 
-// A world is one run. Whoever runs its code holds mu, and lets go only to call
-// the broker or to wait. So clients are concurrent, and the model need not be.
+// A world is the simulation of one seed. A goroutine holds mu while it runs the simulation's code, and releases it only
+// to call the broker or to wait. Clients are thus concurrent, but the model needs no locking of its own.
 type world struct {
 	ctx  context.Context
 	seed uint64
 
 	mu     sync.Mutex
-	random *rand.Rand // the director's; each client has its own
+	random *rand.Rand // random is the main goroutine's. Each client has its own.
 	model
 	box     *box
-	weather *weather
-	diary   *diary
-	tally   map[event]int
+	faults  *faults
+	trace   *trace
+	counts  map[event]int
 	failure error
 
 	producers   []*producer
@@ -38,19 +39,19 @@ type world struct {
 	operator    *operator
 }
 
-// A client keeps its state across the broker's restarts. A step is one request or a few.
-type client interface{ step(b *box) }
+// A client keeps its state across the broker's restarts. Each call of act makes one request or a few.
+type client interface{ act(b *box) }
 
 func newWorld(ctx context.Context, seed uint64, lies func(memdisk.Call) bool) *world {
-	w := &world{ctx: ctx, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), model: newModel(), diary: newDiary(), tally: map[event]int{}}
-	w.weather = newWeather(w.fork(), lies)
+	w := &world{ctx: ctx, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), model: newModel(), trace: newTrace(), counts: map[event]int{}}
+	w.faults = newFaults(w.fork(), lies)
 	w.producers = []*producer{{actor: w.newActor()}, {actor: w.newActor()}}
 	w.transactors = []*transactor{newTransactor(w, "explicit", state.Explicit), newTransactor(w, "implicit", state.Implicit)}
 	w.consumer, w.operator = newConsumer(w), &operator{actor: w.newActor()}
 	return w
 }
 
-// An actor's choices do not depend on how often the others have chosen.
+// An actor has its own random source, so its choices do not depend on how often the others have chosen.
 type actor struct {
 	*world
 	random *rand.Rand
@@ -73,11 +74,11 @@ func (w *world) run() {
 		// A restored box has no history of the clock, and so no way to tell that it was wrong.
 		clockFails := w.seed%2 == 1
 		for range roundsPerRun {
-			w.changeWeather(clockFails)
+			w.changeFaults(clockFails)
 			w.round(!clockFails)
 		}
 		w.finish()
-		w.rot()
+		w.corrupt()
 	})
 }
 
@@ -103,7 +104,7 @@ func (w *world) round(mayRestore bool) {
 		w.restart(pick(w.random, kill, powerCut, powerCut, powerCut, powerCut))
 	}
 	w.auditState()
-	if oneIn(w.random, 3) && w.weather.bucketIsWell() {
+	if oneIn(w.random, 3) && w.faults.bucketWorks() {
 		w.auditRecords()
 	}
 }
@@ -123,8 +124,8 @@ func (w *world) play(clients ...client) {
 			defer w.mu.Unlock()
 			w.guarded(func() {
 				for steps := random.IntN(10); steps > 0 && b.isUp(); steps-- {
-					if c.step(b); oneIn(random, 3) {
-						w.pause(beat)
+					if c.act(b); oneIn(random, 3) {
+						w.pause(tick)
 					}
 				}
 			})
@@ -132,13 +133,13 @@ func (w *world) play(clients ...client) {
 	}
 	w.wait(playing.Wait)
 	for beats := pick(w.random, 0, 0, 4, 12, 50); beats > 0 && b.isUp(); beats-- {
-		w.pause(beat)
+		w.pause(tick)
 	}
 }
 
 // finish ends all faults. Every client must then get its work done, and a last read must show all of it.
 func (w *world) finish() {
-	w.calm()
+	w.clearFaults()
 	for _, t := range w.transactors {
 		t.finish(w.box)
 	}
@@ -154,7 +155,7 @@ func (w *world) finish() {
 
 // eventually repeats a try, in simulated time, until it succeeds.
 func (w *world) eventually(what string, try func() bool) {
-	for deadline := time.Now().Add(3 * time.Minute); !try(); w.pause(beat) {
+	for deadline := time.Now().Add(3 * time.Minute); !try(); w.pause(tick) {
 		w.promise(16, time.Now().Before(deadline), "with no fault left, %s never happens", what)
 	}
 }
@@ -187,7 +188,7 @@ func (w *world) guarded(part func()) {
 	part()
 }
 
-// promise ends the run unless the promise of that number is kept.
+// promise fails the simulation unless the durability promise of that number is kept.
 func (w *world) promise(number int, kept bool, format string, args ...any) {
 	if kept {
 		return
@@ -198,7 +199,7 @@ func (w *world) promise(number int, kept bool, format string, args ...any) {
 	panic(ended{})
 }
 
-// must is for a call that no fault is in the way of.
+// must makes a call that no injected fault can affect, and fails the simulation if the call fails.
 func (w *world) must(what string, call func() error) {
 	var err error
 	w.wait(func() { err = call() })

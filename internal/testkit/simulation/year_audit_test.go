@@ -15,8 +15,8 @@ import (
 	"skerry/storage"
 )
 
-// rehearseRestore restores a scratch box from a copy of the bucket, which fences nobody.
-func (l *life) rehearseRestore() {
+// restoreFromCopy restores a scratch box from a copy of the bucket, so that no box is fenced.
+func (l *siteYear) restoreFromCopy() {
 	objects := membucket.New()
 	for _, object := range l.objects() {
 		data, err := l.bucket.Get(l.ctx, object.Key)
@@ -30,8 +30,8 @@ func (l *life) rehearseRestore() {
 	l.auditRecords(scratch)
 }
 
-// auditState compares a box's topics, offsets and transactional ids with the books.
-func (l *life) auditState(b *box) {
+// auditState compares a box's topics, offsets and transactional ids with the model.
+func (l *siteYear) auditState(b *box) {
 	var topics []string
 	for _, topic := range b.topics.Topics() {
 		if !topic.Internal {
@@ -50,8 +50,8 @@ func (l *life) auditState(b *box) {
 	}
 }
 
-func (l *life) auditGroups(b *box) {
-	maps.DeleteFunc(l.groups, func(_ string, g *groupBook) bool { return time.Since(g.at) > week+lateness })
+func (l *siteYear) auditGroups(b *box) {
+	maps.DeleteFunc(l.groups, func(_ string, g *expectedGroup) bool { return time.Since(g.at) > week+lateness })
 	stored := map[string][]int64{}
 	names := b.groups.Names()
 	l.check("list idle groups", b.groups.ListIdle(l.ctx, nil, func(g kmsg.ListGroupsResponseGroup) bool {
@@ -66,19 +66,19 @@ func (l *life) auditGroups(b *box) {
 		}))
 	}
 	for id, got := range stored {
-		if book := l.groups[id]; book == nil || !slices.Equal(got, book.offsets) {
-			l.Fatalf("group %s has the offsets %v, want %+v", id, got, book)
+		if expected := l.groups[id]; expected == nil || !slices.Equal(got, expected.offsets) {
+			l.Fatalf("group %s has the offsets %v, want %+v", id, got, expected)
 		}
 	}
-	for id, book := range l.groups {
-		if age := time.Since(book.at); stored[id] == nil && age < week {
+	for id, expected := range l.groups {
+		if age := time.Since(expected.at); stored[id] == nil && age < week {
 			l.Fatalf("group %s has lost its offsets after %v", id, age)
 		}
 	}
 }
 
 // auditTransactionalIDs asks for the oldest that must be known, the newest, and some between.
-func (l *life) auditTransactionalIDs(b *box) {
+func (l *siteYear) auditTransactionalIDs(b *box) {
 	for i, c := range l.checkpoints {
 		if i%50 != 0 && i != len(l.checkpoints)-1 || time.Since(c.at) >= week {
 			continue
@@ -91,25 +91,25 @@ func (l *life) auditTransactionalIDs(b *box) {
 	}
 }
 
-func (l *life) auditRecords(b *box) {
-	for topic, book := range l.logs {
+func (l *siteYear) auditRecords(b *box) {
+	for topic, expected := range l.logs {
 		log := b.topics.Topic(topic).Partition(0)
 		bounds := log.Bounds()
-		if bounds.End != book.end || bounds.Stable != book.end {
-			l.Fatalf("%s has the bounds %+v, and should end at %d", topic, bounds, book.end)
+		if bounds.End != expected.end || bounds.Stable != expected.end {
+			l.Fatalf("%s has the bounds %+v, and should end at %d", topic, bounds, expected.end)
 		}
-		for len(book.entries) > 0 && book.entries[0].offset < bounds.Start {
-			if age := time.Since(book.entries[0].at); book.retention == 0 || age < book.retention {
-				l.Fatalf("offset %d of %s is gone after %v", book.entries[0].offset, topic, age)
+		for len(expected.entries) > 0 && expected.entries[0].offset < bounds.Start {
+			if age := time.Since(expected.entries[0].at); expected.retention == 0 || age < expected.retention {
+				l.Fatalf("offset %d of %s is gone after %v", expected.entries[0].offset, topic, age)
 			}
-			book.entries = book.entries[1:]
+			expected.entries = expected.entries[1:]
 		}
 		l.compare(topic, l.read(topic, log))
 	}
 }
 
 // read returns a log's records, without their times.
-func (l *life) read(topic string, log *storage.Log) (got []entry) {
+func (l *siteYear) read(topic string, log *storage.Log) (got []entry) {
 	l.check("read "+topic, log.Scan(0, func(batch protocol.Batch) error {
 		if commit, _, isMarker := batch.Marker(); isMarker {
 			// Transactions never overlap, but retention or a gap may have left a marker without its record.
@@ -129,16 +129,16 @@ func (l *life) read(topic string, log *storage.Log) (got []entry) {
 	return got
 }
 
-// compare wants every record of the books, unless compaction has a later one of its key.
-func (l *life) compare(topic string, got []entry) {
-	book, replaced := l.logs[topic], map[byte]bool{}
-	for i, want := range slices.Backward(book.entries) {
+// compare requires every record of the model, unless compaction has kept a later record of its key.
+func (l *siteYear) compare(topic string, got []entry) {
+	expected, replaced := l.logs[topic], map[byte]bool{}
+	for i, want := range slices.Backward(expected.entries) {
 		want.at = time.Time{}
 		switch {
 		case len(got) > 0 && got[len(got)-1] == want:
 			got = got[:len(got)-1]
 		case topic == tableTopic && replaced[want.key]:
-			book.entries = slices.Delete(book.entries, i, i+1)
+			expected.entries = slices.Delete(expected.entries, i, i+1)
 		default:
 			l.Fatalf("%s lacks %+v, and has %+v up to there", topic, want, got[max(len(got)-2, 0):])
 		}

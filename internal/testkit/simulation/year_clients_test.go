@@ -30,22 +30,22 @@ const (
 	standingID     = "standing"
 
 	shiftsPerDay = 10
-	// In each shift, so many clients come and go.
+	// These many clients come and go in each shift of a day.
 	producersPerShift, groupsPerShift, transactionalIDsPerShift = 120, 28, 60
 )
 
-// The books hold what a life's clients have been told, for as long as the broker has to.
-type books struct {
-	logs   map[string]*logBook // of each topic's first partition
-	groups map[string]*groupBook
+// A yearModel holds what the clients have been told, for as long as the broker has to remember it.
+type yearModel struct {
+	logs   map[string]*expectedLog // of each topic's first partition
+	groups map[string]*expectedGroup
 	// checkpoints are the transactions of short-lived ids, oldest first.
 	checkpoints []checkpoint
-	// standing is the producer of the one transactional id that stays.
+	// standing is the producer of the only long-lived transactional id.
 	standing state.Producer
 	seen     struct{ producers, groups, transactionalIDs, lostObjects, lostRecords int }
 }
 
-type logBook struct {
+type expectedLog struct {
 	retention time.Duration // 0 for ever
 	entries   []entry
 	end       int64
@@ -59,7 +59,7 @@ type entry struct {
 	aborted bool
 }
 
-type groupBook struct {
+type expectedGroup struct {
 	topic   string
 	offsets []int64 // by partition
 	at      time.Time
@@ -71,13 +71,13 @@ type checkpoint struct {
 	at     time.Time
 }
 
-func newBooks() books {
-	return books{logs: map[string]*logBook{}, groups: map[string]*groupBook{}, standing: state.Nobody}
+func newYearModel() yearModel {
+	return yearModel{logs: map[string]*expectedLog{}, groups: map[string]*expectedGroup{}, standing: state.Nobody}
 }
 
 func valueAt(topic string, offset int64) string { return topic + "@" + strconv.FormatInt(offset, 10) }
 
-func (l *life) createTopics() {
+func (l *siteYear) createTopics() {
 	l.createTopic(cronTopic, 1, shortRetention, nil)
 	l.createTopic(sinkTopic, 1, shortRetention, nil)
 	l.createTopic(ledgerTopic, 1, 0, nil)
@@ -89,28 +89,28 @@ func (l *life) createTopics() {
 	}
 }
 
-func (l *life) createTopic(name string, partitions int, retention time.Duration, own settings.Values) {
+func (l *siteYear) createTopic(name string, partitions int, retention time.Duration, own settings.Values) {
 	values := settings.Values{
 		"segment.ms": "43200000", "local.retention.ms": "86400000",
 		"retention.ms": strconv.FormatInt(cmp.Or(retention.Milliseconds(), -1), 10),
 	}
 	maps.Copy(values, own)
 	l.check("create "+name, l.box.createTopic(l.ctx, name, partitions, values))
-	l.logs[name] = &logBook{retention: retention}
+	l.logs[name] = &expectedLog{retention: retention}
 }
 
-func (l *life) deleteTopic(name string) {
+func (l *siteYear) deleteTopic(name string) {
 	topic := l.box.topics.Topic(name)
 	remove := func(d *catalog.Draft, _ int) error { return d.Delete(topic) }
 	l.check("delete "+name, l.box.topics.Edit(l.ctx, catalog.Commit, 1, remove)[0])
 	delete(l.logs, name)
-	maps.DeleteFunc(l.groups, func(_ string, g *groupBook) bool { return g.topic == name })
+	maps.DeleteFunc(l.groups, func(_ string, g *expectedGroup) bool { return g.topic == name })
 }
 
 func dailyTopic(day int) string { return "day-" + strconv.Itoa(day) }
 
-// workADay takes ten hours, and leaves the rest for the night's events.
-func (l *life) workADay() {
+// runWorkload runs a day's clients. It takes ten hours, and leaves the others for the night's events.
+func (l *siteYear) runWorkload() {
 	l.createTopic(dailyTopic(l.today), 4, 0, nil)
 	if l.today > 3 {
 		l.deleteTopic(dailyTopic(l.today - 3))
@@ -136,9 +136,9 @@ func (l *life) workADay() {
 }
 
 // write appends a producer's first batch to a topic, and sends it again as after a lost reply.
-func (l *life) write(topic string, from state.Producer, transactional bool) (storage.Seq, error) {
-	book, log := l.logs[topic], l.box.topics.Topic(topic).Partition(0)
-	e := entry{offset: book.end, at: time.Now(), key: byte(l.random.IntN(8))}
+func (l *siteYear) write(topic string, from state.Producer, transactional bool) (storage.Seq, error) {
+	expected, log := l.logs[topic], l.box.topics.Topic(topic).Partition(0)
+	e := entry{offset: expected.end, at: time.Now(), key: byte(l.random.IntN(8))}
 	r := protocol.Record{Key: []byte{e.key}, Value: []byte(valueAt(topic, e.offset))}
 	batch := producerBatch(from, 0, transactional, r)
 	stored, err := log.Append(slices.Clone(batch), l.box.clock.Now())
@@ -148,23 +148,23 @@ func (l *life) write(topic string, from state.Producer, transactional bool) (sto
 	if err == nil && stored.Offset != e.offset {
 		err = fmt.Errorf("the record for offset %d of %s is at %d", e.offset, topic, stored.Offset)
 	}
-	book.entries, book.end = append(book.entries, e), book.end+1
+	expected.entries, expected.end = append(expected.entries, e), expected.end+1
 	return stored.Seq, err
 }
 
-// produceOnce is a run of a command that sends one record.
-func (l *life) produceOnce(topic string) {
+// produceOnce acts as a command that starts, sends one record and exits.
+func (l *siteYear) produceOnce(topic string) {
 	l.seen.producers++
 	seq, err := l.write(topic, state.Producer{ID: l.box.store.NewID()}, false)
 	l.check("produce", cmp.Or(err, l.box.store.Wait(l.ctx, seq)))
 }
 
-func (l *life) randomID() string {
+func (l *siteYear) randomID() string {
 	return fmt.Sprintf("%016x%016x", l.random.Uint64(), l.random.Uint64())
 }
 
-// consumeOnce is a run of a program that takes a random group id.
-func (l *life) consumeOnce() {
+// consumeOnce acts as a program that uses a random group id once.
+func (l *siteYear) consumeOnce() {
 	l.seen.groups++
 	if oneIn(l.random, 20) {
 		l.commitOffsets(l.randomID(), wideTopic, widePartitions)
@@ -173,21 +173,21 @@ func (l *life) consumeOnce() {
 	}
 }
 
-func (l *life) commitOffsets(groupID, topic string, partitions int) {
-	book := &groupBook{topic: topic, at: time.Now()}
+func (l *siteYear) commitOffsets(groupID, topic string, partitions int) {
+	expected := &expectedGroup{topic: topic, at: time.Now()}
 	var records []offsets.Record
 	for i := range partitions {
 		r := position(l.box, topic, l.random.Int64N(1_000_000), "")[0]
 		r.Partition = int32(i)
-		records, book.offsets = append(records, r), append(book.offsets, r.Offset)
+		records, expected.offsets = append(records, r), append(expected.offsets, r.Offset)
 	}
 	from := classic.Sender{Group: groupID, Generation: -1}
 	l.check("commit offsets", l.box.groups.Commit(l.ctx, from, group.BrokerRetention, records))
-	l.groups[groupID] = book
+	l.groups[groupID] = expected
 }
 
-// takeCheckpoint is a stream processor's, which takes a new transactional id for each.
-func (l *life) takeCheckpoint() {
+// takeCheckpoint acts as a stream processor that uses a new transactional id for each checkpoint.
+func (l *siteYear) takeCheckpoint() {
 	l.seen.transactionalIDs++
 	c := checkpoint{commit: !oneIn(l.random, 10), at: time.Now()}
 	c.Claim = state.Claim{ID: l.randomID(), Producer: state.Nobody, Flow: pick(l.random, state.Explicit, state.Implicit)}
@@ -196,14 +196,14 @@ func (l *life) takeCheckpoint() {
 	l.checkpoints = append(l.checkpoints, c)
 }
 
-func (l *life) initialize(from state.Claim) state.Producer {
+func (l *siteYear) initialize(from state.Claim) state.Producer {
 	producer, err := l.box.transactions.Init(l.ctx, from, 60_000)
 	l.check("initialize a transactional id", err)
 	return producer
 }
 
 // transact writes one record, and returns who the client goes on as.
-func (l *life) transact(from state.Claim, commit bool) state.Producer {
+func (l *siteYear) transact(from state.Claim, commit bool) state.Producer {
 	to, transactions := state.Partition{Topic: sinkTopic}, l.box.transactions
 	if from.Flow == state.Explicit {
 		l.check("enrol a partition", transactions.Enrol(l.ctx, from, []state.Partition{to}))
@@ -212,14 +212,14 @@ func (l *life) transact(from state.Claim, commit bool) state.Producer {
 	l.check("produce in a transaction", err)
 	next, err := transactions.End(l.ctx, from, commit)
 	l.check("end a transaction", err)
-	book := l.logs[sinkTopic]
-	book.entries[len(book.entries)-1].aborted = !commit
-	book.end++ // the marker
+	expected := l.logs[sinkTopic]
+	expected.entries[len(expected.entries)-1].aborted = !commit
+	expected.end++ // the marker
 	return next
 }
 
 // runStandingTransaction is a nightly job, which stays connected while thousands of other ids come and go.
-func (l *life) runStandingTransaction() {
+func (l *siteYear) runStandingTransaction() {
 	from := state.Claim{ID: standingID, Producer: l.standing, Flow: state.Implicit}
 	if from.Producer == state.Nobody {
 		from.Producer = l.initialize(from)
@@ -228,7 +228,7 @@ func (l *life) runStandingTransaction() {
 }
 
 // recommit ends old transactions again, as a stream processor does when it goes back to a checkpoint.
-func (l *life) recommit() {
+func (l *siteYear) recommit() {
 	l.checkpoints = slices.DeleteFunc(l.checkpoints, func(c checkpoint) bool { return time.Since(c.at) >= week })
 	for _, c := range []checkpoint{l.checkpoints[0], pick(l.random, l.checkpoints...)} {
 		_, err := l.box.transactions.End(l.ctx, c.Claim, c.commit)

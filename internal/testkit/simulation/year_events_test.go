@@ -8,9 +8,9 @@ import (
 	"skerry/protocol"
 )
 
-// night brings each event once in the first days, and then now and again. In the
-// last third of a life the box stays up, so that a restart cannot hide a leak.
-func (l *life) night(days int) {
+// night causes each event once in the first days, and then now and again. In the last third of the days the box stays
+// up, so that a restart cannot hide a leak.
+func (l *siteYear) night(days int) {
 	harmless := []func(){l.bootAClone}
 	events := append([]func(){l.cutPower, l.replaceBox, l.putImageBack}, harmless...)
 	switch {
@@ -25,8 +25,8 @@ func (l *life) night(days int) {
 }
 
 // cutPower also takes an image of the disk.
-func (l *life) cutPower() {
-	l.diary.note("power fails")
+func (l *siteYear) cutPower() {
+	l.trace.note("power fails")
 	old := l.box
 	l.image = old.disk.Reboot()
 	old.stop()
@@ -36,15 +36,15 @@ func (l *life) cutPower() {
 }
 
 // replaceBox restores the site while its old box still runs.
-func (l *life) replaceBox() {
-	l.diary.note("the box is replaced")
+func (l *siteYear) replaceBox() {
+	l.trace.note("the box is replaced")
 	old := l.box
 	defer old.stop()
 	l.restore()
 	l.wantFenced(old)
 }
 
-func (l *life) restore() {
+func (l *siteYear) restore() {
 	b := l.newBox(memdisk.New(l.random.Uint64()))
 	defer b.stop()
 	l.check("restore", b.adopt(l.ctx, l.bucket))
@@ -63,8 +63,8 @@ func (l *life) restore() {
 }
 
 // putImageBack overwrites the disk with an old image. The box must leave the bucket alone until it is restored.
-func (l *life) putImageBack() {
-	l.diary.note("an old image is put back")
+func (l *siteYear) putImageBack() {
+	l.trace.note("an old image is put back")
 	l.box.stop()
 	l.box = l.boot(l.image.Reboot())
 	l.wantFenced(l.box)
@@ -72,15 +72,15 @@ func (l *life) putImageBack() {
 	l.restore()
 }
 
-func (l *life) bootAClone() {
-	l.diary.note("a clone boots")
+func (l *siteYear) bootAClone() {
+	l.trace.note("a clone boots")
 	clone := l.boot(l.image.Reboot())
 	defer clone.stop()
 	l.wantFenced(clone)
 }
 
 // wantFenced gives a box a record to upload, and time to collect garbage. Any harm shows in the next restore.
-func (l *life) wantFenced(b *box) {
+func (l *siteYear) wantFenced(b *box) {
 	batch := protocol.NewBatch(b.clock.Now(), protocol.Record{Key: []byte{0}, Value: []byte("from a fenced box")})
 	stored, err := b.topics.Topic(ledgerTopic).Partition(0).Append(batch, b.clock.Now())
 	l.check("write to a second box", err)

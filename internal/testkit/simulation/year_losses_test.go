@@ -18,7 +18,7 @@ type loss struct {
 }
 
 // loseObjects takes the newest object, whose records the disk still has, and some of any age.
-func (l *life) loseObjects() loss {
+func (l *siteYear) loseObjects() loss {
 	lost := loss{at: time.Now(), localStarts: map[string]int64{}}
 	for topic := range l.logs {
 		lost.localStarts[topic] = l.box.topics.Topic(topic).Partition(0).Tiers().LocalStart
@@ -28,7 +28,7 @@ func (l *life) loseObjects() loss {
 	})
 	for i, object := range objects {
 		if i == len(objects)-1 || oneIn(l.random, 5) {
-			l.diary.note("the bucket loses %s", object.Key)
+			l.trace.note("the bucket loses %s", object.Key)
 			l.check("lose an object", l.bucket.Delete(l.ctx, object.Key))
 			l.seen.lostObjects++
 		}
@@ -36,9 +36,9 @@ func (l *life) loseObjects() loss {
 	return lost
 }
 
-// settle waits for the scrub, and accepts the gaps that it names. Those alone leave the books,
-// so the day's restore shows whether all the rest has been uploaded again.
-func (l *life) settle(lost loss) {
+// resolveLoss waits for the scrub, and accepts the gaps that it names. Only those records leave the model, so the day's
+// restore shows whether all others have been uploaded again.
+func (l *siteYear) resolveLoss(lost loss) {
 	status := l.box.tier.Status()
 	provenAt := func() time.Time { return *cmp.Or(status.Proof.ProvenAt, &time.Time{}) }
 	for ; status.Proof.Problem == "" && !provenAt().After(lost.at); status = l.box.tier.Status() {
@@ -66,7 +66,7 @@ func (l *life) settle(lost loss) {
 		if !slices.ContainsFunc(gaps, covers) {
 			l.Fatalf("%+v is lost, but the scrub named %+v", gap, gaps)
 		}
-		l.writeOff(gap, lost)
+		l.forgetLostRecords(gap, lost)
 	}
 	if problem := l.box.tier.Status().Proof.Problem; problem != "" {
 		l.Fatalf("with its gaps accepted, the bucket is still unproven: %s", problem)
@@ -74,19 +74,19 @@ func (l *life) settle(lost loss) {
 	l.auditRecords(l.box)
 }
 
-func (l *life) writeOff(gap health.Unproven, lost loss) {
-	for topic, book := range l.logs {
+func (l *siteYear) forgetLostRecords(gap health.Unproven, lost loss) {
+	for topic, expected := range l.logs {
 		if topic != gap.Topic || gap.Partition != 0 {
 			continue
 		}
 		if gap.LastOffset >= lost.localStarts[topic] {
 			l.Fatalf("%+v of %s is lost, though the disk had it from %d on", gap, topic, lost.localStarts[topic])
 		}
-		before := len(book.entries)
-		book.entries = slices.DeleteFunc(book.entries, func(e entry) bool {
+		before := len(expected.entries)
+		expected.entries = slices.DeleteFunc(expected.entries, func(e entry) bool {
 			return gap.FirstOffset <= e.offset && e.offset <= gap.LastOffset
 		})
-		l.seen.lostRecords += before - len(book.entries)
+		l.seen.lostRecords += before - len(expected.entries)
 		return
 	}
 	l.Fatalf("the broker's own state has lost %+v", gap)

@@ -36,7 +36,7 @@ var daysGoal = flag.Int("days", 0, "how many days of a site's life to simulate")
 
 // aging keeps Kafka's retentions and expiries, and only checks them less often. Its limits are
 // an eighth of the default, so its clients press on them as eight times as many would.
-var aging = build{
+var aging = boxConfig{
 	uploadInterval: 10 * time.Minute, // which brings a scrub twice a day
 	store: storage.Options{
 		JournalBytes: 2 << 20, TailBytes: 4 << 20, Tick: time.Minute, Scale: memory.Divide(16 << 20).Scale,
@@ -48,17 +48,17 @@ var aging = build{
 	},
 }
 
-// A life is one site's, over many days. Its clients take turns, and no fault
-// meets them, so each of their requests has to succeed.
-type life struct {
+// A siteYear simulates one site over many days. Its clients act one at a time and meet no fault, so each of their
+// requests has to succeed.
+type siteYear struct {
 	*testing.T
 	ctx    context.Context
 	random *rand.Rand
-	diary  *diary
+	trace  *trace
 	bucket *membucket.Bucket
 	box    *box
 	today  int
-	books
+	yearModel
 	// image is a copy of the disk from an earlier night.
 	image *memdisk.Disk
 	// diskBytes and bucketBytes have an entry for each day.
@@ -75,25 +75,25 @@ func TestASiteAgesWell(t *testing.T) {
 	}
 	cryptotest.SetGlobalRandom(t, *firstSeed)
 	synctest.Test(t, func(t *testing.T) {
-		l := &life{
+		l := &siteYear{
 			T: t, ctx: t.Context(), random: rand.New(rand.NewPCG(*firstSeed, 0)),
-			diary: newDiary(), bucket: membucket.New(), books: newBooks(),
+			trace: newTrace(), bucket: membucket.New(), yearModel: newYearModel(),
 		}
 		defer func() {
 			if l.box.stop(); t.Failed() {
-				t.Logf("on day %d, after:\n%s", l.today, l.diary.last(40))
+				t.Logf("on day %d, after:\n%s", l.today, l.trace.last(40))
 			}
 		}()
 		l.box = l.boot(memdisk.New(l.random.Uint64()))
 		l.createTopics()
 		for l.today = 1; l.today <= days; l.today++ {
-			l.liveADay(days)
+			l.simulateDay(days)
 		}
 		t.Logf("%d days: %d producers, %d groups and %d transactional ids",
 			days, l.seen.producers, l.seen.groups, l.seen.transactionalIDs)
 		t.Logf("the bucket lost %d objects, which cost %d records", l.seen.lostObjects, l.seen.lostRecords)
 		if days >= 3*month {
-			l.wantLevel()
+			l.wantNoGrowth()
 			if l.seen.lostRecords == 0 {
 				t.Error("no loss has reached beyond the disk")
 			}
@@ -101,38 +101,38 @@ func TestASiteAgesWell(t *testing.T) {
 	})
 }
 
-func (l *life) liveADay(days int) {
+func (l *siteYear) simulateDay(days int) {
 	midnight := time.Now().Add(day)
-	l.diary.forget()
+	l.trace.forget()
 	if l.today == firstLoss || l.today > firstLoss && oneIn(l.random, 10) {
 		lost := l.loseObjects()
-		l.workADay()
-		l.settle(lost)
+		l.runWorkload()
+		l.resolveLoss(lost)
 	} else {
-		l.workADay()
+		l.runWorkload()
 	}
 	l.awaitUpload()
 	l.night(days)
 	l.auditState(l.box)
-	l.rehearseRestore()
+	l.restoreFromCopy()
 	time.Sleep(time.Until(midnight))
-	if l.weigh(); l.today == 2*month {
+	if l.measureSizes(); l.today == 2*month {
 		l.youngMemory = l.memory()
 	}
 }
 
-func (l *life) check(what string, err error) {
+func (l *siteYear) check(what string, err error) {
 	l.Helper()
 	if err != nil {
 		l.Fatalf("cannot %s: %v", what, err)
 	}
 }
 
-func (l *life) newBox(disk *memdisk.Disk) *box {
-	return &box{build: &aging, disk: disk, clock: clock.Skewed(toPresent), log: slog.New(l.diary)}
+func (l *siteYear) newBox(disk *memdisk.Disk) *box {
+	return &box{boxConfig: &aging, disk: disk, clock: clock.Skewed(toPresent), log: slog.New(l.trace)}
 }
 
-func (l *life) boot(disk *memdisk.Disk) *box {
+func (l *siteYear) boot(disk *memdisk.Disk) *box {
 	b := l.newBox(disk)
 	if err := b.start(l.ctx, l.bucket); err != nil {
 		b.stop()
@@ -142,7 +142,7 @@ func (l *life) boot(disk *memdisk.Disk) *box {
 }
 
 // awaitUpload returns once the box says that the bucket holds all that has been done so far.
-func (l *life) awaitUpload() {
+func (l *siteYear) awaitUpload() {
 	asked := time.Now()
 	for !l.box.reaches().After(asked) {
 		if time.Sleep(aging.uploadInterval); time.Since(asked) > 3*aging.uploadInterval {
@@ -151,13 +151,13 @@ func (l *life) awaitUpload() {
 	}
 }
 
-func (l *life) objects() []bucket.Object {
+func (l *siteYear) objects() []bucket.Object {
 	objects, err := l.bucket.List(l.ctx, "", "")
 	l.check("list the bucket", err)
 	return objects
 }
 
-func (l *life) weigh() {
+func (l *siteYear) measureSizes() {
 	total, free, err := l.box.disk.Space()
 	l.check("measure the disk", err)
 	var stored int64
@@ -167,8 +167,8 @@ func (l *life) weigh() {
 	l.diskBytes, l.bucketBytes = append(l.diskBytes, total-free), append(l.bucketBytes, stored)
 }
 
-// memory restarts the box, and returns what that freed. The rest of the heap is the disk, the bucket and the books.
-func (l *life) memory() int64 {
+// memory restarts the box, and returns what that freed. The remaining heap is the disk, the bucket and the model.
+func (l *siteYear) memory() int64 {
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -184,8 +184,8 @@ func (l *life) memory() int64 {
 	return freed
 }
 
-// wantLevel compares the end of a life with its second month, by when all that expires has begun to.
-func (l *life) wantLevel() {
+// wantNoGrowth compares the last days with the second month, by when all that expires has begun to.
+func (l *siteYear) wantNoGrowth() {
 	want := func(what string, young, old, slack int64) {
 		l.Logf("%s: %d KiB in the second month, and %d KiB in the last", what, young>>10, old>>10)
 		if old > young+young/10+slack {

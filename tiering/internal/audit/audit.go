@@ -1,12 +1,12 @@
-// Package audit compares a site's prefix with its newest manifest.
+// Package audit finds what a site's prefix has lost, by comparing it with its newest manifest.
 //
-//	audit.go     the three depths: a scrub, a full verification, and a look at some ranges
+//	audit.go     the three checks: Scrub (listings and samples), Verify (every byte) and Present (some ranges)
 //	listing.go   which objects the bucket has, and their sizes
-//	presence.go  whether those that a stream needs are among them
+//	presence.go  whether the objects that a stream needs are in the listing
 //	content.go   whether a stream's bytes pass their checksums
 //
-// It only reads, and needs no lock against uploads or collection. A fault
-// counts only if a manifest that was read after it was first seen still names the object.
+// An audit only reads, and takes no lock against uploads or deletion. An object may therefore vanish because a newer
+// manifest has dropped it, so a fault counts only if a manifest that was read afterwards still names the object.
 package audit
 
 import (
@@ -32,12 +32,13 @@ import (
 const (
 	// MaxFaults bounds the memory that the loss of a whole prefix can take.
 	MaxFaults = 20_000
-	// samples are read in each scrub.
+	// samples is how many random places each scrub reads.
 	samples = 4
-	// verifiers each hold one window of each stream.
+	// verifiers is how many segments are verified at once. Each holds one window of each stream in memory.
 	verifiers = 4
-	// maxLooks bounds the looks at a range that keeps moving to other objects, and at a manifest that keeps going.
-	maxLooks = 4
+	// maxRechecks bounds the retries for a range that keeps moving to other objects, and for a manifest that keeps
+	// being replaced.
+	maxRechecks = 4
 )
 
 // Cause is what is wrong with an object.
@@ -55,9 +56,9 @@ type Fault struct {
 	storage.StreamRange
 	Object extent.Object
 	Cause  Cause
-	// Hole means that no bytes at all can be had for the range.
+	// Hole means that the bucket returns no bytes at all for the range.
 	Hole bool
-	// Offsets cannot be read while it lasts.
+	// Offsets are the records that cannot be read while the fault lasts.
 	Offsets storage.OffsetRange
 }
 
@@ -73,7 +74,7 @@ func ByOffset(a, b Fault) int {
 	return cmp.Or(cmp.Compare(a.Segment.Log, b.Segment.Log), cmp.Compare(a.Offsets.First, b.Offsets.First))
 }
 
-// ManifestError means that the bucket has answered, and that its newest manifest is of no use.
+// ManifestError means that the bucket is reachable, but its newest manifest is missing or damaged.
 type ManifestError struct{ error }
 
 func (e ManifestError) Unwrap() error { return e.error }
@@ -84,7 +85,7 @@ type Auditor struct {
 	store *storage.Store
 	// reader is given each page that is read, so that deleting its segment need not download it again.
 	reader *reader.Reader
-	// latest spares each confirmation the reading of the same manifest.
+	// latest caches the newest manifest, so that concurrent calls of Confirm need not each read it.
 	latest atomic.Pointer[manifest.Manifest]
 }
 
@@ -96,8 +97,8 @@ func New(site bucket.Bucket, store *storage.Store, pages *reader.Reader) *Audito
 // Cost estimates the bytes that the auditor's requests have moved over the uplink, with their headers.
 func (a *Auditor) Cost() int64 { return a.site.bytes.Load() }
 
-// Whole reads every part of the newest manifest, which must have at least a number.
-func (a *Auditor) Whole(ctx context.Context, atLeast int64) (*manifest.Manifest, error) {
+// LoadNewest reads the newest manifest and all its parents from the bucket. Its number must be atLeast or higher.
+func (a *Auditor) LoadNewest(ctx context.Context, atLeast int64) (*manifest.Manifest, error) {
 	m, err := a.newest(ctx, atLeast, nil)
 	if err == nil && m.Torn() {
 		return nil, ManifestError{fmt.Errorf("%s lacks records that were too long for its format", manifest.Key(m.Number))}
@@ -105,11 +106,11 @@ func (a *Auditor) Whole(ctx context.Context, atLeast int64) (*manifest.Manifest,
 	return m, err
 }
 
-// newest does not read the parts of known again.
+// newest loads the newest manifest, without reading again the parents that known has.
 func (a *Auditor) newest(ctx context.Context, atLeast int64, known *manifest.Manifest) (*manifest.Manifest, error) {
 	var failed int64
 	var failure error
-	for range maxLooks {
+	for range maxRechecks {
 		numbers, err := manifest.List(ctx, a.site, atLeast)
 		if err != nil {
 			return nil, err
@@ -124,10 +125,10 @@ func (a *Auditor) newest(ctx context.Context, atLeast int64, known *manifest.Man
 			return known, nil
 		}
 		m, err := manifest.Load(ctx, a.site, newest, known)
-		if !reader.LostForGood(err) {
+		if !reader.IsDataLoss(err) {
 			return m, err
 		}
-		failed, failure = newest, err // it may have been collected since the listing
+		failed, failure = newest, err // The manifest may have been replaced since the listing.
 	}
 	return nil, failure
 }
@@ -187,7 +188,7 @@ func (a *Auditor) Verify(ctx context.Context, m *manifest.Manifest, progress fun
 	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	return tidy(found), nil
+	return coalesce(found), nil
 }
 
 // Present makes sure that the objects of some ranges are there at their sizes.
@@ -202,10 +203,10 @@ func (a *Auditor) Present(ctx context.Context, m *manifest.Manifest, ranges []st
 	return a.Confirm(ctx, m, c.faults)
 }
 
-// Confirm looks at ranges under the newest manifest, and returns their faults in order, with their offsets.
-// It reads the bytes of those whose cause is Damaged. Known is a manifest that is no newer.
+// Confirm checks suspected faults against the newest manifest, and returns the real ones in order, with their offsets.
+// It reads the bytes of the suspects whose cause is Damaged. The manifest known must be no newer than the bucket's.
 func (a *Auditor) Confirm(ctx context.Context, known *manifest.Manifest, suspects []Fault) ([]Fault, error) {
-	for look := 1; len(suspects) > 0; look++ {
+	for try := 1; len(suspects) > 0; try++ {
 		if latest := a.latest.Load(); latest != nil && latest.Number > known.Number {
 			known = latest
 		}
@@ -216,13 +217,13 @@ func (a *Auditor) Confirm(ctx context.Context, known *manifest.Manifest, suspect
 		a.latest.Store(m)
 		c := a.newCheck(ctx, m)
 		blamed := map[extent.Object]bool{}
-		for _, f := range tidy(suspects) {
+		for _, f := range coalesce(suspects) {
 			blamed[f.Object] = true
 			if err := c.examine(f); err != nil {
 				return nil, err
 			}
 		}
-		if look == maxLooks || !slices.ContainsFunc(c.faults, func(f Fault) bool { return !blamed[f.Object] }) {
+		if try == maxRechecks || !slices.ContainsFunc(c.faults, func(f Fault) bool { return !blamed[f.Object] }) {
 			return c.withOffsets()
 		}
 		known, suspects = m, c.faults
@@ -230,7 +231,7 @@ func (a *Auditor) Confirm(ctx context.Context, known *manifest.Manifest, suspect
 	return nil, nil
 }
 
-// segments leaves out those that only wait to be deleted. It also returns their bytes of records.
+// segments lists a manifest's segments, except those that only wait to be deleted, and returns their bytes of records.
 func (a *Auditor) segments(m *manifest.Manifest) (ids []storage.SegmentID, total int64) {
 	for _, id := range m.SegmentIDs() {
 		if seg := m.Segment(id); a.needed(id, seg) {
@@ -252,18 +253,18 @@ func whole(id storage.SegmentID, stream storage.Stream) storage.StreamRange {
 	return storage.StreamRange{Segment: id, Stream: stream, To: math.MaxInt64}
 }
 
-// check is one look at the bucket under one manifest.
+// check is one pass over the bucket under one manifest.
 type check struct {
 	*Auditor
 	ctx      context.Context
 	manifest *manifest.Manifest
 	listing  listing
 	pages    map[pageID]extent.List
-	// trustsCache takes a page from the reader's memory, once a listing has shown its object.
+	// trustsCache allows a page to come from the reader's memory, once a listing has shown its object.
 	trustsCache bool
-	// unproven has the shared objects that have not been seen whole, in order. It is nil until it is needed.
-	unproven []extent.Object
-	faults   []Fault
+	// unchecked has the shared objects that have not been seen whole, in order. It is nil until it is needed.
+	unchecked []extent.Object
+	faults    []Fault
 }
 
 func (a *Auditor) newCheck(ctx context.Context, m *manifest.Manifest) *check {
@@ -291,7 +292,7 @@ func (c *check) examine(f Fault) error {
 }
 
 func (c *check) withOffsets() ([]Fault, error) {
-	faults := tidy(c.faults)
+	faults := coalesce(c.faults)
 	var seg *segment
 	var err error
 	for i, f := range faults {
@@ -305,20 +306,20 @@ func (c *check) withOffsets() ([]Fault, error) {
 	return faults, c.ctx.Err()
 }
 
-// tidy returns faults in order, with those of one object that meet made one.
-func tidy(faults []Fault) (tidied []Fault) {
+// coalesce sorts faults, and merges the adjacent faults of one object.
+func coalesce(faults []Fault) (merged []Fault) {
 	for _, f := range slices.SortedFunc(slices.Values(faults), compare) {
-		if n := len(tidied); n > 0 {
-			last := &tidied[n-1]
+		if n := len(merged); n > 0 {
+			last := &merged[n-1]
 			same := last.Segment == f.Segment && last.Stream == f.Stream && last.Object == f.Object
 			if same && last.Cause == f.Cause && last.Hole == f.Hole && f.From <= last.To {
 				last.To = max(last.To, f.To)
 				continue
 			}
 		}
-		tidied = append(tidied, f)
+		merged = append(merged, f)
 	}
-	return tidied
+	return merged
 }
 
 func compare(a, b Fault) int {

@@ -10,7 +10,7 @@ import (
 	"skerry/tiering/internal/extent"
 )
 
-// windowBytes of an object are asked for at a time, where all of it is wanted.
+// windowBytes is the size of a request when all of an object is wanted.
 const windowBytes = 2 << 20
 
 // segment reads one segment's streams from the bucket, and notes the faults that it meets.
@@ -60,7 +60,7 @@ func (c *check) verify(id storage.SegmentID, progress func(bytes int64)) error {
 	return nil
 }
 
-// sample checks the bytes around one of all the segments' bytes of records.
+// sample checks the bytes around a position, which counts through the records of all the segments.
 func (c *check) sample(ids []storage.SegmentID, position int64) error {
 	for _, id := range ids {
 		list := c.manifest.Segment(id).Streams[storage.DataStream]
@@ -77,7 +77,9 @@ func (c *check) sample(ids []storage.SegmentID, position int64) error {
 			switch p.Kind {
 			case extent.Own:
 				return false, seg.read(r)
-			case extent.Shared: // it has a checksum of its own, and its stretch may lie in hundreds of objects
+			// A shared extent has its own checksum. The range that the index's checksum covers may lie in hundreds of
+			// objects.
+			case extent.Shared:
 				return false, seg.streams[r.Stream].drain(r.From, r.To)
 			}
 			return true, nil
@@ -115,7 +117,8 @@ func (s *segment) read(r storage.StreamRange) (err error) {
 	return source.drain(r.From, r.To)
 }
 
-// blame notes the extents of a range that has failed its checksum, unless a known fault explains that.
+// blame records a fault for the extents of a range that has failed its checksum, unless a known fault explains the
+// failure.
 func (s *segment) blame(r storage.StreamRange) error {
 	var suspects []placed
 	explained := false
@@ -133,7 +136,7 @@ func (s *segment) blame(r storage.StreamRange) error {
 	if err != nil || explained {
 		return err
 	}
-	// The others have passed checksums of their own.
+	// Shared extents have passed their own checksums, so an Own extent must be the damaged one.
 	if own := func(p placed) bool { return p.Kind == extent.Own }; slices.ContainsFunc(suspects, own) {
 		suspects = slices.DeleteFunc(suspects, func(p placed) bool { return !own(p) })
 	}
@@ -167,7 +170,7 @@ func (s *stream) ReadAt(buf []byte, position int64) (n int, err error) {
 	return n, nil
 }
 
-// moveTo has the window hold a position, and up to size bytes from there.
+// moveTo moves the window so that it holds a position, and up to size bytes from there.
 func (s *stream) moveTo(position, size int64) error {
 	if s.from <= position && position < s.to {
 		return nil
@@ -176,7 +179,7 @@ func (s *stream) moveTo(position, size int64) error {
 	r.From, r.To = position, position+1
 	s.from, s.to, s.data = position, math.MaxInt64, nil
 	err := s.walk(s.list, 0, r, func(p placed) (_ bool, err error) {
-		s.from, s.to = p.at.From, p.at.To // which stays so for a page that is lost
+		s.from, s.to = p.at.From, p.at.To // For a lost page, the window stays so.
 		switch p.Kind {
 		case extent.Inline:
 			s.data = p.Data

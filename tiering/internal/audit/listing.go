@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// maxListed objects take about 6 MB. Past that, a listing forgets them and asks again.
+	// maxListed bounds a listing's memory to about 6 MB. Beyond it, the listing forgets its objects and asks again.
 	maxListed = 200_000
 
-	// These are about what a request's headers and an entry of a listing weigh.
+	// These estimate the bytes of a request's headers, and of one entry of a listing.
 	requestBytes = 1500
 	entryBytes   = 300
 )
@@ -21,10 +21,10 @@ const (
 // listing asks for the objects of ten manifests at a time, and of a hundred if it needs more of them.
 type listing struct {
 	site bucket.Bucket
-	// wide has it ask for a hundred at once.
+	// wide makes every request cover a hundred manifests.
 	wide  bool
 	sizes map[extent.Object]int64
-	// asked has the prefixes that were listed, and false for a hundred of which only ten were.
+	// asked has the prefixes that were listed. It has false for a hundred manifests of which only ten were listed.
 	asked map[string]bool
 }
 

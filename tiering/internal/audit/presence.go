@@ -10,7 +10,7 @@ import (
 	"skerry/tiering/internal/reader"
 )
 
-// maxPages are kept, which is enough for the way down to an extent and its neighbours.
+// maxPages is how many pages a check keeps, which is enough for the path to an extent and its neighbours.
 const maxPages = 64
 
 type pageID struct {
@@ -50,7 +50,7 @@ func (c *check) walk(list extent.List, start int64, r storage.StreamRange, visit
 	return nil
 }
 
-// page returns nothing for one that is lost.
+// page loads a page. It returns an empty list for a page that is lost.
 func (c *check) page(p placed) (extent.List, error) {
 	id := pageID{p.Object, p.Offset}
 	if inner, known := c.pages[id]; known {
@@ -60,11 +60,11 @@ func (c *check) page(p placed) (extent.List, error) {
 		return cached, nil
 	}
 	var inner extent.List
-	data, sound, err := c.fetch(p, 0, p.Size)
+	data, stored, err := c.fetch(p, 0, p.Size)
 	if err != nil {
 		return nil, err
 	}
-	if sound == p.Size {
+	if stored == p.Size {
 		if inner, err = extent.DecodePage(p.Extent, data); err != nil {
 			c.add(p.fault(Damaged, true))
 		} else {
@@ -78,13 +78,13 @@ func (c *check) page(p placed) (extent.List, error) {
 	return inner, nil
 }
 
-// fetch downloads bytes of an extent. If the object ends early, it returns those before that, and notes the fault.
-// Stored is then how many bytes of the extent there are.
+// fetch downloads bytes of an extent. If the object ends early, it returns the bytes before the end and records the
+// fault. It also returns how many bytes of the extent the object has.
 func (c *check) fetch(p placed, from, to int64) (data []byte, stored int64, err error) {
 	get := func(to int64) ([]byte, error) {
 		return reader.Fetch(c.ctx, c.site, extent.Extent{Object: p.Object, Offset: p.Offset + from, Size: to - from})
 	}
-	if data, err = get(to); !reader.LostForGood(err) {
+	if data, err = get(to); !reader.IsDataLoss(err) {
 		return data, p.Size, err
 	}
 	switch stored, err = c.stored(p); {
@@ -140,21 +140,22 @@ func (c *check) isWhole(shared extent.Object, size int64) bool {
 	return size == c.manifest.Usage(shared).Size
 }
 
-// worthReading is false for a page that is too short to name an object of its own, if all the shared
-// objects that it could name are whole. So the many pages of quiet partitions cost no request.
+// worthReading reports whether a page must be read to check its extents. That is unnecessary if the page is too short
+// to list an Own extent and all the shared objects that it could name are whole, so the many pages of quiet partitions
+// cost no request.
 func (c *check) worthReading(page extent.Extent) (_ bool, err error) {
 	if page.Span >= extent.OwnBytes {
 		return true, nil
 	}
-	if c.unproven == nil {
-		c.unproven = c.manifest.Shared()
+	if c.unchecked == nil {
+		c.unchecked = c.manifest.Shared()
 	}
-	from := sort.Search(len(c.unproven), func(i int) bool { return c.unproven[i].Manifest >= page.Oldest })
-	to := sort.Search(len(c.unproven), func(i int) bool { return c.unproven[i].Manifest > page.Object.Manifest })
+	from := sort.Search(len(c.unchecked), func(i int) bool { return c.unchecked[i].Manifest >= page.Oldest })
+	to := sort.Search(len(c.unchecked), func(i int) bool { return c.unchecked[i].Manifest > page.Object.Manifest })
 	if from >= to {
 		return false, nil
 	}
-	left := slices.DeleteFunc(c.unproven[from:to], func(o extent.Object) bool {
+	left := slices.DeleteFunc(c.unchecked[from:to], func(o extent.Object) bool {
 		if err != nil {
 			return false
 		}
@@ -162,6 +163,6 @@ func (c *check) worthReading(page extent.Extent) (_ bool, err error) {
 		err = cmp.Or(err, listErr)
 		return err == nil && c.isWhole(o, size)
 	})
-	c.unproven = slices.Delete(c.unproven, from+len(left), to)
+	c.unchecked = slices.Delete(c.unchecked, from+len(left), to)
 	return len(left) > 0, err
 }

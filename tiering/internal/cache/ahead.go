@@ -3,27 +3,27 @@ package cache
 import "time"
 
 const (
-	// leadBytes before a replay comes to the end of its request, the next one is made.
+	// leadBytes is how far before the end of a sequential reader's request the next request is made.
 	leadBytes = 32 << 20
-	// windowMin is how many blocks ahead a reader may have, however many others there are.
-	windowMin = 8
+	// minWindow is how many blocks a reader may have read ahead, however many other readers there are.
+	minWindow = 8
 )
 
 // readAhead requests what follows a reader's position: one range at first, and
 // more as it proves to be replaying. It uses only room that nobody is waiting for.
-func (c *Cache) readAhead(run []Extent, at int64, now time.Time) {
+func (c *Cache) readAhead(extents []Extent, at int64, now time.Time) {
 	share := c.blocks.capacity / 2
-	blocks := min(max(share/max(c.replays(), 1), windowMin), share)
+	blocks := min(max(share/max(c.sequentialReaders(), 1), minWindow), share)
 	if c.blocks.ahead >= share {
 		c.blocks.expireAhead(now)
 	}
-	var streak, window int64
+	var sequential, window int64
 	var replaying bool
-	for p := range pieces(run, at) {
-		first := streak == 0
+	for p := range blockRefs(extents, at) {
+		first := sequential == 0
 		b := c.blocks.find(p.id)
 		if b == nil && !first && len(c.queue) == 0 && c.blocks.ahead < share {
-			if b = c.request(p, streak, now); b != nil {
+			if b = c.request(p, sequential, now); b != nil {
 				c.blocks.setAhead(b, true)
 			}
 		}
@@ -31,51 +31,51 @@ func (c *Cache) readAhead(run []Extent, at int64, now time.Time) {
 			break
 		}
 		if first {
-			window, replaying = max(rangeBytes, 2*b.streak), b.streak >= rangeBytes/2
+			window, replaying = max(rangeBytes, 2*b.sequential), b.sequential >= rangeBytes/2
 		}
 		if b.ahead {
 			b.until = now.Add(aheadLease)
 		}
-		at, streak = at+p.bytes(), max(streak, b.streak)+p.id.Size
+		at, sequential = at+p.bytes(), max(sequential, b.sequential)+p.id.Size
 		if blocks, window = blocks-1, window-p.id.Size; window <= 0 || blocks == 0 {
 			break
 		}
 	}
 	if replaying && len(c.queue) == 0 {
-		c.lead(run, at, streak)
+		c.requestEarly(extents, at, sequential)
 	}
 }
 
-// replays estimates the readers that are far into a run, from their requests.
-func (c *Cache) replays() (count int) {
+// sequentialReaders estimates the number of readers that are reading far sequentially, from their requests.
+func (c *Cache) sequentialReaders() (count int) {
 	for d := range c.downloads {
-		if d.stream && d.next > d.start {
+		if d.streaming && d.next > d.start {
 			count++
 		}
 	}
 	return count
 }
 
-// lead makes the request that a replay will need next, before there is room for its
-// blocks. Its answer waits in the socket, and so a round trip costs no time and no memory.
-func (c *Cache) lead(run []Extent, at, streak int64) {
+// requestEarly makes the request that a sequential reader will need next, before there is room for its blocks. The
+// response waits in the socket, so the round trip costs neither time nor memory.
+func (c *Cache) requestEarly(extents []Extent, at, sequential int64) {
 	c.startDownloads()
-	for end := at + min(leadBytes, 2*streak); at < end && c.streams() < streamsMax; c.startDownloads() {
-		p, ok := pieceAt(run, at)
+	for end := at + min(leadBytes, 2*sequential); at < end && c.streamingCount() < maxStreaming; c.startDownloads() {
+		p, ok := blockRefAt(extents, at)
 		if !ok || c.blocks.find(p.id) != nil {
 			return
 		}
 		d := c.downloadAt(p.id)
 		if d == nil {
-			d = c.newDownload(p, streak)
+			d = c.newDownload(p, sequential)
 		}
 		at += d.end - d.next
 	}
 }
 
-func pieceAt(run []Extent, at int64) (piece, bool) {
-	for p := range pieces(run, at) {
+func blockRefAt(extents []Extent, at int64) (blockRef, bool) {
+	for p := range blockRefs(extents, at) {
 		return p, true
 	}
-	return piece{}, false
+	return blockRef{}, false
 }

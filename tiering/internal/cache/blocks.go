@@ -16,44 +16,44 @@ const (
 	blockBytes = 128 << 10
 	// spareSlots cover the blocks on their way into ristretto, which takes them in the background.
 	spareSlots = 4
-	slotsMin   = 16
-	heldMax    = 512
-	// A block up to smallBytes, such as an index, is kept at its own size and apart,
-	// where a replay's records cannot push it out. Those get this fraction of the cache.
+	minSlots   = 16
+	maxHeld    = 512
+	// A block of up to smallBytes, such as an index, is kept at its own size in a separate cache, where a sequential
+	// read cannot displace it. That cache gets 1/smallShare of the memory.
 	smallBytes = 32 << 10
 	smallShare = 16
 
-	// A lease keeps a block from being displaced. These are for a block that a reader
-	// has asked for, for one read ahead, and for one that is partly read, and for a failure.
-	demandLease  = 5 * time.Second
+	// A lease keeps a block from being displaced. The four leases are for a block that a reader has asked for, one that
+	// was read ahead, one that is partly read, and one whose download failed.
+	readLease    = 5 * time.Second
 	aheadLease   = 10 * time.Second
 	partialLease = 100 * time.Millisecond
 	failureLease = time.Second
 )
 
-// A block is a piece of an extent, at most blockBytes long.
+// A block is a part of an extent, at most blockBytes long.
 type block struct {
 	id     Extent
 	slot   []byte
-	source *download // nil once it has arrived or failed
+	source *download // source is nil once the block has arrived or failed.
 	err    error
-	// streak is how many bytes led up to it without a gap, which tells a replay from a seek.
-	streak int64
-	ahead  bool // no reader has asked for it yet
-	until  time.Time
-	// need is the blocks that were asked for together. On a slow link, the first must last until all are here.
+	// sequential is how many bytes were read without a gap before this block, which distinguishes a replay from a seek.
+	sequential int64
+	ahead      bool // ahead means that no reader has asked for the block yet.
+	until      time.Time
+	// need has the blocks that were asked for together. On a slow link, the first must be held until all have arrived.
 	need    []*block
 	waiting wakers
 }
 
-// pieces yields the blocks of a run, from the one that holds at.
-func pieces(run []Extent, at int64) iter.Seq[piece] {
-	return func(yield func(piece) bool) {
+// blockRefs yields the blocks of a list of extents, beginning with the block that holds the position at.
+func blockRefs(extents []Extent, at int64) iter.Seq[blockRef] {
+	return func(yield func(blockRef) bool) {
 		from := at
-		for _, e := range run {
+		for _, e := range extents {
 			for start := from - from%blockBytes; max(start, from) < e.Size; start += blockBytes {
 				id := Extent{e.Key, e.Offset + start, min(blockBytes, e.Size-start)}
-				if !yield(piece{id: id, skip: max(from-start, 0), extentEnd: e.Offset + e.Size}) {
+				if !yield(blockRef{id: id, skip: max(from-start, 0), extentEnd: e.Offset + e.Size}) {
 					return
 				}
 			}
@@ -62,14 +62,14 @@ func pieces(run []Extent, at int64) iter.Seq[piece] {
 	}
 }
 
-// A piece is a block's place in a run.
-type piece struct {
+// A blockRef is a block's place in a list of extents.
+type blockRef struct {
 	id        Extent
-	skip      int64 // bytes before the position asked for
-	extentEnd int64 // in the object
+	skip      int64 // skip is the number of bytes before the position that was asked for.
+	extentEnd int64 // extentEnd is where the block's extent ends in the object.
 }
 
-func (p piece) bytes() int64 { return p.id.Size - p.skip }
+func (p blockRef) bytes() int64 { return p.id.Size - p.skip }
 
 // blocks is the cache's memory. All its methods need the cache's lock.
 type blocks struct {
@@ -78,22 +78,22 @@ type blocks struct {
 	// reused only under the lock, so a block that Get returned is safe to copy from.
 	free     chan []byte
 	held     map[Extent]*block
-	capacity int // of held
-	ahead    int // how many in held were read ahead
+	capacity int // capacity bounds held.
+	ahead    int // ahead counts the held blocks that were read ahead.
 	kept     *ristretto.Cache[uint64, *block]
 	small    *ristretto.Cache[uint64, *block]
 	seed     maphash.Seed
 }
 
 func newBlocks(bytes int64) (*blocks, error) {
-	slots := max(int((bytes-bytes/smallShare)/blockBytes), slotsMin)
+	slots := max(int((bytes-bytes/smallShare)/blockBytes), minSlots)
 	region, err := memory.Map(slots * blockBytes)
 	if err != nil {
 		return nil, err
 	}
 	m := &blocks{
 		region: region, free: make(chan []byte, slots), held: map[Extent]*block{},
-		capacity: min((slots-spareSlots)*4/5, heldMax), seed: maphash.MakeSeed(),
+		capacity: min((slots-spareSlots)*4/5, maxHeld), seed: maphash.MakeSeed(),
 	}
 	for i := range slots {
 		m.free <- region[i*blockBytes:][:blockBytes]
@@ -185,7 +185,7 @@ func (m *blocks) keep(b *block) bool {
 		return m.kept.Set(key, b, 1)
 	}
 	const blockOverhead = 256
-	m.small.Set(key, &block{id: b.id, slot: slices.Clone(b.slot[:b.id.Size]), streak: b.streak}, b.id.Size+blockOverhead)
+	m.small.Set(key, &block{id: b.id, slot: slices.Clone(b.slot[:b.id.Size]), sequential: b.sequential}, b.id.Size+blockOverhead)
 	return false
 }
 
@@ -206,7 +206,7 @@ func (m *blocks) setAhead(b *block, ahead bool) {
 	b.ahead = ahead
 }
 
-// expireAhead stops counting as read ahead the blocks whose leases have ended, which would keep others from it.
+// expireAhead stops counting blocks as read ahead once their leases have ended, so that other readers may read ahead.
 func (m *blocks) expireAhead(now time.Time) {
 	for _, b := range m.held {
 		if b.ahead && b.displaceable(now) {
@@ -219,7 +219,7 @@ func (m *blocks) expireAhead(now time.Time) {
 // They can still be read until they are displaced.
 func (m *blocks) endAbandoned(now time.Time) {
 	for _, b := range m.held {
-		lease := demandLease
+		lease := readLease
 		if b.ahead {
 			lease = aheadLease
 		}
@@ -231,17 +231,17 @@ func (m *blocks) endAbandoned(now time.Time) {
 }
 
 // copyOut copies as much of p as has arrived.
-func (m *blocks) copyOut(run []Extent, p []byte, at int64, done bool) (n int) {
+func (m *blocks) copyOut(extents []Extent, p []byte, at int64, done bool) (n int) {
 	now := time.Now()
-	for piece := range pieces(run, at) {
-		b := m.find(piece.id)
+	for ref := range blockRefs(extents, at) {
+		b := m.find(ref.id)
 		if !b.arrived() {
 			break
 		}
-		copied := copy(p[n:], b.slot[piece.skip:piece.id.Size])
+		copied := copy(p[n:], b.slot[ref.skip:ref.id.Size])
 		if done {
 			m.setAhead(b, false)
-			if b.until, b.need = now, nil; int64(copied) < piece.bytes() {
+			if b.until, b.need = now, nil; int64(copied) < ref.bytes() {
 				b.until = now.Add(partialLease)
 			}
 		}

@@ -1,13 +1,12 @@
-// Package cache reads extents of the bucket's objects through a fixed amount of memory.
+// Package cache reads ranges of the bucket's objects through a fixed amount of memory.
 //
-// An extent is cut into blocks. A block is first held: from when a reader needs
-// it, or is expected to, until it has been read or its lease runs out. Then it
-// passes to ristretto, which keeps the popular ones. Holding comes first because
-// ristretto may refuse any entry, and a download must not be lost before its
-// reader returns.
+// An extent is divided into blocks. A block is first held: from when a reader needs it, or is expected to, until it has
+// been read or its lease ends. It then passes to ristretto, which keeps the popular blocks. Holding comes first because
+// ristretto may refuse any entry, and a download must not be lost before its reader returns.
 //
-// Readers have no identity, and downloads belong to the cache, so they go on
-// when a fetch times out. When more readers come than fit, they take turns.
+// Readers have no identity, and downloads belong to the cache, so a download continues when a fetch times out. When
+// more readers come than fit, they wait in a queue and are served in order of arrival. One mutex guards all state, and
+// is never held across a request or while a waker is called.
 package cache
 
 import (
@@ -27,8 +26,8 @@ var ErrClosed = errors.New("the bucket's cache is closed")
 
 // Extent is a range of an object.
 //
-// A run is the extents that a reader goes through, in order, and its positions
-// count through them all. The cache may keep a run, so it must not be changed.
+// A reader passes the list of extents that it will go through, and its positions count through the whole list. The
+// cache may keep the list, so the caller must not change it.
 type Extent struct {
 	Key          string
 	Offset, Size int64
@@ -51,17 +50,17 @@ type Cache struct {
 	ctx       context.Context
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
-	transfers chan struct{} // a token for each open request
+	transfers chan struct{} // transfers has a token for each open request.
 
 	mu        sync.Mutex
 	blocks    *blocks
 	downloads map[*download]struct{}
-	queue     []*demand
-	absent    map[Extent]time.Time // when the demands began that have left the queue unserved
+	queue     []*queuedRead
+	absent    map[Extent]time.Time // absent has the arrival times of the reads that left the queue unserved.
 	reviewed  time.Time
-	alarm     *time.Timer // serves the queue when a lease runs out
+	alarm     *time.Timer // alarm serves the queue when a lease ends.
 	idle      *time.Timer
-	woken     []Waker // to be told once mu is free
+	woken     []Waker // woken has the wakers to call once mu is released.
 	stats     Stats
 }
 
@@ -71,7 +70,7 @@ func New(b bucket.Bucket, bytes int64) (*Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache{bucket: b, blocks: blocks, downloads: map[*download]struct{}{}, transfers: make(chan struct{}, transfersMax)}
+	c := &Cache{bucket: b, blocks: blocks, downloads: map[*download]struct{}{}, transfers: make(chan struct{}, maxTransfers)}
 	c.absent = map[Extent]time.Time{}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.alarm = time.AfterFunc(idleAfter, func() { c.locked(c.serveQueue) })
@@ -79,7 +78,7 @@ func New(b bucket.Bucket, bytes int64) (*Cache, error) {
 	return c, nil
 }
 
-// locked runs f under the lock, unless the cache is closed, and then wakes whom f chose.
+// locked runs f under the lock, unless the cache is closed, and then calls the wakers that f has added to woken.
 func (c *Cache) locked(f func()) (open bool) {
 	c.mu.Lock()
 	if open = c.ctx.Err() == nil; open {
@@ -96,13 +95,13 @@ func (c *Cache) locked(f func()) (open bool) {
 	return open
 }
 
-// Ready never blocks. If need bytes from at are in memory, it returns how many
-// are, which may be more, and keeps them for some seconds. If not, it has them
-// downloaded and returns 0, and w, unless nil, is woken when there is news.
+// Ready never blocks. If need bytes from at are in memory, it returns how many bytes are, which may be more, and holds
+// them for some seconds. Otherwise it starts their download and returns 0, and w, unless nil, is woken when it is worth
+// asking again.
 //
-// A need too large to hold counts as met once its beginning is there. Read waits for the rest.
-func (c *Cache) Ready(run []Extent, at, need int64, w Waker) (available int64, err error) {
-	if !c.locked(func() { available, err = c.ask(run, at, need, w) }) {
+// A range that is too large to hold counts as ready once its beginning is in memory. Read waits for the remainder.
+func (c *Cache) Ready(extents []Extent, at, need int64, w Waker) (available int64, err error) {
+	if !c.locked(func() { available, err = c.ask(extents, at, need, w) }) {
 		return 0, ErrClosed
 	}
 	if available > 0 {
@@ -112,13 +111,13 @@ func (c *Cache) Ready(run []Extent, at, need int64, w Waker) (available int64, e
 }
 
 // Peek fills p from at, waiting for the bucket if need be. The bytes stay held for a later Read.
-func (c *Cache) Peek(ctx context.Context, run []Extent, p []byte, at int64) error {
-	return c.fill(ctx, run, p, at, false)
+func (c *Cache) Peek(ctx context.Context, extents []Extent, p []byte, at int64) error {
+	return c.fill(ctx, extents, p, at, false)
 }
 
-// Read is Peek for bytes that the caller is then done with, which makes room to read ahead.
-func (c *Cache) Read(ctx context.Context, run []Extent, p []byte, at int64) error {
-	return c.fill(ctx, run, p, at, true)
+// Read is like Peek, but releases the bytes, which makes room to read ahead.
+func (c *Cache) Read(ctx context.Context, extents []Extent, p []byte, at int64) error {
+	return c.fill(ctx, extents, p, at, true)
 }
 
 type signal chan struct{}
@@ -130,21 +129,21 @@ func (s signal) Wake() {
 	}
 }
 
-func (c *Cache) fill(ctx context.Context, run []Extent, p []byte, at int64, done bool) error {
-	var news signal
+func (c *Cache) fill(ctx context.Context, extents []Extent, p []byte, at int64, done bool) error {
+	var wakeup signal
 	for len(p) > 0 {
 		var n int
 		var err error
 		if !c.locked(func() {
-			if n = c.blocks.copyOut(run, p, at, done); n == 0 {
-				news = make(signal, 1)
+			if n = c.blocks.copyOut(extents, p, at, done); n == 0 {
+				wakeup = make(signal, 1)
 				var available int64
-				if available, err = c.ask(run, at, int64(len(p)), news); available > 0 {
-					n = c.blocks.copyOut(run, p, at, done)
-					news.Wake() // in case ristretto has just dropped them
+				if available, err = c.ask(extents, at, int64(len(p)), wakeup); available > 0 {
+					n = c.blocks.copyOut(extents, p, at, done)
+					wakeup.Wake() // Ristretto may have just dropped the blocks.
 				}
 			} else if done {
-				c.advance(run, at+int64(n)-1)
+				c.advance(extents, at+int64(n)-1)
 			}
 		}) {
 			return ErrClosed
@@ -154,7 +153,7 @@ func (c *Cache) fill(ctx context.Context, run []Extent, p []byte, at int64, done
 		}
 		if p, at = p[n:], at+int64(n); n == 0 {
 			select {
-			case <-news:
+			case <-wakeup:
 			case <-ctx.Done():
 				return ctx.Err()
 			}

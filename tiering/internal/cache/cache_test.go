@@ -76,28 +76,28 @@ func (r slowReader) Read(p []byte) (int, error) {
 	return r.source.Read(p)
 }
 
-func expected(run []Extent) (data []byte) {
-	for _, e := range run {
+func expected(extents []Extent) (data []byte) {
+	for _, e := range extents {
 		data = append(data, content()[e.Offset:][:e.Size]...)
 	}
 	return data
 }
 
-// consume reads a run as a consumer does: in fetches that give up after half a second, with a pause between them.
-func (w *world) consume(run []Extent, fetchBytes int, pause time.Duration) {
-	want, news, p := expected(run), make(signal, 1), make([]byte, fetchBytes)
+// consume reads extents as a consumer does: in fetches that give up after half a second, with a pause between them.
+func (w *world) consume(extents []Extent, fetchBytes int, pause time.Duration) {
+	want, wakeup, p := expected(extents), make(signal, 1), make([]byte, fetchBytes)
 	for at := 0; at < len(want); time.Sleep(pause) {
 		p = p[:min(fetchBytes, len(want)-at)]
-		available, err := w.Ready(run, int64(at), int64(len(p)), news)
+		available, err := w.Ready(extents, int64(at), int64(len(p)), wakeup)
 		if err == nil && available == 0 {
 			select {
-			case <-news:
+			case <-wakeup:
 			case <-time.After(500 * time.Millisecond):
 			}
 			continue
 		}
 		if err == nil {
-			err = w.Read(w.t.Context(), run, p, int64(at))
+			err = w.Read(w.t.Context(), extents, p, int64(at))
 		}
 		if err != nil || !bytes.Equal(p, want[at:][:len(p)]) {
 			w.t.Errorf("wrong bytes at %d, error %v", at, err)
@@ -132,12 +132,12 @@ func TestReplaysKeepADistantLinkFull(t *testing.T) {
 		for reader := range 4 {
 			readers.Go(func() {
 				index, p := []Extent{{fmt.Sprint("index", reader), 0, 3000}}, make([]byte, mib)
-				var run []Extent
+				var extents []Extent
 				for object := range 8 {
-					run = append(run, Extent{fmt.Sprint(reader, object), 0, 8 * mib})
+					extents = append(extents, Extent{fmt.Sprint(reader, object), 0, 8 * mib})
 				}
 				for at := int64(0); at < 64*mib; at += mib {
-					if err := errors.Join(w.Read(t.Context(), index, p[:3000], 0), w.Read(t.Context(), run, p, at)); err != nil {
+					if err := errors.Join(w.Read(t.Context(), index, p[:3000], 0), w.Read(t.Context(), extents, p, at)); err != nil {
 						t.Error(err)
 					}
 				}
@@ -168,12 +168,12 @@ func TestASeekCostsOneRange(t *testing.T) {
 
 func TestShortExtentsAreFetchedTogether(t *testing.T) {
 	inWorld(t, 24*mib, 0, func(t *testing.T, w *world) {
-		var run []Extent
+		var extents []Extent
 		for i := range int64(200) {
-			run = append(run, Extent{fmt.Sprint(i), i * 77, 3000})
+			extents = append(extents, Extent{fmt.Sprint(i), i * 77, 3000})
 		}
 		start := time.Now()
-		w.consume(run, 2000, 0)
+		w.consume(extents, 2000, 0)
 		w.wantDownloaded(600_000, 600_000)
 		if trips := time.Since(start) / w.latency; trips > 20 {
 			t.Errorf("took %d round trips", trips)
@@ -188,7 +188,7 @@ func TestFetchesThatTimeOutMakeProgressOnASlowLink(t *testing.T) {
 	})
 }
 
-func TestMoreReadersThanFitTakeTurns(t *testing.T) {
+func TestMoreReadersThanFitAreAllServed(t *testing.T) {
 	for _, bandwidth := range []int64{250_000, 100 * mib} {
 		t.Run(fmt.Sprint(bandwidth), func(t *testing.T) {
 			inWorld(t, 4*mib, bandwidth, func(_ *testing.T, w *world) {
@@ -216,8 +216,8 @@ func TestReadersThatLeaveDoNotBlockOthers(t *testing.T) {
 
 func TestRandomReadsSeeTheRightBytes(t *testing.T) {
 	inWorld(t, 3*mib, 0, func(t *testing.T, w *world) {
-		run := []Extent{{"a", 7, 2 * mib}, {"a", 3 * mib, 1}, {"b", 0, 0}, {"b", 0, blockBytes}, {"c", 99, 3*mib + 1}}
-		want := expected(run)
+		extents := []Extent{{"a", 7, 2 * mib}, {"a", 3 * mib, 1}, {"b", 0, 0}, {"b", 0, blockBytes}, {"c", 99, 3*mib + 1}}
+		want := expected(extents)
 		var readers sync.WaitGroup
 		for seed := range uint64(6) {
 			readers.Go(func() {
@@ -226,7 +226,7 @@ func TestRandomReadsSeeTheRightBytes(t *testing.T) {
 					at := random.IntN(len(want))
 					p := make([]byte, 1+random.IntN(min(400_000, len(want)-at)))
 					read := []func(context.Context, []Extent, []byte, int64) error{w.Read, w.Peek}[random.IntN(2)]
-					if err := read(t.Context(), run, p, int64(at)); err != nil || !bytes.Equal(p, want[at:][:len(p)]) {
+					if err := read(t.Context(), extents, p, int64(at)); err != nil || !bytes.Equal(p, want[at:][:len(p)]) {
 						t.Errorf("seed %d: wrong bytes at %d, error %v", seed, at, err)
 					}
 					if random.IntN(20) == 0 {
@@ -236,7 +236,7 @@ func TestRandomReadsSeeTheRightBytes(t *testing.T) {
 			})
 		}
 		readers.Wait()
-		if err := w.Read(t.Context(), run, make([]byte, 2), int64(len(want)-1)); !errors.Is(err, io.ErrUnexpectedEOF) {
+		if err := w.Read(t.Context(), extents, make([]byte, 2), int64(len(want)-1)); !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Errorf("reading past the end: %v", err)
 		}
 	})
@@ -244,20 +244,20 @@ func TestRandomReadsSeeTheRightBytes(t *testing.T) {
 
 func TestAFailureIsReportedAndThenTriedAgain(t *testing.T) {
 	inWorld(t, 4*mib, 0, func(t *testing.T, w *world) {
-		run := []Extent{{"a", 0, mib}}
+		extents := []Extent{{"a", 0, mib}}
 		w.broken = bucket.ErrDenied
 		for range 3 {
-			if err := w.Read(t.Context(), run, make([]byte, 10), 0); !errors.Is(err, bucket.ErrDenied) || len(w.ranges) != 1 {
+			if err := w.Read(t.Context(), extents, make([]byte, 10), 0); !errors.Is(err, bucket.ErrDenied) || len(w.ranges) != 1 {
 				t.Fatalf("%v after %d requests", err, len(w.ranges))
 			}
 		}
 		w.broken = nil
 		time.Sleep(failureLease)
-		w.consume(run, mib, 0)
-		w.consume(run, mib, 0)
+		w.consume(extents, mib, 0)
+		w.consume(extents, mib, 0)
 		w.wantDownloaded(mib, mib)
 		w.Forget("a")
-		w.consume(run, mib, 0)
+		w.consume(extents, mib, 0)
 		w.wantDownloaded(2*mib, 2*mib)
 	})
 }
@@ -280,7 +280,7 @@ func TestReadersThatHaveLeftCostAReplayNoRequests(t *testing.T) {
 			return len(w.ranges) - before
 		}
 		alone := replay("first")
-		for i := range 2 * streamsMax {
+		for i := range 2 * maxStreaming {
 			if err := w.Read(t.Context(), []Extent{{fmt.Sprint(i), 0, 32 * mib}}, make([]byte, 1), 0); err != nil {
 				t.Fatal(err)
 			}
@@ -301,7 +301,7 @@ func TestNothingMoreIsDownloadedForAReaderThatHasLeftTheQueue(t *testing.T) {
 		}
 		began := time.Now()
 		w.consume([]Extent{{"next", 0, 8 * mib}}, mib, 0)
-		if waited := time.Since(began); waited > demandLease/2 {
+		if waited := time.Since(began); waited > readLease/2 {
 			t.Errorf("the next reader took %v of simulated time", waited)
 		}
 		time.Sleep(time.Minute)
@@ -313,17 +313,17 @@ func TestASlowConsumerOfManyPartitionsDoesNotPassForOneThatHasLeft(t *testing.T)
 	inWorld(t, 24*mib, 0, func(t *testing.T, w *world) {
 		const partitions, size = 12, 6 * mib
 		var at [partitions]int64
-		news, p := make(signal, 1), make([]byte, mib/2)
+		wakeup, p := make(signal, 1), make([]byte, mib/2)
 		for left := partitions * size; left > 0; {
 			before := left
 			for i := range at {
-				run := []Extent{{fmt.Sprint(i), 0, size}}
-				if available, _ := w.Ready(run, at[i], mib/2, news); available > 0 && w.Read(t.Context(), run, p, at[i]) == nil {
+				extents := []Extent{{fmt.Sprint(i), 0, size}}
+				if available, _ := w.Ready(extents, at[i], mib/2, wakeup); available > 0 && w.Read(t.Context(), extents, p, at[i]) == nil {
 					at[i], left = at[i]+mib/2, left-mib/2
 				}
 			}
 			if left == before {
-				<-news
+				<-wakeup
 			} else {
 				time.Sleep(3 * time.Second)
 			}

@@ -7,71 +7,73 @@ import (
 )
 
 const (
-	// A request asks for rangeBytes, and for up to streamBytes once its reader has come a long way.
-	// It is read only as blocks have room, so its length costs no memory, and saves round trips.
-	rangeBytes  = 4 << 20
-	streamBytes = 64 << 20
-	// streamsMax bounds the requests that reach past their blocks. What such a one has in flight is wasted if its reader leaves.
-	streamsMax   = 16
-	transfersMax = 32
-	// pauseMax is how long a request stays open with no block to fill.
-	pauseMax = time.Minute
-	// pauseCrowded is the same while another reader needs its place among the streams.
-	pauseCrowded = 2 * time.Second
+	// A request asks for rangeBytes, or for up to streamingBytes once its reader has read far sequentially. The
+	// response is read only as blocks become free, so a long request costs no memory and saves round trips.
+	rangeBytes     = 4 << 20
+	streamingBytes = 64 << 20
+	// maxStreaming bounds the streaming requests, which ask for more than their blocks hold. Their bytes in flight are
+	// wasted if the reader leaves.
+	maxStreaming = 16
+	maxTransfers = 32
+	// maxPause is how long a request stays open with no block to fill.
+	maxPause = time.Minute
+	// contendedPause replaces maxPause while another reader is waiting to start a streaming request.
+	contendedPause = 2 * time.Second
 )
 
 // A download is one ranged request, and the blocks that it has yet to fill.
 type download struct {
 	key        string
-	start, end int64 // end is final once it has started
-	next       int64 // where the next block that joins must begin
+	start, end int64 // end is final once the request has started.
+	next       int64 // next is where the next block that joins must begin.
 	pending    []*block
-	streak     int64 // of its latest block
+	sequential int64 // sequential is that of the latest block.
 	more       signal
-	cancel     context.CancelFunc // nil until it has started
-	stream     bool
-	filled     time.Time // when it started, or last filled a block
+	cancel     context.CancelFunc // cancel is nil until the request has started.
+	streaming  bool
+	filled     time.Time // filled is when the request started, or last filled a block.
 }
 
 // request holds a new block and gives it to a download. It returns nil if there is no room.
-func (c *Cache) request(p piece, streak int64, now time.Time) *block {
+func (c *Cache) request(p blockRef, sequential int64, now time.Time) *block {
 	b := c.blocks.add(p.id, now)
 	if b == nil {
 		return nil
 	}
 	d := c.downloadAt(p.id)
 	if d == nil {
-		d = c.newDownload(p, streak)
+		d = c.newDownload(p, sequential)
 	}
-	b.source, b.streak = d, max(streak, d.streak)
-	d.pending, d.next, d.streak = append(d.pending, b), p.id.Offset+p.id.Size, b.streak
+	b.source, b.sequential = d, max(sequential, d.sequential)
+	d.pending, d.next, d.sequential = append(d.pending, b), p.id.Offset+p.id.Size, b.sequential
 	d.more.Wake()
 	return b
 }
 
-func (c *Cache) newDownload(p piece, streak int64) *download {
-	start, length := p.id.Offset, min(max(rangeBytes, 4*streak/blockBytes*blockBytes), streamBytes)
-	d := &download{key: p.id.Key, start: start, next: start, end: min(start+length, p.extentEnd), streak: streak, more: make(signal, 1)}
+func (c *Cache) newDownload(p blockRef, sequential int64) *download {
+	start, length := p.id.Offset, min(max(rangeBytes, 4*sequential/blockBytes*blockBytes), streamingBytes)
+	d := &download{key: p.id.Key, start: start, next: start, end: min(start+length, p.extentEnd), sequential: sequential, more: make(signal, 1)}
 	c.downloads[d] = struct{}{}
 	return d
 }
 
-func (c *Cache) streams() (count int) {
+func (c *Cache) streamingCount() (count int) {
 	for d := range c.downloads {
-		if d.stream {
+		if d.streaming {
 			count++
 		}
 	}
 	return count
 }
 
-// streamAvailable ends a stream whose reader seems to have left, if all places are taken.
-func (c *Cache) streamAvailable() bool {
-	if c.streams() < streamsMax {
+// mayStream reports whether another streaming request may start. At the limit, it ends one whose reader seems to have
+// left.
+func (c *Cache) mayStream() bool {
+	if c.streamingCount() < maxStreaming {
 		return true
 	}
 	for d := range c.downloads {
-		if d.stream && len(d.pending) == 0 && time.Since(d.filled) > pauseCrowded {
+		if d.streaming && len(d.pending) == 0 && time.Since(d.filled) > contendedPause {
 			c.abandon(d, nil)
 			return true
 		}
@@ -89,16 +91,16 @@ func (c *Cache) downloadAt(id Extent) *download {
 	return nil
 }
 
-// startDownloads follows planning, when it is known how many blocks each new download has.
+// startDownloads starts the new downloads. It is called after planning, when each one's number of blocks is known.
 func (c *Cache) startDownloads() {
 	for d := range c.downloads {
 		if d.cancel != nil {
 			continue
 		}
-		if len(c.queue) > 0 || d.end > d.next && !c.streamAvailable() {
+		if len(c.queue) > 0 || d.end > d.next && !c.mayStream() {
 			d.end = d.next
 		}
-		d.stream, d.filled = d.end > d.next, time.Now()
+		d.streaming, d.filled = d.end > d.next, time.Now()
 		var ctx context.Context
 		ctx, d.cancel = context.WithCancel(c.ctx)
 		c.running.Go(func() {
@@ -148,7 +150,7 @@ func (c *Cache) nextBlock(ctx context.Context, d *download) (b *block) {
 		select {
 		case <-d.more:
 		case <-ctx.Done():
-		case <-time.After(pauseMax):
+		case <-time.After(maxPause):
 			return nil
 		}
 	}
@@ -160,7 +162,7 @@ func (c *Cache) deliver(d *download, b *block) {
 	b.until = time.Now().Add(aheadLease)
 	for _, sibling := range b.need {
 		if sibling.need != nil && sibling.err == nil {
-			sibling.until = time.Now().Add(demandLease)
+			sibling.until = time.Now().Add(readLease)
 		}
 	}
 	c.wake(&b.waiting)

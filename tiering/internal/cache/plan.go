@@ -8,22 +8,22 @@ import (
 )
 
 // ask is Ready, under the lock.
-func (c *Cache) ask(run []Extent, at, need int64, w Waker) (available int64, err error) {
+func (c *Cache) ask(extents []Extent, at, need int64, w Waker) (available int64, err error) {
 	now := time.Now()
 	c.idle.Reset(idleAfter)
-	wanted, err := c.needed(run, at, need)
+	wanted, err := c.needed(extents, at, need)
 	if err != nil {
 		return 0, err
 	}
 	defer c.startDownloads()
 	if !c.hold(wanted, now, len(c.queue) == 0) {
 		c.stats.Misses++
-		return 0, c.enqueue(&demand{first: wanted[0].id, run: run, at: at, need: need, asked: now}, w)
+		return 0, c.enqueue(&queuedRead{first: wanted[0].id, extents: extents, at: at, need: need, asked: now}, w)
 	}
-	c.readAhead(run, at, now)
+	c.readAhead(extents, at, now)
 	for _, p := range slices.Backward(wanted) {
 		switch b := c.blocks.find(p.id); {
-		case b == nil: // ristretto has just dropped it
+		case b == nil: // Ristretto has just dropped the block.
 			c.woken = append(c.woken, w)
 		case b.err != nil:
 			return 0, b.err
@@ -36,7 +36,7 @@ func (c *Cache) ask(run []Extent, at, need int64, w Waker) (available int64, err
 		return 0, nil
 	}
 	c.stats.Hits++
-	for p := range pieces(run, at) {
+	for p := range blockRefs(extents, at) {
 		if !c.blocks.find(p.id).arrived() {
 			break
 		}
@@ -45,10 +45,10 @@ func (c *Cache) ask(run []Extent, at, need int64, w Waker) (available int64, err
 	return available, nil
 }
 
-// needed returns the pieces that hold a need, or as many as one reader may claim.
-func (c *Cache) needed(run []Extent, at, need int64) (wanted []piece, err error) {
+// needed returns the blocks that hold a range, or as many of them as one reader may hold.
+func (c *Cache) needed(extents []Extent, at, need int64) (wanted []blockRef, err error) {
 	left := max(need, 1)
-	for p := range pieces(run, at) {
+	for p := range blockRefs(extents, at) {
 		wanted = append(wanted, p)
 		if left -= p.bytes(); left <= 0 || len(wanted) == c.blocks.capacity/4 {
 			return wanted, nil
@@ -57,13 +57,13 @@ func (c *Cache) needed(run []Extent, at, need int64) (wanted []piece, err error)
 	return nil, fmt.Errorf("%d bytes at %d lie past the end of the extents: %w", need, at, io.ErrUnexpectedEOF)
 }
 
-// hold leases all of a need or none of it, since readers that each held a part could block each other.
-// Unless mayAdd, it succeeds only if every block is here or on its way.
-func (c *Cache) hold(wanted []piece, now time.Time, mayAdd bool) bool {
+// hold leases all the wanted blocks or none, since readers that each held some could block each other. Unless mayAdd is
+// set, it succeeds only if every block is in memory or being downloaded.
+func (c *Cache) hold(wanted []blockRef, now time.Time, mayAdd bool) bool {
 	missing, own := 0, 0
 	for _, p := range wanted {
 		b := c.blocks.held[p.id]
-		if b != nil && b.err != nil && b.displaceable(now) { // it has been reported, so try again
+		if b != nil && b.err != nil && b.displaceable(now) { // The failure has been reported, so try again.
 			c.blocks.remove(b)
 			c.blocks.free <- b.slot
 			b = nil
@@ -80,19 +80,19 @@ func (c *Cache) hold(wanted []piece, now time.Time, mayAdd bool) bool {
 	for _, p := range wanted {
 		if b := c.blocks.held[p.id]; b != nil && b.err == nil {
 			c.blocks.setAhead(b, false)
-			b.until = now.Add(demandLease)
+			b.until = now.Add(readLease)
 		}
 	}
-	var streak int64
+	var sequential int64
 	need := make([]*block, len(wanted))
 	for i, p := range wanted {
 		b := c.blocks.find(p.id)
 		if b == nil {
-			if b = c.request(p, streak, now); b == nil {
-				return false // ristretto dropped one that was counted
+			if b = c.request(p, sequential, now); b == nil {
+				return false // Ristretto has dropped a block that was counted above.
 			}
 		}
-		need[i], streak = b, b.streak+p.id.Size
+		need[i], sequential = b, b.sequential+p.id.Size
 	}
 	for _, b := range need {
 		if c.blocks.held[b.id] == b {
@@ -102,10 +102,10 @@ func (c *Cache) hold(wanted []piece, now time.Time, mayAdd bool) bool {
 	return true
 }
 
-// advance follows a read that ended in the block at the given position.
-func (c *Cache) advance(run []Extent, at int64) {
+// advance continues read-ahead after a read that ended at the given position.
+func (c *Cache) advance(extents []Extent, at int64) {
 	c.idle.Reset(idleAfter)
 	c.serveQueue()
-	c.readAhead(run, at, time.Now())
+	c.readAhead(extents, at, time.Now())
 	c.startDownloads()
 }

@@ -19,10 +19,10 @@ type Kind int8
 
 // The kinds of extent.
 const (
-	Inline Kind = iota + 1 // in the list itself
-	Own                    // all of an object
-	Shared                 // part of an object
-	Page                   // part of an object, which holds a List
+	Inline Kind = iota + 1 // An Inline extent holds its bytes in the list itself.
+	Own                    // An Own extent is a whole object.
+	Shared                 // A Shared extent is a part of an object.
+	Page                   // A Page is a part of an object that holds a List.
 )
 
 // maxDepth is far above what any stream reaches. It ends a loop of pages.
@@ -31,19 +31,20 @@ const maxDepth = 16
 // ErrDamaged means that bytes from the bucket are not as they were written.
 var ErrDamaged = errors.New("it is damaged")
 
-// Extent is a run of a stream.
+// Extent is a contiguous range of a stream, and the place where it is stored.
 type Extent struct {
 	Kind Kind
 	// Span is how many of the stream's bytes it stands for.
 	Span int64
-	Data []byte // if Inline
+	Data []byte // Data is set only for an Inline extent.
 
 	Object       Object
 	Offset, Size int64
-	// Checksum is of a Shared extent or a Page, which may be copied to another object.
+	// Checksum is set for a Shared extent or a Page, because those may be copied to another object.
 	Checksum uint32
 
-	// Depth is above that of all in a Page, and no shared object that they use has a Manifest below Oldest.
+	// Depth and Oldest are set for a Page. Depth exceeds that of every extent in the page, and Oldest is the lowest
+	// Manifest of the shared objects that those extents use.
 	Depth  int8
 	Oldest int64
 }

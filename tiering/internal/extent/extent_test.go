@@ -50,8 +50,8 @@ func TestAStreamKeepsItsBytesThroughPagesAndMoves(t *testing.T) {
 				delete(o.data, emptied)
 			}
 		}
-		run := bytes.Repeat([]byte{byte(o.current.Manifest)}, 1+random.IntN(9))
-		if list, want = list.Append(o.store(run), o.store), append(want, run...); len(list) > 3*pageExtents {
+		chunk := bytes.Repeat([]byte{byte(o.current.Manifest)}, 1+random.IntN(9))
+		if list, want = list.Append(o.store(chunk), o.store), append(want, chunk...); len(list) > 3*pageExtents {
 			t.Fatalf("the list has grown to %d extents", len(list))
 		}
 	}

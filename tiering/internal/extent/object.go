@@ -10,8 +10,8 @@ const ObjectsFolder = "objects/"
 
 const keyFormat = ObjectsFolder + "%012d-%08x-%d"
 
-// Object names an object by the manifest that is to name it first, and the writer
-// that tries to publish that. If another wins the number, the object is an orphan.
+// Object identifies an object by the first manifest that is to list it, and the writer that tries to publish that
+// manifest. If another writer gets the number, the object is an orphan.
 type Object struct {
 	Manifest int64
 	Writer   uint32
@@ -27,7 +27,8 @@ func ParseKey(key string) (o Object, ok bool) {
 	return o, err == nil && o.Key() == key
 }
 
-// Prefix is what the object's key shares with those of the manifests whose numbers differ in so many last digits.
+// Prefix returns the start of the key that the object shares with the objects of all manifests whose numbers differ
+// only in the given number of final digits.
 func (o Object) Prefix(digits int) string {
 	manifest, _, _ := strings.Cut(o.Key(), "-")
 	return manifest[:len(manifest)-digits]

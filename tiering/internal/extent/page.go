@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 )
 
-// OwnBytes of one stream are worth an object of their own.
+// OwnBytes is the least of one stream that gets an object of its own.
 const OwnBytes = 1 << 20
 
 const (
@@ -57,7 +57,7 @@ func (l List) Append(e Extent, store Store) List {
 	return l
 }
 
-// Finish makes the list of a stream that will not grow as short as it is worth.
+// Finish moves the list of a complete stream into one page, unless the list is short already.
 func (l List) Finish(store Store) List {
 	if len(l) <= finishedExtents && !slices.ContainsFunc(l, func(e Extent) bool { return len(e.Data) > 128 }) {
 		return l
@@ -94,7 +94,7 @@ func (l List) walk(start, position int64, load Load, visit func(Extent, int64) b
 	return true, nil
 }
 
-// Move takes what streams have in some shared objects out of them.
+// Move copies streams' extents out of some shared objects, so that those objects can be deleted.
 type Move struct {
 	From  []Object
 	Load  Load

@@ -4,14 +4,14 @@ package extent
 type Replacement struct {
 	// Faulty reports whether bytes from..to of the stream may have an extent to replace.
 	Faulty func(from, to int64) bool
-	// Blamed reports whether an extent there is one to replace.
+	// Blamed reports whether the extent at bytes from..to must be replaced.
 	Blamed func(e Extent, from, to int64) bool
 	// With returns new extents for bytes from..to, or none if they cannot be had.
 	With func(from, to int64) (List, error)
 	// Load returns no list and no error for a page that is lost.
 	Load  Load
 	Store Store
-	// Release is told of each extent that is no longer used. It never hears of those in a lost page.
+	// Release is called for each extent that is no longer used, except the extents in a lost page.
 	Release func(Extent)
 }
 

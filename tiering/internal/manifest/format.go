@@ -25,7 +25,7 @@ const (
 
 var errReadsDifferently = errors.New("it does not read back as it was written")
 
-// encode is told about how many bytes the records have.
+// encode returns a manifest's object. The size is an estimate of the records' bytes.
 func (m *Manifest) encode(records iter.Seq[record], size int) []byte {
 	b := append([]byte(magic), version, 0, 0, 0, 0)
 	b = appendText(appendText(kbin.AppendVarlong(b, m.Number), m.Site), m.ClusterID)
@@ -101,7 +101,7 @@ func decode(number int64, b []byte) (*Manifest, error) {
 	m := &Manifest{Header: decodeHeader(r, b[3])}
 	own := &part{number: m.Number, data: r.Src}
 	if m.table = (table{own}); b[3] == 1 {
-		own.data = m.mendTorn(r.Src)
+		own.data = m.upgradeRecords(r.Src)
 	}
 	needs := m.Needs()
 	ordered := slices.IsSorted(needs) && len(slices.Compact(needs)) > len(m.parents)

@@ -68,7 +68,7 @@ func Load(ctx context.Context, site bucket.Bucket, number int64, known *Manifest
 	parts[len(m.parents)] = m
 	whole := &Manifest{Header: m.Header}
 	for _, part := range parts {
-		whole.carryRemains(part)
+		whole.mergeSalvage(part)
 		whole.table = append(whole.table, part.table...)
 	}
 	return whole, nil
@@ -80,7 +80,7 @@ func (m *Manifest) part(number int64, later *Header) *Manifest {
 		return nil
 	}
 	if writer, _ := later.WriterOf(m.Number); writer != m.Writer() {
-		return nil // the prefix may have been emptied and used again
+		return nil // The prefix may have been emptied and used again.
 	}
 	if from := m.table.since(number); len(from) > 0 && from[0].number == number {
 		return &Manifest{table: from[:1]}

@@ -1,10 +1,12 @@
-// Package manifest is the truth about a site's prefix: its logs as of one commit,
-// and where their bytes are.
+// Package manifest reads and writes the numbered objects that describe a site: its logs as of one commit, and the
+// extents that hold their bytes. The manifest with the highest number is the site's state.
 //
-// A manifest is a table of records. Its object holds those that have changed, and
-// names a few earlier manifests, its parents, for the rest. It takes in the newest
-// of them while they are not much larger than itself, so their number grows only
-// with the logarithm of the table's size.
+// A manifest is a table of key-value records, stored much like a small LSM tree. Its object holds the records that have
+// changed, and names a few earlier manifests, its parents, for the others. It merges the newest parents into itself
+// while they are not much larger than it is, so their number grows only with the logarithm of the table's size.
+//
+// A sealed or loaded Manifest is immutable, and may be shared without a lock. To make a change, take a draft with Next,
+// edit it, and Seal it.
 package manifest
 
 import (
@@ -17,27 +19,28 @@ import (
 
 const maxParents = 12
 
-// Header is what a manifest says of itself.
+// Header is a manifest's metadata.
 type Header struct {
 	Number    int64
 	Site      string
 	ClusterID string
-	// Boot is the latest in which its data directory is known to have run.
+	// Boot is the latest known boot number of the site's data directory.
 	Boot int32
-	// Restorable is false until the first upload is complete. Seq is then the commit
-	// that its logs are as of, and Reaches is the time of that in Unix milliseconds.
+	// Restorable is false until the first upload is complete. From then on, the logs are as of the commit Seq, and
+	// Reaches is the time of that commit in Unix milliseconds.
 	Restorable bool
 	Seq        uint64
 	Reaches    int64
 	// Terms say who wrote the recent manifests, this one included.
 	Terms []Term
-	// LeakedAt is the last manifest to drop a lost page, and so not release its extents. It is 0 once they are.
+	// LeakedAt is the last manifest that dropped a lost page, and so could not release the page's extents. It is 0 once
+	// a recount has released them.
 	LeakedAt int64
 
-	parents []int64 // oldest first
+	parents []int64 // parents has the oldest first.
 }
 
-// Term is the manifests from one number on, up to the next term's.
+// Term is a series of manifests by one writer. It begins at From, and ends where the next term begins.
 type Term struct {
 	From   int64
 	Writer uint32
@@ -62,41 +65,42 @@ func (h *Header) Writer() uint32 {
 // Needs lists the manifests that have to be read for this one, itself included.
 func (h *Header) Needs() []int64 { return append(slices.Clone(h.parents), h.Number) }
 
-// Manifest is the whole table. The zero value is that of an unused prefix. Only
-// one that Next has returned may be changed, and only until Seal.
+// Manifest is the whole table. The zero value describes an unused prefix. Only a draft, which Next returns, may be
+// changed, and only until Seal.
 type Manifest struct {
 	Header
 	table table
-	// weights are the table's. They are nil until a manifest is sealed, since only a writer needs them.
-	weights []int
-	changed bool
-	// noParents has a draft take in all of its parents.
+	// liveBytes caches table.liveBytes. It is nil until a manifest is sealed, since only a writer needs it.
+	liveBytes []int
+	changed   bool
+	// noParents makes a draft merge all of its parents.
 	noParents bool
 	// refused is why a draft could not take a record, which Seal then reports.
 	refused error
-	// torn means that one of its objects has a key with no value, and remains is what is known of those.
+	// torn means that one of the manifest's objects has a key with no value. Then salvage is what is known of such
+	// records.
 	torn    bool
-	remains remains
+	salvage salvage
 }
 
 // Next returns a draft of the manifest that follows.
 func (m *Manifest) Next(writer uint32) *Manifest {
 	next := &Manifest{Header: m.Header, table: append(slices.Clone(m.table), &part{number: unsealed})}
-	if m.weights != nil {
-		next.weights = append(slices.Clone(m.weights), 0)
+	if m.liveBytes != nil {
+		next.liveBytes = append(slices.Clone(m.liveBytes), 0)
 	}
 	next.Number, next.parents = m.Number+1, m.Needs()
 	if m.Number == 0 || m.Writer() != writer {
 		next.Terms = append(slices.Clone(m.Terms), Term{From: next.Number, Writer: writer})
 	}
 	if m.torn {
-		next.remains = m.remains
+		next.salvage = m.salvage
 		next.DropParents()
 	}
 	return next
 }
 
-// ForgetTerms keeps only who wrote the manifests from a number on.
+// ForgetTerms drops the terms of the manifests before a number.
 func (m *Manifest) ForgetTerms(before int64) {
 	if writer, known := m.WriterOf(before); known {
 		later := slices.DeleteFunc(slices.Clone(m.Terms), func(t Term) bool { return t.From <= before })
@@ -117,11 +121,11 @@ func (m *Manifest) set(k key, value []byte) {
 	if m.changed = true; r.key != k || !bytes.Equal(r.value, value) {
 		m.refused = errReadsDifferently
 	}
-	if m.weights == nil {
+	if m.liveBytes == nil {
 		return
 	}
-	if m.weights[own] += len(r.encoded); in >= 0 {
-		m.weights[in] -= len(old.encoded)
+	if m.liveBytes[own] += len(r.encoded); in >= 0 {
+		m.liveBytes[in] -= len(old.encoded)
 	}
 }
 
@@ -136,7 +140,7 @@ func (m *Manifest) DropParents() { m.noParents, m.changed = true, true }
 
 // Seal ends a draft, and returns its object once that has been decoded and compared with the draft.
 func (m *Manifest) Seal() ([]byte, error) {
-	taken, size := m.takeInParents()
+	taken, size := m.mergeParents()
 	records := func(yield func(record) bool) {
 		for r := range taken.all() {
 			if needed := len(r.value) > 0 || len(m.table.value(r.key)) > 0; needed && !yield(r) {
@@ -149,30 +153,30 @@ func (m *Manifest) Seal() ([]byte, error) {
 	if err = cmp.Or(m.refused, err); err != nil {
 		return nil, fmt.Errorf("%s would be unreadable, so it is not published: %w", Key(m.Number), err)
 	}
-	m.table, m.weights = append(m.table, own), append(m.weights, len(own.data))
+	m.table, m.liveBytes = append(m.table, own), append(m.liveBytes, len(own.data))
 	return object, nil
 }
 
-// takeInParents leaves only the draft's parents in its table. It returns the parts
-// that its own object replaces, and the size of their records.
-func (m *Manifest) takeInParents() (taken table, size int) {
-	all, weights := m.table, m.weights
-	if weights == nil {
-		weights = all.weights()
+// mergeParents chooses the draft's parents, and leaves only their parts in the table. It returns the parts that the
+// draft's own object replaces, and the size of their records.
+func (m *Manifest) mergeParents() (taken table, size int) {
+	all, liveBytes := m.table, m.liveBytes
+	if liveBytes == nil {
+		liveBytes = all.liveBytes()
 	}
 	own := len(all) - 1
-	m.table, m.weights, m.parents = nil, nil, nil
+	m.table, m.liveBytes, m.parents = nil, nil, nil
 	for i, p := range all[:own] {
-		if weights[i] > 0 {
-			m.table, m.weights = append(m.table, p), append(m.weights, weights[i])
+		if liveBytes[i] > 0 {
+			m.table, m.liveBytes = append(m.table, p), append(m.liveBytes, liveBytes[i])
 		}
 	}
 	kept := len(m.table)
-	for size = weights[own]; kept > 0 && (m.weights[kept-1] <= 2*size || kept > maxParents || m.noParents); kept-- {
-		size += m.weights[kept-1]
+	for size = liveBytes[own]; kept > 0 && (m.liveBytes[kept-1] <= 2*size || kept > maxParents || m.noParents); kept-- {
+		size += m.liveBytes[kept-1]
 	}
 	taken = append(slices.Clone(m.table[kept:]), all[own])
-	m.table, m.weights = slices.Clone(m.table[:kept]), m.weights[:kept]
+	m.table, m.liveBytes = slices.Clone(m.table[:kept]), m.liveBytes[:kept]
 	for _, p := range m.table {
 		m.parents = append(m.parents, p.number)
 	}

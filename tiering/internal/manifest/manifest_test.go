@@ -86,7 +86,7 @@ func TestEveryDamagedByteIsNoticed(t *testing.T) {
 	}
 }
 
-// FuzzManifest mends the checksum, so that it reaches what lies behind.
+// FuzzManifest corrects the checksum, so that its input reaches the decoder.
 func FuzzManifest(f *testing.F) {
 	f.Add(example()[prefixBytes:])
 	f.Fuzz(func(t *testing.T, body []byte) {

@@ -248,7 +248,7 @@ func (m *Manifest) SharedSince(number int64) []extent.Object {
 	return list(m.table.since(number).ofKind(kindShared), key.object)
 }
 
-// Usage returns that of a shared object.
+// Usage returns the usage of a shared object.
 func (m *Manifest) Usage(o extent.Object) Usage {
 	r := kbin.Reader{Src: m.table.value(objectKey(kindShared, o))}
 	u := Usage{Size: r.Varlong(), Live: r.Varlong()}
@@ -260,7 +260,7 @@ func (m *Manifest) Usage(o extent.Object) Usage {
 	return u
 }
 
-// SetUsage stores that of a shared object.
+// SetUsage stores the usage of a shared object.
 func (m *Manifest) SetUsage(o extent.Object, u Usage) {
 	value := kbin.AppendVarlong(kbin.AppendVarlong(nil, u.Size), u.Live)
 	if u.Live < u.Size {

@@ -50,8 +50,8 @@ type part struct {
 
 const chunkBytes = 64 << 10
 
-// rest returns the bytes from a position on.
-func (p *part) rest(start uint32) []byte {
+// tail returns the bytes from a position on.
+func (p *part) tail(start uint32) []byte {
 	if p.chunks != nil {
 		return p.chunks[start/chunkBytes][start%chunkBytes:]
 	}
@@ -59,7 +59,7 @@ func (p *part) rest(start uint32) []byte {
 }
 
 func (p *part) at(start uint32) record {
-	rest := p.rest(start)
+	rest := p.tail(start)
 	r := kbin.Reader{Src: rest}
 	k, value := decodeKey(&r), r.CompactBytes()
 	return record{k, value, rest[:len(rest)-len(r.Src)]}
@@ -68,7 +68,7 @@ func (p *part) at(start uint32) record {
 // search returns where a key is or would be among those of its kind.
 func (p *part) search(k key) (int, bool) {
 	return slices.BinarySearchFunc(p.starts[k.kind], k, func(start uint32, k key) int {
-		r := kbin.Reader{Src: p.rest(start)[1:]}
+		r := kbin.Reader{Src: p.tail(start)[1:]}
 		for _, wanted := range k.parts {
 			if number := r.Varlong(); number < wanted {
 				return -1
@@ -153,7 +153,7 @@ func (t table) from(first key) iter.Seq2[record, int] {
 	}
 }
 
-// all is from for every kind.
+// all yields the records of every kind, as from does for one.
 func (t table) all() iter.Seq2[record, int] {
 	return func(yield func(record, int) bool) {
 		for of := range kindsEnd {
@@ -194,11 +194,11 @@ func (t table) since(number int64) table {
 	return t
 }
 
-// weights returns how many bytes of each part no newer one hides.
-func (t table) weights() []int {
-	weights := make([]int, len(t))
+// liveBytes returns, for each part, how many of its bytes no newer part hides.
+func (t table) liveBytes() []int {
+	liveBytes := make([]int, len(t))
 	for r, in := range t.all() {
-		weights[in] += len(r.encoded)
+		liveBytes[in] += len(r.encoded)
 	}
-	return weights
+	return liveBytes
 }

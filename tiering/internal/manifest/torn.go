@@ -15,11 +15,11 @@ import (
 // Format 1 wrote a record's key with no value, not even its length, if the value had more than 32,767
 // bytes. Such a record is torn. Only those of logs and segments grow that large, and all others can still be read.
 
-// remains is what is known of torn records.
-type remains struct {
+// salvage is what is known of torn records.
+type salvage struct {
 	// earlier has the last state that a parent holds of a log.
 	earlier map[storage.LogID]string
-	// segments have their last record in a parent, or none.
+	// segments lists the segments whose last intact record is in a parent, or nowhere.
 	segments []key
 }
 
@@ -42,56 +42,56 @@ func (k key) precedes(rest kbin.Reader) bool {
 	return rest.Ok() && next.kind <= kindGarbage && next.accepts(nil) && k.compare(next) < 0
 }
 
-// mendTorn returns the records of format 1 as format 2 has them. From damage on, it copies what is there.
-// A torn log is kept with no state, so that its segments still have an owner.
-func (m *Manifest) mendTorn(records []byte) (mended []byte) {
+// upgradeRecords converts the records of format 1 to format 2. It copies damaged bytes as they are. A torn log is kept
+// without a state, so that its segments still have an owner.
+func (m *Manifest) upgradeRecords(records []byte) (upgraded []byte) {
 	for len(records) > 0 {
 		r := kbin.Reader{Src: records}
 		k := decodeKey(&r)
 		switch torn := k.lacksValue(r); {
 		case torn && k.kind == kindSegment:
-			m.torn, m.remains.segments = true, append(m.remains.segments, k)
+			m.torn, m.salvage.segments = true, append(m.salvage.segments, k)
 		case torn:
-			m.torn, mended = true, appendRecord(mended, k, kbin.AppendBool(nil, k == logKey(storage.CatalogLog)))
+			m.torn, upgraded = true, appendRecord(upgraded, k, kbin.AppendBool(nil, k == logKey(storage.CatalogLog)))
 		default:
 			r.CompactBytes()
-			mended = append(mended, records[:len(records)-len(r.Src)]...)
+			upgraded = append(upgraded, records[:len(records)-len(r.Src)]...)
 		}
 		records = r.Src
 	}
-	return mended
+	return upgraded
 }
 
-// carryRemains comes before the records of a later part replace those of m.
-func (m *Manifest) carryRemains(later *Manifest) {
+// mergeSalvage must be called before the records of a later part replace those of m.
+func (m *Manifest) mergeSalvage(later *Manifest) {
 	m.torn = m.torn || later.torn
-	m.remains.segments = slices.DeleteFunc(m.remains.segments, func(k key) bool {
+	m.salvage.segments = slices.DeleteFunc(m.salvage.segments, func(k key) bool {
 		_, in := later.table.find(k)
-		return in >= 0 || slices.Contains(later.remains.segments, k)
+		return in >= 0 || slices.Contains(later.salvage.segments, k)
 	})
-	m.remains.segments = append(m.remains.segments, later.remains.segments...)
+	m.salvage.segments = append(m.salvage.segments, later.salvage.segments...)
 	if !later.torn {
 		return
 	}
 	for r := range later.table.ofKind(kindLog) {
 		if before := m.table.value(r.key); len(r.value) == 1 && len(before) > 1 {
-			if m.remains.earlier == nil {
-				m.remains.earlier = map[storage.LogID]string{}
+			if m.salvage.earlier == nil {
+				m.salvage.earlier = map[storage.LogID]string{}
 			}
-			m.remains.earlier[storage.LogID(r.parts[0])] = string(before[1:])
+			m.salvage.earlier[storage.LogID(r.parts[0])] = string(before[1:])
 		}
 	}
 }
 
-// LoadToRestore is Load, but looks for the remains of torn records behind the claims of unfinished restores.
-// A claim does not store them, and nothing is deleted until a restore has finished.
+// LoadToRestore is like Load, but also looks for torn records in the manifests before the claims of unfinished
+// restores. A claim does not store what is known of them, and nothing is deleted until a restore has finished.
 func LoadToRestore(ctx context.Context, site bucket.Bucket, number int64, known *Manifest) (*Manifest, error) {
 	m, err := Load(ctx, site, number, known)
 	if err != nil {
 		return nil, err
 	}
 	for at := m; !m.torn && at.mayBeClaim(); {
-		// One object usually shows another state, and spares reading its parents.
+		// One object usually shows a different commit, which saves reading its parents.
 		at, err = get(ctx, site, at.Number-1)
 		if err == nil && at.Seq == m.Seq {
 			at, err = Load(ctx, site, at.Number, nil)
@@ -104,7 +104,7 @@ func LoadToRestore(ctx context.Context, site bucket.Bucket, number int64, known 
 		case at.Seq != m.Seq || at.Reaches != m.Reaches:
 			return m, nil
 		}
-		m.torn, m.remains = at.torn, at.remains
+		m.torn, m.salvage = at.torn, at.salvage
 	}
 	return m, nil
 }
@@ -116,11 +116,11 @@ func (h *Header) mayBeClaim() bool {
 }
 
 // EarlierState returns the last state that is known of a log that has none, or nil.
-func (m *Manifest) EarlierState(id storage.LogID) []byte { return []byte(m.remains.earlier[id]) }
+func (m *Manifest) EarlierState(id storage.LogID) []byte { return []byte(m.salvage.earlier[id]) }
 
-// TornSegments lists those that the manifest has as they were earlier, or not at all.
+// TornSegments lists the segments that the manifest has in an earlier state, or lacks, because their records were torn.
 func (m *Manifest) TornSegments() (ids []storage.SegmentID) {
-	for _, k := range m.remains.segments {
+	for _, k := range m.salvage.segments {
 		ids = append(ids, k.segment())
 	}
 	return ids

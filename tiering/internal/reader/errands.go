@@ -9,48 +9,48 @@ import (
 )
 
 const (
-	errandBytes = 4 << 20
-	// errandOverhead also bounds their number.
-	errandOverhead = 16 << 10
-	// A result outlives its first use, as a fetch that waits for its next read starts over.
+	backgroundBytes = 4 << 20
+	// readOverhead is charged to each background read, which also bounds their number.
+	readOverhead = 16 << 10
+	// A result is kept after its first use, because a fetch that has to wait for its next read starts over.
 	resultLease  = 30 * time.Second
 	failureLease = time.Second
-	// A reader that finds no room is woken every retryInterval. Once it has kept asking for abandonedAfter, a result
-	// that nobody has collected in that time gives way. Its own results would have been collected by then.
+	// A reader that finds no room is woken every retryInterval. Once it has kept asking for abandonedAfter, it may
+	// displace a result that nobody has collected in that time. Its own results would have been collected by then.
 	retryInterval  = 100 * time.Millisecond
 	abandonedAfter = 300 * time.Millisecond
 )
 
-// errands do in the background those reads of a fetch that take several steps:
-// through pages, or over more than the cache holds at once for one reader,
-// as the many small extents of a quiet partition are.
-type errands struct {
+// backgroundReads runs the reads that the cache cannot answer at once, so that a fetch never blocks. Such a read must
+// load pages first, or spans more blocks than the cache holds for one reader, as the many small extents of a quiet
+// partition do.
+type backgroundReads struct {
 	running sync.WaitGroup
 
 	mu      sync.Mutex
-	all     map[request]*errand
+	all     map[request]*backgroundRead
 	bytes   int64
-	crowded map[storage.Waker]struct{} // those who found no room
+	refused map[storage.Waker]struct{} // refused has the readers that found no room.
 	closed  bool
 	// Readers have found no room from firstRefusal to lastRefusal, with no long pause.
 	firstRefusal, lastRefusal time.Time
-	retry                     *time.Timer // It is nil unless it is running.
+	retry                     *time.Timer // retry is nil unless it is running.
 }
 
-type errand struct {
-	waiting map[storage.Waker]struct{} // nil once it has ended
+type backgroundRead struct {
+	waiting map[storage.Waker]struct{} // waiting is nil once the read has ended.
 	data    []byte
 	err     error
 	ended   time.Time
-	used    time.Time // when it was last collected
+	used    time.Time // used is when the result was last collected.
 	expiry  *time.Timer
 }
 
-// collect reports whether there is an errand for the request, and then its outcome.
-func (es *errands) collect(want request, buf []byte, waker storage.Waker) (known bool, err error) {
-	es.mu.Lock()
-	defer es.mu.Unlock()
-	switch e := es.all[want]; {
+// collect reports whether the request has a background read, and if so returns its outcome.
+func (rs *backgroundReads) collect(want request, buf []byte, waker storage.Waker) (known bool, err error) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	switch e := rs.all[want]; {
 	case e == nil:
 		return false, nil
 	case e.waiting != nil:
@@ -64,135 +64,136 @@ func (es *errands) collect(want request, buf []byte, waker storage.Waker) (known
 }
 
 // start runs read unless there is no room, and wakes the waker when it is worth asking again.
-func (es *errands) start(want request, waker storage.Waker, read func([]byte) error) error {
-	es.mu.Lock()
-	defer es.mu.Unlock()
-	if es.all == nil {
-		es.all, es.crowded = map[request]*errand{}, map[storage.Waker]struct{}{}
+func (rs *backgroundReads) start(want request, waker storage.Waker, read func([]byte) error) error {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.all == nil {
+		rs.all, rs.refused = map[request]*backgroundRead{}, map[storage.Waker]struct{}{}
 	}
-	if es.closed || es.all[want] != nil || !es.makeRoom(want.size+errandOverhead) {
-		es.refuse(waker)
+	if rs.closed || rs.all[want] != nil || !rs.makeRoom(want.size+readOverhead) {
+		rs.refuse(waker)
 		return storage.ErrPending
 	}
-	e := &errand{waiting: map[storage.Waker]struct{}{waker: {}}}
-	es.all[want], es.bytes = e, es.bytes+want.size+errandOverhead
-	es.running.Go(func() {
+	e := &backgroundRead{waiting: map[storage.Waker]struct{}{waker: {}}}
+	rs.all[want], rs.bytes = e, rs.bytes+want.size+readOverhead
+	rs.running.Go(func() {
 		data := make([]byte, want.size)
-		es.finish(want, e, data, read(data))
+		rs.finish(want, e, data, read(data))
 	})
 	return storage.ErrPending
 }
 
-func (es *errands) refuse(waker storage.Waker) {
-	if !es.contended() {
-		es.firstRefusal = time.Now()
+func (rs *backgroundReads) refuse(waker storage.Waker) {
+	if !rs.contended() {
+		rs.firstRefusal = time.Now()
 	}
-	es.lastRefusal, es.crowded[waker] = time.Now(), struct{}{}
-	if es.retry == nil && !es.closed {
-		es.retry = time.AfterFunc(retryInterval, es.wakeCrowded)
+	rs.lastRefusal, rs.refused[waker] = time.Now(), struct{}{}
+	if rs.retry == nil && !rs.closed {
+		rs.retry = time.AfterFunc(retryInterval, rs.wakeRefused)
 	}
 }
 
-func (es *errands) contended() bool { return time.Since(es.lastRefusal) < abandonedAfter }
+func (rs *backgroundReads) contended() bool { return time.Since(rs.lastRefusal) < abandonedAfter }
 
-func (es *errands) wakeCrowded() {
-	es.mu.Lock()
-	woken := es.crowded
-	es.crowded, es.retry = map[storage.Waker]struct{}{}, nil
-	es.mu.Unlock()
+func (rs *backgroundReads) wakeRefused() {
+	rs.mu.Lock()
+	woken := rs.refused
+	rs.refused, rs.retry = map[storage.Waker]struct{}{}, nil
+	rs.mu.Unlock()
 	for w := range woken {
 		w.Wake()
 	}
 }
 
-// mayGo reports whether a result has been collected, or its reader seems to have left.
-func (es *errands) mayGo(e *errand) bool {
+// evictable reports whether a result has been collected, or its reader seems to have left.
+func (rs *backgroundReads) evictable(e *backgroundRead) bool {
 	return !e.used.IsZero() ||
-		e.waiting == nil && es.contended() && min(time.Since(e.ended), time.Since(es.firstRefusal)) >= abandonedAfter
+		e.waiting == nil && rs.contended() && min(time.Since(e.ended), time.Since(rs.firstRefusal)) >= abandonedAfter
 }
 
-// makeRoom drops abandoned results, and those that were collected longest ago. One errand may be of any size.
-func (es *errands) makeRoom(bytes int64) bool {
-	for len(es.all) > 0 && es.bytes+bytes > errandBytes {
-		var oldest *errand
+// makeRoom drops abandoned results, and then the results that were collected longest ago. A single read may exceed the
+// budget.
+func (rs *backgroundReads) makeRoom(bytes int64) bool {
+	for len(rs.all) > 0 && rs.bytes+bytes > backgroundBytes {
+		var oldest *backgroundRead
 		var victim request
-		for want, e := range es.all {
-			if es.mayGo(e) && (oldest == nil || e.used.Before(oldest.used)) {
+		for want, e := range rs.all {
+			if rs.evictable(e) && (oldest == nil || e.used.Before(oldest.used)) {
 				oldest, victim = e, want
 			}
 		}
 		if oldest == nil {
 			return false
 		}
-		es.remove(victim, oldest)
+		rs.remove(victim, oldest)
 	}
 	return true
 }
 
-func (es *errands) finish(want request, e *errand, data []byte, err error) {
+func (rs *backgroundReads) finish(want request, e *backgroundRead, data []byte, err error) {
 	lease := resultLease
 	if err != nil {
 		lease = failureLease
 	}
-	es.mu.Lock()
+	rs.mu.Lock()
 	woken := e.waiting
-	maps.Copy(woken, es.crowded)
-	clear(es.crowded)
+	maps.Copy(woken, rs.refused)
+	clear(rs.refused)
 	e.waiting, e.data, e.err, e.ended = nil, data, err, time.Now()
 	e.expiry = time.AfterFunc(lease, func() {
-		es.mu.Lock()
-		defer es.mu.Unlock()
-		es.remove(want, e)
+		rs.mu.Lock()
+		defer rs.mu.Unlock()
+		rs.remove(want, e)
 	})
-	es.mu.Unlock()
+	rs.mu.Unlock()
 	for w := range woken {
 		w.Wake()
 	}
 }
 
-func (es *errands) remove(want request, e *errand) {
-	if es.all[want] == e {
+func (rs *backgroundReads) remove(want request, e *backgroundRead) {
+	if rs.all[want] == e {
 		e.expiry.Stop()
-		delete(es.all, want)
-		es.bytes -= want.size + errandOverhead
+		delete(rs.all, want)
+		rs.bytes -= want.size + readOverhead
 	}
 }
 
 // forget drops the results from a segment.
-func (es *errands) forget(id storage.SegmentID) {
-	es.mu.Lock()
-	defer es.mu.Unlock()
-	for want, e := range es.all {
+func (rs *backgroundReads) forget(id storage.SegmentID) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for want, e := range rs.all {
 		if want.file.Segment == id && e.waiting == nil {
-			es.remove(want, e)
+			rs.remove(want, e)
 		}
 	}
 }
 
-// spawn runs other work that close has to wait for.
-func (es *errands) spawn(work func()) (started bool) {
-	es.mu.Lock()
-	defer es.mu.Unlock()
-	if !es.closed {
-		es.running.Go(work)
+// spawn runs other background work, for which close waits too.
+func (rs *backgroundReads) spawn(work func()) (started bool) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if !rs.closed {
+		rs.running.Go(work)
 	}
-	return !es.closed
+	return !rs.closed
 }
 
-func (es *errands) close() {
-	es.mu.Lock()
-	es.closed = true
-	if es.retry != nil {
-		es.retry.Stop()
+func (rs *backgroundReads) close() {
+	rs.mu.Lock()
+	rs.closed = true
+	if rs.retry != nil {
+		rs.retry.Stop()
 	}
-	es.mu.Unlock()
-	es.running.Wait()
-	es.wakeCrowded()
-	es.mu.Lock()
-	defer es.mu.Unlock()
-	for want, e := range es.all {
+	rs.mu.Unlock()
+	rs.running.Wait()
+	rs.wakeRefused()
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for want, e := range rs.all {
 		if e.waiting == nil {
-			es.remove(want, e)
+			rs.remove(want, e)
 		}
 	}
 }

@@ -16,23 +16,23 @@ func (w wakeUps) Wake() {
 }
 
 // fetch asks once for a read that takes all the room, and counts its downloads.
-func fetch(es *errands, position int64, waker wakeUps, downloads *int) (arrived bool) {
-	want := request{position: position, size: errandBytes}
-	if known, err := es.collect(want, nil, waker); known {
+func fetch(rs *backgroundReads, position int64, waker wakeUps, downloads *int) (arrived bool) {
+	want := request{position: position, size: backgroundBytes}
+	if known, err := rs.collect(want, nil, waker); known {
 		return err == nil
 	}
-	_ = es.start(want, waker, func([]byte) error { *downloads++; return nil })
+	_ = rs.start(want, waker, func([]byte) error { *downloads++; return nil })
 	synctest.Wait()
 	return false
 }
 
 func TestAResultThatNobodyCollectsGivesWayToAReaderThatWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var es errands
-		defer es.close()
+		var rs backgroundReads
+		defer rs.close()
 		downloads, waker, began := 0, make(wakeUps, 1), time.Now()
-		fetch(&es, 0, make(wakeUps, 1), &downloads)
-		for !fetch(&es, 1, waker, &downloads) {
+		fetch(&rs, 0, make(wakeUps, 1), &downloads)
+		for !fetch(&rs, 1, waker, &downloads) {
 			<-waker
 		}
 		if waited := time.Since(began); waited > time.Second {
@@ -43,13 +43,13 @@ func TestAResultThatNobodyCollectsGivesWayToAReaderThatWaits(t *testing.T) {
 
 func TestASlowReaderDoesNotDisplaceItsOwnResults(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var es errands
-		defer es.close()
+		var rs backgroundReads
+		defer rs.close()
 		downloads, waker := 0, make(wakeUps, 1)
-		fetch(&es, 0, waker, &downloads)
-		fetch(&es, 1, waker, &downloads)
+		fetch(&rs, 0, waker, &downloads)
+		fetch(&rs, 1, waker, &downloads)
 		time.Sleep(10 * time.Second)
-		if fetch(&es, 1, waker, &downloads); !fetch(&es, 0, waker, &downloads) || downloads != 1 {
+		if fetch(&rs, 1, waker, &downloads); !fetch(&rs, 0, waker, &downloads) || downloads != 1 {
 			t.Errorf("its result was lost, after %d downloads", downloads)
 		}
 	})

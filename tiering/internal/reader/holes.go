@@ -15,22 +15,22 @@ import (
 )
 
 const (
-	maxDoubts = 64
-	// maxDoubtBytes of records that fail their checksum are worth a second download, to name their offsets.
-	maxDoubtBytes = 2 << 20
+	maxFailedReads = 64
+	// maxRecheckBytes is the largest corrupt range that is downloaded again, to find out which offsets it affects.
+	maxRecheckBytes = 2 << 20
 	// failureMemory is how long a failed read is reported if nobody tries it again.
 	failureMemory = 5 * time.Minute
 )
 
-// LostForGood reports whether the bucket itself has said that it cannot give what was asked for.
-func LostForGood(err error) bool {
+// IsDataLoss reports whether an error means that the bucket has lost or damaged data, as opposed to being unreachable.
+func IsDataLoss(err error) bool {
 	return errors.Is(err, extent.ErrDamaged) || errors.Is(err, bucket.ErrNotFound) || errors.Is(err, bucket.ErrRange)
 }
 
-// holes are the ranges that the bucket is known to lack. A map does not change once it is in a view.
+// holes are the ranges that the bucket is known to lack. The map is immutable once it is in a view.
 type holes map[storage.SegmentID][]storage.StreamRange
 
-// next returns the first hole of a stream that ends after a position, or one at the end of all.
+// next returns a stream's first hole that ends after a position. If there is none, both bounds are math.MaxInt64.
 func (h holes) next(file storage.RemoteFile, position int64) (from, to int64) {
 	from, to = math.MaxInt64, math.MaxInt64
 	for _, r := range h[file.Segment] {
@@ -52,8 +52,8 @@ func (r *Reader) SetHoles(ranges []storage.StreamRange) {
 	r.view.holes = all
 }
 
-// WithZeros has the holes of a segment read as zeros during mend, which then takes them for damage.
-func (r *Reader) WithZeros(id storage.SegmentID, mend func() error) error {
+// WithZeros makes a segment's holes read as zeros while rebuild runs, so that storage treats them as ordinary damage.
+func (r *Reader) WithZeros(id storage.SegmentID, rebuild func() error) error {
 	set := func(id storage.SegmentID) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -61,7 +61,7 @@ func (r *Reader) WithZeros(id storage.SegmentID, mend func() error) error {
 	}
 	set(id)
 	defer set(storage.SegmentID{})
-	return mend()
+	return rebuild()
 }
 
 func (r *Reader) readAround(v view, want request, buf []byte) error {
@@ -81,19 +81,19 @@ func (r *Reader) readAround(v view, want request, buf []byte) error {
 	return nil
 }
 
-// Doubt is a range of which a read has failed. Damaged means that the bytes came, and failed their checksum.
-type Doubt struct {
+// FailedRead is a range that could not be read. Damaged means that the bytes arrived but failed their checksum.
+type FailedRead struct {
 	storage.StreamRange
 	Damaged bool
 }
 
-// troubles is what failed reads leave for the scrub and for the status.
-type troubles struct {
+// failureLog records failed reads, for the scrub and for the status.
+type failureLog struct {
 	failure atomic.Pointer[failure]
 	wake    chan struct{}
 
 	mu     sync.Mutex
-	doubts map[Doubt]struct{}
+	ranges map[FailedRead]struct{}
 }
 
 type failure struct {
@@ -102,25 +102,25 @@ type failure struct {
 	at      time.Time
 }
 
-func (t *troubles) note(want request, err error) {
+func (t *failureLog) note(want request, err error) {
 	switch last := t.failure.Load(); {
 	case err == nil:
 		if last != nil && last.segment == want.file.Segment && want.file.Stream == storage.DataStream {
 			t.failure.CompareAndSwap(last, nil)
 		}
 	case errors.Is(err, storage.ErrPending) || errors.Is(err, cache.ErrClosed) || errors.Is(err, context.Canceled):
-	case LostForGood(err) || errors.As(err, new(storage.MissingError)):
-		t.doubt(Doubt{StreamRange: want.streamRange(), Damaged: errors.Is(err, extent.ErrDamaged)})
+	case IsDataLoss(err) || errors.As(err, new(storage.MissingError)):
+		t.add(FailedRead{StreamRange: want.streamRange(), Damaged: errors.Is(err, extent.ErrDamaged)})
 	default:
 		t.failure.Store(&failure{want.file.Segment, err, time.Now()})
 	}
 }
 
-func (t *troubles) doubt(d Doubt) {
+func (t *failureLog) add(d FailedRead) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.doubts) < maxDoubts {
-		t.doubts[d] = struct{}{}
+	if len(t.ranges) < maxFailedReads {
+		t.ranges[d] = struct{}{}
 	}
 	select {
 	case t.wake <- struct{}{}:
@@ -128,24 +128,24 @@ func (t *troubles) doubt(d Doubt) {
 	}
 }
 
-// Doubted receives a value when there are doubts.
-func (r *Reader) Doubted() <-chan struct{} { return r.troubles.wake }
+// ReadFailed returns a channel that receives a value when there are failed reads to take.
+func (r *Reader) ReadFailed() <-chan struct{} { return r.failureLog.wake }
 
-// Doubts returns those since the last call.
-func (r *Reader) Doubts() (doubts []Doubt) {
-	t := &r.troubles
+// TakeFailedReads returns the failed reads since the last call.
+func (r *Reader) TakeFailedReads() (ranges []FailedRead) {
+	t := &r.failureLog
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for d := range t.doubts {
-		doubts = append(doubts, d)
+	for d := range t.ranges {
+		ranges = append(ranges, d)
 	}
-	clear(t.doubts)
-	return doubts
+	clear(t.ranges)
+	return ranges
 }
 
 // Failure says why a recent read has failed, unless the bucket has lost the bytes or the segment has been read since.
 func (r *Reader) Failure() error {
-	if last := r.troubles.failure.Load(); last != nil && time.Since(last.at) < failureMemory {
+	if last := r.failureLog.failure.Load(); last != nil && time.Since(last.at) < failureMemory {
 		return last.err
 	}
 	return nil

@@ -13,10 +13,10 @@ import (
 // pageBytes bounds each generation of pages in memory.
 const pageBytes = 1 << 20
 
-// pages keeps recently used pages. They are too small for the cache's blocks, and
-// one that has just been read must not be refused, or its reader would never get on.
+// pages caches recently used pages in two generations. Pages are too small for the block cache, which could also refuse
+// one that has just been read, so that its reader would never progress.
 type pages struct {
-	reading sync.Mutex // ahead
+	reading sync.Mutex // reading is held while a page is read ahead.
 
 	mu           sync.Mutex
 	newer, older map[pageID]extent.List
@@ -41,7 +41,7 @@ func (p *pages) cached(page extent.Extent) (extent.List, error) {
 		p.keep(page, old)
 		return old, nil
 	}
-	return nil, errNotAtHand
+	return nil, errNotCached
 }
 
 func (p *pages) keep(page extent.Extent, list extent.List) {
@@ -79,10 +79,10 @@ func (r *Reader) CachedPage(page extent.Extent) extent.List {
 	return list
 }
 
-// KeepPage takes a page that somebody else has downloaded and checked.
+// KeepPage caches a page that the caller has downloaded and checked.
 func (r *Reader) KeepPage(page extent.Extent, list extent.List) { r.pages.keep(page, list) }
 
-// Fetch downloads an extent, past the cache.
+// Fetch downloads an extent without using the cache.
 func Fetch(ctx context.Context, site bucket.Bucket, e extent.Extent) ([]byte, error) {
 	body, err := site.GetRange(ctx, e.Object.Key(), e.Offset, e.Size)
 	if err != nil {

@@ -1,4 +1,9 @@
-// Package reader serves storage's reads of what only the bucket holds.
+// Package reader serves the store's reads of segments that only the bucket holds. It maps a range of a stream to
+// extents through the current manifest, and gets their bytes from package cache.
+//
+// A read with a storage.Waker never blocks: it returns storage.ErrPending, and the waker is woken when it is worth
+// asking again. A read without a waker waits. Each read takes a copy of the current view under the mutex and then uses
+// no lock of the Reader, since manifests are immutable. Reads that fail are recorded for the scrub.
 package reader
 
 import (
@@ -14,16 +19,16 @@ import (
 )
 
 const (
-	// The cache is told of up to this much that follows a read, for it to read ahead.
+	// The cache is told about up to aheadBytes and aheadExtents beyond a read, so that it can read ahead.
 	aheadBytes   = 96 << 20
 	aheadExtents = 32
-	// sideAheadExtents is less, as an extent of an index lasts its reader long.
-	sideAheadExtents = 2
-	// smallReadBytes covers a search of an index, and the usual stretch of records.
+	// indexAheadExtents is smaller, because one extent of an index serves many reads.
+	indexAheadExtents = 2
+	// smallReadBytes covers a search of an index, and a typical checksummed range of batches.
 	smallReadBytes = 128 << 10
 )
 
-var errNotAtHand = errors.New("not without waiting")
+var errNotCached = errors.New("not without waiting")
 
 // Reader is a storage.Remote. It is safe for concurrent use.
 type Reader struct {
@@ -32,14 +37,15 @@ type Reader struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	pages  pages
-	// A fetch repeats its small reads on the way to its large one, so that must not displace them.
-	small, large errands
-	troubles     troubles
+	// Small and large background reads have separate budgets. A fetch repeats its small reads on the way to its large
+	// one, so the large one must not displace them.
+	small, large backgroundReads
+	failureLog   failureLog
 
 	mu      sync.Mutex
 	view    view
-	failure error         // why there is no manifest yet
-	news    chan struct{} // closed by the first manifest or failure
+	failure error         // failure is why there is no manifest yet.
+	ready   chan struct{} // ready is closed by the first manifest or failure.
 	waiting map[storage.Waker]struct{}
 }
 
@@ -48,7 +54,7 @@ type view struct {
 	prefix   string
 	manifest *manifest.Manifest
 	holes    holes
-	zeroed   storage.SegmentID // whose holes are read as zeros
+	zeroed   storage.SegmentID // zeroed is the segment whose holes read as zeros.
 }
 
 // SiteCatalog is the id under which a mirror has the site's catalog, as it has one of its own too.
@@ -61,14 +67,14 @@ func (v view) segment(id storage.SegmentID) manifest.Segment {
 	return v.manifest.Segment(id)
 }
 
-// New returns a reader that has reads wait for its first Show or Fail.
+// New returns a reader whose reads wait until SetManifest or Fail is called.
 func New(b bucket.Bucket, cacheBytes int64) (*Reader, error) {
 	c, err := cache.New(b, cacheBytes)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{bucket: b, cache: c, news: make(chan struct{}), waiting: map[storage.Waker]struct{}{}}
-	r.troubles.wake, r.troubles.doubts = make(chan struct{}, 1), map[Doubt]struct{}{}
+	r := &Reader{bucket: b, cache: c, ready: make(chan struct{}), waiting: map[storage.Waker]struct{}{}}
+	r.failureLog.wake, r.failureLog.ranges = make(chan struct{}, 1), map[FailedRead]struct{}{}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r, nil
 }
@@ -85,27 +91,27 @@ func (r *Reader) Close() {
 // CacheStats describes the cache.
 func (r *Reader) CacheStats() cache.Stats { return r.cache.Stats() }
 
-// Show has later reads follow a manifest.
-func (r *Reader) Show(prefix string, m *manifest.Manifest) {
-	r.announce(func() { r.view.prefix, r.view.manifest = prefix, m })
+// SetManifest makes later reads follow a manifest.
+func (r *Reader) SetManifest(prefix string, m *manifest.Manifest) {
+	r.update(func() { r.view.prefix, r.view.manifest = prefix, m })
 }
 
-// Manifest returns the one that reads follow, or nil.
+// Manifest returns the manifest that reads follow, or nil.
 func (r *Reader) Manifest() *manifest.Manifest {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.view.manifest
 }
 
-// Fail says why no manifest can be had. It does not affect one that has been shown.
-func (r *Reader) Fail(err error) { r.announce(func() { r.failure = err }) }
+// Fail says why no manifest could be loaded. It does not affect reads once a manifest has been set.
+func (r *Reader) Fail(err error) { r.update(func() { r.failure = err }) }
 
-func (r *Reader) announce(change func()) {
+func (r *Reader) update(change func()) {
 	r.mu.Lock()
 	change()
 	waiting := r.waiting
 	if r.waiting = nil; waiting != nil {
-		close(r.news)
+		close(r.ready)
 	}
 	r.mu.Unlock()
 	for w := range waiting {
@@ -116,7 +122,7 @@ func (r *Reader) announce(change func()) {
 func (r *Reader) currentView(waker storage.Waker) (view, error) {
 	if waker == nil {
 		select {
-		case <-r.news:
+		case <-r.ready:
 		case <-r.ctx.Done():
 			return view{}, cache.ErrClosed
 		}
@@ -135,11 +141,11 @@ func (r *Reader) currentView(waker storage.Waker) (view, error) {
 	return view{}, storage.ErrPending
 }
 
-// ReadAt is storage.Remote's.
+// ReadAt implements storage.Remote.
 func (r *Reader) ReadAt(file storage.RemoteFile, buf []byte, position int64, waker storage.Waker) error {
 	want := request{file, position, int64(len(buf))}
 	err := r.read(want, buf, waker)
-	r.troubles.note(want, err)
+	r.failureLog.note(want, err)
 	return err
 }
 
@@ -157,50 +163,50 @@ func (r *Reader) read(want request, buf []byte, waker storage.Waker) error {
 	if waker == nil {
 		return r.wait(v, want, buf)
 	}
-	errands := &r.large
+	reads := &r.large
 	if want.size <= smallReadBytes {
-		errands = &r.small
+		reads = &r.small
 	}
-	if known, err := errands.collect(want, buf, waker); known {
+	if known, err := reads.collect(want, buf, waker); known {
 		return err
 	}
-	route, err := r.plan(v, want, r.pages.cached)
-	if errors.Is(err, errNotAtHand) || route.needed > 0 && (len(route.inline) > 0 || !r.cache.Holds(route.run, route.at, want.size)) {
-		return errands.start(want, waker, func(buf []byte) error { return r.wait(v, want, buf) })
+	loc, err := r.locate(v, want, r.pages.cached)
+	if errors.Is(err, errNotCached) || loc.needed > 0 && (len(loc.inline) > 0 || !r.cache.Holds(loc.extents, loc.at, want.size)) {
+		return reads.start(want, waker, func(buf []byte) error { return r.wait(v, want, buf) })
 	}
-	if err == nil && route.needed > 0 {
+	if err == nil && loc.needed > 0 {
 		var available int64
-		if available, err = r.cache.Ready(route.run, route.at, want.size, waker); available == 0 && err == nil {
+		if available, err = r.cache.Ready(loc.extents, loc.at, want.size, waker); available == 0 && err == nil {
 			return storage.ErrPending
 		}
 	}
 	if err != nil {
 		return err
 	}
-	r.pageAhead(v, route)
-	return r.follow(route, buf)
+	r.pageAhead(v, loc)
+	return r.fill(loc, buf)
 }
 
 func (r *Reader) wait(v view, want request, buf []byte) error {
-	route, err := r.plan(v, want, r.Pages(r.ctx, v.prefix))
+	loc, err := r.locate(v, want, r.Pages(r.ctx, v.prefix))
 	if err != nil {
 		return err
 	}
-	r.pageAhead(v, route)
-	return r.follow(route, buf)
+	r.pageAhead(v, loc)
+	return r.fill(loc, buf)
 }
 
-// Distrust is storage.Remote's.
+// Distrust implements storage.Remote. It drops the range from memory, and reports it for the scrub to check.
 func (r *Reader) Distrust(file storage.RemoteFile, position, size int64) {
-	if file.Stream == storage.DataStream && size <= maxDoubtBytes {
-		r.troubles.doubt(Doubt{StreamRange: request{file, position, size}.streamRange(), Damaged: true})
+	if file.Stream == storage.DataStream && size <= maxRecheckBytes {
+		r.failureLog.add(FailedRead{StreamRange: request{file, position, size}.streamRange(), Damaged: true})
 	}
 	r.small.forget(file.Segment)
 	r.large.forget(file.Segment)
 	r.mu.Lock()
 	v := r.view
 	r.mu.Unlock()
-	// An error here means a page that is not in memory, and so neither is what it leads to.
+	// The walk fails only at a page that is not in memory, and then the page's extents are not cached either.
 	_ = v.segment(file.Segment).Streams[file.Stream].Walk(position, r.pages.cached, func(e extent.Extent, start int64) bool {
 		if e.Kind == extent.Own || e.Kind == extent.Shared {
 			r.cache.Forget(v.prefix + e.Object.Key())

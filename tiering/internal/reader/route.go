@@ -19,32 +19,33 @@ func (r request) streamRange() storage.StreamRange {
 	return storage.StreamRange{Segment: r.file.Segment, Stream: r.file.Stream, From: r.position, To: r.position + r.size}
 }
 
-// route is where a request's bytes are.
-type route struct {
-	// run starts with the needed extents, and the request at its byte at. Inline bytes are not in it.
-	run    []cache.Extent
-	at     int64
-	needed int
-	inline []inlineBytes
+// location says where a request's bytes are.
+type location struct {
+	// extents has the needed extents and then those to read ahead, and the request begins at its byte at. Inline bytes
+	// are not included.
+	extents []cache.Extent
+	at      int64
+	needed  int
+	inline  []inlineBytes
 	// unknown is a page beyond the request that has yet to be read, if its Kind is set.
 	unknown extent.Extent
 }
 
 type inlineBytes struct {
-	at   int64 // in the request
+	at   int64 // at is the position in the request.
 	data []byte
 }
 
-func (r *Reader) plan(v view, want request, load extent.Load) (route, error) {
-	var rt route
+func (r *Reader) locate(v view, want request, load extent.Load) (location, error) {
+	var loc location
 	list, end := v.segment(want.file.Segment).Streams[want.file.Stream], want.position+want.size
 	if list.Span() < end {
 		id := want.file.Segment
-		return rt, fmt.Errorf("%s%s lacks records of log %x from offset %d", v.prefix, manifest.Key(v.manifest.Number), int64(id.Log), id.Base)
+		return loc, fmt.Errorf("%s%s lacks records of log %x from offset %d", v.prefix, manifest.Key(v.manifest.Number), int64(id.Log), id.Base)
 	}
-	extents := sideAheadExtents
+	limit := indexAheadExtents
 	if want.file.Stream == storage.DataStream {
-		extents = aheadExtents
+		limit = aheadExtents
 	}
 	if want.file.Stream != storage.AbortsStream {
 		list = append(list, v.segment(want.file.Next).Streams[want.file.Stream]...)
@@ -57,56 +58,56 @@ func (r *Reader) plan(v view, want request, load extent.Load) (route, error) {
 		}
 		inner, err := r.pages.cached(page)
 		if err != nil {
-			rt.unknown = page
+			loc.unknown = page
 		}
 		return inner, err
 	}, func(e extent.Extent, start int64) bool {
-		if ahead = start >= end; ahead && (start > end+aheadBytes || len(rt.run) >= rt.needed+extents || e.Kind == extent.Inline) {
+		if ahead = start >= end; ahead && (start > end+aheadBytes || len(loc.extents) >= loc.needed+limit || e.Kind == extent.Inline) {
 			return false
 		}
 		if start >= hole {
 			return false
 		}
-		e.Size = min(e.Size, hole-start) // a request past the end of an object would fail as a whole
-		rt.add(v.prefix, e, start-want.position, ahead)
+		e.Size = min(e.Size, hole-start) // A request past the end of a truncated object would fail as a whole.
+		loc.add(v.prefix, e, start-want.position, ahead)
 		return true
 	})
 	if ahead {
 		err = nil
 	}
-	return rt, err
+	return loc, err
 }
 
-func (rt *route) add(prefix string, e extent.Extent, at int64, ahead bool) {
+func (loc *location) add(prefix string, e extent.Extent, at int64, ahead bool) {
 	switch e.Kind {
 	case extent.Inline:
-		rt.inline = append(rt.inline, inlineBytes{max(at, 0), e.Data[max(-at, 0):]})
+		loc.inline = append(loc.inline, inlineBytes{max(at, 0), e.Data[max(-at, 0):]})
 	case extent.Own, extent.Shared:
-		rt.run, rt.at = append(rt.run, cache.Extent{Key: prefix + e.Object.Key(), Offset: e.Offset, Size: e.Size}), max(rt.at, -at)
+		loc.extents, loc.at = append(loc.extents, cache.Extent{Key: prefix + e.Object.Key(), Offset: e.Offset, Size: e.Size}), max(loc.at, -at)
 		if !ahead {
-			rt.needed++
+			loc.needed++
 		}
 	}
 }
 
-// follow fills buf, waiting if need be.
-func (r *Reader) follow(rt route, buf []byte) error {
+// fill copies a location's bytes to buf, and waits for the bucket if necessary.
+func (r *Reader) fill(loc location, buf []byte) error {
 	var done int64
-	for _, in := range append(rt.inline, inlineBytes{at: int64(len(buf))}) {
-		if err := r.cache.Read(r.ctx, rt.run, buf[done:in.at], rt.at); err != nil {
+	for _, in := range append(loc.inline, inlineBytes{at: int64(len(buf))}) {
+		if err := r.cache.Read(r.ctx, loc.extents, buf[done:in.at], loc.at); err != nil {
 			return err
 		}
-		rt.at, done = rt.at+in.at-done, in.at+int64(copy(buf[in.at:], in.data))
+		loc.at, done = loc.at+in.at-done, in.at+int64(copy(buf[in.at:], in.data))
 	}
 	return nil
 }
 
-// pageAhead reads the page that ended a route, so that the next one sees further.
-func (r *Reader) pageAhead(v view, rt route) {
-	if rt.unknown.Kind == extent.Page && r.pages.reading.TryLock() {
+// pageAhead loads the page at which read-ahead stopped, so that the next read can look further.
+func (r *Reader) pageAhead(v view, loc location) {
+	if loc.unknown.Kind == extent.Page && r.pages.reading.TryLock() {
 		started := r.small.spawn(func() {
 			defer r.pages.reading.Unlock()
-			_, _ = r.Pages(r.ctx, v.prefix)(rt.unknown) // the read that needs it will report a failure
+			_, _ = r.Pages(r.ctx, v.prefix)(loc.unknown) // The read that needs the page will report a failure.
 		})
 		if !started {
 			r.pages.reading.Unlock()

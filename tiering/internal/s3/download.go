@@ -12,8 +12,8 @@ import (
 	"skerry/internal/base/bucket"
 )
 
-// getBytesMax stops a stray object under our prefix from being read into memory.
-const getBytesMax = 256 << 20
+// maxGetBytes keeps a stray object under the prefix from being read into memory.
+const maxGetBytes = 256 << 20
 
 func (s *Bucket) Get(ctx context.Context, key string) ([]byte, error) {
 	d := &download{s: s, ctx: ctx, key: key}
@@ -21,7 +21,7 @@ func (s *Bucket) Get(ctx context.Context, key string) ([]byte, error) {
 	if err := s.try(ctx, "read", key, func(c *session) (err error) {
 		var info minio.ObjectInfo
 		d.body, info, _, err = c.GetObject(ctx, s.settings.Bucket, key, minio.GetObjectOptions{})
-		if d.end = info.Size; err == nil && (d.end < 0 || d.end > getBytesMax) {
+		if d.end = info.Size; err == nil && (d.end < 0 || d.end > maxGetBytes) {
 			return finalError{fmt.Errorf("its size is given as %d bytes, so it is not one of Skerry's", d.end)}
 		}
 		return err
@@ -45,8 +45,8 @@ func (s *Bucket) GetRange(ctx context.Context, key string, offset, size int64) (
 	return d, nil
 }
 
-// missingIfUnlisted looks behind a refused read. S3 refuses the read of a missing
-// object, and does not say that it is missing, if the keys may list only a prefix.
+// missingIfUnlisted checks whether a refused read was of a missing object. S3 answers "access denied" for one if the
+// credentials may list only a prefix.
 func (s *Bucket) missingIfUnlisted(ctx context.Context, key string, refusal error) error {
 	if !errors.Is(refusal, bucket.ErrDenied) {
 		return refusal
@@ -89,7 +89,7 @@ func (d *download) open(c *session) error {
 	return err
 }
 
-// Read has all its attempts anew at each call, so a link that often breaks still gets to the end.
+// Read starts its count of attempts again at each call, so a link that often breaks still gets to the end.
 func (d *download) Read(p []byte) (n int, err error) {
 	if d.at == d.end {
 		return 0, io.EOF

@@ -24,7 +24,7 @@ type requestError struct {
 func (e *requestError) Error() string { return e.request + ": " + e.cause.Error() }
 func (e *requestError) Unwrap() error { return e.cause }
 
-// Lasting reports whether an error is a refusal that somebody has to mend, and not an outage.
+// Lasting reports whether an error is a refusal that an operator has to fix, as opposed to an outage.
 func Lasting(err error) bool {
 	failed, ok := errors.AsType[*requestError](err)
 	return ok && failed.lasting || errors.Is(err, bucket.ErrNoFencing)
@@ -50,8 +50,8 @@ type finalError struct{ error }
 
 func (e finalError) Unwrap() error { return e.error }
 
-// explain puts a failure in an operator's terms, and says whether it may pass by itself within seconds.
-func (s *Bucket) explain(c *session, err error) (passing bool, explained error) {
+// explain rewords a failure for an operator, and reports whether it may be transient.
+func (s *Bucket) explain(c *session, err error) (transient bool, explained error) {
 	if answer, ok := errors.AsType[minio.ErrorResponse](err); ok {
 		return s.explainAnswer(c, answer)
 	}
@@ -77,7 +77,7 @@ func (s *Bucket) explain(c *session, err error) (passing bool, explained error) 
 	return !final, err
 }
 
-func (s *Bucket) explainAnswer(c *session, answer minio.ErrorResponse) (passing bool, explained error) {
+func (s *Bucket) explainAnswer(c *session, answer minio.ErrorResponse) (transient bool, explained error) {
 	switch answer.Code {
 	case minio.NoSuchKey:
 		return false, bucket.ErrNotFound
@@ -108,14 +108,14 @@ func (s *Bucket) explainAnswer(c *session, answer minio.ErrorResponse) (passing 
 	case "BadDigest":
 		return true, errors.New("the bytes were damaged on the way, and the server refused them")
 	case "RequestTimeout", "IncompleteBody":
-		passing = true
+		transient = true
 	}
 	switch answer.StatusCode {
 	case http.StatusOK, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests: // completing an upload fails with 200
-		passing = true
+		transient = true
 	}
-	passing = passing || answer.StatusCode >= http.StatusInternalServerError && answer.StatusCode != http.StatusNotImplemented
-	return passing, fmt.Errorf("the server answered %d, %.64q: %.200q", answer.StatusCode, answer.Code, answer.Message)
+	transient = transient || answer.StatusCode >= http.StatusInternalServerError && answer.StatusCode != http.StatusNotImplemented
+	return transient, fmt.Errorf("the server answered %d, %.64q: %.200q", answer.StatusCode, answer.Code, answer.Message)
 }
 
 func boxTime() string { return time.Now().UTC().Format(time.RFC3339) }

@@ -11,7 +11,7 @@ import (
 	"github.com/minio/minio-go/v7"
 )
 
-// peekBytes hold any of S3's error documents, and the start of a listing.
+// peekBytes is enough for any of S3's error documents, and for the start of a listing.
 const peekBytes = 8 << 10
 
 var (
@@ -21,9 +21,9 @@ var (
 		"check tiering.endpoint, and that no portal or proxy intercepts it")
 )
 
-// checkGenuine refuses an answer that the S3 client would misread. It takes any 404 for a missing
-// object and any XML for an empty listing, and a portal's 200 would pass for a confirmed upload.
-func checkGenuine(request *http.Request, response *http.Response) error {
+// checkResponse rejects a response that did not come from an S3 server, such as a captive portal's. The S3 client takes
+// any 404 for a missing object, any XML for an empty listing, and any 200 for a confirmed upload.
+func checkResponse(request *http.Request, response *http.Response) error {
 	status := response.StatusCode
 	switch {
 	case status >= http.StatusInternalServerError:
@@ -43,7 +43,7 @@ func checkGenuine(request *http.Request, response *http.Response) error {
 	return nil
 }
 
-// peek judges the start of a body, and leaves all of it to be read.
+// peek checks the start of a body, and leaves all of it to be read.
 func peek(response *http.Response, genuine func(start []byte) bool) error {
 	start, err := io.ReadAll(io.LimitReader(response.Body, peekBytes))
 	if err != nil {

@@ -20,20 +20,20 @@ import (
 	"skerry/internal/config"
 )
 
-// unsentBytesMax keeps the kernel from swallowing a part whole. Sending would
+// maxUnsentBytes keeps the kernel from swallowing a part whole. Sending would
 // then seem over, and the wait for the reply would look like a stall.
-const unsentBytesMax = 64 << 10
+const maxUnsentBytes = 64 << 10
 
-// A link carries a session's requests. It counts them, holds them to the
-// bandwidth cap, and ends those that stop moving, however long they have run.
+// A link is the http.RoundTripper of a session. It counts requests, holds them to the bandwidth cap, and ends any that
+// stop moving. It sets no limit on a request's total time.
 type link struct {
 	transport *http.Transport
 	stall     time.Duration
 	uplink    *uplink.Limiter
 	counters  *counters
 
-	refused atomic.Bool  // the last request was
-	skew    atomic.Int64 // how far the server's clock was ahead, in seconds
+	refused atomic.Bool  // refused means that the last request failed.
+	skew    atomic.Int64 // skew is how far the server's clock was ahead, in seconds.
 }
 
 func newLink(settings *config.Tiering, limiter *uplink.Limiter, counters *counters) (*link, error) {
@@ -44,7 +44,8 @@ func newLink(settings *config.Tiering, limiter *uplink.Limiter, counters *counte
 	security := &tls.Config{RootCAs: trusted.CAs, ClientSessionCache: tls.NewLRUClientSessionCache(4)}
 	dialer := &net.Dialer{Timeout: settings.StallTimeout, Control: func(_, _ string, socket syscall.RawConn) error {
 		return socket.Control(func(fd uintptr) {
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytesMax) // it only sharpens the deadline
+			// The option only makes the stall timeout more exact.
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsentBytes)
 		})
 	}}
 	return &link{stall: settings.StallTimeout, uplink: limiter, counters: counters, transport: &http.Transport{
@@ -67,7 +68,8 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Body != nil {
 		request.Body = requestBody{request.Body, t}
 		if l.refused.Load() {
-			// Ask first. A body would waste the uplink, and the reset that cuts it off would hide the reason.
+			// Ask before sending the body. It would waste the uplink, and the reset that cuts it off would hide the
+			// reason for the refusal.
 			request.Header.Set("Expect", "100-continue")
 		}
 	}
@@ -81,7 +83,7 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, t.cause(err)
 	}
 	response.Body = responseBody{response.Body, t}
-	if err := checkGenuine(request, response); err != nil {
+	if err := checkResponse(request, response); err != nil {
 		response.Body.Close()
 		return nil, fmt.Errorf("status %d: %w", response.StatusCode, err)
 	}

@@ -70,7 +70,7 @@ func newPayload(source io.ReaderAt, offset, size int64) (*payload, error) {
 func (p *payload) contentMD5() string { return base64.StdEncoding.EncodeToString(p.sum[:]) }
 
 func (p *payload) send(request func(body io.Reader) (etag string, err error)) (err error) {
-	body := &loan{reader: io.NewSectionReader(p.source, p.offset, p.size)}
+	body := &revocableReader{reader: io.NewSectionReader(p.source, p.offset, p.size)}
 	p.etag, err = request(body)
 	if readErr := body.end(); readErr != nil {
 		return finalError{fmt.Errorf("read what goes into it: %w", readErr)}
@@ -81,14 +81,15 @@ func (p *payload) send(request func(body io.Reader) (etag string, err error)) (e
 	return err
 }
 
-// A loan is a reader that can be taken back. net/http may go on reading a body after the request has returned.
-type loan struct {
+// A revocableReader is a reader that can be cut off, because net/http may go on reading a body after the request has
+// returned.
+type revocableReader struct {
 	mu     sync.Mutex
 	reader io.Reader
 	failed error
 }
 
-func (l *loan) Read(p []byte) (int, error) {
+func (l *revocableReader) Read(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.reader == nil {
@@ -102,7 +103,7 @@ func (l *loan) Read(p []byte) (int, error) {
 }
 
 // end stops all reading, and returns the reader's failure, if it had one.
-func (l *loan) end() error {
+func (l *revocableReader) end() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.reader = nil

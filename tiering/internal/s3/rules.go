@@ -34,7 +34,7 @@ func (s *Bucket) Rules(ctx context.Context, prefix string) (rules Rules, err err
 	}
 	versioning, err := c.GetBucketVersioning(ctx, s.settings.Bucket)
 	if rules.Versioned = versioning.Enabled() || versioning.Suspended(); err != nil {
-		if passing, err := s.explain(c, err); passing {
+		if transient, err := s.explain(c, err); transient {
 			return rules, err
 		}
 		rules.Versioned = s.SawVersion()
@@ -42,7 +42,7 @@ func (s *Bucket) Rules(ctx context.Context, prefix string) (rules Rules, err err
 	set, err := c.GetBucketLifecycle(ctx, s.settings.Bucket)
 	if err != nil {
 		answer, refused := errors.AsType[minio.ErrorResponse](err)
-		if passing, err := s.explain(c, err); passing && refused {
+		if transient, err := s.explain(c, err); transient && refused {
 			return rules, err
 		}
 		rules.Unread = answer.Code != "NoSuchLifecycleConfiguration"

@@ -31,7 +31,7 @@ const attempts = 4
 // Bucket is a bucket on a server that speaks Amazon's protocol.
 type Bucket struct {
 	counters counters
-	settings config.Tiering // as at the start
+	settings config.Tiering // settings does not change with a reload.
 	uplink   *uplink.Limiter
 	session  atomic.Pointer[session] // nil until the keys could be read
 
@@ -95,7 +95,7 @@ func (s *Bucket) newSession(access *config.Tiering) (*session, error) {
 	}
 	core, err := minio.NewCore(endpoint.Host, &minio.Options{
 		Creds: keys, Secure: endpoint.Scheme == "https", Region: s.settings.Region, Transport: link,
-		MaxRetries: 1, // ours tell causes apart, and resume
+		MaxRetries: 1, // This package's own retries tell causes apart, and resume.
 	})
 	if err != nil {
 		return nil, fmt.Errorf("tiering.endpoint: %w", err)
@@ -104,7 +104,7 @@ func (s *Bucket) newSession(access *config.Tiering) (*session, error) {
 	return &session{core, link, keysFrom, *access, files}, nil
 }
 
-// renew follows a refusal. It reports whether the session has been replaced by one with corrected files.
+// renew is called after a refusal. If the credential files have changed, it replaces the session and returns true.
 func (s *Bucket) renew(refused *session) bool {
 	if digestFiles(&refused.access) == refused.files {
 		return false
@@ -151,13 +151,13 @@ func (s *Bucket) try(ctx context.Context, verb, key string, request func(*sessio
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		passing, err := s.explain(c, err)
+		transient, err := s.explain(c, err)
 		if !errors.Is(err, bucket.ErrNotFound) && !errors.Is(err, bucket.ErrExists) {
 			s.counters.Failures.Add(1)
-			passing = passing || s.renew(c)
+			transient = transient || s.renew(c)
 		}
-		if !passing || attempt == attempts {
-			return &requestError{s.describe(verb, key), err, !passing}
+		if !transient || attempt == attempts {
+			return &requestError{s.describe(verb, key), err, !transient}
 		}
 		if err := pause.Wait(ctx); err != nil {
 			return err

@@ -58,7 +58,7 @@ func (s *Bucket) tryReading(ctx context.Context, key, want string) error {
 	return err
 }
 
-// erase deletes an object, and its versions if the keys allow that. Otherwise those are the lifecycle rule's.
+// erase deletes an object, and its versions if the credentials allow that. Otherwise the lifecycle rule deletes them.
 func (s *Bucket) erase(ctx context.Context, key string) error {
 	if err := s.Delete(ctx, key); err != nil || !s.SawVersion() {
 		return err

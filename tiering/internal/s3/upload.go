@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	partsMax = 10_000
-	// interruptedMax bounds the uploads remembered. The server is asked about any other.
-	interruptedMax = 64
+	maxParts = 10_000
+	// maxInterrupted bounds the uploads remembered. The server is asked about any other.
+	maxInterrupted = 64
 	pageEntries    = 1000
 )
 
@@ -54,7 +54,7 @@ func (s *Bucket) Upload(ctx context.Context, key string, source io.ReaderAt, siz
 
 // resume returns the unfinished upload of a key, which it begins if there is none.
 func (s *Bucket) resume(ctx context.Context, key string) (*multipart, error) {
-	if m := s.recall(key); m != nil {
+	if m := s.takeInterrupted(key); m != nil {
 		return m, nil
 	}
 	m := &multipart{key: key, parts: map[int]part{}}
@@ -68,7 +68,7 @@ func (s *Bucket) resume(ctx context.Context, key string) (*multipart, error) {
 	})
 }
 
-// findParts fills in what an earlier run of the broker sent.
+// findParts fills in the parts that were sent before the broker last restarted.
 func (s *Bucket) findParts(ctx context.Context, m *multipart) error {
 	uploads, err := s.listUploads(ctx, m.key)
 	for _, upload := range uploads {
@@ -94,7 +94,7 @@ func (s *Bucket) findParts(ctx context.Context, m *multipart) error {
 
 func (s *Bucket) sendParts(ctx context.Context, m *multipart, source io.ReaderAt, size int64) ([]minio.CompletePart, error) {
 	var parts []minio.CompletePart
-	step := max(bucket.PartBytes, size/partsMax+1)
+	step := max(bucket.PartBytes, size/maxParts+1)
 	for offset := int64(0); offset < size; offset += step {
 		number := len(parts) + 1
 		p, err := newPayload(source, offset, min(step, size-offset))
@@ -148,7 +148,7 @@ func (s *Bucket) complete(ctx context.Context, m *multipart, parts []minio.Compl
 func (s *Bucket) remember(m *multipart) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.uploads) >= interruptedMax {
+	if len(s.uploads) >= maxInterrupted {
 		clear(s.uploads)
 	}
 	s.uploads[m.key] = m
@@ -163,8 +163,8 @@ func (s *Bucket) interrupted() (uploads []bucket.Unfinished) {
 	return uploads
 }
 
-// recall takes a key's upload out of memory, or returns nil.
-func (s *Bucket) recall(key string) *multipart {
+// takeInterrupted removes a key's interrupted upload from memory and returns it, or returns nil.
+func (s *Bucket) takeInterrupted(key string) *multipart {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := s.uploads[key]
@@ -207,7 +207,7 @@ func (s *Bucket) listUploads(ctx context.Context, prefix string) ([]bucket.Unfin
 }
 
 func (s *Bucket) Abort(ctx context.Context, upload bucket.Unfinished) error {
-	s.recall(upload.Key)
+	s.takeInterrupted(upload.Key)
 	return ignore(errUploadGone, s.try(ctx, "abort the upload of", upload.Key, func(c *session) error {
 		return c.AbortMultipartUpload(ctx, s.settings.Bucket, upload.Key, upload.ID)
 	}))

@@ -13,12 +13,12 @@ import (
 const (
 	sweepInterval = 24 * time.Hour
 	maxTerms      = 16
-	// maxDeletions at a time let uploads have their turn.
+	// maxDeletions bounds one call's requests, so that uploads are not held up.
 	maxDeletions = 256
 )
 
-// collector knows when what a published manifest has dropped may go. It keeps
-// nothing across a restart, which only makes the grace period start again.
+// collector tracks when the objects that published manifests have dropped may be deleted. It stores nothing, so a
+// restart only begins the grace period again.
 type collector struct {
 	due     map[string]time.Time // by key
 	deleted map[extent.Object]bool
@@ -39,7 +39,7 @@ func (c *collector) published(last, head *manifest.Manifest, due time.Time) {
 	maps.DeleteFunc(c.deleted, func(o extent.Object, _ bool) bool { return !head.IsGarbage(o) })
 	c.expect(head, last.Needs(), due)
 	if last.Writer() != head.Writer() {
-		c.nextSweep = due // the last writer may have left orphans
+		c.nextSweep = due // The previous writer may have left orphans.
 	}
 }
 
@@ -56,7 +56,8 @@ func (c *collector) expect(head *manifest.Manifest, manifests []int64, due time.
 	}
 }
 
-// report has a draft forget what has been dealt with. That alone is not worth a manifest.
+// report removes from a draft the garbage that has been deleted. That change alone does not cause a manifest to be
+// published.
 func (c *collector) report(draft *manifest.Manifest) {
 	for o := range c.deleted {
 		draft.Collected(o)
@@ -67,7 +68,7 @@ func (c *collector) report(draft *manifest.Manifest) {
 // Collect deletes what has been garbage for the grace period, and orphans. It
 // does nothing unless the newest manifest has been read, and is this box's own.
 func (w *Writer) Collect(ctx context.Context, now time.Time) (more bool, err error) {
-	// A manifest that has been sent may be there, and would pass for another box's.
+	// A manifest in flight may have arrived, and would be mistaken for another box's.
 	if !w.owned || w.attempt != nil || w.head.Number == 0 {
 		return false, nil
 	}
@@ -106,8 +107,8 @@ func (w *Writer) Collect(ctx context.Context, now time.Time) (more bool, err err
 	return len(keys) > maxDeletions, err
 }
 
-// sweep deletes the objects of writers that did not win their manifest's number,
-// and uploads that were never finished. Those for later numbers may be a later owner's.
+// sweep deletes orphans, which are the objects of writers that did not get their manifest's number, and aborts
+// unfinished uploads. It leaves those with later numbers, which may be a later owner's.
 func (w *Writer) sweep(ctx context.Context, now time.Time) error {
 	objects, err := w.site.List(ctx, extent.ObjectsFolder, extent.Object{Manifest: w.head.Terms[0].From}.Key())
 	if err != nil {

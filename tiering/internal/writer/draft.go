@@ -12,17 +12,17 @@ import (
 	"skerry/tiering/internal/manifest"
 )
 
-// inlineBytes of an index are not worth a request to read.
+// inlineBytes is the most of an index that is stored in the manifest itself, which saves a request to read it.
 const inlineBytes = 512
 
-// draft is a manifest in the making, and the objects that it will need.
+// draft is a manifest that is being built, with the objects that it will need.
 type draft struct {
 	*manifest.Manifest
 	load    extent.Load
 	uploads []upload
 	shared  sharedObject
 	room    int64
-	// hasGap means that it stands in for bytes which neither the bucket nor the disk has.
+	// hasGap means that the draft has a placeholder for bytes that neither the bucket nor the disk has.
 	hasGap bool
 }
 
@@ -32,14 +32,14 @@ func (w *Writer) newDraft(ctx context.Context) *draft {
 	return d
 }
 
-// draft plans the next manifest. The attempt has no object if that would say nothing new.
-func (w *Writer) draft(ctx context.Context, now time.Time, c *cut, maxBytes int64) (*attempt, error) {
+// draft plans the next manifest. The attempt's object is nil if nothing has changed.
+func (w *Writer) draft(ctx context.Context, now time.Time, c *queued, maxBytes int64) (*attempt, error) {
 	d := w.newDraft(ctx)
 	d.room = maxBytes
-	a := &attempt{manifest: d.Manifest, cut: c, whole: d.fits(c.snapshot)}
+	a := &attempt{manifest: d.Manifest, source: c, whole: d.fits(c.snapshot)}
 	w.releaseLeaked(d)
 	var err error
-	// Pruning comes first, as it reads pages, and those that the draft adds are not in the bucket yet.
+	// Pruning comes first because it reads pages, and the pages that the draft adds are not in the bucket yet.
 	if a.whole {
 		if a.more, err = w.prune(d, c.snapshot); err != nil {
 			return nil, err
@@ -97,7 +97,8 @@ func (d *draft) fits(snapshot *storage.Snapshot) bool {
 	return missing <= d.room
 }
 
-// addSnapshot adds the bytes that there is room for. Only with all of them do the logs' states move on.
+// addSnapshot adds as many of a snapshot's bytes as the draft has room for. The logs' states advance only if all of
+// them fit.
 func (d *draft) addSnapshot(snapshot *storage.Snapshot, whole bool) error {
 	for _, l := range snapshot.Logs {
 		if whole {
@@ -138,32 +139,32 @@ func (d *draft) addSegment(image *storage.SegmentImage, whole bool) error {
 	return nil
 }
 
-// missing stands for bytes that have left the disk and that the manifest does not know of: a record was torn, or
-// a newer manifest is lost.
-// It names an object that does not exist, so the scrub reports the gap, and what follows can be uploaded.
+// missing returns a placeholder for bytes that have left the disk and that the manifest lacks, because a manifest
+// record was torn or a newer manifest is lost. The placeholder names an object that does not exist, so the scrub
+// reports the gap, and later bytes can still be uploaded.
 func (d *draft) missing(size int64) extent.Extent {
 	object := d.shared.object
 	object.Number = 0
 	return extent.Extent{Kind: extent.Own, Object: object, Size: size, Span: size}
 }
 
-// place finds a run of a stream its home.
-func (d *draft) place(run *io.SectionReader, stream storage.Stream) (extent.Extent, error) {
-	size := run.Size()
+// place chooses where a range of a stream is stored: in an object of its own, in the manifest, or in the shared object.
+func (d *draft) place(section *io.SectionReader, stream storage.Stream) (extent.Extent, error) {
+	size := section.Size()
 	if size >= extent.OwnBytes {
 		object := d.shared.object
 		object.Number += 1 + int32(len(d.uploads))
-		d.uploads = append(d.uploads, upload{object, run, size})
+		d.uploads = append(d.uploads, upload{object, section, size})
 		return extent.Extent{Kind: extent.Own, Object: object, Size: size, Span: size}, nil
 	}
 	data := make([]byte, size)
-	if _, err := run.ReadAt(data, 0); err != nil {
+	if _, err := section.ReadAt(data, 0); err != nil {
 		return extent.Extent{}, err
 	}
 	if size <= inlineBytes && stream != storage.DataStream {
 		return extent.Extent{Kind: extent.Inline, Data: data, Span: size}, nil
 	}
-	source, from, _ := run.Outer()
+	source, from, _ := section.Outer()
 	return d.shared.add(source, from, data), nil
 }
 
@@ -179,14 +180,15 @@ func (r streamReader) ReadAt(buf []byte, position int64) (int, error) {
 	return len(buf), nil
 }
 
-// sharedObject is the short runs and pages of one manifest, back to back. Runs are read again as it is sent.
+// sharedObject concatenates the short ranges and the pages of one manifest. The ranges are read from the disk again as
+// it is sent, so that it takes no memory.
 type sharedObject struct {
 	object extent.Object
 	size   int64
 	parts  []sharedPart
 }
 
-// sharedPart follows the one before it.
+// sharedPart is one part of a shared object. It begins where the previous part ends.
 type sharedPart struct {
 	source io.ReaderAt
 	// shift is added to a position in the object to give that in the source.

@@ -13,26 +13,28 @@ import (
 )
 
 const (
-	// A deletion may wait a survey's interval to be dated, and another to be found due. That makes 30 days.
+	// A deletion may wait one surveyInterval to be dated, and another to be found due, which makes 30 days in all.
 	eraseAfter     = 28 * 24 * time.Hour
 	surveyInterval = 24 * time.Hour
-	// blockBytes are downloaded at a time, since an object may have thousands of short extents.
+	// blockBytes is the size of one download, since an object may have thousands of short extents.
 	blockBytes = 256 << 10
 )
 
-// eraser keeps nothing across a restart, as the dates are in the manifest.
+// eraser finds the shared objects that have held deleted records for too long. It stores nothing, because the dates are
+// in the manifest.
 type eraser struct {
 	nextSurvey, nextTry time.Time
 	due                 []extent.Object
-	// singly is set once an object has proved damaged, so that it cannot hold up the others.
+	// singly limits erasure to one object at a time once an object has proved damaged, so that it cannot hold up the
+	// others.
 	singly bool
 }
 
-// PlanErasure reports whether it has drafted a manifest for the next Step: one that dates deletions, or that
-// empties shared objects which have held deleted records for too long.
+// PlanErasure reports whether it has drafted a manifest for PublishNext. Such a manifest dates deletions, or rewrites
+// shared objects that have held deleted records for too long.
 //
-// The manifest has no new records. Those would be deleted in their turn, and what was moved beside them
-// would then be moved again every month.
+// The manifest adds no new records. They would be deleted later too, and the extents beside them would then be moved
+// again every month.
 func (w *Writer) PlanErasure(ctx context.Context, now time.Time) (planned bool, err error) {
 	e := &w.eraser
 	busy := !w.owned || w.attempt != nil || len(w.queue) > 0 || w.repairs.pending()
@@ -63,7 +65,7 @@ func (w *Writer) PlanErasure(ctx context.Context, now time.Time) (planned bool, 
 	return true, nil
 }
 
-// dateDeletions returns the objects that are due.
+// dateDeletions stamps the objects that have newly deleted records, and returns the objects that are due for erasure.
 func (w *Writer) dateDeletions(d *draft) (due []extent.Object) {
 	now := w.store.Clock().Read()
 	for _, o := range d.Shared() {
@@ -79,7 +81,7 @@ func (w *Writer) dateDeletions(d *draft) (due []extent.Object) {
 	return due
 }
 
-// pick returns the first objects that are due. Several must be small enough to be emptied at once.
+// pick returns the first objects that are due, as many as can be rewritten at once.
 func (e *eraser) pick(m *manifest.Manifest, skip func(extent.Object) bool) (picked []extent.Object) {
 	e.due = slices.DeleteFunc(e.due, func(o extent.Object) bool { return m.Usage(o).DeletedAt == 0 || skip(o) })
 	var total int64
@@ -95,7 +97,7 @@ func (e *eraser) pick(m *manifest.Manifest, skip func(extent.Object) bool) (pick
 
 func (e *eraser) failed(err error, picked int, nextTry time.Time) {
 	switch {
-	case !reader.LostForGood(err):
+	case !reader.IsDataLoss(err):
 		e.nextTry = nextTry
 	case picked > 1:
 		e.singly = true

@@ -16,9 +16,9 @@ import (
 
 const (
 	noteVersion = 1
-	// maxTried bounds a note through a loop of crashes. The oldest request cannot still be on its way.
+	// maxTried bounds the note's size through a crash loop. A request older than that cannot still be in flight.
 	maxTried = 64
-	// noDestination stands in a note from a change of bucket until the new one holds everything.
+	// noDestination is a note's destination from a change of bucket until the new bucket holds everything.
 	noDestination = "none"
 )
 
@@ -31,17 +31,18 @@ var ErrStranded = errors.New("its old records are only there")
 // errTakenOver is the case of ErrFenced that Unfence ends.
 var errTakenOver = fmt.Errorf("%w, because this box is fenced", ErrFenced)
 
-// Note is what a data directory remembers of its prefix. It tells the manifests that
-// this directory has published from those of a restored box, or of a copy of its disk.
+// Note is the record of its uploads that a data directory keeps. It distinguishes the manifests that this directory has
+// published from those of a restored box, or of a copy of its disk.
 type Note struct {
 	Version int    `json:"version"`
 	Site    string `json:"site"`
-	// Number and Writer are of a manifest that is ours, and Tried may have published the next.
+	// Number and Writer identify a manifest that this directory published. Tried has the writer ids under which it may
+	// have published the next.
 	Number  int64    `json:"number,omitempty"`
 	Writer  uint32   `json:"writer,omitempty"`
 	Tried   []uint32 `json:"tried,omitempty"`
 	Reaches int64    `json:"reaches,omitempty"`
-	// Destination is where the uploads went that the store has had confirmed.
+	// Destination is where the uploads that the store regards as confirmed were sent.
 	Destination string `json:"destination,omitempty"`
 
 	Scrub ScrubNote `json:"scrub,omitzero"`
@@ -60,7 +61,7 @@ func ReadNote(store *storage.Store) (note Note, err error) {
 // Write stores the note durably.
 func (n Note) Write(ctx context.Context, store *storage.Store) error {
 	n.Version = noteVersion
-	encoded, _ := json.Marshal(n) // none of its types can fail
+	encoded, _ := json.Marshal(n) // None of the note's types can fail to encode.
 	return store.SetUploadNote(ctx, encoded)
 }
 
@@ -69,7 +70,7 @@ func NoteOf(m *manifest.Manifest) Note {
 	return Note{Site: m.Site, Number: m.Number, Writer: m.Writer(), Reaches: m.Reaches}
 }
 
-// movedTo returns the note once a manifest is known to be ours.
+// movedTo returns the note updated for a manifest that this directory has published.
 func (n Note) movedTo(m *manifest.Manifest) Note {
 	next := NoteOf(m)
 	next.Destination, next.Scrub = n.Destination, n.Scrub
@@ -82,8 +83,9 @@ func (n Note) owns(m *manifest.Manifest) bool {
 	return m.Number == n.Number && m.Writer() == n.Writer || m.Number == n.Number+1 && n.hasTried(m.Writer())
 }
 
-// announce comes before a manifest is sent, so that after a crash it is known as ours.
-func (w *Writer) announce(ctx context.Context) error {
+// recordIntent stores the writer id before a manifest is sent, so that after a crash the box recognises the manifest as
+// its own.
+func (w *Writer) recordIntent(ctx context.Context) error {
 	note := w.note
 	note.Site, note.Tried = w.Site, append(slices.Clone(note.Tried[max(len(note.Tried)-maxTried, 0):]), w.id)
 	if err := note.Write(ctx, w.store); err != nil {
@@ -93,11 +95,11 @@ func (w *Writer) announce(ctx context.Context) error {
 	return nil
 }
 
-func (w *Writer) accept(m *manifest.Manifest) {
+func (w *Writer) setHead(m *manifest.Manifest) {
 	if w.head, w.owned = m, true; m.Number != w.note.Number {
 		w.note = w.note.movedTo(m)
 	}
-	w.Reader.Show(w.Prefix, m)
+	w.Reader.SetManifest(w.Prefix, m)
 }
 
 // load reads the newest manifest, and finds out whose it is.
@@ -115,13 +117,13 @@ func (w *Writer) load(ctx context.Context, now time.Time) error {
 		m, err = manifest.Load(ctx, w.site, slices.Max(numbers), w.head)
 	}
 	if err == nil {
-		err = w.judge(m)
+		err = w.checkMayContinue(m)
 	}
 	if err != nil {
 		w.Reader.Fail(err)
 		return err
 	}
-	w.accept(m)
+	w.setHead(m)
 	if m.Restorable {
 		w.reaches = time.UnixMilli(m.Reaches)
 	}
@@ -130,20 +132,20 @@ func (w *Writer) load(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-// judge says why this data directory may not go on from a manifest.
-func (w *Writer) judge(m *manifest.Manifest) error {
+// checkMayContinue returns an error if this data directory may not continue from a manifest.
+func (w *Writer) checkMayContinue(m *manifest.Manifest) error {
 	sameSite := m.ClusterID == w.store.ClusterID()
 	ledger := w.store.Ledger()
 	switch {
 	case ledger.RemoteMayHaveMore && sameSite:
 		w.head = m
-		w.Reader.Show(w.Prefix, m)
+		w.Reader.SetManifest(w.Prefix, m)
 		return fmt.Errorf("%w, because this box has lost data to damage, and the prefix %q may hold more than it does: "+
 			"stop it, and run `skerry fsck --accept` to go on from the disk, or `skerry restore` on an empty data directory to go on from the bucket", ErrFenced, w.Prefix)
 	case sameSite && w.note.owns(m):
 		return nil
 	case sameSite && m.Number > 0 && m.Boot < ledger.SalvagedBoot:
-		return nil // the note may have been lost, and a restore would have a far higher boot
+		return nil // Damage may have taken the note. Another box's restore would have a far higher boot number.
 	case m.Number == 0 && !w.store.HasRemote():
 		return nil
 	case m.Number == 0 || sameSite && m.Number < w.note.Number && w.store.HasRemote():
@@ -157,7 +159,7 @@ func (w *Writer) judge(m *manifest.Manifest) error {
 			ErrFenced, w.Prefix, m.ClusterID)
 	}
 	w.head = m
-	w.Reader.Show(w.Prefix, m) // what we had uploaded is still there
+	w.Reader.SetManifest(w.Prefix, m) // This box's earlier uploads can still be read.
 	if m.Number < w.note.Number {
 		w.store.WithdrawConfirmations()
 		return fmt.Errorf("%w: the prefix %q lacks %s, which this box published, and holds an older state of the site; "+
@@ -168,36 +170,38 @@ func (w *Writer) judge(m *manifest.Manifest) error {
 		"stop one of the two, and if this one is to go on, run `skerry unfence` on it", errTakenOver, w.Prefix)
 }
 
-// checkNewest makes sure that no manifest follows the one of that number.
+// checkNewest makes sure that the manifest with the given number is still the newest.
 func (w *Writer) checkNewest(ctx context.Context, now time.Time, number int64) error {
 	numbers, err := manifest.List(ctx, w.site, number)
 	if err != nil {
 		return err
 	}
 	if slices.Max(append(numbers, 0)) != number {
-		return w.lost(ctx, now)
+		return w.handleConflict(ctx, now)
 	}
 	w.checkedAt = now
 	return nil
 }
 
-// doubtHead has the newest manifest read again. Only a complete snapshot can follow one that may be another.
-func (w *Writer) doubtHead() {
-	w.owned, w.owesCut, w.wasteful = false, true, wasteful{}
+// invalidateHead makes the writer read the newest manifest again. Incremental snapshots are dropped, because they
+// assume the old head.
+func (w *Writer) invalidateHead() {
+	w.owned, w.snapshotDeferred, w.candidates = false, true, candidates{}
 	w.store.ResendAll()
-	w.drop(func(c *cut) bool { return !c.snapshot.Complete })
+	w.drop(func(c *queued) bool { return !c.snapshot.Complete })
 }
 
-// lost finds out who has published a manifest that we did not expect.
-func (w *Writer) lost(ctx context.Context, now time.Time) error {
-	w.doubtHead()
+// handleConflict finds out who has published an unexpected manifest. It always returns an error.
+func (w *Writer) handleConflict(ctx context.Context, now time.Time) error {
+	w.invalidateHead()
 	if err := w.load(ctx, now); err != nil {
 		return err
 	}
 	return errors.New("the newest manifest was not the one expected, but it is this box's own")
 }
 
-// probeKey is named as an object, so that it is swept up if a crash leaves it.
+// probeKey is the key for a test of conditional writes. It looks like an object's, so the sweep deletes it after a
+// crash.
 func probeKey(number int64, writer uint32) string {
 	return extent.Object{Manifest: number, Writer: writer}.Key()
 }
@@ -215,8 +219,8 @@ func Newest(ctx context.Context, options Options) (int64, error) {
 	return slices.Max(numbers), nil
 }
 
-// Rehearse returns the manifest that Claim would publish, and writes nothing.
-func Rehearse(ctx context.Context, options Options) (*manifest.Manifest, error) {
+// ClaimDryRun returns the manifest that Claim would publish, and writes nothing.
+func ClaimDryRun(ctx context.Context, options Options) (*manifest.Manifest, error) {
 	newest, err := Newest(ctx, options)
 	if err != nil {
 		return nil, err
@@ -232,7 +236,8 @@ func Rehearse(ctx context.Context, options Options) (*manifest.Manifest, error) 
 	return next, err
 }
 
-// Claim takes a prefix from whoever has it, for a new data directory in the manifest's Boot.
+// Claim takes a prefix from its owner by publishing the next manifest. The new data directory starts at that manifest's
+// Boot.
 func Claim(ctx context.Context, options Options) (*manifest.Manifest, error) {
 	site, id := bucket.Within(options.Bucket, options.Prefix), options.Random()
 	var head *manifest.Manifest
@@ -261,7 +266,7 @@ func Claim(ctx context.Context, options Options) (*manifest.Manifest, error) {
 		}
 		if err == nil {
 			head = next
-		} else if !errors.Is(err, bucket.ErrExists) { // which means that the old box is alive, and was quicker
+		} else if !errors.Is(err, bucket.ErrExists) { // ErrExists means that the old box published first.
 			return nil, err
 		}
 	}
@@ -275,7 +280,8 @@ func successor(ctx context.Context, options Options, head *manifest.Manifest, id
 	if next.Boot, err = storage.SuccessorBoot(head.Boot); err != nil {
 		return nil, err
 	}
-	// The new box will make other segments under the names of those that came too late.
+	// Segments without a state were begun after the restorable commit. They are dropped, because the new box will reuse
+	// their names.
 	for _, id := range next.SegmentIDs() {
 		if len(next.Segment(id).State) > 0 {
 			continue

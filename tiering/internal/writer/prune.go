@@ -11,7 +11,7 @@ import (
 	"skerry/tiering/internal/reader"
 )
 
-// maxPruned segments with pages go with one manifest, as each may take requests.
+// maxPruned is how many segments with pages one manifest drops, since reading their pages may take requests.
 const maxPruned = 256
 
 // prune drops the logs and segments that a snapshot does not have, and reports whether some are left for later.
@@ -81,9 +81,9 @@ func hasSegment(l *storage.LogImage, id storage.SegmentID) bool {
 	return i < len(l.Segments) && l.Segments[i].ID == id
 }
 
-// discard is release, but leaves what a lost page names to a recount.
+// discard is like release, but tolerates a lost page. A later recount frees the extents that the page listed.
 func discard(m *manifest.Manifest, id storage.SegmentID, load extent.Load) error {
-	if err := release(m, id, load); !reader.LostForGood(err) {
+	if err := release(m, id, load); !reader.IsDataLoss(err) {
 		return err
 	}
 	m.MarkLeak()

@@ -12,8 +12,8 @@ import (
 	"skerry/tiering/internal/reader"
 )
 
-// reconciler changes another box's manifest until this box can go on from it. Uploads trust
-// that a segment's streams are the start of the store's, and two boxes can give one name to different bytes.
+// reconciler edits another box's manifest so that this box can continue from it. Uploads assume that a stream in the
+// bucket is a prefix of the stream on the disk, but two boxes can give one segment name to different bytes.
 type reconciler struct {
 	Unfenced
 	writer *Writer
@@ -43,11 +43,11 @@ func (r *reconciler) reconcile(ctx context.Context, snapshot *storage.Snapshot) 
 		for i := range l.Segments {
 			image := &l.Segments[i]
 			held[image.ID] = true
-			if err := r.cutForeign(ctx, image); err != nil {
+			if err := r.truncateForeign(ctx, image); err != nil {
 				return err
 			}
 			if r.lacks(image) > 0 && own != nil {
-				if err := r.revive(ctx, image.ID, own); err != nil {
+				if err := r.recoverSegment(ctx, image.ID, own); err != nil {
 					return err
 				}
 			}
@@ -62,7 +62,7 @@ func (r *reconciler) reconcile(ctx context.Context, snapshot *storage.Snapshot) 
 		}
 	}
 	for id, isInternal := range internal {
-		if isInternal { // Every restore writes to those.
+		if isInternal { // Every restore writes to the internal logs.
 			delete(r.Dropped, id)
 		}
 	}
@@ -74,8 +74,8 @@ func (r *reconciler) lacks(image *storage.SegmentImage) int64 {
 	return image.LocalFrom(storage.DataStream) - r.next.Segment(image.ID).Streams[storage.DataStream].Span()
 }
 
-// isNew tells a segment that the other box made from one that this box has deleted or compacted since.
-// In doubt it is new, which only makes the operator confirm.
+// isNew distinguishes a segment that the other box made from one that this box has since deleted or compacted. If in
+// doubt it returns true, which only makes the operator confirm.
 func (r *reconciler) isNew(id storage.SegmentID, own *manifest.Manifest) bool {
 	if own != nil {
 		return own.Segment(id).Streams[storage.DataStream].Span() == 0
@@ -84,8 +84,8 @@ func (r *reconciler) isNew(id storage.SegmentID, own *manifest.Manifest) bool {
 	return l == nil || id.Generation > 0 || id.Base >= l.Tiers().TieredEnd || id.Born >= r.writer.note.Reaches
 }
 
-// cutForeign ends each stream of a segment where its bytes stop being this box's.
-func (r *reconciler) cutForeign(ctx context.Context, image *storage.SegmentImage) error {
+// truncateForeign truncates each stream of a segment where its bytes stop being this box's.
+func (r *reconciler) truncateForeign(ctx context.Context, image *storage.SegmentImage) error {
 	seg := r.next.Segment(image.ID)
 	for stream := range storage.StreamCount {
 		list := seg.Streams[stream]
@@ -105,7 +105,7 @@ func (r *reconciler) cutForeign(ctx context.Context, image *storage.SegmentImage
 	return nil
 }
 
-// commonPart releases the rest of the list.
+// commonPart returns the start of a list that matches the disk, and releases the extents after it.
 func (r *reconciler) commonPart(ctx context.Context, disk streamReader, list extent.List) (extent.List, error) {
 	local := disk.image.LocalFrom(disk.stream)
 	var extents extent.List
@@ -133,12 +133,12 @@ func (r *reconciler) commonPart(ctx context.Context, disk streamReader, list ext
 	}
 	for _, e := range extents {
 		switch same, err := r.matches(ctx, disk, e, start); {
-		case reader.LostForGood(err):
-			return r.cutAt(ctx, list, e, start, 0)
+		case reader.IsDataLoss(err):
+			return r.truncateAt(ctx, list, e, start, 0)
 		case err != nil:
 			return nil, err
 		case !same:
-			return r.cutAt(ctx, list, e, start, max(local-start, 0))
+			return r.truncateAt(ctx, list, e, start, max(local-start, 0))
 		}
 		start += e.Span
 	}
@@ -152,11 +152,11 @@ func (r *reconciler) matches(ctx context.Context, disk streamReader, e extent.Ex
 	case e.Kind != extent.Inline && r.wrote(e.Object) && start+e.Span <= disk.image.Bytes[disk.stream]:
 		return true, nil
 	case e.Kind == extent.Page:
-		return false, extent.ErrDamaged // Only one that is lost comes here.
+		return false, extent.ErrDamaged // Only a lost page gets here.
 	case start+e.Span > disk.image.Bytes[disk.stream]:
 		return false, nil
 	case e.Kind == extent.Own && offDisk == 0:
-		return false, nil // It has no checksum, and an upload is no dearer than a download.
+		return false, nil // The extent has no checksum, and uploading costs no more than comparing.
 	}
 	ours := make([]byte, e.Span-offDisk)
 	if _, err := disk.ReadAt(ours, start+offDisk); err != nil {
@@ -169,8 +169,8 @@ func (r *reconciler) matches(ctx context.Context, disk streamReader, e extent.Ex
 	return err == nil && bytes.Equal(ours, theirs[offDisk:]), err
 }
 
-// cutAt ends a list within an extent, of which it keeps the bytes that have left the disk.
-func (r *reconciler) cutAt(ctx context.Context, list extent.List, e extent.Extent, start, keep int64) (extent.List, error) {
+// truncateAt ends a list within an extent. It keeps the extent's first keep bytes, which have left the disk.
+func (r *reconciler) truncateAt(ctx context.Context, list extent.List, e extent.Extent, start, keep int64) (extent.List, error) {
 	if keep > 0 && e.Kind == extent.Own {
 		return nil, fmt.Errorf("%s has records of both boxes, and cannot be divided", e.Object.Key())
 	}
@@ -219,21 +219,21 @@ func (r *reconciler) wrote(o extent.Object) bool {
 	return !r.forked && o.Manifest <= note.Number || o.Manifest == note.Number+1 && note.hasTried(o.Writer)
 }
 
-// revive takes a segment from this box's own last manifest, if the bucket still has its objects.
-// A restore drops those that came after the state that it gets, and they may have left this disk.
-func (r *reconciler) revive(ctx context.Context, id storage.SegmentID, own *manifest.Manifest) error {
+// recoverSegment takes a segment from this box's own last manifest, if the bucket still has its objects. A restore
+// drops the segments that were begun after the state that it gets, and those may have left this disk.
+func (r *reconciler) recoverSegment(ctx context.Context, id storage.SegmentID, own *manifest.Manifest) error {
 	seg := manifest.Segment{Streams: own.Segment(id).Streams}
 	extents, err := extentsOf(seg, r.load)
 	present := map[extent.Object]bool{}
 	for _, e := range extents {
 		if err == nil && e.Kind != extent.Inline && !present[e.Object] {
-			present[e.Object], err = true, r.touch(ctx, e.Object)
+			present[e.Object], err = true, r.checkExists(ctx, e.Object)
 		}
 	}
 	if err == nil {
 		err = release(r.next, id, r.load)
 	}
-	if reader.LostForGood(err) {
+	if reader.IsDataLoss(err) {
 		return nil
 	}
 	if err != nil {
@@ -246,8 +246,8 @@ func (r *reconciler) revive(ctx context.Context, id storage.SegmentID, own *mani
 	return nil
 }
 
-// touch fails if an object is not there.
-func (r *reconciler) touch(ctx context.Context, o extent.Object) error {
+// checkExists fails if an object is missing.
+func (r *reconciler) checkExists(ctx context.Context, o extent.Object) error {
 	body, err := r.writer.site.GetRange(ctx, o.Key(), 0, 1)
 	if err != nil {
 		return err

@@ -14,11 +14,11 @@ import (
 	"skerry/tiering/internal/reader"
 )
 
-// recountRequests at a time let uploads have their turn.
+// recountRequests bounds one call's requests, so that uploads are not held up.
 const recountRequests = 64
 
-// recount finds what a manifest's streams no longer name, and what was never released because only a lost
-// page listed it. Nothing can name that again, so the result also holds for the manifests that follow.
+// recount finds the extents that were never released because only a lost page listed them. No later manifest can name
+// such an extent again, so the result stays true while uploads go on.
 type recount struct {
 	of    *manifest.Manifest
 	began time.Time
@@ -27,14 +27,14 @@ type recount struct {
 	listed   int64
 	// named has the bytes that the walked segments use of each object.
 	named map[extent.Object]int64
-	// leaked stands for the lost extents. It is whole once the recount has ended well.
+	// leaked has the extents to release. It is complete once whole is set.
 	leaked extent.List
-	// ended is also set if it was given up.
+	// ended is set when the recount succeeds or is given up, and whole only when it succeeds.
 	ended, whole bool
 }
 
-// recountSome goes on with the recount that the head asks for, if any. Until that has ended,
-// nothing may be deleted, since it reads the pages of a manifest that is no longer the newest.
+// recountSome continues the recount that the head asks for, if any. Nothing may be deleted until the recount has ended,
+// since it reads the pages of a manifest that is no longer the newest.
 func (w *Writer) recountSome(ctx context.Context, now time.Time) (more bool, err error) {
 	r, since := w.collector.recount, w.head.LeakedAt
 	if since == 0 {
@@ -54,8 +54,9 @@ func (w *Writer) recountSome(ctx context.Context, now time.Time) (more bool, err
 	} else {
 		err = r.list(ctx, w.site)
 	}
-	// A page that is still in a stream may be put back, and then needs all that it names.
-	if r.whole || reader.LostForGood(err) || err != nil && now.Sub(r.began) >= sweepInterval {
+	// The recount is given up if a page that a stream still uses is lost, because the page may be put back and would
+	// need its extents.
+	if r.whole || reader.IsDataLoss(err) || err != nil && now.Sub(r.began) >= sweepInterval {
 		r.ended, r.began, r.segments, r.named = true, now, nil, nil
 		return false, nil
 	}
@@ -80,7 +81,7 @@ func (r *recount) walk(load extent.Load) error {
 	return nil
 }
 
-// list looks for whole objects that nothing names, in a thousandth or more of the manifests.
+// list looks for whole objects that nothing names. One call covers at least a thousandth of the manifest numbers.
 func (r *recount) list(ctx context.Context, site bucket.Bucket) error {
 	digits := max(len(strconv.FormatInt(r.of.Number, 10))-3, 3)
 	objects, err := site.List(ctx, extent.Object{Manifest: r.listed}.Prefix(digits), "")
@@ -105,7 +106,8 @@ func (r *recount) list(ctx context.Context, site bucket.Bucket) error {
 	return nil
 }
 
-// releaseLeaked has a draft release what a recount has found. The mark goes with that, so it happens only once.
+// releaseLeaked makes a draft release what a recount has found. The same draft clears the leak mark, so nothing is
+// released twice.
 func (w *Writer) releaseLeaked(d *draft) {
 	r := w.collector.recount
 	if r == nil || !r.whole || r.of.LeakedAt != d.LeakedAt {

@@ -17,26 +17,26 @@ import (
 type repairs struct {
 	faults  map[storage.SegmentID][]audit.Fault
 	objects map[extent.Object]bool
-	// asked counts the lists of faults, and tried is the last of them that a manifest has done what it could for.
-	asked, tried int
+	// version counts the lists of faults, and tried is the latest version that a manifest has dealt with.
+	version, tried int
 	// noParents means that the next manifest must need no other.
 	noParents bool
 }
 
-func (r *repairs) pending() bool { return r.tried < r.asked && len(r.faults) > 0 }
+func (r *repairs) pending() bool { return r.tried < r.version && len(r.faults) > 0 }
 
-// published is told of each attempt that has ended well.
+// published records an attempt that has succeeded.
 func (r *repairs) published(a *attempt) {
 	r.tried = max(r.tried, a.repaired)
 	r.noParents = r.noParents && len(a.manifest.Needs()) > 1
 }
 
-// Distrust replaces the list of what the bucket has lost. The disk keeps
-// what it has of that, and the next step uploads it again.
-func (w *Writer) Distrust(faults []audit.Fault) {
+// SetFaults replaces the list of what the bucket has lost. The disk keeps its copy of those ranges, and the next
+// manifest uploads them again.
+func (w *Writer) SetFaults(faults []audit.Fault) {
 	r := &w.repairs
 	r.faults, r.objects = map[storage.SegmentID][]audit.Fault{}, map[extent.Object]bool{}
-	r.asked++
+	r.version++
 	for _, f := range faults {
 		r.faults[f.Segment], r.objects[f.Object] = append(r.faults[f.Segment], f), true
 	}
@@ -45,8 +45,8 @@ func (w *Writer) Distrust(faults []audit.Fault) {
 	}
 }
 
-// Republish has the next manifest hold all records itself, since the bucket has lost one that it would need.
-// If that is the newest, it is first put back from memory.
+// Republish makes the next manifest independent of its parents, since the bucket has lost one of them. If the lost
+// manifest is the newest, Republish first puts it back from memory.
 func (w *Writer) Republish(ctx context.Context) error {
 	w.repairs.noParents = true
 	if w.head == nil || w.head.Number != w.note.Number || !w.note.owns(w.head) || len(w.head.Shared()) == 0 {
@@ -72,7 +72,8 @@ func (w *Writer) CheckOwner(ctx context.Context, now time.Time) error {
 	switch {
 	case !w.owned:
 		return w.load(ctx, now)
-	case w.checkedAt.Equal(now) || w.attempt != nil: // One that has been sent would pass for another box's.
+	// A manifest in flight would be mistaken for another box's.
+	case w.checkedAt.Equal(now) || w.attempt != nil:
 		return nil
 	}
 	return w.checkNewest(ctx, now, w.head.Number)
@@ -88,20 +89,20 @@ func (r *repairs) limits(store *storage.Store) map[storage.SegmentID]int64 {
 	for id, faults := range r.faults {
 		local, _ := store.LocalFrom(id)
 		for _, f := range faults {
-			sound := f.From
+			intact := f.From
 			if f.Stream != storage.DataStream {
-				sound = 0
+				intact = 0
 			}
-			if earlier, known := limits[id]; f.To > local[f.Stream] && (!known || sound < earlier) {
-				limits[id] = sound
+			if earlier, known := limits[id]; f.To > local[f.Stream] && (!known || intact < earlier) {
+				limits[id] = intact
 			}
 		}
 	}
 	return limits
 }
 
-// addRepairs has a draft upload again the faulty extents of which its snapshot has all bytes.
-// Once it has planned maxBytes, it leaves further segments for the next manifest.
+// addRepairs makes a draft upload again the faulty extents that its snapshot still has in full. Once it has planned
+// maxBytes, it leaves further segments for the next manifest.
 func (w *Writer) addRepairs(d *draft, a *attempt, maxBytes int64) (err error) {
 	if w.repairs.noParents {
 		d.DropParents()
@@ -110,7 +111,7 @@ func (w *Writer) addRepairs(d *draft, a *attempt, maxBytes int64) (err error) {
 		return nil
 	}
 	var planned int64
-	for _, l := range a.cut.snapshot.Logs {
+	for _, l := range a.source.snapshot.Logs {
 		for i := range l.Segments {
 			image := &l.Segments[i]
 			faults := w.repairs.faults[image.ID]
@@ -131,8 +132,9 @@ func (w *Writer) addRepairs(d *draft, a *attempt, maxBytes int64) (err error) {
 			d.SetSegment(image.ID, seg)
 		}
 	}
-	if a.whole && a.cut.snapshot.Complete && len(w.queue) == 1 && !w.owesCut { // an older snapshot may lack bytes that the bucket had
-		a.repaired = w.repairs.asked
+	// An older snapshot may lack bytes that the bucket had.
+	if a.whole && a.source.snapshot.Complete && len(w.queue) == 1 && !w.snapshotDeferred {
+		a.repaired = w.repairs.version
 	}
 	return nil
 }
@@ -150,8 +152,8 @@ func (d *draft) replacement(source streamReader, faults []audit.Fault, planned *
 			if from < source.image.LocalFrom(source.stream) || to > source.image.Bytes[source.stream] {
 				return nil, nil
 			}
-			for *planned += to - from; from < to; from += MaxStepBytes {
-				e, err := d.place(io.NewSectionReader(source, from, min(to-from, MaxStepBytes)), source.stream)
+			for *planned += to - from; from < to; from += MaxManifestBytes {
+				e, err := d.place(io.NewSectionReader(source, from, min(to-from, MaxManifestBytes)), source.stream)
 				if err != nil {
 					return nil, err
 				}
@@ -163,7 +165,8 @@ func (d *draft) replacement(source streamReader, faults []audit.Fault, planned *
 	}
 }
 
-// releaser leaves what a lost page names to a recount. Any other page has just been read, and is in memory.
+// releaser returns a function that releases an extent, and asks for a recount if the extent is a lost page. Any other
+// page has just been read, so the check costs no request.
 func releaser(m *manifest.Manifest, load extent.Load) func(extent.Extent) {
 	return func(e extent.Extent) {
 		if m.Release(e); e.Kind != extent.Page {
@@ -175,11 +178,11 @@ func releaser(m *manifest.Manifest, load extent.Load) func(extent.Extent) {
 	}
 }
 
-// unlessLost takes a page that is lost for an empty one.
+// unlessLost returns a loader that treats a lost page as empty.
 func unlessLost(load extent.Load) extent.Load {
 	return func(page extent.Extent) (extent.List, error) {
 		inner, err := load(page)
-		if reader.LostForGood(err) {
+		if reader.IsDataLoss(err) {
 			return nil, nil
 		}
 		return inner, err

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// A shared object is emptied when this many times its live bytes are no more
-	// than its size. All such rewriting then adds at most a seventh to the uploads.
+	// A shared object is rewritten when at most 1/deadRatio of it is live. Rewriting then adds at most a seventh to the
+	// uploads.
 	deadRatio = 8
 	// Objects below tinyBytes are cheap to rewrite: they are merged, tinyCount at a time.
 	tinyBytes = 128 << 10
@@ -25,9 +25,9 @@ const (
 	maxPicked    = 4 * tinyCount
 )
 
-// wasteful spares each round a look at every shared object of the history.
-type wasteful struct {
-	// objects were mostly dead or tiny in the manifest of the number seen, or in a draft of the next.
+// candidates lists the shared objects that may be worth rewriting, so that a round need not look at all of them.
+type candidates struct {
+	// objects were mostly dead or tiny in the manifest numbered seen, or in a draft of the next.
 	objects []extent.Object
 	seen    int64
 }
@@ -38,7 +38,7 @@ func mostlyDead(u manifest.Usage) bool {
 
 func isTiny(u manifest.Usage) bool { return u.Size > 0 && u.Size < tinyBytes }
 
-func (w *wasteful) update(head, draft *manifest.Manifest) {
+func (w *candidates) update(head, draft *manifest.Manifest) {
 	objects := slices.Concat(w.objects, head.SharedSince(w.seen+1), draft.SharedSince(draft.Number))
 	objects = slices.DeleteFunc(objects, func(o extent.Object) bool {
 		return !isTiny(head.Usage(o)) && !mostlyDead(head.Usage(o)) && !mostlyDead(draft.Usage(o))
@@ -51,7 +51,7 @@ func (w *wasteful) update(head, draft *manifest.Manifest) {
 func byManifest(a, b extent.Object) int { return cmp.Compare(a.Manifest, b.Manifest) }
 
 // pick returns the objects that are worth emptying.
-func (w *wasteful) pick(m *manifest.Manifest, skip func(extent.Object) bool) (picked []extent.Object) {
+func (w *candidates) pick(m *manifest.Manifest, skip func(extent.Object) bool) (picked []extent.Object) {
 	var dead, tiny []extent.Object
 	for _, o := range w.objects {
 		switch u := m.Usage(o); {
@@ -75,10 +75,11 @@ func (w *wasteful) pick(m *manifest.Manifest, skip func(extent.Object) bool) (pi
 	return picked
 }
 
-// rewrite moves what is live in wasteful objects to the draft's own, which makes garbage of them.
+// rewrite moves the live extents of mostly dead or tiny shared objects into the draft's shared object, so that the old
+// objects can be deleted.
 func (w *Writer) rewrite(ctx context.Context, d *draft) error {
-	w.wasteful.update(w.head, d.Manifest)
-	from := w.wasteful.pick(d.Manifest, w.cannotRewrite)
+	w.candidates.update(w.head, d.Manifest)
+	from := w.candidates.pick(d.Manifest, w.cannotRewrite)
 	if len(from) == 0 {
 		return nil
 	}
@@ -88,7 +89,7 @@ func (w *Writer) rewrite(ctx context.Context, d *draft) error {
 
 func (w *Writer) cannotRewrite(o extent.Object) bool { return w.repairs.objects[o] || w.unreachable[o] }
 
-// empty moves what is live in some objects to the draft's own. Once full says so, it leaves the rest for later.
+// empty moves the live extents of some objects into the draft's shared object. It stops early once full returns true.
 func (w *Writer) empty(
 	d *draft, from []extent.Object, read func(extent.Extent) ([]byte, error), full func() bool,
 ) error {
@@ -123,7 +124,7 @@ type extentSource struct {
 	ctx      context.Context
 	site     bucket.Bucket
 	manifest *manifest.Manifest
-	small    map[extent.Object][]byte // tiny objects, which take one request for all their extents
+	small    map[extent.Object][]byte // small has whole tiny objects, so that each takes one request.
 }
 
 func (s *extentSource) read(e extent.Extent) (data []byte, err error) {

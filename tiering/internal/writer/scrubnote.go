@@ -17,7 +17,7 @@ type ScrubNote struct {
 	Suspects []storage.StreamRange `json:"suspects,omitempty"`
 }
 
-// ScrubNote returns the note as far as it holds for this destination.
+// ScrubNote returns the stored note. Its times are zero if the destination has changed.
 func (w *Writer) ScrubNote() ScrubNote { return w.note.Scrub }
 
 // SetScrubNote stores the note durably.

@@ -29,7 +29,7 @@ var ErrWouldDrop = errors.New("the bucket holds records that this box does not")
 // The rounds that follow replace its state with the store's.
 func (w *Writer) Unfence(ctx context.Context, now time.Time, force bool) (Unfenced, error) {
 	for {
-		w.doubtHead()
+		w.invalidateHead()
 		err := w.load(ctx, now)
 		if !errors.Is(err, errTakenOver) {
 			return Unfenced{}, err
@@ -37,7 +37,7 @@ func (w *Writer) Unfence(ctx context.Context, now time.Time, force bool) (Unfenc
 		w.Close()
 		result, err := w.takeBack(ctx, w.head, force)
 		if errors.Is(err, bucket.ErrExists) {
-			continue // The other box is alive, and was quicker.
+			continue // The other box published first.
 		}
 		if err != nil {
 			return result, err
@@ -46,7 +46,8 @@ func (w *Writer) Unfence(ctx context.Context, now time.Time, force bool) (Unfenc
 	}
 }
 
-// takeBack writes the note last. After a crash before that, the box is still fenced and can try again.
+// takeBack publishes a reconciled manifest. It writes the note last, so after a crash the box is still fenced and can
+// try again.
 func (w *Writer) takeBack(ctx context.Context, head *manifest.Manifest, force bool) (Unfenced, error) {
 	snapshot, err := w.store.Snapshot(ctx)
 	if err != nil {
@@ -95,14 +96,14 @@ func (w *Writer) publishNewest(ctx context.Context, m *manifest.Manifest) error 
 	return err
 }
 
-// loadOwn returns the last manifest that this box published, or nil if it has been collected.
+// loadOwn returns the last manifest that this box published, or nil if that has been deleted.
 func (w *Writer) loadOwn(ctx context.Context) (*manifest.Manifest, error) {
 	for _, number := range []int64{w.note.Number + 1, w.note.Number} {
 		m, err := manifest.Load(ctx, w.site, number, nil)
 		if err == nil && w.note.owns(m) {
 			return m, nil
 		}
-		if err != nil && !reader.LostForGood(err) {
+		if err != nil && !reader.IsDataLoss(err) {
 			return nil, fmt.Errorf("this box's last manifest: %w", err)
 		}
 	}

@@ -4,13 +4,12 @@ import "io"
 
 const (
 	chunkBytes = 512 << 10
-	// windowChunks hold the body of one request.
+	// windowChunks is enough chunks to hold the body of one request.
 	windowChunks = 13
 )
 
-// window remembers what was last read of an object's source. A request's body is
-// read twice, for its checksum and to send it, and in small pieces. Storage drops
-// pages behind a reader, so both passes would otherwise come from the disk.
+// window buffers the latest reads of an object's source. A request's body is read twice, for its checksum and to send
+// it, in small reads. Storage drops the page cache behind a reader, so both passes would otherwise come from the disk.
 type window struct {
 	source io.ReaderAt
 	size   int64

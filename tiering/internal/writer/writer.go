@@ -1,18 +1,28 @@
-// Package writer is the one owner of a site's prefix. It uploads, publishes
-// manifests, and deletes what they have dropped.
+// Package writer is the only code that changes a site's prefix. It uploads snapshots of a store, publishes manifests,
+// and deletes the objects that they no longer need. Package tiering defines the terms.
 //
-//	queue.go    a snapshot of the store waits its turn
-//	draft.go    what the bucket lacks of it becomes objects and a manifest
-//	prune.go    ... which also drops what has left the logs
-//	rewrite.go  ... empties wasteful objects
-//	repair.go   ... and replaces what the bucket has lost
-//	writer.go   the objects go up, then the manifest, and then the store is told
-//	owner.go    ... as long as no other box has taken the prefix
-//	collect.go  after a grace period, what was dropped is deleted
-//	recount.go  ... and so is what only a lost page named
-//	erase.go    a shared object that has long held deleted records is emptied too
+// An upload goes through these files in order:
 //
-// It has no goroutine and no clock, and is not safe for concurrent use.
+//	queue.go    holds snapshots of the store until they are uploaded
+//	draft.go    turns the bytes that the bucket lacks into objects and a draft manifest
+//	prune.go    drops from the draft the logs and segments that the store has deleted
+//	rewrite.go  moves live extents out of shared objects that are mostly dead
+//	repair.go   replaces extents that the bucket has lost
+//	writer.go   uploads the objects, publishes the manifest, and confirms it to the store
+//	owner.go    checks throughout that no other box has taken the prefix
+//
+// These files work between uploads:
+//
+//	collect.go  deletes dropped objects after a grace period, and orphans
+//	recount.go  finds the objects that only a lost page named
+//	erase.go    rewrites shared objects that have held deleted records for 28 days
+//	unfence.go  takes the prefix back from another box, with reconcile.go
+//
+// Three rules keep the bucket restorable through any crash. Objects are uploaded before the manifest that names them. A
+// manifest is written only if its number is free. Nothing is confirmed or deleted until a listing has shown that this
+// box's manifest is the newest.
+//
+// A Writer has no goroutine, is given the time by its caller, and is not safe for concurrent use.
 package writer
 
 import (
@@ -32,21 +42,21 @@ import (
 	"skerry/tiering/internal/reader"
 )
 
-// MaxStepBytes is the most that is uploaded between two manifests, and so the largest object.
-const MaxStepBytes = 64 << 20
+// MaxManifestBytes is the most data that one manifest adds, and so also the size of the largest object.
+const MaxManifestBytes = 64 << 20
 
 // Options configure a Writer.
 type Options struct {
 	Site   string
 	Prefix string
-	// Destination tells this server, bucket and prefix from any other.
+	// Destination identifies the server, bucket and prefix, so that a change of any of them is noticed.
 	Destination string
-	Bucket      bucket.Bucket // all of it
+	Bucket      bucket.Bucket // Bucket is the whole bucket, not only the prefix.
 	Reader      *reader.Reader
 	Logger      *slog.Logger
 	// Grace is how long an object outlives the last manifest that needed it.
 	Grace time.Duration
-	// Random names writers.
+	// Random generates writer ids.
 	Random func() uint32
 }
 
@@ -58,29 +68,29 @@ type Writer struct {
 	note  Note
 	id    uint32
 
-	head      *manifest.Manifest // the newest in the bucket, or nil
-	owned     bool               // head is ours
-	checkedAt time.Time          // when that was last seen
+	head      *manifest.Manifest // head is the newest manifest in the bucket, or nil.
+	owned     bool               // owned means that this box published head.
+	checkedAt time.Time          // checkedAt is when head was last seen to be the newest.
 	queue     queue
-	// owesCut means that a snapshot is due as soon as the queue is empty.
-	owesCut bool
-	// wasteful keeps track of the shared objects that may be worth emptying.
-	wasteful  wasteful
-	attempt   *attempt
-	collector collector
-	repairs   repairs
-	eraser    eraser
-	// unreachable has the shared objects whose last users were in a lost page. They wait for a recount.
+	// snapshotDeferred means that a snapshot is due as soon as the queue is empty.
+	snapshotDeferred bool
+	// candidates tracks the shared objects that may be worth rewriting.
+	candidates candidates
+	attempt    *attempt
+	collector  collector
+	repairs    repairs
+	eraser     eraser
+	// unreachable has the shared objects whose last extents were listed in a lost page. A recount frees them.
 	unreachable map[extent.Object]bool
 	uploaded    int64
 	foundGap    bool
-	// Rewriting that has failed is left alone until then, so that it cannot hold up uploads.
+	// nextRewrite is when a failed rewrite is tried again, so that it cannot hold up uploads.
 	nextRewrite time.Time
 	// reaches is the time of the latest snapshot that the bucket holds whole.
 	reaches time.Time
 }
 
-// TakeGap reports, once and after it is published, that a manifest has had to stand in for lost bytes.
+// TakeGap reports whether a published manifest has gained a placeholder for lost bytes since the last call.
 func (w *Writer) TakeGap() bool {
 	if !w.foundGap || w.attempt != nil {
 		return false
@@ -89,15 +99,15 @@ func (w *Writer) TakeGap() bool {
 	return true
 }
 
-// attempt is a draft on its way to the bucket. It outlives failures, so that each object is sent once.
+// attempt is a finished draft that is being uploaded. It is kept through failures, so that each object is sent once.
 type attempt struct {
 	manifest *manifest.Manifest
 	uploads  []upload
-	object   []byte // the manifest's
-	cut      *cut   // It is nil for an erasure.
-	whole    bool   // it has all of the cut
-	more     bool   // there is more to prune or repair
-	repaired int    // which list of faults it deals with, if any
+	object   []byte  // object is the encoded manifest.
+	source   *queued // source is nil for an erasure.
+	whole    bool    // whole means that the manifest covers all of the snapshot.
+	more     bool    // more means that segments remain to be pruned or repaired.
+	repaired int     // repaired is the version of the fault list that it deals with, or 0.
 }
 
 type upload struct {
@@ -125,8 +135,8 @@ func New(store *storage.Store, options Options) (*Writer, error) {
 	return w, nil
 }
 
-// Close lets go of the snapshots that wait.
-func (w *Writer) Close() { w.drop(func(*cut) bool { return true }) }
+// Close releases the queued snapshots.
+func (w *Writer) Close() { w.drop(func(*queued) bool { return true }) }
 
 // Published returns the number of the latest manifest, and the time up to which the bucket is known to hold everything.
 func (w *Writer) Published() (number int64, reaches time.Time) { return w.note.Number, w.reaches }
@@ -137,16 +147,16 @@ func (w *Writer) Uploaded() int64 { return w.uploaded }
 // Owns reports whether the newest manifest, when it was last looked for, was this box's.
 func (w *Writer) Owns() bool { return w.owned }
 
-// Step publishes one manifest, with up to maxBytes more of the oldest snapshot
-// that waits. It uses the bucket only if there is something to say.
-func (w *Writer) Step(ctx context.Context, now time.Time, maxBytes int64) (more bool, err error) {
+// PublishNext publishes one manifest, which adds up to maxBytes of the oldest queued snapshot. It makes no request if
+// nothing has changed.
+func (w *Writer) PublishNext(ctx context.Context, now time.Time, maxBytes int64) (more bool, err error) {
 	if !w.owned {
 		if err := w.load(ctx, now); err != nil {
 			return true, err
 		}
 	}
-	if w.owesCut && len(w.queue) == 0 {
-		if err := w.Cut(ctx, now, false); err != nil {
+	if w.snapshotDeferred && len(w.queue) == 0 {
+		if err := w.TakeSnapshot(ctx, now, false); err != nil {
 			return true, err
 		}
 	}
@@ -161,43 +171,44 @@ func (w *Writer) Step(ctx context.Context, now time.Time, maxBytes int64) (more 
 		err = w.publish(ctx, now, a)
 	}
 	if errors.Is(err, storage.ErrNotLocal) && len(w.queue) > 0 {
-		w.drop(func(c *cut) bool { return c == w.queue[0] }) // a later one will not name those bytes
+		// A later snapshot will not name the bytes that are gone.
+		w.drop(func(c *queued) bool { return c == w.queue[0] })
 	}
 	if err != nil {
 		return true, err
 	}
 	w.attempt = nil
 	w.repairs.published(a)
-	if a.cut != nil {
+	if a.source != nil {
 		w.confirm(a)
 	}
-	return len(w.queue) > 0 || w.owesCut, nil
+	return len(w.queue) > 0 || w.snapshotDeferred, nil
 }
 
 func (w *Writer) publish(ctx context.Context, now time.Time, a *attempt) error {
 	tried := w.note.hasTried(w.id)
-	// A manifest that has been sent may be there, and sending it again finds out.
+	// A manifest that was sent before may have arrived, and sending it again finds that out.
 	if !tried {
 		if err := w.sendObjects(ctx, now, a); err != nil {
 			return err
 		}
-		if err := w.announce(ctx); err != nil {
+		if err := w.recordIntent(ctx); err != nil {
 			return err
 		}
 	}
 	err := w.site.PutIfAbsent(uplink.WithPriority(ctx, uplink.Urgent), manifest.Key(a.manifest.Number), a.object)
 	if errors.Is(err, bucket.ErrExists) {
-		return w.lost(ctx, now)
+		return w.handleConflict(ctx, now)
 	}
 	if err == nil {
-		// The number may have been free only because a later owner has collected it.
+		// The number may have been free only because a later owner has deleted that manifest.
 		err = w.checkNewest(ctx, now, a.manifest.Number)
 	}
 	if err != nil {
 		return err
 	}
 	w.collector.published(w.head, a.manifest, now.Add(w.Grace))
-	w.accept(a.manifest)
+	w.setHead(a.manifest)
 	return nil
 }
 
@@ -221,11 +232,12 @@ func (w *Writer) sendObjects(ctx context.Context, now time.Time, a *attempt) err
 	return nil
 }
 
-// confirm tells the store what the head holds: of an attempt's logs, or with none, of all.
+// confirm tells the store how much of each segment the head holds. It covers the attempt's logs, or all logs if a is
+// nil.
 func (w *Writer) confirm(a *attempt) {
 	var only *storage.Snapshot
 	if a != nil {
-		only = a.cut.snapshot
+		only = a.source.snapshot
 	}
 	limits := w.repairs.limits(w.store)
 	w.store.ConfirmUploads(func(id storage.SegmentID) int64 {
@@ -235,16 +247,17 @@ func (w *Writer) confirm(a *attempt) {
 		return w.head.Segment(id).Streams[storage.DataStream].Span()
 	}, only)
 	if a != nil && a.whole {
-		w.reaches, w.note.Destination = a.cut.at, w.Destination
+		w.reaches, w.note.Destination = a.source.at, w.Destination
 		if only.ConfirmWhole(); !a.more {
 			only.Settle()
-			w.queue.dropIf(func(c *cut) bool { return c == a.cut })
+			w.queue.dropIf(func(c *queued) bool { return c == a.source })
 		}
 	}
 	w.queue.unpin()
 }
 
-// abandon gives up the attempt. The next has another writer's name, which makes orphans of its objects.
+// abandon gives up the attempt. The next attempt gets a new writer id, so this one's objects become orphans and are
+// swept.
 func (w *Writer) abandon() {
 	if w.attempt != nil {
 		w.attempt, w.id = nil, w.Random()
