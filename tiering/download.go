@@ -8,11 +8,12 @@ import (
 	"sync"
 	"time"
 
-	"skerry/internal/base/bucket"
+	"skerry/internal/base/retry"
 	"skerry/internal/base/uplink"
 	"skerry/internal/health"
 	"skerry/storage"
 	"skerry/tiering/internal/reader"
+	"skerry/tiering/internal/s3"
 )
 
 const (
@@ -32,7 +33,7 @@ type downloader struct {
 	log   *slog.Logger
 	// uplink gives the bandwidth cap. Downloads have a limiter of their own, so they take nothing from uploads.
 	uplink, limiter *uplink.Limiter
-	backoff         bucket.Backoff
+	backoff         retry.Backoff
 	tries           int
 	postponed       map[storage.LogID]time.Time
 	// postponeReason is why a log was last postponed. It is reported for as long as any log is postponed.
@@ -46,6 +47,7 @@ type downloader struct {
 func (t *Tier) newDownloader(limiter *uplink.Limiter) *downloader {
 	return &downloader{
 		store: t.store, log: t.log, uplink: limiter, limiter: uplink.New(0), postponed: map[storage.LogID]time.Time{},
+		backoff: s3.NewBackoff(),
 	}
 }
 
@@ -68,7 +70,7 @@ func (r *downloader) Run(ctx context.Context) {
 		if r.download(ctx, plan) {
 			downloaded = true
 		} else {
-			sleep(ctx, replanInterval, nil)
+			_ = retry.Sleep(ctx, replanInterval)
 		}
 	}
 }

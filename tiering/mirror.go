@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"skerry/internal/base/bucket"
+	"skerry/internal/base/retry"
 	"skerry/storage"
 	"skerry/tiering/internal/manifest"
 	"skerry/tiering/internal/reader"
@@ -45,7 +46,7 @@ func (t *Tier) openMirror(site string, showTopics func(context.Context, *storage
 func (t *Tier) runMirror(ctx context.Context) {
 	for ctx.Err() == nil {
 		_ = t.syncAt(ctx, time.Now()) // The error has been logged.
-		sleep(ctx, min(t.client.uploadInterval(), maxFollowInterval), nil)
+		_ = retry.Sleep(ctx, min(t.client.uploadInterval(), maxFollowInterval))
 	}
 }
 

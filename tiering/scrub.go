@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/base/retry"
 	"skerry/internal/base/uplink"
 	"skerry/storage"
 	"skerry/tiering/internal/audit"
@@ -89,14 +90,14 @@ func (t *Tier) requestScrub() {
 func (t *Tier) runScrub(ctx context.Context) {
 	for ctx.Err() == nil {
 		pause := min(t.client.uploadInterval(), maxRecheckPause)
-		readFailed := sleep(ctx, pause, t.reader.ReadFailed())
+		readFailed := retry.SleepOrWake(ctx, pause, t.reader.ReadFailed())
 		err := t.scrubIfDue(ctx, time.Now())
 		if err != nil {
 			t.logRateLimited(ctx, time.Now(), slog.LevelWarn, "cannot check the bucket; it will be tried again", err)
 			pause = t.client.uploadInterval()
 		}
 		if readFailed || err != nil {
-			sleep(ctx, pause, nil)
+			_ = retry.Sleep(ctx, pause)
 		}
 	}
 }

@@ -24,7 +24,6 @@ type roundStatus struct {
 	manifest              int64
 	reaches, failingSince time.Time
 	failure               error
-	nextWarning           time.Time
 }
 
 // Status describes the tier, without I/O. It forecasts when the backlog will be drained from its earlier calls.
@@ -116,7 +115,7 @@ func (t *Tier) report(ctx context.Context, now time.Time, manifest int64, reache
 		t.last.failingSince = now
 	}
 	if s3.Cause(err) != s3.Cause(before.failure) || errors.Is(err, writer.ErrFenced) && !errors.Is(before.failure, writer.ErrFenced) {
-		t.last.nextWarning = now
+		t.warnings.Reset()
 	}
 	t.mu.Unlock()
 	switch {
@@ -132,13 +131,10 @@ func (t *Tier) report(ctx context.Context, now time.Time, manifest int64, reache
 }
 
 func (t *Tier) logRateLimited(ctx context.Context, now time.Time, level slog.Level, message string, err error) {
-	t.mu.Lock()
-	due := ctx.Err() == nil && !now.Before(t.last.nextWarning)
-	if due {
-		t.last.nextWarning = now.Add(warningInterval)
+	if ctx.Err() != nil {
+		return
 	}
-	t.mu.Unlock()
-	if due {
+	if _, due := t.warnings.AllowAt(now); due {
 		t.log.Log(ctx, level, message, "error", err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"skerry/internal/base/loglimit"
 	"skerry/internal/health"
 	"skerry/storage"
 	"skerry/tiering/internal/reader"
@@ -34,6 +35,7 @@ type TierOptions struct {
 type Tier struct {
 	client     *Client
 	log        *slog.Logger
+	warnings   loglimit.Limiter
 	store      *storage.Store
 	reader     *reader.Reader
 	partitions func() map[storage.LogID]Partition
@@ -78,6 +80,7 @@ func (c *Client) OpenTier(options TierOptions) (t *Tier, err error) {
 	t = &Tier{
 		client: c, log: c.log, store: options.Store, reader: c.reader.Load(), partitions: options.Partitions,
 		siteLock: newChanMutex(), rebuilding: newChanMutex(), unfenced: make(chan struct{}, 1),
+		warnings: loglimit.Limiter{Interval: warningInterval},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	c.tier = t

@@ -7,8 +7,9 @@ import (
 	"log/slog"
 	"time"
 
-	"skerry/internal/base/bucket"
+	"skerry/internal/base/retry"
 	"skerry/storage"
+	"skerry/tiering/internal/s3"
 	"skerry/tiering/internal/writer"
 )
 
@@ -83,19 +84,19 @@ type uploadLoop struct {
 
 func (t *Tier) runUploads(ctx context.Context) {
 	u := uploadLoop{Tier: t, manifestBytes: 4 * minManifestBytes}
-	var backoff bucket.Backoff
+	backoff := s3.NewBackoff()
 	for ctx.Err() == nil {
 		switch more, err := u.work(ctx); {
 		case errors.Is(err, writer.ErrFenced):
-			u.rolled = sleep(ctx, max(t.client.uploadInterval(), time.Second), t.unfenced)
+			u.rolled = retry.SleepOrWake(ctx, max(t.client.uploadInterval(), time.Second), t.unfenced)
 		case err != nil:
 			waiting, cancel := context.WithTimeout(ctx, max(t.client.uploadInterval(), time.Second))
 			_ = backoff.Wait(waiting) // The timeout keeps snapshots on schedule during an outage.
 			cancel()
 		case !more:
 			backoff.Reset()
-			sleep(ctx, min(time.Until(u.nextSnapshot), minRoundGap), nil)
-			u.rolled = sleep(ctx, time.Until(u.nextSnapshot), t.store.UploadDue())
+			_ = retry.Sleep(ctx, min(time.Until(u.nextSnapshot), minRoundGap))
+			u.rolled = retry.SleepOrWake(ctx, time.Until(u.nextSnapshot), t.store.UploadDue())
 		}
 	}
 }
@@ -143,17 +144,6 @@ func (t *Tier) lastRound() {
 	if err := t.syncAt(ctx, time.Now()); err != nil {
 		t.log.Warn("stopping before all is in the bucket; the rest is uploaded after the next start", "error", err)
 	}
-}
-
-// sleep reports whether it was woken early.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) (woken bool) {
-	select {
-	case <-wake:
-		return true
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return false
 }
 
 // LastUpload returns a timestamp from shortly before a store's last upload, if the store has ever had a bucket.

@@ -21,6 +21,7 @@ import (
 	"github.com/minio/minio-go/v7"
 
 	"skerry/internal/base/bucket"
+	"skerry/internal/base/retry"
 	"skerry/internal/base/uplink"
 	"skerry/internal/config"
 )
@@ -137,9 +138,15 @@ func (c *session) close() {
 	}
 }
 
+// NewBackoff returns the pauses between attempts to use the bucket. They are random, so that the boxes of a fleet do
+// not return together after an outage.
+func NewBackoff() retry.Backoff {
+	return retry.Backoff{Min: 200 * time.Millisecond, Max: time.Minute, Shorten: 0.5}
+}
+
 // try makes a request until it succeeds, fails for good, or has used its attempts.
 func (s *Bucket) try(ctx context.Context, verb, key string, request func(*session) error) error {
-	var pause bucket.Backoff
+	pause := NewBackoff()
 	for attempt := 1; ; attempt++ {
 		c, err := s.currentSession()
 		if err != nil {

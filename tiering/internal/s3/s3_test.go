@@ -218,7 +218,7 @@ func TestWaitingIsNotAStall(t *testing.T) {
 
 func TestBackoffGrowsToAMinuteAndVaries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var b bucket.Backoff
+		b := NewBackoff()
 		pauses := map[time.Duration]bool{}
 		for i := range 20 {
 			start := time.Now()
