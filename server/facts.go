@@ -43,7 +43,7 @@ func (b *Broker) facts(host string) settings.Values {
 		"sasl.enabled.mechanisms":          strings.Join(slices.Compact(mechanisms), ","),
 		"process.roles":                    "broker,controller",
 		"authorizer.class.name":            "",
-		"remote.log.storage.system.enable": strconv.FormatBool(b.node.Tier != nil),
+		"remote.log.storage.system.enable": strconv.FormatBool(b.node.Bucket != nil),
 	}
 	if b.cfg.Access.On {
 		facts["authorizer.class.name"] = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"

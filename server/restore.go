@@ -51,7 +51,7 @@ func Sites(ctx context.Context, options Options) ([]tiering.Site, error) {
 		return nil, err
 	}
 	defer b.Close()
-	return b.node.Tier.SitesOrOwn(ctx, b.cfg.Site)
+	return b.node.Bucket.Sites(ctx, b.cfg.Site)
 }
 
 // RestoreOptions say how a restore goes about it.
@@ -94,7 +94,7 @@ func RestoreWith(ctx context.Context, options Options, how RestoreOptions) (*Res
 		}
 	}
 	how.Progress("Reading the manifest, and fencing the old box")
-	claim, err := b.node.Tier.Claim(ctx, b.cfg.Site)
+	claim, err := b.node.Bucket.Claim(ctx, b.cfg.Site)
 	if err == nil {
 		err = b.dir.BeginRestore(claim.Origin.Boot)
 	}
@@ -104,7 +104,7 @@ func RestoreWith(ctx context.Context, options Options, how RestoreOptions) (*Res
 	restored, err := b.restore(ctx, claim, how.Progress)
 	if err == nil {
 		how.Progress("Publishing the new state")
-		err = b.node.Tier.Sync(ctx)
+		err = b.state.Tier.Sync(ctx)
 	}
 	if err = errors.Join(err, b.Close()); err != nil {
 		return nil, fmt.Errorf("%w\nthe restore is not complete: run it again", err)
@@ -114,7 +114,7 @@ func RestoreWith(ctx context.Context, options Options, how RestoreOptions) (*Res
 
 // refuseLiveSite lets an unfinished restore go on, since the newest manifest is then its own.
 func (b *restorer) refuseLiveSite(ctx context.Context) error {
-	a, err := b.node.Tier.Activity(ctx, b.cfg.Site)
+	a, err := b.node.Bucket.Activity(ctx, b.cfg.Site)
 	if err != nil || a.Silent >= a.Quiet {
 		return err
 	}
@@ -129,11 +129,11 @@ func (b *restorer) refuseLiveSite(ctx context.Context) error {
 // rehearse leaves the configured data directory alone, so it can run beside a broker.
 func (b *restorer) rehearse(ctx context.Context, progress func(string)) (*Restored, error) {
 	progress("Reading the manifest")
-	activity, err := b.node.Tier.Activity(ctx, b.cfg.Site)
+	activity, err := b.node.Bucket.Activity(ctx, b.cfg.Site)
 	if err != nil {
 		return nil, err
 	}
-	claim, err := b.node.Tier.Rehearse(ctx, activity.Site)
+	claim, err := b.node.Bucket.ClaimDryRun(ctx, activity.Site)
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +149,7 @@ func (b *restorer) rehearse(ctx context.Context, progress func(string)) (*Restor
 	restored, err := b.restore(ctx, claim, progress)
 	if err == nil {
 		progress("Checking that the bucket has every object")
-		restored.Gaps, err = b.node.Tier.Inspect(ctx)
+		restored.Gaps, err = b.state.Tier.Inspect(ctx)
 	}
 	if err = errors.Join(err, b.Close()); err != nil {
 		return nil, err
@@ -194,7 +194,7 @@ func (b *restorer) Close() (err error) {
 
 func (b *restorer) restore(ctx context.Context, claim *tiering.Claim, progress func(string)) (*Restored, error) {
 	// A download that waits for the bucket has no other way to learn of an interrupt.
-	defer context.AfterFunc(ctx, b.node.Tier.StopReads)()
+	defer context.AfterFunc(ctx, b.node.Bucket.StopReads)()
 	if err := b.node.OpenStore(b.dir, storage.Options{Origin: claim.Origin}); err != nil {
 		return nil, err
 	}
@@ -216,7 +216,7 @@ func (b *restorer) restore(ctx context.Context, claim *tiering.Claim, progress f
 	if err := b.recallOtherLogs(ctx, restored.count(b.state.Catalog)); err != nil {
 		return nil, err
 	}
-	restored.Reconstructed = b.describeReconstructed(claim.Incomplete())
+	restored.Reconstructed = b.describeReconstructed(claim.Incomplete)
 	progress("Aborting open transactions")
 	restored.AbortedTransactions, err = b.state.Transactions.FenceAll(ctx)
 	return restored, err

@@ -32,7 +32,8 @@ func (b *Broker) openTerm() (err error) {
 	}
 	t.stops.add(t.state.Close)
 	if exposed := b.options.exposedListeners(b.cfg); len(exposed) > 0 {
-		t.stops.add(t.exposure.Follow(exposed, b.node.Tier, b.cfg.Tiering.UploadInterval, b.log))
+		interval := b.cfg.Tiering.UploadInterval
+		t.stops.add(t.exposure.Follow(exposed, b.node.Bucket, t.state.Tier.Site, interval, b.log))
 	}
 	if err := b.serveKafka(t); err != nil {
 		return err

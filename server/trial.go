@@ -57,14 +57,14 @@ func (b *Broker) tryBucket(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if !b.options.ReadOnly {
-		return b.node.Tier.Try(ctx, b.cfg.Site)
+		return b.node.Bucket.Try(ctx, b.cfg.Site)
 	}
-	found, err := b.node.Tier.TryReading(ctx, b.cfg.Site)
+	found, err := b.node.Bucket.TryReading(ctx, b.cfg.Site)
 	exposed := b.options.exposedListeners(b.cfg)
 	if err != nil || len(exposed) == 0 {
 		return found, err
 	}
-	reason, err := exposure.Objection(ctx, b.node.Tier, b.cfg.Site)
+	reason, err := exposure.Objection(ctx, b.node.Bucket, b.cfg.Site)
 	if reason != "" {
 		err = exposure.Error(exposed, reason)
 	}

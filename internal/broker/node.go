@@ -22,8 +22,8 @@ type Node struct {
 	Config *config.Config
 	Log    *slog.Logger
 	Memory memory.Plan
-	Tier   *tiering.Tier  // nil without [tiering]
-	Store  *storage.Store // nil until OpenStore
+	Bucket *tiering.Client // nil without [tiering]
+	Store  *storage.Store  // nil until OpenStore
 
 	uplink *uplink.Limiter // shared by uploads and forwarding
 	dir    *datadir.Dir
@@ -42,8 +42,8 @@ func NewNode(cfg *config.Config, log *slog.Logger) (*Node, error) {
 		return n, nil
 	}
 	var err error
-	n.Tier, err = tiering.Open(tiering.Options{
-		Settings: cfg.Tiering, Uplink: n.uplink, CacheBytes: n.Memory.Cache, Logger: log, Partitions: n.partitionsByLog,
+	n.Bucket, err = tiering.Open(tiering.Options{
+		Settings: cfg.Tiering, Uplink: n.uplink, CacheBytes: n.Memory.Cache, Logger: log,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("[tiering]: %w", err)
@@ -78,8 +78,8 @@ func (n *Node) OpenStore(dir *datadir.Dir, options storage.Options) (err error) 
 	options.FS, options.Logger, options.OnDrop = dir.Disk, n.Log, n.noteDropped
 	options.TailBytes, options.Scale = n.Memory.Tails, n.Memory.Scale
 	options.DiskBudget = n.Config.DiskBudget // a new journal is sized by the budget
-	if n.Tier != nil {
-		options.Remote = n.Tier.Remote()
+	if n.Bucket != nil {
+		options.Remote = n.Bucket.Remote()
 	}
 	if n.Store, err = storage.Open(options); err != nil {
 		return dir.Blame(err)
@@ -92,24 +92,25 @@ func (n *Node) OpenStore(dir *datadir.Dir, options storage.Options) (err error) 
 			"choose one with --data-dir")
 	case !readOnly && n.Store.IsMirror():
 		err = errors.New("it is a read-only broker's: add --read-only, or choose another directory")
-	case n.Tier == nil && n.Store.HasRemote():
+	case n.Bucket == nil && n.Store.HasRemote():
 		n.Log.Error("some records are only in a bucket, " +
 			"and cannot be read until the configuration has its [tiering] section again")
 	}
 	return dir.Blame(err)
 }
 
-// StopRemoteReads fails every read that waits for the bucket, now or later, so that no client delays a shutdown.
+// StopRemoteReads fails every read that waits for the bucket, from now until another State is opened, so that no
+// client delays a shutdown.
 func (n *Node) StopRemoteReads() {
-	if n.Tier != nil {
-		n.Tier.StopReads()
+	if n.Bucket != nil {
+		n.Bucket.StopReads()
 	}
 }
 
 // Close makes everything durable, and returns the store's failure if it had one. The State must be closed first.
 func (n *Node) Close() error {
-	if n.Tier != nil {
-		n.Tier.Close()
+	if n.Bucket != nil {
+		n.Bucket.Close()
 	}
 	if n.Store == nil {
 		return nil
@@ -128,19 +129,4 @@ func (n *Node) noteDropped(d storage.Dropped) {
 			"partition", place.Partition, "first_offset", d.From, "last_offset", d.To-1, "bytes", d.Bytes)
 		s.Losses.Add(health.LossKey{Kind: health.DroppedForRoom, Topic: place.Topic}, d.To-d.From)
 	}
-}
-
-// partitionsByLog names the logs for the tier, which does not know the catalog.
-func (n *Node) partitionsByLog() map[storage.LogID]tiering.Partition {
-	partitions := map[storage.LogID]tiering.Partition{}
-	s := n.state.Load()
-	if s == nil {
-		return partitions
-	}
-	for _, topic := range s.Catalog.Topics() {
-		for i, l := range topic.Partitions {
-			partitions[l.ID()] = tiering.Partition{Topic: topic.Name, Index: int32(i)}
-		}
-	}
-	return partitions
 }

@@ -33,7 +33,7 @@ func (s *State) ReloadableKeys() []string {
 func (s *State) PrepareReload(next *config.Config) (commit func() error, err error) {
 	applyTier, tierErr := func() {}, error(nil)
 	if s.Tier != nil && next.Tiering != nil { // adding or removing the bucket takes a restart
-		applyTier, tierErr = s.Tier.PrepareReload(next.Tiering)
+		applyTier, tierErr = s.node.Bucket.PrepareReload(next.Tiering)
 	}
 	var forwardErr error
 	forwardsChanged := !reflect.DeepEqual(s.forwards, next.Forwards)

@@ -31,7 +31,6 @@ import (
 type State struct {
 	// These belong to the Node.
 	Store    *storage.Store
-	Tier     *tiering.Tier // nil without [tiering]
 	Logins   *audit.Logins
 	Refusals *refusals.Tracker
 	DataDir  string
@@ -40,6 +39,7 @@ type State struct {
 	Catalog      *catalog.Catalog
 	Retention    *retention.Guard
 	Losses       *loss.Ledger
+	Tier         *tiering.Tier // nil without [tiering]
 	Forwarder    *forward.Forwarder
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
@@ -73,7 +73,7 @@ type Options struct {
 // After a failure retention stays paused, since some of the holds on records may be missing.
 func (n *Node) OpenState(options Options) (*State, error) {
 	s := &State{
-		Store: n.Store, Tier: n.Tier, Logins: n.meters.logins, Refusals: n.meters.refusals,
+		Store: n.Store, Logins: n.meters.logins, Refusals: n.meters.refusals,
 		DataDir: n.Config.DataDir, Log: n.Log, node: n, options: options,
 	}
 	if err := s.open(); err != nil {
@@ -117,6 +117,10 @@ func (s *State) Close() {
 	if s.node.resumeRetention == nil {
 		s.node.resumeRetention = s.Store.PauseRetention()
 	}
+	if s.Tier != nil {
+		s.node.StopRemoteReads() // No part may wait for a slow link while it closes.
+		defer s.Tier.Close()     // The tier closes last, so that its last upload has what the other parts wrote.
+	}
 	for _, closePart := range slices.Backward(s.closers) {
 		closePart()
 	}
@@ -146,19 +150,29 @@ func (s *State) openCatalog() (err error) {
 	return nil
 }
 
-func (s *State) attachTier() error {
-	switch {
-	case s.Tier == nil:
-		if stamp, uploaded := tiering.LastUpload(s.Store); uploaded {
-			s.LastUpload = &stamp
-			s.Log.Warn("this box has had a bucket, " +
-				"but the configuration has no [tiering] section, so nothing is backed up")
-		}
-		return nil
-	case s.Store.IsMirror():
-		return s.Tier.MirrorInto(s.Store, s.node.Config.Site, s.Catalog.Mirror)
+func (s *State) attachTier() (err error) {
+	if s.node.Bucket != nil {
+		s.Tier, err = s.node.Bucket.OpenTier(tiering.TierOptions{
+			Store: s.Store, Site: s.node.Config.Site, Partitions: s.partitionsByLog, ShowTopics: s.Catalog.Mirror,
+		})
+		return err
 	}
-	return s.Tier.UploadFrom(s.Store, s.node.Config.Site)
+	if stamp, uploaded := tiering.LastUpload(s.Store); uploaded {
+		s.LastUpload = &stamp
+		s.Log.Warn("this box has had a bucket, but the configuration has no [tiering] section, so nothing is backed up")
+	}
+	return nil
+}
+
+// partitionsByLog names the logs for the tier, which does not know the catalog.
+func (s *State) partitionsByLog() map[storage.LogID]tiering.Partition {
+	partitions := map[storage.LogID]tiering.Partition{}
+	for _, topic := range s.Catalog.Topics() {
+		for i, l := range topic.Partitions {
+			partitions[l.ID()] = tiering.Partition{Topic: topic.Name, Index: int32(i)}
+		}
+	}
+	return partitions
 }
 
 // StartUploads begins to upload to the bucket, or to follow the bucket if the broker is read-only.

@@ -38,8 +38,8 @@ func Listeners(cfg *config.Config) (addresses []string) {
 
 // Objection returns why the listeners must refuse clients, or nothing if the site has ACLs off.
 // A site that has not said may have ACLs on, since those in its configuration leave no trace in the bucket.
-func Objection(ctx context.Context, tier *tiering.Tier, site string) (reason string, err error) {
-	on, known, err := tier.SiteACLs(ctx, site)
+func Objection(ctx context.Context, bucket *tiering.Client, site string) (reason string, err error) {
+	on, known, err := bucket.SiteACLs(ctx, site)
 	switch {
 	case err != nil:
 		return "", err
@@ -65,14 +65,16 @@ type Guard struct {
 
 // Follow starts with the listeners refusing clients, and asks the bucket until stop is called.
 // The last answer stands while the bucket cannot be reached.
-func (g *Guard) Follow(listeners []string, tier *tiering.Tier, interval time.Duration, log *slog.Logger) (stop func()) {
+func (g *Guard) Follow(
+	listeners []string, bucket *tiering.Client, site func() string, interval time.Duration, log *slog.Logger,
+) (stop func()) {
 	g.listeners = listeners
 	g.objection.Store(new("the bucket has not yet said whether those are on"))
 	ctx, cancel := context.WithCancel(context.Background())
 	var following sync.WaitGroup
 	following.Go(func() {
 		for ticks := time.Tick(min(pollInterval, interval)); ctx.Err() == nil; {
-			if reason, err := Objection(ctx, tier, tier.Site()); err == nil {
+			if reason, err := Objection(ctx, bucket, site()); err == nil {
 				g.setObjection(reason, log)
 			}
 			select {
