@@ -25,5 +25,5 @@
 //	year_events_test.go   what happens to the box overnight
 //	year_losses_test.go   objects that the bucket loses
 //
-// A failure names the promise that it breaks by its number in docs/guides/durability.md.
+// A failure names the promise that it breaks by its number in docs/reference/promises.md.
 package simulation
