@@ -45,12 +45,14 @@ func compactLargeLog(w *world, cuts int) {
 	for step := range 150 {
 		b.write(events, 1, 100_000) // a refusal fails the test
 		ok(w, b.round())
-		if time.Sleep(2 * time.Second); step%12 == 11 && step/12 < cuts {
+		time.Sleep(2 * time.Second)
+		if step%12 == 11 && step/12 < cuts {
 			b = b.powerCut()
 		}
 	}
 	downloaded, left := w.bucket.Stats().BytesReceived-before, b.store.Log(table).Size()
-	if w.Logf("%d bytes became %d, with %d downloaded", size, left, downloaded); downloaded > 2*size || left > size*92/100 || left < capacity {
+	w.Logf("%d bytes became %d, with %d downloaded", size, left, downloaded)
+	if downloaded > 2*size || left > size*92/100 || left < capacity {
 		w.Error("that is not what was wanted")
 	}
 	got := map[string]string{}

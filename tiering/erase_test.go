@@ -76,15 +76,18 @@ func TestDeletedRecordsLeaveASharedObjectWithinThirtyDays(t *testing.T) {
 		b.erase()
 		b.store.Clock().Step(90 * day)
 		b.now = b.now.Add(day)
-		if b.erase(); w.holderOf("the secret") == "" {
+		b.erase()
+		if w.holderOf("the secret") == "" {
 			w.Fatal("a jump of the clock had the object rewritten")
 		}
 		b.store.Clock().Step(-90 * day)
 		b.erase()
-		if b = b.pass(1, 27*day); w.holderOf("the secret") == "" {
+		b = b.pass(1, 27*day)
+		if w.holderOf("the secret") == "" {
 			w.Fatal("the object was rewritten early")
 		}
-		if b = b.pass(2, day); w.holderOf("the secret") != "" {
+		b = b.pass(2, day)
+		if w.holderOf("the secret") != "" {
 			w.Fatal("the bucket still has the deleted record")
 		}
 		w.wantTidyBucket()
@@ -125,7 +128,8 @@ func TestADamagedObjectDoesNotHoldUpErasingOthers(t *testing.T) {
 		b.writeSecret("the first", func() { b.write(id, 2, 100_000) })
 		b.writeSecret("the second", func() { b.write(id, 2, 100_000) })
 		w.flip(w.holderOf("the first"), 1000)
-		if b.pass(2, 29*day); w.holderOf("the second") != "" {
+		b.pass(2, 29*day)
+		if w.holderOf("the second") != "" {
 			w.Error("the bucket still has the deleted record")
 		}
 	})

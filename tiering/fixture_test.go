@@ -272,7 +272,8 @@ func (b *box) consume(id storage.LogID) (all []byte, err error) {
 func (b *box) wantLog(id storage.LogID, want []byte) {
 	b.Helper()
 	got, err := b.consume(id)
-	if ok(b, err); !bytes.Equal(got, want) {
+	ok(b, err)
+	if !bytes.Equal(got, want) {
 		b.Fatalf("the log has %d bytes that differ from the %d wanted", len(got), len(want))
 	}
 }

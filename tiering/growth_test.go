@@ -117,7 +117,8 @@ func TestARestoredBoxKnowsTheRetryOfEveryProducer(t *testing.T) {
 		b := w.newBox()
 		id, offsets := b.create(storage.LogConfig{}), map[int64]int64{}
 		for _, producer := range w.random.Perm(500) {
-			if offsets[int64(producer)] = b.writeAs(id, int64(producer)).Offset; producer%50 == 0 {
+			offsets[int64(producer)] = b.writeAs(id, int64(producer)).Offset
+			if producer%50 == 0 {
 				ok(t, b.round())
 			}
 		}

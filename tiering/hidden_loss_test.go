@@ -24,7 +24,8 @@ func TestOneScrubRepairsWhatALostPageHides(t *testing.T) {
 				harms["deleted"](w, key)
 			}
 		}
-		if b.scrubNow(); b.tier.Status().Proof.Problem != "" {
+		b.scrubNow()
+		if b.tier.Status().Proof.Problem != "" {
 			w.Fatalf("the disk has all, but the gaps are %v", b.tier.gaps())
 		}
 		w.restore().wantAllBut(id, written, nil)

@@ -51,7 +51,8 @@ func TestWhatOnlyALostPageNamedIsDeleted(t *testing.T) {
 					b.settle()
 					w.wantTidyBucket()
 					b.wantProven()
-					if b = w.restore(); end != "deleted" {
+					b = w.restore()
+					if end != "deleted" {
 						b.wantAllBut(id, written, accepted)
 					}
 					b.wantAllBut(other, kept, nil)

@@ -48,7 +48,8 @@ func (b *box) fill(id storage.LogID, rounds, batches int) (written []protocol.Ba
 func (w *world) objectAt(log storage.LogID, written []protocol.Batch, batch int) (key string) {
 	m, position := w.head(), int64(len(slices.Concat(written[:batch]...)))
 	for _, id := range m.SegmentIDs() {
-		if list := m.Segment(id).Streams[storage.DataStream]; id.Log == log && key == "" {
+		list := m.Segment(id).Streams[storage.DataStream]
+		if id.Log == log && key == "" {
 			ok(w, list.Walk(position, w.loadPage, func(e extent.Extent, _ int64) bool {
 				key = e.Object.Key()
 				return e.Kind == extent.Page
@@ -236,7 +237,8 @@ func TestAnObjectThatIsPutBackEndsItsGap(t *testing.T) {
 		key := w.objectAt(id, written, 15)
 		data := must(w.site.Get(w.Context(), key))
 		harms["deleted"](w, key)
-		if b.scrubNow(); b.tier.Status().Proof.Problem == "" {
+		b.scrubNow()
+		if b.tier.Status().Proof.Problem == "" {
 			w.Fatal("the scrub missed the loss")
 		}
 		ok(w, w.site.Put(w.Context(), key, data))
@@ -265,7 +267,8 @@ func TestAnOutageProvesNothing(t *testing.T) {
 		}
 		w.bucket.SetFault(nil)
 		time.Sleep(time.Minute)
-		if b.wantAllBut(id, written, nil); b.tier.Status().ReadProblem != "" {
+		b.wantAllBut(id, written, nil)
+		if b.tier.Status().ReadProblem != "" {
 			w.Fatal("reads are still said to fail")
 		}
 	})
@@ -351,7 +354,8 @@ func TestAnIdleBoxThatWasFencedProvesAndEvictsNothing(t *testing.T) {
 			b.settle()
 			w.restore()
 			var err error
-			if b.store.Log(id).Configure(remoteOnly); verify {
+			b.store.Log(id).Configure(remoteOnly)
+			if verify {
 				_, err = b.tier.verify(w.Context(), w.now, noProgress)
 			} else {
 				err = b.round()

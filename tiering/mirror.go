@@ -137,7 +137,8 @@ func (m *mirror) changedLogs() (changed []storage.LogImage) {
 	for _, id := range m.head.ChangedLogs(stored) {
 		image, found := m.head.Log(id)
 		before, _ := stored.Log(id)
-		if image.Producers, before.Producers = nil, nil; !found || reflect.DeepEqual(image, before) {
+		image.Producers, before.Producers = nil, nil
+		if !found || reflect.DeepEqual(image, before) {
 			continue
 		}
 		if id == storage.CatalogLog {

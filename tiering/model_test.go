@@ -75,14 +75,16 @@ func (b *box) produce(m *model) {
 func (b *box) readCommitted(id storage.LogID) (offsets []int64) {
 	for offset := b.store.Log(id).Bounds().Start; ; {
 		data, aborted, err := b.fetch(id, offset, b.random.IntN(600_000), true)
-		if ok(b, err); len(data) == 0 {
+		ok(b, err)
+		if len(data) == 0 {
 			return offsets
 		}
 		for _, batch := range split(data) {
 			i := slices.IndexFunc(aborted, func(a protocol.AbortedTransaction) bool {
 				return a.ProducerID == batch.ProducerID() && a.FirstOffset <= batch.BaseOffset()
 			})
-			if offset = batch.LastOffset() + 1; batch.IsControl() && i >= 0 {
+			offset = batch.LastOffset() + 1
+			if batch.IsControl() && i >= 0 {
 				aborted = slices.Delete(aborted, i, i+1)
 			} else if !batch.IsControl() && i < 0 {
 				offsets = append(offsets, batch.BaseOffset())

@@ -36,7 +36,8 @@ func TestANoteSurvivesAPowerCutAtEveryLimit(t *testing.T) {
 			ok(w, note.Write(w.Context(), b.store))
 			b = b.powerCut()
 			read := must(writer.ReadNote(b.store))
-			if read.Version = 0; !reflect.DeepEqual(read, note) {
+			read.Version = 0
+			if !reflect.DeepEqual(read, note) {
 				w.Fatalf("seed %d was read as another note", seed)
 			}
 		}

@@ -76,7 +76,8 @@ func TestUnfenceGetsPastWhatTheBucketHasLost(t *testing.T) {
 			id := b.create(storage.LogConfig{})
 			written, key := b.paged(id)
 			written = append(written, b.fill(id, 2, 1)...)
-			if b.scrubNow(); older {
+			b.scrubNow()
+			if older {
 				harms["deleted"](w, manifest.Key(w.head().Number))
 			} else {
 				ok(w, w.restore().round())

@@ -47,7 +47,8 @@ func TestADownloadOutlivesTheReadThatBeganIt(t *testing.T) {
 		for tries := range 30 {
 			began := time.Now()
 			read := must(b.store.Log(id).Read(20, 1<<20, true))
-			if read.Records.Release(); time.Since(began) > 0 {
+			read.Records.Release()
+			if time.Since(began) > 0 {
 				t.Fatal("a read waited for the bucket")
 			}
 			if read.Records.Len() > 0 && tries > 0 {

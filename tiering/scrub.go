@@ -286,7 +286,8 @@ func (t *Tier) saveFindings(ctx context.Context, amend func(*findings)) error {
 	t.mu.Lock()
 	p := &t.findings
 	amend(p)
-	if p.note.Problem = p.problem(); !p.unknown {
+	p.note.Problem = p.problem()
+	if !p.unknown {
 		p.note.Suspects = suspectsOf(p.faults)
 	}
 	note := p.note

@@ -99,7 +99,8 @@ func (c *Client) describeSite(ctx context.Context, name string) (Site, error) {
 		site.Problem = err.Error()
 		return site, nil
 	}
-	if site.ClusterID = header.ClusterID; name == "" {
+	site.ClusterID = header.ClusterID
+	if name == "" {
 		site.Name = header.Site
 	}
 	if header.Restorable {

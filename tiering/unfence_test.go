@@ -127,13 +127,15 @@ func TestTakingASiteBackRecoversWhatARestoreDropped(t *testing.T) {
 				if old.store.Log(id).Tiers().LocalStart == 0 {
 					t.Fatal("nothing has left the disk")
 				}
-				if spare := w.restore(); collected {
+				spare := w.restore()
+				if collected {
 					spare.settle()
 				}
 				if missing := must(old.unfence(false)).Missing[id]; collected != (missing > 0) {
 					t.Fatalf("%d bytes are missing", missing)
 				}
-				if ok(t, old.round()); !collected {
+				ok(t, old.round())
+				if !collected {
 					old.wantSite(map[storage.LogID][]byte{id: written})
 				}
 			})

@@ -87,7 +87,8 @@ func TestADryRunNamesWhatTheBucketHasLost(t *testing.T) {
 			t.Fatalf("a whole bucket has the gaps %v", gaps)
 		}
 		data := w.head().Segment(w.head().SegmentIDs()[0]).Streams[storage.DataStream][0]
-		if ok(t, w.site.Delete(w.Context(), data.Object.Key())); data.Kind != extent.Own {
+		ok(t, w.site.Delete(w.Context(), data.Object.Key()))
+		if data.Kind != extent.Own {
 			t.Fatalf("the records are in %+v", data)
 		}
 		gaps := must(b.tier.Inspect(w.Context()))

@@ -35,7 +35,8 @@ func TestTheDiskKeepsItsBoundButOnlyForWhatIsConfirmed(t *testing.T) {
 		b.store.Log(id).ReleaseHold("test")
 		time.Sleep(2 * time.Minute)
 		b.settle()
-		if w.wantTidyBucket(); w.storedBytes() > 1000 {
+		w.wantTidyBucket()
+		if w.storedBytes() > 1000 {
 			t.Fatalf("retention has left %d bytes in the bucket", w.storedBytes())
 		}
 	})
@@ -64,7 +65,8 @@ func TestAnIdleBoxLeavesBucketAndDiskAlone(t *testing.T) {
 		b.tier.Start()
 		time.Sleep(time.Hour)
 		requests, steps := w.requests(), b.disk.Steps()
-		if time.Sleep(time.Hour); w.requests() != requests || b.disk.Steps() != steps {
+		time.Sleep(time.Hour)
+		if w.requests() != requests || b.disk.Steps() != steps {
 			t.Fatalf("an idle hour took %d requests and %d writes", w.requests()-requests, b.disk.Steps()-steps)
 		}
 	})
@@ -77,7 +79,8 @@ func TestAStartedTierKeepsToItsIntervalAndUploadsWhenItStops(t *testing.T) {
 		b.tier.Start()
 		time.Sleep(time.Second)
 		written := b.write(id, 1, 100)
-		if time.Sleep(interval); b.tier.Status().BacklogBytes != 0 {
+		time.Sleep(interval)
+		if b.tier.Status().BacklogBytes != 0 {
 			t.Fatal("a record has waited for longer than the interval")
 		}
 		written = append(written, b.write(id, 1, 100)...)
@@ -95,11 +98,13 @@ func TestDeletionsReachTheBucketAfterTheGracePeriod(t *testing.T) {
 		ok(t, b.round())
 		before := w.storedBytes()
 		b.apply(func(c *storage.Change) { c.Trim(b.store.Log(trimmed), 100); c.Delete(b.store.Log(deleted)) })
-		if ok(t, b.round()); w.storedBytes() < before {
+		ok(t, b.round())
+		if w.storedBytes() < before {
 			t.Fatal("objects were deleted at once")
 		}
 		b.settle()
-		if w.wantTidyBucket(); w.storedBytes() > 1500<<10 {
+		w.wantTidyBucket()
+		if w.storedBytes() > 1500<<10 {
 			t.Fatalf("%d of %d bytes are left", w.storedBytes(), before)
 		}
 		restored := w.restore()
@@ -155,7 +160,8 @@ func TestQuietPartitionsShareRequestsAndLeaveFewObjects(t *testing.T) {
 			t.Errorf("%d rounds took %d PUTs", rounds, puts)
 		}
 		b.settle()
-		if w.wantTidyBucket(); len(w.contents()) > 24 {
+		w.wantTidyBucket()
+		if len(w.contents()) > 24 {
 			t.Errorf("%d rounds left %d objects", rounds, len(w.contents()))
 		}
 		restored := w.restore()
@@ -215,7 +221,8 @@ func TestManifestsAdvanceWhileABacklogDrains(t *testing.T) {
 			more = must(b.tier.publishNext(w.Context(), w.now, 400_000))
 			ok(t, mirror.round())
 			commits, records := mirror.store.Log(offsets).Bounds().End, mirror.store.Log(data).Bounds().End
-			if states[commits] = true; records != 30*commits {
+			states[commits] = true
+			if records != 30*commits {
 				t.Fatalf("the bucket shows %d records beside %d commits", records, commits)
 			}
 			if commits == 2 && b.segmentBytes() >= local {

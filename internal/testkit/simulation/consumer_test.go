@@ -151,7 +151,8 @@ func (c *consumer) rewind() {
 }
 
 func (c *consumer) act(b *box) {
-	if c.poll(b); oneIn(c.random, 2) {
+	c.poll(b)
+	if oneIn(c.random, 2) {
 		c.commit(b)
 	}
 }

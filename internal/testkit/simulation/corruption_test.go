@@ -43,7 +43,8 @@ func (w *world) corruptPartition() {
 	w.boot(disk)
 	c := w.newActor().newCursor(victim, false)
 	c.gapsExpected = true
-	if c.drain(w.box); w.box.store.Ledger().Losses > 0 {
+	c.drain(w.box)
+	if w.box.store.Ledger().Losses > 0 {
 		w.partitions = slices.DeleteFunc(w.partitions, func(p *partition) bool { return p == victim })
 	}
 	w.auditRecords()

@@ -120,7 +120,8 @@ func (e *faults) driftClock() {
 // changeFaults starts and ends the faults that last through restarts.
 func (w *world) changeFaults(clockFails bool) {
 	e := w.faults
-	if e.clockFails = clockFails; clockFails && oneIn(w.random, 4) {
+	e.clockFails = clockFails
+	if clockFails && oneIn(w.random, 4) {
 		next := pick(w.random, 0, 0, 30*24*time.Hour, -30*24*time.Hour, 20*year)
 		w.trace.note("the clock is now wrong by %v", next)
 		w.box.clock.Step(next - e.clockError)
@@ -178,7 +179,8 @@ func (w *world) failACall() {
 	if calls <= 0 {
 		w.counts[failedCall]++
 	}
-	if w.pause(tick); !w.box.isUp() {
+	w.pause(tick)
+	if !w.box.isUp() {
 		w.restart(kill)
 	}
 }

@@ -80,7 +80,8 @@ func (o *operator) createScratch(b *box) {
 	t := &scratchTopic{name: "scratch-" + strconv.Itoa(len(o.scratch))}
 	o.scratch = append(o.scratch, t)
 	var err error
-	if o.wait(func() { err = b.createTopic(o.ctx, t.name, 1, nil) }); !o.succeeded("CreateTopics", err) {
+	o.wait(func() { err = b.createTopic(o.ctx, t.name, 1, nil) })
+	if !o.succeeded("CreateTopics", err) {
 		return
 	}
 	t.created.learn(true)

@@ -40,14 +40,16 @@ func (p *producer) flush(b *box) {
 			}
 			break
 		}
-		if replies = append(replies, stored); oneIn(p.random, 2) {
+		replies = append(replies, stored)
+		if oneIn(p.random, 2) {
 			p.wait(func() { b.store.Commit(stored.Seq, nil) })
 		}
 	}
 	heard, lost := 0, false
 	for i, stored := range replies {
 		var err error
-		if p.wait(func() { err = b.store.Wait(p.ctx, stored.Seq) }); !p.succeeded("a write", err) {
+		p.wait(func() { err = b.store.Wait(p.ctx, stored.Seq) })
+		if !p.succeeded("a write", err) {
 			break
 		}
 		p.acknowledge(p.unheard[i], stored.Offset, stored.Duplicate)

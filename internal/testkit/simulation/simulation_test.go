@@ -81,7 +81,8 @@ func TestEveryPromiseHoldsUnderFaults(t *testing.T) {
 	}
 	var summary strings.Builder
 	for _, e := range events {
-		if fmt.Fprintf(&summary, "\n%8d %s", total[e], e); unmet(e) {
+		fmt.Fprintf(&summary, "\n%8d %s", total[e], e)
+		if unmet(e) {
 			t.Errorf("there were no %s", e)
 		}
 	}

@@ -111,7 +111,8 @@ func (w *world) rewindPartition(p *partition, reaches time.Time) {
 	p.trimAsked = min(p.trimAsked, bounds.Start)
 	maps.DeleteFunc(p.at, func(offset int64, r *record) bool {
 		if offset >= bounds.End && r != nil {
-			if r.refused = true; r.transaction != nil {
+			r.refused = true
+			if r.transaction != nil {
 				w.settle(r.transaction, false)
 			}
 		}

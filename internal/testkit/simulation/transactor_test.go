@@ -53,7 +53,8 @@ func (t *transactor) act(b *box) {
 	if oneIn(t.random, 30) {
 		t.abandon()
 	}
-	if t.advance(b); len(t.former) > 0 && t.producer != state.Nobody && oneIn(t.random, 4) {
+	t.advance(b)
+	if len(t.former) > 0 && t.producer != state.Nobody && oneIn(t.random, 4) {
 		t.sendStaleRequest(b, t.former[max(len(t.former)-1-t.random.IntN(4)/2, 0)])
 	}
 }
@@ -182,7 +183,8 @@ func (t *transactor) end(b *box, x *transaction) {
 		t.settle(x, x.commit)
 	}
 	if t.heard(err) {
-		if t.open = nil; x.commit {
+		t.open = nil
+		if x.commit {
 			t.counts[committed]++
 		}
 		t.become(next)

@@ -124,7 +124,8 @@ func (w *world) play(clients ...client) {
 			defer w.mu.Unlock()
 			w.guarded(func() {
 				for steps := random.IntN(10); steps > 0 && b.isUp(); steps-- {
-					if c.act(b); oneIn(random, 3) {
+					c.act(b)
+					if oneIn(random, 3) {
 						w.pause(tick)
 					}
 				}

@@ -42,7 +42,8 @@ func (l *siteYear) resolveLoss(lost loss) {
 	status := l.box.tier.Status()
 	provenAt := func() time.Time { return *cmp.Or(status.Proof.ProvenAt, &time.Time{}) }
 	for ; status.Proof.Problem == "" && !provenAt().After(lost.at); status = l.box.tier.Status() {
-		if time.Sleep(aging.uploadInterval); time.Since(lost.at) > 20*time.Hour {
+		time.Sleep(aging.uploadInterval)
+		if time.Since(lost.at) > 20*time.Hour {
 			l.Fatalf("the bucket has not been scrubbed since %v", provenAt())
 		}
 	}
@@ -50,7 +51,8 @@ func (l *siteYear) resolveLoss(lost loss) {
 	onDisk := func(gap health.Unproven) bool { return strings.HasSuffix(gap.Reason, "but the disk has these records") }
 	gaps := l.box.tier.Gaps()
 	for found := time.Now(); slices.ContainsFunc(gaps, onDisk); status, gaps = l.box.tier.Status(), l.box.tier.Gaps() {
-		if time.Sleep(time.Second); time.Since(found) > time.Minute {
+		time.Sleep(time.Second)
+		if time.Since(found) > time.Minute {
 			l.Fatalf("some of %+v have not been uploaded again", gaps)
 		}
 	}

@@ -80,7 +80,8 @@ func TestASiteAgesWell(t *testing.T) {
 			trace: newTrace(), bucket: membucket.New(), yearModel: newYearModel(),
 		}
 		defer func() {
-			if l.box.stop(); t.Failed() {
+			l.box.stop()
+			if t.Failed() {
 				t.Logf("on day %d, after:\n%s", l.today, l.trace.last(40))
 			}
 		}()
@@ -116,7 +117,8 @@ func (l *siteYear) simulateDay(days int) {
 	l.auditState(l.box)
 	l.restoreFromCopy()
 	time.Sleep(time.Until(midnight))
-	if l.measureSizes(); l.today == 2*month {
+	l.measureSizes()
+	if l.today == 2*month {
 		l.youngMemory = l.memory()
 	}
 }
@@ -145,7 +147,8 @@ func (l *siteYear) boot(disk *memdisk.Disk) *box {
 func (l *siteYear) awaitUpload() {
 	asked := time.Now()
 	for !l.box.reaches().After(asked) {
-		if time.Sleep(aging.uploadInterval); time.Since(asked) > 3*aging.uploadInterval {
+		time.Sleep(aging.uploadInterval)
+		if time.Since(asked) > 3*aging.uploadInterval {
 			l.Fatalf("nothing is uploaded: %v", l.box.tier.Status().Problem)
 		}
 	}

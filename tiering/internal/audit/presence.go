@@ -33,7 +33,8 @@ func (p placed) fault(cause Cause, hole bool) Fault {
 func (c *check) walk(list extent.List, start int64, r storage.StreamRange, visit func(placed) (bool, error)) error {
 	for _, e := range list {
 		p := placed{e, storage.StreamRange{Segment: r.Segment, Stream: r.Stream, From: start, To: start + e.Span}}
-		if start += e.Span; !r.Overlaps(p.at.From, p.at.To) {
+		start += e.Span
+		if !r.Overlaps(p.at.From, p.at.To) {
 			continue
 		}
 		descend, err := visit(p)

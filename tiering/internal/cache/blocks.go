@@ -241,7 +241,8 @@ func (m *blocks) copyOut(extents []Extent, p []byte, at int64, done bool) (n int
 		copied := copy(p[n:], b.slot[ref.skip:ref.id.Size])
 		if done {
 			m.setAhead(b, false)
-			if b.until, b.need = now, nil; int64(copied) < ref.bytes() {
+			b.until, b.need = now, nil
+			if int64(copied) < ref.bytes() {
 				b.until = now.Add(partialLease)
 			}
 		}

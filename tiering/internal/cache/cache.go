@@ -151,7 +151,8 @@ func (c *Cache) fill(ctx context.Context, extents []Extent, p []byte, at int64, 
 		if err != nil {
 			return err
 		}
-		if p, at = p[n:], at+int64(n); n == 0 {
+		p, at = p[n:], at+int64(n)
+		if n == 0 {
 			select {
 			case <-wakeup:
 			case <-ctx.Done():

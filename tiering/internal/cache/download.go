@@ -140,11 +140,12 @@ func (c *Cache) transfer(ctx context.Context, d *download) error {
 // nextBlock waits for a block to fill. It returns nil if the download is no longer wanted.
 func (c *Cache) nextBlock(ctx context.Context, d *download) (b *block) {
 	for ctx.Err() == nil {
-		if c.locked(func() {
+		c.locked(func() {
 			if len(d.pending) > 0 {
 				b = d.pending[0]
 			}
-		}); b != nil {
+		})
+		if b != nil {
 			return b
 		}
 		select {
@@ -174,7 +175,8 @@ func (c *Cache) abandon(d *download, err error) {
 	delete(c.downloads, d)
 	for _, b := range d.pending {
 		c.wake(&b.waiting)
-		if b.source, b.need, b.err, b.until = nil, nil, err, time.Now().Add(failureLease); err == nil || b.ahead {
+		b.source, b.need, b.err, b.until = nil, nil, err, time.Now().Add(failureLease)
+		if err == nil || b.ahead {
 			c.blocks.remove(b)
 			c.blocks.free <- b.slot
 		}

@@ -74,12 +74,14 @@ func (l List) Equal(other List) bool {
 func (l List) AppendTo(b []byte) []byte {
 	b = kbin.AppendCompactArrayLen(b, len(l))
 	for _, e := range l {
-		if b = kbin.AppendInt8(b, int8(e.Kind)); e.Kind == Inline {
+		b = kbin.AppendInt8(b, int8(e.Kind))
+		if e.Kind == Inline {
 			b = kbin.AppendCompactBytes(b, e.Data)
 			continue
 		}
 		b = kbin.AppendVarint(kbin.AppendUint32(kbin.AppendVarlong(b, e.Object.Manifest), e.Object.Writer), e.Object.Number)
-		if b = kbin.AppendVarlong(b, e.Size); e.Kind != Own {
+		b = kbin.AppendVarlong(b, e.Size)
+		if e.Kind != Own {
 			b = kbin.AppendUint32(kbin.AppendVarlong(b, e.Offset), e.Checksum)
 		}
 		if e.Kind == Page {
@@ -111,7 +113,8 @@ func decodeExtent(r *kbin.Reader) Extent {
 		return e
 	}
 	e.Object, e.Size = Object{r.Varlong(), r.Uint32(), r.Varint()}, r.Varlong()
-	if e.Span = e.Size; e.Kind != Own {
+	e.Span = e.Size
+	if e.Kind != Own {
 		e.Offset, e.Checksum = r.Varlong(), r.Uint32()
 	}
 	if e.Kind == Page {

@@ -26,7 +26,8 @@ var extentsAtLimits = rapid.Custom(func(t *rapid.T) Extent {
 		return e
 	}
 	e.Object, e.Size = objectsAtLimits.Draw(t, "object"), sizes.Draw(t, "size")
-	if e.Span = e.Size; e.Kind != Own {
+	e.Span = e.Size
+	if e.Kind != Own {
 		e.Offset, e.Checksum = sizes.Draw(t, "offset"), rapid.Uint32().Draw(t, "checksum")
 	}
 	if e.Kind == Page {
@@ -50,7 +51,8 @@ func TestAnExtentIsReadAsItWasWrittenOrRefused(t *testing.T) {
 			list = slices.Repeat(list, copies)
 		}
 		read, err := Decode(&kbin.Reader{Src: list.AppendTo(nil)})
-		if outcomes[err == nil]++; (err == nil) != withinLimits(e) || err == nil && !read.Equal(list) {
+		outcomes[err == nil]++
+		if (err == nil) != withinLimits(e) || err == nil && !read.Equal(list) {
 			t.Fatalf("seed %d: %d extents like %+v were read as %d, with %v", seed, len(list), e, len(read), err)
 		}
 		if o, ok := ParseKey(e.Object.Key()); !ok || o != e.Object {
@@ -73,7 +75,8 @@ func TestAPageIsReadAsItWasWrittenOrRefused(t *testing.T) {
 			return Extent{Kind: Shared, Size: int64(len(data)), Checksum: Checksum(0, data)}
 		})
 		named, err := Decode(&kbin.Reader{Src: List{page}.AppendTo(nil)})
-		if outcomes[err == nil]++; err != nil {
+		outcomes[err == nil]++
+		if err != nil {
 			continue
 		}
 		if read, err := DecodePage(named[0], stored); err != nil || !read.Equal(inner) {

@@ -38,7 +38,8 @@ func (l List) toPage(store Store) Extent {
 	page := store(l.AppendTo(nil))
 	page.Kind, page.Span, page.Oldest = Page, l.Span(), page.Object.Manifest
 	for _, e := range l {
-		switch page.Depth = max(page.Depth, e.Depth+1); e.Kind {
+		page.Depth = max(page.Depth, e.Depth+1)
+		switch e.Kind {
 		case Shared:
 			page.Oldest = min(page.Oldest, e.Object.Manifest)
 		case Page:

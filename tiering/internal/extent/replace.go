@@ -24,7 +24,8 @@ func (r *Replacement) Apply(l List, start int64) (replaced List, changed bool, e
 				return nil, false, err
 			}
 		}
-		if start += e.Span; len(fresh) == 0 {
+		start += e.Span
+		if len(fresh) == 0 {
 			replaced = append(replaced, e)
 			continue
 		}

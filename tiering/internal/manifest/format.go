@@ -100,7 +100,8 @@ func decode(number int64, b []byte) (*Manifest, error) {
 	}
 	m := &Manifest{Header: decodeHeader(r, b[3])}
 	own := &part{number: m.Number, data: r.Src}
-	if m.table = (table{own}); b[3] == 1 {
+	m.table = (table{own})
+	if b[3] == 1 {
 		own.data = m.upgradeRecords(r.Src)
 	}
 	needs := m.Needs()

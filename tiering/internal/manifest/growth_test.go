@@ -24,7 +24,8 @@ func TestAManifestInMemoryForgetsWhatWasDeletedAndPacksTheRest(t *testing.T) {
 		}
 		for range rounds {
 			m = m.Next(1)
-			if m.SetUsage(object(0), Usage{Size: 1 << 20, Live: 1 << 20}); m.Number > lifetime {
+			m.SetUsage(object(0), Usage{Size: 1 << 20, Live: 1 << 20})
+			if m.Number > lifetime {
 				m.Release(extent.Extent{Kind: extent.Shared, Object: object(lifetime), Size: 1 << 20})
 				m.Collected(object(lifetime + 2))
 			}

@@ -45,7 +45,8 @@ var drafts = rapid.Custom(func(t *rapid.T) *Manifest {
 	}
 	for range rapid.IntRange(0, 2).Draw(t, "objects") {
 		o := extent.Object{Manifest: number(), Writer: uint32s.Draw(t, "writer"), Number: int32s.Draw(t, "object")}
-		if m.SetUsage(o, Usage{Size: number(), Live: number()}); rapid.Bool().Draw(t, "garbage") {
+		m.SetUsage(o, Usage{Size: number(), Live: number()})
+		if rapid.Bool().Draw(t, "garbage") {
 			m.Release(extent.Extent{Kind: extent.Own, Object: o})
 		}
 	}
@@ -142,7 +143,8 @@ func TestEveryWholeRecordOfATornManifestIsRead(t *testing.T) {
 		for _, k := range keys {
 			want, got := string(m.table.value(k)), string(read.table.value(k))
 			if len(want) > math.MaxInt16 {
-				if torn++; len(got) > 1 || !read.torn {
+				torn++
+				if len(got) > 1 || !read.torn {
 					t.Fatalf("seed %d: a torn record was read as whole", seed)
 				}
 			} else if got != want {
@@ -170,7 +172,8 @@ func TestATornRecordLeavesWhatItsParentKnew(t *testing.T) {
 		}
 	}
 	next := must(Load(t.Context(), site, 2, nil)).Next(1)
-	if must(next.Seal()); !next.Changed() || len(next.Needs()) != 1 {
+	must(next.Seal())
+	if !next.Changed() || len(next.Needs()) != 1 {
 		t.Errorf("the next manifest still needs %v", next.Needs())
 	}
 	got := []any{string(next.EarlierState(7)), next.Logs()[0].State, string(next.Segment(id).State), next.TornSegments()}

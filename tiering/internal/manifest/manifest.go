@@ -118,13 +118,15 @@ func (m *Manifest) set(k key, value []byte) {
 	}
 	own := len(m.table) - 1
 	r := m.table[own].put(k, value)
-	if m.changed = true; r.key != k || !bytes.Equal(r.value, value) {
+	m.changed = true
+	if r.key != k || !bytes.Equal(r.value, value) {
 		m.refused = errReadsDifferently
 	}
 	if m.liveBytes == nil {
 		return
 	}
-	if m.liveBytes[own] += len(r.encoded); in >= 0 {
+	m.liveBytes[own] += len(r.encoded)
+	if in >= 0 {
 		m.liveBytes[in] -= len(old.encoded)
 	}
 }

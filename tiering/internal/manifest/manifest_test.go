@@ -25,7 +25,8 @@ func TestAManifestIsReadAsItWasWritten(t *testing.T) {
 	for range 500 {
 		m = m.Next(7)
 		for range random.IntN(6) {
-			if id := storage.LogID(random.IntN(400)); random.IntN(4) == 0 {
+			id := storage.LogID(random.IntN(400))
+			if random.IntN(4) == 0 {
 				m.DeleteLog(id)
 			} else {
 				m.SetLog(storage.LogImage{ID: id, State: make([]byte, random.IntN(100))})

@@ -49,7 +49,8 @@ func TestASlowReaderDoesNotDisplaceItsOwnResults(t *testing.T) {
 		fetch(&rs, 0, waker, &downloads)
 		fetch(&rs, 1, waker, &downloads)
 		time.Sleep(10 * time.Second)
-		if fetch(&rs, 1, waker, &downloads); !fetch(&rs, 0, waker, &downloads) || downloads != 1 {
+		fetch(&rs, 1, waker, &downloads)
+		if !fetch(&rs, 0, waker, &downloads) || downloads != 1 {
 			t.Errorf("its result was lost, after %d downloads", downloads)
 		}
 	})

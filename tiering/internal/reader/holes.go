@@ -103,7 +103,8 @@ type failure struct {
 }
 
 func (t *failureLog) note(want request, err error) {
-	switch last := t.failure.Load(); {
+	last := t.failure.Load()
+	switch {
 	case err == nil:
 		if last != nil && last.segment == want.file.Segment && want.file.Stream == storage.DataStream {
 			t.failure.CompareAndSwap(last, nil)

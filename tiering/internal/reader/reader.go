@@ -110,7 +110,8 @@ func (r *Reader) update(change func()) {
 	r.mu.Lock()
 	change()
 	waiting := r.waiting
-	if r.waiting = nil; waiting != nil {
+	r.waiting = nil
+	if waiting != nil {
 		close(r.ready)
 	}
 	r.mu.Unlock()

@@ -136,7 +136,8 @@ func testListing(t *testing.T, b bucket.Bucket) {
 		check(t, err)
 		var keys []string
 		for _, o := range objects {
-			if keys = append(keys, o.Key); o.Size != int64(len(o.Key)) || o.Modified.IsZero() {
+			keys = append(keys, o.Key)
+			if o.Size != int64(len(o.Key)) || o.Modified.IsZero() {
 				t.Errorf("listed %+v", o)
 			}
 		}

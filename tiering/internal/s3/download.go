@@ -102,7 +102,8 @@ func (d *download) Read(p []byte) (n int, err error) {
 			}
 		}
 		n, err = d.body.Read(p)
-		if d.at += int64(n); err == nil {
+		d.at += int64(n)
+		if err == nil {
 			return nil
 		}
 		d.Close()

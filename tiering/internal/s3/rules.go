@@ -33,7 +33,8 @@ func (s *Bucket) Rules(ctx context.Context, prefix string) (rules Rules, err err
 		return rules, err
 	}
 	versioning, err := c.GetBucketVersioning(ctx, s.settings.Bucket)
-	if rules.Versioned = versioning.Enabled() || versioning.Suspended(); err != nil {
+	rules.Versioned = versioning.Enabled() || versioning.Suspended()
+	if err != nil {
 		if transient, err := s.explain(c, err); transient {
 			return rules, err
 		}

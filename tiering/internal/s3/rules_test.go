@@ -22,7 +22,8 @@ func deny(w http.ResponseWriter, code string) {
 func TestCorrectedKeysAreUsedWithoutAReload(t *testing.T) {
 	t.Parallel()
 	b := answering(t, func(w http.ResponseWriter, r *http.Request) {
-		if w.Header().Set("ETag", `"1"`); !strings.Contains(r.Header.Get("Authorization"), "Credential=right/") {
+		w.Header().Set("ETag", `"1"`)
+		if !strings.Contains(r.Header.Get("Authorization"), "Credential=right/") {
 			deny(w, "InvalidAccessKeyId")
 		}
 	})
@@ -55,7 +56,8 @@ func TestKeysThatMayListOnlyAPrefix(t *testing.T) {
 
 	wantErr(t, b.Upload(t.Context(), "site/a", bytes.NewReader(large()), bucket.MaxSingleBytes+1), bucket.ErrDenied)
 	uploads, err := b.Unfinished(t.Context(), "site/")
-	if check(t, err); len(uploads) != 1 || uploads[0].ID != "7" {
+	check(t, err)
+	if len(uploads) != 1 || uploads[0].ID != "7" {
 		t.Errorf("the unfinished uploads are %v", uploads)
 	}
 }
@@ -90,7 +92,8 @@ func TestRulesThatMatterAreFound(t *testing.T) {
 				fmt.Fprintf(w, "<LifecycleConfiguration><Rule><ID>r</ID><Status>Enabled</Status>%s</Rule></LifecycleConfiguration>", rule)
 			}
 		}).Rules(t.Context(), "north/")
-		if want.Versioned = true; err != nil || !reflect.DeepEqual(got, want) {
+		want.Versioned = true
+		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s gives %+v, %v", rule, got, err)
 		}
 	}

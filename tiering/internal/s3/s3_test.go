@@ -224,7 +224,8 @@ func TestBackoffGrowsToAMinuteAndVaries(t *testing.T) {
 			start := time.Now()
 			check(t, b.Wait(t.Context()))
 			pause, longest := time.Since(start), min(200*time.Millisecond<<i, time.Minute)
-			if pauses[pause] = true; pause < longest/2 || pause > longest {
+			pauses[pause] = true
+			if pause < longest/2 || pause > longest {
 				t.Errorf("pause %d took %v", i, pause)
 			}
 		}

@@ -135,7 +135,8 @@ func (w *Writer) sweep(ctx context.Context, now time.Time) error {
 	}
 	c := &w.collector
 	// The first sweep is not final: a fenced box may be slow to finish its last object.
-	if c.nextSweep = now.Add(sweepInterval); now.Sub(c.began) >= sweepInterval || len(w.head.Terms) > maxTerms {
+	c.nextSweep = now.Add(sweepInterval)
+	if now.Sub(c.began) >= sweepInterval || len(w.head.Terms) > maxTerms {
 		c.sweptTo = w.head.Number
 	}
 	return nil

@@ -96,7 +96,8 @@ func (w *Writer) recordIntent(ctx context.Context) error {
 }
 
 func (w *Writer) setHead(m *manifest.Manifest) {
-	if w.head, w.owned = m, true; m.Number != w.note.Number {
+	w.head, w.owned = m, true
+	if m.Number != w.note.Number {
 		w.note = w.note.movedTo(m)
 	}
 	w.Reader.SetManifest(w.Prefix, m)

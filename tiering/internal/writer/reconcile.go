@@ -115,15 +115,18 @@ func (r *reconciler) commonPart(ctx context.Context, disk streamReader, list ext
 	load := func(page extent.Extent) (extent.List, error) {
 		inner, err := unlessLost(r.load)(page)
 		if err == nil && inner == nil {
-			if extents = append(extents, page); start < 0 {
+			extents = append(extents, page)
+			if start < 0 {
 				start = pageStart
 			}
 		}
 		return inner, err
 	}
 	if err := list.Walk(local, load, func(e extent.Extent, at int64) bool {
-		if pageStart = at; e.Kind != extent.Page {
-			if extents = append(extents, e); start < 0 {
+		pageStart = at
+		if e.Kind != extent.Page {
+			extents = append(extents, e)
+			if start < 0 {
 				start = at
 			}
 		}
@@ -183,7 +186,8 @@ func (r *reconciler) truncateAt(ctx context.Context, list extent.List, e extent.
 	if err != nil {
 		return nil, err
 	}
-	if e.Span = keep; e.Kind == extent.Inline {
+	e.Span = keep
+	if e.Kind == extent.Inline {
 		e.Data = data[:keep]
 	} else {
 		e.Size, e.Checksum = keep, extent.Checksum(0, data[:keep])

@@ -169,7 +169,8 @@ func (d *draft) replacement(source streamReader, faults []audit.Fault, planned *
 // page has just been read, so the check costs no request.
 func releaser(m *manifest.Manifest, load extent.Load) func(extent.Extent) {
 	return func(e extent.Extent) {
-		if m.Release(e); e.Kind != extent.Page {
+		m.Release(e)
+		if e.Kind != extent.Page {
 			return
 		}
 		if _, err := load(e); err != nil {

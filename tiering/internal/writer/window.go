@@ -35,7 +35,8 @@ func (w *window) ReadAt(buf []byte, position int64) (n int, err error) {
 			return n, io.EOF
 		}
 		chunk, start := &w.chunks[at/chunkBytes%windowChunks], at-at%chunkBytes
-		if size := int(min(chunkBytes, w.size-start)); chunk.start != start {
+		size := int(min(chunkBytes, w.size-start))
+		if chunk.start != start {
 			if cap(chunk.data) < size {
 				chunk.data = make([]byte, size)
 			}

@@ -248,7 +248,8 @@ func (w *Writer) confirm(a *attempt) {
 	}, only)
 	if a != nil && a.whole {
 		w.reaches, w.note.Destination = a.source.at, w.Destination
-		if only.ConfirmWhole(); !a.more {
+		only.ConfirmWhole()
+		if !a.more {
 			only.Settle()
 			w.queue.dropIf(func(c *queued) bool { return c == a.source })
 		}
