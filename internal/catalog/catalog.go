@@ -71,7 +71,8 @@ type Catalog struct {
 	lookalike map[string]string // topic names by lookalikeKey
 	usage     usage
 	inherited settings.Effect // that of a topic with no settings of its own
-	onDelete  []DeleteHook
+	deleter   Deleter
+	onDelete  []func()
 	onCreate  []func()
 	tables    map[Kind]func([]record) error // each open table's apply
 	unopened  map[Kind][]record

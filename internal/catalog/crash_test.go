@@ -17,7 +17,7 @@ import (
 type model struct {
 	topics    [4]modelTopic
 	retention string // the cluster's default
-	deletions int64  // as recorded by a DeleteHook
+	deletions int64  // as recorded by a Deleter
 }
 
 type modelTopic struct {
@@ -94,9 +94,9 @@ func cutPower(t *testing.T, seed uint64, step int) (finished bool) {
 	w := open(t, memdisk.New(seed<<32|uint64(step)), nil)
 	offsets, err := w.EnsureInternal(t.Context(), OffsetsTopic)
 	must(t, err)
-	w.OnDelete(func(topics []*Topic, change *storage.Change) func(storage.Seq, bool) {
+	w.SetDeleter(func(topics []*Topic, change *storage.Change) (storage.Seq, error) {
 		change.Append(offsets.Partitions[0], protocol.NewBatch(0, protocol.Record{Key: []byte(topics[0].Name)}))
-		return nil
+		return w.store.Apply(change)
 	})
 
 	w.disk.CutPowerAt(step)

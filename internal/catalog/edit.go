@@ -24,15 +24,23 @@ const (
 // Either of these closes a storage.Change, so that a large edit is not one huge journal entry.
 const (
 	changeBytes     = 256 << 10 // of records
-	changeDeletions = 1000      // of topics, to each of which hooks may add much
+	changeDeletions = 1000      // of topics, for each of which the Deleter may add many records
 )
 
-// A DeleteHook adds to the change that deletes topics, so that both happen or
-// neither does. Its result is told whether storage took the change, and for which commit.
-type DeleteHook func(topics []*Topic, change *storage.Change) (applied func(seq storage.Seq, ok bool))
+// A Deleter stores the change that deletes topics, in place of storage.Store.Apply. It may first add records of its
+// own to the change, which then become durable together with the deletion or not at all. It is called during an Edit,
+// so it must not start another.
+type Deleter func(topics []*Topic, change *storage.Change) (storage.Seq, error)
 
-// OnDelete adds a hook for all later deletions.
-func (c *Catalog) OnDelete(hook DeleteHook) {
+// SetDeleter makes all later deletions of topics go through deleter.
+func (c *Catalog) SetDeleter(deleter Deleter) {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	c.deleter = deleter
+}
+
+// OnDelete adds a hook that is called once lookups no longer find deleted topics. The hook must not block.
+func (c *Catalog) OnDelete(hook func()) {
 	c.turn <- struct{}{}
 	defer func() { <-c.turn }()
 	c.onDelete = append(c.onDelete, hook)
@@ -116,6 +124,11 @@ func (c *Catalog) commit(ctx context.Context, steps []step, div division) (done 
 	if err := c.apply(records); err != nil {
 		panic(err) // only edits create and delete these logs
 	}
+	if slices.ContainsFunc(steps[:done], func(s step) bool { return s.deleting != nil }) {
+		for _, hook := range c.onDelete {
+			hook()
+		}
+	}
 	if slices.ContainsFunc(steps[:done], func(s step) bool { return s.newLogs > 0 }) {
 		for _, hook := range c.onCreate {
 			hook()
@@ -141,35 +154,21 @@ func (c *Catalog) submit(steps []step, div division) (taken int, seq storage.Seq
 		}
 		if s.deleting != nil {
 			deleted = append(deleted, s.deleting)
+			for _, partition := range s.deleting.Partitions {
+				change.Delete(partition)
+			}
 		}
 		encoded := s.encode()
 		records = append(records, encoded)
 		bytes += len(encoded.Key) + len(encoded.Value)
 	}
 	change.Append(c.log, protocol.NewBatch(c.store.Clock().Now(), records...))
-	hooks := c.addDeletions(&change, deleted)
-	seq, err = c.store.Apply(&change)
-	for _, applied := range hooks {
-		applied(seq, err == nil)
+	if len(deleted) > 0 && c.deleter != nil {
+		seq, err = c.deleter(deleted, &change)
+	} else {
+		seq, err = c.store.Apply(&change)
 	}
 	return len(records), seq, err
-}
-
-func (c *Catalog) addDeletions(change *storage.Change, topics []*Topic) (hooks []func(seq storage.Seq, ok bool)) {
-	if len(topics) == 0 {
-		return nil
-	}
-	for _, topic := range topics {
-		for _, partition := range topic.Partitions {
-			change.Delete(partition)
-		}
-	}
-	for _, hook := range c.onDelete {
-		if applied := hook(topics, change); applied != nil {
-			hooks = append(hooks, applied)
-		}
-	}
-	return hooks
 }
 
 // report logs a step that is durable but not yet published.

@@ -31,7 +31,7 @@ func IsReserved(name string) bool { return name == MetadataTopic }
 
 // EnsureInternal returns a coordinator's topic, and creates it on first use.
 // It then waits its turn behind other edits, so the caller must not hold a lock
-// that a DeleteHook takes.
+// that a Deleter takes.
 func (c *Catalog) EnsureInternal(ctx context.Context, name string) (*Topic, error) {
 	if topic := c.Topic(name); topic != nil {
 		return topic, nil

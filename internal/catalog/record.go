@@ -100,8 +100,8 @@ func decode(key string, value []byte) (record, error) {
 	return record{key, &s}, nil
 }
 
-// Latest returns the last value of every key in a compacted log that is not deleted.
-func Latest(log *storage.Log) (map[string][]byte, error) {
+// latestValues returns the last value of every key in a compacted log that is not deleted.
+func latestValues(log *storage.Log) (map[string][]byte, error) {
 	latest := map[string][]byte{}
 	err := log.Scan(log.Bounds().Start, func(batch protocol.Batch) error {
 		if !batch.ChecksumOK() {
@@ -128,7 +128,7 @@ func Latest(log *storage.Log) (map[string][]byte, error) {
 // readLatest decodes the latest records, in the order of their keys. That puts
 // the broker's settings before the topics that inherit them.
 func readLatest(log *storage.Log) ([]record, error) {
-	latest, err := Latest(log)
+	latest, err := latestValues(log)
 	if err != nil {
 		return nil, err
 	}

@@ -51,9 +51,9 @@ func (l *Lock) EndWrite() {
 	l.written.Broadcast()
 }
 
-// Write has storage put a change in order, between BeginWrite and EndWrite.
-func (l *Lock) Write(store *storage.Store, change *storage.Change) (storage.Seq, error) {
+// Write applies a change through a shell, between BeginWrite and EndWrite.
+func (l *Lock) Write(shell *Shell, change *storage.Change) (storage.Seq, error) {
 	l.BeginWrite()
 	defer l.EndWrite()
-	return store.Apply(change)
+	return shell.Apply(change)
 }

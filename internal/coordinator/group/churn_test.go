@@ -57,11 +57,11 @@ func (n *node) loggedOffsets(topic string) map[offsets.Key]bool {
 	n.t.Helper()
 	must(n.t, n.ReadOffsets(n.t.Context(), "", func(Offsets) {}))
 	keys := map[offsets.Key]bool{}
-	must(n.t, n.Replay(func(batch protocol.Batch) error {
+	must(n.t, n.shell.Load(func(batch protocol.Batch) error {
 		if batch.IsTransactional() {
 			return nil
 		}
-		return n.ApplyRecords(batch, func(key, value []byte) error {
+		return n.shell.Records(batch, func(key, value []byte) error {
 			r, err := offsets.Decode(key, value)
 			if r.Deleted {
 				delete(keys, r.Key)
@@ -103,7 +103,7 @@ func TestATopicWithManyOffsetsTakesThemWithIt(t *testing.T) {
 		check()
 
 		var abort storage.Change
-		abort.Append(n.StateLog(), protocol.NewMarker(producer, 0, false, 0, n.store.Clock().Now()))
+		abort.Append(n.shell.Log(), protocol.NewMarker(producer, 0, false, 0, n.store.Clock().Now()))
 		_, err = n.EndTransaction(&abort, producer, false)
 		must(t, err)
 		time.Sleep(time.Hour)

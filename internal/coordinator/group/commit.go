@@ -38,7 +38,7 @@ func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retention
 	seq, err := c.changing(ctx, from.Group, func(now time.Time) error {
 		return c.commit(now, from, nil, retentionMillis, records)
 	})
-	return c.Await(ctx, seq, err)
+	return c.shell.Await(ctx, seq, err)
 }
 
 // commit stores offsets, which wait for a transaction if there is one. It needs the lock.
@@ -52,7 +52,7 @@ func (c *Coordinator) commit(now time.Time, from classic.Sender, in *transaction
 		err = c.offsets.RoomToStage(records)
 	}
 	if err != nil {
-		c.Warn("refused an offset commit", "group", history.Clip(from.Group), "err", err)
+		c.shell.Warn("refused an offset commit", "group", history.Clip(from.Group), "err", err)
 		return kerr.InvalidCommitOffsetSize
 	}
 	return c.write(now, update{commits: records, transaction: in})

@@ -27,7 +27,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 	defer c.keepSession(req.Group, req.MemberID)()
 	found := c.match(req, client.Hidden)
 	if resp, seq := c.beatDuringWrite(client, req, found); resp != nil {
-		return resp, c.Await(ctx, seq, nil)
+		return resp, c.shell.Await(ctx, seq, nil)
 	}
 	var own storage.Seq
 	seq, err := c.changing(ctx, req.Group, func(now time.Time) (err error) {
@@ -40,14 +40,14 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 			return c.finishConsumer(now, step)
 		}
 		if errors.Is(err, kerr.GroupMaxSizeReached) {
-			c.Warn("refused a group member", "group", history.Clip(req.Group), "err", err)
+			c.shell.Warn("refused a group member", "group", history.Clip(req.Group), "err", err)
 		}
 		return err
 	})
 	if err == nil {
 		seq = own
 	}
-	return resp, c.Await(ctx, seq, err)
+	return resp, c.shell.Await(ctx, seq, err)
 }
 
 // beatDuringWrite answers a heartbeat that stores nothing while another write is in progress. It returns

@@ -46,7 +46,7 @@ const diskShare = 8
 
 // A Coordinator serves all groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
-	*coordinator.Base
+	shell  *coordinator.Shell
 	store  *storage.Store
 	topics *catalog.Catalog
 	log    *slog.Logger
@@ -58,7 +58,6 @@ type Coordinator struct {
 	machines
 	reserved map[string]bool // the ids of share groups
 	history  history.Log
-	seq      storage.Seq // of the latest records applied in memory
 	pending  pendingGroups
 	storing  update // the one whose write is in progress, if any
 	// deleting holds topics whose offsets have been dropped, and that the
@@ -76,14 +75,14 @@ type Coordinator struct {
 
 	deadlineTimer *time.Timer
 	deadline      time.Time // what deadlineTimer is set to, or zero
-	expiryTimer   *time.Timer
+	expiry        *coordinator.Periodic
 	closed        bool
 }
 
 // Open recovers the groups and offsets that the store holds.
 func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
-		Base:  coordinator.New(store, topics, catalog.OffsetsTopic, log),
+		shell: coordinator.NewShell(store, topics, catalog.OffsetsTopic, log),
 		store: store, topics: topics, settings: broker, log: log,
 		reserved: map[string]bool{},
 		deleting: map[[16]byte]bool{},
@@ -99,13 +98,13 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 	if err := c.replay(); err != nil {
 		return nil, err
 	}
-	topics.OnDelete(c.dropTopics)
+	topics.SetDeleter(c.deleteTopics)
 
 	c.mu.Lock()
 	now := time.Now()
 	c.classic.Resume(now)
 	c.consumer.Resume(now)
-	c.expiryTimer = time.AfterFunc(broker.OffsetsRetentionCheckInterval, c.expire)
+	c.expiry = c.shell.Every(broker.OffsetsRetentionCheckInterval, c.expire)
 	c.deadlineTimer = time.AfterFunc(0, c.deadlinePassed)
 	c.mu.Unlock()
 	c.resumePaging()
@@ -149,9 +148,7 @@ func (c *Coordinator) consumerConfig() consumer.Config {
 func (c *Coordinator) Configure(broker *settings.Broker) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if broker.OffsetsRetentionCheckInterval != c.settings.OffsetsRetentionCheckInterval {
-		c.expiryTimer.Reset(broker.OffsetsRetentionCheckInterval)
-	}
+	c.expiry.SetInterval(broker.OffsetsRetentionCheckInterval)
 	c.settings = broker
 	c.classic.Configure(c.classicConfig())
 	c.consumer.Configure(c.consumerConfig())
@@ -160,13 +157,16 @@ func (c *Coordinator) Configure(broker *settings.Broker) {
 // Ping returns once no request holds the coordinator.
 func (c *Coordinator) Ping() { _, _ = c.locked(func(time.Time) error { return nil }) }
 
+// Prepare creates __consumer_offsets, unless it exists.
+func (c *Coordinator) Prepare(ctx context.Context) error { return c.shell.Prepare(ctx) }
+
 // Close stops the timers, and tells the members that are waiting to come back later.
 func (c *Coordinator) Close() {
+	defer c.shell.Close() // after the unlock, as expiry needs the lock to end
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
 	c.deadlineTimer.Stop()
-	c.expiryTimer.Stop()
 	for _, waiter := range c.parked {
 		close(waiter)
 	}
@@ -184,7 +184,7 @@ func (c *Coordinator) locked(decide func(now time.Time) error) (storage.Seq, err
 	now := time.Now()
 	err := decide(now)
 	c.runDeadlines(now)
-	return c.seq, err
+	return c.shell.Latest(), err
 }
 
 // atOnce runs decide under the lock, though a write may be in progress. It may only extend sessions.
@@ -201,7 +201,7 @@ func (c *Coordinator) atOnce(decide func(now time.Time) error) error {
 // durably runs decide under the lock, and returns once all that it saw or stored is durable.
 func (c *Coordinator) durably(ctx context.Context, decide func(now time.Time) error) error {
 	seq, err := c.locked(decide)
-	return c.Await(ctx, seq, err)
+	return c.shell.Await(ctx, seq, err)
 }
 
 func newUUID() string {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/catalog"
+	"skerry/internal/coordinator/group/idle"
 	"skerry/internal/coordinator/group/offsets"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
@@ -258,7 +260,7 @@ func TestUnreadableRecordsAreSkipped(t *testing.T) {
 	must(t, n.commit(outsider("g"), "t", 1))
 	key, _ := offsets.Tombstone(offsets.Key{Group: "g", Topic: "t"}).Encode()
 	var change storage.Change
-	change.Append(n.StateLog(), protocol.NewBatch(0,
+	change.Append(n.shell.Log(), protocol.NewBatch(0,
 		protocol.Record{Key: []byte{0}},
 		protocol.Record{Key: []byte{0, 99}},
 		protocol.Record{Key: []byte{0, 2, 0}},
@@ -282,5 +284,16 @@ func BenchmarkReplay(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		must(b, n.replay())
+	}
+}
+
+func TestAnIdleGroupInANewerFormatStopsStartUp(t *testing.T) {
+	n := bootWithTopic(t, 1)
+	key, value := (&idle.Record{Group: "g"}).Encode()
+	value[1]++
+	seq, err := n.shell.Append(new(storage.Change), protocol.Record{Key: key, Value: value})
+	must(t, n.shell.Await(t.Context(), seq, err))
+	if _, err := Open(n.store, n.topics, n.topics.Layers().Broker, n.log); !errors.Is(err, catalog.ErrNewer) {
+		t.Errorf("got %v, want %v", err, catalog.ErrNewer)
 	}
 }

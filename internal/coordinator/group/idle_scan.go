@@ -3,25 +3,22 @@ package group
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/group/idle"
 	"skerry/internal/coordinator/group/offsets"
 	"skerry/protocol"
 )
 
-// errEnough ends a scan early.
-var errEnough = errors.New("enough")
-
 // scanIdle visits the durable records of idle groups in a range of the log, also those that have been superseded.
 func (c *Coordinator) scanIdle(from, to int64, visit func(r *idle.Record, offset int64) error) error {
-	err := c.StateLog().Scan(from, func(batch protocol.Batch) error {
+	return c.shell.Scan(from, func(batch protocol.Batch) error {
 		if batch.BaseOffset() >= to {
-			return errEnough
+			return coordinator.ErrStopScan
 		}
 		r, err := idle.InBatch(batch)
 		if r == nil {
@@ -29,10 +26,6 @@ func (c *Coordinator) scanIdle(from, to int64, visit func(r *idle.Record, offset
 		}
 		return visit(r, batch.BaseOffset())
 	})
-	if errors.Is(err, errEnough) {
-		return nil
-	}
-	return err
 }
 
 // ListIdle visits the groups on the disk that are not among those listed, once each, until visit returns false.
@@ -78,7 +71,7 @@ func (c *Coordinator) ListIdle(
 		}
 		g := kmsg.ListGroupsResponseGroup{Group: r.Group, ProtocolType: r.ProtocolType, GroupState: "Empty", GroupType: r.Type}
 		if !visit(g) {
-			return errEnough
+			return coordinator.ErrStopScan
 		}
 		return ctx.Err()
 	})
@@ -94,9 +87,9 @@ func (c *Coordinator) lacksOffsets(r *idle.Record) bool {
 }
 
 // expireIdle is expire for the groups on the disk. It reads only the ranges of the log that are due.
-func (c *Coordinator) expireIdle() (expiredOffsets, expiredGroups int) {
+func (c *Coordinator) expireIdle(ctx context.Context) (expiredOffsets, expiredGroups int) {
 	var starts []int64
-	err := c.durably(context.Background(), func(time.Time) error {
+	err := c.durably(ctx, func(time.Time) error {
 		starts = c.expiries.TakeDue(c.retention())
 		return nil
 	})
@@ -117,7 +110,7 @@ func (c *Coordinator) expireIdle() (expiredOffsets, expiredGroups int) {
 		}
 		if failure != nil {
 			_, closed := c.locked(func(time.Time) error {
-				c.Warn("cannot expire idle groups; it will be tried again", "err", failure)
+				c.shell.Warn("cannot expire idle groups; it will be tried again", "err", failure)
 				c.expiries.Hasten(start)
 				return nil
 			})

@@ -16,7 +16,7 @@ func (c *Coordinator) OnLost(report func(group, topic string, records int64)) {
 			return
 		}
 		if to = min(to, log.Bounds().Start); to > from {
-			c.Warn("a group has passed records that were deleted before it had committed them",
+			c.shell.Warn("a group has passed records that were deleted before it had committed them",
 				"group", history.Clip(key.Group), "topic", key.Topic, "partition", key.Partition,
 				"first_offset", from, "last_offset", to-1)
 			report(key.Group, key.Topic, to-from)

@@ -98,7 +98,7 @@ func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, u
 			return nil
 		}
 		if step.Exceeded != nil {
-			c.Warn("refused a group member", "group", history.Clip(groupID), "err", step.Exceeded)
+			c.shell.Warn("refused a group member", "group", history.Clip(groupID), "err", step.Exceeded)
 		}
 		c.finish(now, step)
 		return nil
@@ -134,7 +134,7 @@ func (c *Coordinator) answer(ticket classic.Ticket, response kmsg.Response) *cla
 
 func (c *Coordinator) release(replies []classic.Reply) {
 	for _, reply := range replies {
-		c.parked[reply.To] <- answer{response: reply.Response, seq: c.seq}
+		c.parked[reply.To] <- answer{response: reply.Response, seq: c.shell.Latest()}
 		delete(c.parked, reply.To)
 	}
 }

@@ -3,6 +3,7 @@ package group
 import (
 	"context"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -67,40 +68,34 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partiti
 		}
 		return c.write(now, u)
 	})
-	return subscribed, c.Await(ctx, seq, err)
+	return subscribed, c.shell.Await(ctx, seq, err)
 }
 
-// dropTopics adds the tombstones of topics' offsets to the change that deletes
-// them, so that a new topic of the same name never inherits them. Other changes
-// wait until the catalog says whether storage took this one.
-func (c *Coordinator) dropTopics(topics []*catalog.Topic, change *storage.Change) (applied func(storage.Seq, bool)) {
+// deleteTopics is the catalog's Deleter. It adds the tombstones of the topics' offsets to the change that deletes the
+// topics, so that a new topic of the same name never inherits them. A commit that was decided earlier has its offsets
+// among the tombstones. A later commit waits for this write, and then finds the topic in deleting.
+func (c *Coordinator) deleteTopics(topics []*catalog.Topic, change *storage.Change) (storage.Seq, error) {
 	names := make(map[string]bool, len(topics))
 	for _, topic := range topics {
 		names[topic.Name] = true
 	}
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	var u update
 	stamp := c.store.Clock().Now()
 	u.commits, u.tombstones = c.offsets.Deletion(names, c.store.Scale().Of(maxCommitBytes), stamp)
-	u.appendTo(change, c.StateLog(), stamp)
-	c.mu.BeginWrite()
-	return func(seq storage.Seq, ok bool) {
-		c.mu.EndWrite()
-		defer c.mu.Unlock()
-		if !ok {
-			return
-		}
-		c.apply(time.Now(), u, seq)
-		for id := range c.deleting {
-			if c.topics.TopicByID(id) == nil {
-				delete(c.deleting, id)
-			}
-		}
-		for _, topic := range topics {
-			c.deleting[topic.ID] = true
-			c.expiries.DropTopic(topic.ID)
-		}
+	u.appendTo(change, c.shell.Log(), stamp)
+	seq, err := c.mu.Write(c.shell, change)
+	if err != nil {
+		return 0, err
 	}
+	c.apply(time.Now(), u, seq)
+	maps.DeleteFunc(c.deleting, func(id [16]byte, _ bool) bool { return c.topics.TopicByID(id) == nil })
+	for _, topic := range topics {
+		c.deleting[topic.ID] = true
+		c.expiries.DropTopic(topic.ID)
+	}
+	return seq, nil
 }
 
 // sweepDrops writes the tombstones that the deletion of a topic has left for later.

@@ -40,7 +40,7 @@ func (c *Coordinator) makeRoom(now time.Time, spared string) {
 }
 
 func (c *Coordinator) logSize() int64 {
-	if log := c.StateLog(); log != nil {
+	if log := c.shell.Log(); log != nil {
 		return log.Size()
 	}
 	return 0
@@ -127,7 +127,7 @@ func (c *Coordinator) unpack(r *idle.Record) machines {
 	m.classic.ApplyOffset(r.Group) // so it exists, whatever else cannot be read
 	for _, part := range r.Membership {
 		if err := m.replayRecord(part.Key, part.Value, nil); err != nil {
-			c.Warn("skipped a part of an idle group", "group", history.Clip(r.Group), "err", err)
+			c.shell.Warn("skipped a part of an idle group", "group", history.Clip(r.Group), "err", err)
 		}
 	}
 	for _, committed := range c.committed(r) {
@@ -140,7 +140,7 @@ func (c *Coordinator) unpack(r *idle.Record) machines {
 func (c *Coordinator) pageIn(now time.Time, r *idle.Record) error {
 	// Offsets that exist can move though memory is full, but not without any bound.
 	if bytes, limit := c.offsets.Held(); bytes/2 > limit {
-		c.Warn("no room in memory for an idle group", "group", history.Clip(r.Group))
+		c.shell.Warn("no room in memory for an idle group", "group", history.Clip(r.Group))
 		return kerr.CoordinatorNotAvailable
 	}
 	// Damage or a restore can cut a move short, and leave a group in both places. What is in memory is no older.
@@ -199,7 +199,7 @@ func (c *Coordinator) withRecord(
 		if decided || err != nil {
 			return seq, err
 		}
-		batch, err := c.ReadBatch(ctx, readAt, seq)
+		batch, err := c.shell.ReadBatch(ctx, readAt, seq)
 		if err == nil {
 			r, err = idle.InBatch(batch)
 		}
@@ -210,7 +210,7 @@ func (c *Coordinator) withRecord(
 }
 
 func (c *Coordinator) unreadable(err error) error {
-	c.Warn("cannot read idle groups", "err", err)
+	c.shell.Warn("cannot read idle groups", "err", err)
 	return kerr.CoordinatorNotAvailable
 }
 
@@ -255,7 +255,7 @@ func (c *Coordinator) readEach(ctx context.Context, groupIDs []string, read func
 			return err
 		}
 	}
-	return c.Await(ctx, seq, nil)
+	return c.shell.Await(ctx, seq, nil)
 }
 
 // resumePaging ends recovery. What it cannot join up now, the group's next request or its expiry does.

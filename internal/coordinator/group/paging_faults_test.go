@@ -17,7 +17,7 @@ import (
 
 // A start-up that cannot store anything leaves a group in both places, with some or none of its offsets in memory.
 func TestAGroupThatStaysInBothPlacesKeepsItsOffsets(t *testing.T) {
-	for name, next := range map[string]func(*node){"fetch": func(*node) {}, "expiry": (*node).expire} {
+	for name, next := range map[string]func(*node){"fetch": func(*node) {}, "expiry": func(n *node) { n.expire(n.t.Context()) }} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n := bootWithTopic(t, 1)
@@ -106,13 +106,13 @@ func TestAConsumerGroupLeavesNoClassicGroupBehind(t *testing.T) {
 			n, member := bootWithTopic(t, 1), modern("g")
 			must(t, n.beat(member))
 			must(t, n.quit(member))
-			compactedTo := n.StateLog().Bounds().End
+			compactedTo := n.shell.Log().Bounds().End
 			must(t, n.commit(outsider("g"), "t", 7))
 			remove(n)
 			n = n.powerCycle()
 			replayed := n.unpack(&idle.Record{Group: "other"})
-			must(t, n.StateLog().Scan(compactedTo, func(batch protocol.Batch) error {
-				return n.ApplyRecords(batch, func(key, value []byte) error { return replayed.replayRecord(key, value, nil) })
+			must(t, n.shell.Log().Scan(compactedTo, func(batch protocol.Batch) error {
+				return n.shell.Records(batch, func(key, value []byte) error { return replayed.replayRecord(key, value, nil) })
 			}))
 			if replayed.holds("g") {
 				t.Error("the group is still in memory")

@@ -258,7 +258,7 @@ func TestIdleGroupsCostNoReadsAndHoldNobodyUp(t *testing.T) {
 			reads.Add(1)
 			return memdisk.Fault{Stall: stall}
 		})
-		if n.expire(); reads.Load() > 0 {
+		if n.expire(t.Context()); reads.Load() > 0 {
 			t.Error("expiry read a group that was not due")
 		}
 		var running sync.WaitGroup
@@ -283,9 +283,9 @@ func TestAGroupInBothPlacesIsJoinedUp(t *testing.T) {
 		n.pageAll()
 		var change storage.Change
 		newer := update{commits: n.complete(time.Now(), "g", BrokerRetention, n.records("t", 3, ""))}
-		newer.appendTo(&change, n.StateLog(), n.store.Clock().Now())
+		newer.appendTo(&change, n.shell.Log(), n.store.Clock().Now())
 		seq, err := n.store.Apply(&change)
-		must(t, n.Await(t.Context(), seq, err))
+		must(t, n.shell.Await(t.Context(), seq, err))
 		n = n.powerCycle()
 		n.wantOffset("g", "t", 3)
 		n.wantOffset("g", "u", 2)

@@ -102,12 +102,12 @@ func (c *Coordinator) write(now time.Time, u update) error {
 	if u.group != nil && u.group.Value != nil && u.idle == nil {
 		u.group.Value.CurrentStateTimestamp = stamp // offsets expire by it, so it has to be one that the clock can judge
 	}
-	first := u.appendTo(&change, c.StateLog(), stamp)
+	first := u.appendTo(&change, c.shell.Log(), stamp)
 	c.storing = u
-	seq, err := c.mu.Write(c.store, &change)
+	seq, err := c.mu.Write(c.shell, &change)
 	c.storing = update{}
 	if err != nil {
-		return c.Unavailable(err)
+		return c.shell.Unavailable(err)
 	}
 	if c.apply(now, u, seq); u.idle != nil {
 		c.applyIdle(u.idle, first.BaseOffset())
@@ -116,7 +116,6 @@ func (c *Coordinator) write(now time.Time, u update) error {
 }
 
 func (c *Coordinator) apply(now time.Time, u update, seq storage.Seq) {
-	c.seq = seq
 	if id, changed := u.changedGroup(); changed {
 		c.pending.add(id, seq, c.store.Durable())
 	}

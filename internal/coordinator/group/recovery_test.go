@@ -48,8 +48,8 @@ func TestARestartFindsWhatWasLiveAfterCompaction(t *testing.T) {
 				}
 			}
 			records := int64(0)
-			must(t, n.StateLog().Scan(0, func(b protocol.Batch) error { records += int64(b.Count()); return nil }))
-			if records == n.StateLog().Bounds().End {
+			must(t, n.shell.Log().Scan(0, func(b protocol.Batch) error { records += int64(b.Count()); return nil }))
+			if records == n.shell.Log().Bounds().End {
 				t.Errorf("seed %d: nothing was compacted", seed)
 			}
 		})
@@ -69,7 +69,7 @@ func (n *node) actAtRandom(random *rand.Rand) {
 	case 2, 3:
 		var change storage.Change
 		commit := random.IntN(3) > 0
-		change.Append(n.StateLog(), protocol.NewMarker(producerID, 0, commit, 0, 0))
+		change.Append(n.shell.Log(), protocol.NewMarker(producerID, 0, commit, 0, 0))
 		_, err := n.EndTransaction(&change, producerID, commit)
 		must(n.t, err)
 	case 4:

@@ -13,12 +13,12 @@ import (
 
 // replay applies the whole log.
 func (c *Coordinator) replay() error {
-	log := c.StateLog()
+	log := c.shell.Log()
 	if log == nil {
 		return nil
 	}
 	unended := map[int64]bool{}
-	err := c.Replay(func(batch protocol.Batch) error {
+	err := c.shell.Load(func(batch protocol.Batch) error {
 		if batch.IsTransactional() {
 			unended[batch.ProducerID()] = !batch.IsControl()
 		}
@@ -45,7 +45,7 @@ func (c *Coordinator) replayBatch(batch protocol.Batch) error {
 	if batch.IsTransactional() {
 		in = &transaction{batch.ProducerID(), batch.ProducerEpoch()}
 	}
-	return c.ApplyRecords(batch, func(key, value []byte) error {
+	return c.shell.Records(batch, func(key, value []byte) error {
 		if !idle.IsKey(key) {
 			return c.replayRecord(key, value, in)
 		}

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -49,9 +50,9 @@ func (c *Coordinator) deadlinePassed() {
 
 // expire deletes the offsets that have outlived their retention, and the empty
 // groups that are left with none. What storage refuses waits for the next round.
-func (c *Coordinator) expire() {
+func (c *Coordinator) expire(ctx context.Context) {
 	c.sweepDrops()
-	expiredOffsets, expiredGroups := c.expireIdle()
+	expiredOffsets, expiredGroups := c.expireIdle(ctx)
 	for ids := range slices.Chunk(c.Names(), groupsAtOnce) {
 		_, _ = c.locked(func(now time.Time) error {
 			retention := c.retention()
@@ -67,10 +68,6 @@ func (c *Coordinator) expire() {
 	if expiredOffsets+expiredGroups > 0 {
 		c.log.Info("expired unused offsets and groups", "offsets", expiredOffsets, "groups", expiredGroups)
 	}
-	_, _ = c.locked(func(time.Time) error {
-		c.expiryTimer.Reset(c.settings.OffsetsRetentionCheckInterval)
-		return nil
-	})
 }
 
 // retention needs the lock.

@@ -29,9 +29,8 @@ func (c *Coordinator) Stage(from classic.Sender, producerID int64, epoch int16, 
 // __consumer_offsets, and with it commits or drops the offsets that it has staged.
 func (c *Coordinator) EndTransaction(change *storage.Change, producerID int64, commit bool) (storage.Seq, error) {
 	return c.locked(func(time.Time) error {
-		seq, err := c.mu.Write(c.store, change)
+		_, err := c.mu.Write(c.shell, change)
 		if err == nil {
-			c.seq = seq
 			c.offsets.EndTransaction(producerID, commit)
 		}
 		return err

@@ -60,7 +60,7 @@ func (f *fetch) acquire(q *queue, bounds storage.Bounds) error {
 	case errors.Is(err, kerr.OffsetOutOfRange): // the log's start has just moved
 		f.retryIn = 0
 	case err != nil && protocol.ErrorCode(err) == kerr.UnknownServerError.Code:
-		f.c.Warn("cannot read for a share group", q.attributes("err", err)...)
+		f.c.shell.Warn("cannot read for a share group", q.attributes("err", err)...)
 		return kerr.KafkaStorageError
 	default:
 		return err

@@ -118,7 +118,7 @@ func (q *queue) doChores(ctx context.Context) {
 		}
 		q.mu.Lock()
 		if err != nil && q.chores[ch].failure == nil && !q.gone && ctx.Err() == nil {
-			q.c.Warn("a share group's work is held up", q.attributes("err", err)...)
+			q.c.shell.Warn("a share group's work is held up", q.attributes("err", err)...)
 		}
 		q.chores[ch] = choreState{notBefore: q.c.now().Add(pause), failure: err}
 		q.mu.Unlock()
@@ -170,8 +170,6 @@ func (a *agenda) take(now time.Time) (*queue, time.Time) {
 // work is the goroutine that does all chores. It alone changes the indexes of delays.
 func (c *Coordinator) work(ctx context.Context) {
 	defer c.longBatch.close()
-	aging := time.NewTicker(agingInterval)
-	defer aging.Stop()
 	for ctx.Err() == nil {
 		now := c.now()
 		q, next := c.agenda.take(now)
@@ -187,12 +185,10 @@ func (c *Coordinator) work(ctx context.Context) {
 		case <-alarmed:
 		case <-c.agenda.changed:
 		case <-c.agenda.topicsDeleted:
-			c.sweep(ctx)
+			c.sweep()
 			c.beginRemade()
 		case <-c.agenda.topicsCreated:
 			c.beginRemade()
-		case <-aging.C:
-			c.age(ctx)
 		case <-ctx.Done():
 		}
 	}

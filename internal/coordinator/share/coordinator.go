@@ -17,9 +17,7 @@ package share
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -67,7 +65,7 @@ type Partition struct {
 
 // A Coordinator serves all share groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
-	*coordinator.Base
+	shell     *coordinator.Shell
 	store     *storage.Store
 	topics    *catalog.Catalog
 	names     Names
@@ -88,17 +86,13 @@ type Coordinator struct {
 	agenda    agenda
 	longBatch longBatch
 	loading   chan struct{} // bounds the batches that are in memory to be inspected
-	seq       atomic.Uint64 // of the latest record
 	spans     atomic.Int64
-
-	stop    context.CancelFunc
-	working sync.WaitGroup
 }
 
 // Open recovers the share groups that the store holds. It reads none of their partitions and indexes.
 func Open(o Options) (*Coordinator, error) {
 	c := &Coordinator{
-		Base:  coordinator.New(o.Store, o.Topics, catalog.ShareTopic, o.Log),
+		shell: coordinator.NewShell(o.Store, o.Topics, catalog.ShareTopic, o.Log),
 		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now, deadlines: o.Deadlines, onLost: o.OnLost,
 		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{}, former: map[formerTopic]bool{},
 		lives: lives{byID: map[string]life{}}, agenda: newAgenda(), loading: make(chan struct{}, 2),
@@ -110,25 +104,21 @@ func Open(o Options) (*Coordinator, error) {
 		return membership.Topic{}, false
 	})
 	if err := c.replay(); err != nil {
-		return nil, fmt.Errorf("read %s: %w (nothing was deleted)", catalog.ShareTopic, err)
+		return nil, err
 	}
-	c.topics.OnDelete(func([]*catalog.Topic, *storage.Change) func(storage.Seq, bool) {
-		notify(c.agenda.topicsDeleted)
-		return nil
-	})
+	c.topics.OnDelete(func() { notify(c.agenda.topicsDeleted) })
 	c.topics.OnCreate(func() { notify(c.agenda.topicsCreated) })
 	notify(c.agenda.topicsDeleted) // a crash may have come before the sweep
-	var ctx context.Context
-	ctx, c.stop = context.WithCancel(context.Background())
-	c.working.Go(func() { c.work(ctx) })
+	c.shell.Go(c.work)
+	c.shell.Every(agingInterval, c.age)
 	return c, nil
 }
 
+// Prepare creates __share_group_state, unless it exists.
+func (c *Coordinator) Prepare(ctx context.Context) error { return c.shell.Prepare(ctx) }
+
 // Close ends the background work. Requests must have ended.
-func (c *Coordinator) Close() {
-	c.stop()
-	c.working.Wait()
-}
+func (c *Coordinator) Close() { c.shell.Close() }
 
 // atOnce runs decide under the lock, though a write may be in progress. It may not change groups or queues.
 func (c *Coordinator) atOnce(decide func(now time.Time) error) error {
@@ -153,7 +143,7 @@ func (c *Coordinator) decideNow(decide func(now time.Time) error) error {
 // durably is locked, and returns once all that decide saw or stored is durable.
 func (c *Coordinator) durably(ctx context.Context, decide func(now time.Time) error) error {
 	err := c.locked(decide)
-	return c.Await(ctx, storage.Seq(c.seq.Load()), err)
+	return c.shell.Await(ctx, c.shell.Latest(), err)
 }
 
 // notify leaves a signal in a channel with room for one.

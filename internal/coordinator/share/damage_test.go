@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"skerry/internal/catalog"
+	"skerry/internal/coordinator/share/window"
 	"skerry/protocol"
+	"skerry/storage"
 )
 
 // rot flips a bit of a text in each segment that has it, and returns the node that comes up afterwards.
@@ -76,8 +78,24 @@ func TestRecordsOfANewerVersionStopStartUp(t *testing.T) {
 	q := n.lookUp("g", n.partition())
 	for name, r := range map[string]protocol.Record{"group": groupRecord("g", &life{}), "queue": q.record(&state{})} {
 		r.Value[1]++
-		if err := n.restore(r.Key, r.Value); !errors.Is(err, catalog.ErrNewer) {
+		if _, err := decodeRecord(r.Key, r.Value); !errors.Is(err, catalog.ErrNewer) {
 			t.Errorf("a %s: got %v", name, err)
 		}
 	}
+}
+
+func TestAMalformedRecordLeavesThePreviousOneInForce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootQueue(t, 1)
+		n.produce("a", "b")
+		w := n.worker("w")
+		want(t, "delivered", w.take(0), "a b")
+		must(t, w.ack(acks(window.Accept, 0, 0)))
+		r := n.lookUp("g", n.partition()).record(&state{})
+		r.Value = r.Value[:3]
+		n.apply(func(c *storage.Change) {
+			c.Append(n.shell.Log(), protocol.NewBatch(0, r, protocol.Record{Key: []byte{0}}))
+		})
+		want(t, "delivered after a restart", n.powerCycle().worker("w").take(0), "b")
+	})
 }

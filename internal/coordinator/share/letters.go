@@ -135,7 +135,7 @@ func (q *queue) fillIn(letters []letter, topic *catalog.Topic) (_ []letter, err 
 	for err == nil && f.done < len(letters) && f.bytes < stepBytes {
 		err = q.loadLetter(letters[f.done], f.fillFrom)
 		if errors.Is(err, errDeletedRecord) {
-			q.c.Warn("a record was deleted before it could be copied to its dead letter", q.attributes("offset", letters[f.done].First)...)
+			q.c.shell.Warn("a record was deleted before it could be copied to its dead letter", q.attributes("offset", letters[f.done].First)...)
 			f.done, err = f.done+1, nil
 		}
 	}

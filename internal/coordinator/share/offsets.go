@@ -102,7 +102,7 @@ func (c *Coordinator) open(id string, topic *catalog.Topic, index int32) (q *que
 			return err
 		}
 		if q = c.groups[id][p]; q != nil {
-			seq = storage.Seq(c.seq.Load())
+			seq = c.shell.Latest()
 			return nil
 		}
 		if err := c.makeRoom(id, 0, 1); err != nil {
@@ -147,8 +147,7 @@ func (c *Coordinator) startOffset(log *storage.Log, age time.Duration) (int64, e
 }
 
 // sweep drops the queues of deleted topics. Ids are never reused, so it need not be part of the deletion.
-func (c *Coordinator) sweep(ctx context.Context) {
-	c.topics.Edit(ctx, catalog.ValidateOnly, 0, nil) // waits for the deletion to show
+func (c *Coordinator) sweep() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	deleted := func(q *queue) bool {

@@ -78,7 +78,7 @@ func (q *queue) update(edit func(*state, *storage.Change) error) (storage.Seq, e
 	}
 	q.trimShelves(&next, change)
 	q.mu.BeginWrite()
-	seq, err := q.c.write(change, q.record(&next))
+	seq, err := q.c.shell.Append(change, q.record(&next))
 	q.mu.EndWrite()
 	if err != nil {
 		return 0, refusedError{err}
@@ -148,7 +148,7 @@ func (q *queue) follow(now time.Time, bounds storage.Bounds) {
 		return
 	}
 	if lost := q.window.Trim(bounds.Start); lost > 0 {
-		q.c.Warn("records were deleted before a share group had finished them", q.attributes("records", lost, "from", before, "to", bounds.Start)...)
+		q.c.shell.Warn("records were deleted before a share group had finished them", q.attributes("records", lost, "from", before, "to", bounds.Start)...)
 	}
 	if q.window.Start() != before {
 		q.markUnsaved(now)
@@ -186,7 +186,7 @@ type replacement struct{ old, new *queue }
 func (c *Coordinator) replace(all []replacement) (seq storage.Seq, err error) {
 	for chunk := range slices.Chunk(all, 256) {
 		if seq, err = c.replaceAtOnce(chunk, nil); err != nil {
-			return 0, c.Unavailable(err)
+			return 0, c.shell.Unavailable(err)
 		}
 	}
 	return seq, nil
@@ -234,7 +234,7 @@ func (c *Coordinator) writeReplacements(
 		records = append(records, r)
 	}
 	if err == nil {
-		seq, err = c.write(&change, records...)
+		seq, err = c.shell.Append(&change, records...)
 	}
 	if err != nil {
 		for _, r := range chunk {

@@ -1,6 +1,7 @@
 package share
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -100,60 +101,79 @@ func decodeState(value []byte) (s state, err error) {
 // writeGroup stores a group's record, or for nil that it is gone. It needs the lock, and releases it for the write.
 func (c *Coordinator) writeGroup(id string, l *life) error {
 	c.mu.BeginWrite()
-	_, err := c.write(new(storage.Change), groupRecord(id, l))
+	_, err := c.shell.Append(new(storage.Change), groupRecord(id, l))
 	if c.mu.EndWrite(); err != nil {
-		return c.Unavailable(err)
+		return c.shell.Unavailable(err)
 	}
 	return nil
 }
 
-// write has storage put records in order, together with the rest of a change.
-// It may wait for the disk, so the caller must have begun a write on its lock.
-func (c *Coordinator) write(change *storage.Change, records ...protocol.Record) (storage.Seq, error) {
-	change.Append(c.StateLog(), protocol.NewBatch(c.store.Clock().Now(), records...))
-	seq, err := c.store.Apply(change)
-	for latest := c.seq.Load(); uint64(seq) > latest && !c.seq.CompareAndSwap(latest, uint64(seq)); {
-		latest = c.seq.Load()
-	}
-	return seq, err
+// A stored is a decoded record of the log. It is about a queue if it has a partition, and otherwise about a group.
+type stored struct {
+	group     string
+	partition *Partition
+	life      life
+	state     state
 }
 
-// replay reads the latest record of each key. One that cannot be read stops
-// start-up: to leave it out would skip or repeat a queue's records, and strand its delayed ones.
-func (c *Coordinator) replay() error {
-	if c.StateLog() == nil {
-		return nil
+// decodeRecord copies what it keeps. For a tombstone it decodes only the key.
+func decodeRecord(key, value []byte) (r stored, err error) {
+	in := kbin.Reader{Src: key}
+	kind := in.Int16()
+	if in.Ok() && kind != groupKey && kind != queueKey {
+		return r, fmt.Errorf("its kind is unknown, so %w", catalog.ErrNewer)
 	}
-	latest, err := catalog.Latest(c.StateLog())
-	for key, value := range latest {
-		if err := c.restore([]byte(key), value); err != nil {
-			return fmt.Errorf("record %q: %w", key, err)
+	r.group = in.String()
+	if kind == queueKey {
+		r.partition = &Partition{in.Uuid(), in.Int32()}
+	}
+	switch {
+	case value == nil:
+	case kind == queueKey:
+		r.state, err = decodeState(value)
+	default:
+		r.life, err = decodeLife(bytes.Clone(value))
+	}
+	return r, cmp.Or(in.Complete(), err)
+}
+
+// replay restores the groups and queues from the latest record of each.
+func (c *Coordinator) replay() error {
+	latest := map[string]stored{}
+	err := c.shell.Load(func(batch protocol.Batch) error {
+		return c.shell.Records(batch, func(key, value []byte) error {
+			r, err := decodeRecord(key, value)
+			if value == nil {
+				delete(latest, string(key))
+			} else if err == nil {
+				latest[string(key)] = r
+			}
+			return err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	for _, r := range latest {
+		if err := c.restore(r); err != nil {
+			return fmt.Errorf("restore the share group %q: %w (nothing was deleted)", r.group, err)
 		}
 	}
-	return err
+	return nil
 }
 
-func (c *Coordinator) restore(key, value []byte) error {
-	in := kbin.Reader{Src: key}
-	kind, id := in.Int16(), in.String()
-	if kind != groupKey && kind != queueKey {
-		return fmt.Errorf("its kind is unknown, so %w", catalog.ErrNewer)
-	}
+func (c *Coordinator) restore(r stored) error {
+	id, s := r.group, r.state
 	if c.groups[id] == nil {
 		c.groups[id] = map[Partition]*queue{}
 		c.lives.set(id, life{})
 		c.names.Reserve(id)
 	}
-	if kind == groupKey {
-		l, err := decodeLife(value)
-		c.lives.set(id, l)
-		return cmp.Or(in.Complete(), err)
+	if r.partition == nil {
+		c.lives.set(id, r.life)
+		return nil
 	}
-	p := Partition{in.Uuid(), in.Int32()}
-	s, err := decodeState(value)
-	if err = cmp.Or(in.Complete(), err); err != nil {
-		return err
-	}
+	p := *r.partition
 	if err := c.alignShelves(&s); err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/share/window"
 	"skerry/protocol"
-	"skerry/storage"
 )
 
 // A program that takes a random group id at each start leaves groups behind, and nothing tells those from a queue
@@ -103,7 +102,7 @@ func (c *Coordinator) wake(id string, after life) error {
 	if before.rests() || after.createdAt != before.createdAt {
 		own := func() (protocol.Record, error) { return groupRecord(id, &after), nil }
 		if _, err := c.replaceAtOnce(woken, own); err != nil {
-			return c.Unavailable(err)
+			return c.shell.Unavailable(err)
 		}
 	}
 	c.lives.set(id, after)
@@ -145,7 +144,7 @@ func (c *Coordinator) makeRoom(id string, groups, queues int) error {
 			continue
 		}
 		if err := c.rest(other); err != nil && !errors.Is(err, errBusy) {
-			return c.Unavailable(err)
+			return c.shell.Unavailable(err)
 		}
 	}
 	switch {
@@ -264,7 +263,7 @@ func (c *Coordinator) age(ctx context.Context) {
 	if len(expired) == 0 {
 		return
 	}
-	c.store.Commit(storage.Seq(c.seq.Load()), nil)
+	c.store.Commit(c.shell.Latest(), nil)
 	c.log.Info("expired resting share groups that were used for less than a day", "groups", len(expired))
 	c.topics.Edit(ctx, catalog.Commit, len(expired), func(d *catalog.Draft, i int) error {
 		if c.Has(expired[i]) {

@@ -172,7 +172,7 @@ func (c *Coordinator) acknowledge(r *Request, n Named, seq *storage.Seq) error {
 		return s.window.Acknowledge(c.now(), policyOf(q.settings()), r.Member, n.Acks)
 	})
 	if refused, is := errors.AsType[refusedError](err); is {
-		return c.Unavailable(refused.error)
+		return c.shell.Unavailable(refused.error)
 	}
 	*seq = max(*seq, stored)
 	return err

@@ -66,7 +66,7 @@ func (c *Coordinator) wakeFor(p Partition, batch protocol.Batch, woken func()) e
 		}
 		err := c.wake(id, life{createdAt: l.createdAt, usedAt: c.now()})
 		if errors.Is(err, kerr.GroupMaxSizeReached) || errors.Is(err, kerr.PolicyViolation) {
-			c.Warn("a resting share group has no room to copy delayed records", "group", history.Clip(id), "err", err)
+			c.shell.Warn("a resting share group has no room to copy delayed records", "group", history.Clip(id), "err", err)
 			break
 		}
 		if err != nil {

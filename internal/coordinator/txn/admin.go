@@ -23,7 +23,7 @@ func (c *Coordinator) List(ctx context.Context, openOnly bool, visit func(*state
 	if err != nil && refusal == nil {
 		return kerr.CoordinatorNotAvailable
 	}
-	return c.awaitAll(ctx, refusal)
+	return c.shell.Await(ctx, c.shell.Latest(), refusal)
 }
 
 // Describe returns the state of each of the ids, or nil for one that is unknown.
@@ -32,15 +32,7 @@ func (c *Coordinator) Describe(ctx context.Context, ids []string) (records []*st
 	for i := 0; i < len(ids) && err == nil; i++ {
 		records[i], err = c.lookUp(ids[i])
 	}
-	return records, c.awaitAll(ctx, err)
-}
-
-// awaitAll returns a verdict once all that has been applied is durable.
-func (c *Coordinator) awaitAll(ctx context.Context, verdict error) error {
-	c.mu.Lock()
-	seq := c.seq
-	c.mu.Unlock()
-	return c.Await(ctx, seq, verdict)
+	return records, c.shell.Await(ctx, c.shell.Latest(), err)
 }
 
 // An Abort is an operator's order to end what a producer has open in a partition.
@@ -56,7 +48,7 @@ type Abort struct {
 func (c *Coordinator) Abort(ctx context.Context, order Abort) error {
 	for {
 		if seq, err := c.abort(order); !errors.Is(err, errOwnerChanged) {
-			return c.Await(ctx, seq, err)
+			return c.shell.Await(ctx, seq, err)
 		}
 	}
 }
@@ -74,7 +66,7 @@ func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
 	id := c.ownerOf(order.Producer.ID)
 	defer c.turns.take(id).end()
 	c.mu.Lock()
-	r, seq := c.machine.Get(id), c.seq
+	r, seq := c.machine.Get(id), c.shell.Latest()
 	c.mu.Unlock()
 
 	log := c.topics.Topic(order.Partition.Topic).Partition(order.Partition.Index)

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -36,16 +37,16 @@ const (
 
 // A Coordinator serves all transactional ids. Its errors carry Kafka's codes.
 type Coordinator struct {
-	*coordinator.Base
+	shell  *coordinator.Shell
 	store  *storage.Store
 	topics *catalog.Catalog
 	groups *group.Coordinator
 	log    *slog.Logger
 
-	stop     context.CancelFunc
-	sweeping sync.WaitGroup
-	// reconfigured hands new settings to the sweep.
-	reconfigured chan *settings.Broker
+	settings         atomic.Pointer[settings.Broker]
+	timeouts, expiry *coordinator.Periodic
+	expiredTo        atomic.Int64 // the offset of the log up to which expiry has checked every id
+	thinned          thinning     // used only by checkTimeouts
 
 	turns *turns // one is taken before mu, and before the group coordinator's lock
 
@@ -54,15 +55,14 @@ type Coordinator struct {
 	// The offset of each id's latest record is in recent if the machine has the id, and otherwise in idle.
 	recent map[string]int64
 	idle   coordinator.Index
-	seq    storage.Seq // of the latest record applied in memory
-	end    int64       // the offset after that record
+	end    int64 // the offset after the latest record that has been applied
 }
 
 // Open recovers the transactions that the store holds. Those that were open still are.
 func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinator, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
-		Base:  coordinator.New(store, topics, catalog.TransactionsTopic, log),
-		store: store, topics: topics, groups: groups, log: log, turns: newTurns(), reconfigured: make(chan *settings.Broker),
+		shell: coordinator.NewShell(store, topics, catalog.TransactionsTopic, log),
+		store: store, topics: topics, groups: groups, log: log, turns: newTurns(),
 		recent: map[string]int64{},
 	}
 	c.machine = state.New(state.Config{
@@ -82,25 +82,27 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinat
 	if err := errors.Join(c.fenceIfDamaged(context.Background()), c.abortOwnerless(context.Background())); err != nil {
 		return nil, fmt.Errorf("abort the transactions that damage may have touched: %w", err)
 	}
-	var ctx context.Context
-	ctx, c.stop = context.WithCancel(context.Background())
-	c.sweeping.Go(func() { c.sweep(ctx, broker) })
+	c.settings.Store(broker)
+	c.timeouts = c.shell.Every(broker.TransactionTimeoutCheckInterval, c.checkTimeouts)
+	c.expiry = c.shell.Every(broker.TransactionalIDCheckInterval, c.expireUnused)
 	return c, nil
 }
 
-// Configure puts new settings into effect. It may not follow Close.
+// Configure puts new settings into effect.
 func (c *Coordinator) Configure(broker *settings.Broker) {
 	c.mu.Lock()
 	c.machine.SetMaxTimeout(broker.TransactionMaxTimeout)
 	c.mu.Unlock()
-	c.reconfigured <- broker
+	c.settings.Store(broker)
+	c.timeouts.SetInterval(broker.TransactionTimeoutCheckInterval)
+	c.expiry.SetInterval(broker.TransactionalIDCheckInterval)
 }
 
+// Prepare creates __transaction_state, unless it exists.
+func (c *Coordinator) Prepare(ctx context.Context) error { return c.shell.Prepare(ctx) }
+
 // Close stops timeouts and expiry.
-func (c *Coordinator) Close() {
-	c.stop()
-	c.sweeping.Wait()
-}
+func (c *Coordinator) Close() { c.shell.Close() }
 
 // Init gives a transactional id's client its producer id and epoch, and fences all earlier ones.
 func (c *Coordinator) Init(ctx context.Context, from state.Claim, timeoutMillis int32) (state.Producer, error) {
@@ -130,7 +132,7 @@ type decision func(now time.Time) (state.Step, error)
 // durably carries out a decision in the id's turn, and returns once all that it saw or stored is durable.
 func (c *Coordinator) durably(ctx context.Context, id string, decide decision) (state.Producer, error) {
 	step, seq, err := c.inTurn(id, decide)
-	if err = c.Await(ctx, seq, err); err != nil {
+	if err = c.shell.Await(ctx, seq, err); err != nil {
 		return state.Nobody, err
 	}
 	return step.Answer, nil
@@ -150,21 +152,20 @@ func (c *Coordinator) carryOut(id string, decide decision) (state.Step, storage.
 	}
 	now := time.Now()
 	step, err := decide(now)
-	seq := c.seq
+	seq := c.shell.Latest()
 	c.mu.Unlock()
 	if errors.Is(err, kerr.PolicyViolation) {
-		c.Warn("refused a transaction", "transactional_id", history.Clip(id), "err", err)
+		c.shell.Warn("refused a transaction", "transactional_id", history.Clip(id), "err", err)
 	}
 	if err != nil || step.Record == nil {
 		return step, seq, err
 	}
 	seq, offset, err := c.write(now, step)
 	if err != nil {
-		return state.Step{}, 0, c.Unavailable(err)
+		return state.Step{}, 0, c.shell.Unavailable(err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.apply(now, step.Record, offset)
-	c.seq = max(c.seq, seq)
 	return step, seq, nil
 }

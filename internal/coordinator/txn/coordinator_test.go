@@ -39,13 +39,13 @@ func TestNoWriteLandsAfterItsMarker(t *testing.T) {
 		go func() { _, err := n.End(t.Context(), c.Claim, true); ended <- err }()
 		for range 20 { // commits, any of which the end could have joined
 			stored, err := n.logOf(state.Partition{Topic: "in"}).Append(protocol.NewBatch(0, protocol.Record{}), 0)
-			must(t, n.Await(t.Context(), stored.Seq, err))
+			must(t, n.shell.Await(t.Context(), stored.Seq, err))
 		}
 		var slow storage.Change
 		slow.Append(n.logOf(outputs[0]), protocol.NewTransactionalBatch(c.Producer.ID, c.Producer.Epoch, 0, protocol.Record{}))
 		return n.store.Apply(&slow)
 	})
-	must(t, errors.Join(n.Await(t.Context(), seq, err), <-ended))
+	must(t, errors.Join(n.shell.Await(t.Context(), seq, err), <-ended))
 	n.wantNothingOpen()
 }
 
@@ -192,7 +192,7 @@ func TestAnOperatorAbortsATransactionThatNoIDOwns(t *testing.T) {
 	var orphan storage.Change
 	orphan.Append(n.logOf(outputs[0]), protocol.NewTransactionalBatch(77, 3, 0, protocol.Record{}))
 	seq, err := n.store.Apply(&orphan)
-	must(t, n.Await(t.Context(), seq, err))
+	must(t, n.shell.Await(t.Context(), seq, err))
 	must(t, n.Abort(t.Context(), Abort{Partition: outputs[0], Producer: state.Producer{ID: 77, Epoch: 3}}))
 	n.wantNothingOpen()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/storage"
 )
@@ -38,7 +39,7 @@ func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
 func (c *Coordinator) forgetLost(ctx context.Context, end int64) (last storage.Seq, err error) {
 	err = c.scan(ctx, 0, func(r *state.Record, offset int64) (err error) {
 		if offset >= end {
-			return errEnough
+			return coordinator.ErrStopScan
 		}
 		if latest := c.offsetOf(r.ID); latest < 0 || latest >= end {
 			return nil

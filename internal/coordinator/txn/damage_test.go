@@ -86,7 +86,7 @@ func TestCommitsThatMeetDamageTogetherFenceOnce(t *testing.T) {
 			t.Fatalf("the damage was not found: %+v", n.store.Ledger())
 		}
 
-		end := n.StateLog().Bounds().End
+		end := n.shell.Log().Bounds().End
 		stall := n.turns.take("other-99")
 		var commits sync.WaitGroup
 		for range 8 {
@@ -99,7 +99,7 @@ func TestCommitsThatMeetDamageTogetherFenceOnce(t *testing.T) {
 		synctest.Wait()
 		stall.end()
 		commits.Wait()
-		if written := n.StateLog().Bounds().End - end; written > int64(len(before))+1 {
+		if written := n.shell.Log().Bounds().End - end; written > int64(len(before))+1 {
 			t.Errorf("%d records were written to fence %d ids", written, len(before))
 		}
 	})

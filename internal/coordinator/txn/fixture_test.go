@@ -127,7 +127,7 @@ func (n *node) produce(c *client, to state.Partition, value []byte) error {
 		stored, err := n.logOf(to).Append(batch, now)
 		return stored.Seq, err
 	})
-	if err = n.Await(context.Background(), seq, err); err == nil {
+	if err = n.shell.Await(context.Background(), seq, err); err == nil {
 		c.sequences[to.Index]++
 	}
 	return err

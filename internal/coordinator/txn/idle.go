@@ -3,11 +3,11 @@ package txn
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/protocol"
 	"skerry/storage"
@@ -18,9 +18,6 @@ import (
 
 // maxRecentIDs is the weight of the ids without an open transaction that stay in memory. It follows the memory limit.
 const maxRecentIDs = 4096
-
-// errEnough ends a scan early.
-var errEnough = errors.New("enough")
 
 // apply takes over the record at an offset of the log, live and in recovery. It needs the lock.
 func (c *Coordinator) apply(now time.Time, r *state.Record, offset int64) {
@@ -59,11 +56,11 @@ func (c *Coordinator) lockWith(id string) error {
 	if !idle {
 		return nil
 	}
-	seq := c.seq
+	seq := c.shell.Latest()
 	c.mu.Unlock()
 	r, err := c.read(id, offset, seq)
 	if err != nil {
-		return c.Unavailable(fmt.Errorf("read the record at offset %d: %w", offset, err))
+		return c.shell.Unavailable(fmt.Errorf("read the record at offset %d: %w", offset, err))
 	}
 	if c.mu.Lock(); r != nil {
 		c.apply(time.Now(), r, offset)
@@ -73,7 +70,7 @@ func (c *Coordinator) lockWith(id string) error {
 
 // read returns an id's record, which is durable by seq at the latest. It returns nil if damage has taken it.
 func (c *Coordinator) read(id string, offset int64, seq storage.Seq) (found *state.Record, err error) {
-	batch, err := c.ReadBatch(context.Background(), offset, seq)
+	batch, err := c.shell.ReadBatch(context.Background(), offset, seq)
 	if batch == nil {
 		return nil, err
 	}
@@ -114,13 +111,9 @@ func (c *Coordinator) offsetOf(id string) int64 {
 	return -1
 }
 
-// scan visits the durable records from an offset on, until visit fails. It may return errEnough to stop.
+// scan visits the durable records from an offset on, until visit fails. It may return coordinator.ErrStopScan to stop.
 func (c *Coordinator) scan(ctx context.Context, from int64, visit func(r *state.Record, offset int64) error) error {
-	log := c.StateLog()
-	if log == nil {
-		return nil
-	}
-	err := log.Scan(from, func(batch protocol.Batch) (err error) {
+	return c.shell.Scan(from, func(batch protocol.Batch) (err error) {
 		unread := c.decode(batch, func(r *state.Record) {
 			if err == nil {
 				err = visit(r, batch.BaseOffset())
@@ -128,17 +121,13 @@ func (c *Coordinator) scan(ctx context.Context, from int64, visit func(r *state.
 		})
 		return cmp.Or(err, unread, ctx.Err())
 	})
-	if errors.Is(err, errEnough) {
-		return nil
-	}
-	return err
 }
 
 // each visits every id that there was when it began, once and in no order, until visit fails.
 // Without withIdle it leaves out those that are only on the disk, of which none has an open transaction.
 func (c *Coordinator) each(ctx context.Context, withIdle bool, visit func(*state.Record) error) error {
 	c.mu.Lock()
-	records, seq, end := slices.Collect(c.machine.All()), c.seq, c.end
+	records, seq, end := slices.Collect(c.machine.All()), c.shell.Latest(), c.end
 	withIdle = withIdle && c.idle.Weight() > 0
 	c.mu.Unlock()
 	seen := make(map[string]bool, len(records))
@@ -157,7 +146,7 @@ func (c *Coordinator) each(ctx context.Context, withIdle bool, visit func(*state
 	return c.scan(ctx, 0, func(r *state.Record, offset int64) error {
 		switch latest := c.offsetOf(r.ID); {
 		case offset >= end:
-			return errEnough
+			return coordinator.ErrStopScan
 		case seen[r.ID]:
 			return nil
 		case latest == offset:

@@ -125,7 +125,7 @@ func cutPowerAt(t *testing.T, seed uint64, step int) (finished bool) {
 		input.Append(n.logOf(state.Partition{Topic: "in"}), protocol.NewBatch(0, protocol.Record{Value: []byte(inputValue(i))}))
 	}
 	seq, err := n.store.Apply(&input)
-	must(t, n.Await(t.Context(), seq, err))
+	must(t, n.shell.Await(t.Context(), seq, err))
 	synctest.Wait()
 	n.disk.CutPowerAt(step)
 

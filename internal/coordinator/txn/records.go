@@ -22,11 +22,12 @@ func (c *Coordinator) write(now time.Time, step state.Step) (seq storage.Seq, of
 	batch := protocol.NewBatch(c.store.Clock().Stamp(now), protocol.Record{Key: key, Value: value})
 	if len(step.Ending.Partitions) == 0 {
 		// This starts no commit, so an enrolment shares that of the write that caused it.
-		stored, err := c.StateLog().Append(batch, c.store.Clock().Stamp(now))
+		stored, err := c.shell.Log().Append(batch, c.store.Clock().Stamp(now))
+		c.shell.Observe(stored.Seq)
 		return stored.Seq, stored.Offset, err
 	}
 	var change storage.Change
-	change.Append(c.StateLog(), batch)
+	change.Append(c.shell.Log(), batch)
 	seq, err = c.applyWithMarkers(now, &change, step.Ending)
 	return seq, batch.BaseOffset(), err
 }
@@ -39,25 +40,24 @@ func (c *Coordinator) applyWithMarkers(now time.Time, change *storage.Change, e 
 		}
 	}
 	if slices.Contains(e.Partitions, OffsetsPartition) {
-		return c.groups.EndTransaction(change, e.Producer.ID, e.Commit)
+		seq, err := c.groups.EndTransaction(change, e.Producer.ID, e.Commit)
+		c.shell.Observe(seq)
+		return seq, err
 	}
-	return c.store.Apply(change)
+	return c.shell.Apply(change)
 }
 
 // replay applies the whole log.
 func (c *Coordinator) replay() error {
 	now := time.Now()
-	return c.Replay(func(batch protocol.Batch) error {
+	return c.shell.Load(func(batch protocol.Batch) error {
 		return c.decode(batch, func(r *state.Record) { c.apply(now, r, batch.BaseOffset()) })
 	})
 }
 
 // decode visits the records of a batch of the log.
 func (c *Coordinator) decode(batch protocol.Batch, visit func(*state.Record)) error {
-	if batch.IsControl() {
-		return nil // a client may enrol this partition like any other
-	}
-	return c.ApplyRecords(batch, func(key, value []byte) error {
+	return c.shell.Records(batch, func(key, value []byte) error {
 		r, err := state.Decode(key, value)
 		if err == nil {
 			visit(r)

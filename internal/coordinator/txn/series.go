@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/txn/state"
 )
 
@@ -65,7 +66,7 @@ func (c *Coordinator) thinSeries(ctx context.Context, t *thinning) error {
 	round := usage.Limit / roundShare
 	err := c.scan(ctx, t.to, func(r *state.Record, offset int64) error {
 		if t.weight >= round || r.Phase != state.Forgotten && !stale(r.UpdatedAt) {
-			return errEnough
+			return coordinator.ErrStopScan
 		}
 		if t.to = offset + 1; usedOnce(r, offset) {
 			t.weight += state.Weight(r.ID)
@@ -79,7 +80,7 @@ func (c *Coordinator) thinSeries(ctx context.Context, t *thinning) error {
 	forgotten := 0
 	err = c.scan(ctx, t.from, func(r *state.Record, offset int64) error {
 		if offset >= t.to {
-			return errEnough
+			return coordinator.ErrStopScan
 		}
 		if t.bySeries[t.seriesOf(r.ID)] < round/seriesShare || !usedOnce(r, offset) {
 			return nil

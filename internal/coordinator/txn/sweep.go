@@ -4,45 +4,26 @@ import (
 	"context"
 	"time"
 
-	"skerry/internal/catalog/settings"
+	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/group/history"
 	"skerry/internal/coordinator/txn/state"
 )
 
-// sweep aborts overdue transactions and forgets unused ids until ctx ends. What
-// storage refuses waits for the next round.
-func (c *Coordinator) sweep(ctx context.Context, broker *settings.Broker) {
-	timeouts, expiries := time.NewTicker(broker.TransactionTimeoutCheckInterval), time.NewTicker(broker.TransactionalIDCheckInterval)
-	defer timeouts.Stop()
-	defer expiries.Stop()
-	var expiredTo int64
-	var thinned thinning
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case next := <-c.reconfigured:
-			// Resetting a ticker at every reload could keep it from ever firing.
-			if next.TransactionTimeoutCheckInterval != broker.TransactionTimeoutCheckInterval {
-				timeouts.Reset(next.TransactionTimeoutCheckInterval)
-			}
-			if next.TransactionalIDCheckInterval != broker.TransactionalIDCheckInterval {
-				expiries.Reset(next.TransactionalIDCheckInterval)
-			}
-			broker = next
-		case <-timeouts.C:
-			c.abortOverdue()
-			thinned.skipTo(expiredTo)
-			if err := c.thinSeries(ctx, &thinned); err != nil && ctx.Err() == nil {
-				c.Warn("cannot expire transactional ids; it will be tried again", "err", err)
-			}
-		case <-expiries.C:
-			now := c.store.Clock().Read()
-			expiredTo = c.forget(ctx, expiredTo, func(updatedAt int64) bool {
-				return now.Age(updatedAt) >= broker.TransactionalIDExpiration.Milliseconds()
-			})
-		}
+// checkTimeouts aborts overdue transactions, and expires ids early if their limit is near.
+// Whatever storage refuses is tried again at the next check.
+func (c *Coordinator) checkTimeouts(ctx context.Context) {
+	c.abortOverdue()
+	c.thinned.skipTo(c.expiredTo.Load())
+	if err := c.thinSeries(ctx, &c.thinned); err != nil && ctx.Err() == nil {
+		c.shell.Warn("cannot expire transactional ids; it will be tried again", "err", err)
 	}
+}
+
+// expireUnused expires the ids that have not changed for transactional.id.expiration.ms.
+func (c *Coordinator) expireUnused(ctx context.Context) {
+	now, expiration := c.store.Clock().Read(), c.settings.Load().TransactionalIDExpiration
+	stale := func(updatedAt int64) bool { return now.Age(updatedAt) >= expiration.Milliseconds() }
+	c.expiredTo.Store(c.forget(ctx, c.expiredTo.Load(), stale))
 }
 
 func (c *Coordinator) abortOverdue() {
@@ -70,7 +51,7 @@ func (c *Coordinator) forget(ctx context.Context, from int64, stale func(updated
 	next, forgotten := from, 0
 	err := c.scan(ctx, from, func(r *state.Record, offset int64) error {
 		if r.Phase != state.Forgotten && !stale(r.UpdatedAt) {
-			return errEnough
+			return coordinator.ErrStopScan
 		}
 		if c.offsetOf(r.ID) == offset {
 			gone, err := c.expire(r.ID, stale)
@@ -85,7 +66,7 @@ func (c *Coordinator) forget(ctx context.Context, from int64, stale func(updated
 		return nil
 	})
 	if err != nil && ctx.Err() == nil {
-		c.Warn("cannot expire transactional ids; it will be tried again", "err", err)
+		c.shell.Warn("cannot expire transactional ids; it will be tried again", "err", err)
 	}
 	if next > from {
 		c.mu.Lock()

@@ -50,7 +50,7 @@ func (c *Coordinator) identify(from state.Claim) (*state.Record, storage.Seq, er
 	}
 	defer c.mu.Unlock()
 	r, err := c.machine.Identify(from)
-	return r, c.seq, err
+	return r, c.shell.Latest(), err
 }
 
 // Verify returns the state of the client's transactional id, unless it is not that id's present producer.
@@ -58,7 +58,7 @@ func (c *Coordinator) Verify(ctx context.Context, from state.Claim) (*state.Reco
 	turn := c.turns.take(from.ID)
 	r, seq, err := c.identify(from)
 	turn.end()
-	return r, c.Await(ctx, seq, err)
+	return r, c.shell.Await(ctx, seq, err)
 }
 
 // CommitOffsets stores a group's offsets as part of the client's transaction.
@@ -69,5 +69,5 @@ func (c *Coordinator) CommitOffsets(ctx context.Context, from state.Claim, membe
 	seq, err := c.Write(from, OffsetsPartition, nil, func() (storage.Seq, error) {
 		return c.groups.Stage(member, from.Producer.ID, from.Producer.Epoch, records)
 	})
-	return c.Await(ctx, seq, err)
+	return c.shell.Await(ctx, seq, err)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"skerry/internal/catalog"
 	"skerry/internal/coordinator/group/offsets"
 	"skerry/protocol"
 )
@@ -90,7 +91,10 @@ func Decode(key, value []byte) (*Record, error) {
 		return r, nil
 	}
 	v := kbin.Reader{Src: value}
-	if version := v.Int16(); version != valueVersion {
+	switch version := v.Int16(); {
+	case version > valueVersion:
+		return nil, fmt.Errorf("its format is %d and ours is %d, so %w", version, valueVersion, catalog.ErrNewer)
+	case version != valueVersion:
 		return nil, fmt.Errorf("idle group value: unknown version %d", version)
 	}
 	r.Type, r.ProtocolType = v.String(), v.String()
