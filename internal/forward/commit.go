@@ -35,6 +35,7 @@ func (s *session) moves() (moves []move) {
 				src.covered.Gaps = src.covered.Gaps.with(span[0], span[1])
 			}
 			src.skipped, src.restate, src.covered.UpstreamEnd = nil, false, src.upstreamEnd
+			src.covered.UpstreamEpoch = src.upstreamEpoch
 			to := position{Offset: src.cursor.Offset, Partition: src.cursor.Partition, coverage: src.covered}
 			moves = append(moves, move{src, src.stored, to})
 		}

@@ -2,6 +2,9 @@ package forward_test
 
 import (
 	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -58,4 +61,99 @@ func TestLostTailsThatASendRevealsOutlastARestart(t *testing.T) {
 	box.awaitBacklog(0)
 	same(t, box.verify(), nil)
 	same(t, box.losses(), []string{"upstream_tail_lost north.events 0"})
+}
+
+// newEpochAfterCrash makes a topic begin a new leader epoch after a crash, as each of Kafka's does.
+const newEpochAfterCrash = "skerry.durability=async"
+
+// crashImage copies the directory of an idle node that is running.
+func (n *node) crashImage() (dir string) {
+	eventually(n.t, "a whole copy", func() bool {
+		dir = filepath.Join(n.t.TempDir(), "image")
+		return os.CopyFS(dir, os.DirFS(n.dir)) == nil
+	})
+	return dir
+}
+
+// Kafka writes the marker of the last transaction again when it recovers, and other producers may share the
+// partition. Either takes the offsets of lost records, so the partition's end does not tell how much was lost.
+func TestALostTailIsSentAgainThoughItsOffsetsAreUsedAgain(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		others   int
+		newEpoch bool
+	}{
+		{"some offsets, in the same epoch", 1, false},
+		{"all offsets", 40, true},
+	} {
+		for _, delivery := range []string{"exactly-once", "at-least-once"} {
+			for _, stopped := range []bool{false, true} {
+				t.Run(fmt.Sprint(c.name, ", ", delivery, ", stopped: ", stopped), func(t *testing.T) {
+					centre, positionsTopic := startCentre(t, ""), forward.PositionsTopic("north")
+					if c.newEpoch {
+						centre.create("north.events", 1, newEpochAfterCrash)
+					}
+					box := centre.startSite("north", fmt.Sprintf("%s\ndelivery = %q", events, delivery))
+					box.create("events", 1)
+					box.put("events", "a", "b", "c")
+					box.awaitBacklog(0)
+					centre.link.Set(badlink.State{Down: true}) // The next two records share a transaction.
+					centre.restart()
+					early := centre.crashImage()
+					box.put("events", "d", "e")
+					centre.link.Set(badlink.State{})
+					box.awaitBacklog(0)
+					positions := centre.read(positionsTopic, func(all []*kgo.Record) bool {
+						return bytes.Contains(all[len(all)-1].Value, []byte(`"offset":5`))
+					})
+
+					centre.link.Set(badlink.State{Down: true})
+					if stopped {
+						must(t, box.Close())
+					}
+					must(t, centre.Close())
+					centre.putBack(early)
+					for _, r := range positions {
+						centre.send(&kgo.Record{Topic: positionsTopic, Key: r.Key, Value: r.Value})
+					}
+					others := slices.Repeat([]string{"other"}, c.others)
+					centre.put("north.events", others...)
+					centre.link.Set(badlink.State{})
+					if stopped {
+						box.start()
+					}
+					box.put("events", "f")
+					box.awaitBacklog(0)
+
+					same(t, box.verify(), nil)
+					centre.put("north.events", "end")
+					got := valuesOf(centre.readUntil("north.events", "end"))
+					if next := 3 + c.others; delivery == "at-least-once" && got[next] == "f" {
+						got = slices.Delete(got, next, next+1) // The record that revealed the loss cannot be aborted.
+					}
+					same(t, got, slices.Concat([]string{"a", "b", "c"}, others, []string{"d", "e", "f", "end"}))
+					same(t, box.losses(), []string{"upstream_tail_lost north.events 0"})
+				})
+			}
+		}
+	}
+}
+
+func TestANewLeaderEpochIsNoLoss(t *testing.T) {
+	centre := startCentre(t, "")
+	centre.create("north.events", 1, newEpochAfterCrash)
+	box := centre.startSite("north", events)
+	box.create("events", 1)
+	for _, value := range []string{"a", "b", "c"} {
+		box.put("events", value)
+		box.awaitBacklog(0)
+		centre.restart()
+		crashed := centre.crashImage()
+		must(t, centre.Close())
+		centre.putBack(crashed)
+	}
+	box.restart()
+	box.put("events", "d")
+	centre.expect("north.events", "a", "b", "c", "d")
+	same(t, box.losses(), nil)
 }

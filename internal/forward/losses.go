@@ -79,8 +79,13 @@ func (s *session) surveyEnds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(ends, func(to destination, end int64) bool { return end >= sent[to] })
-	return s.noteCuts(ctx, ends)
+	cuts := offsetsOf(ends)
+	maps.DeleteFunc(cuts, func(to destination, end int64) bool { return end >= sent[to] })
+	if err := s.noteCuts(ctx, s.ready, cuts); err != nil {
+		return err
+	}
+	_, err = s.checkEpochs(ctx, s.ready, ends)
+	return err
 }
 
 // checkArrivals ends the session if any parcel was given offsets that earlier records had.
@@ -96,24 +101,24 @@ func (s *session) checkArrivals(ctx context.Context, l *load) error {
 	if len(cuts) == 0 {
 		return nil
 	}
-	return errors.Join(errStartOver, s.noteCuts(ctx, cuts))
+	return errors.Join(errStartOver, s.noteCuts(ctx, s.ready, cuts))
 }
 
 // noteCuts takes the records of a transaction that has lost its marker for lost too.
-func (s *session) noteCuts(ctx context.Context, cuts map[destination]int64) error {
-	s.saveCuts(cuts)
+func (s *session) noteCuts(ctx context.Context, sources []*source, cuts map[destination]int64) error {
+	s.saveCuts(sources, cuts)
 	stable, err := s.listEnds(ctx, cuts, readCommitted)
-	s.saveCuts(stable)
+	s.saveCuts(sources, offsetsOf(stable))
 	return err
 }
 
 // saveCuts writes to the disk, since the records that revealed a loss may have made the partition as long as it was.
-func (s *session) saveCuts(cuts map[destination]int64) {
+func (s *session) saveCuts(sources []*source, cuts map[destination]int64) {
 	if len(cuts) == 0 {
 		return
 	}
 	s.mu.Lock()
-	for _, src := range s.ready {
+	for _, src := range sources {
 		if end, found := cuts[src.destination()]; found && (src.cut == nil || end < *src.cut) {
 			src.cut = &end
 		}
@@ -137,10 +142,24 @@ func (s *session) forgetCuts() {
 
 const readUncommitted, readCommitted = 0, 1
 
+// A partitionEnd is an upstream partition's next offset and its current leader epoch.
+type partitionEnd struct {
+	offset int64
+	epoch  int32
+}
+
+func offsetsOf(ends map[destination]partitionEnd) map[destination]int64 {
+	offsets := map[destination]int64{}
+	for to, end := range ends {
+		offsets[to] = end.offset
+	}
+	return offsets
+}
+
 // listEnds leaves out the partitions that give no answer.
 func (s *session) listEnds(
 	ctx context.Context, wanted map[destination]int64, isolation int8,
-) (map[destination]int64, error) {
+) (map[destination]partitionEnd, error) {
 	if len(wanted) == 0 {
 		return nil, nil
 	}
@@ -157,7 +176,7 @@ func (s *session) listEnds(
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
 	defer cancel()
-	ends := map[destination]int64{}
+	ends := map[destination]partitionEnd{}
 	for _, shard := range s.upstream.RequestSharded(ctx, request) {
 		if shard.Err != nil {
 			continue
@@ -165,7 +184,7 @@ func (s *session) listEnds(
 		for _, t := range shard.Resp.(*kmsg.ListOffsetsResponse).Topics {
 			for _, p := range t.Partitions {
 				if p.ErrorCode == 0 && p.Offset >= 0 {
-					ends[destination{t.Topic, p.Partition}] = p.Offset
+					ends[destination{t.Topic, p.Partition}] = partitionEnd{p.Offset, p.LeaderEpoch}
 				}
 			}
 		}
@@ -250,6 +269,16 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 // exact if the last record there can be read. Otherwise each offset that was lost is taken for one of our records.
 func (s *session) offsetBeforeCut(ctx context.Context, src *source, at position, end int64) (int64, error) {
 	start, from := src.log.Bounds().Start, at.Offset
+	exact := int64(0)
+	if may(src.topic.detail, kadm.OpRead) {
+		reading, cancel := context.WithTimeout(ctx, s.pace.patience)
+		defer cancel()
+		last, err := s.lastRecordUpstream(reading, src, at, end, maxLookBack)
+		if err == nil && last.same {
+			// What lies between that record and the end may have taken the offsets of lost records.
+			exact, end = last.offset+1, last.upstreamEnd
+		}
+	}
 	for wanted := at.UpstreamEnd - end; wanted > 0 && from > start; {
 		to := from
 		from = max(to-max(wanted, (at.Offset-to)/4), start)
@@ -263,13 +292,5 @@ func (s *session) offsetBeforeCut(ctx context.Context, src *source, at position,
 			return min(start, at.Offset), ctx.Err()
 		}
 	}
-	if !may(src.topic.detail, kadm.OpRead) {
-		return from, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
-	defer cancel()
-	if last, same, err := s.lastRecordUpstream(ctx, src, at, end); err == nil && same {
-		from = max(from, last+1)
-	}
-	return from, nil
+	return max(from, exact), nil
 }

@@ -36,6 +36,8 @@ type coverage struct {
 	Since int64 `json:"since,omitempty"`
 	// UpstreamEnd is the upstream's offset after the last record that was sent, or 0 if that is not known.
 	UpstreamEnd int64 `json:"upstream_end,omitempty"`
+	// UpstreamEpoch is a leader epoch in which the upstream partition had all records before UpstreamEnd, or -1.
+	UpstreamEpoch int32 `json:"upstream_epoch,omitempty"`
 	// Gaps were set aside, deleted before their turn, or sent to an upstream topic that is gone.
 	Gaps spans `json:"gaps,omitempty"`
 }

@@ -82,7 +82,7 @@ func (s *session) resume(ctx context.Context, src *source) error {
 	before := at.coverage
 	at.setFilter(s.filterID(), at.Offset)
 	src.cursor, src.skipped, s.resumed[src] = cursor{at.Offset, at.Partition}, nil, true
-	src.upstreamEnd = at.UpstreamEnd
+	src.upstreamEnd, src.upstreamEpoch, src.epochCheck = at.UpstreamEnd, at.UpstreamEpoch, epochCheck{}
 	s.f.history.confirm(src.lineage, at.Offset)
 
 	s.mu.Lock()
@@ -149,35 +149,50 @@ func (s *session) proveFirstVersion(ctx context.Context, src *source, at positio
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
 	defer cancel()
-	_, same, err := s.lastRecordUpstream(ctx, src, at, math.MaxInt64)
+	last, err := s.lastRecordUpstream(ctx, src, at, math.MaxInt64, minLookBack)
 	if errors.Is(err, errNoRight) {
 		return at, true, nil
 	}
-	return at, same, err
+	return at, last.same, err
 }
 
-// lastRecordUpstream returns the source's offset of its last record just before an offset of the upstream partition,
-// and whether the box has the same record there. If there is none to compare, that is -1 and true.
+// A search for a source's last record reads at first minLookBack upstream offsets, and at most maxLookBack.
+const minLookBack, maxLookBack = 16, 4096
+
+// A lastRecord is the last record of a source that an upstream partition has before some offset.
+type lastRecord struct {
+	offset      int64 // in the source, or -1 if none was found
+	upstreamEnd int64 // the upstream offset after it, or else the lowest that was read
+	same        bool  // the box has the same record at that offset, or there is nothing to compare
+}
+
+// lastRecordUpstream reads back up to lookBack offsets from an offset of the source's upstream partition.
 func (s *session) lastRecordUpstream(
-	ctx context.Context, src *source, at position, before int64,
-) (offset int64, same bool, err error) {
-	const lookBack = 16
+	ctx context.Context, src *source, at position, before, lookBack int64,
+) (lastRecord, error) {
 	start, end, err := s.upstream.bounds(ctx, src.topic.upstream, at.Partition)
 	if err != nil {
-		return -1, false, err
+		return lastRecord{}, err
 	}
 	var last *kgo.Record
-	offset, end = -1, min(end, before)
-	part := upstreamPartition{s.upstream, src.topic.detail, at.Partition}
-	err = part.readStable(ctx, max(start, end-lookBack), end, func(r *kgo.Record) {
-		if o, ours := s.originOf(src, r); ours && o < at.Offset && r.Offset < end {
-			last, offset = r, o
+	offset, end := int64(-1), min(end, before)
+	part, from := upstreamPartition{s.upstream, src.topic.detail, at.Partition}, end
+	for back := int64(minLookBack); last == nil && from > start && back <= lookBack; back *= minLookBack {
+		to := from
+		from = max(start, end-back)
+		err = part.readStable(ctx, from, to, func(r *kgo.Record) {
+			if o, ours := s.originOf(src, r); ours && o < at.Offset && r.Offset < end {
+				last, offset = r, o
+			}
+		})
+		if err != nil {
+			return lastRecord{}, err
 		}
-	})
-	if err != nil || last == nil {
-		return -1, true, err
+	}
+	if last == nil {
+		return lastRecord{-1, from, true}, nil
 	}
 	// Only the last counts, since an earlier one may be of a topic that had the same name.
 	local, _, err := s.sample(ctx, src, offset, offset+1, 1)
-	return offset, len(local) == 0 || local[0].matches(last), err
+	return lastRecord{offset, last.Offset + 1, len(local) == 0 || local[0].matches(last)}, err
 }

@@ -118,6 +118,10 @@ type source struct {
 	search   search
 	// upstreamEnd follows the last record that was sent, in the upstream partition.
 	upstreamEnd int64
+	// upstreamEpoch is a leader epoch in which that partition had all records before upstreamEnd.
+	upstreamEpoch int32
+	// epochCheck tells when upstreamEpoch must be checked again. Each session resets it.
+	epochCheck epochCheck
 }
 
 // A cursor is a source's next record to read, and the upstream partition that it goes to.

@@ -87,6 +87,9 @@ func (s *session) send(ctx context.Context, l *load) error {
 	if err := s.checkArrivals(ctx, l); err != nil {
 		return err
 	}
+	if err := s.checkEpochsAfterSend(ctx, l); err != nil {
+		return err
+	}
 	if err := s.judgeRefusals(l); err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ type upstream struct {
 	dialErr atomic.Pointer[error]
 	// outage is set from a connection's failure until the next answer.
 	outage atomic.Pointer[outage]
+	// connections counts the attempts to connect.
+	connections atomic.Int64
 }
 
 type outage struct {
@@ -42,6 +44,7 @@ type outage struct {
 
 // OnBrokerConnect is a kgo hook.
 func (u *upstream) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	u.connections.Add(1)
 	if err != nil {
 		u.noteOutage(err)
 	}

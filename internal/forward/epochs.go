@@ -1,0 +1,109 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// unknownEpoch is Kafka's value for a leader epoch that is not known.
+const unknownEpoch = -1
+
+// checkEpochsAfterSend ends the session if the leader epoch of a partition that was just sent to has changed.
+// It asks the upstream only after a new connection or a new leader, since an epoch cannot change without one.
+func (s *session) checkEpochsAfterSend(ctx context.Context, l *load) error {
+	connections := s.upstream.connections.Load()
+	var due []*source
+	wanted := map[destination]int64{}
+	for _, p := range l.parcels {
+		to := p.src.destination()
+		_, cached, _ := s.upstream.PartitionLeader(to.topic, to.partition)
+		if now := (epochCheck{connections, cached}); p.sendErr == nil && p.src.epochCheck != now {
+			due, wanted[to], p.src.epochCheck = append(due, p.src), 0, now
+		}
+	}
+	ends, err := s.listEnds(ctx, wanted, readUncommitted)
+	if err != nil {
+		return err
+	}
+	for _, src := range due {
+		if _, answered := ends[src.destination()]; !answered && src.hasEpoch() {
+			return fmt.Errorf("upstream topic %q does not tell its leader epoch", src.topic.upstream)
+		}
+	}
+	changed, err := s.checkEpochs(ctx, due, ends)
+	if changed { // It is not known in which epoch the records were written, so they may be lost too.
+		return errors.Join(errStartOver, err)
+	}
+	return err
+}
+
+// An epochCheck is what the client had seen when a source's leader epoch was last checked.
+type epochCheck struct {
+	connections int64
+	cachedEpoch int32
+}
+
+func (src *source) hasEpoch() bool { return src.upstreamEnd > 0 && src.upstreamEpoch != unknownEpoch }
+
+// checkEpochs finds the truncations that an upstream partition's end hides, because markers or other producers'
+// records have taken the lost offsets. As a Kafka consumer does, it asks where the last known leader epoch ended.
+func (s *session) checkEpochs(
+	ctx context.Context, sources []*source, ends map[destination]partitionEnd,
+) (changed bool, err error) {
+	byEpoch := map[int32][]*source{}
+	for _, src := range sources {
+		end, answered := ends[src.destination()]
+		switch {
+		case !answered && !src.hasEpoch():
+			src.upstreamEpoch = unknownEpoch
+		case !answered:
+		case !src.hasEpoch():
+			src.upstreamEpoch = end.epoch
+		case end.epoch != src.upstreamEpoch:
+			byEpoch[src.upstreamEpoch] = append(byEpoch[src.upstreamEpoch], src)
+		}
+	}
+	for epoch, stale := range byEpoch {
+		if err := s.checkEpochEnds(ctx, epoch, stale); err != nil {
+			return false, err
+		}
+		for _, src := range stale {
+			src.upstreamEpoch = ends[src.destination()].epoch
+		}
+	}
+	return len(byEpoch) > 0, nil
+}
+
+// checkEpochEnds notes a cut for each source whose records go past the end of the epoch that they were sent in.
+func (s *session) checkEpochEnds(ctx context.Context, epoch int32, sources []*source) error {
+	var request kadm.OffsetForLeaderEpochRequest
+	for _, src := range sources {
+		request.Add(src.topic.upstream, src.cursor.Partition, epoch)
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+	defer cancel()
+	answers, err := s.admin.OffsetForLeaderEpoch(ctx, request)
+	if _, forbidden := errors.AsType[*kadm.AuthError](err); err != nil && !forbidden && !isTooOld(err) {
+		return err
+	}
+	var truncated []*source
+	cuts := map[destination]int64{}
+	for _, src := range sources {
+		answer, found := answers[src.topic.upstream][src.cursor.Partition]
+		if kerr.IsRetriable(answer.Err) {
+			return fmt.Errorf("upstream topic %q: %w", src.topic.upstream, answer.Err)
+		}
+		needed := src.upstreamEnd
+		if !s.AtLeastOnce {
+			needed++ // The commit marker follows the last record.
+		}
+		if found && answer.Err == nil && answer.EndOffset >= 0 && answer.EndOffset < needed {
+			truncated, cuts[src.destination()] = append(truncated, src), answer.EndOffset
+		}
+	}
+	return s.noteCuts(ctx, truncated, cuts)
+}
