@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"skerry/internal/auth/audit"
+	"skerry/internal/base/loglimit"
 	"skerry/internal/base/memory"
 	"skerry/internal/health/refusals"
 	"skerry/protocol"
@@ -74,9 +75,9 @@ type Server struct {
 	// stuckSeals counts the TLS buffers that wait for room in their sockets.
 	stuckSeals atomic.Int64
 	// clock counts watch intervals from 1. Connections stamp their waits with it, which costs less than a timer.
-	clock       atomic.Int64
-	lastWarning atomic.Int64 // by the clock
-	meters      meters
+	clock    atomic.Int64
+	warnings loglimit.Limiter
+	meters   meters
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -103,6 +104,7 @@ func NewServer(options Options) *Server {
 	s.arriving.init(int64(s.buffers.Largest()))
 	s.undecoded.init(options.Memory.Requests / 8)
 	s.clock.Store(1)
+	s.warnings.Interval = time.Second
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.running.Go(s.watch)
 	s.running.Go(s.watchStalls)
@@ -226,7 +228,7 @@ func (s *Server) find(match func(*Conn) bool) (found []*Conn) {
 
 // warn logs at most once a second, since clients can cause these at will.
 func (s *Server) warn(message string, args ...any) {
-	if now := s.clock.Load(); s.lastWarning.Swap(now) != now {
+	if s.warnings.Allow() {
 		s.Log.Warn(message, args...)
 	} else {
 		s.Log.Debug(message, args...)
