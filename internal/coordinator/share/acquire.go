@@ -40,7 +40,7 @@ func (f *fetch) acquire(q *queue, bounds storage.Bounds) error {
 	q.mu.Lock()
 	q.follow(a.grant.Now, bounds)
 	gone, copies := q.gone, q.window.WantedCopies(&a.grant)
-	a.grant.NoFresh = q.spans > 0 && f.c.spans.Load() > maxSpans
+	a.grant.NoFresh = q.spans > 0 && f.c.env.spans.Load() > maxSpans
 	q.mu.Unlock()
 	if gone {
 		return errGone
@@ -152,7 +152,7 @@ func (a *acquisition) survey(r *reading, offset int64) (batches []located, verdi
 		if a.full = bytes > 0 && bytes+b.to-b.from > a.request.MaxBytes; a.full {
 			break
 		}
-		stretches, whole, err := a.c.judge(r, b, offset, a.settings)
+		stretches, whole, err := a.c.env.judge(r, b, offset, a.settings)
 		if err != nil {
 			return batches, verdicts, err
 		}
@@ -182,7 +182,7 @@ func (a *acquisition) takeCopies(copies []window.Span) error {
 		return err
 	}
 	slices.SortFunc(entries, func(a, b delays.Entry) int { return cmp.Compare(a.Source, b.Source) })
-	now := a.c.deadlines()
+	now := a.c.env.deadlines()
 	verdicts := make([]window.Verdict, len(entries))
 	for i, e := range entries {
 		if e.IsLost() {

@@ -45,7 +45,7 @@ func (q *queue) dueAt(ch chore, now time.Time) (at time.Time) {
 	case ch == endDeadlines:
 		at = q.window.NextDeadline()
 	case ch == promoteDue && q.index.Len() > 0 && q.window.CopyRoom(policyOf(q.settings())) > 0:
-		wait := min(max(q.index.NextDue()-q.c.deadlines(), 0), clockCheck.Milliseconds())
+		wait := min(max(q.index.NextDue()-q.env.deadlines(), 0), clockCheck.Milliseconds())
 		if q.copyRoom(q.settings()) == 0 { // other windows do not say when they shrink
 			wait = max(wait, retryPause.Milliseconds())
 		}
@@ -76,7 +76,7 @@ func (q *queue) do(ctx context.Context, ch chore, group *settings.Group) (pause 
 		return q.writeLetters(ctx, group)
 	default: // to store the window is to bring it up to date
 		_, err = q.update(func(s *state, _ *storage.Change) error {
-			s.window.Tick(q.c.now(), policyOf(group))
+			s.window.Tick(q.env.now(), policyOf(group))
 			return nil
 		})
 		return promotePause, err
@@ -86,24 +86,24 @@ func (q *queue) do(ctx context.Context, ch chore, group *settings.Group) (pause 
 func (q *queue) postpone(ch chore, pause time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.chores[ch].notBefore = q.c.now().Add(pause)
+	q.chores[ch].notBefore = q.env.now().Add(pause)
 }
 
 // planChores puts the queue on the agenda. It needs the lock.
 func (q *queue) planChores() {
-	now := q.c.now()
+	now := q.env.now()
 	var next time.Time
 	for ch := range choreCount {
 		next = alarm.Earlier(next, q.dueAt(ch, now))
 	}
-	q.c.agenda.bringForward(q, next)
+	q.env.agenda.bringForward(q, next)
 }
 
 // doChores takes one step of each chore that is due.
 func (q *queue) doChores(ctx context.Context) {
 	for ch := range choreCount {
 		q.mu.Lock()
-		now := q.c.now()
+		now := q.env.now()
 		at := q.dueAt(ch, now)
 		q.mu.Unlock()
 		if at.IsZero() || at.After(now) {
@@ -118,9 +118,9 @@ func (q *queue) doChores(ctx context.Context) {
 		}
 		q.mu.Lock()
 		if err != nil && q.chores[ch].failure == nil && !q.gone && ctx.Err() == nil {
-			q.c.shell.Warn("a share group's work is held up", q.attributes("err", err)...)
+			q.env.shell.Warn("a share group's work is held up", q.attributes("err", err)...)
 		}
-		q.chores[ch] = choreState{notBefore: q.c.now().Add(pause), failure: err}
+		q.chores[ch] = choreState{notBefore: q.env.now().Add(pause), failure: err}
 		q.mu.Unlock()
 	}
 	q.mu.Lock()
@@ -130,17 +130,9 @@ func (q *queue) doChores(ctx context.Context) {
 
 // An agenda holds when each queue may next have chores.
 type agenda struct {
-	mu            sync.Mutex
-	alarms        alarm.Queue[*queue]
-	changed       chan struct{}
-	topicsDeleted chan struct{}
-	topicsCreated chan struct{}
-}
-
-func newAgenda() agenda {
-	return agenda{
-		changed: make(chan struct{}, 1), topicsDeleted: make(chan struct{}, 1), topicsCreated: make(chan struct{}, 1),
-	}
+	mu      sync.Mutex
+	alarms  alarm.Queue[*queue]
+	changed chan struct{}
 }
 
 // bringForward never puts an alarm off: to wake once for nothing is cheaper than to move it with every lock.
@@ -169,26 +161,25 @@ func (a *agenda) take(now time.Time) (*queue, time.Time) {
 
 // work is the goroutine that does all chores. It alone changes the indexes of delays.
 func (c *Coordinator) work(ctx context.Context) {
-	defer c.longBatch.close()
+	defer c.env.longBatch.close()
 	for ctx.Err() == nil {
 		now := c.now()
-		q, next := c.agenda.take(now)
-		next = alarm.Earlier(next, c.longBatch.closeIfUnused(now))
+		q, next := c.env.agenda.take(now)
+		next = alarm.Earlier(next, c.env.longBatch.closeIfUnused(now))
 		var alarmed <-chan time.Time
 		if q != nil {
 			q.doChores(ctx)
-			notify(c.agenda.changed)
+			notify(c.env.agenda.changed)
 		} else if !next.IsZero() {
 			alarmed = time.After(next.Sub(now))
 		}
 		select {
 		case <-alarmed:
-		case <-c.agenda.changed:
-		case <-c.agenda.topicsDeleted:
-			c.sweep()
-			c.beginRemade()
-		case <-c.agenda.topicsCreated:
-			c.beginRemade()
+		case <-c.env.agenda.changed:
+		case <-c.topicsDeleted:
+			c.followTopics(true)
+		case <-c.topicsCreated:
+			c.followTopics(false)
 		case <-ctx.Done():
 		}
 	}

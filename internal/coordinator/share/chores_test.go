@@ -46,12 +46,12 @@ func TestMergingGivesWayWhileOverdueRecordsMove(t *testing.T) {
 func TestDueRecordsKeepToTheLimitOnAllWindows(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootQueue(t, 1)
-		n.spans.Add(maxSpans)
+		n.env.spans.Add(maxSpans)
 		n.produce(slices.Repeat([]string{"r skerry-delay=1s"}, 100)...)
 		time.Sleep(time.Minute)
-		want(t, "spans past the limit", n.spans.Load()-maxSpans, fewCopies)
-		n.spans.Add(-maxSpans)
+		want(t, "spans past the limit", n.env.spans.Load()-maxSpans, fewCopies)
+		n.env.spans.Add(-maxSpans)
 		time.Sleep(2 * retryPause)
-		want(t, "spans once there is room", n.spans.Load(), 100)
+		want(t, "spans once there is room", n.env.spans.Load(), 100)
 	})
 }

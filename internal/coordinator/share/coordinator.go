@@ -18,12 +18,12 @@ package share
 import (
 	"context"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/share/membership"
+	"skerry/internal/coordinator/share/session"
 	"skerry/storage"
 )
 
@@ -65,37 +65,32 @@ type Partition struct {
 
 // A Coordinator serves all share groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
-	shell     *coordinator.Shell
-	store     *storage.Store
-	topics    *catalog.Catalog
-	names     Names
-	log       *slog.Logger
-	now       func() time.Time
-	deadlines func() int64
-	onLost    func(group string, records int64)
+	shell  *coordinator.Shell
+	store  *storage.Store
+	topics *catalog.Catalog
+	log    *slog.Logger
+	now    func() time.Time
+	env    *queueEnv
+
+	// The catalog's hooks signal the background goroutine through these channels.
+	topicsDeleted, topicsCreated chan struct{}
 
 	mu       coordinator.Lock
-	groups   map[string]map[Partition]*queue
-	lives    lives
-	former   map[formerTopic]bool
-	readers  map[Partition][]*queue // of all groups
-	queues   int
+	groups   registry
 	members  *membership.Machine
-	sessions sessions
-
-	agenda    agenda
-	longBatch longBatch
-	loading   chan struct{} // bounds the batches that are in memory to be inspected
-	spans     atomic.Int64
+	sessions session.Table[Partition]
 }
 
 // Open recovers the share groups that the store holds. It reads none of their partitions and indexes.
 func Open(o Options) (*Coordinator, error) {
 	c := &Coordinator{
 		shell: coordinator.NewShell(o.Store, o.Topics, catalog.ShareTopic, o.Log),
-		store: o.Store, topics: o.Topics, names: o.Names, log: o.Log, now: o.Now, deadlines: o.Deadlines, onLost: o.OnLost,
-		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{}, former: map[formerTopic]bool{},
-		lives: lives{byID: map[string]life{}}, agenda: newAgenda(), loading: make(chan struct{}, 2),
+		store: o.Store, topics: o.Topics, log: o.Log, now: o.Now,
+		topicsDeleted: make(chan struct{}, 1), topicsCreated: make(chan struct{}, 1),
+	}
+	c.env = &queueEnv{
+		shell: c.shell, store: o.Store, topics: o.Topics, now: o.Now, deadlines: o.Deadlines, onLost: o.OnLost,
+		agenda: agenda{changed: make(chan struct{}, 1)}, loading: make(chan struct{}, 2),
 	}
 	c.members = membership.New(func(name string) (membership.Topic, bool) {
 		if topic := c.topics.Topic(name); topic != nil {
@@ -103,12 +98,17 @@ func Open(o Options) (*Coordinator, error) {
 		}
 		return membership.Topic{}, false
 	})
-	if err := c.replay(); err != nil {
+	c.groups = registry{
+		env: c.env, mu: &c.mu, names: o.Names, members: c.members, sessions: &c.sessions,
+		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{},
+		former: map[formerTopic]bool{}, lives: lives{byID: map[string]life{}},
+	}
+	if err := c.groups.replay(); err != nil {
 		return nil, err
 	}
-	c.topics.OnDelete(func() { notify(c.agenda.topicsDeleted) })
-	c.topics.OnCreate(func() { notify(c.agenda.topicsCreated) })
-	notify(c.agenda.topicsDeleted) // a crash may have come before the sweep
+	c.topics.OnDelete(func() { notify(c.topicsDeleted) })
+	c.topics.OnCreate(func() { notify(c.topicsCreated) })
+	notify(c.topicsDeleted) // a crash may have come before the sweep
 	c.shell.Go(c.work)
 	c.shell.Every(agingInterval, c.age)
 	return c, nil
@@ -152,4 +152,10 @@ func notify(signal chan struct{}) {
 	case signal <- struct{}{}:
 	default:
 	}
+}
+
+// Ping returns once no request holds the coordinator.
+func (c *Coordinator) Ping() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 }

@@ -10,8 +10,8 @@ import (
 
 // alignShelves makes a queue's state and its shelves agree on where those end. Only
 // the loss of part of the journal parts them. Entries that a shelf lacks count as lost.
-func (c *Coordinator) alignShelves(s *state) error {
-	if c.store.Ledger().SalvagedBoot == 0 || c.store.Err() != nil {
+func (env *queueEnv) alignShelves(s *state) error {
+	if env.store.Ledger().SalvagedBoot == 0 || env.store.Err() != nil {
 		return nil
 	}
 	for _, shelf := range []uint8{delays.Fresh, delays.Merged} {
@@ -19,15 +19,15 @@ func (c *Coordinator) alignShelves(s *state) error {
 		if id == 0 {
 			continue
 		}
-		if c.store.Log(id) == nil {
+		if env.store.Log(id) == nil {
 			// The queue configures it when it resumes.
-			if err := c.applyNow(func(change *storage.Change) { change.Create(id, storage.LogConfig{}) }); err != nil {
+			if err := env.applyNow(func(change *storage.Change) { change.Create(id, storage.LogConfig{}) }); err != nil {
 				return err
 			}
 		}
-		log := c.store.Log(id)
+		log := env.store.Log(id)
 		for end := s.index.EndAtLeast(shelf, log.Bounds().End); log.Bounds().End < end; {
-			if err := c.applyNow(func(change *storage.Change) { change.Append(log, protocol.NewGap(log.Bounds().End, end-1, 0)) }); err != nil {
+			if err := env.applyNow(func(change *storage.Change) { change.Append(log, protocol.NewGap(log.Bounds().End, end-1, 0)) }); err != nil {
 				return err
 			}
 		}
@@ -35,12 +35,12 @@ func (c *Coordinator) alignShelves(s *state) error {
 	return nil
 }
 
-func (c *Coordinator) applyNow(fill func(*storage.Change)) error {
+func (env *queueEnv) applyNow(fill func(*storage.Change)) error {
 	var change storage.Change
 	fill(&change)
-	seq, err := c.store.Apply(&change)
+	seq, err := env.store.Apply(&change)
 	if err != nil {
 		return err
 	}
-	return c.store.Wait(context.Background(), seq)
+	return env.store.Wait(context.Background(), seq)
 }

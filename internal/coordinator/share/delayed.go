@@ -25,7 +25,7 @@ const (
 // copyRoom is the window's CopyRoom, within the limit on all windows. It needs the lock.
 func (q *queue) copyRoom(group *settings.Group) int64 {
 	room := q.window.CopyRoom(policyOf(group))
-	if shared := maxSpans - q.c.spans.Load(); shared < room {
+	if shared := maxSpans - q.env.spans.Load(); shared < room {
 		return min(room, max(shared, fewCopies-q.window.Count().Copies, 0))
 	}
 	return room
@@ -37,7 +37,7 @@ func (q *queue) promote(ctx context.Context, group *settings.Group) (pause time.
 	room, index := q.copyRoom(group), q.index.Clone()
 	waiting := index.Len()
 	q.mu.Unlock()
-	now := q.c.deadlines()
+	now := q.env.deadlines()
 	due, err := index.Take(q.readShelf, now, room, 4*stepBytes)
 	if err != nil || index.Len() == waiting {
 		return promotePause, err

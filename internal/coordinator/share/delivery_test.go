@@ -182,7 +182,7 @@ func TestDeletingAGroupOrATopicLeavesNothing(t *testing.T) {
 			remove(n)
 			time.Sleep(time.Second)
 			n = n.powerCycle()
-			want(t, name+": queues, index, name", []any{n.queues, n.store.Log(shelf) != nil, n.Has("g")}, []any{0, false, name == "topic"})
+			want(t, name+": queues, index, name", []any{n.groups.queues, n.store.Log(shelf) != nil, n.Has("g")}, []any{0, false, name == "topic"})
 		})
 	}
 }

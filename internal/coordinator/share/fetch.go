@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog/settings"
-	"skerry/protocol"
+	"skerry/internal/coordinator/share/session"
 	"skerry/storage"
 )
 
@@ -74,13 +74,13 @@ func (c *Coordinator) Fetch(ctx context.Context, r *FetchRequest) (Fetched, erro
 	}
 	r.Named, r.Forgotten = nil, nil
 	r.Waiting()
-	if r.Epoch != closeEpoch && !r.Renews {
+	if r.Epoch != session.CloseEpoch && !r.Renews {
 		f.poll(ctx, f.open(partitions), closed)
 	}
 	select {
 	case <-closed:
-		if r.Epoch == closeEpoch || f.records > 0 && !c.hasSession(seat{r.Group, r.Member}) {
-			f.seq = max(f.seq, c.abandon(seat{r.Group, r.Member}))
+		if r.Epoch == session.CloseEpoch || f.records > 0 && !c.hasSession(r.key()) {
+			f.seq = max(f.seq, c.abandon(r.key()))
 		}
 	default:
 	}
@@ -91,60 +91,38 @@ func (c *Coordinator) Fetch(ctx context.Context, r *FetchRequest) (Fetched, erro
 	return f.Fetched, nil
 }
 
-func (c *Coordinator) hasSession(at seat) bool {
+func (c *Coordinator) hasSession(key session.Key) bool {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	return c.sessions.bySeat[at] != nil
+	return c.sessions.Has(key)
 }
 
-// enter updates the session, and returns its partitions. They take turns to be first.
+// enter opens, updates or closes the request's session, and returns the partitions to fetch from.
 func (f *fetch) enter() (partitions []Partition, closed <-chan struct{}, err error) {
 	c, r := f.c, f.request
+	var named []Partition
+	for _, n := range r.Named {
+		if r.Epoch == session.OpenEpoch && len(n.Acks) > 0 {
+			return nil, nil, kerr.InvalidRequest
+		}
+		named = append(named, n.Partition)
+	}
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	s, err := c.advance(&r.Request)
-	if err != nil {
-		return nil, nil, err
+	if r.Epoch == session.OpenEpoch {
+		_, maxSessions := c.topics.Layers().Broker.ShareLimits()
+		closed, err = c.sessions.Open(r.key(), r.Connection, r.Principal, maxSessions)
+	} else {
+		closed, err = c.sessions.Advance(r.key(), r.Principal, r.Epoch)
 	}
-	if r.Epoch == closeEpoch {
-		return nil, s.closed, nil
+	if err != nil || r.Epoch == session.CloseEpoch {
+		return nil, closed, err
 	}
-	partitions, added := revised(s.partitions, r.Named, r.Forgotten)
-	growth := len(partitions) - len(s.partitions)
-	if c.sessions.partitions+growth > c.store.Scale().Of(maxSessionPartitions) {
-		c.sessions.remove(seat{r.Group, r.Member})
-		return nil, nil, protocol.Errorf(kerr.ShareSessionLimitReached, "The share sessions would have more than %d partitions in all.", c.store.Scale().Of(maxSessionPartitions))
-	}
-	c.sessions.partitions += growth
-	s.partitions = partitions
+	partitions, added, err := c.sessions.Update(r.key(), named, r.Forgotten, c.store.Scale().Of(maxSessionPartitions))
 	for i := 0; i < len(added) && r.MaxBytes > 0; i++ {
 		f.result(added[i])
 	}
-	return partitions, s.closed, nil
-}
-
-// revised returns a new list, turned by one place.
-func revised(before []Partition, named []Named, forgotten []Partition) (after, added []Partition) {
-	turn := min(len(before), 1)
-	after = slices.Concat(before[turn:], before[:turn])
-	if len(named)+len(forgotten) == 0 {
-		return after, nil
-	}
-	wanted := make(map[Partition]bool, len(after))
-	for _, p := range after {
-		wanted[p] = true
-	}
-	for _, n := range named {
-		if !wanted[n.Partition] {
-			wanted[n.Partition], added = true, append(added, n.Partition)
-		}
-	}
-	for _, p := range forgotten {
-		delete(wanted, p)
-	}
-	unwanted := func(p Partition) bool { return !wanted[p] }
-	added = slices.DeleteFunc(added, unwanted)
-	return append(slices.DeleteFunc(after, unwanted), added...), added
+	return partitions, closed, err
 }
 
 // result returns a partition's place in the answer, which is valid until the next call.

@@ -2,8 +2,6 @@ package share
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -20,7 +18,7 @@ func (c *Coordinator) Heartbeat(ctx context.Context, client classic.Client, req 
 		return nil, err
 	}
 	beat := func(now time.Time) (err error) {
-		if err := c.find(req.GroupID); err != nil {
+		if err := c.groups.find(req.GroupID); err != nil {
 			return err
 		}
 		timing := c.topics.Group(req.GroupID).Share
@@ -37,7 +35,7 @@ func (c *Coordinator) Heartbeat(ctx context.Context, client classic.Client, req 
 		return nil, err
 	}
 	err = c.durably(ctx, func(now time.Time) error {
-		if err := c.create(req.GroupID); err != nil {
+		if err := c.groups.create(req.GroupID); err != nil {
 			return err
 		}
 		return beat(now)
@@ -45,53 +43,17 @@ func (c *Coordinator) Heartbeat(ctx context.Context, client classic.Client, req 
 	return resp, err
 }
 
-// find returns nil for a share group, or Kafka's words for why there is none. It needs the lock.
-func (c *Coordinator) find(id string) error {
-	switch {
-	case c.groups[id] != nil:
-		return nil
-	case c.names.Has(id):
-		return protocol.Errorf(kerr.GroupIDNotFound, "Group %s is not a share group.", id)
-	default:
-		return protocol.Errorf(kerr.GroupIDNotFound, "Group %s not found.", id)
-	}
-}
-
-// create makes a group, or readies one that exists. It needs Prepare and the lock.
-func (c *Coordinator) create(id string) error {
-	switch {
-	case c.groups[id] != nil:
-		return c.use(id)
-	case id == "" || len(id) > membership.MaxIDBytes:
-		return protocol.Errorf(kerr.InvalidGroupID, "The id of a share group must have 1 to %d bytes.", membership.MaxIDBytes)
-	case !c.names.Reserve(id):
-		return c.find(id)
-	}
-	l := life{createdAt: c.store.Clock().Now(), usedAt: c.now()}
-	err := c.makeRoom(id, 1, 0)
-	if err == nil {
-		err = c.writeGroup(id, &l)
-	}
-	if err != nil {
-		c.names.Unreserve(id)
-		return err
-	}
-	c.groups[id] = map[Partition]*queue{}
-	c.lives.set(id, l)
-	return nil
-}
-
 // Has reports whether there is a share group of that id.
 func (c *Coordinator) Has(id string) bool {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	return c.groups[id] != nil
+	return c.groups.has(id)
 }
 
 // List returns every share group, in order of id.
 func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsResponseGroup, err error) {
 	err = c.durably(ctx, func(time.Time) error {
-		for _, id := range slices.Sorted(maps.Keys(c.groups)) {
+		for _, id := range c.groups.ids() {
 			groups = append(groups, kmsg.ListGroupsResponseGroup{Group: id, ProtocolType: "share", GroupState: c.members.State(id), GroupType: "share"})
 		}
 		return nil
@@ -104,7 +66,7 @@ func (c *Coordinator) Describe(ctx context.Context, ids []string, maxBytes int) 
 	err = c.durably(ctx, func(time.Time) error {
 		for _, id := range ids {
 			described, fits := c.members.Describe(id, &maxBytes)
-			err := c.find(id)
+			err := c.groups.find(id)
 			if !fits {
 				err = protocol.Errorf(kerr.InvalidRequest, "The answer is too large. Describe fewer groups at once.")
 			}
@@ -125,24 +87,8 @@ func (c *Coordinator) Delete(ctx context.Context, id string) error {
 		if err := c.findEmpty(id); err != nil {
 			return err
 		}
-		return c.erase(id)
+		return c.groups.erase(id)
 	})
-}
-
-// erase deletes a group that has no members. It needs the lock.
-func (c *Coordinator) erase(id string) error {
-	if err := c.drop(id, func(*queue) bool { return true }); err != nil {
-		return err
-	}
-	if err := c.writeGroup(id, nil); err != nil {
-		return err
-	}
-	delete(c.groups, id)
-	maps.DeleteFunc(c.former, func(f formerTopic, _ bool) bool { return f.group == id })
-	c.lives.remove(id)
-	c.members.Forget(id)
-	c.names.Unreserve(id)
-	return nil
 }
 
 func (c *Coordinator) findEmpty(id string) error {
@@ -152,17 +98,5 @@ func (c *Coordinator) findEmpty(id string) error {
 	case c.members.Size(id) > 0:
 		return kerr.NonEmptyGroup
 	}
-	return c.find(id)
-}
-
-// drop deletes some of a group's queues. It needs the lock.
-func (c *Coordinator) drop(id string, unwanted func(*queue) bool) error {
-	var dropped []replacement
-	for _, q := range c.groups[id] {
-		if unwanted(q) {
-			dropped = append(dropped, replacement{old: q})
-		}
-	}
-	_, err := c.replace(dropped)
-	return err
+	return c.groups.find(id)
 }

@@ -47,7 +47,7 @@ func (q *queue) writeLetters(ctx context.Context, group *settings.Group) (pause 
 		})
 		return 0, err
 	}
-	topic, err := q.c.deadLetterTopic(ctx, group.DeadLetterTopic, q.c.topics.TopicByID(q.TopicID))
+	topic, err := q.env.deadLetterTopic(ctx, group.DeadLetterTopic, q.env.topics.TopicByID(q.TopicID))
 	if err != nil {
 		return 0, err
 	}
@@ -73,34 +73,34 @@ func (q *queue) writeLetters(ctx context.Context, group *settings.Group) (pause 
 }
 
 // withRoomFor lets a new dead-letter topic take the records of a source that allows larger ones than is usual.
-func (c *Coordinator) withRoomFor(source *catalog.Topic, own settings.Values) settings.Values {
+func (env *queueEnv) withRoomFor(source *catalog.Topic, own settings.Values) settings.Values {
 	const setting, headerRoom = "max.message.bytes", 4 << 10
 	_, declared := own[setting]
-	if source == nil || declared || source.Rules.MaxBatchBytes <= c.topics.Layers().Resolve(nil).Rules.MaxBatchBytes {
+	if source == nil || declared || source.Rules.MaxBatchBytes <= env.topics.Layers().Resolve(nil).Rules.MaxBatchBytes {
 		return own
 	}
-	largest := int(c.store.Scale().LargestBatch())
+	largest := int(env.store.Scale().LargestBatch())
 	own = maps.Clone(own)
 	own[setting] = strconv.Itoa(min(source.Rules.MaxBatchBytes, largest-headerRoom) + headerRoom)
 	return own
 }
 
 // deadLetterTopic returns the named topic, or why it cannot take dead letters and how to mend that.
-func (c *Coordinator) deadLetterTopic(ctx context.Context, name string, source *catalog.Topic) (*catalog.Topic, error) {
-	prefix, create := c.topics.Layers().DeadLetterTopics()
+func (env *queueEnv) deadLetterTopic(ctx context.Context, name string, source *catalog.Topic) (*catalog.Topic, error) {
+	prefix, create := env.topics.Layers().DeadLetterTopics()
 	if !strings.HasPrefix(name, prefix) {
 		return nil, fmt.Errorf("the topic name %q does not start with %q, the broker's errors.deadletterqueue.topic.name.prefix", name, prefix)
 	}
-	if create && c.topics.Topic(name) == nil {
-		if err := c.topics.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
-			partitions, own := c.topics.Defaults(name, settings.Values{settings.TakesDeadLetters: "true"})
-			_, err := d.Create(name, partitions, c.withRoomFor(source, own))
+	if create && env.topics.Topic(name) == nil {
+		if err := env.topics.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
+			partitions, own := env.topics.Defaults(name, settings.Values{settings.TakesDeadLetters: "true"})
+			_, err := d.Create(name, partitions, env.withRoomFor(source, own))
 			return err
 		})[0]; err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 			return nil, fmt.Errorf("the topic %q cannot be created: %w", name, err)
 		}
 	}
-	switch topic := c.topics.Topic(name); {
+	switch topic := env.topics.Topic(name); {
 	case topic == nil:
 		return nil, fmt.Errorf("the topic %q does not exist", name)
 	case !topic.TakesDeadLetters:
@@ -135,7 +135,7 @@ func (q *queue) fillIn(letters []letter, topic *catalog.Topic) (_ []letter, err 
 	for err == nil && f.done < len(letters) && f.bytes < stepBytes {
 		err = q.loadLetter(letters[f.done], f.fillFrom)
 		if errors.Is(err, errDeletedRecord) {
-			q.c.shell.Warn("a record was deleted before it could be copied to its dead letter", q.attributes("offset", letters[f.done].First)...)
+			q.env.shell.Warn("a record was deleted before it could be copied to its dead letter", q.attributes("offset", letters[f.done].First)...)
 			f.done, err = f.done+1, nil
 		}
 	}
@@ -168,7 +168,7 @@ func (q *queue) loadLetter(l letter, use func(protocol.Batch) error) error {
 	if err != nil {
 		return err
 	}
-	return q.c.load(r, b, use)
+	return q.env.load(r, b, use)
 }
 
 // fillFrom fills in the next letters, for as long as the batch has their records.
@@ -214,7 +214,7 @@ func (q *queue) batchOf(letters []letter, topic *catalog.Topic) (batch protocol.
 		records = append(records, q.recordOf(l))
 	}
 	for count = len(records); count > 0; count /= 2 {
-		batch = protocol.NewBatch(q.c.store.Clock().Now(), records[:count]...)
+		batch = protocol.NewBatch(q.env.store.Clock().Now(), records[:count]...)
 		if err = checkLetterSize(topic, letters[0].First, len(batch)); err == nil {
 			break
 		}

@@ -26,7 +26,7 @@ func TestALongBatchIsSiftedWholeAndThenClosed(t *testing.T) {
 		time.Sleep(time.Minute)
 		synctest.Wait()
 		want(t, "delayed", n.queueStatus().Delayed, count)
-		want(t, "left open", n.longBatch.cursor != nil, false)
+		want(t, "left open", n.env.longBatch.cursor != nil, false)
 
 		w, seen := n.worker("w"), map[string]bool{}
 		for got := []delivery(nil); len(seen) < count; {

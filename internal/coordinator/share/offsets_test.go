@@ -19,7 +19,7 @@ func TestNoQueueBeginsOnATopicThatHasJustBeenDeleted(t *testing.T) {
 		synctest.Wait()
 		_, _, err := n.open("g", topic, 0)
 		want[error](t, "error", err, kerr.UnknownTopicID)
-		want(t, "queues", n.queues, 0)
+		want(t, "queues", n.groups.queues, 0)
 	})
 }
 

@@ -2,6 +2,7 @@ package share
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -20,9 +21,25 @@ const noHold = -1
 // errGone tells a client to look the partition up again, and to retry.
 var errGone = protocol.Errorf(kerr.NotLeaderForPartition, "The share partition has been reset or deleted.")
 
+// A queueEnv is what all queues share. It knows nothing of groups or of the coordinator's lock, and is safe for
+// concurrent use.
+type queueEnv struct {
+	shell     *coordinator.Shell
+	store     *storage.Store
+	topics    *catalog.Catalog
+	now       func() time.Time
+	deadlines func() int64
+	onLost    func(group string, records int64)
+
+	agenda    agenda
+	longBatch longBatch     // used only by the background goroutine
+	loading   chan struct{} // a semaphore, which bounds the batches that are loaded into memory at once
+	spans     atomic.Int64  // in all windows
+}
+
 // A queue is one partition as one group consumes it.
 type queue struct {
-	c     *Coordinator
+	env   *queueEnv
 	group string
 	Partition
 	topic string
@@ -38,16 +55,16 @@ type queue struct {
 
 	siftTo int64 // there may be delayed records below this offset
 	held   int64
-	spans  int   // as counted in Coordinator.spans
-	lost   int64 // as told to Coordinator.onLost
+	spans  int   // as counted in queueEnv.spans
+	lost   int64 // as told to queueEnv.onLost
 	chores [choreCount]choreState
 	// inLongBatch means that sifting has stopped far into a batch. It belongs to the chores' goroutine.
 	inLongBatch bool
 }
 
 // newQueue takes nil for a topic that was deleted before start-up.
-func (c *Coordinator) newQueue(group string, topic *catalog.Topic, p Partition, s state) *queue {
-	q := &queue{c: c, group: group, Partition: p, state: s, held: noHold, lost: s.window.Totals.Lost}
+func (env *queueEnv) newQueue(group string, topic *catalog.Topic, p Partition, s state) *queue {
+	q := &queue{env: env, group: group, Partition: p, state: s, held: noHold, lost: s.window.Totals.Lost}
 	if topic != nil {
 		q.topic, q.log = topic.Name, topic.Partition(p.Index)
 	}
@@ -61,7 +78,7 @@ func policyOf(g *settings.Group) window.Policy {
 	}
 }
 
-func (q *queue) settings() *settings.Group { return q.c.topics.Group(q.group) }
+func (q *queue) settings() *settings.Group { return q.env.topics.Group(q.group) }
 
 // update lets edit change a copy of the state and add to a change. The copy is
 // kept only if storage takes both, which it does atomically.
@@ -78,7 +95,7 @@ func (q *queue) update(edit func(*state, *storage.Change) error) (storage.Seq, e
 	}
 	q.trimShelves(&next, change)
 	q.mu.BeginWrite()
-	seq, err := q.c.shell.Append(change, q.record(&next))
+	seq, err := q.env.shell.Append(change, q.record(&next))
 	q.mu.EndWrite()
 	if err != nil {
 		return 0, refusedError{err}
@@ -105,10 +122,10 @@ func (q *queue) changed() {
 	if q.gone {
 		spans = 0
 	}
-	q.c.spans.Add(int64(spans - q.spans))
+	q.env.spans.Add(int64(spans - q.spans))
 	q.spans = spans
-	if more := q.window.Totals.Lost - q.lost; more > 0 && q.c.onLost != nil {
-		q.c.onLost(q.group, more)
+	if more := q.window.Totals.Lost - q.lost; more > 0 && q.env.onLost != nil {
+		q.env.onLost(q.group, more)
 	}
 	q.lost = q.window.Totals.Lost
 	if q.log == nil {
@@ -148,7 +165,7 @@ func (q *queue) follow(now time.Time, bounds storage.Bounds) {
 		return
 	}
 	if lost := q.window.Trim(bounds.Start); lost > 0 {
-		q.c.shell.Warn("records were deleted before a share group had finished them", q.attributes("records", lost, "from", before, "to", bounds.Start)...)
+		q.env.shell.Warn("records were deleted before a share group had finished them", q.attributes("records", lost, "from", before, "to", bounds.Start)...)
 	}
 	if q.window.Start() != before {
 		q.markUnsaved(now)
@@ -158,90 +175,6 @@ func (q *queue) follow(now time.Time, bounds storage.Bounds) {
 
 func (q *queue) attributes(more ...any) []any {
 	return append([]any{"group", history.Clip(q.group), "topic", q.topic, "partition", q.Index}, more...)
-}
-
-// add starts to serve a queue whose record is stored. It needs the coordinator's lock.
-func (c *Coordinator) add(q *queue) {
-	c.groups[q.group][q.Partition] = q
-	c.readers[q.Partition] = append(c.readers[q.Partition], q)
-	c.queues++
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.changed()
-}
-
-func (c *Coordinator) remove(q *queue) {
-	delete(c.groups[q.group], q.Partition)
-	if c.readers[q.Partition] = slices.DeleteFunc(c.readers[q.Partition], func(other *queue) bool { return other == q }); len(c.readers[q.Partition]) == 0 {
-		delete(c.readers, q.Partition)
-	}
-	c.queues--
-}
-
-// A replacement ends a queue, begins one, or both.
-type replacement struct{ old, new *queue }
-
-// replace makes replacements, each with the deletion of the old index. Up to
-// a few hundred are atomic together. It needs the coordinator's lock.
-func (c *Coordinator) replace(all []replacement) (seq storage.Seq, err error) {
-	for chunk := range slices.Chunk(all, 256) {
-		if seq, err = c.replaceAtOnce(chunk, nil); err != nil {
-			return 0, c.shell.Unavailable(err)
-		}
-	}
-	return seq, nil
-}
-
-// replaceAtOnce makes replacements in one change. If own is set, it is called once the old
-// queues have stopped, and adds their group's record. It needs the coordinator's lock.
-func (c *Coordinator) replaceAtOnce(all []replacement, own func() (protocol.Record, error)) (storage.Seq, error) {
-	seq, err := c.writeReplacements(all, own)
-	if err != nil {
-		return 0, err
-	}
-	for _, r := range all {
-		if r.old != nil {
-			c.remove(r.old)
-		}
-		if r.new != nil {
-			c.add(r.new)
-		}
-	}
-	return seq, nil
-}
-
-// writeReplacements releases the coordinator's lock for the write, and for those in progress on the old queues.
-func (c *Coordinator) writeReplacements(
-	chunk []replacement, own func() (protocol.Record, error),
-) (seq storage.Seq, err error) {
-	c.mu.BeginWrite()
-	defer c.mu.EndWrite()
-	var change storage.Change
-	var records []protocol.Record
-	for _, r := range chunk {
-		for _, id := range r.old.setGone(true) {
-			change.Delete(c.store.Log(id))
-		}
-		if r.new == nil {
-			records = append(records, r.old.record(nil))
-		} else {
-			records = append(records, r.new.record(&r.new.state))
-		}
-	}
-	if own != nil {
-		var r protocol.Record
-		r, err = own()
-		records = append(records, r)
-	}
-	if err == nil {
-		seq, err = c.shell.Append(&change, records...)
-	}
-	if err != nil {
-		for _, r := range chunk {
-			r.old.setGone(false)
-		}
-	}
-	return seq, err
 }
 
 // setGone stops or resumes all changes to a queue, if there is one, and returns the logs of its index.

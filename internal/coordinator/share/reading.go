@@ -86,12 +86,12 @@ func (r *reading) isAborted(header protocol.Batch) bool {
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // load calls use with a whole batch, which is valid during the call.
-func (c *Coordinator) load(r *reading, b located, use func(protocol.Batch) error) error {
+func (env *queueEnv) load(r *reading, b located, use func(protocol.Batch) error) error {
 	if b.from >= r.from && b.to <= r.to {
 		return use(r.headers[b.from-r.from : b.to-r.from])
 	}
-	c.loading <- struct{}{}
-	defer func() { <-c.loading }()
+	env.loading <- struct{}{}
+	defer func() { <-env.loading }()
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
 	*buffer = slices.Grow((*buffer)[:0], b.to-b.from)[:b.to-b.from]
@@ -136,7 +136,7 @@ func (s *stretches) extend(last int64, verdict window.Verdict) {
 const maxStretches = 32 << 10
 
 // judge covers the offsets from one on to the end of a batch. It opens the batch only if it must.
-func (c *Coordinator) judge(r *reading, b located, from int64, group *settings.Group) (all []window.Stretch, whole bool, err error) {
+func (env *queueEnv) judge(r *reading, b located, from int64, group *settings.Group) (all []window.Stretch, whole bool, err error) {
 	s := stretches{next: from}
 	s.extend(b.first-1, window.Skip)
 	switch {
@@ -146,8 +146,8 @@ func (c *Coordinator) judge(r *reading, b located, from int64, group *settings.G
 	case !b.scheduled && group.Filter.Key == "":
 		s.extend(b.last, window.Deliver)
 	default:
-		now := c.deadlines()
-		err = c.load(r, b, func(batch protocol.Batch) error {
+		now := env.deadlines()
+		err = env.load(r, b, func(batch protocol.Batch) error {
 			return batch.Summaries(group.Filter, func(g protocol.Summary) bool {
 				s.extend(g.Offset-1, window.Skip)
 				if g.DeliverAt != 0 {

@@ -98,16 +98,6 @@ func decodeState(value []byte) (s state, err error) {
 	return s, in.Complete()
 }
 
-// writeGroup stores a group's record, or for nil that it is gone. It needs the lock, and releases it for the write.
-func (c *Coordinator) writeGroup(id string, l *life) error {
-	c.mu.BeginWrite()
-	_, err := c.shell.Append(new(storage.Change), groupRecord(id, l))
-	if c.mu.EndWrite(); err != nil {
-		return c.shell.Unavailable(err)
-	}
-	return nil
-}
-
 // A stored is a decoded record of the log. It is about a queue if it has a partition, and otherwise about a group.
 type stored struct {
 	group     string
@@ -138,10 +128,10 @@ func decodeRecord(key, value []byte) (r stored, err error) {
 }
 
 // replay restores the groups and queues from the latest record of each.
-func (c *Coordinator) replay() error {
+func (reg *registry) replay() error {
 	latest := map[string]stored{}
-	err := c.shell.Load(func(batch protocol.Batch) error {
-		return c.shell.Records(batch, func(key, value []byte) error {
+	err := reg.env.shell.Load(func(batch protocol.Batch) error {
+		return reg.env.shell.Records(batch, func(key, value []byte) error {
 			r, err := decodeRecord(key, value)
 			if value == nil {
 				delete(latest, string(key))
@@ -155,33 +145,33 @@ func (c *Coordinator) replay() error {
 		return err
 	}
 	for _, r := range latest {
-		if err := c.restore(r); err != nil {
+		if err := reg.restore(r); err != nil {
 			return fmt.Errorf("restore the share group %q: %w (nothing was deleted)", r.group, err)
 		}
 	}
 	return nil
 }
 
-func (c *Coordinator) restore(r stored) error {
+func (reg *registry) restore(r stored) error {
 	id, s := r.group, r.state
-	if c.groups[id] == nil {
-		c.groups[id] = map[Partition]*queue{}
-		c.lives.set(id, life{})
-		c.names.Reserve(id)
+	if reg.groups[id] == nil {
+		reg.groups[id] = map[Partition]*queue{}
+		reg.lives.set(id, life{})
+		reg.names.Reserve(id)
 	}
 	if r.partition == nil {
-		c.lives.set(id, r.life)
+		reg.lives.set(id, r.life)
 		return nil
 	}
 	p := *r.partition
-	if err := c.alignShelves(&s); err != nil {
+	if err := reg.env.alignShelves(&s); err != nil {
 		return err
 	}
-	s.window.Resume(c.now(), policyOf(c.topics.Group(id)))
-	q := c.newQueue(id, c.topics.TopicByID(p.TopicID), p, s)
+	s.window.Resume(reg.env.now(), policyOf(reg.env.topics.Group(id)))
+	q := reg.env.newQueue(id, reg.env.topics.TopicByID(p.TopicID), p, s)
 	if err := q.resumeShelves(); err != nil {
 		return err
 	}
-	c.add(q)
+	reg.add(q)
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -68,123 +67,123 @@ func (all *lives) count(id string, sign int) {
 	}
 }
 
-func (c *Coordinator) restingLimit() int { return c.store.Scale().Of(maxRestingBytes) }
+func (reg *registry) restingLimit() int { return reg.env.store.Scale().Of(maxRestingBytes) }
 
 // isStanding reports whether a group has been used for long, or somebody has set it up.
-func (c *Coordinator) isStanding(id string) bool {
-	own := c.topics.ConfiguredGroups()[id]
+func (reg *registry) isStanding(id string) bool {
+	own := reg.env.topics.ConfiguredGroups()[id]
 	_, hasStart := own[startSetting]
-	return c.lives.byID[id].createdAt == 0 || len(own) > 1 || len(own) == 1 && !hasStart
+	return reg.lives.byID[id].createdAt == 0 || len(own) > 1 || len(own) == 1 && !hasStart
 }
 
-// use readies a group that exists for a client. It needs the lock.
-func (c *Coordinator) use(id string) error {
-	before := c.lives.byID[id]
-	after := life{createdAt: before.createdAt, usedAt: c.now()}
-	if before.createdAt != 0 && c.store.Clock().Read().Age(before.createdAt) >= standingAge.Milliseconds() {
+// use readies a group that exists for a client.
+func (reg *registry) use(id string) error {
+	before := reg.lives.byID[id]
+	after := life{createdAt: before.createdAt, usedAt: reg.env.now()}
+	if before.createdAt != 0 && reg.env.store.Clock().Read().Age(before.createdAt) >= standingAge.Milliseconds() {
 		after.createdAt = 0
 	}
-	return c.wake(id, after)
+	return reg.wake(id, after)
 }
 
-// wake gives a group a life that does not rest, and serves its queues. It needs the lock.
-func (c *Coordinator) wake(id string, after life) error {
-	before := c.lives.byID[id]
+// wake gives a group a life that does not rest, and serves its queues.
+func (reg *registry) wake(id string, after life) error {
+	before := reg.lives.byID[id]
 	var woken []replacement
 	if before.rests() {
-		for _, q := range c.restingQueues(id) {
+		for _, q := range reg.restingQueues(id) {
 			woken = append(woken, replacement{new: q})
 		}
-		if err := c.makeRoom(id, 1, len(woken)); err != nil {
+		if err := reg.makeRoom(id, 1, len(woken)); err != nil {
 			return err
 		}
 	}
 	if before.rests() || after.createdAt != before.createdAt {
 		own := func() (protocol.Record, error) { return groupRecord(id, &after), nil }
-		if _, err := c.replaceAtOnce(woken, own); err != nil {
-			return c.shell.Unavailable(err)
+		if _, err := reg.replaceAtOnce(woken, own); err != nil {
+			return reg.env.shell.Unavailable(err)
 		}
 	}
-	c.lives.set(id, after)
+	reg.lives.set(id, after)
 	return nil
 }
 
-// restingQueues returns a group's packed queues, which are not served. It needs the lock.
-func (c *Coordinator) restingQueues(id string) (queues []*queue) {
-	policy := policyOf(c.topics.Group(id))
-	_ = unpack(c.lives.byID[id].packed, func(p Partition, s state) { // it was checked at start-up
-		if topic := c.topics.TopicByID(p.TopicID); topic != nil && c.groups[id][p] == nil {
-			s.window.Resume(c.now(), policy)
-			queues = append(queues, c.newQueue(id, topic, p, s))
+// restingQueues returns a group's packed queues, which are not served.
+func (reg *registry) restingQueues(id string) (queues []*queue) {
+	policy := policyOf(reg.env.topics.Group(id))
+	_ = unpack(reg.lives.byID[id].packed, func(p Partition, s state) { // it was checked at start-up
+		if topic := reg.env.topics.TopicByID(p.TopicID); topic != nil && reg.groups[id][p] == nil {
+			s.window.Resume(reg.env.now(), policy)
+			queues = append(queues, reg.env.newQueue(id, topic, p, s))
 		}
 	})
 	return queues
 }
 
-// makeRoom has others rest until a group can add so many groups and queues. It needs the lock.
-func (c *Coordinator) makeRoom(id string, groups, queues int) error {
-	groupsFit := func() bool { return groups == 0 || len(c.groups)-c.lives.resting+groups <= c.groupLimit() }
-	queuesFit := func() bool { return queues <= 0 || c.queues+queues <= c.queueLimit() }
+// makeRoom has others rest until a group can add so many groups and queues.
+func (reg *registry) makeRoom(id string, groups, queues int) error {
+	groupsFit := func() bool { return groups == 0 || len(reg.groups)-reg.lives.resting+groups <= reg.groupLimit() }
+	queuesFit := func() bool { return queues <= 0 || reg.queues+queues <= reg.queueLimit() }
 	if groupsFit() && queuesFit() {
 		return nil
 	}
-	limit := c.restingLimit()
-	if c.lives.byID[id].rests() {
+	limit := reg.restingLimit()
+	if reg.lives.byID[id].rests() {
 		limit += limit / 8 // a group that comes back is served, though new ones are refused
 	}
 	var idle []string
-	if c.lives.restingBytes < limit && queues <= c.queueLimit() {
-		idle = c.idleGroups()
+	if reg.lives.restingBytes < limit && queues <= reg.queueLimit() {
+		idle = reg.idleGroups()
 	}
 	for _, other := range idle {
-		if c.lives.restingBytes >= limit || groupsFit() && queuesFit() {
+		if reg.lives.restingBytes >= limit || groupsFit() && queuesFit() {
 			break
 		}
-		if other == id || groupsFit() && len(c.groups[other]) == 0 {
+		if other == id || groupsFit() && len(reg.groups[other]) == 0 {
 			continue
 		}
-		if err := c.rest(other); err != nil && !errors.Is(err, errBusy) {
-			return c.shell.Unavailable(err)
+		if err := reg.rest(other); err != nil && !errors.Is(err, errBusy) {
+			return reg.env.shell.Unavailable(err)
 		}
 	}
 	switch {
 	case !groupsFit():
 		return protocol.Errorf(kerr.GroupMaxSizeReached,
-			"The broker has reached its limit of %d share groups, and no unused one can make room.", c.groupLimit())
+			"The broker has reached its limit of %d share groups, and no unused one can make room.", reg.groupLimit())
 	case !queuesFit():
 		return protocol.Errorf(kerr.PolicyViolation,
-			"The share groups have reached their limit of %d partitions in all.", c.queueLimit())
+			"The share groups have reached their limit of %d partitions in all.", reg.queueLimit())
 	}
 	return nil
 }
 
-// groupsInUse returns those with a member or a session. It needs the lock.
-func (c *Coordinator) groupsInUse() map[string]bool {
+// groupsInUse returns those with a member or a session.
+func (reg *registry) groupsInUse() map[string]bool {
 	inUse := map[string]bool{}
-	for at := range c.sessions.bySeat {
-		inUse[at.group] = true
+	for key := range reg.sessions.Keys() {
+		inUse[key.Group] = true
 	}
-	for id := range c.members.Groups() {
+	for id := range reg.members.Groups() {
 		inUse[id] = true
 	}
 	return inUse
 }
 
 // idleGroups returns those that are awake and not in use: the standing ones last, and otherwise the oldest first.
-func (c *Coordinator) idleGroups() []string {
-	inUse := c.groupsInUse()
+func (reg *registry) idleGroups() []string {
+	inUse := reg.groupsInUse()
 	var passing, standing []string
-	for id, l := range c.lives.byID {
+	for id, l := range reg.lives.byID {
 		switch {
 		case l.rests() || inUse[id]:
-		case c.isStanding(id):
+		case reg.isStanding(id):
 			standing = append(standing, id)
 		default:
 			passing = append(passing, id)
 		}
 	}
 	byUse := func(a, b string) int {
-		return cmp.Or(c.lives.byID[a].usedAt.Compare(c.lives.byID[b].usedAt), cmp.Compare(a, b))
+		return cmp.Or(reg.lives.byID[a].usedAt.Compare(reg.lives.byID[b].usedAt), cmp.Compare(a, b))
 	}
 	slices.SortFunc(passing, byUse)
 	slices.SortFunc(standing, byUse)
@@ -200,29 +199,28 @@ func (q *queue) canRest() bool {
 		!slices.ContainsFunc(q.window.Spans(), isCopy)
 }
 
-// canRest needs the lock.
-func (c *Coordinator) canRest(id string) bool {
+func (reg *registry) canRest(id string) bool {
 	const recordBytes = 64 // beside the group's id
-	for _, q := range c.groups[id] {
+	for _, q := range reg.groups[id] {
 		if !q.canRest() {
 			return false
 		}
 	}
-	return len(c.groups[id])*(recordBytes+len(id)) <= maxSwapBytes
+	return len(reg.groups[id])*(recordBytes+len(id)) <= maxSwapBytes
 }
 
-// rest packs a group's queues. It needs the lock.
-func (c *Coordinator) rest(id string) error {
-	if !c.canRest(id) {
+// rest packs a group's queues.
+func (reg *registry) rest(id string) error {
+	if !reg.canRest(id) {
 		return errBusy
 	}
-	queues := slices.Collect(maps.Values(c.groups[id]))
+	queues := reg.ofGroup(id)
 	var ended []replacement
 	for _, q := range queues {
 		ended = append(ended, replacement{old: q})
 	}
-	l := life{createdAt: c.lives.byID[id].createdAt, restedAt: c.store.Clock().Now()}
-	_, err := c.replaceAtOnce(ended, func() (protocol.Record, error) {
+	l := life{createdAt: reg.lives.byID[id].createdAt, restedAt: reg.env.store.Clock().Now()}
+	_, err := reg.replaceAtOnce(ended, func() (protocol.Record, error) {
 		// The queues may have changed until they were stopped.
 		busy := slices.ContainsFunc(queues, func(q *queue) bool { return !q.canRest() })
 		if l.packed = pack(queues); busy || len(l.packed) > maxSwapBytes/2 {
@@ -231,33 +229,22 @@ func (c *Coordinator) rest(id string) error {
 		return groupRecord(id, &l), nil
 	})
 	if err == nil {
-		c.groups[id] = map[Partition]*queue{} // a map never shrinks
-		c.lives.set(id, l)
-		c.members.Forget(id)
+		reg.groups[id] = map[Partition]*queue{} // a map never shrinks
+		reg.lives.set(id, l)
+		reg.members.Forget(id)
 		for _, q := range queues {
-			delete(c.lives.sleepers, q.TopicID)
+			delete(reg.lives.sleepers, q.TopicID)
 		}
 	}
 	return err
 }
 
-// age notes which groups have become standing, and deletes the others once they have rested for as long as a
-// consumer group's offsets are kept. What storage refuses waits for the next round.
+// age is the periodic task that expires share groups, with their settings. Whatever storage refuses is tried again at
+// the next call.
 func (c *Coordinator) age(ctx context.Context) {
 	var expired []string
 	_ = c.locked(func(time.Time) error {
-		c.lives.sleepers = nil // settings and room may have changed
-		for id := range c.groupsInUse() {
-			if c.groups[id] != nil {
-				_ = c.use(id)
-			}
-		}
-		now, retention := c.store.Clock().Read(), c.topics.Layers().Broker.OffsetsRetention
-		for id, l := range c.lives.byID {
-			if l.rests() && now.Age(l.restedAt) >= retention.Milliseconds() && !c.isStanding(id) && c.erase(id) == nil {
-				expired = append(expired, id)
-			}
-		}
+		expired = c.groups.expire()
 		return nil
 	})
 	if len(expired) == 0 {
@@ -271,4 +258,22 @@ func (c *Coordinator) age(ctx context.Context) {
 		}
 		return d.SetGroupSettings(expired[i], nil)
 	})
+}
+
+// expire marks the groups in use that have become long-lived. It deletes the short-lived ones that have been packed
+// for as long as a consumer group's offsets are kept, and returns their ids.
+func (reg *registry) expire() (expired []string) {
+	reg.lives.sleepers = nil // settings and room may have changed
+	for id := range reg.groupsInUse() {
+		if reg.groups[id] != nil {
+			_ = reg.use(id)
+		}
+	}
+	now, retention := reg.env.store.Clock().Read(), reg.env.topics.Layers().Broker.OffsetsRetention
+	for id, l := range reg.lives.byID {
+		if l.rests() && now.Age(l.restedAt) >= retention.Milliseconds() && !reg.isStanding(id) && reg.erase(id) == nil {
+			expired = append(expired, id)
+		}
+	}
+	return expired
 }

@@ -64,7 +64,7 @@ func (n *node) churn(prefix string, count int, partitions int32) {
 func (n *node) rests(id string) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.lives.byID[id].rests()
+	return n.groups.lives.byID[id].rests()
 }
 
 func TestARestingGroupWakesAsItWas(t *testing.T) {
@@ -198,7 +198,7 @@ func TestADelayedRecordOutlivesRetentionThoughItsGroupRested(t *testing.T) {
 					}
 				}
 				n.mu.Lock()
-				err := n.rest("g")
+				err := n.groups.rest("g")
 				n.mu.Unlock()
 				must(t, err)
 				n.churn("other-", 40, 1)

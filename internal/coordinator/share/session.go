@@ -3,7 +3,6 @@ package share
 import (
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -12,13 +11,11 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/share/membership"
+	"skerry/internal/coordinator/share/session"
 	"skerry/internal/coordinator/share/window"
 	"skerry/protocol"
 	"skerry/storage"
 )
-
-// The epochs that open and close a session.
-const openEpoch, closeEpoch = 0, -1
 
 // A Request is what ShareFetch and ShareAcknowledge have in common.
 type Request struct {
@@ -59,64 +56,7 @@ func (r *Result) Bytes() int {
 	return size
 }
 
-type seat struct{ group, member string }
-
-// A session is the partitions that one member fetches from. It is not stored.
-type session struct {
-	connection uint64
-	principal  string
-	epoch      int32 // of the next request
-	partitions []Partition
-	closed     chan struct{}
-}
-
-// sessions need the coordinator's lock.
-type sessions struct {
-	bySeat     map[seat]*session
-	partitions int
-}
-
-// advance checks a request's epoch, and returns its session.
-func (c *Coordinator) advance(r *Request) (*session, error) {
-	s := c.sessions.bySeat[seat{r.Group, r.Member}]
-	switch {
-	case r.Epoch == openEpoch:
-		return c.openSession(r)
-	case s == nil || s.principal != r.Principal:
-		return nil, kerr.ShareSessionNotFound
-	case r.Epoch == closeEpoch:
-		c.sessions.remove(seat{r.Group, r.Member})
-	case r.Epoch != s.epoch:
-		return nil, kerr.InvalidShareSessionEpoch
-	default:
-		s.epoch = s.epoch%math.MaxInt32 + 1
-	}
-	return s, nil
-}
-
-func (c *Coordinator) openSession(r *Request) (*session, error) {
-	if slices.ContainsFunc(r.Named, func(n Named) bool { return len(n.Acks) > 0 }) {
-		return nil, kerr.InvalidRequest
-	}
-	at := seat{r.Group, r.Member}
-	c.sessions.remove(at)
-	if _, most := c.topics.Layers().Broker.ShareLimits(); len(c.sessions.bySeat) >= most {
-		return nil, kerr.ShareSessionLimitReached
-	}
-	if c.sessions.bySeat == nil {
-		c.sessions.bySeat = map[seat]*session{}
-	}
-	c.sessions.bySeat[at] = &session{connection: r.Connection, principal: r.Principal, epoch: 1, closed: make(chan struct{})}
-	return c.sessions.bySeat[at], nil
-}
-
-func (all *sessions) remove(at seat) {
-	if s := all.bySeat[at]; s != nil {
-		all.partitions -= len(s.partitions)
-		close(s.closed)
-		delete(all.bySeat, at)
-	}
-}
+func (r *Request) key() session.Key { return session.Key{Group: r.Group, Member: r.Member} }
 
 func (r *Request) check() error {
 	if r.Group == "" || r.Member == "" || max(len(r.Group), len(r.Member)) > membership.MaxIDBytes {
@@ -130,10 +70,14 @@ func (c *Coordinator) Acknowledge(ctx context.Context, r *Request) ([]Result, er
 	if err := r.check(); err != nil {
 		return nil, err
 	}
-	if r.Epoch == openEpoch {
+	if r.Epoch == session.OpenEpoch {
 		return nil, kerr.InvalidShareSessionEpoch
 	}
-	if err := c.atOnce(func(time.Time) error { _, err := c.advance(r); return err }); err != nil {
+	err := c.atOnce(func(time.Time) error {
+		_, err := c.sessions.Advance(r.key(), r.Principal, r.Epoch)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	var seq storage.Seq
@@ -143,8 +87,8 @@ func (c *Coordinator) Acknowledge(ctx context.Context, r *Request) ([]Result, er
 			results = append(results, Result{Partition: n.Partition, AckErr: c.acknowledge(r, n, &seq)})
 		}
 	}
-	if r.Epoch == closeEpoch {
-		seq = max(seq, c.abandon(seat{r.Group, r.Member}))
+	if r.Epoch == session.CloseEpoch {
+		seq = max(seq, c.abandon(r.key()))
 	}
 	return results, c.awaitDurable(ctx, seq)
 }
@@ -211,17 +155,11 @@ func (c *Coordinator) topicOf(r *Request, p Partition) (*catalog.Topic, error) {
 
 // Disconnect ends the sessions of a connection, and releases what their members hold.
 func (c *Coordinator) Disconnect(connection uint64) {
-	var ended []seat
 	c.mu.LockAtOnce()
-	for at, s := range c.sessions.bySeat {
-		if s.connection == connection {
-			c.sessions.remove(at)
-			ended = append(ended, at)
-		}
-	}
+	ended := c.sessions.Disconnect(connection)
 	c.mu.Unlock()
-	for _, at := range ended {
-		c.abandon(at)
+	for _, key := range ended {
+		c.abandon(key)
 	}
 }
 
@@ -229,10 +167,10 @@ func (c *Coordinator) Disconnect(connection uint64) {
 var errUnchanged = errors.New("nothing has changed")
 
 // abandon releases all that a member holds. What storage refuses is left to time out.
-func (c *Coordinator) abandon(at seat) (seq storage.Seq) {
-	for _, q := range c.queuesOf(at.group) {
+func (c *Coordinator) abandon(key session.Key) (seq storage.Seq) {
+	for _, q := range c.queuesOf(key.Group) {
 		stored, _ := q.update(func(s *state, _ *storage.Change) error {
-			if !s.window.Abandon(c.now(), policyOf(q.settings()), at.member) {
+			if !s.window.Abandon(c.now(), policyOf(q.settings()), key.Member) {
 				return errUnchanged
 			}
 			return nil
@@ -245,5 +183,5 @@ func (c *Coordinator) abandon(at seat) (seq storage.Seq) {
 func (c *Coordinator) queuesOf(group string) []*queue {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	return slices.Collect(maps.Values(c.groups[group]))
+	return c.groups.ofGroup(group)
 }

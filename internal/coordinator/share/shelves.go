@@ -14,7 +14,7 @@ import (
 // shelfConfig keeps all until it is trimmed, which frees whole segments. The shelves hold
 // copies of the topic's records, so they are uploaded only if the topic is.
 func (q *queue) shelfConfig() storage.LogConfig {
-	topic := q.c.topics.Topic(q.topic)
+	topic := q.env.topics.Topic(q.topic)
 	return storage.LogConfig{SegmentBytes: 16 << 20, LocalOnly: topic == nil || topic.Log.LocalOnly}
 }
 
@@ -24,7 +24,7 @@ func (q *queue) resumeShelves() error {
 		if id == 0 {
 			continue
 		}
-		shelf := q.c.store.Log(id)
+		shelf := q.env.store.Log(id)
 		if shelf == nil {
 			return fmt.Errorf("its delayed records are in log %d, which the data directory does not have", id)
 		}
@@ -44,10 +44,10 @@ func (q *queue) shelve(ctx context.Context, shelf uint8, pages []delays.Page, in
 	}
 	seq, err := q.update(func(s *state, change *storage.Change) error {
 		for _, id := range s.shelves[delays.Fresh:] {
-			q.c.store.Log(id).Configure(q.shelfConfig()) // The topic's settings may have changed.
+			q.env.store.Log(id).Configure(q.shelfConfig()) // The topic's settings may have changed.
 		}
 		for _, page := range pages {
-			change.Append(q.c.store.Log(s.shelves[shelf]), protocol.NewBatch(q.c.store.Clock().Now(), page...))
+			change.Append(q.env.store.Log(s.shelves[shelf]), protocol.NewBatch(q.env.store.Clock().Now(), page...))
 		}
 		s.index = *index
 		edit(&s.window)
@@ -56,7 +56,7 @@ func (q *queue) shelve(ctx context.Context, shelf uint8, pages []delays.Page, in
 	if err != nil || len(pages) == 0 {
 		return err
 	}
-	return q.c.store.Wait(ctx, seq)
+	return q.env.store.Wait(ctx, seq)
 }
 
 func (q *queue) ensureShelves() error {
@@ -68,7 +68,7 @@ func (q *queue) ensureShelves() error {
 			return nil
 		}
 		for _, shelf := range []uint8{delays.Fresh, delays.Merged} {
-			s.shelves[shelf] = storage.LogID(q.c.store.NewID())
+			s.shelves[shelf] = storage.LogID(q.env.store.NewID())
 			change.Create(s.shelves[shelf], q.shelfConfig())
 		}
 		return nil
@@ -88,7 +88,7 @@ func (q *queue) trimShelves(s *state, change *storage.Change) {
 				floor = min(floor, span.Copy.Offset)
 			}
 		}
-		if log := q.c.store.Log(s.shelves[shelf]); floor > log.Bounds().Start {
+		if log := q.env.store.Log(s.shelves[shelf]); floor > log.Bounds().Start {
 			change.Trim(log, floor)
 		}
 	}
@@ -98,7 +98,7 @@ func (q *queue) trimShelves(s *state, change *storage.Change) {
 func (q *queue) shelf(shelf uint8) *storage.Log {
 	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
-	return q.c.store.Log(q.shelves[shelf])
+	return q.env.store.Log(q.shelves[shelf])
 }
 
 // readShelf returns the rest of the page with an offset.

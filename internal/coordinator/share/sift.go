@@ -26,7 +26,7 @@ func (c *Coordinator) ExpectScheduled(p Partition, batch protocol.Batch) error {
 
 func (c *Coordinator) ensureShelves(p Partition) error {
 	c.mu.LockAtOnce()
-	queues := slices.Clone(c.readers[p])
+	queues := c.groups.ofPartition(p)
 	c.mu.Unlock()
 	for _, q := range queues {
 		if refused, is := errors.AsType[refusedError](q.ensureShelves()); is {
@@ -40,22 +40,22 @@ func (c *Coordinator) ensureShelves(p Partition) error {
 // records. Its queues then copy the delayed ones, whether or not anyone consumes.
 func (c *Coordinator) Scheduled(p Partition, batch protocol.Batch) {
 	c.mu.LockAtOnce()
-	c.siftUpTo(p, batch.LastOffset())
+	c.groups.siftUpTo(p, batch.LastOffset())
 	c.mu.Unlock()
 	// A group may have gone to rest since ExpectScheduled. If storage refuses now, the next such batch wakes it.
 	late := false
 	_ = c.wakeFor(p, batch, func() {
 		late = true
-		c.siftUpTo(p, batch.LastOffset())
+		c.groups.siftUpTo(p, batch.LastOffset())
 	})
 	if late {
 		_ = c.ensureShelves(p)
 	}
 }
 
-// siftUpTo also keeps the partition's queues from resting. It needs the lock.
-func (c *Coordinator) siftUpTo(p Partition, last int64) {
-	for _, q := range c.readers[p] {
+// siftUpTo also keeps the partition's queues from resting.
+func (reg *registry) siftUpTo(p Partition, last int64) {
+	for _, q := range reg.readers[p] {
 		q.mu.LockAtOnce()
 		q.siftTo = max(q.siftTo, last+1)
 		q.changed()
@@ -76,7 +76,7 @@ type sifter struct {
 func (q *queue) sift(ctx context.Context, group *settings.Group) (pause time.Duration, err error) {
 	bounds := q.log.Bounds()
 	q.mu.Lock()
-	q.follow(q.c.now(), bounds)
+	q.follow(q.env.now(), bounds)
 	from, to, index := q.window.Sifted, q.siftTo, q.index.Clone()
 	q.mu.Unlock()
 
@@ -97,7 +97,7 @@ func (q *queue) sift(ctx context.Context, group *settings.Group) (pause time.Dur
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if note(&q.window); s.To > from {
-		q.markUnsaved(q.c.now())
+		q.markUnsaved(q.env.now())
 		q.wakeHead()
 	}
 	return pause, nil
@@ -107,9 +107,9 @@ func (q *queue) gather(s *sifter, committed bool) error {
 	if s.From >= q.log.Bounds().End {
 		return nil
 	}
-	long := &q.c.longBatch
+	long := &q.env.longBatch
 	if long.owner == q && long.next == s.From {
-		return long.sift(s, q.c.now())
+		return long.sift(s, q.env.now())
 	} else if long.owner == q {
 		long.close()
 	}
@@ -124,13 +124,13 @@ func (q *queue) gather(s *sifter, committed bool) error {
 		case !b.scheduled:
 			s.pass(b.last+1, false)
 		case !q.inLongBatch || b.first >= s.From:
-			err = q.c.load(r, b, func(batch protocol.Batch) error { return q.siftBatch(s, batch) })
+			err = q.env.load(r, b, func(batch protocol.Batch) error { return q.siftBatch(s, batch) })
 		case long.owner != nil:
 			err = errNotYet
 		default:
-			err = q.c.load(r, b, func(batch protocol.Batch) error { return long.open(q, slices.Clone(batch)) })
+			err = q.env.load(r, b, func(batch protocol.Batch) error { return long.open(q, slices.Clone(batch)) })
 			if err == nil {
-				err = long.sift(s, q.c.now())
+				err = long.sift(s, q.env.now())
 			}
 		}
 	}

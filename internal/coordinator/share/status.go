@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/base/memory"
 	"skerry/internal/coordinator/share/window"
 )
 
@@ -38,8 +39,12 @@ func (s QueueStatus) Lag() int64 { return s.Depth + s.InFlight + s.BackingOff + 
 func (c *Coordinator) Names() []string {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	leftBehind := func(id string) bool { return c.lives.byID[id].rests() && !c.isStanding(id) }
-	names := slices.DeleteFunc(slices.Collect(maps.Keys(c.groups)), leftBehind)
+	return c.groups.monitored()
+}
+
+func (reg *registry) monitored() []string {
+	leftBehind := func(id string) bool { return reg.lives.byID[id].rests() && !reg.isStanding(id) }
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(reg.groups)), leftBehind)
 	slices.Sort(names)
 	return names
 }
@@ -47,20 +52,19 @@ func (c *Coordinator) Names() []string {
 // Status returns a share group, if there is one of that id. It does no I/O.
 func (c *Coordinator) Status(id string) (group GroupStatus, found bool) {
 	_ = c.atOnce(func(time.Time) error {
-		group, found = GroupStatus{Members: c.members.Size(id), Queues: c.statusOf(id)}, c.groups[id] != nil
+		group, found = GroupStatus{Members: c.members.Size(id), Queues: c.groups.statusOf(id)}, c.groups.has(id)
 		return nil
 	})
 	return group, found
 }
 
-// statusOf needs the lock.
-func (c *Coordinator) statusOf(id string) (queues []QueueStatus) {
-	for _, q := range c.groups[id] {
-		if c.topics.TopicByID(q.TopicID) != nil {
+func (reg *registry) statusOf(id string) (queues []QueueStatus) {
+	for _, q := range reg.groups[id] {
+		if reg.env.topics.TopicByID(q.TopicID) != nil {
 			queues = append(queues, q.status())
 		}
 	}
-	for _, q := range c.restingQueues(id) {
+	for _, q := range reg.restingQueues(id) {
 		q.gone = true // so that it takes no hold and plans no chores
 		queues = append(queues, q.status())
 	}
@@ -75,7 +79,7 @@ func (q *queue) status() QueueStatus {
 	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
 	if !q.mu.Writing() {
-		q.follow(q.c.now(), bounds) // so that a loss shows though nobody consumes
+		q.follow(q.env.now(), bounds) // so that a loss shows though nobody consumes
 	}
 	counts := q.window.Count()
 	s := QueueStatus{
@@ -85,7 +89,7 @@ func (q *queue) status() QueueStatus {
 	}
 	for ch := range choreCount {
 		switch failure := q.chores[ch].failure; {
-		case failure == nil || q.dueAt(ch, q.c.now()).IsZero():
+		case failure == nil || q.dueAt(ch, q.env.now()).IsZero():
 		case ch == buryDead:
 			s.LettersBlocked = failure.Error()
 		default:
@@ -93,4 +97,25 @@ func (q *queue) status() QueueStatus {
 		}
 	}
 	return s
+}
+
+// Usage returns what counts against the limits on share groups and their partitions, and cannot make room.
+func (c *Coordinator) Usage() []memory.Usage {
+	c.mu.LockAtOnce()
+	defer c.mu.Unlock()
+	return c.groups.usage()
+}
+
+func (reg *registry) usage() []memory.Usage {
+	groups, queues, inUse := 0, 0, reg.groupsInUse()
+	for id, l := range reg.lives.byID {
+		if !l.rests() && (inUse[id] || !reg.canRest(id)) {
+			groups, queues = groups+1, queues+len(reg.groups[id])
+		}
+	}
+	return []memory.Usage{
+		{Kind: memory.ShareGroups, Held: groups, Limit: reg.groupLimit()},
+		{Kind: memory.SharePartitions, Held: queues, Limit: reg.queueLimit()},
+		{Kind: memory.RestingShareGroups, Held: reg.lives.restingBytes, Limit: reg.restingLimit()},
+	}
 }

@@ -20,53 +20,58 @@ const crowdShare = 8
 // sleepers remembers which groups a delayed record on a topic would wake. It needs the coordinator's lock.
 type sleepers map[[16]byte][]string
 
-// sleepersOn returns the standing groups first. It needs the lock.
-func (c *Coordinator) sleepersOn(topic [16]byte) []string {
-	if c.lives.resting == 0 {
+// sleepersOn returns the standing groups first.
+func (reg *registry) sleepersOn(topic [16]byte) []string {
+	if reg.lives.resting == 0 {
 		return nil
 	}
-	if ids, known := c.lives.sleepers[topic]; known {
+	if ids, known := reg.lives.sleepers[topic]; known {
 		return ids
 	}
 	var standing, passing []string
-	for id, l := range c.lives.byID {
+	for id, l := range reg.lives.byID {
 		switch {
 		case !bytes.Contains(l.packed, topic[:]): // a topic's id is random, so nothing else looks like it
-		case c.isStanding(id):
+		case reg.isStanding(id):
 			standing = append(standing, id)
 		default:
 			passing = append(passing, id)
 		}
 	}
-	if len(passing) > max(c.groupLimit()/crowdShare, 1) {
+	if len(passing) > max(reg.groupLimit()/crowdShare, 1) {
 		passing = nil
 	}
-	if c.lives.sleepers == nil {
-		c.lives.sleepers = sleepers{}
+	if reg.lives.sleepers == nil {
+		reg.lives.sleepers = sleepers{}
 	}
-	c.lives.sleepers[topic] = append(standing, passing...)
-	return c.lives.sleepers[topic]
+	reg.lives.sleepers[topic] = append(standing, passing...)
+	return reg.lives.sleepers[topic]
 }
 
 // wakeFor wakes the groups that have to copy a batch's delayed records, and calls woken after each.
 // Those that find no room are tried again after the next round of ageing.
 func (c *Coordinator) wakeFor(p Partition, batch protocol.Batch, woken func()) error {
 	c.mu.Lock() // a group may be on its way to rest
-	none := len(c.sleepersOn(p.TopicID)) == 0
+	none := len(c.groups.sleepersOn(p.TopicID)) == 0
 	if c.mu.Unlock(); none || !hasDelay(batch) {
 		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	ids := c.sleepersOn(p.TopicID)
+	return c.groups.wakeTopic(p, woken)
+}
+
+// wakeTopic unpacks the groups that sleepersOn returns for a partition's topic, and calls woken after each.
+func (reg *registry) wakeTopic(p Partition, woken func()) error {
+	ids := reg.sleepersOn(p.TopicID)
 	for _, id := range ids {
-		l := c.lives.byID[id]
+		l := reg.lives.byID[id]
 		if !l.rests() {
 			continue
 		}
-		err := c.wake(id, life{createdAt: l.createdAt, usedAt: c.now()})
+		err := reg.wake(id, life{createdAt: l.createdAt, usedAt: reg.env.now()})
 		if errors.Is(err, kerr.GroupMaxSizeReached) || errors.Is(err, kerr.PolicyViolation) {
-			c.shell.Warn("a resting share group has no room to copy delayed records", "group", history.Clip(id), "err", err)
+			reg.env.shell.Warn("a resting share group has no room to copy delayed records", "group", history.Clip(id), "err", err)
 			break
 		}
 		if err != nil {
@@ -74,8 +79,8 @@ func (c *Coordinator) wakeFor(p Partition, batch protocol.Batch, woken func()) e
 		}
 		woken()
 	}
-	if _, known := c.lives.sleepers[p.TopicID]; known { // or else one has just rested on this topic
-		c.lives.sleepers[p.TopicID] = nil
+	if _, known := reg.lives.sleepers[p.TopicID]; known { // or else one has just rested on this topic
+		reg.lives.sleepers[p.TopicID] = nil
 	}
 	return nil
 }
