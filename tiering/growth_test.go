@@ -56,7 +56,7 @@ func (b *box) writeAs(id storage.LogID, producer int64) storage.Appended {
 type cost struct{ sent, allocated int64 }
 
 // costOf returns the median of some rounds, and of a report with each, after a change.
-// Now and then a round costs more, as its manifest takes in its parents.
+// Now and then a round costs more, as its manifest merges its parents.
 func (b *box) costOf(change func()) cost {
 	var sent, allocated []int64
 	for range 9 {

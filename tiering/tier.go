@@ -31,7 +31,7 @@ type TierOptions struct {
 	ShowTopics func(context.Context, *storage.Log) error
 }
 
-// Tier keeps one store and one site in step: it uploads the store, or mirrors the site into it.
+// Tier keeps one store and one site in sync: it uploads the store, or mirrors the site into it.
 type Tier struct {
 	client     *Client
 	log        *slog.Logger
@@ -39,7 +39,7 @@ type Tier struct {
 	store      *storage.Store
 	reader     *reader.Reader
 	partitions func() map[storage.LogID]Partition
-	downloader *downloader // recaller is nil in a mirror.
+	downloader *downloader // downloader is nil in a mirror.
 	rules      atomic.Pointer[health.BucketRules]
 
 	// siteLock guards the next three fields, and is held across requests. Exactly one of writer and mirror is set.
@@ -50,7 +50,7 @@ type Tier struct {
 
 	unfenced   chan struct{} // unfenced wakes the upload loop.
 	verifying  sync.Mutex    // verifying allows one Verify at a time.
-	rebuilding chanMutex     // mending allows one segment to be rebuilt at a time.
+	rebuilding chanMutex     // rebuilding allows one segment to be rebuilt at a time.
 
 	// ctx ends when Close begins. Close then waits for running, which counts the loops and the calls in progress.
 	ctx     context.Context

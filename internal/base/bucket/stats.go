@@ -6,7 +6,7 @@ import "sync/atomic"
 type Op int
 
 const (
-	OpPut Op = iota // also each step of a large upload
+	OpPut Op = iota // OpPut includes every request that writes a large upload.
 	OpGet
 	OpList
 	OpDelete
@@ -18,7 +18,7 @@ func (op Op) String() string { return [ops]string{"put", "get", "list", "delete"
 // Stats counts a bucket's traffic, with retries.
 type Stats struct {
 	Requests [ops]int64 // by Op
-	Failures int64      // attempts that failed, not counting an answer of absent or present
+	Failures int64      // Failures counts failed attempts. "Not found" and "exists already" are not failures.
 	// BytesSent and BytesReceived leave out headers.
 	BytesSent, BytesReceived int64
 }

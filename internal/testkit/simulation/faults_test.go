@@ -70,9 +70,9 @@ func (e *faults) diskFault(c memdisk.Call) (fault memdisk.Fault) {
 	case oneIn(e.random, 4):
 		// Other goroutines overtake the call, but no simulated time passes, because it cannot while one of them waits
 		// for a mutex.
-		turns := e.random.IntN(12)
+		yields := e.random.IntN(12)
 		fault.Stall = until(func() {
-			for range turns {
+			for range yields {
 				runtime.Gosched()
 			}
 		})

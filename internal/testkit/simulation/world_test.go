@@ -123,7 +123,7 @@ func (w *world) play(clients ...client) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			w.guarded(func() {
-				for steps := random.IntN(10); steps > 0 && b.isUp(); steps-- {
+				for actions := random.IntN(10); actions > 0 && b.isUp(); actions-- {
 					c.act(b)
 					if oneIn(random, 3) {
 						w.pause(tick)

@@ -230,8 +230,8 @@ func (m *blocks) endAbandoned(now time.Time) {
 	}
 }
 
-// copyOut copies as much of p as has arrived.
-func (m *blocks) copyOut(extents []Extent, p []byte, at int64, done bool) (n int) {
+// copyOut copies as much of p as has arrived, and ends the leases of the blocks that it has read.
+func (m *blocks) copyOut(extents []Extent, p []byte, at int64) (n int) {
 	now := time.Now()
 	for ref := range blockRefs(extents, at) {
 		b := m.find(ref.id)
@@ -239,12 +239,10 @@ func (m *blocks) copyOut(extents []Extent, p []byte, at int64, done bool) (n int
 			break
 		}
 		copied := copy(p[n:], b.slot[ref.skip:ref.id.Size])
-		if done {
-			m.setAhead(b, false)
-			b.until, b.need = now, nil
-			if int64(copied) < ref.bytes() {
-				b.until = now.Add(partialLease)
-			}
+		m.setAhead(b, false)
+		b.until, b.need = now, nil
+		if int64(copied) < ref.bytes() {
+			b.until = now.Add(partialLease)
 		}
 		if n += copied; n == len(p) {
 			break

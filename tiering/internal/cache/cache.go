@@ -40,8 +40,6 @@ type Waker interface{ Wake() }
 type Stats struct {
 	// Hits and Misses count the calls that found their bytes in memory, and those that did not.
 	Hits, Misses int64
-	// Queued is the number of readers that wait for room.
-	Queued int
 }
 
 // Cache is safe for concurrent use.
@@ -110,16 +108,6 @@ func (c *Cache) Ready(extents []Extent, at, need int64, w Waker) (available int6
 	return available, err
 }
 
-// Peek fills p from at, waiting for the bucket if need be. The bytes stay held for a later Read.
-func (c *Cache) Peek(ctx context.Context, extents []Extent, p []byte, at int64) error {
-	return c.fill(ctx, extents, p, at, false)
-}
-
-// Read is like Peek, but releases the bytes, which makes room to read ahead.
-func (c *Cache) Read(ctx context.Context, extents []Extent, p []byte, at int64) error {
-	return c.fill(ctx, extents, p, at, true)
-}
-
 type signal chan struct{}
 
 func (s signal) Wake() {
@@ -129,20 +117,22 @@ func (s signal) Wake() {
 	}
 }
 
-func (c *Cache) fill(ctx context.Context, extents []Extent, p []byte, at int64, done bool) error {
+// Read fills p from the position at, and waits for the bucket if necessary. It then releases the bytes, which makes
+// room to read ahead.
+func (c *Cache) Read(ctx context.Context, extents []Extent, p []byte, at int64) error {
 	var wakeup signal
 	for len(p) > 0 {
 		var n int
 		var err error
 		if !c.locked(func() {
-			if n = c.blocks.copyOut(extents, p, at, done); n == 0 {
+			if n = c.blocks.copyOut(extents, p, at); n == 0 {
 				wakeup = make(signal, 1)
 				var available int64
 				if available, err = c.ask(extents, at, int64(len(p)), wakeup); available > 0 {
-					n = c.blocks.copyOut(extents, p, at, done)
+					n = c.blocks.copyOut(extents, p, at)
 					wakeup.Wake() // Ristretto may have just dropped the blocks.
 				}
-			} else if done {
+			} else {
 				c.advance(extents, at+int64(n)-1)
 			}
 		}) {
@@ -186,9 +176,7 @@ func (c *Cache) shrink() {
 func (c *Cache) Stats() Stats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := c.stats
-	s.Queued = len(c.queue)
-	return s
+	return c.stats
 }
 
 // Close ends the downloads, wakes those who wait, and frees the memory.

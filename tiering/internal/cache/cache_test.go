@@ -225,8 +225,7 @@ func TestRandomReadsSeeTheRightBytes(t *testing.T) {
 				for range 60 {
 					at := random.IntN(len(want))
 					p := make([]byte, 1+random.IntN(min(400_000, len(want)-at)))
-					read := []func(context.Context, []Extent, []byte, int64) error{w.Read, w.Peek}[random.IntN(2)]
-					if err := read(t.Context(), extents, p, int64(at)); err != nil || !bytes.Equal(p, want[at:][:len(p)]) {
+					if err := w.Read(t.Context(), extents, p, int64(at)); err != nil || !bytes.Equal(p, want[at:][:len(p)]) {
 						t.Errorf("seed %d: wrong bytes at %d, error %v", seed, at, err)
 					}
 					if random.IntN(20) == 0 {

@@ -64,7 +64,7 @@ type download struct {
 	ctx     context.Context
 	key     string
 	at, end int64
-	body    io.ReadCloser // nil between connections
+	body    io.ReadCloser // body is nil between connections.
 }
 
 func (d *download) open(c *session) error {

@@ -56,7 +56,7 @@ func (s *Bucket) explain(c *session, err error) (transient bool, explained error
 		return s.explainAnswer(c, answer)
 	}
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err // the caller names the address
+		err = wrapped.Err // The caller names the address.
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		if time.Now().Before(invalid.Cert.NotBefore) {

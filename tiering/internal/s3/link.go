@@ -55,7 +55,7 @@ func newLink(settings *config.Tiering, limiter *uplink.Limiter, counters *counte
 		TLSHandshakeTimeout:   settings.StallTimeout,
 		ExpectContinueTimeout: min(settings.StallTimeout/4, 2*time.Second),
 		MaxIdleConnsPerHost:   16,
-		IdleConnTimeout:       30 * time.Second, // before a NAT forgets the connection
+		IdleConnTimeout:       30 * time.Second, // An idle connection is closed before a NAT forgets it.
 		DisableCompression:    true,
 	}}, nil
 }

@@ -40,7 +40,7 @@ func (s *Bucket) put(ctx context.Context, key string, source io.ReaderAt, size i
 	if err != nil {
 		return fmt.Errorf("read what goes into %s: %w", key, err)
 	}
-	options.DisableContentSha256 = true // the signature covers the MD5
+	options.DisableContentSha256 = true // The signature covers the MD5, so a second hash adds nothing.
 	return s.try(ctx, "write", key, func(c *session) error {
 		return p.send(func(body io.Reader) (string, error) {
 			info, err := c.PutObject(ctx, s.settings.Bucket, key, body, size, p.contentMD5(), "", options)
@@ -55,7 +55,7 @@ type payload struct {
 	source       io.ReaderAt
 	offset, size int64
 	sum          [md5.Size]byte
-	etag         string // once it is confirmed
+	etag         string // etag is set once the server has confirmed the payload.
 }
 
 func newPayload(source io.ReaderAt, offset, size int64) (*payload, error) {

@@ -105,7 +105,8 @@ func TestATrialLeavesNothingBehind(t *testing.T) {
 		server := s3test.Start(t)
 		server.Inject(func(r *http.Request) s3test.Fault { r.Header.Del(header); return s3test.Pass })
 		b := connect(t, server)
-		if err := b.TryWriting(t.Context(), "trial"); want == "" {
+		err := b.TryWriting(t.Context(), "trial")
+		if want == "" {
 			check(t, err)
 		} else {
 			wantMessage(t, err, want)

@@ -34,19 +34,19 @@ type Bucket struct {
 	counters counters
 	settings config.Tiering // settings does not change with a reload.
 	uplink   *uplink.Limiter
-	session  atomic.Pointer[session] // nil until the keys could be read
+	session  atomic.Pointer[session] // session is nil until the keys could be read.
 
 	mu      sync.Mutex
-	uploads map[string]*multipart // interrupted, by key
+	uploads map[string]*multipart // uploads has the interrupted uploads, by key.
 }
 
 // A session is a client with one set of keys. A reload replaces it, and so does a correction of its files.
 type session struct {
 	*minio.Core
 	link     *link
-	keysFrom string // for messages
+	keysFrom string // keysFrom names the source of the keys, for messages.
 	access   config.Tiering
-	files    [sha256.Size]byte // the digest of the files that it was made from
+	files    [sha256.Size]byte // files is the digest of the files that were read.
 }
 
 // New returns a bucket. It reads no keys yet: a box that lacks them must still start, and serve what it has.
@@ -70,7 +70,8 @@ func (s *Bucket) currentSession() (*session, error) {
 func (s *Bucket) PrepareReload(next *config.Tiering) (apply func(), err error) {
 	if next.CredentialsFile == "" && s.session.Load() == nil {
 		if _, _, err := loadKeys(next); err != nil {
-			return func() {}, nil // no reload brings keys to the environment, so that must not hold up the other changes
+			// A reload cannot add keys to the environment, so their absence must not hold up the other changes.
+			return func() {}, nil
 		}
 	}
 	fresh, err := s.newSession(next)
@@ -101,7 +102,8 @@ func (s *Bucket) newSession(access *config.Tiering) (*session, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tiering.endpoint: %w", err)
 	}
-	core.SetS3EnableDualstack(strings.Contains(endpoint.Host, ".dualstack.")) // or it would pick a host that a firewall does not expect
+	// By default, the client would pick a dual-stack host that a firewall does not expect.
+	core.SetS3EnableDualstack(strings.Contains(endpoint.Host, ".dualstack."))
 	return &session{core, link, keysFrom, *access, files}, nil
 }
 
@@ -199,7 +201,7 @@ func (s *Bucket) list(ctx context.Context, options minio.ListObjectsOptions) ([]
 		if options.Recursive && len(objects) > 0 {
 			options.StartAfter = objects[len(objects)-1].Key
 		} else {
-			objects = nil // a page's folders come after its objects, so there is no place to resume at
+			objects = nil // A page's folders come after its objects, so a listing of folders cannot resume.
 		}
 		for o := range c.ListObjectsIter(ctx, s.settings.Bucket, options) {
 			if o.Err != nil {
@@ -207,7 +209,7 @@ func (s *Bucket) list(ctx context.Context, options minio.ListObjectsOptions) ([]
 			}
 			objects = append(objects, bucket.Object{Key: o.Key, Size: o.Size, Modified: o.LastModified})
 		}
-		return ctx.Err() // a cancelled listing just ends
+		return ctx.Err() // A cancelled listing ends without an error of its own.
 	})
 	if err != nil {
 		return nil, err

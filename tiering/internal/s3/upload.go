@@ -26,7 +26,7 @@ var errUploadGone = errors.New("the server has dropped the upload's parts, so it
 type multipart struct {
 	key, id    string
 	parts      map[int]part // by number
-	completing bool         // a request to complete it may have arrived
+	completing bool         // completing means that a request to complete the upload may have arrived.
 }
 
 type part struct {
@@ -131,7 +131,7 @@ func (s *Bucket) complete(ctx context.Context, m *multipart, parts []minio.Compl
 		_, err := c.CompleteMultipartUpload(ctx, s.settings.Bucket, m.key, m.id, parts, minio.PutObjectOptions{})
 		switch code := minio.ToErrorResponse(err).Code; {
 		case code == "InvalidPart":
-			clear(m.parts) // the next call sends them anew
+			clear(m.parts) // The next call sends all parts again.
 		case code == minio.NoSuchUpload && again: // perhaps only the reply was lost
 			object, statErr := c.StatObject(ctx, s.settings.Bucket, m.key, minio.StatObjectOptions{})
 			if statErr == nil && object.Size == size {
@@ -197,7 +197,8 @@ func (s *Bucket) listUploads(ctx context.Context, prefix string) ([]bucket.Unfin
 			page, err = c.ListMultipartUploads(ctx, s.settings.Bucket, prefix, keyMarker, idMarker, "", pageEntries)
 			return err
 		}); err != nil {
-			return uploads, ignore(errUploadGone, err) // some servers say that there are none in this way
+			// Some servers answer NoSuchUpload when there are no uploads.
+			return uploads, ignore(errUploadGone, err)
 		}
 		for _, upload := range page.Uploads {
 			uploads = append(uploads, bucket.Unfinished{Key: upload.Key, ID: upload.UploadID, Started: upload.Initiated})
