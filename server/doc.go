@@ -9,5 +9,7 @@
 //	// Point a Kafka client at broker.Addr().
 //
 // A program that runs one for long also acts on [Broker.Failed], and may call [Broker.Reload] and [Broker.Alive].
-// [Restore] rebuilds a lost box's data directory from its bucket.
+//
+// The package only wires the parts together: start.go has the order of start-up and shutdown, and term.go has the
+// parts that can be closed and opened again while the ports stay open. The rules are in internal/broker.
 package server

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"errors"
-	"fmt"
 	"log/slog"
 
 	"skerry/internal/broker/exposure"
@@ -37,48 +35,11 @@ type Options struct {
 	Version string
 }
 
-func (o Options) load() (*config.Config, error) {
-	cfg, err := o.parse()
-	if err == nil && o.Site != "" {
-		err = nameSite(cfg, o.Site)
+func (o Options) origin() config.Origin {
+	return config.Origin{
+		File: o.ConfigFile, Text: o.Config, Site: o.Site, ReadOnly: o.ReadOnly,
+		Overrides: config.Overrides{DataDir: o.DataDir, Listen: o.Listen, Admin: o.Admin},
 	}
-	if err == nil && o.ReadOnly {
-		err = makeReadOnly(cfg)
-	}
-	return cfg, err
-}
-
-func (o Options) parse() (*config.Config, error) {
-	overrides := config.Overrides{DataDir: o.DataDir, Listen: o.Listen, Admin: o.Admin}
-	switch {
-	case o.Config != "" && o.ConfigFile != "":
-		return nil, errors.New("both Config and ConfigFile are set")
-	case o.Config != "":
-		return config.Parse(o.Config, overrides)
-	default:
-		return config.Load(o.ConfigFile, overrides)
-	}
-}
-
-// nameSite refuses to override the file, since the next start would then use another prefix.
-func nameSite(cfg *config.Config, site string) error {
-	if err := config.CheckSite(site); err != nil {
-		return fmt.Errorf("--site: %w", err)
-	}
-	if cfg.Site != "" && cfg.Site != site {
-		return fmt.Errorf("--site is %s, but the configuration says site = %q: change or remove that line", site, cfg.Site)
-	}
-	cfg.Site = site
-	return nil
-}
-
-// makeReadOnly takes out of a site's configuration what would add topics, or send their records on a second time.
-func makeReadOnly(cfg *config.Config) error {
-	if cfg.Tiering == nil {
-		return errors.New("a read-only broker serves a bucket, but the configuration has no [tiering] section")
-	}
-	cfg.Topics, cfg.Forwards, cfg.Kafka.AutoCreateTopics = nil, nil, false
-	return nil
 }
 
 // exposedListeners returns the listeners that must not serve until the site's ACLs are known to be off.

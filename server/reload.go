@@ -45,7 +45,7 @@ func (b *Broker) Reload() error {
 	if r.closed {
 		return errors.New("the broker is closed")
 	}
-	next, err := b.options.load()
+	next, err := b.options.origin().Load()
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"skerry/internal/broker/restore"
 	"skerry/internal/testkit/s3test"
 	"skerry/server"
 )
@@ -37,7 +38,7 @@ func TestARestoreSparesALiveSite(t *testing.T) {
 	spare := tieredOptions(t, s3test.Front(t, front.URL, s3.Bucket, "id", "secret"), "")
 
 	writes := s3.Counts().Writes
-	rehearsed, err := server.RestoreWith(t.Context(), spare, server.RestoreOptions{DryRun: true})
+	rehearsed, err := server.RestoreWith(t.Context(), spare, restore.Options{DryRun: true})
 	if site.must(err); !rehearsed.DryRun || !rehearsed.Alive || rehearsed.Partitions != 2 {
 		t.Errorf("the dry run gives %+v", rehearsed)
 	}
@@ -46,7 +47,7 @@ func TestARestoreSparesALiveSite(t *testing.T) {
 	}
 	for _, passed := range []time.Duration{-time.Hour, 0, 110 * time.Minute} {
 		ahead.Store(int64(passed))
-		_, err := server.RestoreWith(t.Context(), spare, server.RestoreOptions{})
+		_, err := server.RestoreWith(t.Context(), spare, restore.Options{})
 		if err == nil || !strings.Contains(err.Error(), "--force") {
 			t.Fatalf("%v after the last upload: %v", passed, err)
 		}
@@ -55,7 +56,7 @@ func TestARestoreSparesALiveSite(t *testing.T) {
 
 	// A restore that fails after it has fenced the site is not held up by its own manifest.
 	ahead.Store(int64(130 * time.Minute))
-	_, err = server.RestoreWith(t.Context(), spare, server.RestoreOptions{Progress: func(stage string) {
+	_, err = server.RestoreWith(t.Context(), spare, restore.Options{Progress: func(stage string) {
 		if strings.HasPrefix(stage, "Publishing") {
 			s3.Inject(func(*http.Request) s3test.Fault { return s3test.Portal })
 		}
@@ -65,6 +66,6 @@ func TestARestoreSparesALiveSite(t *testing.T) {
 	}
 	s3.Inject(nil)
 	ahead.Store(0)
-	_, err = server.RestoreWith(t.Context(), spare, server.RestoreOptions{})
+	_, err = server.RestoreWith(t.Context(), spare, restore.Options{})
 	site.must(err)
 }

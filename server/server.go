@@ -54,7 +54,7 @@ func Start(options Options) (*Broker, error) {
 }
 
 func newBroker(options Options) (*Broker, error) {
-	cfg, err := options.load()
+	cfg, err := options.origin().Load()
 	if err != nil {
 		return nil, err
 	}

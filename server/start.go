@@ -78,17 +78,14 @@ func (b *Broker) recoverStore() error {
 	return b.node.OpenStore(b.dir, options)
 }
 
-// serve opens the first term, and then the admin port.
+// serve opens the first term. The admin port starts after it, so that early requests wait instead of failing.
 func (b *Broker) serve() error {
-	b.stops.addCloser(b.closeTerm)
-	if err := b.openTerm(); err != nil {
-		return err
-	}
-	if b.ports.admin != nil {
+	err := b.openTerm()
+	if err == nil && b.ports.admin != nil {
 		b.stops.addCloser(b.admin.Serve(b.ports.admin, b.ports.adminTLS.Config(), b.log))
 	}
-	b.stops.add(b.node.StopRemoteReads) // so that no client is left waiting for the bucket
-	return nil
+	b.stops.addCloser(b.closeTerm)
+	return err
 }
 
 // stops undo the steps of a start.

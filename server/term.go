@@ -56,6 +56,7 @@ func (b *Broker) openTerm() (err error) {
 		t.stops.add(b.admin.Detach)
 	}
 	t.state.StartUploads()
+	t.stops.add(b.node.StopRemoteReads) // so that no client is left waiting for the bucket
 	return nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/broker/restore"
 	"skerry/internal/health"
 	"skerry/internal/testkit/s3test"
 	"skerry/protocol"
@@ -145,7 +146,7 @@ func TestRestore(t *testing.T) {
 	old.until("the upload", func() bool { return old.listOffset("events", latestTiered).Offset == siteBatches })
 
 	options := tieredOptions(t, s3, "")
-	restore := func(options server.Options) (*server.Restored, error) {
+	restoreInto := func(options server.Options) (*restore.Result, error) {
 		return server.Restore(context.Background(), options, func(string) {})
 	}
 	sites, err := server.Sites(t.Context(), options)
@@ -154,14 +155,14 @@ func TestRestore(t *testing.T) {
 	}
 	// What an interrupted restore leaves is refused by the broker, and cleared by the next restore.
 	old.must(os.MkdirAll(filepath.Join(options.DataDir, "logs", "7"), 0o755))
-	if _, err := restore(options); err == nil || !strings.Contains(err.Error(), "not empty") {
+	if _, err := restoreInto(options); err == nil || !strings.Contains(err.Error(), "not empty") {
 		t.Errorf("into a directory with logs: %v", err)
 	}
 	old.must(os.WriteFile(filepath.Join(options.DataDir, "restoring"), nil, 0o644))
 	if _, err := server.Start(options); err == nil || !strings.Contains(err.Error(), "skerry restore") {
 		t.Errorf("serving an unfinished restore: %v", err)
 	}
-	restored, err := restore(options)
+	restored, err := restoreInto(options)
 	old.must(err)
 	if restored.Topics != 2 || restored.AbortedTransactions != 1 || !slices.Equal(restored.UntieredTopics, []string{"scratch"}) || restored.ClusterID != sites[0].ClusterID {
 		t.Errorf("restored %+v", restored)

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"testing"
 
+	"skerry/internal/broker/restore"
 	"skerry/internal/testkit/formattest"
 	"skerry/server"
 )
@@ -33,7 +34,7 @@ func (o *operator) expectNumbers(topic string, count int) {
 }
 
 // restoreTorn returns the partitions whose state the bucket lacked.
-func restoreTorn(t *testing.T, options server.Options, history int) []server.Reconstructed {
+func restoreTorn(t *testing.T, options server.Options, history int) []restore.Reconstructed {
 	options.DataDir = t.TempDir()
 	restored, err := server.Restore(t.Context(), options, nil)
 	if err != nil {
@@ -60,7 +61,7 @@ func TestABucketWithTornManifestsHealsFromTheDisk(t *testing.T) {
 func TestABucketWithTornManifestsIsRestored(t *testing.T) {
 	t.Parallel()
 	got := restoreTorn(t, siteOptions("", bucketFrom(t, tornSite, formattest.Bucket), ""), 20_000)
-	if want := []server.Reconstructed{{Topic: "cron", EndOffset: 1101}}; !slices.Equal(got, want) {
+	if want := []restore.Reconstructed{{Topic: "cron", EndOffset: 1101}}; !slices.Equal(got, want) {
 		t.Errorf("the restore names %v, and not %v", got, want)
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"skerry/cmd/skerry/internal/display"
 	"skerry/cmd/skerry/internal/service"
 	"skerry/internal/base/textfile"
+	"skerry/internal/broker/preflight"
 	"skerry/internal/config"
-	"skerry/server"
 )
 
 func checkCommand() *cobra.Command {
@@ -53,10 +53,10 @@ upstream can be used. That fences nobody, and leaves nothing behind.`,
 				cmd.PrintErrf("Warning: %s holds secrets, and every user of this box can read it.\n", display.Text(file))
 			}
 			if connect {
-				return tryConnections(cmd, role.options(&flags), quiet)
+				return tryConnections(cmd, role.origin(&flags), !role.ignoreSiteACLs, quiet)
 			}
-			if role != (roleFlags{}) {
-				err = server.CheckExposure(role.options(&flags))
+			if role.site != "" || role.readOnly {
+				err = preflight.CheckExposure(role.origin(&flags), !role.ignoreSiteACLs)
 			}
 			if err != nil || quiet {
 				return err

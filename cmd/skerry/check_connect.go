@@ -7,12 +7,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/display"
-	"skerry/server"
+	"skerry/internal/broker/preflight"
+	"skerry/internal/config"
 )
 
 // tryConnections prints a line for the bucket and for each upstream.
-func tryConnections(cmd *cobra.Command, options server.Options, quiet bool) error {
-	trials, err := server.Try(cmd.Context(), options)
+func tryConnections(cmd *cobra.Command, origin config.Origin, guardACLs, quiet bool) error {
+	trials, err := preflight.Try(cmd.Context(), origin, guardACLs)
 	if err != nil {
 		return err
 	}

@@ -11,9 +11,9 @@ import (
 	"skerry/cmd/skerry/internal/display"
 	"skerry/cmd/skerry/internal/service"
 	"skerry/cmd/skerry/internal/systemd"
+	"skerry/internal/broker/restore"
 	"skerry/internal/config"
 	"skerry/internal/health"
-	"skerry/server"
 )
 
 func restoreCommand() *cobra.Command {
@@ -21,7 +21,7 @@ func restoreCommand() *cobra.Command {
 		flags        configFlags
 		site         string
 		list, asJSON bool
-		how          server.RestoreOptions
+		how          restore.Options
 	)
 	cmd := &cobra.Command{
 		Use:   "restore",
@@ -51,19 +51,19 @@ service has them. Run as root, this becomes the owner of the data directory.`,
 			if err != nil {
 				return err
 			}
-			options := server.Options{ConfigFile: c.Source, DataDir: c.DataDir, Site: site}
+			origin := config.Origin{File: c.Source, Overrides: config.Overrides{DataDir: c.DataDir}, Site: site}
 			if list {
-				return listSites(cmd, options, asJSON)
+				return listSites(cmd, origin, asJSON)
 			}
 			if how.Progress = func(stage string) { cmd.PrintErrln(stage) }; how.DryRun {
-				return rehearse(cmd, options, how, asJSON)
+				return rehearse(cmd, origin, how, asJSON)
 			}
 			if c.Source == config.SystemFile && flags.overrides.DataDir == "" {
 				if err := service.MakeDataDir(c.DataDir); err != nil {
 					return err
 				}
 			}
-			return restore(cmd, c, options, how, asJSON)
+			return restoreSite(cmd, c, origin, how, asJSON)
 		},
 	}
 	flags.addPathsTo(cmd)
@@ -75,7 +75,7 @@ service has them. Run as root, this becomes the owner of the data directory.`,
 	return cmd
 }
 
-func restore(cmd *cobra.Command, c *config.Config, options server.Options, how server.RestoreOptions, asJSON bool) error {
+func restoreSite(cmd *cobra.Command, c *config.Config, origin config.Origin, how restore.Options, asJSON bool) error {
 	owner := service.OwnerOf(c.DataDir)
 	if err := becomeOwner(cmd, c); err != nil {
 		return err
@@ -89,13 +89,13 @@ func restore(cmd *cobra.Command, c *config.Config, options server.Options, how s
 			}
 		}
 	}
-	restored, err := server.RestoreWith(cmd.Context(), options, how)
+	restored, err := restore.Run(cmd.Context(), origin, how)
 	if err != nil {
 		return err
 	}
 	return display.Result(cmd.OutOrStdout(), asJSON, restored, func(p *display.Page) {
 		describeRestored(p, restored)
-		if systemd.Manages(options.ConfigFile) {
+		if systemd.Manages(origin.File) {
 			p.Line("Start the broker with `systemctl start skerry`.")
 		} else {
 			p.Line("Start the broker with `skerry serve`.")
@@ -103,8 +103,8 @@ func restore(cmd *cobra.Command, c *config.Config, options server.Options, how s
 	})
 }
 
-func rehearse(cmd *cobra.Command, options server.Options, how server.RestoreOptions, asJSON bool) error {
-	restored, err := server.RestoreWith(cmd.Context(), options, how)
+func rehearse(cmd *cobra.Command, origin config.Origin, how restore.Options, asJSON bool) error {
+	restored, err := restore.Run(cmd.Context(), origin, how)
 	if err != nil {
 		return err
 	}
@@ -125,8 +125,8 @@ func rehearse(cmd *cobra.Command, options server.Options, how server.RestoreOpti
 	return err
 }
 
-func listSites(cmd *cobra.Command, options server.Options, asJSON bool) error {
-	sites, err := server.Sites(cmd.Context(), options)
+func listSites(cmd *cobra.Command, origin config.Origin, asJSON bool) error {
+	sites, err := restore.Sites(cmd.Context(), origin)
 	if err != nil {
 		return err
 	}
@@ -149,7 +149,7 @@ func listSites(cmd *cobra.Command, options server.Options, asJSON bool) error {
 	})
 }
 
-func describeRestored(p *display.Page, r *server.Restored) {
+func describeRestored(p *display.Page, r *restore.Result) {
 	restored, is, aborted := "Restored", "is", "Aborted"
 	if r.DryRun {
 		restored, is, aborted = "Would restore", "would be", "Would abort"

@@ -86,6 +86,10 @@ func (r *roleFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&r.site, "site", "", "the site's `name`, if the configuration has none")
 }
 
+func (r *roleFlags) origin(flags *configFlags) config.Origin {
+	return config.Origin{File: flags.path(), Overrides: flags.overrides, Site: r.site, ReadOnly: r.readOnly}
+}
+
 func (r *roleFlags) options(flags *configFlags) server.Options {
 	o := flags.overrides
 	return server.Options{

@@ -14,11 +14,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/broker/restore"
 	"skerry/internal/forward"
 	"skerry/internal/health"
 	"skerry/internal/testkit/badlink"
 	"skerry/internal/testkit/s3test"
-	"skerry/server"
 )
 
 func bucketConfig(s3 *s3test.Server) string {
@@ -40,7 +40,7 @@ func TestARestoredBoxNeitherStallsNorSkips(t *testing.T) {
 	// The spare uses those offsets again, and more, before it can ask the upstream.
 	centre.link.Set(badlink.State{Down: true})
 	spare := newNode(t, centre.siteConfig("north", bucketConfig(s3)))
-	_, err := server.Restore(t.Context(), server.Options{ConfigFile: spare.configFile()}, func(string) {})
+	_, err := restore.Run(t.Context(), config.Origin{File: spare.configFile()}, restore.Options{Force: true})
 	must(t, err)
 	spare.start()
 	spare.put("events", "a", "b", "c")
@@ -142,7 +142,7 @@ func TestTheLargestBatchComesBackFromTheBucketAndIsForwarded(t *testing.T) {
 // restore replaces a node's disk with what its bucket holds.
 func (n *node) restore() {
 	must(n.t, os.RemoveAll(filepath.Join(n.dir, "data")))
-	_, err := server.Restore(n.t.Context(), server.Options{ConfigFile: n.configFile()}, func(string) {})
+	_, err := restore.Run(n.t.Context(), config.Origin{File: n.configFile()}, restore.Options{Force: true})
 	must(n.t, err)
 	n.start()
 }

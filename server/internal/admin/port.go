@@ -37,6 +37,9 @@ type attachment struct {
 	requests sync.WaitGroup
 }
 
+// socketKey finds a request's connection in its context.
+type socketKey struct{}
+
 // SetUsers says who may log in, and must come before Attach. With no users the port has no login,
 // and answers only requests for localhost.
 func (p *Port) SetUsers(users []string) { p.users.Store(&users) }
@@ -51,6 +54,9 @@ func (p *Port) Serve(socket net.Listener, secured *tls.Config, log *slog.Logger)
 		Handler: http.HandlerFunc(p.handle), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: conn.LoginLimit, WriteTimeout: writeTimeout,
 		IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return context.WithValue(ctx, socketKey{}, c)
+		},
 	}, socket)
 }
 
@@ -92,6 +98,9 @@ func (p *Port) handle(w http.ResponseWriter, r *http.Request) {
 	defer a.requests.Done()
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	defer context.AfterFunc(a.ctx, cancel)()
+	defer context.AfterFunc(a.ctx, func() {
+		cancel()
+		_ = ctx.Value(socketKey{}).(net.Conn).Close() // a handler may be blocked in a write to a stalled client
+	})()
 	a.ServeHTTP(w, r.WithContext(ctx))
 }

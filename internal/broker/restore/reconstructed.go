@@ -1,9 +1,8 @@
-package server
+package restore
 
 import (
 	"fmt"
 
-	"skerry/internal/catalog"
 	"skerry/storage"
 )
 
@@ -28,14 +27,10 @@ func (r Reconstructed) String() string {
 	return fmt.Sprintf("%s: offsets %d to %d", name, r.StartOffset, r.EndOffset-1)
 }
 
-func (b *restorer) describeReconstructed(logs []storage.LogID) (all []Reconstructed) {
-	places := map[storage.LogID]catalog.Place{}
+func (r *restorer) describeReconstructed(logs []storage.LogID) (all []Reconstructed) {
+	places := r.state.Locate(logs...)
 	for _, id := range logs {
-		places[id] = catalog.Place{}
-	}
-	b.state.Catalog.Locate(places)
-	for _, id := range logs {
-		if l := b.node.Store.Log(id); l != nil {
+		if l := r.node.Store.Log(id); l != nil {
 			bounds := l.Bounds()
 			all = append(all, Reconstructed{places[id].Topic, places[id].Partition, bounds.Start, bounds.End})
 		}
