@@ -13,15 +13,15 @@ import (
 
 	"skerry/cmd/skerry/internal/client"
 	"skerry/cmd/skerry/internal/display"
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 )
 
 // describedGroup is a group with what the admin port adds, or why it could not.
 type describedGroup struct {
 	client.Group
-	Protocol        string              `json:"protocol"`
-	Rebalances      []history.Rebalance `json:"rebalances"`
-	RebalancesError string              `json:"rebalances_error,omitempty"`
+	Protocol        string                `json:"protocol"`
+	Rebalances      []rebalance.Rebalance `json:"rebalances"`
+	RebalancesError string                `json:"rebalances_error,omitempty"`
 }
 
 func groupDescribe(r *remote) *cobra.Command {
@@ -76,7 +76,7 @@ func (g *describedGroup) show(p *display.Page) {
 	}
 }
 
-func showRebalances(p *display.Page, rebalances []history.Rebalance) {
+func showRebalances(p *display.Page, rebalances []rebalance.Rebalance) {
 	p.Row("REBALANCED", "TOOK", "CLIENT", "MEMBER", "CAUSE")
 	for _, r := range rebalances {
 		took := "ongoing"
@@ -96,9 +96,9 @@ func showRebalances(p *display.Page, rebalances []history.Rebalance) {
 	}
 }
 
-func explainEvent(e history.Event) string {
+func explainEvent(e rebalance.Event) string {
 	text := string(e.Cause)
-	if e.SlowPoll == history.Inferred {
+	if e.SlowPoll == rebalance.Inferred {
 		text += " (probably exceeded max.poll.interval.ms)"
 	}
 	// The Java client gives this reason whenever it first joins.
@@ -110,12 +110,12 @@ func explainEvent(e history.Event) string {
 
 // A slowConsumer is the times that one program exceeded max.poll.interval.ms. Its member id changes with each.
 type slowConsumer struct {
-	last     history.Event
+	last     rebalance.Event
 	times    int
 	reported bool
 }
 
-func showSlowConsumers(p *display.Page, rebalances []history.Rebalance) {
+func showSlowConsumers(p *display.Page, rebalances []rebalance.Rebalance) {
 	var slow []slowConsumer
 	for _, r := range rebalances {
 		for _, e := range r.Events {
@@ -128,7 +128,7 @@ func showSlowConsumers(p *display.Page, rebalances []history.Rebalance) {
 			if i < 0 {
 				i, slow = len(slow), append(slow, slowConsumer{})
 			}
-			slow[i] = slowConsumer{last: e, times: slow[i].times + 1, reported: slow[i].reported || e.SlowPoll == history.Reported}
+			slow[i] = slowConsumer{last: e, times: slow[i].times + 1, reported: slow[i].reported || e.SlowPoll == rebalance.Reported}
 		}
 	}
 	if len(slow) == 0 {

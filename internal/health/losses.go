@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/clip"
 )
 
 // A loss is a warning for LossWarning after it last grew, and then a notice until LossMemory.
@@ -70,7 +70,7 @@ func lossRule(kinds ...LossKind) func(*Facts) []Finding {
 
 // QueueLoss is the key of a share group's losses.
 func QueueLoss(group string) LossKey {
-	return LossKey{Kind: LostByQueue, Subject: strings.ToValidUTF8(history.Clip(group), "?")}
+	return LossKey{Kind: LostByQueue, Subject: strings.ToValidUTF8(clip.Text(group), "?")}
 }
 
 // GroupLoss is the key of a consumer group's losses in a topic.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 )
 
 // A group is warned of at nearLoss of its retention, and it is critical from atLoss.
@@ -68,12 +68,12 @@ const (
 type churn struct {
 	// faults are members that were thrown out or were too slow. comebacks are joins that follow a departure.
 	faults, comebacks int
-	causes            map[history.Cause]int
-	culprit           history.Event // the latest of the gravest kind
+	causes            map[rebalance.Cause]int
+	culprit           rebalance.Event // the latest of the gravest kind
 }
 
-func churnOf(rebalances []history.Rebalance) churn {
-	c, away := churn{causes: map[history.Cause]int{}}, 0
+func churnOf(rebalances []rebalance.Rebalance) churn {
+	c, away := churn{causes: map[rebalance.Cause]int{}}, 0
 	for _, r := range rebalances {
 		faulty := false
 		for _, e := range r.Events {
@@ -84,9 +84,9 @@ func churnOf(rebalances []history.Rebalance) churn {
 				if e.SlowPoll != "" || c.culprit.SlowPoll == "" {
 					c.culprit = e
 				}
-			case e.Cause == history.Left:
+			case e.Cause == rebalance.Left:
 				away++
-			case e.Cause == history.Restarted, e.Cause == history.Joined && away > 0:
+			case e.Cause == rebalance.Restarted, e.Cause == rebalance.Joined && away > 0:
 				c.comebacks, away = c.comebacks+1, max(away-1, 0)
 			}
 			if !isFault(c.culprit) {
@@ -100,9 +100,9 @@ func churnOf(rebalances []history.Rebalance) churn {
 	return c
 }
 
-func isFault(e history.Event) bool {
-	return e.SlowPoll != "" || slices.Contains([]history.Cause{
-		history.SessionExpired, history.MissedRejoin, history.MissedSync, history.MissedRevocation, history.NotStored, history.OverLimit,
+func isFault(e rebalance.Event) bool {
+	return e.SlowPoll != "" || slices.Contains([]rebalance.Cause{
+		rebalance.SessionExpired, rebalance.MissedRejoin, rebalance.MissedSync, rebalance.MissedRevocation, rebalance.NotStored, rebalance.OverLimit,
 	}, e.Cause)
 }
 
@@ -111,7 +111,7 @@ func (c *churn) stormy(g *Group) bool {
 	const leastComebacks, restless = 5, 20
 	return c.faults >= LeastStorm && c.comebacks >= LeastStorm-1 ||
 		c.comebacks >= max(leastComebacks, 2*g.Members+1) ||
-		len(g.Rebalances) >= restless && c.causes[history.Joined]+c.causes[history.Left] < restless/4
+		len(g.Rebalances) >= restless && c.causes[rebalance.Joined]+c.causes[rebalance.Left] < restless/4
 }
 
 func rebalanceStorms(f *Facts) (findings []Finding) {
@@ -129,7 +129,7 @@ func rebalanceStorms(f *Facts) (findings []Finding) {
 }
 
 func (c *churn) finding(g *Group, span time.Duration) Finding {
-	causes := slices.SortedFunc(maps.Keys(c.causes), func(a, b history.Cause) int { return cmp.Or(c.causes[b]-c.causes[a], cmp.Compare(a, b)) })
+	causes := slices.SortedFunc(maps.Keys(c.causes), func(a, b rebalance.Cause) int { return cmp.Or(c.causes[b]-c.causes[a], cmp.Compare(a, b)) })
 	counted := make([]string, len(causes))
 	for i, cause := range causes {
 		counted[i] = fmt.Sprintf("%s (%d)", cause, c.causes[cause])
@@ -145,7 +145,7 @@ func (c *churn) finding(g *Group, span time.Duration) Finding {
 	case e.SlowPoll != "":
 		did = fmt.Sprintf("polls less often than its max.poll.interval.ms of %d (%s)", e.MaxPollMillis, e.SlowPoll)
 		finding.Advice = "Have that consumer take less at a time (max.poll.records), or raise its max.poll.interval.ms."
-	case e.Cause == history.SessionExpired:
+	case e.Cause == rebalance.SessionExpired:
 		did = "stopped sending heartbeats"
 		finding.Advice = "See whether that consumer crashes, is paused or loses its network. If its pauses are expected, raise its session timeout."
 	default:

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 )
 
 // expect checks the findings, as "severity rule", and that each of the texts is among their words.
@@ -130,17 +130,17 @@ func TestRetentionLoss(t *testing.T) {
 
 func TestRebalanceStorms(t *testing.T) {
 	// Each event is a rebalance of its own, ten seconds after the one before.
-	group := func(members int, ago time.Duration, events ...history.Event) *Facts {
+	group := func(members int, ago time.Duration, events ...rebalance.Event) *Facts {
 		g := Group{Name: "g", Members: members}
 		for i, e := range events {
-			e.Member = history.Member{ID: "m", ClientID: "billing", Host: "10.0.0.7", MaxPollMillis: 5000}
-			g.Rebalances = append(g.Rebalances, history.Rebalance{Started: noon.Add(-ago - time.Duration(len(events)-1-i)*10*time.Second), Events: []history.Event{e}})
+			e.Member = rebalance.Member{ID: "m", ClientID: "billing", Host: "10.0.0.7", MaxPollMillis: 5000}
+			g.Rebalances = append(g.Rebalances, rebalance.Rebalance{Started: noon.Add(-ago - time.Duration(len(events)-1-i)*10*time.Second), Events: []rebalance.Event{e}})
 		}
 		return ofGroups(g)
 	}
-	times := func(n int, events ...history.Event) []history.Event { return slices.Repeat(events, n) }
-	joined, left, expired := history.Event{Cause: history.Joined}, history.Event{Cause: history.Left}, history.Event{Cause: history.SessionExpired}
-	rejoined, slow := history.Event{Cause: history.Rejoined}, history.Event{Cause: history.Left, SlowPoll: history.Reported}
+	times := func(n int, events ...rebalance.Event) []rebalance.Event { return slices.Repeat(events, n) }
+	joined, left, expired := rebalance.Event{Cause: rebalance.Joined}, rebalance.Event{Cause: rebalance.Left}, rebalance.Event{Cause: rebalance.SessionExpired}
+	rejoined, slow := rebalance.Event{Cause: rebalance.Rejoined}, rebalance.Event{Cause: rebalance.Left, SlowPoll: rebalance.Reported}
 
 	expect(t, group(10, 0, times(10, joined, rejoined)...), "")                   // scaling up, cooperatively
 	expect(t, group(0, 0, append(times(10, joined), times(10, left)...)...), "")  // and down
@@ -150,7 +150,7 @@ func TestRebalanceStorms(t *testing.T) {
 	expect(t, group(1, 0, times(5, left, joined)...), "warning rebalance-storm", "10 times in 90 s", "restarts in a loop")
 	expect(t, group(9, 0, times(3, slow, joined)...), "warning rebalance-storm", `"billing" at 10.0.0.7`, "max.poll.interval.ms of 5000")
 	expect(t, group(9, 0, times(3, expired, joined)...), "warning rebalance-storm", "heartbeats")
-	expect(t, group(9, 0, times(20, history.Event{Cause: history.SubscriptionChanged})...), "warning rebalance-storm", "subscription changed (20)")
+	expect(t, group(9, 0, times(20, rebalance.Event{Cause: rebalance.SubscriptionChanged})...), "warning rebalance-storm", "subscription changed (20)")
 }
 
 func TestIdleConsumers(t *testing.T) {

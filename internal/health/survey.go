@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 )
 
 // Survey is every topic and group at one moment.
@@ -76,14 +76,14 @@ type Group struct {
 	// RecentRebalances began within RebalanceWindow.
 	RecentRebalances int `json:"recent_rebalances"`
 	// Rebalances holds those, for the rules, once there are enough of them to matter.
-	Rebalances []history.Rebalance `json:"-"`
+	Rebalances []rebalance.Rebalance `json:"-"`
 }
 
 // GroupDetail is a group with each of its positions, and all the rebalances that are remembered.
 type GroupDetail struct {
 	Group
-	Positions []Position          `json:"by_partition"`
-	History   []history.Rebalance `json:"rebalances"` // the oldest first
+	Positions []Position            `json:"by_partition"`
+	History   []rebalance.Rebalance `json:"rebalances"` // the oldest first
 }
 
 // Lag is how far a reader is behind.

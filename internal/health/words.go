@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/clip"
 )
 
 // Bytes writes a size for people, such as "1.5 GiB".
@@ -58,4 +58,4 @@ func Count[N int | int64 | uint64](n N, noun string) string {
 }
 
 // quote sets off a name that a client or another program chose, so that it cannot pass for our words.
-func quote(name string) string { return strconv.Quote(history.Clip(name)) }
+func quote(name string) string { return strconv.Quote(clip.Text(name)) }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"skerry/internal/base/memory"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"

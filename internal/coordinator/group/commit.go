@@ -8,11 +8,12 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/history"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/base/clip"
+	"skerry/internal/coordinator/offsets"
 )
 
 // BrokerRetention is the retention of a commit that leaves it to the broker.
@@ -30,7 +31,7 @@ func (c *Coordinator) MetadataFits(metadata string) bool {
 
 // Commit stores a group's offsets, all or none. It takes over the records, and
 // fills in their group and their times.
-func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retentionMillis int64, records []offsets.Record) error {
+func (c *Coordinator) Commit(ctx context.Context, from caller.Member, retentionMillis int64, records []offsets.Record) error {
 	defer c.keepSession(from.Group, from.MemberID)()
 	if err := c.Prepare(ctx); err != nil {
 		return err
@@ -42,7 +43,7 @@ func (c *Coordinator) Commit(ctx context.Context, from classic.Sender, retention
 }
 
 // commit stores offsets, which wait for a transaction if there is one. It needs the lock.
-func (c *Coordinator) commit(now time.Time, from classic.Sender, in *transaction, retentionMillis int64, records []offsets.Record) error {
+func (c *Coordinator) commit(now time.Time, from caller.Member, in *transaction, retentionMillis int64, records []offsets.Record) error {
 	if err := c.admitCommit(now, from, in != nil, records); err != nil {
 		return err
 	}
@@ -52,13 +53,13 @@ func (c *Coordinator) commit(now time.Time, from classic.Sender, in *transaction
 		err = c.offsets.RoomToStage(records)
 	}
 	if err != nil {
-		c.shell.Warn("refused an offset commit", "group", history.Clip(from.Group), "err", err)
+		c.shell.Warn("refused an offset commit", "group", clip.Text(from.Group), "err", err)
 		return kerr.InvalidCommitOffsetSize
 	}
 	return c.write(now, update{commits: records, transaction: in})
 }
 
-func (c *Coordinator) admitCommit(now time.Time, from classic.Sender, transactional bool, records []offsets.Record) error {
+func (c *Coordinator) admitCommit(now time.Time, from caller.Member, transactional bool, records []offsets.Record) error {
 	switch {
 	case c.reserved[from.Group]:
 		return kerr.GroupIDNotFound

@@ -8,19 +8,21 @@ import (
 	"errors"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/base/clip"
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/group/consumer"
-	"skerry/internal/coordinator/group/history"
 	"skerry/protocol"
 	"skerry/storage"
 )
 
 // ConsumerHeartbeat answers a ConsumerGroupHeartbeat request. Its errors have Kafka's messages.
-func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Client, req *kmsg.ConsumerGroupHeartbeatRequest) (resp *kmsg.ConsumerGroupHeartbeatResponse, err error) {
+func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest) (resp *kmsg.ConsumerGroupHeartbeatResponse, err error) {
 	if err := c.Prepare(ctx); err != nil {
 		return nil, err
 	}
@@ -40,7 +42,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 			return c.finishConsumer(now, step)
 		}
 		if errors.Is(err, kerr.GroupMaxSizeReached) {
-			c.shell.Warn("refused a group member", "group", history.Clip(req.Group), "err", err)
+			c.shell.Warn("refused a group member", "group", clip.Text(req.Group), "err", err)
 		}
 		return err
 	})
@@ -53,7 +55,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client classic.Clie
 // beatDuringWrite answers a heartbeat that stores nothing while another write is in progress. It returns
 // the commit that the answer has to wait for, or a nil response if the heartbeat must be decided in order.
 func (c *Coordinator) beatDuringWrite(
-	client classic.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found consumer.Matches,
+	client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found consumer.Matches,
 ) (resp *kmsg.ConsumerGroupHeartbeatResponse, seq storage.Seq) {
 	_ = c.atOnce(func(now time.Time) error {
 		if !c.mu.Writing() || req.MemberEpoch <= 0 || c.storing.changes(req.Group) {
@@ -114,7 +116,7 @@ func (c *Coordinator) finishConsumer(now time.Time, step *consumer.Step) error {
 
 // joinConsumers answers a JoinGroup request for a consumer group. If that is
 // empty and has now become a classic one, it returns nil. It needs the lock.
-func (c *Coordinator) joinConsumers(now time.Time, client classic.Client, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+func (c *Coordinator) joinConsumers(now time.Time, client caller.Client, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	if err := c.classic.CheckJoin(client, req); err != nil {
 		return classic.JoinError(req.MemberID, err)
 	}

@@ -7,15 +7,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"skerry/internal/coordinator/group/classic"
 )
 
 // beat sends the heartbeat of a member that subscribes to "t" and owns nothing, and takes in its new epoch.
-func (n *node) beat(from *classic.Sender) error {
-	resp, err := n.ConsumerHeartbeat(context.Background(), classic.Client{ID: "client"}, &kmsg.ConsumerGroupHeartbeatRequest{
+func (n *node) beat(from *caller.Member) error {
+	resp, err := n.ConsumerHeartbeat(context.Background(), caller.Client{ID: "client"}, &kmsg.ConsumerGroupHeartbeatRequest{
 		Version: 1, Group: from.Group, MemberID: from.MemberID, MemberEpoch: from.Generation, RebalanceTimeoutMillis: 60_000,
 		SubscribedTopicNames: []string{"t"}, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
 	})
@@ -25,11 +25,11 @@ func (n *node) beat(from *classic.Sender) error {
 	return err
 }
 
-func modern(groupID string) *classic.Sender {
-	return &classic.Sender{Group: groupID, MemberID: "modern", Version: 9}
+func modern(groupID string) *caller.Member {
+	return &caller.Member{Group: groupID, MemberID: "modern", Version: 9}
 }
 
-func (n *node) quit(from *classic.Sender) error {
+func (n *node) quit(from *caller.Member) error {
 	from.Generation = -1
 	return n.beat(from)
 }
@@ -98,7 +98,7 @@ func TestAnUpgradeReleasesMembersThatAreWaiting(t *testing.T) {
 		resp := make(chan *kmsg.JoinGroupResponse)
 		subscription := kmsg.ConsumerMemberMetadata{Topics: []string{"t"}}
 		go func() {
-			resp <- n.Join(t.Context(), classic.Client{}, &kmsg.JoinGroupRequest{
+			resp <- n.Join(t.Context(), caller.Client{}, &kmsg.JoinGroupRequest{
 				Group: "g", SessionTimeoutMillis: 60_000, ProtocolType: "consumer",
 				Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
 			}, func() {})
@@ -147,7 +147,7 @@ func TestExpiryInAConsumerGroup(t *testing.T) {
 func TestHistoryTimesARebalanceAcrossTheProtocols(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopic(t, 1)
-		first, second := modern("g"), &classic.Sender{Group: "g", MemberID: "second"}
+		first, second := modern("g"), &caller.Member{Group: "g", MemberID: "second"}
 		must(t, n.beat(first))
 		must(t, n.beat(second))
 		time.Sleep(3 * time.Second)

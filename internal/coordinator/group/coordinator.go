@@ -18,14 +18,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/base/rebalance"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/group/consumer"
-	"skerry/internal/coordinator/group/history"
 	"skerry/internal/coordinator/group/idle"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/storage"
 )
 
@@ -57,7 +57,7 @@ type Coordinator struct {
 	settings *settings.Broker
 	machines
 	reserved map[string]bool // the ids of share groups
-	history  history.Log
+	history  rebalance.Log
 	pending  pendingGroups
 	storing  update // the one whose write is in progress, if any
 	// deleting holds topics whose offsets have been dropped, and that the

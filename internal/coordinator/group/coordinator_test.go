@@ -15,7 +15,7 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/group/idle"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"

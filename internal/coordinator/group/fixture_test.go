@@ -7,14 +7,15 @@ import (
 	"testing"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/testkit/memdisk"
 	"skerry/storage"
 )
@@ -112,7 +113,7 @@ func (n *node) deleteTopic(name string) error {
 }
 
 // outsider commits without being a member.
-func outsider(groupID string) classic.Sender { return classic.Sender{Group: groupID, Generation: -1} }
+func outsider(groupID string) caller.Member { return caller.Member{Group: groupID, Generation: -1} }
 
 // records sets every partition of a topic to one offset.
 func (n *node) records(topic string, offset int64, metadata string) []offsets.Record {
@@ -127,7 +128,7 @@ func (n *node) records(topic string, offset int64, metadata string) []offsets.Re
 	return records
 }
 
-func (n *node) commit(from classic.Sender, topic string, offset int64) error {
+func (n *node) commit(from caller.Member, topic string, offset int64) error {
 	return n.Commit(context.Background(), from, BrokerRetention, n.records(topic, offset, ""))
 }
 
@@ -169,22 +170,22 @@ func (n *node) wantState(groupID, want string) {
 }
 
 // join subscribes a new member to "t", with a session of 30 minutes.
-func (n *node) join(ctx context.Context, groupID string) (classic.Sender, error) {
+func (n *node) join(ctx context.Context, groupID string) (caller.Member, error) {
 	subscription := kmsg.ConsumerMemberMetadata{Topics: []string{"t"}}
-	resp := n.Join(ctx, classic.Client{ID: "client"}, &kmsg.JoinGroupRequest{
+	resp := n.Join(ctx, caller.Client{ID: "client"}, &kmsg.JoinGroupRequest{
 		Group: groupID, SessionTimeoutMillis: 30 * 60_000, ProtocolType: "consumer",
 		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
 	}, func() {})
-	return classic.Sender{Group: groupID, Generation: resp.Generation, MemberID: resp.MemberID}, kerr.ErrorForCode(resp.ErrorCode)
+	return caller.Member{Group: groupID, Generation: resp.Generation, MemberID: resp.MemberID}, kerr.ErrorForCode(resp.ErrorCode)
 }
 
-func (n *node) sync(from classic.Sender) error {
+func (n *node) sync(from caller.Member) error {
 	req := &kmsg.SyncGroupRequest{Group: from.Group, Generation: from.Generation, MemberID: from.MemberID}
 	return kerr.ErrorForCode(n.Sync(context.Background(), req, func() {}).ErrorCode)
 }
 
 // settle makes a stable group of one member.
-func (n *node) settle(groupID string) classic.Sender {
+func (n *node) settle(groupID string) caller.Member {
 	n.t.Helper()
 	member, err := n.join(n.t.Context(), groupID)
 	must(n.t, err)

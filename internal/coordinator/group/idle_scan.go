@@ -10,7 +10,7 @@ import (
 
 	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/group/idle"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
 )
 

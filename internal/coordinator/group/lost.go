@@ -1,8 +1,8 @@
 package group
 
 import (
-	"skerry/internal/coordinator/group/history"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/base/clip"
+	"skerry/internal/coordinator/offsets"
 )
 
 // OnLost has report called when a group's offset moves past records that have been deleted. Until then its lag
@@ -17,7 +17,7 @@ func (c *Coordinator) OnLost(report func(group, topic string, records int64)) {
 		}
 		if to = min(to, log.Bounds().Start); to > from {
 			c.shell.Warn("a group has passed records that were deleted before it had committed them",
-				"group", history.Clip(key.Group), "topic", key.Topic, "partition", key.Partition,
+				"group", clip.Text(key.Group), "topic", key.Topic, "partition", key.Partition,
 				"first_offset", from, "last_offset", to-1)
 			report(key.Group, key.Topic, to-from)
 		}

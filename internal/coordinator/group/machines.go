@@ -3,7 +3,7 @@ package group
 import (
 	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/group/consumer"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 )
 
 // machines hold groups in memory: all that are there, or the copy of an idle one that a request reads.

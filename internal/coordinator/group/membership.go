@@ -4,11 +4,13 @@ import (
 	"context"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/base/clip"
 	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/history"
 	"skerry/storage"
 )
 
@@ -20,7 +22,7 @@ type answer struct {
 
 // Join answers a JoinGroup request, which may take until the group's next generation.
 // Before that wait it calls taken, as it has copied what it needs of the request's bytes.
-func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg.JoinGroupRequest, taken func()) *kmsg.JoinGroupResponse {
+func (c *Coordinator) Join(ctx context.Context, client caller.Client, req *kmsg.JoinGroupRequest, taken func()) *kmsg.JoinGroupResponse {
 	defer c.keepSession(req.Group, req.MemberID)()
 	resp := classic.JoinError(req.MemberID, kerr.CoordinatorNotAvailable)
 	if c.Prepare(ctx) == nil {
@@ -71,7 +73,7 @@ func (c *Coordinator) Leave(ctx context.Context, req *kmsg.LeaveGroupRequest) *k
 
 // Heartbeat extends a member's session. Success says nothing about stored
 // state, so it does not wait for the disk, and a slow one costs no sessions.
-func (c *Coordinator) Heartbeat(ctx context.Context, from classic.Sender) error {
+func (c *Coordinator) Heartbeat(ctx context.Context, from caller.Member) error {
 	beat := func(now time.Time) error {
 		if c.consumer.HasMembers(from.Group) {
 			return c.consumer.ClassicHeartbeat(now, from)
@@ -98,7 +100,7 @@ func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, u
 			return nil
 		}
 		if step.Exceeded != nil {
-			c.shell.Warn("refused a group member", "group", history.Clip(groupID), "err", step.Exceeded)
+			c.shell.Warn("refused a group member", "group", clip.Text(groupID), "err", step.Exceeded)
 		}
 		c.finish(now, step)
 		return nil

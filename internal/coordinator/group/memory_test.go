@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -14,7 +16,7 @@ import (
 )
 
 func (n *node) joinConsumer(groupID, memberID string) error {
-	_, err := n.ConsumerHeartbeat(n.t.Context(), classic.Client{}, &kmsg.ConsumerGroupHeartbeatRequest{
+	_, err := n.ConsumerHeartbeat(n.t.Context(), caller.Client{}, &kmsg.ConsumerGroupHeartbeatRequest{
 		Group: groupID, MemberID: memberID, RebalanceTimeoutMillis: 60_000,
 		SubscribedTopicNames: []string{"t"}, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
 	})
@@ -41,7 +43,7 @@ func TestLongListsAreRefusedUnread(t *testing.T) {
 	manyOwned := (&kmsg.ConsumerMemberMetadata{Version: 1, OwnedPartitions: []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: "t", Partitions: make([]int32, entries)}}}).AppendTo(nil)
 	manyAssigned := (&kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "t", Partitions: make([]int32, entries)}}}).AppendTo(nil)
 	join := func(n *node, memberID string, metadata []byte) *kmsg.JoinGroupResponse {
-		return n.Join(t.Context(), classic.Client{}, &kmsg.JoinGroupRequest{
+		return n.Join(t.Context(), caller.Client{}, &kmsg.JoinGroupRequest{
 			Group: "g", MemberID: memberID, SessionTimeoutMillis: 60_000, RebalanceTimeoutMillis: 60_000, ProtocolType: "consumer",
 			Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: metadata}},
 		}, func() {})
@@ -76,7 +78,7 @@ func TestLongListsAreRefusedUnread(t *testing.T) {
 			req := &kmsg.ConsumerGroupHeartbeatRequest{
 				Group: "g", MemberID: "m", MemberEpoch: 2, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{{Partitions: make([]int32, entries)}},
 			}
-			return func() error { _, err := n.ConsumerHeartbeat(t.Context(), classic.Client{}, req); return err }
+			return func() error { _, err := n.ConsumerHeartbeat(t.Context(), caller.Client{}, req); return err }
 		}, kerr.InvalidRequest},
 	} {
 		request := c.prepare(bootWithTopic(t, 1))

@@ -9,7 +9,7 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/group/consumer"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/storage"
 )
 

@@ -8,11 +8,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/base/clip"
 	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/group/consumer"
-	"skerry/internal/coordinator/group/history"
 	"skerry/internal/coordinator/group/idle"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -127,7 +127,7 @@ func (c *Coordinator) unpack(r *idle.Record) machines {
 	m.classic.ApplyOffset(r.Group) // so it exists, whatever else cannot be read
 	for _, part := range r.Membership {
 		if err := m.replayRecord(part.Key, part.Value, nil); err != nil {
-			c.shell.Warn("skipped a part of an idle group", "group", history.Clip(r.Group), "err", err)
+			c.shell.Warn("skipped a part of an idle group", "group", clip.Text(r.Group), "err", err)
 		}
 	}
 	for _, committed := range c.committed(r) {
@@ -140,7 +140,7 @@ func (c *Coordinator) unpack(r *idle.Record) machines {
 func (c *Coordinator) pageIn(now time.Time, r *idle.Record) error {
 	// Offsets that exist can move though memory is full, but not without any bound.
 	if bytes, limit := c.offsets.Held(); bytes/2 > limit {
-		c.shell.Warn("no room in memory for an idle group", "group", history.Clip(r.Group))
+		c.shell.Warn("no room in memory for an idle group", "group", clip.Text(r.Group))
 		return kerr.CoordinatorNotAvailable
 	}
 	// Damage or a restore can cut a move short, and leave a group in both places. What is in memory is no older.

@@ -20,7 +20,7 @@ import (
 	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/group/idle"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"

@@ -8,13 +8,14 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/caller"
+
 	"skerry/internal/testkit/memdisk"
 )
 
 // progress is what one client of the workload was told.
 type progress struct {
-	member      classic.Sender
+	member      caller.Member
 	settled     bool
 	acked, seen int64
 }

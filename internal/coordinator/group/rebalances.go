@@ -3,11 +3,12 @@ package group
 import (
 	"time"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/clip"
+	"skerry/internal/base/rebalance"
 )
 
 // Rebalances returns why a group has rebalanced since the broker started, if there is such a group.
-func (c *Coordinator) Rebalances(groupID string) (report history.Report, found bool) {
+func (c *Coordinator) Rebalances(groupID string) (report rebalance.Report, found bool) {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
 	return c.history.Report(groupID), c.has(groupID)
@@ -15,10 +16,10 @@ func (c *Coordinator) Rebalances(groupID string) (report history.Report, found b
 
 // remember adds a step's events to the group's history, and sees whether its
 // rebalance is over. The first event of one is also logged. It needs the lock.
-func (c *Coordinator) remember(now time.Time, groupID string, events []history.Event) {
+func (c *Coordinator) remember(now time.Time, groupID string, events []rebalance.Event) {
 	for _, e := range events {
 		if !c.history.UnderWay(groupID) {
-			c.log.Info("group is rebalancing", "group", history.Clip(groupID), "cause", e.Cause, "member", history.Clip(e.ID), "client_reason", history.Clip(e.Reason))
+			c.log.Info("group is rebalancing", "group", clip.Text(groupID), "cause", e.Cause, "member", clip.Text(e.ID), "client_reason", clip.Text(e.Reason))
 		}
 		c.history.Add(groupID, e)
 	}

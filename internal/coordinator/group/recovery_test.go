@@ -8,14 +8,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -83,9 +84,9 @@ func (n *node) actAtRandom(random *rand.Rand) {
 			Group: groupID, MemberID: memberID, RebalanceTimeoutMillis: 60_000, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
 			SubscribedTopicNames: []string{topic}, SubscribedTopicRegex: &[]string{"", "t|u"}[random.IntN(2)],
 		}
-		_, _ = n.ConsumerHeartbeat(ctx, classic.Client{}, req)
+		_, _ = n.ConsumerHeartbeat(ctx, caller.Client{}, req)
 	case 8, 9:
-		_, _ = n.ConsumerHeartbeat(ctx, classic.Client{}, &kmsg.ConsumerGroupHeartbeatRequest{Group: groupID, MemberID: memberID, MemberEpoch: -1})
+		_, _ = n.ConsumerHeartbeat(ctx, caller.Client{}, &kmsg.ConsumerGroupHeartbeatRequest{Group: groupID, MemberID: memberID, MemberEpoch: -1})
 	case 10:
 		if member, err := n.join(ctx, groupID); err == nil {
 			_ = n.sync(member)

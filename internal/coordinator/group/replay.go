@@ -7,7 +7,7 @@ import (
 	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/group/consumer"
 	"skerry/internal/coordinator/group/idle"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
 )
 

@@ -6,11 +6,12 @@ import (
 	"reflect"
 	"testing"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/testkit/fuzztest"
 )
 
@@ -84,13 +85,13 @@ func TestAnAcceptedOffsetIsReadBackEqual(t *testing.T) {
 
 func TestAnAcceptedClassicMemberIsReadBackEqual(t *testing.T) {
 	type join struct {
-		client     classic.Client
+		client     caller.Client
 		request    kmsg.JoinGroupRequest
 		assignment []byte
 	}
 	var counts tally
 	fuzztest.EachSeed(t, 60, func(t *rapid.T) join {
-		return join{classic.Client{ID: anyText(t), Host: "/127.0.0.1"}, kmsg.JoinGroupRequest{
+		return join{caller.Client{ID: anyText(t), Host: "/127.0.0.1"}, kmsg.JoinGroupRequest{
 			Group: anyText(t), InstanceID: optionalText(t), ProtocolType: anyText(t),
 			SessionTimeoutMillis: 60_000, RebalanceTimeoutMillis: math.MaxInt32,
 			Protocols: []kmsg.JoinGroupRequestProtocol{{Name: anyText(t), Metadata: []byte(anyText(t))}},
@@ -134,7 +135,7 @@ func TestAnAcceptedModernMemberIsReadBackEqual(t *testing.T) {
 		return req
 	}, func(t *testing.T, req *kmsg.ConsumerGroupHeartbeatRequest) {
 		n := bootWithTopic(t, 1)
-		_, err := n.ConsumerHeartbeat(t.Context(), classic.Client{ID: "client"}, req)
+		_, err := n.ConsumerHeartbeat(t.Context(), caller.Client{ID: "client"}, req)
 		counts.note(err == nil)
 		expectKept(n, func(n *node) any {
 			groups, err := n.DescribeConsumers(t.Context(), []string{req.Group}, 1<<20)

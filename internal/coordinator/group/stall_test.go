@@ -7,7 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/coordinator/group/classic"
+	"skerry/internal/coordinator/caller"
+
 	"skerry/internal/testkit/memdisk"
 )
 
@@ -21,19 +22,19 @@ func (n *node) restartAndStall() (restarted *node, resume func()) {
 }
 
 func TestAStalledDiskCostsNoMemberItsSession(t *testing.T) {
-	writes := map[string]func(n *node, classicMember, modernMember classic.Sender) error{
-		"a classic member's commit": func(n *node, from, _ classic.Sender) error { return n.commit(from, "t", 7) },
-		"a modern member's commit":  func(n *node, _, from classic.Sender) error { return n.commit(from, "t", 7) },
-		"a topic's deletion":        func(n *node, _, _ classic.Sender) error { return n.deleteTopic("other") },
-		"a join":                    func(n *node, _, _ classic.Sender) error { return n.beat(modern("new")) },
+	writes := map[string]func(n *node, classicMember, modernMember caller.Member) error{
+		"a classic member's commit": func(n *node, from, _ caller.Member) error { return n.commit(from, "t", 7) },
+		"a modern member's commit":  func(n *node, _, from caller.Member) error { return n.commit(from, "t", 7) },
+		"a topic's deletion":        func(n *node, _, _ caller.Member) error { return n.deleteTopic("other") },
+		"a join":                    func(n *node, _, _ caller.Member) error { return n.beat(modern("new")) },
 	}
 	for name, write := range writes {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n := bootWithTopic(t, 1)
 				n.createTopic("other")
-				classics := []classic.Sender{n.settle("a"), n.settle("b")}
-				moderns := []*classic.Sender{modern("c"), modern("d")}
+				classics := []caller.Member{n.settle("a"), n.settle("b")}
+				moderns := []*caller.Member{modern("c"), modern("d")}
 				must(t, n.beat(moderns[0]))
 				must(t, n.beat(moderns[1]))
 				var writing sync.WaitGroup

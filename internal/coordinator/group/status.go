@@ -4,8 +4,8 @@ import (
 	"iter"
 	"time"
 
+	"skerry/internal/base/rebalance"
 	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/history"
 )
 
 // Status is a group as monitoring sees it. It may show what is not yet durable.
@@ -17,7 +17,7 @@ type Status struct {
 	// Assignments is the partitions that members hold. A leader may assign one twice, or one that does not exist.
 	Assignments iter.Seq2[string, int32]
 	// Rebalances are those that began after the time asked for.
-	Rebalances []history.Rebalance
+	Rebalances []rebalance.Rebalance
 }
 
 // Committed is a group's offset in one partition.

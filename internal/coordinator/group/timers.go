@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"skerry/internal/base/alarm"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 )
 
 // runDeadlines acts on the deadlines that have passed, and sets the timer for

@@ -4,8 +4,9 @@ import (
 	"context"
 	"time"
 
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/caller"
+
+	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -19,7 +20,7 @@ type transaction struct {
 // Stage is Commit for offsets that take effect only with the producer's
 // transaction, which the caller keeps from ending meanwhile. It needs Prepare,
 // and returns the commit that the answer has to wait for.
-func (c *Coordinator) Stage(from classic.Sender, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error) {
+func (c *Coordinator) Stage(from caller.Member, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error) {
 	return c.changing(context.Background(), from.Group, func(now time.Time) error {
 		return c.commit(now, from, &transaction{producerID, epoch}, BrokerRetention, records)
 	})

@@ -8,12 +8,13 @@ import (
 	"testing"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator/group"
-	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/share/window"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
@@ -215,7 +216,7 @@ type delivery struct {
 func (n *node) worker(id string) *worker { return &worker{node: n, id: id, limit: 500} }
 
 func (w *worker) join(epoch int32) error {
-	_, err := w.Heartbeat(context.Background(), classic.Client{}, &kmsg.ShareGroupHeartbeatRequest{
+	_, err := w.Heartbeat(context.Background(), caller.Client{}, &kmsg.ShareGroupHeartbeatRequest{
 		GroupID: "g", MemberID: w.id, MemberEpoch: epoch, SubscribedTopicNames: []string{"t"},
 	})
 	return err

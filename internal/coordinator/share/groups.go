@@ -4,16 +4,17 @@ import (
 	"context"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/share/membership"
 	"skerry/protocol"
 )
 
 // Heartbeat answers a ShareGroupHeartbeat request. Only joining waits for the disk.
-func (c *Coordinator) Heartbeat(ctx context.Context, client classic.Client, req *kmsg.ShareGroupHeartbeatRequest) (resp *kmsg.ShareGroupHeartbeatResponse, err error) {
+func (c *Coordinator) Heartbeat(ctx context.Context, client caller.Client, req *kmsg.ShareGroupHeartbeatRequest) (resp *kmsg.ShareGroupHeartbeatResponse, err error) {
 	if err := membership.Check(req); err != nil {
 		return nil, err
 	}

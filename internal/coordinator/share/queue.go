@@ -7,10 +7,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/base/clip"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator"
-	"skerry/internal/coordinator/group/history"
 	"skerry/internal/coordinator/share/window"
 	"skerry/protocol"
 	"skerry/storage"
@@ -174,7 +174,7 @@ func (q *queue) follow(now time.Time, bounds storage.Bounds) {
 }
 
 func (q *queue) attributes(more ...any) []any {
-	return append([]any{"group", history.Clip(q.group), "topic", q.topic, "partition", q.Index}, more...)
+	return append([]any{"group", clip.Text(q.group), "topic", q.topic, "partition", q.Index}, more...)
 }
 
 // setGone stops or resumes all changes to a queue, if there is one, and returns the logs of its index.

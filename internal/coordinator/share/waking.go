@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/clip"
 	"skerry/protocol"
 )
 
@@ -71,7 +71,7 @@ func (reg *registry) wakeTopic(p Partition, woken func()) error {
 		}
 		err := reg.wake(id, life{createdAt: l.createdAt, usedAt: reg.env.now()})
 		if errors.Is(err, kerr.GroupMaxSizeReached) || errors.Is(err, kerr.PolicyViolation) {
-			reg.env.shell.Warn("a resting share group has no room to copy delayed records", "group", history.Clip(id), "err", err)
+			reg.env.shell.Warn("a resting share group has no room to copy delayed records", "group", clip.Text(id), "err", err)
 			break
 		}
 		if err != nil {

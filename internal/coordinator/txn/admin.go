@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/clip"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/storage"
 )
@@ -87,7 +87,7 @@ func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
 	case p.TransactionStart < 0:
 		return seq, nil
 	}
-	c.log.Info("aborting a transaction on request", "transactional_id", history.Clip(id), "producer_id", order.Producer.ID)
+	c.log.Info("aborting a transaction on request", "transactional_id", clip.Text(id), "producer_id", order.Producer.ID)
 	if r != nil && r.Producer.ID == order.Producer.ID && r.Includes(order.Partition) {
 		_, seq, err := c.carryOut(id, func(now time.Time) (state.Step, error) { return c.machine.Abort(now, id), nil })
 		return seq, err

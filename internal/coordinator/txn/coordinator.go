@@ -19,11 +19,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/base/clip"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator"
-	"skerry/internal/coordinator/group"
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/coordinator/caller"
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/storage"
 )
@@ -35,12 +36,19 @@ const (
 	maxOpenPartitions = 200_000
 )
 
+// Groups is what transactions need of the group coordinator, which stores the offsets that they commit.
+type Groups interface {
+	Prepare(ctx context.Context) error
+	Stage(from caller.Member, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error)
+	EndTransaction(change *storage.Change, producerID int64, commit bool) (storage.Seq, error)
+}
+
 // A Coordinator serves all transactional ids. Its errors carry Kafka's codes.
 type Coordinator struct {
 	shell  *coordinator.Shell
 	store  *storage.Store
 	topics *catalog.Catalog
-	groups *group.Coordinator
+	groups Groups
 	log    *slog.Logger
 
 	settings         atomic.Pointer[settings.Broker]
@@ -59,7 +67,7 @@ type Coordinator struct {
 }
 
 // Open recovers the transactions that the store holds. Those that were open still are.
-func Open(store *storage.Store, topics *catalog.Catalog, groups *group.Coordinator, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
+func Open(store *storage.Store, topics *catalog.Catalog, groups Groups, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
 		shell: coordinator.NewShell(store, topics, catalog.TransactionsTopic, log),
 		store: store, topics: topics, groups: groups, log: log, turns: newTurns(),
@@ -107,21 +115,21 @@ func (c *Coordinator) Close() { c.shell.Close() }
 // Init gives a transactional id's client its producer id and epoch, and fences all earlier ones.
 func (c *Coordinator) Init(ctx context.Context, from state.Claim, timeoutMillis int32) (state.Producer, error) {
 	if err := c.Prepare(ctx); err != nil {
-		return state.Nobody, err
+		return state.NoProducer, err
 	}
 	return c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.Init(now, from, timeoutMillis) })
 }
 
-// Enrol adds partitions to the client's transaction.
-func (c *Coordinator) Enrol(ctx context.Context, from state.Claim, partitions []state.Partition) error {
-	_, err := c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.Enrol(now, from, partitions) })
+// AddPartitions adds partitions to the client's transaction.
+func (c *Coordinator) AddPartitions(ctx context.Context, from state.Claim, partitions []state.Partition) error {
+	_, err := c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.AddPartitions(now, from, partitions) })
 	return err
 }
 
 // End commits or aborts the client's transaction, and returns who the client goes on as.
 func (c *Coordinator) End(ctx context.Context, from state.Claim, commit bool) (state.Producer, error) {
 	if c.fenceIfDamaged(ctx) != nil {
-		return state.Nobody, kerr.CoordinatorNotAvailable
+		return state.NoProducer, kerr.CoordinatorNotAvailable
 	}
 	return c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.End(now, from, commit) })
 }
@@ -133,7 +141,7 @@ type decision func(now time.Time) (state.Step, error)
 func (c *Coordinator) durably(ctx context.Context, id string, decide decision) (state.Producer, error) {
 	step, seq, err := c.inTurn(id, decide)
 	if err = c.shell.Await(ctx, seq, err); err != nil {
-		return state.Nobody, err
+		return state.NoProducer, err
 	}
 	return step.Answer, nil
 }
@@ -155,7 +163,7 @@ func (c *Coordinator) carryOut(id string, decide decision) (state.Step, storage.
 	seq := c.shell.Latest()
 	c.mu.Unlock()
 	if errors.Is(err, kerr.PolicyViolation) {
-		c.shell.Warn("refused a transaction", "transactional_id", history.Clip(id), "err", err)
+		c.shell.Warn("refused a transaction", "transactional_id", clip.Text(id), "err", err)
 	}
 	if err != nil || step.Record == nil {
 		return step, seq, err

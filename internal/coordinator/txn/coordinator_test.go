@@ -115,10 +115,10 @@ func TestTheWidestTransactionCanEnd(t *testing.T) {
 		return err
 	})[0])
 	c := n.begin("x") // has three partitions
-	if err := n.Enrol(t.Context(), c.Claim, wide[2:]); !errors.Is(err, kerr.PolicyViolation) {
+	if err := n.AddPartitions(t.Context(), c.Claim, wide[2:]); !errors.Is(err, kerr.PolicyViolation) {
 		t.Errorf("one partition too many got %v", err)
 	}
-	must(t, n.Enrol(t.Context(), c.Claim, wide[3:]))
+	must(t, n.AddPartitions(t.Context(), c.Claim, wide[3:]))
 	must(t, n.end(c, true))
 	n.wantNothingOpen()
 }
@@ -179,7 +179,7 @@ func TestATimeoutWaitsForAWriteThatIsHeldUp(t *testing.T) {
 func TestAMarkerInTheCoordinatorsOwnLogIsNotTakenForDamage(t *testing.T) {
 	n := bootWithTopics(t, 1)
 	c := n.begin("x")
-	must(t, n.Enrol(t.Context(), c.Claim, []state.Partition{{Topic: catalog.TransactionsTopic}}))
+	must(t, n.AddPartitions(t.Context(), c.Claim, []state.Partition{{Topic: catalog.TransactionsTopic}}))
 	must(t, n.end(c, false))
 	if n = n.powerCycle(); n.warnings.Len() > 0 {
 		t.Errorf("recovery warned: %s", n.warnings)

@@ -10,12 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator/group"
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
@@ -30,6 +31,7 @@ var outputs = []state.Partition{{Topic: "out", Index: 0}, {Topic: "out", Index: 
 // A node is both coordinators with their catalog and store, on a disk in memory.
 type node struct {
 	*Coordinator
+	groups   *group.Coordinator
 	t        *testing.T
 	disk     *memdisk.Disk
 	stop     func()
@@ -55,7 +57,7 @@ func bootScaled(t *testing.T, disk *memdisk.Disk, scale memory.Scale) *node {
 	must(t, err)
 	c, err := Open(store, topics, groups, broker, log)
 	must(t, err)
-	n := &node{Coordinator: c, t: t, disk: disk, warnings: warnings, stop: sync.OnceFunc(func() {
+	n := &node{Coordinator: c, groups: groups, t: t, disk: disk, warnings: warnings, stop: sync.OnceFunc(func() {
 		c.Close()
 		groups.Close()
 		_ = store.Close() // fails after a power cut
@@ -102,7 +104,7 @@ type client struct {
 }
 
 func (n *node) connect(id string, flow state.Flow) (*client, error) {
-	producer, err := n.Init(context.Background(), state.Claim{ID: id, Producer: state.Nobody}, timeoutMillis)
+	producer, err := n.Init(context.Background(), state.Claim{ID: id, Producer: state.NoProducer}, timeoutMillis)
 	return &client{Claim: state.Claim{ID: id, Producer: producer, Flow: flow}}, err
 }
 
@@ -110,7 +112,7 @@ func (n *node) enrol(c *client, p state.Partition) error {
 	if c.Flow == state.Implicit {
 		return nil
 	}
-	return n.Enrol(context.Background(), c.Claim, []state.Partition{p})
+	return n.AddPartitions(context.Background(), c.Claim, []state.Partition{p})
 }
 
 // produce writes a record whose key is the client's id.
@@ -137,7 +139,7 @@ func (n *node) sendOffset(c *client, offset int64) error {
 	if err := n.enrol(c, OffsetsPartition); err != nil {
 		return err
 	}
-	return n.CommitOffsets(context.Background(), c.Claim, classic.Sender{Group: c.ID, Generation: -1}, []offsets.Record{
+	return n.CommitOffsets(context.Background(), c.Claim, caller.Member{Group: c.ID, Generation: -1}, []offsets.Record{
 		{Key: offsets.Key{Topic: "in"}, Position: offsets.Position{Offset: offset}, TopicID: n.topics.Topic("in").ID},
 	})
 }

@@ -210,7 +210,7 @@ func (c *copier) resume(n *node, retry bool) {
 	}
 	_, err := n.connect(c.id, c.flow)
 	must(n.t, err)
-	if c.Producer == state.Nobody {
+	if c.Producer == state.NoProducer {
 		return
 	}
 	// A fenced producer changes nothing.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"skerry/internal/base/clip"
 	"skerry/internal/coordinator"
-	"skerry/internal/coordinator/group/history"
 	"skerry/internal/coordinator/txn/state"
 )
 
@@ -34,7 +34,7 @@ func (c *Coordinator) abortOverdue() {
 		step, seq, _ := c.inTurn(id, func(now time.Time) (state.Step, error) { return c.machine.TimeOut(now, id), nil })
 		if step.Record != nil {
 			c.store.Commit(seq, nil)
-			c.log.Info("aborted a transaction that timed out", "transactional_id", history.Clip(id), "timeout_ms", step.Record.TimeoutMillis)
+			c.log.Info("aborted a transaction that timed out", "transactional_id", clip.Text(id), "timeout_ms", step.Record.TimeoutMillis)
 		}
 	}
 }

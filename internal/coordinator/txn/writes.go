@@ -5,10 +5,11 @@ import (
 	"errors"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/storage"
 )
@@ -31,7 +32,7 @@ func (c *Coordinator) Write(from state.Claim, to state.Partition, others func() 
 		if others != nil {
 			partitions = append(partitions, others()...)
 		}
-		_, seq, err = c.carryOut(from.ID, func(now time.Time) (state.Step, error) { return c.machine.Enrol(now, from, partitions) })
+		_, seq, err = c.carryOut(from.ID, func(now time.Time) (state.Step, error) { return c.machine.AddPartitions(now, from, partitions) })
 	}
 	if errors.Is(err, kerr.ProducerFenced) {
 		err = kerr.InvalidProducerEpoch // which a client can recover from, if the cause was a timeout
@@ -62,7 +63,7 @@ func (c *Coordinator) Verify(ctx context.Context, from state.Claim) (*state.Reco
 }
 
 // CommitOffsets stores a group's offsets as part of the client's transaction.
-func (c *Coordinator) CommitOffsets(ctx context.Context, from state.Claim, member classic.Sender, records []offsets.Record) error {
+func (c *Coordinator) CommitOffsets(ctx context.Context, from state.Claim, member caller.Member, records []offsets.Record) error {
 	if err := c.groups.Prepare(ctx); err != nil {
 		return err
 	}

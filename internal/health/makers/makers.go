@@ -9,8 +9,8 @@ import (
 	"sync"
 	"unicode"
 
+	"skerry/internal/base/clip"
 	"skerry/internal/base/memory"
-	"skerry/internal/coordinator/group/history"
 	"skerry/internal/health"
 )
 
@@ -39,7 +39,7 @@ func stem(clientID string) string {
 
 // Made notes that a client has made something of that name.
 func (t *Tally) Made(kind memory.Kind, name, clientID, host string) {
-	name, clientID = strings.Clone(history.Clip(name)), strings.Clone(history.Clip(clientID))
+	name, clientID = strings.Clone(clip.Text(name)), strings.Clone(clip.Text(clientID))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.byKind == nil {

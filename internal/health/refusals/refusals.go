@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/base/clip"
 	"skerry/internal/base/loglimit"
-	"skerry/internal/coordinator/group/history"
 	"skerry/internal/health"
 )
 
@@ -78,7 +78,7 @@ func (t *Tracker) note(who Client, r health.Refusal) (noted health.Refusal, logD
 		e = &entry{lines: loglimit.Limiter{Interval: logInterval}}
 		t.latest[key{r.API, r.Code}] = e
 	}
-	r.Time, r.Count, r.ClientID, r.Host = time.Now(), e.Count+1, history.Clip(who.ID), who.Host
+	r.Time, r.Count, r.ClientID, r.Host = time.Now(), e.Count+1, clip.Text(who.ID), who.Host
 	e.Refusal = r
 	return r, e.lines.Allow()
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"skerry/internal/coordinator/group"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/storage"
 )
 

@@ -6,10 +6,11 @@ import (
 	"strconv"
 	"testing/synctest"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/coordinator/group"
-	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/protocol"
 	"skerry/storage"
@@ -171,7 +172,7 @@ func (c *consumer) commit(b *box) bool {
 	records := position(b, eventsTopic, place, strconv.Itoa(len(c.places)))
 	var err error
 	c.wait(func() {
-		err = b.groups.Commit(c.ctx, classic.Sender{Group: consumerGroup, Generation: -1}, group.BrokerRetention, records)
+		err = b.groups.Commit(c.ctx, caller.Member{Group: consumerGroup, Generation: -1}, group.BrokerRetention, records)
 	})
 	if c.succeeded("an offset commit", err) {
 		c.commits.raise(int64(len(c.places)))

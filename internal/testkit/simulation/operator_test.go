@@ -5,10 +5,11 @@ import (
 	"maps"
 	"strconv"
 
+	"skerry/internal/coordinator/caller"
+
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator/group"
-	"skerry/internal/coordinator/group/classic"
 	"skerry/storage"
 )
 
@@ -86,7 +87,7 @@ func (o *operator) createScratch(b *box) {
 	}
 	t.created.learn(true)
 	o.wait(func() {
-		err = b.groups.Commit(o.ctx, classic.Sender{Group: t.name, Generation: -1}, group.BrokerRetention, position(b, t.name, 0, ""))
+		err = b.groups.Commit(o.ctx, caller.Member{Group: t.name, Generation: -1}, group.BrokerRetention, position(b, t.name, 0, ""))
 	})
 	o.succeeded("an offset commit", err)
 }

@@ -6,10 +6,11 @@ import (
 	"strconv"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/coordinator/txn"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/storage"
@@ -42,7 +43,7 @@ type transactor struct {
 }
 
 func newTransactor(w *world, id string, flow state.Flow) *transactor {
-	return &transactor{actor: w.newActor(), id: id, flow: flow, producer: state.Nobody}
+	return &transactor{actor: w.newActor(), id: id, flow: flow, producer: state.NoProducer}
 }
 
 func (t *transactor) claim(as state.Producer) state.Claim {
@@ -54,14 +55,14 @@ func (t *transactor) act(b *box) {
 		t.abandon()
 	}
 	t.advance(b)
-	if len(t.former) > 0 && t.producer != state.Nobody && oneIn(t.random, 4) {
+	if len(t.former) > 0 && t.producer != state.NoProducer && oneIn(t.random, 4) {
 		t.sendStaleRequest(b, t.former[max(len(t.former)-1-t.random.IntN(4)/2, 0)])
 	}
 }
 
 // abandon simulates a crash of the client. Its successor knows nothing.
 func (t *transactor) abandon() {
-	t.become(state.Nobody)
+	t.become(state.NoProducer)
 	t.open = nil
 }
 
@@ -69,7 +70,7 @@ func (t *transactor) become(next state.Producer) {
 	if next == t.producer {
 		return
 	}
-	if t.producer != state.Nobody {
+	if t.producer != state.NoProducer {
 		t.former = append(t.former, t.producer)
 	}
 	t.producer, t.sequences = next, map[*partition]int32{}
@@ -77,7 +78,7 @@ func (t *transactor) become(next state.Producer) {
 
 // advance makes the client's next request.
 func (t *transactor) advance(b *box) {
-	if t.producer == state.Nobody {
+	if t.producer == state.NoProducer {
 		t.connect(b)
 		return
 	}
@@ -101,7 +102,7 @@ func (t *transactor) connect(b *box) {
 	var next state.Producer
 	var err error
 	t.wait(func() {
-		next, err = b.transactions.Init(t.ctx, t.claim(state.Nobody), int32(transactionTimeout.Milliseconds()))
+		next, err = b.transactions.Init(t.ctx, t.claim(state.NoProducer), int32(transactionTimeout.Milliseconds()))
 	})
 	if t.succeeded("InitProducerId", err) {
 		t.trace.note("%s goes on as %v", t.id, next)
@@ -135,7 +136,7 @@ func (t *transactor) enrol(b *box, as state.Producer, p state.Partition) error {
 	if t.flow == state.Implicit {
 		return nil
 	}
-	return b.transactions.Enrol(t.ctx, t.claim(as), []state.Partition{p})
+	return b.transactions.AddPartitions(t.ctx, t.claim(as), []state.Partition{p})
 }
 
 func (t *transactor) produce(b *box, as state.Producer, write *write) (err error) {
@@ -160,7 +161,7 @@ func (t *transactor) produce(b *box, as state.Producer, write *write) (err error
 func (t *transactor) sendOffset(b *box, as state.Producer, offset int64, label string) (err error) {
 	t.wait(func() {
 		if err = t.enrol(b, as, txn.OffsetsPartition); err == nil {
-			err = b.transactions.CommitOffsets(t.ctx, t.claim(as), classic.Sender{Group: t.id, Generation: -1}, position(b, eventsTopic, offset, label))
+			err = b.transactions.CommitOffsets(t.ctx, t.claim(as), caller.Member{Group: t.id, Generation: -1}, position(b, eventsTopic, offset, label))
 		}
 	})
 	return err
@@ -222,6 +223,6 @@ func (t *transactor) finish(b *box) {
 	begun := len(t.all)
 	t.eventually("a transaction", func() bool {
 		t.advance(b)
-		return len(t.all) > begun && t.open == nil && t.producer != state.Nobody
+		return len(t.all) > begun && t.open == nil && t.producer != state.NoProducer
 	})
 }

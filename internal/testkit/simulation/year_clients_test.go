@@ -8,11 +8,12 @@ import (
 	"strconv"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator/group"
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/protocol"
 	"skerry/storage"
@@ -72,7 +73,7 @@ type checkpoint struct {
 }
 
 func newYearModel() yearModel {
-	return yearModel{logs: map[string]*expectedLog{}, groups: map[string]*expectedGroup{}, standing: state.Nobody}
+	return yearModel{logs: map[string]*expectedLog{}, groups: map[string]*expectedGroup{}, standing: state.NoProducer}
 }
 
 func valueAt(topic string, offset int64) string { return topic + "@" + strconv.FormatInt(offset, 10) }
@@ -181,7 +182,7 @@ func (l *siteYear) commitOffsets(groupID, topic string, partitions int) {
 		r.Partition = int32(i)
 		records, expected.offsets = append(records, r), append(expected.offsets, r.Offset)
 	}
-	from := classic.Sender{Group: groupID, Generation: -1}
+	from := caller.Member{Group: groupID, Generation: -1}
 	l.check("commit offsets", l.box.groups.Commit(l.ctx, from, group.BrokerRetention, records))
 	l.groups[groupID] = expected
 }
@@ -190,7 +191,7 @@ func (l *siteYear) commitOffsets(groupID, topic string, partitions int) {
 func (l *siteYear) takeCheckpoint() {
 	l.seen.transactionalIDs++
 	c := checkpoint{commit: !oneIn(l.random, 10), at: time.Now()}
-	c.Claim = state.Claim{ID: l.randomID(), Producer: state.Nobody, Flow: pick(l.random, state.Explicit, state.Implicit)}
+	c.Claim = state.Claim{ID: l.randomID(), Producer: state.NoProducer, Flow: pick(l.random, state.Explicit, state.Implicit)}
 	c.Producer = l.initialize(c.Claim)
 	l.transact(c.Claim, c.commit)
 	l.checkpoints = append(l.checkpoints, c)
@@ -206,7 +207,7 @@ func (l *siteYear) initialize(from state.Claim) state.Producer {
 func (l *siteYear) transact(from state.Claim, commit bool) state.Producer {
 	to, transactions := state.Partition{Topic: sinkTopic}, l.box.transactions
 	if from.Flow == state.Explicit {
-		l.check("enrol a partition", transactions.Enrol(l.ctx, from, []state.Partition{to}))
+		l.check("enrol a partition", transactions.AddPartitions(l.ctx, from, []state.Partition{to}))
 	}
 	_, err := transactions.Write(from, to, nil, func() (storage.Seq, error) { return l.write(sinkTopic, from.Producer, true) })
 	l.check("produce in a transaction", err)
@@ -221,7 +222,7 @@ func (l *siteYear) transact(from state.Claim, commit bool) state.Producer {
 // runStandingTransaction is a nightly job, which stays connected while thousands of other ids come and go.
 func (l *siteYear) runStandingTransaction() {
 	from := state.Claim{ID: standingID, Producer: l.standing, Flow: state.Implicit}
-	if from.Producer == state.Nobody {
+	if from.Producer == state.NoProducer {
 		from.Producer = l.initialize(from)
 	}
 	l.standing = l.transact(from, true)

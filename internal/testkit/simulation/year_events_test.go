@@ -58,7 +58,7 @@ func (l *siteYear) restore() {
 			l.Fatalf("%v is not fenced by a restore", c.Producer)
 		}
 	}
-	l.checkpoints, l.standing = nil, state.Nobody
+	l.checkpoints, l.standing = nil, state.NoProducer
 	l.auditRecords(l.box)
 }
 

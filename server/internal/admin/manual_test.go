@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	rebalances "skerry/internal/coordinator/group/history"
+	rebalances "skerry/internal/base/rebalance"
 	"skerry/internal/health"
 )
 

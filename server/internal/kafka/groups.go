@@ -5,6 +5,8 @@ import (
 	"context"
 	"sync"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -107,9 +109,9 @@ func (b *Broker) joinGroup(ctx context.Context, c *Client, req *kmsg.JoinGroupRe
 	return b.Groups.Join(ctx, c.asMember(), req, c.release)
 }
 
-func (c *Client) asMember() classic.Client {
+func (c *Client) asMember() caller.Client {
 	// Tools expect the slash that Java puts before an address.
-	return classic.Client{ID: c.ID, Host: "/" + c.Host, Connection: c.connection}
+	return caller.Client{ID: c.ID, Host: "/" + c.Host, Connection: c.connection}
 }
 
 func (b *Broker) syncGroup(ctx context.Context, c *Client, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
@@ -123,7 +125,7 @@ func (b *Broker) heartbeat(ctx context.Context, c *Client, req *kmsg.HeartbeatRe
 	if err := c.need(readGroup, req.Group); err != nil {
 		return &kmsg.HeartbeatResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
-	from := classic.Sender{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID}
+	from := caller.Member{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID}
 	return &kmsg.HeartbeatResponse{ErrorCode: protocol.ErrorCode(b.Groups.Heartbeat(ctx, from))}
 }
 

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
 )
 
@@ -78,7 +79,7 @@ func (b *Broker) commitTopics(c *Client, topics []kmsg.OffsetCommitRequestTopic,
 }
 
 func (b *Broker) commitOffsets(ctx context.Context, req *kmsg.OffsetCommitRequest, records []offsets.Record) error {
-	from := classic.Sender{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID, Version: req.Version}
+	from := caller.Member{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID, Version: req.Version}
 	err := b.Groups.Commit(ctx, from, req.RetentionTimeMillis, records)
 	if errors.Is(err, kerr.GroupIDNotFound) && req.Version < firstOffsetCommitWithNotFound {
 		return kerr.IllegalGeneration

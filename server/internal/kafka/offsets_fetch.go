@@ -8,7 +8,7 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/group"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
 )
 

@@ -63,7 +63,7 @@ func (d dialect) translate(version int16, err error) error {
 func (b *Broker) initTransactionalID(ctx context.Context, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
 	from := initDialect.claim(req.Version, *req.TransactionalID, req.ProducerID, req.ProducerEpoch)
 	if req.Version < 3 {
-		from.Producer = state.Nobody
+		from.Producer = state.NoProducer
 	}
 	producer, err := b.Transactions.Init(ctx, from, req.TransactionTimeoutMillis)
 	return &kmsg.InitProducerIDResponse{
@@ -94,7 +94,7 @@ func (b *Broker) addOffsetsToTxn(ctx context.Context, c *Client, req *kmsg.AddOf
 		return &kmsg.AddOffsetsToTxnResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
 	from := enrolDialect.claim(req.Version, req.TransactionalID, req.ProducerID, req.ProducerEpoch)
-	err := b.Transactions.Enrol(ctx, from, []state.Partition{txn.OffsetsPartition})
+	err := b.Transactions.AddPartitions(ctx, from, []state.Partition{txn.OffsetsPartition})
 	return &kmsg.AddOffsetsToTxnResponse{ErrorCode: protocol.ErrorCode(enrolDialect.translate(req.Version, err))}
 }
 
@@ -167,7 +167,7 @@ func (b *Broker) addPartitions(ctx context.Context, c *Client, version int16, re
 	case req.VerifyOnly:
 		verified, err = b.Transactions.Verify(ctx, from)
 	default:
-		err = b.Transactions.Enrol(ctx, from, partitions)
+		err = b.Transactions.AddPartitions(ctx, from, partitions)
 	}
 	for i, result := range results {
 		var outside error

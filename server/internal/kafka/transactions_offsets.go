@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 )
 
 // This version also has the errors that OffsetCommit got in its version 9.
@@ -48,7 +49,7 @@ func (b *Broker) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCom
 		return kerr.InvalidGroupID
 	}
 	from := offsetCommitDialect.claim(req.Version, req.TransactionalID, req.ProducerID, req.ProducerEpoch)
-	member := classic.Sender{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID}
+	member := caller.Member{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID}
 	err := b.Transactions.CommitOffsets(ctx, from, member, records)
 	if req.Version < firstTxnOffsetCommitWithTopicID && (errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.StaleMemberEpoch)) {
 		return kerr.IllegalGeneration

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"time"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 	"skerry/internal/health"
 )
 
@@ -49,10 +49,10 @@ func (t Target) Trace(ctx context.Context, topic string, partition int32, offset
 }
 
 // Rebalances asks the admin port why a group has rebalanced, which no Kafka API tells.
-func (c *Client) Rebalances(ctx context.Context, group string) ([]history.Rebalance, error) {
+func (c *Client) Rebalances(ctx context.Context, group string) ([]rebalance.Rebalance, error) {
 	brief := c.Target
 	brief.Timeout = min(c.Timeout, rebalancesTimeout)
-	var report history.Report
+	var report rebalance.Report
 	err := brief.askBeside(ctx, "/api/rebalances?"+url.Values{"group": {group}}.Encode(), &report, errOtherGroups)
 	return report.Rebalances, err
 }

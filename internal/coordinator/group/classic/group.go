@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
@@ -61,7 +63,7 @@ type gathering struct {
 type member struct {
 	id               string
 	instanceID       *string // set for a static member
-	client           Client
+	client           caller.Client
 	sessionTimeout   time.Duration
 	rebalanceTimeout time.Duration
 	protocols        []protocol // most preferred first
@@ -73,14 +75,6 @@ type member struct {
 	parkedSync Ticket
 	isNew      bool // has not been part of a generation
 	owesSync   bool
-}
-
-// A Client says where a request came from.
-type Client struct {
-	ID, Host   string
-	Connection uint64 // tells connections apart; not stored, so 0 after a restart
-	// Hidden, if set, picks the topics that the client's patterns must not match.
-	Hidden func(topic string) bool
 }
 
 type protocol struct {

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 	wire "skerry/protocol"
 )
 
@@ -36,7 +38,7 @@ type joining struct {
 
 // Join handles a JoinGroup request. Its reply is a *kmsg.JoinGroupResponse,
 // to be passed through [FitJoinResponse].
-func (m *Machine) Join(now time.Time, ticket Ticket, client Client, req *kmsg.JoinGroupRequest) *Step {
+func (m *Machine) Join(now time.Time, ticket Ticket, client caller.Client, req *kmsg.JoinGroupRequest) *Step {
 	j := joining{Step: m.begin(now, req.Group), ticket: ticket, req: req, applicant: m.applicant(client, req)}
 	j.applicant.since = now
 	switch err := m.check(req, j.applicant); {
@@ -58,7 +60,7 @@ func (m *Machine) Join(now time.Time, ticket Ticket, client Client, req *kmsg.Jo
 }
 
 // CheckJoin refuses a request that no group could take.
-func (m *Machine) CheckJoin(client Client, req *kmsg.JoinGroupRequest) error {
+func (m *Machine) CheckJoin(client caller.Client, req *kmsg.JoinGroupRequest) error {
 	return m.check(req, m.applicant(client, req))
 }
 
@@ -89,7 +91,7 @@ func FitJoinResponse(resp *kmsg.JoinGroupResponse, version int16) {
 	}
 }
 
-func (m *Machine) applicant(client Client, req *kmsg.JoinGroupRequest) *member {
+func (m *Machine) applicant(client caller.Client, req *kmsg.JoinGroupRequest) *member {
 	a := MemberOf(client, req).member()
 	if a.id == "" {
 		prefix := client.ID
@@ -167,7 +169,7 @@ func (j joining) roomForMember() error {
 func (j joining) turnAway() {
 	j.reply(j.ticket, JoinError("", kerr.GroupMaxSizeReached))
 	if m := j.group.byID[j.req.MemberID]; m != nil {
-		j.note(history.OverLimit, m, "")
+		j.note(rebalance.OverLimit, m, "")
 		j.evict(m)
 		j.rebalance()
 	} else if j.group.takePending(j.req.MemberID) {
@@ -200,7 +202,7 @@ func (j joining) admit() {
 	if g.gathering != nil {
 		g.gathering.arrivals = true
 	}
-	j.because(history.Joined)
+	j.because(rebalance.Joined)
 	j.rebalance()
 }
 
@@ -235,7 +237,7 @@ func (m *member) adopt(applicant *member) {
 	m.sessionTimeout, m.rebalanceTimeout = applicant.sessionTimeout, applicant.rebalanceTimeout
 }
 
-func (j joining) because(cause history.Cause) { j.note(cause, j.applicant, textOf(j.req.Reason)) }
+func (j joining) because(cause rebalance.Cause) { j.note(cause, j.applicant, textOf(j.req.Reason)) }
 
 // explainRejoin notes a rejoin that does more than follow a rebalance. A
 // consumer's metadata also holds what it owns, so only its topics are compared.
@@ -244,9 +246,9 @@ func (j joining) explainRejoin(m *member) {
 	after, _ := subscribedTopics(j.applicant.protocols[0].metadata)
 	switch {
 	case j.group.protocolType == consumerProtocolType && !slices.Equal(before, after):
-		j.because(history.SubscriptionChanged)
+		j.because(rebalance.SubscriptionChanged)
 	case j.group.state != preparing:
-		j.because(history.Rejoined)
+		j.because(rebalance.Rejoined)
 	}
 }
 

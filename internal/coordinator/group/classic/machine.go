@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/alarm"
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 )
 
 // Config holds the settings and limits of a Machine.
@@ -74,8 +74,8 @@ type Reply struct {
 type Step struct {
 	Group    string
 	Record   *Record
-	Events   []history.Event // what began or prolonged a rebalance
-	Exceeded error           // the limit that refused the request, which no response can name
+	Events   []rebalance.Event // what began or prolonged a rebalance
+	Exceeded error             // the limit that refused the request, which no response can name
 
 	machine *Machine
 	group   *group // nil if the request named none that exists

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -21,14 +23,14 @@ type Snapshot struct {
 type Member struct {
 	ID                                           string
 	InstanceID                                   *string
-	Client                                       Client
+	Client                                       caller.Client
 	SessionTimeoutMillis, RebalanceTimeoutMillis int32
 	Protocols                                    []kmsg.JoinGroupRequestProtocol // most preferred first
 	Assignment                                   []byte
 }
 
 // MemberOf returns the member that a request describes. It shares no memory with the request.
-func MemberOf(client Client, req *kmsg.JoinGroupRequest) Member {
+func MemberOf(client caller.Client, req *kmsg.JoinGroupRequest) Member {
 	m := Member{
 		ID: req.MemberID, InstanceID: req.InstanceID, Client: client,
 		SessionTimeoutMillis: req.SessionTimeoutMillis, RebalanceTimeoutMillis: req.RebalanceTimeoutMillis,

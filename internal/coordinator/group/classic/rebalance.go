@@ -7,15 +7,15 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 )
 
 // retryDelay is the least wait before another try at ending a join phase.
 const retryDelay = time.Second
 
 // note records why the group rebalances. reason is the member's own words.
-func (s *Step) note(cause history.Cause, m *member, reason string) {
-	s.Events = append(s.Events, history.Event{Time: s.now, Cause: cause, Reason: reason, Member: history.Member{
+func (s *Step) note(cause rebalance.Cause, m *member, reason string) {
+	s.Events = append(s.Events, rebalance.Event{Time: s.now, Cause: cause, Reason: reason, Member: rebalance.Member{
 		ID: m.id, InstanceID: textOf(m.instanceID), ClientID: m.client.ID, Host: strings.TrimPrefix(m.client.Host, "/"),
 		MaxPollMillis: m.rebalanceTimeout.Milliseconds(), Connection: m.client.Connection, Since: m.since,
 	}})
@@ -75,7 +75,7 @@ func (s *Step) completeJoin() {
 	joined := func(m *member) bool { return m.parkedJoin != 0 }
 	for _, m := range slices.Clone(g.members) {
 		if !joined(m) && m.instanceID == nil {
-			s.note(history.MissedRejoin, m, "")
+			s.note(rebalance.MissedRejoin, m, "")
 			s.evict(m)
 		}
 	}

@@ -3,24 +3,17 @@ package classic
 import (
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/alarm"
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 	wire "skerry/protocol"
 )
 
 const firstVersionWithBatchedLeave = 3
-
-// A Sender is who a heartbeat or an offset commit claims to come from.
-type Sender struct {
-	Group      string
-	Generation int32
-	MemberID   string
-	InstanceID *string
-	Version    int16 // of an OffsetCommit request
-}
 
 func (m *member) keepAlive(now time.Time) { m.deadline = now.Add(m.sessionTimeout) }
 
@@ -32,7 +25,7 @@ func (m *Machine) heardFrom(now time.Time, g *group, sender *member) {
 }
 
 // Heartbeat extends a member's session, and returns the error to answer with.
-func (m *Machine) Heartbeat(now time.Time, from Sender) error {
+func (m *Machine) Heartbeat(now time.Time, from caller.Member) error {
 	if from.Group == "" {
 		return kerr.InvalidGroupID
 	}
@@ -50,7 +43,7 @@ func (m *Machine) Heartbeat(now time.Time, from Sender) error {
 
 // AdmitCommit decides whether the sender may commit offsets for the group. A
 // member's commit counts as a heartbeat.
-func (m *Machine) AdmitCommit(now time.Time, from Sender) error {
+func (m *Machine) AdmitCommit(now time.Time, from caller.Member) error {
 	g := m.groups[from.Group]
 	switch {
 	case len(from.Group) > MaxNameBytes:
@@ -73,7 +66,7 @@ func (m *Machine) AdmitCommit(now time.Time, from Sender) error {
 
 // AdmitTransactionalCommit is AdmitCommit for offsets in a transaction. Their
 // producer need not name a member, and a rebalance does not hold them up.
-func (m *Machine) AdmitTransactionalCommit(from Sender) error {
+func (m *Machine) AdmitTransactionalCommit(from caller.Member) error {
 	g := m.groups[from.Group]
 	switch {
 	case len(from.Group) > MaxNameBytes:
@@ -129,7 +122,7 @@ func (s *Step) release(leaver kmsg.LeaveGroupRequestMember) error {
 	}
 	if g.takePending(id) {
 		if g.state == stable || g.state == completing { // as in Kafka, even this begins a rebalance
-			s.note(history.Left, &member{id: id}, textOf(leaver.Reason))
+			s.note(rebalance.Left, &member{id: id}, textOf(leaver.Reason))
 		}
 		return nil
 	}
@@ -140,7 +133,7 @@ func (s *Step) release(leaver kmsg.LeaveGroupRequestMember) error {
 	if err != nil {
 		return err
 	}
-	s.note(history.Left, m, textOf(leaver.Reason))
+	s.note(rebalance.Left, m, textOf(leaver.Reason))
 	s.evict(m)
 	return nil
 }
@@ -150,7 +143,7 @@ func (s *Step) sessionDeadlinePassed(m *member) {
 		m.deadline = time.Time{} // it is waiting for us, and the answer restarts its session
 		return
 	}
-	s.note(history.SessionExpired, m, "")
+	s.note(rebalance.SessionExpired, m, "")
 	s.evict(m)
 	s.rebalance()
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 )
 
 const firstVersionWithSkipAssignment = 9
@@ -29,7 +29,7 @@ func (j joining) succeed(m *member) {
 	g.rename(m, j.applicant.id)
 	m.isNew, m.since = false, j.now
 	m.keepAlive(j.now)
-	j.because(history.Restarted)
+	j.because(rebalance.Restarted)
 	j.park(m)
 }
 
@@ -48,7 +48,7 @@ func (j joining) succeedInPlace(m *member, members []*member) {
 		}
 		m.adopt(j.applicant) // the record holds only the elected protocol
 		m.since = j.now
-		j.because(history.Restarted)
+		j.because(rebalance.Restarted)
 		m.keepAlive(j.now)
 		resp := g.joinResponse(m)
 		if j.req.Version >= firstVersionWithSkipAssignment {

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 	wire "skerry/protocol"
 )
 
@@ -93,7 +93,7 @@ func (s *Step) assign(assignments []kmsg.SyncGroupRequestGroupAssignment) {
 
 func (s *Step) failAssignment(err *kerr.Error) {
 	s.abandonSync(err)
-	s.note(history.NotStored, s.group.leader, "")
+	s.note(rebalance.NotStored, s.group.leader, "")
 	s.rebalance()
 }
 
@@ -109,7 +109,7 @@ func (s *Step) syncDeadlinePassed() {
 	g.syncDeadline = time.Time{}
 	late := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !m.owesSync })
 	for _, m := range late {
-		s.note(history.MissedSync, m, "")
+		s.note(rebalance.MissedSync, m, "")
 		s.evict(m)
 	}
 	if len(late) > 0 {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -88,9 +90,9 @@ func (w *world) exec(line string) {
 	case "leave": // CLIENT [v= reason=]
 		w.leave(w.sender(subject, o), o)
 	case "heartbeat":
-		w.printf("%s", outcome(w.machine.Heartbeat(w.now, w.sender(subject, o).Sender)))
+		w.printf("%s", outcome(w.machine.Heartbeat(w.now, w.sender(subject, o).Member)))
 	case "commit":
-		w.printf("%s", outcome(w.machine.AdmitCommit(w.now, w.sender(subject, o).Sender)))
+		w.printf("%s", outcome(w.machine.AdmitCommit(w.now, w.sender(subject, o).Member)))
 	case "advance": // DURATION
 		w.advance(options{"by": subject}.duration("by", 0))
 	case "restart": // [delay= groups= members= pending= group-bytes= bytes=]
@@ -125,7 +127,7 @@ func outcome(err error) string {
 }
 
 type sender struct {
-	Sender
+	caller.Member
 	client *client
 }
 
@@ -140,7 +142,7 @@ func (w *world) sender(name string, o options) sender {
 		c.instanceID = &instanceID
 	}
 	generation := int32(o.number("gen", int(c.generation)))
-	return sender{Sender{Group: o.text("group", "g"), Generation: generation, MemberID: o.text("id", c.id), InstanceID: c.instanceID}, c}
+	return sender{caller.Member{Group: o.text("group", "g"), Generation: generation, MemberID: o.text("id", c.id), InstanceID: c.instanceID}, c}
 }
 
 func (w *world) ticket(from sender) Ticket {
@@ -168,7 +170,7 @@ func (w *world) join(from sender, o options) {
 	for _, name := range o.list("protocols", "range") {
 		req.Protocols = append(req.Protocols, kmsg.JoinGroupRequestProtocol{Name: name, Metadata: metadata})
 	}
-	step := w.machine.Join(w.now, w.ticket(from), Client{ID: from.client.name}, req)
+	step := w.machine.Join(w.now, w.ticket(from), caller.Client{ID: from.client.name}, req)
 	clear(metadata) // as a reused request buffer would
 	w.finish(step)
 }

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"slices"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
 )
 
@@ -102,7 +104,7 @@ func (m *Machine) Usage(groupID string) classic.Usage {
 
 // AdmitCommit decides whether the sender may commit these offsets. A member
 // whose epoch is behind may, for partitions that it has held since that epoch.
-func (m *Machine) AdmitCommit(from classic.Sender, transactional bool, records []offsets.Record) error {
+func (m *Machine) AdmitCommit(from caller.Member, transactional bool, records []offsets.Record) error {
 	g := m.groups[from.Group]
 	anonymous := from.Generation == -1 && from.MemberID == "" && from.InstanceID == nil
 	if from.Generation < 0 && len(g.members) == 0 || transactional && anonymous {

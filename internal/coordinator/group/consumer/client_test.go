@@ -3,11 +3,13 @@ package consumer
 import (
 	"cmp"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 )
 
 // A client remembers what it was told, and says that back unless an option overrides it.
@@ -23,7 +25,7 @@ type client struct {
 
 func (c *client) exec(verb string, o options) {
 	c.instance = cmp.Or(o.text("instance"), c.instance)
-	from := classic.Sender{Group: "g", Generation: o.number("epoch", c.epoch), MemberID: c.id, InstanceID: c.instance, Version: int16(o.number("version", 9))}
+	from := caller.Member{Group: "g", Generation: o.number("epoch", c.epoch), MemberID: c.id, InstanceID: c.instance, Version: int16(o.number("version", 9))}
 	if o.has("anonymous") {
 		from.MemberID, from.Generation = "", -1
 	}
@@ -72,7 +74,7 @@ func (c *client) beat(o options) {
 			req.Topics = append(req.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: id, Partitions: run.indexes()})
 		}
 	}
-	step, resp, err := c.machine.Heartbeat(c.now, classic.Client{ID: "client"}, req, c.match(req.Group, req.SubscribedTopicRegex))
+	step, resp, err := c.machine.Heartbeat(c.now, caller.Client{ID: "client"}, req, c.match(req.Group, req.SubscribedTopicRegex))
 	if err == nil && !c.store(step) {
 		err = kerr.CoordinatorNotAvailable
 	}
@@ -100,7 +102,7 @@ func (c *client) receive(told partitions) {
 	c.printf("epoch %d, assigned %s", c.epoch, c.show(told))
 }
 
-func (c *client) execClassic(verb string, from classic.Sender, o options) {
+func (c *client) execClassic(verb string, from caller.Member, o options) {
 	switch verb {
 	case "classic-member": // of a group that is still classic
 		if c.classic == nil {
@@ -108,11 +110,11 @@ func (c *client) execClassic(verb string, from classic.Sender, o options) {
 		}
 		c.epoch, c.told = 5, c.parse(o.list("owns"))
 		req := c.joinRequest(o)
-		m := classic.MemberOf(classic.Client{}, req)
+		m := classic.MemberOf(caller.Client{}, req)
 		m.Assignment = (&kmsg.ConsumerMemberAssignment{Topics: c.named(c.told), UserData: []byte(o["userdata"])}).AppendTo(nil)
 		c.classic.ProtocolType, c.classic.Members = req.ProtocolType, append(c.classic.Members, m)
 	case "classic-join":
-		step, resp := c.machine.Join(c.now, classic.Client{ID: "client"}, c.joinRequest(o))
+		step, resp := c.machine.Join(c.now, caller.Client{ID: "client"}, c.joinRequest(o))
 		if c.err = kerr.ErrorForCode(resp.ErrorCode); step != nil && !c.store(step) {
 			c.err = kerr.CoordinatorNotAvailable
 		}

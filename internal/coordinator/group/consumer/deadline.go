@@ -3,7 +3,7 @@ package consumer
 import (
 	"time"
 
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 )
 
 // retryDelay is the wait before another try at an eviction that could not be stored.
@@ -13,29 +13,29 @@ const retryDelay = time.Second
 type deadline struct {
 	group  *group
 	member string
-	cause  history.Cause
+	cause  rebalance.Cause
 }
 
 // The kinds of deadline are named by what missing them means.
 const (
-	sessionDeadline = history.SessionExpired
-	revokeDeadline  = history.MissedRevocation
-	joinDeadline    = history.MissedRejoin // of a classic member
-	syncDeadline    = history.MissedSync   // of a classic member
+	sessionDeadline = rebalance.SessionExpired
+	revokeDeadline  = rebalance.MissedRevocation
+	joinDeadline    = rebalance.MissedRejoin // of a classic member
+	syncDeadline    = rebalance.MissedSync   // of a classic member
 )
 
-func (d *draft) setDeadline(id string, kind history.Cause, wait time.Duration) {
+func (d *draft) setDeadline(id string, kind rebalance.Cause, wait time.Duration) {
 	d.later(func(g *group) { d.machine.alarms.Set(deadline{g, id, kind}, d.now.Add(wait)) })
 }
 
-func (d *draft) cancelDeadline(id string, kind history.Cause) {
+func (d *draft) cancelDeadline(id string, kind rebalance.Cause) {
 	d.later(func(g *group) { d.machine.alarms.Set(deadline{g, id, kind}, time.Time{}) })
 }
 
 // forget drops the soft state of a member that has gone.
 func (m *Machine) forget(g *group, id string) {
 	delete(g.arrivals, id)
-	for _, kind := range []history.Cause{sessionDeadline, revokeDeadline, joinDeadline, syncDeadline} {
+	for _, kind := range []rebalance.Cause{sessionDeadline, revokeDeadline, joinDeadline, syncDeadline} {
 		m.alarms.Set(deadline{g, id, kind}, time.Time{})
 	}
 }

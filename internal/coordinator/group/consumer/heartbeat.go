@@ -6,11 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/base/rebalance"
 	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/history"
 	"skerry/protocol"
 )
 
@@ -19,7 +21,7 @@ const unchanged = -1
 
 // Heartbeat handles a ConsumerGroupHeartbeat request, by which a member joins,
 // stays, changes its subscription, acknowledges its assignment or leaves.
-func (m *Machine) Heartbeat(now time.Time, client classic.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found Matches) (*Step, *kmsg.ConsumerGroupHeartbeatResponse, error) {
+func (m *Machine) Heartbeat(now time.Time, client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found Matches) (*Step, *kmsg.ConsumerGroupHeartbeatResponse, error) {
 	if err := m.checkHeartbeat(req); err != nil {
 		return nil, nil, err
 	}
@@ -104,7 +106,7 @@ func (d *draft) open(req *kmsg.ConsumerGroupHeartbeatRequest) error {
 	}
 }
 
-func (d *draft) heartbeat(client classic.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found Matches) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
+func (d *draft) heartbeat(client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found Matches) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
 	if err := d.checkSeat(req.MemberID, req.InstanceID); err != nil {
 		return nil, err
 	}
@@ -148,7 +150,7 @@ func (d *draft) heartbeat(client classic.Client, req *kmsg.ConsumerGroupHeartbea
 }
 
 // sender returns the member that a heartbeat is from, and how it arrives if it joins.
-func (d *draft) sender(req *kmsg.ConsumerGroupHeartbeatRequest, owned claim) (member, history.Cause, error) {
+func (d *draft) sender(req *kmsg.ConsumerGroupHeartbeatRequest, owned claim) (member, rebalance.Cause, error) {
 	if req.MemberEpoch == joinEpoch {
 		id := req.MemberID
 		if id == "" {
@@ -179,7 +181,7 @@ func (d *draft) sender(req *kmsg.ConsumerGroupHeartbeatRequest, owned claim) (me
 }
 
 // update takes in a heartbeat, where null means unchanged.
-func (p *profile) update(client classic.Client, req *kmsg.ConsumerGroupHeartbeatRequest) {
+func (p *profile) update(client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest) {
 	p.clientID, p.clientHost, p.classic = client.ID, client.Host, nil
 	p.instanceID, p.rack, p.assignor = cmp.Or(req.InstanceID, p.instanceID), cmp.Or(req.RackID, p.rack), cmp.Or(req.ServerAssignor, p.assignor)
 	if req.RebalanceTimeoutMillis != unchanged {
@@ -202,10 +204,10 @@ func (d *draft) leave(req *kmsg.ConsumerGroupHeartbeatRequest) error {
 	case err != nil:
 		return err
 	case req.MemberEpoch == leaveEpoch:
-		d.note(history.Left, m, "")
+		d.note(rebalance.Left, m, "")
 		d.evict(m)
 	default:
-		d.note(history.Paused, m, "")
+		d.note(rebalance.Paused, m, "")
 		paused := *m
 		paused.epoch, paused.assigned, paused.revoking = pauseEpoch, m.assigned.givenAt(0), nil
 		d.put(paused)

@@ -3,10 +3,11 @@ package consumer
 import (
 	"slices"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/history"
+	"skerry/internal/base/rebalance"
 	"skerry/protocol"
 )
 
@@ -20,25 +21,25 @@ func (d *draft) checkSeat(id string, instanceID *string) error {
 
 // seat returns the member that a joiner becomes: the successor of the static
 // member with its instance id, its former self, or a new one.
-func (d *draft) seat(id string, instanceID *string) (member, history.Cause) {
+func (d *draft) seat(id string, instanceID *string) (member, rebalance.Cause) {
 	if holder := d.static(instanceID); holder != nil {
 		successor := *holder
 		successor.id, successor.epoch, successor.previousEpoch = id, joinEpoch, joinEpoch
 		d.remove(holder.id)
 		d.stale = d.stale || d.member(id) != nil // it displaces a namesake, whose partitions need a new home
 		d.put(successor)
-		return successor, history.Restarted
+		return successor, rebalance.Restarted
 	}
 	if known := d.member(id); known != nil {
 		return *known, ""
 	}
-	return newMember(id), history.Joined
+	return newMember(id), rebalance.Joined
 }
 
 // enrol stores what a member has said about itself, and begins a generation if
 // that or the topics call for one. arrives is empty unless it has just been seated.
-func (d *draft) enrol(before *member, m member, found Matches, arrives history.Cause, client classic.Client, reason string) (resubscribed bool) {
-	var causes []history.Cause
+func (d *draft) enrol(before *member, m member, found Matches, arrives rebalance.Cause, client caller.Client, reason string) (resubscribed bool) {
+	var causes []rebalance.Cause
 	if arrives != "" {
 		causes = append(causes, arrives)
 	}
@@ -52,9 +53,9 @@ func (d *draft) enrol(before *member, m member, found Matches, arrives history.C
 
 	switch {
 	case renamed, repatterned && !slices.Equal(matchedBefore, d.subscription(&m).matched):
-		d.stale, causes = true, append(causes, history.SubscriptionChanged)
+		d.stale, causes = true, append(causes, rebalance.SubscriptionChanged)
 	case assignorBefore != "" && assignorBefore != d.assignor(d.config.Assignors):
-		d.stale, causes = true, append(causes, history.AssignorChanged)
+		d.stale, causes = true, append(causes, rebalance.AssignorChanged)
 	}
 	if len(causes) > 0 {
 		d.note(causes[0], &m, reason)
@@ -66,7 +67,7 @@ func (d *draft) enrol(before *member, m member, found Matches, arrives history.C
 	explained := d.stale
 	d.stale = d.stale || rematched
 	if d.renew() && !explained {
-		d.note(history.TopicsChanged, nil, "")
+		d.note(rebalance.TopicsChanged, nil, "")
 	}
 	return renamed || repatterned
 }

@@ -4,12 +4,14 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/base/rebalance"
 	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/history"
 	"skerry/protocol"
 )
 
@@ -65,7 +67,7 @@ func (d *draft) upgrade() error {
 	d.generation, d.targeted = generation{epoch: old.Generation, hash: hashOf(d.topics())}, targeted{epoch: old.Generation}
 	// A rebalance that was under way is finished under the new protocol.
 	d.stale = old.Rebalancing
-	d.note(history.Upgraded, nil, "")
+	d.note(rebalance.Upgraded, nil, "")
 	return nil
 }
 
@@ -82,16 +84,16 @@ func (d *draft) mayDowngrade() bool {
 }
 
 // downgrade hands a group of only classic members back to the classic protocol.
-func (d *draft) downgrade(rebalance bool) {
-	d.Downgrade = &classic.Snapshot{ProtocolType: protocolType, Generation: d.generation.epoch, Rebalancing: rebalance || d.name() != "Stable"}
+func (d *draft) downgrade(mustRebalance bool) {
+	d.Downgrade = &classic.Snapshot{ProtocolType: protocolType, Generation: d.generation.epoch, Rebalancing: mustRebalance || d.name() != "Stable"}
 	for _, m := range d.members {
 		d.Downgrade.Members = append(d.Downgrade.Members, classic.Member{
-			ID: m.id, InstanceID: m.instanceID, Client: classic.Client{ID: m.clientID, Host: m.clientHost},
+			ID: m.id, InstanceID: m.instanceID, Client: caller.Client{ID: m.clientID, Host: m.clientHost},
 			SessionTimeoutMillis: m.classic.sessionTimeoutMillis, RebalanceTimeoutMillis: m.rebalanceTimeoutMillis,
 			Protocols: m.classic.protocols, Assignment: m.classicAssignment(m.held(), d.config.Topics),
 		})
 	}
-	d.note(history.Downgraded, nil, "")
+	d.note(rebalance.Downgraded, nil, "")
 }
 
 func (p *profile) updateClassic(from classic.Member, subscription kmsg.ConsumerMemberMetadata) {

@@ -4,11 +4,13 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/base/rebalance"
 	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/history"
 )
 
 // A classic member of a consumer group is never the leader, and never waits.
@@ -18,7 +20,7 @@ import (
 
 // Join handles a JoinGroup request that has passed the classic machine's checks.
 // The step is nil if the response is a refusal.
-func (m *Machine) Join(now time.Time, client classic.Client, req *kmsg.JoinGroupRequest) (*Step, *kmsg.JoinGroupResponse) {
+func (m *Machine) Join(now time.Time, client caller.Client, req *kmsg.JoinGroupRequest) (*Step, *kmsg.JoinGroupResponse) {
 	d := m.begin(now, req.Group)
 	from := classic.MemberOf(client, req)
 	if from.ID == "" {
@@ -98,7 +100,7 @@ func (d *draft) join(from classic.Member, subscription kmsg.ConsumerMemberMetada
 // Sync answers a SyncGroup request.
 func (m *Machine) Sync(now time.Time, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
 	g := m.groups[req.Group]
-	sender, err := g.identifyClassic(classic.Sender{Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID})
+	sender, err := g.identifyClassic(caller.Member{Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID})
 	switch {
 	case classic.LacksProtocol(req):
 		return classic.SyncError(kerr.InconsistentGroupProtocol)
@@ -119,7 +121,7 @@ func (m *Machine) Sync(now time.Time, req *kmsg.SyncGroupRequest) *kmsg.SyncGrou
 }
 
 // ClassicHeartbeat extends a classic member's session, and returns the error to answer with.
-func (m *Machine) ClassicHeartbeat(now time.Time, from classic.Sender) error {
+func (m *Machine) ClassicHeartbeat(now time.Time, from caller.Member) error {
 	g := m.groups[from.Group]
 	sender, err := g.identifyClassic(from)
 	if err != nil {
@@ -143,7 +145,7 @@ func (m *Machine) awaitJoin(now time.Time, g *group, member *member) {
 	}
 }
 
-func (s *state) identifyClassic(from classic.Sender) (*member, error) {
+func (s *state) identifyClassic(from caller.Member) (*member, error) {
 	switch m, err := s.identify(from.MemberID, from.InstanceID); {
 	case err != nil:
 		return nil, err
@@ -167,7 +169,7 @@ func (m *Machine) Leave(now time.Time, req *kmsg.LeaveGroupRequest) (*Step, *kms
 		member, err := d.identify(leaver.MemberID, leaver.InstanceID)
 		if err == nil && !slices.Contains(leavers, member) {
 			leavers = append(leavers, member)
-			d.note(history.Left, member, textOf(leaver.Reason))
+			d.note(rebalance.Left, member, textOf(leaver.Reason))
 		}
 		return err
 	})

@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/base/rebalance"
 	"skerry/internal/coordinator/group/classic"
-	"skerry/internal/coordinator/group/history"
 	"skerry/protocol"
 )
 
@@ -19,7 +19,7 @@ import (
 type Step struct {
 	Group   string
 	Records []Record
-	Events  []history.Event
+	Events  []rebalance.Event
 
 	// Upgrade says that the records replace the classic group of the same id,
 	// and Downgrade is the classic group that replaces this one. Either must
@@ -91,10 +91,10 @@ func (d *draft) remove(id string) {
 func (d *draft) later(effect func(*group)) { d.effects = append(d.effects, effect) }
 
 // note records an event about a member, or about the group if m is nil.
-func (d *draft) note(cause history.Cause, m *member, reason string) {
-	event := history.Event{Time: d.now, Cause: cause, Reason: reason}
+func (d *draft) note(cause rebalance.Cause, m *member, reason string) {
+	event := rebalance.Event{Time: d.now, Cause: cause, Reason: reason}
 	if m != nil {
-		event.Member = history.Member{
+		event.Member = rebalance.Member{
 			ID: m.id, InstanceID: textOf(m.instanceID), ClientID: m.clientID, Host: strings.TrimPrefix(m.clientHost, "/"),
 			MaxPollMillis: int64(m.rebalanceTimeoutMillis),
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"skerry/internal/catalog"
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
 )
 

@@ -3,7 +3,7 @@ package idle
 import (
 	"slices"
 
-	"skerry/internal/coordinator/group/offsets"
+	"skerry/internal/coordinator/offsets"
 )
 
 // RangeOffsets is the length of the ranges of the log that a Schedule knows.

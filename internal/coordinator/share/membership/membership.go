@@ -14,11 +14,12 @@ import (
 	"strings"
 	"time"
 
+	"skerry/internal/coordinator/caller"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/alarm"
-	"skerry/internal/coordinator/group/classic"
 	"skerry/protocol"
 )
 
@@ -59,7 +60,7 @@ type group struct {
 }
 
 type member struct {
-	client               classic.Client
+	client               caller.Client
 	rack                 *string
 	epoch, previousEpoch int32
 	topics               []string
@@ -97,7 +98,7 @@ func Check(req *kmsg.ShareGroupHeartbeatRequest) error {
 }
 
 // Heartbeat handles a checked request, by which a member joins, stays, changes its subscription or leaves.
-func (m *Machine) Heartbeat(now time.Time, config Config, client classic.Client, req *kmsg.ShareGroupHeartbeatRequest) (*kmsg.ShareGroupHeartbeatResponse, error) {
+func (m *Machine) Heartbeat(now time.Time, config Config, client caller.Client, req *kmsg.ShareGroupHeartbeatRequest) (*kmsg.ShareGroupHeartbeatResponse, error) {
 	g := cmp.Or(m.groups[req.GroupID], &group{members: map[string]*member{}})
 	before, err := g.sender(config, req)
 	if err != nil {
@@ -153,7 +154,7 @@ func (g *group) sender(config Config, req *kmsg.ShareGroupHeartbeatRequest) (*me
 }
 
 // updated takes in a heartbeat, where null means unchanged.
-func (m *Machine) updated(after member, client classic.Client, req *kmsg.ShareGroupHeartbeatRequest) *member {
+func (m *Machine) updated(after member, client caller.Client, req *kmsg.ShareGroupHeartbeatRequest) *member {
 	after.client, after.rack, after.assigned = client, cmp.Or(req.RackID, after.rack), nil
 	if req.SubscribedTopicNames != nil {
 		after.topics = slices.Clone(slices.Compact(slices.Sorted(slices.Values(req.SubscribedTopicNames))))

@@ -48,7 +48,7 @@ type Ending struct {
 
 // Init starts a new incarnation of a transactional id, which aborts the open
 // transaction and fences all earlier ones. A client that is recovering says who
-// it was, and a new one claims to be Nobody.
+// it was, and a new one claims to be NoProducer.
 func (m *Machine) Init(now time.Time, from Claim, timeoutMillis int32) (step Step, err error) {
 	r := m.records[from.ID]
 	switch {
@@ -64,15 +64,15 @@ func (m *Machine) Init(now time.Time, from Claim, timeoutMillis int32) (step Ste
 	next := &Record{ID: from.ID, Previous: from.Producer, Phase: Empty, TimeoutMillis: timeoutMillis, StartedAt: -1, UpdatedAt: m.config.Stamp(now)}
 	switch {
 	case r == nil:
-		next.Producer, next.Previous = Producer{ID: m.config.NewProducerID()}, Nobody
-	case from.Producer == Nobody && r.Phase == Ongoing:
+		next.Producer, next.Previous = Producer{ID: m.config.NewProducerID()}, NoProducer
+	case from.Producer == NoProducer && r.Phase == Ongoing:
 		// The abort takes an epoch of its own, which the fenced client could learn.
 		step = m.end(now, r, false, Implicit)
 		next.Producer = m.successor(step.Answer)
 	case from.Producer == r.Producer && r.Phase == Ongoing:
 		step = m.end(now, r, false, Implicit)
 		next.Producer = step.Answer
-	case from.Producer == Nobody || from.Producer == r.Producer:
+	case from.Producer == NoProducer || from.Producer == r.Producer:
 		next.Producer = m.successor(r.Producer)
 	case from.Producer == r.Previous && r.Phase != Ongoing:
 		next.Producer = r.Producer // a retry, or the first news of a timeout
@@ -104,8 +104,8 @@ func (m *Machine) Identify(from Claim) (*Record, error) {
 	}
 }
 
-// Enrol adds partitions to the client's transaction, and opens one if need be.
-func (m *Machine) Enrol(now time.Time, from Claim, partitions []Partition) (Step, error) {
+// AddPartitions adds partitions to the client's transaction, and opens one if need be.
+func (m *Machine) AddPartitions(now time.Time, from Claim, partitions []Partition) (Step, error) {
 	r, err := m.Identify(from)
 	if err != nil {
 		return Step{}, err
@@ -200,7 +200,7 @@ func (m *Machine) Disown(now time.Time, id string) Step {
 	}
 	step := m.Abort(now, id)
 	step.Record = &Record{
-		ID: id, Producer: Producer{ID: m.config.NewProducerID()}, Previous: Nobody,
+		ID: id, Producer: Producer{ID: m.config.NewProducerID()}, Previous: NoProducer,
 		Phase: Empty, TimeoutMillis: r.TimeoutMillis, StartedAt: -1, UpdatedAt: m.config.Stamp(now),
 	}
 	return step

@@ -81,12 +81,12 @@ func (w *world) refused(want *kerr.Error) func(Step, error) {
 
 func (w *world) start(id string, flow Flow) Claim {
 	w.t.Helper()
-	return Claim{id, w.do(w.Init(w.now, Claim{ID: id, Producer: Nobody}, timeoutMillis)).Answer, flow}
+	return Claim{id, w.do(w.Init(w.now, Claim{ID: id, Producer: NoProducer}, timeoutMillis)).Answer, flow}
 }
 
 func (w *world) open(from Claim, partitions ...Partition) Step {
 	w.t.Helper()
-	return w.do(w.Enrol(w.now, from, partitions))
+	return w.do(w.AddPartitions(w.now, from, partitions))
 }
 
 func TestExplicitFlow(t *testing.T) {
@@ -117,7 +117,7 @@ func TestImplicitFlow(t *testing.T) {
 
 	w.open(second, b)
 	w.refused(kerr.ProducerFenced)(w.End(w.now, first, true))
-	w.refused(kerr.ProducerFenced)(w.Enrol(w.now, first, []Partition{a}))
+	w.refused(kerr.ProducerFenced)(w.AddPartitions(w.now, first, []Partition{a}))
 	third := Claim{"x", w.do(w.End(w.now, second, false)).Answer, Implicit}
 	w.equal(w.do(w.End(w.now, third, false)).Answer, Producer{1, 3}) // an empty one can be aborted
 }
@@ -126,7 +126,7 @@ func TestInitFencesAndRecovers(t *testing.T) {
 	w := newWorld(t)
 	old := w.start("x", Explicit)
 	w.open(old, a)
-	step := w.do(w.Init(w.now, Claim{ID: "x", Producer: Nobody}, timeoutMillis))
+	step := w.do(w.Init(w.now, Claim{ID: "x", Producer: NoProducer}, timeoutMillis))
 	w.equal(step.Ending, Ending{[]Partition{a}, Producer{1, 1}, false})
 	w.equal(step.Answer, Producer{1, 2})
 	w.refused(kerr.ProducerFenced)(w.Init(w.now, old, timeoutMillis))
@@ -159,7 +159,7 @@ func TestEpochExhaustion(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			w.do(Step{Record: &Record{ID: "x", Producer: exhausted.Producer, Previous: Nobody, TimeoutMillis: timeoutMillis}}, nil)
+			w.do(Step{Record: &Record{ID: "x", Producer: exhausted.Producer, Previous: NoProducer, TimeoutMillis: timeoutMillis}}, nil)
 			w.open(exhausted, a)
 			step := w.do(end(w))
 			w.equal(step.Ending.Producer, Producer{7, math.MaxInt16})
@@ -167,7 +167,7 @@ func TestEpochExhaustion(t *testing.T) {
 			w.restart()
 			w.equal(w.do(end(w)).Answer, step.Answer)
 			w.equal([]string{w.Owner(7), w.Owner(1)}, []string{"", "x"})
-			w.refused(kerr.InvalidProducerIDMapping)(w.Enrol(w.now, exhausted, []Partition{a}))
+			w.refused(kerr.InvalidProducerIDMapping)(w.AddPartitions(w.now, exhausted, []Partition{a}))
 		})
 	}
 }
@@ -201,16 +201,16 @@ func TestTimeoutAfterABootIn1970(t *testing.T) {
 func TestLimitsAndExpiry(t *testing.T) {
 	w := newWorld(t)
 	for _, id := range []string{"", strings.Repeat("x", math.MaxInt16+1)} {
-		w.refused(kerr.InvalidRequest)(w.Init(w.now, Claim{ID: id, Producer: Nobody}, 1))
+		w.refused(kerr.InvalidRequest)(w.Init(w.now, Claim{ID: id, Producer: NoProducer}, 1))
 	}
 	for _, timeout := range []int32{-1, 0, 3_600_001} {
-		w.refused(kerr.InvalidTransactionTimeout)(w.Init(w.now, Claim{ID: "x", Producer: Nobody}, timeout))
+		w.refused(kerr.InvalidTransactionTimeout)(w.Init(w.now, Claim{ID: "x", Producer: NoProducer}, timeout))
 	}
 	x, y, z := w.start("x", Implicit), w.start("y", Implicit), w.start("z", Implicit)
-	w.refused(kerr.PolicyViolation)(w.Init(w.now, Claim{ID: "w", Producer: Nobody}, 1))
-	w.refused(kerr.PolicyViolation)(w.Enrol(w.now, x, []Partition{a, b, c, d}))
+	w.refused(kerr.PolicyViolation)(w.Init(w.now, Claim{ID: "w", Producer: NoProducer}, 1))
+	w.refused(kerr.PolicyViolation)(w.AddPartitions(w.now, x, []Partition{a, b, c, d}))
 	w.open(x, a, b, c)
-	w.refused(kerr.PolicyViolation)(w.Enrol(w.now, y, []Partition{a, b}))
+	w.refused(kerr.PolicyViolation)(w.AddPartitions(w.now, y, []Partition{a, b}))
 	w.do(w.End(w.now, x, true))
 	w.open(y, a, b)
 
@@ -238,7 +238,7 @@ func TestOnlyThePresentProducerTouchesItsTransaction(t *testing.T) {
 			case 2, 3:
 				step, _ = w.End(w.now, from, random.IntN(2) == 0)
 			default:
-				step, _ = w.Enrol(w.now, from, []Partition{{"t", random.Int32N(3)}})
+				step, _ = w.AddPartitions(w.now, from, []Partition{{"t", random.Int32N(3)}})
 			}
 			w.do(step, nil)
 			after, where := w.Get("x"), fmt.Sprintf("seed %d: %v took %+v to %+v", seed, from, before, w.Get("x"))
@@ -262,7 +262,7 @@ func TestOpenTransactionsAreLimited(t *testing.T) {
 	x, y := w.start("x", Implicit), w.start("y", Implicit)
 	w.open(x, a)
 	w.open(x, b)
-	w.refused(kerr.PolicyViolation)(w.Enrol(w.now, y, []Partition{a}))
+	w.refused(kerr.PolicyViolation)(w.AddPartitions(w.now, y, []Partition{a}))
 	w.do(w.End(w.now, x, true))
 	w.open(y, a)
 }

@@ -15,8 +15,8 @@ type Producer struct {
 	Epoch int16
 }
 
-// Nobody stands where a request or an answer names no producer.
-var Nobody = Producer{ID: -1, Epoch: -1}
+// NoProducer stands where a request or an answer names no producer.
+var NoProducer = Producer{ID: -1, Epoch: -1}
 
 // A Partition is one that a transaction may write to.
 type Partition struct {
@@ -93,7 +93,7 @@ func (r *Record) Encode() (key, value []byte) {
 	v.ProducerID, v.ProducerEpoch, v.PreviousProducerID = r.Producer.ID, r.Producer.Epoch, r.Previous.ID
 	v.TimeoutMillis, v.StartTimestamp, v.LastUpdateTimestamp = r.TimeoutMillis, r.StartedAt, r.UpdatedAt
 	v.Topics = r.Topics()
-	if r.Previous != Nobody {
+	if r.Previous != NoProducer {
 		v.UnknownTags.Set(previousEpochTag, kbin.AppendInt16(nil, r.Previous.Epoch))
 	}
 	return key, v.AppendTo(key[len(key):])
@@ -113,7 +113,7 @@ func Decode(key, value []byte) (*Record, error) {
 		return nil, fmt.Errorf("transaction value: %w", err)
 	}
 	r := &Record{
-		ID: k.TransactionalID, Producer: Producer{v.ProducerID, v.ProducerEpoch}, Previous: Nobody,
+		ID: k.TransactionalID, Producer: Producer{v.ProducerID, v.ProducerEpoch}, Previous: NoProducer,
 		Phase: v.State, Flow: Flow(v.ClientTransactionVersion),
 		TimeoutMillis: v.TimeoutMillis, StartedAt: v.StartTimestamp, UpdatedAt: v.LastUpdateTimestamp,
 	}

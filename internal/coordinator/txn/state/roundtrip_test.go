@@ -35,7 +35,7 @@ func TestAnAcceptedTransactionIsReadBackEqual(t *testing.T) {
 			NewProducerID: func() int64 { return c.producerID },
 			Stamp:         func(time.Time) int64 { return c.stamp }, Age: func(int64) int64 { return 0 },
 		})
-		now, from := time.Now(), Claim{ID: c.id, Producer: Nobody, Flow: c.flow}
+		now, from := time.Now(), Claim{ID: c.id, Producer: NoProducer, Flow: c.flow}
 		store := func(step Step, err error) Step {
 			t.Helper()
 			if err != nil {
@@ -59,7 +59,7 @@ func TestAnAcceptedTransactionIsReadBackEqual(t *testing.T) {
 		for i := range partitions {
 			partitions[i] = Partition{"t", math.MaxInt32 - int32(i)}
 		}
-		store(m.Enrol(now, from, partitions))
+		store(m.AddPartitions(now, from, partitions))
 		from.Producer = store(m.End(now, from, true)).Answer
 		store(m.Init(now, from, c.timeout))
 	})

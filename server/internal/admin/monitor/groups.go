@@ -9,10 +9,10 @@ import (
 
 	"skerry/internal/base/clock"
 	"skerry/internal/base/lag"
+	"skerry/internal/base/rebalance"
 	"skerry/internal/broker"
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/group"
-	"skerry/internal/coordinator/group/history"
 	"skerry/internal/health"
 	"skerry/storage"
 )
@@ -188,6 +188,6 @@ func (m *Monitor) Group(name string) (detail health.GroupDetail, found bool) {
 }
 
 // Rebalances is the part of Group that takes no read of the disk.
-func (m *Monitor) Rebalances(name string) (history.Report, bool) {
+func (m *Monitor) Rebalances(name string) (rebalance.Report, bool) {
 	return m.State.Groups.Rebalances(name)
 }

@@ -1,4 +1,4 @@
-package history
+package rebalance
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 	"unicode/utf8"
+
+	"skerry/internal/base/clip"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -46,7 +48,7 @@ func TestTheOldestIsForgottenFirst(t *testing.T) {
 		l.Add(fmt.Sprint(i), Event{Cause: Left, Reason: long, Member: Member{ID: long + "-end"}})
 	}
 	e := l.Report("4999").Rebalances[0].Events[0]
-	if len(e.Reason) > maxTextBytes || !utf8.ValidString(e.Reason) || !strings.HasSuffix(e.ID, "-end") {
+	if len(e.Reason) > clip.MaxBytes || !utf8.ValidString(e.Reason) || !strings.HasSuffix(e.ID, "-end") {
 		t.Errorf("kept %+v", e)
 	}
 	if l.bytes > maxBytes || len(l.Report("g").Rebalances) > 0 {

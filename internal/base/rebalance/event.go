@@ -1,7 +1,7 @@
-// Package history remembers why groups rebalanced. It lives in memory, has no
+// Package rebalance remembers why groups rebalanced. It lives in memory, has no
 // clock, and is not safe for concurrent use. Its types are also the JSON that
 // the admin port serves.
-package history
+package rebalance
 
 import "time"
 

@@ -1,17 +1,17 @@
-package history
+package rebalance
 
 import (
 	"container/list"
 	"slices"
-	"strings"
 	"time"
+
+	"skerry/internal/base/clip"
 )
 
 // Limits on what is remembered. The oldest goes first.
 const (
-	maxRebalances = 20 // of one group
-	maxEvents     = 16 // of one rebalance
-	maxTextBytes  = 255
+	maxRebalances = 20      // of one group
+	maxEvents     = 16      // of one rebalance
 	maxBytes      = 2 << 20 // of all groups
 
 	groupOverhead     = 192
@@ -55,7 +55,7 @@ func (g *group) latest() *Rebalance { return &g.rebalances[len(g.rebalances)-1] 
 // Add puts an event in the group's rebalance, which it begins if none is under way.
 func (l *Log) Add(groupID string, e Event) {
 	for _, text := range []*string{&e.ID, &e.InstanceID, &e.ClientID, &e.Reason} {
-		*text = Clip(*text)
+		*text = clip.Text(*text)
 	}
 	g := l.touch(groupID)
 	g.explain(&e)
@@ -131,13 +131,4 @@ func (l *Log) Report(groupID string) Report {
 		}
 	}
 	return report
-}
-
-// Clip shortens a string that a client chose. It keeps the end too, which is what tells member ids apart.
-func Clip(s string) string {
-	const gap, half = "...", (maxTextBytes - 3) / 2
-	if len(s) <= maxTextBytes {
-		return s
-	}
-	return strings.ToValidUTF8(s[:half]+gap+s[len(s)-half:], "")
 }
