@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"skerry/internal/auth/acl"
@@ -18,48 +19,108 @@ type Access struct {
 	Declared []acl.ACL  // what they stand for
 }
 
-var accessKeys = newAccessKeys()
+var securitySection = tableOf[Config]{
+	name: "security",
+	keys: []key[Config]{
+		plainKey("acls", parseSwitch, func(c *Config) *bool { return &c.Access.On }, printZero),
+	},
+}.section()
 
-// Each key of [[acl]] is read once for each item of a list.
-func newAccessKeys() keyTable {
-	keys := keyTable{
-		"security.acls": into(parseSwitch, func(c *Config) *bool { return &c.Access.On }),
-		"acl.principal": onto(onePrincipal, func(s *acl.Spec) *[]string { return &s.Principals }),
-		"acl.host":      onto(asIs, func(s *acl.Spec) *[]string { return &s.Hosts }),
-		"acl.allow":     onto(acl.ParseOperations, func(s *acl.Spec) *[]acl.Operation { return &s.Allow }),
-		"acl.deny":      onto(acl.ParseOperations, func(s *acl.Spec) *[]acl.Operation { return &s.Deny }),
-		"acl.cluster":   onto(parseCluster, targets),
+func aclSection() *section {
+	keys := []key[acl.Spec]{
+		aclKey("principal", onePrincipal, slices.Clone, func(s *acl.Spec) *[]string { return &s.Principals }),
+		aclKey("host", asIs, slices.Clone, func(s *acl.Spec) *[]string { return &s.Hosts }),
+		aclKey("allow", acl.ParseOperations, operationNames, func(s *acl.Spec) *[]acl.Operation { return &s.Allow }),
+		aclKey("deny", acl.ParseOperations, operationNames, func(s *acl.Spec) *[]acl.Operation { return &s.Deny }),
+		aclKey("cluster", parseCluster, func(all []acl.Target) bool {
+			return slices.Contains(all, acl.TheCluster)
+		}, targets),
 	}
 	for _, kind := range acl.TargetKinds {
-		keys["acl."+targetKey(kind)] = onto(func(name string) ([]acl.Target, error) {
-			return []acl.Target{{Resource: kind.Resource, Pattern: kind.Pattern, Name: name}}, nil
-		}, targets)
+		keys = append(keys, targetKey(kind))
 	}
-	return keys
+	s := tableOf[acl.Spec]{
+		name:    "acl",
+		example: `principal = "User:alice"`,
+		keys:    keys,
+		open:    func(c *Config) *acl.Spec { return appendTo(&c.Access.Specs, acl.Spec{}) },
+		all:     func(c *Config) []acl.Spec { return c.Access.Specs },
+		check:   expandACL,
+	}.section()
+	readTables := s.read
+	s.read = func(c *Config, d *document, n node) {
+		if !d.root.has([]string{"security", "acls"}) {
+			d.refuse(n,
+				errors.New("ACLs are off, so these would allow and deny nothing; set acls = true under [security]"))
+		}
+		readTables(c, d, n)
+	}
+	return s
 }
 
-func onto[T any](parse func(string) ([]T, error), field func(*acl.Spec) *[]T) func(*Config, string) error {
-	return func(c *Config, text string) error {
-		items, err := parse(text)
-		list := field(&c.Access.Specs[len(c.Access.Specs)-1])
-		*list = append(*list, items...)
-		return err
+// aclKey declares a key that takes one item or a list. Commas do not separate items, since a name may have them.
+func aclKey[T, P any](
+	name string, parse func(string) ([]T, error), format func([]T) P, field func(*acl.Spec) *[]T,
+) key[acl.Spec] {
+	read := func(d *document, n node, s *acl.Spec) {
+		items := []node{n}
+		if _, ok := n.value.([]any); ok {
+			items = n.children()
+		}
+		if len(items) == 0 { // An empty list of hosts must not mean all of them.
+			d.refuse(n, errors.New("the list is empty; fill it, or remove the key"))
+		}
+		for _, item := range items {
+			var values []T
+			text, err := item.text()
+			if err == nil {
+				values, err = parse(text)
+			}
+			if err != nil {
+				d.refuse(item, err)
+			}
+			*field(s) = append(*field(s), values...)
+		}
 	}
+	return key[acl.Spec]{name: name, read: read, print: func(s *acl.Spec) any { return format(*field(s)) }}
+}
+
+// targetKey declares the key for one kind of target, such as topic_prefix.
+func targetKey(kind acl.Target) key[acl.Spec] {
+	parse := func(name string) ([]acl.Target, error) {
+		return []acl.Target{{Resource: kind.Resource, Pattern: kind.Pattern, Name: name}}, nil
+	}
+	format := func(all []acl.Target) (names []string) {
+		for _, t := range all {
+			if t.Resource == kind.Resource && t.Pattern == kind.Pattern {
+				names = append(names, t.Name)
+			}
+		}
+		return names
+	}
+	return aclKey(strings.ReplaceAll(kind.Kind(), "-", "_"), parse, format, targets)
+}
+
+func operationNames(ops []acl.Operation) (names []string) {
+	for _, op := range ops {
+		names = append(names, op.String())
+	}
+	return names
 }
 
 func asIs(text string) ([]string, error) { return []string{text}, nil }
 
 // onePrincipal refuses what is more likely two names than one. A certificate's subject has commas too.
 func onePrincipal(text string) ([]string, error) {
-	if strings.Contains(text, ",") && !strings.Contains(text, "=") && (!strings.HasPrefix(text, "User:") || strings.Count(text, "User:") > 1) {
-		return nil, fmt.Errorf(`%q would be one user; write a list, as in ["a", "b"], or put User: before a name that has a comma`, text)
+	if strings.Contains(text, ",") && !strings.Contains(text, "=") &&
+		(!strings.HasPrefix(text, "User:") || strings.Count(text, "User:") > 1) {
+		return nil, fmt.Errorf(
+			`%q would be one user; write a list, as in ["a", "b"], or put User: before a name that has a comma`, text)
 	}
 	return asIs(text)
 }
 
 func targets(s *acl.Spec) *[]acl.Target { return &s.Targets }
-
-func targetKey(t acl.Target) string { return strings.ReplaceAll(t.Kind(), "-", "_") }
 
 func parseCluster(text string) ([]acl.Target, error) {
 	if on, err := parseSwitch(text); !on {
@@ -68,35 +129,12 @@ func parseCluster(text string) ([]acl.Target, error) {
 	return []acl.Target{acl.TheCluster}, nil
 }
 
-func (c *Config) readACLs(d *document, n node) {
-	if !d.root.has([]string{"security", "acls"}) {
-		d.refuse(n, errors.New("ACLs are off, so these would allow and deny nothing; set acls = true under [security]"))
-	}
-	for table := range d.tables(n, `principal = "User:alice"`) {
-		c.readACL(d, table)
-	}
-}
-
-func (c *Config) readACL(d *document, table node) {
-	c.Access.Specs = append(c.Access.Specs, acl.Spec{})
-	before := len(d.problems)
-	for _, entry := range table.children() {
-		items, isList := entry.value.([]any)
-		switch {
-		case !isList || keys[entry.name] == nil:
-			c.readKey(d, entry)
-		case len(items) == 0: // an empty list of hosts must not mean all of them
-			d.refuse(entry, errors.New("the list is empty; fill it, or remove the key"))
-		default:
-			for _, item := range entry.children() {
-				c.readKey(d, item)
-			}
-		}
-	}
-	if len(d.problems) > before {
+// expandACL adds the ACLs that a table stands for to Declared.
+func expandACL(c *Config, d *document, table node, spec *acl.Spec, good bool) {
+	if !good {
 		return
 	}
-	entries, err := c.Access.Specs[len(c.Access.Specs)-1].Expand()
+	entries, err := spec.Expand()
 	if err == nil && len(c.Access.Declared)+len(entries) > maxDeclaredACLs {
 		err = fmt.Errorf("with this the file declares more than %d ACLs; use prefixes or ranges", maxDeclaredACLs)
 	}
@@ -105,31 +143,4 @@ func (c *Config) readACL(d *document, table node) {
 		return
 	}
 	c.Access.Declared = append(c.Access.Declared, entries...)
-}
-
-// tables returns the [[acl]] tables as WriteTOML writes them.
-func (a Access) tables() (tables []map[string]any) {
-	for _, s := range a.Specs {
-		lists := map[string][]string{"principal": s.Principals, "host": s.Hosts}
-		for key, ops := range map[string][]acl.Operation{"allow": s.Allow, "deny": s.Deny} {
-			for _, op := range ops {
-				lists[key] = append(lists[key], op.String())
-			}
-		}
-		table := map[string]any{}
-		for _, t := range s.Targets {
-			if t == acl.TheCluster {
-				table["cluster"] = true
-			} else {
-				lists[targetKey(t)] = append(lists[targetKey(t)], t.Name)
-			}
-		}
-		for key, list := range lists {
-			if len(list) > 0 {
-				table[key] = list
-			}
-		}
-		tables = append(tables, table)
-	}
-	return tables
 }

@@ -2,6 +2,14 @@
 //
 // Nothing in the file is ignored. A key that is unknown or misplaced
 // is an error that gives its line and the likely fix.
+//
+// Each section is declared once, beside the type that it fills, and is listed in section.go. A key's declaration
+// gives its name, its parser, its field and its printed form. [Load], [Config.WriteTOML] and [Config.Changes] all work
+// from the declarations, and a test fails if a field of Config has none. [kafka] and [[topic]] take Kafka's
+// settings, whose names and rules are in package settings.
+//
+// A Config does not change once it is loaded. Loading opens no file but broker.toml, because the command line
+// reads the configuration too, and may have no right to the keys and passwords that it names.
 package config
 
 import (
@@ -63,6 +71,21 @@ type Listener struct {
 	TLS       certs.Files      // without Cert, plain text; with CA, mutual TLS
 }
 
+var topSection = tableOf[Config]{
+	keys: []key[Config]{
+		plainKey("data_dir", parseDir, func(c *Config) *string { return &c.DataDir }),
+		formattedKey("memory_limit", parseMemoryLimit, exactSize, func(c *Config) *int64 { return &c.MemoryLimit }),
+		plainKey("site", parseSite, func(c *Config) *string { return &c.Site }),
+	},
+}.section()
+
+var probesSection = tableOf[Config]{
+	name: "probes",
+	keys: []key[Config]{
+		plainKey("enabled", parseOptionalSwitch, func(c *Config) **bool { return &c.Probes }),
+	},
+}.section()
+
 // Overrides are the flags that take precedence over the file. An empty one changes nothing.
 type Overrides struct {
 	DataDir string // relative to the working directory
@@ -115,7 +138,7 @@ func parse(path, text string, o Overrides) (*Config, error) {
 		c.DataDir = systemDataDir // and not under /etc
 	}
 	c.read(doc)
-	doc.fromFile(doc.root, &c.DataDir)
+	doc.resolvePath(doc.root, &c.DataDir) // The default is relative too.
 	if err := doc.err(); err != nil {
 		return nil, err
 	}

@@ -39,17 +39,15 @@ func parseOptionalFile(text string) (string, error) {
 	return parseFile(text)
 }
 
-// fromFile starts relative paths from the directory of the configuration, so that
+// resolvePath starts a relative path from the directory of the configuration, so that
 // starting the broker from another directory does not give it other files.
-func (d *document) fromFile(n node, paths ...*string) {
-	for _, path := range paths {
-		if *path == "" || filepath.IsAbs(*path) {
-			continue
-		}
-		var err error
-		if *path, err = filepath.Abs(filepath.Join(filepath.Dir(d.path), *path)); err != nil {
-			d.refuse(n, err)
-		}
+func (d *document) resolvePath(n node, path *string) {
+	if *path == "" || filepath.IsAbs(*path) {
+		return
+	}
+	var err error
+	if *path, err = filepath.Abs(filepath.Join(filepath.Dir(d.path), *path)); err != nil {
+		d.refuse(n, err)
 	}
 }
 

@@ -5,58 +5,61 @@ import (
 	"io"
 	"maps"
 	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/BurntSushi/toml"
 )
 
 // WriteTOML writes the settings in effect, as a file that would give the same ones.
 func (c *Config) WriteTOML(w io.Writer) error {
-	file := struct {
-		DataDir     string              `toml:"data_dir"`
-		MemoryLimit string              `toml:"memory_limit"`
-		Site        string              `toml:"site,omitempty"`
-		Listeners   []map[string]any    `toml:"listener"`
-		Admin       map[string]any      `toml:"admin"`
-		Users       []map[string]string `toml:"user,omitempty"`
-		Security    map[string]bool     `toml:"security"`
-		ACLs        []map[string]any    `toml:"acl,omitempty"`
-		Storage     map[string]string   `toml:"storage"`
-		Probes      map[string]bool     `toml:"probes,omitempty"`
-		Kafka       map[string]string   `toml:"kafka,omitempty"`
-		Topics      []map[string]any    `toml:"topic,omitempty"`
-		Tiering     map[string]any      `toml:"tiering,omitempty"`
-		Uplink      map[string]string   `toml:"uplink,omitempty"`
-		Forwards    []map[string]any    `toml:"forward,omitempty"`
-	}{
-		DataDir:     c.DataDir,
-		MemoryLimit: exactSize(c.MemoryLimit),
-		Admin:       c.adminTable(),
-		Users:       c.userTables(),
-		Security:    map[string]bool{"acls": c.Access.On},
-		ACLs:        c.Access.tables(),
-		Storage:     map[string]string{"io": c.IO, "commit_delay": c.CommitDelay.String(), "disk_budget": formatDiskBudget(c.DiskBudget)},
-		Kafka:       c.kafkaText,
-		Topics:      c.topicTables(),
-		Site:        c.Site,
-		Tiering:     c.Tiering.table(),
-		Uplink:      c.uplinkTable(),
-		Forwards:    c.forwardTables(),
-	}
-	if c.Probes != nil {
-		file.Probes = map[string]bool{"enabled": *c.Probes}
-	}
-	for _, l := range c.Listeners {
-		file.Listeners = append(file.Listeners, l.table())
-	}
 	encoder := toml.NewEncoder(w)
 	encoder.Indent = ""
-	return encoder.Encode(file)
+	for _, s := range sections {
+		var part map[string]any
+		switch tables := s.print(c); {
+		case len(tables) == 0:
+			continue
+		case s.name == "":
+			part = tables[0]
+		case s.repeated():
+			part = map[string]any{s.name: tables}
+		default:
+			part = map[string]any{s.name: tables[0]}
+		}
+		if err := encoder.Encode(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// given takes out of a table the keys that are not set.
-func given(table map[string]any) map[string]any {
-	maps.DeleteFunc(table, func(_ string, value any) bool { return reflect.ValueOf(value).IsZero() })
-	return table
+// Changes names the keys whose value in effect differs in next, such as
+// "memory_limit", "listener.address" and "kafka.num.partitions".
+func (c *Config) Changes(next *Config) []string {
+	before, after := c.values(), next.values()
+	all := maps.Clone(before)
+	maps.Copy(all, after)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool {
+		return reflect.DeepEqual(before[name], after[name])
+	})
+}
+
+// values returns the values in effect, by the key's full name and then by the position of its table.
+func (c *Config) values() map[string]map[int]any {
+	values := map[string]map[int]any{}
+	for _, s := range sections {
+		for i, table := range s.print(c) {
+			for key, value := range table {
+				name := strings.TrimPrefix(s.name+"."+key, ".")
+				if values[name] == nil {
+					values[name] = map[int]any{}
+				}
+				values[name][i] = value
+			}
+		}
+	}
+	return values
 }
 
 // exactSize writes a size in the largest unit that loses nothing.

@@ -6,7 +6,6 @@ import (
 	"net"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -122,25 +121,6 @@ func (c *Config) CheckForwards() (failures error) {
 	return failures
 }
 
-func (c *Config) readForwards(d *document, n node) {
-	for table := range d.tables(n, `brokers = ["kafka.example:9092"]`) {
-		i := len(c.Forwards)
-		if i == forwardsMax {
-			d.refuse(table, fmt.Errorf("there may be %d of these sections", forwardsMax))
-			return
-		}
-		c.Forwards = append(c.Forwards, Forward{
-			Name: strconv.Itoa(i + 1), Rename: "{site}.{topic}", Compression: "zstd", Linger: 500 * time.Millisecond,
-			Auth: clientauth.Options{PasswordEnv: forwardPasswordEnv}, PositionsTopic: DefaultPositionsTopic,
-		})
-		f, good := c.lastForward(), c.readKeys(d, table)
-		if err := f.check(table, c.Forwards[:i]); err != nil && good {
-			d.refuse(table, err)
-		}
-		d.fromFile(table, &f.Auth.Files.CA, &f.Auth.Files.Cert, &f.Auth.Files.Key, &f.Auth.PasswordFile)
-	}
-}
-
 func (f *Forward) check(table node, earlier []Forward) error {
 	hasFiles := f.Auth.Files.CA != "" || f.Auth.Files.Cert != ""
 	switch {
@@ -170,31 +150,5 @@ func (f *Forward) mayOverlap(other *Forward) bool {
 	return f.Pattern.whole != nil && other.Pattern.whole != nil || slices.ContainsFunc(f.Topics, other.Takes) || slices.ContainsFunc(other.Topics, f.Takes)
 }
 
-// FilterText is empty for no filter.
-func (f *Forward) FilterText() string {
-	if f.Filter.Key == "" {
-		return ""
-	}
-	return f.Filter.Key + "=" + strings.Join(f.Filter.Values, ",")
-}
-
-// forwardTables returns the sections as WriteTOML writes them.
-func (c *Config) forwardTables() (tables []map[string]any) {
-	for _, f := range c.Forwards {
-		table := map[string]any{
-			"name": f.Name, "brokers": f.Brokers, "rename": f.Rename, "priority": f.Priority,
-			"delivery": exactlyOnce, "compression": f.Compression, "linger": f.Linger.String(),
-			"positions_topic": f.PositionsTopic,
-		}
-		if f.AtLeastOnce {
-			table["delivery"] = atLeastOnce
-		}
-		tables = append(tables, merged(table, given(map[string]any{
-			"topics": f.Topics, "pattern": f.Pattern.text, "filter": f.FilterText(), "report_status": f.ReportStatus,
-			"tls": f.Auth.TLS, "tls_ca": f.Auth.Files.CA, "tls_cert": f.Auth.Files.Cert, "tls_key": f.Auth.Files.Key,
-			"sasl": f.Auth.Mechanism, "user": f.Auth.User, "password_file": f.Auth.PasswordFile,
-			"allow_cleartext_password": f.AllowCleartext,
-		})))
-	}
-	return tables
-}
+// FilterText returns the filter as the file has it, or "" if there is none.
+func (f *Forward) FilterText() string { return formatFilter(f.Filter) }

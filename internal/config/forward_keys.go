@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"skerry/internal/auth/clientauth"
 	"skerry/internal/auth/sasl"
 	"skerry/internal/base/pattern"
 	"skerry/internal/base/units"
@@ -15,32 +16,48 @@ import (
 	"skerry/protocol"
 )
 
-var forwardKeys = keyTable{
-	"forward.name":          into(parseSite, func(c *Config) *string { return &c.lastForward().Name }),
-	"forward.brokers":       into(parseBrokers, func(c *Config) *[]string { return &c.lastForward().Brokers }),
-	"forward.topics":        into(parseTopicNames, func(c *Config) *[]string { return &c.lastForward().Topics }),
-	"forward.pattern":       into(parseTopicPattern, func(c *Config) *TopicPattern { return &c.lastForward().Pattern }),
-	"forward.rename":        into(parseRename, func(c *Config) *string { return &c.lastForward().Rename }),
-	"forward.filter":        into(parseFilter, func(c *Config) *protocol.HeaderFilter { return &c.lastForward().Filter }),
-	"forward.priority":      into(parsePriority, func(c *Config) *int { return &c.lastForward().Priority }),
-	"forward.delivery":      into(parseDelivery, func(c *Config) *bool { return &c.lastForward().AtLeastOnce }),
-	"forward.compression":   into(oneOf("zstd", "gzip", "lz4", "snappy", "none"), func(c *Config) *string { return &c.lastForward().Compression }),
-	"forward.linger":        into(parseLinger, func(c *Config) *time.Duration { return &c.lastForward().Linger }),
-	"forward.report_status": into(parseSwitch, func(c *Config) *bool { return &c.lastForward().ReportStatus }),
-	"forward.tls":           into(parseSwitch, func(c *Config) *bool { return &c.lastForward().Auth.TLS }),
-	"forward.tls_ca":        into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.Files.CA }),
-	"forward.tls_cert":      into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.Files.Cert }),
-	"forward.tls_key":       into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.Files.Key }),
-	"forward.sasl":          into(sasl.ParseMechanism, func(c *Config) *sasl.Mechanism { return &c.lastForward().Auth.Mechanism }),
-	"forward.user":          into(parseUserName, func(c *Config) *string { return &c.lastForward().Auth.User }),
-	"forward.password_file": into(parseFile, func(c *Config) *string { return &c.lastForward().Auth.PasswordFile }),
-
-	"forward.positions_topic": into(parsePositionsTopic, func(c *Config) *string { return &c.lastForward().PositionsTopic }),
-
-	"forward.allow_cleartext_password": into(parseSwitch, func(c *Config) *bool { return &c.lastForward().AllowCleartext }),
-}
-
-func (c *Config) lastForward() *Forward { return &c.Forwards[len(c.Forwards)-1] }
+var forwardSection = tableOf[Forward]{
+	name:    "forward",
+	example: `brokers = ["kafka.example:9092"]`,
+	limit:   forwardsMax,
+	keys: []key[Forward]{
+		plainKey("name", parseSite, func(f *Forward) *string { return &f.Name }),
+		plainKey("brokers", parseBrokers, func(f *Forward) *[]string { return &f.Brokers }, isList),
+		plainKey("topics", parseTopicNames, func(f *Forward) *[]string { return &f.Topics }, isList),
+		formattedKey("pattern", parseTopicPattern, formatTopicPattern,
+			func(f *Forward) *TopicPattern { return &f.Pattern }),
+		plainKey("rename", parseRename, func(f *Forward) *string { return &f.Rename }),
+		formattedKey("filter", parseFilter, formatFilter, func(f *Forward) *protocol.HeaderFilter { return &f.Filter }),
+		plainKey("priority", parsePriority, func(f *Forward) *int { return &f.Priority }, printZero),
+		formattedKey("delivery", parseDelivery, formatDelivery, func(f *Forward) *bool { return &f.AtLeastOnce }),
+		plainKey("compression", oneOf("zstd", "gzip", "lz4", "snappy", "none"),
+			func(f *Forward) *string { return &f.Compression }),
+		formattedKey("linger", parseLinger, time.Duration.String, func(f *Forward) *time.Duration { return &f.Linger }),
+		plainKey("positions_topic", parsePositionsTopic, func(f *Forward) *string { return &f.PositionsTopic }),
+		plainKey("report_status", parseSwitch, func(f *Forward) *bool { return &f.ReportStatus }),
+		plainKey("tls", parseSwitch, func(f *Forward) *bool { return &f.Auth.TLS }),
+		fileKey("tls_ca", func(f *Forward) *string { return &f.Auth.Files.CA }),
+		fileKey("tls_cert", func(f *Forward) *string { return &f.Auth.Files.Cert }),
+		fileKey("tls_key", func(f *Forward) *string { return &f.Auth.Files.Key }),
+		plainKey("sasl", sasl.ParseMechanism, func(f *Forward) *sasl.Mechanism { return &f.Auth.Mechanism }),
+		plainKey("user", parseUserName, func(f *Forward) *string { return &f.Auth.User }),
+		fileKey("password_file", func(f *Forward) *string { return &f.Auth.PasswordFile }),
+		plainKey("allow_cleartext_password", parseSwitch, func(f *Forward) *bool { return &f.AllowCleartext }),
+	},
+	open: func(c *Config) *Forward {
+		return appendTo(&c.Forwards, Forward{
+			Name: strconv.Itoa(len(c.Forwards) + 1), Rename: "{site}.{topic}", PositionsTopic: DefaultPositionsTopic,
+			Compression: "zstd", Linger: 500 * time.Millisecond,
+			Auth: clientauth.Options{PasswordEnv: forwardPasswordEnv},
+		})
+	},
+	all: func(c *Config) []Forward { return c.Forwards },
+	check: func(c *Config, d *document, table node, f *Forward, good bool) {
+		if err := f.check(table, c.Forwards[:len(c.Forwards)-1]); err != nil && good {
+			d.refuse(table, err)
+		}
+	},
+}.section()
 
 func parseBrokers(text string) ([]string, error) {
 	return parseList(text, func(address string) (string, error) { return address, CheckAddress(address) })
@@ -50,7 +67,8 @@ func parseTopicNames(text string) ([]string, error) {
 	return parseList(text, func(name string) (string, error) {
 		switch {
 		case strings.ContainsAny(name, "*?[]^$|"):
-			return "", fmt.Errorf(`%q is not a topic's name; a regular expression goes in pattern, as in pattern = "sensor-.*"`, name)
+			return "", fmt.Errorf(
+				`%q is not a topic's name; a regular expression goes in pattern, as in pattern = "sensor-.*"`, name)
 		case catalog.IsInternal(name):
 			return "", fmt.Errorf("%s is the broker's own topic", name)
 		}
@@ -66,15 +84,19 @@ func parseTopicPattern(text string) (TopicPattern, error) {
 		return TopicPattern{}, nil
 	}
 	if likelyGlob.MatchString(regexp.MustCompile(`\\.`).ReplaceAllString(text, ".")) {
-		return TopicPattern{}, fmt.Errorf("%q is a regular expression, in which any text is written .* and not *; try %q", text, likelyGlob.ReplaceAllString(text, "$1.*"))
+		return TopicPattern{}, fmt.Errorf("%q is a regular expression, in which any text is written .* and not *; "+
+			"try %q", text, likelyGlob.ReplaceAllString(text, "$1.*"))
 	}
 	whole, err := pattern.Whole(text, forwardPatternMax)
 	return TopicPattern{text, whole}, err
 }
 
+func formatTopicPattern(p TopicPattern) string { return p.text }
+
 func parseRename(text string) (string, error) {
 	if catalog.CheckName((&Forward{Rename: text}).UpstreamName("site", "topic")) != nil {
-		return "", fmt.Errorf(`%q is not a topic's name such as "{site}.{topic}": ASCII letters, digits, ".", "_", "-", {site} and {topic}`, text)
+		return "", fmt.Errorf(`%q is not a topic's name such as "{site}.{topic}": ASCII letters, digits, ".", "_", `+
+			`"-", {site} and {topic}`, text)
 	}
 	return text, nil
 }
@@ -94,6 +116,13 @@ func parseFilter(text string) (protocol.HeaderFilter, error) {
 	return filter, nil
 }
 
+func formatFilter(filter protocol.HeaderFilter) string {
+	if filter.Key == "" {
+		return ""
+	}
+	return filter.Key + "=" + strings.Join(filter.Values, ",")
+}
+
 func parsePriority(text string) (int, error) {
 	priority, err := strconv.Atoi(text)
 	if err != nil {
@@ -110,6 +139,13 @@ func parseDelivery(text string) (isAtLeastOnce bool, err error) {
 		return true, nil
 	}
 	return false, fmt.Errorf("%q is not %q or %q", text, exactlyOnce, atLeastOnce)
+}
+
+func formatDelivery(isAtLeastOnce bool) string {
+	if isAtLeastOnce {
+		return atLeastOnce
+	}
+	return exactlyOnce
 }
 
 func parseLinger(text string) (time.Duration, error) {

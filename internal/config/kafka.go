@@ -18,11 +18,29 @@ var counterparts = map[string]string{
 	"advertised.listeners":  "advertise under [[listener]]",
 }
 
-func (c *Config) readKafka(d *document, entries []node) {
+// kafkaSection is read late, since the settings depend on whether there is a [tiering] section.
+var kafkaSection = &section{
+	name: "kafka", late: true, read: (*Config).readKafka,
+	print: func(c *Config) []map[string]any {
+		if len(c.kafkaText) == 0 {
+			return nil
+		}
+		return []map[string]any{addSettings(map[string]any{}, c.kafkaText)}
+	},
+}
+
+func addSettings(table map[string]any, values map[string]string) map[string]any {
+	for name, value := range values {
+		table[name] = value
+	}
+	return table
+}
+
+func (c *Config) readKafka(d *document, table node) {
 	c.kafkaText = map[string]string{}
 	nodes := map[string]node{}
 	known := settings.BrokerNames()
-	for _, entry := range entries {
+	for _, entry := range table.children() {
 		for _, n := range entry.leaves() {
 			_, name := splitName(n.name)
 			text, err := n.commaList()

@@ -3,59 +3,64 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // unlimited stands for no cap on a size or a rate.
 const unlimited = "unlimited"
 
-// A keyTable says how to read some keys.
-type keyTable = map[string]func(c *Config, text string) error
-
-// keys is every key outside [kafka], and how to read it.
-var keys = merged(coreKeys, siteKeys, tieringKeys, loginKeys, forwardKeys, accessKeys)
-
-var coreKeys = keyTable{
-	"data_dir":             into(parseDir, func(c *Config) *string { return &c.DataDir }),
-	"memory_limit":         into(parseMemoryLimit, func(c *Config) *int64 { return &c.MemoryLimit }),
-	"listener.address":     into(parseListenAddress, func(c *Config) *string { return &c.lastListener().Address }),
-	"listener.advertise":   into(parseAdvertise, func(c *Config) *string { return &c.lastListener().Advertise }),
-	"admin.address":        into(parseAdminAddress, func(c *Config) *string { return &c.AdminAddress }),
-	"storage.io":           into(oneOf("auto", "io_uring", "syscall"), func(c *Config) *string { return &c.IO }),
-	"storage.disk_budget":  into(parseDiskBudget, func(c *Config) *int64 { return &c.DiskBudget }),
-	"storage.commit_delay": into(parseCommitDelay, func(c *Config) *time.Duration { return &c.CommitDelay }),
-	"probes.enabled":       into(parseOptionalSwitch, func(c *Config) **bool { return &c.Probes }),
+// A key declares how one key of a table is read into an S, and printed from it.
+type key[S any] struct {
+	name  string
+	flags keyFlags
+	read  func(*document, node, *S)
+	print func(*S) any
 }
 
-var sections = map[string]string{
-	"listener": "[[listener]]", "admin": "[admin]", "storage": "[storage]", "kafka": "[kafka]", "topic": "[[topic]]",
-	"tiering": "[tiering]", "uplink": "[uplink]", "probes": "[probes]", "user": "[[user]]", "forward": "[[forward]]",
-	"security": "[security]", "acl": "[[acl]]",
-}
+type keyFlags int
 
-// listKeys take a list, or one text with commas.
-var listKeys = []string{"listener.sasl", "admin.login", "user.credentials", "forward.brokers", "forward.topics"}
+const (
+	isList    keyFlags = 1 << iota // The key takes a list, or one text with commas.
+	isPath                         // A relative path starts from the directory of the configuration.
+	printZero                      // The key is printed even if its value is zero or empty.
+)
 
-func merged[V any](tables ...map[string]V) map[string]V {
-	all := map[string]V{}
-	for _, table := range tables {
-		maps.Copy(all, table)
+// formattedKey declares a key whose text is parsed into a field, and whose printed value is what format returns.
+func formattedKey[S, T, P any](
+	name string, parse func(string) (T, error), format func(T) P, field func(*S) *T, flags ...keyFlags,
+) key[S] {
+	k := key[S]{name: name, print: func(s *S) any { return format(*field(s)) }}
+	for _, flag := range flags {
+		k.flags |= flag
 	}
-	return all
-}
-
-func into[T any](parse func(string) (T, error), field func(*Config) *T) func(*Config, string) error {
-	return func(c *Config, text string) (err error) {
-		*field(c), err = parse(text)
-		return err
+	k.read = func(d *document, n node, s *S) {
+		text, err := n.text()
+		if k.flags&isList != 0 {
+			text, err = n.commaList()
+		}
+		if err == nil {
+			*field(s), err = parse(text)
+		}
+		if err != nil {
+			d.refuse(n, err)
+		} else if k.flags&isPath != 0 {
+			d.resolvePath(n, any(field(s)).(*string))
+		}
 	}
+	return k
 }
 
-func (c *Config) lastListener() *Listener { return &c.Listeners[len(c.Listeners)-1] }
+// plainKey declares a key whose field is printed as it is.
+func plainKey[S, T any](name string, parse func(string) (T, error), field func(*S) *T, flags ...keyFlags) key[S] {
+	return formattedKey(name, parse, func(value T) T { return value }, field, flags...)
+}
+
+// fileKey declares a key that names a file.
+func fileKey[S any](name string, field func(*S) *string) key[S] {
+	return plainKey(name, parseFile, field, isPath)
+}
 
 func parseSwitch(text string) (bool, error) {
 	on, err := strconv.ParseBool(text)
@@ -76,7 +81,8 @@ func oneOf(choices ...string) func(string) (string, error) {
 		if word := strings.ToLower(text); slices.Contains(choices, word) {
 			return word, nil
 		}
-		return "", fmt.Errorf("%q is not one of %s; try %q", text, inWords(choices), cmp.Or(closest(text, choices), choices[0]))
+		return "", fmt.Errorf("%q is not one of %s; try %q",
+			text, inWords(choices), cmp.Or(closest(text, choices), choices[0]))
 	}
 }
 
@@ -92,22 +98,4 @@ func parseList[T any](text string, parse func(string) (T, error)) (items []T, er
 		items = append(items, item)
 	}
 	return items, nil
-}
-
-// keysIn lists what may stand in a section, or at the top of the file for "".
-func keysIn(section string) (names []string) {
-	for _, name := range slices.Sorted(maps.Keys(keys)) {
-		if in, key := splitName(name); in == section {
-			names = append(names, key)
-		}
-	}
-	return names
-}
-
-// splitName splits "storage.io" into its section and its key.
-func splitName(name string) (section, key string) {
-	if section, key, _ := strings.Cut(name, "."); sections[section] != "" {
-		return section, key
-	}
-	return "", name
 }

@@ -19,20 +19,57 @@ type User struct {
 	Credentials  []sasl.Credential
 }
 
-var loginKeys = keyTable{
-	"listener.sasl":          into(parseMechanisms, func(c *Config) *[]sasl.Mechanism { return &c.lastListener().SASL }),
-	"listener.tls_cert":      into(parseFile, func(c *Config) *string { return &c.lastListener().TLS.Cert }),
-	"listener.tls_key":       into(parseFile, func(c *Config) *string { return &c.lastListener().TLS.Key }),
-	"listener.tls_client_ca": into(parseFile, func(c *Config) *string { return &c.lastListener().TLS.CA }),
-	"admin.tls_cert":         into(parseFile, func(c *Config) *string { return &c.AdminTLS.Cert }),
-	"admin.tls_key":          into(parseFile, func(c *Config) *string { return &c.AdminTLS.Key }),
-	"admin.login":            into(parseUserNames, func(c *Config) *[]string { return &c.AdminLogin }),
-	"user.name":              into(parseUserName, func(c *Config) *string { return &c.lastUser().Name }),
-	"user.password_file":     into(parseFile, func(c *Config) *string { return &c.lastUser().PasswordFile }),
-	"user.credentials":       into(parseCredentials, func(c *Config) *[]sasl.Credential { return &c.lastUser().Credentials }),
-}
+var listenerSection = tableOf[Listener]{
+	name:    "listener",
+	example: `address = "` + defaultListen + `"`,
+	keys: []key[Listener]{
+		plainKey("address", parseListenAddress, func(l *Listener) *string { return &l.Address }),
+		plainKey("advertise", parseAdvertise, func(l *Listener) *string { return &l.Advertise }),
+		plainKey("sasl", parseMechanisms, func(l *Listener) *[]sasl.Mechanism { return &l.SASL }, isList),
+		fileKey("tls_cert", func(l *Listener) *string { return &l.TLS.Cert }),
+		fileKey("tls_key", func(l *Listener) *string { return &l.TLS.Key }),
+		fileKey("tls_client_ca", func(l *Listener) *string { return &l.TLS.CA }),
+	},
+	open:  func(c *Config) *Listener { return appendTo(&c.Listeners, Listener{Address: defaultListen}) },
+	all:   func(c *Config) []Listener { return c.Listeners },
+	check: func(_ *Config, d *document, table node, l *Listener, _ bool) { d.checkTLS(table, l.TLS) },
+}.section()
 
-func (c *Config) lastUser() *User { return &c.Users[len(c.Users)-1] }
+var adminSection = tableOf[Config]{
+	name: "admin",
+	keys: []key[Config]{
+		formattedKey("address", parseAdminAddress, formatAdminAddress,
+			func(c *Config) *string { return &c.AdminAddress }),
+		plainKey("login", parseUserNames, func(c *Config) *[]string { return &c.AdminLogin }, isList),
+		fileKey("tls_cert", func(c *Config) *string { return &c.AdminTLS.Cert }),
+		fileKey("tls_key", func(c *Config) *string { return &c.AdminTLS.Key }),
+	},
+	check: func(c *Config, d *document, table node, _ *Config, _ bool) { d.checkTLS(table, c.AdminTLS) },
+}.section()
+
+var userSection = tableOf[User]{
+	name:    "user",
+	example: `name = "admin"`,
+	keys: []key[User]{
+		plainKey("name", parseUserName, func(u *User) *string { return &u.Name }),
+		fileKey("password_file", func(u *User) *string { return &u.PasswordFile }),
+		formattedKey("credentials", parseCredentials, hideCredentials,
+			func(u *User) *[]sasl.Credential { return &u.Credentials }, isList),
+	},
+	open:  func(c *Config) *User { return appendTo(&c.Users, User{}) },
+	all:   func(c *Config) []User { return c.Users },
+	check: checkUser,
+}.section()
+
+func formatAdminAddress(address string) string { return cmp.Or(address, "off") }
+
+// hideCredentials keeps credentials from being printed, since a weak password can be found from them.
+func hideCredentials(credentials []sasl.Credential) string {
+	if len(credentials) == 0 {
+		return ""
+	}
+	return "(hidden)"
+}
 
 func parseMechanisms(text string) ([]sasl.Mechanism, error) {
 	if text == "" { // more likely a template's mistake than a wish for an open port
@@ -44,7 +81,9 @@ func parseMechanisms(text string) ([]sasl.Mechanism, error) {
 func parseUserName(text string) (string, error) { return text, sasl.CheckUser(text) }
 
 func parseUserNames(text string) ([]string, error) {
-	return parseList(text, func(name string) (string, error) { return parseUserName(strings.TrimPrefix(name, "User:")) })
+	return parseList(text, func(name string) (string, error) {
+		return parseUserName(strings.TrimPrefix(name, "User:"))
+	})
 }
 
 func parseCredentials(text string) ([]sasl.Credential, error) {
@@ -58,29 +97,21 @@ func parseCredentials(text string) ([]sasl.Credential, error) {
 	})
 }
 
-func (d *document) checkTLS(section node, files *certs.Files) {
-	if !section.has([]string{"tls_cert"}) && *files != (certs.Files{}) {
+func (d *document) checkTLS(section node, files certs.Files) {
+	if !section.has([]string{"tls_cert"}) && files != (certs.Files{}) {
 		d.refuse(section, errors.New("tls_cert is missing, so there would be no TLS; name the server's certificate"))
 	}
-	d.fromFile(section, &files.Cert, &files.Key, &files.CA)
 }
 
-func (c *Config) readUsers(d *document, n node) {
-	seen := map[string]bool{}
-	for table := range d.tables(n, `name = "admin"`) {
-		c.Users = append(c.Users, User{})
-		user := c.lastUser()
-		switch good := c.readKeys(d, table); {
-		case !good:
-		case user.Name == "":
-			d.refuse(table, errors.New("name is missing"))
-		case seen[user.Name]:
-			d.refuse(table, fmt.Errorf("%q is declared twice; remove one", user.Name))
-		case (user.PasswordFile == "") == (len(user.Credentials) == 0):
-			d.refuse(table, fmt.Errorf("give %q either password_file, or credentials from `skerry user hash`", user.Name))
-		}
-		seen[user.Name] = true
-		d.fromFile(table, &user.PasswordFile)
+func checkUser(c *Config, d *document, table node, user *User, good bool) {
+	switch earlier := c.Users[:len(c.Users)-1]; {
+	case !good:
+	case user.Name == "":
+		d.refuse(table, errors.New("name is missing"))
+	case slices.ContainsFunc(earlier, func(other User) bool { return other.Name == user.Name }):
+		d.refuse(table, fmt.Errorf("%q is declared twice; remove one", user.Name))
+	case (user.PasswordFile == "") == (len(user.Credentials) == 0):
+		d.refuse(table, fmt.Errorf("give %q either password_file, or credentials from `skerry user hash`", user.Name))
 	}
 }
 
@@ -90,10 +121,12 @@ func IsLoopbackHost(host string) bool {
 }
 
 func (c *Config) checkAdminLogin() error {
-	if host, _, _ := net.SplitHostPort(c.AdminAddress); c.AdminAddress == "" || IsLoopbackHost(host) || len(c.AdminLogin) > 0 {
+	if host, _, _ := net.SplitHostPort(c.AdminAddress); c.AdminAddress == "" || IsLoopbackHost(host) ||
+		len(c.AdminLogin) > 0 {
 		return nil
 	}
-	return fmt.Errorf(`the admin port (%s) is not on loopback, so it needs a login; name its users under [admin], as in login = ["admin"]`, c.AdminAddress)
+	return fmt.Errorf(`the admin port (%s) is not on loopback, so it needs a login; name its users under [admin], `+
+		`as in login = ["admin"]`, c.AdminAddress)
 }
 
 // Exposure returns the warning that a listener deserves unless it is on loopback, or "".
@@ -116,29 +149,4 @@ func (c *Config) TLSAt(address string, position int) certs.Files {
 		return certs.Files{}
 	}
 	return c.Listeners[position].TLS
-}
-
-// table returns a listener as WriteTOML writes it.
-func (l Listener) table() map[string]any {
-	return merged(tlsTable(l.TLS), given(map[string]any{"address": l.Address, "advertise": l.Advertise, "sasl": l.SASL}))
-}
-
-func (c *Config) adminTable() map[string]any {
-	return merged(tlsTable(c.AdminTLS), given(map[string]any{"address": cmp.Or(c.AdminAddress, "off"), "login": c.AdminLogin}))
-}
-
-func tlsTable(files certs.Files) map[string]any {
-	return given(map[string]any{"tls_cert": files.Cert, "tls_key": files.Key, "tls_client_ca": files.CA})
-}
-
-// userTables leaves out credentials, since a weak password can be found from them.
-func (c *Config) userTables() (tables []map[string]string) {
-	for _, user := range c.Users {
-		table := map[string]string{"name": user.Name, "password_file": user.PasswordFile}
-		if user.PasswordFile == "" {
-			table = map[string]string{"name": user.Name, "credentials": "(hidden)"}
-		}
-		tables = append(tables, table)
-	}
-	return tables
 }

@@ -27,13 +27,19 @@ func TestTheManualListsEveryKey(t *testing.T) {
 			}
 		}
 	}
+	keys := map[string]bool{}
+	for _, s := range sections {
+		for _, key := range s.keys {
+			keys[strings.TrimPrefix(s.name+"."+key, ".")] = true
+		}
+	}
 	for key := range keys {
 		if !listed[key] {
 			t.Errorf("docs/reference/configuration.md does not list %s", key)
 		}
 	}
 	for key := range listed {
-		if keys[key] == nil && key != "topic.name" && key != "topic.partitions" {
+		if !keys[key] && key != "topic.name" && key != "topic.partitions" {
 			t.Errorf("docs/reference/configuration.md lists %s, which is not a key", key)
 		}
 	}

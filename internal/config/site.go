@@ -14,10 +14,13 @@ const (
 	bandwidthMin    = 1000
 )
 
-var siteKeys = keyTable{
-	"site":             into(parseSite, func(c *Config) *string { return &c.Site }),
-	"uplink.bandwidth": into(parseBandwidth, func(c *Config) *int64 { return &c.UplinkBandwidth }),
-}
+var uplinkSection = tableOf[Config]{
+	name: "uplink",
+	keys: []key[Config]{
+		formattedKey("bandwidth", parseBandwidth, formatBandwidth,
+			func(c *Config) *int64 { return &c.UplinkBandwidth }),
+	},
+}.section()
 
 // plainName is what every S3 server takes as a folder, unchanged.
 var plainName = regexp.MustCompile(`^[\w=-][\w.=-]*$`)
@@ -48,10 +51,9 @@ func parseBandwidth(text string) (int64, error) {
 	return rate, err
 }
 
-// uplinkTable returns [uplink] as WriteTOML writes it.
-func (c *Config) uplinkTable() map[string]string {
-	if c.UplinkBandwidth == 0 {
-		return nil
+func formatBandwidth(rate int64) string {
+	if rate == 0 {
+		return ""
 	}
-	return map[string]string{"bandwidth": exactSize(c.UplinkBandwidth) + "/s"}
+	return exactSize(rate) + "/s"
 }

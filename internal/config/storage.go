@@ -17,6 +17,16 @@ const (
 	memoryLimitMax32 = 1 << 30
 )
 
+var storageSection = tableOf[Config]{
+	name: "storage",
+	keys: []key[Config]{
+		plainKey("io", oneOf("auto", "io_uring", "syscall"), func(c *Config) *string { return &c.IO }),
+		formattedKey("disk_budget", parseDiskBudget, formatDiskBudget, func(c *Config) *int64 { return &c.DiskBudget }),
+		formattedKey("commit_delay", parseCommitDelay, time.Duration.String,
+			func(c *Config) *time.Duration { return &c.CommitDelay }),
+	},
+}.section()
+
 func parseMemoryLimit(text string) (int64, error) {
 	bytes, err := units.ParseSize(text)
 	switch {

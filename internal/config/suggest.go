@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,14 +27,14 @@ func refuseUnknown(d *document, n node) {
 		d.refuse(n, errors.New("a password does not belong in this file; use "+place))
 		return
 	}
-	section, key := splitName(n.name)
-	if section == "tiering" && bucketKey.MatchString(key) {
+	s, key := splitName(n.name)
+	if s.name == "tiering" && bucketKey.MatchString(key) {
 		d.refuse(n, errors.New("the bucket's keys do not belong in this file; use credentials_file, or $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY"))
 		return
 	}
-	if len(n.children()) > 0 && section == "" {
-		if meant := closest(key, slices.Sorted(maps.Keys(sections))); meant != "" {
-			d.refuse(n, fmt.Errorf("unknown section; did you mean %s?", sections[meant]))
+	if len(n.children()) > 0 && s.name == "" {
+		if meant := closest(key, sectionNames()); meant != "" {
+			d.refuse(n, fmt.Errorf("unknown section; did you mean %s?", findSection(meant).header()))
 			return
 		}
 	}
@@ -45,18 +44,18 @@ func refuseUnknown(d *document, n node) {
 }
 
 // advise guesses what was meant by an unknown key in a section.
-func advise(section, key string) string {
+func advise(s *section, key string) string {
 	if ours, ok := counterparts[key]; ok {
 		return "use " + ours
 	}
-	local := keysIn(section)
-	if (key == "tls" || key == "ssl") && section != "forward" && slices.Contains(local, "tls_cert") {
+	local := s.keys
+	if (key == "tls" || key == "ssl") && s.name != "forward" && slices.Contains(local, "tls_cert") {
 		return "naming files in tls_cert and tls_key turns TLS on"
 	}
-	if section == "kafka" {
+	if s.name == "kafka" {
 		local = settings.BrokerNames()
 	}
-	if section != "kafka" && slices.Contains(settings.BrokerNames(), key) {
+	if s.name != "kafka" && slices.Contains(settings.BrokerNames(), key) {
 		return key + " belongs under [kafka]"
 	}
 	// The broker's default for a topic setting mostly has this prefix.
@@ -66,30 +65,43 @@ func advise(section, key string) string {
 	if elsewhere := misplaced(key); elsewhere != "" {
 		return elsewhere
 	}
-	switch section {
+	switch s.name {
 	case "":
-		return fmt.Sprintf("the file takes %s, then %s", inWords(local), inWords(slices.Sorted(maps.Values(sections))))
+		var headers []string
+		for _, s := range sections[1:] {
+			headers = append(headers, s.header())
+		}
+		slices.Sort(headers)
+		return fmt.Sprintf("the file takes %s, then %s", inWords(local), inWords(headers))
 	case "kafka":
 		return "remove it, or see docs/reference/configuration.md for the Kafka settings that Skerry has"
 	}
-	return fmt.Sprintf("%s takes %s", sections[section], inWords(local))
+	return fmt.Sprintf("%s takes %s", s.header(), inWords(local))
 }
 
 // misplaced says where a key belongs, as when the line of its section is still commented out, or returns "".
 func misplaced(key string) string {
-	if meant := closest(key, keysIn("")); meant != "" {
+	if meant := closest(key, sections[0].keys); meant != "" {
 		return meant + " belongs at the top of the file, above the first section"
 	}
 	var homes []string
-	for _, section := range slices.Sorted(maps.Keys(sections)) {
-		if slices.Contains(keysIn(section), key) {
-			homes = append(homes, sections[section])
+	for _, name := range sectionNames() {
+		if s := findSection(name); slices.Contains(s.keys, key) {
+			homes = append(homes, s.header())
 		}
 	}
 	if homes == nil {
 		return ""
 	}
 	return key + " belongs under " + strings.Join(homes, " or ")
+}
+
+func sectionNames() (names []string) {
+	for _, s := range sections[1:] {
+		names = append(names, s.name)
+	}
+	slices.Sort(names)
+	return names
 }
 
 // inWords writes a list as "a, b and c".

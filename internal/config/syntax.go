@@ -69,11 +69,11 @@ func explainLine(raw, message string) string {
 func explainRepeat(line, message string) string {
 	header, _, _ := strings.Cut(line, "#")
 	key, _, _ := strings.Cut(line, "=")
-	switch section := sections[strings.Trim(header, "[] \t")]; {
-	case strings.HasPrefix(section, "[["):
-		return fmt.Sprintf("this section may be repeated only if each is written %s", section)
-	case section != "":
-		return section + " is in the file twice; move these keys under the first, and remove this line"
+	switch s := findSection(strings.Trim(header, "[] \t")); {
+	case s != nil && s.repeated():
+		return fmt.Sprintf("this section may be repeated only if each is written %s", s.header())
+	case s != nil:
+		return s.header() + " is in the file twice; move these keys under the first, and remove this line"
 	case strings.Contains(key, ".") && !strings.Contains(key, `"`):
 		return message + "; remove one, or if one Kafka name begins with another, put both in quotes"
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -33,24 +34,34 @@ const (
 	prefixBytesMax     = 512 // S3 allows a key 1,024
 )
 
-var tieringKeys = keyTable{
-	"tiering.endpoint":             into(parseEndpoint, func(c *Config) *string { return &c.tiering().Endpoint }),
-	"tiering.bucket":               into(parseBucket, func(c *Config) *string { return &c.tiering().Bucket }),
-	"tiering.region":               into(parseRegion, func(c *Config) *string { return &c.tiering().Region }),
-	"tiering.prefix":               into(parsePrefix, func(c *Config) *string { return &c.tiering().Prefix }),
-	"tiering.upload_interval":      into(parseTieringInterval, func(c *Config) *time.Duration { return &c.tiering().UploadInterval }),
-	"tiering.stall_timeout":        into(parseTieringInterval, func(c *Config) *time.Duration { return &c.tiering().StallTimeout }),
-	"tiering.credentials_file":     into(parseOptionalFile, func(c *Config) *string { return &c.tiering().CredentialsFile }),
-	"tiering.instance_credentials": into(parseSwitch, func(c *Config) *bool { return &c.tiering().InstanceCredentials }),
-	"tiering.tls_ca":               into(parseOptionalFile, func(c *Config) *string { return &c.tiering().CAFile }),
-}
-
-func (c *Config) tiering() *Tiering {
-	if c.Tiering == nil {
-		c.Tiering = &Tiering{Prefix: sitePlaceholder, UploadInterval: 5 * time.Minute, StallTimeout: 30 * time.Second}
-	}
-	return c.Tiering
-}
+var tieringSection = tableOf[Tiering]{
+	name: "tiering",
+	keys: []key[Tiering]{
+		plainKey("endpoint", parseEndpoint, func(t *Tiering) *string { return &t.Endpoint }),
+		plainKey("bucket", parseBucket, func(t *Tiering) *string { return &t.Bucket }),
+		plainKey("region", parseRegion, func(t *Tiering) *string { return &t.Region }),
+		plainKey("prefix", parsePrefix, func(t *Tiering) *string { return &t.Prefix }, printZero),
+		formattedKey("upload_interval", parseTieringInterval, time.Duration.String,
+			func(t *Tiering) *time.Duration { return &t.UploadInterval }),
+		formattedKey("stall_timeout", parseTieringInterval, time.Duration.String,
+			func(t *Tiering) *time.Duration { return &t.StallTimeout }),
+		plainKey("credentials_file", parseOptionalFile, func(t *Tiering) *string { return &t.CredentialsFile }, isPath),
+		plainKey("instance_credentials", parseSwitch, func(t *Tiering) *bool { return &t.InstanceCredentials }),
+		plainKey("tls_ca", parseOptionalFile, func(t *Tiering) *string { return &t.CAFile }, isPath),
+	},
+	open: func(c *Config) *Tiering {
+		defaults := Tiering{Prefix: sitePlaceholder, UploadInterval: 5 * time.Minute, StallTimeout: 30 * time.Second}
+		c.Tiering = cmp.Or(c.Tiering, &defaults)
+		return c.Tiering
+	},
+	all: func(c *Config) []Tiering {
+		if c.Tiering == nil {
+			return nil
+		}
+		return []Tiering{*c.Tiering}
+	},
+	check: checkTiering,
+}.section()
 
 // PrefixFor returns what every key of a site begins with. It is empty or ends in a slash.
 func (t *Tiering) PrefixFor(site string) string {
@@ -64,9 +75,7 @@ func (t *Tiering) SitesFolder() string {
 	return before[:strings.LastIndex(before, "/")+1]
 }
 
-// checkTiering sees that the section is whole, and starts its relative paths from the file's directory.
-func (c *Config) checkTiering(d *document, section node) {
-	t := c.tiering()
+func checkTiering(_ *Config, d *document, section node, t *Tiering, _ bool) {
 	for _, needed := range [][2]string{{"endpoint", "https://s3.eu-north-1.amazonaws.com"}, {"bucket", "edge"}} {
 		if key, example := needed[0], needed[1]; !section.has([]string{key}) {
 			d.refuse(section, fmt.Errorf("%s is missing; add a line such as %s = %q", key, key, example))
@@ -75,20 +84,6 @@ func (c *Config) checkTiering(d *document, section node) {
 	if t.InstanceCredentials && t.CredentialsFile != "" {
 		d.refuse(section, errors.New("credentials_file and instance_credentials are both set; remove one"))
 	}
-	d.fromFile(section, &t.CredentialsFile, &t.CAFile)
-}
-
-// table returns the section as WriteTOML writes it.
-func (t *Tiering) table() map[string]any {
-	if t == nil {
-		return nil
-	}
-	return merged(map[string]any{
-		"endpoint": t.Endpoint, "bucket": t.Bucket, "prefix": t.Prefix,
-		"upload_interval": t.UploadInterval.String(), "stall_timeout": t.StallTimeout.String(),
-	}, given(map[string]any{
-		"region": t.Region, "credentials_file": t.CredentialsFile, "instance_credentials": t.InstanceCredentials, "tls_ca": t.CAFile,
-	}))
 }
 
 func parseEndpoint(text string) (string, error) {
@@ -99,11 +94,14 @@ func parseEndpoint(text string) (string, error) {
 	u, err := url.Parse(text)
 	switch {
 	case !strings.Contains(text, "://") && text != "":
-		return "", fmt.Errorf("%q does not say whether to encrypt; write %q or %q", text, "https://"+text, "http://"+text)
+		return "", fmt.Errorf("%q does not say whether to encrypt; write %q or %q",
+			text, "https://"+text, "http://"+text)
 	case err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https"):
-		return "", fmt.Errorf(`%q is not the address of a server, such as "https://s3.eu-north-1.amazonaws.com" or "http://127.0.0.1:9000"`, text)
+		return "", fmt.Errorf(`%q is not the address of a server, such as "https://s3.eu-north-1.amazonaws.com" or `+
+			`"http://127.0.0.1:9000"`, text)
 	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
-		return "", fmt.Errorf("write only the server, %q; bucket and prefix are keys of their own", u.Scheme+"://"+u.Host)
+		return "", fmt.Errorf("write only the server, %q; bucket and prefix are keys of their own",
+			u.Scheme+"://"+u.Host)
 	}
 	if u.Port() != "" {
 		err = CheckAddress(u.Host)
@@ -138,7 +136,8 @@ func parsePrefix(text string) (string, error) {
 	if prefix != "" && slices.ContainsFunc(strings.Split(ExpandSite(prefix, "site"), "/"), func(folder string) bool {
 		return !plainName.MatchString(folder)
 	}) {
-		return "", fmt.Errorf(`%q is not folders such as "plants/{site}", each of letters, digits, ".", "_", "-", "=" and {site}`, text)
+		return "", fmt.Errorf(
+			`%q is not folders such as "plants/{site}", each of letters, digits, ".", "_", "-", "=" and {site}`, text)
 	}
 	return prefix, nil
 }

@@ -18,10 +18,19 @@ type Topic struct {
 	Settings   settings.Values
 }
 
-// readTopics runs after readKafka, since a topic's settings must agree with the broker's.
+// topicSection is read after [kafka], since a topic's settings must agree with the broker's.
+var topicSection = &section{
+	name: "topic", example: topicExample, late: true, read: (*Config).readTopics, print: (*Config).printTopics,
+}
+
+const topicExample = `name = "events"`
+
 func (c *Config) readTopics(d *document, n node) {
+	if n.value == nil {
+		return
+	}
 	declared := map[string]string{}
-	for table := range d.tables(n, `name = "events"`) {
+	for table := range d.tables(n, topicExample) {
 		topic := readTopic(d, table)
 		key := strings.ReplaceAll(topic.Name, ".", "_")
 		switch other, taken := declared[key]; {
@@ -101,17 +110,13 @@ func adviseTopic(key string) string {
 	return `[[topic]] takes name, partitions and, beside them, topic settings such as retention.ms = "7d"`
 }
 
-// topicTables returns the declared topics as WriteTOML writes them.
-func (c *Config) topicTables() (tables []map[string]any) {
+func (c *Config) printTopics() (tables []map[string]any) {
 	for _, topic := range c.Topics {
 		table := map[string]any{"name": topic.Name}
 		if topic.Partitions > 0 {
 			table["partitions"] = topic.Partitions
 		}
-		for name, value := range topic.Settings {
-			table[name] = value
-		}
-		tables = append(tables, table)
+		tables = append(tables, addSettings(table, topic.Settings))
 	}
 	return tables
 }
