@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/base/rawfetch"
+	"skerry/internal/base/retry"
 	"skerry/internal/config"
 )
 
@@ -158,7 +159,7 @@ func listOffset(ctx context.Context, list lister, topic string, partition int32)
 		if ok && !kerr.IsRetriable(found.Err) {
 			return found.Offset, found.Err
 		}
-		if err := sleep(ctx, 2*pollInterval); err != nil { // a new topic has no leader at first
+		if err := retry.Sleep(ctx, 2*pollInterval); err != nil { // a new topic has no leader at first
 			return 0, err
 		}
 	}

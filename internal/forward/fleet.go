@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/base/retry"
 	"skerry/internal/base/uplink"
 	"skerry/internal/health"
 )
@@ -22,16 +23,18 @@ var wantedFleet = wantedTopic{name: health.FleetTopic, partitions: 1, compact: "
 // own, so that it can tell of a route that is stuck.
 func (r *route) reportStatus(ctx context.Context) {
 	var failure string
-	for delay := firstRetry; ; delay = min(2*delay, health.FleetInterval) {
+	backoff := retry.Backoff{Min: firstRetry, Max: health.FleetInterval}
+	for {
 		sent, err := r.sendReports(ctx)
 		if sent {
-			delay, failure = firstRetry, ""
+			backoff.Reset()
+			failure = ""
 		}
 		if ctx.Err() == nil && err.Error() != failure {
 			failure = err.Error()
 			r.log.Warn("cannot send this site's status upstream", "reason", failure)
 		}
-		if sleep(ctx, delay) != nil {
+		if backoff.Wait(ctx) != nil {
 			return
 		}
 	}
@@ -52,7 +55,7 @@ func (r *route) sendReports(ctx context.Context) (sent bool, err error) {
 			}
 			sent, wait = true, health.FleetInterval
 		}
-		if err := sleep(ctx, wait); err != nil {
+		if err := retry.Sleep(ctx, wait); err != nil {
 			return sent, err
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"skerry/internal/base/retry"
 )
 
 const (
@@ -124,7 +126,7 @@ func (f *Forwarder) keepNotes(ctx context.Context, routes []*route) {
 			return
 		}
 		f.saveNotes(routes)
-		_ = sleep(ctx, hintPause)
+		_ = retry.Sleep(ctx, hintPause)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/base/rawfetch"
+	"skerry/internal/base/retry"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -66,7 +67,7 @@ func eachCommitted(
 		case len(buf) == 0 && !read.More && !read.Pending:
 			return to, nil
 		case len(buf) == 0:
-			_ = sleep(ctx, pollInterval)
+			_ = retry.Sleep(ctx, pollInterval)
 		}
 		damage := eachBatch(buf, read.Aborted, func(batch protocol.Batch, committed bool) bool {
 			if committed {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"skerry/internal/base/retry"
 	"skerry/internal/catalog"
 	"skerry/internal/config"
 	"skerry/storage"
@@ -256,7 +256,8 @@ func (r *route) run(ctx context.Context) {
 		<-ctx.Done()
 		return
 	}
-	for delay := firstRetry; ; {
+	backoff := retry.Backoff{Min: firstRetry, Max: lastRetry, Shorten: 0.5, Lengthen: 0.5}
+	for {
 		advanced, err := r.holdSession(ctx)
 		r.draining.Store(false)
 		if ctx.Err() != nil {
@@ -266,21 +267,11 @@ func (r *route) run(ctx context.Context) {
 			continue
 		}
 		if advanced {
-			delay = firstRetry
+			backoff.Reset()
 		}
 		r.setProblem(err.Error())
-		if sleep(ctx, delay/2+rand.N(delay)) != nil {
+		if backoff.Wait(ctx) != nil {
 			return
 		}
-		delay = min(2*delay, lastRetry)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"skerry/internal/base/retry"
 	"skerry/internal/base/uplink"
 	"skerry/storage"
 )
@@ -119,7 +120,7 @@ func (s *session) forward(ctx context.Context) error {
 			return err
 		}
 		for s.outranked() && ctx.Err() == nil {
-			_ = sleep(ctx, pollInterval)
+			_ = retry.Sleep(ctx, pollInterval)
 		}
 		s.awaited.Store(s.upstream)
 		if err := s.reviewIfDue(ctx); err != nil {
@@ -131,7 +132,7 @@ func (s *session) forward(ctx context.Context) error {
 // idle lingers, and then waits until there may be something to do.
 func (s *session) idle(ctx context.Context, linger time.Duration) error {
 	s.draining.Store(false)
-	if err := sleep(ctx, linger); err != nil {
+	if err := retry.Sleep(ctx, linger); err != nil {
 		return err
 	}
 	wait := time.Until(s.lookAt)

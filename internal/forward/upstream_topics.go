@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/base/retry"
 )
 
 // A wantedTopic is an upstream topic, and how to make it if it is missing.
@@ -58,7 +60,7 @@ func (u *upstream) ensure(ctx context.Context, want wantedTopic) (kadm.TopicDeta
 		case !kerr.IsRetriable(detail.Err):
 			return detail, topicErrorf("upstream topic %q: %w%s", want.name, detail.Err, want.advice(detail.Err))
 		case created: // brokers learn of a new topic a moment after their controller
-			err = sleep(ctx, 2*pollInterval)
+			err = retry.Sleep(ctx, 2*pollInterval)
 		case errors.Is(detail.Err, kerr.UnknownTopicOrPartition):
 			err = u.create(ctx, want, false)
 		}
