@@ -53,10 +53,7 @@ func (b *Broker) Reload() error {
 	if info, err := os.Stat(next.Source); err == nil && info.Size() == 0 {
 		return fmt.Errorf("%s is empty; if the defaults are meant, put a comment in it", next.Source)
 	}
-	changed, err := b.cfg.Changes(next)
-	if err != nil {
-		return err
-	}
+	changed := b.cfg.Changes(next)
 	commit, stateErr := b.term.state.PrepareReload(next)
 	applies, err := r.prepare(next)
 	if err = errors.Join(stateErr, err); err == nil {
