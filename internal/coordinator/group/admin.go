@@ -9,9 +9,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"skerry/internal/coordinator/group/idle"
-	"skerry/internal/coordinator/offsets"
 )
 
 // groupsAtOnce are dealt with under the lock, so that heartbeats and commits get it in between.
@@ -20,7 +17,7 @@ const groupsAtOnce = 64
 // List returns the groups in memory, in order of id. ListIdle has the others.
 func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsResponseGroup, err error) {
 	err = c.durably(ctx, func(time.Time) error {
-		groups = append(c.classic.List(), c.consumer.List()...)
+		groups = append(c.state.classic.List(), c.state.consumer.List()...)
 		return nil
 	})
 	slices.SortFunc(groups, func(a, b kmsg.ListGroupsResponseGroup) int { return strings.Compare(a.Group, b.Group) })
@@ -37,7 +34,7 @@ func (c *Coordinator) Describe(ctx context.Context, groupIDs []string) (map[stri
 		}
 		if described, found := m.classic.Describe(id); found {
 			groups[id] = described
-		} else if m.consumer.Has(id) || c.reserved[id] {
+		} else if m.consumer.Has(id) || c.state.reserved[id] {
 			groups[id] = kmsg.DescribeGroupsResponseGroup{ErrorCode: kerr.GroupIDNotFound.Code}
 		}
 	})
@@ -50,7 +47,7 @@ func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
 		own := make([]error, len(ids))
 		err := c.durably(ctx, func(now time.Time) error {
 			for i, id := range ids {
-				own[i] = c.deleteGroup(now, id, c.offsets.KeysOfGroup(id))
+				own[i] = c.state.deleteGroup(now, id, c.state.offsets.KeysOfGroup(id))
 			}
 			return nil
 		})
@@ -59,22 +56,4 @@ func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
 		}
 	}
 	return errs
-}
-
-// deleteGroup deletes an empty group, given the keys of all its offsets.
-func (c *Coordinator) deleteGroup(now time.Time, groupID string, keys []offsets.Key) error {
-	if c.isIdle(groupID) && !c.holds(groupID) {
-		return c.write(now, update{idle: &idle.Record{Group: groupID, Deleted: true}})
-	}
-	u, err := c.deletion(groupID, keys)
-	if c.isIdle(groupID) {
-		u.idle = &idle.Record{Group: groupID, Deleted: true}
-	}
-	if err == nil {
-		err = c.write(now, u)
-	}
-	if err == nil {
-		c.history.Forget(groupID)
-	}
-	return err
 }

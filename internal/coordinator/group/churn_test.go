@@ -46,7 +46,7 @@ func TestPackedOffsetsAreFetchedDeletedAndExpired(t *testing.T) {
 			n.wantOffset(strconv.Itoa(i), "u", int64(i))
 		}
 		time.Sleep(2 * time.Hour)
-		if bytes, _ := n.offsets.Held(); len(n.Names()) > 0 || bytes > 0 {
+		if bytes, _ := n.state.offsets.Held(); len(n.Names()) > 0 || bytes > 0 {
 			t.Errorf("%d groups and %d bytes are left", len(n.Names()), bytes)
 		}
 	})
@@ -107,7 +107,7 @@ func TestATopicWithManyOffsetsTakesThemWithIt(t *testing.T) {
 		_, err = n.EndTransaction(&abort, producer, false)
 		must(t, err)
 		time.Sleep(time.Hour)
-		if left := n.loggedOffsets("t"); len(left) != partitions || len(n.offsets.Dropped()) > 0 {
+		if left := n.loggedOffsets("t"); len(left) != partitions || len(n.state.offsets.Dropped()) > 0 {
 			t.Errorf("the log still has %v", left)
 		}
 		check()

@@ -37,48 +37,48 @@ func (c *Coordinator) Commit(ctx context.Context, from caller.Member, retentionM
 		return err
 	}
 	seq, err := c.changing(ctx, from.Group, func(now time.Time) error {
-		return c.commit(now, from, nil, retentionMillis, records)
+		return c.state.commit(now, from, nil, retentionMillis, records)
 	})
 	return c.shell.Await(ctx, seq, err)
 }
 
-// commit stores offsets, which wait for a transaction if there is one. It needs the lock.
-func (c *Coordinator) commit(now time.Time, from caller.Member, in *transaction, retentionMillis int64, records []offsets.Record) error {
-	if err := c.admitCommit(now, from, in != nil, records); err != nil {
+// commit stores offsets, which wait for a transaction if there is one.
+func (s *state) commit(now time.Time, from caller.Member, in *transaction, retentionMillis int64, records []offsets.Record) error {
+	if err := s.admitCommit(now, from, in != nil, records); err != nil {
 		return err
 	}
-	records = c.complete(now, from.Group, retentionMillis, records)
-	err := c.roomFor(from.Group, records)
+	records = s.complete(now, from.Group, retentionMillis, records)
+	err := s.roomFor(from.Group, records)
 	if err == nil && in != nil {
-		err = c.offsets.RoomToStage(records)
+		err = s.offsets.RoomToStage(records)
 	}
 	if err != nil {
-		c.shell.Warn("refused an offset commit", "group", clip.Text(from.Group), "err", err)
+		s.shell.Warn("refused an offset commit", "group", clip.Text(from.Group), "err", err)
 		return kerr.InvalidCommitOffsetSize
 	}
-	return c.write(now, update{commits: records, transaction: in})
+	return s.write(now, update{commits: records, transaction: in})
 }
 
-func (c *Coordinator) admitCommit(now time.Time, from caller.Member, transactional bool, records []offsets.Record) error {
+func (s *state) admitCommit(now time.Time, from caller.Member, transactional bool, records []offsets.Record) error {
 	switch {
-	case c.reserved[from.Group]:
+	case s.reserved[from.Group]:
 		return kerr.GroupIDNotFound
-	case c.consumer.Has(from.Group):
-		return c.consumer.AdmitCommit(from, transactional, records)
+	case s.consumer.Has(from.Group):
+		return s.consumer.AdmitCommit(from, transactional, records)
 	case transactional:
-		return c.classic.AdmitTransactionalCommit(from)
+		return s.classic.AdmitTransactionalCommit(from)
 	default:
-		return c.classic.AdmitCommit(now, from)
+		return s.classic.AdmitCommit(now, from)
 	}
 }
 
 // complete fills in the group and the times of a commit's records.
-func (c *Coordinator) complete(now time.Time, groupID string, retentionMillis int64, records []offsets.Record) []offsets.Record {
+func (s *state) complete(now time.Time, groupID string, retentionMillis int64, records []offsets.Record) []offsets.Record {
 	// An offset in a topic that has just been deleted goes the way of those committed a moment earlier.
 	records = slices.DeleteFunc(records, func(r offsets.Record) bool {
-		return c.deleting[r.TopicID] || c.topics.TopicByID(r.TopicID) == nil
+		return !s.topics.isLive(r.TopicID)
 	})
-	stamp := c.store.Clock().Stamp(now)
+	stamp := s.store.Clock().Stamp(now)
 	for i := range records {
 		r := &records[i]
 		r.Group, r.CommittedAt, r.ExpiresAt = groupID, stamp, offsets.NoExpiry
@@ -89,15 +89,15 @@ func (c *Coordinator) complete(now time.Time, groupID string, retentionMillis in
 	return records
 }
 
-func (c *Coordinator) roomFor(groupID string, records []offsets.Record) error {
+func (s *state) roomFor(groupID string, records []offsets.Record) error {
 	size := 0
 	for _, r := range records {
 		if size += r.EncodedSize(); size > maxCommitBytes {
 			return fmt.Errorf("one commit may store at most %d bytes", maxCommitBytes)
 		}
 	}
-	if err := c.classic.RoomFor(groupID); err != nil && !c.consumer.Has(groupID) {
+	if err := s.classic.RoomFor(groupID); err != nil && !s.consumer.Has(groupID) {
 		return err
 	}
-	return c.offsets.RoomFor(records)
+	return s.offsets.RoomFor(records)
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/clip"
-	"skerry/internal/catalog"
 	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/group/consumer"
 	"skerry/protocol"
@@ -33,12 +32,12 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client caller.Clien
 	}
 	var own storage.Seq
 	seq, err := c.changing(ctx, req.Group, func(now time.Time) (err error) {
-		defer func() { own = c.pending.commits[req.Group] }()
-		if err := c.checkUnreserved(req.Group); err != nil {
+		defer func() { own = c.state.pending.commits[req.Group] }()
+		if err := c.state.checkUnreserved(req.Group); err != nil {
 			return err
 		}
 		var step *consumer.Step
-		if step, resp, err = c.consumer.Heartbeat(now, client, req, found); err == nil {
+		if step, resp, err = c.state.consumer.Heartbeat(now, client, req, found); err == nil {
 			return c.finishConsumer(now, step)
 		}
 		if errors.Is(err, kerr.GroupMaxSizeReached) {
@@ -58,13 +57,13 @@ func (c *Coordinator) beatDuringWrite(
 	client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found consumer.Matches,
 ) (resp *kmsg.ConsumerGroupHeartbeatResponse, seq storage.Seq) {
 	_ = c.atOnce(func(now time.Time) error {
-		if !c.mu.Writing() || req.MemberEpoch <= 0 || c.storing.changes(req.Group) {
+		if !c.mu.Writing() || req.MemberEpoch <= 0 || c.state.storing.changes(req.Group) {
 			return nil
 		}
-		step, answer, err := c.consumer.Heartbeat(now, client, req, found)
+		step, answer, err := c.state.consumer.Heartbeat(now, client, req, found)
 		if err == nil && len(step.Records) == 0 {
 			step.Finish()
-			resp, seq = answer, c.pending.commits[req.Group]
+			resp, seq = answer, c.state.pending.commits[req.Group]
 		}
 		return nil
 	})
@@ -75,7 +74,7 @@ func (c *Coordinator) beatDuringWrite(
 // As in Kafka, the member whose heartbeat comes first decides what the whole group may see.
 func (c *Coordinator) match(req *kmsg.ConsumerGroupHeartbeatRequest, hidden func(topic string) bool) consumer.Matches {
 	c.mu.LockAtOnce()
-	patterns := c.consumer.Unmatched(req.Group, req.SubscribedTopicRegex)
+	patterns := c.state.consumer.Unmatched(req.Group, req.SubscribedTopicRegex)
 	c.mu.Unlock()
 	if len(patterns) == 0 {
 		return consumer.Matches{}
@@ -96,37 +95,37 @@ func (c *Coordinator) finishConsumer(now time.Time, step *consumer.Step) error {
 	var move *classic.Step
 	switch {
 	case step.Upgrade:
-		move = c.classic.Surrender(now, step.Group)
+		move = c.state.classic.Surrender(now, step.Group)
 	case step.Downgrade != nil:
-		move = c.classic.Adopt(now, step.Group, *step.Downgrade)
+		move = c.state.classic.Adopt(now, step.Group, *step.Downgrade)
 	}
 	if move != nil {
 		u.group = move.Record
 	}
-	if err := c.write(now, u); err != nil {
+	if err := c.state.write(now, u); err != nil {
 		return err
 	}
 	if move != nil {
 		c.release(move.Finish(true))
 	}
 	step.Finish()
-	c.remember(now, step.Group, step.Events)
+	c.state.remember(now, step.Group, step.Events)
 	return nil
 }
 
 // joinConsumers answers a JoinGroup request for a consumer group. If that is
 // empty and has now become a classic one, it returns nil. It needs the lock.
 func (c *Coordinator) joinConsumers(now time.Time, client caller.Client, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
-	if err := c.classic.CheckJoin(client, req); err != nil {
+	if err := c.state.classic.CheckJoin(client, req); err != nil {
 		return classic.JoinError(req.MemberID, err)
 	}
 	var resp *kmsg.JoinGroupResponse
 	var step *consumer.Step
 	switch {
-	case c.consumer.HasMembers(req.Group):
-		step, resp = c.consumer.Join(now, client, req)
+	case c.state.consumer.HasMembers(req.Group):
+		step, resp = c.state.consumer.Join(now, client, req)
 	case req.MemberID == "":
-		step = c.consumer.Vacate(now, req.Group)
+		step = c.state.consumer.Vacate(now, req.Group)
 	default:
 		return classic.JoinError(req.MemberID, kerr.UnknownMemberID)
 	}
@@ -142,28 +141,11 @@ func (c *Coordinator) joinConsumers(now time.Time, client caller.Client, req *km
 func (c *Coordinator) DescribeConsumers(ctx context.Context, groupIDs []string, maxBytes int) (groups []kmsg.ConsumerGroupDescribeResponseGroup, err error) {
 	err = c.readEach(ctx, groupIDs, func(m machines, id string) {
 		described, err := m.consumer.Describe(id, &maxBytes)
-		err = cmp.Or(c.checkUnreserved(id), err)
+		err = cmp.Or(c.state.checkUnreserved(id), err)
 		described.ErrorCode, described.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
 		groups = append(groups, described)
 	})
 	return groups, err
-}
-
-// catalogTopics shows the catalog to the consumer machine.
-type catalogTopics struct{ *catalog.Catalog }
-
-func (c catalogTopics) Find(name string) (id [16]byte, partitions int32, found bool) {
-	if topic := c.Topic(name); topic != nil {
-		return topic.ID, int32(len(topic.Partitions)), true
-	}
-	return id, 0, false
-}
-
-func (c catalogTopics) Name(id [16]byte) (name string, found bool) {
-	if topic := c.TopicByID(id); topic != nil {
-		return topic.Name, true
-	}
-	return "", false
 }
 
 // newMemberID has the form that Kafka gives the ids in consumer groups.

@@ -109,7 +109,7 @@ func TestAnUpgradeReleasesMembersThatAreWaiting(t *testing.T) {
 			t.Errorf("the waiting member got %v", kerr.ErrorForCode(code))
 		}
 		n.mu.Lock()
-		groups, bytes := n.classic.Held()
+		groups, bytes := n.state.classic.Held()
 		n.mu.Unlock()
 		if groups != 0 || bytes != 0 {
 			t.Errorf("the classic machine still holds %d groups and %d bytes", groups, bytes)

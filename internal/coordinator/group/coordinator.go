@@ -18,13 +18,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"skerry/internal/base/rebalance"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/group/consumer"
-	"skerry/internal/coordinator/group/idle"
 	"skerry/internal/coordinator/offsets"
 	"skerry/storage"
 )
@@ -44,38 +42,21 @@ const (
 // Idle groups may fill one in diskShare of the disk. Storage keeps a second copy of their log.
 const diskShare = 8
 
-// A Coordinator serves all groups. Its errors are or wrap *kerr.Error values.
+// A Coordinator serves the requests of all classic and consumer groups. Its errors are or wrap *kerr.Error values.
 type Coordinator struct {
-	shell  *coordinator.Shell
-	store  *storage.Store
-	topics *catalog.Catalog
-	log    *slog.Logger
-
+	shell   *coordinator.Shell
+	store   *storage.Store
+	topics  *catalog.Catalog
+	log     *slog.Logger
 	waiting waitingMembers
+	expiry  *coordinator.Periodic
 
-	mu       coordinator.Lock
-	settings *settings.Broker
-	machines
-	reserved map[string]bool // the ids of share groups
-	history  rebalance.Log
-	pending  pendingGroups
-	storing  update // the one whose write is in progress, if any
-	// deleting holds topics whose offsets have been dropped, and that the
-	// catalog may still show because their deletion is not yet durable.
-	deleting map[[16]byte]bool
-
-	idle        coordinator.Index // of the groups on the disk
-	idleEnd     int64             // is above the offsets of their records
-	maxLogBytes int64             // no group moves to a log that is larger
-	expiries    idle.Schedule
-	leaving     idle.Queue
-
-	parked     map[classic.Ticket]chan answer
-	lastTicket classic.Ticket
-
+	// mu guards the fields below.
+	mu            coordinator.Lock
+	state         *state
+	parked        parkedRequests
 	deadlineTimer *time.Timer
 	deadline      time.Time // what deadlineTimer is set to, or zero
-	expiry        *coordinator.Periodic
 	closed        bool
 }
 
@@ -83,27 +64,30 @@ type Coordinator struct {
 func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
 		shell: coordinator.NewShell(store, topics, catalog.OffsetsTopic, log),
-		store: store, topics: topics, settings: broker, log: log,
-		reserved: map[string]bool{},
-		deleting: map[[16]byte]bool{},
-		parked:   map[classic.Ticket]chan answer{},
+		store: store, topics: topics, log: log,
+		parked: parkedRequests{waiters: map[classic.Ticket]chan answer{}},
 	}
-	c.maxLogBytes = math.MaxInt64
+	live := &liveTopics{Catalog: topics, deleting: map[[16]byte]bool{}}
+	s := &state{
+		shell: c.shell, store: store, topics: live, log: log, mu: &c.mu, settings: broker, reserved: map[string]bool{},
+		idle: idleGroups{shell: c.shell, topics: live, maxWeight: store.Scale().Of(maxIdleGroups), maxLogBytes: math.MaxInt64},
+	}
 	if total, _, err := store.Space(); err == nil {
-		c.maxLogBytes = total / diskShare
+		s.idle.maxLogBytes = total / diskShare
 	}
-	c.offsets = offsets.New(store.Scale().Of(maxOffsetBytes))
-	c.classic = classic.New(c.classicConfig())
-	c.consumer = consumer.New(c.consumerConfig())
-	if err := c.replay(); err != nil {
+	s.offsets = offsets.New(store.Scale().Of(maxOffsetBytes))
+	s.classic = classic.New(s.classicConfig())
+	s.consumer = consumer.New(s.consumerConfig())
+	c.state = s
+	if err := s.replay(); err != nil {
 		return nil, err
 	}
 	topics.SetDeleter(c.deleteTopics)
 
 	c.mu.Lock()
 	now := time.Now()
-	c.classic.Resume(now)
-	c.consumer.Resume(now)
+	c.state.classic.Resume(now)
+	c.state.consumer.Resume(now)
 	c.expiry = c.shell.Every(broker.OffsetsRetentionCheckInterval, c.expire)
 	c.deadlineTimer = time.AfterFunc(0, c.deadlinePassed)
 	c.mu.Unlock()
@@ -111,47 +95,12 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 	return c, nil
 }
 
-func (c *Coordinator) classicConfig() classic.Config {
-	broker := c.settings
-	return classic.Config{
-		InitialDelay:  broker.GroupInitialRebalanceDelay,
-		MinSession:    broker.GroupMinSessionTimeout,
-		MaxSession:    broker.GroupMaxSessionTimeout,
-		MaxGroups:     c.store.Scale().Of(maxGroups),
-		MaxMembers:    min(broker.GroupMaxSize, maxMembers),
-		MaxPending:    maxPendingMembers,
-		MaxGroupBytes: maxGroupBytes,
-		MaxBytes:      c.store.Scale().Of(maxMembershipBytes),
-		Elsewhere:     func() (groups, bytes int) { return c.consumer.Held() },
-		NewUUID:       newUUID,
-	}
-}
-
-func (c *Coordinator) consumerConfig() consumer.Config {
-	broker := c.settings
-	return consumer.Config{
-		Timing:        func(id string) consumer.Timing { return consumer.Timing(c.topics.Group(id).Consumer) },
-		Assignors:     broker.Consumer.Assignors,
-		Upgrade:       broker.Consumer.Upgrade,
-		Downgrade:     broker.Consumer.Downgrade,
-		MaxGroups:     c.store.Scale().Of(maxGroups),
-		MaxMembers:    min(broker.Consumer.MaxSize, maxMembers),
-		MaxGroupBytes: maxGroupBytes,
-		MaxBytes:      c.store.Scale().Of(maxMembershipBytes),
-		Topics:        catalogTopics{c.topics},
-		Classic:       c.classic,
-		NewID:         newMemberID,
-	}
-}
-
 // Configure puts new settings into effect. Members keep their present deadlines.
 func (c *Coordinator) Configure(broker *settings.Broker) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.expiry.SetInterval(broker.OffsetsRetentionCheckInterval)
-	c.settings = broker
-	c.classic.Configure(c.classicConfig())
-	c.consumer.Configure(c.consumerConfig())
+	c.state.configure(broker)
 }
 
 // Ping returns once no request holds the coordinator.
@@ -167,10 +116,7 @@ func (c *Coordinator) Close() {
 	defer c.mu.Unlock()
 	c.closed = true
 	c.deadlineTimer.Stop()
-	for _, waiter := range c.parked {
-		close(waiter)
-	}
-	clear(c.parked)
+	c.parked.closeAll()
 }
 
 // locked runs decide under the lock, and returns how far the store must be

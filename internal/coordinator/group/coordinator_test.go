@@ -183,7 +183,7 @@ func TestExpiryReachesEveryGroup(t *testing.T) {
 		for i := range 2*groupsAtOnce + 1 {
 			must(t, n.Commit(t.Context(), outsider(fmt.Sprint(i)), 0, n.records("t", 1, "")))
 		}
-		time.Sleep(n.settings.OffsetsRetentionCheckInterval + time.Second)
+		time.Sleep(n.state.settings.OffsetsRetentionCheckInterval + time.Second)
 		if left := n.Names(); len(left) > 0 {
 			t.Errorf("after one round these groups are left: %s", left)
 		}
@@ -283,7 +283,7 @@ func BenchmarkReplay(b *testing.B) {
 	}
 	b.ReportAllocs()
 	for b.Loop() {
-		must(b, n.replay())
+		must(b, n.state.replay())
 	}
 }
 

@@ -3,7 +3,6 @@ package group
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -11,22 +10,7 @@ import (
 	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/group/idle"
 	"skerry/internal/coordinator/offsets"
-	"skerry/protocol"
 )
-
-// scanIdle visits the durable records of idle groups in a range of the log, also those that have been superseded.
-func (c *Coordinator) scanIdle(from, to int64, visit func(r *idle.Record, offset int64) error) error {
-	return c.shell.Scan(from, func(batch protocol.Batch) error {
-		if batch.BaseOffset() >= to {
-			return coordinator.ErrStopScan
-		}
-		r, err := idle.InBatch(batch)
-		if r == nil {
-			return err
-		}
-		return visit(r, batch.BaseOffset())
-	})
-}
 
 // ListIdle visits the groups on the disk that are not among those listed, once each, until visit returns false.
 // After List, it also finds those that have moved since, in either direction.
@@ -36,9 +20,9 @@ func (c *Coordinator) ListIdle(
 	var end int64
 	var held []kmsg.ListGroupsResponseGroup
 	err := c.durably(ctx, func(time.Time) error {
-		held = append(c.classic.List(), c.consumer.List()...)
-		if c.idle.Weight() > 0 {
-			end = c.idleEnd
+		held = append(c.state.classic.List(), c.state.consumer.List()...)
+		if c.state.idle.index.Weight() > 0 {
+			end = c.state.idle.end
 		}
 		return nil
 	})
@@ -58,10 +42,10 @@ func (c *Coordinator) ListIdle(
 	if end == 0 {
 		return nil
 	}
-	err = c.scanIdle(0, end, func(r *idle.Record, offset int64) error {
+	err = c.state.idle.scan(0, end, func(r *idle.Record, offset int64) error {
 		c.mu.LockAtOnce()
-		latest, isIdle := c.idle.Find(r.Group)
-		moved := latest >= end || !isIdle && c.holds(r.Group)
+		latest, isIdle := c.state.idle.index.Find(r.Group)
+		moved := latest >= end || !isIdle && c.state.holds(r.Group)
 		c.mu.Unlock()
 		if seen[r.Group] || !moved && (!isIdle || latest != offset) {
 			return ctx.Err()
@@ -76,26 +60,21 @@ func (c *Coordinator) ListIdle(
 		return ctx.Err()
 	})
 	if err != nil {
-		return c.unreadable(err)
+		return c.state.idle.unreadable(err)
 	}
 	return c.durably(ctx, func(time.Time) error { return nil })
-}
-
-// lacksOffsets reports whether an idle group may have no offsets left. It needs the lock.
-func (c *Coordinator) lacksOffsets(r *idle.Record) bool {
-	return len(r.Blocks) == 0 || slices.ContainsFunc(r.Blocks, c.isVoid)
 }
 
 // expireIdle is expire for the groups on the disk. It reads only the ranges of the log that are due.
 func (c *Coordinator) expireIdle(ctx context.Context) (expiredOffsets, expiredGroups int) {
 	var starts []int64
 	err := c.durably(ctx, func(time.Time) error {
-		starts = c.expiries.TakeDue(c.retention())
+		starts = c.state.idle.expiries.TakeDue(c.state.retention())
 		return nil
 	})
 	visit := func(r *idle.Record, offset int64) error {
 		_, err := c.locked(func(now time.Time) error {
-			n, gone, err := c.expireRecord(now, r, offset)
+			n, gone, err := c.state.expireRecord(now, r, offset)
 			if expiredOffsets += n; gone {
 				expiredGroups++
 			}
@@ -106,12 +85,12 @@ func (c *Coordinator) expireIdle(ctx context.Context) (expiredOffsets, expiredGr
 	for _, start := range starts {
 		failure := err
 		if failure == nil {
-			failure = c.scanIdle(start, start+idle.RangeOffsets, visit)
+			failure = c.state.idle.scan(start, start+idle.RangeOffsets, visit)
 		}
 		if failure != nil {
 			_, closed := c.locked(func(time.Time) error {
 				c.shell.Warn("cannot expire idle groups; it will be tried again", "err", failure)
-				c.expiries.Hasten(start)
+				c.state.idle.expiries.Hasten(start)
 				return nil
 			})
 			err = cmp.Or(err, closed)
@@ -120,20 +99,20 @@ func (c *Coordinator) expireIdle(ctx context.Context) (expiredOffsets, expiredGr
 	return expiredOffsets, expiredGroups
 }
 
-// expireRecord is expireGroup for the record at an offset. It needs the lock.
-func (c *Coordinator) expireRecord(now time.Time, r *idle.Record, offset int64) (expired int, gone bool, err error) {
-	if latest, found := c.idle.Find(r.Group); !found || latest != offset {
+// expireRecord is expireGroup for the record at an offset.
+func (s *state) expireRecord(now time.Time, r *idle.Record, offset int64) (expired int, gone bool, err error) {
+	if latest, found := s.idle.index.Find(r.Group); !found || latest != offset {
 		return 0, false, nil
 	}
-	if c.holds(r.Group) {
-		return 0, false, c.pageIn(now, r) // so that it is judged as a whole
+	if s.holds(r.Group) {
+		return 0, false, s.pageIn(now, r) // so that it is judged as a whole
 	}
-	retention := c.retention()
-	if !retention.Reached(r.Earliest) && !c.lacksOffsets(r) {
-		c.expiries.Add(offset, r)
+	retention := s.retention()
+	if !retention.Reached(r.Earliest) && !s.idle.lacksOffsets(r) {
+		s.idle.expiries.Add(offset, r)
 		return 0, false, nil
 	}
-	m := c.unpack(r)
+	m := s.unpack(r)
 	usage := m.usage(r.Group)
 	keys, othersRemain := m.offsets.Expired(retention, r.Group, usage.EmptySince, usage.InUse)
 	rest := &idle.Record{Group: r.Group, Deleted: true}
@@ -141,12 +120,12 @@ func (c *Coordinator) expireRecord(now time.Time, r *idle.Record, offset int64) 
 		for _, key := range keys {
 			m.offsets.Apply(offsets.Tombstone(key))
 		}
-		if rest = c.pack(m, r.Group); len(keys) == 0 {
-			c.expiries.Add(offset, rest)
+		if rest = s.idle.pack(m, r.Group); len(keys) == 0 {
+			s.idle.expiries.Add(offset, rest)
 			return 0, false, nil
 		}
 	}
-	if err := c.write(now, update{idle: rest}); err != nil {
+	if err := s.write(now, update{idle: rest}); err != nil {
 		return 0, false, err
 	}
 	return len(keys), !othersRemain, nil

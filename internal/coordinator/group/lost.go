@@ -10,7 +10,7 @@ import (
 func (c *Coordinator) OnLost(report func(group, topic string, records int64)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.offsets.OnAdvance = func(key offsets.Key, from, to int64) {
+	c.state.offsets.OnAdvance = func(key offsets.Key, from, to int64) {
 		log := c.topics.Topic(key.Topic).Partition(key.Partition)
 		if log == nil {
 			return

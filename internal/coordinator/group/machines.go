@@ -1,6 +1,9 @@
 package group
 
 import (
+	"time"
+
+	"skerry/internal/base/alarm"
 	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/group/consumer"
 	"skerry/internal/coordinator/offsets"
@@ -44,4 +47,14 @@ func (m machines) creation(groupID string) update {
 		return update{consumer: m.consumer.Records(groupID)}
 	}
 	return update{group: m.classic.EmptyRecord(groupID)}
+}
+
+func (m machines) nextDeadline() time.Time {
+	return alarm.Earlier(m.classic.NextDeadline(), m.consumer.NextDeadline())
+}
+
+// renewSession only puts a deadline off, so the timer may stay as it is.
+func (m machines) renewSession(now time.Time, key memberKey) {
+	m.classic.RenewSession(now, key.group, key.member)
+	m.consumer.RenewSession(now, key.group, key.member)
 }

@@ -11,14 +11,7 @@ import (
 
 	"skerry/internal/base/clip"
 	"skerry/internal/coordinator/group/classic"
-	"skerry/storage"
 )
-
-// An answer may go to its client once the store is durable through seq.
-type answer struct {
-	response kmsg.Response
-	seq      storage.Seq
-}
 
 // Join answers a JoinGroup request, which may take until the group's next generation.
 // Before that wait it calls taken, as it has copied what it needs of the request's bytes.
@@ -28,15 +21,15 @@ func (c *Coordinator) Join(ctx context.Context, client caller.Client, req *kmsg.
 	if c.Prepare(ctx) == nil {
 		resp = ask(ctx, c, req.Group, resp, func(now time.Time, ticket classic.Ticket) *classic.Step {
 			defer taken()
-			if c.reserved[req.Group] {
+			if c.state.reserved[req.Group] {
 				return c.answer(ticket, classic.JoinError(req.MemberID, kerr.InconsistentGroupProtocol))
 			}
-			if c.consumer.Has(req.Group) {
+			if c.state.consumer.Has(req.Group) {
 				if resp := c.joinConsumers(now, client, req); resp != nil {
 					return c.answer(ticket, resp)
 				}
 			}
-			return c.classic.Join(now, ticket, client, req)
+			return c.state.classic.Join(now, ticket, client, req)
 		})
 	}
 	classic.FitJoinResponse(resp, req.Version)
@@ -49,10 +42,10 @@ func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest, take
 	unavailable := classic.SyncError(kerr.CoordinatorNotAvailable)
 	return ask(ctx, c, req.Group, unavailable, func(now time.Time, ticket classic.Ticket) *classic.Step {
 		defer taken()
-		if c.consumer.HasMembers(req.Group) {
-			return c.answer(ticket, c.consumer.Sync(now, req))
+		if c.state.consumer.HasMembers(req.Group) {
+			return c.answer(ticket, c.state.consumer.Sync(now, req))
 		}
-		return c.classic.Sync(now, ticket, req)
+		return c.state.classic.Sync(now, ticket, req)
 	})
 }
 
@@ -60,10 +53,10 @@ func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest, take
 func (c *Coordinator) Leave(ctx context.Context, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
 	unavailable := &kmsg.LeaveGroupResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code}
 	return ask(ctx, c, req.Group, unavailable, func(now time.Time, ticket classic.Ticket) *classic.Step {
-		if !c.consumer.HasMembers(req.Group) {
-			return c.classic.Leave(now, ticket, req)
+		if !c.state.consumer.HasMembers(req.Group) {
+			return c.state.classic.Leave(now, ticket, req)
 		}
-		step, resp := c.consumer.Leave(now, req)
+		step, resp := c.state.consumer.Leave(now, req)
 		if c.finishConsumer(now, step) != nil {
 			resp = unavailable
 		}
@@ -75,10 +68,10 @@ func (c *Coordinator) Leave(ctx context.Context, req *kmsg.LeaveGroupRequest) *k
 // state, so it does not wait for the disk, and a slow one costs no sessions.
 func (c *Coordinator) Heartbeat(ctx context.Context, from caller.Member) error {
 	beat := func(now time.Time) error {
-		if c.consumer.HasMembers(from.Group) {
-			return c.consumer.ClassicHeartbeat(now, from)
+		if c.state.consumer.HasMembers(from.Group) {
+			return c.state.consumer.ClassicHeartbeat(now, from)
 		}
-		return c.classic.Heartbeat(now, from)
+		return c.state.classic.Heartbeat(now, from)
 	}
 	if c.atOnce(beat) == nil {
 		return nil
@@ -93,9 +86,7 @@ func (c *Coordinator) Heartbeat(ctx context.Context, from caller.Member) error {
 func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, unavailable R, decide func(time.Time, classic.Ticket) *classic.Step) R {
 	waiter := make(chan answer, 1)
 	_, err := c.changing(ctx, groupID, func(now time.Time) error {
-		c.lastTicket++
-		c.parked[c.lastTicket] = waiter
-		step := decide(now, c.lastTicket)
+		step := decide(now, c.parked.add(waiter))
 		if step == nil {
 			return nil
 		}
@@ -123,9 +114,9 @@ func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, u
 
 // finish stores a step's record and hands out its replies. It needs the lock.
 func (c *Coordinator) finish(now time.Time, step *classic.Step) {
-	stored := c.write(now, update{group: step.Record}) == nil
+	stored := c.state.write(now, update{group: step.Record}) == nil
 	c.release(step.Finish(stored))
-	c.remember(now, step.Group, step.Events)
+	c.state.remember(now, step.Group, step.Events)
 }
 
 // answer replies to a request that needs no step of the classic machine. It needs the lock.
@@ -134,9 +125,5 @@ func (c *Coordinator) answer(ticket classic.Ticket, response kmsg.Response) *cla
 	return nil
 }
 
-func (c *Coordinator) release(replies []classic.Reply) {
-	for _, reply := range replies {
-		c.parked[reply.To] <- answer{response: reply.Response, seq: c.shell.Latest()}
-		delete(c.parked, reply.To)
-	}
-}
+// release answers the requests that a step has replies for. It needs the lock.
+func (c *Coordinator) release(replies []classic.Reply) { c.parked.answer(replies, c.shell.Latest()) }

@@ -10,22 +10,23 @@ import (
 func (c *Coordinator) Has(groupID string) bool {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	return c.has(groupID)
-}
-
-func (c *Coordinator) has(groupID string) bool {
-	return c.holds(groupID) || c.isIdle(groupID)
+	return c.state.has(groupID)
 }
 
 // Reserve keeps an id for a share group, unless a group here has it. It is not stored.
 func (c *Coordinator) Reserve(groupID string) bool {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	committing := len(c.storing.commits) > 0 && c.storing.commits[0].Group == groupID
-	if c.has(groupID) || committing || c.storing.changes(groupID) {
+	return c.state.reserve(groupID)
+}
+
+// reserve also refuses an id whose first record is being written.
+func (s *state) reserve(groupID string) bool {
+	committing := len(s.storing.commits) > 0 && s.storing.commits[0].Group == groupID
+	if s.has(groupID) || committing || s.storing.changes(groupID) {
 		return false
 	}
-	c.reserved[groupID] = true
+	s.reserved[groupID] = true
 	return true
 }
 
@@ -33,12 +34,12 @@ func (c *Coordinator) Reserve(groupID string) bool {
 func (c *Coordinator) Unreserve(groupID string) {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	delete(c.reserved, groupID)
+	delete(c.state.reserved, groupID)
 }
 
-// checkUnreserved refuses the id of a share group. It needs the lock.
-func (c *Coordinator) checkUnreserved(groupID string) error {
-	if c.reserved[groupID] {
+// checkUnreserved refuses the id of a share group.
+func (s *state) checkUnreserved(groupID string) error {
+	if s.reserved[groupID] {
 		return protocol.Errorf(kerr.GroupIDNotFound, "Group %s is not a consumer group.", groupID)
 	}
 	return nil

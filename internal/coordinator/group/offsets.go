@@ -3,7 +3,6 @@ package group
 import (
 	"context"
 	"iter"
-	"maps"
 	"slices"
 	"time"
 
@@ -43,7 +42,7 @@ func (v offsetsView) Admit(groupID string, memberID *string, epoch int32) error 
 // It returns once all that was shown is durable. After an error, discard what was read.
 func (c *Coordinator) ReadOffsets(ctx context.Context, groupID string, read func(Offsets)) error {
 	return c.readEach(ctx, []string{groupID}, func(m machines, _ string) {
-		shows := func(id string) bool { return id == groupID || m == c.machines && !c.isIdle(id) }
+		shows := func(id string) bool { return id == groupID || m == c.state.machines && !c.state.idle.has(id) }
 		read(offsetsView{m.offsets, m.consumer, shows})
 	})
 }
@@ -52,64 +51,44 @@ func (c *Coordinator) ReadOffsets(ctx context.Context, groupID string, read func
 // the topics that it is subscribed to. It returns a test for those.
 func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions map[string][]int32) (subscribed func(topic string) bool, err error) {
 	seq, err := c.changing(ctx, groupID, func(now time.Time) (err error) {
-		if c.consumer.Has(groupID) {
-			subscribed = c.consumer.Usage(groupID).InUse
-		} else if subscribed, err = c.classic.AdmitOffsetDelete(groupID); err != nil {
+		if c.state.consumer.Has(groupID) {
+			subscribed = c.state.consumer.Usage(groupID).InUse
+		} else if subscribed, err = c.state.classic.AdmitOffsetDelete(groupID); err != nil {
 			return err
 		}
 		var u update
 		for topic, indexes := range partitions {
 			for _, index := range slices.Compact(slices.Sorted(slices.Values(indexes))) {
 				key := offsets.Key{Group: groupID, Topic: topic, Partition: index}
-				if _, committed := c.offsets.Get(key); (committed || c.offsets.IsStaged(key)) && !subscribed(topic) {
+				if _, committed := c.state.offsets.Get(key); (committed || c.state.offsets.IsStaged(key)) && !subscribed(topic) {
 					u.tombstones = append(u.tombstones, key)
 				}
 			}
 		}
-		return c.write(now, u)
+		return c.state.write(now, u)
 	})
 	return subscribed, c.shell.Await(ctx, seq, err)
 }
 
-// deleteTopics is the catalog's Deleter. It adds the tombstones of the topics' offsets to the change that deletes the
-// topics, so that a new topic of the same name never inherits them. A commit that was decided earlier has its offsets
-// among the tombstones. A later commit waits for this write, and then finds the topic in deleting.
+// deleteTopics is the catalog's Deleter. The lock is taken and released within the call.
 func (c *Coordinator) deleteTopics(topics []*catalog.Topic, change *storage.Change) (storage.Seq, error) {
-	names := make(map[string]bool, len(topics))
-	for _, topic := range topics {
-		names[topic.Name] = true
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var u update
-	stamp := c.store.Clock().Now()
-	u.commits, u.tombstones = c.offsets.Deletion(names, c.store.Scale().Of(maxCommitBytes), stamp)
-	u.appendTo(change, c.shell.Log(), stamp)
-	seq, err := c.mu.Write(c.shell, change)
-	if err != nil {
-		return 0, err
-	}
-	c.apply(time.Now(), u, seq)
-	maps.DeleteFunc(c.deleting, func(id [16]byte, _ bool) bool { return c.topics.TopicByID(id) == nil })
-	for _, topic := range topics {
-		c.deleting[topic.ID] = true
-		c.expiries.DropTopic(topic.ID)
-	}
-	return seq, nil
+	return c.state.writeTopicDeletion(topics, change)
 }
 
 // sweepDrops writes the tombstones that the deletion of a topic has left for later.
 func (c *Coordinator) sweepDrops() {
 	c.mu.LockAtOnce()
-	topics := c.offsets.Dropped()
+	topics := c.state.offsets.Dropped()
 	c.mu.Unlock()
 	for _, topic := range topics {
 		for more := true; more; {
 			more = false
 			_, _ = c.locked(func(now time.Time) error {
-				tombstones, blocks := c.offsets.Sweep(topic, batchBytes)
-				if c.write(now, update{tombstones: tombstones}) == nil {
-					c.offsets.Swept(topic, blocks)
+				tombstones, blocks := c.state.offsets.Sweep(topic, batchBytes)
+				if c.state.write(now, update{tombstones: tombstones}) == nil {
+					c.state.offsets.Swept(topic, blocks)
 					more = blocks > 0
 				}
 				return nil

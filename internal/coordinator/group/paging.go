@@ -13,7 +13,6 @@ import (
 	"skerry/internal/coordinator/group/consumer"
 	"skerry/internal/coordinator/group/idle"
 	"skerry/internal/coordinator/offsets"
-	"skerry/protocol"
 	"skerry/storage"
 )
 
@@ -25,153 +24,85 @@ import (
 const maxPagedBytes = maxCommitBytes / 2
 
 // makeRoom moves groups to the disk while memory is three quarters full, which is below
-// the share that doctor warns of. It spares one group, and needs the lock.
-func (c *Coordinator) makeRoom(now time.Time, spared string) {
-	canLeave := func(id string) bool { return id != spared && c.canPageOut(id) }
+// the share that doctor warns of. It spares one group.
+func (s *state) makeRoom(now time.Time, spared string) {
+	canLeave := func(id string) bool { return id != spared && s.canPageOut(id) }
 	for range groupsAtOnce {
-		if !c.crowded() || c.idle.Weight() >= c.store.Scale().Of(maxIdleGroups) || c.logSize() >= c.maxLogBytes {
+		if !s.crowded() || s.idle.isFull() {
 			return
 		}
-		id, found := c.leaving.Next(now, canLeave)
-		if !found || c.pageOut(now, id) != nil {
+		id, found := s.idle.leaving.Next(now, canLeave)
+		if !found || s.pageOut(now, id) != nil {
 			return
 		}
 	}
 }
 
-func (c *Coordinator) logSize() int64 {
-	if log := c.shell.Log(); log != nil {
-		return log.Size()
-	}
-	return 0
+func (s *state) crowded() bool {
+	classicGroups, _ := s.classic.Held()
+	consumerGroups, _ := s.consumer.Held()
+	bytes, limit := s.offsets.Held()
+	return classicGroups+consumerGroups > s.store.Scale().Of(maxGroups)/4*3 || bytes > limit/4*3
 }
 
-func (c *Coordinator) crowded() bool {
-	classicGroups, _ := c.classic.Held()
-	consumerGroups, _ := c.consumer.Held()
-	bytes, limit := c.offsets.Held()
-	return classicGroups+consumerGroups > c.store.Scale().Of(maxGroups)/4*3 || bytes > limit/4*3
+func (s *state) canPageOut(groupID string) bool {
+	return !s.consumer.HasMembers(groupID) && s.usage(groupID).Abandoned &&
+		s.offsets.CanPack(groupID, maxPagedBytes) && !s.idle.has(groupID)
 }
 
-func (c *Coordinator) canPageOut(groupID string) bool {
-	return !c.consumer.HasMembers(groupID) && c.usage(groupID).Abandoned &&
-		c.offsets.CanPack(groupID, maxPagedBytes) && !c.isIdle(groupID)
-}
-
-func (c *Coordinator) isIdle(groupID string) bool {
-	_, found := c.idle.Find(groupID)
-	return found
-}
-
-func (c *Coordinator) pageOut(now time.Time, groupID string) error {
-	u, err := c.deletion(groupID, c.offsets.KeysOfGroup(groupID))
+func (s *state) pageOut(now time.Time, groupID string) error {
+	u, err := s.deletion(groupID, s.offsets.KeysOfGroup(groupID))
 	if err != nil {
 		return err
 	}
-	u.idle = c.pack(c.machines, groupID)
-	if err = c.write(now, u); err == nil {
-		c.history.Forget(groupID)
+	u.idle = s.idle.pack(s.machines, groupID)
+	if err = s.write(now, u); err == nil {
+		s.history.Forget(groupID)
 	}
 	return err
 }
 
-// pack returns the record that holds an empty group. It needs the lock.
-func (c *Coordinator) pack(from machines, groupID string) *idle.Record {
-	r := &idle.Record{Group: groupID, Earliest: from.offsets.Earliest(groupID, from.usage(groupID).EmptySince)}
-	add := func(key, value []byte) { r.Membership = append(r.Membership, protocol.Record{Key: key, Value: value}) }
-	u := from.creation(groupID)
-	r.Type, r.ProtocolType = "consumer", "consumer"
-	if u.group != nil {
-		r.Type, r.ProtocolType = "classic", u.group.Value.ProtocolType
-		add(u.group.Encode())
-	}
-	for _, part := range u.consumer {
-		add(part.Encode())
-	}
-	for _, packed := range from.offsets.Pack(groupID) {
-		block := idle.Block{Packed: packed}
-		if topic := c.topics.Topic(packed.Topic); topic != nil {
-			block.TopicID = topic.ID
-		}
-		r.Blocks = append(r.Blocks, block)
-	}
-	return r
-}
-
-// isVoid reports whether a block's topic has been deleted. Damage to the catalog can leave
-// offsets in a topic that does not exist. Those have no id, and stay until they expire.
-func (c *Coordinator) isVoid(b idle.Block) bool {
-	return b.TopicID != [16]byte{} && (c.deleting[b.TopicID] || c.topics.TopicByID(b.TopicID) == nil)
-}
-
-// committed returns an idle group's offsets. It needs the lock.
-func (c *Coordinator) committed(r *idle.Record) (records []offsets.Record) {
-	for _, b := range r.Blocks {
-		if c.isVoid(b) {
-			continue
-		}
-		for partition, position := range b.All {
-			key := offsets.Key{Group: r.Group, Topic: b.Topic, Partition: partition}
-			records = append(records, offsets.Record{Key: key, Position: position, TopicID: b.TopicID})
-		}
-	}
-	return records
-}
-
-// unpack returns machines that hold a copy of one idle group. It needs the lock.
-func (c *Coordinator) unpack(r *idle.Record) machines {
-	m := machines{classic: classic.New(c.classicConfig()), offsets: offsets.New(math.MaxInt)}
-	config := c.consumerConfig()
+// unpack returns machines that hold a copy of one idle group.
+func (s *state) unpack(r *idle.Record) machines {
+	m := machines{classic: classic.New(s.classicConfig()), offsets: offsets.New(math.MaxInt)}
+	config := s.consumerConfig()
 	config.Classic = m.classic
 	m.consumer = consumer.New(config)
 	m.classic.ApplyOffset(r.Group) // so it exists, whatever else cannot be read
 	for _, part := range r.Membership {
 		if err := m.replayRecord(part.Key, part.Value, nil); err != nil {
-			c.shell.Warn("skipped a part of an idle group", "group", clip.Text(r.Group), "err", err)
+			s.shell.Warn("skipped a part of an idle group", "group", clip.Text(r.Group), "err", err)
 		}
 	}
-	for _, committed := range c.committed(r) {
+	for _, committed := range s.idle.committed(r) {
 		m.offsets.Apply(committed)
 	}
 	return m
 }
 
-// pageIn brings an idle group back. It needs the lock.
-func (c *Coordinator) pageIn(now time.Time, r *idle.Record) error {
+// pageIn brings an idle group back.
+func (s *state) pageIn(now time.Time, r *idle.Record) error {
 	// Offsets that exist can move though memory is full, but not without any bound.
-	if bytes, limit := c.offsets.Held(); bytes/2 > limit {
-		c.shell.Warn("no room in memory for an idle group", "group", clip.Text(r.Group))
+	if bytes, limit := s.offsets.Held(); bytes/2 > limit {
+		s.shell.Warn("no room in memory for an idle group", "group", clip.Text(r.Group))
 		return kerr.CoordinatorNotAvailable
 	}
 	// Damage or a restore can cut a move short, and leave a group in both places. What is in memory is no older.
 	var u update
-	if !c.holds(r.Group) {
-		u = c.unpack(r).creation(r.Group)
+	if !s.holds(r.Group) {
+		u = s.unpack(r).creation(r.Group)
 	}
-	for _, committed := range c.committed(r) {
-		if _, found := c.offsets.Get(committed.Key); !found {
+	for _, committed := range s.idle.committed(r) {
+		if _, found := s.offsets.Get(committed.Key); !found {
 			u.commits = append(u.commits, committed)
 		}
 	}
 	u.idle = &idle.Record{Group: r.Group, Deleted: true}
-	err := c.write(now, u)
+	err := s.write(now, u)
 	if err == nil {
-		c.leaving.Recover(r.Group, now)
+		s.idle.leaving.Recover(r.Group, now)
 	}
 	return err
-}
-
-// applyIdle takes in the record of the batch at an offset, live and in recovery.
-func (c *Coordinator) applyIdle(r *idle.Record, offset int64) {
-	if r.Deleted {
-		c.idle.Remove(r.Group)
-		return
-	}
-	c.idle.Add(r.Group, offset, r.Weight())
-	c.idleEnd = offset + 1
-	if c.expiries.Add(offset, r); c.lacksOffsets(r) {
-		c.expiries.Hasten(offset)
-	}
 }
 
 // withRecord is locked for a request about one group. If that is idle, decide gets its record.
@@ -183,7 +114,7 @@ func (c *Coordinator) withRecord(
 	for readAt := int64(-1); ; {
 		decided := false
 		seq, err := c.locked(func(now time.Time) error {
-			switch offset, found := c.idle.Find(groupID); {
+			switch offset, found := c.state.idle.index.Find(groupID); {
 			case !found:
 				r = nil
 			case offset != readAt:
@@ -191,7 +122,7 @@ func (c *Coordinator) withRecord(
 				return nil
 			case r == nil || r.Group != groupID: // damage has taken it
 				r = nil
-				c.idle.Remove(groupID)
+				c.state.idle.index.Remove(groupID)
 			}
 			decided = true
 			return decide(now, r)
@@ -204,22 +135,17 @@ func (c *Coordinator) withRecord(
 			r, err = idle.InBatch(batch)
 		}
 		if err != nil {
-			return 0, c.unreadable(fmt.Errorf("offset %d: %w", readAt, err))
+			return 0, c.state.idle.unreadable(fmt.Errorf("offset %d: %w", readAt, err))
 		}
 	}
-}
-
-func (c *Coordinator) unreadable(err error) error {
-	c.shell.Warn("cannot read idle groups", "err", err)
-	return kerr.CoordinatorNotAvailable
 }
 
 // changing is locked for a request that may create or change a group, which is then not idle.
 func (c *Coordinator) changing(ctx context.Context, groupID string, decide func(time.Time) error) (storage.Seq, error) {
 	return c.withRecord(ctx, groupID, func(now time.Time, r *idle.Record) error {
-		c.makeRoom(now, groupID)
+		c.state.makeRoom(now, groupID)
 		if r != nil {
-			if err := c.pageIn(now, r); err != nil {
+			if err := c.state.pageIn(now, r); err != nil {
 				return err
 			}
 		}
@@ -233,15 +159,15 @@ func (c *Coordinator) reading(ctx context.Context, groupID string, read func(mac
 	return c.withRecord(ctx, groupID, func(now time.Time, r *idle.Record) error {
 		switch {
 		case r == nil:
-			read(c.machines)
-		case c.holds(groupID):
+			read(c.state.machines)
+		case c.state.holds(groupID):
 			// Neither place has all of the group, and a consumer that is told of no offset would start afresh.
-			if err := c.pageIn(now, r); err != nil {
+			if err := c.state.pageIn(now, r); err != nil {
 				return err
 			}
-			read(c.machines)
+			read(c.state.machines)
 		default:
-			read(c.unpack(r))
+			read(c.state.unpack(r))
 		}
 		return nil
 	})
@@ -263,12 +189,12 @@ func (c *Coordinator) resumePaging() {
 	now, reading := time.Now(), c.store.Clock().Read()
 	for _, id := range c.Names() {
 		c.mu.Lock()
-		used := c.usage(id).EmptySince
-		for _, p := range c.offsets.All(id) {
+		used := c.state.usage(id).EmptySince
+		for _, p := range c.state.offsets.All(id) {
 			used = max(used, p.CommittedAt)
 		}
-		c.leaving.Recover(id, now.Add(-time.Duration(reading.Age(used))*time.Millisecond))
-		split := c.isIdle(id)
+		c.state.idle.leaving.Recover(id, now.Add(-time.Duration(reading.Age(used))*time.Millisecond))
+		split := c.state.idle.has(id)
 		c.mu.Unlock()
 		if split {
 			_, _ = c.changing(context.Background(), id, func(time.Time) error { return nil })

@@ -24,7 +24,7 @@ func TestAGroupThatStaysInBothPlacesKeepsItsOffsets(t *testing.T) {
 				must(t, n.commit(outsider("g"), "t", 7))
 				n.pageAll()
 				n.mu.Lock()
-				n.classic.ApplyOffset("g")
+				n.state.classic.ApplyOffset("g")
 				n.mu.Unlock()
 				next(n)
 				n.wantOffset("g", "t", 7)
@@ -40,7 +40,7 @@ func TestAGroupThatStaysInBothPlacesExpires(t *testing.T) {
 		must(t, n.commit(outsider("g"), "t", 7))
 		n.pageAll()
 		n.mu.Lock()
-		n.classic.ApplyOffset("g")
+		n.state.classic.ApplyOffset("g")
 		n.mu.Unlock()
 		time.Sleep(retention + time.Hour)
 		if n.Has("g") {
@@ -110,7 +110,7 @@ func TestAConsumerGroupLeavesNoClassicGroupBehind(t *testing.T) {
 			must(t, n.commit(outsider("g"), "t", 7))
 			remove(n)
 			n = n.powerCycle()
-			replayed := n.unpack(&idle.Record{Group: "other"})
+			replayed := n.state.unpack(&idle.Record{Group: "other"})
 			must(t, n.shell.Log().Scan(compactedTo, func(batch protocol.Batch) error {
 				return n.shell.Records(batch, func(key, value []byte) error { return replayed.replayRecord(key, value, nil) })
 			}))

@@ -30,7 +30,7 @@ import (
 func (n *node) pageAll() (moved int) {
 	for _, id := range n.Names() {
 		_, _ = n.locked(func(now time.Time) error {
-			if n.canPageOut(id) && n.pageOut(now, id) == nil {
+			if n.state.canPageOut(id) && n.state.pageOut(now, id) == nil {
 				moved++
 			}
 			return nil
@@ -89,7 +89,7 @@ func randomHistory(t *testing.T, seed uint64, paged bool) (states []map[string]a
 			return d.SetTopicSettings(topic, own)
 		})[0])
 		for range 150 {
-			broker := *n.settings
+			broker := *n.state.settings
 			broker.OffsetsRetention, broker.OffsetsRetentionCheckInterval = 3*time.Minute, time.Minute
 			n.Configure(&broker)
 			id := someGroups[random.IntN(len(someGroups))]
@@ -282,7 +282,7 @@ func TestAGroupInBothPlacesIsJoinedUp(t *testing.T) {
 		must(t, n.commit(outsider("g"), "u", 2))
 		n.pageAll()
 		var change storage.Change
-		newer := update{commits: n.complete(time.Now(), "g", BrokerRetention, n.records("t", 3, ""))}
+		newer := update{commits: n.state.complete(time.Now(), "g", BrokerRetention, n.records("t", 3, ""))}
 		newer.appendTo(&change, n.shell.Log(), n.store.Clock().Now())
 		seq, err := n.store.Apply(&change)
 		must(t, n.shell.Await(t.Context(), seq, err))
@@ -306,7 +306,7 @@ func TestAnIdleGroupKeepsItsGenerationAndItsTime(t *testing.T) {
 		time.Sleep(time.Hour)
 		_, err := n.DeleteOffsets(t.Context(), "g", nil)
 		must(t, err)
-		if n = n.powerCycle(); n.classic.EmptyRecord("g").Value.Generation != 2 {
+		if n = n.powerCycle(); n.state.classic.EmptyRecord("g").Value.Generation != 2 {
 			t.Error("the generation has changed")
 		}
 		n.pageAll()

@@ -1,8 +1,6 @@
 package group
 
 import (
-	"time"
-
 	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/group/consumer"
 	"skerry/internal/coordinator/group/idle"
@@ -89,62 +87,6 @@ func (u update) appendTo(change *storage.Change, log *storage.Log, stamp int64) 
 	}
 	flush()
 	return first
-}
-
-// write has storage put an update in order, and then applies it in memory. If
-// storage refuses, nothing changes. It needs the lock, and releases it for the write.
-func (c *Coordinator) write(now time.Time, u update) error {
-	if u.isEmpty() {
-		return nil
-	}
-	var change storage.Change
-	stamp := c.store.Clock().Stamp(now)
-	if u.group != nil && u.group.Value != nil && u.idle == nil {
-		u.group.Value.CurrentStateTimestamp = stamp // offsets expire by it, so it has to be one that the clock can judge
-	}
-	first := u.appendTo(&change, c.shell.Log(), stamp)
-	c.storing = u
-	seq, err := c.mu.Write(c.shell, &change)
-	c.storing = update{}
-	if err != nil {
-		return c.shell.Unavailable(err)
-	}
-	if c.apply(now, u, seq); u.idle != nil {
-		c.applyIdle(u.idle, first.BaseOffset())
-	}
-	return nil
-}
-
-func (c *Coordinator) apply(now time.Time, u update, seq storage.Seq) {
-	if id, changed := u.changedGroup(); changed {
-		c.pending.add(id, seq, c.store.Durable())
-	}
-	for _, r := range u.commits {
-		c.applyOffset(r, u.transaction)
-	}
-	for _, key := range u.tombstones {
-		c.applyOffset(offsets.Tombstone(key), nil)
-	}
-	if u.group != nil {
-		c.classic.Apply(*u.group)
-	}
-	for _, r := range u.consumer {
-		c.applyConsumer(r)
-	}
-	c.noteUse(now, u)
-}
-
-// noteUse keeps track of how long each group in memory has been in use.
-func (c *Coordinator) noteUse(now time.Time, u update) {
-	id, used := u.changedGroup()
-	if len(u.commits) > 0 && !u.commits[0].IsDrop() {
-		id, used = u.commits[0].Group, true
-	}
-	if used && c.holds(id) {
-		c.leaving.Use(id, now)
-	} else if used {
-		c.leaving.Forget(id)
-	}
 }
 
 func (m machines) applyConsumer(r consumer.Record) {

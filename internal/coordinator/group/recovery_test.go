@@ -108,15 +108,15 @@ func (n *node) durableState() map[string]any {
 	}
 	must(n.t, n.ReadOffsets(n.t.Context(), "", func(view Offsets) {
 		for _, groupID := range someGroups {
-			if n.consumer.Has(groupID) && n.classic.Has(groupID) {
+			if n.state.consumer.Has(groupID) && n.state.classic.Has(groupID) {
 				n.t.Errorf("group %s is of both protocols", groupID)
 			}
-			for _, key := range n.offsets.KeysOfGroup(groupID) {
+			for _, key := range n.state.offsets.KeysOfGroup(groupID) {
 				position, _ := view.Get(key)
 				state[fmt.Sprint(key)] = struct {
 					offsets.Position
 					Staged, HasGroup bool
-				}{position, view.IsStaged(key), n.consumer.Has(groupID) || n.classic.Has(groupID)}
+				}{position, view.IsStaged(key), n.state.consumer.Has(groupID) || n.state.classic.Has(groupID)}
 			}
 		}
 	}))

@@ -12,17 +12,17 @@ import (
 )
 
 // replay applies the whole log.
-func (c *Coordinator) replay() error {
-	log := c.shell.Log()
+func (s *state) replay() error {
+	log := s.shell.Log()
 	if log == nil {
 		return nil
 	}
 	unended := map[int64]bool{}
-	err := c.shell.Load(func(batch protocol.Batch) error {
+	err := s.shell.Load(func(batch protocol.Batch) error {
 		if batch.IsTransactional() {
 			unended[batch.ProducerID()] = !batch.IsControl()
 		}
-		return c.replayBatch(batch)
+		return s.replayBatch(batch)
 	})
 	for _, p := range log.Producers() {
 		unended[p.ID] = unended[p.ID] && p.TransactionStart < 0
@@ -30,28 +30,28 @@ func (c *Coordinator) replay() error {
 	// If damage has taken a marker, the offsets before it would stay pending for ever.
 	for producer, lacksMarker := range unended {
 		if lacksMarker {
-			c.offsets.EndTransaction(producer, false)
+			s.offsets.EndTransaction(producer, false)
 		}
 	}
 	return err
 }
 
-func (c *Coordinator) replayBatch(batch protocol.Batch) error {
+func (s *state) replayBatch(batch protocol.Batch) error {
 	if commit, _, isMarker := batch.Marker(); isMarker {
-		c.offsets.EndTransaction(batch.ProducerID(), commit)
+		s.offsets.EndTransaction(batch.ProducerID(), commit)
 		return nil
 	}
 	var in *transaction
 	if batch.IsTransactional() {
 		in = &transaction{batch.ProducerID(), batch.ProducerEpoch()}
 	}
-	return c.shell.Records(batch, func(key, value []byte) error {
+	return s.shell.Records(batch, func(key, value []byte) error {
 		if !idle.IsKey(key) {
-			return c.replayRecord(key, value, in)
+			return s.replayRecord(key, value, in)
 		}
 		r, err := idle.Decode(key, value)
 		if err == nil {
-			c.applyIdle(r, batch.BaseOffset())
+			s.idle.apply(r, batch.BaseOffset())
 		}
 		return err
 	})

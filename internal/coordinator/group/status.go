@@ -31,23 +31,27 @@ type Committed struct {
 func (c *Coordinator) Names() []string {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	return c.consumer.AppendNames(c.classic.AppendNames(nil))
+	return c.state.consumer.AppendNames(c.state.classic.AppendNames(nil))
 }
 
 // Status fills in a group's status, reusing its list of offsets, and reports whether there is such a group.
 func (c *Coordinator) Status(groupID string, since time.Time, status *Status) (found bool) {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
+	return c.state.status(groupID, since, status)
+}
+
+func (s *state) status(groupID string, since time.Time, status *Status) (found bool) {
 	*status = Status{Type: "classic", Offsets: status.Offsets[:0]}
-	status.Assignments = c.classic.Assigned(groupID)
-	if status.Census, found = c.classic.Census(groupID); !found {
-		status.Type, status.Assignments = "consumer", c.consumer.Assigned(groupID)
-		status.Census, found = c.consumer.Census(groupID)
+	status.Assignments = s.classic.Assigned(groupID)
+	if status.Census, found = s.classic.Census(groupID); !found {
+		status.Type, status.Assignments = "consumer", s.consumer.Assigned(groupID)
+		status.Census, found = s.consumer.Census(groupID)
 	}
-	for key, position := range c.offsets.All(groupID) {
+	for key, position := range s.offsets.All(groupID) {
 		status.Offsets = append(status.Offsets, Committed{key.Topic, key.Partition, position.Offset})
 	}
-	for _, r := range c.history.Report(groupID).Rebalances {
+	for _, r := range s.history.Report(groupID).Rebalances {
 		if r.Started.After(since) {
 			status.Rebalances = append(status.Rebalances, r)
 		}

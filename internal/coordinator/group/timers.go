@@ -5,31 +5,26 @@ import (
 	"slices"
 	"time"
 
-	"skerry/internal/base/alarm"
 	"skerry/internal/coordinator/offsets"
 )
 
 // runDeadlines acts on the deadlines that have passed, and sets the timer for
 // the next. It needs the lock.
 func (c *Coordinator) runDeadlines(now time.Time) {
-	if next := c.nextDeadline(); !next.IsZero() && !now.Before(next) {
-		c.waiting.each(func(key memberKey) { c.renewSession(now, key) })
+	if next := c.state.nextDeadline(); !next.IsZero() && !now.Before(next) {
+		c.waiting.each(func(key memberKey) { c.state.renewSession(now, key) })
 	}
-	for step := c.classic.Tick(now); step != nil; step = c.classic.Tick(now) {
+	for step := c.state.classic.Tick(now); step != nil; step = c.state.classic.Tick(now) {
 		c.finish(now, step)
 	}
-	for step := c.consumer.Tick(now); step != nil; step = c.consumer.Tick(now) {
+	for step := c.state.consumer.Tick(now); step != nil; step = c.state.consumer.Tick(now) {
 		_ = c.finishConsumer(now, step) // the machine tries again
 	}
 	c.setDeadlineTimer()
 }
 
-func (c *Coordinator) nextDeadline() time.Time {
-	return alarm.Earlier(c.classic.NextDeadline(), c.consumer.NextDeadline())
-}
-
 func (c *Coordinator) setDeadlineTimer() {
-	next := c.nextDeadline()
+	next := c.state.nextDeadline()
 	switch {
 	case next.IsZero():
 		c.deadlineTimer.Stop()
@@ -55,9 +50,9 @@ func (c *Coordinator) expire(ctx context.Context) {
 	expiredOffsets, expiredGroups := c.expireIdle(ctx)
 	for ids := range slices.Chunk(c.Names(), groupsAtOnce) {
 		_, _ = c.locked(func(now time.Time) error {
-			retention := c.retention()
+			retention := c.state.retention()
 			for _, id := range ids {
-				n, gone := c.expireGroup(now, retention, id)
+				n, gone := c.state.expireGroup(now, retention, id)
 				if expiredOffsets += n; gone {
 					expiredGroups++
 				}
@@ -70,23 +65,22 @@ func (c *Coordinator) expire(ctx context.Context) {
 	}
 }
 
-// retention needs the lock.
-func (c *Coordinator) retention() *offsets.Retention {
-	return &offsets.Retention{Period: c.settings.OffsetsRetention, Now: c.store.Clock().Read()}
+func (s *state) retention() *offsets.Retention {
+	return &offsets.Retention{Period: s.settings.OffsetsRetention, Now: s.store.Clock().Read()}
 }
 
-// expireGroup returns how many offsets went, and whether the group did. It needs the lock.
-func (c *Coordinator) expireGroup(now time.Time, retention *offsets.Retention, groupID string) (expired int, gone bool) {
-	if c.isIdle(groupID) {
+// expireGroup returns how many offsets went, and whether the group did.
+func (s *state) expireGroup(now time.Time, retention *offsets.Retention, groupID string) (expired int, gone bool) {
+	if s.idle.has(groupID) {
 		return 0, false // memory has only a part of it
 	}
-	usage := c.usage(groupID)
-	keys, othersRemain := c.offsets.Expired(retention, groupID, usage.EmptySince, usage.InUse)
+	usage := s.usage(groupID)
+	keys, othersRemain := s.offsets.Expired(retention, groupID, usage.EmptySince, usage.InUse)
 	var err error
 	if gone = usage.Abandoned && !othersRemain; gone {
-		err = c.deleteGroup(now, groupID, keys)
+		err = s.deleteGroup(now, groupID, keys)
 	} else {
-		err = c.write(now, update{tombstones: keys})
+		err = s.write(now, update{tombstones: keys})
 	}
 	if err != nil {
 		return 0, false

@@ -22,7 +22,7 @@ type transaction struct {
 // and returns the commit that the answer has to wait for.
 func (c *Coordinator) Stage(from caller.Member, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error) {
 	return c.changing(context.Background(), from.Group, func(now time.Time) error {
-		return c.commit(now, from, &transaction{producerID, epoch}, BrokerRetention, records)
+		return c.state.commit(now, from, &transaction{producerID, epoch}, BrokerRetention, records)
 	})
 }
 
@@ -30,11 +30,7 @@ func (c *Coordinator) Stage(from caller.Member, producerID int64, epoch int16, r
 // __consumer_offsets, and with it commits or drops the offsets that it has staged.
 func (c *Coordinator) EndTransaction(change *storage.Change, producerID int64, commit bool) (storage.Seq, error) {
 	return c.locked(func(time.Time) error {
-		_, err := c.mu.Write(c.shell, change)
-		if err == nil {
-			c.offsets.EndTransaction(producerID, commit)
-		}
-		return err
+		return c.state.writeMarker(change, producerID, commit)
 	})
 }
 

@@ -10,17 +10,21 @@ import (
 func (c *Coordinator) Usage() []memory.Usage {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
-	classicGroups, classicBytes := c.classic.Held()
-	consumerGroups, consumerBytes := c.consumer.Held()
-	offsetBytes, offsetLimit := c.offsets.Held()
+	return c.state.memoryUsage()
+}
+
+func (s *state) memoryUsage() []memory.Usage {
+	classicGroups, classicBytes := s.classic.Held()
+	consumerGroups, consumerBytes := s.consumer.Held()
+	offsetBytes, offsetLimit := s.offsets.Held()
 	all := []memory.Usage{
-		{Kind: memory.Groups, Held: classicGroups + consumerGroups, Limit: c.store.Scale().Of(maxGroups)},
-		{Kind: memory.Members, Held: classicBytes + consumerBytes, Limit: c.store.Scale().Of(maxMembershipBytes)},
+		{Kind: memory.Groups, Held: classicGroups + consumerGroups, Limit: s.store.Scale().Of(maxGroups)},
+		{Kind: memory.Members, Held: classicBytes + consumerBytes, Limit: s.store.Scale().Of(maxMembershipBytes)},
 		{Kind: memory.Offsets, Held: offsetBytes, Limit: offsetLimit},
-		{Kind: memory.IdleGroups, Held: c.idle.Weight(), Limit: c.store.Scale().Of(maxIdleGroups)},
+		{Kind: memory.IdleGroups, Held: s.idle.index.Weight(), Limit: s.idle.maxWeight},
 	}
-	if c.idle.Weight() > 0 {
-		held, limit := c.logSize()>>20, min(c.maxLogBytes>>20, math.MaxInt32)
+	if s.idle.index.Weight() > 0 {
+		held, limit := s.idle.logSize()>>20, min(s.idle.maxLogBytes>>20, math.MaxInt32)
 		all = append(all, memory.Usage{Kind: memory.OffsetsLog, Held: int(held), Limit: int(max(limit, 1))})
 	}
 	return all

@@ -5,6 +5,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/coordinator/group/classic"
 	"skerry/storage"
 )
 
@@ -50,17 +53,11 @@ func (c *Coordinator) keepSession(groupID, memberID string) (answered func()) {
 	return func() {
 		if time.Since(began) >= slowAnswer {
 			c.mu.LockAtOnce()
-			c.renewSession(time.Now(), key)
+			c.state.renewSession(time.Now(), key)
 			c.mu.Unlock()
 		}
 		c.waiting.add(key, -1)
 	}
-}
-
-// renewSession needs the lock. It only puts a deadline off, so the timer may stay as it is.
-func (c *Coordinator) renewSession(now time.Time, key memberKey) {
-	c.classic.RenewSession(now, key.group, key.member)
-	c.consumer.RenewSession(now, key.group, key.member)
 }
 
 // pendingGroups holds the groups whose members have changed in a commit that may not be durable yet.
@@ -79,4 +76,37 @@ func (p *pendingGroups) add(groupID string, seq, durable storage.Seq) {
 		maps.DeleteFunc(p.commits, func(_ string, seq storage.Seq) bool { return seq <= durable })
 	}
 	p.commits[groupID] = seq
+}
+
+// An answer may go to its client once the store is durable through seq.
+type answer struct {
+	response kmsg.Response
+	seq      storage.Seq
+}
+
+// parkedRequests holds the requests that a later step of the classic machine will answer, such as a JoinGroup that
+// waits for the other members. It needs the coordinator's lock.
+type parkedRequests struct {
+	waiters map[classic.Ticket]chan answer
+	last    classic.Ticket
+}
+
+func (p *parkedRequests) add(waiter chan answer) classic.Ticket {
+	p.last++
+	p.waiters[p.last] = waiter
+	return p.last
+}
+
+func (p *parkedRequests) answer(replies []classic.Reply, seq storage.Seq) {
+	for _, reply := range replies {
+		p.waiters[reply.To] <- answer{response: reply.Response, seq: seq}
+		delete(p.waiters, reply.To)
+	}
+}
+
+func (p *parkedRequests) closeAll() {
+	for _, waiter := range p.waiters {
+		close(waiter)
+	}
+	clear(p.waiters)
 }
