@@ -29,6 +29,9 @@ type Write struct {
 	Now int64
 	// Transaction is nil unless the client has named a transactional id.
 	Transaction *Transaction
+
+	// change, if set, takes the batch in place of the log, so that the batch is stored atomically with other records.
+	change *storage.Change
 }
 
 // A Transaction is what a client says about the transaction that its batches belong to.
@@ -73,7 +76,7 @@ func (s *State) Append(ctx context.Context, c *Caller, w *Write) (result Appende
 	if log == nil {
 		return result, errUnknownPartition
 	}
-	batch, err := s.validate(topic, w)
+	batch, err := s.validate(c, topic, w)
 	if err != nil {
 		return result, err
 	}
@@ -86,17 +89,20 @@ func (s *State) Append(ctx context.Context, c *Caller, w *Write) (result Appende
 
 	var stored storage.Appended
 	result.Transactional = batch.IsTransactional()
-	if result.Transactional {
+	switch {
+	case result.Transactional:
 		// An async topic waits too, or a power cut could take a part of a transaction that goes on to commit.
 		stored, result.Seq, err = s.appendInTransaction(c, w, topic, batch)
-	} else {
+	case w.change != nil:
+		w.change.Append(log, batch)
+	default:
 		stored, err = log.Append(batch, w.Now)
 	}
 	if err != nil {
 		return result, err
 	}
 
-	if !stored.Duplicate {
+	if !stored.Duplicate && !c.isBroker {
 		s.node.meters.records.Add(uint64(batch.Count()))
 		s.node.meters.bytes.Add(uint64(len(batch)))
 		if batch.IsScheduled() {
@@ -104,13 +110,27 @@ func (s *State) Append(ctx context.Context, c *Caller, w *Write) (result Appende
 		}
 	}
 	result.Offset, result.LogStart, result.LogAppendTime, result.Async = stored.Offset, stored.LogStart, -1, topic.Async
-	if !topic.Async {
+	if !topic.Async || c.isBroker {
 		result.Seq = max(result.Seq, stored.Seq)
 	}
 	if topic.Rules.LogAppendTime || stored.Duplicate {
 		result.LogAppendTime = stored.Timestamp
 	}
 	return result, nil
+}
+
+// appendAsBroker is how forwarding stores the records that an upstream has refused.
+func (s *State) appendAsBroker(topic *catalog.Topic, partition int32, batch protocol.Batch) (storage.Seq, error) {
+	w := Write{Topic: topic, Partition: partition, Records: batch, Now: s.Store.Clock().Now()}
+	result, err := s.Append(context.Background(), &Caller{isBroker: true}, &w)
+	return result.Seq, err
+}
+
+// stageAsBroker is how a share group stores dead letters, in the change that finishes their records.
+func (s *State) stageAsBroker(change *storage.Change, topic *catalog.Topic, partition int32, batch protocol.Batch) error {
+	w := Write{Topic: topic, Partition: partition, Records: batch, change: change}
+	_, err := s.Append(context.Background(), &Caller{isBroker: true}, &w)
+	return err
 }
 
 // ChargeProduce counts a whole request against the caller's quota, before a door reads or appends its batches.
@@ -141,9 +161,14 @@ func internalTopicError(topic *catalog.Topic) error {
 }
 
 // validate applies the topic's rules, and returns the batch to store.
-func (s *State) validate(topic *catalog.Topic, w *Write) (protocol.Batch, error) {
+func (s *State) validate(c *Caller, topic *catalog.Topic, w *Write) (protocol.Batch, error) {
 	if topic.Internal {
 		return nil, internalTopicError(topic)
+	}
+	// The broker's own batches are copies of records that it has already accepted, and are stored as they are.
+	// Refusing one would stall its queue or its forwarding, and marking it would delay or expire the copy again.
+	if c.isBroker {
+		return w.Records, nil
 	}
 	version := cmp.Or(w.ProduceVersion, protocol.MaxProduceVersion)
 	batch, err := topic.Rules.Admit(w.Records, version, w.Now)

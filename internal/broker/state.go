@@ -190,7 +190,7 @@ func (s *State) openForwarder() (err error) {
 	}
 	s.Forwarder, err = forward.Open(forward.Options{
 		Site: s.Site(), Store: s.Store, Catalog: s.Catalog, Uplink: s.node.uplink, Log: s.Log,
-		Report: s.options.Report, Losses: s.Losses,
+		Report: s.options.Report, Losses: s.Losses, Append: s.appendAsBroker,
 	})
 	if err != nil {
 		return err
@@ -214,8 +214,8 @@ func (s *State) openCoordinators() (err error) {
 	s.onClose(s.Transactions.Close)
 	s.Shares, err = share.Open(share.Options{
 		Store: s.Store, Topics: s.Catalog, Names: s.Groups, Log: s.Log, Now: time.Now,
-		Deadlines: s.Store.Clock().ForDeadlines,
-		OnLost:    func(group string, records int64) { s.Losses.Add(health.QueueLoss(group), records) },
+		Deadlines: s.Store.Clock().ForDeadlines, Append: s.stageAsBroker,
+		OnLost: func(group string, records int64) { s.Losses.Add(health.QueueLoss(group), records) },
 	})
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/broker/committed"
 	"skerry/protocol"
 )
 
@@ -69,7 +70,7 @@ func (d *digest) matches(r *kgo.Record) bool {
 
 // sample returns the digests of the records in a range that pass the filter, up to a count, and where it stopped.
 func (r *route) sample(ctx context.Context, src *source, from, to int64, count int) (all []digest, next int64, err error) {
-	next, err = eachCommitted(ctx, src.log, from, to, r.f.maxRecordBytes(), func(record protocol.Record, whole bool) bool {
+	next, err = committed.Each(ctx, src.log, from, to, r.f.maxRecordBytes(), func(record protocol.Record, whole bool) bool {
 		if len(all) == count {
 			return false
 		}
@@ -161,7 +162,7 @@ func (c *comparison) round(ctx context.Context, digests []digest) (err error) {
 		return nil
 	}
 	// Compaction removes a tombstone in the end, after all that it deleted.
-	_, err = eachCommitted(ctx, c.src.log, digests[0].offset, c.src.log.Bounds().Stable, c.route.f.maxRecordBytes(),
+	_, err = committed.Each(ctx, c.src.log, digests[0].offset, c.src.log.Bounds().Stable, c.route.f.maxRecordBytes(),
 		func(r protocol.Record, whole bool) bool {
 			if whole && r.Value == nil && r.Key != nil && c.src.passes(r) {
 				superseded(r.Key, r.Offset+1)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/broker/committed"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/protocol"
@@ -101,7 +102,7 @@ func (f *Forwarder) eachRefused(visit func(refusedCopy)) {
 		return
 	}
 	bounds := log.Bounds()
-	_, _ = eachCommitted(context.Background(), log, bounds.Start, bounds.Stable, f.maxCopyBytes(),
+	_, _ = committed.Each(context.Background(), log, bounds.Start, bounds.Stable, f.maxCopyBytes(),
 		func(r protocol.Record, _ bool) bool {
 			if c := readCopy(r); c.valid {
 				visit(c)
@@ -130,15 +131,15 @@ func (f *Forwarder) appendRefused(batch protocol.Batch, localOnly bool) error {
 		}
 		return err
 	})
-	log := f.refusedLog()
-	if log == nil || errs[0] != nil {
+	topic := f.Catalog.Topic(RefusedTopic)
+	if topic == nil || errs[0] != nil {
 		return cmp.Or(errs[0], errors.New(RefusedTopic+" has just been deleted"))
 	}
-	appended, err := log.Append(batch, f.Store.Clock().Now())
+	seq, err := f.Append(topic, 0, batch)
 	if err != nil {
 		return err
 	}
-	return f.Store.Wait(ctx, appended.Seq)
+	return f.Store.Wait(ctx, seq)
 }
 
 func (f *Forwarder) refusedLog() *storage.Log { return f.Catalog.Topic(RefusedTopic).Partition(0) }

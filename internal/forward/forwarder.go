@@ -13,6 +13,7 @@ import (
 	"skerry/internal/config"
 	"skerry/internal/health"
 	"skerry/internal/health/loss"
+	"skerry/protocol"
 	"skerry/storage"
 )
 
@@ -24,6 +25,8 @@ type Options struct {
 	Losses  *loss.Ledger
 	Uplink  *uplink.Limiter
 	Log     *slog.Logger
+	// Append writes to a topic as the broker, and returns the commit to wait for.
+	Append func(topic *catalog.Topic, partition int32, batch protocol.Batch) (storage.Seq, error)
 	// Report returns nil while the broker starts.
 	Report func() *health.Report
 }

@@ -1,13 +1,13 @@
 package forward
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/broker/committed"
 	"skerry/protocol"
 )
 
@@ -89,7 +89,7 @@ func (s *session) fill(l *load, p *parcel) error {
 	}
 	for !p.finished && l.scanned < maxScanBytes {
 		s.skipDropped(src)
-		read, err := src.log.ReadCommitted(src.cursor.Offset, min(readBytes, max(l.room, 1)), true)
+		read, err := committed.NewReader(src.log.ReadCommitted(src.cursor.Offset, min(readBytes, max(l.room, 1)), true))
 		if src.cursor.Offset < read.Start {
 			read.Records.Release()
 			continue
@@ -102,11 +102,8 @@ func (s *session) fill(l *load, p *parcel) error {
 			}
 			return err
 		}
-		buf := s.buffer(size)
-		err = read.Records.ReadAt(buf, 0)
-		read.Records.Release()
-		if err == nil {
-			err = s.takeBatches(l, p, buf, read.Aborted)
+		if err = read.LoadAll(s.buffer(size)); err == nil {
+			err = s.takeBatches(l, p, read)
 		}
 		if l.scanned += size; err != nil {
 			return err
@@ -125,20 +122,27 @@ func (s *session) buffer(size int) []byte {
 	return s.scratch[:size]
 }
 
-func (s *session) takeBatches(l *load, p *parcel, buf []byte, aborted []protocol.AbortedTransaction) error {
-	var err error
-	damage := eachBatch(buf, aborted, func(batch protocol.Batch, committed bool) bool {
-		if !committed {
-			p.src.cursor.Offset = batch.LastOffset() + 1
-			return true
+func (s *session) takeBatches(l *load, p *parcel, read *committed.Reader) error {
+	for read.HasNext() && !p.finished {
+		batch, err := read.Next()
+		if err != nil {
+			return err
 		}
-		var b *openBatch
-		if b, err = openAt(p.src, batch, s.f.maxRecordBytes()); err == nil {
-			err = s.takeRecords(l, p, b)
+		if batch.Skip {
+			p.src.cursor.Offset = batch.Last + 1
+		} else if err := s.takeBatch(l, p, read.Loaded(batch)); err != nil {
+			return err
 		}
-		return err == nil && !p.finished
-	})
-	return cmp.Or(err, damage)
+	}
+	return nil
+}
+
+func (s *session) takeBatch(l *load, p *parcel, batch protocol.Batch) error {
+	b, err := openAt(p.src, batch, s.f.maxRecordBytes())
+	if err != nil {
+		return err
+	}
+	return s.takeRecords(l, p, b)
 }
 
 // takeRecords adds a batch's records to the parcel, until that is finished.

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/broker/committed"
 	"skerry/internal/health"
 	"skerry/protocol"
 )
@@ -282,7 +283,7 @@ func (s *session) offsetBeforeCut(ctx context.Context, src *source, at position,
 	for wanted := at.UpstreamEnd - end; wanted > 0 && from > start; {
 		to := from
 		from = max(to-max(wanted, (at.Offset-to)/4), start)
-		_, err := eachCommitted(ctx, src.log, from, to, s.f.maxRecordBytes(), func(r protocol.Record, whole bool) bool {
+		_, err := committed.Each(ctx, src.log, from, to, s.f.maxRecordBytes(), func(r protocol.Record, whole bool) bool {
 			if whole && src.passes(r) && !at.Gaps.has(r.Offset) {
 				wanted--
 			}

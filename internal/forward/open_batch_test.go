@@ -25,7 +25,7 @@ func TestALargeBatchIsOpenedOnceForAllItsLoads(t *testing.T) {
 		if s.open != nil {
 			err = s.fill(l, p)
 		} else {
-			opened, err = opened+1, s.takeBatches(l, p, batch, nil)
+			opened, err = opened+1, s.takeBatch(l, p, batch)
 		}
 		if err != nil || len(p.records) == 0 {
 			t.Fatalf("load %d has %d records: %v", loads, len(p.records), err)

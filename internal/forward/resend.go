@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/broker/committed"
 	"skerry/internal/health"
 	"skerry/protocol"
 	"skerry/storage"
@@ -93,7 +94,7 @@ func (s *resending) readGroup(
 	ctx context.Context, log *storage.Log, from, to int64,
 ) (group []refusedCopy, next int64, err error) {
 	bytes, huge := 0, false
-	next, err = eachCommitted(ctx, log, from, to, s.maxCopyBytes(), func(r protocol.Record, whole bool) bool {
+	next, err = committed.Each(ctx, log, from, to, s.maxCopyBytes(), func(r protocol.Record, whole bool) bool {
 		c := readCopy(r)
 		if len(group) > 0 {
 			last := group[len(group)-1]
@@ -201,7 +202,7 @@ func (e *errand) outdated(ctx context.Context, src *source, group []refusedCopy)
 	// Gaps that have been joined cover records that were sent, so only a copy shows that one was not.
 	aside := sync.OnceValue(func() map[int64]bool { return e.f.setAsideIn(group[0].place, from, math.MaxInt64) })
 	wasSent := func(r protocol.Record) bool { return src.passes(r) && (!gaps.has(r.Offset) || !aside()[r.Offset]) }
-	_, err = eachCommitted(ctx, src.log, from, src.log.Bounds().Stable, e.f.maxRecordBytes(),
+	_, err = committed.Each(ctx, src.log, from, src.log.Bounds().Stable, e.f.maxRecordBytes(),
 		func(r protocol.Record, whole bool) bool {
 			if _, wanted := latest[string(r.Key)]; wanted && whole && r.Key != nil && wasSent(r) {
 				latest[string(r.Key)] = r.Offset
@@ -260,7 +261,7 @@ func (s *resending) sendFromLog(ctx context.Context, e *errand, src *source, wan
 		var records []*kgo.Record
 		var offsets []int64
 		bytes := 0
-		next, err := eachCommitted(ctx, src.log, wanted[0].offset, wanted[len(wanted)-1].offset+1, s.maxRecordBytes(),
+		next, err := committed.Each(ctx, src.log, wanted[0].offset, wanted[len(wanted)-1].offset+1, s.maxRecordBytes(),
 			func(r protocol.Record, whole bool) bool {
 				_, isWanted := slices.BinarySearchFunc(wanted, r.Offset, byOffset)
 				if isWanted && whole && bytes <= resendBytes {

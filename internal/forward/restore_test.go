@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/broker/restore"
+	"skerry/internal/config"
 	"skerry/internal/forward"
 	"skerry/internal/health"
 	"skerry/internal/testkit/badlink"

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/broker/committed"
 	"skerry/internal/coordinator/share/delays"
 	"skerry/internal/coordinator/share/window"
 	"skerry/protocol"
@@ -99,7 +100,7 @@ func (a *acquisition) takeLogged(end int64) error {
 			return nil
 		}
 		r, err := read(a.q.log, offset, int(min(minReadBytes+size, maxReadBytes)), a.settings.ReadCommitted)
-		if err != nil || !r.more() {
+		if err != nil || !r.HasNext() {
 			return err
 		}
 		if err := a.takeFrom(r, offset); err != nil {
@@ -111,14 +112,14 @@ func (a *acquisition) takeLogged(end int64) error {
 }
 
 // takeFrom offers the batches of a reading that the fetch has room for, and keeps the reading if it needs any.
-func (a *acquisition) takeFrom(r *reading, offset int64) error {
+func (a *acquisition) takeFrom(r *committed.Reader, offset int64) error {
 	batches, verdicts, err := a.survey(r, offset)
 	var needed []bool
 	if len(batches) > 0 {
 		err = a.offer(func(w *window.Window) {
 			needed = w.Offer(&a.grant, verdicts)
 			last := batches[len(batches)-1]
-			a.q.recordBytes = 1 + last.to/int(last.last-batches[0].first+1)
+			a.q.recordBytes = 1 + last.To/int(last.Last-batches[0].First+1)
 		})
 	}
 	if !slices.Contains(needed, true) {
@@ -131,25 +132,25 @@ func (a *acquisition) takeFrom(r *reading, offset int64) error {
 		if !needed[i] {
 			continue
 		}
-		from := batches[i].from
+		from := batches[i].From
 		for i+1 < len(needed) && needed[i+1] {
 			i++
 		}
-		result.Records = append(result.Records, r.Records.Slice(from, batches[i].to))
-		a.bytes += batches[i].to - from
+		result.Records = append(result.Records, r.Records.Slice(from, batches[i].To))
+		a.bytes += batches[i].To - from
 	}
 	return nil
 }
 
 // survey judges batches until they hold as many records or bytes as the fetch wants.
-func (a *acquisition) survey(r *reading, offset int64) (batches []located, verdicts [][]window.Stretch, err error) {
+func (a *acquisition) survey(r *committed.Reader, offset int64) (batches []committed.Batch, verdicts [][]window.Stretch, err error) {
 	records, bytes := int64(0), a.bytes
-	for r.more() && records < a.grant.Room && !a.full {
-		b, err := r.next()
+	for r.HasNext() && records < a.grant.Room && !a.full {
+		b, err := r.Next()
 		if err != nil {
 			return batches, verdicts, err
 		}
-		if a.full = bytes > 0 && bytes+b.to-b.from > a.request.MaxBytes; a.full {
+		if a.full = bytes > 0 && bytes+b.To-b.From > a.request.MaxBytes; a.full {
 			break
 		}
 		stretches, whole, err := a.c.env.judge(r, b, offset, a.settings)
@@ -163,9 +164,9 @@ func (a *acquisition) survey(r *reading, offset int64) (batches []located, verdi
 			}
 		}
 		if records > before {
-			bytes += b.to - b.from
+			bytes += b.To - b.From
 		}
-		batches, verdicts, offset = append(batches, b), append(verdicts, stretches), b.last+1
+		batches, verdicts, offset = append(batches, b), append(verdicts, stretches), b.Last+1
 		if !whole {
 			a.full, a.retryIn = true, 0
 		}

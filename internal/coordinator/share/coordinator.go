@@ -24,6 +24,7 @@ import (
 	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/share/membership"
 	"skerry/internal/coordinator/share/session"
+	"skerry/protocol"
 	"skerry/storage"
 )
 
@@ -53,9 +54,14 @@ type Options struct {
 	Now func() time.Time
 	// Deadlines is the Unix time in milliseconds by which delays and expiry go.
 	Deadlines func() int64
+	// Append adds a batch of dead letters for a topic to a change.
+	Append AppendFunc
 	// OnLost, if set, is told of records that were gone before a group had finished them. It must not block.
 	OnLost func(group string, records int64)
 }
+
+// An AppendFunc adds a batch to a change, under the rules by which the broker writes to a topic.
+type AppendFunc func(change *storage.Change, topic *catalog.Topic, partition int32, batch protocol.Batch) error
 
 // A Partition is named as share requests name it.
 type Partition struct {
@@ -90,7 +96,7 @@ func Open(o Options) (*Coordinator, error) {
 	}
 	c.env = &queueEnv{
 		shell: c.shell, store: o.Store, topics: o.Topics, now: o.Now, deadlines: o.Deadlines, onLost: o.OnLost,
-		agenda: agenda{changed: make(chan struct{}, 1)}, loading: make(chan struct{}, 2),
+		agenda: agenda{changed: make(chan struct{}, 1)}, loading: make(chan struct{}, 2), appendTo: o.Append,
 	}
 	c.members = membership.New(func(name string) (membership.Topic, bool) {
 		if topic := c.topics.Topic(name); topic != nil {

@@ -8,12 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"skerry/internal/coordinator/caller"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/coordinator/caller"
 	"skerry/internal/coordinator/group"
 	"skerry/internal/coordinator/share/window"
 	"skerry/internal/testkit/memdisk"
@@ -56,7 +55,13 @@ func bootWith(t *testing.T, disk *memdisk.Disk, o storage.Options, broker ...str
 	n := &node{t: t, disk: disk}
 	n.others, err = group.Open(store, topics, parsed, log)
 	must(t, err)
-	n.Coordinator, err = Open(Options{Store: store, Topics: topics, Names: n.others, Log: log, Now: time.Now, Deadlines: store.Clock().ForDeadlines})
+	n.Coordinator, err = Open(Options{
+		Store: store, Topics: topics, Names: n.others, Log: log, Now: time.Now, Deadlines: store.Clock().ForDeadlines,
+		Append: func(change *storage.Change, topic *catalog.Topic, partition int32, batch protocol.Batch) error {
+			change.Append(topic.Partition(partition), batch)
+			return nil
+		},
+	})
 	must(t, err)
 	t.Cleanup(n.stop)
 	return n

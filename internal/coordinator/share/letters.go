@@ -62,7 +62,9 @@ func (q *queue) writeLetters(ctx context.Context, group *settings.Group) (pause 
 		return 0, err
 	}
 	_, err = q.update(func(s *state, change *storage.Change) error {
-		change.Append(topic.Partition(q.Index%int32(len(topic.Partitions))), batch)
+		if err := q.env.appendTo(change, topic, q.Index%int32(len(topic.Partitions)), batch); err != nil {
+			return err
+		}
 		for _, l := range letters[:count] {
 			s.window.Bury(l.First, l.First)
 		}
@@ -158,13 +160,13 @@ func (q *queue) loadLetter(l letter, use func(protocol.Batch) error) error {
 	}
 	r, err := read(q.log, l.First, 0, false)
 	defer r.Records.Release()
-	if errors.Is(err, kerr.OffsetOutOfRange) || err == nil && !r.more() {
+	if errors.Is(err, kerr.OffsetOutOfRange) || err == nil && !r.HasNext() {
 		return errDeletedRecord
 	}
 	if err != nil {
 		return err
 	}
-	b, err := r.next()
+	b, err := r.Next()
 	if err != nil {
 		return err
 	}

@@ -30,6 +30,7 @@ type queueEnv struct {
 	now       func() time.Time
 	deadlines func() int64
 	onLost    func(group string, records int64)
+	appendTo  AppendFunc
 
 	agenda    agenda
 	longBatch longBatch     // used only by the background goroutine

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"skerry/internal/base/clock"
+	"skerry/internal/broker/committed"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator/share/window"
 	"skerry/protocol"
@@ -15,87 +16,32 @@ import (
 // errNotYet means that records are on their way from the bucket.
 var errNotYet = errors.New("the records are not here yet")
 
-// A reading walks the headers of some batches in a log, and loads only those that it is asked to.
-type reading struct {
-	storage.ReadResult
-	at      int
-	headers [4 << 10]byte // the bytes from..to, so that small batches share a read
-	from    int
-	to      int
-}
-
-// A located batch is the bytes from..to of its reading.
-type located struct {
-	from, to    int
-	first, last int64
-	scheduled   bool
-	void        bool // it holds nothing for a consumer
-	lost        bool // it stands for records that damage has cost
-}
-
-// read begins a reading, whose records must be released. It has at least one batch, or is at the log's end.
-func read(log *storage.Log, offset int64, maxBytes int, committed bool) (r *reading, err error) {
-	r = new(reading)
-	if committed {
-		r.ReadResult, err = log.ReadCommitted(offset, maxBytes, true)
-	} else {
-		r.ReadResult, err = log.Read(offset, maxBytes, true)
+// read returns at least one batch, unless the offset is the log's end. The result's records must be released.
+func read(log *storage.Log, offset int64, maxBytes int, onlyCommitted bool) (*committed.Reader, error) {
+	readLog := log.Read
+	if onlyCommitted {
+		readLog = log.ReadCommitted
 	}
+	r, err := committed.NewReader(readLog(offset, maxBytes, true))
 	if err == nil && r.Pending {
 		err = errNotYet
 	}
 	return r, err
 }
 
-func (r *reading) more() bool { return r.at < r.Records.Len() }
-
-func (r *reading) next() (located, error) {
-	if r.at+protocol.BatchHeaderSize > r.to {
-		r.from, r.to = r.at, min(r.at+len(r.headers), r.Records.Len())
-		if err := r.Records.ReadAt(r.headers[:r.to-r.from], r.from); err != nil {
-			return located{}, err
-		}
-	}
-	header := protocol.Batch(r.headers[r.at-r.from : r.to-r.from])
-	if len(header) < protocol.BatchHeaderSize || header.Size() < protocol.BatchHeaderSize || header.Size() > r.Records.Len()-r.at {
-		return located{}, errors.New("a batch of the log is damaged")
-	}
-	b := located{
-		from: r.at, to: r.at + header.Size(), first: header.BaseOffset(), last: header.LastOffset(),
-		scheduled: header.IsScheduled(), void: r.isAborted(header) || header.IsControl() || header.Count() == 0,
-		lost: header.IsGap(),
-	}
-	r.at = b.to
-	return b, nil
-}
-
-// isAborted must see every batch in order, as a marker ends its transaction's entry.
-func (r *reading) isAborted(header protocol.Batch) bool {
-	if !header.IsTransactional() {
-		return false
-	}
-	i := slices.IndexFunc(r.Aborted, func(a protocol.AbortedTransaction) bool {
-		return a.ProducerID == header.ProducerID() && a.FirstOffset <= header.BaseOffset()
-	})
-	if i >= 0 && header.IsControl() {
-		r.Aborted = slices.Delete(r.Aborted, i, i+1)
-	}
-	return i >= 0
-}
-
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // load calls use with a whole batch, which is valid during the call.
-func (env *queueEnv) load(r *reading, b located, use func(protocol.Batch) error) error {
-	if b.from >= r.from && b.to <= r.to {
-		return use(r.headers[b.from-r.from : b.to-r.from])
+func (env *queueEnv) load(r *committed.Reader, b committed.Batch, use func(protocol.Batch) error) error {
+	if batch := r.Loaded(b); batch != nil {
+		return use(batch)
 	}
 	env.loading <- struct{}{}
 	defer func() { <-env.loading }()
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
-	*buffer = slices.Grow((*buffer)[:0], b.to-b.from)[:b.to-b.from]
-	if err := r.Records.ReadAt(*buffer, b.from); err != nil {
+	*buffer = slices.Grow((*buffer)[:0], b.To-b.From)[:b.To-b.From]
+	if err := r.Records.ReadAt(*buffer, b.From); err != nil {
 		return err
 	}
 	return use(*buffer)
@@ -136,15 +82,15 @@ func (s *stretches) extend(last int64, verdict window.Verdict) {
 const maxStretches = 32 << 10
 
 // judge covers the offsets from one on to the end of a batch. It opens the batch only if it must.
-func (env *queueEnv) judge(r *reading, b located, from int64, group *settings.Group) (all []window.Stretch, whole bool, err error) {
+func (env *queueEnv) judge(r *committed.Reader, b committed.Batch, from int64, group *settings.Group) (all []window.Stretch, whole bool, err error) {
 	s := stretches{next: from}
-	s.extend(b.first-1, window.Skip)
+	s.extend(b.First-1, window.Skip)
 	switch {
-	case b.lost:
-		s.extend(b.last, window.Damaged)
-	case b.void:
-	case !b.scheduled && group.Filter.Key == "":
-		s.extend(b.last, window.Deliver)
+	case b.Lost:
+		s.extend(b.Last, window.Damaged)
+	case b.Skip:
+	case !b.Scheduled && group.Filter.Key == "":
+		s.extend(b.Last, window.Deliver)
 	default:
 		now := env.deadlines()
 		err = env.load(r, b, func(batch protocol.Batch) error {
@@ -160,7 +106,7 @@ func (env *queueEnv) judge(r *reading, b located, from int64, group *settings.Gr
 		})
 	}
 	if whole = len(s.all) < maxStretches; whole {
-		s.extend(b.last, window.Skip)
+		s.extend(b.Last, window.Skip)
 	}
 	return s.all, whole, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/broker/committed"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator/share/delays"
 	"skerry/internal/coordinator/share/window"
@@ -103,7 +104,7 @@ func (q *queue) sift(ctx context.Context, group *settings.Group) (pause time.Dur
 	return pause, nil
 }
 
-func (q *queue) gather(s *sifter, committed bool) error {
+func (q *queue) gather(s *sifter, onlyCommitted bool) error {
 	if s.From >= q.log.Bounds().End {
 		return nil
 	}
@@ -113,17 +114,17 @@ func (q *queue) gather(s *sifter, committed bool) error {
 	} else if long.owner == q {
 		long.close()
 	}
-	r, err := read(q.log, s.From, maxReadBytes, committed)
+	r, err := read(q.log, s.From, maxReadBytes, onlyCommitted)
 	defer r.Records.Release()
-	for err == nil && r.more() && s.bytes < stepBytes {
-		var b located
-		switch b, err = r.next(); {
+	for err == nil && r.HasNext() && s.bytes < stepBytes {
+		var b committed.Batch
+		switch b, err = r.Next(); {
 		case err != nil:
-		case b.void:
-			s.pass(b.last+1, !b.lost) // a fetch has to come to what is lost, and count it
-		case !b.scheduled:
-			s.pass(b.last+1, false)
-		case !q.inLongBatch || b.first >= s.From:
+		case b.Skip:
+			s.pass(b.Last+1, !b.Lost) // a fetch has to come to what is lost, and count it
+		case !b.Scheduled:
+			s.pass(b.Last+1, false)
+		case !q.inLongBatch || b.First >= s.From:
 			err = q.env.load(r, b, func(batch protocol.Batch) error { return q.siftBatch(s, batch) })
 		case long.owner != nil:
 			err = errNotYet
