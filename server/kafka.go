@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -73,11 +74,11 @@ type guardedHandler struct {
 	guard *exposure.Guard
 }
 
-func (h guardedHandler) Accept(key, version int16, size int) (whole bool, err error) {
+func (h guardedHandler) ServeRequest(ctx context.Context) error {
 	if h.guard.Refusing() {
-		return false, conn.ErrRefused
+		return conn.ErrRefused
 	}
-	return h.Handler.Accept(key, version, size)
+	return h.Handler.ServeRequest(ctx)
 }
 
 func (h guardedHandler) Close() error {

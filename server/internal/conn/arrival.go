@@ -7,8 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// gather waits until the socket holds so many bytes, or the kernel will hold no more, and returns how many it has.
-func (c *Conn) gather(bytes int) (pending int, err error) {
+// awaitBytes waits until the socket holds the given number of bytes, or the kernel will hold no more. It returns how
+// many the socket holds.
+func (c *Conn) awaitBytes(bytes int) (pending int, err error) {
 	if pending = c.pending(); pending >= bytes {
 		return pending, nil
 	}
@@ -46,7 +47,7 @@ func (c *Conn) pending() (bytes int) {
 	return bytes
 }
 
-// setLowWater also makes room for that much in the socket. It fails only on one that is closed.
+// setLowWater sets SO_RCVLOWAT, which also grows the socket's buffer to that size. It fails only on a closed socket.
 func (c *Conn) setLowWater(bytes int) {
 	_ = c.raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVLOWAT, bytes) })
 }

@@ -2,9 +2,7 @@ package conn
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -12,19 +10,13 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"skerry/protocol"
 )
 
-const (
-	// ownBytes is each connection's own buffer. A request that fits never waits for memory.
-	ownBytes      = 8 << 10
-	sizeBytes     = 4
-	minFrameBytes = 10 // key, version, correlation id and a null client id
-)
+// BufferBytes is the size of each connection's own buffer. A request that fits in it never waits for memory.
+const BufferBytes = 8 << 10
 
-// Conn is one client's connection. Its methods are for its Handler, during Handle.
+// Conn is one client's connection. Except for Abort, only its Handler may call its methods, during ServeRequest.
 type Conn struct {
 	server   *Server
 	socket   *net.TCPConn
@@ -32,26 +24,27 @@ type Conn struct {
 	outbox   outbox
 	sender   sender
 	receiver receiver
-	tunnel   *tunnel // nil without TLS
-	number   uint64  // in order of arrival
-	weight   int
+	tlsConn  *tlsConn        // nil without TLS
+	number   uint64          // the order of arrival
+	weight   int             // how many plain connections take as much memory as this one
 	ctx      context.Context // ends with the connection
 	cancel   context.CancelFunc
 
-	own        [ownBytes]byte
+	own        [BufferBytes]byte
 	start, end int // the unread bytes in own
 	unread     int // of a streamed frame, still in the socket
 	loan       loan
-	retained   int // of Server.unsent
+	retained   int // bytes counted in Server.unsent
 
-	// By the server's clock, or 0: since when we wait for the client, and its request, or its first, is unfinished.
+	// waitingSince is when the connection began to wait for its client. requestSince is when the current request began,
+	// or when the client connected if it has sent none. Both are readings of Server.clock, or 0.
 	waitingSince, requestSince atomic.Int64
-	// strideSince is the meter.Instant at which a borrowed buffer last made progress, or 0.
-	strideSince atomic.Int64
-	// unarrived means that the buffer was lent for bytes on their way.
-	unarrived atomic.Bool
-	// strangerSince is likewise since when we wait for the client to log in.
-	strangerSince atomic.Int64
+	// progressAt is the meter.Instant at which a borrowed buffer last made progress, or 0.
+	progressAt atomic.Int64
+	// inTransit is true if the buffer was borrowed before its bytes had reached the socket.
+	inTransit atomic.Bool
+	// loginSince is when the client connected, by Server.clock. It is 0 once the client has logged in.
+	loginSince atomic.Int64
 }
 
 func newConn(s *Server, socket *net.TCPConn, l *Listener) (*Conn, error) {
@@ -59,10 +52,10 @@ func newConn(s *Server, socket *net.TCPConn, l *Listener) (*Conn, error) {
 	c := &Conn{server: s, socket: socket, raw: raw, weight: 1}
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	if l.TLS != nil {
-		c.tunnel, c.weight = newTunnel(c, l.TLS), tlsWeight
+		c.tlsConn, c.weight = newTLSConn(c, l.TLS), tlsWeight
 	}
 	if l.TLS != nil || l.Login {
-		c.strangerSince.Store(s.clock.Load())
+		c.loginSince.Store(s.clock.Load())
 	}
 	c.requestSince.Store(s.clock.Load())
 	c.outbox.init(c)
@@ -82,18 +75,19 @@ func addrPort(addr net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(ap.Addr().Unmap().WithZone(""), ap.Port())
 }
 
-// abort also ends any wait for memory, so that what the request holds is freed.
-func (c *Conn) abort() {
+// Abort closes the connection, and ends any wait for memory so that the request's memory is freed. Any goroutine may
+// call it.
+func (c *Conn) Abort() {
 	c.cancel()
 	_ = c.socket.Close()
 }
 
 func (c *Conn) serve(l *Listener) {
-	if c.tunnel != nil {
-		defer c.tunnel.close()
+	if c.tlsConn != nil {
+		defer c.tlsConn.close()
 	}
-	defer c.abort()
-	if c.tunnel != nil && !c.tunnel.open(l.Logins) {
+	defer c.Abort()
+	if c.tlsConn != nil && !c.tlsConn.open(l.Logins) {
 		return
 	}
 	if !l.Login {
@@ -105,11 +99,11 @@ func (c *Conn) serve(l *Listener) {
 	}
 	var err error
 	for err == nil {
-		err = c.serveFrame(h)
+		err = c.serveRequest(h)
 	}
 	_ = c.Drain() // the requests before a bad one are still answered
-	if c.tunnel != nil {
-		c.tunnel.sayGoodbye()
+	if c.tlsConn != nil {
+		c.tlsConn.sendCloseNotify()
 	}
 	if protocol.IsOverLimit(err) {
 		c.closedAtLimit(err.Error())
@@ -133,37 +127,13 @@ func isHangUp(err error) bool {
 	return false
 }
 
-func (c *Conn) serveFrame(h Handler) error {
-	if err := c.buffer(sizeBytes); err != nil {
+func (c *Conn) serveRequest(h Handler) error {
+	if err := c.buffer(1); err != nil {
 		return err
 	}
 	c.requestSince.Store(c.server.clock.Load())
 	defer c.endRequest()
-	size := int(int32(binary.BigEndian.Uint32(c.own[c.start:])))
-	if size < minFrameBytes {
-		return fmt.Errorf("a frame of %d bytes is not a Kafka request", size)
-	}
-	c.start += sizeBytes
-	if err := c.buffer(4); err != nil {
-		return err
-	}
-	key, version := int16(binary.BigEndian.Uint16(c.own[c.start:])), int16(binary.BigEndian.Uint16(c.own[c.start+2:]))
-	whole, err := h.Accept(key, version, size)
-	if err != nil {
-		return err
-	}
-	head, err := c.readHead(size)
-	if err != nil {
-		return err
-	}
-	header, body, err := protocol.ParseRequestHeader(head)
-	if err == nil && whole && c.unread > 0 {
-		body, err = c.readRest(body, key != int16(kmsg.Produce) && size > lightBytes)
-	}
-	if err != nil {
-		return err
-	}
-	return h.Handle(c.handlerContext(), header, body)
+	return h.ServeRequest(c.handlerContext())
 }
 
 func (c *Conn) endRequest() {
@@ -172,20 +142,32 @@ func (c *Conn) endRequest() {
 	c.requestSince.Store(0)
 }
 
-// readHead returns as much of a frame as the connection's own buffer holds.
-func (c *Conn) readHead(size int) ([]byte, error) {
-	first := min(size, ownBytes)
-	if err := c.buffer(first); err != nil {
+// Peek returns the next n bytes, at most BufferBytes, without consuming them. They are valid until the next read.
+func (c *Conn) Peek(n int) ([]byte, error) {
+	if err := c.buffer(n); err != nil {
 		return nil, err
 	}
-	head := c.own[c.start : c.start+first]
-	c.start, c.unread = c.start+first, size-first
+	return c.own[c.start : c.start+n], nil
+}
+
+// Discard consumes n bytes that Peek has returned.
+func (c *Conn) Discard(n int) { c.start += n }
+
+// ReadHead begins a frame of the given size, and returns as much of it as the connection's own buffer holds.
+// The caller takes the remaining bytes with ReadRest or Read.
+func (c *Conn) ReadHead(size int) ([]byte, error) {
+	head, err := c.Peek(min(size, BufferBytes))
+	if err != nil {
+		return nil, err
+	}
+	c.start, c.unread = c.start+len(head), size-len(head)
 	return head, nil
 }
 
-// readRest completes a body in a borrowed buffer.
-func (c *Conn) readRest(start []byte, heavy bool) ([]byte, error) {
-	body, err := c.borrow(len(start)+c.unread, heavy)
+// ReadRest returns start and the unread bytes of the frame together, in a borrowed buffer. A request is costly if it
+// may go on to wait in Charge. Costly requests queue apart, so that the others never wait behind many of them.
+func (c *Conn) ReadRest(start []byte, costly bool) ([]byte, error) {
+	body, err := c.borrow(len(start)+c.unread, costly)
 	if err != nil {
 		return nil, err
 	}
@@ -210,14 +192,14 @@ func (c *Conn) buffer(n int) error {
 }
 
 func (c *Conn) receive(buf []byte) (int, error) {
-	if c.tunnel != nil {
-		return c.tunnel.receive(buf)
+	if c.tlsConn != nil {
+		return c.tlsConn.receive(buf)
 	}
 	return c.receiveRaw(buf)
 }
 
 func (c *Conn) receiveRaw(buf []byte) (int, error) {
-	// All that has arrived is appended by now, so it shares one commit.
+	// Every request that has arrived has been appended by now, so they all share one commit.
 	c.outbox.commit()
 	c.waitingSince.Store(c.server.clock.Load())
 	n, err := c.receiver.read(c.raw, buf)
@@ -225,10 +207,10 @@ func (c *Conn) receiveRaw(buf []byte) (int, error) {
 	return n, err
 }
 
-// Unread is how much of a streamed frame is still to come.
+// Unread returns how many bytes of the current frame have not been read yet.
 func (c *Conn) Unread() int { return c.unread }
 
-// Read reads on in a streamed frame.
+// Read reads the next bytes of the frame that ReadHead began. It returns io.EOF at the frame's end.
 func (c *Conn) Read(buf []byte) (int, error) {
 	if c.unread == 0 {
 		return 0, io.EOF

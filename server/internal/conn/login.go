@@ -2,9 +2,7 @@ package conn
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"time"
 )
@@ -12,8 +10,8 @@ import (
 const (
 	// LoginLimit is how long a client has for its TLS handshake and its login together.
 	LoginLimit = 10 * time.Second
-	// MaxLoginFrame limits a stranger's frames, so that it takes none of the memory that clients share.
-	MaxLoginFrame = ownBytes
+	// MaxLoginFrame limits the frames of a client that has not logged in, so that it takes no shared memory.
+	MaxLoginFrame = BufferBytes
 	// tlsWeight is how many plain connections take the memory of one with TLS.
 	tlsWeight = 2
 )
@@ -21,63 +19,21 @@ const (
 // ErrRefused closes a connection whose handler has logged why.
 var ErrRefused = errors.New("the client was refused")
 
-// LoggedIn lifts the limit on the time that the client may stay.
-func (c *Conn) LoggedIn() { c.strangerSince.Store(0) }
+// LoggedIn records that the client has logged in, so LoginLimit no longer applies.
+func (c *Conn) LoggedIn() { c.loginSince.Store(0) }
 
-// handlerContext ends at shutdown, and for a stranger when it is dropped:
-// its memory then no longer counts, so it must not go on waiting for its turn.
+// handlerContext returns a context that ends at shutdown. Before the login it also ends with the connection, because a
+// dropped connection no longer counts against the limit and must not go on waiting to log in.
 func (c *Conn) handlerContext() context.Context {
-	if c.strangerSince.Load() != 0 {
+	if c.loginSince.Load() != 0 {
 		return c.ctx
 	}
 	return c.server.ctx
 }
 
-// Linger gives the client a moment to hang up. Some lose a last reply that arrives together with the end.
+// Linger gives the client a moment to hang up. Some clients lose a reply that arrives together with the close.
 func (c *Conn) Linger() {
 	const moment = 200 * time.Millisecond
 	_ = c.socket.SetReadDeadline(time.Now().Add(moment))
 	_, _ = io.CopyN(io.Discard, c.socket, MaxLoginFrame)
-}
-
-// ReadToken reads a frame that has no Kafka header. It is valid until the next read.
-func (c *Conn) ReadToken() ([]byte, error) {
-	if err := c.buffer(sizeBytes); err != nil {
-		return nil, err
-	}
-	size := binary.BigEndian.Uint32(c.own[c.start:])
-	if size > MaxLoginFrame {
-		return nil, fmt.Errorf("a SASL token of %d bytes is over the limit of %d", size, MaxLoginFrame)
-	}
-	c.start += sizeBytes
-	return c.readHead(int(size))
-}
-
-// makeRoom reports whether a connection fits, having dropped others for it if need be, the oldest first:
-// strangers, and those that are stuck in a request. Otherwise they would keep out clients that work.
-func (s *Server) makeRoom(weight int) bool {
-	// A limit above the one that memory gives is the operator's, and counts every connection as one.
-	for len(s.conns) >= s.MaxConnections || s.MaxConnections <= s.Memory.Connections && s.weight+weight > s.Memory.Connections {
-		var oldest *Conn
-		for c := range s.conns {
-			stuck := c.waitingSince.Load() != 0 && s.over(&c.requestSince, stallLimit)
-			if (stuck || c.strangerSince.Load() != 0) && (oldest == nil || c.number < oldest.number) {
-				oldest = c
-			}
-		}
-		if oldest == nil {
-			return false
-		}
-		s.warn("closing a connection that has not finished its login or its request, as the broker is full", "client", oldest.RemoteAddr())
-		s.forget(oldest)
-		oldest.abort()
-	}
-	return true
-}
-
-func (s *Server) forget(c *Conn) {
-	if _, known := s.conns[c]; known {
-		delete(s.conns, c)
-		s.weight -= c.weight
-	}
 }

@@ -12,11 +12,10 @@ import (
 
 	"skerry/internal/auth/audit"
 	"skerry/internal/base/memory"
-	"skerry/protocol"
 )
 
-// serveStrangers returns a server with room for four plain connections, and how to make another connection.
-func serveStrangers(t *testing.T, l Listener) (*Server, func() net.Conn) {
+// serveFour returns a server with room for four plain connections, and how to make another connection.
+func serveFour(t *testing.T, l Listener) (*Server, func() net.Conn) {
 	t.Parallel()
 	log := slog.New(slog.DiscardHandler)
 	s := NewServer(Options{Memory: memory.Plan{Connections: 4}, MaxConnections: 4, Log: log})
@@ -25,7 +24,8 @@ func serveStrangers(t *testing.T, l Listener) (*Server, func() net.Conn) {
 	if l.Socket, err = net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}); err != nil {
 		t.Fatal(err)
 	}
-	if l.Logins = audit.NewLogins(log, nil); l.NewHandler == nil {
+	l.Logins = audit.NewLogins(log, nil)
+	if l.NewHandler == nil {
 		l.NewHandler = func(*Conn) Handler { return nil } // nobody sends a request
 	}
 	s.Serve(l)
@@ -47,10 +47,10 @@ func expectDropped(t *testing.T, client net.Conn) {
 	}
 }
 
-func TestASilentStrangerIsDropped(t *testing.T) {
+func TestAClientThatNeverLogsInIsDropped(t *testing.T) {
 	for name, l := range map[string]Listener{"handshake": {TLS: &tls.Config{}}, "login": {Login: true}} {
 		t.Run(name, func(t *testing.T) {
-			s, dial := serveStrangers(t, l)
+			s, dial := serveFour(t, l)
 			client := dial()
 			for s.Status().Open == 0 {
 				time.Sleep(time.Millisecond)
@@ -61,8 +61,8 @@ func TestASilentStrangerIsDropped(t *testing.T) {
 	}
 }
 
-func TestTLSCountsDoubleAndTheOldestStrangerGivesWay(t *testing.T) {
-	s, dial := serveStrangers(t, Listener{TLS: &tls.Config{}})
+func TestTLSCountsDoubleAndTheOldestUnfinishedLoginIsDropped(t *testing.T) {
+	s, dial := serveFour(t, Listener{TLS: &tls.Config{}})
 	oldest, _, _ := dial(), dial(), dial()
 	expectDropped(t, oldest)
 	if n := s.Status().Open; n != 2 {
@@ -70,20 +70,18 @@ func TestTLSCountsDoubleAndTheOldestStrangerGivesWay(t *testing.T) {
 	}
 }
 
-// queuedLogin waits as a login does for its turn.
+// queuedLogin blocks, as a login does while others are being verified.
 type queuedLogin chan context.Context
 
-func (queuedLogin) Accept(int16, int16, int) (bool, error) { return true, nil }
-
-func (q queuedLogin) Handle(ctx context.Context, _ protocol.RequestHeader, _ []byte) error {
+func (q queuedLogin) ServeRequest(ctx context.Context) error {
 	q <- ctx
 	<-ctx.Done()
 	return ErrRefused
 }
 
-func TestAStrangerThatGivesWayStopsWaiting(t *testing.T) {
+func TestADroppedLoginStopsWaiting(t *testing.T) {
 	logins := make(queuedLogin)
-	_, dial := serveStrangers(t, Listener{Login: true, NewHandler: func(*Conn) Handler { return logins }})
+	_, dial := serveFour(t, Listener{Login: true, NewHandler: func(*Conn) Handler { return logins }})
 	if _, err := dial().Write([]byte("\x00\x00\x00\x0a\x00\x11\x00\x01\x00\x00\x00\x01\xff\xff")); err != nil {
 		t.Fatal(err)
 	}

@@ -9,48 +9,46 @@ import (
 	"skerry/protocol"
 )
 
-// Bytes that are still on their way may take only three quarters of the pool. Past that, a frame
-// waits in its socket until it has arrived, and then has the rest of the pool, where nobody can
-// stall. So slow senders delay only frames that are too large to wait in a socket.
+// Requests whose bytes are still in transit may take only three quarters of the buffer pool. Beyond that, a frame waits
+// in its socket until all of it has arrived, and then uses the last quarter, where no client can stall. So slow senders
+// delay only frames that are too large to wait in a socket.
 
 const (
-	// freeDecodeBytes of decoding are part of what every connection is allowed.
+	// freeDecodeBytes is how much a request may allocate without being charged.
 	freeDecodeBytes = 32 << 10
-	// lightBytes is the largest request, other than Produce, that is not heavy.
-	lightBytes = 64 << 10
-	// SocketBytes is the most that the kernel is asked to gather. Clients' requests are no larger by default.
+	// SocketBytes is the most that the kernel is asked to buffer for a socket. By default, clients send no larger
+	// request.
 	SocketBytes = 1<<20 + 64<<10
 )
 
-// A part limits what one kind of borrower may have of the pool.
-type part struct {
+// A poolShare limits how much of the buffer pool one kind of request may hold.
+type poolShare struct {
 	bytes   int64
 	room    *semaphore.Weighted
 	waiters atomic.Int32
 }
 
-func (p *part) init(bytes int64) { p.bytes, p.room = bytes, semaphore.NewWeighted(bytes) }
+func (p *poolShare) init(bytes int64) { p.bytes, p.room = bytes, semaphore.NewWeighted(bytes) }
 
 // loan is the shared memory that a request holds.
 type loan struct {
-	buffer    []byte
-	part      *part // that it counts in, if any
-	partBytes int64
-	charged   int64 // of Server.decoded
-	received  int   // since the last stride
+	buffer     []byte
+	share      *poolShare // the share that the buffer counts in, or nil
+	shareBytes int64
+	charged    int64 // of Server.decoded
+	received   int   // bytes since Conn.progressAt
 }
 
 // MaxBorrow is the size of the largest buffer that Borrow can lend.
 func (c *Conn) MaxBorrow() int { return int(c.server.Memory.Scale.LargestBatch()) }
 
-// Borrow waits for a buffer for the frame's next bytes, having given back the previous one.
+// Borrow releases the request's memory, and waits for a buffer for the frame's next bytes.
 func (c *Conn) Borrow(size int) ([]byte, error) { return c.borrow(size, false) }
 
-// borrow has a heavy request, which may go on to wait in Charge, queue apart. So the others are never behind many of them.
-func (c *Conn) borrow(size int, heavy bool) (buf []byte, err error) {
+func (c *Conn) borrow(size int, costly bool) (buf []byte, err error) {
 	c.Release()
 	s := c.server
-	if err := c.takePart(size, heavy); err != nil {
+	if err := c.acquireShare(size, costly); err != nil {
 		return nil, err
 	}
 	if buf = s.buffers.TryGet(size); buf == nil {
@@ -61,41 +59,41 @@ func (c *Conn) borrow(size int, heavy bool) (buf []byte, err error) {
 		}
 	}
 	c.loan.buffer, c.loan.received = buf, 0
-	c.unarrived.Store(c.loan.part == &s.arriving)
-	c.strideSince.Store(int64(meter.Now()))
+	c.inTransit.Store(c.loan.share == &s.arriving)
+	c.progressAt.Store(int64(meter.Now()))
 	return buf, nil
 }
 
-// takePart returns once the bytes are in the socket, or may be on their way.
-func (c *Conn) takePart(size int, heavy bool) error {
-	s, part := c.server, &c.server.arriving
-	if part.room.TryAcquire(int64(size)) {
-		c.loan.part, c.loan.partBytes = part, int64(size)
+// acquireShare returns once the frame's bytes are all in the socket, or there is room to wait for them in a buffer.
+func (c *Conn) acquireShare(size int, costly bool) error {
+	s, share := c.server, &c.server.arriving
+	if share.room.TryAcquire(int64(size)) {
+		c.loan.share, c.loan.shareBytes = share, int64(size)
 		return nil
 	}
 	due := min(size, c.unread)
-	if c.tunnel != nil {
-		due -= c.tunnel.unopened
+	if c.tlsConn != nil {
+		due -= c.tlsConn.undecrypted
 	}
 	c.outbox.commit()
-	switch pending, err := c.gather(min(due, SocketBytes)); {
-	case err != nil, pending >= due && !heavy:
+	switch pending, err := c.awaitBytes(min(due, SocketBytes)); {
+	case err != nil, pending >= due && !costly:
 		return err
 	case pending >= due:
-		part = &s.undecoded
+		share = &s.undecoded
 	}
-	bytes := min(int64(size), part.bytes)
-	part.waiters.Add(1)
-	defer part.waiters.Add(-1)
+	bytes := min(int64(size), share.bytes)
+	share.waiters.Add(1)
+	defer share.waiters.Add(-1)
 	s.noteWaiter()
-	if err := part.room.Acquire(c.ctx, bytes); err != nil {
+	if err := share.room.Acquire(c.ctx, bytes); err != nil {
 		return err
 	}
-	c.loan.part, c.loan.partBytes = part, bytes
+	c.loan.share, c.loan.shareBytes = share, bytes
 	return nil
 }
 
-// TryCharge is Charge that reports false rather than wait or fail.
+// TryCharge is like Charge, but reports false instead of waiting or failing.
 func (c *Conn) TryCharge(bytes int) bool {
 	if bytes <= freeDecodeBytes {
 		return true
@@ -107,7 +105,7 @@ func (c *Conn) TryCharge(bytes int) bool {
 	return granted
 }
 
-// Charge waits until decoding or answering the request may allocate so many bytes.
+// Charge waits until the request may allocate the given number of bytes for decoding or answering.
 func (c *Conn) Charge(bytes int) error {
 	s := c.server
 	if c.TryCharge(bytes) {
@@ -129,25 +127,26 @@ func (c *Conn) Charge(bytes int) error {
 // Charged reports whether the request holds any of the memory that Charge gives.
 func (c *Conn) Charged() bool { return c.loan.charged > 0 }
 
-// Pressure reports whether others are waiting in Charge.
+// Pressure reports whether other requests are waiting in Charge.
 func (c *Conn) Pressure() bool { return c.server.decodeWaiters.Load() > 0 }
 
-// ReleaseBuffer gives back the request's bytes, for a handler that has done with them early.
+// ReleaseBuffer returns the borrowed buffer to the pool, for a handler that has finished with the request's bytes.
 func (c *Conn) ReleaseBuffer() {
 	if c.loan.buffer != nil {
-		c.strideSince.Store(0)
+		c.progressAt.Store(0)
 		c.server.buffers.Put(c.loan.buffer)
 		c.loan.buffer = nil
 	}
-	if c.loan.part != nil {
-		c.loan.part.room.Release(c.loan.partBytes)
-		c.loan.part = nil
+	if c.loan.share != nil {
+		c.loan.share.room.Release(c.loan.shareBytes)
+		c.loan.share = nil
 	}
 }
 
 // Release gives back all of the request's memory.
 func (c *Conn) Release() {
-	if c.ReleaseBuffer(); c.loan.charged > 0 {
+	c.ReleaseBuffer()
+	if c.loan.charged > 0 {
 		c.server.decoded.Release(c.loan.charged)
 		c.loan.charged = 0
 	}

@@ -10,15 +10,24 @@ import (
 	"time"
 
 	"skerry/internal/base/memory"
-	"skerry/protocol"
 )
 
 // acknowledger answers each frame with one byte.
 type acknowledger struct{ conn *Conn }
 
-func (acknowledger) Accept(int16, int16, int) (bool, error) { return true, nil }
-
-func (a acknowledger) Handle(context.Context, protocol.RequestHeader, []byte) error {
+func (a acknowledger) ServeRequest(context.Context) error {
+	size, err := a.conn.Peek(4)
+	if err != nil {
+		return err
+	}
+	a.conn.Discard(4)
+	head, err := a.conn.ReadHead(int(binary.BigEndian.Uint32(size)))
+	if err == nil && a.conn.Unread() > 0 {
+		_, err = a.conn.ReadRest(head, false)
+	}
+	if err != nil {
+		return err
+	}
 	return a.conn.Send([]byte{1}, nil)
 }
 
@@ -86,10 +95,10 @@ func TestAStalledSenderGivesWayToAFrameTooLargeForItsSocket(t *testing.T) {
 	s, send := serveFrames(t, 100)
 	stalled := send(11<<20, 20_000)
 	await(func() bool {
-		return s.find(func(c *Conn) bool { return c.strideSince.Load() != 0 && c.pending() == 0 }) != nil
+		return s.find(func(c *Conn) bool { return c.progressAt.Load() != 0 && c.pending() == 0 }) != nil
 	})
 	for _, c := range s.find(func(*Conn) bool { return true }) {
-		c.strideSince.Add(-int64(stallLimit))
+		c.progressAt.Add(-int64(stallLimit))
 	}
 	expectAnswer(t, send(11<<20, 11<<20))
 	expectDropped(t, stalled)
@@ -118,7 +127,8 @@ func TestRecordsAreCountedHoweverTheyAreCut(t *testing.T) {
 	for cut := range stream {
 		var r recordCounter
 		r.pass(stream[:cut])
-		if r.pass(stream[cut:]); r.seen != 7 {
+		r.pass(stream[cut:])
+		if r.seen != 7 {
 			t.Errorf("cut at %d: %d bytes of the last record were seen, want 7", cut, r.seen)
 		}
 	}

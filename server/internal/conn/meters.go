@@ -25,8 +25,8 @@ func (p Path) String() string { return [...]string{"memory", "sendfile", "copy",
 // Status is what the connections measure.
 type Status struct {
 	Open, Limit int
-	// Acks is the time from reading a Produce request until its reply was written. It is spent in
-	// Queue until its commit goes to the disk, on the Disk until that is durable, and then on the Reply.
+	// Acks is the time from reading a write request until its acknowledgement was sent. It has three stages: Queue
+	// lasts until the commit goes to the disk, Disk until the commit is durable, and Reply is the remainder.
 	Acks, Queue, Disk, Reply meter.Counts
 	// Fetched is the bytes of records that were sent, by Path.
 	Fetched [paths]uint64
@@ -89,16 +89,16 @@ func (t *ackTimer) sent(m *meters) {
 	t.acks, t.ready = slices.Delete(t.acks, 0, t.ready), 0
 }
 
-// stretches are the records in one gathered write, by where they lie in it.
-type stretches []stretch
+// recordRanges says where the records lie in one vectored write.
+type recordRanges []recordRange
 
-type stretch struct {
+type recordRange struct {
 	path     Path
 	from, to int
 }
 
-// count adds what a write took, which may be less than it was given.
-func (list stretches) count(m *meters, written int) {
+// count adds the bytes that were written to the meters. A write may take fewer bytes than it was given.
+func (list recordRanges) count(m *meters, written int) {
 	var sums [paths]uint64
 	for _, st := range list {
 		sums[st.path] += uint64(max(min(st.to, written)-st.from, 0))

@@ -10,23 +10,23 @@ import (
 	"skerry/storage"
 )
 
-// A client that sends without reading is not read from, past this much that it is owed.
+// The server stops reading from a client while more than this is queued for it, so the queue is bounded.
 const (
-	maxOwedBytes   = 16 << 10
-	maxOwedCommits = 256
+	maxPendingBytes   = 16 << 10
+	maxPendingCommits = 256
 )
 
 // outbox holds replies, in order, until their commits are durable.
 type outbox struct {
 	conn *Conn
-	// Only the connection's goroutine uses these.
+	// Only the connection's goroutine uses last and uncommitted.
 	last        storage.Seq
 	uncommitted bool
 
 	mu      sync.Mutex
 	changed sync.Cond
 	replies []byte
-	owed    []owed
+	pending []pending
 	timer   ackTimer
 	ready   int  // bytes at the start of replies that may leave
 	blocked bool // the socket was full, and a goroutine is waiting to send the rest
@@ -34,8 +34,8 @@ type outbox struct {
 	tryOnce func(fd uintptr)
 }
 
-// owed is the replies that wait for one commit.
-type owed struct {
+// pending counts the bytes of the replies that wait for one commit.
+type pending struct {
 	seq   storage.Seq
 	bytes int
 }
@@ -51,12 +51,12 @@ func (c *Conn) ReplyAfter(seq storage.Seq, reply []byte, arrived meter.Instant) 
 	if len(reply) > 0 {
 		o.timer.add(o.last, arrived)
 	}
-	if n := len(o.owed); n > 0 && o.owed[n-1].seq == o.last {
-		o.owed[n-1].bytes += len(reply)
+	if n := len(o.pending); n > 0 && o.pending[n-1].seq == o.last {
+		o.pending[n-1].bytes += len(reply)
 	} else {
-		o.owed = append(o.owed, owed{o.last, len(reply)})
+		o.pending = append(o.pending, pending{o.last, len(reply)})
 	}
-	full, err := len(o.replies) > maxOwedBytes || len(o.owed) > maxOwedCommits, o.err
+	full, err := len(o.replies) > maxPendingBytes || len(o.pending) > maxPendingCommits, o.err
 	o.mu.Unlock()
 	if full {
 		c.retain(2 * len(reply)) // the caller has a copy too
@@ -66,20 +66,20 @@ func (c *Conn) ReplyAfter(seq storage.Seq, reply []byte, arrived meter.Instant) 
 	return err
 }
 
-// Drain returns once every queued reply has left. What those requests did can then be seen.
+// Drain returns once every queued reply has been sent. The writes that they acknowledge are then visible.
 func (c *Conn) Drain() error {
 	o := &c.outbox
 	o.commit()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for o.err == nil && (len(o.owed) > 0 || len(o.replies) > 0 || o.blocked) {
+	for o.err == nil && (len(o.pending) > 0 || len(o.replies) > 0 || o.blocked) {
 		if o.blocked {
 			c.waitingSince.Store(c.server.clock.Load())
 		}
 		o.changed.Wait()
 		c.waitingSince.Store(0)
 	}
-	if cap(o.replies) > 2*maxOwedBytes && o.err == nil {
+	if cap(o.replies) > 2*maxPendingBytes && o.err == nil {
 		o.replies = nil
 	}
 	return o.err
@@ -98,15 +98,15 @@ func (o *outbox) Committed(err error) {
 	defer o.mu.Unlock()
 	defer o.changed.Broadcast()
 	if err != nil {
-		// The replies say that all went well. A lost connection says truly that nobody knows.
+		// The queued replies claim success. Closing the connection tells the client that the outcome is unknown.
 		o.fail(err)
 		return
 	}
 	durable, done := o.conn.server.Store.Durable(), 0
-	for ; done < len(o.owed) && o.owed[done].seq <= durable; done++ {
-		o.ready += o.owed[done].bytes
+	for ; done < len(o.pending) && o.pending[done].seq <= durable; done++ {
+		o.ready += o.pending[done].bytes
 	}
-	o.owed = slices.Delete(o.owed, 0, done)
+	o.pending = slices.Delete(o.pending, 0, done)
 	o.timer.committed(o.conn.server.Store, durable)
 	if o.ready == 0 || o.blocked || o.err != nil {
 		return
@@ -123,7 +123,7 @@ func (o *outbox) Committed(err error) {
 func (o *outbox) write(fd uintptr) {
 	var n int
 	var err error
-	if t := o.conn.tunnel; t != nil {
+	if t := o.conn.tlsConn; t != nil {
 		n, err = t.write(fd, o.replies[:o.ready])
 	} else {
 		n, err = writeSocket(fd, o.replies[:o.ready])
@@ -133,7 +133,8 @@ func (o *outbox) write(fd uintptr) {
 		o.fail(err)
 	}
 	done := o.ready == 0 && err == nil
-	if o.blocked = !done && o.err == nil; done {
+	o.blocked = !done && o.err == nil
+	if done {
 		o.timer.sent(&o.conn.server.meters)
 	}
 }

@@ -13,39 +13,39 @@ import (
 )
 
 const (
-	// sendfileBytes is where a header and sendfile beat a read and one write.
+	// sendfileBytes is the size from which sendfile is faster than reading the records and writing them.
 	sendfileBytes = 32 << 10
 	gatherBytes   = 1 << 20
-	maxPieces     = 1024 // the kernel's limit for one call
+	maxIovecs     = 1024 // the kernel's limit for one call
 	minPageBytes  = 4 << 10
-	// maxGathering limits those that send records at once. Each holds a gather while it waits for storage's lock.
+	// maxGathering limits how many connections send records at once, as each holds a gather and may wait for storage.
 	maxGathering = 64
 )
 
-// Splice is records that belong before the byte At of a reply.
+// A Splice inserts stored records into a reply, before the byte at index At.
 type Splice struct {
 	At      int
 	Records storage.Records
 }
 
-// Send writes a reply with records spliced in. Drain must have come first. It gives back the
-// request's memory, which the reply may not point into, so that a slow reader keeps nobody waiting.
+// Send writes a reply with records spliced in. The caller must have called Drain. Send first releases the request's
+// memory, so that a slow reader holds none, and the reply must therefore not point into that memory.
 func (c *Conn) Send(reply []byte, splices []Splice) error {
 	c.Release()
 	defer c.endRetention()
 	return c.writeHolding(0, reply, splices)
 }
 
-// SendFrom is Send for a reply that is read from a source, which takes heldBytes of memory until then.
+// SendFrom is like Send, but streams the reply from a source that holds heldBytes of memory until it is exhausted.
 func (c *Conn) SendFrom(source io.Reader, heldBytes int) error {
-	const pieceBytes = 64 << 10
+	const chunkBytes = 64 << 10
 	c.Release()
 	defer c.endRetention()
-	piece := make([]byte, min(pieceBytes, max(freeReplyBytes, heldBytes)))
+	chunk := make([]byte, min(chunkBytes, max(freeReplyBytes, heldBytes)))
 	for {
-		n, readErr := io.ReadFull(source, piece)
+		n, readErr := io.ReadFull(source, chunk)
 		if n > 0 {
-			if err := c.writeHolding(heldBytes, piece[:n], nil); err != nil {
+			if err := c.writeHolding(heldBytes, chunk[:n], nil); err != nil {
 				return err
 			}
 		}
@@ -89,9 +89,9 @@ type cursor struct{ part, skip int }
 
 // gather is the arguments of one system call.
 type gather struct {
-	pieces  [][]byte
+	chunks  [][]byte
 	vectors []unix.Iovec
-	records stretches
+	records recordRanges
 	pins    storage.Pins
 	copies  [4 * sendfileBytes]byte
 }
@@ -144,9 +144,10 @@ func (s *sender) ended(at cursor) bool { return at.part > 2*len(s.splices) }
 
 // send writes until it is done or the socket is full, and reports which.
 func (s *sender) send(fd uintptr) (done bool) {
-	if turns := s.conn.server.gathering; len(s.splices) > 0 {
-		turns <- struct{}{}
-		defer func() { <-turns }()
+	if len(s.splices) > 0 {
+		slots := s.conn.server.gathering
+		slots <- struct{}{}
+		defer func() { <-slots }()
 	}
 	g := gathers.Get().(*gather)
 	defer gathers.Put(g)
@@ -154,7 +155,7 @@ func (s *sender) send(fd uintptr) (done bool) {
 		n, err := s.sendSome(fd, g)
 		s.at = s.advance(s.at, n)
 		g.pins.Release()
-		clear(g.pieces)
+		clear(g.chunks)
 		clear(g.vectors)
 		switch {
 		case errors.Is(err, syscall.EAGAIN):
@@ -169,24 +170,24 @@ func (s *sender) send(fd uintptr) (done bool) {
 	}
 }
 
-// sendSome makes one system call: sendfile for a long run in a file, and else a
-// gathered write of all up to the next such run.
+// sendSome makes one system call: sendfile for a long range of a file, or else a vectored write of everything up to the
+// next such range.
 func (s *sender) sendSome(fd uintptr, g *gather) (int, error) {
-	if s.conn.tunnel != nil {
-		return s.sendSealed(fd, g)
+	if s.conn.tlsConn != nil {
+		return s.sendEncrypted(fd, g)
 	}
-	g.pieces, g.records = g.pieces[:0], g.records[:0]
+	g.chunks, g.records = g.chunks[:0], g.records[:0]
 	meters := &s.conn.server.meters
 	at, total, copies := s.at, 0, g.copies[:]
-	for !s.ended(at) && total < gatherBytes && len(g.pieces) < maxPieces-2 {
+	for !s.ended(at) && total < gatherBytes && len(g.chunks) < maxIovecs-2 {
 		var n, inFile int
 		if at.part%2 == 0 {
-			piece := s.own(at.part)[at.skip:]
-			g.pieces, n = append(g.pieces, piece), len(piece)
+			chunk := s.own(at.part)[at.skip:]
+			g.chunks, n = append(g.chunks, chunk), len(chunk)
 		} else {
 			records := &s.splices[at.part/2].Records
-			limit := min(gatherBytes, (maxPieces-2-len(g.pieces))*minPageBytes)
-			g.pieces, n, inFile = records.Locate(at.skip, limit, g.pieces, &g.pins)
+			limit := min(gatherBytes, (maxIovecs-2-len(g.chunks))*minPageBytes)
+			g.chunks, n, inFile = records.Locate(at.skip, limit, g.chunks, &g.pins)
 			if inFile >= sendfileBytes && total == 0 {
 				sent, err := records.SendTo(int(fd), at.skip, inFile)
 				meters.fetched[BySendfile].Add(uint64(sent))
@@ -203,10 +204,10 @@ func (s *sender) sendSome(fd uintptr, g *gather) (int, error) {
 				if err := records.ReadAt(copies[:inFile], at.skip); err != nil {
 					return 0, err
 				}
-				g.pieces, copies, n = append(g.pieces, copies[:inFile]), copies[inFile:], inFile
+				g.chunks, copies, n = append(g.chunks, copies[:inFile]), copies[inFile:], inFile
 				path = ByCopy
 			}
-			g.records = append(g.records, stretch{path, total, total + n})
+			g.records = append(g.records, recordRange{path, total, total + n})
 		}
 		at, total = s.advance(at, n), total+n
 	}
@@ -217,9 +218,9 @@ func (s *sender) sendSome(fd uintptr, g *gather) (int, error) {
 
 func (g *gather) write(fd uintptr, more bool) (int, error) {
 	g.vectors = g.vectors[:0]
-	for _, piece := range g.pieces {
-		vector := unix.Iovec{Base: unsafe.SliceData(piece)}
-		vector.SetLen(len(piece))
+	for _, chunk := range g.chunks {
+		vector := unix.Iovec{Base: unsafe.SliceData(chunk)}
+		vector.SetLen(len(chunk))
 		g.vectors = append(g.vectors, vector)
 	}
 	return gatherSocket(fd, g.vectors, more)

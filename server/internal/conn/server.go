@@ -1,8 +1,3 @@
-// Package conn moves frames between sockets and a handler, in order and within the memory limit.
-//
-// Each connection has one goroutine, which reads requests and runs their
-// handler. A Produce reply is queued until its commit is durable, while that
-// goroutine reads on; the goroutine that completes the commit then sends it.
 package conn
 
 import (
@@ -21,23 +16,19 @@ import (
 	"skerry/internal/base/loglimit"
 	"skerry/internal/base/memory"
 	"skerry/internal/health/refusals"
-	"skerry/protocol"
 	"skerry/storage"
 )
 
 const (
 	watchInterval = time.Second
-	// At shutdown, replies that are already owed have this long to leave.
+	// shutdownGrace is how long the queued replies have to leave at shutdown.
 	shutdownGrace = 2 * time.Second
 )
 
 // Handler answers the requests of one connection. An error closes the connection.
 type Handler interface {
-	// Accept judges a frame by its first bytes, before memory is spent on it,
-	// and says whether Handle wants it whole or will stream it.
-	Accept(key, version int16, size int) (whole bool, err error)
-	// Handle answers a request. Of a frame that is not whole, body is the start, and Conn.Read gives the rest.
-	Handle(ctx context.Context, header protocol.RequestHeader, body []byte) error
+	// ServeRequest reads one request, whose first byte has arrived, and answers it.
+	ServeRequest(ctx context.Context) error
 }
 
 // A Listener is a port, and what its clients go through.
@@ -45,7 +36,7 @@ type Listener struct {
 	Socket *net.TCPListener
 	TLS    *tls.Config   // nil for plain text
 	Logins *audit.Logins // is told of TLS handshakes
-	// Login has a client stay a stranger until its handler calls LoggedIn.
+	// Login is true if a client must log in. Its handler then has LoginLimit to call LoggedIn.
 	Login bool
 	// NewHandler is called for each connection, after any TLS handshake.
 	NewHandler func(*Conn) Handler
@@ -65,15 +56,16 @@ type Options struct {
 type Server struct {
 	Options
 	buffers *memory.Buffers
-	// Of buffers, arriving is lent for bytes on their way, and undecoded for heavy requests that have arrived.
-	arriving, undecoded part
+	// arriving is the share of buffers for bytes in transit, and undecoded is the share for costly requests that have
+	// arrived.
+	arriving, undecoded poolShare
 	decoded             *semaphore.Weighted
 	decodeWaiters       atomic.Int32
 	unsent              unsent
 	contended           chan struct{}
 	gathering           chan struct{}
-	// stuckSeals counts the TLS buffers that wait for room in their sockets.
-	stuckSeals atomic.Int64
+	// blockedTLSBuffers counts the TLS buffers that wait for room in their sockets.
+	blockedTLSBuffers atomic.Int64
 	// clock counts watch intervals from 1. Connections stamp their waits with it, which costs less than a timer.
 	clock    atomic.Int64
 	warnings loglimit.Limiter
@@ -118,7 +110,7 @@ func (s *Server) SetLimits(connections int, idle time.Duration) {
 	s.MaxConnections, s.MaxIdle = connections, idle
 }
 
-// Ping returns once nobody holds the list of connections.
+// Ping returns once it could take the server's lock, which shows that the server is not deadlocked.
 func (s *Server) Ping() { s.Status() }
 
 // Serve takes over a listener.
@@ -155,7 +147,7 @@ func (s *Server) start(socket *net.TCPConn, l *Listener) error {
 		c.closedAtLimit(err.Error())
 	}
 	if err != nil {
-		c.abort()
+		c.Abort()
 		return err
 	}
 	s.arrivals++
@@ -169,7 +161,7 @@ func (s *Server) start(socket *net.TCPConn, l *Listener) error {
 	return nil
 }
 
-// Close stops reading requests, sends the replies that are owed, and closes everything.
+// Close stops reading requests, sends the queued replies, and closes every listener and connection.
 func (s *Server) Close() {
 	s.cancel()
 	s.mu.Lock()
@@ -195,12 +187,12 @@ func (s *Server) watch() {
 		case <-ticks.C:
 		}
 		now := s.clock.Add(1)
-		for _, c := range s.find(func(c *Conn) bool { return s.over(&c.strangerSince, LoginLimit) }) {
+		for _, c := range s.find(func(c *Conn) bool { return s.over(&c.loginSince, LoginLimit) }) {
 			s.warn("closing a connection that has not logged in", "client", c.RemoteAddr(), "within", LoginLimit)
-			c.abort()
+			c.Abort()
 		}
 		for _, c := range s.find(func(c *Conn) bool { return s.over(&c.waitingSince, s.MaxIdle) }) {
-			c.abort()
+			c.Abort()
 		}
 		if now%trimEvery == 0 {
 			s.buffers.TrimIfUnused()
@@ -214,7 +206,7 @@ func (s *Server) over(stamp *atomic.Int64, limit time.Duration) bool {
 	return since != 0 && limit > 0 && time.Duration(s.clock.Load()-since-1)*watchInterval >= limit
 }
 
-// find calls match under the lock.
+// find returns the connections that match. It holds the server's lock while it calls match.
 func (s *Server) find(match func(*Conn) bool) (found []*Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -226,11 +218,40 @@ func (s *Server) find(match func(*Conn) bool) (found []*Conn) {
 	return found
 }
 
-// warn logs at most once a second, since clients can cause these at will.
+// warn logs at most one warning a second, because clients can cause warnings at will.
 func (s *Server) warn(message string, args ...any) {
 	if s.warnings.Allow() {
 		s.Log.Warn(message, args...)
 	} else {
 		s.Log.Debug(message, args...)
+	}
+}
+
+// makeRoom reports whether a new connection fits. If need be, it closes connections that have not logged in or are
+// stuck in a request, oldest first, because they would otherwise keep out clients that work.
+func (s *Server) makeRoom(weight int) bool {
+	// If the operator has set a higher limit than the memory limit gives, a TLS connection counts as one.
+	for len(s.conns) >= s.MaxConnections || s.MaxConnections <= s.Memory.Connections && s.weight+weight > s.Memory.Connections {
+		var oldest *Conn
+		for c := range s.conns {
+			stuck := c.waitingSince.Load() != 0 && s.over(&c.requestSince, stallLimit)
+			if (stuck || c.loginSince.Load() != 0) && (oldest == nil || c.number < oldest.number) {
+				oldest = c
+			}
+		}
+		if oldest == nil {
+			return false
+		}
+		s.warn("closing a connection that has not finished its login or its request, as the broker is full", "client", oldest.RemoteAddr())
+		s.forget(oldest)
+		oldest.Abort()
+	}
+	return true
+}
+
+func (s *Server) forget(c *Conn) {
+	if _, known := s.conns[c]; known {
+		delete(s.conns, c)
+		s.weight -= c.weight
 	}
 }

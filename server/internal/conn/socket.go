@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Sockets never block, so these calls skip the runtime's bookkeeping. That would
-// wake its monitor thread after every idle moment, which costs more than the call.
+// The sockets never block, so the functions here make raw system calls. The runtime's bookkeeping would wake its
+// monitor thread after every idle moment, which costs more than the call.
 
 func readSocket(fd uintptr, buf []byte) (int, error) {
 	n, _, errno := unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(unsafe.SliceData(buf))), uintptr(len(buf)))
@@ -24,7 +24,7 @@ func writeSocket(fd uintptr, buf []byte) (int, error) {
 	return result(n, errno)
 }
 
-// gatherSocket writes several pieces. With more, they share their last packet with what follows.
+// gatherSocket writes several chunks. With more, they share their last packet with what follows.
 func gatherSocket(fd uintptr, vectors []unix.Iovec, more bool) (int, error) {
 	message := unix.Msghdr{Iov: &vectors[0]}
 	message.SetIovlen(len(vectors))
@@ -71,7 +71,8 @@ func (r *receiver) init() {
 func (r *receiver) read(socket syscall.RawConn, buf []byte) (int, error) {
 	r.buf = buf
 	err := socket.Read(r.try)
-	if r.buf = nil; err != nil {
+	r.buf = nil
+	if err != nil {
 		return 0, err
 	}
 	return r.n, r.err

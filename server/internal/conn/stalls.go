@@ -6,23 +6,24 @@ import (
 	"skerry/internal/base/meter"
 )
 
-// While others wait for its buffer, a client must send strideBytes within stallLimit. The
-// waiters share that time, so that a long queue of stalled senders is not a long wait.
+// While other requests wait for memory, a client with a borrowed buffer must send progressBytes within stallLimit. The
+// limit is divided by the number of waiters, so that a long queue of stalled senders does not mean a long wait.
 const (
-	strideBytes   = 256 << 10
+	progressBytes = 256 << 10
 	stallLimit    = 5 * time.Second
 	minStallLimit = 100 * time.Millisecond
 )
 
 // advanced notes bytes that have been received into a borrowed buffer.
 func (c *Conn) advanced(bytes int) {
-	if c.loan.received += bytes; c.loan.received >= strideBytes && c.loan.buffer != nil {
+	c.loan.received += bytes
+	if c.loan.received >= progressBytes && c.loan.buffer != nil {
 		c.loan.received = 0
-		c.strideSince.Store(int64(meter.Now()))
+		c.progressAt.Store(int64(meter.Now()))
 	}
 }
 
-// noteWaiter has the server look for stalled senders.
+// noteWaiter wakes watchStalls.
 func (s *Server) noteWaiter() {
 	select {
 	case s.contended <- struct{}{}:
@@ -30,7 +31,7 @@ func (s *Server) noteWaiter() {
 	}
 }
 
-// watchStalls runs only while somebody waits for a buffer.
+// watchStalls looks for stalled senders, but only while some request waits for a buffer.
 func (s *Server) watchStalls() {
 	for {
 		select {
@@ -45,7 +46,7 @@ func (s *Server) watchStalls() {
 	}
 }
 
-// dropStalled reports whether anybody is waiting.
+// dropStalled closes the connections that have stalled, and reports whether any request is waiting for a buffer.
 func (s *Server) dropStalled() bool {
 	forPool, forArriving := s.buffers.Waiting()+int(s.undecoded.waiters.Load()), int(s.arriving.waiters.Load())
 	if forPool+forArriving == 0 {
@@ -54,18 +55,18 @@ func (s *Server) dropStalled() bool {
 	now := meter.Now()
 	stalled := s.find(func(c *Conn) bool {
 		waiters := forPool
-		if c.unarrived.Load() {
+		if c.inTransit.Load() {
 			waiters = forArriving
 		}
 		limit := max(stallLimit/time.Duration(max(waiters, 1)), minStallLimit)
-		since := meter.Instant(c.strideSince.Load())
-		// With bytes in its socket, it is we who are slow.
+		since := meter.Instant(c.progressAt.Load())
+		// If the socket holds bytes, the broker is slow and the client is not to blame.
 		return since != 0 && now.Sub(since) > limit && c.pending() == 0 && c.waitingSince.Load() != 0
 	})
 	for _, c := range stalled {
 		s.warn("closing a connection that has stalled while others wait for memory", "client", c.RemoteAddr())
 		c.closedAtLimit("it had stalled in a large request, and others needed the memory")
-		c.abort()
+		c.Abort()
 	}
 	return true
 }

@@ -16,50 +16,53 @@ import (
 )
 
 const (
-	// sealBytes is encrypted at a time, and leaves in one write. It is also the most that a full socket keeps in memory.
-	sealBytes = 64 << 10
-	// sealedBytes has room for the records' own bytes too.
-	sealedBytes = sealBytes + 1<<10
-	// Once stuck buffers take a stuckShare of the memory for replies, only thriftySealBytes are encrypted at a time.
-	stuckShare       = 4
-	thriftySealBytes = 4 << 10
+	// encryptBytes is how much is encrypted at a time and sent in one write. It bounds what a full socket keeps in
+	// memory.
+	encryptBytes = 64 << 10
+	// ciphertextBytes adds room for the headers and tags of the TLS records.
+	ciphertextBytes = encryptBytes + 1<<10
+	// Once blocked buffers take 1/blockedShare of the memory for replies, only smallEncryptBytes are encrypted at a
+	// time.
+	blockedShare      = 4
+	smallEncryptBytes = 4 << 10
 	// maxHandshakeBytes is several times a long chain of certificates.
 	maxHandshakeBytes = 64 << 10
-	// maxLaterBytes is more than any record. Afterwards crypto/tls would still gather a message of 256 KiB.
+	// maxLaterBytes limits what is read for one TLS record after the handshake. Without it, crypto/tls would buffer a
+	// handshake message of up to 256 KiB.
 	maxLaterBytes = 20 << 10
 	maxHostBytes  = 253
 	// alertLinger is how long a refused client has to read why.
 	alertLinger = time.Second
 )
 
-var sealedBuffers = sync.Pool{New: func() any { return new([sealedBytes]byte) }}
+var ciphertextBuffers = sync.Pool{New: func() any { return new([ciphertextBytes]byte) }}
 
-// tunnel is the TLS of one connection. It is what crypto/tls takes for the socket, and its Write only
-// gathers. So encrypting never blocks, whichever goroutine does it, and many records share a system call.
-type tunnel struct {
+// tlsConn is the TLS state of one connection. crypto/tls uses it as the socket, and its Write only buffers. So
+// encrypting never blocks, whichever goroutine does it, and many TLS records share a system call.
+type tlsConn struct {
 	net.Conn // for the addresses
 	conn     *Conn
 	tls      *tls.Conn
-	// handshakeLeft is how much more the client may send before any data: of its handshake, or of later messages of that kind.
+	// handshakeLeft is how many more bytes the client may send before it must send application data.
 	handshakeLeft int
 	established   bool
 	records       recordCounter
-	unopened      int // at least as much as crypto/tls has read and not yet given us
+	undecrypted   int // an upper bound on the bytes that crypto/tls has read and not yet returned
 
-	mu     sync.Mutex
-	sealed []byte // records that the socket has yet to take
-	buffer *[sealedBytes]byte
-	stuck  bool // the buffer counts in Server.stuckSeals
+	mu         sync.Mutex
+	ciphertext []byte // records that the socket has yet to take
+	buffer     *[ciphertextBytes]byte
+	blocked    bool // the buffer counts in Server.blockedTLSBuffers
 }
 
-func newTunnel(c *Conn, config *tls.Config) *tunnel {
-	t := &tunnel{Conn: c.socket, conn: c, handshakeLeft: maxHandshakeBytes}
+func newTLSConn(c *Conn, config *tls.Config) *tlsConn {
+	t := &tlsConn{Conn: c.socket, conn: c, handshakeLeft: maxHandshakeBytes}
 	t.tls = tls.Server(t, config)
 	return t
 }
 
 // Read implements net.Conn.
-func (t *tunnel) Read(buf []byte) (int, error) {
+func (t *tlsConn) Read(buf []byte) (int, error) {
 	if t.handshakeLeft <= 0 {
 		return 0, errors.New("the client's handshake is too long")
 	}
@@ -74,85 +77,85 @@ func (t *tunnel) Read(buf []byte) (int, error) {
 }
 
 // readRecords is called only when crypto/tls has nothing left but the start of a record.
-func (t *tunnel) readRecords(buf []byte) (int, error) {
+func (t *tlsConn) readRecords(buf []byte) (int, error) {
 	n, err := t.conn.receiveRaw(buf)
-	t.unopened = t.records.seen + n
+	t.undecrypted = t.records.seen + n
 	t.records.pass(buf[:n])
 	return n, err
 }
 
 // Write implements net.Conn.
-func (t *tunnel) Write(record []byte) (int, error) {
+func (t *tlsConn) Write(record []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.established && len(t.sealed) > sealedBytes {
+	if t.established && len(t.ciphertext) > ciphertextBytes {
 		return 0, errors.New("the client asks for new TLS keys and reads nothing")
 	}
-	if t.buffer == nil && len(t.sealed) == 0 {
-		t.buffer = sealedBuffers.Get().(*[sealedBytes]byte)
-		t.sealed = t.buffer[:0]
+	if t.buffer == nil && len(t.ciphertext) == 0 {
+		t.buffer = ciphertextBuffers.Get().(*[ciphertextBytes]byte)
+		t.ciphertext = t.buffer[:0]
 	}
-	t.sealed = append(t.sealed, record...)
+	t.ciphertext = append(t.ciphertext, record...)
 	return len(record), nil
 }
 
 // SetWriteDeadline implements net.Conn. Write never waits.
-func (*tunnel) SetWriteDeadline(time.Time) error { return nil }
+func (*tlsConn) SetWriteDeadline(time.Time) error { return nil }
 
-// flush gives the socket what has been sealed, and returns EAGAIN if some is left.
-func (t *tunnel) flush(fd uintptr) error {
+// flush writes the buffered ciphertext to the socket, and returns EAGAIN if some is left.
+func (t *tlsConn) flush(fd uintptr) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for len(t.sealed) > 0 {
-		n, err := writeSocket(fd, t.sealed)
+	for len(t.ciphertext) > 0 {
+		n, err := writeSocket(fd, t.ciphertext)
 		if err != nil {
 			t.keepRest()
 			return err
 		}
-		t.sealed = t.sealed[n:]
+		t.ciphertext = t.ciphertext[n:]
 	}
-	t.giveBack(nil)
+	t.releaseBuffer(nil)
 	return nil
 }
 
 // keepRest holds what the socket has not taken, in as little memory as is cheap.
-func (t *tunnel) keepRest() {
+func (t *tlsConn) keepRest() {
 	switch {
 	case t.buffer == nil:
-	case len(t.sealed) <= 2*thriftySealBytes:
-		t.giveBack(slices.Clone(t.sealed))
-	case !t.stuck:
-		t.stuck = true
-		t.conn.server.stuckSeals.Add(1)
+	case len(t.ciphertext) <= 2*smallEncryptBytes:
+		t.releaseBuffer(slices.Clone(t.ciphertext))
+	case !t.blocked:
+		t.blocked = true
+		t.conn.server.blockedTLSBuffers.Add(1)
 	}
 }
 
-func (t *tunnel) giveBack(rest []byte) {
-	if t.stuck {
-		t.conn.server.stuckSeals.Add(-1)
+func (t *tlsConn) releaseBuffer(rest []byte) {
+	if t.blocked {
+		t.conn.server.blockedTLSBuffers.Add(-1)
 	}
 	if t.buffer != nil {
-		sealedBuffers.Put(t.buffer)
+		ciphertextBuffers.Put(t.buffer)
 	}
-	t.sealed, t.buffer, t.stuck = rest, nil, false
+	t.ciphertext, t.buffer, t.blocked = rest, nil, false
 }
 
 // close drops what is unsent. The socket must be closed.
-func (t *tunnel) close() {
+func (t *tlsConn) close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.giveBack(nil)
+	t.releaseBuffer(nil)
 }
 
-// stride is how much to encrypt at a time.
-func (t *tunnel) stride() int {
-	if s := t.conn.server; s.stuckSeals.Load()*sealBytes > s.Memory.Decoded/stuckShare {
-		return thriftySealBytes
+// chunkBytes is how much to encrypt at a time.
+func (t *tlsConn) chunkBytes() int {
+	if s := t.conn.server; s.blockedTLSBuffers.Load()*encryptBytes > s.Memory.Decoded/blockedShare {
+		return smallEncryptBytes
 	}
-	return sealBytes
+	return encryptBytes
 }
 
-func (t *tunnel) flushAll() (err error) {
+func (t *tlsConn) flushAll() (err error) {
 	waitErr := t.conn.raw.Write(func(fd uintptr) bool {
 		err = t.flush(fd)
 		return !errors.Is(err, syscall.EAGAIN)
@@ -161,30 +164,32 @@ func (t *tunnel) flushAll() (err error) {
 }
 
 // write takes as much of plain as it can without waiting. Unless it returns EAGAIN, all has left.
-func (t *tunnel) write(fd uintptr, plain []byte) (taken int, err error) {
+func (t *tlsConn) write(fd uintptr, plain []byte) (taken int, err error) {
 	for {
 		if err := t.flush(fd); err != nil || taken == len(plain) {
 			return taken, err
 		}
-		n, err := t.tls.Write(plain[taken:min(len(plain), taken+t.stride())])
-		if taken += n; err != nil {
+		n, err := t.tls.Write(plain[taken:min(len(plain), taken+t.chunkBytes())])
+		taken += n
+		if err != nil {
 			return taken, err
 		}
 	}
 }
 
 // receive reads what the client has encrypted. As from a socket, it returns bytes or an error.
-func (t *tunnel) receive(buf []byte) (int, error) {
+func (t *tlsConn) receive(buf []byte) (int, error) {
 	t.handshakeLeft = maxLaterBytes
 	n, err := t.tls.Read(buf)
-	if t.unopened -= n; n > 0 {
+	t.undecrypted -= n
+	if n > 0 {
 		return n, nil // the error comes again
 	}
 	return 0, err
 }
 
 // open reports whether the handshake succeeded.
-func (t *tunnel) open(logins *audit.Logins) bool {
+func (t *tlsConn) open(logins *audit.Logins) bool {
 	err := t.handshake()
 	if err == nil {
 		logins.Succeeded(audit.TLS)
@@ -200,9 +205,10 @@ func (t *tunnel) open(logins *audit.Logins) bool {
 	return false
 }
 
-func (t *tunnel) handshake() error {
+func (t *tlsConn) handshake() error {
 	err := t.tls.Handshake()
-	if flushErr := t.flushAll(); err == nil {
+	flushErr := t.flushAll()
+	if err == nil {
 		t.established = true
 		return flushErr
 	}
@@ -216,8 +222,8 @@ func (t *tunnel) handshake() error {
 	return err
 }
 
-// sayGoodbye tells the client that the end is no accident, if the socket has room.
-func (t *tunnel) sayGoodbye() {
+// sendCloseNotify sends TLS's closing alert, if the socket has room.
+func (t *tlsConn) sendCloseNotify() {
 	if t.tls.CloseWrite() == nil {
 		_ = t.conn.raw.Control(func(fd uintptr) { _ = t.flush(fd) })
 	}
@@ -225,10 +231,10 @@ func (t *tunnel) sayGoodbye() {
 
 // Certificate returns the client's verified certificate, or nil.
 func (c *Conn) Certificate() *x509.Certificate {
-	if c.tunnel == nil {
+	if c.tlsConn == nil {
 		return nil
 	}
-	if chains := c.tunnel.tls.ConnectionState().VerifiedChains; len(chains) > 0 {
+	if chains := c.tlsConn.tls.ConnectionState().VerifiedChains; len(chains) > 0 {
 		return chains[0][0]
 	}
 	return nil
@@ -236,25 +242,25 @@ func (c *Conn) Certificate() *x509.Certificate {
 
 // ServerName returns the name that the client asked for in its handshake, or "".
 func (c *Conn) ServerName() string {
-	if c.tunnel == nil {
+	if c.tlsConn == nil {
 		return ""
 	}
-	if name := c.tunnel.tls.ConnectionState().ServerName; len(name) <= maxHostBytes {
+	if name := c.tlsConn.tls.ConnectionState().ServerName; len(name) <= maxHostBytes {
 		return name
 	}
 	return ""
 }
 
-// sendSealed is sendSome under TLS. It may move on even though the socket is full.
-func (s *sender) sendSealed(fd uintptr, g *gather) (int, error) {
-	t := s.conn.tunnel
+// sendEncrypted is sendSome under TLS. It may consume bytes of the reply even though the socket is full.
+func (s *sender) sendEncrypted(fd uintptr, g *gather) (int, error) {
+	t := s.conn.tlsConn
 	if err := t.flush(fd); err != nil {
 		return 0, err
 	}
-	// Records are full whatever the size of the pieces, since each costs a header and a tag.
-	plain := g.copies[:0:sealBytes]
-	for at := s.at; !s.ended(at) && len(plain) < sealBytes; {
-		room := plain[len(plain):sealBytes]
+	// Small chunks are joined, because each TLS record costs a header and a tag.
+	plain := g.copies[:0:encryptBytes]
+	for at := s.at; !s.ended(at) && len(plain) < encryptBytes; {
+		room := plain[len(plain):encryptBytes]
 		var n int
 		if at.part%2 == 0 {
 			n = copy(room, s.own(at.part)[at.skip:])
@@ -272,11 +278,11 @@ func (s *sender) sendSealed(fd uintptr, g *gather) (int, error) {
 func (s *sender) copyRecords(room []byte, g *gather, at cursor) (n int, err error) {
 	records, meters := &s.splices[at.part/2].Records, &s.conn.server.meters
 	var inFile int
-	g.pieces, _, inFile = records.Locate(at.skip, len(room), g.pieces[:0], &g.pins)
-	for _, piece := range g.pieces {
-		n += copy(room[n:], piece)
+	g.chunks, _, inFile = records.Locate(at.skip, len(room), g.chunks[:0], &g.pins)
+	for _, chunk := range g.chunks {
+		n += copy(room[n:], chunk)
 	}
-	clear(g.pieces)
+	clear(g.chunks)
 	path := FromMemory
 	switch {
 	case inFile > 0:

@@ -12,7 +12,8 @@ func (r *recordCounter) pass(data []byte) {
 	for len(data) > 0 {
 		if r.seen < len(r.header) {
 			n := copy(r.header[r.seen:], data)
-			if r.seen, data = r.seen+n, data[n:]; r.seen < len(r.header) {
+			r.seen, data = r.seen+n, data[n:]
+			if r.seen < len(r.header) {
 				return
 			}
 		}

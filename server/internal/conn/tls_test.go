@@ -25,8 +25,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// sealer encrypts a TLS 1.3 client's records of handshake messages, which crypto/tls has no call to send.
-func sealer(keyLog string) func(number byte, message []byte) []byte {
+// encrypter encrypts a TLS 1.3 client's records of handshake messages, which crypto/tls has no call to send.
+func encrypter(keyLog string) func(number byte, message []byte) []byte {
 	_, line, _ := strings.Cut(keyLog, "CLIENT_TRAFFIC_SECRET_0")
 	secret := must(hex.DecodeString(strings.Fields(line)[1]))
 	expand := func(label string, size byte) []byte {
@@ -47,7 +47,7 @@ func TestALongMessageAfterTheHandshakeIsNotGathered(t *testing.T) {
 	files := authority.Issue("server")
 	files.CA = authority.File
 	material := must(files.Load())
-	_, dial := serveStrangers(t, Listener{TLS: &tls.Config{Certificates: material.Own, SessionTicketsDisabled: true}})
+	_, dial := serveFour(t, Listener{TLS: &tls.Config{Certificates: material.Own, SessionTicketsDisabled: true}})
 	var keyLog strings.Builder
 	socket := dial()
 	socket.SetDeadline(time.Now().Add(time.Minute))
@@ -58,7 +58,7 @@ func TestALongMessageAfterTheHandshakeIsNotGathered(t *testing.T) {
 	if client.ConnectionState().CipherSuite != tls.TLS_AES_128_GCM_SHA256 {
 		vfstest.Lacking(t, "this CPU has no AES instructions")
 	}
-	seal := sealer(keyLog.String())
+	seal := encrypter(keyLog.String())
 	records := seal(0, []byte{11, 4, 0, 0}) // a certificate of 256 KiB follows
 	for i := range byte(8) {
 		records = append(records, seal(1+i, make([]byte, 16<<10))...)

@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// freeReplyBytes of a reply are part of what every connection is allowed.
+// freeReplyBytes is how much of an unsent reply is not counted against the limit.
 const freeReplyBytes = 8 << 10
 
 // Reserve counts the memory of a reply that grows while its request arrives, and returns once there is room for it.
@@ -34,7 +34,7 @@ func (c *Conn) retain(bytes int) (room <-chan struct{}) {
 	for _, slow := range slowest {
 		s.warn("closing a connection that has not read a large reply, as others need the memory", "client", slow.RemoteAddr())
 		slow.closedAtLimit("it had not read a large reply, and others needed the memory")
-		slow.abort()
+		slow.Abort()
 	}
 	return room
 }
@@ -46,8 +46,8 @@ func (c *Conn) endRetention() {
 	}
 }
 
-// unsent is the large replies that wait for their clients. Nobody can wait for a client to read,
-// so when they are too many, those that have been slowest lose their connections.
+// unsent tracks the large replies that wait for their clients. The broker cannot wait for a client to read, so when
+// these replies exceed the limit, it closes the connections with the oldest ones.
 type unsent struct {
 	limit int64
 
@@ -55,7 +55,7 @@ type unsent struct {
 	replies []unsentReply // oldest first
 	// The bytes of a dropped reply count until its goroutine has let go of them, which may be long in a busy broker.
 	bytes, droppedBytes int64
-	room                chan struct{} // nil unless isCrowded
+	room                chan struct{} // nil unless isOverLimit
 }
 
 type unsentReply struct {
@@ -78,7 +78,7 @@ func (u *unsent) grow(c *Conn, bytes int64) (slowest []*Conn, room <-chan struct
 			r.dropped, u.droppedBytes, slowest = true, u.droppedBytes+r.bytes, append(slowest, r.conn)
 		}
 	}
-	if u.room == nil && u.isCrowded() {
+	if u.room == nil && u.isOverLimit() {
 		u.room = make(chan struct{})
 	}
 	return slowest, u.room
@@ -90,14 +90,14 @@ func (u *unsent) forget(c *Conn) {
 	at := u.find(c)
 	u.resize(&u.replies[at], 0)
 	u.replies = slices.Delete(u.replies, at, at+1)
-	if u.room != nil && !u.isCrowded() {
+	if u.room != nil && !u.isOverLimit() {
 		close(u.room)
 		u.room = nil
 	}
 }
 
-// isCrowded is false for a lone reply that is over the limit: waiting would free nothing.
-func (u *unsent) isCrowded() bool { return u.bytes > u.limit && u.droppedBytes > 0 }
+// isOverLimit is false for a lone reply that is over the limit: waiting would free nothing.
+func (u *unsent) isOverLimit() bool { return u.bytes > u.limit && u.droppedBytes > 0 }
 
 func (u *unsent) resize(r *unsentReply, bytes int64) {
 	if r.dropped {

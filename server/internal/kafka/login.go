@@ -57,10 +57,12 @@ type guardedSession struct {
 	watch       userWatch
 }
 
-// Accept implements conn.Handler.
-func (g *guardedSession) Accept(key, version int16, size int) (whole bool, err error) {
+// ServeRequest implements conn.Handler.
+func (g *guardedSession) ServeRequest(ctx context.Context) error { return serveFrame(ctx, g.conn, g) }
+
+func (g *guardedSession) accept(key, version int16, size int) (whole bool, err error) {
 	api, loggedIn := kmsg.Key(key), g.user != "" && g.exchange == nil
-	if whole, err = g.session.Accept(key, version, size); err != nil {
+	if whole, err = g.session.accept(key, version, size); err != nil {
 		return false, err
 	}
 	switch {
@@ -82,8 +84,7 @@ func (g *guardedSession) Accept(key, version int16, size int) (whole bool, err e
 	return false, conn.ErrRefused
 }
 
-// Handle implements conn.Handler.
-func (g *guardedSession) Handle(ctx context.Context, header protocol.RequestHeader, body []byte) error {
+func (g *guardedSession) handle(ctx context.Context, header protocol.RequestHeader, body []byte) error {
 	if g.exchange == nil && (header.Key != int16(kmsg.SASLHandshake) || !g.mayLogIn()) {
 		return g.serve(ctx, header, body)
 	}
@@ -143,7 +144,7 @@ func (g *guardedSession) handshake(ctx context.Context, header protocol.RequestH
 // exchangeBareTokens follows version 0 of the handshake, where a refusal is only a closed connection.
 func (g *guardedSession) exchangeBareTokens(ctx context.Context) error {
 	for g.exchange != nil {
-		token, err := g.conn.ReadToken()
+		token, err := readToken(g.conn)
 		if err != nil {
 			return err
 		}

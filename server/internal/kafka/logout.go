@@ -34,10 +34,10 @@ func (w *userWatch) deleted() bool { return w.exists != nil && w.exists.Err() !=
 // serve handles a request that is no part of a login.
 func (g *guardedSession) serve(ctx context.Context, header protocol.RequestHeader, body []byte) error {
 	if header.Key != int16(kmsg.AlterUserSCRAMCredentials) {
-		return g.session.Handle(ctx, header, body)
+		return g.session.handle(ctx, header, body)
 	}
 	g.watch.altering.Store(true)
-	err := g.session.Handle(ctx, header, body)
+	err := g.session.handle(ctx, header, body)
 	g.watch.altering.Store(false)
 	if err == nil && g.watch.deleted() {
 		g.conn.Linger()

@@ -53,8 +53,10 @@ func (b *Broker) newSession(c *conn.Conn, host string, port int32) *session {
 	return s
 }
 
-// Accept implements conn.Handler.
-func (s *session) Accept(key, version int16, size int) (whole bool, err error) {
+// ServeRequest implements conn.Handler.
+func (s *session) ServeRequest(ctx context.Context) error { return serveFrame(ctx, s.conn, s) }
+
+func (s *session) accept(key, version int16, size int) (whole bool, err error) {
 	r, limit := findRoute(key), s.settings().MaxRequestBytes
 	if key != int16(kmsg.Produce) {
 		limit = min(limit, s.maxRequestBytes(kmsg.Key(key)))
@@ -72,8 +74,7 @@ func (s *session) Accept(key, version int16, size int) (whole bool, err error) {
 	return r.key != kmsg.Produce || size <= wholeProduceBytes, nil
 }
 
-// Handle implements conn.Handler.
-func (s *session) Handle(ctx context.Context, header protocol.RequestHeader, body []byte) error {
+func (s *session) handle(ctx context.Context, header protocol.RequestHeader, body []byte) error {
 	err := s.dispatch(ctx, header, body)
 	if cap(s.reply) > keptReplyBytes {
 		s.reply = nil
