@@ -25,7 +25,7 @@ type listener struct {
 
 // serveKafka starts taking clients on every listener.
 func (b *Broker) serveKafka(t *term) error {
-	t.handlers.State, t.handlers.Facts = t.state, b.facts
+	t.kafka = kafka.NewServer(t.state, b.facts)
 	t.conns = conn.NewServer(conn.Options{
 		Store: t.state.Store, Memory: b.plan, MaxConnections: b.descriptors.connections,
 		MaxIdle: t.state.Settings().ConnectionMaxIdle, Refusals: t.state.Refusals, Log: b.log,
@@ -43,7 +43,7 @@ func (b *Broker) serveKafka(t *term) error {
 			NewHandler: func(c *conn.Conn) conn.Handler {
 				trusted := l.tls.HostFor(configured, c.LocalAddr().Addr(), c.ServerName())
 				host, port := l.advertised(trusted, c.LocalAddr().Port())
-				h := t.handlers.Admit(c, kafka.Entrance{BrokerHost: host, BrokerPort: port, Mechanisms: mechanisms})
+				h := t.kafka.NewHandler(c, kafka.Listener{BrokerHost: host, BrokerPort: port, Mechanisms: mechanisms})
 				if t.exposure.Guards(l.address) {
 					return guardedHandler{h, &t.exposure}
 				}

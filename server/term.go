@@ -17,7 +17,7 @@ import (
 type term struct {
 	state    *broker.State
 	exposure exposure.Guard
-	handlers kafka.Broker
+	kafka    *kafka.Server
 	conns    *conn.Server
 	monitor  atomic.Pointer[monitor.Monitor] // nil while the term opens
 	stops    stops
@@ -40,7 +40,7 @@ func (b *Broker) openTerm() (err error) {
 	}
 	// Without an admin port or reports to a fleet, nothing asks the monitor, and it takes no samples.
 	m := monitor.New(monitor.Sources{
-		Release: b.options.Version, Config: cfg, Dir: b.dir, State: t.state, Kafka: &t.handlers,
+		Release: b.options.Version, Config: cfg, Dir: b.dir, State: t.state, Kafka: t.kafka,
 		Connections: t.conns, Probes: b.probes, Certificates: b.certificates,
 		Finish: func(r *health.Report) {
 			r.Broker.RestartKeys = *cmp.Or(b.reload.pending.Load(), new([]string))

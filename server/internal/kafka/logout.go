@@ -18,13 +18,13 @@ type userWatch struct {
 	altering atomic.Bool
 }
 
-func (g *guardedSession) watchUser() {
-	w := &g.watch
-	w.exists = g.Users.UntilDeleted(g.user)
+func (s *saslSession) watchUser() {
+	w := &s.watch
+	w.exists = s.state.Users.UntilDeleted(s.user)
 	w.stop = context.AfterFunc(w.exists, func() {
-		g.Log.Info("closing a connection of a deleted user", "user", g.user, "client", g.client.Host)
+		s.state.Log.Info("closing a connection of a deleted user", "user", s.user, "client", s.client.Host)
 		if !w.altering.Load() {
-			g.conn.Abort()
+			s.conn.Abort()
 		}
 	})
 }
@@ -32,24 +32,24 @@ func (g *guardedSession) watchUser() {
 func (w *userWatch) deleted() bool { return w.exists != nil && w.exists.Err() != nil }
 
 // serve handles a request that is no part of a login.
-func (g *guardedSession) serve(ctx context.Context, header protocol.RequestHeader, body []byte) error {
+func (s *saslSession) serve(ctx context.Context, header protocol.RequestHeader, body []byte) error {
 	if header.Key != int16(kmsg.AlterUserSCRAMCredentials) {
-		return g.session.handle(ctx, header, body)
+		return s.session.handle(ctx, header, body)
 	}
-	g.watch.altering.Store(true)
-	err := g.session.handle(ctx, header, body)
-	g.watch.altering.Store(false)
-	if err == nil && g.watch.deleted() {
-		g.conn.Linger()
+	s.watch.altering.Store(true)
+	err := s.session.handle(ctx, header, body)
+	s.watch.altering.Store(false)
+	if err == nil && s.watch.deleted() {
+		s.conn.Linger()
 		return conn.ErrRefused
 	}
 	return err
 }
 
 // Close ends the watch, and then the session.
-func (g *guardedSession) Close() error {
-	if g.watch.stop != nil {
-		g.watch.stop()
+func (s *saslSession) Close() error {
+	if s.watch.stop != nil {
+		s.watch.stop()
 	}
-	return g.session.Close()
+	return s.session.Close()
 }

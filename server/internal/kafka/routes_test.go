@@ -5,23 +5,26 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"skerry/internal/broker"
+	"skerry/server/internal/kafka/api"
 )
 
-func TestEveryRouteHasARule(t *testing.T) {
-	for _, r := range routes {
-		if len(r.rule) == 0 {
-			t.Errorf("%s has no rule: give its route the rights that it needs, or noRight", r.key.Name())
+func TestEveryRouteDeclaresItsRights(t *testing.T) {
+	for _, r := range NewServer(new(broker.State), nil).routes {
+		if len(r.Rights) == 0 {
+			t.Errorf("%s has no rights: give its route the rights that it needs, or api.NoRight", r.Name)
 		}
 	}
 }
 
-func TestTheManualGivesEveryRule(t *testing.T) {
+func TestTheManualGivesEveryRoutesRights(t *testing.T) {
 	var rules []string
 	apis := map[string][]string{}
-	for _, r := range routes {
-		rights := make([]string, len(r.rule))
-		for i, right := range r.rule {
-			if rights[i] = fmt.Sprint(right.Operation, " ", right.Resource); right == noRight {
+	for _, r := range NewServer(new(broker.State), nil).routes {
+		rights := make([]string, len(r.Rights))
+		for i, right := range r.Rights {
+			if rights[i] = fmt.Sprint(right.Operation, " ", right.Resource); right == api.NoRight {
 				rights[i] = "none"
 			}
 		}
@@ -29,7 +32,7 @@ func TestTheManualGivesEveryRule(t *testing.T) {
 		if apis[rule] == nil {
 			rules = append(rules, rule)
 		}
-		apis[rule] = append(apis[rule], r.key.Name())
+		apis[rule] = append(apis[rule], r.Name)
 	}
 	var table strings.Builder
 	for _, rule := range rules {
@@ -38,5 +41,14 @@ func TestTheManualGivesEveryRule(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/reference/rights.md")
 	if err != nil || !strings.Contains(string(manual), "|\n"+table.String()+"\n") {
 		t.Errorf("docs/reference/rights.md (%v) should have these rows:\n%s", err, &table)
+	}
+}
+
+func TestNoAPIHasTwoRoutes(t *testing.T) {
+	s := NewServer(new(broker.State), nil)
+	for _, r := range s.routes {
+		if s.route(int16(r.Key)) != r {
+			t.Errorf("%s has two routes", r.Name)
+		}
 	}
 }

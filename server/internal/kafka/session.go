@@ -4,80 +4,78 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/auth/acl"
+	"skerry/internal/broker"
 	"skerry/protocol"
 	"skerry/server/internal/conn"
+	"skerry/server/internal/kafka/api"
+	"skerry/server/internal/kafka/fetch"
+	"skerry/server/internal/kafka/produce"
 )
 
 const (
-	// A Produce request is streamed past wholeProduceBytes.
-	wholeProduceBytes = conn.SocketBytes
 	// keptReplyBytes is the largest reply buffer that a connection keeps for reuse.
 	keptReplyBytes = 16 << 10
-	tlsHandshake   = 0x1603
+	// tlsHandshake is the first two bytes of a TLS ClientHello.
+	tlsHandshake = 0x1603
 )
 
-var coreRoutes = []route{
-	{key: kmsg.Produce, min: protocol.MinProduceVersion, max: protocol.MaxProduceVersion, rule: []acl.Right{writeTopic, writeTransaction}},
-	{key: kmsg.Fetch, min: protocol.MinFetchVersion, max: protocol.MaxFetchVersion, rule: []acl.Right{readTopic}},
-	serve(0, 11, (*Broker).listOffsets, describeTopic),
-	serve(0, 5, (*Broker).apiVersions, noRight),
-	serve(0, 5, (*Broker).initProducerID, writeTransaction, writeTopic, writeIdempotently),
-	serve(0, 4, (*Broker).offsetForLeaderEpoch, describeTopic, actAsBroker),
-}
-
-// session is the handler of one connection, and the memory that its requests reuse.
+// A session serves the requests of one connection.
 type session struct {
-	*Broker
-	conn   *conn.Conn
-	client Client
-	reply  []byte
-
-	producing producing
-	fetching  *fetching
-	// fetchedTopic is the last one that a Fetch named.
-	fetchedTopic string
+	server  *Server
+	state   *broker.State
+	conn    *conn.Conn
+	client  *api.Client
+	produce *produce.Handler
+	fetch   *fetch.Handler
 }
 
-// newSession returns the handler for a connection, whose client is told to find the broker at host and port.
-func (b *Broker) newSession(c *conn.Conn, host string, port int32) *session {
-	client := Client{
-		Caller: b.NewCaller(c.RemoteAddr().Addr()), BrokerHost: host, BrokerPort: port,
-		release: c.Release, connection: b.connections.Add(1),
+func (s *Server) newSession(c *conn.Conn, l Listener) *session {
+	client := api.NewClient(s.state, &s.meters, c)
+	client.BrokerHost, client.BrokerPort, client.ConnectionID = l.BrokerHost, l.BrokerPort, s.connections.Add(1)
+	return &session{
+		server: s, state: s.state, conn: c, client: client,
+		produce: produce.NewHandler(s.state, client), fetch: fetch.NewHandler(s.state, &s.fetchSessions, client),
 	}
-	s := &session{Broker: b, conn: c, client: client}
-	s.client.responded = s.responded
-	return s
 }
 
 // ServeRequest implements conn.Handler.
 func (s *session) ServeRequest(ctx context.Context) error { return serveFrame(ctx, s.conn, s) }
 
+// Close is called when the connection has ended.
+func (s *session) Close() error {
+	if s.client.OnClose != nil {
+		s.client.OnClose()
+	}
+	return nil
+}
+
 func (s *session) accept(key, version int16, size int) (whole bool, err error) {
-	r, limit := findRoute(key), s.settings().MaxRequestBytes
-	if key != int16(kmsg.Produce) {
-		limit = min(limit, s.maxRequestBytes(kmsg.Key(key)))
+	r, limit := s.server.route(key), s.state.Settings().MaxRequestBytes
+	if r != nil {
+		limit = min(limit, r.MaxBytes(s.state.Store.Scale()))
 	}
 	switch {
-	case size>>16 == tlsHandshake && size > limit:
+	case size>>16 == tlsHandshake && (r == nil || size > limit):
 		return false, errors.New("the client speaks TLS, and this listener does not")
 	case r == nil:
 		return false, fmt.Errorf("API %d (%s) is not served", key, kmsg.NameForKey(key))
 	case size > limit:
-		return false, protocol.OverLimit("a %s request of %d bytes is over the limit of %d", r.key.Name(), size, limit)
-	case (version < r.min || version > r.max) && r.key != kmsg.ApiVersions:
-		return false, fmt.Errorf("version %d of %s is not served, only %d to %d", version, r.key.Name(), r.min, r.max)
+		return false, protocol.OverLimit("a %s request of %d bytes is over the limit of %d", r.Name, size, limit)
+	case !r.Serves(version) && r.Key != kmsg.ApiVersions:
+		return false, fmt.Errorf("version %d of %s is not served, only %d to %d",
+			version, r.Name, r.MinVersion, r.MaxVersion)
 	}
-	return r.key != kmsg.Produce || size <= wholeProduceBytes, nil
+	return r.Size != api.StreamedSize || size <= conn.SocketBytes, nil
 }
 
 func (s *session) handle(ctx context.Context, header protocol.RequestHeader, body []byte) error {
 	err := s.dispatch(ctx, header, body)
-	if cap(s.reply) > keptReplyBytes {
-		s.reply = nil
+	if cap(s.client.Reply) > keptReplyBytes {
+		s.client.Reply = nil
 	}
 	if err == nil && s.client.Throttled > 0 {
 		return s.mute(ctx)
@@ -86,65 +84,42 @@ func (s *session) handle(ctx context.Context, header protocol.RequestHeader, bod
 }
 
 func (s *session) dispatch(ctx context.Context, header protocol.RequestHeader, body []byte) error {
-	if string(header.ClientID) != s.client.ID {
-		s.client.ID = string(header.ClientID)
-	}
-	s.traffic.requests[header.Key].Add(1)
-	s.client.api, s.client.API = kmsg.Key(header.Key), kmsg.NameForKey(header.Key)
-	if header.Key == int16(kmsg.Produce) {
-		err := s.produce(ctx, header, body)
-		s.producing.forget()
-		return err
+	r := s.server.route(header.Key)
+	s.client.Begin(r, header)
+	if r.Key == kmsg.Produce {
+		return s.produce.Serve(ctx, header, body)
 	}
 	// As in Kafka, a request sees the effects of all that came before it on its connection.
 	if err := s.conn.Drain(); err != nil {
 		return err
 	}
-	if header.Key == int16(kmsg.Fetch) {
-		return s.fetch(ctx, header, body)
+	switch {
+	case r.Key == kmsg.Fetch:
+		return s.fetch.Serve(ctx, header, body)
+	case !r.Serves(header.Version):
+		return s.client.Respond(header, unsupportedAPIVersions(r))
 	}
-	defer s.client.endTurn()
-	response, err := s.answer(ctx, header, body)
-	if err != nil {
-		return fmt.Errorf("%s: %w", kmsg.NameForKey(header.Key), err)
-	}
-	if fetched, is := response.(*shareFetched); is {
-		return s.sendShareFetched(header, fetched)
-	}
-	if list, is := response.(listAnswer); is {
-		return s.sendList(header, list)
-	}
-	s.responded(response)
-	if s.reply = protocol.AppendResponse(s.reply[:0], header.CorrelationID, response); s.reply == nil {
-		return fmt.Errorf("the %s response cannot be encoded in version %d", kmsg.NameForKey(header.Key), header.Version)
-	}
-	s.client.endTurn()
-	return s.conn.Send(s.reply, nil)
+	return s.client.Answer(ctx, header, body)
 }
 
-func (s *session) answer(ctx context.Context, header protocol.RequestHeader, body []byte) (kmsg.Response, error) {
-	r := findRoute(header.Key)
-	if header.Version < r.min || header.Version > r.max {
-		return unsupportedAPIVersions(r), nil
+// mute sends the queued replies, and then reads nothing until the client's throttle time is over. It holds no shared
+// memory meanwhile. As in Kafka, the wait counts as idle time.
+func (s *session) mute(ctx context.Context) error {
+	delay, idle := s.client.Throttled, s.state.Settings().ConnectionMaxIdle
+	s.client.Throttled = 0
+	timer := time.NewTimer(min(delay, idle))
+	defer timer.Stop()
+	s.conn.Release()
+	if err := s.conn.Drain(); err != nil {
+		return err
 	}
-	cost, err := protocol.DecodeCost(header, body)
-	if err == nil {
-		err = s.conn.Charge(cost)
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-timer.C:
 	}
-	if err != nil {
-		return nil, err
+	if delay > idle {
+		return fmt.Errorf("its quota throttles it for %v, which is longer than connections.max.idle.ms", delay)
 	}
-	request, err := protocol.DecodeRequest(header, body)
-	if err == nil {
-		err = s.checkWidth(request)
-	}
-	if err == nil && mayAnswerAtLength(request, len(body)) {
-		s.client.turn, err = s.answerTurns.take(ctx, header.Key)
-	}
-	if err != nil {
-		return nil, err
-	}
-	response := r.handle(s.Broker, ctx, &s.client, request)
-	response.SetVersion(header.Version)
-	return response, nil
+	return nil
 }

@@ -6,29 +6,31 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/server/internal/kafka/api"
 )
 
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9](?:[a-zA-Z0-9\-.]*[a-zA-Z0-9])?$`)
 
-func (b *Broker) apiVersions(_ context.Context, _ *Client, req *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
+func (s *Server) apiVersions(_ context.Context, _ *api.Client, req *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
 	resp := kmsg.NewPtrApiVersionsResponse()
 	namesBroker := req.Version >= 5 && req.ClusterID != nil
 	switch {
 	case req.Version >= 3 && (!softwareName.MatchString(req.ClientSoftwareName) || !softwareName.MatchString(req.ClientSoftwareVersion)),
 		req.Version >= 5 && namesBroker != (req.NodeID != -1):
 		resp.ErrorCode = kerr.InvalidRequest.Code
-	case namesBroker && (*req.ClusterID != b.Store.ClusterID() || req.NodeID != b.settings().NodeID):
+	case namesBroker && (*req.ClusterID != s.state.Store.ClusterID() || req.NodeID != s.state.Settings().NodeID):
 		resp.ErrorCode = kerr.RebootstrapRequired.Code
 	default:
-		for i := range routes {
-			resp.ApiKeys = append(resp.ApiKeys, routes[i].advertised())
+		for _, r := range s.routes {
+			resp.ApiKeys = append(resp.ApiKeys, advertised(r))
 		}
 		addFeatures(resp, req.Version)
 	}
 	return resp
 }
 
-// features are fixed at these levels. Clients follow KIP-848 and KIP-890 because of them, and tools read the release.
+// features are fixed at these levels. Clients use KIP-848 and KIP-890 because of them, and tools infer the release.
 var features = []struct {
 	name          string
 	lowest, level int16
@@ -51,15 +53,15 @@ func addFeatures(resp *kmsg.ApiVersionsResponse, version int16) {
 }
 
 // unsupportedAPIVersions answers a version that is too new, in the layout that every client reads.
-func unsupportedAPIVersions(r *route) *kmsg.ApiVersionsResponse {
+func unsupportedAPIVersions(r *api.Route) *kmsg.ApiVersionsResponse {
 	resp := kmsg.NewPtrApiVersionsResponse()
-	resp.ErrorCode, resp.ApiKeys = kerr.UnsupportedVersion.Code, []kmsg.ApiVersionsResponseApiKey{r.advertised()}
+	resp.ErrorCode, resp.ApiKeys = kerr.UnsupportedVersion.Code, []kmsg.ApiVersionsResponseApiKey{advertised(r)}
 	return resp
 }
 
-func (r *route) advertised() kmsg.ApiVersionsResponseApiKey {
-	key := kmsg.ApiVersionsResponseApiKey{ApiKey: int16(r.key), MinVersion: r.min, MaxVersion: r.max}
-	if r.key == kmsg.Produce {
+func advertised(r *api.Route) kmsg.ApiVersionsResponseApiKey {
+	key := kmsg.ApiVersionsResponseApiKey{ApiKey: int16(r.Key), MinVersion: r.MinVersion, MaxVersion: r.MaxVersion}
+	if r.Key == kmsg.Produce {
 		key.MinVersion = 0 // as Kafka does, or librdkafka before 2.11.1 would not compress
 	}
 	return key

@@ -27,7 +27,7 @@ type Sources struct {
 
 	Dir          *datadir.Dir
 	State        *broker.State
-	Kafka        *kafka.Broker
+	Kafka        *kafka.Server
 	Connections  *conn.Server
 	Probes       *ebpf.Probes
 	Certificates []*certs.Server

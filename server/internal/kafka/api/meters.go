@@ -1,25 +1,18 @@
-package kafka
+package api
 
 import (
+	"errors"
 	"maps"
 	"reflect"
 	"sync"
 	"sync/atomic"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/health/refusals"
 	"skerry/protocol"
 )
-
-// Traffic is what clients have asked for, and how much of it failed.
-type Traffic struct {
-	// Requests has every API that is served.
-	Requests map[kmsg.Key]uint64
-	// Errors counts error codes in responses, each partition's or other entry's too.
-	Errors                         map[Failure]uint64
-	ProducedRecords, ProducedBytes uint64
-}
 
 // Failure is an error code in the response of an API.
 type Failure struct {
@@ -27,32 +20,31 @@ type Failure struct {
 	Code int16
 }
 
-type trafficMeters struct {
+// Meters count the requests and the error codes of all connections. The zero value is ready.
+type Meters struct {
 	requests [kmsg.MaxKey + 1]atomic.Uint64
 
 	mu     sync.Mutex
 	errors map[Failure]uint64
 }
 
-// Traffic returns the counts so far.
-func (b *Broker) Traffic() Traffic {
-	m := &b.traffic
-	t := Traffic{Requests: make(map[kmsg.Key]uint64, len(routes))}
-	t.ProducedRecords, t.ProducedBytes = b.Produced()
-	for i := range routes {
-		t.Requests[routes[i].key] = m.requests[routes[i].key].Load()
-	}
+// Requests returns how many requests of an API have arrived.
+func (m *Meters) Requests(api kmsg.Key) uint64 { return m.requests[api].Load() }
+
+// Errors returns how often each error code has been sent.
+func (m *Meters) Errors() map[Failure]uint64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	t.Errors = maps.Clone(m.errors)
-	return t
+	return maps.Clone(m.errors)
 }
 
-// answered counts a code, unless it means success.
-func (m *trafficMeters) answered(api kmsg.Key, code int16) {
-	if code == 0 {
-		return
-	}
+// CountLogin counts a SASL request and its response. Doctor learns of failed logins from the audit, not from here.
+func (m *Meters) CountLogin(response kmsg.Response) {
+	m.requests[response.Key()].Add(1)
+	eachError(response, func(code int16, _ *string) { m.countError(kmsg.Key(response.Key()), code) })
+}
+
+func (m *Meters) countError(api kmsg.Key, code int16) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.errors == nil {
@@ -61,23 +53,37 @@ func (m *trafficMeters) answered(api kmsg.Key, code int16) {
 	m.errors[Failure{api, code}]++
 }
 
-// answered counts a code in the answer to the request in hand, and tells doctor of it.
-func (s *session) answered(code int16, message *string) {
+// CountError counts a code in the current response, unless the code means success.
+func (c *Client) CountError(code int16) {
 	if code != 0 {
-		s.traffic.answered(s.client.api, code)
-		s.Refusals.Answered(s.client.name(), s.client.api, code, message)
+		c.meters.countError(c.route.Key, code)
 	}
 }
 
-// noteRefusal tells doctor of an error before an old version's code hides its cause.
-func (s *session) noteRefusal(err error) {
-	s.Refusals.Answered(s.client.name(), s.client.api, protocol.ErrorCode(err), protocol.ErrorMessage(err))
+// NoteError counts a code in the current response and reports it to doctor, unless the code means success.
+func (c *Client) NoteError(code int16, message *string) {
+	if code != 0 {
+		c.CountError(code)
+		c.report(code, message)
+	}
 }
 
-func (c *Client) name() refusals.Client { return refusals.Client{ID: c.ID, Host: c.Host} }
+// RefusePartition reports a partition's error to doctor, and returns the error to send. A client that is too old to
+// know KAFKA_STORAGE_ERROR gets another code that it retries.
+func (c *Client) RefusePartition(err error, version int16) error {
+	c.report(protocol.ErrorCode(err), protocol.ErrorMessage(err))
+	if version < c.route.FirstWithStorageError && errors.Is(err, kerr.KafkaStorageError) {
+		return kerr.NotLeaderForPartition
+	}
+	return err
+}
 
-// responded passes on the codes anywhere in a response, so that no handler has to.
-func (s *session) responded(response kmsg.Response) { eachError(response, s.answered) }
+func (c *Client) report(code int16, message *string) {
+	c.state.Refusals.Answered(refusals.Client{ID: c.ID, Host: c.Host}, c.route.Key, code, message)
+}
+
+// noteErrors notes every error code in a response, so that no handler has to.
+func (c *Client) noteErrors(response kmsg.Response) { eachError(response, c.NoteError) }
 
 // eachError visits each code that is not 0, with the message beside it if there is one.
 func eachError(response kmsg.Response, visit func(code int16, message *string)) {

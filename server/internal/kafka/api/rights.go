@@ -1,118 +1,130 @@
-package kafka
+package api
 
 import (
+	"errors"
 	"math"
 	"slices"
-
-	"github.com/twmb/franz-go/pkg/kerr"
+	"time"
 
 	"skerry/internal/auth/acl"
-	"skerry/internal/catalog"
+	"skerry/internal/base/loglimit"
 )
 
-// The rights that requests need. A route names those that its handler asks for.
+// These are the rights that requests need. A route declares the ones that its handler asks for.
 var (
-	readTopic            = acl.Right{Operation: acl.Read, Resource: acl.Topic}
-	writeTopic           = acl.Right{Operation: acl.Write, Resource: acl.Topic}
-	createTopic          = acl.Right{Operation: acl.Create, Resource: acl.Topic}
-	deleteTopic          = acl.Right{Operation: acl.Delete, Resource: acl.Topic}
-	alterTopic           = acl.Right{Operation: acl.Alter, Resource: acl.Topic}
-	describeTopic        = acl.Right{Operation: acl.Describe, Resource: acl.Topic}
-	describeTopicConfigs = acl.Right{Operation: acl.DescribeConfigs, Resource: acl.Topic}
-	alterTopicConfigs    = acl.Right{Operation: acl.AlterConfigs, Resource: acl.Topic}
+	ReadTopic            = acl.Right{Operation: acl.Read, Resource: acl.Topic}
+	WriteTopic           = acl.Right{Operation: acl.Write, Resource: acl.Topic}
+	CreateTopic          = acl.Right{Operation: acl.Create, Resource: acl.Topic}
+	DeleteTopic          = acl.Right{Operation: acl.Delete, Resource: acl.Topic}
+	AlterTopic           = acl.Right{Operation: acl.Alter, Resource: acl.Topic}
+	DescribeTopic        = acl.Right{Operation: acl.Describe, Resource: acl.Topic}
+	DescribeTopicConfigs = acl.Right{Operation: acl.DescribeConfigs, Resource: acl.Topic}
+	AlterTopicConfigs    = acl.Right{Operation: acl.AlterConfigs, Resource: acl.Topic}
 
-	readGroup            = acl.Right{Operation: acl.Read, Resource: acl.Group}
-	deleteGroup          = acl.Right{Operation: acl.Delete, Resource: acl.Group}
-	describeGroup        = acl.Right{Operation: acl.Describe, Resource: acl.Group}
-	describeGroupConfigs = acl.Right{Operation: acl.DescribeConfigs, Resource: acl.Group}
-	alterGroupConfigs    = acl.Right{Operation: acl.AlterConfigs, Resource: acl.Group}
+	ReadGroup            = acl.Right{Operation: acl.Read, Resource: acl.Group}
+	DeleteGroup          = acl.Right{Operation: acl.Delete, Resource: acl.Group}
+	DescribeGroup        = acl.Right{Operation: acl.Describe, Resource: acl.Group}
+	DescribeGroupConfigs = acl.Right{Operation: acl.DescribeConfigs, Resource: acl.Group}
+	AlterGroupConfigs    = acl.Right{Operation: acl.AlterConfigs, Resource: acl.Group}
 
-	writeTransaction    = acl.Right{Operation: acl.Write, Resource: acl.TransactionalID}
-	describeTransaction = acl.Right{Operation: acl.Describe, Resource: acl.TransactionalID}
+	WriteTransaction    = acl.Right{Operation: acl.Write, Resource: acl.TransactionalID}
+	DescribeTransaction = acl.Right{Operation: acl.Describe, Resource: acl.TransactionalID}
 
-	createInCluster        = acl.Right{Operation: acl.Create, Resource: acl.Cluster}
-	deleteInCluster        = acl.Right{Operation: acl.Delete, Resource: acl.Cluster}
-	alterCluster           = acl.Right{Operation: acl.Alter, Resource: acl.Cluster}
-	describeCluster        = acl.Right{Operation: acl.Describe, Resource: acl.Cluster}
-	actAsBroker            = acl.Right{Operation: acl.ClusterAction, Resource: acl.Cluster}
-	describeClusterConfigs = acl.Right{Operation: acl.DescribeConfigs, Resource: acl.Cluster}
-	alterClusterConfigs    = acl.Right{Operation: acl.AlterConfigs, Resource: acl.Cluster}
-	writeIdempotently      = acl.Right{Operation: acl.IdempotentWrite, Resource: acl.Cluster}
+	CreateInCluster        = acl.Right{Operation: acl.Create, Resource: acl.Cluster}
+	DeleteInCluster        = acl.Right{Operation: acl.Delete, Resource: acl.Cluster}
+	AlterCluster           = acl.Right{Operation: acl.Alter, Resource: acl.Cluster}
+	DescribeCluster        = acl.Right{Operation: acl.Describe, Resource: acl.Cluster}
+	ActAsBroker            = acl.Right{Operation: acl.ClusterAction, Resource: acl.Cluster}
+	DescribeClusterConfigs = acl.Right{Operation: acl.DescribeConfigs, Resource: acl.Cluster}
+	AlterClusterConfigs    = acl.Right{Operation: acl.AlterConfigs, Resource: acl.Cluster}
+	WriteIdempotently      = acl.Right{Operation: acl.IdempotentWrite, Resource: acl.Cluster}
 
-	// noRight is the rule of an API that any client may use.
-	noRight = acl.Right{}
+	// NoRight is what an API declares if any client may use it.
+	NoRight = acl.Right{}
 )
 
 const (
-	theCluster         = acl.ClusterName
-	operationsNotAsked = math.MinInt32
+	// TheCluster is the name of the cluster as a resource.
+	TheCluster = acl.ClusterName
+	// OperationsNotAsked stands for the authorized operations when a request does not ask for them.
+	OperationsNotAsked = math.MinInt32
 )
 
-func (c *Client) may(right acl.Right, name string) bool { return c.May(right, name) }
+var errUndeclaredRight = errors.New("the request's route does not declare the right")
 
-func (c *Client) need(right acl.Right, name string) error { return c.Need(right, name) }
-
-// topicFor looks up a topic to which the client needs a right. It also returns the error for a
-// partition that the result lacks. Without the right, that is the same whether the topic exists or not.
-func (b *Broker) topicFor(c *Client, right acl.Right, name string) (topic *catalog.Topic, missing error) {
-	if err := c.need(right, name); err != nil {
-		return nil, err
+// declares reports whether the current request's route declares a right. An undeclared right is a bug in the handler,
+// and is refused even while ACLs are off, so that any test of the handler finds it.
+func (c *Client) declares(right acl.Right) bool {
+	if slices.Contains(c.route.Rights, right) {
+		return true
 	}
-	return b.Catalog.Topic(name), kerr.UnknownTopicOrPartition
+	if undeclaredLog.Allow() {
+		c.state.Log.Error("refusing a request whose handler asks for a right that its route does not declare",
+			"api", c.route.Name, "operation", right.Operation, "resource", right.Resource)
+	}
+	return false
 }
 
-// topicByIDFor is topicFor by id. As in Kafka, that an id exists is no secret.
-func (b *Broker) topicByIDFor(c *Client, right acl.Right, id [16]byte) (topic *catalog.Topic, missing error) {
-	if topic = b.Catalog.TopicByID(id); topic == nil {
-		return nil, kerr.UnknownTopicID
-	}
-	if err := c.need(right, topic.Name); err != nil {
-		return nil, err
-	}
-	return topic, kerr.UnknownTopicOrPartition
+var undeclaredLog = loglimit.Limiter{Interval: time.Minute}
+
+// May is [broker.Caller.May] for a right that the route declares.
+func (c *Client) May(right acl.Right, name string) bool {
+	return c.declares(right) && c.Caller.May(right, name)
 }
 
-// namedTopicFor is for the APIs that name a topic by its id from some version on.
-func (b *Broker) namedTopicFor(c *Client, right acl.Right, name string, id [16]byte, byID bool) (topic *catalog.Topic, missing error) {
-	if byID {
-		return b.topicByIDFor(c, right, id)
+// MayAny is [broker.Caller.MayAny] for a right that the route declares.
+func (c *Client) MayAny(right acl.Right) bool { return c.declares(right) && c.Caller.MayAny(right) }
+
+// Need is [broker.Caller.Need] for a right that the route declares.
+func (c *Client) Need(right acl.Right, name string) error {
+	if !c.declares(right) {
+		return errUndeclaredRight
 	}
-	return b.topicFor(c, right, name)
+	return c.Caller.Need(right, name)
 }
 
-// visibleTopics returns the topics that the client may describe, in order. The slice is shared.
-func (b *Broker) visibleTopics(c *Client) []*catalog.Topic {
-	if c.Unrestricted() {
-		return b.Catalog.Topics()
+// NeedCached is [broker.Caller.NeedCached] for a right that the route declares.
+func (c *Client) NeedCached(right acl.Right, name string) error {
+	if !c.declares(right) {
+		return errUndeclaredRight
 	}
-	return slices.DeleteFunc(slices.Clone(b.Catalog.Topics()), func(t *catalog.Topic) bool { return !c.may(describeTopic, t.Name) })
+	return c.Caller.NeedCached(right, name)
 }
 
-// operations is the bit set of all that the client may do to a resource.
-func (c *Client) operations(resource acl.Resource, name string) (set int32) {
+// NeedToCreate is [broker.Caller.NeedToCreate] for a route that declares both of the rights that allow it.
+func (c *Client) NeedToCreate(topic string) error {
+	if !c.declares(CreateTopic) || !c.declares(CreateInCluster) {
+		return errUndeclaredRight
+	}
+	return c.Caller.NeedToCreate(topic)
+}
+
+// Operations returns the bit set of everything that the client may do to a resource. It only reports, so the route need
+// not declare those rights.
+func (c *Client) Operations(resource acl.Resource, name string) (set int32) {
 	for _, op := range resource.Operations() {
-		if c.may(acl.Right{Operation: op, Resource: resource}, name) {
+		if c.Caller.May(acl.Right{Operation: op, Resource: resource}, name) {
 			set |= 1 << op
 		}
 	}
 	return set
 }
 
-// clusterOperations is empty for a client that may not describe the cluster.
-func (c *Client) clusterOperations() int32 {
-	if !c.may(describeCluster, theCluster) {
+// ClusterOperations is Operations for the cluster. It is empty for a client that may not describe the cluster.
+func (c *Client) ClusterOperations() int32 {
+	if !c.Caller.May(DescribeCluster, TheCluster) {
 		return 0
 	}
-	return c.operations(acl.Cluster, theCluster)
+	return c.Operations(acl.Cluster, TheCluster)
 }
 
-// sift returns the items to which the client has a right, and those that are denied it.
-func sift[T any](c *Client, right acl.Right, items []T, name func(T) string) (allowed, denied []T) {
+// SplitByRight returns the items to which the client has a right, and the items to which it does not.
+func SplitByRight[T any](c *Client, right acl.Right, items []T, name func(T) string) (allowed, denied []T) {
 	if c.Unrestricted() {
 		return items, nil
 	}
 	for _, item := range items {
-		if c.need(right, name(item)) == nil {
+		if c.Need(right, name(item)) == nil {
 			allowed = append(allowed, item)
 		} else {
 			denied = append(denied, item)
@@ -121,4 +133,7 @@ func sift[T any](c *Client, right acl.Right, items []T, name func(T) string) (al
 	return allowed, denied
 }
 
-func itself(name string) string { return name }
+// SplitNames is SplitByRight for a list of names.
+func SplitNames(c *Client, right acl.Right, names []string) (allowed, denied []string) {
+	return SplitByRight(c, right, names, func(name string) string { return name })
+}

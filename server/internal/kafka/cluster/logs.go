@@ -1,33 +1,25 @@
-package kafka
+package cluster
 
 import (
 	"cmp"
 	"context"
-	"path/filepath"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/catalog"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 	"skerry/storage"
 )
 
-// logDir is the data directory as Kafka's tools expect it: absolute.
-func (b *Broker) logDir() string {
-	if dir, err := filepath.Abs(b.DataDir); err == nil {
-		return dir
-	}
-	return b.DataDir
-}
-
-func (b *Broker) describeLogDirs(_ context.Context, c *Client, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
-	if err := c.need(describeCluster, theCluster); err != nil {
+func (h *handler) describeLogDirs(_ context.Context, c *api.Client, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	if err := c.Need(api.DescribeCluster, api.TheCluster); err != nil {
 		return &kmsg.DescribeLogDirsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
-	dir.Dir = b.logDir()
-	if total, free, err := b.Store.Space(); err == nil {
+	dir.Dir = h.logDir
+	if total, free, err := h.store.Space(); err == nil {
 		dir.TotalBytes, dir.UsableBytes = total, free
 	} else {
 		dir.ErrorCode = kerr.KafkaStorageError.Code
@@ -35,12 +27,12 @@ func (b *Broker) describeLogDirs(_ context.Context, c *Client, req *kmsg.Describ
 
 	asked := map[*storage.Log]bool{}
 	for _, t := range req.Topics {
-		topic := b.Catalog.Topic(t.Topic)
+		topic := h.catalog.Topic(t.Topic)
 		for _, p := range t.Partitions {
 			asked[topic.Partition(p)] = true
 		}
 	}
-	for _, topic := range b.Catalog.Topics() {
+	for _, topic := range h.catalog.Topics() {
 		result := kmsg.DescribeLogDirsResponseDirTopic{Topic: topic.Name}
 		for i, log := range topic.Partitions {
 			if req.Topics == nil || asked[log] {
@@ -57,38 +49,38 @@ func (b *Broker) describeLogDirs(_ context.Context, c *Client, req *kmsg.Describ
 }
 
 // alterReplicaLogDirs accepts a move to the one directory, where every partition already is.
-func (b *Broker) alterReplicaLogDirs(_ context.Context, c *Client, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
-	var moves partitionAnswers[kmsg.AlterReplicaLogDirsResponseTopicPartition]
-	ours, denial := b.logDir(), c.need(alterCluster, theCluster)
+func (h *handler) alterReplicaLogDirs(_ context.Context, c *api.Client, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
+	var moves api.PartitionAnswers[kmsg.AlterReplicaLogDirsResponseTopicPartition]
+	ours, denial := h.logDir, c.Need(api.AlterCluster, api.TheCluster)
 	for _, dir := range req.Dirs {
 		for _, t := range dir.Topics {
 			for _, p := range t.Partitions {
-				result := moves.at(t.Topic, p)
+				result := moves.At(t.Topic, p)
 				*result = kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: p}
 				switch {
 				case denial != nil:
 					result.ErrorCode = protocol.ErrorCode(denial)
 				case dir.Dir != ours:
 					result.ErrorCode = kerr.LogDirNotFound.Code
-				case b.Catalog.Topic(t.Topic).Partition(p) == nil:
+				case h.catalog.Topic(t.Topic).Partition(p) == nil:
 					result.ErrorCode = kerr.UnknownTopicOrPartition.Code
 				}
 			}
 		}
 	}
 	resp := kmsg.NewPtrAlterReplicaLogDirsResponse()
-	for _, t := range moves.topics {
-		resp.Topics = append(resp.Topics, kmsg.AlterReplicaLogDirsResponseTopic{Topic: t.name, Partitions: t.partitions})
+	for _, t := range moves.Topics {
+		resp.Topics = append(resp.Topics, kmsg.AlterReplicaLogDirsResponseTopic{Topic: t.Name, Partitions: t.Partitions})
 	}
 	return resp
 }
 
-func (b *Broker) describeProducers(_ context.Context, c *Client, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+func (h *handler) describeProducers(_ context.Context, c *api.Client, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
 	resp := kmsg.NewPtrDescribeProducersResponse()
 	described := map[*storage.Log]bool{} // each only once, or repeats could make the answer any size
 	for _, t := range req.Topics {
 		result := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
-		topic, missing := b.topicFor(c, readTopic, t.Topic)
+		topic, missing := c.TopicFor(api.ReadTopic, t.Topic)
 		var noTopic *string
 		if topic == nil {
 			missing = cmp.Or(catalog.CheckName(t.Topic), missing)

@@ -1,4 +1,4 @@
-package kafka
+package configs
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
 // A configEdit is one resource of either kind of request. AlterConfigs replaces all of the resource's settings.
@@ -20,7 +21,7 @@ type configEdit struct {
 	replace bool
 }
 
-func (b *Broker) alterConfigs(ctx context.Context, c *Client, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
+func (h *handler) alterConfigs(ctx context.Context, c *api.Client, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
 	edits := make([]configEdit, len(req.Resources))
 	for i, r := range req.Resources {
 		e := &edits[i]
@@ -30,23 +31,23 @@ func (b *Broker) alterConfigs(ctx context.Context, c *Client, req *kmsg.AlterCon
 		}
 	}
 	resp := kmsg.NewPtrAlterConfigsResponse()
-	for _, result := range b.editConfigs(ctx, c, catalog.Mode(req.ValidateOnly), edits) {
+	for _, result := range h.editConfigs(ctx, c, catalog.Mode(req.ValidateOnly), edits) {
 		resp.Resources = append(resp.Resources, kmsg.AlterConfigsResponseResource(result))
 	}
 	return resp
 }
 
-func (b *Broker) incrementalAlterConfigs(ctx context.Context, c *Client, req *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
+func (h *handler) incrementalAlterConfigs(ctx context.Context, c *api.Client, req *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
 	edits := make([]configEdit, len(req.Resources))
 	for i, r := range req.Resources {
 		edits[i].IncrementalAlterConfigsRequestResource = r
 	}
 	resp := kmsg.NewPtrIncrementalAlterConfigsResponse()
-	resp.Resources = b.editConfigs(ctx, c, catalog.Mode(req.ValidateOnly), edits)
+	resp.Resources = h.editConfigs(ctx, c, catalog.Mode(req.ValidateOnly), edits)
 	return resp
 }
 
-func (b *Broker) editConfigs(ctx context.Context, c *Client, mode catalog.Mode, edits []configEdit) []kmsg.IncrementalAlterConfigsResponseResource {
+func (h *handler) editConfigs(ctx context.Context, c *api.Client, mode catalog.Mode, edits []configEdit) []kmsg.IncrementalAlterConfigsResponseResource {
 	type resource struct {
 		kind kmsg.ConfigResourceType
 		name string
@@ -55,11 +56,11 @@ func (b *Broker) editConfigs(ctx context.Context, c *Client, mode catalog.Mode, 
 	for _, e := range edits {
 		mentions[resource{e.ResourceType, e.ResourceName}]++
 	}
-	errs := b.Catalog.Edit(ctx, mode, len(edits), func(d *catalog.Draft, i int) error {
+	errs := h.catalog.Edit(ctx, mode, len(edits), func(d *catalog.Draft, i int) error {
 		if mentions[resource{edits[i].ResourceType, edits[i].ResourceName}] > 1 {
 			return protocol.Errorf(kerr.InvalidRequest, "Each resource must appear at most once.")
 		}
-		return b.editResource(d, c, edits[i])
+		return h.editResource(d, c, edits[i])
 	})
 	results := make([]kmsg.IncrementalAlterConfigsResponseResource, len(edits))
 	for i, err := range errs {
@@ -71,20 +72,20 @@ func (b *Broker) editConfigs(ctx context.Context, c *Client, mode catalog.Mode, 
 	return results
 }
 
-func (b *Broker) editResource(d *catalog.Draft, c *Client, e configEdit) error {
+func (h *handler) editResource(d *catalog.Draft, c *api.Client, e configEdit) error {
 	steps, err := e.steps()
 	if err == nil && isKafkaResource(e.ResourceType) {
-		err = c.needConfigs(acl.AlterConfigs, e.ResourceType, e.ResourceName)
+		err = needConfigs(c, acl.AlterConfigs, e.ResourceType, e.ResourceName)
 	}
 	switch {
 	case err != nil:
 		return err
 	case e.ResourceType == kmsg.ConfigResourceTypeTopic:
-		return b.editTopicSettings(d, e, steps)
+		return h.editTopicSettings(d, e, steps)
 	case e.ResourceType == kmsg.ConfigResourceTypeBroker:
-		return b.editBrokerSettings(d, e, steps)
+		return h.editBrokerSettings(d, e, steps)
 	case e.ResourceType == kmsg.ConfigResourceTypeGroupConfig:
-		return b.editGroupSettings(d, c, e, steps)
+		return h.editGroupSettings(d, c, e, steps)
 	case isKafkaResource(e.ResourceType):
 		return absentResources[e.ResourceType]
 	}
@@ -113,14 +114,14 @@ func (e configEdit) steps() (steps []settings.Alteration, err error) {
 	return steps, nil
 }
 
-func (b *Broker) editTopicSettings(d *catalog.Draft, e configEdit, steps []settings.Alteration) error {
+func (h *handler) editTopicSettings(d *catalog.Draft, e configEdit, steps []settings.Alteration) error {
 	if e.ResourceName == "" {
 		return protocol.Errorf(kerr.InvalidRequest, "Default topic resources are not allowed.")
 	}
 	if err := catalog.CheckName(e.ResourceName); err != nil {
 		return err
 	}
-	topic := b.Catalog.Topic(e.ResourceName)
+	topic := h.catalog.Topic(e.ResourceName)
 	var before settings.Values
 	if topic != nil && !e.replace {
 		before = topic.Settings
@@ -130,7 +131,7 @@ func (b *Broker) editTopicSettings(d *catalog.Draft, e configEdit, steps []setti
 		return err
 	}
 	if topic != nil {
-		if err := b.checkBatchSize(topic.Settings, after); err != nil {
+		if err := api.CheckBatchSize(h.store, topic.Settings, after); err != nil {
 			return err
 		}
 		return d.SetTopicSettings(topic, after)
@@ -141,16 +142,16 @@ func (b *Broker) editTopicSettings(d *catalog.Draft, e configEdit, steps []setti
 	return protocol.Errorf(kerr.UnknownTopicOrPartition, "The topic '%s' does not exist.", e.ResourceName)
 }
 
-func (b *Broker) editBrokerSettings(d *catalog.Draft, e configEdit, steps []settings.Alteration) error {
-	layers := b.Catalog.Layers()
+func (h *handler) editBrokerSettings(d *catalog.Draft, e configEdit, steps []settings.Alteration) error {
+	layers := h.catalog.Layers()
 	before, set := layers.Cluster, d.SetClusterSettings
 	if e.ResourceName != "" {
 		id, err := strconv.ParseInt(e.ResourceName, 10, 32)
 		if err != nil {
 			return protocol.Errorf(kerr.InvalidRequest, "Node id must be an integer, but it is: %s", e.ResourceName)
 		}
-		if int32(id) != b.settings().NodeID {
-			return protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d, but received %s", b.settings().NodeID, e.ResourceName)
+		if int32(id) != h.settings().NodeID {
+			return protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d, but received %s", h.settings().NodeID, e.ResourceName)
 		}
 		before, set = layers.Node, d.SetNodeSettings
 	}
@@ -160,17 +161,10 @@ func (b *Broker) editBrokerSettings(d *catalog.Draft, e configEdit, steps []sett
 	}
 	after, err := settings.AlterBroker(kept, steps)
 	if err == nil {
-		err = b.checkBatchSize(before, after)
+		err = api.CheckBatchSize(h.store, before, after)
 	}
 	if err != nil {
 		return err
 	}
 	return set(after)
-}
-
-func (b *Broker) checkBatchSize(before, after settings.Values) error {
-	if err := settings.CheckBatchSize(before, after, b.Store.Scale().LargestBatch()); err != nil {
-		return protocol.Errorf(kerr.InvalidConfig, "%v", err)
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-package kafka
+package configs
 
 import (
 	"cmp"
@@ -14,16 +14,10 @@ import (
 	"skerry/internal/auth/acl"
 	"skerry/internal/catalog/settings"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
-var configRoutes = []route{
-	serve(0, 4, (*Broker).describeConfigs, describeTopicConfigs, describeGroupConfigs, describeClusterConfigs),
-	serve(0, 2, (*Broker).alterConfigs, alterTopicConfigs, alterGroupConfigs, alterClusterConfigs, writeTopic),
-	serve(0, 1, (*Broker).incrementalAlterConfigs, alterTopicConfigs, alterGroupConfigs, alterClusterConfigs, writeTopic),
-	serve(0, 1, (*Broker).listConfigResources, describeClusterConfigs),
-}
-
-// maxSharedDescriptions are kept for resources that have the same settings.
+// maxSharedDescriptions limits the descriptions that one request caches for resources with equal settings.
 const maxSharedDescriptions = 64
 
 // absentResources are the kinds of resource that Kafka has and Skerry lacks, with the refusal to alter them.
@@ -36,15 +30,16 @@ func isKafkaResource(kind kmsg.ConfigResourceType) bool {
 	return kind == kmsg.ConfigResourceTypeTopic || kind == kmsg.ConfigResourceTypeBroker || kind == kmsg.ConfigResourceTypeGroupConfig || absentResources[kind] != nil
 }
 
-// needConfigs is need for the settings of a resource. Those of all but topics and groups belong to the cluster.
-func (c *Client) needConfigs(op acl.Operation, kind kmsg.ConfigResourceType, name string) error {
+// needConfigs checks a right to the settings of a resource. Resources other than topics and groups count as the
+// cluster.
+func needConfigs(c *api.Client, op acl.Operation, kind kmsg.ConfigResourceType, name string) error {
 	switch kind {
 	case kmsg.ConfigResourceTypeTopic:
-		return c.need(acl.Right{Operation: op, Resource: acl.Topic}, name)
+		return c.Need(acl.Right{Operation: op, Resource: acl.Topic}, name)
 	case kmsg.ConfigResourceTypeGroupConfig:
-		return c.need(acl.Right{Operation: op, Resource: acl.Group}, name)
+		return c.Need(acl.Right{Operation: op, Resource: acl.Group}, name)
 	default:
-		return c.need(acl.Right{Operation: op, Resource: acl.Cluster}, theCluster)
+		return c.Need(acl.Right{Operation: op, Resource: acl.Cluster}, api.TheCluster)
 	}
 }
 
@@ -52,30 +47,30 @@ type describedConfigs = []kmsg.DescribeConfigsResponseResourceConfig
 
 // A configDescriber answers the resources of one request.
 type configDescriber struct {
-	*Broker
+	*handler
 	req    *kmsg.DescribeConfigsRequest
 	layers settings.Layers
 	shared map[string]describedConfigs // most topics have the same settings
-	list   listAnswer
+	list   api.List
 	host   string
 }
 
-func (b *Broker) describeConfigs(_ context.Context, c *Client, req *kmsg.DescribeConfigsRequest) listAnswer {
+func (h *handler) describeConfigs(_ context.Context, c *api.Client, req *kmsg.DescribeConfigsRequest) api.List {
 	malformed := slices.ContainsFunc(req.Resources, func(r kmsg.DescribeConfigsRequestResource) bool { return !isKafkaResource(r.ResourceType) })
-	d := configDescriber{Broker: b, req: req, layers: b.Catalog.Layers(), shared: map[string]describedConfigs{}}
-	d.list, d.host = b.newList(c, req.ResponseKind()), c.BrokerHost
+	d := configDescriber{handler: h, req: req, layers: h.catalog.Layers(), shared: map[string]describedConfigs{}}
+	d.list, d.host = c.NewList(req.ResponseKind()), c.BrokerHost
 	for _, r := range req.Resources {
 		result := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorMessage: new("")}
 		if malformed {
 			result.ErrorCode, result.ErrorMessage = kerr.InvalidRequest.Code, &kerr.InvalidRequest.Description
-		} else if err := c.needConfigs(acl.DescribeConfigs, r.ResourceType, r.ResourceName); err != nil {
+		} else if err := needConfigs(c, acl.DescribeConfigs, r.ResourceType, r.ResourceName); err != nil {
 			result.ErrorCode, result.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
 		} else if configs, err := d.describe(r); err == nil {
 			result.Configs = configs
 		} else {
-			result.ErrorCode, result.ErrorMessage = protocol.ErrorCode(err), cmp.Or(explanation(err), result.ErrorMessage)
+			result.ErrorCode, result.ErrorMessage = protocol.ErrorCode(err), cmp.Or(api.Explanation(err), result.ErrorMessage)
 		}
-		d.list.add(&kmsg.DescribeConfigsResponse{Resources: []kmsg.DescribeConfigsResponseResource{result}}, 1)
+		d.list.Add(&kmsg.DescribeConfigsResponse{Resources: []kmsg.DescribeConfigsResponseResource{result}}, 1)
 	}
 	return d.list
 }
@@ -108,9 +103,9 @@ func (d *configDescriber) describe(r kmsg.DescribeConfigsRequestResource) (descr
 func (d *configDescriber) find(r kmsg.DescribeConfigsRequestResource) (identity string, entries func() []settings.Entry, err error) {
 	switch {
 	case r.ResourceType == kmsg.ConfigResourceTypeTopic:
-		topic := d.Catalog.Topic(r.ResourceName)
+		topic := d.catalog.Topic(r.ResourceName)
 		if topic == nil {
-			return "", nil, whyNoTopic(r.ResourceName)
+			return "", nil, api.WhyNoTopic(r.ResourceName)
 		}
 		return fmt.Sprintf("%q", topic.Settings), func() []settings.Entry { return d.layers.DescribeTopic(topic.Settings) }, nil
 	case r.ResourceType == kmsg.ConfigResourceTypeGroupConfig:
@@ -131,8 +126,8 @@ func (d *configDescriber) find(r kmsg.DescribeConfigsRequestResource) (identity 
 }
 
 func (d *configDescriber) describeBroker() []settings.Entry {
-	facts := d.Facts(d.host)
-	facts["log.dirs"] = d.logDir()
+	facts := d.facts(d.host)
+	facts["log.dirs"] = d.logDir
 	return settings.WithFacts(d.layers.DescribeBroker(), facts)
 }
 
@@ -153,9 +148,9 @@ func (d *configDescriber) convert(e settings.Entry) kmsg.DescribeConfigsResponse
 	return config
 }
 
-func (b *Broker) listConfigResources(_ context.Context, c *Client, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
+func (h *handler) listConfigResources(_ context.Context, c *api.Client, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
 	resp := kmsg.NewPtrListConfigResourcesResponse()
-	resp.ErrorCode = protocol.ErrorCode(c.need(describeClusterConfigs, theCluster))
+	resp.ErrorCode = protocol.ErrorCode(c.Need(api.DescribeClusterConfigs, api.TheCluster))
 	if resp.ErrorCode != 0 || req.Version == 0 { // that version lists only client metrics subscriptions
 		return resp
 	}
@@ -170,15 +165,15 @@ func (b *Broker) listConfigResources(_ context.Context, c *Client, req *kmsg.Lis
 		resp.ConfigResources = append(resp.ConfigResources, kmsg.ListConfigResourcesResponseConfigResource{Type: int8(kind), Name: name})
 	}
 	if wanted(kmsg.ConfigResourceTypeBroker) {
-		add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.settings().NodeID)))
+		add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(h.settings().NodeID)))
 	}
 	if wanted(kmsg.ConfigResourceTypeGroupConfig) {
-		for _, id := range slices.Sorted(maps.Keys(b.Catalog.ConfiguredGroups())) {
+		for _, id := range slices.Sorted(maps.Keys(h.catalog.ConfiguredGroups())) {
 			add(kmsg.ConfigResourceTypeGroupConfig, id)
 		}
 	}
 	if wanted(kmsg.ConfigResourceTypeTopic) {
-		for _, topic := range b.Catalog.Topics() {
+		for _, topic := range h.catalog.Topics() {
 			add(kmsg.ConfigResourceTypeTopic, topic.Name)
 		}
 	}

@@ -1,4 +1,4 @@
-package kafka
+package configs
 
 import (
 	"fmt"
@@ -8,29 +8,30 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
 func (d *configDescriber) findGroup(id string) (identity string, entries func() []settings.Entry, err error) {
 	if id == "" {
 		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Group name must not be empty")
 	}
-	own := d.Catalog.ConfiguredGroups()[id]
+	own := d.catalog.ConfiguredGroups()[id]
 	return fmt.Sprintf("group %q", own), func() []settings.Entry { return d.layers.DescribeGroup(own) }, nil
 }
 
-func (b *Broker) editGroupSettings(d *catalog.Draft, c *Client, e configEdit, steps []settings.Alteration) error {
+func (h *handler) editGroupSettings(d *catalog.Draft, c *api.Client, e configEdit, steps []settings.Alteration) error {
 	if e.ResourceName == "" {
 		return protocol.Errorf(kerr.InvalidRequest, "Default group resources are not allowed.")
 	}
 	var before settings.Values
 	if !e.replace {
-		before = b.Catalog.ConfiguredGroups()[e.ResourceName]
+		before = h.catalog.ConfiguredGroups()[e.ResourceName]
 	}
 	after, err := settings.AlterGroup(before, steps)
 	if err != nil {
 		return err
 	}
-	if err := b.checkDeadLetterRight(c, e.ResourceName, after); err != nil {
+	if err := h.checkDeadLetterRight(c, e.ResourceName, after); err != nil {
 		return err
 	}
 	return d.SetGroupSettings(e.ResourceName, after)
@@ -38,14 +39,14 @@ func (b *Broker) editGroupSettings(d *catalog.Draft, c *Client, e configEdit, st
 
 // checkDeadLetterRight refuses settings that have the broker write to a topic for a client that may not.
 // Copying counts as well, since it puts other contents there. The topic need not exist yet.
-func (b *Broker) checkDeadLetterRight(c *Client, groupID string, own settings.Values) error {
+func (h *handler) checkDeadLetterRight(c *api.Client, groupID string, own settings.Values) error {
 	if settings.CheckEachOfGroup(own) != nil {
 		return nil // the catalog refuses them
 	}
-	before, after := b.Catalog.Group(groupID), b.settings().ResolveGroup(own)
+	before, after := h.catalog.Group(groupID), h.settings().ResolveGroup(own)
 	topic := after.DeadLetterTopic
 	changed := topic != before.DeadLetterTopic || after.CopyDeadLetters && !before.CopyDeadLetters
-	if topic == "" || !changed || c.need(writeTopic, topic) == nil {
+	if topic == "" || !changed || c.Need(api.WriteTopic, topic) == nil {
 		return nil
 	}
 	return protocol.Errorf(kerr.TopicAuthorizationFailed, "Sending dead letters to a topic needs the right to write to it.")

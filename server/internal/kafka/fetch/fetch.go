@@ -1,4 +1,4 @@
-package kafka
+package fetch
 
 import (
 	"context"
@@ -7,31 +7,32 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/auth/quota"
 	"skerry/internal/catalog"
 	"skerry/protocol"
 	"skerry/server/internal/conn"
+	"skerry/server/internal/kafka/api"
 	"skerry/storage"
 )
 
 const (
-	// maxFetchWait caps a long poll, whose client may be long gone.
-	maxFetchWait = 10 * time.Minute
-	// keptFetchPartitions is the widest fetch whose memory a connection keeps for the next.
+	// keptFetchPartitions is the most partitions that a fetch may have for the connection to keep its memory.
 	keptFetchPartitions = 64
-	// A fetch is charged fetchPartitionBytes for each partition. That bounds how many it may have.
-	fetchPartitionBytes = 320
-	// A long poll that has been charged looks this often for others who wait for memory.
+	// partitionBytes is what a fetch is charged for each partition, which bounds how many it may have.
+	partitionBytes = 320
+	// pressureInterval is how often a long poll that holds shared memory checks whether others wait for memory.
 	pressureInterval = 250 * time.Millisecond
 	readCommitted    = 1
-	// A response ends early rather than list more than maxAborted transactions.
+	// maxAborted limits the aborted transactions in a response, which carries fewer records if need be.
 	maxAborted = 4096
 )
 
-// fetching is the state of one Fetch request.
-type fetching struct {
+// errUnknownPartition has no message, like the error that FindTopic returns.
+var errUnknownPartition = &protocol.Error{Code: kerr.UnknownTopicOrPartition.Code}
+
+// requestState is the state of one Fetch request.
+type requestState struct {
 	request  protocol.FetchRequest
 	wanted   []wanted
 	found    []found // one for each wanted
@@ -53,6 +54,8 @@ type partitionKey struct {
 type wanted struct {
 	key partitionKey
 	protocol.FetchPartition
+	// topic is set from parsing until the first read, which then needs no second lookup. It may be nil.
+	topic *catalog.Topic
 }
 
 type found struct {
@@ -61,44 +64,45 @@ type found struct {
 	records storage.Records
 }
 
-func (s *session) fetch(ctx context.Context, header protocol.RequestHeader, body []byte) error {
-	if s.fetching == nil {
-		s.fetching = &fetching{watcher: s.Store.NewWatcher(), timer: time.NewTimer(maxFetchWait)}
+// Serve answers a Fetch request. It waits for records until the request's deadline, or until ctx ends.
+func (h *Handler) Serve(ctx context.Context, header protocol.RequestHeader, body []byte) error {
+	if h.current == nil {
+		h.current = &requestState{watcher: h.state.Store.NewWatcher(), timer: time.NewTimer(api.MaxFetchWait)}
 	}
-	f := s.fetching
+	f := h.current
 	if err := f.request.Parse(header.Version, body); err != nil {
 		return fmt.Errorf("read a Fetch request: %w", err)
 	}
-	width := s.fetchSessions.width(f.request.SessionID) + countPartitions(f.request.Topics) + countPartitions(f.request.Forgotten)
-	if width+len(f.request.Topics)+len(f.request.Forgotten) > keptFetchPartitions {
-		s.fetching = nil
+	partitions := h.sessions.countPartitions(f.request.SessionID) + countPartitions(f.request.Topics) + countPartitions(f.request.Forgotten)
+	if partitions+len(f.request.Topics)+len(f.request.Forgotten) > keptFetchPartitions {
+		h.current = nil
 	}
-	if cost := width*fetchPartitionBytes + 2*len(body); !s.conn.TryCharge(cost) {
-		f.request = protocol.FetchRequest{} // those who wait hold nothing that is not counted
-		if err := errors.Join(s.conn.Charge(cost), f.request.Parse(header.Version, body)); err != nil {
-			return fmt.Errorf("a Fetch of %d partitions: %w", width, err)
+	if cost := partitions*partitionBytes + 2*len(body); !h.conn.TryCharge(cost) {
+		f.request = protocol.FetchRequest{} // A waiting request holds no uncounted memory.
+		if err := errors.Join(h.conn.Charge(cost), f.request.Parse(header.Version, body)); err != nil {
+			return fmt.Errorf("a Fetch of %d partitions: %w", partitions, err)
 		}
 	}
-	f.wanted = s.appendWanted(f.wanted[:0], f.request.Topics)
-	ticket, err := s.fetchSessions.begin(s.client.Principal, f, s.appendWanted(nil, f.request.Forgotten), s.settings().FetchSessionSlots, s.Store.Scale())
+	f.wanted = h.appendWanted(f.wanted[:0], f.request.Topics)
+	ticket, err := h.sessions.begin(h.client.Principal, f, h.appendWanted(nil, f.request.Forgotten), h.state.Settings().FetchSessionSlots, h.state.Store.Scale())
 	// The wait may be long, and the topics' names point into the buffer.
 	clear(f.request.Topics)
 	clear(f.request.Forgotten)
-	s.conn.ReleaseBuffer()
+	h.conn.ReleaseBuffer()
 
 	f.response = protocol.FetchResponse{ErrorCode: protocol.ErrorCode(err), Partitions: f.response.Partitions[:0]}
 	if err == nil {
-		f.allowance = s.allowance(&s.client, quota.Fetch)
-		s.poll(ctx, f)
+		f.allowance = h.client.FetchAllowance()
+		h.poll(ctx, f)
 		var granted bool
-		if s.client.Throttled, granted = throttleFetch(f); granted {
+		if h.client.Throttled, granted = throttleFetch(f); granted {
 			ticket.finish(f)
 		} else {
 			ticket.withhold(f)
 		}
-		f.response.ThrottleMillis = int32(s.client.Throttled.Milliseconds())
+		f.response.ThrottleMillis = int32(h.client.Throttled.Milliseconds())
 	}
-	return s.sendFetched(header, f)
+	return h.sendFetched(header, f)
 }
 
 func countPartitions(topics []protocol.FetchTopic) (count int) {
@@ -108,33 +112,30 @@ func countPartitions(topics []protocol.FetchTopic) (count int) {
 	return count
 }
 
-func (s *session) appendWanted(list []wanted, topics []protocol.FetchTopic) []wanted {
+func (h *Handler) appendWanted(list []wanted, topics []protocol.FetchTopic) []wanted {
 	for _, t := range topics {
-		key := partitionKey{topic: s.topicName(t.Name), topicID: t.ID}
+		key := partitionKey{topicID: t.ID}
+		var topic *catalog.Topic
+		if len(t.Name) > 0 {
+			topic = h.state.Catalog.TopicByBytes(t.Name)
+		}
+		if topic != nil {
+			key.topic = topic.Name // Using the catalog's string saves an allocation.
+		} else {
+			key.topic = string(t.Name)
+		}
 		for _, p := range t.Partitions {
 			key.partition = p.Partition
-			list = append(list, wanted{key, p})
+			list = append(list, wanted{key, p, topic})
 		}
 	}
 	return list
 }
 
-// topicName makes a string without allocating, unless there is no such topic. A name that repeats needs no look-up.
-func (s *session) topicName(name []byte) string {
-	if string(name) != s.fetchedTopic {
-		known := s.Catalog.TopicByBytes(name)
-		if known == nil {
-			return string(name)
-		}
-		s.fetchedTopic = known.Name
-	}
-	return s.fetchedTopic
-}
-
 // poll reads until there is enough to answer with, or the time is up.
-func (s *session) poll(ctx context.Context, f *fetching) {
-	wait := min(time.Duration(f.request.MaxWaitMillis)*time.Millisecond, maxFetchWait)
-	if s.readWanted(f) || wait <= 0 {
+func (h *Handler) poll(ctx context.Context, f *requestState) {
+	wait := min(time.Duration(f.request.MaxWaitMillis)*time.Millisecond, api.MaxFetchWait)
+	if h.readWanted(f) || wait <= 0 {
 		return
 	}
 	for deadline := time.Now().Add(wait); ; {
@@ -142,20 +143,20 @@ func (s *session) poll(ctx context.Context, f *fetching) {
 			f.watcher.Watch(f.found[i].log, f.found[i].HighWatermark)
 		}
 		f.release()
-		woken := s.awaitRecords(ctx, f, deadline)
+		woken := h.awaitRecords(ctx, f, deadline)
 		f.watcher.Reset()
-		if s.readWanted(f) || !woken || s.conn.Charged() && s.conn.Pressure() || !time.Now().Before(deadline) {
+		if h.readWanted(f) || !woken || h.conn.Charged() && h.conn.Pressure() || !time.Now().Before(deadline) {
 			return
 		}
 	}
 }
 
-// awaitRecords reports whether a log has changed. It gives up early if others need its memory.
-func (s *session) awaitRecords(ctx context.Context, f *fetching, deadline time.Time) bool {
+// awaitRecords reports whether a log has changed. It returns early if other requests need the fetch's memory.
+func (h *Handler) awaitRecords(ctx context.Context, f *requestState, deadline time.Time) bool {
 	defer f.timer.Stop()
 	for {
 		wait := time.Until(deadline)
-		if s.conn.Charged() {
+		if h.conn.Charged() {
 			wait = min(wait, pressureInterval)
 		}
 		f.timer.Reset(wait)
@@ -165,7 +166,7 @@ func (s *session) awaitRecords(ctx context.Context, f *fetching, deadline time.T
 		case <-ctx.Done():
 			return false
 		case <-f.timer.C:
-			if !time.Now().Before(deadline) || s.conn.Pressure() {
+			if !time.Now().Before(deadline) || h.conn.Pressure() {
 				return false
 			}
 		}
@@ -173,15 +174,16 @@ func (s *session) awaitRecords(ctx context.Context, f *fetching, deadline time.T
 }
 
 // readWanted reads every partition, and reports whether the answer should not wait for more.
-func (s *session) readWanted(f *fetching) (enough bool) {
-	limit, total := min(int(f.request.MaxBytes), s.settings().FetchMaxBytes, f.allowance.Burst()), 0
+func (h *Handler) readWanted(f *requestState) (enough bool) {
+	limit, total := min(int(f.request.MaxBytes), h.state.Settings().FetchMaxBytes, f.allowance.Burst()), 0
 	abortRoom := maxAborted
 	var topic *catalog.Topic
 	var missing error
 	for i, w := range f.wanted {
 		if i == 0 || w.key.topic != f.wanted[i-1].key.topic || w.key.topicID != f.wanted[i-1].key.topicID {
-			topic, missing = s.FindTopic(&s.client.Caller, readTopic, []byte(w.key.topic), w.key.topicID, f.request.Version >= firstVersionWithTopicID)
+			topic, missing = h.findTopic(&f.wanted[i], f.request.Version >= api.FirstVersionWithTopicID)
 		}
+		f.wanted[i].topic = nil // After a wait, the topic may have been deleted.
 		result := found{log: topic.Partition(w.Partition)}
 		result.Topic, result.TopicID, result.Partition = w.key.topic, w.key.topicID, w.Partition
 		more, err := false, missing
@@ -198,8 +200,7 @@ func (s *session) readWanted(f *fetching) (enough bool) {
 			abortRoom -= len(result.Aborted)
 		}
 		if err != nil {
-			s.noteRefusal(err)
-			result.refuse(err, f.request.Version)
+			result.refuse(h.client.RefusePartition(err, f.request.Version))
 		}
 		if result.log == nil || err == nil && f.request.IsolationLevel == readCommitted && result.Aborted == nil {
 			result.Aborted = []protocol.AbortedTransaction{} // where Kafka sends an empty list and not null
@@ -209,6 +210,17 @@ func (s *session) readWanted(f *fetching) (enough bool) {
 		enough = enough || more || err != nil || result.Diverged
 	}
 	return enough || len(f.wanted) == 0 || total >= int(f.request.MinBytes)
+}
+
+// findTopic returns a topic that the client may read, and the error for a partition that the result lacks.
+func (h *Handler) findTopic(w *wanted, byID bool) (topic *catalog.Topic, missing error) {
+	if w.topic == nil {
+		return h.client.FindTopic(api.ReadTopic, []byte(w.key.topic), w.key.topicID, byID)
+	}
+	if err := h.client.NeedCached(api.ReadTopic, w.topic.Name); err != nil {
+		return nil, err
+	}
+	return w.topic, errUnknownPartition
 }
 
 func (r *found) read(w protocol.FetchPartition, maxBytes int, first bool, isolation int8) (more bool, err error) {
@@ -249,20 +261,17 @@ func (r *found) setBounds(b storage.Bounds) {
 	r.HighWatermark, r.LastStableOffset, r.LogStartOffset = b.End, b.Stable, b.Start
 }
 
-func (r *found) refuse(err error, version int16) {
-	if version < firstFetchWithStorageError {
-		err = withoutStorageError(err)
-	}
+func (r *found) refuse(err error) {
 	r.ErrorCode, r.HighWatermark, r.LastStableOffset, r.LogStartOffset = protocol.ErrorCode(err), -1, -1, -1
 }
 
-func (s *session) sendFetched(header protocol.RequestHeader, f *fetching) error {
-	s.traffic.answered(kmsg.Fetch, f.response.ErrorCode)
+func (h *Handler) sendFetched(header protocol.RequestHeader, f *requestState) error {
+	h.client.CountError(f.response.ErrorCode)
 	for i := range f.found {
-		s.traffic.answered(kmsg.Fetch, f.found[i].ErrorCode)
+		h.client.CountError(f.found[i].ErrorCode)
 		f.response.Partitions = append(f.response.Partitions, f.found[i].FetchedPartition)
 	}
-	s.reply = f.response.AppendTo(s.reply[:0], header.CorrelationID, header.Version)
+	h.client.Reply = f.response.AppendTo(h.client.Reply[:0], header.CorrelationID, header.Version)
 	for i, p := range f.response.Partitions {
 		if p.RecordBytes > 0 {
 			f.splices = append(f.splices, conn.Splice{At: p.RecordsAt, Records: f.found[i].records})
@@ -273,10 +282,11 @@ func (s *session) sendFetched(header protocol.RequestHeader, f *fetching) error 
 	// A slow reader keeps only the reply and its records.
 	clear(f.found)
 	clear(f.response.Partitions)
-	if f.found = f.found[:0]; s.fetching != f {
-		*f = fetching{splices: f.splices}
+	f.found = f.found[:0]
+	if h.current != f {
+		*f = requestState{splices: f.splices}
 	}
-	err := s.conn.Send(s.reply, f.splices)
+	err := h.conn.Send(h.client.Reply, f.splices)
 	for i := range f.splices {
 		f.splices[i].Records.Release()
 	}
@@ -285,10 +295,24 @@ func (s *session) sendFetched(header protocol.RequestHeader, f *fetching) error 
 	return err
 }
 
-func (f *fetching) release() {
+func (f *requestState) release() {
 	for i := range f.found {
 		f.found[i].records.Release()
 	}
 	clear(f.found)
 	f.found = f.found[:0]
+}
+
+// throttleFetch reports whether the records may be sent. As in Kafka, a client that is over its quota gets none.
+func throttleFetch(f *requestState) (delay time.Duration, granted bool) {
+	if f.allowance == (quota.Allowance{}) {
+		return 0, true
+	}
+	bytes := api.FetchResponseBytes
+	for i := range f.found {
+		if n := f.found[i].RecordBytes; n > 0 {
+			bytes += api.FetchedPartitionBytes + n
+		}
+	}
+	return f.allowance.Offer(time.Now(), bytes)
 }

@@ -1,4 +1,4 @@
-package kafka
+package fetch
 
 import (
 	"cmp"
@@ -8,10 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 	"skerry/storage"
 )
 
-// The timestamps that stand for a place in the log.
+// These special timestamps stand for places in the log.
 const (
 	latest                = -1
 	earliest              = -2
@@ -25,7 +26,7 @@ var firstVersionOf = map[int64]int16{latest: 0, earliest: 0, maxTimestamp: 7, ea
 
 var noMatch = storage.TimeMatch{Offset: -1, Timestamp: -1, Epoch: -1}
 
-func (b *Broker) listOffsets(ctx context.Context, c *Client, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+func (h *offsetHandler) listOffsets(ctx context.Context, c *api.Client, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
 	mentions := map[partitionKey]int{}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -35,7 +36,7 @@ func (b *Broker) listOffsets(ctx context.Context, c *Client, req *kmsg.ListOffse
 	resp := kmsg.NewPtrListOffsetsResponse()
 	for _, t := range req.Topics {
 		answers := kmsg.ListOffsetsResponseTopic{Topic: t.Topic}
-		topic, denial := b.Catalog.Topic(t.Topic), c.need(describeTopic, t.Topic)
+		topic, denial := h.catalog.Topic(t.Topic), c.Need(api.DescribeTopic, t.Topic)
 		for _, p := range t.Partitions {
 			match, err := noMatch, cmp.Or[error](denial, kerr.InvalidRequest)
 			if denial == nil && mentions[partitionKey{topic: t.Topic, partition: p.Partition}] == 1 {
@@ -106,13 +107,13 @@ func findTierBoundary(log *storage.Log, which int64, bounds storage.Bounds) stor
 	return noMatch
 }
 
-func (b *Broker) offsetForLeaderEpoch(_ context.Context, c *Client, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+func (h *offsetHandler) offsetForLeaderEpoch(_ context.Context, c *api.Client, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	for _, t := range req.Topics {
 		answers := kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic}
-		topic, missing := b.Catalog.Topic(t.Topic), error(kerr.UnknownTopicOrPartition)
-		if !c.may(actAsBroker, theCluster) {
-			topic, missing = b.topicFor(c, describeTopic, t.Topic)
+		topic, missing := h.catalog.Topic(t.Topic), error(kerr.UnknownTopicOrPartition)
+		if !c.May(api.ActAsBroker, api.TheCluster) {
+			topic, missing = c.TopicFor(api.DescribeTopic, t.Topic)
 		}
 		for _, p := range t.Partitions {
 			answer := kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: p.Partition, LeaderEpoch: -1, EndOffset: -1}

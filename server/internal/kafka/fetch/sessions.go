@@ -1,4 +1,4 @@
-package kafka
+package fetch
 
 import (
 	"math"
@@ -10,20 +10,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/base/memory"
+	"skerry/server/internal/kafka/api"
 )
 
 const (
 	// maxSessionPartitions bounds all sessions together. A client that gets no session sends full requests.
 	maxSessionPartitions = 50_000
 	maxTopicNameBytes    = 249
-	// A session that has been unused for staleSession may lose its place to a new one.
+	// staleSession is how long a session must be unused before a new one may evict it.
 	staleSession = 2 * time.Minute
 
 	openEpoch, closeEpoch = 0, -1
 )
 
-// fetchSessions lets clients send and receive only the partitions that changed (KIP-227).
-type fetchSessions struct {
+// Sessions lets clients send and receive only the partitions that changed (KIP-227). The zero value is ready.
+type Sessions struct {
 	mu         sync.Mutex
 	byID       map[int32]*fetchSession
 	partitions int
@@ -40,24 +41,24 @@ type fetchSession struct {
 
 type sessionPartition struct {
 	wanted
-	told   toldOffsets
+	sent   sentOffsets
 	served bool
 }
 
-// toldOffsets is what the client was last told of a partition.
-type toldOffsets struct{ highWatermark, lastStable, logStart int64 }
+// sentOffsets are the offsets of a partition that the client was last sent.
+type sentOffsets struct{ highWatermark, lastStable, logStart int64 }
 
-var toldNothing = toldOffsets{-1, -1, -1}
+var sentNothing = sentOffsets{-1, -1, -1}
 
 // sessionTicket is one request's use of a session. The zero ticket has none.
 type sessionTicket struct {
-	sessions *fetchSessions
+	sessions *Sessions
 	session  *fetchSession
 	epoch    int32
 }
 
-// width is how many partitions a session has.
-func (fs *fetchSessions) width(id int32) int {
+// countPartitions returns how many partitions a session has.
+func (fs *Sessions) countPartitions(id int32) int {
 	if id == 0 {
 		return 0
 	}
@@ -70,7 +71,7 @@ func (fs *fetchSessions) width(id int32) int {
 }
 
 // begin applies a request to its session, and makes f.wanted all that the client wants.
-func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted, slots int, scale memory.Scale) (sessionTicket, error) {
+func (fs *Sessions) begin(principal string, f *requestState, forgotten []wanted, slots int, scale memory.Scale) (sessionTicket, error) {
 	req := &f.request
 	if req.SessionID == 0 && req.SessionEpoch == closeEpoch {
 		return sessionTicket{}, nil
@@ -79,23 +80,24 @@ func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted
 	defer fs.mu.Unlock()
 	session := fs.byID[req.SessionID]
 	if session != nil && session.principal != principal {
-		session = nil // or it could close the session, or learn its topics from the refusals
+		session = nil // Another principal must not close the session, or learn its topics from errors.
 	}
 	switch {
 	case req.SessionEpoch == closeEpoch || req.SessionEpoch == openEpoch:
-		if fs.remove(session); req.SessionEpoch == closeEpoch || !fs.hasRoom(f.wanted, slots-1, scale) {
+		fs.remove(session)
+		if req.SessionEpoch == closeEpoch || !fs.hasRoom(f.wanted, slots-1, scale) {
 			return sessionTicket{}, nil
 		}
-		session, forgotten = fs.open(principal, req.Version >= firstVersionWithTopicID), nil
+		session, forgotten = fs.open(principal, req.Version >= api.FirstVersionWithTopicID), nil
 	case session == nil:
 		return sessionTicket{}, kerr.FetchSessionIDNotFound
 	case session.epoch != req.SessionEpoch:
 		return sessionTicket{}, kerr.InvalidFetchSessionEpoch
-	case session.byTopicID != (req.Version >= firstVersionWithTopicID):
+	case session.byTopicID != (req.Version >= api.FirstVersionWithTopicID):
 		return sessionTicket{}, kerr.FetchSessionTopicIDError
 	}
 
-	// The new epoch also disowns any earlier request that is still waiting.
+	// The new epoch also invalidates any earlier request that is still waiting.
 	session.epoch, session.used = session.epoch%math.MaxInt32+1, time.Now()
 	fs.partitions += session.update(f.wanted, forgotten)
 	if req.SessionEpoch != openEpoch && !fs.hasRoom(nil, slots, scale) || slices.ContainsFunc(f.wanted, hasLongName) {
@@ -105,6 +107,7 @@ func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted
 	f.wanted = f.wanted[:0]
 	for _, p := range session.order {
 		f.wanted = append(f.wanted, p.wanted)
+		p.topic = nil // A session outlives the version of the topic that this request found.
 	}
 	if len(f.wanted) == 0 && req.SessionEpoch != openEpoch {
 		fs.remove(session)
@@ -115,8 +118,9 @@ func (fs *fetchSessions) begin(principal string, f *fetching, forgotten []wanted
 
 func hasLongName(w wanted) bool { return len(w.key.topic) > maxTopicNameBytes }
 
-// hasRoom reports whether more partitions fit beside at most so many sessions, dropping stale ones if need be.
-func (fs *fetchSessions) hasRoom(more []wanted, sessions int, scale memory.Scale) bool {
+// hasRoom reports whether more partitions fit, with at most the given number of sessions. It evicts stale sessions if
+// need be.
+func (fs *Sessions) hasRoom(more []wanted, sessions int, scale memory.Scale) bool {
 	fits := func() bool {
 		return len(fs.byID) <= sessions && fs.partitions+len(more) <= scale.Of(maxSessionPartitions)
 	}
@@ -130,7 +134,7 @@ func (fs *fetchSessions) hasRoom(more []wanted, sessions int, scale memory.Scale
 	return fits() && !slices.ContainsFunc(more, hasLongName)
 }
 
-func (fs *fetchSessions) open(principal string, byTopicID bool) *fetchSession {
+func (fs *Sessions) open(principal string, byTopicID bool) *fetchSession {
 	if fs.byID == nil {
 		fs.byID = map[int32]*fetchSession{}
 	}
@@ -142,7 +146,7 @@ func (fs *fetchSessions) open(principal string, byTopicID bool) *fetchSession {
 	return session
 }
 
-func (fs *fetchSessions) remove(session *fetchSession) {
+func (fs *Sessions) remove(session *fetchSession) {
 	if session != nil {
 		delete(fs.byID, session.id)
 		fs.partitions -= len(session.order)
@@ -155,7 +159,7 @@ func (session *fetchSession) update(changed, forgotten []wanted) int {
 	for _, w := range changed {
 		p := session.byKey[w.key]
 		if p == nil {
-			p = &sessionPartition{told: toldNothing}
+			p = &sessionPartition{sent: sentNothing}
 			session.byKey[w.key], session.order = p, append(session.order, p)
 		}
 		p.wanted = w
@@ -169,8 +173,9 @@ func (session *fetchSession) update(changed, forgotten []wanted) int {
 	return len(session.order) - before
 }
 
-// withhold drops all that was found. A session that the request opened goes too, since its client was told nothing.
-func (t sessionTicket) withhold(f *fetching) {
+// withhold empties a throttled response. It also removes a session that the request opened, since the client never
+// learns its id.
+func (t sessionTicket) withhold(f *requestState) {
 	f.release()
 	if t.session == nil {
 		return
@@ -185,7 +190,7 @@ func (t sessionTicket) withhold(f *fetching) {
 }
 
 // finish drops from f.found what the client knows already.
-func (t sessionTicket) finish(f *fetching) {
+func (t sessionTicket) finish(f *requestState) {
 	if t.session == nil {
 		return
 	}
@@ -198,19 +203,20 @@ func (t sessionTicket) finish(f *fetching) {
 		return
 	}
 	f.response.SessionID = t.session.id
-	order, news := t.session.order, f.found[:0]
+	order, changed := t.session.order, f.found[:0]
 	var served []*sessionPartition
 	for i, r := range f.found {
-		p, told := order[i], toldOffsets{r.HighWatermark, r.LastStableOffset, r.LogStartOffset}
-		if r.RecordBytes > 0 || r.ErrorCode != 0 || r.Diverged || told != p.told {
-			news = append(news, r)
+		p, sent := order[i], sentOffsets{r.HighWatermark, r.LastStableOffset, r.LogStartOffset}
+		if r.RecordBytes > 0 || r.ErrorCode != 0 || r.Diverged || sent != p.sent {
+			changed = append(changed, r)
 		}
-		if p.told, p.served = told, r.RecordBytes > 0; p.served {
+		p.sent, p.served = sent, r.RecordBytes > 0
+		if p.served {
 			served = append(served, p)
 		}
 	}
-	f.found = news
-	// Those that had records go to the back, so that none starves when responses are full.
+	f.found = changed
+	// Partitions that had records go to the back, so that every partition is served even when responses are full.
 	if f.request.SessionEpoch != openEpoch {
 		t.session.order = append(slices.DeleteFunc(order, func(p *sessionPartition) bool { return p.served }), served...)
 	}

@@ -1,4 +1,4 @@
-package kafka
+package groups
 
 import (
 	"context"
@@ -10,60 +10,52 @@ import (
 	"skerry/internal/auth/acl"
 	"skerry/internal/base/memory"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
-func (b *Broker) consumerGroupHeartbeat(ctx context.Context, c *Client, req *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
-	if err := c.needSubscription(req.Group, req.SubscribedTopicNames); err != nil {
+func (h *handler) consumerGroupHeartbeat(ctx context.Context, c *api.Client, req *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
+	if err := c.NeedSubscription(req.Group, req.SubscribedTopicNames); err != nil {
 		return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
-	defer b.watchGroup(c, memory.Groups, b.Groups.Has, req.Group)()
-	member := c.asMember()
-	member.Hidden = func(topic string) bool { return !c.may(describeTopic, topic) }
-	resp, err := b.Groups.ConsumerHeartbeat(ctx, member, req)
+	defer c.WatchGroup(memory.Groups, h.groups.Has, req.Group)()
+	member := c.AsMember()
+	member.Hidden = func(topic string) bool { return !c.May(api.DescribeTopic, topic) }
+	resp, err := h.groups.ConsumerHeartbeat(ctx, member, req)
 	if err != nil {
 		return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 	}
 	return resp
 }
 
-// needSubscription is need for a member of a group in which the broker assigns partitions.
-func (c *Client) needSubscription(group string, topics []string) error {
-	err := c.need(readGroup, group)
-	for i := 0; err == nil && i < len(topics); i++ {
-		err = c.need(describeTopic, topics[i])
-	}
-	return err
-}
-
-func (b *Broker) consumerGroupDescribe(ctx context.Context, c *Client, req *kmsg.ConsumerGroupDescribeRequest) listAnswer {
+func (h *handler) consumerGroupDescribe(ctx context.Context, c *api.Client, req *kmsg.ConsumerGroupDescribeRequest) api.List {
 	type described = kmsg.ConsumerGroupDescribeResponseGroup
-	list := b.newList(c, req.ResponseKind())
-	add := func(g described) { list.add(&kmsg.ConsumerGroupDescribeResponse{Groups: []described{g}}, 1) }
+	list := c.NewList(req.ResponseKind())
+	add := func(g described) { list.Add(&kmsg.ConsumerGroupDescribeResponse{Groups: []described{g}}, 1) }
 	refuse := func(ids []string, err error, message *string) {
 		for _, id := range ids {
 			add(described{
-				Group: id, ErrorCode: protocol.ErrorCode(err), ErrorMessage: message, AuthorizedOperations: operationsNotAsked,
+				Group: id, ErrorCode: protocol.ErrorCode(err), ErrorMessage: message, AuthorizedOperations: api.OperationsNotAsked,
 			})
 		}
 	}
-	if len(req.Groups) > b.scaled(maxNamedGroups) {
+	if len(req.Groups) > c.Scaled(api.MaxNamedGroups) {
 		refuse(req.Groups[:1], kerr.InvalidRequest, nil)
 		return list
 	}
-	allowed, denied := sift(c, describeGroup, req.Groups, itself)
+	allowed, denied := api.SplitNames(c, api.DescribeGroup, req.Groups)
 	refuse(denied, kerr.GroupAuthorizationFailed, nil)
 	ids := slices.DeleteFunc(slices.Clone(allowed), func(id string) bool { return id == "" })
 	refuse(make([]string, len(allowed)-len(ids)), kerr.InvalidGroupID, nil) // Kafka answers these first
 	describe := func(ids []string) ([]described, error) {
-		return b.Groups.DescribeConsumers(ctx, ids, b.scaled(maxAnswerBytes))
+		return h.groups.DescribeConsumers(ctx, ids, c.Scaled(api.MaxAnswerBytes))
 	}
-	left, err := describeInTurns(list, ids, describe, func(g described) int16 { return g.ErrorCode }, func(g described) {
-		if c.deniedAssignedTopic(g.Members) {
-			refuse([]string{g.Group}, kerr.TopicAuthorizationFailed, new(hiddenAssignment))
+	left, err := api.DescribeInChunks(list, ids, describe, func(g described) int16 { return g.ErrorCode }, func(g described) {
+		if deniedAssignedTopic(c, g.Members) {
+			refuse([]string{g.Group}, kerr.TopicAuthorizationFailed, new(api.HiddenAssignment))
 			return
 		}
 		if req.IncludeAuthorizedOperations && g.ErrorCode == 0 {
-			g.AuthorizedOperations = c.operations(acl.Group, g.Group)
+			g.AuthorizedOperations = c.Operations(acl.Group, g.Group)
 		}
 		add(g)
 	})
@@ -71,10 +63,8 @@ func (b *Broker) consumerGroupDescribe(ctx context.Context, c *Client, req *kmsg
 	return list
 }
 
-const hiddenAssignment = "The group has described topic(s) that the client is not authorized to describe."
-
-func (c *Client) deniedAssignedTopic(members []kmsg.ConsumerGroupDescribeResponseGroupMember) bool {
-	denied := func(t kmsg.AssignmentTopicPartition) bool { return c.need(describeTopic, t.Topic) != nil }
+func deniedAssignedTopic(c *api.Client, members []kmsg.ConsumerGroupDescribeResponseGroupMember) bool {
+	denied := func(t kmsg.AssignmentTopicPartition) bool { return c.Need(api.DescribeTopic, t.Topic) != nil }
 	return slices.ContainsFunc(members, func(m kmsg.ConsumerGroupDescribeResponseGroupMember) bool {
 		return slices.ContainsFunc(m.Assignment.TopicPartitions, denied) || slices.ContainsFunc(m.TargetAssignment.TopicPartitions, denied)
 	})

@@ -1,32 +1,35 @@
-package kafka
+package groups
 
 import (
 	"context"
 	"errors"
-
-	"skerry/internal/coordinator/caller"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
+	"skerry/internal/coordinator/caller"
 	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
 const (
+	// maxCommitPartitions limits one OffsetCommit request.
+	maxCommitPartitions = 50_000
+
 	firstOffsetCommitWithNotFound = 9
 	firstOffsetVersionWithTopicID = 10 // of OffsetCommit and OffsetFetch alike
 )
 
-func (b *Broker) offsetCommit(ctx context.Context, c *Client, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
-	commit := func(records []offsets.Record) error { return b.commitOffsets(ctx, req, records) }
-	if err := c.need(readGroup, req.Group); err != nil {
+func (h *handler) offsetCommit(ctx context.Context, c *api.Client, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	commit := func(records []offsets.Record) error { return h.commitOffsets(ctx, req, records) }
+	if err := c.Need(api.ReadGroup, req.Group); err != nil {
 		return &kmsg.OffsetCommitResponse{Topics: refuseCommits(req.Topics, err)}
 	}
-	defer b.watchGroup(c, memory.Groups, b.Groups.Has, req.Group)()
-	return &kmsg.OffsetCommitResponse{Topics: b.commitTopics(c, req.Topics, req.Version >= firstOffsetVersionWithTopicID, commit)}
+	defer c.WatchGroup(memory.Groups, h.groups.Has, req.Group)()
+	return &kmsg.OffsetCommitResponse{Topics: h.commitTopics(c, req.Topics, req.Version >= firstOffsetVersionWithTopicID, commit)}
 }
 
 func refuseCommits(topics []kmsg.OffsetCommitRequestTopic, err error) (answers []kmsg.OffsetCommitResponseTopic) {
@@ -40,13 +43,13 @@ func refuseCommits(topics []kmsg.OffsetCommitRequestTopic, err error) (answers [
 	return answers
 }
 
-// commitTopics has commit store the offsets that are valid, and answers for each.
-func (b *Broker) commitTopics(c *Client, topics []kmsg.OffsetCommitRequestTopic, byID bool, commit func([]offsets.Record) error) []kmsg.OffsetCommitResponseTopic {
+// commitTopics passes the valid offsets to commit, and returns an answer for every partition.
+func (h *handler) commitTopics(c *api.Client, topics []kmsg.OffsetCommitRequestTopic, byID bool, commit func([]offsets.Record) error) []kmsg.OffsetCommitResponseTopic {
 	answers := make([]kmsg.OffsetCommitResponseTopic, len(topics))
 	var records []offsets.Record
 	var known []*kmsg.OffsetCommitResponseTopicPartition // those that the group's verdict applies to
 	for i, t := range topics {
-		topic, missing := b.namedTopicFor(c, readTopic, t.Topic, t.TopicID, byID)
+		topic, missing := c.NamedTopicFor(api.ReadTopic, t.Topic, t.TopicID, byID)
 		results := make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
 		answers[i] = kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: results}
 		for j, p := range t.Partitions {
@@ -56,7 +59,7 @@ func (b *Broker) commitTopics(c *Client, topics []kmsg.OffsetCommitRequestTopic,
 				continue
 			}
 			known = append(known, &results[j])
-			if record := offsetRecord(topic, p); !b.Groups.MetadataFits(record.Metadata) {
+			if record := offsetRecord(topic, p); !h.groups.MetadataFits(record.Metadata) {
 				results[j].ErrorCode = kerr.OffsetMetadataTooLarge.Code
 			} else if len(records) <= maxCommitPartitions {
 				records = append(records, record)
@@ -78,9 +81,9 @@ func (b *Broker) commitTopics(c *Client, topics []kmsg.OffsetCommitRequestTopic,
 	return answers
 }
 
-func (b *Broker) commitOffsets(ctx context.Context, req *kmsg.OffsetCommitRequest, records []offsets.Record) error {
+func (h *handler) commitOffsets(ctx context.Context, req *kmsg.OffsetCommitRequest, records []offsets.Record) error {
 	from := caller.Member{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID, Version: req.Version}
-	err := b.Groups.Commit(ctx, from, req.RetentionTimeMillis, records)
+	err := h.groups.Commit(ctx, from, req.RetentionTimeMillis, records)
 	if errors.Is(err, kerr.GroupIDNotFound) && req.Version < firstOffsetCommitWithNotFound {
 		return kerr.IllegalGeneration
 	}
@@ -99,26 +102,26 @@ func offsetRecord(topic *catalog.Topic, p kmsg.OffsetCommitRequestTopicPartition
 	return record
 }
 
-func (b *Broker) offsetDelete(ctx context.Context, c *Client, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
-	if err := c.need(deleteGroup, req.Group); err != nil {
+func (h *handler) offsetDelete(ctx context.Context, c *api.Client, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+	if err := c.Need(api.DeleteGroup, req.Group); err != nil {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
 	partitions := map[string][]int32{}
 	for _, t := range req.Topics {
-		if !c.may(readTopic, t.Topic) {
+		if !c.May(api.ReadTopic, t.Topic) {
 			continue
 		}
 		for _, p := range t.Partitions {
 			partitions[t.Topic] = append(partitions[t.Topic], p.Partition)
 		}
 	}
-	subscribed, err := b.Groups.DeleteOffsets(ctx, req.Group, partitions)
+	subscribed, err := h.groups.DeleteOffsets(ctx, req.Group, partitions)
 	if err != nil {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
 	resp := kmsg.NewPtrOffsetDeleteResponse()
 	for _, t := range req.Topics {
-		topic, missing := b.topicFor(c, readTopic, t.Topic)
+		topic, missing := c.TopicFor(api.ReadTopic, t.Topic)
 		results := make([]kmsg.OffsetDeleteResponseTopicPartition, len(t.Partitions))
 		for i, p := range t.Partitions {
 			results[i].Partition = p.Partition

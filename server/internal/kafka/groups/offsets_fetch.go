@@ -1,4 +1,4 @@
-package kafka
+package groups
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"skerry/internal/coordinator/group"
 	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
 const (
@@ -19,47 +20,48 @@ const (
 
 var noOffset = offsets.Position{Offset: -1, LeaderEpoch: -1}
 
-// offsetTurnBytes of offsets are read under one hold of the coordinator's lock, or one group's if that is more.
-const offsetTurnBytes = 1 << 20
+// offsetChunkBytes is how much is read each time that the coordinator's lock is taken. One group may exceed it.
+const offsetChunkBytes = 1 << 20
 
-func (b *Broker) offsetFetch(ctx context.Context, c *Client, req *kmsg.OffsetFetchRequest) kmsg.Response {
+func (h *handler) offsetFetch(ctx context.Context, c *api.Client, req *kmsg.OffsetFetchRequest) kmsg.Response {
 	asked := req.Groups
 	if req.Version < firstOffsetFetchWithGroups {
 		asked = []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
 	}
-	groups := b.fetchOffsets(ctx, c, req, asked)
+	groups := h.fetchOffsets(ctx, c, req, asked)
 	switch {
 	case req.Version < firstOffsetFetchWithGroups:
 		return onlyGroupResponse(req, groups[0])
 	case len(groups) == len(asked):
 		return &kmsg.OffsetFetchResponse{Groups: groups}
 	}
-	list := b.newList(c, req.ResponseKind())
+	list := c.NewList(req.ResponseKind())
 	for {
-		list.add(&kmsg.OffsetFetchResponse{Groups: groups}, len(groups))
-		switch asked = asked[len(groups):]; {
+		list.Add(&kmsg.OffsetFetchResponse{Groups: groups}, len(groups))
+		asked = asked[len(groups):]
+		switch {
 		case len(asked) == 0:
 			return list
 		case list.Full():
 			groups = refusedOffsets(asked, kerr.InvalidRequest)
 		default:
-			groups = b.fetchOffsets(ctx, c, req, asked)
+			groups = h.fetchOffsets(ctx, c, req, asked)
 		}
 	}
 }
 
-// fetchOffsets answers for the first of the groups, and for as many more as fit in a turn.
-func (b *Broker) fetchOffsets(
-	ctx context.Context, c *Client, req *kmsg.OffsetFetchRequest, asked []kmsg.OffsetFetchRequestGroup,
+// fetchOffsets answers for the first of the groups, and for as many more as fit in offsetChunkBytes.
+func (h *handler) fetchOffsets(
+	ctx context.Context, c *api.Client, req *kmsg.OffsetFetchRequest, asked []kmsg.OffsetFetchRequestGroup,
 ) (groups []kmsg.OffsetFetchResponseGroup) {
-	f := offsetFetcher{client: c, catalog: b.Catalog, byID: req.Version >= firstOffsetVersionWithTopicID, stable: req.RequireStable}
-	err := b.Groups.ReadOffsets(ctx, asked[0].Group, func(view group.Offsets) {
+	f := offsetFetcher{client: c, catalog: h.catalog, byID: req.Version >= firstOffsetVersionWithTopicID, stable: req.RequireStable}
+	err := h.groups.ReadOffsets(ctx, asked[0].Group, func(view group.Offsets) {
 		f.view = view
-		for spent := 0; len(groups) < len(asked) && spent < offsetTurnBytes; spent += answerEntryBytes + f.budget.spent {
+		for spent := 0; len(groups) < len(asked) && spent < offsetChunkBytes; spent += api.AnswerEntryBytes + f.budget.Spent {
 			if !view.Shows(asked[len(groups)].Group) {
 				return
 			}
-			f.budget = b.newBudget()
+			f.budget = c.NewBudget()
 			groups = append(groups, f.answer(asked[len(groups)]))
 		}
 	})
@@ -79,23 +81,23 @@ func refusedOffsets(asked []kmsg.OffsetFetchRequestGroup, err error) []kmsg.Offs
 
 // An offsetFetcher looks up the offsets for one request.
 type offsetFetcher struct {
-	client  *Client
+	client  *api.Client
 	catalog *catalog.Catalog
 	view    group.Offsets
 	byID    bool
 	stable  bool // offsets that an open transaction may change are refused
-	budget  answerBudget
+	budget  api.Budget
 }
 
 func (f *offsetFetcher) answer(asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
-	refusal := f.client.need(describeGroup, asked.Group)
+	refusal := f.client.Need(api.DescribeGroup, asked.Group)
 	if refusal == nil {
 		refusal = f.view.Admit(asked.Group, asked.MemberID, asked.MemberEpoch)
 	}
 	if refusal == nil {
 		topics := f.group(asked)
 		// Only a request that names partitions can ask for more than the group has.
-		if asked.Topics == nil || !f.budget.exceeded() {
+		if asked.Topics == nil || !f.budget.Exceeded() {
 			return kmsg.OffsetFetchResponseGroup{Group: asked.Group, Topics: topics}
 		}
 		refusal = kerr.InvalidRequest
@@ -110,7 +112,7 @@ func (f *offsetFetcher) group(asked kmsg.OffsetFetchRequestGroup) []kmsg.OffsetF
 	topics := make([]kmsg.OffsetFetchResponseGroupTopic, len(asked.Topics))
 	for i, t := range asked.Topics {
 		topics[i] = kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID}
-		if !f.budget.spend(answerEntryBytes * len(t.Partitions)) {
+		if !f.budget.Spend(api.AnswerEntryBytes * len(t.Partitions)) {
 			return nil
 		}
 		name := t.Topic
@@ -122,7 +124,7 @@ func (f *offsetFetcher) group(asked kmsg.OffsetFetchRequestGroup) []kmsg.OffsetF
 			}
 			name = topic.Name
 		}
-		if err := f.client.need(describeTopic, name); err != nil {
+		if err := f.client.Need(api.DescribeTopic, name); err != nil {
 			topics[i].Partitions = failedOffsets(t.Partitions, protocol.ErrorCode(err))
 			continue
 		}
@@ -132,7 +134,7 @@ func (f *offsetFetcher) group(asked kmsg.OffsetFetchRequestGroup) []kmsg.OffsetF
 			if !committed {
 				position = noOffset
 			}
-			f.budget.spend(len(position.Metadata))
+			f.budget.Spend(len(position.Metadata))
 			topics[i].Partitions = append(topics[i].Partitions, f.offset(key, position))
 		}
 	}
@@ -143,13 +145,13 @@ func (f *offsetFetcher) everyTopic(groupID string) (topics []kmsg.OffsetFetchRes
 	for key, position := range f.view.All(groupID) {
 		if len(topics) == 0 || topics[len(topics)-1].Topic != key.Topic {
 			topic := f.catalog.Topic(key.Topic)
-			if topic == nil || !f.client.may(describeTopic, topic.Name) {
+			if topic == nil || !f.client.May(api.DescribeTopic, topic.Name) {
 				continue
 			}
-			f.budget.spend(answerEntryBytes + len(topic.Name))
+			f.budget.Spend(api.AnswerEntryBytes + len(topic.Name))
 			topics = append(topics, kmsg.OffsetFetchResponseGroupTopic{Topic: topic.Name, TopicID: topic.ID})
 		}
-		f.budget.spend(answerEntryBytes + len(position.Metadata))
+		f.budget.Spend(api.AnswerEntryBytes + len(position.Metadata))
 		last := &topics[len(topics)-1]
 		last.Partitions = append(last.Partitions, f.offset(key, position))
 	}
@@ -190,7 +192,7 @@ func onlyGroup(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
 
 func onlyGroupResponse(req *kmsg.OffsetFetchRequest, g kmsg.OffsetFetchResponseGroup) *kmsg.OffsetFetchResponse {
 	if g.ErrorCode != 0 && req.Version < firstOffsetFetchWithGroupError {
-		room := maxAnswerBytes / answerEntryBytes
+		room := api.MaxAnswerBytes / api.AnswerEntryBytes
 		for _, t := range req.Topics {
 			failed := failedOffsets(t.Partitions[:min(len(t.Partitions), room)], g.ErrorCode)
 			room -= len(failed)
@@ -205,4 +207,15 @@ func onlyGroupResponse(req *kmsg.OffsetFetchRequest, g kmsg.OffsetFetchResponseG
 		}
 	}
 	return resp
+}
+
+// mayFetchManyOffsets is false for a consumer that names a few partitions. Such a request must not queue behind
+// large ones, each of which may wait for a commit.
+func mayFetchManyOffsets(req *kmsg.OffsetFetchRequest, bodyBytes int) bool {
+	const fewPartitionsBytes = 1 << 10
+	all := len(req.Groups) == 0 && req.Topics == nil
+	for i := range req.Groups {
+		all = all || req.Groups[i].Topics == nil
+	}
+	return all || bodyBytes > fewPartitionsBytes
 }

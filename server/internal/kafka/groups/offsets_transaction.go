@@ -1,22 +1,24 @@
-package kafka
+package groups
 
 import (
 	"context"
 	"errors"
 
-	"skerry/internal/coordinator/caller"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"skerry/internal/coordinator/caller"
 	"skerry/internal/coordinator/offsets"
+	"skerry/server/internal/kafka/api"
 )
 
-// This version also has the errors that OffsetCommit got in its version 9.
+// This version of TxnOffsetCommit also has the errors that OffsetCommit gained in its version 9.
 const firstTxnOffsetCommitWithTopicID = 6
 
+var offsetCommitVersions = api.TxnVersions{Abortable: 4, Implicit: 5}
+
 // txnOffsetCommit puts its request in the form of an OffsetCommit, whose partitions are judged alike.
-func (b *Broker) txnOffsetCommit(ctx context.Context, c *Client, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
+func (h *handler) txnOffsetCommit(ctx context.Context, c *api.Client, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
 	topics := make([]kmsg.OffsetCommitRequestTopic, len(req.Topics))
 	for i, t := range req.Topics {
 		topics[i] = kmsg.OffsetCommitRequestTopic{Topic: t.Topic, TopicID: t.TopicID}
@@ -26,12 +28,12 @@ func (b *Broker) txnOffsetCommit(ctx context.Context, c *Client, req *kmsg.TxnOf
 			})
 		}
 	}
-	commit := func(records []offsets.Record) error { return b.commitInTransaction(ctx, req, records) }
+	commit := func(records []offsets.Record) error { return h.commitInTransaction(ctx, req, records) }
 	var answers []kmsg.OffsetCommitResponseTopic
-	if err := c.needToCommit(req.TransactionalID, req.Group); err != nil {
+	if err := c.NeedToCommit(req.TransactionalID, req.Group); err != nil {
 		answers = refuseCommits(topics, err)
 	} else {
-		answers = b.commitTopics(c, topics, req.Version >= firstTxnOffsetCommitWithTopicID, commit)
+		answers = h.commitTopics(c, topics, req.Version >= firstTxnOffsetCommitWithTopicID, commit)
 	}
 	resp := kmsg.NewPtrTxnOffsetCommitResponse()
 	for _, t := range answers {
@@ -44,15 +46,15 @@ func (b *Broker) txnOffsetCommit(ctx context.Context, c *Client, req *kmsg.TxnOf
 	return resp
 }
 
-func (b *Broker) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCommitRequest, records []offsets.Record) error {
+func (h *handler) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCommitRequest, records []offsets.Record) error {
 	if req.Group == "" {
 		return kerr.InvalidGroupID
 	}
-	from := offsetCommitDialect.claim(req.Version, req.TransactionalID, req.ProducerID, req.ProducerEpoch)
+	from := offsetCommitVersions.Claim(req.Version, req.TransactionalID, req.ProducerID, req.ProducerEpoch)
 	member := caller.Member{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID}
-	err := b.Transactions.CommitOffsets(ctx, from, member, records)
+	err := h.transactions.CommitOffsets(ctx, from, member, records)
 	if req.Version < firstTxnOffsetCommitWithTopicID && (errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.StaleMemberEpoch)) {
 		return kerr.IllegalGeneration
 	}
-	return offsetCommitDialect.translate(req.Version, err)
+	return offsetCommitVersions.Translate(req.Version, err)
 }

@@ -1,4 +1,4 @@
-package kafka
+package produce
 
 import (
 	"context"
@@ -8,17 +8,17 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/meter"
 	"skerry/internal/broker"
 	"skerry/internal/catalog"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 	"skerry/storage"
 )
 
-// producing is the state of one Produce request. This path allocates nothing.
-type producing struct {
+// requestState is the state of one Produce request. This path allocates nothing.
+type requestState struct {
 	request  protocol.ProduceParser
 	response protocol.ProduceEncoder
 	version  int16
@@ -35,100 +35,110 @@ type producing struct {
 
 var errInvalidAcks = &protocol.Error{Code: kerr.InvalidRequiredAcks.Code}
 
-func (s *session) produce(ctx context.Context, header protocol.RequestHeader, body []byte) error {
-	p, now := &s.producing, time.Now()
-	p.version, p.streamed, p.now = header.Version, s.conn.Unread() > 0, s.Store.Clock().Stamp(now)
+// Serve appends the batches of a Produce request, and queues the response to leave once they are durable.
+// If the request is streamed, body is only its start.
+func (h *Handler) Serve(ctx context.Context, header protocol.RequestHeader, body []byte) error {
+	err := h.produce(ctx, header, body)
+	h.current.forget()
+	return err
+}
+
+func (h *Handler) produce(ctx context.Context, header protocol.RequestHeader, body []byte) error {
+	p, now := &h.current, time.Now()
+	p.version, p.streamed, p.now = header.Version, h.conn.Unread() > 0, h.state.Store.Clock().Stamp(now)
 	p.seq, p.async, p.refusal = 0, false, nil
-	s.throttleProduce(now, header, body)
-	err := s.startProducing(header.CorrelationID, body)
+	h.throttleProduce(now, header, body)
+	err := h.startProducing(header.CorrelationID, body)
 	if err == nil {
-		err = s.produceTopics(ctx)
+		err = h.produceTopics(ctx)
 	}
 	if p.async {
-		s.Store.CommitLater()
+		h.state.Store.CommitLater()
 	}
 	if err != nil {
 		p.response = protocol.ProduceEncoder{}
-		return errors.Join(fmt.Errorf("read a Produce request: %w", err), s.conn.ReplyAfter(p.seq, nil, 0))
+		return errors.Join(fmt.Errorf("read a Produce request: %w", err), h.conn.ReplyAfter(p.seq, nil, 0))
 	}
-	s.reply = p.response.Finish(int32(s.client.Throttled.Milliseconds()))
-	s.conn.Release()
+	h.client.Reply = p.response.Finish(int32(h.client.Throttled.Milliseconds()))
+	h.conn.Release()
 	if p.request.Acks != 0 {
-		return s.conn.ReplyAfter(p.seq, s.reply, meter.At(now))
+		return h.conn.ReplyAfter(p.seq, h.client.Reply, meter.At(now))
 	}
 	// With no reply, a closed connection is the client's only sign of an error.
-	if err = s.conn.ReplyAfter(p.seq, nil, 0); p.refusal != nil {
+	err = h.conn.ReplyAfter(p.seq, nil, 0)
+	if p.refusal != nil {
 		return fmt.Errorf("a Produce request with acks=0 failed: %w", p.refusal)
 	}
 	return err
 }
 
-// startProducing waits for the memory of the reply, if the request is whole and so its width known.
-func (s *session) startProducing(correlationID int32, body []byte) (err error) {
-	p := &s.producing
+// startProducing begins parsing. If the request is whole, the response's size is known, and it waits for that memory.
+func (h *Handler) startProducing(correlationID int32, body []byte) (err error) {
+	p := &h.current
 	if p.streamed {
-		err = p.request.StartStream(p.version, body, s.conn, s.conn.Unread())
+		err = p.request.StartStream(p.version, body, h.conn, h.conn.Unread())
 	} else {
 		p.whole, err = body, p.request.Start(p.version, body)
 	}
-	if bytes := p.request.ResponseBytes; err == nil && bytes > cap(s.reply) {
-		if err = s.conn.Charge(bytes); err == nil {
-			s.reply = slices.Grow(s.reply[:0], bytes)
+	if bytes := p.request.ResponseBytes; err == nil && bytes > cap(h.client.Reply) {
+		if err = h.conn.Charge(bytes); err == nil {
+			h.client.Reply = slices.Grow(h.client.Reply[:0], bytes)
 		}
 	}
-	p.response.Start(s.reply[:0], correlationID, p.version, p.request.TopicCount)
+	p.response.Start(h.client.Reply[:0], correlationID, p.version, p.request.TopicCount)
 	return err
 }
 
-func (s *session) produceTopics(ctx context.Context) error {
-	p, denial := &s.producing, s.claimTransactionalID()
+func (h *Handler) produceTopics(ctx context.Context) error {
+	p, denial := &h.current, h.claimTransactionalID()
 	for p.request.NextTopic() {
 		topic, missing := (*catalog.Topic)(nil), denial
 		if denial == nil {
-			topic, missing = s.FindTopic(&s.client.Caller, writeTopic, p.request.TopicName, p.request.TopicID, p.version >= firstVersionWithTopicID)
+			topic, missing = h.client.FindTopic(api.WriteTopic, p.request.TopicName, p.request.TopicID, p.version >= api.FirstVersionWithTopicID)
 		}
 		p.response.Topic(p.request.TopicName, p.request.TopicID, p.request.PartitionCount)
 		for {
-			if err := s.awaitRest(); err != nil {
+			if err := h.awaitRest(); err != nil {
 				return err
 			}
 			if !p.request.NextPartition() {
 				break
 			}
-			p.response.Partition(s.producePartition(ctx, topic, missing))
+			p.response.Partition(h.producePartition(ctx, topic, missing))
 		}
 	}
 	return p.request.Err()
 }
 
-// awaitRest comes before a streamed request is read on, which takes as long as its client likes.
-func (s *session) awaitRest() error {
-	if !s.producing.streamed {
+// awaitRest prepares to read more of a streamed request, which takes as long as the client likes. It returns the
+// borrowed buffer, and counts the response so far as an unsent reply.
+func (h *Handler) awaitRest() error {
+	if !h.current.streamed {
 		return nil
 	}
-	s.conn.ReleaseBuffer()
-	return s.conn.Reserve(s.producing.response.Cap())
+	h.conn.ReleaseBuffer()
+	return h.conn.Reserve(h.current.response.Cap())
 }
 
-// forget keeps an idle connection from holding on to a buffer that the pool has dropped.
-func (p *producing) forget() {
+// forget drops the references to the request, so that an idle connection does not pin a pooled buffer.
+func (p *requestState) forget() {
 	p.whole = nil
 	p.request.Reset()
 }
 
-func (s *session) producePartition(ctx context.Context, topic *catalog.Topic, missing error) protocol.ProduceResult {
-	p := &s.producing
+func (h *Handler) producePartition(ctx context.Context, topic *catalog.Topic, missing error) protocol.ProduceResult {
+	p := &h.current
 	write := broker.Write{Topic: topic, Partition: p.request.Partition, ProduceVersion: p.version, Now: p.now}
 	if p.request.HasTransactionalID {
 		write.Transaction = &p.transaction
 	}
 	log, err := topic.Partition(write.Partition), missing
 	if log != nil {
-		write.Records, err = s.readRecords(topic)
+		write.Records, err = h.readRecords(topic)
 	}
 	var stored broker.Appended
 	if err == nil {
-		stored, err = s.Append(ctx, &s.client.Caller, &write)
+		stored, err = h.state.Append(ctx, &h.client.Caller, &write)
 	}
 	p.seq, p.async = max(p.seq, stored.Seq), p.async || stored.Async
 	if err == nil {
@@ -146,11 +156,8 @@ func (s *session) producePartition(ctx context.Context, topic *catalog.Topic, mi
 	if log != nil && reportsLogStart(err, stored.Transactional) {
 		result.LogStartOffset = log.Bounds().Start
 	}
-	s.noteRefusal(err)
-	if p.version < firstProduceWithStorageError {
-		err = withoutStorageError(err)
-	}
-	s.traffic.answered(kmsg.Produce, protocol.ErrorCode(err))
+	err = h.client.RefusePartition(err, p.version)
+	h.client.CountError(protocol.ErrorCode(err))
 	result.Err = err
 	return result
 }
@@ -169,8 +176,8 @@ func reportsLogStart(err error, transactional bool) bool {
 }
 
 // readRecords reads the current partition's records, unless it can refuse them unread.
-func (s *session) readRecords(topic *catalog.Topic) ([]byte, error) {
-	p := &s.producing
+func (h *Handler) readRecords(topic *catalog.Topic) ([]byte, error) {
+	p := &h.current
 	if acks := p.request.Acks; acks < -1 || acks > 1 {
 		return nil, errInvalidAcks
 	}
@@ -181,13 +188,28 @@ func (s *session) readRecords(topic *catalog.Topic) ([]byte, error) {
 	if err := broker.CheckUnread(topic, size); err != nil {
 		return nil, err
 	}
-	if size > s.conn.MaxBorrow() {
+	if size > h.conn.MaxBorrow() {
 		return nil, protocol.Errorf(kerr.MessageTooLarge,
-			"a batch of %d bytes is more than the %d that the broker's memory_limit allows", size, s.conn.MaxBorrow())
+			"a batch of %d bytes is more than the %d that the broker's memory_limit allows", size, h.conn.MaxBorrow())
 	}
-	buf, err := s.conn.Borrow(size)
+	buf, err := h.conn.Borrow(size)
 	if err != nil {
 		return nil, err
 	}
 	return p.request.Records(buf)
+}
+
+const (
+	// headerBytes is the size of a request header without its client id.
+	headerBytes          = 10
+	firstFlexibleProduce = 9
+)
+
+// throttleProduce counts a whole request, before any of a streamed one is read.
+func (h *Handler) throttleProduce(now time.Time, header protocol.RequestHeader, body []byte) {
+	bytes := headerBytes + len(header.ClientID) + len(body) + h.conn.Unread()
+	if header.Version >= firstFlexibleProduce {
+		bytes++ // the header's tags
+	}
+	h.state.ChargeProduce(&h.client.Caller, now, bytes)
 }

@@ -1,4 +1,4 @@
-package kafka
+package security
 
 import (
 	"cmp"
@@ -10,30 +10,23 @@ import (
 
 	"skerry/internal/auth/acl"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
-
-var accessRoutes = []route{
-	serve(0, 3, (*Broker).describeACLs, describeCluster),
-	serve(0, 3, (*Broker).createACLs, alterCluster),
-	serve(0, 3, (*Broker).deleteACLs, alterCluster),
-	serve(0, 1, (*Broker).describeClientQuotas, describeClusterConfigs),
-	serve(0, 1, (*Broker).alterClientQuotas, alterClusterConfigs),
-}
 
 // maxACLEntries limits the creations or filters of a request. Each filter is tried on every ACL.
 const maxACLEntries = 10_000
 
 var errACLsOff = protocol.Errorf(kerr.SecurityDisabled, "ACLs are off. Set acls = true under [security] in broker.toml, and restart.")
 
-// needACLs is need for a request about so many ACLs or filters.
-func (c *Client) needACLs(right acl.Right, entries int) error {
+// needACLs checks that ACLs are on, that the request's entries are within the limit, and that the client has a right.
+func needACLs(c *api.Client, right acl.Right, entries int) error {
 	switch {
 	case c.Unrestricted():
 		return errACLsOff
 	case entries > maxACLEntries:
 		return protocol.Errorf(kerr.PolicyViolation, "A request may have %d ACLs or filters.", maxACLEntries)
 	}
-	return c.need(right, theCluster)
+	return c.Need(right, api.TheCluster)
 }
 
 // patternIn gives version 0, which knows no other, the literal pattern.
@@ -51,12 +44,12 @@ func aclFilter(version int16, f kmsg.DeleteACLsRequestFilter) acl.Filter {
 	}
 }
 
-func (b *Broker) describeACLs(_ context.Context, c *Client, req *kmsg.DescribeACLsRequest) *kmsg.DescribeACLsResponse {
+func (h *handler) describeACLs(_ context.Context, c *api.Client, req *kmsg.DescribeACLsRequest) *kmsg.DescribeACLsResponse {
 	filter := aclFilter(req.Version, kmsg.DeleteACLsRequestFilter{
 		ResourceType: req.ResourceType, ResourceName: req.ResourceName, ResourcePatternType: req.ResourcePatternType,
 		Principal: req.Principal, Host: req.Host, Operation: req.Operation, PermissionType: req.PermissionType,
 	})
-	err := c.needACLs(describeCluster, 1)
+	err := needACLs(c, api.DescribeCluster, 1)
 	if invalid := filter.Check(); err == nil && invalid != nil {
 		err = protocol.Errorf(kerr.InvalidRequest, "%v", invalid)
 	}
@@ -65,7 +58,7 @@ func (b *Broker) describeACLs(_ context.Context, c *Client, req *kmsg.DescribeAC
 	}
 	resp := &kmsg.DescribeACLsResponse{ErrorMessage: new("")}
 	var last acl.Target
-	for _, a := range b.Authorizer.Find(filter) {
+	for _, a := range h.authorizer.Find(filter) {
 		if target := (acl.Target{Resource: a.Resource, Pattern: a.Pattern, Name: a.Name}); target != last {
 			last = target
 			resp.Resources = append(resp.Resources, kmsg.DescribeACLsResponseResource{
@@ -80,7 +73,7 @@ func (b *Broker) describeACLs(_ context.Context, c *Client, req *kmsg.DescribeAC
 	return resp
 }
 
-func (b *Broker) createACLs(ctx context.Context, c *Client, req *kmsg.CreateACLsRequest) *kmsg.CreateACLsResponse {
+func (h *handler) createACLs(ctx context.Context, c *api.Client, req *kmsg.CreateACLsRequest) *kmsg.CreateACLsResponse {
 	entries := make([]acl.ACL, len(req.Creations))
 	for i, a := range req.Creations {
 		entries[i] = acl.ACL{
@@ -89,10 +82,10 @@ func (b *Broker) createACLs(ctx context.Context, c *Client, req *kmsg.CreateACLs
 		}
 	}
 	var errs []error
-	if err := c.needACLs(alterCluster, len(entries)); err != nil {
+	if err := needACLs(c, api.AlterCluster, len(entries)); err != nil {
 		errs = slices.Repeat([]error{err}, len(entries))
 	} else {
-		errs = b.Authorizer.Create(ctx, c.Principal, entries)
+		errs = h.authorizer.Create(ctx, c.Principal, entries)
 	}
 	resp := kmsg.NewPtrCreateACLsResponse()
 	for _, err := range errs {
@@ -101,9 +94,9 @@ func (b *Broker) createACLs(ctx context.Context, c *Client, req *kmsg.CreateACLs
 	return resp
 }
 
-func (b *Broker) deleteACLs(ctx context.Context, c *Client, req *kmsg.DeleteACLsRequest) *kmsg.DeleteACLsResponse {
+func (h *handler) deleteACLs(ctx context.Context, c *api.Client, req *kmsg.DeleteACLsRequest) *kmsg.DeleteACLsResponse {
 	resp := kmsg.NewPtrDeleteACLsResponse()
-	if err := c.needACLs(alterCluster, len(req.Filters)); err != nil {
+	if err := needACLs(c, api.AlterCluster, len(req.Filters)); err != nil {
 		resp.Results = slices.Repeat([]kmsg.DeleteACLsResponseResult{{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}}, len(req.Filters))
 		return resp
 	}
@@ -111,7 +104,7 @@ func (b *Broker) deleteACLs(ctx context.Context, c *Client, req *kmsg.DeleteACLs
 	for i, f := range req.Filters {
 		filters[i] = aclFilter(req.Version, f)
 	}
-	selected, errs := b.Authorizer.Delete(ctx, c.Principal, filters)
+	selected, errs := h.authorizer.Delete(ctx, c.Principal, filters)
 	for i, err := range errs {
 		result := kmsg.DeleteACLsResponseResult{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 		for _, a := range selected[i] {

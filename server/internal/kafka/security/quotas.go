@@ -1,4 +1,4 @@
-package kafka
+package security
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"skerry/internal/auth/quota"
 	"skerry/internal/catalog"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
 // The types of an entity's parts. Kafka limits new connections by ip, and Skerry does not.
@@ -31,8 +32,8 @@ func partOf(e *quota.Entity, entityType string) *quota.Part {
 	return nil
 }
 
-func (b *Broker) describeClientQuotas(_ context.Context, c *Client, req *kmsg.DescribeClientQuotasRequest) *kmsg.DescribeClientQuotasResponse {
-	err := c.need(describeClusterConfigs, theCluster)
+func (h *handler) describeClientQuotas(_ context.Context, c *api.Client, req *kmsg.DescribeClientQuotasRequest) *kmsg.DescribeClientQuotasResponse {
+	err := c.Need(api.DescribeClusterConfigs, api.TheCluster)
 	if err == nil {
 		err = checkQuotaFilter(req.Components)
 	}
@@ -40,7 +41,7 @@ func (b *Broker) describeClientQuotas(_ context.Context, c *Client, req *kmsg.De
 		return &kmsg.DescribeClientQuotasResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 	}
 	resp := &kmsg.DescribeClientQuotasResponse{ErrorMessage: new(""), Entries: []kmsg.DescribeClientQuotasResponseEntry{}}
-	for _, q := range b.Quotas.All() {
+	for _, q := range h.quotas.All() {
 		entry := describeQuota(q)
 		misses := func(f kmsg.DescribeClientQuotasRequestComponent) bool {
 			return !partMatches(partOf(&q.Entity, f.EntityType), f)
@@ -99,8 +100,8 @@ func describeQuota(q quota.Quota) (entry kmsg.DescribeClientQuotasResponseEntry)
 	return entry
 }
 
-func (b *Broker) alterClientQuotas(ctx context.Context, c *Client, req *kmsg.AlterClientQuotasRequest) *kmsg.AlterClientQuotasResponse {
-	denial := c.need(alterClusterConfigs, theCluster)
+func (h *handler) alterClientQuotas(ctx context.Context, c *api.Client, req *kmsg.AlterClientQuotasRequest) *kmsg.AlterClientQuotasResponse {
+	denial := c.Need(api.AlterClusterConfigs, api.TheCluster)
 	errs := make([]error, len(req.Entries))
 	var changes []quota.Change
 	var positions []int // of changes in the request
@@ -119,7 +120,7 @@ func (b *Broker) alterClientQuotas(ctx context.Context, c *Client, req *kmsg.Alt
 			changes, positions = append(changes, change), append(positions, i)
 		}
 	}
-	for i, err := range b.Quotas.Alter(ctx, catalog.Mode(req.ValidateOnly), c.Principal, changes) {
+	for i, err := range h.quotas.Alter(ctx, catalog.Mode(req.ValidateOnly), c.Principal, changes) {
 		errs[positions[i]] = err
 	}
 	resp := kmsg.NewPtrAlterClientQuotasResponse()

@@ -1,4 +1,4 @@
-package kafka
+package security
 
 import (
 	"cmp"
@@ -11,18 +11,12 @@ import (
 	"skerry/internal/auth/sasl"
 	"skerry/internal/auth/users"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
-var userRoutes = []route{
-	serve(0, 1, (*Broker).saslHandshake, noRight),
-	serve(0, 2, (*Broker).saslAuthenticate, noRight),
-	serve(0, 0, (*Broker).describeUsers, describeCluster),
-	serve(0, 0, (*Broker).alterUsers, alterCluster),
-}
-
-func (b *Broker) describeUsers(_ context.Context, c *Client, req *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
+func (h *handler) describeUsers(_ context.Context, c *api.Client, req *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
-	if err := c.need(describeCluster, theCluster); err != nil {
+	if err := c.Need(api.DescribeCluster, api.TheCluster); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
 		for range req.Users { // without their names, as in Kafka
 			resp.Results = append(resp.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{ErrorCode: resp.ErrorCode, ErrorMessage: resp.ErrorMessage})
@@ -33,17 +27,18 @@ func (b *Broker) describeUsers(_ context.Context, c *Client, req *kmsg.DescribeU
 	var names []string
 	mentions := map[string]int{}
 	for _, user := range req.Users {
-		if mentions[user.Name]++; mentions[user.Name] == 1 {
+		mentions[user.Name]++
+		if mentions[user.Name] == 1 {
 			names = append(names, user.Name)
 		}
 	}
 	if len(names) == 0 {
-		names = b.Users.Names()
+		names = h.users.Names()
 	}
 	for _, name := range names {
 		result := kmsg.DescribeUserSCRAMCredentialsResponseResult{User: name}
 		var err error
-		switch credentials := b.Users.Credentials(name); {
+		switch credentials := h.users.Credentials(name); {
 		case mentions[name] > 1:
 			err = protocol.Errorf(kerr.DuplicateResource, "Cannot describe SCRAM credentials for the same user twice in a single request: %s", name)
 		case len(credentials) == 0:
@@ -84,7 +79,7 @@ func (e *userEdits) add(change users.Change, err error) {
 	}
 }
 
-func (b *Broker) alterUsers(ctx context.Context, c *Client, req *kmsg.AlterUserSCRAMCredentialsRequest) *kmsg.AlterUserSCRAMCredentialsResponse {
+func (h *handler) alterUsers(ctx context.Context, c *api.Client, req *kmsg.AlterUserSCRAMCredentialsRequest) *kmsg.AlterUserSCRAMCredentialsResponse {
 	edits := userEdits{changes: map[string]users.Change{}, errs: map[string]error{}}
 	for _, deletion := range req.Deletions {
 		edits.add(changeOf(deletion.Name, deletion.Mechanism))
@@ -97,18 +92,20 @@ func (b *Broker) alterUsers(ctx context.Context, c *Client, req *kmsg.AlterUserS
 		edits.add(change, err)
 	}
 	var valid []users.Change
-	denied := c.need(alterCluster, theCluster)
-	if denied == nil && !b.IsAdministrator(c.Subject()) {
+	denied := c.Need(api.AlterCluster, api.TheCluster)
+	if denied == nil && !h.isAdministrator(c.Subject()) {
 		denied = protocol.Errorf(kerr.ClusterAuthorizationFailed, "Only a super user may change users. Log in as one.")
 	}
 	for _, name := range edits.names {
-		if edits.errs[name] = cmp.Or(denied, edits.errs[name]); edits.errs[name] == nil {
+		edits.errs[name] = cmp.Or(denied, edits.errs[name])
+		if edits.errs[name] == nil {
 			valid = append(valid, edits.changes[name])
 		}
 	}
-	for i, err := range b.Users.Alter(ctx, valid) {
-		if edits.errs[valid[i].User] = err; err == nil {
-			b.Log.Info("user's credentials changed", "user", valid[i].User, "by", c.Principal)
+	for i, err := range h.users.Alter(ctx, valid) {
+		edits.errs[valid[i].User] = err
+		if err == nil {
+			h.log.Info("user's credentials changed", "user", valid[i].User, "by", c.Principal)
 		}
 	}
 	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
@@ -147,4 +144,15 @@ func credentialOf(m sasl.Mechanism, u kmsg.AlterUserSCRAMCredentialsRequestUpser
 		return nil, protocol.Errorf(kerr.UnacceptableCredential, "%v", err)
 	}
 	return &credential, nil
+}
+
+// saslHandshake answers a client that has already logged in, or whose listener has no SASL.
+func (*handler) saslHandshake(context.Context, *api.Client, *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
+	return &kmsg.SASLHandshakeResponse{ErrorCode: kerr.IllegalSaslState.Code}
+}
+
+func (*handler) saslAuthenticate(context.Context, *api.Client, *kmsg.SASLAuthenticateRequest) *kmsg.SASLAuthenticateResponse {
+	return &kmsg.SASLAuthenticateResponse{
+		ErrorCode: kerr.IllegalSaslState.Code, ErrorMessage: new("SaslAuthenticate request received after successful authentication"),
+	}
 }

@@ -1,4 +1,4 @@
-package kafka
+package shares
 
 import (
 	"context"
@@ -15,37 +15,25 @@ import (
 	"skerry/internal/coordinator/share/window"
 	"skerry/protocol"
 	"skerry/server/internal/conn"
+	"skerry/server/internal/kafka/api"
 )
 
 // recordLimitMode is the acquire mode in which MaxRecords is exact.
 const recordLimitMode = 1
 
 // shareRequest checks the client's right to the group.
-func (c *Client) shareRequest(group, member *string, epoch int32, renews bool) (share.Request, error) {
+func shareRequest(c *api.Client, group, member *string, epoch int32, renews bool) (share.Request, error) {
 	if group == nil || member == nil {
 		return share.Request{}, kerr.InvalidRequest
 	}
 	return share.Request{
-		Group: *group, Member: *member, Epoch: epoch, Renews: renews, Connection: c.connection, Principal: c.Principal,
-		MayRead: func(topic string) bool { return c.NeedCached(readTopic, topic) == nil },
-	}, c.NeedCached(readGroup, *group)
+		Group: *group, Member: *member, Epoch: epoch, Renews: renews, Connection: c.ConnectionID, Principal: c.Principal,
+		MayRead: func(topic string) bool { return c.NeedCached(api.ReadTopic, topic) == nil },
+	}, c.NeedCached(api.ReadGroup, *group)
 }
 
-// Close implements io.Closer, by which a handler hears that its connection has ended.
-func (s *session) Close() error {
-	if s.client.shutdown == nil {
-		return nil
-	}
-	select {
-	case <-s.client.shutdown: // a restart must not use up an attempt
-	default:
-		s.Shares.Disconnect(s.client.connection)
-	}
-	return nil
-}
-
-func (b *Broker) shareAcknowledge(ctx context.Context, c *Client, req *kmsg.ShareAcknowledgeRequest) *kmsg.ShareAcknowledgeResponse {
-	r, err := c.shareRequest(req.GroupID, req.MemberID, req.ShareSessionEpoch, req.IsRenewAck)
+func (h *handler) shareAcknowledge(ctx context.Context, c *api.Client, req *kmsg.ShareAcknowledgeRequest) *kmsg.ShareAcknowledgeResponse {
+	r, err := shareRequest(c, req.GroupID, req.MemberID, req.ShareSessionEpoch, req.IsRenewAck)
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
 			named := share.Named{Partition: share.Partition{TopicID: t.TopicID, Index: p.Partition}}
@@ -57,15 +45,15 @@ func (b *Broker) shareAcknowledge(ctx context.Context, c *Client, req *kmsg.Shar
 	}
 	var results []share.Result
 	if err == nil {
-		results, err = b.Shares.Acknowledge(ctx, &r)
+		results, err = h.shares.Acknowledge(ctx, &r)
 	}
 	if err != nil {
 		return &kmsg.ShareAcknowledgeResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
-	resp := &kmsg.ShareAcknowledgeResponse{AcquisitionLockTimeoutMillis: b.lockMillis(r.Group)}
-	for _, run := range byTopicID(results) {
-		topic := kmsg.ShareAcknowledgeResponseTopic{TopicID: run[0].TopicID}
-		for _, result := range run {
+	resp := &kmsg.ShareAcknowledgeResponse{AcquisitionLockTimeoutMillis: h.lockMillis(r.Group)}
+	for _, ofTopic := range byTopicID(results) {
+		topic := kmsg.ShareAcknowledgeResponseTopic{TopicID: ofTopic[0].TopicID}
+		for _, result := range ofTopic {
 			topic.Partitions = append(topic.Partitions, kmsg.ShareAcknowledgeResponseTopicPartition{
 				Partition: result.Index, ErrorCode: protocol.ErrorCode(result.AckErr), ErrorMessage: protocol.ErrorMessage(result.AckErr),
 			})
@@ -75,54 +63,68 @@ func (b *Broker) shareAcknowledge(ctx context.Context, c *Client, req *kmsg.Shar
 	return resp
 }
 
-func (b *Broker) lockMillis(group string) int32 {
-	return int32(b.Catalog.Group(group).LockDuration.Milliseconds())
+func (h *handler) lockMillis(group string) int32 {
+	return int32(h.catalog.Group(group).LockDuration.Milliseconds())
 }
 
-// byTopicID sorts the results, and returns each topic's.
-func byTopicID(results []share.Result) (runs [][]share.Result) {
+// byTopicID sorts the results, and groups them by topic.
+func byTopicID(results []share.Result) (topics [][]share.Result) {
 	slices.SortStableFunc(results, func(a, b share.Result) int { return slices.Compare(a.TopicID[:], b.TopicID[:]) })
 	for from := 0; from < len(results); {
 		to := from + 1
 		for to < len(results) && results[to].TopicID == results[from].TopicID {
 			to++
 		}
-		runs, from = append(runs, results[from:to]), to
+		topics, from = append(topics, results[from:to]), to
 	}
-	return runs
+	return topics
 }
 
-// shareFetched is a ShareFetch response whose partitions are still in the logs.
-type shareFetched struct {
+// fetchResponse is a ShareFetch response whose partitions are still in the logs.
+type fetchResponse struct {
 	kmsg.ShareFetchResponse
 	fetched share.Fetched
 }
 
-func (b *Broker) shareFetch(ctx context.Context, c *Client, req *kmsg.ShareFetchRequest) *shareFetched {
-	resp := new(shareFetched)
-	r, err := c.shareRequest(req.GroupID, req.MemberID, req.ShareSessionEpoch, req.IsRenewAck)
+func (h *handler) shareFetch(ctx context.Context, c *api.Client, req *kmsg.ShareFetchRequest) *fetchResponse {
+	resp := new(fetchResponse)
+	r, err := shareRequest(c, req.GroupID, req.MemberID, req.ShareSessionEpoch, req.IsRenewAck)
 	if err == nil && req.IsRenewAck && req.MaxBytes|req.MinBytes|req.MaxRecords|req.MaxWaitMillis != 0 {
 		err = kerr.InvalidRequest // a renewal fetches nothing
 	}
 	if err == nil {
-		c.shutdown = ctx.Done()
-		allowance, fetch := b.allowance(c, quota.Fetch), b.shareFetchRequest(c, r, req)
-		fetch.MaxBytes = min(fetch.MaxBytes, allowance.Burst())
-		resp.fetched, err = b.Shares.Fetch(ctx, fetch)
-		resp.ThrottleMillis = c.throttleShareFetch(allowance, resp.fetched.Results)
+		h.disconnectOnClose(ctx, c)
+		allowance, request := c.FetchAllowance(), h.shareFetchRequest(c, r, req)
+		request.MaxBytes = min(request.MaxBytes, allowance.Burst())
+		resp.fetched, err = h.shares.Fetch(ctx, request)
+		resp.ThrottleMillis = throttleShareFetch(c, allowance, resp.fetched.Results)
 	}
-	if resp.ErrorCode = protocol.ErrorCode(err); err == nil {
-		resp.AcquisitionLockTimeoutMillis = b.lockMillis(r.Group)
+	resp.ErrorCode = protocol.ErrorCode(err)
+	if err == nil {
+		resp.AcquisitionLockTimeoutMillis = h.lockMillis(r.Group)
 	}
 	return resp
 }
 
-func (b *Broker) shareFetchRequest(c *Client, common share.Request, req *kmsg.ShareFetchRequest) *share.FetchRequest {
+// disconnectOnClose ends the client's share sessions when its connection ends, unless the broker is stopping.
+// A restart must not use up a delivery attempt.
+func (h *handler) disconnectOnClose(ctx context.Context, c *api.Client) {
+	if c.OnClose != nil {
+		return
+	}
+	c.OnClose = func() {
+		if ctx.Err() == nil {
+			h.shares.Disconnect(c.ConnectionID)
+		}
+	}
+}
+
+func (h *handler) shareFetchRequest(c *api.Client, common share.Request, req *kmsg.ShareFetchRequest) *share.FetchRequest {
 	r := &share.FetchRequest{
 		Request:  common,
-		MaxWait:  min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait),
-		MaxBytes: min(int(req.MaxBytes), b.settings().FetchMaxBytes), MaxRecords: int64(req.MaxRecords),
-		Strict: req.ShareAcquireMode == recordLimitMode, Waiting: c.release,
+		MaxWait:  min(time.Duration(req.MaxWaitMillis)*time.Millisecond, api.MaxFetchWait),
+		MaxBytes: min(int(req.MaxBytes), h.settings().FetchMaxBytes), MaxRecords: int64(req.MaxRecords),
+		Strict: req.ShareAcquireMode == recordLimitMode, Waiting: c.Release,
 	}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -141,42 +143,42 @@ func (b *Broker) shareFetchRequest(c *Client, common share.Request, req *kmsg.Sh
 	return r
 }
 
-// sendShareFetched writes the response by hand, so that its records leave as those of a Fetch do.
-func (s *session) sendShareFetched(header protocol.RequestHeader, resp *shareFetched) error {
+// Send implements api.Sender. It encodes the response by hand, so that the records are sent without a copy.
+func (resp *fetchResponse) Send(c *api.Client, header protocol.RequestHeader) error {
 	defer resp.fetched.Release()
-	out := shareFetchEncoder{bytes: kbin.AppendInt32(kbin.AppendInt32(s.reply[:0], 0), header.CorrelationID)}
+	out := encoder{bytes: kbin.AppendInt32(kbin.AppendInt32(c.Reply[:0], 0), header.CorrelationID)}
 	out.noTags()
 	out.bytes = kbin.AppendInt32(out.bytes, resp.ThrottleMillis)
 	out.bytes = kbin.AppendCompactNullableString(kbin.AppendInt16(out.bytes, resp.ErrorCode), nil)
 	out.bytes = kbin.AppendInt32(out.bytes, resp.AcquisitionLockTimeoutMillis)
 	topics := byTopicID(resp.fetched.Results)
 	out.bytes = kbin.AppendCompactArrayLen(out.bytes, len(topics))
-	for _, run := range topics {
-		out.bytes = kbin.AppendCompactArrayLen(kbin.AppendUuid(out.bytes, run[0].TopicID), len(run))
-		for i := range run {
-			out.partition(&run[i])
-			s.answered(protocol.ErrorCode(run[i].Err), protocol.ErrorMessage(run[i].Err))
-			s.answered(protocol.ErrorCode(run[i].AckErr), protocol.ErrorMessage(run[i].AckErr))
+	for _, ofTopic := range topics {
+		out.bytes = kbin.AppendCompactArrayLen(kbin.AppendUuid(out.bytes, ofTopic[0].TopicID), len(ofTopic))
+		for i := range ofTopic {
+			out.partition(&ofTopic[i])
+			c.NoteError(protocol.ErrorCode(ofTopic[i].Err), protocol.ErrorMessage(ofTopic[i].Err))
+			c.NoteError(protocol.ErrorCode(ofTopic[i].AckErr), protocol.ErrorMessage(ofTopic[i].AckErr))
 		}
 		out.noTags()
 	}
 	out.bytes = kbin.AppendCompactArrayLen(out.bytes, 0) // no other brokers
 	out.noTags()
 	binary.BigEndian.PutUint32(out.bytes, uint32(len(out.bytes)-4+out.splicedBytes))
-	s.answered(resp.ErrorCode, nil)
-	s.reply = out.bytes
-	return s.conn.Send(s.reply, out.splices)
+	c.NoteError(resp.ErrorCode, nil)
+	c.Reply = out.bytes
+	return c.Conn.Send(c.Reply, out.splices)
 }
 
-type shareFetchEncoder struct {
+type encoder struct {
 	bytes        []byte
 	splices      []conn.Splice
 	splicedBytes int
 }
 
-func (e *shareFetchEncoder) noTags() { e.bytes = append(e.bytes, 0) }
+func (e *encoder) noTags() { e.bytes = append(e.bytes, 0) }
 
-func (e *shareFetchEncoder) partition(r *share.Result) {
+func (e *encoder) partition(r *share.Result) {
 	e.bytes = kbin.AppendInt32(e.bytes, r.Index)
 	for _, err := range []error{r.Err, r.AckErr} {
 		e.bytes = kbin.AppendCompactNullableString(kbin.AppendInt16(e.bytes, protocol.ErrorCode(err)), protocol.ErrorMessage(err))
@@ -194,4 +196,16 @@ func (e *shareFetchEncoder) partition(r *share.Result) {
 		e.noTags()
 	}
 	e.noTags()
+}
+
+// throttleShareFetch holds nothing back, since the records are acquired by now and would use up a delivery.
+func throttleShareFetch(c *api.Client, allowance quota.Allowance, results []share.Result) (millis int32) {
+	bytes := api.FetchResponseBytes
+	for i := range results {
+		if n := results[i].Bytes(); n > 0 {
+			bytes += api.FetchedPartitionBytes + n
+		}
+	}
+	c.Throttled = allowance.Spend(time.Now(), bytes)
+	return int32(c.Throttled.Milliseconds())
 }

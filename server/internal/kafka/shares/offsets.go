@@ -1,4 +1,4 @@
-package kafka
+package shares
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"skerry/internal/coordinator/share"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
 type (
@@ -15,25 +16,25 @@ type (
 	describedSharePartition = kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition
 )
 
-func (b *Broker) describeShareGroupOffsets(ctx context.Context, c *Client, req *kmsg.DescribeShareGroupOffsetsRequest) *kmsg.DescribeShareGroupOffsetsResponse {
+func (h *handler) describeShareGroupOffsets(ctx context.Context, c *api.Client, req *kmsg.DescribeShareGroupOffsetsRequest) *kmsg.DescribeShareGroupOffsetsResponse {
 	resp := kmsg.NewPtrDescribeShareGroupOffsetsResponse()
-	budget := b.newBudget()
+	budget := c.NewBudget()
 	for _, g := range req.Groups {
 		var queues []share.QueueStatus
-		err := c.need(describeGroup, g.GroupID)
-		if err == nil && !budget.exceeded() {
-			queues, err = b.Shares.Offsets(ctx, g.GroupID)
+		err := c.Need(api.DescribeGroup, g.GroupID)
+		if err == nil && !budget.Exceeded() {
+			queues, err = h.shares.Offsets(ctx, g.GroupID)
 		}
-		if !budget.spend(len(queues) * answerEntryBytes) {
+		if !budget.Spend(len(queues) * api.AnswerEntryBytes) {
 			err = protocol.Errorf(kerr.InvalidRequest, "The answer is too large. Describe fewer groups at once.")
 		}
 		described := kmsg.DescribeShareGroupOffsetsResponseGroup{GroupID: g.GroupID, ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 		switch {
 		case err != nil:
 		case g.Topics == nil:
-			described.Topics = c.allShareOffsets(queues)
+			described.Topics = allShareOffsets(c, queues)
 		default:
-			described.Topics = b.namedShareOffsets(c, g.Topics, queues)
+			described.Topics = h.namedShareOffsets(c, g.Topics, queues)
 		}
 		resp.Groups = append(resp.Groups, described)
 	}
@@ -44,9 +45,9 @@ func describeQueue(q share.QueueStatus) describedSharePartition {
 	return describedSharePartition{Partition: q.Index, StartOffset: q.Start, LeaderEpoch: q.LeaderEpoch, Lag: q.Lag()}
 }
 
-func (c *Client) allShareOffsets(queues []share.QueueStatus) (topics []describedShareTopic) {
+func allShareOffsets(c *api.Client, queues []share.QueueStatus) (topics []describedShareTopic) {
 	for _, q := range queues {
-		if !c.may(describeTopic, q.Topic) {
+		if !c.May(api.DescribeTopic, q.Topic) {
 			continue
 		}
 		if len(topics) == 0 || topics[len(topics)-1].TopicID != q.TopicID {
@@ -58,15 +59,15 @@ func (c *Client) allShareOffsets(queues []share.QueueStatus) (topics []described
 	return topics
 }
 
-func (b *Broker) namedShareOffsets(c *Client, named []kmsg.DescribeShareGroupOffsetsRequestGroupTopic, queues []share.QueueStatus) (topics []describedShareTopic) {
+func (h *handler) namedShareOffsets(c *api.Client, named []kmsg.DescribeShareGroupOffsetsRequestGroupTopic, queues []share.QueueStatus) (topics []describedShareTopic) {
 	begun := map[share.Partition]describedSharePartition{}
 	for _, q := range queues {
 		begun[q.Partition] = describeQueue(q)
 	}
 	for _, t := range named {
 		described := describedShareTopic{Topic: t.Topic}
-		err := c.need(describeTopic, t.Topic)
-		if topic := b.Catalog.Topic(t.Topic); err == nil && topic != nil {
+		err := c.Need(api.DescribeTopic, t.Topic)
+		if topic := h.catalog.Topic(t.Topic); err == nil && topic != nil {
 			described.TopicID = topic.ID
 		}
 		for _, index := range t.Partitions {
@@ -81,14 +82,14 @@ func (b *Broker) namedShareOffsets(c *Client, named []kmsg.DescribeShareGroupOff
 	return topics
 }
 
-func (b *Broker) alterShareGroupOffsets(ctx context.Context, c *Client, req *kmsg.AlterShareGroupOffsetsRequest) *kmsg.AlterShareGroupOffsetsResponse {
-	if err := c.need(readGroup, req.GroupID); err != nil {
+func (h *handler) alterShareGroupOffsets(ctx context.Context, c *api.Client, req *kmsg.AlterShareGroupOffsetsRequest) *kmsg.AlterShareGroupOffsetsResponse {
+	if err := c.Need(api.ReadGroup, req.GroupID); err != nil {
 		return &kmsg.AlterShareGroupOffsetsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 	}
 	resp := kmsg.NewPtrAlterShareGroupOffsetsResponse()
 	starts := map[share.Partition]int64{}
 	for _, t := range req.Topics {
-		topic, missing := b.topicFor(c, readTopic, t.Topic)
+		topic, missing := c.TopicFor(api.ReadTopic, t.Topic)
 		altered := kmsg.AlterShareGroupOffsetsResponseTopic{Topic: t.Topic}
 		if topic != nil {
 			altered.TopicID = topic.ID
@@ -104,31 +105,31 @@ func (b *Broker) alterShareGroupOffsets(ctx context.Context, c *Client, req *kms
 		}
 		resp.Topics = append(resp.Topics, altered)
 	}
-	if len(starts) == 0 && !b.Shares.Has(req.GroupID) {
+	if len(starts) == 0 && !h.shares.Has(req.GroupID) {
 		return resp // a request that is wholly refused makes no group
 	}
-	if err := b.Shares.AlterOffsets(ctx, req.GroupID, starts); err != nil {
+	if err := h.shares.AlterOffsets(ctx, req.GroupID, starts); err != nil {
 		return &kmsg.AlterShareGroupOffsetsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 	}
 	return resp
 }
 
-func (b *Broker) deleteShareGroupOffsets(ctx context.Context, c *Client, req *kmsg.DeleteShareGroupOffsetsRequest) *kmsg.DeleteShareGroupOffsetsResponse {
-	if err := c.need(deleteGroup, req.GroupID); err != nil {
+func (h *handler) deleteShareGroupOffsets(ctx context.Context, c *api.Client, req *kmsg.DeleteShareGroupOffsetsRequest) *kmsg.DeleteShareGroupOffsetsResponse {
+	if err := c.Need(api.DeleteGroup, req.GroupID); err != nil {
 		return &kmsg.DeleteShareGroupOffsetsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 	}
 	resp := kmsg.NewPtrDeleteShareGroupOffsetsResponse()
 	ids := map[[16]byte]bool{}
 	for _, t := range req.Topics {
 		result := kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: t.Topic}
-		if topic, missing := b.topicFor(c, readTopic, t.Topic); topic == nil {
+		if topic, missing := c.TopicFor(api.ReadTopic, t.Topic); topic == nil {
 			result.ErrorCode, result.ErrorMessage = protocol.ErrorCode(missing), protocol.ErrorMessage(missing)
 		} else {
 			result.TopicID, ids[topic.ID] = topic.ID, true
 		}
 		resp.Topics = append(resp.Topics, result)
 	}
-	known, err := b.Shares.DeleteOffsets(ctx, req.GroupID, ids)
+	known, err := h.shares.DeleteOffsets(ctx, req.GroupID, ids)
 	if err != nil {
 		return &kmsg.DeleteShareGroupOffsetsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 	}

@@ -1,9 +1,8 @@
-package kafka
+package topics
 
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,16 +12,8 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
-
-var topicRoutes = []route{
-	serve(0, 13, (*Broker).metadata, describeTopic, createTopic, createInCluster),
-	serve(0, 7, (*Broker).createTopics, createTopic, createInCluster),
-	serve(0, 6, (*Broker).deleteTopics, deleteTopic, describeTopic, deleteInCluster),
-	serve(0, 3, (*Broker).createPartitions, alterTopic),
-	serve(0, 2, (*Broker).deleteRecords, deleteTopic),
-	serve(0, 0, (*Broker).describeTopicPartitions, describeTopic),
-}
 
 var errDuplicateTopic = protocol.Errorf(kerr.InvalidRequest, "Duplicate topic name.")
 
@@ -31,7 +22,8 @@ func withoutRepeats[T any, K comparable](items []T, key func(T) K) (single []T, 
 	counts := make(map[K]int, len(items))
 	for _, item := range items {
 		k := key(item)
-		if counts[k]++; counts[k] == 2 {
+		counts[k]++
+		if counts[k] == 2 {
 			repeated = append(repeated, k)
 		}
 	}
@@ -43,12 +35,12 @@ func withoutRepeats[T any, K comparable](items []T, key func(T) K) (single []T, 
 	return single, repeated
 }
 
-func (b *Broker) createTopics(ctx context.Context, c *Client, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+func (h *handler) createTopics(ctx context.Context, c *api.Client, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	resp := kmsg.NewPtrCreateTopicsResponse()
 	topics, repeated := withoutRepeats(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var total int64
 	for _, t := range topics {
-		total += int64(max(0, b.partitionsWanted(t)))
+		total += int64(max(0, h.partitionsWanted(t)))
 	}
 	if total > settings.MaxNewPartitions {
 		err := protocol.Errorf(kerr.PolicyViolation, "Excessively large number of partitions per request.")
@@ -60,23 +52,23 @@ func (b *Broker) createTopics(ctx context.Context, c *Client, req *kmsg.CreateTo
 
 	resp.Topics = make([]kmsg.CreateTopicsResponseTopic, len(topics))
 	described := map[string][]kmsg.CreateTopicsResponseTopicConfig{} // topics created together mostly have equal settings
-	errs := b.Catalog.Edit(ctx, catalog.Mode(req.ValidateOnly), len(topics), func(d *catalog.Draft, i int) error {
+	errs := h.catalog.Edit(ctx, catalog.Mode(req.ValidateOnly), len(topics), func(d *catalog.Draft, i int) error {
 		name := topics[i].Topic
 		if err := c.NeedToCreate(name); err != nil && name != catalog.MetadataTopic {
 			return err
 		}
-		id, own, err := b.createTopic(d, topics[i])
+		id, own, err := h.addTopic(d, topics[i])
 		if err != nil {
 			return err
 		}
 		key := fmt.Sprintf("%q", own)
 		if described[key] == nil {
-			described[key] = b.newTopicConfigs(own)
+			described[key] = h.newTopicConfigs(own)
 		}
 		resp.Topics[i] = kmsg.CreateTopicsResponseTopic{
-			Topic: name, TopicID: id, NumPartitions: int32(b.partitionsWanted(topics[i])), ReplicationFactor: 1, Configs: described[key],
+			Topic: name, TopicID: id, NumPartitions: int32(h.partitionsWanted(topics[i])), ReplicationFactor: 1, Configs: described[key],
 		}
-		if !c.may(describeTopicConfigs, name) {
+		if !c.May(api.DescribeTopicConfigs, name) {
 			resp.Topics[i] = bareTopicResult(name, nil)
 			resp.Topics[i].TopicID, resp.Topics[i].ConfigErrorCode = id, kerr.TopicAuthorizationFailed.Code
 		}
@@ -86,7 +78,7 @@ func (b *Broker) createTopics(ctx context.Context, c *Client, req *kmsg.CreateTo
 		if err != nil {
 			resp.Topics[i] = bareTopicResult(topics[i].Topic, err)
 		} else if !req.ValidateOnly {
-			b.noteMade(c, memory.Topics, topics[i].Topic)
+			c.NoteCreated(memory.Topics, topics[i].Topic)
 		}
 	}
 	for _, name := range repeated {
@@ -103,8 +95,8 @@ func bareTopicResult(name string, err error) kmsg.CreateTopicsResponseTopic {
 	return result
 }
 
-func (b *Broker) newTopicConfigs(own settings.Values) []kmsg.CreateTopicsResponseTopicConfig {
-	winners := b.Catalog.Layers().DescribeNewTopic(own)
+func (h *handler) newTopicConfigs(own settings.Values) []kmsg.CreateTopicsResponseTopicConfig {
+	winners := h.catalog.Layers().DescribeNewTopic(own)
 	configs := make([]kmsg.CreateTopicsResponseTopicConfig, len(winners))
 	for i, w := range winners {
 		configs[i] = kmsg.CreateTopicsResponseTopicConfig{Name: w.Name, Value: &winners[i].Value, Source: int8(w.Source)}
@@ -112,19 +104,19 @@ func (b *Broker) newTopicConfigs(own settings.Values) []kmsg.CreateTopicsRespons
 	return configs
 }
 
-func (b *Broker) partitionsWanted(t kmsg.CreateTopicsRequestTopic) int {
+func (h *handler) partitionsWanted(t kmsg.CreateTopicsRequestTopic) int {
 	switch {
 	case len(t.ReplicaAssignment) > 0:
 		return len(t.ReplicaAssignment)
 	case t.NumPartitions == -1:
-		partitions, _ := b.Catalog.Defaults(t.Topic, nil)
+		partitions, _ := h.catalog.Defaults(t.Topic, nil)
 		return partitions
 	}
 	return int(t.NumPartitions)
 }
 
-// createTopic makes its checks in Kafka's order, so that a topic with several faults gets the same error.
-func (b *Broker) createTopic(d *catalog.Draft, t kmsg.CreateTopicsRequestTopic) (id [16]byte, own settings.Values, err error) {
+// addTopic makes its checks in Kafka's order, so that a topic with several faults gets the same error.
+func (h *handler) addTopic(d *catalog.Draft, t kmsg.CreateTopicsRequestTopic) (id [16]byte, own settings.Values, err error) {
 	if err := d.CheckNewName(t.Topic); err != nil {
 		return id, nil, err
 	}
@@ -134,19 +126,19 @@ func (b *Broker) createTopic(d *catalog.Draft, t kmsg.CreateTopicsRequestTopic) 
 	if err := d.CheckSettings(own); err != nil {
 		return id, nil, err
 	}
-	if err := b.checkBatchSize(nil, own); err != nil {
+	if err := api.CheckBatchSize(h.store, nil, own); err != nil {
 		return id, nil, err
 	}
 	if len(t.ReplicaAssignment) > 0 {
-		err = b.checkManualPlacement(t)
+		err = h.checkManualPlacement(t)
 	} else {
-		err = b.checkReplicationFactor(t)
+		err = h.checkReplicationFactor(t)
 	}
 	if err != nil {
 		return id, nil, err
 	}
-	_, own = b.Catalog.Defaults(t.Topic, own)
-	id, err = d.Create(t.Topic, b.partitionsWanted(t), own)
+	_, own = h.catalog.Defaults(t.Topic, own)
+	id, err = d.Create(t.Topic, h.partitionsWanted(t), own)
 	return id, own, err
 }
 
@@ -166,11 +158,11 @@ func newTopicSettings(configs []kmsg.CreateTopicsRequestTopicConfig) (settings.V
 	return own, nil
 }
 
-func (b *Broker) checkReplicationFactor(t kmsg.CreateTopicsRequestTopic) error {
+func (h *handler) checkReplicationFactor(t kmsg.CreateTopicsRequestTopic) error {
 	switch factor := t.ReplicationFactor; {
 	case factor == 0 || factor < -1:
 		return protocol.Errorf(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0, or -1 to use the default value.")
-	case factor > 1 && !b.settings().AcceptAnyReplicationFactor && b.partitionsWanted(t) > 0: // a bad count is reported first
+	case factor > 1 && !h.settings().AcceptAnyReplicationFactor && h.partitionsWanted(t) > 0: // a bad count is reported first
 		return protocol.Errorf(kerr.InvalidReplicationFactor,
 			"Unable to replicate the partition %d time(s): The target replication factor of %[1]d cannot be reached because only 1 broker(s) are registered. "+
 				"To accept it and keep one replica, set %s = true under [kafka] in broker.toml.", factor, settings.AnyReplicationFactor)
@@ -178,7 +170,7 @@ func (b *Broker) checkReplicationFactor(t kmsg.CreateTopicsRequestTopic) error {
 	return nil
 }
 
-func (b *Broker) checkManualPlacement(t kmsg.CreateTopicsRequestTopic) error {
+func (h *handler) checkManualPlacement(t kmsg.CreateTopicsRequestTopic) error {
 	if t.ReplicationFactor != -1 {
 		return protocol.Errorf(kerr.InvalidRequest, "A manual partition assignment was specified, but replication factor was not set to -1.")
 	}
@@ -191,32 +183,13 @@ func (b *Broker) checkManualPlacement(t kmsg.CreateTopicsRequestTopic) error {
 			return protocol.Errorf(kerr.InvalidReplicaAssignment, "Found multiple manual partition assignments for partition %d", a.Partition)
 		}
 		placed[a.Partition] = true
-		if err := b.checkReplicas(a.Replicas); err != nil {
+		if err := h.checkReplicas(a.Replicas); err != nil {
 			return err
 		}
 	}
 	for i := range int32(len(placed)) {
 		if !placed[i] {
 			return protocol.Errorf(kerr.InvalidReplicaAssignment, "partitions should be a consecutive 0-based integer sequence")
-		}
-	}
-	return nil
-}
-
-// checkReplicas admits the only placement that there is: this broker, once.
-func (b *Broker) checkReplicas(replicas []int32) error {
-	invalid := func(format string, args ...any) error {
-		return protocol.Errorf(kerr.InvalidReplicaAssignment, "The manual partition assignment includes "+format, args...)
-	}
-	if len(replicas) == 0 {
-		return invalid("an empty replica list.")
-	}
-	for i, id := range slices.Sorted(slices.Values(replicas)) {
-		if id != b.settings().NodeID {
-			return invalid("broker %d, but no such broker is registered.", id)
-		}
-		if i > 0 {
-			return invalid("the broker %d more than once.", id)
 		}
 	}
 	return nil

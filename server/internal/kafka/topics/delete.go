@@ -1,4 +1,4 @@
-package kafka
+package topics
 
 import (
 	"context"
@@ -9,9 +9,10 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
-func (b *Broker) deleteTopics(ctx context.Context, c *Client, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+func (h *handler) deleteTopics(ctx context.Context, c *api.Client, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	answer := func(t kmsg.DeleteTopicsRequestTopic, err error) {
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{
@@ -22,7 +23,7 @@ func (b *Broker) deleteTopics(ctx context.Context, c *Client, req *kmsg.DeleteTo
 	for _, name := range req.TopicNames {
 		asked = append(asked, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
-	if !b.settings().DeleteTopics {
+	if !h.settings().DeleteTopics {
 		var err error = kerr.TopicDeletionDisabled
 		if req.Version < 3 { // older than that code
 			err = kerr.InvalidRequest
@@ -33,9 +34,9 @@ func (b *Broker) deleteTopics(ctx context.Context, c *Client, req *kmsg.DeleteTo
 		return resp
 	}
 
-	targets := b.distinctTargets(c, asked, answer)
-	errs := b.Catalog.Edit(ctx, catalog.Commit, len(targets), func(d *catalog.Draft, i int) error {
-		topic, err := b.deletionTarget(c, &targets[i])
+	targets := h.distinctTargets(c, asked, answer)
+	errs := h.catalog.Edit(ctx, catalog.Commit, len(targets), func(d *catalog.Draft, i int) error {
+		topic, err := h.deletionTarget(c, &targets[i])
 		if err != nil {
 			return err
 		}
@@ -48,32 +49,33 @@ func (b *Broker) deleteTopics(ctx context.Context, c *Client, req *kmsg.DeleteTo
 	return resp
 }
 
-// deletionTarget gives t the name that its id stands for, if the client may know that.
-func (b *Broker) deletionTarget(c *Client, t *kmsg.DeleteTopicsRequestTopic) (topic *catalog.Topic, err error) {
-	anyTopic := c.may(deleteInCluster, theCluster)
+// deletionTarget returns the topic that t names. If t has only an id, it gains the name, provided that the client may
+// know it.
+func (h *handler) deletionTarget(c *api.Client, t *kmsg.DeleteTopicsRequestTopic) (topic *catalog.Topic, err error) {
+	anyTopic := c.May(api.DeleteInCluster, api.TheCluster)
 	if t.Topic == nil {
-		if topic = b.Catalog.TopicByID(t.TopicID); topic == nil {
+		if topic = h.catalog.TopicByID(t.TopicID); topic == nil {
 			return nil, kerr.UnknownTopicID
 		}
-		if c.may(describeTopic, topic.Name) {
+		if c.May(api.DescribeTopic, topic.Name) {
 			t.Topic = &topic.Name
 		}
 	} else {
-		if !anyTopic && !c.may(describeTopic, *t.Topic) {
-			return nil, c.need(describeTopic, *t.Topic)
+		if !anyTopic && !c.May(api.DescribeTopic, *t.Topic) {
+			return nil, c.Need(api.DescribeTopic, *t.Topic)
 		}
-		if topic = b.Catalog.Topic(*t.Topic); topic == nil {
+		if topic = h.catalog.Topic(*t.Topic); topic == nil {
 			return nil, kerr.UnknownTopicOrPartition
 		}
 	}
 	if anyTopic {
 		return topic, nil
 	}
-	return topic, c.need(deleteTopic, topic.Name)
+	return topic, c.Need(api.DeleteTopic, topic.Name)
 }
 
 // distinctTargets returns the entries that name a topic in exactly one way, and only once. It refuses the others.
-func (b *Broker) distinctTargets(c *Client, asked []kmsg.DeleteTopicsRequestTopic, refuse func(kmsg.DeleteTopicsRequestTopic, error)) []kmsg.DeleteTopicsRequestTopic {
+func (h *handler) distinctTargets(c *api.Client, asked []kmsg.DeleteTopicsRequestTopic, refuse func(kmsg.DeleteTopicsRequestTopic, error)) []kmsg.DeleteTopicsRequestTopic {
 	type target = kmsg.DeleteTopicsRequestTopic
 	invalid := func(message string) error { return protocol.Errorf(kerr.InvalidRequest, "%s", message) }
 	var byName, byID []target
@@ -103,8 +105,8 @@ func (b *Broker) distinctTargets(c *Client, asked []kmsg.DeleteTopicsRequestTopi
 		namedOnce[t.TopicID] = true
 	}
 	byName = slices.DeleteFunc(byName, func(t target) bool {
-		topic := b.Catalog.Topic(*t.Topic)
-		if topic == nil || !namedOnce[topic.ID] || !c.may(deleteInCluster, theCluster) && !c.may(deleteTopic, topic.Name) {
+		topic := h.catalog.Topic(*t.Topic)
+		if topic == nil || !namedOnce[topic.ID] || !c.May(api.DeleteInCluster, api.TheCluster) && !c.May(api.DeleteTopic, topic.Name) {
 			return false
 		}
 		namedOnce[topic.ID] = false

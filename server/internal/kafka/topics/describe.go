@@ -1,4 +1,4 @@
-package kafka
+package topics
 
 import (
 	"context"
@@ -10,12 +10,13 @@ import (
 	"skerry/internal/auth/acl"
 	"skerry/internal/catalog"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
 // describeTopicPartitions answers one page, in the order of topic names, and says where the next begins.
-func (b *Broker) describeTopicPartitions(_ context.Context, c *Client, req *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
+func (h *handler) describeTopicPartitions(_ context.Context, c *api.Client, req *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
-	names := b.namesToDescribe(c, req)
+	names := h.namesToDescribe(c, req)
 	var cursor kmsg.DescribeTopicPartitionsRequestCursor
 	if req.Cursor != nil {
 		cursor = *req.Cursor
@@ -28,18 +29,18 @@ func (b *Broker) describeTopicPartitions(_ context.Context, c *Client, req *kmsg
 		return resp
 	}
 
-	room := max(1, min(int(req.ResponsePartitionLimit), b.settings().MaxPartitionsPerPage))
-	names, denied := sift(c, describeTopic, names[start:], itself)
+	room := max(1, min(int(req.ResponsePartitionLimit), h.settings().MaxPartitionsPerPage))
+	names, denied := api.SplitNames(c, api.DescribeTopic, names[start:])
 	for _, name := range names {
 		if room == 0 {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
-		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: catalog.IsInternal(name), AuthorizedOperations: c.operations(acl.Topic, name)}
-		topic := b.Catalog.Topic(name)
+		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: catalog.IsInternal(name), AuthorizedOperations: c.Operations(acl.Topic, name)}
+		topic := h.catalog.Topic(name)
 		if topic == nil {
 			if len(req.Topics) > 0 { // otherwise it was deleted a moment ago, and nobody asked for it
-				result.ErrorCode = protocol.ErrorCode(whyNoTopic(name))
+				result.ErrorCode = protocol.ErrorCode(api.WhyNoTopic(name))
 				resp.Topics = append(resp.Topics, result)
 			}
 			continue
@@ -50,7 +51,7 @@ func (b *Broker) describeTopicPartitions(_ context.Context, c *Client, req *kmsg
 		}
 		end := min(first+room, len(topic.Partitions))
 		room -= end - first
-		result.TopicID, result.Partitions = topic.ID, b.describePartitions(topic, first, end)
+		result.TopicID, result.Partitions = topic.ID, h.describePartitions(topic, first, end)
 		resp.Topics = append(resp.Topics, result)
 		if end < len(topic.Partitions) {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: int32(end)}
@@ -64,12 +65,12 @@ func (b *Broker) describeTopicPartitions(_ context.Context, c *Client, req *kmsg
 }
 
 func undescribedTopic(name string, why *kerr.Error) kmsg.DescribeTopicPartitionsResponseTopic {
-	return kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, ErrorCode: why.Code, AuthorizedOperations: operationsNotAsked}
+	return kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, ErrorCode: why.Code, AuthorizedOperations: api.OperationsNotAsked}
 }
 
-func (b *Broker) namesToDescribe(c *Client, req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
+func (h *handler) namesToDescribe(c *api.Client, req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
 	if len(req.Topics) == 0 {
-		for _, topic := range b.visibleTopics(c) {
+		for _, topic := range c.VisibleTopics() {
 			names = append(names, topic.Name)
 		}
 		return names
@@ -81,12 +82,12 @@ func (b *Broker) namesToDescribe(c *Client, req *kmsg.DescribeTopicPartitionsReq
 	return slices.Compact(names)
 }
 
-func (b *Broker) describePartitions(topic *catalog.Topic, first, end int) []kmsg.DescribeTopicPartitionsResponseTopicPartition {
-	replicas, none := []int32{b.settings().NodeID}, []int32{}
+func (h *handler) describePartitions(topic *catalog.Topic, first, end int) []kmsg.DescribeTopicPartitionsResponseTopicPartition {
+	replicas, none := []int32{h.settings().NodeID}, []int32{}
 	partitions := make([]kmsg.DescribeTopicPartitionsResponseTopicPartition, 0, end-first)
 	for i := first; i < end; i++ {
 		partitions = append(partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
-			Partition: int32(i), LeaderID: b.settings().NodeID, LeaderEpoch: topic.Partitions[i].Bounds().Epoch,
+			Partition: int32(i), LeaderID: h.settings().NodeID, LeaderEpoch: topic.Partitions[i].Bounds().Epoch,
 			Replicas: replicas, ISR: replicas, EligibleLeaderReplicas: none, LastKnownELR: none,
 		})
 	}

@@ -1,4 +1,4 @@
-package kafka
+package topics
 
 import (
 	"context"
@@ -11,9 +11,10 @@ import (
 	"skerry/internal/auth/acl"
 	"skerry/internal/catalog"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
-func (b *Broker) metadata(ctx context.Context, c *Client, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+func (h *handler) metadata(ctx context.Context, c *api.Client, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	byID := slices.ContainsFunc(req.Topics, func(t kmsg.MetadataRequestTopic) bool { return t.TopicID != [16]byte{} })
 	unnamed := slices.ContainsFunc(req.Topics, func(t kmsg.MetadataRequestTopic) bool { return t.Topic == nil })
 	if byID && req.Version < 12 || unnamed && !byID {
@@ -21,33 +22,33 @@ func (b *Broker) metadata(ctx context.Context, c *Client, req *kmsg.MetadataRequ
 	}
 
 	resp := kmsg.NewPtrMetadataResponse()
-	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: b.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: b.settings().Rack}}
-	resp.ClusterID = new(b.Store.ClusterID())
-	resp.ControllerID = b.settings().NodeID
+	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: h.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: h.settings().Rack}}
+	resp.ClusterID = new(h.store.ClusterID())
+	resp.ControllerID = h.settings().NodeID
 	switch {
 	case byID: // Kafka then ignores the topics asked for by name
-		resp.Topics = b.metadataByID(c, req.Topics)
+		resp.Topics = h.metadataByID(c, req.Topics)
 	case req.Topics == nil || req.Version == 0 && len(req.Topics) == 0:
-		topics := b.visibleTopics(c)
+		topics := c.VisibleTopics()
 		resp.Topics = make([]kmsg.MetadataResponseTopic, len(topics))
 		for i, topic := range topics {
-			resp.Topics[i] = b.topicMetadata(topic)
+			resp.Topics[i] = h.topicMetadata(topic)
 		}
 	default:
-		resp.Topics = b.metadataByName(c, req.Topics)
-		if b.settings().AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
-			b.autoCreate(ctx, c, resp.Topics)
+		resp.Topics = h.metadataByName(c, req.Topics)
+		if h.settings().AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
+			h.autoCreate(ctx, c, resp.Topics)
 		}
 	}
 
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = c.clusterOperations()
+		resp.AuthorizedOperations = c.ClusterOperations()
 	}
 	for i := range resp.Topics {
 		topic := &resp.Topics[i]
-		topic.AuthorizedOperations = operationsNotAsked
+		topic.AuthorizedOperations = api.OperationsNotAsked
 		if req.IncludeTopicAuthorizedOperations && topic.Topic != nil && topic.ErrorCode != kerr.TopicAuthorizationFailed.Code {
-			topic.AuthorizedOperations = c.operations(acl.Topic, *topic.Topic)
+			topic.AuthorizedOperations = c.Operations(acl.Topic, *topic.Topic)
 		}
 	}
 	return resp
@@ -67,15 +68,15 @@ func refuseMetadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	return resp
 }
 
-func (b *Broker) metadataByID(c *Client, asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
+func (h *handler) metadataByID(c *api.Client, asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
 	seen := map[[16]byte]bool{{}: true}
 	for _, t := range asked {
 		if seen[t.TopicID] {
 			continue
 		}
 		seen[t.TopicID] = true
-		if topic, missing := b.topicByIDFor(c, describeTopic, t.TopicID); topic != nil {
-			topics = append(topics, b.topicMetadata(topic))
+		if topic, missing := c.TopicByIDFor(api.DescribeTopic, t.TopicID); topic != nil {
+			topics = append(topics, h.topicMetadata(topic))
 		} else {
 			topics = append(topics, kmsg.MetadataResponseTopic{TopicID: t.TopicID, ErrorCode: protocol.ErrorCode(missing)})
 		}
@@ -83,7 +84,7 @@ func (b *Broker) metadataByID(c *Client, asked []kmsg.MetadataRequestTopic) (top
 	return topics
 }
 
-func (b *Broker) metadataByName(c *Client, asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
+func (h *handler) metadataByName(c *api.Client, asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
 	seen := map[string]bool{}
 	for _, t := range asked {
 		name := *t.Topic
@@ -91,33 +92,25 @@ func (b *Broker) metadataByName(c *Client, asked []kmsg.MetadataRequestTopic) (t
 			continue
 		}
 		seen[name] = true
-		if err := c.need(describeTopic, name); err != nil {
+		if err := c.Need(api.DescribeTopic, name); err != nil {
 			topics = append(topics, kmsg.MetadataResponseTopic{Topic: t.Topic, ErrorCode: protocol.ErrorCode(err)})
-		} else if topic := b.Catalog.Topic(name); topic != nil {
-			topics = append(topics, b.topicMetadata(topic))
+		} else if topic := h.catalog.Topic(name); topic != nil {
+			topics = append(topics, h.topicMetadata(topic))
 		} else {
 			topics = append(topics, kmsg.MetadataResponseTopic{
-				Topic: t.Topic, IsInternal: catalog.IsInternal(name), ErrorCode: protocol.ErrorCode(whyNoTopic(name)),
+				Topic: t.Topic, IsInternal: catalog.IsInternal(name), ErrorCode: protocol.ErrorCode(api.WhyNoTopic(name)),
 			})
 		}
 	}
 	return topics
 }
 
-// whyNoTopic is the error for a name that the catalog does not have.
-func whyNoTopic(name string) error {
-	if err := catalog.CheckName(name); err != nil {
-		return err
-	}
-	return kerr.UnknownTopicOrPartition
-}
-
-func (b *Broker) topicMetadata(topic *catalog.Topic) kmsg.MetadataResponseTopic {
-	replicas := []int32{b.settings().NodeID}
+func (h *handler) topicMetadata(topic *catalog.Topic) kmsg.MetadataResponseTopic {
+	replicas := []int32{h.settings().NodeID}
 	partitions := make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i, log := range topic.Partitions {
 		partitions[i] = kmsg.MetadataResponseTopicPartition{
-			Partition: int32(i), Leader: b.settings().NodeID, LeaderEpoch: log.Bounds().Epoch, Replicas: replicas, ISR: replicas,
+			Partition: int32(i), Leader: h.settings().NodeID, LeaderEpoch: log.Bounds().Epoch, Replicas: replicas, ISR: replicas,
 		}
 	}
 	return kmsg.MetadataResponseTopic{Topic: &topic.Name, TopicID: topic.ID, IsInternal: topic.Internal, Partitions: partitions}
@@ -125,7 +118,7 @@ func (b *Broker) topicMetadata(topic *catalog.Topic) kmsg.MetadataResponseTopic 
 
 // autoCreate creates the topics that were not found. As in Kafka, this answer
 // still says so, and the client finds them when it asks again.
-func (b *Broker) autoCreate(ctx context.Context, c *Client, topics []kmsg.MetadataResponseTopic) {
+func (h *handler) autoCreate(ctx context.Context, c *api.Client, topics []kmsg.MetadataResponseTopic) {
 	var missing []*kmsg.MetadataResponseTopic
 	for i := range topics {
 		switch topic := &topics[i]; {
@@ -134,8 +127,8 @@ func (b *Broker) autoCreate(ctx context.Context, c *Client, topics []kmsg.Metada
 			topic.ErrorCode = kerr.TopicAuthorizationFailed.Code
 		case topic.ErrorCode != kerr.UnknownTopicOrPartition.Code:
 		case *topic.Topic == catalog.OffsetsTopic, *topic.Topic == catalog.TransactionsTopic:
-			if _, err := b.Catalog.EnsureInternal(ctx, *topic.Topic); err != nil {
-				b.Log.Debug("cannot create topic", "topic", *topic.Topic, "error", err)
+			if _, err := h.catalog.EnsureInternal(ctx, *topic.Topic); err != nil {
+				h.log.Debug("cannot create topic", "topic", *topic.Topic, "error", err)
 			}
 		default:
 			missing = append(missing, topic)
@@ -144,12 +137,12 @@ func (b *Broker) autoCreate(ctx context.Context, c *Client, topics []kmsg.Metada
 	if len(missing) == 0 {
 		return
 	}
-	c.endTurn() // others' Metadata does not wait for the disk
+	c.EndLargeAnswer() // others' Metadata does not wait for the disk
 	names := make([]string, len(missing))
 	for i, topic := range missing {
 		names[i] = *topic.Topic
 	}
-	errs := b.AutoCreate(ctx, &c.Caller, names...)
+	errs := h.createMissing(ctx, &c.Caller, names...)
 	for i, err := range errs {
 		if errors.Is(err, kerr.PolicyViolation) { // a limit: asking again would not help
 			missing[i].ErrorCode = kerr.PolicyViolation.Code

@@ -1,4 +1,4 @@
-package kafka
+package topics
 
 import (
 	"context"
@@ -9,28 +9,21 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 	"skerry/storage"
 )
 
-// explanation is protocol.ErrorMessage for the answers in which Kafka sends no text with a bare code.
-func explanation(err error) *string {
-	if _, bare := err.(*kerr.Error); bare { //nolint:errorlint // a wrapped code comes with a text
-		return nil
-	}
-	return protocol.ErrorMessage(err)
-}
-
-func (b *Broker) createPartitions(ctx context.Context, c *Client, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
+func (h *handler) createPartitions(ctx context.Context, c *api.Client, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
 	resp := kmsg.NewPtrCreatePartitionsResponse()
 	answer := func(name string, err error) {
-		resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{Topic: name, ErrorCode: protocol.ErrorCode(err), ErrorMessage: explanation(err)})
+		resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{Topic: name, ErrorCode: protocol.ErrorCode(err), ErrorMessage: api.Explanation(err)})
 	}
 	nameOf := func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }
 	topics, repeated := withoutRepeats(req.Topics, nameOf)
-	topics, denied := sift(c, alterTopic, topics, nameOf)
+	topics, denied := api.SplitByRight(c, api.AlterTopic, topics, nameOf)
 	var total int64
 	for _, t := range topics {
-		if topic := b.Catalog.Topic(t.Topic); topic != nil {
+		if topic := h.catalog.Topic(t.Topic); topic != nil {
 			total += max(0, int64(t.Count)-int64(len(topic.Partitions)))
 		}
 	}
@@ -47,8 +40,8 @@ func (b *Broker) createPartitions(ctx context.Context, c *Client, req *kmsg.Crea
 	for _, t := range denied {
 		answer(t.Topic, kerr.TopicAuthorizationFailed)
 	}
-	errs := b.Catalog.Edit(ctx, catalog.Mode(req.ValidateOnly), len(topics), func(d *catalog.Draft, i int) error {
-		return b.growTopic(d, topics[i])
+	errs := h.catalog.Edit(ctx, catalog.Mode(req.ValidateOnly), len(topics), func(d *catalog.Draft, i int) error {
+		return h.growTopic(d, topics[i])
 	})
 	for i, err := range errs {
 		answer(topics[i].Topic, err)
@@ -56,8 +49,8 @@ func (b *Broker) createPartitions(ctx context.Context, c *Client, req *kmsg.Crea
 	return resp
 }
 
-func (b *Broker) growTopic(d *catalog.Draft, t kmsg.CreatePartitionsRequestTopic) error {
-	topic := b.Catalog.Topic(t.Topic)
+func (h *handler) growTopic(d *catalog.Draft, t kmsg.CreatePartitionsRequestTopic) error {
+	topic := h.catalog.Topic(t.Topic)
 	if topic == nil {
 		return kerr.UnknownTopicOrPartition
 	}
@@ -72,40 +65,11 @@ func (b *Broker) growTopic(d *catalog.Draft, t kmsg.CreatePartitionsRequestTopic
 			"Attempted to add %d additional partition(s), but only %d assignment(s) were specified.", wants-has, len(t.Assignment))
 	}
 	for _, a := range t.Assignment {
-		if err := b.checkReplicas(a.Replicas); err != nil {
+		if err := h.checkReplicas(a.Replicas); err != nil {
 			return err
 		}
 	}
 	return d.AddPartitions(topic, wants-has)
-}
-
-// partitionAnswers gathers one answer for each partition, by topic, however often a request repeats either.
-type partitionAnswers[T any] struct {
-	topics []*topicAnswers[T]
-	byName map[string]*topicAnswers[T]
-}
-
-type topicAnswers[T any] struct {
-	name       string
-	partitions []T
-	position   map[int32]int
-}
-
-// at returns the partition's answer, which is valid until the next call.
-func (a *partitionAnswers[T]) at(topic string, partition int32) *T {
-	if a.byName == nil {
-		a.byName = map[string]*topicAnswers[T]{}
-	}
-	t := a.byName[topic]
-	if t == nil {
-		t = &topicAnswers[T]{name: topic, position: map[int32]int{}}
-		a.topics, a.byName[topic] = append(a.topics, t), t
-	}
-	if _, listed := t.position[partition]; !listed {
-		t.position[partition] = len(t.partitions)
-		t.partitions = append(t.partitions, *new(T))
-	}
-	return &t.partitions[t.position[partition]]
 }
 
 // A trim is one partition of a DeleteRecords request.
@@ -118,25 +82,25 @@ type trim struct {
 	err error
 }
 
-func (b *Broker) deleteRecords(ctx context.Context, c *Client, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
-	var trims partitionAnswers[trim]
+func (h *handler) deleteRecords(ctx context.Context, c *api.Client, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+	var trims api.PartitionAnswers[trim]
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			*trims.at(t.Topic, p.Partition) = trim{partition: p.Partition, offset: p.Offset}
+			*trims.At(t.Topic, p.Partition) = trim{partition: p.Partition, offset: p.Offset}
 		}
 	}
-	for _, t := range trims.topics { // all before the first wait, so that they share commits
-		topic, missing := b.topicFor(c, deleteTopic, t.name)
-		for i := range t.partitions {
-			t.partitions[i].err = b.startTrim(topic, missing, &t.partitions[i])
+	for _, t := range trims.Topics { // all before the first wait, so that they share commits
+		topic, missing := c.TopicFor(api.DeleteTopic, t.Name)
+		for i := range t.Partitions {
+			t.Partitions[i].err = h.startTrim(topic, missing, &t.Partitions[i])
 		}
 	}
 	resp := kmsg.NewPtrDeleteRecordsResponse()
-	for _, t := range trims.topics {
-		topic := kmsg.DeleteRecordsResponseTopic{Topic: t.name}
-		for _, p := range t.partitions {
+	for _, t := range trims.Topics {
+		topic := kmsg.DeleteRecordsResponseTopic{Topic: t.Name}
+		for _, p := range t.Partitions {
 			if p.err == nil {
-				p.err = b.Store.Wait(ctx, p.seq)
+				p.err = h.store.Wait(ctx, p.seq)
 			}
 			result := kmsg.DeleteRecordsResponseTopicPartition{Partition: p.partition, LowWatermark: -1, ErrorCode: protocol.ErrorCode(p.err)}
 			if p.err == nil {
@@ -149,8 +113,9 @@ func (b *Broker) deleteRecords(ctx context.Context, c *Client, req *kmsg.DeleteR
 	return resp
 }
 
-func (b *Broker) startTrim(topic *catalog.Topic, missing error, t *trim) (err error) {
-	switch t.log = topic.Partition(t.partition); {
+func (h *handler) startTrim(topic *catalog.Topic, missing error, t *trim) (err error) {
+	t.log = topic.Partition(t.partition)
+	switch {
 	case t.log == nil:
 		return missing
 	case topic.Internal:
@@ -167,6 +132,6 @@ func (b *Broker) startTrim(topic *catalog.Topic, missing error, t *trim) (err er
 	}
 	var change storage.Change
 	change.Trim(t.log, max(start, bounds.Start))
-	t.seq, err = b.Store.Apply(&change)
+	t.seq, err = h.store.Apply(&change)
 	return err
 }

@@ -1,4 +1,4 @@
-package kafka
+package transactions
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"skerry/internal/coordinator/txn"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/protocol"
+	"skerry/server/internal/kafka/api"
 )
 
 // Limits on the regular expression that is tried on every transactional id.
@@ -20,18 +21,18 @@ const (
 	maxPatternSteps = 2048
 )
 
-func (b *Broker) describeTransactions(ctx context.Context, c *Client, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
-	records, err := b.Transactions.Describe(ctx, req.TransactionalIDs)
+func (h *handler) describeTransactions(ctx context.Context, c *api.Client, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+	records, err := h.transactions.Describe(ctx, req.TransactionalIDs)
 	resp := kmsg.NewPtrDescribeTransactionsResponse()
-	budget := b.newBudget()
+	budget := c.NewBudget()
 	for i, r := range records {
 		described := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: req.TransactionalIDs[i]}
-		switch denial := c.need(describeTransaction, described.TransactionalID); {
+		switch denial := c.Need(api.DescribeTransaction, described.TransactionalID); {
 		case denial != nil:
 			described.ErrorCode = protocol.ErrorCode(denial)
 		case err != nil:
 			described.ErrorCode = protocol.ErrorCode(err)
-		case described.TransactionalID == "", r != nil && !budget.spend(answerEntryBytes*len(r.Partitions)):
+		case described.TransactionalID == "", r != nil && !budget.Spend(api.AnswerEntryBytes*len(r.Partitions)):
 			described.ErrorCode = kerr.InvalidRequest.Code
 		case r == nil:
 			described.ErrorCode = kerr.TransactionalIDNotFound.Code
@@ -39,7 +40,7 @@ func (b *Broker) describeTransactions(ctx context.Context, c *Client, req *kmsg.
 			described.State, described.TimeoutMillis, described.StartTimestamp = r.Phase.String(), r.TimeoutMillis, r.StartedAt
 			described.ProducerID, described.ProducerEpoch = r.Producer.ID, r.Producer.Epoch
 			for _, t := range r.Topics() {
-				if c.may(describeTopic, t.Topic) {
+				if c.May(api.DescribeTopic, t.Topic) {
 					described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic(t))
 				}
 			}
@@ -49,7 +50,7 @@ func (b *Broker) describeTransactions(ctx context.Context, c *Client, req *kmsg.
 	return resp
 }
 
-func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.ListTransactionsRequest) kmsg.Response {
+func (h *handler) listTransactions(ctx context.Context, c *api.Client, req *kmsg.ListTransactionsRequest) kmsg.Response {
 	matching, err := idPattern(req.TransactionalIDPattern)
 	if err != nil {
 		return &kmsg.ListTransactionsResponse{ErrorCode: protocol.ErrorCode(err)}
@@ -64,10 +65,10 @@ func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.List
 		}
 	}
 	slices.Sort(req.ProducerIDFilters)
-	now := b.Store.Clock().Read()
+	now := h.store.Clock().Read()
 	openOnly := len(req.StateFilters) > 0 && !slices.ContainsFunc(phases, isSettled)
-	list := b.newList(c, resp)
-	err = b.Transactions.List(ctx, openOnly, func(r *state.Record) error {
+	list := c.NewList(resp)
+	err = h.transactions.List(ctx, openOnly, func(r *state.Record) error {
 		if ctx.Err() != nil { // a pattern can take long
 			return kerr.CoordinatorNotAvailable
 		}
@@ -76,12 +77,12 @@ func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.List
 		case len(req.ProducerIDFilters) > 0 && !named:
 		case len(req.StateFilters) > 0 && !slices.Contains(phases, r.Phase):
 		case req.DurationFilterMillis >= 0 && now.Age(r.StartedAt) <= req.DurationFilterMillis:
-		case !c.may(describeTransaction, r.ID):
+		case !c.May(api.DescribeTransaction, r.ID):
 		case matching != nil && !matching.MatchString(r.ID):
 		case list.Full():
 			return kerr.InvalidRequest
 		default:
-			list.add(&kmsg.ListTransactionsResponse{TransactionStates: []kmsg.ListTransactionsResponseTransactionState{
+			list.Add(&kmsg.ListTransactionsResponse{TransactionStates: []kmsg.ListTransactionsResponseTransactionState{
 				{TransactionalID: r.ID, ProducerID: r.Producer.ID, TransactionState: r.Phase.String()},
 			}}, 1)
 		}
@@ -93,7 +94,7 @@ func (b *Broker) listTransactions(ctx context.Context, c *Client, req *kmsg.List
 	return list
 }
 
-// isSettled reports whether an id can rest in a phase. Tools that look for open transactions also name Kafka's others.
+// isSettled reports whether a phase means that no transaction is open or ending.
 func isSettled(phase state.Phase) bool {
 	return phase == state.Empty || phase == state.Committed || phase == state.Aborted
 }
@@ -114,9 +115,9 @@ func idPattern(expression *string) (*regexp.Regexp, error) {
 }
 
 // writeTxnMarkers serves the abort of kafka-transactions. Only the coordinator commits.
-func (b *Broker) writeTxnMarkers(ctx context.Context, c *Client, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+func (h *handler) writeTxnMarkers(ctx context.Context, c *api.Client, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 	resp := kmsg.NewPtrWriteTxnMarkersResponse()
-	allowed := c.may(actAsBroker, theCluster) || c.need(alterCluster, theCluster) == nil
+	allowed := c.May(api.ActAsBroker, api.TheCluster) || c.Need(api.AlterCluster, api.TheCluster) == nil
 	for _, m := range req.Markers {
 		marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
 		order := txn.Abort{Producer: state.Producer{ID: m.ProducerID, Epoch: m.ProducerEpoch}, CoordinatorEpoch: m.CoordinatorEpoch, Flow: state.Flow(m.TransactionVersion)}
@@ -124,8 +125,9 @@ func (b *Broker) writeTxnMarkers(ctx context.Context, c *Client, req *kmsg.Write
 			topic := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic}
 			for _, index := range t.Partitions {
 				var err error = kerr.ClusterAuthorizationFailed
-				if order.Partition = (state.Partition{Topic: t.Topic, Index: index}); allowed && !m.Committed {
-					err = b.Transactions.Abort(ctx, order)
+				order.Partition = state.Partition{Topic: t.Topic, Index: index}
+				if allowed && !m.Committed {
+					err = h.transactions.Abort(ctx, order)
 				}
 				topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: index, ErrorCode: protocol.ErrorCode(err)})
 			}
@@ -134,24 +136,4 @@ func (b *Broker) writeTxnMarkers(ctx context.Context, c *Client, req *kmsg.Write
 		resp.Markers = append(resp.Markers, marker)
 	}
 	return resp
-}
-
-// entriesInTransactionRequest is the part of entriesIn for this family.
-func entriesInTransactionRequest(request kmsg.Request) (n int) {
-	switch req := request.(type) {
-	case *kmsg.DescribeTransactionsRequest:
-		return len(req.TransactionalIDs)
-	case *kmsg.AddPartitionsToTxnRequest:
-		n = sumOver(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) int { return len(t.Partitions) })
-		return n + sumOver(req.Transactions, func(t kmsg.AddPartitionsToTxnRequestTransaction) int {
-			return sumOver(t.Topics, func(t kmsg.AddPartitionsToTxnRequestTransactionTopic) int { return len(t.Partitions) })
-		})
-	case *kmsg.TxnOffsetCommitRequest:
-		return sumOver(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) int { return len(t.Partitions) })
-	case *kmsg.WriteTxnMarkersRequest:
-		return sumOver(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) int {
-			return sumOver(m.Topics, func(t kmsg.WriteTxnMarkersRequestMarkerTopic) int { return len(t.Partitions) })
-		})
-	}
-	return 0
 }

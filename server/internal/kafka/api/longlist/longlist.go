@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// plainBytes of entries are not worth compressing.
+	// plainBytes is the size up to which entries are not worth compressing.
 	plainBytes = 512 << 10
-	pieceBytes = 64 << 10
+	chunkBytes = 64 << 10
 )
 
 var errUnencodable = errors.New("the response cannot be encoded in its version")
@@ -39,8 +39,8 @@ type List struct {
 	// before and after are the lengths of what surrounds the list in the body of a part.
 	before, after int
 	plain         []byte
-	packer        *flate.Writer
-	packed        pieces
+	compressor    *flate.Writer
+	compressed    chunks
 	scratch       []byte
 	err           error
 }
@@ -68,24 +68,25 @@ func (l *List) appendCount(to []byte, count int) []byte {
 func (l *List) Add(part kmsg.Response, count int) {
 	part.SetVersion(l.GetVersion())
 	start := l.before + len(l.appendCount(l.scratch[:0], count))
-	if l.scratch = part.AppendTo(l.scratch[:0]); l.scratch == nil {
+	l.scratch = part.AppendTo(l.scratch[:0])
+	if l.scratch == nil {
 		l.err = errUnencodable
 		return
 	}
 	entries := l.scratch[start : len(l.scratch)-l.after]
 	l.count, l.encoded = l.count+count, l.encoded+len(entries)
-	if l.packer == nil && l.encoded <= plainBytes {
+	if l.compressor == nil && l.encoded <= plainBytes {
 		l.plain = append(l.plain, entries...)
 		return
 	}
-	if l.packer == nil {
-		l.packer, _ = flate.NewWriter(&l.packed, flate.BestSpeed) // It fails only for a bad level.
+	if l.compressor == nil {
+		l.compressor, _ = flate.NewWriter(&l.compressed, flate.BestSpeed) // It fails only for a bad level.
 	}
-	_, _ = l.packer.Write(entries) // Writing to memory cannot fail.
+	_, _ = l.compressor.Write(entries) // Writing to memory cannot fail.
 }
 
 // Memory is what the entries take until they have been sent.
-func (l *List) Memory() int { return len(l.plain) + len(l.packed)*pieceBytes }
+func (l *List) Memory() int { return len(l.plain) + len(l.compressed)*chunkBytes }
 
 // Full reports whether a limit has been reached. It is up to the caller to add only refusals from then on.
 func (l *List) Full() bool { return l.Memory() >= l.limits.Memory || l.encoded >= l.limits.Encoded }
@@ -100,25 +101,25 @@ func (l *List) Frame(correlationID int32) (io.Reader, error) {
 	head := l.appendCount(slices.Clone(envelope[:end-len(l.appendCount(nil, 0))]), l.count)
 	binary.BigEndian.PutUint32(head, uint32(len(head)-4+l.encoded+l.after))
 	parts := []io.Reader{bytes.NewReader(head), bytes.NewReader(l.plain)}
-	if l.packer != nil {
-		_ = l.packer.Close()
-		packed := net.Buffers(l.packed)
-		parts = append(parts, flate.NewReader(&packed))
+	if l.compressor != nil {
+		_ = l.compressor.Close()
+		compressed := net.Buffers(l.compressed)
+		parts = append(parts, flate.NewReader(&compressed))
 	}
-	l.packer, l.scratch = nil, nil
+	l.compressor, l.scratch = nil, nil
 	return io.MultiReader(append(parts, bytes.NewReader(envelope[end:]))...), nil
 }
 
-// pieces grow without copying, which would need twice the memory.
-type pieces [][]byte
+// chunks is a buffer that grows without copying, since a copy would need twice the memory.
+type chunks [][]byte
 
-func (p *pieces) Write(data []byte) (int, error) {
+func (p *chunks) Write(data []byte) (int, error) {
 	for rest := data; len(rest) > 0; {
-		if len(*p) == 0 || len((*p)[len(*p)-1]) == pieceBytes {
-			*p = append(*p, make([]byte, 0, pieceBytes))
+		if len(*p) == 0 || len((*p)[len(*p)-1]) == chunkBytes {
+			*p = append(*p, make([]byte, 0, chunkBytes))
 		}
 		last := &(*p)[len(*p)-1]
-		n := min(len(rest), pieceBytes-len(*last))
+		n := min(len(rest), chunkBytes-len(*last))
 		*last, rest = append(*last, rest[:n]...), rest[n:]
 	}
 	return len(data), nil

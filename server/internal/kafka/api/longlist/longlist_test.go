@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/protocol"
-	"skerry/server/internal/kafka/longlist"
+	"skerry/server/internal/kafka/api/longlist"
 )
 
 var roomy = longlist.Limits{Memory: 1 << 30, Encoded: 1 << 30}
