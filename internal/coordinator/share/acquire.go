@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	// A read is sized for the records that are wanted, within these bounds.
+	// minReadBytes and maxReadBytes bound a read, which is sized for the records that are wanted.
 	minReadBytes, maxReadBytes = 16 << 10, 1 << 20
-	// maxReads at one queue let the other queues, and the clock, have their turn.
+	// maxReads bounds the reads at one queue, so that a fetch gets to its other queues and to its timeout.
 	maxReads = 64
-	// maxCopyBytes of delayed records are held in memory by one answer, or else one record.
+	// maxCopyBytes bounds the delayed records that one response holds in memory. One record always fits.
 	maxCopyBytes = 128 << 10
 )
 
-// An acquisition is a fetch's turn at one queue.
+// An acquisition is one attempt of a fetch to take records from one queue.
 type acquisition struct {
 	*fetch
 	q     *queue
@@ -40,14 +40,14 @@ func (f *fetch) acquire(q *queue, bounds storage.Bounds) error {
 	}}
 	q.mu.Lock()
 	q.follow(a.grant.Now, bounds)
-	gone, copies := q.gone, q.window.WantedCopies(&a.grant)
+	closed, copies := q.closed, q.window.WantedCopies(&a.grant)
 	a.grant.NoFresh = q.spans > 0 && f.c.env.spans.Load() > maxSpans
 	q.mu.Unlock()
-	if gone {
-		return errGone
+	if closed {
+		return errQueueClosed
 	}
 	err := a.takeCopies(copies)
-	if (err == nil || errors.Is(err, errNotYet)) && len(a.grant.Acquired) == 0 {
+	if (err == nil || errors.Is(err, errPending)) && len(a.grant.Acquired) == 0 {
 		err = cmp.Or(a.takeLogged(bounds.End), err)
 	}
 	if len(a.grant.Acquired) > 0 {
@@ -56,7 +56,7 @@ func (f *fetch) acquire(q *queue, bounds storage.Bounds) error {
 		return nil // the next fetch will meet the error
 	}
 	switch {
-	case errors.Is(err, errNotYet), a.grant.NoFresh:
+	case errors.Is(err, errPending), a.grant.NoFresh:
 		f.retryIn = arrivalPoll
 	case errors.Is(err, kerr.OffsetOutOfRange): // the log's start has just moved
 		f.retryIn = 0
@@ -74,17 +74,18 @@ func (a *acquisition) offer(decide func(*window.Window)) error {
 	q := a.q
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.gone {
-		return errGone
+	if q.closed {
+		return errQueueClosed
 	}
 	a.grant.Now = a.c.now()
 	start, totals := q.window.Start(), q.window.Totals
 	decide(&q.window)
-	if totals.Delivered = q.window.Totals.Delivered; q.window.Totals != totals || q.window.Start() > start {
+	totals.Delivered = q.window.Totals.Delivered
+	if q.window.Totals != totals || q.window.Start() > start {
 		q.markUnsaved(a.grant.Now)
 	}
-	if a.grant.Unsifted {
-		q.siftTo = max(q.siftTo, q.log.Bounds().End)
+	if a.grant.Unindexed {
+		q.indexTo = max(q.indexTo, q.log.Bounds().End)
 	}
 	q.changed()
 	return nil
@@ -111,9 +112,10 @@ func (a *acquisition) takeLogged(end int64) error {
 	return nil
 }
 
-// takeFrom offers the batches of a reading that the fetch has room for, and keeps the reading if it needs any.
+// takeFrom offers the window as many of the batches that were read as the fetch has room for. It releases them,
+// unless the response needs any.
 func (a *acquisition) takeFrom(r *committed.Reader, offset int64) error {
-	batches, verdicts, err := a.survey(r, offset)
+	batches, verdicts, err := a.classifyBatches(r, offset)
 	var needed []bool
 	if len(batches) > 0 {
 		err = a.offer(func(w *window.Window) {
@@ -142,8 +144,8 @@ func (a *acquisition) takeFrom(r *committed.Reader, offset int64) error {
 	return nil
 }
 
-// survey judges batches until they hold as many records or bytes as the fetch wants.
-func (a *acquisition) survey(r *committed.Reader, offset int64) (batches []committed.Batch, verdicts [][]window.Stretch, err error) {
+// classifyBatches classifies batches until they hold as many records or bytes as the fetch wants.
+func (a *acquisition) classifyBatches(r *committed.Reader, offset int64) (batches []committed.Batch, verdicts [][]window.Range, err error) {
 	records, bytes := int64(0), a.bytes
 	for r.HasNext() && records < a.grant.Room && !a.full {
 		b, err := r.Next()
@@ -153,12 +155,12 @@ func (a *acquisition) survey(r *committed.Reader, offset int64) (batches []commi
 		if a.full = bytes > 0 && bytes+b.To-b.From > a.request.MaxBytes; a.full {
 			break
 		}
-		stretches, whole, err := a.c.env.judge(r, b, offset, a.settings)
+		ranges, whole, err := a.c.env.classify(r, b, offset, a.settings)
 		if err != nil {
 			return batches, verdicts, err
 		}
 		before := records
-		for _, s := range stretches {
+		for _, s := range ranges {
 			if s.Verdict == window.Deliver {
 				records += s.Last - s.First + 1
 			}
@@ -166,7 +168,7 @@ func (a *acquisition) survey(r *committed.Reader, offset int64) (batches []commi
 		if records > before {
 			bytes += b.To - b.From
 		}
-		batches, verdicts, offset = append(batches, b), append(verdicts, stretches), b.Last+1
+		batches, verdicts, offset = append(batches, b), append(verdicts, ranges), b.Last+1
 		if !whole {
 			a.full, a.retryIn = true, 0
 		}
@@ -198,12 +200,13 @@ func (a *acquisition) takeCopies(copies []window.Span) error {
 	var taken []byte
 	err = a.offer(func(w *window.Window) {
 		for i, e := range entries {
-			if w.OfferCopy(&a.grant, window.Stretch{First: e.Source, Last: e.Source, Verdict: verdicts[i]}) {
+			if w.OfferCopy(&a.grant, window.Range{First: e.Source, Last: e.Source, Verdict: verdicts[i]}) {
 				taken = append(taken, e.Batch...)
 			}
 		}
 	})
-	if a.retryIn = 0; taken != nil {
+	a.retryIn = 0
+	if taken != nil {
 		a.result(a.q.Partition).Copies = taken
 		a.bytes += len(taken)
 	}

@@ -51,7 +51,7 @@ func bootEvicted(t *testing.T, text string, logOf func(*queue) *storage.Log) (*n
 	return bootWithBucket(t, n.disk.Reboot(), bucket), bucket
 }
 
-func TestAFetchRestsAfterADownloadHasEnded(t *testing.T) {
+func TestAFetchDoesNotSpinAfterADownloadHasEnded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, bucket := bootEvicted(t, "far", func(q *queue) *storage.Log { return q.log })
 		w := n.worker("w")
@@ -63,7 +63,7 @@ func TestAFetchRestsAfterADownloadHasEnded(t *testing.T) {
 
 func TestACopyInTheBucketDoesNotHoldBackLocalRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n, _ := bootEvicted(t, "far skerry-delay=1s", func(q *queue) *storage.Log { return q.shelf(delays.Fresh) })
+		n, _ := bootEvicted(t, "far skerry-delay=1s", func(q *queue) *storage.Log { return q.levelLog(delays.Fresh) })
 		n.produce("near")
 		want(t, "delivered", n.worker("w").take(time.Second), "near")
 	})

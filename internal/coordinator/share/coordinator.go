@@ -1,18 +1,3 @@
-// Package share serves share groups (KIP-932), which use a partition as a queue.
-// The machines in its subpackages decide; this package gives them a clock and
-// the logs, and holds each answer back until what it rests on is durable.
-//
-//	groups.go   members come and go
-//	session.go  a member names its partitions, and acknowledges
-//	fetch.go    it waits in line at each of them
-//	acquire.go  at the head of a line, it reads the log and takes records
-//	queue.go    each lasting change to a partition is one record in __share_group_state
-//	sift.go     delayed records are copied to an index, whose logs shelves.go keeps
-//	resting.go  at a limit, groups without members are packed to make room
-//	chores.go   one goroutine ends locks, moves delayed records and writes dead letters
-//
-// The lock order is the coordinator, then the group coordinator or a queue, then
-// the agenda or storage. No lock is held while a log is read or written.
 package share
 
 import (
@@ -30,13 +15,13 @@ import (
 
 // Limits on what clients can make the coordinator hold. All but maxSpans follow the memory limit.
 const (
-	maxGroups            = 2_000 // that do not rest
+	maxGroups            = 2_000 // not counting the packed ones
 	maxQueues            = 20_000
 	maxSessionPartitions = 200_000 // in all sessions
 	maxSpans             = 100_000 // in all windows; past it, only empty ones take new records, and each holds fewCopies
 )
 
-// Names is the other kinds of group, with which share groups have one space of ids.
+// Names is the coordinator of the other kinds of group, whose ids a share group must not take.
 type Names interface {
 	// Reserve keeps an id from the others, unless one of them has it.
 	Reserve(groupID string) (ok bool)
@@ -44,7 +29,7 @@ type Names interface {
 	Has(groupID string) bool
 }
 
-// Options are what a Coordinator stands on.
+// Options are a Coordinator's dependencies.
 type Options struct {
 	Store  *storage.Store
 	Topics *catalog.Catalog
@@ -96,7 +81,7 @@ func Open(o Options) (*Coordinator, error) {
 	}
 	c.env = &queueEnv{
 		shell: c.shell, store: o.Store, topics: o.Topics, now: o.Now, deadlines: o.Deadlines, onLost: o.OnLost,
-		agenda: agenda{changed: make(chan struct{}, 1)}, loading: make(chan struct{}, 2), appendTo: o.Append,
+		scheduler: scheduler{changed: make(chan struct{}, 1)}, loading: make(chan struct{}, 2), appendTo: o.Append,
 	}
 	c.members = membership.New(func(name string) (membership.Topic, bool) {
 		if topic := c.topics.Topic(name); topic != nil {
@@ -107,14 +92,14 @@ func Open(o Options) (*Coordinator, error) {
 	c.groups = registry{
 		env: c.env, mu: &c.mu, names: o.Names, members: c.members, sessions: &c.sessions,
 		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{},
-		former: map[formerTopic]bool{}, lives: lives{byID: map[string]life{}},
+		deletedTopics: map[deletedTopic]bool{}, infos: groupInfos{byID: map[string]groupInfo{}},
 	}
 	if err := c.groups.replay(); err != nil {
 		return nil, err
 	}
 	c.topics.OnDelete(func() { notify(c.topicsDeleted) })
 	c.topics.OnCreate(func() { notify(c.topicsCreated) })
-	notify(c.topicsDeleted) // a crash may have come before the sweep
+	notify(c.topicsDeleted) // A crash may have left the queues of a deleted topic.
 	c.shell.Go(c.work)
 	c.shell.Every(agingInterval, c.age)
 	return c, nil

@@ -8,14 +8,14 @@ import (
 	"skerry/storage"
 )
 
-// alignShelves makes a queue's state and its shelves agree on where those end. Only
-// the loss of part of the journal parts them. Entries that a shelf lacks count as lost.
-func (env *queueEnv) alignShelves(s *state) error {
+// alignLevels makes a queue's state agree with the logs of its index on where those logs end. They differ only if
+// part of the journal has been lost. Entries that a log lacks count as lost.
+func (env *queueEnv) alignLevels(s *state) error {
 	if env.store.Ledger().SalvagedBoot == 0 || env.store.Err() != nil {
 		return nil
 	}
-	for _, shelf := range []uint8{delays.Fresh, delays.Merged} {
-		id := s.shelves[shelf]
+	for _, level := range []uint8{delays.Fresh, delays.Merged} {
+		id := s.levels[level]
 		if id == 0 {
 			continue
 		}
@@ -26,7 +26,7 @@ func (env *queueEnv) alignShelves(s *state) error {
 			}
 		}
 		log := env.store.Log(id)
-		for end := s.index.EndAtLeast(shelf, log.Bounds().End); log.Bounds().End < end; {
+		for end := s.index.EndAtLeast(level, log.Bounds().End); log.Bounds().End < end; {
 			if err := env.applyNow(func(change *storage.Change) { change.Append(log, protocol.NewGap(log.Bounds().End, end-1, 0)) }); err != nil {
 				return err
 			}

@@ -41,7 +41,7 @@ func TestAQueueGetsPastDamage(t *testing.T) {
 		w := n.worker("a")
 		var got []string
 		for range 30 {
-			deliveries, _ := w.poll(time.Second) // damage is an error until it is mended
+			deliveries, _ := w.poll(time.Second) // damage is an error until it is repaired
 			for _, d := range deliveries {
 				got = append(got, d.value)
 			}
@@ -65,7 +65,7 @@ func TestDamagedCopiesCountAsLost(t *testing.T) {
 			time.Sleep(age)
 			n = n.rot("lost-copy", func([]byte) bool { return true })
 			for range 30 {
-				_, _ = n.worker("a").poll(time.Second) // damage is an error until it is mended
+				_, _ = n.worker("a").poll(time.Second) // damage is an error until it is repaired
 				time.Sleep(5 * time.Minute)
 			}
 			want(t, "lost "+name, n.queueStatus().Totals.Lost, 1)
@@ -76,7 +76,7 @@ func TestDamagedCopiesCountAsLost(t *testing.T) {
 func TestRecordsOfANewerVersionStopStartUp(t *testing.T) {
 	n := bootQueue(t, 1)
 	q := n.lookUp("g", n.partition())
-	for name, r := range map[string]protocol.Record{"group": groupRecord("g", &life{}), "queue": q.record(&state{})} {
+	for name, r := range map[string]protocol.Record{"group": groupRecord("g", &groupInfo{}), "queue": q.record(&state{})} {
 		r.Value[1]++
 		if _, err := decodeRecord(r.Key, r.Value); !errors.Is(err, catalog.ErrNewer) {
 			t.Errorf("a %s: got %v", name, err)

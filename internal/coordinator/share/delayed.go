@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	// stepBytes of delayed records are moved at a time, so that no chore keeps the others waiting.
+	// stepBytes bounds the delayed records that one step moves, so that no task keeps the others waiting.
 	stepBytes = 512 << 10
-	// fewCopies may be in a window even past maxSpans, so that every queue moves.
+	// fewCopies is how many delayed records a window may hold even past maxSpans, so that every queue makes progress.
 	fewCopies = 16
 	// These pauses let records that trickle in, or come due one by one, share a write.
-	siftPause, promotePause = 20 * time.Millisecond, 10 * time.Millisecond
-	// Merging rests for mergePause after each promotion that leaves records later than lateAfter.
+	indexPause, promotePause = 20 * time.Millisecond, 10 * time.Millisecond
+	// Merging pauses for mergePause after each promotion that leaves records overdue by more than lateAfter.
 	lateAfter, mergePause = 100 * time.Millisecond, 250 * time.Millisecond
 	// clockCheck is the longest sleep for a due time, as the wall clock may be set meanwhile.
 	clockCheck = 5 * time.Second
@@ -38,7 +38,7 @@ func (q *queue) promote(ctx context.Context, group *settings.Group) (pause time.
 	waiting := index.Len()
 	q.mu.Unlock()
 	now := q.env.deadlines()
-	due, err := index.Take(q.readShelf, now, room, 4*stepBytes)
+	due, err := index.Take(q.readLevel, now, room, 4*stepBytes)
 	if err != nil || index.Len() == waiting {
 		return promotePause, err
 	}
@@ -48,10 +48,10 @@ func (q *queue) promote(ctx context.Context, group *settings.Group) (pause time.
 	if index.NextDue() < now-lateAfter.Milliseconds() && !index.Full() {
 		q.postpone(mergeIndex, mergePause)
 	}
-	return pause, q.shelve(ctx, 0, nil, &index, func(w *window.Window) {
+	return pause, q.storeIndex(ctx, 0, nil, &index, func(w *window.Window) {
 		w.Totals.Lost += waiting - index.Len() - int64(len(due))
 		for _, e := range due {
-			w.Admit(e.Source, window.Copy{Shelf: e.Shelf, Offset: e.Offset})
+			w.Admit(e.Source, window.Copy{Level: e.Level, Offset: e.Offset})
 		}
 	})
 }
@@ -61,9 +61,9 @@ func (q *queue) merge(ctx context.Context) (pause time.Duration, err error) {
 	index := q.index.Clone()
 	q.mu.Unlock()
 	waiting := index.Len()
-	pages, err := index.Merge(q.readShelf, 2*stepBytes)
+	pages, err := index.Merge(q.readLevel, 2*stepBytes)
 	if err != nil {
 		return 0, err
 	}
-	return 0, q.shelve(ctx, delays.Merged, pages, &index, func(w *window.Window) { w.Totals.Lost += waiting - index.Len() })
+	return 0, q.storeIndex(ctx, delays.Merged, pages, &index, func(w *window.Window) { w.Totals.Lost += waiting - index.Len() })
 }

@@ -178,11 +178,11 @@ func TestDeletingAGroupOrATopicLeavesNothing(t *testing.T) {
 			n := bootQueue(t, 1)
 			n.produce("later skerry-delay=1h")
 			time.Sleep(time.Second)
-			shelf := n.lookUp("g", n.partition()).shelf(1).ID()
+			level := n.lookUp("g", n.partition()).levelLog(1).ID()
 			remove(n)
 			time.Sleep(time.Second)
 			n = n.powerCycle()
-			want(t, name+": queues, index, name", []any{n.groups.queues, n.store.Log(shelf) != nil, n.Has("g")}, []any{0, false, name == "topic"})
+			want(t, name+": queues, index, name", []any{n.groups.queues, n.store.Log(level) != nil, n.Has("g")}, []any{0, false, name == "topic"})
 		})
 	}
 }

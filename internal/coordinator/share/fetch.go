@@ -151,8 +151,8 @@ func (f *fetch) open(partitions []Partition) (queues []*queue) {
 	return queues
 }
 
-// poll waits in line at every queue, until one gives it records or the time is up.
-// A member that has just been served joins at the back, so all get work.
+// poll waits at every queue, until one gives the fetch records or the time is up. Fetches are served in order of
+// arrival, so that all members get work.
 func (f *fetch) poll(ctx context.Context, queues []*queue, closed <-chan struct{}) {
 	if len(queues) == 0 && len(f.Results) > 0 || f.request.MaxRecords <= 0 || f.request.MaxBytes <= 0 {
 		return
@@ -190,7 +190,7 @@ func (f *fetch) poll(ctx context.Context, queues []*queue, closed <-chan struct{
 	}
 }
 
-// try acquires from the queues at which it is the fetch's turn.
+// try acquires from each queue at which the fetch is the first waiter.
 func (f *fetch) try(queues []*queue, watcher *storage.Watcher) {
 	watcher.Reset() // or a download that has ended would wake it again and again
 	f.settings, f.retryIn = f.c.topics.Group(f.request.Group), -1
@@ -214,27 +214,28 @@ func (f *fetch) try(queues []*queue, watcher *storage.Watcher) {
 func (q *queue) join(f *fetch) {
 	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
-	q.line = append(q.line, f)
+	q.waiters = append(q.waiters, f)
 }
 
 func (q *queue) isHead(f *fetch) bool {
 	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
-	return q.line[0] == f
+	return q.waiters[0] == f
 }
 
 func (q *queue) leave(f *fetch) {
 	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
-	i := slices.Index(q.line, f)
-	if q.line = slices.Delete(q.line, i, i+1); i == 0 {
+	i := slices.Index(q.waiters, f)
+	q.waiters = slices.Delete(q.waiters, i, i+1)
+	if i == 0 {
 		q.wakeHead()
 	}
 }
 
 // wakeHead needs the lock.
 func (q *queue) wakeHead() {
-	if len(q.line) > 0 {
-		notify(q.line[0].wake)
+	if len(q.waiters) > 0 {
+		notify(q.waiters[0].wake)
 	}
 }

@@ -7,14 +7,15 @@ import (
 )
 
 const (
-	// longBatchBytes is how far into a batch a step of sifting may end before it pays to keep the batch open.
+	// longBatchBytes is the position in a batch beyond which it pays to keep the batch open between steps of
+	// indexing.
 	longBatchBytes = 2 * stepBytes
-	// longBatchPatience is how long other queues wait for one that has stopped using the open batch.
-	longBatchPatience = 5 * time.Second
+	// longBatchTimeout is how long other queues wait for one that has stopped using the open batch.
+	longBatchTimeout = 5 * time.Second
 )
 
-// A longBatch stays open between the steps that sift it, since reading it from its start each time would take
-// the square of its size. The chores' goroutine has one, which bounds the memory, and queues take turns at it.
+// A longBatch stays open between the steps that index it, since reading it from its start each time would take
+// quadratic time. All queues share one longBatch, which bounds the memory.
 type longBatch struct {
 	owner  *queue
 	batch  protocol.Batch
@@ -35,7 +36,7 @@ func (b *longBatch) closeIfUnused(now time.Time) time.Time {
 	if b.owner == nil {
 		return time.Time{}
 	}
-	if until := b.usedAt.Add(longBatchPatience); now.Before(until) {
+	if until := b.usedAt.Add(longBatchTimeout); now.Before(until) {
 		return until
 	}
 	b.close()
@@ -51,8 +52,8 @@ func (b *longBatch) open(q *queue, batch protocol.Batch) error {
 	return err
 }
 
-func (b *longBatch) sift(s *sifter, now time.Time) error {
-	ended, err := s.siftOn(b.batch, b.cursor)
+func (b *longBatch) indexDelayed(s *delayScanner, now time.Time) error {
+	ended, err := s.scanRecords(b.batch, b.cursor)
 	b.next, b.usedAt, b.owner.inLongBatch = s.To, now, !ended
 	if ended {
 		b.close()

@@ -13,7 +13,7 @@ import (
 	"skerry/protocol"
 )
 
-func TestALongBatchIsSiftedWholeAndThenClosed(t *testing.T) {
+func TestALongBatchIsIndexedWholeAndThenClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootQueue(t, 1)
 		n.setTopic("t", "compression.type=zstd", "max.message.bytes=8000000")

@@ -69,7 +69,7 @@ func (c *Coordinator) open(id string, topic *catalog.Topic, index int32) (q *que
 	return q, seq, err
 }
 
-func (q *queue) begunWith() (partitions int32) {
+func (q *queue) partitionsAtStart() (partitions int32) {
 	q.mu.LockAtOnce()
 	defer q.mu.Unlock()
 	return q.partitions

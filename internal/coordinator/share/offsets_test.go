@@ -23,7 +23,7 @@ func TestNoQueueBeginsOnATopicThatHasJustBeenDeleted(t *testing.T) {
 	})
 }
 
-func TestATopicThatIsMadeAgainIsReadFromItsStart(t *testing.T) {
+func TestATopicThatIsRecreatedIsReadFromItsStart(t *testing.T) {
 	for _, powerCut := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			n := bootQueue(t, 1)

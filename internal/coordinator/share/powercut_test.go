@@ -60,7 +60,8 @@ func (l *ledger) consume(w *worker) (finished bool) {
 			} else if strings.Contains(d.value, "retry") && d.deliveries == 1 {
 				kind = window.Release
 			}
-			if all = append(all, acks(kind, d.offset, d.offset)); kind != window.Release {
+			all = append(all, acks(kind, d.offset, d.offset))
+			if kind != window.Release {
 				l.delivered[d.value], settled = true, append(settled, d.value)
 			}
 		}

@@ -18,8 +18,8 @@ import (
 
 const noHold = -1
 
-// errGone tells a client to look the partition up again, and to retry.
-var errGone = protocol.Errorf(kerr.NotLeaderForPartition, "The share partition has been reset or deleted.")
+// errQueueClosed tells a client to look the partition up again, and to retry.
+var errQueueClosed = protocol.Errorf(kerr.NotLeaderForPartition, "The share partition has been reset or deleted.")
 
 // A queueEnv is what all queues share. It knows nothing of groups or of the coordinator's lock, and is safe for
 // concurrent use.
@@ -32,7 +32,7 @@ type queueEnv struct {
 	onLost    func(group string, records int64)
 	appendTo  AppendFunc
 
-	agenda    agenda
+	scheduler scheduler
 	longBatch longBatch     // used only by the background goroutine
 	loading   chan struct{} // a semaphore, which bounds the batches that are loaded into memory at once
 	spans     atomic.Int64  // in all windows
@@ -48,22 +48,22 @@ type queue struct {
 
 	mu coordinator.Lock
 	state
-	gone bool
+	closed bool // The queue has been reset, packed or deleted, and accepts no more changes.
 	// unsavedSince is set when the window has moved in a way that a crash may undo without harm.
 	unsavedSince time.Time
-	line         []*fetch // only the first may acquire
+	waiters      []*fetch // in order of arrival; only the first may acquire
 	recordBytes  int      // a guess at the average, for sizing reads
 
-	siftTo int64 // there may be delayed records below this offset
-	held   int64
-	spans  int   // as counted in queueEnv.spans
-	lost   int64 // as told to queueEnv.onLost
-	chores [choreCount]choreState
-	// inLongBatch means that sifting has stopped far into a batch. It belongs to the chores' goroutine.
+	indexTo int64 // there may be delayed records below this offset
+	held    int64
+	spans   int   // as counted in queueEnv.spans
+	lost    int64 // as told to queueEnv.onLost
+	tasks   [taskCount]taskState
+	// inLongBatch is true if indexing has stopped far into a batch. Only the background goroutine uses it.
 	inLongBatch bool
 }
 
-// newQueue takes nil for a topic that was deleted before start-up.
+// newQueue returns a queue that is not served yet. The topic is nil if it was deleted before start-up.
 func (env *queueEnv) newQueue(group string, topic *catalog.Topic, p Partition, s state) *queue {
 	q := &queue{env: env, group: group, Partition: p, state: s, held: noHold, lost: s.window.Totals.Lost}
 	if topic != nil {
@@ -86,15 +86,15 @@ func (q *queue) settings() *settings.Group { return q.env.topics.Group(q.group) 
 func (q *queue) update(edit func(*state, *storage.Change) error) (storage.Seq, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.gone {
-		return 0, errGone
+	if q.closed {
+		return 0, errQueueClosed
 	}
 	next, change := q.state, new(storage.Change)
 	next.window = q.window.Clone()
 	if err := edit(&next, change); err != nil {
 		return 0, err
 	}
-	q.trimShelves(&next, change)
+	q.trimLevels(&next, change)
 	q.mu.BeginWrite()
 	seq, err := q.env.shell.Append(change, q.record(&next))
 	q.mu.EndWrite()
@@ -117,10 +117,11 @@ func (q *queue) markUnsaved(now time.Time) {
 	}
 }
 
-// changed brings into line all that follows from the state. It needs the lock.
+// changed updates what is derived from the state: the count of spans, the reported losses, the hold on retention and
+// the next task. It needs the lock.
 func (q *queue) changed() {
 	spans := len(q.window.Spans())
-	if q.gone {
+	if q.closed {
 		spans = 0
 	}
 	q.env.spans.Add(int64(spans - q.spans))
@@ -133,19 +134,20 @@ func (q *queue) changed() {
 		return
 	}
 	if from := q.needsFrom(); from != q.held {
-		if q.held = from; from == noHold {
+		q.held = from
+		if from == noHold {
 			q.log.ReleaseHold("share group " + q.group)
 		} else {
 			q.log.Hold("share group "+q.group, from)
 		}
 	}
-	q.planChores()
+	q.scheduleTasks()
 }
 
 // needsFrom is the first offset that retention must leave: of a dead letter yet
 // to be written, or of a delayed record that may not have been copied.
 func (q *queue) needsFrom() int64 {
-	if q.gone {
+	if q.closed {
 		return noHold
 	}
 	for _, s := range q.window.Dead() {
@@ -153,13 +155,14 @@ func (q *queue) needsFrom() int64 {
 			return s.First
 		}
 	}
-	if q.siftTo > q.window.Sifted {
-		return q.window.Sifted
+	if q.indexTo > q.window.IndexedTo {
+		return q.window.IndexedTo
 	}
 	return noHold
 }
 
-// follow moves the window up to the log's start, and says what that has cost. It needs the lock.
+// follow moves the window up to the log's start, and logs any records that were deleted unfinished. It needs the
+// lock.
 func (q *queue) follow(now time.Time, bounds storage.Bounds) {
 	before := q.window.Start()
 	if bounds.Start <= before {
@@ -178,15 +181,15 @@ func (q *queue) attributes(more ...any) []any {
 	return append([]any{"group", clip.Text(q.group), "topic", q.topic, "partition", q.Index}, more...)
 }
 
-// setGone stops or resumes all changes to a queue, if there is one, and returns the logs of its index.
-func (q *queue) setGone(gone bool) []storage.LogID {
+// setClosed stops or resumes all changes to a queue, which may be nil, and returns the logs of its index.
+func (q *queue) setClosed(closed bool) []storage.LogID {
 	if q == nil {
 		return nil
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.gone = gone
+	q.closed = closed
 	q.wakeHead()
 	q.changed()
-	return slices.DeleteFunc(slices.Clone(q.shelves[:]), func(id storage.LogID) bool { return id == 0 })
+	return slices.DeleteFunc(slices.Clone(q.levels[:]), func(id storage.LogID) bool { return id == 0 })
 }

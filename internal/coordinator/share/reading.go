@@ -13,8 +13,8 @@ import (
 	"skerry/storage"
 )
 
-// errNotYet means that records are on their way from the bucket.
-var errNotYet = errors.New("the records are not here yet")
+// errPending means that records are on their way from the bucket.
+var errPending = errors.New("the records are not here yet")
 
 // read returns at least one batch, unless the offset is the log's end. The result's records must be released.
 func read(log *storage.Log, offset int64, maxBytes int, onlyCommitted bool) (*committed.Reader, error) {
@@ -24,7 +24,7 @@ func read(log *storage.Log, offset int64, maxBytes int, onlyCommitted bool) (*co
 	}
 	r, err := committed.NewReader(readLog(offset, maxBytes, true))
 	if err == nil && r.Pending {
-		err = errNotYet
+		err = errPending
 	}
 	return r, err
 }
@@ -47,43 +47,43 @@ func (env *queueEnv) load(r *committed.Reader, b committed.Batch, use func(proto
 	return use(*buffer)
 }
 
-// verdictOn judges a record that is not delayed, or has come due.
+// verdictOn classifies a record that is not delayed, or has come due.
 func verdictOn(g protocol.Summary, now int64) window.Verdict {
 	switch {
 	case !g.Matches:
-		return window.Unwanted
+		return window.FilteredOut
 	case g.ExpiresAt != 0 && g.ExpiresAt <= now && clock.IsSet(g.ExpiresAt) == clock.IsSet(now):
 		// Once the clock has been set, an expiry from before then says nothing.
-		return window.Outdated
+		return window.PastExpiry
 	}
 	return window.Deliver
 }
 
-// stretches has a verdict for each of a run of offsets.
-type stretches struct {
-	all  []window.Stretch
+// ranges has a verdict for each of a run of offsets.
+type ranges struct {
+	all  []window.Range
 	next int64
 }
 
 // extend gives a verdict to the offsets from next to last.
-func (s *stretches) extend(last int64, verdict window.Verdict) {
+func (s *ranges) extend(last int64, verdict window.Verdict) {
 	switch n := len(s.all); {
 	case last < s.next:
 		return
 	case n > 0 && s.all[n-1].Verdict == verdict:
 		s.all[n-1].Last = last
 	default:
-		s.all = append(s.all, window.Stretch{First: s.next, Last: last, Verdict: verdict})
+		s.all = append(s.all, window.Range{First: s.next, Last: last, Verdict: verdict})
 	}
 	s.next = last + 1
 }
 
-// maxStretches bounds the verdicts on one batch. The rest of it is judged by a later fetch.
-const maxStretches = 32 << 10
+// maxRanges bounds the verdicts on one batch. The rest of it is classified by a later fetch.
+const maxRanges = 32 << 10
 
-// judge covers the offsets from one on to the end of a batch. It opens the batch only if it must.
-func (env *queueEnv) judge(r *committed.Reader, b committed.Batch, from int64, group *settings.Group) (all []window.Stretch, whole bool, err error) {
-	s := stretches{next: from}
+// classify covers the offsets from one on to the end of a batch. It opens the batch only if it must.
+func (env *queueEnv) classify(r *committed.Reader, b committed.Batch, from int64, group *settings.Group) (all []window.Range, whole bool, err error) {
+	s := ranges{next: from}
 	s.extend(b.First-1, window.Skip)
 	switch {
 	case b.Lost:
@@ -101,11 +101,11 @@ func (env *queueEnv) judge(r *committed.Reader, b committed.Batch, from int64, g
 				} else {
 					s.extend(g.Offset, verdictOn(g, now))
 				}
-				return len(s.all) < maxStretches
+				return len(s.all) < maxRanges
 			})
 		})
 	}
-	if whole = len(s.all) < maxStretches; whole {
+	if whole = len(s.all) < maxRanges; whole {
 		s.extend(b.Last, window.Skip)
 	}
 	return s.all, whole, err

@@ -17,14 +17,14 @@ import (
 
 // The records of __share_group_state, where a null value deletes:
 //
-//	key  groupKey(2) group                               value  version(2) createdAt restedAt packed
+//	key  groupKey(2) group                               value  version(2) createdAt packedAt packed
 //	key  queueKey(2) group topicID(16) partition(4)      value  version(2) state
 //
 // A state is whole, so compaction leaves one record for each queue. It is
 //
 //	partitions window freshLog mergedLog index
 //
-// in varints. A group's record of version 1 has only that version, and packed.go has the rest of a later one.
+// in varints. A group's record of version 1 has only that version, and packed_format.go has the rest of a later one.
 // The keys' numbers are far from Kafka's, whose format this is not.
 const (
 	groupKey     = 1000
@@ -33,32 +33,33 @@ const (
 	groupVersion = 2
 )
 
-// state is all that lasts of a queue.
+// state is the part of a queue that is stored.
 type state struct {
 	// partitions is how many its topic had when the group began on it. Later ones are read from their start.
 	partitions int32
 	window     window.Window
-	shelves    [1 + delays.Merged]storage.LogID // 0 until a record is delayed or given an expiry
+	levels     [1 + delays.Merged]storage.LogID // 0 until a record is delayed or given an expiry
 	index      delays.Index
 }
 
 // groupRecord returns a group's record, or its tombstone for nil.
-func groupRecord(id string, l *life) protocol.Record {
+func groupRecord(id string, l *groupInfo) protocol.Record {
 	r := protocol.Record{Key: kbin.AppendString(kbin.AppendInt16(nil, groupKey), id)}
 	if l != nil {
-		r.Value = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendInt16(nil, groupVersion), l.createdAt), l.restedAt)
+		r.Value = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendInt16(nil, groupVersion), l.createdAt), l.packedAt)
 		r.Value = append(r.Value, l.packed...)
 	}
 	return r
 }
 
-func decodeLife(value []byte) (l life, err error) {
+func decodeGroupInfo(value []byte) (l groupInfo, err error) {
 	in := &kbin.Reader{Src: value}
 	if version, err := readVersion(in, groupVersion); err != nil || version == 1 {
 		return l, err
 	}
-	l.createdAt, l.restedAt = in.Varlong(), in.Varlong()
-	if l.packed = in.Src; !in.Ok() {
+	l.createdAt, l.packedAt = in.Varlong(), in.Varlong()
+	l.packed = in.Src
+	if !in.Ok() {
 		return l, in.Complete()
 	}
 	return l, unpack(l.packed, func(Partition, state) {})
@@ -70,8 +71,8 @@ func (q *queue) record(s *state) protocol.Record {
 	r := protocol.Record{Key: kbin.AppendInt32(kbin.AppendUuid(key, q.TopicID), q.Index)}
 	if s != nil {
 		r.Value = s.window.AppendTo(kbin.AppendVarint(kbin.AppendInt16(make([]byte, 0, 64), valueVersion), s.partitions))
-		r.Value = kbin.AppendVarlong(r.Value, int64(s.shelves[delays.Fresh]))
-		r.Value = kbin.AppendVarlong(r.Value, int64(s.shelves[delays.Merged]))
+		r.Value = kbin.AppendVarlong(r.Value, int64(s.levels[delays.Fresh]))
+		r.Value = kbin.AppendVarlong(r.Value, int64(s.levels[delays.Merged]))
 		r.Value = s.index.AppendTo(r.Value)
 	}
 	return r
@@ -93,7 +94,7 @@ func decodeState(value []byte) (s state, err error) {
 		return s, err
 	}
 	s.partitions, s.window = in.Varint(), window.Read(in)
-	s.shelves[delays.Fresh], s.shelves[delays.Merged] = storage.LogID(in.Varlong()), storage.LogID(in.Varlong())
+	s.levels[delays.Fresh], s.levels[delays.Merged] = storage.LogID(in.Varlong()), storage.LogID(in.Varlong())
 	s.index = delays.Read(in)
 	return s, in.Complete()
 }
@@ -102,7 +103,7 @@ func decodeState(value []byte) (s state, err error) {
 type stored struct {
 	group     string
 	partition *Partition
-	life      life
+	groupInfo groupInfo
 	state     state
 }
 
@@ -122,7 +123,7 @@ func decodeRecord(key, value []byte) (r stored, err error) {
 	case kind == queueKey:
 		r.state, err = decodeState(value)
 	default:
-		r.life, err = decodeLife(bytes.Clone(value))
+		r.groupInfo, err = decodeGroupInfo(bytes.Clone(value))
 	}
 	return r, cmp.Or(in.Complete(), err)
 }
@@ -156,20 +157,20 @@ func (reg *registry) restore(r stored) error {
 	id, s := r.group, r.state
 	if reg.groups[id] == nil {
 		reg.groups[id] = map[Partition]*queue{}
-		reg.lives.set(id, life{})
+		reg.infos.set(id, groupInfo{})
 		reg.names.Reserve(id)
 	}
 	if r.partition == nil {
-		reg.lives.set(id, r.life)
+		reg.infos.set(id, r.groupInfo)
 		return nil
 	}
 	p := *r.partition
-	if err := reg.env.alignShelves(&s); err != nil {
+	if err := reg.env.alignLevels(&s); err != nil {
 		return err
 	}
 	s.window.Resume(reg.env.now(), policyOf(reg.env.topics.Group(id)))
 	q := reg.env.newQueue(id, reg.env.topics.TopicByID(p.TopicID), p, s)
-	if err := q.resumeShelves(); err != nil {
+	if err := q.resumeLevels(); err != nil {
 		return err
 	}
 	reg.add(q)

@@ -26,11 +26,11 @@ type registry struct {
 	members  *membership.Machine
 	sessions *session.Table[Partition]
 
-	groups  map[string]map[Partition]*queue
-	lives   lives
-	former  map[formerTopic]bool
-	readers map[Partition][]*queue // of all groups
-	queues  int
+	groups        map[string]map[Partition]*queue
+	infos         groupInfos
+	deletedTopics map[deletedTopic]bool
+	readers       map[Partition][]*queue // of all groups
+	queues        int
 }
 
 // find returns nil for a share group, or Kafka's words for why there is none.
@@ -69,7 +69,7 @@ func (reg *registry) create(id string) error {
 	case !reg.names.Reserve(id):
 		return reg.find(id)
 	}
-	l := life{createdAt: reg.env.store.Clock().Now(), usedAt: reg.env.now()}
+	l := groupInfo{createdAt: reg.env.store.Clock().Now(), usedAt: reg.env.now()}
 	err := reg.makeRoom(id, 1, 0)
 	if err == nil {
 		err = reg.writeGroup(id, &l)
@@ -79,7 +79,7 @@ func (reg *registry) create(id string) error {
 		return err
 	}
 	reg.groups[id] = map[Partition]*queue{}
-	reg.lives.set(id, l)
+	reg.infos.set(id, l)
 	return nil
 }
 
@@ -92,8 +92,8 @@ func (reg *registry) erase(id string) error {
 		return err
 	}
 	delete(reg.groups, id)
-	maps.DeleteFunc(reg.former, func(f formerTopic, _ bool) bool { return f.group == id })
-	reg.lives.remove(id)
+	maps.DeleteFunc(reg.deletedTopics, func(f deletedTopic, _ bool) bool { return f.group == id })
+	reg.infos.remove(id)
 	reg.members.Forget(id)
 	reg.names.Unreserve(id)
 	return nil
@@ -145,7 +145,7 @@ func (reg *registry) begin(id string, topic *catalog.Topic, index int32, start i
 	if reg.env.topics.TopicByID(topic.ID) == nil { // Its queues may have been dropped already, and this one would stay.
 		return nil, kerr.UnknownTopicID
 	}
-	if err := reg.beginIfRemade(id, topic); err != nil {
+	if err := reg.beginIfRecreated(id, topic); err != nil {
 		return nil, err
 	}
 	p := Partition{topic.ID, index}
@@ -155,7 +155,7 @@ func (reg *registry) begin(id string, topic *catalog.Topic, index int32, start i
 	if err := reg.makeRoom(id, 0, 1); err != nil {
 		return nil, err
 	}
-	if first := reg.groups[id][Partition{topic.ID, 0}]; first != nil && index >= first.begunWith() {
+	if first := reg.groups[id][Partition{topic.ID, 0}]; first != nil && index >= first.partitionsAtStart() {
 		// The partition was added while the group consumed the topic, so the group wants all of its records.
 		start = topic.Partition(index).Bounds().Start
 	}
@@ -169,7 +169,7 @@ func (reg *registry) dropDeletedTopics() {
 	deleted := func(q *queue) bool {
 		gone := reg.env.topics.TopicByID(q.TopicID) == nil
 		if gone {
-			reg.rememberTopic(q)
+			reg.noteDeletedTopic(q)
 		}
 		return gone
 	}
@@ -203,16 +203,16 @@ type replacement struct{ old, new *queue }
 // a few hundred are atomic together.
 func (reg *registry) replace(all []replacement) (seq storage.Seq, err error) {
 	for chunk := range slices.Chunk(all, 256) {
-		if seq, err = reg.replaceAtOnce(chunk, nil); err != nil {
+		if seq, err = reg.replaceAtomically(chunk, nil); err != nil {
 			return 0, reg.env.shell.Unavailable(err)
 		}
 	}
 	return seq, nil
 }
 
-// replaceAtOnce makes replacements in one change. If own is set, it is called once the old
+// replaceAtomically makes replacements in one change. If own is set, it is called once the old
 // queues have stopped, and adds their group's record.
-func (reg *registry) replaceAtOnce(all []replacement, own func() (protocol.Record, error)) (storage.Seq, error) {
+func (reg *registry) replaceAtomically(all []replacement, own func() (protocol.Record, error)) (storage.Seq, error) {
 	seq, err := reg.writeReplacements(all, own)
 	if err != nil {
 		return 0, err
@@ -237,7 +237,7 @@ func (reg *registry) writeReplacements(
 	var change storage.Change
 	var records []protocol.Record
 	for _, r := range chunk {
-		for _, id := range r.old.setGone(true) {
+		for _, id := range r.old.setClosed(true) {
 			change.Delete(reg.env.store.Log(id))
 		}
 		if r.new == nil {
@@ -256,17 +256,18 @@ func (reg *registry) writeReplacements(
 	}
 	if err != nil {
 		for _, r := range chunk {
-			r.old.setGone(false)
+			r.old.setClosed(false)
 		}
 	}
 	return seq, err
 }
 
 // writeGroup stores a group's record, or for nil that it is gone.
-func (reg *registry) writeGroup(id string, l *life) error {
+func (reg *registry) writeGroup(id string, l *groupInfo) error {
 	reg.mu.BeginWrite()
 	_, err := reg.env.shell.Append(new(storage.Change), groupRecord(id, l))
-	if reg.mu.EndWrite(); err != nil {
+	reg.mu.EndWrite()
+	if err != nil {
 		return reg.env.shell.Unavailable(err)
 	}
 	return nil

@@ -74,7 +74,7 @@ func TestAFirstDelayedRecordOutlivesACrashBeforeItIsCopied(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootQueue(t, 1)
 		n.setTopic("t", "retention.ms=1000")
-		n.Close() // so that no chore copies it
+		n.Close() // so that no task copies it
 		n.produce("a skerry-delay=3h")
 		n = n.powerCycle()
 		time.Sleep(90 * time.Minute)
@@ -111,9 +111,9 @@ func TestManyDelayedRecordsComeDueOnTime(t *testing.T) {
 			}
 		}
 		want(t, "delivered, lag", []int64{int64(len(seen)), n.queueStatus().Lag()}, []int64{batches * each, 0})
-		for shelf := uint8(1); shelf <= 2; shelf++ {
-			if b := n.lookUp("g", n.partition()).shelf(shelf).Bounds(); b.Start != b.End || b.End == 0 {
-				t.Errorf("shelf %d is %+v; want it used, and trimmed to its end", shelf, b)
+		for level := uint8(1); level <= 2; level++ {
+			if b := n.lookUp("g", n.partition()).levelLog(level).Bounds(); b.Start != b.End || b.End == 0 {
+				t.Errorf("level %d is %+v; want it used, and trimmed to its end", level, b)
 			}
 		}
 	})
@@ -171,7 +171,7 @@ func TestADeadLetterWaitsUntilItsTopicCanTakeIt(t *testing.T) {
 		must(t, w.ack(acks(window.Accept, 1, 1)))
 		for _, step := range []struct {
 			reason string
-			mend   func()
+			repair func()
 		}{
 			{`does not start with "dlq."`, func() { n.configure(deadLetters, copying) }},
 			{`"dlq.t" does not exist`, func() { n.createTopic("dlq.t"); n = n.powerCycle(); time.Sleep(time.Hour) }},
@@ -182,7 +182,7 @@ func TestADeadLetterWaitsUntilItsTopicCanTakeIt(t *testing.T) {
 			if s := n.queueStatus(); s.DeadWaiting != 1 || !strings.Contains(s.LettersBlocked, step.reason) {
 				t.Errorf("%d letters wait because %q; want 1 because %q", s.DeadWaiting, s.LettersBlocked, step.reason)
 			}
-			step.mend()
+			step.repair()
 		}
 		time.Sleep(2 * time.Second)
 		if letters := n.letters("dlq.t"); len(letters) != 1 || !strings.HasPrefix(letters[0], "xxx") || n.queueStatus().LettersBlocked != "" {

@@ -35,7 +35,8 @@ type QueueStatus struct {
 // Lag counts the records that the group has yet to accept or give up.
 func (s QueueStatus) Lag() int64 { return s.Depth + s.InFlight + s.BackingOff + s.Delayed }
 
-// Names returns the ids of the share groups to watch, in order. Of the resting ones, those are the standing ones.
+// Names returns the ids of the share groups to monitor, in order. It leaves out those that are packed and
+// short-lived.
 func (c *Coordinator) Names() []string {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
@@ -43,7 +44,7 @@ func (c *Coordinator) Names() []string {
 }
 
 func (reg *registry) monitored() []string {
-	leftBehind := func(id string) bool { return reg.lives.byID[id].rests() && !reg.isStanding(id) }
+	leftBehind := func(id string) bool { return reg.infos.byID[id].isPacked() && !reg.isLongLived(id) }
 	names := slices.DeleteFunc(slices.Collect(maps.Keys(reg.groups)), leftBehind)
 	slices.Sort(names)
 	return names
@@ -64,8 +65,8 @@ func (reg *registry) statusOf(id string) (queues []QueueStatus) {
 			queues = append(queues, q.status())
 		}
 	}
-	for _, q := range reg.restingQueues(id) {
-		q.gone = true // so that it takes no hold and plans no chores
+	for _, q := range reg.packedQueues(id) {
+		q.closed = true // A closed queue takes no hold on the log, and schedules no tasks.
 		queues = append(queues, q.status())
 	}
 	slices.SortFunc(queues, func(a, b QueueStatus) int {
@@ -87,10 +88,10 @@ func (q *queue) status() QueueStatus {
 		Depth: q.window.Unread(bounds.End) + counts.Available, InFlight: counts.InFlight,
 		BackingOff: counts.BackingOff, Delayed: q.index.Len(), DeadWaiting: counts.Dead,
 	}
-	for ch := range choreCount {
-		switch failure := q.chores[ch].failure; {
-		case failure == nil || q.dueAt(ch, q.env.now()).IsZero():
-		case ch == buryDead:
+	for kind := range taskCount {
+		switch failure := q.tasks[kind].failure; {
+		case failure == nil || q.dueAt(kind, q.env.now()).IsZero():
+		case kind == writeDeadLetters:
 			s.LettersBlocked = failure.Error()
 		default:
 			s.Stalled = failure.Error()
@@ -99,7 +100,8 @@ func (q *queue) status() QueueStatus {
 	return s
 }
 
-// Usage returns what counts against the limits on share groups and their partitions, and cannot make room.
+// Usage returns what counts against the limits on share groups and their partitions. It leaves out the groups that
+// could be packed to make room.
 func (c *Coordinator) Usage() []memory.Usage {
 	c.mu.LockAtOnce()
 	defer c.mu.Unlock()
@@ -108,14 +110,14 @@ func (c *Coordinator) Usage() []memory.Usage {
 
 func (reg *registry) usage() []memory.Usage {
 	groups, queues, inUse := 0, 0, reg.groupsInUse()
-	for id, l := range reg.lives.byID {
-		if !l.rests() && (inUse[id] || !reg.canRest(id)) {
+	for id, l := range reg.infos.byID {
+		if !l.isPacked() && (inUse[id] || !reg.canPack(id)) {
 			groups, queues = groups+1, queues+len(reg.groups[id])
 		}
 	}
 	return []memory.Usage{
 		{Kind: memory.ShareGroups, Held: groups, Limit: reg.groupLimit()},
 		{Kind: memory.SharePartitions, Held: queues, Limit: reg.queueLimit()},
-		{Kind: memory.RestingShareGroups, Held: reg.lives.restingBytes, Limit: reg.restingLimit()},
+		{Kind: memory.RestingShareGroups, Held: reg.infos.packedBytes, Limit: reg.packedLimit()},
 	}
 }

@@ -13,7 +13,7 @@ func TestCopiesOfDelayedRecordsAreUploadedOnlyIfTheirTopicIs(t *testing.T) {
 		n := bootQueue(t, 1)
 		n.stop()
 		n = bootWithBucket(t, n.disk.Reboot(), new(stalledBucket))
-		uploaded := func() bool { return n.lookUp("g", n.partition()).shelf(delays.Fresh).Tiers().Tiered }
+		uploaded := func() bool { return n.lookUp("g", n.partition()).levelLog(delays.Fresh).Tiers().Tiered }
 		n.produce("first skerry-delay=1h")
 		time.Sleep(time.Minute)
 		want(t, "uploaded", uploaded(), true)

@@ -1,7 +1,7 @@
 // Package delays keeps copies of delayed records in order of their due time,
 // on disk. It does no I/O of its own, and is not safe for concurrent use.
 //
-// The index is a few sorted runs in two append-only logs, its shelves. New
+// The index is a few sorted runs in two append-only logs, its levels. New
 // records make a run on the first. When there are many runs of like size they
 // are merged into one on the second, a step at a time: a step takes the earliest
 // entries from the fronts of some runs and appends them to another, so every
@@ -16,7 +16,7 @@ import (
 	"slices"
 )
 
-// The shelves count from 1.
+// Fresh and Merged are the levels of an index. They count from 1.
 const (
 	Fresh uint8 = 1 + iota
 	Merged
@@ -28,7 +28,8 @@ const (
 	fanIn                        = 1 << fanInBits
 	// maxRuns makes new records wait for merging to catch up.
 	maxRuns = 96
-	// slackBytes of a shelf may be dead, beyond as much as is alive, before its oldest run is moved.
+	// slackBytes is how much of a level may be consumed entries, beyond the size of the waiting ones, before its
+	// oldest run is moved so that the log can be trimmed.
 	slackBytes = 16 << 20
 )
 
@@ -36,9 +37,9 @@ const (
 type Entry struct {
 	Due   int64  // Unix milliseconds
 	Batch []byte // the record alone, as a consumer gets it
-	// Source is its offset in its partition. Shelf and Offset are set by Take.
+	// Source is its offset in its partition. Level and Offset are set by Take.
 	Source int64
-	Shelf  uint8
+	Level  uint8
 	Offset int64
 }
 
@@ -46,29 +47,29 @@ func compare(a, b Entry) int {
 	return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Source, b.Source))
 }
 
-// A run is the offsets next..end-1 of a shelf.
+// A run is a sorted run: the offsets next..end-1 of a level, in order of due time.
 type run struct {
-	shelf        uint8
+	level        uint8
 	next, end    int64
 	due, lastDue int64 // of its first and its last entry
 	bytes        int64
-	endPosition  int64 // shelf.written when its last entry had been
+	endPosition  int64 // level.written just after the run's last entry was written
 	merging      bool  // not stored
 }
 
-type shelf struct {
+type level struct {
 	end     int64 // the log's next offset
 	written int64 // bytes, ever
 }
 
 // An Index is a value, whose zero value is empty. Change a Clone, and keep that once it is stored.
 type Index struct {
-	shelves [1 + Merged]shelf
-	runs    []run
+	levels [1 + Merged]level
+	runs   []run
 }
 
 // Clone returns an index that can be changed apart from x.
-func (x *Index) Clone() Index { return Index{shelves: x.shelves, runs: slices.Clone(x.runs)} }
+func (x *Index) Clone() Index { return Index{levels: x.levels, runs: slices.Clone(x.runs)} }
 
 // Len returns how many records wait.
 func (x *Index) Len() (n int64) {
@@ -90,35 +91,35 @@ func (x *Index) NextDue() int64 {
 	return due
 }
 
-// Floor returns the offset of a shelf below which the index needs nothing.
-func (x *Index) Floor(shelf uint8) int64 {
-	floor := x.shelves[shelf].end
+// Floor returns the offset of a level below which the index needs nothing.
+func (x *Index) Floor(level uint8) int64 {
+	floor := x.levels[level].end
 	for _, r := range x.runs {
-		if r.shelf == shelf {
+		if r.level == level {
 			floor = min(floor, r.next)
 		}
 	}
 	return floor
 }
 
-// Add sorts the entries, and returns the pages to append to the Fresh shelf.
+// Add sorts the entries, and returns the pages to append to the Fresh level.
 func (x *Index) Add(entries []Entry) []Page {
 	slices.SortFunc(entries, compare)
-	return x.shelve(Fresh, entries)
+	return x.appendRun(Fresh, entries)
 }
 
-// shelve extends the shelf's last run if it can. So records with equal delays are never merged.
-func (x *Index) shelve(on uint8, entries []Entry) []Page {
+// appendRun extends the level's last run if it can. So records with equal delays are never merged.
+func (x *Index) appendRun(on uint8, entries []Entry) []Page {
 	if len(entries) == 0 {
 		return nil
 	}
-	s := &x.shelves[on]
+	s := &x.levels[on]
 	i := slices.IndexFunc(x.runs, func(r run) bool {
-		return r.shelf == on && r.end == s.end && r.lastDue <= entries[0].Due && !r.merging
+		return r.level == on && r.end == s.end && r.lastDue <= entries[0].Due && !r.merging
 	})
 	if i < 0 {
 		i = len(x.runs)
-		x.runs = append(x.runs, run{shelf: on, next: s.end, due: entries[0].Due})
+		x.runs = append(x.runs, run{level: on, next: s.end, due: entries[0].Due})
 	}
 	r := &x.runs[i]
 	for _, e := range entries {
@@ -130,8 +131,8 @@ func (x *Index) shelve(on uint8, entries []Entry) []Page {
 	return paginate(entries)
 }
 
-// A Reader returns at least one entry of a shelf, in order from an offset.
-type Reader func(shelf uint8, offset int64) ([]Entry, error)
+// A Reader returns at least one entry of a level, in order from an offset.
+type Reader func(level uint8, offset int64) ([]Entry, error)
 
 // Take removes and returns the earliest entries that are due, up to a count and about maxBytes.
 func (x *Index) Take(read Reader, now, count int64, maxBytes int) ([]Entry, error) {
@@ -142,8 +143,9 @@ func (x *Index) Take(read Reader, now, count int64, maxBytes int) ([]Entry, erro
 func (x *Index) pop(read Reader, eligible func(*run) bool, count int64, maxBytes int) (taken []Entry, err error) {
 	ahead := make([][]Entry, len(x.runs))
 	peek := func(i int) (Entry, error) {
-		if r := &x.runs[i]; len(ahead[i]) == 0 {
-			if ahead[i], err = read(r.shelf, r.next); err != nil {
+		r := &x.runs[i]
+		if len(ahead[i]) == 0 {
+			if ahead[i], err = read(r.level, r.next); err != nil {
 				return Entry{}, err
 			}
 		}
@@ -183,15 +185,15 @@ func (x *Index) earliest(eligible func(*run) bool) int {
 }
 
 // Untidy reports whether Merge has work.
-func (x *Index) Untidy() bool { return len(x.toMerge()) > 0 }
+func (x *Index) NeedsMerge() bool { return len(x.toMerge()) > 0 }
 
-// Merge moves about maxBytes, and returns the pages to append to the Merged shelf.
+// Merge moves about maxBytes, and returns the pages to append to the Merged level.
 func (x *Index) Merge(read Reader, maxBytes int) ([]Page, error) {
 	for _, i := range x.toMerge() {
 		x.runs[i].merging = true
 	}
 	entries, err := x.pop(read, func(r *run) bool { return r.merging }, math.MaxInt64, maxBytes)
-	return x.shelve(Merged, entries), err
+	return x.appendRun(Merged, entries), err
 }
 
 // toMerge picks the runs of the merge in progress, or else of the next.
@@ -212,24 +214,25 @@ func (x *Index) toMerge() (picked []int) {
 			return class
 		}
 	}
-	return append(x.straggler(Fresh), x.straggler(Merged)...)
+	return append(x.pinningRun(Fresh), x.pinningRun(Merged)...)
 }
 
-// straggler returns a shelf's oldest run, if that keeps much dead space from being trimmed.
-func (x *Index) straggler(on uint8) []int {
+// pinningRun returns a level's oldest run, if that keeps much dead space from being trimmed.
+func (x *Index) pinningRun(on uint8) []int {
 	oldest, alive := -1, int64(0)
 	for i, r := range x.runs {
-		if r.shelf != on {
+		if r.level != on {
 			continue
 		}
-		if alive += r.bytes; oldest < 0 || r.next < x.runs[oldest].next {
+		alive += r.bytes
+		if oldest < 0 || r.next < x.runs[oldest].next {
 			oldest = i
 		}
 	}
 	if oldest < 0 {
 		return nil
 	}
-	if r := x.runs[oldest]; x.shelves[on].written-(r.endPosition-r.bytes) > 2*alive+slackBytes {
+	if r := x.runs[oldest]; x.levels[on].written-(r.endPosition-r.bytes) > 2*alive+slackBytes {
 		return []int{oldest}
 	}
 	return nil

@@ -11,34 +11,34 @@ import (
 	"skerry/protocol"
 )
 
-// shelves is the logs beneath an index, as entries by offset.
-type shelves struct {
+// levels is the logs beneath an index, as entries by offset.
+type levels struct {
 	t       *testing.T
 	entries [1 + Merged][]Entry
 	x       Index
 	written int
 }
 
-func (s *shelves) store(shelf uint8, pages []Page) {
+func (s *levels) store(level uint8, pages []Page) {
 	for _, page := range pages {
 		batch := protocol.NewBatch(0, page...)
-		batch.Stamp(int64(len(s.entries[shelf])), 0)
+		batch.Stamp(int64(len(s.entries[level])), 0)
 		var err error
-		if s.entries[shelf], err = AppendEntries(s.entries[shelf], batch, shelf, 0); err != nil {
+		if s.entries[level], err = AppendEntries(s.entries[level], batch, level, 0); err != nil {
 			s.t.Fatal(err)
 		}
 		s.written += len(page)
 	}
 }
 
-func (s *shelves) read(shelf uint8, offset int64) ([]Entry, error) {
-	if offset < s.x.Floor(shelf) {
-		s.t.Fatalf("read offset %d of shelf %d, which could have been trimmed", offset, shelf)
+func (s *levels) read(level uint8, offset int64) ([]Entry, error) {
+	if offset < s.x.Floor(level) {
+		s.t.Fatalf("read offset %d of level %d, which could have been trimmed", offset, level)
 	}
-	return s.entries[shelf][offset:min(offset+5, int64(len(s.entries[shelf])))], nil
+	return s.entries[level][offset:min(offset+5, int64(len(s.entries[level])))], nil
 }
 
-func (s *shelves) add(source int64, size int, dues ...int64) {
+func (s *levels) add(source int64, size int, dues ...int64) {
 	var entries []Entry
 	for i, due := range dues {
 		batch := protocol.NewBatch(0, protocol.Record{Value: make([]byte, size)})
@@ -48,14 +48,14 @@ func (s *shelves) add(source int64, size int, dues ...int64) {
 	s.store(Fresh, s.x.Add(entries))
 }
 
-func (s *shelves) merge(maxBytes int) {
+func (s *levels) merge(maxBytes int) {
 	next := s.x.Clone()
 	pages, _ := next.Merge(s.read, maxBytes)
 	s.x = next
 	s.store(Merged, pages)
 }
 
-func (s *shelves) take(now, count int64) []Entry {
+func (s *levels) take(now, count int64) []Entry {
 	next := s.x.Clone()
 	taken, _ := next.Take(s.read, now, count, math.MaxInt)
 	s.x = next
@@ -65,7 +65,7 @@ func (s *shelves) take(now, count int64) []Entry {
 func TestIndexAgreesWithASortedList(t *testing.T) {
 	for seed := range uint64(3) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		s, dueOf := &shelves{t: t}, map[int64]int64{}
+		s, dueOf := &levels{t: t}, map[int64]int64{}
 		var model []int64
 		var source int64
 		for now := range int64(1500) {
@@ -82,7 +82,7 @@ func TestIndexAgreesWithASortedList(t *testing.T) {
 				s.merge(1 + random.IntN(20_000))
 			case 6:
 				for _, e := range s.take(now, 40) {
-					if e.Due != model[0] || e.Due != dueOf[e.Source] || e.Due > now || s.entries[e.Shelf][e.Offset].Source != e.Source {
+					if e.Due != model[0] || e.Due != dueOf[e.Source] || e.Due > now || s.entries[e.Level][e.Offset].Source != e.Source {
 						t.Fatalf("seed %d: at %d took %d, due %d; the earliest is due %d", seed, now, e.Source, e.Due, model[0])
 					}
 					model, dueOf[e.Source] = model[1:], -1
@@ -107,9 +107,9 @@ func TestWritesPerRecord(t *testing.T) {
 		"equal delays":  {func(i int64) int64 { return i }, count},
 		"random delays": {func(int64) int64 { return random.Int64() }, 6 * count},
 	} {
-		s := &shelves{t: t}
+		s := &levels{t: t}
 		for i := range int64(count) {
-			for s.add(i, 100, c.due(i)); s.x.Untidy(); {
+			for s.add(i, 100, c.due(i)); s.x.NeedsMerge(); {
 				s.merge(1 << 20)
 			}
 		}
@@ -119,16 +119,17 @@ func TestWritesPerRecord(t *testing.T) {
 	}
 }
 
-func TestAFarRecordDoesNotPinItsShelf(t *testing.T) {
-	s := &shelves{t: t}
+func TestAFarRecordDoesNotPinItsLevel(t *testing.T) {
+	s := &levels{t: t}
 	s.add(0, 1, math.MaxInt64-1)
 	for now := range int64(20) {
 		s.add(1+now, 1<<20, now)
-		if s.take(now, 1); s.x.Untidy() {
+		s.take(now, 1)
+		if s.x.NeedsMerge() {
 			s.merge(1 << 20)
 		}
 	}
 	if s.x.Floor(Fresh) != 21 || s.x.Len() != 1 {
-		t.Errorf("%d entries are left, and the shelf is needed from %d", s.x.Len(), s.x.Floor(Fresh))
+		t.Errorf("%d entries are left, and the level is needed from %d", s.x.Len(), s.x.Floor(Fresh))
 	}
 }

@@ -38,7 +38,7 @@ func paginate(entries []Entry) (pages []Page) {
 }
 
 // AppendEntries appends those of a stored page from an offset on. They point into the page.
-func AppendEntries(entries []Entry, page protocol.Batch, shelf uint8, from int64) ([]Entry, error) {
+func AppendEntries(entries []Entry, page protocol.Batch, level uint8, from int64) ([]Entry, error) {
 	sound := true
 	entries = slices.Grow(entries, min(int(page.Count()), pageBytes/protocol.BatchHeaderSize))
 	err := page.Records(func(r protocol.Record) bool {
@@ -46,7 +46,7 @@ func AppendEntries(entries []Entry, page protocol.Batch, shelf uint8, from int64
 		if sound && r.Offset >= from {
 			entries = append(entries, Entry{
 				Due: int64(binary.BigEndian.Uint64(r.Key[1:])), Batch: r.Value,
-				Source: protocol.Batch(r.Value).BaseOffset(), Shelf: shelf, Offset: r.Offset,
+				Source: protocol.Batch(r.Value).BaseOffset(), Level: level, Offset: r.Offset,
 			})
 		}
 		return sound
@@ -59,11 +59,11 @@ func AppendEntries(entries []Entry, page protocol.Batch, shelf uint8, from int64
 
 // AppendTo appends the index, all as varints:
 //
-//	{ end written } for each shelf, runCount { shelf next end due lastDue bytes endPosition }...
+//	{ end written } for each level, runCount { level next end due lastDue bytes endPosition }...
 func (x *Index) AppendTo(dst []byte) []byte {
-	numbers := []int64{x.shelves[Fresh].end, x.shelves[Fresh].written, x.shelves[Merged].end, x.shelves[Merged].written, int64(len(x.runs))}
+	numbers := []int64{x.levels[Fresh].end, x.levels[Fresh].written, x.levels[Merged].end, x.levels[Merged].written, int64(len(x.runs))}
 	for _, r := range x.runs {
-		numbers = append(numbers, int64(r.shelf), r.next, r.end, r.due, r.lastDue, r.bytes, r.endPosition)
+		numbers = append(numbers, int64(r.level), r.next, r.end, r.due, r.lastDue, r.bytes, r.endPosition)
 	}
 	for _, n := range numbers {
 		dst = kbin.AppendVarlong(dst, n)
@@ -73,11 +73,11 @@ func (x *Index) AppendTo(dst []byte) []byte {
 
 // Read is the reverse of AppendTo. The caller checks the reader.
 func Read(in *kbin.Reader) (x Index) {
-	x.shelves[Fresh] = shelf{in.Varlong(), in.Varlong()}
-	x.shelves[Merged] = shelf{in.Varlong(), in.Varlong()}
+	x.levels[Fresh] = level{in.Varlong(), in.Varlong()}
+	x.levels[Merged] = level{in.Varlong(), in.Varlong()}
 	for n := in.Varlong(); n > 0 && in.Ok(); n-- {
 		x.runs = append(x.runs, run{
-			shelf: uint8(in.Varlong()), next: in.Varlong(), end: in.Varlong(),
+			level: uint8(in.Varlong()), next: in.Varlong(), end: in.Varlong(),
 			due: in.Varlong(), lastDue: in.Varlong(), bytes: in.Varlong(), endPosition: in.Varlong(),
 		})
 	}

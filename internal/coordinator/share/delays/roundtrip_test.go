@@ -17,9 +17,9 @@ import (
 func TestAnIndexIsReadBackEqual(t *testing.T) {
 	fuzztest.EachSeed(t, 50, func(t *rapid.T) (x Index) {
 		n := func() int64 { return fuzztest.Integer[int64](t) }
-		x.shelves[Fresh], x.shelves[Merged] = shelf{n(), n()}, shelf{n(), n()}
+		x.levels[Fresh], x.levels[Merged] = level{n(), n()}, level{n(), n()}
 		for range rapid.SampledFrom([]int{1, 0, 63, 64, maxRuns + 1}).Draw(t, "runs") {
-			x.runs = append(x.runs, run{shelf: Merged, next: n(), end: n(), due: n(), lastDue: n(), bytes: n(), endPosition: n()})
+			x.runs = append(x.runs, run{level: Merged, next: n(), end: n(), due: n(), lastDue: n(), bytes: n(), endPosition: n()})
 		}
 		return x
 	}, func(t *testing.T, x Index) {

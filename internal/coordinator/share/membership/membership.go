@@ -50,7 +50,7 @@ type Topic struct {
 type Machine struct {
 	find     func(name string) (Topic, bool)
 	groups   map[string]*group
-	sessions alarm.Queue[seat]
+	sessions alarm.Queue[memberKey]
 	bytes    int
 }
 
@@ -67,7 +67,7 @@ type member struct {
 	assigned             []Topic
 }
 
-type seat struct{ group, member string }
+type memberKey struct{ group, member string }
 
 // New returns a Machine with no members, which looks topics up with find.
 func New(find func(name string) (Topic, bool)) *Machine {
@@ -104,7 +104,7 @@ func (m *Machine) Heartbeat(now time.Time, config Config, client caller.Client, 
 	if err != nil {
 		return nil, err
 	}
-	at := seat{req.GroupID, req.MemberID}
+	at := memberKey{req.GroupID, req.MemberID}
 	resp := &kmsg.ShareGroupHeartbeatResponse{MemberID: &req.MemberID, MemberEpoch: leaveEpoch}
 	if req.MemberEpoch == leaveEpoch {
 		m.remove(at)
@@ -186,7 +186,7 @@ func (t Topic) indexes() []int32 {
 	return indexes
 }
 
-func (m *Machine) remove(at seat) {
+func (m *Machine) remove(at memberKey) {
 	g := m.groups[at.group]
 	m.bytes -= g.members[at.member].size(at.member)
 	m.sessions.Set(at, time.Time{})

@@ -19,16 +19,16 @@ type Verdict uint8
 
 // The verdicts.
 const (
-	Deliver  Verdict = iota
-	Skip             // there is nothing for a consumer: a gap, a marker or an aborted transaction
-	Delayed          // they go by way of the index
-	Outdated         // they have expired
-	Unwanted         // they fail the group's filter
-	Damaged          // they, or their copies, are lost
+	Deliver     Verdict = iota
+	Skip                // there is nothing for a consumer: a gap, a marker or an aborted transaction
+	Delayed             // they go by way of the index
+	PastExpiry          // they have expired
+	FilteredOut         // they fail the group's filter
+	Damaged             // they, or their copies, are lost
 )
 
-// A Stretch is consecutive offsets with one verdict.
-type Stretch struct {
+// A Range is consecutive offsets with one verdict.
+type Range struct {
 	First, Last int64
 	Verdict     Verdict
 }
@@ -51,8 +51,8 @@ type Grant struct {
 	NoFresh bool
 
 	Acquired []Acquired // in order of offset
-	// Unsifted means that a delayed record is in the way, until it has been copied to the index.
-	Unsifted bool
+	// Unindexed is true if a delayed record blocks the grant until it has been copied to the index.
+	Unindexed bool
 
 	from  int64 // the response has dealt with all offsets below
 	ended bool
@@ -102,11 +102,11 @@ func (w *Window) freshRoom(g *Grant) int64 {
 	return room
 }
 
-// Offer takes the stretches of consecutive batches that were read from where
+// Offer takes the ranges of consecutive batches that were read from where
 // Wanted said, and reports for each batch it got to whether the member needs it.
-func (w *Window) Offer(g *Grant, batches [][]Stretch) (needed []bool) {
+func (w *Window) Offer(g *Grant, batches [][]Range) (needed []bool) {
 	fresh := w.freshRoom(g)
-	for _, stretches := range batches {
+	for _, ranges := range batches {
 		if g.isOver() {
 			break
 		}
@@ -118,7 +118,7 @@ func (w *Window) Offer(g *Grant, batches [][]Stretch) (needed []bool) {
 			}
 		}
 		room, freshRoom := g.Room, g.freshRoom
-		for _, s := range stretches {
+		for _, s := range ranges {
 			w.offerAgain(g, s, false)
 			w.offerFresh(g, s)
 			g.from = s.Last + 1
@@ -130,34 +130,35 @@ func (w *Window) Offer(g *Grant, batches [][]Stretch) (needed []bool) {
 }
 
 // OfferCopy is Offer for each of WantedCopies, in order of offset.
-func (w *Window) OfferCopy(g *Grant, s Stretch) (needed bool) {
+func (w *Window) OfferCopy(g *Grant, s Range) (needed bool) {
 	room := g.Room
-	if g.batchRoom = room; !g.isOver() {
+	g.batchRoom = room
+	if !g.isOver() {
 		w.offerAgain(g, s, true)
 	}
 	return g.Room < room
 }
 
-// offerAgain deals with the available records that the window has in a stretch.
-func (w *Window) offerAgain(g *Grant, stretch Stretch, copies bool) {
-	for at := stretch.First; !g.ended; {
+// offerAgain deals with the available records that the window has in a range.
+func (w *Window) offerAgain(g *Grant, r Range, copies bool) {
+	for at := r.First; !g.ended; {
 		i := w.search(at)
-		if i == len(w.spans) || w.spans[i].First > stretch.Last {
+		if i == len(w.spans) || w.spans[i].First > r.Last {
 			return
 		}
 		s := w.spans[i]
-		first, last := max(s.First, at), min(s.Last, stretch.Last)
+		first, last := max(s.First, at), min(s.Last, r.Last)
 		if s.isAvailable() && s.Copy.IsSet() == copies {
-			if stretch.Verdict == Deliver {
+			if r.Verdict == Deliver {
 				last = first + min(last-first+1, g.allowance(s.Deliveries)) - 1
 			}
 			if last < first {
 				g.ended = true
 				return
 			}
-			w.edit(first, last, func(s *Span) bool { return w.judge(g, s, stretch.Verdict) })
+			w.edit(first, last, func(s *Span) bool { return w.applyVerdict(g, s, r.Verdict) })
 		}
-		if at = last + 1; at > stretch.Last {
+		if at = last + 1; at > r.Last {
 			return
 		}
 	}
@@ -179,39 +180,39 @@ func (g *Grant) isLastAttempt(delivery int16) bool {
 	return g.Policy.DeliveryLimit > 2 && delivery >= g.Policy.DeliveryLimit
 }
 
-// offerFresh deals with the part of a stretch from Next on.
-func (w *Window) offerFresh(g *Grant, stretch Stretch) {
-	if g.ended || w.Next < stretch.First || w.Next > stretch.Last {
+// offerFresh deals with the part of a range from Next on.
+func (w *Window) offerFresh(g *Grant, r Range) {
+	if g.ended || w.Next < r.First || w.Next > r.Last {
 		return
 	}
 	most := int64(math.MaxInt64)
-	switch stretch.Verdict {
+	switch r.Verdict {
 	case Deliver:
 		most = min(g.batchRoom, g.freshRoom)
 	case Delayed:
-		most = w.Sifted - w.Next
-	case Outdated:
+		most = w.IndexedTo - w.Next
+	case PastExpiry:
 		if g.Policy.DeadLetters {
 			most = g.freshRoom
 		}
 	}
-	taken := max(min(stretch.Last-w.Next+1, most), 0)
+	taken := max(min(r.Last-w.Next+1, most), 0)
 	s := Span{First: w.Next, Last: w.Next + taken - 1}
-	if stretch.Verdict == Delayed {
+	if r.Verdict == Delayed {
 		w.ahead -= taken
 	}
-	if taken > 0 && w.judge(g, &s, stretch.Verdict) {
+	if taken > 0 && w.applyVerdict(g, &s, r.Verdict) {
 		w.insert(s)
 		g.freshRoom -= taken
 	}
 	w.advance(s.Last + 1)
-	if s.Last < stretch.Last {
-		g.ended, g.Unsifted = true, stretch.Verdict == Delayed
+	if s.Last < r.Last {
+		g.ended, g.Unindexed = true, r.Verdict == Delayed
 	}
 }
 
-// judge carries out a verdict on available records, and reports whether they stay in the window.
-func (w *Window) judge(g *Grant, s *Span, verdict Verdict) (keep bool) {
+// applyVerdict carries out a verdict on available records, and reports whether they stay in the window.
+func (w *Window) applyVerdict(g *Grant, s *Span, verdict Verdict) (keep bool) {
 	switch verdict {
 	case Deliver:
 		s.Deliveries++
@@ -219,9 +220,9 @@ func (w *Window) judge(g *Grant, s *Span, verdict Verdict) (keep bool) {
 		w.Totals.Delivered += s.len()
 		g.add(*s)
 		return true
-	case Outdated:
-		return w.kill(s, Expired, g.Policy)
-	case Unwanted:
+	case PastExpiry:
+		return w.markDead(s, Expired, g.Policy)
+	case FilteredOut:
 		w.Totals.Filtered += s.len()
 	case Damaged:
 		w.Totals.Lost += s.len()

@@ -24,7 +24,7 @@ type Ack struct {
 	Types       []int8
 }
 
-// everything is the last offset that edit can take.
+// everything is the highest offset that edit accepts, for an edit of the whole window.
 const everything = math.MaxInt64 - 1
 
 var errNotAcquired = protocol.Errorf(kerr.InvalidRecordState, "The offset cannot be acknowledged. The offset is not acquired.")
@@ -55,7 +55,8 @@ func (w *Window) Acknowledge(now time.Time, p Policy, member string, acks []Ack)
 	return nil
 }
 
-// checkHeld demands that the member holds all of an ack's records. As in Kafka, those below the start offset need not exist.
+// checkHeld refuses an ack unless the member holds all of its records. As in Kafka, records below the start offset
+// need not exist.
 func (w *Window) checkHeld(member string, ack Ack, start int64) error {
 	at := ack.First
 	for _, s := range w.spans[w.search(at):] {
@@ -89,7 +90,7 @@ func (w *Window) settle(now time.Time, p Policy, s *Span, kind int8) (keep bool)
 		w.Totals.Released += s.len()
 		return w.retry(now, p, s)
 	case Reject:
-		return w.kill(s, Rejected, p)
+		return w.markDead(s, Rejected, p)
 	case Renew:
 		s.until = now.Add(p.LockDuration)
 		return true
@@ -100,7 +101,7 @@ func (w *Window) settle(now time.Time, p Policy, s *Span, kind int8) (keep bool)
 // retry ends an attempt that has failed.
 func (w *Window) retry(now time.Time, p Policy, s *Span) (keep bool) {
 	if s.Deliveries >= p.DeliveryLimit {
-		return w.kill(s, Exhausted, p)
+		return w.markDead(s, Exhausted, p)
 	}
 	s.member, s.until = "", p.retryAt(now, s.Deliveries)
 	return true
@@ -118,7 +119,7 @@ func (p Policy) retryAt(now time.Time, deliveries int16) time.Time {
 	return now.Add(min(wait, most))
 }
 
-func (w *Window) kill(s *Span, cause Cause, p Policy) (keep bool) {
+func (w *Window) markDead(s *Span, cause Cause, p Policy) (keep bool) {
 	switch cause {
 	case Rejected:
 		w.Totals.Rejected += s.len()
@@ -168,8 +169,8 @@ func (w *Window) Dead() (dead []Span) {
 	return dead
 }
 
-// Bury finishes the dead records within first..last.
-func (w *Window) Bury(first, last int64) {
+// FinishDead finishes the dead records within first..last.
+func (w *Window) FinishDead(first, last int64) {
 	w.edit(first, last, func(s *Span) bool { return s.Cause == alive })
 }
 
@@ -184,7 +185,7 @@ func (w *Window) Trim(start int64) (lost int64) {
 		return false
 	})
 	if start > w.Next {
-		copied := min(w.ahead, min(start, w.Sifted)-w.Next)
+		copied := min(w.ahead, min(start, w.IndexedTo)-w.Next)
 		lost += start - w.Next - copied
 		w.ahead -= copied
 		w.advance(start)
@@ -193,17 +194,17 @@ func (w *Window) Trim(start int64) (lost int64) {
 	return lost
 }
 
-// A Sifting is one pass over the offsets From..To-1, whose delayed records have gone to the index.
-type Sifting struct {
+// A DelayScan is the result of reading the offsets From..To-1, and copying their delayed records to the index.
+type DelayScan struct {
 	From, To int64
 	Delayed  int64
-	// Below Clear it met nothing but DelayedBelowClear delayed records, so nothing there need be offered.
+	// The offsets below Clear hold only delayed records, DelayedBelowClear of them, so none need be offered.
 	Clear, DelayedBelowClear int64
 }
 
-// Sift takes in a sifting.
-func (w *Window) Sift(s Sifting) {
-	w.Sifted, w.ahead = max(w.Sifted, s.To), w.ahead+s.Delayed
+// ApplyScan advances IndexedTo, and also Next if the scan found only delayed records there.
+func (w *Window) ApplyScan(s DelayScan) {
+	w.IndexedTo, w.ahead = max(w.IndexedTo, s.To), w.ahead+s.Delayed
 	if w.Next >= s.From && w.Next < s.Clear {
 		w.Next, w.ahead = s.Clear, w.ahead-s.DelayedBelowClear
 	}

@@ -8,7 +8,7 @@ import (
 
 // AppendTo appends what a restart keeps, all as varints:
 //
-//	next sifted ahead spanCount { gap length deliveries cause shelf [copyOffset] }...
+//	next indexed ahead spanCount { gap length deliveries cause level [copyOffset] }...
 //
 // A gap counts from the end of the span before. Locks are not kept, and an
 // attempt in progress does not count, so that power cuts use up no attempts.
@@ -21,15 +21,16 @@ func (w *Window) AppendTo(dst []byte) []byte {
 		s.member, s.until = "", time.Time{}
 		return true
 	})
-	for _, n := range []int64{w.Next, w.Sifted, w.ahead, int64(len(stored.spans))} {
+	for _, n := range []int64{w.Next, w.IndexedTo, w.ahead, int64(len(stored.spans))} {
 		dst = kbin.AppendVarlong(dst, n)
 	}
 	var end int64
 	for _, s := range stored.spans {
-		for _, n := range []int64{s.First - end, s.len(), int64(s.Deliveries), int64(s.Cause), int64(s.Copy.Shelf)} {
+		for _, n := range []int64{s.First - end, s.len(), int64(s.Deliveries), int64(s.Cause), int64(s.Copy.Level)} {
 			dst = kbin.AppendVarlong(dst, n)
 		}
-		if end = s.Last + 1; s.Copy.IsSet() {
+		end = s.Last + 1
+		if s.Copy.IsSet() {
 			dst = kbin.AppendVarlong(dst, s.Copy.Offset)
 		}
 	}
@@ -38,12 +39,12 @@ func (w *Window) AppendTo(dst []byte) []byte {
 
 // Read is the reverse of AppendTo. The caller checks the reader.
 func Read(in *kbin.Reader) Window {
-	w := Window{Next: in.Varlong(), Sifted: in.Varlong(), ahead: in.Varlong()}
+	w := Window{Next: in.Varlong(), IndexedTo: in.Varlong(), ahead: in.Varlong()}
 	var end int64
 	for n := in.Varlong(); n > 0 && in.Ok(); n-- {
 		s := Span{First: end + in.Varlong()}
 		end = s.First + in.Varlong()
-		s.Last, s.Deliveries, s.Cause, s.Copy.Shelf = end-1, int16(in.Varlong()), Cause(in.Varlong()), uint8(in.Varlong())
+		s.Last, s.Deliveries, s.Cause, s.Copy.Level = end-1, int16(in.Varlong()), Cause(in.Varlong()), uint8(in.Varlong())
 		if s.Copy.IsSet() {
 			s.Copy.Offset = in.Varlong()
 		}
@@ -54,7 +55,7 @@ func Read(in *kbin.Reader) Window {
 
 // AppendPacked is AppendTo, but takes one varint for a window that is only a position. Any other follows a -1.
 func (w *Window) AppendPacked(dst []byte) []byte {
-	if len(w.spans) == 0 && w.Sifted == w.Next && w.ahead == 0 {
+	if len(w.spans) == 0 && w.IndexedTo == w.Next && w.ahead == 0 {
 		return kbin.AppendVarlong(dst, w.Next)
 	}
 	return w.AppendTo(kbin.AppendVarlong(dst, -1))

@@ -8,7 +8,7 @@
 //	    ▲                     │ reject, or the last attempt fails
 //	    └─ release, timeout ──┤
 //	                          ▼
-//	                        dead ── Bury ──▶ (finished)
+//	                        dead ── FinishDead ──▶ (finished)
 package window
 
 import (
@@ -26,7 +26,7 @@ type Policy struct {
 	MaxLocks            int64
 	Backoff, MaxBackoff time.Duration
 	Renewable           bool
-	DeadLetters         bool // whether dead records stay until Bury
+	DeadLetters         bool // whether dead records stay until FinishDead
 }
 
 // A Cause is why a record is dead.
@@ -42,12 +42,12 @@ const (
 
 // A Copy is where the index of delays keeps a record. The zero value means in the partition itself.
 type Copy struct {
-	Shelf  uint8 // counts from 1
+	Level  uint8 // counts from 1
 	Offset int64
 }
 
 // IsSet reports whether the record is a copy.
-func (c Copy) IsSet() bool { return c.Shelf != 0 }
+func (c Copy) IsSet() bool { return c.Level != 0 }
 
 // A Span is consecutive records in the same state. A copy has one to itself.
 type Span struct {
@@ -81,9 +81,9 @@ type Totals struct {
 type Window struct {
 	// Next is the first offset that has never been offered.
 	Next int64
-	// Sifted, at least Next, is the offset below which all delayed records have been copied to the index.
-	Sifted int64
-	// ahead counts the delayed records from Next up to Sifted.
+	// IndexedTo, at least Next, is the offset below which all delayed records have been copied to the index.
+	IndexedTo int64
+	// ahead counts the delayed records from Next up to IndexedTo.
 	ahead  int64
 	Totals Totals
 
@@ -92,7 +92,7 @@ type Window struct {
 }
 
 // New returns a window that starts at an offset.
-func New(start int64) Window { return Window{Next: start, Sifted: start} }
+func New(start int64) Window { return Window{Next: start, IndexedTo: start} }
 
 // Clone returns a window that can be changed apart from w.
 func (w *Window) Clone() Window {
@@ -155,8 +155,8 @@ func (w *Window) NextDeadline() (next time.Time) {
 // advance moves Next forward.
 func (w *Window) advance(next int64) {
 	w.Next = max(w.Next, next)
-	w.Sifted = max(w.Sifted, w.Next)
-	w.ahead = min(max(w.ahead, 0), w.Sifted-w.Next)
+	w.IndexedTo = max(w.IndexedTo, w.Next)
+	w.ahead = min(max(w.ahead, 0), w.IndexedTo-w.Next)
 }
 
 // search returns the index of the first span that ends at or after an offset.

@@ -31,15 +31,17 @@ func (x *world) acquire(member string) {
 	g := Grant{Now: x.now, Policy: x.policy, Member: member, Room: 1 + x.random.Int64N(12), Strict: x.random.IntN(2) == 0}
 	room := g.Room
 	for offset, ok := x.w.Wanted(&g); ok; offset, ok = x.w.Wanted(&g) {
-		x.w.Offer(&g, [][]Stretch{{{offset, offset - offset%batchRecords + batchRecords - 1, Deliver}}})
+		x.w.Offer(&g, [][]Range{{{offset, offset - offset%batchRecords + batchRecords - 1, Deliver}}})
 	}
 	for _, a := range g.Acquired {
 		for offset := a.First; offset <= a.Last; offset++ {
-			if room--; offset == int64(len(x.records)) {
+			room--
+			if offset == int64(len(x.records)) {
 				x.records = append(x.records, modelled{})
 			}
 			r := &x.records[offset]
-			if r.deliveries++; *r != (modelled{deliveries: a.Deliveries}) {
+			r.deliveries++
+			if *r != (modelled{deliveries: a.Deliveries}) {
 				x.Fatalf("offset %d was acquired for time %d, but is %+v", offset, a.Deliveries, *r)
 			}
 			r.member, r.until = member, x.now.Add(x.policy.LockDuration)
@@ -77,7 +79,8 @@ func (x *world) acknowledge(member string) {
 	}
 	x.w = next
 	for i, kind := range ack.Types {
-		switch r := &x.records[first+int64(i)]; kind {
+		r := &x.records[first+int64(i)]
+		switch kind {
 		case Release:
 			x.fail(r)
 		case Renew:
@@ -149,7 +152,7 @@ func TestWindowAgreesWithAModel(t *testing.T) {
 			case n < 93:
 				x.tick()
 			case n < 98:
-				x.w.Bury(0, x.w.Next)
+				x.w.FinishDead(0, x.w.Next)
 				x.each(func(r *modelled) { r.dead, r.finished = false, r.finished || r.dead })
 			default:
 				x.restart()

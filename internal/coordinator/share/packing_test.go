@@ -20,7 +20,7 @@ import (
 	"skerry/storage"
 )
 
-// bootSmall starts a node with room for 15 groups, 156 queues and 128 KiB of resting groups.
+// bootSmall starts a node with room for 15 groups, 156 queues and 128 KiB of packed groups.
 func bootSmall(t *testing.T, disk *memdisk.Disk) *node {
 	t.Helper()
 	return bootWith(t, disk, storage.Options{Scale: memory.Divide(1 << 20).Scale})
@@ -44,7 +44,7 @@ func (n *node) rebootSmall() *node {
 	return bootSmall(n.t, disk)
 }
 
-// pass is a run of a program with a group id of its own, on some partitions of the wide topic.
+// pass acts as one start of a program with a group id of its own, on some partitions of the wide topic.
 func (n *node) pass(id string, partitions int32) error {
 	time.Sleep(time.Millisecond)
 	starts := map[Partition]int64{}
@@ -61,13 +61,13 @@ func (n *node) churn(prefix string, count int, partitions int32) {
 	}
 }
 
-func (n *node) rests(id string) bool {
+func (n *node) isPacked(id string) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.groups.lives.byID[id].rests()
+	return n.groups.infos.byID[id].isPacked()
 }
 
-func TestARestingGroupWakesAsItWas(t *testing.T) {
+func TestAPackedGroupIsUnpackedUnchanged(t *testing.T) {
 	for _, partitions := range []int32{1, 50} { // one meets the limit on groups, and the other that on queues
 		for _, restart := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
@@ -77,13 +77,14 @@ func TestARestingGroupWakesAsItWas(t *testing.T) {
 				want(t, "the first delivery", w.take(0), "a b c")
 				must(t, w.ack(acks(window.Accept, 0, 0), acks(window.Release, 1, 1), acks(window.Accept, 2, 2)))
 				n.churn("early-", 20, partitions)
-				want(t, "a group with a session rests", n.rests("g"), false)
+				want(t, "a group with a session is packed", n.isPacked("g"), false)
 				n.Disconnect('w')
-				if n.churn("late-", 20, partitions); restart {
+				n.churn("late-", 20, partitions)
+				if restart {
 					n = n.rebootSmall()
 				}
 				n.produce("d")
-				want(t, "a group that was left rests", n.rests("g"), true)
+				want(t, "a group that was left is packed", n.isPacked("g"), true)
 				queues, err := n.Offsets(t.Context(), "g")
 				must(t, err)
 				want(t, "its start and lag", []int64{queues[0].Start, queues[0].Lag()}, []int64{1, 2})
@@ -91,34 +92,34 @@ func TestARestingGroupWakesAsItWas(t *testing.T) {
 				must(t, err)
 				want(t, "another's last start", queues[partitions-1].Start, int64(partitions-1)*1000)
 				want(t, "what it is given on its return", n.worker("x").take(0), "b*2 d")
-				want(t, "it rests after a restart", n.rebootSmall().rests("g"), false)
+				want(t, "it is packed after a restart", n.rebootSmall().isPacked("g"), false)
 			})
 		}
 	}
 }
 
-func TestAGroupWithDelayedRecordsStaysAwake(t *testing.T) {
+func TestAGroupWithDelayedRecordsIsNotPacked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootSmallQueue(t)
 		n.produce("later skerry-delay=1h")
 		n.churn("other-", 40, 1)
-		want(t, "it rests", n.rests("g"), false)
+		want(t, "it is packed", n.isPacked("g"), false)
 		time.Sleep(2 * time.Hour)
 		w := n.worker("w")
 		want(t, "the delivery", w.take(time.Second), "later")
 		must(t, w.ack(acks(window.Accept, 0, 0)))
 		n.Disconnect('w')
 		n.churn("more-", 40, 1)
-		want(t, "it rests once that is done", n.rests("g"), true)
+		want(t, "it is packed once that is done", n.isPacked("g"), true)
 		n.produce("again skerry-delay=1h")
 		w = n.rebootSmall().worker("x")
 		want(t, "the early delivery", w.take(time.Second), "")
 		time.Sleep(2 * time.Hour)
-		want(t, "the delivery of what came while it rested", w.take(time.Second), "again")
+		want(t, "the delivery of what came while it was packed", w.take(time.Second), "again")
 	})
 }
 
-func TestOnlyGroupsThatPassedExpire(t *testing.T) {
+func TestOnlyShortLivedGroupsExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const day = 24 * time.Hour
 		n := bootSmallQueue(t)
@@ -126,7 +127,7 @@ func TestOnlyGroupsThatPassedExpire(t *testing.T) {
 			n.edit(func(d *catalog.Draft) error { return d.SetGroupSettings(id, values([]string{setting})) })
 			must(t, n.pass(id, 1))
 		}
-		set("passing", startSetting+"=earliest")
+		set("short-lived", startSetting+"=earliest")
 		set("tuned", "share.delivery.count.limit=3")
 		time.Sleep(day)
 		must(t, n.worker("w").join(0))
@@ -136,33 +137,33 @@ func TestOnlyGroupsThatPassedExpire(t *testing.T) {
 		n.churn("other-", 40, 50)
 		must(t, n.pass("last", 1))
 		time.Sleep(6 * day)
-		want(t, "the passing group is there after six days", n.Has("passing"), true)
+		want(t, "the short-lived group is there after six days", n.Has("short-lived"), true)
 		time.Sleep(day + time.Hour)
 		n = n.rebootSmall()
-		for id, kept := range map[string]bool{"passing": false, "other-0": false, "tuned": true, "g": true, "last": true} {
+		for id, kept := range map[string]bool{"short-lived": false, "other-0": false, "tuned": true, "g": true, "last": true} {
 			want(t, id+" is kept", n.Has(id), kept)
 		}
 		want(t, "the groups with settings", len(n.topics.ConfiguredGroups()), 1)
-		want(t, "the standing group is watched", slices.Contains(n.Names(), "g"), true)
+		want(t, "the long-lived group is watched", slices.Contains(n.Names(), "g"), true)
 	})
 }
 
-func TestRestingGroupsHaveALimit(t *testing.T) {
+func TestPackedGroupsHaveALimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootSmallQueue(t)
 		var err error
 		for i := 0; err == nil && i < 1000; i++ {
 			err = n.pass(strings.Repeat("x", 1000)+strconv.Itoa(i), 1)
 		}
-		if resting := n.Usage()[2]; !errors.Is(err, kerr.GroupMaxSizeReached) || resting.Held < resting.Limit {
-			t.Fatalf("got %v at %+v", err, resting)
+		if packedGroups := n.Usage()[2]; !errors.Is(err, kerr.GroupMaxSizeReached) || packedGroups.Held < packedGroups.Limit {
+			t.Fatalf("got %v at %+v", err, packedGroups)
 		}
 		n.produce("a")
-		want(t, "what a resting group is given even so", n.worker("w").take(0), "a")
+		want(t, "what a packed group is given even so", n.worker("w").take(0), "a")
 	})
 }
 
-func TestARestingGroupCanBeChangedAndDeleted(t *testing.T) {
+func TestAPackedGroupCanBeChangedAndDeleted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootSmallQueue(t)
 		n.churn("other-", 20, 50)
@@ -179,26 +180,26 @@ func TestARestingGroupCanBeChangedAndDeleted(t *testing.T) {
 	})
 }
 
-func TestAGroupOfTheFirstFormatIsStanding(t *testing.T) {
-	l, err := decodeLife(kbin.AppendInt16(nil, 1))
+func TestAGroupOfTheFirstFormatIsLongLived(t *testing.T) {
+	l, err := decodeGroupInfo(kbin.AppendInt16(nil, 1))
 	must(t, err)
-	want(t, "its life", l, life{})
+	want(t, "its record", l, groupInfo{})
 }
 
-func TestADelayedRecordOutlivesRetentionThoughItsGroupRested(t *testing.T) {
-	for _, standing := range []bool{false, true} {
+func TestADelayedRecordOutlivesRetentionThoughItsGroupWasPacked(t *testing.T) {
+	for _, longLived := range []bool{false, true} {
 		for _, restart := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
 				n := bootSmallQueue(t)
 				n.setTopic("t", "retention.ms=1000")
-				if standing {
+				if longLived {
 					n.configure("share.delivery.count.limit=3")
 					for i := range 40 { // They are left behind on the same topic, and must not crowd it out.
 						must(t, n.AlterOffsets(t.Context(), "left-"+strconv.Itoa(i), map[Partition]int64{n.partition(): 0}))
 					}
 				}
 				n.mu.Lock()
-				err := n.groups.rest("g")
+				err := n.groups.packGroup("g")
 				n.mu.Unlock()
 				must(t, err)
 				n.churn("other-", 40, 1)
@@ -207,8 +208,9 @@ func TestADelayedRecordOutlivesRetentionThoughItsGroupRested(t *testing.T) {
 					n.Close() // so that the crash comes before the copy
 				}
 				n.produce("brief skerry-ttl=1s")
-				want(t, "it rests on after a record that only expires", n.rests("g"), true)
-				if n.produce("job skerry-delay=3h"); restart {
+				want(t, "it stays packed after a record that only expires", n.isPacked("g"), true)
+				n.produce("job skerry-delay=3h")
+				if restart {
 					n = n.rebootSmall()
 				}
 				n.churn("more-", 40, 1)
@@ -220,7 +222,7 @@ func TestADelayedRecordOutlivesRetentionThoughItsGroupRested(t *testing.T) {
 	}
 }
 
-func TestAGroupThatRestsDuringAnAppendIsWoken(t *testing.T) {
+func TestAGroupThatIsPackedDuringAnAppendIsUnpacked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootSmallQueue(t)
 		now := time.Now().UnixMilli()
@@ -228,7 +230,7 @@ func TestAGroupThatRestsDuringAnAppendIsWoken(t *testing.T) {
 		must(t, err)
 		must(t, n.ExpectScheduled(n.partition(), batch))
 		n.churn("other-", 40, 1)
-		want(t, "it rests", n.rests("g"), true)
+		want(t, "it is packed", n.isPacked("g"), true)
 		stored, err := n.source().Append(batch, now)
 		must(t, err)
 		n.Scheduled(n.partition(), batch)
@@ -238,7 +240,7 @@ func TestAGroupThatRestsDuringAnAppendIsWoken(t *testing.T) {
 	})
 }
 
-func TestADelayedRecordWakesNoCrowdThatWasLeftBehind(t *testing.T) {
+func TestADelayedRecordDoesNotUnpackManyAbandonedGroups(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootSmallQueue(t)
 		for i := range 40 {

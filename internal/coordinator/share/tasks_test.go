@@ -13,7 +13,7 @@ import (
 func TestMergingGivesWayWhileOverdueRecordsMove(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootQueue(t, 1, "share.partition.max.record.locks=100")
-		n.Close() // the test does the chores
+		n.Close() // the test does the tasks
 		q := n.lookUp("g", n.partition())
 		var texts []string
 		for i := range 50 {
@@ -21,13 +21,13 @@ func TestMergingGivesWayWhileOverdueRecordsMove(t *testing.T) {
 		}
 		for range 16 {
 			n.produce(texts...)
-			_, err := q.sift(t.Context(), q.settings())
+			_, err := q.indexDelayed(t.Context(), q.settings())
 			must(t, err)
 		}
 		time.Sleep(time.Minute)
 		mergesInARound := func() bool {
-			q.doChores(t.Context())
-			return q.shelf(delays.Merged).Bounds().End > 0
+			q.doTasks(t.Context())
+			return q.levelLog(delays.Merged).Bounds().End > 0
 		}
 		w := n.worker("w")
 		for range 2 {

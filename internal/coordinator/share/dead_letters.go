@@ -23,14 +23,14 @@ import (
 // maxLetters are written in one step.
 const maxLetters = 500
 
-// causes has Kafka's words, but for expiry, which Kafka lacks.
+// causes holds Kafka's messages for dead letters. Kafka has none for expiry.
 var causes = map[window.Cause]string{
 	window.Rejected:  "Offset rejected by client.",
 	window.Exhausted: "Offset delivery count exceeded the threshold.",
 	window.Expired:   "Offset expired before it was delivered.",
 }
 
-// A letter is one dead record. Its span has only that.
+// A letter is one dead record, with a span that covers only its offset.
 type letter struct {
 	window.Span
 	content protocol.Record // if it is copied, and the log still has it
@@ -41,7 +41,7 @@ func (q *queue) writeLetters(ctx context.Context, group *settings.Group) (pause 
 	if group.DeadLetterTopic == "" { // it has been unset since they died
 		_, err := q.update(func(s *state, _ *storage.Change) error {
 			for _, span := range s.window.Dead() {
-				s.window.Bury(span.First, span.Last)
+				s.window.FinishDead(span.First, span.Last)
 			}
 			return nil
 		})
@@ -66,7 +66,7 @@ func (q *queue) writeLetters(ctx context.Context, group *settings.Group) (pause 
 			return err
 		}
 		for _, l := range letters[:count] {
-			s.window.Bury(l.First, l.First)
+			s.window.FinishDead(l.First, l.First)
 		}
 		s.window.Totals.DeadLetters += int64(count)
 		return nil
@@ -74,8 +74,8 @@ func (q *queue) writeLetters(ctx context.Context, group *settings.Group) (pause 
 	return 0, err
 }
 
-// withRoomFor lets a new dead-letter topic take the records of a source that allows larger ones than is usual.
-func (env *queueEnv) withRoomFor(source *catalog.Topic, own settings.Values) settings.Values {
+// withMaxMessageBytes lets a new dead-letter topic take the records of a source that allows larger ones than is usual.
+func (env *queueEnv) withMaxMessageBytes(source *catalog.Topic, own settings.Values) settings.Values {
 	const setting, headerRoom = "max.message.bytes", 4 << 10
 	_, declared := own[setting]
 	if source == nil || declared || source.Rules.MaxBatchBytes <= env.topics.Layers().Resolve(nil).Rules.MaxBatchBytes {
@@ -87,7 +87,7 @@ func (env *queueEnv) withRoomFor(source *catalog.Topic, own settings.Values) set
 	return own
 }
 
-// deadLetterTopic returns the named topic, or why it cannot take dead letters and how to mend that.
+// deadLetterTopic returns the named topic, or an error that says why the topic cannot take dead letters.
 func (env *queueEnv) deadLetterTopic(ctx context.Context, name string, source *catalog.Topic) (*catalog.Topic, error) {
 	prefix, create := env.topics.Layers().DeadLetterTopics()
 	if !strings.HasPrefix(name, prefix) {
@@ -96,7 +96,7 @@ func (env *queueEnv) deadLetterTopic(ctx context.Context, name string, source *c
 	if create && env.topics.Topic(name) == nil {
 		if err := env.topics.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
 			partitions, own := env.topics.Defaults(name, settings.Values{settings.TakesDeadLetters: "true"})
-			_, err := d.Create(name, partitions, env.withRoomFor(source, own))
+			_, err := d.Create(name, partitions, env.withMaxMessageBytes(source, own))
 			return err
 		})[0]; err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 			return nil, fmt.Errorf("the topic %q cannot be created: %w", name, err)
@@ -149,7 +149,7 @@ var errDeletedRecord = errors.New("the log no longer has the record")
 // loadLetter calls use with the batch that has a letter's record.
 func (q *queue) loadLetter(l letter, use func(protocol.Batch) error) error {
 	if l.Copy.IsSet() {
-		entries, err := q.readShelf(l.Copy.Shelf, l.Copy.Offset)
+		entries, err := q.readLevel(l.Copy.Level, l.Copy.Offset)
 		if err != nil {
 			return err
 		}

@@ -19,9 +19,9 @@ func pack(queues []*queue) (packed []byte) {
 	})
 	for len(queues) > 0 {
 		first, count := queues[0], int32(1)
-		partitions := first.begunWith()
+		partitions := first.partitionsAtStart()
 		for _, q := range queues[1:] {
-			if q.Partition != (Partition{first.TopicID, first.Index + count}) || q.begunWith() != partitions {
+			if q.Partition != (Partition{first.TopicID, first.Index + count}) || q.partitionsAtStart() != partitions {
 				break
 			}
 			count++

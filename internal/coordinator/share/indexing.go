@@ -15,22 +15,22 @@ import (
 	"skerry/protocol"
 )
 
-// ExpectScheduled must come before a partition is given a batch with delayed or expiring
-// records. It gives its queues their shelves, by which a restart knows to look for such
-// records, and storage never keeps the batch without what it was given earlier.
+// ExpectScheduled must be called before a batch with delayed or expiring records is appended to a partition. It
+// creates the indexes of the partition's queues, which tell a restart to look for such records. Storage keeps writes
+// in order, so the batch cannot survive a crash without the indexes.
 func (c *Coordinator) ExpectScheduled(p Partition, batch protocol.Batch) error {
-	if err := c.wakeFor(p, batch, func() {}); err != nil {
+	if err := c.unpackFor(p, batch, func() {}); err != nil {
 		return kerr.KafkaStorageError // the coordinator's own codes mean nothing to a producer
 	}
-	return c.ensureShelves(p)
+	return c.ensureLevels(p)
 }
 
-func (c *Coordinator) ensureShelves(p Partition) error {
+func (c *Coordinator) ensureLevels(p Partition) error {
 	c.mu.LockAtOnce()
 	queues := c.groups.ofPartition(p)
 	c.mu.Unlock()
 	for _, q := range queues {
-		if refused, is := errors.AsType[refusedError](q.ensureShelves()); is {
+		if refused, is := errors.AsType[refusedError](q.ensureLevels()); is {
 			return refused.error
 		}
 	}
@@ -41,76 +41,77 @@ func (c *Coordinator) ensureShelves(p Partition) error {
 // records. Its queues then copy the delayed ones, whether or not anyone consumes.
 func (c *Coordinator) Scheduled(p Partition, batch protocol.Batch) {
 	c.mu.LockAtOnce()
-	c.groups.siftUpTo(p, batch.LastOffset())
+	c.groups.indexUpTo(p, batch.LastOffset())
 	c.mu.Unlock()
-	// A group may have gone to rest since ExpectScheduled. If storage refuses now, the next such batch wakes it.
+	// A group may have been packed since ExpectScheduled. If storage refuses now, the next such batch unpacks it.
 	late := false
-	_ = c.wakeFor(p, batch, func() {
+	_ = c.unpackFor(p, batch, func() {
 		late = true
-		c.groups.siftUpTo(p, batch.LastOffset())
+		c.groups.indexUpTo(p, batch.LastOffset())
 	})
 	if late {
-		_ = c.ensureShelves(p)
+		_ = c.ensureLevels(p)
 	}
 }
 
-// siftUpTo also keeps the partition's queues from resting.
-func (reg *registry) siftUpTo(p Partition, last int64) {
+// indexUpTo has a partition's queues index the delayed records up to an offset. Until then they cannot be packed.
+func (reg *registry) indexUpTo(p Partition, last int64) {
 	for _, q := range reg.readers[p] {
 		q.mu.LockAtOnce()
-		q.siftTo = max(q.siftTo, last+1)
+		q.indexTo = max(q.indexTo, last+1)
 		q.changed()
 		q.mu.Unlock()
 	}
 }
 
-// A sifter gathers the delayed records of some batches.
-type sifter struct {
-	window.Sifting
+// A delayScanner gathers the delayed records of some batches.
+type delayScanner struct {
+	window.DelayScan
 	filter   protocol.HeaderFilter
 	entries  []delays.Entry
 	bytes    int
 	filtered int64
 }
 
-// sift copies delayed records from the partition to the index, ahead of the consumers.
-func (q *queue) sift(ctx context.Context, group *settings.Group) (pause time.Duration, err error) {
+// indexDelayed copies delayed records from the partition to the index, ahead of the consumers.
+func (q *queue) indexDelayed(ctx context.Context, group *settings.Group) (pause time.Duration, err error) {
 	bounds := q.log.Bounds()
 	q.mu.Lock()
 	q.follow(q.env.now(), bounds)
-	from, to, index := q.window.Sifted, q.siftTo, q.index.Clone()
+	from, to, index := q.window.IndexedTo, q.indexTo, q.index.Clone()
 	q.mu.Unlock()
 
-	s := sifter{Sifting: window.Sifting{From: from, To: from, Clear: from}, filter: group.Filter}
-	if err := q.gather(&s, group.ReadCommitted); err != nil {
+	s := delayScanner{DelayScan: window.DelayScan{From: from, To: from, Clear: from}, filter: group.Filter}
+	if err := q.scanForDelays(&s, group.ReadCommitted); err != nil {
 		return 0, err
 	}
 	if s.To == from || s.To >= to {
-		pause = siftPause
+		pause = indexPause
 	}
 	note := func(w *window.Window) {
-		w.Sift(s.Sifting)
+		w.ApplyScan(s.DelayScan)
 		w.Totals.Filtered += s.filtered
 	}
 	if len(s.entries) > 0 {
-		return pause, q.shelve(ctx, delays.Fresh, index.Add(s.entries), &index, note)
+		return pause, q.storeIndex(ctx, delays.Fresh, index.Add(s.entries), &index, note)
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if note(&q.window); s.To > from {
+	note(&q.window)
+	if s.To > from {
 		q.markUnsaved(q.env.now())
 		q.wakeHead()
 	}
 	return pause, nil
 }
 
-func (q *queue) gather(s *sifter, onlyCommitted bool) error {
+func (q *queue) scanForDelays(s *delayScanner, onlyCommitted bool) error {
 	if s.From >= q.log.Bounds().End {
 		return nil
 	}
 	long := &q.env.longBatch
 	if long.owner == q && long.next == s.From {
-		return long.sift(s, q.env.now())
+		return long.indexDelayed(s, q.env.now())
 	} else if long.owner == q {
 		long.close()
 	}
@@ -125,13 +126,13 @@ func (q *queue) gather(s *sifter, onlyCommitted bool) error {
 		case !b.Scheduled:
 			s.pass(b.Last+1, false)
 		case !q.inLongBatch || b.First >= s.From:
-			err = q.env.load(r, b, func(batch protocol.Batch) error { return q.siftBatch(s, batch) })
+			err = q.env.load(r, b, func(batch protocol.Batch) error { return q.scanBatch(s, batch) })
 		case long.owner != nil:
-			err = errNotYet
+			err = errPending
 		default:
 			err = q.env.load(r, b, func(batch protocol.Batch) error { return long.open(q, slices.Clone(batch)) })
 			if err == nil {
-				err = long.sift(s, q.env.now())
+				err = long.indexDelayed(s, q.env.now())
 			}
 		}
 	}
@@ -139,28 +140,28 @@ func (q *queue) gather(s *sifter, onlyCommitted bool) error {
 }
 
 // pass moves on to an offset, over records that are all delayed or void, or not.
-func (s *sifter) pass(to int64, clear bool) {
+func (s *delayScanner) pass(to int64, clear bool) {
 	if clear && s.Clear == s.To {
 		s.Clear, s.DelayedBelowClear = to, s.Delayed
 	}
 	s.To = to
 }
 
-func (q *queue) siftBatch(s *sifter, batch protocol.Batch) error {
+func (q *queue) scanBatch(s *delayScanner, batch protocol.Batch) error {
 	cursor, err := batch.Cursor()
 	if err != nil {
 		return err
 	}
 	defer cursor.Close()
-	ended, err := s.siftOn(batch, cursor)
+	ended, err := s.scanRecords(batch, cursor)
 	q.inLongBatch = !ended && cursor.Position() > longBatchBytes
 	return err
 }
 
-// siftOn takes a batch's records from To on, until it ends or the step is full.
-func (s *sifter) siftOn(batch protocol.Batch, cursor *protocol.Cursor) (ended bool, err error) {
-	const maxGlances = stepBytes / protocol.BatchHeaderSize
-	for glances := 0; s.bytes < stepBytes && glances < maxGlances; {
+// scanRecords takes a batch's records from To on, until it ends or the step is full.
+func (s *delayScanner) scanRecords(batch protocol.Batch, cursor *protocol.Cursor) (ended bool, err error) {
+	const maxScanned = stepBytes / protocol.BatchHeaderSize
+	for scanned := 0; s.bytes < stepBytes && scanned < maxScanned; {
 		g, r, ok := cursor.NextSummary(s.filter)
 		if !ok {
 			if cursor.Err() == nil {
@@ -171,7 +172,7 @@ func (s *sifter) siftOn(batch protocol.Batch, cursor *protocol.Cursor) (ended bo
 		if g.Offset < s.To {
 			continue
 		}
-		glances++
+		scanned++
 		delayed := g.DeliverAt != 0
 		if delayed {
 			s.Delayed++
