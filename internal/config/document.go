@@ -49,7 +49,7 @@ func decode(text string) (node, error) {
 // refuse records what is wrong with a node.
 func (d *document) refuse(n node, err error) { d.report(n, fmt.Errorf("%s: %w", n.name, err)) }
 
-// report is refuse for an error that already names the node.
+// report records a problem whose message already names the node.
 func (d *document) report(n node, err error) {
 	if len(d.problems) < problemsMax {
 		d.problems = append(d.problems, problem{d.lineOf(n), err})
@@ -86,7 +86,7 @@ func (d *document) lineOf(n node) int {
 	})
 }
 
-// tables yields those of a section that may be repeated, and refuses what is not one. The example is of a key in it.
+// tables yields the tables of a section, and refuses any value that is not a table. The message shows the example key.
 func (d *document) tables(section node, example string) iter.Seq[node] {
 	return func(yield func(node) bool) {
 		tables := section.children()

@@ -51,9 +51,9 @@ func (d *document) resolvePath(n node, path *string) {
 	}
 }
 
-// CheckSecrets reads the certificates, keys and passwords that the configuration names.
-// Load does not, because a client of the broker reads the configuration too, and may not read those.
-// It leaves out the environment, which is the service's own.
+// CheckSecrets reads the certificates, keys and passwords that the configuration names. Load does not read them,
+// because a client of the broker loads the configuration too, and may have no right to them. Environment variables are
+// not checked, since only the service has them.
 func (c *Config) CheckSecrets() error {
 	pems, passwords, credentials := c.secrets()
 	return errors.Join(readEach(textfile.Read, credentials),

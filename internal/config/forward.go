@@ -42,7 +42,7 @@ type TopicPattern struct {
 	whole *regexp.Regexp
 }
 
-// DefaultPositionsTopic is where an upstream keeps how far a site has got.
+// DefaultPositionsTopic is the upstream topic that records how far a site has forwarded.
 const DefaultPositionsTopic = "__skerry_positions." + sitePlaceholder
 
 const (
@@ -90,7 +90,7 @@ func (f *Forward) CheckLoginAt(address string) error {
 		"set tls = true, use SCRAM, or inside a VPN set allow_cleartext_password = true", address)
 }
 
-// CheckForwardLogins is CheckLogin for every section. A broker starts in spite of it, with those sections off.
+// CheckForwardLogins calls CheckLogin for every section. A broker starts even if this fails, with those sections off.
 func (c *Config) CheckForwardLogins() (failures error) {
 	for _, f := range c.Forwards {
 		if err := f.CheckLogin(); err != nil {
@@ -100,7 +100,7 @@ func (c *Config) CheckForwardLogins() (failures error) {
 	return failures
 }
 
-// OneToOne reports whether each upstream topic is fed by one topic of one site.
+// OneToOne reports whether each upstream topic receives from only one topic of one site.
 func (f *Forward) OneToOne() bool {
 	return strings.Contains(f.Rename, sitePlaceholder) && strings.Contains(f.Rename, topicPlaceholder)
 }

@@ -8,7 +8,7 @@ import (
 	"skerry/internal/catalog/settings"
 )
 
-// CheckSizes refuses batch sizes that memory_limit cannot meet. A broker starts in spite of it.
+// CheckSizes refuses batch sizes that memory_limit cannot meet. A broker starts even if this fails.
 func (c *Config) CheckSizes() (failures error) {
 	limit := memory.Divide(c.MemoryLimit).Scale.LargestBatch()
 	if err := c.Kafka.CheckBatchSize(limit); err != nil {

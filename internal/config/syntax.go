@@ -37,7 +37,7 @@ func (d *document) explain(e toml.ParseError) problem {
 	return problem{e.Position.Line, errors.New(message)}
 }
 
-// explainLine is for a line that is not TOML even by itself.
+// explainLine words the error for a line that is not TOML even by itself.
 func explainLine(raw, message string) string {
 	line := strings.TrimSpace(raw)
 	switch match := unquotedText.FindStringSubmatch(line); {
@@ -65,7 +65,8 @@ func explainLine(raw, message string) string {
 	return message
 }
 
-// explainRepeat is for a line that clashes with an earlier one, as when an example is pasted at the end of the file.
+// explainRepeat words the error for a line that clashes with an earlier one, as when an example is pasted at the end
+// of the file.
 func explainRepeat(line, message string) string {
 	header, _, _ := strings.Cut(line, "#")
 	key, _, _ := strings.Cut(line, "=")

@@ -11,7 +11,7 @@ import (
 	"skerry/internal/catalog/settings"
 )
 
-// Topic is a [[topic]] section: a topic that the broker sees to at start-up and on reload.
+// Topic is a [[topic]] section: a topic that the broker creates or updates at start-up and on reload.
 type Topic struct {
 	Name       string
 	Partitions int // 0 for num.partitions if it is created, and no change if it exists

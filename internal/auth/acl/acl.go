@@ -1,5 +1,7 @@
-// Package acl is Kafka's model of access control: the entries, the filters that
-// select them, and the Policy that decides by them. It has no I/O and no state.
+// Package acl is Kafka's model of access control: the entries, the filters that select them, and the [Policy] that
+// decides by them. A [Spec] is the short form that people write, which expands to entries.
+//
+// The package has no I/O and no mutable state. Package authorizer stores the entries, and holds the Policy in force.
 package acl
 
 import (
@@ -48,7 +50,7 @@ func (a ACL) Check() error {
 	case len(a.Name)+len(a.Principal)+len(a.Host) > maxTextBytes:
 		return fmt.Errorf("an ACL's resource name, principal and host may take %d bytes together", maxTextBytes)
 	case !utf8.ValidString(a.Name) || !utf8.ValidString(a.Principal) || !utf8.ValidString(a.Host):
-		return errors.New("an ACL's texts must be UTF-8") // JSON would store other ones
+		return errors.New("an ACL's texts must be UTF-8") // JSON would change other bytes when the ACL is stored.
 	case a.Resource == Cluster && a.Name != ClusterName:
 		return fmt.Errorf("the cluster's only name is %s", ClusterName)
 	case a.Name == "":
@@ -109,7 +111,8 @@ func (f Filter) Check() error {
 	return nil
 }
 
-// Matches takes wildcards and implied operations as they are written. Only the pattern Match looks at what a name means.
+// Matches reports whether the filter selects an entry. It compares wildcards and operations as they are written, not
+// by what they imply. Only the pattern Match looks at which names an entry covers.
 func (f Filter) Matches(a ACL) bool {
 	equal := func(wanted *string, text string) bool { return wanted == nil || *wanted == text }
 	named := equal(f.Name, a.Name)

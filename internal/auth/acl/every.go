@@ -5,9 +5,9 @@ func (p *Policy) AllowsEvery(who Subject, right Right) bool {
 	return !p.anyName(right.Resource, func(name string) bool { return !p.Allows(who, right, name) })
 }
 
-// anyName tries a name of each sort that the entries tell apart.
+// anyName reports whether holds is true for any name. It tries one name of each class that the entries tell apart.
 func (p *Policy) anyName(resource Resource, holds func(name string) bool) bool {
-	// This stands for a name, or the rest of one, that no entry singles out.
+	// unnamed stands for a name, or a suffix, that no entry mentions.
 	const unnamed = "\x00"
 	if holds(unnamed) {
 		return true

@@ -41,7 +41,7 @@ type entry struct {
 	hosts netip.Prefix
 }
 
-// NewPolicy keeps acls and options.
+// NewPolicy returns the policy for some ACLs. It keeps acls and options, so the caller must not change them.
 func NewPolicy(acls []ACL, options Options) *Policy {
 	p := &Policy{options: options, entries: map[scope][]entry{}}
 	for i, a := range acls {
@@ -62,13 +62,13 @@ func (p *Policy) Allows(who Subject, right Right, name string) bool {
 		return true
 	}
 	var v verdict
-	v.weigh(p.entries[scope{right.Resource, Literal, name}], who, right.Operation)
-	v.weigh(p.entries[scope{right.Resource, Literal, Wildcard}], who, right.Operation)
+	v.add(p.entries[scope{right.Resource, Literal, name}], who, right.Operation)
+	v.add(p.entries[scope{right.Resource, Literal, Wildcard}], who, right.Operation)
 	for _, length := range p.prefixes {
 		if length > len(name) {
 			break
 		}
-		v.weigh(p.entries[scope{right.Resource, Prefixed, name[:length]}], who, right.Operation)
+		v.add(p.entries[scope{right.Resource, Prefixed, name[:length]}], who, right.Operation)
 	}
 	return !v.denied && (v.allowed || !v.covered && p.options.AllowIfNoACL)
 }
@@ -76,7 +76,7 @@ func (p *Policy) Allows(who Subject, right Right, name string) bool {
 // A verdict sums up the entries for one resource. It is covered if there are any, whoever they are for.
 type verdict struct{ covered, allowed, denied bool }
 
-func (v *verdict) weigh(entries []entry, who Subject, op Operation) {
+func (v *verdict) add(entries []entry, who Subject, op Operation) {
 	for _, e := range entries {
 		v.covered = true
 		if e.applies(who, op) {

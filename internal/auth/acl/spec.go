@@ -132,12 +132,12 @@ func (s Spec) check() error {
 	}
 	for _, op := range ops {
 		if !slices.ContainsFunc(s.Targets, func(t Target) bool { return t.Resource.takes(op) }) {
-			return s.Targets[0].misfit(op)
+			return s.Targets[0].inapplicable(op)
 		}
 	}
 	for _, t := range s.Targets {
 		if !slices.ContainsFunc(ops, t.Resource.takes) {
-			return t.misfit(ops[0])
+			return t.inapplicable(ops[0])
 		}
 		if err := t.checkName(); err != nil {
 			return err
@@ -146,7 +146,7 @@ func (s Spec) check() error {
 	return nil
 }
 
-func (t Target) misfit(op Operation) error {
+func (t Target) inapplicable(op Operation) error {
 	return fmt.Errorf("%s means nothing for a %s, whose operations are %s", op, t.Resource, strings.Trim(fmt.Sprint(t.Resource.Operations()), "[]"))
 }
 

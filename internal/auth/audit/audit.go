@@ -1,4 +1,5 @@
-// Package audit counts logins, and logs those that fail.
+// Package audit counts logins by method, and logs those that fail, at a limited rate. Kafka's listeners and the admin
+// port share one [Logins].
 package audit
 
 import (
@@ -27,7 +28,7 @@ const (
 // Count is the logins by one method.
 type Count struct{ Succeeded, Failed uint64 }
 
-// Logins is safe for concurrent use.
+// Logins counts logins. It is safe for concurrent use.
 type Logins struct {
 	log   *slog.Logger
 	lines loglimit.Limiter

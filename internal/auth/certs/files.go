@@ -1,4 +1,8 @@
-// Package certs reads certificates, keys and CAs from PEM files, and keeps a server's current as they are renewed.
+// Package certs reads certificates, keys and CAs from PEM files, for servers and for clients.
+//
+// A [Server] reads its files again at each handshake, so a renewed certificate needs no reload. [ForServer] gives a
+// client the rules by which Kafka's clients check a host name, and [Subject] gives a client certificate the principal
+// that Kafka would give it.
 package certs
 
 import (

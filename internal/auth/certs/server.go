@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// A Server gives each new connection the certificate and CAs that its files hold
-// at that moment. While they are unusable, as in the middle of a renewal, it keeps the last that were.
+// A Server gives each new connection the certificate and CAs that its files hold at that moment. While the files are
+// unusable, as in the middle of a renewal, it keeps the last usable ones.
 type Server struct {
 	log *slog.Logger
 
@@ -34,7 +34,7 @@ func NewServer(files Files, log *slog.Logger) (*Server, error) {
 	return s, nil
 }
 
-// Prepare reads other files, and returns how to move to them.
+// Prepare reads other files, and returns a function that switches the server to them.
 func (s *Server) Prepare(files Files) (apply func(), err error) {
 	text, err := files.read()
 	if err != nil {
@@ -57,7 +57,7 @@ func (s *Server) use(m *Material) {
 	s.config = &tls.Config{
 		Certificates: m.Own,
 		MinVersion:   tls.VersionTLS12,
-		// Every connection proves itself to the CAs of today.
+		// Without tickets, every connection is checked against the current CAs.
 		SessionTicketsDisabled: true,
 		// Small first records help a browser to draw early. Here they only cost CPU.
 		DynamicRecordSizingDisabled: true,
@@ -67,14 +67,16 @@ func (s *Server) use(m *Material) {
 	}
 }
 
-// refresh costs a small part of a handshake, and needs no timer or watch that a rename or a symbolic link could defeat.
+// refresh reads the files again. That costs a small part of a handshake, and needs no timer or file watch, which a
+// rename or a symbolic link could defeat.
 func (s *Server) refresh() {
 	text, err := s.files.read()
 	if err == nil && text == s.text {
 		return
 	}
 	var material *Material
-	if s.text = text; err == nil {
+	s.text = text
+	if err == nil {
 		material, err = s.files.parse(text)
 	}
 	switch {
@@ -100,8 +102,9 @@ func (s *Server) Config() *tls.Config {
 	}}
 }
 
-// HostFor returns a host under which a client can come back and still trust the certificate. It is the first that
-// the certificate has of the listener's configured name, the address that the client reached, and the name it asked for.
+// HostFor returns a host under which a client can come back and still trust the certificate. It is the first of these
+// that the certificate covers: the listener's configured name, the address that the client reached, and the name that
+// it asked for.
 func (s *Server) HostFor(configured string, reached netip.Addr, asked string) string {
 	if s == nil {
 		return reached.String()
@@ -127,7 +130,7 @@ func (s *Server) HostFor(configured string, reached netip.Addr, asked string) st
 // Validity is when one certificate can be used.
 type Validity struct {
 	File, Subject       string
-	Authority           bool // it vouches for clients
+	Authority           bool // It is a CA for client certificates.
 	NotBefore, NotAfter time.Time
 }
 

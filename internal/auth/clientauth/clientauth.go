@@ -1,4 +1,5 @@
-// Package clientauth is a client's side of TLS and SASL, for Kafka's protocol and for the admin port.
+// Package clientauth is a client's side of TLS and SASL, for Kafka's protocol and for the admin port. Forwarding and
+// the command line fill in [Options], which hold no secret, and Load them into [Credentials].
 package clientauth
 
 import (
@@ -31,7 +32,7 @@ type Options struct {
 	Mechanism sasl.Mechanism
 	// The password is in PasswordFile, or else in the environment variable that PasswordEnv names.
 	PasswordFile, PasswordEnv string
-	// Prompt, if set, is the last resort. It returns "" if it cannot ask.
+	// Prompt, if set, asks for the password when neither place has one. It returns "" if it cannot ask.
 	Prompt func(user string) (string, error)
 }
 
@@ -77,7 +78,8 @@ func (o Options) Load() (*Credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.password = func() string { return password }; c.Mechanism == "" {
+	c.password = func() string { return password }
+	if c.Mechanism == "" {
 		c.Mechanism = sasl.SCRAM256
 	}
 	return c, nil

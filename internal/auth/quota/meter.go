@@ -14,7 +14,7 @@ type Window struct {
 
 func (w Window) span() time.Duration { return time.Duration(w.Samples) * w.Sample }
 
-// least is the shortest time that bytes are averaged over, which is what lets a quiet client burst.
+// least is the shortest time that bytes are averaged over. It lets an idle client send a burst.
 func (w Window) least() time.Duration { return w.span() - w.Sample }
 
 // A meter measures a rate as Kafka does, over samples that each begin with their first bytes.
@@ -29,7 +29,7 @@ func (m *meter) expire(now time.Time, w Window) {
 	m.samples = slices.DeleteFunc(m.samples, func(s sample) bool { return now.Sub(s.last) >= w.span() })
 }
 
-// add takes a negative count to undo the last.
+// add counts bytes. A negative count undoes the last call.
 func (m *meter) add(now time.Time, w Window, bytes int) {
 	m.expire(now, w)
 	if n := len(m.samples); n == 0 || now.Sub(m.samples[n-1].first) >= w.Sample {

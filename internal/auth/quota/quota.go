@@ -1,5 +1,9 @@
-// Package quota keeps the byte rates that users and client ids may produce and
-// fetch at, and says for how long to throttle a client that goes past its own.
+// Package quota keeps the byte rates at which users and client ids may produce and fetch, and says for how long to
+// throttle a client that exceeds its rate.
+//
+// [Quotas] stores the rates in the catalog, and has a [Throttle] for each direction. A request asks the Throttle for
+// its client's [Allowance], which takes no lock, and then counts its bytes with Spend or Offer. Rates are measured as
+// Kafka measures them, over a window of samples. The caller does the waiting.
 package quota
 
 import (
@@ -12,7 +16,7 @@ import (
 	"skerry/internal/catalog"
 )
 
-// maxQuotas limits the entities that have one.
+// maxQuotas limits the entities that have a quota.
 const maxQuotas = 10_000
 
 // Quotas is safe for concurrent use.
@@ -52,7 +56,7 @@ func (q *Quotas) publish(all map[string]Quota) {
 	}
 }
 
-// Throttle returns that of one direction.
+// Throttle returns the Throttle of one direction.
 func (q *Quotas) Throttle(d Direction) *Throttle { return &q.throttle[d] }
 
 // All returns the quotas in a fixed order.
@@ -104,7 +108,7 @@ type Status struct {
 	Fetch   Throttled
 }
 
-// Throttled counts since the start.
+// Throttled counts the throttled requests and their delays since the start.
 type Throttled struct {
 	Requests int64
 	Seconds  float64
@@ -116,7 +120,7 @@ func (c *throttledCounts) load() Throttled {
 	return Throttled{c.requests.Load(), float64(c.millis.Load()) / 1000}
 }
 
-// Status is cheap.
+// Status returns the counts. It is cheap enough for every scrape.
 func (q *Quotas) Status() Status {
 	return Status{len(q.table.All()), q.throttle[Produce].counts.load(), q.throttle[Fetch].counts.load()}
 }

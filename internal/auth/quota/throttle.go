@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// maxMeters limits the clients that are measured apart at one time. Further ones share a meter for each quota.
+// maxMeters limits the clients that are measured separately at one time. Further clients share a meter for each quota.
 const maxMeters = 10_000
 
 // A Throttle measures the clients that have a quota in one direction.
@@ -48,7 +48,7 @@ func (t *Throttle) For(principal, clientID string) Allowance {
 		if !found {
 			continue
 		}
-		// All the clients that agree in the parts which the entity has share the rate.
+		// Clients share a rate if they agree in the parts that the quota's entity has.
 		var sharers [2]string
 		if e.User.Present {
 			sharers[0] = user
@@ -61,7 +61,7 @@ func (t *Throttle) For(principal, clientID string) Allowance {
 	return Allowance{}
 }
 
-// Burst is the most bytes that a quiet client can take at once without being throttled.
+// Burst is the most bytes that an idle client can take at once without being throttled.
 func (a Allowance) Burst() int {
 	if a.throttle == nil {
 		return math.MaxInt32
@@ -75,8 +75,9 @@ func (a Allowance) Spend(now time.Time, bytes int) time.Duration {
 	return delay
 }
 
-// Offer is Spend for bytes that can be held back, which they should be unless granted. They then do not count.
-// More than a Burst is granted to a client that is within its quota, or it could never have them.
+// Offer is like Spend, for bytes that have not been sent yet. If they are not granted, they are not counted, and the
+// caller should hold them back. A client that is within its quota is granted even more than a Burst, or it could never
+// fetch a large batch.
 func (a Allowance) Offer(now time.Time, bytes int) (delay time.Duration, granted bool) {
 	return a.measure(now, bytes, true)
 }

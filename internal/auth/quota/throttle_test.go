@@ -71,7 +71,8 @@ func TestEndlessClientIDsShareAMeter(t *testing.T) {
 	if len(throttle.meters) > maxMeters+1 || delay == 0 {
 		t.Errorf("there are %d meters, and the last client is throttled for %v", len(throttle.meters), delay)
 	}
-	if throttle.For("User:a", "later").Spend(start.Add(time.Minute), 1); len(throttle.meters) != 1 {
+	throttle.For("User:a", "later").Spend(start.Add(time.Minute), 1)
+	if len(throttle.meters) != 1 {
 		t.Errorf("%d meters outlived their window", len(throttle.meters)-1)
 	}
 }

@@ -1,4 +1,8 @@
 // Package sasl is the broker's side of PLAIN and SCRAM, and the salted credentials that both are checked against.
+//
+// One [Verifier] serves all connections. It begins an [Exchange] for each login, and the connection passes the
+// client's messages to it. The package stores no users: it asks a [Lookup], which package users provides. An unknown
+// user gets a [Decoy], so that neither the answers nor their timing show who exists.
 package sasl
 
 import (
@@ -25,13 +29,13 @@ const (
 	SCRAM512 Mechanism = "SCRAM-SHA-512"
 )
 
-// Mechanisms is all of them, and Salted is those that have credentials of their own.
+// Mechanisms lists every mechanism, and Salted lists those that have credentials of their own.
 var (
 	Mechanisms = []Mechanism{Plain, SCRAM256, SCRAM512}
 	Salted     = Mechanisms[1:]
 )
 
-// The bounds of a credential. Those on iterations are Kafka's.
+// These are the bounds of a credential. The bounds on iterations are Kafka's.
 const (
 	MinIterations = 4096
 	MaxIterations = 16384

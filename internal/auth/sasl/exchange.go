@@ -11,7 +11,7 @@ import (
 	"github.com/xdg-go/scram"
 )
 
-// Why a login failed. These are for the broker's log: a client is told none of them.
+// These errors say why a login failed. They are for the broker's log: a client is told none of them.
 var (
 	ErrUnknownUser   = errors.New("there is no such user, or it has no credential for this mechanism")
 	ErrWrongPassword = errors.New("the password is wrong")
@@ -19,22 +19,23 @@ var (
 	errImpersonation = errors.New("the client asks to act as another user")
 )
 
-// A Lookup finds the credential that a user's login by a mechanism is checked
-// against. If there is none it returns a Decoy, so that the login takes the same course.
+// A Lookup finds the credential that a user's login by a mechanism is checked against. If there is none, it returns a
+// Decoy, so that a client cannot tell an unknown user from a wrong password.
 type Lookup func(user string, m Mechanism) (c Credential, exists bool)
 
 // A Verifier checks logins. It is safe for concurrent use.
 type Verifier struct {
 	lookup Lookup
-	turns  *turns
+	hashes *hashQueue
 }
 
 // NewVerifier returns a verifier of the users that lookup knows.
-func NewVerifier(lookup Lookup) *Verifier { return &Verifier{lookup, newTurns()} }
+func NewVerifier(lookup Lookup) *Verifier { return &Verifier{lookup, newHashQueue()} }
 
-// CheckPassword salts a password and compares it. That takes milliseconds of CPU, so hosts take turns.
+// CheckPassword salts a password and compares it with the user's credential. It waits in the hashQueue, since salting
+// takes milliseconds of CPU.
 func (v *Verifier) CheckPassword(ctx context.Context, host, user, password string) error {
-	return v.turns.run(ctx, host, func() error {
+	return v.hashes.run(ctx, host, func() error {
 		want, exists := v.lookup(user, Plain)
 		got, err := Derive(want.Mechanism, password, want.Salt, want.Iterations)
 		return verdict(exists, err == nil && hmac.Equal(got.storedKey, want.storedKey))
@@ -133,8 +134,8 @@ func (e *Exchange) final(message string) (string, error) {
 	return answer, verdict(e.exists && exists, hmac.Equal(current.storedKey, e.credential.storedKey) && valid)
 }
 
-// finalWithRepeatedNonce serves librdkafka before 2.6.1, and so the kcat of most
-// distributions. It puts its own nonce in front of the agreed one, which the library refuses.
+// finalWithRepeatedNonce serves librdkafka before 2.6.1, and so the kcat of most distributions. Such a client puts its
+// own nonce in front of the agreed one, which the SCRAM library refuses.
 func (e *Exchange) finalWithRepeatedNonce(message string) (answer string, valid bool) {
 	first := strings.Split(e.clientFirst, ",") // flag, authorization id, user, nonce
 	agreed, _, _ := strings.Cut(strings.TrimPrefix(e.serverFirst, "r="), ",")

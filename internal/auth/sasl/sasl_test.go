@@ -53,29 +53,30 @@ func TestNoNonsenseLogsIn(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		e := NewVerifier(knowsPencil).Begin(rapid.SampledFrom(Mechanisms[:2]).Draw(t, "mechanism"), "host")
 		for err := error(nil); err == nil; {
-			if _, err = e.Step(context.Background(), message.Draw(t, "message")); e.Done {
+			_, err = e.Step(context.Background(), message.Draw(t, "message"))
+			if e.Done {
 				t.Fatal("logged in")
 			}
 		}
 	})
 }
 
-func TestAFloodFromOneHostDelaysAnotherByOneTurn(t *testing.T) {
+func TestAFloodFromOneHostDelaysAnotherByOneHash(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const work, flood = time.Millisecond, 50
-		turns, began := newTurns(), time.Now()
+		hashes, began := newHashQueue(), time.Now()
 		var order []string
 		try := func(host string, err error) {
-			_ = turns.run(t.Context(), host, func() error {
+			_ = hashes.run(t.Context(), host, func() error {
 				order = append(order, host)
 				time.Sleep(work)
 				return err
 			})
 		}
 		remembered := func() int {
-			turns.mu.Lock()
-			defer turns.mu.Unlock()
-			return len(turns.hosts)
+			hashes.mu.Lock()
+			defer hashes.mu.Unlock()
+			return len(hashes.hosts)
 		}
 		for range flood {
 			go try("flood", ErrWrongPassword)

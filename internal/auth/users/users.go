@@ -1,5 +1,8 @@
-// Package users keeps who may log in: the users that clients have stored in the
-// catalog, and over them those that the configuration declares.
+// Package users keeps who may log in: the users that clients have stored in the catalog, and the users that the
+// configuration declares. A declared user hides a stored one of the same name.
+//
+// Each change builds a new snapshot of all users under the [Registry]'s mutex. Logins read the current snapshot
+// without a lock.
 package users
 
 import (
@@ -24,7 +27,7 @@ import (
 
 const (
 	maxStored = 10_000
-	// secretName is that of the record with the secret. No user can have it.
+	// secretName is the name of the catalog record that holds the secret. No user can have this name.
 	secretName = ""
 )
 
@@ -45,7 +48,7 @@ type Registry struct {
 	declared map[string][]sasl.Credential
 	current  atomic.Pointer[snapshot]
 
-	presences presences
+	userContexts userContexts
 }
 
 // Open reads the stored users.
@@ -63,7 +66,8 @@ func Open(c *catalog.Catalog) (r *Registry, err error) {
 	return r, nil
 }
 
-// KeepSecret stores the secret, unless that has been done. Only a broker that takes logins needs to.
+// KeepSecret stores the secret for the salts of decoys, unless it is stored already. Only a broker that takes logins
+// needs to call it.
 func (r *Registry) KeepSecret(ctx context.Context) error {
 	return r.catalog.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
 		return r.table.Put(d, secretName, record{Secret: r.secret})
@@ -75,10 +79,11 @@ func (r *Registry) publish(change func()) {
 	defer r.mu.Unlock()
 	change()
 	next := newSnapshot(r.stored, r.declared)
-	r.presences.endDeleted(r.current.Swap(next), next)
+	r.userContexts.endDeleted(r.current.Swap(next), next)
 }
 
-// Declare reads the passwords of the configuration's users, and returns how to put them in place of the earlier ones.
+// Declare reads the passwords of the configuration's users. It returns a function that puts them in place of the users
+// that were declared before.
 func (r *Registry) Declare(users []config.User) (apply func(), err error) {
 	declared := map[string][]sasl.Credential{}
 	for _, user := range users {
@@ -118,7 +123,7 @@ func (r *Registry) Credentials(name string) []sasl.Credential { return r.current
 // Lookup is a sasl.Lookup.
 func (r *Registry) Lookup(name string, m sasl.Mechanism) (sasl.Credential, bool) {
 	s := r.current.Load()
-	decoy := sasl.Decoy(s.models[m], []byte(r.secret), name) // made either way, to take as long
+	decoy := sasl.Decoy(s.models[m], []byte(r.secret), name) // It is made for a known user too, to take as long.
 	if c, ok := pick(s.users[name], m); ok {
 		return c, true
 	}
@@ -132,7 +137,7 @@ type Change struct {
 	Set       *sasl.Credential
 }
 
-// Alter makes changes durable, and returns the error of each. They are for different users.
+// Alter makes changes durable, and returns an error for each. Each change must be for a different user.
 func (r *Registry) Alter(ctx context.Context, changes []Change) []error {
 	return r.catalog.Edit(ctx, catalog.Commit, len(changes), func(d *catalog.Draft, i int) error {
 		change := changes[i]
@@ -143,7 +148,7 @@ func (r *Registry) Alter(ctx context.Context, changes []Change) []error {
 		after := slices.DeleteFunc(slices.Clone(before.Credentials), func(c sasl.Credential) bool { return c.Mechanism == change.Mechanism })
 		switch {
 		case change.Set != nil:
-			// PLAIN is checked against the first, and should follow the latest password.
+			// PLAIN is checked against the first credential, which should be that of the latest password.
 			after = slices.Insert(after, 0, *change.Set)
 		case len(after) == len(before.Credentials):
 			return protocol.Errorf(kerr.ResourceNotFound, "Attempt to delete a user credential that does not exist")

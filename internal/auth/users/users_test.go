@@ -62,7 +62,8 @@ func TestAcknowledgedChangesSurviveAPowerCut(t *testing.T) {
 		for step := 0; ; step++ {
 			i := random.IntN(len(attempted))
 			change := set(t, fmt.Sprint(i), fmt.Sprint("salt ", step), sasl.MinIterations)
-			if attempted[i] = string(change.Set.Salt); acknowledged[i] != "" && random.IntN(3) == 0 {
+			attempted[i] = string(change.Set.Salt)
+			if acknowledged[i] != "" && random.IntN(3) == 0 {
 				change.Set, attempted[i] = nil, ""
 			}
 			if r.Alter(t.Context(), []Change{change})[0] != nil {

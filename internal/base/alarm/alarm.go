@@ -1,4 +1,5 @@
-// Package alarm keeps named deadlines in order of time.
+// Package alarm keeps named deadlines in order of time. It has no timer and no lock: the owner of a [Queue] guards it,
+// sleeps until Next, and then takes the keys that are Due.
 package alarm
 
 import (

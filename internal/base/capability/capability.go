@@ -9,11 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Drop takes capabilities out of every thread's effective, permitted and inheritable
-// sets, and with that the kernel takes them out of the ambient set.
+// Drop takes capabilities out of every thread's effective, permitted and inheritable sets. The kernel then takes them
+// out of the ambient set too.
 //
-// Capabilities belong to threads, so a plain capset would reach only one. Even this does not reach
-// io_uring's workers: call it before making a ring. It fails in a program that is linked with cgo.
+// Capabilities belong to threads, so a plain capset would reach only one. Even Drop does not reach io_uring's workers,
+// so call it before making a ring. It fails in a program that is linked with cgo.
 func Drop(capabilities ...int) error {
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var held [2]unix.CapUserData

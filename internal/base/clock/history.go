@@ -7,25 +7,25 @@ import (
 
 const (
 	historyVersion = 1
-	// Past maxEras, the oldest is forgotten, and its stamps are judged by the nearest that is left.
+	// Past maxEras, the oldest era is forgotten, and its stamps are judged by the nearest era that is left.
 	maxEras = 64
 	// MaxSavedBytes bounds the result of Save.
 	MaxSavedBytes = (3 + 4*maxEras) * binary.MaxVarintLen64
 )
 
-// era is a span of stamps with no jump in it. A stamp less its era's offset is
-// steady time, which runs on evenly from one era to the next.
+// An era is a span of stamps with no jump in it. A stamp minus its era's offset is steady time, which advances evenly
+// from one era to the next.
 type era struct {
-	first, last int64 // the current era's last is not kept up
+	first, last int64 // In the current era, last is not kept up to date.
 	offset      int64
-	// afterStop marks the start of a run, until the time before it has been counted.
+	// afterStop marks the first era after a start, until the time for which the broker was stopped has been counted.
 	afterStop bool
 }
 
-// history is what outlives a run.
+// history is the state of a Clock that survives a restart.
 type history struct {
 	eras        []era // never empty, and never changed in place, as readings share it
-	jump        int64 // the one that is on probation, or 0
+	jump        int64 // the jump that is on probation, or 0
 	trustedFrom int64 // in steady time
 }
 
@@ -37,8 +37,8 @@ func (h *history) begin(last int64, next era) {
 	h.eras[len(h.eras)-2].last = last
 }
 
-// settled returns the eras with each stop counted, as far as both the clock at
-// the end of the run after it and the present clock vouch for its length.
+// settled returns the eras with each stop counted as time that passed. A stop counts only as far as two readings agree
+// on its length: the clock at the next shutdown, and the present clock.
 func settled(eras []era) []era {
 	eras = slices.Clone(eras)
 	for i := range eras {
@@ -57,7 +57,7 @@ func settled(eras []era) []era {
 	return merged(eras)
 }
 
-// merged joins neighbours that no jump parts.
+// merged joins neighbouring eras that have no jump between them.
 func merged(eras []era) (joined []era) {
 	for _, e := range eras {
 		if n := len(joined) - 1; n >= 0 && joined[n].offset == e.offset {

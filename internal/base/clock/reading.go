@@ -18,7 +18,7 @@ type Reading struct {
 	steady int64
 }
 
-// Exactly is a moment of a clock that has never jumped.
+// Exactly returns a Reading of a clock that has never jumped.
 func Exactly(stamp int64) Reading {
 	return Reading{Now: stamp, eras: []era{{first: stamp}}, last: stamp, steady: stamp}
 }
@@ -26,12 +26,12 @@ func Exactly(stamp int64) Reading {
 // Age is the time that has passed since the broker made a stamp.
 func (r Reading) Age(stamp int64) int64 { return r.steady - (stamp - r.eraOf(stamp).offset) }
 
-// Reached reports whether a deadline has come that the broker set a period ahead.
+// Reached reports whether a deadline has come. The broker must have set it to a stamp plus period.
 func (r Reading) Reached(deadline, period int64) bool { return r.Age(deadline-period) >= period }
 
-// RecordAge is the age of a record with a producer's timestamp, or -1, that arrived at
-// a stamp: the time since then, and how old it surely was by then. So a timestamp
-// in the future, or from a clock that was not set, counts as the arrival.
+// RecordAge returns the age of a record, given its producer's timestamp (or -1) and the stamp of its arrival. The age
+// is the time since the arrival, plus how old the record certainly was by then. So a timestamp in the future, or from
+// a clock that was not set, counts as the time of arrival.
 func (r Reading) RecordAge(timestamp, arrived int64) int64 {
 	if timestamp < EarliestBelieved(arrived) {
 		return r.Age(arrived)
@@ -43,7 +43,7 @@ func (r Reading) RecordAge(timestamp, arrived int64) int64 {
 // EarliestBelieved is the earliest timestamp that can be right for a record that arrived at a stamp.
 func EarliestBelieved(arrived int64) int64 { return max(earliest, arrived-oldestArrival) }
 
-// slack is how far an era's clock may be behind or ahead of a right one, going by the jumps.
+// slack returns how far the clock may have been behind or ahead during an era, going by the jumps.
 func (r Reading) slack(of era) (behind, ahead int64) {
 	for _, e := range r.eras {
 		behind, ahead = max(behind, e.offset-of.offset), max(ahead, of.offset-e.offset)
@@ -60,7 +60,8 @@ func (r Reading) eraOf(stamp int64) (found era) {
 			e.last = r.last
 		}
 		if distance := max(e.first-stamp, stamp-e.last, 0); distance < nearest {
-			if found, nearest = e, distance; distance == 0 {
+			found, nearest = e, distance
+			if distance == 0 {
 				break
 			}
 		}

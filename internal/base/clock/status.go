@@ -2,19 +2,19 @@ package clock
 
 import "time"
 
-// Doubt is why the wall clock is distrusted. The empty one means that it is trusted.
+// Doubt is the reason that the wall clock is distrusted. It is empty if the clock is trusted.
 type Doubt string
 
 const (
-	// Unset is a clock that shows a time before 2025.
+	// Unset means that the clock shows a time before 2025.
 	Unset Doubt = "unset"
-	// Jumped is one that has lately been stepped, or that showed an unlikely time at the start.
+	// Jumped means that the clock has lately been stepped, or showed an unlikely time at the start.
 	Jumped Doubt = "jumped"
-	// Stopped is one that says that the broker was stopped for more than an hour.
+	// Stopped means that, by the clock, the broker was stopped for more than an hour.
 	Stopped Doubt = "stopped"
 )
 
-// Status is what the clock makes of the wall clock.
+// Status says what the wall clock shows, and whether it is trusted.
 type Status struct {
 	Shows time.Time
 	Doubt Doubt
@@ -51,14 +51,15 @@ func (c *Clock) status() Status {
 	return s
 }
 
-// announce logs each change of doubt.
-func (c *Clock) announce() {
+// logDoubt logs each change of doubt.
+func (c *Clock) logDoubt() {
 	s := c.status()
 	if s.Doubt == c.logged {
 		return
 	}
 	const meanwhile = "retention and expiry count only the time that the broker runs"
-	switch c.logged = s.Doubt; s.Doubt {
+	c.logged = s.Doubt
+	switch s.Doubt {
 	case Unset:
 		c.log.Warn("the clock is not set; until it is, "+meanwhile+", and producers' timestamps are not checked", "shows", date(c.wall))
 	case Jumped:
@@ -71,5 +72,5 @@ func (c *Clock) announce() {
 	}
 }
 
-// span saturates, as a Duration holds only 292 years.
+// span converts milliseconds to a Duration. It saturates, as a Duration holds only 292 years.
 func span(millis int64) time.Duration { return time.UnixMilli(millis).Sub(time.UnixMilli(0)) }

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// Buffers lends byte slices up to a total size. Borrowers wait in arrival
-// order, so a stream of small ones cannot starve a large one.
+// Buffers lends byte slices up to a total size, and is safe for concurrent use. Borrowers wait in arrival order, so a
+// stream of small requests cannot hold up a large one for ever.
 type Buffers struct {
 	limit   int
 	lent    *semaphore.Weighted
@@ -27,14 +27,14 @@ func NewBuffers(limit int) *Buffers {
 	return &Buffers{limit: limit, lent: semaphore.NewWeighted(int64(limit)), spare: map[int][][]byte{}}
 }
 
-// Largest is the size of the largest buffer that lies wholly within the limit. A larger one counts as that
-// size, so that it leaves room for small borrowers. Only one such is lent at a time, and it is not kept.
+// Largest is the size of the largest buffer that lies wholly within the limit. A larger buffer is counted as this
+// size, which leaves room for small borrowers. Only one such buffer is lent at a time, and it is not reused.
 func (b *Buffers) Largest() int { return b.limit * 3 / 4 }
 
 // weight is how much of the limit a buffer takes.
 func (b *Buffers) weight(size int) int { return sizeClass(min(size, b.Largest())) }
 
-// Waiting counts those who wait for a buffer.
+// Waiting counts the callers that wait for a buffer.
 func (b *Buffers) Waiting() int { return int(b.waiting.Load()) }
 
 // TryGet lends a buffer if it can without waiting, and else returns nil.

@@ -17,7 +17,8 @@ func TestBuffersNeverOwnMoreThanTheirLimit(t *testing.T) {
 			b.Put(lent[0])
 			lent = lent[1:]
 		}
-		if lent = append(lent, buf); len(buf) != size || b.owned > b.limit {
+		lent = append(lent, buf)
+		if len(buf) != size || b.owned > b.limit {
 			t.Fatalf("asked for %d bytes and got %d, with %d owned", size, len(buf), b.owned)
 		}
 	}
@@ -29,7 +30,8 @@ func TestAnOversizeBufferLeavesRoomForSmallOnesAndIsNotKept(t *testing.T) {
 	if len(large) != 1<<20 || small == nil || b.TryGet(1<<20) != nil {
 		t.Fatalf("got %d and %d bytes", len(large), len(small))
 	}
-	if b.Put(large); b.owned != cap(small) {
+	b.Put(large)
+	if b.owned != cap(small) {
 		t.Errorf("%d bytes are still owned", b.owned)
 	}
 }

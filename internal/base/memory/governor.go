@@ -7,9 +7,9 @@ import (
 	"runtime/metrics"
 )
 
-// Govern holds the process to a plan until ctx ends. After a collection that finds the Go heap too
-// full for its share, it has the tails yield memory, and raises the runtime's limit.
-// It sleeps between collections, and the hot paths cause none.
+// Govern holds the process to a plan until ctx ends. When a collection finds that the Go heap needs more than its
+// share, Govern calls yieldTails with the bytes that the tails must do without, and raises the runtime's limit. It
+// sleeps between collections, and the hot paths cause none.
 func Govern(ctx context.Context, plan Plan, yieldTails func(bytes int64)) {
 	collected := make(chan struct{}, 1)
 	for extra := int64(0); ; {
@@ -25,8 +25,8 @@ func Govern(ctx context.Context, plan Plan, yieldTails func(bytes int64)) {
 			debug.SetMemoryLimit(plan.Heap + next)
 			debug.FreeOSMemory()
 		}
-		if next+extra > 0 { // even if it is the same, as a large write may have taken some back
-			// Twice as much, because a heap that is growing goes on until the next collection.
+		if next+extra > 0 { // This is repeated without a change too, as a large write may have taken some back.
+			// The tails yield twice as much, because a growing heap goes on growing until the next collection.
 			yieldTails(min(2*next, plan.Tails-plan.keptTails()))
 		}
 		debug.SetMemoryLimit(plan.Heap + next)
@@ -37,7 +37,8 @@ func Govern(ctx context.Context, plan Plan, yieldTails func(bytes int64)) {
 // keptTails is what the tails never yield: an eighth, or up to a quarter under a low limit, so that commits still have room.
 func (p Plan) keptTails() int64 { return max(p.Tails/8, min(p.Tails/4, 4<<20)) }
 
-// extraHeap is what the heap may have above its share. It moves in steps, and falls late, so as not to flutter.
+// extraHeap returns what the heap may have above its share. The result moves in steps, and falls late, so that it does
+// not oscillate.
 func (p Plan) extraHeap(needed, now int64) int64 {
 	step := p.Requests / 4
 	extra := (max(needed-p.Heap, 0) + step - 1) / step * step

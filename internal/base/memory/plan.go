@@ -1,5 +1,11 @@
-// Package memory keeps the broker under its memory limit: it divides the limit,
-// maps the part that lives outside the Go heap, and makes requests wait their turn.
+// Package memory keeps the broker under its memory limit.
+//
+//   - [Divide] splits the limit into a [Plan], with a share for each user of memory. The Plan's [Scale] sizes the
+//     limits on state that clients can make grow, and a [Usage] reports how near such state is to its limit.
+//   - A [Region] is memory outside the Go heap. It holds the tails, which are the newest records of each partition,
+//     and the cache of the bucket.
+//   - [Buffers] lends request buffers up to a total size, and makes further borrowers wait.
+//   - [Govern] moves memory from the tails to the Go heap while the heap needs more than its share.
 package memory
 
 // Plan is the division of the memory limit.
@@ -8,14 +14,15 @@ type Plan struct {
 	Tails int64
 	// Requests holds frames too large for a connection's own buffer.
 	Requests int64
-	// Decoded holds what decoding those frames allocates. It is apart from
-	// Requests so that nobody waits for memory while holding the same kind.
+	// Decoded holds what decoding those frames allocates. It is separate from Requests, so that no request waits for
+	// memory while it holds memory of the same pool, which could deadlock.
 	Decoded int64
 	// Cache holds what was read from the bucket. It is 0 without tiering.
 	Cache int64
-	// Connections is how many fit, each with its buffers and goroutine.
+	// Connections is how many connections fit, each with its buffers and goroutine.
 	Connections int
-	// Heap is the soft limit for the Go runtime. It includes all but Tails and Cache. Govern raises it at the expense of Tails.
+	// Heap is the soft limit for the Go runtime. It includes every share but Tails and Cache. Govern raises it at the
+	// expense of Tails.
 	Heap int64
 	// Scale sizes the state of topics, groups and producers, which is part of Heap.
 	Scale Scale
@@ -52,5 +59,5 @@ func (p Plan) WithCache() Plan {
 // A Scale sizes the limits on the broker's state. Its zero value leaves them as they are at the default memory limit.
 type Scale struct{ extraMiB int64 }
 
-// Of returns what a limit at the default becomes.
+// Of scales a limit that is stated for the default memory limit.
 func (s Scale) Of(limit int) int { return int(int64(limit) * (defaultMiB + s.extraMiB) / defaultMiB) }

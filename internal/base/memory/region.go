@@ -20,10 +20,9 @@ func Map(size int) (Region, error) {
 	return b, nil
 }
 
-// PreferHugePages suits a region that is used from end to end. Copies into it
-// then miss the TLB less, and a direct write from it has few pieces.
-// It does the opposite where pages are larger than 4 KiB: a huge page is then
-// 32 or 512 MiB, and one touch would make all of the region resident.
+// PreferHugePages suits a region that is used from end to end. Copies into it then miss the TLB less, and a direct
+// write from it has few physical segments. Where pages are larger than 4 KiB it avoids huge pages instead: a huge page
+// is then 32 or 512 MiB, and one touch would make all of the region resident.
 func (r Region) PreferHugePages() {
 	if Kernel.PageSize() > 4<<10 {
 		r.AvoidHugePages()
@@ -37,8 +36,9 @@ func (r Region) AvoidHugePages() {
 	_ = Kernel.Advise(r, unix.MADV_NOHUGEPAGE) // only advice
 }
 
-// Discard gives back to the kernel the pages that lie wholly in r, which may be any slice of a region.
-// Its contents are undefined afterwards. The kernel would round the length up, and zero what follows r.
+// Discard gives back to the kernel the pages that lie wholly in r, which may be any slice of a region. The contents of
+// r are undefined afterwards. Partial pages are left out, because the kernel would round the length up, and zero what
+// follows r.
 func (r Region) Discard() {
 	page := Kernel.PageSize()
 	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(r))) % uintptr(page))

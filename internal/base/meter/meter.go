@@ -1,5 +1,5 @@
-// Package meter counts on hot paths, with atomic adds and no allocation. It knows
-// nothing of who reads the counts.
+// Package meter has histograms and a monotonic time for hot paths, with atomic adds and no allocation. The package
+// that measures owns a [Histogram], and hands out [Counts]. Nothing here depends on Prometheus.
 package meter
 
 import (
@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// Buckets is how many a histogram has. Bucket i counts the values up to 2^i that
-// no lower one does, and the last has no bound. Times are in microseconds.
+// Buckets is the number of buckets in a histogram. Bucket i counts the values above 2^(i-1) and up to 2^i, and the
+// last bucket has no upper bound. Times are in microseconds.
 const Buckets = 28
 
 // Histogram is safe for concurrent use. The zero value is empty.

@@ -1,4 +1,4 @@
-// Package pattern compiles the regular expressions that clients send.
+// Package pattern compiles the regular expressions that clients send, with a limit on their cost.
 package pattern
 
 import (
@@ -6,9 +6,9 @@ import (
 	"regexp/syntax"
 )
 
-// Whole returns a test for whether an expression matches a whole name. Its
-// memory, and its time for each byte of a name, grow with its steps: counted
-// repeats give a short expression many, so they have a limit of their own.
+// Whole compiles an expression so that it matches only whole names. Its memory, and its time for each byte of a name,
+// grow with the steps of its program. Counted repeats give even a short expression many steps, so maxSteps limits
+// those and not the length.
 func Whole(expression string, maxSteps int) (*regexp.Regexp, error) {
 	parsed, err := syntax.Parse(expression, syntax.Perl)
 	if err != nil {

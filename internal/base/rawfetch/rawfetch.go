@@ -25,7 +25,7 @@ type Request struct {
 	MaxWait time.Duration
 }
 
-// Committed returns the committed records of the answer, and the offset after all that it held.
+// Committed fetches with read_committed. It returns the records, and the offset after the last batch of the response.
 func Committed(ctx context.Context, client *kgo.Client, r Request) (records []*kgo.Record, next int64, err error) {
 	const readCommitted = 1
 	partition := kmsg.NewFetchRequestTopicPartition()

@@ -5,7 +5,7 @@ import (
 	"net"
 )
 
-// Limit returns a connection whose writes wait their turn, at the context's priority and until it ends.
+// Limit returns a connection whose writes wait for bandwidth, at the priority of ctx. They fail once ctx ends.
 func (l *Limiter) Limit(ctx context.Context, c net.Conn) net.Conn {
 	return &limitedConn{Conn: c, ctx: ctx, limiter: l}
 }
@@ -18,10 +18,10 @@ type limitedConn struct {
 
 func (c *limitedConn) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
-		turn := p[written:min(len(p), written+c.limiter.Turn())]
-		if err = c.limiter.Wait(c.ctx, len(turn)); err == nil {
+		chunk := p[written:min(len(p), written+c.limiter.ChunkBytes())]
+		if err = c.limiter.Wait(c.ctx, len(chunk)); err == nil {
 			var n int
-			n, err = c.Conn.Write(turn)
+			n, err = c.Conn.Write(chunk)
 			written += n
 		}
 	}

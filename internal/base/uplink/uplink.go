@@ -1,6 +1,8 @@
-// Package uplink shares one bandwidth cap among all that the broker sends off the box.
+// Package uplink shares one bandwidth cap among all that the broker sends off the box: uploads and forwarding.
 //
-// Senders of a higher priority go first, and those of one priority take turns.
+// A [Limiter] is a token bucket with a queue in front of it. A sender calls [Limiter.Wait] before it writes, or writes
+// through [Limiter.Limit]. Bytes are granted a chunk at a time. Senders of a higher priority go first, and senders of
+// one priority are served round-robin. A Limiter has no goroutine: a timer serves the queue.
 package uplink
 
 import (
@@ -29,10 +31,10 @@ func WithPriority(ctx context.Context, p Priority) context.Context {
 	return context.WithValue(ctx, priorityKey{}, p)
 }
 
-// A turn is this fraction of a second's bytes, which bounds both a burst and an urgent sender's wait.
-const turnsPerSecond = 20
+// A chunk is this fraction of a second's bytes. Its size bounds both a burst and an urgent sender's wait.
+const chunksPerSecond = 20
 
-// Limiter holds senders to a rate. A nil one lets everything pass.
+// A Limiter holds senders to a rate, and is safe for concurrent use. A nil Limiter lets everything pass.
 type Limiter struct {
 	sent      atomic.Int64
 	bandwidth atomic.Int64
@@ -49,7 +51,7 @@ type sender struct {
 	done     chan struct{}
 }
 
-// New returns a limiter for so many bytes a second. Zero is no cap.
+// New returns a limiter for a bandwidth in bytes a second. Zero means no cap.
 func New(bandwidth int64) *Limiter {
 	l := &Limiter{}
 	l.SetBandwidth(bandwidth)
@@ -63,8 +65,8 @@ func (l *Limiter) SetBandwidth(bandwidth int64) {
 	l.bandwidth.Store(bandwidth)
 	l.tokens = rate.NewLimiter(rate.Inf, 0)
 	if bandwidth > 0 {
-		// Room for two turns, so that a timer that fires late costs no bandwidth.
-		l.tokens = rate.NewLimiter(rate.Limit(bandwidth), 2*l.Turn())
+		// The bucket holds two chunks, so that a timer that fires late costs no bandwidth.
+		l.tokens = rate.NewLimiter(rate.Limit(bandwidth), 2*l.ChunkBytes())
 	}
 	l.serve()
 }
@@ -85,11 +87,11 @@ func (l *Limiter) Sent() int64 {
 	return l.sent.Load()
 }
 
-// Turn is the most that a stream should ask for at once, for its bytes to flow evenly.
-func (l *Limiter) Turn() int {
+// ChunkBytes is the most that a stream should ask for at once, for its bytes to flow evenly.
+func (l *Limiter) ChunkBytes() int {
 	const most = 1 << 30
 	if bandwidth := l.Bandwidth(); bandwidth > 0 {
-		return int(min(max(bandwidth/turnsPerSecond, 1), most/2))
+		return int(min(max(bandwidth/chunksPerSecond, 1), most/2))
 	}
 	return most
 }
@@ -129,21 +131,21 @@ func (l *Limiter) enqueue(s *sender) {
 	l.waiting = slices.Insert(l.waiting, at, s)
 }
 
-// serve gives out turns while there are tokens, and sets the timer for the next.
+// serve grants chunks while there are tokens, and then sets the timer for the next chunk.
 func (l *Limiter) serve() {
 	if l.timer != nil {
 		l.timer.Stop()
 	}
 	for now := time.Now(); len(l.waiting) > 0; {
 		s := l.waiting[0]
-		turn := min(s.left, l.Turn())
-		if !l.tokens.AllowN(now, turn) {
-			seconds := (float64(turn) - l.tokens.TokensAt(now)) / float64(l.tokens.Limit())
+		chunk := min(s.left, l.ChunkBytes())
+		if !l.tokens.AllowN(now, chunk) {
+			seconds := (float64(chunk) - l.tokens.TokensAt(now)) / float64(l.tokens.Limit())
 			l.timer = time.AfterFunc(time.Duration(seconds*float64(time.Second))+time.Microsecond, func() { l.change(func() {}) })
 			return
 		}
 		l.waiting = slices.Delete(l.waiting, 0, 1)
-		if s.left -= turn; s.left > 0 {
+		if s.left -= chunk; s.left > 0 {
 			l.enqueue(s)
 		} else {
 			close(s.done)

@@ -135,7 +135,7 @@ func (b requestBody) Read(p []byte) (int, error) {
 		b.watchdog.Stop()
 		defer b.watchdog.Reset(b.stall)
 	}
-	n, err := b.ReadCloser.Read(p[:min(len(p), b.uplink.Turn())])
+	n, err := b.ReadCloser.Read(p[:min(len(p), b.uplink.ChunkBytes())])
 	if n > 0 {
 		if err := b.uplink.Wait(b.ctx, n); err != nil {
 			return 0, err

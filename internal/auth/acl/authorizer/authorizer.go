@@ -1,5 +1,8 @@
-// Package authorizer holds the ACLs that are in force: those that clients have
-// stored in the catalog, and those that a file declares.
+// Package authorizer holds the ACLs that are in force: those that clients have stored in the catalog, and those that a
+// file declares.
+//
+// Each change builds a new, immutable [acl.Policy]. Requests read it without a lock, and may cache a decision for as
+// long as [Authorizer.Policy] returns the same pointer. The package also counts and logs denials.
 package authorizer
 
 import (
@@ -68,9 +71,8 @@ func Open(c *catalog.Catalog, config Config, log *slog.Logger) (a *Authorizer, e
 // Configure replaces what the files said. Connections that are open follow it from their next request.
 func (a *Authorizer) Configure(config Config) { a.update(func(s *sources) { s.Config = config }) }
 
-// LockDown refuses everything to all but super users, or ends that. It is for
-// when stored ACLs may have been lost: the rest, short of a deny, could allow too much.
-// The ACLs can still be listed and changed.
+// LockDown refuses everything to all but super users, or ends that. It is for when stored ACLs may have been lost,
+// since without a lost deny the other ACLs could allow too much. The ACLs can still be listed and changed.
 func (a *Authorizer) LockDown(on bool) { a.update(func(s *sources) { s.lockedDown = on }) }
 
 func (a *Authorizer) update(change func(*sources)) {
@@ -90,10 +92,10 @@ func (a *Authorizer) update(change func(*sources)) {
 		s.policy = acl.NewPolicy(s.all, s.Options)
 	}
 	a.current.Store(s)
-	a.catalog.Touch() // so that groups match their patterns again
+	a.catalog.Touch() // This makes groups match their subscription patterns again.
 }
 
-// Policy returns the one in force. Every change makes a new one, so a decision holds while the pointer is the same.
+// Policy returns the policy in force. Every change makes a new one, so a decision holds while the pointer is the same.
 func (a *Authorizer) Policy() *acl.Policy { return a.current.Load().policy }
 
 // Find returns the ACLs that a filter selects, in order.

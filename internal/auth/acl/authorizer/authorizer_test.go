@@ -95,7 +95,8 @@ func TestDeclaredACLsOutliveADeletionButNotTheirFile(t *testing.T) {
 	if len(selected[0]) != 1 || !errors.Is(selected[0][0].Err, kerr.PolicyViolation) || !a.Policy().Allows(alice, readTopic, "t") {
 		t.Errorf("the deletion gave %v", selected)
 	}
-	if a.Configure(Config{}); a.Policy().Allows(alice, readTopic, "t") {
+	a.Configure(Config{})
+	if a.Policy().Allows(alice, readTopic, "t") {
 		t.Error("neither the file nor the catalog has it, and it is in force")
 	}
 }

@@ -64,7 +64,7 @@ type Status struct {
 	LastDenial *Denial                // of those that were logged
 }
 
-// Status is cheap.
+// Status returns the counts. It is cheap enough for every scrape.
 func (a *Authorizer) Status() Status {
 	s := a.current.Load()
 	status := Status{

@@ -33,12 +33,13 @@ type Disk struct {
 	dir    string
 }
 
-// Stack is what a filesystem stands on.
+// A Stack is the block devices beneath a filesystem.
 type Stack struct {
 	// Name is the device that holds the filesystem.
 	Name  string
 	Disks []Disk
-	// Sharers are all the ways to reach the disks: themselves, their partitions, and whatever is built on those.
+	// Sharers are all the devices through which the disks can be reached: the disks, their partitions, and whatever is
+	// built on those.
 	Sharers []Number
 }
 
@@ -78,7 +79,7 @@ func (s sysfs) byNumber(number string) (Stack, error) {
 	return stackOf(dir)
 }
 
-// byMount is for btrfs, whose files carry the number of no real device.
+// byMount finds the stack from a mount. It is for btrfs, whose files carry the number of no real device.
 func (s sysfs) byMount(mount *procfs.MountInfo) (Stack, error) {
 	if mount.FSType == "btrfs" {
 		volumes, _ := filepath.Glob(filepath.Join(string(s), "fs/btrfs/*/devices"))
@@ -99,7 +100,8 @@ func (s sysfs) byMount(mount *procfs.MountInfo) (Stack, error) {
 	return Stack{}, fmt.Errorf("the data directory is on %s, and /sys shows no block device under it", mount.FSType)
 }
 
-// isSource compares names, because a service's own /dev has no disks to look up.
+// isSource reports whether a device is the source of a mount. It compares names, because a service's private /dev has
+// no disks to look up.
 func isSource(dir, source string) bool {
 	mapped, _ := os.ReadFile(filepath.Join(dir, "dm/name"))
 	return source == "/dev/"+filepath.Base(dir) || source == "/dev/mapper/"+strings.TrimSpace(string(mapped))

@@ -17,8 +17,7 @@ const (
 
 const directFix = "put the data directory on a filesystem with direct I/O, such as ext4 or XFS"
 
-// startBackend starts the wanted back end or, unless that is io_uring by name,
-// the best that the system allows.
+// startBackend starts the wanted back end. For "auto", it falls back to system calls if io_uring is refused.
 func (d *Disk) startBackend(wanted string, log *slog.Logger) error {
 	refusal, fix := d.probeDirect(), directFix
 	if refusal == nil && wanted != systemCalls {
@@ -57,7 +56,7 @@ func ringFix(refusal error) string {
 // has direct I/O and with what alignment. It returns the reason if not.
 func (d *Disk) probeDirect() error {
 	if _, ok := d.lock.Descriptor(); !ok {
-		return nil // with no file to ask, stay buffered until a start that finds room
+		return nil // Without a file to ask, I/O stays buffered until a start that finds room.
 	}
 	var probe handle
 	if err := d.open(&probe, lockName, unix.O_RDONLY|unix.O_DIRECT); err != nil {

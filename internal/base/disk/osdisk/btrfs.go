@@ -10,15 +10,15 @@ import (
 const (
 	// btrfs frees an extent only once no part of it is in a file, so a file that may be cut short needs small ones.
 	btrfsExtentBytes = 1 << 20
-	// Below scarceBytes of free space, what we have freed must show at once, or more would be dropped to make room.
-	// Below exhaustedBytes, so must what others have freed.
+	// Below scarceBytes of free space, the space that the broker has freed must show at once, or the store would drop
+	// more records to make room. Below exhaustedBytes, the space that other programs have freed must show too.
 	scarceBytes, exhaustedBytes = 512 << 20, 4 << 20
 
 	noCopyOnWrite = 0x00800000 // FS_NOCOW_FL
 	btrfsSync     = 0x9408     // BTRFS_IOC_SYNC
 )
 
-// btrfs is what it takes to keep the promises of vfs.FS on that filesystem. It is nil on any other.
+// btrfs holds the state that is needed to keep the promises of vfs.FS on that filesystem. It is nil on any other.
 type btrfs struct {
 	changed  atomic.Bool // since the last sync
 	lastSync atomic.Pointer[time.Time]
@@ -55,7 +55,7 @@ func (b *btrfs) catchUp(root *handle, free int64) bool {
 // writeInPlace turns copy-on-write off, which btrfs allows only while a file is empty. Otherwise
 // each write over an earlier one, as to the journal or to a partial block, needs free space.
 func (f *file) writeInPlace() {
-	// Without it, the store finds the space for such writes in its reserve.
+	// A failure is harmless: the store then finds the space for such writes in its reserve.
 	_ = f.run(func(fd int) error {
 		flags, err := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS)
 		if err != nil {

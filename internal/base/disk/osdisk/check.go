@@ -2,7 +2,7 @@ package osdisk
 
 import "skerry/internal/base/disk/uring"
 
-// CheckRing says why this process cannot use io_uring, and how to mend that. Both are empty if it can.
+// CheckRing says why this process cannot use io_uring, and how to fix that. Both results are empty if it can.
 func CheckRing() (cause, fix string) {
 	ring, err := uring.New(ringDepths.total())
 	if err != nil {
@@ -12,7 +12,8 @@ func CheckRing() (cause, fix string) {
 	return "", ""
 }
 
-// CheckDirect is CheckRing for direct I/O. No other call may be in progress.
+// CheckDirect says why the disk has no direct I/O, and how to fix that. Both results are empty if it has. No other
+// call may be in progress.
 func (d *Disk) CheckDirect() (cause, fix string) {
 	if err := d.probeDirect(); err != nil {
 		return err.Error(), directFix

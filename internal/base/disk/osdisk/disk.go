@@ -1,5 +1,11 @@
-// Package osdisk is the real disk: a vfs.FS on a directory, with transfers
-// through io_uring or, where that is refused, through plain system calls.
+// Package osdisk is the real disk: a [vfs.FS] on a directory, with transfers through io_uring or, where that is
+// refused, through plain system calls.
+//
+// [Open] locks the directory, finds out whether it has direct I/O, and starts a back end. Submitted operations go to a
+// scheduler, which has a queue and a limit for each kind, so that background writes never delay a commit. The
+// scheduler wraps each operation in a transfer, which continues after a short read or write. The back end, a ring or a
+// pool of goroutines, only makes the calls. One mutex in the scheduler guards the queues, and no Done function is
+// called under it. All other methods are plain system calls in the caller's goroutine.
 package osdisk
 
 import (
@@ -40,8 +46,8 @@ type Disk struct {
 
 var _ vfs.FS = (*Disk)(nil)
 
-// Open makes the directory if it is missing, and locks it. The back end is
-// "io_uring", "syscall", or "auto" for the first of these that works.
+// Open makes the directory if it is missing, and locks it. The back end is "io_uring", "syscall", or "auto" for the
+// first of these that works.
 func Open(dir, backend string, log *slog.Logger) (*Disk, error) {
 	if backend != auto && backend != ioUring && backend != systemCalls {
 		return nil, fmt.Errorf("storage.io is %q: it must be %q, %q or %q", backend, auto, ioUring, systemCalls)
@@ -109,7 +115,7 @@ func (d *Disk) space() (total, free int64, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	if volume.Blocks == 0 { // how a volume without a limit describes itself
+	if volume.Blocks == 0 { // A volume without a limit reports no blocks.
 		return math.MaxInt64 / 2, math.MaxInt64 / 2, nil
 	}
 	unit := uint64(volume.Frsize)

@@ -109,7 +109,8 @@ func dirty(t *testing.T, f vfs.File) bool {
 func TestDurableCallsLeaveNothingDirty(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, disk *osdisk.Disk, _ string) {
 		f := create(t, disk, "durable", 0)
-		if check(t, writeBlock(disk, vfs.OpWriteDurable, f)); dirty(t, f) {
+		check(t, writeBlock(disk, vfs.OpWriteDurable, f))
+		if dirty(t, f) {
 			t.Error("a durable write stayed in the page cache")
 		}
 		for _, count := range []int{1, 10, 40} {
@@ -181,7 +182,8 @@ func TestCloseLeavesNoDescriptors(t *testing.T) {
 		_, listErr := disk.List(".")
 		check(t, errors.Join(listErr, disk.Sync(".", "lock"), disk.Close()))
 		after, err := os.ReadDir("/proc/self/fd")
-		if check(t, err); len(after) != len(before) {
+		check(t, err)
+		if len(after) != len(before) {
 			t.Errorf("descriptors went from %d to %d", len(before), len(after))
 		}
 	})

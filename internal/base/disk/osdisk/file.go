@@ -15,8 +15,8 @@ type file struct {
 	resizing sync.Mutex
 }
 
-// endedBy reports whether a read of n bytes met the end of the file. A direct
-// read that stops within a block did, and could not be continued from there.
+// endedBy reports whether a read of n bytes met the end of the file. A direct read that stops within a block has met
+// the end, and could not be continued from there.
 func (f *file) endedBy(n int) bool {
 	return n == 0 || f.direct && n%f.disk.blockSize != 0
 }
@@ -79,7 +79,7 @@ func (f *file) Allocate(size int64) error {
 	if err != nil || size == 0 {
 		return err
 	}
-	// An fallocate that fails keeps what it got, which is all that was left.
+	// An fallocate that fails keeps the blocks that it got, which are all that the volume had left.
 	const statBlockSize = 512
 	if _, free, err := f.disk.Space(); err == nil && size-max(stat.Size, stat.Blocks*statBlockSize) > free {
 		return pathError("allocate", f.name, unix.ENOSPC)
@@ -91,7 +91,8 @@ func (f *file) Allocate(size int64) error {
 	}
 	step := size
 	if f.disk.btrfs != nil {
-		if step = btrfsExtentBytes; stat.Size == 0 {
+		step = btrfsExtentBytes
+		if stat.Size == 0 {
 			f.writeInPlace()
 		}
 		if size-from >= step {

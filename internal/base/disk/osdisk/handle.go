@@ -40,7 +40,7 @@ func (h *handle) run(call func(fd int) error) error {
 	}
 }
 
-// do is run with an error that names the file.
+// do makes a system call as run does, and adds the verb and the name of the file to its error.
 func (h *handle) do(verb string, call func(fd int) error) error {
 	return pathError(verb, h.name, h.run(call))
 }

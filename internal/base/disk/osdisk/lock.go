@@ -11,13 +11,12 @@ import (
 	"skerry/internal/base/disk/vfs"
 )
 
-// There are two locks. That on the directory itself lasts as long as the process,
-// and needs no room on the volume. That on the lock file is held by the ring too,
-// because the writes of a killed broker can still be on their way to the device,
-// and must not land among those of the next one.
+// There are two locks. The lock on the directory itself lasts as long as the process, and needs no room on the volume.
+// The lock on the lock file is held by the ring too, because the writes of a killed broker can still be on their way
+// to the device, and must not land among those of the next broker.
 const (
-	lockName     = "lock"
-	lockPatience = 5 * time.Second
+	lockName    = "lock"
+	lockTimeout = 5 * time.Second
 )
 
 var errLocked = errors.New("another broker is using it: stop that one, or give this one its own data_dir")
@@ -40,7 +39,7 @@ func (d *Disk) claim(dir string) error {
 	} else if err != nil {
 		return err
 	}
-	return d.lock.flock(lockPatience)
+	return d.lock.flock(lockTimeout)
 }
 
 func (d *Disk) openLockFile() error {
@@ -53,7 +52,7 @@ func (d *Disk) openLockFile() error {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	// This is the first use, whoever made the directory.
+	// A new lock file means the directory's first use, whoever made it, so its path may not be durable yet.
 	if err := d.syncAncestors(); err != nil {
 		return err
 	}
@@ -70,7 +69,7 @@ func (d *Disk) syncAncestors() error {
 	if err != nil {
 		return err
 	}
-	// Not filepath.Join, which would resolve ".." without regard to symbolic links.
+	// filepath.Join is avoided, since it would resolve ".." without regard to symbolic links.
 	for path := d.root.name + "/.."; ; path += "/.." {
 		var parent unix.Stat_t
 		if unix.Stat(path, &parent) != nil || parent.Dev != child.Dev || parent.Ino == child.Ino {
@@ -78,7 +77,7 @@ func (d *Disk) syncAncestors() error {
 		}
 		directory, err := os.Open(path)
 		if errors.Is(err, fs.ErrPermission) {
-			return nil // so it is not one that we made
+			return nil // The broker cannot have made this directory.
 		} else if err != nil {
 			return err
 		}
@@ -90,8 +89,8 @@ func (d *Disk) syncAncestors() error {
 	}
 }
 
-func (h *handle) flock(patience time.Duration) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+func (h *handle) flock(timeout time.Duration) error {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(time.Millisecond) {
 		err := h.do("lock", func(fd int) error { return unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) })
 		if !errors.Is(err, unix.EWOULDBLOCK) {
 			return err
@@ -102,8 +101,8 @@ func (h *handle) flock(patience time.Duration) error {
 	}
 }
 
-// unlock does not leave the locks to close: a ring that the kernel is still
-// freeing, or a child between fork and exec, would keep them a little longer.
+// unlock releases the locks explicitly. After a mere close, a ring that the kernel is still freeing, or a child
+// between fork and exec, would keep them a little longer.
 func (d *Disk) unlock() (err error) {
 	for _, h := range []*handle{&d.lock, &d.root} {
 		if fd, ok := h.Descriptor(); ok {

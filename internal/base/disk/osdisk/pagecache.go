@@ -26,7 +26,7 @@ func (f *file) Resident(offset, length int64) bool {
 		if err == nil {
 			return stat.Cache >= uint64(pages)
 		}
-		// It came with Linux 6.5, and a sandbox that does not know it refuses it.
+		// The cachestat call came with Linux 6.5, and a sandbox that does not know it refuses it.
 		if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
 			f.disk.noCachestat.Store(true)
 		}
@@ -34,7 +34,7 @@ func (f *file) Resident(offset, length int64) bool {
 	return PagesResident(fd, start, pages)
 }
 
-// PagesResident reports whether so many pages of a file, from the one at start, are in the page cache.
+// PagesResident reports whether the given number of pages, from the one at start, are all in the page cache.
 func PagesResident(fd int, start, pages int64) bool {
 	mapping, err := unix.Mmap(fd, start, int(pages*pageSize), unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {

@@ -44,7 +44,7 @@ func (b *ringBackend) queue(t *transfer) {
 	}
 	b.ring.Queue(uring.Request{
 		Opcode: opcode, FD: c.fd, Offset: c.offset, Vectors: c.vectors, Flags: c.flags,
-		Blocking: t.interrupted, // or EAGAIN could come back for ever
+		Blocking: t.interrupted, // Otherwise EAGAIN could come back for ever.
 		Tag:      uint64(t.id),
 	})
 }
@@ -71,7 +71,7 @@ func (b *ringBackend) reap() {
 			return
 		}
 		over = over[:0]
-		s.mu.Lock() // also orders us after the submitter, for the race detector
+		s.mu.Lock() // The lock also shows the race detector that this follows the submission.
 		for _, c := range completions {
 			if t := &s.transfers[c.Tag]; t.advance(int(c.Result)) {
 				over = append(over, t)

@@ -33,7 +33,7 @@ type scheduler struct {
 	closed bool
 }
 
-// lane holds the operations of one kind that wait their turn.
+// A lane is the queue of waiting operations of one kind.
 type lane struct {
 	waiting []*vfs.Op // from first on
 	first   int
@@ -43,7 +43,7 @@ type lane struct {
 func (l *lane) pop() *vfs.Op {
 	op := l.waiting[l.first]
 	l.first++
-	if l.first*2 >= len(l.waiting) { // moves the rest down to reuse the space
+	if l.first*2 >= len(l.waiting) { // Moving the remainder down reuses the space.
 		n := copy(l.waiting, l.waiting[l.first:])
 		clear(l.waiting[n:])
 		l.waiting, l.first = l.waiting[:n], 0
@@ -74,7 +74,7 @@ func (s *scheduler) submit(ops []*vfs.Op) {
 		}
 		return
 	}
-	// The call counts too, or close could free the back end under flush.
+	// This call counts as busy too, or close could free the back end during flush.
 	s.busy += len(ops) + 1
 	for _, op := range ops {
 		lane := &s.lanes[op.Kind]

@@ -42,7 +42,7 @@ func (d *Disk) Sync(names ...string) error {
 			return err
 		})
 	}
-	// A caller may retry for want of descriptors, so that must not hide a failed sync.
+	// A caller may retry after running out of descriptors, so that error must not hide a failed sync.
 	if err := group.Wait(); err != nil || exhausted.Load() == nil {
 		return err
 	}
@@ -92,8 +92,8 @@ func (d *Disk) syncVolume(names []string) (rest []string, err error) {
 	return rest, d.root.do("syncfs", unix.Syncfs)
 }
 
-// hasDurableSyncfs knows the filesystems whose syncfs waits and reports errors.
-// That of FUSE, for one, may do nothing.
+// hasDurableSyncfs reports whether the filesystem is one whose syncfs waits and reports errors. FUSE's syncfs, for
+// example, may do nothing.
 func (d *Disk) hasDurableSyncfs() bool {
 	var volume unix.Statfs_t
 	if d.root.run(func(fd int) error { return unix.Fstatfs(fd, &volume) }) != nil {

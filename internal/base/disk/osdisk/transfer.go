@@ -21,7 +21,7 @@ type transfer struct {
 	op           *vfs.Op
 	file         *file
 	done, length int64
-	interrupted  bool // the last call was, and is to be made again
+	interrupted  bool // The last call was interrupted, and must be made again.
 	err          error
 	vectors      []unix.Iovec
 }

@@ -9,7 +9,7 @@ import (
 	"skerry/internal/base/disk/vfs"
 )
 
-// Each transfer in flight holds a thread, so these are few.
+// Each transfer in flight holds a thread, so the depths are small.
 var workerDepths = depths{vfs.OpRead: 4, vfs.OpWrite: 4, vfs.OpWriteDurable: 8}
 
 // workerBackend makes blocking system calls, with a goroutine for every transfer

@@ -1,14 +1,13 @@
 package uring
 
-// The kernel's interface, as far as we use it. See linux/io_uring.h.
+// These constants are the part of the kernel's interface that the package uses. See linux/io_uring.h.
 
 const (
 	ringsOffset       = 0          // IORING_OFF_SQ_RING
 	submissionsOffset = 0x10000000 // IORING_OFF_SQES
 
 	featureSingleMmap = 1 << 0
-	// This one came with Linux 5.9. It is the nearest sign of a kernel as new as
-	// the oldest that we support.
+	// This feature came with Linux 5.9. It is the nearest sign of Linux 5.10, the oldest supported kernel.
 	featurePoll32Bits = 1 << 6
 	requiredFeatures  = featureSingleMmap | featurePoll32Bits
 

@@ -175,7 +175,7 @@ func (r *Ring) Queue(request Request) {
 func (r *Ring) Submit() error {
 	tail := r.sqTail.Load()
 	for {
-		// Negative once another caller has submitted ours and more.
+		// The count is negative once another caller has submitted these requests and more.
 		waiting := int32(tail - r.sqHead.Load())
 		if waiting <= 0 {
 			return nil

@@ -18,12 +18,11 @@ func Lost(err error) bool {
 	return false
 }
 
-// attempts keeps a passing error from counting as a bad sector.
+// attempts is how often a read is tried, so that a transient error does not count as a bad sector.
 const attempts = 3
 
-// ReadAround fills buf, which is whole blocks, with all that can be read of them.
-// Zeros stand for the rest: what lies past the file's end, and the bad blocks,
-// whose offsets it returns. A nil file is an empty one.
+// ReadAround fills buf, which is whole blocks, with all that can be read of them, and returns the offsets of the bad
+// blocks. Bad blocks, and whatever lies past the end of the file, read as zeros. A nil file counts as empty.
 func ReadAround(file File, buf []byte, offset int64, block int) (bad []int64, err error) {
 	read := func(part []byte, at int64) error {
 		n, err := 0, io.EOF

@@ -1,8 +1,8 @@
-// Package vfs is the one interface through which storage reaches a disk.
+// Package vfs is the one interface through which storage reaches a disk. [FS] states what is durable and when, and one
+// contract test holds every implementation to that.
 //
-// It has three implementations: io_uring and plain system calls in osdisk, and
-// a disk that loses power in memdisk. Names are slash-separated and relative to
-// the data directory.
+// There are three implementations: io_uring and plain system calls in osdisk, and a disk that loses power in memdisk.
+// Names are slash-separated and relative to the data directory.
 package vfs
 
 import "io"
@@ -118,7 +118,8 @@ func Do(fs FS, ops ...*Op) error {
 	fs.Submit(ops...)
 	var first error
 	for range ops {
-		if err := <-results; first == nil {
+		err := <-results
+		if first == nil {
 			first = err
 		}
 	}

@@ -5,13 +5,13 @@ import (
 	"sync"
 )
 
-// presences holds a context for each user that has logged in, which ends when the user is deleted.
-type presences struct {
+// userContexts holds a context for each user that has logged in, which ends when the user is deleted.
+type userContexts struct {
 	mu     sync.Mutex
-	byName map[string]presence
+	byName map[string]userContext
 }
 
-type presence struct {
+type userContext struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 }
@@ -19,7 +19,7 @@ type presence struct {
 // UntilDeleted returns a context that ends when a user is deleted. For a user that does not exist it has ended.
 // A new password does not end it, so that programs keep running while their passwords are changed.
 func (r *Registry) UntilDeleted(name string) context.Context {
-	all := &r.presences
+	all := &r.userContexts
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if p, ok := all.byName[name]; ok {
@@ -31,15 +31,15 @@ func (r *Registry) UntilDeleted(name string) context.Context {
 		return ctx
 	}
 	if all.byName == nil {
-		all.byName = map[string]presence{}
+		all.byName = map[string]userContext{}
 	}
-	all.byName[name] = presence{ctx, cancel}
+	all.byName[name] = userContext{ctx, cancel}
 	return ctx
 }
 
 // endDeleted ends the contexts of the users that have gone between two snapshots.
 // A declared user has gone even if it hid a stored one, since that has another password.
-func (all *presences) endDeleted(before, after *snapshot) {
+func (all *userContexts) endDeleted(before, after *snapshot) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for name, p := range all.byName {
