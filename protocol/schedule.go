@@ -116,7 +116,8 @@ func scheduleHeader(key []byte) string {
 // schedule applies one header. If a record has several, the latest delivery and the earliest expiry win.
 func (sum *Summary) schedule(name string, value []byte, timestamp int64) (err error) {
 	var at int64
-	switch text := strings.TrimSpace(string(value)); {
+	text := strings.TrimSpace(string(value))
+	switch {
 	case value == nil:
 		err = fmt.Errorf("its value is null, or longer than %d bytes", maxScheduleBytes)
 	case name == delayHeader || name == ttlHeader:

@@ -14,7 +14,8 @@ func headed(value []byte, pairs ...string) protocol.Record {
 	r := protocol.Record{Value: value}
 	for _, pair := range pairs {
 		key, text, has := strings.Cut(pair, "=")
-		if r.Headers = append(r.Headers, protocol.RecordHeader{Key: []byte(key)}); has {
+		r.Headers = append(r.Headers, protocol.RecordHeader{Key: []byte(key)})
+		if has {
 			r.Headers[len(r.Headers)-1].Value = []byte(text)
 		}
 	}

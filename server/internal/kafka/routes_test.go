@@ -24,7 +24,8 @@ func TestTheManualGivesEveryRoutesRights(t *testing.T) {
 	for _, r := range NewServer(new(broker.State), nil).routes {
 		rights := make([]string, len(r.Rights))
 		for i, right := range r.Rights {
-			if rights[i] = fmt.Sprint(right.Operation, " ", right.Resource); right == api.NoRight {
+			rights[i] = fmt.Sprint(right.Operation, " ", right.Resource)
+			if right == api.NoRight {
 				rights[i] = "none"
 			}
 		}

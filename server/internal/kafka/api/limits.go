@@ -58,5 +58,5 @@ const (
 
 // FetchAllowance returns the client's quota for fetching.
 func (c *Client) FetchAllowance() quota.Allowance {
-	return c.state.Quotas.Throttle(quota.Fetch).For(c.Principal, c.ID)
+	return c.state.FetchAllowance(&c.Caller)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/auth/quota"
+	"skerry/internal/broker"
 	"skerry/internal/catalog"
 	"skerry/protocol"
 	"skerry/server/internal/conn"
@@ -73,7 +74,8 @@ func (h *Handler) Serve(ctx context.Context, header protocol.RequestHeader, body
 	if err := f.request.Parse(header.Version, body); err != nil {
 		return fmt.Errorf("read a Fetch request: %w", err)
 	}
-	partitions := h.sessions.countPartitions(f.request.SessionID) + countPartitions(f.request.Topics) + countPartitions(f.request.Forgotten)
+	partitions := h.sessions.countPartitions(f.request.SessionID) +
+		countPartitions(f.request.Topics) + countPartitions(f.request.Forgotten)
 	if partitions+len(f.request.Topics)+len(f.request.Forgotten) > keptFetchPartitions {
 		h.current = nil
 	}
@@ -84,7 +86,8 @@ func (h *Handler) Serve(ctx context.Context, header protocol.RequestHeader, body
 		}
 	}
 	f.wanted = h.appendWanted(f.wanted[:0], f.request.Topics)
-	ticket, err := h.sessions.begin(h.client.Principal, f, h.appendWanted(nil, f.request.Forgotten), h.state.Settings().FetchSessionSlots, h.state.Store.Scale())
+	forgotten, slots := h.appendWanted(nil, f.request.Forgotten), h.state.Settings().FetchSessionSlots
+	ticket, err := h.sessions.begin(h.client.Principal, f, forgotten, slots, h.state.Store.Scale())
 	// The wait may be long, and the topics' names point into the buffer.
 	clear(f.request.Topics)
 	clear(f.request.Forgotten)
@@ -95,7 +98,8 @@ func (h *Handler) Serve(ctx context.Context, header protocol.RequestHeader, body
 		f.allowance = h.client.FetchAllowance()
 		h.poll(ctx, f)
 		var granted bool
-		if h.client.Throttled, granted = throttleFetch(f); granted {
+		h.client.Throttled, granted = throttleFetch(f)
+		if granted {
 			ticket.finish(f)
 		} else {
 			ticket.withhold(f)
@@ -189,13 +193,12 @@ func (h *Handler) readWanted(f *requestState) (enough bool) {
 		more, err := false, missing
 		if result.log != nil {
 			// The first batch of a response is sent whatever its size, so that a consumer can always advance.
-			maxBytes := min(int(w.MaxBytes), limit-total)
-			more, err = result.read(w.FetchPartition, maxBytes, total == 0, f.request.IsolationLevel)
-			for len(result.Aborted) > abortRoom && maxBytes > 0 {
-				maxBytes = min(maxBytes, result.RecordBytes) / 2
-				result.records.Release()
-				result.records, result.RecordBytes, result.Aborted = storage.Records{}, 0, nil
-				more, err = result.read(w.FetchPartition, maxBytes, total == 0, f.request.IsolationLevel)
+			read := broker.Read{
+				Topic: topic, Partition: w.Partition, Offset: w.Offset, MaxBytes: min(int(w.MaxBytes), limit-total),
+				AtLeastOne: total == 0, Committed: f.request.IsolationLevel == readCommitted,
+			}
+			if err = result.checkEpochs(w.FetchPartition); err == nil && !result.Diverged {
+				more, err = h.read(&result, &read, abortRoom)
 			}
 			abortRoom -= len(result.Aborted)
 		}
@@ -223,25 +226,26 @@ func (h *Handler) findTopic(w *wanted, byID bool) (topic *catalog.Topic, missing
 	return w.topic, errUnknownPartition
 }
 
-func (r *found) read(w protocol.FetchPartition, maxBytes int, first bool, isolation int8) (more bool, err error) {
-	if w.CurrentLeaderEpoch >= 0 || w.LastFetchedEpoch >= 0 {
-		if err := r.checkEpochs(w); err != nil || r.Diverged {
-			return false, err
+// read fills in a partition's result, and reports whether the log has more records.
+// It reads less and less until the result lists at most abortRoom aborted transactions.
+func (h *Handler) read(r *found, read *broker.Read, abortRoom int) (more bool, err error) {
+	for {
+		got, err := h.state.Read(&h.client.Caller, read)
+		if len(got.Aborted) <= abortRoom || read.MaxBytes <= 0 {
+			r.setBounds(got.Bounds)
+			r.records, r.RecordBytes, r.Aborted = got.Records, got.Records.Len(), got.Aborted
+			return got.More, err
 		}
+		read.MaxBytes = min(read.MaxBytes, got.Records.Len()) / 2
+		got.Records.Release()
 	}
-	var read storage.ReadResult
-	if isolation == readCommitted {
-		read, err = r.log.ReadCommitted(w.Offset, maxBytes, first)
-	} else {
-		read, err = r.log.Read(w.Offset, maxBytes, first)
-	}
-	r.setBounds(read.Bounds)
-	r.records, r.RecordBytes, r.Aborted = read.Records, read.Records.Len(), read.Aborted
-	return read.More, err
 }
 
 // checkEpochs notices a client that has read records which the log no longer has.
 func (r *found) checkEpochs(w protocol.FetchPartition) error {
+	if w.CurrentLeaderEpoch < 0 && w.LastFetchedEpoch < 0 {
+		return nil
+	}
 	bounds := r.log.Bounds()
 	if err := checkLeaderEpoch(w.CurrentLeaderEpoch, bounds); err != nil || w.LastFetchedEpoch < 0 {
 		return err
@@ -250,7 +254,8 @@ func (r *found) checkEpochs(w protocol.FetchPartition) error {
 	if epoch < 0 || w.Offset < bounds.Start {
 		return kerr.OffsetOutOfRange
 	}
-	if r.Diverged = epoch < w.LastFetchedEpoch || end < w.Offset; r.Diverged {
+	r.Diverged = epoch < w.LastFetchedEpoch || end < w.Offset
+	if r.Diverged {
 		r.setBounds(bounds)
 		r.DivergingEpoch = protocol.EpochEnd{Epoch: epoch, EndOffset: end}
 	}
