@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"time"
+	"weak"
 
 	"skerry/internal/broker/preflight"
 	"skerry/internal/broker/restore"
@@ -20,6 +21,17 @@ func (b *Broker) Reopen(between func(*storage.Store)) error {
 	}
 	between(b.node.Store)
 	return b.openTerm()
+}
+
+// WatchTerm returns a function that reports whether any large part of the current term is still on the heap.
+func (b *Broker) WatchTerm() (reachable func() bool) {
+	s := b.term.state
+	state, topics, tier, forwarder := weak.Make(s), weak.Make(s.Catalog), weak.Make(s.Tier), weak.Make(s.Forwarder)
+	groups, transactions, shares := weak.Make(s.Groups), weak.Make(s.Transactions), weak.Make(s.Shares)
+	return func() bool {
+		return state.Value() != nil || topics.Value() != nil || tier.Value() != nil || forwarder.Value() != nil ||
+			groups.Value() != nil || transactions.Value() != nil || shares.Value() != nil
+	}
 }
 
 // These run the commands that work on a stopped broker, with the configuration that a test starts its broker with.

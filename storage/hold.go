@@ -32,6 +32,25 @@ func (l *Log) ReleaseHold(name string) {
 	delete(l.holds, name)
 }
 
+// ReleaseHolds ends every hold on every log. Call it under PauseRetention, once the holders have stopped.
+func (s *Store) ReleaseHolds() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.logs {
+		l.holds = nil
+	}
+}
+
+// Readers counts the holds and the watchers on all logs, which shows whether a reader has left any behind.
+func (s *Store) Readers() (holds, watchers int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.logs {
+		holds, watchers = holds+len(l.holds), watchers+len(l.watchers)
+	}
+	return holds, watchers
+}
+
 // PauseRetention keeps retention and compaction from dropping anything until resume is called.
 // Called before any log is configured, it gives holders time to start.
 func (s *Store) PauseRetention() (resume func()) {
@@ -39,8 +58,12 @@ func (s *Store) PauseRetention() (resume func()) {
 	return func() { s.retentionPauses.Add(-1) }
 }
 
-// heldFrom is the first offset that retention must keep.
+// heldFrom is the first offset that retention must keep. A pause holds everything, which stops a pass that began
+// before the pause from deleting records whose holds have since been released.
 func (l *Log) heldFrom() int64 {
+	if l.store.retentionPauses.Load() > 0 {
+		return 0
+	}
 	first := int64(math.MaxInt64)
 	for _, from := range l.holds {
 		first = min(first, from)
@@ -50,6 +73,9 @@ func (l *Log) heldFrom() int64 {
 
 // firmlyHeldFrom is the first offset that compaction must keep even on a full disk.
 func (l *Log) firmlyHeldFrom() int64 {
+	if l.store.retentionPauses.Load() > 0 {
+		return 0
+	}
 	first := int64(math.MaxInt64)
 	for name, from := range l.holds {
 		if !l.store.cleaner.yielding[name] {

@@ -124,6 +124,7 @@ func (s *State) Close() {
 	for _, closePart := range slices.Backward(s.closers) {
 		closePart()
 	}
+	s.Store.ReleaseHolds() // the next State may not have the same routes and share groups
 	s.node.state.Store(nil)
 }
 
