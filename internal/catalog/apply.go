@@ -32,7 +32,7 @@ func (c *Catalog) apply(records []record) error {
 	return nil
 }
 
-// beginPublishing brackets a change to what lookups see.
+// beginPublishing must be called before a change to what lookups see, and end after it.
 func (c *Catalog) beginPublishing() (end func()) {
 	c.publishing.Lock()
 	c.sorted.Store(nil)
@@ -77,8 +77,8 @@ func (c *Catalog) applySettings(r record) {
 
 // Configure replaces the configuration file's settings.
 func (c *Catalog) Configure(broker *settings.Broker) {
-	c.turn <- struct{}{}
-	defer func() { <-c.turn }()
+	c.editing <- struct{}{}
+	defer func() { <-c.editing }()
 	defer c.beginPublishing()()
 	layers := c.Layers()
 	layers.Broker = broker

@@ -1,8 +1,3 @@
-// Package catalog keeps the topics and the settings that clients have given
-// them and the broker, as records in a compacted internal log. Other packages
-// keep users, ACLs and the like there too, each in a Table.
-//
-// Lookups take no lock and see only what is durable. Changes go through Edit.
 package catalog
 
 import (
@@ -66,8 +61,9 @@ type Catalog struct {
 	followers   map[*follower]struct{}
 	tableUsages []func() memory.Usage // guarded by publishing
 
-	// turn is held from an edit's first check until it is published. It guards the fields below.
-	turn      chan struct{}
+	// editing is held from an edit's first check until the edit is published. It is a channel so that a wait for it
+	// can be cancelled. It guards the fields below.
+	editing   chan struct{}
 	lookalike map[string]string // topic names by lookalikeKey
 	usage     usage
 	inherited settings.Effect // that of a topic with no settings of its own
@@ -78,7 +74,8 @@ type Catalog struct {
 	unopened  map[Kind][]record
 }
 
-// logConfig has small segments because the open one is not compacted, and all are read at start-up.
+// logConfig is the configuration of the catalog's own log. Its segments are small because the open one is not
+// compacted, and all are read at start-up.
 var logConfig = storage.LogConfig{
 	SegmentBytes:           1 << 20,
 	RetentionBytes:         -1,
@@ -92,7 +89,7 @@ var logConfig = storage.LogConfig{
 // Open reads the catalog from the store, and gives every partition's log its
 // settings. If a record is unreadable, Open fails and changes nothing.
 func Open(store *storage.Store, broker *settings.Broker, logger *slog.Logger) (*Catalog, error) {
-	c := &Catalog{store: store, logger: logger, turn: make(chan struct{}, 1), lookalike: map[string]string{}, followers: map[*follower]struct{}{}}
+	c := &Catalog{store: store, logger: logger, editing: make(chan struct{}, 1), lookalike: map[string]string{}, followers: map[*follower]struct{}{}}
 	c.tables, c.unopened = map[Kind]func([]record) error{}, map[Kind][]record{}
 	c.setLayers(settings.Layers{Broker: broker})
 	if err := c.openLog(); err != nil {

@@ -32,7 +32,7 @@ type Place struct {
 	Partition int32
 }
 
-// Places reads from a store's catalog, which need not be open, whose partition each log is.
+// Places returns the partition that each log belongs to. It reads the store's catalog, which need not be open.
 func Places(store *storage.Store) (map[storage.LogID]Place, error) {
 	places := map[storage.LogID]Place{}
 	log := store.Log(storage.CatalogLog)

@@ -140,7 +140,7 @@ func (d *Draft) SetTopicSettings(topic *Topic, own settings.Values) error {
 	return d.Reshape(topic, own, 0)
 }
 
-// Reshape is SetTopicSettings and AddPartitions in one change.
+// Reshape replaces a topic's own settings and gives it more partitions, in one change.
 func (d *Draft) Reshape(topic *Topic, own settings.Values, more int) error {
 	if err := d.checkShape(topic.Name, len(topic.Partitions)+more, own); err != nil {
 		return err

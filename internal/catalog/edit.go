@@ -21,7 +21,7 @@ const (
 	ValidateOnly Mode = true
 )
 
-// Either of these closes a storage.Change, so that a large edit is not one huge journal entry.
+// An edit starts a new storage.Change at either of these limits, so that a large edit is not one huge journal entry.
 const (
 	changeBytes     = 256 << 10 // of records
 	changeDeletions = 1000      // of topics, for each of which the Deleter may add many records
@@ -34,22 +34,22 @@ type Deleter func(topics []*Topic, change *storage.Change) (storage.Seq, error)
 
 // SetDeleter makes all later deletions of topics go through deleter.
 func (c *Catalog) SetDeleter(deleter Deleter) {
-	c.turn <- struct{}{}
-	defer func() { <-c.turn }()
+	c.editing <- struct{}{}
+	defer func() { <-c.editing }()
 	c.deleter = deleter
 }
 
 // OnDelete adds a hook that is called once lookups no longer find deleted topics. The hook must not block.
 func (c *Catalog) OnDelete(hook func()) {
-	c.turn <- struct{}{}
-	defer func() { <-c.turn }()
+	c.editing <- struct{}{}
+	defer func() { <-c.editing }()
 	c.onDelete = append(c.onDelete, hook)
 }
 
 // OnCreate adds a hook that is called once new topics or partitions show. It must not wait.
 func (c *Catalog) OnCreate(hook func()) {
-	c.turn <- struct{}{}
-	defer func() { <-c.turn }()
+	c.editing <- struct{}{}
+	defer func() { <-c.editing }()
 	c.onCreate = append(c.onCreate, hook)
 }
 
@@ -57,27 +57,27 @@ func (c *Catalog) OnCreate(hook func()) {
 // progress, and makes the draft's changes durable and visible before it returns.
 // Each change is atomic. The result holds every item's error, from decide or from storage.
 func (c *Catalog) Edit(ctx context.Context, mode Mode, items int, decide func(d *Draft, item int) error) []error {
-	return c.runEdit(ctx, mode, items, decide, inParts)
+	return c.edit(ctx, mode, items, decide, inParts)
 }
 
 // EditAtomically is Edit in one change to storage. If any item has an error, nothing changes.
 func (c *Catalog) EditAtomically(ctx context.Context, mode Mode, items int, decide func(*Draft, int) error) []error {
-	return c.runEdit(ctx, mode, items, decide, asOne)
+	return c.edit(ctx, mode, items, decide, asOne)
 }
 
-// A division says whether the steps of an edit may be stored apart.
-type division bool
+// An atomicity says whether the steps of an edit may be stored in separate changes.
+type atomicity bool
 
 const (
-	inParts division = false
-	asOne   division = true
+	inParts atomicity = false
+	asOne   atomicity = true
 )
 
-func (c *Catalog) runEdit(ctx context.Context, mode Mode, n int, decide func(*Draft, int) error, div division) []error {
+func (c *Catalog) edit(ctx context.Context, mode Mode, n int, decide func(*Draft, int) error, how atomicity) []error {
 	errs := make([]error, n)
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.editing <- struct{}{}:
+		defer func() { <-c.editing }()
 	case <-ctx.Done():
 		for i := range errs {
 			errs[i] = protocol.Errorf(kerr.RequestTimedOut, "The broker is shutting down.")
@@ -89,11 +89,11 @@ func (c *Catalog) runEdit(ctx context.Context, mode Mode, n int, decide func(*Dr
 	for d.item = range n {
 		errs[d.item] = decide(d, d.item)
 	}
-	if div == asOne && errors.Join(errs...) != nil {
+	if how == asOne && errors.Join(errs...) != nil {
 		return errs
 	}
 	if mode == Commit && len(d.steps) > 0 {
-		done, err := c.commit(ctx, d.steps, div)
+		done, err := c.commit(ctx, d.steps, how)
 		for _, s := range d.steps[done:] {
 			errs[s.item] = err
 		}
@@ -102,17 +102,17 @@ func (c *Catalog) runEdit(ctx context.Context, mode Mode, n int, decide func(*Dr
 }
 
 // commit carries out steps in order until one fails, and returns how many are done.
-func (c *Catalog) commit(ctx context.Context, steps []step, div division) (done int, refusal error) {
+func (c *Catalog) commit(ctx context.Context, steps []step, how atomicity) (done int, refusal error) {
 	var last storage.Seq
 	for done < len(steps) {
-		taken, seq, err := c.submit(steps[done:], div)
+		taken, seq, err := c.submit(steps[done:], how)
 		if err != nil {
 			refusal = err
 			break
 		}
 		done, last = done+taken, seq
 	}
-	// Storage will make what it took durable whoever waits, so it must be published too.
+	// Storage makes the accepted steps durable even if the request is cancelled, so they must be published too.
 	if err := c.store.Wait(context.WithoutCancel(ctx), last); err != nil {
 		return 0, err
 	}
@@ -138,14 +138,14 @@ func (c *Catalog) commit(ctx context.Context, steps []step, div division) (done 
 }
 
 // submit hands storage the first of steps as one change, and returns how many that was.
-func (c *Catalog) submit(steps []step, div division) (taken int, seq storage.Seq, err error) {
+func (c *Catalog) submit(steps []step, how atomicity) (taken int, seq storage.Seq, err error) {
 	var (
 		change  storage.Change
 		records []protocol.Record
 		bytes   int
 		deleted []*Topic
 	)
-	for len(records) < len(steps) && (div == asOne || bytes < changeBytes && len(deleted) < changeDeletions) {
+	for len(records) < len(steps) && (how == asOne || bytes < changeBytes && len(deleted) < changeDeletions) {
 		s := steps[len(records)]
 		for range s.newLogs {
 			id := storage.LogID(c.store.NewID())

@@ -1,10 +1,10 @@
 package catalog
 
-// A follower is told of a topic as it now is, or with nil that it has been deleted.
+// A follower is called with a topic's new state, or with nil if the topic has been deleted.
 type follower func(name string, topic *Topic)
 
-// Follow tells of every topic, and then of each change before lookups see it,
-// until stop is called. Calls do not overlap, and must not use Edit or Topics.
+// Follow calls tell for every topic, and then for each change before lookups see it, until stop is called. Calls of
+// tell do not overlap, and must not use Edit or Topics.
 func (c *Catalog) Follow(tell func(name string, topic *Topic)) (stop func()) {
 	c.publishing.Lock()
 	defer c.publishing.Unlock()

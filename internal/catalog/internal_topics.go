@@ -29,9 +29,8 @@ func IsInternal(name string) bool {
 // IsReserved reports whether no topic may be created under that name.
 func IsReserved(name string) bool { return name == MetadataTopic }
 
-// EnsureInternal returns a coordinator's topic, and creates it on first use.
-// It then waits its turn behind other edits, so the caller must not hold a lock
-// that a Deleter takes.
+// EnsureInternal returns a coordinator's topic, and creates it on first use. That waits for other edits, so the
+// caller must not hold a lock that the Deleter takes.
 func (c *Catalog) EnsureInternal(ctx context.Context, name string) (*Topic, error) {
 	if topic := c.Topic(name); topic != nil {
 		return topic, nil
@@ -52,7 +51,7 @@ func (c *Catalog) EnsureInternal(ctx context.Context, name string) (*Topic, erro
 	return c.Topic(name), errs[0]
 }
 
-// protectInternal refuses a shape of an internal topic in which its coordinator would lose state.
+// protectInternal refuses partitions or settings for an internal topic with which its coordinator would lose state.
 func (c *Catalog) protectInternal(name string, partitions int, own settings.Values) error {
 	if !IsInternal(name) {
 		return nil

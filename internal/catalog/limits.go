@@ -22,7 +22,8 @@ const (
 // usage is what counts against the limits.
 type usage struct{ topics, partitions, settingsBytes int }
 
-// usageOf leaves out internal topics: groups must work on a broker that is full.
+// usageOf returns what a topic counts against the limits. Internal topics count nothing, as groups must work on a
+// broker that is full.
 func usageOf(topic *Topic) usage {
 	if topic == nil || topic.Internal {
 		return usage{}

@@ -107,9 +107,6 @@ func latestValues(log *storage.Log) (map[string][]byte, error) {
 		if !batch.ChecksumOK() {
 			return fmt.Errorf("the batch at offset %d is damaged", batch.BaseOffset())
 		}
-		if batch.IsControl() {
-			return nil // a client may enrol an internal topic in a transaction
-		}
 		return batch.Records(func(r protocol.Record) bool {
 			if r.Value == nil {
 				delete(latest, string(r.Key))

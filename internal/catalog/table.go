@@ -62,8 +62,8 @@ type Table[V any] struct {
 
 // OpenTable decodes the records of a kind. Each kind is opened once, at start-up.
 func OpenTable[V any](c *Catalog, schema Schema[V]) (*Table[V], error) {
-	c.turn <- struct{}{}
-	defer func() { <-c.turn }()
+	c.editing <- struct{}{}
+	defer func() { <-c.editing }()
 	t := &Table[V]{schema: schema}
 	t.all.Store(&map[string]V{})
 	if err := t.apply(c.unopened[schema.Kind]); err != nil {

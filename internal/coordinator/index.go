@@ -8,8 +8,8 @@ import (
 
 // An Index finds the records of ids that have left memory, in 16 bytes for each.
 //
-// It keeps hashes and no names. The seed is random, so a client cannot make two hashes
-// equal, and chance does so in one of 30 million full indexes: the older id then expires early.
+// It keeps hashes, not names. The seed is random, so a client cannot cause a collision. Chance causes one in one of
+// 30 million full indexes, and the older id then expires early.
 type Index struct {
 	seed maphash.Seed
 	// Short sorted slices take half the memory of a map, and give it back.
@@ -21,7 +21,7 @@ const indexShards = 1024
 
 type entry struct {
 	hash uint64
-	// place has the record's offset above the id's weight.
+	// place holds the record's offset in its high bits, and the id's weight in the low weightBits.
 	place int64
 }
 

@@ -7,8 +7,8 @@ import (
 )
 
 // A Lock guards state whose changes are stored before they are applied. Storage may wait for the disk before it
-// takes a change, so the lock is released for that write. Other changes wait until the write has been applied,
-// since they must be decided after it. Heartbeats and monitoring need no disk, and go on.
+// accepts a change, so the mutex is released for that write. Other changes wait until the write has been applied,
+// since they must be decided after it. Heartbeats and monitoring need no disk, and use LockDuringWrite to go on.
 //
 // The zero Lock is ready for use.
 type Lock struct {
@@ -25,17 +25,17 @@ func (l *Lock) Lock() {
 	}
 }
 
-// LockAtOnce takes the lock even if a write is in progress.
+// LockDuringWrite takes the lock even if a write is in progress.
 // If one is, the caller must change nothing that the write was decided on.
-func (l *Lock) LockAtOnce() { l.mu.Lock() }
+func (l *Lock) LockDuringWrite() { l.mu.Lock() }
 
-// Unlock undoes Lock or LockAtOnce.
+// Unlock undoes Lock or LockDuringWrite.
 func (l *Lock) Unlock() { l.mu.Unlock() }
 
 // Writing reports whether a write is in progress. It needs the lock.
 func (l *Lock) Writing() bool { return l.writing }
 
-// BeginWrite releases the lock to the callers of LockAtOnce. No other write may be in progress.
+// BeginWrite releases the lock to the callers of LockDuringWrite. No other write may be in progress.
 func (l *Lock) BeginWrite() {
 	if l.written.L == nil {
 		l.written.L = &l.mu
@@ -44,7 +44,7 @@ func (l *Lock) BeginWrite() {
 	l.mu.Unlock()
 }
 
-// EndWrite takes the lock back, ahead of every caller of Lock.
+// EndWrite takes the lock back, before any caller of Lock gets it.
 func (l *Lock) EndWrite() {
 	l.mu.Lock()
 	l.writing = false

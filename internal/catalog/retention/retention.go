@@ -20,7 +20,8 @@ import (
 	"skerry/internal/health"
 )
 
-// graceHours counts running time, so that neither a box on a shelf nor a wrong clock uses it up.
+// graceHours is how long a lost setting stays in force. It counts the broker's uptime, so that neither a box that is
+// switched off nor a wrong clock uses it up.
 const graceHours = 7 * 24
 
 // An entry is a setting that keeps more than its default does.
@@ -36,7 +37,8 @@ func check(name string, e entry) error {
 	return settings.CheckDynamic(settings.Values{name: e.Value})
 }
 
-// A Guard stands between the configuration file and the catalog. It is safe for concurrent use.
+// A Guard passes the configuration file's settings to the catalog, and adds the long retentions that the file has
+// lost. It is safe for concurrent use.
 type Guard struct {
 	catalog *catalog.Catalog
 	table   *catalog.Table[entry]

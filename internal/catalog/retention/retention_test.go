@@ -12,7 +12,7 @@ import (
 
 const day = 86_400_000
 
-// box is a broker's catalog on a disk that outlives its runs.
+// box is a broker's catalog on a disk that outlives restarts.
 type box struct {
 	*Guard
 	t     *testing.T

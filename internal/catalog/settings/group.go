@@ -15,7 +15,7 @@ import (
 // maxGroupValueBytes bounds the memory of a group's settings. A longer value gets INVALID_CONFIG.
 const maxGroupValueBytes = 2048
 
-// Group is what one group's settings come to.
+// Group is the effective settings of one group.
 type Group struct {
 	Consumer, Share Timing
 
@@ -114,7 +114,7 @@ func CheckEachOfGroup(own Values) error {
 	return nil
 }
 
-// CheckGroup judges a group's own settings, also against each other and the configuration file.
+// CheckGroup validates a group's own settings, also against each other and the configuration file.
 func (b *Broker) CheckGroup(own Values) error {
 	if err := CheckEachOfGroup(own); err != nil {
 		return err

@@ -39,7 +39,8 @@ var groupTable = newTable([]setting{
 		doc: "`HEADER=VALUE,VALUE`: deliver only the records that have this header with one of these values."},
 })
 
-// inheriting makes a group's setting of the broker's that has "group." before its name.
+// inheriting returns a group's setting that takes its default from the broker's setting with "group." before its
+// name.
 func inheriting(name string) setting {
 	s := *brokerTable.byName["group."+name]
 	s.name, s.synonyms = name, []string{s.name}

@@ -80,7 +80,7 @@ func (l Layers) value(name string, own Values) string {
 	return value
 }
 
-// CheckEach judges a topic's own settings one by one. What passes now will
+// CheckEach validates a topic's own settings one by one. What passes now will
 // pass at every later start, whatever the broker's settings then are.
 func CheckEach(own Values) error {
 	names := slices.Sorted(maps.Keys(own))
@@ -97,7 +97,7 @@ func CheckEach(own Values) error {
 	return nil
 }
 
-// CheckTopic judges a topic's own settings, also against each other and the configuration file.
+// CheckTopic validates a topic's own settings, also against each other and the configuration file.
 // As in Kafka, dynamic defaults play no part, so they cannot stop topics from being created.
 func (b *Broker) CheckTopic(own Values) error {
 	if err := CheckEach(own); err != nil {
@@ -109,7 +109,7 @@ func (b *Broker) CheckTopic(own Values) error {
 	return b.checkTiering(own)
 }
 
-// CheckDynamic judges the settings that clients give the broker or the cluster.
+// CheckDynamic validates the settings that clients give the broker or the cluster.
 func CheckDynamic(values Values) error {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		s := brokerTable.byName[name]

@@ -18,7 +18,7 @@ var codecs = map[string]protocol.Codec{
 	"zstd":         protocol.Zstd,
 }
 
-// Effect is what a topic's settings come to.
+// Effect is the effective settings of one topic.
 type Effect struct {
 	Rules protocol.Rules    // for the batches that are produced to it
 	Log   storage.LogConfig // for each of its partitions

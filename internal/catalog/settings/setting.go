@@ -55,10 +55,10 @@ type setting struct {
 	synonyms []string
 }
 
-// A check judges a value in canonical form.
+// A check validates a value in canonical form.
 type check func(name, value string) error
 
-// invalid words a refusal as Kafka does, since tools show the text and programs match on it.
+// invalid returns an error in Kafka's wording, since tools show the text and programs match on it.
 func invalid(name, value, reason string) error {
 	return fmt.Errorf("Invalid value %s for configuration %s: %s", value, name, reason) //nolint:staticcheck // Kafka's wording
 }
@@ -163,7 +163,7 @@ func oneOf(choices ...string) check {
 	}
 }
 
-// only admits the one value that is true of Skerry.
+// only returns a check that accepts just the one value that describes how Skerry works.
 func only(truth, because string) check {
 	return func(name, value string) error {
 		if value != truth {
@@ -173,7 +173,7 @@ func only(truth, because string) check {
 	}
 }
 
-// notZero is for a time limit that a negative value lifts.
+// notZero is the check for a time limit, where a negative value means no limit.
 func notZero(name, value string) error {
 	if value == "0" {
 		return invalid(name, value, "Value must be at least 1, or -1 for no limit")

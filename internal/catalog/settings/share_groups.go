@@ -53,7 +53,8 @@ func (b *Broker) ShareLimits() (members, sessions int) {
 	return int(toInt(b.static.orDefault(sharePrefix + "max.size"))), int(toInt(b.static.orDefault(sharePrefix + "max.share.sessions")))
 }
 
-// DeadLetterTopics returns the prefix that their names must have, and whether missing ones are created.
+// DeadLetterTopics returns the prefix that the names of dead-letter topics must have, and whether missing ones are
+// created.
 func (l Layers) DeadLetterTopics() (prefix string, create bool) {
 	value := func(name string) string { return l.origins([]string{deadLetterPrefix + name})[0].Value }
 	return value("topic.name.prefix"), value("auto.create.topics.enable") == "true"

@@ -17,7 +17,7 @@ func CheckBatchSize(before, after Values, limit memory.BatchLimit) error {
 	return nil
 }
 
-// CheckBatchSize is that check for the configuration file's settings.
+// CheckBatchSize refuses the configuration file's largest batch if the memory limit has no room for it.
 func (b *Broker) CheckBatchSize(limit memory.BatchLimit) error {
 	return CheckBatchSize(nil, b.static, limit)
 }

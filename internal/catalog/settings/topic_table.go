@@ -111,7 +111,7 @@ var topicTable = newTable([]setting{
 		doc: "Let share groups write their dead letters to this topic."},
 })
 
-// Why a setting is inert.
+// These are the reasons why a setting is accepted but has no effect.
 const (
 	noFlush     = "`skerry.durability` decides when records are made durable."
 	ownFiles    = "Skerry times, sizes and indexes its files by its own rules."

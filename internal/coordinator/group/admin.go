@@ -11,8 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// groupsAtOnce are dealt with under the lock, so that heartbeats and commits get it in between.
-const groupsAtOnce = 64
+// groupsPerLock bounds the groups that are handled in one hold of the lock, so that heartbeats and commits can get
+// the lock in between.
+const groupsPerLock = 64
 
 // List returns the groups in memory, in order of id. ListIdle has the others.
 func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsResponseGroup, err error) {
@@ -43,7 +44,7 @@ func (c *Coordinator) Describe(ctx context.Context, groupIDs []string) (map[stri
 // Delete deletes empty groups with their offsets, and returns an error or nil for each.
 func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
 	errs := make([]error, 0, len(groupIDs))
-	for ids := range slices.Chunk(groupIDs, groupsAtOnce) {
+	for ids := range slices.Chunk(groupIDs, groupsPerLock) {
 		own := make([]error, len(ids))
 		err := c.durably(ctx, func(now time.Time) error {
 			for i, id := range ids {

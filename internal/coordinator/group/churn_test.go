@@ -26,7 +26,7 @@ func bootChurned(t *testing.T) *node {
 	}
 	for i := range churnGroups {
 		for _, topic := range topics {
-			must(t, n.commit(outsider(strconv.Itoa(i)), topic, int64(i)))
+			must(t, n.commit(nonMember(strconv.Itoa(i)), topic, int64(i)))
 		}
 	}
 	return n
@@ -82,9 +82,9 @@ func TestATopicWithManyOffsetsTakesThemWithIt(t *testing.T) {
 			t.Fatal("the deletion needed no drop, so nothing is tested")
 		}
 		n.createTopic("t")
-		must(t, n.commit(outsider("1"), "t", 1000))
+		must(t, n.commit(nonMember("1"), "t", 1000))
 		const producer = 7
-		_, err := n.Stage(outsider("2"), producer, 0, n.records("t", 2000, ""))
+		_, err := n.Stage(nonMember("2"), producer, 0, n.records("t", 2000, ""))
 		must(t, err)
 		check := func() {
 			t.Helper()

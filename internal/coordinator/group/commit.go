@@ -74,7 +74,7 @@ func (s *state) admitCommit(now time.Time, from caller.Member, transactional boo
 
 // complete fills in the group and the times of a commit's records.
 func (s *state) complete(now time.Time, groupID string, retentionMillis int64, records []offsets.Record) []offsets.Record {
-	// An offset in a topic that has just been deleted goes the way of those committed a moment earlier.
+	// An offset in a topic that has just been deleted is dropped, like those committed a moment earlier.
 	records = slices.DeleteFunc(records, func(r offsets.Record) bool {
 		return !s.topics.isLive(r.TopicID)
 	})

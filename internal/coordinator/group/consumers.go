@@ -56,7 +56,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client caller.Clien
 func (c *Coordinator) beatDuringWrite(
 	client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found consumer.Matches,
 ) (resp *kmsg.ConsumerGroupHeartbeatResponse, seq storage.Seq) {
-	_ = c.atOnce(func(now time.Time) error {
+	_ = c.duringWrite(func(now time.Time) error {
 		if !c.mu.Writing() || req.MemberEpoch <= 0 || c.state.storing.changes(req.Group) {
 			return nil
 		}
@@ -70,10 +70,11 @@ func (c *Coordinator) beatDuringWrite(
 	return resp, seq
 }
 
-// match tries the group's patterns on every topic, if either have changed. It does so without the lock.
-// As in Kafka, the member whose heartbeat comes first decides what the whole group may see.
+// match tries the group's patterns on every topic, if the patterns or the topics have changed. That can be slow, so
+// it does not hold the lock. As in Kafka, the rights of the member whose heartbeat comes first decide which topics
+// the whole group sees.
 func (c *Coordinator) match(req *kmsg.ConsumerGroupHeartbeatRequest, hidden func(topic string) bool) consumer.Matches {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	patterns := c.state.consumer.Unmatched(req.Group, req.SubscribedTopicRegex)
 	c.mu.Unlock()
 	if len(patterns) == 0 {
@@ -95,7 +96,7 @@ func (c *Coordinator) finishConsumer(now time.Time, step *consumer.Step) error {
 	var move *classic.Step
 	switch {
 	case step.Upgrade:
-		move = c.state.classic.Surrender(now, step.Group)
+		move = c.state.classic.HandOver(now, step.Group)
 	case step.Downgrade != nil:
 		move = c.state.classic.Adopt(now, step.Group, *step.Downgrade)
 	}
@@ -109,7 +110,7 @@ func (c *Coordinator) finishConsumer(now time.Time, step *consumer.Step) error {
 		c.release(move.Finish(true))
 	}
 	step.Finish()
-	c.state.remember(now, step.Group, step.Events)
+	c.state.recordRebalance(now, step.Group, step.Events)
 	return nil
 }
 
@@ -125,7 +126,7 @@ func (c *Coordinator) joinConsumers(now time.Time, client caller.Client, req *km
 	case c.state.consumer.HasMembers(req.Group):
 		step, resp = c.state.consumer.Join(now, client, req)
 	case req.MemberID == "":
-		step = c.state.consumer.Vacate(now, req.Group)
+		step = c.state.consumer.DowngradeEmpty(now, req.Group)
 	default:
 		return classic.JoinError(req.MemberID, kerr.UnknownMemberID)
 	}

@@ -60,7 +60,8 @@ func TestAPowerCutLeavesAGroupUnderOneProtocol(t *testing.T) {
 		n.disk.CutPowerAt(cut)
 		member, states := modern("g"), []string{"[classic Stable]", "[consumer Reconciling]", "[classic Stable]"}
 		if n.beat(member) == nil {
-			if states = states[1:]; n.quit(member) == nil {
+			states = states[1:]
+			if n.quit(member) == nil {
 				states, finished = states[1:], true
 			}
 		}
@@ -75,13 +76,13 @@ func TestAPowerCutLeavesAGroupUnderOneProtocol(t *testing.T) {
 
 func TestAnEmptyGroupKeepsItsOffsetsUnderEitherProtocol(t *testing.T) {
 	n := bootWithTopic(t, 1)
-	must(t, n.commit(outsider("g"), "t", 7))
+	must(t, n.commit(nonMember("g"), "t", 7))
 	member := modern("g")
 	must(t, n.beat(member))
 	must(t, n.quit(member))
 	n = n.powerCycle()
 	n.wantKinds("[consumer Empty]")
-	must(t, n.commit(outsider("g"), "t", 8))
+	must(t, n.commit(nonMember("g"), "t", 8))
 	n.wantKinds("[consumer Empty]")
 
 	_, err := n.join(t.Context(), "g")

@@ -1,11 +1,3 @@
-// Package group is the group coordinator. The state machines in its
-// subpackages decide; this package gives them a clock, stores their records in
-// __consumer_offsets, and holds each answer back until what it rests on is durable.
-//
-// A record is applied in memory as soon as storage has put it in order, and its
-// caller then waits for the disk without the lock. So concurrent requests share
-// journal commits. Reads wait in the same way for all that came before them.
-// A heartbeat that changes nothing never waits for another group's write.
 package group
 
 import (
@@ -27,7 +19,7 @@ import (
 	"skerry/storage"
 )
 
-// Limits on what clients can make the coordinator hold. Those on all groups together follow the memory limit.
+// These limit what clients can make the coordinator hold. The limits on all groups together follow the memory limit.
 const (
 	maxGroups          = 20_000 // in memory
 	maxIdleGroups      = 1_000_000
@@ -39,7 +31,7 @@ const (
 	maxCommitBytes     = 4 << 20 // the records of one request
 )
 
-// Idle groups may fill one in diskShare of the disk. Storage keeps a second copy of their log.
+// Idle groups may fill 1/diskShare of the disk. The share is small because storage keeps a second copy of their log.
 const diskShare = 8
 
 // A Coordinator serves the requests of all classic and consumer groups. Its errors are or wrap *kerr.Error values.
@@ -119,8 +111,7 @@ func (c *Coordinator) Close() {
 	c.parked.closeAll()
 }
 
-// locked runs decide under the lock, and returns how far the store must be
-// durable before its result may be shown to a client.
+// locked calls decide under the lock, and returns the commit that must be durable before a client may see the result.
 func (c *Coordinator) locked(decide func(now time.Time) error) (storage.Seq, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -129,13 +120,13 @@ func (c *Coordinator) locked(decide func(now time.Time) error) (storage.Seq, err
 	}
 	now := time.Now()
 	err := decide(now)
-	c.runDeadlines(now)
+	c.handleDeadlines(now)
 	return c.shell.Latest(), err
 }
 
-// atOnce runs decide under the lock, though a write may be in progress. It may only extend sessions.
-func (c *Coordinator) atOnce(decide func(now time.Time) error) error {
-	c.mu.LockAtOnce()
+// duringWrite calls decide under the lock, even if a write is in progress. So decide may only extend sessions.
+func (c *Coordinator) duringWrite(decide func(now time.Time) error) error {
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	if c.closed {
 		return kerr.CoordinatorNotAvailable
@@ -144,7 +135,7 @@ func (c *Coordinator) atOnce(decide func(now time.Time) error) error {
 	return decide(time.Now())
 }
 
-// durably runs decide under the lock, and returns once all that it saw or stored is durable.
+// durably calls decide under the lock, and returns once all that it saw or stored is durable.
 func (c *Coordinator) durably(ctx context.Context, decide func(now time.Time) error) error {
 	seq, err := c.locked(decide)
 	return c.shell.Await(ctx, seq, err)

@@ -53,13 +53,13 @@ func TestNothingIsAnsweredBeforeItIsDurable(t *testing.T) {
 		alive := n.settle("alive")
 		leader, err := n.join(t.Context(), "g")
 		must(t, err)
-		must(t, n.commit(outsider("doomed"), "t", 1))
+		must(t, n.commit(nonMember("doomed"), "t", 1))
 
 		resume := n.stallWrites()
 		var answered atomic.Int32
 		var requests sync.WaitGroup
 		for _, request := range []func(){
-			func() { wantError(t, n.commit(outsider("tool"), "t", 5), nil) },
+			func() { wantError(t, n.commit(nonMember("tool"), "t", 5), nil) },
 			func() { n.wantOffset("tool", "t", 5) },
 			func() { wantError(t, n.sync(leader), nil) },
 			func() { wantError(t, n.sync(leader), nil) },
@@ -82,7 +82,7 @@ func TestNothingIsAnsweredBeforeItIsDurable(t *testing.T) {
 func TestConcurrentCommitsShareJournalCommits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopic(t, 1)
-		must(t, n.commit(outsider("first"), "t", 1))
+		must(t, n.commit(nonMember("first"), "t", 1))
 		before := n.store.Durable()
 		// A stalled allocation would keep most commits from being taken, and leave their grouping to the scheduler.
 		stall := make(chan struct{})
@@ -94,7 +94,7 @@ func TestConcurrentCommitsShareJournalCommits(t *testing.T) {
 		})
 		var commits sync.WaitGroup
 		for i := range 100 {
-			commits.Go(func() { wantError(t, n.commit(outsider(fmt.Sprint(i)), "t", 1), nil) })
+			commits.Go(func() { wantError(t, n.commit(nonMember(fmt.Sprint(i)), "t", 1), nil) })
 		}
 		synctest.Wait()
 		close(stall)
@@ -110,7 +110,7 @@ func TestIdleGroupsWriteNothing(t *testing.T) {
 		n := bootWithTopic(t, 1)
 		member := n.settle("g")
 		must(t, n.commit(member, "t", 1))
-		must(t, n.commit(outsider("tool"), "t", 1))
+		must(t, n.commit(nonMember("tool"), "t", 1))
 		time.Sleep(20 * time.Minute)
 
 		before := n.disk.Steps()
@@ -132,14 +132,14 @@ func TestFullDiskRefusesACommitAndChangesNothing(t *testing.T) {
 		var err error
 		offset := int64(0)
 		for ; err == nil && offset < 1000; offset++ {
-			err = n.Commit(t.Context(), outsider("g"), BrokerRetention, n.records("t", offset, strings.Repeat("m", 4000)))
+			err = n.Commit(t.Context(), nonMember("g"), BrokerRetention, n.records("t", offset, strings.Repeat("m", 4000)))
 		}
 		wantError(t, err, kerr.CoordinatorNotAvailable)
 		n.wantOffset("g", "t", offset-2)
 
 		n.disk.SetCapacity(1 << 30)
 		time.Sleep(time.Minute)
-		must(t, n.commit(outsider("g"), "t", 5000))
+		must(t, n.commit(nonMember("g"), "t", 5000))
 		n.powerCycle().wantOffset("g", "t", 5000)
 	})
 }
@@ -151,8 +151,8 @@ func TestExpiry(t *testing.T) {
 		member := n.settle("g")
 		must(t, n.commit(member, "t", 1))
 		must(t, n.commit(member, "dropped", 2))
-		must(t, n.commit(outsider("tool"), "t", 3))
-		must(t, n.Commit(t.Context(), outsider("brief"), time.Hour.Milliseconds(), n.records("t", 4, "")))
+		must(t, n.commit(nonMember("tool"), "t", 3))
+		must(t, n.Commit(t.Context(), nonMember("brief"), time.Hour.Milliseconds(), n.records("t", 4, "")))
 		keepAlive := func(d time.Duration) {
 			for range d / (20 * time.Minute) {
 				time.Sleep(20 * time.Minute)
@@ -180,8 +180,8 @@ func TestExpiry(t *testing.T) {
 func TestExpiryReachesEveryGroup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopic(t, 1)
-		for i := range 2*groupsAtOnce + 1 {
-			must(t, n.Commit(t.Context(), outsider(fmt.Sprint(i)), 0, n.records("t", 1, "")))
+		for i := range 2*groupsPerLock + 1 {
+			must(t, n.Commit(t.Context(), nonMember(fmt.Sprint(i)), 0, n.records("t", 1, "")))
 		}
 		time.Sleep(n.state.settings.OffsetsRetentionCheckInterval + time.Second)
 		if left := n.Names(); len(left) > 0 {
@@ -194,8 +194,8 @@ func TestDeletedTopicTakesItsOffsets(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopic(t, 1)
 		n.createTopic("kept")
-		must(t, n.commit(outsider("g"), "t", 1))
-		must(t, n.commit(outsider("g"), "kept", 2))
+		must(t, n.commit(nonMember("g"), "t", 1))
+		must(t, n.commit(nonMember("g"), "kept", 2))
 		stale := n.records("t", 3, "")
 
 		// A read waits for the deletion, and a commit made while the catalog still shows the topic is dropped.
@@ -205,7 +205,7 @@ func TestDeletedTopicTakesItsOffsets(t *testing.T) {
 		for _, request := range []func(){
 			func() { wantError(t, n.deleteTopic("t"), nil) },
 			func() { n.wantOffset("g", "t", -1) },
-			func() { wantError(t, n.commit(outsider("g"), "t", 3), nil) },
+			func() { wantError(t, n.commit(nonMember("g"), "t", 3), nil) },
 		} {
 			requests.Go(func() { request(); answered.Add(1) })
 			synctest.Wait()
@@ -218,7 +218,7 @@ func TestDeletedTopicTakesItsOffsets(t *testing.T) {
 
 		must(t, n.deleteTopic("kept"))
 		n.createTopic("t")
-		must(t, n.Commit(t.Context(), outsider("g"), BrokerRetention, stale))
+		must(t, n.Commit(t.Context(), nonMember("g"), BrokerRetention, stale))
 		n.wantOffset("g", "t", -1)
 		n = n.powerCycle()
 		n.wantOffset("g", "t", -1)
@@ -250,14 +250,14 @@ func TestCommitThatALongGroupIDWouldMultiplyIsRefused(t *testing.T) {
 		records = append(records, n.records("t", 1, "")...)
 	}
 	groupID := strings.Repeat("g", 30_000)
-	wantError(t, n.Commit(t.Context(), outsider(groupID), BrokerRetention, records), kerr.InvalidCommitOffsetSize)
+	wantError(t, n.Commit(t.Context(), nonMember(groupID), BrokerRetention, records), kerr.InvalidCommitOffsetSize)
 	n.wantState(groupID, "")
-	wantError(t, n.commit(outsider(groupID+groupID), "t", 1), kerr.InvalidGroupID)
+	wantError(t, n.commit(nonMember(groupID+groupID), "t", 1), kerr.InvalidGroupID)
 }
 
 func TestUnreadableRecordsAreSkipped(t *testing.T) {
 	n := bootWithTopic(t, 1)
-	must(t, n.commit(outsider("g"), "t", 1))
+	must(t, n.commit(nonMember("g"), "t", 1))
 	key, _ := offsets.Tombstone(offsets.Key{Group: "g", Topic: "t"}).Encode()
 	var change storage.Change
 	change.Append(n.shell.Log(), protocol.NewBatch(0,
@@ -268,7 +268,7 @@ func TestUnreadableRecordsAreSkipped(t *testing.T) {
 	))
 	_, err := n.store.Apply(&change)
 	must(t, err)
-	must(t, n.commit(outsider("later"), "t", 2))
+	must(t, n.commit(nonMember("later"), "t", 2))
 
 	n = n.powerCycle()
 	n.wantOffset("g", "t", 1)
@@ -279,7 +279,7 @@ func BenchmarkReplay(b *testing.B) {
 	n := bootWithTopic(b, 1)
 	const commits = 10_000
 	for i := range int64(commits) {
-		must(b, n.commit(outsider(fmt.Sprint(i%100)), "t", i))
+		must(b, n.commit(nonMember(fmt.Sprint(i%100)), "t", i))
 	}
 	b.ReportAllocs()
 	for b.Loop() {

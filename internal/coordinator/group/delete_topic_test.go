@@ -21,7 +21,7 @@ func TestNoCommitSlipsIntoATopicThatIsBeingDeleted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n := bootWithTopic(t, 1)
-				must(t, n.commit(outsider("earlier"), "t", 1))
+				must(t, n.commit(nonMember("earlier"), "t", 1))
 				n = n.powerCycle() // so that storage has to read before it accepts a write
 				resume := sync.OnceFunc(stall(n))
 				t.Cleanup(resume)
@@ -31,7 +31,7 @@ func TestNoCommitSlipsIntoATopicThatIsBeingDeleted(t *testing.T) {
 				if n.topics.Topic("t") == nil {
 					t.Fatal("the deletion did not wait, so nothing is tested")
 				}
-				requests.Go(func() { must(t, n.commit(outsider("racing"), "t", 2)) })
+				requests.Go(func() { must(t, n.commit(nonMember("racing"), "t", 2)) })
 				synctest.Wait()
 				resume()
 				requests.Wait()
@@ -58,7 +58,7 @@ func TestConcurrentCommitsLeaveNoOffsetsInADeletedTopic(t *testing.T) {
 			stopped.Go(func() {
 				committed := sync.OnceFunc(started.Done)
 				for !deleted.Load() {
-					if err := n.Commit(t.Context(), outsider(id), BrokerRetention, slices.Clone(records)); err != nil {
+					if err := n.Commit(t.Context(), nonMember(id), BrokerRetention, slices.Clone(records)); err != nil {
 						t.Error(err)
 					}
 					committed()

@@ -112,8 +112,8 @@ func (n *node) deleteTopic(name string) error {
 	})[0]
 }
 
-// outsider commits without being a member.
-func outsider(groupID string) caller.Member { return caller.Member{Group: groupID, Generation: -1} }
+// nonMember commits without being a member.
+func nonMember(groupID string) caller.Member { return caller.Member{Group: groupID, Generation: -1} }
 
 // records sets every partition of a topic to one offset.
 func (n *node) records(topic string, offset int64, metadata string) []offsets.Record {

@@ -32,7 +32,7 @@ func (ig *idleGroups) has(groupID string) bool {
 	return found
 }
 
-// apply takes in the record of the batch at an offset, live and in recovery.
+// apply indexes the record of the batch at an offset, live and in recovery.
 func (ig *idleGroups) apply(r *idle.Record, offset int64) {
 	if r.Deleted {
 		ig.index.Remove(r.Group)
@@ -40,7 +40,8 @@ func (ig *idleGroups) apply(r *idle.Record, offset int64) {
 	}
 	ig.index.Add(r.Group, offset, r.Weight())
 	ig.end = offset + 1
-	if ig.expiries.Add(offset, r); ig.lacksOffsets(r) {
+	ig.expiries.Add(offset, r)
+	if ig.lacksOffsets(r) {
 		ig.expiries.Hasten(offset)
 	}
 }

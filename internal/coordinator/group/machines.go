@@ -9,7 +9,8 @@ import (
 	"skerry/internal/coordinator/offsets"
 )
 
-// machines hold groups in memory: all that are there, or the copy of an idle one that a request reads.
+// machines holds groups in memory: either all that are not idle, or a copy of one idle group for a request that reads
+// it.
 type machines struct {
 	classic  *classic.Machine
 	consumer *consumer.Machine // no group id is in both machines
@@ -53,7 +54,7 @@ func (m machines) nextDeadline() time.Time {
 	return alarm.Earlier(m.classic.NextDeadline(), m.consumer.NextDeadline())
 }
 
-// renewSession only puts a deadline off, so the timer may stay as it is.
+// renewSession only postpones a deadline, so the deadline timer need not be reset.
 func (m machines) renewSession(now time.Time, key memberKey) {
 	m.classic.RenewSession(now, key.group, key.member)
 	m.consumer.RenewSession(now, key.group, key.member)

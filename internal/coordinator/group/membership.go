@@ -13,8 +13,8 @@ import (
 	"skerry/internal/coordinator/group/classic"
 )
 
-// Join answers a JoinGroup request, which may take until the group's next generation.
-// Before that wait it calls taken, as it has copied what it needs of the request's bytes.
+// Join answers a JoinGroup request, which may take until the group's next generation. Before it waits, it calls taken
+// to say that it no longer needs the request's memory.
 func (c *Coordinator) Join(ctx context.Context, client caller.Client, req *kmsg.JoinGroupRequest, taken func()) *kmsg.JoinGroupResponse {
 	defer c.keepSession(req.Group, req.MemberID)()
 	resp := classic.JoinError(req.MemberID, kerr.CoordinatorNotAvailable)
@@ -73,16 +73,16 @@ func (c *Coordinator) Heartbeat(ctx context.Context, from caller.Member) error {
 		}
 		return c.state.classic.Heartbeat(now, from)
 	}
-	if c.atOnce(beat) == nil {
+	if c.duringWrite(beat) == nil {
 		return nil
 	}
-	// A refusal may rest on a write that is in progress, so it is decided again after that.
+	// A refusal may depend on a write that is in progress, so it is decided again after the write.
 	defer c.keepSession(from.Group, from.MemberID)()
 	return c.durably(ctx, beat)
 }
 
-// ask puts a request to the machine, and waits for the reply that this step or
-// a later one gives it. decide returns nil if it has answered by itself.
+// ask gives a request to the classic machine, and waits for the reply, which may come from a later step. decide
+// returns nil if it has answered the request itself.
 func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, unavailable R, decide func(time.Time, classic.Ticket) *classic.Step) R {
 	waiter := make(chan answer, 1)
 	_, err := c.changing(ctx, groupID, func(now time.Time) error {
@@ -116,7 +116,7 @@ func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, u
 func (c *Coordinator) finish(now time.Time, step *classic.Step) {
 	stored := c.state.write(now, update{group: step.Record}) == nil
 	c.release(step.Finish(stored))
-	c.state.remember(now, step.Group, step.Events)
+	c.state.recordRebalance(now, step.Group, step.Events)
 }
 
 // answer replies to a request that needs no step of the classic machine. It needs the lock.

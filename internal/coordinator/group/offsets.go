@@ -77,9 +77,9 @@ func (c *Coordinator) deleteTopics(topics []*catalog.Topic, change *storage.Chan
 	return c.state.writeTopicDeletion(topics, change)
 }
 
-// sweepDrops writes the tombstones that the deletion of a topic has left for later.
+// sweepDrops writes the tombstones that the deletion of a topic has left for later: see offsets.Store.Deletion.
 func (c *Coordinator) sweepDrops() {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	topics := c.state.offsets.Dropped()
 	c.mu.Unlock()
 	for _, topic := range topics {

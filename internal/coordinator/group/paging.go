@@ -16,18 +16,19 @@ import (
 	"skerry/storage"
 )
 
-// A program that takes a new group id at each start leaves groups behind, which must stay until they expire.
-// When memory runs short, one change replaces all records of such a group with a single one, and only an index
-// stays in memory. A request that reads the group gets a copy. One that may change it brings its records back.
+// A program that takes a new group id at each start leaves groups behind, which must stay until they expire. When
+// memory runs short, such a group is paged out: one change replaces all its records with a single one, and only an
+// index entry stays in memory. The group is then called idle. A request that reads an idle group gets a copy, and one
+// that may change it pages it in again.
 
 // maxPagedBytes keeps the change that moves a group within the size of a commit.
 const maxPagedBytes = maxCommitBytes / 2
 
-// makeRoom moves groups to the disk while memory is three quarters full, which is below
-// the share that doctor warns of. It spares one group.
+// makeRoom pages groups out while memory is more than three quarters full, which is below the level that doctor warns
+// of. It never pages out the group spared.
 func (s *state) makeRoom(now time.Time, spared string) {
 	canLeave := func(id string) bool { return id != spared && s.canPageOut(id) }
-	for range groupsAtOnce {
+	for range groupsPerLock {
 		if !s.crowded() || s.idle.isFull() {
 			return
 		}
@@ -68,7 +69,7 @@ func (s *state) unpack(r *idle.Record) machines {
 	config := s.consumerConfig()
 	config.Classic = m.classic
 	m.consumer = consumer.New(config)
-	m.classic.ApplyOffset(r.Group) // so it exists, whatever else cannot be read
+	m.classic.ApplyOffset(r.Group) // The group then exists even if none of its records can be read.
 	for _, part := range r.Membership {
 		if err := m.replayRecord(part.Key, part.Value, nil); err != nil {
 			s.shell.Warn("skipped a part of an idle group", "group", clip.Text(r.Group), "err", err)
@@ -82,7 +83,7 @@ func (s *state) unpack(r *idle.Record) machines {
 
 // pageIn brings an idle group back.
 func (s *state) pageIn(now time.Time, r *idle.Record) error {
-	// Offsets that exist can move though memory is full, but not without any bound.
+	// Existing offsets may be paged in though memory is full, up to twice the limit.
 	if bytes, limit := s.offsets.Held(); bytes/2 > limit {
 		s.shell.Warn("no room in memory for an idle group", "group", clip.Text(r.Group))
 		return kerr.CoordinatorNotAvailable
@@ -105,8 +106,8 @@ func (s *state) pageIn(now time.Time, r *idle.Record) error {
 	return err
 }
 
-// withRecord is locked for a request about one group. If that is idle, decide gets its record.
-// The lock is not held while the record is read, so the group may have changed by then, and is looked up again.
+// withRecord is like locked, for a request about one group. If the group is idle, decide gets its record. The lock is
+// not held while the record is read, so the group may have changed by then, and is looked up again.
 func (c *Coordinator) withRecord(
 	ctx context.Context, groupID string, decide func(now time.Time, r *idle.Record) error,
 ) (storage.Seq, error) {
@@ -120,7 +121,7 @@ func (c *Coordinator) withRecord(
 			case offset != readAt:
 				readAt = offset
 				return nil
-			case r == nil || r.Group != groupID: // damage has taken it
+			case r == nil || r.Group != groupID: // Damage has destroyed the record.
 				r = nil
 				c.state.idle.index.Remove(groupID)
 			}
@@ -140,7 +141,7 @@ func (c *Coordinator) withRecord(
 	}
 }
 
-// changing is locked for a request that may create or change a group, which is then not idle.
+// changing is like locked, for a request that may create or change a group. It pages the group in first.
 func (c *Coordinator) changing(ctx context.Context, groupID string, decide func(time.Time) error) (storage.Seq, error) {
 	return c.withRecord(ctx, groupID, func(now time.Time, r *idle.Record) error {
 		c.state.makeRoom(now, groupID)
@@ -153,8 +154,8 @@ func (c *Coordinator) changing(ctx context.Context, groupID string, decide func(
 	})
 }
 
-// reading is locked for a request that only reads a group.
-// It stores nothing unless the group is in both places, so it works on a full disk.
+// reading is like locked, for a request that only reads a group. It stores nothing unless the group is split between
+// memory and disk, so it works on a full disk.
 func (c *Coordinator) reading(ctx context.Context, groupID string, read func(machines)) (storage.Seq, error) {
 	return c.withRecord(ctx, groupID, func(now time.Time, r *idle.Record) error {
 		switch {
@@ -184,7 +185,8 @@ func (c *Coordinator) readEach(ctx context.Context, groupIDs []string, read func
 	return c.shell.Await(ctx, seq, nil)
 }
 
-// resumePaging ends recovery. What it cannot join up now, the group's next request or its expiry does.
+// resumePaging ends recovery. It ranks the groups for paging, and pages in those that are split between memory and
+// disk. If that fails, the group's next request or its expiry tries again.
 func (c *Coordinator) resumePaging() {
 	now, reading := time.Now(), c.store.Clock().Read()
 	for _, id := range c.Names() {

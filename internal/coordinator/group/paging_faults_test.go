@@ -21,7 +21,7 @@ func TestAGroupThatStaysInBothPlacesKeepsItsOffsets(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n := bootWithTopic(t, 1)
-				must(t, n.commit(outsider("g"), "t", 7))
+				must(t, n.commit(nonMember("g"), "t", 7))
 				n.pageAll()
 				n.mu.Lock()
 				n.state.classic.ApplyOffset("g")
@@ -37,7 +37,7 @@ func TestAGroupThatStaysInBothPlacesKeepsItsOffsets(t *testing.T) {
 func TestAGroupThatStaysInBothPlacesExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopic(t, 1)
-		must(t, n.commit(outsider("g"), "t", 7))
+		must(t, n.commit(nonMember("g"), "t", 7))
 		n.pageAll()
 		n.mu.Lock()
 		n.state.classic.ApplyOffset("g")
@@ -52,18 +52,18 @@ func TestAGroupThatStaysInBothPlacesExpires(t *testing.T) {
 func TestAnIdleGroupComesBackAfterTheMemoryLimitIsLowered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, small := bootWithTopic(t, 1), memory.Divide(1<<20).Scale
-		must(t, n.commit(outsider("g"), "t", 7))
+		must(t, n.commit(nonMember("g"), "t", 7))
 		n.pageAll()
 		for i := 0; n.held(memory.Offsets).Held < 3*small.Of(maxOffsetBytes); i++ {
 			records := n.records("t", 1, "")
 			for p := range records {
 				records[p].Metadata = fmt.Sprint(p, strings.Repeat("m", 4000))
 			}
-			must(t, n.Commit(t.Context(), outsider(fmt.Sprint(i)), BrokerRetention, records))
+			must(t, n.Commit(t.Context(), nonMember(fmt.Sprint(i)), BrokerRetention, records))
 		}
 		n.stop()
 		n = bootScaled(t, n.disk.Reboot(), small)
-		must(t, n.commit(outsider("g"), "t", 8))
+		must(t, n.commit(nonMember("g"), "t", 8))
 		n.wantOffset("g", "t", 8)
 	})
 }
@@ -71,11 +71,11 @@ func TestAnIdleGroupComesBackAfterTheMemoryLimitIsLowered(t *testing.T) {
 func TestAGroupThatComesBackDuringAListingIsListed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopic(t, 1)
-		must(t, n.commit(outsider("g"), "t", 7))
+		must(t, n.commit(nonMember("g"), "t", 7))
 		n.pageAll()
 		listed, err := n.List(t.Context())
 		must(t, err)
-		must(t, n.commit(outsider("g"), "t", 8))
+		must(t, n.commit(nonMember("g"), "t", 8))
 		var found []string
 		must(t, n.ListIdle(t.Context(), listed, func(g kmsg.ListGroupsResponseGroup) bool {
 			found = append(found, g.Group)
@@ -107,7 +107,7 @@ func TestAConsumerGroupLeavesNoClassicGroupBehind(t *testing.T) {
 			must(t, n.beat(member))
 			must(t, n.quit(member))
 			compactedTo := n.shell.Log().Bounds().End
-			must(t, n.commit(outsider("g"), "t", 7))
+			must(t, n.commit(nonMember("g"), "t", 7))
 			remove(n)
 			n = n.powerCycle()
 			replayed := n.state.unpack(&idle.Record{Group: "other"})

@@ -97,19 +97,20 @@ func randomHistory(t *testing.T, seed uint64, paged bool) (states []map[string]a
 			case 0, 1:
 				time.Sleep(time.Duration(random.IntN(240))*time.Second + time.Millisecond)
 			case 2:
-				_ = n.Commit(t.Context(), outsider(id), random.Int64N(400_000), n.records("t", 5, "own")[2:])
+				_ = n.Commit(t.Context(), nonMember(id), random.Int64N(400_000), n.records("t", 5, "own")[2:])
 			case 3:
-				_ = n.commit(outsider(id), "u", random.Int64N(1000))
+				_ = n.commit(nonMember(id), "u", random.Int64N(1000))
 			case 4:
 				// A group with neither offsets nor a record is lost in a restart, unless it is on the disk.
 				for _, id := range someGroups {
-					_ = n.commit(outsider(id), "t", 1)
+					_ = n.commit(nonMember(id), "t", 1)
 				}
 				n = n.powerCycle()
 			default:
 				n.actAtRandom(random)
 			}
-			if synctest.Wait(); paged {
+			synctest.Wait()
+			if paged {
 				moved += n.pageAll()
 			}
 			states = append(states, n.visible())
@@ -142,24 +143,24 @@ func TestNewGroupIDsAreServedUpToTheLimitOnIdleGroups(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootScaled(t, memdisk.New(1), memory.Divide(1<<20).Scale)
 		n.createTopic("t")
-		const standing = "billing-2027"
-		must(t, n.commit(outsider("archive"), "t", 1))
+		const longLived = "billing-2027"
+		must(t, n.commit(nonMember("archive"), "t", 1))
 		time.Sleep(time.Hour)
-		for _, id := range []string{"archive", standing} {
-			must(t, n.commit(outsider(id), "t", 2))
+		for _, id := range []string{"archive", longLived} {
+			must(t, n.commit(nonMember(id), "t", 2))
 		}
 		time.Sleep(2 * time.Hour)
-		must(t, n.commit(outsider(standing), "t", 3))
+		must(t, n.commit(nonMember(longLived), "t", 3))
 		name := func(i int) string { return fmt.Sprintf("run-%06d", i) }
 		made, limit := 0, n.held(memory.IdleGroups).Limit
-		for ; n.commit(outsider(name(made)), "t", int64(made)) == nil; made++ {
+		for ; n.commit(nonMember(name(made)), "t", int64(made)) == nil; made++ {
 			time.Sleep(time.Second)
 			if inMemory := n.held(memory.Groups); made < limit && inMemory.Held*10 >= inMemory.Limit*8 {
 				t.Fatalf("doctor would warn of %+v", inMemory)
 			}
 			if made == limit/2 {
-				if !n.Status(standing, time.Now(), new(Status)) {
-					t.Error("a standing group has left the metrics")
+				if !n.Status(longLived, time.Now(), new(Status)) {
+					t.Error("a long-lived group has left the metrics")
 				}
 				n = n.powerCycle()
 			}
@@ -168,7 +169,7 @@ func TestNewGroupIDsAreServedUpToTheLimitOnIdleGroups(t *testing.T) {
 			t.Fatalf("%d groups were made, with room for %d on the disk", made, limit)
 		}
 		if n = n.powerCycle(); !n.Status("archive", time.Now(), new(Status)) {
-			t.Error("a standing group has left the metrics after a restart")
+			t.Error("a long-lived group has left the metrics after a restart")
 		}
 		if listed := len(n.listAll()); listed != made+2 {
 			t.Errorf("%d groups are listed, want %d", listed, made+2)
@@ -176,7 +177,7 @@ func TestNewGroupIDsAreServedUpToTheLimitOnIdleGroups(t *testing.T) {
 		for i := range made {
 			n.wantOffset(name(i), "t", int64(i))
 		}
-		must(t, n.commit(outsider(name(0)), "t", 7))
+		must(t, n.commit(nonMember(name(0)), "t", 7))
 		n.settle(name(1))
 		if n.Reserve(name(2)) {
 			t.Error("a share group took the id of an idle group")
@@ -196,7 +197,7 @@ func TestIdleGroupsTakeOnlyTheirShareOfTheDisk(t *testing.T) {
 		n.createTopic("t")
 		var err error
 		for i := 0; err == nil; i++ {
-			err = n.Commit(t.Context(), outsider(fmt.Sprint(i)), BrokerRetention, n.records("t", 1, strings.Repeat("m", 400)))
+			err = n.Commit(t.Context(), nonMember(fmt.Sprint(i)), BrokerRetention, n.records("t", 1, strings.Repeat("m", 400)))
 		}
 		wantError(t, err, kerr.InvalidCommitOffsetSize)
 		groups, log := n.held(memory.IdleGroups), n.held(memory.OffsetsLog)
@@ -212,7 +213,7 @@ func TestPowerCutWhileGroupsMove(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			n := bootWithTopic(t, uint64(step))
 			for _, id := range someGroups {
-				must(t, n.commit(outsider(id), "t", 0))
+				must(t, n.commit(nonMember(id), "t", 0))
 			}
 			n.createTopic("u")
 			synctest.Wait()
@@ -222,7 +223,7 @@ func TestPowerCutWhileGroupsMove(t *testing.T) {
 			for round := int64(1); round <= 4 && finished; round++ {
 				n.pageAll()
 				for _, id := range someGroups {
-					if finished = finished && n.commit(outsider(id), "u", round) == nil; finished {
+					if finished = finished && n.commit(nonMember(id), "u", round) == nil; finished {
 						acked[id] = round
 					}
 				}
@@ -241,14 +242,14 @@ func TestPowerCutWhileGroupsMove(t *testing.T) {
 func TestIdleGroupsCostNoReadsAndHoldNobodyUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopic(t, 1)
-		must(t, n.commit(outsider("idle"), "t", 7))
+		must(t, n.commit(nonMember("idle"), "t", 7))
 		n.pageAll()
 		for range 20 { // these take the record out of the log's last block, which stays in memory
-			must(t, n.Commit(t.Context(), outsider("busy"), BrokerRetention, n.records("t", 1, strings.Repeat("m", 4000))))
+			must(t, n.Commit(t.Context(), nonMember("busy"), BrokerRetention, n.records("t", 1, strings.Repeat("m", 4000))))
 		}
 		n.stop()
 		n = boot(t, n.disk.Reboot())
-		must(t, n.commit(outsider("busy"), "t", 2))
+		must(t, n.commit(nonMember("busy"), "t", 2))
 		var reads atomic.Int64
 		stall := make(chan struct{})
 		n.disk.Intercept(func(call memdisk.Call) memdisk.Fault {
@@ -258,15 +259,17 @@ func TestIdleGroupsCostNoReadsAndHoldNobodyUp(t *testing.T) {
 			reads.Add(1)
 			return memdisk.Fault{Stall: stall}
 		})
-		if n.expire(t.Context()); reads.Load() > 0 {
+		n.expire(t.Context())
+		if reads.Load() > 0 {
 			t.Error("expiry read a group that was not due")
 		}
 		var running sync.WaitGroup
-		running.Go(func() { must(t, n.commit(outsider("idle"), "t", 8)) })
-		if synctest.Wait(); reads.Load() == 0 {
+		running.Go(func() { must(t, n.commit(nonMember("idle"), "t", 8)) })
+		synctest.Wait()
+		if reads.Load() == 0 {
 			t.Error("nothing waits for the disk, so nothing is tested")
 		}
-		must(t, n.commit(outsider("busy"), "t", 3))
+		must(t, n.commit(nonMember("busy"), "t", 3))
 		close(stall)
 		running.Wait()
 		n.wantOffset("idle", "t", 8)
@@ -278,8 +281,8 @@ func TestAGroupInBothPlacesIsJoinedUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopic(t, 1)
 		n.createTopic("u")
-		must(t, n.commit(outsider("g"), "t", 1))
-		must(t, n.commit(outsider("g"), "u", 2))
+		must(t, n.commit(nonMember("g"), "t", 1))
+		must(t, n.commit(nonMember("g"), "u", 2))
 		n.pageAll()
 		var change storage.Change
 		newer := update{commits: n.state.complete(time.Now(), "g", BrokerRetention, n.records("t", 3, ""))}

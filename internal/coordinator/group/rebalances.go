@@ -9,14 +9,14 @@ import (
 
 // Rebalances returns why a group has rebalanced since the broker started, if there is such a group.
 func (c *Coordinator) Rebalances(groupID string) (report rebalance.Report, found bool) {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.state.history.Report(groupID), c.state.has(groupID)
 }
 
-// remember adds a step's events to the group's history, and sees whether its
-// rebalance is over. The first event of one is also logged.
-func (s *state) remember(now time.Time, groupID string, events []rebalance.Event) {
+// recordRebalance adds a step's events to the group's history, and notes whether the rebalance is over. It logs the
+// first event of each rebalance.
+func (s *state) recordRebalance(now time.Time, groupID string, events []rebalance.Event) {
 	for _, e := range events {
 		if !s.history.UnderWay(groupID) {
 			s.log.Info("group is rebalancing", "group", clip.Text(groupID), "cause", e.Cause, "member", clip.Text(e.ID), "client_reason", clip.Text(e.Reason))

@@ -9,8 +9,8 @@ import (
 	"skerry/storage"
 )
 
-// batchBytes is where a long run of records is split, well below what a
-// consumer of __consumer_offsets fetches at once.
+// batchBytes is the size at which an update is split into batches. It is well below what a consumer of
+// __consumer_offsets fetches at once.
 const batchBytes = 256 << 10
 
 // An update is records that become durable together.
@@ -43,14 +43,15 @@ func (u update) changes(groupID string) bool {
 	return changed && id == groupID
 }
 
-// appendTo returns the first batch, in which storage will set the offset.
+// appendTo adds the update's batches to a change. It returns the first, whose offset storage will set.
 func (u update) appendTo(change *storage.Change, log *storage.Log, stamp int64) (first protocol.Batch) {
 	var records []protocol.Record
 	size := 0
 	flush := func() {
 		if len(records) > 0 {
 			batch := u.transaction.batch(stamp, records)
-			if change.Append(log, batch); first == nil {
+			change.Append(log, batch)
+			if first == nil {
 				first = batch
 			}
 			records, size = records[:0], 0

@@ -64,9 +64,9 @@ func (n *node) actAtRandom(random *rand.Rand) {
 	memberID, producerID := fmt.Sprint("m", random.IntN(3)), 1+random.Int64N(3)
 	switch random.IntN(14) {
 	case 0:
-		_ = n.commit(outsider(groupID), topic, random.Int64N(1000))
+		_ = n.commit(nonMember(groupID), topic, random.Int64N(1000))
 	case 1:
-		_, _ = n.Stage(outsider(groupID), producerID, 0, n.records(topic, random.Int64N(1000), "staged")[random.IntN(partitions):])
+		_, _ = n.Stage(nonMember(groupID), producerID, 0, n.records(topic, random.Int64N(1000), "staged")[random.IntN(partitions):])
 	case 2, 3:
 		var change storage.Change
 		commit := random.IntN(3) > 0

@@ -27,7 +27,7 @@ func (s *state) replay() error {
 	for _, p := range log.Producers() {
 		unended[p.ID] = unended[p.ID] && p.TransactionStart < 0
 	}
-	// If damage has taken a marker, the offsets before it would stay pending for ever.
+	// If damage has destroyed a marker, the offsets before it would stay pending for ever.
 	for producer, lacksMarker := range unended {
 		if lacksMarker {
 			s.offsets.EndTransaction(producer, false)

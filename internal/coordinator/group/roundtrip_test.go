@@ -69,7 +69,7 @@ func TestAnAcceptedOffsetIsReadBackEqual(t *testing.T) {
 		n := bootWithTopic(t, 1)
 		c.TopicID = n.topics.Topic("t").ID
 		accepted := n.MetadataFits(c.Metadata) &&
-			n.Commit(t.Context(), outsider(c.Group), c.retention, []offsets.Record{c.Record}) == nil
+			n.Commit(t.Context(), nonMember(c.Group), c.retention, []offsets.Record{c.Record}) == nil
 		counts.note(accepted)
 		expectKept(n, func(n *node) (p offsets.Position) {
 			var found bool

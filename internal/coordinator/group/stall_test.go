@@ -41,7 +41,7 @@ func TestAStalledDiskCostsNoMemberItsSession(t *testing.T) {
 				n, resume := n.restartAndStall()
 				writing.Go(func() { must(t, write(n, classics[0], *moderns[0])) })
 				synctest.Wait()
-				n.mu.LockAtOnce()
+				n.mu.LockDuringWrite()
 				blocked := n.mu.Writing()
 				n.mu.Unlock()
 				if !blocked {
@@ -82,7 +82,7 @@ func TestAHeartbeatDoesNotWaitForAnotherGroupsCommit(t *testing.T) {
 		must(t, n.beat(member))
 		resume := n.stallWrites()
 		var running sync.WaitGroup
-		running.Go(func() { must(t, n.commit(outsider("other"), "t", 7)) })
+		running.Go(func() { must(t, n.commit(nonMember("other"), "t", 7)) })
 		synctest.Wait()
 		must(t, n.beat(member))
 		resume()
@@ -94,9 +94,9 @@ func TestAShareGroupCannotTakeAnIDThatIsBeingStored(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopic(t, 1)
 		var running sync.WaitGroup
-		must(t, n.commit(outsider("other"), "t", 7))
+		must(t, n.commit(nonMember("other"), "t", 7))
 		n, resume := n.restartAndStall()
-		running.Go(func() { must(t, n.commit(outsider("g"), "t", 7)) })
+		running.Go(func() { must(t, n.commit(nonMember("g"), "t", 7)) })
 		synctest.Wait()
 		if n.Reserve("g") {
 			t.Error("the id was reserved")

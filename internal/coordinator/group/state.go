@@ -79,8 +79,7 @@ func (s *state) has(groupID string) bool {
 	return s.holds(groupID) || s.idle.has(groupID)
 }
 
-// write has storage put an update in order, and then applies it in memory. If
-// storage refuses, nothing changes.
+// write hands an update to storage, and then applies it in memory. If storage refuses, nothing changes.
 func (s *state) write(now time.Time, u update) error {
 	if u.isEmpty() {
 		return nil
@@ -88,7 +87,7 @@ func (s *state) write(now time.Time, u update) error {
 	var change storage.Change
 	stamp := s.store.Clock().Stamp(now)
 	if u.group != nil && u.group.Value != nil && u.idle == nil {
-		u.group.Value.CurrentStateTimestamp = stamp // offsets expire by it, so it has to be one that the clock can judge
+		u.group.Value.CurrentStateTimestamp = stamp // Offsets expire by this time, so it must come from the store's clock.
 	}
 	first := u.appendTo(&change, s.shell.Log(), stamp)
 	s.storing = u
@@ -97,7 +96,8 @@ func (s *state) write(now time.Time, u update) error {
 	if err != nil {
 		return s.shell.Unavailable(err)
 	}
-	if s.apply(now, u, seq); u.idle != nil {
+	s.apply(now, u, seq)
+	if u.idle != nil {
 		s.idle.apply(u.idle, first.BaseOffset())
 	}
 	return nil

@@ -29,14 +29,14 @@ type Committed struct {
 
 // Names returns the id of every group, in no order.
 func (c *Coordinator) Names() []string {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.state.consumer.AppendNames(c.state.classic.AppendNames(nil))
 }
 
 // Status fills in a group's status, reusing its list of offsets, and reports whether there is such a group.
 func (c *Coordinator) Status(groupID string, since time.Time, status *Status) (found bool) {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.state.status(groupID, since, status)
 }

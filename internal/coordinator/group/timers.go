@@ -8,9 +8,8 @@ import (
 	"skerry/internal/coordinator/offsets"
 )
 
-// runDeadlines acts on the deadlines that have passed, and sets the timer for
-// the next. It needs the lock.
-func (c *Coordinator) runDeadlines(now time.Time) {
+// handleDeadlines acts on the deadlines that have passed, and sets the timer for the next. It needs the lock.
+func (c *Coordinator) handleDeadlines(now time.Time) {
 	if next := c.state.nextDeadline(); !next.IsZero() && !now.Before(next) {
 		c.waiting.each(func(key memberKey) { c.state.renewSession(now, key) })
 	}
@@ -39,7 +38,7 @@ func (c *Coordinator) deadlinePassed() {
 	defer c.mu.Unlock()
 	if !c.closed {
 		c.deadline = time.Time{}
-		c.runDeadlines(time.Now())
+		c.handleDeadlines(time.Now())
 	}
 }
 
@@ -48,12 +47,13 @@ func (c *Coordinator) deadlinePassed() {
 func (c *Coordinator) expire(ctx context.Context) {
 	c.sweepDrops()
 	expiredOffsets, expiredGroups := c.expireIdle(ctx)
-	for ids := range slices.Chunk(c.Names(), groupsAtOnce) {
+	for ids := range slices.Chunk(c.Names(), groupsPerLock) {
 		_, _ = c.locked(func(now time.Time) error {
 			retention := c.state.retention()
 			for _, id := range ids {
 				n, gone := c.state.expireGroup(now, retention, id)
-				if expiredOffsets += n; gone {
+				expiredOffsets += n
+				if gone {
 					expiredGroups++
 				}
 			}
@@ -69,10 +69,10 @@ func (s *state) retention() *offsets.Retention {
 	return &offsets.Retention{Period: s.settings.OffsetsRetention, Now: s.store.Clock().Read()}
 }
 
-// expireGroup returns how many offsets went, and whether the group did.
+// expireGroup returns how many offsets it has deleted, and whether it has deleted the group.
 func (s *state) expireGroup(now time.Time, retention *offsets.Retention, groupID string) (expired int, gone bool) {
 	if s.idle.has(groupID) {
-		return 0, false // memory has only a part of it
+		return 0, false // Memory has only a part of the group.
 	}
 	usage := s.usage(groupID)
 	keys, othersRemain := s.offsets.Expired(retention, groupID, usage.EmptySince, usage.InUse)

@@ -17,9 +17,9 @@ type transaction struct {
 	epoch      int16
 }
 
-// Stage is Commit for offsets that take effect only with the producer's
-// transaction, which the caller keeps from ending meanwhile. It needs Prepare,
-// and returns the commit that the answer has to wait for.
+// Stage stores offsets that take effect only when the producer's transaction commits. The caller must have called
+// Prepare, and must keep the transaction from ending during the call. Stage returns the commit that the answer has to
+// wait for.
 func (c *Coordinator) Stage(from caller.Member, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error) {
 	return c.changing(context.Background(), from.Group, func(now time.Time) error {
 		return c.state.commit(now, from, &transaction{producerID, epoch}, BrokerRetention, records)
@@ -34,7 +34,7 @@ func (c *Coordinator) EndTransaction(change *storage.Change, producerID int64, c
 	})
 }
 
-// batch wraps records for the log. A nil transaction is none.
+// batch returns the records as a batch of the transaction, or as a plain batch if t is nil.
 func (t *transaction) batch(stamp int64, records []protocol.Record) protocol.Batch {
 	if t == nil {
 		return protocol.NewBatch(stamp, records...)

@@ -8,7 +8,7 @@ import (
 
 // Usage returns what counts against the limits on all groups together.
 func (c *Coordinator) Usage() []memory.Usage {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.state.memoryUsage()
 }

@@ -43,7 +43,8 @@ func (w *waitingMembers) each(visit func(memberKey)) {
 	}
 }
 
-// keepSession keeps a member's session from ending until answered is called. Neither call may hold the lock.
+// keepSession keeps a member's session from ending until answered is called. The caller must not hold the lock at
+// either call.
 func (c *Coordinator) keepSession(groupID, memberID string) (answered func()) {
 	if memberID == "" {
 		return func() {}
@@ -52,7 +53,7 @@ func (c *Coordinator) keepSession(groupID, memberID string) (answered func()) {
 	c.waiting.add(key, 1)
 	return func() {
 		if time.Since(began) >= slowAnswer {
-			c.mu.LockAtOnce()
+			c.mu.LockDuringWrite()
 			c.state.renewSession(time.Now(), key)
 			c.mu.Unlock()
 		}

@@ -17,7 +17,7 @@ type block struct {
 	cost   int
 
 	partitions []partition
-	resting    *list.Element // its place among the unpacked blocks, or nil
+	element    *list.Element // its place among the unpacked blocks, or nil
 	packed     []byte
 }
 
@@ -61,9 +61,9 @@ func (b *block) all(yield func(partition) bool) {
 // packedCost has a floor for each offset, so that the store's limit still bounds the log, at 32 times its size.
 func (b *block) packedCost() int { return max(cap(b.packed), 4*int(b.count), b.cost/32) }
 
-// Packed offsets are runs of consecutive partitions that differ only in their offsets. A run
-// has a byte of flags, the fields that those name, and the offsets. Each number is stored as its
-// difference from the one before. Idle groups are stored in this form.
+// Packed offsets are a list of spans, each of consecutive partitions that differ only in their offsets. A span has a
+// byte of flags, the fields that the flags name, and the offsets. Each number is stored as its difference from the
+// one before. Idle groups are stored in this form.
 const (
 	hasLength = 1 << iota
 	hasGap

@@ -83,6 +83,6 @@ func TestAWeekOfRandomGroupsFitsAndHostileMovesDoNot(t *testing.T) {
 	}
 	apart := func() Position { now += random.Int64N(3_600_000); return ordinary() }
 	if !tryCommit(s, wideCommit(0, apart)) {
-		t.Error("a standing group cannot move its offsets")
+		t.Error("a long-lived group cannot move its offsets")
 	}
 }

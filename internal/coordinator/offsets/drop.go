@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// The offsets in a topic go in the same commit as the topic. There may be more than one commit can
-// hold tombstones for, so a drop stands for them: a record of no group and of partition -1, which
-// voids all earlier offsets in its topic. Their tombstones follow later, and the drop's own comes last.
+// The offsets in a topic are deleted in the same commit as the topic. If their tombstones would not fit in one
+// commit, a drop record stands for them. It has no group and the partition -1, and voids all earlier offsets in its
+// topic. Their tombstones follow later, and the drop record's own tombstone comes last.
 
 const dropPartition = -1
 

@@ -5,18 +5,18 @@ import "math"
 // Packed is a group's offsets in neighbouring partitions of one topic, in the form that an idle group stores.
 type Packed struct {
 	Topic string
-	Runs  []byte
+	Data  []byte
 }
 
 // Pack returns all of a group's offsets.
 func (s *Store) Pack(groupID string) (packed []Packed) {
 	if g := s.groups[groupID]; g != nil {
 		for _, b := range g.blocks {
-			runs := b.packed
-			if runs == nil {
-				runs = appendPacked(nil, b.partitions)
+			data := b.packed
+			if data == nil {
+				data = appendPacked(nil, b.partitions)
 			}
-			packed = append(packed, Packed{b.topic, runs})
+			packed = append(packed, Packed{b.topic, data})
 		}
 	}
 	return packed
@@ -24,7 +24,7 @@ func (s *Store) Pack(groupID string) (packed []Packed) {
 
 // All yields the offsets by partition.
 func (p Packed) All(yield func(int32, Position) bool) {
-	for partition := range unpacking(p.Runs).all {
+	for partition := range unpacking(p.Data).all {
 		if !yield(partition.index, partition.Position) {
 			return
 		}

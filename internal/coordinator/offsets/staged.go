@@ -24,7 +24,7 @@ type staging struct {
 type staged struct {
 	producerID int64
 	Position
-	overtaken bool // by a later record that has taken effect
+	superseded bool // by a later record that has taken effect
 }
 
 func stagedCost(key Key, metadata string) int { return stagedOverhead + cost(key, metadata) }
@@ -41,7 +41,7 @@ func (s *Store) RoomToStage(records []Record) error {
 	return nil
 }
 
-// Stage is Apply for a record of a producer's open transaction.
+// Stage applies a record of a producer's open transaction.
 func (s *Store) Stage(producerID int64, r Record) {
 	st := &s.staging
 	if st.byKey == nil {
@@ -60,14 +60,14 @@ func (s *Store) Stage(producerID int64, r Record) {
 	st.bytes += stagedCost(r.Key, r.Metadata)
 }
 
-// EndTransaction is Apply for a producer's marker.
+// EndTransaction applies a producer's marker, which commits or discards the offsets that the producer has staged.
 func (s *Store) EndTransaction(producerID int64, commit bool) {
 	st := &s.staging
 	for key := range st.byProducer[producerID] {
 		i := st.find(key, producerID)
-		if entry := st.byKey[key][i]; commit && !entry.overtaken {
+		if entry := st.byKey[key][i]; commit && !entry.superseded {
 			s.set(key, entry.Position)
-			overtake(st.byKey[key][:i])
+			markSuperseded(st.byKey[key][:i])
 		}
 		st.remove(key, i)
 	}
@@ -76,17 +76,18 @@ func (s *Store) EndTransaction(producerID int64, commit bool) {
 // IsStaged reports whether an open transaction may yet change an offset.
 func (s *Store) IsStaged(key Key) bool { return len(s.staging.byKey[key]) > 0 }
 
-// yieldTo makes way for a record that is in no transaction.
-func (st *staging) yieldTo(r Record) {
-	overtake(st.byKey[r.Key])
+// supersede marks the staged offsets that a record outside any transaction overrides, and removes them if it is a
+// tombstone.
+func (st *staging) supersede(r Record) {
+	markSuperseded(st.byKey[r.Key])
 	for r.Deleted && len(st.byKey[r.Key]) > 0 {
 		st.remove(r.Key, 0)
 	}
 }
 
-func overtake(entries []staged) {
+func markSuperseded(entries []staged) {
 	for i := range entries {
-		entries[i].overtaken = true
+		entries[i].superseded = true
 	}
 }
 
@@ -100,7 +101,8 @@ func (st *staging) remove(key Key, i int) {
 	if st.byKey[key] = slices.Delete(st.byKey[key], i, i+1); len(st.byKey[key]) == 0 {
 		delete(st.byKey, key)
 	}
-	if delete(st.byProducer[entry.producerID], key); len(st.byProducer[entry.producerID]) == 0 {
+	delete(st.byProducer[entry.producerID], key)
+	if len(st.byProducer[entry.producerID]) == 0 {
 		delete(st.byProducer, entry.producerID)
 	}
 	if st.byGroup[key.Group]--; st.byGroup[key.Group] == 0 {

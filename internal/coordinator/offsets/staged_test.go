@@ -42,7 +42,8 @@ func TestStagedOffsetsFollowTheOrderOfTheLog(t *testing.T) {
 			}
 			want, open := int64(-1), false
 			for _, w := range log {
-				if open = open || w.producer >= 0; w.producer < 0 && !w.aborted {
+				open = open || w.producer >= 0
+				if w.producer < 0 && !w.aborted {
 					want = w.offset
 				}
 			}

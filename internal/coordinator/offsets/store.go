@@ -3,7 +3,7 @@
 // and is not safe for concurrent use.
 //
 // A program that takes a new group id at each start leaves offsets behind, which must stay until
-// they expire. So once the store is half full, those that have rested longest are packed.
+// they expire. So once the store is half full, the least recently changed ones are packed.
 package offsets
 
 import (
@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// What each thing costs in memory besides its strings.
+// These are the bytes that a group, a block and an offset take in memory, besides their strings.
 const (
 	groupOverhead  = 96
 	blockOverhead  = 128
@@ -23,20 +23,21 @@ const (
 
 // A Store holds every group's offsets. Only Apply, Stage and EndTransaction change it.
 type Store struct {
-	// OnAdvance, if set, is told when a committed offset rises. That of a transaction does so with its marker.
+	// OnAdvance, if set, is called when a committed offset rises. An offset in a transaction rises with the commit
+	// marker.
 	OnAdvance func(key Key, from, to int64)
 
 	groups   map[string]*group
 	bytes    int
 	maxBytes int
-	// unpacked lists the blocks that are not packed, the one that has rested longest first.
+	// unpacked lists the blocks that are not packed, the least recently changed first.
 	unpacked      list.List
 	unpackedBytes int
 	staging       staging
 	dropped       map[string][]droppedBlock // by topic
 }
 
-// Sorted slices take a fraction of the memory of maps, and give a stable order.
+// A group keeps its blocks in a sorted slice, which takes a fraction of the memory of a map and has a stable order.
 type group struct {
 	blocks []*block
 	cost   int // of all its offsets
@@ -60,9 +61,9 @@ func New(maxBytes int) *Store {
 	return &Store{groups: map[string]*group{}, maxBytes: maxBytes, dropped: map[string][]droppedBlock{}}
 }
 
-// Apply takes in a stored record, live and in recovery. It copies the strings that it keeps.
+// Apply applies a stored record, live and in recovery. It copies the strings that it keeps.
 func (s *Store) Apply(r Record) {
-	s.staging.yieldTo(r)
+	s.staging.supersede(r)
 	switch {
 	case r.IsDrop():
 		s.applyDrop(r)
@@ -92,7 +93,7 @@ func (s *Store) set(key Key, to Position) {
 	}
 	p.Position = to
 	p.Metadata = metadata
-	s.packRested()
+	s.packOldest()
 }
 
 // place finds or makes the block of an offset.
@@ -131,15 +132,15 @@ func (s *Store) remove(key Key) {
 		b.partitions = without(b.partitions, i)
 	}
 	if len(b.partitions) == 0 {
-		s.unpacked.Remove(b.resting)
+		s.unpacked.Remove(b.element)
 		s.bytes -= blockOverhead + len(key.Topic)
 		i, _ := g.find(key)
 		s.detach(key.Group, i)
 	}
-	s.packRested()
+	s.packOldest()
 }
 
-// detach takes a block from its group, which goes with its last.
+// detach removes a block from its group, and removes the group with its last block.
 func (s *Store) detach(groupID string, i int) {
 	g := s.groups[groupID]
 	g.cost -= g.blocks[i].cost
@@ -159,29 +160,30 @@ func without[T any](s []T, i int) []T {
 
 // unpack lets a block be changed, and makes it the last to be packed.
 func (s *Store) unpack(b *block) {
-	if b.resting != nil {
-		s.unpacked.MoveToBack(b.resting)
+	if b.element != nil {
+		s.unpacked.MoveToBack(b.element)
 		return
 	}
 	s.bytes += b.cost - b.packedCost()
 	s.unpackedBytes += b.cost
 	b.partitions = slices.AppendSeq(make([]partition, 0, b.count), b.all)
-	b.packed, b.resting = nil, s.unpacked.PushBack(b)
+	b.packed, b.element = nil, s.unpacked.PushBack(b)
 }
 
 func (s *Store) pack(b *block) {
-	if b.resting == nil {
+	if b.element == nil {
 		return
 	}
-	s.unpacked.Remove(b.resting)
+	s.unpacked.Remove(b.element)
 	b.packed, b.count = slices.Clone(appendPacked(nil, b.partitions)), int32(len(b.partitions))
-	b.partitions, b.resting = nil, nil
+	b.partitions, b.element = nil, nil
 	s.bytes += b.packedCost() - b.cost
 	s.unpackedBytes -= b.cost
 }
 
-// packRested leaves a sixteenth of the room to the blocks that change.
-func (s *Store) packRested() {
+// packOldest packs the least recently changed blocks while the store is over half full. It leaves a sixteenth of the
+// room unpacked, for the blocks that are changing.
+func (s *Store) packOldest() {
 	for s.bytes > s.maxBytes/2 && s.unpackedBytes > s.maxBytes/16 && s.unpacked.Len() > 1 {
 		s.pack(s.unpacked.Front().Value.(*block))
 	}

@@ -111,14 +111,14 @@ func (c *Coordinator) Prepare(ctx context.Context) error { return c.shell.Prepar
 // Close ends the background work. Requests must have ended.
 func (c *Coordinator) Close() { c.shell.Close() }
 
-// atOnce runs decide under the lock, though a write may be in progress. It may not change groups or queues.
-func (c *Coordinator) atOnce(decide func(now time.Time) error) error {
-	c.mu.LockAtOnce()
+// duringWrite calls decide under the lock, though a write may be in progress. It may not change groups or queues.
+func (c *Coordinator) duringWrite(decide func(now time.Time) error) error {
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.decideNow(decide)
 }
 
-// locked runs decide under the lock, after any write that is in progress.
+// locked calls decide under the lock, after any write that is in progress.
 func (c *Coordinator) locked(decide func(now time.Time) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -55,7 +55,7 @@ func TestBackoffDoublesAndTheLastAttemptIsAlone(t *testing.T) {
 }
 
 // The window holds only four members' worth, so those that have just been served must not be served again first.
-func TestTwentyConsumersOfOnePartitionTakeTurns(t *testing.T) {
+func TestTwentyConsumersOfOnePartitionAllGetRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootQueue(t, 1, "share.partition.max.record.locks=100")
 		for range 4 {

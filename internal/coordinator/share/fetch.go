@@ -92,7 +92,7 @@ func (c *Coordinator) Fetch(ctx context.Context, r *FetchRequest) (Fetched, erro
 }
 
 func (c *Coordinator) hasSession(key session.Key) bool {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.sessions.Has(key)
 }
@@ -107,7 +107,7 @@ func (f *fetch) enter() (partitions []Partition, closed <-chan struct{}, err err
 		}
 		named = append(named, n.Partition)
 	}
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	if r.Epoch == session.OpenEpoch {
 		_, maxSessions := c.topics.Layers().Broker.ShareLimits()
@@ -212,19 +212,19 @@ func (f *fetch) try(queues []*queue, watcher *storage.Watcher) {
 }
 
 func (q *queue) join(f *fetch) {
-	q.mu.LockAtOnce()
+	q.mu.LockDuringWrite()
 	defer q.mu.Unlock()
 	q.waiters = append(q.waiters, f)
 }
 
 func (q *queue) isHead(f *fetch) bool {
-	q.mu.LockAtOnce()
+	q.mu.LockDuringWrite()
 	defer q.mu.Unlock()
 	return q.waiters[0] == f
 }
 
 func (q *queue) leave(f *fetch) {
-	q.mu.LockAtOnce()
+	q.mu.LockDuringWrite()
 	defer q.mu.Unlock()
 	i := slices.Index(q.waiters, f)
 	q.waiters = slices.Delete(q.waiters, i, i+1)

@@ -29,7 +29,7 @@ func (c *Coordinator) Heartbeat(ctx context.Context, client caller.Client, req *
 		return err
 	}
 	if req.MemberEpoch != 0 {
-		err = c.atOnce(beat)
+		err = c.duringWrite(beat)
 		return resp, err
 	}
 	if err := c.Prepare(ctx); err != nil {
@@ -46,7 +46,7 @@ func (c *Coordinator) Heartbeat(ctx context.Context, client caller.Client, req *
 
 // Has reports whether there is a share group of that id.
 func (c *Coordinator) Has(id string) bool {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.groups.has(id)
 }

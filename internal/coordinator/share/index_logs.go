@@ -96,7 +96,7 @@ func (q *queue) trimLevels(s *state, change *storage.Change) {
 
 // levelLog returns the log of one level of the queue's index, or nil if the queue has no index.
 func (q *queue) levelLog(level uint8) *storage.Log {
-	q.mu.LockAtOnce()
+	q.mu.LockDuringWrite()
 	defer q.mu.Unlock()
 	return q.env.store.Log(q.levels[level])
 }

@@ -26,7 +26,7 @@ func (c *Coordinator) ExpectScheduled(p Partition, batch protocol.Batch) error {
 }
 
 func (c *Coordinator) ensureLevels(p Partition) error {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	queues := c.groups.ofPartition(p)
 	c.mu.Unlock()
 	for _, q := range queues {
@@ -40,7 +40,7 @@ func (c *Coordinator) ensureLevels(p Partition) error {
 // Scheduled says that a partition has been given a batch with delayed or expiring
 // records. Its queues then copy the delayed ones, whether or not anyone consumes.
 func (c *Coordinator) Scheduled(p Partition, batch protocol.Batch) {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	c.groups.indexUpTo(p, batch.LastOffset())
 	c.mu.Unlock()
 	// A group may have been packed since ExpectScheduled. If storage refuses now, the next such batch unpacks it.
@@ -57,7 +57,7 @@ func (c *Coordinator) Scheduled(p Partition, batch protocol.Batch) {
 // indexUpTo has a partition's queues index the delayed records up to an offset. Until then they cannot be packed.
 func (reg *registry) indexUpTo(p Partition, last int64) {
 	for _, q := range reg.readers[p] {
-		q.mu.LockAtOnce()
+		q.mu.LockDuringWrite()
 		q.indexTo = max(q.indexTo, last+1)
 		q.changed()
 		q.mu.Unlock()

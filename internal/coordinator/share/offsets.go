@@ -70,13 +70,13 @@ func (c *Coordinator) open(id string, topic *catalog.Topic, index int32) (q *que
 }
 
 func (q *queue) partitionsAtStart() (partitions int32) {
-	q.mu.LockAtOnce()
+	q.mu.LockDuringWrite()
 	defer q.mu.Unlock()
 	return q.partitions
 }
 
 func (c *Coordinator) lookUp(id string, p Partition) *queue {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.groups.queue(id, p)
 }

@@ -31,7 +31,7 @@ func pack(queues []*queue) (packed []byte) {
 			packed = kbin.AppendVarint(packed, n)
 		}
 		for _, q := range queues[:count] {
-			q.mu.LockAtOnce()
+			q.mu.LockDuringWrite()
 			packed = q.window.AppendPacked(packed)
 			q.mu.Unlock()
 		}

@@ -193,7 +193,7 @@ func (reg *registry) unusedGroups() []string {
 
 // canPack reports whether the queue's record holds all of its state, and no task is outstanding.
 func (q *queue) canPack() bool {
-	q.mu.LockAtOnce()
+	q.mu.LockDuringWrite()
 	defer q.mu.Unlock()
 	isCopy := func(s window.Span) bool { return s.Copy.IsSet() }
 	return q.index.Len() == 0 && q.indexTo <= q.window.IndexedTo && q.window.Count().Dead == 0 &&

@@ -59,7 +59,7 @@ func verdictOn(g protocol.Summary, now int64) window.Verdict {
 	return window.Deliver
 }
 
-// ranges has a verdict for each of a run of offsets.
+// ranges has a verdict for each of some consecutive offsets.
 type ranges struct {
 	all  []window.Range
 	next int64

@@ -73,7 +73,7 @@ func (c *Coordinator) Acknowledge(ctx context.Context, r *Request) ([]Result, er
 	if r.Epoch == session.OpenEpoch {
 		return nil, kerr.InvalidShareSessionEpoch
 	}
-	err := c.atOnce(func(time.Time) error {
+	err := c.duringWrite(func(time.Time) error {
 		_, err := c.sessions.Advance(r.key(), r.Principal, r.Epoch)
 		return err
 	})
@@ -155,7 +155,7 @@ func (c *Coordinator) topicOf(r *Request, p Partition) (*catalog.Topic, error) {
 
 // Disconnect ends the sessions of a connection, and releases what their members hold.
 func (c *Coordinator) Disconnect(connection uint64) {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	ended := c.sessions.Disconnect(connection)
 	c.mu.Unlock()
 	for _, key := range ended {
@@ -181,7 +181,7 @@ func (c *Coordinator) abandon(key session.Key) (seq storage.Seq) {
 }
 
 func (c *Coordinator) queuesOf(group string) []*queue {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.groups.ofGroup(group)
 }

@@ -38,7 +38,7 @@ func (s QueueStatus) Lag() int64 { return s.Depth + s.InFlight + s.BackingOff + 
 // Names returns the ids of the share groups to monitor, in order. It leaves out those that are packed and
 // short-lived.
 func (c *Coordinator) Names() []string {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.groups.monitored()
 }
@@ -52,7 +52,7 @@ func (reg *registry) monitored() []string {
 
 // Status returns a share group, if there is one of that id. It does no I/O.
 func (c *Coordinator) Status(id string) (group GroupStatus, found bool) {
-	_ = c.atOnce(func(time.Time) error {
+	_ = c.duringWrite(func(time.Time) error {
 		group, found = GroupStatus{Members: c.members.Size(id), Queues: c.groups.statusOf(id)}, c.groups.has(id)
 		return nil
 	})
@@ -77,7 +77,7 @@ func (reg *registry) statusOf(id string) (queues []QueueStatus) {
 
 func (q *queue) status() QueueStatus {
 	bounds := q.log.Bounds()
-	q.mu.LockAtOnce()
+	q.mu.LockDuringWrite()
 	defer q.mu.Unlock()
 	if !q.mu.Writing() {
 		q.follow(q.env.now(), bounds) // so that a loss shows though nobody consumes
@@ -103,7 +103,7 @@ func (q *queue) status() QueueStatus {
 // Usage returns what counts against the limits on share groups and their partitions. It leaves out the groups that
 // could be packed to make room.
 func (c *Coordinator) Usage() []memory.Usage {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.groups.usage()
 }

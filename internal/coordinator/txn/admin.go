@@ -43,8 +43,8 @@ type Abort struct {
 	Flow             state.Flow // an implicit one must name a higher epoch than the transaction's
 }
 
-// Abort carries out an operator's order. The whole transaction goes and its
-// producer is fenced, or the rest could still commit without this partition.
+// Abort carries out an operator's order. It aborts the whole transaction and fences its producer, or the other
+// partitions could still commit without this one.
 func (c *Coordinator) Abort(ctx context.Context, order Abort) error {
 	for {
 		if seq, err := c.abort(order); !errors.Is(err, errOwnerChanged) {
@@ -53,7 +53,8 @@ func (c *Coordinator) Abort(ctx context.Context, order Abort) error {
 	}
 }
 
-// errOwnerChanged means that an abort has the wrong turn, as when an idle id has opened a transaction meanwhile.
+// errOwnerChanged means that an abort has locked the wrong transactional id, as when an idle id has opened a
+// transaction meanwhile.
 var errOwnerChanged = errors.New("the producer's transactional id has changed")
 
 func (c *Coordinator) ownerOf(producerID int64) string {
@@ -64,7 +65,7 @@ func (c *Coordinator) ownerOf(producerID int64) string {
 
 func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
 	id := c.ownerOf(order.Producer.ID)
-	defer c.turns.take(id).end()
+	defer c.ids.lock(id).unlock()
 	c.mu.Lock()
 	r, seq := c.machine.Get(id), c.shell.Latest()
 	c.mu.Unlock()
@@ -89,9 +90,9 @@ func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
 	}
 	c.log.Info("aborting a transaction on request", "transactional_id", clip.Text(id), "producer_id", order.Producer.ID)
 	if r != nil && r.Producer.ID == order.Producer.ID && r.Includes(order.Partition) {
-		_, seq, err := c.carryOut(id, func(now time.Time) (state.Step, error) { return c.machine.Abort(now, id), nil })
+		_, seq, err := c.execute(id, func(now time.Time) (state.Step, error) { return c.machine.Abort(now, id), nil })
 		return seq, err
 	}
 	// Only damage to __transaction_state leaves a transaction that no id owns.
-	return c.applyWithMarkers(time.Now(), new(storage.Change), state.Ending{Partitions: []state.Partition{order.Partition}, Producer: order.Producer})
+	return c.applyWithMarkers(time.Now(), new(storage.Change), state.Markers{Partitions: []state.Partition{order.Partition}, Producer: order.Producer})
 }

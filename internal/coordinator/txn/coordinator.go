@@ -1,11 +1,3 @@
-// Package txn is the transaction coordinator. The state machine in its
-// subpackage decides; this package gives it a clock, stores its records in
-// __transaction_state, and holds each answer back until what it rests on is durable.
-//
-// Each request for a transactional id takes that id's turn, and keeps it until
-// storage has put its writes in order. So a write that was found to be inside
-// a transaction comes before that transaction's marker. The wait for the disk
-// comes after the turn, and concurrent transactions share journal commits.
 package txn
 
 import (
@@ -20,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/base/clip"
+	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/coordinator"
@@ -29,7 +22,7 @@ import (
 	"skerry/storage"
 )
 
-// Limits on what clients can make the coordinator hold. They follow the memory limit.
+// These limit what clients can make the coordinator hold. They follow the memory limit.
 const (
 	maxIDs            = 1_000_000
 	maxOpenIDs        = 30_000
@@ -54,9 +47,9 @@ type Coordinator struct {
 	settings         atomic.Pointer[settings.Broker]
 	timeouts, expiry *coordinator.Periodic
 	expiredTo        atomic.Int64 // the offset of the log up to which expiry has checked every id
-	thinned          thinning     // used only by checkTimeouts
+	early            earlyExpiry  // used only by checkTimeouts
 
-	turns *turns // one is taken before mu, and before the group coordinator's lock
+	ids *idLocks // An id's lock is taken before mu, and before the group coordinator's lock.
 
 	mu      sync.Mutex // never held during a call that may wait
 	machine *state.Machine
@@ -70,7 +63,7 @@ type Coordinator struct {
 func Open(store *storage.Store, topics *catalog.Catalog, groups Groups, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
 		shell: coordinator.NewShell(store, topics, catalog.TransactionsTopic, log),
-		store: store, topics: topics, groups: groups, log: log, turns: newTurns(),
+		store: store, topics: topics, groups: groups, log: log, ids: newIDLocks(),
 		recent: map[string]int64{},
 	}
 	c.machine = state.New(state.Config{
@@ -134,28 +127,27 @@ func (c *Coordinator) End(ctx context.Context, from state.Claim, commit bool) (s
 	return c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.End(now, from, commit) })
 }
 
-// A decision consults the machine, under the lock.
+// A decision consults the machine. It is called with mu held.
 type decision func(now time.Time) (state.Step, error)
 
-// durably carries out a decision in the id's turn, and returns once all that it saw or stored is durable.
+// durably executes a decision under the id's lock, and returns once all that it saw or stored is durable.
 func (c *Coordinator) durably(ctx context.Context, id string, decide decision) (state.Producer, error) {
-	step, seq, err := c.inTurn(id, decide)
+	step, seq, err := c.lockAndExecute(id, decide)
 	if err = c.shell.Await(ctx, seq, err); err != nil {
 		return state.NoProducer, err
 	}
 	return step.Answer, nil
 }
 
-func (c *Coordinator) inTurn(id string, decide decision) (state.Step, storage.Seq, error) {
-	defer c.turns.take(id).end()
-	return c.carryOut(id, decide)
+func (c *Coordinator) lockAndExecute(id string, decide decision) (state.Step, storage.Seq, error) {
+	defer c.ids.lock(id).unlock()
+	return c.execute(id, decide)
 }
 
-// carryOut makes a decision, stores its step and applies it. If storage refuses,
-// nothing changes. It returns how far the store must be durable before a client
-// may hear the result. It needs the id's turn.
-func (c *Coordinator) carryOut(id string, decide decision) (state.Step, storage.Seq, error) {
-	if err := c.lockWith(id); err != nil {
+// execute makes a decision, stores its step and applies it. If storage refuses, nothing changes. It returns the
+// commit that must be durable before a client may see the result. It needs the id's lock.
+func (c *Coordinator) execute(id string, decide decision) (state.Step, storage.Seq, error) {
+	if err := c.loadAndLock(id); err != nil {
 		return state.Step{}, 0, err
 	}
 	now := time.Now()
@@ -176,4 +168,18 @@ func (c *Coordinator) carryOut(id string, decide decision) (state.Step, storage.
 	defer c.mu.Unlock()
 	c.apply(now, step.Record, offset)
 	return step, seq, nil
+}
+
+// Ping returns once no request holds the coordinator.
+func (c *Coordinator) Ping() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+}
+
+// Usage returns what counts against the limit on transactional ids.
+func (c *Coordinator) Usage() []memory.Usage {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	recent, _ := c.machine.Held()
+	return []memory.Usage{{Kind: memory.TransactionalIDs, Held: recent + c.idle.Weight(), Limit: c.store.Scale().Of(maxIDs)}}
 }

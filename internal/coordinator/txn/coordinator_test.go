@@ -160,7 +160,7 @@ func TestATransactionOutlivesItsTopics(t *testing.T) {
 	}
 }
 
-// With a turn that simulated time cannot wait for, this hangs, and now and then so does the simulation.
+// With an id lock that simulated time cannot wait for, this hangs, and now and then so does the simulation.
 func TestATimeoutWaitsForAWriteThatIsHeldUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootWithTopics(t, 1)

@@ -9,8 +9,8 @@ import (
 	"skerry/storage"
 )
 
-// FenceAll is for state that has been restored, and has lost its latest part. It aborts
-// every open transaction and fences every producer, and returns how many were open.
+// FenceAll aborts every open transaction, fences every producer, and returns how many transactions were open. It is
+// for state that has lost its latest changes, to a restore or to damage.
 func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
 	c.mu.Lock()
 	end := c.end
@@ -20,7 +20,7 @@ func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
 		if r.Phase == state.Ongoing {
 			aborted++
 		}
-		_, last, err = c.inTurn(r.ID, func(now time.Time) (state.Step, error) { return c.machine.Disown(now, r.ID), nil })
+		_, last, err = c.lockAndExecute(r.ID, func(now time.Time) (state.Step, error) { return c.machine.Reassign(now, r.ID), nil })
 		return err
 	})
 	if err != nil {
@@ -44,7 +44,7 @@ func (c *Coordinator) forgetLost(ctx context.Context, end int64) (last storage.S
 		if latest := c.offsetOf(r.ID); latest < 0 || latest >= end {
 			return nil
 		}
-		_, last, err = c.inTurn(r.ID, func(time.Time) (state.Step, error) {
+		_, last, err = c.lockAndExecute(r.ID, func(time.Time) (state.Step, error) {
 			if c.machine.Get(r.ID) != nil {
 				return state.Step{}, nil // a new producer has just taken the id
 			}
@@ -62,8 +62,9 @@ func (c *Coordinator) fenceIfDamaged(ctx context.Context) error {
 	if !due() {
 		return nil
 	}
-	// No transactional id is empty. One caller fences, or the others would fence again those that had recovered.
-	defer c.turns.take("").end()
+	// No transactional id is empty, so the empty id's lock is free to use here. Only one caller may fence, or the
+	// others would fence the producers that had recovered since.
+	defer c.ids.lock("").unlock()
 	if !due() {
 		return nil
 	}
@@ -90,9 +91,9 @@ func (c *Coordinator) abortOwnerless(ctx context.Context) error {
 					continue
 				}
 				c.log.Warn("aborting a transaction whose state has been lost", "topic", topic.Name, "partition", i, "producer_id", p.ID)
-				ending := state.Ending{Partitions: []state.Partition{partition}, Producer: state.Producer{ID: p.ID, Epoch: p.Epoch}}
+				markers := state.Markers{Partitions: []state.Partition{partition}, Producer: state.Producer{ID: p.ID, Epoch: p.Epoch}}
 				var err error
-				if last, err = c.applyWithMarkers(time.Now(), new(storage.Change), ending); err != nil {
+				if last, err = c.applyWithMarkers(time.Now(), new(storage.Change), markers); err != nil {
 					return err
 				}
 			}

@@ -56,13 +56,13 @@ func TestAnAbortTakesTheWholeTransactionOfAnIDThatWasIdle(t *testing.T) {
 		n.churn("other-")
 		n.wantIdle("waking")
 
-		earlier := n.turns.take("") // as an order for a transaction without an owner would
+		earlier := n.ids.lock("") // as an order for a transaction without an owner would
 		aborted := make(chan error)
 		go func() { aborted <- n.Abort(t.Context(), Abort{Partition: outputs[0], Producer: c.Producer}) }()
 		synctest.Wait()
 		must(t, n.produce(c, outputs[0], nil))
 		must(t, n.produce(c, outputs[1], nil))
-		earlier.end()
+		earlier.unlock()
 		must(t, <-aborted)
 
 		if n.end(c, true) == nil {
@@ -87,7 +87,7 @@ func TestCommitsThatMeetDamageTogetherFenceOnce(t *testing.T) {
 		}
 
 		end := n.shell.Log().Bounds().End
-		stall := n.turns.take("other-99")
+		stall := n.ids.lock("other-99")
 		var commits sync.WaitGroup
 		for range 8 {
 			commits.Go(func() {
@@ -97,7 +97,7 @@ func TestCommitsThatMeetDamageTogetherFenceOnce(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		stall.end()
+		stall.unlock()
 		commits.Wait()
 		if written := n.shell.Log().Bounds().End - end; written > int64(len(before))+1 {
 			t.Errorf("%d records were written to fence %d ids", written, len(before))

@@ -108,7 +108,7 @@ func (n *node) connect(id string, flow state.Flow) (*client, error) {
 	return &client{Claim: state.Claim{ID: id, Producer: producer, Flow: flow}}, err
 }
 
-func (n *node) enrol(c *client, p state.Partition) error {
+func (n *node) addPartition(c *client, p state.Partition) error {
 	if c.Flow == state.Implicit {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (n *node) enrol(c *client, p state.Partition) error {
 
 // produce writes a record whose key is the client's id.
 func (n *node) produce(c *client, to state.Partition, value []byte) error {
-	if err := n.enrol(c, to); err != nil {
+	if err := n.addPartition(c, to); err != nil {
 		return err
 	}
 	const checksumAt, checkedFrom, sequenceAt = 17, 21, 53
@@ -136,7 +136,7 @@ func (n *node) produce(c *client, to state.Partition, value []byte) error {
 }
 
 func (n *node) sendOffset(c *client, offset int64) error {
-	if err := n.enrol(c, OffsetsPartition); err != nil {
+	if err := n.addPartition(c, OffsetsPartition); err != nil {
 		return err
 	}
 	return n.CommitOffsets(context.Background(), c.Claim, caller.Member{Group: c.ID, Generation: -1}, []offsets.Record{

@@ -19,12 +19,13 @@ import (
 // maxRecentIDs is the weight of the ids without an open transaction that stay in memory. It follows the memory limit.
 const maxRecentIDs = 4096
 
-// apply takes over the record at an offset of the log, live and in recovery. It needs the lock.
+// apply applies the record at an offset of the log, live and in recovery. It needs mu.
 func (c *Coordinator) apply(now time.Time, r *state.Record, offset int64) {
 	c.evict(now)
 	c.idle.Remove(r.ID)
 	c.machine.Apply(now, r)
-	if c.recent[r.ID] = offset; r.Phase == state.Forgotten {
+	c.recent[r.ID] = offset
+	if r.Phase == state.Forgotten {
 		delete(c.recent, r.ID)
 	}
 	c.end = max(c.end, offset+1)
@@ -35,7 +36,7 @@ func (c *Coordinator) evict(now time.Time) {
 	if all, open := c.machine.Held(); all-open <= c.store.Scale().Of(maxRecentIDs) {
 		return
 	}
-	inUse := func(r *state.Record) bool { return r.Phase == state.Ongoing || c.turns.isTaken(r.ID) }
+	inUse := func(r *state.Record) bool { return r.Phase == state.Ongoing || c.ids.isLocked(r.ID) }
 	records := slices.DeleteFunc(slices.Collect(c.machine.All()), inUse)
 	slices.SortFunc(records, func(a, b *state.Record) int { return cmp.Compare(a.UpdatedAt, b.UpdatedAt) })
 	for _, r := range records[:len(records)/2] {
@@ -45,9 +46,9 @@ func (c *Coordinator) evict(now time.Time) {
 	}
 }
 
-// lockWith takes the lock once the machine has the id's record, if there is one.
-// It needs the id's turn, which keeps that record from changing meanwhile.
-func (c *Coordinator) lockWith(id string) error {
+// loadAndLock reads an idle id's record into the machine, and returns with mu held unless it fails. It needs the id's
+// lock, which keeps the record from changing meanwhile.
+func (c *Coordinator) loadAndLock(id string) error {
 	c.mu.Lock()
 	if _, recent := c.recent[id]; recent {
 		return nil
@@ -62,13 +63,14 @@ func (c *Coordinator) lockWith(id string) error {
 	if err != nil {
 		return c.shell.Unavailable(fmt.Errorf("read the record at offset %d: %w", offset, err))
 	}
-	if c.mu.Lock(); r != nil {
+	c.mu.Lock()
+	if r != nil {
 		c.apply(time.Now(), r, offset)
 	}
 	return nil
 }
 
-// read returns an id's record, which is durable by seq at the latest. It returns nil if damage has taken it.
+// read returns an id's record, which is durable by seq at the latest. It returns nil if damage has destroyed it.
 func (c *Coordinator) read(id string, offset int64, seq storage.Seq) (found *state.Record, err error) {
 	batch, err := c.shell.ReadBatch(context.Background(), offset, seq)
 	if batch == nil {
@@ -90,8 +92,8 @@ func (c *Coordinator) lookUp(id string) (*state.Record, error) {
 	if r != nil {
 		return r, nil
 	}
-	defer c.turns.take(id).end()
-	if err := c.lockWith(id); err != nil {
+	defer c.ids.lock(id).unlock()
+	if err := c.loadAndLock(id); err != nil {
 		return nil, err
 	}
 	defer c.mu.Unlock()
@@ -111,7 +113,7 @@ func (c *Coordinator) offsetOf(id string) int64 {
 	return -1
 }
 
-// scan visits the durable records from an offset on, until visit fails. It may return coordinator.ErrStopScan to stop.
+// scan visits the durable records from an offset on, until visit returns an error such as coordinator.ErrStopScan.
 func (c *Coordinator) scan(ctx context.Context, from int64, visit func(r *state.Record, offset int64) error) error {
 	return c.shell.Scan(from, func(batch protocol.Batch) (err error) {
 		unread := c.decode(batch, func(r *state.Record) {

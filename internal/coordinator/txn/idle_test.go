@@ -84,16 +84,17 @@ func TestAnIdleIDAnswersAsIfItWereInMemory(t *testing.T) {
 
 func idleIDsAnswer(t *testing.T, flow state.Flow, restart bool) {
 	n := bootSmall(t)
-	open, done, resting := n.mustConnect("open", flow), n.mustConnect("done", flow), n.mustConnect("resting", flow)
+	open, done, unused := n.mustConnect("open", flow), n.mustConnect("done", flow), n.mustConnect("unused", flow)
 	zombie, successor := n.mustConnect("taken", flow), n.mustConnect("taken", flow)
 	must(t, n.produce(open, outputs[0], []byte("kept")))
 	must(t, n.produce(done, outputs[1], nil))
 	checkpoint := *done
 	must(t, n.end(done, true))
-	if n.churn("other-"); restart {
+	n.churn("other-")
+	if restart {
 		n = n.powerCycle()
 	}
-	n.wantIdle("done", "resting", "taken")
+	n.wantIdle("done", "unused", "taken")
 
 	if listed := n.list(); len(listed) != 104 || listed["taken"] != successor.Producer {
 		t.Errorf("%d ids are listed, with %v for the one that was taken over", len(listed), listed["taken"])
@@ -102,8 +103,8 @@ func idleIDsAnswer(t *testing.T, flow state.Flow, restart bool) {
 	wantError(t, "a second commit", n.end(new(checkpoint), true), nil)
 	_, err := n.Init(t.Context(), zombie.Claim, timeoutMillis)
 	wantError(t, "a zombie's recovery", err, kerr.ProducerFenced)
-	must(t, n.produce(resting, outputs[1], nil))
-	must(t, n.end(resting, true))
+	must(t, n.produce(unused, outputs[1], nil))
+	must(t, n.end(unused, true))
 	must(t, n.end(open, true))
 	n.wantNothingOpen()
 
@@ -164,7 +165,8 @@ func TestTheOldestOfASeriesMakeRoom(t *testing.T) {
 		// In three days these would fill the limit twice.
 		const perHour, hours = 110, 72
 		for i := 1; i <= perHour*hours; i++ {
-			if n.mustConnect(name(i), state.Explicit); i%perHour == 0 {
+			n.mustConnect(name(i), state.Explicit)
+			if i%perHour == 0 {
 				time.Sleep(time.Hour)
 			}
 		}

@@ -68,7 +68,8 @@ func (c *copier) copy(n *node, value string, next int64, commit bool) error {
 	if err := n.end(c.client, commit); err != nil {
 		return err
 	}
-	if c.committing, c.late = false, &claim; commit {
+	c.committing, c.late = false, &claim
+	if commit {
 		c.acked = next
 	}
 	return nil
@@ -108,7 +109,8 @@ func TestPowerCutAtEveryWrite(t *testing.T) {
 		step := 1
 		for finished := false; !finished && !t.Failed(); step++ {
 			synctest.Test(t, func(t *testing.T) {
-				if finished = cutPowerAt(t, seed, step); t.Failed() {
+				finished = cutPowerAt(t, seed, step)
+				if t.Failed() {
 					t.Logf("seed %d, step %d", seed, step)
 				}
 			})

@@ -16,23 +16,24 @@ const coordinatorEpoch = 0
 // OffsetsPartition is the one that a transaction writes its groups' offsets to.
 var OffsetsPartition = state.Partition{Topic: catalog.OffsetsTopic}
 
-// write has storage put a step in order, and returns the offset of its record.
+// write hands a step to storage, and returns the offset of its record.
 func (c *Coordinator) write(now time.Time, step state.Step) (seq storage.Seq, offset int64, err error) {
 	key, value := step.Record.Encode()
 	batch := protocol.NewBatch(c.store.Clock().Stamp(now), protocol.Record{Key: key, Value: value})
-	if len(step.Ending.Partitions) == 0 {
-		// This starts no commit, so an enrolment shares that of the write that caused it.
+	if len(step.Markers.Partitions) == 0 {
+		// Append starts no commit, so a partition that a write adds to its transaction shares the commit of that
+		// write.
 		stored, err := c.shell.Log().Append(batch, c.store.Clock().Stamp(now))
 		c.shell.Observe(stored.Seq)
 		return stored.Seq, stored.Offset, err
 	}
 	var change storage.Change
 	change.Append(c.shell.Log(), batch)
-	seq, err = c.applyWithMarkers(now, &change, step.Ending)
+	seq, err = c.applyWithMarkers(now, &change, step.Markers)
 	return seq, batch.BaseOffset(), err
 }
 
-func (c *Coordinator) applyWithMarkers(now time.Time, change *storage.Change, e state.Ending) (storage.Seq, error) {
+func (c *Coordinator) applyWithMarkers(now time.Time, change *storage.Change, e state.Markers) (storage.Seq, error) {
 	change.SkipDeleted()
 	for _, p := range e.Partitions {
 		if log := c.topics.Topic(p.Topic).Partition(p.Index); log != nil {

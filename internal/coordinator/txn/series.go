@@ -16,9 +16,9 @@ import (
 const (
 	// earliestExpiry is far beyond any transaction's timeout, and leaves a day to go back to a checkpoint.
 	earliestExpiry = 24 * time.Hour
-	// Ids go early once less than a tenth of the limit is free, and a twentieth is looked at in a round.
+	// Ids expire early once less than a tenth of the limit is free. Each round examines a twentieth of the limit.
 	freeShare, roundShare = 10, 20
-	// A series is ids that differ only in their digits, and make up a tenth of a round.
+	// A series is a set of ids that differ only in their hexadecimal digits, and make up at least a tenth of a round.
 	seriesShare = 10
 )
 
@@ -31,8 +31,9 @@ func withoutDigits(id string) string {
 	}, id)
 }
 
-// A thinning is a round so far. It may take long to fill, and what it has seen is not read again meanwhile.
-type thinning struct {
+// An earlyExpiry is the progress of one round of early expiry. A round may take long to fill, so it remembers what it
+// has read.
+type earlyExpiry struct {
 	from, to int64 // offsets of the log
 	weight   int
 	seed     maphash.Seed
@@ -40,19 +41,19 @@ type thinning struct {
 }
 
 // skipTo begins a new round at an offset, if that is past the start of this one.
-func (t *thinning) skipTo(offset int64) {
+func (t *earlyExpiry) skipTo(offset int64) {
 	if offset > t.from {
-		*t = thinning{from: offset}
+		*t = earlyExpiry{from: offset}
 	}
 }
 
-func (t *thinning) seriesOf(id string) uint64 { return maphash.String(t.seed, withoutDigits(id)) }
+func (t *earlyExpiry) seriesOf(id string) uint64 { return maphash.String(t.seed, withoutDigits(id)) }
 
-// thinSeries expires old ids that were used once and are part of a series, if the limit is near.
-func (c *Coordinator) thinSeries(ctx context.Context, t *thinning) error {
+// expireSeries expires old ids that were used once and are part of a series, if the limit is near.
+func (c *Coordinator) expireSeries(ctx context.Context, t *earlyExpiry) error {
 	usage := c.Usage()[0]
 	if usage.Limit-usage.Held > usage.Limit/freeShare {
-		*t = thinning{from: t.from}
+		*t = earlyExpiry{from: t.from}
 		return nil
 	}
 	if t.bySeries == nil {
@@ -68,7 +69,8 @@ func (c *Coordinator) thinSeries(ctx context.Context, t *thinning) error {
 		if t.weight >= round || r.Phase != state.Forgotten && !stale(r.UpdatedAt) {
 			return coordinator.ErrStopScan
 		}
-		if t.to = offset + 1; usedOnce(r, offset) {
+		t.to = offset + 1
+		if usedOnce(r, offset) {
 			t.weight += state.Weight(r.ID)
 			t.bySeries[t.seriesOf(r.ID)] += state.Weight(r.ID)
 		}

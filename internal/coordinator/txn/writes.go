@@ -14,14 +14,14 @@ import (
 	"skerry/storage"
 )
 
-// Write calls write if the partition is in the client's open transaction, which
-// cannot end meanwhile. A client of the implicit flow has it enrolled first,
-// with the others that its request is about to write to, if others is not nil.
+// Write calls write if the partition is in the client's open transaction, which cannot end meanwhile. For a client of
+// the implicit flow it first adds the partition, together with the others that the request is about to write to, if
+// others is not nil.
 //
 // Write starts no commit and waits for none. It returns the one that the
 // client's answer has to wait for, also with an error.
 func (c *Coordinator) Write(from state.Claim, to state.Partition, others func() []state.Partition, write func() (storage.Seq, error)) (storage.Seq, error) {
-	defer c.turns.take(from.ID).end()
+	defer c.ids.lock(from.ID).unlock()
 	r, seq, err := c.identify(from)
 	switch {
 	case err != nil || r.Includes(to):
@@ -32,7 +32,7 @@ func (c *Coordinator) Write(from state.Claim, to state.Partition, others func() 
 		if others != nil {
 			partitions = append(partitions, others()...)
 		}
-		_, seq, err = c.carryOut(from.ID, func(now time.Time) (state.Step, error) { return c.machine.AddPartitions(now, from, partitions) })
+		_, seq, err = c.execute(from.ID, func(now time.Time) (state.Step, error) { return c.machine.AddPartitions(now, from, partitions) })
 	}
 	if errors.Is(err, kerr.ProducerFenced) {
 		err = kerr.InvalidProducerEpoch // which a client can recover from, if the cause was a timeout
@@ -44,9 +44,10 @@ func (c *Coordinator) Write(from state.Claim, to state.Partition, others func() 
 	return max(seq, written), err
 }
 
-// identify needs the id's turn.
+// identify returns the record of the client's transactional id, and the commit that it depends on. It needs the id's
+// lock.
 func (c *Coordinator) identify(from state.Claim) (*state.Record, storage.Seq, error) {
-	if err := c.lockWith(from.ID); err != nil {
+	if err := c.loadAndLock(from.ID); err != nil {
 		return nil, 0, err
 	}
 	defer c.mu.Unlock()
@@ -56,9 +57,9 @@ func (c *Coordinator) identify(from state.Claim) (*state.Record, storage.Seq, er
 
 // Verify returns the state of the client's transactional id, unless it is not that id's present producer.
 func (c *Coordinator) Verify(ctx context.Context, from state.Claim) (*state.Record, error) {
-	turn := c.turns.take(from.ID)
+	held := c.ids.lock(from.ID)
 	r, seq, err := c.identify(from)
-	turn.end()
+	held.unlock()
 	return r, c.shell.Await(ctx, seq, err)
 }
 

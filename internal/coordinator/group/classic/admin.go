@@ -87,7 +87,7 @@ type Usage struct {
 	Abandoned  bool                    // the group may go once its offsets have
 }
 
-// Usage returns the usage of a group. All is in use in one that does not exist.
+// Usage returns the Usage of a group. For a group that does not exist, every topic counts as in use.
 func (m *Machine) Usage(groupID string) Usage {
 	switch g := m.groups[groupID]; {
 	case g != nil && g.state == empty:
@@ -102,7 +102,8 @@ func (m *Machine) Usage(groupID string) Usage {
 func noTopic(string) bool    { return false }
 func everyTopic(string) bool { return true }
 
-// topicsInUse errs towards use when it cannot read the subscriptions.
+// topicsInUse returns a test for the subscribed topics. If it cannot read the subscriptions, every topic counts as in
+// use.
 func (g *group) topicsInUse() func(topic string) bool {
 	switch {
 	case g.state == empty:

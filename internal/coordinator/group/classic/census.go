@@ -8,7 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 )
 
-// A Census counts a group's members. Idle and Assigned are counted only in a stable group of consumers.
+// A Census counts a group's members for monitoring. Idle and Assigned are counted only in a stable group of
+// consumers.
 type Census struct {
 	State   string
 	Members int
@@ -18,7 +19,8 @@ type Census struct {
 
 // Add counts a member that has so many partitions.
 func (c *Census) Add(partitions int) {
-	if c.Assigned += partitions; partitions == 0 {
+	c.Assigned += partitions
+	if partitions == 0 {
 		c.Idle++
 	}
 }

@@ -20,7 +20,7 @@ const (
 	stable     state = "Stable"
 )
 
-// What each thing costs in memory besides its strings and bytes.
+// These are the bytes that each part of a group takes in memory, besides its strings and byte slices.
 const (
 	groupOverhead    = 384
 	memberOverhead   = 448
@@ -49,13 +49,13 @@ type group struct {
 
 	joinDeadline time.Time
 	syncDeadline time.Time
-	gathering    *gathering // set during a rebalance that began with an empty group
+	initialDelay *initialDelay // set during a rebalance that began with an empty group
 
-	bytes int // size at the last review
+	bytes int // size at the last refresh
 }
 
-// A gathering delays an empty group's first generation while members keep arriving.
-type gathering struct {
+// An initialDelay postpones an empty group's first generation while members keep arriving.
+type initialDelay struct {
 	remaining time.Duration
 	arrivals  bool
 }

@@ -28,7 +28,7 @@ const (
 	firstVersionWithNullProtocol = 7
 )
 
-// A joining is one JoinGroup request on its way through a step.
+// A joining is one JoinGroup request while a step handles it.
 type joining struct {
 	*Step
 	ticket    Ticket
@@ -121,7 +121,7 @@ func JoinError(memberID string, err error) *kmsg.JoinGroupResponse {
 func (j joining) enter() {
 	g, req := j.group, j.req
 	if j.Exceeded = j.roomForMember(); j.Exceeded != nil {
-		j.turnAway()
+		j.refuseAtLimit()
 		return
 	}
 	_, isPending := g.pending[req.MemberID]
@@ -135,7 +135,7 @@ func (j joining) enter() {
 	case req.MemberID != "":
 		j.rejoin()
 	case predecessor != nil:
-		j.succeed(predecessor)
+		j.replaceStatic(predecessor)
 	case NeedsID(req):
 		j.handOutID()
 	default:
@@ -147,7 +147,7 @@ func (j joining) roomForMember() error {
 	g, limit := j.group, j.machine.config.MaxMembers
 	known := g.byID[j.req.MemberID]
 	full := known == nil && len(g.members) >= limit
-	if g.state == preparing { // places go to those who come first
+	if g.state == preparing { // The group keeps the members that rejoin first.
 		full = (known == nil || known.parkedJoin == 0) && g.joinedCount() >= limit
 	}
 	if full {
@@ -164,9 +164,9 @@ func (j joining) roomForMember() error {
 	return j.machine.roomToGrow(g.bytes, growth)
 }
 
-// turnAway refuses a member for lack of room. It is told to start afresh, so
-// the group forgets it.
-func (j joining) turnAway() {
+// refuseAtLimit refuses a member for lack of room. The member is told to join again without its id, so the group
+// forgets it.
+func (j joining) refuseAtLimit() {
 	j.reply(j.ticket, JoinError("", kerr.GroupMaxSizeReached))
 	if m := j.group.byID[j.req.MemberID]; m != nil {
 		j.note(rebalance.OverLimit, m, "")
@@ -199,8 +199,8 @@ func (j joining) admit() {
 	g.takePending(m.id)
 	g.add(m)
 	g.protocolType = j.req.ProtocolType
-	if g.gathering != nil {
-		g.gathering.arrivals = true
+	if g.initialDelay != nil {
+		g.initialDelay.arrivals = true
 	}
 	j.because(rebalance.Joined)
 	j.rebalance()
@@ -219,7 +219,7 @@ func (j joining) rejoin() {
 		// A leader rejoins when it has seen something, such as a new partition, that needs assigning.
 		j.explainRejoin(m)
 		j.park(m)
-	default: // it must have lost the first response
+	default: // The member must have lost the first response.
 		j.reply(j.ticket, g.joinResponse(m))
 	}
 }
@@ -239,8 +239,8 @@ func (m *member) adopt(applicant *member) {
 
 func (j joining) because(cause rebalance.Cause) { j.note(cause, j.applicant, textOf(j.req.Reason)) }
 
-// explainRejoin notes a rejoin that does more than follow a rebalance. A
-// consumer's metadata also holds what it owns, so only its topics are compared.
+// explainRejoin records the cause of a rejoin, unless the member only follows a rebalance. A consumer's metadata also
+// holds the partitions that it owns, so only the topics are compared.
 func (j joining) explainRejoin(m *member) {
 	before, _ := subscribedTopics(m.protocols[0].metadata)
 	after, _ := subscribedTopics(j.applicant.protocols[0].metadata)

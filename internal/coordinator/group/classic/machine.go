@@ -95,7 +95,7 @@ func (s *Step) Finish(stored bool) []Reply {
 		s.settle(stored)
 	}
 	if s.group != nil {
-		s.machine.review(s.group)
+		s.machine.refresh(s.group)
 	}
 	return s.replies
 }
@@ -104,8 +104,8 @@ func (s *Step) reply(to Ticket, response kmsg.Response) {
 	s.replies = append(s.replies, Reply{To: to, Response: response})
 }
 
-// review brings the machine's totals and alarms up to date with a changed group.
-func (m *Machine) review(g *group) {
+// refresh brings the machine's totals and alarms up to date with a changed group.
+func (m *Machine) refresh(g *group) {
 	size := g.size()
 	m.bytes += size - g.bytes
 	g.bytes = size
@@ -115,7 +115,7 @@ func (m *Machine) review(g *group) {
 func (m *Machine) create(id string) *group {
 	g := &group{id: id, state: empty}
 	m.groups[id] = g
-	m.review(g)
+	m.refresh(g)
 	return g
 }
 

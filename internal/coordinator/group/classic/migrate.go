@@ -73,8 +73,8 @@ func (m *Machine) Snapshot(groupID string) Snapshot {
 	return snapshot
 }
 
-// Surrender deletes a group that the consumer protocol takes over. Members that are waiting are told to join again.
-func (m *Machine) Surrender(now time.Time, groupID string) *Step {
+// HandOver deletes a group that the consumer protocol takes over. Members that are waiting are told to join again.
+func (m *Machine) HandOver(now time.Time, groupID string) *Step {
 	s := m.begin(now, groupID)
 	s.Record = &Record{Group: groupID}
 	s.settle = func(stored bool) {

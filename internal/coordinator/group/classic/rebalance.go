@@ -40,7 +40,7 @@ func (s *Step) rebalance() {
 	switch g.state {
 	case empty:
 		delay := s.machine.config.InitialDelay
-		g.gathering = &gathering{remaining: max(wait-delay, 0)}
+		g.initialDelay = &initialDelay{remaining: max(wait-delay, 0)}
 		wait = delay
 	case completing:
 		s.abandonSync(kerr.RebalanceInProgress)
@@ -51,20 +51,20 @@ func (s *Step) rebalance() {
 }
 
 func (s *Step) completeJoinIfReady() {
-	if g := s.group; g.state == preparing && g.gathering == nil && g.allJoined() {
+	if g := s.group; g.state == preparing && g.initialDelay == nil && g.allJoined() {
 		s.completeJoin()
 	}
 }
 
 func (s *Step) joinDeadlinePassed() {
-	gathering := s.group.gathering
-	if gathering == nil || !gathering.arrivals || gathering.remaining == 0 {
+	initialDelay := s.group.initialDelay
+	if initialDelay == nil || !initialDelay.arrivals || initialDelay.remaining == 0 {
 		s.completeJoin()
 		return
 	}
-	delay := min(s.machine.config.InitialDelay, gathering.remaining)
-	gathering.remaining -= delay
-	gathering.arrivals = false
+	delay := min(s.machine.config.InitialDelay, initialDelay.remaining)
+	initialDelay.remaining -= delay
+	initialDelay.arrivals = false
 	s.group.joinDeadline = s.now.Add(delay)
 }
 
@@ -79,11 +79,11 @@ func (s *Step) completeJoin() {
 			s.evict(m)
 		}
 	}
-	g.gathering = nil
+	g.initialDelay = nil
 
 	switch oldest := g.first(joined); {
 	case len(g.members) == 0:
-		g.joinDeadline = s.now.Add(retryDelay) // stands only if the record is refused
+		g.joinDeadline = s.now.Add(retryDelay) // This deadline remains only if storage refuses the record.
 		s.Record = g.record(s.now, nil)
 		s.Record.Value.Generation++
 	case oldest == nil: // nobody can lead

@@ -82,7 +82,7 @@ func (g *group) record(now time.Time, members []*member) *Record {
 	return &Record{Group: g.id, Value: v}
 }
 
-// EmptyRecord returns the record that makes an empty group as it is.
+// EmptyRecord returns the record that would recreate an empty group.
 func (m *Machine) EmptyRecord(groupID string) *Record {
 	g := m.groups[groupID]
 	return g.record(time.UnixMilli(g.emptySince), nil)
@@ -104,7 +104,7 @@ func (m *Machine) Apply(r Record) {
 		g = m.create(r.Group)
 	}
 	g.restore(r.Value)
-	m.review(g)
+	m.refresh(g)
 }
 
 func (g *group) restore(v *kmsg.GroupMetadataValue) {

@@ -17,8 +17,8 @@ const firstVersionWithBatchedLeave = 3
 
 func (m *member) keepAlive(now time.Time) { m.deadline = now.Add(m.sessionTimeout) }
 
-// heardFrom extends a session without a review of the whole group. The group's
-// alarm may then ring early, which does no harm.
+// heardFrom extends a session without a refresh of the whole group. The group's alarm may then fire early, which does
+// no harm.
 func (m *Machine) heardFrom(now time.Time, g *group, sender *member) {
 	sender.keepAlive(now)
 	m.alarms.Set(g, alarm.Earlier(m.alarms.At(g), sender.deadline))
@@ -140,7 +140,7 @@ func (s *Step) release(leaver kmsg.LeaveGroupRequestMember) error {
 
 func (s *Step) sessionDeadlinePassed(m *member) {
 	if !m.isNew && (m.parkedJoin != 0 || m.parkedSync != 0) {
-		m.deadline = time.Time{} // it is waiting for us, and the answer restarts its session
+		m.deadline = time.Time{} // The member is waiting for an answer, which restarts its session.
 		return
 	}
 	s.note(rebalance.SessionExpired, m, "")

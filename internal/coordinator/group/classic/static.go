@@ -10,8 +10,8 @@ import (
 
 const firstVersionWithSkipAssignment = 9
 
-// succeed gives a static member's place to its restarted self, and fences the old id.
-func (j joining) succeed(m *member) {
+// replaceStatic gives a static member's place to its restarted instance, and fences the old member id.
+func (j joining) replaceStatic(m *member) {
 	g := j.group
 	if g.state == stable {
 		successor := *m
@@ -20,7 +20,7 @@ func (j joining) succeed(m *member) {
 		members := slices.Clone(g.members)
 		members[slices.Index(members, m)] = &successor
 		if electProtocol(members) == *g.protocol {
-			j.succeedInPlace(m, members)
+			j.replaceWithoutRebalance(m, members)
 			return
 		}
 	}
@@ -33,8 +33,8 @@ func (j joining) succeed(m *member) {
 	j.park(m)
 }
 
-// succeedInPlace stores the group with m's new id, and spares it a rebalance.
-func (j joining) succeedInPlace(m *member, members []*member) {
+// replaceWithoutRebalance stores the group with m's new member id, and keeps the generation.
+func (j joining) replaceWithoutRebalance(m *member, members []*member) {
 	g := j.group
 	formerLeader := g.leader.id
 	j.Record = g.record(j.now, members)

@@ -44,7 +44,7 @@ func (m *Machine) Describe(groupID string, budget *int) (kmsg.ConsumerGroupDescr
 		return described, protocol.Errorf(kerr.InvalidRequest, "The answer is too large. Describe fewer groups at once.")
 	}
 	described.State, described.AssignorName = g.name(), g.assignor(m.config.Assignors)
-	described.Epoch, described.AssignmentEpoch = g.generation.epoch, g.targeted.epoch
+	described.Epoch, described.AssignmentEpoch = g.generation.epoch, g.targetEpoch.epoch
 	for _, member := range g.members {
 		d := kmsg.ConsumerGroupDescribeResponseGroupMember{
 			MemberID: member.id, InstanceID: member.instanceID, RackID: member.rack, MemberEpoch: member.epoch,
@@ -60,12 +60,12 @@ func (m *Machine) Describe(groupID string, budget *int) (kmsg.ConsumerGroupDescr
 	return described, nil
 }
 
-// describe lists each topic's partitions set after set, as Kafka does.
+// describe lists each topic's partitions in the order of the sets, as Kafka does.
 func (m *Machine) describe(sets ...partitions) (described kmsg.Assignment) {
 	s := slices.Concat(sets...)
 	slices.SortStableFunc(s, func(a, b partition) int { return bytes.Compare(a.topic[:], b.topic[:]) })
-	for name, run := range s.byName(m.config.Topics) {
-		described.TopicPartitions = append(described.TopicPartitions, kmsg.AssignmentTopicPartition{TopicID: run[0].topic, Topic: name, Partitions: run.indexes()})
+	for name, inTopic := range s.byName(m.config.Topics) {
+		described.TopicPartitions = append(described.TopicPartitions, kmsg.AssignmentTopicPartition{TopicID: inTopic[0].topic, Topic: name, Partitions: inTopic.indexes()})
 	}
 	return described
 }
@@ -91,15 +91,15 @@ func (m *Machine) Delete(groupID string) ([]Record, error) {
 	return difference(groupID, &m.groups[groupID].state, nil), nil
 }
 
-// Records returns the records that make a group as it is.
+// Records returns the records that would recreate a group.
 func (m *Machine) Records(groupID string) []Record {
 	return difference(groupID, nil, &m.groups[groupID].state)
 }
 
 // Usage returns what a group's membership means for its offsets.
 func (m *Machine) Usage(groupID string) classic.Usage {
-	interest := m.groups[groupID].interest()
-	return classic.Usage{InUse: func(topic string) bool { return interest[topic] > 0 }, Abandoned: !m.HasMembers(groupID)}
+	subscriberCounts := m.groups[groupID].subscriberCounts()
+	return classic.Usage{InUse: func(topic string) bool { return subscriberCounts[topic] > 0 }, Abandoned: !m.HasMembers(groupID)}
 }
 
 // AdmitCommit decides whether the sender may commit these offsets. A member

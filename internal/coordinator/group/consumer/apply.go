@@ -32,7 +32,7 @@ func difference(groupID string, before, after *state) (records []Record) {
 		}
 	}
 	if deleted {
-		add(targetedKey, "", nil)
+		add(targetEpochKey, "", nil)
 		add(generationKey, "", nil)
 		return records
 	}
@@ -54,8 +54,8 @@ func difference(groupID string, before, after *state) (records []Record) {
 		add(generationKey, "", &after.generation)
 	}
 	eachChanged(targetKey, func(a, b *member) bool { return slices.Equal(a.target, b.target) }, func(m *member) value { return &m.target })
-	if created || before.targeted != after.targeted {
-		add(targetedKey, "", &after.targeted)
+	if created || before.targetEpoch != after.targetEpoch {
+		add(targetEpochKey, "", &after.targetEpoch)
 	}
 	eachChanged(progressKey, func(a, b *member) bool { return a.progress.equal(&b.progress) }, func(m *member) value { return &m.progress })
 	return records
@@ -78,8 +78,8 @@ func (m *Machine) Apply(r Record) {
 		m.applyTombstone(g, r)
 	case *generation:
 		g.generation = *v
-	case *targeted:
-		g.targeted = *v
+	case *targetEpoch:
+		g.targetEpoch = *v
 	case *matched:
 		m.setMatch(g, r.name, v)
 	case *profile:

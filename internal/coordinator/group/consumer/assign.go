@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// A share is one member's part in an assignment that is being computed.
-type share struct {
+// An assignee is one member, with its partitions so far, in an assignment that is being computed.
+type assignee struct {
 	member *member
 	wants  subscription
 	given  []grant
@@ -19,9 +19,9 @@ type grant struct {
 	index int32
 }
 
-// An assignor gives every partition of the topics to one share that wants it.
-// The shares are in order of member id.
-type assignor func(shares []*share, topics []topic)
+// An assignor gives every partition of the topics to one assignee that subscribes to it. The assignees are in order
+// of member id.
+type assignor func(assignees []*assignee, topics []topic)
 
 var assignors = map[string]assignor{"uniform": assignUniformly, "range": assignRanges}
 
@@ -36,19 +36,20 @@ func (s *state) assignor(configured []string) string {
 	return configured[slices.Index(votes, slices.Max(votes))]
 }
 
-// retarget computes the members' targets for the present generation, unless it is too soon.
-func (d *draft) retarget() {
-	waited := d.now.UnixMilli() - d.targeted.at // negative if the clock was set back
-	tooSoon := d.targeted.at != 0 && waited >= 0 && waited < d.config.Timing(d.id).AssignmentInterval.Milliseconds()
-	if d.targeted.epoch >= d.generation.epoch || tooSoon {
+// computeTargets computes the members' target assignments for the present generation, unless the assignment interval
+// has not passed.
+func (d *draft) computeTargets() {
+	waited := d.now.UnixMilli() - d.targetEpoch.at // negative if the clock was set back
+	tooSoon := d.targetEpoch.at != 0 && waited >= 0 && waited < d.config.Timing(d.id).AssignmentInterval.Milliseconds()
+	if d.targetEpoch.epoch >= d.generation.epoch || tooSoon {
 		return
 	}
-	shares := make([]*share, len(d.members))
+	assignees := make([]*assignee, len(d.members))
 	for i, m := range d.members {
-		shares[i] = &share{member: m, wants: d.subscription(m)}
+		assignees[i] = &assignee{member: m, wants: d.subscription(m)}
 	}
-	assignors[d.assignor(d.config.Assignors)](shares, d.topics())
-	for _, s := range shares {
+	assignors[d.assignor(d.config.Assignors)](assignees, d.topics())
+	for _, s := range assignees {
 		target := make([]partition, len(s.given))
 		for i, g := range s.given {
 			target[i] = partition{topic: g.topic.id, index: g.index}
@@ -57,14 +58,13 @@ func (d *draft) retarget() {
 		m.target = setOf(target)
 		d.put(m)
 	}
-	d.targeted = targeted{epoch: d.generation.epoch, at: d.now.UnixMilli()}
+	d.targetEpoch = targetEpoch{epoch: d.generation.epoch, at: d.now.UnixMilli()}
 }
 
-// assignRanges cuts each topic into a run for each subscriber, so that topics
-// of equal size line up for joins. Static members come first, in order of
-// instance id, which keeps their runs across restarts.
-func assignRanges(shares []*share, topics []topic) {
-	slices.SortStableFunc(shares, func(a, b *share) int {
+// assignRanges cuts each topic into a range for each subscriber, so that topics of equal size line up for joins.
+// Static members come first, in order of instance id, which keeps their ranges across restarts.
+func assignRanges(assignees []*assignee, topics []topic) {
+	slices.SortStableFunc(assignees, func(a, b *assignee) int {
 		x, y := a.member.instanceID, b.member.instanceID
 		switch {
 		case x != nil && y != nil:
@@ -76,9 +76,9 @@ func assignRanges(shares []*share, topics []topic) {
 		}
 		return 0
 	})
-	var subscribers []*share
+	var subscribers []*assignee
 	for i, t := range topics {
-		subscribers = slices.DeleteFunc(append(subscribers[:0], shares...), func(s *share) bool { return !s.wants.has(t.name) })
+		subscribers = slices.DeleteFunc(append(subscribers[:0], assignees...), func(s *assignee) bool { return !s.wants.has(t.name) })
 		next := int32(0)
 		for j, s := range subscribers {
 			others := int32(len(subscribers) - j)
@@ -89,39 +89,39 @@ func assignRanges(shares []*share, topics []topic) {
 	}
 }
 
-// assignUniformly leaves partitions where they are as far as balance allows.
-// In its result no member has two more than another that could take one of its
-// partitions. Where all subscribe alike, it moves the fewest that achieves this.
-func assignUniformly(shares []*share, topics []topic) {
-	kept := keepTargets(shares, topics)
-	ranks := ranking(shares)
-	slices.SortStableFunc(ranks, func(a, b *share) int { return cmp.Compare(len(a.given), len(b.given)) })
+// assignUniformly leaves partitions where they are as far as balance allows. In its result no member has two
+// partitions more than another that could take one of them. If all members have the same subscription, it moves the
+// fewest partitions that achieve this.
+func assignUniformly(assignees []*assignee, topics []topic) {
+	kept := keepTargets(assignees, topics)
+	ranks := ranking(assignees)
+	slices.SortStableFunc(ranks, func(a, b *assignee) int { return cmp.Compare(len(a.given), len(b.given)) })
 
 	// Topics with few subscribers go first, while those still have room.
 	order := make([]*topic, len(topics))
 	for i := range topics {
 		order[i] = &topics[i]
 	}
-	slices.SortStableFunc(order, func(a, b *topic) int { return cmp.Compare(a.interest, b.interest) })
+	slices.SortStableFunc(order, func(a, b *topic) int { return cmp.Compare(a.subscriberCounts, b.subscriberCounts) })
 	for _, t := range order {
 		for index := range t.partitions {
 			if g := (grant{t, index}); !kept[g] {
-				ranks.give(slices.IndexFunc(ranks, func(s *share) bool { return s.wants.has(t.name) }), g)
+				ranks.give(slices.IndexFunc(ranks, func(s *assignee) bool { return s.wants.has(t.name) }), g)
 			}
 		}
 	}
-	for ranks.level() {
+	for ranks.balance() {
 	}
 }
 
-// keepTargets gives each share what is still valid of its member's last target.
-func keepTargets(shares []*share, topics []topic) map[grant]bool {
+// keepTargets gives each assignee what is still valid of its member's last target.
+func keepTargets(assignees []*assignee, topics []topic) map[grant]bool {
 	byID := make(map[topicID]*topic, len(topics))
 	for i, t := range topics {
 		byID[t.id] = &topics[i]
 	}
 	kept := map[grant]bool{}
-	for _, s := range shares {
+	for _, s := range assignees {
 		for _, p := range s.member.target {
 			g := grant{byID[p.topic], p.index}
 			// A target that a classic leader wrote can name anything, and twice.
@@ -133,10 +133,10 @@ func keepTargets(shares []*share, topics []topic) map[grant]bool {
 	return kept
 }
 
-// A ranking holds shares in order of size, the smallest first.
-type ranking []*share
+// A ranking holds assignees in order of their number of partitions, the smallest first.
+type ranking []*assignee
 
-// firstWith returns the first position whose share has at least n partitions.
+// firstWith returns the first position whose assignee has at least n partitions.
 func (r ranking) firstWith(n int) int {
 	return sort.Search(len(r), func(i int) bool { return len(r[i].given) >= n })
 }
@@ -155,13 +155,13 @@ func (r ranking) take(i, which int) grant {
 	return g
 }
 
-// level moves partitions from the largest shares to the smallest, and reports whether it moved any.
-func (r ranking) level() (moved bool) {
-	stuck := map[*share]bool{}
+// balance moves partitions from the largest assignees to the smallest, and reports whether it moved any.
+func (r ranking) balance() (moved bool) {
+	stuck := map[*assignee]bool{}
 	for from := len(r) - 1; from > 0; {
 		if stuck[r[from]] {
 			from--
-		} else if r.shed(from) {
+		} else if r.moveOne(from) {
 			moved, from = true, len(r)-1
 		} else {
 			stuck[r[from]] = true
@@ -170,8 +170,8 @@ func (r ranking) level() (moved bool) {
 	return moved
 }
 
-// shed moves one partition to the smallest share that wants it and has at least two fewer.
-func (r ranking) shed(from int) bool {
+// moveOne moves one partition to the smallest assignee that subscribes to it and has at least two fewer.
+func (r ranking) moveOne(from int) bool {
 	given := r[from].given
 	for to := 0; len(r[to].given)+2 <= len(given); to++ {
 		var refused *topic

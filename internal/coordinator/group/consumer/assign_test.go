@@ -8,14 +8,14 @@ import (
 )
 
 // reassign runs the uniform assignor, makes its result the members' targets, and counts the partitions that changed hands.
-func reassign(t *testing.T, members []*member, topics []topic) (shares []*share, moved int) {
+func reassign(t *testing.T, members []*member, topics []topic) (assignees []*assignee, moved int) {
 	t.Helper()
 	for _, m := range members {
-		shares = append(shares, &share{member: m, wants: subscription{named: m.topics}})
+		assignees = append(assignees, &assignee{member: m, wants: subscription{named: m.topics}})
 	}
-	assignUniformly(shares, topics)
+	assignUniformly(assignees, topics)
 	given, total := map[grant]bool{}, 0
-	for _, s := range shares {
+	for _, s := range assignees {
 		var target []partition
 		for _, g := range s.given {
 			if given[g] || !s.wants.has(g.topic.name) {
@@ -32,7 +32,7 @@ func reassign(t *testing.T, members []*member, topics []topic) (shares []*share,
 	if len(given) != total {
 		t.Fatalf("%d of %d partitions are given", len(given), total)
 	}
-	return shares, moved
+	return assignees, moved
 }
 
 func randomTopics(r *rand.Rand) (topics []topic, names []string) {
@@ -54,8 +54,8 @@ func TestUniformMovesTheFewestAmongEqualMembers(t *testing.T) {
 				members = append(members, &member{profile: profile{topics: names}})
 			}
 			least := fewestMoves(members, topics)
-			shares, moved := reassign(t, members, topics)
-			if spread := len(shares[len(shares)-1].given) - len(shares[0].given); moved != least || spread > 1 {
+			assignees, moved := reassign(t, members, topics)
+			if spread := len(assignees[len(assignees)-1].given) - len(assignees[0].given); moved != least || spread > 1 {
 				t.Fatalf("seed %d: moved %d where %d would do, and shares differ by %d", seed, moved, least, spread)
 			}
 		}
@@ -85,9 +85,9 @@ func TestUniformIsBalancedAndStickyAmongDifferentMembers(t *testing.T) {
 		members := []*member{{profile: profile{topics: names}}}
 		for range 6 {
 			members = append(members, &member{profile: profile{topics: slices.DeleteFunc(slices.Clone(names), func(string) bool { return r.IntN(2) == 0 })}})
-			shares, _ := reassign(t, members, topics)
-			for _, rich := range shares {
-				for _, poor := range shares {
+			assignees, _ := reassign(t, members, topics)
+			for _, rich := range assignees {
+				for _, poor := range assignees {
 					if len(rich.given) > len(poor.given)+1 && slices.ContainsFunc(rich.given, func(g grant) bool { return poor.wants.has(g.topic.name) }) {
 						t.Fatalf("seed %d: a member with %d could give to one with %d", seed, len(rich.given), len(poor.given))
 					}
@@ -107,8 +107,8 @@ func TestUniformAtTheLimitsOfTheBroker(t *testing.T) {
 		for len(members) < size {
 			members = append(members, &member{profile: profile{topics: []string{"t"}}})
 		}
-		if shares, _ := reassign(t, members, topics); len(shares[0].given) != 50_000/size {
-			t.Errorf("the smallest of %d shares is %d", size, len(shares[0].given))
+		if assignees, _ := reassign(t, members, topics); len(assignees[0].given) != 50_000/size {
+			t.Errorf("the smallest of %d shares is %d", size, len(assignees[0].given))
 		}
 	}
 }

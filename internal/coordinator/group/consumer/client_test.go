@@ -70,8 +70,8 @@ func (c *client) beat(o options) {
 	}
 	if !o.has("quiet") {
 		c.owns, req.Topics = c.told, []kmsg.ConsumerGroupHeartbeatRequestTopic{}
-		for id, run := range c.owns.byTopic() {
-			req.Topics = append(req.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: id, Partitions: run.indexes()})
+		for id, inTopic := range c.owns.byTopic() {
+			req.Topics = append(req.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: id, Partitions: inTopic.indexes()})
 		}
 	}
 	step, resp, err := c.machine.Heartbeat(c.now, caller.Client{ID: "client"}, req, c.match(req.Group, req.SubscribedTopicRegex))
@@ -81,7 +81,8 @@ func (c *client) beat(o options) {
 	if o.has("lost") {
 		return
 	}
-	if c.err = err; err != nil {
+	c.err = err
+	if err != nil {
 		c.printf("%s", outcome(err))
 		return
 	}
@@ -115,7 +116,8 @@ func (c *client) execClassic(verb string, from caller.Member, o options) {
 		c.classic.ProtocolType, c.classic.Members = req.ProtocolType, append(c.classic.Members, m)
 	case "classic-join":
 		step, resp := c.machine.Join(c.now, caller.Client{ID: "client"}, c.joinRequest(o))
-		if c.err = kerr.ErrorForCode(resp.ErrorCode); step != nil && !c.store(step) {
+		c.err = kerr.ErrorForCode(resp.ErrorCode)
+		if step != nil && !c.store(step) {
 			c.err = kerr.CoordinatorNotAvailable
 		}
 		if c.err == nil {
@@ -164,8 +166,8 @@ func (c *client) joinRequest(o options) *kmsg.JoinGroupRequest {
 }
 
 func (w *world) named(s partitions) (topics []kmsg.ConsumerMemberAssignmentTopic) {
-	for name, run := range s.byName(w) {
-		topics = append(topics, kmsg.ConsumerMemberAssignmentTopic{Topic: name, Partitions: run.indexes()})
+	for name, inTopic := range s.byName(w) {
+		topics = append(topics, kmsg.ConsumerMemberAssignmentTopic{Topic: name, Partitions: inTopic.indexes()})
 	}
 	return topics
 }

@@ -49,7 +49,7 @@ func (m *Machine) Tick(now time.Time) *Step {
 	if !due {
 		return nil
 	}
-	m.alarms.Set(missed, now.Add(retryDelay)) // stands only if the step is not stored
+	m.alarms.Set(missed, now.Add(retryDelay)) // This deadline remains only if storage refuses the step.
 	d := m.begin(now, missed.group.id)
 	late := d.member(missed.member)
 	d.note(missed.cause, late, "")
@@ -80,4 +80,15 @@ func (m *Machine) keepAlive(now time.Time, g *group, member *member) {
 		session = millis(member.classic.sessionTimeoutMillis)
 	}
 	m.alarms.Set(deadline{g, member.id, sessionDeadline}, now.Add(session))
+}
+
+// RenewSession starts a member's session again, if there is such a member.
+func (m *Machine) RenewSession(now time.Time, groupID, memberID string) {
+	g := m.groups[groupID]
+	if g == nil {
+		return
+	}
+	if member := g.member(memberID); member != nil {
+		m.keepAlive(now, g, member)
+	}
 }

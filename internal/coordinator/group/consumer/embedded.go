@@ -17,7 +17,8 @@ func readSubscription(metadata []byte) (subscription kmsg.ConsumerMemberMetadata
 	for range entries {
 		r.Span(int(r.Int16()))
 	}
-	if r.NullableBytes(); version >= 1 {
+	r.NullableBytes()
+	if version >= 1 {
 		entries = max(entries, 0) + countPartitionList(&r)
 	}
 	ok = r.Ok() && version >= 0 && entries <= classic.MaxListEntries && subscription.ReadFrom(metadata) == nil

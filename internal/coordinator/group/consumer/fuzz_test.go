@@ -15,7 +15,7 @@ func FuzzConsumerRecord(f *testing.F) {
 	fuzztest.Records(f, Decode,
 		Record{"g", generationKey, "", &generation{2, 7}},
 		Record{"g", profileKey, "a", &profile{clientID: "c", topics: []string{"t"}, instanceID: new("i"), classic: old}},
-		Record{"g", targetedKey, "", &targeted{2, 1000}},
+		Record{"g", targetEpochKey, "", &targetEpoch{2, 1000}},
 		Record{"g", targetKey, "a", &some},
 		Record{"g", progressKey, "a", &progress{epoch: 2, phase: revoking, assigned: some.givenAt(2), revoking: some.givenAt(1)}},
 		Record{"g", matchedKey, "t.*", &matched{[]string{"t"}, 3, 1000}},

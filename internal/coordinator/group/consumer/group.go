@@ -12,7 +12,7 @@ import (
 	"skerry/protocol"
 )
 
-// What each thing costs in memory besides its strings and bytes.
+// These are the bytes that each part of a group takes in memory, besides its strings and byte slices.
 const (
 	groupOverhead  = 384
 	memberOverhead = 768 // with its deadlines
@@ -24,7 +24,7 @@ const (
 // firstEpoch is that of a group before anything has happened to it.
 const firstEpoch = 1
 
-// The member epochs that are not a count.
+// These member epochs have a special meaning in a request.
 const (
 	joinEpoch  = 0
 	leaveEpoch = -1
@@ -48,11 +48,11 @@ type arrival struct {
 
 // state is the durable part of a group. Each field is one kind of record.
 type state struct {
-	id         string
-	generation generation
-	targeted   targeted
-	members    []*member           // in order of id
-	matches    map[string]*matched // by pattern
+	id          string
+	generation  generation
+	targetEpoch targetEpoch
+	members     []*member           // in order of id
+	matches     map[string]*matched // by pattern
 }
 
 // A generation counts changes to the members, their subscriptions and their topics.
@@ -61,8 +61,8 @@ type generation struct {
 	hash  int64 // of the subscribed topics
 }
 
-// targeted says which generation the members' targets were computed for.
-type targeted struct {
+// targetEpoch says which generation the members' targets were computed for.
+type targetEpoch struct {
 	epoch int32
 	at    int64 // Unix milliseconds, or 0 if the next need not wait
 }
@@ -81,7 +81,7 @@ type member struct {
 	progress
 }
 
-// A profile is what a member has said about itself.
+// A profile is what a member has said about itself. Kafka calls it the member's metadata.
 type profile struct {
 	instanceID, rack, assignor *string
 	clientID, clientHost       string
@@ -96,7 +96,7 @@ type classicProfile struct {
 	protocols            []kmsg.JoinGroupRequestProtocol // never empty
 }
 
-// progress is how far a member has come towards its target.
+// progress is how far a member has come towards its target. Kafka calls it the current assignment.
 type progress struct {
 	epoch, previousEpoch int32
 	phase                phase
@@ -114,7 +114,7 @@ const (
 )
 
 func newState(id string) state {
-	return state{id: id, generation: generation{epoch: firstEpoch}, targeted: targeted{epoch: firstEpoch}}
+	return state{id: id, generation: generation{epoch: firstEpoch}, targetEpoch: targetEpoch{epoch: firstEpoch}}
 }
 
 func newMember(id string) member {
@@ -198,7 +198,7 @@ func (s *state) identify(id string, instanceID *string) (*member, error) {
 }
 
 func (s *state) isReconciled(m *member) bool {
-	return m.phase == settled && m.epoch == s.targeted.epoch
+	return m.phase == settled && m.epoch == s.targetEpoch.epoch
 }
 
 // name is the state as ListGroups and ConsumerGroupDescribe give it.
@@ -206,7 +206,7 @@ func (s *state) name() string {
 	switch {
 	case len(s.members) == 0:
 		return "Empty"
-	case s.generation.epoch > s.targeted.epoch:
+	case s.generation.epoch > s.targetEpoch.epoch:
 		return "Assigning"
 	case slices.ContainsFunc(s.members, func(m *member) bool { return !s.isReconciled(m) }):
 		return "Reconciling"

@@ -36,7 +36,7 @@ func (m *Machine) Heartbeat(now time.Time, client caller.Client, req *kmsg.Consu
 	if err != nil {
 		return nil, nil, err
 	}
-	step, err := d.conclude()
+	step, err := d.toStep()
 	return step, resp, err
 }
 
@@ -107,7 +107,7 @@ func (d *draft) open(req *kmsg.ConsumerGroupHeartbeatRequest) error {
 }
 
 func (d *draft) heartbeat(client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found Matches) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
-	if err := d.checkSeat(req.MemberID, req.InstanceID); err != nil {
+	if err := d.checkCapacity(req.MemberID, req.InstanceID); err != nil {
 		return nil, err
 	}
 	owned := claim{stated: req.Topics != nil}
@@ -126,8 +126,8 @@ func (d *draft) heartbeat(client caller.Client, req *kmsg.ConsumerGroupHeartbeat
 			return nil, err
 		}
 	}
-	resubscribed := d.enrol(&before, m, found, arrives, client, "")
-	d.retarget()
+	resubscribed := d.putProfile(&before, m, found, arrives, client, "")
+	d.computeTargets()
 	after := d.reconcile(m.id, owned, resubscribed)
 	d.setDeadline(m.id, sessionDeadline, d.config.Timing(d.id).SessionTimeout)
 	if before.isClassic() {
@@ -142,8 +142,8 @@ func (d *draft) heartbeat(client caller.Client, req *kmsg.ConsumerGroupHeartbeat
 	full := req.RebalanceTimeoutMillis != unchanged && owned.stated && (req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil)
 	if full || !slices.Equal(before.assigned, after.assigned) {
 		resp.Assignment = new(kmsg.ConsumerGroupHeartbeatResponseAssignment)
-		for id, run := range after.assigned.byTopic() {
-			resp.Assignment.Topics = append(resp.Assignment.Topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: id, Partitions: run.indexes()})
+		for id, inTopic := range after.assigned.byTopic() {
+			resp.Assignment.Topics = append(resp.Assignment.Topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: id, Partitions: inTopic.indexes()})
 		}
 	}
 	return resp, nil
@@ -160,7 +160,7 @@ func (d *draft) sender(req *kmsg.ConsumerGroupHeartbeatRequest, owned claim) (me
 			return member{}, "", protocol.Errorf(kerr.UnreleasedInstanceID,
 				"Static member %s with instance id %s cannot join the group because the instance id is owned by %s member.", id, *req.InstanceID, holder.id)
 		}
-		m, arrives := d.seat(id, req.InstanceID)
+		m, arrives := d.joiningMember(id, req.InstanceID)
 		return m, arrives, nil
 	}
 	m, err := d.identify(req.MemberID, req.InstanceID)
@@ -180,7 +180,7 @@ func (d *draft) sender(req *kmsg.ConsumerGroupHeartbeatRequest, owned claim) (me
 		"by the group coordinator (%d). The member must abandon all its partitions and rejoin.", relation, req.MemberEpoch, m.epoch)
 }
 
-// update takes in a heartbeat, where null means unchanged.
+// update applies a heartbeat, where null means unchanged.
 func (p *profile) update(client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest) {
 	p.clientID, p.clientHost, p.classic = client.ID, client.Host, nil
 	p.instanceID, p.rack, p.assignor = cmp.Or(req.InstanceID, p.instanceID), cmp.Or(req.RackID, p.rack), cmp.Or(req.ServerAssignor, p.assignor)

@@ -1,6 +1,6 @@
 // Package consumer is the state machine of Kafka's consumer group protocol
 // (KIP-848), in which the broker assigns partitions and each member moves to
-// its share on its own, a heartbeat at a time. It has no I/O, goroutines or
+// its target by itself, a heartbeat at a time. It has no I/O, goroutines or
 // clock, and is not safe for concurrent use.
 //
 // A group has three layers, each with an epoch: what its members subscribe to,
@@ -78,7 +78,7 @@ func (m *Machine) Configure(config Config) { m.config = config }
 // Has reports whether there is a consumer group of that id.
 func (m *Machine) Has(groupID string) bool { return m.groups[groupID] != nil }
 
-// HasMembers reports whether there is one, and it is not empty.
+// HasMembers reports whether there is a consumer group of that id with at least one member.
 func (m *Machine) HasMembers(groupID string) bool {
 	return m.Has(groupID) && len(m.groups[groupID].members) > 0
 }

@@ -11,22 +11,22 @@ import (
 	"skerry/protocol"
 )
 
-// checkSeat refuses a newcomer to a full group.
-func (d *draft) checkSeat(id string, instanceID *string) error {
+// checkCapacity refuses a new member if the group is full.
+func (d *draft) checkCapacity(id string, instanceID *string) error {
 	if len(d.members) >= d.config.MaxMembers && d.member(id) == nil && d.static(instanceID) == nil {
 		return protocol.Errorf(kerr.GroupMaxSizeReached, "The consumer group has reached its maximum capacity of %d members.", d.config.MaxMembers)
 	}
 	return nil
 }
 
-// seat returns the member that a joiner becomes: the successor of the static
-// member with its instance id, its former self, or a new one.
-func (d *draft) seat(id string, instanceID *string) (member, rebalance.Cause) {
+// joiningMember returns the member that a joining client becomes: the successor of the static member with its
+// instance id, the member that already has its id, or a new one.
+func (d *draft) joiningMember(id string, instanceID *string) (member, rebalance.Cause) {
 	if holder := d.static(instanceID); holder != nil {
 		successor := *holder
 		successor.id, successor.epoch, successor.previousEpoch = id, joinEpoch, joinEpoch
 		d.remove(holder.id)
-		d.stale = d.stale || d.member(id) != nil // it displaces a namesake, whose partitions need a new home
+		d.stale = d.stale || d.member(id) != nil // It replaces a member of the same id, whose partitions must be reassigned.
 		d.put(successor)
 		return successor, rebalance.Restarted
 	}
@@ -36,9 +36,9 @@ func (d *draft) seat(id string, instanceID *string) (member, rebalance.Cause) {
 	return newMember(id), rebalance.Joined
 }
 
-// enrol stores what a member has said about itself, and begins a generation if
-// that or the topics call for one. arrives is empty unless it has just been seated.
-func (d *draft) enrol(before *member, m member, found Matches, arrives rebalance.Cause, client caller.Client, reason string) (resubscribed bool) {
+// putProfile stores what a member has said about itself, and begins a generation if that or the topics call for one.
+// arrives is the cause of the member's joining, or empty if it was a member already.
+func (d *draft) putProfile(before *member, m member, found Matches, arrives rebalance.Cause, client caller.Client, reason string) (resubscribed bool) {
 	var causes []rebalance.Cause
 	if arrives != "" {
 		causes = append(causes, arrives)
@@ -49,7 +49,7 @@ func (d *draft) enrol(before *member, m member, found Matches, arrives rebalance
 	}
 	d.put(m)
 	renamed, repatterned := !slices.Equal(before.topics, m.topics), before.pattern != m.pattern
-	rematched := (repatterned || found.topics != nil || d.stale) && d.adopt(found)
+	rematched := (repatterned || found.topics != nil || d.stale) && d.applyMatches(found)
 
 	switch {
 	case renamed, repatterned && !slices.Equal(matchedBefore, d.subscription(&m).matched):
@@ -66,14 +66,14 @@ func (d *draft) enrol(before *member, m member, found Matches, arrives rebalance
 	}
 	explained := d.stale
 	d.stale = d.stale || rematched
-	if d.renew() && !explained {
+	if d.bumpGeneration() && !explained {
 		d.note(rebalance.TopicsChanged, nil, "")
 	}
 	return renamed || repatterned
 }
 
-// renew begins a generation if the draft is stale or its topics have changed, and reports whether it did.
-func (d *draft) renew() bool {
+// bumpGeneration begins a generation if the draft is stale or its topics have changed, and reports whether it did.
+func (d *draft) bumpGeneration() bool {
 	version := d.config.Topics.Version()
 	if !d.stale && d.before != nil && d.before.hashedAt == version {
 		return false
@@ -96,10 +96,10 @@ func (d *draft) evict(members ...*member) {
 		d.downgrade(true)
 		return
 	}
-	d.adopt(Matches{})
+	d.applyMatches(Matches{})
 	d.stale = true
-	d.renew()
+	d.bumpGeneration()
 	if len(d.members) == 0 {
-		d.targeted = targeted{epoch: d.generation.epoch}
+		d.targetEpoch = targetEpoch{epoch: d.generation.epoch}
 	}
 }

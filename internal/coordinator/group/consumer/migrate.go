@@ -25,7 +25,8 @@ const newestEmbeddedVersion = 3
 // their partitions, and their generation becomes the epoch.
 func (d *draft) upgrade() error {
 	old := d.config.Classic.Snapshot(d.id)
-	if d.Upgrade = true; len(old.Members) == 0 {
+	d.Upgrade = true
+	if len(old.Members) == 0 {
 		return nil
 	}
 	refuse := func(why string) error {
@@ -64,15 +65,15 @@ func (d *draft) upgrade() error {
 			}
 		})
 	}
-	d.generation, d.targeted = generation{epoch: old.Generation, hash: hashOf(d.topics())}, targeted{epoch: old.Generation}
+	d.generation, d.targetEpoch = generation{epoch: old.Generation, hash: hashOf(d.topics())}, targetEpoch{epoch: old.Generation}
 	// A rebalance that was under way is finished under the new protocol.
 	d.stale = old.Rebalancing
 	d.note(rebalance.Upgraded, nil, "")
 	return nil
 }
 
-// Vacate makes an empty group a classic one, for a member of that protocol to join.
-func (m *Machine) Vacate(now time.Time, groupID string) *Step {
+// DowngradeEmpty makes an empty group a classic one, for a member of that protocol to join.
+func (m *Machine) DowngradeEmpty(now time.Time, groupID string) *Step {
 	d := m.begin(now, groupID)
 	d.Downgrade = new(classic.Snapshot)
 	return d.step()
@@ -122,8 +123,8 @@ func (d *draft) appendNamed(list []partition, topic string, indexes []int32) []p
 func (m *member) classicAssignment(given partitions, topics Topics) []byte {
 	metadata := kbin.Reader{Src: m.classic.protocols[0].Metadata}
 	assignment := kmsg.ConsumerMemberAssignment{Version: min(metadata.Int16(), newestEmbeddedVersion)}
-	for name, run := range given.byName(topics) {
-		assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: name, Partitions: run.indexes()})
+	for name, inTopic := range given.byName(topics) {
+		assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: name, Partitions: inTopic.indexes()})
 	}
 	return assignment.AppendTo(nil)
 }

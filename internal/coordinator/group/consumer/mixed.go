@@ -27,7 +27,7 @@ func (m *Machine) Join(now time.Time, client caller.Client, req *kmsg.JoinGroupR
 		from.ID = m.config.NewID()
 	}
 	if m.config.Upgrade || m.config.Downgrade {
-		if err := d.checkSeat(from.ID, from.InstanceID); err != nil {
+		if err := d.checkCapacity(from.ID, from.InstanceID); err != nil {
 			return nil, classic.JoinError("", err)
 		}
 	}
@@ -46,7 +46,7 @@ func (m *Machine) Join(now time.Time, client caller.Client, req *kmsg.JoinGroupR
 		return nil, classic.JoinError("", kerr.InconsistentGroupProtocol)
 	}
 	joined := d.join(from, subscription, req)
-	step, err := d.conclude()
+	step, err := d.toStep()
 	if err != nil {
 		return nil, classic.JoinError("", err)
 	}
@@ -71,10 +71,10 @@ func (d *draft) join(from classic.Member, subscription kmsg.ConsumerMemberMetada
 	if req.MemberID != "" {
 		succeeds = nil // it is the static member itself
 	}
-	before, arrives := d.seat(from.ID, succeeds)
+	before, arrives := d.joiningMember(from.ID, succeeds)
 	m := before
 	m.updateClassic(from, subscription)
-	resubscribed := d.enrol(&before, m, Matches{}, arrives, from.Client, textOf(req.Reason))
+	resubscribed := d.putProfile(&before, m, Matches{}, arrives, from.Client, textOf(req.Reason))
 
 	owned := claim{stated: true}
 	for _, t := range subscription.OwnedPartitions {
@@ -83,13 +83,13 @@ func (d *draft) join(from classic.Member, subscription kmsg.ConsumerMemberMetada
 	owned.partitions = setOf(owned.partitions)
 	if holder != nil && holder.isModern() && d.mayDowngrade() {
 		joined := d.member(m.id)
-		if d.targeted.epoch == d.generation.epoch {
+		if d.targetEpoch.epoch == d.generation.epoch {
 			joined = d.reconcile(m.id, owned, resubscribed)
 		}
 		d.downgrade(false)
 		return joined
 	}
-	d.retarget()
+	d.computeTargets()
 	d.cancelDeadline(m.id, revokeDeadline)
 	d.cancelDeadline(m.id, joinDeadline)
 	d.setDeadline(m.id, sessionDeadline, millis(from.SessionTimeoutMillis))
@@ -108,7 +108,7 @@ func (m *Machine) Sync(now time.Time, req *kmsg.SyncGroupRequest) *kmsg.SyncGrou
 		return classic.SyncError(err)
 	case req.ProtocolType != nil && *req.ProtocolType != protocolType, req.Protocol != nil && *req.Protocol != sender.classic.protocols[0].Name:
 		return classic.SyncError(kerr.InconsistentGroupProtocol)
-	case g.targeted.epoch > sender.epoch && sender.phase != revoking:
+	case g.targetEpoch.epoch > sender.epoch && sender.phase != revoking:
 		m.awaitJoin(now, g, sender)
 		return classic.SyncError(kerr.RebalanceInProgress)
 	}
@@ -130,9 +130,9 @@ func (m *Machine) ClassicHeartbeat(now time.Time, from caller.Member) error {
 	m.keepAlive(now, g, sender)
 	released := sender.phase == waiting && len(g.heldByOthers(sender, sender.target.minus(sender.assigned))) == 0
 	// Targets are computed on a modern member's heartbeat or, failing that, on a join.
-	unassigned := g.generation.epoch > g.targeted.epoch &&
+	unassigned := g.generation.epoch > g.targetEpoch.epoch &&
 		!slices.ContainsFunc(g.members, func(other *member) bool { return other.isModern() && other.epoch != pauseEpoch })
-	if sender.epoch < g.targeted.epoch || sender.phase == revoking || released || unassigned {
+	if sender.epoch < g.targetEpoch.epoch || sender.phase == revoking || released || unassigned {
 		m.awaitJoin(now, g, sender)
 		return kerr.RebalanceInProgress
 	}

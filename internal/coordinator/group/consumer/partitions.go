@@ -22,7 +22,7 @@ func (p partition) compare(other partition) int {
 // partitions is a sorted set. It is never changed in place, so drafts share it.
 type partitions []partition
 
-// setOf takes over list.
+// setOf turns list into a set, and keeps its memory.
 func setOf(list []partition) partitions {
 	slices.SortFunc(list, partition.compare)
 	return slices.CompactFunc(list, func(a, b partition) bool { return a.compare(b) == 0 })
@@ -61,8 +61,8 @@ func (s partitions) split(test func(partition) bool) (pass, fail partitions) {
 }
 
 func (s partitions) minus(other partitions) partitions {
-	_, rest := s.split(other.has)
-	return rest
+	_, remaining := s.split(other.has)
+	return remaining
 }
 
 func (s partitions) plus(other partitions) partitions { return setOf(slices.Concat(s, other)) }
@@ -78,15 +78,15 @@ func (s partitions) givenAt(epoch int32) partitions {
 
 func (s partitions) byTopic() iter.Seq2[topicID, partitions] {
 	return func(yield func(topicID, partitions) bool) {
-		for rest := s; len(rest) > 0; {
+		for remaining := s; len(remaining) > 0; {
 			n := 1
-			for n < len(rest) && rest[n].topic == rest[0].topic {
+			for n < len(remaining) && remaining[n].topic == remaining[0].topic {
 				n++
 			}
-			if !yield(rest[0].topic, rest[:n]) {
+			if !yield(remaining[0].topic, remaining[:n]) {
 				return
 			}
-			rest = rest[n:]
+			remaining = remaining[n:]
 		}
 	}
 }
@@ -99,11 +99,11 @@ func (s partitions) indexes() []int32 {
 	return indexes
 }
 
-// byName is byTopic for the topics that still exist.
+// byName yields the partitions by topic name, for the topics that still exist.
 func (s partitions) byName(topics Topics) iter.Seq2[string, partitions] {
 	return func(yield func(string, partitions) bool) {
-		for id, run := range s.byTopic() {
-			if name, found := topics.Name(id); found && !yield(name, run) {
+		for id, inTopic := range s.byTopic() {
+			if name, found := topics.Name(id); found && !yield(name, inTopic) {
 				return
 			}
 		}

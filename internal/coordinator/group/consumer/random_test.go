@@ -42,13 +42,15 @@ func (p *player) actClassic(quirk string) {
 	if !p.machine.HasMembers("g") {
 		return
 	}
-	if p.world.exec("classic-beat " + p.id); p.err == nil && !p.unsure {
+	p.world.exec("classic-beat " + p.id)
+	if p.err == nil && !p.unsure {
 		return
 	}
 	if errors.Is(p.err, kerr.UnknownMemberID) {
 		p.told = nil
 	}
-	if p.world.exec(fmt.Sprint("classic-join ", p.id, " ", p.subscription)); p.err == nil && quirk != "lost" {
+	p.world.exec(fmt.Sprint("classic-join ", p.id, " ", p.subscription))
+	if p.err == nil && quirk != "lost" {
 		p.world.exec("classic-sync " + p.id)
 	}
 	p.unsure = p.err != nil || quirk == "lost" || len(p.owns) > len(p.told) // it rejoins after giving something up

@@ -42,8 +42,8 @@ func (d *draft) advance(m *member, owned claim) {
 	missing := target.minus(kept)
 	taken := d.heldByOthers(m, missing)
 	m.progress = progress{
-		epoch: d.targeted.epoch, previousEpoch: m.epoch,
-		assigned: kept.plus(missing.minus(taken).givenAt(d.targeted.epoch)),
+		epoch: d.targetEpoch.epoch, previousEpoch: m.epoch,
+		assigned: kept.plus(missing.minus(taken).givenAt(d.targetEpoch.epoch)),
 	}
 	if len(taken) > 0 {
 		m.phase = waiting

@@ -12,12 +12,12 @@ import (
 // The numbers that open the keys of this package's records in
 // __consumer_offsets, with Kafka's names for them. kmsg has no types for these.
 const (
-	generationKey = 3  // ConsumerGroupMetadata
-	profileKey    = 5  // ConsumerGroupMemberMetadata
-	targetedKey   = 6  // ConsumerGroupTargetAssignmentMetadata
-	targetKey     = 7  // ConsumerGroupTargetAssignmentMember
-	progressKey   = 8  // ConsumerGroupCurrentMemberAssignment
-	matchedKey    = 16 // ConsumerGroupRegularExpression
+	generationKey  = 3  // ConsumerGroupMetadata
+	profileKey     = 5  // ConsumerGroupMemberMetadata
+	targetEpochKey = 6  // ConsumerGroupTargetAssignmentMetadata
+	targetKey      = 7  // ConsumerGroupTargetAssignmentMember
+	progressKey    = 8  // ConsumerGroupCurrentMemberAssignment
+	matchedKey     = 16 // ConsumerGroupRegularExpression
 
 	valueVersion = 0
 )
@@ -39,7 +39,7 @@ type value interface {
 // IsTombstone reports whether the record deletes.
 func (r Record) IsTombstone() bool { return r.value == nil }
 
-func (r Record) isNamed() bool { return r.kind != generationKey && r.kind != targetedKey }
+func (r Record) isNamed() bool { return r.kind != generationKey && r.kind != targetEpochKey }
 
 // Encode returns the record in Kafka's format.
 func (r Record) Encode() (key, value []byte) {
@@ -61,7 +61,8 @@ func Decode(key, encoded []byte) (Record, error) {
 	if v == nil {
 		return Record{}, fmt.Errorf("unknown key version %d", r.kind)
 	}
-	if r.Group = k.String(); r.isNamed() {
+	r.Group = k.String()
+	if r.isNamed() {
 		r.name = k.String()
 	}
 	if !k.Ok() {
@@ -74,7 +75,8 @@ func Decode(key, encoded []byte) (Record, error) {
 	if version := in.Int16(); version != valueVersion {
 		return Record{}, fmt.Errorf("consumer group value: unknown version %d", version)
 	}
-	if v.readFrom(&in); !in.Ok() || in.malformed {
+	v.readFrom(&in)
+	if !in.Ok() || in.malformed {
 		return Record{}, errors.New("consumer group value: malformed")
 	}
 	r.value = v
@@ -87,8 +89,8 @@ func emptyValue(kind int16) value {
 		return new(generation)
 	case profileKey:
 		return new(profile)
-	case targetedKey:
-		return new(targeted)
+	case targetEpochKey:
+		return new(targetEpoch)
 	case targetKey:
 		return new(partitions)
 	case progressKey:
@@ -108,11 +110,11 @@ func (g *generation) readFrom(r *reader) {
 	r.tag(func(r *reader) { g.hash = r.Int64() })
 }
 
-func (t *targeted) appendTo(dst []byte) []byte {
+func (t *targetEpoch) appendTo(dst []byte) []byte {
 	return appendNumberTag(kbin.AppendInt32(dst, t.epoch), t.at)
 }
 
-func (t *targeted) readFrom(r *reader) {
+func (t *targetEpoch) readFrom(r *reader) {
 	t.epoch = r.Int32()
 	r.tag(func(r *reader) { t.at = r.Int64() })
 }

@@ -31,15 +31,15 @@ func drawPartitions(t *rapid.T, withEpochs bool) (set partitions) {
 func drawRecord(t *rapid.T) Record {
 	small, large := fuzztest.Integer[int32], fuzztest.Integer[int64]
 	r := Record{Group: drawText(t)}
-	r.kind = rapid.SampledFrom([]int16{profileKey, progressKey, generationKey, targetedKey, targetKey, matchedKey}).Draw(t, "kind")
+	r.kind = rapid.SampledFrom([]int16{profileKey, progressKey, generationKey, targetEpochKey, targetKey, matchedKey}).Draw(t, "kind")
 	if r.isNamed() {
 		r.name = drawText(t)
 	}
 	switch r.kind {
 	case generationKey:
 		r.value = &generation{small(t), large(t)}
-	case targetedKey:
-		r.value = &targeted{small(t), large(t)}
+	case targetEpochKey:
+		r.value = &targetEpoch{small(t), large(t)}
 	case targetKey:
 		r.value = new(drawPartitions(t, false))
 	case progressKey:

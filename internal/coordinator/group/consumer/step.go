@@ -106,8 +106,8 @@ func (d *draft) note(cause rebalance.Cause, m *member, reason string) {
 	d.Events = append(d.Events, event)
 }
 
-// conclude turns the draft into records, unless it has outgrown a limit.
-func (d *draft) conclude() (*Step, error) {
+// toStep turns the draft into records, unless it has outgrown a limit.
+func (d *draft) toStep() (*Step, error) {
 	if d.edited {
 		if err := d.checkRoom(); err != nil {
 			return nil, err
@@ -124,7 +124,7 @@ func (d *draft) step() *Step {
 	if d.Downgrade == nil {
 		after = &d.state
 	}
-	if d.edited || before == nil || after == nil || before.generation != after.generation || before.targeted != after.targeted {
+	if d.edited || before == nil || after == nil || before.generation != after.generation || before.targetEpoch != after.targetEpoch {
 		d.Records = difference(d.id, before, after)
 	}
 	return d.Step

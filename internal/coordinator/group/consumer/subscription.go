@@ -54,7 +54,8 @@ func (m *Machine) Unmatched(groupID string, pattern *string) (patterns []string)
 	if g.matchedAt == version && (named == "" || g.matches[named] != nil) {
 		return nil
 	}
-	if patterns = slices.Collect(maps.Keys(g.patterns())); named != "" {
+	patterns = slices.Collect(maps.Keys(g.patterns()))
+	if named != "" {
 		patterns = append(patterns, named)
 	}
 	if len(patterns) == 0 {
@@ -81,7 +82,7 @@ func Match(patterns []string, version uint64, names iter.Seq[string]) Matches {
 	return found
 }
 
-// patterns counts the members that subscribe to each.
+// patterns returns how many members subscribe to each pattern.
 func (s *state) patterns() map[string]int {
 	counts := map[string]int{}
 	for _, m := range s.members {
@@ -92,8 +93,8 @@ func (s *state) patterns() map[string]int {
 	return counts
 }
 
-// adopt keeps a match for just the patterns in use, and reports whether one now stands for other topics.
-func (d *draft) adopt(found Matches) (changed bool) {
+// applyMatches keeps a match for just the patterns in use, and reports whether any now matches other topics.
+func (d *draft) applyMatches(found Matches) (changed bool) {
 	inUse, version := d.patterns(), found.version
 	if d.before != nil && version < d.before.matchedAt { // a later match has overtaken it
 		found, version = Matches{}, d.before.matchedAt
@@ -111,7 +112,8 @@ func (d *draft) adopt(found Matches) (changed bool) {
 			version = 0 // it came into use meanwhile, and the next heartbeat tries again
 		case tried && (old == nil || !slices.Equal(old.topics, topics)):
 			changed = changed || old != nil || len(topics) > 0
-			if d.edit(); d.matches == nil {
+			d.edit()
+			if d.matches == nil {
 				d.matches = map[string]*matched{}
 			}
 			d.matches[pattern] = &matched{topics: topics, version: int64(found.version), at: d.now.UnixMilli()}
@@ -137,8 +139,8 @@ func (s subscription) has(topic string) bool {
 	return named || matched
 }
 
-// interest says, for each subscribed topic, how many subscriptions take it in.
-func (s *state) interest() map[string]int {
+// subscriberCounts returns, for each subscribed topic, how many subscriptions include it.
+func (s *state) subscriberCounts() map[string]int {
 	counts := map[string]int{}
 	for _, m := range s.members {
 		for _, name := range m.topics {
@@ -157,24 +159,25 @@ func (s *state) interest() map[string]int {
 
 // A topic is one that exists and is subscribed to.
 type topic struct {
-	name       string
-	id         topicID
-	partitions int32
-	interest   int
+	name             string
+	id               topicID
+	partitions       int32
+	subscriberCounts int
 }
 
-// topics returns them in order of name.
+// topics returns the subscribed topics that exist, in order of name.
 func (d *draft) topics() (topics []topic) {
-	interest := d.interest()
-	for _, name := range slices.Sorted(maps.Keys(interest)) {
+	subscriberCounts := d.subscriberCounts()
+	for _, name := range slices.Sorted(maps.Keys(subscriberCounts)) {
 		if id, partitions, found := d.config.Topics.Find(name); found {
-			topics = append(topics, topic{name, id, partitions, interest[name]})
+			topics = append(topics, topic{name, id, partitions, subscriberCounts[name]})
 		}
 	}
 	return topics
 }
 
-// hashOf changes when a topic comes, goes, is made anew or grows. It is 0 for none.
+// hashOf returns a hash that changes when a topic is added, removed, recreated or given partitions. It is 0 for no
+// topics.
 func hashOf(topics []topic) int64 {
 	if len(topics) == 0 {
 		return 0

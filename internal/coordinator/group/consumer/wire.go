@@ -31,16 +31,16 @@ func appendArray[T any](dst []byte, items []T, appendItem func([]byte, T) []byte
 }
 
 func appendPartitions(dst []byte, s partitions, withEpochs bool) []byte {
-	var runs []partitions
-	for _, run := range s.byTopic() {
-		runs = append(runs, run)
+	var byTopic []partitions
+	for _, inTopic := range s.byTopic() {
+		byTopic = append(byTopic, inTopic)
 	}
-	return appendArray(dst, runs, func(dst []byte, run partitions) []byte {
-		dst = appendArray(kbin.AppendUuid(dst, run[0].topic), run.indexes(), kbin.AppendInt32)
+	return appendArray(dst, byTopic, func(dst []byte, inTopic partitions) []byte {
+		dst = appendArray(kbin.AppendUuid(dst, inTopic[0].topic), inTopic.indexes(), kbin.AppendInt32)
 		if !withEpochs {
 			return appendTag(dst, nil)
 		}
-		return appendTag(dst, appendArray(nil, run, func(dst []byte, p partition) []byte { return kbin.AppendInt32(dst, p.since) }))
+		return appendTag(dst, appendArray(nil, inTopic, func(dst []byte, p partition) []byte { return kbin.AppendInt32(dst, p.since) }))
 	})
 }
 
@@ -70,13 +70,13 @@ func readArray[T any](r *reader, readItem func() T) (items []T) {
 
 func (r *reader) partitions() partitions {
 	return setOf(slices.Concat(readArray(r, func() []partition {
-		run := appendTopic(nil, r.Uuid(), readArray(r, r.Int32))
+		inTopic := appendTopic(nil, r.Uuid(), readArray(r, r.Int32))
 		r.tag(func(r *reader) {
 			epochs := readArray(r, r.Int32)
-			for i := range min(len(run), len(epochs)) {
-				run[i].since = epochs[i]
+			for i := range min(len(inTopic), len(epochs)) {
+				inTopic[i].since = epochs[i]
 			}
 		})
-		return run
+		return inTopic
 	})...))
 }

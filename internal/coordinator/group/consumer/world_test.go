@@ -136,7 +136,8 @@ func (w *world) setTopic(name string, partitions int32) {
 		t.id = topicID{name[0], byte(w.version), byte(w.version >> 8)}
 	}
 	t.partitions = partitions
-	if w.topics[name] = t; partitions == 0 {
+	w.topics[name] = t
+	if partitions == 0 {
 		delete(w.topics, name)
 	}
 }

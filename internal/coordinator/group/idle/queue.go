@@ -18,17 +18,16 @@ const (
 	queuedShare = 16
 )
 
-// A Queue chooses the groups that leave memory: those that were used for the shortest time, and
-// of those the ones that have rested longest. So a standing group that is stopped stays in the metrics.
-// The zero Queue is empty.
+// A Queue chooses the groups that leave memory: those that were used for the shortest time, and among them the least
+// recently used. So a long-lived group whose consumers are stopped stays in the metrics. The zero Queue is empty.
 type Queue struct {
-	lives    map[string]*life
+	periods  map[string]*usePeriod
 	next     []candidate
 	rankedAt time.Time
 }
 
-// A life is the first and the last use of a group.
-type life struct{ first, last time.Time }
+// A usePeriod is the first and the last use of a group.
+type usePeriod struct{ first, last time.Time }
 
 type candidate struct {
 	id    string
@@ -38,20 +37,20 @@ type candidate struct {
 
 // Use notes a change to a group in memory.
 func (q *Queue) Use(groupID string, now time.Time) {
-	if l := q.lives[groupID]; l != nil {
+	if l := q.periods[groupID]; l != nil {
 		l.last = now
 		return
 	}
-	if q.lives == nil {
-		q.lives = map[string]*life{}
+	if q.periods == nil {
+		q.periods = map[string]*usePeriod{}
 	}
-	q.lives[strings.Clone(groupID)] = &life{now, now}
+	q.periods[strings.Clone(groupID)] = &usePeriod{now, now}
 }
 
 // Recover notes a group that has come from the disk. How long it has been in use is not stored, so
 // its id has to tell: one made from a random number, the time or a process id has many digits.
 func (q *Queue) Recover(groupID string, lastUse time.Time) {
-	const generatedDigits, standingLife = 4, 24 * time.Hour
+	const generatedDigits, assumedUse = 4, 24 * time.Hour
 	q.Use(groupID, lastUse)
 	digits := 0
 	for _, r := range groupID {
@@ -60,13 +59,13 @@ func (q *Queue) Recover(groupID string, lastUse time.Time) {
 		}
 	}
 	if digits < generatedDigits {
-		q.lives[groupID].first = lastUse.Add(-standingLife)
+		q.periods[groupID].first = lastUse.Add(-assumedUse)
 	}
 }
 
 // Forget notes that a group has left memory.
 func (q *Queue) Forget(groupID string) {
-	delete(q.lives, groupID)
+	delete(q.periods, groupID)
 	q.rankedAt = time.Time{}
 }
 
@@ -81,7 +80,7 @@ func (q *Queue) Next(now time.Time, canLeave func(groupID string) bool) (groupID
 		}
 		c := q.next[0]
 		q.next = q.next[1:]
-		if l := q.lives[c.id]; l != nil && l.last.Equal(c.last) && canLeave(c.id) {
+		if l := q.periods[c.id]; l != nil && l.last.Equal(c.last) && canLeave(c.id) {
 			return c.id, true
 		}
 	}
@@ -89,11 +88,11 @@ func (q *Queue) Next(now time.Time, canLeave func(groupID string) bool) (groupID
 
 func (q *Queue) rank(now time.Time, canLeave func(groupID string) bool) {
 	var all []candidate
-	for id, l := range q.lives {
+	for id, l := range q.periods {
 		if !canLeave(id) {
 			continue
 		}
-		// Lives within a factor of two count as equal.
+		// Periods of use within a factor of two count as equal.
 		class := bits.Len64(uint64(max(l.last.Sub(l.first), 0) / time.Minute))
 		if now.Sub(l.last) < recentUse {
 			class = max(class, bits.Len64(uint64(time.Hour/time.Minute)))

@@ -20,7 +20,7 @@ const (
 	KeyVersion   = 10000
 	valueVersion = 1
 
-	// weightBytes of a record count as one group against the limit.
+	// Each weightBytes of a record count as one group against the limit.
 	weightBytes = 2 << 10
 )
 
@@ -49,7 +49,7 @@ func (r *Record) Weight() int {
 		size += len(m.Key) + len(m.Value)
 	}
 	for _, b := range r.Blocks {
-		size += len(b.TopicID) + len(b.Topic) + len(b.Runs)
+		size += len(b.TopicID) + len(b.Topic) + len(b.Data)
 	}
 	return 1 + size/weightBytes
 }
@@ -71,7 +71,7 @@ func (r *Record) Encode() (key, value []byte) {
 	}
 	value = kbin.AppendArrayLen(value, len(r.Blocks))
 	for _, b := range r.Blocks {
-		value = kbin.AppendBytes(kbin.AppendString(kbin.AppendUuid(value, b.TopicID), b.Topic), b.Runs)
+		value = kbin.AppendBytes(kbin.AppendString(kbin.AppendUuid(value, b.TopicID), b.Topic), b.Data)
 	}
 	return key, value
 }
@@ -103,7 +103,7 @@ func Decode(key, value []byte) (*Record, error) {
 		r.Membership = append(r.Membership, protocol.Record{Key: v.Bytes(), Value: v.Bytes()})
 	}
 	for n := v.ArrayLen(); n > 0 && v.Ok(); n-- {
-		r.Blocks = append(r.Blocks, Block{v.Uuid(), offsets.Packed{Topic: v.String(), Runs: v.Bytes()}})
+		r.Blocks = append(r.Blocks, Block{v.Uuid(), offsets.Packed{Topic: v.String(), Data: v.Bytes()}})
 	}
 	if !v.Ok() {
 		return nil, errors.New("idle group value: cut short")

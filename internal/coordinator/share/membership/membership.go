@@ -153,7 +153,7 @@ func (g *group) sender(config Config, req *kmsg.ShareGroupHeartbeatRequest) (*me
 	}
 }
 
-// updated takes in a heartbeat, where null means unchanged.
+// updated applies a heartbeat, where null means unchanged.
 func (m *Machine) updated(after member, client caller.Client, req *kmsg.ShareGroupHeartbeatRequest) *member {
 	after.client, after.rack, after.assigned = client, cmp.Or(req.RackID, after.rack), nil
 	if req.SubscribedTopicNames != nil {

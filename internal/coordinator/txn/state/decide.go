@@ -15,9 +15,9 @@ import (
 type Flow int16
 
 const (
-	// Explicit clients enrol each partition before they write to it, and keep their epoch.
+	// Explicit clients add each partition to the transaction before they write to it, and keep their epoch.
 	Explicit Flow = 0
-	// Implicit clients (KIP-890) enrol a partition by writing to it, and get a new epoch for each transaction.
+	// Implicit clients (KIP-890) add a partition by writing to it, and get a new epoch for each transaction.
 	Implicit Flow = 2
 )
 
@@ -33,14 +33,14 @@ type Claim struct {
 
 // A Step is what has to be stored, all or nothing. The zero Step stores nothing.
 type Step struct {
-	Record *Record
-	Ending Ending
-	// Answer is who the client goes on as, after Init or End.
+	Record  *Record
+	Markers Markers
+	// Answer is the producer id and epoch that the client uses next, after Init or End.
 	Answer Producer
 }
 
-// An Ending is a marker for each of the partitions of a transaction.
-type Ending struct {
+// Markers describes the markers that end a transaction, one in each of its partitions.
+type Markers struct {
 	Partitions []Partition
 	Producer   Producer
 	Commit     bool
@@ -137,7 +137,7 @@ func (m *Machine) AddPartitions(now time.Time, from Claim, partitions []Partitio
 // End commits or aborts the client's transaction. A retry gets the first answer again.
 func (m *Machine) End(now time.Time, from Claim, commit bool) (Step, error) {
 	r, err := m.Identify(from)
-	retry := from.Flow == Explicit // with one epoch for many transactions, there is no telling
+	retry := from.Flow == Explicit // With one epoch for many transactions, a retry looks like a new request.
 	if err != nil {
 		if r = m.records[from.ID]; from.Flow == Explicit || r == nil || !r.justEnded(from.Producer) {
 			return Step{}, err
@@ -173,7 +173,7 @@ func (m *Machine) end(now time.Time, r *Record, commit bool, flow Flow) Step {
 		marked.Epoch++
 		next.Producer, next.Previous = m.successor(r.Producer), r.Producer
 	}
-	return Step{Record: &next, Ending: Ending{Partitions: r.Partitions, Producer: marked, Commit: commit}, Answer: next.Producer}
+	return Step{Record: &next, Markers: Markers{Partitions: r.Partitions, Producer: marked, Commit: commit}, Answer: next.Producer}
 }
 
 func outcome(commit bool) Phase {
@@ -191,9 +191,9 @@ func (m *Machine) Abort(now time.Time, id string) Step {
 	return Step{}
 }
 
-// Disown is Abort for an id whose producer may have gone further than its record
-// says. A higher epoch might be one that it already has, so the id gets a new producer id.
-func (m *Machine) Disown(now time.Time, id string) Step {
+// Reassign is like Abort, for an id whose producer may have gone further than its record says. The producer might
+// already have any higher epoch, so the id gets a new producer id.
+func (m *Machine) Reassign(now time.Time, id string) Step {
 	r := m.records[id]
 	if r == nil {
 		return Step{}
@@ -206,7 +206,7 @@ func (m *Machine) Disown(now time.Time, id string) Step {
 	return step
 }
 
-// TimeOut is Abort for a transaction that is overdue.
+// TimeOut aborts an id's transaction if it is overdue.
 func (m *Machine) TimeOut(now time.Time, id string) Step {
 	if deadline, open := m.deadlines[id]; open && now.After(deadline) {
 		return m.Abort(now, id)

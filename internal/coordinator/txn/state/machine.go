@@ -47,7 +47,7 @@ func New(config Config) *Machine {
 // SetMaxTimeout replaces Config.MaxTimeout.
 func (m *Machine) SetMaxTimeout(limit time.Duration) { m.config.MaxTimeout = limit }
 
-// Apply takes over a stored record, live and in recovery. Nothing else changes the Machine.
+// Apply applies a stored record, live and in recovery. Nothing else changes the Machine.
 func (m *Machine) Apply(now time.Time, r *Record) {
 	old := m.records[r.ID]
 	if old != nil {

@@ -97,7 +97,7 @@ func TestExplicitFlow(t *testing.T) {
 	for _, commit := range []bool{true, false} {
 		w.open(x, c, a, a)
 		w.equal(w.open(x, a), Step{})
-		w.equal(w.do(w.End(w.now, x, commit)).Ending, Ending{[]Partition{a, c}, x.Producer, commit})
+		w.equal(w.do(w.End(w.now, x, commit)).Markers, Markers{[]Partition{a, c}, x.Producer, commit})
 		w.equal(w.do(w.End(w.now, x, commit)), Step{Answer: x.Producer})
 		w.refused(kerr.InvalidTxnState)(w.End(w.now, x, !commit))
 	}
@@ -109,7 +109,7 @@ func TestImplicitFlow(t *testing.T) {
 	w.refused(kerr.InvalidTxnState)(w.End(w.now, first, true))
 	w.open(first, a)
 	second := Claim{"x", Producer{1, 1}, Implicit}
-	w.equal(w.do(w.End(w.now, first, true)).Ending, Ending{[]Partition{a}, second.Producer, true})
+	w.equal(w.do(w.End(w.now, first, true)).Markers, Markers{[]Partition{a}, second.Producer, true})
 	w.restart()
 	w.equal(w.do(w.End(w.now, first, true)), Step{Answer: second.Producer})
 	w.refused(kerr.InvalidTxnState)(w.End(w.now, first, false))
@@ -127,7 +127,7 @@ func TestInitFencesAndRecovers(t *testing.T) {
 	old := w.start("x", Explicit)
 	w.open(old, a)
 	step := w.do(w.Init(w.now, Claim{ID: "x", Producer: NoProducer}, timeoutMillis))
-	w.equal(step.Ending, Ending{[]Partition{a}, Producer{1, 1}, false})
+	w.equal(step.Markers, Markers{[]Partition{a}, Producer{1, 1}, false})
 	w.equal(step.Answer, Producer{1, 2})
 	w.refused(kerr.ProducerFenced)(w.Init(w.now, old, timeoutMillis))
 
@@ -136,7 +136,7 @@ func TestInitFencesAndRecovers(t *testing.T) {
 	w.refused(kerr.ProducerFenced)(w.Init(w.now, old, timeoutMillis)) // and does not abort its successor's work
 	w.refused(kerr.ProducerFenced)(w.Init(w.now, Claim{ID: "x", Producer: Producer{9, 2}}, timeoutMillis))
 	step = w.do(w.Init(w.now, x, timeoutMillis))
-	w.equal(step.Ending, Ending{[]Partition{b}, Producer{1, 3}, false})
+	w.equal(step.Markers, Markers{[]Partition{b}, Producer{1, 3}, false})
 	w.restart()
 	w.equal(w.do(w.Init(w.now, x, timeoutMillis)).Answer, step.Answer) // the first answer was lost
 }
@@ -162,7 +162,7 @@ func TestEpochExhaustion(t *testing.T) {
 			w.do(Step{Record: &Record{ID: "x", Producer: exhausted.Producer, Previous: NoProducer, TimeoutMillis: timeoutMillis}}, nil)
 			w.open(exhausted, a)
 			step := w.do(end(w))
-			w.equal(step.Ending.Producer, Producer{7, math.MaxInt16})
+			w.equal(step.Markers.Producer, Producer{7, math.MaxInt16})
 			w.equal(step.Answer, Producer{1, 0})
 			w.restart()
 			w.equal(w.do(end(w)).Answer, step.Answer)
@@ -183,7 +183,7 @@ func TestTimeoutCountsFromTheFirstPartition(t *testing.T) {
 	w.equal(w.TimeOut(w.now, "x"), Step{})
 	w.now = w.now.Add(2 * time.Second)
 	w.equal(w.Overdue(w.now), []string{"x"})
-	w.equal(w.do(w.TimeOut(w.now, "x"), nil).Ending, Ending{[]Partition{a, b}, Producer{1, 1}, false})
+	w.equal(w.do(w.TimeOut(w.now, "x"), nil).Markers, Markers{[]Partition{a, b}, Producer{1, 1}, false})
 	w.equal(len(w.Overdue(w.now)), 0)
 	w.refused(kerr.ProducerFenced)(w.End(w.now, x, true))
 	w.equal(w.do(w.Init(w.now, x, timeoutMillis)).Answer, Producer{1, 1})
@@ -245,7 +245,7 @@ func TestOnlyThePresentProducerTouchesItsTransaction(t *testing.T) {
 			switch {
 			case from.Producer != before.Producer && (after.Producer != before.Producer || !slices.Equal(after.Partitions, before.Partitions)):
 				t.Fatalf("a fenced producer changed something: %s", where)
-			case before.Phase == Ongoing && after.Phase != Ongoing && !slices.Equal(step.Ending.Partitions, before.Partitions):
+			case before.Phase == Ongoing && after.Phase != Ongoing && !slices.Equal(step.Markers.Partitions, before.Partitions):
 				t.Fatalf("a partition got no marker: %s", where)
 			case after.Producer.Epoch < before.Producer.Epoch:
 				t.Fatalf("the epoch fell: %s", where)

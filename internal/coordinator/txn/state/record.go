@@ -15,7 +15,7 @@ type Producer struct {
 	Epoch int16
 }
 
-// NoProducer stands where a request or an answer names no producer.
+// NoProducer is the Producer of a request or an answer that names none.
 var NoProducer = Producer{ID: -1, Epoch: -1}
 
 // A Partition is one that a transaction may write to.
@@ -45,7 +45,7 @@ const (
 type Record struct {
 	ID       string
 	Producer Producer
-	// Previous is who asked for, or suffered, the step to Producer, and may still catch up with it.
+	// Previous is the producer that Producer replaced. It may have missed the answer, and may still catch up.
 	Previous      Producer
 	Phase         Phase
 	Flow          Flow
@@ -75,8 +75,8 @@ func (r *Record) Topics() (topics []kmsg.TxnMetadataValueTopic) {
 
 const (
 	valueVersion = 1
-	// previousEpochTag is a tagged field of our own, which Kafka's readers skip.
-	// Without it, a producer whose answer a crash swallowed would be fenced.
+	// previousEpochTag is a tagged field of our own, which Kafka's readers skip. Without it, a producer whose answer
+	// was lost in a crash would be fenced.
 	previousEpochTag = 10_000
 )
 

@@ -43,7 +43,7 @@ func (c *Coordinator) ListIdle(
 		return nil
 	}
 	err = c.state.idle.scan(0, end, func(r *idle.Record, offset int64) error {
-		c.mu.LockAtOnce()
+		c.mu.LockDuringWrite()
 		latest, isIdle := c.state.idle.index.Find(r.Group)
 		moved := latest >= end || !isIdle && c.state.holds(r.Group)
 		c.mu.Unlock()
@@ -65,7 +65,8 @@ func (c *Coordinator) ListIdle(
 	return c.durably(ctx, func(time.Time) error { return nil })
 }
 
-// expireIdle is expire for the groups on the disk. It reads only the ranges of the log that are due.
+// expireIdle expires the offsets of idle groups, and the groups that are left with none. It reads only the ranges of
+// the log that are due.
 func (c *Coordinator) expireIdle(ctx context.Context) (expiredOffsets, expiredGroups int) {
 	var starts []int64
 	err := c.durably(ctx, func(time.Time) error {
@@ -75,7 +76,8 @@ func (c *Coordinator) expireIdle(ctx context.Context) (expiredOffsets, expiredGr
 	visit := func(r *idle.Record, offset int64) error {
 		_, err := c.locked(func(now time.Time) error {
 			n, gone, err := c.state.expireRecord(now, r, offset)
-			if expiredOffsets += n; gone {
+			expiredOffsets += n
+			if gone {
 				expiredGroups++
 			}
 			return err
@@ -99,13 +101,14 @@ func (c *Coordinator) expireIdle(ctx context.Context) (expiredOffsets, expiredGr
 	return expiredOffsets, expiredGroups
 }
 
-// expireRecord is expireGroup for the record at an offset.
+// expireRecord expires the offsets of the idle group whose record is at an offset, unless that record has been
+// superseded.
 func (s *state) expireRecord(now time.Time, r *idle.Record, offset int64) (expired int, gone bool, err error) {
 	if latest, found := s.idle.index.Find(r.Group); !found || latest != offset {
 		return 0, false, nil
 	}
 	if s.holds(r.Group) {
-		return 0, false, s.pageIn(now, r) // so that it is judged as a whole
+		return 0, false, s.pageIn(now, r) // The group is split between memory and disk, and must expire as a whole.
 	}
 	retention := s.retention()
 	if !retention.Reached(r.Earliest) && !s.idle.lacksOffsets(r) {
@@ -115,17 +118,18 @@ func (s *state) expireRecord(now time.Time, r *idle.Record, offset int64) (expir
 	m := s.unpack(r)
 	usage := m.usage(r.Group)
 	keys, othersRemain := m.offsets.Expired(retention, r.Group, usage.EmptySince, usage.InUse)
-	rest := &idle.Record{Group: r.Group, Deleted: true}
+	remaining := &idle.Record{Group: r.Group, Deleted: true}
 	if othersRemain {
 		for _, key := range keys {
 			m.offsets.Apply(offsets.Tombstone(key))
 		}
-		if rest = s.idle.pack(m, r.Group); len(keys) == 0 {
-			s.idle.expiries.Add(offset, rest)
+		remaining = s.idle.pack(m, r.Group)
+		if len(keys) == 0 {
+			s.idle.expiries.Add(offset, remaining)
 			return 0, false, nil
 		}
 	}
-	if err := s.write(now, update{idle: rest}); err != nil {
+	if err := s.write(now, update{idle: remaining}); err != nil {
 		return 0, false, err
 	}
 	return len(keys), !othersRemain, nil

@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// Real offsets pack into less than this, however they move. Random numbers take three times as much.
+// Real offsets always pack into fewer bytes than these, for each block and each offset. Random numbers take three
+// times as many.
 const movingBlockBytes, movingOffsetBytes = 32, 10
 
 // Held returns the bytes that count against the limit, and that limit.
@@ -29,7 +30,7 @@ func (s *Store) RoomFor(records []Record) error {
 			overhead += groupOverhead + len(r.Group)
 		}
 	}
-	if growth > 0 && s.bytes+growth+overhead > s.maxBytes || s.bytes > s.maxBytes && s.scatters(records) {
+	if growth > 0 && s.bytes+growth+overhead > s.maxBytes || s.bytes > s.maxBytes && s.packsWorse(records) {
 		return fmt.Errorf("the offsets of all groups would exceed %d bytes", s.maxBytes)
 	}
 	if growth > 0 && s.groups[records[0].Group] != nil && s.groups[records[0].Group].cost+growth > s.maxBytes {
@@ -38,8 +39,9 @@ func (s *Store) RoomFor(records []Record) error {
 	return nil
 }
 
-// scatters reports whether moving existing offsets makes a block pack worse than before, and than real offsets do.
-func (s *Store) scatters(records []Record) bool {
+// packsWorse reports whether changing existing offsets would make a packed block larger than before, and larger than
+// real offsets make it.
+func (s *Store) packsWorse(records []Record) bool {
 	moved := map[*block][]partition{}
 	for _, r := range records {
 		b := s.block(r.Key)

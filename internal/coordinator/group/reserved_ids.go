@@ -8,14 +8,14 @@ import (
 
 // Has reports whether there is a classic or a consumer group of that id.
 func (c *Coordinator) Has(groupID string) bool {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.state.has(groupID)
 }
 
 // Reserve keeps an id for a share group, unless a group here has it. It is not stored.
 func (c *Coordinator) Reserve(groupID string) bool {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	return c.state.reserve(groupID)
 }
@@ -32,7 +32,7 @@ func (s *state) reserve(groupID string) bool {
 
 // Unreserve frees the id of a share group.
 func (c *Coordinator) Unreserve(groupID string) {
-	c.mu.LockAtOnce()
+	c.mu.LockDuringWrite()
 	defer c.mu.Unlock()
 	delete(c.state.reserved, groupID)
 }

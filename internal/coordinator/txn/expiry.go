@@ -13,8 +13,8 @@ import (
 // Whatever storage refuses is tried again at the next check.
 func (c *Coordinator) checkTimeouts(ctx context.Context) {
 	c.abortOverdue()
-	c.thinned.skipTo(c.expiredTo.Load())
-	if err := c.thinSeries(ctx, &c.thinned); err != nil && ctx.Err() == nil {
+	c.early.skipTo(c.expiredTo.Load())
+	if err := c.expireSeries(ctx, &c.early); err != nil && ctx.Err() == nil {
 		c.shell.Warn("cannot expire transactional ids; it will be tried again", "err", err)
 	}
 }
@@ -31,7 +31,7 @@ func (c *Coordinator) abortOverdue() {
 	overdue := c.machine.Overdue(time.Now())
 	c.mu.Unlock()
 	for _, id := range overdue {
-		step, seq, _ := c.inTurn(id, func(now time.Time) (state.Step, error) { return c.machine.TimeOut(now, id), nil })
+		step, seq, _ := c.lockAndExecute(id, func(now time.Time) (state.Step, error) { return c.machine.TimeOut(now, id), nil })
 		if step.Record != nil {
 			c.store.Commit(seq, nil)
 			c.log.Info("aborted a transaction that timed out", "transactional_id", clip.Text(id), "timeout_ms", step.Record.TimeoutMillis)
@@ -41,7 +41,7 @@ func (c *Coordinator) abortOverdue() {
 
 // expire forgets an id, if it is still stale and has no open transaction.
 func (c *Coordinator) expire(id string, stale func(updatedAt int64) bool) (gone bool, err error) {
-	step, _, err := c.inTurn(id, func(time.Time) (state.Step, error) { return c.machine.Expire(id, stale), nil })
+	step, _, err := c.lockAndExecute(id, func(time.Time) (state.Step, error) { return c.machine.Expire(id, stale), nil })
 	return err == nil && step.Record != nil, err
 }
 
@@ -70,7 +70,7 @@ func (c *Coordinator) forget(ctx context.Context, from int64, stale func(updated
 	}
 	if next > from {
 		c.mu.Lock()
-		c.idle.RemoveBefore(next) // what is left there has been lost to damage
+		c.idle.RemoveBefore(next) // Any entry that is left below next has lost its record to damage.
 		c.mu.Unlock()
 	}
 	if forgotten > 0 {
