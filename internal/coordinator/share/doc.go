@@ -11,7 +11,7 @@
 //     and its index (package delays) holds copies of delayed records in order of due time. Each stored change to a
 //     queue is one record in __share_group_state (records.go).
 //   - One background goroutine does the tasks of all queues (tasks.go): it ends locks and back-offs, copies delayed
-//     records to the index, moves due ones to the window, and writes dead letters.
+//     records to the index, moves due ones to the window, and writes dead letters (package deadletter).
 //
 // A ShareFetch applies its acknowledgements (requests.go), and waits at each of its queues (fetch.go). Once it is the
 // first waiter at one, it reads the log and acquires records (acquire.go). It is answered when its acknowledgements
