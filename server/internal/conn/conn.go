@@ -13,8 +13,8 @@ import (
 	"skerry/protocol"
 )
 
-// BufferBytes is the size of each connection's own buffer. A request that fits in it never waits for memory.
-const BufferBytes = 8 << 10
+// bufferBytes is the size of each connection's own buffer. A request that fits in it never waits for memory.
+const bufferBytes = 8 << 10
 
 // Conn is one client's connection. Except for Abort, only its Handler may call its methods, during ServeRequest.
 type Conn struct {
@@ -30,7 +30,7 @@ type Conn struct {
 	ctx      context.Context // ends with the connection
 	cancel   context.CancelFunc
 
-	own        [BufferBytes]byte
+	own        [bufferBytes]byte
 	start, end int // the unread bytes in own
 	unread     int // of a streamed frame, still in the socket
 	loan       loan
@@ -142,7 +142,7 @@ func (c *Conn) endRequest() {
 	c.requestSince.Store(0)
 }
 
-// Peek returns the next n bytes, at most BufferBytes, without consuming them. They are valid until the next read.
+// Peek returns the next n bytes, at most 8 KiB, without consuming them. They are valid until the next read.
 func (c *Conn) Peek(n int) ([]byte, error) {
 	if err := c.buffer(n); err != nil {
 		return nil, err
@@ -156,7 +156,7 @@ func (c *Conn) Discard(n int) { c.start += n }
 // ReadHead begins a frame of the given size, and returns as much of it as the connection's own buffer holds.
 // The caller takes the remaining bytes with ReadRest or Read.
 func (c *Conn) ReadHead(size int) ([]byte, error) {
-	head, err := c.Peek(min(size, BufferBytes))
+	head, err := c.Peek(min(size, bufferBytes))
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ const (
 	// LoginLimit is how long a client has for its TLS handshake and its login together.
 	LoginLimit = 10 * time.Second
 	// MaxLoginFrame limits the frames of a client that has not logged in, so that it takes no shared memory.
-	MaxLoginFrame = BufferBytes
+	MaxLoginFrame = bufferBytes
 	// tlsWeight is how many plain connections take the memory of one with TLS.
 	tlsWeight = 2
 )

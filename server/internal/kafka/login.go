@@ -17,10 +17,10 @@ import (
 	"skerry/server/internal/conn"
 )
 
-// minReloginInterval is Kafka's, and keeps a client from spending the broker's CPU on logins.
+// minReloginInterval keeps a client from spending the broker's CPU on logins. Kafka has the same interval.
 const minReloginInterval = time.Second
 
-// noMechanism counts the logins that fail before a mechanism is agreed.
+// noMechanism is the label for logins that fail before a mechanism is agreed.
 const noMechanism = "none"
 
 // A Listener says what a port asks of its clients, and what it tells them.

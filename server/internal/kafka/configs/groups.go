@@ -37,8 +37,8 @@ func (h *handler) editGroupSettings(d *catalog.Draft, c *api.Client, e configEdi
 	return d.SetGroupSettings(e.ResourceName, after)
 }
 
-// checkDeadLetterRight refuses settings that have the broker write to a topic for a client that may not.
-// Copying counts as well, since it puts other contents there. The topic need not exist yet.
+// checkDeadLetterRight refuses settings that make the broker write dead letters to a topic that the client may not
+// write to. Turning on copies needs the right too, since it changes what is written. The topic need not exist yet.
 func (h *handler) checkDeadLetterRight(c *api.Client, groupID string, own settings.Values) error {
 	if settings.CheckEachOfGroup(own) != nil {
 		return nil // the catalog refuses them

@@ -12,7 +12,7 @@ import (
 	"skerry/server/internal/kafka/api"
 )
 
-// The kinds of key that FindCoordinator takes.
+// These are the kinds of key that FindCoordinator takes.
 const (
 	groupKey = iota
 	transactionKey

@@ -29,7 +29,7 @@ func needACLs(c *api.Client, right acl.Right, entries int) error {
 	return c.Need(right, api.TheCluster)
 }
 
-// patternIn gives version 0, which knows no other, the literal pattern.
+// patternIn returns an ACL's pattern type. Version 0 has only literal patterns.
 func patternIn(version int16, pattern kmsg.ACLResourcePatternType) acl.Pattern {
 	if version == 0 {
 		return acl.Literal

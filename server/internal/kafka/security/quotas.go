@@ -14,7 +14,7 @@ import (
 	"skerry/server/internal/kafka/api"
 )
 
-// The types of an entity's parts. Kafka limits new connections by ip, and Skerry does not.
+// These are the types of a quota entity's parts. Kafka limits new connections by ip, and Skerry does not.
 const (
 	userEntity     = "user"
 	clientIDEntity = "client-id"

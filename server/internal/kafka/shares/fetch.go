@@ -21,7 +21,7 @@ import (
 // recordLimitMode is the acquire mode in which MaxRecords is exact.
 const recordLimitMode = 1
 
-// shareRequest checks the client's right to the group.
+// shareRequest builds the part that ShareFetch and ShareAcknowledge have in common, and checks the right to the group.
 func shareRequest(c *api.Client, group, member *string, epoch int32, renews bool) (share.Request, error) {
 	if group == nil || member == nil {
 		return share.Request{}, kerr.InvalidRequest
@@ -198,7 +198,8 @@ func (e *encoder) partition(r *share.Result) {
 	e.noTags()
 }
 
-// throttleShareFetch holds nothing back, since the records are acquired by now and would use up a delivery.
+// throttleShareFetch charges the quota but withholds no records. They are already acquired, so withholding them would
+// use up a delivery attempt.
 func throttleShareFetch(c *api.Client, allowance quota.Allowance, results []share.Result) (millis int32) {
 	bytes := api.FetchResponseBytes
 	for i := range results {

@@ -87,7 +87,7 @@ func (h *handler) createTopics(ctx context.Context, c *api.Client, req *kmsg.Cre
 	return resp
 }
 
-// bareTopicResult says nothing of a topic's shape or settings.
+// bareTopicResult returns a result without the topic's partitions, replicas or settings.
 func bareTopicResult(name string, err error) kmsg.CreateTopicsResponseTopic {
 	result := kmsg.NewCreateTopicsResponseTopic()
 	result.Topic, result.ErrorCode, result.ErrorMessage = name, protocol.ErrorCode(err), protocol.ErrorMessage(err)

@@ -15,7 +15,7 @@ import (
 	"skerry/server/internal/kafka/api"
 )
 
-// Limits on the regular expression that is tried on every transactional id.
+// These limit the regular expression that is tried on every transactional id.
 const (
 	maxPatternBytes = 1024
 	maxPatternSteps = 2048
@@ -99,7 +99,7 @@ func isSettled(phase state.Phase) bool {
 	return phase == state.Empty || phase == state.Committed || phase == state.Aborted
 }
 
-// idPattern returns nil if there is none.
+// idPattern compiles the filter on transactional ids. It returns nil if the request has no filter.
 func idPattern(expression *string) (*regexp.Regexp, error) {
 	if expression == nil || *expression == "" {
 		return nil, nil
@@ -114,7 +114,8 @@ func idPattern(expression *string) (*regexp.Regexp, error) {
 	return whole, nil
 }
 
-// writeTxnMarkers serves the abort of kafka-transactions. Only the coordinator commits.
+// writeTxnMarkers serves the abort command of kafka-transactions.sh. It refuses to commit, which only the coordinator
+// may do.
 func (h *handler) writeTxnMarkers(ctx context.Context, c *api.Client, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 	resp := kmsg.NewPtrWriteTxnMarkersResponse()
 	allowed := c.May(api.ActAsBroker, api.TheCluster) || c.Need(api.AlterCluster, api.TheCluster) == nil

@@ -51,7 +51,8 @@ func (h *handler) addOffsetsToTxn(ctx context.Context, c *api.Client, req *kmsg.
 	return &kmsg.AddOffsetsToTxnResponse{ErrorCode: protocol.ErrorCode(addVersions.Translate(req.Version, err))}
 }
 
-// From this version AddPartitionsToTxn is what Kafka's brokers send one another: many transactions, perhaps only to be verified.
+// From this version on, AddPartitionsToTxn is a request between Kafka's brokers. It has many transactions, and may ask
+// only to verify them.
 const firstBatchedAddPartitions = 4
 
 func (h *handler) addPartitionsToTxn(ctx context.Context, c *api.Client, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
