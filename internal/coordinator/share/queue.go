@@ -144,8 +144,8 @@ func (q *queue) changed() {
 	q.scheduleTasks()
 }
 
-// needsFrom is the first offset that retention must leave: of a dead letter yet
-// to be written, or of a delayed record that may not have been copied.
+// needsFrom returns the first offset that retention must keep: that of a record whose dead letter has yet to be
+// written, or of a delayed record that may not have been copied.
 func (q *queue) needsFrom() int64 {
 	if q.closed {
 		return noHold

@@ -81,7 +81,8 @@ func (s *ranges) extend(last int64, verdict window.Verdict) {
 // maxRanges bounds the verdicts on one batch. The rest of it is classified by a later fetch.
 const maxRanges = 32 << 10
 
-// classify covers the offsets from one on to the end of a batch. It opens the batch only if it must.
+// classify returns the verdicts on the offsets from from to the end of a batch. It loads the batch only if the header
+// is not enough.
 func (env *queueEnv) classify(r *committed.Reader, b committed.Batch, from int64, group *settings.Group) (all []window.Range, whole bool, err error) {
 	s := ranges{next: from}
 	s.extend(b.First-1, window.Skip)

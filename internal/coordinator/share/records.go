@@ -99,8 +99,8 @@ func decodeState(value []byte) (s state, err error) {
 	return s, in.Complete()
 }
 
-// A stored is a decoded record of the log. It is about a queue if it has a partition, and otherwise about a group.
-type stored struct {
+// A decodedRecord is a decoded record of the log. It is about a queue if it has a partition, and otherwise about a group.
+type decodedRecord struct {
 	group     string
 	partition *Partition
 	groupInfo groupInfo
@@ -108,7 +108,7 @@ type stored struct {
 }
 
 // decodeRecord copies what it keeps. For a tombstone it decodes only the key.
-func decodeRecord(key, value []byte) (r stored, err error) {
+func decodeRecord(key, value []byte) (r decodedRecord, err error) {
 	in := kbin.Reader{Src: key}
 	kind := in.Int16()
 	if in.Ok() && kind != groupKey && kind != queueKey {
@@ -130,7 +130,7 @@ func decodeRecord(key, value []byte) (r stored, err error) {
 
 // replay restores the groups and queues from the latest record of each.
 func (reg *registry) replay() error {
-	latest := map[string]stored{}
+	latest := map[string]decodedRecord{}
 	err := reg.env.shell.Load(func(batch protocol.Batch) error {
 		return reg.env.shell.Records(batch, func(key, value []byte) error {
 			r, err := decodeRecord(key, value)
@@ -153,7 +153,7 @@ func (reg *registry) replay() error {
 	return nil
 }
 
-func (reg *registry) restore(r stored) error {
+func (reg *registry) restore(r decodedRecord) error {
 	id, s := r.group, r.state
 	if reg.groups[id] == nil {
 		reg.groups[id] = map[Partition]*queue{}

@@ -228,7 +228,8 @@ func (reg *registry) replaceAtomically(all []replacement, own func() (protocol.R
 	return seq, nil
 }
 
-// writeReplacements releases the coordinator's lock for the write, and for those in progress on the old queues.
+// writeReplacements closes the old queues, and stores the replacements. It releases the coordinator's lock meanwhile,
+// since it may wait both for its own write and for those in progress on the old queues.
 func (reg *registry) writeReplacements(
 	chunk []replacement, own func() (protocol.Record, error),
 ) (seq storage.Seq, err error) {

@@ -163,7 +163,7 @@ func (c *Coordinator) Disconnect(connection uint64) {
 	}
 }
 
-// errUnchanged drops an update that has turned out to be none.
+// errUnchanged cancels an update that has changed nothing.
 var errUnchanged = errors.New("nothing has changed")
 
 // abandon releases all that a member holds. What storage refuses is left to time out.

@@ -148,7 +148,7 @@ func (a *scheduler) bringForward(q *queue, at time.Time) {
 	}
 }
 
-// take returns a queue whose time has come, or else when the next one's will.
+// take returns a queue that is due, if there is one, and the time at which the next is due.
 func (a *scheduler) take(now time.Time) (*queue, time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

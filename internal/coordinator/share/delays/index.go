@@ -184,7 +184,7 @@ func (x *Index) earliest(eligible func(*run) bool) int {
 	return best
 }
 
-// Untidy reports whether Merge has work.
+// NeedsMerge reports whether Merge has work.
 func (x *Index) NeedsMerge() bool { return len(x.toMerge()) > 0 }
 
 // Merge moves about maxBytes, and returns the pages to append to the Merged level.
