@@ -112,6 +112,22 @@ func TestForwardingMeetsKafkasOwnRules(t *testing.T) {
 		check(t, kafka.Restart(t.Context()))
 		send("f")
 		awaitFinding(t, box, "forward-tail-lost")
+
+		// Another producer takes the lost offsets, so only the leader epoch shows the loss.
+		early, err = os.Stat(segment)
+		check(t, err)
+		send("g", "h")
+		check(t, box.Stop())
+		kafka.Kill()
+		check(t, os.Truncate(segment, early.Size()))
+		check(t, kafka.Restart(t.Context()))
+		others, client := slices.Repeat([]string{"other"}, 8), newClient(t, kafka)
+		for _, value := range others {
+			produce(t, client, &kgo.Record{Topic: "loss.events", Value: []byte(value)})
+		}
+		sent = slices.Insert(sent, len(sent)-2, others...)
+		check(t, box.Restart(t.Context()))
+		send("i")
 	})
 }
 
