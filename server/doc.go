@@ -8,7 +8,7 @@
 //	defer broker.Close()
 //	// Point a Kafka client at broker.Addr().
 //
-// A program that runs one for long also acts on [Broker.Failed], and may call [Broker.Reload] and [Broker.Alive].
+// A long-running program also acts on [Broker.Failed], and may call [Broker.Reload] and [Broker.Alive].
 //
 // The package only wires the parts together: start.go has the order of start-up and shutdown, and term.go has the
 // parts that can be closed and opened again while the ports stay open. The rules are in internal/broker.

@@ -96,7 +96,8 @@ func (o *operator) readAll(topic string, partition int32) (batches []protocol.Ba
 	next, stable, end := o.seek(topic, partition, 0, -2), o.seek(topic, partition, 1, -1), o.seek(topic, partition, 0, -1)
 	for deadline := time.Now().Add(2 * time.Minute); next < end; {
 		req := fetchFrom(topic, next)
-		if req.Topics[0].Partitions[0].Partition, req.MaxWaitMillis = partition, 1000; next < stable {
+		req.Topics[0].Partitions[0].Partition, req.MaxWaitMillis = partition, 1000
+		if next < stable {
 			req.IsolationLevel = 1
 		}
 		p := o.fetch(req)[0]

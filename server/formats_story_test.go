@@ -189,7 +189,7 @@ func (s *story) fillBucket(run string) {
 	}
 	s.until("records to leave the disk", func() bool { return s.listOffset("history", earliestLocal).Offset >= last-1 })
 	if run == "1" {
-		for range 17 { // one stretch more than a checkpoint keeps, for an index file
+		for range 17 { // one range more than a checkpoint keeps, for an index file
 			s.send("bulk", padded("bulk", 66_000))
 		}
 	} else {

@@ -21,7 +21,7 @@ import (
 
 var newFixture = flag.String("write-fixture", "", "write a fixture of the stored formats into this new `folder`")
 
-// A failure here means that a box would lose data in an upgrade. Mend the code, never the fixture.
+// A failure here means that a box would lose data in an upgrade. Fix the code, never the fixture.
 func TestStoredFormats(t *testing.T) {
 	t.Parallel()
 	fixtures := formattest.All(t)
@@ -109,7 +109,8 @@ func checkOffice(t *testing.T, f formattest.Fixture) {
 // expectListing ends the test at a difference, since later steps would wait for what is lost.
 func (o *operator) expectListing(want string, parts ...func(*listing)) {
 	o.t.Helper()
-	if o.expectEqual("the listing", o.list(parts...), want); o.t.Failed() {
+	o.expectEqual("the listing", o.list(parts...), want)
+	if o.t.Failed() {
 		o.t.FailNow()
 	}
 }

@@ -72,7 +72,8 @@ func (c *crew) track(name string, owns bool, topics map[string][]int32) {
 			if owner := c.owners[key]; owner != "" && owner != name {
 				c.t.Errorf("%s and %s both own %s", owner, name, key)
 			}
-			if delete(c.owners, key); owns {
+			delete(c.owners, key)
+			if owns {
 				c.owners[key] = name
 			}
 		}

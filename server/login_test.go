@@ -126,7 +126,8 @@ func (o *operator) logIn(version int16, m kafkasasl.Mechanism) (lifetime time.Du
 			token, err = o.exchangeBare(token)
 		} else {
 			resp := request[*kmsg.SASLAuthenticateResponse](o, 2, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: token})
-			if token, lifetime = resp.SASLAuthBytes, time.Duration(resp.SessionLifetimeMillis)*time.Millisecond; resp.ErrorCode != 0 {
+			token, lifetime = resp.SASLAuthBytes, time.Duration(resp.SessionLifetimeMillis)*time.Millisecond
+			if resp.ErrorCode != 0 {
 				err = fmt.Errorf("%s: %s", kerr.TypedErrorForCode(resp.ErrorCode).Message, *resp.ErrorMessage)
 			}
 		}

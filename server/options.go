@@ -28,7 +28,7 @@ type Options struct {
 
 	// Logger is nil to log nothing.
 	Logger *slog.Logger
-	// OwnProcess says that the broker is all that the process does. It then holds the Go runtime
+	// OwnProcess says that the broker is all that the process does. It then limits the Go runtime
 	// to memory_limit, loads the eBPF probes, and gives up the capabilities that they needed.
 	OwnProcess bool
 	// Version is what the broker gives as its release, in its status and metrics.

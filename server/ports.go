@@ -7,6 +7,7 @@ import (
 
 	"skerry/internal/auth/certs"
 	"skerry/internal/config"
+	"skerry/server/internal/kafka"
 )
 
 // ports are the broker's listening sockets.
@@ -23,12 +24,11 @@ func (b *Broker) listen() error {
 
 func (p *ports) listen(cfg *config.Config) (err error) {
 	for _, want := range cfg.Listeners {
-		l := &listener{address: want.Address}
-		l.advertise.Store(&want.Advertise)
-		if l.socket, err = listen(want.Address, "--listen or [[listener]] address"); err != nil {
+		socket, err := listen(want.Address, "--listen or [[listener]] address")
+		if err != nil {
 			return err
 		}
-		p.kafka = append(p.kafka, l)
+		p.kafka = append(p.kafka, &listener{Endpoint: kafka.NewEndpoint(want, socket.Addr().(*net.TCPAddr)), socket: socket})
 	}
 	if cfg.AdminAddress != "" {
 		p.admin, err = listen(cfg.AdminAddress, "--admin or [admin] address")
@@ -46,6 +46,15 @@ func listen(address, setting string) (*net.TCPListener, error) {
 		return nil, fmt.Errorf("%w; choose another address with %s", err, setting)
 	}
 	return socket, nil
+}
+
+// readvertise skips a listener whose address has changed, which takes a restart.
+func (p *ports) readvertise(next *config.Config) {
+	for i, l := range p.kafka {
+		if i < len(next.Listeners) && next.Listeners[i].Address == l.Address {
+			l.SetAdvertised(next.Listeners[i].Advertise)
+		}
+	}
 }
 
 // close skips the admin port if its server has closed it.

@@ -169,7 +169,8 @@ func TestAFetchSessionSendsOnlyNewsAndTakesTurns(t *testing.T) {
 		o.expect("the session", resp.ErrorCode, nil)
 		for _, topic := range resp.Topics {
 			for _, p := range topic.Partitions {
-				if named++; len(p.RecordBatches) > 0 {
+				named++
+				if len(p.RecordBatches) > 0 {
 					served = append(served, p.Partition)
 				}
 			}

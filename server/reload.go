@@ -17,18 +17,18 @@ type reloader struct {
 	sync.Mutex                // held through a reload
 	current    *config.Config // as last put into effect
 	prepares   []func(next *config.Config) (apply func(), err error)
-	keys       []string // those that can change
+	keys       []string // the keys that the prepares take care of
 	closed     bool
 	// pending is the changed keys that wait for a restart. A report reads it without waiting for a reload.
 	pending atomic.Pointer[[]string]
 }
 
-// onReload registers a part of the broker that can change while it runs. Its prepare
+// onReload registers a part of the process that can change while it runs. Its prepare
 // does all that can fail and changes nothing. Its apply, which may be nil, runs only if
 // every prepare has passed. Both run at each reload, since a file that a key names may have changed.
 //
-// keys are the keys or whole sections that it takes care of, such as "uplink" or
-// "listener.tls". A change to any other is logged as needing a restart.
+// keys are the keys or whole sections that it takes care of, such as
+// "admin.login". A change to any other is logged as needing a restart.
 func (b *Broker) onReload(prepare func(next *config.Config) (apply func(), err error), keys ...string) {
 	b.reload.prepares = append(b.reload.prepares, prepare)
 	b.reload.keys = append(b.reload.keys, keys...)

@@ -18,7 +18,7 @@ func (b *Broker) limitHeap() error {
 	return nil
 }
 
-// governMemory lets the Go heap grow at the expense of the tails.
+// governMemory lets the Go heap grow at the expense of the store's cache of recent records.
 func (b *Broker) governMemory() error {
 	if !b.options.OwnProcess {
 		return nil

@@ -39,7 +39,8 @@ func TestARestoreSparesALiveSite(t *testing.T) {
 
 	writes := s3.Counts().Writes
 	rehearsed, err := server.RestoreWith(t.Context(), spare, restore.Options{DryRun: true})
-	if site.must(err); !rehearsed.DryRun || !rehearsed.Alive || rehearsed.Partitions != 2 {
+	site.must(err)
+	if !rehearsed.DryRun || !rehearsed.Alive || rehearsed.Partitions != 2 {
 		t.Errorf("the dry run gives %+v", rehearsed)
 	}
 	if _, err := os.Stat(spare.DataDir); !os.IsNotExist(err) {

@@ -10,12 +10,12 @@ import (
 // openTLS loads the certificates of every port.
 func (b *Broker) openTLS() (err error) {
 	for i, l := range b.ports.kafka {
-		l.tls, err = b.loadCertificate(func(cfg *config.Config) certs.Files { return cfg.TLSAt(l.address, i) })
+		l.tls, err = b.loadCertificate(func(cfg *config.Config) certs.Files { return cfg.TLSAt(l.Address, i) })
 		if err != nil {
-			return fmt.Errorf("the listener at %s: %w", l.address, err)
+			return fmt.Errorf("the listener at %s: %w", l.Address, err)
 		}
-		if warning := b.cfg.Listeners[i].Exposure(); warning != "" && !isLoopback(l.socket) {
-			b.log.Warn(warning, "listener", l.address)
+		if warning := l.Exposure(); warning != "" && !isLoopback(l.socket) {
+			b.log.Warn(warning, "listener", l.Address)
 		}
 	}
 	if b.ports.admin == nil {

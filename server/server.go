@@ -75,7 +75,7 @@ func (b *Broker) AdminAddr() string {
 }
 
 // Failed is closed when a write to the disk has failed. The broker then
-// acknowledges nothing more. Close it and start it again, into recovery.
+// acknowledges nothing more. Close it and start it again, which recovers the logs.
 func (b *Broker) Failed() <-chan struct{} { return b.node.Store.Failed() }
 
 // Alive reports whether the broker has been getting its work done since the last call, for one

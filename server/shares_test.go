@@ -30,7 +30,8 @@ func takeJobs(ctx context.Context, t *testing.T, b *server.Broker, count int) (v
 	defer member.Close()
 	for len(values) < count && ctx.Err() == nil {
 		for _, r := range member.PollFetches(ctx).Records() {
-			if values = append(values, string(r.Value)); string(r.Value) != "again" || r.DeliveryCount() > 1 {
+			values = append(values, string(r.Value))
+			if string(r.Value) != "again" || r.DeliveryCount() > 1 {
 				r.Ack(kgo.AckAccept)
 			}
 		}

@@ -155,7 +155,8 @@ func (b *lockedBox) askAdmin(method, path, user, password string) (status int, b
 	}
 	req, err := http.NewRequest(method, scheme+"://"+b.broker.AdminAddr()+"/"+path, http.NoBody)
 	b.must(err)
-	if req.Host = host; user != "" {
+	req.Host = host
+	if user != "" {
 		req.SetBasicAuth(user, password)
 	}
 	resp, err := (&http.Transport{TLSClientConfig: b.tlsConfig(certs.Files{}), DisableKeepAlives: true}).RoundTrip(req)

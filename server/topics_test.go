@@ -49,7 +49,8 @@ func TestCreateTopicsRefusals(t *testing.T) {
 		{placed(-1, 0, 1, 1), kerr.InvalidReplicaAssignment, "more than once"},
 	} {
 		result := o.tryCreate(c.spec)[0]
-		if o.expect(c.spec, result.ErrorCode, c.want); result.ErrorMessage == nil || !strings.Contains(*result.ErrorMessage, c.mention) {
+		o.expect(c.spec, result.ErrorCode, c.want)
+		if result.ErrorMessage == nil || !strings.Contains(*result.ErrorMessage, c.mention) {
 			t.Errorf("%+v: the message does not mention %q", c.spec, c.mention)
 		}
 	}

@@ -89,7 +89,8 @@ func TestClientsCopyATopicExactlyOnce(t *testing.T) {
 			o.must(session.Begin())
 			o.must(session.ProduceSync(ctx, kgo.StringRecord(fmt.Sprint(fetches.Records()[0].Offset))).FirstErr())
 			committed, err := session.End(ctx, attempt%3 != 1)
-			if o.must(err); committed {
+			o.must(err)
+			if committed {
 				copied++
 			}
 		}
@@ -102,14 +103,14 @@ func TestTransactionErrorsFollowTheRequestVersion(t *testing.T) {
 	o := newOperator(t, "")
 	o.create(topicSpec("t", 2))
 	old, x := o.transactor("x", longTimeoutMillis), o.transactor("x", longTimeoutMillis)
-	stranger := &transactor{o: o, id: "y", producer: x.producer, epoch: x.epoch}
+	other := &transactor{o: o, id: "y", producer: x.producer, epoch: x.epoch}
 	for want, codes := range map[*kerr.Error][]int16{
 		kerr.InvalidProducerEpoch: {
 			old.init(3, 1), old.enrol(1, 0)[0], old.enrolOffsets(1), old.end(1, false),
 			old.produce(3, 0), old.produce(12, 0), old.sendOffset(0, old.offsetRequest(1)), old.sendOffset(5, old.offsetRequest(1)),
 		},
 		kerr.ProducerFenced:            {old.init(4, 1), old.enrol(2, 0)[0], old.enrolOffsets(2), old.end(2, false), old.end(5, false)},
-		kerr.InvalidProducerIDMapping:  {stranger.enrol(0, 0)[0], stranger.enrolOffsets(0), stranger.end(0, true), stranger.produce(12, 0)},
+		kerr.InvalidProducerIDMapping:  {other.enrol(0, 0)[0], other.enrolOffsets(0), other.end(0, true), other.produce(12, 0)},
 		kerr.InvalidTxnState:           {x.produce(10, 0), x.sendOffset(3, x.offsetRequest(1)), x.end(4, false), x.end(5, true)},
 		kerr.TransactionAbortable:      {x.produce(11, 0), x.sendOffset(4, x.offsetRequest(1))},
 		kerr.InvalidTransactionTimeout: {x.init(0, 0), x.init(5, 900_001)},

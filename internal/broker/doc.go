@@ -3,7 +3,7 @@
 //
 // # Node and State
 //
-// A [Node] has the parts that last as long as the process: the store, the bucket behind the store, the uplink's
+// A [Node] has the parts that last as long as the process: the store, the client of the bucket, the uplink's
 // bandwidth limit, and the counters. A [State] has what is read from the store and then kept in memory by whoever
 // leads: the catalog, the three coordinators, ACLs, users, quotas, forwarding and uploads. [Node.OpenState] builds
 // the State, and [State.Close] stops all of it. The Node can then open another, which is what a change of leader needs.
@@ -14,9 +14,10 @@
 // # Writing and reading
 //
 // A [Caller] is one client: its principal, its address and the rights that it has already been granted.
-// [State.Append] is the only way in which a record enters a topic. It checks the caller's rights and quota, validates
+// [State.Append] is the only way into a user topic. It checks the caller's rights and quota, validates
 // the batch, and hands it to the store. It does not wait for the disk: the door waits for [Appended.Seq] before it
-// acknowledges. Package committed reads records back for the broker's own readers.
+// acknowledges. [State.Read] is the way out for clients, and package committed is the way out
+// for the broker's own readers.
 //
 // # Locking
 //

@@ -13,8 +13,8 @@ import (
 )
 
 // api is the routes that the commands and the console read. Names go in
-// the query, because a path cannot hold every one, such as "..".
-var api = map[string]question{
+// the query, because a path cannot hold every name, such as "..".
+var api = map[string]getter{
 	"/api/status":     status,
 	"/api/history":    history,
 	"/api/storage":    storageCounters,
@@ -28,17 +28,17 @@ var api = map[string]question{
 	"/api/rebalances": named("group", "group", (*monitor.Monitor).Rebalances),
 }
 
-// A question is answered with a value for JSON, or refused.
-type question func(*monitor.Monitor, url.Values) (any, *refusal)
+// A getter answers a GET with a value for JSON, or with an error.
+type getter func(*monitor.Monitor, url.Values) (any, *httpError)
 
-type refusal struct {
+type httpError struct {
 	status int
 	reason string
 }
 
-func serveJSON(m *monitor.Monitor, ask question) http.HandlerFunc {
+func serveJSON(m *monitor.Monitor, get getter) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		answer, refused := ask(m, r.URL.Query())
+		answer, refused := get(m, r.URL.Query())
 		if refused != nil {
 			http.Error(w, refused.reason, refused.status)
 			return
@@ -54,47 +54,47 @@ func setType(w http.ResponseWriter, contentType string) {
 	w.Header().Set("Cache-Control", "no-store")
 }
 
-func status(m *monitor.Monitor, _ url.Values) (any, *refusal) { return m.Read().Report, nil }
+func status(m *monitor.Monitor, _ url.Values) (any, *httpError) { return m.Read().Report, nil }
 
-func storageCounters(m *monitor.Monitor, _ url.Values) (any, *refusal) { return m.Storage(), nil }
+func storageCounters(m *monitor.Monitor, _ url.Values) (any, *httpError) { return m.Storage(), nil }
 
-func history(m *monitor.Monitor, query url.Values) (any, *refusal) {
+func history(m *monitor.Monitor, query url.Values) (any, *httpError) {
 	span, err := units.ParseDuration(cmp.Or(query.Get("span"), "15m"))
 	if err != nil {
-		return nil, &refusal{http.StatusBadRequest, "span: " + err.Error()}
+		return nil, &httpError{http.StatusBadRequest, "span: " + err.Error()}
 	}
 	return m.Timeline(span), nil
 }
 
-func trace(m *monitor.Monitor, query url.Values) (any, *refusal) {
+func trace(m *monitor.Monitor, query url.Values) (any, *httpError) {
 	partition, badPartition := strconv.ParseUint(query.Get("partition"), 10, 31)
 	offset, badOffset := strconv.ParseUint(query.Get("offset"), 10, 63)
 	if badPartition != nil || badOffset != nil {
-		return nil, &refusal{http.StatusBadRequest, "partition and offset must be whole numbers, as in ?topic=NAME&partition=0&offset=7"}
+		return nil, &httpError{http.StatusBadRequest, "partition and offset must be whole numbers, as in ?topic=NAME&partition=0&offset=7"}
 	}
 	if answer, found := m.Trace(query.Get("topic"), int32(partition), int64(offset)); found {
 		return answer, nil
 	}
-	return nil, &refusal{http.StatusNotFound, "there is no such partition"}
+	return nil, &httpError{http.StatusNotFound, "there is no such partition"}
 }
 
-func surveyed(part func(*health.Survey) any) question {
-	return func(m *monitor.Monitor, _ url.Values) (any, *refusal) {
+func surveyed(part func(*health.Survey) any) getter {
+	return func(m *monitor.Monitor, _ url.Values) (any, *httpError) {
 		if survey := m.Survey(); survey != nil {
 			return part(survey), nil
 		}
-		return nil, &refusal{http.StatusServiceUnavailable, "listing topics and groups is taking too long; `skerry doctor` may say why"}
+		return nil, &httpError{http.StatusServiceUnavailable, "listing topics and groups is taking too long; `skerry doctor` may say why"}
 	}
 }
 
-func named[T any](noun, parameter string, find func(*monitor.Monitor, string) (T, bool)) question {
-	return func(m *monitor.Monitor, query url.Values) (any, *refusal) {
+func named[T any](noun, parameter string, find func(*monitor.Monitor, string) (T, bool)) getter {
+	return func(m *monitor.Monitor, query url.Values) (any, *httpError) {
 		if !query.Has(parameter) {
-			return nil, &refusal{http.StatusBadRequest, "name the " + noun + " with ?" + parameter + "=NAME"}
+			return nil, &httpError{http.StatusBadRequest, "name the " + noun + " with ?" + parameter + "=NAME"}
 		}
 		if answer, found := find(m, query.Get(parameter)); found {
 			return answer, nil
 		}
-		return nil, &refusal{http.StatusNotFound, "there is no such " + noun}
+		return nil, &httpError{http.StatusNotFound, "there is no such " + noun}
 	}
 }

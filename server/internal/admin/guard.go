@@ -38,7 +38,8 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case len(users) == 0:
 		g.routes.ServeHTTP(w, r)
 	case r.URL.Path == "/healthz", r.URL.Path == "/readyz":
-		w.Header().Set("Connection", "close") // or idle clients that never log in would hold every connection that the port has
+		// Idle clients that never log in could otherwise hold every connection that the port allows.
+		w.Header().Set("Connection", "close")
 		g.routes.ServeHTTP(w, r)
 	case g.logIn(r, users):
 		g.serveUser(w, r)
@@ -86,7 +87,7 @@ func askForLogin(w http.ResponseWriter, message string) {
 func (g *guard) logIn(r *http.Request, users []string) bool {
 	user, password, given := r.BasicAuth()
 	if !given {
-		return false // a browser asks without at first
+		return false // a browser's first request has no password
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), conn.LoginLimit)
 	defer cancel()

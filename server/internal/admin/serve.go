@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// serve serves until stop is called. Unlike the server's Close, that waits for
+// serve serves until stop is called. Unlike the server's Close, stop waits for
 // the handlers, which would otherwise read a store that is being closed.
 func serve(web *http.Server, socket net.Listener) (stop func() error) {
 	var running sync.WaitGroup

@@ -9,7 +9,7 @@ import (
 	"skerry/internal/health"
 )
 
-// stageSteps is each check's share of the progress, since the two count in different units.
+// stageSteps is each check's share of the progress, since the two checks count in different units.
 const stageSteps = 1000
 
 // A check fills in one part of a verification.

@@ -22,7 +22,8 @@ func writeGroups(w writer, r *monitor.Reading) {
 	w.value(groupCount, float64(r.Groups.Count))
 	var rest health.Group
 	for i := range r.Survey.Groups {
-		if g := &r.Survey.Groups[i]; i < maxListed {
+		g := &r.Survey.Groups[i]
+		if i < maxListed {
 			writeGroup(w, label(g.Name), g)
 		} else {
 			rest.Add(g.Lag)

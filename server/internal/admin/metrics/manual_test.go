@@ -83,7 +83,8 @@ func queries(t *testing.T) (list []string) {
 func TestAlertsAndDashboardUseWhatIsServed(t *testing.T) {
 	served := map[string][]string{}
 	for _, m := range declared {
-		if labels := append([]string{"instance"}, m.labels...); m.kind == "histogram" {
+		labels := append([]string{"instance"}, m.labels...)
+		if m.kind == "histogram" {
 			served[m.name+"_bucket"], served[m.name+"_sum"], served[m.name+"_count"] = append(labels, "le"), labels, labels
 		} else {
 			served[m.name] = labels

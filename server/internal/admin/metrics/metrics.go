@@ -126,7 +126,8 @@ var (
 func (w writer) buckets(m *metric, s scale, counts []uint64, sum float64, labels ...string) {
 	bounds, total := make(map[float64]uint64, s.last-s.first+1), uint64(0)
 	for i, n := range counts {
-		if total += n; s.first <= i && i <= s.last {
+		total += n
+		if s.first <= i && i <= s.last {
 			bounds[meter.Bound(i)/s.perUnit] = total
 		}
 	}
@@ -139,7 +140,7 @@ func (w writer) counts(m *metric, s scale, counts meter.Counts, labels ...string
 
 const (
 	// maxListed is how many topics, and how many groups, have series of their own. The rest share
-	// the gauges of others. They have no counters, which would jump whenever one joined or left them.
+	// one set of gauges, and have no counters, since a shared counter would jump whenever the set changed.
 	maxListed = 100
 	others    = "(others)"
 

@@ -24,7 +24,8 @@ func writeQueues(w writer, r *monitor.Reading) {
 	}
 	var rest health.Queue
 	for i := range r.Survey.Queues {
-		if q := &r.Survey.Queues[i]; i < maxListed {
+		q := &r.Survey.Queues[i]
+		if i < maxListed {
 			writeQueue(w, label(q.Name), q)
 			writeQueueCounters(w, label(q.Name), q)
 		} else {

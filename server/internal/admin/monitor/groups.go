@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	// The age of an unread record may take a read of the disk. A survey spends at most lookUpTime
-	// on those, and remembers up to maxUnread for the next, which so gets further.
-	lookUpTime = 100 * time.Millisecond
-	maxUnread  = 16_384
+	// The age of an unread record may take a read of the disk. A survey spends at most lookUpBudget
+	// on such reads, and caches up to maxUnread results, so that the next survey gets further.
+	lookUpBudget = 100 * time.Millisecond
+	maxUnread    = 16_384
 )
 
 type place struct {
@@ -36,12 +36,12 @@ type unreadCache map[place]storage.Unread
 type lags struct {
 	state        *broker.State
 	now          time.Time
-	clock        clock.Reading // one for all groups, or those that come later would rank as further behind
+	clock        clock.Reading // shared, so that a group visited later does not seem further behind
 	spent        time.Duration
 	known, found unreadCache
 	status       group.Status
 	read         []readPartition
-	listed       map[*storage.Log]bool // the logs of read
+	listed       map[*storage.Log]bool // the logs that are in the read field
 }
 
 func (s *surveyor) newLags() *lags {
@@ -51,7 +51,7 @@ func (s *surveyor) newLags() *lags {
 	}
 }
 
-// describe sums up a group, and gives each of its positions to visit, if that is not nil.
+// describe sums up a group, and passes each of its positions to visit, which may be nil.
 func (l *lags) describe(name string, visit func(health.Position)) (g health.Group, found bool) {
 	status := &l.status
 	if !l.state.Groups.Status(name, l.now.Add(-health.RebalanceWindow), status) {
@@ -67,7 +67,8 @@ func (l *lags) describe(name string, visit func(health.Position)) (g health.Grou
 	var worst health.Position
 	for _, r := range l.partitionsRead() {
 		p := l.position(r)
-		if g.Add(p.Lag); p.Compare(worst.Lag) > 0 {
+		g.Add(p.Lag)
+		if p.Compare(worst.Lag) > 0 {
 			worst = p
 		}
 		if visit != nil {
@@ -77,14 +78,14 @@ func (l *lags) describe(name string, visit func(health.Position)) (g health.Grou
 	if worst.Topic != "" {
 		g.Worst = new(worst)
 	}
-	if g.Records > 0 && worst.Seconds == nil { // the partitions that are not behind say nothing of those that are
+	if g.Records > 0 && worst.Seconds == nil { // the age is known only for partitions that have no lag
 		g.Seconds, g.RetentionShare = nil, nil
 	}
 	return g, true
 }
 
-// none is shared by all the figures that are known to be zero.
-var none = new(0.0)
+// zero is shared by all the figures that are known to be zero.
+var zero = new(0.0)
 
 // A readPartition is one that counts towards a group's lag.
 type readPartition struct {
@@ -93,7 +94,7 @@ type readPartition struct {
 	lag.Partition
 }
 
-// partitionsRead returns those of the group in l.status, in order. The next call reuses the list.
+// partitionsRead returns the partitions of the group in l.status, in order. The next call reuses the list.
 func (l *lags) partitionsRead() []readPartition {
 	read := l.read[:0]
 	clear(l.listed)
@@ -134,21 +135,22 @@ func (l *lags) position(r readPartition) health.Position {
 		}
 	}
 	if first == (storage.Unread{}) {
-		if p.Seconds = none; config.Delete && (config.RetentionMillis >= 0 || config.RetentionBytes >= 0) {
-			p.RetentionShare = none
+		p.Seconds = zero
+		if config.Delete && (config.RetentionMillis >= 0 || config.RetentionBytes >= 0) {
+			p.RetentionShare = zero
 		}
 		return p
 	}
 	bytes, waited, segmentAge := log.Backlog(first, l.clock)
 	p.Seconds = new(float64(waited) / 1000)
 	// Retention goes by the records' own timestamps, which may be older than their arrival.
-	useUp(&p, config.Delete, "retention.ms", max(waited, segmentAge), config.RetentionMillis)
-	useUp(&p, config.Delete, "retention.bytes", bytes, config.RetentionBytes)
+	noteRetentionUse(&p, config.Delete, "retention.ms", max(waited, segmentAge), config.RetentionMillis)
+	noteRetentionUse(&p, config.Delete, "retention.bytes", bytes, config.RetentionBytes)
 	return p
 }
 
-// useUp notes how much of a limit is used, if that is the nearer one.
-func useUp(p *health.Position, deletes bool, limit string, used, value int64) {
+// noteRetentionUse records how much of a retention limit is used, unless another limit is nearer.
+func noteRetentionUse(p *health.Position, deletes bool, limit string, used, value int64) {
 	share := math.Max(float64(used), 0) / math.Max(float64(value), 1)
 	if deletes && value >= 0 && (p.RetentionShare == nil || share > *p.RetentionShare) {
 		p.RetentionShare, p.Limit, p.LimitValue = &share, limit, value
@@ -162,13 +164,14 @@ func (l *lags) firstUnread(log *storage.Log, offset int64) (first storage.Unread
 		return first, true
 	}
 	if first, known = l.known[at]; !known {
-		if l.spent >= lookUpTime {
+		if l.spent >= lookUpBudget {
 			return first, false
 		}
 		began := time.Now()
 		var err error
 		first, known, err = log.FirstUnread(offset)
-		if l.spent += time.Since(began); !known {
+		l.spent += time.Since(began)
+		if !known {
 			return storage.Unread{}, err == nil
 		}
 	}

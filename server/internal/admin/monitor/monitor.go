@@ -1,5 +1,11 @@
-// Package monitor asks each part of the broker how it is doing, keeps the history
-// of the answers, and has package health judge them.
+// Package monitor gathers the broker's figures for the admin port and for the reports that go to a fleet.
+//
+// It reads at two costs. A sample reads counters, and takes the same time however much the broker holds. Samples are
+// taken at a fixed interval and kept as a history, from which rates come. A survey visits every topic and group, and
+// may read the disk. It is taken only on demand, is shared by concurrent readers, and is left out of a report if it
+// takes too long. Package health turns the figures into findings.
+//
+// A Monitor belongs to one broker.State, and must be closed before it.
 package monitor
 
 import (
@@ -82,7 +88,7 @@ func New(sources Sources) *Monitor {
 func (m *Monitor) Configure(next *config.Config) { m.secrets.cfg.Store(next) }
 
 // Report returns the present report, and starts watching if need be. It returns nil once the monitor is closing,
-// so forwarding may go on asking for reports until it is closed in its own time.
+// so the forwarder, which closes later, may go on calling it.
 func (m *Monitor) Report() *health.Report {
 	m.open.RLock()
 	defer m.open.RUnlock()
@@ -125,7 +131,7 @@ func (m *Monitor) Close() {
 	m.surveyor.close()
 }
 
-// Read returns the present figures, and the findings from those and the history.
+// Read returns the present figures, and the findings that follow from them and the history.
 func (m *Monitor) Read() *Reading {
 	r := &Reading{Survey: m.Survey(), Counters: *m.sample()}
 	r.Report = m.report(&r.Counters)

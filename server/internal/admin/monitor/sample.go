@@ -11,8 +11,8 @@ import (
 	"skerry/internal/health"
 )
 
-// leastInterval keeps frequent readers from filling the history with intervals too short to mean anything.
-const leastInterval = time.Second
+// minSampleInterval keeps frequent readers from filling the history with intervals too short to mean anything.
+const minSampleInterval = time.Second
 
 // sample reads the counters, and adds them to the history. Its cost does not depend on how much the broker holds.
 func (m *Monitor) sample() *Counters {
@@ -27,7 +27,7 @@ func (m *Monitor) sample() *Counters {
 		c.Space = &health.Space{TotalBytes: total, FreeBytes: free}
 	}
 	uptime := time.Since(m.started)
-	if n := len(m.history); n == 0 || uptime-m.history[n-1].Uptime >= leastInterval {
+	if n := len(m.history); n == 0 || uptime-m.history[n-1].Uptime >= minSampleInterval {
 		s := health.Sample{Uptime: uptime, Counters: c.totals(), Stalled: c.Storage.Stalled, Neighbours: m.neighbours(c.Kernel.Processes)}
 		if c.Space != nil {
 			s.FreeBytes = new(c.Space.FreeBytes)

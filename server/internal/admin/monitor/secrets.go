@@ -32,7 +32,7 @@ func (w *secretWatch) check() {
 	}
 }
 
-// report checks again. It returns the last result if that is slow, since a report must not wait for a stalled disk.
+// report checks again. If the check is slow it returns the last result, so as not to wait for a stalled disk.
 func (w *secretWatch) report() []string {
 	if w.checking.CompareAndSwap(false, true) {
 		done := make(chan struct{})

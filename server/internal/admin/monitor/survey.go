@@ -11,18 +11,19 @@ import (
 )
 
 const (
-	// A survey reads the disk and takes the coordinator's lock. When those are stuck, a report goes without it.
-	surveyPatience = 3 * time.Second
-	// A survey that took more than quickSurvey is reused for surveyRest times as long, which bounds its share of a CPU.
-	quickSurvey, surveyRest = 5 * time.Millisecond, 20
+	// A survey reads the disk and takes the coordinator's lock. If either is stuck, a report omits the survey.
+	surveyTimeout = 3 * time.Second
+	// A survey that took more than quickSurvey is reused for surveyReuseFactor times as long,
+	// which bounds its share of a CPU.
+	quickSurvey, surveyReuseFactor = 5 * time.Millisecond, 20
 )
 
 // surveyor looks at every topic and group, but only when somebody asks.
 type surveyor struct {
-	state   *broker.State
-	marks   atomic.Pointer[marks]
-	unread  atomic.Pointer[unreadCache]
-	running sync.WaitGroup
+	state     *broker.State
+	snapshots atomic.Pointer[snapshotPair]
+	unread    atomic.Pointer[unreadCache]
+	running   sync.WaitGroup
 
 	mu      sync.Mutex
 	current *survey
@@ -46,8 +47,8 @@ func (s *survey) expired() bool {
 
 func (s *surveyor) init(state *broker.State) {
 	s.state = state
-	first := s.mark(state.Store.Status().BytesAppended)
-	s.marks.Store(&marks{first, first})
+	first := s.snapshotEnds(state.Store.Status().BytesAppended)
+	s.snapshots.Store(&snapshotPair{first, first})
 	s.unread.Store(new(unreadCache))
 }
 
@@ -58,15 +59,15 @@ func (s *surveyor) close() {
 	s.running.Wait()
 }
 
-// tick moves the marks on when they are due, and frees a survey that will not be used again.
+// tick takes a new snapshot of the end offsets when one is due, and frees a survey that will not be used again.
 func (s *surveyor) tick(appended uint64) {
-	if newer := s.marks.Load().newer; time.Since(newer.at) >= markInterval {
+	if newer := s.snapshots.Load().newer; time.Since(newer.at) >= snapshotInterval {
 		next := newer
 		next.at = time.Now()
 		if appended != newer.appended {
-			next = s.mark(appended)
+			next = s.snapshotEnds(appended)
 		}
-		s.marks.Store(&marks{newer, next})
+		s.snapshots.Store(&snapshotPair{newer, next})
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -84,7 +85,7 @@ func (m *Monitor) Survey() *health.Survey {
 	select {
 	case <-current.done:
 		return &current.Survey
-	case <-time.After(surveyPatience):
+	case <-time.After(surveyTimeout):
 		return nil
 	}
 }
@@ -104,7 +105,7 @@ func (s *surveyor) begin() *survey {
 func (s *surveyor) take(into *survey) {
 	defer close(into.done)
 	began := time.Now()
-	since := s.marks.Load().older
+	since := s.snapshots.Load().older
 	topics := s.state.Catalog.Topics()
 	into.Topics = make([]health.Topic, len(topics))
 	for i, t := range topics {
@@ -123,6 +124,6 @@ func (s *surveyor) take(into *survey) {
 	slices.SortFunc(into.Groups, health.WorseFirst)
 	into.Queues = surveyQueues(s.state)
 	if took := time.Since(began); took > quickSurvey {
-		into.expires = time.Now().Add(min(took*surveyRest, 2*health.Interval))
+		into.expires = time.Now().Add(min(took*surveyReuseFactor, 2*health.Interval))
 	}
 }

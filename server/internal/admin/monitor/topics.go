@@ -7,22 +7,22 @@ import (
 	"skerry/internal/health"
 )
 
-// markInterval is the time between marks. Rates are taken since the older of two, so over one to two intervals.
-const markInterval = time.Minute
+// snapshotInterval is the time between snapshots. Rates are taken since the older of two, so over one to two intervals.
+const snapshotInterval = time.Minute
 
-type marks struct{ older, newer mark }
+type snapshotPair struct{ older, newer endOffsets }
 
-// mark is where every partition ended at one time.
-type mark struct {
+// endOffsets is where every partition ended at one time.
+type endOffsets struct {
 	at       time.Time
 	appended uint64               // the store's count, which tells when nothing has moved
 	ends     map[[16]byte][]int64 // by topic id
-	mirror   bool                 // what its logs gain is history, not traffic
+	mirror   bool                 // a read-only broker's logs grow by history, not by traffic
 }
 
-func (s *surveyor) mark(appended uint64) mark {
+func (s *surveyor) snapshotEnds(appended uint64) endOffsets {
 	topics := s.state.Catalog.Topics()
-	m := mark{time.Now(), appended, make(map[[16]byte][]int64, len(topics)), s.state.Store.IsMirror()}
+	m := endOffsets{time.Now(), appended, make(map[[16]byte][]int64, len(topics)), s.state.Store.IsMirror()}
 	for _, t := range topics {
 		ends := make([]int64, len(t.Partitions))
 		for i, log := range t.Partitions {
@@ -33,8 +33,8 @@ func (s *surveyor) mark(appended uint64) mark {
 	return m
 }
 
-// describe sums up a topic since the mark, and gives each partition to visit, if that is not nil.
-func (m *mark) describe(t *catalog.Topic, visit func(health.Partition)) health.Topic {
+// describe sums up a topic since the snapshot, and passes each partition to visit, which may be nil.
+func (m *endOffsets) describe(t *catalog.Topic, visit func(health.Partition)) health.Topic {
 	topic := health.Topic{Name: t.Name, Internal: t.Internal, Partitions: len(t.Partitions)}
 	topic.OnlyCompacted = t.Log.Compact && !t.Log.Delete
 	ends, seconds := m.ends[t.ID], time.Since(m.at).Seconds()
@@ -53,7 +53,8 @@ func (m *mark) describe(t *catalog.Topic, visit func(health.Partition)) health.T
 		}
 		p.RecordsPerSecond = float64(p.RecentRecords) / seconds
 		topic.AppendedRecords += bounds.End
-		if topic.Add(p.Load); p.RecentRecords > hottest.RecentRecords {
+		topic.Add(p.Load)
+		if p.RecentRecords > hottest.RecentRecords {
 			hottest = p
 		}
 		if visit != nil {
@@ -72,6 +73,6 @@ func (m *Monitor) Topic(name string) (detail health.TopicDetail, found bool) {
 	if t == nil {
 		return detail, false
 	}
-	detail.Topic = m.surveyor.marks.Load().older.describe(t, func(p health.Partition) { detail.ByPartition = append(detail.ByPartition, p) })
+	detail.Topic = m.surveyor.snapshots.Load().older.describe(t, func(p health.Partition) { detail.ByPartition = append(detail.ByPartition, p) })
 	return detail, true
 }

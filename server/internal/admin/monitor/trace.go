@@ -1,11 +1,13 @@
 package monitor
 
 import (
+	"context"
 	"errors"
 	"math"
 	"slices"
 	"time"
 
+	"skerry/internal/broker/committed"
 	"skerry/internal/coordinator/group"
 	"skerry/internal/health"
 	"skerry/protocol"
@@ -47,11 +49,9 @@ func examine(log *storage.Log, bounds storage.Bounds, offset int64) (state strin
 	case offset >= bounds.End:
 		return health.NotWritten, nil
 	}
-	producer, control := int64(-1), false
+	var transactional, control bool
 	err := log.Scan(offset, func(batch protocol.Batch) error {
-		if control = batch.IsControl(); batch.IsTransactional() {
-			producer = batch.ProducerID()
-		}
+		transactional, control = batch.IsTransactional(), batch.IsControl()
 		return errors.Join(errSeen, batch.RecordsWithin(maxTracedBytes, func(r protocol.Record, _ bool) bool {
 			if r.Offset == offset {
 				record = &protocol.Record{Offset: r.Offset, Timestamp: r.Timestamp}
@@ -71,26 +71,24 @@ func examine(log *storage.Log, bounds storage.Bounds, offset int64) (state strin
 		return health.Marker, record
 	case offset >= bounds.Stable:
 		return health.Undecided, record
-	case producer >= 0:
-		return outcome(log, offset, producer), record
+	case transactional:
+		return outcome(log, offset), record
 	}
 	return health.Committed, record
 }
 
-// outcome tells how the transaction ended that holds a stable offset.
-func outcome(log *storage.Log, offset, producer int64) string {
-	read, err := log.ReadCommitted(offset, 1, true)
-	for ; read.Pending; read, err = log.ReadCommitted(offset, 1, true) {
-		time.Sleep(20 * time.Millisecond) // until the download has ended, one way or the other
-	}
-	defer read.Records.Release()
-	switch {
-	case err != nil || read.Records.Len() == 0:
+// outcome tells how the transaction that holds a stable offset ended. It waits for the bucket.
+func outcome(log *storage.Log, offset int64) string {
+	state := health.Aborted
+	_, err := committed.Each(context.Background(), log, offset, offset+1, maxTracedBytes,
+		func(protocol.Record, bool) bool {
+			state = health.Committed
+			return false
+		})
+	if err != nil || offset < log.Bounds().Start {
 		return health.Unreadable
-	case slices.ContainsFunc(read.Aborted, func(a protocol.AbortedTransaction) bool { return a.ProducerID == producer }):
-		return health.Aborted
 	}
-	return health.Committed
+	return state
 }
 
 func (m *Monitor) readersOf(t *health.Trace) []health.Reader {
