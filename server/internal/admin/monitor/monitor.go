@@ -160,7 +160,7 @@ func (m *Monitor) report(c *Counters) health.Report {
 			Release: m.Release, ClusterID: m.State.Store.ClusterID(), Site: m.site, UptimeSeconds: time.Since(m.started).Seconds(),
 			Connections: c.Connections.Open, MaxConnections: c.Connections.Limit,
 		},
-		Disk:   health.Disk{DataDir: m.State.DataDir, Backend: m.Dir.Disk.Backend(), CommitDelaySeconds: c.Storage.CommitDelay.Seconds(), Space: c.Space},
+		Disk:   health.Disk{DataDir: m.State.DataDir, Backend: m.Dir.Backend(), CommitDelaySeconds: c.Storage.CommitDelay.Seconds(), Space: c.Space},
 		Memory: health.Memory{ResidentBytes: residentBytes(), LimitBytes: m.Config.MemoryLimit},
 		Probes: health.Probes{Attached: c.Kernel.Block != nil, Reason: c.Kernel.Missing[ebpf.BlockProbe], Device: c.Kernel.Device},
 	}
@@ -181,9 +181,9 @@ func (m *Monitor) Timeline(span time.Duration) health.Timeline {
 
 // Storage returns the store's counters, which cost next to nothing to read.
 func (m *Monitor) Storage() health.Storage {
-	stored, written := m.State.Store.Status(), m.Dir.Disk.Stats()
+	stored, written := m.State.Store.Status(), m.Dir.Stats()
 	return health.Storage{
-		Backend: m.Dir.Disk.Backend(), Commits: stored.Commits, Checkpoints: stored.Checkpoints, StoredBytes: stored.BytesAppended,
+		Backend: m.Dir.Backend(), Commits: stored.Commits, Checkpoints: stored.Checkpoints, StoredBytes: stored.BytesAppended,
 		WrittenBytes: written.BytesWritten, Writes: written.Writes, DurableWrites: written.DurableWrites, Syncs: written.Syncs,
 	}
 }

@@ -20,7 +20,7 @@ func (m *Monitor) sample() *Counters {
 	defer m.mu.Unlock()
 	store := m.State.Store
 	c := &Counters{
-		Storage: store.Status(), Written: m.Dir.Disk.Stats(), Connections: m.Connections.Status(),
+		Storage: store.Status(), Written: m.Dir.Stats(), Connections: m.Connections.Status(),
 		Requests: m.Kafka.Traffic(), Kernel: m.Probes.Snapshot(),
 	}
 	if total, free, err := store.Space(); err == nil && total < unlimitedBytes {
