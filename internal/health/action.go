@@ -1,6 +1,8 @@
 package health
 
-import "encoding/json"
+import (
+	"encoding/json"
+)
 
 // ServerName is the Server header of the admin port, by which a command tells it from another web server.
 const ServerName = "skerry"

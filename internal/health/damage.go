@@ -42,7 +42,7 @@ func (i Incident) Where() string {
 	if i.Partition == nil {
 		return i.File
 	}
-	return fmt.Sprintf("%s partition %d (%s)", quote(i.Topic), *i.Partition, i.File)
+	return fmt.Sprintf("%s partition %d (%s)", Quote(i.Topic), *i.Partition, i.File)
 }
 
 // Offsets writes the ranges of Lost.
@@ -75,48 +75,4 @@ func (d *Damage) Unaccepted() (n int) {
 		}
 	}
 	return n
-}
-
-const recentRepair = 7 * 24 * time.Hour
-
-func damage(f *Facts) (findings []Finding) {
-	d := f.Damage
-	if d == nil {
-		return nil
-	}
-	var lost, repaired []string
-	for _, i := range d.Incidents {
-		if !i.Repaired {
-			lost = append(lost, i.String())
-		} else if f.Time.Sub(i.Time) < recentRepair {
-			repaired = append(repaired, i.String())
-		}
-	}
-	if d.CatalogInDoubt {
-		lost = append(lost, "Changes to topics, settings, users and ACLs may be missing, so retention and compaction are paused.")
-	}
-	if d.UploadsStopped {
-		lost = append(lost, "Nothing is uploaded, because the bucket may hold what the disk has lost.")
-	}
-	if len(lost) > 0 {
-		findings = append(findings, Finding{
-			Rule: "data-lost", Severity: Critical, What: "Damage to the data directory has cost data.", Evidence: lost,
-			Advice: "Check the disk. Make again any recent change to topics, users and ACLs that is missing. Then stop the broker and run `skerry fsck --accept`.",
-		})
-	}
-	if d.Unmended > 0 {
-		findings = append(findings, Finding{
-			Rule: "damage-unmended", Severity: Warning, What: "Some records cannot be read until damage is mended.",
-			Evidence: append([]string{"The broker has yet to mend " + Count(d.Unmended, "segment") + "."}, d.UnmendedCauses...),
-			Advice: "That needs files that the broker may read, room for a copy of the segment, " +
-				"and the bucket if that has one. It is tried again every 30 seconds.",
-		})
-	}
-	if len(repaired) > 0 {
-		findings = append(findings, Finding{
-			Rule: "damage-repaired", Severity: Notice, What: "Damage to the data directory has been repaired, and nothing is lost.", Evidence: repaired,
-			Advice: "If it happens again, replace the disk.",
-		})
-	}
-	return findings
 }

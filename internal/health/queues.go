@@ -2,8 +2,6 @@ package health
 
 import (
 	"cmp"
-	"fmt"
-	"strings"
 )
 
 // Queues sums up the share groups.
@@ -93,24 +91,4 @@ func (s *Survey) SumQueues() *Queues {
 		sum.Add(s.Queues[i].QueueCounts)
 	}
 	return sum
-}
-
-func queues(f *Facts) (findings []Finding) {
-	for _, q := range f.Survey.Queues {
-		add := func(rule, what, evidence, advice string) {
-			findings = append(findings, Finding{
-				Rule: rule, Subject: q.Name, Severity: Warning, What: what, Evidence: []string{strings.TrimSuffix(evidence, ".") + "."}, Advice: advice,
-			})
-		}
-		if q.LettersBlocked != "" {
-			add("dead-letters-waiting", fmt.Sprintf("Share group %s cannot write %s", quote(q.Name), Count(q.DeadWaiting, "dead letter")),
-				"The cause: "+q.LettersBlocked,
-				"Mend that, or unset the group's errors.deadletterqueue.topic.name to drop them. They are tried again every second, and records to be copied outlive retention meanwhile.")
-		}
-		if q.Stalled != "" {
-			add("queue-stalled", fmt.Sprintf("Share group %s cannot release its delayed or timed-out records", quote(q.Name)),
-				"The cause: "+q.Stalled, "Mend that. It is tried again every second, and the records wait.")
-		}
-	}
-	return findings
 }

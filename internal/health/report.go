@@ -5,7 +5,9 @@
 // What is not known is left out of the JSON, and never given as zero.
 package health
 
-import "time"
+import (
+	"time"
+)
 
 // Version is that of the JSON. It rises only if a field is removed or changes its meaning.
 const Version = 1
@@ -144,3 +146,54 @@ type Groups struct {
 
 // Listed is how many topics and groups a Report names.
 const Listed = 5
+
+// Clock is what the broker makes of the box's clock.
+type Clock struct {
+	Shows time.Time `json:"shows"`
+	// Doubt is "unset", "jumped" or "stopped" while the clock is distrusted.
+	Doubt       string  `json:"doubt,omitempty"`
+	JumpSeconds float64 `json:"jump_seconds,omitempty"`
+	// UncountedSeconds of being stopped count towards ages after TrustedInSeconds.
+	UncountedSeconds float64 `json:"uncounted_seconds,omitempty"`
+	TrustedInSeconds float64 `json:"trusted_in_seconds,omitempty"`
+}
+
+// StalledCompaction is the partitions whose compaction fails, or lacks room.
+type StalledCompaction struct {
+	Partitions int               `json:"partitions"`
+	Longest    []CompactionStall `json:"longest"` // at most Listed, the longest stalled first
+}
+
+// CompactionStall is one of them.
+type CompactionStall struct {
+	Topic          string  `json:"topic"`
+	Partition      int32   `json:"partition"`
+	StalledSeconds float64 `json:"stalled_seconds"`
+	Problem        string  `json:"problem"`
+}
+
+// LostSetting has gone from the configuration, and stays in force because its default would delete records.
+type LostSetting struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+	// LeftSeconds is the running time until the default applies.
+	LeftSeconds float64 `json:"left_seconds"`
+}
+
+// Room is what the broker takes of its disk, and what a shortage has cost since it started.
+type Room struct {
+	UsedBytes   int64 `json:"used_bytes"`
+	BudgetBytes int64 `json:"budget_bytes,omitempty"`
+	// ReserveBytes is what is left of ReserveSizeBytes.
+	ReserveBytes     int64 `json:"reserve_bytes"`
+	ReserveSizeBytes int64 `json:"reserve_size_bytes"`
+	// Full means that producers are refused, and Starved that checkpoints are waiting too.
+	Full    bool `json:"full"`
+	Starved bool `json:"starved"`
+
+	Refusals       uint64 `json:"refused_writes"`
+	EvictedBytes   uint64 `json:"evicted_bytes"`
+	DroppedRanges  uint64 `json:"dropped_ranges"`
+	DroppedRecords uint64 `json:"dropped_records"`
+	DroppedBytes   uint64 `json:"dropped_bytes"`
+}

@@ -124,14 +124,14 @@ func (l *Lag) Add(other Lag) {
 func (l Lag) Compare(other Lag) int {
 	return cmp.Or(
 		cmp.Compare(l.LostRecords, other.LostRecords),
-		cmp.Compare(known(l.RetentionShare), known(other.RetentionShare)),
-		cmp.Compare(known(l.Seconds), known(other.Seconds)),
+		cmp.Compare(OrZero(l.RetentionShare), OrZero(other.RetentionShare)),
+		cmp.Compare(OrZero(l.Seconds), OrZero(other.Seconds)),
 		cmp.Compare(l.Records, other.Records),
 	)
 }
 
-// known takes an unknown figure for 0, which is fit for ranking but not for showing.
-func known(figure *float64) float64 {
+// OrZero takes an unknown figure for 0, which is fit for ranking but not for showing.
+func OrZero(figure *float64) float64 {
 	if figure == nil {
 		return 0
 	}

@@ -1,7 +1,10 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 )
@@ -74,53 +77,91 @@ func (t *Tiering) Backlog() string {
 	return text
 }
 
-// uploadSlackSeconds past upload_interval are within what a poor uplink explains.
-const uploadSlackSeconds = 10 * 60
+// BucketRules is what the bucket's own settings do to a site's objects.
+type BucketRules struct {
+	// KeepsDeleted means that the bucket is versioned, and that no rule is known to expire old versions.
+	KeepsDeleted bool `json:"keeps_deleted,omitempty"`
+	// Unread means that the keys may not read the lifecycle rules.
+	Unread bool `json:"unread,omitempty"`
+	// Harmful has the ids of the lifecycle rules that expire or archive objects in use.
+	Harmful []string `json:"harmful,omitempty"`
+}
 
-func stalledUpload(f *Facts) []Finding {
-	t := f.Tiering
-	if t == nil {
-		return nil
+// Findings is for doctor and for `skerry check --connect`.
+func (r BucketRules) Findings(bucket string) (findings []Finding) {
+	if len(r.Harmful) > 0 {
+		findings = append(findings, Finding{
+			Rule: "bucket-expires", Subject: bucket, Severity: Critical,
+			What:     "A lifecycle rule of the bucket deletes or archives objects that are in use",
+			Evidence: []string{fmt.Sprintf("These rules cover the site's prefix: %.64q.", r.Harmful)},
+			Advice:   "Remove them, or narrow them to other prefixes. Retention already deletes what is not needed.",
+		})
 	}
-	late := t.BacklogSeconds > t.UploadIntervalSeconds+uploadSlackSeconds
-	finding := Finding{Subject: t.Bucket, Severity: Notice}
-	if t.Problem != "" {
-		finding.Evidence = []string{fmt.Sprintf("For %s: %s.", Seconds(t.ProblemSeconds), strings.TrimSuffix(t.Problem, "."))}
-		if late || t.Lasting || t.ProblemSeconds > uploadSlackSeconds {
-			finding.Severity = Warning
+	if r.KeepsDeleted {
+		evidence := "No lifecycle rule expires noncurrent versions under the site's prefix."
+		if r.Unread {
+			evidence = "The keys lack s3:GetLifecycleConfiguration, so a rule that expires old versions cannot be seen."
 		}
+		findings = append(findings, Finding{
+			Rule: "bucket-versioned", Subject: bucket, Severity: Warning,
+			What:     "The bucket is versioned, so retention and deletions free and erase nothing there",
+			Evidence: []string{evidence},
+			Advice:   "Add a lifecycle rule with NoncurrentVersionExpiration and ExpiredObjectDeleteMarker.",
+		})
 	}
-	if !t.ReadOnly {
-		finding.Evidence = append(finding.Evidence, "Backlog: "+t.Backlog()+".")
+	return findings
+}
+
+// Download is the return to the disk of the records that a restore left in the bucket.
+type Download struct {
+	DoneBytes  int64 `json:"done_bytes"`
+	TotalBytes int64 `json:"total_bytes"`
+	// NoRoomBytes are not in the total. They stay in the bucket because the disk is too small.
+	NoRoomBytes int64  `json:"no_room_bytes,omitempty"`
+	Problem     string `json:"problem,omitempty"`
+}
+
+func (d *Download) String() string {
+	text := fmt.Sprintf("%s of %s is back on the disk", Bytes(d.DoneBytes), Bytes(d.TotalBytes))
+	if d.DoneBytes < d.TotalBytes {
+		text += fmt.Sprintf(" (%d%%)", d.DoneBytes*100/d.TotalBytes)
 	}
-	switch {
-	case t.Fenced:
-		finding.Rule, finding.Severity, finding.What = "bucket-fenced", Critical, "The bucket's prefix is another box's, so nothing from this one is uploaded"
-		finding.Advice = "Decide which box is the site, and move the clients there. " +
-			"If it is this one, and a restore or a copy took its place, run `skerry unfence`. " +
-			"Until then, records written here are in no bucket, and stay until the disk is full."
-	case t.Stranded:
-		finding.Rule, finding.Severity, finding.What = strandedRule, Critical, strandedWhat
-		finding.Advice = "Give [tiering] the endpoint, bucket and prefix that it had, and restart the broker. " +
-			"To move to another bucket, copy the whole prefix there first. " +
-			"If the objects are gone for good, `skerry accept-gaps` gives up what has left the disk, and uploads go on."
-	case t.Problem != "" && t.ReadOnly:
-		finding.Rule, finding.What = "bucket-unreadable", "The site's bucket cannot be followed"
-		finding.Advice = "Mend the cause above. The broker keeps trying."
-	case t.Problem != "":
-		finding.Rule, finding.What = "upload-stalled", "Nothing is being uploaded to the bucket"
-		finding.Advice = "Mend the cause above. Uploads go on by themselves. Until then the backlog stays on the disk, and would be lost with the box."
-	case late && t.SecondsUntilDrained != nil:
-		finding.Rule, finding.What = "upload-draining", "A backlog is being uploaded to the bucket"
-		finding.Advice = "Nothing, unless that is too late: then raise [uplink] bandwidth."
-	case late:
-		finding.Rule, finding.Severity, finding.What = "upload-behind", Warning, "Uploads to the bucket are not catching up"
-		finding.Advice = "Raise [uplink] bandwidth, have producers compress, or set remote.storage.enable=false on topics that need no history."
-	default:
-		return nil
+	if d.NoRoomBytes > 0 {
+		text += "; there is no room for " + Bytes(d.NoRoomBytes) + " more"
 	}
-	if t.BandwidthCap > 0 && t.Problem == "" {
-		finding.Evidence = append(finding.Evidence, fmt.Sprintf("The uplink is capped at %s/s.", Bytes(t.BandwidthCap)))
+	return text
+}
+
+// ClosedListeners are those that a read-only broker keeps closed, so as not to get round its site's ACLs.
+type ClosedListeners struct {
+	Addresses []string `json:"addresses"`
+	Reason    string   `json:"reason"`
+}
+
+// OpenListenersAdvice says how a read-only broker can serve the network.
+const OpenListenersAdvice = "Turn on this broker's own ACLs, without allow.everyone.if.no.acl.found, " +
+	"or listen on loopback, or add --ignore-site-acls."
+
+// Unfenced is the answer to POST /api/unfence.
+type Unfenced struct {
+	// WasFenced is false if there was nothing to do.
+	WasFenced bool `json:"was_fenced"`
+	// Dropped was uploaded only by the other box. Missing is this box's, and the other has deleted it from the bucket.
+	Dropped TopicBytes `json:"dropped_bytes,omitempty"`
+	Missing TopicBytes `json:"missing_bytes,omitempty"`
+}
+
+// TopicBytes counts bytes by topic. The empty name stands for topics that the broker does not have.
+type TopicBytes map[string]int64
+
+func (t TopicBytes) String() string {
+	const most = 10
+	var parts []string
+	for _, topic := range slices.Sorted(maps.Keys(t)) {
+		parts = append(parts, Bytes(t[topic])+" of "+cmp.Or(topic, "topics that this box does not have"))
 	}
-	return []Finding{finding}
+	if len(parts) > most {
+		parts = append(parts[:most], fmt.Sprintf("and %d more topics", len(parts)-most))
+	}
+	return strings.Join(parts, ", ")
 }

@@ -1,6 +1,8 @@
 package health
 
-import "time"
+import (
+	"time"
+)
 
 // Trace is where one record is.
 type Trace struct {

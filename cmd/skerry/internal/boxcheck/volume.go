@@ -18,6 +18,7 @@ import (
 	"skerry/internal/base/memory"
 	"skerry/internal/datadir"
 	"skerry/internal/health"
+	"skerry/internal/health/doctor"
 )
 
 const (
@@ -81,8 +82,8 @@ func (r *Results) judgeVolume(dir string, volume *unix.Statfs_t, volatile string
 	space := &health.Space{TotalBytes: int64(volume.Blocks * unit), FreeBytes: int64(volume.Bavail * unit)}
 	free := fmt.Sprintf("%s of %s is free at %s", health.Bytes(space.FreeBytes), health.Bytes(space.TotalBytes), dir)
 	if volatile != "" {
-		r.fail("volume", dir+" is on "+volatile, health.VolatileFinding(dir, volatile))
-	} else if finding := health.SpaceFinding(dir, space); finding != nil {
+		r.fail("volume", dir+" is on "+volatile, doctor.VolatileFinding(dir, volatile))
+	} else if finding := doctor.SpaceFinding(dir, space); finding != nil {
 		r.fail("volume", free, *finding)
 	} else {
 		r.pass("volume", free)

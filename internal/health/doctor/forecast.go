@@ -1,0 +1,96 @@
+package doctor
+
+import (
+	"math"
+	"time"
+
+	"skerry/internal/health"
+)
+
+const (
+	// settling is left out of forecasts: a first start writes the whole journal.
+	settling = 30 * time.Second
+	// A forecast needs this much history after that.
+	leastForecastSpan = time.Minute
+)
+
+func (h History) settled() History {
+	for len(h) > 0 && h[0].Uptime < settling {
+		h = h[1:]
+	}
+	return h
+}
+
+func (h History) span() time.Duration {
+	if len(h) == 0 {
+		return 0
+	}
+	return h[len(h)-1].Uptime - h[0].Uptime
+}
+
+// Wear returns the broker's rate of writing over up to a day, or nil if it is too soon to say.
+func (h History) Wear() *health.Wear {
+	if h = h.settled(); h.span() < leastForecastSpan {
+		return nil
+	}
+	w := History{h[0], h[len(h)-1]}.window()
+	wear := &health.Wear{BytesPerDay: w.perSecond(w.WrittenBytes) * (24 * time.Hour).Seconds(), OverSeconds: w.span.Seconds()}
+	if w.StoredBytes > 0 {
+		wear.Amplification = new(float64(w.WrittenBytes) / float64(w.StoredBytes))
+	}
+	return wear
+}
+
+// Filling forecasts when the volume will be full, or returns nil if it is not filling.
+//
+// Segments take space in steps and retention frees it in larger ones, so the longest
+// view is the truest. A shorter one wins only when it shows a much faster fall.
+func (h History) Filling() (forecast *health.Filling) {
+	const muchFaster = 4
+	if h = h.settled(); !h.losingGround() {
+		return nil
+	}
+	for _, span := range []time.Duration{historySpan, time.Hour, 10 * time.Minute, leastForecastSpan} {
+		if f := h.last(span).fall(); f != nil && (forecast == nil || f.BytesPerSecond > muchFaster*forecast.BytesPerSecond) {
+			forecast = f
+		}
+	}
+	return forecast
+}
+
+// losingGround is false while the volume only takes back space that was freed, as it does
+// between one deletion by retention and the next. Those do not come at even times, so
+// it allows half as much again. A fall into the last half of the free space always counts.
+func (h History) losingGround() bool {
+	if len(h) == 0 || h[len(h)-1].FreeBytes == nil {
+		return false
+	}
+	var low, high, freed int64 = math.MaxInt64, 0, 0
+	for i := range h {
+		if free := h[i].FreeBytes; free != nil {
+			low = min(low, *free)
+			high, freed = max(high, *free), max(freed, *free-low)
+		}
+	}
+	now := *h[len(h)-1].FreeBytes
+	return high-now > min(freed+freed/2, high/2)
+}
+
+// fall takes the slower of the history's two halves, so that one large file is no trend.
+func (h History) fall() *health.Filling {
+	if h.span() < leastForecastSpan {
+		return nil
+	}
+	first, middle, last := &h[0], &h.last(h.span() / 2)[0], &h[len(h)-1]
+	if first.FreeBytes == nil || middle.FreeBytes == nil || last.FreeBytes == nil || middle.Uptime == first.Uptime {
+		return nil
+	}
+	slope := func(from, to *Sample) float64 {
+		return float64(*from.FreeBytes-*to.FreeBytes) / (to.Uptime - from.Uptime).Seconds()
+	}
+	rate := min(slope(first, middle), slope(middle, last))
+	if rate <= 0 {
+		return nil
+	}
+	return &health.Filling{BytesPerSecond: rate, SecondsUntilFull: float64(*last.FreeBytes) / rate, OverSeconds: h.span().Seconds()}
+}

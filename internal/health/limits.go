@@ -1,0 +1,51 @@
+package health
+
+import (
+	"time"
+
+	"skerry/internal/base/memory"
+)
+
+// NearShare is how much of a limit is in use when doctor begins to warn.
+const NearShare = 0.8
+
+// NearLimit is a kind of state that has reached NearShare of its limit.
+type NearLimit struct {
+	Kind  memory.Kind `json:"kind"`
+	Held  int         `json:"held"`
+	Limit int         `json:"limit"`
+	Maker *Maker      `json:"maker,omitempty"`
+}
+
+// Maker is the program that has made the most of something since the start. Latest is the name of its last.
+type Maker struct {
+	ClientID string `json:"client_id"`
+	Host     string `json:"host"`
+	Count    uint64 `json:"count"`
+	Of       string `json:"of"`
+	Latest   string `json:"latest"`
+}
+
+// RefusalCause sorts refusals by what an operator can do about them.
+type RefusalCause string
+
+// The causes.
+const (
+	AtLimit         RefusalCause = "limit"
+	FailedRead      RefusalCause = "read"
+	FailedWrite     RefusalCause = "write"
+	TooManyReplicas RefusalCause = "replicas"
+)
+
+// Refusal is the latest time that clients were sent one error code by one API.
+// API and Code are empty for connections that were closed at a limit.
+type Refusal struct {
+	Cause    RefusalCause `json:"cause"`
+	API      string       `json:"api,omitempty"`
+	Code     string       `json:"code,omitempty"`
+	Message  string       `json:"message,omitempty"`
+	Time     time.Time    `json:"time"`
+	ClientID string       `json:"client_id,omitempty"`
+	Host     string       `json:"host"`
+	Count    int64        `json:"count"` // since the start
+}
