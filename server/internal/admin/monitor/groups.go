@@ -14,6 +14,7 @@ import (
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/group"
 	"skerry/internal/health"
+	"skerry/internal/health/doctor"
 	"skerry/storage"
 )
 
@@ -54,14 +55,14 @@ func (s *surveyor) newLags() *lags {
 // describe sums up a group, and passes each of its positions to visit, which may be nil.
 func (l *lags) describe(name string, visit func(health.Position)) (g health.Group, found bool) {
 	status := &l.status
-	if !l.state.Groups.Status(name, l.now.Add(-health.RebalanceWindow), status) {
+	if !l.state.Groups.Status(name, l.now.Add(-doctor.RebalanceWindow), status) {
 		return g, false
 	}
 	g = health.Group{
 		Name: name, Type: status.Type, State: status.State, Members: status.Members,
 		IdleMembers: status.Idle, AssignedPartitions: status.Assigned, RecentRebalances: len(status.Rebalances),
 	}
-	if g.RecentRebalances >= health.LeastStorm {
+	if g.RecentRebalances >= doctor.LeastStorm {
 		g.Rebalances = status.Rebalances
 	}
 	var worst health.Position

@@ -20,6 +20,7 @@ import (
 	"skerry/internal/config"
 	"skerry/internal/datadir"
 	"skerry/internal/health"
+	"skerry/internal/health/doctor"
 	"skerry/server/internal/conn"
 	"skerry/server/internal/kafka"
 	"skerry/storage"
@@ -56,7 +57,7 @@ type Monitor struct {
 	closed bool
 
 	mu        sync.Mutex
-	history   health.History
+	history   doctor.History
 	processes map[string]ebpf.Process // as of the last sample
 }
 
@@ -111,7 +112,7 @@ func (m *Monitor) Watch() {
 }
 
 func (m *Monitor) run(ctx context.Context) {
-	for ticks := time.Tick(health.Interval); ; {
+	for ticks := time.Tick(doctor.Interval); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -135,7 +136,7 @@ func (m *Monitor) Close() {
 func (m *Monitor) Read() *Reading {
 	r := &Reading{Survey: m.Survey(), Counters: *m.sample()}
 	r.Report = m.report(&r.Counters)
-	facts := health.Facts{Report: &r.Report, SurveyLate: r.Survey == nil}
+	facts := doctor.Facts{Report: &r.Report, SurveyLate: r.Survey == nil}
 	if r.Survey != nil {
 		facts.Survey = *r.Survey
 		r.Topics, r.Groups = r.Survey.Sum()
@@ -149,7 +150,7 @@ func (m *Monitor) Read() *Reading {
 	if r.Space != nil {
 		r.Space.Filling = m.history.Filling()
 	}
-	r.Findings = health.Diagnose(&facts)
+	r.Findings = doctor.Diagnose(&facts)
 	return r
 }
 

@@ -9,6 +9,7 @@ import (
 	"skerry/ebpf"
 	"skerry/internal/base/meter"
 	"skerry/internal/health"
+	"skerry/internal/health/doctor"
 )
 
 // minSampleInterval keeps frequent readers from filling the history with intervals too short to mean anything.
@@ -28,7 +29,7 @@ func (m *Monitor) sample() *Counters {
 	}
 	uptime := time.Since(m.started)
 	if n := len(m.history); n == 0 || uptime-m.history[n-1].Uptime >= minSampleInterval {
-		s := health.Sample{Uptime: uptime, Counters: c.totals(), Stalled: c.Storage.Stalled, Neighbours: m.neighbours(c.Kernel.Processes)}
+		s := doctor.Sample{Uptime: uptime, Counters: c.totals(), Stalled: c.Storage.Stalled, Neighbours: m.neighbours(c.Kernel.Processes)}
 		if c.Space != nil {
 			s.FreeBytes = new(c.Space.FreeBytes)
 		}
@@ -40,10 +41,10 @@ func (m *Monitor) sample() *Counters {
 // unlimitedBytes is less than the size that a volume without a limit is given, and more than any other's.
 const unlimitedBytes = 1 << 61
 
-func (c *Counters) totals() health.Counters {
+func (c *Counters) totals() doctor.Counters {
 	micros := func(h meter.Counts) time.Duration { return time.Duration(h.Sum) * time.Microsecond }
 	conns := &c.Connections
-	t := health.Counters{
+	t := doctor.Counters{
 		ProducedRecords: c.Requests.ProducedRecords, ProducedBytes: c.Requests.ProducedBytes,
 		StoredBytes: c.Storage.BytesAppended, WrittenBytes: c.Written.BytesWritten, Commits: c.Storage.CommitTime,
 		Acks: conns.Acks, AckQueue: micros(conns.Queue), AckDisk: micros(conns.Disk), AckReply: micros(conns.Reply),
@@ -61,20 +62,20 @@ func (c *Counters) totals() health.Counters {
 	if syscall.Getrusage(syscall.RUSAGE_SELF, &own) == nil {
 		t.Device = device(&c.Kernel, &own)
 		if waited := c.Kernel.CPUWait; waited != nil {
-			t.CPU = health.CPU{Known: true, Used: time.Duration(own.Utime.Nano() + own.Stime.Nano()), Waited: *waited}
+			t.CPU = doctor.CPU{Known: true, Used: time.Duration(own.Utime.Nano() + own.Stime.Nano()), Waited: *waited}
 		}
 	}
 	return t
 }
 
-func device(kernel *ebpf.Snapshot, own *syscall.Rusage) health.Device {
+func device(kernel *ebpf.Snapshot, own *syscall.Rusage) doctor.Device {
 	const blockBytes = 512
 	stats := kernel.Statistics
 	if stats == nil {
-		return health.Device{}
+		return doctor.Device{}
 	}
 	// The kernel also counts a flush as the write that asked for it.
-	d := health.Device{
+	d := doctor.Device{
 		Known: true, Requests: stats.Read.Requests + stats.Write.Requests, Bytes: stats.Read.Bytes + stats.Write.Bytes,
 		Time: stats.Read.Time + stats.Write.Time, Busy: stats.Busy, OwnBytes: uint64(own.Inblock+own.Oublock) * blockBytes,
 	}
@@ -92,8 +93,8 @@ func device(kernel *ebpf.Snapshot, own *syscall.Rusage) health.Device {
 
 // neighbours returns what other programs have done since the last call. It leaves out
 // kernel threads, which write back what the programs have already been charged for.
-func (m *Monitor) neighbours(processes []ebpf.Process) []health.Neighbour {
-	var active []health.Neighbour
+func (m *Monitor) neighbours(processes []ebpf.Process) []doctor.Neighbour {
+	var active []doctor.Neighbour
 	seen := make(map[string]ebpf.Process, len(processes))
 	for _, now := range processes {
 		if now.Broker || now.Kernel {
@@ -104,7 +105,7 @@ func (m *Monitor) neighbours(processes []ebpf.Process) []health.Neighbour {
 			before = ebpf.Process{} // the probe has forgotten it meanwhile
 		}
 		seen[now.Name] = now
-		n := health.Neighbour{
+		n := doctor.Neighbour{
 			Name: now.Name, PID: now.PID, Requests: now.Requests - before.Requests,
 			Bytes: now.ReadBytes - before.ReadBytes + now.WrittenBytes - before.WrittenBytes,
 		}
@@ -113,7 +114,7 @@ func (m *Monitor) neighbours(processes []ebpf.Process) []health.Neighbour {
 		}
 	}
 	m.processes = seen
-	return health.Heaviest(active)
+	return doctor.Heaviest(active)
 }
 
 func residentBytes() *int64 {

@@ -8,6 +8,7 @@ import (
 
 	"skerry/internal/broker"
 	"skerry/internal/health"
+	"skerry/internal/health/doctor"
 )
 
 const (
@@ -124,6 +125,6 @@ func (s *surveyor) take(into *survey) {
 	slices.SortFunc(into.Groups, health.WorseFirst)
 	into.Queues = surveyQueues(s.state)
 	if took := time.Since(began); took > quickSurvey {
-		into.expires = time.Now().Add(min(took*surveyReuseFactor, 2*health.Interval))
+		into.expires = time.Now().Add(min(took*surveyReuseFactor, 2*doctor.Interval))
 	}
 }
