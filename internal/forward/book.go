@@ -12,24 +12,19 @@ import (
 
 	"skerry/internal/base/rawfetch"
 	"skerry/internal/base/retry"
-	"skerry/internal/config"
 )
 
 // fetchBytes is small, so that reading advances over a link that stays up only briefly.
 const fetchBytes = 128 << 10
 
-// PositionsTopic is where, by default, the upstream keeps how far a site has got. Each site
-// has its own, or a site that lost its link in mid-transaction would hold up the start of every other.
-func PositionsTopic(site string) string { return config.ExpandSite(config.DefaultPositionsTopic, site) }
-
 // wantedBook is a topic that stays short, since it is read whole at each start.
 func wantedBook(name string) wantedTopic {
 	return wantedTopic{name: name, partitions: 1, compact: "compact", settings: []setting{
-		{"message.timestamp.type", []string{"LogAppendTime"}}, // the box's clock may be anywhere
-		{"segment.ms", []string{"600000", "14400000"}},
+		{name: "message.timestamp.type", values: []string{"LogAppendTime"}}, // the box's clock may be anywhere
+		{name: "segment.ms", values: []string{"600000", "14400000"}},
 		smallSegments,
-		{"delete.retention.ms", []string{"600000"}},
-		{"min.cleanable.dirty.ratio", []string{"0.1"}},
+		{name: "delete.retention.ms", values: []string{"600000"}},
+		{name: "min.cleanable.dirty.ratio", values: []string{"0.1"}},
 	}}
 }
 
@@ -42,7 +37,7 @@ type positionBook struct {
 	greetings greetings
 }
 
-func (b *positionBook) of(src *source) []position { return b.positions[src.key()] }
+func (b *positionBook) of(source string) []position { return b.positions[source] }
 
 // apply takes in a committed record, whether read or just written.
 func (b *positionBook) apply(r *kgo.Record) error {
@@ -159,7 +154,7 @@ func listOffset(ctx context.Context, list lister, topic string, partition int32)
 		if ok && !kerr.IsRetriable(found.Err) {
 			return found.Offset, found.Err
 		}
-		if err := retry.Sleep(ctx, 2*pollInterval); err != nil { // a new topic has no leader at first
+		if err := retry.Sleep(ctx, metadataRetry); err != nil { // a new topic has no leader at first
 			return 0, err
 		}
 	}

@@ -94,7 +94,7 @@ func (s *session) beginTransaction() error {
 // endWith commits the transaction with some last records, which are for the positions topic.
 func (s *session) endWith(ctx context.Context, records []*kgo.Record) error {
 	var refused error
-	if err := s.upstream.flush(ctx, s.pace.patience, shipment{records, &refused}); err != nil {
+	if err := s.upstream.flush(ctx, s.pace.patience, shipment{records: records, err: &refused}); err != nil {
 		return err
 	}
 	if refused != nil {

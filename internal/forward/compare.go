@@ -69,12 +69,12 @@ func (d *digest) matches(r *kgo.Record) bool {
 }
 
 // sample returns the digests of the records in a range that pass the filter, up to a count, and where it stopped.
-func (r *route) sample(ctx context.Context, src *source, from, to int64, count int) (all []digest, next int64, err error) {
-	next, err = committed.Each(ctx, src.log, from, to, r.f.maxRecordBytes(), func(record protocol.Record, whole bool) bool {
+func (src *vSource) sample(ctx context.Context, from, to int64, count int) (all []digest, next int64, err error) {
+	next, err = committed.Each(ctx, src.log, from, to, src.maxRecordBytes, func(record protocol.Record, whole bool) bool {
 		if len(all) == count {
 			return false
 		}
-		if !whole || src.passes(record) {
+		if !whole || src.filter.passes(record) {
 			all = append(all, digest{
 				offset: record.Offset, timestamp: record.Timestamp, key: maphash.Bytes(digestSeed, record.Key),
 				content: contentOf(record.Key, record.Value, copyHeaders(record, 0)),
@@ -90,8 +90,7 @@ func (r *route) sample(ctx context.Context, src *source, from, to int64, count i
 
 // A comparison looks for a source's records upstream, a round of them at a time.
 type comparison struct {
-	route    *route
-	src      *source
+	src      *vSource
 	upstream upstreamPartition
 	keeps    retention
 	erases   bool // it compacts what the source keeps
@@ -130,7 +129,7 @@ func (c *comparison) round(ctx context.Context, digests []digest) (err error) {
 	}
 	visit := func(r *kgo.Record) bool {
 		c.alive()
-		offset, ours := c.route.originOf(c.src, r)
+		offset, ours := c.src.origin.originOf(r)
 		if !ours {
 			superseded(r.Key, digests[len(digests)-1].offset+1)
 			return wanted == 0
@@ -162,9 +161,9 @@ func (c *comparison) round(ctx context.Context, digests []digest) (err error) {
 		return nil
 	}
 	// Compaction removes a tombstone in the end, after all that it deleted.
-	_, err = committed.Each(ctx, c.src.log, digests[0].offset, c.src.log.Bounds().Stable, c.route.f.maxRecordBytes(),
+	_, err = committed.Each(ctx, c.src.log, digests[0].offset, c.src.log.Bounds().Stable, c.src.maxRecordBytes,
 		func(r protocol.Record, whole bool) bool {
-			if whole && r.Value == nil && r.Key != nil && c.src.passes(r) {
+			if whole && r.Value == nil && r.Key != nil && c.src.filter.passes(r) {
 				superseded(r.Key, r.Offset+1)
 			}
 			return wanted > 0
@@ -179,4 +178,10 @@ func (c *comparison) hasExpired(d *digest) bool {
 	}
 	age := c.upstream.clock.now().Sub(time.UnixMilli(d.timestamp))
 	return !c.keeps.known || c.keeps.bytes >= 0 || c.keeps.expires(age)
+}
+
+// agreesWith reports whether an upstream record is the source's record at an offset, if the source still has that.
+func (src *vSource) agreesWith(ctx context.Context, offset int64, r *kgo.Record) (bool, error) {
+	local, _, err := src.sample(ctx, offset, offset+1, 1)
+	return len(local) == 0 || local[0].matches(r), err
 }

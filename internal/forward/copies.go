@@ -94,15 +94,25 @@ func (c refusedCopy) original() *kgo.Record {
 	}
 }
 
+// A refusedStore reads and writes the local topic of refused records. It is safe for concurrent use.
+type refusedStore struct {
+	catalog *catalog.Catalog
+	store   *storage.Store
+	// write appends as the broker, and returns the commit to wait for.
+	write func(topic *catalog.Topic, partition int32, batch protocol.Batch) (storage.Seq, error)
+	// maxBytes bounds the memory for reading one copy.
+	maxBytes int
+}
+
 // eachRefused visits the valid copies, whose records are good only during the visit.
 // If the topic cannot be read, the rest of an answer is still worth giving.
-func (f *Forwarder) eachRefused(visit func(refusedCopy)) {
-	log := f.refusedLog()
+func (s *refusedStore) eachRefused(visit func(refusedCopy)) {
+	log := s.refusedLog()
 	if log == nil {
 		return
 	}
 	bounds := log.Bounds()
-	_, _ = committed.Each(context.Background(), log, bounds.Start, bounds.Stable, f.maxCopyBytes(),
+	_, _ = committed.Each(context.Background(), log, bounds.Start, bounds.Stable, s.maxBytes,
 		func(r protocol.Record, _ bool) bool {
 			if c := readCopy(r); c.valid {
 				visit(c)
@@ -112,10 +122,10 @@ func (f *Forwarder) eachRefused(visit func(refusedCopy)) {
 }
 
 // appendRefused stores a copy durably. One whose source stays out of the bucket keeps the topic out of it too.
-func (f *Forwarder) appendRefused(batch protocol.Batch, localOnly bool) error {
+func (s *refusedStore) appendRefused(batch protocol.Batch, localOnly bool) error {
 	ctx := context.Background() // only the disk is waited for
-	errs := f.Catalog.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) (err error) {
-		topic := f.Catalog.Topic(RefusedTopic)
+	errs := s.catalog.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) (err error) {
+		topic := s.catalog.Topic(RefusedTopic)
 		own := settings.Values{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 		if topic != nil {
 			maps.Copy(own, topic.Settings)
@@ -131,15 +141,48 @@ func (f *Forwarder) appendRefused(batch protocol.Batch, localOnly bool) error {
 		}
 		return err
 	})
-	topic := f.Catalog.Topic(RefusedTopic)
+	topic := s.catalog.Topic(RefusedTopic)
 	if topic == nil || errs[0] != nil {
 		return cmp.Or(errs[0], errors.New(RefusedTopic+" has just been deleted"))
 	}
-	seq, err := f.Append(topic, 0, batch)
+	seq, err := s.write(topic, 0, batch)
 	if err != nil {
 		return err
 	}
-	return f.Store.Wait(ctx, seq)
+	return s.store.Wait(ctx, seq)
 }
 
-func (f *Forwarder) refusedLog() *storage.Log { return f.Catalog.Topic(RefusedTopic).Partition(0) }
+// refusedLog returns nil if nothing has been set aside yet.
+func (s *refusedStore) refusedLog() *storage.Log { return s.catalog.Topic(RefusedTopic).Partition(0) }
+
+// setAsideIn returns the offsets in a range of a partition that have a copy.
+func (s *refusedStore) setAsideIn(where place, first, last int64) map[int64]bool {
+	aside := map[int64]bool{}
+	s.eachRefused(func(c refusedCopy) {
+		if c.place == where && first <= c.offset && c.offset <= last {
+			aside[c.offset] = true
+		}
+	})
+	return aside
+}
+
+// whyRefused returns the reason for which a record was set aside, if it has a copy.
+func (s *refusedStore) whyRefused(where place, offset int64) (reason string, refused bool) {
+	s.eachRefused(func(c refusedCopy) {
+		if c.place == where && c.offset == offset {
+			reason, refused = c.reason, true
+		}
+	})
+	return reason, refused
+}
+
+// trim durably deletes the copies before an offset.
+func (s *refusedStore) trim(ctx context.Context, log *storage.Log, start int64) error {
+	var change storage.Change
+	change.Trim(log, start)
+	seq, err := s.store.Apply(&change)
+	if err != nil {
+		return err
+	}
+	return s.store.Wait(context.WithoutCancel(ctx), seq)
+}

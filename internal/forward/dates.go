@@ -13,8 +13,6 @@ import (
 const (
 	// maxTimestamp is the last that kgo can send, since it counts in nanoseconds.
 	maxTimestamp = math.MaxInt64 / 1_000_000
-	// timestampHeader holds the time of a record that the upstream would not take with it.
-	timestampHeader = "skerry-timestamp"
 	// A record that is closer than leastLimit to the upstream's clock is not refused for its distance from it.
 	leastLimit = 5 * time.Second
 	// limitMemory is how long a limit is believed, since the upstream's operator may lift it.

@@ -3,6 +3,8 @@ package forward
 import (
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"skerry/internal/health"
 )
 
@@ -57,7 +59,7 @@ func (r *route) retractAbandoned(src *source) {
 // never leads. That shows an upstream that has lost the positions along with the records. It needs the lock.
 func (s *session) noteSetBack(src *source, at position, proven bool) {
 	t, start, known := src.topic, src.log.Bounds().Start, src.stored
-	noPositions := len(s.book.of(src)) == 0
+	noPositions := len(s.book.of(src.key())) == 0
 	if noPositions {
 		s.noteDropped(src, health.DeletedUnsent, max(known, src.began), start)
 	}
@@ -70,9 +72,9 @@ func (s *session) noteSetBack(src *source, at position, proven bool) {
 	}
 	kind := health.UpstreamTail
 	switch {
-	case proven && at.isOfAnotherTopic(t): // mendLosses reports that
+	case proven && at.isOfAnotherTopic(t.detail.ID): // mendLosses reports that
 		return
-	case !proven && src.covered.isOfAnotherTopic(t):
+	case !proven && src.covered.isOfAnotherTopic(t.detail.ID):
 		kind = health.UpstreamReplaced
 	case noPositions:
 		kind = health.UpstreamPositions
@@ -96,7 +98,7 @@ func (c coverage) firstSent() int64 {
 }
 
 // isOfAnotherTopic reports whether the upstream topic has been made again since the position was stored.
-func (c coverage) isOfAnotherTopic(t *topic) bool {
-	now := topicSum(t.detail.ID)
+func (c coverage) isOfAnotherTopic(id kadm.TopicID) bool {
+	now := topicSum(id)
 	return c.Topic != now && c.Topic != 0 && now != 0
 }

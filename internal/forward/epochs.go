@@ -15,7 +15,7 @@ const unknownEpoch = -1
 // checkEpochsAfterSend ends the session if the leader epoch of a partition that was just sent to has changed.
 // It asks the upstream only after a new connection or a new leader, since an epoch cannot change without one.
 func (s *session) checkEpochsAfterSend(ctx context.Context, l *load) error {
-	connections := s.upstream.connections.Load()
+	connections := s.upstream.connectionCount()
 	var due []*source
 	wanted := map[destination]int64{}
 	for _, p := range l.parcels {
@@ -25,7 +25,7 @@ func (s *session) checkEpochsAfterSend(ctx context.Context, l *load) error {
 			due, wanted[to], p.src.epochCheck = append(due, p.src), 0, now
 		}
 	}
-	ends, err := s.listEnds(ctx, wanted, readUncommitted)
+	ends, err := s.upstream.listEnds(ctx, s.pace.patience, wanted, readUncommitted)
 	if err != nil {
 		return err
 	}

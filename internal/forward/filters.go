@@ -33,14 +33,14 @@ type matches struct {
 }
 
 // note counts a record once, though a new session reads it again.
-func (m *matches) note(src *source, record protocol.Record) {
-	switch f := src.topic.filter; {
+func (m *matches) note(p *partitionFilter, record protocol.Record) {
+	switch f := p.current; {
 	case f.Key == "" || m.found.Load():
 	case f.passes(record):
 		m.found.Store(true)
 		m.unmatched.Store(0)
-	case record.Offset >= src.unmatchedTo:
-		src.unmatchedTo = record.Offset + 1
+	case record.Offset >= p.unmatchedTo:
+		p.unmatchedTo = record.Offset + 1
 		m.unmatched.Add(1)
 	}
 }
@@ -51,15 +51,26 @@ type pastFilter struct {
 	End int64 `json:"end"`
 }
 
+// count returns how many records the filter has seen without matching any.
+func (m *matches) count() int64 { return m.unmatched.Load() }
+
+// A partitionFilter is a partition's current filter, and the earlier filters that its records arrived under.
+type partitionFilter struct {
+	current     filter
+	pastFilters []pastFilter // the oldest first
+	// Records before these offsets have been counted, as unmatched and as withheld.
+	unmatchedTo, withheldTo int64
+}
+
 // passes reports whether a record passes both today's filter and the one that it arrived under.
 // What was withheld then stays withheld, however far a position lags or is moved back.
-func (src *source) passes(record protocol.Record) bool {
-	for _, past := range src.pastFilters {
+func (p *partitionFilter) passes(record protocol.Record) bool {
+	for _, past := range p.pastFilters {
 		if record.Offset < past.End {
-			return past.passes(record) && src.topic.filter.passes(record)
+			return past.passes(record) && p.current.passes(record)
 		}
 	}
-	return src.topic.filter.passes(record)
+	return p.current.passes(record)
 }
 
 // formerHint returns the hint with the filters of a topic that has none at the route's address. It is one that
@@ -72,7 +83,7 @@ func (r *route) formerHint(t *topic) *hint {
 				other.UpstreamName(r.f.Site, t.name) == t.upstream
 		}
 		h := &hint{}
-		if slices.ContainsFunc(r.all, claims) || !r.f.notes.load(hintPrefix+hintNameAt(broker, t), h) || h.Released {
+		if slices.ContainsFunc(r.all, claims) || !r.f.notes.load(hintPrefix+hintNameAt(t.id, t.upstream, broker), h) || h.Released {
 			continue
 		}
 		if former == nil || h.Filter.equal(t.filter) {
@@ -83,20 +94,15 @@ func (r *route) formerHint(t *topic) *hint {
 }
 
 // inheritFilters takes over the past filters that still cover records, and ends the last one if it has been changed.
-func (src *source) inheritFilters(h *hint) {
-	var past []pastFilter
-	if int(src.partition) < len(h.Partitions) {
-		past = h.Partitions[src.partition].PastFilters
+func (p *partitionFilter) inheritFilters(past []pastFilter, last filter, start, end int64) {
+	if !last.equal(p.current) {
+		past = append(past, pastFilter{last, end})
 	}
-	bounds := src.log.Bounds()
-	if !h.Filter.equal(src.topic.filter) {
-		past = append(past, pastFilter{h.Filter, bounds.End})
-	}
-	covered := bounds.Start
-	for _, p := range past {
+	covered := start
+	for _, f := range past {
 		// A restore can take the end of a log, whose offsets are then used again.
-		if p.End = min(p.End, bounds.End); p.End > covered {
-			src.pastFilters, covered = append(src.pastFilters, p), p.End
+		if f.End = min(f.End, end); f.End > covered {
+			p.pastFilters, covered = append(p.pastFilters, f), f.End
 		}
 	}
 }

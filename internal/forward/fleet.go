@@ -15,7 +15,7 @@ import (
 
 // wantedFleet dates each report by the upstream's clock, since the box's may be anywhere.
 var wantedFleet = wantedTopic{name: health.FleetTopic, partitions: 1, compact: "compact", settings: []setting{
-	{"message.timestamp.type", []string{"LogAppendTime"}},
+	{name: "message.timestamp.type", values: []string{"LogAppendTime"}},
 	smallSegments,
 }}
 

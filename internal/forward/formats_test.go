@@ -42,17 +42,18 @@ func TestPositionsReadBackAsWritten(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 1000 {
 		name := strings.Repeat("n", oneOf(random, 1, 249))
-		src := &source{topic: &topic{name: name, upstream: name}, partition: oneOf[int32](random, 0, math.MaxInt32)}
-		for i := range src.topic.id {
-			src.topic.id[i] = byte(random.Uint32())
+		partition, id := oneOf[int32](random, 0, math.MaxInt32), [16]byte{}
+		for i := range id {
+			id[i] = byte(random.Uint32())
 		}
+		key := sourceKey(name, partition, id, name)
 		want := position{
-			Version: positionVersion, Offset: oneOf(random, edgeOffsets...), Partition: src.partition,
+			Version: positionVersion, Offset: oneOf(random, edgeOffsets...), Partition: partition,
 			coverage: randomCoverage(random), run: newRunID(),
 		}
 		book := positionBook{positions: map[string][]position{}}
-		if err := book.apply(want.record("book", src.key())); err != nil || !reflect.DeepEqual(book.of(src), []position{want}) {
-			t.Fatalf("%+v reads back as %+v, %v", want, book.of(src), err)
+		if err := book.apply(want.record("book", key)); err != nil || !reflect.DeepEqual(book.of(key), []position{want}) {
+			t.Fatalf("%+v reads back as %+v, %v", want, book.of(key), err)
 		}
 	}
 }
@@ -96,7 +97,6 @@ func TestCopiesReadBackAsWritten(t *testing.T) {
 	field := func() []byte {
 		return oneOf(random, nil, bytes.Repeat([]byte{byte(random.Uint32())}, oneOf(random, edgeLengths...)))
 	}
-	r := &route{f: &Forwarder{Options: Options{Site: "north"}}}
 	for i := range 200 {
 		record := protocol.Record{
 			Offset: oneOf(random, edgeOffsets...), Key: field(), Value: field(),
@@ -112,11 +112,11 @@ func TestCopiesReadBackAsWritten(t *testing.T) {
 		case 1:
 			record.Headers = slices.Repeat([]protocol.RecordHeader{{}}, math.MaxUint16+1)
 		}
-		src := &source{topic: &topic{name: "events"}, partition: oneOf[int32](random, 0, math.MaxInt32)}
-		want, reason, read := r.convert(src, record), string(field()), 0
+		src := recordSource{site: "north", topic: "events", partition: oneOf[int32](random, 0, math.MaxInt32)}
+		want, reason, read := src.convert(record, ""), string(field()), 0
 		err := newCopy(want, "1", reason).RecordsWithin(new(Forwarder).maxCopyBytes(), func(stored protocol.Record, _ bool) bool {
 			c := readCopy(stored)
-			if read++; !c.valid || c.place != (place{"1", "events", src.partition}) || c.offset != record.Offset ||
+			if read++; !c.valid || c.place != (place{route: "1", topic: "events", partition: src.partition}) || c.offset != record.Offset ||
 				c.reason != reason || stored.Timestamp != record.Timestamp || !reflect.DeepEqual(c.original(), want) {
 				t.Errorf("case %d reads back differently", i)
 			}
@@ -156,7 +156,7 @@ func TestNotesReadBackAsWritten(t *testing.T) {
 			noted := partitionHint{Run: newRunID(), Offset: oneOf(random, edgeOffsets...)}
 			if p < 100 {
 				noted.coverage, noted.Lost = randomCoverage(random), randomCoverage(random).Gaps
-				l.Runs = append(l.Runs, run{noted.Run, noted.Offset})
+				l.Runs = append(l.Runs, run{ID: noted.Run, End: noted.Offset})
 			}
 			h.Partitions = append(h.Partitions, noted)
 		}

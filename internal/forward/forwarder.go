@@ -38,11 +38,12 @@ type Forwarder struct {
 	history  *history
 	notesDue chan struct{}
 	withheld withheld
+	refused  *refusedStore
 
 	largestBatch int // that the broker takes
 
 	routes  atomic.Pointer[[]*route] // the most urgent first
-	orphans atomic.Pointer[[]orphan]
+	orphans *orphanSet
 
 	noting      sync.Mutex
 	configuring sync.Mutex
@@ -59,7 +60,8 @@ func Open(options Options) (*Forwarder, error) {
 	f := &Forwarder{Options: options, notes: notes, notesDue: make(chan struct{}, 1), stop: func() {}}
 	f.largestBatch = int(options.Store.Scale().LargestBatch())
 	f.routes.Store(new([]*route))
-	f.orphans.Store(new([]orphan))
+	f.orphans = newOrphanSet(notes, f.Store, f.Log)
+	f.refused = &refusedStore{catalog: f.Catalog, store: f.Store, write: f.Append, maxBytes: f.maxCopyBytes()}
 	f.history = openHistory(notes, hintedRuns(notes))
 	return f, nil
 }

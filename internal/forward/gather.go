@@ -14,10 +14,7 @@ import (
 const (
 	// A record may be as large as any batch, and at least this large, since a small compressed batch can hide it.
 	leastRecordLimit = 8 << 20
-	// recordOverhead and headerOverhead are about what each takes in memory beside its bytes.
-	recordOverhead = 256
-	headerOverhead = 48
-	readBytes      = 256 << 10
+	readBytes        = 256 << 10
 	// maxScanBytes ends a gathering in which the filter finds little, so that positions still advance.
 	maxScanBytes = 32 << 20
 )
@@ -178,7 +175,7 @@ func (s *session) takeRecords(l *load, p *parcel, b *openBatch) error {
 // takeRecord reports whether the source may pass the batch's current record.
 func (s *session) takeRecord(l *load, p *parcel, b *openBatch, now time.Time) (passed bool, unfit *refusal) {
 	if b.whole {
-		s.matches.note(p.src, b.record)
+		s.matches.note(&p.src.filter, b.record)
 	}
 	switch src, r := p.src, b.record; {
 	case r.Offset == src.setAside-1:
@@ -186,13 +183,13 @@ func (s *session) takeRecord(l *load, p *parcel, b *openBatch, now time.Time) (p
 		p.finished, l.last, src.skipped = true, true, src.skipped.with(r.Offset, r.Offset)
 		return true, nil
 	case !b.whole:
-		return false, &refusal{r.Offset, s.convert(src, protocol.Record{Offset: r.Offset, Value: b.batch}),
+		return false, &refusal{r.Offset, src.convert(protocol.Record{Offset: r.Offset, Value: b.batch}),
 			fmt.Sprintf("it inflates to over %d bytes, %s", s.f.maxRecordBytes(), wholeBatchReason)}
-	case !src.passes(r):
-		s.f.withheld.note(s.Name, src, r)
+	case !src.filter.passes(r):
+		s.f.withheld.note(s.Name, &src.filter, r, !src.topic.keeps.known || src.topic.keeps.compacts)
 		return true, nil
 	case r.Key == nil && src.topic.keeps.compacts: // known beforehand, so that it costs no session
-		return false, &refusal{r.Offset, s.convert(src, r), refusalReason(src, errNoKey)}
+		return false, &refusal{r.Offset, src.convert(r), refusalReason(src.topic.upstream, errNoKey)}
 	default:
 		return s.take(l, p, r, now), nil
 	}
@@ -200,7 +197,7 @@ func (s *session) takeRecord(l *load, p *parcel, b *openBatch, now time.Time) (p
 
 // take adds a record to the parcel if it fits, with a time that the upstream will take.
 func (s *session) take(l *load, p *parcel, r protocol.Record, now time.Time) bool {
-	t, record := p.src.topic, s.convert(p.src, r)
+	t, record := p.src.topic, p.src.convert(r)
 	record.Partition = p.src.cursor.Partition
 	redated := t.keeps.appendTime || t.dates.exclude(r.Timestamp, now)
 	if redated {

@@ -11,14 +11,17 @@ import (
 	"time"
 
 	"skerry/internal/base/retry"
+	"skerry/internal/health"
 )
 
 const (
 	hintInterval = time.Minute
 	// hintPause lets a burst of new topics share a write.
-	hintPause  = time.Second
-	hintPrefix = "sent/"
+	hintPause = time.Second
 )
+
+// hintPrefix begins the key of each hint in the local store.
+const hintPrefix = "sent/"
 
 // A hint is a local copy of a topic's positions, which may lag. It lets a box that boots without its uplink
 // tell its backlog, and expire what it has sent. Like a position, it counts only as far as its run is this box's.
@@ -48,10 +51,11 @@ type partitionHint struct {
 }
 
 // hintName is the whole name of a hint of version 1, which is only an offset for each partition.
-func hintName(r *route, t *topic) string { return hintNameAt(slices.Min(r.Brokers), t) }
+func hintName(r *route, t *topic) string { return hintNameAt(t.id, t.upstream, slices.Min(r.Brokers)) }
 
-func hintNameAt(broker string, t *topic) string {
-	return idText(t.id) + "/" + t.upstream + "/" + broker
+// hintNameAt names the hint of a topic that is forwarded to an upstream topic through a broker.
+func hintNameAt(topicID [16]byte, upstreamTopic, broker string) string {
+	return idText(topicID) + "/" + upstreamTopic + "/" + broker
 }
 
 // hintedBrokers returns the addresses in the names of the hints, in order.
@@ -109,7 +113,12 @@ func (r *route) takeHints(t *topic, sources []*source) {
 			src.covered.setFilter(r.filterID(), src.stored)
 		}
 		src.began, src.reported = noted.Began, min(noted.Reported, src.log.Bounds().Start)
-		src.inheritFilters(filtered)
+		var past []pastFilter
+		if p < len(filtered.Partitions) {
+			past = filtered.Partitions[p].PastFilters
+		}
+		bounds := src.log.Bounds()
+		src.filter.inheritFilters(past, filtered.Filter, bounds.Start, bounds.End)
 		if src.done = src.stored; p < len(unproven) && h.Book == "" {
 			src.done = min(unproven[p], src.log.Bounds().End)
 		}
@@ -118,7 +127,7 @@ func (r *route) takeHints(t *topic, sources []*source) {
 
 // keepNotes saves the history and the hints now and then, until ctx ends.
 func (f *Forwarder) keepNotes(ctx context.Context, routes []*route) {
-	for len(routes)+len(*f.orphans.Load()) > 0 {
+	for len(routes)+f.orphans.count() > 0 {
 		select {
 		case <-time.After(hintInterval):
 		case <-f.notesDue:
@@ -141,7 +150,7 @@ func (f *Forwarder) saveNotes(routes []*route) {
 	f.saveHistory(context.Background())
 	changes := map[string]any{}
 	for name := range f.notes.All() {
-		isHint := name != currentRunNote && !strings.HasPrefix(name, lineagePrefix)
+		isHint := !isHistoryKey(name)
 		if isHint && f.notes.topicOf(strings.TrimPrefix(name, hintPrefix)) == nil {
 			changes[name] = nil
 		}
@@ -195,7 +204,7 @@ func (r *route) collectHints(changes map[string]any) {
 		for _, src := range t.sources {
 			noted := partitionHint{
 				Offset: src.stored, coverage: src.covered, Cut: src.cut, Missing: src.missing, Lost: src.lost,
-				Began: src.began, Reported: src.reported, PastFilters: src.pastFilters,
+				Began: src.began, Reported: src.reported, PastFilters: src.filter.pastFilters,
 			}
 			if runs := r.f.history.runs(src.lineage); src.stored > 0 {
 				noted.Run = runs[writerBefore(runs, src.stored)].ID
@@ -222,4 +231,31 @@ func (f *Forwarder) saveHistory(ctx context.Context) {
 	if err := f.history.save(ctx); err != nil && ctx.Err() == nil {
 		f.Log.Warn("cannot note which records this run of the broker wrote", "error", err)
 	}
+}
+
+// reviewOrphans tells the orphans which hints the routes claim. The caller holds f.noting.
+func (f *Forwarder) reviewOrphans(routes []*route, release bool, changes map[string]any) {
+	claimed, books := map[string]bool{}, map[string][]string{}
+	for _, r := range routes {
+		r.mu.Lock()
+		for _, t := range r.topics {
+			key := idText(t.id) + "/" + t.upstream
+			claimed[hintName(r, t)], books[key] = true, append(books[key], t.book)
+		}
+		r.mu.Unlock()
+	}
+	f.orphans.reviewOrphans(claimed, books, release, changes)
+}
+
+// ReleaseUnsent lets retention have the records of the topics that are no longer forwarded, and lists those topics.
+func (f *Forwarder) ReleaseUnsent(ctx context.Context) ([]health.Orphan, error) {
+	f.configuring.Lock()
+	defer f.configuring.Unlock()
+	f.noting.Lock()
+	defer f.noting.Unlock()
+	released, changes := f.orphans.describeOrphans(), map[string]any{}
+	if len(released) > 0 {
+		f.reviewOrphans(f.currentRoutes(), true, changes)
+	}
+	return released, f.notes.store(ctx, changes)
 }

@@ -69,7 +69,7 @@ func openHistory(n notes, hinted func(topicID string, partition int) []string) *
 	h := &history{notes: n, current: newRunID(), lineages: map[string]*lineage{}, unsaved: map[string]bool{}}
 	last := newRunID() // which stands if the note is lost
 	if n.load(currentRunNote, &last) {
-		h.unsaved[currentRunNote], h.inherited = true, endsOfRun(last, n.catalog.Topics())
+		h.unsaved[currentRunNote], h.inherited = true, endsOfRun(last, n.topics())
 	}
 	for name := range n.All() {
 		place, isLineage := strings.CutPrefix(name, lineagePrefix)
@@ -250,4 +250,9 @@ func (h *history) takeUnsaved() map[string]any {
 	}
 	h.unsaved = map[string]bool{}
 	return changes
+}
+
+// isHistoryKey reports whether a key of the local store belongs to the history.
+func isHistoryKey(key string) bool {
+	return key == currentRunNote || strings.HasPrefix(key, lineagePrefix)
 }

@@ -26,7 +26,7 @@ type destination struct {
 }
 
 func (src *source) destination() destination {
-	return destination{src.topic.upstream, src.cursor.Partition}
+	return destination{topic: src.topic.upstream, partition: src.cursor.Partition}
 }
 
 // topicSum is 0 for an upstream that has no topic ids.
@@ -76,7 +76,7 @@ func (s *session) surveyEnds(ctx context.Context) error {
 			sent[to] = src.upstreamEnd
 		}
 	}
-	ends, err := s.listEnds(ctx, sent, readUncommitted)
+	ends, err := s.upstream.listEnds(ctx, s.pace.patience, sent, readUncommitted)
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (s *session) checkArrivals(ctx context.Context, l *load) error {
 // noteCuts takes the records of a transaction that has lost its marker for lost too.
 func (s *session) noteCuts(ctx context.Context, sources []*source, cuts map[destination]int64) error {
 	s.saveCuts(sources, cuts)
-	stable, err := s.listEnds(ctx, cuts, readCommitted)
+	stable, err := s.upstream.listEnds(ctx, s.pace.patience, cuts, readCommitted)
 	s.saveCuts(sources, offsetsOf(stable))
 	return err
 }
@@ -158,8 +158,8 @@ func offsetsOf(ends map[destination]partitionEnd) map[destination]int64 {
 }
 
 // listEnds leaves out the partitions that give no answer.
-func (s *session) listEnds(
-	ctx context.Context, wanted map[destination]int64, isolation int8,
+func (u *upstream) listEnds(
+	ctx context.Context, timeout time.Duration, wanted map[destination]int64, isolation int8,
 ) (map[destination]partitionEnd, error) {
 	if len(wanted) == 0 {
 		return nil, nil
@@ -175,17 +175,17 @@ func (s *session) listEnds(
 	for topic, partitions := range byTopic {
 		request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: partitions})
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	ends := map[destination]partitionEnd{}
-	for _, shard := range s.upstream.RequestSharded(ctx, request) {
+	for _, shard := range u.RequestSharded(ctx, request) {
 		if shard.Err != nil {
 			continue
 		}
 		for _, t := range shard.Resp.(*kmsg.ListOffsetsResponse).Topics {
 			for _, p := range t.Partitions {
 				if p.ErrorCode == 0 && p.Offset >= 0 {
-					ends[destination{t.Topic, p.Partition}] = partitionEnd{p.Offset, p.LeaderEpoch}
+					ends[destination{topic: t.Topic, partition: p.Partition}] = partitionEnd{p.Offset, p.LeaderEpoch}
 				}
 			}
 		}
@@ -235,7 +235,7 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 	t, topic := src.topic, topicSum(src.topic.detail.ID)
 	s.mu.Lock()
 	to = position{Offset: src.stored, Partition: src.cursor.Partition, coverage: src.covered}
-	replaced := to.isOfAnotherTopic(t) && to.Offset > 0
+	replaced := to.isOfAnotherTopic(t.detail.ID) && to.Offset > 0
 	if !replaced {
 		src.covered.Topic = topic
 	}
@@ -284,7 +284,7 @@ func (s *session) offsetBeforeCut(ctx context.Context, src *source, at position,
 		to := from
 		from = max(to-max(wanted, (at.Offset-to)/4), start)
 		_, err := committed.Each(ctx, src.log, from, to, s.f.maxRecordBytes(), func(r protocol.Record, whole bool) bool {
-			if whole && src.passes(r) && !at.Gaps.has(r.Offset) {
+			if whole && src.filter.passes(r) && !at.Gaps.has(r.Offset) {
 				wanted--
 			}
 			return true

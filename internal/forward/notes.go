@@ -66,3 +66,6 @@ func (n notes) topicOf(name string) *catalog.Topic {
 }
 
 func idText(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+// topics returns the topics of the catalog.
+func (n notes) topics() []*catalog.Topic { return n.catalog.Topics() }

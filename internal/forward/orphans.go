@@ -2,9 +2,10 @@ package forward
 
 import (
 	"cmp"
-	"context"
+	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"skerry/internal/health"
@@ -25,24 +26,36 @@ type orphan struct {
 	unsent                  map[*storage.Log]int64 // from which offset
 }
 
-// reviewOrphans holds what the hints of no route call unsent, or releases it, and adds the hints that change.
-// The caller holds f.noting.
-func (f *Forwarder) reviewOrphans(routes []*route, release bool, changes map[string]any) {
-	claimed, books := map[string]bool{}, map[string][]string{}
-	for _, r := range routes {
-		r.mu.Lock()
-		for _, t := range r.topics {
-			key := idText(t.id) + "/" + t.upstream
-			claimed[hintName(r, t)], books[key] = true, append(books[key], t.book)
-		}
-		r.mu.Unlock()
-	}
+// An orphanSet holds the unsent records of a broker's orphans against retention.
+type orphanSet struct {
+	notes   notes
+	store   *storage.Store
+	log     *slog.Logger
+	current atomic.Pointer[[]orphan]
+}
+
+// newOrphanSet returns a set that is empty until its first review.
+func newOrphanSet(n notes, store *storage.Store, log *slog.Logger) *orphanSet {
+	s := &orphanSet{notes: n, store: store, log: log}
+	s.current.Store(new([]orphan))
+	return s
+}
+
+// count returns the number of orphans.
+func (s *orphanSet) count() int { return len(*s.current.Load()) }
+
+// reviewOrphans holds or releases the unsent records of each hint that no route claims, and adds the hints that
+// change. Claimed has the names of the routes' hints. Books has the ids of the routes' positions topics, by
+// TOPIC_ID/UPSTREAM_TOPIC. Calls must not overlap.
+func (s *orphanSet) reviewOrphans(
+	claimed map[string]bool, books map[string][]string, release bool, changes map[string]any,
+) {
 	var orphans []orphan
-	for note := range f.notes.All() {
+	for note := range s.notes.All() {
 		var h hint
 		name, isHint := strings.CutPrefix(note, hintPrefix)
-		parts, local := strings.SplitN(name, "/", 3), f.notes.topicOf(name)
-		if !isHint || claimed[name] || local == nil || len(parts) < 3 || !f.notes.load(note, &h) {
+		parts, local := strings.SplitN(name, "/", 3), s.notes.topicOf(name)
+		if !isHint || claimed[name] || local == nil || len(parts) < 3 || !s.notes.load(note, &h) {
 			continue
 		}
 		// A route may go to the same cluster by another address, or correct one that never answered.
@@ -51,22 +64,22 @@ func (f *Forwarder) reviewOrphans(routes []*route, release bool, changes map[str
 			continue
 		}
 		if h.OrphanedAt == 0 {
-			h.OrphanedAt = f.Store.Clock().Now()
+			h.OrphanedAt = s.store.Clock().Now()
 			changes[note] = h
-			f.Log.Warn("a topic is no longer forwarded; if that is meant, run `skerry release-unsent`",
+			s.log.Warn("a topic is no longer forwarded; if that is meant, run `skerry release-unsent`",
 				"topic", local.Name, "upstream_topic", parts[1], "broker", parts[2], "unsent_records_kept_for", orphanTime)
 		}
-		if !h.Released && (release || f.orphanTimeLeft(h.OrphanedAt) <= 0) {
+		if !h.Released && (release || s.orphanTimeLeft(h.OrphanedAt) <= 0) {
 			h.Released = true
 			changes[note] = h
-			f.Log.Warn("retention may now delete records that were not forwarded",
+			s.log.Warn("retention may now delete records that were not forwarded",
 				"topic", local.Name, "upstream_topic", parts[1], "broker", parts[2])
 		}
 		if !h.Released && !local.Log.DropOldest {
 			orphans = append(orphans, orphan{local.Name, parts[1], parts[2], h.OrphanedAt, h.unsent(local.Partitions)})
 		}
 	}
-	f.holdOrphans(orphans)
+	s.holdOrphans(orphans)
 }
 
 func (h *hint) unsent(partitions []*storage.Log) map[*storage.Log]int64 {
@@ -79,7 +92,7 @@ func (h *hint) unsent(partitions []*storage.Log) map[*storage.Log]int64 {
 	return unsent
 }
 
-func (f *Forwarder) holdOrphans(orphans []orphan) {
+func (s *orphanSet) holdOrphans(orphans []orphan) {
 	held := map[*storage.Log]int64{}
 	for _, o := range orphans {
 		for log, from := range o.unsent {
@@ -91,7 +104,7 @@ func (f *Forwarder) holdOrphans(orphans []orphan) {
 	for log, from := range held {
 		log.Hold(orphanHold, from)
 	}
-	for _, o := range *f.orphans.Swap(&orphans) {
+	for _, o := range *s.current.Swap(&orphans) {
 		for log := range o.unsent {
 			if _, still := held[log]; !still {
 				log.ReleaseHold(orphanHold)
@@ -100,17 +113,17 @@ func (f *Forwarder) holdOrphans(orphans []orphan) {
 	}
 }
 
-func (f *Forwarder) orphanTimeLeft(since int64) time.Duration {
-	return orphanTime - time.Duration(f.Store.Clock().Read().Age(since))*time.Millisecond
+func (s *orphanSet) orphanTimeLeft(since int64) time.Duration {
+	return orphanTime - time.Duration(s.store.Clock().Read().Age(since))*time.Millisecond
 }
 
 // describeOrphans puts those with the most unsent records first.
-func (f *Forwarder) describeOrphans() []health.Orphan {
+func (s *orphanSet) describeOrphans() []health.Orphan {
 	all := []health.Orphan{}
-	for _, o := range *f.orphans.Load() {
+	for _, o := range *s.current.Load() {
 		described := health.Orphan{
 			Topic: o.topic, UpstreamTopic: o.upstream, Broker: o.broker,
-			SecondsLeft: max(f.orphanTimeLeft(o.since), 0).Seconds(),
+			SecondsLeft: max(s.orphanTimeLeft(o.since), 0).Seconds(),
 		}
 		for log, from := range o.unsent {
 			bounds := log.Bounds()
@@ -122,17 +135,4 @@ func (f *Forwarder) describeOrphans() []health.Orphan {
 		return cmp.Or(cmp.Compare(b.UnsentRecords, a.UnsentRecords), cmp.Compare(a.Topic, b.Topic))
 	})
 	return all
-}
-
-// ReleaseUnsent lets retention have the records of the topics that are no longer forwarded, and lists those topics.
-func (f *Forwarder) ReleaseUnsent(ctx context.Context) ([]health.Orphan, error) {
-	f.configuring.Lock()
-	defer f.configuring.Unlock()
-	f.noting.Lock()
-	defer f.noting.Unlock()
-	released, changes := f.describeOrphans(), map[string]any{}
-	if len(released) > 0 {
-		f.reviewOrphans(f.currentRoutes(), true, changes)
-	}
-	return released, f.notes.store(ctx, changes)
 }

@@ -1,6 +1,8 @@
 package forward
 
-import "time"
+import (
+	"time"
+)
 
 const (
 	minWindow, firstWindow, maxWindow = 16 << 10, 128 << 10, 2 << 20

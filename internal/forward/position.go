@@ -23,8 +23,8 @@ type position struct {
 	Partition int32 `json:"upstream_partition"`
 	coverage
 
-	run     string // which wrote the record before Offset. It is empty in version 1
-	written int64  // its offset in the positions topic
+	run     string `json:"-"` // which wrote the record before Offset. It is empty in version 1
+	written int64  `json:"-"` // its offset in the positions topic
 }
 
 // A coverage says which of the records before a position the upstream may lack.
@@ -53,10 +53,13 @@ func (r *route) filterID() uint32 {
 	return crc32.ChecksumIEEE([]byte(r.FilterText()))
 }
 
-// key holds the topic's id, so that a topic that is made again starts afresh.
 func (src *source) key() string {
-	t := src.topic
-	return fmt.Sprintf("%s/%d/%s/%s", t.name, src.partition, idText(t.id), t.upstream)
+	return sourceKey(src.topic.name, src.partition, src.topic.id, src.topic.upstream)
+}
+
+// sourceKey names a source in the positions topic. It has the topic's id, so that a recreated topic starts afresh.
+func sourceKey(topic string, partition int32, topicID [16]byte, upstreamTopic string) string {
+	return fmt.Sprintf("%s/%d/%s/%s", topic, partition, idText(topicID), upstreamTopic)
 }
 
 func positionKey(source, run string) []byte {

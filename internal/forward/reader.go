@@ -82,3 +82,8 @@ func (p upstreamPartition) read(
 	}
 	return from, nil
 }
+
+// reader returns a reader of one partition of a topic.
+func (u *upstream) reader(topic kadm.TopicDetail, partition int32) upstreamPartition {
+	return upstreamPartition{u, topic, partition}
+}

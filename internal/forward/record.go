@@ -28,15 +28,21 @@ func lastHeader(r protocol.Record, name string) (value string, ok bool) {
 	return "", false
 }
 
+// A recordSource is a partition of a site's topic, as the origin headers name it.
+type recordSource struct {
+	site, topic string
+	partition   int32
+}
+
 // convert copies a record, whose bytes are about to be reused, and adds its origin. The caller sets its partition.
-func (r *route) convert(src *source, record protocol.Record) *kgo.Record {
+func (s recordSource) convert(record protocol.Record, upstreamTopic string) *kgo.Record {
 	return &kgo.Record{
-		Topic: src.topic.upstream, Timestamp: time.UnixMilli(record.Timestamp),
+		Topic: upstreamTopic, Timestamp: time.UnixMilli(record.Timestamp),
 		Key: slices.Clone(record.Key), Value: slices.Clone(record.Value),
 		Headers: append(copyHeaders(record, originHeaders),
-			kgo.RecordHeader{Key: siteHeader, Value: []byte(r.f.Site)},
-			kgo.RecordHeader{Key: topicHeader, Value: []byte(src.topic.name)},
-			kgo.RecordHeader{Key: partitionHeader, Value: strconv.AppendInt(nil, int64(src.partition), 10)},
+			kgo.RecordHeader{Key: siteHeader, Value: []byte(s.site)},
+			kgo.RecordHeader{Key: topicHeader, Value: []byte(s.topic)},
+			kgo.RecordHeader{Key: partitionHeader, Value: strconv.AppendInt(nil, int64(s.partition), 10)},
 			kgo.RecordHeader{Key: offsetHeader, Value: strconv.AppendInt(nil, record.Offset, 10)},
 		),
 	}
@@ -59,12 +65,18 @@ func cloneRecord(r protocol.Record) protocol.Record {
 }
 
 // originOf returns the offset that an upstream record says it had in a source, if it is from there.
-func (r *route) originOf(src *source, record *kgo.Record) (offset int64, ours bool) {
+func (s recordSource) originOf(record *kgo.Record) (offset int64, ours bool) {
 	if len(record.Headers) < originHeaders {
 		return 0, false
 	}
 	origin := record.Headers[len(record.Headers)-originHeaders:]
 	offset, err := strconv.ParseInt(string(origin[3].Value), 10, 64)
-	return offset, err == nil && origin[0].Key == siteHeader && string(origin[0].Value) == r.f.Site &&
-		string(origin[1].Value) == src.topic.name && string(origin[2].Value) == strconv.Itoa(int(src.partition))
+	return offset, err == nil && origin[0].Key == siteHeader && string(origin[0].Value) == s.site &&
+		string(origin[1].Value) == s.topic && string(origin[2].Value) == strconv.Itoa(int(s.partition))
 }
+
+// originBytes is ample room for the headers that a forwarded record gains.
+const originBytes = 4 << 10
+
+// timestampHeader holds the timestamp of a record that the upstream would not accept with it.
+const timestampHeader = "skerry-timestamp"

@@ -22,8 +22,8 @@ func isForGood(err error) bool {
 	return slices.ContainsFunc(forGood, func(kind error) bool { return errors.Is(err, kind) })
 }
 
-func refusalReason(src *source, err error) string {
-	return fmt.Sprintf("upstream topic %q refuses it: %v", src.topic.upstream, err)
+func refusalReason(upstreamTopic string, err error) string {
+	return fmt.Sprintf("upstream topic %q refuses it: %v", upstreamTopic, err)
 }
 
 // A search finds the record for which the upstream refused a whole batch, by sending half of the suspects at a time.
@@ -63,7 +63,7 @@ func (s *session) judgeRefusals(l *load) (err error) {
 		}
 		if len(l.parcels) == 1 && len(p.records) == 1 {
 			search.to++ // bad records come in rows, so the next goes alone too
-			return cmp.Or(s.putAside(p.src, &refusal{p.offsets[0], p.records[0], refusalReason(p.src, p.sendErr)}), err)
+			return cmp.Or(s.putAside(p.src, &refusal{p.offsets[0], p.records[0], refusalReason(p.src.topic.upstream, p.sendErr)}), err)
 		}
 	}
 	return err
@@ -78,7 +78,7 @@ type refusal struct {
 // putAside copies a record to RefusedTopic, durably, so that the source may pass it.
 func (s *session) putAside(src *source, r *refusal) error {
 	localOnly := s.f.Catalog.Layers().Broker.Tiered && s.localOf(src.topic).Log.LocalOnly
-	if err := s.f.appendRefused(newCopy(r.record, s.Name, r.reason), localOnly); err != nil {
+	if err := s.f.refused.appendRefused(newCopy(r.record, s.Name, r.reason), localOnly); err != nil {
 		return fmt.Errorf("cannot set aside offset %d of partition %d, though %s: %w", r.offset, src.partition, r.reason, err)
 	}
 	src.setAside = r.offset + 1

@@ -23,20 +23,16 @@ const resendBytes = 256 << 10
 
 // A resending is one call of Resend.
 type resending struct {
-	*Forwarder
-	routes  []*route
-	errands map[*route]*errand
+	refused *refusedStore
+	routes  []vRoute
+	errands map[vRoute]*errand
 	result  health.Resent
 }
 
-// Resend sends again what has been set aside, and what the last Verify found missing.
+// resendAll sends again what has been set aside, and what the last Verify found missing.
 // A copy leaves RefusedTopic once the upstream has it. One that is refused again goes to that topic's end.
-func (f *Forwarder) Resend(ctx context.Context, progress health.Progress) (health.Resent, error) {
-	if !f.resending.TryLock() {
-		return health.Resent{}, errors.New("records are already being sent again")
-	}
-	defer f.resending.Unlock()
-	s := &resending{Forwarder: f, routes: f.currentRoutes(), errands: map[*route]*errand{}}
+func resendAll(ctx context.Context, routes []vRoute, refused *refusedStore, progress health.Progress) (health.Resent, error) {
+	s := &resending{refused: refused, routes: routes, errands: map[vRoute]*errand{}}
 	defer func() {
 		for _, e := range s.errands {
 			e.upstream.close()
@@ -54,11 +50,10 @@ func (f *Forwarder) Resend(ctx context.Context, progress health.Progress) (healt
 	return s.result, err
 }
 
-func (s *resending) errand(ctx context.Context, r *route) (e *errand, err error) {
+func (s *resending) errand(ctx context.Context, r vRoute) (e *errand, err error) {
 	if e = s.errands[r]; e == nil {
-		// Each flush has a deadline. The client's own delivery timeout would count from a record's timestamp.
-		if e, err = r.beginErrand(ctx, r.plainProducerOptions(minPatience)...); err != nil {
-			return nil, fmt.Errorf("[[forward]] %s: %w", r.Name, err)
+		if e, err = beginErrand(ctx, r, s.refused, true); err != nil {
+			return nil, fmt.Errorf("[[forward]] %s: %w", r.Name(), err)
 		}
 		s.errands[r] = e
 	}
@@ -66,7 +61,7 @@ func (s *resending) errand(ctx context.Context, r *route) (e *errand, err error)
 }
 
 func (s *resending) sendCopies(ctx context.Context, progress health.Progress) error {
-	log := s.refusedLog()
+	log := s.refused.refusedLog()
 	if log == nil {
 		return nil
 	}
@@ -77,7 +72,7 @@ func (s *resending) sendCopies(ctx context.Context, progress health.Progress) er
 			err = s.sendGroup(ctx, group)
 		}
 		if err == nil {
-			err = s.trim(ctx, log, next)
+			err = s.refused.trim(ctx, log, next)
 		}
 		if err != nil {
 			return err
@@ -94,7 +89,7 @@ func (s *resending) readGroup(
 	ctx context.Context, log *storage.Log, from, to int64,
 ) (group []refusedCopy, next int64, err error) {
 	bytes, huge := 0, false
-	next, err = committed.Each(ctx, log, from, to, s.maxCopyBytes(), func(r protocol.Record, whole bool) bool {
+	next, err = committed.Each(ctx, log, from, to, s.refused.maxBytes, func(r protocol.Record, whole bool) bool {
 		c := readCopy(r)
 		if len(group) > 0 {
 			last := group[len(group)-1]
@@ -117,20 +112,10 @@ func (s *resending) readGroup(
 	return group, next, err
 }
 
-func (s *resending) trim(ctx context.Context, log *storage.Log, start int64) error {
-	var change storage.Change
-	change.Trim(log, start)
-	seq, err := s.Store.Apply(&change)
-	if err != nil {
-		return err
-	}
-	return s.Store.Wait(context.WithoutCancel(ctx), seq)
-}
-
 // routeFor returns the section of a copy's name, or else the only one that now takes its topic.
-func (s *resending) routeFor(c refusedCopy) *route {
-	takers := slices.DeleteFunc(slices.Clone(s.routes), func(r *route) bool { return !c.valid || !r.takes(c.topic) })
-	if i := slices.IndexFunc(takers, func(r *route) bool { return r.Name == c.route }); i >= 0 {
+func (s *resending) routeFor(c refusedCopy) vRoute {
+	takers := slices.DeleteFunc(slices.Clone(s.routes), func(r vRoute) bool { return !c.valid || !r.Takes(c.topic) })
+	if i := slices.IndexFunc(takers, func(r vRoute) bool { return r.Name() == c.route }); i >= 0 {
 		return takers[i]
 	}
 	if len(takers) == 1 {
@@ -148,7 +133,7 @@ func (s *resending) sendGroup(ctx context.Context, group []refusedCopy) error {
 	if err != nil {
 		return err
 	}
-	src := r.sourceOf(group[0].topic, group[0].partition)
+	src := r.Source(group[0].topic, group[0].partition)
 	outdated, err := e.outdated(ctx, src, group)
 	var sendable []refusedCopy
 	var records []*kgo.Record
@@ -173,8 +158,8 @@ func (s *resending) sendGroup(ctx context.Context, group []refusedCopy) error {
 	for i, c := range sendable {
 		if refusals[i] == nil {
 			s.result.Sent++
-			r.noteArrived(src, c.offset)
-		} else if err := s.keep([]refusedCopy{c}, refusalReason(src, refusals[i])); err != nil {
+			src.NoteArrived(c.offset)
+		} else if err := s.keep([]refusedCopy{c}, refusalReason(src.upstreamTopic, refusals[i])); err != nil {
 			return err
 		}
 	}
@@ -182,7 +167,7 @@ func (s *resending) sendGroup(ctx context.Context, group []refusedCopy) error {
 }
 
 // outdated returns a test for the copies that would take a newer record's place in a compacted upstream topic.
-func (e *errand) outdated(ctx context.Context, src *source, group []refusedCopy) (func(refusedCopy) bool, error) {
+func (e *errand) outdated(ctx context.Context, src *vSource, group []refusedCopy) (func(refusedCopy) bool, error) {
 	latest := map[string]int64{}
 	isOutdated := func(c refusedCopy) bool { return c.record.Key != nil && latest[string(c.record.Key)] > c.offset }
 	if src.log == nil {
@@ -192,17 +177,17 @@ func (e *errand) outdated(ctx context.Context, src *source, group []refusedCopy)
 	if err != nil || !keeps.compacts {
 		return isOutdated, err
 	}
-	e.mu.Lock()
-	gaps := src.covered.Gaps
-	e.mu.Unlock()
+	gaps, _ := src.Absent()
 	from := group[0].offset
 	for _, c := range group {
 		latest[string(c.record.Key)], from = -1, min(from, c.offset)
 	}
 	// Gaps that have been joined cover records that were sent, so only a copy shows that one was not.
-	aside := sync.OnceValue(func() map[int64]bool { return e.f.setAsideIn(group[0].place, from, math.MaxInt64) })
-	wasSent := func(r protocol.Record) bool { return src.passes(r) && (!gaps.has(r.Offset) || !aside()[r.Offset]) }
-	_, err = committed.Each(ctx, src.log, from, src.log.Bounds().Stable, e.f.maxRecordBytes(),
+	aside := sync.OnceValue(func() map[int64]bool { return e.refused.setAsideIn(group[0].place, from, math.MaxInt64) })
+	wasSent := func(r protocol.Record) bool {
+		return src.filter.passes(r) && (!gaps.has(r.Offset) || !aside()[r.Offset])
+	}
+	_, err = committed.Each(ctx, src.log, from, src.log.Bounds().Stable, src.maxRecordBytes,
 		func(r protocol.Record, whole bool) bool {
 			if _, wanted := latest[string(r.Key)]; wanted && whole && r.Key != nil && wasSent(r) {
 				latest[string(r.Key)] = r.Offset
@@ -217,7 +202,7 @@ func (s *resending) keep(copies []refusedCopy, reason string) error {
 		if c.valid {
 			c.record.Headers[len(c.record.Headers)-1].Value = []byte(reason)
 		}
-		if err := s.appendRefused(protocol.NewBatch(c.record.Timestamp, c.record), false); err != nil {
+		if err := s.refused.appendRefused(protocol.NewBatch(c.record.Timestamp, c.record), false); err != nil {
 			return err
 		}
 		s.result.Refused, s.result.Reason = s.result.Refused+1, reason
@@ -226,46 +211,42 @@ func (s *resending) keep(copies []refusedCopy, reason string) error {
 }
 
 // sendMissing compares again, so that it sends only what is still missing.
-func (s *resending) sendMissing(ctx context.Context, r *route) error {
-	for _, t := range r.snapshots() {
-		for _, src := range t.sources {
-			r.mu.Lock()
-			missing := src.missing
-			r.mu.Unlock()
-			if len(missing) == 0 {
-				continue
-			}
-			e, err := s.errand(ctx, r)
-			if err != nil {
-				return err
-			}
-			before := s.result.Refused
-			err = e.compare(ctx, src, func(int64) {}, func(digests []digest) error {
-				aside := s.setAsideAmong(r.Name, src, digests)
-				wanted := slices.DeleteFunc(digests, func(d digest) bool { return d.accounted || aside[d.offset] })
-				return s.sendFromLog(ctx, e, src, wanted)
-			})
-			if err != nil {
-				return e.upstream.explain(err)
-			}
-			if s.result.Refused == before {
-				r.noteMissing(src, nil, nil)
-			}
+func (s *resending) sendMissing(ctx context.Context, r vRoute) error {
+	for _, src := range r.Sources() {
+		_, missing := src.Absent()
+		if len(missing) == 0 {
+			continue
+		}
+		e, err := s.errand(ctx, r)
+		if err != nil {
+			return err
+		}
+		before := s.result.Refused
+		err = e.compare(ctx, src, func(int64) {}, func(digests []digest) error {
+			aside := e.setAsideAmong(src, digests)
+			wanted := slices.DeleteFunc(digests, func(d digest) bool { return d.accounted || aside[d.offset] })
+			return s.sendFromLog(ctx, e, src, wanted)
+		})
+		if err != nil {
+			return e.upstream.explain(err)
+		}
+		if s.result.Refused == before {
+			src.NoteMissing(nil, nil)
 		}
 	}
 	return nil
 }
 
-func (s *resending) sendFromLog(ctx context.Context, e *errand, src *source, wanted []digest) error {
+func (s *resending) sendFromLog(ctx context.Context, e *errand, src *vSource, wanted []digest) error {
 	for len(wanted) > 0 {
 		var records []*kgo.Record
 		var offsets []int64
 		bytes := 0
-		next, err := committed.Each(ctx, src.log, wanted[0].offset, wanted[len(wanted)-1].offset+1, s.maxRecordBytes(),
+		next, err := committed.Each(ctx, src.log, wanted[0].offset, wanted[len(wanted)-1].offset+1, src.maxRecordBytes,
 			func(r protocol.Record, whole bool) bool {
 				_, isWanted := slices.BinarySearchFunc(wanted, r.Offset, byOffset)
 				if isWanted && whole && bytes <= resendBytes {
-					records, offsets = append(records, e.convert(src, r)), append(offsets, r.Offset)
+					records, offsets = append(records, src.origin.convert(r, src.upstreamTopic)), append(offsets, r.Offset)
 					bytes += recordOverhead + len(r.Key) + len(r.Value)
 					return true
 				}
@@ -281,9 +262,9 @@ func (s *resending) sendFromLog(ctx context.Context, e *errand, src *source, wan
 		for i, refusal := range refusals {
 			if refusal == nil {
 				s.result.Sent++
-				e.noteArrived(src, offsets[i])
+				src.NoteArrived(offsets[i])
 			} else {
-				s.result.Refused, s.result.Reason = s.result.Refused+1, refusalReason(src, refusal)
+				s.result.Refused, s.result.Reason = s.result.Refused+1, refusalReason(src.upstreamTopic, refusal)
 			}
 		}
 		passed, _ := slices.BinarySearchFunc(wanted, next, byOffset)
@@ -293,18 +274,18 @@ func (s *resending) sendFromLog(ctx context.Context, e *errand, src *source, wan
 }
 
 // deliver produces records outside any transaction. It returns the refusal, if any, that each one met on its own.
-func (e *errand) deliver(ctx context.Context, src *source, records []*kgo.Record) (refusals []error, err error) {
-	topic, err := e.upstream.describe(ctx, src.topic.upstream)
+func (e *errand) deliver(ctx context.Context, src *vSource, records []*kgo.Record) (refusals []error, err error) {
+	topic, err := e.upstream.describe(ctx, src.upstreamTopic)
 	if err = cmp.Or(err, topic.Err); err != nil {
-		return nil, fmt.Errorf("upstream topic %q: %w", src.topic.upstream, e.upstream.explain(err))
+		return nil, fmt.Errorf("upstream topic %q: %w", src.upstreamTopic, e.upstream.explain(err))
 	}
-	partition := e.partitionOf(src, int32(len(topic.Partitions)))
-	keeps, err := e.upstream.retention(ctx, src.topic.upstream)
+	partition := src.UpstreamPartition(&e.book, int32(len(topic.Partitions)))
+	keeps, err := e.upstream.retention(ctx, src.upstreamTopic)
 	if err != nil {
 		return nil, e.upstream.explain(err)
 	}
 	for _, r := range records {
-		r.Topic, r.Partition = src.topic.upstream, partition
+		r.Topic, r.Partition = src.upstreamTopic, partition
 		if keeps.appendTime && !isRedated(r) {
 			redate(r, r.Timestamp.UnixMilli(), e.upstream.clock.now())
 		}
@@ -317,7 +298,7 @@ func (e *errand) deliver(ctx context.Context, src *source, records []*kgo.Record
 func (e *errand) produce(ctx context.Context, records []*kgo.Record, refusals []error) error {
 	shipments := make([]shipment, len(records))
 	for i, r := range records {
-		refusals[i], shipments[i] = nil, shipment{[]*kgo.Record{r}, &refusals[i]}
+		refusals[i], shipments[i] = nil, shipment{records: []*kgo.Record{r}, err: &refusals[i]}
 	}
 	if err := e.upstream.flush(ctx, maxPatience, shipments...); err != nil {
 		return e.upstream.explain(err)
@@ -341,26 +322,4 @@ func (e *errand) produce(ctx context.Context, records []*kgo.Record, refusals []
 		return e.produce(ctx, records, refusals)
 	}
 	return nil
-}
-
-// sourceOf returns a stand-in if the partition has been deleted since its record was set aside.
-func (r *route) sourceOf(name string, partition int32) *source {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if t := r.topics[name]; t != nil && int(partition) < len(t.sources) {
-		return t.sources[partition]
-	}
-	t := &topic{name: name, upstream: r.UpstreamName(r.f.Site, name)}
-	return &source{topic: t, partition: partition, lineage: &lineage{}}
-}
-
-// noteArrived takes a record out of the source's gaps. The session stores that with its next commit.
-func (r *route) noteArrived(src *source, offset int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !src.covered.Gaps.has(offset) {
-		return
-	}
-	src.covered.Gaps, src.restate = src.covered.Gaps.without(offset), true
-	r.wake()
 }

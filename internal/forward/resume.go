@@ -58,7 +58,7 @@ func (r *route) givenUp() (name string) {
 
 // resume puts a source's cursor after the last of this box's records that the upstream is proven to have.
 func (s *session) resume(ctx context.Context, src *source) error {
-	positions := s.book.of(src)
+	positions := s.book.of(src.key())
 	s.f.history.leaveIfShared(src.lineage, positions)
 	at, proven := s.provenPosition(&s.book, src)
 	if first, found := firstVersion(positions); found && !proven {
@@ -100,7 +100,7 @@ func (s *session) resume(ctx context.Context, src *source) error {
 
 // provenPosition returns the furthest position that names a run of this box.
 func (r *route) provenPosition(book *positionBook, src *source) (at position, proven bool) {
-	positions := book.of(src)
+	positions := book.of(src.key())
 	if at, proven = furthest(positions, r.f.history.runs(src.lineage)); proven {
 		return at, true
 	}
@@ -176,12 +176,12 @@ func (s *session) lastRecordUpstream(
 	}
 	var last *kgo.Record
 	offset, end := int64(-1), min(end, before)
-	part, from := upstreamPartition{s.upstream, src.topic.detail, at.Partition}, end
+	part, from := s.upstream.reader(src.topic.detail, at.Partition), end
 	for back := int64(minLookBack); last == nil && from > start && back <= lookBack; back *= minLookBack {
 		to := from
 		from = max(start, end-back)
 		err = part.readStable(ctx, from, to, func(r *kgo.Record) {
-			if o, ours := s.originOf(src, r); ours && o < at.Offset && r.Offset < end {
+			if o, ours := src.origin.originOf(r); ours && o < at.Offset && r.Offset < end {
 				last, offset = r, o
 			}
 		})
@@ -193,6 +193,6 @@ func (s *session) lastRecordUpstream(
 		return lastRecord{-1, from, true}, nil
 	}
 	// Only the last counts, since an earlier one may be of a topic that had the same name.
-	local, _, err := s.sample(ctx, src, offset, offset+1, 1)
-	return lastRecord{offset, last.Offset + 1, len(local) == 0 || local[0].matches(last)}, err
+	same, err := s.toVerify(src).agreesWith(ctx, offset, last)
+	return lastRecord{offset, last.Offset + 1, same}, err
 }

@@ -109,30 +109,33 @@ func keptFor(millis int64) string {
 // compactsUpstream is false where sources share a topic, since compaction would let the keys of one erase another's.
 func (r *route) compactsUpstream(local *catalog.Topic) bool { return local.Log.Compact && r.OneToOne() }
 
-// wanted is an upstream topic that takes all that its source does, and keeps it at least as long.
-func (r *route) wanted(t snapshot) wantedTopic {
+// wantedCopy is an upstream topic that takes all that its source does, and keeps it at least as long.
+func wantedCopy(name string, local *catalog.Topic, compact bool, maxRecordBytes int) wantedTopic {
 	only := func(n int64) []string { return []string{strconv.FormatInt(n, 10)} }
-	want, source := wantedTopic{name: t.upstream, partitions: int32(len(t.sources))}, retentionOf(t.local)
-	if r.compactsUpstream(t.local) {
+	want, source := wantedTopic{name: name, partitions: int32(len(local.Partitions))}, retentionOf(local)
+	if compact {
 		if want.compact = "compact"; source.deletes {
 			want.compact = "compact,delete"
 		}
 	}
 	if want.compact != "compact" {
-		want.atLeast = []floor{{"retention.ms", source.millis, usualRetentionMillis}, {"retention.bytes", source.bytes, -1}}
+		want.atLeast = []floor{
+			{"retention.ms", source.millis, usualRetentionMillis},
+			{"retention.bytes", source.bytes, -1},
+		}
 	}
 	if want.compact != "" {
 		want.atLeast = append(want.atLeast,
-			floor{"delete.retention.ms", t.local.Log.DeleteRetentionMillis, usualDeleteRetentionMillis},
-			floor{"min.compaction.lag.ms", t.local.Log.MinCompactionLagMillis, 0})
+			floor{"delete.retention.ms", local.Log.DeleteRetentionMillis, usualDeleteRetentionMillis},
+			floor{"min.compaction.lag.ms", local.Log.MinCompactionLagMillis, 0})
 	}
-	largest := min(t.local.Rules.MaxBatchBytes, r.f.maxRecordBytes())
+	largest := min(local.Rules.MaxBatchBytes, maxRecordBytes)
 	want.settings = []setting{
-		{"max.message.bytes", []string{strconv.Itoa(largest + originBytes), strconv.Itoa(largest)}},
-		{"message.timestamp.type", []string{"CreateTime"}}, // or the upstream might replace each timestamp
+		{name: "max.message.bytes", values: []string{strconv.Itoa(largest + originBytes), strconv.Itoa(largest)}},
+		{name: "message.timestamp.type", values: []string{"CreateTime"}}, // or the upstream might replace each timestamp
 		// The source has already judged the timestamps, by a clock that may differ from the upstream's.
-		{"message.timestamp.after.max.ms", only(math.MaxInt64)},
-		{"message.timestamp.before.max.ms", only(math.MaxInt64)},
+		{name: "message.timestamp.after.max.ms", values: only(math.MaxInt64)},
+		{name: "message.timestamp.before.max.ms", values: only(math.MaxInt64)},
 	}
 	return want
 }

@@ -13,10 +13,12 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/base/retry"
 	"skerry/internal/catalog"
 	"skerry/internal/config"
+	"skerry/protocol"
 	"skerry/storage"
 )
 
@@ -93,11 +95,10 @@ type source struct {
 	partition int32
 	log       *storage.Log
 	lineage   *lineage
+	origin    recordSource
+	filter    partitionFilter
 	// began is where the log started when its forwarding did. What was deleted before that is no loss.
-	began       int64
-	pastFilters []pastFilter // the oldest first
-	unmatchedTo int64        // the end of the records that the route has counted as unmatched
-	withheldTo  int64        // and of those that it has counted as withheld
+	began int64
 
 	// Under the route's lock. The upstream has all before stored. From there up to done is nothing to send.
 	stored, done int64
@@ -194,7 +195,7 @@ func (r *route) update(t *topic, local *catalog.Topic) {
 	t.local = local
 	known := len(t.sources)
 	for p := known; p < len(local.Partitions); p++ {
-		src := &source{topic: t, partition: int32(p), log: local.Partitions[p]}
+		src := r.newSource(t, int32(p), local.Partitions[p])
 		src.lineage = r.f.history.track(t.id, p, src.log.Bounds().End)
 		t.sources = append(t.sources, src)
 	}
@@ -274,4 +275,15 @@ func (r *route) run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+func (r *route) newSource(t *topic, partition int32, log *storage.Log) *source {
+	return &source{
+		topic: t, partition: partition, log: log, filter: partitionFilter{current: t.filter},
+		origin: recordSource{site: r.f.Site, topic: t.name, partition: partition},
+	}
+}
+
+func (src *source) convert(record protocol.Record) *kgo.Record {
+	return src.origin.convert(record, src.topic.upstream)
 }

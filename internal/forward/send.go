@@ -77,7 +77,7 @@ func (s *session) send(ctx context.Context, l *load) error {
 	started := time.Now()
 	var shipments []shipment
 	for _, p := range l.parcels {
-		shipments = append(shipments, shipment{p.records, &p.sendErr})
+		shipments = append(shipments, shipment{records: p.records, err: &p.sendErr})
 	}
 	if err := s.upstream.flush(ctx, s.pace.patience, shipments...); err != nil {
 		s.pace.failed(errors.Is(err, context.DeadlineExceeded))
@@ -164,3 +164,6 @@ func (s *session) notePassed() {
 		src.done = src.cursor.Offset
 	}
 }
+
+// A record and a header take about this much memory in the client, beside their bytes.
+const recordOverhead, headerOverhead = 256, 48

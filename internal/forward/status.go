@@ -45,8 +45,8 @@ func (r *route) setProblem(problem string) {
 // ends the session only when its patience does. The caller holds the lock.
 func (r *route) problem() (problem string, since time.Time) {
 	if up := r.awaited.Load(); up != nil && r.tally.problem == "" {
-		if o := up.outage.Load(); o != nil {
-			return up.explain(o.cause).Error(), o.since
+		if since, cause := up.currentOutage(); cause != nil {
+			return cause.Error(), since
 		}
 	}
 	return r.tally.problem, r.tally.problemSince
@@ -54,7 +54,7 @@ func (r *route) problem() (problem string, since time.Time) {
 
 // Status tells of every route, or is nil if there is none and no records are kept for one.
 func (f *Forwarder) Status() *health.Forwarding {
-	routes, orphans := f.currentRoutes(), f.describeOrphans()
+	routes, orphans := f.currentRoutes(), f.orphans.describeOrphans()
 	if len(routes)+len(orphans) == 0 {
 		return nil
 	}
@@ -62,7 +62,7 @@ func (f *Forwarder) Status() *health.Forwarding {
 	for _, r := range routes {
 		status.Routes = append(status.Routes, r.status(time.Now()))
 	}
-	if log := f.refusedLog(); log != nil {
+	if log := f.refused.refusedLog(); log != nil {
 		bounds := log.Bounds()
 		status.SetAside = bounds.End - bounds.Start
 	}
@@ -88,7 +88,7 @@ func (r *route) status(now time.Time) health.Route {
 		r.describeUpstreamTopic(t, &status)
 	}
 	status.Proof, status.SharedName, status.Diverged = r.proof(), r.evidence.hasTwin(), r.evidence.diverged
-	status.GivenUp, status.UnmatchedRecords = r.givenUp(), r.matches.unmatched.Load()
+	status.GivenUp, status.UnmatchedRecords = r.givenUp(), r.matches.count()
 	if err := r.CheckLogin(); err != nil {
 		status.Off, status.Problem = true, err.Error()
 	}

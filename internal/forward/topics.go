@@ -15,8 +15,6 @@ const (
 	topicRetry = 5 * time.Second
 	// An upstream topic's settings are read again after one of these.
 	topicRecheck, shortfallRecheck = 6 * time.Hour, time.Minute
-	// originBytes is ample room for the headers that a record gains.
-	originBytes = 4 << 10
 )
 
 // review makes ready each source that can be. A topic with a problem does not hold up the others.
@@ -73,7 +71,7 @@ func (s *session) prepare(ctx context.Context, t snapshot) error {
 			continue
 		}
 		if err := s.resume(ctx, src); errors.Is(err, errUnreadable) {
-			return topicError{err}
+			return topicErrorf("%w", err)
 		} else if err != nil {
 			return err
 		}
@@ -99,7 +97,7 @@ func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
 	defer cancel()
-	detail, err := s.upstream.ensure(ctx, s.wanted(t))
+	detail, err := s.upstream.ensure(ctx, wantedCopy(t.upstream, t.local, s.compactsUpstream(t.local), s.f.maxRecordBytes()))
 	if err != nil {
 		return err
 	}

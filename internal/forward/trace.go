@@ -17,13 +17,13 @@ func (f *Forwarder) Trace(t *health.Trace, record *protocol.Record) []health.Ups
 			continue
 		}
 		fate := health.Upstream{Route: r.Name, Topic: found.upstream}
-		reason, refused := f.whyRefused(place{r.Name, t.Topic, t.Partition}, t.Offset)
+		reason, refused := f.refused.whyRefused(place{route: r.Name, topic: t.Topic, partition: t.Partition}, t.Offset)
 		switch {
 		case refused:
 			fate.State, fate.Reason = health.SetAside, reason
 		case t.State == health.Aborted || t.State == health.Marker:
 			fate.State = health.NeverSent
-		case record != nil && !found.src.passes(*record):
+		case record != nil && !found.src.filter.passes(*record):
 			fate.State = health.Filtered
 		case !found.passed && (t.State == health.Deleted || t.State == health.Compacted):
 			fate.State = health.NeverSent
@@ -62,13 +62,4 @@ func (r *route) find(topic string, partition int32, offset int64) (found progres
 	found = progress{src, t.upstream, offset < src.stored, doubtful, t.keeps}
 	found.keeps.compacts = t.keeps.compacts && !r.compactsUpstream(t.local)
 	return found, true
-}
-
-func (f *Forwarder) whyRefused(where place, offset int64) (reason string, refused bool) {
-	f.eachRefused(func(c refusedCopy) {
-		if c.place == where && c.offset == offset {
-			reason, refused = c.reason, true
-		}
-	})
-	return reason, refused
 }

@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	greetingKey = "run"
 	// Two boxes with one name greet each other at greetingInterval, and each is reported for twinMemory after that.
 	greetingInterval = time.Minute
 	twinMemory       = 10 * time.Minute
@@ -20,6 +19,8 @@ const (
 	// sharedFencings is how often a route is fenced, within twinMemory, before it takes a transactional id of its own.
 	sharedFencings = 2
 )
+
+const greetingKey = "run"
 
 // A greeting is a run's record in the positions topic that it is live. Only another
 // live box can follow the greeting of a run that has not ended, and so give itself away.
@@ -93,11 +94,10 @@ func (s *session) greet(ctx context.Context) error {
 	if heard.latest.Run == run || time.Since(s.twins.greetedAt) < greetingInterval {
 		return nil
 	}
-	value, _ := json.Marshal(greeting{positionVersion, run, heard.latest.Run}) // it holds only text and a number
 	if err := s.beginTransaction(); err != nil {
 		return err
 	}
-	record := &kgo.Record{Topic: s.book.topic.Topic, Key: []byte(greetingKey), Value: value}
+	record := s.book.greetingRecord(run)
 	if err := s.endWith(ctx, []*kgo.Record{record}); err != nil {
 		return err
 	}
@@ -152,4 +152,10 @@ func (s *session) lookIfDue(ctx context.Context) error {
 
 func (s *session) postponeLook() {
 	s.lookAt = time.Now().Add(min(max(time.Since(s.began)/4, firstLook), lastLook))
+}
+
+// greetingRecord returns an incarnation's announcement, which follows the latest one that has been read.
+func (b *positionBook) greetingRecord(id string) *kgo.Record {
+	value, _ := json.Marshal(greeting{positionVersion, id, b.greetings.latest.Run}) // It holds only text and a number.
+	return &kgo.Record{Topic: b.topic.Topic, Key: []byte(greetingKey), Value: value}
 }

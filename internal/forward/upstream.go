@@ -172,3 +172,17 @@ func explainProducerID(err error, id string) error {
 	}
 	return err
 }
+
+// metadataRetry is the pause before a broker is asked again about a topic that it does not know yet.
+const metadataRetry = 100 * time.Millisecond
+
+// currentOutage returns the start and the cause of a failure that the client is still retrying, or a nil cause.
+func (u *upstream) currentOutage() (since time.Time, cause error) {
+	if o := u.outage.Load(); o != nil {
+		return o.since, u.explain(o.cause)
+	}
+	return since, nil
+}
+
+// connectionCount returns how often the client has tried to connect.
+func (u *upstream) connectionCount() int64 { return u.connections.Load() }

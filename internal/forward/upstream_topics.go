@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/retry"
+	"skerry/internal/config"
 )
 
 // A wantedTopic is an upstream topic, and how to make it if it is missing.
@@ -60,7 +61,7 @@ func (u *upstream) ensure(ctx context.Context, want wantedTopic) (kadm.TopicDeta
 		case !kerr.IsRetriable(detail.Err):
 			return detail, topicErrorf("upstream topic %q: %w%s", want.name, detail.Err, want.advice(detail.Err))
 		case created: // brokers learn of a new topic a moment after their controller
-			err = retry.Sleep(ctx, 2*pollInterval)
+			err = retry.Sleep(ctx, metadataRetry)
 		case errors.Is(detail.Err, kerr.UnknownTopicOrPartition):
 			err = u.create(ctx, want, false)
 		}
@@ -158,7 +159,7 @@ func (want wantedTopic) values(settings []setting) map[string]*string {
 }
 
 func (want wantedTopic) advice(refusal error) string {
-	if strings.HasPrefix(want.name, PositionsTopic("")) && !kerr.IsRetriable(refusal) {
+	if strings.HasPrefix(want.name, config.ExpandSite(config.DefaultPositionsTopic, "")) && !kerr.IsRetriable(refusal) {
 		return "; create it there, or choose another name with `positions_topic`"
 	}
 	return ""

@@ -8,27 +8,22 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/base/uplink"
 	"skerry/internal/health"
 )
 
 // maxRanges is how many ranges a verification lists for one partition. The last then takes in the rest.
 const maxRanges = 100
 
-// Verify reads the upstream topics back, and returns the local records that count as forwarded and are not there.
-// It changes nothing upstream. What it finds missing is kept from retention, until Resend has sent it.
-// An error means that an upstream could not be asked, and comes with what the others showed.
-func (f *Forwarder) Verify(ctx context.Context, progress health.Progress) (unproven []health.Unproven, failures error) {
-	routes := f.currentRoutes()
+// verifyAll returns the records that count as forwarded and are not upstream. It goes on after a route fails.
+func verifyAll(
+	ctx context.Context, routes []vRoute, refused *refusedStore, progress health.Progress,
+) (unproven []health.Unproven, failures error) {
 	var done, total int64
 	for _, r := range routes {
-		for _, t := range r.snapshots() {
-			for _, src := range t.sources {
-				from, to := r.claim(src)
-				total += to - from
-			}
+		for _, src := range r.Sources() {
+			from, to := src.Forwarded()
+			total += to - from
 		}
 	}
 	advance := func(offsets int64) {
@@ -37,39 +32,33 @@ func (f *Forwarder) Verify(ctx context.Context, progress health.Progress) (unpro
 		}
 	}
 	for _, r := range routes {
-		found, err := r.verify(ctx, advance)
+		found, err := verifyRoute(ctx, r, refused, advance)
 		if unproven = append(unproven, found...); err != nil {
-			failures = errors.Join(failures, fmt.Errorf("[[forward]] %s: %w", r.Name, err))
+			failures = errors.Join(failures, fmt.Errorf("[[forward]] %s: %w", r.Name(), err))
 		}
 	}
 	return unproven, failures
 }
 
-// claim returns the range of a source's records that count as forwarded.
-func (r *route) claim(src *source) (from, to int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return min(max(src.log.Bounds().Start, src.covered.Since), src.stored), src.stored
-}
-
 // An errand is a connection beside a route's session, which it neither disturbs nor fences.
 type errand struct {
-	*route
+	route    vRoute
+	refused  *refusedStore
 	upstream *upstream
 	book     positionBook
 }
 
-func (r *route) beginErrand(ctx context.Context, options ...kgo.Opt) (*errand, error) {
-	up, err := r.connect(uplink.WithPriority(ctx, uplink.Priority(r.Priority)), options...)
+func beginErrand(ctx context.Context, r vRoute, refused *refusedStore, toProduce bool) (*errand, error) {
+	up, err := r.Connect(ctx, toProduce)
 	if err != nil {
 		return nil, err
 	}
-	e := &errand{route: r, upstream: up}
+	e := &errand{route: r, refused: refused, upstream: up}
 	ctx, cancel := context.WithTimeout(ctx, 4*minPatience) // which outlasts a transaction that is left open
 	defer cancel()
 	if _, err = up.clusterID(ctx); err == nil {
 		var topic kadm.TopicDetail
-		if topic, err = up.describe(ctx, r.PositionsName(r.f.Site)); err == nil && topic.Err == nil {
+		if topic, err = up.describe(ctx, r.PositionsTopic()); err == nil && topic.Err == nil {
 			err = e.book.read(ctx, up, topic)
 		}
 	}
@@ -80,58 +69,56 @@ func (r *route) beginErrand(ctx context.Context, options ...kgo.Opt) (*errand, e
 	return e, nil
 }
 
-func (r *route) verify(ctx context.Context, advance func(int64)) (unproven []health.Unproven, err error) {
-	e, err := r.beginErrand(ctx)
+func verifyRoute(
+	ctx context.Context, r vRoute, refused *refusedStore, advance func(int64),
+) (unproven []health.Unproven, err error) {
+	e, err := beginErrand(ctx, r, refused, false)
 	if err != nil {
 		return nil, err
 	}
 	defer e.upstream.close()
-	for _, t := range r.snapshots() {
-		for _, src := range t.sources {
-			found, err := e.verifySource(ctx, src, advance)
-			unproven = append(unproven, found...)
-			if errors.Is(err, errNoRight) || errors.Is(err, errUnreadable) {
-				from, to := r.claim(src)
-				unproven = append(unproven, r.unproven(src, from, to-1, err.Error()))
-			} else if err != nil {
-				return unproven, e.upstream.explain(err)
-			}
+	for _, src := range r.Sources() {
+		found, err := e.verifySource(ctx, src, advance)
+		unproven = append(unproven, found...)
+		if errors.Is(err, errNoRight) || errors.Is(err, errUnreadable) {
+			from, to := src.Forwarded()
+			unproven = append(unproven, e.unproven(src, from, to-1, err.Error()))
+		} else if err != nil {
+			return unproven, e.upstream.explain(err)
 		}
 	}
 	if len(unproven) == 0 {
-		r.noteProven()
+		r.NoteProven()
 	}
 	return unproven, nil
 }
 
-func (r *route) unproven(src *source, first, last int64, reason string) health.Unproven {
+func (e *errand) unproven(src *vSource, first, last int64, reason string) health.Unproven {
 	return health.Unproven{
-		Topic: src.topic.name, Partition: src.partition, FirstOffset: first, LastOffset: last,
-		Reason: fmt.Sprintf("forward %s: %s", r.Name, reason),
+		Topic: src.origin.topic, Partition: src.origin.partition, FirstOffset: first, LastOffset: last,
+		Reason: fmt.Sprintf("forward %s: %s", e.route.Name(), reason),
 	}
 }
 
-func (e *errand) verifySource(ctx context.Context, src *source, advance func(int64)) (found []health.Unproven, err error) {
-	e.mu.Lock()
-	gaps := src.covered.Gaps
-	e.mu.Unlock()
+func (e *errand) verifySource(ctx context.Context, src *vSource, advance func(int64)) (found []health.Unproven, err error) {
+	gaps, _ := src.Absent()
 	var missing, lost spans
 	extending := false // the last record was missing too
 	err = e.compare(ctx, src, advance, func(digests []digest) error {
-		aside := e.f.setAsideAmong(e.Name, src, digests)
+		aside := e.setAsideAmong(src, digests)
 		for _, d := range digests {
 			if d.found || d.accounted && !d.erased && !d.outlived && !aside[d.offset] {
 				extending = false
 				continue
 			}
-			reason := fmt.Sprintf("not in upstream topic %q", src.topic.upstream)
+			reason := fmt.Sprintf("not in upstream topic %q", src.upstreamTopic)
 			switch {
 			case aside[d.offset]:
 				reason = "set aside in " + RefusedTopic
 			case d.erased: // to send it again would undo a newer value
-				reason = fmt.Sprintf("removed by the compaction of upstream topic %q", src.topic.upstream)
+				reason = fmt.Sprintf("removed by the compaction of upstream topic %q", src.upstreamTopic)
 			case d.outlived: // it would be deleted again, so it is not held for Resend
-				reason = fmt.Sprintf("deleted by upstream topic %q, which keeps less than its source", src.topic.upstream)
+				reason = fmt.Sprintf("deleted by upstream topic %q, which keeps less than its source", src.upstreamTopic)
 			case gaps.has(d.offset):
 				missing = missing.with(d.offset, d.offset)
 			default:
@@ -148,35 +135,14 @@ func (e *errand) verifySource(ctx context.Context, src *source, advance func(int
 		return nil
 	})
 	if err == nil {
-		e.noteMissing(src, missing, lost)
+		src.NoteMissing(missing, lost)
 	}
 	return found, err
 }
 
-func (r *route) noteMissing(src *source, missing, lost spans) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.released || len(missing)+len(src.missing) == 0 {
-		return
-	}
-	src.missing, src.lost = missing, lost
-	r.keepUnsent(src)
-	signal(r.f.notesDue)
-}
-
-// hasLost needs the route's lock.
-func (src *source) hasLost() bool {
-	return len(src.lost) > 0 && src.lost[len(src.lost)-1][1] >= src.log.Bounds().Start
-}
-
-// hasGivenUp needs the route's lock.
-func (src *source) hasGivenUp() bool {
-	return len(src.missing) > 0 && src.missing[len(src.missing)-1][1] >= src.log.Bounds().Start && !src.hasLost()
-}
-
 // compare gives judge each round of a source's claimed records, marked with whether they are accounted for.
-func (e *errand) compare(ctx context.Context, src *source, advance func(int64), judge func([]digest) error) error {
-	from, to := e.claim(src)
+func (e *errand) compare(ctx context.Context, src *vSource, advance func(int64), judge func([]digest) error) error {
+	from, to := src.Forwarded()
 	if from == to {
 		return nil
 	}
@@ -186,7 +152,7 @@ func (e *errand) compare(ctx context.Context, src *source, advance func(int64), 
 	}
 	c.alive = func() { advance(0) }
 	for from < to {
-		digests, next, err := e.sample(ctx, src, from, to, roundRecords)
+		digests, next, err := src.sample(ctx, from, to, roundRecords)
 		if err == nil && len(digests) > 0 {
 			if err = c.round(ctx, digests); err == nil {
 				err = judge(digests)
@@ -202,12 +168,12 @@ func (e *errand) compare(ctx context.Context, src *source, advance func(int64), 
 }
 
 // newComparison takes an upstream topic that is missing for an empty one.
-func (e *errand) newComparison(ctx context.Context, src *source) (*comparison, error) {
+func (e *errand) newComparison(ctx context.Context, src *vSource) (*comparison, error) {
 	ctx, cancel := context.WithTimeout(ctx, minPatience)
 	defer cancel()
-	name := src.topic.upstream
+	name := src.upstreamTopic
 	topic, err := e.upstream.describe(ctx, name)
-	c := &comparison{route: e.route, src: src, upstream: upstreamPartition{upstream: e.upstream, topic: topic}, oldest: -1}
+	c := &comparison{src: src, upstream: e.upstream.reader(topic, 0), oldest: -1}
 	switch {
 	case err != nil || errors.Is(topic.Err, kerr.UnknownTopicOrPartition):
 		return c, err
@@ -216,74 +182,33 @@ func (e *errand) newComparison(ctx context.Context, src *source) (*comparison, e
 	case topic.Err != nil:
 		return nil, fmt.Errorf("upstream topic %q: %w", name, topic.Err)
 	}
-	c.upstream.partition = e.partitionOf(src, int32(len(topic.Partitions)))
+	partition := src.UpstreamPartition(&e.book, int32(len(topic.Partitions)))
+	c.upstream = e.upstream.reader(topic, partition)
 	if c.keeps, err = e.retentionFor(ctx, src); err != nil {
 		return nil, err
 	}
-	if local := e.localOf(src.topic); local != nil {
-		source := retentionOf(local)
-		c.shorter = isLess(c.keeps.millis, source.millis) || isLess(c.keeps.bytes, source.bytes)
-	}
-	e.noteSettings(src.topic, c.keeps)
-	c.start, c.end, err = e.upstream.bounds(ctx, name, c.upstream.partition)
-	c.next, c.erases = c.start, c.keeps.compacts && !e.compactsUpstream(e.localOf(src.topic))
+	local, compactsUpstream := src.LocalRetention()
+	c.shorter = isLess(c.keeps.millis, local.millis) || isLess(c.keeps.bytes, local.bytes)
+	src.NoteRetention(c.keeps)
+	c.start, c.end, err = e.upstream.bounds(ctx, name, partition)
+	c.next, c.erases = c.start, c.keeps.compacts && !compactsUpstream
 	return c, err
 }
 
-// noteSettings has the status show an upstream topic's changed settings at once, and the session read them again.
-func (r *route) noteSettings(t *topic, keeps retention) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if keeps.known && keeps != t.latestKeeps() {
-		t.verified.Store(&keeps)
-		r.wake()
-	}
-}
-
-// latestKeeps needs the route's lock.
-func (t *topic) latestKeeps() retention {
-	if keeps := t.verified.Load(); keeps != nil {
-		return *keeps
-	}
-	return t.keeps
-}
-
 // retentionFor takes an upstream topic that hides its settings to be compacted if it would have been made so.
-func (e *errand) retentionFor(ctx context.Context, src *source) (retention, error) {
-	keeps, err := e.upstream.retention(ctx, src.topic.upstream)
+func (e *errand) retentionFor(ctx context.Context, src *vSource) (retention, error) {
+	keeps, err := e.upstream.retention(ctx, src.upstreamTopic)
 	if !keeps.known {
-		keeps.compacts = e.compactsUpstream(e.localOf(src.topic))
+		_, keeps.compacts = src.LocalRetention()
 	}
 	return keeps, err
 }
 
-// partitionOf returns the upstream partition that a source goes to.
-func (e *errand) partitionOf(src *source, partitions int32) int32 {
-	positions := e.book.of(src)
-	at, found := furthest(positions, e.f.history.runs(src.lineage))
-	if !found && len(positions) > 0 {
-		at, found = positions[len(positions)-1], true
-	}
-	if found && at.Partition < partitions {
-		return at.Partition
-	}
-	return e.spread(src, partitions)
-}
-
 // setAsideAmong returns the offsets, among those that were not found, of which RefusedTopic has a copy.
-func (f *Forwarder) setAsideAmong(route string, src *source, digests []digest) map[int64]bool {
+func (e *errand) setAsideAmong(src *vSource, digests []digest) map[int64]bool {
 	if !slices.ContainsFunc(digests, func(d digest) bool { return !d.found }) {
 		return nil
 	}
-	return f.setAsideIn(place{route, src.topic.name, src.partition}, digests[0].offset, digests[len(digests)-1].offset)
-}
-
-func (f *Forwarder) setAsideIn(where place, first, last int64) map[int64]bool {
-	aside := map[int64]bool{}
-	f.eachRefused(func(c refusedCopy) {
-		if c.place == where && first <= c.offset && c.offset <= last {
-			aside[c.offset] = true
-		}
-	})
-	return aside
+	where := place{route: e.route.Name(), topic: src.origin.topic, partition: src.origin.partition}
+	return e.refused.setAsideIn(where, digests[0].offset, digests[len(digests)-1].offset)
 }

@@ -33,19 +33,19 @@ func (c recentCounts) of(section string, now time.Time) int64 {
 }
 
 // note takes a record that does not pass. It counts it once, though a new session reads it again.
-func (w *withheld) note(section string, src *source, record protocol.Record) {
+func (w *withheld) note(section string, p *partitionFilter, record protocol.Record, mayCompact bool) {
 	var counts *recentCounts
 	switch {
-	case record.Offset < src.withheldTo:
+	case record.Offset < p.withheldTo:
 		return
-	case src.passedOnArrival(record):
+	case p.passedOnArrival(record):
 		counts = &w.backlog
-	case src.topic.isBareTombstone(record):
+	case mayCompact && p.current.isBareTombstone(record):
 		counts = &w.tombstones
 	default:
 		return
 	}
-	src.withheldTo = record.Offset + 1
+	p.withheldTo = record.Offset + 1
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if *counts == nil {
@@ -62,8 +62,8 @@ func (w *withheld) describe(status *health.Route, now time.Time) {
 }
 
 // passedOnArrival reports whether a record arrived under an earlier filter, or none, that would have sent it.
-func (src *source) passedOnArrival(record protocol.Record) bool {
-	for _, past := range src.pastFilters {
+func (p *partitionFilter) passedOnArrival(record protocol.Record) bool {
+	for _, past := range p.pastFilters {
 		if record.Offset < past.End {
 			return past.passes(record)
 		}
@@ -73,10 +73,10 @@ func (src *source) passedOnArrival(record protocol.Record) bool {
 
 // isBareTombstone reports whether a record may delete a key upstream, but lacks the filter's header.
 // It cannot be sent regardless, since its key may be one that the filter has kept on the box.
-func (t *topic) isBareTombstone(record protocol.Record) bool {
-	if record.Value != nil || record.Key == nil || t.filter.Key == "" || t.keeps.known && !t.keeps.compacts {
+func (f filter) isBareTombstone(record protocol.Record) bool {
+	if record.Value != nil || record.Key == nil || f.Key == "" {
 		return false
 	}
-	_, labelled := lastHeader(record, t.filter.Key)
+	_, labelled := lastHeader(record, f.Key)
 	return !labelled
 }

@@ -1,0 +1,173 @@
+package forward
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/base/uplink"
+	"skerry/internal/health"
+)
+
+// Verify reads the upstream topics back, and returns the local records that count as forwarded and are not there.
+// It changes nothing upstream. What it finds missing is kept from retention, until Resend has sent it.
+// An error means that an upstream could not be asked, and comes with what the others showed.
+func (f *Forwarder) Verify(ctx context.Context, progress health.Progress) ([]health.Unproven, error) {
+	return verifyAll(ctx, f.verifiedRoutes(), f.refused, progress)
+}
+
+// Resend sends again what has been set aside, and what the last Verify found missing.
+func (f *Forwarder) Resend(ctx context.Context, progress health.Progress) (health.Resent, error) {
+	if !f.resending.TryLock() {
+		return health.Resent{}, errors.New("records are already being sent again")
+	}
+	defer f.resending.Unlock()
+	return resendAll(ctx, f.verifiedRoutes(), f.refused, progress)
+}
+
+func (f *Forwarder) verifiedRoutes() (routes []vRoute) {
+	for _, r := range f.currentRoutes() {
+		routes = append(routes, verifiedRoute{r})
+	}
+	return routes
+}
+
+// verifiedRoute implements [verify.Route].
+type verifiedRoute struct{ r *route }
+
+func (v verifiedRoute) Name() string { return v.r.Name }
+
+func (v verifiedRoute) PositionsTopic() string { return v.r.PositionsName(v.r.f.Site) }
+
+func (v verifiedRoute) Takes(topic string) bool { return v.r.takes(topic) }
+
+func (v verifiedRoute) NoteProven() { v.r.noteProven() }
+
+func (v verifiedRoute) Connect(ctx context.Context, toProduce bool) (*upstream, error) {
+	var options []kgo.Opt
+	if toProduce { // Each flush has a deadline. The client's own delivery timeout would count from a record's timestamp.
+		options = v.r.plainProducerOptions(minPatience)
+	}
+	return v.r.connect(uplink.WithPriority(ctx, uplink.Priority(v.r.Priority)), options...)
+}
+
+func (v verifiedRoute) Sources() (sources []*vSource) {
+	for _, t := range v.r.snapshots() {
+		for _, src := range t.sources {
+			sources = append(sources, v.r.toVerify(src))
+		}
+	}
+	return sources
+}
+
+func (v verifiedRoute) Source(name string, partition int32) *vSource {
+	r := v.r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t := r.topics[name]; t != nil && int(partition) < len(t.sources) {
+		return r.toVerify(t.sources[partition])
+	}
+	deleted := r.newSource(&topic{name: name, upstream: r.UpstreamName(r.f.Site, name)}, partition, nil)
+	deleted.lineage = &lineage{}
+	return r.toVerify(deleted)
+}
+
+func (r *route) toVerify(src *source) *vSource {
+	return &vSource{
+		origin: src.origin, upstreamTopic: src.topic.upstream, log: src.log, filter: &src.filter,
+		maxRecordBytes: r.f.maxRecordBytes(), vState: verifiedSource{r, src},
+	}
+}
+
+// verifiedSource implements [verify.State].
+type verifiedSource struct {
+	r   *route
+	src *source
+}
+
+func (v verifiedSource) Absent() (gaps, missing spans) {
+	v.r.mu.Lock()
+	defer v.r.mu.Unlock()
+	return v.src.covered.Gaps, v.src.missing
+}
+
+func (v verifiedSource) LocalRetention() (local retention, compactsUpstream bool) {
+	t := v.r.localOf(v.src.topic)
+	return retentionOf(t), v.r.compactsUpstream(t)
+}
+
+// Forwarded returns the range of a source's records that count as forwarded.
+func (v verifiedSource) Forwarded() (from, to int64) {
+	r, src := v.r, v.src
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return min(max(src.log.Bounds().Start, src.covered.Since), src.stored), src.stored
+}
+
+func (v verifiedSource) NoteMissing(missing, lost spans) {
+	r, src := v.r, v.src
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.released || len(missing)+len(src.missing) == 0 {
+		return
+	}
+	src.missing, src.lost = missing, lost
+	r.keepUnsent(src)
+	signal(r.f.notesDue)
+}
+
+// hasLost needs the route's lock.
+func (src *source) hasLost() bool {
+	return len(src.lost) > 0 && src.lost[len(src.lost)-1][1] >= src.log.Bounds().Start
+}
+
+// hasGivenUp needs the route's lock.
+func (src *source) hasGivenUp() bool {
+	return len(src.missing) > 0 && src.missing[len(src.missing)-1][1] >= src.log.Bounds().Start && !src.hasLost()
+}
+
+// NoteRetention has the status show an upstream topic's changed settings at once, and the session read them again.
+func (v verifiedSource) NoteRetention(keeps retention) {
+	r, t := v.r, v.src.topic
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if keeps.known && keeps != t.latestKeeps() {
+		t.verified.Store(&keeps)
+		r.wake()
+	}
+}
+
+// latestKeeps needs the route's lock.
+func (t *topic) latestKeeps() retention {
+	if keeps := t.verified.Load(); keeps != nil {
+		return *keeps
+	}
+	return t.keeps
+}
+
+// UpstreamPartition returns the upstream partition that a source goes to.
+func (v verifiedSource) UpstreamPartition(book *positionBook, partitions int32) int32 {
+	r, src := v.r, v.src
+	positions := book.of(src.key())
+	at, found := furthest(positions, r.f.history.runs(src.lineage))
+	if !found && len(positions) > 0 {
+		at, found = positions[len(positions)-1], true
+	}
+	if found && at.Partition < partitions {
+		return at.Partition
+	}
+	return r.spread(src, partitions)
+}
+
+// NoteArrived takes a record out of the source's gaps. The session stores that with its next commit.
+func (v verifiedSource) NoteArrived(offset int64) {
+	r, src := v.r, v.src
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !src.covered.Gaps.has(offset) {
+		return
+	}
+	src.covered.Gaps, src.restate = src.covered.Gaps.without(offset), true
+	r.wake()
+}
