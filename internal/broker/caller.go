@@ -8,7 +8,7 @@ import (
 
 	"skerry/internal/auth/acl"
 	"skerry/internal/auth/acl/authorizer"
-	"skerry/internal/forward"
+	"skerry/internal/forward/setaside"
 	"skerry/protocol"
 )
 
@@ -78,7 +78,7 @@ func (c *Caller) May(right acl.Right, name string) bool {
 		return true
 	}
 	// The topic of refused records holds copies from every topic, and its records can be resent as any topic's.
-	if name == forward.RefusedTopic && (right == readTopic || right == writeTopic) {
+	if name == setaside.Topic && (right == readTopic || right == writeTopic) {
 		return c.authorizer.Policy().AllowsEvery(c.Subject(), right)
 	}
 	return c.authorizer.Policy().Allows(c.Subject(), right, name)

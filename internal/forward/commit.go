@@ -7,15 +7,18 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/forward/position"
+	"skerry/internal/forward/upstream"
 )
 
-// quietCommitIsDue reports whether positions should be stored though no record has been sent.
-func (s *session) quietCommitIsDue() bool {
-	passed := time.Since(s.committedAt) >= quietCommitInterval
+// idleCommitIsDue reports whether positions should be stored though no record has been sent.
+func (s *session) idleCommitIsDue() bool {
+	passed := time.Since(s.committedAt) >= idleCommitInterval
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.ContainsFunc(s.ready, func(src *source) bool {
-		return src.restate || passed && src.cursor.Offset > src.stored
+		return src.mustStore || passed && src.cursor.Offset > src.stored
 	})
 }
 
@@ -23,20 +26,20 @@ func (s *session) quietCommitIsDue() bool {
 type move struct {
 	src  *source
 	from int64
-	to   position
+	to   position.Position
 }
 
 func (s *session) moves() (moves []move) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, src := range s.ready {
-		if src.cursor.Offset > src.stored || src.restate {
+		if src.cursor.Offset > src.stored || src.mustStore {
 			for _, span := range src.skipped {
-				src.covered.Gaps = src.covered.Gaps.with(span[0], span[1])
+				src.covered.Gaps = src.covered.Gaps.With(span[0], span[1])
 			}
-			src.skipped, src.restate, src.covered.UpstreamEnd = nil, false, src.upstreamEnd
+			src.skipped, src.mustStore, src.covered.UpstreamEnd = nil, false, src.upstreamEnd
 			src.covered.UpstreamEpoch = src.upstreamEpoch
-			to := position{Offset: src.cursor.Offset, Partition: src.cursor.Partition, coverage: src.covered}
+			to := position.Position{Offset: src.cursor.Offset, Partition: src.cursor.Partition, Coverage: src.covered}
 			moves = append(moves, move{src, src.stored, to})
 		}
 	}
@@ -46,18 +49,18 @@ func (s *session) moves() (moves []move) {
 // positionRecords returns a position for each run that a move has passed records of, since a copy of
 // the disk may know only the earlier ones.
 func (s *session) positionRecords(m move) (records []*kgo.Record) {
-	runs, key := s.f.history.runs(m.src.lineage), m.src.key()
-	last := writerBefore(runs, m.to.Offset)
-	oldest := max(last-keptPositions, 0)
-	for i := max(writerBefore(runs, min(m.from+1, m.to.Offset)), oldest); i <= last; i++ {
+	runs, key := s.f.history.Incarnations(m.src.lineage), m.src.key()
+	last := position.WriterBefore(runs, m.to.Offset)
+	oldest := max(last-position.KeptPositions, 0)
+	for i := max(position.WriterBefore(runs, min(m.from+1, m.to.Offset)), oldest); i <= last; i++ {
 		at := m.to
-		at.run, at.Offset = runs[i].ID, min(at.Offset, runs[i].End)
-		records = append(records, at.record(s.book.topic.Topic, key))
+		at.Incarnation, at.Offset = runs[i].ID, min(at.Offset, runs[i].End)
+		records = append(records, at.Record(s.positions.Topic.Topic, key))
 	}
 	if oldest > 0 {
-		records = append(records, s.book.removals(key, runs[:oldest])...)
+		records = append(records, s.positions.Tombstones(key, runs[:oldest])...)
 	}
-	s.f.history.offer(m.src.lineage, m.to.Offset)
+	s.f.history.Offer(m.src.lineage, m.to.Offset)
 	return records
 }
 
@@ -73,13 +76,13 @@ func (s *session) commit(ctx context.Context) error {
 	if err := s.endWith(ctx, records); err != nil {
 		return err
 	}
-	if len(records) > 0 && s.book.skip(records, !s.AtLeastOnce) {
-		s.postponeLook()
+	if len(records) > 0 && s.positions.Skip(records, !s.AtLeastOnce) {
+		s.postponePoll()
 		s.noteProven()
 	}
 	s.noteCommitted(moves, deletions)
 	if anyNewRun {
-		signal(s.f.notesDue)
+		signal(s.f.saveDue)
 	}
 	return nil
 }
@@ -94,21 +97,21 @@ func (s *session) beginTransaction() error {
 // endWith commits the transaction with some last records, which are for the positions topic.
 func (s *session) endWith(ctx context.Context, records []*kgo.Record) error {
 	var refused error
-	if err := s.upstream.flush(ctx, s.pace.patience, shipment{records: records, err: &refused}); err != nil {
+	if err := s.upstream.Send(ctx, s.flow.Timeout, upstream.Batch{Records: records, Err: &refused}); err != nil {
 		return err
 	}
 	if refused != nil {
-		return fmt.Errorf("upstream topic %q: %w", s.book.topic.Topic, refused)
+		return fmt.Errorf("upstream topic %q: %w", s.positions.Topic.Topic, refused)
 	}
 	if !s.AtLeastOnce {
-		ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+		ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
 		defer cancel()
 		if err := s.upstream.EndTransaction(ctx, kgo.TryCommit); err != nil {
 			return err
 		}
 	}
 	for _, r := range records {
-		if err := s.book.apply(r); err != nil {
+		if err := s.positions.Apply(r); err != nil {
 			return err
 		}
 	}
@@ -120,10 +123,10 @@ func (s *session) noteCommitted(moves []move, deletions int) {
 	defer s.mu.Unlock()
 	for _, m := range moves {
 		m.src.stored, m.src.done = m.to.Offset, m.to.Offset
-		s.f.history.confirm(m.src.lineage, m.to.Offset)
-		s.keepUnsent(m.src)
+		s.f.history.Confirm(m.src.lineage, m.to.Offset)
+		s.holdUnsent(m.src)
 		s.retractAbandoned(m.src)
 	}
 	s.committedAt, s.deleted = time.Now(), s.deleted[deletions:]
-	s.tally.sent, s.unconfirmed = s.tally.sent+s.unconfirmed, 0
+	s.stats.sent, s.unconfirmed = s.stats.sent+s.unconfirmed, 0
 }

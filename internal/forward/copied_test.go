@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/forward"
+	"skerry/internal/forward/localstore"
 	"skerry/internal/health"
 	"skerry/internal/testkit/badlink"
 )
@@ -201,7 +202,7 @@ func TestAPositionOfTheFirstVersionCountsOnlyIfItsRecordsAreOurs(t *testing.T) {
 			}
 			records = append(records, &kgo.Record{
 				Topic: forward.PositionsTopic("north"),
-				Key:   fmt.Appendf(nil, "events/0/%s/north.events", forward.IDText(topics["events"].ID)),
+				Key:   fmt.Appendf(nil, "events/0/%s/north.events", localstore.IDText(topics["events"].ID)),
 				Value: fmt.Appendf(nil, `{"version":1,"epoch":0,"offset":%d,"upstream_partition":0}`, len(c.upstream)),
 			})
 			must(t, centre.client().ProduceSync(t.Context(), records...).FirstErr())

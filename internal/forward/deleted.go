@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/forward/position"
 	"skerry/storage"
 )
 
@@ -14,19 +15,19 @@ import (
 // Positions go on no other evidence. A topic that is merely absent may be the box's that takes over
 // from this one, or come back with a restore, and all of it would then be sent again.
 type deletion struct {
-	runs map[string][]run // of each source, by its key
-	at   time.Time
+	incarnations map[string][]position.Incarnation // of each source, by its key
+	at           time.Time
 }
 
 // noteDeleted needs the lock.
 func (r *route) noteDeleted(t *topic) {
-	d := deletion{runs: map[string][]run{}, at: time.Now()}
+	d := deletion{incarnations: map[string][]position.Incarnation{}, at: time.Now()}
 	for _, src := range t.sources {
 		if src.stored > 0 {
-			d.runs[src.key()] = r.f.history.runs(src.lineage)
+			d.incarnations[src.key()] = r.f.history.Incarnations(src.lineage)
 		}
 	}
-	if len(d.runs) > 0 {
+	if len(d.incarnations) > 0 {
 		r.deleted = append(r.deleted, d)
 	}
 }
@@ -40,22 +41,11 @@ func (s *session) tombstones() (records []*kgo.Record, deletions int) {
 		return nil, 0
 	}
 	for final := s.f.finalUntil(); deletions < len(deleted) && deleted[deletions].at.Before(final); deletions++ {
-		for source, runs := range deleted[deletions].runs {
-			records = append(records, s.book.removals(source, runs)...)
+		for source, runs := range deleted[deletions].incarnations {
+			records = append(records, s.positions.Tombstones(source, runs)...)
 		}
 	}
 	return records, deletions
-}
-
-// removals returns a tombstone for each position that a source has in some runs, and for one of version 1.
-// The positions of other runs are another box's.
-func (b *positionBook) removals(source string, runs []run) (records []*kgo.Record) {
-	for _, at := range b.positions[source] {
-		if at.run == "" || slices.ContainsFunc(runs, func(r run) bool { return r.ID == at.run }) {
-			records = append(records, &kgo.Record{Topic: b.topic.Topic, Key: positionKey(source, at.run)})
-		}
-	}
-	return records
 }
 
 // finalUntil is the time before which no restore can undo the deletion of a topic.

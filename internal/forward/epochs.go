@@ -7,25 +7,24 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-)
 
-// unknownEpoch is Kafka's value for a leader epoch that is not known.
-const unknownEpoch = -1
+	"skerry/internal/forward/upstream"
+)
 
 // checkEpochsAfterSend ends the session if the leader epoch of a partition that was just sent to has changed.
 // It asks the upstream only after a new connection or a new leader, since an epoch cannot change without one.
-func (s *session) checkEpochsAfterSend(ctx context.Context, l *load) error {
-	connections := s.upstream.connectionCount()
+func (s *session) checkEpochsAfterSend(ctx context.Context, l *flush) error {
+	connections := s.upstream.ConnectionCount()
 	var due []*source
-	wanted := map[destination]int64{}
-	for _, p := range l.parcels {
+	wanted := map[upstream.Partition]int64{}
+	for _, p := range l.batches {
 		to := p.src.destination()
-		_, cached, _ := s.upstream.PartitionLeader(to.topic, to.partition)
+		_, cached, _ := s.upstream.PartitionLeader(to.Topic, to.Index)
 		if now := (epochCheck{connections, cached}); p.sendErr == nil && p.src.epochCheck != now {
 			due, wanted[to], p.src.epochCheck = append(due, p.src), 0, now
 		}
 	}
-	ends, err := s.upstream.listEnds(ctx, s.pace.patience, wanted, readUncommitted)
+	ends, err := s.upstream.ListEnds(ctx, s.flow.Timeout, wanted, upstream.ReadUncommitted)
 	if err != nil {
 		return err
 	}
@@ -36,7 +35,7 @@ func (s *session) checkEpochsAfterSend(ctx context.Context, l *load) error {
 	}
 	changed, err := s.checkEpochs(ctx, due, ends)
 	if changed { // It is not known in which epoch the records were written, so they may be lost too.
-		return errors.Join(errStartOver, err)
+		return errors.Join(errRestartSession, err)
 	}
 	return err
 }
@@ -47,23 +46,25 @@ type epochCheck struct {
 	cachedEpoch int32
 }
 
-func (src *source) hasEpoch() bool { return src.upstreamEnd > 0 && src.upstreamEpoch != unknownEpoch }
+func (src *source) hasEpoch() bool {
+	return src.upstreamEnd > 0 && src.upstreamEpoch != upstream.UnknownEpoch
+}
 
 // checkEpochs finds the truncations that an upstream partition's end hides, because markers or other producers'
 // records have taken the lost offsets. As a Kafka consumer does, it asks where the last known leader epoch ended.
 func (s *session) checkEpochs(
-	ctx context.Context, sources []*source, ends map[destination]partitionEnd,
+	ctx context.Context, sources []*source, ends map[upstream.Partition]upstream.End,
 ) (changed bool, err error) {
 	byEpoch := map[int32][]*source{}
 	for _, src := range sources {
 		end, answered := ends[src.destination()]
 		switch {
 		case !answered && !src.hasEpoch():
-			src.upstreamEpoch = unknownEpoch
+			src.upstreamEpoch = upstream.UnknownEpoch
 		case !answered:
 		case !src.hasEpoch():
-			src.upstreamEpoch = end.epoch
-		case end.epoch != src.upstreamEpoch:
+			src.upstreamEpoch = end.Epoch
+		case end.Epoch != src.upstreamEpoch:
 			byEpoch[src.upstreamEpoch] = append(byEpoch[src.upstreamEpoch], src)
 		}
 	}
@@ -72,7 +73,7 @@ func (s *session) checkEpochs(
 			return false, err
 		}
 		for _, src := range stale {
-			src.upstreamEpoch = ends[src.destination()].epoch
+			src.upstreamEpoch = ends[src.destination()].Epoch
 		}
 	}
 	return len(byEpoch) > 0, nil
@@ -84,14 +85,14 @@ func (s *session) checkEpochEnds(ctx context.Context, epoch int32, sources []*so
 	for _, src := range sources {
 		request.Add(src.topic.upstream, src.cursor.Partition, epoch)
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
 	defer cancel()
 	answers, err := s.admin.OffsetForLeaderEpoch(ctx, request)
-	if _, forbidden := errors.AsType[*kadm.AuthError](err); err != nil && !forbidden && !isTooOld(err) {
+	if _, forbidden := errors.AsType[*kadm.AuthError](err); err != nil && !forbidden && !upstream.IsTooOld(err) {
 		return err
 	}
 	var truncated []*source
-	cuts := map[destination]int64{}
+	cuts := map[upstream.Partition]int64{}
 	for _, src := range sources {
 		answer, found := answers[src.topic.upstream][src.cursor.Partition]
 		if kerr.IsRetriable(answer.Err) {
@@ -105,5 +106,5 @@ func (s *session) checkEpochEnds(ctx context.Context, epoch int32, sources []*so
 			truncated, cuts[src.destination()] = append(truncated, src), answer.EndOffset
 		}
 	}
-	return s.noteCuts(ctx, truncated, cuts)
+	return s.noteTruncations(ctx, truncated, cuts)
 }

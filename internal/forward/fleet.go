@@ -10,13 +10,14 @@ import (
 
 	"skerry/internal/base/retry"
 	"skerry/internal/base/uplink"
+	"skerry/internal/forward/upstream"
 	"skerry/internal/health"
 )
 
-// wantedFleet dates each report by the upstream's clock, since the box's may be anywhere.
-var wantedFleet = wantedTopic{name: health.FleetTopic, partitions: 1, compact: "compact", settings: []setting{
-	{name: "message.timestamp.type", values: []string{"LogAppendTime"}},
-	smallSegments,
+// fleetTopic dates each report by the upstream's clock, since the box's may be anywhere.
+var fleetTopic = upstream.TopicSpec{Name: health.FleetTopic, Partitions: 1, Compact: "compact", Settings: []upstream.Setting{
+	{Name: "message.timestamp.type", Values: []string{"LogAppendTime"}},
+	upstream.SmallSegments,
 }}
 
 // reportStatus sends the broker's report at each interval. It has a client of its
@@ -46,12 +47,12 @@ func (r *route) sendReports(ctx context.Context) (sent bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	defer up.close()
+	defer up.Disconnect()
 	for {
 		wait := pollInterval
 		if report := r.f.Report(); report != nil {
 			if err := r.sendReport(ctx, up, report, !sent); err != nil {
-				return sent, up.explain(err)
+				return sent, up.Explain(err)
 			}
 			sent, wait = true, health.FleetInterval
 		}
@@ -61,11 +62,11 @@ func (r *route) sendReports(ctx context.Context) (sent bool, err error) {
 	}
 }
 
-func (r *route) sendReport(ctx context.Context, up *upstream, report *health.Report, first bool) error {
+func (r *route) sendReport(ctx context.Context, up *upstream.Client, report *health.Report, first bool) error {
 	ctx, cancel := context.WithTimeout(ctx, health.FleetInterval-time.Second)
 	defer cancel()
 	if first {
-		if _, err := up.ensure(ctx, wantedFleet); err != nil {
+		if _, err := up.EnsureTopic(ctx, fleetTopic); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,12 @@ import (
 	"skerry/internal/base/uplink"
 	"skerry/internal/catalog"
 	"skerry/internal/config"
+	"skerry/internal/forward/filter"
+	"skerry/internal/forward/hint"
+	"skerry/internal/forward/localstore"
+	"skerry/internal/forward/position"
+	"skerry/internal/forward/setaside"
+	"skerry/internal/forward/upstream"
 	"skerry/internal/health"
 	"skerry/internal/health/loss"
 	"skerry/protocol"
@@ -34,18 +40,18 @@ type Options struct {
 // A Forwarder runs the routes of a broker. It is safe for concurrent use.
 type Forwarder struct {
 	Options
-	notes    notes
-	history  *history
-	notesDue chan struct{}
-	withheld withheld
-	refused  *refusedStore
+	local    localstore.Table
+	history  *position.History
+	saveDue  chan struct{}
+	withheld filter.Withheld
+	refused  *setaside.Store
 
 	largestBatch int // that the broker takes
 
 	routes  atomic.Pointer[[]*route] // the most urgent first
-	orphans *orphanSet
+	orphans *hint.Orphans
 
-	noting      sync.Mutex
+	saving      sync.Mutex
 	configuring sync.Mutex
 	stop        func()
 	resending   sync.Mutex
@@ -53,16 +59,16 @@ type Forwarder struct {
 
 // Open returns a Forwarder with no routes. It and the first Configure must come before the broker takes any record.
 func Open(options Options) (*Forwarder, error) {
-	notes, err := openNotes(options.Catalog)
+	notes, err := localstore.Open(options.Catalog)
 	if err != nil {
 		return nil, err
 	}
-	f := &Forwarder{Options: options, notes: notes, notesDue: make(chan struct{}, 1), stop: func() {}}
+	f := &Forwarder{Options: options, local: notes, saveDue: make(chan struct{}, 1), stop: func() {}}
 	f.largestBatch = int(options.Store.Scale().LargestBatch())
 	f.routes.Store(new([]*route))
-	f.orphans = newOrphanSet(notes, f.Store, f.Log)
-	f.refused = &refusedStore{catalog: f.Catalog, store: f.Store, write: f.Append, maxBytes: f.maxCopyBytes()}
-	f.history = openHistory(notes, hintedRuns(notes))
+	f.orphans = hint.NewOrphans(notes, f.Store, f.Log)
+	f.refused = &setaside.Store{Catalog: f.Catalog, Store: f.Store, Write: f.Append, MaxBytes: f.maxCopyBytes()}
+	f.history = position.OpenHistory(notes, hint.Incarnations(notes))
 	return f, nil
 }
 
@@ -77,7 +83,7 @@ func (f *Forwarder) Configure(sections []config.Forward) {
 	for _, section := range slices.SortedStableFunc(slices.Values(sections), urgentFirst) {
 		routes = append(routes, f.newRoute(section, slices.Clip(routes)))
 	}
-	formerBrokers := hintedBrokers(f.notes)
+	formerBrokers := hint.Brokers(f.local)
 	for _, r := range routes {
 		r.all, r.formerBrokers = routes, formerBrokers
 	}
@@ -93,12 +99,12 @@ func (f *Forwarder) start(routes []*route) (stop func()) {
 	var running sync.WaitGroup
 	var unfollow []func()
 	for _, r := range routes {
-		unfollow = append(unfollow, f.Catalog.Follow(r.adopt))
+		unfollow = append(unfollow, f.Catalog.Follow(r.followTopic))
 	}
 	// The last run's id is overwritten only now that the routes' lineages have it.
-	f.history.setForwarding(len(routes) > 0)
+	f.history.SetForwarding(len(routes) > 0)
 	f.saveHistory(context.Background())
-	f.saveNotes(routes)
+	f.saveLocalState(routes)
 	for i, r := range routes {
 		running.Go(func() {
 			defer unfollow[i]()
@@ -108,11 +114,11 @@ func (f *Forwarder) start(routes []*route) (stop func()) {
 			running.Go(func() { r.reportStatus(ctx) })
 		}
 	}
-	running.Go(func() { f.keepNotes(ctx, routes) })
+	running.Go(func() { f.savePeriodically(ctx, routes) })
 	return func() {
 		cancel()
 		running.Wait()
-		f.saveNotes(routes)
+		f.saveLocalState(routes)
 	}
 }
 
@@ -126,11 +132,11 @@ func (f *Forwarder) Close() {
 
 // maxRecordBytes stays within what the client can send.
 func (f *Forwarder) maxRecordBytes() int {
-	return min(max(f.largestBatch, leastRecordLimit), maxWireBytes/2)
+	return min(max(f.largestBatch, leastRecordLimit), upstream.MaxWireBytes/2)
 }
 
 // maxCopyBytes bounds the memory for reading one record of RefusedTopic.
-func (f *Forwarder) maxCopyBytes() int { return min(f.maxRecordBytes(), maxWireBytes/8) * 8 }
+func (f *Forwarder) maxCopyBytes() int { return min(f.maxRecordBytes(), upstream.MaxWireBytes/8) * 8 }
 
 // HasRoutes reports whether there is any section.
 func (f *Forwarder) HasRoutes() bool { return len(f.currentRoutes()) > 0 }

@@ -35,7 +35,7 @@ func (b *openBatch) advance(maxBytes int) {
 }
 
 // keepOrClose ends the load if it keeps the batch, whose bytes the next read might overwrite.
-func (s *session) keepOrClose(l *load, b *openBatch) {
+func (s *session) keepOrClose(l *flush, b *openBatch) {
 	if b.ended || max(b.cursor.Position(), int64(len(b.batch))) <= readBytes {
 		b.cursor.Close()
 		return
@@ -44,8 +44,8 @@ func (s *session) keepOrClose(l *load, b *openBatch) {
 	s.open, b.resumeAt, l.room = b, b.src.cursor.Offset, 0
 }
 
-// turnToOpenBatch gives the next turn to the source of the open batch, or closes that if the source has moved on.
-func (s *session) turnToOpenBatch() {
+// startAtOpenBatch gives the next turn to the source of the open batch, or closes that if the source has moved on.
+func (s *session) startAtOpenBatch() {
 	if s.open == nil {
 		return
 	}
@@ -56,7 +56,7 @@ func (s *session) turnToOpenBatch() {
 		s.closeBatch()
 		return
 	}
-	s.turn = i - 1
+	s.lastRead = i - 1
 }
 
 func (s *session) closeBatch() {

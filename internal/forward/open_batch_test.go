@@ -5,6 +5,7 @@ import (
 	"math"
 	"testing"
 
+	"skerry/internal/forward/upstream"
 	"skerry/protocol"
 )
 
@@ -21,7 +22,7 @@ func TestALargeBatchIsOpenedOnceForAllItsLoads(t *testing.T) {
 	s, src := &session{route: &route{f: &Forwarder{}}}, &source{topic: &topic{}}
 	opened, loads := 0, 0
 	for ; src.cursor.Offset < int64(len(records)); loads++ {
-		l, p := &load{room: firstWindow}, &parcel{src: src}
+		l, p := &flush{room: upstream.NewFlowControl().Window}, &sourceBatch{src: src}
 		if s.open != nil {
 			err = s.fill(l, p)
 		} else {

@@ -4,27 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/forward/setaside"
+	"skerry/internal/forward/upstream"
 )
 
-// maxParcelBytes keeps a batch under Kafka's default limit.
-const maxParcelBytes = 1_000_000
-
-// forGood are the errors that blame the records, so that sending them again would not help.
-var forGood = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp}
-
-var errNoKey = fmt.Errorf("%w (it has no key, and the topic is compacted)", kerr.InvalidRecord)
-
-func isForGood(err error) bool {
-	return slices.ContainsFunc(forGood, func(kind error) bool { return errors.Is(err, kind) })
-}
-
-func refusalReason(upstreamTopic string, err error) string {
-	return fmt.Sprintf("upstream topic %q refuses it: %v", upstreamTopic, err)
-}
+// maxBatchBytes keeps a batch under Kafka's default limit.
+const maxBatchBytes = 1_000_000
 
 // A search finds the record for which the upstream refused a whole batch, by sending half of the suspects at a time.
 type search struct {
@@ -35,7 +24,7 @@ type search struct {
 // allows reports whether the record at an offset may join a parcel that starts at first and would then have so many bytes.
 func (s search) allows(first, offset int64, bytes int) bool {
 	switch {
-	case bytes > cmp.Or(s.limit, maxParcelBytes):
+	case bytes > cmp.Or(s.limit, maxBatchBytes):
 		return false
 	case first < s.from:
 		return offset < s.from
@@ -45,14 +34,14 @@ func (s search) allows(first, offset int64, bytes int) bool {
 	return true
 }
 
-// judgeRefusals narrows the searches, and sets aside a record that was refused on its own.
-func (s *session) judgeRefusals(l *load) (err error) {
-	for _, p := range l.parcels {
-		if !isForGood(p.sendErr) {
+// handleRefusals narrows the searches, and sets aside a record that was refused on its own.
+func (s *session) handleRefusals(l *flush) (err error) {
+	for _, p := range l.batches {
+		if !upstream.IsPermanent(p.sendErr) {
 			continue
 		}
-		err = errStartOver
-		if errors.Is(p.sendErr, kerr.InvalidTimestamp) && p.src.topic.dates.learn(p.records, s.clock.now()) {
+		err = errRestartSession
+		if errors.Is(p.sendErr, kerr.InvalidTimestamp) && p.src.topic.timestampLimits.Learn(p.records, s.clock.Now()) {
 			continue
 		}
 		search := &p.src.search
@@ -61,9 +50,9 @@ func (s *session) judgeRefusals(l *load) (err error) {
 		if tooLarge && p.largest < p.bytes/2 {
 			search.limit = p.bytes / 2
 		}
-		if len(l.parcels) == 1 && len(p.records) == 1 {
+		if len(l.batches) == 1 && len(p.records) == 1 {
 			search.to++ // bad records come in rows, so the next goes alone too
-			return cmp.Or(s.putAside(p.src, &refusal{p.offsets[0], p.records[0], refusalReason(p.src.topic.upstream, p.sendErr)}), err)
+			return cmp.Or(s.setAside(p.src, &refusal{p.offsets[0], p.records[0], upstream.RefusalReason(p.src.topic.upstream, p.sendErr)}), err)
 		}
 	}
 	return err
@@ -75,13 +64,13 @@ type refusal struct {
 	reason string
 }
 
-// putAside copies a record to RefusedTopic, durably, so that the source may pass it.
-func (s *session) putAside(src *source, r *refusal) error {
+// setAside copies a record to RefusedTopic, durably, so that the source may pass it.
+func (s *session) setAside(src *source, r *refusal) error {
 	localOnly := s.f.Catalog.Layers().Broker.Tiered && s.localOf(src.topic).Log.LocalOnly
-	if err := s.f.refused.appendRefused(newCopy(r.record, s.Name, r.reason), localOnly); err != nil {
+	if err := s.f.refused.Append(setaside.NewCopy(r.record, s.Name, r.reason), localOnly); err != nil {
 		return fmt.Errorf("cannot set aside offset %d of partition %d, though %s: %w", r.offset, src.partition, r.reason, err)
 	}
-	src.setAside = r.offset + 1
-	s.log.Warn("a record was set aside", "topic", src.topic.name, "partition", src.partition, "offset", r.offset, "in", RefusedTopic, "reason", r.reason)
+	src.setAsideEnd = r.offset + 1
+	s.log.Warn("a record was set aside", "topic", src.topic.name, "partition", src.partition, "offset", r.offset, "in", setaside.Topic, "reason", r.reason)
 	return nil
 }

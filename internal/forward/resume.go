@@ -10,18 +10,23 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/forward/localstore"
+	"skerry/internal/forward/position"
+	"skerry/internal/forward/upstream"
 	"skerry/internal/health"
 )
 
 // evidence is what a route has learnt of its claim that records are upstream. It is under the route's lock.
 type evidence struct {
-	provenAt time.Time
-	twinAt   time.Time // when another box with this site's name was last heard
+	provenAt    time.Time
+	duplicateAt time.Time // when another box with this site's name was last heard
 	// diverged means that the upstream has had records of this site that this data directory never had.
 	diverged bool
 }
 
-func (e *evidence) hasTwin() bool { return !e.twinAt.IsZero() && time.Since(e.twinAt) < twinMemory }
+func (e *evidence) hasDuplicate() bool {
+	return !e.duplicateAt.IsZero() && time.Since(e.duplicateAt) < duplicateMemory
+}
 
 func (r *route) noteProven() {
 	r.mu.Lock()
@@ -58,80 +63,65 @@ func (r *route) givenUp() (name string) {
 
 // resume puts a source's cursor after the last of this box's records that the upstream is proven to have.
 func (s *session) resume(ctx context.Context, src *source) error {
-	positions := s.book.of(src.key())
-	s.f.history.leaveIfShared(src.lineage, positions)
-	at, proven := s.provenPosition(&s.book, src)
-	if first, found := firstVersion(positions); found && !proven {
+	positions := s.positions.Of(src.key())
+	s.f.history.LeaveIfShared(src.lineage, positions)
+	at, proven := s.provenPosition(&s.positions, src)
+	if first, found := position.FindVersion1(positions); found && !proven {
 		var err error
-		if at, proven, err = s.proveFirstVersion(ctx, src, first); err != nil {
+		if at, proven, err = s.proveVersion1(ctx, src, first); err != nil {
 			return err
 		}
 	}
-	diverged := divergedFrom(positions, at, proven)
+	diverged := position.DivergedFrom(positions, at, proven)
 	if !proven {
 		start := src.log.Bounds().Start
-		at = position{Offset: start, Partition: src.topic.partitions, coverage: coverage{Gaps: spans{}.with(0, start-1)}}
+		at = position.Position{Offset: start, Partition: src.topic.partitions, Coverage: position.Coverage{Gaps: position.Ranges{}.With(0, start-1)}}
 	}
 	if at.Partition >= src.topic.partitions {
-		at.Partition, at.UpstreamEnd = s.spread(src, src.topic.partitions), 0
+		at.Partition, at.UpstreamEnd = s.pickPartition(src, src.topic.partitions), 0
 	}
 	if diverged {
 		s.log.Warn("the upstream's position is not in this box's history: the data directory was copied, put back or restored",
 			"topic", src.topic.name, "partition", src.partition, "sending_from", at.Offset)
 	}
-	before := at.coverage
-	at.setFilter(s.filterID(), at.Offset)
+	before := at.Coverage
+	at.SetFilter(s.filterID(), at.Offset)
 	src.cursor, src.skipped, s.resumed[src] = cursor{at.Offset, at.Partition}, nil, true
 	src.upstreamEnd, src.upstreamEpoch, src.epochCheck = at.UpstreamEnd, at.UpstreamEpoch, epochCheck{}
-	s.f.history.confirm(src.lineage, at.Offset)
+	s.f.history.Confirm(src.lineage, at.Offset)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.noteSetBack(src, at, proven)
+	s.noteLostPositions(src, at, proven)
 	if at.Offset > src.stored { // The cut is from an old copy of the hint, and has been mended since.
-		src.cut = nil
+		src.truncatedAt = nil
 	}
-	src.stored, src.done, src.covered = at.Offset, at.Offset, at.coverage
-	src.restate = proven && (at.run == "" || at.Filter != before.Filter)
+	src.stored, src.done, src.covered = at.Offset, at.Offset, at.Coverage
+	src.mustStore = proven && (at.Incarnation == "" || at.Filter != before.Filter)
 	s.evidence.diverged = s.evidence.diverged || diverged
-	s.keepUnsent(src)
+	s.holdUnsent(src)
 	return nil
 }
 
 // provenPosition returns the furthest position that names a run of this box.
-func (r *route) provenPosition(book *positionBook, src *source) (at position, proven bool) {
-	positions := book.of(src.key())
-	if at, proven = furthest(positions, r.f.history.runs(src.lineage)); proven {
+func (r *route) provenPosition(book *position.Table, src *source) (at position.Position, proven bool) {
+	positions := book.Of(src.key())
+	if at, proven = position.Furthest(positions, r.f.history.Incarnations(src.lineage)); proven {
 		return at, true
 	}
 	// A copy that is many runs old finds its positions removed by a box that went further. Its own hint still holds.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	i := slices.IndexFunc(positions, func(other position) bool { return other.run != "" && other.Offset >= src.stored })
-	if i < 0 || src.stored == 0 || src.topic.book != idText(book.topic.ID) {
+	i := slices.IndexFunc(positions, func(other position.Position) bool { return other.Incarnation != "" && other.Offset >= src.stored })
+	if i < 0 || src.stored == 0 || src.topic.positionsTopicID != localstore.IDText(book.Topic.ID) {
 		return at, false
 	}
-	return position{Offset: src.stored, Partition: positions[i].Partition, coverage: src.covered, written: -1}, true
+	return position.Position{Offset: src.stored, Partition: positions[i].Partition, Coverage: src.covered, Written: -1}, true
 }
 
-// divergedFrom reports whether the latest position upstream is another than the one that this box goes on from.
-func divergedFrom(positions []position, at position, proven bool) bool {
-	return slices.ContainsFunc(positions, func(other position) bool {
-		return !proven || other.written == at.written && other.Offset > at.Offset ||
-			other.written > at.written && other.Offset != at.Offset
-	})
-}
-
-func firstVersion(positions []position) (at position, found bool) {
-	if i := slices.IndexFunc(positions, func(at position) bool { return at.run == "" }); i >= 0 {
-		return positions[i], true
-	}
-	return at, false
-}
-
-// proveFirstVersion judges a position that names no run. It must lie among the records that the box had
+// proveVersion1 judges a position that names no run. It must lie among the records that the box had
 // before its lineage began, and the last record upstream must be this box's, if the user may read it.
-func (s *session) proveFirstVersion(ctx context.Context, src *source, at position) (position, bool, error) {
+func (s *session) proveVersion1(ctx context.Context, src *source, at position.Position) (position.Position, bool, error) {
 	// A restore can lose the end of an epoch, and a later one then uses those offsets again.
 	_, end := src.log.EpochEnd(at.Epoch)
 	if end < 0 {
@@ -144,13 +134,13 @@ func (s *session) proveFirstVersion(ctx context.Context, src *source, at positio
 		return at, false, nil
 	}
 	at.Filter = s.filterID()
-	if at.Offset <= src.log.Bounds().Start || !may(src.topic.detail, kadm.OpRead) || at.Partition >= src.topic.partitions {
+	if at.Offset <= src.log.Bounds().Start || !upstream.IsAllowed(src.topic.detail, kadm.OpRead) || at.Partition >= src.topic.partitions {
 		return at, true, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
 	defer cancel()
 	last, err := s.lastRecordUpstream(ctx, src, at, math.MaxInt64, minLookBack)
-	if errors.Is(err, errNoRight) {
+	if errors.Is(err, upstream.ErrNoRight) {
 		return at, true, nil
 	}
 	return at, last.same, err
@@ -168,20 +158,20 @@ type lastRecord struct {
 
 // lastRecordUpstream reads back up to lookBack offsets from an offset of the source's upstream partition.
 func (s *session) lastRecordUpstream(
-	ctx context.Context, src *source, at position, before, lookBack int64,
+	ctx context.Context, src *source, at position.Position, before, lookBack int64,
 ) (lastRecord, error) {
-	start, end, err := s.upstream.bounds(ctx, src.topic.upstream, at.Partition)
+	start, end, err := s.upstream.Bounds(ctx, src.topic.upstream, at.Partition)
 	if err != nil {
 		return lastRecord{}, err
 	}
 	var last *kgo.Record
 	offset, end := int64(-1), min(end, before)
-	part, from := s.upstream.reader(src.topic.detail, at.Partition), end
+	part, from := s.upstream.Reader(src.topic.detail, at.Partition), end
 	for back := int64(minLookBack); last == nil && from > start && back <= lookBack; back *= minLookBack {
 		to := from
 		from = max(start, end-back)
-		err = part.readStable(ctx, from, to, func(r *kgo.Record) {
-			if o, ours := src.origin.originOf(r); ours && o < at.Offset && r.Offset < end {
+		err = part.ReadStable(ctx, from, to, func(r *kgo.Record) {
+			if o, ours := src.origin.OffsetOf(r); ours && o < at.Offset && r.Offset < end {
 				last, offset = r, o
 			}
 		})
@@ -193,6 +183,6 @@ func (s *session) lastRecordUpstream(
 		return lastRecord{-1, from, true}, nil
 	}
 	// Only the last counts, since an earlier one may be of a topic that had the same name.
-	same, err := s.toVerify(src).agreesWith(ctx, offset, last)
+	same, err := s.toVerify(src).AgreesWith(ctx, offset, last)
 	return lastRecord{offset, last.Offset + 1, same}, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"maps"
 	"slices"
@@ -18,9 +19,25 @@ import (
 	"skerry/internal/base/retry"
 	"skerry/internal/catalog"
 	"skerry/internal/config"
+	"skerry/internal/forward/filter"
+	"skerry/internal/forward/origin"
+	"skerry/internal/forward/position"
+	"skerry/internal/forward/setaside"
+	"skerry/internal/forward/upstream"
 	"skerry/protocol"
 	"skerry/storage"
 )
+
+func (r *route) filterID() uint32 {
+	return crc32.ChecksumIEEE([]byte(r.FilterText()))
+}
+
+func (src *source) key() string {
+	return position.SourceKey(src.topic.name, src.partition, src.topic.id, src.topic.upstream)
+}
+
+// compactsUpstream is false where sources share a topic, since compaction would let the keys of one erase another's.
+func (r *route) compactsUpstream(local *catalog.Topic) bool { return local.Log.Compact && r.OneToOne() }
 
 const (
 	firstRetry = 250 * time.Millisecond
@@ -38,17 +55,17 @@ type route struct {
 	// formerBrokers are the addresses that the hints had when the route was made.
 	formerBrokers []string
 
-	changed  chan struct{}            // its topics have
-	draining atomic.Bool              // it has a backlog, and the link works
-	awaited  atomic.Pointer[upstream] // set while a session has work for it
-	clock    upstreamClock
-	matches  matches
+	changed  chan struct{}                   // its topics have
+	draining atomic.Bool                     // it has a backlog, and the link works
+	awaited  atomic.Pointer[upstream.Client] // set while a session has work for it
+	clock    upstream.Clock
+	matches  filter.Matches
 
 	// These outlive a session, and belong to the route's goroutine.
-	book  positionBook
-	twins twins
-	pace  pace
-	turn  int // of the source that was read last
+	positions  position.Table
+	duplicates duplicateSites
+	flow       upstream.FlowControl
+	lastRead   int // of the source that was read last
 
 	measuring sync.Mutex
 	firsts    map[unsent]storage.Unread
@@ -56,7 +73,7 @@ type route struct {
 	mu       sync.Mutex // guards what follows, and the fields of topics and sources that say so
 	topics   map[string]*topic
 	deleted  []deletion // the oldest first
-	tally    tally
+	stats    stats
 	evidence evidence
 	released bool // a reload has replaced it
 }
@@ -65,28 +82,28 @@ type route struct {
 type topic struct {
 	name, upstream string
 	id             [16]byte
-	filter         filter
+	filter         filter.Filter
 
 	// Under the route's lock.
-	local   *catalog.Topic
-	sources []*source
-	gone    bool
-	problem string
-	book    string // the id of the positions topic that its sources last resumed from
+	local            *catalog.Topic
+	sources          []*source
+	gone             bool
+	problem          string
+	positionsTopicID string // the id of the positions topic that its sources last resumed from
 	// Its records that were sent with another time, and those that were sent past the upstream's retention.
 	redated, expired int64
 
 	// These are written under the lock, by the route's goroutine.
-	detail kadm.TopicDetail
-	keeps  retention
+	detail    kadm.TopicDetail
+	retention upstream.Retention
 	// verified is what a verification found in place of keeps, until the session has read the settings again.
-	verified atomic.Pointer[retention]
+	verified atomic.Pointer[upstream.Retention]
 
-	retryAt    time.Time // of a topic with a problem
-	partitions int32     // of the upstream topic
-	checked    int       // how many sources there were when that was learnt, or 0
-	checkedAt  time.Time
-	dates      dateLimits
+	retryAt         time.Time // of a topic with a problem
+	partitions      int32     // of the upstream topic
+	checked         int       // how many sources there were when that was learnt, or 0
+	checkedAt       time.Time
+	timestampLimits upstream.TimestampLimits
 }
 
 // A source is one partition of a topic.
@@ -94,29 +111,29 @@ type source struct {
 	topic     *topic
 	partition int32
 	log       *storage.Log
-	lineage   *lineage
-	origin    recordSource
-	filter    partitionFilter
+	lineage   *position.Lineage
+	origin    origin.Source
+	filter    filter.Partition
 	// began is where the log started when its forwarding did. What was deleted before that is no loss.
 	began int64
 
 	// Under the route's lock. The upstream has all before stored. From there up to done is nothing to send.
 	stored, done int64
-	covered      coverage
-	restate      bool // the position must be stored even if the cursor has not moved
-	// offeredRun is named by the last position that was sent, which the upstream may or may not have stored.
-	offeredRun string
-	// cut is the offset from which the upstream partition has lost records, until the position says so.
-	cut *int64
+	covered      position.Coverage
+	mustStore    bool // the position must be stored even if the cursor has not moved
+	// offeredIncarnation is named by the last position that was sent, which the upstream may or may not have stored.
+	offeredIncarnation string
+	// truncatedAt is the offset from which the upstream partition has lost records, until the position says so.
+	truncatedAt *int64
 	// The last verification found these missing. Those that are lost were not known to be gaps.
-	missing, lost spans
-	reported      int64 // the end of the deleted records that have been counted as lost
-	abandoned     spans // those that were counted when the topic was deleted
+	missing, lost position.Ranges
+	reported      int64           // the end of the deleted records that have been counted as lost
+	abandoned     position.Ranges // those that were counted when the topic was deleted
 
-	cursor   cursor
-	skipped  spans // what the cursor has passed unsent since the last commit
-	setAside int64 // one past the last record that was
-	search   search
+	cursor      cursor
+	skipped     position.Ranges // what the cursor has passed unsent since the last commit
+	setAsideEnd int64           // one past the last record that was
+	search      search
 	// upstreamEnd follows the last record that was sent, in the upstream partition.
 	upstreamEnd int64
 	// upstreamEpoch is a leader epoch in which that partition had all records before upstreamEnd.
@@ -134,7 +151,7 @@ type cursor struct {
 func (f *Forwarder) newRoute(section config.Forward, before []*route) *route {
 	r := &route{
 		Forward: section, f: f, before: before, log: f.Log.With("forward", section.Name),
-		changed: make(chan struct{}, 1), topics: map[string]*topic{}, pace: newPace(),
+		changed: make(chan struct{}, 1), topics: map[string]*topic{}, flow: upstream.NewFlowControl(),
 	}
 	r.hold = fmt.Sprintf("forward %p", r) // a reloaded route overlaps with the one that it replaces
 	return r
@@ -143,14 +160,14 @@ func (f *Forwarder) newRoute(section config.Forward, before []*route) *route {
 // takes reports whether the route forwards a topic. Of two routes that would
 // fill one upstream topic from it, the first does.
 func (r *route) takes(name string) bool {
-	return r.Takes(name) && name != RefusedTopic && !slices.ContainsFunc(r.before, func(other *route) bool {
+	return r.Takes(name) && name != setaside.Topic && !slices.ContainsFunc(r.before, func(other *route) bool {
 		return other.Takes(name) && r.SameUpstream(&other.Forward) &&
 			r.UpstreamName(r.f.Site, name) == other.UpstreamName(r.f.Site, name)
 	})
 }
 
-// adopt follows a change in the catalog, where local is nil for a deleted topic.
-func (r *route) adopt(name string, local *catalog.Topic) {
+// followTopic follows a change in the catalog, where local is nil for a deleted topic.
+func (r *route) followTopic(name string, local *catalog.Topic) {
 	if !r.takes(name) || local != nil && local.Internal {
 		return
 	}
@@ -161,15 +178,15 @@ func (r *route) adopt(name string, local *catalog.Topic) {
 		t.gone = true
 		r.abandonBacklog(t)
 		r.noteDeleted(t)
-		r.f.history.forget(t.id, len(t.sources))
+		r.f.history.Forget(t.id, len(t.sources))
 		delete(r.topics, name)
 		t = nil
 	}
 	if local != nil {
 		if t == nil {
-			t = &topic{name: name, id: local.ID, upstream: r.UpstreamName(r.f.Site, name), filter: filter(r.Filter)}
+			t = &topic{name: name, id: local.ID, upstream: r.UpstreamName(r.f.Site, name), filter: filter.Filter(r.Filter)}
 			r.topics[name] = t
-			signal(r.f.notesDue) // only its hint would keep its records if the section went
+			signal(r.f.saveDue) // only its hint would keep its records if the section went
 		}
 		r.update(t, local)
 	}
@@ -196,23 +213,23 @@ func (r *route) update(t *topic, local *catalog.Topic) {
 	known := len(t.sources)
 	for p := known; p < len(local.Partitions); p++ {
 		src := r.newSource(t, int32(p), local.Partitions[p])
-		src.lineage = r.f.history.track(t.id, p, src.log.Bounds().End)
+		src.lineage = r.f.history.Track(t.id, p, src.log.Bounds().End)
 		t.sources = append(t.sources, src)
 	}
 	if len(t.sources) > known {
 		r.takeHints(t, t.sources[known:])
 	}
 	for _, src := range t.sources {
-		r.keepUnsent(src)
+		r.holdUnsent(src)
 	}
 }
 
-// keepUnsent moves the source's hold to where the upstream's copy ends. The caller holds the lock.
-func (r *route) keepUnsent(src *source) {
+// holdUnsent moves the source's hold to where the upstream's copy ends. The caller holds the lock.
+func (r *route) holdUnsent(src *source) {
 	if src.topic.local.Log.DropOldest {
 		src.log.ReleaseHold(r.hold)
 	} else {
-		src.log.HoldLatest(r.hold, src.lost.firstOr(src.stored))
+		src.log.HoldLatest(r.hold, src.lost.FirstOr(src.stored))
 	}
 }
 
@@ -245,8 +262,8 @@ func (r *route) snapshots() []snapshot {
 	return all
 }
 
-// outranked reports whether a more urgent route needs the link.
-func (r *route) outranked() bool {
+// mustYield reports whether a more urgent route needs the link.
+func (r *route) mustYield() bool {
 	return slices.ContainsFunc(r.before, func(other *route) bool { return other.Priority > r.Priority && other.draining.Load() })
 }
 
@@ -259,12 +276,12 @@ func (r *route) run(ctx context.Context) {
 	}
 	backoff := retry.Backoff{Min: firstRetry, Max: lastRetry, Shorten: 0.5, Lengthen: 0.5}
 	for {
-		advanced, err := r.holdSession(ctx)
+		advanced, err := r.runSession(ctx)
 		r.draining.Store(false)
 		if ctx.Err() != nil {
 			return
 		}
-		if errors.Is(err, errStartOver) || r.twins.noteFailure(err, r.f.history.currentRun()) {
+		if errors.Is(err, errRestartSession) || r.duplicates.noteFailure(err, r.f.history.CurrentID()) {
 			continue
 		}
 		if advanced {
@@ -279,11 +296,15 @@ func (r *route) run(ctx context.Context) {
 
 func (r *route) newSource(t *topic, partition int32, log *storage.Log) *source {
 	return &source{
-		topic: t, partition: partition, log: log, filter: partitionFilter{current: t.filter},
-		origin: recordSource{site: r.f.Site, topic: t.name, partition: partition},
+		topic: t, partition: partition, log: log, filter: filter.Partition{Current: t.filter},
+		origin: origin.Source{Site: r.f.Site, Topic: t.name, Partition: partition},
 	}
 }
 
 func (src *source) convert(record protocol.Record) *kgo.Record {
-	return src.origin.convert(record, src.topic.upstream)
+	return src.origin.Convert(record, src.topic.upstream)
+}
+
+func (r *route) connect(ctx context.Context, options ...kgo.Opt) (*upstream.Client, error) {
+	return upstream.Connect(ctx, &r.Forward, r.f.Site, r.f.Uplink, &r.clock, options...)
 }

@@ -22,6 +22,7 @@ import (
 
 	"skerry/internal/config"
 	"skerry/internal/forward"
+	"skerry/internal/forward/setaside"
 	"skerry/internal/health"
 	"skerry/internal/testkit/launch"
 	"skerry/internal/testkit/s3test"
@@ -250,19 +251,19 @@ func TestACopyIsNeverEasierToReadThanItsSource(t *testing.T) {
 	box.create("billing.cards", 1, "remote.storage.enable=false")
 	box.put("billing.cards", "secret")
 	box.awaitFinding("forward-set-aside", "1 record")
-	same(t, box.setting(forward.RefusedTopic, "remote.storage.enable"), "false")
+	same(t, box.setting(setaside.Topic, "remote.storage.enable"), "false")
 
 	box.grant(kadm.NewACLs().Allow("User:clerk", "User:auditor").Topics("*"), kadm.ACLPatternLiteral, kadm.OpRead)
 	box.grant(kadm.NewACLs().Deny("User:clerk").Topics("billing."), kadm.ACLPatternPrefixed, kadm.OpRead)
-	box.grant(kadm.NewACLs().Allow("User:narrow").Topics(forward.RefusedTopic), kadm.ACLPatternLiteral, kadm.OpAll)
+	box.grant(kadm.NewACLs().Allow("User:narrow").Topics(setaside.Topic), kadm.ACLPatternLiteral, kadm.OpAll)
 	for user, mayRead := range map[string]bool{"clerk": false, "narrow": false, "auditor": true} {
 		login := scram.Auth{User: user, Pass: "a long password"}.AsSha256Mechanism()
 		client := box.client(kgo.SeedBrokers(port.Addr), kgo.SASL(login), kgo.DisableIdempotentWrite(),
-			kgo.ConsumeTopics(forward.RefusedTopic))
+			kgo.ConsumeTopics(setaside.Topic))
 		fetched := client.PollFetches(t.Context())
 		same(t, []any{user, fetched.NumRecords() == 1, errors.Is(fetched.Err(), kerr.TopicAuthorizationFailed)},
 			[]any{user, mayRead, !mayRead})
-		err := client.ProduceSync(t.Context(), &kgo.Record{Topic: forward.RefusedTopic}).FirstErr()
+		err := client.ProduceSync(t.Context(), &kgo.Record{Topic: setaside.Topic}).FirstErr()
 		same(t, errors.Is(err, kerr.TopicAuthorizationFailed), true)
 	}
 }

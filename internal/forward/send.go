@@ -4,21 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"skerry/internal/forward/upstream"
 	"skerry/internal/health"
 )
 
 const (
 	// transactionTime bounds what a cut of the link wastes, and how long consumers upstream wait.
 	transactionTime = 2 * time.Second
-	// quietCommitInterval spaces the commits that only pass records which are not sent.
-	quietCommitInterval = time.Minute
+	// idleCommitInterval spaces the commits that only pass records which are not sent.
+	idleCommitInterval = time.Minute
 )
 
 var codecs = map[string]kgo.CompressionCodec{
@@ -26,11 +26,11 @@ var codecs = map[string]kgo.CompressionCodec{
 }
 
 func (r *route) producerOptions() []kgo.Opt {
-	options := r.plainProducerOptions(r.pace.patience)
+	options := r.plainProducerOptions(r.flow.Timeout)
 	if r.AtLeastOnce {
 		return options
 	}
-	return append(options, kgo.TransactionalID(r.transactionalID()), kgo.TransactionTimeout(2*r.pace.patience))
+	return append(options, kgo.TransactionalID(r.transactionalID()), kgo.TransactionTimeout(2*r.flow.Timeout))
 }
 
 func (r *route) plainProducerOptions(patience time.Duration) []kgo.Opt {
@@ -38,7 +38,7 @@ func (r *route) plainProducerOptions(patience time.Duration) []kgo.Opt {
 		kgo.ManualFlushing(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(codecs[r.Compression], kgo.GzipCompression()),
-		kgo.ProducerBatchMaxBytes(int32(r.f.maxRecordBytes() + maxParcelBytes)), // parcels are the real bound
+		kgo.ProducerBatchMaxBytes(int32(r.f.maxRecordBytes() + maxBatchBytes)), // parcels are the real bound
 		kgo.MaxBufferedRecords(1 << 20),
 		kgo.RequestTimeoutOverhead(patience),
 		kgo.StopProducerOnDataLossDetected(),
@@ -52,8 +52,8 @@ func (r *route) plainProducerOptions(patience time.Duration) []kgo.Opt {
 // transact sends what there is, for a while, and commits it with the new
 // positions. It reports whether more is waiting.
 func (s *session) transact(ctx context.Context) (more bool, err error) {
-	started, l := time.Now(), s.gather()
-	if len(l.parcels) == 0 && !l.last && !s.quietCommitIsDue() {
+	started, l := time.Now(), s.read()
+	if len(l.batches) == 0 && !l.last && !s.idleCommitIsDue() {
 		s.notePassed()
 		return l.more, nil
 	}
@@ -65,46 +65,46 @@ func (s *session) transact(ctx context.Context) (more bool, err error) {
 		if err := s.send(ctx, l); err != nil {
 			return false, err
 		}
-		if !l.more || l.last || s.AtLeastOnce || time.Since(started) > transactionTime || s.outranked() {
+		if !l.more || l.last || s.AtLeastOnce || time.Since(started) > transactionTime || s.mustYield() {
 			return l.more, s.commit(ctx)
 		}
-		l = s.gather()
+		l = s.read()
 	}
 }
 
 // send produces a load, and returns once the upstream has answered for all of it.
-func (s *session) send(ctx context.Context, l *load) error {
+func (s *session) send(ctx context.Context, l *flush) error {
 	started := time.Now()
-	var shipments []shipment
-	for _, p := range l.parcels {
-		shipments = append(shipments, shipment{records: p.records, err: &p.sendErr})
+	var shipments []upstream.Batch
+	for _, p := range l.batches {
+		shipments = append(shipments, upstream.Batch{Records: p.records, Err: &p.sendErr})
 	}
-	if err := s.upstream.flush(ctx, s.pace.patience, shipments...); err != nil {
-		s.pace.failed(errors.Is(err, context.DeadlineExceeded))
+	if err := s.upstream.Send(ctx, s.flow.Timeout, shipments...); err != nil {
+		s.flow.Failed(errors.Is(err, context.DeadlineExceeded))
 		return err
 	}
-	s.pace.sent(s.pace.window-l.room, time.Since(started))
+	s.flow.Sent(s.flow.Window-l.room, time.Since(started))
 	if err := s.checkArrivals(ctx, l); err != nil {
 		return err
 	}
 	if err := s.checkEpochsAfterSend(ctx, l); err != nil {
 		return err
 	}
-	if err := s.judgeRefusals(l); err != nil {
+	if err := s.handleRefusals(l); err != nil {
 		return err
 	}
-	for _, p := range l.parcels {
+	for _, p := range l.batches {
 		if p.sendErr != nil {
 			return s.explainSend(p)
 		}
 		p.src.upstreamEnd = max(p.records[len(p.records)-1].Offset+1, p.src.upstreamEnd)
 		s.unconfirmed += int64(len(p.records))
-		s.noteDates(p)
+		s.countTimestamps(p)
 	}
 	return nil
 }
 
-func (s *session) noteDates(p *parcel) {
+func (s *session) countTimestamps(p *sourceBatch) {
 	if p.redated+p.expired > 0 {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -116,44 +116,14 @@ func (s *session) noteDates(p *parcel) {
 	}
 }
 
-func (s *session) explainSend(p *parcel) error {
+func (s *session) explainSend(p *sourceBatch) error {
 	for _, src := range s.ready {
 		src.topic.checked = 0 // the next session finds out which topic it is, and goes on without it
 	}
 	if errors.Is(p.sendErr, kerr.TopicAuthorizationFailed) {
-		return lacksRight(kadm.OpWrite, p.src.topic.upstream)
+		return upstream.LacksRight(kadm.OpWrite, p.src.topic.upstream)
 	}
 	return fmt.Errorf("upstream topic %q: %w", p.src.topic.upstream, p.sendErr)
-}
-
-// A shipment is records, and the place for the first error among them.
-type shipment struct {
-	records []*kgo.Record
-	err     *error
-}
-
-func (u *upstream) flush(ctx context.Context, patience time.Duration, shipments ...shipment) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	var answers sync.WaitGroup
-	for _, sh := range shipments {
-		answered := func(_ *kgo.Record, err error) {
-			if *sh.err == nil {
-				*sh.err = err
-			}
-			answers.Done()
-		}
-		answers.Add(len(sh.records))
-		for _, r := range sh.records {
-			r.Context = ctx // or one that is sent again would keep that of its last try
-			u.Produce(ctx, r, answered)
-		}
-	}
-	if err := u.Flush(ctx); err != nil {
-		return err
-	}
-	answers.Wait()
-	return ctx.Err()
 }
 
 // notePassed takes out of the backlog what the cursors passed without finding anything to send.
@@ -164,6 +134,3 @@ func (s *session) notePassed() {
 		src.done = src.cursor.Offset
 	}
 }
-
-// A record and a header take about this much memory in the client, beside their bytes.
-const recordOverhead, headerOverhead = 256, 48

@@ -9,11 +9,13 @@ import (
 
 	"skerry/internal/base/retry"
 	"skerry/internal/base/uplink"
+	"skerry/internal/forward/position"
+	"skerry/internal/forward/upstream"
 	"skerry/storage"
 )
 
-// errStartOver ends a session whose transaction must be abandoned, though the link is good.
-var errStartOver = errors.New("start over")
+// errRestartSession ends a session whose transaction must be abandoned, though the link is good.
+var errRestartSession = errors.New("start over")
 
 // pollInterval paces waits that nothing signals the end of: for the bucket, or for a more urgent route.
 const pollInterval = 50 * time.Millisecond
@@ -21,7 +23,7 @@ const pollInterval = 50 * time.Millisecond
 // A session is the life of one Kafka client.
 type session struct {
 	*route
-	upstream *upstream
+	upstream *upstream.Client
 	admin    *kadm.Client
 	watcher  *storage.Watcher
 
@@ -36,38 +38,40 @@ type session struct {
 	unconfirmed int64     // records in the open transaction
 	committedAt time.Time // zero until it has
 
-	began      time.Time
-	surveyAt   time.Time // when the upstream is next asked whether it has lost anything
-	lookAt     time.Time // when the positions topic is next read for what others have written
-	lookFailed bool
+	began       time.Time
+	lossCheckAt time.Time // when the upstream is next asked whether it has lost anything
+	pollAt      time.Time // when the positions topic is next read for what others have written
+	pollFailed  bool
 }
 
-func (r *route) holdSession(ctx context.Context) (advanced bool, err error) {
+func (r *route) runSession(ctx context.Context) (advanced bool, err error) {
 	up, err := r.connect(uplink.WithPriority(ctx, uplink.Priority(r.Priority)), r.producerOptions()...)
 	if err != nil {
 		return false, err
 	}
-	defer up.close()
+	defer up.Disconnect()
 	s := &session{route: r, upstream: up, admin: kadm.NewClient(up.Client), watcher: r.f.Store.NewWatcher(), resumed: map[*source]bool{}}
 	defer s.watcher.Reset()
 	defer s.closeBatch()
 	s.began = time.Now()
-	s.postponeLook()
+	s.postponePoll()
 	if err = s.begin(ctx); err == nil {
 		err = s.forward(ctx)
 	}
-	return !s.committedAt.IsZero(), up.explain(err)
+	return !s.committedAt.IsZero(), up.Explain(err)
 }
 
 func transactionalID(site, section string) string { return "skerry." + site + "." + section }
 
-func (r *route) transactionalID() string { return transactionalID(r.f.Site, r.Name) + r.twins.ownID }
+func (r *route) transactionalID() string {
+	return transactionalID(r.f.Site, r.Name) + r.duplicates.ownID
+}
 
 // begin learns where the last session ended.
 func (s *session) begin(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
 	defer cancel()
-	cluster, err := s.upstream.clusterID(ctx)
+	cluster, err := s.upstream.ClusterID(ctx)
 	if err != nil {
 		return err
 	}
@@ -77,14 +81,14 @@ func (s *session) begin(ctx context.Context) error {
 	if !s.AtLeastOnce {
 		// This ends the last session's transaction, one way or the other, and fences its producer.
 		if _, _, err := s.upstream.ProducerID(ctx); err != nil {
-			return explainProducerID(err, s.transactionalID())
+			return upstream.ExplainProducerID(err, s.transactionalID())
 		}
 	}
-	topic, err := s.upstream.ensure(ctx, wantedBook(s.PositionsName(s.f.Site)))
+	topic, err := s.upstream.EnsureTopic(ctx, position.TopicSpec(s.PositionsName(s.f.Site)))
 	if err != nil {
 		return err
 	}
-	return s.book.read(ctx, s.upstream, topic)
+	return s.positions.Read(ctx, s.upstream, topic)
 }
 
 // forward returns only on failure.
@@ -95,7 +99,7 @@ func (s *session) forward(ctx context.Context) error {
 		return err
 	}
 	s.noteProven()
-	if err := s.greet(ctx); err != nil {
+	if err := s.announce(ctx); err != nil {
 		return err
 	}
 	for {
@@ -116,10 +120,10 @@ func (s *session) forward(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := s.lookIfDue(ctx); err != nil {
+		if err := s.pollPositionsIfDue(ctx); err != nil {
 			return err
 		}
-		for s.outranked() && ctx.Err() == nil {
+		for s.mustYield() && ctx.Err() == nil {
 			_ = retry.Sleep(ctx, pollInterval)
 		}
 		s.awaited.Store(s.upstream)
@@ -135,7 +139,7 @@ func (s *session) idle(ctx context.Context, linger time.Duration) error {
 	if err := retry.Sleep(ctx, linger); err != nil {
 		return err
 	}
-	wait := time.Until(s.lookAt)
+	wait := time.Until(s.pollAt)
 	if !s.reviewAt.IsZero() {
 		wait = min(wait, time.Until(s.reviewAt))
 	}
@@ -147,7 +151,7 @@ func (s *session) idle(ctx context.Context, linger time.Duration) error {
 		case src.cursor.Offset < bounds.Stable:
 			wait = min(wait, max(0, pollInterval-max(linger, 0)))
 		case src.cursor.Offset > src.stored:
-			wait = min(wait, quietCommitInterval)
+			wait = min(wait, idleCommitInterval)
 		}
 	}
 	select {

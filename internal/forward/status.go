@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"skerry/internal/forward/upstream"
 	"skerry/internal/health"
 	"skerry/storage"
 )
@@ -14,8 +15,8 @@ const (
 	measureTime       = 100 * time.Millisecond
 )
 
-// A tally is what a route has done, and what ails it.
-type tally struct {
+// A stats is what a route has done, and what ails it.
+type stats struct {
 	sent, dropped int64
 	problem       string
 	problemSince  time.Time
@@ -26,7 +27,7 @@ type tally struct {
 func (r *route) setProblem(problem string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	t := &r.tally
+	t := &r.stats
 	switch problem {
 	case t.problem:
 		return
@@ -44,17 +45,17 @@ func (r *route) setProblem(problem string) {
 // problem also tells of a failure that the client is still trying to get past, which
 // ends the session only when its patience does. The caller holds the lock.
 func (r *route) problem() (problem string, since time.Time) {
-	if up := r.awaited.Load(); up != nil && r.tally.problem == "" {
-		if since, cause := up.currentOutage(); cause != nil {
+	if up := r.awaited.Load(); up != nil && r.stats.problem == "" {
+		if since, cause := up.CurrentOutage(); cause != nil {
 			return cause.Error(), since
 		}
 	}
-	return r.tally.problem, r.tally.problemSince
+	return r.stats.problem, r.stats.problemSince
 }
 
 // Status tells of every route, or is nil if there is none and no records are kept for one.
 func (f *Forwarder) Status() *health.Forwarding {
-	routes, orphans := f.currentRoutes(), f.orphans.describeOrphans()
+	routes, orphans := f.currentRoutes(), f.orphans.Describe()
 	if len(routes)+len(orphans) == 0 {
 		return nil
 	}
@@ -62,7 +63,7 @@ func (f *Forwarder) Status() *health.Forwarding {
 	for _, r := range routes {
 		status.Routes = append(status.Routes, r.status(time.Now()))
 	}
-	if log := f.refused.refusedLog(); log != nil {
+	if log := f.refused.Log(); log != nil {
 		bounds := log.Bounds()
 		status.SetAside = bounds.End - bounds.Start
 	}
@@ -87,12 +88,12 @@ func (r *route) status(now time.Time) health.Route {
 		}
 		r.describeUpstreamTopic(t, &status)
 	}
-	status.Proof, status.SharedName, status.Diverged = r.proof(), r.evidence.hasTwin(), r.evidence.diverged
-	status.GivenUp, status.UnmatchedRecords = r.givenUp(), r.matches.count()
+	status.Proof, status.SharedName, status.Diverged = r.proof(), r.evidence.hasDuplicate(), r.evidence.diverged
+	status.GivenUp, status.UnmatchedRecords = r.givenUp(), r.matches.Count()
 	if err := r.CheckLogin(); err != nil {
 		status.Off, status.Problem = true, err.Error()
 	}
-	t := &r.tally
+	t := &r.stats
 	status.Topics, status.SentRecords, status.DroppedRecords = len(r.topics), t.sent, t.dropped
 	if problem, since := r.problem(); problem != "" {
 		status.Problem, status.ProblemSeconds = problem, max(now.Sub(since), 0).Seconds()
@@ -101,7 +102,7 @@ func (r *route) status(now time.Time) health.Route {
 	}
 	r.mu.Unlock()
 
-	r.f.withheld.describe(&status, now)
+	r.f.withheld.Describe(&status, now)
 	r.measure(behind, now, &status)
 	slices.SortFunc(status.Stuck, func(a, b health.StuckTopic) int { return cmp.Compare(a.Topic, b.Topic) })
 	status.Stuck = status.Stuck[:min(len(status.Stuck), maxListedProblems)]
@@ -115,11 +116,11 @@ func (r *route) status(now time.Time) health.Route {
 
 // describeUpstreamTopic lists one that may not keep records as they were sent. The caller holds the lock.
 func (r *route) describeUpstreamTopic(t *topic, status *health.Route) {
-	keeps := t.latestKeeps()
+	keeps := t.latestRetention()
 	described := health.UpstreamTopic{
-		Shortfall: keeps.shortfall(retentionOf(t.local), r.OneToOne()), Hidden: t.detail.Topic != "" && !keeps.known,
+		Shortfall: keeps.Shortfall(upstream.RetentionOf(t.local), r.OneToOne()), Hidden: t.detail.Topic != "" && !keeps.Known,
 		ExpiredRecords: t.expired, RedatedRecords: t.redated,
-		AppendTime: keeps.appendTime,
+		AppendTime: keeps.AppendTime,
 	}
 	if described != (health.UpstreamTopic{}) {
 		described.Topic = t.upstream

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"skerry/internal/catalog"
+	"skerry/internal/forward/localstore"
+	"skerry/internal/forward/upstream"
+	"skerry/internal/forward/verify"
 	"skerry/internal/health"
 )
 
@@ -21,16 +24,16 @@ const (
 func (s *session) review(ctx context.Context) error {
 	s.ready, s.reviewAt = s.ready[:0], time.Time{}
 	resumed := map[*source]bool{}
-	topics, surveying := s.snapshots(), !time.Now().Before(s.surveyAt)
+	topics, surveying := s.snapshots(), !time.Now().Before(s.lossCheckAt)
 	if surveying {
-		if err := s.surveyTopics(ctx, topics); err != nil {
+		if err := s.checkTopicIDs(ctx, topics); err != nil {
 			return err
 		}
 	}
 	for _, t := range topics {
 		if !time.Now().Before(t.retryAt) {
 			err := s.prepare(ctx, t)
-			if _, ofTopic := errors.AsType[topicError](err); err != nil && !ofTopic {
+			if _, ofTopic := errors.AsType[upstream.TopicError](err); err != nil && !ofTopic {
 				return err
 			}
 			s.setTopicProblem(t.topic, err)
@@ -47,13 +50,13 @@ func (s *session) review(ctx context.Context) error {
 	}
 	s.resumed = resumed
 	if surveying {
-		if err := s.surveyEnds(ctx); err != nil {
+		if err := s.checkEnds(ctx); err != nil {
 			return err
 		}
-		s.surveyAt = time.Now().Add(surveyInterval)
+		s.lossCheckAt = time.Now().Add(lossCheckInterval)
 	}
-	s.reviewBy(s.surveyAt)
-	return s.mendLosses(ctx)
+	s.reviewBy(s.lossCheckAt)
+	return s.rewindAfterLosses(ctx)
 }
 
 func (s *session) reviewBy(at time.Time) {
@@ -70,17 +73,17 @@ func (s *session) prepare(ctx context.Context, t snapshot) error {
 		if s.resumed[src] {
 			continue
 		}
-		if err := s.resume(ctx, src); errors.Is(err, errUnreadable) {
-			return topicErrorf("%w", err)
+		if err := s.resume(ctx, src); errors.Is(err, verify.ErrUnreadable) {
+			return upstream.TopicErrorf("%w", err)
 		} else if err != nil {
 			return err
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if book := idText(s.book.topic.ID); t.book != book {
-		t.book = book
-		signal(s.f.notesDue)
+	if book := localstore.IDText(s.positions.Topic.ID); t.positionsTopicID != book {
+		t.positionsTopicID = book
+		signal(s.f.saveDue)
 	}
 	return nil
 }
@@ -93,31 +96,31 @@ func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
 		return nil
 	}
 	if err := catalog.CheckName(t.upstream); err != nil {
-		return topicErrorf("`rename` makes it %q: %w", t.upstream, err)
+		return upstream.TopicErrorf("`rename` makes it %q: %w", t.upstream, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.pace.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
 	defer cancel()
-	detail, err := s.upstream.ensure(ctx, wantedCopy(t.upstream, t.local, s.compactsUpstream(t.local), s.f.maxRecordBytes()))
+	detail, err := s.upstream.EnsureTopic(ctx, upstream.SpecForCopy(t.upstream, t.local, s.compactsUpstream(t.local), s.f.maxRecordBytes()))
 	if err != nil {
 		return err
 	}
 	if len(detail.Partitions) < len(t.sources) && s.OneToOne() {
 		// Without the right to add partitions, those that there are will do.
 		if grown, err := s.admin.UpdatePartitions(ctx, len(t.sources), t.upstream); err == nil && grown.Error() == nil {
-			return errStartOver // the client may have the old count
+			return errRestartSession // the client may have the old count
 		}
 	}
-	keeps, err := s.upstream.retention(ctx, t.upstream)
+	keeps, err := s.upstream.TopicRetention(ctx, t.upstream)
 	if err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if keeps != t.keeps {
+	if keeps != t.retention {
 		s.f.Losses.Retract(s.lossKey(health.ExpiredOnArrival, t.upstream), t.expired)
 		t.expired, t.redated = 0, 0
 	}
-	t.detail, t.keeps = detail, keeps
+	t.detail, t.retention = detail, keeps
 	t.verified.CompareAndSwap(verified, nil)
 	t.checked, t.checkedAt, t.partitions = len(t.sources), time.Now(), int32(len(detail.Partitions))
 	return nil
@@ -125,14 +128,14 @@ func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
 
 // nextCheck comes soon for a topic with a finding, so that the finding ends soon after its cause.
 func (r *route) nextCheck(t snapshot) time.Time {
-	if t.keeps.shortfall(retentionOf(t.local), r.OneToOne()) != "" {
+	if t.retention.Shortfall(upstream.RetentionOf(t.local), r.OneToOne()) != "" {
 		return t.checkedAt.Add(shortfallRecheck)
 	}
 	return t.checkedAt.Add(topicRecheck)
 }
 
-// spread picks a source's upstream partition, which then stays in its position, so that order holds.
-func (r *route) spread(src *source, partitions int32) int32 {
+// pickPartition picks a source's upstream partition, which then stays in its position, so that order holds.
+func (r *route) pickPartition(src *source, partitions int32) int32 {
 	if local := r.localOf(src.topic); r.OneToOne() || local != nil && int(partitions) == len(local.Partitions) {
 		return src.partition % partitions
 	}

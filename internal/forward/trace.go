@@ -3,6 +3,8 @@ package forward
 import (
 	"time"
 
+	"skerry/internal/forward/setaside"
+	"skerry/internal/forward/upstream"
 	"skerry/internal/health"
 	"skerry/protocol"
 )
@@ -17,13 +19,13 @@ func (f *Forwarder) Trace(t *health.Trace, record *protocol.Record) []health.Ups
 			continue
 		}
 		fate := health.Upstream{Route: r.Name, Topic: found.upstream}
-		reason, refused := f.refused.whyRefused(place{route: r.Name, topic: t.Topic, partition: t.Partition}, t.Offset)
+		reason, refused := f.refused.Reason(setaside.Source{Route: r.Name, Topic: t.Topic, Partition: t.Partition}, t.Offset)
 		switch {
 		case refused:
 			fate.State, fate.Reason = health.SetAside, reason
 		case t.State == health.Aborted || t.State == health.Marker:
 			fate.State = health.NeverSent
-		case record != nil && !found.src.filter.passes(*record):
+		case record != nil && !found.src.filter.Passes(*record):
 			fate.State = health.Filtered
 		case !found.passed && (t.State == health.Deleted || t.State == health.Compacted):
 			fate.State = health.NeverSent
@@ -31,7 +33,7 @@ func (f *Forwarder) Trace(t *health.Trace, record *protocol.Record) []health.Ups
 			fate.State = health.Waiting
 		case record == nil || found.doubtful:
 			fate.State = health.Passed
-		case found.keeps.compacts || found.keeps.expires(r.clock.now().Sub(time.UnixMilli(record.Timestamp))):
+		case found.retention.Compacts || found.retention.Expires(r.clock.Now().Sub(time.UnixMilli(record.Timestamp))):
 			fate.State = health.Expired
 		default:
 			fate.State = health.Sent
@@ -43,11 +45,11 @@ func (f *Forwarder) Trace(t *health.Trace, record *protocol.Record) []health.Ups
 
 // A progress is what a route knows of one offset.
 type progress struct {
-	src      *source
-	upstream string
-	passed   bool // the upstream's position is beyond it
-	doubtful bool // it may have been passed unsent, or lost since
-	keeps    retention
+	src       *source
+	upstream  string
+	passed    bool // the upstream's position is beyond it
+	doubtful  bool // it may have been passed unsent, or lost since
+	retention upstream.Retention
 }
 
 func (r *route) find(topic string, partition int32, offset int64) (found progress, taken bool) {
@@ -58,8 +60,8 @@ func (r *route) find(topic string, partition int32, offset int64) (found progres
 		return found, false
 	}
 	src := t.sources[partition]
-	doubtful := offset < src.covered.Since || src.covered.Gaps.has(offset) || src.missing.has(offset)
-	found = progress{src, t.upstream, offset < src.stored, doubtful, t.keeps}
-	found.keeps.compacts = t.keeps.compacts && !r.compactsUpstream(t.local)
+	doubtful := offset < src.covered.Since || src.covered.Gaps.Has(offset) || src.missing.Has(offset)
+	found = progress{src, t.upstream, offset < src.stored, doubtful, t.retention}
+	found.retention.Compacts = t.retention.Compacts && !r.compactsUpstream(t.local)
 	return found, true
 }

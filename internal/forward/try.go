@@ -3,14 +3,12 @@ package forward
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"skerry/internal/config"
+	"skerry/internal/forward/position"
+	"skerry/internal/forward/setaside"
+	"skerry/internal/forward/upstream"
 	"skerry/internal/health"
 )
 
@@ -22,31 +20,31 @@ func Try(ctx context.Context, section config.Forward, site string, localTopics [
 	if site == "" && config.ExpandSite(section.Auth.User, "") != section.Auth.User {
 		return errors.New("the user is named after the site, and `site` is not set")
 	}
-	ctx, cancel := context.WithTimeout(ctx, minPatience)
+	ctx, cancel := context.WithTimeout(ctx, upstream.MinTimeout)
 	defer cancel()
-	up, err := connect(ctx, &section, site, nil, new(upstreamClock))
+	up, err := upstream.Connect(ctx, &section, site, nil, new(upstream.Clock))
 	if err != nil {
 		return err
 	}
-	defer up.close()
-	if _, err := up.clusterID(ctx); err != nil {
-		return up.explain(err)
+	defer up.Disconnect()
+	if _, err := up.ClusterID(ctx); err != nil {
+		return up.Explain(err)
 	}
 	var failures []error
 	if site != "" && !section.AtLeastOnce {
-		failures = append(failures, up.tryTransactionalID(ctx, transactionalID(site, section.Name)))
+		failures = append(failures, up.TryTransactionalID(ctx, transactionalID(site, section.Name)))
 	}
 	if site != "" {
-		failures = append(failures, up.tryTopic(ctx, wantedBook(section.PositionsName(site)), true))
+		failures = append(failures, up.TryTopic(ctx, position.TopicSpec(section.PositionsName(site)), true))
 	}
 	if section.ReportStatus {
-		failures = append(failures, up.tryTopic(ctx, wantedFleet, false))
+		failures = append(failures, up.TryTopic(ctx, fleetTopic, false))
 	}
 	for _, name := range upstreamNames(&section, site, localTopics) {
-		failures = append(failures, up.tryTopic(ctx, wantedTopic{name: name, partitions: 1}, false))
+		failures = append(failures, up.TryTopic(ctx, upstream.TopicSpec{Name: name, Partitions: 1}, false))
 	}
 	if ctx.Err() != nil {
-		return up.explain(ctx.Err())
+		return up.Explain(ctx.Err())
 	}
 	return errors.Join(failures...)
 }
@@ -56,46 +54,10 @@ func upstreamNames(section *config.Forward, site string, localTopics []string) (
 		return nil
 	}
 	for _, topic := range slices.Concat(section.Topics, localTopics) {
-		if section.Takes(topic) && topic != RefusedTopic {
+		if section.Takes(topic) && topic != setaside.Topic {
 			names = append(names, section.UpstreamName(site, topic))
 		}
 	}
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == health.FleetTopic })
-}
-
-// tryTransactionalID finds the id's coordinator, which needs Describe. Write implies that, and cannot be asked about.
-func (u *upstream) tryTransactionalID(ctx context.Context, id string) error {
-	const transaction = 1
-	request := kmsg.NewPtrFindCoordinatorRequest()
-	request.CoordinatorType, request.CoordinatorKey, request.CoordinatorKeys = transaction, id, []string{id}
-	response, err := request.RequestWith(ctx, u.Client)
-	if err == nil {
-		if err = kerr.ErrorForCode(response.ErrorCode); len(response.Coordinators) > 0 {
-			err = kerr.ErrorForCode(response.Coordinators[0].ErrorCode)
-		}
-	}
-	if err == nil || kerr.IsRetriable(err) { // a cluster has no coordinator before its first transaction
-		return nil
-	}
-	return explainProducerID(err, id)
-}
-
-func (u *upstream) tryTopic(ctx context.Context, want wantedTopic, isBook bool) error {
-	topic, err := u.describe(ctx, want.name)
-	switch {
-	case err != nil:
-		return u.explain(err)
-	case errors.Is(topic.Err, kerr.UnknownTopicOrPartition):
-		return u.create(ctx, want, true)
-	case errors.Is(topic.Err, kerr.TopicAuthorizationFailed), topic.Err == nil && !may(topic, kadm.OpWrite):
-		return lacksRight(kadm.OpWrite, want.name)
-	case topic.Err != nil:
-		return fmt.Errorf("upstream topic %q: %w", want.name, topic.Err)
-	case !isBook:
-		return nil
-	case !may(topic, kadm.OpRead):
-		return lacksRight(kadm.OpRead, want.name)
-	}
-	return u.checkCompacted(ctx, want.name)
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skerry/internal/base/uplink"
+	"skerry/internal/forward/position"
+	"skerry/internal/forward/upstream"
+	"skerry/internal/forward/verify"
 	"skerry/internal/health"
 )
 
@@ -14,7 +17,7 @@ import (
 // It changes nothing upstream. What it finds missing is kept from retention, until Resend has sent it.
 // An error means that an upstream could not be asked, and comes with what the others showed.
 func (f *Forwarder) Verify(ctx context.Context, progress health.Progress) ([]health.Unproven, error) {
-	return verifyAll(ctx, f.verifiedRoutes(), f.refused, progress)
+	return verify.Run(ctx, f.verifiedRoutes(), f.refused, progress)
 }
 
 // Resend sends again what has been set aside, and what the last Verify found missing.
@@ -23,10 +26,10 @@ func (f *Forwarder) Resend(ctx context.Context, progress health.Progress) (healt
 		return health.Resent{}, errors.New("records are already being sent again")
 	}
 	defer f.resending.Unlock()
-	return resendAll(ctx, f.verifiedRoutes(), f.refused, progress)
+	return verify.Resend(ctx, f.verifiedRoutes(), f.refused, progress)
 }
 
-func (f *Forwarder) verifiedRoutes() (routes []vRoute) {
+func (f *Forwarder) verifiedRoutes() (routes []verify.Route) {
 	for _, r := range f.currentRoutes() {
 		routes = append(routes, verifiedRoute{r})
 	}
@@ -44,15 +47,15 @@ func (v verifiedRoute) Takes(topic string) bool { return v.r.takes(topic) }
 
 func (v verifiedRoute) NoteProven() { v.r.noteProven() }
 
-func (v verifiedRoute) Connect(ctx context.Context, toProduce bool) (*upstream, error) {
+func (v verifiedRoute) Connect(ctx context.Context, toProduce bool) (*upstream.Client, error) {
 	var options []kgo.Opt
 	if toProduce { // Each flush has a deadline. The client's own delivery timeout would count from a record's timestamp.
-		options = v.r.plainProducerOptions(minPatience)
+		options = v.r.plainProducerOptions(upstream.MinTimeout)
 	}
 	return v.r.connect(uplink.WithPriority(ctx, uplink.Priority(v.r.Priority)), options...)
 }
 
-func (v verifiedRoute) Sources() (sources []*vSource) {
+func (v verifiedRoute) Sources() (sources []*verify.Source) {
 	for _, t := range v.r.snapshots() {
 		for _, src := range t.sources {
 			sources = append(sources, v.r.toVerify(src))
@@ -61,7 +64,7 @@ func (v verifiedRoute) Sources() (sources []*vSource) {
 	return sources
 }
 
-func (v verifiedRoute) Source(name string, partition int32) *vSource {
+func (v verifiedRoute) Source(name string, partition int32) *verify.Source {
 	r := v.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -69,14 +72,14 @@ func (v verifiedRoute) Source(name string, partition int32) *vSource {
 		return r.toVerify(t.sources[partition])
 	}
 	deleted := r.newSource(&topic{name: name, upstream: r.UpstreamName(r.f.Site, name)}, partition, nil)
-	deleted.lineage = &lineage{}
+	deleted.lineage = &position.Lineage{}
 	return r.toVerify(deleted)
 }
 
-func (r *route) toVerify(src *source) *vSource {
-	return &vSource{
-		origin: src.origin, upstreamTopic: src.topic.upstream, log: src.log, filter: &src.filter,
-		maxRecordBytes: r.f.maxRecordBytes(), vState: verifiedSource{r, src},
+func (r *route) toVerify(src *source) *verify.Source {
+	return &verify.Source{
+		Origin: src.origin, UpstreamTopic: src.topic.upstream, Log: src.log, Filter: &src.filter,
+		MaxRecordBytes: r.f.maxRecordBytes(), State: verifiedSource{r, src},
 	}
 }
 
@@ -86,15 +89,15 @@ type verifiedSource struct {
 	src *source
 }
 
-func (v verifiedSource) Absent() (gaps, missing spans) {
+func (v verifiedSource) Absent() (gaps, missing position.Ranges) {
 	v.r.mu.Lock()
 	defer v.r.mu.Unlock()
 	return v.src.covered.Gaps, v.src.missing
 }
 
-func (v verifiedSource) LocalRetention() (local retention, compactsUpstream bool) {
+func (v verifiedSource) LocalRetention() (local upstream.Retention, compactsUpstream bool) {
 	t := v.r.localOf(v.src.topic)
-	return retentionOf(t), v.r.compactsUpstream(t)
+	return upstream.RetentionOf(t), v.r.compactsUpstream(t)
 }
 
 // Forwarded returns the range of a source's records that count as forwarded.
@@ -105,7 +108,7 @@ func (v verifiedSource) Forwarded() (from, to int64) {
 	return min(max(src.log.Bounds().Start, src.covered.Since), src.stored), src.stored
 }
 
-func (v verifiedSource) NoteMissing(missing, lost spans) {
+func (v verifiedSource) NoteMissing(missing, lost position.Ranges) {
 	r, src := v.r, v.src
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -113,8 +116,8 @@ func (v verifiedSource) NoteMissing(missing, lost spans) {
 		return
 	}
 	src.missing, src.lost = missing, lost
-	r.keepUnsent(src)
-	signal(r.f.notesDue)
+	r.holdUnsent(src)
+	signal(r.f.saveDue)
 }
 
 // hasLost needs the route's lock.
@@ -128,36 +131,36 @@ func (src *source) hasGivenUp() bool {
 }
 
 // NoteRetention has the status show an upstream topic's changed settings at once, and the session read them again.
-func (v verifiedSource) NoteRetention(keeps retention) {
+func (v verifiedSource) NoteRetention(keeps upstream.Retention) {
 	r, t := v.r, v.src.topic
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if keeps.known && keeps != t.latestKeeps() {
+	if keeps.Known && keeps != t.latestRetention() {
 		t.verified.Store(&keeps)
 		r.wake()
 	}
 }
 
-// latestKeeps needs the route's lock.
-func (t *topic) latestKeeps() retention {
+// latestRetention needs the route's lock.
+func (t *topic) latestRetention() upstream.Retention {
 	if keeps := t.verified.Load(); keeps != nil {
 		return *keeps
 	}
-	return t.keeps
+	return t.retention
 }
 
 // UpstreamPartition returns the upstream partition that a source goes to.
-func (v verifiedSource) UpstreamPartition(book *positionBook, partitions int32) int32 {
+func (v verifiedSource) UpstreamPartition(book *position.Table, partitions int32) int32 {
 	r, src := v.r, v.src
-	positions := book.of(src.key())
-	at, found := furthest(positions, r.f.history.runs(src.lineage))
+	positions := book.Of(src.key())
+	at, found := position.Furthest(positions, r.f.history.Incarnations(src.lineage))
 	if !found && len(positions) > 0 {
 		at, found = positions[len(positions)-1], true
 	}
 	if found && at.Partition < partitions {
 		return at.Partition
 	}
-	return r.spread(src, partitions)
+	return r.pickPartition(src, partitions)
 }
 
 // NoteArrived takes a record out of the source's gaps. The session stores that with its next commit.
@@ -165,9 +168,9 @@ func (v verifiedSource) NoteArrived(offset int64) {
 	r, src := v.r, v.src
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !src.covered.Gaps.has(offset) {
+	if !src.covered.Gaps.Has(offset) {
 		return
 	}
-	src.covered.Gaps, src.restate = src.covered.Gaps.without(offset), true
+	src.covered.Gaps, src.mustStore = src.covered.Gaps.Without(offset), true
 	r.wake()
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"skerry/internal/forward"
+	"skerry/internal/forward/setaside"
 	"skerry/internal/health"
 )
 
@@ -198,7 +198,7 @@ func TestARecordThatWasGivenUpIsNeverTracedAsSent(t *testing.T) {
 	box.create("events", 1, "cleanup.policy=delete")
 	box.put("events", "no key")
 	box.awaitBacklog(0)
-	_, err := box.admin().DeleteTopic(t.Context(), forward.RefusedTopic)
+	_, err := box.admin().DeleteTopic(t.Context(), setaside.Topic)
 	must(t, err)
 	box.restart()
 	same(t, box.upstreamState("events", 0), health.Passed)

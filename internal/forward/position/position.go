@@ -1,0 +1,138 @@
+package position
+
+import (
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/forward/localstore"
+)
+
+// FirstSent is the first offset that may have been sent.
+func (c Coverage) FirstSent() int64 {
+	if len(c.Gaps) > 0 && c.Gaps[0][0] == 0 {
+		return c.Gaps[0][1] + 1
+	}
+	return 0
+}
+
+// IsOfAnotherTopic reports whether the upstream topic has been made again since the position was stored.
+func (c Coverage) IsOfAnotherTopic(id kadm.TopicID) bool {
+	now := TopicChecksum(id)
+	return c.Topic != now && c.Topic != 0 && now != 0
+}
+
+// TopicChecksum is 0 for an upstream that has no topic ids.
+func TopicChecksum(id kadm.TopicID) uint32 {
+	if id == (kadm.TopicID{}) {
+		return 0
+	}
+	return crc32.ChecksumIEEE(id[:])
+}
+
+const (
+	positionVersion = 2
+	// keyParts is how many parts a source's key has. In a position's key, the run follows.
+	keyParts = 4
+)
+
+// A Position is where a source's next record is read, and where it goes.
+type Position struct {
+	Version   int   `json:"version"`
+	Epoch     int32 `json:"epoch,omitempty"` // in version 1, the leader epoch of the record before Offset
+	Offset    int64 `json:"offset"`
+	Partition int32 `json:"upstream_partition"`
+	Coverage
+
+	Incarnation string `json:"-"` // which wrote the record before Offset. It is empty in version 1
+	Written     int64  `json:"-"` // its offset in the positions topic
+}
+
+// A Coverage says which of the records before a position the upstream may lack.
+type Coverage struct {
+	// Topic and Filter are checksums of the upstream topic's id and of the filter, or 0 for none.
+	Topic  uint32 `json:"topic,omitempty"`
+	Filter uint32 `json:"filter,omitempty"`
+	// Since is the offset from which that filter has applied.
+	Since int64 `json:"since,omitempty"`
+	// UpstreamEnd is the upstream's offset after the last record that was sent, or 0 if that is not known.
+	UpstreamEnd int64 `json:"upstream_end,omitempty"`
+	// UpstreamEpoch is a leader epoch in which the upstream partition had all records before UpstreamEnd, or -1.
+	UpstreamEpoch int32 `json:"upstream_epoch,omitempty"`
+	// Gaps were set aside, deleted before their turn, or sent to an upstream topic that is gone.
+	Gaps Ranges `json:"gaps,omitempty"`
+}
+
+func (c *Coverage) SetFilter(filter uint32, offset int64) {
+	if c.Filter != filter && c.Filter != 0 { // what was sent with no filter includes all that passes one
+		c.Since = offset
+	}
+	c.Filter, c.Since = filter, min(c.Since, offset)
+}
+
+// SourceKey names a source in the positions topic. It has the topic's id, so that a recreated topic starts afresh.
+func SourceKey(topic string, partition int32, topicID [16]byte, upstreamTopic string) string {
+	return fmt.Sprintf("%s/%d/%s/%s", topic, partition, localstore.IDText(topicID), upstreamTopic)
+}
+
+func positionKey(source, run string) []byte {
+	if run == "" {
+		return []byte(source)
+	}
+	return []byte(source + "/" + run)
+}
+
+func splitPositionKey(key []byte) (source, run string) {
+	if parts := strings.SplitN(string(key), "/", keyParts+1); len(parts) > keyParts {
+		return strings.Join(parts[:keyParts], "/"), parts[keyParts]
+	}
+	return string(key), ""
+}
+
+func (at Position) Record(topic, source string) *kgo.Record {
+	at.Version, at.Epoch = positionVersion, 0
+	value, _ := json.Marshal(at) // it holds only numbers
+	return &kgo.Record{Topic: topic, Key: positionKey(source, at.Incarnation), Value: value}
+}
+
+func decodePosition(value []byte, run string) (at Position, ok bool) {
+	version := positionVersion
+	if run == "" {
+		version = 1
+	}
+	ok = json.Unmarshal(value, &at) == nil && at.Version == version && at.Offset >= 0 && at.Partition >= 0
+	at.Incarnation = run
+	return at, ok
+}
+
+// Furthest returns the position that vouches for most of the runs' records, cut back to where its run ended here.
+func Furthest(positions []Position, runs []Incarnation) (best Position, found bool) {
+	for _, r := range runs {
+		for _, at := range positions {
+			if at.Offset = min(at.Offset, r.End); at.Incarnation == r.ID && at.Offset >= best.Offset {
+				best, found = at, true
+			}
+		}
+	}
+	return best, found
+}
+
+// DivergedFrom reports whether the latest position upstream is another than the one that this box goes on from.
+func DivergedFrom(positions []Position, at Position, proven bool) bool {
+	return slices.ContainsFunc(positions, func(other Position) bool {
+		return !proven || other.Written == at.Written && other.Offset > at.Offset ||
+			other.Written > at.Written && other.Offset != at.Offset
+	})
+}
+
+func FindVersion1(positions []Position) (at Position, found bool) {
+	if i := slices.IndexFunc(positions, func(at Position) bool { return at.Incarnation == "" }); i >= 0 {
+		return positions[i], true
+	}
+	return at, false
+}

@@ -1,0 +1,236 @@
+package forward
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/broker/committed"
+	"skerry/internal/forward/origin"
+	"skerry/internal/forward/setaside"
+	"skerry/internal/forward/upstream"
+	"skerry/protocol"
+)
+
+const (
+	// A record may be as large as any batch, and at least this large, since a small compressed batch can hide it.
+	leastRecordLimit = 8 << 20
+	readBytes        = 256 << 10
+	// maxScanBytes ends a gathering in which the filter finds little, so that positions still advance.
+	maxScanBytes = 32 << 20
+)
+
+// A flush is the records of one flush.
+type flush struct {
+	batches []*sourceBatch
+	room    int // bytes that may still be added
+	scanned int
+	more    bool // some source has more to give at once
+	last    bool // its transaction must end with it
+}
+
+// A sourceBatch is one source's part of a load.
+type sourceBatch struct {
+	src     *source
+	records []*kgo.Record
+	offsets []int64 // of records, in the source
+	bytes   int
+	largest int
+	// Of its records, so many have been given another time, and so many are past the upstream topic's retention.
+	redated, expired int64
+	sendErr          error
+	finished         bool // it takes no more records
+}
+
+// read reads what is committed and unsent, up to the window, and moves the cursors past it.
+func (s *session) read() *flush {
+	l := &flush{room: s.flow.Window}
+	s.downloading = false
+	s.startAtOpenBatch()
+	for range s.ready {
+		if l.room <= 0 || l.scanned >= maxScanBytes {
+			l.more = true
+			break
+		}
+		s.lastRead = (s.lastRead + 1) % len(s.ready)
+		src := s.ready[s.lastRead]
+		if !src.topic.retryAt.IsZero() || src.cursor.Offset >= src.log.Bounds().Stable {
+			continue
+		}
+		// A record under suspicion travels alone, so that no other shares its fate.
+		suspect := src.cursor.Offset < src.search.to
+		if suspect && len(l.batches) > 0 {
+			s.lastRead, l.more, l.last = s.lastRead-1, true, true
+			break
+		}
+		p := &sourceBatch{src: src}
+		if err := s.fill(l, p); err != nil {
+			s.setTopicProblem(src.topic, fmt.Errorf("reading partition %d at offset %d: %w", src.partition, src.cursor.Offset, err))
+			s.reviewAt = src.topic.retryAt
+		}
+		if len(p.records) > 0 {
+			l.batches = append(l.batches, p)
+			if suspect {
+				l.more, l.last = true, true
+				break
+			}
+		}
+	}
+	return l
+}
+
+func (s *session) fill(l *flush, p *sourceBatch) error {
+	src := p.src
+	if b := s.open; b != nil { // the source's turn ends with it, so that others get theirs
+		s.open, l.more = nil, true
+		return s.takeRecords(l, p, b)
+	}
+	for !p.finished && l.scanned < maxScanBytes {
+		s.skipDropped(src)
+		read, err := committed.NewReader(src.log.ReadCommitted(src.cursor.Offset, min(readBytes, max(l.room, 1)), true))
+		if src.cursor.Offset < read.Start {
+			read.Records.Release()
+			continue
+		}
+		size := read.Records.Len()
+		if err != nil || size == 0 {
+			s.downloading = s.downloading || read.Pending
+			if err == nil && !read.More && !read.Pending { // only gaps are left
+				src.cursor.Offset = max(src.cursor.Offset, read.Stable)
+			}
+			return err
+		}
+		if err = read.LoadAll(s.buffer(size)); err == nil {
+			err = s.takeBatches(l, p, read)
+		}
+		if l.scanned += size; err != nil {
+			return err
+		}
+	}
+	l.more = true
+	return nil
+}
+
+// buffer keeps memory of the usual size, and lets go of what a huge batch needed.
+func (s *session) buffer(size int) []byte {
+	if size > readBytes {
+		return make([]byte, size)
+	}
+	s.scratch = slices.Grow(s.scratch[:0], size)
+	return s.scratch[:size]
+}
+
+func (s *session) takeBatches(l *flush, p *sourceBatch, read *committed.Reader) error {
+	for read.HasNext() && !p.finished {
+		batch, err := read.Next()
+		if err != nil {
+			return err
+		}
+		if batch.Skip {
+			p.src.cursor.Offset = batch.Last + 1
+		} else if err := s.takeBatch(l, p, read.Loaded(batch)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) takeBatch(l *flush, p *sourceBatch, batch protocol.Batch) error {
+	b, err := openAt(p.src, batch, s.f.maxRecordBytes())
+	if err != nil {
+		return err
+	}
+	return s.takeRecords(l, p, b)
+}
+
+// takeRecords adds a batch's records to the parcel, until that is finished.
+func (s *session) takeRecords(l *flush, p *sourceBatch, b *openBatch) error {
+	src, now := p.src, s.clock.Now()
+	var unfit *refusal
+	for !b.ended && !p.finished {
+		if b.record.Offset >= src.cursor.Offset {
+			var passed bool
+			if passed, unfit = s.takeRecord(l, p, b, now); !passed {
+				p.finished = true
+				break
+			}
+			src.cursor.Offset = b.record.Offset + 1
+		}
+		b.advance(s.f.maxRecordBytes())
+	}
+	err := b.cursor.Err()
+	if b.ended && err == nil {
+		src.cursor.Offset = b.batch.LastOffset() + 1
+	}
+	s.keepOrClose(l, b)
+	if err != nil || unfit == nil {
+		return err
+	}
+	l.last = true
+	if len(p.records) > 0 || s.unconfirmed > 0 {
+		return nil // it waits until nothing before it can fail, or it would be met twice
+	}
+	return s.setAside(src, unfit)
+}
+
+// takeRecord reports whether the source may pass the batch's current record.
+func (s *session) takeRecord(l *flush, p *sourceBatch, b *openBatch, now time.Time) (passed bool, unfit *refusal) {
+	if b.whole {
+		s.matches.Note(&p.src.filter, b.record)
+	}
+	switch src, r := p.src, b.record; {
+	case r.Offset == src.setAsideEnd-1:
+		// The position passes it before anything else can fail, so that it is set aside once.
+		p.finished, l.last, src.skipped = true, true, src.skipped.With(r.Offset, r.Offset)
+		return true, nil
+	case !b.whole:
+		return false, &refusal{r.Offset, src.convert(protocol.Record{Offset: r.Offset, Value: b.batch}),
+			fmt.Sprintf("it inflates to over %d bytes, %s", s.f.maxRecordBytes(), setaside.WholeBatchReason)}
+	case !src.filter.Passes(r):
+		s.f.withheld.Note(s.Name, &src.filter, r, !src.topic.retention.Known || src.topic.retention.Compacts)
+		return true, nil
+	case r.Key == nil && src.topic.retention.Compacts: // known beforehand, so that it costs no session
+		return false, &refusal{r.Offset, src.convert(r), upstream.RefusalReason(src.topic.upstream, upstream.ErrNoKey)}
+	default:
+		return s.take(l, p, r, now), nil
+	}
+}
+
+// take adds a record to the parcel if it fits, with a time that the upstream will take.
+func (s *session) take(l *flush, p *sourceBatch, r protocol.Record, now time.Time) bool {
+	t, record := p.src.topic, p.src.convert(r)
+	record.Partition = p.src.cursor.Partition
+	redated := t.retention.AppendTime || t.timestampLimits.Exclude(r.Timestamp, now)
+	if redated {
+		origin.Redate(record, r.Timestamp, now)
+	}
+	if !p.add(l, r.Offset, record) {
+		return false
+	}
+	if redated {
+		p.redated++
+	} else if r.Timestamp > 0 && t.retention.Expires(now.Sub(record.Timestamp)) {
+		p.expired++
+	}
+	return true
+}
+
+// add takes a record if it fits. The first of a load fits whatever its size.
+func (p *sourceBatch) add(l *flush, offset int64, r *kgo.Record) bool {
+	size := upstream.RecordOverhead + len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += upstream.HeaderOverhead + len(h.Key) + len(h.Value)
+	}
+	if size > l.room && len(l.batches)+len(p.records) > 0 {
+		l.room = 0
+		return false
+	}
+	if len(p.records) > 0 && !p.src.search.allows(p.offsets[0], offset, p.bytes+size) {
+		return false
+	}
+	p.records, p.offsets = append(p.records, r), append(p.offsets, offset)
+	p.bytes, p.largest, l.room = p.bytes+size, max(p.largest, size), l.room-size
+	return true
+}

@@ -1,0 +1,232 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"skerry/internal/broker/committed"
+	"skerry/internal/forward/position"
+	"skerry/internal/forward/upstream"
+	"skerry/internal/health"
+	"skerry/protocol"
+)
+
+// lossCheckInterval is how often a session asks whether the upstream still has its topics and their ends.
+const lossCheckInterval = 10 * time.Minute
+
+func (src *source) destination() upstream.Partition {
+	return upstream.Partition{Topic: src.topic.upstream, Index: src.cursor.Partition}
+}
+
+// checkTopicIDs forgets what is known of each upstream topic that is gone or has another id. It takes one request.
+func (s *session) checkTopicIDs(ctx context.Context, topics []snapshot) error {
+	request, ids := kmsg.NewPtrMetadataRequest(), map[string]kadm.TopicID{}
+	for _, t := range topics {
+		if _, asked := ids[t.upstream]; t.checked > 0 && !asked {
+			ids[t.upstream] = kadm.TopicID{}
+			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &t.upstream})
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
+	defer cancel()
+	response, err := request.RequestWith(ctx, s.upstream.Client)
+	if err != nil {
+		return err
+	}
+	for _, t := range response.Topics {
+		if t.Topic != nil && t.ErrorCode == 0 {
+			ids[*t.Topic] = t.TopicID
+		}
+	}
+	for _, t := range topics {
+		if ids[t.upstream] != t.detail.ID {
+			t.checked = 0
+		}
+	}
+	return nil
+}
+
+// checkEnds notes the upstream partitions that end before the last record that was sent to them.
+func (s *session) checkEnds(ctx context.Context) error {
+	sent := map[upstream.Partition]int64{}
+	for _, src := range s.ready {
+		if to := src.destination(); src.upstreamEnd > sent[to] {
+			sent[to] = src.upstreamEnd
+		}
+	}
+	ends, err := s.upstream.ListEnds(ctx, s.flow.Timeout, sent, upstream.ReadUncommitted)
+	if err != nil {
+		return err
+	}
+	cuts := upstream.OffsetsOf(ends)
+	maps.DeleteFunc(cuts, func(to upstream.Partition, end int64) bool { return end >= sent[to] })
+	if err := s.noteTruncations(ctx, s.ready, cuts); err != nil {
+		return err
+	}
+	_, err = s.checkEpochs(ctx, s.ready, ends)
+	return err
+}
+
+// checkArrivals ends the session if any parcel was given offsets that earlier records had.
+func (s *session) checkArrivals(ctx context.Context, l *flush) error {
+	cuts := map[upstream.Partition]int64{}
+	for _, p := range l.batches {
+		if first := p.records[0].Offset; p.sendErr == nil && first >= 0 && first < p.src.upstreamEnd {
+			if other, found := cuts[p.src.destination()]; !found || first < other {
+				cuts[p.src.destination()] = first
+			}
+		}
+	}
+	if len(cuts) == 0 {
+		return nil
+	}
+	return errors.Join(errRestartSession, s.noteTruncations(ctx, s.ready, cuts))
+}
+
+// noteTruncations takes the records of a transaction that has lost its marker for lost too.
+func (s *session) noteTruncations(ctx context.Context, sources []*source, cuts map[upstream.Partition]int64) error {
+	s.saveTruncations(sources, cuts)
+	stable, err := s.upstream.ListEnds(ctx, s.flow.Timeout, cuts, upstream.ReadCommitted)
+	s.saveTruncations(sources, upstream.OffsetsOf(stable))
+	return err
+}
+
+// saveTruncations writes to the disk, since the records that revealed a loss may have made the partition as long as it was.
+func (s *session) saveTruncations(sources []*source, cuts map[upstream.Partition]int64) {
+	if len(cuts) == 0 {
+		return
+	}
+	s.mu.Lock()
+	for _, src := range sources {
+		if end, found := cuts[src.destination()]; found && (src.truncatedAt == nil || end < *src.truncatedAt) {
+			src.truncatedAt = &end
+		}
+	}
+	s.mu.Unlock()
+	s.saveHints()
+}
+
+// forgetTruncations must come before anything more is sent, or a restart would take that for lost.
+func (s *session) forgetTruncations() {
+	changed := false
+	s.mu.Lock()
+	for _, src := range s.ready {
+		changed, src.truncatedAt = changed || src.truncatedAt != nil, nil
+	}
+	s.mu.Unlock()
+	if changed {
+		s.saveHints()
+	}
+}
+
+// rewindAfterLosses moves back the position of each source whose records the upstream has lost.
+// The next session then sends them again, in order.
+func (s *session) rewindAfterLosses(ctx context.Context) error {
+	var moves []move
+	var records []*kgo.Record
+	for _, src := range s.ready {
+		to, lost, err := s.positionBeforeLoss(ctx, src)
+		if err != nil {
+			return err
+		}
+		if !lost {
+			continue
+		}
+		m, runs := move{src, to.Offset, to}, s.f.history.Incarnations(src.lineage)
+		moves, records = append(moves, m), append(records, s.positionRecords(m)...)
+		records = append(records, s.positions.Tombstones(src.key(), runs[position.WriterBefore(runs, to.Offset)+1:])...)
+	}
+	if len(moves) == 0 {
+		s.forgetTruncations()
+		return nil
+	}
+	s.f.saveHistory(ctx)
+	s.noteOffers(moves)
+	if err := s.beginTransaction(); err != nil {
+		return err
+	}
+	if err := s.endWith(ctx, records); err != nil {
+		return err
+	}
+	for _, m := range moves {
+		m.src.setAsideEnd = 0 // That record is tried again, since its copy may have been resent and lost with the rest.
+	}
+	s.noteCommitted(moves, 0)
+	s.forgetTruncations()
+	signal(s.f.saveDue)
+	return errRestartSession
+}
+
+func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to position.Position, lost bool, err error) {
+	t, topic := src.topic, position.TopicChecksum(src.topic.detail.ID)
+	s.mu.Lock()
+	to = position.Position{Offset: src.stored, Partition: src.cursor.Partition, Coverage: src.covered}
+	replaced := to.IsOfAnotherTopic(t.detail.ID) && to.Offset > 0
+	if !replaced {
+		src.covered.Topic = topic
+	}
+	s.mu.Unlock()
+	if !replaced && (src.truncatedAt == nil || *src.truncatedAt >= to.UpstreamEnd) {
+		return to, false, nil
+	}
+	start, kind, gone := min(src.log.Bounds().Start, to.Offset), health.UpstreamTail, int64(0)
+	if replaced {
+		kind, gone = health.UpstreamReplaced, max(start-to.FirstSent(), 0)
+		to.Offset, to.Gaps = start, nil
+	} else if to.Offset, err = s.offsetBeforeTruncation(ctx, src, to, *src.truncatedAt); err != nil {
+		return to, false, err
+	}
+	if to.Offset <= start {
+		to.Gaps = to.Gaps.With(0, start-1)
+	}
+	to.Topic, to.UpstreamEnd, to.Since = topic, 0, min(to.Since, to.Offset)
+	s.log.Warn("the upstream has lost records, and is sent again those that the box still has",
+		"topic", t.name, "partition", src.partition, "topic_replaced", replaced, "sending_from", to.Offset)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if replaced {
+		src.missing, src.lost = nil, nil
+	}
+	s.f.Losses.Add(s.lossKey(kind, t.upstream), gone)
+	return to, true, nil
+}
+
+// offsetBeforeTruncation returns where to go on from if the upstream partition has nothing of ours from end on. It is
+// exact if the last record there can be read. Otherwise each offset that was lost is taken for one of our records.
+func (s *session) offsetBeforeTruncation(ctx context.Context, src *source, at position.Position, end int64) (int64, error) {
+	start, from := src.log.Bounds().Start, at.Offset
+	exact := int64(0)
+	if upstream.IsAllowed(src.topic.detail, kadm.OpRead) {
+		reading, cancel := context.WithTimeout(ctx, s.flow.Timeout)
+		defer cancel()
+		last, err := s.lastRecordUpstream(reading, src, at, end, maxLookBack)
+		if err == nil && last.same {
+			// What lies between that record and the end may have taken the offsets of lost records.
+			exact, end = last.offset+1, last.upstreamEnd
+		}
+	}
+	for wanted := at.UpstreamEnd - end; wanted > 0 && from > start; {
+		to := from
+		from = max(to-max(wanted, (at.Offset-to)/4), start)
+		_, err := committed.Each(ctx, src.log, from, to, s.f.maxRecordBytes(), func(r protocol.Record, whole bool) bool {
+			if whole && src.filter.Passes(r) && !at.Gaps.Has(r.Offset) {
+				wanted--
+			}
+			return true
+		})
+		if err != nil { // what cannot be read is reported when its turn comes
+			return min(start, at.Offset), ctx.Err()
+		}
+	}
+	return max(from, exact), nil
+}

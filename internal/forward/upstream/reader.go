@@ -1,0 +1,92 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skerry/internal/base/rawfetch"
+)
+
+// FetchBytes is small, so that reading advances over a link that stays up only briefly.
+const FetchBytes = 128 << 10
+
+const FetchWait = 500 * time.Millisecond
+
+// An Reader is read back, to be compared with its source.
+type Reader struct {
+	client    *Client
+	topic     kadm.TopicDetail
+	partition int32
+}
+
+// fetch returns committed records from an offset on, and the offset after them.
+func (p Reader) fetch(ctx context.Context, offset int64) ([]*kgo.Record, int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, MaxTimeout)
+	defer cancel()
+	request := rawfetch.Request{
+		Topic: p.topic, Partition: p.partition, Offset: offset, MaxBytes: FetchBytes, MaxWait: FetchWait,
+	}
+	records, next, err := rawfetch.Committed(ctx, p.client.Client, request)
+	switch {
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return nil, 0, LacksRight(kadm.OpRead, p.topic.Topic)
+	case err != nil:
+		return nil, 0, fmt.Errorf("reading upstream topic %q: %w", p.topic.Topic, err)
+	}
+	return records, max(next, offset), nil
+}
+
+// ReadStable visits records up to an offset, or up to the first open transaction.
+func (p Reader) ReadStable(ctx context.Context, from, to int64, visit func(*kgo.Record)) error {
+	for from < to {
+		records, next, err := p.fetch(ctx, from)
+		if err != nil || next == from {
+			return err
+		}
+		for _, r := range records {
+			visit(r)
+		}
+		from = next
+	}
+	return nil
+}
+
+// Read visits records up to an offset, until done. It waits for open transactions, and passes what expires meanwhile.
+func (p Reader) Read(
+	ctx context.Context, from, to int64, visit func(*kgo.Record) (done bool),
+) (next int64, err error) {
+	const longestTransaction = 2 * MaxTimeout
+	for advancedAt := time.Now(); from < to; {
+		records, next, err := p.fetch(ctx, from)
+		if errors.Is(err, kerr.OffsetOutOfRange) {
+			if start, _, failure := p.client.Bounds(ctx, p.topic.Topic, p.partition); failure == nil && start > from {
+				next, err = start, nil
+			}
+		}
+		switch {
+		case err != nil:
+			return from, err
+		case next > from:
+			from, advancedAt = next, time.Now()
+		case time.Since(advancedAt) > longestTransaction:
+			return from, fmt.Errorf("upstream topic %q gives nothing past offset %d of partition %d",
+				p.topic.Topic, from, p.partition)
+		}
+		if i := slices.IndexFunc(records, visit); i >= 0 {
+			return records[i].Offset + 1, nil
+		}
+	}
+	return from, nil
+}
+
+// Reader returns a reader of one partition of a topic.
+func (u *Client) Reader(topic kadm.TopicDetail, partition int32) Reader {
+	return Reader{u, topic, partition}
+}
