@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 )
 
 const longTimeoutMillis = 600_000
@@ -263,7 +263,7 @@ func TestAMarkerInAnInternalTopicDoesNotStopTheNextStart(t *testing.T) {
 		GroupID: "workers", MemberID: "a", SubscribedTopicNames: []string{"t"},
 	}).ErrorCode, nil)
 	enrol := &kmsg.AddPartitionsToTxnRequest{TransactionalID: x.id, ProducerID: x.producer, ProducerEpoch: x.epoch}
-	for _, name := range []string{catalog.OffsetsTopic, catalog.TransactionsTopic, catalog.ShareTopic} {
+	for _, name := range []string{topicname.Offsets, topicname.Transactions, topicname.Share} {
 		enrol.Topics = append(enrol.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: name, Partitions: []int32{0}})
 	}
 	for _, topic := range request[*kmsg.AddPartitionsToTxnResponse](o, 3, enrol).Topics {

@@ -9,6 +9,7 @@ import (
 	"skerry/internal/auth/acl"
 	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 )
 
@@ -70,7 +71,7 @@ func (s *State) findOrCreate(ctx context.Context, c *Caller, name string) (*cata
 	if topic := s.Catalog.Topic(name); topic != nil {
 		return topic, nil
 	}
-	if !s.Settings().AutoCreateTopics || catalog.IsInternal(name) {
+	if !s.Settings().AutoCreateTopics || topicname.IsInternal(name) {
 		return nil, errUnknownPartition
 	}
 	if err := c.NeedToCreate(name); err != nil {

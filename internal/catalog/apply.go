@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/storage"
 )
 
@@ -43,7 +44,7 @@ func (c *Catalog) beginPublishing() (end func()) {
 }
 
 func (c *Catalog) applyTopic(name string, s *state) error {
-	topic := Topic{Name: name, ID: s.ID, Internal: IsInternal(name), Settings: s.Settings}
+	topic := Topic{Name: name, ID: s.ID, Internal: topicname.IsInternal(name), Settings: s.Settings}
 	topic.Partitions = make([]*storage.Log, len(s.Logs))
 	for i, id := range s.Logs {
 		if topic.Partitions[i] = c.store.Log(id); topic.Partitions[i] == nil {
@@ -51,7 +52,7 @@ func (c *Catalog) applyTopic(name string, s *state) error {
 		}
 	}
 	c.usage = c.usage.minus(usageOf(c.Topic(name))).plus(usageOf(&topic))
-	c.lookalike[lookalikeKey(name)] = name
+	c.lookalike[topicname.CollisionKey(name)] = name
 	c.publish(topic)
 	return nil
 }
@@ -59,7 +60,7 @@ func (c *Catalog) applyTopic(name string, s *state) error {
 func (c *Catalog) applyDeletion(name string) {
 	topic := c.Topic(name)
 	c.usage = c.usage.minus(usageOf(topic))
-	delete(c.lookalike, lookalikeKey(name))
+	delete(c.lookalike, topicname.CollisionKey(name))
 	c.tellFollowers(name, nil)
 	c.byName.Delete(name)
 	c.byID.Delete(topic.ID)
@@ -113,11 +114,11 @@ func (c *Catalog) effect(name string, own settings.Values) settings.Effect {
 	if len(own) > 0 {
 		effect = c.Layers().Resolve(own)
 	}
-	if IsInternal(name) {
+	if topicname.IsInternal(name) {
 		effect.Log.Internal, effect.Log.Compact, effect.Log.LocalOnly = true, true, false
 	}
 	// Each group that moves to the disk leaves a tombstone for each of its offsets, and start-up reads them all.
-	if _, chosen := own["delete.retention.ms"]; name == OffsetsTopic && !chosen {
+	if _, chosen := own["delete.retention.ms"]; name == topicname.Offsets && !chosen {
 		effect.Log.DeleteRetentionMillis = min(effect.Log.DeleteRetentionMillis, time.Hour.Milliseconds())
 	}
 	return effect

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
@@ -85,7 +86,7 @@ func (w *world) grow(name string, more int) error {
 
 func TestLookups(t *testing.T) {
 	w := open(t, memdisk.New(1), nil)
-	long := strings.Repeat("n", maxNameLength)
+	long := strings.Repeat("n", topicname.MaxLength)
 	must(t, w.create(long, 2, nil))
 	must(t, w.create("a", 1, settings.Values{"skerry.durability": "async"}))
 
@@ -127,7 +128,7 @@ func TestNames(t *testing.T) {
 	for _, name := range []string{"", ".", "..", "../x", "a b", "é", "a\x00", strings.Repeat("n", 250), "site_a", "__consumer.offsets", "__transaction.state"} {
 		wantError(t, w.create(name, 1, nil), kerr.InvalidTopicException)
 	}
-	for _, name := range []string{MetadataTopic} {
+	for _, name := range []string{topicname.Metadata} {
 		wantError(t, w.create(name, 1, nil), kerr.InvalidRequest)
 	}
 	together := []string{"x.y", "x_y"}
@@ -181,25 +182,25 @@ func TestLimits(t *testing.T) {
 
 func TestTheOffsetsTopicIsProtected(t *testing.T) {
 	w := open(t, memdisk.New(1), settings.Values{"log.cleaner.enable": "false", "log.cleanup.policy": "compact"})
-	wantError(t, w.create(OffsetsTopic, 50, settings.Values{"cleanup.policy": "compact"}), kerr.InvalidPartitions)
-	wantError(t, w.create(OffsetsTopic, 1, nil), kerr.InvalidConfig)
+	wantError(t, w.create(topicname.Offsets, 50, settings.Values{"cleanup.policy": "compact"}), kerr.InvalidPartitions)
+	wantError(t, w.create(topicname.Offsets, 1, nil), kerr.InvalidConfig)
 
 	var racers sync.WaitGroup
 	for range 4 {
 		racers.Go(func() {
-			if topic, err := w.EnsureInternal(t.Context(), OffsetsTopic); err != nil || !topic.Internal || !topic.Log.Compact || !topic.Log.Internal {
+			if topic, err := w.EnsureInternal(t.Context(), topicname.Offsets); err != nil || !topic.Internal || !topic.Log.Compact || !topic.Log.Internal {
 				t.Errorf("got %+v, %v", topic, err)
 			}
 		})
 	}
 	racers.Wait()
 
-	wantError(t, w.delete(OffsetsTopic), kerr.PolicyViolation)
-	wantError(t, w.grow(OffsetsTopic, 1), kerr.InvalidPartitions)
+	wantError(t, w.delete(topicname.Offsets), kerr.PolicyViolation)
+	wantError(t, w.grow(topicname.Offsets, 1), kerr.InvalidPartitions)
 	for _, own := range []settings.Values{nil, {"cleanup.policy": "compact,delete"}, {"cleanup.policy": ""}, {"cleanup.policy": "compact", "skerry.durability": "async"}} {
-		wantError(t, w.set(OffsetsTopic, own), kerr.InvalidConfig)
+		wantError(t, w.set(topicname.Offsets, own), kerr.InvalidConfig)
 	}
-	must(t, w.set(OffsetsTopic, settings.Values{"cleanup.policy": "compact", "segment.ms": "1000"}))
+	must(t, w.set(topicname.Offsets, settings.Values{"cleanup.policy": "compact", "segment.ms": "1000"}))
 }
 
 func TestDefaultsReachExistingTopics(t *testing.T) {
@@ -322,6 +323,6 @@ func TestContradictoryDefaultsDoNotStopCreation(t *testing.T) {
 	must(t, w.edit(func(d *Draft) error {
 		return d.SetClusterSettings(settings.Values{"log.cleaner.min.compaction.lag.ms": "10", "log.cleaner.max.compaction.lag.ms": "5"})
 	}))
-	_, err := w.EnsureInternal(t.Context(), OffsetsTopic)
+	_, err := w.EnsureInternal(t.Context(), topicname.Offsets)
 	must(t, err)
 }

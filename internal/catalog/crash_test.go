@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
@@ -34,7 +35,7 @@ func (w *world) model() (m model) {
 		}
 	}
 	m.retention = w.Layers().Cluster["log.retention.ms"]
-	m.deletions = w.Topic(OffsetsTopic).Partitions[0].Bounds().End
+	m.deletions = w.Topic(topicname.Offsets).Partitions[0].Bounds().End
 	return m
 }
 
@@ -92,7 +93,7 @@ func TestPowerCutAtEveryWrite(t *testing.T) {
 func cutPower(t *testing.T, seed uint64, step int) (finished bool) {
 	const edits = 30
 	w := open(t, memdisk.New(seed<<32|uint64(step)), nil)
-	offsets, err := w.EnsureInternal(t.Context(), OffsetsTopic)
+	offsets, err := w.EnsureInternal(t.Context(), topicname.Offsets)
 	must(t, err)
 	w.SetDeleter(func(topics []*Topic, change *storage.Change) (storage.Seq, error) {
 		change.Append(offsets.Partitions[0], protocol.NewBatch(0, protocol.Record{Key: []byte(topics[0].Name)}))

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -19,7 +20,7 @@ type Draft struct {
 	steps     []step
 	item      int               // the one being decided
 	keys      map[string]bool   // of the steps' records
-	lookalike map[string]string // new topics' names by lookalikeKey
+	lookalike map[string]string // new topics' names by topicname.CollisionKey
 	usage     usage
 	values    map[string][]byte // of the tables' changed records, by key; nil if deleted
 	growth    map[Kind]int      // in records
@@ -36,7 +37,7 @@ type step struct {
 
 // add appends a step that makes a topic grow by so much.
 func (d *Draft) add(s step, topic string, more usage) error {
-	if d.catalog.store.IsMirror() && topic != "" && !IsInternal(topic) {
+	if d.catalog.store.IsMirror() && topic != "" && !topicname.IsInternal(topic) {
 		return storage.ErrMirrored
 	}
 	if d.keys[s.key] {
@@ -53,18 +54,18 @@ func (d *Draft) add(s step, topic string, more usage) error {
 
 // CheckNewName refuses a name that Create would refuse.
 func (d *Draft) CheckNewName(name string) error {
-	if err := CheckName(name); err != nil {
+	if err := topicname.Check(name); err != nil {
 		return err
 	}
-	if IsReserved(name) {
+	if topicname.IsReserved(name) {
 		return protocol.Errorf(kerr.InvalidRequest, "Creation of internal topic %s is prohibited.", name)
 	}
-	key := lookalikeKey(name)
+	key := topicname.CollisionKey(name)
 	other, taken := d.catalog.lookalike[key]
 	if !taken {
 		other, taken = d.lookalike[key]
 	}
-	if !taken && IsInternal(key) && name != key {
+	if !taken && topicname.IsInternal(key) && name != key {
 		other, taken = key, true // or its coordinator could never create it
 	}
 	switch {
@@ -106,7 +107,7 @@ func (d *Draft) Create(name string, partitions int, own settings.Values) (id [16
 	if err := d.add(s, name, usage{1, partitions, sizeOf(own)}); err != nil {
 		return id, err
 	}
-	d.lookalike[lookalikeKey(name)] = name
+	d.lookalike[topicname.CollisionKey(name)] = name
 	return s.state.ID, nil
 }
 

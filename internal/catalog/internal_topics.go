@@ -7,27 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 )
-
-const (
-	// OffsetsTopic holds the groups and their committed offsets.
-	OffsetsTopic = "__consumer_offsets"
-	// TransactionsTopic holds the state of each transactional id.
-	TransactionsTopic = "__transaction_state"
-	// ShareTopic holds the share groups and their delivery state.
-	ShareTopic = "__share_group_state"
-	// MetadataTopic is the name by which DescribeQuorum knows the catalog's own log. It is not a topic.
-	MetadataTopic = "__cluster_metadata"
-)
-
-// IsInternal reports whether Kafka keeps a coordinator's state under that name.
-func IsInternal(name string) bool {
-	return name == OffsetsTopic || name == TransactionsTopic || name == ShareTopic
-}
-
-// IsReserved reports whether no topic may be created under that name.
-func IsReserved(name string) bool { return name == MetadataTopic }
 
 // EnsureInternal returns a coordinator's topic, and creates it on first use. That waits for other edits, so the
 // caller must not hold a lock that the Deleter takes.
@@ -37,7 +19,7 @@ func (c *Catalog) EnsureInternal(ctx context.Context, name string) (*Topic, erro
 	}
 	broker := c.Layers().Broker
 	own := settings.Values{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": strconv.Itoa(broker.OffsetsSegmentBytes)}
-	if name == TransactionsTopic {
+	if name == topicname.Transactions {
 		own["compression.type"], own["segment.bytes"] = "uncompressed", strconv.Itoa(broker.TransactionSegmentBytes)
 		own["min.insync.replicas"], own["unclean.leader.election.enable"] = "1", "false"
 	}
@@ -53,7 +35,7 @@ func (c *Catalog) EnsureInternal(ctx context.Context, name string) (*Topic, erro
 
 // protectInternal refuses partitions or settings for an internal topic with which its coordinator would lose state.
 func (c *Catalog) protectInternal(name string, partitions int, own settings.Values) error {
-	if !IsInternal(name) {
+	if !topicname.IsInternal(name) {
 		return nil
 	}
 	if partitions != 1 {

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 )
 
@@ -48,7 +49,7 @@ func (u usage) minus(v usage) usage {
 
 // reserve counts a topic's growth against the limits, or refuses it.
 func (d *Draft) reserve(name string, more usage) error {
-	if IsInternal(name) {
+	if topicname.IsInternal(name) {
 		return nil
 	}
 	total, scale := d.usage.plus(more), d.catalog.store.Scale()

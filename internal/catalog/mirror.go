@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"skerry/internal/catalog/topicname"
 	"skerry/storage"
 )
 
@@ -20,7 +21,7 @@ func (c *Catalog) Mirror(ctx context.Context, other *storage.Log) error {
 	}
 	wanted := map[string]*state{}
 	for _, r := range records {
-		if name, isTopic := strings.CutPrefix(r.key, topicPrefix); isTopic && !IsInternal(name) {
+		if name, isTopic := strings.CutPrefix(r.key, topicPrefix); isTopic && !topicname.IsInternal(name) {
 			wanted[name] = r.state
 		}
 	}

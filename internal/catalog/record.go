@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -92,7 +93,7 @@ func decode(key string, value []byte) (record, error) {
 	case s.ID == topicID{} || len(s.Logs) == 0:
 		err = errors.New("it lacks the topic's id or partitions")
 	default:
-		err = errors.Join(CheckName(name), settings.CheckEach(s.Settings))
+		err = errors.Join(topicname.Check(name), settings.CheckEach(s.Settings))
 	}
 	if err != nil {
 		return record{}, fmt.Errorf("record %q: %w", key, err)

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/testkit/fuzztest"
 	"skerry/internal/testkit/memdisk"
 )
@@ -23,7 +24,7 @@ func TestAcceptedSettingsAreReadBackEqual(t *testing.T) {
 	fuzztest.EachSeed(t, 100, func(t *rapid.T) edit {
 		text := func() string { return fuzztest.Text(t, math.MaxInt32) }
 		return edit{
-			topic: strings.Repeat("t", rapid.SampledFrom([]int{1, maxNameLength, maxNameLength + 1}).Draw(t, "name")),
+			topic: strings.Repeat("t", rapid.SampledFrom([]int{1, topicname.MaxLength, topicname.MaxLength + 1}).Draw(t, "name")),
 			group: text(),
 			ofTopic: settings.Values{
 				"retention.bytes":                       strconv.FormatInt(fuzztest.Integer[int64](t), 10),

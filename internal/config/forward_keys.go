@@ -11,8 +11,8 @@ import (
 	"skerry/internal/auth/sasl"
 	"skerry/internal/base/pattern"
 	"skerry/internal/base/units"
-	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 )
 
@@ -69,10 +69,10 @@ func parseTopicNames(text string) ([]string, error) {
 		case strings.ContainsAny(name, "*?[]^$|"):
 			return "", fmt.Errorf(
 				`%q is not a topic's name; a regular expression goes in pattern, as in pattern = "sensor-.*"`, name)
-		case catalog.IsInternal(name):
+		case topicname.IsInternal(name):
 			return "", fmt.Errorf("%s is the broker's own topic", name)
 		}
-		return name, catalog.CheckName(name)
+		return name, topicname.Check(name)
 	})
 }
 
@@ -94,7 +94,7 @@ func parseTopicPattern(text string) (TopicPattern, error) {
 func formatTopicPattern(p TopicPattern) string { return p.text }
 
 func parseRename(text string) (string, error) {
-	if catalog.CheckName((&Forward{Rename: text}).UpstreamName("site", "topic")) != nil {
+	if topicname.Check((&Forward{Rename: text}).UpstreamName("site", "topic")) != nil {
 		return "", fmt.Errorf(`%q is not a topic's name such as "{site}.{topic}": ASCII letters, digits, ".", "_", `+
 			`"-", {site} and {topic}`, text)
 	}
@@ -102,7 +102,7 @@ func parseRename(text string) (string, error) {
 }
 
 func parsePositionsTopic(text string) (string, error) {
-	if !strings.Contains(text, sitePlaceholder) || catalog.CheckName(ExpandSite(text, "site")) != nil {
+	if !strings.Contains(text, sitePlaceholder) || topicname.Check(ExpandSite(text, "site")) != nil {
 		return "", fmt.Errorf(`%q is not a topic's name with {site} in it, such as "skerry-positions.{site}"`, text)
 	}
 	return text, nil

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
-	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 )
 
 // Topic is a [[topic]] section: a topic that the broker creates or updates at start-up and on reload.
@@ -32,7 +31,7 @@ func (c *Config) readTopics(d *document, n node) {
 	declared := map[string]string{}
 	for table := range d.tables(n, topicExample) {
 		topic := readTopic(d, table)
-		key := strings.ReplaceAll(topic.Name, ".", "_")
+		key := topicname.CollisionKey(topic.Name)
 		switch other, taken := declared[key]; {
 		case !table.has([]string{"name"}):
 			d.refuse(table, errors.New(`it has no name; add name = "events"`))
@@ -70,10 +69,10 @@ func readTopic(d *document, table node) Topic {
 func (t *Topic) set(key, text string) error {
 	switch _, repeated := t.Settings[key]; {
 	case key == "name":
-		if catalog.IsInternal(text) || catalog.IsReserved(text) {
+		if topicname.IsInternal(text) || topicname.IsReserved(text) {
 			return fmt.Errorf("%s is the broker's own topic", text)
 		}
-		if err := catalog.CheckName(text); err != nil {
+		if err := topicname.Check(text); err != nil {
 			return err
 		}
 		t.Name = text

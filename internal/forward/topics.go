@@ -6,7 +6,7 @@ import (
 	"hash/crc32"
 	"time"
 
-	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/forward/localstore"
 	"skerry/internal/forward/upstream"
 	"skerry/internal/forward/verify"
@@ -95,7 +95,7 @@ func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
 	if verified == nil && t.checked >= len(t.sources) && time.Now().Before(s.nextCheck(t)) {
 		return nil
 	}
-	if err := catalog.CheckName(t.upstream); err != nil {
+	if err := topicname.Check(t.upstream); err != nil {
 		return upstream.TopicErrorf("`rename` makes it %q: %w", t.upstream, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)

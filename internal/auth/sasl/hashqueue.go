@@ -28,10 +28,10 @@ func newHashQueue() *hashQueue {
 
 // run does the work once the host is at the head of the queue. After a failure it sleeps for twice as long as the work
 // took, which limits wrong passwords to a third of one core.
-func (t *hashQueue) run(ctx context.Context, host string, work func() error) error {
-	slot := t.join(host)
-	defer t.leave(host, slot)
-	for _, semaphore := range []chan struct{}{slot.taken, t.running} {
+func (q *hashQueue) run(ctx context.Context, host string, work func() error) error {
+	slot := q.join(host)
+	defer q.leave(host, slot)
+	for _, semaphore := range []chan struct{}{slot.taken, q.running} {
 		select {
 		case semaphore <- struct{}{}:
 			defer func() { <-semaphore }()
@@ -47,23 +47,23 @@ func (t *hashQueue) run(ctx context.Context, host string, work func() error) err
 	return err
 }
 
-func (t *hashQueue) join(host string) *hostSlot {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	slot := t.hosts[host]
+func (q *hashQueue) join(host string) *hostSlot {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	slot := q.hosts[host]
 	if slot == nil {
 		slot = &hostSlot{taken: make(chan struct{}, 1)}
-		t.hosts[host] = slot
+		q.hosts[host] = slot
 	}
 	slot.callers++
 	return slot
 }
 
-func (t *hashQueue) leave(host string, slot *hostSlot) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func (q *hashQueue) leave(host string, slot *hostSlot) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	if slot.callers--; slot.callers == 0 {
-		delete(t.hosts, host)
+		delete(q.hosts, host)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/group/classic"
 	"skerry/internal/coordinator/group/consumer"
@@ -55,7 +56,7 @@ type Coordinator struct {
 // Open recovers the groups and offsets that the store holds.
 func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
-		shell: coordinator.NewShell(store, topics, catalog.OffsetsTopic, log),
+		shell: coordinator.NewShell(store, topics, topicname.Offsets, log),
 		store: store, topics: topics, log: log,
 		parked: parkedRequests{waiters: map[classic.Ticket]chan answer{}},
 	}

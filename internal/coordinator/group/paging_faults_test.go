@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/memory"
-	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/coordinator/group/idle"
 	"skerry/protocol"
 )
@@ -89,7 +89,7 @@ func TestAGroupThatComesBackDuringAListingIsListed(t *testing.T) {
 
 func TestTombstonesOfOffsetsStayForAnHour(t *testing.T) {
 	n := bootWithTopic(t, 1)
-	for topic, want := range map[string]time.Duration{catalog.OffsetsTopic: time.Hour, "t": 24 * time.Hour} {
+	for topic, want := range map[string]time.Duration{topicname.Offsets: time.Hour, "t": 24 * time.Hour} {
 		if got := n.topics.Topic(topic).Log.DeleteRetentionMillis; got != want.Milliseconds() {
 			t.Errorf("tombstones in %s stay for %d ms, want %v", topic, got, want)
 		}

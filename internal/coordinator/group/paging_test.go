@@ -19,6 +19,7 @@ import (
 
 	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/coordinator/group/idle"
 	"skerry/internal/coordinator/offsets"
 	"skerry/internal/testkit/memdisk"
@@ -83,7 +84,7 @@ func randomHistory(t *testing.T, seed uint64, paged bool) (states []map[string]a
 		n, random := bootWithTopic(t, seed), rand.New(rand.NewPCG(seed, 0))
 		n.createTopic("u")
 		must(t, n.topics.Edit(t.Context(), catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
-			topic := n.topics.Topic(catalog.OffsetsTopic)
+			topic := n.topics.Topic(topicname.Offsets)
 			own := maps.Clone(topic.Settings)
 			own["internal.segment.bytes"], own["delete.retention.ms"], own["min.cleanable.dirty.ratio"] = "1024", "0", "0"
 			return d.SetTopicSettings(topic, own)

@@ -8,14 +8,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	"skerry/internal/coordinator/caller"
-
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
+	"skerry/internal/coordinator/caller"
 	"skerry/internal/coordinator/offsets"
 	"skerry/protocol"
 	"skerry/storage"
@@ -33,7 +33,7 @@ func TestARestartFindsWhatWasLiveAfterCompaction(t *testing.T) {
 			n, random := bootWithTopic(t, seed), rand.New(rand.NewPCG(seed, 0))
 			n.createTopic("u")
 			must(t, n.topics.Edit(t.Context(), catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
-				topic := n.topics.Topic(catalog.OffsetsTopic)
+				topic := n.topics.Topic(topicname.Offsets)
 				own := maps.Clone(topic.Settings)
 				maps.Copy(own, settings.Values{"internal.segment.bytes": "1024", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"})
 				return d.SetTopicSettings(topic, own)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/share/membership"
 	"skerry/internal/coordinator/share/session"
@@ -75,7 +76,7 @@ type Coordinator struct {
 // Open recovers the share groups that the store holds. It reads none of their partitions and indexes.
 func Open(o Options) (*Coordinator, error) {
 	c := &Coordinator{
-		shell: coordinator.NewShell(o.Store, o.Topics, catalog.ShareTopic, o.Log),
+		shell: coordinator.NewShell(o.Store, o.Topics, topicname.Share, o.Log),
 		store: o.Store, topics: o.Topics, log: o.Log, now: o.Now,
 		topicsDeleted: make(chan struct{}, 1), topicsCreated: make(chan struct{}, 1),
 	}

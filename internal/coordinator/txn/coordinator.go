@@ -15,6 +15,7 @@ import (
 	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/coordinator"
 	"skerry/internal/coordinator/caller"
 	"skerry/internal/coordinator/offsets"
@@ -62,7 +63,7 @@ type Coordinator struct {
 // Open recovers the transactions that the store holds. Those that were open still are.
 func Open(store *storage.Store, topics *catalog.Catalog, groups Groups, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
 	c := &Coordinator{
-		shell: coordinator.NewShell(store, topics, catalog.TransactionsTopic, log),
+		shell: coordinator.NewShell(store, topics, topicname.Transactions, log),
 		store: store, topics: topics, groups: groups, log: log, ids: newIDLocks(),
 		recent: map[string]int64{},
 	}

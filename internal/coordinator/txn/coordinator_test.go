@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
@@ -179,7 +180,7 @@ func TestATimeoutWaitsForAWriteThatIsHeldUp(t *testing.T) {
 func TestAMarkerInTheCoordinatorsOwnLogIsNotTakenForDamage(t *testing.T) {
 	n := bootWithTopics(t, 1)
 	c := n.begin("x")
-	must(t, n.AddPartitions(t.Context(), c.Claim, []state.Partition{{Topic: catalog.TransactionsTopic}}))
+	must(t, n.AddPartitions(t.Context(), c.Claim, []state.Partition{{Topic: topicname.Transactions}}))
 	must(t, n.end(c, false))
 	if n = n.powerCycle(); n.warnings.Len() > 0 {
 		t.Errorf("recovery warned: %s", n.warnings)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/coordinator/txn/state"
 	"skerry/protocol"
 	"skerry/storage"
@@ -14,7 +14,7 @@ import (
 const coordinatorEpoch = 0
 
 // OffsetsPartition is the one that a transaction writes its groups' offsets to.
-var OffsetsPartition = state.Partition{Topic: catalog.OffsetsTopic}
+var OffsetsPartition = state.Partition{Topic: topicname.Offsets}
 
 // write hands a step to storage, and returns the offset of its record.
 func (c *Coordinator) write(now time.Time, step state.Step) (seq storage.Seq, offset int64, err error) {

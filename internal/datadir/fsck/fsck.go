@@ -11,6 +11,7 @@ import (
 
 	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/config"
 	"skerry/internal/datadir"
 	"skerry/internal/health"
@@ -92,7 +93,7 @@ func Incidents(all []storage.Damage, places map[storage.LogID]catalog.Place) []h
 		if place := places[d.Log]; place.Topic != "" {
 			i.Topic, i.Partition = place.Topic, &place.Partition
 		} else if d.Log == storage.CatalogLog {
-			i.Topic, i.Partition = catalog.MetadataTopic, new(int32)
+			i.Topic, i.Partition = topicname.Metadata, new(int32)
 		}
 		for _, r := range d.Lost {
 			i.Lost = append(i.Lost, [2]int64{r.First, r.Last})

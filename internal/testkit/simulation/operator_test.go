@@ -5,10 +5,10 @@ import (
 	"maps"
 	"strconv"
 
-	"skerry/internal/coordinator/caller"
-
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
+	"skerry/internal/coordinator/caller"
 	"skerry/internal/coordinator/group"
 	"skerry/storage"
 )
@@ -35,7 +35,7 @@ func (o *operator) createTopics(b *box) {
 	create(eventsTopic, 2, settings.Values{"internal.segment.bytes": pick(o.random, "40000", "1000000")})
 	create(tableTopic, 1, settings.Values{"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.1", "segment.ms": "8000", "delete.retention.ms": "5000"})
 	create(recentTopic, 1, settings.Values{"retention.bytes": strconv.Itoa(recentBytes), "retention.ms": strconv.Itoa(int(recentAge.Milliseconds()))})
-	for _, name := range []string{catalog.OffsetsTopic, catalog.TransactionsTopic} {
+	for _, name := range []string{topicname.Offsets, topicname.Transactions} {
 		create(name, 1, settings.Values{"cleanup.policy": "compact", "internal.segment.bytes": "3000"})
 	}
 }

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"time"
 
-	"skerry/internal/coordinator/caller"
-
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
+	"skerry/internal/coordinator/caller"
 	"skerry/internal/coordinator/group"
 	"skerry/internal/coordinator/offsets"
 	"skerry/internal/coordinator/txn/state"
@@ -84,7 +84,7 @@ func (l *siteYear) createTopics() {
 	l.createTopic(ledgerTopic, 1, 0, nil)
 	l.createTopic(tableTopic, 1, 0, settings.Values{"cleanup.policy": "compact"})
 	l.createTopic(wideTopic, widePartitions, 0, nil)
-	for _, name := range []string{catalog.OffsetsTopic, catalog.TransactionsTopic} {
+	for _, name := range []string{topicname.Offsets, topicname.Transactions} {
 		own := settings.Values{"cleanup.policy": "compact", "internal.segment.bytes": "500000"}
 		l.check("create "+name, l.box.createTopic(l.ctx, name, 1, own))
 	}

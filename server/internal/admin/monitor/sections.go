@@ -8,6 +8,7 @@ import (
 	"skerry/internal/auth/acl/authorizer"
 	"skerry/internal/auth/quota"
 	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/datadir/fsck"
 	"skerry/internal/health"
 	"skerry/storage"
@@ -123,7 +124,7 @@ func (m *Monitor) compactionReport() *health.StalledCompaction {
 		places[s.Log] = catalog.Place{}
 	}
 	m.State.Catalog.Locate(places)
-	places[storage.CatalogLog] = catalog.Place{Topic: catalog.MetadataTopic}
+	places[storage.CatalogLog] = catalog.Place{Topic: topicname.Metadata}
 	for _, s := range stalls {
 		problem, _, _ := strings.Cut(s.Cause, "\n")
 		report.Longest = append(report.Longest, health.CompactionStall{

@@ -9,6 +9,7 @@ import (
 	"skerry/internal/auth/acl"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -62,7 +63,7 @@ func (c *Client) VisibleTopics() []*catalog.Topic {
 
 // WhyNoTopic returns the error for a name that the catalog does not have.
 func WhyNoTopic(name string) error {
-	if err := catalog.CheckName(name); err != nil {
+	if err := topicname.Check(name); err != nil {
 		return err
 	}
 	return kerr.UnknownTopicOrPartition

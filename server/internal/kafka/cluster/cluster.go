@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 	"skerry/server/internal/kafka/api"
 	"skerry/storage"
@@ -40,7 +40,7 @@ func (h *handler) describeQuorum(_ context.Context, c *api.Client, req *kmsg.Des
 		return resp
 	}
 	resp.ErrorMessage = new("")
-	if t := req.Topics; len(t) != 1 || t[0].Topic != catalog.MetadataTopic || len(t[0].Partitions) != 1 || t[0].Partitions[0].Partition != 0 {
+	if t := req.Topics; len(t) != 1 || t[0].Topic != topicname.Metadata || len(t[0].Partitions) != 1 || t[0].Partitions[0].Partition != 0 {
 		for _, t := range req.Topics {
 			topic := kmsg.DescribeQuorumResponseTopic{Topic: t.Topic}
 			for _, p := range t.Partitions {
@@ -55,7 +55,7 @@ func (h *handler) describeQuorum(_ context.Context, c *api.Client, req *kmsg.Des
 
 	node, bounds, now := h.settings().NodeID, h.store.Log(storage.CatalogLog).Bounds(), time.Now().UnixMilli()
 	resp.Topics = []kmsg.DescribeQuorumResponseTopic{{
-		Topic: catalog.MetadataTopic,
+		Topic: topicname.Metadata,
 		Partitions: []kmsg.DescribeQuorumResponseTopicPartition{{
 			ErrorMessage: new(""), LeaderID: node, LeaderEpoch: bounds.Epoch, HighWatermark: bounds.End,
 			CurrentVoters: []kmsg.DescribeQuorumResponseTopicPartitionReplicaState{

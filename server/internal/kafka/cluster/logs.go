@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 	"skerry/server/internal/kafka/api"
 	"skerry/storage"
@@ -83,7 +83,7 @@ func (h *handler) describeProducers(_ context.Context, c *api.Client, req *kmsg.
 		topic, missing := c.TopicFor(api.ReadTopic, t.Topic)
 		var noTopic *string
 		if topic == nil {
-			missing = cmp.Or(catalog.CheckName(t.Topic), missing)
+			missing = cmp.Or(topicname.Check(t.Topic), missing)
 			noTopic = protocol.ErrorMessage(missing)
 		}
 		for _, p := range t.Partitions {

@@ -11,6 +11,7 @@ import (
 	"skerry/internal/auth/acl"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 	"skerry/server/internal/kafka/api"
 )
@@ -118,7 +119,7 @@ func (h *handler) editTopicSettings(d *catalog.Draft, e configEdit, steps []sett
 	if e.ResourceName == "" {
 		return protocol.Errorf(kerr.InvalidRequest, "Default topic resources are not allowed.")
 	}
-	if err := catalog.CheckName(e.ResourceName); err != nil {
+	if err := topicname.Check(e.ResourceName); err != nil {
 		return err
 	}
 	topic := h.catalog.Topic(e.ResourceName)

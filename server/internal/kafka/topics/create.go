@@ -11,6 +11,7 @@ import (
 	"skerry/internal/base/memory"
 	"skerry/internal/catalog"
 	"skerry/internal/catalog/settings"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 	"skerry/server/internal/kafka/api"
 )
@@ -54,7 +55,7 @@ func (h *handler) createTopics(ctx context.Context, c *api.Client, req *kmsg.Cre
 	described := map[string][]kmsg.CreateTopicsResponseTopicConfig{} // topics created together mostly have equal settings
 	errs := h.catalog.Edit(ctx, catalog.Mode(req.ValidateOnly), len(topics), func(d *catalog.Draft, i int) error {
 		name := topics[i].Topic
-		if err := c.NeedToCreate(name); err != nil && name != catalog.MetadataTopic {
+		if err := c.NeedToCreate(name); err != nil && name != topicname.Metadata {
 			return err
 		}
 		id, own, err := h.addTopic(d, topics[i])

@@ -9,6 +9,7 @@ import (
 
 	"skerry/internal/auth/acl"
 	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 	"skerry/server/internal/kafka/api"
 )
@@ -36,7 +37,7 @@ func (h *handler) describeTopicPartitions(_ context.Context, c *api.Client, req 
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
-		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: catalog.IsInternal(name), AuthorizedOperations: c.Operations(acl.Topic, name)}
+		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: topicname.IsInternal(name), AuthorizedOperations: c.Operations(acl.Topic, name)}
 		topic := h.catalog.Topic(name)
 		if topic == nil {
 			if len(req.Topics) > 0 { // otherwise it was deleted a moment ago, and nobody asked for it

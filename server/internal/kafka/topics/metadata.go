@@ -10,6 +10,7 @@ import (
 
 	"skerry/internal/auth/acl"
 	"skerry/internal/catalog"
+	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
 	"skerry/server/internal/kafka/api"
 )
@@ -98,7 +99,7 @@ func (h *handler) metadataByName(c *api.Client, asked []kmsg.MetadataRequestTopi
 			topics = append(topics, h.topicMetadata(topic))
 		} else {
 			topics = append(topics, kmsg.MetadataResponseTopic{
-				Topic: t.Topic, IsInternal: catalog.IsInternal(name), ErrorCode: protocol.ErrorCode(api.WhyNoTopic(name)),
+				Topic: t.Topic, IsInternal: topicname.IsInternal(name), ErrorCode: protocol.ErrorCode(api.WhyNoTopic(name)),
 			})
 		}
 	}
@@ -126,7 +127,7 @@ func (h *handler) autoCreate(ctx context.Context, c *api.Client, topics []kmsg.M
 		case c.NeedToCreate(*topic.Topic) != nil:
 			topic.ErrorCode = kerr.TopicAuthorizationFailed.Code
 		case topic.ErrorCode != kerr.UnknownTopicOrPartition.Code:
-		case *topic.Topic == catalog.OffsetsTopic, *topic.Topic == catalog.TransactionsTopic:
+		case *topic.Topic == topicname.Offsets, *topic.Topic == topicname.Transactions:
 			if _, err := h.catalog.EnsureInternal(ctx, *topic.Topic); err != nil {
 				h.log.Debug("cannot create topic", "topic", *topic.Topic, "error", err)
 			}
