@@ -97,7 +97,7 @@ var ownSettings = []setting{
 	{name: "log.cleaner.enable", kind: boolean, preset: "true",
 		doc: "Compact the topics that ask for it. Internal logs are always compacted."},
 	{name: "log.cleaner.backoff.ms", kind: long, preset: "15000", check: atLeast(0),
-		doc: "How long compaction rests when it finds nothing to do."},
+		doc: "How long compaction waits when it finds nothing to do."},
 	{name: "log.initial.task.delay.ms", kind: long, preset: "0", check: only("0", "retention and compaction start with the broker"), hidden: true,
 		doc: "Must be 0."},
 }

@@ -34,7 +34,7 @@ var groupTable = newTable([]setting{
 	{name: "skerry.share.backoff.ms", kind: integer, preset: "0", check: atLeast(0),
 		doc: "The wait before a record's second delivery. It doubles with each further one."},
 	{name: "skerry.share.backoff.max.ms", kind: integer, preset: "300000", check: atLeast(0),
-		doc: "The wait stops doubling here."},
+		doc: "The longest wait between two deliveries of a record."},
 	{name: "skerry.share.filter", kind: text, check: headerFilter,
 		doc: "`HEADER=VALUE,VALUE`: deliver only the records that have this header with one of these values."},
 })

@@ -43,8 +43,10 @@ func bounded(name string, floor int64, least, preset, most, doc string) []settin
 	}
 	return []setting{
 		{name: sharePrefix + name, kind: integer, preset: preset, check: valid, doc: doc},
-		{name: sharePrefix + "min." + name, kind: integer, preset: least, check: valid, doc: "The least that a group may set for it."},
-		{name: sharePrefix + "max." + name, kind: integer, preset: most, check: valid, doc: "The most that a group may set for it."},
+		{name: sharePrefix + "min." + name, kind: integer, preset: least, check: valid,
+			doc: "The least that a group may set for `share." + name + "`."},
+		{name: sharePrefix + "max." + name, kind: integer, preset: most, check: valid,
+			doc: "The most that a group may set for `share." + name + "`."},
 	}
 }
 

@@ -63,9 +63,12 @@ var topicTable = newTable([]setting{
 		doc:      "The level when the broker compresses with zstd."},
 
 	{name: "skerry.durability", kind: text, preset: "sync", check: oneOf("sync", "async"),
-		doc: "`sync` acknowledges records once they are durable. `async` acknowledges them first, so a power cut can lose the newest."},
+		doc: "With `async`, a power cut can lose the newest acknowledged records. " +
+			"`sync` acknowledges records only once they are durable."},
 	{name: "skerry.disk.full.policy", kind: text, preset: "refuse", check: oneOf("refuse", "drop_oldest"),
-		doc: "`refuse` answers producers with a retriable error when the disk is full. `drop_oldest` deletes the topic's oldest records to make room, and lets retention delete those that are not forwarded yet."},
+		doc: "`drop_oldest` loses data: a full disk deletes the topic's oldest records, " +
+			"and retention deletes records that are not forwarded yet. " +
+			"`refuse` gives producers a retriable error while the disk is full."},
 
 	{name: "flush.messages", kind: long, preset: maxLong, check: atLeast(1), inert: true, doc: noFlush,
 		synonyms: []string{"log.flush.interval.messages"}},
