@@ -32,7 +32,6 @@ func IsInternal(name string) bool {
 // IsReserved reports whether no topic may be created under that name.
 func IsReserved(name string) bool { return name == Metadata }
 
-
 // Check refuses what Kafka does not take as a topic's name. No name ever
 // reaches a path: storage knows a partition only by its log's id.
 func Check(name string) error {
