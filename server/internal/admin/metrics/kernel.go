@@ -10,19 +10,19 @@ import (
 
 var (
 	deviceRequests = counter("device_requests_total", "All programs' requests to the disks under the data directory, by operation: `read`, `write` or `flush`.", "op")
-	deviceBytes    = counter("device_bytes_total", "Bytes in those requests.", "op")
-	deviceTime     = counter("device_request_seconds_total", "Time that those requests took, added up.", "op")
-	deviceBusy     = counter("device_busy_seconds_total", "Time in which the busiest of those disks had a request.")
+	deviceBytes    = counter("device_bytes_total", "Bytes in all requests to the data disks.", "op")
+	deviceTime     = counter("device_request_seconds_total", "Total time of all requests to the data disks.", "op")
+	deviceBusy     = counter("device_busy_seconds_total", "Time in which the busiest data disk had a request.")
 	cpuWait        = counter("cpu_wait_seconds_total", "Time that the broker's threads waited for a CPU, added up.")
 
 	probeAttached = gauge("ebpf_probe_attached", "1 if the probe runs: `block`, `processes`, `io_uring` or `scheduler`.", "probe")
 	blockQueue    = histogram("ebpf_block_queue_duration_seconds", "Time that a request waited in the kernel, before the device got it.", "op")
-	blockDevice   = histogram("ebpf_block_device_duration_seconds", "Time from then until it completed.", "op")
+	blockDevice   = histogram("ebpf_block_device_duration_seconds", "Time that a request spent in the device.", "op")
 	blockSize     = histogram("ebpf_block_request_size_bytes", "Sizes of requests.", "op")
 	blockErrors   = counter("ebpf_block_errors_total", "Requests that failed.", "op")
-	processBytes  = counter("ebpf_process_bytes_total", "Bytes that other programs have read and written on those disks, for the 10 heaviest.", "process", "op")
+	processBytes  = counter("ebpf_process_bytes_total", "Bytes that other programs have read and written on the data disks, for the 10 heaviest.", "process", "op")
 	ringTime      = histogram("ebpf_io_uring_duration_seconds", "Time of the broker's io_uring requests, from submission to completion.")
-	ringHandOffs  = counter("ebpf_io_uring_handoffs_total", "Those that were handed to a kernel worker.")
+	ringHandOffs  = counter("ebpf_io_uring_handoffs_total", "io_uring requests handed to a kernel worker.")
 	runQueue      = histogram("ebpf_cpu_wait_duration_seconds", "Each wait of one of the broker's threads for a CPU.")
 )
 

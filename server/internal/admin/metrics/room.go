@@ -10,9 +10,9 @@ var (
 	diskRefusals   = counter("disk_refused_writes_total", "Writes refused for want of space.")
 	diskEvicted    = counter("disk_evicted_bytes_total", "Local copies of what the bucket holds, given up for space.")
 	droppedRanges  = counter("disk_dropped_ranges_total", "Ranges of offsets that topics with `drop_oldest` gave up for space.")
-	droppedRecords = counter("disk_dropped_records_total", "The offsets in those ranges.")
-	droppedBytes   = counter("disk_dropped_bytes_total", "Their bytes.")
-	clockTrusted   = gauge("clock_trusted", "0 while the wall clock is unset, or on probation after a jump or a long stop.")
+	droppedRecords = counter("disk_dropped_records_total", "Offsets that `drop_oldest` deleted.")
+	droppedBytes   = counter("disk_dropped_bytes_total", "Bytes that `drop_oldest` deleted.")
+	clockTrusted   = gauge("clock_trusted", "0 while the wall clock is unset, or distrusted after a jump or a long stop.")
 )
 
 func writeRoom(w writer, r *monitor.Reading) {
