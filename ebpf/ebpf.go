@@ -1,10 +1,12 @@
-// Package ebpf measures what the kernel does with the broker's work: how long
-// the disk takes, who else is using it, how long io_uring takes, and how long
-// the broker waits for a CPU.
+// Package ebpf measures what the kernel does with the broker's work: how long the disk takes, who else is using it, how
+// long io_uring takes, and how long the broker waits for a CPU.
 //
-// The probes are eBPF programs that keep their histograms in the kernel. They
-// need CAP_BPF and CAP_PERFMON while Attach runs, and a kernel with BTF. Without
-// those, a Snapshot holds only the totals that the kernel keeps anyway.
+// The probes are eBPF programs that keep their histograms in the kernel. They need CAP_BPF and CAP_PERFMON while
+// [Attach] runs, and a kernel with BTF. Without those, a [Snapshot] holds only the totals that the kernel keeps anyway.
+//
+// The broker calls Attach once at start-up, before it gives up its capabilities. Each probe loads or fails on its own,
+// and no failure stops the broker. Nothing is copied from the kernel until a Snapshot is taken. The C sources are in
+// ebpf/c, and the compiled object is checked in, so a build needs no C compiler.
 package ebpf
 
 import (
@@ -19,7 +21,7 @@ import (
 
 // Options say how to attach. The zero value loads every probe and logs nothing.
 type Options struct {
-	// Off loads no probe, which leaves the kernel's statistics.
+	// Off loads no probe, so a Snapshot has only the kernel's own statistics.
 	Off bool
 	// Logger is told once about probes that cannot run.
 	Logger *slog.Logger
@@ -27,8 +29,8 @@ type Options struct {
 
 // Probes measure the calling process, and the disks under one directory.
 type Probes struct {
-	stack   device.Stack
-	tidying sync.WaitGroup
+	stack         device.Stack
+	freeingMemory sync.WaitGroup
 
 	mu       sync.Mutex
 	missing  map[Probe]string
@@ -46,22 +48,22 @@ func Attach(dataDir string, options Options) *Probes {
 	p.baseline, _ = stack.Counters() // without a baseline there are no statistics
 	p.waits.start()
 	if options.Off {
-		p.miss(errors.New("the probes are turned off"), AllProbes()...)
+		p.markMissing(errors.New("the probes are turned off"), AllProbes()...)
 		return p
 	}
 	p.load(noDisk)
-	p.explain(cmp.Or(options.Logger, slog.New(slog.DiscardHandler)))
+	p.logMissing(cmp.Or(options.Logger, slog.New(slog.DiscardHandler)))
 	return p
 }
 
-func (p *Probes) miss(reason error, probes ...Probe) {
+func (p *Probes) markMissing(reason error, probes ...Probe) {
 	for _, probe := range probes {
 		p.missing[probe] = reason.Error()
 	}
 }
 
-// explain logs a line for each distinct reason.
-func (p *Probes) explain(log *slog.Logger) {
+// logMissing logs a line for each distinct reason.
+func (p *Probes) logMissing(log *slog.Logger) {
 	var reasons []string
 	affected := map[string][]Probe{}
 	for _, probe := range AllProbes() {
@@ -95,12 +97,12 @@ func (p *Probes) Snapshot() Snapshot {
 
 // Close unloads the probes.
 func (p *Probes) Close() (err error) {
-	p.tidying.Wait()
+	p.freeingMemory.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range p.running {
 		err = errors.Join(err, r.Close())
-		p.miss(errors.New("the probes are closed"), r.probe)
+		p.markMissing(errors.New("the probes are closed"), r.probe)
 	}
 	p.running = nil
 	return err

@@ -26,39 +26,39 @@ type running struct {
 func (p *Probes) load(noDisk error) {
 	loader, err := kernel.NewLoader()
 	if err != nil {
-		p.miss(err, AllProbes()...)
+		p.markMissing(err, AllProbes()...)
 		return
 	}
-	// Side by side, because the broker's start waits for them.
+	// The probes load concurrently, because the broker's start waits for them.
 	var loading sync.WaitGroup
 	if noDisk != nil {
-		p.miss(noDisk, BlockProbe, ProcessProbe)
+		p.markMissing(noDisk, BlockProbe, processProbe)
 	} else {
 		loading.Go(func() {
 			block, err := loader.Block(p.stack.Disks)
-			keep(p, BlockProbe, block, err, func(s *Snapshot, r [3]kernel.Requests) {
+			register(p, BlockProbe, block, err, func(s *Snapshot, r [3]kernel.Requests) {
 				s.Block = &Block{Read: requests(r[0]), Write: requests(r[1]), Flush: requests(r[2])}
 			})
 		})
 		loading.Go(func() {
 			users, err := loader.Processes(p.stack.Sharers)
-			keep(p, ProcessProbe, users, err, func(s *Snapshot, usage map[kernel.Process]kernel.Usage) { s.Processes = processes(usage) })
+			register(p, processProbe, users, err, func(s *Snapshot, usage map[kernel.Process]kernel.Usage) { s.Processes = processes(usage) })
 		})
 	}
 	loading.Go(func() {
 		ring, err := loader.Ring()
-		keep(p, RingProbe, ring, err, func(s *Snapshot, r kernel.RingCount) {
+		register(p, ringProbe, ring, err, func(s *Snapshot, r kernel.RingCount) {
 			s.Ring = &Ring{Latency: latency(r.Latency), HandOffs: r.HandOffs}
 		})
 	})
 	loading.Go(func() {
 		scheduler, err := loader.Scheduler()
-		keep(p, SchedulerProbe, scheduler, err, func(s *Snapshot, h kernel.Histogram) { s.RunQueue = new(latency(h)) })
+		register(p, schedulerProbe, scheduler, err, func(s *Snapshot, h kernel.Histogram) { s.RunQueue = new(latency(h)) })
 	})
 	loading.Wait()
 
-	// An idle broker would hold on to the kernel's type information for minutes.
-	p.tidying.Go(debug.FreeOSMemory)
+	// The kernel's type information is garbage by now, but an idle broker would not collect it for minutes.
+	p.freeingMemory.Go(debug.FreeOSMemory)
 }
 
 type source[T any] interface {
@@ -66,12 +66,12 @@ type source[T any] interface {
 	Read() (T, error)
 }
 
-// keep records a probe that has loaded, or why it has not.
-func keep[T any](p *Probes, probe Probe, loaded source[T], err error, fill func(*Snapshot, T)) {
+// register records a probe that has loaded, or why it has not.
+func register[T any](p *Probes, probe Probe, loaded source[T], err error, fill func(*Snapshot, T)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil {
-		p.miss(err, probe)
+		p.markMissing(err, probe)
 		return
 	}
 	p.running = append(p.running, running{loaded, probe, func(s *Snapshot) error {

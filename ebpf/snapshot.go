@@ -27,13 +27,13 @@ type Probe string
 // The probes, which fill Block, Processes, Ring and RunQueue of a Snapshot.
 const (
 	BlockProbe     Probe = "block"
-	ProcessProbe   Probe = "processes"
-	RingProbe      Probe = "io_uring"
-	SchedulerProbe Probe = "scheduler"
+	processProbe   Probe = "processes"
+	ringProbe      Probe = "io_uring"
+	schedulerProbe Probe = "scheduler"
 )
 
 // AllProbes returns every probe.
-func AllProbes() []Probe { return []Probe{BlockProbe, ProcessProbe, RingProbe, SchedulerProbe} }
+func AllProbes() []Probe { return []Probe{BlockProbe, processProbe, ringProbe, schedulerProbe} }
 
 // Statistics are the kernel's own counters, summed over the disks.
 // They count every program's requests.

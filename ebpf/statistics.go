@@ -39,7 +39,7 @@ type threadWaits struct {
 	sum  time.Duration
 }
 
-// start leaves out what the threads have waited so far.
+// start sets the baseline, so that earlier waits are not counted.
 func (w *threadWaits) start() {
 	w.total()
 	w.sum = 0

@@ -1,4 +1,10 @@
-// Package datadir opens a data directory, and refuses one that is another program's or only half restored.
+// Package datadir opens and locks a data directory, and refuses one that is not safe to use.
+//
+// [Open] is for a broker or fsck. It refuses a directory that holds another program's files, before it writes anything
+// there, and one in which a restore did not finish. [OpenEmpty] is for a restore, and refuses a broker's data. A marker
+// file exists from BeginRestore to EndRestore, so a power cut cannot leave half a restore that looks complete.
+//
+// [Volatile] detects a volume, such as tmpfs, that would lose acknowledged records at a restart.
 package datadir
 
 import (
@@ -26,11 +32,11 @@ const lockFile, draftFile = "lock", "draft"
 type Dir struct {
 	*osdisk.Disk
 	path string
-	// Volatile is what NoteVolatile has found.
+	// Volatile is the result of the function Volatile for this directory, once NoteVolatile has run.
 	Volatile string
 }
 
-// Open creates the directory if need be.
+// Open opens a broker's data directory, and creates it if it is missing.
 func Open(cfg *config.Config, log *slog.Logger) (*Dir, error) {
 	return open(cfg, log, func(_ *Dir, names []string) error {
 		if slices.Contains(names, restoringFile) {
@@ -45,7 +51,7 @@ func OpenEmpty(cfg *config.Config, log *slog.Logger) (*Dir, error) {
 	return open(cfg, log, (*Dir).clear)
 }
 
-func open(cfg *config.Config, log *slog.Logger, admit func(d *Dir, names []string) error) (*Dir, error) {
+func open(cfg *config.Config, log *slog.Logger, checkContents func(d *Dir, names []string) error) (*Dir, error) {
 	if err := refuseForeign(cfg); err != nil {
 		return nil, (&Dir{path: cfg.DataDir}).Blame(err)
 	}
@@ -56,7 +62,7 @@ func open(cfg *config.Config, log *slog.Logger, admit func(d *Dir, names []strin
 	d := &Dir{Disk: disk, path: cfg.DataDir}
 	names, err := d.List(".")
 	if err == nil {
-		err = admit(d, names)
+		err = checkContents(d, names)
 	}
 	if err != nil {
 		return nil, errors.Join(d.Blame(err), d.Close())
@@ -80,7 +86,8 @@ func (d *Dir) clear(names []string) error {
 	return d.Sync(".")
 }
 
-// BeginRestore has Open refuse the directory until EndRestore. Boot is that of the restore's claim.
+// BeginRestore marks the directory as incomplete, so that Open refuses it until EndRestore. The marker holds the boot
+// number with which the restore claimed the bucket's prefix.
 func (d *Dir) BeginRestore(boot int32) error {
 	return d.Blame(vfs.Publish(d.Disk, restoringFile, fmt.Append(nil, boot)))
 }
@@ -95,7 +102,7 @@ func (d *Dir) UnfinishedRestore() int32 {
 // EndRestore declares the directory complete.
 func (d *Dir) EndRestore() error { return d.Blame(errors.Join(d.Remove(restoringFile), d.Sync("."))) }
 
-// Blame names the directory in an error, unless that is nil.
+// Blame adds the directory's path to an error. It returns nil for nil.
 func (d *Dir) Blame(err error) error {
 	if err == nil {
 		return nil

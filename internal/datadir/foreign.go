@@ -12,11 +12,12 @@ import (
 	"skerry/storage"
 )
 
-// setupExtensions are those of configurations, certificates and keys, whether or not the broker reads them.
+// setupExtensions are the extensions of configuration, certificate and key files, which a new data directory may hold
+// even if the broker does not read them.
 var setupExtensions = []string{".toml", ".env", ".password", ".pem", ".crt", ".cer", ".key", ".csr", ".srl"}
 
-// refuseForeign fails for a directory that no broker has used, and that holds more than what sets one up.
-// It only reads, so it must come before the lock file is made.
+// refuseForeign fails if no broker has used the directory and it holds anything but setup files. A refused directory
+// must stay unchanged, so this runs before the lock file is created.
 func refuseForeign(cfg *config.Config) error {
 	entries, _ := os.ReadDir(cfg.DataDir) // opening the directory makes it, or says what is wrong with it
 	has := func(name string) bool {
@@ -26,7 +27,8 @@ func refuseForeign(cfg *config.Config) error {
 		return nil
 	}
 	if has(lockFile) {
-		// A first start was cut short. Without the lock, a name such as "logs" may be anybody's.
+		// The lock file shows that a first start was interrupted. Without it, a name such as "logs" could belong to any
+		// program.
 		own := append(storage.TopLevelNames(), lockFile, draftFile)
 		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return slices.Contains(own, e.Name()) })
 	}

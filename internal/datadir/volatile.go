@@ -15,7 +15,7 @@ import (
 	"skerry/internal/base/disk/osdisk"
 )
 
-// NoteVolatile sets d.Volatile, and logs it. Such a directory is not refused, as tests and trials want one.
+// NoteVolatile sets d.Volatile, and logs a warning. A volatile directory is allowed, because tests use one.
 func (d *Dir) NoteVolatile(log *slog.Logger) {
 	if d.Volatile = Volatile(d.path); d.Volatile != "" {
 		log.Warn("the data directory is not kept on a disk, so a restart or a power cut loses acknowledged records",
@@ -23,8 +23,8 @@ func (d *Dir) NoteVolatile(log *slog.Logger) {
 	}
 }
 
-// Volatile names what an existing directory is on, if that does not keep files through a restart.
-// It returns "" for a disk, and where it cannot tell.
+// Volatile names the kind of volume under an existing directory, if that volume loses its files at a restart. It
+// returns "" for a disk, and when it cannot tell.
 func Volatile(dir string) string {
 	var volume unix.Statfs_t
 	if unix.Statfs(dir, &volume) != nil {
@@ -56,7 +56,7 @@ func memoryDisk(disks []device.Disk) string {
 	return ""
 }
 
-// inPrivateTmp knows the /tmp and /var/tmp of systemd's PrivateTmp, which it deletes whenever the service stops.
+// inPrivateTmp detects the /tmp and /var/tmp of systemd's PrivateTmp, which are deleted when the service stops.
 func inPrivateTmp(dir string, mounts []*procfs.MountInfo) bool {
 	var stat unix.Statx_t
 	if unix.Statx(unix.AT_FDCWD, dir, 0, unix.STATX_MNT_ID, &stat) != nil {
@@ -70,8 +70,8 @@ func inPrivateTmp(dir string, mounts []*procfs.MountInfo) bool {
 	return false
 }
 
-// volatileOverlay judges the upper layer, which takes all writes. Its path often leads nowhere
-// or elsewhere, since a container's runtime or an initramfs mounted it under another root.
+// volatileOverlay checks an overlay's upper layer, which takes all writes. The layer's path is often not valid for this
+// process, since a container runtime or an initramfs mounted it under another root.
 func volatileOverlay(dir string, overlay *unix.Statfs_t, mounts []*procfs.MountInfo) string {
 	under := ""
 	if upper := findUpper(overlay, mounts); upper != "" {
@@ -85,7 +85,7 @@ func volatileOverlay(dir string, overlay *unix.Statfs_t, mounts []*procfs.MountI
 	return "an overlay over " + under
 }
 
-// findUpper knows the upper directory by its volume's size, which an overlay gives as its own.
+// findUpper identifies the upper directory by the size of its volume, which an overlay reports as its own.
 func findUpper(overlay *unix.Statfs_t, mounts []*procfs.MountInfo) string {
 	for _, mount := range mounts {
 		var volume unix.Statfs_t
@@ -98,8 +98,8 @@ func findUpper(overlay *unix.Statfs_t, mounts []*procfs.MountInfo) string {
 	return ""
 }
 
-// writesStayInMemory tries a scratch file. On tmpfs and ramfs it has no extents, and its page cannot
-// be evicted even after a sync. Some disks show one of those signs, such as UBIFS, but not both.
+// writesStayInMemory tests a scratch file. On tmpfs and ramfs, the file has no extents and its page cannot be evicted
+// even after a sync. Some disk filesystems, such as UBIFS, show one of those signs, but not both.
 func writesStayInMemory(dir string) bool {
 	file, err := os.CreateTemp(dir, ".skerry-scratch-")
 	if err != nil {

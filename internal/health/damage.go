@@ -8,13 +8,13 @@ import (
 
 // Damage is what has been found wrong in the data directory. It is left out if nothing ever was.
 type Damage struct {
-	// Incidents are the latest that nobody has accepted yet, oldest first.
+	// Incidents are the latest incidents that no operator has accepted yet, oldest first.
 	Incidents []Incident `json:"incidents"`
-	// These count since the directory was made.
+	// Repairs, Losses and LostOffsets are totals since the data directory was created.
 	Repairs     int64 `json:"repairs"`
 	Losses      int64 `json:"losses"`
 	LostOffsets int64 `json:"lost_offsets"`
-	// Unmended is the segments in which a read has failed, and which are not sound again yet.
+	// Unmended counts the segments in which a read has failed, and which have not been repaired yet.
 	Unmended int `json:"unmended"`
 	// UnmendedCauses has the file and the last error of the first few.
 	UnmendedCauses []string `json:"unmended_causes,omitempty"`
@@ -27,7 +27,7 @@ type Damage struct {
 type Incident struct {
 	Time time.Time `json:"time,omitzero"`
 	File string    `json:"file"`
-	// Topic is empty if the file is no partition's.
+	// Topic is empty if the file does not belong to a partition.
 	Topic     string `json:"topic,omitempty"`
 	Partition *int32 `json:"partition,omitempty"`
 	What      string `json:"what"`
@@ -45,11 +45,12 @@ func (i Incident) Where() string {
 	return fmt.Sprintf("%s partition %d (%s)", Quote(i.Topic), *i.Partition, i.File)
 }
 
-// Offsets writes the ranges of Lost.
+// Offsets formats the ranges in Lost.
 func (i Incident) Offsets() string {
 	ranges := make([]string, len(i.Lost))
 	for n, r := range i.Lost {
-		if ranges[n] = fmt.Sprint(r[0]); r[1] > r[0] {
+		ranges[n] = fmt.Sprint(r[0])
+		if r[1] > r[0] {
 			ranges[n] += fmt.Sprint(" to ", r[1])
 		}
 	}

@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// The forecast is made from the fall of the backlog between these ages.
+// A forecast needs at least minDrainTrend of history, and uses at most maxDrainTrend.
 const minDrainTrend, maxDrainTrend = time.Second, 5 * time.Minute
 
-// Drain forecasts the end of a backlog. The zero value has seen nothing.
+// Drain forecasts when a backlog will be gone. Its zero value is ready, and it is not safe for concurrent use.
 type Drain struct {
 	trend []backlogAt // the oldest first
 }
@@ -19,8 +19,8 @@ type backlogAt struct {
 	size int64
 }
 
-// Forecast notes a backlog, and tells when it will be gone if it keeps falling as it has.
-// It returns nil unless it is falling. A size of 0 forgets the past, as an outage should.
+// Forecast records the backlog's size, and returns the seconds until it is gone at its recent rate, or nil if it is not
+// falling. A size of 0 clears the history, which a caller should do during an outage.
 func (d *Drain) Forecast(now time.Time, size int64) (seconds *float64) {
 	if size == 0 {
 		d.trend = nil

@@ -8,14 +8,14 @@ import (
 // Severity says how soon somebody has to act.
 type Severity string
 
-// The severities.
+// These are the severities.
 const (
-	Notice   Severity = "notice"   // worth knowing: it may be meant, or it is over
+	Notice   Severity = "notice"   // worth knowing, but it may be intended or already over
 	Warning  Severity = "warning"  // clients suffer, or soon will
 	Critical Severity = "critical" // writes are refused or data is being lost, or nearly so
 )
 
-// Severities lists them, the mildest first.
+// Severities lists the severities, the mildest first.
 var Severities = []Severity{Notice, Warning, Critical}
 
 // Finding is one thing that is wrong. Its text may hold names that clients chose.
@@ -29,7 +29,7 @@ type Finding struct {
 	Advice   string   `json:"advice"`
 }
 
-// SortFindings puts the gravest first, and otherwise keeps their order.
+// SortFindings puts the most severe findings first, and otherwise keeps their order.
 func SortFindings(findings []Finding) {
 	slices.SortStableFunc(findings, func(a, b Finding) int {
 		return cmp.Compare(slices.Index(Severities, b.Severity), slices.Index(Severities, a.Severity))

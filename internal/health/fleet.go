@@ -13,14 +13,14 @@ const (
 	FleetInterval = time.Minute
 )
 
-// The states of a Site, beside the severity of its gravest finding.
+// These are the states of a Site. A site with findings has its highest Severity as its state instead.
 const (
 	SiteOK         = "ok"
 	SiteSilent     = "silent"
 	SiteUnreadable = "unreadable"
 )
 
-// Site is a box as the fleet last heard of it.
+// Site is the latest report that a box has sent upstream.
 type Site struct {
 	Name   string    `json:"site"`
 	State  string    `json:"state"`
@@ -42,7 +42,7 @@ func NewSite(name string, report *Report, heard, now time.Time, silentAfter time
 	return site
 }
 
-// A silent site may be in any state at all.
+// worstFirst ranks a silent site worst, because it may be in any state.
 var worstFirst = []string{SiteSilent, string(Critical), SiteUnreadable, string(Warning), string(Notice), SiteOK}
 
 // SortSites puts the worst first, and among equals those with the oldest backlog.

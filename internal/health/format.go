@@ -11,10 +11,10 @@ import (
 	"skerry/internal/base/clip"
 )
 
-// Bytes writes a size for people, such as "1.5 GiB".
+// Bytes formats a size for people, such as "1.5 GiB".
 func Bytes[N int64 | uint64 | float64](n N) string { return humanize.IBytes(uint64(max(n, 0))) }
 
-// Seconds writes a time for people, in the one unit that suits it.
+// Seconds formats a duration for people, in the one unit that suits it.
 func Seconds(seconds float64) string {
 	const minute, hour, day = 60, 3600, 86400
 	switch {
@@ -34,7 +34,7 @@ func Seconds(seconds float64) string {
 // Duration is Seconds for a time.Duration.
 func Duration(d time.Duration) string { return Seconds(d.Seconds()) }
 
-// Number writes a measured figure with two digits, or all of its whole ones.
+// Number formats a measurement with two significant digits, or as a whole number from 10 up.
 func Number(n float64) string {
 	switch {
 	case n >= 9.95:
@@ -46,10 +46,10 @@ func Number(n float64) string {
 	}
 }
 
-// Percent writes a share of 1.
+// Percent formats a fraction as a percentage.
 func Percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
 
-// Count writes "1 record" or "2,000 records".
+// Count formats a number with its noun: "1 record" or "2,000 records".
 func Count[N int | int64 | uint64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
@@ -57,5 +57,6 @@ func Count[N int | int64 | uint64](n N, noun string) string {
 	return humanize.Comma(int64(n)) + " " + noun
 }
 
-// Quote sets off a name that a client or another program chose, so that it cannot pass for our words.
+// Quote shortens and quotes a name that a client or another program chose, so that it cannot be mistaken for the
+// broker's own text.
 func Quote(name string) string { return strconv.Quote(clip.Text(name)) }

@@ -12,7 +12,8 @@ type Forwarding struct {
 	Orphans  []Orphan `json:"no_longer_forwarded,omitempty"`
 }
 
-// Orphan is a topic that no section sends to its upstream topic any more. Retention spares it for SecondsLeft.
+// Orphan is a topic that no [[forward]] section sends to its upstream topic any more. Retention keeps its unsent
+// records for SecondsLeft.
 type Orphan struct {
 	Topic         string  `json:"topic"`
 	UpstreamTopic string  `json:"upstream_topic"`
@@ -30,16 +31,18 @@ type Route struct {
 	// SentRecords and DroppedRecords count from the start, or from a reload that changed the sections.
 	SentRecords    int64 `json:"sent_records"`
 	DroppedRecords int64 `json:"dropped_records"`
-	// UnconfirmedRecords were deleted with no word that the upstream has them. Its next answer tells if they are lost.
+	// UnconfirmedRecords were deleted before the upstream had confirmed them. The upstream's next response tells
+	// whether they are lost.
 	UnconfirmedRecords int64 `json:"deleted_unconfirmed_records,omitempty"`
-	// UnmatchedRecords is how many the filter has seen in that time, if it has matched none.
+	// UnmatchedRecords counts the records that the filter has seen, for as long as it has matched none.
 	UnmatchedRecords int64 `json:"unmatched_records,omitempty"`
 	// WithheldTombstones lacked the filter's header. WithheldBacklog were waiting to be sent when the filter changed.
 	// Each count ends a day after its last record, or with a restart.
 	WithheldTombstones int64 `json:"withheld_tombstones,omitempty"`
 	WithheldBacklog    int64 `json:"withheld_backlog_records,omitempty"`
 
-	// The backlog is what has yet to be looked at, of which a filter may send only some. Its bytes are as stored.
+	// The backlog is the records that have not been read yet, of which a filter may send only some. BacklogBytes is
+	// their size as stored.
 	BacklogRecords int64   `json:"backlog_records"`
 	BacklogBytes   int64   `json:"backlog_bytes"`
 	BacklogSeconds float64 `json:"backlog_age_seconds"`
@@ -53,7 +56,7 @@ type Route struct {
 	// Off means that the section is not run at all, for the reason in Problem.
 	Off bool `json:"off,omitempty"`
 
-	// Proof is of the claim that the records before the upstream's positions are this box's, and are there.
+	// Proof is the latest check that the upstream really has this box's records, up to the stored positions.
 	Proof Proof `json:"proof"`
 	// GivenUp names a topic with records that the last verification missed upstream, and that are known to be unsent.
 	GivenUp string `json:"given_up,omitempty"`
@@ -64,36 +67,37 @@ type Route struct {
 	UpstreamTopics []UpstreamTopic `json:"upstream_topics,omitempty"`
 }
 
-// UpstreamTopic is one that may not keep records as they were sent.
+// UpstreamTopic is a topic on the upstream that may not keep records as they were sent.
 type UpstreamTopic struct {
 	Topic string `json:"topic"`
-	// Shortfall says how it keeps less than its source. Hidden means that its settings may not be read.
+	// Shortfall says how the topic keeps less than its source. Hidden means that the upstream user may not read the
+	// topic's settings.
 	Shortfall string `json:"shortfall,omitempty"`
 	Hidden    bool   `json:"hidden,omitempty"`
-	// AppendTime means that it replaces every timestamp with its own.
+	// AppendTime means that the upstream replaces every timestamp with its own.
 	AppendTime bool `json:"append_time,omitempty"`
 	// ExpiredRecords were past its retention when they were sent. RedatedRecords were sent with another timestamp.
 	ExpiredRecords int64 `json:"expired_records,omitempty"`
 	RedatedRecords int64 `json:"redated_records,omitempty"`
 }
 
-// Resent is what came of sending records again.
+// Resent is the result of `skerry resend`.
 type Resent struct {
 	Sent    int64 `json:"sent_records"`
 	Refused int64 `json:"refused_records"`
 	// Outdated were given up, since a compacted upstream topic has a newer record of their key.
 	Outdated int64 `json:"outdated_records"`
-	// Reason is that of the last refusal.
+	// Reason is the upstream's reason for the last refusal.
 	Reason string `json:"reason,omitempty"`
 }
 
-// StuckTopic is one that cannot be forwarded, though others can.
+// StuckTopic is a topic that cannot be forwarded, though the route's other topics can.
 type StuckTopic struct {
 	Topic   string `json:"topic"`
 	Problem string `json:"problem"`
 }
 
-// Backlog words the backlog for people.
+// Backlog describes the backlog for people.
 func (r Route) Backlog() string {
 	if r.BacklogRecords == 0 {
 		return "nothing waits"

@@ -17,7 +17,8 @@ type NearLimit struct {
 	Maker *Maker      `json:"maker,omitempty"`
 }
 
-// Maker is the program that has made the most of something since the start. Latest is the name of its last.
+// Maker is the program that has created the most topics, groups or ids since the start. Of says which, and Latest is
+// the name of the last one that it created.
 type Maker struct {
 	ClientID string `json:"client_id"`
 	Host     string `json:"host"`
@@ -29,7 +30,7 @@ type Maker struct {
 // RefusalCause sorts refusals by what an operator can do about them.
 type RefusalCause string
 
-// The causes.
+// These are the causes of a refusal.
 const (
 	AtLimit         RefusalCause = "limit"
 	FailedRead      RefusalCause = "read"

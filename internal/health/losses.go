@@ -29,7 +29,7 @@ const (
 	UpstreamPositions LossKind = "upstream_positions_lost"
 )
 
-// LossKey is what the losses that are added up have in common.
+// LossKey identifies a loss. Losses with the same key are added up.
 type LossKey struct {
 	Kind LossKind `json:"kind"`
 	// Subject is the group or the [[forward]] section, and Brokers are that section's.
@@ -39,10 +39,10 @@ type LossKey struct {
 	Topic string `json:"topic,omitempty"`
 }
 
-// Loss is one that the broker remembers across restarts.
+// Loss is a loss of records, which the broker remembers across restarts.
 type Loss struct {
 	LossKey
-	// Records counts offsets. Of a loss upstream, those are the ones that the box could not send again.
+	// Records counts the lost offsets. For a loss upstream, it counts only those that the box could not send again.
 	Records    int64   `json:"records"`
 	AgeSeconds float64 `json:"age_seconds"`
 }

@@ -12,14 +12,14 @@ type Queues struct {
 
 // QueueCounts are the records of one or more share partitions.
 type QueueCounts struct {
-	// Each unfinished record is in one of these.
+	// Each unfinished record is counted in exactly one of these five fields.
 	Depth       int64 `json:"depth_records"` // waiting for a consumer
 	InFlight    int64 `json:"in_flight_records"`
 	BackingOff  int64 `json:"backing_off_records"`
 	Delayed     int64 `json:"delayed_records"`
 	DeadWaiting int64 `json:"waiting_dead_letters"`
 
-	// These count from the broker's start, or from a reset of the group.
+	// The fields below are totals since the broker started or the group was reset.
 	Delivered   int64 `json:"delivered_records"`
 	Accepted    int64 `json:"accepted_records"`
 	Released    int64 `json:"released_records"`
@@ -57,7 +57,8 @@ type Queue struct {
 	Members int    `json:"members"`
 	QueueCounts
 	DeadLetterTopic string `json:"dead_letter_topic,omitempty"`
-	// LettersBlocked says why dead letters wait, and Stalled why the broker's other work for the group does.
+	// LettersBlocked says why dead letters cannot be written. Stalled says why delayed or timed-out records cannot be
+	// released.
 	LettersBlocked string `json:"dead_letter_problem,omitempty"`
 	Stalled        string `json:"problem,omitempty"`
 }

@@ -1,22 +1,25 @@
-// Package health says how a broker is doing, and why. It holds the JSON that the
-// admin port serves, a bounded history of samples, and the rules of `skerry doctor`,
-// which are pure functions of those. It has no I/O and no clock.
+// Package health defines the JSON that says how a broker is doing.
 //
-// What is not known is left out of the JSON, and never given as zero.
+// The admin port serves these types, the command line and the console print them, and forwarding sends a [Report]
+// upstream for `skerry fleet`. Tiering and forwarding fill in their own sections. The rules that turn a report into
+// findings are in package doctor.
+//
+// The package has no I/O, clock or lock. JSON field names are a public interface: add fields, but never rename or
+// remove one. A figure that is not known is left out of the JSON, and never given as zero.
 package health
 
 import (
 	"time"
 )
 
-// Version is that of the JSON. It rises only if a field is removed or changes its meaning.
+// Version is the version of the JSON. It rises only if a field is removed or changes its meaning.
 const Version = 1
 
 // Report is a broker at one moment. Its size does not depend on how much the broker holds.
 type Report struct {
 	Version  int       `json:"version"`
 	Time     time.Time `json:"time"`
-	Findings []Finding `json:"findings"` // the gravest first
+	Findings []Finding `json:"findings"` // the most severe first
 
 	Broker  Broker `json:"broker"`
 	Traffic *Rates `json:"traffic,omitempty"` // over the last minute
@@ -27,7 +30,7 @@ type Report struct {
 	// Topics and Groups are left out when the broker is too slow to list them.
 	Topics *Topics `json:"topics,omitempty"`
 	Groups *Groups `json:"groups,omitempty"`
-	Queues *Queues `json:"queues,omitempty"` // also if there are none
+	Queues *Queues `json:"queues,omitempty"` // also left out if there are no queues
 
 	Refusals   []Refusal   `json:"refusals,omitempty"`
 	NearLimits []NearLimit `json:"near_limits,omitempty"`
@@ -47,16 +50,16 @@ type Report struct {
 	NoUploadsSeconds *float64 `json:"no_uploads_seconds,omitempty"`
 }
 
-// Broker is what the broker is.
+// Broker identifies the broker, and has the problems that affect all of it.
 type Broker struct {
 	Release       string  `json:"version,omitempty"`
 	ClusterID     string  `json:"cluster_id"`
 	Site          string  `json:"site"`
 	UptimeSeconds float64 `json:"uptime_seconds"`
 	Connections   int     `json:"connections"`
-	// MaxConnections is how many it accepts.
+	// MaxConnections is the most connections that the broker accepts.
 	MaxConnections int `json:"connections_limit"`
-	// Failure is why it takes no writes.
+	// Failure is why the broker accepts no writes, or empty.
 	Failure string `json:"problem,omitempty"`
 	// TopicProblem is why a topic in the configuration could not be set up.
 	TopicProblem string `json:"topic_problem,omitempty"`
@@ -74,7 +77,7 @@ type Disk struct {
 	Space              *Space  `json:"space,omitempty"`
 	Room               *Room   `json:"usage,omitempty"`
 	Wear               *Wear   `json:"wear,omitempty"`
-	// Volatile names what the data directory is on, if a restart empties that.
+	// Volatile names the kind of volume, such as tmpfs, if the data directory does not survive a restart.
 	Volatile string `json:"volatile,omitempty"`
 }
 
@@ -147,13 +150,14 @@ type Groups struct {
 // Listed is how many topics and groups a Report names.
 const Listed = 5
 
-// Clock is what the broker makes of the box's clock.
+// Clock is the box's wall clock, and whether the broker trusts it.
 type Clock struct {
 	Shows time.Time `json:"shows"`
 	// Doubt is "unset", "jumped" or "stopped" while the clock is distrusted.
 	Doubt       string  `json:"doubt,omitempty"`
 	JumpSeconds float64 `json:"jump_seconds,omitempty"`
-	// UncountedSeconds of being stopped count towards ages after TrustedInSeconds.
+	// UncountedSeconds is how long the clock says that the broker was stopped. That time is added to the ages of
+	// records only once the clock is trusted, in TrustedInSeconds.
 	UncountedSeconds float64 `json:"uncounted_seconds,omitempty"`
 	TrustedInSeconds float64 `json:"trusted_in_seconds,omitempty"`
 }
@@ -164,7 +168,7 @@ type StalledCompaction struct {
 	Longest    []CompactionStall `json:"longest"` // at most Listed, the longest stalled first
 }
 
-// CompactionStall is one of them.
+// CompactionStall is one partition whose compaction is stalled.
 type CompactionStall struct {
 	Topic          string  `json:"topic"`
 	Partition      int32   `json:"partition"`
@@ -172,7 +176,8 @@ type CompactionStall struct {
 	Problem        string  `json:"problem"`
 }
 
-// LostSetting has gone from the configuration, and stays in force because its default would delete records.
+// LostSetting is a setting that has been removed from the configuration. Its last value stays in force for a while,
+// because its default would delete records.
 type LostSetting struct {
 	Key   string `json:"key"`
 	Value string `json:"value"`
@@ -180,14 +185,14 @@ type LostSetting struct {
 	LeftSeconds float64 `json:"left_seconds"`
 }
 
-// Room is what the broker takes of its disk, and what a shortage has cost since it started.
+// Room is the broker's use of its disk, and what a shortage of space has cost since the start.
 type Room struct {
 	UsedBytes   int64 `json:"used_bytes"`
 	BudgetBytes int64 `json:"budget_bytes,omitempty"`
 	// ReserveBytes is what is left of ReserveSizeBytes.
 	ReserveBytes     int64 `json:"reserve_bytes"`
 	ReserveSizeBytes int64 `json:"reserve_size_bytes"`
-	// Full means that producers are refused, and Starved that checkpoints are waiting too.
+	// Full means that producers are refused. Starved means that the reserve is used up too, so checkpoints wait.
 	Full    bool `json:"full"`
 	Starved bool `json:"starved"`
 

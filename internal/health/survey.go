@@ -69,13 +69,13 @@ type Group struct {
 	// IdleMembers have no partition, though the group is stable. AssignedPartitions is what the others have.
 	IdleMembers        int `json:"idle_members"`
 	AssignedPartitions int `json:"assigned_partitions"`
-	// Lag sums the records of its partitions, and has the greatest of their seconds and shares.
+	// Lag has the total records of the group's partitions, and the greatest of their ages and retention shares.
 	Lag
 	// Worst is the partition that is nearest to losing records, or else furthest behind.
 	Worst *Position `json:"worst,omitempty"`
-	// RecentRebalances began within RebalanceWindow.
+	// RecentRebalances counts the rebalances that began within doctor.RebalanceWindow.
 	RecentRebalances int `json:"recent_rebalances"`
-	// Rebalances holds those, for the rules, once there are enough of them to matter.
+	// Rebalances lists the recent rebalances for doctor's rules, if there are enough for a storm.
 	Rebalances []rebalance.Rebalance `json:"-"`
 }
 
@@ -130,7 +130,7 @@ func (l Lag) Compare(other Lag) int {
 	)
 }
 
-// OrZero takes an unknown figure for 0, which is fit for ranking but not for showing.
+// OrZero returns 0 for an unknown figure. That suits ranking, but a report must not show it.
 func OrZero(figure *float64) float64 {
 	if figure == nil {
 		return 0

@@ -18,19 +18,20 @@ type Tiering struct {
 	// BandwidthCap is in bytes a second.
 	BandwidthCap int64 `json:"bandwidth_bytes_per_second,omitempty"`
 
-	// Reaches is the time up to which the bucket holds everything, and so that of what a read-only broker shows.
+	// Reaches is the time up to which the bucket holds everything. A read-only broker shows the site as of that time.
 	Reaches time.Time `json:"reaches,omitzero"`
-	// UpToDate means that a restore would lose nothing. If it would, the backlog is what, and for how long it has waited.
+	// UpToDate means that a restore would lose nothing. Otherwise BacklogBytes is what it would lose, and
+	// BacklogSeconds is the age of the oldest of those records.
 	UpToDate       bool    `json:"up_to_date"`
 	BacklogBytes   int64   `json:"backlog_bytes"`
 	BacklogSeconds float64 `json:"backlog_age_seconds"`
 	// SecondsUntilDrained is known while the backlog falls.
 	SecondsUntilDrained *float64 `json:"until_drained_seconds,omitempty"`
 
-	// Problem is why the bucket has been of no use for ProblemSeconds.
+	// Problem is why requests to the bucket have been failing for ProblemSeconds.
 	Problem        string  `json:"problem,omitempty"`
 	ProblemSeconds float64 `json:"problem_seconds,omitempty"`
-	// Lasting is set for a problem that will not pass by itself, and Fenced if it is that the prefix is another box's.
+	// Lasting means that the problem will not go away by itself. Fenced means that another box has taken the prefix.
 	Lasting bool `json:"lasting,omitempty"`
 	Fenced  bool `json:"fenced,omitempty"`
 	// Stranded means that the prefix does not hold the records that have left the disk.
@@ -38,7 +39,7 @@ type Tiering struct {
 
 	// Proof is the latest scrub or verification of the bucket.
 	Proof Proof `json:"proof"`
-	// Gaps are the first of the GapCount ranges that the bucket is known to have lost.
+	// GapCount is the number of offset ranges that the bucket is known to have lost, and Gaps lists the first few.
 	Gaps     []Unproven `json:"gaps,omitempty"`
 	GapCount int        `json:"gap_count,omitempty"`
 	// ReadProblem is why a recent read from the bucket has failed, other than for a gap.
@@ -62,7 +63,7 @@ type BucketTraffic struct {
 	CacheMisses   int64            `json:"cache_misses"`
 }
 
-// Backlog words the backlog for people.
+// Backlog describes the backlog for people.
 func (t *Tiering) Backlog() string {
 	switch {
 	case t.ReadOnly:
@@ -87,7 +88,8 @@ type BucketRules struct {
 	Harmful []string `json:"harmful,omitempty"`
 }
 
-// Findings is for doctor and for `skerry check --connect`.
+// Findings judges the bucket's rules. It is here, and not in package doctor, because tiering also needs it for `skerry
+// check --connect`.
 func (r BucketRules) Findings(bucket string) (findings []Finding) {
 	if len(r.Harmful) > 0 {
 		findings = append(findings, Finding{
@@ -112,7 +114,7 @@ func (r BucketRules) Findings(bucket string) (findings []Finding) {
 	return findings
 }
 
-// Download is the return to the disk of the records that a restore left in the bucket.
+// Download is the progress of copying records from the bucket back to the disk after a restore.
 type Download struct {
 	DoneBytes  int64 `json:"done_bytes"`
 	TotalBytes int64 `json:"total_bytes"`
@@ -132,7 +134,8 @@ func (d *Download) String() string {
 	return text
 }
 
-// ClosedListeners are those that a read-only broker keeps closed, so as not to get round its site's ACLs.
+// ClosedListeners are the listeners that a read-only broker keeps closed, so that clients cannot bypass the site's
+// ACLs.
 type ClosedListeners struct {
 	Addresses []string `json:"addresses"`
 	Reason    string   `json:"reason"`
@@ -146,7 +149,8 @@ const OpenListenersAdvice = "Turn on this broker's own ACLs, without allow.every
 type Unfenced struct {
 	// WasFenced is false if there was nothing to do.
 	WasFenced bool `json:"was_fenced"`
-	// Dropped was uploaded only by the other box. Missing is this box's, and the other has deleted it from the bucket.
+	// Dropped is what only the other box had uploaded. Missing is what this box had uploaded and the other has deleted
+	// from the bucket.
 	Dropped TopicBytes `json:"dropped_bytes,omitempty"`
 	Missing TopicBytes `json:"missing_bytes,omitempty"`
 }

@@ -22,7 +22,7 @@ type Trace struct {
 	Groups    []Reader   `json:"groups"`
 }
 
-// What an offset holds.
+// These are the states of a Trace, which say what an offset holds.
 const (
 	Committed  = "committed"
 	Undecided  = "undecided" // it is in or behind a transaction that is open

@@ -33,7 +33,8 @@ func NewVerdict(unproven []Unproven, failure error) *Verdict {
 	return v
 }
 
-// Proof is the latest check of a claim that lets retention delete: that records are in the bucket, or upstream.
+// Proof is the latest check that records really are in the bucket, or upstream. Retention relies on that when it
+// deletes the local copies.
 type Proof struct {
 	// ProvenAt is when a check last passed. It is left out until one has.
 	ProvenAt *time.Time `json:"proven_at,omitempty"`
@@ -41,9 +42,9 @@ type Proof struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// Unproven is a range of offsets that a verification cannot vouch for.
+// Unproven is a range of offsets that a verification could not find intact.
 type Unproven struct {
-	// Topic is empty if the trouble is with no one partition, such as a manifest that does not decode.
+	// Topic is empty if the problem is not in one partition, as with a manifest that does not decode.
 	Topic       string `json:"topic,omitempty"`
 	Partition   int32  `json:"partition"`
 	FirstOffset int64  `json:"first_offset"`

@@ -12,8 +12,8 @@ type hook struct {
 	tracepoints []tracepoint
 }
 
-// A tracepoint has kept its name through changes to its arguments. Their
-// number tells the forms that a program understands from older ones.
+// A tracepoint is a name and the range of argument counts that a program accepts. Kernels have changed the arguments
+// without changing the name, and the count tells those forms apart.
 type tracepoint struct {
 	name                       string
 	argumentsMin, argumentsMax int
@@ -29,7 +29,7 @@ func (h hook) find(kernel *btf.Spec) (string, error) {
 	return "", fmt.Errorf("this kernel has no tracepoint %s in a form that the probe knows", h.tracepoints[0].name)
 }
 
-// arguments counts those of a tracepoint, and is zero if there is no such tracepoint.
+// arguments counts a tracepoint's arguments, and returns zero if there is no such tracepoint.
 func arguments(kernel *btf.Spec, name string) int {
 	var handler *btf.Typedef
 	if kernel.TypeByName("btf_trace_"+name, &handler) != nil {

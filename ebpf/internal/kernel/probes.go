@@ -47,7 +47,7 @@ func (l *Loader) Block(disks []device.Disk) (*Counter[[3]Requests], error) {
 		}
 		numbers = append(numbers, disk.Number)
 	}
-	// The end is hooked before the start, here and below, so that no entry is left behind.
+	// Each probe attaches to a request's completion before its start, so that no map entry is left behind.
 	p, err := l.load("block_", []hook{
 		{cProgBlockComplete, []tracepoint{{"block_rq_complete", 3, 3}}},
 		{cProgBlockIssue, []tracepoint{{"block_rq_issue", 1, 1}}},

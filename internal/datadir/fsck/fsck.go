@@ -1,4 +1,5 @@
-// Package fsck checks and repairs a stopped broker's data directory, and puts damage in an operator's terms.
+// Package fsck checks and repairs a stopped broker's data directory, for `skerry fsck`. Storage's Checker does the
+// work. This package locks the directory, and uses the catalog to name the topic and partition of each damaged log.
 package fsck
 
 import (
@@ -20,9 +21,9 @@ import (
 
 // Options say what Run may do. With neither Repair nor Accept, it writes nothing.
 type Options struct {
-	// Repair mends all damage, and sets the damaged bytes aside.
+	// Repair repairs all damage, and moves the damaged bytes to damaged/.
 	Repair bool
-	// Accept then ends the precautions that earlier losses have caused.
+	// Accept also repairs, and then accepts earlier losses, so that retention, uploads and ACLs work as usual again.
 	Accept bool
 	// Progress, if set, is told how many bytes have been checked.
 	Progress func(done, total int64)
@@ -32,10 +33,10 @@ type Options struct {
 type Result struct {
 	DataDir      string `json:"data_dir"`
 	CheckedBytes int64  `json:"checked_bytes"`
-	// Damaged is still there, and Mended has been dealt with by this run.
+	// Damaged is the damage that remains. Mended is the damage that this check has dealt with.
 	Damaged []health.Incident `json:"damaged"`
 	Mended  []health.Incident `json:"mended"`
-	// Earlier are the losses before this run that nobody had accepted.
+	// Earlier are the losses from before this check that no operator had accepted.
 	Earlier []health.Incident `json:"earlier"`
 	// Precautions means that retention is paused, or uploads are stopped, until the losses are accepted.
 	Precautions bool `json:"precautions"`
@@ -67,7 +68,8 @@ func (r *Result) check(ctx context.Context, options storage.Options, how Options
 	}
 	defer func() { err = errors.Join(err, checker.Close()) }()
 	mended, left, err := checker.Check(ctx, func(done, total int64) {
-		if r.CheckedBytes = done; how.Progress != nil {
+		r.CheckedBytes = done
+		if how.Progress != nil {
 			how.Progress(done, total)
 		}
 	})
@@ -76,7 +78,7 @@ func (r *Result) check(ctx context.Context, options storage.Options, how Options
 	}
 	places, _ := catalog.Places(checker.Store) // files are named in any case
 	r.Mended, r.Damaged, r.Earlier = Incidents(mended, places), Incidents(left, places), Incidents(checker.Earlier, places)
-	// Nobody can have meant to accept a loss that this run is the first to show.
+	// A loss that this check is the first to show is not accepted, because the operator has not seen it yet.
 	if r.Accepted = how.Accept && !slices.ContainsFunc(mended, func(d storage.Damage) bool { return !d.Repaired }); r.Accepted {
 		err = checker.AcceptDamage(ctx)
 	}
@@ -85,7 +87,7 @@ func (r *Result) check(ctx context.Context, options storage.Options, how Options
 	return err
 }
 
-// Incidents names the partitions that damage has struck, where places knows them.
+// Incidents converts storage's damage for a report, and adds the topic and partition of each log that is in places.
 func Incidents(all []storage.Damage, places map[storage.LogID]catalog.Place) []health.Incident {
 	described := make([]health.Incident, len(all))
 	for n, d := range all {

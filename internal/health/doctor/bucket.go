@@ -7,7 +7,8 @@ import (
 	"skerry/internal/health"
 )
 
-// uploadSlackSeconds past upload_interval are within what a poor uplink explains.
+// uploadSlackSeconds is how far past upload_interval uploads may run before they count as late. A poor uplink explains
+// a shorter delay.
 const uploadSlackSeconds = 10 * 60
 
 func stalledUpload(f *Facts) []health.Finding {
@@ -33,16 +34,16 @@ func stalledUpload(f *Facts) []health.Finding {
 			"If it is this one, and a restore or a copy took its place, run `skerry unfence`. " +
 			"Until then, records written here are in no bucket, and stay until the disk is full."
 	case t.Stranded:
-		finding.Rule, finding.Severity, finding.What = strandedRule, health.Critical, strandedWhat
+		finding.Rule, finding.Severity, finding.What = bucketMissingRule, health.Critical, bucketMissingWhat
 		finding.Advice = "Give [tiering] the endpoint, bucket and prefix that it had, and restart the broker. " +
 			"To move to another bucket, copy the whole prefix there first. " +
-			"If the objects are gone for good, `skerry accept-gaps` gives up what has left the disk, and uploads go on."
+			"If the objects are gone permanently, `skerry accept-gaps` gives up what has left the disk, and uploads go on."
 	case t.Problem != "" && t.ReadOnly:
-		finding.Rule, finding.What = "bucket-unreadable", "The site's bucket cannot be followed"
-		finding.Advice = "Mend the cause above. The broker keeps trying."
+		finding.Rule, finding.What = "bucket-unreadable", "The site's bucket cannot be read"
+		finding.Advice = "Fix the cause above. The broker keeps trying."
 	case t.Problem != "":
 		finding.Rule, finding.What = "upload-stalled", "Nothing is being uploaded to the bucket"
-		finding.Advice = "Mend the cause above. Uploads go on by themselves. Until then the backlog stays on the disk, and would be lost with the box."
+		finding.Advice = "Fix the cause above. Uploads go on by themselves. Until then the backlog stays on the disk, and would be lost with the box."
 	case late && t.SecondsUntilDrained != nil:
 		finding.Rule, finding.What = "upload-draining", "A backlog is being uploaded to the bucket"
 		finding.Advice = "Nothing, unless that is too late: then raise [uplink] bandwidth."
@@ -59,8 +60,8 @@ func stalledUpload(f *Facts) []health.Finding {
 }
 
 const (
-	strandedRule = "bucket-missing"
-	strandedWhat = "Some records are only in a bucket that the configuration does not name"
+	bucketMissingRule = "bucket-missing"
+	bucketMissingWhat = "Some records are only in a bucket that the configuration does not name"
 )
 
 // backupEnded is only a notice after a week, since the section may have been removed on purpose.
@@ -69,20 +70,20 @@ func backupEnded(seconds float64) health.Finding {
 	finding := health.Finding{
 		Rule: "backup-ended", Severity: health.Warning, What: "This box no longer uploads to its bucket",
 		Evidence: []string{"The configuration has no [tiering] section, so a restore would lack all newer records."},
-		Advice:   "Put the section back, and restart the broker. If that is meant, this is only a notice after a week.",
+		Advice:   "Put the section back, and restart the broker. If you removed it on purpose, this is only a notice after a week.",
 	}
 	if seconds > week {
-		finding.Severity, finding.Advice = health.Notice, "If that is not meant, put the section back and restart the broker."
+		finding.Severity, finding.Advice = health.Notice, "If you did not remove it on purpose, put the section back and restart the broker."
 	}
 	return finding
 }
 
-// bucketProof gives the reasons to doubt that what counts as uploaded can be had back.
+// bucketProof reports any reason to doubt that uploaded records can be read back from the bucket.
 func bucketProof(f *Facts) (findings []health.Finding) {
 	t := f.Tiering
 	if f.LacksTiering {
 		return []health.Finding{{
-			Rule: strandedRule, Severity: health.Critical, What: strandedWhat,
+			Rule: bucketMissingRule, Severity: health.Critical, What: bucketMissingWhat,
 			Evidence: []string{"The configuration has no [tiering] section, so they cannot be read, and nothing is uploaded."},
 			Advice:   "Put the section back, and restart the broker.",
 		}}
@@ -109,7 +110,7 @@ func bucketProof(f *Facts) (findings []health.Finding) {
 			Rule: "bucket-read-failing", Subject: t.Bucket, Severity: health.Critical,
 			What:     "Records that are only in the bucket cannot be read",
 			Evidence: []string{"A recent read failed: " + strings.TrimSuffix(t.ReadProblem, ".") + "."},
-			Advice:   "Mend the cause above. Consumers keep trying, and nothing is known to be lost.",
+			Advice:   "Fix the cause above. Consumers keep trying, and nothing is known to be lost.",
 		})
 	}
 	return findings
@@ -151,7 +152,7 @@ func stalledDownload(f *Facts) []health.Finding {
 		Rule: "download-stalled", Subject: t.Bucket, Severity: health.Warning,
 		What:     "Restored records are not coming back to the disk",
 		Evidence: []string{t.Download.Problem + ".", "So far, " + t.Download.String() + "."},
-		Advice:   "Mend the cause above. The download goes on by itself. Until then, the rest is only in the bucket.",
+		Advice:   "Fix the cause above. The download goes on by itself. Until then, the rest is only in the bucket.",
 	}}
 }
 

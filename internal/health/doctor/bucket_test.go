@@ -25,7 +25,8 @@ func TestTieringFindings(t *testing.T) {
 	} {
 		got := ""
 		for _, finding := range stalledUpload(&Facts{Report: &health.Report{Tiering: &c.state}}) {
-			if got += fmt.Sprint(finding.Severity, " ", finding.Rule); len(finding.Evidence) == 0 || finding.Advice == "" {
+			got += fmt.Sprint(finding.Severity, " ", finding.Rule)
+			if len(finding.Evidence) == 0 || finding.Advice == "" {
 				t.Errorf("%s: %+v does not explain itself", name, finding)
 			}
 		}

@@ -30,15 +30,15 @@ func damage(f *Facts) (findings []health.Finding) {
 	if len(lost) > 0 {
 		findings = append(findings, health.Finding{
 			Rule: "data-lost", Severity: health.Critical, What: "Damage to the data directory has cost data.", Evidence: lost,
-			Advice: "Check the disk. Make again any recent change to topics, users and ACLs that is missing. Then stop the broker and run `skerry fsck --accept`.",
+			Advice: "Check the disk. Repeat any recent change to topics, users and ACLs that is missing. Then stop the broker and run `skerry fsck --accept`.",
 		})
 	}
 	if d.Unmended > 0 {
 		findings = append(findings, health.Finding{
-			Rule: "damage-unmended", Severity: health.Warning, What: "Some records cannot be read until damage is mended.",
-			Evidence: append([]string{"The broker has yet to mend " + health.Count(d.Unmended, "segment") + "."}, d.UnmendedCauses...),
-			Advice: "That needs files that the broker may read, room for a copy of the segment, " +
-				"and the bucket if that has one. It is tried again every 30 seconds.",
+			Rule: "damage-unmended", Severity: health.Warning, What: "Some records cannot be read until damage is repaired.",
+			Evidence: append([]string{"The broker has yet to repair " + health.Count(d.Unmended, "segment") + "."}, d.UnmendedCauses...),
+			Advice: "A repair needs files that the broker may read, room for a copy of the segment, " +
+				"and the bucket if it has a copy. It is tried again every 30 seconds.",
 		})
 	}
 	if len(repaired) > 0 {

@@ -15,7 +15,7 @@ func failedStorage(f *Facts) []health.Finding {
 		Rule: "storage-failed", Severity: health.Critical,
 		What:     "The broker takes no writes",
 		Evidence: []string{"Storage says: " + f.Broker.Failure},
-		Advice:   "Look in the kernel's log (dmesg) for errors of the device or the filesystem. Mend those or free some space, then restart the broker.",
+		Advice:   "Look in the kernel's log (dmesg) for errors of the device or the filesystem. Fix those or free some space, then restart the broker.",
 	}}
 }
 
@@ -45,12 +45,12 @@ func (f *Facts) device() string {
 
 const (
 	// A volume is short of space when it is under both a share of its size and a number of bytes.
-	lowShare, lowBytes     = 0.10, 1 << 30
-	emptyShare, emptyBytes = 0.05, 128 << 20
+	warningFreeShare, warningFreeBytes   = 0.10, 1 << 30
+	criticalFreeShare, criticalFreeBytes = 0.05, 128 << 20
 
 	fullSoon, fullImminent = 24 * time.Hour, 30 * time.Minute
-	// A forecast is trusted for this many times as long as the fall was watched.
-	forecastReach = 48
+	// A forecast is trusted up to forecastHorizon times as far ahead as the history that it is based on.
+	forecastHorizon = 48
 )
 
 func fillingDisk(f *Facts) []health.Finding {
@@ -83,23 +83,23 @@ func SpaceFinding(dataDir string, space *health.Space) *health.Finding {
 		Evidence: []string{fmt.Sprintf("%s of %s is free on the volume of %s.", health.Bytes(space.FreeBytes), health.Bytes(space.TotalBytes), dataDir)},
 		Advice:   "Lower retention.bytes or retention.ms on the largest topics, or remove other files from the volume. A full disk refuses producers, and loses nothing.",
 	}
-	fall := space.Filling
-	soon := fall != nil && fall.SecondsUntilFull < min(fullSoon.Seconds(), forecastReach*fall.OverSeconds)
-	if !soon && !under(lowShare, lowBytes) {
+	filling := space.Filling
+	soon := filling != nil && filling.SecondsUntilFull < min(fullSoon.Seconds(), forecastHorizon*filling.OverSeconds)
+	if !soon && !under(warningFreeShare, warningFreeBytes) {
 		return nil
 	}
 	if soon {
-		finding.What = "The disk will be full in about " + health.Seconds(fall.SecondsUntilFull)
+		finding.What = "The disk will be full in about " + health.Seconds(filling.SecondsUntilFull)
 		finding.Evidence = append(finding.Evidence, fmt.Sprintf("Free space has fallen by %s an hour over the last %s.",
-			health.Bytes(fall.BytesPerSecond*time.Hour.Seconds()), health.Seconds(fall.OverSeconds)))
+			health.Bytes(filling.BytesPerSecond*time.Hour.Seconds()), health.Seconds(filling.OverSeconds)))
 	}
-	if under(emptyShare, emptyBytes) || soon && fall.SecondsUntilFull < fullImminent.Seconds() {
+	if under(criticalFreeShare, criticalFreeBytes) || soon && filling.SecondsUntilFull < fullImminent.Seconds() {
 		finding.Severity = health.Critical
 	}
 	return finding
 }
 
-// flashWear speaks up when small commits, and not the data, would wear out a cheap SSD in a few years.
+// flashWear reports when the overhead of small commits would wear out a cheap SSD in a few years.
 func flashWear(f *Facts) []health.Finding {
 	const heavyBytesPerDay, wasteful = 50 << 30, 8
 	wear := f.Disk.Wear
@@ -117,7 +117,7 @@ func flashWear(f *Facts) []health.Finding {
 	}}
 }
 
-// largestTopic is the one that takes the most of the disk.
+// largestTopic returns the topic that uses the most disk space.
 func (f *Facts) largestTopic() (largest health.Topic) {
 	for _, t := range f.Survey.Topics {
 		if t.LocalBytes > largest.LocalBytes {
@@ -144,7 +144,7 @@ func fullDisk(f *Facts) []health.Finding {
 	finding := health.Finding{
 		Rule: "disk-full", Severity: health.Critical, What: "The disk is full, and producers are refused",
 		Evidence: []string{
-			fmt.Sprintf("The data directory takes %s, and %s been refused.", health.Bytes(r.UsedBytes), has(health.Count(r.Refusals, "write"), r.Refusals)),
+			fmt.Sprintf("The data directory takes %s, and %s been refused.", health.Bytes(r.UsedBytes), withHasOrHave(health.Count(r.Refusals, "write"), r.Refusals)),
 			fmt.Sprintf("%s of %s is left in the reserve for offset commits and deletions.", health.Bytes(r.ReserveBytes), health.Bytes(r.ReserveSizeBytes)),
 		},
 		Advice: "Delete records or topics, lower their retention, or free the volume. The broker resumes by itself, and nothing that it acknowledged is lost.",
@@ -154,13 +154,13 @@ func fullDisk(f *Facts) []health.Finding {
 		finding.Evidence = append(finding.Evidence, fmt.Sprintf("disk_budget under [storage] is %s, and a reload can raise it.", health.Bytes(r.BudgetBytes)))
 	}
 	if r.Starved {
-		finding.What = "The disk is full, and the reserve is spent"
+		finding.What = "The disk is full, and the reserve is used up"
 		finding.Advice = "Another program has taken even what the broker freed. Remove its files. Offset commits go on only until the journal is full or the broker restarts."
 	}
 	return []health.Finding{finding}
 }
 
-func has(subject string, count uint64) string {
+func withHasOrHave(subject string, count uint64) string {
 	if count == 1 {
 		return subject + " has"
 	}

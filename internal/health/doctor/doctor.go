@@ -1,3 +1,12 @@
+// Package doctor holds the rules of `skerry doctor`, and the history of samples that they judge.
+//
+// The admin port's monitor adds a [Sample] of the broker's counters to a [History] every [Interval]. For each report it
+// gathers the [Facts] and calls [Diagnose], which runs every rule. A rule is a function from Facts to findings. To add
+// one, write it in the file for its subject, list it in rules, and give it a row in docs/reference/doctor.md. Scripts
+// and alerts match on a rule's name, so the name must never change.
+//
+// The package has no I/O, clock, goroutine or lock. A History keeps one day in under 500 samples, and its owner must
+// lock it.
 package doctor
 
 import (
@@ -6,7 +15,7 @@ import (
 	"skerry/internal/health"
 )
 
-// Facts is all that the rules know.
+// Facts is the input of every rule: the report, the details of all topics and groups, and the history.
 type Facts struct {
 	*health.Report
 	Survey  health.Survey
@@ -15,7 +24,7 @@ type Facts struct {
 	SurveyLate bool
 }
 
-// rules is every rule. Each returns its findings with the gravest first.
+// rules lists every rule. Each returns its most severe findings first, because Diagnose keeps only maxPerRule.
 var rules = []func(*Facts) []health.Finding{
 	failedStorage,
 	volatileVolume,
@@ -62,7 +71,7 @@ var rules = []func(*Facts) []health.Finding{
 // maxPerRule keeps a report short when thousands of groups have the same trouble.
 const maxPerRule = 5
 
-// Diagnose applies every rule, and returns the findings with the gravest first.
+// Diagnose applies every rule, and returns the findings with the most severe first.
 func Diagnose(facts *Facts) []health.Finding {
 	findings := []health.Finding{}
 	for _, rule := range rules {

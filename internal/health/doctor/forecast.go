@@ -8,14 +8,14 @@ import (
 )
 
 const (
-	// settling is left out of forecasts: a first start writes the whole journal.
-	settling = 30 * time.Second
-	// A forecast needs this much history after that.
-	leastForecastSpan = time.Minute
+	// warmUp is the time after a start that forecasts ignore, because a first start writes the whole journal.
+	warmUp = 30 * time.Second
+	// minForecastSpan is the least history, after warmUp, that a forecast needs.
+	minForecastSpan = time.Minute
 )
 
-func (h History) settled() History {
-	for len(h) > 0 && h[0].Uptime < settling {
+func (h History) afterWarmUp() History {
+	for len(h) > 0 && h[0].Uptime < warmUp {
 		h = h[1:]
 	}
 	return h
@@ -30,7 +30,7 @@ func (h History) span() time.Duration {
 
 // Wear returns the broker's rate of writing over up to a day, or nil if it is too soon to say.
 func (h History) Wear() *health.Wear {
-	if h = h.settled(); h.span() < leastForecastSpan {
+	if h = h.afterWarmUp(); h.span() < minForecastSpan {
 		return nil
 	}
 	w := History{h[0], h[len(h)-1]}.window()
@@ -43,25 +43,25 @@ func (h History) Wear() *health.Wear {
 
 // Filling forecasts when the volume will be full, or returns nil if it is not filling.
 //
-// Segments take space in steps and retention frees it in larger ones, so the longest
-// view is the truest. A shorter one wins only when it shows a much faster fall.
+// Segments take space in steps and retention frees it in larger steps, so the longest span gives the best forecast. A
+// shorter span is used only if it shows that free space is falling much faster.
 func (h History) Filling() (forecast *health.Filling) {
 	const muchFaster = 4
-	if h = h.settled(); !h.losingGround() {
+	if h = h.afterWarmUp(); !h.isLosingSpace() {
 		return nil
 	}
-	for _, span := range []time.Duration{historySpan, time.Hour, 10 * time.Minute, leastForecastSpan} {
-		if f := h.last(span).fall(); f != nil && (forecast == nil || f.BytesPerSecond > muchFaster*forecast.BytesPerSecond) {
+	for _, span := range []time.Duration{historySpan, time.Hour, 10 * time.Minute, minForecastSpan} {
+		if f := h.last(span).fillRate(); f != nil && (forecast == nil || f.BytesPerSecond > muchFaster*forecast.BytesPerSecond) {
 			forecast = f
 		}
 	}
 	return forecast
 }
 
-// losingGround is false while the volume only takes back space that was freed, as it does
-// between one deletion by retention and the next. Those do not come at even times, so
-// it allows half as much again. A fall into the last half of the free space always counts.
-func (h History) losingGround() bool {
+// isLosingSpace tells a real fall in free space from the sawtooth that retention causes, where new records only refill
+// what the last deletion freed. Deletions come at uneven times, so the fall must exceed 1.5 times the most that was
+// freed. A fall of more than half of the free space always counts.
+func (h History) isLosingSpace() bool {
 	if len(h) == 0 || h[len(h)-1].FreeBytes == nil {
 		return false
 	}
@@ -76,9 +76,9 @@ func (h History) losingGround() bool {
 	return high-now > min(freed+freed/2, high/2)
 }
 
-// fall takes the slower of the history's two halves, so that one large file is no trend.
-func (h History) fall() *health.Filling {
-	if h.span() < leastForecastSpan {
+// fillRate uses the slower of the history's two halves, so that one large file does not look like a trend.
+func (h History) fillRate() *health.Filling {
+	if h.span() < minForecastSpan {
 		return nil
 	}
 	first, middle, last := &h[0], &h.last(h.span() / 2)[0], &h[len(h)-1]

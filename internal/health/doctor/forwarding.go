@@ -11,7 +11,7 @@ func orphansFinding(orphans []health.Orphan) health.Finding {
 	finding := health.Finding{
 		Rule: "forward-removed", Severity: health.Warning,
 		What:   "Topics are no longer forwarded to where they were, and their records are kept past retention",
-		Advice: "Put the [[forward]] section back as it was. If the change was meant, run `skerry release-unsent`.",
+		Advice: "Put the [[forward]] section back as it was. If the change was intended, run `skerry release-unsent`.",
 	}
 	for _, o := range orphans {
 		finding.Evidence = append(finding.Evidence, fmt.Sprintf("%s went to %s at %s: %s unsent, kept for another %s.",
@@ -21,7 +21,7 @@ func orphansFinding(orphans []health.Orphan) health.Finding {
 }
 
 const (
-	// An uplink that is away for less than this is what the sites are used to.
+	// Shorter outages and backlogs than these are normal on an edge uplink, so they cause no warning.
 	forwardOutageSeconds = 10 * 60
 	forwardBehindSeconds = 10 * 60
 	// A filter that has matched none of this many records may be mistyped.
@@ -42,9 +42,9 @@ func forwarding(f *Facts) (findings []health.Finding) {
 	if n := f.Forwarding.SetAside; n > 0 {
 		findings = append(findings, health.Finding{
 			Rule: "forward-set-aside", Severity: health.Warning,
-			What:     fmt.Sprintf("An upstream has refused %s for good", health.Count(n, "record")),
+			What:     fmt.Sprintf("An upstream has permanently refused %s", health.Count(n, "record")),
 			Evidence: []string{"Each is in the topic __skerry_refused, with its origin and the reason in its headers."},
-			Advice: "Read them with `skerry consume __skerry_refused --json`, mend the cause, and run `skerry resend`. " +
+			Advice: "Read them with `skerry consume __skerry_refused --json`, fix the cause, and run `skerry resend`. " +
 				"Or delete that topic to give them up: `skerry verify` lists them until retention removes the originals.",
 		})
 	}
@@ -70,7 +70,7 @@ func routeFindings(r health.Route) (findings []health.Finding) {
 			severity = health.Warning
 		}
 		add("forward-interrupted", severity, fmt.Sprintf("Forward %s is sending nothing to %s", health.Quote(r.Name), to),
-			"Mend the cause above. Forwarding goes on by itself, and records wait for as long as the disk or the bucket has room.",
+			"Fix the cause above. Forwarding goes on by itself, and records wait for as long as the disk or the bucket has room.",
 			fmt.Sprintf("For %s: %s.", health.Seconds(r.ProblemSeconds), strings.TrimSuffix(r.Problem, ".")), backlog)
 	case r.BacklogSeconds > forwardBehindSeconds && r.SecondsUntilDrained != nil:
 		add("forward-draining", health.Notice, fmt.Sprintf("Forward %s is sending a backlog to %s", health.Quote(r.Name), to), "Nothing, unless that is too late: then raise [uplink] bandwidth.", backlog)
@@ -93,12 +93,12 @@ func routeFindings(r health.Route) (findings []health.Finding) {
 	if n := r.WithheldBacklog; n > 0 {
 		add("forward-filter-backlog", health.Warning,
 			fmt.Sprintf("A new filter of forward %s has withheld %s of its backlog", health.Quote(r.Name), health.Count(n, "record")),
-			"Nothing, if that was meant. Otherwise correct `filter`, and give the section a new `rename` to send them.",
+			"Nothing, if that was intended. Otherwise correct `filter`, and give the section a new `rename` to send them.",
 			"They would have been sent under the settings that they arrived under.")
 	}
 	for _, t := range r.Stuck {
 		add("forward-topic-stuck", health.Warning, fmt.Sprintf("Topic %s cannot be forwarded to %s", health.Quote(t.Topic), to),
-			"Mend the cause above. The topic is tried again every few seconds, and its records wait.", strings.TrimSuffix(t.Problem, ".")+".")
+			"Fix the cause above. The topic is tried again every few seconds, and its records wait.", strings.TrimSuffix(t.Problem, ".")+".")
 	}
 	if r.UnconfirmedRecords > 0 && (r.Problem != "" || len(r.Stuck) > 0) {
 		add("forward-dropped", health.Warning,

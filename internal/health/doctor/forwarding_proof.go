@@ -7,7 +7,7 @@ import (
 	"skerry/internal/health"
 )
 
-// proofFindings are the reasons to doubt that what a route has sent is safe.
+// proofFindings reports any reason to doubt that the upstream has, and will keep, what a route has sent.
 func proofFindings(r health.Route) (findings []health.Finding) {
 	to := strings.Join(r.Brokers, ", ")
 	if r.Proof.Problem != "" {
@@ -23,7 +23,7 @@ func proofFindings(r health.Route) (findings []health.Finding) {
 			Rule: "forward-given-up", Subject: r.Name, Severity: health.Notice,
 			What:     fmt.Sprintf("Records of topic %s were given up, and are not at %s", health.Quote(r.GivenUp), to),
 			Evidence: []string{"They were set aside, and their copies have been deleted. `skerry verify` gives their offsets."},
-			Advice: "To send them after all, mend the cause and run `skerry resend`. " +
+			Advice: "To send them after all, fix the cause and run `skerry resend`. " +
 				"Otherwise verify lists them until retention or DeleteRecords removes them from the box.",
 		})
 	}
@@ -39,7 +39,7 @@ func proofFindings(r health.Route) (findings []health.Finding) {
 			Rule: "forward-diverged", Subject: r.Name, Severity: health.Notice,
 			What:     fmt.Sprintf("%s has records of this site that this box never had", to),
 			Evidence: []string{"The data directory was copied, put back in time or restored. All that it has is sent."},
-			Advice:   "Nothing, if that was meant. Records may arrive twice, and new ones may repeat a skerry-offset.",
+			Advice:   "Nothing, if that was intended. Records may arrive twice, and new ones may repeat a skerry-offset.",
 		})
 	}
 	var hidden []string

@@ -12,19 +12,19 @@ import (
 	"skerry/internal/health"
 )
 
-// A group is warned of at nearLoss of its retention, and it is critical from atLoss.
-const nearLoss, atLoss = 0.75, 0.95
+// A group gets a finding once its oldest unread record has used these shares of the topic's retention.
+const retentionWarningShare, retentionCriticalShare = 0.75, 0.95
 
 func retentionLoss(f *Facts) (findings []health.Finding) {
 	for _, g := range f.Survey.Groups {
-		if g.Worst != nil && (g.LostRecords > 0 || health.OrZero(g.RetentionShare) >= nearLoss) {
-			findings = append(findings, lossOf(&g, g.Worst))
+		if g.Worst != nil && (g.LostRecords > 0 || health.OrZero(g.RetentionShare) >= retentionWarningShare) {
+			findings = append(findings, retentionLossFinding(&g, g.Worst))
 		}
 	}
 	return findings
 }
 
-func lossOf(g *health.Group, p *health.Position) health.Finding {
+func retentionLossFinding(g *health.Group, p *health.Position) health.Finding {
 	at := fmt.Sprint("at offset ", p.Committed)
 	if p.Committed < 0 {
 		at = "where it has never committed"
@@ -46,7 +46,7 @@ func lossOf(g *health.Group, p *health.Position) health.Finding {
 	if g.LostRecords > 0 {
 		finding.What = fmt.Sprintf("Group %s has lost %s, deleted before it read them", health.Quote(g.Name), health.Count(g.LostRecords, "record"))
 	}
-	if g.LostRecords > 0 || health.OrZero(g.RetentionShare) >= atLoss {
+	if g.LostRecords > 0 || health.OrZero(g.RetentionShare) >= retentionCriticalShare {
 		finding.Severity = health.Critical
 	}
 	if g.Members == 0 {
@@ -58,37 +58,38 @@ func lossOf(g *health.Group, p *health.Position) health.Finding {
 }
 
 const (
-	// RebalanceWindow is how far back rebalances count, and a storm has at least LeastStorm of them.
+	// RebalanceWindow is how far back rebalances count, and a storm has at least LeastStorm rebalances.
 	RebalanceWindow = 10 * time.Minute
 	LeastStorm      = 3
-	// A storm is over once the group has been left alone for this long, and for twice its usual gap.
-	calm = 2 * time.Minute
+	// A storm is over once the group has not rebalanced for stormEndsAfter, and for twice its usual interval.
+	stormEndsAfter = 2 * time.Minute
 )
 
-// churn is what a group's recent rebalances have in common.
-type churn struct {
-	// faults are members that were thrown out or were too slow. comebacks are joins that follow a departure.
-	faults, comebacks int
-	causes            map[rebalance.Cause]int
-	culprit           rebalance.Event // the latest of the gravest kind
+// A rebalanceSummary counts the causes of a group's recent rebalances.
+type rebalanceSummary struct {
+	// faults counts the rebalances in which a member was removed or was too slow. rejoins counts the joins that
+	// followed a departure.
+	faults, rejoins int
+	causes          map[rebalance.Cause]int
+	culprit         rebalance.Event // the latest event of the most serious kind
 }
 
-func churnOf(rebalances []rebalance.Rebalance) churn {
-	c, away := churn{causes: map[rebalance.Cause]int{}}, 0
+func summarizeRebalances(rebalances []rebalance.Rebalance) rebalanceSummary {
+	c, departed := rebalanceSummary{causes: map[rebalance.Cause]int{}}, 0
 	for _, r := range rebalances {
 		faulty := false
 		for _, e := range r.Events {
 			c.causes[e.Cause]++
 			switch {
 			case isFault(e):
-				faulty, away = true, away+1
+				faulty, departed = true, departed+1
 				if e.SlowPoll != "" || c.culprit.SlowPoll == "" {
 					c.culprit = e
 				}
 			case e.Cause == rebalance.Left:
-				away++
-			case e.Cause == rebalance.Restarted, e.Cause == rebalance.Joined && away > 0:
-				c.comebacks, away = c.comebacks+1, max(away-1, 0)
+				departed++
+			case e.Cause == rebalance.Restarted, e.Cause == rebalance.Joined && departed > 0:
+				c.rejoins, departed = c.rejoins+1, max(departed-1, 0)
 			}
 			if !isFault(c.culprit) {
 				c.culprit = e
@@ -107,12 +108,12 @@ func isFault(e rebalance.Event) bool {
 	}, e.Cause)
 }
 
-// stormy lets a group start, scale and restart each of its members twice without a word.
-func (c *churn) stormy(g *health.Group) bool {
-	const leastComebacks, restless = 5, 20
-	return c.faults >= LeastStorm && c.comebacks >= LeastStorm-1 ||
-		c.comebacks >= max(leastComebacks, 2*g.Members+1) ||
-		len(g.Rebalances) >= restless && c.causes[rebalance.Joined]+c.causes[rebalance.Left] < restless/4
+// isStorm is false for normal operation: a group may start, scale, and restart each of its members twice.
+func (c *rebalanceSummary) isStorm(g *health.Group) bool {
+	const minRejoins, manyRebalances = 5, 20
+	return c.faults >= LeastStorm && c.rejoins >= LeastStorm-1 ||
+		c.rejoins >= max(minRejoins, 2*g.Members+1) ||
+		len(g.Rebalances) >= manyRebalances && c.causes[rebalance.Joined]+c.causes[rebalance.Left] < manyRebalances/4
 }
 
 func rebalanceStorms(f *Facts) (findings []health.Finding) {
@@ -122,14 +123,14 @@ func rebalanceStorms(f *Facts) (findings []health.Finding) {
 			continue
 		}
 		first, last := g.Rebalances[0].Started, g.Rebalances[n-1].Started
-		if c := churnOf(g.Rebalances); c.stormy(&g) && f.Time.Sub(last) < max(calm, 2*last.Sub(first)/time.Duration(n-1)) {
+		if c := summarizeRebalances(g.Rebalances); c.isStorm(&g) && f.Time.Sub(last) < max(stormEndsAfter, 2*last.Sub(first)/time.Duration(n-1)) {
 			findings = append(findings, c.finding(&g, f.Time.Sub(first)))
 		}
 	}
 	return findings
 }
 
-func (c *churn) finding(g *health.Group, span time.Duration) health.Finding {
+func (c *rebalanceSummary) finding(g *health.Group, span time.Duration) health.Finding {
 	causes := slices.SortedFunc(maps.Keys(c.causes), func(a, b rebalance.Cause) int { return cmp.Or(c.causes[b]-c.causes[a], cmp.Compare(a, b)) })
 	counted := make([]string, len(causes))
 	for i, cause := range causes {
@@ -184,11 +185,11 @@ func queues(f *Facts) (findings []health.Finding) {
 		if q.LettersBlocked != "" {
 			add("dead-letters-waiting", fmt.Sprintf("Share group %s cannot write %s", health.Quote(q.Name), health.Count(q.DeadWaiting, "dead letter")),
 				"The cause: "+q.LettersBlocked,
-				"Mend that, or unset the group's errors.deadletterqueue.topic.name to drop them. They are tried again every second, and records to be copied outlive retention meanwhile.")
+				"Fix that, or unset the group's errors.deadletterqueue.topic.name to drop them. They are tried again every second, and records to be copied outlive retention meanwhile.")
 		}
 		if q.Stalled != "" {
 			add("queue-stalled", fmt.Sprintf("Share group %s cannot release its delayed or timed-out records", health.Quote(q.Name)),
-				"The cause: "+q.Stalled, "Mend that. It is tried again every second, and the records wait.")
+				"The cause: "+q.Stalled, "Fix that. It is tried again every second, and the records wait.")
 		}
 	}
 	return findings

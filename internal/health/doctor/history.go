@@ -19,8 +19,8 @@ const (
 	MaxNeighbours = 4
 )
 
-// Sample is the broker's counters at one moment. Any two give what happened between
-// them, so the history can be thinned without losing a count.
+// Sample is the broker's counters at one moment. The difference of any two samples is what happened between them, so
+// old samples can be dropped without losing a count.
 type Sample struct {
 	// Uptime orders samples, since the wall clock may be set at any time.
 	Uptime time.Duration
@@ -33,15 +33,16 @@ type Sample struct {
 	Neighbours []Neighbour
 }
 
-// Counters only rise.
+// Counters are totals since the broker started, so they never decrease.
 type Counters struct {
 	Requests, Errors            uint64
 	ProducedRecords             uint64
 	ProducedBytes, FetchedBytes uint64
-	// StoredBytes went into logs, the broker's own too. WrittenBytes went to the disk for that.
+	// StoredBytes were appended to logs, internal ones included. WrittenBytes is what storing them wrote to the disk.
 	StoredBytes, WrittenBytes uint64
 
-	// Acks is the time to acknowledge a Produce request, and the others are the sums of its stages.
+	// Acks is the time to acknowledge a Produce request. AckQueue, AckDisk and AckReply are the total time in each of
+	// its stages.
 	Acks                        meter.Counts
 	AckQueue, AckDisk, AckReply time.Duration
 	// Commits is the time from submitting a commit until it was durable.
@@ -83,7 +84,8 @@ type History []Sample
 // Add appends a sample, and thins the older ones. It reuses the history's memory.
 func (h History) Add(s Sample) History {
 	h = append(h, s)
-	// The last sample may have been taken early, for somebody who asked. It now gives way.
+	// The previous sample may have been taken early, to answer a request. The new sample replaces it, so that frequent
+	// requests do not grow the history.
 	if n := len(h); n > 2 && h[n-2].Uptime-h[n-3].Uptime < Interval*9/10 {
 		h = h.drop(n - 2)
 	}
@@ -105,8 +107,8 @@ func (h History) drop(i int) History {
 	return slices.Delete(h, i, i+1)
 }
 
-// Heaviest sums lists by the program's name, since a script may start it anew again
-// and again, and keeps the first MaxNeighbours. Each has the last PID that was seen.
+// Heaviest adds up the lists by program name, since a script may start the same program many times. It returns the
+// MaxNeighbours with the most I/O, each with the last PID that was seen.
 func Heaviest(lists ...[]Neighbour) []Neighbour {
 	var sum []Neighbour
 	for _, n := range slices.Concat(lists...) {
@@ -123,7 +125,7 @@ func Heaviest(lists ...[]Neighbour) []Neighbour {
 // weight is a load on a device in one figure. A request costs it about as much as moving 32 KiB.
 func weight(requests, bytes uint64) float64 { return float64(requests)*(32<<10) + float64(bytes) }
 
-// last returns the shortest end of the history that covers the span, or else all of it.
+// last returns the fewest recent samples that cover the span, or the whole history if it is shorter.
 func (h History) last(span time.Duration) History {
 	first := len(h) - 1
 	for first > 0 && h[len(h)-1].Uptime-h[first].Uptime < span {
@@ -132,7 +134,7 @@ func (h History) last(span time.Duration) History {
 	return h[max(first, 0):]
 }
 
-// window is what happened over a stretch of the history.
+// A window is the change in the counters between the first and the last sample of a History.
 type window struct {
 	Counters
 	span       time.Duration
@@ -140,7 +142,7 @@ type window struct {
 	neighbours []Neighbour
 }
 
-// window needs at least one sample.
+// window returns the change over h, which must have at least one sample.
 func (h History) window() window {
 	first, last := &h[0], &h[len(h)-1]
 	w := window{Counters: last.since(&first.Counters), span: last.Uptime - first.Uptime, stalled: last.Stalled}
@@ -174,5 +176,5 @@ func (c *Counters) since(then *Counters) Counters {
 
 func (w *window) perSecond(count uint64) float64 { return float64(count) / w.span.Seconds() }
 
-// share is a time as a part of the window's.
+// share returns d as a fraction of the window's length.
 func (w *window) share(d time.Duration) float64 { return d.Seconds() / w.span.Seconds() }

@@ -102,7 +102,7 @@ func TestHistoryIsBoundedAndLosesNoCount(t *testing.T) {
 	}
 }
 
-func TestEagerReadersDoNotGrowTheHistory(t *testing.T) {
+func TestFrequentSamplesDoNotGrowTheHistory(t *testing.T) {
 	var h History
 	for i := range 600 {
 		h = h.Add(Sample{Uptime: time.Duration(i) * time.Second})
@@ -114,13 +114,16 @@ func TestEagerReadersDoNotGrowTheHistory(t *testing.T) {
 
 func TestForecastsWaitForEvidence(t *testing.T) {
 	b := newBox().run(10*time.Second, second{written: 25 << 20, freed: -25 << 20}) // the journal is written
-	if b.run(time.Minute, second{}); b.Wear() != nil || b.Filling() != nil {
+	b.run(time.Minute, second{})
+	if b.Wear() != nil || b.Filling() != nil {
 		t.Errorf("a young broker forecasts %+v and %+v", b.Wear(), b.Filling())
 	}
-	if b.run(time.Hour, second{}); b.Wear().BytesPerDay != 0 || b.Wear().Amplification != nil || b.Filling() != nil {
+	b.run(time.Hour, second{})
+	if b.Wear().BytesPerDay != 0 || b.Wear().Amplification != nil || b.Filling() != nil {
 		t.Errorf("an idle broker forecasts %+v and %+v", b.Wear(), b.Filling())
 	}
-	if b.run(Interval, second{freed: -4 << 30}); b.Filling() != nil {
+	b.run(Interval, second{freed: -4 << 30})
+	if b.Filling() != nil {
 		t.Errorf("one large file is taken for a trend: %+v", b.Filling())
 	}
 }

@@ -9,38 +9,39 @@ import (
 )
 
 const (
-	// Latency is judged over windows of judgedSpan, and a young broker's over no less than leastJudgedSpan.
-	judgedSpan, leastJudgedSpan = 30 * time.Second, 5 * time.Second
+	// Latency is judged over windows of judgedSpan. Soon after a start, a window may be as short as minJudgedSpan.
+	judgedSpan, minJudgedSpan = 30 * time.Second, 5 * time.Second
 
-	// A mean of slowTime, over at least leastCount commits or acknowledgements, is slow on any disk.
-	slowTime   = 100 * time.Millisecond
-	leastCount = 5
-	stallTime  = 5 * time.Second
+	// A mean of slowTime, over at least minCount commits or acknowledgements, is slow on any disk.
+	slowTime  = 100 * time.Millisecond
+	minCount  = 5
+	stallTime = 5 * time.Second
 	// A commit that takes noticeableTime is worth a warning if a neighbour is to blame.
 	noticeableTime = 10 * time.Millisecond
 
 	// The device is loaded when it is busy for loadedShare of the time, or has loadedDepth requests on
 	// average. Many kernels count only a part of the busy time when requests are long.
 	loadedShare, loadedDepth = 0.7, 2
-	// The broker is starved when its threads wait for starvedShare of the time, and for longer than they run.
-	starvedShare = 0.5
-	// saturatedBytes a second are as much as a cheap SSD is sure to take.
+	// The broker lacks CPU when its threads wait for cpuWaitShare of the time, and for longer than they run.
+	cpuWaitShare = 0.5
+	// saturatedBytes is the write rate, in bytes a second, from which a cheap SSD may be at its limit.
 	saturatedBytes = 50 << 20
 )
 
-// slowness says whether the disk, a neighbour, the CPU or the broker makes acknowledgements
-// slow. If nothing does now, it tells of the last time that something did.
+// slowness reports whether the disk, another program, the CPU or the broker makes acknowledgements slow. If they are
+// not slow now, it reports the last time that they were.
 func slowness(f *Facts) []health.Finding {
-	for h := f.History; h.span() >= leastJudgedSpan; {
+	for h := f.History; h.span() >= minJudgedSpan; {
 		part := h.last(judgedSpan)
 		w := part.window()
-		findings := f.blame(&w)
-		if latest := part.last(2 * leastJudgedSpan).window(); len(findings) == 0 && len(h) == len(f.History) {
-			findings = f.blame(&latest) // what has only just begun
+		findings := f.slownessCauses(&w)
+		latest := part.last(2 * minJudgedSpan).window()
+		if len(findings) == 0 && len(h) == len(f.History) {
+			findings = f.slownessCauses(&latest) // A short window shows trouble that has only just begun.
 		}
 		ago := f.History[len(f.History)-1].Uptime - h[len(h)-1].Uptime
 		if ago > 0 {
-			findings = past(findings, ago)
+			findings = asPastNotices(findings, ago)
 		}
 		if len(findings) > 0 {
 			return findings
@@ -50,8 +51,8 @@ func slowness(f *Facts) []health.Finding {
 	return nil
 }
 
-// past keeps the findings that did harm, as notices.
-func past(findings []health.Finding, ago time.Duration) (kept []health.Finding) {
+// asPastNotices turns the warnings and critical findings of an earlier window into notices, and drops the rest.
+func asPastNotices(findings []health.Finding, ago time.Duration) (kept []health.Finding) {
 	for _, finding := range findings {
 		if finding.Severity != health.Notice {
 			finding.Severity, finding.What = health.Notice, fmt.Sprintf("%s ago, and over now: %s", health.Duration(ago), finding.What)
@@ -61,20 +62,20 @@ func past(findings []health.Finding, ago time.Duration) (kept []health.Finding) 
 	return kept
 }
 
-func (f *Facts) blame(w *window) (findings []health.Finding) {
+func (f *Facts) slownessCauses(w *window) (findings []health.Finding) {
 	delay := time.Duration(f.Disk.CommitDelaySeconds * float64(time.Second))
-	slowCommits := w.stalled >= stallTime || w.Commits.MeanTime() >= slowTime && (w.Commits.Count() >= leastCount || w.Commits.MeanTime() >= stallTime)
-	slowAcks := w.Acks.Count() >= leastCount && w.Acks.MeanTime()-delay >= slowTime
-	starved, flooded := w.starved(slowCommits || slowAcks), w.flooded(slowCommits)
+	slowCommits := w.stalled >= stallTime || w.Commits.MeanTime() >= slowTime && (w.Commits.Count() >= minCount || w.Commits.MeanTime() >= stallTime)
+	slowAcks := w.Acks.Count() >= minCount && w.Acks.MeanTime()-delay >= slowTime
+	shortOfCPU, flooded := w.lacksCPU(slowCommits || slowAcks), w.flooded(slowCommits)
 	if flooded {
-		findings = append(findings, f.neighbour(w, slowCommits || slowAcks))
+		findings = append(findings, f.neighbourFinding(w, slowCommits || slowAcks))
 	}
-	if starved {
-		findings = append(findings, starvation(w))
+	if shortOfCPU {
+		findings = append(findings, cpuFinding(w))
 	}
 	switch {
 	case flooded && slowCommits:
-	case starved && w.deviceTime() < slowTime/4: // a commit looks slow to a broker that cannot run to see it end
+	case shortOfCPU && w.deviceTime() < slowTime/4: // a commit looks slow to a broker that cannot run to see it end
 	case slowCommits:
 		findings = append(findings, f.slowDisk(w))
 	case slowAcks && !flooded:
@@ -86,40 +87,41 @@ func (f *Facts) blame(w *window) (findings []health.Finding) {
 	return findings
 }
 
-// starved asks for much more when clients do not feel it, since any busy box makes threads wait.
-func (w *window) starved(slow bool) bool {
+// lacksCPU needs much longer waits when clients see no slowness, since threads wait on any busy box.
+func (w *window) lacksCPU(slow bool) bool {
 	if slow {
-		return w.share(w.CPU.Waited) >= starvedShare && w.CPU.Waited >= 2*w.CPU.Used
+		return w.share(w.CPU.Waited) >= cpuWaitShare && w.CPU.Waited >= 2*w.CPU.Used
 	}
-	return w.share(w.CPU.Waited) >= 2*starvedShare && w.CPU.Waited >= 10*w.CPU.Used
+	return w.share(w.CPU.Waited) >= 2*cpuWaitShare && w.CPU.Waited >= 10*w.CPU.Used
 }
 
-// flooded reports whether the device is loaded, and mostly by others. It asks for less
-// load when commits are slow: a burst can do that in a part of the window.
+// flooded reports whether the device is loaded, mostly by other programs. A lower average load counts when commits are
+// slow, because a burst in a part of the window is enough to slow them.
 func (w *window) flooded(slow bool) bool {
 	d := w.Device
 	if load := max(w.busy()/loadedShare, w.share(d.Time)/loadedDepth); !d.Known || load < 1 && (!slow || load < 0.25) {
 		return false
 	}
-	// A failing disk is busy with next to nothing, and whoever happens to use it is not to blame.
-	const leastWeight = 2 << 20 // a second
+	// A failing disk is busy even with very little I/O, so a light user of the disk is not the cause.
+	const minWeight = 2 << 20 // a second
 	var others float64
-	for _, n := range w.suspects() {
+	for _, n := range w.heavyNeighbours() {
 		others += weight(n.Requests, n.Bytes)
 	}
-	if others >= weight(d.Requests, d.Bytes)/2 && others >= leastWeight*w.span.Seconds() {
+	if others >= weight(d.Requests, d.Bytes)/2 && others >= minWeight*w.span.Seconds() {
 		return true
 	}
 	// The filesystem's own journal can double or treble what small commits write.
-	return d.Bytes >= 5*d.OwnBytes && w.perSecond(d.Bytes-d.OwnBytes) >= leastWeight
+	return d.Bytes >= 5*d.OwnBytes && w.perSecond(d.Bytes-d.OwnBytes) >= minWeight
 }
 
-// suspects are the neighbours that gave the device a tenth of its work or more.
-func (w *window) suspects() []Neighbour {
+// heavyNeighbours returns the other programs that caused a tenth or more of the device's load.
+func (w *window) heavyNeighbours() []Neighbour {
 	return slices.DeleteFunc(slices.Clone(w.neighbours), func(n Neighbour) bool { return w.shareOf(n) < 0.1 })
 }
 
-// shareOf has a cap, since a program can dirty pages faster than the device takes them.
+// shareOf returns a program's share of the device's load. It is capped at 1, since a program can dirty pages faster
+// than the device writes them.
 func (w *window) shareOf(n Neighbour) float64 {
 	return min(weight(n.Requests, n.Bytes)/max(weight(w.Device.Requests, w.Device.Bytes), 1), 1)
 }
@@ -128,7 +130,7 @@ func (w *window) deviceTime() time.Duration {
 	return w.Device.Time / time.Duration(max(w.Device.Requests, 1))
 }
 
-func (f *Facts) neighbour(w *window, slow bool) health.Finding {
+func (f *Facts) neighbourFinding(w *window, slow bool) health.Finding {
 	finding := health.Finding{
 		Rule: "noisy-neighbour", Severity: health.Notice, What: "Another program is flooding the disk",
 		Advice: "Stop that program, limit it (IOWriteBandwidthMax in its systemd unit, or ionice -c3), or give the broker a disk of its own.",
@@ -136,8 +138,8 @@ func (f *Facts) neighbour(w *window, slow bool) health.Finding {
 	if slow || w.Commits.MeanTime() >= noticeableTime {
 		finding.Severity = health.Warning
 	}
-	suspects := w.suspects()
-	for i, n := range suspects {
+	heavyNeighbours := w.heavyNeighbours()
+	for i, n := range heavyNeighbours {
 		who := health.Quote(n.Name)
 		if n.PID > 0 {
 			who += fmt.Sprintf(" (pid %d)", n.PID)
@@ -148,7 +150,7 @@ func (f *Facts) neighbour(w *window, slow bool) health.Finding {
 		finding.Evidence = append(finding.Evidence, fmt.Sprintf("%s moved %s a second in %s requests a second, %s of the device's work.",
 			who, health.Bytes(w.perSecond(n.Bytes)), health.Number(w.perSecond(n.Requests)), health.Percent(w.shareOf(n))))
 	}
-	if len(suspects) == 0 {
+	if len(heavyNeighbours) == 0 {
 		finding.Advice = "Find it with `pidstat -d 1` or iotop, as root. " + finding.Advice
 		if !f.Probes.Attached {
 			finding.Evidence = append(finding.Evidence, "Without the eBPF probes, the broker cannot see which.")
@@ -171,7 +173,7 @@ func (f *Facts) deviceEvidence(w *window) string {
 	return text
 }
 
-func starvation(w *window) health.Finding {
+func cpuFinding(w *window) health.Finding {
 	return health.Finding{
 		Rule: "cpu-starved", Severity: health.Warning, What: "The broker is not getting enough CPU",
 		Evidence: []string{fmt.Sprintf("In %s its threads ran for %s and waited %s for a CPU.",
@@ -214,7 +216,7 @@ func slowBroker(w *window) health.Finding {
 	return finding
 }
 
-// symptoms is what clients felt.
+// symptoms describes the latency that clients saw.
 func (w *window) symptoms() (lines []string) {
 	rates := w.rates()
 	if acks := rates.Produce; acks != nil {

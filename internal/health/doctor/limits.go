@@ -24,7 +24,7 @@ func memoryOverLimit(f *Facts) []health.Finding {
 		Rule: "memory-over-limit", Severity: health.Warning,
 		What:     "The broker uses more memory than memory_limit",
 		Evidence: evidence,
-		Advice:   "Raise memory_limit, or delete topics and groups that are not used. Their state cannot be held back as requests are.",
+		Advice:   "Raise memory_limit, or delete topics and groups that are not used. The broker can delay requests to save memory, but it must keep this state.",
 	}}
 }
 
@@ -71,8 +71,8 @@ var nearLimitAdvice = map[memory.Kind]string{
 	memory.TransactionalIDs:   "Have the program reuse its ids, lower transactional.id.expiration.ms, or raise memory_limit.",
 	memory.Producers: "A producer counts once in each partition that it has written to in the last 15 minutes. " +
 		"Have the program keep its producer, or raise memory_limit.",
-	memory.Restores: "Rehearse with `skerry restore --dry-run`, which does not count. " +
-		"Past the limit, the site must start afresh under another name.",
+	memory.Restores: "Test restores with `skerry restore --dry-run`, which does not count. " +
+		"Past the limit, the site must start again under another name.",
 }
 
 var kindsInBytes = []memory.Kind{memory.TopicSettings, memory.Members, memory.Offsets, memory.RestingShareGroups}
@@ -99,8 +99,8 @@ func nearLimits(f *Facts) (findings []health.Finding) {
 	return findings
 }
 
-// refusalsAreOver is how long after the last refusal its finding becomes a notice.
-const refusalsAreOver = 2 * time.Minute
+// refusalNoticeAge is how long after the last refusal its warning becomes a notice.
+const refusalNoticeAge = 2 * time.Minute
 
 var refusalFindings = map[health.RefusalCause]health.Finding{
 	health.AtLimit: {
@@ -125,7 +125,7 @@ func refusedClients(f *Facts) (findings []health.Finding) {
 	for _, r := range f.Refusals {
 		finding, age := refusalFindings[r.Cause], f.Time.Sub(r.Time)
 		finding.Subject, finding.Severity = r.ClientID, health.Warning
-		if age >= refusalsAreOver {
+		if age >= refusalNoticeAge {
 			finding.Severity = health.Notice
 		}
 		event := "A connection from " + r.Host + " was closed"

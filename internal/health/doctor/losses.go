@@ -7,11 +7,12 @@ import (
 	"skerry/internal/health"
 )
 
-// lossRule has a rule report the losses of some kinds, so that many of one kind do not hide another.
+// lossRule returns a rule for some kinds of loss. Each rule has its own maxPerRule, so many losses of one kind do not
+// hide another kind.
 func lossRule(kinds ...health.LossKind) func(*Facts) []health.Finding {
 	return func(f *Facts) (findings []health.Finding) {
 		for _, l := range f.Losses {
-			if !slices.Contains(kinds, l.Kind) || f.leavesOut(l) {
+			if !slices.Contains(kinds, l.Kind) || f.omitsLoss(l) {
 				continue
 			}
 			finding := lossFinding(l)
@@ -26,8 +27,8 @@ func lossRule(kinds ...health.LossKind) func(*Facts) []health.Finding {
 	}
 }
 
-// leavesOut is true of a share group that has been deleted, and of a loss that goes on and has its own finding.
-func (f *Facts) leavesOut(l health.Loss) bool {
+// omitsLoss is true if the loss is that of a deleted share group, or is still going on and has its own finding.
+func (f *Facts) omitsLoss(l health.Loss) bool {
 	switch {
 	case l.Kind == health.LostByQueue:
 		return !slices.ContainsFunc(f.Survey.Queues, func(q health.Queue) bool { return health.QueueLoss(q.Name) == l.LossKey })
@@ -47,7 +48,7 @@ func lossFinding(l health.Loss) health.Finding {
 	records, topic := health.Count(l.Records, "record"), health.Quote(l.Topic)
 	switch l.Kind {
 	case health.DroppedForRoom:
-		return found("records-dropped", has(records, uint64(l.Records))+" been dropped to make room on the disk",
+		return found("records-dropped", withHasOrHave(records, uint64(l.Records))+" been dropped to make room on the disk",
 			"They were the oldest of topic "+topic+". The broker's log names each range.",
 			"The topic has skerry.disk.full.policy=drop_oldest. "+
 				"To keep more, give the broker more room, or other topics a shorter retention.")
@@ -63,9 +64,9 @@ func lossFinding(l health.Loss) health.Finding {
 			"Raise the topic's retention, add consumers, or delete the group if it is no longer used.")
 	case health.DeletedUnsent:
 		return found("forward-dropped", records+" never reached "+l.Brokers,
-			"They were deleted from topic "+topic+" before their turn came, or were lost with the disk that a restore replaced. "+
+			"They were deleted from topic "+topic+" before they were forwarded, or were lost with the disk that a restore replaced. "+
 				"The log gives each range.",
-			"After a restore, turn the topic's uploads on if they are off. Otherwise, if that was not meant, "+
+			"After a restore, turn the topic's uploads on if they are off. Otherwise, if that was not intended, "+
 				"set skerry.disk.full.policy=refuse on the topic, and do not delete records that are unsent.")
 	case health.DeletedWithTopic:
 		return found("forward-dropped", "Up to "+records+" never reached "+l.Brokers,
@@ -77,7 +78,7 @@ func lossFinding(l health.Loss) health.Finding {
 			"Raise its retention upstream. Then `skerry verify` and `skerry resend` send what it has dropped.")
 	case health.UpstreamReplaced:
 		return found("forward-topic-replaced", "Upstream topic "+topic+" has been deleted and made again", resendEvidence(l),
-			"If that was not meant, find out who deleted it. To stop filling it, take the topic out of its section.")
+			"If that was not intended, find out who deleted it. To stop filling it, take the topic out of its section.")
 	case health.UpstreamTail:
 		return found("forward-tail-lost", "Upstream topic "+topic+" has lost records that it had acknowledged", resendEvidence(l),
 			"Find out whether the upstream was restored or lost a replica, and run `skerry verify`.")

@@ -28,7 +28,7 @@ func expect(t *testing.T, facts *Facts, want string, texts ...string) {
 	}
 }
 
-func TestSlownessIsBlamedOnItsCause(t *testing.T) {
+func TestSlownessIsAttributedToItsCause(t *testing.T) {
 	const ms = time.Millisecond
 	flood := Neighbour{"backup", 4242, 400, 200 << 20}
 	for _, c := range []struct {
@@ -42,7 +42,7 @@ func TestSlownessIsBlamedOnItsCause(t *testing.T) {
 		{"a busy box", func(s *second) { s.used, s.waited, s.disk, s.queue = 0.1, 0.8, 25*ms, 25*ms }, "", ""},
 		{"a modest neighbour", func(s *second) { s.others = Neighbour{"logger", 1, 20, 1 << 20} }, "", ""},
 		{"slow disk", func(s *second) { s.commits, s.disk, s.deviceTime, s.busy = 1, 800*ms, 790*ms, 1 }, "warning slow-disk", "sda is slow"},
-		{"slow disk beside an innocent", func(s *second) {
+		{"slow disk beside a light neighbour", func(s *second) {
 			s.commits, s.disk, s.deviceTime, s.busy, s.others = 1, 800*ms, 790*ms, 1, Neighbour{"logger", 1, 3, 1 << 20}
 		}, "warning slow-disk", "800 ms on the disk"},
 		{"slow filesystem", func(s *second) { s.commits, s.disk, s.busy = 1, 800*ms, 0 }, "warning slow-filesystem", "io.max"},

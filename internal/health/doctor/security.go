@@ -7,7 +7,8 @@ import (
 	"skerry/internal/health"
 )
 
-// A short-lived certificate is given shares of its life instead, or it would always be near its end.
+// A certificate gets a finding at a fixed time before it expires, or at a fraction of its life if that is shorter.
+// Otherwise a short-lived certificate would always have a finding.
 const (
 	expiryWarning, warningShare   = 30 * 24 * time.Hour, 4
 	expiryCritical, criticalShare = 3 * 24 * time.Hour, 12
@@ -44,7 +45,8 @@ func judgeCertificate(c health.Certificate, now time.Time) (health.Finding, bool
 	case left <= 0:
 		finding.What = fmt.Sprintf("%s expired %s ago, so new connections that rely on it fail.", what, health.Duration(-left))
 	case left < min(expiryWarning, life/warningShare):
-		if finding.What = fmt.Sprintf("%s expires in %s.", what, health.Duration(left)); left >= min(expiryCritical, life/criticalShare) {
+		finding.What = fmt.Sprintf("%s expires in %s.", what, health.Duration(left))
+		if left >= min(expiryCritical, life/criticalShare) {
 			finding.Severity = health.Warning
 		}
 	default:
@@ -62,7 +64,7 @@ func unusableCertificates(f *Facts) (findings []health.Finding) {
 			Rule: "certificate-files", Severity: health.Warning,
 			What:     "A certificate's files have changed and cannot be used, so the broker would not start again.",
 			Evidence: []string{problem},
-			Advice:   "Mend the files; `skerry check` tests them. Until then the broker serves with the earlier ones.",
+			Advice:   "Fix the files; `skerry check` tests them. Until then the broker serves with the earlier ones.",
 		})
 	}
 	return findings
@@ -112,7 +114,7 @@ func accessControl(f *Facts) []health.Finding {
 				fmt.Sprintf("Its %s request from %s was denied %s ago.", d.API, d.Host, health.Duration(f.Time.Sub(d.Time))),
 				fmt.Sprintf("Clients have been denied %s since the start.", health.Count(a.AllDenials(), "time")),
 			},
-			Advice: "If it should, use `skerry acl add`. The broker's log names the other denials.",
+			Advice: "If it should be allowed to, use `skerry acl add`. The broker's log names the other denials.",
 		}}
 	}
 	return nil

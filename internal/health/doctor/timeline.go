@@ -39,7 +39,7 @@ func (w *window) rates() health.Rates {
 
 func (w *window) busy() float64 { return min(w.share(w.Device.Busy), 1) }
 
-// Traffic returns the rates of the last minute, or nil if no time has been watched.
+// Traffic returns the rates of the last minute, or nil until there are two samples.
 func (h History) Traffic() *health.Rates {
 	if len(h) < 2 {
 		return nil

@@ -54,7 +54,7 @@ func stalledCompaction(f *Facts) []health.Finding {
 	finding := health.Finding{
 		Rule: "compaction-stalled", Subject: c.Longest[0].Topic, Severity: health.Warning,
 		What: "Compaction is stalled in " + health.Count(c.Partitions, "partition"),
-		Advice: "Mend the cause above; if it is room, free the volume. Compaction goes on by itself. " +
+		Advice: "Fix the cause above; if the disk is full, free some space. Compaction goes on by itself. " +
 			"Until then, superseded records stay, and the partition only grows.",
 	}
 	for _, s := range c.Longest {
@@ -73,13 +73,14 @@ func lostSettings(f *Facts) (findings []health.Finding) {
 				fmt.Sprintf("Its last value, %q, stays in force for another %s of running.", s.Value, health.Seconds(s.LeftSeconds)),
 			},
 			Advice: fmt.Sprintf("Check that the broker reads the right file. To keep the records, put %s = %q under [kafka] "+
-				"and reload. If the default is meant, set the key to it.", s.Key, s.Value),
+				"and reload. If you want the default, set the key to it.", s.Key, s.Value),
 		})
 	}
 	return findings
 }
 
-// lateSurvey keeps a broker from passing for healthy when the rules on topics, groups and queues had nothing to judge.
+// lateSurvey reports that the rules on topics, groups and queues had no data, so that the broker does not look healthy
+// by mistake.
 func lateSurvey(f *Facts) []health.Finding {
 	if !f.SurveyLate {
 		return nil

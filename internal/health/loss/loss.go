@@ -1,4 +1,8 @@
-// Package loss remembers that records were lost, so that a restart does not take the finding away.
+// Package loss remembers that records were lost, so that doctor still reports the loss after a restart.
+//
+// A [Ledger] adds up losses in memory, so Add never waits for the disk. One goroutine saves the entries to a table in
+// the catalog: within about a second for a new loss, and once a minute if only a count has grown. The mutex named
+// saving is held for a whole write, and is taken before mu, which guards the entries.
 //
 // Damage to the disk and gaps in the bucket are not here: storage and tiering keep those until they are accepted.
 package loss
@@ -21,7 +25,7 @@ import (
 )
 
 const (
-	// maxEntries is how many are kept. The oldest gives way.
+	// maxEntries bounds the ledger. A new entry beyond it replaces the oldest.
 	maxEntries = 1000
 	// countInterval spaces the writes that only raise a count, since a full disk may drop records all day.
 	countInterval = time.Minute
@@ -29,11 +33,11 @@ const (
 	writePause = time.Second
 )
 
-// An entry is the losses with one key.
+// An entry is the total of the losses that have one key.
 type entry struct {
 	health.LossKey
 	Records int64 `json:"records,omitempty"`
-	At      int64 `json:"at"` // the clock's stamp at the latest
+	At      int64 `json:"at"` // the clock's stamp at the latest loss
 }
 
 // A Ledger keeps losses in the catalog for health.LossMemory. It is safe for concurrent use.
@@ -48,7 +52,7 @@ type Ledger struct {
 
 	mu      sync.Mutex
 	entries map[string]entry
-	urgent  bool // the catalog lacks more than a count
+	urgent  bool // an entry was added or retracted since the last save
 }
 
 // Open reads the ledger, and saves its changes until Close.
@@ -62,12 +66,12 @@ func Open(c *catalog.Catalog, clock *clock.Clock, log *slog.Logger) (*Ledger, er
 	l.entries = maps.Clone(table.All())
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { l.keep(ctx) })
+	running.Go(func() { l.saveLoop(ctx) })
 	l.stop = func() { cancel(); running.Wait() }
 	return l, nil
 }
 
-// Close saves what is left.
+// Close saves any unsaved changes, and stops the goroutine.
 func (l *Ledger) Close() { l.stop() }
 
 func nameOf(key health.LossKey) string {
@@ -79,7 +83,7 @@ func (l *Ledger) age(e entry) time.Duration {
 	return time.Duration(l.clock.Read().Age(e.At)) * time.Millisecond
 }
 
-// Add notes a loss, whose count may be unknown and so 0. It does not wait for the disk.
+// Add records a loss. The count is 0 if it is not known. Add does not wait for the disk.
 func (l *Ledger) Add(key health.LossKey, records int64) {
 	name := nameOf(key)
 	l.mu.Lock()
@@ -97,7 +101,7 @@ func (l *Ledger) Add(key health.LossKey, records int64) {
 	l.wake()
 }
 
-// Retract takes back records that were counted as lost and were not. With the last of them, the loss goes.
+// Retract subtracts records that turned out not to be lost. It removes the entry when none are left.
 func (l *Ledger) Retract(key health.LossKey, records int64) {
 	name := nameOf(key)
 	l.mu.Lock()
@@ -136,17 +140,19 @@ func (l *Ledger) Recent() (losses []health.Loss) {
 	return losses
 }
 
-// keep has no timer while nothing is unsaved, so that an idle broker stays idle.
-func (l *Ledger) keep(ctx context.Context) {
+// saveLoop has no timer while nothing is unsaved, so that an idle broker stays idle.
+func (l *Ledger) saveLoop(ctx context.Context) {
 	var due <-chan time.Time
 	for {
 		select {
 		case <-l.changed:
-			if l.SaveNew(); due == nil {
+			l.SaveNew()
+			if due == nil {
 				due = time.After(countInterval)
 			}
 		case <-due:
-			if due = nil; !l.save() {
+			due = nil
+			if !l.save() {
 				due = time.After(countInterval)
 			}
 		case <-ctx.Done():
@@ -159,7 +165,8 @@ func (l *Ledger) keep(ctx context.Context) {
 	}
 }
 
-// SaveNew returns once each loss is on the disk, though perhaps not with its latest count, or the disk has refused it.
+// SaveNew returns once every new loss is on the disk, or the write has failed. A count that has only grown may still be
+// unsaved.
 func (l *Ledger) SaveNew() {
 	l.saving.Lock() // a write may be under way
 	l.mu.Lock()

@@ -60,7 +60,8 @@ func TestLossesOutliveARestartForTheirTime(t *testing.T) {
 	for _, topic := range []string{"grows", "again", "old", "too old", "retracted"} {
 		l.Add(key(topic), 2)
 	}
-	if l.SaveNew(); len(l.table.All()) != 5 {
+	l.SaveNew()
+	if len(l.table.All()) != 5 {
 		t.Errorf("the catalog has %v", l.table.All())
 	}
 	l.backdate("again", health.LossWarning)

@@ -1,5 +1,8 @@
-// Package makers finds out which program makes the most topics, groups and
-// transactional ids, so that doctor can name it before their limit is reached.
+// Package makers finds the programs that create the most topics, groups and transactional ids, so that doctor can name
+// them before a limit is reached.
+//
+// A program is a host and the leading letters of a client id. Memory is bounded with the Space-Saving algorithm: only a
+// few programs are counted for each kind, and a new one replaces the one with the lowest score.
 package makers
 
 import (
@@ -14,10 +17,11 @@ import (
 	"skerry/internal/health"
 )
 
-// maxPrograms are followed for each kind. One that makes over an eighth of all is sure to be among them.
+// maxPrograms is how many programs are counted for each kind. A program that creates over an eighth of the total is
+// always among them.
 const maxPrograms = 8
 
-// Tally is safe for concurrent use, and its zero value is ready.
+// A Tally counts what each program creates. It is safe for concurrent use, and its zero value is ready.
 type Tally struct {
 	mu     sync.Mutex
 	byKind map[memory.Kind][]program
@@ -29,15 +33,15 @@ type program struct {
 	score uint64
 }
 
-// stem returns a client id's leading letters. Many clients put a number, or their group's id, after those.
-func stem(clientID string) string {
+// clientIDPrefix returns a client id's leading letters. Many clients put a number, or their group's id, after those.
+func clientIDPrefix(clientID string) string {
 	if end := strings.IndexFunc(clientID, func(r rune) bool { return !unicode.IsLetter(r) }); end >= 0 {
 		return clientID[:end]
 	}
 	return clientID
 }
 
-// Made notes that a client has made something of that name.
+// Made counts a topic, group or id that a client has created.
 func (t *Tally) Made(kind memory.Kind, name, clientID, host string) {
 	name, clientID = strings.Clone(clip.Text(name)), strings.Clone(clip.Text(clientID))
 	t.mu.Lock()
@@ -46,7 +50,7 @@ func (t *Tally) Made(kind memory.Kind, name, clientID, host string) {
 		t.byKind = map[memory.Kind][]program{}
 	}
 	programs := t.byKind[kind]
-	i := slices.IndexFunc(programs, func(p program) bool { return p.Host == host && stem(p.ClientID) == stem(clientID) })
+	i := slices.IndexFunc(programs, func(p program) bool { return p.Host == host && clientIDPrefix(p.ClientID) == clientIDPrefix(clientID) })
 	if i < 0 {
 		if len(programs) < maxPrograms {
 			programs = append(programs, program{})
@@ -61,17 +65,17 @@ func (t *Tally) Made(kind memory.Kind, name, clientID, host string) {
 	t.byKind[kind] = programs
 }
 
-// owners names the kind whose maker also fills another.
-var owners = map[memory.Kind]memory.Kind{
+// parentKinds maps a limit to the kind of thing that fills it: whoever creates topics also uses up partitions.
+var parentKinds = map[memory.Kind]memory.Kind{
 	memory.Partitions: memory.Topics, memory.TopicSettings: memory.Topics,
 	memory.Members: memory.Groups, memory.Offsets: memory.Groups,
 	memory.IdleGroups: memory.Groups, memory.OffsetsLog: memory.Groups,
 	memory.SharePartitions: memory.ShareGroups, memory.RestingShareGroups: memory.ShareGroups,
 }
 
-// Chief returns the program that has done most to fill a kind since the start, or nil.
+// Chief returns the program that has created the most of a kind since the start, or nil.
 func (t *Tally) Chief(kind memory.Kind) *health.Maker {
-	kind = cmp.Or(owners[kind], kind)
+	kind = cmp.Or(parentKinds[kind], kind)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.byKind[kind]) == 0 {

@@ -15,7 +15,8 @@ func TestTheChiefIsFoundAmongManyOthers(t *testing.T) {
 	}
 	for i := range 900 {
 		n := strconv.Itoa(i)
-		if tally.Made(memory.Groups, "standing-"+n, "app", "10.0.1."+n); i%3 == 2 {
+		tally.Made(memory.Groups, "standing-"+n, "app", "10.0.1."+n)
+		if i%3 == 2 {
 			tally.Made(memory.Groups, "probe-"+n, "consumer-probe-"+n, "10.0.0.7")
 		}
 	}

@@ -1,6 +1,8 @@
-// Package refusals remembers which clients were refused at a limit or could not read, so that doctor can name them.
+// Package refusals remembers which clients were refused at a limit, or failed to read or write, so that doctor can name
+// them.
 //
-// It judges the error codes that clients are sent. So it also notices a limit or a fault that no rule knows of.
+// A [Tracker] classifies the error codes in responses, so it also notices a limit or a fault that has no rule of its
+// own. It keeps only the latest refusal for each API and code, in memory, behind one mutex.
 package refusals
 
 import (
@@ -24,7 +26,7 @@ const (
 	maxListed   = 10
 )
 
-// Client is who was refused. Its ID is empty if it has sent no request.
+// Client identifies a refused client. Its ID is empty if it has sent no request.
 type Client struct{ ID, Host string }
 
 // Tracker is safe for concurrent use. A nil Tracker remembers nothing.
