@@ -15,7 +15,7 @@ import (
 
 func aclCommand() *cobra.Command {
 	r := new(remote)
-	cmd := family("acl", "List, add and delete the rules of who may do what", aclList(r), aclAdd(r), aclDelete(r))
+	cmd := parentCommand("acl", "List, add and delete the rules of who may do what", aclList(r), aclAdd(r), aclDelete(r))
 	cmd.Aliases = []string{"acls"}
 	r.addTo(cmd, "print JSON")
 	return cmd
@@ -27,7 +27,7 @@ func aclList(r *remote) *cobra.Command {
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List the ACLs, stored and declared",
-		Long:    "List the ACLs, stored and declared. The flags keep those that apply to a principal or a resource, by prefix and wildcard too.",
+		Long:    "List the ACLs, stored and declared. The flags select the ACLs that apply to a principal or a resource, by prefix and wildcard too.",
 		Example: "  skerry acl list --principal pump-4 --topic readings",
 		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -40,7 +40,7 @@ func aclList(r *remote) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return r.printACLs(cmd, "", slices.DeleteFunc(entries, func(a acl.ACL) bool { return !bearsOn(a, spec) }))
+				return r.printACLs(cmd, "", slices.DeleteFunc(entries, func(a acl.ACL) bool { return !appliesTo(a, spec) }))
 			})
 		},
 	}
@@ -48,7 +48,7 @@ func aclList(r *remote) *cobra.Command {
 	return cmd
 }
 
-func bearsOn(a acl.ACL, spec acl.Spec) bool {
+func appliesTo(a acl.ACL, spec acl.Spec) bool {
 	covers := func(t acl.Target) bool { return a.Resource == t.Resource && a.Covers(t.Name) }
 	return (spec.Principals == nil || a.Principal == acl.Everyone || slices.Contains(spec.Principals, a.Principal)) &&
 		(spec.Targets == nil || slices.ContainsFunc(spec.Targets, covers))
@@ -60,7 +60,7 @@ func aclAdd(r *remote) *cobra.Command {
 		Use:     "add --principal USER (--allow|--deny) OPERATIONS RESOURCE-FLAGS...",
 		Aliases: []string{"create"},
 		Short:   "Allow or deny operations",
-		Long:    "Allow or deny operations. Each resource gets those of them that mean something for it. A deny wins over any allow.",
+		Long:    "Allow or deny operations. Each resource gets only the operations that apply to its type. A deny wins over any allow.",
 		Example: "  skerry acl add --principal pump-4 --allow write --topic-prefix readings.\n" +
 			"  skerry acl add --principal dashboard --allow read --topic '*' --group dashboard --host 10.0.0.0/24",
 		Args: argCount(0, 0),
@@ -118,7 +118,7 @@ func aclDelete(r *remote) *cobra.Command {
 	return cmd
 }
 
-// missingACLs keeps a mistyped revocation from passing for a real one.
+// missingACLs detects ACLs that do not exist, so that a mistyped delete does not look as if it had revoked a right.
 func missingACLs(wanted, removed []acl.ACL) (err error) {
 	if len(wanted) == 0 {
 		return errors.New("no ACL names that principal; see `skerry acl list`")

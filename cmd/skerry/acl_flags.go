@@ -13,7 +13,8 @@ import (
 	"skerry/internal/auth/acl"
 )
 
-// aclFlags are the keys of an [[acl]] table. Names are not split at commas, which a certificate's subject has.
+// aclFlags are the keys of an [[acl]] table. Names are not split at commas, because a certificate's subject contains
+// them.
 type aclFlags struct {
 	principals, hosts []string
 	allow, deny       []string

@@ -88,7 +88,7 @@ func checkFiles(c *config.Config) error {
 	return checkFilesAs(owner, c)
 }
 
-// checkFilesAs is for a process that has become the owner.
+// checkFilesAs checks the files once this process has become the data directory's owner.
 func checkFilesAs(owner *service.Owner, c *config.Config) error {
 	_, err := textfile.Read(c.Source)
 	if err = errors.Join(err, c.CheckSecrets()); errors.Is(err, fs.ErrPermission) {

@@ -17,7 +17,7 @@ import (
 func consumeCommand() *cobra.Command {
 	var (
 		r      remote
-		o      records.Consumption
+		o      records.ConsumeOptions
 		from   string
 		offset int64
 	)
@@ -66,8 +66,8 @@ In a terminal, control characters are shown as escapes. In a pipe or a file, the
 	return cmd
 }
 
-func consume(ctx context.Context, cmd *cobra.Command, c *client.Client, o records.Consumption) error {
-	// When `head` has had enough, leave the group properly instead of dying of the signal.
+func consume(ctx context.Context, cmd *cobra.Command, c *client.Client, o records.ConsumeOptions) error {
+	// When a reader such as `head` closes the pipe, the command must leave its group, and not die of SIGPIPE.
 	signal.Ignore(syscall.SIGPIPE)
 	if err := records.Consume(ctx, c, cmd.OutOrStdout(), cmd.ErrOrStderr(), o); !errors.Is(err, syscall.EPIPE) {
 		return err

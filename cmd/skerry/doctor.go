@@ -16,7 +16,8 @@ import (
 	"skerry/internal/health"
 )
 
-// statusOf leaves 1 to mean, as in every command, that it could not do its job.
+// statusOf maps a severity to an exit status. Status 1 is not used, because in every command it means that the command
+// itself failed.
 var statusOf = map[health.Severity]exitStatusError{health.Warning: 2, health.Critical: 3}
 
 // diagnosis is what doctor prints.
@@ -25,7 +26,7 @@ type diagnosis struct {
 	Examined string           `json:"examined"` // "broker" or "box"
 	Findings []health.Finding `json:"findings"`
 	Checks   []boxcheck.Check `json:"checks,omitempty"`
-	// Notes say what could not be seen.
+	// Notes say what doctor could not check.
 	Notes []string `json:"notes,omitempty"`
 
 	heading string
@@ -45,7 +46,7 @@ broker running, it checks the box: io_uring, the volume, direct I/O, sync
 latency, eBPF and the clock.
 
 The exit status is 0 if it found nothing or only notices, 2 for a warning, 3 for
-a critical finding, and 1 if it could not look.`,
+a critical finding, and 1 if it could not check.`,
 		Args: argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			d, err := diagnose(cmd.Context(), r.target, box, dataDir)
@@ -96,7 +97,7 @@ func diagnosisOf(report *health.Report) *diagnosis {
 		heading: fmt.Sprintf("The broker at site %s has been up for %s.", report.Broker.Site, health.Seconds(report.Broker.UptimeSeconds)),
 	}
 	if !report.Probes.Attached {
-		d.Notes = append(d.Notes, fmt.Sprintf("The eBPF probes are not running, so a neighbour cannot be named: %s.", report.Probes.Reason))
+		d.Notes = append(d.Notes, fmt.Sprintf("The eBPF probes are not running, so the programs that use the disk cannot be named: %s.", report.Probes.Reason))
 	}
 	return d
 }

@@ -134,7 +134,8 @@ func findingsUnderLightWork(t *testing.T) []health.Finding {
 	}
 	// The rules about latency begin to judge at five seconds.
 	for report := new(health.Report); report.Broker.UptimeSeconds < 6 || report.Groups == nil || report.Groups.Members < 2; work() {
-		if p.ask("status", report); len(report.Findings) > 0 {
+		p.ask("status", report)
+		if len(report.Findings) > 0 {
 			return report.Findings
 		}
 	}
@@ -159,7 +160,8 @@ func TestDoctorNamesANeighbourThatFloodsTheDisk(t *testing.T) {
 	}
 	p := newPatient(t, filepath.Join(dir, "data"))
 	var report health.Report
-	if p.ask("status", &report); !report.Probes.Attached {
+	p.ask("status", &report)
+	if !report.Probes.Attached {
 		vfstest.Lacking(t, report.Probes.Reason)
 	}
 

@@ -78,7 +78,8 @@ func showSites(p *display.Page, sites []health.Site, now time.Time) {
 	}
 }
 
-// proofAges corrects for a site whose clock is behind the upstream's by skew. An age is empty where there is no claim.
+// proofAges returns how long ago the site's bucket and upstreams were last verified, corrected for a clock that is
+// behind the upstream's by skew. An age is empty if the site does not upload, or does not forward.
 func proofAges(r *health.Report, skew time.Duration, now time.Time) (bucket, upstream string) {
 	oldest := func(proofs ...health.Proof) (age string) {
 		at := now

@@ -29,7 +29,7 @@ func fsckCommand() *cobra.Command {
 		Short: "Check or repair a stopped broker's data directory",
 		Long: `Read every file of a stopped broker, and say what is damaged and which offsets it holds.
 Without --repair or --accept, nothing is changed. A running broker makes the same repairs
-by itself, as it meets damage. Damaged bytes are moved to damaged/, and never deleted.
+by itself, when it finds damage. Damaged bytes are moved to damaged/, and never deleted.
 
 The exit status is 0 if all is well, 1 if the check could not be made, 2 if no damage is
 left but data has been lost that nobody has accepted, and 3 if damage is left.`,
@@ -65,7 +65,7 @@ left but data has been lost that nobody has accepted, and 3 if damage is left.`,
 		},
 	}
 	flags.addPathsTo(cmd)
-	cmd.Flags().BoolVar(&how.Repair, "repair", false, "mend all damage, and set the damaged bytes aside")
+	cmd.Flags().BoolVar(&how.Repair, "repair", false, "repair all damage, and move the damaged bytes to damaged/")
 	cmd.Flags().BoolVar(&how.Accept, "accept", false, "repair, and accept earlier losses: retention, uploads and ACLs then work as usual again")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
@@ -80,7 +80,7 @@ func describeFsck(p *display.Page, r *fsck.Result, how fsck.Options) {
 		p.Line("Lost on %s: %s", i.Time.UTC().Format(time.DateOnly), i.String())
 	}
 	for _, i := range r.Mended {
-		p.Line("Mended: %s", i.String())
+		p.Line("Fixed: %s", i.String())
 	}
 	for _, i := range r.Damaged {
 		text := i.Where() + ": " + i.What

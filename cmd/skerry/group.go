@@ -14,7 +14,7 @@ import (
 
 const positionUsage = `earliest, latest, an age such as "2h ago", or a time such as "2026-03-01 14:30"`
 
-// A groupKind is what differs between the commands for consumer groups and for share groups.
+// A groupKind holds what differs between the commands for consumer groups and those for share groups.
 type groupKind struct {
 	command, noun string
 	missing       error // wrapped by the error for a group that does not exist
@@ -31,7 +31,7 @@ func groupCommand() *cobra.Command {
 		command: "group", noun: "group", names: (*client.Client).GroupNames, missing: client.ErrNoGroup,
 		plan: (*client.Client).PlanReset, move: (*client.Client).Commit, remove: (*client.Client).DeleteGroup,
 	}
-	cmd := family("group", "List, describe, alter, reset and delete consumer groups",
+	cmd := parentCommand("group", "List, describe, alter, reset and delete consumer groups",
 		groupList(r), groupDescribe(r), groupAlter(r, kind), groupReset(r, kind), groupDelete(r, kind))
 	cmd.Aliases = []string{"groups"}
 	r.addTo(cmd, "print JSON")

@@ -16,7 +16,7 @@ import (
 	"skerry/internal/base/rebalance"
 )
 
-// describedGroup is a group with what the admin port adds, or why it could not.
+// describedGroup is a group with its rebalances from the admin port, or the reason why they are missing.
 type describedGroup struct {
 	client.Group
 	Protocol        string                `json:"protocol"`
@@ -108,7 +108,8 @@ func explainEvent(e rebalance.Event) string {
 	return text
 }
 
-// A slowConsumer is the times that one program exceeded max.poll.interval.ms. Its member id changes with each.
+// A slowConsumer counts the times that one program exceeded max.poll.interval.ms. The member id cannot identify the
+// program, because it changes each time.
 type slowConsumer struct {
 	last     rebalance.Event
 	times    int

@@ -1,4 +1,15 @@
 // Skerry is a Kafka-compatible broker for edge boxes, and its command line.
+//
+// Each command has a file, and rootCommand lists them all. There are two kinds:
+//
+//   - Local commands, such as serve, check, fsck and restore, load the configuration with configFlags and work on this
+//     box.
+//   - Remote commands, such as topic, group and status, use the type remote to reach a running broker over the Kafka
+//     protocol or its admin port.
+//
+// A command's file holds only its flags, help and output. The logic is in the packages under internal: client talks to
+// a broker, records produces and consumes, and display prints. Print any name that a client chose through display, so
+// that it cannot control the terminal.
 package main
 
 import (
@@ -16,7 +27,7 @@ import (
 	"skerry/cmd/skerry/internal/display"
 )
 
-// exitStatusError ends the program with that status, and nothing more to say.
+// exitStatusError ends the program with its status, and prints no message.
 type exitStatusError int
 
 func (s exitStatusError) Error() string { return fmt.Sprint("exit status ", int(s)) }
@@ -41,12 +52,12 @@ func printError(w io.Writer, err error) {
 }
 
 func rootCommand() *cobra.Command {
-	root := family("skerry", "A Kafka-compatible broker for edge boxes", versionCommand())
-	addUnder(root, "On the box:", serveCommand(), checkCommand(), fsckCommand(), restoreCommand(), unfenceCommand(),
+	root := parentCommand("skerry", "A Kafka-compatible broker for edge boxes", versionCommand())
+	addCommandGroup(root, "On the box:", serveCommand(), checkCommand(), fsckCommand(), restoreCommand(), unfenceCommand(),
 		acceptGapsCommand(), resendCommand(), releaseUnsentCommand())
-	addUnder(root, "Watching:", statusCommand(), doctorCommand(), verifyCommand(), traceCommand(), fleetCommand())
-	addUnder(root, "Records:", produceCommand(), consumeCommand())
-	addUnder(root, "Administration:", topicCommand(), groupCommand(), queueCommand(), userCommand(), aclCommand())
+	addCommandGroup(root, "Watching:", statusCommand(), doctorCommand(), verifyCommand(), traceCommand(), fleetCommand())
+	addCommandGroup(root, "Records:", produceCommand(), consumeCommand())
+	addCommandGroup(root, "Administration:", topicCommand(), groupCommand(), queueCommand(), userCommand(), aclCommand())
 	root.Version = buildInfo().details()
 	root.Flags().Bool("version", false, "print the version") // or cobra's own would take -v
 	root.SilenceErrors, root.SilenceUsage = true, true

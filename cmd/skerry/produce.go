@@ -15,7 +15,7 @@ import (
 func produceCommand() *cobra.Command {
 	var (
 		r                remote
-		p                records.Production
+		p                records.ProduceOptions
 		key, compression string
 		headers          []string
 	)
@@ -58,7 +58,7 @@ func produceCommand() *cobra.Command {
 	return cmd
 }
 
-func produce(ctx context.Context, cmd *cobra.Command, c *client.Client, p records.Production) error {
+func produce(ctx context.Context, cmd *cobra.Command, c *client.Client, p records.ProduceOptions) error {
 	if display.IsTerminal(cmd.InOrStdin()) {
 		cmd.PrintErrln("Reading records from the keyboard; Ctrl-D ends.")
 	}

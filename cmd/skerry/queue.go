@@ -27,7 +27,7 @@ func queueCommand() *cobra.Command {
 	reset.Long = reset.Short + `, or create one there.
 
 The group forgets all that it knew of those partitions, its delayed records and unwritten dead letters included.`
-	cmd := family("queue", "List, describe, alter, take from, reset and delete share groups",
+	cmd := parentCommand("queue", "List, describe, alter, take from, reset and delete share groups",
 		queueList(r), queueDescribe(r), groupAlter(r, kind), queueTake(r), reset, groupDelete(r, kind))
 	cmd.Aliases = []string{"queues"}
 	r.addTo(cmd, "print JSON")
@@ -137,7 +137,7 @@ var answers = map[string]kgo.AckStatus{"accept": kgo.AckAccept, "release": kgo.A
 
 func queueTake(r *remote) *cobra.Command {
 	var (
-		o      records.Taking
+		o      records.TakeOptions
 		answer string
 	)
 	cmd := &cobra.Command{

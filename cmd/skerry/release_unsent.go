@@ -15,7 +15,7 @@ func releaseUnsentCommand() *cobra.Command {
 		Long: `Let retention delete the records of topics that are no longer forwarded.
 
 When a [[forward]] section is removed, or sends a topic elsewhere, the broker keeps
-the unsent records for seven days, in case that was a slip. This ends the wait.`,
+the unsent records for seven days, in case that was a mistake. This ends the wait.`,
 		Args:              argCount(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -68,14 +68,14 @@ func (r *remote) ask(cmd *cobra.Command, work func(context.Context, *client.Clie
 	})
 }
 
-// outcome is what became of one of the topics or groups that a command named.
+// outcome is the result for one of the topics or groups that a command named.
 type outcome struct {
 	Name   string `json:"name"`
 	Result string `json:"result"`
 	text   string
 }
 
-// askEach acts on every name, past any that the broker refuses, and prints the outcomes.
+// askEach acts on every name, even after the broker refuses one, and prints the outcomes.
 func (r *remote) askEach(cmd *cobra.Command, names []string, act func(context.Context, *client.Client, string) (outcome, error)) error {
 	return r.stream(cmd, func(ctx context.Context, c *client.Client) error {
 		done := []outcome{}
@@ -91,7 +91,10 @@ func (r *remote) askEach(cmd *cobra.Command, names []string, act func(context.Co
 			cancel()
 			if err == nil {
 				done = append(done, o)
-			} else if failures = append(failures, c.Explain(err)); gaveUp {
+				continue
+			}
+			failures = append(failures, c.Explain(err))
+			if gaveUp {
 				break
 			}
 		}
@@ -115,7 +118,7 @@ func (r *remote) completeGroups(most int) cobra.CompletionFunc {
 	return r.complete(most, (*client.Client).GroupNames)
 }
 
-// complete offers names from the broker, until the command has its most arguments.
+// complete offers names from the broker to the shell, until the command has as many arguments as it takes.
 func (r *remote) complete(most int, list func(*client.Client, context.Context) ([]string, error)) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		var names []string
@@ -127,7 +130,7 @@ func (r *remote) complete(most int, list func(*client.Client, context.Context) (
 				return err
 			})
 		}
-		// Any client can name a group, and the shell would read that name.
+		// Any client can choose a group's name, so only names that are safe in a shell are offered.
 		return slices.DeleteFunc(names, func(name string) bool {
 			return !strings.HasPrefix(name, typed) || !display.IsPlainWord(name)
 		}), cobra.ShellCompDirectiveNoFileComp

@@ -14,7 +14,7 @@ func resendCommand() *cobra.Command {
 		Short: "Forward again the records that were set aside, or found missing upstream",
 		Long: `Forward again the records in __skerry_refused, and those that "skerry verify" last found missing upstream.
 
-Mend the cause first. A record that is refused again stays where it is kept, and the exit status is then 1.`,
+Fix the cause first. A record that is refused again stays where it is kept, and the exit status is then 1.`,
 		Args:              argCount(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -55,7 +55,8 @@ service has them. Run as root, this becomes the owner of the data directory.`,
 			if list {
 				return listSites(cmd, origin, asJSON)
 			}
-			if how.Progress = func(stage string) { cmd.PrintErrln(stage) }; how.DryRun {
+			how.Progress = func(stage string) { cmd.PrintErrln(stage) }
+			if how.DryRun {
 				return rehearse(cmd, origin, how, asJSON)
 			}
 			if c.Source == config.SystemFile && flags.overrides.DataDir == "" {
@@ -69,7 +70,7 @@ service has them. Run as root, this becomes the owner of the data directory.`,
 	flags.addPathsTo(cmd)
 	cmd.Flags().StringVar(&site, "site", "", "the `name` of the site to restore (default the configured one, or the bucket's only one)")
 	cmd.Flags().BoolVar(&list, "list", false, "show the sites in the bucket, and change nothing")
-	cmd.Flags().BoolVar(&how.DryRun, "dry-run", false, "rehearse in a temporary directory, and fence nobody")
+	cmd.Flags().BoolVar(&how.DryRun, "dry-run", false, "restore into a temporary directory as a test, and fence no box")
 	cmd.Flags().BoolVar(&how.Force, "force", false, "restore even if the site's box seems to be alive")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
@@ -83,7 +84,7 @@ func restoreSite(cmd *cobra.Command, c *config.Config, origin config.Origin, how
 	// Files that were copied from another box have often lost their group.
 	if owner != nil && c.Source == config.SystemFile {
 		if err := checkFilesAs(owner, c); err != nil {
-			cmd.PrintErrln("Mend this before you start the service:")
+			cmd.PrintErrln("Fix this before you start the service:")
 			for line := range strings.SplitSeq(err.Error(), "\n") {
 				cmd.PrintErrln(" ", display.Text(line))
 			}
@@ -156,7 +157,7 @@ func describeRestored(p *display.Page, r *restore.Result) {
 	}
 	p.Line("%s the site %s into %s: %s, %s, and %s of records, which the broker serves from the bucket.",
 		restored, r.Site, r.DataDir, display.Count(r.Topics, "topic"), display.Count(r.Partitions, "partition"), health.Bytes(r.HistoryBytes))
-	p.Line("The data reaches up to %s. Whatever the old box took after that %s lost.", timeAndAge(r.Reaches), is)
+	p.Line("The data reaches up to %s. Whatever the old box accepted after that %s lost.", timeAndAge(r.Reaches), is)
 	if r.UnpublishedBytes > 0 {
 		p.Line("The bucket has %s more that no manifest names: an upload was under way, or its manifest has been deleted.",
 			health.Bytes(r.UnpublishedBytes))

@@ -52,7 +52,7 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 			defer stderr.Close(logFlushLimit)
 			log := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level}))
 			log.Info("starting", "version", version, "commit", commit)
-			if service.IsShutOut(c.DataDir) {
+			if service.SandboxForbidsWrite(c.DataDir) {
 				log.Error("the service may not write to data_dir; name it in ReadWritePaths, with `systemctl edit skerry`", "data_dir", c.DataDir)
 			}
 			options := role.options(&flags)
@@ -98,8 +98,8 @@ func (r *roleFlags) options(flags *configFlags) server.Options {
 	}
 }
 
-// refuseOthersData keeps `sudo skerry serve` from leaving files that the service could not open.
-// It goes by what is in the directory, since a container's root may well be given another user's empty one.
+// refuseOthersData keeps `sudo skerry serve` from leaving files that the service could not open. It checks the owner of
+// the directory's contents, since root in a container is often given another user's empty directory.
 func refuseOthersData(c *config.Config) error {
 	if owner := service.OwnerOf(filepath.Join(c.DataDir, "skerry.json")); owner != nil {
 		return fmt.Errorf("the data in %s belongs to the user %s, who could not open what root adds; "+

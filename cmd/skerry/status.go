@@ -17,7 +17,7 @@ func statusCommand() *cobra.Command {
 	var r remote
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Sum up the running broker on one screen",
+		Short: "Summarize the running broker on one screen",
 		Args:  argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			report, err := r.target.Report(cmd.Context())
@@ -40,7 +40,7 @@ var statusSections = []func(*display.Page, *health.Report){
 	showBroker,
 	showTraffic,
 	showDisk,
-	showHoldings,
+	showTotals,
 	showQueues,
 	showBucket,
 	showForwarding,
@@ -96,7 +96,7 @@ func showDisk(p *display.Page, r *health.Report) {
 	}
 }
 
-func showHoldings(p *display.Page, r *health.Report) {
+func showTotals(p *display.Page, r *health.Report) {
 	if t := r.Topics; t != nil {
 		text := fmt.Sprintf("%d, with %s; %s on the disk", t.Count, health.Count(t.Partitions, "partition"), health.Bytes(t.LocalBytes))
 		if t.TieredBytes > 0 {
@@ -118,24 +118,24 @@ func showBucket(p *display.Page, r *health.Report) {
 	if t.ReadOnly && !t.Reaches.IsZero() {
 		text += ", as of " + t.Reaches.Local().Format(time.DateTime)
 	}
-	p.Row("Bucket", text+interruption(t.Problem, t.ProblemSeconds))
+	p.Row("Bucket", text+describeProblem(t.Problem, t.ProblemSeconds))
 	if !t.ReadOnly || t.Proof != (health.Proof{}) {
-		p.Row(" ", proven(t.Proof, r.Time))
+		p.Row(" ", describeProof(t.Proof, r.Time))
 	}
 	if t.Download != nil {
 		p.Row("Restore", t.Download.String())
 	}
 }
 
-func interruption(problem string, seconds float64) string {
+func describeProblem(problem string, seconds float64) string {
 	if problem == "" {
 		return ""
 	}
 	return "; interrupted for " + health.Seconds(seconds)
 }
 
-// proven words the evidence for a claim that records are somewhere else.
-func proven(proof health.Proof, now time.Time) string {
+// describeProof describes the latest check that records are in the bucket or upstream.
+func describeProof(proof health.Proof, now time.Time) string {
 	switch {
 	case proof.Problem != "":
 		return "NOT proven: " + proof.Problem
@@ -151,8 +151,8 @@ func showForwarding(p *display.Page, r *health.Report) {
 	}
 	for _, route := range r.Forwarding.Routes {
 		text := fmt.Sprintf("%s to %s; %s", health.Count(route.Topics, "topic"), route.Brokers[0], route.Backlog())
-		p.Row("Forward "+route.Name, text+interruption(route.Problem, route.ProblemSeconds))
-		p.Row(" ", proven(route.Proof, r.Time))
+		p.Row("Forward "+route.Name, text+describeProblem(route.Problem, route.ProblemSeconds))
+		p.Row(" ", describeProof(route.Proof, r.Time))
 	}
 }
 

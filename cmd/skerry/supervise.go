@@ -15,7 +15,7 @@ import (
 
 // supervise runs a broker until ctx ends or storage fails. It reloads on SIGHUP, and keeps systemd informed.
 func supervise(ctx context.Context, options server.Options) error {
-	// First of all, or a SIGHUP during recovery would end the process.
+	// The signal handler comes first, since a SIGHUP during recovery would otherwise end the process.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	log := options.Logger

@@ -18,7 +18,7 @@ const setUsage = "a topic setting, as `name=value`; times and sizes may be 7d or
 
 func topicCommand() *cobra.Command {
 	r := new(remote)
-	cmd := family("topic", "List, create, describe, alter and delete topics",
+	cmd := parentCommand("topic", "List, create, describe, alter and delete topics",
 		topicList(r), topicCreate(r), topicDescribe(r), topicAlter(r), topicDelete(r))
 	cmd.Aliases = []string{"topics"}
 	r.addTo(cmd, "print JSON")
@@ -183,7 +183,7 @@ func topicDelete(r *remote) *cobra.Command {
 	return cmd
 }
 
-// size is empty for one that is not known.
+// size formats a size, and returns "" if it is not known.
 func size(bytes *int64) string {
 	if bytes == nil {
 		return ""

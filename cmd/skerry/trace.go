@@ -57,7 +57,7 @@ var (
 		health.SetAside:  "no, it was set aside on its way to %s",
 		health.NeverSent: "no, and it will not go to %s",
 		health.Passed:    "forwarding to %s has passed it, but cannot tell whether it is there",
-		health.Expired:   "it was sent to %s, which need not have kept it",
+		health.Expired:   "it was sent to %s, which may have deleted it since",
 	}
 )
 
@@ -83,7 +83,8 @@ func showTrace(p *display.Page, t *health.Trace) {
 		p.Row("Upstream", "no, this topic is not forwarded")
 	}
 	for _, u := range t.Upstreams {
-		if p.Row("Upstream "+u.Route, fmt.Sprintf(upstreamStates[u.State], u.Topic)); u.Reason != "" {
+		p.Row("Upstream "+u.Route, fmt.Sprintf(upstreamStates[u.State], u.Topic))
+		if u.Reason != "" {
 			p.Row(" ", u.Reason)
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// family returns a command that only holds others. Left to itself, cobra
-// answers a mistyped subcommand with help and success, which a script would miss.
-func family(name, summary string, members ...*cobra.Command) *cobra.Command {
+// parentCommand returns a command that only has subcommands. By default, cobra answers a mistyped subcommand with help
+// and exit status 0, which a script would take for success.
+func parentCommand(name, summary string, members ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:                        name,
 		Short:                      summary,
@@ -29,8 +29,8 @@ func family(name, summary string, members ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// addUnder adds commands that the help lists under a heading.
-func addUnder(parent *cobra.Command, heading string, members ...*cobra.Command) {
+// addCommandGroup adds commands that the help lists under a heading.
+func addCommandGroup(parent *cobra.Command, heading string, members ...*cobra.Command) {
 	parent.AddGroup(&cobra.Group{ID: heading, Title: heading})
 	for _, member := range members {
 		member.GroupID = heading

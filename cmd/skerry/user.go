@@ -18,7 +18,7 @@ const newPasswordHelp = "\n\nThe new password is asked for in a terminal, and is
 
 func userCommand() *cobra.Command {
 	r := new(remote)
-	cmd := family("user", "List, add and delete the users who log in with SASL", userList(r), userAdd(r), userPasswd(r), userDelete(r), userHash(r))
+	cmd := parentCommand("user", "List, add and delete the users who log in with SASL", userList(r), userAdd(r), userPasswd(r), userDelete(r), userHash(r))
 	cmd.Aliases = []string{"users"}
 	r.addTo(cmd, "print JSON")
 	return cmd

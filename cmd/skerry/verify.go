@@ -25,10 +25,10 @@ func verifyCommand() *cobra.Command {
 		Long: `Prove that the bucket and the upstreams hold all that the broker has sent them.
 
 The running broker downloads all that it has uploaded, and reads back all that it
-has forwarded and still holds. Mind that on a metered uplink.
+has forwarded and still holds. That can be costly on a metered uplink.
 
-The exit status is 0 if all is proven, 3 if there are offsets that it cannot vouch
-for, and 1 if it could not finish.`,
+The exit status is 0 if all is proven, 3 if there are offsets that it could not
+verify, and 1 if it could not finish.`,
 		Example: "  skerry verify\n  skerry verify --only bucket --json",
 		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -85,7 +85,7 @@ func describeVerdict(p *display.Page, part, sent string, v *health.Verdict) {
 		}
 		return
 	}
-	p.Line("%s: the broker cannot vouch for these. `skerry doctor` says what to do.", part)
+	p.Line("%s: these records could not be verified. `skerry doctor` says what to do.", part)
 	listUnproven(p, v.Unproven)
 	if v.Omitted > 0 {
 		p.Line("There are %d more.", v.Omitted)

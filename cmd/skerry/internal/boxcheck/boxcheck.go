@@ -1,5 +1,6 @@
-// Package boxcheck tries what a broker needs of its box, as the user who runs it. It
-// leaves the broker's files alone, and removes the scratch directory that it writes in.
+// Package boxcheck tests whether a box is fit to run a broker, for `skerry doctor` when no broker is running. It checks
+// the volume, io_uring, the probes and the clock, as the user who runs it. It never touches the broker's files, and
+// removes the scratch directory that it writes in.
 package boxcheck
 
 import (
@@ -51,7 +52,7 @@ func (r *Results) fail(name, result string, finding health.Finding) {
 	r.Checks, r.Findings = append(r.Checks, Check{name, false, result}), append(r.Findings, finding)
 }
 
-// sentence leaves a first word alone unless it is a plain one.
+// sentence capitalizes the first word only if it is an ordinary word, and not a path or an identifier.
 func sentence(text string) string {
 	if first, _, _ := strings.Cut(text, " "); first != "" && !strings.ContainsFunc(first, func(r rune) bool { return !unicode.IsLower(r) }) {
 		text = strings.ToUpper(text[:1]) + text[1:]

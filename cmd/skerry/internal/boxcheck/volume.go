@@ -41,7 +41,7 @@ func (r *Results) checkVolume(ctx context.Context, dir string) {
 	if err := r.tryVolume(ctx, dir); err != nil {
 		r.fail("writing", err.Error(), health.Finding{
 			Rule: "cannot-write", Severity: health.Critical, What: "This user cannot write in " + dir,
-			Advice: "Run the doctor as the broker's user or as root. If you did, mend the directory's owner, free some space, or mount the volume for writing.",
+			Advice: "Run the doctor as the broker's user or as root. If you did, correct the directory's owner, free some space, or mount the volume for writing.",
 		})
 	}
 }

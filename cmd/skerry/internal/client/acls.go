@@ -12,7 +12,7 @@ import (
 	"skerry/internal/auth/acl"
 )
 
-// ACLs lists those that are in force, in order.
+// ACLs returns the ACLs that are in force, sorted.
 func (c *Client) ACLs(ctx context.Context) ([]acl.ACL, error) {
 	resp, err := (&kmsg.DescribeACLsRequest{
 		ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
@@ -37,7 +37,7 @@ func (c *Client) ACLs(ctx context.Context) ([]acl.ACL, error) {
 	return entries, nil
 }
 
-// AddACLs returns those that are now in force, beside the refusals of any others.
+// AddACLs returns the ACLs that are now in force, and an error for any that the broker refused.
 func (c *Client) AddACLs(ctx context.Context, entries []acl.ACL) ([]acl.ACL, error) {
 	req := kmsg.NewPtrCreateACLsRequest()
 	for _, a := range entries {
@@ -57,7 +57,7 @@ func (c *Client) AddACLs(ctx context.Context, entries []acl.ACL) ([]acl.ACL, err
 	return outcome.done, errors.Join(outcome.refusals...)
 }
 
-// RemoveACLs returns those that were there and are gone, beside the refusals of any others.
+// RemoveACLs returns the ACLs that it deleted, and an error for any that the broker refused.
 func (c *Client) RemoveACLs(ctx context.Context, entries []acl.ACL) ([]acl.ACL, error) {
 	req := kmsg.NewPtrDeleteACLsRequest()
 	for _, a := range entries {

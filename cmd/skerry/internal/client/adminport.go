@@ -30,15 +30,15 @@ func (e *NoLocalBrokerError) Error() string {
 	return fmt.Sprintf("no broker answers at %s; %s, or pass --admin HOST:PORT", e.Address, e.Advice)
 }
 
-// adminRefusedError is a failure of TLS or of the login, in words that say what to do.
+// adminRefusedError is a TLS or login failure, with a message that says what to do.
 type adminRefusedError string
 
 func (e adminRefusedError) Error() string { return string(e) }
 
-// errNotThere is for a port that answers HTTP, but not with what was asked for.
-var errNotThere = errors.New("it does not have what was asked for")
+// errUnexpectedResponse is for a port that answers HTTP, but not with what was asked for.
+var errUnexpectedResponse = errors.New("it does not have what was asked for")
 
-// brokerError is a failure in the broker's own words.
+// brokerError is an error message from the broker, unchanged.
 type brokerError string
 
 func (e brokerError) Error() string { return string(e) }
@@ -48,7 +48,8 @@ type adminCall struct {
 	method, path string
 	// read takes the body of a 200. Each call of alive starts the timeout again.
 	read func(body io.Reader, alive func()) error
-	// missing is the error for a broker that has no such thing, or nil if every broker has.
+	// missing is the error to return if the broker does not have what was asked for. It is nil for a path that every
+	// broker serves.
 	missing error
 }
 
@@ -58,14 +59,14 @@ func (t Target) askAdmin(ctx context.Context, path string, into any, missing err
 		method: http.MethodGet, path: path, missing: missing,
 		read: func(body io.Reader, _ func()) error {
 			if json.NewDecoder(io.LimitReader(body, answerBytesMax)).Decode(into) != nil {
-				return errNotThere
+				return errUnexpectedResponse
 			}
 			return nil
 		},
 	})
 }
 
-// callAdmin makes a call, and words each failure.
+// callAdmin makes a call, and turns each failure into a message for the user.
 func (t Target) callAdmin(ctx context.Context, call adminCall) error {
 	p, err := t.adminPort()
 	if err != nil {
@@ -91,12 +92,12 @@ func (t Target) callAdmin(ctx context.Context, call adminCall) error {
 	case refused:
 		return fmt.Errorf("cannot use the admin port at %s: %w", address, err)
 	case errors.Is(err, syscall.ECONNREFUSED) && config.IsLoopbackHost(host):
-		return &NoLocalBrokerError{address, p.whenAbsent()}
+		return &NoLocalBrokerError{address, p.adviceIfAbsent()}
 	case isTimeout(err):
 		return fmt.Errorf("nothing came from %s within %v; the broker may be starting, paused or stuck, and its log may say which", address, t.Timeout)
 	case isNetwork && network.Op == "dial":
 		return fmt.Errorf("no broker answers at %s: %s", address, network.Err.Error())
-	case errors.Is(err, errNotThere) && call.missing != nil:
+	case errors.Is(err, errUnexpectedResponse) && call.missing != nil:
 		return call.missing
 	}
 	return cmp.Or(ctx.Err(), fmt.Errorf("what listens at %s is not a broker's admin port; use the address under [admin]", address))
@@ -145,7 +146,7 @@ func (c adminCall) send(ctx context.Context, p port, options clientauth.Options,
 	if credentials.User != "" {
 		request.SetBasicAuth(credentials.User, credentials.Password())
 	}
-	// No proxy and no redirect, as for the broker itself. The dialer adds any TLS.
+	// Like a Kafka connection, the request goes through no proxy and follows no redirect. The dialer adds any TLS.
 	direct := http.Transport{DisableKeepAlives: true, DialContext: credentials.Secure(new(net.Dialer).DialContext)}
 	response, err := direct.RoundTrip(request)
 	if why := whyRefused(err, credentials); why != "" {
@@ -161,5 +162,5 @@ func (c adminCall) send(ctx context.Context, p port, options clientauth.Options,
 		reason, _ := io.ReadAll(io.LimitReader(response.Body, reasonBytesMax))
 		return status, brokerError("the broker answered: " + strings.TrimSpace(string(reason)))
 	}
-	return status, errNotThere
+	return status, errUnexpectedResponse
 }

@@ -1,5 +1,8 @@
-// Package client is the command line's side of the Kafka protocol. It finds
-// the broker, administers topics and groups, and words each failure for people.
+// Package client is how the command line talks to a broker, over the Kafka protocol and the admin port.
+//
+// A [Target] finds the broker from the flags, the environment or the configuration file, and calls the admin port.
+// [Dial] returns a [Client], which administers topics, groups, queues, users and ACLs through franz-go. Errors are
+// written for the user: they name the cause and say what to do, so a command prints them as they are.
 package client
 
 import (
@@ -38,7 +41,8 @@ func Dial(ctx context.Context, t Target) (*Client, error) {
 		if err == nil {
 			return c, nil
 		}
-		if failures = errors.Join(failures, err); ctx.Err() != nil {
+		failures = errors.Join(failures, err)
+		if ctx.Err() != nil {
 			break
 		}
 	}
@@ -83,7 +87,7 @@ func (c *Client) whyNoAnswer(err error, p port) string {
 	network, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return "connection refused; " + p.whenAbsent() + ", or pass --broker HOST:PORT"
+		return "connection refused; " + p.adviceIfAbsent() + ", or pass --broker HOST:PORT"
 	case isTimeout(err):
 		return fmt.Sprintf("nothing came within %v; check the address, or raise --timeout", c.Timeout)
 	case errors.Is(err, context.Canceled):
@@ -114,8 +118,8 @@ func (c *Client) NewKafkaClient(options ...kgo.Opt) (*kgo.Client, error) {
 	}, options)...)
 }
 
-// dial keeps to the address that worked when there is only one broker. The one that it
-// advertises may be reachable only from outside the box. TLS checks the name that is dialled.
+// dial reuses the address that worked when there is only one broker, because the address that the broker advertises may
+// be reachable only from outside the box. TLS checks the name that is dialled.
 func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if !c.cluster.Load() {
 		address = c.address

@@ -17,7 +17,7 @@ import (
 
 const seeACLs = "; an administrator can add one with `skerry acl add`"
 
-// causes replace the general text of the error codes for which that does not say what to do.
+// causes has better messages for the error codes whose standard text does not say what to do.
 var causes = map[*kerr.Error]string{
 	kerr.TopicAuthorizationFailed:   "no ACL allows this user that on the topic" + seeACLs,
 	kerr.GroupAuthorizationFailed:   "no ACL allows this user that on the group" + seeACLs,
@@ -26,7 +26,7 @@ var causes = map[*kerr.Error]string{
 	kerr.PolicyViolation:            "the broker does not allow it, and may be read-only",
 }
 
-// Explain words an error of the connection or a want of rights, and leaves others as they are.
+// Explain rewrites a connection or authorization error for the user, and leaves other errors as they are.
 func (c *Client) Explain(err error) error {
 	_, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
@@ -46,7 +46,7 @@ func isTimeout(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-// isDenial reports whether kadm gave up on a whole request for want of a right.
+// isDenial reports whether kadm failed a whole request because it was not authorized.
 func isDenial(err error) bool {
 	_, whole := errors.AsType[*kadm.AuthError](err)
 	_, inParts := errors.AsType[*kadm.ShardErrors](err)
@@ -54,7 +54,8 @@ func isDenial(err error) bool {
 	return whole || inParts && refused && strings.HasSuffix(code.Message, "_AUTHORIZATION_FAILED")
 }
 
-// refusal words an error code. It prefers the broker's own message, unless that only restates the code.
+// refusal turns an error code into an error for the user. It prefers the broker's own message, unless that only
+// restates the code.
 func refusal(err error, message string) error {
 	code, ok := errors.AsType[*kerr.Error](err)
 	if !ok {
@@ -66,7 +67,7 @@ func refusal(err error, message string) error {
 	return &refusalError{code, display.Text(strings.TrimSuffix(cmp.Or(message, causes[code], code.Description), "."))}
 }
 
-// A refusalError does not wrap its code, so that nothing words it a second time.
+// A refusalError does not wrap its code, so that Explain does not rewrite it a second time.
 type refusalError struct {
 	code *kerr.Error
 	text string

@@ -14,7 +14,7 @@ import (
 
 const fleetFetchBytes = 4 << 20
 
-// Sites returns the last that each site has reported to this cluster, the worst first.
+// Sites returns each site's latest report to this cluster, the worst first.
 func (c *Client) Sites(ctx context.Context, now time.Time, silentAfter time.Duration) ([]health.Site, error) {
 	latest, err := c.latestByKey(ctx, health.FleetTopic)
 	if errors.Is(err, ErrNoTopic) || err == nil && len(latest) == 0 {
@@ -54,7 +54,8 @@ func (c *Client) latestByKey(ctx context.Context, name string) (map[string]*kgo.
 				return nil, topicError("read", name, err, "")
 			}
 			for _, r := range records {
-				if latest[string(r.Key)] = r; r.Value == nil {
+				latest[string(r.Key)] = r
+				if r.Value == nil {
 					delete(latest, string(r.Key))
 				}
 			}

@@ -52,7 +52,7 @@ func known(n int64) *int64 {
 	return &n
 }
 
-// groupError words a broker's refusal to act on a group.
+// groupError explains a broker's refusal to act on a group.
 func groupError(verb, group string, err error) error {
 	switch {
 	case err == nil:

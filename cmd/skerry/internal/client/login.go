@@ -61,13 +61,13 @@ func load(o clientauth.Options, p port) (*clientauth.Credentials, error) {
 		return nil, fmt.Errorf("%w; set %s, or pass --password-file", err, passwordVariable)
 	}
 	if err == nil && p.cert != "" && o.Files.CA == "" && o.ServerName == "" {
-		// On the box, the broker's certificate is at hand, and rarely names 127.0.0.1.
+		// On the box itself, the broker's certificate can be read from its file, and it rarely names 127.0.0.1.
 		err = certs.TrustOnly(credentials.TLS, p.cert)
 	}
 	return credentials, err
 }
 
-// whyRefused words a failure of TLS or SASL, and returns "" for any other.
+// whyRefused explains a TLS or SASL failure, and returns "" for any other error.
 func whyRefused(err error, credentials *clientauth.Credentials) string {
 	network, isNetwork := errors.AsType[*net.OpError](err)
 	untrusted, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)

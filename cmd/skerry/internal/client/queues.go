@@ -16,7 +16,7 @@ import (
 // ErrNoQueue is wrapped by the error for a share group that does not exist.
 var ErrNoQueue = errors.New("there is no share group")
 
-// queueError words a broker's refusal to act on a share group.
+// queueError explains a broker's refusal to act on a share group.
 func queueError(verb, group string, err error) error {
 	switch {
 	case err == nil:

@@ -11,7 +11,7 @@ import (
 	"skerry/internal/health"
 )
 
-// rebalancesTimeout is short because the rest of the answer is waiting.
+// rebalancesTimeout is short because the rest of the command's output waits for it.
 const rebalancesTimeout = 2 * time.Second
 
 var errOtherGroups = errors.New("the admin port does not know this group; is it another broker's?")
@@ -53,24 +53,24 @@ func (c *Client) Rebalances(ctx context.Context, group string) ([]rebalance.Reba
 	brief := c.Target
 	brief.Timeout = min(c.Timeout, rebalancesTimeout)
 	var report rebalance.Report
-	err := brief.askBeside(ctx, "/api/rebalances?"+url.Values{"group": {group}}.Encode(), &report, errOtherGroups)
+	err := brief.askRunningBroker(ctx, "/api/rebalances?"+url.Values{"group": {group}}.Encode(), &report, errOtherGroups)
 	return report.Rebalances, err
 }
 
 // Queues asks the admin port for the share groups, as no Kafka API tells what is in flight or delayed.
 func (c *Client) Queues(ctx context.Context) (queues []health.Queue, err error) {
-	err = c.askBeside(ctx, "/api/queues", &queues, nil)
+	err = c.askRunningBroker(ctx, "/api/queues", &queues, nil)
 	return queues, err
 }
 
 // Queue is Queues for one, with its partitions.
 func (c *Client) Queue(ctx context.Context, name string) (queue health.QueueDetail, err error) {
-	err = c.askBeside(ctx, "/api/queue?"+url.Values{"name": {name}}.Encode(), &queue, errOtherGroups)
+	err = c.askRunningBroker(ctx, "/api/queue?"+url.Values{"name": {name}}.Encode(), &queue, errOtherGroups)
 	return queue, err
 }
 
-// askBeside is askAdmin for a broker that is known to be running.
-func (t Target) askBeside(ctx context.Context, path string, into any, missing error) error {
+// askRunningBroker is askAdmin for a broker that is known to be running.
+func (t Target) askRunningBroker(ctx context.Context, path string, into any, missing error) error {
 	err := t.askAdmin(ctx, path, into, missing)
 	if absent, ok := errors.AsType[*NoLocalBrokerError](err); ok {
 		return fmt.Errorf("no admin port answers at %s; pass --admin HOST:PORT", absent.Address)

@@ -28,8 +28,8 @@ func IsRetriable(err error) bool {
 	return refused && code.Retriable && !slices.Contains(notRetried, code)
 }
 
-// Retry runs work until the broker no longer asks for that. After the timeout it returns the last refusal.
-// The Kafka client retries a lost connection by itself, but not an error in one part of an answer.
+// Retry runs work again while it fails with a retriable error. After the timeout it returns the last error. The Kafka
+// client retries a lost connection by itself, but not an error in one part of a response.
 func (c *Client) Retry(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()

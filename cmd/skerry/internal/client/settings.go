@@ -122,7 +122,7 @@ func (c *Client) alterSettings(ctx context.Context, topic string, change TopicCh
 	return topicError("alter", topic, cmp.Or(err, result.Err), result.ErrMessage)
 }
 
-// checkUnset catches a misspelled name, which the protocol lets pass as nothing to remove.
+// checkUnset catches a misspelled name, because the protocol reports no error for removing an unknown setting.
 func (c *Client) checkUnset(ctx context.Context, topic string, names []string) error {
 	settings, err := c.topicSettings(ctx, topic)
 	if err != nil {

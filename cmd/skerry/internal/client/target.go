@@ -40,15 +40,15 @@ func (t Target) config() (*config.Config, error) {
 	return config.Load(cmp.Or(t.ConfigFile, config.Find()), config.Overrides{})
 }
 
-// remedy says what to do about a configuration that did not load.
-func remedy(err error) string {
+// configAdvice says what to do about a configuration that did not load.
+func configAdvice(err error) string {
 	if errors.Is(err, fs.ErrPermission) {
 		return "use sudo"
 	}
-	return "mend it"
+	return "fix it"
 }
 
-// named returns the brokers that the flag or the variable names, and which of the two does.
+// named returns the brokers from the flag or the environment variable, and the name of that source.
 func (t Target) named() (addresses, origin string) {
 	if t.Broker != "" || t.ConfigFile != "" {
 		return t.Broker, "--broker"
@@ -70,7 +70,7 @@ func (t Target) listeners() (ports []port, err error) {
 	}
 	c, err := t.config()
 	if err != nil {
-		return nil, fmt.Errorf("%w\nthe broker's address comes from that file; %s, or pass --broker HOST:PORT", err, remedy(err))
+		return nil, fmt.Errorf("%w\nthe broker's address comes from that file; %s, or pass --broker HOST:PORT", err, configAdvice(err))
 	}
 	first := c.Listeners[0]
 	p := port{address: c.LocalAddress(), origin: "the default", source: c.Source, cert: first.TLS.Cert, mechanisms: first.SASL}
@@ -90,7 +90,7 @@ func (t Target) adminPort() (port, error) {
 	case broker != "" && (unreadable != nil || c.LocalAddress() != broker):
 		return port{}, errors.New("pass the broker's admin port with --admin HOST:PORT")
 	case unreadable != nil:
-		return port{}, fmt.Errorf("%w\nthe admin port's address comes from that file; %s, or pass --admin HOST:PORT", unreadable, remedy(unreadable))
+		return port{}, fmt.Errorf("%w\nthe admin port's address comes from that file; %s, or pass --admin HOST:PORT", unreadable, configAdvice(unreadable))
 	case c.AdminAddress == "":
 		return port{}, ErrNoAdminPort
 	default:
@@ -112,8 +112,8 @@ func splitScheme(address string) (scheme, rest string) {
 	return "", address
 }
 
-// whenAbsent says what to do when nothing listens at the port.
-func (p port) whenAbsent() string {
+// adviceIfAbsent says what to do when nothing listens at the port.
+func (p port) adviceIfAbsent() string {
 	if systemd.Manages(p.source) {
 		return "see `systemctl status skerry`"
 	}

@@ -11,13 +11,14 @@ import (
 	"skerry/cmd/skerry/internal/display"
 )
 
-// Callers may choose to overlook these two.
+// Callers test for these errors to implement --if-exists and --if-not-exists.
 var (
 	ErrTopicExists = errors.New("already exists")
 	ErrNoTopic     = errors.New("there is no topic")
 )
 
-// TopicSummary is a line of the list of topics. Here and below, a size is nil for a user who may not describe the cluster.
+// TopicSummary is a row in the list of topics. Its size, like that of a Topic or a Partition, is nil for a user who may
+// not describe the cluster.
 type TopicSummary struct {
 	Name       string `json:"name"`
 	Internal   bool   `json:"internal"`
@@ -43,7 +44,7 @@ type Partition struct {
 	SizeBytes *int64 `json:"size_bytes"`
 }
 
-// topicError words a broker's refusal to act on a topic.
+// topicError explains a broker's refusal to act on a topic.
 func topicError(verb, topic string, err error, message string) error {
 	word := display.Word(topic, "TOPIC")
 	missing := errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
@@ -67,7 +68,7 @@ func topicError(verb, topic string, err error, message string) error {
 	return fmt.Errorf("cannot %s topic %q: %w", verb, topic, refusal(err, message))
 }
 
-// ProduceError words the failure of a record.
+// ProduceError explains why a record was not stored.
 func ProduceError(topic string, err error) error {
 	if errors.Is(err, kerr.MessageTooLarge) {
 		return fmt.Errorf("the record is larger than the topic allows; raise the limit with `skerry topic alter %s --set max.message.bytes=SIZE`", topic)
@@ -75,7 +76,7 @@ func ProduceError(topic string, err error) error {
 	return topicError("produce to", topic, err, "")
 }
 
-// FetchError words the failure of a fetch, or of the group that it was for.
+// FetchError explains the failure of a fetch, or of the consumer's group.
 func FetchError(topic string, err error) error {
 	if topic == "" {
 		return fmt.Errorf("cannot consume: %w", refusal(err, ""))
@@ -129,7 +130,7 @@ type TopicPartition struct {
 	Partition int32  `json:"partition"`
 }
 
-// Partitions lists those of the topics.
+// Partitions lists the partitions of the topics.
 func (c *Client) Partitions(ctx context.Context, topics []string) (partitions []TopicPartition, err error) {
 	details, err := c.admin.ListTopicsWithInternal(ctx, topics...)
 	details.EachPartition(func(p kadm.PartitionDetail) {

@@ -13,7 +13,7 @@ import (
 	"skerry/internal/auth/sasl"
 )
 
-// The refusals that a command may be told to pass over.
+// Callers test for these errors to implement --if-exists and --if-not-exists.
 var (
 	ErrNoUser     = errors.New("there is no user")
 	ErrUserExists = errors.New("there is already a user")
@@ -83,7 +83,7 @@ func (c *Client) user(ctx context.Context, name string) (User, error) {
 	return found[0], nil
 }
 
-// setCredentials takes a request for each mechanism, as Kafka demands. The password is salted here, and never sent.
+// setCredentials sends one request for each mechanism, as Kafka requires. The password is salted here, and never sent.
 func (c *Client) setCredentials(ctx context.Context, name, password string) error {
 	for _, m := range slices.Backward(sasl.Salted) { // PLAIN is checked against the last, and SHA-256 is the cheaper
 		upsert := kadm.UpsertSCRAM{User: name, Mechanism: scramOf(m), Iterations: sasl.MinIterations, Password: password}

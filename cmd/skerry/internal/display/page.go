@@ -61,7 +61,7 @@ func (e jsonEscaper) Write(encoded []byte) (int, error) {
 	var escaped []byte
 	copied := 0
 	for i, r := range string(encoded) {
-		if r > '~' && steersTerminal(r) {
+		if r > '~' && isTerminalControl(r) {
 			escaped = fmt.Appendf(append(escaped, encoded[copied:i]...), `\u%04x`, r)
 			copied = i + utf8.RuneLen(r)
 		}

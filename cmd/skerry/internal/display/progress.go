@@ -9,7 +9,7 @@ import (
 
 const (
 	barWidth = 40
-	// A log gets far fewer lines than a terminal gets frames.
+	// A terminal is redrawn often, but a log gets a new line only now and then.
 	frameInterval, lineInterval = 100 * time.Millisecond, 5 * time.Second
 )
 
@@ -25,11 +25,11 @@ type Bar struct {
 // NewBar shows nothing for work that ends within a moment.
 func NewBar(out io.Writer, label string) *Bar {
 	b := &Bar{out: out, label: label, terminal: IsTerminal(out)}
-	b.rest()
+	b.delayNextFrame()
 	return b
 }
 
-func (b *Bar) rest() {
+func (b *Bar) delayNextFrame() {
 	interval := lineInterval
 	if b.terminal {
 		interval = frameInterval
@@ -42,7 +42,7 @@ func (b *Bar) Show(done, total int64) {
 	if total <= 0 || time.Now().Before(b.next) {
 		return
 	}
-	b.rest()
+	b.delayNextFrame()
 	percent := int(min(max(done, 0), total) * 100 / total)
 	if !b.terminal {
 		fmt.Fprintf(b.out, "%s: %d%%\n", b.label, percent)

@@ -1,6 +1,5 @@
-// Package display prints for people and for scripts. Names and values that
-// clients chose pass through it, and come out as text that a terminal cannot
-// take for commands.
+// Package display prints a command's output, as text and tables for people or as JSON for scripts. Names and values
+// that clients chose are escaped, so that they cannot send control sequences to a terminal.
 package display
 
 import (
@@ -21,7 +20,7 @@ func Text(s string) string {
 	var b strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
-		if steersTerminal(r) || (r == utf8.RuneError && size == 1) {
+		if isTerminalControl(r) || (r == utf8.RuneError && size == 1) {
 			b.WriteString(strings.Trim(strconv.Quote(s[:size]), `"`))
 		} else {
 			b.WriteString(s[:size])
@@ -31,7 +30,7 @@ func Text(s string) string {
 	return b.String()
 }
 
-func steersTerminal(r rune) bool {
+func isTerminalControl(r rune) bool {
 	return unicode.IsControl(r) || (r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp))
 }
 

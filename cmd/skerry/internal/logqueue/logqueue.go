@@ -1,4 +1,5 @@
-// Package logqueue keeps a standard error that nobody reads, such as a stalled journald's, from stalling the broker.
+// Package logqueue buffers the broker's log, so that a standard error that nobody reads, such as a stalled journald's,
+// cannot stall the broker. Writes go to a bounded buffer, and one goroutine copies the buffer to the output.
 package logqueue
 
 import (
@@ -8,7 +9,7 @@ import (
 	"time"
 )
 
-// maxBytes limits the lines that wait. As much again may be in the write that is stalled.
+// maxBytes limits the buffered lines. A stalled write may hold as many bytes again.
 const maxBytes = 512 << 10
 
 // A Writer never waits for its output. While it is full it drops whole lines, and it then logs how many.
@@ -34,7 +35,8 @@ func New(out io.Writer) *Writer {
 func (w *Writer) Write(line []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// After one line is dropped, so are shorter ones, and the count then stands where the gap is.
+	// Once a line is dropped, later lines are too, even if they would fit. The count of dropped lines then marks one
+	// gap.
 	if w.dropped > 0 || len(w.queued) > 0 && len(w.queued)+len(line) > maxBytes {
 		w.dropped++
 	} else {

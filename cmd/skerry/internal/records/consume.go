@@ -16,11 +16,11 @@ import (
 	"skerry/cmd/skerry/internal/display"
 )
 
-// quietMax is how long a read to the end waits for records before it asks whether any are left.
-const quietMax = time.Second
+// maxQuietTime is how long a read to the end waits for records before it asks whether any are left.
+const maxQuietTime = time.Second
 
-// Consumption says what to read, and how to print it.
-type Consumption struct {
+// ConsumeOptions says what to read, and how to print it.
+type ConsumeOptions struct {
 	Format
 	Topics    []string
 	Partition int32
@@ -33,10 +33,10 @@ type Consumption struct {
 
 // joins reports whether to be a member of the group. A read that stops at the
 // end must have every partition to itself, so it commits from outside.
-func (o Consumption) joins() bool { return o.Group != "" && o.Follow }
+func (o ConsumeOptions) joins() bool { return o.Group != "" && o.Follow }
 
 type consumer struct {
-	Consumption
+	ConsumeOptions
 	broker   *client.Client
 	kafka    *kgo.Client
 	output   io.Writer
@@ -48,8 +48,8 @@ type consumer struct {
 }
 
 // Consume prints records, and commits a group's offsets only once they are on the disk, or read from the pipe.
-func Consume(ctx context.Context, broker *client.Client, out, warnings io.Writer, o Consumption) error {
-	c := &consumer{Consumption: o, broker: broker, out: bufio.NewWriterSize(out, 64<<10), terminal: display.IsTerminal(out)}
+func Consume(ctx context.Context, broker *client.Client, out, warnings io.Writer, o ConsumeOptions) error {
+	c := &consumer{ConsumeOptions: o, broker: broker, out: bufio.NewWriterSize(out, 64<<10), terminal: display.IsTerminal(out)}
 	c.output = out
 	c.skips = skips{broker: broker, group: o.Group, warnings: warnings, next: map[client.TopicPartition]int64{}}
 	if err := broker.Retry(ctx, c.plan); err != nil || c.finished() {
@@ -66,7 +66,7 @@ func Consume(ctx context.Context, broker *client.Client, out, warnings io.Writer
 	if c.Follow && c.Group == "" && c.Partition == AnyPartition {
 		following, stop := context.WithCancel(ctx)
 		defer stop()
-		go c.followGrowth(following)
+		go c.followNewPartitions(following)
 	}
 	for !c.finished() {
 		switch err := c.poll(ctx); {
@@ -135,8 +135,8 @@ func (c *consumer) options() []kgo.Opt {
 	}
 	if c.joins() {
 		return append(options,
-			kgo.ConsumerGroup(c.Group), kgo.ConsumeTopics(c.Topics...), kgo.MetadataMaxAge(growthInterval),
-			kgo.AdjustFetchOffsetsFn(c.startWhereFound),
+			kgo.ConsumerGroup(c.Group), kgo.ConsumeTopics(c.Topics...), kgo.MetadataMaxAge(partitionPollInterval),
+			kgo.AdjustFetchOffsetsFn(c.adjustStartOffsets),
 			kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer()),
 			kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll())
 	}
@@ -156,7 +156,7 @@ func (c *consumer) starts() startOffsets {
 
 // poll prints and commits what one fetch brings.
 func (c *consumer) poll(ctx context.Context) error {
-	waiting, cancel := context.WithTimeout(ctx, quietMax)
+	waiting, cancel := context.WithTimeout(ctx, maxQuietTime)
 	defer cancel()
 	fetches := c.kafka.PollFetches(waiting)
 	defer c.kafka.AllowRebalance()
@@ -188,15 +188,15 @@ func (c *consumer) poll(ctx context.Context) error {
 		if errors.Is(failure.Err, context.DeadlineExceeded) {
 			return c.dropEmptySpans(ctx)
 		}
-		if !isPassing(failure.Err) {
+		if !isTransient(failure.Err) {
 			return client.FetchError(failure.Topic, failure.Err)
 		}
 	}
 	return nil
 }
 
-// isPassing reports whether the Kafka client recovers from err by itself.
-func isPassing(err error) bool {
+// isTransient reports whether the Kafka client recovers from err by itself.
+func isTransient(err error) bool {
 	_, lostSession := errors.AsType[*kgo.ErrGroupSession](err)
 	_, lostData := errors.AsType[*kgo.ErrDataLoss](err)
 	code, refused := errors.AsType[*kerr.Error](err)
@@ -246,7 +246,7 @@ func (c *consumer) commit(ctx context.Context, last map[client.TopicPartition]*k
 	if err := awaitDelivery(ctx, c.output); err != nil {
 		return err
 	}
-	// What has been printed is committed, even on the way out.
+	// Printed records are committed even if the command has been interrupted.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.broker.Timeout)
 	defer cancel()
 	var records []*kgo.Record

@@ -11,7 +11,7 @@ import (
 	"skerry/internal/base/clock"
 )
 
-// oldestRecord is the earliest timestamp that the input gave a stored record, of those by which the broker ages one.
+// oldestRecord is the earliest timestamp in the input, among the stored records whose retention goes by that timestamp.
 type oldestRecord struct {
 	mu    sync.Mutex
 	dated time.Time
@@ -29,7 +29,7 @@ func (o *oldestRecord) note(dated time.Time) {
 }
 
 // warnOfExpiry does not fail, since a faithful copy of any topic can have records that are past their retention.
-func (o *oldestRecord) warnOfExpiry(ctx context.Context, c *client.Client, p Production) {
+func (o *oldestRecord) warnOfExpiry(ctx context.Context, c *client.Client, p ProduceOptions) {
 	o.mu.Lock()
 	dated := o.dated
 	o.mu.Unlock()

@@ -1,4 +1,9 @@
-// Package records moves records between a broker and the standard streams.
+// Package records moves records between a broker and the standard streams, for `skerry produce`, `skerry consume` and
+// `skerry queue take`.
+//
+// A pipeline such as `skerry consume | skerry produce` must lose nothing when either side stops. So a consumer commits
+// an offset only after its output is on the disk or has been read from the pipe, and a producer stops reading while the
+// broker is stalled, and sends all that it has read before it exits.
 package records
 
 import (

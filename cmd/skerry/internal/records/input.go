@@ -9,8 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An input is read by a goroutine that may wait for it for ever. It lets another goroutine end the reading
-// so that all that was taken from a pipe has been handled, since the pipe's writer may have committed that.
+// An input is a stream on which a read may block for ever. Another goroutine can stop the reading, and wait until
+// everything read so far has been handled. That matters for a pipe, whose writer may already have committed those
+// records.
 type input struct {
 	source  io.Reader
 	reading context.Context

@@ -10,8 +10,8 @@ import (
 	"skerry/cmd/skerry/internal/display"
 )
 
-// An outageWatch decides how long to wait for a broker that acknowledges nothing. The Kafka
-// client's own timeout will not do: it counts from a record's timestamp, which the input may set in the past.
+// An outageWatch decides how long to wait for a broker that acknowledges nothing. The Kafka client's own timeout cannot
+// be used, because it counts from a record's timestamp, which the input may set in the past.
 type outageWatch struct {
 	in      io.Reader
 	timeout time.Duration
@@ -24,8 +24,8 @@ type outageWatch struct {
 
 func (w *outageWatch) interval() time.Duration { return w.timeout / 10 }
 
-// hold keeps input from being taken while the broker is stalled. What stays in a pipe is
-// not committed by `skerry consume`, and so is not lost if this process is killed.
+// hold blocks reading while the broker is stalled. `skerry consume` does not commit what is still in the pipe, so those
+// records are not lost if this process is killed.
 func (w *outageWatch) hold() {
 	for w.stalled.Load() {
 		time.Sleep(min(w.interval(), 50*time.Millisecond))

@@ -21,17 +21,18 @@ import (
 )
 
 const (
-	// inputBytesMin is read in search of the end of a record, or more for a topic that takes large ones.
-	inputBytesMin = 64 << 20
-	// bufferedBytesMin is how far reading may run ahead of the broker, unless one batch is larger.
-	bufferedBytesMin = 8 << 20
+	// minInputBytes is how much input is searched for the end of a record. A topic that accepts larger records gets
+	// more.
+	minInputBytes = 64 << 20
+	// minBufferedBytes is how far reading may run ahead of the broker, unless one batch is larger.
+	minBufferedBytes = 8 << 20
 )
 
 // AnyPartition leaves the choice to the key when producing, and means all of them when consuming.
 const AnyPartition = -1
 
-// Production says what to make of the input.
-type Production struct {
+// ProduceOptions says what to make of the input.
+type ProduceOptions struct {
 	Format
 	Topic     string
 	Partition int32 // for every record, unless it is AnyPartition
@@ -70,7 +71,7 @@ func ParseCompression(name string) (kgo.CompressionCodec, error) {
 
 // Produce sends records until the input or ctx ends, or one fails. It waits
 // for those that it sent, and returns how many the broker acknowledged.
-func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) (int64, error) {
+func Produce(ctx context.Context, c *client.Client, in io.Reader, p ProduceOptions) (int64, error) {
 	var batchBytes int
 	err := c.Retry(ctx, func(ctx context.Context) (err error) {
 		batchBytes, err = p.inspectTopic(ctx, c)
@@ -91,7 +92,7 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 	// What has been read is still sent after an interrupt.
 	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSending()
-	s := &sender{Production: p, kafka: kafka, partitions: partitions, batchBytes: batchBytes}
+	s := &sender{ProduceOptions: p, kafka: kafka, partitions: partitions, batchBytes: batchBytes}
 	s.stopReading = stopReading
 
 	watch := &outageWatch{in: in, timeout: c.Timeout, notify: p.Notify, progress: s.progress}
@@ -125,7 +126,7 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p Production) 
 }
 
 type sender struct {
-	Production
+	ProduceOptions
 	kafka       *kgo.Client
 	partitions  *partitioner
 	batchBytes  int
@@ -184,7 +185,7 @@ func (s *sender) send(ctx context.Context, r *kgo.Record, place string) {
 }
 
 // inspectTopic checks the partition, and returns the largest batch that the topic takes.
-func (p Production) inspectTopic(ctx context.Context, c *client.Client) (batchBytes int, err error) {
+func (p ProduceOptions) inspectTopic(ctx context.Context, c *client.Client) (batchBytes int, err error) {
 	if p.Partition != AnyPartition {
 		if err := c.CheckPartition(ctx, p.Topic, p.Partition); err != nil {
 			return 0, err
@@ -195,20 +196,20 @@ func (p Production) inspectTopic(ctx context.Context, c *client.Client) (batchBy
 	return min(max(cmp.Or(batchBytes, kafkaDefault), clientMin), client.MaxWireBytes/2), err
 }
 
-func (p Production) options(batchBytes int, partitioner kgo.Partitioner) []kgo.Opt {
+func (p ProduceOptions) options(batchBytes int, partitioner kgo.Partitioner) []kgo.Opt {
 	return []kgo.Opt{
 		kgo.DefaultProduceTopic(p.Topic),
 		kgo.AllowAutoTopicCreation(),
 		kgo.RecordPartitioner(partitioner),
 		kgo.ProducerBatchCompression(p.Compression),
 		kgo.ProducerBatchMaxBytes(int32(batchBytes)),
-		kgo.MaxBufferedBytes(max(batchBytes, bufferedBytesMin)),
+		kgo.MaxBufferedBytes(max(batchBytes, minBufferedBytes)),
 	}
 }
 
 // read calls send with each record and its place in the input, until send returns false.
-func (p Production) read(in io.Reader, batchBytes int, send func(r *kgo.Record, place string) bool) error {
-	limit := max(inputBytesMin, 2*batchBytes) // JSON and base64 take more than the record
+func (p ProduceOptions) read(in io.Reader, batchBytes int, send func(r *kgo.Record, place string) bool) error {
+	limit := max(minInputBytes, 2*batchBytes) // JSON and base64 take more than the record
 	if p.Raw {
 		value, err := io.ReadAll(io.LimitReader(in, int64(limit)+1))
 		if len(value) > limit {

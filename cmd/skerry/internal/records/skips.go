@@ -11,7 +11,7 @@ import (
 	"skerry/cmd/skerry/internal/client"
 )
 
-// skips tells of the records that were deleted before a group had read them, which the Kafka client passes in silence.
+// skips warns about records that were deleted before a group had read them, which the Kafka client skips silently.
 type skips struct {
 	broker   *client.Client
 	group    string
@@ -35,7 +35,8 @@ func (s *skips) begin(ctx context.Context, starts startOffsets) {
 	}
 }
 
-// check looks at a jump between two fetches. One above the log's start is from compaction or an abort, and is no loss.
+// check examines a gap in the offsets between two fetches. A gap above the log's start comes from compaction or an
+// aborted transaction, and is not a loss.
 func (s *skips) check(fetched kgo.FetchTopicPartition) {
 	if len(fetched.Records) == 0 {
 		return

@@ -13,8 +13,8 @@ import (
 	"skerry/cmd/skerry/internal/display"
 )
 
-// Taking says what to take from a share group, and what to answer for each record.
-type Taking struct {
+// TakeOptions says what to take from a share group, and what to answer for each record.
+type TakeOptions struct {
 	Format
 	Group  string
 	Topics []string
@@ -22,15 +22,15 @@ type Taking struct {
 	Answer kgo.AckStatus
 }
 
-// Take prints records as a member of a share group, and acknowledges each only once it is printed.
-// It holds one at a time, so that it uses up no attempts of those that it will not print.
-func Take(ctx context.Context, broker *client.Client, out io.Writer, o Taking) error {
+// Take prints records as a member of a share group, and acknowledges each only once it is printed. It acquires one
+// record at a time, so that it does not raise the delivery count of records that it will not print.
+func Take(ctx context.Context, broker *client.Client, out io.Writer, o TakeOptions) error {
 	if err := broker.Retry(ctx, func(ctx context.Context) error { return o.check(ctx, broker) }); err != nil {
 		return err
 	}
 	refusals := make(chan error, 1)
 	kafka, err := broker.NewKafkaClient(
-		kgo.ShareGroup(o.Group), kgo.ConsumeTopics(o.Topics...), kgo.ShareMaxRecords(1), kgo.ShareMaxRecordsStrict(), kgo.FetchMaxWait(quietMax/4),
+		kgo.ShareGroup(o.Group), kgo.ConsumeTopics(o.Topics...), kgo.ShareMaxRecords(1), kgo.ShareMaxRecordsStrict(), kgo.FetchMaxWait(maxQuietTime/4),
 		kgo.ShareAckCallback(func(_ *kgo.Client, results kgo.ShareAckResults) {
 			if err := results.Error(); err != nil && len(refusals) == 0 {
 				refusals <- err
@@ -47,7 +47,7 @@ func Take(ctx context.Context, broker *client.Client, out io.Writer, o Taking) e
 			return nil // the only way to end it without a count
 		}
 		for _, failure := range fetches.Errors() {
-			if !isPassing(failure.Err) {
+			if !isTransient(failure.Err) {
 				return client.FetchError(failure.Topic, failure.Err)
 			}
 		}
@@ -70,7 +70,7 @@ func Take(ctx context.Context, broker *client.Client, out io.Writer, o Taking) e
 }
 
 // check finds the mistakes for which the Kafka client would retry for ever.
-func (o Taking) check(ctx context.Context, broker *client.Client) error {
+func (o TakeOptions) check(ctx context.Context, broker *client.Client) error {
 	switch _, err := broker.DescribeGroup(ctx, o.Group); {
 	case err == nil:
 		return fmt.Errorf("%q is a consumer group, not a share group", o.Group)

@@ -25,8 +25,8 @@ func ExplainHidden(err error) error {
 	return err
 }
 
-// IsShutOut reports whether the unit keeps this process from writing to a directory, which would look like a failed disk.
-func IsShutOut(dir string) bool {
+// SandboxForbidsWrite reports whether the unit keeps this process from writing to a directory, which would look like a failed disk.
+func SandboxForbidsWrite(dir string) bool {
 	if stateDirectory() == "" || isWithin(dir, stateDirectory()) {
 		return false
 	}

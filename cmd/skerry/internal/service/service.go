@@ -54,7 +54,7 @@ func ownerFrom(u *user.User) *Owner {
 	return o
 }
 
-// Become gives up root for good.
+// Become switches to the owner's user and groups. The process cannot become root again.
 func (o *Owner) Become() error {
 	if err := errors.Join(syscall.Setgroups(o.groups), syscall.Setgid(o.gid), syscall.Setuid(o.uid)); err != nil {
 		return fmt.Errorf("cannot become the user %s: %w", o.Name, err)

@@ -1,4 +1,5 @@
-// Package systemd keeps the service manager informed. Without one, it does nothing.
+// Package systemd tells the service manager that the broker is starting, ready, reloading, alive or stopping, with
+// sd_notify. Outside systemd it does nothing.
 package systemd
 
 import (
@@ -76,7 +77,7 @@ func (m *Manager) Reloading() {
 // Stopping begins the shutdown.
 func (m *Manager) Stopping() { m.send(daemon.SdNotifyStopping + "\nSTATUS=Stopping") }
 
-// Watch feeds the watchdog whenever alive says so, until ctx ends.
+// Watch pings the watchdog for as long as alive returns true, until ctx ends.
 func (m *Manager) Watch(ctx context.Context, alive func() bool) {
 	if m.watchdog == 0 {
 		return

@@ -9,16 +9,17 @@ import (
 	"skerry/cmd/skerry/internal/client"
 )
 
-// growthInterval is how often a consumer that follows asks whether its topics have more partitions.
-const growthInterval = 5 * time.Second
+// partitionPollInterval is how often a consumer that follows asks whether its topics have more partitions.
+const partitionPollInterval = 5 * time.Second
 
-// followGrowth starts on each partition that is added, until ctx ends. All its records are newer than the command.
-func (c *consumer) followGrowth(ctx context.Context) {
+// followNewPartitions starts reading each partition that is added, until ctx ends. It reads from the start, because all
+// of a new partition's records are newer than the command.
+func (c *consumer) followNewPartitions(ctx context.Context) {
 	reading := map[client.TopicPartition]bool{}
 	for p := range c.unread {
 		reading[p] = true
 	}
-	for ticks := time.Tick(growthInterval); ; {
+	for ticks := time.Tick(partitionPollInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -37,10 +38,10 @@ func (c *consumer) followGrowth(ctx context.Context) {
 
 type startOffsets = map[string]map[int32]kgo.Offset
 
-// startWhereFound gives a member its start in the partitions where its group has no offset.
-// The position is that of the command's start, or else `latest` would skip what came while it joined,
-// and the first records of a partition that was added.
-func (c *consumer) startWhereFound(ctx context.Context, starts startOffsets) (startOffsets, error) {
+// adjustStartOffsets sets a member's start in the partitions where its group has no offset. It uses the offsets that
+// were found when the command started. Otherwise `latest` would skip the records that arrived while the member joined,
+// and the first records of a new partition.
+func (c *consumer) adjustStartOffsets(ctx context.Context, starts startOffsets) (startOffsets, error) {
 	for topic, partitions := range starts {
 		for partition, start := range partitions {
 			span, found := c.unread[client.TopicPartition{Topic: topic, Partition: partition}]
