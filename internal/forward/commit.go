@@ -46,19 +46,19 @@ func (s *session) moves() (moves []move) {
 	return moves
 }
 
-// positionRecords returns a position for each run that a move has passed records of, since a copy of
-// the disk may know only the earlier ones.
+// positionRecords returns a position for each incarnation whose records the move passes. A copy of the data directory
+// may know only the earlier incarnations, and needs a position that it can trust.
 func (s *session) positionRecords(m move) (records []*kgo.Record) {
-	runs, key := s.f.history.Incarnations(m.src.lineage), m.src.key()
-	last := position.WriterBefore(runs, m.to.Offset)
+	incarnations, key := s.f.history.Incarnations(m.src.lineage), m.src.key()
+	last := position.WriterBefore(incarnations, m.to.Offset)
 	oldest := max(last-position.KeptPositions, 0)
-	for i := max(position.WriterBefore(runs, min(m.from+1, m.to.Offset)), oldest); i <= last; i++ {
+	for i := max(position.WriterBefore(incarnations, min(m.from+1, m.to.Offset)), oldest); i <= last; i++ {
 		at := m.to
-		at.Incarnation, at.Offset = runs[i].ID, min(at.Offset, runs[i].End)
+		at.Incarnation, at.Offset = incarnations[i].ID, min(at.Offset, incarnations[i].End)
 		records = append(records, at.Record(s.positions.Topic.Topic, key))
 	}
 	if oldest > 0 {
-		records = append(records, s.positions.Tombstones(key, runs[:oldest])...)
+		records = append(records, s.positions.Tombstones(key, incarnations[:oldest])...)
 	}
 	s.f.history.Offer(m.src.lineage, m.to.Offset)
 	return records
@@ -72,7 +72,7 @@ func (s *session) commit(ctx context.Context) error {
 	for _, m := range moves {
 		records = append(records, s.positionRecords(m)...)
 	}
-	anyNewRun := s.noteOffers(moves)
+	anyNewIncarnation := s.noteOffers(moves)
 	if err := s.endWith(ctx, records); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (s *session) commit(ctx context.Context) error {
 		s.noteProven()
 	}
 	s.noteCommitted(moves, deletions)
-	if anyNewRun {
+	if anyNewIncarnation {
 		signal(s.f.saveDue)
 	}
 	return nil

@@ -134,7 +134,8 @@ func TestManyStartsWithoutALinkRepeatNothingAndLeaveFewPositions(t *testing.T) {
 		centre.link.Set(badlink.State{Down: 2 < i && i < 16})
 		box.restart()
 		want = append(want, fmt.Sprint(i))
-		if box.put("events", want[i]); i <= 2 || i >= 16 {
+		box.put("events", want[i])
+		if i <= 2 || i >= 16 {
 			box.awaitBacklog(0)
 		}
 	}
@@ -142,11 +143,12 @@ func TestManyStartsWithoutALinkRepeatNothingAndLeaveFewPositions(t *testing.T) {
 	same(t, box.hasFinding("forward-diverged") || box.hasFinding("forward-shared-name"), false)
 
 	must(t, box.Close())
-	book, live := forward.PositionsTopic("north"), map[string]bool{}
-	end := &kgo.Record{Topic: book, Key: []byte("run"), Value: []byte("end")}
+	positionsTopic, live := forward.PositionsTopic("north"), map[string]bool{}
+	end := &kgo.Record{Topic: positionsTopic, Key: []byte("run"), Value: []byte("end")}
 	must(t, centre.client().ProduceSync(t.Context(), end).FirstErr())
-	for _, r := range centre.readUntil(book, "end") {
-		if live[string(r.Key)] = true; r.Value == nil {
+	for _, r := range centre.readUntil(positionsTopic, "end") {
+		live[string(r.Key)] = true
+		if r.Value == nil {
 			delete(live, string(r.Key))
 		}
 	}
@@ -171,7 +173,7 @@ func TestASectionThatComesBackRepeatsNothing(t *testing.T) {
 	centre.expect("north.events", append([]string{"a"}, numbered("", 10)...)...)
 }
 
-// A position of version 1 names no run, so the records themselves are the evidence.
+// A position of version 1 names no incarnation, so the records themselves are the evidence.
 func TestAPositionOfTheFirstVersionCountsOnlyIfItsRecordsAreOurs(t *testing.T) {
 	for name, c := range map[string]struct {
 		upstream []string

@@ -10,16 +10,15 @@ import (
 	"skerry/storage"
 )
 
-// A deletion is a topic that the route has seen deleted, and whose positions the upstream may still have.
-//
-// Positions go on no other evidence. A topic that is merely absent may be the box's that takes over
-// from this one, or come back with a restore, and all of it would then be sent again.
+// A deletion is a topic that the route has seen deleted, and whose positions the upstream may still have. Only a
+// deletion removes positions. A topic that is merely absent may belong to a replacement box, or come back with a
+// restore, and without its positions all of it would be sent again.
 type deletion struct {
 	incarnations map[string][]position.Incarnation // of each source, by its key
 	at           time.Time
 }
 
-// noteDeleted needs the lock.
+// noteDeleted queues a deleted topic's positions for removal. The caller holds the route's lock.
 func (r *route) noteDeleted(t *topic) {
 	d := deletion{incarnations: map[string][]position.Incarnation{}, at: time.Now()}
 	for _, src := range t.sources {
@@ -32,7 +31,8 @@ func (r *route) noteDeleted(t *topic) {
 	}
 }
 
-// tombstones returns the records that remove the positions of the first few deletions, those that are final.
+// tombstones returns the records that remove the positions of deleted topics, and how many deletions they cover. It
+// stops at the first deletion that a restore could still undo.
 func (s *session) tombstones() (records []*kgo.Record, deletions int) {
 	s.mu.Lock()
 	deleted := slices.Clone(s.deleted)
@@ -41,8 +41,8 @@ func (s *session) tombstones() (records []*kgo.Record, deletions int) {
 		return nil, 0
 	}
 	for final := s.f.finalUntil(); deletions < len(deleted) && deleted[deletions].at.Before(final); deletions++ {
-		for source, runs := range deleted[deletions].incarnations {
-			records = append(records, s.positions.Tombstones(source, runs)...)
+		for source, incarnations := range deleted[deletions].incarnations {
+			records = append(records, s.positions.Tombstones(source, incarnations)...)
 		}
 	}
 	return records, deletions
@@ -53,7 +53,8 @@ func (f *Forwarder) finalUntil() (final time.Time) {
 	switch {
 	case !f.Catalog.Layers().Broker.Tiered:
 		return time.Now()
-	case f.Store.Log(storage.CatalogLog).Tiers().PendingBytes > 0: // which is cheap to ask, and needs no clock
+	// This test is cheap, and needs no clock.
+	case f.Store.Log(storage.CatalogLog).Tiers().PendingBytes > 0:
 		return final
 	}
 	if report := f.Report(); report != nil && report.Tiering != nil {

@@ -24,7 +24,7 @@ func (s *session) skipDropped(src *source) {
 	src.cursor.Offset, src.mustStore, src.abandoned = start, true, nil
 }
 
-// noteDropped reports the offsets from one up to another that have not been reported yet. It needs the lock.
+// noteDropped counts as lost the offsets in a range that have not been counted yet. The caller holds the route's lock.
 func (r *route) noteDropped(src *source, kind health.LossKind, from, to int64) (counted position.Ranges) {
 	if from = max(from, src.reported); from >= to {
 		return nil
@@ -36,7 +36,7 @@ func (r *route) noteDropped(src *source, kind health.LossKind, from, to int64) (
 	return counted.With(from, to-1)
 }
 
-// abandonBacklog reports what a deleted topic had yet to send. It needs the lock.
+// abandonBacklog counts a deleted topic's unsent records as lost. The caller holds the route's lock.
 func (r *route) abandonBacklog(t *topic) {
 	for _, src := range t.sources {
 		from := max(src.done, src.began)
@@ -44,7 +44,8 @@ func (r *route) abandonBacklog(t *topic) {
 	}
 }
 
-// retractAbandoned takes back what was on its way when its topic was deleted, and has arrived. It needs the lock.
+// retractAbandoned stops counting as lost the records that were in flight when their topic was deleted, and have
+// arrived since. The caller holds the route's lock.
 func (r *route) retractAbandoned(src *source) {
 	if len(src.abandoned) == 0 || src.stored <= src.abandoned[0][0] {
 		return
@@ -54,8 +55,8 @@ func (r *route) retractAbandoned(src *source) {
 	src.abandoned = position.Ranges{}.With(src.stored, last)
 }
 
-// noteLostPositions compares the position that a source resumes from with the box's own copy of it, which may lag and
-// never leads. That shows an upstream that has lost the positions along with the records. It needs the lock.
+// noteLostPositions detects an upstream that has lost positions along with records. It compares the position that a
+// source resumes from with the hint, which may lag but is never ahead. The caller holds the route's lock.
 func (s *session) noteLostPositions(src *source, at position.Position, proven bool) {
 	t, start, known := src.topic, src.log.Bounds().Start, src.stored
 	noPositions := len(s.positions.Of(src.key())) == 0
@@ -71,19 +72,19 @@ func (s *session) noteLostPositions(src *source, at position.Position, proven bo
 	}
 	kind := health.UpstreamTail
 	switch {
-	case proven && at.IsOfAnotherTopic(t.detail.ID): // mendLosses reports that
+	case proven && at.IsOfAnotherTopic(t.detail.ID): // rewindAfterLosses reports this case.
 		return
 	case !proven && src.covered.IsOfAnotherTopic(t.detail.ID):
 		kind = health.UpstreamReplaced
 	case noPositions:
 		kind = health.UpstreamPositions
-	case !proven: // another box has removed them
+	case !proven: // Another box has removed the positions.
 		return
 	}
 	s.log.Warn("the upstream has lost positions, and is sent again the records that the box still has",
 		"topic", t.name, "partition", src.partition, "loss", kind,
 		"sent_before", known, "sending_from", max(at.Offset, start))
 	s.f.Losses.Add(s.lossKey(kind, t.upstream), max(min(start, known)-from, 0))
-	src.reported = max(src.reported, min(start, known)) // their turn had come
+	src.reported = max(src.reported, min(start, known)) // These were sent before they were deleted.
 	signal(s.f.saveDue)
 }

@@ -12,12 +12,14 @@ import (
 )
 
 const (
-	// Two boxes with one name greet each other at greetingInterval, and each is reported for twinMemory after that.
+	// Two boxes with one site name answer each other's announcements at announceInterval. Each reports the other for
+	// duplicateMemory after the last answer.
 	announceInterval = time.Minute
 	duplicateMemory  = 10 * time.Minute
-	// The positions topic is looked at more rarely as a session ages.
+	// The positions topic is polled less often as a session ages.
 	minPositionsPoll, maxPositionsPoll = time.Second, time.Minute
-	// sharedFencings is how often a route is fenced, within twinMemory, before it takes a transactional id of its own.
+	// sharedFencings is how often a route is fenced, within duplicateMemory, before it takes a transactional id of its
+	// own.
 	sharedFencings = 2
 )
 
@@ -33,7 +35,7 @@ type duplicateSites struct {
 
 // noteFailure reports whether the next session has another transactional id.
 // A transaction that the last id left open is waited for when the positions are read.
-func (t *duplicateSites) noteFailure(err error, run string) (changed bool) {
+func (t *duplicateSites) noteFailure(err error, incarnation string) (changed bool) {
 	switch {
 	case t.ownID != "" && errors.Is(err, upstream.ErrForbiddenID):
 		t.ownID, t.forbidden = "", true
@@ -45,36 +47,37 @@ func (t *duplicateSites) noteFailure(err error, run string) (changed bool) {
 	}
 	t.fencings, t.fencedAt = t.fencings+1, time.Now()
 	if t.fencings >= sharedFencings {
-		t.ownID = "." + run
+		t.ownID = "." + incarnation
 	}
 	return t.ownID != ""
 }
 
-// announce notes the greetings that have been read, and adds this run's if it is not the latest.
+// announce notes the announcements that have been read, and adds this incarnation's if it is not the latest.
 func (s *session) announce(ctx context.Context) error {
-	run, heard := s.f.history.CurrentID(), &s.positions.Announcements
+	incarnation, seen := s.f.history.CurrentID(), &s.positions.Announcements
 	known := s.hasDuplicate()
-	for _, g := range heard.Unread {
-		if g.After == run && g.Incarnation != run {
+	for _, g := range seen.Unread {
+		if g.After == incarnation && g.Incarnation != incarnation {
 			s.noteDuplicate()
 		}
 	}
-	heard.Unread = nil
-	if !known { // The first answer to a twin is owed until it is stored, and that twin has likely fenced this session.
+	seen.Unread = nil
+	// The first answer to a duplicate is due until it is stored, since the duplicate has probably fenced this session.
+	if !known {
 		s.duplicates.announcedAt = time.Time{}
 	}
-	if heard.Latest.Incarnation == run || time.Since(s.duplicates.announcedAt) < announceInterval {
+	if seen.Latest.Incarnation == incarnation || time.Since(s.duplicates.announcedAt) < announceInterval {
 		return nil
 	}
 	if err := s.beginTransaction(); err != nil {
 		return err
 	}
-	record := s.positions.Announce(run)
+	record := s.positions.Announce(incarnation)
 	if err := s.endWith(ctx, []*kgo.Record{record}); err != nil {
 		return err
 	}
 	s.duplicates.announcedAt, s.pollAt = time.Now(), time.Now().Add(minPositionsPoll)
-	// It is read back, since it tells the upstream's time.
+	// The announcement is read back, since its timestamp tells the upstream's time.
 	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
 	defer cancel()
 	for s.positions.Next <= record.Offset {
@@ -110,12 +113,12 @@ func (s *session) pollPositionsIfDue(ctx context.Context) error {
 	err := s.positions.CatchUp(looking, s.upstream)
 	s.postponePoll()
 	if _, answered := errors.AsType[*kerr.Error](err); answered {
-		return errRestartSession // the topic has moved, or is not what it was
+		return errRestartSession // The topic has moved, or has been replaced.
 	} else if err != nil {
 		s.pollFailed = true
-		return ctx.Err() // a lost link shows when there is something to send
+		return ctx.Err() // A lost link is reported when there is something to send.
 	}
-	if s.pollFailed { // the upstream may have been restored meanwhile
+	if s.pollFailed { // The upstream may have been restored during the outage.
 		return errRestartSession
 	}
 	s.noteProven()

@@ -79,7 +79,7 @@ func (s *session) checkEpochs(
 	return len(byEpoch) > 0, nil
 }
 
-// checkEpochEnds notes a cut for each source whose records go past the end of the epoch that they were sent in.
+// checkEpochEnds notes a truncation for each source whose records go past the end of the epoch that they were sent in.
 func (s *session) checkEpochEnds(ctx context.Context, epoch int32, sources []*source) error {
 	var request kadm.OffsetForLeaderEpochRequest
 	for _, src := range sources {
@@ -92,7 +92,7 @@ func (s *session) checkEpochEnds(ctx context.Context, epoch int32, sources []*so
 		return err
 	}
 	var truncated []*source
-	cuts := map[upstream.Partition]int64{}
+	truncations := map[upstream.Partition]int64{}
 	for _, src := range sources {
 		answer, found := answers[src.topic.upstream][src.cursor.Partition]
 		if kerr.IsRetriable(answer.Err) {
@@ -103,8 +103,8 @@ func (s *session) checkEpochEnds(ctx context.Context, epoch int32, sources []*so
 			needed++ // The commit marker follows the last record.
 		}
 		if found && answer.Err == nil && answer.EndOffset >= 0 && answer.EndOffset < needed {
-			truncated, cuts[src.destination()] = append(truncated, src), answer.EndOffset
+			truncated, truncations[src.destination()] = append(truncated, src), answer.EndOffset
 		}
 	}
-	return s.noteTruncations(ctx, truncated, cuts)
+	return s.noteTruncations(ctx, truncated, truncations)
 }

@@ -20,8 +20,8 @@ var fleetTopic = upstream.TopicSpec{Name: health.FleetTopic, Partitions: 1, Comp
 	upstream.SmallSegments,
 }}
 
-// reportStatus sends the broker's report at each interval. It has a client of its
-// own, so that it can tell of a route that is stuck.
+// reportStatus sends the broker's report at each interval. It has its own client, so that it can report a route that is
+// stuck.
 func (r *route) reportStatus(ctx context.Context) {
 	var failure string
 	backoff := retry.Backoff{Min: firstRetry, Max: health.FleetInterval}
@@ -41,7 +41,7 @@ func (r *route) reportStatus(ctx context.Context) {
 	}
 }
 
-// sendReports returns only on failure. No report waits for a link: the next one is newer.
+// sendReports sends reports until one fails. A report is never queued, because the next one replaces it.
 func (r *route) sendReports(ctx context.Context) (sent bool, err error) {
 	up, err := r.connect(uplink.WithPriority(ctx, math.MaxInt), kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.GzipCompression()))
 	if err != nil {

@@ -64,7 +64,8 @@ func TestCopiesReadBackAsWritten(t *testing.T) {
 		want, reason, read := src.Convert(record, ""), string(field()), 0
 		err := setaside.NewCopy(want, "1", reason).RecordsWithin(new(Forwarder).maxCopyBytes(), func(stored protocol.Record, _ bool) bool {
 			c := setaside.ReadCopy(stored)
-			if read++; !c.Valid || c.Source != (setaside.Source{Route: "1", Topic: "events", Partition: src.Partition}) || c.Offset != record.Offset ||
+			read++
+			if !c.Valid || c.Source != (setaside.Source{Route: "1", Topic: "events", Partition: src.Partition}) || c.Offset != record.Offset ||
 				c.Reason != reason || stored.Timestamp != record.Timestamp || !reflect.DeepEqual(c.Original(), want) {
 				t.Errorf("case %d reads back differently", i)
 			}

@@ -178,7 +178,7 @@ func TestUnsentRecordsOutliveRetentionUnlessTheTopicPrefersToDropThem(t *testing
 	site.put("kept", "a", "b")
 	site.restart()
 	site.put("dropped", "a")
-	site.awaitStart("dropped", 1) // so retention has had its turn
+	site.awaitStart("dropped", 1) // This shows that retention has run.
 	site.awaitBacklog(2)
 
 	centre.link.Set(badlink.State{})
@@ -195,7 +195,7 @@ func (n *node) awaitStart(topic string, offset int64) {
 	})
 }
 
-func TestRecordsDeletedBeforeTheirTurnAreReported(t *testing.T) {
+func TestRecordsDeletedUnsentAreReported(t *testing.T) {
 	centre := startCentre(t, "")
 	site := centre.startSite("north", `topics = ["events"]`)
 	site.create("events", 1, "skerry.disk.full.policy=drop_oldest")

@@ -46,7 +46,7 @@ type Forwarder struct {
 	withheld filter.Withheld
 	refused  *setaside.Store
 
-	largestBatch int // that the broker takes
+	largestBatch int // the size of the largest batch that the broker accepts
 
 	routes  atomic.Pointer[[]*route] // the most urgent first
 	orphans *hint.Orphans
@@ -88,7 +88,8 @@ func (f *Forwarder) Configure(sections []config.Forward) {
 		r.all, r.formerBrokers = routes, formerBrokers
 	}
 	f.stop = f.start(routes)
-	for _, r := range f.currentRoutes() { // only now, so that no record is without a hold in between
+	// The old holds are released only now, so that no record is ever without a hold.
+	for _, r := range f.currentRoutes() {
 		r.releaseAll()
 	}
 	f.routes.Store(&routes)
@@ -101,7 +102,7 @@ func (f *Forwarder) start(routes []*route) (stop func()) {
 	for _, r := range routes {
 		unfollow = append(unfollow, f.Catalog.Follow(r.followTopic))
 	}
-	// The last run's id is overwritten only now that the routes' lineages have it.
+	// The previous incarnation's id may be overwritten only now that the routes' lineages have it.
 	f.history.SetForwarding(len(routes) > 0)
 	f.saveHistory(context.Background())
 	f.saveLocalState(routes)
@@ -130,12 +131,12 @@ func (f *Forwarder) Close() {
 	f.stop = func() {}
 }
 
-// maxRecordBytes stays within what the client can send.
+// maxRecordBytes is the size of the largest record that is forwarded. It stays within what the client can send.
 func (f *Forwarder) maxRecordBytes() int {
 	return min(max(f.largestBatch, leastRecordLimit), upstream.MaxWireBytes/2)
 }
 
-// maxCopyBytes bounds the memory for reading one record of RefusedTopic.
+// maxCopyBytes bounds the memory for reading one record of the refused topic.
 func (f *Forwarder) maxCopyBytes() int { return min(f.maxRecordBytes(), upstream.MaxWireBytes/8) * 8 }
 
 // HasRoutes reports whether there is any section.

@@ -23,7 +23,7 @@ import (
 	"skerry/server"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 // A node is a broker in this process, which keeps its port and its data across restarts.
 type node struct {
@@ -140,12 +140,13 @@ func (n *node) readCount(topic string, count int) []*kgo.Record {
 
 func (n *node) read(topic string, enough func([]*kgo.Record) bool) (records []*kgo.Record) {
 	n.t.Helper()
-	ctx, cancel := context.WithTimeout(n.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(n.t.Context(), timeout)
 	defer cancel()
 	client := n.client(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.MetadataMaxAge(50*time.Millisecond))
 	defer client.Close()
 	for len(records) == 0 || !enough(records) {
-		if records = append(records, client.PollFetches(ctx).Records()...); ctx.Err() != nil {
+		records = append(records, client.PollFetches(ctx).Records()...)
+		if ctx.Err() != nil {
 			n.t.Fatalf("%s has only %.40q", topic, valuesOf(records))
 		}
 	}
@@ -223,7 +224,7 @@ func header(r *kgo.Record, name string) (value string) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

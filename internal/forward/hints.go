@@ -17,8 +17,9 @@ import (
 	"skerry/internal/health"
 )
 
-// formerHint returns the hint with the filters of a topic that has none at the route's address. It is one that
-// another address has left behind, and of several one with today's filter, which is likeliest to be this section's.
+// formerHint finds the filters of a topic that has no hint at the route's address, because the address was changed. It
+// returns a hint that another address has left behind. Of several it prefers one with the current filter, which most
+// likely belongs to this section.
 func (r *route) formerHint(t *topic) *hint.Hint {
 	var former *hint.Hint
 	for _, broker := range r.formerBrokers {
@@ -43,13 +44,15 @@ const (
 	hintPause = time.Second
 )
 
-// hintName is the whole name of a hint of version 1, which is only an offset for each partition.
+// hintName names the hint of a route's topic. A hint of version 1 has this name as its whole key, with no prefix, and
+// holds only an offset for each partition.
 func hintName(r *route, t *topic) string { return hint.Name(t.id, t.upstream, slices.Min(r.Brokers)) }
 
-// takeHints starts new sources where the hints have them. The caller holds the lock.
+// takeHints initializes new sources from their hint. The caller holds the route's lock.
 func (r *route) takeHints(t *topic, sources []*source) {
 	var h hint.Hint
-	var unproven []int64 // of version 1, which tell the backlog and let nothing expire
+	// Offsets from a hint of version 1 give the backlog's size, but do not release records to retention.
+	var unproven []int64
 	filtered := &h
 	if !r.f.local.Load(hint.Prefix+hintName(r, t), &h) {
 		filtered = r.formerHint(t)
@@ -74,7 +77,8 @@ func (r *route) takeHints(t *topic, sources []*source) {
 		}
 		bounds := src.log.Bounds()
 		src.filter.Inherit(past, filtered.Filter, bounds.Start, bounds.End)
-		if src.done = src.stored; p < len(unproven) && h.PositionsTopicID == "" {
+		src.done = src.stored
+		if p < len(unproven) && h.PositionsTopicID == "" {
 			src.done = min(unproven[p], src.log.Bounds().End)
 		}
 	}
@@ -94,10 +98,10 @@ func (f *Forwarder) savePeriodically(ctx context.Context, routes []*route) {
 	}
 }
 
-// saveLocalState writes the hints that have changed. Those of a section that is gone stay as long as their
-// topic, so that its runs are kept and the section can come back.
+// saveLocalState writes the history, and the hints that have changed. The hints of a removed section stay as long as
+// their topic does, so that the section can come back and repeat nothing.
 func (f *Forwarder) saveLocalState(routes []*route) {
-	if f.Store.IsMirror() { // whose notes are the site's
+	if f.Store.IsMirror() { // A mirror's catalog belongs to the site that it mirrors.
 		return
 	}
 	f.saving.Lock()
@@ -123,13 +127,13 @@ func (f *Forwarder) storeHints(changes map[string]any) {
 	}
 }
 
-// noteOffers saves the hints before a source's position goes to another run, and reports whether one does.
-// If the answer to the commit is lost, only the hint keeps that run in the lineage through later starts.
+// noteOffers saves the hints before a source's position moves to another incarnation, and reports whether any does. If
+// the answer to the commit is lost, only the hint keeps that incarnation in the lineage through later starts.
 func (r *route) noteOffers(moves []move) (changed bool) {
 	r.mu.Lock()
 	for _, m := range moves {
-		runs := r.f.history.Incarnations(m.src.lineage)
-		if id := runs[position.WriterBefore(runs, m.to.Offset)].ID; id != m.src.offeredIncarnation {
+		incarnations := r.f.history.Incarnations(m.src.lineage)
+		if id := incarnations[position.WriterBefore(incarnations, m.to.Offset)].ID; id != m.src.offeredIncarnation {
 			m.src.offeredIncarnation, changed = id, true
 		}
 	}
@@ -161,15 +165,16 @@ func (r *route) collectHints(changes map[string]any) {
 				Offset: src.stored, Coverage: src.covered, TruncatedAt: src.truncatedAt, Missing: src.missing, Lost: src.lost,
 				Began: src.began, Reported: src.reported, PastFilters: src.filter.Past,
 			}
-			if runs := r.f.history.Incarnations(src.lineage); src.stored > 0 {
-				noted.Incarnation = runs[position.WriterBefore(runs, src.stored)].ID
+			incarnations := r.f.history.Incarnations(src.lineage)
+			if src.stored > 0 {
+				noted.Incarnation = incarnations[position.WriterBefore(incarnations, src.stored)].ID
 			}
 			if src.offeredIncarnation != noted.Incarnation {
 				noted.Offered = src.offeredIncarnation
 			}
 			h.Partitions = append(h.Partitions, noted)
 		}
-		encoded, _ := json.Marshal(h) // it holds only text and numbers
+		encoded, _ := json.Marshal(h) // The hint holds only text and numbers.
 		if before, _ := r.f.local.Get(hint.Prefix + name); !bytes.Equal(before, encoded) {
 			changes[hint.Prefix+name] = json.RawMessage(encoded)
 		}
@@ -179,27 +184,28 @@ func (r *route) collectHints(changes map[string]any) {
 	}
 }
 
-// saveHistory goes on after a failure, since a full disk is freed by forwarding.
-// A position whose run the disk has not noted can only cause a repeat.
+// saveHistory only logs a failure, because forwarding is what frees a full disk. A position whose incarnation is not
+// saved can cause duplicates, but no loss.
 func (f *Forwarder) saveHistory(ctx context.Context) {
-	f.Losses.SaveNew() // first, since a position or a hint that has passed a loss no longer shows it
+	// Losses are saved first, since a position or a hint that has passed a loss no longer shows it.
+	f.Losses.SaveNew()
 	if err := f.history.Save(ctx); err != nil && ctx.Err() == nil {
 		f.Log.Warn("cannot note which records this run of the broker wrote", "error", err)
 	}
 }
 
-// reviewOrphans tells the orphans which hints the routes claim. The caller holds f.noting.
+// reviewOrphans tells the orphans which hints the routes claim. The caller holds f.saving.
 func (f *Forwarder) reviewOrphans(routes []*route, release bool, changes map[string]any) {
-	claimed, books := map[string]bool{}, map[string][]string{}
+	claimed, topicIDs := map[string]bool{}, map[string][]string{}
 	for _, r := range routes {
 		r.mu.Lock()
 		for _, t := range r.topics {
 			key := localstore.IDText(t.id) + "/" + t.upstream
-			claimed[hintName(r, t)], books[key] = true, append(books[key], t.positionsTopicID)
+			claimed[hintName(r, t)], topicIDs[key] = true, append(topicIDs[key], t.positionsTopicID)
 		}
 		r.mu.Unlock()
 	}
-	f.orphans.Review(claimed, books, release, changes)
+	f.orphans.Review(claimed, topicIDs, release, changes)
 }
 
 // ReleaseUnsent lets retention have the records of the topics that are no longer forwarded, and lists those topics.

@@ -61,7 +61,8 @@ func TestAnUpstreamThatLosesItsPositionsTooIsReported(t *testing.T) {
 				box.deleteBefore("events", 2)
 				same(t, box.losses(), nil)
 
-				if centre.link.Set(badlink.State{Down: true}); stopped {
+				centre.link.Set(badlink.State{Down: true})
+				if stopped {
 					must(t, box.Close())
 				}
 				if c.deleted == nil {
@@ -70,7 +71,8 @@ func TestAnUpstreamThatLosesItsPositionsTooIsReported(t *testing.T) {
 				} else {
 					centre.deleteTopics(c.deleted...)
 				}
-				if centre.link.Set(badlink.State{}); stopped {
+				centre.link.Set(badlink.State{})
+				if stopped {
 					box.start()
 				}
 				for _, value := range []string{"c", "d"} {

@@ -14,18 +14,18 @@ import (
 
 const quickRetention = "site = \"north\"\n[kafka]\n\"log.retention.check.interval.ms\" = 20\n"
 
-// awaitRetention returns once retention has had a whole turn.
-func (n *node) awaitRetention(witness string) {
+// awaitRetention returns once retention has checked every topic.
+func (n *node) awaitRetention(sentinel string) {
 	n.t.Helper()
-	n.create(witness, 1, "retention.ms=1")
+	n.create(sentinel, 1, "retention.ms=1")
 	for i := range int64(2) {
-		n.put(witness, "x")
-		n.awaitStart(witness, i+1)
+		n.put(sentinel, "x")
+		n.awaitStart(sentinel, i+1)
 	}
 }
 
-func TestASlipInTheSectionLosesNothing(t *testing.T) {
-	for name, slip := range map[string]func(own, other centre) string{
+func TestAMistakeInTheSectionLosesNothing(t *testing.T) {
+	for name, mistake := range map[string]func(own, other centre) string{
 		"removed":           func(_, _ centre) string { return quickRetention },
 		"other topics":      func(own, _ centre) string { return own.siteConfig("north", `topics = ["event"]`) },
 		"renamed":           func(own, _ centre) string { return own.siteConfig("north", events+"\nrename = \"oops\"") },
@@ -40,7 +40,7 @@ func TestASlipInTheSectionLosesNothing(t *testing.T) {
 			box.awaitBacklog(0)
 			own.link.Set(badlink.State{Down: true})
 			box.put("events", "waiting")
-			box.configure(slip(own, addCentre(t, "")))
+			box.configure(mistake(own, addCentre(t, "")))
 			box.restart()
 			own.link.Set(badlink.State{})
 			box.put("events", "meanwhile")
@@ -147,7 +147,8 @@ func TestATailThatTheUpstreamLosesIsSentAgain(t *testing.T) {
 			for _, r := range positions {
 				centre.send(&kgo.Record{Topic: r.Topic, Key: r.Key, Value: r.Value})
 			}
-			if centre.link.Set(badlink.State{}); more == nil {
+			centre.link.Set(badlink.State{})
+			if more == nil {
 				box.restart()
 			}
 			box.put("events", more...)

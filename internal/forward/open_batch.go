@@ -6,13 +6,13 @@ import (
 	"skerry/protocol"
 )
 
-// An openBatch is a batch that is being taken record by record. A session keeps one from load to load
-// if it is large, since reading it from its start each time would take the square of its size.
+// An openBatch is a stored batch that is being read record by record. A session keeps a large one open from flush to
+// flush, because reading it from its start each time would take quadratic time.
 type openBatch struct {
 	src    *source
 	batch  protocol.Batch
 	cursor *protocol.Cursor
-	// The record that was read last, unless ended.
+	// record is the one that was read last. It is not valid once ended is set.
 	record       protocol.Record
 	whole, ended bool
 	resumeAt     int64 // where the source's cursor was left
@@ -34,7 +34,8 @@ func (b *openBatch) advance(maxBytes int) {
 	b.ended = !ok
 }
 
-// keepOrClose ends the load if it keeps the batch, whose bytes the next read might overwrite.
+// keepOrClose keeps a large batch open for the next flush, and closes any other. Keeping it ends the current flush,
+// because the next read could overwrite the batch's bytes.
 func (s *session) keepOrClose(l *flush, b *openBatch) {
 	if b.ended || max(b.cursor.Position(), int64(len(b.batch))) <= readBytes {
 		b.cursor.Close()
@@ -44,7 +45,8 @@ func (s *session) keepOrClose(l *flush, b *openBatch) {
 	s.open, b.resumeAt, l.room = b, b.src.cursor.Offset, 0
 }
 
-// startAtOpenBatch gives the next turn to the source of the open batch, or closes that if the source has moved on.
+// startAtOpenBatch makes the open batch's source the next to be read. It closes the batch if that source's cursor has
+// moved, or the source is no longer ready.
 func (s *session) startAtOpenBatch() {
 	if s.open == nil {
 		return

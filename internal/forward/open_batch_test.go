@@ -9,7 +9,7 @@ import (
 	"skerry/protocol"
 )
 
-func TestALargeBatchIsOpenedOnceForAllItsLoads(t *testing.T) {
+func TestALargeBatchIsOpenedOnceForAllItsFlushes(t *testing.T) {
 	records := make([]protocol.Record, 4000)
 	for i := range records {
 		records[i].Value = fmt.Appendf(nil, "%01000d", i)
@@ -20,8 +20,8 @@ func TestALargeBatchIsOpenedOnceForAllItsLoads(t *testing.T) {
 		t.Fatal(err)
 	}
 	s, src := &session{route: &route{f: &Forwarder{}}}, &source{topic: &topic{}}
-	opened, loads := 0, 0
-	for ; src.cursor.Offset < int64(len(records)); loads++ {
+	opened, flushes := 0, 0
+	for ; src.cursor.Offset < int64(len(records)); flushes++ {
 		l, p := &flush{room: upstream.NewFlowControl().Window}, &sourceBatch{src: src}
 		if s.open != nil {
 			err = s.fill(l, p)
@@ -29,10 +29,10 @@ func TestALargeBatchIsOpenedOnceForAllItsLoads(t *testing.T) {
 			opened, err = opened+1, s.takeBatch(l, p, batch)
 		}
 		if err != nil || len(p.records) == 0 {
-			t.Fatalf("load %d has %d records: %v", loads, len(p.records), err)
+			t.Fatalf("flush %d has %d records: %v", flushes, len(p.records), err)
 		}
 	}
-	if loads < 30 || opened > 3 || s.open != nil {
-		t.Errorf("it was opened %d times for %d loads", opened, loads)
+	if flushes < 30 || opened > 3 || s.open != nil {
+		t.Errorf("it was opened %d times for %d flushes", opened, flushes)
 	}
 }

@@ -138,8 +138,8 @@ func TestNoneOfManyCopiesOverwritesANewerValueOfItsKey(t *testing.T) {
 	same(t, box.resend(), health.Resent{Outdated: keys})
 }
 
-// The second box fences the first, whose first try to answer its greeting then fails.
-func TestABoxThatJoinsAnIdleTwinIsAnswered(t *testing.T) {
+// The second box fences the first, whose first try to answer its announcement then fails.
+func TestABoxThatJoinsAnIdleOneWithItsNameIsAnswered(t *testing.T) {
 	centre := startCentre(t, "")
 	first := centre.startSite("north", events)
 	first.create("events", 1)

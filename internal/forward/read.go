@@ -15,36 +15,39 @@ import (
 )
 
 const (
-	// A record may be as large as any batch, and at least this large, since a small compressed batch can hide it.
+	// leastRecordLimit is the lowest limit on a record's size. It may be above the limit on batches, since a small
+	// compressed batch can hold a large record.
 	leastRecordLimit = 8 << 20
 	readBytes        = 256 << 10
-	// maxScanBytes ends a gathering in which the filter finds little, so that positions still advance.
+	// maxScanBytes ends a read in which the filter passes little, so that positions still advance.
 	maxScanBytes = 32 << 20
 )
 
-// A flush is the records of one flush.
+// A flush holds the records that are produced together, before the session waits for the upstream's answers.
 type flush struct {
 	batches []*sourceBatch
 	room    int // bytes that may still be added
 	scanned int
-	more    bool // some source has more to give at once
-	last    bool // its transaction must end with it
+	more    bool // some source has more records to send at once
+	last    bool // the transaction must end after this flush
 }
 
-// A sourceBatch is one source's part of a load.
+// A sourceBatch is one source's part of a flush.
 type sourceBatch struct {
 	src     *source
 	records []*kgo.Record
-	offsets []int64 // of records, in the source
+	offsets []int64 // the offset of each record in the source
 	bytes   int
 	largest int
-	// Of its records, so many have been given another time, and so many are past the upstream topic's retention.
+	// redated counts the records that were given another timestamp, and expired those that are already past the
+	// upstream topic's retention.
 	redated, expired int64
 	sendErr          error
 	finished         bool // it takes no more records
 }
 
-// read reads what is committed and unsent, up to the window, and moves the cursors past it.
+// read collects committed, unsent records up to the window, and moves the cursors past them. It takes the sources
+// round-robin.
 func (s *session) read() *flush {
 	l := &flush{room: s.flow.Window}
 	s.downloading = false
@@ -59,7 +62,7 @@ func (s *session) read() *flush {
 		if !src.topic.retryAt.IsZero() || src.cursor.Offset >= src.log.Bounds().Stable {
 			continue
 		}
-		// A record under suspicion travels alone, so that no other shares its fate.
+		// While a source searches for a refused record, its batch is sent alone, so that no other source's is aborted.
 		suspect := src.cursor.Offset < src.search.to
 		if suspect && len(l.batches) > 0 {
 			s.lastRead, l.more, l.last = s.lastRead-1, true, true
@@ -83,7 +86,8 @@ func (s *session) read() *flush {
 
 func (s *session) fill(l *flush, p *sourceBatch) error {
 	src := p.src
-	if b := s.open; b != nil { // the source's turn ends with it, so that others get theirs
+	// The source adds nothing after its open batch, so that other sources are not held up.
+	if b := s.open; b != nil {
 		s.open, l.more = nil, true
 		return s.takeRecords(l, p, b)
 	}
@@ -97,7 +101,7 @@ func (s *session) fill(l *flush, p *sourceBatch) error {
 		size := read.Records.Len()
 		if err != nil || size == 0 {
 			s.downloading = s.downloading || read.Pending
-			if err == nil && !read.More && !read.Pending { // only gaps are left
+			if err == nil && !read.More && !read.Pending { // Only gaps are left.
 				src.cursor.Offset = max(src.cursor.Offset, read.Stable)
 			}
 			return err
@@ -105,7 +109,8 @@ func (s *session) fill(l *flush, p *sourceBatch) error {
 		if err = read.LoadAll(s.buffer(size)); err == nil {
 			err = s.takeBatches(l, p, read)
 		}
-		if l.scanned += size; err != nil {
+		l.scanned += size
+		if err != nil {
 			return err
 		}
 	}
@@ -113,7 +118,7 @@ func (s *session) fill(l *flush, p *sourceBatch) error {
 	return nil
 }
 
-// buffer keeps memory of the usual size, and lets go of what a huge batch needed.
+// buffer returns memory for a read. It reuses memory only up to the usual size, so that a huge batch does not pin it.
 func (s *session) buffer(size int) []byte {
 	if size > readBytes {
 		return make([]byte, size)
@@ -145,14 +150,14 @@ func (s *session) takeBatch(l *flush, p *sourceBatch, batch protocol.Batch) erro
 	return s.takeRecords(l, p, b)
 }
 
-// takeRecords adds a batch's records to the parcel, until that is finished.
+// takeRecords adds a batch's records to the source's batch, until that is finished.
 func (s *session) takeRecords(l *flush, p *sourceBatch, b *openBatch) error {
 	src, now := p.src, s.clock.Now()
-	var unfit *refusal
+	var refused *refusal
 	for !b.ended && !p.finished {
 		if b.record.Offset >= src.cursor.Offset {
 			var passed bool
-			if passed, unfit = s.takeRecord(l, p, b, now); !passed {
+			if passed, refused = s.takeRecord(l, p, b, now); !passed {
 				p.finished = true
 				break
 			}
@@ -165,24 +170,25 @@ func (s *session) takeRecords(l *flush, p *sourceBatch, b *openBatch) error {
 		src.cursor.Offset = b.batch.LastOffset() + 1
 	}
 	s.keepOrClose(l, b)
-	if err != nil || unfit == nil {
+	if err != nil || refused == nil {
 		return err
 	}
 	l.last = true
 	if len(p.records) > 0 || s.unconfirmed > 0 {
-		return nil // it waits until nothing before it can fail, or it would be met twice
+		// The record is set aside only once all before it is committed, or an abort would set it aside twice.
+		return nil
 	}
-	return s.setAside(src, unfit)
+	return s.setAside(src, refused)
 }
 
-// takeRecord reports whether the source may pass the batch's current record.
-func (s *session) takeRecord(l *flush, p *sourceBatch, b *openBatch, now time.Time) (passed bool, unfit *refusal) {
+// takeRecord reports whether the cursor may pass the batch's current record, and the refusal if it can never be sent.
+func (s *session) takeRecord(l *flush, p *sourceBatch, b *openBatch, now time.Time) (passed bool, refused *refusal) {
 	if b.whole {
 		s.matches.Note(&p.src.filter, b.record)
 	}
 	switch src, r := p.src, b.record; {
 	case r.Offset == src.setAsideEnd-1:
-		// The position passes it before anything else can fail, so that it is set aside once.
+		// The record is already set aside. The position passes it at once, so that no failure sets it aside twice.
 		p.finished, l.last, src.skipped = true, true, src.skipped.With(r.Offset, r.Offset)
 		return true, nil
 	case !b.whole:
@@ -191,14 +197,14 @@ func (s *session) takeRecord(l *flush, p *sourceBatch, b *openBatch, now time.Ti
 	case !src.filter.Passes(r):
 		s.f.withheld.Note(s.Name, &src.filter, r, !src.topic.retention.Known || src.topic.retention.Compacts)
 		return true, nil
-	case r.Key == nil && src.topic.retention.Compacts: // known beforehand, so that it costs no session
+	case r.Key == nil && src.topic.retention.Compacts: // Sending it would abort the transaction.
 		return false, &refusal{r.Offset, src.convert(r), upstream.RefusalReason(src.topic.upstream, upstream.ErrNoKey)}
 	default:
 		return s.take(l, p, r, now), nil
 	}
 }
 
-// take adds a record to the parcel if it fits, with a time that the upstream will take.
+// take adds a record to the batch if it fits, with a timestamp that the upstream will accept.
 func (s *session) take(l *flush, p *sourceBatch, r protocol.Record, now time.Time) bool {
 	t, record := p.src.topic, p.src.convert(r)
 	record.Partition = p.src.cursor.Partition
@@ -217,7 +223,7 @@ func (s *session) take(l *flush, p *sourceBatch, r protocol.Record, now time.Tim
 	return true
 }
 
-// add takes a record if it fits. The first of a load fits whatever its size.
+// add takes a record if it fits. The first record of a flush fits whatever its size.
 func (p *sourceBatch) add(l *flush, offset int64, r *kgo.Record) bool {
 	size := upstream.RecordOverhead + len(r.Key) + len(r.Value)
 	for _, h := range r.Headers {

@@ -15,13 +15,13 @@ import (
 // maxBatchBytes keeps a batch under Kafka's default limit.
 const maxBatchBytes = 1_000_000
 
-// A search finds the record for which the upstream refused a whole batch, by sending half of the suspects at a time.
+// A search is a binary search for the record that made the upstream refuse a whole batch.
 type search struct {
-	from, to int64 // the suspects
-	limit    int   // the bytes in a parcel, once the upstream has proved to take less than usual
+	from, to int64 // the offsets that may include the refused record
+	limit    int   // the size limit of a batch, once the upstream has proved to accept less than usual
 }
 
-// allows reports whether the record at an offset may join a parcel that starts at first and would then have so many bytes.
+// allows reports whether the record at an offset may join a batch that starts at first, and would then have that size.
 func (s search) allows(first, offset int64, bytes int) bool {
 	switch {
 	case bytes > cmp.Or(s.limit, maxBatchBytes):
@@ -51,7 +51,7 @@ func (s *session) handleRefusals(l *flush) (err error) {
 			search.limit = p.bytes / 2
 		}
 		if len(l.batches) == 1 && len(p.records) == 1 {
-			search.to++ // bad records come in rows, so the next goes alone too
+			search.to++ // Bad records often follow each other, so the next one is sent alone too.
 			return cmp.Or(s.setAside(p.src, &refusal{p.offsets[0], p.records[0], upstream.RefusalReason(p.src.topic.upstream, p.sendErr)}), err)
 		}
 	}
@@ -64,7 +64,7 @@ type refusal struct {
 	reason string
 }
 
-// setAside copies a record to RefusedTopic, durably, so that the source may pass it.
+// setAside copies a record to the refused topic, durably, so that the source may pass it.
 func (s *session) setAside(src *source, r *refusal) error {
 	localOnly := s.f.Catalog.Layers().Broker.Tiered && s.localOf(src.topic).Log.LocalOnly
 	if err := s.f.refused.Append(setaside.NewCopy(r.record, s.Name, r.reason), localOnly); err != nil {

@@ -75,7 +75,8 @@ func TestPositionsGoOnceNoRestoreCanBringTheirTopicBack(t *testing.T) {
 						return strings.HasPrefix(string(r.Key), "kept/") && strings.Contains(string(r.Value), fmt.Sprintf(`"offset":%d,`, commits))
 					})
 				}) {
-					if topic, _, _ := strings.Cut(string(r.Key), "/"); r.Value == nil {
+					topic, _, _ := strings.Cut(string(r.Key), "/")
+					if r.Value == nil {
 						removed = append(removed, topic)
 					}
 				}

@@ -16,7 +16,7 @@ import (
 	"skerry/internal/health"
 )
 
-// evidence is what a route has learnt of its claim that records are upstream. It is under the route's lock.
+// evidence is what a route knows about whether its records are upstream. The route's lock guards it.
 type evidence struct {
 	provenAt    time.Time
 	duplicateAt time.Time // when another box with this site's name was last heard
@@ -34,7 +34,7 @@ func (r *route) noteProven() {
 	r.evidence.provenAt = time.Now()
 }
 
-// proof needs the lock.
+// proof tells when forwarding was last proven whole, or what is missing. The caller holds the route's lock.
 func (r *route) proof() (proof health.Proof) {
 	if !r.evidence.provenAt.IsZero() {
 		proof.ProvenAt = new(r.evidence.provenAt)
@@ -51,7 +51,7 @@ func (r *route) proof() (proof health.Proof) {
 	return proof
 }
 
-// givenUp names a topic whose missing records were all known to be unsent. It needs the lock.
+// givenUp names a topic whose missing records were all known to be unsent. The caller holds the route's lock.
 func (r *route) givenUp() (name string) {
 	for _, t := range r.topics {
 		if (name == "" || t.name < name) && slices.ContainsFunc(t.sources, (*source).hasGivenUp) {
@@ -93,7 +93,8 @@ func (s *session) resume(ctx context.Context, src *source) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.noteLostPositions(src, at, proven)
-	if at.Offset > src.stored { // The cut is from an old copy of the hint, and has been mended since.
+	// The truncation then comes from an outdated hint, and its records have been sent again since.
+	if at.Offset > src.stored {
 		src.truncatedAt = nil
 	}
 	src.stored, src.done, src.covered = at.Offset, at.Offset, at.Coverage
@@ -103,24 +104,25 @@ func (s *session) resume(ctx context.Context, src *source) error {
 	return nil
 }
 
-// provenPosition returns the furthest position that names a run of this box.
-func (r *route) provenPosition(book *position.Table, src *source) (at position.Position, proven bool) {
-	positions := book.Of(src.key())
+// provenPosition returns the furthest position that names an incarnation of this box.
+func (r *route) provenPosition(table *position.Table, src *source) (at position.Position, proven bool) {
+	positions := table.Of(src.key())
 	if at, proven = position.Furthest(positions, r.f.history.Incarnations(src.lineage)); proven {
 		return at, true
 	}
-	// A copy that is many runs old finds its positions removed by a box that went further. Its own hint still holds.
+	// An old copy of a data directory may find that a box which went further has removed its positions. The copy's own
+	// hint is still valid then.
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	i := slices.IndexFunc(positions, func(other position.Position) bool { return other.Incarnation != "" && other.Offset >= src.stored })
-	if i < 0 || src.stored == 0 || src.topic.positionsTopicID != localstore.IDText(book.Topic.ID) {
+	if i < 0 || src.stored == 0 || src.topic.positionsTopicID != localstore.IDText(table.Topic.ID) {
 		return at, false
 	}
 	return position.Position{Offset: src.stored, Partition: positions[i].Partition, Coverage: src.covered, Written: -1}, true
 }
 
-// proveVersion1 judges a position that names no run. It must lie among the records that the box had
-// before its lineage began, and the last record upstream must be this box's, if the user may read it.
+// proveVersion1 decides whether to trust a position that names no incarnation. The position must lie among the records
+// that the box had before its lineage began. The last record upstream must also be this box's, if the user may read it.
 func (s *session) proveVersion1(ctx context.Context, src *source, at position.Position) (position.Position, bool, error) {
 	// A restore can lose the end of an epoch, and a later one then uses those offsets again.
 	_, end := src.log.EpochEnd(at.Epoch)
@@ -182,7 +184,7 @@ func (s *session) lastRecordUpstream(
 	if last == nil {
 		return lastRecord{-1, from, true}, nil
 	}
-	// Only the last counts, since an earlier one may be of a topic that had the same name.
+	// Only the last record is compared, since an earlier one may come from a deleted topic with the same name.
 	same, err := s.toVerify(src).AgreesWith(ctx, offset, last)
 	return lastRecord{offset, last.Offset + 1, same}, err
 }

@@ -36,7 +36,8 @@ func (src *source) key() string {
 	return position.SourceKey(src.topic.name, src.partition, src.topic.id, src.topic.upstream)
 }
 
-// compactsUpstream is false where sources share a topic, since compaction would let the keys of one erase another's.
+// compactsUpstream reports whether a topic's upstream topic should be compacted. A shared one should not, since
+// compaction would let the keys of one source erase another's.
 func (r *route) compactsUpstream(local *catalog.Topic) bool { return local.Log.Compact && r.OneToOne() }
 
 const (
@@ -50,58 +51,60 @@ type route struct {
 	f      *Forwarder
 	log    *slog.Logger
 	hold   string
-	before []*route // those with as high a priority that come first
-	all    []*route // of the same configuration
+	before []*route // the routes that come first, which have at least the same priority
+	all    []*route // every route of the same configuration
 	// formerBrokers are the addresses that the hints had when the route was made.
 	formerBrokers []string
 
-	changed  chan struct{}                   // its topics have
-	draining atomic.Bool                     // it has a backlog, and the link works
-	awaited  atomic.Pointer[upstream.Client] // set while a session has work for it
+	changed  chan struct{}                   // signalled when the route's topics change
+	draining atomic.Bool                     // set while there is a backlog and the link works
+	awaited  atomic.Pointer[upstream.Client] // the client, while a session waits for its answers
 	clock    upstream.Clock
 	matches  filter.Matches
 
-	// These outlive a session, and belong to the route's goroutine.
+	// These fields outlive a session, and belong to the route's goroutine.
 	positions  position.Table
 	duplicates duplicateSites
 	flow       upstream.FlowControl
-	lastRead   int // of the source that was read last
+	lastRead   int // the round-robin index in the session's ready sources
 
 	measuring sync.Mutex
 	firsts    map[unsent]storage.Unread
 
-	mu       sync.Mutex // guards what follows, and the fields of topics and sources that say so
+	// mu guards the fields below, and the fields of topics and sources that say so.
+	mu       sync.Mutex
 	topics   map[string]*topic
 	deleted  []deletion // the oldest first
 	stats    stats
 	evidence evidence
-	released bool // a reload has replaced it
+	released bool // set once a reload has replaced the route
 }
 
-// A topic is a local one that a route forwards.
+// A topic is a local topic that a route forwards.
 type topic struct {
 	name, upstream string
 	id             [16]byte
 	filter         filter.Filter
 
-	// Under the route's lock.
+	// The route's lock guards this group of fields.
 	local            *catalog.Topic
 	sources          []*source
 	gone             bool
 	problem          string
 	positionsTopicID string // the id of the positions topic that its sources last resumed from
-	// Its records that were sent with another time, and those that were sent past the upstream's retention.
+	// redated counts the records that were sent with another timestamp, and expired those that were already past the
+	// upstream's retention.
 	redated, expired int64
 
-	// These are written under the lock, by the route's goroutine.
+	// The route's goroutine writes this group of fields, under the route's lock.
 	detail    kadm.TopicDetail
 	retention upstream.Retention
-	// verified is what a verification found in place of keeps, until the session has read the settings again.
+	// verified holds other settings that a verification found, until the session has read them again.
 	verified atomic.Pointer[upstream.Retention]
 
-	retryAt         time.Time // of a topic with a problem
-	partitions      int32     // of the upstream topic
-	checked         int       // how many sources there were when that was learnt, or 0
+	retryAt         time.Time // when a topic with a problem is tried again
+	partitions      int32     // the upstream topic's partition count
+	checked         int       // the number of sources when the upstream topic was last checked, or 0
 	checkedAt       time.Time
 	timestampLimits upstream.TimestampLimits
 }
@@ -114,10 +117,11 @@ type source struct {
 	lineage   *position.Lineage
 	origin    origin.Source
 	filter    filter.Partition
-	// began is where the log started when its forwarding did. What was deleted before that is no loss.
+	// began is the log's start offset when forwarding began. Records that were deleted earlier do not count as lost.
 	began int64
 
-	// Under the route's lock. The upstream has all before stored. From there up to done is nothing to send.
+	// The route's lock guards this group of fields. The upstream has every record before stored, and there is nothing
+	// to send from stored up to done.
 	stored, done int64
 	covered      position.Coverage
 	mustStore    bool // the position must be stored even if the cursor has not moved
@@ -125,16 +129,17 @@ type source struct {
 	offeredIncarnation string
 	// truncatedAt is the offset from which the upstream partition has lost records, until the position says so.
 	truncatedAt *int64
-	// The last verification found these missing. Those that are lost were not known to be gaps.
+	// missing has the offsets that the last verification did not find upstream. lost has those of them that are in no
+	// gap of the position.
 	missing, lost position.Ranges
 	reported      int64           // the end of the deleted records that have been counted as lost
-	abandoned     position.Ranges // those that were counted when the topic was deleted
+	abandoned     position.Ranges // the offsets that were counted as lost when the topic was deleted
 
 	cursor      cursor
 	skipped     position.Ranges // what the cursor has passed unsent since the last commit
-	setAsideEnd int64           // one past the last record that was
+	setAsideEnd int64           // the offset after the last record that was set aside
 	search      search
-	// upstreamEnd follows the last record that was sent, in the upstream partition.
+	// upstreamEnd is the offset in the upstream partition after the last record that was sent.
 	upstreamEnd int64
 	// upstreamEpoch is a leader epoch in which that partition had all records before upstreamEnd.
 	upstreamEpoch int32
@@ -153,7 +158,8 @@ func (f *Forwarder) newRoute(section config.Forward, before []*route) *route {
 		Forward: section, f: f, before: before, log: f.Log.With("forward", section.Name),
 		changed: make(chan struct{}, 1), topics: map[string]*topic{}, flow: upstream.NewFlowControl(),
 	}
-	r.hold = fmt.Sprintf("forward %p", r) // a reloaded route overlaps with the one that it replaces
+	// The hold's name is unique, because a reloaded route overlaps with the one that it replaces.
+	r.hold = fmt.Sprintf("forward %p", r)
 	return r
 }
 
@@ -186,7 +192,8 @@ func (r *route) followTopic(name string, local *catalog.Topic) {
 		if t == nil {
 			t = &topic{name: name, id: local.ID, upstream: r.UpstreamName(r.f.Site, name), filter: filter.Filter(r.Filter)}
 			r.topics[name] = t
-			signal(r.f.saveDue) // only its hint would keep its records if the section went
+			// The hint is saved soon, since nothing else would keep the topic's records if the section were removed.
+			signal(r.f.saveDue)
 		}
 		r.update(t, local)
 	}
@@ -267,7 +274,7 @@ func (r *route) mustYield() bool {
 	return slices.ContainsFunc(r.before, func(other *route) bool { return other.Priority > r.Priority && other.draining.Load() })
 }
 
-// run holds one session after another until ctx ends.
+// run starts one session after another until ctx ends.
 func (r *route) run(ctx context.Context) {
 	if err := r.CheckLogin(); err != nil {
 		r.log.Error("this section is off, and its records wait", "reason", err)

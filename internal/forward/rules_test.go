@@ -102,7 +102,8 @@ func TestRecordsDatedAheadArrive(t *testing.T) {
 		same(t, []any{r.Timestamp, header(r, "skerry-timestamp")}, []any{times[i], ""})
 	}
 	for i, r := range centre.readCount("north.strict", len(times)) {
-		if own := header(r, "skerry-timestamp"); i == 0 {
+		own := header(r, "skerry-timestamp")
+		if i == 0 {
 			same(t, []any{r.Timestamp, own}, []any{now, ""})
 		} else {
 			same(t, own, fmt.Sprint(times[i].UnixMilli()))
@@ -195,8 +196,8 @@ func TestRefusedSettingsAreAskedForAgainWithLess(t *testing.T) {
 			box.put("events", "a")
 			centre.expect("north.events", "a")
 			centre.readCount(health.FleetTopic, 1)
-			book := forward.PositionsTopic("north")
-			same(t, []string{centre.setting(book, "segment.bytes"), centre.setting(book, "cleanup.policy")},
+			positionsTopic := forward.PositionsTopic("north")
+			same(t, []string{centre.setting(positionsTopic, "segment.bytes"), centre.setting(positionsTopic, "cleanup.policy")},
 				[]string{"52428800", "compact"})
 		})
 	}
@@ -280,7 +281,7 @@ func TestAPlainPasswordStaysOffTheNetworkUnlessThatIsAllowed(t *testing.T) {
 	box.create("other", 1, "retention.ms=1")
 	box.put("events", "a")
 	box.put("other", "a")
-	box.awaitStart("other", 1) // so retention has had its turn
+	box.awaitStart("other", 1) // This shows that retention has run.
 	box.awaitFinding("forward-off", "PLAIN without TLS")
 	same(t, []any{box.severityOf("forward-off"), centre.link.Sent()}, []any{health.Critical, int64(0)})
 

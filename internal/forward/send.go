@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// transactionTime bounds what a cut of the link wastes, and how long consumers upstream wait.
+	// transactionTime bounds the work that a broken link wastes, and how long the upstream's consumers wait.
 	transactionTime = 2 * time.Second
 	// idleCommitInterval spaces the commits that only pass records which are not sent.
 	idleCommitInterval = time.Minute
@@ -33,14 +33,14 @@ func (r *route) producerOptions() []kgo.Opt {
 	return append(options, kgo.TransactionalID(r.transactionalID()), kgo.TransactionTimeout(2*r.flow.Timeout))
 }
 
-func (r *route) plainProducerOptions(patience time.Duration) []kgo.Opt {
+func (r *route) plainProducerOptions(timeout time.Duration) []kgo.Opt {
 	options := []kgo.Opt{
 		kgo.ManualFlushing(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(codecs[r.Compression], kgo.GzipCompression()),
-		kgo.ProducerBatchMaxBytes(int32(r.f.maxRecordBytes() + maxBatchBytes)), // parcels are the real bound
+		kgo.ProducerBatchMaxBytes(int32(r.f.maxRecordBytes() + maxBatchBytes)), // maxBatchBytes is the real limit.
 		kgo.MaxBufferedRecords(1 << 20),
-		kgo.RequestTimeoutOverhead(patience),
+		kgo.RequestTimeoutOverhead(timeout),
 		kgo.StopProducerOnDataLossDetected(),
 	}
 	if r.AtLeastOnce {
@@ -72,14 +72,14 @@ func (s *session) transact(ctx context.Context) (more bool, err error) {
 	}
 }
 
-// send produces a load, and returns once the upstream has answered for all of it.
+// send produces a flush, and returns once the upstream has answered for every record.
 func (s *session) send(ctx context.Context, l *flush) error {
 	started := time.Now()
-	var shipments []upstream.Batch
+	var batches []upstream.Batch
 	for _, p := range l.batches {
-		shipments = append(shipments, upstream.Batch{Records: p.records, Err: &p.sendErr})
+		batches = append(batches, upstream.Batch{Records: p.records, Err: &p.sendErr})
 	}
-	if err := s.upstream.Send(ctx, s.flow.Timeout, shipments...); err != nil {
+	if err := s.upstream.Send(ctx, s.flow.Timeout, batches...); err != nil {
 		s.flow.Failed(errors.Is(err, context.DeadlineExceeded))
 		return err
 	}
@@ -118,7 +118,7 @@ func (s *session) countTimestamps(p *sourceBatch) {
 
 func (s *session) explainSend(p *sourceBatch) error {
 	for _, src := range s.ready {
-		src.topic.checked = 0 // the next session finds out which topic it is, and goes on without it
+		src.topic.checked = 0 // The next session finds the topic at fault, and goes on without it.
 	}
 	if errors.Is(p.sendErr, kerr.TopicAuthorizationFailed) {
 		return upstream.LacksRight(kadm.OpWrite, p.src.topic.upstream)

@@ -17,26 +17,26 @@ import (
 // errRestartSession ends a session whose transaction must be abandoned, though the link is good.
 var errRestartSession = errors.New("start over")
 
-// pollInterval paces waits that nothing signals the end of: for the bucket, or for a more urgent route.
+// pollInterval is the pause in waits that have no signal: for the bucket, or for a more urgent route.
 const pollInterval = 50 * time.Millisecond
 
-// A session is the life of one Kafka client.
+// A session is the lifetime of one Kafka client of a route. Any failure ends it.
 type session struct {
 	*route
 	upstream *upstream.Client
 	admin    *kadm.Client
 	watcher  *storage.Watcher
 
-	ready    []*source // those whose upstream topic and position are known
+	ready    []*source // the sources whose upstream topic and position are known
 	resumed  map[*source]bool
 	reviewAt time.Time // when a topic with a problem is due another try
 	scratch  []byte
 	open     *openBatch
-	// downloading means that the last gathering met records that are on their way from the bucket.
+	// downloading means that the last read met records that are still being downloaded from the bucket.
 	downloading bool
 
 	unconfirmed int64     // records in the open transaction
-	committedAt time.Time // zero until it has
+	committedAt time.Time // zero until the session has committed
 
 	began       time.Time
 	lossCheckAt time.Time // when the upstream is next asked whether it has lost anything
@@ -67,7 +67,7 @@ func (r *route) transactionalID() string {
 	return transactionalID(r.f.Site, r.Name) + r.duplicates.ownID
 }
 
-// begin learns where the last session ended.
+// begin fences the previous session, and reads the positions that it stored.
 func (s *session) begin(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
 	defer cancel()
@@ -79,7 +79,7 @@ func (s *session) begin(ctx context.Context) error {
 		return errors.New("the upstream is this broker itself; correct `brokers`")
 	}
 	if !s.AtLeastOnce {
-		// This ends the last session's transaction, one way or the other, and fences its producer.
+		// Getting a producer id commits or aborts the previous session's transaction, and fences its producer.
 		if _, _, err := s.upstream.ProducerID(ctx); err != nil {
 			return upstream.ExplainProducerID(err, s.transactionalID())
 		}
@@ -91,7 +91,7 @@ func (s *session) begin(ctx context.Context) error {
 	return s.positions.Read(ctx, s.upstream, topic)
 }
 
-// forward returns only on failure.
+// forward sends records as they come, and returns only on failure.
 func (s *session) forward(ctx context.Context) error {
 	s.awaited.Store(s.upstream)
 	defer s.awaited.Store(nil)
@@ -112,7 +112,7 @@ func (s *session) forward(ctx context.Context) error {
 		s.awaited.Store(nil)
 		switch {
 		case more:
-		case s.downloading: // this is a backlog, and a download does not keep for a long linger
+		case s.downloading: // A long linger would let the download be evicted.
 			err = s.idle(ctx, 0)
 		default:
 			err = s.idle(ctx, s.Linger-time.Since(started))

@@ -15,7 +15,7 @@ const (
 	measureTime       = 100 * time.Millisecond
 )
 
-// A stats is what a route has done, and what ails it.
+// stats has a route's counters and its current problem.
 type stats struct {
 	sent, dropped int64
 	problem       string
@@ -42,8 +42,8 @@ func (r *route) setProblem(problem string) {
 	t.problem, t.drain = problem, health.Drain{}
 }
 
-// problem also tells of a failure that the client is still trying to get past, which
-// ends the session only when its patience does. The caller holds the lock.
+// problem returns the route's current problem. It includes a failure that the client is still retrying, which ends the
+// session only at the timeout. The caller holds the route's lock.
 func (r *route) problem() (problem string, since time.Time) {
 	if up := r.awaited.Load(); up != nil && r.stats.problem == "" {
 		if since, cause := up.CurrentOutage(); cause != nil {
@@ -53,7 +53,7 @@ func (r *route) problem() (problem string, since time.Time) {
 	return r.stats.problem, r.stats.problemSince
 }
 
-// Status tells of every route, or is nil if there is none and no records are kept for one.
+// Status describes every route. It returns nil if there are no routes and no orphans.
 func (f *Forwarder) Status() *health.Forwarding {
 	routes, orphans := f.currentRoutes(), f.orphans.Describe()
 	if len(routes)+len(orphans) == 0 {
@@ -114,13 +114,14 @@ func (r *route) status(now time.Time) health.Route {
 	return status
 }
 
-// describeUpstreamTopic lists one that may not keep records as they were sent. The caller holds the lock.
+// describeUpstreamTopic lists an upstream topic that may not keep records as they were sent. The caller holds the
+// route's lock.
 func (r *route) describeUpstreamTopic(t *topic, status *health.Route) {
-	keeps := t.latestRetention()
+	retention := t.latestRetention()
 	described := health.UpstreamTopic{
-		Shortfall: keeps.Shortfall(upstream.RetentionOf(t.local), r.OneToOne()), Hidden: t.detail.Topic != "" && !keeps.Known,
+		Shortfall: retention.Shortfall(upstream.RetentionOf(t.local), r.OneToOne()), Hidden: t.detail.Topic != "" && !retention.Known,
 		ExpiredRecords: t.expired, RedatedRecords: t.redated,
-		AppendTime: keeps.AppendTime,
+		AppendTime: retention.AppendTime,
 	}
 	if described != (health.UpstreamTopic{}) {
 		described.Topic = t.upstream
@@ -143,10 +144,10 @@ func (r *route) measure(behind []unsent, now time.Time, status *health.Route) {
 		first, found := r.firsts[u]
 		if !found {
 			if time.Since(now) > measureTime {
-				continue // the next call gets further
+				continue // The next call gets further.
 			}
 			if first, found, _ = u.src.log.FirstUnread(u.from); !found {
-				continue // only markers, or unreadable, which the route itself reports
+				continue // The backlog has only markers, or cannot be read, which the route reports itself.
 			}
 		}
 		firsts[u] = first

@@ -16,16 +16,18 @@ import (
 const (
 	// topicRetry is how long a topic with a problem waits for another try.
 	topicRetry = 5 * time.Second
-	// An upstream topic's settings are read again after one of these.
+	// An upstream topic's settings are read again at topicRecheck, or at shortfallRecheck while it keeps less than its
+	// source.
 	topicRecheck, shortfallRecheck = 6 * time.Hour, time.Minute
 )
 
-// review makes ready each source that can be. A topic with a problem does not hold up the others.
+// review rebuilds the list of ready sources, and checks the upstream for losses when that is due. A topic with a
+// problem does not hold up the others.
 func (s *session) review(ctx context.Context) error {
 	s.ready, s.reviewAt = s.ready[:0], time.Time{}
 	resumed := map[*source]bool{}
-	topics, surveying := s.snapshots(), !time.Now().Before(s.lossCheckAt)
-	if surveying {
+	topics, checkingLosses := s.snapshots(), !time.Now().Before(s.lossCheckAt)
+	if checkingLosses {
 		if err := s.checkTopicIDs(ctx, topics); err != nil {
 			return err
 		}
@@ -49,7 +51,7 @@ func (s *session) review(ctx context.Context) error {
 		}
 	}
 	s.resumed = resumed
-	if surveying {
+	if checkingLosses {
 		if err := s.checkEnds(ctx); err != nil {
 			return err
 		}
@@ -81,15 +83,15 @@ func (s *session) prepare(ctx context.Context, t snapshot) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if book := localstore.IDText(s.positions.Topic.ID); t.positionsTopicID != book {
-		t.positionsTopicID = book
+	if table := localstore.IDText(s.positions.Topic.ID); t.positionsTopicID != table {
+		t.positionsTopicID = table
 		signal(s.f.saveDue)
 	}
 	return nil
 }
 
-// checkUpstreamTopic finds or makes the upstream topic. The answer is kept
-// across sessions, or a short-lived link would spend itself on asking.
+// checkUpstreamTopic finds or creates the upstream topic. The answer is kept across sessions, or a link that stays up
+// only briefly would never get to the records.
 func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
 	verified := t.verified.Load()
 	if verified == nil && t.checked >= len(t.sources) && time.Now().Before(s.nextCheck(t)) {
@@ -105,28 +107,29 @@ func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
 		return err
 	}
 	if len(detail.Partitions) < len(t.sources) && s.OneToOne() {
-		// Without the right to add partitions, those that there are will do.
+		// Without the right to add partitions, the existing ones are used.
 		if grown, err := s.admin.UpdatePartitions(ctx, len(t.sources), t.upstream); err == nil && grown.Error() == nil {
-			return errRestartSession // the client may have the old count
+			return errRestartSession // The client may have cached the old count.
 		}
 	}
-	keeps, err := s.upstream.TopicRetention(ctx, t.upstream)
+	retention, err := s.upstream.TopicRetention(ctx, t.upstream)
 	if err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if keeps != t.retention {
+	if retention != t.retention {
 		s.f.Losses.Retract(s.lossKey(health.ExpiredOnArrival, t.upstream), t.expired)
 		t.expired, t.redated = 0, 0
 	}
-	t.detail, t.retention = detail, keeps
+	t.detail, t.retention = detail, retention
 	t.verified.CompareAndSwap(verified, nil)
 	t.checked, t.checkedAt, t.partitions = len(t.sources), time.Now(), int32(len(detail.Partitions))
 	return nil
 }
 
-// nextCheck comes soon for a topic with a finding, so that the finding ends soon after its cause.
+// nextCheck returns when to read an upstream topic's settings again. That is soon for a topic with a finding, so that
+// the finding ends soon after its cause does.
 func (r *route) nextCheck(t snapshot) time.Time {
 	if t.retention.Shortfall(upstream.RetentionOf(t.local), r.OneToOne()) != "" {
 		return t.checkedAt.Add(shortfallRecheck)
@@ -143,10 +146,11 @@ func (r *route) pickPartition(src *source, partitions int32) int32 {
 	return (int32(first) + src.partition) % partitions
 }
 
-// setTopicProblem rests a topic that has an error, and logs each change.
+// setTopicProblem pauses a topic that has an error, or resumes it, and logs each change.
 func (r *route) setTopicProblem(t *topic, err error) {
 	problem := ""
-	if t.retryAt = (time.Time{}); err != nil {
+	t.retryAt = (time.Time{})
+	if err != nil {
 		problem, t.retryAt, t.checked = err.Error(), time.Now().Add(topicRetry), 0
 	}
 	r.mu.Lock()

@@ -67,47 +67,49 @@ func (s *session) checkEnds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cuts := upstream.OffsetsOf(ends)
-	maps.DeleteFunc(cuts, func(to upstream.Partition, end int64) bool { return end >= sent[to] })
-	if err := s.noteTruncations(ctx, s.ready, cuts); err != nil {
+	truncations := upstream.OffsetsOf(ends)
+	maps.DeleteFunc(truncations, func(to upstream.Partition, end int64) bool { return end >= sent[to] })
+	if err := s.noteTruncations(ctx, s.ready, truncations); err != nil {
 		return err
 	}
 	_, err = s.checkEpochs(ctx, s.ready, ends)
 	return err
 }
 
-// checkArrivals ends the session if any parcel was given offsets that earlier records had.
+// checkArrivals ends the session if the upstream gave a batch offsets that earlier records had.
 func (s *session) checkArrivals(ctx context.Context, l *flush) error {
-	cuts := map[upstream.Partition]int64{}
+	truncations := map[upstream.Partition]int64{}
 	for _, p := range l.batches {
 		if first := p.records[0].Offset; p.sendErr == nil && first >= 0 && first < p.src.upstreamEnd {
-			if other, found := cuts[p.src.destination()]; !found || first < other {
-				cuts[p.src.destination()] = first
+			if other, found := truncations[p.src.destination()]; !found || first < other {
+				truncations[p.src.destination()] = first
 			}
 		}
 	}
-	if len(cuts) == 0 {
+	if len(truncations) == 0 {
 		return nil
 	}
-	return errors.Join(errRestartSession, s.noteTruncations(ctx, s.ready, cuts))
+	return errors.Join(errRestartSession, s.noteTruncations(ctx, s.ready, truncations))
 }
 
-// noteTruncations takes the records of a transaction that has lost its marker for lost too.
-func (s *session) noteTruncations(ctx context.Context, sources []*source, cuts map[upstream.Partition]int64) error {
-	s.saveTruncations(sources, cuts)
-	stable, err := s.upstream.ListEnds(ctx, s.flow.Timeout, cuts, upstream.ReadCommitted)
+// noteTruncations records where upstream partitions were truncated. The records of a transaction whose marker was lost
+// count as lost too.
+func (s *session) noteTruncations(ctx context.Context, sources []*source, truncations map[upstream.Partition]int64) error {
+	s.saveTruncations(sources, truncations)
+	stable, err := s.upstream.ListEnds(ctx, s.flow.Timeout, truncations, upstream.ReadCommitted)
 	s.saveTruncations(sources, upstream.OffsetsOf(stable))
 	return err
 }
 
-// saveTruncations writes to the disk, since the records that revealed a loss may have made the partition as long as it was.
-func (s *session) saveTruncations(sources []*source, cuts map[upstream.Partition]int64) {
-	if len(cuts) == 0 {
+// saveTruncations writes truncations to disk. The records that revealed one may have made the partition as long as it
+// was, and its length would then not reveal it again after a restart.
+func (s *session) saveTruncations(sources []*source, truncations map[upstream.Partition]int64) {
+	if len(truncations) == 0 {
 		return
 	}
 	s.mu.Lock()
 	for _, src := range sources {
-		if end, found := cuts[src.destination()]; found && (src.truncatedAt == nil || end < *src.truncatedAt) {
+		if end, found := truncations[src.destination()]; found && (src.truncatedAt == nil || end < *src.truncatedAt) {
 			src.truncatedAt = &end
 		}
 	}
@@ -115,7 +117,7 @@ func (s *session) saveTruncations(sources []*source, cuts map[upstream.Partition
 	s.saveHints()
 }
 
-// forgetTruncations must come before anything more is sent, or a restart would take that for lost.
+// forgetTruncations must come before any more records are sent, or a restart would take them for lost.
 func (s *session) forgetTruncations() {
 	changed := false
 	s.mu.Lock()
@@ -141,9 +143,9 @@ func (s *session) rewindAfterLosses(ctx context.Context) error {
 		if !lost {
 			continue
 		}
-		m, runs := move{src, to.Offset, to}, s.f.history.Incarnations(src.lineage)
+		m, incarnations := move{src, to.Offset, to}, s.f.history.Incarnations(src.lineage)
 		moves, records = append(moves, m), append(records, s.positionRecords(m)...)
-		records = append(records, s.positions.Tombstones(src.key(), runs[position.WriterBefore(runs, to.Offset)+1:])...)
+		records = append(records, s.positions.Tombstones(src.key(), incarnations[position.WriterBefore(incarnations, to.Offset)+1:])...)
 	}
 	if len(moves) == 0 {
 		s.forgetTruncations()
@@ -158,7 +160,8 @@ func (s *session) rewindAfterLosses(ctx context.Context) error {
 		return err
 	}
 	for _, m := range moves {
-		m.src.setAsideEnd = 0 // That record is tried again, since its copy may have been resent and lost with the rest.
+		// A record that was set aside is tried again, since its copy may have been resent and then lost too.
+		m.src.setAsideEnd = 0
 	}
 	s.noteCommitted(moves, 0)
 	s.forgetTruncations()
@@ -201,8 +204,9 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 	return to, true, nil
 }
 
-// offsetBeforeTruncation returns where to go on from if the upstream partition has nothing of ours from end on. It is
-// exact if the last record there can be read. Otherwise each offset that was lost is taken for one of our records.
+// offsetBeforeTruncation returns the source offset to resume from, after the upstream partition was truncated at end.
+// The result is exact if the last surviving record can be read. Otherwise each lost upstream offset counts as one of
+// the source's records, which may repeat some.
 func (s *session) offsetBeforeTruncation(ctx context.Context, src *source, at position.Position, end int64) (int64, error) {
 	start, from := src.log.Bounds().Start, at.Offset
 	exact := int64(0)
@@ -224,7 +228,7 @@ func (s *session) offsetBeforeTruncation(ctx context.Context, src *source, at po
 			}
 			return true
 		})
-		if err != nil { // what cannot be read is reported when its turn comes
+		if err != nil { // Unreadable records are reported when the cursor reaches them.
 			return min(start, at.Offset), ctx.Err()
 		}
 	}

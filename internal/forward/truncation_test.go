@@ -18,7 +18,7 @@ import (
 
 // The records that reveal the loss make the partitions as long as they were, so nothing shows it a second time.
 func TestLostTailsThatASendRevealsOutlastARestart(t *testing.T) {
-	centre, book := startCentre(t, ""), forward.PositionsTopic("north")
+	centre, positionsTopic := startCentre(t, ""), forward.PositionsTopic("north")
 	box := centre.startSite("north", events+uncompressed+"delivery = \"at-least-once\"")
 	box.create("events", 2)
 	putInBoth := func(value string) {
@@ -31,7 +31,7 @@ func TestLostTailsThatASendRevealsOutlastARestart(t *testing.T) {
 	centre.start()
 	putInBoth("lost")
 	box.awaitBacklog(0)
-	positions := centre.read(book, func(all []*kgo.Record) bool {
+	positions := centre.read(positionsTopic, func(all []*kgo.Record) bool {
 		isEarly := func(r *kgo.Record) bool { return !bytes.Contains(r.Value, []byte(`"offset":2`)) }
 		return len(slices.DeleteFunc(slices.Clone(all), isEarly)) >= 2
 	})
@@ -39,7 +39,7 @@ func TestLostTailsThatASendRevealsOutlastARestart(t *testing.T) {
 	must(t, centre.Close())
 	centre.putBack(early)
 	for _, r := range positions {
-		centre.send(&kgo.Record{Topic: book, Key: r.Key, Value: r.Value})
+		centre.send(&kgo.Record{Topic: positionsTopic, Key: r.Key, Value: r.Value})
 	}
 
 	var sent, noticed atomic.Bool

@@ -49,7 +49,8 @@ func (v verifiedRoute) NoteProven() { v.r.noteProven() }
 
 func (v verifiedRoute) Connect(ctx context.Context, toProduce bool) (*upstream.Client, error) {
 	var options []kgo.Opt
-	if toProduce { // Each flush has a deadline. The client's own delivery timeout would count from a record's timestamp.
+	// Each flush has a deadline. The client's own delivery timeout would count from a record's timestamp.
+	if toProduce {
 		options = v.r.plainProducerOptions(upstream.MinTimeout)
 	}
 	return v.r.connect(uplink.WithPriority(ctx, uplink.Priority(v.r.Priority)), options...)
@@ -120,39 +121,40 @@ func (v verifiedSource) NoteMissing(missing, lost position.Ranges) {
 	signal(r.f.saveDue)
 }
 
-// hasLost needs the route's lock.
+// hasLost reports whether the box still has a record that the upstream has lost. The caller holds the route's lock.
 func (src *source) hasLost() bool {
 	return len(src.lost) > 0 && src.lost[len(src.lost)-1][1] >= src.log.Bounds().Start
 }
 
-// hasGivenUp needs the route's lock.
+// hasGivenUp reports whether records are missing upstream, and all of them are known gaps. The caller holds the route's
+// lock.
 func (src *source) hasGivenUp() bool {
 	return len(src.missing) > 0 && src.missing[len(src.missing)-1][1] >= src.log.Bounds().Start && !src.hasLost()
 }
 
 // NoteRetention has the status show an upstream topic's changed settings at once, and the session read them again.
-func (v verifiedSource) NoteRetention(keeps upstream.Retention) {
+func (v verifiedSource) NoteRetention(retention upstream.Retention) {
 	r, t := v.r, v.src.topic
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if keeps.Known && keeps != t.latestRetention() {
-		t.verified.Store(&keeps)
+	if retention.Known && retention != t.latestRetention() {
+		t.verified.Store(&retention)
 		r.wake()
 	}
 }
 
-// latestRetention needs the route's lock.
+// latestRetention returns the newest known settings of the upstream topic. The caller holds the route's lock.
 func (t *topic) latestRetention() upstream.Retention {
-	if keeps := t.verified.Load(); keeps != nil {
-		return *keeps
+	if retention := t.verified.Load(); retention != nil {
+		return *retention
 	}
 	return t.retention
 }
 
 // UpstreamPartition returns the upstream partition that a source goes to.
-func (v verifiedSource) UpstreamPartition(book *position.Table, partitions int32) int32 {
+func (v verifiedSource) UpstreamPartition(table *position.Table, partitions int32) int32 {
 	r, src := v.r, v.src
-	positions := book.Of(src.key())
+	positions := table.Of(src.key())
 	at, found := position.Furthest(positions, r.f.history.Incarnations(src.lineage))
 	if !found && len(positions) > 0 {
 		at, found = positions[len(positions)-1], true

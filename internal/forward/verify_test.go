@@ -23,7 +23,8 @@ func (n *node) act(path string, result any) {
 	defer response.Body.Close()
 	var step health.Step
 	for lines := json.NewDecoder(response.Body); step.Result == nil; {
-		if must(n.t, lines.Decode(&step)); step.Error != "" {
+		must(n.t, lines.Decode(&step))
+		if step.Error != "" {
 			n.t.Fatal(step.Error)
 		}
 	}
@@ -67,7 +68,7 @@ func (n *node) send(records ...*kgo.Record) {
 	must(n.t, n.client().ProduceSync(n.t.Context(), records...).FirstErr())
 }
 
-func TestVerifyFindsWhatTheUpstreamHasLostAndResendMendsIt(t *testing.T) {
+func TestVerifyFindsWhatTheUpstreamHasLostAndResendRestoresIt(t *testing.T) {
 	centre := startCentre(t, "")
 	box := centre.startSite("north", events)
 	box.create("events", 1)

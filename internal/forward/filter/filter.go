@@ -21,6 +21,7 @@ func (f Filter) passes(record protocol.Record) bool {
 	return ok && slices.Contains(f.Values, value)
 }
 
+// Equal reports whether two filters are written alike.
 func (f Filter) Equal(other Filter) bool {
 	return f.Key == other.Key && slices.Equal(f.Values, other.Values)
 }
@@ -44,7 +45,7 @@ func (m *Matches) Note(p *Partition, record protocol.Record) {
 	}
 }
 
-// A Past was in force while a partition grew from the End of the one before to its own.
+// A Past is an earlier filter. It applied to the offsets from the End of the one before it up to its own End.
 type Past struct {
 	Filter
 	End int64 `json:"end"`
@@ -61,8 +62,8 @@ type Partition struct {
 	unmatchedTo, withheldTo int64
 }
 
-// Passes reports whether a record passes both today's filter and the one that it arrived under.
-// What was withheld then stays withheld, however far a position lags or is moved back.
+// Passes reports whether a record passes both the current filter and the one that it arrived under. A record that was
+// withheld thus stays withheld, however far a position lags or is moved back.
 func (p *Partition) Passes(record protocol.Record) bool {
 	for _, past := range p.Past {
 		if record.Offset < past.End {
@@ -72,14 +73,15 @@ func (p *Partition) Passes(record protocol.Record) bool {
 	return p.Current.passes(record)
 }
 
-// Inherit takes over the past filters that still cover records, and ends the last one if it has been changed.
+// Inherit restores the past filters that still cover records of a log with the given bounds. If the last filter differs
+// from the current one, it becomes a past filter too.
 func (p *Partition) Inherit(past []Past, last Filter, start, end int64) {
 	if !last.Equal(p.Current) {
 		past = append(past, Past{last, end})
 	}
 	covered := start
 	for _, f := range past {
-		// A restore can take the end of a log, whose offsets are then used again.
+		// A restore can truncate a log, whose offsets are then used again.
 		if f.End = min(f.End, end); f.End > covered {
 			p.Past, covered = append(p.Past, f), f.End
 		}

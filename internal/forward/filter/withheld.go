@@ -55,6 +55,7 @@ func (w *Withheld) Note(section string, p *Partition, record protocol.Record, ma
 	(*counts)[section] = recentCount{counts.of(section, now) + 1, now}
 }
 
+// Describe adds a section's counts to its status.
 func (w *Withheld) Describe(status *health.Route, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

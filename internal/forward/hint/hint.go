@@ -15,22 +15,24 @@ import (
 // Prefix begins the key of each hint in the local store.
 const Prefix = "sent/"
 
-// A Hint is a local copy of a topic's positions, which may lag. It lets a box that boots without its uplink
-// tell its backlog, and expire what it has sent. Like a position, it counts only as far as its run is this box's.
+// A Hint is a local copy of a topic's positions, which may lag. Like a position, it is trusted only as far as its
+// incarnation is in this box's history.
 type Hint struct {
 	// PositionsTopicID is the id of the positions topic.
 	PositionsTopicID string        `json:"book"`
 	Partitions       []Partition   `json:"partitions"`
 	Filter           filter.Filter `json:"filter,omitzero"`
-	// OrphanedAt is when no section was found to take the topic there. Released means that nothing is held for it.
+	// OrphanedAt is when the hint was first found to have no section. Released means that its records are no longer
+	// held.
 	OrphanedAt int64 `json:"orphaned_at,omitempty"`
 	Released   bool  `json:"released,omitempty"`
 }
 
+// Partition is the part of a Hint for one partition.
 type Partition struct {
 	Incarnation string `json:"run,omitempty"`
 	Offset      int64  `json:"offset,omitempty"`
-	// Offered is the run of a position that the upstream may have in place of this one.
+	// Offered is the incarnation of a position that the upstream may have in place of this one.
 	Offered string `json:"offered,omitempty"`
 	position.Coverage
 	TruncatedAt *int64          `json:"cut,omitempty"`
@@ -59,7 +61,7 @@ func Brokers(n localstore.Table) []string {
 	return slices.Sorted(maps.Keys(brokers))
 }
 
-// Incarnations returns a function that lists the runs which the hints name in a partition.
+// Incarnations returns a function that lists the incarnations which the hints name in a partition.
 func Incarnations(n localstore.Table) func(topicID string, partition int) []string {
 	byTopic := map[string][]Hint{}
 	for name := range n.All() {
@@ -69,21 +71,22 @@ func Incarnations(n localstore.Table) func(topicID string, partition int) []stri
 			byTopic[topicID] = append(byTopic[topicID], h)
 		}
 	}
-	return func(topicID string, partition int) (runs []string) {
+	return func(topicID string, partition int) (incarnations []string) {
 		for _, h := range byTopic[topicID] {
 			if partition < len(h.Partitions) {
 				noted := h.Partitions[partition]
-				runs = append(runs, noted.Incarnation, cmp.Or(noted.Offered, noted.Incarnation))
+				incarnations = append(incarnations, noted.Incarnation, cmp.Or(noted.Offered, noted.Incarnation))
 			}
 		}
-		return runs
+		return incarnations
 	}
 }
 
 func (h *Hint) unsent(partitions []*storage.Log) map[*storage.Log]int64 {
 	unsent := map[*storage.Log]int64{}
 	for p, log := range partitions {
-		if unsent[log] = 0; p < len(h.Partitions) {
+		unsent[log] = 0
+		if p < len(h.Partitions) {
 			unsent[log] = h.Partitions[p].Lost.FirstOr(h.Partitions[p].Offset)
 		}
 	}

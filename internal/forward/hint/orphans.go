@@ -14,20 +14,20 @@ import (
 )
 
 const (
-	// orphanTime lets somebody notice a slip, and still frees the disk of a box whose section was meant to go.
+	// orphanTime lets somebody notice a mistake, and still frees the disk of a box whose section was meant to go.
 	orphanTime = 7 * 24 * time.Hour
 	orphanHold = "forward orphan"
 )
 
-// An orphan is a topic that was forwarded to some upstream topic, and no longer is, because its section was
-// removed or changed. That may be a slip, so its unsent records are held for a while.
+// An orphan is a topic that was forwarded to some upstream topic, and no longer is, because its section was removed or
+// changed. That may be a mistake, so its unsent records are held for a while.
 type orphan struct {
 	topic, upstream, broker string
 	since                   int64
-	unsent                  map[*storage.Log]int64 // from which offset
+	unsent                  map[*storage.Log]int64 // the first unsent offset of each log
 }
 
-// An Orphans holds the unsent records of a broker's orphans against retention.
+// Orphans holds the unsent records of a broker's orphans against retention.
 type Orphans struct {
 	local   localstore.Table
 	store   *storage.Store
@@ -45,11 +45,11 @@ func NewOrphans(n localstore.Table, store *storage.Store, log *slog.Logger) *Orp
 // Count returns the number of orphans.
 func (s *Orphans) Count() int { return len(*s.current.Load()) }
 
-// Review holds or releases the unsent records of each hint that no route claims, and adds the hints that
-// change. Claimed has the names of the routes' hints. Books has the ids of the routes' positions topics, by
+// Review holds or releases the unsent records of each hint that no route claims, and adds the hints that it changes to
+// changes. The claimed set has the names of the routes' hints, and topicIDs has the ids of their positions topics, by
 // TOPIC_ID/UPSTREAM_TOPIC. Calls must not overlap.
 func (s *Orphans) Review(
-	claimed map[string]bool, books map[string][]string, release bool, changes map[string]any,
+	claimed map[string]bool, topicIDs map[string][]string, release bool, changes map[string]any,
 ) {
 	var orphans []orphan
 	for note := range s.local.All() {
@@ -60,7 +60,7 @@ func (s *Orphans) Review(
 			continue
 		}
 		// A route may go to the same cluster by another address, or correct one that never answered.
-		if others := books[parts[0]+"/"+parts[1]]; len(others) > 0 && (h.PositionsTopicID == "" || slices.Contains(others, h.PositionsTopicID)) {
+		if others := topicIDs[parts[0]+"/"+parts[1]]; len(others) > 0 && (h.PositionsTopicID == "" || slices.Contains(others, h.PositionsTopicID)) {
 			changes[note] = nil
 			continue
 		}
@@ -108,7 +108,7 @@ func (s *Orphans) timeLeft(since int64) time.Duration {
 	return orphanTime - time.Duration(s.store.Clock().Read().Age(since))*time.Millisecond
 }
 
-// Describe puts those with the most unsent records first.
+// Describe lists the orphans, those with the most unsent records first.
 func (s *Orphans) Describe() []health.Orphan {
 	all := []health.Orphan{}
 	for _, o := range *s.current.Load() {

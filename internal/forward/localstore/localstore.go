@@ -11,28 +11,29 @@ import (
 	"skerry/internal/catalog"
 )
 
-// maxEntries is far above a note for each partition and one for each topic of each section.
+// maxEntries is far above an entry for each partition and one for each topic of each section.
 const maxEntries = 1_000_000
 
-// Table are what forwarding keeps in the catalog: the history and the hints.
+// A Table maps keys to JSON values. It is safe for concurrent use.
 type Table struct {
 	catalog *catalog.Catalog
 	*catalog.Table[json.RawMessage]
 }
 
+// Open opens the table in a catalog.
 func Open(c *catalog.Catalog) (Table, error) {
 	schema := catalog.Schema[json.RawMessage]{Kind: catalog.Forwarded, Plural: "forwarding positions", Limit: maxEntries}
 	table, err := catalog.OpenTable(c, schema)
 	return Table{c, table}, err
 }
 
-// Load reports false for a note that is missing or makes no sense. Without it, records are at worst sent again.
+// Load decodes an entry, and reports false if it is missing or invalid. Without it, records are at worst sent again.
 func (n Table) Load(name string, value any) bool {
 	encoded, found := n.Get(name)
 	return found && json.Unmarshal(encoded, value) == nil
 }
 
-// Save writes notes in the order of their names. A nil value deletes one.
+// Save durably writes entries in the order of their keys. A nil value deletes an entry.
 func (n Table) Save(ctx context.Context, values map[string]any) error {
 	if len(values) == 0 {
 		return nil
@@ -65,6 +66,7 @@ func (n Table) TopicOf(name string) *catalog.Topic {
 	return n.catalog.TopicByID([16]byte(id))
 }
 
+// IDText returns a topic's id as it is written in keys.
 func IDText(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
 
 // Topics returns the topics of the catalog.

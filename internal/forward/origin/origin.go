@@ -10,18 +10,19 @@ import (
 	"skerry/protocol"
 )
 
-// Redate gives a record that has its origin another time, and keeps its own in a header.
+// Redate gives a converted record another timestamp, and keeps the original in a header.
 func Redate(r *kgo.Record, own int64, now time.Time) {
 	header := kgo.RecordHeader{Key: TimestampHeader, Value: strconv.AppendInt(nil, own, 10)}
 	r.Timestamp, r.Headers = now, slices.Insert(r.Headers, len(r.Headers)-HeaderCount, header)
 }
 
+// IsRedated reports whether Redate has been applied to a record.
 func IsRedated(r *kgo.Record) bool {
 	i := len(r.Headers) - HeaderCount - 1
 	return i >= 0 && r.Headers[i].Key == TimestampHeader
 }
 
-// The headers that say where a forwarded record came from. They are its last, in this order.
+// These headers say where a forwarded record came from. They are its last headers, in this order.
 const (
 	SiteHeader      = "skerry-site"
 	TopicHeader     = "skerry-topic"
@@ -50,6 +51,7 @@ func (s Source) Convert(record protocol.Record, upstreamTopic string) *kgo.Recor
 	}
 }
 
+// CopyHeaders copies a record's headers, with capacity for some more.
 func CopyHeaders(r protocol.Record, room int) []kgo.RecordHeader {
 	headers := make([]kgo.RecordHeader, 0, len(r.Headers)+room)
 	for _, h := range r.Headers {
@@ -58,6 +60,7 @@ func CopyHeaders(r protocol.Record, room int) []kgo.RecordHeader {
 	return headers
 }
 
+// CloneRecord returns a deep copy.
 func CloneRecord(r protocol.Record) protocol.Record {
 	r.Key, r.Value, r.Headers = slices.Clone(r.Key), slices.Clone(r.Value), slices.Clone(r.Headers)
 	for i, h := range r.Headers {

@@ -8,26 +8,26 @@ import (
 
 const announcementKey = "run"
 
-// A announcement is a run's record in the positions topic that it is live. Only another
-// live box can follow the greeting of a run that has not ended, and so give itself away.
+// An announcement is a record in the positions topic by which an incarnation says that it is live. If another
+// incarnation's announcement follows that of one which is still live, two boxes have the same site name.
 type announcement struct {
 	Version     int    `json:"version"`
 	Incarnation string `json:"run"`
-	After       string `json:"after,omitempty"` // the run of the greeting before it
+	After       string `json:"after,omitempty"` // the incarnation of the announcement before it
 }
 
 type announcements struct {
 	Latest announcement
-	next   int64          // the offset after it
-	Unread []announcement // the last few
+	next   int64          // the offset after the latest announcement
+	Unread []announcement // the last few that the route has not looked at
 }
 
 func (g *announcements) apply(r *kgo.Record) {
 	const maxUnread = 64
-	var heard announcement
-	if r.Offset >= g.next && json.Unmarshal(r.Value, &heard) == nil {
-		g.Latest, g.next = heard, r.Offset+1
-		g.Unread = append(g.Unread[max(len(g.Unread)-maxUnread, 0):], heard)
+	var seen announcement
+	if r.Offset >= g.next && json.Unmarshal(r.Value, &seen) == nil {
+		g.Latest, g.next = seen, r.Offset+1
+		g.Unread = append(g.Unread[max(len(g.Unread)-maxUnread, 0):], seen)
 	}
 }
 

@@ -15,27 +15,30 @@ import (
 
 const (
 	lineagePrefix = "runs/"
-	// currentKey sorts after every lineage, so that a crash in mid-write leaves the last run to be ended again.
+	// currentKey sorts after every lineage. A crash during a write thus keeps the previous incarnation's id, and the
+	// next start ends that incarnation again.
 	currentKey          = "this-run"
 	incarnationIDLength = 10
-	// keptIncarnations is how many of its latest runs a lineage has, beside those that hints name.
+	// keptIncarnations is how many of its latest incarnations a lineage has, beside those that hints name.
 	keptIncarnations = 8
-	// KeptPositions is how many earlier runs keep a position upstream, for copies of the disk that were made in them.
+	// KeptPositions is how many earlier incarnations keep a position upstream, for copies of the disk that were made in
+	// them.
 	KeptPositions = 4
 )
 
-// A Incarnation is the time from a start of the broker to its end. Its id is random, so two copies of a
-// data directory share exactly the runs that began before the copy was made.
+// An Incarnation is the time from one start of the broker to its stop. Its id is random, so two copies of a data
+// directory share exactly the incarnations that began before the copy was made.
 type Incarnation struct {
 	ID  string `json:"id"`
-	End int64  `json:"end"` // of the partition, when this directory left the run
+	End int64  `json:"end"` // the partition's end offset when the incarnation ended here
 }
 
-// A Lineage says which runs wrote a partition's records. A position names the run that wrote the record
-// before it, and so counts on this box only if that run is here, and only up to its end.
+// A Lineage says which incarnations wrote a partition's records. A position names the incarnation that wrote the record
+// before it. It is trusted only if that incarnation is in the lineage, and only up to the incarnation's End.
 type Lineage struct {
-	Incarnations []Incarnation `json:"runs,omitempty"` // those that have ended, the oldest first
-	// Earlier is where the partition ended when its lineage began. A position of version 1 can only be of those records.
+	Incarnations []Incarnation `json:"runs,omitempty"` // the ended ones, the oldest first
+	// Earlier is where the partition ended when its lineage began. A position of version 1 can only be of those
+	// records.
 	Earlier int64 `json:"earlier,omitempty"`
 
 	// This process has tried to store positions up to offered, and knows that those up to confirmed were stored.
@@ -51,8 +54,9 @@ type History struct {
 	current  string
 	lineages map[string]*Lineage
 	unsaved  map[string]bool
-	// inherited has the last run of each partition that has records and no lineage. A lineage is saved some time
-	// after its topic is made, so a bucket or a copy may lack it, though the upstream has a position of that run.
+	// inherited has the last incarnation of each partition that has records and no lineage. A lineage is saved some
+	// time after its topic is made, so a bucket or a copy may lack it, though the upstream has a position of that
+	// incarnation.
 	inherited map[string]Incarnation
 	// forwarding means that there is a section, and so a lineage may begin at any time.
 	forwarding bool
@@ -64,11 +68,11 @@ func lineageName(topicID [16]byte, partition int) string {
 
 func newIncarnationID() string { return rand.Text()[:incarnationIDLength] }
 
-// OpenHistory ends the last run and begins another. It must come before any record is appended.
-// Hinted returns the runs that hints name in a partition.
+// OpenHistory ends the last incarnation and begins another. It must come before any record is appended. Hinted returns
+// the incarnations that hints name in a partition.
 func OpenHistory(n localstore.Table, hinted func(topicID string, partition int) []string) *History {
 	h := &History{local: n, current: newIncarnationID(), lineages: map[string]*Lineage{}, unsaved: map[string]bool{}}
-	last := newIncarnationID() // which stands if the note is lost
+	last := newIncarnationID() // This random id is used if the saved one is lost.
 	if n.Load(currentKey, &last) {
 		h.unsaved[currentKey], h.inherited = true, endsOfIncarnation(last, n.Topics())
 	}
@@ -106,9 +110,9 @@ func endsOfIncarnation(id string, topics []*catalog.Topic) map[string]Incarnatio
 	return ends
 }
 
-// endIncarnation notes where the partition ends after a run, and reports whether that changed anything.
+// endIncarnation notes where the partition ends after an incarnation, and reports whether that changed anything.
 func (l *Lineage) endIncarnation(id string, end int64) (changed bool) {
-	// Damage can take the end of a log, whose offsets are then used again.
+	// Damage can truncate a log, whose offsets are then used again.
 	changed, l.Earlier = l.Earlier > end, min(l.Earlier, end)
 	var before int64
 	for i, r := range l.Incarnations {
@@ -121,8 +125,9 @@ func (l *Lineage) endIncarnation(id string, end int64) (changed bool) {
 	return changed
 }
 
-// shorten drops old runs, whose records then count as the next one's. It keeps those around a hinted run:
-// the upstream's position is in that one or the next, and those before it have positions still to be removed.
+// shorten drops old incarnations, whose records then count as the next one's. It keeps those around a hinted one. The
+// upstream's position is in the hinted incarnation or the next, and the earlier ones have positions that are still to
+// be removed.
 func (l *Lineage) shorten(hinted []string) {
 	var kept []Incarnation
 	isHinted := func(r Incarnation) bool { return slices.Contains(hinted, r.ID) }
@@ -150,11 +155,12 @@ func (h *History) Track(topicID [16]byte, partition int, end int64) *Lineage {
 	return h.lineages[name]
 }
 
-// SetForwarding has the current run noted before there is any lineage, if there is a section.
+// SetForwarding says whether there is a section. If there is, the current id is saved even before any lineage exists.
 func (h *History) SetForwarding(forwarding bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.forwarding = forwarding; forwarding {
+	h.forwarding = forwarding
+	if forwarding {
 		h.unsaved[currentKey] = true
 	}
 }
@@ -170,38 +176,41 @@ func (h *History) Forget(topicID [16]byte, partitions int) {
 	}
 }
 
-// Incarnations returns a lineage's runs, and last the current one, which has no end.
+// Incarnations returns a lineage's incarnations, and last the current one, which has no end.
 func (h *History) Incarnations(l *Lineage) []Incarnation {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return append(slices.Clone(l.Incarnations), Incarnation{h.current, math.MaxInt64})
 }
 
-// WriterBefore returns the index of the run that wrote the record before an offset.
-func WriterBefore(runs []Incarnation, offset int64) int {
-	return slices.IndexFunc(runs, func(r Incarnation) bool { return r.End >= offset })
+// WriterBefore returns the index of the incarnation that wrote the record before an offset.
+func WriterBefore(incarnations []Incarnation, offset int64) int {
+	return slices.IndexFunc(incarnations, func(r Incarnation) bool { return r.End >= offset })
 }
 
+// CurrentID returns the id of the current incarnation.
 func (h *History) CurrentID() string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.current
 }
 
+// Offer notes that this process is about to store a position at an offset.
 func (h *History) Offer(l *Lineage, offset int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	l.offered = max(l.offered, offset)
 }
 
+// Confirm notes that the upstream has stored a position at an offset.
 func (h *History) Confirm(l *Lineage, offset int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	l.confirmed = max(l.confirmed, offset)
 }
 
-// LeaveIfShared begins a new run if the upstream has a position of the current one that this process
-// never offered. That is so when a virtual machine has been put back, or copied, with its memory.
+// LeaveIfShared begins a new incarnation if the upstream has a position of the current one that this process never
+// offered. That is so when a virtual machine has been put back, or copied, with its memory.
 func (h *History) LeaveIfShared(l *Lineage, positions []Position) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -240,7 +249,8 @@ func (h *History) takeUnsaved() map[string]any {
 	}
 	changes := map[string]any{}
 	for name := range h.unsaved {
-		if changes[name] = nil; h.lineages[name] != nil {
+		changes[name] = nil
+		if h.lineages[name] != nil {
 			changes[name] = *h.lineages[name]
 		}
 	}

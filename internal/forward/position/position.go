@@ -37,7 +37,7 @@ func TopicChecksum(id kadm.TopicID) uint32 {
 
 const (
 	positionVersion = 2
-	// keyParts is how many parts a source's key has. In a position's key, the run follows.
+	// keyParts is how many parts a source's key has. In a position's key, the incarnation follows.
 	keyParts = 4
 )
 
@@ -49,7 +49,7 @@ type Position struct {
 	Partition int32 `json:"upstream_partition"`
 	Coverage
 
-	Incarnation string `json:"-"` // which wrote the record before Offset. It is empty in version 1
+	Incarnation string `json:"-"` // the one that wrote the record before Offset, or empty in version 1
 	Written     int64  `json:"-"` // its offset in the positions topic
 }
 
@@ -64,12 +64,14 @@ type Coverage struct {
 	UpstreamEnd int64 `json:"upstream_end,omitempty"`
 	// UpstreamEpoch is a leader epoch in which the upstream partition had all records before UpstreamEnd, or -1.
 	UpstreamEpoch int32 `json:"upstream_epoch,omitempty"`
-	// Gaps were set aside, deleted before their turn, or sent to an upstream topic that is gone.
+	// Gaps has the offsets that were set aside, deleted unsent, or sent to an upstream topic that is gone.
 	Gaps Ranges `json:"gaps,omitempty"`
 }
 
+// SetFilter notes the filter that applies from an offset on.
 func (c *Coverage) SetFilter(filter uint32, offset int64) {
-	if c.Filter != filter && c.Filter != 0 { // what was sent with no filter includes all that passes one
+	// The records that were sent with no filter include all that pass any filter.
+	if c.Filter != filter && c.Filter != 0 {
 		c.Since = offset
 	}
 	c.Filter, c.Since = filter, min(c.Since, offset)
@@ -80,39 +82,40 @@ func SourceKey(topic string, partition int32, topicID [16]byte, upstreamTopic st
 	return fmt.Sprintf("%s/%d/%s/%s", topic, partition, localstore.IDText(topicID), upstreamTopic)
 }
 
-func positionKey(source, run string) []byte {
-	if run == "" {
+func positionKey(source, incarnation string) []byte {
+	if incarnation == "" {
 		return []byte(source)
 	}
-	return []byte(source + "/" + run)
+	return []byte(source + "/" + incarnation)
 }
 
-func splitPositionKey(key []byte) (source, run string) {
+func splitPositionKey(key []byte) (source, incarnation string) {
 	if parts := strings.SplitN(string(key), "/", keyParts+1); len(parts) > keyParts {
 		return strings.Join(parts[:keyParts], "/"), parts[keyParts]
 	}
 	return string(key), ""
 }
 
+// Record encodes a source's position for the positions topic.
 func (at Position) Record(topic, source string) *kgo.Record {
 	at.Version, at.Epoch = positionVersion, 0
-	value, _ := json.Marshal(at) // it holds only numbers
+	value, _ := json.Marshal(at) // The position holds only numbers.
 	return &kgo.Record{Topic: topic, Key: positionKey(source, at.Incarnation), Value: value}
 }
 
-func decodePosition(value []byte, run string) (at Position, ok bool) {
+func decodePosition(value []byte, incarnation string) (at Position, ok bool) {
 	version := positionVersion
-	if run == "" {
+	if incarnation == "" {
 		version = 1
 	}
 	ok = json.Unmarshal(value, &at) == nil && at.Version == version && at.Offset >= 0 && at.Partition >= 0
-	at.Incarnation = run
+	at.Incarnation = incarnation
 	return at, ok
 }
 
-// Furthest returns the position that vouches for most of the runs' records, cut back to where its run ended here.
-func Furthest(positions []Position, runs []Incarnation) (best Position, found bool) {
-	for _, r := range runs {
+// Furthest returns the highest position that names one of the incarnations, limited to that incarnation's End.
+func Furthest(positions []Position, incarnations []Incarnation) (best Position, found bool) {
+	for _, r := range incarnations {
 		for _, at := range positions {
 			if at.Offset = min(at.Offset, r.End); at.Incarnation == r.ID && at.Offset >= best.Offset {
 				best, found = at, true
@@ -122,7 +125,7 @@ func Furthest(positions []Position, runs []Incarnation) (best Position, found bo
 	return best, found
 }
 
-// DivergedFrom reports whether the latest position upstream is another than the one that this box goes on from.
+// DivergedFrom reports whether the latest position upstream differs from the one that this box resumes from.
 func DivergedFrom(positions []Position, at Position, proven bool) bool {
 	return slices.ContainsFunc(positions, func(other Position) bool {
 		return !proven || other.Written == at.Written && other.Offset > at.Offset ||
@@ -130,6 +133,7 @@ func DivergedFrom(positions []Position, at Position, proven bool) bool {
 	})
 }
 
+// FindVersion1 returns the position that names no incarnation, if there is one.
 func FindVersion1(positions []Position) (at Position, found bool) {
 	if i := slices.IndexFunc(positions, func(at Position) bool { return at.Incarnation == "" }); i >= 0 {
 		return positions[i], true

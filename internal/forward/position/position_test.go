@@ -39,9 +39,9 @@ func TestPositionsReadBackAsWritten(t *testing.T) {
 			Version: positionVersion, Offset: oneOf(random, boundaryOffsets...), Partition: partition,
 			Coverage: randomCoverage(random), Incarnation: newIncarnationID(),
 		}
-		book := Table{positions: map[string][]Position{}}
-		if err := book.Apply(want.Record("book", key)); err != nil || !reflect.DeepEqual(book.Of(key), []Position{want}) {
-			t.Fatalf("%+v reads back as %+v, %v", want, book.Of(key), err)
+		table := Table{positions: map[string][]Position{}}
+		if err := table.Apply(want.Record("book", key)); err != nil || !reflect.DeepEqual(table.Of(key), []Position{want}) {
+			t.Fatalf("%+v reads back as %+v, %v", want, table.Of(key), err)
 		}
 	}
 }
@@ -51,14 +51,14 @@ func TestAPositionThatMakesNoSenseIsNotGuessedAt(t *testing.T) {
 		`{"version":3,"offset":1}`, `{"version":1,"offset":1}`, `{"version":2,"offset":-1}`, `{"version":2,"offset":1`, ``,
 		`{"version":2,"offset":9223372036854775808}`, `{"version":2,"upstream_partition":2147483648}`,
 	} {
-		book := Table{positions: map[string][]Position{}}
-		if book.Apply(&kgo.Record{Key: []byte("a/0/id/b/RUN"), Value: []byte(value)}) == nil {
-			t.Errorf("%q is read as %+v", value, book.positions)
+		table := Table{positions: map[string][]Position{}}
+		if table.Apply(&kgo.Record{Key: []byte("a/0/id/b/RUN"), Value: []byte(value)}) == nil {
+			t.Errorf("%q is read as %+v", value, table.positions)
 		}
 	}
 }
 
-func TestSpansNeverLeaveOutWhatWasAdded(t *testing.T) {
+func TestRangesNeverLeaveOutWhatWasAdded(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	for range 300 {
 		var s Ranges
@@ -80,28 +80,29 @@ func TestSpansNeverLeaveOutWhatWasAdded(t *testing.T) {
 	}
 }
 
-// A modelDisk is one partition's log, as the runs that wrote its records.
+// A modelDisk is one partition's log, as the incarnations that wrote its records.
 type modelDisk struct {
-	writers []string
-	lineage Lineage
-	run     string
+	writers     []string
+	lineage     Lineage
+	incarnation string
 }
 
-// Disks are started, written, copied, cut short and forwarded at random. No position may ever vouch for an unsent record.
+// Disks are started, written, copied, cut short and forwarded at random. No position may ever vouch for an unsent
+// record.
 func TestNoPositionVouchesForAnotherDisksRecords(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 5))
-		disks, upstream := []*modelDisk{{run: newIncarnationID()}}, map[string]bool{}
+		disks, upstream := []*modelDisk{{incarnation: newIncarnationID()}}, map[string]bool{}
 		var positions []Position
 		start := func(d *modelDisk) {
-			d.lineage.endIncarnation(d.run, int64(len(d.writers)))
+			d.lineage.endIncarnation(d.incarnation, int64(len(d.writers)))
 			d.lineage.shorten(nil)
-			d.run = newIncarnationID()
+			d.incarnation = newIncarnationID()
 		}
 		for range 200 {
 			d := oneOf(random, disks...)
-			runs := append(slices.Clone(d.lineage.Incarnations), Incarnation{d.run, math.MaxInt64})
-			at, _ := Furthest(positions, runs)
+			incarnations := append(slices.Clone(d.lineage.Incarnations), Incarnation{d.incarnation, math.MaxInt64})
+			at, _ := Furthest(positions, incarnations)
 			for o, writer := range d.writers[:at.Offset] {
 				if !upstream[fmt.Sprint(writer, o)] {
 					t.Fatalf("seed %d: offset %d counts as sent", seed, o)
@@ -109,11 +110,11 @@ func TestNoPositionVouchesForAnotherDisksRecords(t *testing.T) {
 			}
 			switch step := random.IntN(20); {
 			case step < 8:
-				d.writers = append(d.writers, d.run)
+				d.writers = append(d.writers, d.incarnation)
 			case step < 12:
 				start(d)
 			case step < 14:
-				copied := &modelDisk{slices.Clone(d.writers), Lineage{Incarnations: slices.Clone(d.lineage.Incarnations)}, d.run}
+				copied := &modelDisk{slices.Clone(d.writers), Lineage{Incarnations: slices.Clone(d.lineage.Incarnations)}, d.incarnation}
 				copied.writers = copied.writers[:len(d.writers)-random.IntN(min(len(d.writers), 2)+1)]
 				start(copied)
 				disks = append(disks, copied)
@@ -122,13 +123,13 @@ func TestNoPositionVouchesForAnotherDisksRecords(t *testing.T) {
 				for o := at.Offset; o < to; o++ {
 					upstream[fmt.Sprint(d.writers[o], o)] = true
 				}
-				positions = append(positions, Position{Offset: to, Incarnation: runs[WriterBefore(runs, to)].ID})
+				positions = append(positions, Position{Offset: to, Incarnation: incarnations[WriterBefore(incarnations, to)].ID})
 			}
 		}
 	}
 }
 
-func TestAProcessThatWasPutBackWithItsMemoryLeavesItsRun(t *testing.T) {
+func TestAProcessThatWasPutBackWithItsMemoryBeginsANewIncarnation(t *testing.T) {
 	h := &History{current: "A", lineages: map[string]*Lineage{}, unsaved: map[string]bool{}}
 	l := h.Track([16]byte{}, 0, 0)
 	h.Offer(l, 100)

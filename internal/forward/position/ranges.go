@@ -8,10 +8,11 @@ import (
 // maxRanges keeps a position short.
 const maxRanges = 8
 
-// Ranges are ranges of offsets in order, each as its first and its last. They are never changed in place.
-// Past maxSpans the closest two are joined, so they may cover more than was added, and never less.
+// Ranges is a sorted list of offset ranges, each given as its first and last offset. It is never changed in place. Past
+// maxRanges the closest two are joined, so it may cover more than was added, but never less.
 type Ranges [][2]int64
 
+// Has reports whether any range has the offset.
 func (s Ranges) Has(offset int64) bool {
 	return slices.ContainsFunc(s, func(span [2]int64) bool { return span[0] <= offset && offset <= span[1] })
 }
@@ -24,6 +25,7 @@ func (s Ranges) FirstOr(offset int64) int64 {
 	return min(s[0][0], offset)
 }
 
+// With returns the ranges with another one added.
 func (s Ranges) With(first, last int64) Ranges {
 	if first > last {
 		return s
@@ -41,6 +43,7 @@ func (s Ranges) With(first, last int64) Ranges {
 	return joined.bounded()
 }
 
+// Without returns the ranges with an offset removed.
 func (s Ranges) Without(offset int64) (rest Ranges) {
 	for _, span := range s {
 		if span[0] < offset {

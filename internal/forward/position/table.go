@@ -13,10 +13,10 @@ import (
 	"skerry/internal/forward/upstream"
 )
 
-// TopicSpec is a topic that stays short, since it is read whole at each start.
+// TopicSpec describes the positions topic. Its settings keep it short, since it is read whole at each start.
 func TopicSpec(name string) upstream.TopicSpec {
 	return upstream.TopicSpec{Name: name, Partitions: 1, Compact: "compact", Settings: []upstream.Setting{
-		{Name: "message.timestamp.type", Values: []string{"LogAppendTime"}}, // the box's clock may be anywhere
+		{Name: "message.timestamp.type", Values: []string{"LogAppendTime"}}, // The box's clock may be wrong.
 		{Name: "segment.ms", Values: []string{"600000", "14400000"}},
 		upstream.SmallSegments,
 		{Name: "delete.retention.ms", Values: []string{"600000"}},
@@ -29,42 +29,45 @@ type Table struct {
 	Topic         kadm.TopicDetail
 	Next          int64                 // the offset in that topic up to which it is a copy
 	marker        int64                 // where the marker of the last commit from here is due
-	positions     map[string][]Position // by source, with one for each run
+	positions     map[string][]Position // by source, with one for each incarnation
 	Announcements announcements
 }
 
+// Of returns the positions of the source with a [SourceKey].
 func (b *Table) Of(source string) []Position { return b.positions[source] }
 
 // Apply takes in a committed record, whether read or just written.
 func (b *Table) Apply(r *kgo.Record) error {
-	source, run := splitPositionKey(r.Key)
+	source, incarnation := splitPositionKey(r.Key)
 	if source == announcementKey {
 		b.Announcements.apply(r)
 		return nil
 	}
 	all := b.positions[source]
-	if i := slices.IndexFunc(all, func(at Position) bool { return at.Incarnation == run }); i >= 0 {
+	if i := slices.IndexFunc(all, func(at Position) bool { return at.Incarnation == incarnation }); i >= 0 {
 		if all[i].Written > r.Offset {
 			return nil
 		}
 		all = slices.Delete(all, i, i+1)
 	}
 	if r.Value != nil {
-		at, ok := decodePosition(r.Value, run)
-		if !ok { // a guess would send records twice, or skip them
+		at, ok := decodePosition(r.Value, incarnation)
+		if !ok { // A guess would send records twice, or skip them.
 			return fmt.Errorf("offset %d of upstream topic %q is not a position that this version of Skerry can read",
 				r.Offset, r.Topic)
 		}
 		at.Written = r.Offset
 		all = append(all, at)
 	}
-	if b.positions[source] = all; len(all) == 0 {
+	b.positions[source] = all
+	if len(all) == 0 {
 		delete(b.positions, source)
 	}
 	return nil
 }
 
-// Skip passes records that were just written, and reports false if another writer's lie before or among them.
+// Skip moves Next past records that were just written, so that they need not be read back. It reports false if another
+// writer's records lie before or among them.
 func (b *Table) Skip(records []*kgo.Record, transactional bool) bool {
 	first, last := records[0].Offset, records[len(records)-1].Offset
 	follows := first == b.Next || transactional && b.marker > 0 && b.Next == b.marker && first == b.Next+1
@@ -77,7 +80,8 @@ func (b *Table) Skip(records []*kgo.Record, transactional bool) bool {
 
 // Read brings the copy up to date. It waits for any transaction that is open in the topic.
 func (b *Table) Read(ctx context.Context, u *upstream.Client, topic kadm.TopicDetail) error {
-	if !upstream.IsAllowed(topic, kadm.OpRead) { // said now, and not at the first reboot with nobody there
+	// A missing right is reported now, and not at the first reboot with nobody on site.
+	if !upstream.IsAllowed(topic, kadm.OpRead) {
 		return upstream.LacksRight(kadm.OpRead, topic.Topic)
 	}
 	start, end, err := u.Bounds(ctx, topic.Topic, 0)
@@ -112,6 +116,7 @@ func (b *Table) CatchUp(ctx context.Context, u *upstream.Client) error {
 	return nil
 }
 
+// Fetch applies the records of one fetch from Next on.
 func (b *Table) Fetch(ctx context.Context, u *upstream.Client, wait time.Duration) error {
 	request := rawfetch.Request{Topic: b.Topic, Offset: b.Next, MaxBytes: upstream.FetchBytes, MaxWait: wait}
 	records, next, err := rawfetch.Committed(ctx, u.Client, request)
@@ -124,16 +129,17 @@ func (b *Table) Fetch(ctx context.Context, u *upstream.Client, wait time.Duratio
 		}
 		u.Clock.Note(r)
 	}
-	// An empty answer is no gap, as compaction keeps a log's last batch. The upstream may be waiting for its own bucket.
+	// An empty answer is no gap, as compaction keeps a log's last batch. The upstream may be waiting for its own
+	// bucket.
 	b.Next = max(b.Next, next)
 	return nil
 }
 
-// Tombstones returns a tombstone for each position that a source has in some runs, and for one of version 1.
-// The positions of other runs are another box's.
-func (b *Table) Tombstones(source string, runs []Incarnation) (records []*kgo.Record) {
+// Tombstones returns a tombstone for each position that a source has in some incarnations, and for one of version 1.
+// The positions of other incarnations are another box's.
+func (b *Table) Tombstones(source string, incarnations []Incarnation) (records []*kgo.Record) {
 	for _, at := range b.positions[source] {
-		if at.Incarnation == "" || slices.ContainsFunc(runs, func(r Incarnation) bool { return r.ID == at.Incarnation }) {
+		if at.Incarnation == "" || slices.ContainsFunc(incarnations, func(r Incarnation) bool { return r.ID == at.Incarnation }) {
 			records = append(records, &kgo.Record{Topic: b.Topic.Topic, Key: positionKey(source, at.Incarnation)})
 		}
 	}

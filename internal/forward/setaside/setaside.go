@@ -23,7 +23,7 @@ import (
 // Topic is the local topic that keeps the records which no upstream would take.
 const Topic = "__skerry_refused"
 
-// The headers that such a record gains, after those of its origin.
+// A copy has these headers after the origin headers.
 const (
 	routeHeader     = "skerry-forward"
 	reasonHeader    = "skerry-reason"
@@ -39,7 +39,7 @@ type Source struct {
 	Partition    int32
 }
 
-// A Copy is a record of RefusedTopic. It is not valid if somebody else produced it there.
+// A Copy is a record of the refused topic. It is not valid if somebody else produced it there.
 type Copy struct {
 	Source
 	Offset int64
@@ -48,6 +48,7 @@ type Copy struct {
 	Record protocol.Record
 }
 
+// NewCopy encodes a converted record, with the section and the reason, as a batch for [Topic].
 func NewCopy(r *kgo.Record, route, reason string) protocol.Batch {
 	copied := protocol.Record{Key: r.Key, Value: r.Value}
 	add := func(key string, value []byte) {
@@ -61,6 +62,7 @@ func NewCopy(r *kgo.Record, route, reason string) protocol.Batch {
 	return protocol.NewBatch(r.Timestamp.UnixMilli(), copied)
 }
 
+// ReadCopy decodes a record of [Topic].
 func ReadCopy(r protocol.Record) Copy {
 	c := Copy{Record: r}
 	keys := [...]string{origin.SiteHeader, origin.TopicHeader, origin.PartitionHeader, origin.OffsetHeader, routeHeader, reasonHeader}
@@ -69,7 +71,8 @@ func ReadCopy(r protocol.Record) Copy {
 		return c
 	}
 	for i, h := range r.Headers[len(r.Headers)-len(keys):] {
-		if values[i] = string(h.Value); string(h.Key) != keys[i] {
+		values[i] = string(h.Value)
+		if string(h.Key) != keys[i] {
 			return c
 		}
 	}
@@ -80,8 +83,10 @@ func ReadCopy(r protocol.Record) Copy {
 	return c
 }
 
+// IsWholeBatch reports whether the value is the batch of a record that was too large to be read.
 func (c Copy) IsWholeBatch() bool { return strings.HasSuffix(c.Reason, WholeBatchReason) }
 
+// IsSameAs reports whether a record has the same timestamp, key and value.
 func (c Copy) IsSameAs(r protocol.Record) bool {
 	return c.Record.Timestamp == r.Timestamp && bytes.Equal(c.Record.Key, r.Key) && bytes.Equal(c.Record.Value, r.Value)
 }
@@ -122,9 +127,10 @@ func (s *Store) each(visit func(Copy)) {
 		})
 }
 
-// Append stores a copy durably. One whose source stays out of the bucket keeps the topic out of it too.
+// Append stores a copy durably, and creates the topic if needed. If localOnly is set, the copy's source must stay out
+// of the bucket, so tiering is turned off for the whole topic.
 func (s *Store) Append(batch protocol.Batch, localOnly bool) error {
-	ctx := context.Background() // only the disk is waited for
+	ctx := context.Background() // Only the disk is waited for.
 	errs := s.Catalog.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) (err error) {
 		topic := s.Catalog.Topic(Topic)
 		own := settings.Values{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}

@@ -20,6 +20,7 @@ import (
 	"skerry/internal/config"
 )
 
+// IsFenced reports whether another producer has taken the transactional id.
 func IsFenced(err error) bool {
 	return errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch)
 }
@@ -71,8 +72,8 @@ func (u *Client) noteOutage(cause error) {
 	u.outage.Store(&outage{since, cause})
 }
 
-// Connect reads certificates and passwords anew, and so follows their renewal. It does not dial yet.
-// The limiter may be nil.
+// Connect returns a client, which has not dialled yet. It reads certificates and passwords again each time, and so
+// follows their renewal. The limiter may be nil.
 func Connect(
 	ctx context.Context, section *config.Forward, site string, limiter *uplink.Limiter, clock *Clock,
 	options ...kgo.Opt,
@@ -92,11 +93,12 @@ func Connect(
 	ctx, u.cancel = context.WithCancel(ctx)
 	dial := func(dialing context.Context, network, address string) (net.Conn, error) {
 		var conn net.Conn
-		err := section.CheckLoginAt(address) // a broker on loopback may name others
+		err := section.CheckLoginAt(address) // A broker on loopback may advertise other addresses.
 		if err == nil {
 			conn, err = (&net.Dialer{Timeout: MinTimeout / 2}).DialContext(dialing, network, address)
 		}
-		if u.dialErr.Store(&err); err != nil || limiter == nil {
+		u.dialErr.Store(&err)
+		if err != nil || limiter == nil {
 			return conn, err
 		}
 		return limiter.Limit(ctx, conn), nil
@@ -119,6 +121,7 @@ func Connect(
 	return u, err
 }
 
+// Disconnect cancels all requests, and closes the client.
 func (u *Client) Disconnect() {
 	u.cancel()
 	u.Close()
@@ -137,7 +140,7 @@ func (u *Client) ClusterID(ctx context.Context) (id string, err error) {
 	return "", err
 }
 
-// Explain words a failure for the operator.
+// Explain rewords a failure for the operator.
 func (u *Client) Explain(err error) error {
 	timeout := errors.Is(err, context.DeadlineExceeded)
 	dialErr := u.dialErr.Load()
@@ -157,11 +160,13 @@ func (u *Client) Explain(err error) error {
 	return err
 }
 
+// ErrForbiddenID means that the user may not use the transactional id.
 var ErrForbiddenID = errors.New("the upstream user lacks the right WRITE on the transactional id")
 
 // IsTooOld reports whether the upstream lacks a request. The client has no error value for that.
 func IsTooOld(err error) bool { return strings.Contains(err.Error(), "too old") }
 
+// ExplainProducerID rewords a failure to get a producer id.
 func ExplainProducerID(err error, id string) error {
 	_, refused := errors.AsType[*kerr.Error](err)
 	switch {

@@ -8,7 +8,7 @@ const (
 	minWindow, firstWindow, maxWindow = 16 << 10, 128 << 10, 2 << 20
 	// flushTime is how long a flush should take: long beside a round trip, short beside a transaction's timeout.
 	flushTime = 2 * time.Second
-	// A transaction's timeout is twice the patience, and Kafka allows 15 minutes.
+	// A transaction's timeout is twice the timeout of a flush, and Kafka allows 15 minutes.
 	MinTimeout, MaxTimeout = 30 * time.Second, 7 * time.Minute
 )
 
@@ -18,8 +18,10 @@ type FlowControl struct {
 	Timeout time.Duration
 }
 
+// NewFlowControl returns the values for a link of unknown speed.
 func NewFlowControl() FlowControl { return FlowControl{Window: firstWindow, Timeout: MinTimeout} }
 
+// Sent adapts the window to how long a flush took.
 func (p *FlowControl) Sent(bytes int, took time.Duration) {
 	switch {
 	case took > 2*flushTime:

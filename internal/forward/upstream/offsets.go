@@ -32,7 +32,7 @@ func listOffset(ctx context.Context, list lister, topic string, partition int32)
 		if ok && !kerr.IsRetriable(found.Err) {
 			return found.Offset, found.Err
 		}
-		if err := retry.Sleep(ctx, metadataRetry); err != nil { // a new topic has no leader at first
+		if err := retry.Sleep(ctx, metadataRetry); err != nil { // A new topic has no leader at first.
 			return 0, err
 		}
 	}
@@ -47,14 +47,16 @@ type Partition struct {
 	Index int32
 }
 
+// ReadUncommitted and ReadCommitted are Kafka's isolation levels.
 const ReadUncommitted, ReadCommitted = 0, 1
 
-// A End is an upstream partition's next offset and its current leader epoch.
+// An End is an upstream partition's next offset and its current leader epoch.
 type End struct {
 	offset int64
 	Epoch  int32
 }
 
+// OffsetsOf returns only the offsets of some ends.
 func OffsetsOf(ends map[Partition]End) map[Partition]int64 {
 	offsets := map[Partition]int64{}
 	for to, end := range ends {
@@ -63,7 +65,7 @@ func OffsetsOf(ends map[Partition]End) map[Partition]int64 {
 	return offsets
 }
 
-// ListEnds leaves out the partitions that give no answer.
+// ListEnds returns the ends of the partitions that are keys of wanted. It leaves out those that give no answer.
 func (u *Client) ListEnds(
 	ctx context.Context, timeout time.Duration, wanted map[Partition]int64, isolation int8,
 ) (map[Partition]End, error) {

@@ -15,36 +15,40 @@ import (
 // permanentErrors are the errors that blame the records, so that sending them again would not help.
 var permanentErrors = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp}
 
+// ErrNoKey is the refusal that a compacted topic would give a record with no key.
 var ErrNoKey = fmt.Errorf("%w (it has no key, and the topic is compacted)", kerr.InvalidRecord)
 
+// IsPermanent reports whether sending the same records again would fail again.
 func IsPermanent(err error) bool {
 	return slices.ContainsFunc(permanentErrors, func(kind error) bool { return errors.Is(err, kind) })
 }
 
+// RefusalReason words the reason for which a record is set aside.
 func RefusalReason(upstreamTopic string, err error) string {
 	return fmt.Sprintf("upstream topic %q refuses it: %v", upstreamTopic, err)
 }
 
-// A Batch is records, and the place for the first error among them.
+// A Batch has the records for one call of Send, and the place for the first error among them.
 type Batch struct {
 	Records []*kgo.Record
 	Err     *error
 }
 
-func (u *Client) Send(ctx context.Context, patience time.Duration, shipments ...Batch) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// Send produces batches, and waits for every answer. It returns an error only if the wait fails.
+func (u *Client) Send(ctx context.Context, timeout time.Duration, batches ...Batch) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var answers sync.WaitGroup
-	for _, sh := range shipments {
+	for _, batch := range batches {
 		answered := func(_ *kgo.Record, err error) {
-			if *sh.Err == nil {
-				*sh.Err = err
+			if *batch.Err == nil {
+				*batch.Err = err
 			}
 			answers.Done()
 		}
-		answers.Add(len(sh.Records))
-		for _, r := range sh.Records {
-			r.Context = ctx // or one that is sent again would keep that of its last try
+		answers.Add(len(batch.Records))
+		for _, r := range batch.Records {
+			r.Context = ctx // A record that is sent again would otherwise keep its last context.
 			u.Produce(ctx, r, answered)
 		}
 	}

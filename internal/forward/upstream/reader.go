@@ -17,9 +17,10 @@ import (
 // FetchBytes is small, so that reading advances over a link that stays up only briefly.
 const FetchBytes = 128 << 10
 
+// FetchWait is how long the upstream may hold a fetch.
 const FetchWait = 500 * time.Millisecond
 
-// An Reader is read back, to be compared with its source.
+// A Reader reads back the committed records of one upstream partition.
 type Reader struct {
 	client    *Client
 	topic     kadm.TopicDetail

@@ -29,9 +29,10 @@ type Retention struct {
 	Known             bool
 	deletes, Compacts bool
 	Millis, Bytes     int64
-	AppendTime        bool // it gives each record its own time
+	AppendTime        bool // the topic replaces each record's timestamp
 }
 
+// RetentionOf returns the retention of a local topic.
 func RetentionOf(local *catalog.Topic) Retention {
 	r := Retention{Known: true, deletes: local.Log.Delete, Compacts: local.Log.Compact, Millis: -1, Bytes: -1}
 	if r.deletes {
@@ -40,7 +41,7 @@ func RetentionOf(local *catalog.Topic) Retention {
 	return r
 }
 
-// TopicRetention is not known if the user may not see the topic's settings, or the upstream has none to show.
+// TopicRetention returns a topic's settings. Known is false if the user may not see them, or the upstream has none.
 func (u *Client) TopicRetention(ctx context.Context, topic string) (Retention, error) {
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	request.Resources = []kmsg.DescribeConfigsRequestResource{{
@@ -77,10 +78,12 @@ func numberOr(text string, otherwise int64) int64 {
 	return otherwise
 }
 
+// Expires reports whether the topic deletes records of that age.
 func (r Retention) Expires(age time.Duration) bool {
 	return r.Known && r.Millis >= 0 && age.Milliseconds() > r.Millis
 }
 
+// IsLowerLimit compares two limits, of which a negative one is unlimited.
 func IsLowerLimit(bound, other int64) bool { return bound >= 0 && (other < 0 || bound < other) }
 
 // Shortfall says how an upstream topic keeps less than its source, or is empty.
@@ -107,12 +110,13 @@ func keptFor(millis int64) string {
 	return "for " + health.Seconds(float64(millis)/1000)
 }
 
-// SpecForCopy is an upstream topic that takes all that its source does, and keeps it at least as long.
+// SpecForCopy describes an upstream topic that accepts all that its source does, and keeps it at least as long.
 func SpecForCopy(name string, local *catalog.Topic, compact bool, maxRecordBytes int) TopicSpec {
 	only := func(n int64) []string { return []string{strconv.FormatInt(n, 10)} }
 	want, source := TopicSpec{Name: name, Partitions: int32(len(local.Partitions))}, RetentionOf(local)
 	if compact {
-		if want.Compact = "compact"; source.deletes {
+		want.Compact = "compact"
+		if source.deletes {
 			want.Compact = "compact,delete"
 		}
 	}
@@ -130,21 +134,22 @@ func SpecForCopy(name string, local *catalog.Topic, compact bool, maxRecordBytes
 	largest := min(local.Rules.MaxBatchBytes, maxRecordBytes)
 	want.Settings = []Setting{
 		{Name: "max.message.bytes", Values: []string{strconv.Itoa(largest + origin.MaxHeaderBytes), strconv.Itoa(largest)}},
-		{Name: "message.timestamp.type", Values: []string{"CreateTime"}}, // or the upstream might replace each timestamp
-		// The source has already judged the timestamps, by a clock that may differ from the upstream's.
+		// With its default, the upstream might replace each timestamp.
+		{Name: "message.timestamp.type", Values: []string{"CreateTime"}},
+		// The source has already checked the timestamps, by a clock that may differ from the upstream's.
 		{Name: "message.timestamp.after.max.ms", Values: only(math.MaxInt64)},
 		{Name: "message.timestamp.before.max.ms", Values: only(math.MaxInt64)},
 	}
 	return want
 }
 
-// A minimum is a setting that a new topic needs at least so much of, where -1 is the most.
+// A minimum is the lowest value that a setting of a new topic may have, where -1 means unlimited.
 type minimum struct {
 	name         string
 	value, usual int64
 }
 
-// raisedSettings returns settings for the floors that the upstream's defaults do not meet. It never lowers a default,
+// raisedSettings returns settings for the minimums that the upstream's defaults do not meet. It never lowers a default,
 // since a box often keeps far less than its upstream is meant to.
 func (u *Client) raisedSettings(ctx context.Context, want TopicSpec) (settings []Setting, err error) {
 	if len(want.minimums) == 0 {

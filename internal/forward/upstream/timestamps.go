@@ -19,12 +19,13 @@ const (
 	limitMemory = 10 * time.Minute
 )
 
-// An Clock follows the times that the upstream gives to positions. It is safe for concurrent use.
+// A Clock estimates the upstream's time from the timestamps that it gives to positions. It is safe for concurrent use.
 type Clock struct {
 	mu       sync.Mutex
 	read, at time.Time
 }
 
+// IsAppendTime reports whether the upstream has replaced a record's timestamp.
 func IsAppendTime(r *kgo.Record) bool { return r.Attrs.TimestampType() == 1 }
 
 // Note takes the time of a record that was read, which the upstream's clock has at least reached.
@@ -36,7 +37,7 @@ func (c *Clock) Note(r *kgo.Record) {
 	}
 }
 
-// Now is the box's own time until a position has been read.
+// Now returns the upstream's time, or the box's own until a position has been read.
 func (c *Clock) Now() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -57,7 +58,8 @@ type TimestampLimits struct {
 func (l *TimestampLimits) Learn(refused []*kgo.Record, now time.Time) bool {
 	var ahead, behind time.Duration
 	for _, r := range refused {
-		if !origin.IsRedated(r) && r.Timestamp.UnixMilli() != -1 { // which is no time at all, and is never refused
+		// A timestamp of -1 means none, and is never refused.
+		if !origin.IsRedated(r) && r.Timestamp.UnixMilli() != -1 {
 			ahead, behind = max(ahead, r.Timestamp.Sub(now)), max(behind, now.Sub(r.Timestamp))
 		}
 	}
@@ -76,6 +78,7 @@ func (l *TimestampLimits) Learn(refused []*kgo.Record, now time.Time) bool {
 	return true
 }
 
+// Exclude reports whether a timestamp must be replaced before its record is sent.
 func (l *TimestampLimits) Exclude(timestamp int64, now time.Time) bool {
 	if timestamp > maxTimestamp || timestamp < -maxTimestamp {
 		return true

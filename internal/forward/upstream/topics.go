@@ -18,8 +18,8 @@ import (
 
 // CheckCompacted refuses a topic from which positions would expire, if the user may see its settings.
 func (u *Client) CheckCompacted(ctx context.Context, topic string) error {
-	keeps, err := u.TopicRetention(ctx, topic)
-	if err == nil && keeps.deletes {
+	retention, err := u.TopicRetention(ctx, topic)
+	if err == nil && retention.deletes {
 		return TopicErrorf("upstream topic %q must have cleanup.policy=compact, "+
 			"or positions would expire and records be sent twice", topic)
 	}
@@ -30,12 +30,12 @@ func (u *Client) CheckCompacted(ctx context.Context, topic string) error {
 type TopicSpec struct {
 	Name       string
 	Partitions int32
-	Compact    string // its cleanup.policy, which it cannot do without, or empty
+	Compact    string // the cleanup.policy that the topic must have, or empty
 	minimums   []minimum
 	Settings   []Setting // the most needed first
 }
 
-// A Setting has values in the order of preference. After the last, the topic does without it.
+// A Setting has values in order of preference. If all are refused, the topic is created without it.
 type Setting struct {
 	Name   string
 	Values []string
@@ -46,8 +46,10 @@ var SmallSegments = Setting{"segment.bytes", []string{"1048576", "52428800"}}
 
 const defaultReplicas = -1
 
+// ErrNoRight is wrapped by the errors of [LacksRight].
 var ErrNoRight = errors.New("the upstream user lacks the right")
 
+// LacksRight returns an error that names a missing right.
 func LacksRight(operation kadm.ACLOperation, topic string) error {
 	return fmt.Errorf("%w %s on topic %q", ErrNoRight, operation, topic)
 }
@@ -55,6 +57,7 @@ func LacksRight(operation kadm.ACLOperation, topic string) error {
 // A TopicError is the upstream's refusal of one topic, which need not stop others.
 type TopicError struct{ error }
 
+// TopicErrorf formats a [TopicError].
 func TopicErrorf(format string, args ...any) error { return TopicError{fmt.Errorf(format, args...)} }
 
 // EnsureTopic finds or creates a topic that the user may write to.
@@ -70,7 +73,7 @@ func (u *Client) EnsureTopic(ctx context.Context, want TopicSpec) (kadm.TopicDet
 			return detail, nil
 		case !kerr.IsRetriable(detail.Err):
 			return detail, TopicErrorf("upstream topic %q: %w%s", want.Name, detail.Err, want.advice(detail.Err))
-		case created: // brokers learn of a new topic a moment after their controller
+		case created: // Brokers learn of a new topic a moment after their controller.
 			err = retry.Sleep(ctx, metadataRetry)
 		case errors.Is(detail.Err, kerr.UnknownTopicOrPartition):
 			err = u.createTopic(ctx, want, false)
@@ -81,7 +84,8 @@ func (u *Client) EnsureTopic(ctx context.Context, want TopicSpec) (kadm.TopicDet
 	}
 }
 
-// DescribeTopic goes past the client's cache of metadata, which would repeat that a new topic is missing.
+// DescribeTopic returns a topic's metadata. It bypasses the client's cache, which would repeat that a new topic is
+// missing.
 func (u *Client) DescribeTopic(ctx context.Context, name string) (kadm.TopicDetail, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
@@ -104,12 +108,13 @@ func (u *Client) DescribeTopic(ctx context.Context, name string) (kadm.TopicDeta
 	return detail, nil
 }
 
-// IsAllowed is true, too, if the upstream does not say.
+// IsAllowed reports whether the user has a right on a topic. It is also true if the upstream does not say.
 func IsAllowed(detail kadm.TopicDetail, operation kadm.ACLOperation) bool {
 	return len(detail.AuthorizedOperations) == 0 || slices.Contains(detail.AuthorizedOperations, operation)
 }
 
-// createTopic makes a topic, or as a trial only asks whether it could. It asks again with less while settings are refused.
+// createTopic creates a topic, or as a trial only asks whether it could. While the upstream refuses settings, it asks
+// again with their fallbacks.
 func (u *Client) createTopic(ctx context.Context, want TopicSpec, trial bool) error {
 	raised, err := u.raisedSettings(ctx, want)
 	if err != nil {
@@ -142,7 +147,7 @@ func mayBeAboutSettings(err error) bool {
 	return errors.Is(err, kerr.InvalidConfig) || errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidRequest)
 }
 
-// fallBack falls back in the setting that a refusal names, or else in the one that is least needed.
+// fallBack moves to the next value of the setting that a refusal names, or else of the one that is least needed.
 func fallBack(settings []Setting, refusal string) []Setting {
 	words := strings.FieldsFunc(refusal, func(r rune) bool { return r != '.' && (r < 'a' || r > 'z') })
 	i := slices.IndexFunc(settings, func(s Setting) bool {

@@ -17,17 +17,19 @@ func (u *Client) TryTransactionalID(ctx context.Context, id string) error {
 	request.CoordinatorType, request.CoordinatorKey, request.CoordinatorKeys = transaction, id, []string{id}
 	response, err := request.RequestWith(ctx, u.Client)
 	if err == nil {
-		if err = kerr.ErrorForCode(response.ErrorCode); len(response.Coordinators) > 0 {
+		err = kerr.ErrorForCode(response.ErrorCode)
+		if len(response.Coordinators) > 0 {
 			err = kerr.ErrorForCode(response.Coordinators[0].ErrorCode)
 		}
 	}
-	if err == nil || kerr.IsRetriable(err) { // a cluster has no coordinator before its first transaction
+	if err == nil || kerr.IsRetriable(err) { // A cluster has no coordinator before its first transaction.
 		return nil
 	}
 	return ExplainProducerID(err, id)
 }
 
-func (u *Client) TryTopic(ctx context.Context, want TopicSpec, isBook bool) error {
+// TryTopic checks that the user may create or write to a topic, and changes nothing.
+func (u *Client) TryTopic(ctx context.Context, want TopicSpec, isPositions bool) error {
 	topic, err := u.DescribeTopic(ctx, want.Name)
 	switch {
 	case err != nil:
@@ -38,7 +40,7 @@ func (u *Client) TryTopic(ctx context.Context, want TopicSpec, isBook bool) erro
 		return LacksRight(kadm.OpWrite, want.Name)
 	case topic.Err != nil:
 		return fmt.Errorf("upstream topic %q: %w", want.Name, topic.Err)
-	case !isBook:
+	case !isPositions:
 		return nil
 	case !IsAllowed(topic, kadm.OpRead):
 		return LacksRight(kadm.OpRead, want.Name)

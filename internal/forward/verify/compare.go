@@ -22,6 +22,7 @@ import (
 // roundRecords is how many local records a comparison holds the digests of at once, in about 3 MiB.
 const roundRecords = 64 << 10
 
+// ErrUnreadable marks a failure to read the local log.
 var ErrUnreadable = errors.New("the box cannot read its own records")
 
 var digestSeed = maphash.MakeSeed()
@@ -32,8 +33,8 @@ type digest struct {
 	content, key      uint64
 	// accounted means that it was found upstream, or that the upstream's own rules would have removed it.
 	found, accounted bool
-	compactedAway    bool // by a compaction that its source does not have
-	expiredEarly     bool // by its source, as the upstream's retention is shorter
+	compactedAway    bool // removed by a compaction that its source does not have
+	expiredEarly     bool // deleted by a retention that is shorter than its source's
 }
 
 func byOffset(d digest, offset int64) int { return cmp.Compare(d.offset, offset) }
@@ -43,7 +44,7 @@ func contentOf(key, value []byte, headers []kgo.RecordHeader) uint64 {
 	h.SetSeed(digestSeed)
 	field := func(b []byte) {
 		var size [8]byte
-		if b != nil { // null differs from empty
+		if b != nil { // Null differs from empty.
 			binary.BigEndian.PutUint64(size[:], uint64(len(b))+1)
 		}
 		_, _ = h.Write(size[:])
@@ -96,9 +97,9 @@ type comparison struct {
 	src                  *Source
 	upstream             upstream.Reader
 	retention            upstream.Retention
-	onlyUpstreamCompacts bool // it compacts what the source keeps
-	shorter              bool // its retention is less than the source's
-	// The upstream partition's bounds, and where the last round found its last record.
+	onlyUpstreamCompacts bool // the upstream topic compacts what the source keeps
+	shorter              bool // the upstream topic's retention is less than the source's
+	// start and end are the upstream partition's bounds, and next follows the last record that a round found.
 	start, end, next int64
 	// oldest is the source's offset of the first record upstream that came from it, or -1.
 	oldest int64
@@ -151,7 +152,8 @@ func (c *comparison) round(ctx context.Context, digests []digest) (err error) {
 	if _, err = c.upstream.Read(ctx, resumed, c.end, visit); err == nil && wanted > 0 {
 		_, err = c.upstream.Read(ctx, c.start, resumed, visit)
 	}
-	if c.next = found; err != nil || wanted == 0 {
+	c.next = found
+	if err != nil || wanted == 0 {
 		return err
 	}
 	for i := range digests {

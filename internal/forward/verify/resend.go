@@ -32,8 +32,8 @@ type resender struct {
 	result      health.Resent
 }
 
-// Resend sends again what has been set aside, and what the last Verify found missing.
-// A copy leaves RefusedTopic once the upstream has it. One that is refused again goes to that topic's end.
+// Resend sends again what has been set aside, and what the last Verify found missing. A copy leaves the refused topic
+// once the upstream has it. One that is refused again goes to that topic's end.
 func Resend(ctx context.Context, routes []Route, refused *setaside.Store, progress health.Progress) (health.Resent, error) {
 	s := &resender{refused: refused, routes: routes, connections: map[Route]*connection{}}
 	defer func() {
@@ -80,7 +80,8 @@ func (s *resender) sendCopies(ctx context.Context, progress health.Progress) err
 		if err != nil {
 			return err
 		}
-		if from = next; progress != nil {
+		from = next
+		if progress != nil {
 			progress(from-bounds.Start, bounds.Stable-bounds.Start)
 		}
 	}
@@ -99,7 +100,7 @@ func (s *resender) readGroup(
 			if !whole || bytes > resendBytes || !c.Valid || !last.Valid || c.Source != last.Source {
 				return false
 			}
-			if c.Offset == last.Offset && last.IsSameAs(r) { // a crash left it twice
+			if c.Offset == last.Offset && last.IsSameAs(r) { // A crash left this copy twice.
 				return true
 			}
 		}
@@ -176,8 +177,8 @@ func (e *connection) outdated(ctx context.Context, src *Source, group []setaside
 	if src.Log == nil {
 		return isOutdated, nil
 	}
-	keeps, err := e.retentionFor(ctx, src)
-	if err != nil || !keeps.Compacts {
+	retention, err := e.retentionFor(ctx, src)
+	if err != nil || !retention.Compacts {
 		return isOutdated, err
 	}
 	gaps, _ := src.Absent()
@@ -283,13 +284,13 @@ func (e *connection) deliver(ctx context.Context, src *Source, records []*kgo.Re
 		return nil, fmt.Errorf("upstream topic %q: %w", src.UpstreamTopic, e.upstream.Explain(err))
 	}
 	partition := src.UpstreamPartition(&e.positions, int32(len(topic.Partitions)))
-	keeps, err := e.upstream.TopicRetention(ctx, src.UpstreamTopic)
+	retention, err := e.upstream.TopicRetention(ctx, src.UpstreamTopic)
 	if err != nil {
 		return nil, e.upstream.Explain(err)
 	}
 	for _, r := range records {
 		r.Topic, r.Partition = src.UpstreamTopic, partition
-		if keeps.AppendTime && !origin.IsRedated(r) {
+		if retention.AppendTime && !origin.IsRedated(r) {
 			origin.Redate(r, r.Timestamp.UnixMilli(), e.upstream.Clock.Now())
 		}
 	}
@@ -299,11 +300,11 @@ func (e *connection) deliver(ctx context.Context, src *Source, records []*kgo.Re
 
 // produce halves the records that are refused together, until each is taken or refused alone.
 func (e *connection) produce(ctx context.Context, records []*kgo.Record, refusals []error) error {
-	shipments := make([]upstream.Batch, len(records))
+	batches := make([]upstream.Batch, len(records))
 	for i, r := range records {
-		refusals[i], shipments[i] = nil, upstream.Batch{Records: []*kgo.Record{r}, Err: &refusals[i]}
+		refusals[i], batches[i] = nil, upstream.Batch{Records: []*kgo.Record{r}, Err: &refusals[i]}
 	}
-	if err := e.upstream.Send(ctx, upstream.MaxTimeout, shipments...); err != nil {
+	if err := e.upstream.Send(ctx, upstream.MaxTimeout, batches...); err != nil {
 		return e.upstream.Explain(err)
 	}
 	first := slices.IndexFunc(refusals, func(err error) bool { return err != nil })

@@ -44,11 +44,11 @@ type State interface {
 	// LocalRetention returns the local topic's retention, and whether its upstream topic should be compacted.
 	LocalRetention() (local upstream.Retention, compactsUpstream bool)
 	// UpstreamPartition returns the partition that the source goes to, in an upstream topic with so many.
-	UpstreamPartition(book *position.Table, partitions int32) int32
+	UpstreamPartition(table *position.Table, partitions int32) int32
 	// NoteMissing replaces the result of the last verification. Lost is the part of missing that is in no gap.
 	NoteMissing(missing, lost position.Ranges)
 	// NoteArrived reports a record that was sent again.
 	NoteArrived(offset int64)
 	// NoteRetention reports the upstream topic's current settings.
-	NoteRetention(keeps upstream.Retention)
+	NoteRetention(retention upstream.Retention)
 }

@@ -30,20 +30,22 @@ func Run(
 		}
 	}
 	advance := func(offsets int64) {
-		if done += offsets; progress != nil {
+		done += offsets
+		if progress != nil {
 			progress(done, max(done, total))
 		}
 	}
 	for _, r := range routes {
 		found, err := verifyRoute(ctx, r, refused, advance)
-		if unproven = append(unproven, found...); err != nil {
+		unproven = append(unproven, found...)
+		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("[[forward]] %s: %w", r.Name(), err))
 		}
 	}
 	return unproven, failures
 }
 
-// An connection is a connection beside a route's session, which it neither disturbs nor fences.
+// A connection is a client beside the route's session, with its own copy of the positions.
 type connection struct {
 	route     Route
 	refused   *setaside.Store
@@ -57,7 +59,7 @@ func connect(ctx context.Context, r Route, refused *setaside.Store, toProduce bo
 		return nil, err
 	}
 	e := &connection{route: r, refused: refused, upstream: up}
-	ctx, cancel := context.WithTimeout(ctx, 4*upstream.MinTimeout) // which outlasts a transaction that is left open
+	ctx, cancel := context.WithTimeout(ctx, 4*upstream.MinTimeout) // This outlasts a transaction that is left open.
 	defer cancel()
 	if _, err = up.ClusterID(ctx); err == nil {
 		var topic kadm.TopicDetail
@@ -118,9 +120,9 @@ func (e *connection) verifySource(ctx context.Context, src *Source, advance func
 			switch {
 			case aside[d.offset]:
 				reason = "set aside in " + setaside.Topic
-			case d.compactedAway: // to send it again would undo a newer value
+			case d.compactedAway: // Sending it again would undo a newer value.
 				reason = fmt.Sprintf("removed by the compaction of upstream topic %q", src.UpstreamTopic)
-			case d.expiredEarly: // it would be deleted again, so it is not held for Resend
+			case d.expiredEarly: // It would be deleted again, so it is not held for Resend.
 				reason = fmt.Sprintf("deleted by upstream topic %q, which keeps less than its source", src.UpstreamTopic)
 			case gaps.Has(d.offset):
 				missing = missing.With(d.offset, d.offset)
@@ -143,8 +145,8 @@ func (e *connection) verifySource(ctx context.Context, src *Source, advance func
 	return found, err
 }
 
-// compare gives judge each round of a source's claimed records, marked with whether they are accounted for.
-func (e *connection) compare(ctx context.Context, src *Source, advance func(int64), judge func([]digest) error) error {
+// compare looks upstream for a source's forwarded records, and passes each round of marked digests to handle.
+func (e *connection) compare(ctx context.Context, src *Source, advance func(int64), handle func([]digest) error) error {
 	from, to := src.Forwarded()
 	if from == to {
 		return nil
@@ -158,7 +160,7 @@ func (e *connection) compare(ctx context.Context, src *Source, advance func(int6
 		digests, next, err := src.sample(ctx, from, to, roundRecords)
 		if err == nil && len(digests) > 0 {
 			if err = c.round(ctx, digests); err == nil {
-				err = judge(digests)
+				err = handle(digests)
 			}
 		}
 		if err != nil {
@@ -170,7 +172,7 @@ func (e *connection) compare(ctx context.Context, src *Source, advance func(int6
 	return nil
 }
 
-// newComparison takes an upstream topic that is missing for an empty one.
+// newComparison treats a missing upstream topic as an empty one.
 func (e *connection) newComparison(ctx context.Context, src *Source) (*comparison, error) {
 	ctx, cancel := context.WithTimeout(ctx, upstream.MinTimeout)
 	defer cancel()
@@ -198,16 +200,17 @@ func (e *connection) newComparison(ctx context.Context, src *Source) (*compariso
 	return c, err
 }
 
-// retentionFor takes an upstream topic that hides its settings to be compacted if it would have been made so.
+// retentionFor returns the settings of a source's upstream topic. If they are hidden, it assumes that the topic is
+// compacted exactly if forwarding would have created it so.
 func (e *connection) retentionFor(ctx context.Context, src *Source) (upstream.Retention, error) {
-	keeps, err := e.upstream.TopicRetention(ctx, src.UpstreamTopic)
-	if !keeps.Known {
-		_, keeps.Compacts = src.LocalRetention()
+	retention, err := e.upstream.TopicRetention(ctx, src.UpstreamTopic)
+	if !retention.Known {
+		_, retention.Compacts = src.LocalRetention()
 	}
-	return keeps, err
+	return retention, err
 }
 
-// setAsideAmong returns the offsets, among those that were not found, of which RefusedTopic has a copy.
+// setAsideAmong returns the offsets, among those that were not found, of which the refused topic has a copy.
 func (e *connection) setAsideAmong(src *Source, digests []digest) map[int64]bool {
 	if !slices.ContainsFunc(digests, func(d digest) bool { return !d.found }) {
 		return nil
