@@ -18,7 +18,7 @@ import (
 	"skerry/internal/config"
 )
 
-// Below these a turn could pass without a request.
+// With smaller values, a trial could end without a single request.
 const (
 	minDuration  = 10 * time.Millisecond
 	minBulkBytes = 10e6
@@ -45,8 +45,8 @@ func parseFlags(args []string) (*options, error) {
 		size    = flags.String("size", "3GB", "what Bulk writes, and the replays and Start use")
 		smoke   = flags.Bool("smoke", false, "a short pass on Skerry alone: "+strings.Join(smokeFlags, " "))
 	)
-	flags.IntVar(&o.Rounds, "rounds", 3, "turns that each broker takes at each scenario")
-	flags.DurationVar(&o.Duration, "duration", 3*time.Second, "length of a turn at Small; the other timed turns scale with it")
+	flags.IntVar(&o.Rounds, "rounds", 3, "trials of each broker in each scenario")
+	flags.DurationVar(&o.Duration, "duration", 3*time.Second, "length of a trial at Small; the other timed trials scale with it")
 	flags.DurationVar(&o.WarmUp, "warmup", 2*time.Minute, "the most that Kafka is warmed for")
 	flags.Func("toml", "a `line` of Skerry's configuration, such as 'storage.commit_delay=\"1ms\"'; may be repeated", func(line string) error {
 		o.Config += line + "\n"
@@ -56,7 +56,7 @@ func parseFlags(args []string) (*options, error) {
 		o.Binary, err = filepath.Abs(path)
 		return err
 	})
-	flags.Func("baseline", "the `binary` that takes turns as skerry-baseline", func(path string) (err error) {
+	flags.Func("baseline", "the `binary` to measure as skerry-baseline", func(path string) (err error) {
 		o.Baseline, err = filepath.Abs(path)
 		return err
 	})
@@ -68,7 +68,7 @@ func parseFlags(args []string) (*options, error) {
 
 	_ = flags.Parse(args) // exits on an error
 	if *smoke {           // the flags that were given win over its own
-		o.Config, o.Hasty = "", true
+		o.Config, o.SkipWarmUp = "", true
 		_ = flags.Parse(slices.Concat(smokeFlags, args))
 	}
 	if flags.NArg() > 0 {

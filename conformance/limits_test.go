@@ -43,14 +43,14 @@ func TestAGoodClientWorksAmongAThousandBadOnes(t *testing.T) {
 	for name, overTLS := range map[string]bool{"plain": false, "TLS": true} {
 		t.Run(name, func(t *testing.T) {
 			target := startForSwarm(t, overTLS)
-			witness, err := swarm.NewWitness(target)
+			goodClient, err := swarm.NewGoodClient(target)
 			check(t, err)
-			defer witness.Close()
+			defer goodClient.Close()
 			bad := swarm.Start(t.Context(), target, 1000, swarm.Hostile...)
 			defer bad.Stop()
 			ctx, rounds := stepContext(t), 0
 			eventually(t, func() error {
-				_, err := witness.Round(ctx)
+				_, err := goodClient.Round(ctx)
 				check(t, err)
 				var connected int64
 				for _, kind := range swarm.Hostile {

@@ -100,7 +100,7 @@ func (c *Cgroup) Usage() (own, cache int64, err error) {
 	return stat[c.names.anonymous] + shared, stat[c.names.cache] - shared, err
 }
 
-// Kills counts the processes that the kernel has killed for want of memory.
+// Kills counts the processes that the kernel has killed for lack of memory.
 func (c *Cgroup) Kills() (int64, error) {
 	events, err := c.numbers(c.names.events)
 	return events["oom_kill"], err

@@ -22,7 +22,7 @@ func Evict(dir string) error {
 	})
 }
 
-// ErrNotHeld means that Preload has read everything, and some of it keeps leaving.
+// ErrNotHeld means that Preload has read everything, but the kernel keeps evicting some of it.
 var ErrNotHeld = errors.New("the page cache does not hold the data")
 
 // Preload reads the files under dir into the page cache. A kernel that reclaims idle

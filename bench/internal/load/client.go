@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// patience is how long a broker may make no progress before a load gives up.
-const patience = time.Minute
+// stallTimeout is how long a broker may make no progress before a load gives up.
+const stallTimeout = time.Minute
 
 // client sends one request at a time, at the flexible version set in it.
 type client struct {
@@ -51,7 +51,7 @@ func (c *client) call(req kmsg.Request, resp kmsg.Response) error {
 }
 
 func (c *client) exchange(frame []byte) ([]byte, error) {
-	if err := c.conn.SetDeadline(time.Now().Add(patience)); err != nil {
+	if err := c.conn.SetDeadline(time.Now().Add(stallTimeout)); err != nil {
 		return nil, err
 	}
 	if _, err := c.conn.Write(frame); err != nil {

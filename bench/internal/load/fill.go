@@ -19,13 +19,14 @@ import (
 
 type partitionBatch = kmsg.ProduceRequestTopicPartition
 
-// A filler enters what its connections have had acknowledged in one receipt.
+// A filler records in one receipt what the broker has acknowledged on all its connections.
 type filler struct {
 	mu      sync.Mutex
 	receipt *Receipt
 }
 
-// fill makes so many requests, each of the batches that next returns. With one connection they are in order.
+// fill sends a number of requests, each with the batches that next returns. They are in order only on a single
+// connection.
 func (t Topic) fill(
 	ctx context.Context, connections, requests int, next func(c *client, request int) ([]partitionBatch, error),
 ) (*Receipt, error) {
@@ -57,7 +58,7 @@ func (t Topic) fill(
 }
 
 func (f *filler) send(c *client, batches []partitionBatch) error {
-	req := kmsg.ProduceRequest{Version: produceVersion, Acks: -1, TimeoutMillis: int32(patience.Milliseconds())}
+	req := kmsg.ProduceRequest{Version: produceVersion, Acks: -1, TimeoutMillis: int32(stallTimeout.Milliseconds())}
 	req.Topics = append(req.Topics, kmsg.ProduceRequestTopic{TopicID: f.receipt.Topic.ID, Partitions: batches})
 	var resp kmsg.ProduceResponse
 	if err := c.call(&req, &resp); err != nil {
@@ -83,7 +84,7 @@ func (f *filler) send(c *client, batches []partitionBatch) error {
 	return nil
 }
 
-// Touch writes one record to each of the topic's first so many partitions.
+// Touch writes one record to each of the given number of partitions, starting with the first.
 func (t Topic) Touch(ctx context.Context, partitions, valueBytes int) (*Receipt, error) {
 	const connections, perRequest = 4, 250
 	requests := slices.Collect(slices.Chunk(t.indexes()[:partitions], perRequest))
@@ -95,8 +96,8 @@ func (t Topic) Touch(ctx context.Context, partitions, valueBytes int) (*Receipt,
 	})
 }
 
-// ProduceOnceEach has so many idempotent producers each take an id, write one record, and go.
-// They take the partitions in turn.
+// ProduceOnceEach has a number of idempotent producers each get an id and write one record. They are assigned to
+// partitions round-robin.
 func (t Topic) ProduceOnceEach(ctx context.Context, producers, valueBytes int) (*Receipt, error) {
 	const connections = 64
 	return t.fill(ctx, connections, producers, func(c *client, producer int) ([]partitionBatch, error) {
@@ -114,7 +115,7 @@ func (t Topic) ProduceOnceEach(ctx context.Context, producers, valueBytes int) (
 	})
 }
 
-// WriteKeys writes each of so many keys once to the first partition. Every call writes the same keys.
+// WriteKeys writes a number of keys to the first partition, once each. Every call writes the same keys.
 func (t Topic) WriteKeys(ctx context.Context, keys, valueBytes int) (*Receipt, error) {
 	const connections, perBatch = 4, 5000
 	return t.fill(ctx, connections, (keys+perBatch-1)/perBatch, func(_ *client, request int) ([]partitionBatch, error) {

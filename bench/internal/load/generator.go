@@ -101,8 +101,8 @@ func (g *Generator) loop(ctx context.Context, r *run, start time.Time, duration 
 			return context.Cause(ctx)
 		case n > 0:
 			lastEvent = now
-		case now-lastEvent > patience:
-			return fmt.Errorf("%d requests got no reply in %s", r.sent-r.receipt.Requests, patience)
+		case now-lastEvent > stallTimeout:
+			return fmt.Errorf("%d requests got no reply in %s", r.sent-r.receipt.Requests, stallTimeout)
 		}
 		if duration > 0 && now >= duration {
 			r.allowed = r.sent

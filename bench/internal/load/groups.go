@@ -47,7 +47,7 @@ func JoinGroups(ctx context.Context, topic Topic, groups int) (*Groups, error) {
 	return gs, err
 }
 
-// Commit has the members take turns to heartbeat and to commit all their offsets. It returns how many commits there were.
+// Commit has each member, round-robin, send a heartbeat and commit all its offsets. It returns the number of commits.
 func (gs *Groups) Commit(ctx context.Context, duration time.Duration) (int64, error) {
 	var commits atomic.Int64
 	err := gs.each(ctx, duration, func(c *client, m *member) error {
@@ -135,7 +135,8 @@ func (m *member) joinConsumer(c *client, topic Topic) error {
 	if err := cmp.Or(err, kerr.ErrorForCode(resp.ErrorCode)); err != nil {
 		return err
 	}
-	if m.epoch = resp.MemberEpoch; resp.Assignment == nil || len(resp.Assignment.Topics) == 0 {
+	m.epoch = resp.MemberEpoch
+	if resp.Assignment == nil || len(resp.Assignment.Topics) == 0 {
 		return fmt.Errorf("%s was assigned no partitions", m.id)
 	}
 	return nil

@@ -96,7 +96,7 @@ func TestSenderChecksReplies(t *testing.T) {
 		"rising offsets":          {slices.Concat(sweep, reply(3, at(0, 12), at(1, 3))), ""},
 		"overlapping offsets":     {slices.Concat(sweep, reply(3, at(0, 11), at(1, 3))), "offset 11 was given after 11"},
 		"an error code":           {reply(0, at(0, 0), refused), "KAFKA_STORAGE_ERROR"},
-		"another request's reply": {reply(1, at(2, 0), at(3, 0)), "out of turn"},
+		"another request's reply": {reply(1, at(2, 0), at(3, 0)), "out of order"},
 		"a missing partition":     {reply(0, at(0, 0)), "does not match"},
 		"another partition":       {reply(0, at(0, 0), at(2, 0)), "names partition 2"},
 		"a huge size":             {[]byte{1, 0, 0, 0}, "too long"},

@@ -23,7 +23,7 @@ const (
 )
 
 // Stream is a franz-go producer that sends records on a schedule, to each
-// partition in turn, and a franz-go consumer that times their arrival.
+// partition in rotation, and a franz-go consumer that times their arrival.
 type Stream struct {
 	topic              Topic
 	producer, consumer *kgo.Client
@@ -70,7 +70,7 @@ func (s *Stream) Close() {
 }
 
 func (s *Stream) prime(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
 	var records []*kgo.Record
 	for range s.topic.Partitions {
@@ -164,7 +164,7 @@ func (s *Stream) nextRecord(due time.Duration) *kgo.Record {
 func (s *Stream) consume(ctx context.Context, enough func(received int) bool) ([]time.Duration, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	watchdog := time.AfterFunc(patience, func() { fail(fmt.Errorf("no record arrived in %s", patience)) })
+	watchdog := time.AfterFunc(stallTimeout, func() { fail(fmt.Errorf("no record arrived in %s", stallTimeout)) })
 	defer watchdog.Stop()
 	var latencies []time.Duration
 	for !enough(len(latencies)) {
@@ -183,7 +183,7 @@ func (s *Stream) consume(ctx context.Context, enough func(received int) bool) ([
 			s.expected[r.Partition] += int64(s.topic.Partitions)
 			latencies = append(latencies, now-time.Duration(binary.BigEndian.Uint64(r.Value[pacedDueAt:])))
 		}
-		watchdog.Reset(patience)
+		watchdog.Reset(stallTimeout)
 	}
 	return latencies, nil
 }

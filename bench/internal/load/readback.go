@@ -67,8 +67,8 @@ func (t Topic) read(ctx context.Context, cursors []*cursor, pace func(bytes int)
 			return err
 		case records > 0:
 			lastProgress = time.Now()
-		case time.Since(lastProgress) > patience:
-			return fmt.Errorf("fetches returned nothing for %s", patience)
+		case time.Since(lastProgress) > stallTimeout:
+			return fmt.Errorf("fetches returned nothing for %s", stallTimeout)
 		}
 		if err := pace(len(c.buffer)); err != nil {
 			return err

@@ -15,8 +15,7 @@ type Receipt struct {
 	transactional bool
 }
 
-// span sums up a run of batches in one partition, in constant space and
-// whatever the order in which they are added.
+// A span summarizes consecutive batches of one partition in constant space, whatever order they are added in.
 type span struct {
 	first       int64
 	records     int64

@@ -1,5 +1,9 @@
-// Package load puts work on a broker over the Kafka protocol and checks the
-// answers. It does not know which broker it talks to.
+// Package load puts work on a broker over the Kafka protocol, and checks the responses. It does not know which broker
+// it talks to.
+//
+// A [Generator] saturates a broker with Produce requests, and a [Stream] sends at a fixed rate to measure latency.
+// Other types drive groups, share groups and transactions. A [Receipt] records what the broker acknowledged, so that
+// ReadBack can check that all of it is there.
 package load
 
 import (
@@ -67,8 +71,7 @@ type script struct {
 	frameBytes int
 	batchBytes int
 	checksums  []uint32 // of every batch, in order
-	// wire holds the cycle and then its first window again, so that any run of
-	// requests in flight is one slice, and one write.
+	// wire holds the cycle and then its first window again, so that any window of requests is one slice, and one write.
 	wire []byte
 }
 
@@ -95,7 +98,7 @@ func (s *script) newRequest(frame int) *kmsg.ProduceRequest {
 		})
 	}
 	return &kmsg.ProduceRequest{
-		Version: produceVersion, Acks: -1, TimeoutMillis: int32(patience.Milliseconds()),
+		Version: produceVersion, Acks: -1, TimeoutMillis: int32(stallTimeout.Milliseconds()),
 		Topics: []kmsg.ProduceRequestTopic{topic},
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sender is one connection of a Generator. It walks round the script.
+// A sender is one connection of a Generator. It repeats the script.
 type sender struct {
 	script         *script
 	socket, poller int
@@ -129,7 +129,7 @@ func (s *sender) acknowledge(reply []byte, receipt *Receipt) error {
 	r := &s.reader
 	*r = kbin.Reader{Src: reply}
 	if id := r.Int32(); s.inFlight == 0 || int(id) != s.oldest {
-		return fmt.Errorf("reply %d is out of turn", id)
+		return fmt.Errorf("reply %d is out of order", id)
 	}
 	kmsg.SkipTags(r)
 	if r.CompactArrayLen() != 1 || r.Uuid() != s.script.topic.ID || int(r.CompactArrayLen()) != s.script.BatchesPerRequest {

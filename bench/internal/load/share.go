@@ -69,7 +69,7 @@ func JoinWorkers(ctx context.Context, topic Topic, members int) (*Workers, error
 // join waits for coordinators that are still being created, and for an assignment.
 func (w *worker) join(ctx context.Context) error {
 	find := kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: w.heartbeat.GroupID}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(stallTimeout); time.Now().Before(deadline); {
 		var resp kmsg.ShareGroupHeartbeatResponse
 		if err := w.call(&find, new(kmsg.FindCoordinatorResponse)); err != nil {
 			return err
@@ -120,7 +120,7 @@ func (ws *Workers) Drain(backlog int64, limit time.Duration) (accepted int64, el
 		}
 		failed = failed || err != nil
 		// A broker that is still opening the partition gets longer, and one that stalls fails.
-		return !failed && accepted < backlog && elapsed < limit && time.Since(start) < elapsed+patience
+		return !failed && accepted < backlog && elapsed < limit && time.Since(start) < elapsed+stallTimeout
 	}
 	var group errgroup.Group
 	for _, w := range ws.all {

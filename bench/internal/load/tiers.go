@@ -29,7 +29,7 @@ func (t Topic) AwaitTiered(ctx context.Context) error {
 			return err
 		case !slices.Equal(local, before):
 			before, lastProgress = local, time.Now()
-		case time.Since(lastProgress) > patience:
+		case time.Since(lastProgress) > stallTimeout:
 			return fmt.Errorf("%s ends at %v, and is still on the disk from %v", t.Name, ends, local)
 		}
 		if err := Sleep(ctx, 100*time.Millisecond); err != nil {
@@ -52,7 +52,7 @@ func (r *Receipt) Uploaded(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-// Replay reads the receipt back at so many bytes a second, over and over, for a time. It returns how much it read.
+// Replay reads the receipt back repeatedly, at a given rate and for a given time. It returns how much it read.
 func (r *Receipt) Replay(ctx context.Context, bytesPerSecond float64, length time.Duration) (int64, error) {
 	errEnough := errors.New("the time is up")
 	start := time.Now()

@@ -23,7 +23,7 @@ func CreateTopic(ctx context.Context, addr, name string, partitions int, configs
 	for key, value := range configs {
 		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 	}
-	req := kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: int32(patience.Milliseconds())}
+	req := kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: int32(stallTimeout.Milliseconds())}
 	req.Topics = append(req.Topics, wanted)
 	var resp kmsg.CreateTopicsResponse
 	if err := callOnce(ctx, addr, &req, &resp); err != nil {
@@ -64,7 +64,7 @@ func setConfigs(
 
 // Delete deletes the topic. The broker may remove its files later.
 func (t Topic) Delete(ctx context.Context) error {
-	req := kmsg.DeleteTopicsRequest{Version: 5, TimeoutMillis: int32(patience.Milliseconds()), TopicNames: []string{t.Name}}
+	req := kmsg.DeleteTopicsRequest{Version: 5, TimeoutMillis: int32(stallTimeout.Milliseconds()), TopicNames: []string{t.Name}}
 	var resp kmsg.DeleteTopicsResponse
 	if err := callOnce(ctx, t.Addr, &req, &resp); err != nil {
 		return err
@@ -80,7 +80,7 @@ func (t Topic) Delete(ctx context.Context) error {
 // EndOffsets returns each partition's high watermark. It waits for partitions
 // that have no leader yet, as after their creation or a restart.
 func (t Topic) EndOffsets(ctx context.Context) ([]int64, error) {
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(stallTimeout); ; {
 		ends, err := t.listOffsets(ctx, latest)
 		if !kerr.IsRetriable(err) || time.Now().After(deadline) {
 			return ends, err

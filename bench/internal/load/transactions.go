@@ -51,7 +51,7 @@ func newTransactor(c *client, topic Topic, partition int32, valueBytes int) *tra
 	return &transactor{
 		client: c, batch: batch,
 		produce: kmsg.ProduceRequest{
-			Version: produceVersion, TransactionID: &id, Acks: -1, TimeoutMillis: int32(patience.Milliseconds()),
+			Version: produceVersion, TransactionID: &id, Acks: -1, TimeoutMillis: int32(stallTimeout.Milliseconds()),
 			Topics: []kmsg.ProduceRequestTopic{{TopicID: topic.ID, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}}}},
 		},
 		end: kmsg.EndTxnRequest{Version: 5, TransactionalID: id, Commit: true},
@@ -92,8 +92,8 @@ func (ts *Transactors) Run(duration time.Duration) (*Receipt, error) {
 func (t *transactor) init(ctx context.Context) error {
 	id := t.end.TransactionalID
 	find := kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: id, CoordinatorType: 1}
-	req := kmsg.InitProducerIDRequest{Version: 5, TransactionalID: &id, TransactionTimeoutMillis: int32(patience.Milliseconds()), ProducerID: -1, ProducerEpoch: -1}
-	for deadline := time.Now().Add(patience); ; {
+	req := kmsg.InitProducerIDRequest{Version: 5, TransactionalID: &id, TransactionTimeoutMillis: int32(stallTimeout.Milliseconds()), ProducerID: -1, ProducerEpoch: -1}
+	for deadline := time.Now().Add(stallTimeout); ; {
 		var resp kmsg.InitProducerIDResponse
 		if err := t.call(&find, new(kmsg.FindCoordinatorResponse)); err != nil {
 			return err
@@ -118,7 +118,7 @@ func (t *transactor) transact(acknowledged *span) error {
 	binary.BigEndian.PutUint32(t.batch[batchChecksumAt:], checksum)
 
 	var produced kmsg.ProduceResponse
-	err := t.insist(&t.produce, &produced, func() int16 {
+	err := t.retryWhileBusy(&t.produce, &produced, func() int16 {
 		if len(produced.Topics) != 1 || len(produced.Topics[0].Partitions) != 1 {
 			return kerr.UnknownServerError.Code
 		}
@@ -128,7 +128,7 @@ func (t *transactor) transact(acknowledged *span) error {
 		return err
 	}
 	var ended kmsg.EndTxnResponse
-	if err := t.insist(&t.end, &ended, func() int16 { return ended.ErrorCode }); err != nil {
+	if err := t.retryWhileBusy(&t.end, &ended, func() int16 { return ended.ErrorCode }); err != nil {
 		return err
 	}
 	t.end.ProducerID, t.end.ProducerEpoch = ended.ProducerID, ended.ProducerEpoch
@@ -138,10 +138,10 @@ func (t *transactor) transact(acknowledged *span) error {
 	return nil
 }
 
-// insist repeats a request, without the pause that a client would make, while
+// retryWhileBusy repeats a request, without the pause that a client would make, while
 // the broker is still busy with the last transaction.
-func (t *transactor) insist(req kmsg.Request, resp kmsg.Response, code func() int16) error {
-	for deadline := time.Now().Add(patience); ; {
+func (t *transactor) retryWhileBusy(req kmsg.Request, resp kmsg.Response, code func() int16) error {
+	for deadline := time.Now().Add(stallTimeout); ; {
 		if err := t.call(req, resp); err != nil {
 			return err
 		}

@@ -97,7 +97,7 @@ var comparedRows = []row{
 	{SmallCPU, "Small", "CPU per request", "µs"},
 	{WideRate, "Wide", "rate", "records/s"},
 	{WideCPU, "Wide", "CPU per record", "µs"},
-	{WideCheckpoints, "Wide", "checkpoints", "per turn"},
+	{WideCheckpoints, "Wide", "checkpoints", "per trial"},
 	{OneRate, "One at a time", "rate", "requests/s"},
 	{TransactionRate, "Transactions", "rate", "commits/s"},
 	{ShareRate, "Share group", "rate", "records/s"},

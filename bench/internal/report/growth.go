@@ -86,7 +86,7 @@ type growthGoal struct {
 }
 
 var (
-	// Linear leaves half as much again for noise. A cost that grows with the square has a ratio of 100.
+	// The limit for linear growth allows 50% for noise. A quadratic cost would have a ratio of 100.
 	linear = growthGoal{text: "linear: ≤ 15×", bound: 15, relative: true}
 	level  = growthGoal{text: "level: ≤ 2×", bound: 2, relative: true}
 	noGoal = growthGoal{}
@@ -111,7 +111,7 @@ func workRows(work string) []growthRow {
 	}
 }
 
-func standingRows(idle growthGoal) []growthRow {
+func steadyStateRows(idle growthGoal) []growthRow {
 	return []growthRow{
 		{ChangeCPU, "A small change: CPU, ms", level},
 		{ChangeFlash, "A small change: flash writes, kB", level},
@@ -134,16 +134,16 @@ var growthTables = []struct {
 	title, size string
 	rows        [][]growthRow
 }{
-	{Producers, "Producers", "Producers", [][]growthRow{workRows("Filling"), standingRows(nearlyIdle), memoryRows}},
+	{Producers, "Producers", "Producers", [][]growthRow{workRows("Filling"), steadyStateRows(nearlyIdle), memoryRows}},
 	{Partitions, "Partitions", "Partitions", [][]growthRow{
 		workRows("Filling"), {{DiskEach, "Disk for each partition, KiB", upTo(10)}},
-		standingRows(nearlyIdle), memoryRows,
+		steadyStateRows(nearlyIdle), memoryRows,
 	}},
 	{Keys, "Keys", "Keys", [][]growthRow{workRows("Compaction"), {
 		{FlashPerByte, "Flash writes for each byte of the log", upTo(2)},
 		{UplinkPerByte, "Uploads for each byte of the log", upTo(2)},
 	}, memoryRows}},
-	{Manifests, "Manifests", "Rounds of uploads", [][]growthRow{workRows("Filling"), standingRows(level), {
+	{Manifests, "Manifests", "Rounds of uploads", [][]growthRow{workRows("Filling"), steadyStateRows(level), {
 		{RestoreTime, "Restore: time, ms", level},
 		{RestoreDownload, "Restore: downloads, kB", level},
 		{ReplayTime, "Replay from the bucket, s", linear},

@@ -41,7 +41,8 @@ func (r *Results) targetTable() table {
 	count := map[verdict]int{}
 	for _, target := range targets {
 		measured, verdict := target.judge(r)
-		if count[verdict]++; verdict == unmeasured {
+		count[verdict]++
+		if verdict == unmeasured {
 			continue
 		}
 		suffix, needs := "×", ""

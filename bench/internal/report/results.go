@@ -13,7 +13,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 )
 
-// Contender is whatever takes a turn: a broker in one configuration, or a limit of the machine.
+// A Contender is what a trial measures: a broker in one configuration, or a limit of the machine.
 type Contender string
 
 // The contenders, under the names that the -brokers flag takes.

@@ -10,10 +10,11 @@ import (
 	"skerry/bench/internal/report"
 )
 
-// These growth cases send one batch that is small on the wire and large once it is opened. Their size is its records.
+// The growth cases in this file send one batch that is small on the wire and large once it is decompressed. A case's
+// size is the number of records in the batch.
 var (
-	forwardGrowth = growthCase{name: report.Forward, usual: 20_000, forwards: true, play: (*site).forwardBatch}
-	delayGrowth   = growthCase{name: report.Delay, usual: 20_000, play: (*site).delayBatch}
+	forwardGrowth = growthCase{name: report.Forward, usual: 20_000, forwards: true, runLoad: (*site).forwardBatch}
+	delayGrowth   = growthCase{name: report.Delay, usual: 20_000, runLoad: (*site).delayBatch}
 )
 
 const (

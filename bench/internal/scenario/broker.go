@@ -60,7 +60,7 @@ func (b *bench) launch(ctx context.Context, c report.Contender, extra ...setting
 	if c == report.Kafka {
 		br.Broker, err = launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Production: true, Listeners: b.listenersFor(c, dir), Properties: map[string]string{
 			"ssl.cipher.suites": tlsCipher,
-			// By default a deleted topic's files go a minute later, in another broker's turn.
+			// By default a deleted topic's files go a minute later, in another broker's trial.
 			"log.segment.delete.delay.ms": "500",
 			"log.initial.task.delay.ms":   "0",
 		}})
@@ -141,8 +141,8 @@ func (br *broker) remove() {
 
 func (br *broker) process() host.Process { return host.Process(br.PID()) }
 
-// blame adds the broker's log to an error, since it is removed with the data.
-func (br *broker) blame(err error) error {
+// withLog adds the broker's log to an error, since it is removed with the data.
+func (br *broker) withLog(err error) error {
 	const maxLines = 80
 	lines := slices.Collect(strings.Lines(br.LogText()))
 	if len(lines) > maxLines { // a crash gives its cause first

@@ -31,8 +31,8 @@ const (
 
 var bucketKeys = []string{"AWS_ACCESS_KEY_ID=" + launch.AccessKey, "AWS_SECRET_ACCESS_KEY=" + launch.SecretKey}
 
-// A tiered is a Skerry whose archive is only in MinIO.
-type tiered struct {
+// A tieredBroker is a Skerry whose records for replay are only in MinIO.
+type tieredBroker struct {
 	*broker
 	store   *launch.ObjectStore
 	distant *s3test.Proxy
@@ -50,7 +50,7 @@ func (b *bench) bucketReplay(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	s := &tiered{broker: &broker{owner: report.Skerry, dir: filepath.Join(dir, "skerry"), born: time.Now()}}
+	s := &tieredBroker{broker: &broker{owner: report.Skerry, dir: filepath.Join(dir, "skerry"), born: time.Now()}}
 	if s.store, err = launch.MinIO(ctx, filepath.Join(dir, "minio")); err != nil {
 		return err
 	}
@@ -69,21 +69,21 @@ func (b *bench) bucketReplay(ctx context.Context) error {
 	b.brokers = append(b.brokers, s.broker)
 	defer b.discard(s.broker)
 	if err := b.fillBucket(ctx, s); err != nil {
-		return s.blame(err)
+		return s.withLog(err)
 	}
 	live, err := b.newTopic(ctx, s.broker, report.Skerry, pacedPartitions)
 	if err != nil {
 		return err
 	}
-	return b.takeTurns(ctx, contenders, noRehearsal, func(t *turn) error {
+	return b.runTrials(ctx, contenders, noWarmUp, func(t *trial) error {
 		t.broker = s.broker
-		if err := t.playBucket(ctx, s, s.distant.Endpoint, report.DistantDownload, report.DistantReplay); err != nil {
+		if err := t.runBucket(ctx, s, s.distant.Endpoint, report.DistantDownload, report.DistantReplay); err != nil {
 			return err
 		}
-		if err := t.playBucket(ctx, s, s.store.Endpoint, report.BucketDownload, report.BucketReplay); err != nil {
+		if err := t.runBucket(ctx, s, s.store.Endpoint, report.BucketDownload, report.BucketReplay); err != nil {
 			return err
 		}
-		return t.playBucketBesideLive(ctx, s, live)
+		return t.runBucketBesideLive(ctx, s, live)
 	})
 }
 
@@ -92,7 +92,7 @@ func (b *bench) tieredConfig(endpoint, uploadInterval string) string {
 }
 
 // fillBucket writes a third of what Bulk does, with a partition for each reader.
-func (b *bench) fillBucket(ctx context.Context, s *tiered) error {
+func (b *bench) fillBucket(ctx context.Context, s *tieredBroker) error {
 	b.logf("filling the bucket")
 	shape := bulkShape
 	shape.Partitions = load.Readers
@@ -121,8 +121,8 @@ func (b *bench) fillBucket(ctx context.Context, s *tiered) error {
 	return nil
 }
 
-// playBucket downloads the archive's objects from an endpoint, and has Skerry replay them from the same one.
-func (t *turn) playBucket(ctx context.Context, s *tiered, endpoint string, download, replay report.Figure) error {
+// runBucket downloads the archive's objects from an endpoint, and has Skerry replay them from the same one.
+func (t *trial) runBucket(ctx context.Context, s *tieredBroker, endpoint string, download, replay report.Figure) error {
 	// The restart also empties Skerry's cache.
 	if err := os.WriteFile(filepath.Join(s.dir, "broker.toml"), []byte(t.tieredConfig(endpoint, "5m")), 0o600); err != nil {
 		return err
@@ -137,11 +137,11 @@ func (t *turn) playBucket(ctx context.Context, s *tiered, endpoint string, downl
 	if err != nil {
 		return err
 	}
-	// Once untimed, so that MinIO has its files in the page cache for both.
+	// The first download is not timed. It brings MinIO's files into the page cache for both measurements.
 	if err := load.Download(ctx, s.store.Client, bucketName, s.objects); err != nil {
 		return err
 	}
-	if err := t.settle(ctx); err != nil {
+	if err := t.awaitIdle(ctx); err != nil {
 		return err
 	}
 	start := time.Now()
@@ -165,16 +165,16 @@ func (t *turn) playBucket(ctx context.Context, s *tiered, endpoint string, downl
 	return nil
 }
 
-func (t *turn) playBucketBesideLive(ctx context.Context, s *tiered, live load.Topic) error {
+func (t *trial) runBucketBesideLive(ctx context.Context, s *tieredBroker, live load.Topic) error {
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + load.Readers) // as beside a replay from the disk
 	defer runtime.SetDefaultGOMAXPROCS()
-	length := t.lasting(2)
-	if err := t.playPaced(ctx, live, report.BucketQuietP50, report.BucketQuietP99, func(ctx context.Context) error {
+	length := t.scaledDuration(2)
+	if err := t.runPaced(ctx, live, report.BucketQuietP50, report.BucketQuietP99, func(ctx context.Context) error {
 		return load.Sleep(ctx, length)
 	}); err != nil {
 		return err
 	}
-	if err := t.playPaced(ctx, live, report.BucketLiveP50, report.BucketLiveP99, func(ctx context.Context) error {
+	if err := t.runPaced(ctx, live, report.BucketLiveP50, report.BucketLiveP99, func(ctx context.Context) error {
 		start := time.Now()
 		bytes, err := s.archive.Replay(ctx, limitedReplay, length)
 		t.record(report.BucketLiveRate, perSecond(bytes, time.Since(start))/1e6)

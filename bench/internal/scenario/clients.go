@@ -20,28 +20,28 @@ const (
 )
 
 func (b *bench) realClients(ctx context.Context) error {
-	play := func(t *turn) error { return t.playClients(ctx) }
-	if b.broker(report.Kafka) != nil { // alone, because even a brief turn starts two JVMs
-		if err := b.takeTurn(ctx, &turn{contender: report.Kafka, scale: 1}, play); err != nil {
+	runLoad := func(t *trial) error { return t.runClients(ctx) }
+	if b.broker(report.Kafka) != nil { // alone, because even a brief trial starts two JVMs
+		if err := b.runTrial(ctx, &trial{contender: report.Kafka, scale: 1}, runLoad); err != nil {
 			return err
 		}
 	}
-	return b.takeTurns(ctx, b.selected(withoutFsync...), noRehearsal, play)
+	return b.runTrials(ctx, b.selected(withoutFsync...), noWarmUp, runLoad)
 }
 
-func (t *turn) playClients(ctx context.Context) error {
+func (t *trial) runClients(ctx context.Context) error {
 	topic, err := t.newTopic(ctx, t.broker, t.contender, clientPartitions)
 	if err != nil {
 		return err
 	}
 	records := int64(t.Duration.Seconds() * clientRecordsPerSecond)
-	if err := t.playProducer(ctx, topic, records); err != nil {
+	if err := t.runProducer(ctx, topic, records); err != nil {
 		return err
 	}
-	return t.playConsumer(ctx, topic, records)
+	return t.runConsumer(ctx, topic, records)
 }
 
-func (t *turn) playProducer(ctx context.Context, topic load.Topic, records int64) error {
+func (t *trial) runProducer(ctx context.Context, topic load.Topic, records int64) error {
 	output, err := t.runTool(ctx, report.ClientsProduce, "ProducerPerformance", topic, records,
 		"--record-size", "100", "--throughput", "-1", "--command-property", "acks=all")
 	if err != nil {
@@ -63,7 +63,7 @@ func (t *turn) playProducer(ctx context.Context, topic load.Topic, records int64
 	return err
 }
 
-func (t *turn) playConsumer(ctx context.Context, topic load.Topic, records int64) error {
+func (t *trial) runConsumer(ctx context.Context, topic load.Topic, records int64) error {
 	output, err := t.runTool(ctx, report.ClientsConsume, "ConsumerPerformance", topic, records,
 		"--group", topic.Name, "--timeout", "60000")
 	if err != nil {
@@ -77,7 +77,7 @@ func (t *turn) playConsumer(ctx context.Context, topic load.Topic, records int64
 }
 
 // runTool runs one of Kafka's tools with the JVM flags of its shell script.
-func (t *turn) runTool(ctx context.Context, f report.Figure, class string, topic load.Topic, records int64, args ...string) (string, error) {
+func (t *trial) runTool(ctx context.Context, f report.Figure, class string, topic load.Topic, records int64, args ...string) (string, error) {
 	classPath, err := launch.KafkaClassPath(ctx)
 	if err != nil {
 		return "", err

@@ -7,7 +7,7 @@ import (
 	"skerry/bench/internal/report"
 )
 
-var keyGrowth = growthCase{name: report.Keys, usual: 1_000_000, play: (*site).compactKeys}
+var keyGrowth = growthCase{name: report.Keys, usual: 1_000_000, runLoad: (*site).compactKeys}
 
 // compactKeys writes each key twice, and only then turns compaction on, so that its cost stands alone.
 func (s *site) compactKeys(ctx context.Context) error {

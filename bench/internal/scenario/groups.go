@@ -13,8 +13,8 @@ const fewGroups = 500
 // backlogShape fills the groups' topic, so that a scrape has lags to work out.
 var backlogShape = load.Shape{Connections: 1, InFlight: 5, Partitions: 8, BatchesPerRequest: 8, RecordsPerBatch: 10, ValueBytes: 200}
 
-// A crowd is a broker that serves a certain number of groups.
-type crowd struct {
+// A groupBroker is a broker that serves a certain number of groups.
+type groupBroker struct {
 	size                int
 	rate, idle, restart report.Figure
 	peak                report.Figure // optional
@@ -27,19 +27,19 @@ func (b *bench) manyGroups(ctx context.Context) error {
 	if len(contenders) == 0 {
 		return nil
 	}
-	crowds := []*crowd{
+	groupBrokers := []*groupBroker{
 		{size: fewGroups, rate: report.FewGroupsRate, idle: report.FewGroupsIdle, restart: report.FewGroupsRestart},
 		{size: 10 * fewGroups, rate: report.ManyGroupsRate, idle: report.ManyGroupsIdle, restart: report.ManyGroupsRestart, peak: report.GroupsPeak},
 	}
-	for _, c := range crowds {
-		if err := b.gather(ctx, c); err != nil {
+	for _, c := range groupBrokers {
+		if err := b.startGroupBroker(ctx, c); err != nil {
 			return err
 		}
 	}
-	return b.takeTurns(ctx, contenders, noRehearsal, func(t *turn) error {
-		for _, c := range crowds {
+	return b.runTrials(ctx, contenders, noWarmUp, func(t *trial) error {
+		for _, c := range groupBrokers {
 			t.broker = c.broker
-			if err := t.playCrowd(ctx, c); err != nil {
+			if err := t.runGroups(ctx, c); err != nil {
 				return err
 			}
 		}
@@ -47,8 +47,8 @@ func (b *bench) manyGroups(ctx context.Context) error {
 	})
 }
 
-// gather starts a crowd's broker, and has its groups join.
-func (b *bench) gather(ctx context.Context, c *crowd) error {
+// startGroupBroker starts a broker, and has its groups join.
+func (b *bench) startGroupBroker(ctx context.Context, c *groupBroker) error {
 	subject, err := b.launchWithTopic(ctx, backlogShape.Partitions, setting{"kafka", "group.initial.rebalance.delay.ms", 0})
 	if err != nil {
 		return err
@@ -58,15 +58,15 @@ func (b *bench) gather(ctx context.Context, c *crowd) error {
 		c.groups, err = load.JoinGroups(ctx, subject.Topic, c.size)
 	}
 	if err != nil {
-		return c.broker.blame(err)
+		return c.broker.withLog(err)
 	}
 	return nil
 }
 
-func (t *turn) playCrowd(ctx context.Context, c *crowd) error {
+func (t *trial) runGroups(ctx context.Context, c *groupBroker) error {
 	var commits int64
-	spent, err := t.measure(ctx, c.rate, t.lasting(0.5), func() (err error) {
-		commits, err = c.groups.Commit(ctx, t.lasting(0.5))
+	spent, err := t.measure(ctx, c.rate, t.scaledDuration(0.5), func() (err error) {
+		commits, err = c.groups.Commit(ctx, t.scaledDuration(0.5))
 		return err
 	})
 	if err != nil {
@@ -90,7 +90,7 @@ func (t *turn) playCrowd(ctx context.Context, c *crowd) error {
 }
 
 // recordScrapedIdle measures a second in which the broker only answers one request for its metrics.
-func (t *turn) recordScrapedIdle(ctx context.Context, f report.Figure) error {
+func (t *trial) recordScrapedIdle(ctx context.Context, f report.Figure) error {
 	spent, err := t.measure(ctx, f, time.Second, func() error {
 		end := time.Now().Add(t.idleTime())
 		if _, err := t.broker.get(ctx, "/metrics"); err != nil {

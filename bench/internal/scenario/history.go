@@ -16,7 +16,7 @@ import (
 // The larger size is 42 hours at the default interval.
 var manifestGrowth = growthCase{
 	name: report.Manifests, usual: 50, needsBucket: true, uploadInterval: minUploadInterval,
-	play: (*site).longHistory,
+	runLoad: (*site).longHistory,
 }
 
 const (
@@ -48,7 +48,7 @@ func (s *site) longHistory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.measureStanding(ctx, c, oneRecord(ctx, abandoned.Topic)); err != nil {
+	if err := s.measureSteadyState(ctx, c, oneRecord(ctx, abandoned.Topic)); err != nil {
 		return err
 	}
 	if err := s.measureReplays(ctx, abandoned.Topic, &replayed); err != nil {
@@ -130,13 +130,13 @@ func (s *site) measureRestore(ctx context.Context, r load.Receipt) error {
 	defer spare.remove()
 	r.Topic.Addr = spare.Addr
 	if err := readBackAfterRestart(ctx, &r); err != nil {
-		return spare.blame(fmt.Errorf("after a restore: %w", err))
+		return spare.withLog(fmt.Errorf("after a restore: %w", err))
 	}
 	return nil
 }
 
 func (s *site) command(ctx context.Context, args ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, growthPatience)
+	ctx, cancel := context.WithTimeout(ctx, growthTimeout)
 	defer cancel()
 	cmd := launch.Command(ctx, s.bench.Binary, args...)
 	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), bucketKeys...)

@@ -18,12 +18,12 @@ import (
 
 const (
 	swarmConnections = 1000
-	// witnessPatience is Kafka's delivery.timeout.ms.
-	witnessPatience = 2 * time.Minute
+	// goodClientTimeout is Kafka's default delivery.timeout.ms.
+	goodClientTimeout = 2 * time.Minute
 )
 
-// A siege is a swarm on a broker of its own, whose tails are full.
-type siege struct {
+// A swarmCase is a swarm of bad clients against a new broker, whose memory for recent records is already full.
+type swarmCase struct {
 	kinds    []swarm.Kind
 	overTLS  bool
 	multiple float64 // of the run's duration
@@ -34,28 +34,28 @@ func (b *bench) hostile(ctx context.Context) error {
 	if len(b.selected(report.Skerry)) == 0 {
 		return nil
 	}
-	var alone []siege
-	for _, kind := range slices.Concat(swarm.Hostile, swarm.Hoarders) {
-		alone = append(alone, siege{[]swarm.Kind{kind}, true, 2}) // TLS takes the most memory
+	var alone []swarmCase
+	for _, kind := range slices.Concat(swarm.Hostile, swarm.StateGrowers) {
+		alone = append(alone, swarmCase{[]swarm.Kind{kind}, true, 2}) // TLS takes the most memory
 	}
-	if b.Hasty {
+	if b.SkipWarmUp {
 		alone = alone[len(alone)-1:]
 	}
 	ordinary := []swarm.Kind{swarm.Ordinary}
 	for _, row := range []struct {
 		peak, wait report.Figure
-		sieges     []siege
+		cases      []swarmCase
 	}{
-		{report.OrdinaryPeak, report.OrdinaryWait, []siege{{ordinary, false, 2}, {ordinary, true, 2}}},
-		{report.HostilePeak, report.HostileWait, []siege{{swarm.Hostile, false, 6}}},
-		{report.HostileTLSPeak, report.HostileTLSWait, []siege{{swarm.Hostile, true, 6}}},
+		{report.OrdinaryPeak, report.OrdinaryWait, []swarmCase{{ordinary, false, 2}, {ordinary, true, 2}}},
+		{report.HostilePeak, report.HostileWait, []swarmCase{{swarm.Hostile, false, 6}}},
+		{report.HostileTLSPeak, report.HostileTLSWait, []swarmCase{{swarm.Hostile, true, 6}}},
 		{report.OneKindPeak, report.OneKindWait, alone},
 	} {
 		var peak int64
 		var wait time.Duration
-		var heaviest, slowestIn siege
-		for _, s := range row.sieges {
-			resident, slowest, err := b.besiege(ctx, s)
+		var heaviest, slowestIn swarmCase
+		for _, s := range row.cases {
+			resident, slowest, err := b.runSwarm(ctx, s)
 			if err != nil {
 				return fmt.Errorf("%s: %w", s, err)
 			}
@@ -76,7 +76,7 @@ func (b *bench) hostile(ctx context.Context) error {
 	return nil
 }
 
-func (s siege) String() string {
+func (s swarmCase) String() string {
 	name := s.kinds[0].Name
 	if len(s.kinds) > 1 {
 		name = "all kinds"
@@ -87,31 +87,31 @@ func (s siege) String() string {
 	return name
 }
 
-// besiege returns the broker's peak memory, and the slowest round of a well-behaved client.
-func (b *bench) besiege(ctx context.Context, s siege) (peak int64, slowest time.Duration, err error) {
+// runSwarm returns the broker's peak memory, and the slowest round of a well-behaved client.
+func (b *bench) runSwarm(ctx context.Context, s swarmCase) (peak int64, slowest time.Duration, err error) {
 	br, target, err := b.launchForSwarm(ctx, s.overTLS)
 	if err != nil {
 		return 0, 0, err
 	}
 	defer b.discard(br)
-	witness, err := swarm.NewWitness(target)
+	goodClient, err := swarm.NewGoodClient(target)
 	if err != nil {
 		return 0, 0, err
 	}
-	defer witness.Close()
-	// It comes first, since a broker at its limit on producers refuses new ones.
-	if _, err := witness.Round(ctx); err != nil {
-		return 0, 0, br.blame(err)
+	defer goodClient.Close()
+	// The good client goes first, since a broker at its limit on producers refuses new ones.
+	if _, err := goodClient.Round(ctx); err != nil {
+		return 0, 0, br.withLog(err)
 	}
 	defer swarm.Start(ctx, target, swarmConnections, s.kinds...).Stop()
 	defer br.Kill() // first, or each TLS client whose socket is full would take 5 s to say goodbye
 	length := time.Duration(s.multiple * float64(b.Duration))
-	ctx, cancel := context.WithTimeout(ctx, length+witnessPatience)
+	ctx, cancel := context.WithTimeout(ctx, length+goodClientTimeout)
 	defer cancel()
 	for began := time.Now(); time.Since(began) < length; time.Sleep(50 * time.Millisecond) {
-		took, err := witness.Round(ctx)
+		took, err := goodClient.Round(ctx)
 		if err != nil {
-			return 0, 0, br.blame(err)
+			return 0, 0, br.withLog(err)
 		}
 		slowest = max(slowest, took)
 	}
@@ -121,7 +121,7 @@ func (b *bench) besiege(ctx context.Context, s siege) (peak int64, slowest time.
 
 func (b *bench) launchForSwarm(ctx context.Context, overTLS bool) (br *broker, target swarm.Target, err error) {
 	br = &broker{owner: report.Skerry, born: time.Now()}
-	if br.dir, err = os.MkdirTemp(b.dir, "besieged-"); err != nil {
+	if br.dir, err = os.MkdirTemp(b.dir, "swarm-"); err != nil {
 		return nil, target, err
 	}
 	files := certstest.NewAuthority(br.dir, "ca").Issue("broker")
@@ -133,7 +133,8 @@ func (b *bench) launchForSwarm(ctx context.Context, overTLS bool) (br *broker, t
 		return nil, target, err
 	}
 	b.brokers = append(b.brokers, br)
-	if target.Addr = br.Addr; overTLS {
+	target.Addr = br.Addr
+	if overTLS {
 		trusted, err := certs.Files{CA: filepath.Join(br.dir, "ca.pem")}.Load()
 		if err != nil {
 			return nil, target, err

@@ -21,15 +21,15 @@ func (b *bench) paced(ctx context.Context) error {
 		return err
 	}
 	// At this rate the JIT needs longest, and it has not met a waiting fetch yet.
-	return b.takeTurns(ctx, contenders, 5, func(t *turn) error {
-		return t.playPaced(ctx, topics[t.contender], report.PacedP50, report.PacedP99, func(ctx context.Context) error {
-			return load.Sleep(ctx, t.lasting(1))
+	return b.runTrials(ctx, contenders, 5, func(t *trial) error {
+		return t.runPaced(ctx, topics[t.contender], report.PacedP50, report.PacedP99, func(ctx context.Context) error {
+			return load.Sleep(ctx, t.scaledDuration(1))
 		})
 	})
 }
 
-// playPaced times records for as long as during runs.
-func (t *turn) playPaced(ctx context.Context, topic load.Topic, p50, p99 report.Figure, during func(context.Context) error) error {
+// runPaced times records for as long as during runs.
+func (t *trial) runPaced(ctx context.Context, topic load.Topic, p50, p99 report.Figure, during func(context.Context) error) error {
 	stream, err := load.OpenStream(ctx, topic)
 	if err != nil {
 		return err
@@ -53,17 +53,17 @@ func (t *turn) playPaced(ctx context.Context, topic load.Topic, p50, p99 report.
 }
 
 func (b *bench) flashWear(ctx context.Context) error {
-	return b.takeTurns(ctx, b.selected(report.Skerry), noRehearsal, func(t *turn) error {
-		if err := t.playFlash(ctx, "0s", report.FlashPrompt, report.FlashPromptOwn); err != nil {
+	return b.runTrials(ctx, b.selected(report.Skerry), noWarmUp, func(t *trial) error {
+		if err := t.runFlash(ctx, "0s", report.FlashPrompt, report.FlashPromptOwn); err != nil {
 			return err
 		}
-		return t.playFlash(ctx, "50ms", report.FlashDelayed, report.FlashDelayedOwn)
+		return t.runFlash(ctx, "50ms", report.FlashDelayed, report.FlashDelayedOwn)
 	})
 }
 
-// playFlash scales a few seconds' writes to a day. So short a time may hold no
+// runFlash scales a few seconds' writes to a day. So short a time may hold no
 // checkpoint, so the device is also charged with the one at shutdown.
-func (t *turn) playFlash(ctx context.Context, commitDelay string, byDevice, byOwnCount report.Figure) error {
+func (t *trial) runFlash(ctx context.Context, commitDelay string, byDevice, byOwnCount report.Figure) error {
 	skerry, err := t.launch(ctx, report.Skerry, setting{"storage", "commit_delay", commitDelay})
 	if err != nil {
 		return err
@@ -84,7 +84,7 @@ func (t *turn) playFlash(ctx context.Context, commitDelay string, byDevice, byOw
 	)
 	written, counted, err := t.deviceWrites(ctx, func() (err error) {
 		spent, err = skerry.costOf(ctx, func() (err error) {
-			latencies, err = stream.Run(ctx, flashPerSecond, func(ctx context.Context) error { return load.Sleep(ctx, t.lasting(1.5)) })
+			latencies, err = stream.Run(ctx, flashPerSecond, func(ctx context.Context) error { return load.Sleep(ctx, t.scaledDuration(1.5)) })
 			return err
 		})
 		if err != nil {

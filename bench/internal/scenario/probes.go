@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// probePairs is how many short turns each setting has in a round. The machine's drift is larger than the difference.
+	// probePairs is how many short trials each setting has in a round. The machine's drift is larger than the difference.
 	probePairs = 10
 	probeTurn  = 0.15 // of the run's duration
 )
 
-// probes runs Small on one broker, restarted with its probes on and off by turns.
-// Probes see the whole machine, so it first stops the other brokers, for good.
+// probes runs Small on one broker, which it restarts with the probes alternately on and off. Probes see the whole
+// machine, so it first stops the other brokers, and does not start them again.
 func (b *bench) probes(ctx context.Context) error {
 	contenders := b.selected(report.Skerry)
 	if len(contenders) == 0 {
@@ -38,14 +38,14 @@ func (b *bench) probes(ctx context.Context) error {
 		return nil
 	}
 	pairs := probePairs
-	if b.Hasty {
+	if b.SkipWarmUp {
 		pairs = 1
 	}
-	return b.takeTurns(ctx, contenders, noRehearsal, func(t *turn) error {
+	return b.runTrials(ctx, contenders, noWarmUp, func(t *trial) error {
 		rates := map[bool]report.Samples{}
 		for i := range 2 * pairs {
 			on := i%4 == 0 || i%4 == 3 // each goes first in every other pair
-			receipt, err := t.playProbes(ctx, subject.Topic, on)
+			receipt, err := t.runProbes(ctx, subject.Topic, on)
 			if err != nil {
 				return err
 			}
@@ -57,8 +57,8 @@ func (b *bench) probes(ctx context.Context) error {
 	})
 }
 
-// playProbes restarts the broker with a setting, warms it, and measures one short turn.
-func (t *turn) playProbes(ctx context.Context, topic load.Topic, on bool) (*load.Receipt, error) {
+// runProbes restarts the broker with a setting, warms it, and measures one short trial.
+func (t *trial) runProbes(ctx context.Context, topic load.Topic, on bool) (*load.Receipt, error) {
 	config, err := withSettings(t.Config, setting{"probes", "enabled", on})
 	if err != nil {
 		return nil, err
@@ -72,16 +72,16 @@ func (t *turn) playProbes(ctx context.Context, topic load.Topic, on bool) (*load
 	if programs, _ := t.broker.process().Probes(); on != (programs > 0) {
 		return nil, fmt.Errorf("%d eBPF programs are loaded with enabled = %t", programs, on)
 	}
-	limit := load.Limit{Duration: t.lasting(probeTurn)}
+	limit := load.Limit{Duration: t.scaledDuration(probeTurn)}
 	if _, err := fill(ctx, topic, smallShape, limit); err != nil {
 		return nil, err
 	}
 	return fill(ctx, topic, smallShape, limit)
 }
 
-// timeProbes has the kernel say how long the programs run. It is a turn apart, because the timing slows them.
-func (t *turn) timeProbes(ctx context.Context, topic load.Topic) error {
-	if _, err := t.playProbes(ctx, topic, true); err != nil {
+// timeProbes has the kernel measure how long the programs run. It is a separate trial, because the timing slows them.
+func (t *trial) timeProbes(ctx context.Context, topic load.Topic) error {
+	if _, err := t.runProbes(ctx, topic, true); err != nil {
 		return err
 	}
 	timing, err := host.TimeProbes()
@@ -91,7 +91,7 @@ func (t *turn) timeProbes(ctx context.Context, topic load.Topic) error {
 	}
 	defer timing.Close()
 	_, before := t.broker.process().Probes()
-	receipt, err := fill(ctx, topic, smallShape, load.Limit{Duration: t.lasting(0.5)})
+	receipt, err := fill(ctx, topic, smallShape, load.Limit{Duration: t.scaledDuration(0.5)})
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ type timed struct {
 	cpu, checkpoints report.Figure
 }
 
-// loopbackTime is the length of a turn against no broker, as a share of the run's duration.
+// loopbackTime is the length of a trial against no broker, as a share of the run's duration.
 const loopbackTime = 0.25
 
 func (b *bench) small(ctx context.Context) error {
@@ -49,9 +49,9 @@ func (b *bench) compare(ctx context.Context, l timed) error {
 	if err != nil {
 		return err
 	}
-	return b.takeTurns(ctx, contenders, 1.5, func(t *turn) error {
+	return b.runTrials(ctx, contenders, 1.5, func(t *trial) error {
 		if t.contender != report.Loopback {
-			return t.playTimed(ctx, topics[t.contender], l)
+			return t.runTimed(ctx, topics[t.contender], l)
 		}
 		receipt, err := t.loopback(ctx, l.shape)
 		if err == nil {
@@ -61,15 +61,15 @@ func (b *bench) compare(ctx context.Context, l timed) error {
 	})
 }
 
-func (t *turn) playTimed(ctx context.Context, topic load.Topic, l timed) error {
-	if t.round == 0 { // no counted turn should have to make a partition's files
+func (t *trial) runTimed(ctx context.Context, topic load.Topic, l timed) error {
+	if t.round == 0 { // no counted trial should have to make a partition's files
 		sweep := l.shape
 		sweep.Connections = 1
 		if _, err := fill(ctx, topic, sweep, load.Limit{Requests: int64(sweep.Partitions / sweep.BatchesPerRequest)}); err != nil {
 			return err
 		}
 	}
-	receipt, spent, err := t.saturate(ctx, l.rate, topic, l.shape, load.Limit{Duration: t.lasting(l.multiple)})
+	receipt, spent, err := t.saturate(ctx, l.rate, topic, l.shape, load.Limit{Duration: t.scaledDuration(l.multiple)})
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (t *turn) playTimed(ctx context.Context, topic load.Topic, l timed) error {
 }
 
 // saturate measures a load, without the time to connect.
-func (t *turn) saturate(ctx context.Context, f report.Figure, topic load.Topic, shape load.Shape, limit load.Limit) (*load.Receipt, cost, error) {
+func (t *trial) saturate(ctx context.Context, f report.Figure, topic load.Topic, shape load.Shape, limit load.Limit) (*load.Receipt, cost, error) {
 	generator, err := load.Connect(topic, shape)
 	if err != nil {
 		return nil, cost{}, err
@@ -108,15 +108,15 @@ func fill(ctx context.Context, topic load.Topic, shape load.Shape, limit load.Li
 	return generator.Run(ctx, limit)
 }
 
-func (t *turn) loopback(ctx context.Context, shape load.Shape) (*load.Receipt, error) {
-	if err := t.settle(ctx); err != nil {
+func (t *trial) loopback(ctx context.Context, shape load.Shape) (*load.Receipt, error) {
+	if err := t.awaitIdle(ctx); err != nil {
 		return nil, err
 	}
-	return load.Loopback(ctx, shape, load.Limit{Duration: t.lasting(loopbackTime)})
+	return load.Loopback(ctx, shape, load.Limit{Duration: t.scaledDuration(loopbackTime)})
 }
 
 func (b *bench) bulk(ctx context.Context) error {
-	return b.takeTurns(ctx, b.selected(report.Contenders...), briefRehearsal, func(t *turn) error {
+	return b.runTrials(ctx, b.selected(report.Contenders...), briefWarmUp, func(t *trial) error {
 		switch t.contender {
 		case report.Loopback:
 			receipt, err := t.loopback(ctx, bulkShape)
@@ -125,15 +125,15 @@ func (b *bench) bulk(ctx context.Context) error {
 			}
 			return err
 		case report.Fio:
-			return t.playFio(ctx)
+			return t.runFio(ctx)
 		default:
-			return t.playBulk(ctx)
+			return t.runBulk(ctx)
 		}
 	})
 }
 
-func (t *turn) playFio(ctx context.Context) error {
-	if err := t.settle(ctx); err != nil {
+func (t *trial) runFio(ctx context.Context) error {
+	if err := t.awaitIdle(ctx); err != nil {
 		return err
 	}
 	rate, err := host.DurableRate(ctx, t.dir, t.BulkBytes)
@@ -143,8 +143,8 @@ func (t *turn) playFio(ctx context.Context) error {
 	return err
 }
 
-// playBulk writes to a new topic. The last round's becomes the broker's archive.
-func (t *turn) playBulk(ctx context.Context) error {
+// runBulk writes to a new topic. The last round's becomes the broker's archive.
+func (t *trial) runBulk(ctx context.Context) error {
 	topic, err := t.newTopic(ctx, t.broker, t.contender, bulkShape.Partitions)
 	if err != nil {
 		return err
@@ -179,7 +179,7 @@ func (t *turn) playBulk(ctx context.Context) error {
 // deviceWrites counts what reaches the disk because of work, including what is
 // written after it returns. Some filesystems have no device to ask.
 func (b *bench) deviceWrites(ctx context.Context, work func() error) (bytes int64, counted bool, err error) {
-	if err := b.settle(ctx); err != nil {
+	if err := b.awaitIdle(ctx); err != nil {
 		return 0, false, err
 	}
 	before, err := host.DeviceWritten(b.dir)
@@ -192,7 +192,7 @@ func (b *bench) deviceWrites(ctx context.Context, work func() error) (bytes int6
 	if err := work(); err != nil {
 		return 0, false, err
 	}
-	if err := b.settle(ctx); err != nil {
+	if err := b.awaitIdle(ctx); err != nil {
 		return 0, false, err
 	}
 	after, err := host.DeviceWritten(b.dir)

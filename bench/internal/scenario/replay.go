@@ -24,7 +24,7 @@ func (b *bench) ensureArchives(ctx context.Context, contenders []report.Contende
 			return err
 		}
 		if err := receipt.ReadBack(ctx); err != nil {
-			return br.blame(err)
+			return br.withLog(err)
 		}
 		b.archives[br] = receipt
 	}
@@ -38,27 +38,27 @@ func (b *bench) writeArchive(ctx context.Context, br *broker, bytes int64) (*loa
 	}
 	receipt, err := fill(ctx, topic, bulkShape, load.Limit{Bytes: bytes})
 	if err != nil {
-		return nil, br.blame(err)
+		return nil, br.withLog(err)
 	}
 	b.keep(topic)
 	return receipt, nil
 }
 
-// replay needs no rehearsal: reading the archives back took the same path.
+// replay needs no warm-up: reading the archives back took the same path.
 func (b *bench) replay(ctx context.Context) error {
 	contenders := b.selected(withoutFsync...)
 	if err := b.ensureArchives(ctx, contenders); err != nil {
 		return err
 	}
-	return b.takeTurns(ctx, contenders, noRehearsal, func(t *turn) error {
-		if err := t.playReplay(ctx, host.Evict, report.ColdRate, report.ColdCPU); err != nil {
+	return b.runTrials(ctx, contenders, noWarmUp, func(t *trial) error {
+		if err := t.runReplay(ctx, host.Evict, report.ColdRate, report.ColdCPU); err != nil {
 			return err
 		}
-		return t.playReplay(ctx, host.Preload, report.CachedRate, report.CachedCPU)
+		return t.runReplay(ctx, host.Preload, report.CachedRate, report.CachedCPU)
 	})
 }
 
-func (t *turn) playReplay(ctx context.Context, prepare func(dir string) error, rate, cpu report.Figure) error {
+func (t *trial) runReplay(ctx context.Context, prepare func(dir string) error, rate, cpu report.Figure) error {
 	if err := prepare(t.broker.DataDir); errors.Is(err, host.ErrNotHeld) {
 		t.note("A cached replay from %s was partly cold, as %v.", t.contender, err)
 	} else if err != nil {
@@ -87,16 +87,16 @@ func (b *bench) replayBesideLive(ctx context.Context) error {
 	// replay in this program's scheduler.
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + load.Readers)
 	defer runtime.SetDefaultGOMAXPROCS()
-	return b.takeTurns(ctx, contenders, noRehearsal, func(t *turn) error { return t.playLive(ctx, topics[t.contender]) })
+	return b.runTrials(ctx, contenders, noWarmUp, func(t *trial) error { return t.runLive(ctx, topics[t.contender]) })
 }
 
-func (t *turn) playLive(ctx context.Context, live load.Topic) error {
+func (t *trial) runLive(ctx context.Context, live load.Topic) error {
 	if err := host.Evict(t.broker.DataDir); err != nil {
 		return err
 	}
 	archive := t.archives[t.broker]
 	var elapsed time.Duration
-	err := t.playPaced(ctx, live, report.LiveP50, report.LiveP99, func(ctx context.Context) error {
+	err := t.runPaced(ctx, live, report.LiveP50, report.LiveP99, func(ctx context.Context) error {
 		start := time.Now()
 		err := archive.ReadBack(ctx)
 		elapsed = time.Since(start)

@@ -1,4 +1,12 @@
-// Package scenario starts the brokers and has them take turns at each load.
+// Package scenario starts the brokers, and measures each of them under each load.
+//
+// A scenario is a method of bench, listed in scenarios. Most have several rounds. In a round, each contender (a broker
+// in one configuration, or a limit of the machine) has one trial, so that drift in the machine's speed affects them all
+// alike. The brokers stay up for the whole run, and a trial starts only once all of them are idle. Kafka first gets an
+// uncounted warm-up trial for its JIT. What a broker has acknowledged is read back and checked.
+//
+// A growth case is different: it runs Skerry alone in a cgroup, at one size and at ten times that size, to show how a
+// cost grows. Package load generates the traffic, package host measures it, and package report renders the figures.
 package scenario
 
 import (
@@ -27,10 +35,10 @@ type Options struct {
 	Scenarios   []string
 	Contenders  []report.Contender
 	Rounds      int
-	Duration    time.Duration // of a turn at Small; the other timed turns are multiples of it
+	Duration    time.Duration // of a trial at Small; the other timed trials are multiples of it
 	BulkBytes   int64
 	WarmUp      time.Duration // the most that Kafka is warmed for
-	Hasty       bool          // skip the rehearsals and long waits, which only make the timing fair
+	SkipWarmUp  bool          // skip the warm-ups and long waits, which only make the timing fair
 	Binary      string        // of Skerry
 	Baseline    string        // another binary of Skerry, or empty
 	GrowthScale float64       // the share of their sizes at which the growth cases run
@@ -103,8 +111,8 @@ type bench struct {
 func Run(ctx context.Context, o Options) (*report.Results, error) {
 	b := &bench{Options: o, began: time.Now(), scenario: "set-up", archives: map[*broker]*load.Receipt{}}
 	b.results = &report.Results{Date: b.began, Machine: host.Describe(), Rounds: o.Rounds}
-	b.note("A turn at Small lasts %s, and Bulk writes %s.", o.Duration, humanize.Bytes(uint64(o.BulkBytes)))
-	if o.Hasty {
+	b.note("A trial at Small lasts %s, and Bulk writes %s.", o.Duration, humanize.Bytes(uint64(o.BulkBytes)))
+	if o.SkipWarmUp {
 		b.note("**This is a smoke test, and its figures mean little.**")
 	}
 	if o.Config != "" {
@@ -212,7 +220,7 @@ func (b *bench) recordPeaks() error {
 		}
 		peak, err := br.process().PeakResident()
 		if err != nil {
-			return br.blame(err)
+			return br.withLog(err)
 		}
 		samples := append(report.Samples{mebibytes(peak)}, b.results.Figures[report.PeakMemory][c]...)
 		b.results.Set(report.PeakMemory, c, report.Samples{slices.Max(samples)})

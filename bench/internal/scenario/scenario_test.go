@@ -11,14 +11,14 @@ import (
 	"skerry/internal/config"
 )
 
-func TestRoundsRotateAndRehearsalsDoNotCount(t *testing.T) {
+func TestRoundsRotateAndWarmUpsDoNotCount(t *testing.T) {
 	b := &bench{
 		Options: Options{Rounds: 3, Progress: io.Discard},
 		results: &report.Results{},
 		brokers: []*broker{{owner: report.Skerry}, {owner: report.Kafka}},
 	}
 	var order []string
-	err := b.takeTurns(t.Context(), []report.Contender{report.Skerry, report.Kafka, report.Fio}, 2, func(t *turn) error {
+	err := b.runTrials(t.Context(), []report.Contender{report.Skerry, report.Kafka, report.Fio}, 2, func(t *trial) error {
 		order = append(order, fmt.Sprint(t.contender, " ", t.scale))
 		t.record(report.BulkRate, float64(t.round))
 		return nil

@@ -22,8 +22,8 @@ import (
 const (
 	// cgroupShare of memory_limit is what a growth case's cgroup allows.
 	cgroupShare = 1.25
-	// growthPatience is the longest that a growth case waits for one thing.
-	growthPatience = 3 * time.Minute
+	// growthTimeout is the longest that a growth case waits for one thing.
+	growthTimeout = 3 * time.Minute
 	// minUploadInterval is the least that the broker accepts.
 	minUploadInterval = 100 * time.Millisecond
 )
@@ -73,36 +73,37 @@ func (s *site) run(ctx context.Context, store *launch.ObjectStore) (err error) {
 	cgroup, err := host.NewCgroup(int64(cgroupShare * float64(settings.MemoryLimit)))
 	if err != nil {
 		s.notes = append(s.notes, "The growth cases ran in no cgroup, as this user cannot make one.")
-		return s.play(ctx, nil)
+		return s.runLoad(ctx, nil)
 	}
 	defer func() { err = errors.Join(err, cgroup.Remove()) }()
-	return s.playIn(ctx, cgroup)
+	return s.runInCgroup(ctx, cgroup)
 }
 
-func (s *site) playIn(ctx context.Context, cgroup *host.Cgroup) error {
-	played := make(chan error)
-	go func() { played <- s.play(ctx, cgroup.Wrapper()) }()
+func (s *site) runInCgroup(ctx context.Context, cgroup *host.Cgroup) error {
+	finished := make(chan error)
+	go func() { finished <- s.runLoad(ctx, cgroup.Wrapper()) }()
 	var peakOwn, peakCache int64
 	for samples := time.Tick(20 * time.Millisecond); ; {
 		select {
 		case <-samples:
 			own, cache, _ := cgroup.Usage() // if the cgroup cannot be read, Kills says so
 			peakOwn, peakCache = max(peakOwn, own), max(peakCache, cache)
-		case playErr := <-played:
+		case runErr := <-finished:
 			kills, err := cgroup.Kills()
 			if err != nil {
-				return errors.Join(playErr, err)
+				return errors.Join(runErr, err)
 			}
 			s.figures[report.PeakOwn], s.figures[report.PeakPageCache] = mebibytes(peakOwn), mebibytes(peakCache)
-			if s.figures[report.Kills] = float64(kills); kills > 0 {
+			s.figures[report.Kills] = float64(kills)
+			if kills > 0 {
 				return nil
 			}
-			return playErr
+			return runErr
 		}
 	}
 }
 
-func (s *site) play(ctx context.Context, wrapper []string) error {
+func (s *site) runLoad(ctx context.Context, wrapper []string) error {
 	text, err := s.config()
 	if err != nil {
 		return err
@@ -111,8 +112,8 @@ func (s *site) play(ctx context.Context, wrapper []string) error {
 		return err
 	}
 	defer s.remove()
-	if err := s.load.play(s, ctx); err != nil {
-		return s.blame(err)
+	if err := s.load.runLoad(s, ctx); err != nil {
+		return s.withLog(err)
 	}
 	return nil
 }
@@ -138,7 +139,7 @@ func (s *site) config() (string, error) {
 		}
 	}
 	settings = append(settings, setting{"kafka", "log.cleaner.backoff.ms", s.bench.pause().Milliseconds()})
-	if s.bench.Hasty { // loading them is most of a start, and a smoke test is mostly starts
+	if s.bench.SkipWarmUp { // loading them is most of a start, and a smoke test is mostly starts
 		settings = append(settings, setting{"probes", "enabled", false})
 	}
 	text, err := withSettings(s.bench.Config, settings...)
@@ -192,9 +193,9 @@ func (s *site) readBack(ctx context.Context) error {
 	return s.recordPeak()
 }
 
-// await asks seldom, and less often as time passes, since each question costs the broker some CPU.
+// await polls rarely, and less often as time passes, since each poll costs the broker some CPU.
 func (s *site) await(ctx context.Context, what string, done func() (bool, error)) error {
-	for start := time.Now(); time.Since(start) < growthPatience; {
+	for start := time.Now(); time.Since(start) < growthTimeout; {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
@@ -202,7 +203,7 @@ func (s *site) await(ctx context.Context, what string, done func() (bool, error)
 			return err
 		}
 	}
-	return fmt.Errorf("waited %s for %s", growthPatience, what)
+	return fmt.Errorf("waited %s for %s", growthTimeout, what)
 }
 
 func (s *site) awaitUploads(ctx context.Context, receipts ...*load.Receipt) error {

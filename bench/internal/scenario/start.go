@@ -17,7 +17,7 @@ func (b *bench) start(ctx context.Context) error {
 	if err := b.ensureArchives(ctx, contenders); err != nil {
 		return err
 	}
-	err := b.takeTurns(ctx, contenders, noRehearsal, func(t *turn) error { return t.playEmptyStart(ctx) })
+	err := b.runTrials(ctx, contenders, noWarmUp, func(t *trial) error { return t.runEmptyStart(ctx) })
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func (b *bench) start(ctx context.Context) error {
 	for _, topic := range topics {
 		b.keep(topic) // no scenario follows
 	}
-	return b.takeTurns(ctx, contenders, noRehearsal, func(t *turn) error {
+	return b.runTrials(ctx, contenders, noWarmUp, func(t *trial) error {
 		burst, err := t.burstAndRestart(ctx, topics[t.contender], report.StartKilled)
 		if err != nil {
 			return err
@@ -40,8 +40,8 @@ func (b *bench) start(ctx context.Context) error {
 	})
 }
 
-func (t *turn) playEmptyStart(ctx context.Context) error {
-	if err := t.settle(ctx); err != nil {
+func (t *trial) runEmptyStart(ctx context.Context) error {
+	if err := t.awaitIdle(ctx); err != nil {
 		return err
 	}
 	fresh, err := t.launch(ctx, t.contender)
@@ -54,13 +54,13 @@ func (t *turn) playEmptyStart(ctx context.Context) error {
 }
 
 // idleTime is a second, or less in a short run.
-func (t *turn) idleTime() time.Duration { return min(t.Duration/3, time.Second) }
+func (t *trial) idleTime() time.Duration { return min(t.Duration/3, time.Second) }
 
-func (t *turn) recordIdleMemory(ctx context.Context, br *broker, f report.Figure) error {
+func (t *trial) recordIdleMemory(ctx context.Context, br *broker, f report.Figure) error {
 	if err := load.Sleep(ctx, t.idleTime()); err != nil {
 		return err
 	}
-	if err := t.settle(ctx); err != nil {
+	if err := t.awaitIdle(ctx); err != nil {
 		return err
 	}
 	resident, err := br.process().Resident()
@@ -71,8 +71,8 @@ func (t *turn) recordIdleMemory(ctx context.Context, br *broker, f report.Figure
 }
 
 // burstAndRestart returns the receipt of the burst before the kill.
-func (t *turn) burstAndRestart(ctx context.Context, wide load.Topic, f report.Figure) (*load.Receipt, error) {
-	if err := t.settle(ctx); err != nil {
+func (t *trial) burstAndRestart(ctx context.Context, wide load.Topic, f report.Figure) (*load.Receipt, error) {
+	if err := t.awaitIdle(ctx); err != nil {
 		return nil, err
 	}
 	burst, err := fill(ctx, wide, wideShape, load.Limit{Bytes: int64(float64(t.BulkBytes) * burstShare)})
@@ -82,7 +82,7 @@ func (t *turn) burstAndRestart(ctx context.Context, wide load.Topic, f report.Fi
 	return burst, t.crashAndRestart(ctx, f)
 }
 
-func (t *turn) crashAndRestart(ctx context.Context, f report.Figure) error {
+func (t *trial) crashAndRestart(ctx context.Context, f report.Figure) error {
 	if err := t.recordPeaks(); err != nil { // the kernel's record ends with the process
 		return err
 	}

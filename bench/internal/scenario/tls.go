@@ -18,9 +18,9 @@ const (
 	tlsListener = "tls"
 	// tlsCipher is Skerry's choice. Kafka's own, with a longer key, would cost it more.
 	tlsCipher = "TLS_AES_128_GCM_SHA256"
-	// tlsShare of Bulk's bytes make a turn, and Kafka rehearses for several turns.
-	tlsShare               = 0.5
-	tlsRehearsal rehearsal = 4
+	// tlsShare of Bulk's bytes make a trial, and Kafka warms up for several trials.
+	tlsShare              = 0.5
+	tlsWarmUp warmUpShare = 4
 )
 
 // listenersFor gives a TLS listener to the brokers that stand for the whole run, if it has that scenario.
@@ -33,9 +33,9 @@ func (b *bench) listenersFor(c report.Contender, dir string) []launch.Listener {
 	return []launch.Listener{{Name: tlsListener, TLS: certs.Files{Cert: files.Cert, Key: files.Key}}}
 }
 
-// overTLS plays Bulk and a cached replay. Only CPU is reported, because the relay sets the pace.
+// overTLS runs Bulk and a cached replay. Only CPU is reported, because the relay sets the pace.
 func (b *bench) overTLS(ctx context.Context) error {
-	return b.takeTurns(ctx, b.selected(withoutFsync...), tlsRehearsal, func(t *turn) error {
+	return b.runTrials(ctx, b.selected(withoutFsync...), tlsWarmUp, func(t *trial) error {
 		trusted, err := certs.Files{CA: filepath.Join(t.broker.dir, "ca.pem")}.Load()
 		if err != nil {
 			return err
@@ -47,7 +47,7 @@ func (b *bench) overTLS(ctx context.Context) error {
 		config := &tls.Config{RootCAs: trusted.CAs, MinVersion: tls.VersionTLS13, DynamicRecordSizingDisabled: true}
 		err = load.OverTLS(ctx, t.broker.Addrs[tlsListener], config, func(addr string) error {
 			topic.Addr = addr
-			return t.playTLS(ctx, topic)
+			return t.runTLS(ctx, topic)
 		})
 		if err != nil {
 			return err
@@ -56,7 +56,7 @@ func (b *bench) overTLS(ctx context.Context) error {
 	})
 }
 
-func (t *turn) playTLS(ctx context.Context, topic load.Topic) error {
+func (t *trial) runTLS(ctx context.Context, topic load.Topic) error {
 	limit := load.Limit{Bytes: int64(float64(t.BulkBytes) * tlsShare * t.scale)}
 	receipt, spent, err := t.saturate(ctx, report.TLSProduceCPU, topic, bulkShape, limit)
 	if err != nil {

@@ -28,7 +28,7 @@ func (b *bench) newTopic(ctx context.Context, br *broker, c report.Contender, pa
 	b.topicCount++
 	created, err := load.CreateTopic(ctx, br.Addr, fmt.Sprintf("%s%d", b.scenario, b.topicCount), partitions, configs)
 	if err != nil {
-		return created, br.blame(err)
+		return created, br.withLog(err)
 	}
 	b.topics = append(b.topics, topic{created, br})
 	return created, nil
@@ -76,7 +76,7 @@ func (b *bench) deleteTopics(ctx context.Context) error {
 	}
 	deadline := time.Now().Add(removalLimit)
 	for br, folders := range remaining {
-		for !b.Hasty && countFolders(br.DataDir) > folders {
+		for !b.SkipWarmUp && countFolders(br.DataDir) > folders {
 			if time.Now().After(deadline) {
 				b.note("In scenario %s, %s still had a topic's files %s after its deletion.", b.scenario, br.owner, removalLimit)
 				break

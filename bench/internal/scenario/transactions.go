@@ -10,8 +10,8 @@ import (
 const (
 	transactionalProducers = 16
 	transactionValueBytes  = 200
-	// transactionRehearsal is long because Small warms none of the coordinator's code.
-	transactionRehearsal = 10
+	// transactionWarmUp is long because Small warms none of the coordinator's code.
+	transactionWarmUp = 10
 )
 
 func (b *bench) transactions(ctx context.Context) error {
@@ -20,7 +20,7 @@ func (b *bench) transactions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return b.takeTurns(ctx, contenders, transactionRehearsal, func(t *turn) error {
+	return b.runTrials(ctx, contenders, transactionWarmUp, func(t *trial) error {
 		producers, err := load.ConnectTransactors(ctx, topics[t.contender], transactionValueBytes)
 		if err != nil {
 			return err
@@ -28,7 +28,7 @@ func (b *bench) transactions(ctx context.Context) error {
 		defer producers.Close()
 		var receipt *load.Receipt
 		if _, err := t.measure(ctx, report.TransactionRate, t.Duration, func() (err error) {
-			receipt, err = producers.Run(t.lasting(1))
+			receipt, err = producers.Run(t.scaledDuration(1))
 			return err
 		}); err != nil {
 			return err

@@ -42,7 +42,7 @@ func (b *bench) warmKafka(ctx context.Context) error {
 		compiled := kafka.process().ThreadCPU(compilerThread)
 		receipt, err := fill(ctx, topic, smallShape, load.Limit{Duration: step})
 		if err != nil {
-			return kafka.blame(err)
+			return kafka.withLog(err)
 		}
 		compiling := float64(kafka.process().ThreadCPU(compilerThread)-compiled) / float64(receipt.Elapsed)
 		rates = append(rates, perSecond(receipt.Requests, receipt.Elapsed))

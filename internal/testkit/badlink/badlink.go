@@ -62,7 +62,8 @@ func (l *Link) LeadTo(address string) {
 func (l *Link) Set(state State) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.state = state; state.Down {
+	l.state = state
+	if state.Down {
 		for conn := range l.conns {
 			conn.Close()
 		}

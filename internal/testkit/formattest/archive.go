@@ -29,7 +29,8 @@ func Snapshot(dir string) (Files, error) {
 		if err == nil && last != nil && maps.EqualFunc(files, last, bytes.Equal) {
 			return files, nil
 		}
-		if last = files; err != nil && (len(files) == 0 || !errors.Is(err, fs.ErrNotExist)) {
+		last = files
+		if err != nil && (len(files) == 0 || !errors.Is(err, fs.ErrNotExist)) {
 			return nil, err
 		}
 	}

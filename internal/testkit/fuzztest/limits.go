@@ -18,8 +18,8 @@ func EachSeed[V any](t *testing.T, count int, draw func(*rapid.T) V, check func(
 	}
 }
 
-// Text draws a text of at most so many bytes. Half are short, and the others lie at and beside the
-// lengths where an encoding or a limit changes. Some are not UTF-8.
+// Text draws a text up to a given length. Half are short, and the others are at or near the lengths where an encoding
+// or a limit changes. Some are not UTF-8.
 func Text(t *rapid.T, most int) string {
 	length := rapid.IntRange(1, 8).Draw(t, "length")
 	if rapid.Bool().Draw(t, "long") {

@@ -14,13 +14,14 @@ func Each[V any](t *testing.T, count int, draw func(*rapid.T) V, check func(V)) 
 	t.Helper()
 	values := rapid.Custom(draw)
 	for seed := range count {
-		if check(values.Example(seed)); t.Failed() {
+		check(values.Example(seed))
+		if t.Failed() {
 			t.Fatalf("the seed was %d", seed)
 		}
 	}
 }
 
-// Natural is a number from 0 on, beside a point where some integer type or varint runs out.
+// Natural draws a non-negative number near the limit of some integer type or varint.
 func Natural(t *rapid.T) int64 {
 	bits := rapid.SampledFrom([]uint{0, 6, 7, 8, 13, 14, 15, 16, 31, 32, 40, 53, 62, 63}).Draw(t, "bits")
 	return int64(min(uint64(1)<<bits-1+rapid.Uint64Range(0, 2).Draw(t, "past"), math.MaxInt64))
@@ -34,13 +35,13 @@ func Number(t *rapid.T) int64 {
 	return Natural(t)
 }
 
-// Length is a length or count up to most, beside a point where its prefix runs out.
+// Length draws a length or count up to most, near a value at which its length prefix needs another byte.
 func Length(t *rapid.T, most int) int {
 	lengths := []int{0, 1, 2, 126, 127, 128, 255, 256, 16_383, 16_384, 32_766, 32_767, 32_768, 65_535, 65_536, most}
 	return min(rapid.SampledFrom(lengths).Draw(t, "length"), most)
 }
 
-// Bytes is noise of a Length. It is never nil.
+// Bytes draws random bytes of a Length. The result is never nil.
 func Bytes(t *rapid.T, most int) []byte {
 	b := make([]byte, Length(t, most))
 	_, _ = rand.NewChaCha8([32]byte{rapid.Byte().Draw(t, "noise")}).Read(b) // it cannot fail

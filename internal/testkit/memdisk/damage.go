@@ -8,8 +8,8 @@ import (
 // damage decides what one power cut does to unsynced changes.
 type damage struct {
 	random *rand.Rand
-	// The chances that a change is not kept whole. They differ from cut to cut,
-	// since fair coins would hardly ever keep all of many changes, or all but one.
+	// These are the chances that a change is not kept whole. They differ for each power cut, since fixed odds of one
+	// half would hardly ever keep all of many changes, or all but one.
 	dataRisk, entryRisk float64
 	// mangles is whether writes are also torn and blocks destroyed.
 	mangles bool
@@ -25,12 +25,12 @@ func newDamage(random *rand.Rand) damage {
 	}
 }
 
-func (d damage) strikes(risk float64) bool { return d.random.Float64() < risk }
+func (d damage) happens(risk float64) bool { return d.random.Float64() < risk }
 
 func (d damage) keptRelinks(relinks []relink) (kept []relink) {
 	forgotten := slotSet{}
 	for _, r := range relinks {
-		if forgotten.meets(r) || d.strikes(d.entryRisk) {
+		if forgotten.overlaps(r) || d.happens(d.entryRisk) {
 			forgotten.add(r)
 		} else {
 			kept = append(kept, r)
@@ -44,7 +44,7 @@ func (d damage) keptRelinks(relinks []relink) (kept []relink) {
 func (d damage) keptContent(n *node) content {
 	file := n.synced.clone()
 	for _, c := range n.unsynced {
-		if c.kind == wroteDurably || !d.strikes(d.dataRisk) {
+		if c.kind == wroteDurably || !d.happens(d.dataRisk) {
 			c.applyTo(&file)
 		} else if d.mangles {
 			d.mangle(&file, c)
@@ -58,11 +58,11 @@ func (d damage) mangle(file *content, c change) {
 	switch {
 	case c.kind == wrote:
 		d.mangleWrite(file, c)
-	case c.kind == grew && c.offset > file.size && d.strikes(0.5):
-		// Write-back and fallocate extend a file piece by piece.
+	case c.kind == grew && c.offset > file.size && d.happens(0.5):
+		// Write-back and fallocate extend a file in several steps.
 		file.grow((file.size + d.random.Int64N(c.offset-file.size)) / blockSize * blockSize)
 	case c.kind == shrank && c.offset%blockSize != 0:
-		if d.strikes(0.5) {
+		if d.happens(0.5) {
 			c.applyTo(file)
 		}
 		d.destroy(file, c.offset/blockSize)
@@ -94,7 +94,7 @@ func (d damage) scatter(file *content, c change) {
 	(&content{c.end(), file.blocks}).read(mixed, c.offset)
 	for from := int64(0); from < int64(len(mixed)); {
 		to := min(from+sectorSize-(c.offset+from)%sectorSize, int64(len(mixed)))
-		if d.strikes(0.5) {
+		if d.happens(0.5) {
 			copy(mixed[from:to], c.data[from:to])
 		}
 		from = to
@@ -105,7 +105,7 @@ func (d damage) scatter(file *content, c change) {
 // destroy fills a block with noise or, now and then, with zeros.
 func (d damage) destroy(file *content, index int64) {
 	var garbage block
-	if d.strikes(0.75) {
+	if d.happens(0.75) {
 		for i := 0; i < blockSize; i += 8 {
 			binary.LittleEndian.PutUint64(garbage[i:], d.random.Uint64())
 		}

@@ -10,7 +10,7 @@ import (
 	"skerry/internal/base/disk/vfs"
 )
 
-// slot is a name in a directory. The zero slot is nowhere.
+// A slot is a name in a directory. The zero slot stands for no name.
 type slot struct {
 	directory *node
 	name      string
@@ -18,7 +18,7 @@ type slot struct {
 
 func (s slot) node() *node { return s.directory.entries[s.name] }
 
-// relink moves a node. A create comes from nowhere and a remove goes there.
+// A relink moves a node between slots. A create moves it from the zero slot, and a remove moves it there.
 type relink struct {
 	node     *node
 	from, to slot
@@ -32,7 +32,7 @@ func (s slotSet) add(r relink) {
 	delete(s, slot{})
 }
 
-func (s slotSet) meets(r relink) bool { return s[r.from] || s[r.to] }
+func (s slotSet) overlaps(r relink) bool { return s[r.from] || s[r.to] }
 
 func (r relink) applyTo(entriesOf func(*node) map[string]*node) {
 	if r.from.directory != nil {
@@ -56,7 +56,7 @@ func (d *Disk) syncRelinks(chosen func(relink) bool) {
 	var durable, rest []relink
 	needed := slotSet{}
 	for _, r := range slices.Backward(d.relinks) {
-		if chosen(r) || needed.meets(r) {
+		if chosen(r) || needed.overlaps(r) {
 			needed.add(r)
 			durable = append(durable, r)
 		} else {

@@ -5,8 +5,8 @@ import (
 	"path"
 )
 
-// Files returns the full name of every file, directory by directory in sorted order.
-// Like ReadFile and WriteFile, it is no step, meets no fault and works without power.
+// Files returns the full name of every file, directory by directory in sorted order. Like ReadFile and WriteFile, it
+// does not count as a step, gets no fault, and works after a power cut.
 func (d *Disk) Files() (names []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -113,7 +113,7 @@ func (d *Disk) fork() *Disk {
 	return next
 }
 
-// nodeCopies maps each node of a disk to its twin in a fork.
+// nodeCopies maps each node of a disk to its copy in a fork.
 type nodeCopies map[*node]*node
 
 func (c nodeCopies) of(n *node) *node {

@@ -79,7 +79,8 @@ func outcomes(d *memdisk.Disk, draw func(*memdisk.Disk) string) []string {
 
 func wantExactly(t *testing.T, got []string, want ...string) {
 	t.Helper()
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		t.Errorf("outcomes are %q, want %q", got, want)
 	}
 }
@@ -192,7 +193,8 @@ func TestDirectoryChanges(t *testing.T) {
 }
 
 func runCommand(d *memdisk.Disk, words []string) error {
-	switch name := words[1]; words[0] {
+	name := words[1]
+	switch words[0] {
 	case "mkdir":
 		return d.Mkdir(name)
 	case "remove":

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// Fault is what becomes of a request.
+// A Fault is what the proxy does to a request.
 type Fault int
 
 const (
@@ -37,7 +37,7 @@ type Counts struct {
 	BytesUp, BytesDown int64 // of bodies
 }
 
-// Proxy stands on loopback in front of an S3 server, and spoils or delays the requests that it is told to.
+// A Proxy listens on loopback in front of an S3 server, and corrupts, fails or delays the requests that it is told to.
 type Proxy struct {
 	// Endpoint is the proxy's own URL.
 	Endpoint string
@@ -69,7 +69,8 @@ func NewProxy(endpoint string) (*Proxy, error) {
 	return p, nil
 }
 
-// Inject has choose pick the fate of each request from now on. It may block, and may edit the request. Nil lets all pass.
+// Inject has choose pick the Fault for each later request. choose may block, and may edit the request. With nil, all
+// requests pass.
 func (p *Proxy) Inject(choose func(*http.Request) Fault) { p.choose.Store(&choose) }
 
 // Delay adds a pause before each request.
@@ -117,7 +118,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		_, _ = io.WriteString(w, "<html><body>Accept the terms to go online.</body></html>")
 	default:
-		p.spoil(w, r, fault)
+		p.corrupt(w, r, fault)
 	}
 }
 
@@ -129,8 +130,8 @@ func (p *Proxy) hang(ctx context.Context) {
 	panic(http.ErrAbortHandler)
 }
 
-// spoil lets the server answer, and damages what passes.
-func (p *Proxy) spoil(w http.ResponseWriter, r *http.Request, fault Fault) {
+// corrupt lets the server answer, and damages what passes.
+func (p *Proxy) corrupt(w http.ResponseWriter, r *http.Request, fault Fault) {
 	if fault == Corrupt && r.ContentLength > 0 {
 		body, _ := io.ReadAll(r.Body) // a short one fails at the server
 		r.Body = io.NopCloser(bytes.NewReader(flip(body)))

@@ -1,4 +1,4 @@
-// Package s3test gives a test a bucket on loopback, behind a proxy that counts requests and spoils them on demand.
+// Package s3test gives a test a bucket on loopback, behind a proxy that counts requests and injects faults.
 package s3test
 
 import (

@@ -14,15 +14,16 @@ import (
 	"skerry/protocol"
 )
 
-// A Kind is one way to behave.
+// A Kind is one behaviour of a client.
 type Kind struct {
 	Name string
-	// Closed and Answered are what the broker does to some of them without a long queue.
+	// Closed and Answered mean that the broker should close, or answer, some of this kind's connections without a long
+	// wait.
 	Closed, Answered bool
 	script           func() script
 }
 
-// A script plays one connection until it fails. All connections of a kind share its frames.
+// A script drives one connection until it fails. All connections of a kind share its frames.
 type script func(ctx context.Context, c client) error
 
 // Ordinary is a client that behaves.
@@ -37,7 +38,7 @@ var Hostile = []Kind{
 		return asking(5*time.Second, produce(slices.Repeat([][]byte{damaged(batchOf(11 << 20))}, 3)...))
 	}},
 	{Name: "compression bombs", Answered: true, script: func() script {
-		return asking(5*time.Second, produce(bomb(protocol.Zstd)), produce(bomb(protocol.LZ4)), produce(bomb(protocol.Gzip)))
+		return asking(5*time.Second, produce(compressionBomb(protocol.Zstd)), produce(compressionBomb(protocol.LZ4)), produce(compressionBomb(protocol.Gzip)))
 	}},
 	{Name: "wide requests", script: func() script { return asking(5*time.Second, metadata(20_000), fetch(20_000, 1)) }},
 	{Name: "stalled early", script: func() script { return stalling(produce(batchOf(1_000_000))[:100_000], 0) }},
@@ -50,9 +51,9 @@ var Hostile = []Kind{
 		frame := produce(append(make([][]byte, 20_000), batchOf(2<<20))...)
 		return stalling(frame[:len(frame)-2<<20], 500*time.Millisecond)
 	}},
-	{Name: "deaf consumers", script: func() script { return deaf(fetch(1, 50<<20)) }},
-	{Name: "deaf to wide answers", script: func() script { return deaf(metadata(2_000)) }},
-	{Name: "deaf producers", script: func() script { return deaf(produce(make([][]byte, 50)...)) }},
+	{Name: "consumers that never read", script: func() script { return neverReading(fetch(1, 50<<20)) }},
+	{Name: "unread large responses", script: func() script { return neverReading(metadata(2_000)) }},
+	{Name: "producers that never read", script: func() script { return neverReading(produce(make([][]byte, 50)...)) }},
 	{Name: "oversized", Closed: true, script: func() script { return stalling(withSize(metadata(1), 1<<30), 0) }},
 	{Name: "malformed", Closed: true, script: func() script { return stalling(junk(50_000), 0) }},
 	{Name: "large and malformed", script: func() script { return stalling(junk(3<<20), 0) }},
@@ -87,8 +88,8 @@ func stalling(start []byte, interval time.Duration) script {
 	}
 }
 
-// deaf sends until the broker stops reading, and never reads.
-func deaf(frame []byte) script {
+// neverReading sends until the broker stops reading, and never reads.
+func neverReading(frame []byte) script {
 	frames := bytes.Repeat(frame, 1+(16<<10)/len(frame))
 	return func(_ context.Context, c client) (err error) {
 		for err == nil {
@@ -98,7 +99,7 @@ func deaf(frame []byte) script {
 	}
 }
 
-// junk is a sound header and then nonsense.
+// junk sends a valid header and then nonsense.
 func junk(size int) []byte {
 	frame := slices.Concat(metadata(1)[:15], bytes.Repeat([]byte{0xfe}, size))
 	return withSize(frame, len(frame)-4)
@@ -114,13 +115,13 @@ func batchOf(valueBytes int) []byte {
 	return protocol.NewBatch(now, protocol.Record{Timestamp: now, Value: make([]byte, valueBytes)})
 }
 
-// damaged spares the disk: the broker must read all of the batch to find that out.
+// damaged corrupts a batch, so that the broker has to read all of it but writes nothing to the disk.
 func damaged(batch []byte) []byte {
 	batch[len(batch)-2]++
 	return batch
 }
 
-func bomb(codec protocol.Codec) []byte {
+func compressionBomb(codec protocol.Codec) []byte {
 	rules := protocol.Rules{Recompress: true, Codec: codec, LogAppendTime: true}
 	batch, err := rules.Admit(batchOf(10<<20), protocol.MaxProduceVersion, time.Now().UnixMilli())
 	if err != nil {

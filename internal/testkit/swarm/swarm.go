@@ -1,4 +1,5 @@
-// Package swarm sets many ill-behaved clients, and one good one, on a broker that a test or the benchmark has started.
+// Package swarm tests a broker's limits with many badly behaved clients, while a [GoodClient] checks that the broker
+// still serves others. It is only for a broker that a test or the benchmark has started.
 package swarm
 
 import (
@@ -22,7 +23,7 @@ type Target struct {
 	TLS  *tls.Config // nil for plain text
 }
 
-// A Swarm is running connections. One that the broker closes comes back.
+// A Swarm is a set of running connections. A connection that the broker closes is opened again.
 type Swarm struct {
 	tallies map[string]*tally
 	stop    context.CancelFunc
@@ -34,7 +35,7 @@ type tally struct{ connected, answered, closed atomic.Int64 }
 // Counts are what the clients of one kind have seen.
 type Counts struct{ Connected, Answered, Closed int64 }
 
-// Start divides so many connections among the kinds. Prepare must have come first.
+// Start opens a number of connections, divided among the kinds. Prepare must be called first.
 func Start(ctx context.Context, target Target, connections int, kinds ...Kind) *Swarm {
 	s := &Swarm{tallies: map[string]*tally{}}
 	ctx, s.stop = context.WithCancel(ctx)

@@ -233,23 +233,23 @@ func testSync(s subject) {
 }
 
 func testPageCache(s subject) {
-	const stretch = 64 << 10 // whole pages on any machine
-	f := s.create("f", make([]byte, 4*stretch))
+	const chunk = 64 << 10 // whole pages on any machine
+	f := s.create("f", make([]byte, 4*chunk))
 	check(s, s.disk.Sync("f"))
 	f.Evict(0, 0)
-	if !f.Resident(1, 4*stretch-1) || f.Resident(0, 64*stretch) {
+	if !f.Resident(1, 4*chunk-1) || f.Resident(0, 64*chunk) {
 		s.Fatal("what was just written, and no more, should be resident")
 	}
 	if fd, ok := f.Descriptor(); ok && inMemory(fd) {
 		s.Skip("tmpfs cannot evict")
 	}
-	f.Evict(0, 4*stretch)
+	f.Evict(0, 4*chunk)
 	if f.Resident(0, 1) || !f.Resident(0, 0) {
 		s.Error("only an empty range should be resident after Evict")
 	}
 	reader := s.open("f", 0)
-	check(s, s.do(vfs.OpRead, reader, 0, make([]byte, stretch)))
-	if !reader.Resident(0, stretch) || reader.Resident(stretch-1, 2) {
+	check(s, s.do(vfs.OpRead, reader, 0, make([]byte, chunk)))
+	if !reader.Resident(0, chunk) || reader.Resident(chunk-1, 2) {
 		s.Error("what was just read, and no more, should be resident")
 	}
 }

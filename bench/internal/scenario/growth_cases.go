@@ -23,7 +23,7 @@ type growthCase struct {
 	needsBucket    bool
 	uploadInterval time.Duration // or 0 for a second
 	forwards       bool
-	play           func(*site, context.Context) error
+	runLoad        func(*site, context.Context) error
 }
 
 func (c growthCase) run(b *bench, ctx context.Context) error {
@@ -38,7 +38,7 @@ func (c growthCase) run(b *bench, ctx context.Context) error {
 		mu       sync.Mutex
 		failures []error
 	)
-	if !b.Hasty { // a smoke test's runs mostly wait for the brokers' timers, so they overlap
+	if !b.SkipWarmUp { // a smoke test's runs mostly wait for the brokers' timers, so they overlap
 		runs.SetLimit(1)
 	}
 	for _, run := range c.runs() {

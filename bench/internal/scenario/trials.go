@@ -16,7 +16,7 @@ import (
 	"skerry/bench/internal/report"
 )
 
-// Who takes part in a scenario.
+// These lists say which contenders take part in a scenario.
 var (
 	// withFsync is every broker column.
 	withFsync = []report.Contender{
@@ -26,43 +26,43 @@ var (
 	withoutFsync = withFsync[:4]
 )
 
-// A turn is one contender's go at a load.
-type turn struct {
+// A trial is one measurement of one contender under one load.
+type trial struct {
 	*bench
 	contender report.Contender
 	broker    *broker // nil for a limit of the machine
-	round     int     // 0 is the rehearsal
-	scale     float64 // of the load: 1, except in the rehearsal
+	round     int     // 0 is the warm-up
+	scale     float64 // of the load: 1, except in the warm-up
 	progress  []string
 }
 
-// rehearsal is the size of Kafka's uncounted first turn, as a share of a real
-// one. It lets the JIT compile the scenario's own path.
-type rehearsal float64
+// warmUpShare is the size of Kafka's uncounted first trial, as a share of a real one. That trial lets the JIT compile
+// the code that the scenario uses.
+type warmUpShare float64
 
 const (
-	noRehearsal    rehearsal = 0
-	briefRehearsal rehearsal = 0.25 // enough for those that have no JIT to warm
+	noWarmUp    warmUpShare = 0
+	briefWarmUp warmUpShare = 0.25 // enough for those that have no JIT to warm
 )
 
-// takeTurns has every contender play once a round. Each round starts with the next one.
-func (b *bench) takeTurns(ctx context.Context, contenders []report.Contender, r rehearsal, play func(*turn) error) error {
+// runTrials gives every contender one trial in each round. Each round starts with a different contender.
+func (b *bench) runTrials(ctx context.Context, contenders []report.Contender, r warmUpShare, runLoad func(*trial) error) error {
 	for _, c := range contenders {
-		if b.broker(c) == nil || r == noRehearsal || b.Hasty {
+		if b.broker(c) == nil || r == noWarmUp || b.SkipWarmUp {
 			continue
 		}
 		scale := r
 		if c != report.Kafka {
-			scale = min(r, briefRehearsal)
+			scale = min(r, briefWarmUp)
 		}
-		if err := b.takeTurn(ctx, &turn{contender: c, scale: float64(scale)}, play); err != nil {
+		if err := b.runTrial(ctx, &trial{contender: c, scale: float64(scale)}, runLoad); err != nil {
 			return err
 		}
 	}
 	for round := range b.Rounds {
 		for i := range contenders {
 			c := contenders[(round+i)%len(contenders)]
-			if err := b.takeTurn(ctx, &turn{contender: c, round: round + 1, scale: 1}, play); err != nil {
+			if err := b.runTrial(ctx, &trial{contender: c, round: round + 1, scale: 1}, runLoad); err != nil {
 				return err
 			}
 		}
@@ -70,11 +70,11 @@ func (b *bench) takeTurns(ctx context.Context, contenders []report.Contender, r 
 	return nil
 }
 
-func (b *bench) takeTurn(ctx context.Context, t *turn, play func(*turn) error) error {
+func (b *bench) runTrial(ctx context.Context, t *trial, runLoad func(*trial) error) error {
 	t.bench, t.broker = b, b.broker(t.contender)
-	if err := play(t); err != nil {
+	if err := runLoad(t); err != nil {
 		if t.broker != nil && ctx.Err() == nil {
-			err = t.broker.blame(err)
+			err = t.broker.withLog(err)
 		}
 		return fmt.Errorf("%s: %w", t.contender, err)
 	}
@@ -86,19 +86,19 @@ func (b *bench) takeTurn(ctx context.Context, t *turn, play func(*turn) error) e
 	return nil
 }
 
-func (t *turn) record(f report.Figure, value float64) {
+func (t *trial) record(f report.Figure, value float64) {
 	t.progress = append(t.progress, f.Describe(value))
 	if t.round > 0 {
 		t.results.Add(f, t.contender, value)
 	}
 }
 
-// lasting is a multiple of the run's duration, cut down in a rehearsal.
-func (t *turn) lasting(multiple float64) time.Duration {
+// scaledDuration returns a multiple of the run's duration, which is shorter in a warm-up.
+func (t *trial) scaledDuration(multiple float64) time.Duration {
 	return time.Duration(float64(t.Duration) * multiple * t.scale)
 }
 
-// strayWrites is how many an idle Skerry may make in another's turn unremarked.
+// strayWrites is how many writes an idle Skerry may make during another's trial before that counts as a disturbance.
 const strayWrites = 100
 
 // cost is what the broker spent on some work.
@@ -108,10 +108,10 @@ type cost struct {
 	storage counters
 }
 
-// measure does work on a settled machine. A profile is named after the figure
-// and covers the expected time.
-func (t *turn) measure(ctx context.Context, f report.Figure, expected time.Duration, work func() error) (cost, error) {
-	if err := t.settle(ctx); err != nil {
+// measure waits until the machine is idle, and measures work. Any CPU profile is named after the figure, and covers the
+// expected time.
+func (t *trial) measure(ctx context.Context, f report.Figure, expected time.Duration, work func() error) (cost, error) {
+	if err := t.awaitIdle(ctx); err != nil {
 		return cost{}, err
 	}
 	var profiler errgroup.Group
@@ -121,7 +121,8 @@ func (t *turn) measure(ctx context.Context, f report.Figure, expected time.Durat
 	before := t.activity(ctx, t.broker)
 	spent, err := t.broker.costOf(ctx, work)
 	after := t.activity(ctx, t.broker)
-	if profileErr := profiler.Wait(); err == nil {
+	profileErr := profiler.Wait()
+	if err == nil {
 		err = profileErr
 	}
 	if cpu, writes := after.cpu-before.cpu, after.writes-before.writes; cpu > max(spent.elapsed, time.Second)/20 || writes > strayWrites {
@@ -156,7 +157,7 @@ func (br *broker) costOf(ctx context.Context, work func() error) (cost, error) {
 	return cost{elapsed, cpu - cpuBefore, storage.minus(storageBefore)}, err
 }
 
-func (t *turn) saveProfile(ctx context.Context, f report.Figure, length time.Duration) error {
+func (t *trial) saveProfile(ctx context.Context, f report.Figure, length time.Duration) error {
 	profile, err := t.broker.get(ctx, fmt.Sprintf("/debug/pprof/profile?seconds=%.0f", math.Ceil(length.Seconds())))
 	if err != nil {
 		return err
@@ -165,9 +166,9 @@ func (t *turn) saveProfile(ctx context.Context, f report.Figure, length time.Dur
 	return os.WriteFile(filepath.Join(t.OutDir, fmt.Sprintf("%s.%s.prof", t.contender, name)), profile, 0o644)
 }
 
-// settle writes out dirty pages and waits until the brokers are idle, so that
-// what one turn left undone does not slow the next.
-func (b *bench) settle(ctx context.Context) error {
+// awaitIdle writes out dirty pages and waits until the brokers are idle, so that
+// what one trial left undone does not slow the next.
+func (b *bench) awaitIdle(ctx context.Context) error {
 	const (
 		window    = 100 * time.Millisecond
 		idleCPU   = window / 20
@@ -189,7 +190,7 @@ func (b *bench) settle(ctx context.Context) error {
 			return nil
 		}
 		if time.Since(start) > idleLimit {
-			b.note("In scenario %s a broker was still busy %s after its turn.", b.scenario, idleLimit)
+			b.note("In scenario %s a broker was still busy %s after its trial.", b.scenario, idleLimit)
 			return nil
 		}
 	}
@@ -200,7 +201,8 @@ type activity struct {
 	writes int64 // direct writes take little CPU, and sync does not wait for them
 }
 
-// activity sums all brokers but one. Any that has died adds nothing; its own turn reports that.
+// activity sums the activity of all brokers but one. A broker that has died adds nothing, and its own trial reports the
+// failure.
 func (b *bench) activity(ctx context.Context, except *broker) (total activity) {
 	for _, br := range b.brokers {
 		if br == except {

@@ -9,12 +9,12 @@ import (
 	"skerry/bench/internal/report"
 )
 
-// These growth cases build up state, and measure what it costs while it stands.
+// The growth cases in this file build up state, and then measure what it costs to keep.
 var (
 	// The larger size is a day of one new producer a second.
-	producerGrowth = growthCase{name: report.Producers, usual: 8640, play: (*site).manyProducers}
+	producerGrowth = growthCase{name: report.Producers, usual: 8640, runLoad: (*site).manyProducers}
 	// The larger size is the default limit.
-	partitionGrowth = growthCase{name: report.Partitions, usual: 5000, play: (*site).smallPartitions}
+	partitionGrowth = growthCase{name: report.Partitions, usual: 5000, runLoad: (*site).smallPartitions}
 )
 
 const (
@@ -98,7 +98,7 @@ func (s *site) manyProducers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.measureStanding(ctx, c, func() ([]*load.Receipt, error) { return produce(1) })
+	return s.measureSteadyState(ctx, c, func() ([]*load.Receipt, error) { return produce(1) })
 }
 
 func (s *site) smallPartitions(ctx context.Context) error {
@@ -130,7 +130,7 @@ func (s *site) smallPartitions(ctx context.Context) error {
 		return err
 	}
 	s.figures[report.DiskEach] = float64(after-before) / 1024 / float64(quiet)
-	return s.measureStanding(ctx, c, oneRecord(ctx, busy))
+	return s.measureSteadyState(ctx, c, oneRecord(ctx, busy))
 }
 
 func (s *site) touchNewPartitions(ctx context.Context, partitions int) error {
@@ -159,8 +159,8 @@ func oneRecord(ctx context.Context, topic load.Topic) smallChange {
 	}
 }
 
-// measureStanding measures a small change, an idle second and a restart, and then reads everything back.
-func (s *site) measureStanding(ctx context.Context, c checkpointer, change smallChange) error {
+// measureSteadyState measures a small change, an idle second and a restart, and then reads everything back.
+func (s *site) measureSteadyState(ctx context.Context, c checkpointer, change smallChange) error {
 	if err := s.measureChanges(ctx, c, change); err != nil {
 		return err
 	}
@@ -177,7 +177,7 @@ func (s *site) measureStanding(ctx context.Context, c checkpointer, change small
 // measureChanges takes medians, since a merge of small objects falls on one upload in many.
 func (s *site) measureChanges(ctx context.Context, c checkpointer, change smallChange) error {
 	var cpu, flash, uplink report.Samples
-	for len(cpu) == 0 || len(cpu) < changes && !s.bench.Hasty {
+	for len(cpu) == 0 || len(cpu) < changes && !s.bench.SkipWarmUp {
 		before, err := s.usage()
 		if err != nil {
 			return err

@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	swarmTopic, witnessTopic = "swarm", "witness"
+	swarmTopic, goodClientTopic = "swarm", "good-client"
 	// largeBytes is close to the most that a client sends at once by default.
 	largeBytes = 900_000
 )
 
-// Prepare creates the topics, and fills the memory for tails as a busy broker has.
+// Prepare creates the topics, and fills the broker's memory for recent records, as a busy broker would have.
 func Prepare(ctx context.Context, target Target) error {
 	client, err := target.newClient(kgo.DefaultProduceTopic(swarmTopic), kgo.MaxBufferedRecords(8))
 	if err != nil {
@@ -25,7 +25,7 @@ func Prepare(ctx context.Context, target Target) error {
 	}
 	defer client.Close()
 	settings := map[string]*string{"max.message.bytes": new("16000000"), "retention.bytes": new("200000000"), "segment.bytes": new("100000000")}
-	created, err := kadm.NewClient(client).CreateTopics(ctx, 1, 1, settings, swarmTopic, witnessTopic)
+	created, err := kadm.NewClient(client).CreateTopics(ctx, 1, 1, settings, swarmTopic, goodClientTopic)
 	if err := errors.Join(err, created.Error()); err != nil {
 		return err
 	}
@@ -36,23 +36,23 @@ func Prepare(ctx context.Context, target Target) error {
 	return client.ProduceSync(ctx, records...).FirstErr()
 }
 
-// A Witness is a well-behaved client.
-type Witness struct {
+// A GoodClient is a well-behaved client, whose latency shows how much the swarm harms others.
+type GoodClient struct {
 	client *kgo.Client
 	rounds int
 }
 
-// NewWitness returns a client that must be closed. A broker has one.
-func NewWitness(target Target) (*Witness, error) {
-	client, err := target.newClient(kgo.DefaultProduceTopic(witnessTopic), kgo.ConsumeTopics(witnessTopic), kgo.ProducerLinger(0))
-	return &Witness{client: client}, err
+// NewGoodClient returns a client that must be closed. Use only one for each broker.
+func NewGoodClient(target Target) (*GoodClient, error) {
+	client, err := target.newClient(kgo.DefaultProduceTopic(goodClientTopic), kgo.ConsumeTopics(goodClientTopic), kgo.ProducerLinger(0))
+	return &GoodClient{client: client}, err
 }
 
 // Close ends the client.
-func (w *Witness) Close() { w.client.Close() }
+func (w *GoodClient) Close() { w.client.Close() }
 
 // Round produces a small and then a large record, reads each back, and returns how long that took.
-func (w *Witness) Round(ctx context.Context) (time.Duration, error) {
+func (w *GoodClient) Round(ctx context.Context) (time.Duration, error) {
 	began := time.Now()
 	w.rounds++
 	for _, size := range []int{100, largeBytes} {

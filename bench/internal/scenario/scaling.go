@@ -7,12 +7,12 @@ import (
 	"skerry/bench/internal/report"
 )
 
-// Each growth check measures its own baseline in alternate turns, on brokers of its own.
+// Each scenario in this file alternates between a small and a large size, on brokers of its own.
 
 func (b *bench) manyConnections(ctx context.Context) error {
 	many := smallShape
 	many.Connections = 1000
-	return b.grow(ctx, report.ConnectionsPeak,
+	return b.compareSizes(ctx, report.ConnectionsPeak,
 		timed{shape: smallShape, multiple: 0.5, rate: report.FewConnectionsRate},
 		timed{shape: many, multiple: 0.5, rate: report.ManyConnectionsRate})
 }
@@ -20,13 +20,13 @@ func (b *bench) manyConnections(ctx context.Context) error {
 func (b *bench) manyPartitions(ctx context.Context) error {
 	many := wideShape
 	many.Partitions = 10_000
-	return b.grow(ctx, report.PartitionsPeak,
+	return b.compareSizes(ctx, report.PartitionsPeak,
 		timed{shape: wideShape, multiple: 1.5, rate: report.FewPartitionsRate},
 		timed{shape: many, multiple: 1.5, rate: report.ManyPartitionsRate})
 }
 
-// grow compares two loads and records the peak memory under the second.
-func (b *bench) grow(ctx context.Context, peak report.Figure, few, many timed) (err error) {
+// compareSizes compares two loads and records the peak memory under the second.
+func (b *bench) compareSizes(ctx context.Context, peak report.Figure, few, many timed) (err error) {
 	contenders := b.selected(report.Skerry)
 	if len(contenders) == 0 {
 		return nil
@@ -38,10 +38,10 @@ func (b *bench) grow(ctx context.Context, peak report.Figure, few, many timed) (
 			return err
 		}
 	}
-	err = b.takeTurns(ctx, contenders, briefRehearsal, func(t *turn) error {
+	err = b.runTrials(ctx, contenders, briefWarmUp, func(t *trial) error {
 		for i, l := range loads {
 			t.broker = topics[i].broker
-			if err := t.playTimed(ctx, topics[i].Topic, l); err != nil {
+			if err := t.runTimed(ctx, topics[i].Topic, l); err != nil {
 				return err
 			}
 		}
@@ -69,8 +69,8 @@ func (b *bench) launchWithTopic(ctx context.Context, partitions int, extra ...se
 	return topic{created, skerry}, err
 }
 
-// stock is a broker that holds a certain amount of data.
-type stock struct {
+// A filledBroker is a broker that holds a certain amount of data.
+type filledBroker struct {
 	bytes           int64
 	restart, memory report.Figure
 	wide            topic
@@ -83,11 +83,11 @@ func (b *bench) muchData(ctx context.Context) (err error) {
 		return nil
 	}
 	little := b.BulkBytes / 6
-	stocks := []*stock{
+	filledBrokers := []*filledBroker{
 		{bytes: little, restart: report.LittleDataRestart, memory: report.LittleDataMemory},
 		{bytes: 10 * little, restart: report.MuchDataRestart, memory: report.MuchDataMemory},
 	}
-	for _, s := range stocks {
+	for _, s := range filledBrokers {
 		b.logf("filling skerry with %s MB", report.Number(float64(s.bytes)/1e6))
 		if s.wide, err = b.launchWithTopic(ctx, wideShape.Partitions); err != nil {
 			return err
@@ -96,10 +96,10 @@ func (b *bench) muchData(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	// The rehearsal's restart recovers whatever the filling left in the journal.
-	return b.takeTurns(ctx, contenders, briefRehearsal, func(t *turn) error {
-		for _, s := range stocks {
-			if err := t.playStock(ctx, s); err != nil {
+	// The warm-up's restart recovers whatever the filling left in the journal.
+	return b.runTrials(ctx, contenders, briefWarmUp, func(t *trial) error {
+		for _, s := range filledBrokers {
+			if err := t.runFilled(ctx, s); err != nil {
 				return err
 			}
 		}
@@ -107,7 +107,7 @@ func (b *bench) muchData(ctx context.Context) (err error) {
 	})
 }
 
-func (t *turn) playStock(ctx context.Context, s *stock) error {
+func (t *trial) runFilled(ctx context.Context, s *filledBroker) error {
 	t.broker = s.wide.broker
 	burst, err := t.burstAndRestart(ctx, s.wide.Topic, s.restart)
 	if err != nil {
