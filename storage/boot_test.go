@@ -9,9 +9,11 @@ import (
 
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/fault"
+	"skerry/storage/internal/identity"
 )
 
-var identityFiles = []string{identityFile, identityCopy}
+var identityFiles = []string{identity.File, identity.File + ".copy"}
 
 // firstFormatDisk has lost power with a log in its journal, and both of its identity files name format 1.
 func firstFormatDisk(t *testing.T) (*memdisk.Disk, []protocol.Batch) {
@@ -21,7 +23,7 @@ func firstFormatDisk(t *testing.T) (*memdisk.Disk, []protocol.Batch) {
 	disk := diskOf(s).Reboot()
 	_ = s.Close()
 	for _, name := range identityFiles {
-		ok(t, s.identity.inFormat(1).publish(disk, name))
+		ok(t, s.writer.Identity.InFormat(1).Publish(disk, name))
 	}
 	return disk, batches
 }
@@ -77,7 +79,7 @@ func TestTheUpgradeWaitsForRoomAndSoDoAllWrites(t *testing.T) {
 		wantLog(t, s.Log(CatalogLog), batches)
 		time.Sleep(3 * time.Second)
 		_, err := s.Log(CatalogLog).Append(sizedBatch(1), 1000)
-		if !errors.Is(err, errDiskFull) || formatsOf(disk) != [2]int{1, 1} || !bytes.Equal(storedBytes(disk), before) {
+		if !errors.Is(err, fault.ErrDiskFull) || formatsOf(disk) != [2]int{1, 1} || !bytes.Equal(storedBytes(disk), before) {
 			t.Fatalf("an append got %v, with the formats %v", err, formatsOf(disk))
 		}
 		disk.SetCapacity(32 << 20)
@@ -92,9 +94,9 @@ func TestAFlippedBitInTheFormatIsDamageInEitherFormat(t *testing.T) {
 	for format := 1; format <= formatVersion; format++ {
 		for bit := range 4 {
 			disk, batches := firstFormatDisk(t)
-			text := must(readIdentities(disk)).inFormat(format).encode()
+			text := must(readIdentities(disk)).InFormat(format).encode()
 			text[bytes.IndexByte(text, ',')-1] ^= 1 << bit
-			ok(t, disk.WriteFile(identityFile, text))
+			ok(t, disk.WriteFile(identity.File, text))
 			s := open(t, tiny(disk))
 			wantLog(t, s.Log(CatalogLog), batches)
 			if formatsOf(disk) != [2]int{2, 2} || s.Ledger().Repairs != 1 {

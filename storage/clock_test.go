@@ -86,9 +86,9 @@ func TestAWeekWithoutPowerCountsAfterAnHourAndWritesNothingMeanwhile(t *testing.
 		write(t, l, protocol.NewBatch(today.UnixMilli(), protocol.Record{}))
 		l = bootAt(t, l.store, today.Add(week), pastProbation)
 		time.Sleep(2 * time.Minute)
-		before := l.store.fs.Stats()
+		before := l.store.options.FS.Stats()
 		time.Sleep(56 * time.Minute)
-		if after := l.store.fs.Stats(); l.Bounds().Start != 0 || after != before {
+		if after := l.store.options.FS.Stats(); l.Bounds().Start != 0 || after != before {
 			t.Fatalf("the bounds are %+v, and the disk went from %+v to %+v", l.Bounds(), before, after)
 		}
 		time.Sleep(8 * time.Minute)

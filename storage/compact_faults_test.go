@@ -14,6 +14,7 @@ import (
 
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/segment"
 )
 
 func keyFileBytes(disk *memdisk.Disk) (size int) {
@@ -40,10 +41,10 @@ func TestAPowerCutAtEveryCallOfCompactionOnAFullDisk(t *testing.T) {
 		}
 		write(t, l, keyed("gone", ""))
 		s.mu.Lock()
-		ok(t, s.sealDurably(l.active(), 0))
+		ok(t, s.sealDurably(l.log.Active(), 0))
 		s.mu.Unlock()
-		ok(t, errors.Join(s.reserve.Hold(), s.checkpointNow(), s.Close()))
-		base.SetCapacity(used(base) + 330_000 - s.reserveBytes/2)
+		ok(t, errors.Join(s.writer.Dir.Reserve.Hold(), s.checkpointNow(), s.Close()))
+		base.SetCapacity(used(base) + 330_000 - s.writer.Limits.ReserveBytes/2)
 		start := func(disk *memdisk.Disk) *Log {
 			o.FS = disk
 			return must(Open(o)).Log(l.ID())
@@ -63,7 +64,7 @@ func TestAPowerCutAtEveryCallOfCompactionOnAFullDisk(t *testing.T) {
 			time.Sleep(20 * time.Second)
 			records := wantValues(t, l, want)
 			ok(t, l.store.Close())
-			if files := segmentFiles(disk); records > len(want)+1 || files != len(l.segments)-1 {
+			if files := segmentFiles(disk); records > len(want)+1 || files != len(l.log.Segments)-1 {
 				t.Fatalf("cut at step %d: %d records for %d keys, in %d files", step, records, len(want), files)
 			}
 			if finished {
@@ -84,7 +85,7 @@ func TestSortedKeysGiveTheirRoomBackInTheMiddleOfARound(t *testing.T) {
 		}
 		stall, stalled := make(chan struct{}), newSignal()
 		disk.Intercept(func(c memdisk.Call) (fault memdisk.Fault) {
-			if c.Kind == memdisk.Create && strings.HasSuffix(c.Name, ".1"+dataSuffix) {
+			if c.Kind == memdisk.Create && strings.HasSuffix(c.Name, ".1"+segment.DataSuffix) {
 				fault.Stall = stall
 				stalled.send()
 			}
@@ -146,16 +147,16 @@ func TestADownloadGoesOnFromWhereItBrokeOff(t *testing.T) {
 			want = append(want, l.Bounds().End)
 			put(t, l, 0, 100, 1000, map[string]string{})
 		}
-		seg := l.active()
+		seg := l.log.Active()
 		s.mu.Lock()
 		ok(t, s.sealDurably(seg, 0))
 		s.mu.Unlock()
 		ok(t, s.checkpointNow())
-		link.data, link.index = must(disk.ReadFile(seg.name)), must(disk.ReadFile(seg.indexName()))
+		link.data, link.index = must(disk.ReadFile(seg.Name)), must(disk.ReadFile(seg.IndexName()))
 		l.Configure(LogConfig{LocalBytes: 1})
-		s.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
-		ok(t, s.ShedLocalCopies(s.Clock().Now(), func([]StreamRange) error { return nil }))
-		if seg = l.segments[0]; !seg.remote {
+		s.tier.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
+		ok(t, s.tier.EvictBeyondBounds(s.Clock().Now(), func([]StreamRange) error { return nil }))
+		if seg = l.log.Segments[0]; !seg.Remote {
 			t.Fatal("nothing has left the disk")
 		}
 

@@ -16,6 +16,8 @@ import (
 
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/fault"
+	"skerry/storage/internal/segment"
 )
 
 var table = LogConfig{Compact: true, MinDirtyRatio: 0.5, DeleteRetentionMillis: 1}
@@ -30,7 +32,7 @@ func put(t *testing.T, l *Log, from, to, valueBytes int, acked map[string]string
 	}
 	now := l.store.Clock().Now()
 	at, err := l.Append(protocol.NewBatch(now, records...), now)
-	if errors.Is(err, errDiskFull) {
+	if errors.Is(err, fault.ErrDiskFull) {
 		return false
 	}
 	ok(t, errors.Join(err, l.store.Wait(t.Context(), at.Seq)))
@@ -143,8 +145,8 @@ func TestARoundGoesOnAfterAFailureAndARestart(t *testing.T) {
 	s := open(t, roomy(disk))
 	l, want := create(t, s, compactedOften), map[string]string{}
 	ok(t, writeKeys(l, rand.New(rand.NewPCG(1, 2)), 3000, 600, want))
-	id, third := l.ID(), strings.TrimSuffix(l.segments[2].name, "0"+dataSuffix)+"1"+dataSuffix
-	first := strings.TrimSuffix(l.segments[0].name, "0"+dataSuffix)
+	id, third := l.ID(), strings.TrimSuffix(l.log.Segments[2].Name, "0"+segment.DataSuffix)+"1"+segment.DataSuffix
+	first := strings.TrimSuffix(l.log.Segments[0].Name, "0"+segment.DataSuffix)
 	disk.Intercept(func(c memdisk.Call) (fault memdisk.Fault) {
 		if c.Kind == memdisk.Allocate && c.Name == third {
 			fault.Err = syscall.EIO
@@ -166,7 +168,7 @@ func TestARoundGoesOnAfterAFailureAndARestart(t *testing.T) {
 	l.Configure(compactedOften)
 	s.cleaner.findingOld.Do(s.cleaner.findKeyFiles)
 	ok(t, must(s.cleaner.plan(l, localLane, s.Clock().Now())).run(t.Context()))
-	if repeated.Load() > 0 || l.cleanedTo != l.active().base {
+	if repeated.Load() > 0 || l.cleanedTo != l.log.Active().Base {
 		t.Errorf("%d calls repeated earlier work, and it reached offset %d", repeated.Load(), l.cleanedTo)
 	}
 	wantValues(t, l, want)
@@ -180,12 +182,12 @@ func TestTheLocalEndIsCompactedInAnOutage(t *testing.T) {
 		l, want := create(t, s, LogConfig{LocalBytes: 1}), map[string]string{}
 		write(t, l, keyed("gone", "1"), inTransaction(keyed("a", "aborted"), 1, 0, 0))
 		end(t, l, abortMarker(1, 0))
-		shed := func() { ok(t, s.ShedLocalCopies(s.Clock().Now(), func([]StreamRange) error { return nil })) }
+		shed := func() { ok(t, s.tier.EvictBeyondBounds(s.Clock().Now(), func([]StreamRange) error { return nil })) }
 		s.mu.Lock()
-		ok(t, s.sealDurably(l.active(), 0))
+		ok(t, s.sealDurably(l.log.Active(), 0))
 		s.mu.Unlock()
-		s.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
-		if shed(); !s.HasRemote() {
+		s.tier.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
+		if shed(); !s.tier.HasRemote() {
 			t.Fatal("nothing has left the disk")
 		}
 		l.Configure(table)
@@ -209,7 +211,7 @@ func TestInternalLogsDoNotWaitForATopicsRound(t *testing.T) {
 		topic, stall := create(t, s, LogConfig{Compact: true, SegmentBytes: 1}), make(chan struct{})
 		defer close(stall)
 		disk.Intercept(func(c memdisk.Call) (fault memdisk.Fault) {
-			if strings.HasPrefix(c.Name, topic.id.dir()) && strings.HasSuffix(c.Name, ".1"+dataSuffix) {
+			if strings.HasPrefix(c.Name, topic.id.Dir()) && strings.HasSuffix(c.Name, ".1"+segment.DataSuffix) {
 				fault.Stall = stall
 			}
 			return fault

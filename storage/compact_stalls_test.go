@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"skerry/internal/testkit/memdisk"
+	"skerry/storage/internal/segment"
 )
 
 func TestAStalledCompactionIsReportedUntilItIsOver(t *testing.T) {
 	failRewrites := func(disk *memdisk.Disk) {
 		disk.Intercept(func(c memdisk.Call) (fault memdisk.Fault) {
-			if c.Kind == memdisk.Create && strings.HasSuffix(c.Name, ".1"+dataSuffix) {
+			if c.Kind == memdisk.Create && strings.HasSuffix(c.Name, ".1"+segment.DataSuffix) {
 				fault.Err = syscall.EIO
 			}
 			return fault
@@ -35,7 +36,7 @@ func TestAStalledCompactionIsReportedUntilItIsOver(t *testing.T) {
 					put(t, l, i*99, i*99+100, 1000, map[string]string{})
 				}
 				s.mu.Lock()
-				ok(t, s.sealDurably(l.active(), 0))
+				ok(t, s.sealDurably(l.log.Active(), 0))
 				s.mu.Unlock()
 				time.Sleep(time.Minute)
 				c.begin(disk)

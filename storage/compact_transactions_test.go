@@ -15,6 +15,7 @@ import (
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/segment"
 )
 
 // wantOutline compares a log's batches with words: "k=v", "commit", "abort" or "empty".
@@ -122,7 +123,7 @@ func TestPowerCutAtEveryWriteOfCompactionKeepsTransactionsApart(t *testing.T) {
 			err := errors.Join(checkCommittedValues(l, written), compactFully(l, 1000), checkCommittedValues(l, written))
 			// Compaction must stop at the segment with the first open transaction.
 			s.mu.Lock()
-			held := totalSize(slices.DeleteFunc(slices.Clone(l.segments), func(seg *segment) bool { return seg.index.End().Offset <= l.stable.Offset }))
+			held := totalSize(slices.DeleteFunc(slices.Clone(l.log.Segments), func(seg *segment.Segment) bool { return seg.Index.End().Offset <= l.stable.Offset }))
 			s.mu.Unlock()
 			if left, had := l.Size()-held, int64(len(join(written)))-held; left > had*3/4 {
 				err = errors.Join(err, fmt.Errorf("%d of %d bytes are left", left, had))

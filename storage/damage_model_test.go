@@ -17,6 +17,8 @@ import (
 
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/identity"
+	"skerry/storage/internal/segment"
 )
 
 // acknowledged is all that a store has acknowledged.
@@ -137,11 +139,11 @@ type fileKind struct {
 }
 
 var fileKinds = map[string]fileKind{
-	"identity":         {prefix: identityFile, harmless: true},
+	"identity":         {prefix: identity.File, harmless: true},
 	"checkpoint":       {prefix: "checkpoints/", harmless: true},
 	"every checkpoint": {prefix: "checkpoints/", all: true, atomic: true},
 	"journal":          {prefix: "journal/", atomic: true},
-	"segment":          {prefix: "logs/100", suffix: dataSuffix},
+	"segment":          {prefix: "logs/100", suffix: segment.DataSuffix},
 	"whole log":        {prefix: "logs/10000000001/", all: true},
 	"index":            {suffix: indexSuffix, harmless: true},
 	"aborts":           {suffix: abortsSuffix, harmless: true},
@@ -316,23 +318,23 @@ func (h *acknowledged) verifyLog(t *testing.T, l *Log, got []protocol.Batch, kin
 	if kind.harmless && (ledger.Losses > 0 || ledger.CatalogInDoubt || ledger.RemoteMayHaveMore) {
 		t.Fatalf("the ledger has %+v", ledger)
 	}
-	for _, want := range h.batches[l.id] {
+	for _, want := range h.batches[l.ID()] {
 		offset := want.BaseOffset()
 		i := slices.IndexFunc(got, func(b protocol.Batch) bool { return b.LastOffset() >= offset })
 		reported := slices.ContainsFunc(ledger.Incidents, func(d Damage) bool {
-			return d.Log == l.id && slices.ContainsFunc(d.Lost, func(r OffsetRange) bool { return r.First <= offset && offset <= r.Last })
+			return d.Log == l.ID() && slices.ContainsFunc(d.Lost, func(r OffsetRange) bool { return r.First <= offset && offset <= r.Last })
 		})
 		switch {
 		case i < 0:
-			t.Fatalf("log %x ends before offset %d, even after an append", l.id, offset)
+			t.Fatalf("log %x ends before offset %d, even after an append", l.ID(), offset)
 		case bytes.Equal(got[i], want):
 		case kind.harmless:
-			t.Fatalf("log %x has lost offset %d", l.id, offset)
+			t.Fatalf("log %x has lost offset %d", l.ID(), offset)
 		case got[i].LeaderEpoch() > want.LeaderEpoch() && ledger.SalvagedBoot > 0:
 			return
 		case got[i].IsControl() && (want.IsControl() || reported), got[i].Count() == 0 && reported:
 		default:
-			t.Fatalf("offset %d of log %x has changed unnoticed, to %d records at %d in epoch %d: %+v", offset, l.id, got[i].Count(), got[i].BaseOffset(), got[i].LeaderEpoch(), ledger)
+			t.Fatalf("offset %d of log %x has changed unnoticed, to %d records at %d in epoch %d: %+v", offset, l.ID(), got[i].Count(), got[i].BaseOffset(), got[i].LeaderEpoch(), ledger)
 		}
 	}
 }

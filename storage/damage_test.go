@@ -16,6 +16,7 @@ import (
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/identity"
 	"skerry/storage/internal/journal"
 )
 
@@ -83,7 +84,7 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 				synctest.Wait()
 				disk = disk.Reboot()
 				if c.text == "large" {
-					flipText(t, disk, l.active().name, c.text)
+					flipText(t, disk, l.log.Active().Name, c.text)
 				} else {
 					flipText(t, disk, journal.Names()[0], c.text)
 				}
@@ -103,18 +104,18 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 
 func TestANewerFormatIsRefusedAndChangesNothing(t *testing.T) {
 	for message, damage := range map[string]func(*testing.T, *memdisk.Disk){
-		"the data has format 999": func(t *testing.T, d *memdisk.Disk) { ok(t, d.WriteFile(identityFile, []byte(`{"format": 999}`))) },
+		"the data has format 999": func(t *testing.T, d *memdisk.Disk) { ok(t, d.WriteFile(identity.File, []byte(`{"format": 999}`))) },
 		"its format is 99": func(t *testing.T, d *memdisk.Disk) {
 			for _, name := range must(d.List("checkpoints")) {
 				ok(t, d.WriteFile("checkpoints/"+name, []byte("SKC\x63 and whatever follows")))
 			}
 		},
 		"skerry.json is missing": func(t *testing.T, d *memdisk.Disk) {
-			ok(t, errors.Join(d.Remove(identityFile), d.Remove(identityCopy)))
+			ok(t, errors.Join(d.Remove(identity.File), d.Remove(identity.File+".copy")))
 		},
 		"it fails its checksum": func(t *testing.T, d *memdisk.Disk) {
-			flipText(t, d, identityFile, "4096")
-			flipText(t, d, identityCopy, "4096")
+			flipText(t, d, identity.File, "4096")
+			flipText(t, d, identity.File+".copy", "4096")
 		},
 	} {
 		t.Run(message, func(t *testing.T) {
@@ -146,7 +147,7 @@ func TestADamagedIndexIsRebuilt(t *testing.T) {
 			l, batches := create(t, s, LogConfig{}), randomBatches(1, 300, 20_000)
 			write(t, l, batches...)
 			ok(t, s.Close())
-			damage(t, disk, l.active().indexName())
+			damage(t, disk, l.log.Active().IndexName())
 			wantLog(t, open(t, roomy(disk)).Log(l.ID()), batches)
 		})
 	}
@@ -162,7 +163,7 @@ func TestOnlyTheDamagedBatchIsLost(t *testing.T) {
 				l, batches := create(t, s, LogConfig{}), randomBatches(1, 100, 20_000)
 				write(t, l, batches...)
 				ok(t, s.Close())
-				flip(t, disk, l.active().name, len(join(batches[:victim]))+at)
+				flip(t, disk, l.log.Active().Name, len(join(batches[:victim]))+at)
 				disk = disk.Reboot()
 				s = open(t, roomy(disk))
 				l = s.Log(l.ID())
@@ -195,7 +196,7 @@ func TestRotInThePartialBlockIsNotServedAfterAnAppend(t *testing.T) {
 		"after a checkpoint": func(t *testing.T, s *Store) *Store { ok(t, s.checkpointNow()); return s },
 		"with the file cached": func(t *testing.T, s *Store) *Store {
 			for _, name := range s.options.FS.(*memdisk.Disk).Files() {
-				must(vfs.ReadFile(s.fs, name))
+				must(vfs.ReadFile(s.options.FS, name))
 			}
 			return s
 		},
@@ -210,11 +211,11 @@ func TestRotInThePartialBlockIsNotServedAfterAnAppend(t *testing.T) {
 					batches := append(randomBatches(1, before, 100), victim)
 					write(t, l, batches...)
 					ok(t, s.Close())
-					flipText(t, disk, l.active().name, "victim")
+					flipText(t, disk, l.log.Active().Name, "victim")
 					s = open(t, roomy(disk.Reboot()))
 					batches = append(batches, randomBatches(2, 1, 100)...)
 					write(t, s.Log(l.ID()), batches[before+1])
-					if file := must(s.fs.Open(l.active().name, 0)); file.Resident(s.floor(l.active().size()), 1) {
+					if file := must(s.options.FS.Open(l.log.Active().Name, 0)); file.Resident(s.writer.Dir.Floor(l.log.Active().Size()), 1) {
 						t.Error("the append left the block in the page cache")
 					}
 					l = then(t, s).Log(l.ID())
@@ -243,7 +244,7 @@ func TestRotInThePartialBlockIsRepairedInMemoryToo(t *testing.T) {
 		}
 		write(t, l, batches[0])
 		ok(t, s.Close())
-		flipText(t, disk, l.active().name, "victim")
+		flipText(t, disk, l.log.Active().Name, "victim")
 		l = open(t, roomy(disk.Reboot())).Log(l.ID())
 		write(t, l, batches[1])
 		patiently(t, func() error { _, err := consume(l, 1<<20); return err })
@@ -261,7 +262,7 @@ func TestASegmentThatIsWholeInMemoryIsReadWithoutItsFile(t *testing.T) {
 		l = s.Log(l.ID())
 		write(t, l, batches[1])
 		synctest.Wait()
-		s.files.CloseIf(func(string) bool { return true })
+		s.writer.Dir.Files.CloseIf(func(string) bool { return true })
 		disk.Intercept(func(c memdisk.Call) (f memdisk.Fault) {
 			if c.Kind == memdisk.Open {
 				f.Err = syscall.EMFILE
@@ -287,8 +288,8 @@ func TestMendingKeepsTransactionsAsTheyWere(t *testing.T) {
 		ok(t, apply(s, func(c *Change) { c.Append(l, b) }))
 	}
 	ok(t, s.Close())
-	flipText(t, disk, l.active().name, "rotten")
-	flip(t, disk, l.active().name, len(join(batches[:2]))+30)
+	flipText(t, disk, l.log.Active().Name, "rotten")
+	flip(t, disk, l.log.Active().Name, len(join(batches[:2]))+30)
 	s = open(t, roomy(disk.Reboot()))
 	ok(t, s.Log(l.ID()).Scan(0, func(protocol.Batch) error { return nil }))
 	for range 2 {
@@ -311,12 +312,12 @@ func TestTheScrubIsSilentUntilItFindsRot(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		before := disk.Stats()
 		time.Sleep(time.Hour)
-		file := must(disk.Open(l.active().name, 0))
+		file := must(disk.Open(l.log.Active().Name, 0))
 		if disk.Stats() != before || s.Ledger().Incidents != nil || file.Resident(0, 1) {
 			t.Fatalf("a scrub that found nothing went from %+v to %+v, or used the page cache", before, disk.Stats())
 		}
 		// Each run is only long enough for one step, so only a scrub that resumes gets there.
-		flip(t, disk, l.active().name, len(join(batches[:350]))+70)
+		flip(t, disk, l.log.Active().Name, len(join(batches[:350]))+70)
 		for range 6 {
 			s = reopen(t, s)
 			time.Sleep(2 * firstScrubPause)

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"skerry/internal/testkit/memdisk"
+	"skerry/storage/internal/fault"
 )
 
 func createNamed(t *testing.T, s *Store, name string) *Log {
@@ -66,7 +67,7 @@ func TestANewProducersSecondBatchDoesNotOvertakeOneThatAFullDiskRefused(t *testi
 		l := create(t, open(t, o), LogConfig{})
 		fill(t, l, 100_000)
 		first := fromProducer(sizedBatch(100_000), 7, 0, 0)
-		if _, err := l.Append(first, 1000); !errors.Is(err, errDiskFull) {
+		if _, err := l.Append(first, 1000); !errors.Is(err, fault.ErrDiskFull) {
 			t.Fatalf("the first batch got %v", err)
 		}
 		disk.SetCapacity(64 << 20)
@@ -82,7 +83,7 @@ func TestARefusalIsForgottenThoughAMarkerCameBeforeTheRetry(t *testing.T) {
 		l := create(t, open(t, o), LogConfig{})
 		fill(t, l, 100_000)
 		first := fromProducer(sizedBatch(100_000), 7, 0, 0)
-		if _, err := l.Append(first, 1000); !errors.Is(err, errDiskFull) {
+		if _, err := l.Append(first, 1000); !errors.Is(err, fault.ErrDiskFull) {
 			t.Fatalf("the first batch got %v", err)
 		}
 		disk.SetCapacity(64 << 20)

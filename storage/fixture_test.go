@@ -14,6 +14,7 @@ import (
 	"skerry/internal/testkit/memdisk"
 	"skerry/internal/testkit/vfstest"
 	"skerry/protocol"
+	"skerry/storage/internal/segment"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -147,7 +148,7 @@ func fromProducer(b protocol.Batch, id int64, epoch int16, sequence int32) proto
 	binary.BigEndian.PutUint64(b[43:], uint64(id))
 	binary.BigEndian.PutUint16(b[51:], uint16(epoch))
 	binary.BigEndian.PutUint32(b[53:], uint32(sequence))
-	binary.BigEndian.PutUint32(b[17:], extendChecksum(0, b[21:]))
+	binary.BigEndian.PutUint32(b[17:], segment.Checksum(0, b[21:]))
 	return b
 }
 

@@ -10,8 +10,8 @@ import (
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/batchscan"
 	"skerry/storage/internal/index"
-	"skerry/storage/internal/sift"
 	"skerry/storage/internal/slots"
 	"skerry/storage/internal/transactions"
 )
@@ -72,7 +72,7 @@ func FuzzSideFiles(f *testing.F) {
 	x, disk := index.New(0), memdisk.New(1)
 	var aborts transactions.Aborts
 	for offset := range int64(100) {
-		b := protocol.NewBatch(offset, protocol.Record{Value: make([]byte, index.StretchBytes)})
+		b := protocol.NewBatch(offset, protocol.Record{Value: make([]byte, index.ChunkBytes)})
 		b.Stamp(offset, 0)
 		x.Add(b, 1)
 		aborts.Add(transactions.Abort{Producer: offset, First: offset - 1, Marker: offset, Stable: offset + 1})
@@ -111,7 +111,7 @@ func FuzzSifting(f *testing.F) {
 	f.Fuzz(func(t *testing.T, at uint16, damage []byte) {
 		damage = damage[:min(len(damage), protocol.BatchHeaderSize-1)] // too few to be a batch
 		found, last := map[int64]bool{}, int64(math.MinInt64)
-		sifter := sift.Sifter{Source: overwritten(all, at, damage, false), To: int64(len(all)), End: next}
+		sifter := batchscan.Scanner{Source: overwritten(all, at, damage, false), To: int64(len(all)), End: next}
 		ok(t, sifter.Each(func(b protocol.Batch, position int64) error {
 			if !b.ChecksumOK() || b.BaseOffset() <= last || b.BaseOffset() != protocol.Batch(all[position:]).BaseOffset() {
 				t.Fatalf("the batch at byte %d passed for offset %d", position, b.BaseOffset())

@@ -14,14 +14,14 @@ func TestAPartitionWithOneSmallRecordTakesOneBlock(t *testing.T) {
 	l := create(t, open(t, roomy(disk)), LogConfig{})
 	write(t, l, sizedBatch(200))
 	ok(t, l.store.checkpointNow())
-	if size := len(must(disk.ReadFile(l.active().name))); size != disk.BlockSize() {
+	if size := len(must(disk.ReadFile(l.log.Active().Name))); size != disk.BlockSize() {
 		t.Errorf("its file has %d bytes", size)
 	}
 	sizes := map[int]bool{}
 	for range 1000 {
 		write(t, l, sizedBatch(1000))
 		l.store.mu.Lock()
-		sizes[int(l.active().allocated)] = true
+		sizes[int(l.log.Active().allocated)] = true
 		l.store.mu.Unlock()
 	}
 	if len(sizes) > 8 {
@@ -72,10 +72,10 @@ func TestTheRunningTotalOfSpaceAgreesWithTheLogs(t *testing.T) {
 			write(t, l, keyed("key", string(make([]byte, random.IntN(9000)))))
 		}
 		s.mu.Lock()
-		got, want := s.space.logs.bytes(), int64(len(s.logs))*s.block
+		got, want := s.space.logs.bytes(), int64(len(s.logs))*s.writer.Dir.BlockBytes()
 		for _, l := range s.logs {
-			for _, seg := range l.segments {
-				want += seg.footprint()
+			for _, seg := range l.log.Segments {
+				want += seg.Footprint()
 			}
 		}
 		s.mu.Unlock()

@@ -16,6 +16,7 @@ import (
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/segment"
 )
 
 func keyed(key, value string) protocol.Batch {
@@ -53,7 +54,7 @@ func eager(disk vfs.FS) Options {
 }
 
 func segmentFiles(disk *memdisk.Disk) int {
-	return len(slices.DeleteFunc(disk.Files(), func(name string) bool { return !strings.HasSuffix(name, dataSuffix) }))
+	return len(slices.DeleteFunc(disk.Files(), func(name string) bool { return !strings.HasSuffix(name, segment.DataSuffix) }))
 }
 
 func TestRetentionByTimeReachesTheActiveSegment(t *testing.T) {
@@ -160,10 +161,10 @@ func TestCompactionKeepsAProducersLastBatchEvenIfEmpty(t *testing.T) {
 func compactFully(l *Log, keys int) error {
 	s := l.store
 	s.mu.Lock()
-	err := s.seal(l.active(), 0)
+	err := s.seal(l.log.Active(), 0)
 	s.mu.Unlock()
 	for err == nil {
-		if err = errors.Join(s.checkpointNow(), s.removeGraves()); err != nil {
+		if err = errors.Join(s.checkpointNow(), s.cleaner.RemoveObsolete()); err != nil {
 			break
 		}
 		var c *compaction
@@ -251,7 +252,7 @@ func TestPowerCutAtEveryWriteOfCompactionLosesNoKey(t *testing.T) {
 		if !maps.Equal(afterCut, want) || !maps.Equal(got, want) || count != len(want) {
 			t.Fatalf("cut at step %d: %d keys, then %d in %d records, want %d", step, len(afterCut), len(got), count, len(want))
 		}
-		if files, segments := segmentFiles(disk), len(s.Log(id).segments); files != segments-1 {
+		if files, segments := segmentFiles(disk), len(s.Log(id).log.Segments); files != segments-1 {
 			t.Fatalf("cut at step %d: %d files for %d sealed segments", step, files, segments-1)
 		}
 		if finished {

@@ -19,6 +19,7 @@ import (
 	"skerry/internal/testkit/memdisk"
 	"skerry/internal/testkit/vfstest"
 	"skerry/storage/internal/journal"
+	"skerry/storage/internal/segment"
 )
 
 func TestAnEntryReadsBackWithinTheRoomThatItIsGiven(t *testing.T) {
@@ -90,9 +91,9 @@ func TestTheStoresStateReadsBack(t *testing.T) {
 func storedOf(l *Log) []int64 {
 	flag := map[bool]int64{true: 1}
 	numbers := []int64{l.start, l.cleanedTo, l.tieredEnd, flag[l.mirrored]}
-	for _, seg := range l.segments {
-		numbers = append(numbers, seg.base, seg.generation, seg.firstTimestamp, seg.firstAppend, seg.deleteHorizon,
-			seg.origin, seg.uploaded, flag[seg.remote], seg.size(), seg.index.End().Offset)
+	for _, seg := range l.log.Segments {
+		numbers = append(numbers, seg.Base, seg.Generation, seg.FirstTimestamp, seg.FirstAppend, seg.DeleteHorizon,
+			seg.JoinAt, seg.Uploaded, flag[seg.Remote], seg.Size(), seg.Index.End().Offset)
 	}
 	return numbers
 }
@@ -104,20 +105,20 @@ func TestALogsStateReadsBack(t *testing.T) {
 		l := &Log{store: s, config: &noConfig, start: n(t), cleanedTo: n(t), tieredEnd: natural(t)}
 		l.mirrored = rapid.Bool().Draw(t, "mirrored")
 		drawEpoch := func(t *rapid.T) epoch { return epoch{int32(n(t)), n(t)} }
-		drawSegment := func(t *rapid.T) *segment {
+		drawSegment := func(t *rapid.T) *segment.Segment {
 			seg := l.newSegment(natural(t), natural(t))
-			seg.firstTimestamp, seg.firstAppend, seg.deleteHorizon = n(t), n(t), n(t)
-			seg.origin, seg.uploaded, seg.remote = natural(t), natural(t), l.tieredEnd > 0 && rapid.Bool().Draw(t, "remote")
-			seg.index.AddDamaged(natural(t), natural(t))
+			seg.FirstTimestamp, seg.FirstAppend, seg.DeleteHorizon = n(t), n(t), n(t)
+			seg.JoinAt, seg.Uploaded, seg.Remote = natural(t), natural(t), l.tieredEnd > 0 && rapid.Bool().Draw(t, "remote")
+			seg.Index.AddDamaged(natural(t), natural(t))
 			return seg
 		}
 		l.epochs = append(limittest.Many(t, 70_000, drawEpoch), drawEpoch(t))
-		l.segments = append(limittest.Many(t, 33_000, drawSegment), drawSegment(t))
+		l.log.Segments = append(limittest.Many(t, 33_000, drawSegment), drawSegment(t))
 		return l
 	}, func(l *Log) {
-		got, err := s.decodeLog(l.id, l.appendState(nil))
+		got, err := s.decodeLog(l.ID(), l.appendState(nil))
 		if err != nil || !slices.Equal(got.epochs, l.epochs) || !slices.Equal(storedOf(got), storedOf(l)) {
-			t.Errorf("a log of %d segments and %d epochs reads back as another: %v", len(l.segments), len(l.epochs), err)
+			t.Errorf("a log of %d segments and %d epochs reads back as another: %v", len(l.log.Segments), len(l.epochs), err)
 		}
 	})
 }
@@ -125,9 +126,9 @@ func TestALogsStateReadsBack(t *testing.T) {
 func TestAChangeTooLargeForOneRecordIsRefusedAndTheLargestSurvives(t *testing.T) {
 	s := open(t, tiny(memdisk.New(1)))
 	var largest []byte
-	for size := s.maxChangeBytes() - 2*smallEntryBytes; ; size += 16 {
+	for size := s.writer.Limits.ChangeBytes - 2*smallEntryBytes; ; size += 16 {
 		note := bytes.Repeat([]byte{byte(size)}, int(size))
-		if err := s.SetUploadNote(t.Context(), note); errors.Is(err, kerr.MessageTooLarge) {
+		if err := s.tier.SetUploadNote(t.Context(), note); errors.Is(err, kerr.MessageTooLarge) {
 			break
 		} else if largest = note; err != nil {
 			t.Fatal(err)
@@ -151,8 +152,8 @@ func TestASegmentGrowsPastTwoAndFourGiBAndAsManyOffsets(t *testing.T) {
 		s, config := open(t, roomy(disk)), LogConfig{SegmentBytes: 2 * limit}
 		l, batches := create(t, s, config), randomBatches(1, 24, 400_000)
 		s.mu.Lock()
-		l.active().index.AddDamaged(limit-1<<20, limit-20)
-		l.active().inFile()
+		l.log.Active().Index.AddDamaged(limit-1<<20, limit-20)
+		l.log.Active().inFile()
 		l.start = l.next()
 		s.mu.Unlock()
 		write(t, l, batches[0])
@@ -161,8 +162,8 @@ func TestASegmentGrowsPastTwoAndFourGiBAndAsManyOffsets(t *testing.T) {
 		wantLog(t, l, batches)
 		s = restart(t, s)
 		wantLog(t, s.Log(l.ID()), batches)
-		if l = reopen(t, s).Log(l.ID()); len(l.segments) != 1 || l.Size() < limit || l.Bounds().End < limit {
-			t.Errorf("%d segments have %d bytes, and the bounds %+v", len(l.segments), l.Size(), l.Bounds())
+		if l = reopen(t, s).Log(l.ID()); len(l.log.Segments) != 1 || l.Size() < limit || l.Bounds().End < limit {
+			t.Errorf("%d segments have %d bytes, and the bounds %+v", len(l.log.Segments), l.Size(), l.Bounds())
 		}
 		wantLog(t, l, batches)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"skerry/internal/testkit/memdisk"
+	"skerry/storage/internal/segment"
 )
 
 // Both would write the same next generation, and the round would then remove the mender's.
@@ -16,15 +17,15 @@ func TestTheMenderWaitsForARoundThatHoldsTheHeadOfAJoinedSegment(t *testing.T) {
 		o.Remote = unreachable{}
 		s := open(t, o)
 		l := create(t, s, LogConfig{LocalBytes: 1})
-		evictPiece := func() *segment {
+		evictPiece := func() *segment.Segment {
 			write(t, l, sizedBatch(1000))
 			s.mu.Lock()
-			ok(t, s.admitOne(demand{log: l, roll: l.active(), early: true, now: s.Clock().Now()}))
+			ok(t, s.admitOne(demand{log: l, roll: l.log.Active(), early: true, now: s.Clock().Now()}))
 			s.mu.Unlock()
 			ok(t, s.checkpointNow())
-			s.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
-			ok(t, s.ShedLocalCopies(s.Clock().Now(), func([]StreamRange) error { return nil }))
-			return l.segments[0]
+			s.tier.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
+			ok(t, s.tier.EvictBeyondBounds(s.Clock().Now(), func([]StreamRange) error { return nil }))
+			return l.log.Segments[0]
 		}
 		head := evictPiece()
 		s.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage/internal/checkpoint"
+	"skerry/storage/internal/identity"
 	"skerry/storage/internal/journal"
 )
 
@@ -36,7 +37,7 @@ func TestAnotherBoxsJournalIsReportedAsALoss(t *testing.T) {
 }
 
 func TestAnotherBoxsIdentityIsRefused(t *testing.T) {
-	for _, name := range []string{identityFile, identityCopy} {
+	for _, name := range []string{identity.File, identity.File + ".copy"} {
 		batches := alike("ours", 10)
 		ours, id := crashedBox(t, batches)
 		theirs, _ := crashedBox(t, nil)
@@ -72,7 +73,7 @@ func TestARebuildKeepsTheBatchesBeforeAChangedOffset(t *testing.T) {
 		l, batches := create(t, s, LogConfig{}), alike("ours", 1000)
 		write(t, l, batches...)
 		ok(t, s.Close())
-		flip(t, disk, l.active().name, len(join(batches[:30]))+5)
+		flip(t, disk, l.log.Active().Name, len(join(batches[:30]))+5)
 		for _, name := range must(disk.List(checkpoint.Dir)) {
 			ok(t, disk.Remove(checkpoint.Dir+"/"+name))
 		}
@@ -146,14 +147,14 @@ func lapOldCheckpoint(t *testing.T, lastBytes int) {
 		ok(t, s.checkpointNow())
 		synctest.Wait()
 		restore := backUpCheckpoints(t, disk)
-		ring, old := s.identity.JournalBytes, s.journal.Head().Offset
+		ring, old := s.writer.Identity.JournalBytes, s.journal.Head().Offset
 		var batches []protocol.Batch
 		add := func(bytes int) {
 			batches = append(batches, sizedBatch(bytes))
 			write(t, l, batches[len(batches)-1])
 			synctest.Wait()
 		}
-		for s.journal.Head().Offset < old+2*ring-s.block {
+		for s.journal.Head().Offset < old+2*ring-s.writer.Dir.BlockBytes() {
 			add(10)
 		}
 		add(lastBytes)

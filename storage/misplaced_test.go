@@ -13,6 +13,7 @@ import (
 
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/segment"
 )
 
 // alike returns batches that differ from those of another text only in their bytes: not in size, count or time.
@@ -24,7 +25,7 @@ func alike(text string, count int) (batches []protocol.Batch) {
 }
 
 // twoLogs returns a stopped store's disk, and the active segments of its two logs.
-func twoLogs(t *testing.T, config LogConfig, a, b []protocol.Batch) (disk *memdisk.Disk, ours, theirs *segment) {
+func twoLogs(t *testing.T, config LogConfig, a, b []protocol.Batch) (disk *memdisk.Disk, ours, theirs *segment.Segment) {
 	t.Helper()
 	disk = memdisk.New(1)
 	s := open(t, roomy(disk))
@@ -32,7 +33,7 @@ func twoLogs(t *testing.T, config LogConfig, a, b []protocol.Batch) (disk *memdi
 	write(t, first, a...)
 	write(t, second, b...)
 	ok(t, s.Close())
-	return disk, first.active(), second.active()
+	return disk, first.log.Active(), second.log.Active()
 }
 
 func copyFile(t *testing.T, disk *memdisk.Disk, from, to string) {
@@ -73,7 +74,7 @@ func TestAnotherLogsSegmentIsNeverAdopted(t *testing.T) {
 					disk, ours, theirs := twoLogs(t, LogConfig{}, written, other)
 					copyFile(t, disk, theirs.name, ours.name)
 					if how != "alone" {
-						copyFile(t, disk, theirs.indexName(), ours.indexName())
+						copyFile(t, disk, theirs.IndexName(), ours.IndexName())
 					}
 					all := []OffsetRange{{0, ours.index.End().Offset - 1}}
 					if how == "and found by fsck" {
@@ -103,13 +104,13 @@ func TestAMisplacedFileCostsNoLaterRecord(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			disk, ours, theirs := twoLogs(t, LogConfig{}, alike("ours", 1500), alike("them", 1500))
 			copyFile(t, disk, theirs.name, ours.name)
-			copyFile(t, disk, theirs.indexName(), ours.indexName())
+			copyFile(t, disk, theirs.IndexName(), ours.IndexName())
 			s := open(t, roomy(disk))
 			l, batches := s.Log(ours.log.id), alike("next", later)
 			write(t, l, batches...)
 			ok(t, s.checkpointNow())
-			s.releaseIdleTails()
-			s.releaseIdleTails()
+			s.writer.ReleaseIdleTails()
+			s.writer.ReleaseIdleTails()
 			wantSurvivors(t, l, batches)
 		})
 	}
@@ -125,7 +126,7 @@ func TestSwappedSegmentsLoseNothing(t *testing.T) {
 					ok(t, errors.Join(disk.Rename(x, "x"), disk.Rename(y, x), disk.Rename("x", y)))
 				}
 				if swap(ours.name, theirs.name); withIndex && count > 10 {
-					swap(ours.indexName(), theirs.indexName())
+					swap(ours.IndexName(), theirs.IndexName())
 				}
 				s := open(t, roomy(disk))
 				wantSurvivors(t, s.Log(ours.log.id), a)
@@ -157,7 +158,7 @@ func TestAMisplacedSecondCopyIsNotAdopted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		batches := alike("ours", 10)
 		disk, ours, theirs := twoLogs(t, LogConfig{Internal: true, Compact: true}, batches, alike("them", 10))
-		copyFile(t, disk, theirs.spareName(), ours.spareName())
+		copyFile(t, disk, theirs.CopyName(), ours.CopyName())
 		flipText(t, disk, ours.name, "ours")
 		wantSurvivors(t, open(t, roomy(disk)).Log(ours.log.id), batches[1:])
 	})
@@ -170,9 +171,9 @@ func TestAnotherSegmentsIndexIsRebuilt(t *testing.T) {
 	l, batches := create(t, s, LogConfig{SegmentBytes: 1 << 20}), alike("ours", 2500)
 	write(t, l, batches...)
 	ok(t, s.Close())
-	copyFile(t, disk, l.segments[0].indexName(), l.segments[1].indexName())
+	copyFile(t, disk, l.log.Segments[0].IndexName(), l.log.Segments[1].IndexName())
 	s = open(t, roomy(disk))
-	offset := l.segments[1].base + 100
+	offset := l.log.Segments[1].Base + 100
 	if got := must(fetch(s.Log(l.ID()), offset, 1, true)); !bytes.Equal(got, batches[offset]) {
 		t.Errorf("a fetch of offset %d gave offset %d", offset, protocol.Batch(got).BaseOffset())
 	}
@@ -197,7 +198,7 @@ func TestAnotherSegmentsIndexOfAbortsIsRebuilt(t *testing.T) {
 				}
 			}
 			ok(t, s.Close())
-			copyFile(t, disk, theirs.active().abortsName(), ours.active().abortsName())
+			copyFile(t, disk, theirs.log.Active().AbortsName(), ours.log.Active().AbortsName())
 			if _, left := check(t, roomy(disk), false); len(left) != 1 {
 				t.Errorf("fsck finds %+v", left)
 			}
@@ -217,11 +218,11 @@ func TestARebuildDoesNotAdoptASegmentOfOtherOffsets(t *testing.T) {
 		write(t, ours, batches...)
 		write(t, theirs, alike("them", 400)...)
 		ok(t, s.Close())
-		copyFile(t, disk, theirs.segments[1].name, ours.segments[1].name)
+		copyFile(t, disk, theirs.log.Segments[1].Name, ours.log.Segments[1].Name)
 		for _, name := range must(disk.List("checkpoints")) {
 			ok(t, disk.Remove("checkpoints/"+name))
 		}
-		want := slices.Delete(batches, int(ours.segments[1].base), int(ours.segments[2].base))
+		want := slices.Delete(batches, int(ours.log.Segments[1].Base), int(ours.log.Segments[2].Base))
 		wantSurvivors(t, open(t, tiny(disk)).Log(ours.ID()), want)
 	})
 }

@@ -2,14 +2,13 @@ package storage
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
-	"time"
-
 	"skerry/internal/base/clock"
-	"skerry/internal/base/disk/osdisk"
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/base/memory"
+	"skerry/storage/internal/cleaner"
+	"skerry/storage/internal/writer"
+	"time"
 )
 
 // Options configure a Store. Only Dir is required.
@@ -19,7 +18,7 @@ type Options struct {
 	// Logger is told of recovery, damage and shortages. By default, nobody is.
 	Logger *slog.Logger
 
-	// Remote, if set, is the second tier. The logs are then uploaded to it.
+	// Remote, if set, is the remote tier. The logs are then uploaded to it.
 	Remote Remote
 	// Origin is for a new data directory that does not start from nothing.
 	Origin Origin
@@ -32,10 +31,7 @@ type Options struct {
 	OnDrop func(Dropped)
 	// OpenFiles is how many descriptors may be kept for later use. The default is 256.
 	OpenFiles int
-
 	Tuning
-
-	// The rest are seams of the broker's: see the package comment.
 
 	// FS stands in for Dir. The caller closes it, after the Store.
 	FS vfs.FS
@@ -51,105 +47,49 @@ func (o Options) withDefaults() Options {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.Clock = cmp.Or(o.Clock, clock.New())
 	o.TailBytes = cmp.Or(o.TailBytes, 60<<20)
-	if log := o.Logger; o.OnDrop == nil {
+	if o.OnDrop == nil {
+		log := o.Logger
 		o.OnDrop = func(d Dropped) {
-			log.Warn("dropped the oldest records to make room", "log", d.Log.dir(), "first_offset", d.From, "last_offset", d.To-1, "bytes", d.Bytes)
+			log.Warn("dropped the oldest records to make room",
+				"log", d.Log.Dir(), "first_offset", d.From, "last_offset", d.To-1, "bytes", d.Bytes)
 		}
 	}
-	o.Tick = cmp.Or(o.Tick, tickInterval)
+	o.Tick = cmp.Or(o.Tick, time.Second)
 	o.OpenFiles = cmp.Or(o.OpenFiles, 256)
-	o.Tuning = o.Tuning.withDefaults()
 	return o
 }
 
-// openOver calls open with the defaults filled in, and with Dir opened as FS unless there is one.
-func (o Options) openOver(open func(Options) (*Store, error)) (*Store, error) {
-	if o = o.withDefaults(); o.FS != nil {
-		return open(o)
-	}
-	if o.Dir == "" {
-		return nil, errors.New("the options name no data directory")
-	}
-	disk, err := osdisk.Open(o.Dir, "auto", o.Logger)
-	if err != nil {
-		return nil, err
-	}
-	o.FS = disk
-	s, err := open(o)
-	if err != nil {
-		return nil, errors.Join(err, disk.Close())
-	}
-	s.ownDisk = disk
-	return s, nil
+// Tuning is the options that can change while a Store is open. A zero interval or expiry is Kafka's default.
+type Tuning struct {
+	// CommitDelay is how long to gather a commit before starting it.
+	CommitDelay time.Duration
+	// DiskBudget, if set, is the size in bytes at which the data directory counts as full.
+	DiskBudget int64
+	// RetentionInterval is the time between checks for expired segments.
+	RetentionInterval time.Duration
+	// CleanerInterval is the time between checks for logs to compact.
+	CleanerInterval time.Duration
+	// ProducerExpiry is how long a silent producer's sequence numbers are
+	// kept, and ProducerExpiryInterval is the time between checks of that.
+	ProducerExpiry, ProducerExpiryInterval time.Duration
 }
 
-// LogConfig is the policy of one log. The zero value keeps everything.
-type LogConfig struct {
-	// A segment is sealed at SegmentBytes, or when a record comes SegmentMillis after its first.
-	SegmentBytes, SegmentMillis int64
-
-	// Delete drops whole segments beyond either retention bound. -1 is no bound.
-	Delete                          bool
-	RetentionBytes, RetentionMillis int64
-
-	// Compact keeps only the last record of each key.
-	Compact                                        bool
-	DeleteRetentionMillis                          int64
-	MinCompactionLagMillis, MaxCompactionLagMillis int64
-	MinDirtyRatio                                  float64
-
-	// DropOldest says that the log would rather lose its oldest records than refuse new ones.
-	DropOldest bool
-	// LocalOnly keeps new records out of the second tier, and DropRemote then
-	// also deletes the old ones that are only there.
-	LocalOnly, DropRemote bool
-	// Beyond either local bound, the disk gives up what the second tier holds. Zero is no bound.
-	LocalBytes, LocalMillis int64
-
-	// Async says that appends are acknowledged before they are durable, so a
-	// crash may reuse their offsets and has to raise the leader epoch.
-	Async bool
-	// Internal marks the broker's own state, which is read whole at start-up.
-	// It may use the disk reserve, and is compacted early to stay short.
-	Internal bool
-}
-
-const (
-	defaultSegmentBytes  = 1 << 30
-	internalSegmentBytes = 8 << 20
-)
-
-func (c *LogConfig) segmentBytes() int64 {
-	size := cmp.Or(c.SegmentBytes, defaultSegmentBytes)
-	if c.Internal {
-		return min(size, internalSegmentBytes)
-	}
-	return size
-}
-
-// limits are sizes that follow from the layout of a data directory.
-type limits struct {
-	block int64
-	// A log's share of one commit goes straight to its segment from runBytes on.
-	// Below that, a second durable write costs more than writing the bytes twice.
-	runBytes int64
-	// A commit takes no more changes past recordBytes in the journal, or commitBytes in all.
-	recordBytes, commitBytes int64
-	// checkpointBytes of commits start a checkpoint, which bounds the work of recovery.
-	checkpointBytes int64
-	reserveBytes    int64
-}
-
-func limitsFor(journalBytes int64, block int) limits {
-	return limits{
-		block:           int64(block),
-		runBytes:        max(min(128<<10, journalBytes/32), int64(block)),
-		recordBytes:     min(1<<20, journalBytes/8),
-		commitBytes:     8 << 20,
-		checkpointBytes: journalBytes / 4,
-		reserveBytes:    min(journalBytes/4, 32<<20),
+func (t Tuning) forWriter() writer.Tuning {
+	return writer.Tuning{
+		CommitDelay: t.CommitDelay, DiskBudget: t.DiskBudget, ProducerExpiry: cmp.Or(t.ProducerExpiry, 24*time.Hour),
 	}
 }
 
-func (l *limits) floor(position int64) int64 { return position &^ (l.block - 1) }
-func (l *limits) ceil(position int64) int64  { return l.floor(position + l.block - 1) }
+func (t Tuning) forCleaner() cleaner.Intervals {
+	return cleaner.Intervals{
+		Retention:  cmp.Or(t.RetentionInterval, 5*time.Minute),
+		Compaction: cmp.Or(t.CleanerInterval, 15*time.Second),
+		Producers:  cmp.Or(t.ProducerExpiryInterval, 10*time.Minute),
+	}
+}
+
+// Tune replaces the store's Tuning.
+func (s *Store) Tune(next Tuning) {
+	s.cleaner.SetIntervals(next.forCleaner())
+	s.writer.Tune(next.forWriter())
+}

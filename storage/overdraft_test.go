@@ -48,7 +48,7 @@ func TestATransactionWiderThanTheMemoryEndsInOneCommit(t *testing.T) {
 		s.options.TailBytes = 256 << 10
 		s = reopen(t, s)
 		before := s.Durable()
-		if ok(t, commitEverywhere(s, ids, 0)); s.Durable() != before+1 || len(ids) < 3*s.pool.Pages() {
+		if ok(t, commitEverywhere(s, ids, 0)); s.Durable() != before+1 || len(ids) < 3*s.writer.Dir.Pool.Pages() {
 			t.Fatalf("%d markers took %d commits", len(ids), s.Durable()-before)
 		}
 		wantStable(t, s, ids, 1)
@@ -58,7 +58,7 @@ func TestATransactionWiderThanTheMemoryEndsInOneCommit(t *testing.T) {
 		write(t, s.Log(ids[0]), sizedBatch(100))
 		time.Sleep(3 * time.Minute)
 		s.mu.Lock()
-		held := s.pool.Held()
+		held := s.writer.Dir.Pool.Held()
 		s.mu.Unlock()
 		if held > 0 {
 			t.Errorf("an idle store holds %d pages", held)
@@ -93,7 +93,7 @@ func TestASmallerBoxAdoptsAllLogsAndEndsTheirTransaction(t *testing.T) {
 	o.Remote = unreachable{}
 	s := open(t, o)
 	ids := openEverywhere(t, s, 300)
-	snapshot := must(s.Snapshot(t.Context()))
+	snapshot := must(s.tier.Snapshot(t.Context()))
 	defer snapshot.Release()
 
 	o = tiny(memdisk.New(1))

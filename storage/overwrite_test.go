@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"skerry/internal/testkit/memdisk"
+	"skerry/storage/internal/segment"
 )
 
 // refuseOverwrites has calls of some kinds find the disk full while full says so, as copy-on-write makes them.
 func refuseOverwrites(disk *memdisk.Disk, full func() bool) {
 	disk.Intercept(func(c memdisk.Call) (f memdisk.Fault) {
 		overwrites := c.Kind == memdisk.Write || c.Kind == memdisk.WriteDurable || c.Kind == memdisk.Truncate
-		inPlace := strings.HasSuffix(c.Name, dataSuffix) || strings.HasPrefix(c.Name, "journal/")
+		inPlace := strings.HasSuffix(c.Name, segment.DataSuffix) || strings.HasPrefix(c.Name, "journal/")
 		if overwrites && inPlace && full() {
 			f.Err = syscall.ENOSPC
 		}
@@ -26,11 +27,11 @@ func TestAnOverwriteThatFindsTheDiskFullDrawsOnTheReserve(t *testing.T) {
 	inFakeTime(t, 64<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
 		s := open(t, o)
 		l, batches := create(t, s, LogConfig{SegmentBytes: 1 << 20}), randomBatches(1, 40, 300_000)
-		ok(t, s.reserve.Hold())
-		refuseOverwrites(disk, func() bool { return s.reserve.Lacking() == 0 })
+		ok(t, s.writer.Dir.Reserve.Hold())
+		refuseOverwrites(disk, func() bool { return s.writer.Dir.Reserve.Lacking() == 0 })
 		for _, b := range batches {
 			write(t, l, b)
-			ok(t, s.reserve.Hold())
+			ok(t, s.writer.Dir.Reserve.Hold())
 			time.Sleep(300 * time.Millisecond)
 		}
 		ok(t, s.checkpointNow())

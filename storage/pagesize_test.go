@@ -58,7 +58,7 @@ func TestAChangedTailNeverReachesTheDisk(t *testing.T) {
 	roll := func(l *Log) error {
 		l.store.mu.Lock()
 		defer l.store.mu.Unlock()
-		return l.store.seal(l.active(), 1)
+		return l.store.seal(l.log.Active(), 1)
 	}
 	for name, test := range map[string]struct {
 		inFile  bool  // a checkpoint has written the records, so the journal no longer has them
@@ -81,9 +81,9 @@ func TestAChangedTailNeverReachesTheDisk(t *testing.T) {
 			}
 			s.mu.Lock()
 			var pins tail.Pins
-			at := l.active().size() - test.fromEnd
-			l.active().tail.Pin(nil, &pins, at, at+1)[0][0] ^= 1
-			s.pool.Unpin(&pins)
+			at := l.log.Active().Size() - test.fromEnd
+			l.log.Active().Tail.Pin(nil, &pins, at, at+1)[0][0] ^= 1
+			s.writer.Dir.Pool.Unpin(&pins)
 			s.mu.Unlock()
 
 			if err := test.next(l); err == nil || !errors.Is(s.Err(), tail.ErrChanged) {

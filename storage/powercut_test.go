@@ -12,6 +12,7 @@ import (
 
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/segment"
 )
 
 // history is what a workload asked of a store, and what it was told is durable.
@@ -65,7 +66,7 @@ func (h *history) play(s *Store, steps int) error {
 		case n < 84:
 			err = h.commitPair(s, live[0], live[1])
 		case n < 92:
-			err = errors.Join(s.checkpointNow(), s.removeGraves())
+			err = errors.Join(s.checkpointNow(), s.cleaner.RemoveObsolete())
 		case n < 98:
 			err = h.trim(s, live[0])
 		default:
@@ -302,10 +303,12 @@ func TestPowerCutsCatchEachMissingSync(t *testing.T) {
 			return c.Kind == memdisk.WriteDurable && strings.HasPrefix(c.Name, "journal/")
 		},
 		"run": func(c memdisk.Call) bool {
-			return c.Kind == memdisk.WriteDurable && strings.HasSuffix(c.Name, dataSuffix)
+			return c.Kind == memdisk.WriteDurable && strings.HasSuffix(c.Name, segment.DataSuffix)
 		},
-		"segment":    func(c memdisk.Call) bool { return c.Kind == memdisk.Sync && strings.HasSuffix(c.Name, dataSuffix) },
-		"directory":  func(c memdisk.Call) bool { return c.Kind == memdisk.Sync && c.Name == logsDir },
+		"segment": func(c memdisk.Call) bool {
+			return c.Kind == memdisk.Sync && strings.HasSuffix(c.Name, segment.DataSuffix)
+		},
+		"directory":  func(c memdisk.Call) bool { return c.Kind == memdisk.Sync && c.Name == segment.LogsDir },
 		"checkpoint": func(c memdisk.Call) bool { return c.Kind == memdisk.Sync && c.Name == "checkpoints/draft" },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -329,7 +332,7 @@ func TestRecoveryRewritesNoBlockOnTheWordOfAnUnsyncedRun(t *testing.T) {
 		write(t, l, acked)
 		s = reopen(t, s)
 
-		stored := must(s.Log(l.id).Append(randomBatch(random, 1000, 20_000), 1000))
+		stored := must(s.Log(l.ID()).Append(randomBatch(random, 1000, 20_000), 1000))
 		disk.CutPowerAt(2) // of the commit's two writes
 		if s.Wait(t.Context(), stored.Seq) == nil {
 			t.Fatal("the commit outlived the kill")
@@ -342,7 +345,7 @@ func TestRecoveryRewritesNoBlockOnTheWordOfAnUnsyncedRun(t *testing.T) {
 			_ = s.Close()
 		}
 		s = open(t, tiny(disk.Reboot()))
-		got, err := consume(s.Log(l.id), 100<<10)
+		got, err := consume(s.Log(l.ID()), 100<<10)
 		if err != nil || !bytes.HasPrefix(got, acked) {
 			t.Fatalf("seed %d: the acknowledged batch is lost: %v", seed, err)
 		}

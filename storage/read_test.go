@@ -91,7 +91,7 @@ func TestAReplayDropsThePagesItBroughtInAndNoOthers(t *testing.T) {
 	write(t, l, batches...)
 	s = reopen(t, s)
 	l = s.Log(l.ID())
-	file := must(disk.Open(l.active().name, 0))
+	file := must(disk.Open(l.log.Active().Name, 0))
 	defer file.Close()
 	resident := func() (bytes int64) {
 		for at := int64(0); at < l.Size(); at += 4096 {

@@ -16,7 +16,7 @@ func TestAnIndexRebuildKeepsNoOtherReadWaiting(t *testing.T) {
 			l, batches := create(t, s, LogConfig{}), randomBatches(1, 2000, 20_000)
 			write(t, l, batches...)
 			ok(t, s.Close())
-			name := l.active().indexName()
+			name := l.log.Active().IndexName()
 			flip(t, disk, name, len(must(disk.ReadFile(name)))*eighths/8)
 			l = open(t, roomy(disk)).Log(l.ID())
 			stall := make(chan struct{})

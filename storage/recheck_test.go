@@ -58,7 +58,7 @@ func TestASlowConsumerOfLargeBatchesHasOnlyItsPartCheckedAgain(t *testing.T) {
 		// The last large batch has been checked whole, and is damaged after that.
 		damage := len(want) - 1<<20 + protocol.BatchHeaderSize
 		blockMending(t, disk)
-		rotCached(t, disk, l.active().name, damage)
+		rotCached(t, disk, l.log.Active().Name, damage)
 		from := damage - 1<<20
 		got, err := readSlowly(&records, from, len(want))
 		if !errors.Is(err, kerr.KafkaStorageError) || !bytes.HasPrefix(want[from:], got) {
@@ -77,7 +77,7 @@ func TestAPartialBlockThatIsReadAgainIsCheckedAgain(t *testing.T) {
 		records := must(l.Read(0, 1<<20, true)).Records
 		defer records.Release()
 		blockMending(t, disk)
-		flip(t, disk, l.active().name, 100)
+		flip(t, disk, l.log.Active().Name, 100)
 		write(t, l, sizedBatch(10)) // which takes the block from the disk, past the page cache
 		if err := records.ReadAt(make([]byte, records.Len()), 0); !errors.Is(err, kerr.KafkaStorageError) {
 			t.Errorf("the read gave %v", err)

@@ -61,7 +61,7 @@ func TestACheckpointsCostFollowsWhatHasChanged(t *testing.T) {
 func wantSaved(t *testing.T, s *Store, step int) {
 	t.Helper()
 	loaded := detachedStore()
-	_, last, err := checkpoint.Open(s.fs, s.identity.JournalSalt)
+	_, last, err := checkpoint.Open(s.options.FS, s.writer.Identity.JournalSalt)
 	ok(t, err)
 	ok(t, loaded.loadLogs(last.Records))
 	s.mu.Lock()
@@ -70,7 +70,7 @@ func wantSaved(t *testing.T, s *Store, step int) {
 		got := loaded.logs[id]
 		if got == nil || !bytes.Equal(got.appendState(nil), l.appendState(nil)) {
 			t.Fatalf("at step %d, the checkpoint has another state of a log with %d segments and %d producers",
-				step, len(l.segments), l.producers.Len())
+				step, len(l.log.Segments), l.producers.Len())
 		}
 	}
 	if len(loaded.logs) != len(s.logs) || loaded.producers.total != s.producers.total {
@@ -105,8 +105,8 @@ func changeAndCompareSaved(t *testing.T, seed uint64) {
 			bounds := l.Bounds()
 			ok(t, apply(s, func(c *Change) { c.Trim(l, min(bounds.Start+random.Int64N(100), bounds.End)) }))
 		case 3, 4:
-			s.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
-			ok(t, s.ShedLocalCopies(now, func([]StreamRange) error { return nil }))
+			s.tier.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
+			ok(t, s.tier.EvictBeyondBounds(now, func([]StreamRange) error { return nil }))
 		case 5, 6:
 			s.mu.Lock()
 			s.producers.expire(l, func(int64) bool { return random.IntN(3) > 0 })

@@ -18,11 +18,11 @@ func TestAStarvedStoreReadsItsOwnLogsFromTheirSecondCopies(t *testing.T) {
 				l := create(t, s, LogConfig{Internal: true, Compact: true, MinDirtyRatio: 1, SegmentBytes: segmentBytes})
 				want := map[string]string{"a": "1", "b": "damaged", "c": "3"}
 				write(t, l, keyed("a", "1"), keyed("b", "damaged"), keyed("c", "3"))
-				seg := l.segments[l.indexAfter(1)-1]
+				seg := l.log.Segments[l.indexAfter(1)-1]
 				ok(t, errors.Join(s.checkpointNow(), s.Close()))
 				disk = disk.Reboot()
-				if flipText(t, disk, seg.name, "damaged"); bothCopies {
-					flipText(t, disk, seg.spareName(), "damaged")
+				if flipText(t, disk, seg.Name, "damaged"); bothCopies {
+					flipText(t, disk, seg.CopyName(), "damaged")
 				}
 				disk.SetCapacity(0)
 				o.FS = disk
@@ -36,14 +36,14 @@ func TestAStarvedStoreReadsItsOwnLogsFromTheirSecondCopies(t *testing.T) {
 					}
 					return
 				}
-				if err != nil || !maps.Equal(got, want) || records != len(want) || s.UnmendedSegments() != 1 {
-					t.Fatalf("it read %v, with %d segments to mend (%v)", got, s.UnmendedSegments(), err)
+				if err != nil || !maps.Equal(got, want) || records != len(want) || len(s.Suspects()) != 1 {
+					t.Fatalf("it read %v, with %d segments to mend (%v)", got, len(s.Suspects()), err)
 				}
 				l.Configure(LogConfig{Internal: true, Compact: true, MinDirtyRatio: 1})
 				disk.SetCapacity(32 << 20)
 				time.Sleep(2 * mendRetryPause)
-				if wantValues(t, l, want); s.UnmendedSegments() > 0 || s.Ledger().Losses > 0 {
-					t.Errorf("with room, there is %v to mend, and the ledger is %+v", s.UnmendedCauses(), s.Ledger())
+				if wantValues(t, l, want); len(s.Suspects()) > 0 || s.Ledger().Losses > 0 {
+					t.Errorf("with room, there is %v to mend, and the ledger is %+v", s.Suspects(), s.Ledger())
 				}
 			})
 		}

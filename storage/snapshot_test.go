@@ -21,17 +21,17 @@ func withHistory(t testing.TB, segments int) *Store {
 	s := open(t, options)
 	write(t, create(t, s, LogConfig{SegmentBytes: 1}), randomBatches(1, segments+1, 10)...)
 	ok(t, s.checkpointNow())
-	s.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
+	s.tier.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
 	return s
 }
 
 func TestASnapshotEncodesNoHistoryUnderTheLock(t *testing.T) {
 	const segments = 100
 	s := withHistory(t, segments)
-	if n := testing.AllocsPerRun(20, func() { s.freeze(true) }); n >= segments {
+	if n := testing.AllocsPerRun(20, func() { s.tier.freeze(true) }); n >= segments {
 		t.Errorf("%v allocations under the lock, for %d segments", n, segments)
 	}
-	snap := must(s.Snapshot(t.Context()))
+	snap := must(s.tier.Snapshot(t.Context()))
 	defer snap.Release()
 	if n := len(snap.Logs[0].Segments); n != segments+1 {
 		t.Errorf("the snapshot has %d segments", n)
@@ -40,7 +40,7 @@ func TestASnapshotEncodesNoHistoryUnderTheLock(t *testing.T) {
 
 func TestASnapshotLeavesOutWhatComesOnceTheLockIsReleased(t *testing.T) {
 	s := withHistory(t, 1)
-	snap, frozen := s.freeze(true)
+	snap, frozen := s.tier.freeze(true)
 	l := s.Log(snap.Logs[0].ID)
 	l.Configure(LogConfig{})
 	size := l.Size()
@@ -54,12 +54,12 @@ func BenchmarkSnapshot(b *testing.B) {
 	s := withHistory(b, 2000)
 	b.Run("under the lock", func(b *testing.B) {
 		for b.Loop() {
-			s.freeze(true)
+			s.tier.freeze(true)
 		}
 	})
 	b.Run("whole", func(b *testing.B) {
 		for b.Loop() {
-			must(s.Snapshot(b.Context())).Release()
+			must(s.tier.Snapshot(b.Context())).Release()
 		}
 	})
 }

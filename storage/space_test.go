@@ -11,6 +11,7 @@ import (
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/fault"
 	"skerry/storage/internal/reserve"
 )
 
@@ -25,7 +26,7 @@ func inFakeTime(t *testing.T, capacity int64, test func(*testing.T, *memdisk.Dis
 	})
 }
 
-func diskOf(s *Store) *memdisk.Disk { return s.fs.(*memdisk.Disk) }
+func diskOf(s *Store) *memdisk.Disk { return s.options.FS.(*memdisk.Disk) }
 
 // takeTheRest is a neighbour that fills the volume.
 func takeTheRest(disk *memdisk.Disk) {
@@ -48,7 +49,7 @@ func fill(t *testing.T, l *Log, batchBytes int) (stored []protocol.Batch) {
 	for {
 		b := sizedBatch(batchBytes)
 		at, err := l.Append(b, l.store.Clock().Now())
-		if errors.Is(err, errDiskFull) {
+		if errors.Is(err, fault.ErrDiskFull) {
 			return stored
 		}
 		ok(t, errors.Join(err, l.store.Wait(t.Context(), at.Seq)))
@@ -62,11 +63,11 @@ func TestTheBrokersOwnRecordsGoOnForAsLongAsTheDiskIsFull(t *testing.T) {
 		l, offsets := create(t, s, LogConfig{}), create(t, s, ownState)
 		stored := fill(t, l, 20_000)
 		takeTheRest(disk)
-		for range 4 * s.reserve.Size() / 20_000 {
+		for range 4 * s.writer.Dir.Reserve.Size() / 20_000 {
 			write(t, offsets, sizedBatch(20_000))
 			time.Sleep(time.Second)
 		}
-		if status := s.SpaceStatus(); !status.Full || status.Starved || status.ReserveBytes < status.ReserveSizeBytes/2 || len(fill(t, l, 20_000)) > 0 {
+		if status := s.SpaceStatus(); !status.Full || status.ReserveSpent || status.ReserveBytes < status.ReserveSizeBytes/2 || len(fill(t, l, 20_000)) > 0 {
 			t.Errorf("the status is %+v", status)
 		}
 		wantLog(t, l, stored)
@@ -106,7 +107,7 @@ func TestAStarvedStoreCommitsToItsJournalAndResumes(t *testing.T) {
 	inFakeTime(t, 32<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
 		s := open(t, o)
 		offsets, async := create(t, s, LogConfig{Internal: true}), create(t, s, LogConfig{Async: true})
-		ok(t, s.reserve.Hold())
+		ok(t, s.writer.Dir.Reserve.Hold())
 		disk.SetCapacity(0)
 		var stored []protocol.Batch
 		for range 200 {
@@ -114,7 +115,7 @@ func TestAStarvedStoreCommitsToItsJournalAndResumes(t *testing.T) {
 			write(t, offsets, stored[len(stored)-1])
 			time.Sleep(time.Second)
 		}
-		if stored = append(stored, fill(t, offsets, 3000)...); !s.SpaceStatus().Starved || s.Err() != nil {
+		if stored = append(stored, fill(t, offsets, 3000)...); !s.SpaceStatus().ReserveSpent || s.Err() != nil {
 			t.Fatalf("the status is %+v, and the failure %v", s.SpaceStatus(), s.Err())
 		}
 
@@ -150,7 +151,7 @@ func TestADeletionFreesAStarvedStore(t *testing.T) {
 		disk.SetCapacity(24 << 20)
 		write(t, offsets, sizedBatch(100))
 		time.Sleep(2 * checkpointInterval)
-		if !s.SpaceStatus().Starved {
+		if !s.SpaceStatus().ReserveSpent {
 			t.Fatalf("the status is %+v", s.SpaceStatus())
 		}
 		ok(t, apply(s, func(c *Change) { c.Delete(l) }))
@@ -253,7 +254,7 @@ func TestManyPartitionsLeaveLittleOfASmallVolumeUnused(t *testing.T) {
 			}
 			stored += int64(len(b))
 		}
-		if room := capacity - o.JournalBytes - s.reserve.Size(); stored < room*85/100 {
+		if room := capacity - o.JournalBytes - s.writer.Dir.Reserve.Size(); stored < room*85/100 {
 			t.Errorf("the first refusal came at %d of %d bytes", stored, room)
 		}
 	})

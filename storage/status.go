@@ -1,80 +1,66 @@
 package storage
 
 import (
-	"sync/atomic"
-	"time"
-
+	"skerry/internal/base/memory"
 	"skerry/internal/base/meter"
+	"skerry/storage/internal/space"
+	"skerry/storage/internal/writer"
 )
 
 // Status is what a Store measures of itself.
 type Status struct {
-	// These count since the store was opened.
-	Commits, Checkpoints, BytesAppended uint64
-	// CommitBytes counts commits by the batches in them, and CommitTime by how long the disk took.
-	// Both leave out those that only vouch for another. They are seams of the broker's.
-	CommitBytes, CommitTime meter.Counts
-	// Stalled is how long the oldest unfinished commit has been with the disk.
-	Stalled     time.Duration
-	CommitDelay time.Duration
+	writer.Status
 	// Reads of segment files found their range in the page cache, or had to load it.
 	CacheHits, CacheMisses uint64
 }
 
-// meters is the part of a Store that Status reports.
-type meters struct {
-	commits, checkpoints, bytesAppended uint64
-
-	commitBytes, commitTime meter.Counts
-	cacheHits, cacheMisses  atomic.Uint64
-	// recent has the times of the latest commits, by their number. It is read without the lock.
-	recent [64]struct{ submitted, durable atomic.Int64 }
-}
-
-func (m *meters) submitted(c *commit) {
-	m.commits++
-	m.bytesAppended += uint64(c.appendedBytes)
-	m.recent[c.seq%Seq(len(m.recent))].submitted.Store(int64(meter.Now()))
-}
-
-func (m *meters) retired(c *commit) {
-	times, now := &m.recent[c.seq%Seq(len(m.recent))], meter.Now()
-	times.durable.Store(int64(now))
-	if len(c.steps) > 0 {
-		m.commitBytes.Observe(uint64(c.appendedBytes))
-		m.commitTime.Observe(meter.Micros(now.Sub(meter.Instant(times.submitted.Load()))))
-	}
-}
-
-func (m *meters) read(cached bool) {
-	if cached {
-		m.cacheHits.Add(1)
-	} else {
-		m.cacheMisses.Add(1)
-	}
-}
-
-// CommitTimes returns when a durable commit went to the disk and came back, if it is a recent one. It takes no lock,
-// and is a seam of the broker's.
-func (s *Store) CommitTimes(seq Seq) (submitted, durable meter.Instant, known bool) {
-	times := &s.meters.recent[seq%Seq(len(s.meters.recent))]
-	submitted, durable = meter.Instant(times.submitted.Load()), meter.Instant(times.durable.Load())
-	return submitted, durable, s.Durable()+maxInFlight < seq+Seq(len(s.meters.recent))
-}
-
 // Status returns the present figures.
 func (s *Store) Status() Status {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	m := &s.meters
-	status := Status{
-		Commits: m.commits, Checkpoints: m.checkpoints, BytesAppended: m.bytesAppended,
-		CommitBytes: m.commitBytes, CommitTime: m.commitTime, CommitDelay: s.options.CommitDelay,
-		CacheHits: m.cacheHits.Load(), CacheMisses: m.cacheMisses.Load(),
+	hits, misses := s.reader.CacheCounts()
+	return Status{s.writer.Status(), hits, misses}
+}
+
+// CommitTimes returns when a durable commit went to the disk and came back, if it is a recent one. It takes no lock.
+func (s *Store) CommitTimes(seq Seq) (submitted, durable meter.Instant, known bool) {
+	return s.writer.CommitTimes(seq)
+}
+
+// OldestAwaited returns the oldest commit that is being written or waited for, or 0 if there is none.
+// While it returns the same one, the store is making no progress.
+func (s *Store) OldestAwaited() Seq { return s.writer.OldestAwaited() }
+
+// Usage returns how many restores' worth of ids the site has used, and how many producers cannot be forgotten yet.
+func (s *Store) Usage() []memory.Usage {
+	if s.IsMirror() {
+		return nil
 	}
-	if len(s.commits.inFlight) > 0 {
-		submitted, _, _ := s.CommitTimes(s.commits.inFlight[0].seq)
-		status.Stalled = meter.Now().Sub(submitted)
+	return []memory.Usage{s.writer.IDs.Usage(), s.writer.Producers.Usage()}
+}
+
+// CompactionStalls lists each stalled log once, the longest stalled first.
+func (s *Store) CompactionStalls() []CompactionStall { return s.cleaner.Stalls() }
+
+// Space returns the volume's size and the bytes that producers may take, or the budget's where those are less.
+func (s *Store) Space() (total, free int64, err error) { return s.writer.Capacity() }
+
+// SpaceStatus is how the store stands for disk space.
+type SpaceStatus struct {
+	space.Counts
+	// UsedBytes is what counts against BudgetBytes, which is 0 if there is none.
+	UsedBytes, BudgetBytes int64
+	// ReserveBytes is what is left of the reserve, which has ReserveSizeBytes when it is whole.
+	ReserveBytes, ReserveSizeBytes int64
+	// Full means that producers are being refused, and ReserveSpent that checkpoints are waiting too.
+	Full, ReserveSpent bool
+}
+
+// SpaceStatus returns the present figures.
+func (s *Store) SpaceStatus() SpaceStatus {
+	now, reserve := s.writer.Space.Now(), s.writer.Dir.Reserve
+	status := SpaceStatus{
+		Counts: now.Counts, Full: now.Full, ReserveSpent: s.writer.Health().ReserveSpent,
+		ReserveBytes: max(reserve.Size()-reserve.Lacking(), 0), ReserveSizeBytes: reserve.Size(),
 	}
+	status.UsedBytes, status.BudgetBytes = s.writer.DiskUsage()
 	return status
 }

@@ -17,6 +17,9 @@ import (
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/fault"
+	"skerry/storage/internal/segment"
+	"skerry/storage/internal/writer"
 )
 
 func TestRecordsSurviveRollsEvictionAndRestarts(t *testing.T) {
@@ -34,10 +37,10 @@ func TestRecordsSurviveRollsEvictionAndRestarts(t *testing.T) {
 			wantLog(t, s.Log(id), all)
 		}
 		var files []byte
-		for _, seg := range s.Log(id).segments {
-			data := must(vfs.ReadFile(disk, seg.name))
-			if !seg.sealed {
-				data = data[:seg.size()]
+		for _, seg := range s.Log(id).log.Segments {
+			data := must(vfs.ReadFile(disk, seg.Name))
+			if !seg.Sealed {
+				data = data[:seg.Size()]
 			}
 			files = append(files, data...)
 		}
@@ -186,8 +189,8 @@ func TestAnIdleStoreWritesAndHoldsNothing(t *testing.T) {
 		steps := disk.Steps()
 		time.Sleep(time.Hour)
 		synctest.Wait()
-		if disk.Steps() != steps || disk.OpenFiles() != journalFiles || l.active().tail.Start() != l.Size() {
-			t.Errorf("%d more writes, %d open files, and memory from byte %d of %d", disk.Steps()-steps, disk.OpenFiles()-journalFiles, l.active().tail.Start(), l.Size())
+		if disk.Steps() != steps || disk.OpenFiles() != journalFiles || l.log.Active().Tail.Start() != l.Size() {
+			t.Errorf("%d more writes, %d open files, and memory from byte %d of %d", disk.Steps()-steps, disk.OpenFiles()-journalFiles, l.log.Active().Tail.Start(), l.Size())
 		}
 		batches = append(batches, randomBatches(2, 1, 100)...)
 		write(t, l, batches[10])
@@ -235,7 +238,7 @@ func TestAsyncLogsCommitWithinTheWindowAndRaiseTheirEpochAfterACrash(t *testing.
 		batches := randomBatches(1, 2, 100)
 		must(s.Log(async).Append(batches[0], 1000))
 		s.CommitLater()
-		time.Sleep(asyncWindow)
+		time.Sleep(writer.AsyncWindow)
 		synctest.Wait()
 		wantLog(t, s.Log(async), batches[:1])
 
@@ -337,7 +340,7 @@ func TestAFullDiskIsARefusal(t *testing.T) {
 	disk.SetCapacity(11 << 20)
 	for _, b := range randomBatches(1, 1000, 20_000) {
 		if _, err := l.Append(b, 1000); err != nil {
-			if !errors.Is(err, errDiskFull) {
+			if !errors.Is(err, fault.ErrDiskFull) {
 				t.Fatal(err)
 			}
 			break
@@ -353,7 +356,7 @@ func TestAFullDiskIsARefusal(t *testing.T) {
 	wantLog(t, s.Log(l.ID()), stored)
 
 	ok(t, apply(s, func(c *Change) { c.Delete(s.Log(l.ID())) }))
-	ok(t, errors.Join(s.checkpointNow(), s.removeGraves()))
+	ok(t, errors.Join(s.checkpointNow(), s.cleaner.RemoveObsolete()))
 	write(t, create(t, s, LogConfig{}), randomBatches(3, 5, 10_000)...)
 }
 
@@ -409,7 +412,7 @@ func TestDeletedLogsLeaveNoFilesButOutliveTheirReaders(t *testing.T) {
 	write(t, l, batches...)
 	read := must(l.Read(0, 1, true))
 	ok(t, apply(s, func(c *Change) { c.Delete(l) }))
-	ok(t, errors.Join(s.checkpointNow(), s.removeGraves()))
+	ok(t, errors.Join(s.checkpointNow(), s.cleaner.RemoveObsolete()))
 	got := make([]byte, read.Records.Len())
 	if err := read.Records.ReadAt(got, 0); err != nil || !bytes.Equal(got, batches[0]) {
 		t.Fatalf("a read in progress failed: %v", err)
@@ -419,7 +422,7 @@ func TestDeletedLogsLeaveNoFilesButOutliveTheirReaders(t *testing.T) {
 	}
 	read.Records.Release()
 	ok(t, s.Close())
-	if files := fmt.Sprint(disk.Files()); strings.Contains(files, logsDir) {
+	if files := fmt.Sprint(disk.Files()); strings.Contains(files, segment.LogsDir) {
 		t.Errorf("left: %s", files)
 	}
 }

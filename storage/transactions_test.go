@@ -146,7 +146,7 @@ func TestAbortsGrowNeitherMemoryNorCheckpoints(t *testing.T) {
 	if err := checkIsolation(l, written); err != nil || warnings.Len() > 0 {
 		t.Fatal(err, warnings.String())
 	}
-	if state, stored := len(l.appendState(nil)), len(must(disk.ReadFile(l.active().abortsName()))); state > 2000 || stored < 30_000 {
+	if state, stored := len(l.appendState(nil)), len(must(disk.ReadFile(l.log.Active().AbortsName()))); state > 2000 || stored < 30_000 {
 		t.Errorf("the checkpoint has %d bytes of the log, and the side file %d", state, stored)
 	}
 }
@@ -159,7 +159,7 @@ func TestADamagedIndexOfAbortsIsRebuilt(t *testing.T) {
 			l := create(t, s, LogConfig{SegmentBytes: 40_000})
 			written := writeTransactions(t, l, 2, 2000, smallBatch)
 			// The first transactions that are left have lost their start.
-			ok(t, apply(s, func(c *Change) { c.Trim(l, l.segments[2].base+20) }))
+			ok(t, apply(s, func(c *Change) { c.Trim(l, l.log.Segments[2].Base+20) }))
 			ok(t, s.Close())
 			files := abortsFiles(disk)
 			last := files[len(files)-1]
@@ -184,8 +184,8 @@ func TestAbortsThatCannotBeRebuiltAreAnErrorAndNotAGap(t *testing.T) {
 	end(t, l, abortMarker(1, 0))
 	write(t, l, keyed("b", "1"))
 	ok(t, s.Close())
-	ok(t, disk.Remove(l.segments[1].abortsName()))
-	flip(t, disk, l.segments[1].name, 70)
+	ok(t, disk.Remove(l.log.Segments[1].AbortsName()))
+	flip(t, disk, l.log.Segments[1].Name, 70)
 	if got, err := consumeCommitted(open(t, roomy(disk)).Log(l.ID()), 0, 1000); !errors.Is(err, kerr.KafkaStorageError) || len(got) > 0 {
 		t.Errorf("got %d batches and %v", len(got), err)
 	}
@@ -207,7 +207,7 @@ func TestTheWidestTransactionEndsInOneCommitOnAFullDisk(t *testing.T) {
 	s = reopen(t, s)
 	state = s.Log(state.ID())
 	state.Configure(LogConfig{Internal: true})
-	ok(t, s.reserve.Hold())
+	ok(t, s.writer.Dir.Reserve.Hold())
 	total, free, err := disk.Space()
 	ok(t, err)
 	disk.SetCapacity(total - free)

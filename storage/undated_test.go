@@ -12,6 +12,7 @@ import (
 	"skerry/internal/base/clock"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/segment"
 )
 
 // dated returns a batch as Produce admits it, with a record of its own key for each timestamp.
@@ -53,7 +54,7 @@ var undatedFates = map[string]func(*testing.T, *Log) *Log{
 func generationOf(l *Log) int64 {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
-	return l.segments[0].generation
+	return l.log.Segments[0].Generation
 }
 
 func TestARecordWithAnUnbelievableTimeAgesFromItsArrival(t *testing.T) {
@@ -84,7 +85,7 @@ func TestARecordWithAnUnbelievableTimeAgesFromItsArrival(t *testing.T) {
 					l = befall(t, l)
 					l.Configure(hour)
 					startAfter := func(minutes int64) int64 {
-						ok(t, l.store.applyRetention(now+minutes*60_000))
+						ok(t, l.store.cleaner.ApplyRetention(now+minutes*60_000))
 						return l.Bounds().Start
 					}
 					if start := startAfter(59); (start == 0) != c.kept {
@@ -110,8 +111,8 @@ func TestAnUndatedRecordKeepsItsAgeInTheSecondTier(t *testing.T) {
 			pieces = append(pieces, frozenSegment{state: piece})
 		}
 		image := LogImage{Segments: []SegmentImage{imageOf(pieces)}}
-		image.State = (&Log{epochs: l.epochs, segments: []*segment{l.newSegment(1, 0)}}).appendState(nil)
-		if age := must(l.store.decodeImage(image)).segments[0].age(clock.Exactly(now)); age != 0 {
+		image.State = (&Log{epochs: l.epochs, segments: []*segment.Segment{l.newSegment(1, 0)}}).appendState(nil)
+		if age := must(l.store.decodeImage(image)).log.Segments[0].age(clock.Exactly(now)); age != 0 {
 			t.Errorf("pieces with the timestamps %v are %d ms old on arrival", order, age)
 		}
 	}

@@ -17,6 +17,8 @@ import (
 	"skerry/internal/testkit/memdisk"
 	"skerry/internal/testkit/vfstest"
 	"skerry/protocol"
+	"skerry/storage/internal/damage"
+	"skerry/storage/internal/segment"
 )
 
 // rotCached flips a bit, and then reads the whole file as a backup job would.
@@ -32,7 +34,7 @@ func rotCached(t *testing.T, disk vfs.FS, name string, at int) {
 // blockMending leaves the mender nowhere to keep damaged bytes, so that damage stays.
 func blockMending(t *testing.T, disk vfs.FS) {
 	t.Helper()
-	ok(t, must(disk.Open(damagedDir, vfs.Write|vfs.Create)).Close())
+	ok(t, must(disk.Open(damage.AsideDir, vfs.Write|vfs.Create)).Close())
 }
 
 // noRemote makes a store's logs tiered, so that snapshots show their segments.
@@ -55,7 +57,7 @@ func TestNoReaderGetsCachedDamage(t *testing.T) {
 			return err
 		},
 		"an upload": func(l *Log, _ protocol.Batch) error {
-			snap := must(l.store.Snapshot(t.Context()))
+			snap := must(l.store.Tier().Snapshot(t.Context()))
 			defer snap.Release()
 			return snap.Logs[0].Segments[0].ReadAt(DataStream, make([]byte, l.Size()), 0)
 		},
@@ -71,8 +73,8 @@ func TestNoReaderGetsCachedDamage(t *testing.T) {
 				s = reopen(t, s)
 				l = s.Log(l.ID())
 				wantLog(t, l, batches) // an earlier check counts for nothing
-				blockMending(t, s.fs)
-				rotCached(t, s.fs, l.active().name, len(join(batches[:count/2]))+at)
+				blockMending(t, s.options.FS)
+				rotCached(t, s.options.FS, l.log.Active().Name, len(join(batches[:count/2]))+at)
 				for name, read := range readers {
 					if read(l, batches[count/2]) == nil {
 						t.Errorf("%s was given the damage", name)
@@ -107,7 +109,7 @@ func TestRecordsAreCheckedAgainBeforeTheyLeave(t *testing.T) {
 				l, batches := create(t, s, LogConfig{}), randomBatches(1, 100, 20_000)
 				write(t, l, batches...)
 				ok(t, s.checkpointNow())
-				dropTail := func() { s.releaseIdleTails(); s.releaseIdleTails() }
+				dropTail := func() { s.writer.ReleaseIdleTails(); s.writer.ReleaseIdleTails() }
 				if found == "in the file" {
 					dropTail()
 				}
@@ -119,8 +121,8 @@ func TestRecordsAreCheckedAgainBeforeTheyLeave(t *testing.T) {
 				if got, err := send(t, &sound); err != nil || !bytes.Equal(got, join(batches)) {
 					t.Fatalf("sound records gave %d bytes and %v", len(got), err)
 				}
-				blockMending(t, s.fs)
-				rotCached(t, s.fs, l.active().name, len(join(batches[:80]))+70)
+				blockMending(t, s.options.FS)
+				rotCached(t, s.options.FS, l.log.Active().Name, len(join(batches[:80]))+70)
 				rotten.checked.at -= 2 * 1e9
 				got, err := send(t, &rotten)
 				if !errors.Is(err, kerr.KafkaStorageError) || way == "sendfile" && !bytes.HasPrefix(join(batches), got) {
@@ -140,7 +142,7 @@ func TestAPageThatIsReadAgainIsCheckedAgain(t *testing.T) {
 		l = reopen(t, s).Log(l.ID())
 		records := must(l.Read(0, 1<<20, true)).Records
 		defer records.Release()
-		flip(t, disk, l.active().name, 70) // which also drops the file's pages
+		flip(t, disk, l.log.Active().Name, 70) // which also drops the file's pages
 		if err := records.ReadAt(make([]byte, 100), 0); !errors.Is(err, kerr.KafkaStorageError) {
 			t.Errorf("the read gave %v", err)
 		}
@@ -149,7 +151,7 @@ func TestAPageThatIsReadAgainIsCheckedAgain(t *testing.T) {
 
 func TestASegmentIsUnmendedWhileItsReadsFail(t *testing.T) {
 	for _, cause := range []syscall.Errno{syscall.EIO, syscall.EACCES} {
-		for _, suffix := range []string{dataSuffix, indexSuffix} {
+		for _, suffix := range []string{segment.DataSuffix, indexSuffix} {
 			synctest.Test(t, func(t *testing.T) {
 				disk := memdisk.New(1)
 				s := open(t, roomy(disk))
@@ -164,13 +166,13 @@ func TestASegmentIsUnmendedWhileItsReadsFail(t *testing.T) {
 				})
 				_, err := consume(s.Log(l.ID()), 1<<20)
 				time.Sleep(5 * time.Minute)
-				if causes := s.UnmendedCauses(); err == nil || len(causes) != 1 || !strings.Contains(causes[0], cause.Error()) {
+				if causes := s.Suspects(); err == nil || len(causes) != 1 || !strings.Contains(causes[0], cause.Error()) {
 					t.Errorf("%v of %s: the read gave %v, and the causes are %q", cause, suffix, err, causes)
 				}
 				disk.Intercept(nil)
 				time.Sleep(time.Minute)
-				if wantLog(t, s.Log(l.ID()), batches); s.UnmendedSegments() > 0 {
-					t.Errorf("still unmended: %q", s.UnmendedCauses())
+				if wantLog(t, s.Log(l.ID()), batches); len(s.Suspects()) > 0 {
+					t.Errorf("still unmended: %q", s.Suspects())
 				}
 			})
 		}

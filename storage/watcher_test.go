@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"skerry/internal/testkit/memdisk"
+	"skerry/storage/internal/writer"
 )
 
 func TestAWaitingReaderStartsTheCommitOfAnAsyncLog(t *testing.T) {
@@ -13,12 +14,12 @@ func TestAWaitingReaderStartsTheCommitOfAnAsyncLog(t *testing.T) {
 		before, after, other bool
 		commitDelay, want    time.Duration
 	}{
-		"no reader":                 {want: asyncWindow},
-		"a reader of another log":   {other: true, want: asyncWindow},
+		"no reader":                 {want: writer.AsyncWindow},
+		"a reader of another log":   {other: true, want: writer.AsyncWindow},
 		"a reader that waits":       {before: true},
 		"a reader that comes later": {after: true},
 		"a commit delay":            {before: true, commitDelay: 50 * time.Millisecond, want: 50 * time.Millisecond},
-		"a long commit delay":       {before: true, commitDelay: time.Minute, want: asyncWindow},
+		"a long commit delay":       {before: true, commitDelay: time.Minute, want: writer.AsyncWindow},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

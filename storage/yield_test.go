@@ -15,8 +15,8 @@ func TestTailsYieldMemoryAndLoseNothing(t *testing.T) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		var bytes int64
-		for _, seg := range l.segments {
-			bytes += seg.tail.Size() - seg.tail.Start()
+		for _, seg := range l.log.Segments {
+			bytes += seg.Tail.Size() - seg.Tail.Start()
 		}
 		return bytes
 	}

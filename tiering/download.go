@@ -55,7 +55,7 @@ func (t *Tier) newDownloader(limiter *uplink.Limiter) *downloader {
 func (r *downloader) Run(ctx context.Context) {
 	downloaded := false
 	for ctx.Err() == nil {
-		plan, err := r.store.PlanRecall()
+		plan, err := r.store.Tier().PlanDownloads()
 		r.update(func(s *health.Download) {
 			s.DoneBytes, s.TotalBytes, s.NoRoomBytes = plan.LocalBytes, plan.LocalBytes+plan.DueBytes, plan.NoRoomBytes
 		})
@@ -76,7 +76,7 @@ func (r *downloader) Run(ctx context.Context) {
 }
 
 // download fetches the segments of a plan, and reports whether any has arrived.
-func (r *downloader) download(ctx context.Context, plan storage.RecallPlan) (progressed bool) {
+func (r *downloader) download(ctx context.Context, plan storage.DownloadPlan) (progressed bool) {
 	maps.DeleteFunc(r.postponed, func(_ storage.LogID, until time.Time) bool { return time.Now().After(until) })
 	if len(r.postponed) == 0 {
 		r.postponeReason = ""
@@ -87,7 +87,7 @@ func (r *downloader) download(ctx context.Context, plan storage.RecallPlan) (pro
 			continue
 		}
 		r.tries = 0
-		err := segment.Recall(ctx, r)
+		err := segment.Download(ctx, r)
 		if ctx.Err() != nil {
 			return progressed
 		}

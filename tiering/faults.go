@@ -77,7 +77,7 @@ func (t *Tier) logGaps(before, after []logGap) {
 // gapsOf converts faults to gaps, and merges those with adjacent offsets.
 func (t *Tier) gapsOf(faults []audit.Fault) (gaps []logGap) {
 	for _, f := range slices.SortedFunc(slices.Values(faults), audit.ByOffset) {
-		local, _ := t.store.LocalFrom(f.Segment)
+		local, _ := t.store.Tier().LocalFrom(f.Segment)
 		gap := logGap{Log: f.Segment.Log, OffsetRange: f.Offsets, Reason: f.String(), OnDisk: f.From >= local[f.Stream]}
 		if n := len(gaps); n > 0 {
 			if last := &gaps[n-1]; last.Log == gap.Log && last.OnDisk == gap.OnDisk && gap.First <= last.Last+1 {
@@ -99,7 +99,7 @@ func (t *Tier) recordFaults(covered, found []audit.Fault) {
 // forgetDeleted drops the faults of segments that have left the manifest. The caller holds siteLock.
 func (t *Tier) forgetDeleted() {
 	deleted := slices.DeleteFunc(slices.Clone(t.faults()), func(f audit.Fault) bool {
-		_, inLog := t.store.LocalFrom(f.Segment)
+		_, inLog := t.store.Tier().LocalFrom(f.Segment)
 		return inLog || len(t.writer.Head().Segment(f.Segment).State) > 0
 	})
 	if len(deleted) > 0 {
@@ -172,7 +172,7 @@ func (t *Tier) uploadAgain(ctx context.Context, now time.Time, a *audit.Auditor)
 // beyondRepair returns the segments with a fault in what has left the disk.
 func (t *Tier) beyondRepair(faults []audit.Fault) (ids []storage.SegmentID) {
 	for _, f := range faults {
-		if local, _ := t.store.LocalFrom(f.Segment); f.From < local[f.Stream] {
+		if local, _ := t.store.Tier().LocalFrom(f.Segment); f.From < local[f.Stream] {
 			ids = append(ids, f.Segment)
 		}
 	}
@@ -185,7 +185,7 @@ func (t *Tier) rebuildSegment(ctx context.Context, now time.Time, id storage.Seg
 	defer t.rebuilding.Unlock()
 	var lost []storage.OffsetRange
 	err := t.reader.WithZeros(id, func() (err error) {
-		if err = t.store.MendRemote(ctx, id); err == nil && accept {
+		if err = t.store.RepairRemote(ctx, id); err == nil && accept {
 			lost, err = t.store.AcceptLosses(ctx, id)
 		}
 		return err
@@ -242,14 +242,14 @@ func (t *Tier) giveUpRemote(ctx context.Context, now time.Time, chosen func(stor
 			"which may have most of the records: put the later manifests back, or run `skerry restore` on an empty "+
 			"data directory; to give up all that has left the disk, empty the prefix and run this again", prefix)
 	}
-	lost, err := t.store.GiveUpRemote(ctx, chosen)
+	lost, err := t.store.Tier().GiveUp(ctx, chosen)
 	var accepted []logGap
 	for _, id := range slices.Sorted(maps.Keys(lost)) {
 		for _, offsets := range lost[id] {
 			accepted = append(accepted, logGap{Log: id, OffsetRange: offsets, Reason: "the bucket had lost its manifests"})
 		}
 	}
-	if err != nil || t.store.HasRemote() {
+	if err != nil || t.store.Tier().HasRemote() {
 		return accepted, err
 	}
 	return accepted, t.syncAt(ctx, now)
@@ -258,7 +258,7 @@ func (t *Tier) giveUpRemote(ctx context.Context, now time.Time, chosen func(stor
 // evict deletes the local copies that are beyond local retention, once a listing has shown that the bucket still has
 // them. If failure is set, the bucket has just failed and is not asked. The caller holds siteLock.
 func (t *Tier) evict(ctx context.Context, now time.Time, failure error) error {
-	return t.store.ShedLocalCopies(t.store.Clock().Stamp(now), func(due []storage.StreamRange) error {
+	return t.store.Tier().EvictBeyondBounds(t.store.Clock().Stamp(now), func(due []storage.StreamRange) error {
 		if failure != nil {
 			return failure
 		}

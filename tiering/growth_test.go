@@ -17,7 +17,7 @@ import (
 // wantManifestOfTheStore compares the bucket, which got only changes, with a complete snapshot.
 func (b *box) wantManifestOfTheStore() {
 	b.Helper()
-	snapshot := must(b.store.Snapshot(b.Context()))
+	snapshot := must(b.store.Tier().Snapshot(b.Context()))
 	defer snapshot.Release()
 	want := (&manifest.Manifest{}).Next(1)
 	for _, l := range snapshot.Logs {

@@ -110,7 +110,7 @@ func (m *mirror) show(ctx context.Context, store *storage.Store) error {
 		m.note.Site = m.site
 	}
 	changed := m.changedLogs()
-	if err := store.Mirror(ctx, changed); err != nil {
+	if err := store.Tier().Mirror(ctx, changed); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(changed, func(image storage.LogImage) bool { return image.ID == reader.SiteCatalog }) {

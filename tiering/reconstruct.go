@@ -21,7 +21,7 @@ func (c *Claim) reconstruct(store *storage.Store, logs []storage.LogImage) (err 
 		if len(earlier) == 0 {
 			earlier = c.manifest.EarlierState(image.ID)
 		}
-		if logs[i].State, err = store.ReconstructState(image, earlier, reader.IsDataLoss); err != nil {
+		if logs[i].State, err = store.Tier().ReconstructState(image, earlier, reader.IsDataLoss); err != nil {
 			return err
 		}
 	}

@@ -72,7 +72,7 @@ func (c *Claim) Restore(ctx context.Context, store *storage.Store, progress func
 	if err := c.reconstruct(store, logs); err != nil {
 		return err
 	}
-	if err := store.Adopt(ctx, logs); err != nil {
+	if err := store.Tier().Adopt(ctx, logs); err != nil {
 		return err
 	}
 	var internal []*storage.Log
@@ -84,7 +84,7 @@ func (c *Claim) Restore(ctx context.Context, store *storage.Store, progress func
 		}
 	}
 	for _, l := range internal {
-		if err := l.Recall(ctx, func(bytes int64) { done += bytes; progress(done, total) }); err != nil {
+		if err := l.Download(ctx, func(bytes int64) { done += bytes; progress(done, total) }); err != nil {
 			return err
 		}
 	}

@@ -31,7 +31,7 @@ func (t *Tier) Status() *health.Tiering {
 	gaps := t.Gaps()
 	var backlog, ageMillis int64
 	if t.writer != nil {
-		backlog, ageMillis = t.store.UploadBacklog()
+		backlog, ageMillis = t.store.Tier().UploadBacklog()
 	}
 	t.mu.Lock()
 	last, findings := t.last, t.findings

@@ -55,7 +55,7 @@ func (t *Tier) publishNext(ctx context.Context, now time.Time, maxBytes int64) (
 	// Eviction goes on through an outage, because the confirmed uploads are still in the bucket. It stops when the box
 	// is fenced, because the new owner may delete them.
 	fenced := errors.Is(err, writer.ErrFenced) || !t.writer.Owns() && errors.Is(t.failure(), writer.ErrFenced)
-	t.store.AllowEviction(!fenced && !t.faultsUnknown())
+	t.store.Tier().AllowEviction(!fenced && !t.faultsUnknown())
 	t.storeProfile(ctx, now)
 	if t.writer.Owns() {
 		t.forgetDeleted()
@@ -96,7 +96,7 @@ func (t *Tier) runUploads(ctx context.Context) {
 		case !more:
 			backoff.Reset()
 			_ = retry.Sleep(ctx, min(time.Until(u.nextSnapshot), minRoundGap))
-			u.rolled = retry.SleepOrWake(ctx, time.Until(u.nextSnapshot), t.store.UploadDue())
+			u.rolled = retry.SleepOrWake(ctx, time.Until(u.nextSnapshot), t.store.Tier().UploadDue())
 		}
 	}
 }

@@ -92,7 +92,7 @@ func (n *Node) OpenStore(dir *datadir.Dir, options storage.Options) (err error) 
 			"choose one with --data-dir")
 	case !readOnly && n.Store.IsMirror():
 		err = errors.New("it is a read-only broker's: add --read-only, or choose another directory")
-	case n.Bucket == nil && n.Store.HasRemote():
+	case n.Bucket == nil && n.Store.Tier().HasRemote():
 		n.Log.Error("some records are only in a bucket, " +
 			"and cannot be read until the configuration has its [tiering] section again")
 	}

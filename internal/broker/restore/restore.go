@@ -250,7 +250,7 @@ func (r *Result) count(topics *catalog.Catalog) map[storage.LogID]bool {
 func (r *restorer) downloadInternalLogs(ctx context.Context, ofTopics map[storage.LogID]bool) error {
 	for id := range r.node.Store.Tiers() {
 		if l := r.node.Store.Log(id); l != nil && !ofTopics[id] {
-			if err := l.Recall(ctx, func(int64) {}); err != nil {
+			if err := l.Download(ctx, func(int64) {}); err != nil {
 				return err
 			}
 		}

@@ -46,13 +46,13 @@ func (e Entry) sameBatches(other Entry) bool {
 // StoredBytes is how much of the segment the side file describes.
 func (x *Index) StoredBytes() int64 { return x.floor.Position }
 
-// NextReadable returns, as one stretch, all from the end of s to the next entry that is not damaged.
+// NextReadable returns, as one chunk, all from the end of s to the next entry that is not damaged.
 // If it has passed any, its checksum covers only its last part.
-func (r *Reader) NextReadable(s Stretch) (Stretch, error) {
+func (r *Reader) NextReadable(s Chunk) (Chunk, error) {
 	for number := s.Number + 1; ; number++ {
 		end, err := r.entry(number)
 		if !errors.Is(err, slots.ErrDamaged) {
-			return Stretch{Number: number, Start: s.End, End: end}, err
+			return Chunk{Number: number, Start: s.End, End: end}, err
 		}
 	}
 }

@@ -1,6 +1,6 @@
 // Package index is a segment's sparse index by offset, position and time.
 //
-// A segment is cut, between batches, into stretches of about 64 KiB, and each has
+// A segment is cut, between batches, into chunks of about 64 KiB, and each has
 // one entry. The newest entries live in memory and in checkpoints, and the rest in
 // a side file, so neither memory nor start-up time grows with the segment.
 package index
@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// StretchBytes closes a stretch. Every batch starts within this many bytes of its stretch's start.
-	StretchBytes = 64 << 10
+	// ChunkBytes closes a chunk. Every batch starts within this many bytes of its chunk's start.
+	ChunkBytes = 64 << 10
 	// storeEvery spares a slow partition a second file to write and sync at each checkpoint.
 	storeEvery = 16
 	// The encoding starts with its version, negated. Version 1 starts with a count instead.
@@ -26,21 +26,21 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Entry describes a segment up to the end of one stretch.
+// Entry describes a segment up to the end of one chunk.
 type Entry struct {
 	Position     int64  // of the next batch
 	Offset       int64  // after the last batch
 	MaxTimestamp int64  // in the segment so far, or -1
 	AppendTime   int64  // by the broker's clock, of the last batch
-	Checksum     uint32 // CRC-32C of this stretch: a batch's own leaves out its offset
+	Checksum     uint32 // CRC-32C of this chunk: a batch's own leaves out its offset
 }
 
 // Index is the part in memory. A copy is a snapshot that later calls to Add leave alone.
 type Index struct {
 	stored int     // entries in the side file
 	floor  Entry   // the last of those, or the segment's start
-	recent []Entry // closed stretches after floor
-	end    Entry   // the open stretch, which may be empty
+	recent []Entry // closed chunks after floor
+	end    Entry   // the open chunk, which may be empty
 	// undated is when the last record arrived whose timestamp could not be believed, or 0.
 	undated int64
 }
@@ -77,13 +77,13 @@ func (x *Index) Add(batch protocol.Batch, appendTime int64) {
 		AppendTime:   appendTime,
 		Checksum:     crc32.Update(x.end.Checksum, castagnoli, batch),
 	}
-	if x.end.Position-x.closedBytes() >= StretchBytes {
+	if x.end.Position-x.closedBytes() >= ChunkBytes {
 		x.recent = append(x.recent, x.end)
 		x.end.Checksum = 0
 	}
 }
 
-// closedBytes is where the open stretch starts.
+// closedBytes is where the open chunk starts.
 func (x *Index) closedBytes() int64 {
 	if n := len(x.recent); n > 0 {
 		return x.recent[n-1].Position
@@ -91,7 +91,7 @@ func (x *Index) closedBytes() int64 {
 	return x.floor.Position
 }
 
-// AddDamaged notes bytes that are not batches, up to an offset. They are a stretch of
+// AddDamaged notes bytes that are not batches, up to an offset. They are a chunk of
 // their own, which fails its checksum, so that the batches before them still pass theirs.
 func (x *Index) AddDamaged(bytes, next int64) {
 	if x.end.Position > x.closedBytes() {

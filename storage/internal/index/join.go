@@ -7,7 +7,7 @@ import (
 )
 
 // Join returns the index of a segment that is x's followed by next's, with all
-// of its closed stretches in the side file. So must x's be: it is New, or a join.
+// of its closed chunks in the side file. So must x's be: it is New, or a join.
 func (x Index) Join(next Index) Index {
 	if next.end.Position == 0 {
 		return x
@@ -24,7 +24,7 @@ func (x Index) Join(next Index) Index {
 // Inherit notes that the segment's last records come from another, whose undated ones keep their age.
 func (x *Index) Inherit(source Index) { x.undated = cmp.Or(source.undated, x.undated) }
 
-// closed ends the open stretch early, as a checksum cannot go on into the next segment.
+// closed ends the open chunk early, as a checksum cannot go on into the next segment.
 func (x Index) closed() Index {
 	if x.end.Position > x.floor.Position {
 		x.stored, x.floor = x.stored+1, x.end

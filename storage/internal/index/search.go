@@ -7,10 +7,15 @@ import (
 	"skerry/storage/internal/slots"
 )
 
-// Stretch is the batches between two entries.
-type Stretch struct {
+// Chunk is the batches between two entries.
+type Chunk struct {
 	Number     int
 	Start, End Entry
+}
+
+// In returns the chunk's bytes in a source that has its segment's.
+func (c Chunk) In(source io.ReaderAt) *io.SectionReader {
+	return io.NewSectionReader(source, c.Start.Position, c.End.Position-c.Start.Position)
 }
 
 // Reader searches a snapshot of an index.
@@ -30,29 +35,29 @@ func (r *Reader) Reset(x Index, baseOffset int64, file io.ReaderAt) {
 // Index returns the snapshot.
 func (r *Reader) Index() *Index { return &r.index }
 
-// ByOffset finds the stretch with the first batch that ends after offset.
-func (r *Reader) ByOffset(offset int64) (Stretch, error) {
+// ByOffset finds the chunk with the first batch that ends after offset.
+func (r *Reader) ByOffset(offset int64) (Chunk, error) {
 	return r.search(func(e Entry) bool { return e.Offset > offset })
 }
 
-// ByPosition finds the stretch that holds a byte.
-func (r *Reader) ByPosition(position int64) (Stretch, error) {
+// ByPosition finds the chunk that holds a byte.
+func (r *Reader) ByPosition(position int64) (Chunk, error) {
 	return r.search(func(e Entry) bool { return e.Position > position })
 }
 
-// ByTime finds the first stretch with a timestamp at or after the given one.
-func (r *Reader) ByTime(timestamp int64) (Stretch, error) {
+// ByTime finds the first chunk with a timestamp at or after the given one.
+func (r *Reader) ByTime(timestamp int64) (Chunk, error) {
 	return r.search(func(e Entry) bool { return e.MaxTimestamp >= timestamp })
 }
 
-// Next returns the stretch after s, which must not be the last.
-func (r *Reader) Next(s Stretch) (Stretch, error) {
+// Next returns the chunk after s, which must not be the last.
+func (r *Reader) Next(s Chunk) (Chunk, error) {
 	end, err := r.entry(s.Number + 1)
-	return Stretch{Number: s.Number + 1, Start: s.End, End: end}, err
+	return Chunk{Number: s.Number + 1, Start: s.End, End: end}, err
 }
 
-// search returns the first stretch whose end has reached the goal, or else the open one.
-func (r *Reader) search(reached func(Entry) bool) (s Stretch, err error) {
+// search returns the first chunk whose end has reached the goal, or else the open one.
+func (r *Reader) search(reached func(Entry) bool) (s Chunk, err error) {
 	x := &r.index
 	from, count := x.stored, len(x.recent)
 	if x.stored > 0 && reached(x.floor) {

@@ -137,7 +137,7 @@ func (w *window) payload(offset int64, h header) ([]byte, error) {
 // checkTorn searches on for a record that vouches for the bad one, far enough to see past a whole lost file.
 func (w *window) checkTorn(cause error) error {
 	j := w.journal
-	// No power cut does either of these, and what would have vouched may be gone too.
+	// No power cut does either of these, and what would have confirmed may be gone too.
 	for offset := j.head.Offset; offset < min(w.reached, w.limit); offset += int64(j.layout.Block) {
 		if file := j.layout.fileAt(offset); j.wiped[file] {
 			return fmt.Errorf("%w: %s is missing, cut short, wiped or another directory's", ErrDamaged, Names()[file])

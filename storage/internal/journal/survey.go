@@ -10,8 +10,8 @@ import (
 type Survey struct {
 	// Records are in the order in which they were written.
 	Records []Found
-	// Vouched is the last record that is known to have been durable, and Boot the latest generation.
-	Vouched, Boot uint64
+	// Confirmed is the last record that is known to have been durable, and Boot the latest generation.
+	Confirmed, Boot uint64
 	// Overtaken means that the head comes from a checkpoint that was not the last.
 	Overtaken bool
 	// Blind means that part of the ring is wiped or unreadable.
@@ -79,7 +79,7 @@ func (s *Survey) look(offset int64) error {
 	if !ok || h.boot < j.head.Boot || h.seq <= j.head.Seq {
 		return nil
 	}
-	s.Vouched, s.Boot, s.last = max(s.Vouched, h.durable), max(s.Boot, h.boot), max(s.last, h.seq)
+	s.Confirmed, s.Boot, s.last = max(s.Confirmed, h.durable), max(s.Boot, h.boot), max(s.last, h.seq)
 	if _, err = s.window.payload(offset, h); err == nil {
 		s.Records = append(s.Records, Found{Seq: h.seq, From: offset, To: offset + int64(j.RecordSize(int(h.length))), header: h})
 	} else if !errors.Is(err, ErrIncomplete) {

@@ -24,7 +24,7 @@ func (p *Pool) fill(page int32, used int64, data []byte) int {
 func (t *Tail) Check(from, to int64) error {
 	for block := t.pool.block; from < to; from += block {
 		from -= from % block
-		if crc32.Checksum(t.piece(from, t.size), castagnoli) != t.pool.pages[t.pageAt(from)].checksum {
+		if crc32.Checksum(t.bytesAt(from, t.size), castagnoli) != t.pool.pages[t.pageAt(from)].checksum {
 			return fmt.Errorf("block at byte %d: %w", from, ErrChanged)
 		}
 	}

@@ -12,6 +12,8 @@ type overdraft struct {
 
 // Overdraw has n pages ready beside the free ones, for one write that is wider than the pool and cannot be split.
 func (p *Pool) Overdraw(n int) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if n -= p.extra.idle.length; n <= 0 {
 		return nil
 	}
@@ -27,13 +29,19 @@ func (p *Pool) Overdraw(n int) error {
 	return nil
 }
 
-// recycle takes back a page that has no owner and no pins. The last of an overdraft ends it.
+// recycle takes back a page that has no owner and no pins.
 func (p *Pool) recycle(i int32) {
 	if int(i) < p.Pages() {
 		p.push(&p.free, i)
 		return
 	}
-	if p.push(&p.extra.idle, i); p.extra.idle.length == len(p.extra.blocks) {
+	p.push(&p.extra.idle, i)
+}
+
+// endIdleOverdraft unmaps an overdraft whose pages have all come back. Only the writer may, since it counts on
+// the idle pages between Overdraw and its appends.
+func (p *Pool) endIdleOverdraft() {
+	if p.extra.idle.length > 0 && p.extra.idle.length == len(p.extra.blocks) {
 		p.endOverdraft()
 	}
 }

@@ -2,11 +2,16 @@
 //
 // A page is held until its bytes are in the segment's file. After that it stays
 // readable, because direct writes bypass the page cache, until the pool needs it.
-// Nothing here locks or does I/O.
+// Nothing here does I/O.
+//
+// One writer at a time fills the pool and evicts from it. Readers only pin pages, copy from them and give
+// them back, by the methods that say so. The pool's lock covers its lists and which pages a tail has, so the
+// writer copies and checks bytes without it.
 package tail
 
 import (
 	"slices"
+	"sync"
 
 	"skerry/internal/base/memory"
 )
@@ -15,12 +20,13 @@ import (
 type Pool struct {
 	region memory.Region
 	block  int64
-	pages  []page
 
-	free  list
-	clean list // whole pages that are in their file, oldest first
-	edges list // last, partial pages that are in their file: the next append needs them back
-	aside list // given back to the kernel, while others need the memory
+	mu      sync.Mutex
+	pages   []page
+	free    list
+	clean   list // whole pages that are in their file, oldest first
+	partial list // last, partial pages that are in their file: the next append needs them back
+	aside   list // given back to the kernel, while others need the memory
 
 	extra overdraft
 }
@@ -52,7 +58,7 @@ func NewPool(size int64, block int) (*Pool, error) {
 	}
 	region.PreferHugePages()
 	p := &Pool{region: region, block: int64(block), pages: make([]page, count)}
-	p.free, p.clean, p.edges, p.aside, p.extra.idle = emptyList, emptyList, emptyList, emptyList, emptyList
+	p.free, p.clean, p.partial, p.aside, p.extra.idle = emptyList, emptyList, emptyList, emptyList, emptyList
 	for i := range int32(count) {
 		p.push(&p.free, i)
 	}
@@ -69,10 +75,19 @@ func (p *Pool) Close() {
 func (p *Pool) Pages() int { return len(p.pages) - len(p.extra.blocks) }
 
 // Held is the number of pages that Reserve cannot take.
-func (p *Pool) Held() int { return len(p.pages) - p.free.length - p.clean.length - p.extra.idle.length }
+func (p *Pool) Held() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.held()
+}
+
+func (p *Pool) held() int { return len(p.pages) - p.free.length - p.clean.length - p.extra.idle.length }
 
 // Reserve evicts whole, written pages until n are free, and reports whether it could.
 func (p *Pool) Reserve(n int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.endIdleOverdraft()
 	if p.aside.length > p.Pages()-2*n {
 		p.restore(max(p.Pages()-2*n, 0)) // one write may take half of what is in use
 	}
@@ -80,7 +95,7 @@ func (p *Pool) Reserve(n int) bool {
 }
 
 func (p *Pool) evict(n int) bool {
-	if p.Pages()-p.Held() < n {
+	if p.Pages()-p.held() < n {
 		return false
 	}
 	for p.free.length < n && p.clean.length > 0 {
@@ -90,27 +105,36 @@ func (p *Pool) evict(n int) bool {
 	return p.free.length >= n
 }
 
-// EvictEdges drops written partial pages until no more than goal are held. That
+// EvictPartialBlocks drops written partial pages until no more than goal are held. That
 // is a last resort, since an append then has to read its page from the disk.
-func (p *Pool) EvictEdges(goal int) {
-	for p.Held() > goal && p.edges.length > 0 {
-		p.pages[p.edges.first].owner.Drop()
+func (p *Pool) EvictPartialBlocks(goal int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.held() > goal && p.partial.length > 0 {
+		p.pages[p.partial.first].owner.drop()
 	}
 }
 
 // Shrink returns the memory of the free pages to the kernel.
-func (p *Pool) Shrink() { p.discard(&p.free) }
+func (p *Pool) Shrink() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.endIdleOverdraft()
+	p.discard(&p.free)
+}
 
 // SetAside keeps n pages out of use and out of memory, and reports whether it has got them all. They count as held.
 func (p *Pool) SetAside(n int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.restore(n)
 	if p.aside.length == n {
 		return true
 	}
 	for wanted := n - p.aside.length; ; wanted = p.free.length + max(n-p.aside.length, len(p.pages)/64) {
-		p.evict(min(wanted, p.Pages()-p.Held()))
+		p.evict(min(wanted, p.Pages()-p.held()))
 		p.setAsideKernelPages(n)
-		if p.aside.length == n || p.free.length >= p.Pages()-p.Held() {
+		if p.aside.length == n || p.free.length >= p.Pages()-p.held() {
 			break
 		}
 	}
@@ -162,8 +186,13 @@ func (p *Pool) discard(l *list) {
 // Pins are pages whose bytes must stay put while a system call reads them.
 type Pins []int32
 
-// Unpin releases the pages and empties pins.
+// Unpin releases the pages and empties pins. A reader may call it.
 func (p *Pool) Unpin(pins *Pins) {
+	if len(*pins) == 0 {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, i := range *pins {
 		pg := &p.pages[i]
 		if pg.pins--; pg.pins == 0 && pg.owner == nil {

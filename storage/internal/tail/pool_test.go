@@ -51,7 +51,7 @@ func TestATailGoesOnFromThePoolIntoOverdrafts(t *testing.T) {
 		tail.Append(more)
 	}
 	var pins Pins
-	if pieces := tail.Pin(nil, &pins, 0, tail.Size()); len(pieces) > 3 || !bytes.Equal(slices.Concat(pieces...), data) {
-		t.Errorf("the %d pieces are not what was appended, in one piece for each mapping", len(pieces))
+	if buffers := tail.Pin(nil, &pins, 0, tail.Size()); len(buffers) > 3 || !bytes.Equal(slices.Concat(buffers...), data) {
+		t.Errorf("the %d buffers are not what was appended, in one buffer for each mapping", len(buffers))
 	}
 }

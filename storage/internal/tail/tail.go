@@ -5,12 +5,12 @@ package tail
 //	0            Start             Written              Size
 //	| only in file | file and memory | only in memory (*) |
 //
-// (*) but for large runs, which reach the file early.
+// (*) but for direct writes, which reach the file early.
 type Tail struct {
-	pool    *Pool
-	size    int64
-	written int64
-	edgeEnd int64 // where the bytes that SetEdge was last given end
+	pool        *Pool
+	size        int64
+	written     int64
+	reloadedEnd int64 // where the bytes that SetPartialBlock was last given end
 
 	// The resident pages are the segment's last count blocks. Block n is at ring[n mod len].
 	ring  []int32
@@ -31,47 +31,93 @@ func (t *Tail) Written() int64 { return t.written }
 
 // Start is the first position in memory, or Size if there is none.
 func (t *Tail) Start() int64 {
+	start, _ := t.Resident()
+	return start
+}
+
+func (t *Tail) start() int64 {
 	if t.count == 0 {
 		return t.size
 	}
 	return t.firstBlock() * t.pool.block
 }
 
-// Fresh is the first position from which the tail has only what was appended to it.
-// Bytes before that have been on the disk, and may have rotted there.
-func (t *Tail) Fresh() int64 { return max(t.Start(), t.edgeEnd) }
+// Resident returns Start, and the first position from which the tail has only what was appended to it.
+// Bytes before fresh have been on the disk, and may have rotted there. A reader may call it.
+func (t *Tail) Resident() (start, fresh int64) {
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
+	return t.start(), t.fresh()
+}
 
-// NeedsEdge reports whether the segment ends in a partial block that is not in
-// memory. It must be given to SetEdge before anything is appended.
-func (t *Tail) NeedsEdge() bool { return t.count == 0 && t.size%t.pool.block != 0 }
+func (t *Tail) fresh() int64 { return max(t.start(), t.reloadedEnd) }
 
-// SetEdge takes one reserved page for the bytes of the last, partial block.
-func (t *Tail) SetEdge(edge []byte) {
+// CopyResident fills the end of buf with the bytes at a position that are in memory. It returns how many
+// bytes before them have to come from the file. A reader may call it.
+func (t *Tail) CopyResident(buf []byte, position int64) (inFile int64) {
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
+	inFile = min(max(t.start()-position, 0), int64(len(buf)))
+	t.AppendTo(buf[:inFile], position+inFile, position+int64(len(buf)))
+	return inFile
+}
+
+// PinFresh is Pin for a reader. If from is not in the fresh part of the tail, it pins nothing, and returns
+// the position up to which the bytes have to be read and verified instead. Otherwise it returns from.
+func (t *Tail) PinFresh(buffers [][]byte, pins *Pins, from, to int64) (_ [][]byte, unverifiedTo int64) {
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
+	if start := t.start(); from < start {
+		return buffers, start
+	}
+	if fresh := t.fresh(); from < fresh {
+		return buffers, fresh
+	}
+	return t.pin(buffers, pins, from, to), from
+}
+
+// NeedsPartialBlock reports whether the segment ends in a partial block that is not in
+// memory. It must be given to SetPartialBlock before anything is appended.
+func (t *Tail) NeedsPartialBlock() bool { return t.count == 0 && t.size%t.pool.block != 0 }
+
+// SetPartialBlock takes one reserved page for the bytes of the last, partial block.
+func (t *Tail) SetPartialBlock(data []byte) {
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
 	page := t.addPage(t.size / t.pool.block)
-	t.pool.fill(page, 0, edge)
-	t.pool.push(&t.pool.edges, page)
-	t.edgeEnd = t.size
+	t.pool.fill(page, 0, data)
+	t.pool.push(&t.pool.partial, page)
+	t.reloadedEnd = t.size
 }
 
 // Append copies data into reserved pages.
 func (t *Tail) Append(data []byte) {
-	block := t.pool.block
+	position := t.size
+	t.grow(int64(len(data)))
+	// The copy needs no lock, because readers learn of these bytes only afterwards.
 	for len(data) > 0 {
-		var page int32
-		if t.size%block == 0 {
-			page = t.addPage(t.size / block)
-		} else {
-			page = t.pageAt(t.size)
-			t.pool.unlist(page)
-		}
-		n := t.pool.fill(page, t.size%block, data)
-		t.size += int64(n)
-		data = data[n:]
+		n := t.pool.fill(t.pageAt(position), position%t.pool.block, data)
+		position, data = position+int64(n), data[n:]
 	}
+}
+
+func (t *Tail) grow(bytes int64) {
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
+	block := t.pool.block
+	if bytes > 0 && t.size%block != 0 {
+		t.pool.unlist(t.pageAt(t.size))
+	}
+	for next := (t.size + block - 1) / block; next*block < t.size+bytes; next++ {
+		t.addPage(next)
+	}
+	t.size += bytes
 }
 
 // Rewrite holds the last, partial block until it has been written again.
 func (t *Tail) Rewrite() {
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
 	if ragged := t.size % t.pool.block; ragged != 0 {
 		t.pool.unlist(t.pageAt(t.size - 1))
 		t.written = min(t.written, t.size-ragged)
@@ -81,32 +127,38 @@ func (t *Tail) Rewrite() {
 // AppendTo appends the resident bytes from..to to dst.
 func (t *Tail) AppendTo(dst []byte, from, to int64) []byte {
 	for from < to {
-		piece := t.piece(from, to)
-		dst = append(dst, piece...)
-		from += int64(len(piece))
+		buffer := t.bytesAt(from, to)
+		dst = append(dst, buffer...)
+		from += int64(len(buffer))
 	}
 	return dst
 }
 
-// Pin appends the resident bytes from..to to pieces without copying them.
-func (t *Tail) Pin(pieces [][]byte, pins *Pins, from, to int64) [][]byte {
-	for previous := int32(none - 1); from < to; {
-		page, piece := t.pageAt(from), t.piece(from, to)
-		t.pool.pages[page].pins++
-		*pins = append(*pins, page)
-		// The pool and each overdraft are mappings of their own, and a piece's capacity ends with its mapping.
-		if last := len(pieces) - 1; page == previous+1 && len(pieces[last]) < cap(pieces[last]) {
-			pieces[last] = pieces[last][:len(pieces[last])+len(piece)]
-		} else {
-			pieces = append(pieces, piece)
-		}
-		previous = page
-		from += int64(len(piece))
-	}
-	return pieces
+// Pin appends the resident bytes from..to to buffers without copying them.
+func (t *Tail) Pin(buffers [][]byte, pins *Pins, from, to int64) [][]byte {
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
+	return t.pin(buffers, pins, from, to)
 }
 
-// Unwritten returns the first stretch of whole blocks in from..to that the file lacks.
+func (t *Tail) pin(buffers [][]byte, pins *Pins, from, to int64) [][]byte {
+	for previous := int32(none - 1); from < to; {
+		page, buffer := t.pageAt(from), t.bytesAt(from, to)
+		t.pool.pages[page].pins++
+		*pins = append(*pins, page)
+		// The pool and each overdraft are mappings of their own, and a buffer's capacity ends with its mapping.
+		if last := len(buffers) - 1; page == previous+1 && len(buffers[last]) < cap(buffers[last]) {
+			buffers[last] = buffers[last][:len(buffers[last])+len(buffer)]
+		} else {
+			buffers = append(buffers, buffer)
+		}
+		previous = page
+		from += int64(len(buffer))
+	}
+	return buffers
+}
+
+// Unwritten returns the first range of whole blocks in from..to that the file lacks.
 func (t *Tail) Unwritten(from, to int64) (start, end int64) {
 	block := t.pool.block
 	start, to = max(from, t.written)/block*block, to/block*block
@@ -121,6 +173,8 @@ func (t *Tail) Unwritten(from, to int64) (start, end int64) {
 
 // Wrote notes that the file holds the whole blocks from..to.
 func (t *Tail) Wrote(from, to int64) {
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
 	block := t.pool.block
 	for pos := from; pos < to; pos += block {
 		t.pool.pages[t.pageAt(pos)].inFile = true
@@ -131,23 +185,34 @@ func (t *Tail) Wrote(from, to int64) {
 	}
 }
 
-// WroteEdge notes that the file holds everything up to end, in a partial block.
-func (t *Tail) WroteEdge(end int64) {
+// WrotePartialBlock notes that the file holds everything up to end, in a partial block.
+func (t *Tail) WrotePartialBlock(end int64) {
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
 	t.written = end
 	if end == t.size {
-		t.pool.push(&t.pool.edges, t.pageAt(end-1))
+		t.pool.push(&t.pool.partial, t.pageAt(end-1))
 	}
 }
 
-// Drop gives up every page, written or not.
+// Drop gives up every page, written or not. The last user of a retired segment may call it.
 func (t *Tail) Drop() {
+	if t.pool == nil {
+		return
+	}
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
+	t.drop()
+}
+
+func (t *Tail) drop() {
 	for t.count > 0 {
 		t.dropFirst()
 	}
 }
 
 func (t *Tail) dropFirst() {
-	t.pool.give(t.pageAt(t.Start()))
+	t.pool.give(t.pageAt(t.start()))
 	if t.count--; t.count == 0 {
 		t.ring = nil
 	}
@@ -161,7 +226,7 @@ func (t *Tail) pageAt(pos int64) int32 {
 	return t.ring[pos/t.pool.block&int64(len(t.ring)-1)]
 }
 
-func (t *Tail) piece(from, to int64) []byte {
+func (t *Tail) bytesAt(from, to int64) []byte {
 	rest := t.pool.bytes(t.pageAt(from))[from%t.pool.block:]
 	return rest[:min(int64(len(rest)), to-from)]
 }

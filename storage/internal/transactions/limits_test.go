@@ -1,6 +1,7 @@
 package transactions
 
 import (
+	"math"
 	"reflect"
 	"slices"
 	"testing"
@@ -16,14 +17,19 @@ import (
 func TestOpenTransactionsReadBack(t *testing.T) {
 	limittest.Each(t, 40, func(t *rapid.T) (o Open) {
 		first := limittest.Natural(t)
-		drawPlace := func(t *rapid.T) Place { return Place{limittest.Natural(t), limittest.Natural(t)} }
-		for i, place := range limittest.Many(t, 70_000, drawPlace) {
-			o.begin(transaction{place, first ^ int64(i)})
+		for i, offset := range limittest.Many(t, 70_000, limittest.Natural) {
+			o.begin(transaction{offset, first ^ int64(i)})
 		}
 		return o
 	}, func(o Open) {
-		r := kbin.Reader{Src: o.AppendTo(nil)}
-		if got := DecodeOpen(&r); r.Complete() != nil || len(r.Src) > 0 || !reflect.DeepEqual(got, o) {
+		positionOf := func(first int64) int64 { return math.MaxInt64 - first }
+		r := kbin.Reader{Src: o.AppendTo(nil, positionOf)}
+		got := DecodeOpen(&r, func(first, position int64) {
+			if position != positionOf(first) {
+				t.Errorf("the position of offset %d reads back as %d", first, position)
+			}
+		})
+		if r.Complete() != nil || len(r.Src) > 0 || !reflect.DeepEqual(got, o) {
 			t.Errorf("%d transactions read back as others", len(o.get().byOffset))
 		}
 	})

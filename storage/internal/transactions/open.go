@@ -4,23 +4,15 @@ package transactions
 
 import (
 	"cmp"
-	"iter"
+	"skerry/protocol"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
-
-	"skerry/protocol"
 )
-
-// Place is where a batch starts.
-type Place struct {
-	Offset   int64
-	Position int64 // in the segment that holds Offset
-}
 
 // Open is the transactions that have records in a log and no marker yet. The zero value has none.
 type Open struct {
-	state *openState // It is nil in a log that has had none, which saves memory.
+	state *openState // It is nil in a log that has had no transaction, which saves memory.
 }
 
 type openState struct {
@@ -35,17 +27,14 @@ func (o *Open) get() openState {
 	return *o.state
 }
 
-type transaction struct {
-	Place
-	producer int64
-}
+type transaction struct{ first, producer int64 }
 
-// Oldest returns the start of the transaction that began first.
-func (o *Open) Oldest() (start Place, ok bool) {
+// Oldest returns the first offset of the transaction that began first.
+func (o *Open) Oldest() (first int64, ok bool) {
 	if len(o.get().byOffset) == 0 {
-		return Place{}, false
+		return 0, false
 	}
-	return o.get().byOffset[0].Place, true
+	return o.get().byOffset[0].first, true
 }
 
 // Start returns the first offset of a producer's open transaction, or -1.
@@ -59,26 +48,33 @@ func (o *Open) Start(producer int64) int64 {
 // Has reports whether a producer has an open transaction.
 func (o *Open) Has(producer int64) bool { return o.Start(producer) >= 0 }
 
-// Add notes the log's next transactional batch. If that is an abort marker, it returns its entry.
-func (o *Open) Add(b protocol.Batch, position int64) (abort Abort, aborted bool) {
+// Affects reports whether a batch begins, continues or ends a transaction. The empty
+// batches that compaction leaves do not.
+func Affects(b protocol.Batch) bool { return b.IsTransactional() && b.Count() > 0 }
+
+// Add notes the log's next batch. If the batch is an abort marker, Add returns its entry for the index of aborts.
+func (o *Open) Add(b protocol.Batch) (abort Abort, aborted bool) {
+	if !Affects(b) {
+		return Abort{}, false
+	}
 	producer, offset := b.ProducerID(), b.BaseOffset()
 	first, isOpen := o.get().byProducer[producer]
 	if !b.IsControl() {
 		if !isOpen {
-			o.begin(transaction{Place{offset, position}, producer})
+			o.begin(transaction{offset, producer})
 		}
 		return Abort{}, false
 	}
 	abort = Abort{Producer: producer, First: offset, Marker: offset, Stable: offset + 1}
 	if isOpen {
 		i, _ := slices.BinarySearchFunc(o.get().byOffset, first, func(t transaction, first int64) int {
-			return cmp.Compare(t.Offset, first)
+			return cmp.Compare(t.first, first)
 		})
 		o.state.byOffset, abort.First = slices.Delete(o.get().byOffset, i, i+1), first
 		delete(o.get().byProducer, producer)
 	}
 	if oldest, ok := o.Oldest(); ok {
-		abort.Stable = oldest.Offset
+		abort.Stable = oldest
 	}
 	commit, _, ok := b.Marker()
 	return abort, ok && !commit
@@ -89,42 +85,33 @@ func (o *Open) begin(t transaction) {
 		o.state = &openState{byProducer: map[int64]int64{}}
 	}
 	o.state.byOffset = append(o.state.byOffset, t)
-	o.state.byProducer[t.producer] = t.Offset
+	o.state.byProducer[t.producer] = t.first
 }
 
-// All yields each producer and the start of its transaction, which may be moved within its segment.
-func (o *Open) All() iter.Seq2[int64, *Place] {
-	return func(yield func(int64, *Place) bool) {
-		for i := range o.get().byOffset {
-			if t := &o.get().byOffset[i]; !yield(t.producer, &t.Place) {
-				return
-			}
-		}
+// OldestProducer returns the producer of the transaction that began first.
+func (o *Open) OldestProducer() (producer int64, ok bool) {
+	if len(o.get().byOffset) == 0 {
+		return 0, false
 	}
+	return o.get().byOffset[0].producer, true
 }
 
-// Shifted returns a copy for encoding, in which each position has moved by what shift says for its offset.
-func (o *Open) Shifted(shift func(offset int64) int64) Open {
-	moved := slices.Clone(o.get().byOffset)
-	for i := range moved {
-		moved[i].Position += shift(moved[i].Offset)
-	}
-	return Open{&openState{byOffset: moved}}
-}
-
-// AppendTo encodes the transactions for a checkpoint.
-func (o *Open) AppendTo(b []byte) []byte {
+// AppendTo encodes the transactions for a checkpoint. The format also has each first batch's position in its
+// segment, which the caller supplies.
+func (o *Open) AppendTo(b []byte, positionOf func(first int64) int64) []byte {
 	b = kbin.AppendCompactArrayLen(b, len(o.get().byOffset))
 	for _, t := range o.get().byOffset {
-		b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendVarlong(b, t.Offset), t.Position), t.producer)
+		b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendVarlong(b, t.first), positionOf(t.first)), t.producer)
 	}
 	return b
 }
 
 // DecodeOpen is the inverse of AppendTo.
-func DecodeOpen(r *kbin.Reader) (o Open) {
+func DecodeOpen(r *kbin.Reader, notePosition func(first, position int64)) (o Open) {
 	for range r.CompactArrayLen() {
-		o.begin(transaction{Place{r.Varlong(), r.Varlong()}, r.Varlong()})
+		first := r.Varlong()
+		notePosition(first, r.Varlong())
+		o.begin(transaction{first, r.Varlong()})
 	}
 	return o
 }

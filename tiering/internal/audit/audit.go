@@ -245,7 +245,7 @@ func (a *Auditor) needed(id storage.SegmentID, seg manifest.Segment) bool {
 	if len(seg.State) > 0 {
 		return true
 	}
-	_, inLog := a.store.LocalFrom(id)
+	_, inLog := a.store.Tier().LocalFrom(id)
 	return inLog
 }
 

@@ -42,7 +42,7 @@ func (c *check) open(id storage.SegmentID) (_ *segment, err error) {
 		seg.streams[kind] = &stream{check: c, all: whole(id, kind), list: stored.Streams[kind], progress: func(int64) {}}
 		readers[kind] = seg.streams[kind]
 	}
-	seg.copy, err = c.store.OpenCopy(id, stored.State, readers)
+	seg.copy, err = c.store.Tier().OpenCopy(id, stored.State, readers)
 	return seg, err
 }
 

@@ -50,7 +50,7 @@ type Note struct {
 
 // ReadNote returns a store's note, which is empty if it has never used a bucket.
 func ReadNote(store *storage.Store) (note Note, err error) {
-	if stored := store.UploadNote(); len(stored) > 0 {
+	if stored := store.Tier().UploadNote(); len(stored) > 0 {
 		if err = json.Unmarshal(stored, &note); err == nil && note.Version != noteVersion {
 			err = fmt.Errorf("its record of the bucket has format %d, and this version of Skerry reads format %d", note.Version, noteVersion)
 		}
@@ -62,7 +62,7 @@ func ReadNote(store *storage.Store) (note Note, err error) {
 func (n Note) Write(ctx context.Context, store *storage.Store) error {
 	n.Version = noteVersion
 	encoded, _ := json.Marshal(n) // None of the note's types can fail to encode.
-	return store.SetUploadNote(ctx, encoded)
+	return store.Tier().SetUploadNote(ctx, encoded)
 }
 
 // NoteOf is the note of a data directory that has published a manifest.
@@ -147,14 +147,14 @@ func (w *Writer) checkMayContinue(m *manifest.Manifest) error {
 		return nil
 	case sameSite && m.Number > 0 && m.Boot < ledger.SalvagedBoot:
 		return nil // Damage may have taken the note. Another box's restore would have a far higher boot number.
-	case m.Number == 0 && !w.store.HasRemote():
+	case m.Number == 0 && !w.store.Tier().HasRemote():
 		return nil
-	case m.Number == 0 || sameSite && m.Number < w.note.Number && w.store.HasRemote():
-		w.store.WithdrawConfirmations()
+	case m.Number == 0 || sameSite && m.Number < w.note.Number && w.store.Tier().HasRemote():
+		w.store.Tier().WithdrawConfirmations()
 		return fmt.Errorf("the prefix %q lacks %s, which this box published, and %w: "+
 			"check [tiering] and site, or put the objects back", w.Prefix, manifest.Key(w.note.Number), ErrStranded)
 	case !sameSite:
-		w.store.WithdrawConfirmations()
+		w.store.Tier().WithdrawConfirmations()
 		return fmt.Errorf("%w, because the prefix %q holds the data of another broker (cluster id %s): "+
 			"to go on from that data, stop this one and run `skerry restore` on an empty data directory; to start afresh, set another site",
 			ErrFenced, w.Prefix, m.ClusterID)
@@ -162,7 +162,7 @@ func (w *Writer) checkMayContinue(m *manifest.Manifest) error {
 	w.head = m
 	w.Reader.SetManifest(w.Prefix, m) // This box's earlier uploads can still be read.
 	if m.Number < w.note.Number {
-		w.store.WithdrawConfirmations()
+		w.store.Tier().WithdrawConfirmations()
 		return fmt.Errorf("%w: the prefix %q lacks %s, which this box published, and holds an older state of the site; "+
 			"check [tiering] and site, and if they are right, run `skerry unfence`",
 			errTakenOver, w.Prefix, manifest.Key(w.note.Number))
@@ -188,7 +188,7 @@ func (w *Writer) checkNewest(ctx context.Context, now time.Time, number int64) e
 // assume the old head.
 func (w *Writer) invalidateHead() {
 	w.owned, w.snapshotDeferred, w.candidates = false, true, candidates{}
-	w.store.ResendAll()
+	w.store.Tier().ResendAll()
 	w.drop(func(c *queued) bool { return !c.snapshot.Complete })
 }
 

@@ -23,7 +23,7 @@ func (w *Writer) prune(d *draft, snapshot *storage.Snapshot) (more bool, err err
 	pruned := 0
 	for _, id := range segments {
 		seg := d.Segment(id)
-		if more = pruned == maxPruned; !more && w.store.Disown(id) {
+		if more = pruned == maxPruned; !more && w.store.Tier().Disown(id) {
 			if err := discard(d.Manifest, id, d.load); err != nil {
 				return false, err
 			}

@@ -44,9 +44,9 @@ func (w *Writer) TakeSnapshot(ctx context.Context, now time.Time, stalled bool) 
 		return nil
 	}
 	if w.repairs.pending() {
-		w.store.ResendAll()
+		w.store.Tier().ResendAll()
 	}
-	snapshot, err := w.store.SnapshotChanges(ctx)
+	snapshot, err := w.store.Tier().SnapshotChanges(ctx)
 	if err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func (w *Writer) Head() *manifest.Manifest { return w.head }
 func (r *repairs) limits(store *storage.Store) map[storage.SegmentID]int64 {
 	limits := map[storage.SegmentID]int64{}
 	for id, faults := range r.faults {
-		local, _ := store.LocalFrom(id)
+		local, _ := store.Tier().LocalFrom(id)
 		for _, f := range faults {
 			intact := f.From
 			if f.Stream != storage.DataStream {

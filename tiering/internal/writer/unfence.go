@@ -49,7 +49,7 @@ func (w *Writer) Unfence(ctx context.Context, now time.Time, force bool) (Unfenc
 // takeBack publishes a reconciled manifest. It writes the note last, so after a crash the box is still fenced and can
 // try again.
 func (w *Writer) takeBack(ctx context.Context, head *manifest.Manifest, force bool) (Unfenced, error) {
-	snapshot, err := w.store.Snapshot(ctx)
+	snapshot, err := w.store.Tier().Snapshot(ctx)
 	if err != nil {
 		return Unfenced{}, err
 	}

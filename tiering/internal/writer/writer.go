@@ -123,12 +123,12 @@ func New(store *storage.Store, options Options) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{Options: options, site: bucket.Within(options.Bucket, options.Prefix), store: store, note: note, id: options.Random()}
-	store.ResendAll() // An earlier writer of this store may have settled snapshots.
+	store.Tier().ResendAll() // An earlier writer of this store may have settled snapshots.
 	w.unreachable = map[extent.Object]bool{}
 	if w.note.Destination = cmp.Or(note.Destination, w.Destination); w.note.Destination != w.Destination {
 		w.note.Destination = noDestination
 		w.note.Scrub.ProvenAt, w.note.Scrub.RanAt = 0, 0 // A copy may lack objects, so a scrub is due.
-		store.WithdrawConfirmations()
+		store.Tier().WithdrawConfirmations()
 	} else if note.Reaches != 0 {
 		w.reaches = time.UnixMilli(note.Reaches)
 	}
@@ -240,7 +240,7 @@ func (w *Writer) confirm(a *attempt) {
 		only = a.source.snapshot
 	}
 	limits := w.repairs.limits(w.store)
-	w.store.ConfirmUploads(func(id storage.SegmentID) int64 {
+	w.store.Tier().ConfirmUploads(func(id storage.SegmentID) int64 {
 		if limit, faulty := limits[id]; faulty {
 			return limit
 		}

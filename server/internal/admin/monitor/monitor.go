@@ -165,7 +165,7 @@ func (m *Monitor) report(c *Counters) health.Report {
 		Memory: health.Memory{ResidentBytes: residentBytes(), LimitBytes: m.Config.MemoryLimit},
 		Probes: health.Probes{Attached: c.Kernel.Block != nil, Reason: c.Kernel.Missing[ebpf.BlockProbe], Device: c.Kernel.Device},
 	}
-	r.LacksTiering = m.State.Tier == nil && m.State.Store.HasRemote()
+	r.LacksTiering = m.State.Tier == nil && m.State.Store.Tier().HasRemote()
 	if err := m.State.Store.Err(); err != nil {
 		r.Broker.Failure = err.Error()
 	}

@@ -37,7 +37,7 @@ func (m *Monitor) roomReport() *health.Room {
 	s := m.State.Store.SpaceStatus()
 	return &health.Room{
 		UsedBytes: s.UsedBytes, BudgetBytes: s.BudgetBytes, ReserveBytes: s.ReserveBytes, ReserveSizeBytes: s.ReserveSizeBytes,
-		Full: s.Full, Starved: s.Starved, Refusals: s.Refusals, EvictedBytes: s.EvictedBytes,
+		Full: s.Full, Starved: s.ReserveSpent, Refusals: s.Refusals, EvictedBytes: s.EvictedBytes,
 		DroppedRanges: s.DroppedRanges, DroppedRecords: s.DroppedRecords, DroppedBytes: s.DroppedBytes,
 	}
 }
@@ -52,7 +52,7 @@ func (m *Monitor) clockReport() *health.Clock {
 
 func (m *Monitor) damageReport() *health.Damage {
 	const shownCauses = 8
-	ledger, unmended := m.State.Store.Ledger(), m.State.Store.UnmendedCauses()
+	ledger, unmended := m.State.Store.Ledger(), m.State.Store.Suspects()
 	if ledger.Repairs+ledger.Losses == 0 && len(unmended) == 0 {
 		return nil
 	}

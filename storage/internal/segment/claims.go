@@ -1,0 +1,95 @@
+package segment
+
+import (
+	"math"
+	"slices"
+)
+
+// claims are the reasons for which records must stay as they are. None is stored. Their owners change them
+// without the writer, so they always need the log's lock.
+type claims struct {
+	holds      map[string]Hold
+	compacting []*Segment
+}
+
+// Hold keeps a log's records from an offset on against retention and compaction.
+type Hold struct {
+	From int64
+	// LatestOnly says that the holder can do with the latest record of each key, if the disk is nearly full.
+	LatestOnly bool
+}
+
+func (l *Log) ownClaims() *claims {
+	if l.claims == nil {
+		l.claims = &claims{holds: map[string]Hold{}}
+	}
+	return l.claims
+}
+
+// SetHold adds a hold, or moves the one with that name.
+func (l *Log) SetHold(name string, hold Hold) { l.ownClaims().holds[name] = hold }
+
+// ReleaseHold ends a hold, if there is one of that name.
+func (l *Log) ReleaseHold(name string) {
+	if l.claims != nil {
+		delete(l.claims.holds, name)
+	}
+}
+
+// ReleaseHolds ends every hold.
+func (l *Log) ReleaseHolds() {
+	if l.claims != nil {
+		clear(l.claims.holds)
+	}
+}
+
+// Readers counts the log's holds and watchers.
+func (l *Log) Readers() (holds, watchers int) {
+	if l.claims != nil {
+		holds = len(l.claims.holds)
+	}
+	if l.watching != nil {
+		watchers = len(l.watching.watchers)
+	}
+	return holds, watchers
+}
+
+// HeldFrom returns the first offset that a hold keeps. For compaction on a disk that is nearly full, which is
+// urgent, it leaves out the holds that need only the latest records.
+func (l *Log) HeldFrom(urgent bool) int64 {
+	first := int64(math.MaxInt64)
+	if l.claims != nil {
+		for _, hold := range l.claims.holds {
+			if !urgent || !hold.LatestOnly {
+				first = min(first, hold.From)
+			}
+		}
+	}
+	return first
+}
+
+// BeginCompacting retains segments that compaction is about to read or replace. They stay on the disk, and no
+// other round takes them, until EndCompacting.
+func (l *Log) BeginCompacting(segments ...*Segment) {
+	for _, seg := range segments {
+		seg.Retain()
+	}
+	c := l.ownClaims()
+	c.compacting = append(c.compacting, segments...)
+}
+
+// EndCompacting undoes BeginCompacting. It takes the log's lock.
+func (l *Log) EndCompacting(segments ...*Segment) {
+	l.Lock()
+	defer l.Unlock()
+	c := l.claims
+	c.compacting = slices.DeleteFunc(c.compacting, func(seg *Segment) bool { return slices.Contains(segments, seg) })
+	ReleaseAll(segments)
+}
+
+// Compacting reports whether compaction has the segment. It goes by the name, as compaction may have taken a
+// head before a continuation was joined to it.
+func (l *Log) Compacting(seg *Segment) bool {
+	return l.claims != nil &&
+		slices.ContainsFunc(l.claims.compacting, func(taken *Segment) bool { return taken.Name == seg.Name })
+}

@@ -1,0 +1,160 @@
+package segment
+
+import (
+	"maps"
+	"skerry/protocol"
+	"skerry/storage/internal/partition"
+	"skerry/storage/internal/transactions"
+	"slices"
+	"sort"
+	"sync"
+)
+
+// Log is one partition's records, as a sequence of segments. The package comment says who may use its fields.
+type Log struct {
+	ID  LogID
+	Dir *Dir
+
+	sync.Mutex
+	// Config is replaced and never changed, since logs share it.
+	Config *Config
+	// Partition includes what is not durable yet. Only the writer uses its Producers.
+	Partition partition.State
+	// Visible is how far consumers may read. Everything below it is durable.
+	Visible partition.Watermarks
+	// Segments is never empty. The last is the active segment, which takes appends.
+	Segments []*Segment
+	// LastSeq is the commit with the log's last change.
+	LastSeq Seq
+
+	// AbortsEnd is the offset after the last abort marker.
+	AbortsEnd int64
+	// CleanedTo is the offset below which compaction has seen every key.
+	CleanedTo int64
+	// TieredEnd is the log's end in the last snapshot that the remote tier holds whole.
+	TieredEnd int64
+
+	// starts has the position of each batch at which the stable offset is, or may come to be.
+	starts   map[int64]int64
+	watching *watching
+	claims   *claims
+
+	Configured bool
+	// Mirrored means that the log only shows what another store has put in the remote tier.
+	Mirrored bool
+	Deleted  bool
+	// Repairing keeps eviction and compaction away during a repair. It needs the log's lock, even in the writer.
+	Repairing bool
+}
+
+// Init sets up a log that has no segments yet.
+func (l *Log) Init(dir *Dir, id LogID) { l.Dir, l.ID, l.Config = dir, id, &noConfig }
+
+// Active returns the segment that takes appends.
+func (l *Log) Active() *Segment { return l.Segments[len(l.Segments)-1] }
+
+// Epoch returns the current leader epoch.
+func (l *Log) Epoch() int32 { return l.Partition.Epochs.Current() }
+
+// IndexAfter returns the index of the first segment whose base is above an offset.
+func (l *Log) IndexAfter(offset int64) int {
+	return sort.Search(len(l.Segments), func(i int) bool { return l.Segments[i].Base > offset })
+}
+
+// SegmentsFrom returns the segments that end after an offset.
+func (l *Log) SegmentsFrom(offset int64) []*Segment {
+	return l.Segments[sort.Search(len(l.Segments), func(i int) bool { return l.Segments[i].End() > offset }):]
+}
+
+// FirstLocal returns the index of the oldest segment with records on the disk, or -1.
+func (l *Log) FirstLocal() int {
+	return slices.IndexFunc(l.Segments, func(seg *Segment) bool { return !seg.Remote && seg.Size() > 0 })
+}
+
+// HasRemote reports whether any segment is only in the remote tier.
+func (l *Log) HasRemote() bool {
+	return slices.ContainsFunc(l.Segments, func(seg *Segment) bool { return seg.Remote })
+}
+
+// Ended reports whether none of a segment's records are in or behind an open transaction.
+func (l *Log) Ended(seg *Segment) bool {
+	if seg.Durable < seg.Size() {
+		return seg.End() <= l.Partition.Watermarks().Stable
+	}
+	return seg.End() <= l.Visible.Stable
+}
+
+// AddSegment makes a segment the active one.
+func (l *Log) AddSegment(seg *Segment) {
+	l.Segments, l.Partition.Next = append(l.Segments, seg), seg.End()
+}
+
+// Add notes a stamped batch, whose bytes are already at the end of the active segment's tail or file. Seq is the
+// commit that will hold it. Add reports whether a reader is waiting. It takes the log's lock.
+func (l *Log) Add(batch protocol.Batch, now int64, seq Seq) (watched bool) {
+	seg := l.Active()
+	x := seg.indexWith(batch, now) // This reads the whole batch, so readers should not wait for it.
+	l.Lock()
+	defer l.Unlock()
+	l.NoteTransaction(batch, seg.Size())
+	if abort, aborted := l.Partition.Add(batch); aborted {
+		seg.Aborts.Add(abort)
+		l.AbortsEnd = seg.Aborts.End()
+	}
+	seg.extend(x, batch, now)
+	l.LastSeq = seq
+	return l.watching != nil && len(l.watching.watchers) > 0
+}
+
+// NoteTransaction is shown each batch before Partition is. It remembers where transactions start, so that a fetch
+// up to the stable offset needs no index.
+func (l *Log) NoteTransaction(batch protocol.Batch, position int64) {
+	if !transactions.Affects(batch) {
+		return
+	}
+	first := l.Partition.Open.Start(batch.ProducerID())
+	oldest, _ := l.Partition.Open.Oldest()
+	switch {
+	case !batch.IsControl() && first < 0:
+		l.SetStartPosition(batch.BaseOffset(), position)
+	case batch.IsControl() && first != oldest:
+		delete(l.starts, first) // An older transaction has outlived this one, so the stable offset never stops here.
+	}
+}
+
+// SetStartPosition notes where in its segment the first batch of a transaction is.
+func (l *Log) SetStartPosition(offset, position int64) {
+	if l.starts == nil {
+		l.starts = map[int64]int64{}
+	}
+	l.starts[offset] = position
+}
+
+// StartsIn returns, in order, the first offsets in a segment of the transactions that have not durably ended.
+func (l *Log) StartsIn(seg *Segment) []int64 {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.starts)), func(offset int64) bool {
+		return offset < seg.Base || offset >= seg.End()
+	})
+}
+
+// Show lets consumers read up to watermarks that have become durable, and wakes those that wait.
+func (l *Log) Show(visible partition.Watermarks) {
+	if len(l.starts) > 0 && visible.Stable != l.Visible.Stable {
+		maps.DeleteFunc(l.starts, func(offset, _ int64) bool { return offset < visible.Stable })
+	}
+	l.Visible = visible
+	l.WakeWatchers()
+}
+
+// TakeOver gives the log the stored state and the segments of another, which must not be used again.
+func (l *Log) TakeOver(next *Log) {
+	for _, seg := range l.Segments {
+		seg.Retire()
+	}
+	for _, seg := range next.Segments {
+		seg.Log = l
+	}
+	l.Partition, l.Segments, l.starts = next.Partition, next.Segments, next.starts
+	l.AbortsEnd, l.CleanedTo, l.TieredEnd, l.Mirrored = next.AbortsEnd, next.CleanedTo, next.TieredEnd, next.Mirrored
+	l.Show(l.Partition.Watermarks())
+}
