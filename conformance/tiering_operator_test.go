@@ -97,7 +97,7 @@ func testKeysForOneSite(t *testing.T, s *site) {
 	s.SetKeys("nobody", "wrong")
 	s.wantCheck(t, false, `Bucket .*FAILED: .*AWS_ACCESS_KEY_ID`)
 	b := s.start(t)
-	awaitTiering(t, b, "refused", func(s *health.Tiering) bool { return s.Lasting })
+	awaitTiering(t, b, "refused", func(s *health.Tiering) bool { return s.Permanent })
 	text := fmt.Sprintf("AWS_ACCESS_KEY_ID=%s\nAWS_SECRET_ACCESS_KEY=%s\nAWS_SESSION_TOKEN=%s\n",
 		keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken)
 	check(t, os.WriteFile(s.CredentialsFile, []byte(text), 0o600))

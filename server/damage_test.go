@@ -178,9 +178,9 @@ func TestFsckSaysWhichOffsetsAreGone(t *testing.T) {
 	o.expectEqual("the directory", o.inventory(o.options.DataDir), before)
 
 	result := o.fsck(fsck.Options{Accept: true})
-	o.expectEqual("mended", outline(result.Mended), []string{"t 1"})
+	o.expectEqual("mended", outline(result.Fixed), []string{"t 1"})
 	o.expectEqual("a new loss is accepted unseen", result.Accepted, false)
-	kept, err := os.ReadFile(filepath.Join(o.options.DataDir, result.Mended[0].Kept))
+	kept, err := os.ReadFile(filepath.Join(o.options.DataDir, result.Fixed[0].Kept))
 	o.must(err)
 	o.expectEqual("the bytes are kept", bytes.Contains(kept, []byte("record number 2")), true)
 	o.expectEqual("left", len(o.fsck(fsck.Options{}).Damaged), 0)

@@ -67,8 +67,8 @@ func (t *Tier) Status() *health.Tiering {
 	}
 	t.drain = health.Drain{}
 	s.Problem, s.ProblemSeconds = last.failure.Error(), time.Since(last.failingSince).Seconds()
-	s.Stranded = errors.Is(last.failure, writer.ErrStranded)
-	s.Lasting = s.Fenced || s.Stranded || s3.Lasting(last.failure)
+	s.WrongPrefix = errors.Is(last.failure, writer.ErrStranded)
+	s.Permanent = s.Fenced || s.WrongPrefix || s3.Lasting(last.failure)
 	return s
 }
 

@@ -72,14 +72,14 @@ left but data has been lost that nobody has accepted, and 3 if damage is left.`,
 }
 
 func hasLosses(r *fsck.Result) bool {
-	return !r.Accepted && (r.Precautions || len(r.Earlier) > 0 || slices.ContainsFunc(r.Mended, func(i health.Incident) bool { return !i.Repaired }))
+	return !r.Accepted && (r.Precautions || len(r.Earlier) > 0 || slices.ContainsFunc(r.Fixed, func(i health.Incident) bool { return !i.Repaired }))
 }
 
 func describeFsck(p *display.Page, r *fsck.Result, how fsck.Options) {
 	for _, i := range r.Earlier {
 		p.Line("Lost on %s: %s", i.Time.UTC().Format(time.DateOnly), i.String())
 	}
-	for _, i := range r.Mended {
+	for _, i := range r.Fixed {
 		p.Line("Fixed: %s", i.String())
 	}
 	for _, i := range r.Damaged {

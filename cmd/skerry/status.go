@@ -77,7 +77,7 @@ func showTraffic(p *display.Page, r *health.Report) {
 func showDisk(p *display.Page, r *health.Report) {
 	if space := r.Disk.Space; space != nil {
 		text := fmt.Sprintf("%s free of %s", health.Bytes(space.FreeBytes), health.Bytes(space.TotalBytes))
-		if room := r.Disk.Room; room != nil && room.BudgetBytes > 0 {
+		if room := r.Disk.Usage; room != nil && room.BudgetBytes > 0 {
 			text += fmt.Sprintf(", %s used of a budget of %s", health.Bytes(room.UsedBytes), health.Bytes(room.BudgetBytes))
 		}
 		if space.Filling != nil {

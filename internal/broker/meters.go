@@ -9,7 +9,7 @@ import (
 	"skerry/internal/base/memory"
 	"skerry/internal/config"
 	"skerry/internal/health"
-	"skerry/internal/health/makers"
+	"skerry/internal/health/creators"
 	"skerry/internal/health/refusals"
 )
 
@@ -18,7 +18,7 @@ type meters struct {
 	records, bytes atomic.Uint64 // appended by clients
 	logins         *audit.Logins
 	refusals       *refusals.Tracker
-	creators       makers.Tally
+	creators       creators.Tally
 }
 
 func (m *meters) init(cfg *config.Config, log *slog.Logger) {
@@ -44,7 +44,7 @@ func (s *State) Produced() (records, bytes uint64) {
 
 // NoteCreated records who created a topic, a group or the like, so that doctor can say who is using up a limit.
 func (s *State) NoteCreated(c *Caller, kind memory.Kind, name string) {
-	s.node.meters.creators.Made(kind, name, c.ID, c.Host)
+	s.node.meters.creators.Add(kind, name, c.ID, c.Host)
 }
 
 // NearLimits returns the kinds of state that have used up most of their limits. It does not wait for the disk.
@@ -52,8 +52,8 @@ func (s *State) NearLimits() (near []health.NearLimit) {
 	all := slices.Concat(s.Store.Usage(), s.Catalog.Usage(), s.Groups.Usage(), s.Transactions.Usage(), s.Shares.Usage())
 	for _, u := range all {
 		if u.Limit > 0 && float64(u.Held) >= health.NearShare*float64(u.Limit) {
-			creator := s.node.meters.creators.Chief(u.Kind)
-			near = append(near, health.NearLimit{Kind: u.Kind, Held: u.Held, Limit: u.Limit, Maker: creator})
+			creator := s.node.meters.creators.Top(u.Kind)
+			near = append(near, health.NearLimit{Kind: u.Kind, Held: u.Held, Limit: u.Limit, Creator: creator})
 		}
 	}
 	return near

@@ -14,10 +14,10 @@ type Damage struct {
 	Repairs     int64 `json:"repairs"`
 	Losses      int64 `json:"losses"`
 	LostOffsets int64 `json:"lost_offsets"`
-	// Unmended counts the segments in which a read has failed, and which have not been repaired yet.
-	Unmended int `json:"unmended"`
-	// UnmendedCauses has the file and the last error of the first few.
-	UnmendedCauses []string `json:"unmended_causes,omitempty"`
+	// Unrepaired counts the segments in which a read has failed, and which have not been repaired yet.
+	Unrepaired int `json:"unmended"`
+	// UnrepairedCauses has the file and the last error of the first few.
+	UnrepairedCauses []string `json:"unmended_causes,omitempty"`
 	// CatalogInDoubt means that topics, settings, users or ACLs may be missing or outdated.
 	CatalogInDoubt bool `json:"catalog_in_doubt"`
 	UploadsStopped bool `json:"uploads_stopped"`

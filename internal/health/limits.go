@@ -11,15 +11,15 @@ const NearShare = 0.8
 
 // NearLimit is a kind of state that has reached NearShare of its limit.
 type NearLimit struct {
-	Kind  memory.Kind `json:"kind"`
-	Held  int         `json:"held"`
-	Limit int         `json:"limit"`
-	Maker *Maker      `json:"maker,omitempty"`
+	Kind    memory.Kind `json:"kind"`
+	Held    int         `json:"held"`
+	Limit   int         `json:"limit"`
+	Creator *Creator    `json:"maker,omitempty"`
 }
 
-// Maker is the program that has created the most topics, groups or ids since the start. Of says which, and Latest is
+// Creator is the program that has created the most topics, groups or ids since the start. Of says which, and Latest is
 // the name of the last one that it created.
-type Maker struct {
+type Creator struct {
 	ClientID string `json:"client_id"`
 	Host     string `json:"host"`
 	Count    uint64 `json:"count"`

@@ -71,12 +71,12 @@ type Broker struct {
 
 // Disk is the data directory and its volume.
 type Disk struct {
-	DataDir            string  `json:"data_dir"`
-	Backend            string  `json:"backend"` // "io_uring" or "syscall"
-	CommitDelaySeconds float64 `json:"commit_delay_seconds"`
-	Space              *Space  `json:"space,omitempty"`
-	Room               *Room   `json:"usage,omitempty"`
-	Wear               *Wear   `json:"wear,omitempty"`
+	DataDir            string     `json:"data_dir"`
+	Backend            string     `json:"backend"` // "io_uring" or "syscall"
+	CommitDelaySeconds float64    `json:"commit_delay_seconds"`
+	Space              *Space     `json:"space,omitempty"`
+	Usage              *DiskUsage `json:"usage,omitempty"`
+	Wear               *Wear      `json:"wear,omitempty"`
 	// Volatile names the kind of volume, such as tmpfs, if the data directory does not survive a restart.
 	Volatile string `json:"volatile,omitempty"`
 }
@@ -185,16 +185,16 @@ type LostSetting struct {
 	LeftSeconds float64 `json:"left_seconds"`
 }
 
-// Room is the broker's use of its disk, and what a shortage of space has cost since the start.
-type Room struct {
+// DiskUsage is the broker's use of its disk, and what a shortage of space has cost since the start.
+type DiskUsage struct {
 	UsedBytes   int64 `json:"used_bytes"`
 	BudgetBytes int64 `json:"budget_bytes,omitempty"`
 	// ReserveBytes is what is left of ReserveSizeBytes.
 	ReserveBytes     int64 `json:"reserve_bytes"`
 	ReserveSizeBytes int64 `json:"reserve_size_bytes"`
-	// Full means that producers are refused. Starved means that the reserve is used up too, so checkpoints wait.
-	Full    bool `json:"full"`
-	Starved bool `json:"starved"`
+	// Full means that producers are refused. ReserveUsedUp means that the reserve is used up too, so checkpoints wait.
+	Full          bool `json:"full"`
+	ReserveUsedUp bool `json:"starved"`
 
 	Refusals       uint64 `json:"refused_writes"`
 	EvictedBytes   uint64 `json:"evicted_bytes"`

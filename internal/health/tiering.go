@@ -31,11 +31,11 @@ type Tiering struct {
 	// Problem is why requests to the bucket have been failing for ProblemSeconds.
 	Problem        string  `json:"problem,omitempty"`
 	ProblemSeconds float64 `json:"problem_seconds,omitempty"`
-	// Lasting means that the problem will not go away by itself. Fenced means that another box has taken the prefix.
-	Lasting bool `json:"lasting,omitempty"`
-	Fenced  bool `json:"fenced,omitempty"`
-	// Stranded means that the prefix does not hold the records that have left the disk.
-	Stranded bool `json:"stranded,omitempty"`
+	// Permanent means that the problem will not go away by itself. Fenced means that another box has taken the prefix.
+	Permanent bool `json:"lasting,omitempty"`
+	Fenced    bool `json:"fenced,omitempty"`
+	// WrongPrefix means that the prefix does not hold the records that have left the disk.
+	WrongPrefix bool `json:"stranded,omitempty"`
 
 	// Proof is the latest scrub or verification of the bucket.
 	Proof Proof `json:"proof"`

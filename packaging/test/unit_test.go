@@ -58,8 +58,8 @@ func (b *box) checkRestarts() {
 
 	// So short a watchdog may also end a healthy broker on a busy machine, so no records are read meanwhile.
 	b.sh("echo WatchdogSec=3s >>" + dropIn + "/hurry.conf; systemctl daemon-reload; systemctl restart skerry")
-	fed := b.unit("WatchdogTimestampMonotonic")
-	b.await("test $(systemctl show skerry --value --property WatchdogTimestampMonotonic) -gt " + fed)
+	pinged := b.unit("WatchdogTimestampMonotonic")
+	b.await("test $(systemctl show skerry --value --property WatchdogTimestampMonotonic) -gt " + pinged)
 	replace("STOP")
 	b.await("journalctl -u skerry | grep 'Watchdog timeout'")
 	b.sh("rm -r " + dropIn + "; systemctl daemon-reload; systemctl restart skerry")

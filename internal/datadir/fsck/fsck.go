@@ -33,9 +33,9 @@ type Options struct {
 type Result struct {
 	DataDir      string `json:"data_dir"`
 	CheckedBytes int64  `json:"checked_bytes"`
-	// Damaged is the damage that remains. Mended is the damage that this check has dealt with.
+	// Damaged is the damage that remains. Fixed is the damage that this check has dealt with.
 	Damaged []health.Incident `json:"damaged"`
-	Mended  []health.Incident `json:"mended"`
+	Fixed   []health.Incident `json:"mended"`
 	// Earlier are the losses from before this check that no operator had accepted.
 	Earlier []health.Incident `json:"earlier"`
 	// Precautions means that retention is paused, or uploads are stopped, until the losses are accepted.
@@ -67,7 +67,7 @@ func (r *Result) check(ctx context.Context, options storage.Options, how Options
 		return err
 	}
 	defer func() { err = errors.Join(err, checker.Close()) }()
-	mended, left, err := checker.Check(ctx, func(done, total int64) {
+	fixed, left, err := checker.Check(ctx, func(done, total int64) {
 		r.CheckedBytes = done
 		if how.Progress != nil {
 			how.Progress(done, total)
@@ -77,9 +77,9 @@ func (r *Result) check(ctx context.Context, options storage.Options, how Options
 		return err
 	}
 	places, _ := catalog.Places(checker.Store) // files are named in any case
-	r.Mended, r.Damaged, r.Earlier = Incidents(mended, places), Incidents(left, places), Incidents(checker.Earlier, places)
+	r.Fixed, r.Damaged, r.Earlier = Incidents(fixed, places), Incidents(left, places), Incidents(checker.Earlier, places)
 	// A loss that this check is the first to show is not accepted, because the operator has not seen it yet.
-	if r.Accepted = how.Accept && !slices.ContainsFunc(mended, func(d storage.Damage) bool { return !d.Repaired }); r.Accepted {
+	if r.Accepted = how.Accept && !slices.ContainsFunc(fixed, func(d storage.Damage) bool { return !d.Repaired }); r.Accepted {
 		err = checker.AcceptDamage(ctx)
 	}
 	ledger := checker.Ledger()

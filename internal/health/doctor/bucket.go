@@ -20,7 +20,7 @@ func stalledUpload(f *Facts) []health.Finding {
 	finding := health.Finding{Subject: t.Bucket, Severity: health.Notice}
 	if t.Problem != "" {
 		finding.Evidence = []string{fmt.Sprintf("For %s: %s.", health.Seconds(t.ProblemSeconds), strings.TrimSuffix(t.Problem, "."))}
-		if late || t.Lasting || t.ProblemSeconds > uploadSlackSeconds {
+		if late || t.Permanent || t.ProblemSeconds > uploadSlackSeconds {
 			finding.Severity = health.Warning
 		}
 	}
@@ -33,7 +33,7 @@ func stalledUpload(f *Facts) []health.Finding {
 		finding.Advice = "Decide which box is the site, and move the clients there. " +
 			"If it is this one, and a restore or a copy took its place, run `skerry unfence`. " +
 			"Until then, records written here are in no bucket, and stay until the disk is full."
-	case t.Stranded:
+	case t.WrongPrefix:
 		finding.Rule, finding.Severity, finding.What = bucketMissingRule, health.Critical, bucketMissingWhat
 		finding.Advice = "Give [tiering] the endpoint, bucket and prefix that it had, and restart the broker. " +
 			"To move to another bucket, copy the whole prefix there first. " +

@@ -33,10 +33,10 @@ func damage(f *Facts) (findings []health.Finding) {
 			Advice: "Check the disk. Repeat any recent change to topics, users and ACLs that is missing. Then stop the broker and run `skerry fsck --accept`.",
 		})
 	}
-	if d.Unmended > 0 {
+	if d.Unrepaired > 0 {
 		findings = append(findings, health.Finding{
 			Rule: "damage-unmended", Severity: health.Warning, What: "Some records cannot be read until damage is repaired.",
-			Evidence: append([]string{"The broker has yet to repair " + health.Count(d.Unmended, "segment") + "."}, d.UnmendedCauses...),
+			Evidence: append([]string{"The broker has yet to repair " + health.Count(d.Unrepaired, "segment") + "."}, d.UnrepairedCauses...),
 			Advice: "A repair needs files that the broker may read, room for a copy of the segment, " +
 				"and the bucket if it has a copy. It is tried again every 30 seconds.",
 		})

@@ -62,7 +62,7 @@ func fillingDisk(f *Facts) []health.Finding {
 	if finding == nil {
 		return nil
 	}
-	if r := f.Disk.Room; r != nil && r.BudgetBytes == space.TotalBytes {
+	if r := f.Disk.Usage; r != nil && r.BudgetBytes == space.TotalBytes {
 		finding.Evidence[0] = fmt.Sprintf("%s is left of a disk_budget of %s.", health.Bytes(space.FreeBytes), health.Bytes(r.BudgetBytes))
 	}
 	f.adviseOnCompacted(finding)
@@ -137,8 +137,8 @@ func (f *Facts) adviseOnCompacted(finding *health.Finding) {
 }
 
 func fullDisk(f *Facts) []health.Finding {
-	r := f.Disk.Room
-	if r == nil || !r.Full && !r.Starved {
+	r := f.Disk.Usage
+	if r == nil || !r.Full && !r.ReserveUsedUp {
 		return nil
 	}
 	finding := health.Finding{
@@ -153,7 +153,7 @@ func fullDisk(f *Facts) []health.Finding {
 	if r.BudgetBytes > 0 {
 		finding.Evidence = append(finding.Evidence, fmt.Sprintf("disk_budget under [storage] is %s, and a reload can raise it.", health.Bytes(r.BudgetBytes)))
 	}
-	if r.Starved {
+	if r.ReserveUsedUp {
 		finding.What = "The disk is full, and the reserve is used up"
 		finding.Advice = "Another program has taken even what the broker freed. Remove its files. Offset commits go on only until the journal is full or the broker restarts."
 	}

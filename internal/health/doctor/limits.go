@@ -84,7 +84,7 @@ func nearLimits(f *Facts) (findings []health.Finding) {
 			amounts = health.Bytes(int64(n.Held)) + " of " + health.Bytes(int64(n.Limit))
 		}
 		evidence := []string{fmt.Sprintf("%s of it is used: %s.", share, amounts)}
-		if m := n.Maker; m != nil {
+		if m := n.Creator; m != nil {
 			evidence = append(evidence, fmt.Sprintf(
 				"Since the start, the most %s were made on %s by clients such as %s: %s, the latest %s.",
 				m.Of, m.Host, health.Quote(m.ClientID), health.Number(float64(m.Count)), health.Quote(m.Latest)))

@@ -117,19 +117,19 @@ func (d *Disk) fork() *Disk {
 type nodeCopies map[*node]*node
 
 func (c nodeCopies) of(n *node) *node {
-	if twin, ok := c[n]; ok {
-		return twin
+	if copied, ok := c[n]; ok {
+		return copied
 	}
-	twin := &node{
+	copied := &node{
 		references: 1,
 		current:    n.current.clone(),
 		synced:     n.synced.clone(),
 		unsynced:   slices.Clone(n.unsynced),
 		resident:   maps.Clone(n.resident),
 	}
-	c[n] = twin
-	twin.entries, twin.syncedEntries = c.ofEntries(n.entries), c.ofEntries(n.syncedEntries)
-	return twin
+	c[n] = copied
+	copied.entries, copied.syncedEntries = c.ofEntries(n.entries), c.ofEntries(n.syncedEntries)
+	return copied
 }
 
 func (c nodeCopies) ofEntries(entries map[string]*node) map[string]*node {

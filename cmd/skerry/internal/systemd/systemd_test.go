@@ -51,7 +51,7 @@ func TestTheWatchdogIsFedOnlyWhileTheBrokerIsAlive(t *testing.T) {
 		for _, state := range []bool{true, false, true} {
 			alive.Store(state)
 			if n := sentWithin(10 * time.Second); (n > 0) != state {
-				t.Errorf("fed %d times when alive is %v", n, state)
+				t.Errorf("pinged %d times when alive is %v", n, state)
 			}
 		}
 	})

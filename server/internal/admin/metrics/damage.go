@@ -20,5 +20,5 @@ func writeDamage(w writer, r *monitor.Reading) {
 	w.value(damageFound, float64(d.Losses), "lost")
 	w.value(damagedOffsets, float64(d.LostOffsets))
 	w.value(damageUnaccepted, float64(d.Unaccepted()))
-	w.value(damageUnmended, float64(d.Unmended))
+	w.value(damageUnmended, float64(d.Unrepaired))
 }

@@ -19,7 +19,7 @@ func writeRoom(w writer, r *monitor.Reading) {
 	if r.Clock != nil {
 		w.flag(clockTrusted, r.Clock.Doubt == "")
 	}
-	room := r.Disk.Room
+	room := r.Disk.Usage
 	if room == nil {
 		return
 	}
@@ -28,7 +28,7 @@ func writeRoom(w writer, r *monitor.Reading) {
 		w.value(diskBudget, float64(room.BudgetBytes))
 	}
 	w.value(diskReserve, float64(room.ReserveBytes))
-	w.flag(diskFull, room.Full || room.Starved)
+	w.flag(diskFull, room.Full || room.ReserveUsedUp)
 	w.value(diskRefusals, float64(room.Refusals))
 	w.value(diskEvicted, float64(room.EvictedBytes))
 	w.value(droppedRanges, float64(room.DroppedRanges))

@@ -17,7 +17,7 @@ import (
 // addSections fills in the parts of a report that need no history. It does not block.
 func (m *Monitor) addSections(r *health.Report) {
 	s := m.State
-	r.Disk.Room, r.Clock, r.Damage = m.roomReport(), m.clockReport(), m.damageReport()
+	r.Disk.Usage, r.Clock, r.Damage = m.roomReport(), m.clockReport(), m.damageReport()
 	r.StalledCompaction, r.LostSettings = m.compactionReport(), s.Retention.Lost()
 	r.Disk.Volatile, r.Losses = m.Dir.Volatile, s.Losses.Recent()
 	r.Forwarding, r.Security = s.Forwarder.Status(), m.securityReport()
@@ -33,11 +33,11 @@ func (m *Monitor) addSections(r *health.Report) {
 	}
 }
 
-func (m *Monitor) roomReport() *health.Room {
+func (m *Monitor) roomReport() *health.DiskUsage {
 	s := m.State.Store.SpaceStatus()
-	return &health.Room{
+	return &health.DiskUsage{
 		UsedBytes: s.UsedBytes, BudgetBytes: s.BudgetBytes, ReserveBytes: s.ReserveBytes, ReserveSizeBytes: s.ReserveSizeBytes,
-		Full: s.Full, Starved: s.ReserveSpent, Refusals: s.Refusals, EvictedBytes: s.EvictedBytes,
+		Full: s.Full, ReserveUsedUp: s.ReserveSpent, Refusals: s.Refusals, EvictedBytes: s.EvictedBytes,
 		DroppedRanges: s.DroppedRanges, DroppedRecords: s.DroppedRecords, DroppedBytes: s.DroppedBytes,
 	}
 }
@@ -63,7 +63,7 @@ func (m *Monitor) damageReport() *health.Damage {
 	m.State.Catalog.Locate(places)
 	return &health.Damage{
 		Incidents: fsck.Incidents(ledger.Incidents, places), Repairs: ledger.Repairs, Losses: ledger.Losses, LostOffsets: ledger.LostOffsets,
-		Unmended: len(unmended), UnmendedCauses: unmended[:min(len(unmended), shownCauses)],
+		Unrepaired: len(unmended), UnrepairedCauses: unmended[:min(len(unmended), shownCauses)],
 		CatalogInDoubt: ledger.CatalogInDoubt, UploadsStopped: ledger.RemoteMayHaveMore && m.State.Tier != nil,
 	}
 }

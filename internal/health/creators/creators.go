@@ -1,9 +1,9 @@
-// Package makers finds the programs that create the most topics, groups and transactional ids, so that doctor can name
+// Package creators finds the programs that create the most topics, groups and transactional ids, so that doctor can name
 // them before a limit is reached.
 //
 // A program is a host and the leading letters of a client id. Memory is bounded with the Space-Saving algorithm: only a
 // few programs are counted for each kind, and a new one replaces the one with the lowest score.
-package makers
+package creators
 
 import (
 	"cmp"
@@ -28,7 +28,7 @@ type Tally struct {
 }
 
 type program struct {
-	health.Maker
+	health.Creator
 	// score is Count, plus the score of the program whose place it took.
 	score uint64
 }
@@ -41,8 +41,8 @@ func clientIDPrefix(clientID string) string {
 	return clientID
 }
 
-// Made counts a topic, group or id that a client has created.
-func (t *Tally) Made(kind memory.Kind, name, clientID, host string) {
+// Add counts a topic, group or id that a client has created.
+func (t *Tally) Add(kind memory.Kind, name, clientID, host string) {
 	name, clientID = strings.Clone(clip.Text(name)), strings.Clone(clip.Text(clientID))
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -59,7 +59,7 @@ func (t *Tally) Made(kind memory.Kind, name, clientID, host string) {
 		programs[i].Count = 0
 	}
 	p := &programs[i]
-	p.Maker = health.Maker{ClientID: clientID, Host: host, Count: p.Count + 1, Latest: name}
+	p.Creator = health.Creator{ClientID: clientID, Host: host, Count: p.Count + 1, Latest: name}
 	p.score++
 	slices.SortStableFunc(programs, func(a, b program) int { return cmp.Compare(b.score, a.score) })
 	t.byKind[kind] = programs
@@ -73,15 +73,15 @@ var parentKinds = map[memory.Kind]memory.Kind{
 	memory.SharePartitions: memory.ShareGroups, memory.RestingShareGroups: memory.ShareGroups,
 }
 
-// Chief returns the program that has created the most of a kind since the start, or nil.
-func (t *Tally) Chief(kind memory.Kind) *health.Maker {
+// Top returns the program that has created the most of a kind since the start, or nil.
+func (t *Tally) Top(kind memory.Kind) *health.Creator {
 	kind = cmp.Or(parentKinds[kind], kind)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.byKind[kind]) == 0 {
 		return nil
 	}
-	chief := slices.MaxFunc(t.byKind[kind], func(a, b program) int { return cmp.Compare(a.Count, b.Count) }).Maker
-	chief.Of = string(kind)
-	return &chief
+	top := slices.MaxFunc(t.byKind[kind], func(a, b program) int { return cmp.Compare(a.Count, b.Count) }).Creator
+	top.Of = string(kind)
+	return &top
 }
