@@ -222,6 +222,11 @@ func (s *State) openCoordinators() (err error) {
 		return err
 	}
 	s.onClose(s.Shares.Close)
+	skipped := func(topic string) { s.Losses.Add(health.LossKey{Kind: health.StateSkipped, Topic: topic}, 0) }
+	s.Groups.OnSkip(skipped)
+	s.Transactions.OnSkip(skipped)
+	s.Shares.OnSkip(skipped)
+	s.Losses.SaveNew() // Compaction may soon remove the skipped record, and the next start would then find nothing.
 	return nil
 }
 

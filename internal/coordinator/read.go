@@ -37,9 +37,8 @@ func (s *Shell) Scan(from int64, visit func(protocol.Batch) error) error {
 // Records calls apply for each record of a batch, and holds the policy for a record that apply cannot decode.
 //
 // A record in a newer format, for which apply returns catalog.ErrNewer, is an error: the newer version can still use
-// the state, and going on would overwrite it. Any other bad record is logged and skipped, as if damage had destroyed
-// it, so that it does not keep an unattended broker from starting. The previous record of its key then stays in force,
-// unless compaction has removed that one.
+// the state, and going on would overwrite it. Any other bad record is skipped, so that it does not keep an unattended
+// broker from starting, and is reported: see OnSkip. Each coordinator must make the loss of that record safe.
 func (s *Shell) Records(batch protocol.Batch, apply func(key, value []byte) error) error {
 	if batch.IsControl() {
 		return nil // A client may add an internal topic to a transaction, which leaves a marker in it.
@@ -50,7 +49,7 @@ func (s *Shell) Records(batch protocol.Batch, apply func(key, value []byte) erro
 		case errors.Is(err, catalog.ErrNewer):
 			newer = fmt.Errorf("the record at offset %d: %w", r.Offset, err)
 		case err != nil:
-			s.Warn("skipped a record in "+s.topic, "offset", r.Offset, "err", err)
+			s.Skip(r.Offset, err)
 		}
 		return newer == nil
 	})

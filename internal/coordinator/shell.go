@@ -27,6 +27,8 @@ type Shell struct {
 	warnings loglimit.Limiter
 	latest   atomic.Uint64 // the highest storage.Seq of any write
 
+	skipped skippedRecords
+
 	mu      sync.Mutex // keeps background work from starting while Close cancels ctx
 	ctx     context.Context
 	cancel  context.CancelFunc

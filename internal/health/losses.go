@@ -21,6 +21,7 @@ const (
 	DroppedForRoom    LossKind = "dropped_for_room"
 	LostByGroup       LossKind = "lost_by_group"
 	LostByQueue       LossKind = "lost_by_queue"
+	StateSkipped      LossKind = "state_skipped"
 	DeletedUnsent     LossKind = "deleted_unsent"
 	DeletedWithTopic  LossKind = "deleted_with_topic"
 	ExpiredOnArrival  LossKind = "expired_on_arrival"

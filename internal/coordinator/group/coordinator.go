@@ -99,6 +99,9 @@ func (c *Coordinator) Configure(broker *settings.Broker) {
 // Ping returns once no request holds the coordinator.
 func (c *Coordinator) Ping() { _, _ = c.locked(func(time.Time) error { return nil }) }
 
+// OnSkip has report called when a stored record cannot be decoded. See coordinator.Shell.OnSkip.
+func (c *Coordinator) OnSkip(report func(topic string)) { c.shell.OnSkip(report) }
+
 // Prepare creates __consumer_offsets, unless it exists.
 func (c *Coordinator) Prepare(ctx context.Context) error { return c.shell.Prepare(ctx) }
 

@@ -72,7 +72,8 @@ func (s *state) unpack(r *idle.Record) machines {
 	m.classic.ApplyOffset(r.Group) // The group then exists even if none of its records can be read.
 	for _, part := range r.Membership {
 		if err := m.replayRecord(part.Key, part.Value, nil); err != nil {
-			s.shell.Warn("skipped a part of an idle group", "group", clip.Text(r.Group), "err", err)
+			offset, _ := s.idle.index.Find(r.Group)
+			s.shell.Skip(offset, fmt.Errorf("a part of the idle group %q: %w", clip.Text(r.Group), err))
 		}
 	}
 	for _, committed := range s.idle.committed(r) {

@@ -106,6 +106,9 @@ func Open(o Options) (*Coordinator, error) {
 	return c, nil
 }
 
+// OnSkip has report called when a stored record cannot be decoded. See coordinator.Shell.OnSkip.
+func (c *Coordinator) OnSkip(report func(topic string)) { c.shell.OnSkip(report) }
+
 // Prepare creates __share_group_state, unless it exists.
 func (c *Coordinator) Prepare(ctx context.Context) error { return c.shell.Prepare(ctx) }
 

@@ -100,6 +100,9 @@ func (c *Coordinator) Configure(broker *settings.Broker) {
 	c.expiry.SetInterval(broker.TransactionalIDCheckInterval)
 }
 
+// OnSkip has report called when a stored record cannot be decoded. See coordinator.Shell.OnSkip.
+func (c *Coordinator) OnSkip(report func(topic string)) { c.shell.OnSkip(report) }
+
 // Prepare creates __transaction_state, unless it exists.
 func (c *Coordinator) Prepare(ctx context.Context) error { return c.shell.Prepare(ctx) }
 

@@ -35,6 +35,7 @@ var rules = []func(*Facts) []health.Finding{
 	fillingDisk,
 	stalledCompaction,
 	lossRule(health.DroppedForRoom),
+	lossRule(health.StateSkipped),
 	distrustedClock,
 	slowness,
 	lateSurvey,

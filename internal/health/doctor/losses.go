@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"skerry/internal/catalog/topicname"
 	"skerry/internal/health"
 )
 
@@ -62,6 +63,10 @@ func lossFinding(l health.Loss) health.Finding {
 			"Retention or DeleteRecords removed them before the group had finished them, and the log gives the offsets. "+
 				"Or damage to the disk has cost them.",
 			"Raise the topic's retention, add consumers, or delete the group if it is no longer used.")
+	case health.StateSkipped:
+		return found("state-skipped", "The broker has skipped a record of "+topic+" that it cannot decode",
+			skipEffects[l.Topic]+" The log gives the record's offset.",
+			"Check the applications that this affects. The record's checksum is right, so report it as a bug in Skerry.")
 	case health.DeletedUnsent:
 		return found("forward-dropped", records+" never reached "+l.Brokers,
 			"They were deleted from topic "+topic+" before they were forwarded, or were lost with the disk that a restore replaced. "+
@@ -88,6 +93,15 @@ func lossFinding(l health.Loss) health.Finding {
 			"Nothing, if `site` or `positions_topic` was changed. "+
 				"Otherwise find out whether the upstream was restored, or who deleted the positions topic.")
 	}
+}
+
+// skipEffects says what a skipped record can cost, for each coordinator's topic.
+var skipEffects = map[string]string{
+	topicname.Offsets: "A consumer group may have gone back to older offsets, " +
+		"or have lost them and started where auto.offset.reset says.",
+	topicname.Transactions: "The producers that it may have been about were fenced, and their transactions aborted.",
+	topicname.Share: "A share group may deliver records again, " +
+		"and may have lost delayed records that their topic no longer has.",
 }
 
 func resendEvidence(l health.Loss) string {

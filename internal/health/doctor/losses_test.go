@@ -17,6 +17,8 @@ func TestLosses(t *testing.T) {
 	expect(t, with(health.QueueLoss("jobs"), time.Hour), "warning queue-lost", "40 records")
 	expect(t, with(health.QueueLoss("jobs"), health.LossWarning), "notice queue-lost", "40 records")
 	expect(t, with(health.QueueLoss("deleted"), time.Hour), "")
+	skipped := health.LossKey{Kind: health.StateSkipped, Topic: "__transaction_state"}
+	expect(t, with(skipped, 0), "warning state-skipped", "__transaction_state", "fenced")
 
 	expired := with(health.LossKey{Kind: health.ExpiredOnArrival, Subject: "1", Topic: "t"}, 0)
 	expect(t, expired, "warning forward-retention", "40 records")
