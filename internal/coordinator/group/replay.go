@@ -18,6 +18,7 @@ func (s *state) replay() error {
 		return nil
 	}
 	unended := map[int64]bool{}
+	s.incomplete = map[int64]bool{}
 	err := s.shell.Load(func(batch protocol.Batch) error {
 		if batch.IsTransactional() {
 			unended[batch.ProducerID()] = !batch.IsControl()
@@ -31,6 +32,7 @@ func (s *state) replay() error {
 	for producer, lacksMarker := range unended {
 		if lacksMarker {
 			s.offsets.EndTransaction(producer, false)
+			delete(s.incomplete, producer)
 		}
 	}
 	return err
@@ -39,6 +41,7 @@ func (s *state) replay() error {
 func (s *state) replayBatch(batch protocol.Batch) error {
 	if commit, _, isMarker := batch.Marker(); isMarker {
 		s.offsets.EndTransaction(batch.ProducerID(), commit)
+		delete(s.incomplete, batch.ProducerID())
 		return nil
 	}
 	var in *transaction
@@ -47,7 +50,11 @@ func (s *state) replayBatch(batch protocol.Batch) error {
 	}
 	return s.shell.Records(batch, func(key, value []byte) error {
 		if !idle.IsKey(key) {
-			return s.replayRecord(key, value, in)
+			err := s.replayRecord(key, value, in)
+			if err != nil && in != nil {
+				s.incomplete[in.producerID] = true
+			}
+			return err
 		}
 		r, err := idle.Decode(key, value)
 		if err == nil {

@@ -34,6 +34,8 @@ type state struct {
 	history  rebalance.Log
 	pending  pendingGroups
 	storing  update // the one whose write is in progress, if any
+
+	incomplete map[int64]bool // for IncompleteTransactions; only replay changes it
 }
 
 func (s *state) configure(broker *settings.Broker) {

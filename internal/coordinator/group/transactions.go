@@ -2,6 +2,8 @@ package group
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"skerry/internal/coordinator/caller"
@@ -32,6 +34,12 @@ func (c *Coordinator) EndTransaction(change *storage.Change, producerID int64, c
 	return c.locked(func(time.Time) error {
 		return c.state.writeMarker(change, producerID, commit)
 	})
+}
+
+// IncompleteTransactions returns the producers whose transaction was open at start-up, and had an offset that could not
+// be decoded. Such a transaction must abort, or it would commit its records without that offset.
+func (c *Coordinator) IncompleteTransactions() (producerIDs []int64) {
+	return slices.Sorted(maps.Keys(c.state.incomplete))
 }
 
 // batch returns the records as a batch of the transaction, or as a plain batch if t is nil.

@@ -35,6 +35,7 @@ type Groups interface {
 	Prepare(ctx context.Context) error
 	Stage(from caller.Member, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error)
 	EndTransaction(change *storage.Change, producerID int64, commit bool) (storage.Seq, error)
+	IncompleteTransactions() (producerIDs []int64)
 }
 
 // A Coordinator serves all transactional ids. Its errors carry Kafka's codes.
@@ -81,7 +82,8 @@ func Open(store *storage.Store, topics *catalog.Catalog, groups Groups, broker *
 	if err := c.replay(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(c.fenceIfDamaged(context.Background()), c.abortOwnerless(context.Background())); err != nil {
+	ctx := context.Background()
+	if err := errors.Join(c.fenceIfDamaged(ctx), c.fenceAfterSkips(ctx), c.abortOwnerless(ctx)); err != nil {
 		return nil, fmt.Errorf("abort the transactions that damage may have touched: %w", err)
 	}
 	c.settings.Store(broker)

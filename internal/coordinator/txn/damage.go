@@ -20,7 +20,7 @@ func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
 		if r.Phase == state.Ongoing {
 			aborted++
 		}
-		_, last, err = c.lockAndExecute(r.ID, func(now time.Time) (state.Step, error) { return c.machine.Reassign(now, r.ID), nil })
+		last, err = c.reassign(r.ID)
 		return err
 	})
 	if err != nil {
@@ -31,6 +31,40 @@ func (c *Coordinator) FenceAll(ctx context.Context) (aborted int, err error) {
 		return 0, err
 	}
 	return aborted, c.store.Wait(ctx, max(last, forgotten))
+}
+
+// reassign aborts an id's open transaction, and gives the id a new producer id.
+func (c *Coordinator) reassign(id string) (storage.Seq, error) {
+	decide := func(now time.Time) (state.Step, error) { return c.machine.Reassign(now, id), nil }
+	_, seq, err := c.lockAndExecute(id, decide)
+	return seq, err
+}
+
+// fenceAfterSkips fences the producers whose state start-up may have skipped a part of. An older record could revive a
+// fenced producer, or let a transaction commit without some of its partitions or offsets.
+//
+// A skipped record may be about any id that has no later one. Fencing stores a later one, so it happens only once.
+func (c *Coordinator) fenceAfterSkips(ctx context.Context) error {
+	if c.store.Err() != nil {
+		return nil
+	}
+	for _, producerID := range c.groups.IncompleteTransactions() {
+		if _, err := c.reassign(c.machine.Owner(producerID)); err != nil {
+			return err
+		}
+	}
+	if end := c.shell.SkippedEnd(); end > 0 {
+		err := c.each(ctx, true, func(r *state.Record) (err error) {
+			if c.offsetOf(r.ID) < end {
+				_, err = c.reassign(r.ID)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return c.store.Wait(ctx, c.shell.Latest())
 }
 
 // forgetLost writes tombstones for the idle ids whose latest record was below end, and has been lost to damage.
@@ -79,7 +113,7 @@ func (c *Coordinator) fenceIfDamaged(ctx context.Context) error {
 // abortOwnerless ends what producers have open that no transactional id knows of, which
 // would hold consumers back for ever. It must come before any request.
 func (c *Coordinator) abortOwnerless(ctx context.Context) error {
-	if c.store.Ledger().Losses == 0 || c.store.Err() != nil {
+	if c.store.Ledger().Losses == 0 && c.shell.SkippedEnd() == 0 || c.store.Err() != nil {
 		return nil
 	}
 	var last storage.Seq

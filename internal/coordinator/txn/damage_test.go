@@ -7,7 +7,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"skerry/internal/coordinator/offsets"
 	"skerry/internal/coordinator/txn/state"
+	"skerry/protocol"
+	"skerry/storage"
 )
 
 // rotLatest flips a bit in the last record that names an id, in every copy of the log.
@@ -103,4 +106,52 @@ func TestCommitsThatMeetDamageTogetherFenceOnce(t *testing.T) {
 			t.Errorf("%d records were written to fence %d ids", written, len(before))
 		}
 	})
+}
+
+func (n *node) appendDurably(log *storage.Log, batch protocol.Batch) {
+	var change storage.Change
+	change.Append(log, batch)
+	seq, err := n.store.Apply(&change)
+	must(n.t, err)
+	must(n.t, n.store.Wait(n.t.Context(), seq))
+}
+
+func TestATransactionWithASkippedRecordAborts(t *testing.T) {
+	for name, spoil := range map[string]func(*node, *client){
+		"the record that added a partition": func(n *node, c *client) {
+			key, value := n.describe(c.ID).Encode()
+			n.appendDurably(n.shell.Log(), protocol.NewBatch(0, protocol.Record{Key: key, Value: value[:3]}))
+			batch := protocol.NewTransactionalBatch(c.Producer.ID, c.Producer.Epoch, 0, protocol.Record{})
+			n.appendDurably(n.logOf(outputs[1]), batch)
+		},
+		"an offset": func(n *node, c *client) {
+			must(n.t, n.sendOffset(c, 1))
+			key, value := offsets.Record{Key: offsets.Key{Group: c.ID, Topic: "in", Partition: 1}}.Encode()
+			r := protocol.Record{Key: key, Value: value[:3]}
+			n.appendDurably(n.logOf(OffsetsPartition), protocol.NewTransactionalBatch(c.Producer.ID, c.Producer.Epoch, 0, r))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := bootWithTopics(t, 1)
+			c := n.mustConnect("id", state.Explicit)
+			must(t, n.produce(c, outputs[0], []byte("part")))
+			spoil(n, c)
+
+			n = n.powerCycle()
+			if n.end(c, true) == nil {
+				t.Error("a part of the transaction was committed")
+			}
+			n.wantNothingOpen()
+
+			c = n.mustConnect("id", state.Explicit)
+			must(t, n.produce(c, outputs[0], []byte("whole")))
+			n = n.powerCycle() // The same record is skipped again, and must fence nobody.
+			must(t, n.end(c, true))
+			values, err := n.readCommitted(outputs[0])
+			must(t, err)
+			if got := values["id"]; len(got) != 1 || got[0] != "whole" {
+				t.Errorf("committed: %q", got)
+			}
+		})
+	}
 }
