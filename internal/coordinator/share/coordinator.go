@@ -94,6 +94,7 @@ func Open(o Options) (*Coordinator, error) {
 		env: c.env, mu: &c.mu, names: o.Names, members: c.members, sessions: &c.sessions,
 		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{},
 		deletedTopics: map[deletedTopic]bool{}, infos: groupInfos{byID: map[string]groupInfo{}},
+		skipped: map[string]bool{},
 	}
 	if err := c.groups.replay(); err != nil {
 		return nil, err

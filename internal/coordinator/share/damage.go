@@ -4,9 +4,37 @@ import (
 	"context"
 
 	"skerry/internal/coordinator/share/delays"
+	"skerry/internal/coordinator/share/window"
 	"skerry/protocol"
 	"skerry/storage"
 )
+
+// stateAfterSkip returns the state for a queue whose latest record cannot be decoded. It may repeat records, but
+// passes over none that the partition has.
+//
+// The queue starts again from the partition's start, since the skipped record may have been a reset to there. The
+// exception is an earlier state whose index is intact: a reset would have deleted that index, and it may hold delayed
+// records that retention has removed from the partition.
+func (env *queueEnv) stateAfterSkip(p Partition, earlier state) state {
+	intact := true
+	for _, level := range []uint8{delays.Fresh, delays.Merged} {
+		log := env.store.Log(earlier.levels[level])
+		if earlier.levels[level] == 0 || log == nil {
+			intact = false
+			break
+		}
+		bounds := log.Bounds()
+		intact = intact && bounds.Start <= earlier.floor(level) && earlier.index.EndAtLeast(level, bounds.End) == bounds.End
+	}
+	if intact {
+		return earlier
+	}
+	var start int64
+	if log := env.topics.TopicByID(p.TopicID).Partition(p.Index); log != nil {
+		start = log.Bounds().Start
+	}
+	return state{window: window.New(start)}
+}
 
 // alignLevels makes a queue's state agree with the logs of its index on where those logs end. They differ only if
 // part of the journal has been lost. Entries that a log lacks count as lost.

@@ -10,6 +10,7 @@ import (
 
 	"skerry/internal/catalog"
 	"skerry/internal/coordinator/share/window"
+	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage"
 )
@@ -84,7 +85,13 @@ func TestRecordsOfANewerVersionStopStartUp(t *testing.T) {
 	}
 }
 
-func TestAMalformedRecordLeavesThePreviousOneInForce(t *testing.T) {
+// storeCutShort stores a record with only the start of its value.
+func (n *node) storeCutShort(r protocol.Record) {
+	r.Value = r.Value[:3]
+	n.apply(func(c *storage.Change) { c.Append(n.shell.Log(), protocol.NewBatch(0, r)) })
+}
+
+func TestAMalformedKeyLeavesThePreviousRecordInForce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootQueue(t, 1)
 		n.produce("a", "b")
@@ -92,10 +99,50 @@ func TestAMalformedRecordLeavesThePreviousOneInForce(t *testing.T) {
 		want(t, "delivered", w.take(0), "a b")
 		must(t, w.ack(acks(window.Accept, 0, 0)))
 		r := n.lookUp("g", n.partition()).record(&state{})
-		r.Value = r.Value[:3]
+		r.Key = r.Key[:len(r.Key)-1]
 		n.apply(func(c *storage.Change) {
 			c.Append(n.shell.Log(), protocol.NewBatch(0, r, protocol.Record{Key: []byte{0}}))
 		})
 		want(t, "delivered after a restart", n.powerCycle().worker("w").take(0), "b")
+	})
+}
+
+func TestASkippedRecordMakesNoQueuePassOverJobs(t *testing.T) {
+	ofQueue := func(n *node) protocol.Record { return (&queue{group: "g", Partition: n.partition()}).record(&state{}) }
+	for name, prepare := range map[string]func(*node){
+		"a queue's only record": func(n *node) { n.storeCutShort(ofQueue(n)) },
+		"a reset to the start": func(n *node) {
+			must(n.t, n.AlterOffsets(n.t.Context(), "g", map[Partition]int64{n.partition(): 2}))
+			n.storeCutShort(ofQueue(n))
+		},
+		"a packed group": func(n *node) { n.storeCutShort(groupRecord("g", &groupInfo{packedAt: 1})) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			n := boot(t, memdisk.New(1))
+			n.createTopic("t")
+			must(t, n.Prepare(t.Context()))
+			n.produce("a", "b")
+			prepare(n)
+			n = n.powerCycle()
+			_ = n.locked(func(time.Time) error { return n.groups.packGroup("g") })
+			must(t, n.shell.Await(t.Context(), n.shell.Latest(), nil))
+			n = n.powerCycle()
+			w := n.worker("w")
+			must(t, w.join(0))
+			want(t, name, w.take(0), "a b")
+		})
+	}
+}
+
+func TestASkippedRecordKeepsDelayedJobsThatOnlyTheIndexHas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootQueue(t, 1)
+		n.produce("later skerry-delay=1h")
+		time.Sleep(time.Minute)
+		n.apply(func(c *storage.Change) { c.Trim(n.source(), 1) })
+		n.storeCutShort(n.lookUp("g", n.partition()).record(&state{}))
+		n = n.powerCycle()
+		time.Sleep(time.Hour)
+		want(t, "delivered", n.worker("w").take(time.Second), "later")
 	})
 }

@@ -82,16 +82,22 @@ func (q *queue) trimLevels(s *state, change *storage.Change) {
 		return
 	}
 	for _, level := range []uint8{delays.Fresh, delays.Merged} {
-		floor := s.index.Floor(level)
-		for _, span := range s.window.Spans() {
-			if span.Copy.Level == level {
-				floor = min(floor, span.Copy.Offset)
-			}
-		}
+		floor := s.floor(level)
 		if log := q.env.store.Log(s.levels[level]); floor > log.Bounds().Start {
 			change.Trim(log, floor)
 		}
 	}
+}
+
+// floor returns the first offset of a level's log that the state needs.
+func (s *state) floor(level uint8) int64 {
+	floor := s.index.Floor(level)
+	for _, span := range s.window.Spans() {
+		if span.Copy.Level == level {
+			floor = min(floor, span.Copy.Offset)
+		}
+	}
+	return floor
 }
 
 // levelLog returns the log of one level of the queue's index, or nil if the queue has no index.

@@ -207,7 +207,7 @@ func (reg *registry) canPack(id string) bool {
 			return false
 		}
 	}
-	return len(reg.groups[id])*(recordBytes+len(id)) <= maxPackChangeBytes
+	return !reg.skipped[id] && len(reg.groups[id])*(recordBytes+len(id)) <= maxPackChangeBytes
 }
 
 // packGroup packs a group's queues.

@@ -2,7 +2,6 @@ package share
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -105,6 +104,8 @@ type decodedRecord struct {
 	partition *Partition
 	groupInfo groupInfo
 	state     state
+	// skipped is true if the key's latest value cannot be decoded. A queue's state is then an earlier one, or zero.
+	skipped bool
 }
 
 // decodeRecord copies what it keeps. For a tombstone it decodes only the key.
@@ -118,6 +119,9 @@ func decodeRecord(key, value []byte) (r decodedRecord, err error) {
 	if kind == queueKey {
 		r.partition = &Partition{in.Uuid(), in.Int32()}
 	}
+	if err := in.Complete(); err != nil {
+		return r, err
+	}
 	switch {
 	case value == nil:
 	case kind == queueKey:
@@ -125,7 +129,10 @@ func decodeRecord(key, value []byte) (r decodedRecord, err error) {
 	default:
 		r.groupInfo, err = decodeGroupInfo(bytes.Clone(value))
 	}
-	return r, cmp.Or(in.Complete(), err)
+	if err != nil {
+		return decodedRecord{group: r.group, partition: r.partition, skipped: true}, err
+	}
+	return r, nil
 }
 
 // replay restores the groups and queues from the latest record of each.
@@ -134,9 +141,13 @@ func (reg *registry) replay() error {
 	err := reg.env.shell.Load(func(batch protocol.Batch) error {
 		return reg.env.shell.Records(batch, func(key, value []byte) error {
 			r, err := decodeRecord(key, value)
-			if value == nil {
+			switch {
+			case value == nil:
 				delete(latest, string(key))
-			} else if err == nil {
+			case r.skipped:
+				r.state = latest[string(key)].state
+				latest[string(key)] = r
+			case err == nil:
 				latest[string(key)] = r
 			}
 			return err
@@ -162,10 +173,15 @@ func (reg *registry) restore(r decodedRecord) error {
 	}
 	if r.partition == nil {
 		reg.infos.set(id, r.groupInfo)
+		if r.skipped {
+			reg.skipped[id] = true
+		}
 		return nil
 	}
 	p := *r.partition
-	if err := reg.env.alignLevels(&s); err != nil {
+	if r.skipped {
+		s = reg.env.stateAfterSkip(p, s)
+	} else if err := reg.env.alignLevels(&s); err != nil {
 		return err
 	}
 	s.window.Resume(reg.env.now(), policyOf(reg.env.topics.Group(id)))

@@ -31,6 +31,9 @@ type registry struct {
 	deletedTopics map[deletedTopic]bool
 	readers       map[Partition][]*queue // of all groups
 	queues        int
+	// skipped has the groups whose own record cannot be decoded. That record may have held packed queues, so such a
+	// group begins each partition at its start. It is never packed, so that the record stays for the next start-up.
+	skipped map[string]bool
 }
 
 // find returns nil for a share group, or Kafka's words for why there is none.
@@ -92,6 +95,7 @@ func (reg *registry) erase(id string) error {
 		return err
 	}
 	delete(reg.groups, id)
+	delete(reg.skipped, id)
 	maps.DeleteFunc(reg.deletedTopics, func(f deletedTopic, _ bool) bool { return f.group == id })
 	reg.infos.remove(id)
 	reg.members.Forget(id)
@@ -155,8 +159,9 @@ func (reg *registry) begin(id string, topic *catalog.Topic, index int32, start i
 	if err := reg.makeRoom(id, 0, 1); err != nil {
 		return nil, err
 	}
-	if first := reg.groups[id][Partition{topic.ID, 0}]; first != nil && index >= first.partitionsAtStart() {
-		// The partition was added while the group consumed the topic, so the group wants all of its records.
+	// A group wants all the records of a partition that was added while it consumed the topic.
+	first := reg.groups[id][Partition{topic.ID, 0}]
+	if reg.skipped[id] || first != nil && index >= first.partitionsAtStart() {
 		start = topic.Partition(index).Bounds().Start
 	}
 	q := reg.env.newQueue(id, topic, p, state{partitions: int32(len(topic.Partitions)), window: window.New(start)})
