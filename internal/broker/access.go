@@ -18,7 +18,7 @@ func (s *State) openQuotas() (err error) {
 }
 
 func (s *State) openACLs() (err error) {
-	if s.ACLs, err = authorizer.Open(s.Catalog, aclConfig(s.options.Config), s.Log); err != nil {
+	if s.ACLs, err = authorizer.Open(s.Catalog, s.node.aclsFor(s.options.Config), s.Log); err != nil {
 		return err
 	}
 	status := s.ACLs.Status()
@@ -43,8 +43,13 @@ func (s *State) openACLs() (err error) {
 	return nil
 }
 
-func aclConfig(cfg *config.Config) authorizer.Config {
-	return authorizer.Config{Options: cfg.Kafka.Access.Options, Declared: cfg.Access.Declared}
+// aclsFor returns the ACLs that are in effect under a configuration. Turning ACLs off takes a restart, so until then
+// clients keep the rights of the last configuration that had ACLs on, in this State and in any later one.
+func (n *Node) aclsFor(cfg *config.Config) authorizer.Config {
+	if cfg.Access.On {
+		n.access = cfg
+	}
+	return authorizer.Config{Options: n.access.Kafka.Access.Options, Declared: n.access.Access.Declared}
 }
 
 func (s *State) openUsers() (err error) {

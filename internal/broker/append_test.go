@@ -39,6 +39,14 @@ func must(t *testing.T, err error) {
 
 func openState(t *testing.T, text string) *State {
 	t.Helper()
+	s := openFirstState(t, text)
+	t.Cleanup(s.Close)
+	return s
+}
+
+// openFirstState opens a Node and its first State. The caller closes the State.
+func openFirstState(t *testing.T, text string) *State {
+	t.Helper()
 	cfg, err := config.Parse(text, config.Overrides{DataDir: t.TempDir()})
 	must(t, err)
 	log := slog.New(slog.DiscardHandler)
@@ -49,10 +57,7 @@ func openState(t *testing.T, text string) *State {
 	must(t, node.OpenStore(dir, storage.Options{Tuning: StoreTuning(cfg)}))
 	s, err := node.OpenState(Options{Config: cfg})
 	must(t, err)
-	t.Cleanup(func() {
-		s.Close()
-		must(t, errors.Join(node.Close(), dir.Close()))
-	})
+	t.Cleanup(func() { must(t, errors.Join(node.Close(), dir.Close())) })
 	return s
 }
 

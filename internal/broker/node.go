@@ -28,6 +28,7 @@ type Node struct {
 	uplink *uplink.Limiter // shared by uploads and forwarding
 	dir    *datadir.Dir
 	meters meters
+	access *config.Config // the configuration whose ACLs are in effect
 	// state is the State that is open or opening. It is set as soon as that State has a catalog and a loss ledger.
 	state atomic.Pointer[State]
 	// resumeRetention is set while retention is paused.
@@ -36,7 +37,7 @@ type Node struct {
 
 // NewNode uses neither the disk nor the network.
 func NewNode(cfg *config.Config, log *slog.Logger) (*Node, error) {
-	n := &Node{Config: cfg, Log: log, Memory: PlanMemory(cfg), uplink: uplink.New(cfg.UplinkBandwidth)}
+	n := &Node{Config: cfg, Log: log, Memory: PlanMemory(cfg), uplink: uplink.New(cfg.UplinkBandwidth), access: cfg}
 	n.meters.init(cfg, log)
 	if cfg.Tiering == nil {
 		return n, nil

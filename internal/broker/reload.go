@@ -56,9 +56,8 @@ func (s *State) PrepareReload(next *config.Config) (commit func() error, err err
 			s.forwards = next.Forwards
 			s.Forwarder.Configure(s.forwards)
 		}
-		// Turning ACLs off takes a restart, and until then clients keep the rights that they have.
-		if s.Authorizer != nil && next.Access.On {
-			s.ACLs.Configure(aclConfig(next))
+		if s.Authorizer != nil {
+			s.ACLs.Configure(s.node.aclsFor(next))
 		}
 		applyUsers()
 		kafka := next.Kafka.WithIDOf(s.Settings())
