@@ -114,7 +114,7 @@ func (r *round) conclude(goal int64) {
 	cl, l, h := r.cleaner, r.log, r.history
 	complete := r.lacked == math.MaxInt64 && (r.localOnly || r.skippedTo == 0)
 	if complete && !r.localOnly {
-		cl.writer.Annotate(l, func() writer.Effect {
+		cl.writer.Annotate([]*writer.Log{l}, func(int, *writer.Log) writer.Effect {
 			l.CleanedTo = max(l.CleanedTo, r.end)
 			return writer.Shown
 		})

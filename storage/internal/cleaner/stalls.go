@@ -54,7 +54,7 @@ func (cl *Cleaner) Stalls() []Stall {
 	defer cl.mu.Unlock()
 	longest := map[segment.LogID]Stall{}
 	for key, st := range cl.stalls {
-		if !cl.hasWork(cl.writer.Logs.Get(key.log), key.worker) {
+		if !cl.hasWork(cl.writer.Logs.Get(key.log), key.worker) && !cl.Paused() {
 			delete(cl.stalls, key) // Retention or a new setting has ended the need.
 		} else if lasted := time.Since(st.since); lasted >= longest[key.log].For {
 			longest[key.log] = Stall{Log: key.log, For: lasted, Cause: st.cause.Error()}
@@ -65,7 +65,7 @@ func (cl *Cleaner) Stalls() []Stall {
 	})
 }
 
-// hasWork reports whether a log has a round under way or due, or would have but for a pause or a lack of room.
+// hasWork reports whether a log has a round under way or due, or would have but for a lack of room.
 func (cl *Cleaner) hasWork(l *writer.Log, worker worker) bool {
 	if l == nil {
 		return false

@@ -50,7 +50,7 @@ func (r *Reader) ReadCommitted(l *segment.Log, req Request) (Result, error) {
 		}
 		if err != nil {
 			result.Records.Release()
-			return r.failed(result.Bounds, err)
+			return r.noRecords(result.Bounds, err)
 		}
 		result.Aborted = slices.Grow(result.Aborted, len(aborts))
 		for _, a := range aborts {
@@ -61,11 +61,12 @@ func (r *Reader) ReadCommitted(l *segment.Log, req Request) (Result, error) {
 	}
 }
 
-func (r *Reader) failed(bounds segment.Bounds, err error) (Result, error) {
+// noRecords is the result of a read that has failed, is pending, or has found no batch that fits.
+func (r *Reader) noRecords(bounds segment.Bounds, err error) (Result, error) {
 	if errors.Is(err, segment.ErrPending) {
 		return Result{Bounds: bounds, Pending: true}, nil
 	}
-	return Result{Bounds: bounds, More: true}, r.dir.Refusal(err)
+	return Result{Bounds: bounds, More: err == nil}, r.dir.Refusal(err)
 }
 
 // read also returns the offset after the records.
@@ -94,7 +95,7 @@ func (r *Reader) read(l *segment.Log, req Request, committed bool) (result Resul
 		after, err := r.find(&records, &c, req)
 		if err != nil || records.Len() == 0 {
 			c.Segment.Release()
-			result, err = r.failed(c.Bounds, err)
+			result, err = r.noRecords(c.Bounds, err)
 			return result, 0, err
 		}
 		if records.to < c.To {

@@ -16,7 +16,7 @@ func (t *Tier) Adopt(ctx context.Context, images []LogImage) error {
 	return t.install(ctx, images, func(l *segment.Log) { l.Partition.RaiseEpoch(t.writer.Identity.FirstBoot) })
 }
 
-// Mirror creates or moves on logs that show another store's, all at once if one commit can hold
+// Mirror creates or moves on logs that show another store's, in one commit if that can hold
 // them. They take no records and have no policy of their own.
 func (t *Tier) Mirror(ctx context.Context, images []LogImage) error {
 	return t.install(ctx, images, func(l *segment.Log) { l.Mirrored, l.Partition.Producers = true, producers.Table{} })

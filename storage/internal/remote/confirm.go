@@ -13,9 +13,7 @@ import (
 // that data. Held must not call the store. Only, if not nil, is a snapshot outside of which nothing has changed.
 func (t *Tier) ConfirmUploads(held func(segment.ID) int64, only *Snapshot) {
 	if only == nil {
-		for _, l := range t.writer.Logs.All() {
-			t.writer.Annotate(l, func() writer.Effect { return confirm(l, 0, held) })
-		}
+		t.writer.Annotate(t.writer.Logs.All(), func(_ int, l *writer.Log) writer.Effect { return confirm(l, 0, held) })
 		return
 	}
 	only.annotateEach(func(l *writer.Log, image *LogImage) writer.Effect {
@@ -24,12 +22,11 @@ func (t *Tier) ConfirmUploads(held func(segment.ID) int64, only *Snapshot) {
 }
 
 func (snap *Snapshot) annotateEach(change func(*writer.Log, *LogImage) writer.Effect) {
-	w := snap.tier.writer
+	w, logs := snap.tier.writer, make([]*writer.Log, len(snap.Logs))
 	for i := range snap.Logs {
-		if l := w.Logs.Get(snap.Logs[i].ID); l != nil {
-			w.Annotate(l, func() writer.Effect { return change(l, &snap.Logs[i]) })
-		}
+		logs[i] = w.Logs.Get(snap.Logs[i].ID)
 	}
+	w.Annotate(logs, func(i int, l *writer.Log) writer.Effect { return change(l, &snap.Logs[i]) })
 }
 
 // confirm sets how much is uploaded of each local segment, from the head at an index on.
@@ -81,21 +78,16 @@ func (snap *Snapshot) Settle() {
 
 // WithdrawConfirmations takes every record on the disk for not uploaded, so that it stays there until it is again.
 func (t *Tier) WithdrawConfirmations() {
-	for _, l := range t.writer.Logs.All() {
-		t.writer.Annotate(l, func() writer.Effect {
-			return max(confirm(l, 0, func(segment.ID) int64 { return 0 }), setTieredEnd(l, 0))
-		})
-	}
+	t.writer.Annotate(t.writer.Logs.All(), func(_ int, l *writer.Log) writer.Effect {
+		return max(confirm(l, 0, func(segment.ID) int64 { return 0 }), setTieredEnd(l, 0))
+	})
 }
 
 // Disown asks whether the remote tier may drop a segment that a snapshot does not name. It may, unless it has the
 // only copy of records that a log still has.
 func (t *Tier) Disown(id segment.ID) bool {
-	l, onlyCopy := t.writer.Logs.Get(id.Log), false
-	if l == nil {
-		return true
-	}
-	t.writer.Annotate(l, func() writer.Effect {
+	var onlyCopy bool
+	t.writer.Annotate([]*writer.Log{t.writer.Logs.Get(id.Log)}, func(_ int, l *writer.Log) writer.Effect {
 		chain := l.Chain(id)
 		if onlyCopy = len(chain) > 0 && chain[0].Remote; onlyCopy || len(chain) == 0 {
 			return writer.NoEffect

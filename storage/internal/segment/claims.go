@@ -2,14 +2,14 @@ package segment
 
 import (
 	"math"
-	"slices"
 )
 
 // claims are the reasons for which records must stay as they are. None is stored. Their owners change them
 // without the writer, so they always need the log's lock.
 type claims struct {
-	holds      map[string]Hold
-	compacting []*Segment
+	holds map[string]Hold
+	// compacting has the names of the segments that compaction has taken.
+	compacting map[string]bool
 }
 
 // Hold keeps a log's records from an offset on against retention and compaction.
@@ -21,7 +21,7 @@ type Hold struct {
 
 func (l *Log) ownClaims() *claims {
 	if l.claims == nil {
-		l.claims = &claims{holds: map[string]Hold{}}
+		l.claims = &claims{holds: map[string]Hold{}, compacting: map[string]bool{}}
 	}
 	return l.claims
 }
@@ -73,23 +73,22 @@ func (l *Log) HeldFrom(urgent bool) int64 {
 func (l *Log) BeginCompacting(segments ...*Segment) {
 	for _, seg := range segments {
 		seg.Retain()
+		l.ownClaims().compacting[seg.Name] = true
 	}
-	c := l.ownClaims()
-	c.compacting = append(c.compacting, segments...)
 }
 
 // EndCompacting undoes BeginCompacting. It takes the log's lock.
 func (l *Log) EndCompacting(segments ...*Segment) {
 	l.Lock()
 	defer l.Unlock()
-	c := l.claims
-	c.compacting = slices.DeleteFunc(c.compacting, func(seg *Segment) bool { return slices.Contains(segments, seg) })
-	ReleaseAll(segments)
+	for _, seg := range segments {
+		delete(l.claims.compacting, seg.Name)
+		seg.Release()
+	}
 }
 
 // Compacting reports whether compaction has the segment. It goes by the name, as compaction may have taken a
 // head before a continuation was joined to it.
 func (l *Log) Compacting(seg *Segment) bool {
-	return l.claims != nil &&
-		slices.ContainsFunc(l.claims.compacting, func(taken *Segment) bool { return taken.Name == seg.Name })
+	return l.claims != nil && l.claims.compacting[seg.Name]
 }

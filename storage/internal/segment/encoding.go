@@ -38,8 +38,8 @@ func (l *Log) AppendImage(b []byte, stored []*Segment) []byte {
 	image.Partition = partition.State{Start: next, Epochs: l.Partition.Epochs}
 	if l.Tiered() {
 		image.Partition.Start, image.Partition.Open, image.CleanedTo = l.Partition.Start, l.Partition.Open, l.CleanedTo
-		for offset, position := range l.starts {
-			image.SetStartPosition(offset, position+l.Segments[max(l.IndexAfter(offset)-1, 0)].JoinAt)
+		for _, s := range l.starts.all() {
+			image.SetStartPosition(s.offset, s.position+l.Segments[max(l.IndexAfter(s.offset)-1, 0)].JoinAt)
 		}
 	} else if len(stored) > 0 {
 		image.Partition.Start = max(l.Partition.Start, stored[0].Base)
@@ -57,7 +57,7 @@ func (l *Log) appendWith(b []byte, segments []*Segment, table *producers.Table) 
 	for _, seg := range segments {
 		b = seg.AppendState(b)
 	}
-	b = l.Partition.Open.AppendTo(table.AppendTo(b), func(first int64) int64 { return l.starts[first] })
+	b = l.Partition.Open.AppendTo(table.AppendTo(b), l.starts.position)
 	// A log that has never had to do with a remote tier ends here.
 	tiered := func(seg *Segment) bool { return seg.JoinAt > 0 || seg.Uploaded > 0 }
 	if l.TieredEnd == 0 && !l.Mirrored && !slices.ContainsFunc(segments, tiered) {

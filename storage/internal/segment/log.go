@@ -1,10 +1,8 @@
 package segment
 
 import (
-	"maps"
 	"skerry/protocol"
 	"skerry/storage/internal/partition"
-	"skerry/storage/internal/transactions"
 	"slices"
 	"sort"
 	"sync"
@@ -34,8 +32,7 @@ type Log struct {
 	// TieredEnd is the log's end in the last snapshot that the remote tier holds whole.
 	TieredEnd int64
 
-	// starts has the position of each batch at which the stable offset is, or may come to be.
-	starts   map[int64]int64
+	starts   transactionStarts
 	watching *watching
 	claims   *claims
 
@@ -106,44 +103,10 @@ func (l *Log) Add(batch protocol.Batch, now int64, seq Seq) (watched bool) {
 	return l.watching != nil && len(l.watching.watchers) > 0
 }
 
-// NoteTransaction is shown each batch before Partition is. It remembers where transactions start, so that a fetch
-// up to the stable offset needs no index.
-func (l *Log) NoteTransaction(batch protocol.Batch, position int64) {
-	if !transactions.Affects(batch) {
-		return
-	}
-	first := l.Partition.Open.Start(batch.ProducerID())
-	oldest, _ := l.Partition.Open.Oldest()
-	switch {
-	case !batch.IsControl() && first < 0:
-		l.SetStartPosition(batch.BaseOffset(), position)
-	case batch.IsControl() && first != oldest:
-		delete(l.starts, first) // An older transaction has outlived this one, so the stable offset never stops here.
-	}
-}
-
-// SetStartPosition notes where in its segment the first batch of a transaction is.
-func (l *Log) SetStartPosition(offset, position int64) {
-	if l.starts == nil {
-		l.starts = map[int64]int64{}
-	}
-	l.starts[offset] = position
-}
-
-// StartsIn returns, in order, the first offsets in a segment of the transactions that have not durably ended.
-func (l *Log) StartsIn(seg *Segment) []int64 {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.starts)), func(offset int64) bool {
-		return offset < seg.Base || offset >= seg.End()
-	})
-}
-
-// Show lets consumers read up to watermarks that have become durable, and wakes those that wait.
+// Show lets consumers read up to watermarks that have become durable.
 func (l *Log) Show(visible partition.Watermarks) {
-	if len(l.starts) > 0 && visible.Stable != l.Visible.Stable {
-		maps.DeleteFunc(l.starts, func(offset, _ int64) bool { return offset < visible.Stable })
-	}
+	l.starts.forgetBefore(visible.Stable)
 	l.Visible = visible
-	l.WakeWatchers()
 }
 
 // TakeOver gives the log the stored state and the segments of another, which must not be used again.
@@ -157,4 +120,5 @@ func (l *Log) TakeOver(next *Log) {
 	l.Partition, l.Segments, l.starts = next.Partition, next.Segments, next.starts
 	l.AbortsEnd, l.CleanedTo, l.TieredEnd, l.Mirrored = next.AbortsEnd, next.CleanedTo, next.TieredEnd, next.Mirrored
 	l.Show(l.Partition.Watermarks())
+	l.WakeWatchers()
 }

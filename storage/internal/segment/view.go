@@ -103,7 +103,7 @@ func (l *Log) Seek(offset int64, committed bool) (c Cursor, err error) {
 	seg.Retain()
 	c.View, c.To, c.ToOffset = seg.View(), seg.Durable, min(seg.End(), c.Limit)
 	if c.Limit < min(seg.End(), l.Visible.High) {
-		c.To = l.starts[c.Limit]
+		c.To = l.starts.position(c.Limit)
 		seg.noteReadEnd(c.ToOffset, c.To)
 	} else {
 		l.noteDurableEnd(seg)

@@ -84,6 +84,11 @@ func (cs *commits) finish(c *commit) {
 				st.file.Release()
 			}
 			st.segment.Release()
+			// Readers are woken last, so that one fetch finds all of the commit.
+			l := st.segment.Log
+			l.Lock()
+			l.WakeWatchers()
+			l.Unlock()
 		}
 	}
 	clear(c.steps)

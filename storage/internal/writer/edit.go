@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,11 +57,20 @@ const (
 	Rewritten
 )
 
-// Annotate runs a change to what checkpoints store of a log. It makes no journal entry, so it is for what can be
-// worked out again after a crash.
-func (w *Writer) Annotate(l *Log, change func() Effect) {
+// Annotate runs a change to what checkpoints store of some logs, with no Edit in between. It makes no journal entry,
+// so it is for what can be worked out again after a crash. The change is given each log and its index in the list,
+// except for logs that are nil or deleted.
+func (w *Writer) Annotate(logs []*Log, change func(i int, l *Log) Effect) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	for i, l := range logs {
+		if l != nil {
+			w.annotate(l, func() Effect { return change(i, l) })
+		}
+	}
+}
+
+func (w *Writer) annotate(l *Log, change func() Effect) {
 	l.Lock()
 	defer l.Unlock()
 	if l.Deleted {
@@ -121,7 +131,7 @@ type LogState struct {
 }
 
 // Install creates logs with the given states, or moves mirrored logs on to them, and returns once that is durable.
-// It installs all of them at once if one commit can hold them.
+// If one commit can hold them, a crash keeps all or none.
 func (w *Writer) Install(ctx context.Context, logs []LogState) error {
 	isOwn := func(s LogState) bool { return w.Logs.all[s.ID] != nil && !w.Logs.all[s.ID].Mirrored }
 	return w.durably(ctx, func() error {
@@ -134,10 +144,13 @@ func (w *Writer) Install(ctx context.Context, logs []LogState) error {
 				return errors.New("the data directory has logs of its own with the same ids")
 			}
 			for _, s := range logs[:n] {
-				if w.Logs.all[s.ID] == nil {
-					w.record(w.newLog(s.ID), entry.Entry{Kind: entry.Create})
+				l := cmp.Or(w.Logs.all[s.ID], w.newLog(s.ID))
+				l.Lock()
+				if len(l.Segments) == 0 {
+					w.recordLocked(l, entry.Entry{Kind: entry.Create})
 				}
-				w.record(w.Logs.all[s.ID], entry.Entry{Kind: entry.Adopt, Data: s.State})
+				w.recordLocked(l, entry.Entry{Kind: entry.Adopt, Data: s.State})
+				l.Unlock()
 			}
 			logs = logs[n:]
 		}

@@ -41,8 +41,8 @@ type Table struct {
 	all map[segment.LogID]*Log
 	// compacted has the logs whose policy is to compact, which are few among many.
 	compacted map[segment.LogID]*Log
-	// list has the values of all in order, or is nil after a change.
-	list []*Log
+	// sorted returns the values of all in order, and is nil after a change.
+	sorted func() []*Log
 }
 
 // Get returns a log, or nil if there is none with that id.
@@ -62,11 +62,17 @@ func (t *Table) Len() int {
 // All returns the logs in order of id. The caller must not change the slice.
 func (t *Table) All() []*Log {
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.list == nil {
-		t.list = slices.SortedFunc(maps.Values(t.all), byID)
+	if t.sorted == nil {
+		// The sort runs outside the lock, which the writer needs to create or delete a log.
+		list := slices.AppendSeq(make([]*Log, 0, len(t.all)), maps.Values(t.all))
+		t.sorted = sync.OnceValue(func() []*Log {
+			slices.SortFunc(list, byID)
+			return list
+		})
 	}
-	return t.list
+	sorted := t.sorted
+	t.mu.Unlock()
+	return sorted()
 }
 
 func byID(a, b *Log) int { return cmp.Compare(a.ID, b.ID) }
@@ -97,7 +103,7 @@ func (t *Table) put(l *Log) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.all[l.ID] == nil {
-		t.all[l.ID], t.list = l, nil
+		t.all[l.ID], t.sorted = l, nil
 	}
 	if l.Config.Compact {
 		t.compacted[l.ID] = l
@@ -111,7 +117,7 @@ func (t *Table) remove(id segment.LogID) {
 	defer t.mu.Unlock()
 	delete(t.all, id)
 	delete(t.compacted, id)
-	t.list = nil
+	t.sorted = nil
 }
 
 // Configure sets a log's policy. After a crash, the first call raises an async log's leader epoch.
