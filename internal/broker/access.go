@@ -54,7 +54,7 @@ func (n *Node) aclsFor(cfg *config.Config) authorizer.Config {
 
 func (s *State) openUsers() (err error) {
 	if s.Users, err = users.Open(s.Catalog); err != nil {
-		return s.node.dir.Blame(err)
+		return s.node.dir.WrapError(err)
 	}
 	declare, err := s.Users.Declare(s.options.Config.Users)
 	if err != nil {

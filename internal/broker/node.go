@@ -83,7 +83,7 @@ func (n *Node) OpenStore(dir *datadir.Dir, options storage.Options) (err error) 
 		options.Remote = n.Bucket.Remote()
 	}
 	if n.Store, err = storage.Open(options); err != nil {
-		return dir.Blame(err)
+		return dir.WrapError(err)
 	}
 	n.dir, n.resumeRetention = dir, n.Store.PauseRetention()
 	readOnly := options.Origin.Boot == storage.MirrorBoot
@@ -97,7 +97,7 @@ func (n *Node) OpenStore(dir *datadir.Dir, options storage.Options) (err error) 
 		n.Log.Error("some records are only in a bucket, " +
 			"and cannot be read until the configuration has its [tiering] section again")
 	}
-	return dir.Blame(err)
+	return dir.WrapError(err)
 }
 
 // StopRemoteReads fails every read that waits for the bucket, from now until another State is opened, so that no

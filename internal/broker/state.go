@@ -100,7 +100,7 @@ func (s *State) open() error {
 		s.openACLs,
 	} {
 		if err := step(); err != nil {
-			return s.node.dir.Blame(err)
+			return s.node.dir.WrapError(err)
 		}
 	}
 	if s.options.Restoring {

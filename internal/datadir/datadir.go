@@ -53,7 +53,7 @@ func OpenEmpty(cfg *config.Config, log *slog.Logger) (*Dir, error) {
 
 func open(cfg *config.Config, log *slog.Logger, checkContents func(d *Dir, names []string) error) (*Dir, error) {
 	if err := refuseForeign(cfg); err != nil {
-		return nil, (&Dir{path: cfg.DataDir}).Blame(err)
+		return nil, (&Dir{path: cfg.DataDir}).WrapError(err)
 	}
 	disk, err := osdisk.Open(cfg.DataDir, cfg.IO, log)
 	if err != nil {
@@ -65,7 +65,7 @@ func open(cfg *config.Config, log *slog.Logger, checkContents func(d *Dir, names
 		err = checkContents(d, names)
 	}
 	if err != nil {
-		return nil, errors.Join(d.Blame(err), d.Close())
+		return nil, errors.Join(d.WrapError(err), d.Close())
 	}
 	return d, nil
 }
@@ -89,7 +89,7 @@ func (d *Dir) clear(names []string) error {
 // BeginRestore marks the directory as incomplete, so that Open refuses it until EndRestore. The marker holds the boot
 // number with which the restore claimed the bucket's prefix.
 func (d *Dir) BeginRestore(boot int32) error {
-	return d.Blame(vfs.Publish(d.Disk, restoringFile, fmt.Append(nil, boot)))
+	return d.WrapError(vfs.Publish(d.Disk, restoringFile, fmt.Append(nil, boot)))
 }
 
 // UnfinishedRestore returns the boot that BeginRestore was last given, or 0 if none is known.
@@ -100,10 +100,10 @@ func (d *Dir) UnfinishedRestore() int32 {
 }
 
 // EndRestore declares the directory complete.
-func (d *Dir) EndRestore() error { return d.Blame(errors.Join(d.Remove(restoringFile), d.Sync("."))) }
+func (d *Dir) EndRestore() error { return d.WrapError(errors.Join(d.Remove(restoringFile), d.Sync("."))) }
 
-// Blame adds the directory's path to an error. It returns nil for nil.
-func (d *Dir) Blame(err error) error {
+// WrapError adds the directory's path to an error. It returns nil for nil.
+func (d *Dir) WrapError(err error) error {
 	if err == nil {
 		return nil
 	}

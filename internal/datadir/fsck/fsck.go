@@ -56,7 +56,7 @@ func Run(ctx context.Context, cfg *config.Config, how Options) (*Result, error) 
 	defer dir.Close()
 	result := &Result{DataDir: cfg.DataDir}
 	if err := result.check(ctx, storage.Options{FS: dir.Disk, Logger: log, TailBytes: memory.Divide(cfg.MemoryLimit).Tails}, how); err != nil {
-		return nil, dir.Blame(err)
+		return nil, dir.WrapError(err)
 	}
 	return result, nil
 }
