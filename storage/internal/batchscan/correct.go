@@ -39,7 +39,8 @@ func (s Chunk) correctOneByte() bool {
 		if wrong > 0xff {
 			continue
 		}
-		if s.Data[at] ^= byte(wrong); s.confirms(at) {
+		s.Data[at] ^= byte(wrong)
+		if s.confirms(at) {
 			return true
 		}
 		s.Data[at] ^= byte(wrong)

@@ -79,7 +79,7 @@ func (f *Scanner) skip(position int64, aligned bool) (int64, error) {
 			return end, err
 		}
 	}
-	if _, err := f.read(position, protocol.BatchHeaderSize); err != nil { // the window may have moved
+	if _, err := f.read(position, protocol.BatchHeaderSize); err != nil { // The window may have moved.
 		return f.To, err
 	}
 	// No batch starts before its magic byte allows, which spares a look at each byte of a file of zeros.
@@ -93,7 +93,7 @@ func (f *Scanner) skip(position int64, aligned bool) (int64, error) {
 
 // BatchAt returns nil unless a batch at a position passes its checksum.
 func (f *Scanner) BatchAt(position int64) (protocol.Batch, error) {
-	const maxBatchBytes = 128 << 20 // a damaged length must not take all memory
+	const maxBatchBytes = 128 << 20 // A damaged length must not take all memory.
 	header, err := f.read(position, protocol.BatchHeaderSize)
 	if err != nil || !header.HasPlausibleHeader() || int64(header.Size()) > min(f.To-position, maxBatchBytes) {
 		return nil, err

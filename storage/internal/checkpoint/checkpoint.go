@@ -36,10 +36,10 @@ type Series struct {
 	fs     vfs.FS
 	owner  uint32
 	last   uint64
-	chain  []link   // the files that make up the newest checkpoint, the full one first
-	stored []uint64 // the numbers of all files that may exist
+	chain  []link   // These files make up the newest checkpoint, and the first is the full one.
+	stored []uint64 // These are the numbers of all files that may exist.
 	flawed []string
-	thin   bool // some file has only one good copy
+	thin   bool // Some file has only one good copy.
 }
 
 type link struct {
@@ -90,7 +90,7 @@ func (s *Series) Publish(c Checkpoint) error {
 	keep := s.filesToKeep(weigh(c.Records))
 	err := s.publish(c, keep)
 	if vfs.DiskFull(err) && keep < len(s.chain) && len(s.chain) < maxChain && !s.thin {
-		err = s.publish(c, len(s.chain)) // a merge only saves later work, and this checkpoint may be what frees space
+		err = s.publish(c, len(s.chain)) // A merge only saves later work, and this checkpoint may free space.
 	}
 	if err != nil {
 		return err

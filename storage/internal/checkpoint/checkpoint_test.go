@@ -33,7 +33,8 @@ func (m model) after(records []Record) model {
 		if r.Kind == Whole {
 			maps.DeleteFunc(next, func(k key, _ []byte) bool { return k.log == r.Log })
 		}
-		if next[key{r.Log, r.Kind, r.ID}] = r.Value; len(r.Value) == 0 {
+		next[key{r.Log, r.Kind, r.ID}] = r.Value
+		if len(r.Value) == 0 {
 			delete(next, key{r.Log, r.Kind, r.ID})
 		}
 	}
@@ -90,7 +91,8 @@ func TestAPowerCutAtAnyCallLeavesTheOldCheckpointOrTheNew(t *testing.T) {
 		old, next, longest := model{}, model{}, 0
 		for i := range 16 {
 			changes := randomChanges(random, 4+400>>(i%8))
-			if next = old.after(changes); s.Publish(Checkpoint{Records: changes}) != nil {
+			next = old.after(changes)
+			if s.Publish(Checkpoint{Records: changes}) != nil {
 				break
 			}
 			old, finished, longest = next, i == 15, max(longest, len(s.chain))
@@ -100,7 +102,8 @@ func TestAPowerCutAtAnyCallLeavesTheOldCheckpointOrTheNew(t *testing.T) {
 		}
 		disk = disk.Reboot()
 		s, got, err := Open(disk, owner)
-		if check(t, err); !old.is(got) && !next.is(got) || len(s.Flawed()) > 0 {
+		check(t, err)
+		if !old.is(got) && !next.is(got) || len(s.Flawed()) > 0 {
 			t.Fatalf("a cut at step %d left %d records, of %d or %d, and flaws in %v",
 				step, len(got.Records), len(old), len(next), s.Flawed())
 		}
@@ -133,12 +136,14 @@ func TestEitherCopyOfAnyFileInTheChainWillDo(t *testing.T) {
 			}
 			s.Restart()
 			want = model{}
-		} else if check(t, err); !want.is(got) || !slices.Equal(s.Flawed(), lost) {
+		} else check(t, err)
+if !want.is(got) || !slices.Equal(s.Flawed(), lost) {
 			t.Fatalf("without %v, there are %d records and flaws in %v", lost, len(got.Records), s.Flawed())
 		}
 		check(t, s.Publish(Checkpoint{}))
 		s, got, err = Open(disk, owner)
-		if check(t, err); !want.is(got) || len(s.Flawed()) > 0 || len(disk.Files()) != 2 {
+		check(t, err)
+		if !want.is(got) || len(s.Flawed()) > 0 || len(disk.Files()) != 2 {
 			t.Errorf("after the repair of %v, the files are %v", lost, disk.Files())
 		}
 	}

@@ -125,7 +125,7 @@ func (r *round) conclude(goal int64) {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
 	h.tooLittleForKeys, h.stalledAt, h.stalledFor = 0, 0, 0
-	if r.latest.Cramped() && !r.latest.Saved() {
+	if r.latest.OutOfRoom() && !r.latest.Saved() {
 		h.tooLittleForKeys = cl.space.Now().Free
 	}
 	if r.lacked < math.MaxInt64 {

@@ -44,7 +44,8 @@ func (r *round) judge(b protocol.Batch) (v verdict, err error) {
 }
 
 func (r *round) keeps(b protocol.Batch, role role, record protocol.Record) bool {
-	switch horizon, stamped := b.DeleteHorizon(); {
+	horizon, stamped := b.DeleteHorizon()
+	switch {
 	case role == roleAborted:
 		return false
 	case role == roleMarker || record.Offset >= r.end:
@@ -70,7 +71,8 @@ func (r *round) copy(out *segment.Draft, b protocol.Batch, v verdict, appendTime
 	if v.kept == 0 && !v.keepEmpty {
 		return nil
 	}
-	if original := b; v.changes() {
+	original := b
+	if v.changes() {
 		keep := func(record protocol.Record) bool { return r.keeps(original, v.role, record) }
 		if v.stamp {
 			b, err = b.FilterWithDeleteHorizon(r.filtered[:0], r.now.Now+min(r.config.DeleteRetentionMillis, math.MaxInt64-r.now.Now), keep)

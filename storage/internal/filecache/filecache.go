@@ -15,7 +15,7 @@ type Cache struct {
 
 	mu    sync.Mutex
 	files map[key]*File
-	idle  File // the head of a circular list, least recently used first
+	idle  File // It heads a circular list, with the least recently used file first.
 }
 
 type key struct {
@@ -133,6 +133,6 @@ func (f *File) unlink() { f.prev.next, f.next.prev = f.next, f.prev }
 
 func closeAll(files []vfs.File) {
 	for _, f := range files {
-		_ = f.Close() // durability rests on syncs, never on close
+		_ = f.Close() // Durability depends on syncs, never on close.
 	}
 }

@@ -136,7 +136,7 @@ func Create(disk vfs.FS, journalBytes int64, origin Origin, first []byte) (Ident
 	}
 	var random [20]byte
 	rand.Read(random[:])
-	random[0] &= 0x7f // an id that starts with "-" reads as a flag
+	random[0] &= 0x7f // An id that starts with "-" reads as a flag.
 	id := Identity{
 		Format:       Format,
 		ClusterID:    cmp.Or(origin.ClusterID, base64.RawURLEncoding.EncodeToString(random[:16])),
@@ -167,6 +167,6 @@ func (id Identity) Publish(disk vfs.FS, name string) error {
 }
 
 func (id Identity) encode() []byte {
-	text, _ := json.MarshalIndent(id, "", "  ") // none of its types can fail
+	text, _ := json.MarshalIndent(id, "", "  ") // None of its types can fail.
 	return append(text, '\n')
 }

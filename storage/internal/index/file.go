@@ -12,10 +12,11 @@ import (
 var format = slots.Format{Magic: [4]byte{'S', 'K', 'I', 1}, EntryBytes: 36}
 
 // Store writes the n oldest entries in memory to the side file. It first empties
-// a file that is not this index's, since the new entries would vouch for the old.
+// a file that is not this index's, since the new entries would make the old ones look right.
 func (x *Index) Store(file vfs.File, n int) error {
 	var r Reader
-	if r.Reset(*x, 0, file); x.stored == 0 || !errors.Is(r.checkFile(), slots.ErrDamaged) {
+	r.Reset(*x, 0, file)
+	if x.stored == 0 || !errors.Is(r.checkFile(), slots.ErrDamaged) {
 		return slots.Write(format, file, x.stored, x.recent[:n], Entry.appendTo)
 	}
 	if err := file.Truncate(0); err != nil {

@@ -28,19 +28,19 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Entry describes a segment up to the end of one chunk.
 type Entry struct {
-	Position     int64  // of the next batch
-	Offset       int64  // after the last batch
-	MaxTimestamp int64  // in the segment so far, or -1
-	AppendTime   int64  // by the broker's clock, of the last batch
-	Checksum     uint32 // CRC-32C of this chunk: a batch's own leaves out its offset
+	Position     int64  // It is where the next batch starts.
+	Offset       int64  // It is the offset after the last batch.
+	MaxTimestamp int64  // It is the highest in the segment so far, or -1.
+	AppendTime   int64  // It is when the last batch arrived, by the broker's clock.
+	Checksum     uint32 // It is the chunk's CRC-32C. A batch's own leaves out its offset.
 }
 
 // Index is the part in memory. A copy is a snapshot that later calls to Add leave alone.
 type Index struct {
-	stored int     // entries in the side file
-	floor  Entry   // the last of those, or the segment's start
-	recent []Entry // closed chunks after floor
-	end    Entry   // the open chunk, which may be empty
+	stored int     // It counts the entries in the side file.
+	floor  Entry   // It is the last stored entry, or the segment's start.
+	recent []Entry // These are the closed chunks after floor.
+	end    Entry   // It is the open chunk, which may be empty.
 	// undated is when the last record arrived whose timestamp could not be believed, or 0.
 	undated int64
 }
@@ -136,7 +136,7 @@ func Decode(r *kbin.Reader) Index {
 		x = Index{undated: r.Varlong(), stored: int(r.Varlong()), floor: decodeEntry(r), end: decodeEntry(r)}
 	} else {
 		x = Index{stored: int(first), floor: decodeEntry(r), end: decodeEntry(r)}
-		x.undated = x.end.AppendTime // version 1 does not tell, so any record may be
+		x.undated = x.end.AppendTime // Version 1 does not tell, so any record may be undated.
 	}
 	for range r.CompactArrayLen() {
 		x.recent = append(x.recent, decodeEntry(r))

@@ -13,7 +13,8 @@ func (x Index) Join(next Index) Index {
 		return x
 	}
 	joined := x.closed()
-	if next.Stored(len(next.recent)); next.stored > 0 {
+	next.Stored(len(next.recent))
+	if next.stored > 0 {
 		joined.stored, joined.floor = joined.stored+next.stored, x.shift(next.floor)
 	}
 	joined.end = x.shift(next.end)

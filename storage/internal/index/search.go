@@ -23,7 +23,7 @@ type Reader struct {
 	index      Index
 	baseOffset int64
 	slots      slots.Reader
-	checked    bool // the side file is this index's
+	checked    bool // The side file is known to be this index's.
 }
 
 // Reset points r at a snapshot. The side file is read only if a search needs it.

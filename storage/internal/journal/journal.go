@@ -19,7 +19,7 @@ const (
 
 // Layout is fixed when a journal is created.
 type Layout struct {
-	Bytes int64 // in all files
+	Bytes int64 // It is the size of all files together.
 	Block int
 	Salt  uint32
 }
@@ -30,23 +30,23 @@ func (l Layout) fileAt(offset int64) int64 { return offset / l.fileBytes() % fil
 
 // State is what a checkpoint keeps of the journal: the place after one record.
 type State struct {
-	Boot     uint64 // the generation of every record that follows
+	Boot     uint64 // Every record that follows carries this number.
 	Seq      uint64
 	Checksum uint32
-	Offset   int64 // bytes ever written; it does not wrap
-	Zeroed   int64 // how far the first lap has been filled with zeros
+	Offset   int64 // It counts all bytes ever written, and does not wrap.
+	Zeroed   int64 // The first lap has been filled with zeros up to here.
 }
 
 // Journal is the open ring. It is not safe for concurrent use.
 type Journal struct {
 	fs     vfs.FS
 	layout Layout
-	files  []vfs.File // a missing one is nil, if they are only read
+	files  []vfs.File // In a read-only journal, a missing file is nil.
 	wiped  [fileCount]bool
 
 	head       State
-	freed      int64 // offsets below this may be overwritten
-	zeroing    int64 // the start of the zeros being written, or 0
+	freed      int64 // Offsets below this may be overwritten.
+	zeroing    int64 // It is the start of the zeros being written, or 0.
 	lastLength uint32
 }
 
@@ -122,7 +122,7 @@ func (j *Journal) Fits(payload int) bool {
 
 // Seal frames the next record, which is HeaderSize spare bytes and the payload,
 // in an aligned buffer with capacity for the padding. It calls write for each of
-// the one or two pieces that have to be written.
+// the one or two parts that have to be written.
 func (j *Journal) Seal(record []byte, durable uint64, write func(vfs.File, int64, []byte)) {
 	payload := record[HeaderSize:]
 	h := header{
@@ -157,8 +157,8 @@ func (j *Journal) split(offset int64, buf []byte, transfer func(vfs.File, int64,
 }
 
 func (j *Journal) ops(kind vfs.Kind, offset int64, buf []byte) (ops []*vfs.Op) {
-	j.split(offset, buf, func(file vfs.File, offset int64, piece []byte) {
-		ops = append(ops, &vfs.Op{Kind: kind, File: file, Offset: offset, Buffers: [][]byte{piece}})
+	j.split(offset, buf, func(file vfs.File, offset int64, part []byte) {
+		ops = append(ops, &vfs.Op{Kind: kind, File: file, Offset: offset, Buffers: [][]byte{part}})
 	})
 	return ops
 }

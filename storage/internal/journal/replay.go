@@ -58,7 +58,7 @@ func (j *Journal) Overtaken() (bool, error) {
 	defer w.region.Unmap()
 	// After a lap, the head may be in the middle of a record.
 	for offset := j.head.Offset; offset < j.head.Offset+min(inFlightBytes, j.layout.Bytes); offset = w.limit {
-		w.limit += int64(j.layout.Block) // the first block nearly always decides, so nothing is read ahead
+		w.limit += int64(j.layout.Block) // The first block nearly always decides, so nothing is read ahead.
 		block, err := w.read(offset, j.layout.Block)
 		if err != nil {
 			return false, err
@@ -70,14 +70,14 @@ func (j *Journal) Overtaken() (bool, error) {
 	return false, nil
 }
 
-// window reads the ring forwards in large pieces.
+// window reads the ring forwards in large parts.
 type window struct {
 	journal  *Journal
 	region   memory.Region
 	from, to int64
 	limit    int64
-	reached  int64   // the end of the last read
-	bad      []int64 // blocks that read as zeros because the disk cannot return them
+	reached  int64   // It is the end of the last read.
+	bad      []int64 // These blocks read as zeros, because the disk cannot return them.
 }
 
 func (j *Journal) newWindow(limit int64) (*window, error) {
@@ -94,12 +94,12 @@ func (w *window) read(offset int64, size int) ([]byte, error) {
 		w.from, w.to = offset, min(offset+int64(min(max(size, readAheadBytes), len(w.region))), w.limit)
 		var failures error
 		at := offset
-		w.journal.split(offset, w.region[:w.to-offset], func(file vfs.File, within int64, piece []byte) {
-			bad, err := vfs.ReadAround(file, piece, within, w.journal.layout.Block)
+		w.journal.split(offset, w.region[:w.to-offset], func(file vfs.File, within int64, part []byte) {
+			bad, err := vfs.ReadAround(file, part, within, w.journal.layout.Block)
 			for _, block := range bad {
 				w.bad = append(w.bad, at+block-within)
 			}
-			failures, at = errors.Join(failures, err), at+int64(len(piece))
+			failures, at = errors.Join(failures, err), at+int64(len(part))
 		})
 		if failures != nil {
 			return nil, fmt.Errorf("read the journal: %w", failures)
@@ -134,7 +134,7 @@ func (w *window) payload(offset int64, h header) ([]byte, error) {
 	return payload, nil
 }
 
-// checkTorn searches on for a record that vouches for the bad one, far enough to see past a whole lost file.
+// checkTorn searches on for a record that shows the bad one to have been durable, far enough to see past a whole lost file.
 func (w *window) checkTorn(cause error) error {
 	j := w.journal
 	// No power cut does either of these, and what would have confirmed may be gone too.

@@ -14,8 +14,8 @@ type Survey struct {
 	Confirmed, Boot uint64
 	// Overtaken means that the head comes from a checkpoint that was not the last.
 	Overtaken bool
-	// Blind means that part of the ring is wiped or unreadable.
-	Blind bool
+	// Unreadable means that part of the ring is wiped or unreadable.
+	Unreadable bool
 
 	window *window
 	last   uint64
@@ -48,7 +48,7 @@ func (j *Journal) Survey() (*Survey, error) {
 	}
 	s.Overtaken = s.Boot > j.head.Boot || !slices.IsSortedFunc(s.Records, inOrder) ||
 		slices.ContainsFunc(s.Records, j.isOfLaterLap)
-	s.Blind = len(w.bad) > 0 || len(j.Wiped()) > 0
+	s.Unreadable = len(w.bad) > 0 || len(j.Wiped()) > 0
 	slices.SortFunc(s.Records, inOrder)
 	// A boot gives out again the numbers of the records that its recovery dropped.
 	kept := s.Records[:0]

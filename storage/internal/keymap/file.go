@@ -21,10 +21,10 @@ const (
 type frameKind byte
 
 const (
-	frameStart frameKind = iota + 1 // the version, the identity, the end, and random bytes
-	frameBlock                      // entries of a run
-	frameRun                        // ends one: its offsets, its count, and whether the table had overflowed
-	frameNote                       // the end that was reached, and the caller's note
+	frameStart frameKind = iota + 1 // It has the version, the identity, the end, and random bytes.
+	frameBlock                      // It has entries of a sorted run.
+	frameRun                        // It ends a run, with its offsets, its count, and whether the table overflowed.
+	frameNote                       // It has the end that was reached, and the caller's note.
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -32,14 +32,14 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // place is where a frame starts.
 type place struct {
 	position int64
-	checksum uint32 // of the frames before it
+	checksum uint32 // It covers the frames before this place.
 }
 
 type file struct {
 	fs     vfs.FS
 	name   string
 	grow   func(size int64) error
-	handle vfs.File // nil until there is something to write
+	handle vfs.File // It is nil until there is something to write.
 	linked bool
 	codec  codec
 	// Frames count up to committed. Those from there to end are being added, and the last of them are in buffer.
@@ -139,7 +139,8 @@ func (f *file) readAt(buf []byte, position int64) error {
 
 func (f *file) close() error {
 	handle := f.handle
-	if f.handle = nil; handle == nil {
+	f.handle = nil
+	if handle == nil {
 		return nil
 	}
 	return handle.Close()

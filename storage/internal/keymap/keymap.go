@@ -70,11 +70,11 @@ type Map struct {
 	entries int
 	// The runs hold the clean part up to cleanSaved, and the dirty part up to dirtySaved.
 	cleanSaved, dirtySaved int64
-	// overflowed means that the table no longer has all dirty keys. Cramped means that the file can take no more.
-	overflowed, cramped bool
+	// overflowed means that the table no longer has all dirty keys. OutOfRoom means that the file can take no more.
+	overflowed, outOfRoom bool
 
 	loaded *run
-	latest []int64 // its offsets that stay
+	latest []int64 // These are the offsets of the loaded run that stay.
 }
 
 // Build maps the keys, going on from where an earlier Build with the same identity stopped.
@@ -162,7 +162,7 @@ func (m *Map) read(saved *int64, end int64) error {
 	case err != nil && m.SaveAlways && !errors.Is(err, ErrNoRoom) && !errors.Is(err, errTableFull):
 		// A batch that failed half way may have put later offsets, which the run would have to leave out.
 		if !slices.ContainsFunc(m.table.entries, func(e entry) bool { return e.offset >= next }) {
-			_ = m.saveProgress(saved, next) // the first failure is the one to report
+			_ = m.saveProgress(saved, next) // The first failure is the one to report.
 		}
 	}
 	return err
@@ -201,7 +201,7 @@ func (m *Map) saveProgress(saved *int64, to int64) error {
 
 // save writes a run of the offsets from saved up to another.
 func (m *Map) save(saved *int64, to int64) error {
-	if m.cramped = m.cramped || len(m.runs) == maxRuns || m.entries+len(m.table.entries) > maxEntries; m.cramped {
+	if m.outOfRoom = m.outOfRoom || len(m.runs) == maxRuns || m.entries+len(m.table.entries) > maxEntries; m.outOfRoom {
 		return ErrNoRoom
 	}
 	f, order := &m.file, m.table.sortedFrom(*saved)
@@ -218,10 +218,12 @@ func (m *Map) save(saved *int64, to int64) error {
 		ending := kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendVarlong(nil, r.from), r.to), int64(r.count))
 		return f.add(frameRun, kbin.AppendBool(ending, m.overflowed))
 	})
-	if m.cramped = errors.Is(err, ErrNoRoom); err != nil {
+	m.outOfRoom = errors.Is(err, ErrNoRoom)
+	if err != nil {
 		return err
 	}
-	if m.added(r); m.overflowed {
+	m.added(r)
+	if m.overflowed {
 		m.table.reset()
 	}
 	return nil
@@ -242,8 +244,8 @@ func (m *Map) Reached() int64 { return m.end }
 // Overflowed reports whether the clean part had to be read too.
 func (m *Map) Overflowed() bool { return m.overflowed }
 
-// Cramped reports whether the map ends early for want of room.
-func (m *Map) Cramped() bool { return m.cramped && m.end < m.End }
+// OutOfRoom reports whether the map ends early for want of room.
+func (m *Map) OutOfRoom() bool { return m.outOfRoom && m.end < m.End }
 
 // Superseded reports whether a later record below Reached has the key of a record that Scan has shown.
 // Calls cost least in order of offset.

@@ -44,7 +44,8 @@ func TestAMapAgreesWithAModelWhateverGoesWrong(t *testing.T) {
 						records = append(records, protocol.Record{Key: append([]byte{}, key...)})
 					}
 					b := protocol.NewBatch(0, records...)
-					if b.Stamp(base, 0); base == failAt {
+					b.Stamp(base, 0)
+					if base == failAt {
 						return errRead
 					}
 					err = visit(b)

@@ -86,7 +86,7 @@ type cursor struct {
 	block   []byte
 	rest    kbin.Reader
 
-	read   int // entries so far, of which the last is key and offset
+	read   int // It counts the entries so far, of which key and offset are the last.
 	key    []byte
 	offset int64
 	err    error
@@ -162,7 +162,8 @@ func (f *file) merge(ctx context.Context, runs []*run) error {
 			return ctx.Err()
 		}
 		c := open[0]
-		if i := c.read - 1; n > 0 && bytes.Equal(c.key, last) {
+		i := c.read - 1
+		if n > 0 && bytes.Equal(c.key, last) {
 			c.outdated[i/8] |= 1 << (i % 8)
 		}
 		last = append(last[:0], c.key...)

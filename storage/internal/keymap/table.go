@@ -36,7 +36,7 @@ type table struct {
 
 type entry struct {
 	offset   int64
-	from, to int32 // in keys
+	from, to int32 // They are positions in keys.
 }
 
 func newTable(maxKeys int) *table {

@@ -16,7 +16,7 @@ const (
 // old sequence in a new log of the same name, and librdkafka would take a refusal as fatal for all of its topics.
 // A name is any number but 0. The zero value knows of no producer.
 type Departed struct {
-	ranges []idRange // oldest first
+	ranges []idRange // The oldest is first.
 	// expired is the highest id that any table has forgotten. Its producer may only be silent.
 	expired int64
 }

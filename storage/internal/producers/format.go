@@ -127,7 +127,7 @@ func Decode(r *kbin.Reader) (t Table) {
 		sound = sound && t.AddPage(r.CompactBytes()) == nil
 	}
 	if !sound {
-		r.Span(len(r.Src) + 1) // only a read past its end fails a reader
+		r.Span(len(r.Src) + 1) // Only a read past its end fails a reader.
 	}
 	return t
 }

@@ -64,7 +64,8 @@ func TestNoDepartedProducerIsForgottenAtTheBounds(t *testing.T) {
 		nameOf := func(i int) int64 { return int64(i/c.producers) + 1 }
 		var table Table
 		for i := range c.logs * c.producers {
-			if table.unpack(c.first + int64(i)); table.Len() == c.producers {
+			table.unpack(c.first + int64(i))
+			if table.Len() == c.producers {
 				d.Add(nameOf(i), &table)
 				table = Table{}
 			}

@@ -20,7 +20,7 @@ type Page struct {
 	// Data is never empty.
 	Data []byte
 
-	earliest, latest int64 // of its producers' append times
+	earliest, latest int64 // They bound the append times of the page's producers.
 	count            int
 }
 

@@ -15,7 +15,8 @@ func TestPackingAndExpiryAgreeWithAPlainMap(t *testing.T) {
 		var table Table
 		model, ids := map[int64]Producer{}, int64(10)<<(seed%8)
 		for now := range int64(3000) {
-			switch id := random.Int64N(ids); random.IntN(100) {
+			id := random.Int64N(ids)
+			switch random.IntN(100) {
 			case 0, 1, 2:
 				table.Pack()
 			case 3:
@@ -39,7 +40,8 @@ func TestPackingAndExpiryAgreeWithAPlainMap(t *testing.T) {
 		}
 		var listed []int64
 		for id, p := range table.All() {
-			if listed = append(listed, id); *p != model[id] {
+			listed = append(listed, id)
+			if *p != model[id] {
 				t.Fatalf("seed %d: producer %d was %+v, and is listed as %+v", seed, id, model[id], *p)
 			}
 		}
@@ -67,7 +69,8 @@ func TestAMalformedTableFailsItsReader(t *testing.T) {
 		"ids out of order":   table(version, newPage([]entry{{id: 6}, {id: 5}}).Data),
 	} {
 		r := kbin.Reader{Src: b}
-		if Decode(&r); r.Ok() {
+		Decode(&r)
+		if r.Ok() {
 			t.Errorf("%s: it is read", name)
 		}
 	}

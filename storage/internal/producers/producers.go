@@ -26,10 +26,10 @@ type Batch struct {
 type Producer struct {
 	Epoch            int16
 	count            int8
-	CoordinatorEpoch int32         // of its last marker, or -1
-	Timestamp        int64         // of its last batch or marker
-	AppendTime       int64         // by the broker's clock, which clients cannot use to dodge expiry
-	batches          [window]Batch // newest first
+	CoordinatorEpoch int32         // It comes from the producer's last marker, or is -1.
+	Timestamp        int64         // It comes from the producer's last batch or marker.
+	AppendTime       int64         // It is by the broker's clock, so that clients cannot dodge expiry.
+	batches          [window]Batch // The newest is first.
 }
 
 // Last is the producer's newest batch in its epoch. If there is none, all is -1.
@@ -95,7 +95,7 @@ func (t *Table) Check(b protocol.Batch, fromZero bool) (duplicate *Batch, err er
 	var expected int32
 	switch {
 	case p == nil && !fromZero:
-		return nil, nil // its state may have expired, so any sequence will do
+		return nil, nil // The producer's state may have expired, so any sequence will do.
 	case p == nil || epoch > p.Epoch:
 		// On a new log, a later batch must not overtake a first one that failed.
 	case epoch < p.Epoch:

@@ -9,7 +9,7 @@ const maxRefused = 4096
 // Such a log takes any sequence, so the batch that followed in the pipeline could otherwise be stored first, and
 // the retry of the first never. Pipelines end with the process, so this is not stored. The zero value is empty.
 type Refused struct {
-	first map[refusedKey]int32 // the sequence
+	first map[refusedKey]int32 // The value is the sequence number that was refused.
 }
 
 type refusedKey struct {

@@ -222,7 +222,8 @@ func (c *catchUp) dropBefore(file vfs.File, position int64) {
 	}
 	for ; len(c.loads) > 0 && c.loads[0].to <= position; c.loads = c.loads[1:] {
 		ld := c.loads[0]
-		if <-ld.done; !ld.cold {
+		<-ld.done
+		if !ld.cold {
 			drop()
 			c.coldFrom = -1
 			continue

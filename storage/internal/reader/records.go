@@ -47,7 +47,8 @@ func (r Records) HeldBytes() int {
 
 // hold has the records keep a download, if there is one.
 func (r *Records) hold(d *download) {
-	if r.held = d; d != nil {
+	r.held = d
+	if d != nil {
 		r.reader.downloadedBytes.Add(int64(r.HeldBytes()))
 	}
 }

@@ -25,7 +25,7 @@ type rebuilder struct {
 	*salvager
 	// journalFrom is the first offset of each log that the journal is seen to have.
 	journalFrom map[segment.LogID]int64
-	boot        uint64 // the latest that any id or epoch shows
+	boot        uint64 // It is the latest boot that any id or epoch shows.
 	now         int64
 }
 

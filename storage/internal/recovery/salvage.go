@@ -34,7 +34,7 @@ type salvager struct {
 }
 
 type salvagedLog struct {
-	files []segmentFile // those that may hold its direct writes
+	files []segmentFile // These may hold the log's direct writes.
 	fresh *segment.Segment
 	lost  []damage.OffsetRange
 	// reached is the offset that the journal's appends are known to have come to.
@@ -77,14 +77,15 @@ func (v *salvager) replayAll() error {
 	for _, record := range v.survey.Records {
 		confirmed := record.Seq <= v.survey.Confirmed
 		if record.Seq > seq+1 && record.Seq-1 > v.survey.Confirmed {
-			break // it was in flight beside one that was torn
+			break // The record was in flight beside one that was torn.
 		}
 		if record.From > offset && !v.rebuilding {
 			name, position, data, err := v.survey.Bytes(offset, record.From)
 			if err != nil {
 				return err
 			}
-			if kept := v.keep(name, position, data); v.kept == "" {
+			kept := v.keep(name, position, data)
+			if v.kept == "" {
 				v.kept = kept
 			}
 		}
@@ -100,7 +101,7 @@ func (v *salvager) replayAll() error {
 		v.unknown = v.unknown || record.Seq > seq+1
 		seq, offset = record.Seq, record.To
 	}
-	v.unknown = v.unknown || seq < v.survey.Confirmed || v.survey.Blind || v.rebuilding
+	v.unknown = v.unknown || seq < v.survey.Confirmed || v.survey.Unreadable || v.rebuilding
 	return nil
 }
 
@@ -224,7 +225,7 @@ func (v *salvager) soundBatches(st *step) (all []protocol.Batch) {
 	}
 	data, next := st.batches(), v.next(st.Log)
 	f := batchscan.Scanner{Source: bytes.NewReader(data), To: int64(len(data)), First: next, End: math.MaxInt64, Sparse: !st.broken}
-	_ = f.Each(func(b protocol.Batch, position int64) error { // memory is always readable
+	_ = f.Each(func(b protocol.Batch, position int64) error { // Memory is always readable.
 		all = append(all, data[position:][:len(b)])
 		return nil
 	})
@@ -244,10 +245,12 @@ func (v *salvager) abortIncomplete(all bool) {
 			if b.BaseOffset() > max(next[st.Log], v.next(st.Log)) {
 				log.ended = map[int64]bool{}
 			}
-			if next[st.Log] = b.LastOffset() + 1; !b.IsControl() {
+			next[st.Log] = b.LastOffset() + 1
+			if !b.IsControl() {
 				continue
 			}
-			if markers = append(markers, b); log.ended != nil && !log.ended[b.ProducerID()] {
+			markers = append(markers, b)
+			if log.ended != nil && !log.ended[b.ProducerID()] {
 				incomplete[b.ProducerID()], log.ended[b.ProducerID()] = true, true
 			}
 		}

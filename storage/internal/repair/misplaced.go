@@ -154,7 +154,8 @@ type blanked struct {
 
 func (b blanked) ReadAt(buf []byte, position int64) (int, error) {
 	n := min(max(b.before-position, 0), int64(len(buf)))
-	if clear(buf[:n]); n < int64(len(buf)) {
+	clear(buf[:n])
+	if n < int64(len(buf)) {
 		if _, err := b.source.ReadAt(buf[n:], position+n); err != nil {
 			return 0, err
 		}

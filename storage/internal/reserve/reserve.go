@@ -32,7 +32,7 @@ type Reserve struct {
 	lacking atomic.Int64
 
 	mu    sync.Mutex
-	files [2]reserved // in the order in which they are spent
+	files [2]reserved // They are spent in this order.
 }
 
 type reserved struct {
@@ -53,10 +53,10 @@ func (r *Reserve) Size() int64 { return r.size }
 // Lacking is how many bytes the files are short of Size.
 func (r *Reserve) Lacking() int64 { return r.lacking.Load() }
 
-// Guard runs a function that allocates disk space. A privileged one may have the
-// reserve, and any other runs only while the reserve is whole.
-func (r *Reserve) Guard(privileged bool, allocate func() error) error {
-	if !privileged {
+// Guard runs a function that allocates disk space. With useReserve, it may have the
+// reserve. Otherwise it runs only while the reserve is whole.
+func (r *Reserve) Guard(useReserve bool, allocate func() error) error {
+	if !useReserve {
 		if err := r.Hold(); err != nil {
 			return err
 		}

@@ -43,10 +43,10 @@ type Stream int
 
 // The streams are in the order in which they must be uploaded.
 const (
-	IndexStream  Stream = iota // the index by offset and time
-	AbortsStream               // the index of aborted transactions
-	DataStream                 // the batches
-	StreamCount                // how many streams there are
+	IndexStream  Stream = iota // It is the index by offset and time.
+	AbortsStream               // It is the index of aborted transactions.
+	DataStream                 // It has the batches.
+	StreamCount                // It is how many streams there are.
 )
 
 // RemoteFile is a stream of a segment.

@@ -6,7 +6,7 @@ import "skerry/internal/base/memory"
 // so Reserve fails until as many have been written out, and they never join the free ones.
 type overdraft struct {
 	regions []memory.Region
-	blocks  [][]byte // of each page
+	blocks  [][]byte // These are the bytes of each page.
 	idle    list
 }
 

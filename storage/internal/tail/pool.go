@@ -24,9 +24,9 @@ type Pool struct {
 	mu      sync.Mutex
 	pages   []page
 	free    list
-	clean   list // whole pages that are in their file, oldest first
-	partial list // last, partial pages that are in their file: the next append needs them back
-	aside   list // given back to the kernel, while others need the memory
+	clean   list // These whole pages are in their files, and the oldest is first.
+	partial list // These last pages are in their files, but the next append needs them.
+	aside   list // These were given back to the kernel, while others need the memory.
 
 	extra overdraft
 }
@@ -36,8 +36,8 @@ type page struct {
 	on         *list
 	prev, next int32
 	pins       int32
-	checksum   uint32 // of the bytes that its tail has put in it
-	inFile     bool   // written ahead of its tail's Written position
+	checksum   uint32 // It covers the bytes that the tail has put in the page.
+	inFile     bool   // The page is in the file, though it lies past the tail's Written position.
 }
 
 const none = -1
@@ -89,7 +89,7 @@ func (p *Pool) Reserve(n int) bool {
 	defer p.mu.Unlock()
 	p.endIdleOverdraft()
 	if p.aside.length > p.Pages()-2*n {
-		p.restore(max(p.Pages()-2*n, 0)) // one write may take half of what is in use
+		p.restore(max(p.Pages()-2*n, 0)) // One write may take half of the pages in use.
 	}
 	return p.evict(n)
 }
@@ -164,7 +164,8 @@ func (p *Pool) setAsideKernelPages(n int) {
 // restore frees the pages that are set aside, but for n.
 func (p *Pool) restore(n int) {
 	for p.aside.length > n {
-		if p.push(&p.free, p.aside.first); p.aside.length == 0 {
+		p.push(&p.free, p.aside.first)
+		if p.aside.length == 0 {
 			p.region.PreferHugePages()
 		}
 	}

@@ -10,7 +10,7 @@ type Tail struct {
 	pool        *Pool
 	size        int64
 	written     int64
-	reloadedEnd int64 // where the bytes that SetPartialBlock was last given end
+	reloadedEnd int64 // The bytes that SetPartialBlock was last given end here.
 
 	// The resident pages are the segment's last count blocks. Block n is at ring[n mod len].
 	ring  []int32

@@ -35,8 +35,8 @@ type Aborts struct {
 
 type abortsState struct {
 	floor     int64
-	stored    int   // entries in the side file
-	storedEnd int64 // the offset after the last marker of those
+	stored    int   // It counts the entries in the side file.
+	storedEnd int64 // It is the offset after the last stored marker.
 	recent    []Abort
 }
 
@@ -81,7 +81,7 @@ func (x *Aborts) Due(sealed bool) int {
 }
 
 // Store writes the n oldest entries in memory to the side file. It first empties
-// a file that is not this index's, since the new entries would vouch for the old.
+// a file that is not this index's, since the new entries would make the old ones look right.
 func (x *Aborts) Store(file vfs.File, n int) error {
 	if _, _, err := x.LastStored(file); errors.Is(err, slots.ErrDamaged) {
 		if err := file.Truncate(0); err != nil {

@@ -17,7 +17,7 @@ type Open struct {
 
 type openState struct {
 	byOffset   []transaction
-	byProducer map[int64]int64 // the first offset
+	byProducer map[int64]int64 // The value is the transaction's first offset.
 }
 
 func (o *Open) get() openState {

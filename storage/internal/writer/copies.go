@@ -51,7 +51,8 @@ func extendCopies(due []dueCopy, dirs map[string]bool) (names []string) {
 }
 
 func (c dueCopy) end(a *allocator) {
-	if seg := c.segment; c.reached {
+	seg := c.segment
+	if c.reached {
 		seg.Log.Lock()
 		seg.CopyBytes = c.size
 		seg.Log.Unlock()

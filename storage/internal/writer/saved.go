@@ -13,8 +13,8 @@ import (
 // have changed are written: a head, each sealed segment, and each page of producers.
 const (
 	headPart     checkpoint.Kind = iota + 1
-	segmentPart                  // by base offset
-	producerPart                 // by first id
+	segmentPart                  // Its id is the base offset.
+	producerPart                 // Its id is the first producer's.
 )
 
 // A log goes into parts past either of these. So many producers fill a page, which is written whole anyway.
@@ -69,7 +69,8 @@ func compareParts[V comparable](
 	for _, gone := range old {
 		differs(gone.id, -1)
 	}
-	if clear(saved); count < cap(saved)/4 {
+	clear(saved)
+	if count < cap(saved)/4 {
 		saved = nil
 	}
 	saved = slices.Grow(saved[:0], count)
