@@ -136,9 +136,11 @@ func TestEitherCopyOfAnyFileInTheChainWillDo(t *testing.T) {
 			}
 			s.Restart()
 			want = model{}
-		} else check(t, err)
-if !want.is(got) || !slices.Equal(s.Flawed(), lost) {
-			t.Fatalf("without %v, there are %d records and flaws in %v", lost, len(got.Records), s.Flawed())
+		} else {
+			check(t, err)
+			if !want.is(got) || !slices.Equal(s.Flawed(), lost) {
+				t.Fatalf("without %v, there are %d records and flaws in %v", lost, len(got.Records), s.Flawed())
+			}
 		}
 		check(t, s.Publish(Checkpoint{}))
 		s, got, err = Open(disk, owner)
