@@ -100,7 +100,9 @@ func (d *Dir) UnfinishedRestore() int32 {
 }
 
 // EndRestore declares the directory complete.
-func (d *Dir) EndRestore() error { return d.WrapError(errors.Join(d.Remove(restoringFile), d.Sync("."))) }
+func (d *Dir) EndRestore() error {
+	return d.WrapError(errors.Join(d.Remove(restoringFile), d.Sync(".")))
+}
 
 // WrapError adds the directory's path to an error. It returns nil for nil.
 func (d *Dir) WrapError(err error) error {

@@ -10,7 +10,7 @@ import (
 func TestLosses(t *testing.T) {
 	with := func(key health.LossKey, age time.Duration) *Facts {
 		facts := newBox().run(time.Minute, second{}).facts()
-		facts.Losses, facts.Survey.Queues = []health.Loss{{key, 40, age.Seconds()}}, []health.Queue{{Name: "jobs"}}
+		facts.Losses, facts.Survey.Queues = []health.Loss{{LossKey: key, Records: 40, AgeSeconds: age.Seconds()}}, []health.Queue{{Name: "jobs"}}
 		return facts
 	}
 	expect(t, with(health.LossKey{Kind: health.DroppedForRoom, Topic: "t"}, 0), "notice records-dropped", "40 records", `"t"`)

@@ -104,8 +104,8 @@ func TestDiskRules(t *testing.T) {
 }
 
 func TestLimitRules(t *testing.T) {
-	expect(t, &Facts{Report: &health.Report{Memory: health.Memory{new(int64(130)), 128}, Broker: health.Broker{Connections: 80, MaxConnections: 100}}}, "")
-	expect(t, &Facts{Report: &health.Report{Memory: health.Memory{new(int64(150)), 128}, Broker: health.Broker{Connections: 90, MaxConnections: 100, Failure: "EIO"}}},
+	expect(t, &Facts{Report: &health.Report{Memory: health.Memory{ResidentBytes: new(int64(130)), LimitBytes: 128}, Broker: health.Broker{Connections: 80, MaxConnections: 100}}}, "")
+	expect(t, &Facts{Report: &health.Report{Memory: health.Memory{ResidentBytes: new(int64(150)), LimitBytes: 128}, Broker: health.Broker{Connections: 90, MaxConnections: 100, Failure: "EIO"}}},
 		"critical storage-failed, warning memory-over-limit, warning connections-near-limit", "EIO")
 }
 

@@ -15,7 +15,10 @@ func latency(c meter.Counts) *health.Latency {
 	if count == 0 {
 		return nil
 	}
-	return &health.Latency{count, float64(c.Sum) / float64(count) / microsPerSecond, c.Quantile(0.5) / microsPerSecond, c.Quantile(0.99) / microsPerSecond}
+	return &health.Latency{
+		Count: count, Mean: float64(c.Sum) / float64(count) / microsPerSecond,
+		P50: c.Quantile(0.5) / microsPerSecond, P99: c.Quantile(0.99) / microsPerSecond,
+	}
 }
 
 func (w *window) rates() health.Rates {
@@ -26,7 +29,10 @@ func (w *window) rates() health.Rates {
 	}
 	if acks := latency(w.Acks); acks != nil {
 		n := float64(acks.Count)
-		r.Produce = &health.ProduceLatency{*acks, w.AckQueue.Seconds() / n, w.AckDisk.Seconds() / n, w.AckReply.Seconds() / n}
+		r.Produce = &health.ProduceLatency{
+			Latency: *acks,
+			Queue:   w.AckQueue.Seconds() / n, Disk: w.AckDisk.Seconds() / n, Reply: w.AckReply.Seconds() / n,
+		}
 	}
 	if w.Device.Known {
 		r.DeviceBusy = new(w.busy())
