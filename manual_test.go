@@ -10,11 +10,14 @@ import (
 	"testing"
 )
 
+const sourceRoots = "bench|cmd|conformance|docs|ebpf|internal|packaging|protocol|server|storage|tiering"
+
 var (
 	fencedCode  = regexp.MustCompile("(?ms)^```.*?^```")
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	link        = regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
+	sourcePath  = regexp.MustCompile("[` ](?:\\./)?((?:" + sourceRoots + `)/[\w./*-]*[\w*])`)
 )
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
@@ -31,6 +34,21 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 				t.Errorf("%s: %v", page, err)
 			} else if anchor != "" && !slices.Contains(anchors(t, target), anchor) {
 				t.Errorf("%s: %s has no heading for #%s", page, target, anchor)
+			}
+		}
+	}
+}
+
+func TestEverySourcePathExists(t *testing.T) {
+	for _, page := range slices.Concat(glob(t, "*.md"), glob(t, "docs/*.md"), glob(t, "docs/*/*.md")) {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range sourcePath.FindAllStringSubmatch(string(text), -1) {
+			found, _ := filepath.Glob(match[1])
+			if len(found) == 0 && match[1] != "bench/results" { // The benchmark makes that folder.
+				t.Errorf("%s names %s, which does not exist", page, match[1])
 			}
 		}
 	}
