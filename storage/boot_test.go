@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"strings"
 	"testing"
@@ -30,7 +31,9 @@ func firstFormatDisk(t *testing.T) (*memdisk.Disk, []protocol.Batch) {
 
 func formatsOf(disk *memdisk.Disk) (formats [2]int) {
 	for i, name := range identityFiles {
-		id, _ := readIdentity(disk, name) // an unreadable file has format 0
+		var id identity.Identity
+		text, _ := disk.ReadFile(name)
+		_ = json.Unmarshal(text, &id) // An unreadable file has format 0.
 		formats[i] = id.Format
 	}
 	return formats
@@ -91,10 +94,11 @@ func TestTheUpgradeWaitsForRoomAndSoDoAllWrites(t *testing.T) {
 }
 
 func TestAFlippedBitInTheFormatIsDamageInEitherFormat(t *testing.T) {
-	for format := 1; format <= formatVersion; format++ {
+	for format := 1; format <= identity.Format; format++ {
 		for bit := range 4 {
 			disk, batches := firstFormatDisk(t)
-			text := must(readIdentities(disk)).InFormat(format).encode()
+			ok(t, must(identity.Read(disk)).InFormat(format).Publish(disk, identity.File))
+			text := must(disk.ReadFile(identity.File))
 			text[bytes.IndexByte(text, ',')-1] ^= 1 << bit
 			ok(t, disk.WriteFile(identity.File, text))
 			s := open(t, tiny(disk))

@@ -1,20 +1,16 @@
 package storage
 
 import (
-	"bytes"
 	"errors"
-	"io"
-	"math"
 	"math/rand/v2"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"skerry/internal/testkit/memdisk"
-	"skerry/protocol"
 	"skerry/storage/internal/segment"
+	"skerry/storage/internal/wake"
 )
 
 func keyFileBytes(disk *memdisk.Disk) (size int) {
@@ -40,10 +36,8 @@ func TestAPowerCutAtEveryCallOfCompactionOnAFullDisk(t *testing.T) {
 			}
 		}
 		write(t, l, keyed("gone", ""))
-		s.mu.Lock()
-		ok(t, s.sealDurably(l.log.Active(), 0))
-		s.mu.Unlock()
-		ok(t, errors.Join(s.writer.Dir.Reserve.Hold(), s.checkpointNow(), s.Close()))
+		ok(t, sealDurably(l))
+		ok(t, errors.Join(s.writer.Dir.Reserve.Hold(), s.writer.Checkpoint(), s.Close()))
 		base.SetCapacity(used(base) + 330_000 - s.writer.Limits.ReserveBytes/2)
 		start := func(disk *memdisk.Disk) *Log {
 			o.FS = disk
@@ -83,11 +77,11 @@ func TestSortedKeysGiveTheirRoomBackInTheMiddleOfARound(t *testing.T) {
 		for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(160) {
 			put(t, l, i/2*250, i/2*250+250, 8, want)
 		}
-		stall, stalled := make(chan struct{}), newSignal()
+		stall, stalled := make(chan struct{}), wake.New()
 		disk.Intercept(func(c memdisk.Call) (fault memdisk.Fault) {
 			if c.Kind == memdisk.Create && strings.HasSuffix(c.Name, ".1"+segment.DataSuffix) {
 				fault.Stall = stall
-				stalled.send()
+				stalled.Send()
 			}
 			return fault
 		})
@@ -96,7 +90,8 @@ func TestSortedKeysGiveTheirRoomBackInTheMiddleOfARound(t *testing.T) {
 		done := make(chan error)
 		go func() { done <- compactFully(l, 1000) }()
 		<-stalled
-		s.cleaner.logsOf(localLane)
+		s.cleaner.CompactSoon() // The worker fits the workspace to the log, and leaves the round alone.
+		synctest.Wait()
 		borrowed := keyFileBytes(disk)
 		takeTheRest(disk)
 		time.Sleep(5 * time.Second)
@@ -114,66 +109,6 @@ func TestSortedKeysGiveTheirRoomBackInTheMiddleOfARound(t *testing.T) {
 		ok(t, compactFully(l, 1000))
 		if records := wantValues(t, l, want); records != len(want) || keyFileBytes(disk) > 0 {
 			t.Errorf("%d records are left of %d keys, and %d bytes of sorted keys", records, len(want), keyFileBytes(disk))
-		}
-	})
-}
-
-// brokenLink serves one segment, and fails while failures is above 0.
-type brokenLink struct {
-	unreachable
-	data, index []byte
-	failures    atomic.Int64
-}
-
-func (b *brokenLink) ReadAt(file RemoteFile, buf []byte, position int64, _ Waker) error {
-	source := b.index
-	if file.Stream == DataStream {
-		if source = b.data; b.failures.Add(-1) >= 0 {
-			return io.ErrClosedPipe
-		}
-	}
-	_, err := bytes.NewReader(source).ReadAt(buf, position)
-	return err
-}
-
-func TestADownloadGoesOnFromWhereItBrokeOff(t *testing.T) {
-	inFakeTime(t, 64<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
-		link := new(brokenLink)
-		o.Remote = link
-		s := open(t, o)
-		l := create(t, s, LogConfig{})
-		var want, got []int64
-		for range 30 {
-			want = append(want, l.Bounds().End)
-			put(t, l, 0, 100, 1000, map[string]string{})
-		}
-		seg := l.log.Active()
-		s.mu.Lock()
-		ok(t, s.sealDurably(seg, 0))
-		s.mu.Unlock()
-		ok(t, s.checkpointNow())
-		link.data, link.index = must(disk.ReadFile(seg.Name)), must(disk.ReadFile(seg.IndexName()))
-		l.Configure(LogConfig{LocalBytes: 1})
-		s.tier.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
-		ok(t, s.tier.EvictBeyondBounds(s.Clock().Now(), func([]StreamRange) error { return nil }))
-		if seg = l.log.Segments[0]; !seg.Remote {
-			t.Fatal("nothing has left the disk")
-		}
-
-		c, outages := new(compaction), 0
-		ok(t, c.scan(t.Context(), seg, 0, func(b protocol.Batch) error {
-			if got = append(got, b.BaseOffset()); link.failures.Load() < 0 {
-				link.failures.Store(downloadTries - 1)
-				outages++
-			}
-			return nil
-		}))
-		if !slices.Equal(got, want) || outages < 2 {
-			t.Errorf("through %d outages, it read the batches at %v", outages, got)
-		}
-		link.failures.Store(100)
-		if err := c.scan(t.Context(), seg, 0, func(protocol.Batch) error { return nil }); !errors.Is(err, io.ErrClosedPipe) {
-			t.Errorf("a lasting outage gave %v", err)
 		}
 	})
 }

@@ -18,6 +18,7 @@ import (
 	"skerry/protocol"
 	"skerry/storage/internal/fault"
 	"skerry/storage/internal/segment"
+	"skerry/storage/internal/writer"
 )
 
 var table = LogConfig{Compact: true, MinDirtyRatio: 0.5, DeleteRetentionMillis: 1}
@@ -127,7 +128,7 @@ func TestCompactionWritesLessThanTwiceTheLog(t *testing.T) {
 	for _, i := range random.Perm(2000) {
 		put(t, l, i/2*50, i/2*50+50, 8, want)
 	}
-	ok(t, s.checkpointNow())
+	ok(t, s.writer.Checkpoint())
 	size, before := l.Size(), disk.Stats().BytesWritten
 	l.Configure(LogConfig{Compact: true, SegmentBytes: 200_000})
 	ok(t, compactFully(l, 1000))
@@ -158,18 +159,21 @@ func TestARoundGoesOnAfterAFailureAndARestart(t *testing.T) {
 	}
 	s = crash(t, s)
 	var repeated atomic.Int64
+	keys := fmt.Sprintf("%s/%x.keys", keysDir, int64(id))
+	must(diskOf(s).ReadFile(keys))
 	diskOf(s).Intercept(func(c memdisk.Call) memdisk.Fault {
-		if c.Kind == memdisk.Read && strings.HasPrefix(c.Name, first) || c.Name == keysName(id) && c.Kind == memdisk.Write && c.Length > 100 {
+		if c.Kind == memdisk.Read && strings.HasPrefix(c.Name, first) || c.Name == keys && c.Kind == memdisk.Write && c.Length > 100 {
 			repeated.Add(1)
 		}
 		return memdisk.Fault{}
 	})
 	l = s.Log(id)
 	l.Configure(compactedOften)
-	s.cleaner.findingOld.Do(s.cleaner.findKeyFiles)
-	ok(t, must(s.cleaner.plan(l, localLane, s.Clock().Now())).run(t.Context()))
-	if repeated.Load() > 0 || l.cleanedTo != l.log.Active().Base {
-		t.Errorf("%d calls repeated earlier work, and it reached offset %d", repeated.Load(), l.cleanedTo)
+	ran, err := s.cleaner.CompactOnce(t.Context(), l.log, 0)
+	ok(t, err)
+	cleanedTo := locked(l, func(l *writer.Log) int64 { return l.CleanedTo })
+	if !ran || repeated.Load() > 0 || cleanedTo != active(l).Base {
+		t.Errorf("%d calls repeated earlier work, and it reached offset %d", repeated.Load(), cleanedTo)
 	}
 	wantValues(t, l, want)
 }
@@ -183,9 +187,7 @@ func TestTheLocalEndIsCompactedInAnOutage(t *testing.T) {
 		write(t, l, keyed("gone", "1"), inTransaction(keyed("a", "aborted"), 1, 0, 0))
 		end(t, l, abortMarker(1, 0))
 		shed := func() { ok(t, s.tier.EvictBeyondBounds(s.Clock().Now(), func([]StreamRange) error { return nil })) }
-		s.mu.Lock()
-		ok(t, s.sealDurably(l.log.Active(), 0))
-		s.mu.Unlock()
+		ok(t, sealDurably(l))
 		s.tier.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
 		if shed(); !s.tier.HasRemote() {
 			t.Fatal("nothing has left the disk")
@@ -211,7 +213,7 @@ func TestInternalLogsDoNotWaitForATopicsRound(t *testing.T) {
 		topic, stall := create(t, s, LogConfig{Compact: true, SegmentBytes: 1}), make(chan struct{})
 		defer close(stall)
 		disk.Intercept(func(c memdisk.Call) (fault memdisk.Fault) {
-			if strings.HasPrefix(c.Name, topic.id.Dir()) && strings.HasSuffix(c.Name, ".1"+segment.DataSuffix) {
+			if strings.HasPrefix(c.Name, topic.ID().Dir()) && strings.HasSuffix(c.Name, ".1"+segment.DataSuffix) {
 				fault.Stall = stall
 			}
 			return fault

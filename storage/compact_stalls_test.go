@@ -35,9 +35,7 @@ func TestAStalledCompactionIsReportedUntilItIsOver(t *testing.T) {
 				for i := range 25 {
 					put(t, l, i*99, i*99+100, 1000, map[string]string{})
 				}
-				s.mu.Lock()
-				ok(t, s.sealDurably(l.log.Active(), 0))
-				s.mu.Unlock()
+				ok(t, sealDurably(l))
 				time.Sleep(time.Minute)
 				c.begin(disk)
 				time.Sleep(5 * time.Second) // the store measures its room before the first round

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,6 +15,7 @@ import (
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
 	"skerry/storage/internal/segment"
+	"skerry/storage/internal/writer"
 )
 
 // wantOutline compares a log's batches with words: "k=v", "commit", "abort" or "empty".
@@ -122,9 +122,7 @@ func TestPowerCutAtEveryWriteOfCompactionKeepsTransactionsApart(t *testing.T) {
 			l.Configure(config)
 			err := errors.Join(checkCommittedValues(l, written), compactFully(l, 1000), checkCommittedValues(l, written))
 			// Compaction must stop at the segment with the first open transaction.
-			s.mu.Lock()
-			held := totalSize(slices.DeleteFunc(slices.Clone(l.log.Segments), func(seg *segment.Segment) bool { return seg.Index.End().Offset <= l.stable.Offset }))
-			s.mu.Unlock()
+			held := locked(l, func(l *writer.Log) int64 { return segment.TotalSize(l.SegmentsFrom(l.Visible.Stable)) })
 			if left, had := l.Size()-held, int64(len(join(written)))-held; left > had*3/4 {
 				err = errors.Join(err, fmt.Errorf("%d of %d bytes are left", left, had))
 			}
@@ -178,7 +176,7 @@ func TestAnInternalLogStaysShortUnderTransactions(t *testing.T) {
 			time.Sleep(200 * time.Millisecond)
 			largest = max(largest, l.Size())
 		}
-		if values := valuesOf(must(consumeCommitted(l, 0, 1<<20))); largest > 3*l.config.segmentBytes() || len(values) != producers {
+		if values := valuesOf(must(consumeCommitted(l, 0, 1<<20))); largest > 3*l.log.MaxSegmentBytes() || len(values) != producers {
 			t.Errorf("the log grew to %d bytes, and has %d keys", largest, len(values))
 		}
 	})

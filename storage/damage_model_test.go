@@ -47,7 +47,7 @@ func writeWorkload(t *testing.T, s *Store, random *rand.Rand) *acknowledged {
 	}
 	for step := range 60 {
 		if step == 45 {
-			ok(t, s.checkpointNow())
+			ok(t, s.writer.Checkpoint())
 		}
 		put(func() protocol.Batch { return randomBatch(random, 1, 50) }, CatalogLog)
 		put(func() protocol.Batch { return randomBatch(random, 1, []int{100, 3000, 3000, 40_000}[random.IntN(4)]) }, h.logs[1+random.IntN(2)])
@@ -175,10 +175,7 @@ func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 	s := open(t, options)
 	h := writeWorkload(t, s, rand.New(rand.NewPCG(seed, 0)))
 	// The last commit is vouched for by an empty one, which has nothing to lose.
-	s.mu.Lock()
-	s.commits.pending.wanted = true
-	s.startCommits()
-	s.mu.Unlock()
+	s.writer.HurryCommit(true)
 	synctest.Wait()
 	if h.random.IntN(4) == 0 {
 		ok(t, s.Close())

@@ -193,7 +193,7 @@ func TestOnlyTheDamagedBatchIsLost(t *testing.T) {
 func TestRotInThePartialBlockIsNotServedAfterAnAppend(t *testing.T) {
 	for name, then := range map[string]func(*testing.T, *Store) *Store{
 		"at once":            func(_ *testing.T, s *Store) *Store { return s },
-		"after a checkpoint": func(t *testing.T, s *Store) *Store { ok(t, s.checkpointNow()); return s },
+		"after a checkpoint": func(t *testing.T, s *Store) *Store { ok(t, s.writer.Checkpoint()); return s },
 		"with the file cached": func(t *testing.T, s *Store) *Store {
 			for _, name := range s.options.FS.(*memdisk.Disk).Files() {
 				must(vfs.ReadFile(s.options.FS, name))

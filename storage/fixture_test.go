@@ -6,7 +6,9 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -15,6 +17,8 @@ import (
 	"skerry/internal/testkit/vfstest"
 	"skerry/protocol"
 	"skerry/storage/internal/segment"
+	"skerry/storage/internal/writer"
+	"skerry/storage/internal/writertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -111,18 +115,6 @@ func write(t testing.TB, l *Log, batches ...protocol.Batch) {
 	ok(t, l.store.Wait(t.Context(), last.Seq))
 }
 
-// checkpointNow returns once a checkpoint covers everything so far.
-func (s *Store) checkpointNow() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	// One may be under way, with an earlier cut.
-	for goal := s.meters.checkpoints + 2; s.failure == nil && s.meters.checkpoints < goal; {
-		s.hurryCheckpoint()
-		s.progress.Wait()
-	}
-	return s.failure
-}
-
 func randomBatch(random *rand.Rand, timestamp int64, valueBytes int) protocol.Batch {
 	records := make([]protocol.Record, 1+random.IntN(3))
 	for i := range records {
@@ -196,4 +188,72 @@ func wantLog(t testing.TB, l *Log, want []protocol.Batch) {
 	if !bytes.Equal(got, join(want)) {
 		t.Fatalf("the log has %d bytes that differ from the %d written", len(got), len(join(want)))
 	}
+}
+
+type unreachable = writertest.Unreachable
+
+const someTime = 1_800_000_000_000
+
+func oneRecord(producer int64, sequence int32, timestamp int64) protocol.Batch {
+	return fromProducer(protocol.NewBatch(timestamp, protocol.Record{}), producer, 0, sequence)
+}
+
+// passBy has producers with the ids from..to write one batch each.
+func passBy(t testing.TB, l *Log, from, to, now int64) {
+	t.Helper()
+	var last Seq
+	for id := from; id < to; id++ {
+		appended, err := l.Append(oneRecord(id, 0, now), now)
+		if last = appended.Seq; err != nil {
+			t.Fatalf("producer %d: %v", id, err)
+		}
+	}
+	ok(t, l.store.Wait(t.Context(), last))
+}
+
+func wantRetry(t testing.TB, l *Log, batch protocol.Batch, offset int64) {
+	t.Helper()
+	if got, err := l.Append(batch, someTime); err != nil || !got.Duplicate || got.Offset != offset {
+		t.Fatalf("a retry by producer %d of offset %d got %+v, %v", batch.ProducerID(), offset, got, err)
+	}
+}
+
+// These restate the parts' own constants.
+const (
+	checkpointInterval        = time.Minute
+	idleInterval              = 30 * time.Second
+	firstScrubPause           = time.Minute
+	repairRetryPause          = 30 * time.Second
+	checkLifetime             = 25 * time.Millisecond
+	scrubBytes                = 1 << 20
+	roughBytes                = 256 << 10
+	loadBytes                 = 512 << 10
+	indexSuffix, abortsSuffix = ".index", ".aborts"
+	keysDir                   = "compaction"
+)
+
+// locked returns what get makes of a running store's log, under the log's lock.
+func locked[T any](l *Log, get func(*writer.Log) T) T {
+	l.log.Lock()
+	defer l.log.Unlock()
+	return get(l.log)
+}
+
+func active(l *Log) *segment.Segment { return locked(l, (*writer.Log).Active) }
+
+func segmentsOf(l *Log) []*segment.Segment {
+	return locked(l, func(l *writer.Log) []*segment.Segment { return slices.Clone(l.Segments) })
+}
+
+func internalsOf(s *Store) (in writer.Internals) {
+	s.writer.Inspect(func(now writer.Internals) { in = now })
+	return in
+}
+
+// seal rolls the active segment.
+func seal(l *Log) error { return l.store.writer.Seal(l.log, writer.Seal{Segment: active(l)}) }
+
+// sealDurably rolls the active segment as a local bound does, and returns once its records are durable.
+func sealDurably(l *Log) error {
+	return l.store.writer.Seal(l.log, writer.Seal{Segment: active(l), Early: true, Durably: true})
 }

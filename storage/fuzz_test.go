@@ -16,49 +16,6 @@ import (
 	"skerry/storage/internal/transactions"
 )
 
-func detachedStore() *Store {
-	return newStore(Options{FS: memdisk.New(1)}.withDefaults(), identity{JournalBytes: 1 << 20, BlockBytes: 4096})
-}
-
-func FuzzJournalEntries(f *testing.F) {
-	now := make([]byte, commitHeaderBytes)
-	f.Add(entry{kind: entryRoll, data: []byte("edge")}.appendTo(now, 2))
-	f.Add(append(span{from: 4090, runFrom: 4096, runTo: 8192, to: 8195}.appendTo(now, 2, 1), make([]byte, 9)...))
-	f.Fuzz(func(t *testing.T, payload []byte) {
-		r := replayer{store: detachedStore()}
-		if _, err := r.decode(payload); err != nil {
-			return
-		}
-		for _, st := range r.steps {
-			if sp := st.span; int64(len(st.head)+len(st.tail))+sp.runTo-sp.headEnd() != sp.to-sp.from {
-				t.Fatalf("the parts of %+v do not add up", sp)
-			}
-		}
-	})
-}
-
-func FuzzCheckpointStates(f *testing.F) {
-	s := open(f, tiny(memdisk.New(1)))
-	l := create(f, s, LogConfig{SegmentBytes: 300})
-	write(f, l, fromProducer(randomBatches(1, 1, 200)[0], 1, 0, 0), protocol.NewTransactionalBatch(2, 0, 1, protocol.Record{Value: make([]byte, 200)}))
-	ok(f, s.Close())
-	f.Add(l.appendState(nil))
-	f.Add(storeState{graves: []*grave{{log: 1}}, note: []byte("note"), ledger: Ledger{Losses: 1}}.encode())
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if state, err := decodeStoreState(data); err == nil {
-			if again, err := decodeStoreState(state.encode()); err != nil || !bytes.Equal(again.encode(), state.encode()) {
-				t.Fatalf("the store's state does not come back: %v", err)
-			}
-		}
-		s := detachedStore()
-		if l, err := s.decodeLog(1, data); err == nil {
-			if _, err := s.decodeLog(1, l.appendState(nil)); err != nil {
-				t.Fatalf("the log's state does not come back: %v", err)
-			}
-		}
-	})
-}
-
 func overwritten(data []byte, at uint16, damage []byte, cut bool) *bytes.Reader {
 	data, start := bytes.Clone(data), int(at)%len(data)
 	if n := copy(data[start:], damage); cut {

@@ -159,20 +159,11 @@ func TestCompactionKeepsAProducersLastBatchEvenIfEmpty(t *testing.T) {
 
 // compactFully seals the active segment, and runs rounds until none is due.
 func compactFully(l *Log, keys int) error {
-	s := l.store
-	s.mu.Lock()
-	err := s.seal(l.log.Active(), 0)
-	s.mu.Unlock()
-	for err == nil {
-		if err = errors.Join(s.checkpointNow(), s.cleaner.RemoveObsolete()); err != nil {
-			break
+	s, err := l.store, seal(l)
+	for ran := true; ran && err == nil; {
+		if err = errors.Join(s.writer.Checkpoint(), s.cleaner.RemoveObsolete()); err == nil {
+			ran, err = s.cleaner.CompactOnce(context.Background(), l.log, keys)
 		}
-		var c *compaction
-		if c, err = s.cleaner.plan(l, localLane, time.Now().UnixMilli()); c == nil {
-			break
-		}
-		c.maxKeys = keys
-		err = c.run(context.Background())
 	}
 	return err
 }
@@ -277,7 +268,7 @@ func TestAnInternalLogStaysShort(t *testing.T) {
 			time.Sleep(100 * time.Millisecond)
 			largest = max(largest, l.Size())
 		}
-		if largest > 3*l.config.segmentBytes() {
+		if largest > 3*l.log.MaxSegmentBytes() {
 			t.Errorf("the log grew to %d bytes", largest)
 		}
 	})

@@ -114,7 +114,7 @@ func TestAnOldJournalWithItsCheckpointsIsNotBelieved(t *testing.T) {
 			s = open(t, tiny(disk))
 			batches := alike("ours", 10)
 			write(t, s.Log(id), batches...)
-			if ok(t, s.checkpointNow()); clean {
+			if ok(t, s.writer.Checkpoint()); clean {
 				ok(t, s.Close())
 			}
 			synctest.Wait()
@@ -144,17 +144,17 @@ func lapOldCheckpoint(t *testing.T, lastBytes int) {
 		disk := memdisk.New(1)
 		s := open(t, tiny(disk))
 		l := create(t, s, LogConfig{})
-		ok(t, s.checkpointNow())
+		ok(t, s.writer.Checkpoint())
 		synctest.Wait()
 		restore := backUpCheckpoints(t, disk)
-		ring, old := s.writer.Identity.JournalBytes, s.journal.Head().Offset
+		ring, old := s.writer.Identity.JournalBytes, internalsOf(s).JournalOffset
 		var batches []protocol.Batch
 		add := func(bytes int) {
 			batches = append(batches, sizedBatch(bytes))
 			write(t, l, batches[len(batches)-1])
 			synctest.Wait()
 		}
-		for s.journal.Head().Offset < old+2*ring-s.writer.Dir.BlockBytes() {
+		for internalsOf(s).JournalOffset < old+2*ring-s.writer.Dir.BlockBytes() {
 			add(10)
 		}
 		add(lastBytes)

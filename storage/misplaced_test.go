@@ -72,11 +72,11 @@ func TestAnotherLogsSegmentIsNeverAdopted(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					written, other := logs()
 					disk, ours, theirs := twoLogs(t, LogConfig{}, written, other)
-					copyFile(t, disk, theirs.name, ours.name)
+					copyFile(t, disk, theirs.Name, ours.Name)
 					if how != "alone" {
 						copyFile(t, disk, theirs.IndexName(), ours.IndexName())
 					}
-					all := []OffsetRange{{0, ours.index.End().Offset - 1}}
+					all := []OffsetRange{{0, ours.Index.End().Offset - 1}}
 					if how == "and found by fsck" {
 						if _, left := check(t, roomy(disk), false); len(left) == 0 || !slices.Equal(left[0].Lost, all) {
 							t.Errorf("fsck finds %+v", left)
@@ -84,8 +84,8 @@ func TestAnotherLogsSegmentIsNeverAdopted(t *testing.T) {
 						check(t, roomy(disk), true)
 					}
 					s := open(t, roomy(disk))
-					wantSurvivors(t, s.Log(ours.log.id), nil)
-					wantLog(t, s.Log(theirs.log.id), other)
+					wantSurvivors(t, s.Log(ours.Log.ID), nil)
+					wantLog(t, s.Log(theirs.Log.ID), other)
 					found := s.Ledger().Incidents
 					if len(found) != 1 || !slices.Equal(found[0].Lost, all) || !strings.Contains(found[0].What, "replaced") {
 						t.Fatalf("the ledger has %+v", found)
@@ -103,12 +103,12 @@ func TestAMisplacedFileCostsNoLaterRecord(t *testing.T) {
 	for _, later := range []int{3, 3000} {
 		synctest.Test(t, func(t *testing.T) {
 			disk, ours, theirs := twoLogs(t, LogConfig{}, alike("ours", 1500), alike("them", 1500))
-			copyFile(t, disk, theirs.name, ours.name)
+			copyFile(t, disk, theirs.Name, ours.Name)
 			copyFile(t, disk, theirs.IndexName(), ours.IndexName())
 			s := open(t, roomy(disk))
-			l, batches := s.Log(ours.log.id), alike("next", later)
+			l, batches := s.Log(ours.Log.ID), alike("next", later)
 			write(t, l, batches...)
-			ok(t, s.checkpointNow())
+			ok(t, s.writer.Checkpoint())
 			s.writer.ReleaseIdleTails()
 			s.writer.ReleaseIdleTails()
 			wantSurvivors(t, l, batches)
@@ -125,12 +125,12 @@ func TestSwappedSegmentsLoseNothing(t *testing.T) {
 				swap := func(x, y string) {
 					ok(t, errors.Join(disk.Rename(x, "x"), disk.Rename(y, x), disk.Rename("x", y)))
 				}
-				if swap(ours.name, theirs.name); withIndex && count > 10 {
+				if swap(ours.Name, theirs.Name); withIndex && count > 10 {
 					swap(ours.IndexName(), theirs.IndexName())
 				}
 				s := open(t, roomy(disk))
-				wantSurvivors(t, s.Log(ours.log.id), a)
-				wantSurvivors(t, s.Log(theirs.log.id), b)
+				wantSurvivors(t, s.Log(ours.Log.ID), a)
+				wantSurvivors(t, s.Log(theirs.Log.ID), b)
 				if s.Ledger().Losses > 0 {
 					t.Errorf("the ledger has %+v", s.Ledger())
 				}
@@ -144,9 +144,9 @@ func TestAnOldBackupOfASegmentKeepsWhatItHas(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			batches := alike("ours", 2*count)
 			disk, ours, _ := twoLogs(t, LogConfig{}, batches, alike("them", count))
-			ok(t, disk.WriteFile(ours.name, join(batches[:count])))
+			ok(t, disk.WriteFile(ours.Name, join(batches[:count])))
 			s := open(t, roomy(disk))
-			wantSurvivors(t, s.Log(ours.log.id), batches[:count])
+			wantSurvivors(t, s.Log(ours.Log.ID), batches[:count])
 			if s.Ledger().LostOffsets != int64(count) {
 				t.Errorf("the ledger has %+v", s.Ledger())
 			}
@@ -159,8 +159,8 @@ func TestAMisplacedSecondCopyIsNotAdopted(t *testing.T) {
 		batches := alike("ours", 10)
 		disk, ours, theirs := twoLogs(t, LogConfig{Internal: true, Compact: true}, batches, alike("them", 10))
 		copyFile(t, disk, theirs.CopyName(), ours.CopyName())
-		flipText(t, disk, ours.name, "ours")
-		wantSurvivors(t, open(t, roomy(disk)).Log(ours.log.id), batches[1:])
+		flipText(t, disk, ours.Name, "ours")
+		wantSurvivors(t, open(t, roomy(disk)).Log(ours.Log.ID), batches[1:])
 	})
 }
 
@@ -235,19 +235,19 @@ func TestAChangedByteCostsAtMostItsBatch(t *testing.T) {
 			batches := randomBatches(seed, 1+random.IntN(100), 3000)
 			disk, ours, _ := twoLogs(t, LogConfig{}, batches, nil)
 			victim, at := random.IntN(len(batches)), random.IntN(30)
-			data, size := must(disk.ReadFile(ours.name)), 1
+			data, size := must(disk.ReadFile(ours.Name)), 1
 			if at < 8 {
 				size = 8 - at // an offset comes back whatever has become of it
 			}
 			for i := range size {
 				data[len(join(batches[:victim]))+at+i] ^= byte(1 + random.IntN(255))
 			}
-			ok(t, disk.WriteFile(ours.name, data))
+			ok(t, disk.WriteFile(ours.Name, data))
 			if at >= 21 {
 				batches = slices.Delete(batches, victim, victim+1)
 			}
 			s := open(t, roomy(disk))
-			wantSurvivors(t, s.Log(ours.log.id), batches)
+			wantSurvivors(t, s.Log(ours.Log.ID), batches)
 			time.Sleep(time.Minute)
 			if ledger := s.Ledger(); len(ledger.Incidents) != 1 || ledger.Incidents[0].Repaired != (at < 21) {
 				t.Errorf("seed %d: the ledger has %+v", seed, ledger)

@@ -20,7 +20,7 @@ func openEverywhere(t *testing.T, s *Store, count int) (ids []LogID) {
 			must(s.Log(id).Append(inTransaction(keyed("k", "v"), producer, 0, 0), 1000))
 		}
 	}
-	ok(t, s.checkpointNow())
+	ok(t, s.writer.Checkpoint())
 	return ids
 }
 
@@ -57,10 +57,7 @@ func TestATransactionWiderThanTheMemoryEndsInOneCommit(t *testing.T) {
 
 		write(t, s.Log(ids[0]), sizedBatch(100))
 		time.Sleep(3 * time.Minute)
-		s.mu.Lock()
-		held := s.writer.Dir.Pool.Held()
-		s.mu.Unlock()
-		if held > 0 {
+		if held := s.writer.Dir.Pool.Held(); held > 0 {
 			t.Errorf("an idle store holds %d pages", held)
 		}
 		wantStable(t, crash(t, s), ids[1:], 4)
@@ -99,7 +96,7 @@ func TestASmallerBoxAdoptsAllLogsAndEndsTheirTransaction(t *testing.T) {
 	o = tiny(memdisk.New(1))
 	o.Remote, o.Origin.Boot = unreachable{}, must(SuccessorBoot(snapshot.Boot))
 	spare := open(t, o)
-	ok(t, spare.Adopt(t.Context(), snapshot.Logs))
+	ok(t, spare.tier.Adopt(t.Context(), snapshot.Logs))
 	ok(t, commitEverywhere(spare, ids, 0))
 	wantStable(t, crash(t, spare), ids, 1)
 }

@@ -34,7 +34,7 @@ func TestAnOverwriteThatFindsTheDiskFullDrawsOnTheReserve(t *testing.T) {
 			ok(t, s.writer.Dir.Reserve.Hold())
 			time.Sleep(300 * time.Millisecond)
 		}
-		ok(t, s.checkpointNow())
+		ok(t, s.writer.Checkpoint())
 		wantLog(t, crash(t, s).Log(l.ID()), batches)
 	})
 }

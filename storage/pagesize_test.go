@@ -10,6 +10,7 @@ import (
 	"skerry/internal/testkit/memorytest"
 	"skerry/protocol"
 	"skerry/storage/internal/tail"
+	"skerry/storage/internal/writer"
 )
 
 // The tails of idle and busy logs lie side by side in the pool, several to a large page.
@@ -54,12 +55,7 @@ func TestAChangedTailNeverReachesTheDisk(t *testing.T) {
 			return apply(l.store, func(c *Change) { c.Append(l, protocol.NewBatch(1, protocol.Record{Value: make([]byte, n)})) })
 		}
 	}
-	checkpoint := func(l *Log) error { return l.store.checkpointNow() }
-	roll := func(l *Log) error {
-		l.store.mu.Lock()
-		defer l.store.mu.Unlock()
-		return l.store.seal(l.log.Active(), 1)
-	}
+	checkpoint := func(l *Log) error { return l.store.writer.Checkpoint() }
 	for name, test := range map[string]struct {
 		inFile  bool  // a checkpoint has written the records, so the journal no longer has them
 		fromEnd int64 // where a bit flips
@@ -69,7 +65,7 @@ func TestAChangedTailNeverReachesTheDisk(t *testing.T) {
 		"a checkpoint writes a partial block": {false, 1, checkpoint},
 		"a run starts in the partial block":   {false, 1, appendBytes(300_000)},
 		"the journal repeats a partial block": {true, 1, appendBytes(10)},
-		"a roll repeats a partial block":      {true, 1, roll},
+		"a roll repeats a partial block":      {true, 1, seal},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t, roomy(memdisk.New(1)))
@@ -77,14 +73,14 @@ func TestAChangedTailNeverReachesTheDisk(t *testing.T) {
 			stored := []protocol.Batch{protocol.NewBatch(1, protocol.Record{Value: make([]byte, 10_000)})}
 			write(t, l, stored...)
 			if test.inFile {
-				ok(t, s.checkpointNow())
+				ok(t, s.writer.Checkpoint())
 			}
-			s.mu.Lock()
-			var pins tail.Pins
-			at := l.log.Active().Size() - test.fromEnd
-			l.log.Active().Tail.Pin(nil, &pins, at, at+1)[0][0] ^= 1
-			s.writer.Dir.Pool.Unpin(&pins)
-			s.mu.Unlock()
+			s.writer.Inspect(func(writer.Internals) {
+				var pins tail.Pins
+				at := l.log.Active().Size() - test.fromEnd
+				l.log.Active().Tail.Pin(nil, &pins, at, at+1)[0][0] ^= 1
+				s.writer.Dir.Pool.Unpin(&pins)
+			})
 
 			if err := test.next(l); err == nil || !errors.Is(s.Err(), tail.ErrChanged) {
 				t.Errorf("got %v, and the store's failure is %v", err, s.Err())

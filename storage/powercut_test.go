@@ -12,7 +12,9 @@ import (
 
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/producers"
 	"skerry/storage/internal/segment"
+	"skerry/storage/internal/writer"
 )
 
 // history is what a workload asked of a store, and what it was told is durable.
@@ -66,7 +68,7 @@ func (h *history) play(s *Store, steps int) error {
 		case n < 84:
 			err = h.commitPair(s, live[0], live[1])
 		case n < 92:
-			err = errors.Join(s.checkpointNow(), s.cleaner.RemoveObsolete())
+			err = errors.Join(s.writer.Checkpoint(), s.cleaner.RemoveObsolete())
 		case n < 98:
 			err = h.trim(s, live[0])
 		default:
@@ -107,14 +109,12 @@ func (h *history) produce(s *Store, live []*logHistory) error {
 		}
 		lh.batches, lh.sequence = append(lh.batches, b), lh.sequence+b.Count()
 		sent, seqs = append(sent, placed{lh, len(lh.batches)}), append(seqs, stored.Seq)
-		s.mu.Lock()
-		if s.commits.pending.hurried = h.random.IntN(2) == 0; s.commits.pending.hurried {
-			s.commitWithin(0)
+		if h.random.IntN(2) == 0 {
+			s.writer.HurryCommit(false)
 		}
 		if h.random.IntN(20) == 0 {
-			s.hurryCheckpoint()
+			s.writer.RequestCheckpoint()
 		}
-		s.mu.Unlock()
 	}
 	for i, p := range sent {
 		if err := s.Wait(context.Background(), seqs[i]); err != nil {
@@ -210,9 +210,8 @@ func (lh *logHistory) check(l *Log) error {
 
 	idempotent := slices.DeleteFunc(slices.Clone(kept), func(b protocol.Batch) bool { return b.ProducerID() != testProducer })
 	for _, b := range idempotent[max(len(idempotent)-5, 0):] {
-		l.store.mu.Lock()
-		first, err := l.checkProducer(b, 1000)
-		l.store.mu.Unlock()
+		var first *producers.Batch
+		l.store.writer.Inspect(func(writer.Internals) { first, err = l.log.Partition.CheckProducer(b, false) })
 		if err != nil || first == nil || first.Offset != b.BaseOffset() {
 			return fmt.Errorf("a retry of the batch at %d would not get that offset (%w)", b.BaseOffset(), err)
 		}

@@ -12,6 +12,7 @@ import (
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/segment"
 )
 
 func TestReadsObeyOffsetsAndLimits(t *testing.T) {
@@ -22,7 +23,7 @@ func TestReadsObeyOffsetsAndLimits(t *testing.T) {
 		l := create(t, s, LogConfig{})
 		batches := slices.Concat(randomBatches(1, 1500, 2000), randomBatches(2, 12, 300_000), randomBatches(3, 300, 2000))
 		write(t, l, batches...)
-		ok(t, s.checkpointNow())
+		ok(t, s.writer.Checkpoint())
 		random := rand.New(rand.NewPCG(1, 2))
 		for range 400 {
 			first := random.IntN(len(batches))
@@ -106,7 +107,7 @@ func TestAReplayDropsThePagesItBroughtInAndNoOthers(t *testing.T) {
 	if got := resident(); got > 2*loadBytes {
 		t.Errorf("%d of %d bytes stayed cached behind the reader", got, l.Size())
 	}
-	s.readAhead.endIf(func(*catchUp) bool { return true })
+	s.reader.EndReadAhead(func(*segment.Segment) bool { return true })
 	must(file.ReadAt(make([]byte, l.Size()), 0))
 	wantLog(t, l, batches)
 	if got := resident(); got < l.Size() {

@@ -11,6 +11,7 @@ import (
 
 	"skerry/internal/testkit/memdisk"
 	"skerry/storage/internal/checkpoint"
+	"skerry/storage/internal/writer"
 )
 
 func TestACheckpointsCostFollowsWhatHasChanged(t *testing.T) {
@@ -48,7 +49,7 @@ func TestACheckpointsCostFollowsWhatHasChanged(t *testing.T) {
 			allocations := testing.AllocsPerRun(rounds-1, func() {
 				next++
 				write(t, l, oneRecord(next, 0, someTime))
-				ok(t, s.checkpointNow()) // which takes two
+				ok(t, s.writer.Checkpoint()) // which takes two
 			})
 			if each := moved.Load() / (2 * rounds); each > 8<<10 || allocations > 700 {
 				t.Errorf("a checkpoint reads and writes %d bytes, and two take %v allocations", each, allocations)
@@ -60,23 +61,24 @@ func TestACheckpointsCostFollowsWhatHasChanged(t *testing.T) {
 // wantSaved compares what the checkpoints hold with the logs, which must be at rest.
 func wantSaved(t *testing.T, s *Store, step int) {
 	t.Helper()
-	loaded := detachedStore()
-	_, last, err := checkpoint.Open(s.options.FS, s.writer.Identity.JournalSalt)
-	ok(t, err)
-	ok(t, loaded.loadLogs(last.Records))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for id, l := range s.logs {
-		got := loaded.logs[id]
-		if got == nil || !bytes.Equal(got.appendState(nil), l.appendState(nil)) {
-			t.Fatalf("at step %d, the checkpoint has another state of a log with %d segments and %d producers",
-				step, len(l.log.Segments), l.producers.Len())
+	r := must(writer.NewRecovery(s.options.forWriterOf(s.writer.Identity), 1<<20, errOnlyChecking))
+	defer r.Writer.Close()
+	ok(t, r.LoadCheckpoint(false))
+	loaded, producers := &r.Writer.Logs, 0
+	s.writer.Inspect(func(in writer.Internals) {
+		for _, l := range s.writer.Logs.All() {
+			got := loaded.Get(l.ID)
+			if got == nil || !bytes.Equal(got.AppendState(nil), l.AppendState(nil)) {
+				t.Fatalf("at step %d, the checkpoint has another state of a log with %d segments and %d producers",
+					step, len(l.Segments), l.Partition.Producers.Len())
+			}
+			producers += got.Partition.Producers.Len()
 		}
-	}
-	if len(loaded.logs) != len(s.logs) || loaded.producers.total != s.producers.total {
-		t.Fatalf("at step %d, the checkpoint has %d logs of %d, and %d producers of %d",
-			step, len(loaded.logs), len(s.logs), loaded.producers.total, s.producers.total)
-	}
+		if loaded.Len() != s.writer.Logs.Len() || producers != in.Producers {
+			t.Fatalf("at step %d, the checkpoint has %d logs of %d, and %d producers of %d",
+				step, loaded.Len(), s.writer.Logs.Len(), producers, in.Producers)
+		}
+	})
 }
 
 func TestTheCheckpointsPartsAddUpToEachLog(t *testing.T) {
@@ -108,13 +110,11 @@ func changeAndCompareSaved(t *testing.T, seed uint64) {
 			s.tier.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
 			ok(t, s.tier.EvictBeyondBounds(now, func([]StreamRange) error { return nil }))
 		case 5, 6:
-			s.mu.Lock()
-			s.producers.expire(l, func(int64) bool { return random.IntN(3) > 0 })
-			s.mu.Unlock()
+			s.writer.Producers.ExpireIf(l.log, func(int64) bool { return random.IntN(3) > 0 })
 		case 7:
 			s = crash(t, s)
 		case 8, 9, 10, 11, 12, 13:
-			ok(t, s.checkpointNow())
+			ok(t, s.writer.Checkpoint())
 			synctest.Wait() // Another checkpoint would remove files while they are read.
 			wantSaved(t, s, step)
 		case 14, 15, 16:
@@ -137,7 +137,7 @@ func TestAPowerCutAtAnyCallKeepsEveryProducerOfALogInParts(t *testing.T) {
 		s := open(t, tiny(disk))
 		l := create(t, s, LogConfig{SegmentBytes: 8000})
 		passBy(t, l, 0, 400, someTime)
-		ok(t, s.checkpointNow())
+		ok(t, s.writer.Checkpoint())
 		disk.CutPowerAt(step)
 		acknowledged, err := int64(400), error(nil)
 		for round := 0; round < 3 && err == nil; round++ {
@@ -149,7 +149,7 @@ func TestAPowerCutAtAnyCallKeepsEveryProducerOfALogInParts(t *testing.T) {
 				err = s.Wait(t.Context(), last.Seq)
 			}
 			if err == nil {
-				acknowledged, err = acknowledged+100, s.checkpointNow()
+				acknowledged, err = acknowledged+100, s.writer.Checkpoint()
 			}
 		}
 		if finished = powered(disk); finished && step < 100 {
@@ -160,7 +160,7 @@ func TestAPowerCutAtAnyCallKeepsEveryProducerOfALogInParts(t *testing.T) {
 		for id := range acknowledged {
 			wantRetry(t, l, oneRecord(id, 0, someTime), id)
 		}
-		if got := len(split(must(consume(l, 1<<20)))); int64(got) < acknowledged || s.damage.ledger.Losses > 0 {
+		if got := len(split(must(consume(l, 1<<20)))); int64(got) < acknowledged || s.Ledger().Losses > 0 {
 			t.Fatalf("a cut at step %d left %d batches of %d", step, got, acknowledged)
 		}
 		ok(t, s.Close())

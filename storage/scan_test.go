@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"skerry/internal/testkit/memdisk"
+	"skerry/storage/internal/segment"
+	"skerry/storage/internal/writer"
 )
 
 func TestAStarvedStoreReadsItsOwnLogsFromTheirSecondCopies(t *testing.T) {
@@ -18,8 +20,8 @@ func TestAStarvedStoreReadsItsOwnLogsFromTheirSecondCopies(t *testing.T) {
 				l := create(t, s, LogConfig{Internal: true, Compact: true, MinDirtyRatio: 1, SegmentBytes: segmentBytes})
 				want := map[string]string{"a": "1", "b": "damaged", "c": "3"}
 				write(t, l, keyed("a", "1"), keyed("b", "damaged"), keyed("c", "3"))
-				seg := l.log.Segments[l.indexAfter(1)-1]
-				ok(t, errors.Join(s.checkpointNow(), s.Close()))
+				seg := locked(l, func(l *writer.Log) *segment.Segment { return l.SegmentAt(1) })
+				ok(t, errors.Join(s.writer.Checkpoint(), s.Close()))
 				disk = disk.Reboot()
 				if flipText(t, disk, seg.Name, "damaged"); bothCopies {
 					flipText(t, disk, seg.CopyName(), "damaged")
@@ -41,7 +43,7 @@ func TestAStarvedStoreReadsItsOwnLogsFromTheirSecondCopies(t *testing.T) {
 				}
 				l.Configure(LogConfig{Internal: true, Compact: true, MinDirtyRatio: 1})
 				disk.SetCapacity(32 << 20)
-				time.Sleep(2 * mendRetryPause)
+				time.Sleep(2 * repairRetryPause)
 				if wantValues(t, l, want); len(s.Suspects()) > 0 || s.Ledger().Losses > 0 {
 					t.Errorf("with room, there is %v to mend, and the ledger is %+v", s.Suspects(), s.Ledger())
 				}

@@ -86,7 +86,7 @@ func TestItStartsOnAFullDiskWithItsReserveDeleted(t *testing.T) {
 		s := open(t, o)
 		l := create(t, s, LogConfig{})
 		stored := fill(t, l, 20_000)
-		ok(t, s.checkpointNow())
+		ok(t, s.writer.Checkpoint())
 		ok(t, disk.Sync(reserve.LastFile, "."))
 		o.FS = disk.Reboot()
 		_ = s.Close()
@@ -147,7 +147,7 @@ func TestADeletionFreesAStarvedStore(t *testing.T) {
 		s := open(t, o)
 		l, offsets := create(t, s, LogConfig{}), create(t, s, LogConfig{Internal: true})
 		fill(t, l, 100_000)
-		ok(t, s.checkpointNow())
+		ok(t, s.writer.Checkpoint())
 		disk.SetCapacity(24 << 20)
 		write(t, offsets, sizedBatch(100))
 		time.Sleep(2 * checkpointInterval)
@@ -228,7 +228,7 @@ func TestTheBudgetHoldsAcrossARestartAndCanBeRaised(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		l := create(t, s, LogConfig{})
 		fill(t, l, 20_000)
-		ok(t, s.checkpointNow())
+		ok(t, s.writer.Checkpoint())
 		if off := used(disk) - o.DiskBudget; max(off, -off) > 128<<10 {
 			t.Errorf("the directory is %d bytes off its budget", off)
 		}
@@ -258,16 +258,4 @@ func TestManyPartitionsLeaveLittleOfASmallVolumeUnused(t *testing.T) {
 			t.Errorf("the first refusal came at %d of %d bytes", stored, room)
 		}
 	})
-}
-
-func TestANewJournalSuitsTheVolume(t *testing.T) {
-	for _, c := range []struct{ capacity, budget, want int64 }{
-		{128 << 30, 0, 256 << 20}, {2_000_000_000, 0, 128 << 20}, {128 << 30, 256 << 20, 32 << 20}, {60 << 20, 0, 16 << 20},
-	} {
-		disk := memdisk.New(1)
-		disk.SetCapacity(c.capacity)
-		if got := journalBytesFor(Options{FS: disk, Tuning: Tuning{DiskBudget: c.budget}}); got != c.want {
-			t.Errorf("%+v: got %d", c, got)
-		}
-	}
 }

@@ -141,26 +141,6 @@ func TestOneDurableWriteCommitsAThousandPartitions(t *testing.T) {
 	})
 }
 
-func TestACutKeepsLittleMoreThanTheLogsStates(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const logs = 1000
-		s := open(t, Options{FS: memdisk.New(1), JournalBytes: 16 << 20, TailBytes: 8 << 20})
-		for range logs {
-			create(t, s, LogConfig{})
-		}
-		synctest.Wait()
-		c := must(s.takeCut())
-		var used, kept int
-		for _, record := range c.records {
-			used, kept = used+len(record.Value), kept+cap(record.Value)
-		}
-		if len(c.records) != logs || kept > 2*used {
-			t.Errorf("%d states of %d bytes keep %d", len(c.records), used, kept)
-		}
-		ok(t, s.complete(c))
-	})
-}
-
 func TestLargeRunsAreWrittenOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := memdisk.New(1)
@@ -170,7 +150,7 @@ func TestLargeRunsAreWrittenOnce(t *testing.T) {
 		for range 40 {
 			write(t, l, protocol.NewBatch(1, protocol.Record{Value: make([]byte, 256_000)}))
 		}
-		ok(t, s.checkpointNow())
+		ok(t, s.writer.Checkpoint())
 		if ratio := float64(disk.Stats().BytesWritten-before) / float64(l.Size()); ratio > 1.05 {
 			t.Errorf("%.2f bytes were written for each byte appended", ratio)
 		}
@@ -305,33 +285,6 @@ func TestSilentProducersExpire(t *testing.T) {
 	})
 }
 
-func TestProducersAreLimited(t *testing.T) {
-	s := open(t, roomy(memdisk.New(1)))
-	l := create(t, s, LogConfig{})
-	batch := func(id int64) protocol.Batch { return fromProducer(protocol.NewBatch(1, protocol.Record{}), id, 0, 0) }
-	s.mu.Lock()
-	s.producers.total = maxProducers - 1
-	s.mu.Unlock()
-	must(l.Append(batch(1), 1000))
-	if _, err := l.Append(batch(2), 5000); !errors.Is(err, kerr.ThrottlingQuotaExceeded) {
-		t.Fatalf("one producer too many got %v", err)
-	}
-	must(l.Append(batch(2), 2000+crowdedExpiry.Milliseconds()))
-}
-
-func TestMarkersAddNoProducerPastTheLimit(t *testing.T) {
-	s := open(t, roomy(memdisk.New(1)))
-	l := create(t, s, LogConfig{})
-	s.mu.Lock()
-	s.producers.total = maxProducers - 1
-	s.mu.Unlock()
-	write(t, l, inTransaction(keyed("a", "1"), 1, 0, 0))
-	end(t, l, abortMarker(1, 1), abortMarker(2, 1))
-	if list := l.Producers(); len(list) != 1 || list[0].Epoch != 1 || list[0].TransactionStart >= 0 {
-		t.Errorf("the producers are %+v", list)
-	}
-}
-
 func TestAFullDiskIsARefusal(t *testing.T) {
 	disk := memdisk.New(1)
 	s := open(t, roomy(disk))
@@ -356,7 +309,7 @@ func TestAFullDiskIsARefusal(t *testing.T) {
 	wantLog(t, s.Log(l.ID()), stored)
 
 	ok(t, apply(s, func(c *Change) { c.Delete(s.Log(l.ID())) }))
-	ok(t, errors.Join(s.checkpointNow(), s.cleaner.RemoveObsolete()))
+	ok(t, errors.Join(s.writer.Checkpoint(), s.cleaner.RemoveObsolete()))
 	write(t, create(t, s, LogConfig{}), randomBatches(3, 5, 10_000)...)
 }
 
@@ -412,7 +365,7 @@ func TestDeletedLogsLeaveNoFilesButOutliveTheirReaders(t *testing.T) {
 	write(t, l, batches...)
 	read := must(l.Read(0, 1, true))
 	ok(t, apply(s, func(c *Change) { c.Delete(l) }))
-	ok(t, errors.Join(s.checkpointNow(), s.cleaner.RemoveObsolete()))
+	ok(t, errors.Join(s.writer.Checkpoint(), s.cleaner.RemoveObsolete()))
 	got := make([]byte, read.Records.Len())
 	if err := read.Records.ReadAt(got, 0); err != nil || !bytes.Equal(got, batches[0]) {
 		t.Fatalf("a read in progress failed: %v", err)

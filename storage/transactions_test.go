@@ -48,7 +48,7 @@ func writeTransactions(t testing.TB, l *Log, seed uint64, count int, next func(*
 			written = append(written, b)
 		}
 	}
-	ok(t, l.store.checkpointNow())
+	ok(t, l.store.writer.Checkpoint())
 	return written
 }
 
@@ -146,7 +146,7 @@ func TestAbortsGrowNeitherMemoryNorCheckpoints(t *testing.T) {
 	if err := checkIsolation(l, written); err != nil || warnings.Len() > 0 {
 		t.Fatal(err, warnings.String())
 	}
-	if state, stored := len(l.appendState(nil)), len(must(disk.ReadFile(l.log.Active().AbortsName()))); state > 2000 || stored < 30_000 {
+	if state, stored := len(l.log.AppendState(nil)), len(must(disk.ReadFile(l.log.Active().AbortsName()))); state > 2000 || stored < 30_000 {
 		t.Errorf("the checkpoint has %d bytes of the log, and the side file %d", state, stored)
 	}
 }

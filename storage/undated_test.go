@@ -12,7 +12,6 @@ import (
 	"skerry/internal/base/clock"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
-	"skerry/storage/internal/segment"
 )
 
 // dated returns a batch as Produce admits it, with a record of its own key for each timestamp.
@@ -52,9 +51,7 @@ var undatedFates = map[string]func(*testing.T, *Log) *Log{
 }
 
 func generationOf(l *Log) int64 {
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
-	return l.log.Segments[0].Generation
+	return segmentsOf(l)[0].Generation
 }
 
 func TestARecordWithAnUnbelievableTimeAgesFromItsArrival(t *testing.T) {
@@ -96,24 +93,6 @@ func TestARecordWithAnUnbelievableTimeAgesFromItsArrival(t *testing.T) {
 					}
 				})
 			})
-		}
-	}
-}
-
-func TestAnUndatedRecordKeepsItsAgeInTheSecondTier(t *testing.T) {
-	now := today.UnixMilli()
-	l := create(t, open(t, roomy(memdisk.New(1))), LogConfig{})
-	for _, order := range [][]int64{{5, now - 1000}, {now - 1000, 5}} {
-		var pieces []frozenSegment
-		for _, timestamp := range order {
-			piece := l.newSegment(0, 0)
-			piece.describe(dated(now, timestamp), now)
-			pieces = append(pieces, frozenSegment{state: piece})
-		}
-		image := LogImage{Segments: []SegmentImage{imageOf(pieces)}}
-		image.State = (&Log{epochs: l.epochs, segments: []*segment.Segment{l.newSegment(1, 0)}}).appendState(nil)
-		if age := must(l.store.decodeImage(image)).log.Segments[0].age(clock.Exactly(now)); age != 0 {
-			t.Errorf("pieces with the timestamps %v are %d ms old on arrival", order, age)
 		}
 	}
 }

@@ -108,7 +108,7 @@ func TestRecordsAreCheckedAgainBeforeTheyLeave(t *testing.T) {
 				s := open(t, roomy(vfstest.OpenDisk(t, t.TempDir(), vfstest.Backends[0])))
 				l, batches := create(t, s, LogConfig{}), randomBatches(1, 100, 20_000)
 				write(t, l, batches...)
-				ok(t, s.checkpointNow())
+				ok(t, s.writer.Checkpoint())
 				dropTail := func() { s.writer.ReleaseIdleTails(); s.writer.ReleaseIdleTails() }
 				if found == "in the file" {
 					dropTail()
@@ -117,13 +117,13 @@ func TestRecordsAreCheckedAgainBeforeTheyLeave(t *testing.T) {
 				defer sound.Release()
 				defer rotten.Release()
 				dropTail()
-				sound.checked.at -= 2 * 1e9
+				time.Sleep(2 * checkLifetime)
 				if got, err := send(t, &sound); err != nil || !bytes.Equal(got, join(batches)) {
 					t.Fatalf("sound records gave %d bytes and %v", len(got), err)
 				}
 				blockMending(t, s.options.FS)
 				rotCached(t, s.options.FS, l.log.Active().Name, len(join(batches[:80]))+70)
-				rotten.checked.at -= 2 * 1e9
+				time.Sleep(2 * checkLifetime)
 				got, err := send(t, &rotten)
 				if !errors.Is(err, kerr.KafkaStorageError) || way == "sendfile" && !bytes.HasPrefix(join(batches), got) {
 					t.Errorf("damaged records gave %d bytes and %v", len(got), err)

@@ -7,6 +7,10 @@ import (
 	"skerry/internal/testkit/memdisk"
 )
 
+type channelWaiter chan error
+
+func (w channelWaiter) Committed(err error) { w <- err }
+
 func TestACommitIsAwaitedOnlyUntilItIsDurable(t *testing.T) {
 	options := tiny(memdisk.New(1))
 	s := open(t, options)

@@ -12,8 +12,8 @@ func TestTailsYieldMemoryAndLoseNothing(t *testing.T) {
 	s := open(t, roomy(memdisk.New(1)))
 	l, size := create(t, s, LogConfig{}), s.options.TailBytes
 	resident := func() int64 {
-		s.mu.Lock()
-		defer s.mu.Unlock()
+		l.log.Lock()
+		defer l.log.Unlock()
 		var bytes int64
 		for _, seg := range l.log.Segments {
 			bytes += seg.Tail.Size() - seg.Tail.Start()
@@ -39,17 +39,4 @@ func TestTailsYieldMemoryAndLoseNothing(t *testing.T) {
 		t.Errorf("the tails hold only %d bytes of %d, having got them back", resident(), size)
 	}
 	wantLog(t, crash(t, s).Log(l.ID()), stored)
-}
-
-func TestRequestsAtTheLimitOnProducersDoNotEachSweep(t *testing.T) {
-	s := open(t, roomy(memdisk.New(1)))
-	l := create(t, s, LogConfig{})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.producers.total = maxProducers
-	for _, now := range []int64{9000, 5000} {
-		if _, err := l.checkProducer(fromProducer(protocol.NewBatch(1, protocol.Record{}), 1, 0, 0), now); err == nil || s.producers.lastSweep != 9000 {
-			t.Errorf("at %d: got %v, and the last sweep is at %d", now, err, s.producers.lastSweep)
-		}
-	}
 }

@@ -1,10 +1,10 @@
-package storage
+package remote
 
 import (
-	"testing"
-
 	"skerry/internal/base/disk/vfs"
 	"skerry/internal/testkit/memdisk"
+	"skerry/storage/internal/writertest"
+	"testing"
 )
 
 // largeVolume is a terabyte of which others have filled nine tenths.
@@ -13,9 +13,9 @@ type largeVolume struct{ vfs.FS }
 func (largeVolume) Space() (total, free int64, err error) { return 1000 << 30, 100 << 30, nil }
 
 func TestRestoredRecordsHaveRoomOnALargeVolumeThatIsMostlyFull(t *testing.T) {
-	options := roomy(memdisk.New(1))
-	options.FS = largeVolume{options.FS}
-	if room := must(open(t, options).recallRoom()); room != 96<<30 {
+	room, err := newTier(t, largeVolume{memdisk.New(1)}).downloadRoom()
+	writertest.OK(t, err)
+	if room != 96<<30 {
 		t.Errorf("downloads have %d GiB of the 100 that are free", room>>30)
 	}
 }

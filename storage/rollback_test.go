@@ -8,8 +8,9 @@ import (
 	"skerry/storage/internal/journal"
 )
 
-// A power cut or a full disk can keep the run that rebuilds the logs from replacing the witness.
+// A power cut or a full disk can keep the run that rebuilds the logs from replacing the progress file.
 func TestARollbackIsReportedOnce(t *testing.T) {
+	const progressFile = "last-run"
 	synctest.Test(t, func(t *testing.T) {
 		disk := memdisk.New(1)
 		s := open(t, tiny(disk))
@@ -24,17 +25,19 @@ func TestARollbackIsReportedOnce(t *testing.T) {
 			write(t, s.Log(id), batch)
 		}
 		ok(t, s.Close())
-		witness := must(disk.ReadFile(witnessFile))
+		progress := must(disk.ReadFile(progressFile))
 		restore(disk)
 		for name, data := range oldJournal {
 			ok(t, disk.WriteFile(name, data))
 		}
-		if s = open(t, tiny(disk)); !s.damage.salvaged {
+		s = open(t, tiny(disk))
+		rebuiltIn := s.Ledger().SalvagedBoot
+		if rebuiltIn == 0 {
 			t.Fatal("the rollback was not noticed")
 		}
 		ok(t, s.Close())
-		ok(t, disk.WriteFile(witnessFile, witness))
-		if open(t, tiny(disk)).damage.salvaged {
+		ok(t, disk.WriteFile(progressFile, progress))
+		if open(t, tiny(disk)).Ledger().SalvagedBoot != rebuiltIn {
 			t.Error("the logs were rebuilt again")
 		}
 	})

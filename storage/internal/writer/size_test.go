@@ -1,6 +1,7 @@
-package storage
+package writer
 
 import (
+	"skerry/storage/internal/segment"
 	"testing"
 	"unsafe"
 )
@@ -10,7 +11,7 @@ func TestAPartitionStaysSmallInMemory(t *testing.T) {
 	if size := unsafe.Sizeof(Log{}); size > 320 {
 		t.Errorf("a log has %d bytes", size)
 	}
-	if size := unsafe.Sizeof(segment{}); size > 416 {
+	if size := unsafe.Sizeof(segment.Segment{}); size > 416 {
 		t.Errorf("a segment has %d bytes", size)
 	}
 }
