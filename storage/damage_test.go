@@ -175,7 +175,7 @@ func TestOnlyTheDamagedBatchIsLost(t *testing.T) {
 				time.Sleep(5 * time.Second)
 				var lost []OffsetRange
 				if b := batches[victim]; field == "value" { // the checksums give the others back
-					lost, batches[victim] = []OffsetRange{{b.BaseOffset(), b.LastOffset()}}, protocol.NewGap(b.BaseOffset(), b.LastOffset(), 0)
+					lost, batches[victim] = []OffsetRange{{First: b.BaseOffset(), Last: b.LastOffset()}}, protocol.NewGap(b.BaseOffset(), b.LastOffset(), 0)
 				}
 				wantLog(t, l, batches)
 				s = crash(t, s)
@@ -322,7 +322,7 @@ func TestTheScrubIsSilentUntilItFindsRot(t *testing.T) {
 			s = reopen(t, s)
 			time.Sleep(2 * firstScrubPause)
 		}
-		if found, b := s.Ledger().Incidents, batches[350]; len(found) != 1 || !slices.Equal(found[0].Lost, []OffsetRange{{b.BaseOffset(), b.LastOffset()}}) {
+		if found, b := s.Ledger().Incidents, batches[350]; len(found) != 1 || !slices.Equal(found[0].Lost, []OffsetRange{{First: b.BaseOffset(), Last: b.LastOffset()}}) {
 			t.Errorf("the ledger has %+v", found)
 		}
 	})

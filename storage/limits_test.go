@@ -42,7 +42,7 @@ func TestASegmentGrowsPastTwoAndFourGiBAndAsManyOffsets(t *testing.T) {
 		}
 		s, config := open(t, roomy(disk)), LogConfig{SegmentBytes: 2 * limit}
 		l, batches := create(t, s, config), randomBatches(1, 24, 400_000)
-		s.writer.Annotate(l.log, func() writer.Effect {
+		s.writer.Annotate([]*writer.Log{l.log}, func(int, *writer.Log) writer.Effect {
 			seg := l.log.Active()
 			seg.Index.AddDamaged(limit-1<<20, limit-20)
 			seg.SetInFile()

@@ -76,7 +76,7 @@ func TestAnotherLogsSegmentIsNeverAdopted(t *testing.T) {
 					if how != "alone" {
 						copyFile(t, disk, theirs.IndexName(), ours.IndexName())
 					}
-					all := []OffsetRange{{0, ours.Index.End().Offset - 1}}
+					all := []OffsetRange{{First: 0, Last: ours.Index.End().Offset - 1}}
 					if how == "and found by fsck" {
 						if _, left := check(t, roomy(disk), false); len(left) == 0 || !slices.Equal(left[0].Lost, all) {
 							t.Errorf("fsck finds %+v", left)

@@ -9,6 +9,7 @@ import (
 	"math"
 	"path"
 	"skerry/internal/base/disk/osdisk"
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/cleaner"
 	"skerry/storage/internal/damage"
@@ -74,7 +75,7 @@ func readOrCreate(o Options) (identity.Identity, error) {
 		volume = space.Measurement{Total: math.MaxInt64, Free: math.MaxInt64}
 	}
 	return identity.Create(
-		o.FS, cmp.Or(o.JournalBytes, space.JournalBytes(volume)), o.Origin, writer.FirstState(o.Origin.Boot))
+		o.FS, cmp.Or(o.JournalBytes, space.JournalBytes(volume)), o.Origin, capture.FirstState(o.Origin.Boot))
 }
 
 // openParts recovers the directory, and starts nothing but the writer's flusher. With a cause for readOnly, the

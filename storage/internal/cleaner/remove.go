@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"skerry/internal/base/disk/vfs"
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/segment"
 	"skerry/storage/internal/writer"
 	"slices"
@@ -58,7 +59,7 @@ func (cl *Cleaner) RemoveObsolete() error {
 }
 
 func filesOf(disk vfs.FS, d *writer.Deletion) ([]string, error) {
-	if d.Base != writer.WholeLog {
+	if d.Base != capture.WholeLog {
 		return segment.FileNames(d.Log, d.Base, d.Generation), nil
 	}
 	dir := d.Log.Dir()

@@ -71,7 +71,7 @@ func (r *Reader) noRecords(bounds segment.Bounds, err error) (Result, error) {
 
 // read also returns the offset after the records.
 func (r *Reader) read(l *segment.Log, req Request, committed bool) (result Result, next int64, err error) {
-	c, err := l.Seek(req.Offset, committed)
+	c, err := l.CursorAt(req.Offset, committed)
 	result.Bounds = c.Bounds
 	if c.Segment == nil {
 		return result, 0, err

@@ -10,7 +10,7 @@ import (
 	"skerry/storage/internal/damage"
 	"skerry/storage/internal/identity"
 	"skerry/storage/internal/segment"
-	"skerry/storage/internal/writer"
+	"skerry/storage/internal/capture"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,7 +64,7 @@ func (a *attempt) setStraysAside() error {
 	}
 	for _, d := range a.Writer.Deletions.All() {
 		known[segment.DataName(d.Log, d.Base, d.Generation)] = true
-		if d.Base == writer.WholeLog {
+		if d.Base == capture.WholeLog {
 			known[d.Log.Dir()] = true
 		}
 	}

@@ -127,3 +127,18 @@ func (d *Dir) StoreIndex(name string, x sideIndex, entries int) error {
 		return x.Store(file, entries)
 	})
 }
+
+// RetryForDescriptors repeats I/O that could not even start because the process had no descriptor left.
+func (d *Dir) RetryForDescriptors(io func() error) error {
+	const attempts, pause = 600, 100 * time.Millisecond
+	err := io()
+	for range attempts {
+		if !vfs.OutOfDescriptors(err) {
+			break
+		}
+		d.Files.CloseIf(func(string) bool { return true })
+		time.Sleep(pause)
+		err = io()
+	}
+	return err
+}

@@ -79,8 +79,8 @@ type Cursor struct {
 	To, ToOffset int64
 }
 
-// Seek returns a cursor at an offset. With committed, the limit is the stable offset. It takes the log's lock.
-func (l *Log) Seek(offset int64, committed bool) (c Cursor, err error) {
+// CursorAt returns a cursor at an offset. With committed, the limit is the stable offset. It takes the log's lock.
+func (l *Log) CursorAt(offset int64, committed bool) (c Cursor, err error) {
 	l.Lock()
 	defer l.Unlock()
 	c.Bounds, c.Limit = l.bounds(), l.Visible.High

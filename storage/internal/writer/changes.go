@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/segment"
 	"time"
@@ -63,10 +64,10 @@ func (c *changes) records() []checkpoint.Record {
 			c.logs = append(c.logs, l)
 		}
 	}
-	changed := logRecords{records: make([]checkpoint.Record, 0, len(c.logs))}
+	changed := capture.Logs{Records: make([]checkpoint.Record, 0, len(c.logs))}
 	for _, l := range c.logs {
-		l.changed = false
-		changed.add(l)
+		l.saved = changed.Add(&l.Log, l.saved, l.reshaped)
+		l.changed, l.reshaped = false, false
 	}
-	return changed.records
+	return changed.Records
 }

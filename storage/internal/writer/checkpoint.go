@@ -4,54 +4,44 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"skerry/internal/base/disk/vfs"
 	"skerry/internal/base/memory"
-	"skerry/storage/internal/checkpoint"
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/identity"
-	"skerry/storage/internal/index"
 	"skerry/storage/internal/reserve"
 	"skerry/storage/internal/segment"
-	"skerry/storage/internal/transactions"
 	"slices"
 )
 
-// capture is the store as of one commit, while its checkpoint is being written.
-type capture struct {
-	state   storeState
-	records []checkpoint.Record
-	// segments are retained, and so are those of the copies.
-	segments []capturedSegment
-	copies   []dueCopy
-}
-
-type capturedSegment struct {
-	segment        *segment.Segment
-	index          index.Index
-	aborts         transactions.Aborts
-	sealed, linked bool
+// captured is a capture while its checkpoint is being written.
+type captured struct {
+	capture.Capture
+	// deletions are those that the checkpoint covers.
+	deletions []*Deletion
 }
 
 // capture sets captured. Nothing may be pending, so that the state in memory is that of the last commit.
 func (cp *checkpointer) capture() {
 	w := cp.w
-	c := &capture{
-		state: storeState{
-			journal: w.journal.Head(), crashed: w.crashed || w.owesEpochs, deletions: slices.Clone(w.Deletions.list),
-			note: w.uploadNote, clock: w.Dir.Clock.Save(), ledger: w.Damage.Ledger(), scrub: w.Damage.ScrubPosition(),
-			departed: w.Producers.departed.Clone(),
-		},
-		segments: make([]capturedSegment, 0, len(w.changes.segments)),
-		copies:   dueCopies(&w.Logs),
-		records:  w.changes.records(),
+	c := &captured{deletions: slices.Clone(w.Deletions.list)}
+	c.Store = capture.Store{
+		Journal: w.journal.Head(), Crashed: w.crashed || w.owesEpochs, Note: w.uploadNote, Clock: w.Dir.Clock.Save(),
+		Ledger: w.Damage.Ledger(), Scrub: w.Damage.ScrubPosition(), Departed: w.Producers.departed.Clone(),
 	}
+	for _, d := range c.deletions {
+		c.Store.Obsolete = append(c.Store.Obsolete, d.Files)
+	}
+	if catalog := w.Logs.all[segment.CatalogLog]; catalog != nil {
+		c.AddCopies(&catalog.Log)
+	}
+	for id, l := range w.Logs.compacted {
+		if l.HasCopies() && id != segment.CatalogLog {
+			c.AddCopies(&l.Log)
+		}
+	}
+	c.Records, c.Segments = w.changes.records(), make([]capture.Segment, 0, len(w.changes.segments))
 	for _, seg := range w.changes.segments {
 		seg.Writes.Changed = false
-		if seg.TryRetain() {
-			seg.Writes.Claimed = seg.Size()
-			c.segments = append(c.segments, capturedSegment{seg, seg.Index, seg.Aborts, seg.Sealed, seg.Writes.Linked})
-		}
+		c.AddSegment(seg)
 	}
 	w.changes = changes{w: w}
 	cp.captured, cp.captureWanted, cp.requested, cp.pagesWanted, cp.lastFlushed = c, false, false, 0, 0
@@ -120,11 +110,11 @@ func (cp *checkpointer) write(clean bool) error {
 	if err != nil {
 		return err
 	}
-	c.state.clean = clean
+	c.Store.Clean = clean
 	return cp.complete(c)
 }
 
-func (cp *checkpointer) awaitCapture() (*capture, error) {
+func (cp *checkpointer) awaitCapture() (*captured, error) {
 	w := cp.w
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -145,15 +135,15 @@ func (cp *checkpointer) awaitCapture() (*capture, error) {
 }
 
 // complete writes out a capture, or keeps it for later if the disk has no room.
-func (cp *checkpointer) complete(c *capture) error {
+func (cp *checkpointer) complete(c *captured) error {
 	w := cp.w
 	// A partial block may be rewritten only once its old bytes are durable in the journal.
-	err := w.Wait(context.Background(), Seq(c.state.journal.Seq))
+	err := w.Wait(context.Background(), Seq(c.Store.Journal.Seq))
 	if err == nil {
 		err = cp.writeTails(c)
 	}
 	if err == nil {
-		err = cp.publish(c)
+		err = c.Publish(w.Dir, cp.series)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -162,11 +152,18 @@ func (cp *checkpointer) complete(c *capture) error {
 		return fmt.Errorf("checkpoint: %w", err)
 	}
 	cp.unfinished = nil
-	for _, captured := range c.segments {
-		captured.segment.Release()
+	for _, cs := range c.Segments {
+		cs.Segment.Release()
 	}
-	for _, due := range c.copies {
-		due.end(&w.allocator)
+	for _, due := range c.Copies {
+		seg := due.Segment
+		if due.Reached {
+			seg.Log.Lock()
+			seg.CopyBytes = due.Size
+			seg.Log.Unlock()
+			w.allocator.noteSegment(seg)
+		}
+		seg.Release()
 	}
 	if err != nil {
 		return fmt.Errorf("checkpoint: %w", err)
@@ -175,7 +172,7 @@ func (cp *checkpointer) complete(c *capture) error {
 	return nil
 }
 
-func (cp *checkpointer) writeTails(c *capture) error {
+func (cp *checkpointer) writeTails(c *captured) error {
 	w := cp.w
 	partial, err := memory.Map(int(flushWrites * w.Dir.BlockBytes()))
 	if err != nil {
@@ -185,99 +182,38 @@ func (cp *checkpointer) writeTails(c *capture) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	out := tailWriter{w: w, partial: partial}
-	for _, captured := range c.segments {
-		out.addBlocks(captured.segment, captured.index.End().Position)
-		out.addPartialBlock(captured.segment, captured.index.End().Position)
+	for _, cs := range c.Segments {
+		out.addBlocks(cs.Segment, cs.Index.End().Position)
+		out.addPartialBlock(cs.Segment, cs.Index.End().Position)
 	}
 	return out.finish()
 }
 
-// publish completes and syncs the files, and only then writes the checkpoint that relies on them.
-func (cp *checkpointer) publish(c *capture) error {
-	dir, dirs := cp.w.Dir, map[string]bool{}
-	names := extendCopies(c.copies, dirs)
-	for _, cs := range c.segments {
-		if err := retryForDescriptors(dir, cs.completeFiles); err != nil {
-			return err
-		}
-		seg := cs.segment
-		names = append(names, seg.Name)
-		indexed, aborted := cs.index.Due(cs.sealed) > 0, cs.aborts.Due(cs.sealed) > 0
-		if indexed {
-			names = append(names, seg.IndexName())
-		}
-		if aborted {
-			names = append(names, seg.AbortsName())
-		}
-		if !cs.linked || indexed && cs.index.StoredBytes() == 0 || aborted && cs.aborts.StoredEnd() == 0 {
-			dirs[seg.Log.ID.Dir()], dirs[segment.LogsDir] = true, true
-		}
-	}
-	names = append(names, slices.Sorted(maps.Keys(dirs))...)
-	if err := retryForDescriptors(dir, func() error { return dir.FS.Sync(names...) }); err != nil {
-		return err
-	}
-	return retryForDescriptors(dir, func() error {
-		return dir.Reserve.Guard(true, func() error {
-			return cp.series.Publish(checkpoint.Checkpoint{Store: c.state.encode(), Records: c.records})
-		})
-	})
-}
-
-// completeFiles cuts a sealed segment to size, and stores the index entries that are due.
-func (cs capturedSegment) completeFiles() error {
-	seg, dir := cs.segment, cs.segment.Log.Dir
-	if cs.sealed {
-		file, err := dir.Files.Open(seg.Name, segment.WriteDirect)
-		if errors.Is(err, fs.ErrNotExist) {
-			// A lost file must not stop the store. Its zeros will fail their checksums.
-			if err = dir.FS.Mkdir(seg.Log.ID.Dir()); err == nil {
-				file, err = dir.Files.Open(seg.Name, segment.WriteDirect|vfs.Create)
-			}
-		}
-		if err != nil {
-			return err
-		}
-		defer file.Release()
-		if !seg.Writes.KeepFile {
-			// On a copy-on-write filesystem, even this may need room.
-			truncate := func() error { return file.Truncate(cs.index.End().Position) }
-			if err := dir.Reserve.Guard(true, truncate); err != nil {
-				return err
-			}
-		}
-	}
-	if err := dir.StoreIndex(seg.IndexName(), &cs.index, cs.index.Due(cs.sealed)); err != nil {
-		return err
-	}
-	return dir.StoreIndex(seg.AbortsName(), &cs.aborts, cs.aborts.Due(cs.sealed))
-}
-
 // published frees what a durable checkpoint has made needless. It needs the lock.
-func (cp *checkpointer) published(c *capture) {
-	w, seq := cp.w, Seq(c.state.journal.Seq)
-	for _, cs := range c.segments {
-		seg := cs.segment
+func (cp *checkpointer) published(c *captured) {
+	w, seq := cp.w, Seq(c.Store.Journal.Seq)
+	for _, cs := range c.Segments {
+		seg := cs.Segment
 		seg.Log.Lock()
-		seg.Index.Stored(cs.index.Due(cs.sealed))
-		seg.Aborts.Stored(cs.aborts.Due(cs.sealed))
-		seg.Final = cs.sealed
+		seg.Index.Stored(cs.Index.Due(cs.Sealed))
+		seg.Aborts.Stored(cs.Aborts.Due(cs.Sealed))
+		seg.Final = cs.Sealed
 		seg.Log.Unlock()
 		seg.Writes.Linked = true
 		cp.resident.add(seg)
 		w.allocator.noteSegment(seg)
-		if cs.sealed && seg.Log.Config.Internal {
+		if cs.Sealed && seg.Log.Config.Internal {
 			w.InternalSealed.Send()
 		}
 	}
-	for _, d := range c.state.deletions {
+	for _, d := range c.deletions {
 		d.checkpointed = true
 		w.Deletions.Due.Send()
 	}
 	if w.commits.unconfirmed <= seq {
 		w.commits.unconfirmed = 0
 	}
-	w.journal.Free(c.state.journal)
+	w.journal.Free(c.Store.Journal)
 	cp.covered = seq
 	w.meters.checkpoints++
 	w.progress.Broadcast()

@@ -16,11 +16,11 @@ func TestACaptureKeepsLittleMoreThanTheLogsStates(t *testing.T) {
 		synctest.Wait()
 		c := must(w.checkpointer.awaitCapture())
 		var used, kept int
-		for _, record := range c.records {
+		for _, record := range c.Records {
 			used, kept = used+len(record.Value), kept+cap(record.Value)
 		}
-		if len(c.records) != logs || kept > 2*used {
-			t.Errorf("%d states of %d bytes keep %d", len(c.records), used, kept)
+		if len(c.Records) != logs || kept > 2*used {
+			t.Errorf("%d states of %d bytes keep %d", len(c.Records), used, kept)
 		}
 		ok(t, w.checkpointer.complete(c))
 	})

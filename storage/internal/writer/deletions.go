@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/segment"
 	"skerry/storage/internal/wake"
 	"slices"
@@ -9,18 +10,13 @@ import (
 // Deletion names files that a change has made obsolete. Nothing else is ever removed. The files go once a
 // checkpoint covers the change, so that recovery never looks for them, and once their last reader has finished.
 type Deletion struct {
-	Log segment.LogID
-	// Base and Generation name a segment. Base is WholeLog for the log's directory.
-	Base, Generation int64
+	capture.Files
 
 	segments []*segment.Segment
 	// seq is the commit with the change.
 	seq          Seq
 	checkpointed bool
 }
-
-// WholeLog is the Base of a deletion of a whole log.
-const WholeLog = -1
 
 // Deletions is the list of pending deletions, which checkpoints store. The cleaner removes their files.
 type Deletions struct {
@@ -35,14 +31,16 @@ type Deletions struct {
 // the next generation is what replaces it.
 func (ds *Deletions) addSegment(seg *segment.Segment, andNextGeneration bool) {
 	retired := []*segment.Segment{seg}
-	ds.add(&Deletion{Log: seg.Log.ID, Base: seg.Base, Generation: seg.Generation, segments: retired})
+	files := capture.Files{Log: seg.Log.ID, Base: seg.Base, Generation: seg.Generation}
+	ds.add(&Deletion{Files: files, segments: retired})
 	if andNextGeneration {
-		ds.add(&Deletion{Log: seg.Log.ID, Base: seg.Base, Generation: seg.Generation + 1, segments: retired})
+		files.Generation++
+		ds.add(&Deletion{Files: files, segments: retired})
 	}
 }
 
 func (ds *Deletions) addLog(l *Log) {
-	ds.add(&Deletion{Log: l.ID, Base: WholeLog, segments: slices.Clone(l.Segments)})
+	ds.add(&Deletion{Files: capture.Files{Log: l.ID, Base: capture.WholeLog}, segments: slices.Clone(l.Segments)})
 }
 
 func (ds *Deletions) add(d *Deletion) {
@@ -58,7 +56,7 @@ func (ds *Deletions) add(d *Deletion) {
 func (ds *Deletions) bytes() (total int64) {
 	for _, d := range ds.list {
 		for _, seg := range d.segments {
-			if d.Base == WholeLog || d.Generation == seg.Generation {
+			if d.Base == capture.WholeLog || d.Generation == seg.Generation {
 				total += seg.Footprint()
 			}
 		}
@@ -85,7 +83,7 @@ func (ds *Deletions) Ready() (ready []*Deletion) {
 	for _, d := range ds.list {
 		if slices.ContainsFunc(d.segments, func(seg *segment.Segment) bool { return !seg.Gone() }) {
 			stillRead[d.Log] = true
-		} else if d.checkpointed && (d.Base != WholeLog || !stillRead[d.Log]) {
+		} else if d.checkpointed && (d.Base != capture.WholeLog || !stillRead[d.Log]) {
 			ready = append(ready, d)
 		}
 	}

@@ -10,7 +10,7 @@
 //	commit.go      All that is pending becomes one journal record. Large appends go straight to their segments.
 //	wait.go        That record is durable: the producer is told, and readers may see the batch.
 //	flush.go       Later, the tail is written to the segment's file.
-//	checkpoint.go  The files are synced, the logs' state is stored, and the journal's space is freed.
+//	checkpoint.go  Package capture syncs the files and stores the logs' state. The journal's space is then free.
 //
 // Admission is the only step that can wait or refuse. It comes before any offset is assigned, so what follows
 // cannot fail halfway. A write that fails on the disk ends all writing, since the kernel may have dropped its data.

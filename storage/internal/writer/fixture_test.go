@@ -7,6 +7,7 @@ import (
 	"skerry/internal/base/clock"
 	"skerry/internal/base/disk/vfs"
 	"skerry/protocol"
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/damage"
 	"skerry/storage/internal/identity"
 	"skerry/storage/internal/segment"
@@ -44,7 +45,7 @@ func fromProducer(b protocol.Batch, id int64, epoch int16, sequence int32) proto
 // open returns a writer on a new directory, which is closed at the end of the test.
 func open(t testing.TB, disk vfs.FS, journalBytes, tailBytes int64) *Writer {
 	t.Helper()
-	return start(t, disk, must(identity.Create(disk, journalBytes, identity.Origin{}, FirstState(0))), tailBytes)
+	return start(t, disk, must(identity.Create(disk, journalBytes, identity.Origin{}, capture.FirstState(0))), tailBytes)
 }
 
 // start is recovery for a directory whose journal has nothing to replay.

@@ -28,9 +28,9 @@ type checkpointer struct {
 	lastFlushed int
 	// captureWanted has the next commit that is sealed set captured.
 	captureWanted bool
-	captured      *capture
+	captured      *captured
 	// unfinished is a capture that the disk had no room for.
-	unfinished *capture
+	unfinished *captured
 	// covered is the last commit that a published checkpoint covers.
 	covered  Seq
 	resident residentTails

@@ -3,6 +3,7 @@ package writer
 import (
 	"skerry/internal/testkit/formattest"
 	"skerry/internal/testkit/vfstest"
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/entry"
 	"skerry/storage/internal/identity"
@@ -20,7 +21,7 @@ func TestTheFixturesHoldEveryKindOfEntry(t *testing.T) {
 			id := must(identity.Read(disk))
 			_, last, err := checkpoint.Open(disk, id.JournalSalt)
 			ok(t, err)
-			j := must(journal.Open(disk, id.Layout(), must(decodeStoreState(last.Store)).journal, 0))
+			j := must(journal.Open(disk, id.Layout(), must(capture.DecodeStore(last.Store)).Journal, 0))
 			ok(t, j.Replay(func(payload []byte) error {
 				_, err := entry.Decode(payload, segment.Block(id.BlockBytes), func(e entry.Stored) { held[e.Kind] = true })
 				return err

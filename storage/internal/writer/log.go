@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/segment"
 	"slices"
 	"sync"
@@ -15,7 +16,7 @@ type Log struct {
 	// Handle is the value by which the users of package storage know the log. It needs the log's lock.
 	Handle any
 
-	saved  *savedParts // It is nil unless the checkpoints hold the log in parts.
+	saved  *capture.Parts // It is nil unless the checkpoints hold the log in parts.
 	unsent unsentMarks
 	// countedBytes and countedProducerBytes are what the writer's totals have for the log.
 	countedBytes         int64

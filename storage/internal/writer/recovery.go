@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"skerry/internal/base/disk/vfs"
 	"skerry/protocol"
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/damage"
 	"skerry/storage/internal/entry"
@@ -13,6 +15,7 @@ import (
 	"skerry/storage/internal/reserve"
 	"skerry/storage/internal/segment"
 	"skerry/storage/internal/tail"
+	"slices"
 )
 
 // Recovery is a writer that is not serving yet, while package recovery brings its logs up to date. Only one
@@ -55,13 +58,36 @@ func (r *Recovery) LoadCheckpoint(ignore bool) error {
 	if err := w.loadLogs(last.Records); err != nil {
 		return err
 	}
-	state, err := decodeStoreState(last.Store)
-	r.Checkpoint, r.Clean, r.savedClock = state.journal, state.clean, state.clock
-	w.checkpointer.covered, w.crashed = Seq(state.journal.Seq), state.crashed || !state.clean
-	w.Deletions.list, w.uploadNote, w.Producers.departed = state.deletions, state.note, state.departed
-	w.Damage.Amend(func(g *damage.Ledger) { *g = state.ledger })
-	w.Damage.SetScrubPosition(state.scrub)
+	state, err := capture.DecodeStore(last.Store)
+	r.Checkpoint, r.Clean, r.savedClock = state.Journal, state.Clean, state.Clock
+	w.checkpointer.covered, w.crashed = Seq(state.Journal.Seq), state.Crashed || !state.Clean
+	for _, files := range state.Obsolete {
+		w.Deletions.list = append(w.Deletions.list, &Deletion{Files: files, checkpointed: true})
+	}
+	w.uploadNote, w.Producers.departed = state.Note, state.Departed
+	w.Damage.Amend(func(g *damage.Ledger) { *g = state.Ledger })
+	w.Damage.SetScrubPosition(state.Scrub)
 	return err
+}
+
+// loadLogs takes the logs from a checkpoint's records, which are in order.
+func (w *Writer) loadLogs(records []checkpoint.Record) error {
+	for len(records) > 0 {
+		id := records[0].Log
+		n := slices.IndexFunc(records, func(r checkpoint.Record) bool { return r.Log != id })
+		if n < 0 {
+			n = len(records)
+		}
+		l := w.newLog(segment.LogID(id))
+		var err error
+		if l.saved, err = capture.LoadLog(&l.Log, records[:n]); err != nil {
+			return fmt.Errorf("log %x in the checkpoint: %w", id, err)
+		}
+		records = records[n:]
+		w.Logs.put(l)
+		w.Producers.total += l.Partition.Producers.Len()
+	}
+	return nil
 }
 
 // FlawedCheckpoints names the checkpoint files that were damaged, and whose second copies were used.

@@ -6,6 +6,7 @@ import (
 	"skerry/internal/testkit/limittest"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/damage"
 	"skerry/storage/internal/journal"
 	"skerry/storage/internal/segment"
@@ -28,31 +29,31 @@ func drawIncident(t *rapid.T) damage.Incident {
 }
 
 func TestTheStoresStateReadsBack(t *testing.T) {
-	limittest.Each(t, 30, func(t *rapid.T) storeState {
+	limittest.Each(t, 30, func(t *rapid.T) capture.Store {
 		n := limittest.Number
-		st := storeState{
-			journal: journal.State{Boot: uint64(n(t)), Seq: uint64(n(t)), Checksum: uint32(n(t)), Offset: n(t), Zeroed: n(t)},
-			clean:   rapid.Bool().Draw(t, "clean"), crashed: rapid.Bool().Draw(t, "crashed"),
-			note: limittest.Bytes(t, 1<<20), clock: limittest.Bytes(t, 1<<20),
-			scrub: damage.ScrubPosition{Log: segment.LogID(n(t)), Offset: n(t)},
+		st := capture.Store{
+			Journal: journal.State{Boot: uint64(n(t)), Seq: uint64(n(t)), Checksum: uint32(n(t)), Offset: n(t), Zeroed: n(t)},
+			Clean:   rapid.Bool().Draw(t, "clean"), Crashed: rapid.Bool().Draw(t, "crashed"),
+			Note: limittest.Bytes(t, 1<<20), Clock: limittest.Bytes(t, 1<<20),
+			Scrub: damage.ScrubPosition{Log: segment.LogID(n(t)), Offset: n(t)},
 		}
-		st.deletions = limittest.Many(t, 70_000, func(t *rapid.T) *Deletion {
-			return &Deletion{Log: segment.LogID(n(t)), Base: n(t), Generation: n(t), checkpointed: true}
+		st.Obsolete = limittest.Many(t, 70_000, func(t *rapid.T) capture.Files {
+			return capture.Files{Log: segment.LogID(n(t)), Base: n(t), Generation: n(t)}
 		})
 		const maxIncidents = 32
 		var tracker damage.Tracker
 		for _, d := range limittest.Many(t, maxIncidents+1, drawIncident) {
 			tracker.NoteQuietly(d)
 		}
-		st.ledger = tracker.Ledger()
-		st.ledger.SalvagedBoot = int32(n(t))
-		for i := range st.ledger.Incidents {
-			st.ledger.Incidents[i].Time = time.Unix(0, limittest.Natural(t)).UTC()
+		st.Ledger = tracker.Ledger()
+		st.Ledger.SalvagedBoot = int32(n(t))
+		for i := range st.Ledger.Incidents {
+			st.Ledger.Incidents[i].Time = time.Unix(0, limittest.Natural(t)).UTC()
 		}
 		return st
-	}, func(st storeState) {
-		if got, err := decodeStoreState(st.encode()); err != nil || !reflect.DeepEqual(got, st) {
-			t.Errorf("a state with %d deletions and a note of %d bytes reads back as another: %v", len(st.deletions), len(st.note), err)
+	}, func(st capture.Store) {
+		if got, err := capture.DecodeStore(st.Encode()); err != nil || !reflect.DeepEqual(got, st) {
+			t.Errorf("a state with %d deletions and a note of %d bytes reads back as another: %v", len(st.Obsolete), len(st.Note), err)
 		}
 	})
 }
@@ -64,10 +65,10 @@ func FuzzCheckpointStates(f *testing.F) {
 	write(f, w, l, fromProducer(protocol.NewBatch(1, record), 1, 0, 0), protocol.NewTransactionalBatch(2, 0, 1, record))
 	ok(f, w.Checkpoint())
 	w.Inspect(func(Internals) { f.Add(l.AppendState(nil)) })
-	f.Add(storeState{deletions: []*Deletion{{Log: 1}}, note: []byte("note"), ledger: damage.Ledger{Losses: 1}}.encode())
+	f.Add(capture.Store{Obsolete: []capture.Files{{Log: 1}}, Note: []byte("note"), Ledger: damage.Ledger{Losses: 1}}.Encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if state, err := decodeStoreState(data); err == nil {
-			if again, err := decodeStoreState(state.encode()); err != nil || !bytes.Equal(again.encode(), state.encode()) {
+		if state, err := capture.DecodeStore(data); err == nil {
+			if again, err := capture.DecodeStore(state.Encode()); err != nil || !bytes.Equal(again.Encode(), state.Encode()) {
 				t.Fatalf("the store's state does not come back: %v", err)
 			}
 		}

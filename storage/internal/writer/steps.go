@@ -54,7 +54,7 @@ func (w *Writer) AddNilLog() (remove func()) {
 	w.Inspect(func(Internals) {
 		w.Logs.mu.Lock()
 		defer w.Logs.mu.Unlock()
-		w.Logs.all[-1], w.Logs.list = nil, nil
+		w.Logs.all[-1], w.Logs.sorted = nil, nil
 	})
 	return func() { w.Inspect(func(Internals) { w.Logs.remove(-1) }) }
 }

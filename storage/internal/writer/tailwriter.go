@@ -6,7 +6,6 @@ import (
 	"skerry/internal/base/memory"
 	"skerry/storage/internal/segment"
 	"skerry/storage/internal/tail"
-	"time"
 )
 
 // The flusher submits this much at a time, so that commits find the disk's queue short.
@@ -123,7 +122,7 @@ func (t *tailWriter) finish() error {
 
 func (t *tailWriter) submit() error {
 	dir := t.w.Dir
-	return retryForDescriptors(dir, func() error {
+	return dir.RetryForDescriptors(func() error {
 		ops := make([]*vfs.Op, len(t.writes))
 		for i := range t.writes {
 			file, err := dir.Files.Open(t.writes[i].segment.Name, segment.WriteDirect)
@@ -139,19 +138,4 @@ func (t *tailWriter) submit() error {
 		}
 		return nil
 	})
-}
-
-// retryForDescriptors repeats I/O that could not even start because the process had no descriptor left.
-func retryForDescriptors(dir *segment.Dir, io func() error) error {
-	const attempts, pause = 600, 100 * time.Millisecond
-	err := io()
-	for range attempts {
-		if !vfs.OutOfDescriptors(err) {
-			break
-		}
-		dir.Files.CloseIf(func(string) bool { return true })
-		time.Sleep(pause)
-		err = io()
-	}
-	return err
 }

@@ -10,6 +10,7 @@ import (
 	"skerry/internal/base/clock"
 	"skerry/internal/base/disk/vfs"
 	"skerry/protocol"
+	"skerry/storage/internal/capture"
 	"skerry/storage/internal/damage"
 	"skerry/storage/internal/identity"
 	"skerry/storage/internal/recovery"
@@ -32,7 +33,7 @@ func Open(t testing.TB, disk vfs.FS, remote segment.Remote) *writer.Writer {
 	const journalBytes, tailBytes, openFiles = 8 << 20, 4 << 20, 256
 	id, err := identity.Read(disk)
 	if errors.Is(err, fs.ErrNotExist) {
-		id, err = identity.Create(disk, journalBytes, identity.Origin{}, writer.FirstState(0))
+		id, err = identity.Create(disk, journalBytes, identity.Origin{}, capture.FirstState(0))
 	}
 	OK(t, err)
 	w, err := recovery.Open(func() writer.Options {

@@ -1,4 +1,4 @@
-package writer
+package capture
 
 import (
 	"fmt"
@@ -20,8 +20,8 @@ const (
 // A log goes into parts past either of these. So many producers fill a page, which is written whole anyway.
 const maxWholeSegments, maxWholeProducers = 3, 32
 
-// savedParts is what the checkpoints hold of a log that is in parts.
-type savedParts struct {
+// Parts is what the checkpoints hold of a log that is in parts. It is nil for a log that they hold whole.
+type Parts struct {
 	segments []savedPart[segmentVersion]
 	pages    []savedPart[*byte] // A page never changes, so its address tells it from any other.
 }
@@ -38,14 +38,18 @@ type segmentVersion struct {
 	remote           bool
 }
 
-func (l *Log) savedSegment(i int) savedPart[segmentVersion] {
-	seg := l.Segments[i]
-	return savedPart[segmentVersion]{seg.Base, segmentVersion{seg, seg.JoinAt, seg.Uploaded, seg.Remote}}
+func segmentsOf(l *segment.Log) func(int) savedPart[segmentVersion] {
+	return func(i int) savedPart[segmentVersion] {
+		seg := l.Segments[i]
+		return savedPart[segmentVersion]{seg.Base, segmentVersion{seg, seg.JoinAt, seg.Uploaded, seg.Remote}}
+	}
 }
 
-func (l *Log) savedPage(i int) savedPart[*byte] {
-	page := l.Partition.Producers.Pages()[i]
-	return savedPart[*byte]{page.First, &page.Data[0]}
+func pagesOf(l *segment.Log) func(int) savedPart[*byte] {
+	return func(i int) savedPart[*byte] {
+		page := l.Partition.Producers.Pages()[i]
+		return savedPart[*byte]{page.First, &page.Data[0]}
+	}
 }
 
 // compareParts brings saved up to date with count parts, which are in order of id.
@@ -80,12 +84,13 @@ func compareParts[V comparable](
 	return saved
 }
 
-// goesInParts also requires that the base offsets can serve as keys.
-func (l *Log) goesInParts() bool {
+// goesInParts reports whether a log is too large to store whole. Parts have base offsets as keys, so after a reshape
+// it also checks that those differ.
+func goesInParts(l *segment.Log, reshaped bool) bool {
 	if len(l.Segments) <= maxWholeSegments && l.Partition.Producers.Len() <= maxWholeProducers {
 		return false
 	}
-	for i := 1; (l.reshaped || l.saved == nil) && i < len(l.Segments)-1; i++ {
+	for i := 1; reshaped && i < len(l.Segments)-1; i++ {
 		if l.Segments[i].Base <= l.Segments[i-1].Base {
 			return false
 		}
@@ -93,46 +98,45 @@ func (l *Log) goesInParts() bool {
 	return true
 }
 
-// logRecords gathers what a checkpoint has to store of the logs.
-type logRecords struct {
-	records []checkpoint.Record
+// Logs gathers what a checkpoint has to store of the logs.
+type Logs struct {
+	Records []checkpoint.Record
 	scratch []byte
 }
 
-func (r *logRecords) put(l *Log, kind checkpoint.Kind, id int64, value []byte) {
-	r.records = append(r.records, checkpoint.Record{Log: int64(l.ID), Kind: kind, ID: id, Value: value})
+func (r *Logs) put(l *segment.Log, kind checkpoint.Kind, id int64, value []byte) {
+	r.Records = append(r.Records, checkpoint.Record{Log: int64(l.ID), Kind: kind, ID: id, Value: value})
 }
 
 // encoded returns a copy of its own size. Slices of one growing buffer would keep every array that it outgrew.
-func (r *logRecords) encoded(appendTo func([]byte) []byte) []byte {
+func (r *Logs) encoded(appendTo func([]byte) []byte) []byte {
 	r.scratch = appendTo(r.scratch[:0])
 	return slices.Clone(r.scratch)
 }
 
-// add takes what has changed in a log since it was last added. Its producers must be packed.
-func (r *logRecords) add(l *Log) {
+// Add takes what has changed in a log since the checkpoints came to hold saved, and returns what they hold with it.
+// Reshaped means that the change was more than appends to the active segment. The log's producers must be packed.
+func (r *Logs) Add(l *segment.Log, saved *Parts, reshaped bool) *Parts {
 	switch {
 	case l.Deleted:
-		l.saved = nil
 		r.put(l, checkpoint.Whole, 0, nil)
-	case !l.goesInParts():
-		l.saved = nil
+		return nil
+	case !goesInParts(l, reshaped || saved == nil):
 		r.put(l, checkpoint.Whole, 0, r.encoded(l.AppendState))
-	default:
-		r.addParts(l)
+		return nil
+	case saved == nil:
+		saved, reshaped = new(Parts), true
+		r.put(l, checkpoint.Whole, 0, nil)
 	}
-	l.reshaped = false
+	r.addParts(l, saved, reshaped)
+	return saved
 }
 
-func (r *logRecords) addParts(l *Log) {
-	if l.saved == nil {
-		l.saved, l.reshaped = new(savedParts), true
-		r.put(l, checkpoint.Whole, 0, nil)
-	}
+func (r *Logs) addParts(l *segment.Log, saved *Parts, reshaped bool) {
 	sealed := len(l.Segments) - 1
 	r.put(l, headPart, 0, r.encoded(l.AppendHead))
-	if l.reshaped {
-		l.saved.segments = compareParts(l.saved.segments, sealed, l.savedSegment, func(base int64, i int) {
+	if reshaped {
+		saved.segments = compareParts(saved.segments, sealed, segmentsOf(l), func(base int64, i int) {
 			var value []byte
 			if i >= 0 {
 				seg := l.Segments[i]
@@ -142,7 +146,7 @@ func (r *logRecords) addParts(l *Log) {
 		})
 	}
 	pages := l.Partition.Producers.Pages()
-	l.saved.pages = compareParts(l.saved.pages, len(pages), l.savedPage, func(first int64, i int) {
+	saved.pages = compareParts(saved.pages, len(pages), pagesOf(l), func(first int64, i int) {
 		var value []byte
 		if i >= 0 {
 			value = pages[i].Data
@@ -151,32 +155,15 @@ func (r *logRecords) addParts(l *Log) {
 	})
 }
 
-// loadLogs takes the logs from a checkpoint's records, which are in order.
-func (w *Writer) loadLogs(records []checkpoint.Record) error {
-	for len(records) > 0 {
-		id := records[0].Log
-		n := slices.IndexFunc(records, func(r checkpoint.Record) bool { return r.Log != id })
-		if n < 0 {
-			n = len(records)
-		}
-		l := w.newLog(segment.LogID(id))
-		if err := l.load(records[0], records[1:n]); err != nil {
-			return fmt.Errorf("log %x in the checkpoint: %w", id, err)
-		}
-		records = records[n:]
-		w.Logs.put(l)
-		w.Producers.total += l.Partition.Producers.Len()
-	}
-	return nil
-}
-
-func (l *Log) load(first checkpoint.Record, parts []checkpoint.Record) error {
+// LoadLog fills an empty log from its records in a checkpoint, which are in order.
+func LoadLog(l *segment.Log, records []checkpoint.Record) (*Parts, error) {
+	first, parts := records[0], records[1:]
 	if first.Kind != headPart && (first.Kind != checkpoint.Whole || len(parts) > 0) {
-		return fmt.Errorf("its %d records start with one of kind %d", 1+len(parts), first.Kind)
+		return nil, fmt.Errorf("its %d records start with one of kind %d", 1+len(parts), first.Kind)
 	}
 	err := l.Decode(first.Value)
 	if err != nil || first.Kind == checkpoint.Whole {
-		return err
+		return nil, err
 	}
 	var sealed []*segment.Segment
 	for _, part := range parts {
@@ -192,13 +179,12 @@ func (l *Log) load(first checkpoint.Record, parts []checkpoint.Record) error {
 			err = fmt.Errorf("unknown kind of record %d", part.Kind)
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
 	l.Segments = append(sealed, l.Segments...)
-	l.saved = &savedParts{
-		segments: compareParts(nil, len(sealed), l.savedSegment, func(int64, int) {}),
-		pages:    compareParts(nil, len(l.Partition.Producers.Pages()), l.savedPage, func(int64, int) {}),
-	}
-	return nil
+	return &Parts{
+		segments: compareParts(nil, len(sealed), segmentsOf(l), func(int64, int) {}),
+		pages:    compareParts(nil, len(l.Partition.Producers.Pages()), pagesOf(l), func(int64, int) {}),
+	}, nil
 }
