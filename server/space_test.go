@@ -36,7 +36,8 @@ func (o *operator) fillDisk() {
 	o.t.Helper()
 	o.create(topicSpec("t", 1))
 	var code int16
-	for range 64 {
+	// The store may regain room for a batch after its first refusal, but 68 batches are more than the budget.
+	for sent := 0; sent < 64 || code == 0 && sent < 68; sent++ {
 		code = o.produceAt("t", time.Now(), 1_000_000)
 	}
 	o.expect("past the budget", code, kerr.KafkaStorageError)

@@ -96,7 +96,16 @@ type gather struct {
 	copies  [4 * sendfileBytes]byte
 }
 
-var gathers = sync.Pool{New: func() any { return new(gather) }}
+var gathers = sync.Pool{New: func() any {
+	// A small reply then allocates less than once on average even under the race detector, which empties pools.
+	g := new(struct {
+		gather
+		firstChunks  [8][]byte
+		firstVectors [8]unix.Iovec
+	})
+	g.chunks, g.vectors = g.firstChunks[:0], g.firstVectors[:0]
+	return &g.gather
+}}
 
 func (s *sender) init(c *Conn) {
 	s.conn, s.whileReady = c, s.send

@@ -81,8 +81,8 @@ func Routes(declarations ...Declaration) []*Route {
 // A Builder adds limits to a route. It keeps the request's type, so that the compiler checks each limit's function.
 type Builder[Request kmsg.Request] struct{ *Route }
 
-// Serve declares the API that a handler's request type belongs to. The handler may block until its context ends,
-// At shutdown. The byte slices in its request are reused once it returns.
+// Serve declares the API that a handler's request type belongs to. The handler may block until its context ends
+// at shutdown. The byte slices in its request are reused once it returns.
 func Serve[Request kmsg.Request, Response kmsg.Response](
 	minVersion, maxVersion int16, handler func(context.Context, *Client, Request) Response, rights ...acl.Right,
 ) Builder[Request] {
