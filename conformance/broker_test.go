@@ -43,13 +43,15 @@ func skerryCommand(t *testing.T, args ...string) *exec.Cmd {
 // launchSkerry starts a broker that is killed when the test ends. Its directory is a new one by default.
 func launchSkerry(t *testing.T, o launch.SkerryOptions) *launch.Broker {
 	t.Helper()
-	if o.Binary = skerryBinary(t); o.Dir == "" {
+	o.Binary = skerryBinary(t)
+	if o.Dir == "" {
 		o.Dir = t.TempDir()
 	}
 	b, err := launch.Skerry(t.Context(), o)
 	check(t, err)
 	t.Cleanup(func() {
-		if b.Kill(); t.Failed() {
+		b.Kill()
+		if t.Failed() {
 			t.Logf("the broker's log:\n%s", lastPart([]byte(b.LogText())))
 		}
 	})

@@ -46,7 +46,8 @@ func wantWithinMemory(t *testing.T, b *launch.Broker) (report health.Report) {
 	t.Helper()
 	check(t, json.Unmarshal(adminPage(t, b, "/api/status"), &report))
 	resident := *report.Memory.ResidentBytes
-	if t.Logf("%d MiB are resident", resident>>20); resident > report.Memory.LimitBytes {
+	t.Logf("%d MiB are resident", resident>>20)
+	if resident > report.Memory.LimitBytes {
 		t.Errorf("that is over the limit of %d MiB", report.Memory.LimitBytes>>20)
 	}
 	return report

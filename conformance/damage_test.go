@@ -34,7 +34,8 @@ func segmentWith(t *testing.T, b *launch.Broker, text string) (name string, data
 	check(t, err)
 	for _, name := range names {
 		data, err := os.ReadFile(name)
-		if check(t, err); bytes.Contains(data, []byte(text)) {
+		check(t, err)
+		if bytes.Contains(data, []byte(text)) {
 			return name, data
 		}
 	}

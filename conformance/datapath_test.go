@@ -162,7 +162,8 @@ func TestThousandPartitionsCostOneDurableWritePerCommit(t *testing.T) {
 
 	var total counters
 	for before := storageCounters(t, b); total.Checkpoints < sized(3, 10); total = storageCounters(t, b).since(before) {
-		if send(); sent > 2000 {
+		send()
+		if sent > 2000 {
 			t.Fatalf("2 GB brought only %d checkpoints", total.Checkpoints)
 		}
 	}

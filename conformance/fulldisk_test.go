@@ -94,7 +94,8 @@ func (d *smallDisk) fill(topic string, partitions int32, batchBytes int) (stored
 	client, req := d.rawClient(), produceRequest(topic, partitions, batchBytes)
 	for {
 		more, refused := d.send(client, req)
-		if stored += more; refused > 0 {
+		stored += more
+		if refused > 0 {
 			return stored
 		}
 	}
@@ -246,7 +247,8 @@ func TestAThousandPartitionsDropTheirOldestRecords(t *testing.T) {
 		client, req, refusals := d.rawClient(), produceRequest("sensors", partitions, 20_000), 0
 		for sent := int64(0); sent < sized(2*room, room+room/4); {
 			stored, refused := d.send(client, req)
-			if sent, refusals = sent+int64(stored)*20_000, refusals+refused; refusals > 10*int(partitions) {
+			sent, refusals = sent+int64(stored)*20_000, refusals+refused
+			if refusals > 10*int(partitions) {
 				d.Fatalf("%d batches were refused", refusals)
 			}
 		}

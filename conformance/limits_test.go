@@ -55,7 +55,8 @@ func TestAGoodClientWorksAmongAThousandBadOnes(t *testing.T) {
 				var connected int64
 				for _, kind := range swarm.Hostile {
 					counts := bad.Counts(kind)
-					if connected += counts.Connected; counts.Connected == 0 || kind.Closed && counts.Closed == 0 || kind.Answered && counts.Answered == 0 {
+					connected += counts.Connected
+					if counts.Connected == 0 || kind.Closed && counts.Closed == 0 || kind.Answered && counts.Answered == 0 {
 						return fmt.Errorf("%s: %+v", kind.Name, counts)
 					}
 				}
@@ -121,7 +122,8 @@ func getReady(ctx context.Context, b *launch.Broker) error {
 	if err != nil {
 		return err
 	}
-	if resp.Body.Close(); resp.StatusCode != http.StatusOK {
+	resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
 		return errors.New(resp.Status)
 	}
 	return nil

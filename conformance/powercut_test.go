@@ -141,7 +141,8 @@ func startReader(t *testing.T, b *launch.Broker) *tailReader {
 	inBackground(t, func(ctx context.Context) {
 		offsets := kadm.Offsets{}
 		for record := range client.PollFetches(ctx).RecordsAll() {
-			if r.note(t, record.Partition, record.Offset, r.digest(record.Value)); record.Partition == 0 {
+			r.note(t, record.Partition, record.Offset, r.digest(record.Value))
+			if record.Partition == 0 {
 				offsets.AddOffset("load", 0, record.Offset+1, record.LeaderEpoch)
 			}
 		}

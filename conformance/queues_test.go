@@ -73,7 +73,8 @@ func work(t *testing.T, b *launch.Broker, name string, members int, handle func(
 				records := client.PollFetches(ctx).Records()
 				mu.Lock()
 				for _, r := range records {
-					if r.Ack(kgo.AckAccept); !handle(member, r) {
+					r.Ack(kgo.AckAccept)
+					if !handle(member, r) {
 						done()
 					}
 				}

@@ -86,7 +86,8 @@ func (s *site) serve(t *testing.T, dir string, args ...string) *launch.Broker {
 	t.Helper()
 	b := launchSkerry(t, launch.SkerryOptions{Dir: dir, Config: s.config(), Args: args})
 	t.Cleanup(func() {
-		if b.Kill(); strings.Contains(b.LogText(), launch.SecretKey) {
+		b.Kill()
+		if strings.Contains(b.LogText(), launch.SecretKey) {
 			t.Error("the broker logged its secret key")
 		}
 	})

@@ -40,7 +40,8 @@ func (o *operator) harm(pattern, text, how string) {
 			continue
 		}
 		random := rand.New(rand.NewPCG(uint64(at), uint64(len(how))))
-		if harmed, data = harmed+1, harms[how](data, at+random.IntN(len(text))); data == nil {
+		harmed, data = harmed+1, harms[how](data, at+random.IntN(len(text)))
+		if data == nil {
 			o.must(os.Remove(path))
 		} else {
 			o.must(os.WriteFile(path, data, 0o600))

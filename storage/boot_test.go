@@ -67,7 +67,8 @@ func TestTheFormatIsUpgradedFirstWhereverPowerFails(t *testing.T) {
 		}
 		s = open(t, tiny(left))
 		wantLog(t, s.Log(CatalogLog), batches)
-		if ok(t, s.Close()); formatsOf(left) != [2]int{2, 2} || len(s.Ledger().Incidents) > 0 {
+		ok(t, s.Close())
+		if formatsOf(left) != [2]int{2, 2} || len(s.Ledger().Incidents) > 0 {
 			t.Fatalf("after a cut at step %d, the formats are %v and the ledger %+v", step, formatsOf(left), s.Ledger())
 		}
 	}
@@ -87,7 +88,8 @@ func TestTheUpgradeWaitsForRoomAndSoDoAllWrites(t *testing.T) {
 		}
 		disk.SetCapacity(32 << 20)
 		time.Sleep(3 * time.Second)
-		if write(t, s.Log(CatalogLog), sizedBatch(1)); formatsOf(disk) != [2]int{2, 2} {
+		write(t, s.Log(CatalogLog), sizedBatch(1))
+		if formatsOf(disk) != [2]int{2, 2} {
 			t.Fatalf("the formats are %v", formatsOf(disk))
 		}
 	})
@@ -118,7 +120,8 @@ func TestAStoreIsNotWritableUntilItsBootIsDurable(t *testing.T) {
 			t.Fatalf("a store without a checkpoint is writable, or has failed with %v", s.Err())
 		}
 		diskOf(s).SetCapacity(32 << 20)
-		if time.Sleep(3 * time.Second); !s.Writable() {
+		time.Sleep(3 * time.Second)
+		if !s.Writable() {
 			t.Fatal("the store is not writable with room on the disk")
 		}
 		given := s.NewProducerID()

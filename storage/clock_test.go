@@ -110,10 +110,12 @@ func TestATombstoneOutlivesAStep(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		setClock(l, today.Add(week))
-		if time.Sleep(50 * time.Minute); records() != 3 {
+		time.Sleep(50 * time.Minute)
+		if records() != 3 {
 			t.Fatalf("%d records are left too soon", records())
 		}
-		if time.Sleep(15 * time.Minute); records() != 2 {
+		time.Sleep(15 * time.Minute)
+		if records() != 2 {
 			t.Fatalf("%d records are left in the end", records())
 		}
 	})

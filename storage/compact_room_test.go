@@ -93,7 +93,8 @@ func TestAForwardersHoldGivesWayOnlyToAFullDiskAndKeepsTombstones(t *testing.T) 
 			if !put(t, l, 0, 100, 1000, want) {
 				t.Fatalf("batch %d was refused", i)
 			}
-			if time.Sleep(time.Second); i == 99 && wantValues(t, l, want) != 10_002 {
+			time.Sleep(time.Second)
+			if i == 99 && wantValues(t, l, want) != 10_002 {
 				t.Fatal("records went while there was room")
 			}
 		}
@@ -189,13 +190,15 @@ func TestTheLocalEndIsCompactedInAnOutage(t *testing.T) {
 		shed := func() { ok(t, s.tier.EvictBeyondBounds(s.Clock().Now(), func([]StreamRange) error { return nil })) }
 		ok(t, sealDurably(l))
 		s.tier.ConfirmUploads(func(SegmentID) int64 { return math.MaxInt64 }, nil)
-		if shed(); !s.tier.HasRemote() {
+		shed()
+		if !s.tier.HasRemote() {
 			t.Fatal("nothing has left the disk")
 		}
 		l.Configure(table)
 		write(t, l, keyed("gone", ""))
 		for i := range 1000 {
-			if time.Sleep(time.Second); !put(t, l, 0, 100, 1000, want) {
+			time.Sleep(time.Second)
+			if !put(t, l, 0, 100, 1000, want) {
 				t.Fatalf("batch %d was refused", i)
 			}
 		}

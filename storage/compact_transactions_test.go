@@ -66,7 +66,8 @@ func valuesOf(batches []protocol.Batch) map[string]string {
 	values := map[string]string{}
 	for _, b := range batches {
 		must(0, b.Records(func(r protocol.Record) bool {
-			if values[string(r.Key)] = string(r.Value); r.Value == nil {
+			values[string(r.Key)] = string(r.Value)
+			if r.Value == nil {
 				delete(values, string(r.Key))
 			}
 			return true
@@ -78,7 +79,8 @@ func valuesOf(batches []protocol.Batch) map[string]string {
 func keyedBatch(random *rand.Rand) protocol.Batch {
 	records := make([]protocol.Record, 1+random.IntN(3))
 	for i := range records {
-		if records[i].Key = []byte(strconv.Itoa(random.IntN(150))); random.IntN(10) > 0 {
+		records[i].Key = []byte(strconv.Itoa(random.IntN(150)))
+		if random.IntN(10) > 0 {
 			records[i].Value = fmt.Appendf(nil, "%080d", random.Int())
 		}
 	}

@@ -61,7 +61,8 @@ func writeWorkload(t *testing.T, s *Store, random *rand.Rand) *acknowledged {
 				return protocol.NewTransactionalBatch(producer, 0, 1, protocol.Record{Value: []byte(name)})
 			}, id)
 		}
-		if put(func() protocol.Batch { return protocol.NewMarker(producer, 0, commit, 0, 1) }, both...); commit {
+		put(func() protocol.Batch { return protocol.NewMarker(producer, 0, commit, 0, 1) }, both...)
+		if commit {
 			h.transactions[name] = len(both)
 		}
 	}

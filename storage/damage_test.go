@@ -90,7 +90,8 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 				}
 				s = open(t, roomy(disk))
 				l = s.Log(l.ID())
-				if batches[c.lost] = protocol.NewGap(int64(c.lost), int64(c.lost), 0); c.lost == 2 {
+				batches[c.lost] = protocol.NewGap(int64(c.lost), int64(c.lost), 0)
+				if c.lost == 2 {
 					batches = batches[:2]
 				}
 				wantLog(t, l, batches)

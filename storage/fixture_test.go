@@ -204,7 +204,8 @@ func passBy(t testing.TB, l *Log, from, to, now int64) {
 	var last Seq
 	for id := from; id < to; id++ {
 		appended, err := l.Append(oneRecord(id, 0, now), now)
-		if last = appended.Seq; err != nil {
+		last = appended.Seq
+		if err != nil {
 			t.Fatalf("producer %d: %v", id, err)
 		}
 	}

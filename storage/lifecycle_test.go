@@ -173,7 +173,8 @@ func latestValues(l *Log) (values map[string]string, count int, err error) {
 	values = map[string]string{}
 	err = l.Scan(0, func(b protocol.Batch) error {
 		return b.Records(func(r protocol.Record) bool {
-			if values[string(r.Key)], count = string(r.Value), count+1; r.Value == nil {
+			values[string(r.Key)], count = string(r.Value), count+1
+			if r.Value == nil {
 				delete(values, string(r.Key))
 			}
 			return true
@@ -195,7 +196,8 @@ func writeKeys(l *Log, random *rand.Rand, keys, batches int, acked map[string]st
 			return err
 		}
 		for _, r := range records {
-			if acked[string(r.Key)] = string(r.Value); r.Value == nil {
+			acked[string(r.Key)] = string(r.Value)
+			if r.Value == nil {
 				delete(acked, string(r.Key))
 			}
 		}
@@ -286,7 +288,8 @@ func TestASegmentThatCompactionEmptiedDoesNotMoveTheStart(t *testing.T) {
 			if start := l.Bounds().Start; start != 0 {
 				t.Errorf("the log starts at %d", start)
 			}
-			if time.Sleep(time.Minute); config.Delete {
+			time.Sleep(time.Minute)
+			if config.Delete {
 				wantListing(t, l, "")
 			}
 		})

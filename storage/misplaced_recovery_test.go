@@ -61,7 +61,8 @@ func TestAnotherBoxsCheckpointIsNotAdopted(t *testing.T) {
 	wantRefusal(t, ours, "another data directory")
 	ok(t, ours.WriteFile(first, sound))
 	s := open(t, roomy(ours))
-	if wantLog(t, s.Log(id), batches); s.Ledger().Repairs != 1 {
+	wantLog(t, s.Log(id), batches)
+	if s.Ledger().Repairs != 1 {
 		t.Errorf("the ledger has %+v", s.Ledger())
 	}
 }
@@ -114,7 +115,8 @@ func TestAnOldJournalWithItsCheckpointsIsNotBelieved(t *testing.T) {
 			s = open(t, tiny(disk))
 			batches := alike("ours", 10)
 			write(t, s.Log(id), batches...)
-			if ok(t, s.writer.Checkpoint()); clean {
+			ok(t, s.writer.Checkpoint())
+			if clean {
 				ok(t, s.Close())
 			}
 			synctest.Wait()
@@ -125,7 +127,8 @@ func TestAnOldJournalWithItsCheckpointsIsNotBelieved(t *testing.T) {
 				ok(t, disk.WriteFile(name, data))
 			}
 			s = open(t, tiny(disk))
-			if wantSurvivors(t, s.Log(id), batches); s.Ledger().Losses == 0 {
+			wantSurvivors(t, s.Log(id), batches)
+			if s.Ledger().Losses == 0 {
 				t.Error("the ledger says nothing")
 			}
 		})

@@ -125,7 +125,8 @@ func TestSwappedSegmentsLoseNothing(t *testing.T) {
 				swap := func(x, y string) {
 					ok(t, errors.Join(disk.Rename(x, "x"), disk.Rename(y, x), disk.Rename("x", y)))
 				}
-				if swap(ours.Name, theirs.Name); withIndex && count > 10 {
+				swap(ours.Name, theirs.Name)
+				if withIndex && count > 10 {
 					swap(ours.IndexName(), theirs.IndexName())
 				}
 				s := open(t, roomy(disk))
@@ -177,7 +178,8 @@ func TestAnotherSegmentsIndexIsRebuilt(t *testing.T) {
 	if got := must(fetch(s.Log(l.ID()), offset, 1, true)); !bytes.Equal(got, batches[offset]) {
 		t.Errorf("a fetch of offset %d gave offset %d", offset, protocol.Batch(got).BaseOffset())
 	}
-	if wantLog(t, s.Log(l.ID()), batches); s.Ledger().Losses > 0 {
+	wantLog(t, s.Log(l.ID()), batches)
+	if s.Ledger().Losses > 0 {
 		t.Errorf("the ledger has %+v", s.Ledger())
 	}
 }

@@ -48,7 +48,8 @@ func TestATransactionWiderThanTheMemoryEndsInOneCommit(t *testing.T) {
 		s.options.TailBytes = 256 << 10
 		s = reopen(t, s)
 		before := s.Durable()
-		if ok(t, commitEverywhere(s, ids, 0)); s.Durable() != before+1 || len(ids) < 3*s.writer.Dir.Pool.Pages() {
+		ok(t, commitEverywhere(s, ids, 0))
+		if s.Durable() != before+1 || len(ids) < 3*s.writer.Dir.Pool.Pages() {
 			t.Fatalf("%d markers took %d commits", len(ids), s.Durable()-before)
 		}
 		wantStable(t, s, ids, 1)
@@ -78,7 +79,8 @@ func TestAPowerCutLeavesAllOrNoneOfAWideTransaction(t *testing.T) {
 		ended = commitEverywhere(next, ids, 0) == nil
 		next = crash(t, next)
 		stable := next.Log(ids[0]).Bounds().Stable
-		if wantStable(t, next, ids, stable); ended && stable != 1 {
+		wantStable(t, next, ids, stable)
+		if ended && stable != 1 {
 			t.Fatal("an acknowledged commit is lost")
 		}
 		ok(t, next.Close())

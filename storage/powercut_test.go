@@ -287,7 +287,8 @@ func TestPowerCutAtEveryWriteLosesNothingAcknowledged(t *testing.T) {
 	for seed := range uint64(sized(2, 60)) {
 		cuts, err := cutEverywhere(seed, seed%2 == 1, nil)
 		ok(t, err)
-		if total += cuts; cuts < 100 {
+		total += cuts
+		if cuts < 100 {
 			t.Fatalf("seed %d has only %d writes to cut", seed, cuts)
 		}
 	}

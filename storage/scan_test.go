@@ -23,7 +23,8 @@ func TestAStarvedStoreReadsItsOwnLogsFromTheirSecondCopies(t *testing.T) {
 				seg := locked(l, func(l *writer.Log) *segment.Segment { return l.SegmentAt(1) })
 				ok(t, errors.Join(s.writer.Checkpoint(), s.Close()))
 				disk = disk.Reboot()
-				if flipText(t, disk, seg.Name, "damaged"); bothCopies {
+				flipText(t, disk, seg.Name, "damaged")
+				if bothCopies {
 					flipText(t, disk, seg.CopyName(), "damaged")
 				}
 				disk.SetCapacity(0)
@@ -44,7 +45,8 @@ func TestAStarvedStoreReadsItsOwnLogsFromTheirSecondCopies(t *testing.T) {
 				l.Configure(LogConfig{Internal: true, Compact: true, MinDirtyRatio: 1})
 				disk.SetCapacity(32 << 20)
 				time.Sleep(2 * repairRetryPause)
-				if wantValues(t, l, want); len(s.Suspects()) > 0 || s.Ledger().Losses > 0 {
+				wantValues(t, l, want)
+				if len(s.Suspects()) > 0 || s.Ledger().Losses > 0 {
 					t.Errorf("with room, there is %v to mend, and the ledger is %+v", s.Suspects(), s.Ledger())
 				}
 			})

@@ -115,7 +115,8 @@ func TestAStarvedStoreCommitsToItsJournalAndResumes(t *testing.T) {
 			write(t, offsets, stored[len(stored)-1])
 			time.Sleep(time.Second)
 		}
-		if stored = append(stored, fill(t, offsets, 3000)...); !s.SpaceStatus().ReserveSpent || s.Err() != nil {
+		stored = append(stored, fill(t, offsets, 3000)...)
+		if !s.SpaceStatus().ReserveSpent || s.Err() != nil {
 			t.Fatalf("the status is %+v, and the failure %v", s.SpaceStatus(), s.Err())
 		}
 
@@ -210,7 +211,8 @@ func TestAnOpenTransactionIsNotDropped(t *testing.T) {
 	inFakeTime(t, 16<<20, func(t *testing.T, _ *memdisk.Disk, o Options) {
 		l := create(t, open(t, o), LogConfig{DropOldest: true})
 		write(t, l, inTransaction(keyed("k", "v"), 1, 0, 0))
-		if fill(t, l, 50_000); l.Bounds().Start != 0 {
+		fill(t, l, 50_000)
+		if l.Bounds().Start != 0 {
 			t.Fatalf("the bounds are %+v", l.Bounds())
 		}
 		ok(t, apply(l.store, func(c *Change) { c.Append(l, commitMarker(1, 0)) }))

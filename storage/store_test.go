@@ -79,7 +79,8 @@ func TestConcurrentWritersAndReaders(t *testing.T) {
 					}
 					got = append(got, data...)
 				}
-				if <-written; !bytes.Equal(got, join(batches)) {
+				<-written
+				if !bytes.Equal(got, join(batches)) {
 					t.Errorf("reader %d got other bytes than were written", i)
 				}
 			})

@@ -60,7 +60,8 @@ func consumeCommitted(l *Log, offset int64, maxBytes int) (visible []protocol.Ba
 		}
 		data := make([]byte, read.Records.Len())
 		err = read.Records.ReadAt(data, 0)
-		if read.Records.Release(); err != nil {
+		read.Records.Release()
+		if err != nil {
 			return nil, err
 		}
 		aborting := map[int64]bool{}

@@ -43,7 +43,8 @@ var undatedFates = map[string]func(*testing.T, *Log) *Log{
 		l.Configure(LogConfig{Compact: true, SegmentBytes: 1})
 		write(t, l, dated(old, old))
 		l.Configure(LogConfig{Compact: true})
-		if time.Sleep(20 * time.Second); generationOf(l) == 0 {
+		time.Sleep(20 * time.Second)
+		if generationOf(l) == 0 {
 			t.Fatal("the log has not been compacted")
 		}
 		return reopen(t, l.store).Log(l.ID())

@@ -171,7 +171,8 @@ func TestASegmentIsUnmendedWhileItsReadsFail(t *testing.T) {
 				}
 				disk.Intercept(nil)
 				time.Sleep(time.Minute)
-				if wantLog(t, s.Log(l.ID()), batches); len(s.Suspects()) > 0 {
+				wantLog(t, s.Log(l.ID()), batches)
+				if len(s.Suspects()) > 0 {
 					t.Errorf("still unmended: %q", s.Suspects())
 				}
 			})

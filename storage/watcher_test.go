@@ -35,7 +35,8 @@ func TestAWaitingReaderStartsTheCommitOfAnAsyncLog(t *testing.T) {
 				}
 				began := time.Now()
 				must(l.Append(sizedBatch(1), 1000))
-				if s.CommitLater(); c.after {
+				s.CommitLater()
+				if c.after {
 					w.Watch(l, 1)
 				}
 				for synctest.Wait(); l.Bounds().End < 2; synctest.Wait() {

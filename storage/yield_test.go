@@ -28,14 +28,16 @@ func TestTailsYieldMemoryAndLoseNothing(t *testing.T) {
 	}
 	fill(1)
 	s.YieldTails(t.Context(), size*3/4)
-	if fill(2); resident() > size/4 {
+	fill(2)
+	if resident() > size/4 {
 		t.Errorf("the tails hold %d bytes of %d, having yielded three quarters", resident(), size)
 	}
 	large := randomBatch(rand.New(rand.NewPCG(1, 0)), 1, int(size/3))
 	write(t, l, large)
 	stored = append(stored, large)
 	s.YieldTails(t.Context(), 0)
-	if fill(3); resident() < size/2 {
+	fill(3)
+	if resident() < size/2 {
 		t.Errorf("the tails hold only %d bytes of %d, having got them back", resident(), size)
 	}
 	wantLog(t, crash(t, s).Log(l.ID()), stored)

@@ -86,7 +86,8 @@ func testManagingACLs(t *testing.T) {
 	compare(t, aclAPIs, func(c *client) {
 		user, name := c.name("u"), c.name("logs")
 		change := func(what string, request kmsg.Request) {
-			if c.askInOrder(what, request); c.broker.lags {
+			c.askInOrder(what, request)
+			if c.broker.lags {
 				c.settle()
 			}
 			c.askInOrder("after "+what, describeACLs(about(user)))

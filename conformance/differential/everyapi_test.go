@@ -256,7 +256,8 @@ func (e *estate) tryChangingTopics() {
 func (e *estate) inspect() {
 	versions := e.versions
 	defer func() { e.versions = versions }()
-	if e.versions = map[kmsg.Key]int16{}; e.broker.lags {
+	e.versions = map[kmsg.Key]int16{}
+	if e.broker.lags {
 		e.settle()
 	}
 	name := e.name("somebody")

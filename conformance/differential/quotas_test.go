@@ -65,7 +65,8 @@ func TestManagingQuotas(t *testing.T) {
 	compare(t, apis(kmsg.AlterClientQuotas, kmsg.DescribeClientQuotas), func(c *client) {
 		user, id := c.name("u"), c.name("c")
 		alter := func(name string, request *kmsg.AlterClientQuotasRequest) {
-			if c.askInOrder(name, request); c.broker.lags {
+			c.askInOrder(name, request)
+			if c.broker.lags {
 				c.settle()
 			}
 			c.askInOrder("after "+name, describeQuotas(false, exactly("user", user)))

@@ -28,7 +28,8 @@ type brokenLink struct {
 func (b *brokenLink) ReadAt(file segment.RemoteFile, buf []byte, position int64, _ segment.Waker) error {
 	source := b.index
 	if file.Stream == segment.DataStream {
-		if source = b.data; b.failures.Add(-1) >= 0 {
+		source = b.data
+		if b.failures.Add(-1) >= 0 {
 			return io.ErrClosedPipe
 		}
 	}
@@ -62,7 +63,8 @@ func TestADownloadGoesOnFromWhereItBrokeOff(t *testing.T) {
 
 		r, outages := &round{cleaner: &Cleaner{reader: rd}}, 0
 		writertest.OK(t, r.scan(t.Context(), seg, 0, func(b protocol.Batch) error {
-			if got = append(got, b.BaseOffset()); link.failures.Load() < 0 {
+			got = append(got, b.BaseOffset())
+			if link.failures.Load() < 0 {
 				link.failures.Store(downloadTries - 1)
 				outages++
 			}

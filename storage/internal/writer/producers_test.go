@@ -25,7 +25,8 @@ func passBy(t testing.TB, w *Writer, l *Log, from, to, now int64) {
 	var last Seq
 	for id := from; id < to; id++ {
 		appended, err := w.Append(l, oneRecord(id, 0, now), now)
-		if last = appended.Seq; err != nil {
+		last = appended.Seq
+		if err != nil {
 			t.Fatalf("producer %d: %v", id, err)
 		}
 	}

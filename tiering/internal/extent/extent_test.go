@@ -51,7 +51,8 @@ func TestAStreamKeepsItsBytesThroughPagesAndMoves(t *testing.T) {
 			}
 		}
 		chunk := bytes.Repeat([]byte{byte(o.current.Manifest)}, 1+random.IntN(9))
-		if list, want = list.Append(o.store(chunk), o.store), append(want, chunk...); len(list) > 3*pageExtents {
+		list, want = list.Append(o.store(chunk), o.store), append(want, chunk...)
+		if len(list) > 3*pageExtents {
 			t.Fatalf("the list has grown to %d extents", len(list))
 		}
 	}
