@@ -5,7 +5,9 @@ run:
   allow-parallel-runners: true
 
 formatters:
-  enable: [gofmt, goimports]
+  enable: [gofmt, goimports, golines]
+  settings:
+    golines: {max-len: 120, tab-len: 4, shorten-comments: false, reformat-tags: false}
 
 issues:
   max-issues-per-linter: 0
@@ -26,6 +28,7 @@ linters:
     - gocritic
     - godox
     - intrange
+    - lll
     - makezero
     - misspell
     - modernize
@@ -57,6 +60,8 @@ linters:
       disabled-checks: [ifElseChain]
     govet:
       enable: [nilness, unusedwrite]
+    # It finds the comments and strings that the formatter cannot break.
+    lll: {line-length: 120, tab-width: 4}
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -129,7 +134,7 @@ linters:
         storage-lower-parts:
           files:
             ["${base-path}/storage/internal/*/*.go",
-             "!${base-path}/storage/internal/{cleaner,repair,remote,reclaim,recovery}/**", "!$test"]
+             "!${base-path}/storage/internal/{cleaner,repair,remote,reclaim,recovery,writertest}/**", "!$test"]
           deny:
             - {pkg: skerry/storage/internal/writer, desc: "a fetch never takes the writer's lock"}
             - {pkg: skerry/storage/internal/reader, desc: "a commit never waits for a read"}

@@ -41,17 +41,20 @@ func parseFlags(args []string) (*options, error) {
 	var (
 		scenarios = flags.String("scenarios", "", fmt.Sprintf(
 			"run only these, or all but -NAME, separated by commas; growth is every growth-NAME: %s", scenario.Names()))
-		brokers = flags.String("brokers", "", fmt.Sprintf("measure only these, or all but -NAME: %s", report.Contenders))
-		size    = flags.String("size", "3GB", "what Bulk writes, and the replays and Start use")
-		smoke   = flags.Bool("smoke", false, "a short pass on Skerry alone: "+strings.Join(smokeFlags, " "))
+		brokers = flags.String("brokers", "",
+			fmt.Sprintf("measure only these, or all but -NAME: %s", report.Contenders))
+		size  = flags.String("size", "3GB", "what Bulk writes, and the replays and Start use")
+		smoke = flags.Bool("smoke", false, "a short pass on Skerry alone: "+strings.Join(smokeFlags, " "))
 	)
 	flags.IntVar(&o.Rounds, "rounds", 3, "trials of each broker in each scenario")
-	flags.DurationVar(&o.Duration, "duration", 3*time.Second, "length of a trial at Small; the other timed trials scale with it")
+	flags.DurationVar(&o.Duration, "duration", 3*time.Second,
+		"length of a trial at Small; the other timed trials scale with it")
 	flags.DurationVar(&o.WarmUp, "warmup", 2*time.Minute, "the most that Kafka is warmed for")
-	flags.Func("toml", "a `line` of Skerry's configuration, such as 'storage.commit_delay=\"1ms\"'; may be repeated", func(line string) error {
-		o.Config += line + "\n"
-		return nil
-	})
+	flags.Func("toml", "a `line` of Skerry's configuration, such as 'storage.commit_delay=\"1ms\"'; may be repeated",
+		func(line string) error {
+			o.Config += line + "\n"
+			return nil
+		})
 	flags.Func("skerry", "a built `binary` of Skerry (default: build one)", func(path string) (err error) {
 		o.Binary, err = filepath.Abs(path)
 		return err
@@ -61,7 +64,8 @@ func parseFlags(args []string) (*options, error) {
 		return err
 	})
 	flags.Float64Var(&o.GrowthScale, "growth-scale", 1, "the share of their sizes at which the growth cases run")
-	flags.BoolVar(&o.Profile, "profile", false, "save Skerry's CPU profile of each scenario's last round with the results")
+	flags.BoolVar(&o.Profile, "profile", false,
+		"save Skerry's CPU profile of each scenario's last round with the results")
 	flags.StringVar(&o.DataDir, "dir", ".cache", "a folder on the disk to measure")
 	flags.StringVar(&o.OutDir, "out", filepath.Join("bench", "results"), "the folder for results")
 	flags.StringVar(&o.render, "render", "", "measure nothing, and write the table and the chart from this JSON `file`")

@@ -22,7 +22,8 @@ func TestSmokeNeedsNoOtherProgramAndYieldsToFlags(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if slices.Contains(o.Scenarios, "clients") || slices.Contains(o.Contenders, report.Kafka) || slices.Contains(o.Contenders, report.Fio) {
+	if slices.Contains(o.Scenarios, "clients") || slices.Contains(o.Contenders, report.Kafka) ||
+		slices.Contains(o.Contenders, report.Fio) {
 		t.Errorf("got %v on %v", o.Scenarios, o.Contenders)
 	}
 	if o.Rounds != 2 || o.Config != "memory_limit='1GiB'\n" {

@@ -37,7 +37,8 @@ func run(ctx context.Context, args []string) error {
 		fmt.Print(results.Markdown())
 		return results.Save(o.OutDir)
 	}
-	if o.Binary == "" && (slices.Contains(o.Contenders, report.Skerry) || slices.Contains(o.Contenders, report.SkerrySyscall)) {
+	if o.Binary == "" &&
+		(slices.Contains(o.Contenders, report.Skerry) || slices.Contains(o.Contenders, report.SkerrySyscall)) {
 		if o.Binary, err = launch.BuildSkerry(ctx); err != nil {
 			return err
 		}

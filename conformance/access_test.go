@@ -22,7 +22,8 @@ const aclsOn = "[security]\nacls = true\n[kafka]\nsuper.users = 'ANONYMOUS'\ngro
 var loginListener = launch.Listener{Name: "login", SASL: allMechanisms}
 
 func asAlice(t *testing.T, b *launch.Broker, opts ...kgo.Opt) *kgo.Client {
-	return newClient(t, b, append(opts, kgo.SeedBrokers(b.Addrs[loginListener.Name]), kgo.SASL(scram.Auth{User: "alice", Pass: alicePassword}.AsSha256Mechanism()))...)
+	return newClient(t, b, append(opts, kgo.SeedBrokers(b.Addrs[loginListener.Name]),
+		kgo.SASL(scram.Auth{User: "alice", Pass: alicePassword}.AsSha256Mechanism()))...)
 }
 
 func wantDenied(t *testing.T, err error, want *kerr.Error) {
@@ -41,7 +42,8 @@ func TestKafkaACLsTool(t *testing.T) {
 	createTopic(t, b, "logs.a", 1, nil)
 	createTopic(t, b, "secret", 1, nil)
 	write := func(topic string, opts ...kgo.Opt) error {
-		return asAlice(t, b, opts...).ProduceSync(stepContext(t), &kgo.Record{Topic: topic, Value: []byte("v")}).FirstErr()
+		return asAlice(t, b, opts...).ProduceSync(stepContext(t), &kgo.Record{Topic: topic, Value: []byte("v")}).
+			FirstErr()
 	}
 	wantDenied(t, write("logs.a"), kerr.TopicAuthorizationFailed)
 
@@ -56,7 +58,8 @@ func TestKafkaACLsTool(t *testing.T) {
 	wantDenied(t, write("secret"), kerr.TopicAuthorizationFailed)
 	wantDenied(t, asAlice(t, b, kgo.TransactionalID("x")).BeginTransaction(), kerr.TransactionalIDAuthorizationFailed)
 	poll(t, asAlice(t, b, kgo.ConsumerGroup("app-1"), kgo.ConsumeTopics("logs.a")), 1)
-	wantDenied(t, asAlice(t, b, kgo.ConsumerGroup("other"), kgo.ConsumeTopics("logs.a")).PollFetches(stepContext(t)).Err(), kerr.GroupAuthorizationFailed)
+	wantDenied(t, asAlice(t, b, kgo.ConsumerGroup("other"), kgo.ConsumeTopics("logs.a")).PollFetches(stepContext(t)).
+		Err(), kerr.GroupAuthorizationFailed)
 	topics, err := kadm.NewClient(asAlice(t, b)).ListTopicsWithInternal(stepContext(t))
 	check(t, err)
 	wantEqual(t, "the topics that alice sees", topics.Names(), []string{"logs.a"})
@@ -79,7 +82,8 @@ func TestKafkaConfigsToolManagesQuotas(t *testing.T) {
 	b := startWithListeners(t, "", loginListener)
 	createTopic(t, b, "t", 1, nil)
 	tool(t, b, "ConfigCommand", "@ --alter --user alice --add-config producer_byte_rate=10000,consumer_byte_rate=10000")
-	tool(t, b, "ConfigCommand", "@ --describe --entity-type users", `user-principal 'alice' are consumer_byte_rate=10000.0, producer_byte_rate=10000.0`)
+	tool(t, b, "ConfigCommand", "@ --describe --entity-type users",
+		`user-principal 'alice' are consumer_byte_rate=10000.0, producer_byte_rate=10000.0`)
 
 	// Each client is throttled once its bytes pass ten seconds' worth, and still gets all of its work done.
 	const records = 11

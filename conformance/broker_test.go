@@ -99,7 +99,8 @@ func startSkerry(t *testing.T, config string, listeners ...launch.Listener) *lau
 // startSkerryIn starts a broker with its default settings on a given data directory.
 func startSkerryIn(t *testing.T, dataDir string) *launch.Broker {
 	t.Helper()
-	return launchSkerry(t, launch.SkerryOptions{Args: []string{"--data-dir", dataDir}, Config: "[probes]\nenabled = false\n"})
+	return launchSkerry(t,
+		launch.SkerryOptions{Args: []string{"--data-dir", dataDir}, Config: "[probes]\nenabled = false\n"})
 }
 
 func adminPage(t *testing.T, b *launch.Broker, path string) []byte {

@@ -78,7 +78,8 @@ func TestANewTransactionalIDForEachCheckpointLocksNobodyOut(t *testing.T) {
 	ids := sized(30_000, 2600*7*24)
 	churn(t, b, ids, func(client *kgo.Client, i int) error {
 		req := kmsg.NewPtrInitProducerIDRequest()
-		req.TransactionalID, req.TransactionTimeoutMillis = new(fmt.Sprintf("orders-to-warehouse-sink-0-%09d", i)), 60_000
+		req.TransactionalID, req.TransactionTimeoutMillis =
+			new(fmt.Sprintf("orders-to-warehouse-sink-0-%09d", i)), 60_000
 		resp, err := req.RequestWith(t.Context(), client)
 		if err != nil {
 			return err
@@ -98,7 +99,8 @@ func TestANewTransactionalIDForEachCheckpointLocksNobodyOut(t *testing.T) {
 	if err := transact(zombie); !errors.Is(err, kerr.InvalidProducerEpoch) {
 		t.Errorf("a fenced producer got %v", err)
 	}
-	check(t, errors.Join(transact(standing), transact(successor), transact(newClient(t, b, kgo.TransactionalID("new")))))
+	check(t, errors.Join(transact(standing), transact(successor),
+		transact(newClient(t, b, kgo.TransactionalID("new")))))
 	wantWithinMemory(t, b)
 }
 
@@ -171,9 +173,12 @@ func TestARandomShareGroupIDAtEachStartLocksNobodyOut(t *testing.T) {
 	begin := func(client *kgo.Client, group string) error {
 		starts := kmsg.AlterShareGroupOffsetsRequestTopic{Topic: "jobs"}
 		for _, p := range topic["jobs"].Partitions.Numbers() {
-			starts.Partitions = append(starts.Partitions, kmsg.AlterShareGroupOffsetsRequestTopicPartition{Partition: p})
+			starts.Partitions = append(starts.Partitions,
+				kmsg.AlterShareGroupOffsetsRequestTopicPartition{Partition: p})
 		}
-		req := kmsg.AlterShareGroupOffsetsRequest{GroupID: group, Topics: []kmsg.AlterShareGroupOffsetsRequestTopic{starts}}
+		req := kmsg.AlterShareGroupOffsetsRequest{
+			GroupID: group, Topics: []kmsg.AlterShareGroupOffsetsRequestTopic{starts},
+		}
 		resp, err := req.RequestWith(t.Context(), client)
 		if err != nil {
 			return err

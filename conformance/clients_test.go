@@ -65,7 +65,10 @@ var clients = []struct {
 	{"java-2.8", java("pom-2.8.2.xml"), nil},
 	{"confluent-kafka", python("requirements.txt", "with_confluent.py"), []string{"log dir", "reassignments", "kept"}},
 	{"kafka-python-3", python("requirements.txt", "with_kafka_python.py"), nil},
-	{"kafka-python-2", python("requirements-old.txt", "with_kafka_python.py"), []string{"trimmed", "log dir", "election", "reassignments", "reset", "kept"}},
+	{
+		"kafka-python-2", python("requirements-old.txt", "with_kafka_python.py"),
+		[]string{"trimmed", "log dir", "election", "reassignments", "reset", "kept"},
+	},
 	{"kafkajs", playKafkaJS, []string{"log dir", "election", "kept"}},
 }
 
@@ -121,7 +124,8 @@ func sarama(version string) func(*testing.T, scenario) transcript {
 	return func(t *testing.T, s scenario) transcript {
 		program := filepath.Join(t.TempDir(), "sarama")
 		check(t, launch.Run(t.Context(), "clients/sarama", "go", "build", "-o", program))
-		return parseTranscript(output(t, launch.Command(stepContext(t), program, append([]string{version}, s.args()...)...)))
+		return parseTranscript(output(t,
+			launch.Command(stepContext(t), program, append([]string{version}, s.args()...)...)))
 	}
 }
 
@@ -138,24 +142,27 @@ func python(requirements, script string) func(*testing.T, scenario) transcript {
 }
 
 func pythonScript(t *testing.T, requirements, script string, args ...string) *exec.Cmd {
-	venv, err := launch.Install(t.Context(), "python-clients", clientFile(t, "python", requirements), func(dir string) error {
-		if err := launch.Run(t.Context(), ".", "python3", "-m", "venv", dir); err != nil {
-			return err
-		}
-		return launch.Run(t.Context(), "clients/python", filepath.Join(dir, "bin", "pip"), "install", "-r", requirements)
-	})
+	venv, err := launch.Install(t.Context(), "python-clients", clientFile(t, "python", requirements),
+		func(dir string) error {
+			if err := launch.Run(t.Context(), ".", "python3", "-m", "venv", dir); err != nil {
+				return err
+			}
+			return launch.Run(t.Context(), "clients/python", filepath.Join(dir, "bin", "pip"), "install", "-r",
+				requirements)
+		})
 	check(t, err)
 	args = append([]string{"-B", filepath.Join("clients", "python", script)}, args...)
 	return launch.Command(stepContext(t), filepath.Join(venv, "bin", "python"), args...)
 }
 
 func playKafkaJS(t *testing.T, s scenario) transcript {
-	dir, err := launch.Install(t.Context(), "kafkajs", clientFile(t, "node", "package-lock.json"), func(dir string) error {
-		if err := os.CopyFS(dir, os.DirFS("clients/node")); err != nil {
-			return err
-		}
-		return launch.Run(t.Context(), dir, "npm", "ci", "--omit=dev", "--ignore-scripts", "--no-audit")
-	})
+	dir, err := launch.Install(t.Context(), "kafkajs", clientFile(t, "node", "package-lock.json"),
+		func(dir string) error {
+			if err := os.CopyFS(dir, os.DirFS("clients/node")); err != nil {
+				return err
+			}
+			return launch.Run(t.Context(), dir, "npm", "ci", "--omit=dev", "--ignore-scripts", "--no-audit")
+		})
 	check(t, err)
 	cmd := launch.Command(stepContext(t), "node", append([]string{"clients/node/scenario.js"}, s.args()...)...)
 	cmd.Env = append(os.Environ(), "NODE_PATH="+filepath.Join(dir, "node_modules"))

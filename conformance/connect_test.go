@@ -110,7 +110,8 @@ func (w *worker) call(t *testing.T, method, path string, request, reply any) {
 	check(t, err)
 	ctx := stepContext(t)
 	w.await(t, func() error {
-		req, err := http.NewRequestWithContext(ctx, method, "http://"+w.rest.Addr+"/connectors/"+path, bytes.NewReader(body))
+		req, err := http.NewRequestWithContext(ctx, method, "http://"+w.rest.Addr+"/connectors/"+path,
+			bytes.NewReader(body))
 		check(t, err)
 		req.Header.Set("Content-Type", "application/json")
 		resp, err := http.DefaultClient.Do(req)

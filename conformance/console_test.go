@@ -27,7 +27,8 @@ func TestConsole(t *testing.T) {
 	b := startBroker(t)
 	page := startBrowser(t)
 	resize := func(width int) {
-		page.call("Emulation.setDeviceMetricsOverride", object{"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false}, nil)
+		page.call("Emulation.setDeviceMetricsOverride",
+			object{"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false}, nil)
 	}
 	resize(1280)
 	page.call("Page.navigate", object{"url": "http://" + b.AdminAddr}, nil)
@@ -53,17 +54,21 @@ func TestConsole(t *testing.T) {
 	page.awaitText("#groups .details", hostileTopic, hostileClient+" joined", hostileClient+" left")
 
 	t.Log("names stay text")
-	wantEqual(t, "elements made from names", page.evaluate(`document.querySelectorAll("main :is(img, script)").length`), "0")
+	wantEqual(t, "elements made from names",
+		page.evaluate(`document.querySelectorAll("main :is(img, script)").length`), "0")
 	wantEqual(t, "what their script set", page.evaluate(`window.owned`), "undefined")
 
 	t.Log("it fits a phone, and follows a dark theme")
 	resize(40) // narrower than a chart's axis
 	page.await(`document.querySelector(".grid").getAttribute("x2") == 1`, "true")
 	resize(360)
-	page.await(`[document.documentElement, ...document.querySelectorAll(".card")].every(e => e.scrollWidth <= e.clientWidth)`, "true")
+	page.await(
+		`[document.documentElement, ...document.querySelectorAll(".card")].every(e => e.scrollWidth <= e.clientWidth)`,
+		"true")
 	const background = `getComputedStyle(document.body).backgroundColor`
 	light := page.evaluate(background)
-	page.call("Emulation.setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": "dark"}}}, nil)
+	page.call("Emulation.setEmulatedMedia",
+		object{"features": []object{{"name": "prefers-color-scheme", "value": "dark"}}}, nil)
 	page.await(fmt.Sprintf("%s != %q", background, light), "true")
 
 	t.Log("the filter narrows a list")
@@ -95,12 +100,15 @@ func makeTrouble(t *testing.T, b *launch.Broker) {
 	producer := newClient(t, b)
 	produce(t, producer, records...)
 
-	member := newClient(t, b, kgo.ConsumerGroup(hostileGroup), kgo.ClientID(hostileClient), kgo.ConsumeTopics(hostileTopic), kgo.DisableAutoCommit())
+	member := newClient(t, b, kgo.ConsumerGroup(hostileGroup), kgo.ClientID(hostileClient),
+		kgo.ConsumeTopics(hostileTopic), kgo.DisableAutoCommit())
 	check(t, member.CommitRecords(stepContext(t), poll(t, member, 10)...))
 	member.Close()
 
 	deletion := kmsg.NewPtrDeleteRecordsRequest()
-	deletion.Topics = []kmsg.DeleteRecordsRequestTopic{{Topic: hostileTopic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 40}}}}
+	deletion.Topics = []kmsg.DeleteRecordsRequestTopic{
+		{Topic: hostileTopic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 40}}},
+	}
 	_, err := deletion.RequestWith(stepContext(t), producer)
 	check(t, err)
 }

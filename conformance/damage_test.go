@@ -97,7 +97,9 @@ func TestDamageThatIsCachedOrMisplacedReachesNoClient(t *testing.T) {
 	}
 	findings, _ := skerryCommand(t, "doctor", "--admin", b.AdminAddr).CombinedOutput() // it fails for what it finds
 	text := strings.Join(strings.Fields(string(findings)), " ")
-	for _, pattern := range []string{`Offsets gone: 488\.`, `replaced by another.*Offsets gone: 0 to 999`, `rotten. has lost 1 record`} {
+	for _, pattern := range []string{
+		`Offsets gone: 488\.`, `replaced by another.*Offsets gone: 0 to 999`, `rotten. has lost 1 record`,
+	} {
 		wantMatch(t, text, pattern)
 	}
 }

@@ -39,13 +39,17 @@ func storageCounters(t *testing.T, b *launch.Broker) (c counters) {
 }
 
 func (c counters) since(old counters) counters {
-	return counters{c.Backend, c.Commits - old.Commits, c.Checkpoints - old.Checkpoints, c.Syncs - old.Syncs, c.DurableWrites - old.DurableWrites}
+	return counters{
+		c.Backend, c.Commits - old.Commits, c.Checkpoints - old.Checkpoints, c.Syncs - old.Syncs,
+		c.DurableWrites - old.DurableWrites,
+	}
 }
 
 // systemCalls counts the broker's system calls during work, with `strace -c`.
 func systemCalls(t *testing.T, b *launch.Broker, work func()) map[string]int {
 	summary := filepath.Join(t.TempDir(), "summary")
-	strace := launch.Command(stepContext(t), "strace", "-f", "-c", "-U", "name,calls", "-o", summary, "-p", strconv.Itoa(b.PID()))
+	strace := launch.Command(stepContext(t), "strace", "-f", "-c", "-U", "name,calls", "-o", summary, "-p",
+		strconv.Itoa(b.PID()))
 	stderr, err := strace.StderrPipe()
 	check(t, err)
 	check(t, strace.Start())
@@ -79,7 +83,8 @@ func TestProduceUsesTheRingAndCatchUpUsesSendfile(t *testing.T) {
 	t.Logf("%d Produce requests: %v", requests, calls)
 	plain := calls["pwrite64"] + calls["pwritev"] + calls["pwritev2"] + calls["fsync"] + calls["fdatasync"]
 	if calls["io_uring_enter"] < requests || plain > requests/10 {
-		t.Errorf("%d io_uring_enter calls and %d plain writes and syncs; want every request on the ring", calls["io_uring_enter"], plain)
+		t.Errorf("%d io_uring_enter calls and %d plain writes and syncs; want every request on the ring",
+			calls["io_uring_enter"], plain)
 	}
 
 	check(t, b.Restart(t.Context())) // empties the tails in memory
@@ -93,9 +98,12 @@ func TestProduceUsesTheRingAndCatchUpUsesSendfile(t *testing.T) {
 // produceRequest carries one record of that size for each of the first partitions.
 func produceRequest(topic string, partitions int32, size int) *kmsg.ProduceRequest {
 	batch := protocol.NewBatch(time.Now().UnixMilli(), protocol.Record{Value: noise(0, size)})
-	req := &kmsg.ProduceRequest{Version: 9, Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{{Topic: topic}}}
+	req := &kmsg.ProduceRequest{
+		Version: 9, Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{{Topic: topic}},
+	}
 	for p := range partitions {
-		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: p, Records: batch})
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions,
+			kmsg.ProduceRequestTopicPartition{Partition: p, Records: batch})
 	}
 	return req
 }
@@ -215,7 +223,8 @@ func TestLargestProduceRequestFitsTheDefaultMemoryLimit(t *testing.T) {
 	client := newClient(t, b, kgo.ManualFlushing(), kgo.WithHooks(&watch), kgo.ProduceRequestTimeout(patience))
 	ctx, acks := stepContext(t), kgo.AbortingFirstErrPromise(client)
 	for p := range int32(partitions) {
-		client.Produce(ctx, &kgo.Record{Topic: "large", Partition: p, Value: noise(uint64(p), valueBytes)}, acks.Promise())
+		client.Produce(ctx, &kgo.Record{Topic: "large", Partition: p, Value: noise(uint64(p), valueBytes)},
+			acks.Promise())
 	}
 	eventually(t, func() error {
 		if batched := watch.batched.Load(); batched < partitions {

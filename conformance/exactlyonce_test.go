@@ -45,7 +45,8 @@ func (s service) awaitWork(t *testing.T, b *launch.Broker, topic string) {
 			goal = end + sized[int64](500, 5000)
 		}
 		if stable < goal || stable >= end {
-			return fmt.Errorf("%s is stable up to %d of %d; want at least %d, and an open transaction", topic, stable, end, goal)
+			return fmt.Errorf("%s is stable up to %d of %d; want at least %d, and an open transaction",
+				topic, stable, end, goal)
 		}
 		return nil
 	})
@@ -54,7 +55,8 @@ func (s service) awaitWork(t *testing.T, b *launch.Broker, topic string) {
 // readCommitted returns a topic's committed records. It waits for open transactions to end.
 func readCommitted(t *testing.T, b *launch.Broker, topic string) []*kgo.Record {
 	t.Helper()
-	client := newClient(t, b, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
+	client := newClient(t, b, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords())
 	defer client.Close()
 	ctx := stepContext(t)
 	left, err := offsetSum(kadm.NewClient(client).ListEndOffsets(ctx, topic))
@@ -81,7 +83,8 @@ func finalCounts(t *testing.T, records []*kgo.Record) map[string]int {
 	for _, r := range records {
 		key := string(r.Key)
 		if counts[key]++; string(r.Value) != strconv.Itoa(counts[key]) {
-			t.Fatalf("partition %d, offset %d: %s counts %s after %d", r.Partition, r.Offset, key, r.Value, counts[key]-1)
+			t.Fatalf("partition %d, offset %d: %s counts %s after %d",
+				r.Partition, r.Offset, key, r.Value, counts[key]-1)
 		}
 	}
 	return counts

@@ -25,10 +25,12 @@ func TestForwardingMeetsKafkasOwnRules(t *testing.T) {
 		"transaction.state.log.num.partitions": "1", "auto.create.topics.enable": "false",
 	}})
 	siteConfig := func(site string) string {
-		return fmt.Sprintf("site = %q\n[[forward]]\nbrokers = [%q]\npattern = \".*\"\nlinger = \"20ms\"\n", site, kafka.Addr)
+		return fmt.Sprintf("site = %q\n[[forward]]\nbrokers = [%q]\npattern = \".*\"\nlinger = \"20ms\"\n",
+			site, kafka.Addr)
 	}
 	arrived := func(t *testing.T, topic string, count int) []*kgo.Record {
-		return poll(t, newClient(t, kafka, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted())), count)
+		return poll(t, newClient(t, kafka, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted())),
+			count)
 	}
 
 	t.Run("two boxes from one image", func(t *testing.T) {
@@ -64,10 +66,12 @@ func TestForwardingMeetsKafkasOwnRules(t *testing.T) {
 		long := new(strconv.FormatInt(month.Milliseconds(), 10))
 		early := time.Now().Add(2 * time.Hour).Truncate(time.Millisecond)
 		for _, topic := range []string{"ours", "theirs"} {
-			createTopic(t, box, topic, 1, map[string]*string{"retention.ms": long, "message.timestamp.after.max.ms": long})
+			createTopic(t, box, topic, 1,
+				map[string]*string{"retention.ms": long, "message.timestamp.after.max.ms": long})
 			produce(t, newClient(t, box), &kgo.Record{Topic: topic, Timestamp: early})
 		}
-		wantEqual(t, "the time in a topic that we made", arrived(t, "dates.ours", 1)[0].Timestamp.UnixMilli(), early.UnixMilli())
+		wantEqual(t, "the time in a topic that we made", arrived(t, "dates.ours", 1)[0].Timestamp.UnixMilli(),
+			early.UnixMilli())
 		wantEqual(t, "the first header in their topic", fmt.Sprintf("%s", arrived(t, "dates.theirs", 1)[0].Headers[0]),
 			fmt.Sprintf("{skerry-timestamp %d}", early.UnixMilli()))
 		described, err := newAdmin(t, kafka).DescribeTopicConfigs(t.Context(), "dates.ours")

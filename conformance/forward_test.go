@@ -47,7 +47,9 @@ func startBehind(t *testing.T, link *badlink.Link, kind string) (b *launch.Broke
 }
 
 func forwardThroughFaults(t *testing.T, link *badlink.Link, upstream *launch.Broker, total, kills int) {
-	box := startSkerry(t, fmt.Sprintf("site = \"north-7\"\n[[forward]]\nbrokers = [%q]\ntopics = [\"events\"]\nlinger = \"20ms\"\n", link.Addr()))
+	box := startSkerry(t,
+		fmt.Sprintf("site = \"north-7\"\n[[forward]]\nbrokers = [%q]\ntopics = [\"events\"]\nlinger = \"20ms\"\n",
+			link.Addr()))
 	createTopic(t, box, "events", forwardedPartitions, nil)
 	ctx, cancel := context.WithCancel(stepContext(t))
 	var (
@@ -58,7 +60,8 @@ func forwardThroughFaults(t *testing.T, link *badlink.Link, upstream *launch.Bro
 	defer cancel()
 	producer := newClient(t, box)
 	working.Go(func() { produceEvents(ctx, t, producer, total, &allowed) })
-	consumer := newClient(t, upstream, kgo.ConsumeTopics("north-7.events"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	consumer := newClient(t, upstream, kgo.ConsumeTopics("north-7.events"),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	working.Go(func() {
 		defer cancel()
 		verifyEvents(ctx, t, consumer, total+forwardedPartitions, &verified)
@@ -71,7 +74,8 @@ func forwardThroughFaults(t *testing.T, link *badlink.Link, upstream *launch.Bro
 	for step := 0; step < steps && ctx.Err() == nil; step++ {
 		from := link.Sent()
 		allowed.Store(int64(total * (step + 1) / steps))
-		for enough := from + 2000 + random.Int64N(int64(20*total/steps)); link.Sent() < enough && verified.Load() < allowed.Load() && ctx.Err() == nil; {
+		for enough := from + 2000 + random.Int64N(int64(20*total/steps)); link.Sent() < enough &&
+			verified.Load() < allowed.Load() && ctx.Err() == nil; {
 			time.Sleep(time.Millisecond)
 		}
 		link.Set(faults[step%len(faults)])
@@ -105,8 +109,10 @@ func forwardThroughFaults(t *testing.T, link *badlink.Link, upstream *launch.Bro
 func numberedEvent(n int) *kgo.Record {
 	noise := rand.NewPCG(uint64(n), 0)
 	return &kgo.Record{
-		Topic: "events", Partition: int32(n % forwardedPartitions), Timestamp: eventsBegan.Add(time.Duration(n) * time.Millisecond),
-		Key: []byte(strconv.Itoa(n)), Value: fmt.Appendf(nil, "%x %x %x", noise.Uint64(), noise.Uint64(), noise.Uint64()),
+		Topic: "events", Partition: int32(n % forwardedPartitions),
+		Timestamp: eventsBegan.Add(time.Duration(n) * time.Millisecond),
+		Key:       []byte(strconv.Itoa(n)),
+		Value:     fmt.Appendf(nil, "%x %x %x", noise.Uint64(), noise.Uint64(), noise.Uint64()),
 	}
 }
 
@@ -133,8 +139,10 @@ func verifyEvents(ctx context.Context, t *testing.T, client *kgo.Client, total i
 		for r := range client.PollFetches(ctx).RecordsAll() {
 			offset := next[r.Partition]
 			want := numberedEvent(offset*forwardedPartitions + int(r.Partition))
-			origin := fmt.Sprintf("[{skerry-site north-7} {skerry-topic events} {skerry-partition %d} {skerry-offset %d}]", r.Partition, offset)
-			if string(r.Key) != string(want.Key) || string(r.Value) != string(want.Value) || !r.Timestamp.Equal(want.Timestamp) || fmt.Sprintf("%s", r.Headers) != origin {
+			origin := fmt.Sprintf("[{skerry-site north-7} {skerry-topic events} {skerry-partition %d} "+
+				"{skerry-offset %d}]", r.Partition, offset)
+			if string(r.Key) != string(want.Key) || string(r.Value) != string(want.Value) ||
+				!r.Timestamp.Equal(want.Timestamp) || fmt.Sprintf("%s", r.Headers) != origin {
 				t.Errorf("partition %d has record %s %s where %s is due", r.Partition, r.Key, r.Headers, want.Key)
 				return
 			}

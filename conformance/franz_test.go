@@ -37,7 +37,9 @@ func playFranz(t *testing.T, s scenario) transcript {
 	member.Close()
 	f.produce(300, 303)
 	f.read("resumed", 3, inGroup...).Close()
-	f.read("at time", 1, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{s.name: {0: kgo.NewOffset().AfterMilli(s.start + 151)}})).Close()
+	f.read("at time", 1, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{
+		s.name: {0: kgo.NewOffset().AfterMilli(s.start + 151)},
+	})).Close()
 	f.describeTopic(ctx)
 	f.describePlacement(ctx)
 	f.editOffsets(ctx)

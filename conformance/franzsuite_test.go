@@ -37,7 +37,8 @@ func TestFranzGoIntegrationSuite(t *testing.T) {
 
 	results := runFranzTests(t, b, dir, slices.Sorted(maps.Keys(tests)))
 	t.Logf("tests and subtests: %d passed, %d skipped", len(results["PASS"]), len(results["SKIP"]))
-	wantEqual(t, "skipped tests", slices.Sorted(slices.Values(results["SKIP"])), slices.Sorted(slices.Values(wantSkipped)))
+	wantEqual(t, "skipped tests", slices.Sorted(slices.Values(results["SKIP"])),
+		slices.Sorted(slices.Values(wantSkipped)))
 	for name := range tests {
 		if !slices.Contains(results["PASS"], name) && !slices.Contains(wantSkipped, name) {
 			t.Errorf("%s did not pass", name)
@@ -65,7 +66,8 @@ func runFranzTests(t *testing.T, b *launch.Broker, dir string, tests []string) m
 		t.Errorf("one of franz-go's tests checked nothing: %s", notice)
 	}
 	results := map[string][]string{}
-	for _, line := range regexp.MustCompile(`(?m)^ *--- (PASS|SKIP|FAIL): (\S+)`).FindAllStringSubmatch(string(text), -1) {
+	for _, line := range regexp.MustCompile(`(?m)^ *--- (PASS|SKIP|FAIL): (\S+)`).
+		FindAllStringSubmatch(string(text), -1) {
 		results[line[1]] = append(results[line[1]], line[2])
 	}
 	return results

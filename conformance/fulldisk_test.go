@@ -35,7 +35,8 @@ func onSmallDisks(t *testing.T, bytes int64, test func(*smallDisk)) {
 			volume := loopfs.New(t, kind, bytes)
 			b := startSkerryIn(t, filepath.Join(volume.Dir, "data"))
 			t.Cleanup(func() {
-				if log := b.LogText(); strings.Contains(log, "damage") || strings.Contains(log, "a write to the disk failed") {
+				log := b.LogText()
+				if strings.Contains(log, "damage") || strings.Contains(log, "a write to the disk failed") {
 					t.Errorf("the log is:\n%s", lastPart([]byte(log)))
 				}
 			})
@@ -69,7 +70,8 @@ func (d *smallDisk) take(leave int64) (giveBack func()) {
 	return func() { check(d.T, os.Remove(file.Name())) }
 }
 
-// send produces a batch to each partition, with no retry, and returns how many were stored and how many refused as retriable.
+// send produces a batch to each partition, with no retry, and returns how many were stored and how many refused as
+// retriable.
 func (d *smallDisk) send(client *kgo.Client, req *kmsg.ProduceRequest) (stored, refused int) {
 	resp, err := client.Broker(1).Request(stepContext(d.T), req)
 	check(d.T, err)
@@ -243,7 +245,8 @@ func TestAThousandPartitionsDropTheirOldestRecords(t *testing.T) {
 	onSmallDisks(t, sized[int64](320<<20, 2e9), func(d *smallDisk) {
 		partitions, room := sized[int32](100, 1000), sized[int64](40<<20, 2e9)
 		d.take(room)
-		createTopic(d.T, d.broker, "sensors", partitions, map[string]*string{"skerry.disk.full.policy": new("drop_oldest")})
+		createTopic(d.T, d.broker, "sensors", partitions,
+			map[string]*string{"skerry.disk.full.policy": new("drop_oldest")})
 		client, req, refusals := d.rawClient(), produceRequest("sensors", partitions, 20_000), 0
 		for sent := int64(0); sent < sized(2*room, room+room/4); {
 			stored, refused := d.send(client, req)
@@ -254,7 +257,8 @@ func TestAThousandPartitionsDropTheirOldestRecords(t *testing.T) {
 		}
 		starts, err := newAdmin(d.T, d.broker).ListStartOffsets(stepContext(d.T), "sensors")
 		check(d.T, err)
-		if log := d.broker.LogText(); starts["sensors"][0].Offset == 0 || !strings.Contains(log, "topic=sensors partition=0 first_offset=0 ") {
+		log := d.broker.LogText()
+		if starts["sensors"][0].Offset == 0 || !strings.Contains(log, "topic=sensors partition=0 first_offset=0 ") {
 			d.Errorf("partition 0 starts at %d", starts["sensors"][0].Offset)
 		}
 		d.awaitMetric(`skerry_findings{rule="records-dropped",severity="notice"} 1`)

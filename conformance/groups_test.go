@@ -121,12 +121,14 @@ func awaitOnePartitionEach(t *testing.T, b *launch.Broker, name string, size int
 		group := groups[name]
 		owners = [3]string{}
 		for _, member := range group.Members {
-			if assigned, ok := member.Assigned.AsConsumer(); ok && len(assigned.Topics) == 1 && len(assigned.Topics[0].Partitions) == 1 {
+			assigned, ok := member.Assigned.AsConsumer()
+			if ok && len(assigned.Topics) == 1 && len(assigned.Topics[0].Partitions) == 1 {
 				owners[assigned.Topics[0].Partitions[0]] = member.ClientID
 			}
 		}
 		if group.State != "Stable" || len(group.Members) != size || slices.Contains(owners[:], "") {
-			return fmt.Errorf("the group is %s with %d members and owners %q; want it stable with %d", group.State, len(group.Members), owners, size)
+			return fmt.Errorf("the group is %s with %d members and owners %q; want it stable with %d",
+				group.State, len(group.Members), owners, size)
 		}
 		return nil
 	})

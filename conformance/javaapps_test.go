@@ -27,7 +27,8 @@ func compileJava(t *testing.T, folder, pom string) string {
 		manifest = append(manifest, clientFile(t, folder, filepath.Base(source))...)
 	}
 	classes, err := launch.Install(t.Context(), folder+"-classes", manifest, func(classes string) error {
-		return launch.Run(t.Context(), ".", launch.JDKTool("javac"), append([]string{"--release", "17", "-cp", jars, "-d", classes}, sources...)...)
+		return launch.Run(t.Context(), ".", launch.JDKTool("javac"),
+			append([]string{"--release", "17", "-cp", jars, "-d", classes}, sources...)...)
 	})
 	check(t, err)
 	return strings.Join([]string{classes, dir, jars}, ":")
@@ -56,7 +57,8 @@ func startService(t *testing.T, class string, args ...string) service {
 	var log strings.Builder
 	cmd := launch.Java(t.Context(), javaApps(t), class, args...)
 	cmd.Stdout, cmd.Stderr = &log, &log
-	cmd.Env = append(os.Environ(), "ROCKSDB_SHAREDLIB_DIR="+t.TempDir()) // a killed JVM leaves the unpacked library behind
+	// a killed JVM leaves the unpacked library behind
+	cmd.Env = append(os.Environ(), "ROCKSDB_SHAREDLIB_DIR="+t.TempDir())
 	check(t, cmd.Start())
 	running, exited := context.WithCancel(context.Background())
 	go func() {

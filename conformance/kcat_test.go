@@ -16,7 +16,8 @@ import (
 )
 
 func kcat(t *testing.T, b *launch.Broker, args ...string) *exec.Cmd {
-	return launch.Command(stepContext(t), "kcat", append([]string{"-b", b.Addr, "-m", "60", "-X", "fetch.wait.max.ms=100"}, args...)...)
+	return launch.Command(stepContext(t), "kcat",
+		append([]string{"-b", b.Addr, "-m", "60", "-X", "fetch.wait.max.ms=100"}, args...)...)
 }
 
 func TestKcatListsMetadata(t *testing.T) {
@@ -64,7 +65,8 @@ func TestKcatCommitsAndSeeksByTime(t *testing.T) {
 	}
 	const format = `%o %k %s %h\n`
 	readInGroup := func() string {
-		return output(t, kcat(t, b, "-G", "readers", "-X", "auto.offset.reset=earliest", "-e", "-f", format, "created-on-use"))
+		return output(t, kcat(t, b, "-G", "readers", "-X", "auto.offset.reset=earliest", "-e", "-f", format,
+			"created-on-use"))
 	}
 	send("a:1\nb:2\n")
 	wantEqual(t, "first read", readInGroup(), "0 a 1 from=kcat\n1 b 2 from=kcat\n")
@@ -73,6 +75,8 @@ func TestKcatCommitsAndSeeksByTime(t *testing.T) {
 
 	records := poll(t, newClient(t, b, kgo.ConsumeTopics("created-on-use")), 3)
 	between := strconv.FormatInt(records[1].Timestamp.UnixMilli()+1, 10)
-	wantEqual(t, "read from a time", output(t, kcat(t, b, "-C", "-t", "created-on-use", "-o", "s@"+between, "-e", "-f", format)), "2 c 3 from=kcat\n")
-	wantEqual(t, "offset of a time", output(t, kcat(t, b, "-Q", "-t", fmt.Sprint("created-on-use:0:", between))), "created-on-use [0] offset 2\n")
+	wantEqual(t, "read from a time", output(t,
+		kcat(t, b, "-C", "-t", "created-on-use", "-o", "s@"+between, "-e", "-f", format)), "2 c 3 from=kcat\n")
+	wantEqual(t, "offset of a time", output(t, kcat(t, b, "-Q", "-t", fmt.Sprint("created-on-use:0:", between))),
+		"created-on-use [0] offset 2\n")
 }

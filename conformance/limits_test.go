@@ -56,7 +56,8 @@ func TestAGoodClientWorksAmongAThousandBadOnes(t *testing.T) {
 				for _, kind := range swarm.Hostile {
 					counts := bad.Counts(kind)
 					connected += counts.Connected
-					if counts.Connected == 0 || kind.Closed && counts.Closed == 0 || kind.Answered && counts.Answered == 0 {
+					if counts.Connected == 0 || kind.Closed && counts.Closed == 0 ||
+						kind.Answered && counts.Answered == 0 {
 						return fmt.Errorf("%s: %+v", kind.Name, counts)
 					}
 				}

@@ -39,7 +39,10 @@ func TestRealPowerCutsLoseNothing(t *testing.T) {
 func cutUnderLoad(t *testing.T, b *launch.Broker, volume *loopfs.Volume, random *rand.Rand, cuts int) {
 	createTopic(t, b, "load", cutPartitions, map[string]*string{"segment.bytes": new("2097152")})
 	createTopic(t, b, "ledger", 2, nil)
-	l, reader, books, kcat := startLoad(t, b, "load", cutPartitions), startReader(t, b), startAccounts(t, b), startKcatReader(t, b)
+	l := startLoad(t, b, "load", cutPartitions)
+	reader := startReader(t, b)
+	books := startAccounts(t, b)
+	kcat := startKcatReader(t, b)
 	duringRecovery := 0
 	for cut := 0; cut < cuts && !t.Failed(); cut++ {
 		books.awaitOneMore(t)
@@ -68,7 +71,8 @@ func cutUnderLoad(t *testing.T, b *launch.Broker, volume *loopfs.Volume, random 
 	if log := b.LogText(); strings.Contains(log, "damage") {
 		t.Errorf("a power cut was taken for damage:\n%s", log)
 	}
-	t.Logf("%d cuts under load and %d more during start-up: %d records and %d transactions were acknowledged", cuts, duringRecovery, len(l.acked), transactions)
+	t.Logf("%d cuts under load and %d more during start-up: %d records and %d transactions were acknowledged",
+		cuts, duringRecovery, len(l.acked), transactions)
 }
 
 // A history is what one consumer has read of the load, which must be each offset once, in order.
@@ -108,7 +112,8 @@ func (h *history) wantSame(t *testing.T, l *load) {
 	for partition, digests := range h.seen {
 		for offset, digest := range digests {
 			if n, ok := l.acked[position{int32(partition), int64(offset)}]; !ok || digest != h.digest(loadValue(n)) {
-				t.Fatalf("a consumer read something else at partition %d, offset %d than is there now", partition, offset)
+				t.Fatalf("a consumer read something else at partition %d, offset %d than is there now",
+					partition, offset)
 			}
 		}
 	}
@@ -136,7 +141,10 @@ type tailReader struct {
 }
 
 func startReader(t *testing.T, b *launch.Broker) *tailReader {
-	r := &tailReader{history: history{digest: crc32.ChecksumIEEE}, admin: kadm.NewClient(newClient(t, b, retrySoon, kgo.AlwaysRetryEOF()))}
+	r := &tailReader{
+		history: history{digest: crc32.ChecksumIEEE},
+		admin:   kadm.NewClient(newClient(t, b, retrySoon, kgo.AlwaysRetryEOF())),
+	}
 	client := newClient(t, b, retrySoon, kgo.ConsumeTopics("load"), kgo.FetchMaxPartitionBytes(50_000))
 	inBackground(t, func(ctx context.Context) {
 		offsets := kadm.Offsets{}
@@ -171,8 +179,10 @@ func (r *tailReader) wantCommitted(t *testing.T, acknowledged int64) {
 // startKcatReader follows the load with librdkafka, which tells each record's size.
 func startKcatReader(t *testing.T, b *launch.Broker) *history {
 	h := &history{digest: func(value []byte) uint32 { return uint32(len(value)) }}
-	cmd := launch.Command(t.Context(), "kcat", "-m", "60", "-C", "-E", "-u", "-q", "-b", b.Addr, "-t", "load", "-o", "0", "-f", `%p %o %S\n`,
-		"-X", "reconnect.backoff.ms=20", "-X", "reconnect.backoff.max.ms=100", "-X", "fetch.error.backoff.ms=20", "-X", "auto.offset.reset=error")
+	cmd := launch.Command(t.Context(), "kcat", "-m", "60", "-C", "-E", "-u", "-q", "-b", b.Addr, "-t", "load", "-o",
+		"0", "-f", `%p %o %S\n`,
+		"-X", "reconnect.backoff.ms=20", "-X", "reconnect.backoff.max.ms=100", "-X", "fetch.error.backoff.ms=20", "-X",
+		"auto.offset.reset=error")
 	stdout, err := cmd.StdoutPipe()
 	check(t, err)
 	check(t, cmd.Start())
@@ -181,7 +191,8 @@ func startKcatReader(t *testing.T, b *launch.Broker) *history {
 		for lines := bufio.NewScanner(stdout); lines.Scan(); {
 			var at position
 			var size uint32
-			if _, err := fmt.Sscan(lines.Text(), &at.partition, &at.offset, &size); err == nil && t.Context().Err() == nil {
+			_, err := fmt.Sscan(lines.Text(), &at.partition, &at.offset, &size)
+			if err == nil && t.Context().Err() == nil {
 				h.note(t, at.partition, at.offset, size)
 			}
 		}
@@ -202,7 +213,8 @@ type accounts struct {
 func startAccounts(t *testing.T, b *launch.Broker) *accounts {
 	l := &accounts{sure: map[int]bool{}}
 	l.stop = inBackground(t, func(ctx context.Context) {
-		client, err := kgo.NewClient(kgo.SeedBrokers(b.Addr), kgo.TransactionalID("ledger"), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		client, err := kgo.NewClient(kgo.SeedBrokers(b.Addr), kgo.TransactionalID("ledger"),
+			kgo.RecordPartitioner(kgo.ManualPartitioner()),
 			kgo.ProducerLinger(0), kgo.MetadataMinAge(20*time.Millisecond), retrySoon, kgo.WithContext(ctx))
 		if err != nil {
 			t.Error(err)
@@ -221,7 +233,8 @@ func (l *accounts) transact(ctx context.Context, client *kgo.Client) error {
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}
-	err := client.ProduceSync(ctx, &kgo.Record{Topic: "ledger", Value: value}, &kgo.Record{Topic: "ledger", Partition: 1, Value: value}).FirstErr()
+	err := client.ProduceSync(ctx, &kgo.Record{Topic: "ledger", Value: value},
+		&kgo.Record{Topic: "ledger", Partition: 1, Value: value}).FirstErr()
 	if err != nil || !commit {
 		l.sure[l.next] = false
 	}

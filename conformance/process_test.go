@@ -141,7 +141,8 @@ func TestSecondBrokerOnTheDirectoryIsRefused(t *testing.T) {
 	t.Parallel()
 	b := startSkerry(t, "")
 	createTopic(t, b, "numbers", 3, nil)
-	second, err := launch.Skerry(t.Context(), launch.SkerryOptions{Binary: skerryBinary(t), Dir: filepath.Dir(b.DataDir)})
+	second, err := launch.Skerry(t.Context(),
+		launch.SkerryOptions{Binary: skerryBinary(t), Dir: filepath.Dir(b.DataDir)})
 	if err == nil {
 		second.Kill()
 		t.Fatal("a second broker started on the same data directory")

@@ -34,14 +34,18 @@ func TestJavaShareConsumerAndKafkaShareGroups(t *testing.T) {
 	for _, answers := range []string{"ACCEPT", "RELEASE ACCEPT", "REJECT", "RELEASE", "RENEW ACCEPT"} {
 		produce(t, producer, kgo.StringRecord(answers))
 	}
-	tool(t, b, "ConfigCommand", "@ --alter --group jobs --add-config share.auto.offset.reset=earliest,share.delivery.count.limit=2,"+
-		"errors.deadletterqueue.topic.name=dlq.jobs,errors.deadletterqueue.copy.record.enable=true", `Completed updating config for group jobs`)
+	tool(t, b, "ConfigCommand",
+		"@ --alter --group jobs --add-config share.auto.offset.reset=earliest,share.delivery.count.limit=2,"+
+			"errors.deadletterqueue.topic.name=dlq.jobs,errors.deadletterqueue.copy.record.enable=true",
+		`Completed updating config for group jobs`)
 
-	wantEqual(t, "transcript", parseTranscript(output(t, launch.Java(stepContext(t), classPath, "ShareWorker", b.Addr, "jobs", "8"))), transcript{
+	wantEqual(t, "transcript", parseTranscript(output(t,
+		launch.Java(stepContext(t), classPath, "ShareWorker", b.Addr, "jobs", "8"))), transcript{
 		"offset 0": {"ACCEPT 1"}, "offset 1": {"RELEASE 1", "ACCEPT 2"}, "offset 2": {"REJECT 1"},
 		"offset 3": {"RELEASE 1", "RELEASE 2"}, "offset 4": {"RENEW 1", "ACCEPT 1"}, "lock": {"30000"},
 	})
-	wantEqual(t, "dead letters", sortedValues(poll(t, newClient(t, b, kgo.ConsumeTopics("dlq.jobs")), 2)), []string{"REJECT", "RELEASE"})
+	wantEqual(t, "dead letters", sortedValues(poll(t, newClient(t, b, kgo.ConsumeTopics("dlq.jobs")), 2)),
+		[]string{"REJECT", "RELEASE"})
 
 	tool(t, b, shareGroups, "@ --list --state", `^jobs Empty`)
 	tool(t, b, shareGroups, "@ --reset-offsets --group jobs --topic jobs --to-earliest --execute", `^jobs jobs 0 0`)
@@ -60,7 +64,11 @@ func newQueue(t *testing.T, b *launch.Broker, name string) {
 }
 
 // work runs members of a share group, which accept all that they get, until handle returns false.
-func work(t *testing.T, b *launch.Broker, name string, members int, handle func(member int, r *kgo.Record) (more bool), opts ...kgo.Opt) {
+func work(
+	t *testing.T, b *launch.Broker, name string, members int, handle func(
+		member int, r *kgo.Record,
+	) (more bool), opts ...kgo.Opt,
+) {
 	ctx, done := context.WithCancel(stepContext(t))
 	defer done()
 	var mu sync.Mutex
@@ -98,7 +106,8 @@ func TestTwentyConsumersShareOnePartition(t *testing.T) {
 			time.Sleep(20 * time.Millisecond)
 			groups, _ := admin.DescribeShareGroups(ctx, "jobs")
 			joined = len(groups["jobs"].Members) == members
-		} else if err := producer.ProduceSync(ctx, textRecords("jobs", slices.Repeat([]string{"job"}, 10)...)...).FirstErr(); err != nil && ctx.Err() == nil {
+		} else if err := producer.ProduceSync(ctx, textRecords("jobs", slices.Repeat([]string{"job"}, 10)...)...).
+			FirstErr(); err != nil && ctx.Err() == nil {
 			t.Error(err)
 		}
 	})
@@ -122,10 +131,13 @@ func TestTwentyConsumersShareOnePartition(t *testing.T) {
 	}
 }
 
-// The records come due in random order, so the index has to merge them, and each of their batches is spread over the whole time.
+// The records come due in random order, so the index has to merge them, and each of their batches is spread over the
+// whole time.
 func TestDelayedRecordsSurviveAKillAndStayWithinTheMemoryLimit(t *testing.T) {
 	t.Parallel()
-	records, lead, spread := sized(30_000, 1_000_000), sized(5*time.Second, 40*time.Second), sized(3*time.Second, 50*time.Second)
+	records := sized(30_000, 1_000_000)
+	lead := sized(5*time.Second, 40*time.Second)
+	spread := sized(3*time.Second, 50*time.Second)
 	b := startSkerry(t, "")
 	newQueue(t, b, "timers")
 	producer := newClient(t, b, kgo.DefaultProduceTopic("timers"), kgo.ProducerBatchCompression(kgo.Lz4Compression()))
@@ -161,7 +173,8 @@ func TestDelayedRecordsSurviveAKillAndStayWithinTheMemoryLimit(t *testing.T) {
 	})
 	wantEqual(t, "records delivered", len(late), records)
 	slices.Sort(late)
-	t.Logf("late by %d ms at the median, %d ms at p99 and %d ms at most", late[len(late)/2], late[len(late)*99/100], late[len(late)-1])
+	t.Logf("late by %d ms at the median, %d ms at p99 and %d ms at most",
+		late[len(late)/2], late[len(late)*99/100], late[len(late)-1])
 	wantWithinMemoryLimit(t, b)
 }
 
@@ -170,7 +183,8 @@ func skerryShell(t *testing.T, b *launch.Broker, script string) string {
 	dir := t.TempDir()
 	check(t, os.Symlink(skerryBinary(t), filepath.Join(dir, "skerry")))
 	cmd := launch.Command(stepContext(t), "sh", "-ec", script)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"), "SKERRY_BROKER="+b.Addr, "SKERRY_ADMIN="+b.AdminAddr)
+	cmd.Dir, cmd.Env = dir,
+		append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"), "SKERRY_BROKER="+b.Addr, "SKERRY_ADMIN="+b.AdminAddr)
 	return output(t, cmd)
 }
 

@@ -74,13 +74,17 @@ func TestClientsConnectSecurely(t *testing.T) {
 	stranger.CA = ca.File
 	b := startWithListeners(t, "",
 		launch.Listener{Name: "tls", TLS: oneWay}, launch.Listener{Name: "mutual", TLS: mutual},
-		launch.Listener{Name: "sasl", SASL: allMechanisms}, launch.Listener{Name: "both", TLS: oneWay, SASL: allMechanisms})
+		launch.Listener{Name: "sasl", SASL: allMechanisms},
+		launch.Listener{Name: "both", TLS: oneWay, SASL: allMechanisms})
 	attempts := []attempt{
 		{topic: "tls", addr: b.Addrs["tls"], tls: trusting, want: "ok"},
 		{topic: "untrusted-broker", addr: b.Addrs["tls"], tls: certs.Files{CA: other.File}, want: "refused"},
 		{topic: "mutual", addr: b.Addrs["mutual"], tls: ca.Issue("client"), want: "ok"},
 		{topic: "wrong-certificate", addr: b.Addrs["mutual"], tls: stranger, want: "refused"},
-		{topic: "sasl-without-tls", addr: b.Addrs["sasl"], mechanism: "SCRAM-SHA-256", password: alicePassword, want: "ok"},
+		{
+			topic: "sasl-without-tls", addr: b.Addrs["sasl"], mechanism: "SCRAM-SHA-256",
+			password: alicePassword, want: "ok",
+		},
 	}
 	for _, m := range allMechanisms {
 		attempts = append(attempts,
@@ -132,9 +136,12 @@ func secureClient(t *testing.T, a attempt, options ...kgo.Opt) *kgo.Client {
 		user, passwordFile = "alice", t.TempDir()+"/password"
 		check(t, os.WriteFile(passwordFile, []byte(a.password), 0o600))
 	}
-	credentials, err := clientauth.Options{Files: a.tls, User: user, Mechanism: sasl.Mechanism(a.mechanism), PasswordFile: passwordFile}.Load()
+	credentials, err := clientauth.Options{
+		Files: a.tls, User: user, Mechanism: sasl.Mechanism(a.mechanism), PasswordFile: passwordFile,
+	}.Load()
 	check(t, err)
-	return newClient(t, &launch.Broker{Addr: a.addr}, append(credentials.KafkaOptions(new(net.Dialer).DialContext), options...)...)
+	return newClient(t, &launch.Broker{Addr: a.addr},
+		append(credentials.KafkaOptions(new(net.Dialer).DialContext), options...)...)
 }
 
 func tryFranz(t *testing.T, a attempt) (string, error) {
@@ -195,16 +202,19 @@ func TestKafkaConfigsManagesUsers(t *testing.T) {
 			client := secureClient(t, attempt{addr: b.Addrs["sasl"], mechanism: mechanism, password: password})
 			defer client.Close()
 			if err := client.Ping(stepContext(t)); (err == nil) != want {
-				return fmt.Errorf("%s with %q: got %v, want to get in: %v", mechanism, password, err, want) //nolint:errorlint // may be nil
+				return fmt.Errorf("%s with %q: got %v, want to get in: %v",
+					mechanism, password, err, want) //nolint:errorlint // may be nil
 			}
 			return nil
 		})
 	}
-	tool(t, b, configs, alice+"--alter --add-config SCRAM-SHA-512=[iterations=8192,password=changed]", `Completed updating config for user alice`)
+	tool(t, b, configs, alice+"--alter --add-config SCRAM-SHA-512=[iterations=8192,password=changed]",
+		`Completed updating config for user alice`)
 	tool(t, b, configs, alice+"--alter --delete-config SCRAM-SHA-256")
 	b.Kill()
 	check(t, b.Restart(t.Context()))
-	tool(t, b, configs, "@ --entity-type users --describe", `^SCRAM credential configs for user-principal 'alice' are SCRAM-SHA-512=iterations=8192$`)
+	tool(t, b, configs, "@ --entity-type users --describe",
+		`^SCRAM credential configs for user-principal 'alice' are SCRAM-SHA-512=iterations=8192$`)
 	admits("SCRAM-SHA-512", "changed", true)
 	admits("SCRAM-SHA-512", alicePassword, false)
 	admits("SCRAM-SHA-256", alicePassword, false)
@@ -220,7 +230,9 @@ func TestAClientOutlastsRenewalsAndItsSessions(t *testing.T) {
 		launch.Listener{Name: "both", TLS: certs.Files{Cert: files.Cert, Key: files.Key}, SASL: allMechanisms})
 	createTopic(t, b, "stream", 1, nil)
 	var hook disconnects
-	a := attempt{addr: b.Addrs["both"], tls: certs.Files{CA: ca.File}, mechanism: "SCRAM-SHA-512", password: alicePassword}
+	a := attempt{
+		addr: b.Addrs["both"], tls: certs.Files{CA: ca.File}, mechanism: "SCRAM-SHA-512", password: alicePassword,
+	}
 	client := secureClient(t, a, kgo.WithHooks(&hook))
 	record := func() *kgo.Record { return &kgo.Record{Topic: "stream"} }
 	produce(t, client, record())
@@ -236,7 +248,8 @@ func TestAClientOutlastsRenewalsAndItsSessions(t *testing.T) {
 	findings, _ := skerryCommand(t, "doctor", "--admin", b.AdminAddr).CombinedOutput()
 	wantMatch(t, string(findings), `^WARNING: The certificate "CN=broker" expires in 10 days`)
 	wantMatch(t, string(adminPage(t, b, "/metrics")), `^skerry_authentication_failures_total\{method="PLAIN"\} [1-9]`,
-		`^skerry_authentication_failures_total\{method="SCRAM-SHA-512"\} 0$`, `^skerry_certificate_expiry_timestamp_seconds\{file=".*broker.pem"\} \d`)
+		`^skerry_authentication_failures_total\{method="SCRAM-SHA-512"\} 0$`,
+		`^skerry_certificate_expiry_timestamp_seconds\{file=".*broker.pem"\} \d`)
 }
 
 type disconnects struct{ atomic.Int32 }

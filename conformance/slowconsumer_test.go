@@ -42,11 +42,14 @@ group.consumer.heartbeat.interval.ms = 200`)
 		t.Cleanup(func() { _ = cmd.Wait() }) // it is killed when the test's context ends
 	}
 
-	warning := regexp.MustCompile(`(?m)^Warning: consumer \S+ on 127.0.0.1 (probably )?exceeded max.poll.interval.ms \(2s\) \d+ times`)
+	warning := regexp.MustCompile(
+		`(?m)^Warning: consumer \S+ on 127.0.0.1 (probably )?exceeded max.poll.interval.ms \(2s\) \d+ times`)
 	for _, group := range groups {
 		eventually(t, func() error {
-			described, _ := skerryCommand(t, "group", "describe", group, "--broker", b.Addr, "--admin", b.AdminAddr).CombinedOutput()
-			if found := warning.FindSubmatch(described); found == nil || (found[1] == nil) != (group == "java-classic") {
+			described, _ := skerryCommand(t, "group", "describe", group, "--broker", b.Addr, "--admin", b.AdminAddr).
+				CombinedOutput()
+			found := warning.FindSubmatch(described)
+			if found == nil || (found[1] == nil) != (group == "java-classic") {
 				time.Sleep(500 * time.Millisecond) // each look starts a process
 				return fmt.Errorf("%s has no fitting warning:\n%s", group, described)
 			}

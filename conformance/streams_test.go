@@ -48,10 +48,12 @@ func TestStreamsCountsExactlyThroughKills(t *testing.T) {
 	t.Logf("%d words counted", words)
 
 	admin := newAdmin(t, b)
-	if logged, err := offsetSum(admin.ListEndOffsets(stepContext(t), "word-count-totals-changelog")); err != nil || logged < int64(words) {
+	if logged, err := offsetSum(admin.ListEndOffsets(stepContext(t), "word-count-totals-changelog")); err != nil ||
+		logged < int64(words) {
 		t.Errorf("the changelog has %d offsets for %d words; error: %v", logged, words, err)
 	}
-	if purged, err := offsetSum(admin.ListStartOffsets(stepContext(t), "word-count-totals-repartition")); err != nil || purged == 0 {
+	purged, err := offsetSum(admin.ListStartOffsets(stepContext(t), "word-count-totals-repartition"))
+	if err != nil || purged == 0 {
 		t.Errorf("nothing was purged from the repartition topic; error: %v", err)
 	}
 }

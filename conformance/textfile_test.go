@@ -68,7 +68,8 @@ func TestTextFileComesBackByteForByte(t *testing.T) {
 			// Without this, librdkafka pauses for a second whenever its queue fills.
 			const roomyQueue = "queued.min.messages=10000000"
 			wantText(t, "read directly", output(t, kcat(t, b, "-C", "-t", topic, "-e", "-X", roomyQueue)), text)
-			wantText(t, "read in a group", output(t, kcat(t, b, "-G", topic, "-X", "auto.offset.reset=earliest", "-e", "-X", roomyQueue, topic)), text)
+			wantText(t, "read in a group", output(t,
+				kcat(t, b, "-G", topic, "-X", "auto.offset.reset=earliest", "-e", "-X", roomyQueue, topic)), text)
 			wantCodec(t, b, topic, number)
 		})
 		t.Run("franz-go/"+codec.name, func(t *testing.T) {
@@ -82,7 +83,8 @@ func TestTextFileComesBackByteForByte(t *testing.T) {
 			check(t, acks.Err())
 			lines := bytes.Count(text, []byte("\n"))
 			wantText(t, "read directly", joinValues(t, newClient(t, b, kgo.ConsumeTopics(topic)), lines), text)
-			wantText(t, "read in a group", joinValues(t, newClient(t, b, kgo.ConsumeTopics(topic), kgo.ConsumerGroup(topic)), lines), text)
+			wantText(t, "read in a group",
+				joinValues(t, newClient(t, b, kgo.ConsumeTopics(topic), kgo.ConsumerGroup(topic)), lines), text)
 			wantCodec(t, b, topic, number)
 		})
 	}

@@ -44,7 +44,9 @@ func testDeletionReachesTheBucket(t *testing.T, s *site) {
 		page, err := minio.Core{Client: s.direct}.ListMultipartUploads(ctx, s.Bucket, "", "", "", "", 1000)
 		check(t, err)
 		// This MinIO lists the uploads of every bucket.
-		return len(slices.DeleteFunc(page.Uploads, func(u minio.ObjectMultipartInfo) bool { return !strings.HasPrefix(u.Key, s.name) }))
+		return len(slices.DeleteFunc(page.Uploads, func(u minio.ObjectMultipartInfo) bool {
+			return !strings.HasPrefix(u.Key, s.name)
+		}))
 	}
 	eventually(t, func() error {
 		if unfinished() == 0 {

@@ -94,7 +94,8 @@ func testBucketFault(t *testing.T, s *site, fault s3test.Fault) {
 	// The first attempt of every request fails: objects, manifests and reads.
 	var seen sync.Map
 	firstAttempts := func(r *http.Request) s3test.Fault {
-		if _, again := seen.LoadOrStore(r.Method+r.URL.String(), true); again || s.Counts().Faults >= sized[int64](4, 100) {
+		_, again := seen.LoadOrStore(r.Method+r.URL.String(), true)
+		if again || s.Counts().Faults >= sized[int64](4, 100) {
 			return s3test.Pass
 		}
 		return fault
@@ -140,9 +141,13 @@ func testKillsDuringUploads(t *testing.T, s *site) {
 		bytes   int
 		matches func(*http.Request) bool
 	}{
-		{"beginning", inParts, func(r *http.Request) bool { return r.Method == http.MethodPost && r.URL.Query().Has("uploads") }},
+		{"beginning", inParts, func(r *http.Request) bool {
+			return r.Method == http.MethodPost && r.URL.Query().Has("uploads")
+		}},
 		{"second part", inParts, func(r *http.Request) bool { return r.URL.Query().Get("partNumber") == "2" }},
-		{"completion", inParts, func(r *http.Request) bool { return r.Method == http.MethodPost && r.URL.Query().Has("uploadId") }},
+		{"completion", inParts, func(r *http.Request) bool {
+			return r.Method == http.MethodPost && r.URL.Query().Has("uploadId")
+		}},
 		{"whole object", 1_000_000, func(r *http.Request) bool {
 			return r.Method == http.MethodPut && r.URL.RawQuery == "" && r.Header.Get("If-None-Match") == ""
 		}},

@@ -71,11 +71,13 @@ func testLostObject(t *testing.T, s *site) {
 	if row == nil {
 		t.Fatalf("verify names no offsets:\n%s", printed)
 	}
-	wantMatch(t, administer(t, b, 3, "doctor"), `(?s)The bucket has lost records.*`+row[1]+`.*`+row[2]+`.*skerry\s+accept-gaps`)
+	wantMatch(t, administer(t, b, 3, "doctor"),
+		`(?s)The bucket has lost records.*`+row[1]+`.*`+row[2]+`.*skerry\s+accept-gaps`)
 
 	printed = administer(t, b, 0, "accept-gaps")
 	want := wideLines(0, 6000)
-	for _, gap := range slices.Backward(regexp.MustCompile(`(?m)^events +0 +(\d+) +(\d+)`).FindAllStringSubmatch(printed, -1)) {
+	for _, gap := range slices.Backward(regexp.MustCompile(`(?m)^events +0 +(\d+) +(\d+)`).
+		FindAllStringSubmatch(printed, -1)) {
 		first, _ := strconv.Atoi(gap[1])
 		last, _ := strconv.Atoi(gap[2])
 		want = slices.Delete(want, first, last+1)

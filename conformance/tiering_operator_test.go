@@ -78,7 +78,8 @@ func testTakingASiteBack(t *testing.T, s *site) {
 	awaitUploaded(t, b)
 
 	s.replace(t, b)
-	wantEqual(t, "records", output(t, kcat(t, b, "-C", "-t", "events", "-e")), "before\nafter the dry run\nfenced\nback\n")
+	wantEqual(t, "records", output(t, kcat(t, b, "-C", "-t", "events", "-e")),
+		"before\nafter the dry run\nfenced\nback\n")
 	awaitLogged(t, b, "the restored records are back on the disk", 1)
 	s.Inject(always(s3test.Unavailable))
 	b.Kill()
@@ -129,7 +130,8 @@ func testKeysForOneSite(t *testing.T, s *site) {
 func testVersionedBucket(t *testing.T, s *site) {
 	check(t, s.direct.EnableVersioning(t.Context(), s.Bucket))
 	s.wantCheck(t, false, `The bucket is versioned`)
-	for o := range s.direct.ListObjects(t.Context(), s.Bucket, minio.ListObjectsOptions{Recursive: true, WithVersions: true}) {
+	for o := range s.direct.ListObjects(t.Context(), s.Bucket,
+		minio.ListObjectsOptions{Recursive: true, WithVersions: true}) {
 		t.Errorf("the check has left %s", o.Key)
 	}
 	b := s.start(t)

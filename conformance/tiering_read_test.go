@@ -64,7 +64,8 @@ func testLongHistory(t *testing.T, s *site) {
 		eventually(t, func() error {
 			used := segmentSpace(t, b)
 			if used > local*4/3 {
-				return fmt.Errorf("after step %d the segments take %d bytes, with a local retention of %d", step, used, local)
+				return fmt.Errorf("after step %d the segments take %d bytes, with a local retention of %d",
+					step, used, local)
 			}
 			settled = max(settled, used)
 			return nil
@@ -75,13 +76,15 @@ func testLongHistory(t *testing.T, s *site) {
 	}
 	replay := func() {
 		t.Helper()
-		got, cmd := sha256.New(), kcat(t, b, "-C", "-t", "history", "-o", "beginning", "-c", strconv.Itoa(total/1000), "-q")
+		got := sha256.New()
+		cmd := kcat(t, b, "-C", "-t", "history", "-o", "beginning", "-c", strconv.Itoa(total/1000), "-q")
 		cmd.Stdout = got
 		check(t, cmd.Run())
 		wantEqual(t, "digest of the replay", got.Sum(nil), sent.Sum(nil))
 	}
 	replay()
-	t.Logf("%d bytes produced; segments took up to %d; %+v; %d resident", total, settled, s.Counts(), *tieringReport(t, b).Memory.ResidentBytes)
+	t.Logf("%d bytes produced; segments took up to %d; %+v; %d resident",
+		total, settled, s.Counts(), *tieringReport(t, b).Memory.ResidentBytes)
 
 	s.uploadInterval = "200ms"
 	check(t, b.Stop())
@@ -96,7 +99,8 @@ func testLongHistory(t *testing.T, s *site) {
 	after := s.Counts()
 	t.Logf("took a write %v after the box died", time.Since(start))
 	// That time does not depend on the history, because none of it is fetched.
-	if requests, bytes := after.Requests-before.Requests, after.BytesDown-before.BytesDown; requests > 50 || bytes > 1<<20 {
+	requests, bytes := after.Requests-before.Requests, after.BytesDown-before.BytesDown
+	if requests > 50 || bytes > 1<<20 {
 		t.Errorf("the restore took %d requests and %d bytes", requests, bytes)
 	}
 	replay()
@@ -109,14 +113,17 @@ func testReadsAcrossTiers(t *testing.T, s *site) {
 	origin := time.Now().Add(-time.Hour).Truncate(time.Second)
 	send := func(from, to int) {
 		for n := from; n < to; n++ {
-			produce(t, client, &kgo.Record{Topic: "events", Value: noise(uint64(n), 20_000), Timestamp: origin.Add(time.Duration(n) * time.Second)})
+			produce(t, client, &kgo.Record{
+				Topic: "events", Value: noise(uint64(n), 20_000), Timestamp: origin.Add(time.Duration(n) * time.Second),
+			})
 		}
 	}
 	send(0, 50)
 	awaitRemote(t, b, "events")
 	send(50, 100)
 	awaitRemote(t, b, "events")
-	_, err := admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "local.retention.ms", Value: new("86400000")}}, "events")
+	_, err := admin.AlterTopicConfigs(ctx,
+		[]kadm.AlterConfig{{Name: "local.retention.ms", Value: new("86400000")}}, "events")
 	check(t, err)
 	send(100, 120)
 	awaitUploaded(t, b)
@@ -132,10 +139,12 @@ func testReadsAcrossTiers(t *testing.T, s *site) {
 	wantEqual(t, "latest tiered", offset(admin.ListLatestRemoteOffsets(ctx, "events")), 119)
 	wantEqual(t, "newest", offset(admin.ListMaxTimestampOffsets(ctx, "events")), 119)
 	for _, n := range []int64{0, 7, 49, 50, 99, 100, 119} {
-		wantEqual(t, "offset of a time", offset(admin.ListOffsetsAfterMilli(ctx, origin.UnixMilli()+n*1000-500, "events")), n)
+		wantEqual(t, "offset of a time",
+			offset(admin.ListOffsetsAfterMilli(ctx, origin.UnixMilli()+n*1000-500, "events")), n)
 	}
 	from := fmt.Sprint("s@", origin.UnixMilli()+98_000)
-	wantEqual(t, "kcat from a time", output(t, kcat(t, b, "-C", "-t", "events", "-o", from, "-c", "4", "-f", "%o ")), "98 99 100 101 ")
+	wantEqual(t, "kcat from a time", output(t, kcat(t, b, "-C", "-t", "events", "-o", from, "-c", "4", "-f", "%o ")),
+		"98 99 100 101 ")
 	for n, r := range readAll(t, b, "events") {
 		if r.Offset != int64(n) || !bytes.Equal(r.Value, noise(uint64(n), 20_000)) {
 			t.Fatalf("record %d is wrong", n)
@@ -153,7 +162,8 @@ func testReadsAcrossTiers(t *testing.T, s *site) {
 	check(t, first.EndTransaction(ctx, kgo.TryAbort))
 	awaitRemote(t, b, "orders")
 	wantEqual(t, "committed", valuesOf(readCommitted(t, b, "orders")), []string{"a", "b"})
-	wantEqual(t, "committed, by kcat", output(t, kcat(t, b, "-C", "-t", "orders", "-e", "-X", "isolation.level=read_committed")), "a\nb\n")
+	wantEqual(t, "committed, by kcat",
+		output(t, kcat(t, b, "-C", "-t", "orders", "-e", "-X", "isolation.level=read_committed")), "a\nb\n")
 }
 
 func testSlowBucket(t *testing.T, s *site) {
@@ -165,7 +175,8 @@ func testSlowBucket(t *testing.T, s *site) {
 	produce(t, client, textRecords("far", "old")...)
 	awaitRemote(t, b, "far")
 
-	// With a bucket that never answers, the broker starts, takes writes and serves the local partition of a mixed fetch.
+	// With a bucket that never answers, the broker starts, takes writes and serves the local partition of a mixed
+	// fetch.
 	s.Inject(always(s3test.Hang))
 	b.Kill()
 	check(t, b.Restart(t.Context()))
@@ -179,7 +190,8 @@ func testSlowBucket(t *testing.T, s *site) {
 	// Every request now outlasts many fetches.
 	s.Delay(700 * time.Millisecond)
 	s.Inject(nil)
-	wantEqual(t, "remote record", valuesOf(poll(t, newClient(t, b, kgo.ConsumeTopics("far"), kgo.FetchMaxWait(20*time.Millisecond)), 1)), []string{"old"})
+	wantEqual(t, "remote record", valuesOf(poll(t,
+		newClient(t, b, kgo.ConsumeTopics("far"), kgo.FetchMaxWait(20*time.Millisecond)), 1)), []string{"old"})
 }
 
 func testDamagedRead(t *testing.T, s *site) {

@@ -25,7 +25,8 @@ func testRestore(t *testing.T, s *site) {
 	createTopic(t, b, "orders", 1, nil)
 	createTopic(t, b, "deleted", 1, nil)
 	readInGroup := func() []string {
-		return strings.Fields(output(t, kcat(t, b, "-G", "readers", "-X", "auto.offset.reset=earliest", "-e", "events")))
+		return strings.Fields(output(t,
+			kcat(t, b, "-G", "readers", "-X", "auto.offset.reset=earliest", "-e", "events")))
 	}
 	produce(t, client, textRecords("events", "trimmed", "a", "b")...)
 	produce(t, client, textRecords("deleted", "x")...)
@@ -33,7 +34,9 @@ func testRestore(t *testing.T, s *site) {
 	produce(t, client, textRecords("events", "c")...)
 	for round := range 3 {
 		for key := range 20 {
-			produce(t, client, &kgo.Record{Topic: "state", Key: []byte(strconv.Itoa(key)), Value: []byte(strconv.Itoa(round))})
+			produce(t, client, &kgo.Record{
+				Topic: "state", Key: []byte(strconv.Itoa(key)), Value: []byte(strconv.Itoa(round)),
+			})
 		}
 		awaitUploaded(t, b)
 	}
@@ -45,9 +48,12 @@ func testRestore(t *testing.T, s *site) {
 	check(t, err)
 	_, err = admin.DeleteRecords(ctx, kadm.OffsetsList{{Topic: "events", At: 1}}.Offsets())
 	check(t, err)
-	altered, err := admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{{User: "ada", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "lovelace"}})
+	altered, err := admin.AlterUserSCRAMs(ctx, nil,
+		[]kadm.UpsertSCRAM{{User: "ada", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "lovelace"}})
 	check(t, errors.Join(err, altered.Error()))
-	acl := kadm.NewACLs().Topics("secret").ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:ada").AllowHosts("*").Operations(kadm.OpRead)
+	acl := kadm.NewACLs().Topics("secret").ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:ada").
+		AllowHosts("*").
+		Operations(kadm.OpRead)
 	_, err = admin.CreateACLs(ctx, acl)
 	check(t, err)
 	before, err := admin.Metadata(ctx)
@@ -63,7 +69,8 @@ func testRestore(t *testing.T, s *site) {
 	wantEqual(t, "topics", after.Topics.Names(), before.Topics.Names())
 	wantEqual(t, "topic id", after.Topics["events"].ID, before.Topics["events"].ID)
 	wantEqual(t, "partitions", len(after.Topics["events"].Partitions), 3)
-	if was, is := before.Topics["events"].Partitions[0].LeaderEpoch, after.Topics["events"].Partitions[0].LeaderEpoch; is <= was {
+	was, is := before.Topics["events"].Partitions[0].LeaderEpoch, after.Topics["events"].Partitions[0].LeaderEpoch
+	if is <= was {
 		t.Errorf("the leader epoch went from %d to %d", was, is)
 	}
 	configs, err := admin.DescribeTopicConfigs(ctx, "events")
@@ -124,7 +131,8 @@ func testLostTail(t *testing.T, s *site) {
 		t.Fatalf("the consumer got %q and the error %v", valuesOf(fetches.Records()), fetches.Err())
 	}
 	got := fetches.Records()
-	wantEqual(t, "after the loss", valuesOf(append(got, poll(t, consumer, 3-len(got))...)), []string{"new 1", "new 2", "new 3"})
+	wantEqual(t, "after the loss", valuesOf(append(got, poll(t, consumer, 3-len(got))...)),
+		[]string{"new 1", "new 2", "new 3"})
 }
 
 func testOneWriter(t *testing.T, s *site) {
@@ -147,7 +155,8 @@ func testOneWriter(t *testing.T, s *site) {
 	produce(t, newClient(t, spare), textRecords("events", "from the spare")...)
 	produce(t, oldClient, textRecords("events", "from the old box")...)
 	awaitTiering(t, old, "fenced", func(s *health.Tiering) bool { return s.Fenced })
-	if found := tieringReport(t, old).Findings; !slices.ContainsFunc(found, func(f health.Finding) bool { return f.Rule == "bucket-fenced" }) {
+	found := tieringReport(t, old).Findings
+	if !slices.ContainsFunc(found, func(f health.Finding) bool { return f.Rule == "bucket-fenced" }) {
 		t.Errorf("the old box's findings are %+v", found)
 	}
 	awaitRemote(t, spare, "events")
@@ -158,7 +167,8 @@ func testOneWriter(t *testing.T, s *site) {
 	check(t, old.Restart(t.Context()))
 	produce(t, oldClient, textRecords("events", "again")...)
 	awaitTiering(t, old, "fenced after a restart", func(s *health.Tiering) bool { return s.Fenced })
-	wantEqual(t, "the old box keeps its records", valuesOf(readAll(t, old, "events")), []string{"shared", "from the old box", "again"})
+	wantEqual(t, "the old box keeps its records", valuesOf(readAll(t, old, "events")),
+		[]string{"shared", "from the old box", "again"})
 	check(t, old.Stop())
 	wantEqual(t, "objects", s.objects(t), before)
 

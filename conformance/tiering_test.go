@@ -29,11 +29,14 @@ func TestTiering(t *testing.T) {
 	check(t, err)
 	t.Cleanup(store.Kill)
 	for name, test := range map[string]func(*testing.T, *site){
-		"long-history": testLongHistory, "reads": testReadsAcrossTiers, "slow-bucket": testSlowBucket, "damaged-read": testDamagedRead,
-		"restore": testRestore, "lost-tail": testLostTail, "one-writer": testOneWriter, "sites": testSites, "read-only": testReadOnly,
-		"faults": testBucketFaults, "kills": testKillsDuringUploads, "refusals": testBucketRefusals, "bandwidth": testBandwidthCap,
-		"deletion": testDeletionReachesTheBucket,
-		"unfence":  testTakingASiteBack, "one-sites-keys": testKeysForOneSite, "versioned": testVersionedBucket,
+		"long-history": testLongHistory, "reads": testReadsAcrossTiers, "slow-bucket": testSlowBucket,
+		"damaged-read": testDamagedRead,
+		"restore":      testRestore, "lost-tail": testLostTail, "one-writer": testOneWriter, "sites": testSites,
+		"read-only": testReadOnly,
+		"faults":    testBucketFaults, "kills": testKillsDuringUploads, "refusals": testBucketRefusals,
+		"bandwidth": testBandwidthCap,
+		"deletion":  testDeletionReachesTheBucket,
+		"unfence":   testTakingASiteBack, "one-sites-keys": testKeysForOneSite, "versioned": testVersionedBucket,
 		"lost-object": testLostObject, "slips": testSlipsInTheConfiguration,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -62,7 +65,8 @@ type site struct {
 
 // config ends in the [tiering] section.
 func (s *site) config() string {
-	text := fmt.Sprintf("[kafka]\ngroup.initial.rebalance.delay.ms = 0\n%s%supload_interval = %q\nstall_timeout = %q\n", s.more, s.TOML(), s.uploadInterval, s.stallTimeout)
+	text := fmt.Sprintf("[kafka]\ngroup.initial.rebalance.delay.ms = 0\n%s%supload_interval = %q\nstall_timeout = %q\n",
+		s.more, s.TOML(), s.uploadInterval, s.stallTimeout)
 	if s.name != "" {
 		text = fmt.Sprintf("site = %q\n%s", s.name, text)
 	}

@@ -25,7 +25,8 @@ func toolCommand(t *testing.T, b *launch.Broker, class, args string) *exec.Cmd {
 	t.Helper()
 	_, err := launch.KafkaClassPath(t.Context()) // a first download is not a step of the test
 	check(t, err)
-	cmd, err := launch.KafkaTool(stepContext(t), class, strings.Fields(strings.Replace(args, "@", "--bootstrap-server "+b.Addr, 1))...)
+	cmd, err := launch.KafkaTool(stepContext(t), class,
+		strings.Fields(strings.Replace(args, "@", "--bootstrap-server "+b.Addr, 1))...)
 	check(t, err)
 	return cmd
 }
@@ -63,7 +64,8 @@ func TestKafkaTools(t *testing.T) {
 }
 
 func topicTool(t *testing.T, b *launch.Broker) {
-	tool(t, b, "TopicCommand", "@ --create --topic orders --partitions 2 --config cleanup.policy=compact", `Created topic orders`)
+	tool(t, b, "TopicCommand", "@ --create --topic orders --partitions 2 --config cleanup.policy=compact",
+		`Created topic orders`)
 	tool(t, b, "TopicCommand", "@ --alter --topic orders --partitions 3")
 	tool(t, b, "TopicCommand", "@ --list", `^orders$`)
 	tool(t, b, "TopicCommand", "@ --describe --topic orders",
@@ -71,19 +73,23 @@ func topicTool(t *testing.T, b *launch.Broker) {
 		`Partition: 2 Leader: 1 Replicas: 1 Isr: 1`)
 	tool(t, b, "TopicCommand", "@ --delete --topic orders")
 
-	refusal, err := toolCommand(t, b, "TopicCommand", "@ --create --topic triple --replication-factor 3").CombinedOutput()
+	refusal, err := toolCommand(t, b, "TopicCommand", "@ --create --topic triple --replication-factor 3").
+		CombinedOutput()
 	wantMatch(t, fmt.Sprintf("%v\n%s", err, refusal), `exit status 1`, `InvalidReplicationFactorException`)
 	wantDeleted(t, b, "orders")
 }
 
 func configTool(t *testing.T, b *launch.Broker) {
 	createTopic(t, b, "tuned", 1, map[string]*string{"segment.ms": new("3600000")})
-	tool(t, b, "ConfigCommand", "@ --topic tuned --alter --add-config retention.ms=1000,cleanup.policy=[compact,delete] --delete-config segment.ms",
+	tool(t, b, "ConfigCommand",
+		"@ --topic tuned --alter --add-config retention.ms=1000,cleanup.policy=[compact,delete] --delete-config "+
+			"segment.ms",
 		`Completed updating config for topic tuned`)
 	tool(t, b, "ConfigCommand", "@ --topic tuned --describe --all",
 		`^ retention.ms=1000 sensitive=false synonyms=\{DYNAMIC_TOPIC_CONFIG:retention.ms=1000`,
 		`^ cleanup.policy=compact,delete `, `^ segment.ms=604800000 `)
-	tool(t, b, "ConfigCommand", "@ --entity-type topics --describe", `Dynamic configs for topic tuned are:( \S+=.*){2}$`)
+	tool(t, b, "ConfigCommand", "@ --entity-type topics --describe",
+		`Dynamic configs for topic tuned are:( \S+=.*){2}$`)
 	tool(t, b, "ConfigCommand", "@ --broker 1 --describe --all", `^ num.partitions=1 `,
 		`^ listeners=PLAINTEXT://`+b.Addr, `^ advertised.listeners=PLAINTEXT://`+b.Addr, `^ log.dirs=`+b.DataDir+` `)
 }
@@ -93,8 +99,9 @@ func consoleTools(t *testing.T, b *launch.Broker) {
 	producer := toolCommand(t, b, "ConsoleProducer", "@ --topic typed --reader-property parse.key=true")
 	producer.Stdin = strings.NewReader(lines)
 	output(t, producer)
-	consumer := toolCommand(t, b, "consumer.ConsoleConsumer", "@ --topic typed --group console --from-beginning --max-messages 3 "+
-		"--command-property auto.commit.interval.ms=3600000 --formatter-property print.key=true")
+	consumer := toolCommand(t, b, "consumer.ConsoleConsumer",
+		"@ --topic typed --group console --from-beginning --max-messages 3 "+
+			"--command-property auto.commit.interval.ms=3600000 --formatter-property print.key=true")
 	wantMatch(t, output(t, consumer), "^"+lines+`\z`)
 
 	// Lag monitors read commits in Kafka's own record format.
@@ -119,7 +126,9 @@ func tenMinutes(t *testing.T, b *launch.Broker, topic string) time.Time {
 	createTopic(t, b, topic, 1, nil)
 	client, start := newClient(t, b), time.Now().Add(-time.Hour)
 	for n := range 10 {
-		produce(t, client, &kgo.Record{Topic: topic, Value: []byte("tick"), Timestamp: start.Add(time.Duration(n) * time.Minute)})
+		produce(t, client, &kgo.Record{
+			Topic: topic, Value: []byte("tick"), Timestamp: start.Add(time.Duration(n) * time.Minute),
+		})
 	}
 	return start
 }
@@ -127,7 +136,8 @@ func tenMinutes(t *testing.T, b *launch.Broker, topic string) time.Time {
 func groupTool(t *testing.T, b *launch.Broker) {
 	const class = "consumer.group.ConsumerGroupCommand"
 	start := tenMinutes(t, b, "ticks")
-	member := newClient(t, b, kgo.ConsumeTopics("ticks"), kgo.ConsumerGroup("clock"), kgo.DisableAutoCommit(), kgo.ClientID("watcher"))
+	member := newClient(t, b, kgo.ConsumeTopics("ticks"), kgo.ConsumerGroup("clock"), kgo.DisableAutoCommit(),
+		kgo.ClientID("watcher"))
 	check(t, member.CommitRecords(stepContext(t), poll(t, member, 4)...))
 	tool(t, b, class, "@ --list --state", `^clock Stable`)
 	tool(t, b, class, "@ --describe --group clock", `^clock ticks 0 4 10 6 watcher-\S+ /127.0.0.1 watcher`)
@@ -135,7 +145,8 @@ func groupTool(t *testing.T, b *launch.Broker) {
 
 	const reset = "@ --group clock --topic ticks --reset-offsets --execute "
 	tool(t, b, class, reset+"--to-earliest", `^clock ticks 0 0\b`)
-	tool(t, b, class, reset+"--to-datetime "+start.Add(390*time.Second).UTC().Format("2006-01-02T15:04:05.000"), `^clock ticks 0 7\b`)
+	tool(t, b, class, reset+"--to-datetime "+start.Add(390*time.Second).UTC().Format("2006-01-02T15:04:05.000"),
+		`^clock ticks 0 7\b`)
 	tool(t, b, class, reset+"--shift-by -2", `^clock ticks 0 5\b`)
 	tool(t, b, class, "@ --describe --group clock", `^clock ticks 0 5 10 5 - - -`)
 	tool(t, b, class, "@ --delete --group clock", `was successful`)
@@ -145,7 +156,8 @@ func groupTool(t *testing.T, b *launch.Broker) {
 func offsetTools(t *testing.T, b *launch.Broker) {
 	start := tenMinutes(t, b, "history")
 	plan := filepath.Join(t.TempDir(), "plan.json")
-	check(t, os.WriteFile(plan, []byte(`{"version": 1, "partitions": [{"topic": "history", "partition": 0, "offset": 3}]}`), 0o600))
+	check(t, os.WriteFile(plan,
+		[]byte(`{"version": 1, "partitions": [{"topic": "history", "partition": 0, "offset": 3}]}`), 0o600))
 	tool(t, b, "DeleteRecordsCommand", "@ --offset-json-file "+plan, `history-0 low_watermark: 3`)
 	for at, offset := range map[string]string{
 		"earliest": "3", "latest": "10", "max-timestamp": "9",
@@ -153,8 +165,10 @@ func offsetTools(t *testing.T, b *launch.Broker) {
 	} {
 		tool(t, b, "GetOffsetShell", "@ --topic history --time "+at, `^history:0:`+offset+`$`)
 	}
-	tool(t, b, "LogDirsCommand", "@ --describe --topic-list history", `"partition":"history-0","size":[1-9]\d*,"offsetLag":0`, `"error":null`)
-	tool(t, b, "TransactionsCommand", "@ describe-producers --topic history --partition 0", `LastSequence.* \d+ 0 -1 9 `)
+	tool(t, b, "LogDirsCommand", "@ --describe --topic-list history",
+		`"partition":"history-0","size":[1-9]\d*,"offsetLag":0`, `"error":null`)
+	tool(t, b, "TransactionsCommand", "@ describe-producers --topic history --partition 0",
+		`LastSequence.* \d+ 0 -1 9 `)
 }
 
 func clusterTools(t *testing.T, b *launch.Broker) {
@@ -200,7 +214,8 @@ func TestDumpLogSegmentsReadsSealedSegments(t *testing.T) {
 	segments = segments[:len(segments)-1]
 	dump := output(t, toolCommand(t, b, "DumpLogSegments", "--print-data-log --files "+strings.Join(segments, ",")))
 	var got []string
-	for _, record := range regexp.MustCompile(`(?m)^\| offset: (\d+) .* payload: (\w+)$`).FindAllStringSubmatch(dump, -1) {
+	for _, record := range regexp.MustCompile(`(?m)^\| offset: (\d+) .* payload: (\w+)$`).
+		FindAllStringSubmatch(dump, -1) {
 		got = append(got, record[1]+" "+record[2])
 	}
 	wantText(t, "the records in the dump", strings.Join(got, "\n"), []byte(strings.Join(want[:sealedRecords], "\n")))

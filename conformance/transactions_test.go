@@ -38,7 +38,8 @@ func TestClientTransactions(t *testing.T) {
 				"copy": {"0 v0", "1 v1", "2 v2", "8 v3", "9 v4", "10 v5", "14 successor"},
 			})
 			copies := readCommitted(t, b, client.name+"-copy")
-			wantEqual(t, "each transaction raises the epoch", copies[3].ProducerEpoch == copies[0].ProducerEpoch+2, client.kip890)
+			wantEqual(t, "each transaction raises the epoch", copies[3].ProducerEpoch == copies[0].ProducerEpoch+2,
+				client.kip890)
 		})
 	}
 }
@@ -52,7 +53,8 @@ func playJavaTransactions(t *testing.T, s scenario) transcript {
 func transactionTool(t *testing.T, b *launch.Broker) {
 	createTopic(t, b, "held", 1, nil)
 	plain := newClient(t, b, kgo.DefaultProduceTopic("held"))
-	stuck := newClient(t, b, kgo.DefaultProduceTopic("held"), kgo.TransactionalID("stuck"), kgo.TransactionTimeout(15*time.Minute))
+	stuck := newClient(t, b, kgo.DefaultProduceTopic("held"), kgo.TransactionalID("stuck"),
+		kgo.TransactionTimeout(15*time.Minute))
 	produce(t, plain, kgo.StringRecord("before"))
 	check(t, stuck.BeginTransaction())
 	produce(t, stuck, kgo.StringRecord("never committed"))

@@ -78,11 +78,13 @@ func TestSyncedWritesAreInTheHistograms(t *testing.T) {
 				t.Errorf("%d flushes, want %d", got, writes)
 			}
 			// The kernel counts the same I/O by other means.
-			if s.Statistics.Write.Bytes != s.Block.Write.Size.Bytes || s.Statistics.Read.Bytes != s.Block.Read.Size.Bytes || s.Statistics.Flush.Requests != writes {
+			if s.Statistics.Write.Bytes != s.Block.Write.Size.Bytes ||
+				s.Statistics.Read.Bytes != s.Block.Read.Size.Bytes || s.Statistics.Flush.Requests != writes {
 				t.Errorf("the kernel counts %+v, and the probe %+v", s.Statistics, s.Block)
 			}
 			for _, r := range []ebpf.Requests{s.Block.Read, s.Block.Write, s.Block.Flush} {
-				if n := total(r.Size.Counts); total(r.Queue.Counts) != n || total(r.Device.Counts) != n || r.Errors != 0 {
+				n := total(r.Size.Counts)
+				if total(r.Queue.Counts) != n || total(r.Device.Counts) != n || r.Errors != 0 {
 					t.Errorf("want each request once in each histogram, and no error: %+v", r)
 				}
 				wantSumWithinBuckets(t, r.Queue)

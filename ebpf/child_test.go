@@ -33,7 +33,8 @@ func play(t *testing.T, attributes *syscall.SysProcAttr, role string, arguments 
 	t.Helper()
 	// Another user may not reach the binary by its path.
 	cmd := exec.Command("/proc/self/exe", arguments...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0"), attributes
+	cmd.Dir, cmd.Env, cmd.SysProcAttr =
+		"/", append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0"), attributes
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

@@ -75,7 +75,8 @@ func (p *Probes) logMissing(log *slog.Logger) {
 		}
 	}
 	for _, reason := range reasons {
-		log.Info("running without eBPF probes, on the kernel's own statistics", "probes", affected[reason], "reason", reason)
+		log.Info("running without eBPF probes, on the kernel's own statistics", "probes", affected[reason],
+			"reason", reason)
 	}
 }
 

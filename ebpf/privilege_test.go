@@ -41,7 +41,10 @@ func writeThroughRing(dir string) error {
 	for i := range ringWrites + ringNops {
 		request := uring.Request{Opcode: uring.Nop}
 		if i < ringWrites {
-			request = uring.Request{Opcode: uring.Writev, FD: int(file.Fd()), Offset: int64(i) * ringWriteBytes, Vectors: vectors, Blocking: true}
+			request = uring.Request{
+				Opcode: uring.Writev, FD: int(file.Fd()), Offset: int64(i) * ringWriteBytes, Vectors: vectors,
+				Blocking: true,
+			}
 		}
 		ring.Queue(request)
 		if err := ring.Submit(); err != nil {
@@ -88,7 +91,8 @@ func TestTwoCapabilitiesAreEnoughInAContainer(t *testing.T) {
 	}
 	// A new ring tests itself with one request.
 	if got := total(s.Ring.Latency.Counts); got != 1+ringNops+ringWrites || s.Ring.HandOffs != ringWrites {
-		t.Errorf("%d ring requests and %d hand-offs, want %d and %d", got, s.Ring.HandOffs, 1+ringNops+ringWrites, ringWrites)
+		t.Errorf("%d ring requests and %d hand-offs, want %d and %d",
+			got, s.Ring.HandOffs, 1+ringNops+ringWrites, ringWrites)
 	}
 	wantSumWithinBuckets(t, s.Ring.Latency)
 	if total(s.RunQueue.Counts) == 0 {
@@ -140,7 +144,8 @@ func TestWithoutADiskTheOtherProbesRun(t *testing.T) {
 	attach(t, mount(t, newLoopDisk(t).Path())) // the machine allows them
 	probes := ebpf.Attach("/proc", ebpf.Options{})
 	s := probes.Snapshot()
-	if len(s.Missing) != 2 || !strings.Contains(s.Missing[ebpf.BlockProbe], "is on proc") || s.Statistics != nil || s.Block != nil || s.Ring == nil || s.RunQueue == nil {
+	if len(s.Missing) != 2 || !strings.Contains(s.Missing[ebpf.BlockProbe], "is on proc") || s.Statistics != nil ||
+		s.Block != nil || s.Ring == nil || s.RunQueue == nil {
 		t.Errorf("got %+v", s)
 	}
 	check(t, probes.Close())

@@ -71,7 +71,8 @@ func TestNeighboursAreNamed(t *testing.T) {
 			}
 			continue
 		}
-		if !near(got.ReadBytes, c.read) || !near(got.WrittenBytes, c.written) || got.PID != pid || got.Broker || got.Kernel {
+		if !near(got.ReadBytes, c.read) || !near(got.WrittenBytes, c.written) || got.PID != pid || got.Broker ||
+			got.Kernel {
 			t.Errorf("%q, pid %d, read %d and wrote %d, but is charged %+v", c.name, pid, c.read, c.written, got)
 		}
 		if submitted := got.Requests > 0; !submitted && c.kind != "buffered" {

@@ -42,7 +42,9 @@ func (p *Probes) load(noDisk error) {
 		})
 		loading.Go(func() {
 			users, err := loader.Processes(p.stack.Sharers)
-			register(p, processProbe, users, err, func(s *Snapshot, usage map[kernel.Process]kernel.Usage) { s.Processes = processes(usage) })
+			register(p, processProbe, users, err, func(s *Snapshot, usage map[kernel.Process]kernel.Usage) {
+				s.Processes = processes(usage)
+			})
 		})
 	}
 	loading.Go(func() {
@@ -53,7 +55,9 @@ func (p *Probes) load(noDisk error) {
 	})
 	loading.Go(func() {
 		scheduler, err := loader.Scheduler()
-		register(p, schedulerProbe, scheduler, err, func(s *Snapshot, h kernel.Histogram) { s.RunQueue = new(latency(h)) })
+		register(p, schedulerProbe, scheduler, err, func(s *Snapshot, h kernel.Histogram) {
+			s.RunQueue = new(latency(h))
+		})
 	})
 	loading.Wait()
 
@@ -88,7 +92,10 @@ func latency(h kernel.Histogram) Latency {
 }
 
 func requests(r kernel.Requests) Requests {
-	return Requests{Queue: latency(r.Queue), Device: latency(r.Device), Size: Sizes{Counts: r.Size.Counts[:], Bytes: r.Size.Sum}, Errors: r.Errors}
+	return Requests{
+		Queue: latency(r.Queue), Device: latency(r.Device), Size: Sizes{Counts: r.Size.Counts[:], Bytes: r.Size.Sum},
+		Errors: r.Errors,
+	}
 }
 
 func processes(usage map[kernel.Process]kernel.Usage) []Process {

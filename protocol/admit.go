@@ -90,7 +90,8 @@ func checkFraming(b Batch, produceVersion int16) error {
 	case b[magicAt] != batchMagic:
 		return Errorf(kerr.InvalidRecord, "The record batch has magic %d, and only 2 is accepted.", b[magicAt])
 	case b.Codec() == Zstd && produceVersion < firstZstdProduceVersion:
-		return Errorf(kerr.UnsupportedCompressionType, "zstd needs Produce version %d or later.", firstZstdProduceVersion)
+		return Errorf(kerr.UnsupportedCompressionType, "zstd needs Produce version %d or later.",
+			firstZstdProduceVersion)
 	case b.Size() < len(b):
 		return Errorf(kerr.InvalidRecord, "A Produce request must have exactly one record batch per partition.")
 	}
@@ -111,7 +112,8 @@ func (r *Rules) checkHeader(b Batch) error {
 		return Errorf(kerr.InvalidRecord,
 			"The record batch has %d records and a last offset delta of %d.", b.Count(), b.LastOffsetDelta())
 	case b.ProducerID() >= 0 && b.BaseSequence() < 0:
-		return Errorf(kerr.InvalidRecord, "The record batch has a producer id and the negative sequence %d.", b.BaseSequence())
+		return Errorf(kerr.InvalidRecord, "The record batch has a producer id and the negative sequence %d.",
+			b.BaseSequence())
 	case b.IsControl():
 		return Errorf(kerr.InvalidRecord, "Clients may not write control records.")
 	case b.Codec() > Zstd:
@@ -135,7 +137,8 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, ownF
 	for i := int32(0); s.next(); i++ {
 		if s.decoder != nil && r.MaxRecordBytes > 0 && s.size > r.MaxRecordBytes {
 			return 0, 0, Errorf(kerr.InvalidRecord,
-				"Record %d inflates to %d bytes, and max.decompressed.message.bytes allows %d.", i, s.size, r.MaxRecordBytes)
+				"Record %d inflates to %d bytes, and max.decompressed.message.bytes allows %d.",
+				i, s.size, r.MaxRecordBytes)
 		}
 		// Compaction holds each key in memory, so a compressed key may be no larger than an uncompressed one could be.
 		if s.keyLength > minKeyLimit && s.keyLength > r.MaxBatchBytes && s.decoder != nil {
@@ -159,7 +162,8 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, ownF
 		case r.LogAppendTime && b.isLogAppendTime():
 			refused.add(i, kerr.InvalidTimestamp, "A producer must not set the timestamp type to LogAppendTime.")
 		case (timestamp < earliest || timestamp > latest) && timestamp != noTimestamp:
-			refused.add(i, kerr.InvalidTimestamp, "Timestamp %d is out of range. It must be within [%d, %d].", timestamp, earliest, latest)
+			refused.add(i, kerr.InvalidTimestamp, "Timestamp %d is out of range. It must be within [%d, %d].",
+				timestamp, earliest, latest)
 		case s.offsetDelta != i:
 			refused.add(i, kerr.InvalidRecord, "Record %d has the offset delta %d.", i, s.offsetDelta)
 		case malformed != nil:
@@ -169,7 +173,8 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, ownF
 	if err := s.err(); err != nil {
 		return 0, 0, err
 	}
-	if believed := clock.EarliestBelieved(nowMillis); !r.LogAppendTime && minTimestamp < believed && maxTimestamp >= believed {
+	believed := clock.EarliestBelieved(nowMillis)
+	if !r.LogAppendTime && minTimestamp < believed && maxTimestamp >= believed {
 		ownFlags |= undatedFlag
 	}
 	return maxTimestamp, ownFlags, refused.err()

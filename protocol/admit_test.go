@@ -36,7 +36,9 @@ func TestAdmitKeepsRecordsAndRepairsTheMaxTimestamp(t *testing.T) {
 }
 
 func latest(records []protocol.Record) int64 {
-	return slices.MaxFunc(records, func(a, b protocol.Record) int { return cmp.Compare(a.Timestamp, b.Timestamp) }).Timestamp
+	return slices.MaxFunc(records, func(a, b protocol.Record) int {
+		return cmp.Compare(a.Timestamp, b.Timestamp)
+	}).Timestamp
 }
 
 func TestAdmitRefusesBadHeaders(t *testing.T) {
@@ -217,12 +219,19 @@ func TestDecompressionLimits(t *testing.T) {
 		batch protocol.Batch
 		want  *kerr.Error
 	}{
-		"batch":              {claim(gzipped, gzipped.pack(append(binary.AppendVarint(nil, 256<<20), 0, 0, 0, 1))), kerr.MessageTooLarge},
-		"key":                {build(gzipped, []protocol.Record{{Key: make([]byte, 1<<20+1)}}), kerr.MessageTooLarge},
-		"snappy window":      {build(rawSnappy, []protocol.Record{{Value: make([]byte, 17<<20)}, {Offset: 1, Value: []byte("last")}}), kerr.MessageTooLarge},
-		"false snappy size":  {claim(rawSnappy, binary.AppendUvarint(nil, 15<<20)), kerr.InvalidRecord},
-		"zstd content size":  {claim(zstdFrame, oneSegment), kerr.MessageTooLarge},
-		"unused zstd window": {build(packing{codec: protocol.Zstd, pack: declareHugeWindow}, valued(make([]byte, 300_000))), nil},
+		"batch": {
+			claim(gzipped, gzipped.pack(append(binary.AppendVarint(nil, 256<<20), 0, 0, 0, 1))), kerr.MessageTooLarge,
+		},
+		"key": {build(gzipped, []protocol.Record{{Key: make([]byte, 1<<20+1)}}), kerr.MessageTooLarge},
+		"snappy window": {
+			build(rawSnappy, []protocol.Record{{Value: make([]byte, 17<<20)}, {Offset: 1, Value: []byte("last")}}),
+			kerr.MessageTooLarge,
+		},
+		"false snappy size": {claim(rawSnappy, binary.AppendUvarint(nil, 15<<20)), kerr.InvalidRecord},
+		"zstd content size": {claim(zstdFrame, oneSegment), kerr.MessageTooLarge},
+		"unused zstd window": {
+			build(packing{codec: protocol.Zstd, pack: declareHugeWindow}, valued(make([]byte, 300_000))), nil,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var err error
@@ -278,7 +287,9 @@ func BenchmarkAdmit(b *testing.B) {
 // FuzzBatch checks that whatever is admitted can be read and rewritten, and that nothing panics.
 func FuzzBatch(f *testing.F) {
 	for _, p := range packings {
-		f.Add([]byte(build(p, []protocol.Record{{Key: []byte("k"), Headers: []protocol.RecordHeader{{Key: []byte("h")}}}, threeRecords[1]})))
+		f.Add([]byte(build(p, []protocol.Record{
+			{Key: []byte("k"), Headers: []protocol.RecordHeader{{Key: []byte("h")}}}, threeRecords[1],
+		})))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		batch := protocol.Batch(slices.Clone(data))

@@ -24,14 +24,18 @@ func fromProducer(b *kmsg.RecordBatch) {
 
 // identity lists the header fields that compaction must not change.
 func identity(b protocol.Batch) []any {
-	return []any{b.BaseOffset(), b.LastOffset(), b.LeaderEpoch(), b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(), b.IsTransactional(), b.IsControl()}
+	return []any{
+		b.BaseOffset(), b.LastOffset(), b.LeaderEpoch(), b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(),
+		b.IsTransactional(), b.IsControl(),
+	}
 }
 
 func TestHeaderFieldsAndStamp(t *testing.T) {
 	b := build(lz4Frame, threeRecords, fromProducer)
 	b.Stamp(100, 7)
 	header := b[:protocol.BatchHeaderSize]
-	wantEqual(t, "fields", identity(header), []any{int64(100), int64(102), int32(7), int64(11), int16(12), int32(13), true, false})
+	wantEqual(t, "fields", identity(header),
+		[]any{int64(100), int64(102), int32(7), int64(11), int16(12), int32(13), true, false})
 	wantEqual(t, "shape", []any{header.Size(), header.Count(), header.Codec().String()}, []any{len(b), int32(3), "lz4"})
 	wantEqual(t, "checksum", b.ChecksumOK(), true)
 	for size := range b {
@@ -45,7 +49,8 @@ func TestNewBatchMatchesKmsg(t *testing.T) {
 		for i := range records {
 			records[i].Timestamp = now
 		}
-		wantEqual(t, "batch", protocol.NewBatch(now, records...), build(plain, records, func(b *kmsg.RecordBatch) { b.MaxTimestamp = now }))
+		wantEqual(t, "batch", protocol.NewBatch(now, records...),
+			build(plain, records, func(b *kmsg.RecordBatch) { b.MaxTimestamp = now }))
 	}
 }
 
@@ -85,7 +90,8 @@ func TestFilterKeepsEverythingButTheDroppedRecords(t *testing.T) {
 		for _, got := range []protocol.Batch{got, marked} {
 			wantEqual(t, "records", decode(got), want)
 			wantEqual(t, "identity", identity(got), identity(b))
-			wantEqual(t, "header", []any{got.ChecksumOK(), got.Codec(), int(got.Count()), got.MaxTimestamp()}, []any{true, b.Codec(), len(want), latest(want)})
+			wantEqual(t, "header", []any{got.ChecksumOK(), got.Codec(), int(got.Count()), got.MaxTimestamp()},
+				[]any{true, b.Codec(), len(want), latest(want)})
 		}
 	}
 }
@@ -104,7 +110,8 @@ func TestFilterMayLeaveABareHeader(t *testing.T) {
 
 func TestRecompressBetweenAllCodecs(t *testing.T) {
 	levels := map[protocol.Codec][]int{
-		protocol.Uncompressed: {0}, protocol.Gzip: {-1, 1, 9}, protocol.Snappy: {0}, protocol.LZ4: {1, 9, 17}, protocol.Zstd: {-131072, 3, 22},
+		protocol.Uncompressed: {0}, protocol.Gzip: {-1, 1, 9}, protocol.Snappy: {0}, protocol.LZ4: {1, 9, 17},
+		protocol.Zstd: {-131072, 3, 22},
 	}
 	records := randomRecords(seeded(3))
 	for codec, levels := range levels {
@@ -127,9 +134,12 @@ func TestRecompressionHonoursTheLevel(t *testing.T) {
 	for rng := seeded(1); text.Len() < 200_000; {
 		fmt.Fprintf(&text, "sensor %d reads %d\n", rng.IntN(300), rng.IntN(50))
 	}
-	for codec, levels := range map[protocol.Codec][2]int{protocol.Gzip: {1, 9}, protocol.LZ4: {9, 17}, protocol.Zstd: {1, 19}} {
+	for codec, levels := range map[protocol.Codec][2]int{
+		protocol.Gzip: {1, 9}, protocol.LZ4: {9, 17}, protocol.Zstd: {1, 19},
+	} {
 		size := func(level int) int {
-			return len(must(admit(protocol.Rules{Recompress: true, Codec: codec, Level: level}, build(plain, valued(text.Bytes())))))
+			return len(must(admit(protocol.Rules{Recompress: true, Codec: codec, Level: level},
+				build(plain, valued(text.Bytes())))))
 		}
 		if fast, strong := size(levels[0]), size(levels[1]); strong >= fast {
 			t.Errorf("%s: %d bytes at the fast level, and %d at the strong one", codec, fast, strong)
@@ -139,7 +149,8 @@ func TestRecompressionHonoursTheLevel(t *testing.T) {
 
 func TestRecompressedBatchMustStillFit(t *testing.T) {
 	for limit, size := range map[int]int{1000: 1000, 0: 9 << 20} {
-		_, err := admit(protocol.Rules{Recompress: true, MaxBatchBytes: limit}, build(zstdFrame, valued(make([]byte, size))))
+		_, err := admit(protocol.Rules{Recompress: true, MaxBatchBytes: limit},
+			build(zstdFrame, valued(make([]byte, size))))
 		wantCode(t, err, kerr.MessageTooLarge)
 	}
 }

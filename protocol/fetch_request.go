@@ -48,7 +48,10 @@ type FetchPartition struct {
 
 // Parse replaces r with the request in body.
 func (r *FetchRequest) Parse(version int16, body []byte) error {
-	*r = FetchRequest{Version: version, SessionEpoch: -1, Topics: r.Topics[:0], Forgotten: r.Forgotten[:0], partitions: r.partitions[:0]}
+	*r = FetchRequest{
+		Version: version, SessionEpoch: -1, Topics: r.Topics[:0], Forgotten: r.Forgotten[:0],
+		partitions: r.partitions[:0],
+	}
 	in := wire.MessageReader{Flexible: version >= firstFlexibleFetchVersion}
 	in.Reset(body)
 	if version < MinFetchVersion || version > MaxFetchVersion {
@@ -74,7 +77,9 @@ func (r *FetchRequest) Parse(version int16, body []byte) error {
 	return badRequest(RequestHeader{Key: kmsg.Fetch.Int16(), Version: version}, in.Err())
 }
 
-func (r *FetchRequest) appendTopics(topics []FetchTopic, in *wire.MessageReader, limits *requestLimits, forgotten bool) []FetchTopic {
+func (r *FetchRequest) appendTopics(
+	topics []FetchTopic, in *wire.MessageReader, limits *requestLimits, forgotten bool,
+) []FetchTopic {
 	for n := limits.topicCount(in); n > 0 && in.Err() == nil; n-- {
 		name, id, count := limits.topic(in, r.Version, nil)
 		first := len(r.partitions)
@@ -86,7 +91,8 @@ func (r *FetchRequest) appendTopics(topics []FetchTopic, in *wire.MessageReader,
 			r.partitions = append(r.partitions, partition)
 		}
 		in.SkipTags()
-		topics = append(topics, FetchTopic{Name: name, ID: id, Partitions: r.partitions[first:len(r.partitions):len(r.partitions)]})
+		topics = append(topics,
+			FetchTopic{Name: name, ID: id, Partitions: r.partitions[first:len(r.partitions):len(r.partitions)]})
 	}
 	return topics
 }

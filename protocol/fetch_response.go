@@ -80,7 +80,8 @@ func countSameTopic(partitions []FetchedPartition, version int16) int {
 	first := &partitions[0]
 	for i := 1; i < len(partitions); i++ {
 		p := &partitions[i]
-		if version >= firstTopicIDVersion && p.TopicID != first.TopicID || version < firstTopicIDVersion && p.Topic != first.Topic {
+		if version >= firstTopicIDVersion && p.TopicID != first.TopicID ||
+			version < firstTopicIDVersion && p.Topic != first.Topic {
 			return i
 		}
 	}

@@ -16,8 +16,14 @@ func fetchVersion(seed uint64) int16 {
 func wantSameFetch(t *testing.T, got *protocol.FetchRequest, want *kmsg.FetchRequest) {
 	t.Helper()
 	wantEqual(t, "fields",
-		[]any{got.MaxWaitMillis, got.MinBytes, got.MaxBytes, got.IsolationLevel, got.SessionID, got.SessionEpoch, len(got.Topics), len(got.Forgotten)},
-		[]any{want.MaxWaitMillis, want.MinBytes, want.MaxBytes, want.IsolationLevel, want.SessionID, want.SessionEpoch, len(want.Topics), len(want.ForgottenTopics)})
+		[]any{
+			got.MaxWaitMillis, got.MinBytes, got.MaxBytes, got.IsolationLevel, got.SessionID, got.SessionEpoch,
+			len(got.Topics), len(got.Forgotten),
+		},
+		[]any{
+			want.MaxWaitMillis, want.MinBytes, want.MaxBytes, want.IsolationLevel, want.SessionID, want.SessionEpoch,
+			len(want.Topics), len(want.ForgottenTopics),
+		})
 	wantTopic := func(got protocol.FetchTopic, name string, id [16]byte, partitions []protocol.FetchPartition) {
 		if string(got.Name) != name || got.ID != id || !slices.Equal(got.Partitions, partitions) {
 			t.Fatalf("got topic %v, want %q %v %v", got, name, id, partitions)
@@ -36,7 +42,8 @@ func wantSameFetch(t *testing.T, got *protocol.FetchRequest, want *kmsg.FetchReq
 	for i, topic := range want.ForgottenTopics {
 		var partitions []protocol.FetchPartition
 		for _, p := range topic.Partitions {
-			partitions = append(partitions, protocol.FetchPartition{Partition: p, CurrentLeaderEpoch: -1, LastFetchedEpoch: -1})
+			partitions = append(partitions,
+				protocol.FetchPartition{Partition: p, CurrentLeaderEpoch: -1, LastFetchedEpoch: -1})
 		}
 		wantTopic(got.Forgotten[i], topic.Topic, topic.TopicID, partitions)
 	}
@@ -59,7 +66,9 @@ func TestFetchRequestMatchesKmsg(t *testing.T) {
 
 func TestFetchRefusesOtherVersionsAndTooManyPartitions(t *testing.T) {
 	forgotten := []kmsg.FetchRequestForgottenTopic{{Partitions: make([]int32, protocol.MaxRequestPartitions+1)}}
-	for _, request := range []kmsg.FetchRequest{{Version: 3}, {Version: 19}, {Version: 12, ForgottenTopics: forgotten}} {
+	for _, request := range []kmsg.FetchRequest{
+		{Version: 3}, {Version: 19}, {Version: 12, ForgottenTopics: forgotten},
+	} {
 		if new(protocol.FetchRequest).Parse(request.Version, request.AppendTo(nil)) == nil {
 			t.Errorf("the request of version %d was accepted", request.Version)
 		}
@@ -77,11 +86,13 @@ func randomFetched(seed uint64) (protocol.FetchedPartition, kmsg.FetchResponseTo
 		HighWatermark: p.HighWatermark, LastStableOffset: p.LastStableOffset, LogStartOffset: p.LogStartOffset,
 	}
 	if count := rng.IntN(4) - 1; count >= 0 {
-		ours.Aborted, p.AbortedTransactions = make([]protocol.AbortedTransaction, count), make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, count)
+		ours.Aborted, p.AbortedTransactions = make([]protocol.AbortedTransaction, count),
+			make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, count)
 	}
 	for i := range ours.Aborted {
 		ours.Aborted[i] = protocol.AbortedTransaction{ProducerID: rng.Int64(), FirstOffset: rng.Int64()}
-		p.AbortedTransactions[i].ProducerID, p.AbortedTransactions[i].FirstOffset = ours.Aborted[i].ProducerID, ours.Aborted[i].FirstOffset
+		p.AbortedTransactions[i].ProducerID, p.AbortedTransactions[i].FirstOffset =
+			ours.Aborted[i].ProducerID, ours.Aborted[i].FirstOffset
 	}
 	if ours.Diverged = rng.IntN(3) == 0; ours.Diverged {
 		ours.DivergingEpoch = protocol.EpochEnd{Epoch: rng.Int32N(2), EndOffset: rng.Int64N(2)}
@@ -93,8 +104,12 @@ func randomFetched(seed uint64) (protocol.FetchedPartition, kmsg.FetchResponseTo
 func TestSplicedFetchResponseMatchesKmsg(t *testing.T) {
 	for seed := range uint64(600) {
 		rng, version := seeded(seed), fetchVersion(seed)
-		ours := protocol.FetchResponse{ThrottleMillis: rng.Int32(), ErrorCode: int16(rng.IntN(3)), SessionID: rng.Int32()}
-		want := kmsg.FetchResponse{Version: version, ThrottleMillis: ours.ThrottleMillis, ErrorCode: ours.ErrorCode, SessionID: ours.SessionID}
+		ours := protocol.FetchResponse{
+			ThrottleMillis: rng.Int32(), ErrorCode: int16(rng.IntN(3)), SessionID: rng.Int32(),
+		}
+		want := kmsg.FetchResponse{
+			Version: version, ThrottleMillis: ours.ThrottleMillis, ErrorCode: ours.ErrorCode, SessionID: ours.SessionID,
+		}
 		var records [][]byte
 		for i := range rng.IntN(4) {
 			topic := kmsg.FetchResponseTopic{Topic: []string{"even", "odd"}[i%2], TopicID: [16]byte{byte(i % 2)}}

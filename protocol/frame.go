@@ -153,7 +153,9 @@ func (w *requestLimits) topicCount(in *wire.MessageReader) int {
 
 // topic reads a topic's name or id, and the length of its array of partitions.
 // The name is a copy in nameBuf if there is one, and otherwise points into the input.
-func (w *requestLimits) topic(in *wire.MessageReader, version int16, nameBuf *[]byte) (name []byte, id [16]byte, partitions int) {
+func (w *requestLimits) topic(
+	in *wire.MessageReader, version int16, nameBuf *[]byte,
+) (name []byte, id [16]byte, partitions int) {
 	if version >= firstTopicIDVersion {
 		id = in.UUID()
 	} else {

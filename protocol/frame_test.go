@@ -37,7 +37,9 @@ func TestParseHeader(t *testing.T) {
 		frame := formatter.AppendRequest(nil, request, 42)[4:]
 		h, body, err := protocol.ParseRequestHeader(frame)
 		check(err)
-		wantEqual(t, "header", h, protocol.RequestHeader{Key: request.Key(), Version: request.GetVersion(), CorrelationID: 42, ClientID: []byte("client")})
+		wantEqual(t, "header", h, protocol.RequestHeader{
+			Key: request.Key(), Version: request.GetVersion(), CorrelationID: 42, ClientID: []byte("client"),
+		})
 		wantEqual(t, "body", body, request.AppendTo([]byte{}))
 		for size := range len(frame) - len(body) {
 			if _, _, err := protocol.ParseRequestHeader(frame[:size]); !errors.Is(err, io.ErrUnexpectedEOF) {
@@ -50,8 +52,10 @@ func TestParseHeader(t *testing.T) {
 func TestParseHeaderOfOddRequests(t *testing.T) {
 	tooNewWithTag := []byte("\x00\x12\x00\x63\x00\x00\x00\x01\xff\xff\x01\x05\x02hibody")
 	h, body, err := protocol.ParseRequestHeader(tooNewWithTag)
-	wantEqual(t, "result", []any{h, string(body), err}, []any{protocol.RequestHeader{Key: 18, Version: 99, CorrelationID: 1}, "body", nil})
-	wantEqual(t, "allocations", testing.AllocsPerRun(10, func() { _, _, err = protocol.ParseRequestHeader(tooNewWithTag) }), 0)
+	wantEqual(t, "result", []any{h, string(body), err},
+		[]any{protocol.RequestHeader{Key: 18, Version: 99, CorrelationID: 1}, "body", nil})
+	wantEqual(t, "allocations",
+		testing.AllocsPerRun(10, func() { _, _, err = protocol.ParseRequestHeader(tooNewWithTag) }), 0)
 
 	if _, _, err := protocol.ParseRequestHeader([]byte("GET / HTTP/1.1\r\n\r\n")); err == nil {
 		t.Error("an unknown key was accepted")
@@ -65,7 +69,8 @@ func TestOnlyApiVersionsLacksTheResponseTag(t *testing.T) {
 		&kmsg.ApiVersionsResponse{Version: 3}: "\x00\x00\x00\x07",
 	} {
 		rest := resp.AppendTo([]byte(header))
-		wantEqual(t, "frame", protocol.AppendResponse([]byte("x"), 7, resp), append([]byte{'x', 0, 0, 0, byte(len(rest))}, rest...))
+		wantEqual(t, "frame", protocol.AppendResponse([]byte("x"), 7, resp),
+			append([]byte{'x', 0, 0, 0, byte(len(rest))}, rest...))
 	}
 }
 
@@ -78,7 +83,8 @@ func wantCostBounds(t *testing.T, h protocol.RequestHeader, body []byte) (int, e
 	}
 	var spent int
 	for range 5 { // the runtime's own allocations count too, now and then
-		if spent = allocated(func() { _, err = protocol.DecodeRequest(h, body) }); spent <= cost || err != nil && spent <= cost+1024 {
+		spent = allocated(func() { _, err = protocol.DecodeRequest(h, body) })
+		if spent <= cost || err != nil && spent <= cost+1024 {
 			return cost, err
 		}
 	}
@@ -103,15 +109,22 @@ func TestDecodeCostKnowsEveryRequest(t *testing.T) {
 func TestLargeRealRequestsAreCheap(t *testing.T) {
 	metadata := &kmsg.MetadataRequest{Version: 12}
 	for i := range 10_000 {
-		metadata.Topics = append(metadata.Topics, kmsg.MetadataRequestTopic{Topic: new(fmt.Sprint("site.north.sensor.", i))})
+		metadata.Topics = append(metadata.Topics,
+			kmsg.MetadataRequestTopic{Topic: new(fmt.Sprint("site.north.sensor.", i))})
 	}
 	partitions := slices.Repeat([]kmsg.OffsetCommitRequestTopicPartition{{Metadata: new("")}}, 10_000)
 	opaque := make([]byte, 1<<20)
 	for request, limit := range map[kmsg.Request]int{
 		metadata: 2 << 20,
-		&kmsg.OffsetCommitRequest{Version: 9, Topics: []kmsg.OffsetCommitRequestTopic{{Partitions: partitions}}}:                2 << 20,
-		&kmsg.JoinGroupRequest{Version: 9, Protocols: []kmsg.JoinGroupRequestProtocol{{Metadata: opaque}}}:                      2 << 10,
-		&kmsg.SyncGroupRequest{Version: 5, GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberAssignment: opaque}}}: 2 << 10,
+		&kmsg.OffsetCommitRequest{
+			Version: 9, Topics: []kmsg.OffsetCommitRequestTopic{{Partitions: partitions}},
+		}: 2 << 20,
+		&kmsg.JoinGroupRequest{
+			Version: 9, Protocols: []kmsg.JoinGroupRequestProtocol{{Metadata: opaque}},
+		}: 2 << 10,
+		&kmsg.SyncGroupRequest{
+			Version: 5, GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberAssignment: opaque}},
+		}: 2 << 10,
 	} {
 		if cost := must(wantCostBounds(t, headerOf(request), request.AppendTo(nil))); cost > limit {
 			t.Errorf("%T costs %d bytes, want at most %d", request, cost, limit)

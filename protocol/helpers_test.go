@@ -97,7 +97,9 @@ func check(err error) {
 // encodeRecords encodes with kmsg, with timestamps counted from now.
 func encodeRecords(records []protocol.Record) (payload []byte) {
 	for _, r := range records {
-		record := kmsg.Record{TimestampDelta64: r.Timestamp - now, OffsetDelta: int32(r.Offset), Key: r.Key, Value: r.Value}
+		record := kmsg.Record{
+			TimestampDelta64: r.Timestamp - now, OffsetDelta: int32(r.Offset), Key: r.Key, Value: r.Value,
+		}
 		for _, h := range r.Headers {
 			record.Headers = append(record.Headers, kmsg.Header{Key: string(h.Key), Value: h.Value})
 		}
@@ -112,7 +114,8 @@ func build(p packing, records []protocol.Record, edits ...func(*kmsg.RecordBatch
 	batch := kmsg.RecordBatch{
 		Magic: 2, Attributes: int16(p.codec), FirstTimestamp: now, MaxTimestamp: -1,
 		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
-		LastOffsetDelta: int32(len(records) - 1), NumRecords: int32(len(records)), Records: p.pack(encodeRecords(records)),
+		LastOffsetDelta: int32(len(records) - 1), NumRecords: int32(len(records)),
+		Records: p.pack(encodeRecords(records)),
 	}
 	for _, edit := range edits {
 		edit(&batch)
@@ -150,9 +153,12 @@ func decode(b protocol.Batch) (records []protocol.Record) {
 // collect copies what Batch.Records or Batch.Keys yields.
 func collect(each func(func(protocol.Record) bool) error) (records []protocol.Record, err error) {
 	err = each(func(r protocol.Record) bool {
-		kept := protocol.Record{Offset: r.Offset, Timestamp: r.Timestamp, Key: slices.Clone(r.Key), Value: slices.Clone(r.Value)}
+		kept := protocol.Record{
+			Offset: r.Offset, Timestamp: r.Timestamp, Key: slices.Clone(r.Key), Value: slices.Clone(r.Value),
+		}
 		for _, h := range r.Headers {
-			kept.Headers = append(kept.Headers, protocol.RecordHeader{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)})
+			kept.Headers = append(kept.Headers,
+				protocol.RecordHeader{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)})
 		}
 		records = append(records, kept)
 		return true
@@ -186,9 +192,13 @@ func randomRecords(rng *rand.Rand) []protocol.Record {
 	records := make([]protocol.Record, 1+rng.IntN(20))
 	for i := range records {
 		r := &records[i]
-		*r = protocol.Record{Offset: int64(i), Timestamp: now + rng.Int64N(1<<rng.IntN(36)) - 500, Key: randomBytes(rng), Value: randomBytes(rng)}
+		*r = protocol.Record{
+			Offset: int64(i), Timestamp: now + rng.Int64N(1<<rng.IntN(36)) - 500, Key: randomBytes(rng),
+			Value: randomBytes(rng),
+		}
 		for range rng.IntN(3) {
-			r.Headers = append(r.Headers, protocol.RecordHeader{Key: append([]byte{}, randomBytes(rng)...), Value: randomBytes(rng)})
+			r.Headers = append(r.Headers,
+				protocol.RecordHeader{Key: append([]byte{}, randomBytes(rng)...), Value: randomBytes(rng)})
 		}
 	}
 	return records
@@ -251,7 +261,8 @@ func allocated(f func()) int {
 func wantEqual[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%s (-want +got):\n%s", what, cmp.Diff(want, got, cmp.Exporter(func(reflect.Type) bool { return true })))
+		t.Fatalf("%s (-want +got):\n%s",
+			what, cmp.Diff(want, got, cmp.Exporter(func(reflect.Type) bool { return true })))
 	}
 }
 

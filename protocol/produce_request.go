@@ -89,7 +89,9 @@ func (p *ProduceParser) Reset() {
 }
 
 func (p *ProduceParser) begin(version int16, head []byte, rest io.Reader, restBytes int) {
-	*p = ProduceParser{TransactionalID: p.TransactionalID[:0], window: p.window, name: p.name, version: version, inRequest: true}
+	*p = ProduceParser{
+		TransactionalID: p.TransactionalID[:0], window: p.window, name: p.name, version: version, inRequest: true,
+	}
 	p.in.Reset(head)
 	if rest != nil {
 		p.stream = io.LimitedReader{R: rest, N: int64(restBytes)}

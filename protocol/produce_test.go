@@ -57,7 +57,9 @@ func drain(p *protocol.ProduceParser) (produced, error) {
 	return all, p.Err()
 }
 
-func drainStream(p *protocol.ProduceParser, version int16, head []byte, rest io.Reader, restBytes int) (produced, error) {
+func drainStream(
+	p *protocol.ProduceParser, version int16, head []byte, rest io.Reader, restBytes int,
+) (produced, error) {
 	if err := p.StartStream(version, head, rest, restBytes); err != nil {
 		return nil, err
 	}
@@ -127,14 +129,18 @@ func TestCutProduceRequestIsRefused(t *testing.T) {
 
 func TestProduceEntryLimits(t *testing.T) {
 	type topics = []kmsg.ProduceRequestTopic
-	half := kmsg.ProduceRequestTopic{Partitions: make([]kmsg.ProduceRequestTopicPartition, protocol.MaxRequestPartitions/2)}
+	half := kmsg.ProduceRequestTopic{
+		Partitions: make([]kmsg.ProduceRequestTopicPartition, protocol.MaxRequestPartitions/2),
+	}
 	for name, c := range map[string]struct {
 		most     topics
 		oneExtra kmsg.ProduceRequestTopic
 	}{
 		"topics":     {make(topics, protocol.MaxRequestTopics), kmsg.ProduceRequestTopic{}},
 		"partitions": {topics{half, half}, kmsg.ProduceRequestTopic{Partitions: half.Partitions[:1]}},
-		"names":      {slices.Repeat(topics{{Topic: strings.Repeat("x", 1024)}}, 2048), kmsg.ProduceRequestTopic{Topic: "x"}},
+		"names": {
+			slices.Repeat(topics{{Topic: strings.Repeat("x", 1024)}}, 2048), kmsg.ProduceRequestTopic{Topic: "x"},
+		},
 	} {
 		var p protocol.ProduceParser
 		request := kmsg.ProduceRequest{Version: 9, Topics: c.most}
@@ -151,19 +157,27 @@ func TestProduceEncoderMatchesKmsg(t *testing.T) {
 	var e protocol.ProduceEncoder
 	for seed := range uint64(200) {
 		rng, version := seeded(seed), produceVersion(seed)
-		want := kmsg.ProduceResponse{Version: version, ThrottleMillis: rng.Int32(), Topics: make([]kmsg.ProduceResponseTopic, rng.IntN(4))}
+		want := kmsg.ProduceResponse{
+			Version: version, ThrottleMillis: rng.Int32(), Topics: make([]kmsg.ProduceResponseTopic, rng.IntN(4)),
+		}
 		e.Start([]byte("earlier"), 9, version, len(want.Topics))
 		for i := range want.Topics {
 			topic, count := &want.Topics[i], rng.IntN(4)
 			topic.Topic, topic.TopicID = strings.Repeat("t", rng.IntN(200)), [16]byte{byte(i)}
 			e.Topic([]byte(topic.Topic), topic.TopicID, count)
 			for range count {
-				result := protocol.ProduceResult{Partition: rng.Int32(), BaseOffset: rng.Int64(), LogAppendTime: rng.Int64(), LogStartOffset: rng.Int64()}
+				result := protocol.ProduceResult{
+					Partition: rng.Int32(), BaseOffset: rng.Int64(), LogAppendTime: rng.Int64(),
+					LogStartOffset: rng.Int64(),
+				}
 				p := kmsg.NewProduceResponseTopicPartition()
-				p.Partition, p.BaseOffset, p.LogAppendTime, p.LogStartOffset = result.Partition, result.BaseOffset, result.LogAppendTime, result.LogStartOffset
+				p.Partition, p.BaseOffset, p.LogAppendTime, p.LogStartOffset =
+					result.Partition, result.BaseOffset, result.LogAppendTime, result.LogStartOffset
 				if rng.IntN(2) == 0 {
 					result.Err, p.ErrorCode, p.ErrorMessage = refusal, 87, new("bad")
-					p.ErrorRecords = []kmsg.ProduceResponseTopicPartitionErrorRecord{{RelativeOffset: 4, ErrorMessage: new("no key")}}
+					p.ErrorRecords = []kmsg.ProduceResponseTopicPartitionErrorRecord{
+						{RelativeOffset: 4, ErrorMessage: new("no key")},
+					}
 				}
 				e.Partition(result)
 				topic.Partitions = append(topic.Partitions, p)
@@ -189,7 +203,9 @@ func TestErrorDetailsCannotInflateAProduceResponse(t *testing.T) {
 
 func TestProducePathDoesNotAllocate(t *testing.T) {
 	partitions := []kmsg.ProduceRequestTopicPartition{{Records: []byte("records")}}
-	body := (&kmsg.ProduceRequest{Version: 9, Topics: []kmsg.ProduceRequestTopic{{Topic: "t", Partitions: partitions}}}).AppendTo(nil)
+	body := (&kmsg.ProduceRequest{
+		Version: 9, Topics: []kmsg.ProduceRequestTopic{{Topic: "t", Partitions: partitions}},
+	}).AppendTo(nil)
 	var (
 		p     protocol.ProduceParser
 		e     protocol.ProduceEncoder

@@ -57,7 +57,9 @@ func (b Batch) Select(want func(offset, size int64) bool, yield func(Record) boo
 }
 
 // records yields the records that want accepts, or all if want is nil. A record is whole if it is within both limits.
-func (b Batch) records(want func(offset, size int64) bool, maxBytes, maxHeaders int, yield func(r Record, whole bool) bool) error {
+func (b Batch) records(
+	want func(offset, size int64) bool, maxBytes, maxHeaders int, yield func(r Record, whole bool) bool,
+) error {
 	var headers []RecordHeader
 	return b.scan(func(s *scanner) bool {
 		if want != nil && !want(b.BaseOffset()+int64(s.offsetDelta), s.size) {

@@ -25,7 +25,8 @@ func TestRecordsWithinPassesOverWhatWouldNotFit(t *testing.T) {
 		}
 		return true
 	})
-	if err != nil || !slices.Equal(whole, []string{"small=v,h"}) || !slices.Equal(passed, []string{"long=", "many headers="}) {
+	if err != nil || !slices.Equal(whole, []string{"small=v,h"}) ||
+		!slices.Equal(passed, []string{"long=", "many headers="}) {
 		t.Errorf("whole %q, passed over %q, error %v", whole, passed, err)
 	}
 }

@@ -72,7 +72,8 @@ func (b Batch) rewrite(dst []byte, how rewriteOptions) (Batch, error) {
 	count, maxTimestamp, err := b.copyRecords(encoder, header.int64At(baseTimestampAt), how.keep)
 	err = errors.Join(err, encoder.Close())
 	if out.overflowed {
-		return nil, Errorf(kerr.MessageTooLarge, "As %s, the record batch is over the limit of %d bytes.", header.Codec(), maxBytes)
+		return nil, Errorf(kerr.MessageTooLarge, "As %s, the record batch is over the limit of %d bytes.",
+			header.Codec(), maxBytes)
 	}
 	if err != nil {
 		return nil, err
@@ -92,7 +93,9 @@ func (b Batch) rewrite(dst []byte, how rewriteOptions) (Batch, error) {
 
 // copyRecords writes the records that keep accepts, with their timestamps
 // counted from baseTimestamp. Values and headers pass through as a stream.
-func (b Batch) copyRecords(w io.Writer, baseTimestamp int64, keep func(Record) bool) (count int32, maxTimestamp int64, err error) {
+func (b Batch) copyRecords(
+	w io.Writer, baseTimestamp int64, keep func(Record) bool,
+) (count int32, maxTimestamp int64, err error) {
 	maxTimestamp = math.MinInt64
 	var fields, length []byte
 	err = b.scan(func(s *scanner) bool {

@@ -18,7 +18,8 @@ func FuzzSchedule(f *testing.F) {
 		for i, value := range [][]byte{firstValue, secondValue} {
 			kind := int([]uint8{first, second}[i]) % len(names)
 			record.Headers = append(record.Headers, protocol.RecordHeader{Key: []byte(names[kind]), Value: value})
-			delayed, expires, matches = delayed || kind < 2, expires || kind/2 == 1, matches || kind == 4 && string(value) == "north"
+			delayed, expires, matches =
+				delayed || kind < 2, expires || kind/2 == 1, matches || kind == 4 && string(value) == "north"
 		}
 		batch, refusal := admit(anyTime(), protocol.NewBatch(timestamp, record))
 		if refusal != nil {
@@ -26,10 +27,11 @@ func FuzzSchedule(f *testing.F) {
 			return
 		}
 		var got [][3]bool
-		wantCode(t, batch.Summaries(protocol.HeaderFilter{Key: "region", Values: []string{"north"}}, func(g protocol.Summary) bool {
-			got = append(got, [3]bool{g.DeliverAt > 0, g.ExpiresAt > 0, g.Matches})
-			return true
-		}), nil)
+		wantCode(t, batch.Summaries(protocol.HeaderFilter{Key: "region", Values: []string{"north"}},
+			func(g protocol.Summary) bool {
+				got = append(got, [3]bool{g.DeliverAt > 0, g.ExpiresAt > 0, g.Matches})
+				return true
+			}), nil)
 		wantEqual(t, "delayed, expires and matches", got, [][3]bool{{delayed, expires, matches}})
 	})
 }

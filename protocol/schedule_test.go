@@ -33,7 +33,8 @@ func TestScheduleHeaders(t *testing.T) {
 		"skerry-deliver-at=9000,skerry-delay=5s,other=what": {9000, 0},
 		"skerry-other=x,Skerry-Delay=x,skerry-delayed":      {0, 0},
 	} {
-		batch, err := new(anyTime()).Admit(protocol.NewBatch(1000, headed(nil), headed(nil, strings.Split(headers, ",")...)), 9, 7000)
+		batch, err := new(anyTime()).
+			Admit(protocol.NewBatch(1000, headed(nil), headed(nil, strings.Split(headers, ",")...)), 9, 7000)
 		if err != nil {
 			t.Fatalf("%q: %v", headers, err)
 		}
@@ -42,7 +43,8 @@ func TestScheduleHeaders(t *testing.T) {
 			got = append(got, [2]int64{g.DeliverAt, g.ExpiresAt})
 			return true
 		})
-		if err != nil || got[0] != [2]int64{} || got[1] != want || batch.IsScheduled() != (want != [2]int64{}) || !batch.ChecksumOK() {
+		if err != nil || got[0] != [2]int64{} || got[1] != want || batch.IsScheduled() != (want != [2]int64{}) ||
+			!batch.ChecksumOK() {
 			t.Errorf("%q: got %v, scheduled %v, error %v; want %v", headers, got, batch.IsScheduled(), err, want)
 		}
 	}
@@ -65,16 +67,19 @@ func TestAScheduleHeaderThatCannotBeUsedIsRefusedByName(t *testing.T) {
 		{header: "skerry-expires-at=1900000000", reason: "seconds"},
 		{header: "skerry-delay=1s", reason: "too large", size: 1 << 20},
 	} {
-		_, err := new(anyTime()).Admit(protocol.NewBatch(c.timestamp, headed(nil), headed(make([]byte, c.size), c.header)), 9, 0)
+		_, err := new(anyTime()).
+			Admit(protocol.NewBatch(c.timestamp, headed(nil), headed(make([]byte, c.size), c.header)), 9, 0)
 		name, _, _ := strings.Cut(c.header, "=")
-		if !errors.Is(err, kerr.InvalidRecord) || !strings.Contains(err.Error(), "Record 1 has a "+name) || !strings.Contains(err.Error(), c.reason) {
+		if !errors.Is(err, kerr.InvalidRecord) || !strings.Contains(err.Error(), "Record 1 has a "+name) ||
+			!strings.Contains(err.Error(), c.reason) {
 			t.Errorf("%s: got %v; want it named, and %q", c.header, err, c.reason)
 		}
 	}
 }
 
 func TestOtherHeadersCostNoAllocation(t *testing.T) {
-	batch := protocol.NewBatch(1, headed([]byte("v"), "traceparent=00-1", "skerry-dela=x", "a-much-longer-header-name=1"))
+	batch := protocol.NewBatch(1,
+		headed([]byte("v"), "traceparent=00-1", "skerry-dela=x", "a-much-longer-header-name=1"))
 	if n := testing.AllocsPerRun(10, func() { _, _ = new(anyTime()).Admit(batch, 9, 1) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}

@@ -28,7 +28,8 @@ func TestAMarkerIsLaidOutAsKafkas(t *testing.T) {
 }
 
 func TestOnlyAWholeControlBatchIsAMarker(t *testing.T) {
-	lookalike := protocol.NewTransactionalBatch(7, 3, 1000, protocol.Record{Key: []byte{0, 0, 0, 1}, Value: make([]byte, 6)})
+	lookalike := protocol.NewTransactionalBatch(7, 3, 1000,
+		protocol.Record{Key: []byte{0, 0, 0, 1}, Value: make([]byte, 6)})
 	emptied, err := protocol.NewMarker(7, 3, true, 0, 1000).Filter(nil, func(protocol.Record) bool { return false })
 	if err != nil {
 		t.Fatal(err)

@@ -16,10 +16,13 @@ func TestRestoreBringsBackACLsAndQuotas(t *testing.T) {
 	s3 := s3test.Start(t)
 	old := startWith(t, tieredOptions(t, s3, config))
 	old.create(topicSpec("open", 1), topicSpec("closed", 1))
-	created := request[*kmsg.CreateACLsResponse](old, 3, &kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{{
-		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "closed", ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
-		Principal: "User:*", Host: "*", Operation: kmsg.ACLOperationWrite, PermissionType: kmsg.ACLPermissionTypeDeny,
-	}}})
+	created := request[*kmsg.CreateACLsResponse](old, 3,
+		&kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{{
+			ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "closed",
+			ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+			Principal:           "User:*", Host: "*", Operation: kmsg.ACLOperationWrite,
+			PermissionType: kmsg.ACLPermissionTypeDeny,
+		}}})
 	old.expect("the ACL", created.Results[0].ErrorCode, nil)
 	old.limitProducers(1e6)
 	old.expect("produce", old.produce("open", 1), nil)

@@ -62,7 +62,8 @@ func hasError(v reflect.Value, wanted ...error) bool {
 		return v.Len() > 0 && hasError(v.Index(0), wanted...)
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.Name == "ErrorCode" && slices.Contains(wanted, kerr.ErrorForCode(int16(value.Int()))) || hasError(value, wanted...) {
+			if field.Name == "ErrorCode" && slices.Contains(wanted, kerr.ErrorForCode(int16(value.Int()))) ||
+				hasError(value, wanted...) {
 				return true
 			}
 		}
@@ -94,7 +95,8 @@ func TestEveryAPIDeniesAClientWithNoRights(t *testing.T) {
 			req.Topics[0].Topic = nil
 		}
 		refused := isDenial
-		if strings.HasSuffix(key.Name(), "DelegationToken") || strings.HasPrefix(key.Name(), "StreamsGroup") { // Nobody is served.
+		// Nobody is served.
+		if strings.HasSuffix(key.Name(), "DelegationToken") || strings.HasPrefix(key.Name(), "StreamsGroup") {
 			refused = func(v reflect.Value) bool {
 				return hasError(v, kerr.DelegationTokenAuthDisabled, kerr.UnsupportedVersion)
 			}
@@ -115,7 +117,8 @@ func TestReloadChangesWhatAnOpenConnectionMayDo(t *testing.T) {
 	b.expectLogged("security.acls")
 	b.reload(guarded)
 	b.expect("no longer declared", alice.produce("t", 1), kerr.TopicAuthorizationFailed)
-	b.expectLogged(`msg="access denied" principal=User:alice host=127.0.0.1 api=Produce operation=write resource=topic name=t`)
+	b.expectLogged(
+		`msg="access denied" principal=User:alice host=127.0.0.1 api=Produce operation=write resource=topic name=t`)
 	b.reload(guarded + "allow.everyone.if.no.acl.found = true\n")
 	b.expect("with no ACL about it", alice.produce("t", 1), nil)
 }
@@ -123,7 +126,9 @@ func TestReloadChangesWhatAnOpenConnectionMayDo(t *testing.T) {
 func TestAutoCreationNeedsTheRight(t *testing.T) {
 	b := newLockedBox(t, guarded+aliceMay("write", "topic = '*'")+aliceMay("create", "topic = 'hers'"))
 	request[*kmsg.MetadataResponse](b.as("alice", alicePassword), 12, &kmsg.MetadataRequest{
-		AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: new("hers")}, {Topic: new("other")}, {Topic: new("__consumer_offsets")}},
+		AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{
+			{Topic: new("hers")}, {Topic: new("other")}, {Topic: new("__consumer_offsets")},
+		},
 	})
 	b.expectEqual("topics", b.as("root", alicePassword).partitionCounts(), map[string]int{"hers": 1})
 }
@@ -131,7 +136,9 @@ func TestAutoCreationNeedsTheRight(t *testing.T) {
 func fetchInSession(id, epoch int32, topics ...string) *kmsg.FetchRequest {
 	req := &kmsg.FetchRequest{MaxBytes: 1 << 20, SessionID: id, SessionEpoch: epoch}
 	for _, topic := range topics {
-		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{kmsg.NewFetchRequestTopicPartition()}})
+		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{
+			Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{kmsg.NewFetchRequestTopicPartition()},
+		})
 	}
 	return req
 }
@@ -141,9 +148,11 @@ func TestFetchSessionBelongsToItsPrincipal(t *testing.T) {
 	root, alice := b.as("root", alicePassword), b.as("alice", alicePassword)
 	root.create(topicSpec("secret", 1))
 	id := request[*kmsg.FetchResponse](root, 12, fetchInSession(0, 0, "secret")).SessionID
-	b.expect("another's", request[*kmsg.FetchResponse](alice, 12, fetchInSession(id, 1)).ErrorCode, kerr.FetchSessionIDNotFound)
+	b.expect("another's", request[*kmsg.FetchResponse](alice, 12, fetchInSession(id, 1)).ErrorCode,
+		kerr.FetchSessionIDNotFound)
 	request[*kmsg.FetchResponse](alice, 12, fetchInSession(id, -1))
-	b.expect("one's own, on a new connection", request[*kmsg.FetchResponse](b.as("root", alicePassword), 12, fetchInSession(id, 1)).ErrorCode, nil)
+	b.expect("one's own, on a new connection",
+		request[*kmsg.FetchResponse](b.as("root", alicePassword), 12, fetchInSession(id, 1)).ErrorCode, nil)
 }
 
 func TestPatternFollowsTheACLs(t *testing.T) {
@@ -151,10 +160,12 @@ func TestPatternFollowsTheACLs(t *testing.T) {
 	b.as("root", alicePassword).create(topicSpec("a", 1), topicSpec("b", 1))
 	alice := b.as("alice", alicePassword)
 	req := &kmsg.ConsumerGroupHeartbeatRequest{
-		Group: "g", MemberID: "m", RebalanceTimeoutMillis: 60_000, SubscribedTopicRegex: new(".*"), Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+		Group: "g", MemberID: "m", RebalanceTimeoutMillis: 60_000, SubscribedTopicRegex: new(".*"),
+		Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
 	}
 	for topics, names := range []string{"'c'", "'a'", "['a', 'b']"} {
-		b.reload(guarded + "group.consumer.assignment.interval.ms = 0\n" + aliceMay("read", "group = 'g'\ntopic = "+names))
+		b.reload(guarded + "group.consumer.assignment.interval.ms = 0\n" + aliceMay("read",
+			"group = 'g'\ntopic = "+names))
 		resp := request[*kmsg.ConsumerGroupHeartbeatResponse](alice, 1, req)
 		b.expect(names, resp.ErrorCode, nil)
 		b.expectEqual("assigned topics", len(resp.Assignment.Topics), topics)
@@ -164,10 +175,11 @@ func TestPatternFollowsTheACLs(t *testing.T) {
 
 // limitProducers gives every user a quota.
 func (o *operator) limitProducers(rate float64) {
-	set := request[*kmsg.AlterClientQuotasResponse](o, 1, &kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
-		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user"}},
-		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "producer_byte_rate", Value: rate}},
-	}}})
+	set := request[*kmsg.AlterClientQuotasResponse](o, 1,
+		&kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
+			Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user"}},
+			Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "producer_byte_rate", Value: rate}},
+		}}})
 	o.expect("the quota", set.Entries[0].ErrorCode, nil)
 }
 

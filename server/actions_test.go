@@ -11,9 +11,11 @@ func TestOnlyAnAdministratorRunsAnActionThatChangesTheBroker(t *testing.T) {
 		config string
 		want   map[string]int // by user
 	}{
-		"no users":    {"", map[string]int{"": 200}},
-		"super users": {users + quickRefusals + "super.users = 'root'\n", map[string]int{"": 401, "alice": 403, "root": 200}},
-		"ACLs":        {guarded, map[string]int{"": 401, "alice": 403, "root": 200}},
+		"no users": {"", map[string]int{"": 200}},
+		"super users": {
+			users + quickRefusals + "super.users = 'root'\n", map[string]int{"": 401, "alice": 403, "root": 200},
+		},
+		"ACLs": {guarded, map[string]int{"": 401, "alice": 403, "root": 200}},
 		"a login": {
 			users + "[admin]\nlogin = ['alice']\n" + quickRefusals + "super.users = 'root'\n",
 			map[string]int{"": 401, "alice": 403, "root": 401},

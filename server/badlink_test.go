@@ -11,7 +11,8 @@ import (
 	"skerry/internal/testkit/badlink"
 )
 
-// overLink returns an operator whose connection crosses a link, which has carried a request and is now in the given state.
+// overLink returns an operator whose connection crosses a link, which has carried a request and is now in the given
+// state.
 func (o *operator) overLink(state badlink.State) (*operator, *badlink.Link) {
 	link, err := badlink.Listen()
 	o.must(err)
@@ -55,7 +56,8 @@ func TestARetryAfterALostReplyChangesNothing(t *testing.T) {
 
 	loseReply(5, x.endRequest(true), 3, 3)
 	o.expect("the retried commit", x.end(5, true), nil)
-	o.expectEqual("the log", outline(o.fetch(fetchAt(readCommitted, 0))[0]), "stable 3 of 3, batches [0 1 2], aborted []")
+	o.expectEqual("the log", outline(o.fetch(fetchAt(readCommitted, 0))[0]),
+		"stable 3 of 3, batches [0 1 2], aborted []")
 }
 
 func TestLateRequestsOnAnOldConnectionChangeNothing(t *testing.T) {
@@ -91,7 +93,8 @@ func TestLateRequestsOnAnOldConnectionChangeNothing(t *testing.T) {
 	o.expect("the last transaction's commit", commit().(*kmsg.EndTxnResponse).ErrorCode, kerr.ProducerFenced)
 	o.expectEqual("the ends", o.ends(), [2]int64{3, 4})
 	o.expect("the abort", x.end(5, false), nil)
-	o.expectEqual("the log", outline(o.fetch(fetchAt(readCommitted, 0))[0]), "stable 5 of 5, batches [0 1 2 3 4], aborted [3]")
+	o.expectEqual("the log", outline(o.fetch(fetchAt(readCommitted, 0))[0]),
+		"stable 5 of 5, batches [0 1 2 3 4], aborted [3]")
 }
 
 // The broker hears nothing more from such a peer, not even that it has gone.
@@ -110,5 +113,6 @@ func TestAHalfOpenConnectionHoldsNothingForLong(t *testing.T) {
 	o.reload("kafka.connections.max.idle.ms = 500") // only while no other connection is needed
 	far.expectClosed("a connection that fell silent in the middle of a request")
 	o.reload("# the defaults")
-	o.expectEqual("the log", outline(o.another().fetch(fetchAt(readCommitted, 0))[0]), "stable 2 of 2, batches [0 1], aborted [0]")
+	o.expectEqual("the log", outline(o.another().fetch(fetchAt(readCommitted, 0))[0]),
+		"stable 2 of 2, batches [0 1], aborted [0]")
 }

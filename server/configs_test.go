@@ -17,10 +17,14 @@ const (
 
 type configStep = kmsg.IncrementalAlterConfigsRequestResourceConfig
 
-func (o *operator) describeConfigs(version int16, kind kmsg.ConfigResourceType, name string, settings ...string) kmsg.DescribeConfigsResponseResource {
+func (o *operator) describeConfigs(
+	version int16, kind kmsg.ConfigResourceType, name string, settings ...string,
+) kmsg.DescribeConfigsResponseResource {
 	o.t.Helper()
 	return request[*kmsg.DescribeConfigsResponse](o, version, &kmsg.DescribeConfigsRequest{
-		Resources:       []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name, ConfigNames: settings}},
+		Resources: []kmsg.DescribeConfigsRequestResource{
+			{ResourceType: kind, ResourceName: name, ConfigNames: settings},
+		},
 		IncludeSynonyms: true, IncludeDocumentation: true,
 	}).Resources[0]
 }
@@ -35,7 +39,9 @@ func (o *operator) setting(topic, name string) string {
 func (o *operator) alterConfigs(kind kmsg.ConfigResourceType, name string, steps ...configStep) int16 {
 	o.t.Helper()
 	return request[*kmsg.IncrementalAlterConfigsResponse](o, 1, &kmsg.IncrementalAlterConfigsRequest{
-		Resources: []kmsg.IncrementalAlterConfigsRequestResource{{ResourceType: kind, ResourceName: name, Configs: steps}},
+		Resources: []kmsg.IncrementalAlterConfigsRequestResource{
+			{ResourceType: kind, ResourceName: name, Configs: steps},
+		},
 	}).Resources[0].ErrorCode
 }
 
@@ -47,12 +53,14 @@ func TestDescribeConfigsInEveryVersion(t *testing.T) {
 		o.expectEqual("Kafka's settings and ours", len(configs), 37+2)
 		for _, c := range configs {
 			isDefault := c.Source == kmsg.ConfigSourceDefaultConfig || version == 0 && c.IsDefault
-			if isDefault == (c.Name == "cleanup.policy") || version >= 3 && (c.ConfigType == 0 || *c.Documentation == "") {
+			if isDefault == (c.Name == "cleanup.policy") ||
+				version >= 3 && (c.ConfigType == 0 || *c.Documentation == "") {
 				t.Errorf("v%d: %+v", version, c)
 			}
 		}
 	}
-	o.expectEqual("synonyms", o.describeConfigs(1, topicResource, "a", "cleanup.policy", "nonsense").Configs[0].ConfigSynonyms,
+	o.expectEqual("synonyms",
+		o.describeConfigs(1, topicResource, "a", "cleanup.policy", "nonsense").Configs[0].ConfigSynonyms,
 		[]kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
 			{Name: "cleanup.policy", Value: new("compact"), Source: kmsg.ConfigSourceDynamicTopicConfig},
 			{Name: "log.cleanup.policy", Value: new("delete"), Source: kmsg.ConfigSourceDefaultConfig},
@@ -64,12 +72,15 @@ func TestDescribeConfigsInEveryVersion(t *testing.T) {
 func TestWhateverIsDescribedCanBeWrittenBack(t *testing.T) {
 	o := newOperator(t, "log.retention.hours = -7")
 	o.create(topicSpec("a", 1), topicSpec("__consumer_offsets", 1, "cleanup.policy", "compact"))
-	for name, kind := range map[string]kmsg.ConfigResourceType{"a": topicResource, "__consumer_offsets": topicResource, "1": brokerResource} {
+	for name, kind := range map[string]kmsg.ConfigResourceType{
+		"a": topicResource, "__consumer_offsets": topicResource, "1": brokerResource,
+	} {
 		before := o.describeConfigs(4, kind, name).Configs
 		resource := kmsg.AlterConfigsRequestResource{ResourceType: kind, ResourceName: name}
 		for _, c := range before {
 			if !c.ReadOnly && c.Value != nil {
-				resource.Configs = append(resource.Configs, kmsg.AlterConfigsRequestResourceConfig{Name: c.Name, Value: c.Value})
+				resource.Configs = append(resource.Configs,
+					kmsg.AlterConfigsRequestResourceConfig{Name: c.Name, Value: c.Value})
 			}
 		}
 		req := &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{resource}}
@@ -90,14 +101,18 @@ func TestAlteredSettingsTakeEffectAndLast(t *testing.T) {
 	o.expect("a batch above it", o.produce("a", 1), kerr.MessageTooLarge)
 
 	o.alterConfigs(brokerResource, "1", configStep{Name: "message.max.bytes", Value: new("500")})
-	o.alterConfigs(topicResource, "a", configStep{Name: "cleanup.policy", Op: kmsg.IncrementalAlterConfigOpAppend, Value: new("compact")})
+	o.alterConfigs(topicResource, "a",
+		configStep{Name: "cleanup.policy", Op: kmsg.IncrementalAlterConfigOpAppend, Value: new("compact")})
 	o.restart()
 	o.expectEqual("from the broker", o.setting("a", "max.message.bytes"), "500 DYNAMIC_BROKER_CONFIG")
 	o.expectEqual("the cluster's settings", len(o.describeConfigs(4, brokerResource, "").Configs), 1)
 	o.expectEqual("appended", o.setting("a", "cleanup.policy"), "delete,compact DYNAMIC_TOPIC_CONFIG")
 	o.expect("a record without a key", o.produce("a", 1), kerr.InvalidRecord)
 
-	replace := &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{{ResourceType: topicResource, ResourceName: "a"}}, ValidateOnly: true}
+	replace := &kmsg.AlterConfigsRequest{
+		Resources:    []kmsg.AlterConfigsRequestResource{{ResourceType: topicResource, ResourceName: "a"}},
+		ValidateOnly: true,
+	}
 	request[*kmsg.AlterConfigsResponse](o, 0, replace)
 	o.expectEqual("only validated", o.setting("a", "cleanup.policy"), "delete,compact DYNAMIC_TOPIC_CONFIG")
 	replace.ValidateOnly = false
@@ -151,7 +166,8 @@ func TestListConfigResources(t *testing.T) {
 	o := newOperator(t, "")
 	o.create(topicSpec("a", 1))
 	list := func(version int16, kinds ...int8) *kmsg.ListConfigResourcesResponse {
-		return request[*kmsg.ListConfigResourcesResponse](o, version, &kmsg.ListConfigResourcesRequest{ResourceTypes: kinds})
+		return request[*kmsg.ListConfigResourcesResponse](o, version,
+			&kmsg.ListConfigResourcesRequest{ResourceTypes: kinds})
 	}
 	all := []kmsg.ListConfigResourcesResponseConfigResource{{Name: "1", Type: 4}, {Name: "a", Type: 2}}
 	o.expectEqual("all", list(1).ConfigResources, all)

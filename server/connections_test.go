@@ -106,7 +106,9 @@ func TestAClientThatReadsLateGetsEveryReply(t *testing.T) {
 
 func TestTheAdminPortTellsHealth(t *testing.T) {
 	o := newOperator(t, "")
-	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusOK, "/debug/pprof/": http.StatusNotFound} {
+	for path, want := range map[string]int{
+		"/healthz": http.StatusOK, "/readyz": http.StatusOK, "/debug/pprof/": http.StatusNotFound,
+	} {
 		resp, err := http.Get("http://" + o.broker.AdminAddr() + path)
 		o.must(err)
 		_, _ = io.Copy(io.Discard, resp.Body)
@@ -136,7 +138,8 @@ func TestEmptyingASessionUnderItsLongPollHarmsNobody(t *testing.T) {
 	full := fetchFrom("t", 0)
 	full.SessionEpoch = 0
 	poll := kmsg.NewPtrFetchRequest()
-	poll.SessionID, poll.SessionEpoch, poll.MinBytes, poll.MaxWaitMillis = request[*kmsg.FetchResponse](o, 12, full).SessionID, 1, 1, 600_000
+	poll.SessionID, poll.SessionEpoch, poll.MinBytes, poll.MaxWaitMillis =
+		request[*kmsg.FetchResponse](o, 12, full).SessionID, 1, 1, 600_000
 	first := o.another()
 	o.must(first.send(framed(12, poll)))
 

@@ -80,7 +80,8 @@ func (o *operator) fillOwnLogs() *transactor {
 	o.create(topicSpec("t", 2))
 	o.create(topicSpec("mark-in-catalog", 1))
 	o.commitAt("mark-in-offsets", "t", 0, 0)
-	joined := request[*kmsg.ShareGroupHeartbeatResponse](o, 1, &kmsg.ShareGroupHeartbeatRequest{GroupID: "mark-in-shares", MemberID: "m", SubscribedTopicNames: []string{"t"}})
+	joined := request[*kmsg.ShareGroupHeartbeatResponse](o, 1,
+		&kmsg.ShareGroupHeartbeatRequest{GroupID: "mark-in-shares", MemberID: "m", SubscribedTopicNames: []string{"t"}})
 	o.expect("join", joined.ErrorCode, nil)
 	x := o.transactor("mark-in-transactions", 600_000)
 	o.expectEqual("enrol", x.enrol(3, 0, 1), []int16{0, 0})
@@ -124,7 +125,8 @@ func TestTheBrokerStartsWithoutPartOfItsOwnLogs(t *testing.T) {
 			for _, i := range o.damageReport().Damage.Incidents {
 				named = append(named, i.Topic)
 			}
-			o.expectEqual("the losses", named, []string{"__consumer_offsets", "__transaction_state", "__share_group_state"})
+			o.expectEqual("the losses", named,
+				[]string{"__consumer_offsets", "__transaction_state", "__share_group_state"})
 		})
 	}
 }
@@ -137,8 +139,10 @@ func TestALostACLLocksTheBrokerDownUntilThatIsAccepted(t *testing.T) {
 	})
 	o.create(topicSpec("closed", 1))
 	request[*kmsg.CreateACLsResponse](o, 3, &kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{{
-		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "closed", ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
-		Principal: "User:*", Host: "*", Operation: kmsg.ACLOperationWrite, PermissionType: kmsg.ACLPermissionTypeDeny,
+		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "closed",
+		ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+		Principal:           "User:*", Host: "*", Operation: kmsg.ACLOperationWrite,
+		PermissionType: kmsg.ACLPermissionTypeDeny,
 	}}})
 	o.stop()
 	o.harm("logs/1/*", "deny", "flip")
@@ -147,7 +151,8 @@ func TestALostACLLocksTheBrokerDownUntilThatIsAccepted(t *testing.T) {
 		o.expect("produce", o.produce("closed", 1), kerr.TopicAuthorizationFailed)
 		r := o.damageReport()
 		o.expectEqual("locked down and in doubt", r.Access.LockedDown && r.Damage.CatalogInDoubt, true)
-		o.expectEqual("a finding", slices.ContainsFunc(r.Findings, func(f health.Finding) bool { return f.Rule == "data-lost" }), true)
+		o.expectEqual("a finding",
+			slices.ContainsFunc(r.Findings, func(f health.Finding) bool { return f.Rule == "data-lost" }), true)
 		o.expectSeries(map[string]float64{"damage_unaccepted_losses": 1, "damage_lost_offsets_total": 1})
 		o.stop()
 	}
@@ -186,7 +191,8 @@ func TestFsckSaysWhichOffsetsAreGone(t *testing.T) {
 	o.expectEqual("the bytes are kept", bytes.Contains(kept, []byte("record number 2")), true)
 	o.expectEqual("left", len(o.fsck(fsck.Options{}).Damaged), 0)
 	o.start()
-	o.expectEqual("later records", bytes.Contains(o.fetch(fetchFrom("t", 1))[0].RecordBatches, []byte("record number 2")), true)
+	o.expectEqual("later records",
+		bytes.Contains(o.fetch(fetchFrom("t", 1))[0].RecordBatches, []byte("record number 2")), true)
 }
 
 func TestTheBrokerStartsWithoutCheckpoints(t *testing.T) {

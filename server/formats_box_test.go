@@ -53,7 +53,10 @@ const smallDisk = "[storage]\ndisk_budget = '128MiB'\n"
 
 // siteOptions are those of the fixture's box. More keys of [storage], and sections, may follow.
 func siteOptions(dir string, s3 *s3test.Server, more string) server.Options {
-	return server.Options{DataDir: dir, Admin: "127.0.0.1:0", Config: siteConfig + s3.TOML() + "upload_interval = '100ms'\n" + smallDisk + more}
+	return server.Options{
+		DataDir: dir, Admin: "127.0.0.1:0",
+		Config: siteConfig + s3.TOML() + "upload_interval = '100ms'\n" + smallDisk + more,
+	}
 }
 
 func officeOptions(dir string, s3 *s3test.Server) server.Options {
@@ -98,7 +101,9 @@ func bucketFrom(t *testing.T, f formattest.Fixture, archive string) *s3test.Serv
 }
 
 func putObject(t *testing.T, client *minio.Client, bucket, key string, data []byte) {
-	if _, err := client.PutObject(t.Context(), bucket, key, bytes.NewReader(data), int64(len(data)), minio.PutObjectOptions{}); err != nil {
+	_, err := client.PutObject(t.Context(), bucket, key, bytes.NewReader(data), int64(len(data)),
+		minio.PutObjectOptions{})
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -138,7 +143,9 @@ type shareMember struct {
 }
 
 func (o *operator) shareMember(group string) *shareMember {
-	return &shareMember{o: o, group: group, topic: request[*kmsg.MetadataResponse](o, 13, metadataOf("jobs")).Topics[0].TopicID}
+	return &shareMember{
+		o: o, group: group, topic: request[*kmsg.MetadataResponse](o, 13, metadataOf("jobs")).Topics[0].TopicID,
+	}
 }
 
 // take acquires at least so many records, and returns how often each has been delivered, by value.
@@ -147,8 +154,11 @@ func (m *shareMember) take(count int) map[string]int16 {
 	taken := map[string]int16{}
 	m.o.until("records of the queue", func() bool {
 		resp := request[*kmsg.ShareFetchResponse](m.o, 2, &kmsg.ShareFetchRequest{
-			GroupID: &m.group, MemberID: new("m"), ShareSessionEpoch: m.epoch, MaxWaitMillis: 100, MaxBytes: 1 << 20, MaxRecords: 100,
-			Topics: []kmsg.ShareFetchRequestTopic{{TopicID: m.topic, Partitions: make([]kmsg.ShareFetchRequestTopicPartition, 1)}},
+			GroupID: &m.group, MemberID: new("m"), ShareSessionEpoch: m.epoch, MaxWaitMillis: 100, MaxBytes: 1 << 20,
+			MaxRecords: 100,
+			Topics: []kmsg.ShareFetchRequestTopic{
+				{TopicID: m.topic, Partitions: make([]kmsg.ShareFetchRequestTopicPartition, 1)},
+			},
 		})
 		m.o.must(kerr.ErrorForCode(resp.ErrorCode))
 		m.epoch++
@@ -168,11 +178,19 @@ func (m *shareMember) take(count int) map[string]int16 {
 func (m *shareMember) acknowledge(answers map[int64]kgo.AckStatus) {
 	var batches []kmsg.ShareAcknowledgeRequestTopicPartitionAcknowledgementBatch
 	for _, offset := range slices.Sorted(maps.Keys(answers)) {
-		batches = append(batches, kmsg.ShareAcknowledgeRequestTopicPartitionAcknowledgementBatch{FirstOffset: offset, LastOffset: offset, AcknowledgeTypes: []int8{int8(answers[offset])}})
+		batches = append(batches, kmsg.ShareAcknowledgeRequestTopicPartitionAcknowledgementBatch{
+			FirstOffset: offset, LastOffset: offset, AcknowledgeTypes: []int8{int8(answers[offset])},
+		})
 	}
 	resp := request[*kmsg.ShareAcknowledgeResponse](m.o, 2, &kmsg.ShareAcknowledgeRequest{
 		GroupID: &m.group, MemberID: new("m"), ShareSessionEpoch: m.epoch,
-		Topics: []kmsg.ShareAcknowledgeRequestTopic{{TopicID: m.topic, Partitions: []kmsg.ShareAcknowledgeRequestTopicPartition{{AcknowledgementBatches: batches}}}},
+		Topics: []kmsg.ShareAcknowledgeRequestTopic{
+			{
+				TopicID: m.topic, Partitions: []kmsg.ShareAcknowledgeRequestTopicPartition{
+					{AcknowledgementBatches: batches},
+				},
+			},
+		},
 	})
 	m.epoch++
 	m.o.expect("acknowledge", resp.Topics[0].Partitions[0].ErrorCode, nil)

@@ -10,7 +10,9 @@ func (b *Broker) Clock() *clock.Clock { return b.node.Store.Clock() }
 
 // NoteLoss stores a loss in the ledger.
 func (b *Broker) NoteLoss() {
-	b.term.state.Losses.Add(health.LossKey{Kind: health.DeletedUnsent, Subject: "1", Brokers: "centre:9092", Topic: "alarms"}, 3)
+	b.term.state.Losses.Add(health.LossKey{
+		Kind: health.DeletedUnsent, Subject: "1", Brokers: "centre:9092", Topic: "alarms",
+	}, 3)
 	b.term.state.Losses.SaveNew()
 }
 

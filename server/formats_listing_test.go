@@ -43,7 +43,10 @@ func (o *operator) list(parts ...func(*listing)) string {
 }
 
 var (
-	wholeSite   = []func(*listing){(*listing).cluster, (*listing).access, (*listing).groups, (*listing).transactions, (*listing).damage, (*listing).topics}
+	wholeSite = []func(*listing){
+		(*listing).cluster, (*listing).access, (*listing).groups, (*listing).transactions, (*listing).damage,
+		(*listing).topics,
+	}
 	wholeOffice = []func(*listing){(*listing).groups, (*listing).topics}
 )
 
@@ -74,7 +77,8 @@ func (l *listing) topics() {
 			continue
 		}
 		name := *topic.Topic
-		l.addf("\ntopic %s %s %v", name, base64.RawURLEncoding.EncodeToString(topic.TopicID[:]), l.ownSettings(kmsg.ConfigResourceTypeTopic, name, kmsg.ConfigSourceDynamicTopicConfig))
+		l.addf("\ntopic %s %s %v", name, base64.RawURLEncoding.EncodeToString(topic.TopicID[:]),
+			l.ownSettings(kmsg.ConfigResourceTypeTopic, name, kmsg.ConfigSourceDynamicTopicConfig))
 		for _, p := range topic.Partitions {
 			l.partition(name, p.Partition, p.LeaderEpoch)
 		}
@@ -83,17 +87,25 @@ func (l *listing) topics() {
 
 func (o *operator) seek(topic string, partition int32, isolation int8, timestamp int64) int64 {
 	o.t.Helper()
-	found := request[*kmsg.ListOffsetsResponse](o, 11, &kmsg.ListOffsetsRequest{ReplicaID: -1, IsolationLevel: isolation, TimeoutMillis: 60_000, Topics: []kmsg.ListOffsetsRequestTopic{
-		{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Partition: partition, CurrentLeaderEpoch: -1, Timestamp: timestamp}}},
-	}}).Topics[0].Partitions[0]
+	found := request[*kmsg.ListOffsetsResponse](o, 11, &kmsg.ListOffsetsRequest{ReplicaID: -1,
+		IsolationLevel: isolation, TimeoutMillis: 60_000, Topics: []kmsg.ListOffsetsRequestTopic{
+			{
+				Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{
+					{Partition: partition, CurrentLeaderEpoch: -1, Timestamp: timestamp},
+				},
+			},
+		}}).Topics[0].Partitions[0]
 	o.must(kerr.ErrorForCode(found.ErrorCode))
 	return found.Offset
 }
 
-// readAll returns a partition's batches, and by first offset the producers of those that read_committed is told to skip.
+// readAll returns a partition's batches, and by first offset the producers of those that read_committed is told to
+// skip.
 func (o *operator) readAll(topic string, partition int32) (batches []protocol.Batch, aborted map[int64]int64) {
 	aborted = map[int64]int64{}
-	next, stable, end := o.seek(topic, partition, 0, -2), o.seek(topic, partition, 1, -1), o.seek(topic, partition, 0, -1)
+	next := o.seek(topic, partition, 0, -2)
+	stable := o.seek(topic, partition, 1, -1)
+	end := o.seek(topic, partition, 0, -1)
 	for deadline := time.Now().Add(2 * time.Minute); next < end; {
 		req := fetchFrom(topic, next)
 		req.Topics[0].Partitions[0].Partition, req.MaxWaitMillis = partition, 1000
@@ -115,13 +127,15 @@ func (o *operator) readAll(topic string, partition int32) (batches []protocol.Ba
 }
 
 func (l *listing) partition(topic string, partition, epoch int32) {
-	l.addf("  partition %d: starts at %d, stable to %d, ends at %d", partition, l.seek(topic, partition, 0, -2), l.seek(topic, partition, 1, -1), l.seek(topic, partition, 0, -1))
+	l.addf("  partition %d: starts at %d, stable to %d, ends at %d",
+		partition, l.seek(topic, partition, 0, -2), l.seek(topic, partition, 1, -1), l.seek(topic, partition, 0, -1))
 	batches, aborted := l.readAll(topic, partition)
 	epochs := map[int32]bool{epoch: true}
 	for _, b := range batches {
 		epochs[b.LeaderEpoch()] = true
 		if commit, _, isMarker := b.Marker(); isMarker { // a restore dates its own
-			l.addf("    %d: %s producer %x", b.BaseOffset(), map[bool]string{true: "commit of", false: "abort of"}[commit], b.ProducerID())
+			l.addf("    %d: %s producer %x",
+				b.BaseOffset(), map[bool]string{true: "commit of", false: "abort of"}[commit], b.ProducerID())
 			continue
 		}
 		l.batch(b, l.seek(topic, partition, 0, max(b.MaxTimestamp(), 0)))
@@ -130,9 +144,14 @@ func (l *listing) partition(topic string, partition, epoch int32) {
 		}
 	}
 	for _, e := range slices.Sorted(maps.Keys(epochs)) {
-		found := request[*kmsg.OffsetForLeaderEpochResponse](l.operator, 4, &kmsg.OffsetForLeaderEpochRequest{ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{
-			{Topic: topic, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{Partition: partition, CurrentLeaderEpoch: -1, LeaderEpoch: e}}},
-		}}).Topics[0].Partitions[0]
+		found := request[*kmsg.OffsetForLeaderEpochResponse](l.operator, 4,
+			&kmsg.OffsetForLeaderEpochRequest{ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{
+				{
+					Topic: topic, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{
+						{Partition: partition, CurrentLeaderEpoch: -1, LeaderEpoch: e},
+					},
+				},
+			}}).Topics[0].Partitions[0]
 		l.addf("    leader epoch %d ends at %d", e, found.EndOffset)
 	}
 }
@@ -141,9 +160,11 @@ func (l *listing) partition(topic string, partition, epoch int32) {
 func (l *listing) batch(b protocol.Batch, foundByTime int64) {
 	producer := ""
 	if b.ProducerID() >= 0 {
-		producer = fmt.Sprintf(", producer %x epoch %d sequence %d", b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
+		producer = fmt.Sprintf(", producer %x epoch %d sequence %d",
+			b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
 	}
-	l.addf("    %d to %d: %d bytes, sha256 %.6x, codec %d%s, its time finds %d", b.BaseOffset(), b.LastOffset(), len(b), sha256.Sum256(b), b.Codec(), producer, foundByTime)
+	l.addf("    %d to %d: %d bytes, sha256 %.6x, codec %d%s, its time finds %d",
+		b.BaseOffset(), b.LastOffset(), len(b), sha256.Sum256(b), b.Codec(), producer, foundByTime)
 	shown := func(field []byte) string {
 		if field == nil {
 			return "null"

@@ -66,17 +66,22 @@ func TestANewerBucketIsRefusedAndNothingChanges(t *testing.T) {
 	f := formattest.All(t)[0]
 	s3 := bucketFrom(t, f, formattest.Bucket)
 	objects := objectsOf(t, s3)
-	manifests := slices.DeleteFunc(slices.Sorted(maps.Keys(objects)), func(key string) bool { return !strings.Contains(key, "/manifests/") })
+	manifests := slices.DeleteFunc(slices.Sorted(maps.Keys(objects)), func(key string) bool {
+		return !strings.Contains(key, "/manifests/")
+	})
 	newest := manifests[len(manifests)-1]
 	objects[newest][3] = 99
 	putObject(t, bucketClient(t, s3), s3.Bucket, newest, objects[newest])
 	writes := s3.Counts().Writes
 
 	const want = "format 99"
-	if _, err := server.Restore(t.Context(), siteOptions(t.TempDir(), s3, ""), nil); err == nil || !strings.Contains(err.Error(), want) {
+	_, err := server.Restore(t.Context(), siteOptions(t.TempDir(), s3, ""), nil)
+	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("a restore got %v, want %q", err, want)
 	}
-	for _, options := range []server.Options{siteOptions(f.Unpack(t, formattest.Site), s3, ""), officeOptions(t.TempDir(), s3)} {
+	for _, options := range []server.Options{
+		siteOptions(f.Unpack(t, formattest.Site), s3, ""), officeOptions(t.TempDir(), s3),
+	} {
 		log := new(sharedText)
 		options.Logger = slog.New(slog.NewTextHandler(log, nil))
 		o := startWith(t, options)

@@ -17,28 +17,50 @@ func (s *story) setUpAccess() {
 	s.alterUser(deletion("bob", 1), nil)
 
 	acls := []kmsg.CreateACLsRequestCreation{
-		{ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "ev", ResourcePatternType: kmsg.ACLResourcePatternTypePrefixed, Operation: kmsg.ACLOperationAll},
-		{ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "events", Operation: kmsg.ACLOperationWrite, PermissionType: kmsg.ACLPermissionTypeDeny},
-		{ResourceType: kmsg.ACLResourceTypeGroup, ResourceName: "*", Operation: kmsg.ACLOperationRead, Host: "192.0.2.7"},
+		{
+			ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "ev",
+			ResourcePatternType: kmsg.ACLResourcePatternTypePrefixed, Operation: kmsg.ACLOperationAll,
+		},
+		{
+			ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "events", Operation: kmsg.ACLOperationWrite,
+			PermissionType: kmsg.ACLPermissionTypeDeny,
+		},
+		{
+			ResourceType: kmsg.ACLResourceTypeGroup, ResourceName: "*", Operation: kmsg.ACLOperationRead,
+			Host: "192.0.2.7",
+		},
 		{ResourceType: kmsg.ACLResourceTypeTransactionalId, ResourceName: "open", Operation: kmsg.ACLOperationDescribe},
-		{ResourceType: kmsg.ACLResourceTypeCluster, ResourceName: "kafka-cluster", Operation: kmsg.ACLOperationDescribeConfigs},
-		{ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "orders", Operation: kmsg.ACLOperationRead}, // deleted below
+		{
+			ResourceType: kmsg.ACLResourceTypeCluster, ResourceName: "kafka-cluster",
+			Operation: kmsg.ACLOperationDescribeConfigs,
+		},
+		// deleted below
+		{ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "orders", Operation: kmsg.ACLOperationRead},
 	}
 	for _, a := range acls {
 		a.Principal, a.Host = "User:alice", cmp.Or(a.Host, "*")
-		a.ResourcePatternType, a.PermissionType = cmp.Or(a.ResourcePatternType, kmsg.ACLResourcePatternTypeLiteral), cmp.Or(a.PermissionType, kmsg.ACLPermissionTypeAllow)
-		s.expect(a, request[*kmsg.CreateACLsResponse](s.operator, 3, &kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{a}}).Results[0].ErrorCode, nil)
+		a.ResourcePatternType, a.PermissionType = cmp.Or(a.ResourcePatternType, kmsg.ACLResourcePatternTypeLiteral),
+			cmp.Or(a.PermissionType, kmsg.ACLPermissionTypeAllow)
+		s.expect(a, request[*kmsg.CreateACLsResponse](s.operator, 3,
+			&kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{a}}).Results[0].ErrorCode, nil)
 	}
 	request[*kmsg.DeleteACLsResponse](s.operator, 3, &kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{{
 		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: new("orders"),
-		ResourcePatternType: kmsg.ACLResourcePatternTypeAny, Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+		ResourcePatternType: kmsg.ACLResourcePatternTypeAny, Operation: kmsg.ACLOperationAny,
+		PermissionType: kmsg.ACLPermissionTypeAny,
 	}}})
 
 	s.limitProducers(5e9)
-	s.expect("a quota", request[*kmsg.AlterClientQuotasResponse](s.operator, 1, &kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
-		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user", Name: new("alice")}, {Type: "client-id", Name: new("sensor")}},
-		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "producer_byte_rate", Value: 1000}, {Key: "consumer_byte_rate", Value: 2000}},
-	}}}).Entries[0].ErrorCode, nil)
+	s.expect("a quota",
+		request[*kmsg.AlterClientQuotasResponse](s.operator, 1,
+			&kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
+				Entity: []kmsg.AlterClientQuotasRequestEntryEntity{
+					{Type: "user", Name: new("alice")}, {Type: "client-id", Name: new("sensor")},
+				},
+				Ops: []kmsg.AlterClientQuotasRequestEntryOp{
+					{Key: "producer_byte_rate", Value: 1000}, {Key: "consumer_byte_rate", Value: 2000},
+				},
+			}}}).Entries[0].ErrorCode, nil)
 }
 
 func (x *transactor) send(topic string, timestamp int64, value string) {
@@ -72,12 +94,16 @@ func (s *story) formGroups() {
 	member := requestAsIs[*kmsg.JoinGroupResponse](s.operator, join).MemberID
 	s.expect("sync", request[*kmsg.SyncGroupResponse](s.operator, 3, &kmsg.SyncGroupRequest{
 		Group: "classic", Generation: 1, MemberID: member, InstanceID: join.InstanceID,
-		GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: member, MemberAssignment: []byte("its assignment")}},
+		GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{
+			{MemberID: member, MemberAssignment: []byte("its assignment")},
+		},
 	}).ErrorCode, nil)
 
 	beat := &kmsg.ConsumerGroupHeartbeatRequest{
-		Group: "consumer", MemberID: "m", InstanceID: new("box-2"), RackID: new("shelf"), RebalanceTimeoutMillis: halfAnHour, ServerAssignor: new("range"),
-		SubscribedTopicNames: []string{"events"}, SubscribedTopicRegex: new("ord.*"), Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+		Group: "consumer", MemberID: "m", InstanceID: new("box-2"), RackID: new("shelf"),
+		RebalanceTimeoutMillis: halfAnHour, ServerAssignor: new("range"),
+		SubscribedTopicNames: []string{"events"}, SubscribedTopicRegex: new("ord.*"),
+		Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
 	}
 	s.until("the pattern's topic to be assigned", func() bool {
 		resp := request[*kmsg.ConsumerGroupHeartbeatResponse](s.operator, 1, beat)
@@ -85,7 +111,8 @@ func (s *story) formGroups() {
 		beat.MemberEpoch = resp.MemberEpoch
 		return resp.Assignment != nil && len(resp.Assignment.Topics) == 2
 	})
-	join = joinRequest(3, "consumer", "events") // a member of the old protocol, which leaves the group between two assignments
+	// a member of the old protocol, which leaves the group between two assignments
+	join = joinRequest(3, "consumer", "events")
 	join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = halfAnHour, halfAnHour
 	s.expect("join", requestAsIs[*kmsg.JoinGroupResponse](s.operator, join).ErrorCode, nil)
 
@@ -94,7 +121,8 @@ func (s *story) formGroups() {
 	old.RetentionTimeMillis = 100 * 365 * 86_400_000 // an old client's own retention has a format of its own
 	s.expectEqual("an old client's commit", commitOffsets(s.operator, old), []int16{0})
 	s.commitAt("deleted", "events", 1, 0, 1)
-	s.expect("delete", request[*kmsg.DeleteGroupsResponse](s.operator, 2, &kmsg.DeleteGroupsRequest{Groups: []string{"deleted"}}).Groups[0].ErrorCode, nil)
+	s.expect("delete", request[*kmsg.DeleteGroupsResponse](s.operator, 2,
+		&kmsg.DeleteGroupsRequest{Groups: []string{"deleted"}}).Groups[0].ErrorCode, nil)
 }
 
 // queue leaves records of "jobs" in each state. The group "stuck" has dead letters that wait for their topic.
@@ -102,12 +130,15 @@ func (s *story) queue() {
 	const longAgo = "2025-06-01T00:00:00Z"
 	s.create(topicSpec("jobs", 1), topicSpec("dlq.workers", 1, "errors.deadletterqueue.group.enable", "true"))
 	for _, group := range []string{"workers", "stuck"} {
-		s.set(kmsg.ConfigResourceTypeGroupConfig, group, "errors.deadletterqueue.topic.name", "dlq."+group, "errors.deadletterqueue.copy.record.enable", "true")
-		s.expect("begin", request[*kmsg.AlterShareGroupOffsetsResponse](s.operator, 0, &kmsg.AlterShareGroupOffsetsRequest{GroupID: group, Topics: []kmsg.AlterShareGroupOffsetsRequestTopic{
-			{Topic: "jobs", Partitions: make([]kmsg.AlterShareGroupOffsetsRequestTopicPartition, 1)},
-		}}).ErrorCode, nil)
+		s.set(kmsg.ConfigResourceTypeGroupConfig, group, "errors.deadletterqueue.topic.name", "dlq."+group,
+			"errors.deadletterqueue.copy.record.enable", "true")
+		s.expect("begin", request[*kmsg.AlterShareGroupOffsetsResponse](s.operator, 0,
+			&kmsg.AlterShareGroupOffsetsRequest{GroupID: group, Topics: []kmsg.AlterShareGroupOffsetsRequestTopic{
+				{Topic: "jobs", Partitions: make([]kmsg.AlterShareGroupOffsetsRequestTopicPartition, 1)},
+			}}).ErrorCode, nil)
 	}
-	s.send("jobs", record("released"), record("accepted"), record("rejected"), record("locked"), record("due and released", "skerry-deliver-at", longAgo))
+	s.send("jobs", record("released"), record("accepted"), record("rejected"), record("locked"),
+		record("due and released", "skerry-deliver-at", longAgo))
 	s.send("jobs", record("expired", "skerry-expires-at", longAgo))
 	for _, group := range []string{"workers", "stuck"} {
 		m := s.shareMember(group)

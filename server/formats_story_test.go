@@ -70,12 +70,14 @@ func fromProducer(batch protocol.Batch, producer int64, epoch int16, sequence in
 	binary.BigEndian.PutUint64(batch[producerAt:], uint64(producer))
 	binary.BigEndian.PutUint16(batch[epochAt:], uint16(epoch))
 	binary.BigEndian.PutUint32(batch[sequenceAt:], uint32(sequence))
-	binary.BigEndian.PutUint32(batch[checksumAt:], crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
+	binary.BigEndian.PutUint32(batch[checksumAt:],
+		crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
 	return batch
 }
 
 func (o *operator) newProducerID() int64 {
-	return request[*kmsg.InitProducerIDResponse](o, 5, &kmsg.InitProducerIDRequest{ProducerID: -1, ProducerEpoch: -1}).ProducerID
+	return request[*kmsg.InitProducerIDResponse](o, 5,
+		&kmsg.InitProducerIDRequest{ProducerID: -1, ProducerEpoch: -1}).ProducerID
 }
 
 // set takes settings as name, value, name, value.
@@ -89,7 +91,8 @@ func (o *operator) set(kind kmsg.ConfigResourceType, name string, settings ...st
 // prepare makes the topics, and the sealed segments that compaction and repair need.
 func (s *story) prepare() {
 	const centuries = "9000000000000"
-	s.set(kmsg.ConfigResourceTypeBroker, "", "log.retention.ms", "-1", "log.cleaner.delete.retention.ms", centuries, "log.message.timestamp.after.max.ms", centuries)
+	s.set(kmsg.ConfigResourceTypeBroker, "", "log.retention.ms", "-1", "log.cleaner.delete.retention.ms", centuries,
+		"log.message.timestamp.after.max.ms", centuries)
 	s.set(kmsg.ConfigResourceTypeBroker, "1", "message.max.bytes", "2000000")
 	s.create(
 		topicSpec("events", 2), topicSpec("codecs", 1), topicSpec("orders", 1), topicSpec("alarms", 1),
@@ -103,15 +106,21 @@ func (s *story) prepare() {
 	}
 	for _, run := range []string{"1", "2"} {
 		compacted, damaged := "compacted-"+run, "damaged-"+run
-		s.create(topicSpec(compacted, 1, "internal.segment.bytes", "1024"), topicSpec(damaged, 1, "internal.segment.bytes", "1024", "remote.storage.enable", "false"))
-		for _, pair := range [][2]string{{"a", "replaced"}, {"b", "deleted"}, {"a", "kept"}, {"b", ""}, {"c", "in the active segment" + strings.Repeat(" ", 900)}} {
+		s.create(topicSpec(compacted, 1, "internal.segment.bytes", "1024"),
+			topicSpec(damaged, 1, "internal.segment.bytes", "1024", "remote.storage.enable", "false"))
+		for _, pair := range [][2]string{
+			{"a", "replaced"}, {"b", "deleted"}, {"a", "kept"}, {"b", ""},
+			{"c", "in the active segment" + strings.Repeat(" ", 900)},
+		} {
 			r := protocol.Record{Key: []byte(pair[0])}
 			if pair[1] != "" {
 				r.Value = []byte(pair[1])
 			}
 			s.send(compacted, r)
 		}
-		for _, r := range []protocol.Record{record("kept"), record("rots in " + damaged), record("lost too"), padded("in the active segment", 900)} {
+		for _, r := range []protocol.Record{
+			record("kept"), record("rots in " + damaged), record("lost too"), padded("in the active segment", 900),
+		} {
 			s.send(damaged, r)
 		}
 	}
@@ -151,7 +160,8 @@ func (s *story) changeLogs(run string) {
 	for range 2 {
 		full := record("value", "header", "one", "header", "two")
 		full.Key = []byte("key")
-		s.sendBatch("events", nil, fromProducer(protocol.NewBatch(s.nextTime(), full, protocol.Record{}), s.producer, 0, s.sequence))
+		s.sendBatch("events", nil,
+			fromProducer(protocol.NewBatch(s.nextTime(), full, protocol.Record{}), s.producer, 0, s.sequence))
 		s.sequence += 2
 	}
 	for range 2 {
@@ -161,7 +171,9 @@ func (s *story) changeLogs(run string) {
 	s.commitAt("offsets-only", "events", int64(s.sequence), 0)
 
 	s.set(kmsg.ConfigResourceTypeTopic, "compacted-"+run, "cleanup.policy", "compact")
-	s.until("compaction", func() bool { return s.valuesByOffset(s.fetchFrom(0, "compacted-"+run)[0].RecordBatches)[0] == "" })
+	s.until("compaction", func() bool {
+		return s.valuesByOffset(s.fetchFrom(0, "compacted-"+run)[0].RecordBatches)[0] == ""
+	})
 	_, _ = s.another().try(12, fetchFrom("damaged-"+run, 0)) // it fails, and so finds the damage
 	s.until("the repair", func() bool {
 		d := s.damageReport().Damage
@@ -170,7 +182,8 @@ func (s *story) changeLogs(run string) {
 	s.fillBucket(run)
 	s.send("deleted", record("deleted with its topic"))
 	s.awaitUpload("deleted")
-	s.expect("delete", request[*kmsg.DeleteTopicsResponse](s.operator, 5, &kmsg.DeleteTopicsRequest{TopicNames: []string{"deleted"}}).Topics[0].ErrorCode, nil)
+	s.expect("delete", request[*kmsg.DeleteTopicsResponse](s.operator, 5,
+		&kmsg.DeleteTopicsRequest{TopicNames: []string{"deleted"}}).Topics[0].ErrorCode, nil)
 }
 
 // fillBucket has records leave the disk in pieces, with an aborted transaction among them.

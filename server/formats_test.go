@@ -52,7 +52,8 @@ func checkSite(t *testing.T, f formattest.Fixture, backEnd string) {
 	upstream.expectListing(f.Listing(t, formattest.Upstream), (*listing).topics)
 	upstream.expectStatusOf("north-7")
 
-	options := siteOptions(f.Unpack(t, formattest.Site), bucketFrom(t, f, formattest.Bucket), "io = '"+backEnd+"'\n"+forwardingTo(upstream))
+	options := siteOptions(f.Unpack(t, formattest.Site), bucketFrom(t, f, formattest.Bucket),
+		"io = '"+backEnd+"'\n"+forwardingTo(upstream))
 	expectSound(t, options)
 	o := startWith(t, options)
 	o.expectListing(f.Listing(t, formattest.Site), wholeSite...)
@@ -64,7 +65,9 @@ func checkSite(t *testing.T, f formattest.Fixture, backEnd string) {
 	o.workOnQueues()
 
 	o.awaitUpload("alarms")
-	want := []string{"the first alarm", "forwarded and uploaded", "forwarded and uploaded", "neither forwarded nor uploaded"}
+	want := []string{
+		"the first alarm", "forwarded and uploaded", "forwarded and uploaded", "neither forwarded nor uploaded",
+	}
 	upstream.until("forwarding to go on", func() bool { return slices.Contains(upstream.forwarded(), want[3]) })
 	upstream.expectEqual("the alarms upstream", upstream.forwarded(), want)
 	o.stop()
@@ -127,7 +130,8 @@ func (o *operator) expectStatusOf(site string) {
 	batches, _ := o.readAll(health.FleetTopic, 0)
 	var report health.Report
 	o.must(json.Unmarshal([]byte(o.valuesByOffset(batches[0])[0]), &report))
-	o.expectEqual("the version and site of its status", []any{report.Version, report.Broker.Site}, []any{health.Version, site})
+	o.expectEqual("the version and site of its status", []any{report.Version, report.Broker.Site},
+		[]any{health.Version, site})
 }
 
 func (o *operator) expectLogins() {
@@ -154,7 +158,8 @@ func (o *operator) expectTheJumpToAgeNothing() {
 	batches, _ := o.readAll("stamped", 0)
 	before, after, now := batches[0].MaxTimestamp(), batches[1].MaxTimestamp(), o.broker.Clock().Read()
 	hours := func(millis int64) float64 { return (time.Duration(millis) * time.Millisecond).Round(time.Hour).Hours() }
-	o.expectEqual("hours between two stamps, and between their ages", []float64{hours(after - before), hours(now.Age(before) - now.Age(after))}, []float64{24, 0})
+	o.expectEqual("hours between two stamps, and between their ages",
+		[]float64{hours(after - before), hours(now.Age(before) - now.Age(after))}, []float64{24, 0})
 }
 
 func (o *operator) commitOpenTransaction() {
@@ -171,7 +176,8 @@ func (o *operator) commitOpenTransaction() {
 func (o *operator) workOnQueues() {
 	o.create(topicSpec("dlq.stuck", 1, "errors.deadletterqueue.group.enable", "true"))
 	m := o.shareMember("workers")
-	o.expectEqual("deliveries", m.take(4), map[string]int16{"released": 2, "locked": 1, "due and released": 2, "new": 1})
+	o.expectEqual("deliveries", m.take(4),
+		map[string]int16{"released": 2, "locked": 1, "due and released": 2, "new": 1})
 
 	// Deadlines ignore a jump ahead until another has followed it.
 	for _, year := range []int{2109, 2108} {
@@ -181,10 +187,12 @@ func (o *operator) workOnQueues() {
 	}
 	m.acknowledge(map[int64]kgo.AckStatus{0: kgo.AckAccept}) // which has the queue look at the clock now
 	o.expectEqual("deliveries in 2108", m.take(9), map[string]int16{
-		"due in 2100": 1, "due in 2101": 1, "due in 2102": 1, "due in 2103": 1, "due in 2104": 1, "due in 2105": 1, "due in 2106": 1, "due in 2107": 1, "due in 2108": 1,
+		"due in 2100": 1, "due in 2101": 1, "due in 2102": 1, "due in 2103": 1, "due in 2104": 1, "due in 2105": 1,
+		"due in 2106": 1, "due in 2107": 1, "due in 2108": 1,
 	})
 
 	o.until("the dead letters that waited", func() bool { return o.listOffset("dlq.stuck", -1).Offset == 2 })
 	batches, _ := o.readAll("dlq.stuck", 0)
-	o.expectEqual("their values", o.valuesByOffset(slices.Concat(batches...)), map[int64]string{0: "rejected", 1: "expired"})
+	o.expectEqual("their values", o.valuesByOffset(slices.Concat(batches...)),
+		map[int64]string{0: "rejected", 1: "expired"})
 }

@@ -22,7 +22,10 @@ func writeFixture(t *testing.T, dir string) formattest.Fixture {
 		t.Fatalf("%v: a fixture is never replaced, so give the new one a folder of its own", err)
 	}
 	s3, upstream := s3test.Start(t), startWith(t, upstreamOptions(t.TempDir()))
-	s := &story{operator: startWith(t, siteOptions(t.TempDir(), s3, forwardingTo(upstream)+"report_status = true\n")), s3: s3, upstream: upstream}
+	s := &story{
+		operator: startWith(t, siteOptions(t.TempDir(), s3, forwardingTo(upstream)+"report_status = true\n")), s3: s3,
+		upstream: upstream,
+	}
 	s.prepare()
 	s.stop()
 
@@ -47,7 +50,8 @@ func writeFixture(t *testing.T, dir string) formattest.Fixture {
 	formattest.Save(t, dir, formattest.Upstream, upstream.snapshot())
 
 	f := formattest.At(dir)
-	after := startWith(t, siteOptions(f.Unpack(t, formattest.Site), bucketFrom(t, f, formattest.Bucket), "")).list(wholeSite...)
+	after := startWith(t, siteOptions(f.Unpack(t, formattest.Site), bucketFrom(t, f, formattest.Bucket), "")).
+		list(wholeSite...)
 	epochs := regexp.MustCompile(`.*leader epoch.*\n`) // the cut raises that of an async topic
 	s.expectEqual("the site after the cut", epochs.ReplaceAllString(after, ""), epochs.ReplaceAllString(before, ""))
 	formattest.SaveListing(t, dir, formattest.Site, after)
@@ -107,7 +111,8 @@ func writeOffice(t *testing.T, f formattest.Fixture, dir string) {
 	formattest.SaveListing(t, dir, formattest.Office, o.list(wholeOffice...))
 }
 
-// writeRestored keeps the directory as of the restore's last request. A restore leaves it so if the disk has no room for a checkpoint.
+// writeRestored keeps the directory as of the restore's last request. A restore leaves it so if the disk has no room
+// for a checkpoint.
 func writeRestored(t *testing.T, f formattest.Fixture, dir string) {
 	s3 := bucketFrom(t, f, formattest.Bucket)
 	options := siteOptions(t.TempDir(), s3, "")

@@ -22,21 +22,28 @@ func TestAConsumerGroupAsToolsSeeIt(t *testing.T) {
 	settleGroup(o, "old", "t")
 	wantGroupAnswer(t, consumerBeat(o, "a", 0), &kmsg.ConsumerGroupHeartbeatResponse{
 		Version: 1, MemberID: new("a"), MemberEpoch: 2, HeartbeatIntervalMillis: 5000,
-		Assignment: &kmsg.ConsumerGroupHeartbeatResponseAssignment{Topics: []kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{{TopicID: id, Partitions: []int32{0, 1}}}},
+		Assignment: &kmsg.ConsumerGroupHeartbeatResponseAssignment{
+			Topics: []kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{{TopicID: id, Partitions: []int32{0, 1}}},
+		},
 	})
 	wantGroupAnswer(t, consumerBeat(o, "b", 2), &kmsg.ConsumerGroupHeartbeatResponse{
 		Version: 1, ErrorCode: kerr.UnknownMemberID.Code, ErrorMessage: new("Member b is not a member of group g."),
 	})
 	o.restart()
 
-	described := request[*kmsg.ConsumerGroupDescribeResponse](o, 1, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{"g", "old", "none", ""}})
-	both := kmsg.Assignment{TopicPartitions: []kmsg.AssignmentTopicPartition{{TopicID: id, Topic: "t", Partitions: []int32{0, 1}}}}
+	described := request[*kmsg.ConsumerGroupDescribeResponse](o, 1,
+		&kmsg.ConsumerGroupDescribeRequest{Groups: []string{"g", "old", "none", ""}})
+	both := kmsg.Assignment{
+		TopicPartitions: []kmsg.AssignmentTopicPartition{{TopicID: id, Topic: "t", Partitions: []int32{0, 1}}},
+	}
 	want := []kmsg.ConsumerGroupDescribeResponseGroup{
 		{ErrorCode: kerr.InvalidGroupID.Code},
-		{Group: "g", State: "Stable", Epoch: 2, AssignmentEpoch: 2, AssignorName: "uniform", Members: []kmsg.ConsumerGroupDescribeResponseGroupMember{{
-			MemberID: "a", MemberEpoch: 2, ClientID: described.Groups[1].Members[0].ClientID, ClientHost: "/127.0.0.1",
-			SubscribedTopicRegex: new("t"), Assignment: both, TargetAssignment: both, MemberType: 1,
-		}}},
+		{Group: "g", State: "Stable", Epoch: 2, AssignmentEpoch: 2, AssignorName: "uniform",
+			Members: []kmsg.ConsumerGroupDescribeResponseGroupMember{{
+				MemberID: "a", MemberEpoch: 2, ClientID: described.Groups[1].Members[0].ClientID,
+				ClientHost:           "/127.0.0.1",
+				SubscribedTopicRegex: new("t"), Assignment: both, TargetAssignment: both, MemberType: 1,
+			}}},
 		{Group: "old", ErrorCode: kerr.GroupIDNotFound.Code, ErrorMessage: new("Group old is not a consumer group.")},
 		{Group: "none", ErrorCode: kerr.GroupIDNotFound.Code, ErrorMessage: new("Group none not found.")},
 	}
@@ -45,10 +52,14 @@ func TestAConsumerGroupAsToolsSeeIt(t *testing.T) {
 	}
 	wantGroupAnswer(t, described.Groups, want)
 
-	asClassic := request[*kmsg.DescribeGroupsResponse](o, 6, &kmsg.DescribeGroupsRequest{Groups: []string{"g"}}).Groups[0]
-	wantGroupAnswer(t, []string{asClassic.State, *asClassic.ErrorMessage}, []string{"Dead", "Group g is not a classic group."})
+	asClassic := request[*kmsg.DescribeGroupsResponse](o, 6,
+		&kmsg.DescribeGroupsRequest{Groups: []string{"g"}}).Groups[0]
+	wantGroupAnswer(t, []string{asClassic.State, *asClassic.ErrorMessage},
+		[]string{"Dead", "Group g is not a classic group."})
 	listed := request[*kmsg.ListGroupsResponse](o, 5, &kmsg.ListGroupsRequest{TypesFilter: []string{"Consumer"}})
-	wantGroupAnswer(t, listed.Groups, []kmsg.ListGroupsResponseGroup{{Group: "g", ProtocolType: "consumer", GroupState: "Stable", GroupType: "consumer"}})
+	wantGroupAnswer(t, listed.Groups, []kmsg.ListGroupsResponseGroup{
+		{Group: "g", ProtocolType: "consumer", GroupState: "Stable", GroupType: "consumer"},
+	})
 }
 
 func TestOffsetsOfAConsumerGroup(t *testing.T) {
@@ -64,9 +75,12 @@ func TestOffsetsOfAConsumerGroup(t *testing.T) {
 	o.expect("old epoch", commit(9, 1), kerr.StaleMemberEpoch)
 	o.expect("commit", commit(9, 2), nil)
 
-	stale := &kmsg.OffsetFetchRequest{Groups: []kmsg.OffsetFetchRequestGroup{{Group: "g", MemberID: new("a"), MemberEpoch: 1}}}
+	stale := &kmsg.OffsetFetchRequest{
+		Groups: []kmsg.OffsetFetchRequestGroup{{Group: "g", MemberID: new("a"), MemberEpoch: 1}},
+	}
 	o.expect("stale fetch", request[*kmsg.OffsetFetchResponse](o, 9, stale).Groups[0].ErrorCode, kerr.StaleMemberEpoch)
-	o.expectEqual("topics that an old tool sees", len(request[*kmsg.OffsetFetchResponse](o, 5, &kmsg.OffsetFetchRequest{Group: "g"}).Topics), 1)
+	o.expectEqual("topics that an old tool sees",
+		len(request[*kmsg.OffsetFetchResponse](o, 5, &kmsg.OffsetFetchRequest{Group: "g"}).Topics), 1)
 
 	x := o.transactor("x", 60_000)
 	for version, want := range map[int16]*kerr.Error{5: kerr.IllegalGeneration, 6: kerr.StaleMemberEpoch} {
@@ -76,10 +90,16 @@ func TestOffsetsOfAConsumerGroup(t *testing.T) {
 		o.expect("stale transaction", x.sendOffset(version, req), want)
 	}
 
-	deleteOffset := &kmsg.OffsetDeleteRequest{Group: "g", Topics: []kmsg.OffsetDeleteRequestTopic{{Topic: "t", Partitions: make([]kmsg.OffsetDeleteRequestTopicPartition, 1)}}}
+	deleteOffset := &kmsg.OffsetDeleteRequest{
+		Group: "g", Topics: []kmsg.OffsetDeleteRequestTopic{
+			{Topic: "t", Partitions: make([]kmsg.OffsetDeleteRequestTopicPartition, 1)},
+		},
+	}
 	deleteGroup := &kmsg.DeleteGroupsRequest{Groups: []string{"g"}}
-	o.expect("delete offset", request[*kmsg.OffsetDeleteResponse](o, 0, deleteOffset).Topics[0].Partitions[0].ErrorCode, kerr.GroupSubscribedToTopic)
-	o.expect("delete group", request[*kmsg.DeleteGroupsResponse](o, 2, deleteGroup).Groups[0].ErrorCode, kerr.NonEmptyGroup)
+	o.expect("delete offset", request[*kmsg.OffsetDeleteResponse](o, 0, deleteOffset).Topics[0].Partitions[0].ErrorCode,
+		kerr.GroupSubscribedToTopic)
+	o.expect("delete group", request[*kmsg.DeleteGroupsResponse](o, 2, deleteGroup).Groups[0].ErrorCode,
+		kerr.NonEmptyGroup)
 	o.expect("leave", consumerBeat(o, "a", -1).ErrorCode, nil)
 	o.expect("delete empty group", request[*kmsg.DeleteGroupsResponse](o, 2, deleteGroup).Groups[0].ErrorCode, nil)
 	o.restart()

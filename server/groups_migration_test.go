@@ -39,9 +39,11 @@ func (c *crew) hire(name string, options ...kgo.Opt) (dismiss func()) {
 	}
 	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(c.broker.Addr()), kgo.ClientID(name), kgo.ConsumerGroup("g"), kgo.ConsumeTopics("t"),
-		kgo.HeartbeatInterval(50 * time.Millisecond), kgo.FetchMaxWait(50 * time.Millisecond), kgo.MetadataMinAge(50 * time.Millisecond),
+		kgo.HeartbeatInterval(50 * time.Millisecond), kgo.FetchMaxWait(50 * time.Millisecond),
+		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
-		kgo.OnPartitionsAssigned(track(true)), kgo.OnPartitionsRevoked(track(false)), kgo.OnPartitionsLost(track(false)),
+		kgo.OnPartitionsAssigned(track(true)), kgo.OnPartitionsRevoked(track(false)),
+		kgo.OnPartitionsLost(track(false)),
 	}, options...)...)
 	c.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -130,7 +132,8 @@ func TestALiveGroupMovesBetweenTheProtocols(t *testing.T) {
 		t.Run(balancer.ProtocolName(), func(t *testing.T) {
 			c := newCrew(t)
 			c.create(topicSpec("t", 6))
-			old, modern := kgo.Balancers(balancer), []kgo.Opt{kgo.ServerSideBalancer(), kgo.Balancers(kgo.StickyBalancer())}
+			old := kgo.Balancers(balancer)
+			modern := []kgo.Opt{kgo.ServerSideBalancer(), kgo.Balancers(kgo.StickyBalancer())}
 			dismissA, dismissB := c.hire("a", old), c.hire("b", old)
 			c.settle("classic Stable map[a:3 b:3]")
 			c.feed(6, 6)
@@ -157,7 +160,9 @@ func TestALiveGroupMovesBetweenTheProtocols(t *testing.T) {
 func TestAPatternPicksUpNewTopicsAndPartitions(t *testing.T) {
 	c := newCrew(t)
 	c.create(topicSpec("t", 2), topicSpec("other", 2))
-	pattern := []kgo.Opt{kgo.ServerSideBalancer(), kgo.Balancers(kgo.StickyBalancer()), kgo.ConsumeRegex(), kgo.ConsumeTopics("^t.*")}
+	pattern := []kgo.Opt{
+		kgo.ServerSideBalancer(), kgo.Balancers(kgo.StickyBalancer()), kgo.ConsumeRegex(), kgo.ConsumeTopics("^t.*"),
+	}
 	c.hire("x", pattern...)
 	c.hire("y", pattern...)
 	c.settle("consumer Stable map[x:1 y:1]")

@@ -35,8 +35,13 @@ func commitOffsets(o *operator, req *kmsg.OffsetCommitRequest) (codes []int16) {
 
 // fetchOffsets returns "partition offset epoch metadata code" for each
 // partition, after the group's error code if it has one.
-func fetchOffsets(o *operator, version int16, group string, topics []kmsg.OffsetFetchRequestGroupTopic) (rows []string) {
-	req := &kmsg.OffsetFetchRequest{Version: version, Group: group, Groups: []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1, Topics: topics}}}
+func fetchOffsets(
+	o *operator, version int16, group string, topics []kmsg.OffsetFetchRequestGroupTopic,
+) (rows []string) {
+	req := &kmsg.OffsetFetchRequest{
+		Version: version, Group: group,
+		Groups: []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1, Topics: topics}},
+	}
 	if topics != nil {
 		req.Topics = []kmsg.OffsetFetchRequestTopic{}
 	}
@@ -60,7 +65,8 @@ func fetchOffsets(o *operator, version int16, group string, topics []kmsg.Offset
 		rows = append(rows, fmt.Sprint(resp.ErrorCode))
 	}
 	for _, p := range partitions {
-		rows = append(rows, fmt.Sprintf("%d %d %d %q %d", p.Partition, p.Offset, p.LeaderEpoch, *p.Metadata, p.ErrorCode))
+		rows = append(rows,
+			fmt.Sprintf("%d %d %d %q %d", p.Partition, p.Offset, p.LeaderEpoch, *p.Metadata, p.ErrorCode))
 	}
 	return rows
 }
@@ -93,7 +99,8 @@ func TestOffsetsOfUnknownTopicsAndGroups(t *testing.T) {
 	byID := commitRequest(10, "unknown", "", 0)
 	byID.Topics[0].TopicID = [16]byte{1}
 	wantGroupAnswer(t, commitOffsets(o, byID), []int16{kerr.UnknownTopicID.Code})
-	wantGroupAnswer(t, commitOffsets(o, commitRequest(9, "unknown", "missing", 0)), []int16{kerr.UnknownTopicOrPartition.Code})
+	wantGroupAnswer(t, commitOffsets(o, commitRequest(9, "unknown", "missing", 0)),
+		[]int16{kerr.UnknownTopicOrPartition.Code})
 
 	asked := []kmsg.OffsetFetchRequestGroupTopic{{Topic: "missing", TopicID: [16]byte{1}, Partitions: []int32{0}}}
 	wantGroupAnswer(t, fetchOffsets(o, 9, "unknown", asked), []string{`0 -1 -1 "" 0`})
@@ -133,9 +140,10 @@ func TestOffsetDelete(t *testing.T) {
 	o.create(topicSpec("t", 2))
 	o.create(topicSpec("dropped", 2))
 	deleteOffsets := func(group, topic string, partition int32) int16 {
-		resp := requestAsIs[*kmsg.OffsetDeleteResponse](o, &kmsg.OffsetDeleteRequest{Group: group, Topics: []kmsg.OffsetDeleteRequestTopic{
-			{Topic: topic, Partitions: []kmsg.OffsetDeleteRequestTopicPartition{{Partition: partition}}},
-		}})
+		resp := requestAsIs[*kmsg.OffsetDeleteResponse](o, &kmsg.OffsetDeleteRequest{Group: group,
+			Topics: []kmsg.OffsetDeleteRequestTopic{
+				{Topic: topic, Partitions: []kmsg.OffsetDeleteRequestTopicPartition{{Partition: partition}}},
+			}})
 		if resp.ErrorCode != 0 {
 			return resp.ErrorCode
 		}
@@ -175,7 +183,10 @@ func TestOffsetsTopicHoldsKafkasRecords(t *testing.T) {
 	var got []string
 	for offset := range int64(2) {
 		fetched := request[*kmsg.FetchResponse](o, 4, &kmsg.FetchRequest{MaxBytes: 1, Topics: []kmsg.FetchRequestTopic{
-			{Topic: "__consumer_offsets", Partitions: []kmsg.FetchRequestTopicPartition{{FetchOffset: offset, PartitionMaxBytes: 1}}},
+			{
+				Topic:      "__consumer_offsets",
+				Partitions: []kmsg.FetchRequestTopicPartition{{FetchOffset: offset, PartitionMaxBytes: 1}},
+			},
 		}})
 		var (
 			batch  kmsg.RecordBatch

@@ -31,8 +31,9 @@ func wantGroupAnswer[T any](t *testing.T, got, want T) {
 func joinRequest(version int16, group string, topics ...string) *kmsg.JoinGroupRequest {
 	subscription := kmsg.ConsumerMemberMetadata{Topics: topics}
 	return &kmsg.JoinGroupRequest{
-		Version: version, Group: group, SessionTimeoutMillis: 60_000, RebalanceTimeoutMillis: 60_000, ProtocolType: "consumer",
-		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
+		Version: version, Group: group, SessionTimeoutMillis: 60_000, RebalanceTimeoutMillis: 60_000,
+		ProtocolType: "consumer",
+		Protocols:    []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
 	}
 }
 
@@ -56,17 +57,21 @@ func TestFindCoordinator(t *testing.T) {
 		if version >= 4 {
 			first, second := resp.Coordinators[0], resp.Coordinators[1]
 			wantGroupAnswer(t, []string{first.Key, second.Key}, req.CoordinatorKeys)
-			resp.ErrorCode, resp.NodeID, resp.Host, resp.Port = second.ErrorCode, second.NodeID, second.Host, second.Port
+			resp.ErrorCode, resp.NodeID, resp.Host, resp.Port =
+				second.ErrorCode, second.NodeID, second.Host, second.Port
 		}
-		wantGroupAnswer(t, []any{resp.ErrorCode, resp.NodeID, net.JoinHostPort(resp.Host, fmt.Sprint(resp.Port))}, []any{int16(0), int32(1), o.broker.Addr()})
+		wantGroupAnswer(t, []any{resp.ErrorCode, resp.NodeID, net.JoinHostPort(resp.Host, fmt.Sprint(resp.Port))},
+			[]any{int16(0), int32(1), o.broker.Addr()})
 	}
 }
 
 func TestFindCoordinatorRefusesOtherKeysForGood(t *testing.T) {
 	o := newOperator(t, noJoinDelay)
 	for keyType, want := range map[int8]*kerr.Error{3: kerr.InvalidRequest, 9: kerr.InvalidRequest} {
-		old := requestAsIs[*kmsg.FindCoordinatorResponse](o, &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: keyType})
-		batched := requestAsIs[*kmsg.FindCoordinatorResponse](o, &kmsg.FindCoordinatorRequest{Version: 6, CoordinatorType: keyType, CoordinatorKeys: []string{"a"}})
+		old := requestAsIs[*kmsg.FindCoordinatorResponse](o,
+			&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: keyType})
+		batched := requestAsIs[*kmsg.FindCoordinatorResponse](o,
+			&kmsg.FindCoordinatorRequest{Version: 6, CoordinatorType: keyType, CoordinatorKeys: []string{"a"}})
 		wantGroupAnswer(t, []int16{old.ErrorCode, batched.Coordinators[0].ErrorCode}, []int16{want.Code, want.Code})
 		wantGroupAnswer(t, []int32{old.NodeID, batched.Coordinators[0].NodeID}, []int32{-1, -1})
 	}
@@ -80,7 +85,9 @@ func TestMembershipInEveryVersion(t *testing.T) {
 		joined := requestAsIs[*kmsg.JoinGroupResponse](o, join)
 		id := joined.MemberID
 		if version >= 4 {
-			want := &kmsg.JoinGroupResponse{Version: version, ErrorCode: kerr.MemberIDRequired.Code, Generation: -1, MemberID: id}
+			want := &kmsg.JoinGroupResponse{
+				Version: version, ErrorCode: kerr.MemberIDRequired.Code, Generation: -1, MemberID: id,
+			}
 			if version < 7 {
 				want.Protocol = new("")
 			}
@@ -98,7 +105,8 @@ func TestMembershipInEveryVersion(t *testing.T) {
 		wantGroupAnswer(t, joined, want)
 
 		synced := requestAsIs[*kmsg.SyncGroupResponse](o, &kmsg.SyncGroupRequest{
-			Version: min(version, 5), Group: group, Generation: 1, MemberID: id, ProtocolType: new("consumer"), Protocol: new("range"),
+			Version: min(version, 5), Group: group, Generation: 1, MemberID: id, ProtocolType: new("consumer"),
+			Protocol:        new("range"),
 			GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: id, MemberAssignment: []byte("mine")}},
 		})
 		wantGroupAnswer(t, string(synced.MemberAssignment), "mine")
@@ -106,7 +114,8 @@ func TestMembershipInEveryVersion(t *testing.T) {
 		heartbeat := &kmsg.HeartbeatRequest{Version: min(version, 4), Group: group, Generation: 1, MemberID: id}
 		wantGroupAnswer(t, requestAsIs[*kmsg.HeartbeatResponse](o, heartbeat).ErrorCode, 0)
 		left := requestAsIs[*kmsg.LeaveGroupResponse](o, &kmsg.LeaveGroupRequest{
-			Version: min(version, 5), Group: group, MemberID: id, Members: []kmsg.LeaveGroupRequestMember{{MemberID: id}},
+			Version: min(version, 5), Group: group, MemberID: id,
+			Members: []kmsg.LeaveGroupRequestMember{{MemberID: id}},
 		})
 		wantGroupAnswer(t, left.ErrorCode, 0)
 		wantGroupAnswer(t, requestAsIs[*kmsg.HeartbeatResponse](o, heartbeat).ErrorCode, kerr.UnknownMemberID.Code)
@@ -133,7 +142,9 @@ func TestDescribeGroups(t *testing.T) {
 		} else {
 			missing.AuthorizedOperations = stable.AuthorizedOperations
 		}
-		req := &kmsg.DescribeGroupsRequest{Version: version, Groups: []string{"described", "missing"}, IncludeAuthorizedOperations: true}
+		req := &kmsg.DescribeGroupsRequest{
+			Version: version, Groups: []string{"described", "missing"}, IncludeAuthorizedOperations: true,
+		}
 		got := requestAsIs[*kmsg.DescribeGroupsResponse](o, req).Groups
 		wantGroupAnswer(t, got, []kmsg.DescribeGroupsResponseGroup{stable, missing})
 	}
@@ -145,7 +156,8 @@ func TestListAndDeleteGroups(t *testing.T) {
 	settleGroup(o, "busy")
 	commitOffsets(o, commitRequest(9, "simple", "t", 0))
 	list := func(states, types []string) (listed []string) {
-		for _, g := range requestAsIs[*kmsg.ListGroupsResponse](o, &kmsg.ListGroupsRequest{Version: 5, StatesFilter: states, TypesFilter: types}).Groups {
+		for _, g := range requestAsIs[*kmsg.ListGroupsResponse](o,
+			&kmsg.ListGroupsRequest{Version: 5, StatesFilter: states, TypesFilter: types}).Groups {
 			listed = append(listed, strings.Join([]string{g.Group, g.ProtocolType, g.GroupState, g.GroupType}, ","))
 		}
 		return listed
@@ -169,14 +181,16 @@ func TestListAndDeleteGroups(t *testing.T) {
 func TestRequestThatRepeatsALargeGroupIsCutShort(t *testing.T) {
 	o := newOperator(t, noJoinDelay)
 	settleGroup(o, "large", slices.Repeat([]string{strings.Repeat("t", 200)}, 2000)...)
-	groups := requestAsIs[*kmsg.DescribeGroupsResponse](o, &kmsg.DescribeGroupsRequest{Groups: slices.Repeat([]string{"large"}, 100)}).Groups
+	groups := requestAsIs[*kmsg.DescribeGroupsResponse](o,
+		&kmsg.DescribeGroupsRequest{Groups: slices.Repeat([]string{"large"}, 100)}).Groups
 	wantGroupAnswer(t, []int16{groups[0].ErrorCode, groups[99].ErrorCode}, []int16{0, kerr.InvalidRequest.Code})
 }
 
 func TestRequestThatNamesTooManyGroupsIsRefused(t *testing.T) {
 	o := newOperator(t, "")
 	names := make([]string, 20_001)
-	found := request[*kmsg.FindCoordinatorResponse](o, 6, &kmsg.FindCoordinatorRequest{CoordinatorKeys: names}).Coordinators
+	found := request[*kmsg.FindCoordinatorResponse](o, 6,
+		&kmsg.FindCoordinatorRequest{CoordinatorKeys: names}).Coordinators
 	described := request[*kmsg.DescribeGroupsResponse](o, 6, &kmsg.DescribeGroupsRequest{Groups: names}).Groups
 	deleted := request[*kmsg.DeleteGroupsResponse](o, 2, &kmsg.DeleteGroupsRequest{Groups: names}).Groups
 	wantGroupAnswer(t, []int{len(found), len(described), len(deleted)}, []int{1, 1, 1})

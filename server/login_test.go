@@ -84,7 +84,8 @@ func (b *lockedBox) configure(config string) { b.put("broker.toml", "[[listener]
 
 func (b *lockedBox) expectLogged(text string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !strings.Contains(b.log.String(), text); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().
+		Add(time.Minute); !strings.Contains(b.log.String(), text); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("the log lacks %q:\n%s", text, b.log)
 		}
@@ -98,7 +99,9 @@ func (b *lockedBox) tlsConfig(own certs.Files) *tls.Config {
 	b.must(err)
 	config := &tls.Config{RootCAs: material.CAs, ServerName: "localhost"}
 	if len(material.Own) > 0 { // whichever authorities the server asks for
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &material.Own[0], nil }
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return &material.Own[0], nil
+		}
 	}
 	return config
 }
@@ -111,13 +114,16 @@ func (b *lockedBox) overTLS(own certs.Files) *operator {
 
 func mechanismsFor(user, password string) []kafkasasl.Mechanism {
 	salted := scram.Auth{User: user, Pass: password}
-	return []kafkasasl.Mechanism{plain.Auth{User: user, Pass: password}.AsMechanism(), salted.AsSha256Mechanism(), salted.AsSha512Mechanism()}
+	return []kafkasasl.Mechanism{
+		plain.Auth{User: user, Pass: password}.AsMechanism(), salted.AsSha256Mechanism(), salted.AsSha512Mechanism(),
+	}
 }
 
 // logIn goes through a handshake of a version. It returns the session's lifetime, or the refusal.
 func (o *operator) logIn(version int16, m kafkasasl.Mechanism) (lifetime time.Duration, err error) {
 	o.t.Helper()
-	if err := kerr.ErrorForCode(request[*kmsg.SASLHandshakeResponse](o, version, &kmsg.SASLHandshakeRequest{Mechanism: m.Name()}).ErrorCode); err != nil {
+	if err := kerr.ErrorForCode(request[*kmsg.SASLHandshakeResponse](o, version,
+		&kmsg.SASLHandshakeRequest{Mechanism: m.Name()}).ErrorCode); err != nil {
 		return 0, err
 	}
 	session, token, err := m.Authenticate(context.Background(), "")
@@ -178,18 +184,23 @@ func TestEachMechanismUnderEachHandshake(t *testing.T) {
 			o.partitionCounts()
 
 			var refusals []string
-			for _, bad := range []kafkasasl.Mechanism{mechanismsFor("alice", "guess")[i], mechanismsFor("nobody", alicePassword)[i]} {
+			for _, bad := range []kafkasasl.Mechanism{
+				mechanismsFor("alice", "guess")[i], mechanismsFor("nobody", alicePassword)[i],
+			} {
 				o = b.another()
 				_, err = o.logIn(version, bad)
 				refusals = append(refusals, fmt.Sprint(err))
 				o.expectClosed("after a refusal")
 			}
-			if want := []string{"EOF", "SASL_AUTHENTICATION_FAILED"}[version]; !strings.HasPrefix(refusals[0], want) || refusals[1] != refusals[0] {
-				t.Errorf("%s, handshake v%d: a wrong password and an unknown user got %q, want %s for both", m.Name(), version, refusals, want)
+			want := []string{"EOF", "SASL_AUTHENTICATION_FAILED"}[version]
+			if !strings.HasPrefix(refusals[0], want) || refusals[1] != refusals[0] {
+				t.Errorf("%s, handshake v%d: a wrong password and an unknown user got %q, want %s for both",
+					m.Name(), version, refusals, want)
 			}
 		}
 	}
-	b.expectLogged(`msg="authentication failed" method=SCRAM-SHA-512 client=127.0.0.1 user=alice cause="the password is wrong"`)
+	b.expectLogged(
+		`msg="authentication failed" method=SCRAM-SHA-512 client=127.0.0.1 user=alice cause="the password is wrong"`)
 	b.expectLogged(`method=PLAIN client=127.0.0.1 user=nobody cause="there is no such user`)
 }
 
@@ -243,12 +254,14 @@ func TestStrangersGiveWayWhenTheBrokerIsFull(t *testing.T) {
 }
 
 func TestLoggingInAgain(t *testing.T) {
-	b := newLockedBox(t, allMechanisms+aliceDeclared+"[[user]]\nname = 'bob'\npassword_file = 'alice.password'\n[kafka]\nconnections.max.reauth.ms = 50")
+	b := newLockedBox(t, allMechanisms+aliceDeclared+
+		"[[user]]\nname = 'bob'\npassword_file = 'alice.password'\n[kafka]\nconnections.max.reauth.ms = 50")
 	alice := mechanismsFor("alice", alicePassword)
 	renewed, lapsed := b.as("alice", alicePassword), b.as("alice", alicePassword)
 	impostor, switcher := b.as("alice", alicePassword), b.as("alice", alicePassword)
 	expired := time.After(51 * time.Millisecond)
-	b.configure(allMechanisms + aliceDeclared + "[[user]]\nname = 'bob'\npassword_file = 'alice.password'\n[kafka]\nconnections.max.reauth.ms = '1h'")
+	b.configure(allMechanisms + aliceDeclared +
+		"[[user]]\nname = 'bob'\npassword_file = 'alice.password'\n[kafka]\nconnections.max.reauth.ms = '1h'")
 	b.must(b.broker.Reload())
 	<-expired
 
@@ -260,7 +273,8 @@ func TestLoggingInAgain(t *testing.T) {
 	b.must(lapsed.send(framed(1, &kmsg.MetadataRequest{})))
 	lapsed.expectClosed("an expired session")
 
-	if _, err := impostor.logIn(1, mechanismsFor("bob", alicePassword)[1]); err == nil || !strings.Contains(err.Error(), "Cannot change principals") {
+	if _, err := impostor.logIn(1, mechanismsFor("bob", alicePassword)[1]); err == nil ||
+		!strings.Contains(err.Error(), "Cannot change principals") {
 		t.Errorf("logging in again as another user: %v", err)
 	}
 	request[*kmsg.SASLHandshakeResponse](switcher, 1, &kmsg.SASLHandshakeRequest{Mechanism: "PLAIN"})
@@ -282,7 +296,8 @@ func TestASessionThatIsToldOfNoEndHasNone(t *testing.T) {
 func (o *operator) shownSalt(user string) string {
 	o = o.another()
 	request[*kmsg.SASLHandshakeResponse](o, 1, &kmsg.SASLHandshakeRequest{Mechanism: "SCRAM-SHA-256"})
-	first := request[*kmsg.SASLAuthenticateResponse](o, 2, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("n,,n=" + user + ",r=nonce")})
+	first := request[*kmsg.SASLAuthenticateResponse](o, 2,
+		&kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("n,,n=" + user + ",r=nonce")})
 	_, salt, _ := strings.Cut(string(first.SASLAuthBytes), ",")
 	return salt
 }

@@ -21,7 +21,8 @@ import (
 
 func (o *operator) adminPage(path string) (status int, body []byte) {
 	o.t.Helper()
-	req, err := http.NewRequestWithContext(o.t.Context(), http.MethodGet, "http://"+o.broker.AdminAddr()+path, http.NoBody)
+	req, err := http.NewRequestWithContext(o.t.Context(), http.MethodGet, "http://"+o.broker.AdminAddr()+path,
+		http.NoBody)
 	o.must(err)
 	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
 	o.must(err)
@@ -112,14 +113,18 @@ func TestMetricsCountRequestsErrorsAndStages(t *testing.T) {
 		`connections`: 1, `ready`: 1, `memory_limit_bytes`: 128 << 20, `ebpf_probe_attached{probe="block"}`: 0,
 	})
 	stage := func(name string) float64 { return all[`produce_stage_duration_seconds_sum{stage="`+name+`"}`] }
-	if rounding := stage("queue") + stage("disk") + stage("reply") - all["produce_duration_seconds_sum"]; stage("disk") <= 0 || max(rounding, -rounding) > 20e-6 {
-		t.Errorf("stages of %v, %v and %v do not make %v", stage("queue"), stage("disk"), stage("reply"), all["produce_duration_seconds_sum"])
+	rounding := stage("queue") + stage("disk") + stage("reply") - all["produce_duration_seconds_sum"]
+	if stage("disk") <= 0 || max(rounding, -rounding) > 20e-6 {
+		t.Errorf("stages of %v, %v and %v do not make %v",
+			stage("queue"), stage("disk"), stage("reply"), all["produce_duration_seconds_sum"])
 	}
-	if all["commit_size_bytes_sum"] < all["produced_bytes_total"] || all["disk_written_bytes_total"] < all["stored_bytes_total"] {
+	if all["commit_size_bytes_sum"] < all["produced_bytes_total"] ||
+		all["disk_written_bytes_total"] < all["stored_bytes_total"] {
 		t.Errorf("the disk's counts are too low: %v", all)
 	}
 	for name := range all {
-		if strings.HasPrefix(name, "ebpf_block_") || name == "disk_until_full_seconds" || name == "disk_daily_written_bytes" {
+		if strings.HasPrefix(name, "ebpf_block_") || name == "disk_until_full_seconds" ||
+			name == "disk_daily_written_bytes" {
 			t.Errorf("%s is given, and cannot be known", name)
 		}
 	}
@@ -129,7 +134,10 @@ func TestCommitDelayCountsAsQueueing(t *testing.T) {
 	o := newOperator(t, "[storage]\ncommit_delay = \"50ms\"")
 	o.create(topicSpec("t", 1))
 	o.produce("t", 1)
-	o.expectSeries(map[string]float64{`produce_stage_duration_seconds_count{stage="queue"}`: 1, `produce_stage_duration_seconds_bucket{stage="queue",le="0.032768"}`: 0})
+	o.expectSeries(map[string]float64{
+		`produce_stage_duration_seconds_count{stage="queue"}`:                1,
+		`produce_stage_duration_seconds_bucket{stage="queue",le="0.032768"}`: 0,
+	})
 }
 
 func TestFetchedBytesAreCountedByPath(t *testing.T) {
@@ -141,15 +149,17 @@ func TestFetchedBytesAreCountedByPath(t *testing.T) {
 	o.fetch(fetchFrom("large", 0))
 	paths := func(memory, sendfile, copied int) map[string]float64 {
 		return map[string]float64{
-			`fetched_bytes_total{path="memory"}`: float64(memory), `fetched_bytes_total{path="sendfile"}`: float64(sendfile),
-			`fetched_bytes_total{path="copy"}`: float64(copied), `fetched_bytes_total{path="bucket"}`: 0,
+			`fetched_bytes_total{path="memory"}`:   float64(memory),
+			`fetched_bytes_total{path="sendfile"}`: float64(sendfile),
+			`fetched_bytes_total{path="copy"}`:     float64(copied), `fetched_bytes_total{path="bucket"}`: 0,
 		}
 	}
 	o.expectSeries(paths(len(large), 0, 0))
 
 	o.restart() // which leaves the records only in their files
 	o.fetch(fetchFrom("small", 0))
-	if all := o.expectSeries(paths(0, 0, len(small))); all[`page_cache_reads_total{outcome="hit"}`]+all[`page_cache_reads_total{outcome="miss"}`] == 0 {
+	if all := o.expectSeries(paths(0, 0, len(small))); all[`page_cache_reads_total{outcome="hit"}`]+
+		all[`page_cache_reads_total{outcome="miss"}`] == 0 {
 		t.Error("a read of a file was not counted")
 	}
 	o.fetch(fetchFrom("large", 0))
@@ -164,7 +174,8 @@ func TestFetchedBytesAreCountedByPath(t *testing.T) {
 func TestLagInRecordsSecondsAndRetention(t *testing.T) {
 	o := newOperator(t, "")
 	batch := batchOf(noise(1, 10_000))
-	o.create(topicSpec("sized", 1, "retention.bytes", fmt.Sprint(100*len(batch))), topicSpec("timed", 1, "retention.ms", "3600000"), topicSpec("kept", 1, "retention.ms", "-1"))
+	o.create(topicSpec("sized", 1, "retention.bytes", fmt.Sprint(100*len(batch))),
+		topicSpec("timed", 1, "retention.ms", "3600000"), topicSpec("kept", 1, "retention.ms", "-1"))
 	began := time.Now()
 	for range 90 {
 		o.store(produceTo("sized", -1, batch))
@@ -179,21 +190,30 @@ func TestLagInRecordsSecondsAndRetention(t *testing.T) {
 	o.trim("sized", 0, 9)
 
 	all := o.expectSeries(map[string]float64{
-		`group_lag_records{group="level"}`: 0, `group_lag_seconds{group="level"}`: 0, `group_lag_retention_ratio{group="level"}`: 0,
-		`group_lag_records{group="behind"}`: 80, `group_lag_retention_ratio{group="behind"}`: 0.8, `group_lost_records{group="behind"}`: 0,
-		`group_lag_records{group="robbed"}`: 81, `group_lost_records{group="robbed"}`: 7, `group_lag_records{group="safe"}`: 4,
-		`findings{rule="retention-loss",severity="warning"}`: 1, `findings{rule="retention-loss",severity="critical"}`: 1,
+		`group_lag_records{group="level"}`: 0, `group_lag_seconds{group="level"}`: 0,
+		`group_lag_retention_ratio{group="level"}`: 0,
+		`group_lag_records{group="behind"}`:        80, `group_lag_retention_ratio{group="behind"}`: 0.8,
+		`group_lost_records{group="behind"}`: 0,
+		`group_lag_records{group="robbed"}`:  81, `group_lost_records{group="robbed"}`: 7,
+		`group_lag_records{group="safe"}`:                     4,
+		`findings{rule="retention-loss",severity="warning"}`:  1,
+		`findings{rule="retention-loss",severity="critical"}`: 1,
 	})
 	// The seconds go by the broker's clock, and retention by the record's own.
-	if seconds, share := all[`group_lag_seconds{group="backfill"}`], all[`group_lag_retention_ratio{group="backfill"}`]; seconds > time.Since(began).Seconds()+0.001 || share < 0.5 || share > 0.6 {
-		t.Errorf("a record from half an hour ago that has just come is %v s behind, and at %v of an hour", seconds, share)
+	if seconds, share :=
+		all[`group_lag_seconds{group="backfill"}`],
+		all[`group_lag_retention_ratio{group="backfill"}`]; seconds > time.Since(began).Seconds()+0.001 ||
+		share < 0.5 || share > 0.6 {
+		t.Errorf("a record from half an hour ago that has just come is %v s behind, and at %v of an hour",
+			seconds, share)
 	}
 	if share, given := all[`group_lag_retention_ratio{group="safe"}`]; given {
 		t.Errorf("a topic that keeps everything has a share of %v", share)
 	}
 	worst := adminJSON[health.Report](o, "/api/status").Groups.Worst
 	o.expectEqual("the worst", []string{worst[0].Name, worst[1].Name}, []string{"robbed", "behind"})
-	o.expectEqual("the limit", adminJSON[health.GroupDetail](o, "/api/group?name=behind").Positions[0].Limit, "retention.bytes")
+	o.expectEqual("the limit", adminJSON[health.GroupDetail](o, "/api/group?name=behind").Positions[0].Limit,
+		"retention.bytes")
 }
 
 func TestAMarkerIsNoUnreadRecord(t *testing.T) {
@@ -204,7 +224,9 @@ func TestAMarkerIsNoUnreadRecord(t *testing.T) {
 	o.expect("produce", x.produce(9, 0), nil)
 	o.expect("commit", x.end(3, true), nil)
 	o.commitAt("g", "t", o.ends()[0]-1, 0)
-	o.expectSeries(map[string]float64{`group_lag_records{group="g"}`: 1, `group_lag_seconds{group="g"}`: 0, `group_lag_retention_ratio{group="g"}`: 0})
+	o.expectSeries(map[string]float64{
+		`group_lag_records{group="g"}`: 1, `group_lag_seconds{group="g"}`: 0, `group_lag_retention_ratio{group="g"}`: 0,
+	})
 }
 
 func TestSeriesAreBounded(t *testing.T) {
@@ -220,7 +242,8 @@ func TestSeriesAreBounded(t *testing.T) {
 		o.commitAt(fmt.Sprint("g", i), "topic-7", int64(i), 0, 1)
 	}
 	all := o.expectSeries(map[string]float64{
-		"partitions": 10_000, "groups": groups, `group_lag_records{group="g0"}`: groups, `group_lag_records{group="(others)"}`: 200 * 201 / 2,
+		"partitions": 10_000, "groups": groups, `group_lag_records{group="g0"}`: groups,
+		`group_lag_records{group="(others)"}`:           200 * 201 / 2,
 		`topic_appended_records_total{topic="topic-7"}`: groups,
 	})
 	if len(all) > 1500 {
@@ -266,7 +289,10 @@ func TestAdminRoutes(t *testing.T) {
 	o.produce("t", 7)
 	request[*kmsg.MetadataResponse](o, 13, metadataOf("t"))
 	topic := adminJSON[health.TopicDetail](o, "/api/topic?name=t")
-	o.expectEqual("the topic", []int64{int64(len(topic.ByPartition)), topic.ByPartition[0].EndOffset, topic.RecentRecords, int64(topic.Hottest.Partition)}, []int64{3, 7, 7, 0})
+	o.expectEqual("the topic", []int64{
+		int64(len(topic.ByPartition)), topic.ByPartition[0].EndOffset, topic.RecentRecords,
+		int64(topic.Hottest.Partition),
+	}, []int64{3, 7, 7, 0})
 	o.expectEqual("topics", adminJSON[[]health.Topic](o, "/api/topics")[0].LocalBytes, topic.LocalBytes)
 	o.expectEqual("groups", adminJSON[[]health.Group](o, "/api/groups"), []health.Group{})
 	o.await("7", func() string {
@@ -278,8 +304,10 @@ func TestAdminRoutes(t *testing.T) {
 		return fmt.Sprintf("%.0f", records)
 	})
 	for path, want := range map[string]int{
-		"/healthz": 200, "/readyz": 200, "/api/topic?name=u": 404, "/api/group?name=..": 404, "/api/history?span=soon": 400,
-		"/api/topic": 400, "/api/rebalances?group=g": 404, "/api/trace?topic=t&partition=0&offset=x": 400, "/api/trace?topic=t&partition=3&offset=0": 404,
+		"/healthz": 200, "/readyz": 200, "/api/topic?name=u": 404, "/api/group?name=..": 404,
+		"/api/history?span=soon": 400,
+		"/api/topic":             400, "/api/rebalances?group=g": 404, "/api/trace?topic=t&partition=0&offset=x": 400,
+		"/api/trace?topic=t&partition=3&offset=0": 404,
 	} {
 		status, _ := o.adminPage(path)
 		o.expectEqual(path, status, want)

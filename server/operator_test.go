@@ -36,7 +36,11 @@ func newOperator(t *testing.T, kafka string) *operator {
 
 func startOperator(t *testing.T, kafka string) *operator {
 	t.Helper()
-	o := &operator{t: t, options: server.Options{Config: "[kafka]\n" + kafka, DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "127.0.0.1:0"}}
+	o := &operator{
+		t: t, options: server.Options{
+			Config: "[kafka]\n" + kafka, DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "127.0.0.1:0",
+		},
+	}
 	o.start()
 	t.Cleanup(o.stop)
 	return o
@@ -132,7 +136,8 @@ func (o *operator) expect(what any, code int16, want *kerr.Error) {
 func topicSpec(name string, partitions int32, settings ...string) kmsg.CreateTopicsRequestTopic {
 	spec := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: -1}
 	for i := 0; i < len(settings); i += 2 {
-		spec.Configs = append(spec.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: settings[i], Value: &settings[i+1]})
+		spec.Configs = append(spec.Configs,
+			kmsg.CreateTopicsRequestTopicConfig{Name: settings[i], Value: &settings[i+1]})
 	}
 	return spec
 }

@@ -28,7 +28,8 @@ func (p *ports) listen(cfg *config.Config) (err error) {
 		if err != nil {
 			return err
 		}
-		p.kafka = append(p.kafka, &listener{Endpoint: kafka.NewEndpoint(want, socket.Addr().(*net.TCPAddr)), socket: socket})
+		p.kafka = append(p.kafka,
+			&listener{Endpoint: kafka.NewEndpoint(want, socket.Addr().(*net.TCPAddr)), socket: socket})
 	}
 	if cfg.AdminAddress != "" {
 		p.admin, err = listen(cfg.AdminAddress, "--admin or [admin] address")

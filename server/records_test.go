@@ -63,7 +63,9 @@ func TestPipelinedRequestsShareCommitsAndKeepTheirOrder(t *testing.T) {
 	before := o.commits()
 
 	const count = 300
-	produce, silent, fetch := produceTo("t", -1, batchOf([]byte("x"))), produceTo("t", 0, batchOf([]byte("y"))), fetchFrom("t", count+1)
+	produce := produceTo("t", -1, batchOf([]byte("x")))
+	silent := produceTo("t", 0, batchOf([]byte("y")))
+	fetch := fetchFrom("t", count+1)
 	o.must(o.send(slices.Concat(bytes.Repeat(framed(9, produce), count), framed(9, silent), framed(12, fetch))))
 	for want := range int64(count) {
 		resp, err := o.receive(produce)
@@ -72,7 +74,8 @@ func TestPipelinedRequestsShareCommitsAndKeepTheirOrder(t *testing.T) {
 	}
 	resp, err := o.receive(fetch)
 	o.must(err)
-	o.expectEqual("the end after the unacknowledged write", resp.(*kmsg.FetchResponse).Topics[0].Partitions[0].HighWatermark, int64(count+2))
+	o.expectEqual("the end after the unacknowledged write",
+		resp.(*kmsg.FetchResponse).Topics[0].Partitions[0].HighWatermark, int64(count+2))
 	if commits := o.commits() - before; commits > count/10 {
 		t.Errorf("%d requests took %d commits", count, commits)
 	}
@@ -81,7 +84,10 @@ func TestPipelinedRequestsShareCommitsAndKeepTheirOrder(t *testing.T) {
 // The sizes cover each way out: pages in memory, copies from a file, and sendfile.
 func TestFetchSplicesRecordsFromMemoryAndFiles(t *testing.T) {
 	o := newOperator(t, "")
-	sizes := []int{10, 900_000, 5000, 31_000, 31_000, 31_000, 31_000, 31_000, 33_000, 0, 1_000_000, 1_000_000, 1_000_000, 1_000_000, 1_000_000, 70}
+	sizes := []int{
+		10, 900_000, 5000, 31_000, 31_000, 31_000, 31_000, 31_000, 33_000, 0, 1_000_000, 1_000_000, 1_000_000,
+		1_000_000, 1_000_000, 70,
+	}
 	o.create(topicSpec("t", int32(len(sizes)+1)))
 	want := make([][]byte, len(sizes)+1)
 	for round := range 3 {
@@ -97,7 +103,8 @@ func TestFetchSplicesRecordsFromMemoryAndFiles(t *testing.T) {
 		for range 2 {
 			for i, p := range o.fetch(fetchFrom("t", make([]int64, len(want))...)) {
 				if !bytes.Equal(p.RecordBatches, want[i]) || p.RecordBatches == nil {
-					t.Fatalf("round %d, partition %d: %d bytes differ from the %d written", round, i, len(p.RecordBatches), len(want[i]))
+					t.Fatalf("round %d, partition %d: %d bytes differ from the %d written",
+						round, i, len(p.RecordBatches), len(want[i]))
 				}
 			}
 			o.restart()

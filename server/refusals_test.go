@@ -34,7 +34,8 @@ func TestDoctorNamesAClientThatIsRefusedAtALimit(t *testing.T) {
 	o.expect("an unknown topic", o.produce("missing", 1), kerr.UnknownTopicOrPartition)
 	o.expectEqual("refusals after a mistake", len(adminJSON[health.Report](o, "/api/status").Refusals), 0)
 
-	o.expect("a large batch", o.store(produceTo("small", -1, batchOf(noise(1, 2000))))[0].ErrorCode, kerr.MessageTooLarge)
+	o.expect("a large batch", o.store(produceTo("small", -1, batchOf(noise(1, 2000))))[0].ErrorCode,
+		kerr.MessageTooLarge)
 	o.expectWarning("client-refused", "127.0.0.1", "MESSAGE_TOO_LARGE to its Produce request")
 
 	o.expect("a wide topic", o.tryCreate(topicSpec("wide", 20_000))[0].ErrorCode, kerr.PolicyViolation)

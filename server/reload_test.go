@@ -78,7 +78,8 @@ max.connections = 1
 	o.expectEqual("inherited", o.setting("old", "retention.ms"), "3600000 STATIC_BROKER_CONFIG")
 	joined := request[*kmsg.JoinGroupResponse](o.operator, 5, joinRequest(5, "g", "old"))
 	o.expect("join", joined.ErrorCode, kerr.InvalidSessionTimeout)
-	begun := request[*kmsg.InitProducerIDResponse](o.operator, 2, &kmsg.InitProducerIDRequest{TransactionalID: new("t"), TransactionTimeoutMillis: 2000})
+	begun := request[*kmsg.InitProducerIDResponse](o.operator, 2,
+		&kmsg.InitProducerIDRequest{TransactionalID: new("t"), TransactionTimeoutMillis: 2000})
 	o.expect("transaction", begun.ErrorCode, kerr.InvalidTransactionTimeout)
 	second, err := net.Dial("tcp", o.broker.Addr())
 	o.must(err)
@@ -143,16 +144,19 @@ func TestABadReloadChangesNothing(t *testing.T) {
 
 	o.edit(good + "[[topic]]\nname = 'a_b'")
 	o.restart()
-	o.expectEqual("topics after a start with one that cannot be made", o.partitionCounts(), map[string]int{"a.b": 1, "fine": 1})
+	o.expectEqual("topics after a start with one that cannot be made", o.partitionCounts(),
+		map[string]int{"a.b": 1, "fine": 1})
 	o.expectEqual("says why", o.hasLogged("collides with existing topic"), true)
 }
 
 func TestDeclaredTopicsAreCreatedAndUpdatedButNeverDeleted(t *testing.T) {
-	o := newSiteOperator(t, "[kafka]\nnum.partitions = 2\n[[topic]]\nname = 'events'\nretention.ms = '1d'\nsegment.bytes = '2MiB'")
+	o := newSiteOperator(t,
+		"[kafka]\nnum.partitions = 2\n[[topic]]\nname = 'events'\nretention.ms = '1d'\nsegment.bytes = '2MiB'")
 	o.expectEqual("at the start", o.partitionCounts(), map[string]int{"events": 2})
 	o.expect("produce", o.produce("events", 3), nil)
 
-	o.reload("[[topic]]\nname = 'events'\npartitions = 4\nretention.ms = '2d'\n[[topic]]\nname = 'state'\ncleanup.policy = ['compact']")
+	o.reload("[[topic]]\nname = 'events'\npartitions = 4\nretention.ms = '2d'\n[[topic]]\nname = 'state'\n" +
+		"cleanup.policy = ['compact']")
 	want := map[string]int{"events": 4, "state": 1}
 	o.expectEqual("after a reload", o.partitionCounts(), want)
 	o.expectEqual("changed", o.setting("events", "retention.ms"), "172800000 DYNAMIC_TOPIC_CONFIG")

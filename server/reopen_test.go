@@ -55,7 +55,8 @@ func TestTheStateReopensAHundredTimesUnderLoad(t *testing.T) {
 	upstream.create(topicSpec("brief", 1))
 	site := startWith(t, options)
 	client := shareClient(t, site.broker)
-	_, err := kadm.NewClient(client).AlterShareGroupOffsets(t.Context(), "workers", kadm.Offsets{"t": {0: {Topic: "t"}}})
+	_, err := kadm.NewClient(client).
+		AlterShareGroupOffsets(t.Context(), "workers", kadm.Offsets{"t": {0: {Topic: "t"}}})
 	site.must(err)
 	client.Close()
 
@@ -280,7 +281,8 @@ func (l *load) transact(o *operator, n int) error {
 	batch := protocol.NewTransactionalBatch(producer.ProducerID, producer.ProducerEpoch, time.Now().UnixMilli(),
 		protocol.Record{Value: []byte(value)})
 	binary.BigEndian.PutUint32(batch[sequenceAt:], 0)
-	binary.BigEndian.PutUint32(batch[checksumAt:], crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
+	binary.BigEndian.PutUint32(batch[checksumAt:],
+		crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
 	req := produceTo("t", -1, batch)
 	req.TransactionID = new(id)
 	if !commit {

@@ -9,7 +9,8 @@ func TestAFileThatLosesItsRetentionDeletesNothing(t *testing.T) {
 	expect := func(when, retention string, warned bool) {
 		t.Helper()
 		o.expectEqual("the retention "+when, o.setting("plain", "retention.ms"), retention+" STATIC_BROKER_CONFIG")
-		o.expectEqual("the declared one "+when, o.setting("declared", "retention.ms"), "2592000000 DYNAMIC_TOPIC_CONFIG")
+		o.expectEqual("the declared one "+when, o.setting("declared", "retention.ms"),
+			"2592000000 DYNAMIC_TOPIC_CONFIG")
 		o.expectEqual("the finding "+when, o.findingRules()["retention-unset"], warned)
 	}
 	o.edit("")

@@ -58,7 +58,10 @@ func newBroker(options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{options: options, cfg: cfg, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), plan: broker.PlanMemory(cfg)}
+	b := &Broker{
+		options: options, cfg: cfg, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		plan: broker.PlanMemory(cfg),
+	}
 	b.descriptors, b.reload.current = shareDescriptors(cmp.Or(cfg.Kafka.MaxConnections, b.plan.Connections)), cfg
 	return b, nil
 }

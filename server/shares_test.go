@@ -16,7 +16,8 @@ import (
 )
 
 func shareClient(t *testing.T, b *server.Broker, opts ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(b.Addr()), kgo.DefaultProduceTopic("jobs"), kgo.FetchMaxWait(100*time.Millisecond))...)
+	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(b.Addr()), kgo.DefaultProduceTopic("jobs"),
+		kgo.FetchMaxWait(100*time.Millisecond))...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,7 +63,8 @@ func TestAQueueIsRestoredFromTheBucket(t *testing.T) {
 	_, err = server.Restore(ctx, options, func(string) {})
 	old.must(err)
 	rest := takeJobs(ctx, t, startWith(t, options).broker, 5-len(first))
-	old.expectEqual("the records of both boxes", slices.Sorted(slices.Values(append(first, rest...))), []string{"again", "again", "done", "last", "later"})
+	old.expectEqual("the records of both boxes", slices.Sorted(slices.Values(append(first, rest...))),
+		[]string{"again", "again", "done", "last", "later"})
 }
 
 func TestALostConnectionUsesUpAnAttemptAndARestartDoesNot(t *testing.T) {
@@ -76,7 +78,9 @@ func TestALostConnectionUsesUpAnAttemptAndARestartDoesNot(t *testing.T) {
 	deliveries := func(member string) int16 {
 		return request[*kmsg.ShareFetchResponse](o, 2, &kmsg.ShareFetchRequest{
 			GroupID: new("workers"), MemberID: &member, MaxWaitMillis: 20_000, MaxBytes: 1 << 20, MaxRecords: 1,
-			Topics: []kmsg.ShareFetchRequestTopic{{TopicID: topic.ID, Partitions: make([]kmsg.ShareFetchRequestTopicPartition, 1)}},
+			Topics: []kmsg.ShareFetchRequestTopic{
+				{TopicID: topic.ID, Partitions: make([]kmsg.ShareFetchRequestTopicPartition, 1)},
+			},
 		}).Topics[0].Partitions[0].AcquiredRecords[0].DeliveryCount
 	}
 	o.expectEqual("at first", deliveries("a"), int16(1))

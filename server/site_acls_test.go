@@ -61,7 +61,8 @@ func TestAReadOnlyBrokerKeepsTheNetworkOutOfASiteWithACLs(t *testing.T) {
 	awaitReason := func(b *server.Broker, words string) {
 		o.until("the listener to say "+words, func() bool {
 			closed := adminJSON[health.Report](&operator{t: t, broker: b}, "/api/status").Tiering.ClosedListeners
-			return closed == nil && words == "" || closed != nil && words != "" && strings.Contains(closed.Reason, words)
+			return closed == nil && words == "" ||
+				closed != nil && words != "" && strings.Contains(closed.Reason, words)
 		})
 	}
 
@@ -89,10 +90,12 @@ func TestAReadOnlyBrokerKeepsTheNetworkOutOfASiteWithACLs(t *testing.T) {
 		options server.Options
 		served  bool
 	}{
-		"on loopback":        {office("127.0.0.1:0", "", false), true},
-		"told to":            {office("0.0.0.0:0", "", true), true},
-		"with its own ACLs":  {office("0.0.0.0:0", aclsOn, false), true},
-		"that allow anybody": {office("0.0.0.0:0", "[kafka]\nallow.everyone.if.no.acl.found = true\n"+aclsOn, false), false},
+		"on loopback":       {office("127.0.0.1:0", "", false), true},
+		"told to":           {office("0.0.0.0:0", "", true), true},
+		"with its own ACLs": {office("0.0.0.0:0", aclsOn, false), true},
+		"that allow anybody": {
+			office("0.0.0.0:0", "[kafka]\nallow.everyone.if.no.acl.found = true\n"+aclsOn, false), false,
+		},
 	} {
 		o.expectEqual("served "+name, answersOn(dial(start(c.options))), c.served)
 		o.expectEqual("passed offline "+name, server.CheckExposure(c.options) == nil, c.served)

@@ -46,7 +46,8 @@ func (o *operator) fillDisk() {
 func TestAReloadRaisesTheDiskBudget(t *testing.T) {
 	o := newSiteOperator(t, "storage.disk_budget = '64MiB'")
 	o.fillDisk()
-	if used := o.expectSeries(map[string]float64{"disk_full": 1, "disk_budget_bytes": 64 << 20})["disk_used_bytes"]; used < 62<<20 || used > 65<<20 {
+	used := o.expectSeries(map[string]float64{"disk_full": 1, "disk_budget_bytes": 64 << 20})["disk_used_bytes"]
+	if used < 62<<20 || used > 65<<20 {
 		t.Errorf("%v bytes are used", used)
 	}
 	o.reload("storage.disk_budget = 'unlimited'")

@@ -31,7 +31,8 @@ func TestAFailedStartDeletesNothing(t *testing.T) {
 	var change storage.Change
 	events := b.term.state.Catalog.Topic("events").Partition(0)
 	change.Append(events, protocol.NewBatch(0, protocol.Record{Value: []byte("unsent")}))
-	change.Append(b.term.state.Catalog.Topic(topicname.Share).Partition(0), protocol.NewBatch(0, protocol.Record{Key: []byte{0x7f, 0, 0, 0}, Value: []byte{0, 1}}))
+	change.Append(b.term.state.Catalog.Topic(topicname.Share).Partition(0),
+		protocol.NewBatch(0, protocol.Record{Key: []byte{0x7f, 0, 0, 0}, Value: []byte{0, 1}}))
 	_, err = b.node.Store.Apply(&change)
 	must(errors.Join(err, b.Close()))
 

@@ -52,9 +52,14 @@ func (o *operator) until(what string, done func() bool) {
 
 func (o *operator) listOffset(topic string, timestamp int64) kmsg.ListOffsetsResponseTopicPartition {
 	o.t.Helper()
-	return request[*kmsg.ListOffsetsResponse](o, 11, &kmsg.ListOffsetsRequest{ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{
-		{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{{CurrentLeaderEpoch: -1, Timestamp: timestamp}}},
-	}}).Topics[0].Partitions[0]
+	return request[*kmsg.ListOffsetsResponse](o, 11, &kmsg.ListOffsetsRequest{ReplicaID: -1,
+		Topics: []kmsg.ListOffsetsRequestTopic{
+			{
+				Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{
+					{CurrentLeaderEpoch: -1, Timestamp: timestamp},
+				},
+			},
+		}}).Topics[0].Partitions[0]
 }
 
 // fetchFrom asks for partition 0 of each topic.
@@ -62,9 +67,10 @@ func (o *operator) fetchFrom(offset int64, topics ...string) (partitions []kmsg.
 	o.t.Helper()
 	req := &kmsg.FetchRequest{ReplicaID: -1, MaxWaitMillis: 50_000, MinBytes: 1, MaxBytes: 1 << 20, SessionEpoch: -1}
 	for _, topic := range topics {
-		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{
-			{FetchOffset: offset, PartitionMaxBytes: 1 << 20, CurrentLeaderEpoch: -1},
-		}})
+		req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: topic,
+			Partitions: []kmsg.FetchRequestTopicPartition{
+				{FetchOffset: offset, PartitionMaxBytes: 1 << 20, CurrentLeaderEpoch: -1},
+			}})
 	}
 	for _, topic := range request[*kmsg.FetchResponse](o, 11, req).Topics {
 		partitions = append(partitions, topic.Partitions[0])
@@ -74,7 +80,8 @@ func (o *operator) fetchFrom(offset int64, topics ...string) (partitions []kmsg.
 
 // fillSite makes a topic whose oldest records are only in the bucket, and returns its bytes.
 func (o *operator) fillSite() (written []byte) {
-	o.create(topicSpec("events", 1, "local.retention.bytes", "600000"), topicSpec("scratch", 1, "remote.storage.enable", "false"))
+	o.create(topicSpec("events", 1, "local.retention.bytes", "600000"),
+		topicSpec("scratch", 1, "remote.storage.enable", "false"))
 	o.expect("produce", o.produce("scratch", 3), nil)
 	began := time.Now().UnixMilli()
 	for i := range int64(siteBatches) {
@@ -86,7 +93,8 @@ func (o *operator) fillSite() (written []byte) {
 		written = append(written, batch...)
 	}
 	o.until("the upload", func() bool {
-		return o.listOffset("events", latestTiered).Offset == siteBatches-1 && o.listOffset("events", earliestLocal).Offset > siteBatches/2
+		return o.listOffset("events", latestTiered).Offset == siteBatches-1 &&
+			o.listOffset("events", earliestLocal).Offset > siteBatches/2
 	})
 	return written
 }
@@ -124,7 +132,8 @@ func TestAFetchAcrossTiersDoesNotWaitForTheBucket(t *testing.T) {
 	})
 	both := o.fetchFrom(0, "events", "scratch")
 	if len(both[0].RecordBatches) > 0 || both[0].ErrorCode != 0 || len(both[1].RecordBatches) == 0 {
-		t.Errorf("with a bucket that hangs: %d remote bytes (error %d) and %d local ones", len(both[0].RecordBatches), both[0].ErrorCode, len(both[1].RecordBatches))
+		t.Errorf("with a bucket that hangs: %d remote bytes (error %d) and %d local ones",
+			len(both[0].RecordBatches), both[0].ErrorCode, len(both[1].RecordBatches))
 	}
 	close(mended)
 	o.expectEvents(written)
@@ -136,11 +145,15 @@ func TestRestore(t *testing.T) {
 	s3 := s3test.Start(t)
 	old := startWith(t, tieredOptions(t, s3, "site = 'north-7'"))
 	written := old.fillSite()
-	init := &kmsg.InitProducerIDRequest{TransactionalID: new("job"), TransactionTimeoutMillis: 600_000, ProducerID: -1, ProducerEpoch: -1}
-	request[*kmsg.FindCoordinatorResponse](old, 3, &kmsg.FindCoordinatorRequest{CoordinatorKey: "job", CoordinatorType: 1})
+	init := &kmsg.InitProducerIDRequest{
+		TransactionalID: new("job"), TransactionTimeoutMillis: 600_000, ProducerID: -1, ProducerEpoch: -1,
+	}
+	request[*kmsg.FindCoordinatorResponse](old, 3,
+		&kmsg.FindCoordinatorRequest{CoordinatorKey: "job", CoordinatorType: 1})
 	producer := request[*kmsg.InitProducerIDResponse](old, 4, init)
 	request[*kmsg.AddPartitionsToTxnResponse](old, 3, &kmsg.AddPartitionsToTxnRequest{
-		TransactionalID: "job", ProducerID: producer.ProducerID, Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: "events", Partitions: []int32{0}}},
+		TransactionalID: "job", ProducerID: producer.ProducerID,
+		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: "events", Partitions: []int32{0}}},
 	})
 	old.expect("produce", old.produce("events", 1), nil)
 	old.until("the upload", func() bool { return old.listOffset("events", latestTiered).Offset == siteBatches })
@@ -164,20 +177,25 @@ func TestRestore(t *testing.T) {
 	}
 	restored, err := restoreInto(options)
 	old.must(err)
-	if restored.Topics != 2 || restored.AbortedTransactions != 1 || !slices.Equal(restored.UntieredTopics, []string{"scratch"}) || restored.ClusterID != sites[0].ClusterID {
+	if restored.Topics != 2 || restored.AbortedTransactions != 1 ||
+		!slices.Equal(restored.UntieredTopics, []string{"scratch"}) || restored.ClusterID != sites[0].ClusterID {
 		t.Errorf("restored %+v", restored)
 	}
 
 	o := startWith(t, options)
 	o.expectEvents(written)
-	if end := o.listOffset("events", -1); end.Offset != siteBatches+2 || end.LeaderEpoch <= old.listOffset("events", -1).LeaderEpoch {
+	end := o.listOffset("events", -1)
+	if end.Offset != siteBatches+2 || end.LeaderEpoch <= old.listOffset("events", -1).LeaderEpoch {
 		t.Errorf("the topic ends at %+v; want an abort marker more, and a higher epoch", end)
 	}
 	o.expectEqual("the start of a topic that was not uploaded", o.listOffset("scratch", -2).Offset, int64(3))
-	commit := request[*kmsg.EndTxnResponse](o, 3, &kmsg.EndTxnRequest{TransactionalID: "job", ProducerID: producer.ProducerID, Commit: true})
+	commit := request[*kmsg.EndTxnResponse](o, 3,
+		&kmsg.EndTxnRequest{TransactionalID: "job", ProducerID: producer.ProducerID, Commit: true})
 	o.expect("the old producer's commit", commit.ErrorCode, kerr.InvalidProducerIDMapping)
 	o.expect("produce", o.produce("events", 1), nil)
-	o.until("an upload to the same site", func() bool { return o.listOffset("events", latestTiered).Offset == siteBatches+2 })
+	o.until("an upload to the same site", func() bool {
+		return o.listOffset("events", latestTiered).Offset == siteBatches+2
+	})
 }
 
 func TestReadOnlyBroker(t *testing.T) {
@@ -195,9 +213,10 @@ func TestReadOnlyBroker(t *testing.T) {
 	o.expect("produce", o.produce("events", 1), kerr.PolicyViolation)
 	o.expect("create", o.tryCreate(topicSpec("mine", 1))[0].ErrorCode, kerr.PolicyViolation)
 	request[*kmsg.FindCoordinatorResponse](o, 3, &kmsg.FindCoordinatorRequest{CoordinatorKey: "office"})
-	committed := request[*kmsg.OffsetCommitResponse](o, 7, &kmsg.OffsetCommitRequest{Group: "office", Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
-		{Topic: "events", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: 7}}},
-	}})
+	committed := request[*kmsg.OffsetCommitResponse](o, 7, &kmsg.OffsetCommitRequest{Group: "office", Generation: -1,
+		Topics: []kmsg.OffsetCommitRequestTopic{
+			{Topic: "events", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: 7}}},
+		}})
 	o.expect("commit", committed.Topics[0].Partitions[0].ErrorCode, nil)
 
 	o.restart()

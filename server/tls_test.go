@@ -42,7 +42,8 @@ func TestRecordsCrossTLSUnchanged(t *testing.T) {
 			o.conn = tls.Client(o.conn, config)
 			for i, p := range o.fetch(fetchFrom("t", 0, 0, 0, 0, 0, 0)) {
 				if len(p.RecordBatches) != len(batches[i]) || !bytes.Equal(p.RecordBatches[16:], batches[i][16:]) {
-					t.Errorf("partition %d, from %s: got %d bytes that differ from the %d sent", i, source, len(p.RecordBatches), len(batches[i]))
+					t.Errorf("partition %d, from %s: got %d bytes that differ from the %d sent",
+						i, source, len(p.RecordBatches), len(batches[i]))
 				}
 			}
 		}
@@ -58,7 +59,8 @@ func TestATLSClientThatDoesNotReadHoldsUpNobody(t *testing.T) {
 	const requests = 40
 	wide := produceTo("t", -1, batchOf(nil))
 	for partition := range int32(5000) {
-		wide.Topics[0].Partitions = append(wide.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition + 1})
+		wide.Topics[0].Partitions = append(wide.Topics[0].Partitions,
+			kmsg.ProduceRequestTopicPartition{Partition: partition + 1})
 	}
 	frames := slices.Repeat(framed(7, wide), requests)
 	sent := make(chan error, 1)
@@ -72,7 +74,8 @@ func TestATLSClientThatDoesNotReadHoldsUpNobody(t *testing.T) {
 		b.must(err)
 		partitions := resp.(*kmsg.ProduceResponse).Topics[0].Partitions
 		if len(partitions) != 5001 || partitions[0].BaseOffset <= last {
-			t.Fatalf("a reply has %d partitions and the offset %d, after %d", len(partitions), partitions[0].BaseOffset, last)
+			t.Fatalf("a reply has %d partitions and the offset %d, after %d",
+				len(partitions), partitions[0].BaseOffset, last)
 		}
 		last = partitions[0].BaseOffset
 	}
@@ -90,11 +93,14 @@ func TestMutualTLS(t *testing.T) {
 		files certs.Files
 		want  string
 	}{
-		"no certificate":    {certs.Files{}, "certificate required"},
-		"another authority": {certstest.NewAuthority(t.TempDir(), "ca").Issue("client"), "unknown certificate authority"},
-		"expired":           {b.ca.Issue("old", certstest.ExpiresIn(-time.Hour)), "expired certificate"},
+		"no certificate": {certs.Files{}, "certificate required"},
+		"another authority": {
+			certstest.NewAuthority(t.TempDir(), "ca").Issue("client"), "unknown certificate authority",
+		},
+		"expired": {b.ca.Issue("old", certstest.ExpiresIn(-time.Hour)), "expired certificate"},
 	} {
-		if _, err := b.overTLS(test.files).try(1, &kmsg.MetadataRequest{}); err == nil || !strings.Contains(err.Error(), test.want) {
+		_, err := b.overTLS(test.files).try(1, &kmsg.MetadataRequest{})
+		if err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s: got %v, want %s", name, err, test.want)
 		}
 	}
@@ -109,7 +115,8 @@ func TestCertificatesAreRenewedWithoutDroppingAClient(t *testing.T) {
 	daysLeft := func() int {
 		o := b.overTLS(client)
 		o.partitionCounts()
-		return int(time.Until(o.conn.(*tls.Conn).ConnectionState().PeerCertificates[0].NotAfter).Round(24*time.Hour) / (24 * time.Hour))
+		return int(time.Until(o.conn.(*tls.Conn).ConnectionState().PeerCertificates[0].NotAfter).
+			Round(24*time.Hour) / (24 * time.Hour))
 	}
 	early := b.overTLS(client)
 	early.partitionCounts()
@@ -133,7 +140,8 @@ func TestCertificatesAreRenewedWithoutDroppingAClient(t *testing.T) {
 	other := certstest.NewAuthority(t.TempDir(), "other")
 	b.configure(strings.NewReplacer("server.", "next.", "ca.pem", other.File).Replace(withMutualTLS))
 	b.must(b.broker.Reload())
-	b.expectEqual("served by the old and the new authority", []bool{b.overTLS(client).isServed(), b.overTLS(other.Issue("client")).isServed()}, []bool{false, true})
+	b.expectEqual("served by the old and the new authority",
+		[]bool{b.overTLS(client).isServed(), b.overTLS(other.Issue("client")).isServed()}, []bool{false, true})
 	early.partitionCounts()
 
 	b.configure("")
@@ -200,7 +208,8 @@ func TestTheAdminPortsLogin(t *testing.T) {
 	expect("/api/storage", "alice", alicePassword, 401)
 	expect("/api/storage", "bob", "builder", 200)
 
-	if _, err := server.Start(server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "0.0.0.0:0"}); err == nil || !strings.Contains(err.Error(), "needs a login") {
+	_, err := server.Start(server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "0.0.0.0:0"})
+	if err == nil || !strings.Contains(err.Error(), "needs a login") {
 		t.Errorf("an admin port on the network without a login: %v", err)
 	}
 }

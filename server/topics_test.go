@@ -21,7 +21,9 @@ func TestCreateTopicsRefusals(t *testing.T) {
 	}
 	placed := func(partitions, partition int32, replicas ...int32) kmsg.CreateTopicsRequestTopic {
 		spec := topicSpec("x", partitions)
-		spec.ReplicaAssignment = []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Partition: partition, Replicas: replicas}}
+		spec.ReplicaAssignment = []kmsg.CreateTopicsRequestTopicReplicaAssignment{
+			{Partition: partition, Replicas: replicas},
+		}
 		return spec
 	}
 	null := topicSpec("x", 1)
@@ -80,7 +82,9 @@ func TestTopicsAreCreatedAndDeletedInEveryVersion(t *testing.T) {
 		for _, config := range created.Configs {
 			o.expectEqual("the source of "+config.Name, config.Source, int8(kmsg.ConfigSourceDefaultConfig))
 		}
-		deletion := &kmsg.DeleteTopicsRequest{TopicNames: []string{name}, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}}
+		deletion := &kmsg.DeleteTopicsRequest{
+			TopicNames: []string{name}, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &name}},
+		}
 		o.expect(name, request[*kmsg.DeleteTopicsResponse](o, min(version, 6), deletion).Topics[0].ErrorCode, nil)
 	}
 	o.restart()
@@ -113,7 +117,8 @@ func TestDeleteTopics(t *testing.T) {
 		o.expect(c.topics, results[0].ErrorCode, c.want)
 	}
 
-	o.expectEqual("deleted by id", remove(targets{{TopicID: id}}), []kmsg.DeleteTopicsResponseTopic{{Topic: new("a"), TopicID: id}})
+	o.expectEqual("deleted by id", remove(targets{{TopicID: id}}),
+		[]kmsg.DeleteTopicsResponseTopic{{Topic: new("a"), TopicID: id}})
 	o.expect("producing to it", o.produce("a", 1), kerr.UnknownTopicOrPartition)
 	if o.create(topicSpec("a", 1))[0].TopicID == id || o.trim("a", 0, -1).LowWatermark != 0 {
 		t.Error("the new topic has the old one's id or records")
@@ -144,7 +149,8 @@ func TestTopicsOfOneRequestShareACommit(t *testing.T) {
 	o.expectEqual("topics after a restart", len(o.partitionCounts()), 1000)
 
 	before = o.commits()
-	request[*kmsg.DeleteTopicsResponse](o, 5, &kmsg.DeleteTopicsRequest{TopicNames: slices.Collect(maps.Keys(o.partitionCounts()))})
+	request[*kmsg.DeleteTopicsResponse](o, 5,
+		&kmsg.DeleteTopicsRequest{TopicNames: slices.Collect(maps.Keys(o.partitionCounts()))})
 	if commits, left := o.commits()-before, len(o.partitionCounts()); commits > 3 || left > 0 {
 		t.Errorf("deleting them took %d commits and left %d", commits, left)
 	}
@@ -164,8 +170,15 @@ func TestCreatePartitions(t *testing.T) {
 		{topic: kmsg.CreatePartitionsRequestTopic{Topic: "a", Count: 2}, want: kerr.InvalidPartitions},
 		{topic: kmsg.CreatePartitionsRequestTopic{Topic: "a", Count: -1}, want: kerr.InvalidPartitions},
 		{topic: kmsg.CreatePartitionsRequestTopic{Topic: "a", Count: 1<<31 - 1}, want: kerr.PolicyViolation},
-		{topic: kmsg.CreatePartitionsRequestTopic{Topic: "a", Count: 3, Assignment: assignment{}}, want: kerr.InvalidReplicaAssignment},
-		{topic: kmsg.CreatePartitionsRequestTopic{Topic: "a", Count: 3, Assignment: assignment{{Replicas: []int32{2}}}}, want: kerr.InvalidReplicaAssignment},
+		{
+			topic: kmsg.CreatePartitionsRequestTopic{Topic: "a", Count: 3, Assignment: assignment{}},
+			want:  kerr.InvalidReplicaAssignment,
+		},
+		{
+			topic: kmsg.CreatePartitionsRequestTopic{
+				Topic: "a", Count: 3, Assignment: assignment{{Replicas: []int32{2}}},
+			}, want: kerr.InvalidReplicaAssignment,
+		},
 		{topic: kmsg.CreatePartitionsRequestTopic{Topic: "a", Count: 9}, dry: true},
 		{topic: kmsg.CreatePartitionsRequestTopic{Topic: "a", Count: 5}},
 	} {
@@ -179,14 +192,20 @@ func TestCreatePartitions(t *testing.T) {
 
 func (o *operator) trim(topic string, partition int32, offset int64) kmsg.DeleteRecordsResponseTopicPartition {
 	o.t.Helper()
-	return request[*kmsg.DeleteRecordsResponse](o, 2, &kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{
-		{Topic: topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: partition, Offset: offset}}},
-	}}).Topics[0].Partitions[0]
+	return request[*kmsg.DeleteRecordsResponse](o, 2,
+		&kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{
+			{
+				Topic: topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{
+					{Partition: partition, Offset: offset},
+				},
+			},
+		}}).Topics[0].Partitions[0]
 }
 
 func TestDeleteRecords(t *testing.T) {
 	o := newOperator(t, "")
-	o.create(topicSpec("a", 1), topicSpec("compact", 1, "cleanup.policy", "compact"), topicSpec("__consumer_offsets", 1, "cleanup.policy", "compact"))
+	o.create(topicSpec("a", 1), topicSpec("compact", 1, "cleanup.policy", "compact"),
+		topicSpec("__consumer_offsets", 1, "cleanup.policy", "compact"))
 	o.produce("a", 10)
 	o.expect("past the end", o.trim("a", 0, 11).ErrorCode, kerr.OffsetOutOfRange)
 	o.expect("a negative offset", o.trim("a", 0, -2).ErrorCode, kerr.OffsetOutOfRange)

@@ -44,7 +44,8 @@ func restoreTorn(t *testing.T, options server.Options, history int) []restore.Re
 	o.expectNumbers("history", history)
 	batches, aborted := o.readAll("cron", 0)
 	_, isAborted := aborted[1100]
-	o.expectEqual("the batches of cron, and whether its transaction is aborted", []any{len(batches), isAborted}, []any{1102, true})
+	o.expectEqual("the batches of cron, and whether its transaction is aborted", []any{len(batches), isAborted},
+		[]any{1102, true})
 	return restored.Reconstructed
 }
 

@@ -29,7 +29,10 @@ func inBothFlows(t *testing.T, test func(o *operator, ctx context.Context, flow 
 			o.create(topicSpec("in", 1), topicSpec("t", 1))
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			test(o, ctx, []kgo.Opt{kgo.SeedBrokers(o.broker.Addr()), kgo.MaxVersions(versions), kgo.DefaultProduceTopic("t"), kgo.TransactionalID("x")})
+			test(o, ctx, []kgo.Opt{
+				kgo.SeedBrokers(o.broker.Addr()), kgo.MaxVersions(versions), kgo.DefaultProduceTopic("t"),
+				kgo.TransactionalID("x"),
+			})
 			raised := (&transactor{o: o, id: "x"}).describe().ProducerEpoch > 2
 			o.expectEqual("each transaction raised the epoch", raised, name == "KIP-890")
 		})
@@ -39,7 +42,8 @@ func inBothFlows(t *testing.T, test func(o *operator, ctx context.Context, flow 
 // committedValues reads "t" with read_committed, up to and including last.
 func (o *operator) committedValues(ctx context.Context, last string) (values []string) {
 	o.t.Helper()
-	consumer, err := kgo.NewClient(kgo.SeedBrokers(o.broker.Addr()), kgo.ConsumeTopics("t"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	consumer, err := kgo.NewClient(kgo.SeedBrokers(o.broker.Addr()), kgo.ConsumeTopics("t"),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	o.must(err)
 	defer consumer.Close()
 	for !slices.Contains(values, last) {
@@ -80,7 +84,8 @@ func TestClientsCommitAbortAndFence(t *testing.T) {
 func TestClientsCopyATopicExactlyOnce(t *testing.T) {
 	inBothFlows(t, func(o *operator, ctx context.Context, flow []kgo.Opt) {
 		o.expect("the input", o.produce("in", 4), nil)
-		session, err := kgo.NewGroupTransactSession(append(flow, kgo.ConsumerGroup("g"), kgo.ConsumeTopics("in"), kgo.FetchMaxWait(50*time.Millisecond))...)
+		session, err := kgo.NewGroupTransactSession(append(flow, kgo.ConsumerGroup("g"), kgo.ConsumeTopics("in"),
+			kgo.FetchMaxWait(50*time.Millisecond))...)
 		o.must(err)
 		defer session.Close()
 		for attempt, copied := 0, 0; copied < 4; attempt++ {
@@ -107,11 +112,18 @@ func TestTransactionErrorsFollowTheRequestVersion(t *testing.T) {
 	for want, codes := range map[*kerr.Error][]int16{
 		kerr.InvalidProducerEpoch: {
 			old.init(3, 1), old.enrol(1, 0)[0], old.enrolOffsets(1), old.end(1, false),
-			old.produce(3, 0), old.produce(12, 0), old.sendOffset(0, old.offsetRequest(1)), old.sendOffset(5, old.offsetRequest(1)),
+			old.produce(3, 0), old.produce(12, 0), old.sendOffset(0, old.offsetRequest(1)),
+			old.sendOffset(5, old.offsetRequest(1)),
 		},
-		kerr.ProducerFenced:            {old.init(4, 1), old.enrol(2, 0)[0], old.enrolOffsets(2), old.end(2, false), old.end(5, false)},
-		kerr.InvalidProducerIDMapping:  {other.enrol(0, 0)[0], other.enrolOffsets(0), other.end(0, true), other.produce(12, 0)},
-		kerr.InvalidTxnState:           {x.produce(10, 0), x.sendOffset(3, x.offsetRequest(1)), x.end(4, false), x.end(5, true)},
+		kerr.ProducerFenced: {
+			old.init(4, 1), old.enrol(2, 0)[0], old.enrolOffsets(2), old.end(2, false), old.end(5, false),
+		},
+		kerr.InvalidProducerIDMapping: {
+			other.enrol(0, 0)[0], other.enrolOffsets(0), other.end(0, true), other.produce(12, 0),
+		},
+		kerr.InvalidTxnState: {
+			x.produce(10, 0), x.sendOffset(3, x.offsetRequest(1)), x.end(4, false), x.end(5, true),
+		},
 		kerr.TransactionAbortable:      {x.produce(11, 0), x.sendOffset(4, x.offsetRequest(1))},
 		kerr.InvalidTransactionTimeout: {x.init(0, 0), x.init(5, 900_001)},
 		kerr.OperationNotAttempted:     {x.enrol(3, 0, 2)[0]},
@@ -195,7 +207,8 @@ func TestATransactionTimesOut(t *testing.T) {
 	o.expect("Produce", x.produce(12, 0), nil)
 	wait := fetchFrom("t", 0)
 	wait.IsolationLevel, wait.MaxWaitMillis = 1, 30_000
-	o.expectEqual("aborted", o.fetch(wait)[0].AbortedTransactions, []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: x.producer}})
+	o.expectEqual("aborted", o.fetch(wait)[0].AbortedTransactions,
+		[]kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: x.producer}})
 	o.expect("a late write", x.produce(12, 0), kerr.InvalidProducerEpoch)
 	o.expect("a late commit", x.end(5, true), kerr.InvalidTxnState)
 	o.expect("recovery", x.init(5, longTimeoutMillis), nil)
@@ -210,9 +223,13 @@ func TestListTransactions(t *testing.T) {
 	type filter = kmsg.ListTransactionsRequest
 	for want, req := range map[string]filter{
 		"app-busy Ongoing app-idle Empty": {DurationFilterMillis: -1, TransactionalIDPattern: new("app|app-.*")},
-		"app-busy Ongoing ongoing":        {DurationFilterMillis: -1, StateFilters: []string{"Ongoing", "ongoing", "PrepareAbort"}},
-		"app-idle Empty":                  {DurationFilterMillis: -1, ProducerIDFilters: []int64{idle.producer, -5}},
-		"":                                {DurationFilterMillis: longTimeoutMillis, TransactionalIDPattern: new("app-busy|app")},
+		"app-busy Ongoing ongoing": {
+			DurationFilterMillis: -1, StateFilters: []string{"Ongoing", "ongoing", "PrepareAbort"},
+		},
+		"app-idle Empty": {DurationFilterMillis: -1, ProducerIDFilters: []int64{idle.producer, -5}},
+		"": {
+			DurationFilterMillis: longTimeoutMillis, TransactionalIDPattern: new("app-busy|app"),
+		},
 	} {
 		resp := request[*kmsg.ListTransactionsResponse](o, 2, &req)
 		slices.SortFunc(resp.TransactionStates, func(a, b kmsg.ListTransactionsResponseTransactionState) int {
@@ -226,8 +243,10 @@ func TestListTransactions(t *testing.T) {
 	}
 	o.expectEqual("in version 0", len(request[*kmsg.ListTransactionsResponse](o, 0, &filter{}).TransactionStates), 2)
 	long := strings.Repeat(".{0,1000}", 100)
-	o.expect("a pattern that repeats make long", request[*kmsg.ListTransactionsResponse](o, 2, &filter{TransactionalIDPattern: &long}).ErrorCode, kerr.InvalidRegularExpression)
-	o.expect("a bad pattern", request[*kmsg.ListTransactionsResponse](o, 2, &filter{TransactionalIDPattern: new("(")}).ErrorCode, kerr.InvalidRegularExpression)
+	o.expect("a pattern that repeats make long", request[*kmsg.ListTransactionsResponse](o, 2,
+		&filter{TransactionalIDPattern: &long}).ErrorCode, kerr.InvalidRegularExpression)
+	o.expect("a bad pattern", request[*kmsg.ListTransactionsResponse](o, 2,
+		&filter{TransactionalIDPattern: new("(")}).ErrorCode, kerr.InvalidRegularExpression)
 	o.expect("an unknown id", (&transactor{o: o, id: "none"}).describe().ErrorCode, kerr.TransactionalIDNotFound)
 }
 
@@ -235,15 +254,20 @@ func TestAnOperatorAbortsTheWholeTransaction(t *testing.T) {
 	o := newOperator(t, "")
 	o.create(topicSpec("t", 2))
 	x := o.transactor("x", longTimeoutMillis)
-	o.expectEqual("codes", []int16{x.produce(12, 1), x.end(5, true), x.produce(12, 0), x.produce(12, 1)}, make([]int16, 4))
+	o.expectEqual("codes", []int16{x.produce(12, 1), x.end(5, true), x.produce(12, 0), x.produce(12, 1)},
+		make([]int16, 4))
 	type marker = kmsg.WriteTxnMarkersRequestMarker
 	write := func(partition int32, m marker) int16 {
-		m.ProducerID, m.Topics = x.producer, []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: "t", Partitions: []int32{partition}}}
-		return request[*kmsg.WriteTxnMarkersResponse](o, 2, &kmsg.WriteTxnMarkersRequest{Markers: []marker{m}}).Markers[0].Topics[0].Partitions[0].ErrorCode
+		m.ProducerID, m.Topics =
+			x.producer, []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: "t", Partitions: []int32{partition}}}
+		return request[*kmsg.WriteTxnMarkersResponse](o, 2,
+			&kmsg.WriteTxnMarkersRequest{Markers: []marker{m}}).Markers[0].Topics[0].Partitions[0].ErrorCode
 	}
 	o.expect("an old epoch", write(1, marker{}), kerr.InvalidProducerEpoch)
-	o.expect("the same epoch under KIP-890", write(1, marker{ProducerEpoch: 1, TransactionVersion: 2}), kerr.InvalidProducerEpoch)
-	o.expect("an old coordinator", write(1, marker{ProducerEpoch: 1, CoordinatorEpoch: -1}), kerr.TransactionCoordinatorFenced)
+	o.expect("the same epoch under KIP-890", write(1, marker{ProducerEpoch: 1, TransactionVersion: 2}),
+		kerr.InvalidProducerEpoch)
+	o.expect("an old coordinator", write(1, marker{ProducerEpoch: 1, CoordinatorEpoch: -1}),
+		kerr.TransactionCoordinatorFenced)
 	o.expect("no such partition", write(2, marker{ProducerEpoch: 1}), kerr.UnknownTopicOrPartition)
 	o.expect("a commit", write(1, marker{ProducerEpoch: 1, Committed: true}), kerr.ClusterAuthorizationFailed)
 	o.expectEqual("ends before", o.ends(), [2]int64{0, 1})

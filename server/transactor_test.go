@@ -66,10 +66,14 @@ func (x *transactor) produceRequest(partitions ...int32) *kmsg.ProduceRequest {
 		const checksumAt, checkedFrom, sequenceAt = 17, 21, 53
 		batch := protocol.NewTransactionalBatch(x.producer, x.epoch, time.Now().UnixMilli(), protocol.Record{})
 		binary.BigEndian.PutUint32(batch[sequenceAt:], uint32(x.sequences[partition]))
-		binary.BigEndian.PutUint32(batch[checksumAt:], crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
-		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition, Records: batch})
+		binary.BigEndian.PutUint32(batch[checksumAt:],
+			crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
+		topic.Partitions = append(topic.Partitions,
+			kmsg.ProduceRequestTopicPartition{Partition: partition, Records: batch})
 	}
-	return &kmsg.ProduceRequest{TransactionID: &x.id, Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{topic}}
+	return &kmsg.ProduceRequest{
+		TransactionID: &x.id, Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{topic},
+	}
 }
 
 func (x *transactor) produce(version int16, partition int32) int16 {
@@ -84,7 +88,9 @@ func (x *transactor) produce(version int16, partition int32) int16 {
 func (x *transactor) offsetRequest(offset int64) *kmsg.TxnOffsetCommitRequest {
 	return &kmsg.TxnOffsetCommitRequest{
 		TransactionalID: x.id, ProducerID: x.producer, ProducerEpoch: x.epoch, Group: "g", Generation: -1,
-		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: "t", Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}}},
+		Topics: []kmsg.TxnOffsetCommitRequestTopic{
+			{Topic: "t", Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}},
+		},
 	}
 }
 
@@ -103,7 +109,8 @@ func (x *transactor) end(version int16, commit bool) int16 {
 }
 
 func (x *transactor) describe() kmsg.DescribeTransactionsResponseTransactionState {
-	return request[*kmsg.DescribeTransactionsResponse](x.o, 0, &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{x.id}}).TransactionStates[0]
+	return request[*kmsg.DescribeTransactionsResponse](x.o, 0,
+		&kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{x.id}}).TransactionStates[0]
 }
 
 // groupOffset returns the offset of the group "g" in partition 0 of "t".

@@ -35,7 +35,8 @@ func TestADeletedUserIsShutOut(t *testing.T) {
 	waiting.MinBytes, waiting.MaxWaitMillis = 1, 600_000
 	b.must(fetching.send(framed(12, waiting)))
 	adminStatus := func() int {
-		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+b.broker.AdminAddr()+"/metrics", nil)
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet,
+			"http://"+b.broker.AdminAddr()+"/metrics", nil)
 		b.must(err)
 		req.SetBasicAuth("bob", "first")
 		resp, err := http.DefaultClient.Do(req)

@@ -21,14 +21,18 @@ func TestUsersAndACLsSurviveARestore(t *testing.T) {
 	old.alterUser(upsertion("bob", 1, "builder"), nil)
 	old.alterUser(upsertion("gone", 1, "builder"), nil)
 	old.alterUser(deletion("gone", 1), nil)
-	allowed := request[*kmsg.CreateACLsResponse](old, 3, &kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{{
-		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "events", ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
-		Principal: "User:bob", Host: "*", Operation: kmsg.ACLOperationRead, PermissionType: kmsg.ACLPermissionTypeAllow,
-	}}})
+	allowed := request[*kmsg.CreateACLsResponse](old, 3,
+		&kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{{
+			ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "events",
+			ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+			Principal:           "User:bob", Host: "*", Operation: kmsg.ACLOperationRead,
+			PermissionType: kmsg.ACLPermissionTypeAllow,
+		}}})
 	old.expect("an ACL", allowed.Results[0].ErrorCode, nil)
 	written := old.fillSite()
 
-	locked := guarded + "[[listener]]\n" + allMechanisms + strings.ReplaceAll(withTLS, "server.", filepath.Join(b.dir, "server."))
+	locked := guarded + "[[listener]]\n" + allMechanisms + strings.ReplaceAll(withTLS, "server.",
+		filepath.Join(b.dir, "server."))
 	options := tieredOptions(t, s3, locked)
 	_, err := server.Restore(t.Context(), options, func(string) {})
 	b.must(err)

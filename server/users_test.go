@@ -31,7 +31,9 @@ func upsertion(user string, mechanism int8, password string) *kmsg.AlterUserSCRA
 }
 
 func deletion(user string, mechanism int8) *kmsg.AlterUserSCRAMCredentialsRequest {
-	return &kmsg.AlterUserSCRAMCredentialsRequest{Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: user, Mechanism: mechanism}}}
+	return &kmsg.AlterUserSCRAMCredentialsRequest{
+		Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: user, Mechanism: mechanism}},
+	}
 }
 
 func (o *operator) alterUser(req *kmsg.AlterUserSCRAMCredentialsRequest, want *kerr.Error) {
@@ -40,7 +42,8 @@ func (o *operator) alterUser(req *kmsg.AlterUserSCRAMCredentialsRequest, want *k
 }
 
 func (o *operator) userNames() (names []string) {
-	for _, result := range request[*kmsg.DescribeUserSCRAMCredentialsResponse](o, 0, &kmsg.DescribeUserSCRAMCredentialsRequest{}).Results {
+	for _, result := range request[*kmsg.DescribeUserSCRAMCredentialsResponse](o, 0,
+		&kmsg.DescribeUserSCRAMCredentialsRequest{}).Results {
 		names = append(names, result.User)
 	}
 	return names
@@ -136,7 +139,8 @@ func TestSecretsAppearNowhereAndFilesArePrivate(t *testing.T) {
 	}
 	confused := b.overTLS(certs.Files{})
 	request[*kmsg.SASLHandshakeResponse](confused, 1, &kmsg.SASLHandshakeRequest{Mechanism: "SCRAM-SHA-256"})
-	request[*kmsg.SASLAuthenticateResponse](confused, 2, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00bob\x00mistyped-secret,,,,")})
+	request[*kmsg.SASLAuthenticateResponse](confused, 2,
+		&kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00bob\x00mistyped-secret,,,,")})
 	b.get("/metrics", "alice", "mistyped-secret")
 	b.must(b.broker.Reload())
 
@@ -152,8 +156,12 @@ func TestSecretsAppearNowhereAndFilesArePrivate(t *testing.T) {
 	}
 	key, err := os.ReadFile(filepath.Join(b.dir, "server.key"))
 	b.must(err)
-	passwords := []string{alicePassword, "stored-secret", "mistyped-secret", base64.StdEncoding.EncodeToString(stored.Upsertions[0].SaltedPassword)}
-	for _, secret := range append(passwords, strings.Split(string(key), "\n")[1], fleet[len(fleet)-40:len(fleet)-5], "SCRAM-SHA-256:4096") {
+	passwords := []string{
+		alicePassword, "stored-secret", "mistyped-secret",
+		base64.StdEncoding.EncodeToString(stored.Upsertions[0].SaltedPassword),
+	}
+	for _, secret := range append(passwords, strings.Split(string(key), "\n")[1], fleet[len(fleet)-40:len(fleet)-5],
+		"SCRAM-SHA-256:4096") {
 		if strings.Contains(shown, secret) {
 			t.Errorf("the broker shows %q", secret)
 		}

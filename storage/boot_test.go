@@ -83,7 +83,8 @@ func TestTheUpgradeWaitsForRoomAndSoDoAllWrites(t *testing.T) {
 		wantLog(t, s.Log(CatalogLog), batches)
 		time.Sleep(3 * time.Second)
 		_, err := s.Log(CatalogLog).Append(sizedBatch(1), 1000)
-		if !errors.Is(err, fault.ErrDiskFull) || formatsOf(disk) != [2]int{1, 1} || !bytes.Equal(storedBytes(disk), before) {
+		if !errors.Is(err, fault.ErrDiskFull) || formatsOf(disk) != [2]int{1, 1} ||
+			!bytes.Equal(storedBytes(disk), before) {
 			t.Fatalf("an append got %v, with the formats %v", err, formatsOf(disk))
 		}
 		disk.SetCapacity(32 << 20)

@@ -18,7 +18,8 @@ func TestEachIntervalCompactsBesideASecondTier(t *testing.T) {
 		time.Sleep(time.Second)
 		for round := range 4 {
 			for range 3 {
-				write(t, l, protocol.NewBatch(s.Clock().Now(), protocol.Record{Key: []byte("key"), Value: []byte("value")}))
+				write(t, l, protocol.NewBatch(s.Clock().Now(),
+					protocol.Record{Key: []byte("key"), Value: []byte("value")}))
 			}
 			time.Sleep(options.CleanerInterval)
 			var records int32

@@ -100,7 +100,8 @@ func TestAWeekWithoutPowerCountsAfterAnHourAndWritesNothingMeanwhile(t *testing.
 
 func TestATombstoneOutlivesAStep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := bootAt(t, nil, today, LogConfig{Compact: true, SegmentBytes: 1, DeleteRetentionMillis: time.Hour.Milliseconds()})
+		l := bootAt(t, nil, today,
+			LogConfig{Compact: true, SegmentBytes: 1, DeleteRetentionMillis: time.Hour.Milliseconds()})
 		write(t, l, protocol.NewBatch(1000, protocol.Record{Key: []byte("gone")}), keyed("a", "v"), keyed("b", "v"))
 		records := func() (count int32) {
 			for _, b := range split(must(consume(l, 1<<20))) {

@@ -108,7 +108,8 @@ func TestSortedKeysGiveTheirRoomBackInTheMiddleOfARound(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		ok(t, compactFully(l, 1000))
 		if records := wantValues(t, l, want); records != len(want) || keyFileBytes(disk) > 0 {
-			t.Errorf("%d records are left of %d keys, and %d bytes of sorted keys", records, len(want), keyFileBytes(disk))
+			t.Errorf("%d records are left of %d keys, and %d bytes of sorted keys",
+				records, len(want), keyFileBytes(disk))
 		}
 	})
 }

@@ -75,7 +75,8 @@ func TestCompactionFreesAFullDisk(t *testing.T) {
 				l.ReleaseHold("queue")
 				time.Sleep(time.Minute)
 				status := s.SpaceStatus()
-				if status.Full || l.Size() > 16<<20 || status.ReserveBytes < status.ReserveSizeBytes || !put(t, l, 0, 100, 1000, want) {
+				if status.Full || l.Size() > 16<<20 || status.ReserveBytes < status.ReserveSizeBytes ||
+					!put(t, l, 0, 100, 1000, want) {
 					t.Errorf("the log has %d bytes, and the status is %+v", l.Size(), status)
 				}
 				wantValues(t, crash(t, s).Log(l.ID()), want)
@@ -163,7 +164,8 @@ func TestARoundGoesOnAfterAFailureAndARestart(t *testing.T) {
 	keys := fmt.Sprintf("%s/%x.keys", keysDir, int64(id))
 	must(diskOf(s).ReadFile(keys))
 	diskOf(s).Intercept(func(c memdisk.Call) memdisk.Fault {
-		if c.Kind == memdisk.Read && strings.HasPrefix(c.Name, first) || c.Name == keys && c.Kind == memdisk.Write && c.Length > 100 {
+		if c.Kind == memdisk.Read && strings.HasPrefix(c.Name, first) ||
+			c.Name == keys && c.Kind == memdisk.Write && c.Length > 100 {
 			repeated.Add(1)
 		}
 		return memdisk.Fault{}

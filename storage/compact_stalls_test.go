@@ -24,9 +24,13 @@ func TestAStalledCompactionIsReportedUntilItIsOver(t *testing.T) {
 		begin func(*memdisk.Disk)
 		end   func(*memdisk.Disk, *Log)
 	}{
-		"failing":             {"input/output", failRewrites, func(disk *memdisk.Disk, _ *Log) { disk.Intercept(nil) }},
-		"no longer compacted": {"input/output", failRewrites, func(_ *memdisk.Disk, l *Log) { l.Configure(LogConfig{}) }},
-		"without room":        {"too little room", takeTheRest, func(disk *memdisk.Disk, _ *Log) { disk.SetCapacity(64 << 20) }},
+		"failing": {"input/output", failRewrites, func(disk *memdisk.Disk, _ *Log) { disk.Intercept(nil) }},
+		"no longer compacted": {
+			"input/output", failRewrites, func(_ *memdisk.Disk, l *Log) { l.Configure(LogConfig{}) },
+		},
+		"without room": {
+			"too little room", takeTheRest, func(disk *memdisk.Disk, _ *Log) { disk.SetCapacity(64 << 20) },
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inFakeTime(t, 64<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
@@ -42,7 +46,8 @@ func TestAStalledCompactionIsReportedUntilItIsOver(t *testing.T) {
 				l.Configure(table)
 				time.Sleep(2 * time.Minute)
 				got := s.CompactionStalls()
-				if len(got) != 1 || got[0].Log != l.ID() || got[0].For < time.Minute || !strings.Contains(got[0].Cause, c.cause) {
+				if len(got) != 1 || got[0].Log != l.ID() || got[0].For < time.Minute ||
+					!strings.Contains(got[0].Cause, c.cause) {
 					t.Errorf("the stalls are %+v", got)
 				}
 				c.end(disk, l)

@@ -41,7 +41,8 @@ func wantOutline(t *testing.T, l *Log, want string) {
 
 func TestCompactionDropsAbortedRecordsAndThenSpentMarkers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := create(t, open(t, eager(memdisk.New(1))), LogConfig{Compact: true, SegmentBytes: 100, DeleteRetentionMillis: 60_000})
+		l := create(t, open(t, eager(memdisk.New(1))),
+			LogConfig{Compact: true, SegmentBytes: 100, DeleteRetentionMillis: 60_000})
 		data := func(key, value string, sequence int32) protocol.Batch {
 			return inTransaction(keyed(key, value), 1, 0, sequence)
 		}
@@ -91,7 +92,8 @@ func checkCommittedValues(l *Log, written []protocol.Batch) error {
 	want, stable := committedOf(written)
 	got, err := consumeCommitted(l, 0, 3000)
 	if err == nil && (!maps.Equal(valuesOf(got), valuesOf(want)) || l.Bounds().Stable != stable) {
-		err = fmt.Errorf("%d keys below %d differ from the %d committed below %d", len(valuesOf(got)), l.Bounds().Stable, len(valuesOf(want)), stable)
+		err = fmt.Errorf("%d keys below %d differ from the %d committed below %d",
+			len(valuesOf(got)), l.Bounds().Stable, len(valuesOf(want)), stable)
 	}
 	return err
 }
@@ -122,7 +124,8 @@ func TestPowerCutAtEveryWriteOfCompactionKeepsTransactionsApart(t *testing.T) {
 				}
 			}
 			l.Configure(config)
-			err := errors.Join(checkCommittedValues(l, written), compactFully(l, 1000), checkCommittedValues(l, written))
+			err := errors.Join(checkCommittedValues(l, written), compactFully(l, 1000),
+				checkCommittedValues(l, written))
 			// Compaction must stop at the segment with the first open transaction.
 			held := locked(l, func(l *writer.Log) int64 { return segment.TotalSize(l.SegmentsFrom(l.Visible.Stable)) })
 			if left, had := l.Size()-held, int64(len(join(written)))-held; left > had*3/4 {
@@ -165,20 +168,25 @@ func TestReadersDuringCompactionSeeNothingAborted(t *testing.T) {
 func TestAnInternalLogStaysShortUnderTransactions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, Options{FS: memdisk.New(1), JournalBytes: 8 << 20, TailBytes: 4 << 20})
-		l := create(t, s, LogConfig{Compact: true, Internal: true, MinDirtyRatio: 0.5, DeleteRetentionMillis: 86_400_000, SegmentBytes: int64(sized(256<<10, 100<<20))})
+		l := create(t, s, LogConfig{
+			Compact: true, Internal: true, MinDirtyRatio: 0.5, DeleteRetentionMillis: 86_400_000,
+			SegmentBytes: int64(sized(256<<10, 100<<20)),
+		})
 		const producers = 100
 		var largest int64
 		for round := range sized(20_000, 2_000_000) / producers {
 			var batches []protocol.Batch
 			for id := range int64(producers) {
 				record := protocol.Record{Key: fmt.Appendf(nil, "group-topic-%d", id), Value: make([]byte, 24)}
-				batches = append(batches, protocol.NewTransactionalBatch(id, int16(round), 1000, record), protocol.NewMarker(id, int16(round+1), round%4 > 0, 0, 1000))
+				batches = append(batches, protocol.NewTransactionalBatch(id, int16(round), 1000, record),
+					protocol.NewMarker(id, int16(round+1), round%4 > 0, 0, 1000))
 			}
 			end(t, l, batches...)
 			time.Sleep(200 * time.Millisecond)
 			largest = max(largest, l.Size())
 		}
-		if values := valuesOf(must(consumeCommitted(l, 0, 1<<20))); largest > 3*l.log.MaxSegmentBytes() || len(values) != producers {
+		values := valuesOf(must(consumeCommitted(l, 0, 1<<20)))
+		if largest > 3*l.log.MaxSegmentBytes() || len(values) != producers {
 			t.Errorf("the log grew to %d bytes, and has %d keys", largest, len(values))
 		}
 	})

@@ -31,7 +31,10 @@ type acknowledged struct {
 }
 
 func writeWorkload(t *testing.T, s *Store, random *rand.Rand) *acknowledged {
-	h := &acknowledged{random: random, logs: []LogID{CatalogLog}, batches: map[LogID][]protocol.Batch{}, transactions: map[string]int{}}
+	h := &acknowledged{
+		random: random, logs: []LogID{CatalogLog}, batches: map[LogID][]protocol.Batch{},
+		transactions: map[string]int{},
+	}
 	ok(t, apply(s, func(c *Change) { c.Create(CatalogLog, LogConfig{Internal: true}) }))
 	for range 2 {
 		h.logs = append(h.logs, create(t, s, LogConfig{SegmentBytes: 150 << 10}).ID())
@@ -50,7 +53,9 @@ func writeWorkload(t *testing.T, s *Store, random *rand.Rand) *acknowledged {
 			ok(t, s.writer.Checkpoint())
 		}
 		put(func() protocol.Batch { return randomBatch(random, 1, 50) }, CatalogLog)
-		put(func() protocol.Batch { return randomBatch(random, 1, []int{100, 3000, 3000, 40_000}[random.IntN(4)]) }, h.logs[1+random.IntN(2)])
+		put(func() protocol.Batch {
+			return randomBatch(random, 1, []int{100, 3000, 3000, 40_000}[random.IntN(4)])
+		}, h.logs[1+random.IntN(2)])
 		if random.IntN(2) == 0 {
 			continue
 		}
@@ -123,7 +128,8 @@ func badSector(d *memdisk.Disk, name string, block int64) {
 	d.Intercept(func(c memdisk.Call) (f memdisk.Fault) {
 		hit := c.Name == name && c.Offset <= block && block < c.Offset+c.Length
 		switch {
-		case hit && (c.Kind == memdisk.Write || c.Kind == memdisk.WriteDurable), c.Kind == memdisk.Rename && c.Name == "draft":
+		case hit && (c.Kind == memdisk.Write || c.Kind == memdisk.WriteDurable), c.Kind == memdisk.Rename &&
+			c.Name == "draft":
 			remapped.Store(true)
 		case hit && c.Kind == memdisk.Read && !remapped.Load():
 			f.Err = syscall.EIO
@@ -157,7 +163,9 @@ func TestEachKindOfFileCanBeDamaged(t *testing.T) {
 			t.Run(kindName+"/"+harm, func(t *testing.T) {
 				for seed := range uint64(sized(1, 30)) {
 					t.Run(fmt.Sprint(seed), func(t *testing.T) {
-						synctest.Test(t, func(t *testing.T) { surviveDamage(t, kind, harm, seed<<8|uint64(len(kindName)*16+len(harm))&0xff) })
+						synctest.Test(t, func(t *testing.T) {
+							surviveDamage(t, kind, harm, seed<<8|uint64(len(kindName)*16+len(harm))&0xff)
+						})
 					})
 				}
 			})
@@ -172,7 +180,9 @@ func TestARebuildTellsTheRunsOfTwoSegmentsApart(t *testing.T) {
 
 func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 	disk := memdisk.New(1)
-	options := Options{FS: disk, JournalBytes: 1 << 20, TailBytes: 512 << 10, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	options := Options{
+		FS: disk, JournalBytes: 1 << 20, TailBytes: 512 << 10, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+	}
 	s := open(t, options)
 	h := writeWorkload(t, s, rand.New(rand.NewPCG(seed, 0)))
 	// The last commit is vouched for by an empty one, which has nothing to lose.
@@ -186,7 +196,8 @@ func surviveDamage(t *testing.T, kind fileKind, harm string, seed uint64) {
 	disk = options.FS.(*memdisk.Disk)
 
 	names := slices.DeleteFunc(disk.Files(), func(name string) bool {
-		return !strings.HasPrefix(name, kind.prefix) || !strings.HasSuffix(name, kind.suffix) || len(writtenPart(disk, name)) == 0
+		return !strings.HasPrefix(name, kind.prefix) || !strings.HasSuffix(name, kind.suffix) ||
+			len(writtenPart(disk, name)) == 0
 	})
 	if len(names) == 0 { // a light workload may seal no segment, and so write no side file
 		if seed>>32 == 3 {
@@ -295,7 +306,11 @@ func (h *acknowledged) verify(t *testing.T, s *Store, kind fileKind) {
 		var data []byte
 		patiently(t, func() (err error) { data, err = consume(l, 100<<10); return err })
 		h.verifyLog(t, l, split(data), kind)
-		patiently(t, func() error { r, err := l.ReadCommitted(l.Bounds().Start, 1, true); r.Records.Release(); return err })
+		patiently(t, func() error {
+			r, err := l.ReadCommitted(l.Bounds().Start, 1, true)
+			r.Records.Release()
+			return err
+		})
 		for _, name := range committedValues(t, l) {
 			shown[name]++
 		}
@@ -320,7 +335,9 @@ func (h *acknowledged) verifyLog(t *testing.T, l *Log, got []protocol.Batch, kin
 		offset := want.BaseOffset()
 		i := slices.IndexFunc(got, func(b protocol.Batch) bool { return b.LastOffset() >= offset })
 		reported := slices.ContainsFunc(ledger.Incidents, func(d Damage) bool {
-			return d.Log == l.ID() && slices.ContainsFunc(d.Lost, func(r OffsetRange) bool { return r.First <= offset && offset <= r.Last })
+			return d.Log == l.ID() && slices.ContainsFunc(d.Lost, func(r OffsetRange) bool {
+				return r.First <= offset && offset <= r.Last
+			})
 		})
 		switch {
 		case i < 0:
@@ -332,7 +349,8 @@ func (h *acknowledged) verifyLog(t *testing.T, l *Log, got []protocol.Batch, kin
 			return
 		case got[i].IsControl() && (want.IsControl() || reported), got[i].Count() == 0 && reported:
 		default:
-			t.Fatalf("offset %d of log %x has changed unnoticed, to %d records at %d in epoch %d: %+v", offset, l.ID(), got[i].Count(), got[i].BaseOffset(), got[i].LeaderEpoch(), ledger)
+			t.Fatalf("offset %d of log %x has changed unnoticed, to %d records at %d in epoch %d: %+v",
+				offset, l.ID(), got[i].Count(), got[i].BaseOffset(), got[i].LeaderEpoch(), ledger)
 		}
 	}
 }

@@ -57,7 +57,8 @@ func wantRefusal(t *testing.T, disk *memdisk.Disk, message string) {
 
 func TestDamageIsNotTakenForATornTail(t *testing.T) {
 	record := func(text string, size int) protocol.Batch {
-		return protocol.NewBatch(1, protocol.Record{Value: slices.Concat(make([]byte, size), []byte(text), make([]byte, size))})
+		return protocol.NewBatch(1,
+			protocol.Record{Value: slices.Concat(make([]byte, size), []byte(text), make([]byte, size))})
 	}
 	for _, c := range []struct {
 		name, text string
@@ -74,7 +75,8 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				disk := memdisk.New(1)
 				s := open(t, roomy(disk))
-				l, batches := create(t, s, LogConfig{}), []protocol.Batch{record("first", 0), record("large", 100_000), record("final", 0)}
+				l := create(t, s, LogConfig{})
+				batches := []protocol.Batch{record("first", 0), record("large", 100_000), record("final", 0)}
 				// A run takes in the block that it starts in, and this keeps the first record out of that.
 				batches[0] = record("first", 3000)
 				for _, b := range batches {
@@ -95,7 +97,8 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 					batches = batches[:2]
 				}
 				wantLog(t, l, batches)
-				if ledger := s.Ledger(); ledger.CatalogInDoubt == (c.torn || c.text == "large") || (l.Bounds().Epoch == 0) != c.torn {
+				ledger := s.Ledger()
+				if ledger.CatalogInDoubt == (c.torn || c.text == "large") || (l.Bounds().Epoch == 0) != c.torn {
 					t.Errorf("the epoch is %d, and the ledger %+v", l.Bounds().Epoch, ledger)
 				}
 			})
@@ -105,7 +108,9 @@ func TestDamageIsNotTakenForATornTail(t *testing.T) {
 
 func TestANewerFormatIsRefusedAndChangesNothing(t *testing.T) {
 	for message, damage := range map[string]func(*testing.T, *memdisk.Disk){
-		"the data has format 999": func(t *testing.T, d *memdisk.Disk) { ok(t, d.WriteFile(identity.File, []byte(`{"format": 999}`))) },
+		"the data has format 999": func(t *testing.T, d *memdisk.Disk) {
+			ok(t, d.WriteFile(identity.File, []byte(`{"format": 999}`)))
+		},
 		"its format is 99": func(t *testing.T, d *memdisk.Disk) {
 			for _, name := range must(d.List("checkpoints")) {
 				ok(t, d.WriteFile("checkpoints/"+name, []byte("SKC\x63 and whatever follows")))
@@ -156,7 +161,9 @@ func TestADamagedIndexIsRebuilt(t *testing.T) {
 
 func TestOnlyTheDamagedBatchIsLost(t *testing.T) {
 	const victim = 50
-	for field, at := range map[string]int{"offset": 7, "length": 10, "huge length": 8, "epoch": 15, "checksum": 18, "value": 70} {
+	for field, at := range map[string]int{
+		"offset": 7, "length": 10, "huge length": 8, "epoch": 15, "checksum": 18, "value": 70,
+	} {
 		t.Run(field, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				disk := memdisk.New(1)
@@ -175,14 +182,17 @@ func TestOnlyTheDamagedBatchIsLost(t *testing.T) {
 				}
 				time.Sleep(5 * time.Second)
 				var lost []OffsetRange
-				if b := batches[victim]; field == "value" { // the checksums give the others back
-					lost, batches[victim] = []OffsetRange{{First: b.BaseOffset(), Last: b.LastOffset()}}, protocol.NewGap(b.BaseOffset(), b.LastOffset(), 0)
+				if field == "value" { // The checksums give the others back.
+					b := batches[victim]
+					lost, batches[victim] = []OffsetRange{{First: b.BaseOffset(), Last: b.LastOffset()}},
+						protocol.NewGap(b.BaseOffset(), b.LastOffset(), 0)
 				}
 				wantLog(t, l, batches)
 				s = crash(t, s)
 				wantLog(t, s.Log(l.ID()), batches)
 				found := s.Ledger().Incidents
-				if len(found) != 1 || !slices.Equal(found[0].Lost, lost) || len(must(disk.ReadFile(found[0].Kept))) < 64<<10 {
+				if len(found) != 1 || !slices.Equal(found[0].Lost, lost) ||
+					len(must(disk.ReadFile(found[0].Kept))) < 64<<10 {
 					t.Errorf("the ledger has %+v, want the loss of %v", found, lost)
 				}
 			})
@@ -208,7 +218,8 @@ func TestRotInThePartialBlockIsNotServedAfterAnAppend(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					disk := memdisk.New(1)
 					s := open(t, roomy(disk))
-					l, victim := create(t, s, LogConfig{}), protocol.NewBatch(1, protocol.Record{Value: []byte("victim")})
+					l := create(t, s, LogConfig{})
+					victim := protocol.NewBatch(1, protocol.Record{Value: []byte("victim")})
 					batches := append(randomBatches(1, before, 100), victim)
 					write(t, l, batches...)
 					ok(t, s.Close())
@@ -216,13 +227,15 @@ func TestRotInThePartialBlockIsNotServedAfterAnAppend(t *testing.T) {
 					s = open(t, roomy(disk.Reboot()))
 					batches = append(batches, randomBatches(2, 1, 100)...)
 					write(t, s.Log(l.ID()), batches[before+1])
-					if file := must(s.options.FS.Open(l.log.Active().Name, 0)); file.Resident(s.writer.Dir.Floor(l.log.Active().Size()), 1) {
+					file := must(s.options.FS.Open(l.log.Active().Name, 0))
+					if file.Resident(s.writer.Dir.Floor(l.log.Active().Size()), 1) {
 						t.Error("the append left the block in the page cache")
 					}
 					l = then(t, s).Log(l.ID())
 
 					gap := protocol.NewGap(victim.BaseOffset(), victim.LastOffset(), 0)
-					if got, err := fetch(l, victim.BaseOffset(), 1<<20, true); err == nil && !bytes.HasPrefix(got, gap) {
+					got, err := fetch(l, victim.BaseOffset(), 1<<20, true)
+					if err == nil && !bytes.HasPrefix(got, gap) {
 						t.Fatalf("a read gave %q", got)
 					}
 					time.Sleep(5 * time.Second)
@@ -283,7 +296,8 @@ func TestMendingKeepsTransactionsAsTheyWere(t *testing.T) {
 	}
 	batches := []protocol.Batch{
 		protocol.NewBatch(1, protocol.Record{Value: []byte("rotten")}),
-		data(1, "aborted"), protocol.NewMarker(1, 0, false, 0, 1), data(1, "committed"), protocol.NewMarker(1, 0, true, 0, 1), data(2, "open"),
+		data(1, "aborted"), protocol.NewMarker(1, 0, false, 0, 1), data(1, "committed"),
+		protocol.NewMarker(1, 0, true, 0, 1), data(2, "open"),
 	}
 	for _, b := range batches {
 		ok(t, apply(s, func(c *Change) { c.Append(l, b) }))
@@ -323,7 +337,9 @@ func TestTheScrubIsSilentUntilItFindsRot(t *testing.T) {
 			s = reopen(t, s)
 			time.Sleep(2 * firstScrubPause)
 		}
-		if found, b := s.Ledger().Incidents, batches[350]; len(found) != 1 || !slices.Equal(found[0].Lost, []OffsetRange{{First: b.BaseOffset(), Last: b.LastOffset()}}) {
+		found, b := s.Ledger().Incidents, batches[350]
+		if len(found) != 1 ||
+			!slices.Equal(found[0].Lost, []OffsetRange{{First: b.BaseOffset(), Last: b.LastOffset()}}) {
 			t.Errorf("the ledger has %+v", found)
 		}
 	})

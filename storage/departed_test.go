@@ -28,7 +28,9 @@ func wantOutOfOrder(t *testing.T, l *Log, producer int64) {
 
 func TestAProducerGoesOnInTheNextLogOfTheSameName(t *testing.T) {
 	stay := func(_ testing.TB, s *Store) *Store { return s }
-	for name, restart := range map[string]func(testing.TB, *Store) *Store{"live": stay, "crash": crash, "stop": reopen} {
+	for name, restart := range map[string]func(testing.TB, *Store) *Store{
+		"live": stay, "crash": crash, "stop": reopen,
+	} {
 		for _, silence := range []time.Duration{0, 3 * time.Minute} {
 			t.Run(name+" after "+silence.String(), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {

@@ -18,7 +18,8 @@ import (
 
 func overwritten(data []byte, at uint16, damage []byte, cut bool) *bytes.Reader {
 	data, start := bytes.Clone(data), int(at)%len(data)
-	if n := copy(data[start:], damage); cut {
+	n := copy(data[start:], damage)
+	if cut {
 		data = data[:start+n]
 	}
 	return bytes.NewReader(data)
@@ -35,7 +36,8 @@ func FuzzSideFiles(f *testing.F) {
 		aborts.Add(transactions.Abort{Producer: offset, First: offset - 1, Marker: offset, Stable: offset + 1})
 	}
 	wholeIndex, wholeAborts := x, aborts
-	ok(f, errors.Join(x.Store(must(disk.Open("index", vfs.Write|vfs.Create)), 100), aborts.Store(must(disk.Open("aborts", vfs.Write|vfs.Create)), 100)))
+	ok(f, errors.Join(x.Store(must(disk.Open("index", vfs.Write|vfs.Create)), 100),
+		aborts.Store(must(disk.Open("aborts", vfs.Write|vfs.Create)), 100)))
 	x.Stored(100)
 	aborts.Stored(100)
 	indexBytes, abortsBytes := must(disk.ReadFile("index")), must(disk.ReadFile("aborts"))
@@ -45,7 +47,8 @@ func FuzzSideFiles(f *testing.F) {
 		var stored, whole index.Reader
 		stored.Reset(x, 0, overwritten(indexBytes, at, damage, cut))
 		whole.Reset(wholeIndex, 0, nil)
-		if got, err := stored.ByOffset(int64(offset)); !errors.Is(err, slots.ErrDamaged) && got != must(whole.ByOffset(int64(offset))) {
+		if got, err := stored.ByOffset(int64(offset)); !errors.Is(err, slots.ErrDamaged) &&
+			got != must(whole.ByOffset(int64(offset))) {
 			t.Fatalf("offset %d is in %+v: %v", offset, got, err)
 		}
 		want, _, _ := wholeAborts.Search(nil, nil, int64(offset), int64(offset)+5)
@@ -70,7 +73,8 @@ func FuzzSifting(f *testing.F) {
 		found, last := map[int64]bool{}, int64(math.MinInt64)
 		sifter := batchscan.Scanner{Source: overwritten(all, at, damage, false), To: int64(len(all)), End: next}
 		ok(t, sifter.Each(func(b protocol.Batch, position int64) error {
-			if !b.ChecksumOK() || b.BaseOffset() <= last || b.BaseOffset() != protocol.Batch(all[position:]).BaseOffset() {
+			if !b.ChecksumOK() || b.BaseOffset() <= last ||
+				b.BaseOffset() != protocol.Batch(all[position:]).BaseOffset() {
 				t.Fatalf("the batch at byte %d passed for offset %d", position, b.BaseOffset())
 			}
 			found[position], last = true, b.LastOffset()

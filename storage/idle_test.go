@@ -55,7 +55,8 @@ func TestTheRunningTotalOfSpaceAgreesWithTheLogs(t *testing.T) {
 	var logs []*Log
 	for step := range 400 {
 		if len(logs) < 4 {
-			logs = append(logs, create(t, s, LogConfig{SegmentBytes: 20_000, Compact: step%2 == 0, Internal: step%4 == 0}))
+			logs = append(logs,
+				create(t, s, LogConfig{SegmentBytes: 20_000, Compact: step%2 == 0, Internal: step%4 == 0}))
 		}
 		switch l := logs[random.IntN(len(logs))]; random.IntN(30) {
 		case 0:

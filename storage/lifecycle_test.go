@@ -54,7 +54,9 @@ func eager(disk vfs.FS) Options {
 }
 
 func segmentFiles(disk *memdisk.Disk) int {
-	return len(slices.DeleteFunc(disk.Files(), func(name string) bool { return !strings.HasSuffix(name, segment.DataSuffix) }))
+	return len(slices.DeleteFunc(disk.Files(), func(name string) bool {
+		return !strings.HasSuffix(name, segment.DataSuffix)
+	}))
 }
 
 func TestRetentionByTimeReachesTheActiveSegment(t *testing.T) {
@@ -128,7 +130,8 @@ func TestCompactionObeysItsLags(t *testing.T) {
 		s := open(t, eager(memdisk.New(1)))
 		patient := compacted
 		patient.MinCompactionLagMillis = 30_000
-		slow, prompt := create(t, s, patient), create(t, s, LogConfig{Compact: true, MinDirtyRatio: 1, MaxCompactionLagMillis: 30_000})
+		slow := create(t, s, patient)
+		prompt := create(t, s, LogConfig{Compact: true, MinDirtyRatio: 1, MaxCompactionLagMillis: 30_000})
 		for _, l := range []*Log{slow, prompt} {
 			write(t, l, keyed("a", "1"), keyed("a", "2"))
 		}
@@ -151,8 +154,10 @@ func TestCompactionKeepsAProducersLastBatchEvenIfEmpty(t *testing.T) {
 		write(t, l, keyed("z", "1"))
 		time.Sleep(5 * time.Second)
 		wantListing(t, l, "2:a=3 3:z=1")
-		if first := split(must(consume(l, 1<<20)))[0]; first.Count() != 0 || first.ProducerID() != 9 || first.BaseSequence() != 1 {
-			t.Errorf("the first batch has %d records, producer %d and sequence %d", first.Count(), first.ProducerID(), first.BaseSequence())
+		first := split(must(consume(l, 1<<20)))[0]
+		if first.Count() != 0 || first.ProducerID() != 9 || first.BaseSequence() != 1 {
+			t.Errorf("the first batch has %d records, producer %d and sequence %d",
+				first.Count(), first.ProducerID(), first.BaseSequence())
 		}
 	})
 }
@@ -243,7 +248,8 @@ func TestPowerCutAtEveryWriteOfCompactionLosesNoKey(t *testing.T) {
 		got, count, err := latestValues(s.Log(id))
 		ok(t, errors.Join(err, s.Close()))
 		if !maps.Equal(afterCut, want) || !maps.Equal(got, want) || count != len(want) {
-			t.Fatalf("cut at step %d: %d keys, then %d in %d records, want %d", step, len(afterCut), len(got), count, len(want))
+			t.Fatalf("cut at step %d: %d keys, then %d in %d records, want %d",
+				step, len(afterCut), len(got), count, len(want))
 		}
 		if files, segments := segmentFiles(disk), len(s.Log(id).log.Segments); files != segments-1 {
 			t.Fatalf("cut at step %d: %d files for %d sealed segments", step, files, segments-1)
@@ -259,7 +265,9 @@ func TestPowerCutAtEveryWriteOfCompactionLosesNoKey(t *testing.T) {
 func TestAnInternalLogStaysShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, Options{FS: memdisk.New(1), JournalBytes: 8 << 20, TailBytes: 4 << 20})
-		l := create(t, s, LogConfig{Compact: true, Internal: true, MinDirtyRatio: 0.5, SegmentBytes: int64(sized(256<<10, 100<<20))})
+		l := create(t, s, LogConfig{
+			Compact: true, Internal: true, MinDirtyRatio: 0.5, SegmentBytes: int64(sized(256<<10, 100<<20)),
+		})
 		records := make([]protocol.Record, 500)
 		for i := range records {
 			records[i] = protocol.Record{Key: fmt.Appendf(nil, "group-topic-%d", i), Value: make([]byte, 24)}

@@ -21,9 +21,10 @@ func TestAChangeTooLargeForOneRecordIsRefusedAndTheLargestSurvives(t *testing.T)
 		note := bytes.Repeat([]byte{byte(size)}, int(size))
 		if err := s.tier.SetUploadNote(t.Context(), note); errors.Is(err, kerr.MessageTooLarge) {
 			break
-		} else if largest = note; err != nil {
+		} else if err != nil {
 			t.Fatal(err)
 		}
+		largest = note
 	}
 	if got := crash(t, s).tier.UploadNote(); len(largest) == 0 || !bytes.Equal(got, largest) {
 		t.Errorf("the note has %d bytes, and %d were acknowledged", len(got), len(largest))

@@ -19,13 +19,16 @@ import (
 // alike returns batches that differ from those of another text only in their bytes: not in size, count or time.
 func alike(text string, count int) (batches []protocol.Batch) {
 	for i := range count {
-		batches = append(batches, protocol.NewBatch(1000, protocol.Record{Value: fmt.Appendf(nil, "%s %900d", text, i)}))
+		batches = append(batches,
+			protocol.NewBatch(1000, protocol.Record{Value: fmt.Appendf(nil, "%s %900d", text, i)}))
 	}
 	return batches
 }
 
 // twoLogs returns a stopped store's disk, and the active segments of its two logs.
-func twoLogs(t *testing.T, config LogConfig, a, b []protocol.Batch) (disk *memdisk.Disk, ours, theirs *segment.Segment) {
+func twoLogs(
+	t *testing.T, config LogConfig, a, b []protocol.Batch,
+) (disk *memdisk.Disk, ours, theirs *segment.Segment) {
 	t.Helper()
 	disk = memdisk.New(1)
 	s := open(t, roomy(disk))
@@ -65,7 +68,9 @@ func TestAnotherLogsSegmentIsNeverAdopted(t *testing.T) {
 		"shorter":         func() (_, _ []protocol.Batch) { return alike("ours", 10), alike("them", 6) },
 		"longer":          func() (_, _ []protocol.Batch) { return alike("ours", 100), alike("them", 1500) },
 		"wider":           func() (_, _ []protocol.Batch) { return alike("ours", 10), alike("theirs", 10) },
-		"unlike":          func() (_, _ []protocol.Batch) { return randomBatches(1, 900, 3000), randomBatches(2, 900, 3000) },
+		"unlike": func() (_, _ []protocol.Batch) {
+			return randomBatches(1, 900, 3000), randomBatches(2, 900, 3000)
+		},
 	} {
 		for _, how := range []string{"alone", "with its index", "and found by fsck"} {
 			t.Run(name+", "+how, func(t *testing.T) {
@@ -87,7 +92,8 @@ func TestAnotherLogsSegmentIsNeverAdopted(t *testing.T) {
 					wantSurvivors(t, s.Log(ours.Log.ID), nil)
 					wantLog(t, s.Log(theirs.Log.ID), other)
 					found := s.Ledger().Incidents
-					if len(found) != 1 || !slices.Equal(found[0].Lost, all) || !strings.Contains(found[0].What, "replaced") {
+					if len(found) != 1 || !slices.Equal(found[0].Lost, all) ||
+						!strings.Contains(found[0].What, "replaced") {
 						t.Fatalf("the ledger has %+v", found)
 					}
 					if !bytes.HasPrefix(must(disk.ReadFile(found[0].Kept)), join(other)) {
@@ -194,7 +200,8 @@ func TestAnotherSegmentsIndexOfAbortsIsRebuilt(t *testing.T) {
 			for range 20 {
 				for producer, l := range []*Log{ours, theirs} {
 					ok(t, apply(s, func(c *Change) {
-						c.Append(l, protocol.NewTransactionalBatch(int64(producer), 0, 1, protocol.Record{Value: []byte("no")}))
+						c.Append(l, protocol.NewTransactionalBatch(int64(producer), 0, 1,
+							protocol.Record{Value: []byte("no")}))
 						c.Append(l, protocol.NewMarker(int64(producer), 0, false, 0, 1))
 					}))
 				}

@@ -52,7 +52,9 @@ func TestYieldingTailsLosesNothingWithAnyPageSize(t *testing.T) {
 func TestAChangedTailNeverReachesTheDisk(t *testing.T) {
 	appendBytes := func(n int) func(*Log) error {
 		return func(l *Log) error {
-			return apply(l.store, func(c *Change) { c.Append(l, protocol.NewBatch(1, protocol.Record{Value: make([]byte, n)})) })
+			return apply(l.store, func(c *Change) {
+				c.Append(l, protocol.NewBatch(1, protocol.Record{Value: make([]byte, n)}))
+			})
 		}
 	}
 	checkpoint := func(l *Log) error { return l.store.writer.Checkpoint() }

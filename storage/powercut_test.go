@@ -195,7 +195,9 @@ func (lh *logHistory) check(l *Log) error {
 	if bounds.Start != lh.start && bounds.Start != lh.trimming {
 		return fmt.Errorf("it starts at %d, not at %d", bounds.Start, lh.start)
 	}
-	kept := slices.DeleteFunc(slices.Clone(lh.batches), func(b protocol.Batch) bool { return b.BaseOffset() >= bounds.End })
+	kept := slices.DeleteFunc(slices.Clone(lh.batches), func(b protocol.Batch) bool {
+		return b.BaseOffset() >= bounds.End
+	})
 	if len(kept) < lh.acked {
 		return fmt.Errorf("%d batches were acknowledged, but it has %d", lh.acked, len(kept))
 	}
@@ -203,12 +205,15 @@ func (lh *logHistory) check(l *Log) error {
 	if err != nil {
 		return err
 	}
-	if want := slices.DeleteFunc(slices.Clone(kept), func(b protocol.Batch) bool { return b.BaseOffset() < bounds.Start }); !bytes.Equal(got, join(want)) {
+	want := slices.DeleteFunc(slices.Clone(kept), func(b protocol.Batch) bool { return b.BaseOffset() < bounds.Start })
+	if !bytes.Equal(got, join(want)) {
 		return errors.New("its bytes differ from those written")
 	}
 	lh.batches, lh.acked, lh.start, lh.trimming, lh.sequence = kept, len(kept), bounds.Start, bounds.Start, 0
 
-	idempotent := slices.DeleteFunc(slices.Clone(kept), func(b protocol.Batch) bool { return b.ProducerID() != testProducer })
+	idempotent := slices.DeleteFunc(slices.Clone(kept), func(b protocol.Batch) bool {
+		return b.ProducerID() != testProducer
+	})
 	for _, b := range idempotent[max(len(idempotent)-5, 0):] {
 		var first *producers.Batch
 		l.store.writer.Inspect(func(writer.Internals) { first, err = l.log.Partition.CheckProducer(b, false) })
@@ -312,7 +317,9 @@ func TestPowerCutsCatchEachMissingSync(t *testing.T) {
 		"checkpoint": func(c memdisk.Call) bool { return c.Kind == memdisk.Sync && c.Name == "checkpoints/draft" },
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := cutEverywhere(0, false, func(c memdisk.Call) memdisk.Fault { return memdisk.Fault{SkipSync: skip(c)} })
+			_, err := cutEverywhere(0, false, func(c memdisk.Call) memdisk.Fault {
+				return memdisk.Fault{SkipSync: skip(c)}
+			})
 			if err == nil {
 				t.Fatal("no loss was noticed")
 			}

@@ -21,7 +21,8 @@ func TestReadsObeyOffsetsAndLimits(t *testing.T) {
 		options.TailBytes = 1 << 20
 		s := open(t, options)
 		l := create(t, s, LogConfig{})
-		batches := slices.Concat(randomBatches(1, 1500, 2000), randomBatches(2, 12, 300_000), randomBatches(3, 300, 2000))
+		batches := slices.Concat(randomBatches(1, 1500, 2000), randomBatches(2, 12, 300_000),
+			randomBatches(3, 300, 2000))
 		write(t, l, batches...)
 		ok(t, s.writer.Checkpoint())
 		random := rand.New(rand.NewPCG(1, 2))
@@ -38,7 +39,8 @@ func TestReadsObeyOffsetsAndLimits(t *testing.T) {
 				}
 				want = append(want, b...)
 			}
-			if !bytes.HasPrefix(want, got) || len(got) < min(len(want), roughBytes) || len(join(split(got))) != len(got) {
+			if !bytes.HasPrefix(want, got) || len(got) < min(len(want), roughBytes) ||
+				len(join(split(got))) != len(got) {
 				t.Fatalf("%d bytes from offset %d gave %d, want %d", limit, offset, len(got), len(want))
 			}
 		}
@@ -74,11 +76,15 @@ func TestLookupsByTimeFindTheExactRecord(t *testing.T) {
 		for timestamp := int64(0); timestamp < 8600; timestamp += 97 {
 			got, found, err := l.FindByTime(timestamp)
 			i := slices.IndexFunc(batches[50:], func(b protocol.Batch) bool { return b.MaxTimestamp() >= timestamp })
-			if err != nil || found != (i >= 0) || found && got != (TimeMatch{Offset: max(batches[50+i].BaseOffset(), start), Timestamp: batches[50+i].MaxTimestamp()}) {
+			if err != nil || found != (i >= 0) || found && got != (TimeMatch{
+				Offset: max(batches[50+i].BaseOffset(), start), Timestamp: batches[50+i].MaxTimestamp(),
+			}) {
 				t.Fatalf("time %d gave %+v, %v and %v, want batch %d", timestamp, got, found, err, 50+i)
 			}
 		}
-		newest := slices.MaxFunc(batches, func(a, b protocol.Batch) int { return int(a.MaxTimestamp() - b.MaxTimestamp()) })
+		newest := slices.MaxFunc(batches, func(a, b protocol.Batch) int {
+			return int(a.MaxTimestamp() - b.MaxTimestamp())
+		})
 		if got, _, err := l.FindNewest(t.Context()); err != nil || got.Offset != newest.BaseOffset() {
 			t.Errorf("the newest is %+v (%v), want offset %d", got, err, newest.BaseOffset())
 		}
@@ -117,7 +123,8 @@ func TestAReplayDropsThePagesItBroughtInAndNoOthers(t *testing.T) {
 
 func TestPinnedPagesOutliveTheirEviction(t *testing.T) {
 	s := open(t, tiny(memdisk.New(1)))
-	l, first := create(t, s, LogConfig{}), protocol.NewBatch(1, protocol.Record{Value: bytes.Repeat([]byte("pinned"), 3000)})
+	l := create(t, s, LogConfig{})
+	first := protocol.NewBatch(1, protocol.Record{Value: bytes.Repeat([]byte("pinned"), 3000)})
 	write(t, l, first)
 	read := must(l.Read(0, 1, true))
 	defer read.Records.Release()

@@ -17,7 +17,9 @@ func TestAStarvedStoreReadsItsOwnLogsFromTheirSecondCopies(t *testing.T) {
 		for _, bothCopies := range []bool{false, true} {
 			inFakeTime(t, 32<<20, func(t *testing.T, disk *memdisk.Disk, o Options) {
 				s := open(t, o)
-				l := create(t, s, LogConfig{Internal: true, Compact: true, MinDirtyRatio: 1, SegmentBytes: segmentBytes})
+				l := create(t, s, LogConfig{
+					Internal: true, Compact: true, MinDirtyRatio: 1, SegmentBytes: segmentBytes,
+				})
 				want := map[string]string{"a": "1", "b": "damaged", "c": "3"}
 				write(t, l, keyed("a", "1"), keyed("b", "damaged"), keyed("c", "3"))
 				seg := locked(l, func(l *writer.Log) *segment.Segment { return l.SegmentAt(1) })

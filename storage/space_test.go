@@ -67,7 +67,9 @@ func TestTheBrokersOwnRecordsGoOnForAsLongAsTheDiskIsFull(t *testing.T) {
 			write(t, offsets, sizedBatch(20_000))
 			time.Sleep(time.Second)
 		}
-		if status := s.SpaceStatus(); !status.Full || status.ReserveSpent || status.ReserveBytes < status.ReserveSizeBytes/2 || len(fill(t, l, 20_000)) > 0 {
+		status := s.SpaceStatus()
+		if !status.Full || status.ReserveSpent || status.ReserveBytes < status.ReserveSizeBytes/2 ||
+			len(fill(t, l, 20_000)) > 0 {
 			t.Errorf("the status is %+v", status)
 		}
 		wantLog(t, l, stored)
@@ -179,7 +181,9 @@ func TestDropOldest(t *testing.T) {
 					reported[d.Log] = d.To
 				}
 				s := open(t, o)
-				kept, quiet, busy := create(t, s, LogConfig{}), create(t, s, LogConfig{DropOldest: true}), create(t, s, LogConfig{DropOldest: true})
+				kept := create(t, s, LogConfig{})
+				quiet := create(t, s, LogConfig{DropOldest: true})
+				busy := create(t, s, LogConfig{DropOldest: true})
 				precious := randomBatches(1, 50, 20_000)
 				write(t, kept, precious...)
 				write(t, quiet, sizedBatch(100))
@@ -196,8 +200,10 @@ func TestDropOldest(t *testing.T) {
 				mu.Lock()
 				defer mu.Unlock()
 				start, status := busy.Bounds().Start, s.SpaceStatus()
-				if reported[busy.ID()] != start || reported[quiet.ID()] != 1 || status.DroppedRecords != uint64(start+1) || status.Refusals > 0 || busy.Size() < 5<<20 {
-					t.Errorf("the busy log has %d bytes from %d, with the reports %v and the status %+v", busy.Size(), start, reported, status)
+				if reported[busy.ID()] != start || reported[quiet.ID()] != 1 ||
+					status.DroppedRecords != uint64(start+1) || status.Refusals > 0 || busy.Size() < 5<<20 {
+					t.Errorf("the busy log has %d bytes from %d, with the reports %v and the status %+v",
+						busy.Size(), start, reported, status)
 				}
 				s = crash(t, s)
 				wantLog(t, s.Log(kept.ID()), precious)

@@ -136,7 +136,9 @@ func TestOneDurableWriteCommitsAThousandPartitions(t *testing.T) {
 			last = must(l.Append(randomBatches(1, 1, 100)[0], 1000))
 		}
 		ok(t, s.Wait(t.Context(), last.Seq))
-		if after := disk.Stats(); after.Writes-before.Writes != 1 || after.DurableWrites-before.DurableWrites != 1 || after.Syncs != before.Syncs {
+		after := disk.Stats()
+		if after.Writes-before.Writes != 1 || after.DurableWrites-before.DurableWrites != 1 ||
+			after.Syncs != before.Syncs {
 			t.Errorf("the disk went from %+v to %+v", before, after)
 		}
 	})
@@ -171,7 +173,8 @@ func TestAnIdleStoreWritesAndHoldsNothing(t *testing.T) {
 		time.Sleep(time.Hour)
 		synctest.Wait()
 		if disk.Steps() != steps || disk.OpenFiles() != journalFiles || l.log.Active().Tail.Start() != l.Size() {
-			t.Errorf("%d more writes, %d open files, and memory from byte %d of %d", disk.Steps()-steps, disk.OpenFiles()-journalFiles, l.log.Active().Tail.Start(), l.Size())
+			t.Errorf("%d more writes, %d open files, and memory from byte %d of %d",
+				disk.Steps()-steps, disk.OpenFiles()-journalFiles, l.log.Active().Tail.Start(), l.Size())
 		}
 		batches = append(batches, randomBatches(2, 1, 100)...)
 		write(t, l, batches[10])
@@ -234,8 +237,10 @@ func TestAsyncLogsCommitWithinTheWindowAndRaiseTheirEpochAfterACrash(t *testing.
 		s = reopen(t, s)
 		configure()
 		end := batches[0].LastOffset() + 1
-		if epoch, at := s.Log(async).EpochEnd(0); s.Log(async).Bounds().Epoch != 1 || s.Log(sync).Bounds().Epoch != 0 || epoch != 0 || at != end {
-			t.Errorf("bounds are %+v and %+v, and epoch %d ends at %d", s.Log(async).Bounds(), s.Log(sync).Bounds(), epoch, at)
+		epoch, at := s.Log(async).EpochEnd(0)
+		if s.Log(async).Bounds().Epoch != 1 || s.Log(sync).Bounds().Epoch != 0 || epoch != 0 || at != end {
+			t.Errorf("bounds are %+v and %+v, and epoch %d ends at %d",
+				s.Log(async).Bounds(), s.Log(sync).Bounds(), epoch, at)
 		}
 	})
 }
@@ -264,7 +269,8 @@ func TestIdempotence(t *testing.T) {
 		{2, 0, 0, 8, nil},
 		{2, 0, math.MaxInt32, 7, nil},
 	} {
-		got, err := l.Append(fromProducer(protocol.NewBatch(1, protocol.Record{}), step.id, step.epoch, step.sequence), 1000)
+		got, err := l.Append(fromProducer(protocol.NewBatch(1, protocol.Record{}), step.id, step.epoch, step.sequence),
+			1000)
 		if !errors.Is(err, step.err) || got.Offset != step.offset {
 			t.Errorf("step %d: offset %d and error %v, want %d and %v", i, got.Offset, err, step.offset, step.err)
 		}
@@ -332,7 +338,8 @@ func TestAFailedWriteEndsAcknowledgementsAndThenOnlyReadsAreServed(t *testing.T)
 	}
 	<-s.Failed()
 	disk.Intercept(nil)
-	if _, again := l.Append(batches[4], 1000); !errors.Is(err, kerr.KafkaStorageError) || !errors.Is(again, kerr.KafkaStorageError) {
+	_, again := l.Append(batches[4], 1000)
+	if !errors.Is(err, kerr.KafkaStorageError) || !errors.Is(again, kerr.KafkaStorageError) {
 		t.Fatalf("the writes got %v and %v", err, again)
 	}
 	if err := s.Close(); !errors.Is(err, syscall.EIO) {
@@ -342,7 +349,8 @@ func TestAFailedWriteEndsAcknowledgementsAndThenOnlyReadsAreServed(t *testing.T)
 	disk = disk.Reboot()
 	disk.Intercept(broken)
 	s = open(t, roomy(disk))
-	if got := must(consume(s.Log(l.ID()), 1<<20)); !errors.Is(s.Err(), syscall.EIO) || !bytes.HasPrefix(got, join(batches[:3])) {
+	got := must(consume(s.Log(l.ID()), 1<<20))
+	if !errors.Is(s.Err(), syscall.EIO) || !bytes.HasPrefix(got, join(batches[:3])) {
 		t.Errorf("the store says %v, and serves %d bytes", s.Err(), len(got))
 	}
 }

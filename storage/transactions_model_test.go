@@ -98,7 +98,8 @@ func checkIsolation(l *Log, written []protocol.Batch) error {
 		}
 		want := slices.DeleteFunc(slices.Clone(visible), func(b protocol.Batch) bool { return b.LastOffset() < from })
 		if !bytes.Equal(join(got), join(want)) {
-			return fmt.Errorf("from offset %d, read_committed shows %d batches that differ from the %d committed", from, len(got), len(want))
+			return fmt.Errorf("from offset %d, read_committed shows %d batches that differ from the %d committed",
+				from, len(got), len(want))
 		}
 	}
 	return nil

@@ -27,7 +27,9 @@ func end(t testing.TB, l *Log, markers ...protocol.Batch) {
 }
 
 // writeTransactions interleaves the transactions of several producers, and leaves some open.
-func writeTransactions(t testing.TB, l *Log, seed uint64, count int, next func(*rand.Rand) protocol.Batch) (written []protocol.Batch) {
+func writeTransactions(
+	t testing.TB, l *Log, seed uint64, count int, next func(*rand.Rand) protocol.Batch,
+) (written []protocol.Batch) {
 	t.Helper()
 	random := rand.New(rand.NewPCG(seed, 3))
 	sequences := map[int64]int32{}
@@ -97,7 +99,10 @@ func TestEpochsAndSequencesAroundMarkers(t *testing.T) {
 		{data(1, 2), kerr.OutOfOrderSequenceNumber, Producer{Epoch: 1, LastSequence: -1, TransactionStart: -1}},
 		{data(1, 0), nil, Producer{Epoch: 1, TransactionStart: 4}},
 		{abortMarker(1, 0), nil, Producer{Epoch: 1, TransactionStart: -1}},
-		{protocol.NewTransactionalBatch(1, 2, 1000, protocol.Record{}), nil, Producer{Epoch: 2, LastSequence: -1, TransactionStart: 6}},
+		{
+			protocol.NewTransactionalBatch(1, 2, 1000, protocol.Record{}), nil,
+			Producer{Epoch: 2, LastSequence: -1, TransactionStart: 6},
+		},
 	} {
 		var err error
 		if step.batch.BaseSequence() < 0 {
@@ -108,7 +113,8 @@ func TestEpochsAndSequencesAroundMarkers(t *testing.T) {
 		s = reopen(t, s)
 		l = s.Log(l.ID())
 		p := l.Producers()[0]
-		if got := (Producer{Epoch: p.Epoch, LastSequence: p.LastSequence, TransactionStart: p.TransactionStart}); !errors.Is(err, step.err) || got != step.want {
+		got := (Producer{Epoch: p.Epoch, LastSequence: p.LastSequence, TransactionStart: p.TransactionStart})
+		if !errors.Is(err, step.err) || got != step.want {
 			t.Errorf("step %d: %+v and error %v, want %+v and %v", i, got, err, step.want, step.err)
 		}
 	}
@@ -119,7 +125,8 @@ func TestAnOpenTransactionKeepsItsProducerAndItsRecords(t *testing.T) {
 		disk := memdisk.New(1)
 		options := eager(disk)
 		options.ProducerExpiry, options.ProducerExpiryInterval = time.Minute, time.Second
-		l := create(t, open(t, options), LogConfig{SegmentBytes: 100, Delete: true, RetentionBytes: 0, RetentionMillis: 1000})
+		l := create(t, open(t, options),
+			LogConfig{SegmentBytes: 100, Delete: true, RetentionBytes: 0, RetentionMillis: 1000})
 		write(t, l, keyed("a", "1"), inTransaction(keyed("b", "1"), 1, 0, 0), keyed("c", "1"))
 		time.Sleep(2 * time.Minute)
 		wantListing(t, l, "1:b=1 2:c=1")
@@ -146,7 +153,8 @@ func TestAbortsGrowNeitherMemoryNorCheckpoints(t *testing.T) {
 	if err := checkIsolation(l, written); err != nil || warnings.Len() > 0 {
 		t.Fatal(err, warnings.String())
 	}
-	if state, stored := len(l.log.AppendState(nil)), len(must(disk.ReadFile(l.log.Active().AbortsName()))); state > 2000 || stored < 30_000 {
+	state, stored := len(l.log.AppendState(nil)), len(must(disk.ReadFile(l.log.Active().AbortsName())))
+	if state > 2000 || stored < 30_000 {
 		t.Errorf("the checkpoint has %d bytes of the log, and the side file %d", state, stored)
 	}
 }
@@ -186,7 +194,8 @@ func TestAbortsThatCannotBeRebuiltAreAnErrorAndNotAGap(t *testing.T) {
 	ok(t, s.Close())
 	ok(t, disk.Remove(l.log.Segments[1].AbortsName()))
 	flip(t, disk, l.log.Segments[1].Name, 70)
-	if got, err := consumeCommitted(open(t, roomy(disk)).Log(l.ID()), 0, 1000); !errors.Is(err, kerr.KafkaStorageError) || len(got) > 0 {
+	got, err := consumeCommitted(open(t, roomy(disk)).Log(l.ID()), 0, 1000)
+	if !errors.Is(err, kerr.KafkaStorageError) || len(got) > 0 {
 		t.Errorf("got %d batches and %v", len(got), err)
 	}
 }
@@ -236,7 +245,8 @@ func TestTheWidestTransactionEndsInOneCommitOnAFullDisk(t *testing.T) {
 func TestReadCommittedAllocatesNothingWithoutAborts(t *testing.T) {
 	l := create(t, open(t, roomy(memdisk.New(1))), LogConfig{})
 	write(t, l, randomBatches(1, 3, 100)...)
-	if allocations := testing.AllocsPerRun(100, func() { must(l.ReadCommitted(0, 1<<20, true)).Records.Release() }); allocations != 0 {
+	allocations := testing.AllocsPerRun(100, func() { must(l.ReadCommitted(0, 1<<20, true)).Records.Release() })
+	if allocations != 0 {
 		t.Errorf("%v allocations for each read", allocations)
 	}
 }

@@ -57,7 +57,8 @@ func generationOf(l *Log) int64 {
 
 func TestARecordWithAnUnbelievableTimeAgesFromItsArrival(t *testing.T) {
 	present := time.Date(2040, time.June, 1, 0, 0, 0, 0, time.UTC)
-	now, hour := present.UnixMilli(), LogConfig{Delete: true, RetentionBytes: -1, RetentionMillis: time.Hour.Milliseconds()}
+	now := present.UnixMilli()
+	hour := LogConfig{Delete: true, RetentionBytes: -1, RetentionMillis: time.Hour.Milliseconds()}
 	old, ancient := present.Add(-59*time.Minute).UnixMilli(), present.AddDate(-11, 0, 0).UnixMilli()
 	for name, c := range map[string]struct {
 		batches [][]int64

@@ -125,7 +125,8 @@ func TestRecordsAreCheckedAgainBeforeTheyLeave(t *testing.T) {
 				rotCached(t, s.options.FS, l.log.Active().Name, len(join(batches[:80]))+70)
 				time.Sleep(2 * checkLifetime)
 				got, err := send(t, &rotten)
-				if !errors.Is(err, kerr.KafkaStorageError) || way == "sendfile" && !bytes.HasPrefix(join(batches), got) {
+				if !errors.Is(err, kerr.KafkaStorageError) ||
+					way == "sendfile" && !bytes.HasPrefix(join(batches), got) {
 					t.Errorf("damaged records gave %d bytes and %v", len(got), err)
 				}
 			})
@@ -166,7 +167,8 @@ func TestASegmentIsUnmendedWhileItsReadsFail(t *testing.T) {
 				})
 				_, err := consume(s.Log(l.ID()), 1<<20)
 				time.Sleep(5 * time.Minute)
-				if causes := s.Suspects(); err == nil || len(causes) != 1 || !strings.Contains(causes[0], cause.Error()) {
+				causes := s.Suspects()
+				if err == nil || len(causes) != 1 || !strings.Contains(causes[0], cause.Error()) {
 					t.Errorf("%v of %s: the read gave %v, and the causes are %q", cause, suffix, err, causes)
 				}
 				disk.Intercept(nil)

@@ -24,7 +24,9 @@ func TestAWaitingReaderStartsTheCommitOfAnAsyncLog(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := open(t, roomy(memdisk.New(1)))
-				l, other, w := create(t, s, LogConfig{Async: true}), create(t, s, LogConfig{Async: true}), s.NewWatcher()
+				l := create(t, s, LogConfig{Async: true})
+				other := create(t, s, LogConfig{Async: true})
+				w := s.NewWatcher()
 				write(t, l, sizedBatch(1))
 				s.Tune(Tuning{CommitDelay: c.commitDelay})
 				if c.before {

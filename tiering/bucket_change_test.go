@@ -22,7 +22,9 @@ func TestRetentionWaitsForTheBucketThatIsConfigured(t *testing.T) {
 	for name, kept := range map[string]bool{"edge": false, "another": true} {
 		inWorld(t, 1, func(w *world) {
 			b := w.newBox()
-			id := b.create(storage.LogConfig{Delete: true, RetentionMillis: time.Hour.Milliseconds(), RetentionBytes: -1})
+			id := b.create(storage.LogConfig{
+				Delete: true, RetentionMillis: time.Hour.Milliseconds(), RetentionBytes: -1,
+			})
 			written := b.write(id, 3, 100)
 			ok(t, b.round())
 
@@ -47,7 +49,8 @@ func TestNothingCountsAsUploadedToAPrefixThatHasLostItsManifests(t *testing.T) {
 
 		b = b.restartWith("edge", membucket.New())
 		wantMention(t, b.round(), "lacks")
-		if tiers := b.store.Log(id).Tiers(); tiers.PendingBytes != tiers.LocalBytes || tiers.TieredEnd != tiers.LocalStart {
+		tiers := b.store.Log(id).Tiers()
+		if tiers.PendingBytes != tiers.LocalBytes || tiers.TieredEnd != tiers.LocalStart {
 			t.Errorf("the disk may give up the only copy of its records: %+v", tiers)
 		}
 		b.restartWith("edge", first).wantSite(map[storage.LogID][]byte{id: written})

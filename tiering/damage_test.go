@@ -74,7 +74,8 @@ func TestCorruptionInTheBucketCostsOnlyItsBatch(t *testing.T) {
 		}
 		time.Sleep(2 * time.Minute)
 		got := split(must(b.consume(id)))
-		if got[1].Count() != 0 || !bytes.Equal(slices.Concat(slices.Delete(got, 1, 2)...), slices.Concat(slices.Delete(written, 1, 2)...)) {
+		if got[1].Count() != 0 ||
+			!bytes.Equal(slices.Concat(slices.Delete(got, 1, 2)...), slices.Concat(slices.Delete(written, 1, 2)...)) {
 			w.Fatal("the log is not what was written, less one batch")
 		}
 	})

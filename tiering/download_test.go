@@ -69,7 +69,8 @@ func TestRestoredRecordsComeBackNewestFirstUnderTheCap(t *testing.T) {
 		sent := w.bucket.Stats().BytesSent
 		b.settle()
 		kept := b.store.Log(tight).Tiers()
-		if again := w.bucket.Stats().BytesSent - sent; again > 10_000 || kept.LocalBytes > 600_000 || kept.LocalStart != 48 {
+		again := w.bucket.Stats().BytesSent - sent
+		if again > 10_000 || kept.LocalBytes > 600_000 || kept.LocalStart != 48 {
 			t.Errorf("%d bytes were uploaded again, and the bounded log has %+v", again, kept)
 		}
 		b = b.powerCut()
@@ -94,7 +95,8 @@ func TestADownloadLeavesAQuarterOfTheDiskFree(t *testing.T) {
 		total, free, err := b.store.Space()
 		ok(t, err)
 		status := r.Status()
-		if status.DoneBytes == 0 || status.NoRoomBytes == 0 || free < total/5 || w.bucket.Stats().BytesReceived != received {
+		if status.DoneBytes == 0 || status.NoRoomBytes == 0 || free < total/5 ||
+			w.bucket.Stats().BytesReceived != received {
 			t.Fatalf("the status is %+v, with %d of %d bytes free", status, free, total)
 		}
 		b.wantLog(id, written)

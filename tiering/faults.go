@@ -180,7 +180,9 @@ func (t *Tier) beyondRepair(faults []audit.Fault) (ids []storage.SegmentID) {
 }
 
 // rebuildSegment rewrites a segment without what the bucket has lost, and uploads the result.
-func (t *Tier) rebuildSegment(ctx context.Context, now time.Time, id storage.SegmentID, accept bool) ([]storage.OffsetRange, error) {
+func (t *Tier) rebuildSegment(
+	ctx context.Context, now time.Time, id storage.SegmentID, accept bool,
+) ([]storage.OffsetRange, error) {
 	t.rebuilding.Lock()
 	defer t.rebuilding.Unlock()
 	var lost []storage.OffsetRange
@@ -246,7 +248,8 @@ func (t *Tier) giveUpRemote(ctx context.Context, now time.Time, chosen func(stor
 	var accepted []logGap
 	for _, id := range slices.Sorted(maps.Keys(lost)) {
 		for _, offsets := range lost[id] {
-			accepted = append(accepted, logGap{Log: id, OffsetRange: offsets, Reason: "the bucket had lost its manifests"})
+			accepted = append(accepted,
+				logGap{Log: id, OffsetRange: offsets, Reason: "the bucket had lost its manifests"})
 		}
 	}
 	if err != nil || t.store.Tier().HasRemote() {

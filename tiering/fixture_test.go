@@ -77,7 +77,10 @@ type world struct {
 // inWorld runs a test in a bubble, where storage's own timers take no time.
 func inWorld(t *testing.T, seed uint64, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, bucket: membucket.New(), random: rand.New(rand.NewPCG(seed, 7)), now: time.Now(), configs: map[storage.LogID]storage.LogConfig{}}
+		w := &world{
+			T: t, bucket: membucket.New(), random: rand.New(rand.NewPCG(seed, 7)), now: time.Now(),
+			configs: map[storage.LogID]storage.LogConfig{},
+		}
 		w.site, w.noise = bucket.Within(w.bucket, siteName+"/"), make([]byte, 128<<10)
 		_, _ = rand.NewChaCha8([32]byte{byte(seed)}).Read(w.noise)
 		test(w)
@@ -104,7 +107,8 @@ func (w *world) newClient() *Client {
 func (w *world) openBox(disk *memdisk.Disk, client *Client, origin storage.Origin) *box {
 	b := &box{world: w, disk: disk, client: client}
 	b.store = must(storage.Open(storage.Options{
-		FS: disk, Remote: client.Remote(), Origin: origin, JournalBytes: 2 << 20, TailBytes: 2 << 20, Tuning: storage.Tuning{RetentionInterval: time.Minute},
+		FS: disk, Remote: client.Remote(), Origin: origin, JournalBytes: 2 << 20, TailBytes: 2 << 20,
+		Tuning: storage.Tuning{RetentionInterval: time.Minute},
 	}))
 	w.Cleanup(b.stop)
 	return b
@@ -223,7 +227,9 @@ func (b *box) settle() {
 }
 
 // fetch reads as a consumer does, waiting to be woken while the bucket sends.
-func (b *box) fetch(id storage.LogID, offset int64, maxBytes int, committed bool) (data []byte, aborted []protocol.AbortedTransaction, err error) {
+func (b *box) fetch(
+	id storage.LogID, offset int64, maxBytes int, committed bool,
+) (data []byte, aborted []protocol.AbortedTransaction, err error) {
 	l, watcher := b.store.Log(id), b.store.NewWatcher()
 	read := l.Read
 	if committed {
@@ -309,7 +315,8 @@ func (w *world) storedBytes() (total int64) {
 	return total
 }
 
-// wantTidyBucket checks that the bucket holds what its newest manifest needs and no more, and that its accounts are right.
+// wantTidyBucket checks that the bucket holds what its newest manifest needs and no more, and that its accounts are
+// right.
 func (w *world) wantTidyBucket() {
 	w.Helper()
 	m, needed, live := w.head(), map[string]bool{}, map[extent.Object]int64{}

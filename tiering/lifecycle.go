@@ -40,5 +40,7 @@ func (t *Tier) watchRules(ctx context.Context) {
 func (c *Client) readRules(ctx context.Context, site string) (health.BucketRules, error) {
 	rules, err := c.s3.Rules(ctx, c.settings.PrefixFor(site))
 	keepsDeleted := rules.Versioned && !rules.ExpiresVersions
-	return health.BucketRules{KeepsDeleted: keepsDeleted, Unread: keepsDeleted && rules.Unread, Harmful: rules.Harmful}, err
+	return health.BucketRules{
+		KeepsDeleted: keepsDeleted, Unread: keepsDeleted && rules.Unread, Harmful: rules.Harmful,
+	}, err
 }

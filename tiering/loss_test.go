@@ -166,14 +166,17 @@ func TestAnyOneObjectCanBeLost(t *testing.T) {
 		for seed := range uint64(sized(6, 60)) {
 			inWorld(t, seed, func(w *world) {
 				b := w.newBox()
-				ids, written := []storage.LogID{b.create(config), b.create(config)}, map[storage.LogID][]protocol.Batch{}
+				ids := []storage.LogID{b.create(config), b.create(config)}
+				written := map[storage.LogID][]protocol.Batch{}
 				for round := range 36 {
 					written[ids[0]] = append(written[ids[0]], split(b.write(ids[0], 1, 3000))...)
 					written[ids[1]] = append(written[ids[1]], b.fill(ids[1], 1, []int{7, 7, 7, 7, 7, 60}[round%6])...)
 				}
 				b.settle()
 				keys := slices.Sorted(maps.Keys(w.contents()))
-				keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, extent.ObjectsFolder) })
+				keys = slices.DeleteFunc(keys, func(key string) bool {
+					return !strings.HasPrefix(key, extent.ObjectsFolder)
+				})
 				harms["deleted"](w, keys[w.random.IntN(len(keys))])
 				b = b.powerCut() // It forgets its pages.
 				ok(w, b.round())
@@ -190,7 +193,9 @@ func TestAnyOneObjectCanBeLost(t *testing.T) {
 					restored.wantAllBut(id, written[id], accepted)
 				}
 				for _, a := range accepted {
-					if !slices.ContainsFunc(gaps, func(g logGap) bool { return g.Log == a.Log && g.First <= a.First && a.Last <= g.Last }) {
+					if !slices.ContainsFunc(gaps, func(g logGap) bool {
+						return g.Log == a.Log && g.First <= a.First && a.Last <= g.Last
+					}) {
 						w.Fatalf("seed %d lost %v, but reported %v", seed, a, gaps)
 					}
 				}
@@ -259,7 +264,8 @@ func TestAnOutageProvesNothing(t *testing.T) {
 		_, verifyErr := b.tier.verify(w.Context(), w.now, noProgress)
 		_, acceptErr := b.tier.acceptGaps(w.Context(), w.now, anyLog, noProgress)
 		s := b.tier.Status()
-		if readErr == nil || !errors.Is(verifyErr, errOutage) || !errors.Is(acceptErr, errOutage) || !strings.Contains(s.ReadProblem, errOutage.Error()) {
+		if readErr == nil || !errors.Is(verifyErr, errOutage) || !errors.Is(acceptErr, errOutage) ||
+			!strings.Contains(s.ReadProblem, errOutage.Error()) {
 			w.Fatalf("got %v, %v, %v and %v", readErr, verifyErr, acceptErr, s.ReadProblem)
 		}
 		if s.Proof.Problem != "" || !provenAt(s).IsZero() {
@@ -338,7 +344,8 @@ func TestTheScrubKeepsToItsBudgetAcrossRestarts(t *testing.T) {
 			requests, received = requests+w.requests()-requestsBefore, received+w.bucket.Stats().BytesReceived-before
 		}
 		w.Logf("a day's scrubs took %d requests and %d bytes", requests, received)
-		if age := w.now.Sub(provenAt(b.tier.Status())); age > 9*time.Hour || received > int64(day/interval)*intervalBudget {
+		age := w.now.Sub(provenAt(b.tier.Status()))
+		if age > 9*time.Hour || received > int64(day/interval)*intervalBudget {
 			w.Fatalf("the last proof is %v old", age)
 		}
 	})

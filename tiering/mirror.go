@@ -36,7 +36,8 @@ func (t *Tier) openMirror(site string, showTopics func(context.Context, *storage
 		return err
 	}
 	if site = cmp.Or(site, note.Site); note.Site != "" && site != note.Site {
-		return fmt.Errorf("it holds the group offsets of a read-only broker for the site %s: choose another directory for %s", note.Site, site)
+		return fmt.Errorf("it holds the group offsets of a read-only broker for the site %s: "+
+			"choose another directory for %s", note.Site, site)
 	}
 	t.last.site = site
 	t.mirror = &mirror{site: site, note: note, showTopics: showTopics, head: &manifest.Manifest{}}
@@ -84,7 +85,8 @@ func (t *Tier) loadNewest(ctx context.Context) (err error) {
 	}
 	if len(numbers) == 0 {
 		m.head = &manifest.Manifest{}
-		return fmt.Errorf("there is no manifest under the prefix %q; `skerry restore --list` shows the sites in the bucket", prefix)
+		return fmt.Errorf("there is no manifest under the prefix %q; "+
+			"`skerry restore --list` shows the sites in the bucket", prefix)
 	}
 	if newest := slices.Max(numbers); newest != m.head.Number {
 		head, err := manifest.Load(ctx, site, newest, m.head)

@@ -102,8 +102,11 @@ func (b *box) wantModel(m model) {
 	}
 	for i := 0; i < 5 && len(kept) > 0; i++ {
 		target := kept[b.random.IntN(len(kept))]
-		want := kept[slices.IndexFunc(kept, func(batch protocol.Batch) bool { return batch.MaxTimestamp() >= target.MaxTimestamp() })]
-		if match, _, err := b.store.Log(m.events).FindByTime(target.MaxTimestamp()); err != nil || match.Offset != want.BaseOffset() {
+		want := kept[slices.IndexFunc(kept, func(batch protocol.Batch) bool {
+			return batch.MaxTimestamp() >= target.MaxTimestamp()
+		})]
+		if match, _, err := b.store.Log(m.events).FindByTime(target.MaxTimestamp()); err != nil ||
+			match.Offset != want.BaseOffset() {
 			b.Fatalf("a seek by time gave %+v, %v; want offset %d", match, err, want.BaseOffset())
 		}
 		if data, _, err := b.fetch(m.events, target.BaseOffset(), 1, false); !bytes.Equal(data, target) {

@@ -17,7 +17,9 @@ var notesAtLimits = rapid.Custom(func(t *rapid.T) writer.Note {
 	numbers := rapid.SampledFrom([]int64{0, 1, -1, 1<<53 + 1, math.MaxInt64, math.MinInt64})
 	number := func() int64 { return numbers.Draw(t, "number") }
 	count := func() int { return rapid.SampledFrom([]int{1, 64, 65, 32_767, 32_768, 65_536}).Draw(t, "count") }
-	suspect := storage.StreamRange{Segment: storage.SegmentID{Base: number(), Born: number()}, From: number(), To: number()}
+	suspect := storage.StreamRange{
+		Segment: storage.SegmentID{Base: number(), Born: number()}, From: number(), To: number(),
+	}
 	return writer.Note{
 		Site: strings.Repeat("s", count()), Number: number(), Writer: math.MaxUint32, Reaches: number(),
 		Tried: slices.Repeat([]uint32{math.MaxUint32}, min(count(), 65)),

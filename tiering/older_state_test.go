@@ -41,7 +41,8 @@ func TestANewestManifestThatIsLostWhileTheBoxIsOffIsReportedAtOnce(t *testing.T)
 		ok(w, b.round())
 		ok(w, b.tier.scrubIfDue(w.Context(), w.now))
 		if len(b.tier.faults()) == 0 {
-			w.Fatalf("nothing is reported, and the disk has only the offsets from %d", b.store.Log(id).Tiers().LocalStart)
+			w.Fatalf("nothing is reported, and the disk has only the offsets from %d",
+				b.store.Log(id).Tiers().LocalStart)
 		}
 	})
 }

@@ -36,8 +36,11 @@ func TestARestoreFencesTheOldBox(t *testing.T) {
 				ok(t, old.round())
 				lastID := old.powerCut()
 				b := w.restore()
-				if epoch := b.store.Log(id).Bounds().Epoch; b.store.NewID() <= lastID.store.NewID() || epoch < 1000 || b.store.ClusterID() != old.store.ClusterID() {
-					t.Fatalf("the new box has the id %x, the epoch %d and the cluster id %s", b.store.NewID(), epoch, b.store.ClusterID())
+				epoch := b.store.Log(id).Bounds().Epoch
+				if b.store.NewID() <= lastID.store.NewID() || epoch < 1000 ||
+					b.store.ClusterID() != old.store.ClusterID() {
+					t.Fatalf("the new box has the id %x, the epoch %d and the cluster id %s",
+						b.store.NewID(), epoch, b.store.ClusterID())
 				}
 				for range roundsAway {
 					written = append(written, b.write(id, 1, 100)...)
@@ -175,7 +178,8 @@ func TestChoosingASite(t *testing.T) {
 		wantMention(t, err, "holds 2 sites")
 		_, err = w.newClient().Claim(w.Context(), "south-1")
 		wantMention(t, err, "nothing to restore")
-		if claim := must(w.newClient().Claim(w.Context(), other.store.ClusterID())); claim.Origin.ClusterID != other.store.ClusterID() || !claim.Reaches.Equal(w.now) {
+		claim := must(w.newClient().Claim(w.Context(), other.store.ClusterID()))
+		if claim.Origin.ClusterID != other.store.ClusterID() || !claim.Reaches.Equal(w.now) {
 			t.Fatalf("claimed %+v", claim)
 		}
 	})

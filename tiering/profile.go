@@ -41,13 +41,16 @@ func (t *Tier) storeProfile(ctx context.Context, now time.Time) {
 		p.stored = siteProfile{} // Another owner may store its own.
 		return
 	}
-	current := siteProfile{Version: profileVersion, ACLs: p.acls, UploadIntervalMillis: t.client.uploadInterval().Milliseconds()}
+	current := siteProfile{
+		Version: profileVersion, ACLs: p.acls, UploadIntervalMillis: t.client.uploadInterval().Milliseconds(),
+	}
 	if current == p.stored {
 		return
 	}
 	encoded, _ := json.Marshal(current) // None of its types can fail.
 	if err := t.client.bucket.Put(ctx, t.writer.Prefix+profileKey, encoded); err != nil {
-		t.logRateLimited(ctx, now, slog.LevelWarn, "cannot store the site's profile in the bucket; it will be tried again", err)
+		t.logRateLimited(ctx, now, slog.LevelWarn,
+			"cannot store the site's profile in the bucket; it will be tried again", err)
 		return
 	}
 	p.stored = current

@@ -94,7 +94,8 @@ func TestABacklogInTheBucketIsMeasuredWithoutIt(t *testing.T) {
 		if !found || l.Tiers().LocalStart != 100 || w.requests() != requests {
 			t.Fatalf("found %t, %v, with %d requests, in %+v", found, err, w.requests()-requests, l.Tiers())
 		}
-		if size, waited, _ := l.Backlog(first, b.store.Clock().Read()); size != int64(len(written))*3/4 || waited/1000 != 75 {
+		size, waited, _ := l.Backlog(first, b.store.Clock().Read())
+		if size != int64(len(written))*3/4 || waited/1000 != 75 {
 			t.Errorf("three quarters of %d bytes and 100 s are %d bytes and %d ms", len(written), size, waited)
 		}
 		if _, found, err := l.FirstUnread(99); found || err == nil {
@@ -111,7 +112,8 @@ func TestABacklogKeepsItsSizeWhenItsStartLeavesTheDisk(t *testing.T) {
 		unread, l := b.write(id, 50, 30_000), b.store.Log(id)
 		first, _, err := l.FirstUnread(12)
 		ok(t, errors.Join(err, b.round()))
-		if size, _, _ := l.Backlog(first, b.store.Clock().Read()); size != int64(len(unread)) || l.Tiers().LocalStart <= 12 {
+		size, _, _ := l.Backlog(first, b.store.Clock().Read())
+		if size != int64(len(unread)) || l.Tiers().LocalStart <= 12 {
 			t.Errorf("a backlog of %d bytes has %d in %+v", len(unread), size, l.Tiers())
 		}
 	})
@@ -130,7 +132,8 @@ func TestAHugeBatchDoesNotDisplaceTheIndexThatLeadsToIt(t *testing.T) {
 		segment, woken := w.head().SegmentIDs()[0], make(wakeUps, 1)
 		streams := w.head().Segment(segment).Streams
 		read := func(stream storage.Stream) error {
-			return b.client.Remote().ReadAt(storage.RemoteFile{Segment: segment, Stream: stream}, make([]byte, streams[stream].Span()), 0, woken)
+			return b.client.Remote().ReadAt(storage.RemoteFile{Segment: segment, Stream: stream},
+				make([]byte, streams[stream].Span()), 0, woken)
 		}
 		for read(storage.IndexStream) != nil || read(storage.DataStream) != nil {
 			select {

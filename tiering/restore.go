@@ -54,7 +54,8 @@ func (c *Client) claim(ctx context.Context, site string, take claimer) (*Claim, 
 	claim := &Claim{Site: site, Origin: storage.Origin{ClusterID: m.ClusterID, Boot: m.Boot}, manifest: m}
 	claim.Reaches = time.UnixMilli(m.Reaches)
 	// The claim's own manifest has no objects, so any objects from its number on are the old box's.
-	later, err := bucket.Within(c.bucket, options.Prefix).List(ctx, extent.ObjectsFolder, extent.Object{Manifest: m.Number}.Prefix(0))
+	later, err := bucket.Within(c.bucket, options.Prefix).
+		List(ctx, extent.ObjectsFolder, extent.Object{Manifest: m.Number}.Prefix(0))
 	for _, object := range later {
 		claim.UnpublishedBytes += object.Size
 	}

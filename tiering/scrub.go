@@ -111,7 +111,8 @@ func (t *Tier) scrubIfDue(ctx context.Context, now time.Time) error {
 	due := t.last.manifest > 0 && t.findings.due(now, t.client.uploadInterval())
 	due = due && (t.writer != nil || t.findings.requested) && !errors.Is(t.last.failure, writer.ErrFenced)
 	working := t.last.failure == nil
-	due = due || working && t.findings.manifestProblem != "" && now.Sub(time.UnixMilli(t.findings.note.RanAt)) >= t.client.uploadInterval()
+	due = due || working && t.findings.manifestProblem != "" &&
+		now.Sub(time.UnixMilli(t.findings.note.RanAt)) >= t.client.uploadInterval()
 	repair := working && t.findings.repairFailed
 	t.mu.Unlock()
 	switch {

@@ -121,7 +121,8 @@ func (c *Client) chooseSite(ctx context.Context, wanted string) (string, error) 
 	case len(sites) == 0:
 		return "", fmt.Errorf("the bucket %s holds no site under the prefix %q", c.settings.Bucket, c.settings.Prefix)
 	case len(sites) > 1:
-		return "", fmt.Errorf("the bucket %s holds %d sites: choose one with --site; `skerry restore --list` shows them", c.settings.Bucket, len(sites))
+		return "", fmt.Errorf("the bucket %s holds %d sites: choose one with --site; "+
+			"`skerry restore --list` shows them", c.settings.Bucket, len(sites))
 	}
 	return sites[0].Name, nil
 }

@@ -38,7 +38,9 @@ func TestAFullDiskGivesUpLocalCopiesBeforeAnyRecord(t *testing.T) {
 }
 
 func TestDroppingInAnOutageKeepsWhatTheBucketHolds(t *testing.T) {
-	for name, config := range map[string]storage.LogConfig{"whole": {DropOldest: true}, "partly evicted": {DropOldest: true, LocalBytes: 512 << 10}} {
+	for name, config := range map[string]storage.LogConfig{
+		"whole": {DropOldest: true}, "partly evicted": {DropOldest: true, LocalBytes: 512 << 10},
+	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, 2, func(w *world) {
 				b := w.newSmallBox()
@@ -61,7 +63,9 @@ func TestDroppingInAnOutageKeepsWhatTheBucketHolds(t *testing.T) {
 					all, err := box.consume(id)
 					ok(w, err)
 					// The last segment that was uploaded may have gone on to take more.
-					if kept := uint64(len(split(all))); dropped == 0 || kept+dropped != 333 || !bytes.HasPrefix(all, uploaded[:len(uploaded)/2]) || !bytes.HasSuffix(all, newest) {
+					kept := uint64(len(split(all)))
+					if dropped == 0 || kept+dropped != 333 || !bytes.HasPrefix(all, uploaded[:len(uploaded)/2]) ||
+						!bytes.HasSuffix(all, newest) {
 						w.Errorf("%d records were kept and %d dropped", kept, dropped)
 					}
 				}

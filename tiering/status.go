@@ -114,7 +114,8 @@ func (t *Tier) report(ctx context.Context, now time.Time, manifest int64, reache
 	} else if before.failure == nil {
 		t.last.failingSince = now
 	}
-	if s3.Cause(err) != s3.Cause(before.failure) || errors.Is(err, writer.ErrFenced) && !errors.Is(before.failure, writer.ErrFenced) {
+	if s3.Cause(err) != s3.Cause(before.failure) ||
+		errors.Is(err, writer.ErrFenced) && !errors.Is(before.failure, writer.ErrFenced) {
 		t.warnings.Reset()
 	}
 	t.mu.Unlock()
@@ -124,7 +125,8 @@ func (t *Tier) report(ctx context.Context, now time.Time, manifest int64, reache
 	case err != nil && t.mirror != nil:
 		t.logRateLimited(ctx, now, slog.LevelWarn, "cannot follow the site in the bucket; it will be tried again", err)
 	case err != nil:
-		t.logRateLimited(ctx, now, slog.LevelWarn, "cannot use the bucket; nothing is lost, and it will be tried again", err)
+		t.logRateLimited(ctx, now, slog.LevelWarn,
+			"cannot use the bucket; nothing is lost, and it will be tried again", err)
 	case before.failure != nil:
 		t.log.Info("the bucket works again", "after", now.Sub(before.failingSince).Round(time.Second))
 	}

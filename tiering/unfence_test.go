@@ -51,12 +51,14 @@ func TestAFencedBoxTakesItsSiteBack(t *testing.T) {
 				wantMention(t, old.round(), "skerry unfence")
 				old = old.powerCut()
 
-				if result := must(old.unfence(false)); !result.WasFenced || len(result.Dropped)+len(result.Missing) > 0 {
+				result := must(old.unfence(false))
+				if !result.WasFenced || len(result.Dropped)+len(result.Missing) > 0 {
 					t.Fatalf("the result is %+v", result)
 				}
 				old = old.powerCut()
 				for id := range logs {
-					if ours, theirs := old.store.Log(id).Bounds().Epoch, spare.store.Log(id).Bounds().Epoch; ours <= theirs {
+					ours, theirs := old.store.Log(id).Bounds().Epoch, spare.store.Log(id).Bounds().Epoch
+					if ours <= theirs {
 						t.Errorf("the leader epoch is %d, and the spare's clients have seen %d", ours, theirs)
 					}
 					spare.wantRefused(id, "fenced")
@@ -97,7 +99,8 @@ func TestTakingASiteBackNeverMixesTheRecordsOfTwoBoxes(t *testing.T) {
 			work(old, w.random.IntN(8), logs)
 
 			before := w.head().Number
-			if result, err := old.unfence(false); !errors.Is(err, writer.ErrWouldDrop) || len(result.Dropped) != len(ids) {
+			if result, err := old.unfence(false); !errors.Is(err, writer.ErrWouldDrop) ||
+				len(result.Dropped) != len(ids) {
 				t.Fatalf("seed %d: without force: %+v, %v", seed, result, err)
 			}
 			if w.head().Number != before {

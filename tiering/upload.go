@@ -123,7 +123,8 @@ func (u *uploadLoop) work(ctx context.Context) (more bool, err error) {
 	garbage, err := u.writer.Collect(ctx, now)
 	if err != nil {
 		// Credentials that may not delete must not stop uploads, so the deletion waits for the next round.
-		u.logRateLimited(ctx, now, slog.LevelWarn, "cannot delete obsolete objects from the bucket; it will be tried again", err)
+		u.logRateLimited(ctx, now, slog.LevelWarn,
+			"cannot delete obsolete objects from the bucket; it will be tried again", err)
 	}
 	if more || garbage && err == nil {
 		return true, nil

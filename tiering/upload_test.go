@@ -20,14 +20,18 @@ func TestTheDiskKeepsItsBoundButOnlyForWhatIsConfirmed(t *testing.T) {
 		written := b.write(id, 100, 30_000)
 		wantMention(t, b.round(), errOutage.Error())
 		time.Sleep(2 * time.Hour)
-		if s := b.tier.Status(); b.segmentBytes() < len(written) || s.BacklogBytes != int64(len(written)) || s.BacklogSeconds < (2*time.Hour).Seconds() || s.Problem == "" {
+		s := b.tier.Status()
+		if b.segmentBytes() < len(written) || s.BacklogBytes != int64(len(written)) ||
+			s.BacklogSeconds < (2*time.Hour).Seconds() || s.Problem == "" {
 			t.Fatalf("after an outage longer than retention: %d bytes on the disk, and %+v", b.segmentBytes(), s)
 		}
 
 		b.store.Log(id).Hold("test", 0)
 		w.bucket.SetFault(nil)
 		ok(t, b.round())
-		if s := b.tier.Status(); b.segmentBytes() > 700<<10 || s.BacklogBytes != 0 || b.store.Log(id).Tiers().TieredBytes != int64(len(written)) || s.Problem != "" {
+		s = b.tier.Status()
+		if b.segmentBytes() > 700<<10 || s.BacklogBytes != 0 ||
+			b.store.Log(id).Tiers().TieredBytes != int64(len(written)) || s.Problem != "" {
 			t.Fatalf("after the upload: %d bytes on the disk, and %+v", b.segmentBytes(), s)
 		}
 		b.wantLog(id, written)
@@ -51,8 +55,10 @@ func TestLocalRetentionByTimeReachesTheActiveSegment(t *testing.T) {
 			written = append(written, b.write(id, 1, 100)...)
 			ok(t, b.round())
 		}
-		if tiers := b.store.Log(id).Tiers(); tiers.LocalStart != 40 || b.segmentBytes() > 0 || len(w.head().SegmentIDs()) != 1 {
-			t.Fatalf("%+v, %d bytes on the disk, and %d segments in the bucket", tiers, b.segmentBytes(), len(w.head().SegmentIDs()))
+		tiers := b.store.Log(id).Tiers()
+		if tiers.LocalStart != 40 || b.segmentBytes() > 0 || len(w.head().SegmentIDs()) != 1 {
+			t.Fatalf("%+v, %d bytes on the disk, and %d segments in the bucket",
+				tiers, b.segmentBytes(), len(w.head().SegmentIDs()))
 		}
 		b.wantLog(id, written)
 	})
@@ -133,7 +139,8 @@ func TestTurningTieringOffKeepsWhatOnlyTheBucketHas(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		b.settle()
 		if w.storedBytes() > 1000 || local == 0 || l.Bounds().Start != local {
-			t.Fatalf("%d bytes are left in the bucket, and the log starts at %d, not %d", w.storedBytes(), l.Bounds().Start, local)
+			t.Fatalf("%d bytes are left in the bucket, and the log starts at %d, not %d",
+				w.storedBytes(), l.Bounds().Start, local)
 		}
 		l.Configure(bounded)
 		b.settle()
@@ -177,19 +184,25 @@ func TestADayUploadsLittleMoreThanWasProduced(t *testing.T) {
 		const partitions, batchRecords = 6, 100
 		pause := time.Duration(sized(100, 1)) * time.Second * partitions * batchRecords / 200
 		b := w.newBox()
-		events := storage.LogConfig{LocalBytes: int64(sized(2, 100)) << 20, Delete: true, RetentionBytes: int64(sized(4, 100)) << 20, RetentionMillis: -1}
+		events := storage.LogConfig{
+			LocalBytes: int64(sized(2, 100)) << 20, Delete: true, RetentionBytes: int64(sized(4, 100)) << 20,
+			RetentionMillis: -1,
+		}
 		var ids []storage.LogID
 		for range partitions {
 			ids = append(ids, b.create(events))
 		}
-		offsets := b.create(storage.LogConfig{Internal: true, Compact: true, MinDirtyRatio: 0.5, SegmentBytes: int64(sized(64<<10, 8<<20))})
+		offsets := b.create(storage.LogConfig{
+			Internal: true, Compact: true, MinDirtyRatio: 0.5, SegmentBytes: int64(sized(64<<10, 8<<20)),
+		})
 		b.tier.Start()
 		var produced int64
 		for end := time.Now().Add(24 * time.Hour); time.Now().Before(end); time.Sleep(pause) {
 			b.apply(func(c *storage.Change) {
 				for _, id := range ids {
 					c.Append(b.store.Log(id), protocol.NewBatch(time.Now().UnixMilli(), w.record(500*batchRecords)))
-					c.Append(b.store.Log(offsets), protocol.NewBatch(time.Now().UnixMilli(), protocol.Record{Key: fmt.Append(nil, id), Value: w.noise[:50]}))
+					c.Append(b.store.Log(offsets), protocol.NewBatch(time.Now().UnixMilli(),
+						protocol.Record{Key: fmt.Append(nil, id), Value: w.noise[:50]}))
 					produced += 500 * batchRecords
 				}
 			})
@@ -197,7 +210,8 @@ func TestADayUploadsLittleMoreThanWasProduced(t *testing.T) {
 		time.Sleep(interval)
 		stats := w.bucket.Stats()
 		ratio := float64(stats.BytesSent) / float64(produced)
-		t.Logf("produced %d MB and uploaded %.3f times that, with PUT, GET, LIST, DELETE: %v", produced/1e6, ratio, stats.Requests)
+		t.Logf("produced %d MB and uploaded %.3f times that, with PUT, GET, LIST, DELETE: %v",
+			produced/1e6, ratio, stats.Requests)
 		if ratio > 1.2 || b.tier.Status().BacklogBytes > 0 || w.requests() > int64(sized(3000, 8000)) {
 			t.Fatalf("that is too much, or %d bytes are still pending", b.tier.Status().BacklogBytes)
 		}
@@ -249,8 +263,11 @@ func TestLongHistoryStaysCheapToStartAndRestore(t *testing.T) {
 		before := w.bucket.Stats()
 		restored := w.restore()
 		after := w.bucket.Stats()
-		segments, gets, bytes := len(w.head().SegmentIDs()), after.Requests[bucket.OpGet]-before.Requests[bucket.OpGet], after.BytesReceived-before.BytesReceived
-		t.Logf("%d early rolls made %d segments, which a restore reads with %d GETs of %d bytes", rounds, segments, gets, bytes)
+		segments := len(w.head().SegmentIDs())
+		gets := after.Requests[bucket.OpGet] - before.Requests[bucket.OpGet]
+		bytes := after.BytesReceived - before.BytesReceived
+		t.Logf("%d early rolls made %d segments, which a restore reads with %d GETs of %d bytes",
+			rounds, segments, gets, bytes)
 		if segments > 80 || gets > 13 || bytes > int64(sized(64, 256))<<10 {
 			t.Error("that is too much")
 		}

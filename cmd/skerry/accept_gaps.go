@@ -23,7 +23,8 @@ Each segment with a gap is downloaded and uploaded again, which needs room on th
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, topics []string) error {
 			var accepted []health.Unproven
-			if err := r.target.Act(cmd.Context(), "/api/accept-gaps", url.Values{"topic": topics}, nil, &accepted); err != nil {
+			err := r.target.Act(cmd.Context(), "/api/accept-gaps", url.Values{"topic": topics}, nil, &accepted)
+			if err != nil {
 				return err
 			}
 			return r.print(cmd, accepted, func(p *display.Page) { describeAccepted(p, accepted) })

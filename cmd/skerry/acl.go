@@ -15,7 +15,8 @@ import (
 
 func aclCommand() *cobra.Command {
 	r := new(remote)
-	cmd := parentCommand("acl", "List, add and delete the rules of who may do what", aclList(r), aclAdd(r), aclDelete(r))
+	cmd := parentCommand("acl", "List, add and delete the rules of who may do what", aclList(r), aclAdd(r),
+		aclDelete(r))
 	cmd.Aliases = []string{"acls"}
 	r.addTo(cmd, "print JSON")
 	return cmd
@@ -27,7 +28,8 @@ func aclList(r *remote) *cobra.Command {
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List the ACLs, stored and declared",
-		Long:    "List the ACLs, stored and declared. The flags select the ACLs that apply to a principal or a resource, by prefix and wildcard too.",
+		Long: "List the ACLs, stored and declared. " +
+			"The flags select the ACLs that apply to a principal or a resource, by prefix and wildcard too.",
 		Example: "  skerry acl list --principal pump-4 --topic readings",
 		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -40,7 +42,8 @@ func aclList(r *remote) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return r.printACLs(cmd, "", slices.DeleteFunc(entries, func(a acl.ACL) bool { return !appliesTo(a, spec) }))
+				return r.printACLs(cmd, "",
+					slices.DeleteFunc(entries, func(a acl.ACL) bool { return !appliesTo(a, spec) }))
 			})
 		},
 	}
@@ -60,7 +63,8 @@ func aclAdd(r *remote) *cobra.Command {
 		Use:     "add --principal USER (--allow|--deny) OPERATIONS RESOURCE-FLAGS...",
 		Aliases: []string{"create"},
 		Short:   "Allow or deny operations",
-		Long:    "Allow or deny operations. Each resource gets only the operations that apply to its type. A deny wins over any allow.",
+		Long: "Allow or deny operations. Each resource gets only the operations that apply to its type. " +
+			"A deny wins over any allow.",
 		Example: "  skerry acl add --principal pump-4 --allow write --topic-prefix readings.\n" +
 			"  skerry acl add --principal dashboard --allow read --topic '*' --group dashboard --host 10.0.0.0/24",
 		Args: argCount(0, 0),
@@ -89,8 +93,9 @@ func aclDelete(r *remote) *cobra.Command {
 		Use:        "delete --principal USER (--all | FLAGS OF add)",
 		SuggestFor: append([]string{"revoke"}, deleteSynonyms...),
 		Short:      "Delete the ACLs that the same flags would add, or all of a principal's",
-		Example:    "  skerry acl delete --principal pump-4 --allow write --topic-prefix readings.\n  skerry acl delete --principal pump-4 --all",
-		Args:       argCount(0, 0),
+		Example: "  skerry acl delete --principal pump-4 --allow write --topic-prefix readings.\n" +
+			"  skerry acl delete --principal pump-4 --all",
+		Args: argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			choose, err := flags.toDelete(all)
 			if err != nil {
@@ -138,7 +143,8 @@ func (r *remote) printACLs(cmd *cobra.Command, heading string, entries []acl.ACL
 		}
 		p.Row("PRINCIPAL", "HOST", "PERMISSION", "OPERATION", "RESOURCE", "NAME")
 		for _, a := range entries {
-			p.Row(a.Principal, a.Host, a.Permission, a.Operation, acl.Target{Resource: a.Resource, Pattern: a.Pattern}.Kind(), a.Name)
+			p.Row(a.Principal, a.Host, a.Permission, a.Operation,
+				acl.Target{Resource: a.Resource, Pattern: a.Pattern}.Kind(), a.Name)
 		}
 	})
 }

@@ -27,7 +27,8 @@ var shorthands = map[string]string{"topic": "t", "group": "g"}
 func (f *aclFlags) addSubjects(cmd *cobra.Command, r *remote, patterns ...acl.Pattern) {
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.principals, "principal", nil, "a user's `name`, User:CN=... for a certificate, or '*' for everyone (repeatable)")
+	flags.StringArrayVar(&f.principals, "principal", nil,
+		"a user's `name`, User:CN=... for a certificate, or '*' for everyone (repeatable)")
 	completeFlag(cmd, "principal", r.complete(unlimited, userNames))
 	f.names = map[acl.Target]*[]string{}
 	for _, kind := range acl.TargetKinds {
@@ -55,7 +56,8 @@ func (f *aclFlags) addAll(cmd *cobra.Command, r *remote) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.hosts, "host", nil, "only from this IP `address` or range (repeatable)")
 	completeFlag(cmd, "host", cobra.NoFileCompletions)
-	flags.StringArrayVar(&f.allow, "allow", nil, "the `operations` to allow, with commas: read, write, create, delete, alter, describe, describe-configs, alter-configs or all")
+	flags.StringArrayVar(&f.allow, "allow", nil, "the `operations` to allow, with commas: "+
+		"read, write, create, delete, alter, describe, describe-configs, alter-configs or all")
 	flags.StringArrayVar(&f.deny, "deny", nil, "the `operations` to deny, likewise")
 	choices := []string{acl.All.String()}
 	for _, op := range acl.Topic.Operations() {
@@ -124,6 +126,8 @@ func (f *aclFlags) toDelete(all bool) (func(context.Context, *client.Client) ([]
 	}
 	return func(ctx context.Context, c *client.Client) ([]acl.ACL, error) {
 		entries, err := c.ACLs(ctx)
-		return slices.DeleteFunc(entries, func(a acl.ACL) bool { return !slices.Contains(spec.Principals, a.Principal) }), err
+		return slices.DeleteFunc(entries, func(a acl.ACL) bool {
+			return !slices.Contains(spec.Principals, a.Principal)
+		}), err
 	}, err
 }

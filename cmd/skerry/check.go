@@ -50,7 +50,8 @@ upstream can be used. That fences nobody, and leaves nothing behind.`,
 				return err
 			}
 			for _, file := range c.ExposedFiles() {
-				cmd.PrintErrf("Warning: %s holds secrets, and every user of this box can read it.\n", display.Text(file))
+				cmd.PrintErrf("Warning: %s holds secrets, and every user of this box can read it.\n",
+					display.Text(file))
 			}
 			if connect {
 				return tryConnections(cmd, role.origin(&flags), !role.ignoreSiteACLs, quiet)

@@ -18,7 +18,8 @@ func tryConnections(cmd *cobra.Command, origin config.Origin, guardACLs, quiet b
 		return err
 	}
 	if len(trials) == 0 && !quiet {
-		fmt.Fprintln(cmd.OutOrStdout(), "There is no [tiering] or [[forward]] section, so there is nothing to connect to.")
+		fmt.Fprintln(cmd.OutOrStdout(),
+			"There is no [tiering] or [[forward]] section, so there is nothing to connect to.")
 	}
 	failed := 0
 	for _, trial := range trials {

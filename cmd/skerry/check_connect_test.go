@@ -44,5 +44,6 @@ func TestCheckConnect(t *testing.T) {
 	expect(`^error: .*without the site's ACLs`, "--read-only", "--listen", "0.0.0.0:1")
 	expect(`^$`, "--read-only", "--listen", "0.0.0.0:1", "--ignore-site-acls", "--quiet")
 	bucket.SetKeys("", "")
-	expect(`^Bucket .*: FAILED: .*AWS_ACCESS_KEY_ID.*\nForward hub: ok: .*\nerror: 1 of 2 connections failed`, "--connect")
+	expect(`^Bucket .*: FAILED: .*AWS_ACCESS_KEY_ID.*\nForward hub: ok: .*\nerror: 1 of 2 connections failed`,
+		"--connect")
 }

@@ -27,7 +27,8 @@ func (f *configFlags) addPathsTo(cmd *cobra.Command) {
 func (f *configFlags) addTo(cmd *cobra.Command) {
 	f.addPathsTo(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.overrides.Listen, "listen", "", "the `host:port` for Kafka clients, in place of the first listener's")
+	flags.StringVar(&f.overrides.Listen, "listen", "",
+		"the `host:port` for Kafka clients, in place of the first listener's")
 	flags.StringVar(&f.overrides.Admin, "admin", "", "the `host:port` for HTTP, or off, in place of the admin address")
 }
 

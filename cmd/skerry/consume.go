@@ -56,10 +56,12 @@ In a terminal, control characters are shown as escapes. In a pipe or a file, the
 	flags.StringVar(&from, "from", "earliest", "the `position` to start at: "+positionUsage)
 	flags.Int64VarP(&offset, "offset", "o", 0, "start at the offset of this `number`, in one partition")
 	flags.Int32VarP(&o.Partition, "partition", "p", 0, "read only the partition of this `number`")
-	flags.StringVarP(&o.Group, "group", "g", "", "start at this `group`'s offsets where it has any, and commit what is printed")
+	flags.StringVarP(&o.Group, "group", "g", "",
+		"start at this `group`'s offsets where it has any, and commit what is printed")
 	flags.BoolVarP(&o.Follow, "follow", "f", false, "wait for new records at the end, as --from latest does")
 	flags.IntVarP(&o.Count, "count", "n", 0, "stop after this `number` of records")
-	flags.VarP((*separatorValue)(&o.KeySeparator), "key-separator", "K", `print the key, and this, before each value; \t is a tab`)
+	flags.VarP((*separatorValue)(&o.KeySeparator), "key-separator", "K",
+		`print the key, and this, before each value; \t is a tab`)
 	flags.BoolVar(&o.Raw, "raw", false, "add no newline after each value")
 	completeFlag(cmd, "from", oneOf("earliest", "latest"))
 	completeFlag(cmd, "group", r.completeGroups(unlimited))

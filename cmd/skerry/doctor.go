@@ -61,7 +61,8 @@ a critical finding, and 1 if it could not check.`,
 	}
 	r.addAdminTo(cmd, "print the findings as JSON")
 	cmd.Flags().BoolVar(&box, "box", false, "check the box, even if a broker is running")
-	cmd.Flags().StringVar(&dataDir, "data-dir", "", "the `directory` whose volume the box's check tries, in place of data_dir")
+	cmd.Flags().StringVar(&dataDir, "data-dir", "",
+		"the `directory` whose volume the box's check tries, in place of data_dir")
 	return cmd
 }
 
@@ -94,10 +95,13 @@ func diagnose(ctx context.Context, target client.Target, box bool, dataDir strin
 func diagnosisOf(report *health.Report) *diagnosis {
 	d := &diagnosis{
 		Version: health.Version, Examined: "broker", Findings: report.Findings,
-		heading: fmt.Sprintf("The broker at site %s has been up for %s.", report.Broker.Site, health.Seconds(report.Broker.UptimeSeconds)),
+		heading: fmt.Sprintf("The broker at site %s has been up for %s.",
+			report.Broker.Site, health.Seconds(report.Broker.UptimeSeconds)),
 	}
 	if !report.Probes.Attached {
-		d.Notes = append(d.Notes, fmt.Sprintf("The eBPF probes are not running, so the programs that use the disk cannot be named: %s.", report.Probes.Reason))
+		d.Notes = append(d.Notes,
+			fmt.Sprintf("The eBPF probes are not running, so the programs that use the disk cannot be named: %s.",
+				report.Probes.Reason))
 	}
 	return d
 }

@@ -72,7 +72,8 @@ func (p patient) awaitFinding(rule string, meanwhile func()) (finding health.Fin
 
 func (p patient) connect(options ...kgo.Opt) *kgo.Client {
 	p.t.Helper()
-	c, err := kgo.NewClient(append(options, kgo.SeedBrokers(p.address), kgo.DefaultProduceTopic("events"), kgo.AllowAutoTopicCreation())...)
+	c, err := kgo.NewClient(append(options, kgo.SeedBrokers(p.address), kgo.DefaultProduceTopic("events"),
+		kgo.AllowAutoTopicCreation())...)
 	if err != nil {
 		p.t.Fatal(err)
 	}
@@ -86,7 +87,8 @@ func (p patient) work() func() {
 	return func() {
 		for range 20 {
 			sent++
-			if err := producer.ProduceSync(p.t.Context(), kgo.KeyStringRecord(fmt.Sprint(sent), "reading")).FirstErr(); err != nil {
+			err := producer.ProduceSync(p.t.Context(), kgo.KeyStringRecord(fmt.Sprint(sent), "reading")).FirstErr()
+			if err != nil {
 				p.t.Fatal(err)
 			}
 			time.Sleep(20 * time.Millisecond)
@@ -105,7 +107,9 @@ func TestDoctorFindsNothingOnAHealthyBroker(t *testing.T) {
 	slowness := []string{"cpu-starved", "noisy-neighbour", "slow-broker", "slow-disk"}
 	var findings []health.Finding
 	for healthy, deadline := false, time.Now().Add(patience); !healthy; healthy = len(findings) == 0 {
-		if time.Now().After(deadline) || slices.ContainsFunc(findings, func(f health.Finding) bool { return !slices.Contains(slowness, f.Rule) }) {
+		if time.Now().After(deadline) || slices.ContainsFunc(findings, func(f health.Finding) bool {
+			return !slices.Contains(slowness, f.Rule)
+		}) {
 			t.Fatalf("%+v", findings)
 		}
 		t.Run("broker", func(t *testing.T) { findings = findingsUnderLightWork(t) })
@@ -125,7 +129,8 @@ func findingsUnderLightWork(t *testing.T) []health.Finding {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	for range 2 {
-		consumer := p.connect(kgo.ConsumerGroup("readers"), kgo.ConsumeTopics("events"), kgo.HeartbeatInterval(100*time.Millisecond), kgo.AutoCommitInterval(time.Second))
+		consumer := p.connect(kgo.ConsumerGroup("readers"), kgo.ConsumeTopics("events"),
+			kgo.HeartbeatInterval(100*time.Millisecond), kgo.AutoCommitInterval(time.Second))
 		consuming.Go(func() {
 			for ctx.Err() == nil {
 				consumer.PollFetches(ctx)
@@ -133,7 +138,8 @@ func findingsUnderLightWork(t *testing.T) []health.Finding {
 		})
 	}
 	// The rules about latency begin to judge at five seconds.
-	for report := new(health.Report); report.Broker.UptimeSeconds < 6 || report.Groups == nil || report.Groups.Members < 2; work() {
+	for report := new(health.Report); report.Broker.UptimeSeconds < 6 || report.Groups == nil ||
+		report.Groups.Members < 2; work() {
 		p.ask("status", report)
 		if len(report.Findings) > 0 {
 			return report.Findings
@@ -172,7 +178,8 @@ func TestDoctorNamesANeighbourThatFloodsTheDisk(t *testing.T) {
 	for i := range 3 {
 		flooding.Go(func() {
 			for ctx.Err() == nil {
-				_ = exec.CommandContext(ctx, backup, "if=/dev/zero", fmt.Sprintf("of=%s/copy%d", dir, i), "bs=8M", "count=4", "oflag=direct", "conv=notrunc").Run()
+				_ = exec.CommandContext(ctx, backup, "if=/dev/zero", fmt.Sprintf("of=%s/copy%d", dir, i), "bs=8M",
+					"count=4", "oflag=direct", "conv=notrunc").Run()
 			}
 		})
 	}
@@ -197,7 +204,8 @@ func TestDoctorNamesAConsumerInARebalanceLoop(t *testing.T) {
 		}
 		consumer.Close()
 	})
-	if status < 2 || finding.Subject != "billing" || !strings.Contains(fmt.Sprint(finding.Evidence), `"crash-looper" at 127.0.0.1`) {
+	if status < 2 || finding.Subject != "billing" ||
+		!strings.Contains(fmt.Sprint(finding.Evidence), `"crash-looper" at 127.0.0.1`) {
 		t.Errorf("status %d: %+v", status, finding)
 	}
 }

@@ -47,7 +47,8 @@ With --json, each site has its whole report and the evidence for its findings.`,
 		},
 	}
 	r.addTo(cmd, "print JSON")
-	cmd.Flags().StringVar(&r.target.Broker, "brokers", "", "the upstream cluster's brokers, as `host:port`,...; another name for --broker")
+	cmd.Flags().StringVar(&r.target.Broker, "brokers", "",
+		"the upstream cluster's brokers, as `host:port`,...; another name for --broker")
 	cmd.Flags().StringVar(&silence, "silent-after", "3m", "mark a site that has not reported for this `duration`")
 	completeFlag(cmd, "brokers", cobra.NoFileCompletions)
 	completeFlag(cmd, "silent-after", cobra.NoFileCompletions)
@@ -55,7 +56,8 @@ With --json, each site has its whole report and the evidence for its findings.`,
 }
 
 func showSites(p *display.Page, sites []health.Site, now time.Time) {
-	p.Row("SITE", "STATE", "HEARD", "RELEASE", "DISK FREE", "BACKLOG", "BUCKET PROVEN", "UPSTREAM PROVEN", "WORST FINDING")
+	p.Row("SITE", "STATE", "HEARD", "RELEASE", "DISK FREE", "BACKLOG", "BUCKET PROVEN", "UPSTREAM PROVEN",
+		"WORST FINDING")
 	for _, s := range sites {
 		var release, free, backlog, bucket, upstream, worst string
 		if r := s.Report; r != nil {

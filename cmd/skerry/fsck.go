@@ -52,7 +52,9 @@ left but data has been lost that nobody has accepted, and 3 if damage is left.`,
 			if err != nil {
 				return err
 			}
-			if err := display.Result(cmd.OutOrStdout(), asJSON, result, func(p *display.Page) { describeFsck(p, result, how) }); err != nil {
+			if err := display.Result(cmd.OutOrStdout(), asJSON, result, func(p *display.Page) {
+				describeFsck(p, result, how)
+			}); err != nil {
 				return err
 			}
 			switch {
@@ -66,13 +68,15 @@ left but data has been lost that nobody has accepted, and 3 if damage is left.`,
 	}
 	flags.addPathsTo(cmd)
 	cmd.Flags().BoolVar(&how.Repair, "repair", false, "repair all damage, and move the damaged bytes to damaged/")
-	cmd.Flags().BoolVar(&how.Accept, "accept", false, "repair, and accept earlier losses: retention, uploads and ACLs then work as usual again")
+	cmd.Flags().BoolVar(&how.Accept, "accept", false,
+		"repair, and accept earlier losses: retention, uploads and ACLs then work as usual again")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
 func hasLosses(r *fsck.Result) bool {
-	return !r.Accepted && (r.Precautions || len(r.Earlier) > 0 || slices.ContainsFunc(r.Fixed, func(i health.Incident) bool { return !i.Repaired }))
+	return !r.Accepted && (r.Precautions || len(r.Earlier) > 0 ||
+		slices.ContainsFunc(r.Fixed, func(i health.Incident) bool { return !i.Repaired }))
 }
 
 func describeFsck(p *display.Page, r *fsck.Result, how fsck.Options) {
@@ -96,7 +100,8 @@ func describeFsck(p *display.Page, r *fsck.Result, how fsck.Options) {
 	case how.Repair || how.Accept:
 		p.Line("%s. Damage is left in %s.", checked, display.Count(len(r.Damaged), "place"))
 	default:
-		p.Line("%s, and found damage in %s. Nothing was changed: run this with --repair, or start the broker.", checked, display.Count(len(r.Damaged), "place"))
+		p.Line("%s, and found damage in %s. Nothing was changed: run this with --repair, or start the broker.",
+			checked, display.Count(len(r.Damaged), "place"))
 	}
 	if r.Accepted {
 		p.Line("All losses so far are accepted.")

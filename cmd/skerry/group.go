@@ -19,8 +19,10 @@ type groupKind struct {
 	command, noun string
 	missing       error // wrapped by the error for a group that does not exist
 
-	names  func(*client.Client, context.Context) ([]string, error)
-	plan   func(c *client.Client, ctx context.Context, group string, to client.Position, topics []string) ([]client.Move, error)
+	names func(*client.Client, context.Context) ([]string, error)
+	plan  func(
+		c *client.Client, ctx context.Context, group string, to client.Position, topics []string,
+	) ([]client.Move, error)
 	move   func(c *client.Client, ctx context.Context, group string, moves []client.Move) error
 	remove func(c *client.Client, ctx context.Context, group string) error
 }
@@ -95,7 +97,8 @@ func groupReset(r *remote, kind groupKind) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&to, "to", "", "the new `position`: "+positionUsage)
-	cmd.Flags().StringSliceVarP(&topics, "topic", "t", nil, "move it in this `topic` only (repeatable; default: wherever it has offsets)")
+	cmd.Flags().StringSliceVarP(&topics, "topic", "t", nil,
+		"move it in this `topic` only (repeatable; default: wherever it has offsets)")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the moves without making them")
 	completeFlag(cmd, "to", oneOf("earliest", "latest"))
 	completeFlag(cmd, "topic", r.completeTopics(unlimited))
@@ -129,11 +132,14 @@ func groupAlter(r *remote, kind groupKind) *cobra.Command {
 				return errors.New("say what to change, with --set or --unset")
 			}
 			return r.askEach(cmd, names, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
-				return outcome{name, "altered", fmt.Sprintf("Altered %s %s.", kind.noun, name)}, c.AlterGroup(ctx, name, set, unset)
+				return outcome{
+					name, "altered", fmt.Sprintf("Altered %s %s.", kind.noun, name),
+				}, c.AlterGroup(ctx, name, set, unset)
 			})
 		},
 	}
-	cmd.Flags().StringArrayVarP(&pairs, "set", "s", nil, "a group setting, as `name=value`; a time may be 30s (repeatable)")
+	cmd.Flags().StringArrayVarP(&pairs, "set", "s", nil,
+		"a group setting, as `name=value`; a time may be 30s (repeatable)")
 	cmd.Flags().StringSliceVar(&unset, "unset", nil, "return the setting of this `name` to its default (repeatable)")
 	return cmd
 }

@@ -49,7 +49,8 @@ func groupDescribe(r *remote) *cobra.Command {
 }
 
 func (g *describedGroup) show(p *display.Page) {
-	p.Line("Group %s: %s, %s, lag %d, %s protocol", g.Name, g.State, display.Count(len(g.Members), "member"), g.Lag, g.Protocol)
+	p.Line("Group %s: %s, %s, lag %d, %s protocol",
+		g.Name, g.State, display.Count(len(g.Members), "member"), g.Lag, g.Protocol)
 	showSlowConsumers(p, g.Rebalances)
 	if len(g.Partitions) > 0 {
 		p.Line("")
@@ -129,7 +130,9 @@ func showSlowConsumers(p *display.Page, rebalances []rebalance.Rebalance) {
 			if i < 0 {
 				i, slow = len(slow), append(slow, slowConsumer{})
 			}
-			slow[i] = slowConsumer{last: e, times: slow[i].times + 1, reported: slow[i].reported || e.SlowPoll == rebalance.Reported}
+			slow[i] = slowConsumer{
+				last: e, times: slow[i].times + 1, reported: slow[i].reported || e.SlowPoll == rebalance.Reported,
+			}
 		}
 	}
 	if len(slow) == 0 {
@@ -141,8 +144,10 @@ func showSlowConsumers(p *display.Page, rebalances []rebalance.Rebalance) {
 		if s.reported {
 			verb = "exceeded"
 		}
-		p.Line("Warning: consumer %s on %s %s max.poll.interval.ms (%s) %s, last at %s.", cmp.Or(s.last.InstanceID, s.last.ClientID), s.last.Host,
-			verb, milliseconds(s.last.MaxPollMillis), display.Count(s.times, "time"), s.last.Time.Local().Format(time.DateTime))
+		p.Line("Warning: consumer %s on %s %s max.poll.interval.ms (%s) %s, last at %s.",
+			cmp.Or(s.last.InstanceID, s.last.ClientID), s.last.Host,
+			verb, milliseconds(s.last.MaxPollMillis), display.Count(s.times, "time"),
+			s.last.Time.Local().Format(time.DateTime))
 	}
 	p.Line("Raise that setting in the consumer, or do less work between polls.")
 }

@@ -53,11 +53,14 @@ func printError(w io.Writer, err error) {
 
 func rootCommand() *cobra.Command {
 	root := parentCommand("skerry", "A Kafka-compatible broker for edge boxes", versionCommand())
-	addCommandGroup(root, "On the box:", serveCommand(), checkCommand(), fsckCommand(), restoreCommand(), unfenceCommand(),
+	addCommandGroup(root, "On the box:", serveCommand(), checkCommand(), fsckCommand(), restoreCommand(),
+		unfenceCommand(),
 		acceptGapsCommand(), resendCommand(), releaseUnsentCommand())
-	addCommandGroup(root, "Watching:", statusCommand(), doctorCommand(), verifyCommand(), traceCommand(), fleetCommand())
+	addCommandGroup(root, "Watching:", statusCommand(), doctorCommand(), verifyCommand(), traceCommand(),
+		fleetCommand())
 	addCommandGroup(root, "Records:", produceCommand(), consumeCommand())
-	addCommandGroup(root, "Administration:", topicCommand(), groupCommand(), queueCommand(), userCommand(), aclCommand())
+	addCommandGroup(root, "Administration:", topicCommand(), groupCommand(), queueCommand(), userCommand(),
+		aclCommand())
 	root.Version = buildInfo().details()
 	root.Flags().Bool("version", false, "print the version") // or cobra's own would take -v
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -28,7 +28,9 @@ func TestRootLeavesNothingThatTheOwnerCannotOpen(t *testing.T) {
 	}
 	const nobody = 65534
 	bucket, dir := s3test.Start(t), t.TempDir()
-	b, err := server.Start(server.Options{Config: bucket.TOML() + "[[topic]]\nname = 'events'", DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off"})
+	b, err := server.Start(server.Options{
+		Config: bucket.TOML() + "[[topic]]\nname = 'events'", DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off",
+	})
 	must(err)
 	must(b.Close()) // which uploads
 

@@ -32,7 +32,8 @@ func produceCommand() *cobra.Command {
 			p.Headers, badHeader = records.ParseHeaders(headers)
 			p.Compression, badCodec = records.ParseCompression(compression)
 			if err := errors.Join(badHeader, badCodec, atLeast(cmd, "partition", p.Partition, 0),
-				exclusive(cmd, "json", "raw", "key-separator"), exclusive(cmd, "partition", "ignore-partition")); err != nil {
+				exclusive(cmd, "json", "raw", "key-separator"),
+				exclusive(cmd, "partition", "ignore-partition")); err != nil {
 				return err
 			}
 			p.Topic, p.JSON = args[0], r.json
@@ -48,10 +49,12 @@ func produceCommand() *cobra.Command {
 	r.addTo(cmd, `read records as "skerry consume --json" prints them, and report in JSON`)
 	flags := cmd.Flags()
 	flags.StringVarP(&key, "key", "k", "", "the `key` for records that have none")
-	flags.VarP((*separatorValue)(&p.KeySeparator), "key-separator", "K", `split each line into key and value at the first of these; \t is a tab`)
+	flags.VarP((*separatorValue)(&p.KeySeparator), "key-separator", "K",
+		`split each line into key and value at the first of these; \t is a tab`)
 	flags.BoolVar(&p.Raw, "raw", false, "send the whole input as one record, byte for byte")
 	flags.StringArrayVarP(&headers, "header", "H", nil, "add a header, as `name=value` (repeatable)")
-	flags.Int32VarP(&p.Partition, "partition", "p", 0, "send to the partition of this `number` (default: chosen by the key)")
+	flags.Int32VarP(&p.Partition, "partition", "p", 0,
+		"send to the partition of this `number` (default: chosen by the key)")
 	flags.BoolVar(&p.IgnorePartition, "ignore-partition", false, `with --json, choose by the key, not by "partition"`)
 	flags.StringVarP(&compression, "compression", "z", "none", "the `codec`: none, gzip, snappy, lz4 or zstd")
 	completeFlag(cmd, "compression", oneOf("none", "gzip", "snappy", "lz4", "zstd"))
@@ -70,7 +73,8 @@ func produce(ctx context.Context, cmd *cobra.Command, c *client.Client, p record
 	if err != nil {
 		return err
 	}
-	return display.Result(cmd.OutOrStdout(), p.JSON, map[string]any{"topic": p.Topic, "records": stored}, func(page *display.Page) {
-		page.Line("Produced %s to %s.", display.Count(stored, "record"), p.Topic)
-	})
+	return display.Result(cmd.OutOrStdout(), p.JSON, map[string]any{"topic": p.Topic, "records": stored},
+		func(page *display.Page) {
+			page.Line("Produced %s to %s.", display.Count(stored, "record"), p.Topic)
+		})
 }

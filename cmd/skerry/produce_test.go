@@ -68,7 +68,9 @@ func (p *pipedProducer) awaitNotice(text string) {
 func produceIntoOutage(t *testing.T) *pipedProducer {
 	t.Parallel()
 	p := &pipedProducer{t: t, ended: make(chan error, 1)}
-	p.options = server.Options{Config: "[[topic]]\nname = 't'", DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off"}
+	p.options = server.Options{
+		Config: "[[topic]]\nname = 't'", DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off",
+	}
 	p.startBroker()
 	in, input, err := os.Pipe()
 	p.must(err)
@@ -123,7 +125,9 @@ func (r interruptingReader) Read(p []byte) (int, error) {
 func TestProduceSendsEveryWholeLineThatItReadBeforeAnInterrupt(t *testing.T) {
 	t.Parallel()
 	p := &pipedProducer{t: t}
-	p.options = server.Options{Config: "[[topic]]\nname = 't'", DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off"}
+	p.options = server.Options{
+		Config: "[[topic]]\nname = 't'", DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off",
+	}
 	p.startBroker()
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()

@@ -107,7 +107,8 @@ func queueDescribe(r *remote) *cobra.Command {
 
 func (q *describedQueue) show(p *display.Page, all bool) {
 	p.Line("Share group %s: %s, depth %d", q.Name, display.Count(q.Members, "member"), q.Depth)
-	p.Line("Since the broker started: %d accepted, %d released, %d timed out, %d rejected, %d out of attempts, %d expired, %d filtered out, %d lost",
+	p.Line("Since the broker started: "+
+		"%d accepted, %d released, %d timed out, %d rejected, %d out of attempts, %d expired, %d filtered out, %d lost",
 		q.Accepted, q.Released, q.TimedOut, q.Rejected, q.Exhausted, q.Expired, q.Filtered, q.Lost)
 	if q.LettersBlocked != "" {
 		p.Line("Warning: dead letters wait, because %s.", q.LettersBlocked)
@@ -145,7 +146,9 @@ func queueTake(r *remote) *cobra.Command {
 		Short:   "Print records as a member of a share group, and acknowledge them",
 		Example: "  skerry queue take mailers emails --count 1 --ack reject",
 		Args:    argCount(2, unlimited),
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		ValidArgsFunction: func(
+			cmd *cobra.Command, args []string, typed string,
+		) ([]cobra.Completion, cobra.ShellCompDirective) {
 			if len(args) == 0 {
 				return r.complete(1, (*client.Client).QueueNames)(cmd, args, typed)
 			}
@@ -168,7 +171,8 @@ func queueTake(r *remote) *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().IntVarP(&o.Count, "count", "n", 0, "stop after this `number` of records (default: wait for more until interrupted)")
+	cmd.Flags().IntVarP(&o.Count, "count", "n", 0,
+		"stop after this `number` of records (default: wait for more until interrupted)")
 	cmd.Flags().StringVar(&answer, "ack", "accept", "the `answer` for each record: accept, release or reject")
 	completeFlag(cmd, "ack", oneOf("accept", "release", "reject"))
 	return cmd

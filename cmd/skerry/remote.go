@@ -26,7 +26,8 @@ type remote struct {
 func (r *remote) addTo(cmd *cobra.Command, jsonUsage string) {
 	r.addCommonTo(cmd, jsonUsage)
 	cmd.PersistentFlags().StringVarP(&r.target.Broker, "broker", "b", "",
-		"the broker's `host:port`, or several with commas (default $SKERRY_BROKER, then the configuration's first listener)")
+		"the broker's `host:port`, or several with commas (default $SKERRY_BROKER, then the configuration's first "+
+			"listener)")
 	completeFlag(cmd, "broker", cobra.NoFileCompletions)
 }
 
@@ -37,7 +38,8 @@ func (r *remote) addAdminTo(cmd *cobra.Command, jsonUsage string) {
 }
 
 func (r *remote) addAdminFlag(cmd *cobra.Command) {
-	cmd.PersistentFlags().StringVar(&r.target.Admin, "admin", "", "the admin port's `host:port` (default $SKERRY_ADMIN, then the configuration's)")
+	cmd.PersistentFlags().StringVar(&r.target.Admin, "admin", "",
+		"the admin port's `host:port` (default $SKERRY_ADMIN, then the configuration's)")
 	completeFlag(cmd, "admin", cobra.NoFileCompletions)
 }
 
@@ -76,7 +78,9 @@ type outcome struct {
 }
 
 // askEach acts on every name, even after the broker refuses one, and prints the outcomes.
-func (r *remote) askEach(cmd *cobra.Command, names []string, act func(context.Context, *client.Client, string) (outcome, error)) error {
+func (r *remote) askEach(
+	cmd *cobra.Command, names []string, act func(context.Context, *client.Client, string) (outcome, error),
+) error {
 	return r.stream(cmd, func(ctx context.Context, c *client.Client) error {
 		done := []outcome{}
 		var failures []error

@@ -12,7 +12,8 @@ func resendCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resend",
 		Short: "Forward again the records that were set aside, or found missing upstream",
-		Long: `Forward again the records in __skerry_refused, and those that "skerry verify" last found missing upstream.
+		Long: `Forward again the records in __skerry_refused, and those that "skerry verify" last found
+missing upstream.
 
 Fix the cause first. A record that is refused again stays where it is kept, and the exit status is then 1.`,
 		Args:              argCount(0, 0),

@@ -68,7 +68,8 @@ service has them. Run as root, this becomes the owner of the data directory.`,
 		},
 	}
 	flags.addPathsTo(cmd)
-	cmd.Flags().StringVar(&site, "site", "", "the `name` of the site to restore (default the configured one, or the bucket's only one)")
+	cmd.Flags().StringVar(&site, "site", "",
+		"the `name` of the site to restore (default the configured one, or the bucket's only one)")
 	cmd.Flags().BoolVar(&list, "list", false, "show the sites in the bucket, and change nothing")
 	cmd.Flags().BoolVar(&how.DryRun, "dry-run", false, "restore into a temporary directory as a test, and fence no box")
 	cmd.Flags().BoolVar(&how.Force, "force", false, "restore even if the site's box seems to be alive")
@@ -156,10 +157,12 @@ func describeRestored(p *display.Page, r *restore.Result) {
 		restored, is, aborted = "Would restore", "would be", "Would abort"
 	}
 	p.Line("%s the site %s into %s: %s, %s, and %s of records, which the broker serves from the bucket.",
-		restored, r.Site, r.DataDir, display.Count(r.Topics, "topic"), display.Count(r.Partitions, "partition"), health.Bytes(r.HistoryBytes))
+		restored, r.Site, r.DataDir, display.Count(r.Topics, "topic"), display.Count(r.Partitions, "partition"),
+		health.Bytes(r.HistoryBytes))
 	p.Line("The data reaches up to %s. Whatever the old box accepted after that %s lost.", timeAndAge(r.Reaches), is)
 	if r.UnpublishedBytes > 0 {
-		p.Line("The bucket has %s more that no manifest names: an upload was under way, or its manifest has been deleted.",
+		p.Line("The bucket has %s more that no manifest names: "+
+			"an upload was under way, or its manifest has been deleted.",
 			health.Bytes(r.UnpublishedBytes))
 	}
 	if r.AbortedTransactions > 0 {

@@ -38,7 +38,9 @@ func TestRestoreCommand(t *testing.T) {
 
 	for _, site := range []string{"north-7", "south-2"} {
 		config := bucket + "upload_interval = '100ms'\n[[topic]]\nname = 'events'\npartitions = 3\n"
-		b, err := server.Start(server.Options{Config: config, Site: site, DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off"})
+		b, err := server.Start(server.Options{
+			Config: config, Site: site, DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off",
+		})
 		if err == nil {
 			err = b.Close() // which uploads
 		}
@@ -53,7 +55,9 @@ func TestRestoreCommand(t *testing.T) {
 	expect("site = 'east-1'\n"+bucket, `failed: --site is north-7, but`, "restore", "--site", "north-7")
 	expect(bucket, `failed: the site south-2 seems to be alive.*--force`, "restore", "--site", "south-2")
 	expect(bucket, `Would restore .*3 partitions.*dry run.*need --force`, "restore", "--site", "south-2", "--dry-run")
-	expect(bucket, `100%.*Restored the site south-2 .*1 topic, 3 partitions.*reaches up to 20`, "restore", "--site", "south-2", "--force")
+	expect(bucket, `100%.*Restored the site south-2 .*1 topic, 3 partitions.*reaches up to 20`,
+		"restore", "--site", "south-2", "--force")
 	expect(bucket, `failed: data directory .*not empty`, "restore", "--site", "south-2")
-	expect(bucket, `needs a directory of its own.*failed`, "serve", "--read-only", "--listen", "127.0.0.1:0", "--admin", "off")
+	expect(bucket, `needs a directory of its own.*failed`, "serve", "--read-only", "--listen", "127.0.0.1:0",
+		"--admin", "off")
 }

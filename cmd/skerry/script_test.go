@@ -109,7 +109,8 @@ func startBroker(ts *testscript.TestScript, _ bool, args []string) {
 func startMember(ts *testscript.TestScript, _ bool, args []string) {
 	clientID, err := strconv.Unquote(`"` + args[2] + `"`)
 	ts.Check(err)
-	member, err := kgo.NewClient(kgo.SeedBrokers(ts.Getenv("BROKER")), kgo.ConsumerGroup(args[0]), kgo.ConsumeTopics(args[1]), kgo.ClientID(clientID),
+	member, err := kgo.NewClient(kgo.SeedBrokers(ts.Getenv("BROKER")), kgo.ConsumerGroup(args[0]),
+		kgo.ConsumeTopics(args[1]), kgo.ClientID(clientID),
 		kgo.ServerSideBalancer(), kgo.Balancers(kgo.StickyBalancer()))
 	ts.Check(err)
 	ts.Defer(member.Close)

@@ -53,7 +53,8 @@ If storage fails, it exits with status 1, for the service manager to start it ag
 			log := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level}))
 			log.Info("starting", "version", version, "commit", commit)
 			if service.SandboxForbidsWrite(c.DataDir) {
-				log.Error("the service may not write to data_dir; name it in ReadWritePaths, with `systemctl edit skerry`", "data_dir", c.DataDir)
+				log.Error("the service may not write to data_dir; "+
+					"name it in ReadWritePaths, with `systemctl edit skerry`", "data_dir", c.DataDir)
 			}
 			options := role.options(&flags)
 			options.Logger, options.OwnProcess, options.Version = log, true, version
@@ -103,7 +104,8 @@ func (r *roleFlags) options(flags *configFlags) server.Options {
 func refuseOthersData(c *config.Config) error {
 	if owner := service.OwnerOf(filepath.Join(c.DataDir, "skerry.json")); owner != nil {
 		return fmt.Errorf("the data in %s belongs to the user %s, who could not open what root adds; "+
-			"run this as that user, start the service with `systemctl start skerry`, or pass --data-dir", c.DataDir, owner.Name)
+			"run this as that user, start the service with `systemctl start skerry`, or pass --data-dir",
+			c.DataDir, owner.Name)
 	}
 	return nil
 }

@@ -33,7 +33,8 @@ func TestServeReloadsOnHangupAndTellsSystemd(t *testing.T) {
 	}
 	file := filepath.Join(t.TempDir(), "broker.toml")
 	must(os.WriteFile(file, nil, 0o600))
-	cmd := exec.CommandContext(t.Context(), "skerry", "serve", "--config", file, "--listen", "127.0.0.1:0", "--admin", "off")
+	cmd := exec.CommandContext(t.Context(), "skerry", "serve", "--config", file, "--listen", "127.0.0.1:0",
+		"--admin", "off")
 	cmd.Env = append(os.Environ(), "NOTIFY_SOCKET="+manager.LocalAddr().String(), "WATCHDOG_USEC=600000")
 	var log strings.Builder
 	cmd.Stderr = &log
@@ -41,7 +42,9 @@ func TestServeReloadsOnHangupAndTellsSystemd(t *testing.T) {
 	hear("READY=1\nSTATUS=Serving on 127.0.0.1:")
 	hear("WATCHDOG=1")
 
-	for _, reload := range [][2]string{{"nonsense", "Kept the old configuration"}, {"[[topic]]\nname = 'events'", "Serving"}} {
+	for _, reload := range [][2]string{
+		{"nonsense", "Kept the old configuration"}, {"[[topic]]\nname = 'events'", "Serving"},
+	} {
 		must(os.WriteFile(file, []byte(reload[0]), 0o600))
 		must(cmd.Process.Signal(syscall.SIGHUP))
 		hear("RELOADING=1\nMONOTONIC_USEC=")

@@ -55,7 +55,8 @@ var statusSections = []func(*display.Page, *health.Report){
 func showBroker(p *display.Page, r *health.Report) {
 	b := r.Broker
 	p.Row("Broker", fmt.Sprintf("%s at site %s, up %s, %s",
-		strings.TrimSpace("Skerry "+b.Release), b.Site, health.Seconds(b.UptimeSeconds), health.Count(b.Connections, "connection")))
+		strings.TrimSpace("Skerry "+b.Release), b.Site, health.Seconds(b.UptimeSeconds),
+		health.Count(b.Connections, "connection")))
 	if resident := r.Memory.ResidentBytes; resident != nil {
 		p.Row("Memory", fmt.Sprintf("%s of %s", health.Bytes(*resident), health.Bytes(r.Memory.LimitBytes)))
 	}
@@ -67,10 +68,12 @@ func showTraffic(p *display.Page, r *health.Report) {
 		return
 	}
 	p.Row("Traffic", fmt.Sprintf("%s/s in (%s records/s), %s/s out, %s requests/s, %s errors/s",
-		health.Bytes(t.ProducedBytes), health.Number(t.ProducedRecords), health.Bytes(t.FetchedBytes), health.Number(t.Requests), health.Number(t.Errors)))
+		health.Bytes(t.ProducedBytes), health.Number(t.ProducedRecords), health.Bytes(t.FetchedBytes),
+		health.Number(t.Requests), health.Number(t.Errors)))
 	if acks := t.Produce; acks != nil {
 		p.Row("Produce", fmt.Sprintf("p50 %s, p99 %s; mean %s queue + %s disk + %s reply",
-			health.Seconds(acks.P50), health.Seconds(acks.P99), health.Seconds(acks.Queue), health.Seconds(acks.Disk), health.Seconds(acks.Reply)))
+			health.Seconds(acks.P50), health.Seconds(acks.P99), health.Seconds(acks.Queue), health.Seconds(acks.Disk),
+			health.Seconds(acks.Reply)))
 	}
 }
 
@@ -78,7 +81,8 @@ func showDisk(p *display.Page, r *health.Report) {
 	if space := r.Disk.Space; space != nil {
 		text := fmt.Sprintf("%s free of %s", health.Bytes(space.FreeBytes), health.Bytes(space.TotalBytes))
 		if room := r.Disk.Usage; room != nil && room.BudgetBytes > 0 {
-			text += fmt.Sprintf(", %s used of a budget of %s", health.Bytes(room.UsedBytes), health.Bytes(room.BudgetBytes))
+			text += fmt.Sprintf(", %s used of a budget of %s",
+				health.Bytes(room.UsedBytes), health.Bytes(room.BudgetBytes))
 		}
 		if space.Filling != nil {
 			text += ", full in about " + health.Seconds(space.Filling.SecondsUntilFull)
@@ -98,14 +102,16 @@ func showDisk(p *display.Page, r *health.Report) {
 
 func showTotals(p *display.Page, r *health.Report) {
 	if t := r.Topics; t != nil {
-		text := fmt.Sprintf("%d, with %s; %s on the disk", t.Count, health.Count(t.Partitions, "partition"), health.Bytes(t.LocalBytes))
+		text := fmt.Sprintf("%d, with %s; %s on the disk",
+			t.Count, health.Count(t.Partitions, "partition"), health.Bytes(t.LocalBytes))
 		if t.TieredBytes > 0 {
 			text += fmt.Sprintf(", %s more in the bucket", health.Bytes(t.TieredBytes))
 		}
 		p.Row("Topics", text)
 	}
 	if g := r.Groups; g != nil {
-		p.Row("Groups", fmt.Sprintf("%d, with %s; %s behind", g.Count, health.Count(g.Members, "member"), health.Count(g.LagRecords, "record")))
+		p.Row("Groups", fmt.Sprintf("%d, with %s; %s behind",
+			g.Count, health.Count(g.Members, "member"), health.Count(g.LagRecords, "record")))
 	}
 }
 
@@ -173,7 +179,9 @@ func showSecurity(p *display.Page, r *health.Report) {
 	}
 	text := fmt.Sprintf("%s since the start", health.Count(failed, "failed login"))
 	if certificates := r.Security.Certificates; len(certificates) > 0 {
-		first := slices.MinFunc(certificates, func(a, b health.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+		first := slices.MinFunc(certificates, func(a, b health.Certificate) int {
+			return a.NotAfter.Compare(b.NotAfter)
+		})
 		text += "; certificates are good until " + first.NotAfter.Format(time.DateOnly)
 	}
 	p.Row("Security", text)
@@ -185,16 +193,19 @@ func showAccess(p *display.Page, r *health.Report) {
 		return
 	}
 	if a.ACLsOn {
-		p.Row("ACLs", fmt.Sprintf("%d stored, %d declared; %s", a.StoredACLs, a.DeclaredACLs, health.Count(a.AllDenials(), "denial")))
+		p.Row("ACLs", fmt.Sprintf("%d stored, %d declared; %s",
+			a.StoredACLs, a.DeclaredACLs, health.Count(a.AllDenials(), "denial")))
 	}
 	if a.Quotas > 0 {
-		p.Row("Quotas", fmt.Sprintf("%d; %s throttled", a.Quotas, health.Count(a.Throttled["produce"].Requests+a.Throttled["fetch"].Requests, "request")))
+		p.Row("Quotas", fmt.Sprintf("%d; %s throttled",
+			a.Quotas, health.Count(a.Throttled["produce"].Requests+a.Throttled["fetch"].Requests, "request")))
 	}
 }
 
 func showDamage(p *display.Page, r *health.Report) {
 	if d := r.Damage; d != nil {
-		p.Row("Damage", fmt.Sprintf("%d repaired, %d with a loss; %s gone", d.Repairs, d.Losses, health.Count(d.LostOffsets, "offset")))
+		p.Row("Damage", fmt.Sprintf("%d repaired, %d with a loss; %s gone",
+			d.Repairs, d.Losses, health.Count(d.LostOffsets, "offset")))
 	}
 }
 
@@ -223,7 +234,8 @@ func listTopics(p *display.Page, r *health.Report) {
 	p.Line("")
 	p.Row("BUSIEST TOPICS", "PARTITIONS", "SIZE", "RECORDS/S")
 	for _, t := range r.Topics.Busiest {
-		p.Row(shortName(t.Name), t.Partitions, health.Bytes(t.LocalBytes+t.TieredBytes), health.Number(t.RecordsPerSecond))
+		p.Row(shortName(t.Name), t.Partitions, health.Bytes(t.LocalBytes+t.TieredBytes),
+			health.Number(t.RecordsPerSecond))
 	}
 }
 
@@ -240,6 +252,7 @@ func listGroups(p *display.Page, r *health.Report) {
 	p.Line("")
 	p.Row("GROUPS MOST BEHIND", "STATE", "MEMBERS", "LAG", "AGE", "OF RETENTION")
 	for _, g := range r.Groups.Worst {
-		p.Row(shortName(g.Name), g.State, g.Members, g.Records, ifKnown(g.Seconds, health.Seconds), ifKnown(g.RetentionShare, health.Percent))
+		p.Row(shortName(g.Name), g.State, g.Members, g.Records, ifKnown(g.Seconds, health.Seconds),
+			ifKnown(g.RetentionShare, health.Percent))
 	}
 }

@@ -75,11 +75,14 @@ func topicCreate(r *remote) *cobra.Command {
 				if ifNotExists && errors.Is(err, client.ErrTopicExists) {
 					return outcome{name, "exists", fmt.Sprintf("Topic %s exists, and is left as it is.", name)}, nil
 				}
-				return outcome{name, "created", fmt.Sprintf("Created topic %s with %s.", name, display.Count(made, "partition"))}, err
+				return outcome{
+					name, "created", fmt.Sprintf("Created topic %s with %s.", name, display.Count(made, "partition")),
+				}, err
 			})
 		},
 	}
-	cmd.Flags().Int32VarP(&partitions, "partitions", "p", 0, "the `number` of partitions (default: the broker's num.partitions)")
+	cmd.Flags().Int32VarP(&partitions, "partitions", "p", 0,
+		"the `number` of partitions (default: the broker's num.partitions)")
 	cmd.Flags().StringArrayVarP(&pairs, "set", "s", nil, setUsage)
 	cmd.Flags().BoolVar(&ifNotExists, "if-not-exists", false, "succeed if the topic exists")
 	return cmd
@@ -107,7 +110,8 @@ func topicDescribe(r *remote) *cobra.Command {
 }
 
 func showTopic(p *display.Page, t *client.Topic, all bool) {
-	p.Line("Topic %s: %s, %s", t.Name, display.Count(len(t.Partitions), "partition"), cmp.Or(size(t.SizeBytes), "size unknown"))
+	p.Line("Topic %s: %s, %s",
+		t.Name, display.Count(len(t.Partitions), "partition"), cmp.Or(size(t.SizeBytes), "size unknown"))
 	p.Line("")
 	p.Row("PARTITION", "START", "END", "SIZE")
 	for _, part := range t.Partitions {
@@ -155,9 +159,11 @@ func topicAlter(r *remote) *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().Int32VarP(&change.Partitions, "partitions", "p", 0, "grow to this `number` of partitions, which changes where keys go")
+	cmd.Flags().Int32VarP(&change.Partitions, "partitions", "p", 0,
+		"grow to this `number` of partitions, which changes where keys go")
 	cmd.Flags().StringArrayVarP(&pairs, "set", "s", nil, setUsage)
-	cmd.Flags().StringSliceVar(&change.Unset, "unset", nil, "return the setting of this `name` to its default (repeatable)")
+	cmd.Flags().StringSliceVar(&change.Unset, "unset", nil,
+		"return the setting of this `name` to its default (repeatable)")
 	return cmd
 }
 

@@ -18,7 +18,8 @@ const newPasswordHelp = "\n\nThe new password is asked for in a terminal, and is
 
 func userCommand() *cobra.Command {
 	r := new(remote)
-	cmd := parentCommand("user", "List, add and delete the users who log in with SASL", userList(r), userAdd(r), userPasswd(r), userDelete(r), userHash(r))
+	cmd := parentCommand("user", "List, add and delete the users who log in with SASL", userList(r), userAdd(r),
+		userPasswd(r), userDelete(r), userHash(r))
 	cmd.Aliases = []string{"users"}
 	r.addTo(cmd, "print JSON")
 	return cmd
@@ -59,31 +60,37 @@ func userAdd(r *remote) *cobra.Command {
 		Args:              oneUser,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: withNewPassword(func(cmd *cobra.Command, name, password string) error {
-			return r.askEach(cmd, []string{name}, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
-				err := c.AddUser(ctx, name, password)
-				if ifNotExists && errors.Is(err, client.ErrUserExists) {
-					return outcome{name, "exists", fmt.Sprintf("User %s exists, and is left as it is.", name)}, nil
-				}
-				return outcome{name, "created", fmt.Sprintf("Added user %s.", name)}, err
-			})
+			return r.askEach(cmd, []string{name},
+				func(ctx context.Context, c *client.Client, name string) (outcome, error) {
+					err := c.AddUser(ctx, name, password)
+					if ifNotExists && errors.Is(err, client.ErrUserExists) {
+						return outcome{name, "exists", fmt.Sprintf("User %s exists, and is left as it is.", name)}, nil
+					}
+					return outcome{name, "created", fmt.Sprintf("Added user %s.", name)}, err
+				})
 		}),
 	}
-	cmd.Flags().BoolVar(&ifNotExists, "if-not-exists", false, "succeed if there is such a user, and leave its password as it is")
+	cmd.Flags().BoolVar(&ifNotExists, "if-not-exists", false,
+		"succeed if there is such a user, and leave its password as it is")
 	return cmd
 }
 
 func userPasswd(r *remote) *cobra.Command {
 	return &cobra.Command{
-		Use:               "passwd USER",
-		Short:             "Change a user's password",
-		Long:              "Change a user's password. Its open connections stay until they have to log in again." + newPasswordHelp,
+		Use:   "passwd USER",
+		Short: "Change a user's password",
+		Long: "Change a user's password. Its open connections stay until they have to log in again." +
+			newPasswordHelp,
 		SuggestFor:        []string{"password", "alter", "update"},
 		Args:              oneUser,
 		ValidArgsFunction: r.complete(1, userNames),
 		RunE: withNewPassword(func(cmd *cobra.Command, name, password string) error {
-			return r.askEach(cmd, []string{name}, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
-				return outcome{name, "altered", fmt.Sprintf("Changed the password of %s.", name)}, c.SetPassword(ctx, name, password)
-			})
+			return r.askEach(cmd, []string{name},
+				func(ctx context.Context, c *client.Client, name string) (outcome, error) {
+					return outcome{
+						name, "altered", fmt.Sprintf("Changed the password of %s.", name),
+					}, c.SetPassword(ctx, name, password)
+				})
 		}),
 	}
 }
@@ -116,9 +123,10 @@ func userHash(r *remote) *cobra.Command {
 		Credentials []sasl.Credential `json:"credentials" toml:"credentials"`
 	}
 	return &cobra.Command{
-		Use:               "hash USER",
-		Short:             "Print a [[user]] section with salted credentials, for broker.toml",
-		Long:              "Print a [[user]] section with salted credentials, for broker.toml. It needs no broker." + newPasswordHelp,
+		Use:   "hash USER",
+		Short: "Print a [[user]] section with salted credentials, for broker.toml",
+		Long: "Print a [[user]] section with salted credentials, for broker.toml. It needs no broker." +
+			newPasswordHelp,
 		Example:           "  skerry user hash admin >> broker.toml",
 		Args:              oneUser,
 		ValidArgsFunction: cobra.NoFileCompletions,

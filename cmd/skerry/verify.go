@@ -47,7 +47,8 @@ verify, and 1 if it could not finish.`,
 	}
 	r.addAdminTo(cmd, "print the result as JSON")
 	cmd.Flags().StringVar(&only, "only", "", "check only this `part`: bucket or upstream")
-	completeFlag(cmd, "only", cobra.FixedCompletions([]string{"bucket", "upstream"}, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(cmd, "only",
+		cobra.FixedCompletions([]string{"bucket", "upstream"}, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 

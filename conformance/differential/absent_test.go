@@ -33,7 +33,8 @@ func (c *client) tryAbsentFeatures(who string) {
 
 	const otherNode = 9
 	directory := [16]byte{1}
-	try("other nodes", &kmsg.UnregisterBrokerRequest{BrokerID: otherNode}, &kmsg.UnregisterControllerRequest{ControllerID: otherNode},
+	try("other nodes", &kmsg.UnregisterBrokerRequest{BrokerID: otherNode},
+		&kmsg.UnregisterControllerRequest{ControllerID: otherNode},
 		&kmsg.RemoveRaftVoterRequest{VoterID: otherNode, VoterDirectoryID: directory},
 		&kmsg.AddRaftVoterRequest{
 			TimeoutMillis: timeoutMillis, VoterID: otherNode, VoterDirectoryID: directory, AckWhenCommitted: true,
@@ -41,7 +42,8 @@ func (c *client) tryAbsentFeatures(who string) {
 		})
 
 	try("share state of no group",
-		&kmsg.InitializeShareGroupStateRequest{}, &kmsg.ReadShareGroupStateRequest{}, &kmsg.WriteShareGroupStateRequest{},
+		&kmsg.InitializeShareGroupStateRequest{}, &kmsg.ReadShareGroupStateRequest{},
+		&kmsg.WriteShareGroupStateRequest{},
 		&kmsg.DeleteShareGroupStateRequest{}, &kmsg.ReadShareGroupStateSummaryRequest{})
 	if c.user == stranger { // Kafka serves these to a user who may act as a broker.
 		try("share state",
@@ -54,7 +56,9 @@ func (c *client) tryAbsentFeatures(who string) {
 	}
 
 	group := c.name("streams")
-	try("streams", &kmsg.StreamsGroupHeartbeatRequest{Group: group, MemberID: "m", MemberEpoch: 1, RebalanceTimeoutMillis: -1},
+	try("streams", &kmsg.StreamsGroupHeartbeatRequest{
+		Group: group, MemberID: "m", MemberEpoch: 1, RebalanceTimeoutMillis: -1,
+	},
 		&kmsg.StreamsGroupDescribeRequest{Groups: []string{group}},
 		&kmsg.StreamsGroupTopologyDescriptionUpdateRequest{Group: group, MemberID: "m"})
 }

@@ -19,7 +19,8 @@ type filter = kmsg.DeleteACLsRequestFilter
 // about selects all the ACLs of a user.
 func about(user string) filter {
 	return filter{
-		ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny, Principal: new("User:" + user),
+		ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
+		Principal: new("User:" + user),
 		Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
 	}
 }
@@ -76,7 +77,9 @@ func (n *node) String() string { return fmt.Sprint(n.value, n.children) }
 
 func TestACLsWithoutAnAuthorizer(t *testing.T) {
 	compare(t, aclAPIs, func(c *client) {
-		c.ask("create", &kmsg.CreateACLsRequest{Creations: []binding{allow("a", mayRead, onTopic, "t"), allow("b", mayRead, onTopic, "t")}})
+		c.ask("create", &kmsg.CreateACLsRequest{
+			Creations: []binding{allow("a", mayRead, onTopic, "t"), allow("b", mayRead, onTopic, "t")},
+		})
 		c.ask("describe", describeACLs(about("a")))
 		c.ask("delete", deleteACLs(about("a"), about("b")))
 	})
@@ -94,9 +97,11 @@ func testManagingACLs(t *testing.T) {
 		}
 		read := allow(user, mayRead, onTopic, name)
 		change("create", &kmsg.CreateACLsRequest{Creations: []binding{
-			read, read, denied(read), from("10.0.0.1", read), from("10.0.0.0/8", read), from("2001:db8::/32", read), from("a.name", read),
+			read, read, denied(read), from("10.0.0.1", read), from("10.0.0.0/8", read), from("2001:db8::/32", read),
+			from("a.name", read),
 			prefixed(read), prefixed(allow(user, mayWrite, onTopic, c.name("lo"))), allow(user, mayAll, onTopic, "*"),
-			allow(user, mayRead, onGroup, name), allow(user, mayAlter, onCluster, ""), allow(user, 15, onTransaction, name),
+			allow(user, mayRead, onGroup, name), allow(user, mayAlter, onCluster, ""),
+			allow(user, 15, onTransaction, name),
 			allow(user, mayDescribe, kmsg.ACLResourceTypeDelegationToken, name),
 		}})
 		for i, spoil := range []func(*binding){
@@ -107,7 +112,8 @@ func testManagingACLs(t *testing.T) {
 			func(b *binding) { b.Host = "10.0.0.0/33" },
 		} {
 			bad := with(new(read), spoil)
-			change(fmt.Sprint("invalid ACL ", i), &kmsg.CreateACLsRequest{Creations: []binding{*bad, allow(user, mayDelete, onTopic, name)}})
+			change(fmt.Sprint("invalid ACL ", i),
+				&kmsg.CreateACLsRequest{Creations: []binding{*bad, allow(user, mayDelete, onTopic, name)}})
 		}
 		narrowings := []func(*filter){
 			func(f *filter) { f.ResourceType = onGroup },
@@ -142,7 +148,8 @@ func testDecisions(t *testing.T) {
 			stem := c.name(fmt.Sprint(family, "."))
 			names = append(names, stem, stem+"a", stem+"ab", stem+"abc", stem+"b")
 			for range 8 {
-				b := allow(pick(tenant, tenant, "*", "another"), mayAll+kmsg.ACLOperation(rng.IntN(10)), onTopic, stem+pick("", "a", "ab", "b", "*"))
+				b := allow(pick(tenant, tenant, "*", "another"), mayAll+kmsg.ACLOperation(rng.IntN(10)), onTopic,
+					stem+pick("", "a", "ab", "b", "*"))
 				b.Host = pick("*", "*", "127.0.0.1", "127.0.0.2", "127.0.0.0/8", "10.0.0.0/8", "::/0")
 				if rng.IntN(2) == 0 {
 					b = prefixed(b)
@@ -174,7 +181,8 @@ func testRevokingOnAnOpenConnection(t *testing.T) {
 		use("reading revoked")
 		c.grant(denied(allow(tenant, mayWrite, onTopic, t.name)))
 		use("writing revoked")
-		c.ask("without a reply", with(produce(values("a").bytes(), t.p(0)), func(r *kmsg.ProduceRequest) { r.Acks = 0 }))
+		c.ask("without a reply",
+			with(produce(values("a").bytes(), t.p(0)), func(r *kmsg.ProduceRequest) { r.Acks = 0 }))
 	})
 }
 
@@ -185,7 +193,9 @@ func testPatternsMatchWhatMayBeDescribed(t *testing.T) {
 		m := c.consumer("m")
 		c.grant(allow(tenant, mayRead, onGroup, m.group), allow(tenant, mayDescribe, onTopic, seen.name))
 		c.as(tenant)
-		request := with(m.join(), func(r *kmsg.ConsumerGroupHeartbeatRequest) { r.SubscribedTopicRegex = new(c.prefix + ".*") })
+		request := with(m.join(), func(r *kmsg.ConsumerGroupHeartbeatRequest) {
+			r.SubscribedTopicRegex = new(c.prefix + ".*")
+		})
 		var response *kmsg.ConsumerGroupHeartbeatResponse
 		c.until("the pattern is matched", func() bool {
 			response = c.quietly(request).(*kmsg.ConsumerGroupHeartbeatResponse)
@@ -203,8 +213,11 @@ func testAccessDifferences(t *testing.T) {
 		c.grant(allow(tenant, mayAll, onTopic, t.name))
 		s.read("open", fetch(t.p(0)))
 		c.as(tenant)
-		c.ask("on purpose: another's session", with(fetch(), func(r *kmsg.FetchRequest) { r.SessionID, r.SessionEpoch = s.id, s.epoch }))
-		c.ask("on purpose: a replica's fetch", with(fetch(t.p(0)), func(r *kmsg.FetchRequest) { r.ReplicaState.ID = 2 }))
-		c.ask("on purpose: an id without a transaction", with(produce(values("a").bytes(), t.p(0)), func(r *kmsg.ProduceRequest) { r.TransactionID = &t.name }))
+		c.ask("on purpose: another's session",
+			with(fetch(), func(r *kmsg.FetchRequest) { r.SessionID, r.SessionEpoch = s.id, s.epoch }))
+		c.ask("on purpose: a replica's fetch",
+			with(fetch(t.p(0)), func(r *kmsg.FetchRequest) { r.ReplicaState.ID = 2 }))
+		c.ask("on purpose: an id without a transaction",
+			with(produce(values("a").bytes(), t.p(0)), func(r *kmsg.ProduceRequest) { r.TransactionID = &t.name }))
 	})
 }

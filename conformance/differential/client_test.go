@@ -146,7 +146,9 @@ func (c *client) settle() {
 			Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "client-id", Name: &c.prefix}},
 			Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "producer_byte_rate", Value: marker}},
 		}}})
-		describe := &kmsg.DescribeClientQuotasRequest{Components: []kmsg.DescribeClientQuotasRequestComponent{{EntityType: "client-id", Match: &c.prefix}}}
+		describe := &kmsg.DescribeClientQuotasRequest{
+			Components: []kmsg.DescribeClientQuotasRequestComponent{{EntityType: "client-id", Match: &c.prefix}},
+		}
 		c.until("Kafka has applied the change", func() bool {
 			entries := c.quietly(describe).(*kmsg.DescribeClientQuotasResponse).Entries
 			return len(entries) == 1 && entries[0].Values[0].Value == marker

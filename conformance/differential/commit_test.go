@@ -17,7 +17,9 @@ func commit(group string, partitions ...partition) *kmsg.OffsetCommitRequest {
 		request.Topics = append(request.Topics, kmsg.OffsetCommitRequestTopic{
 			Topic: t.name, TopicID: t.id,
 			Partitions: each(run, func(p partition) kmsg.OffsetCommitRequestTopicPartition {
-				return kmsg.OffsetCommitRequestTopicPartition{Partition: p.index, Offset: p.at, LeaderEpoch: -1, Timestamp: -1}
+				return kmsg.OffsetCommitRequestTopicPartition{
+					Partition: p.index, Offset: p.at, LeaderEpoch: -1, Timestamp: -1,
+				}
 			}),
 		})
 	})
@@ -26,10 +28,13 @@ func commit(group string, partitions ...partition) *kmsg.OffsetCommitRequest {
 
 // fetchOffsets asks for the partitions' offsets, or for all if there are none.
 func fetchOffsets(group string, partitions ...partition) *kmsg.OffsetFetchRequest {
-	request := &kmsg.OffsetFetchRequest{Group: group, Groups: []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1}}}
+	request := &kmsg.OffsetFetchRequest{
+		Group: group, Groups: []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1}},
+	}
 	byTopic(partitions, func(t topic, run []partition) {
 		request.Topics = append(request.Topics, kmsg.OffsetFetchRequestTopic{Topic: t.name, Partitions: indexes(run)})
-		request.Groups[0].Topics = append(request.Groups[0].Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: t.name, TopicID: t.id, Partitions: indexes(run)})
+		request.Groups[0].Topics = append(request.Groups[0].Topics,
+			kmsg.OffsetFetchRequestGroupTopic{Topic: t.name, TopicID: t.id, Partitions: indexes(run)})
 	})
 	return request
 }
@@ -52,9 +57,10 @@ func TestCommittedOffsetsComeBack(t *testing.T) {
 		t, missing, g := c.topic("t", 4), c.missingTopic(), c.name("g")
 		c.ask("unknown group", fetchOffsets(g, t.p(0)))
 		c.ask("unknown group, all", fetchOffsets(g))
-		c.ask("commit", with(commit(g, t.at(0, 7), t.at(1, -1), t.at(2, 9), t.at(4, 1), missing.at(0, 1)), func(r *kmsg.OffsetCommitRequest) {
-			r.Topics[0].Partitions[0].Metadata, r.Topics[0].Partitions[0].LeaderEpoch = new("note"), 5
-		}))
+		c.ask("commit", with(commit(g, t.at(0, 7), t.at(1, -1), t.at(2, 9), t.at(4, 1), missing.at(0, 1)),
+			func(r *kmsg.OffsetCommitRequest) {
+				r.Topics[0].Partitions[0].Metadata, r.Topics[0].Partitions[0].LeaderEpoch = new("note"), 5
+			}))
 		c.ask("a partition twice", commit(g, t.at(2, 3), t.at(2, 2)))
 		c.ask("named", fetchOffsets(g, t.p(0), t.p(1), t.p(2), t.p(3), t.p(4), missing.p(0)))
 		c.ask("null means all", with(fetchOffsets(g), func(r *kmsg.OffsetFetchRequest) { r.RequireStable = true }))
@@ -74,7 +80,9 @@ func TestOffsetMetadataIsLimited(t *testing.T) {
 	compare(t, apis(kmsg.OffsetCommit), func(c *client) {
 		t, g := c.topic("t", 3), c.name("g")
 		c.ask("commit", with(commit(g, t.at(0, 1), t.at(1, 1), t.at(2, 1)), func(r *kmsg.OffsetCommitRequest) {
-			for i, text := range []string{strings.Repeat("x", 4096), strings.Repeat("x", 4097), strings.Repeat("é", 4096)} {
+			for i, text := range []string{
+				strings.Repeat("x", 4096), strings.Repeat("x", 4097), strings.Repeat("é", 4096),
+			} {
 				r.Topics[0].Partitions[i].Metadata = &text
 			}
 		}))
@@ -109,7 +117,8 @@ func TestOffsetDeleteSparesSubscribedTopics(t *testing.T) {
 		c.ask("commit", commit(m.group, read.p(0), read.p(1), other.p(0), other.p(1)))
 		c.ask("empty group", deleteOffsets(m.group, read.p(1), read.p(2), c.missingTopic().p(0)))
 
-		m.protocolType, m.metadata = "consumer", (&kmsg.ConsumerMemberMetadata{Topics: []string{read.name}}).AppendTo(nil)
+		m.protocolType, m.metadata =
+			"consumer", (&kmsg.ConsumerMemberMetadata{Topics: []string{read.name}}).AppendTo(nil)
 		m.enterQuietly()
 		c.ask("active consumers", deleteOffsets(m.group, read.p(0), other.p(0)))
 		c.ask("left", fetchOffsets(m.group))

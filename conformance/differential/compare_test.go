@@ -19,7 +19,8 @@ import (
 const absent = "absent"
 
 // Two brokers that refuse a request alike also match, so read this when writing a scenario.
-var transcript = flag.Bool("transcript", false, "log the error codes that Kafka gave at each step, at the newest versions")
+var transcript = flag.Bool("transcript", false,
+	"log the error codes that Kafka gave at each step, at the newest versions")
 
 // compared holds the versions whose responses have been compared. Tests run one at a time.
 var compared = map[api]bool{}
@@ -95,7 +96,8 @@ func report(t *testing.T, rounds []*round) {
 	where := map[mismatch][]string{}
 	for _, r := range rounds {
 		if errors.Join(r.wantErr, r.gotErr) != nil || len(r.want) != len(r.got) {
-			t.Errorf("at versions %v, the reference saw %d steps (%v) and Skerry %d (%v)", r.versions, len(r.want), r.wantErr, len(r.got), r.gotErr)
+			t.Errorf("at versions %v, the reference saw %d steps (%v) and Skerry %d (%v)",
+				r.versions, len(r.want), r.wantErr, len(r.got), r.gotErr)
 		}
 		for i := range min(len(r.want), len(r.got)) {
 			s := r.got[i]
@@ -113,7 +115,8 @@ func report(t *testing.T, rounds []*round) {
 	}
 	const most = 40
 	for _, m := range order[:min(len(order), most)] {
-		t.Errorf("%s (%s): %s is %s, want %s", m.step, strings.Join(slices.Compact(where[m]), " "), m.path, m.skerry, m.kafka)
+		t.Errorf("%s (%s): %s is %s, want %s",
+			m.step, strings.Join(slices.Compact(where[m]), " "), m.path, m.skerry, m.kafka)
 	}
 	if len(order) > most {
 		t.Errorf("and %d more", len(order)-most)
@@ -137,7 +140,9 @@ func diff(step, path string, want, got *node) (all []mismatch) {
 func TestComparisonNoticesEachKindOfDifference(t *testing.T) {
 	c := &client{broker: &skerry, prefix: "run000000-"}
 	describe := func(partitions ...kmsg.FetchResponseTopicPartition) *node {
-		return c.describe(&kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{Topic: c.name("t"), Partitions: partitions}}})
+		return c.describe(&kmsg.FetchResponse{
+			Topics: []kmsg.FetchResponseTopic{{Topic: c.name("t"), Partitions: partitions}},
+		})
 	}
 	var tagged kmsg.Tags
 	tagged.Set(9, nil)

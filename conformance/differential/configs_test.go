@@ -21,7 +21,11 @@ func (t topic) resource() resource { return resource{kmsg.ConfigResourceTypeTopi
 
 // describe asks for the named settings, or for all if there are none.
 func (r resource) describe(names ...string) *kmsg.DescribeConfigsRequest {
-	return &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: r.kind, ResourceName: r.name, ConfigNames: names}}}
+	return &kmsg.DescribeConfigsRequest{
+		Resources: []kmsg.DescribeConfigsRequestResource{
+			{ResourceType: r.kind, ResourceName: r.name, ConfigNames: names},
+		},
+	}
 }
 
 func (r resource) replace(settings ...string) *kmsg.AlterConfigsRequest {
@@ -68,10 +72,14 @@ func TestTopicSettingsHaveTheirTrueSource(t *testing.T) {
 		c.ask("with synonyms", with(t.describe(), withSynonyms))
 		c.ask("some", t.describe("retention.ms", "no.such", "retention.ms"))
 		c.ask("an empty list", t.describe([]string{}...))
-		c.ask("documentation", with(t.describe("retention.ms"), func(r *kmsg.DescribeConfigsRequest) { r.IncludeDocumentation = true }))
-		c.ask("internal", topic{name: "__transaction_state"}.resource().describe("cleanup.policy", "compression.type", "segment.bytes"))
+		c.ask("documentation",
+			with(t.describe("retention.ms"), func(r *kmsg.DescribeConfigsRequest) { r.IncludeDocumentation = true }))
+		c.ask("internal", topic{name: "__transaction_state"}.resource().
+			describe("cleanup.policy", "compression.type", "segment.bytes"))
 		c.ask("internal", c.offsetsTopic().resource().describe("cleanup.policy", "compression.type", "segment.bytes"))
-		for _, r := range []resource{c.missingTopic().resource(), {t.kind, "bad name"}, {t.kind, ""}, {0, "x"}, {99, "x"}} {
+		for _, r := range []resource{
+			c.missingTopic().resource(), {t.kind, "bad name"}, {t.kind, ""}, {0, "x"}, {99, "x"},
+		} {
 			c.ask(fmt.Sprintf("resource %d %q", r.kind, c.normalText(r.name)), r.describe())
 		}
 	})
@@ -81,18 +89,24 @@ func TestBrokerSettings(t *testing.T) {
 	compare(t, apis(kmsg.DescribeConfigs), func(c *client) {
 		broker := func(name string) resource { return resource{kmsg.ConfigResourceTypeBroker, name} }
 		c.ask("what tools read", with(broker("1").describe(
-			"node.id", "broker.id", "num.partitions", "default.replication.factor", "auto.create.topics.enable", "delete.topic.enable",
-			"log.retention.hours", "log.retention.ms", "log.retention.bytes", "log.segment.bytes", "log.cleanup.policy", "message.max.bytes",
-			"min.insync.replicas", "compression.type", "group.min.session.timeout.ms", "group.max.session.timeout.ms", "offsets.retention.minutes",
+			"node.id", "broker.id", "num.partitions", "default.replication.factor", "auto.create.topics.enable",
+			"delete.topic.enable",
+			"log.retention.hours", "log.retention.ms", "log.retention.bytes", "log.segment.bytes", "log.cleanup.policy",
+			"message.max.bytes",
+			"min.insync.replicas", "compression.type", "group.min.session.timeout.ms", "group.max.session.timeout.ms",
+			"offsets.retention.minutes",
 		), withSynonyms))
 		c.ask("what the box is", with(broker("1").describe(
-			"listeners", "advertised.listeners", "listener.security.protocol.map", "sasl.enabled.mechanisms", "log.dirs",
+			"listeners", "advertised.listeners", "listener.security.protocol.map",
+			"sasl.enabled.mechanisms", "log.dirs",
 			"process.roles", "authorizer.class.name", "remote.log.storage.system.enable",
 		), withSynonyms))
 		c.ask("every broker", broker("").describe())
 		c.ask("another broker", broker("2").describe())
 		c.ask("not a number", broker("one").describe())
-		for _, r := range []resource{{kmsg.ConfigResourceTypeBrokerLogger, "1"}, {kmsg.ConfigResourceTypeClientMetrics, "m"}} {
+		for _, r := range []resource{
+			{kmsg.ConfigResourceTypeBrokerLogger, "1"}, {kmsg.ConfigResourceTypeClientMetrics, "m"},
+		} {
 			c.ask(fmt.Sprint("other resource ", r.kind), r.describe("root", "interval.ms"))
 		}
 	})
@@ -100,7 +114,9 @@ func TestBrokerSettings(t *testing.T) {
 
 func TestBrokerWideDefaultsReachTopics(t *testing.T) {
 	compare(t, nil, func(c *client) {
-		t, every, one := c.topic("t", 1), resource{kmsg.ConfigResourceTypeBroker, ""}, resource{kmsg.ConfigResourceTypeBroker, "1"}
+		t := c.topic("t", 1)
+		every := resource{kmsg.ConfigResourceTypeBroker, ""}
+		one := resource{kmsg.ConfigResourceTypeBroker, "1"}
 		try := func(name string, request kmsg.Request) {
 			c.change(name, request)
 			c.ask("after "+name, with(t.resource().describe("max.message.bytes"), withSynonyms))
@@ -136,7 +152,8 @@ func TestAlterConfigsReplacesEverySetting(t *testing.T) {
 			c.change(name, request)
 			c.ask("after "+name, t.describe("retention.ms", "segment.ms", "retention.bytes"))
 		}
-		try("validate", with(t.replace("retention.bytes=5"), func(r *kmsg.AlterConfigsRequest) { r.ValidateOnly = true }))
+		try("validate", with(t.replace("retention.bytes=5"),
+			func(r *kmsg.AlterConfigsRequest) { r.ValidateOnly = true }))
 		try("one bad setting", t.replace("retention.bytes=5", "no.such=1"))
 		try("a setting twice", t.replace("retention.bytes=5", "retention.bytes=6"))
 		try("replace", t.replace("retention.bytes=5", "segment.ms=6000"))
@@ -170,10 +187,15 @@ func TestIncrementalAlterConfigs(t *testing.T) {
 		try(opSet, "segment.ms=1", "no.such=1")
 		try(9, "segment.ms=1")
 		try(opSet, "max.message.bytes=70")
-		c.change("validate", with(r.alter(opDelete, "max.message.bytes"), func(r *kmsg.IncrementalAlterConfigsRequest) { r.ValidateOnly = true }))
+		c.change("validate", with(r.alter(opDelete, "max.message.bytes"),
+			func(r *kmsg.IncrementalAlterConfigsRequest) { r.ValidateOnly = true }))
 		c.ask("the limit is in effect", produce(values("too long").bytes(), t.p(0)))
-		c.ask("a resource twice", with(r.alter(opSet), func(r *kmsg.IncrementalAlterConfigsRequest) { r.Resources = slices.Repeat(r.Resources, 2) }))
-		for _, r := range []resource{c.missingTopic().resource(), {r.kind, ""}, {99, "x"}, {kmsg.ConfigResourceTypeBroker, "2"}} {
+		c.ask("a resource twice", with(r.alter(opSet), func(r *kmsg.IncrementalAlterConfigsRequest) {
+			r.Resources = slices.Repeat(r.Resources, 2)
+		}))
+		for _, r := range []resource{
+			c.missingTopic().resource(), {r.kind, ""}, {99, "x"}, {kmsg.ConfigResourceTypeBroker, "2"},
+		} {
 			c.ask(fmt.Sprintf("resource %d %q", r.kind, c.normalText(r.name)), r.alter(opSet, "segment.ms=1"))
 		}
 	})
@@ -181,7 +203,8 @@ func TestIncrementalAlterConfigs(t *testing.T) {
 
 func TestEveryTopicSettingAcceptsTheSameValues(t *testing.T) {
 	candidates := []string{
-		"", "-3", "-2", "-1", "0", "1", " 9 ", "+10", "17", "23", "0.5", "1e3", "1048576", "2147483648", "9223372036854775808",
+		"", "-3", "-2", "-1", "0", "1", " 9 ", "+10", "17", "23", "0.5", "1e3", "1048576", "2147483648",
+		"9223372036854775808",
 		"True", "false", "*", "0:1", "gzip", "GZIP", "compact, delete", "delete,delete", "LogAppendTime", "dlq",
 	}
 	compare(t, nil, func(c *client) {
@@ -190,7 +213,9 @@ func TestEveryTopicSettingAcceptsTheSameValues(t *testing.T) {
 			return name
 		})
 		slices.Sort(names)
-		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "skerry.") }) {
+		for _, name := range slices.DeleteFunc(names, func(name string) bool {
+			return strings.HasPrefix(name, "skerry.")
+		}) {
 			request := createTopics()
 			request.ValidateOnly = true
 			for i, value := range candidates {

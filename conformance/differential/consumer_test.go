@@ -27,7 +27,9 @@ func (c *client) consumer(id string, topics ...topic) *consumer {
 
 // heartbeat says that nothing has changed.
 func (m consumer) heartbeat() *kmsg.ConsumerGroupHeartbeatRequest {
-	return &kmsg.ConsumerGroupHeartbeatRequest{Group: m.group, MemberID: m.id, MemberEpoch: m.epoch, InstanceID: m.instance, RebalanceTimeoutMillis: -1}
+	return &kmsg.ConsumerGroupHeartbeatRequest{
+		Group: m.group, MemberID: m.id, MemberEpoch: m.epoch, InstanceID: m.instance, RebalanceTimeoutMillis: -1,
+	}
 }
 
 // acknowledge says that the member owns what it was assigned.
@@ -65,9 +67,10 @@ func (m *consumer) send(name string, request *kmsg.ConsumerGroupHeartbeatRequest
 		m.epoch = response.MemberEpoch
 	}
 	if response.Assignment != nil {
-		m.assigned = each(response.Assignment.Topics, func(t kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic) kmsg.ConsumerGroupHeartbeatRequestTopic {
-			return kmsg.ConsumerGroupHeartbeatRequestTopic(t)
-		})
+		m.assigned = each(response.Assignment.Topics,
+			func(t kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic) kmsg.ConsumerGroupHeartbeatRequestTopic {
+				return kmsg.ConsumerGroupHeartbeatRequestTopic(t)
+			})
 	}
 	m.c.ask("after "+name, m.describe())
 }
@@ -87,7 +90,8 @@ func TestPartitionMovesOnlyOnceItsOwnerHasLetGo(t *testing.T) {
 
 		for _, epoch := range []int32{previous.epoch, a.epoch, a.epoch + 1, -1} {
 			for index := range int32(2) {
-				c.ask(fmt.Sprintf("commit of partition %d at epoch %d", index, epoch), a.atEpoch(epoch).commit(t.p(index)))
+				c.ask(fmt.Sprintf("commit of partition %d at epoch %d", index, epoch),
+					a.atEpoch(epoch).commit(t.p(index)))
 			}
 			c.ask(fmt.Sprint("offsets at epoch ", epoch), with(fetchOffsets(a.group), func(r *kmsg.OffsetFetchRequest) {
 				r.Groups[0].MemberID, r.Groups[0].MemberEpoch = &a.id, epoch
@@ -97,12 +101,14 @@ func TestPartitionMovesOnlyOnceItsOwnerHasLetGo(t *testing.T) {
 		c.ask("too old a commit", a.commit(t.p(0)))
 
 		a.send("the previous epoch, owning a subset", previous.acknowledge())
-		a.send("the previous epoch, owning too much", with(previous.acknowledge(), func(r *kmsg.ConsumerGroupHeartbeatRequest) {
-			r.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{{TopicID: t.id, Partitions: []int32{0, 1}}}
-		}))
+		a.send("the previous epoch, owning too much",
+			with(previous.acknowledge(), func(r *kmsg.ConsumerGroupHeartbeatRequest) {
+				r.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{{TopicID: t.id, Partitions: []int32{0, 1}}}
+			}))
 		a.send("the previous epoch, not saying", previous.heartbeat())
 		a.send("a later epoch", a.atEpoch(a.epoch+1).heartbeat())
-		b.send("empty means no topics", with(b.heartbeat(), func(r *kmsg.ConsumerGroupHeartbeatRequest) { r.SubscribedTopicNames = []string{} }))
+		b.send("empty means no topics",
+			with(b.heartbeat(), func(r *kmsg.ConsumerGroupHeartbeatRequest) { r.SubscribedTopicNames = []string{} }))
 		b.send("b leaves", b.atEpoch(-1).heartbeat())
 		a.send("a takes over", a.heartbeat())
 		a.send("a leaves", a.atEpoch(-1).heartbeat())
@@ -142,7 +148,9 @@ func TestStaticConsumerKeepsItsPartitions(t *testing.T) {
 		old.send("leave for a while", old.atEpoch(-2).heartbeat())
 		next.send("return", next.join())
 		old.send("fenced", old.atEpoch(next.epoch).heartbeat())
-		c.ask("removed by an operator", &kmsg.LeaveGroupRequest{Group: old.group, Members: []kmsg.LeaveGroupRequestMember{{InstanceID: old.instance}}})
+		c.ask("removed by an operator", &kmsg.LeaveGroupRequest{
+			Group: old.group, Members: []kmsg.LeaveGroupRequestMember{{InstanceID: old.instance}},
+		})
 		next.send("gone", next.heartbeat())
 	})
 }
@@ -155,7 +163,9 @@ func TestConsumerGroupInTheOlderAdminAPIs(t *testing.T) {
 		c.ask("commit", m.commit(t.p(0)))
 		c.ask("a classic group", commit(c.name("classic"), t.p(0)))
 		c.ask("counts as missing", describeGroups(m.group))
-		c.ask("describe", &kmsg.ConsumerGroupDescribeRequest{Groups: []string{m.group, c.name("classic"), c.name("missing"), ""}, IncludeAuthorizedOperations: true})
+		c.ask("describe", &kmsg.ConsumerGroupDescribeRequest{
+			Groups: []string{m.group, c.name("classic"), c.name("missing"), ""}, IncludeAuthorizedOperations: true,
+		})
 		for _, when := range []string{"active", "empty"} {
 			c.ask(when, new(kmsg.ListGroupsRequest))
 			c.ask(when, &kmsg.ListGroupsRequest{TypesFilter: []string{"Consumer"}})

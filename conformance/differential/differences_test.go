@@ -22,7 +22,10 @@ var differences = []difference{
 	{name: "Messages", path: `^Share.*\.ErrorMessage$`, kafka: `^null$`, skerry: `^".+"$`},
 
 	{name: "Share assignment", path: `^ShareGroup(Heartbeat|Describe).*Epoch$`, kafka: `^[1-9]`, skerry: `^[1-9]`},
-	{name: "Share assignment", step: `^join$`, path: `^ShareGroupHeartbeat\.Assignment\.TopicPartitions\[[^]]*\]$`, kafka: absent},
+	{
+		name: "Share assignment", step: `^join$`, path: `^ShareGroupHeartbeat\.Assignment\.TopicPartitions\[[^]]*\]$`,
+		kafka: absent,
+	},
 	{name: "Share offsets", step: `^offsets( at the end)?$`, path: `^DescribeShareGroupOffsets.*\.StartOffset$`},
 	{name: "Other resources", path: `\.Configs\[(streams\..*|consumer\.assignor\.offload\.enable)\]$`, skerry: absent},
 
@@ -34,34 +37,60 @@ var differences = []difference{
 
 	{name: "Malformed input", step: `^unreadable|^UNKNOWN`, path: `\.ErrorCode$`, kafka: `^-1$`, skerry: `^(42|87)$`},
 	{name: "Malformed input", step: `^unreadable|^UNKNOWN`, path: `\.ErrorMessage$|\.ErrorRecords|\.LogStartOffset$`},
-	{name: "Malformed input", step: `^(empty|cut short|two batches|magic 1.*)$`, path: `^Produce.*\.LogStartOffset$`, kafka: `^-1$`},
+	{
+		name: "Malformed input", step: `^(empty|cut short|two batches|magic 1.*)$`, path: `^Produce.*\.LogStartOffset$`,
+		kafka: `^-1$`,
+	},
 	{name: "Stricter batches", step: `^Kafka stores it: (wrong offset|part of)`},
 	{name: "First sequence", step: `^Kafka stores it: first batch`},
 	{name: "Whole batches", path: `\.RecordBatches\.Partial$`, skerry: `false`},
 	{name: "Whole batches", step: `^room for part`, path: `\.AbortedTransactions$`, kafka: `null`, skerry: `\[\]`},
-	{name: "Repeated partitions", step: `^a partition twice$`, path: `^(Produce|Fetch|ListOffsets).*\[again\]$`, kafka: absent},
-	{name: "Repeated partitions", step: `^after a partition twice$`, path: `^ListOffsets.*\.Offset$`, kafka: `^4$`, skerry: `^5$`},
-	{name: "Transactions", step: `^after an operator's abort$`, path: `\.ProducerEpoch$|^DescribeTransactions.*\.(State|Topics\[t\])$`},
+	{
+		name: "Repeated partitions", step: `^a partition twice$`, path: `^(Produce|Fetch|ListOffsets).*\[again\]$`,
+		kafka: absent,
+	},
+	{
+		name: "Repeated partitions", step: `^after a partition twice$`, path: `^ListOffsets.*\.Offset$`, kafka: `^4$`,
+		skerry: `^5$`,
+	},
+	{
+		name: "Transactions", step: `^after an operator's abort$`,
+		path: `\.ProducerEpoch$|^DescribeTransactions.*\.(State|Topics\[t\])$`,
+	},
 	{name: "Access control and quotas", step: `^on purpose: `},
-	{name: "Access control and quotas", step: ` idle group as (tenant|without_READ_TOPIC|only_READ_GROUP)$`, path: `^AlterShareGroupOffsets\.Topics\[\w+\]\.TopicID$`, skerry: `^no id$`},
+	{
+		name: "Access control and quotas", step: ` idle group as (tenant|without_READ_TOPIC|only_READ_GROUP)$`,
+		path: `^AlterShareGroupOffsets\.Topics\[\w+\]\.TopicID$`, skerry: `^no id$`,
+	},
 	{name: "Rewritten batches", step: `^(recompressed|compacted)`, path: `\.Header\.(Length|Records|FirstTimestamp)$`},
 
 	{name: "Settings", path: `\.Configs\[skerry\.[^]]*\]$`, kafka: absent},
-	{name: "Settings", step: `^what the box is$`, path: `\[(listener.*|advertised\.listeners|sasl\..*)\].*\.(Value|ReadOnly|ConfigSynonyms\[1\])$`},
+	{
+		name: "Settings", step: `^what the box is$`,
+		path: `\[(listener.*|advertised\.listeners|sasl\..*)\].*\.(Value|ReadOnly|ConfigSynonyms\[1\])$`,
+	},
 	{name: "Settings", step: `^what the box is$`, path: `\[sasl\.enabled\.mechanisms\].*\.Source$`, skerry: `^4$`},
 	{name: "Other resources", step: `^other resource`, path: `\.Configs\[[^]]*\]$`, skerry: absent},
 	{name: "Other resources", path: `^ListConfigResources\.ConfigResources\[8 1\]$`, skerry: absent},
 	{name: "`min.insync.replicas`", path: `\.Configs\[min\.insync\.replicas\].*\.Source$`, kafka: `^3$`, skerry: `^5$`},
-	{name: "`min.insync.replicas`", path: `\.Configs\[min\.insync\.replicas\]\.ConfigSynonyms\[1\]$|\[4\]\.Configs\[min\.insync\.replicas\]$`, skerry: absent},
+	{
+		name:   "`min.insync.replicas`",
+		path:   `\.Configs\[min\.insync\.replicas\]\.ConfigSynonyms\[1\]$|\[4\]\.Configs\[min\.insync\.replicas\]$`,
+		skerry: absent,
+	},
 	{name: "Internal logs", path: `^DescribeLogDirs.*\[__\w+\].*\.Size$`},
-	{name: "Internal logs", path: `^DescribeQuorum.*\.(LogEndOffset|HighWatermark|LeaderEpoch|Listeners\[\w+\])$`, step: `^the metadata log$`},
+	{
+		name: "Internal logs", path: `^DescribeQuorum.*\.(LogEndOffset|HighWatermark|LeaderEpoch|Listeners\[\w+\])$`,
+		step: `^the metadata log$`,
+	},
 }
 
 var excused = map[difference]bool{}
 
 func deliberate(m mismatch) bool {
 	for _, d := range differences {
-		if matches(d.path, m.path) && matches(d.step, m.step) && matches(d.kafka, m.kafka) && matches(d.skerry, m.skerry) {
+		if matches(d.path, m.path) && matches(d.step, m.step) && matches(d.kafka, m.kafka) &&
+			matches(d.skerry, m.skerry) {
 			excused[d] = true
 			return true
 		}

@@ -29,11 +29,14 @@ func (r versionRange) String() string {
 }
 
 func TestDocsListTheAdvertisedVersions(t *testing.T) {
-	kafkaNames := strings.NewReplacer("ACL", "Acl", "ProducerID", "ProducerId", "PartitionAssignments", "PartitionReassignments", "SASL", "Sasl", "SCRAM", "Scram")
+	kafkaNames := strings.NewReplacer("ACL", "Acl", "ProducerID", "ProducerId", "PartitionAssignments",
+		"PartitionReassignments", "SASL", "Sasl", "SCRAM", "Scram")
 	want := each(advertisedKeys(), func(key kmsg.Key) string {
-		return fmt.Sprintf("| %d | %s | %s | %s |", key, kafkaNames.Replace(key.Name()), skerry.versions[key], kafka.versions[key])
+		return fmt.Sprintf("| %d | %s | %s | %s |",
+			key, kafkaNames.Replace(key.Name()), skerry.versions[key], kafka.versions[key])
 	})
-	if got := regexp.MustCompile(`(?m)^\| \d+ \|.*$`).FindAllString(compatibilityPage(t), -1); !slices.Equal(got, want) {
+	got := regexp.MustCompile(`(?m)^\| \d+ \|.*$`).FindAllString(compatibilityPage(t), -1)
+	if !slices.Equal(got, want) {
 		t.Errorf("the table of APIs should read:\n%s", strings.Join(want, "\n"))
 	}
 }

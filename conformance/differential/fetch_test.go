@@ -43,7 +43,8 @@ func TestFetchReturnsTheWholeBatchAroundAnOffset(t *testing.T) {
 		}
 		c.ask("read committed", with(fetch(t.at(0, 4)), func(r *kmsg.FetchRequest) { r.IsolationLevel = 1 }))
 		c.ask("read committed at the end", with(fetch(t.at(0, 6)), func(r *kmsg.FetchRequest) { r.IsolationLevel = 1 }))
-		c.ask("read committed out of range", with(fetch(t.at(0, 9)), func(r *kmsg.FetchRequest) { r.IsolationLevel = 1 }))
+		c.ask("read committed out of range",
+			with(fetch(t.at(0, 9)), func(r *kmsg.FetchRequest) { r.IsolationLevel = 1 }))
 	})
 }
 
@@ -75,7 +76,8 @@ func TestFirstBatchMayExceedTheByteLimits(t *testing.T) {
 			}
 			c.ask(fmt.Sprint("partition limit ", limit), request)
 		}
-		c.ask("room for part of a batch", with(fetch(t.at(1, 2), t.p(2)), func(r *kmsg.FetchRequest) { r.IsolationLevel, r.MaxBytes = 1, size+70 }))
+		c.ask("room for part of a batch",
+			with(fetch(t.at(1, 2), t.p(2)), func(r *kmsg.FetchRequest) { r.IsolationLevel, r.MaxBytes = 1, size+70 }))
 	})
 }
 
@@ -89,7 +91,9 @@ func TestFetchWaitsOnlyWhenItShould(t *testing.T) {
 
 		b := values("a")
 		forOne := c.park(with(fetch(t.p(0), t.p(1)), patiently))
-		forTwo := c.park(with(with(fetch(t.p(0), t.p(1)), patiently), func(r *kmsg.FetchRequest) { r.MinBytes = int32(len(b.bytes()) + 1) }))
+		forTwo := c.park(with(with(fetch(t.p(0), t.p(1)), patiently), func(r *kmsg.FetchRequest) {
+			r.MinBytes = int32(len(b.bytes()) + 1)
+		}))
 		c.fill(t.p(1), b)
 		forOne.note("woken by data")
 		c.fill(t.p(0), b)
@@ -97,10 +101,12 @@ func TestFetchWaitsOnlyWhenItShould(t *testing.T) {
 
 		// Which error it is depends on how far the deletion has come.
 		atTheEnd := c.park(with(fetch(t.at(0, 1)), patiently))
-		c.ask("the fetch has had time to park", with(fetch(t.at(0, 1)), func(r *kmsg.FetchRequest) { r.MinBytes, r.MaxWaitMillis = 1, 300 }))
+		c.ask("the fetch has had time to park",
+			with(fetch(t.at(0, 1)), func(r *kmsg.FetchRequest) { r.MinBytes, r.MaxWaitMillis = 1, 300 }))
 		c.change("delete", deleteTopics(t.name))
 		response, _ := atTheEnd.receive()
-		c.observe("woken by deletion with an error", response.(*kmsg.FetchResponse).Topics[0].Partitions[0].ErrorCode != 0)
+		c.observe("woken by deletion with an error",
+			response.(*kmsg.FetchResponse).Topics[0].Partitions[0].ErrorCode != 0)
 	})
 }
 
@@ -110,9 +116,15 @@ func TestLeaderEpochInRequestsIsChecked(t *testing.T) {
 		c.fill(t.p(0), values("a"))
 		for _, epoch := range []int32{-2, -1, 0, 1} {
 			name := fmt.Sprint("current epoch ", epoch)
-			c.ask(name, with(fetch(t.p(0)), func(r *kmsg.FetchRequest) { r.Topics[0].Partitions[0].CurrentLeaderEpoch = epoch }))
-			c.ask(name, with(listOffsets(t.at(0, latest)), func(r *kmsg.ListOffsetsRequest) { r.Topics[0].Partitions[0].CurrentLeaderEpoch = epoch }))
-			c.ask(name, with(endOfEpoch(t.at(0, 0)), func(r *kmsg.OffsetForLeaderEpochRequest) { r.Topics[0].Partitions[0].CurrentLeaderEpoch = epoch }))
+			c.ask(name, with(fetch(t.p(0)), func(r *kmsg.FetchRequest) {
+				r.Topics[0].Partitions[0].CurrentLeaderEpoch = epoch
+			}))
+			c.ask(name, with(listOffsets(t.at(0, latest)), func(r *kmsg.ListOffsetsRequest) {
+				r.Topics[0].Partitions[0].CurrentLeaderEpoch = epoch
+			}))
+			c.ask(name, with(endOfEpoch(t.at(0, 0)), func(r *kmsg.OffsetForLeaderEpochRequest) {
+				r.Topics[0].Partitions[0].CurrentLeaderEpoch = epoch
+			}))
 		}
 	})
 }
@@ -127,7 +139,9 @@ func TestFetchReportsADivergingLog(t *testing.T) {
 		for _, epoch := range []int32{0, 1} {
 			for _, offset := range []int64{1, 2, 5} {
 				c.ask(fmt.Sprintf("offset %d after epoch %d", offset, epoch),
-					with(fetch(t.at(0, offset)), func(r *kmsg.FetchRequest) { r.Topics[0].Partitions[0].LastFetchedEpoch = epoch }))
+					with(fetch(t.at(0, offset)), func(r *kmsg.FetchRequest) {
+						r.Topics[0].Partitions[0].LastFetchedEpoch = epoch
+					}))
 			}
 		}
 	})
@@ -163,7 +177,9 @@ func TestFetchSessionSendsOnlyWhatChanged(t *testing.T) {
 		s.read("error", fetch(t.at(2, 9)))
 		s.read("error again", fetch())
 		s.read("forget", with(fetch(), func(r *kmsg.FetchRequest) {
-			r.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{Topic: t.name, TopicID: t.id, Partitions: []int32{2, 7}}}
+			r.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{
+				{Topic: t.name, TopicID: t.id, Partitions: []int32{2, 7}},
+			}
 		}))
 		s.read("unknown topic", fetch(c.missingTopic().p(0)))
 

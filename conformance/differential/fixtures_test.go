@@ -84,7 +84,9 @@ func createTopics(topics ...kmsg.CreateTopicsRequestTopic) *kmsg.CreateTopicsReq
 func deleteTopics(names ...string) *kmsg.DeleteTopicsRequest {
 	return &kmsg.DeleteTopicsRequest{
 		TimeoutMillis: timeoutMillis, TopicNames: names,
-		Topics: each(names, func(name string) kmsg.DeleteTopicsRequestTopic { return kmsg.DeleteTopicsRequestTopic{Topic: &name} }),
+		Topics: each(names, func(name string) kmsg.DeleteTopicsRequestTopic {
+			return kmsg.DeleteTopicsRequestTopic{Topic: &name}
+		}),
 	}
 }
 
@@ -114,7 +116,11 @@ func (c *client) lookUp(short string) topic {
 func (c *client) missingTopic() topic { return c.lookUp("missing") }
 
 func metadata(names ...string) *kmsg.MetadataRequest {
-	return &kmsg.MetadataRequest{Topics: each(names, func(name string) kmsg.MetadataRequestTopic { return kmsg.MetadataRequestTopic{Topic: &name} })}
+	return &kmsg.MetadataRequest{
+		Topics: each(names, func(name string) kmsg.MetadataRequestTopic {
+			return kmsg.MetadataRequestTopic{Topic: &name}
+		}),
+	}
 }
 
 // record returns a keyed record that is millis later than then.
@@ -143,9 +149,13 @@ func values(values ...string) batch {
 	return newBatch(each(values, func(value string) kmsg.Record { return record(0, value) })...)
 }
 
-// codecs are shared: each holds megabytes that outlive several collections, so one for each batch would grow the heap without end.
+// codecs are shared: each holds megabytes that outlive several collections, so one for each batch would grow the heap
+// without end.
 var codecs = each(
-	[]kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()},
+	[]kgo.CompressionCodec{
+		kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(),
+		kgo.ZstdCompression(),
+	},
 	func(codec kgo.CompressionCodec) kgo.Compressor {
 		compressor, err := kgo.DefaultCompressor(codec)
 		if err != nil {

@@ -12,7 +12,8 @@ import (
 
 var membership = apis(kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.LeaveGroup, kmsg.DescribeGroups)
 
-// member is a client's side of a classic group. By default its metadata is not in the consumer format, as Connect's is not.
+// member is a client's side of a classic group. By default its metadata is not in the consumer format, as Connect's is
+// not.
 type member struct {
 	c                              *client
 	group, name, id                string
@@ -57,7 +58,10 @@ func (m member) heartbeat() *kmsg.HeartbeatRequest {
 }
 
 func (m member) leave() *kmsg.LeaveGroupRequest {
-	return &kmsg.LeaveGroupRequest{Group: m.group, MemberID: m.id, Members: []kmsg.LeaveGroupRequestMember{{MemberID: m.id, InstanceID: m.instance}}}
+	return &kmsg.LeaveGroupRequest{
+		Group: m.group, MemberID: m.id,
+		Members: []kmsg.LeaveGroupRequestMember{{MemberID: m.id, InstanceID: m.instance}},
+	}
 }
 
 func (m member) commit(partitions ...partition) *kmsg.OffsetCommitRequest {
@@ -195,7 +199,8 @@ func TestStrangersAndOldGenerationsAreRefused(t *testing.T) {
 		m := c.member("g", "m")
 		m.enter()
 		c.ask("wrong protocol", with(m.sync(m), func(r *kmsg.SyncGroupRequest) { r.Protocol = new("second") }))
-		c.ask("wrong protocol type", with(m.sync(m), func(r *kmsg.SyncGroupRequest) { r.ProtocolType = new("consumer") }))
+		c.ask("wrong protocol type",
+			with(m.sync(m), func(r *kmsg.SyncGroupRequest) { r.ProtocolType = new("consumer") }))
 		c.ask("no protocol", with(m.sync(m), func(r *kmsg.SyncGroupRequest) { r.ProtocolType, r.Protocol = nil, nil }))
 		c.ask("sync", m.sync(m))
 		try := func(name string, edit func(*member)) {
@@ -238,11 +243,14 @@ func TestStaticMemberReturnsWithoutARebalance(t *testing.T) {
 			m.id = ""
 			finishJoins("returns", m.startJoin())
 			c.ask(m.name+" keeps its assignment", m.sync())
-			for _, request := range []kmsg.Request{before.join(), before.heartbeat(), before.sync(), before.commit(p), before.leave()} {
+			for _, request := range []kmsg.Request{
+				before.join(), before.heartbeat(), before.sync(), before.commit(p), before.leave(),
+			} {
 				c.ask(m.name+" has fenced its old self", request)
 			}
 		}
-		c.ask("unknown instance with a known id", with(a.join(), func(r *kmsg.JoinGroupRequest) { r.InstanceID = new("box-c") }))
+		c.ask("unknown instance with a known id",
+			with(a.join(), func(r *kmsg.JoinGroupRequest) { r.InstanceID = new("box-c") }))
 		c.ask("still stable", describeGroups(a.group))
 		c.ask("removed by instance id", &kmsg.LeaveGroupRequest{Group: a.group, Members: []kmsg.LeaveGroupRequestMember{
 			{InstanceID: b.instance}, {InstanceID: new("box-c")}, {MemberID: "nobody"},

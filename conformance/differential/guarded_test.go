@@ -67,11 +67,13 @@ func startGuardedSkerry(t *testing.T, login launch.Listener) broker {
 	must(t, err)
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "password"), []byte(password), 0o600))
-	config := launch.KafkaSection(settings) + fmt.Sprintf("'super.users' = 'User:%s'\n[security]\nacls = true\n", superUser)
+	config := launch.KafkaSection(settings) + fmt.Sprintf("'super.users' = 'User:%s'\n[security]\nacls = true\n",
+		superUser)
 	for user := range login.PlainUsers {
 		config += fmt.Sprintf("[[user]]\nname = %q\npassword_file = 'password'\n", user)
 	}
-	b, err := launch.Skerry(t.Context(), launch.SkerryOptions{Binary: binary, Dir: dir, Config: config, Listeners: []launch.Listener{login}})
+	b, err := launch.Skerry(t.Context(),
+		launch.SkerryOptions{Binary: binary, Dir: dir, Config: config, Listeners: []launch.Listener{login}})
 	must(t, err)
 	t.Cleanup(func() { must(t, b.Stop()) })
 	return broker{addr: b.Addrs[login.Name], dataDir: b.DataDir, guarded: true}
@@ -81,7 +83,8 @@ func startGuardedKafka(t *testing.T, login launch.Listener) broker {
 	properties := kafkaProperties()
 	properties["authorizer.class.name"] = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 	properties["super.users"] = "User:ANONYMOUS;User:" + superUser // it talks to itself without a login
-	b, err := launch.Kafka(t.Context(), launch.KafkaOptions{Dir: t.TempDir(), Properties: properties, Listeners: []launch.Listener{login}})
+	b, err := launch.Kafka(t.Context(),
+		launch.KafkaOptions{Dir: t.TempDir(), Properties: properties, Listeners: []launch.Listener{login}})
 	must(t, err)
 	t.Cleanup(b.Kill)
 	return broker{addr: b.Addrs[login.Name], dataDir: b.DataDir, lags: true, guarded: true}
@@ -93,7 +96,8 @@ func (conn *connection) logIn(user string) {
 		&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"},
 		&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: []byte("\x00" + user + "\x00" + password)},
 	} {
-		response, closed := conn.sendFrame(formatter.AppendRequest(nil, request, 0), api{kmsg.Key(request.Key()), 1}, request.ResponseKind()).receive()
+		response, closed := conn.sendFrame(formatter.AppendRequest(nil, request, 0), api{kmsg.Key(request.Key()), 1},
+			request.ResponseKind()).receive()
 		if result, ok := response.(*kmsg.SASLAuthenticateResponse); closed || ok && result.ErrorCode != 0 {
 			conn.client.must(fmt.Errorf("%s cannot log in: %+v", user, response))
 		}
@@ -134,10 +138,12 @@ func rightsOn(resource kmsg.ACLResourceType, ops ...kmsg.ACLOperation) []right {
 }
 
 var everyRight = slices.Concat(
-	rightsOn(onTopic, mayRead, mayWrite, mayCreate, mayDelete, mayAlter, mayDescribe, mayDescribeConfigs, mayAlterConfigs),
+	rightsOn(onTopic, mayRead, mayWrite, mayCreate, mayDelete, mayAlter, mayDescribe, mayDescribeConfigs,
+		mayAlterConfigs),
 	rightsOn(onGroup, mayRead, mayDelete, mayDescribe, mayDescribeConfigs, mayAlterConfigs),
 	rightsOn(onTransaction, mayWrite, mayDescribe),
-	rightsOn(onCluster, mayCreate, mayDelete, mayAlter, mayDescribe, mayDescribeConfigs, mayAlterConfigs, kmsg.ACLOperationClusterAction, kmsg.ACLOperationIdempotentWrite),
+	rightsOn(onCluster, mayCreate, mayDelete, mayAlter, mayDescribe, mayDescribeConfigs, mayAlterConfigs,
+		kmsg.ACLOperationClusterAction, kmsg.ACLOperationIdempotentWrite),
 )
 
 // alone is the user who has just this right, and lacking the one who has every other.
@@ -176,7 +182,8 @@ func (c *client) grant(bindings ...binding) {
 	c.asSuperUser(func() {
 		defer c.use(kmsg.CreateACLs, c.version(kmsg.CreateACLs))
 		c.use(kmsg.CreateACLs, 3)
-		for _, result := range c.quietly(&kmsg.CreateACLsRequest{Creations: bindings}).(*kmsg.CreateACLsResponse).Results {
+		for _, result := range c.quietly(
+			&kmsg.CreateACLsRequest{Creations: bindings}).(*kmsg.CreateACLsResponse).Results {
 			c.must(kerr.ErrorForCode(result.ErrorCode))
 		}
 		if c.broker.lags {
@@ -188,7 +195,8 @@ func (c *client) grant(bindings ...binding) {
 func grantEachRight(c *client) {
 	var bindings []binding
 	for _, r := range everyRight {
-		bindings = append(bindings, allow(r.alone(), r.op, r.resource, "*"), denied(allow(r.lacking(), r.op, r.resource, "*")))
+		bindings = append(bindings, allow(r.alone(), r.op, r.resource, "*"),
+			denied(allow(r.lacking(), r.op, r.resource, "*")))
 		for _, resource := range []kmsg.ACLResourceType{onTopic, onGroup, onTransaction, onCluster} {
 			bindings = append(bindings, allow(r.lacking(), mayAll, resource, "*"))
 		}

@@ -30,7 +30,10 @@ func (c *client) readAll(p partition, visit func(protocol.Batch)) {
 func keyed(records ...string) batch {
 	return newBatch(each(records, func(text string) kmsg.Record {
 		key, value := setting(text)
-		r := kmsg.Record{Key: []byte(key), TimestampDelta64: int64(len(text)), Headers: []kmsg.Header{{Key: "h", Value: []byte(text)}}}
+		r := kmsg.Record{
+			Key: []byte(key), TimestampDelta64: int64(len(text)),
+			Headers: []kmsg.Header{{Key: "h", Value: []byte(text)}},
+		}
 		if value != nil {
 			r.Value = []byte(*value)
 		}
@@ -57,7 +60,8 @@ func TestCompactionKeepsOffsetsCodecsAndProducers(t *testing.T) {
 			return len(records) > 0 && protocol.Batch(records).BaseOffset() > 0
 		})
 		for offset := range int64(11) {
-			c.ask(fmt.Sprint("compacted, from offset ", offset), with(fetch(t.at(0, offset)), func(r *kmsg.FetchRequest) { r.MaxBytes = 1 }))
+			c.ask(fmt.Sprint("compacted, from offset ", offset),
+				with(fetch(t.at(0, offset)), func(r *kmsg.FetchRequest) { r.MaxBytes = 1 }))
 		}
 		for _, timestamp := range []int64{earliest, latest, maxTimestamp, then} {
 			c.ask("look up", listOffsets(t.at(0, timestamp)))
@@ -68,12 +72,15 @@ func TestCompactionKeepsOffsetsCodecsAndProducers(t *testing.T) {
 
 func TestRetentionMovesTheStartOfTheLog(t *testing.T) {
 	compare(t, nil, func(c *client) {
-		for i, limit := range []string{"retention.bytes=1000", fmt.Sprint("retention.ms=", time.Minute.Milliseconds())} {
+		for i, limit := range []string{
+			"retention.bytes=1000", fmt.Sprint("retention.ms=", time.Minute.Milliseconds()),
+		} {
 			t, id := c.topic(fmt.Sprint(i), 1, "segment.bytes=1048576"), c.producerID()
 			c.fillSegment(t.p(0), values(strings.Repeat("x", 300), "b").from(id, 0, 0))
 			c.change(limit, t.resource().alter(opSet, limit))
 			c.until("retention has run", func() bool {
-				return c.quietly(listOffsets(t.at(0, earliest))).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].Offset == int64(2+i)
+				return c.quietly(listOffsets(t.at(0,
+					earliest))).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].Offset == int64(2+i)
 			})
 			c.ask(limit, fetch(t.p(0)))
 			c.ask(limit, listOffsets(t.at(0, latest)))
@@ -88,7 +95,9 @@ func TestOffsetsTopicIsInKafkasFormat(t *testing.T) {
 	compare(t, nil, func(c *client) {
 		p, log, g := c.topic("t", 1).at(0, 7), c.offsetsTopic().p(0), c.name("g")
 		log.at = c.endOffset(log)
-		c.ask("commit", with(commit(g, p), func(r *kmsg.OffsetCommitRequest) { r.Topics[0].Partitions[0].Metadata = new("note") }))
+		c.ask("commit", with(commit(g, p), func(r *kmsg.OffsetCommitRequest) {
+			r.Topics[0].Partitions[0].Metadata = new("note")
+		}))
 		m := c.member("g", "m")
 		m.enter()
 		c.ask("sync", m.sync(m))

@@ -19,7 +19,9 @@ import (
 )
 
 // loginListener is a second listener of both brokers. Kafka's PLAIN knows only these users.
-var loginListener = launch.Listener{Name: "login", SASL: []string{"PLAIN", "SCRAM-SHA-256"}, PlainUsers: map[string]string{"plain": "right"}}
+var loginListener = launch.Listener{
+	Name: "login", SASL: []string{"PLAIN", "SCRAM-SHA-256"}, PlainUsers: map[string]string{"plain": "right"},
+}
 
 type (
 	upsertion = kmsg.AlterUserSCRAMCredentialsRequestUpsertion
@@ -59,10 +61,13 @@ func TestUsers(t *testing.T) {
 		c.ask("describe all", describeUsers())
 		c.change("nothing", alterUsers(nil))
 		c.change("refusals", alterUsers(
-			[]deletion{{Name: b, Mechanism: 1}, {Name: c.name("unknown"), Mechanism: 1}, {Name: c.name("c"), Mechanism: 0}},
+			[]deletion{
+				{Name: b, Mechanism: 1}, {Name: c.name("unknown"), Mechanism: 1}, {Name: c.name("c"), Mechanism: 0},
+			},
 			upsertUser("", 1, 4096), upsertUser(c.name("d"), 3, 4096), upsertUser(c.name("e"), 1, 4095),
 			upsertUser(c.name("f"), 1, 16385), upsertUser(c.name("g"), 1, -1), upsertUser(c.name("good"), 1, 4096)))
-		c.change("one user twice", alterUsers([]deletion{{Name: b, Mechanism: 2}}, upsertUser(a, 1, 4096), upsertUser(a, 2, 4096), upsertUser(b, 1, 4096)))
+		c.change("one user twice", alterUsers([]deletion{{Name: b, Mechanism: 2}}, upsertUser(a, 1, 4096),
+			upsertUser(a, 2, 4096), upsertUser(b, 1, 4096)))
 		c.change("delete", alterUsers([]deletion{{Name: a, Mechanism: 1}, {Name: b, Mechanism: 2}}))
 		c.ask("what is left", describeUsers(a, b, c.name("good")))
 	})
@@ -137,7 +142,8 @@ func TestSCRAM(t *testing.T) {
 		for _, password := range []string{"right", "wrong"} {
 			c.knock()
 			c.ask("handshake", handshake("SCRAM-SHA-256"))
-			session, first, err := scram.Auth{User: user, Pass: password}.AsSha256Mechanism().Authenticate(context.Background(), "")
+			session, first, err := scram.Auth{User: user, Pass: password}.AsSha256Mechanism().
+				Authenticate(context.Background(), "")
 			c.must(err)
 			challenge := c.quietly(token(string(first))).(*kmsg.SASLAuthenticateResponse).SASLAuthBytes
 			c.observe("salt and iterations", strings.Split(string(challenge), ",")[1:])
@@ -145,7 +151,9 @@ func TestSCRAM(t *testing.T) {
 			c.must(err)
 			final := c.quietly(token(string(proof))).(*kmsg.SASLAuthenticateResponse)
 			done, _, err := session.Challenge(final.SASLAuthBytes)
-			c.observe(password+" password", []any{final.ErrorCode, *cmp.Or(final.ErrorMessage, new("")), final.SessionLifetimeMillis, done && err == nil})
+			c.observe(password+" password", []any{
+				final.ErrorCode, *cmp.Or(final.ErrorMessage, new("")), final.SessionLifetimeMillis, done && err == nil,
+			})
 			c.stillServed(password + " password")
 		}
 	})

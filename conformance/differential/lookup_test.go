@@ -22,7 +22,9 @@ func listOffsets(partitions ...partition) *kmsg.ListOffsetsRequest {
 		request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{
 			Topic: t.name,
 			Partitions: each(run, func(p partition) kmsg.ListOffsetsRequestTopicPartition {
-				return kmsg.ListOffsetsRequestTopicPartition{Partition: p.index, Timestamp: p.at, CurrentLeaderEpoch: -1, MaxNumOffsets: 1}
+				return kmsg.ListOffsetsRequestTopicPartition{
+					Partition: p.index, Timestamp: p.at, CurrentLeaderEpoch: -1, MaxNumOffsets: 1,
+				}
 			}),
 		})
 	})
@@ -30,7 +32,8 @@ func listOffsets(partitions ...partition) *kmsg.ListOffsetsRequest {
 }
 
 func (c *client) endOffset(p partition) int64 {
-	return c.quietly(listOffsets(p.topic.at(p.index, latest))).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].Offset
+	return c.quietly(listOffsets(p.topic.at(p.index,
+		latest))).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].Offset
 }
 
 func endOfEpoch(partitions ...partition) *kmsg.OffsetForLeaderEpochRequest {
@@ -39,7 +42,9 @@ func endOfEpoch(partitions ...partition) *kmsg.OffsetForLeaderEpochRequest {
 		request.Topics = append(request.Topics, kmsg.OffsetForLeaderEpochRequestTopic{
 			Topic: t.name,
 			Partitions: each(run, func(p partition) kmsg.OffsetForLeaderEpochRequestTopicPartition {
-				return kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: p.index, LeaderEpoch: int32(p.at), CurrentLeaderEpoch: -1}
+				return kmsg.OffsetForLeaderEpochRequestTopicPartition{
+					Partition: p.index, LeaderEpoch: int32(p.at), CurrentLeaderEpoch: -1,
+				}
 			}),
 		})
 	})
@@ -50,7 +55,8 @@ func TestListOffsetsSpecialTimestamps(t *testing.T) {
 	compare(t, apis(kmsg.ListOffsets), func(c *client) {
 		t := c.topic("t", 3)
 		for _, p := range []partition{t.p(1), t.p(2)} {
-			c.fill(p, values("a", "b"), newBatch(record(1, "c"), record(9, "d"), record(9, "e")).compressed(zstdCodec), values("f"))
+			c.fill(p, values("a", "b"), newBatch(record(1, "c"), record(9, "d"), record(9, "e")).compressed(zstdCodec),
+				values("f"))
 		}
 		c.ask("delete", deleteRecords(t.at(2, 1)))
 		for timestamp := int64(-1); timestamp >= -7; timestamp-- {
@@ -75,7 +81,8 @@ func TestTimeLookupFindsTheExactRecord(t *testing.T) {
 		for _, start := range []int64{0, 2, 8} {
 			c.ask("delete", deleteRecords(t.at(0, start)))
 			for _, timestamp := range []int64{0, then + 10, then + 11, then + 30, then + 31, then + 50, then + 51} {
-				c.ask(fmt.Sprintf("from offset %d, time %d", start, max(timestamp-then, 0)), listOffsets(t.at(0, timestamp), t.at(1, timestamp)))
+				c.ask(fmt.Sprintf("from offset %d, time %d", start, max(timestamp-then, 0)),
+					listOffsets(t.at(0, timestamp), t.at(1, timestamp)))
 			}
 		}
 	})

@@ -83,7 +83,8 @@ func runSuite(m *testing.M) (err error) {
 	if m.Run() != 0 {
 		return errors.New("the differential test failed")
 	}
-	if flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String()+flag.Lookup("test.list").Value.String() != "" {
+	if flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String()+
+		flag.Lookup("test.list").Value.String() != "" {
 		return nil
 	}
 	return errors.Join(uncomparedVersions(), staleDifferences())
@@ -94,18 +95,22 @@ func startSkerry(ctx context.Context, dir string) (*launch.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return launch.Skerry(ctx, launch.SkerryOptions{Binary: binary, Dir: dir, Config: launch.KafkaSection(settings), Listeners: []launch.Listener{loginListener}})
+	return launch.Skerry(ctx, launch.SkerryOptions{
+		Binary: binary, Dir: dir, Config: launch.KafkaSection(settings), Listeners: []launch.Listener{loginListener},
+	})
 }
 
 func startKafka(ctx context.Context, dir string) (*launch.Broker, error) {
-	return launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Properties: kafkaProperties(), Listeners: []launch.Listener{loginListener}})
+	return launch.Kafka(ctx,
+		launch.KafkaOptions{Dir: dir, Properties: kafkaProperties(), Listeners: []launch.Listener{loginListener}})
 }
 
 func kafkaProperties() map[string]string {
 	properties := maps.Clone(settings)
 	properties["offsets.topic.num.partitions"] = "1"
 	properties["transaction.state.log.num.partitions"] = "1"
-	properties["group.consumer.assignor.offload.enable"] = "false" // or a heartbeat races with the assignment that it causes
+	// or a heartbeat races with the assignment that it causes
+	properties["group.consumer.assignor.offload.enable"] = "false"
 	properties["share.coordinator.state.topic.num.partitions"] = "1"
 	properties["broker.session.timeout.ms"] = "300000" // or a busy machine has the controller fence its own broker
 	properties["log.initial.task.delay.ms"] = "0"
@@ -127,17 +132,23 @@ func (b *broker) prepare() error {
 		c.use(kmsg.DescribeTransactions, 0)
 		c.until("the transaction coordinator is ready", func() bool {
 			c.quietly(&kmsg.FindCoordinatorRequest{CoordinatorType: 1, CoordinatorKey: "x"})
-			described := c.quietly(&kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{"x"}}).(*kmsg.DescribeTransactionsResponse)
+			described := c.quietly(&kmsg.DescribeTransactionsRequest{
+				TransactionalIDs: []string{"x"},
+			}).(*kmsg.DescribeTransactionsResponse)
 			return described.TransactionStates[0].ErrorCode == kerr.TransactionalIDNotFound.Code
 		})
 		c.until("the share coordinator is ready", func() bool {
-			request := &kmsg.FindCoordinatorRequest{CoordinatorType: 2, CoordinatorKeys: []string{"g:AAAAAAAAAAAAAAAAAAAAAQ:0"}}
+			request := &kmsg.FindCoordinatorRequest{
+				CoordinatorType: 2, CoordinatorKeys: []string{"g:AAAAAAAAAAAAAAAAAAAAAQ:0"},
+			}
 			defer c.use(kmsg.FindCoordinator, 1)
 			c.use(kmsg.FindCoordinator, 6)
 			return c.quietly(request).(*kmsg.FindCoordinatorResponse).Coordinators[0].ErrorCode == 0
 		})
 		c.until("the group coordinator and producer ids are ready", func() bool {
-			return c.quietly(&kmsg.FindCoordinatorRequest{CoordinatorKey: "g"}).(*kmsg.FindCoordinatorResponse).ErrorCode == 0 &&
+			return c.quietly(&kmsg.FindCoordinatorRequest{
+				CoordinatorKey: "g",
+			}).(*kmsg.FindCoordinatorResponse).ErrorCode == 0 &&
 				c.quietly(&kmsg.OffsetFetchRequest{Group: "g"}).(*kmsg.OffsetFetchResponse).ErrorCode == 0 &&
 				c.quietly(kmsg.NewPtrInitProducerIDRequest()).(*kmsg.InitProducerIDResponse).ErrorCode == 0
 		})

@@ -60,7 +60,8 @@ func TestMetadataByTopicID(t *testing.T) {
 		ask("known", kmsg.MetadataRequestTopic{TopicID: t.id})
 		ask("unknown", kmsg.MetadataRequestTopic{TopicID: missing.id})
 		ask("id with another's name", kmsg.MetadataRequestTopic{TopicID: t.id, Topic: &other.name})
-		ask("one by id and one by name", kmsg.MetadataRequestTopic{TopicID: t.id}, kmsg.MetadataRequestTopic{Topic: &other.name})
+		ask("one by id and one by name", kmsg.MetadataRequestTopic{TopicID: t.id},
+			kmsg.MetadataRequestTopic{Topic: &other.name})
 	})
 }
 
@@ -89,7 +90,9 @@ func TestRecreatedTopicIsANewTopic(t *testing.T) {
 func TestDescribeCluster(t *testing.T) {
 	compare(t, apis(kmsg.DescribeCluster), func(c *client) {
 		c.ask("brokers", &kmsg.DescribeClusterRequest{EndpointType: 1})
-		c.ask("with everything", &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true, IncludeFencedBrokers: true})
+		c.ask("with everything", &kmsg.DescribeClusterRequest{
+			EndpointType: 1, IncludeClusterAuthorizedOperations: true, IncludeFencedBrokers: true,
+		})
 		c.ask("controllers", &kmsg.DescribeClusterRequest{EndpointType: 2})
 		c.ask("unknown endpoint", &kmsg.DescribeClusterRequest{EndpointType: 9})
 	})
@@ -124,7 +127,9 @@ func TestDescribeTopicPartitionsPages(t *testing.T) {
 func TestFindCoordinator(t *testing.T) {
 	compare(t, apis(kmsg.FindCoordinator), func(c *client) {
 		find := func(name string, kind int8, keys ...string) {
-			c.ask(name, &kmsg.FindCoordinatorRequest{CoordinatorType: kind, CoordinatorKey: keys[0], CoordinatorKeys: keys})
+			c.ask(name, &kmsg.FindCoordinatorRequest{
+				CoordinatorType: kind, CoordinatorKey: keys[0], CoordinatorKeys: keys,
+			})
 		}
 		find("groups", 0, "a", "b", "a")
 		find("transactions", 1, "a", "b")

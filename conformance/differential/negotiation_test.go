@@ -20,8 +20,10 @@ func TestApiVersionsMayBeRetriedAfterABadClientName(t *testing.T) {
 	compare(t, apis(kmsg.ApiVersions), func(c *client) {
 		c.ask("good", apiVersions())
 		for _, name := range []string{"", "two words", "-dash", "dot.", "under_score", "x"} {
-			c.ask(fmt.Sprintf("name %q", name), with(apiVersions(), func(r *kmsg.ApiVersionsRequest) { r.ClientSoftwareName = name }))
-			c.ask(fmt.Sprintf("version %q", name), with(apiVersions(), func(r *kmsg.ApiVersionsRequest) { r.ClientSoftwareVersion = name }))
+			c.ask(fmt.Sprintf("name %q", name),
+				with(apiVersions(), func(r *kmsg.ApiVersionsRequest) { r.ClientSoftwareName = name }))
+			c.ask(fmt.Sprintf("version %q", name),
+				with(apiVersions(), func(r *kmsg.ApiVersionsRequest) { r.ClientSoftwareVersion = name }))
 		}
 		c.use(kmsg.ApiVersions, 0)
 		c.ask("again", apiVersions())
@@ -44,7 +46,8 @@ func TestApiVersionsChecksWhomTheClientExpects(t *testing.T) {
 
 func TestTooNewApiVersionsIsAnsweredInTheOldestLayout(t *testing.T) {
 	compare(t, nil, func(c *client) {
-		frame := formatter.AppendRequest(nil, &kmsg.ApiVersionsRequest{Version: 99, ClientSoftwareName: "not parsed"}, 0)
+		frame := formatter.AppendRequest(nil,
+			&kmsg.ApiVersionsRequest{Version: 99, ClientSoftwareName: "not parsed"}, 0)
 		c.connection().sendFrame(frame, api{kmsg.ApiVersions, 0}, new(kmsg.ApiVersionsResponse)).note("too new")
 		c.ask("the connection is still open", metadata())
 	})
@@ -54,7 +57,8 @@ func TestTooNewApiVersionsIsAnsweredInTheOldestLayout(t *testing.T) {
 func TestVersionsThatOldClientsLookForAreAdvertised(t *testing.T) {
 	for _, want := range []api{
 		{kmsg.Produce, 0}, {kmsg.Produce, 3}, {kmsg.Produce, 7}, {kmsg.Fetch, 4}, {kmsg.Fetch, 10}, {kmsg.Metadata, 0},
-		{kmsg.ListOffsets, 0}, {kmsg.ListOffsets, 1}, {kmsg.InitProducerID, 0}, {kmsg.FindCoordinator, 0}, {kmsg.JoinGroup, 0},
+		{kmsg.ListOffsets, 0}, {kmsg.ListOffsets, 1}, {kmsg.InitProducerID, 0}, {kmsg.FindCoordinator, 0},
+		{kmsg.JoinGroup, 0},
 		{kmsg.SyncGroup, 0}, {kmsg.Heartbeat, 0}, {kmsg.LeaveGroup, 0}, {kmsg.OffsetCommit, 1}, {kmsg.OffsetFetch, 1},
 	} {
 		if got, ok := skerry.versions[want.key]; !ok || want.version < got.min || want.version > got.max {
@@ -93,7 +97,8 @@ func TestUnservedVersionsCloseTheConnection(t *testing.T) {
 func TestMalformedFramesCloseTheConnection(t *testing.T) {
 	compare(t, nil, func(c *client) {
 		send := func(name string, spoil func(frame []byte) []byte) {
-			frame := formatter.AppendRequest(nil, with(metadata("t"), func(r *kmsg.MetadataRequest) { r.Version = 4 }), 0)
+			frame := formatter.AppendRequest(nil,
+				with(metadata("t"), func(r *kmsg.MetadataRequest) { r.Version = 4 }), 0)
 			c.dial().sendFrame(spoil(frame), api{kmsg.Metadata, 4}, &kmsg.MetadataResponse{Version: 4}).note(name)
 		}
 		sized := func(size int, frame []byte) []byte {
@@ -114,7 +119,9 @@ func TestPipelinedRequestsTakeEffectAndAnswerInOrder(t *testing.T) {
 	compare(t, nil, func(c *client) {
 		t := c.topic("t", 2)
 		conn := c.dial()
-		sent := []pending{conn.send(with(fetch(t.p(1)), func(r *kmsg.FetchRequest) { r.MinBytes, r.MaxWaitMillis = 1, 100 }))}
+		sent := []pending{
+			conn.send(with(fetch(t.p(1)), func(r *kmsg.FetchRequest) { r.MinBytes, r.MaxWaitMillis = 1, 100 })),
+		}
 		for i := range 5 {
 			sent = append(sent,
 				conn.send(produce(values(fmt.Sprint(i)).bytes(), t.p(0), t.p(1))),

@@ -29,7 +29,10 @@ type node struct {
 var (
 	// keyFields identify an element of a list, so that its place does not matter.
 	// A list whose elements have none of them is compared in order.
-	keyFields = []string{"Topic", "TopicID", "Partition", "Group", "GroupID", "MemberID", "InstanceID", "ResourceType", "ResourceName", "Type", "Name", "Key", "ApiKey", "TransactionalID", "ProducerID", "User", "Mechanism"}
+	keyFields = []string{
+		"Topic", "TopicID", "Partition", "Group", "GroupID", "MemberID", "InstanceID", "ResourceType", "ResourceName",
+		"Type", "Name", "Key", "ApiKey", "TransactionalID", "ProducerID", "User", "Mechanism",
+	}
 	// orderedLists are compared in order although their elements have keys.
 	orderedLists = map[string]bool{"ConfigSynonyms": true, "Batches": true, "Records": true, "Headers": true}
 
@@ -129,7 +132,8 @@ func (n *node) key() (key string, keyed bool) {
 		}
 		keyed = true
 		isID := field == "TopicID" || field == "ProducerID" // which identifies only what has no name
-		if value := strings.Trim(child.value, `"`); value != "" && value != "null" && value != "no id" && (!isID || parts == nil) {
+		value := strings.Trim(child.value, `"`)
+		if value != "" && value != "null" && value != "no id" && (!isID || parts == nil) {
 			parts = append(parts, value)
 		}
 	}
@@ -177,7 +181,8 @@ func (c *client) normalString(field, s string) string {
 }
 
 func (c *client) normalText(s string) string {
-	return strings.NewReplacer(c.prefix, "", c.broker.dataDir, "<data directory>", c.broker.addr, "<address>").Replace(s)
+	return strings.NewReplacer(c.prefix, "", c.broker.dataDir, "<data directory>", c.broker.addr, "<address>").
+		Replace(s)
 }
 
 func (c *client) normalNumber(field string, n int64) string {
@@ -213,7 +218,8 @@ func describeBytes(b []byte) string {
 	}
 }
 
-// fetched is the records of a Fetch response. A checksum covers the producer id and the time, so it is checked and not compared.
+// fetched is the records of a Fetch response. A checksum covers the producer id and the time, so it is checked and not
+// compared.
 type fetched struct {
 	Batches []fetchedBatch
 	Partial bool

@@ -26,8 +26,10 @@ func TestAlterReplicaLogDirs(t *testing.T) {
 		t := c.topic("t", 1)
 		for _, dir := range []string{c.broker.dataDir, c.broker.dataDir + "/other", "relative"} {
 			c.ask("to "+c.normalText(dir), &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{{
-				Dir:    dir,
-				Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: t.name, Partitions: []int32{0, 1}}, {Topic: c.name("missing"), Partitions: []int32{0}}},
+				Dir: dir,
+				Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{
+					{Topic: t.name, Partitions: []int32{0, 1}}, {Topic: c.name("missing"), Partitions: []int32{0}},
+				},
 			}}})
 		}
 	})
@@ -39,7 +41,9 @@ func TestElectLeaders(t *testing.T) {
 		for kind := range int8(3) {
 			request := &kmsg.ElectLeadersRequest{ElectionType: kind, TimeoutMillis: timeoutMillis}
 			c.ask(fmt.Sprint("all, of kind ", kind), request)
-			request.Topics = []kmsg.ElectLeadersRequestTopic{{Topic: t.name, Partitions: []int32{0, 1}}, {Topic: c.name("missing"), Partitions: []int32{0}}}
+			request.Topics = []kmsg.ElectLeadersRequestTopic{
+				{Topic: t.name, Partitions: []int32{0, 1}}, {Topic: c.name("missing"), Partitions: []int32{0}},
+			}
 			c.ask(fmt.Sprint("some, of kind ", kind), request)
 		}
 	})
@@ -49,18 +53,25 @@ func TestPartitionReassignments(t *testing.T) {
 	compare(t, apis(kmsg.AlterPartitionAssignments, kmsg.ListPartitionReassignments), func(c *client) {
 		t := c.topic("t", 1)
 		for _, replicas := range [][]int32{nil, {}, {1}, {2}, {1, 1}, {1, 2}, {-1}} {
-			partitions := []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: 0, Replicas: replicas}, {Partition: 1, Replicas: replicas}}
+			partitions := []kmsg.AlterPartitionAssignmentsRequestTopicPartition{
+				{Partition: 0, Replicas: replicas}, {Partition: 1, Replicas: replicas},
+			}
 			for _, mayChange := range []bool{true, false} {
-				c.ask(fmt.Sprintf("to %#v, may change the factor: %v", replicas, mayChange), &kmsg.AlterPartitionAssignmentsRequest{
-					TimeoutMillis: timeoutMillis, AllowReplicationFactorChange: mayChange,
-					Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{Topic: t.name, Partitions: partitions}, {Topic: c.name("missing"), Partitions: partitions[:1]}},
-				})
+				c.ask(fmt.Sprintf("to %#v, may change the factor: %v", replicas, mayChange),
+					&kmsg.AlterPartitionAssignmentsRequest{
+						TimeoutMillis: timeoutMillis, AllowReplicationFactorChange: mayChange,
+						Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
+							{Topic: t.name, Partitions: partitions},
+							{Topic: c.name("missing"), Partitions: partitions[:1]},
+						},
+					})
 			}
 		}
 		c.ask("all", &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: timeoutMillis})
-		c.ask("some", &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.ListPartitionReassignmentsRequestTopic{
-			{Topic: t.name, Partitions: []int32{0, 1}}, {Topic: c.name("missing"), Partitions: []int32{0}},
-		}})
+		c.ask("some", &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: timeoutMillis,
+			Topics: []kmsg.ListPartitionReassignmentsRequestTopic{
+				{Topic: t.name, Partitions: []int32{0, 1}}, {Topic: c.name("missing"), Partitions: []int32{0}},
+			}})
 	})
 }
 

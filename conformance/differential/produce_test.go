@@ -20,7 +20,9 @@ func TestEveryCodecIsStoredAsSent(t *testing.T) {
 		mixed := newBatch(
 			record(5, strings.Repeat("long ", 9000)), kmsg.Record{}, kmsg.Record{Key: []byte{}, Value: []byte{}},
 			kmsg.Record{TimestampDelta64: -7, Headers: []kmsg.Header{{Key: "null"}, {Key: "", Value: []byte("v")}}})
-		c.ask("xerial snappy", produce(mixed.with(func(b *batch) { b.Attributes, b.Records = snappyCodec, xerial.Encode(nil, b.Records) }).bytes(), p))
+		c.ask("xerial snappy",
+			produce(mixed.with(func(b *batch) { b.Attributes, b.Records = snappyCodec, xerial.Encode(nil, b.Records) }).
+				bytes(), p))
 		for codec := range codecs {
 			c.ask(fmt.Sprint("codec ", codec), produce(mixed.compressed(codec).bytes(), p))
 		}
@@ -36,7 +38,8 @@ func TestProduceAnswersEachPartitionOnItsOwn(t *testing.T) {
 		c.ask("internal topic", produce(one, c.offsetsTopic().p(0)))
 		c.ask("invalid name and no id", produce(one, topic{name: "bad name"}.p(0)))
 		for _, acks := range []int16{1, 2, -2} {
-			c.ask(fmt.Sprint("acks ", acks), with(produce(one, t.p(0), missing.p(0)), func(r *kmsg.ProduceRequest) { r.Acks = acks }))
+			c.ask(fmt.Sprint("acks ", acks),
+				with(produce(one, t.p(0), missing.p(0)), func(r *kmsg.ProduceRequest) { r.Acks = acks }))
 		}
 		c.ask("delete", deleteRecords(t.at(0, 1)))
 		c.ask("log start offset", produce(one, t.p(0)))
@@ -87,11 +90,14 @@ func TestBadBatchesStoreNothing(t *testing.T) {
 		spoil("more records than counted", func(b *batch) { b.NumRecords--; b.LastOffsetDelta-- })
 		spoil("control", func(b *batch) { b.Attributes |= 0x20 })
 		spoil("negative sequence", func(b *batch) { b.ProducerID, b.ProducerEpoch = 1<<40, 0 })
-		send("wrong record length", two.with(func(b *batch) { b.Records = slices.Concat([]byte{b.Records[0] + 2}, b.Records[1:]) }).bytes())
-		send("unreadable: wrong offset delta in gzip", newBatch(record(0, "a"), kmsg.Record{OffsetDelta: 1}).compressed(gzipCodec).bytes())
+		send("wrong record length",
+			two.with(func(b *batch) { b.Records = slices.Concat([]byte{b.Records[0] + 2}, b.Records[1:]) }).bytes())
+		send("unreadable: wrong offset delta in gzip",
+			newBatch(record(0, "a"), kmsg.Record{OffsetDelta: 1}).compressed(gzipCodec).bytes())
 		send("unreadable: unknown codec", two.with(func(b *batch) { b.Attributes = 5 }).bytes())
 		for codec := gzipCodec; codec <= zstdCodec; codec++ {
-			send(fmt.Sprint("unreadable: codec ", codec), two.with(func(b *batch) { b.Attributes = int16(codec) }).bytes())
+			send(fmt.Sprint("unreadable: codec ", codec),
+				two.with(func(b *batch) { b.Attributes = int16(codec) }).bytes())
 		}
 		c.ask("nothing was stored", fetch(p))
 
@@ -121,7 +127,8 @@ func TestLogAppendTime(t *testing.T) {
 		farAhead := newBatch(record(1000*time.Hour.Milliseconds(), "a"))
 		c.ask("plain", produce(farAhead.bytes(), t.p(0)))
 		c.ask("gzip", produce(farAhead.compressed(gzipCodec).bytes(), t.p(0)))
-		c.ask("the producer sets the type", produce(values("a").with(func(b *batch) { b.Attributes = 0x08 }).bytes(), t.p(0)))
+		c.ask("the producer sets the type",
+			produce(values("a").with(func(b *batch) { b.Attributes = 0x08 }).bytes(), t.p(0)))
 		c.ask("read back", fetch(t.p(0)))
 		c.ask("look up", listOffsets(t.at(0, then)))
 	})
@@ -130,7 +137,8 @@ func TestLogAppendTime(t *testing.T) {
 func TestTimestampBounds(t *testing.T) {
 	compare(t, apis(kmsg.Produce), func(c *client) {
 		hours := time.Hour.Milliseconds()
-		usual, strict := c.topic("usual", 1), c.topic("strict", 1, fmt.Sprint("message.timestamp.before.max.ms=", 2*hours))
+		usual := c.topic("usual", 1)
+		strict := c.topic("strict", 1, fmt.Sprint("message.timestamp.before.max.ms=", 2*hours))
 		send := func(name string, records ...kmsg.Record) {
 			c.ask(name, produce(newBatch(records...).bytes(), usual.p(0), strict.p(0)))
 		}
@@ -145,9 +153,11 @@ func TestCompactedTopicRefusesKeylessRecords(t *testing.T) {
 	compare(t, apis(kmsg.Produce), func(c *client) {
 		p := c.topic("t", 1, "cleanup.policy=compact").p(0)
 		for _, codec := range []int{uncompressed, lz4Codec} {
-			c.ask("keyless", produce(newBatch(record(0, "a"), kmsg.Record{}, kmsg.Record{}).compressed(codec).bytes(), p))
+			c.ask("keyless", produce(newBatch(record(0, "a"), kmsg.Record{}, kmsg.Record{}).compressed(codec).bytes(),
+				p))
 			c.ask("empty key", produce(newBatch(kmsg.Record{Key: []byte{}}).compressed(codec).bytes(), p))
-			c.ask("keyless and far ahead", produce(newBatch(kmsg.Record{}, record(1<<32, "a")).compressed(codec).bytes(), p))
+			c.ask("keyless and far ahead",
+				produce(newBatch(kmsg.Record{}, record(1<<32, "a")).compressed(codec).bytes(), p))
 		}
 	})
 }
@@ -155,11 +165,14 @@ func TestCompactedTopicRefusesKeylessRecords(t *testing.T) {
 func TestSizeLimitsApplyPerBatchAndPerRecord(t *testing.T) {
 	compare(t, apis(kmsg.Produce), func(c *client) {
 		fits := values(strings.Repeat("x", 500))
-		p := c.topic("t", 1, fmt.Sprint("max.message.bytes=", len(fits.bytes())), "max.decompressed.message.bytes=2000").p(0)
+		p := c.topic("t", 1, fmt.Sprint("max.message.bytes=", len(fits.bytes())),
+			"max.decompressed.message.bytes=2000").
+			p(0)
 		c.ask("at the limit", produce(fits.bytes(), p))
 		c.ask("a byte over", produce(values(strings.Repeat("x", 501)).bytes(), p))
 		for _, size := range []int{1990, 1991, 1992} {
-			c.ask(fmt.Sprint("inflates to about ", size), produce(values("a", strings.Repeat("x", size)).compressed(gzipCodec).bytes(), p))
+			c.ask(fmt.Sprint("inflates to about ", size),
+				produce(values("a", strings.Repeat("x", size)).compressed(gzipCodec).bytes(), p))
 		}
 		c.ask("over the default", produce(values(strings.Repeat("x", 1_100_000)).bytes(), c.topic("usual", 1).p(0)))
 	})
@@ -167,7 +180,8 @@ func TestSizeLimitsApplyPerBatchAndPerRecord(t *testing.T) {
 
 func TestTopicCompressionType(t *testing.T) {
 	compare(t, nil, func(c *client) {
-		sent := newBatch(record(3, strings.Repeat("text ", 500)), record(1, "b"), kmsg.Record{Headers: []kmsg.Header{{Key: "h"}}})
+		sent := newBatch(record(3, strings.Repeat("text ", 500)), record(1, "b"),
+			kmsg.Record{Headers: []kmsg.Header{{Key: "h"}}})
 		for _, kind := range []string{"uncompressed", "gzip", "snappy", "lz4", "zstd"} {
 			p := c.topic(kind, 1, "compression.type="+kind).p(0)
 			c.fill(p, sent, sent.compressed(gzipCodec), sent.compressed(zstdCodec).from(c.producerID(), 0, 0))
@@ -181,13 +195,17 @@ func TestTopicCompressionType(t *testing.T) {
 func TestInitProducerID(t *testing.T) {
 	compare(t, apis(kmsg.InitProducerID), func(c *client) {
 		ask := func(name string, id int64, epoch int16) int64 {
-			return c.ask(name, &kmsg.InitProducerIDRequest{ProducerID: id, ProducerEpoch: epoch}).(*kmsg.InitProducerIDResponse).ProducerID
+			return c.ask(name, &kmsg.InitProducerIDRequest{
+				ProducerID: id, ProducerEpoch: epoch,
+			}).(*kmsg.InitProducerIDResponse).ProducerID
 		}
 		first := ask("new", -1, -1)
 		c.observe("a producer that starts again keeps its id", ask("again", first, 0) == first)
 		ask("id without epoch", first, -1)
 		ask("epoch without id", -1, 0)
-		c.ask("empty transactional id", with(kmsg.NewPtrInitProducerIDRequest(), func(r *kmsg.InitProducerIDRequest) { r.TransactionalID = new("") }))
+		c.ask("empty transactional id", with(kmsg.NewPtrInitProducerIDRequest(), func(r *kmsg.InitProducerIDRequest) {
+			r.TransactionalID = new("")
+		}))
 	})
 }
 
@@ -232,14 +250,16 @@ func TestProducerEpochsAndSequences(t *testing.T) {
 
 		c.ask("delete", deleteRecords(t.at(0, -1)))
 		send("gap after the records were deleted", id, 2, 9)
-		c.ask("Kafka stores it: first batch of a partition, not from zero", produce(values("a").from(id, 0, 5).bytes(), t.p(1)))
+		c.ask("Kafka stores it: first batch of a partition, not from zero",
+			produce(values("a").from(id, 0, 5).bytes(), t.p(1)))
 	})
 }
 
 func describeProducers(partitions ...partition) *kmsg.DescribeProducersRequest {
 	request := new(kmsg.DescribeProducersRequest)
 	byTopic(partitions, func(t topic, run []partition) {
-		request.Topics = append(request.Topics, kmsg.DescribeProducersRequestTopic{Topic: t.name, Partitions: indexes(run)})
+		request.Topics = append(request.Topics,
+			kmsg.DescribeProducersRequestTopic{Topic: t.name, Partitions: indexes(run)})
 	})
 	return request
 }
@@ -247,7 +267,9 @@ func describeProducers(partitions ...partition) *kmsg.DescribeProducersRequest {
 func TestDescribeProducers(t *testing.T) {
 	compare(t, apis(kmsg.DescribeProducers), func(c *client) {
 		t := c.topic("t", 2)
-		c.fill(t.p(0), values("a", "b").from(c.producerID(), 3, 0), values("c"), newBatch(record(9, "d")).from(c.producerID(), 0, 0))
-		c.ask("describe", describeProducers(t.p(0), t.p(1), t.p(2), c.missingTopic().p(0), topic{name: "bad name"}.p(0)))
+		c.fill(t.p(0), values("a", "b").from(c.producerID(), 3, 0), values("c"),
+			newBatch(record(9, "d")).from(c.producerID(), 0, 0))
+		c.ask("describe", describeProducers(t.p(0), t.p(1), t.p(2), c.missingTopic().p(0),
+			topic{name: "bad name"}.p(0)))
 	})
 }

@@ -54,7 +54,8 @@ func describeQuotas(strict bool, components ...component) *kmsg.DescribeClientQu
 
 func (c *client) setQuota(of quotaEntity, changes ...string) {
 	c.asSuperUser(func() {
-		c.must(kerr.ErrorForCode(c.quietly(alterQuotas(of, changes...)).(*kmsg.AlterClientQuotasResponse).Entries[0].ErrorCode))
+		c.must(kerr.ErrorForCode(
+			c.quietly(alterQuotas(of, changes...)).(*kmsg.AlterClientQuotasResponse).Entries[0].ErrorCode))
 		if c.broker.lags {
 			c.settle()
 		}
@@ -75,28 +76,39 @@ func TestManagingQuotas(t *testing.T) {
 		alter("a user's client", alterQuotas(entity("user", user, "client-id", id), "producer_byte_rate=3000"))
 		alter("a user's default", alterQuotas(entity("client-id", byDefault, "user", user), "consumer_byte_rate=4000"))
 		alter("a client", alterQuotas(entity("client-id", id), "consumer_byte_rate=5000"))
-		alter("only checked", with(alterQuotas(entity("user", user), "producer_byte_rate=1"), func(r *kmsg.AlterClientQuotasRequest) { r.ValidateOnly = true }))
-		for _, change := range []string{"producer_byte_rate=0", "producer_byte_rate=-1", "producer_byte_rate=1.5", "producer_byte_rate=1e19", "producer_byte_rate=NaN", "colour=1", "colour"} {
+		alter("only checked", with(alterQuotas(entity("user", user), "producer_byte_rate=1"),
+			func(r *kmsg.AlterClientQuotasRequest) { r.ValidateOnly = true }))
+		for _, change := range []string{
+			"producer_byte_rate=0", "producer_byte_rate=-1", "producer_byte_rate=1.5", "producer_byte_rate=1e19",
+			"producer_byte_rate=NaN", "colour=1", "colour",
+		} {
 			alter(change, alterQuotas(entity("user", user), "consumer_byte_rate=7", change))
 		}
 		alter("a key twice", alterQuotas(entity("user", user), "producer_byte_rate=1", "producer_byte_rate=2"))
-		for _, bad := range []quotaEntity{nil, entity("user", ""), entity("planet", id), entity("user", user, "ip", "127.0.0.9")} {
+		for _, bad := range []quotaEntity{
+			nil, entity("user", ""), entity("planet", id), entity("user", user, "ip", "127.0.0.9"),
+		} {
 			alter("the entity "+c.text(bad), alterQuotas(bad, "producer_byte_rate=1"))
 		}
 
 		ofUser := exactly("user", user)
 		for i, components := range [][]component{
-			{ofUser}, {exactly("client-id", id)}, {ofUser, exactly("client-id", id)}, {ofUser, exactly("client-id", "")},
-			{ofUser, {EntityType: "client-id", MatchType: kmsg.QuotasMatchTypeDefault}}, {ofUser, {EntityType: "client-id", MatchType: kmsg.QuotasMatchTypeAny}},
-			{exactly("ip", "127.0.0.9")}, {ofUser, exactly("ip", "127.0.0.9")}, {ofUser, ofUser}, {exactly("planet", id)}, {exactly("", id)},
-			{{EntityType: "user"}}, {{EntityType: "user", MatchType: kmsg.QuotasMatchTypeAny, Match: &user}}, {{EntityType: "user", MatchType: 3}},
+			{ofUser}, {exactly("client-id", id)}, {ofUser, exactly("client-id", id)},
+			{ofUser, exactly("client-id", "")},
+			{ofUser, {EntityType: "client-id", MatchType: kmsg.QuotasMatchTypeDefault}},
+			{ofUser, {EntityType: "client-id", MatchType: kmsg.QuotasMatchTypeAny}},
+			{exactly("ip", "127.0.0.9")}, {ofUser, exactly("ip", "127.0.0.9")}, {ofUser, ofUser},
+			{exactly("planet", id)}, {exactly("", id)},
+			{{EntityType: "user"}}, {{EntityType: "user", MatchType: kmsg.QuotasMatchTypeAny, Match: &user}},
+			{{EntityType: "user", MatchType: 3}},
 		} {
 			c.askInOrder(fmt.Sprint("filter ", i), describeQuotas(false, components...))
 			c.askInOrder(fmt.Sprint("strict filter ", i), describeQuotas(true, components...))
 		}
 		alter("one rate removed", alterQuotas(entity("user", user), "producer_byte_rate"))
 		alter("the last rate removed", alterQuotas(entity("user", user), "consumer_byte_rate"))
-		c.ask("on purpose: a quota that only Kafka has", alterQuotas(entity("user", c.name("other")), "request_percentage=50"))
+		c.ask("on purpose: a quota that only Kafka has",
+			alterQuotas(entity("user", c.name("other")), "request_percentage=50"))
 	})
 }
 
@@ -147,7 +159,9 @@ func TestThrottledFetchIsEmpty(t *testing.T) {
 			c.setQuota(entity("client-id", id), "consumer_byte_rate=10000")
 			var session int32
 			read := func(name string, offset int64, epoch int32) {
-				p := c.sendAs(id, with(fetch(t.at(0, offset)), func(r *kmsg.FetchRequest) { r.SessionID, r.SessionEpoch, r.MaxBytes = session, epoch, 1 }))
+				p := c.sendAs(id, with(fetch(t.at(0, offset)), func(r *kmsg.FetchRequest) {
+					r.SessionID, r.SessionEpoch, r.MaxBytes = session, epoch, 1
+				}))
 				response, _ := p.receive()
 				fetched := response.(*kmsg.FetchResponse)
 				session, fetched.ThrottleMillis = fetched.SessionID, int32(hundreds(fetched.ThrottleMillis))
@@ -183,15 +197,18 @@ func TestShareFetchCountsAgainstTheQuota(t *testing.T) {
 	})
 }
 
-// testQuotaPrecedence takes the quotas that apply to a client in their order. It runs alone, since defaults apply to all.
+// testQuotaPrecedence takes the quotas that apply to a client in their order. It runs alone, since defaults apply to
+// all.
 func testQuotaPrecedence(t *testing.T) {
 	compare(t, nil, func(c *client) {
 		const tight, ample = "producer_byte_rate=1", "producer_byte_rate=1000000000"
 		t, id := c.topic("t", 1), c.name("c")
 		c.grant(allow(tenant, mayWrite, onTopic, t.name))
 		entities := []quotaEntity{
-			entity("user", tenant, "client-id", id), entity("user", tenant, "client-id", byDefault), entity("user", tenant),
-			entity("user", byDefault, "client-id", id), entity("user", byDefault, "client-id", byDefault), entity("user", byDefault),
+			entity("user", tenant, "client-id", id), entity("user", tenant, "client-id", byDefault),
+			entity("user", tenant),
+			entity("user", byDefault, "client-id", id), entity("user", byDefault, "client-id", byDefault),
+			entity("user", byDefault),
 			entity("client-id", id), entity("client-id", byDefault),
 		}
 		for _, e := range entities {

@@ -55,12 +55,16 @@ func newWalk(c *client, seed uint64) *walk {
 }
 
 func (w *walk) run(steps int) {
-	moves := []func(){w.produce, w.produce, w.produce, w.produceIdempotently, w.produceIdempotently, w.read, w.read, w.look, w.offsets, w.group, w.group}
+	moves := []func(){
+		w.produce, w.produce, w.produce, w.produceIdempotently, w.produceIdempotently, w.read, w.read, w.look,
+		w.offsets, w.group, w.group,
+	}
 	for i := range steps {
 		for _, key := range advertisedKeys() {
 			// A generator for each key, so that serving a new API leaves a seed's sequence as it was.
 			versions := shared(key)
-			w.use(key, versions.min+int16(rand.New(rand.NewPCG(uint64(i), uint64(key))).IntN(int(versions.max-versions.min)+1)))
+			w.use(key, versions.min+
+				int16(rand.New(rand.NewPCG(uint64(i), uint64(key))).IntN(int(versions.max-versions.min)+1)))
 		}
 		w.step = fmt.Sprint("step ", i)
 		if w.oneIn(25) {
@@ -111,7 +115,8 @@ func (w *walk) produceIdempotently() {
 		producer.epoch++
 		clear(producer.next)
 	}
-	epoch, sequence := max(producer.epoch-pick[int16](w, 0, 0, 0, 0, 0, 1), 0), max(producer.next[p]+pick[int32](w, 0, 0, 0, 0, 1, -1), 0)
+	epoch, sequence := max(producer.epoch-pick[int16](w, 0, 0, 0, 0, 0, 1), 0),
+		max(producer.next[p]+pick[int32](w, 0, 0, 0, 0, 1, -1), 0)
 	if w.ends[p] == 0 {
 		sequence = 0 // anything else is a listed difference, after which the logs would part
 	}
@@ -163,7 +168,8 @@ func (w *walk) group() {
 		w.use(kmsg.JoinGroup, max(w.version(kmsg.JoinGroup), 5))
 	}
 	if w.oneIn(3) {
-		if heartbeat := w.quietly(m.heartbeat()).(*kmsg.HeartbeatResponse); heartbeat.ErrorCode == kerr.UnknownMemberID.Code || m.instance != nil && w.oneIn(2) {
+		heartbeat := w.quietly(m.heartbeat()).(*kmsg.HeartbeatResponse)
+		if heartbeat.ErrorCode == kerr.UnknownMemberID.Code || m.instance != nil && w.oneIn(2) {
 			m.id = ""
 		}
 		m.metadata = []byte(pick(w, "same", "same", "other"))
@@ -185,8 +191,10 @@ func (w *walk) administer() {
 		w.change(w.step, deleteTopics(t.name))
 		w.topics[i] = w.topic(strings.TrimPrefix(t.name, w.prefix), 2)
 	default:
-		changed := pick(w, "max.message.bytes=400", "max.message.bytes=100000", "message.timestamp.before.max.ms=1000", "retention.bytes=100000000")
-		w.change(w.step, pick[kmsg.Request](w, t.resource().alter(opSet, changed), t.resource().replace(changed), t.resource().replace()))
+		changed := pick(w, "max.message.bytes=400", "max.message.bytes=100000", "message.timestamp.before.max.ms=1000",
+			"retention.bytes=100000000")
+		w.change(w.step, pick[kmsg.Request](w, t.resource().alter(opSet, changed), t.resource().replace(changed),
+			t.resource().replace()))
 		w.ask(w.step, t.resource().describe())
 	}
 }

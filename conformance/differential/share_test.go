@@ -87,7 +87,12 @@ func (m *sharer) fetch(batches ...ack) *kmsg.ShareFetchRequest {
 	return &kmsg.ShareFetchRequest{
 		GroupID: &m.group, MemberID: &m.id, ShareSessionEpoch: m.nextEpoch(),
 		MaxWaitMillis: 10_000, MinBytes: 1, MaxBytes: 1 << 20, MaxRecords: 100, BatchSize: 100,
-		Topics: []kmsg.ShareFetchRequestTopic{{TopicID: m.topic.id, Partitions: []kmsg.ShareFetchRequestTopicPartition{{AcknowledgementBatches: batches}}}},
+		Topics: []kmsg.ShareFetchRequestTopic{
+			{
+				TopicID:    m.topic.id,
+				Partitions: []kmsg.ShareFetchRequestTopicPartition{{AcknowledgementBatches: batches}},
+			},
+		},
 	}
 }
 
@@ -99,11 +104,13 @@ func (m *sharer) peek(batches ...ack) *kmsg.ShareFetchRequest {
 func (m *sharer) acknowledge(batches ...ack) *kmsg.ShareAcknowledgeRequest {
 	return &kmsg.ShareAcknowledgeRequest{
 		GroupID: &m.group, MemberID: &m.id, ShareSessionEpoch: m.nextEpoch(),
-		Topics: []kmsg.ShareAcknowledgeRequestTopic{{TopicID: m.topic.id, Partitions: []kmsg.ShareAcknowledgeRequestTopicPartition{{
-			AcknowledgementBatches: each(batches, func(a ack) kmsg.ShareAcknowledgeRequestTopicPartitionAcknowledgementBatch {
-				return kmsg.ShareAcknowledgeRequestTopicPartitionAcknowledgementBatch(a)
-			}),
-		}}}},
+		Topics: []kmsg.ShareAcknowledgeRequestTopic{{TopicID: m.topic.id,
+			Partitions: []kmsg.ShareAcknowledgeRequestTopicPartition{{
+				AcknowledgementBatches: each(batches,
+					func(a ack) kmsg.ShareAcknowledgeRequestTopicPartitionAcknowledgementBatch {
+						return kmsg.ShareAcknowledgeRequestTopicPartitionAcknowledgementBatch(a)
+					}),
+			}}}},
 	}
 }
 
@@ -115,7 +122,8 @@ func (m *sharer) close(batches ...ack) *kmsg.ShareAcknowledgeRequest {
 func describeShareOffsets(group string, partitions ...partition) *kmsg.DescribeShareGroupOffsetsRequest {
 	g := kmsg.DescribeShareGroupOffsetsRequestGroup{GroupID: group}
 	byTopic(partitions, func(t topic, run []partition) {
-		g.Topics = append(g.Topics, kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: t.name, Partitions: indexes(run)})
+		g.Topics = append(g.Topics,
+			kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: t.name, Partitions: indexes(run)})
 	})
 	return &kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{g}}
 }
@@ -134,16 +142,18 @@ func alterShareOffsets(group string, partitions ...partition) *kmsg.AlterShareGr
 }
 
 func deleteShareOffsets(group string, topics ...topic) *kmsg.DeleteShareGroupOffsetsRequest {
-	return &kmsg.DeleteShareGroupOffsetsRequest{GroupID: group, Topics: each(topics, func(t topic) kmsg.DeleteShareGroupOffsetsRequestTopic {
-		return kmsg.DeleteShareGroupOffsetsRequestTopic{Topic: t.name}
-	})}
+	return &kmsg.DeleteShareGroupOffsetsRequest{GroupID: group,
+		Topics: each(topics, func(t topic) kmsg.DeleteShareGroupOffsetsRequestTopic {
+			return kmsg.DeleteShareGroupOffsetsRequestTopic{Topic: t.name}
+		})}
 }
 
 func TestShareDelivery(t *testing.T) {
 	compare(t, shareDelivery, func(c *client) {
 		t := c.topic("t", 1)
 		c.fill(t.p(0), values("0", "1", "2"), values("3", "4").compressed(zstdCodec), values("5"))
-		a, b := c.queue(t, "share.delivery.count.limit=3", "share.record.lock.duration.ms=60000"), c.sharer("b", t).joined()
+		a := c.queue(t, "share.delivery.count.limit=3", "share.record.lock.duration.ms=60000")
+		b := c.sharer("b", t).joined()
 		c.ask("a batch is not split", with(a.fetch(), func(r *kmsg.ShareFetchRequest) { r.MaxRecords = 2 }))
 		c.ask("b gets the rest", b.fetch())
 		c.ask("nothing is left", a.peek())
@@ -184,7 +194,8 @@ func TestShareRecordLimitAndRenewal(t *testing.T) {
 		c.ask("the third", with(m.fetch(), exactly))
 		c.change("forbid renewal", configureGroup(m.group, "share.renew.acknowledge.enable=false"))
 		c.ask("renewal is off", with(m.acknowledge(acks(0, 0, renew)), renews))
-		c.ask("a renewal that also fetches", with(m.fetch(acks(0, 0, renew)), func(r *kmsg.ShareFetchRequest) { r.IsRenewAck = true }))
+		c.ask("a renewal that also fetches",
+			with(m.fetch(acks(0, 0, renew)), func(r *kmsg.ShareFetchRequest) { r.IsRenewAck = true }))
 	})
 }
 
@@ -207,23 +218,31 @@ func TestShareSessions(t *testing.T) {
 		c.ask("wrong epoch", at(7).peek())
 		c.ask("wrong epoch to acknowledge", at(7).acknowledge())
 		for i, batches := range [][]ack{
-			{acks(1, 0, accept)}, {acks(1, 2, accept), acks(0, 0, accept)}, {acks(0, 0)}, {acks(0, 2, accept, accept)}, {acks(0, 0, 5)},
+			{acks(1, 0, accept)}, {acks(1, 2, accept), acks(0, 0, accept)}, {acks(0, 0)}, {acks(0, 2, accept, accept)},
+			{acks(0, 0, 5)},
 		} {
 			c.ask(fmt.Sprint("malformed ", i), m.acknowledge(batches...))
 		}
-		c.ask("unknown topic", with(m.acknowledge(acks(0, 0, accept)), func(r *kmsg.ShareAcknowledgeRequest) { r.Topics[0].TopicID = c.missingTopic().id }))
-		c.ask("unknown partition", with(m.acknowledge(acks(0, 0, accept)), func(r *kmsg.ShareAcknowledgeRequest) { r.Topics[0].Partitions[0].Partition = 9 }))
+		c.ask("unknown topic", with(m.acknowledge(acks(0, 0, accept)), func(r *kmsg.ShareAcknowledgeRequest) {
+			r.Topics[0].TopicID = c.missingTopic().id
+		}))
+		c.ask("unknown partition", with(m.acknowledge(acks(0, 0, accept)), func(r *kmsg.ShareAcknowledgeRequest) {
+			r.Topics[0].Partitions[0].Partition = 9
+		}))
 
 		c.fill(t.p(0), values("3"))
 		c.ask("the session remembers", with(m.fetch(), func(r *kmsg.ShareFetchRequest) { r.Topics = nil }))
 		c.fill(t.p(0), values("4"))
 		c.ask("and forgets", with(m.peek(), func(r *kmsg.ShareFetchRequest) {
-			r.Topics, r.ForgottenTopicsData = nil, []kmsg.ShareFetchRequestForgottenTopicsData{{TopicID: t.id, Partitions: []int32{0}}}
+			r.Topics, r.ForgottenTopicsData =
+				nil, []kmsg.ShareFetchRequestForgottenTopicsData{{TopicID: t.id, Partitions: []int32{0}}}
 		}))
-		c.ask("close in a fetch", with(m.peek(acks(0, 3, accept)), func(r *kmsg.ShareFetchRequest) { r.ShareSessionEpoch = -1 }))
+		c.ask("close in a fetch",
+			with(m.peek(acks(0, 3, accept)), func(r *kmsg.ShareFetchRequest) { r.ShareSessionEpoch = -1 }))
 		c.ask("closed", m.peek())
 		c.ask("fetch an unknown topic", c.sharer("b", c.missingTopic()).peek())
-		c.ask("fetch an unknown partition", with(c.sharer("c", t).peek(), func(r *kmsg.ShareFetchRequest) { r.Topics[0].Partitions[0].Partition = 9 }))
+		c.ask("fetch an unknown partition",
+			with(c.sharer("c", t).peek(), func(r *kmsg.ShareFetchRequest) { r.Topics[0].Partitions[0].Partition = 9 }))
 	})
 }
 
@@ -255,12 +274,15 @@ func TestShareMembership(t *testing.T) {
 		c.ask("delete committed offsets", deleteOffsets(m.group, t.p(0)))
 		c.ask("join it as a consumer group", c.consumer("k", t).join())
 		c.ask("join it as a classic group", &kmsg.JoinGroupRequest{
-			Group: m.group, SessionTimeoutMillis: 10_000, ProtocolType: "consumer", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range"}},
+			Group: m.group, SessionTimeoutMillis: 10_000, ProtocolType: "consumer",
+			Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range"}},
 		})
 		c.ask("describe it as a classic group", describeGroups(m.group))
 		c.ask("describe it as a consumer group", c.consumer("k", t).describe())
 		for _, when := range []string{"active", "empty"} {
-			c.ask(when, &kmsg.ShareGroupDescribeRequest{GroupIDs: []string{m.group, classic, c.name("missing"), ""}, IncludeAuthorizedOperations: true})
+			c.ask(when, &kmsg.ShareGroupDescribeRequest{
+				GroupIDs: []string{m.group, classic, c.name("missing"), ""}, IncludeAuthorizedOperations: true,
+			})
 			c.ask(when, new(kmsg.ListGroupsRequest))
 			c.ask(when, &kmsg.ListGroupsRequest{TypesFilter: []string{"Share"}})
 			c.ask(when, &kmsg.DeleteGroupsRequest{Groups: []string{m.group}})
@@ -301,7 +323,8 @@ func TestDeadLetters(t *testing.T) {
 	compare(t, nil, func(c *client) {
 		t, dead := c.topic("t", 1), c.topic("dead", 1, "errors.deadletterqueue.group.enable=true")
 		c.fill(t.p(0), values("0", "1"))
-		m := c.queue(t, "errors.deadletterqueue.topic.name="+dead.name, "errors.deadletterqueue.copy.record.enable=true", "share.delivery.count.limit=2")
+		m := c.queue(t, "errors.deadletterqueue.topic.name="+dead.name,
+			"errors.deadletterqueue.copy.record.enable=true", "share.delivery.count.limit=2")
 		c.ask("first delivery", m.fetch())
 		c.ask("second delivery", m.fetch(acks(0, 1, reject, release)))
 		c.ask("given up", m.acknowledge(acks(1, 1, release)))
@@ -325,19 +348,26 @@ func TestGroupSettings(t *testing.T) {
 	compare(t, apis(kmsg.IncrementalAlterConfigs), func(c *client) {
 		group := c.name("g")
 		describe := func(id string) *kmsg.DescribeConfigsRequest {
-			return &kmsg.DescribeConfigsRequest{IncludeSynonyms: true, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: id}}}
+			return &kmsg.DescribeConfigsRequest{
+				IncludeSynonyms: true, Resources: []kmsg.DescribeConfigsRequestResource{
+					{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: id},
+				},
+			}
 		}
 		c.ask("defaults", describe(group))
 		c.ask("no id", describe(""))
 		c.ask("no id to alter", configureGroup("", "share.isolation.level=read_committed"))
 		for _, bad := range []string{
-			"unknown=1", "share.auto.offset.reset=none", "share.auto.offset.reset=by_duration:1h", "share.auto.offset.reset=by_duration:PT",
-			"share.delivery.count.limit=1", "share.delivery.count.limit=11", "share.record.lock.duration.ms=1000", "share.isolation.level=x",
+			"unknown=1", "share.auto.offset.reset=none", "share.auto.offset.reset=by_duration:1h",
+			"share.auto.offset.reset=by_duration:PT",
+			"share.delivery.count.limit=1", "share.delivery.count.limit=11", "share.record.lock.duration.ms=1000",
+			"share.isolation.level=x",
 			"consumer.session.timeout.ms=10", "errors.deadletterqueue.topic.name=__x",
 		} {
 			c.ask(bad, configureGroup(group, bad))
 		}
-		c.change("set", configureGroup(group, "share.auto.offset.reset=by_duration:P1DT2.5S", "share.heartbeat.interval.ms=7000", "consumer.heartbeat.interval.ms=6000"))
+		c.change("set", configureGroup(group, "share.auto.offset.reset=by_duration:P1DT2.5S",
+			"share.heartbeat.interval.ms=7000", "consumer.heartbeat.interval.ms=6000"))
 		c.ask("set", describe(group))
 		c.ask("list", &kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kmsg.ConfigResourceTypeGroupConfig)}})
 		c.ask("a consumer group follows them", c.consumer("m", c.topic("t", 1)).join())

@@ -12,26 +12,32 @@ import (
 
 func TestCreateTopics(t *testing.T) {
 	compare(t, apis(kmsg.CreateTopics), func(c *client) {
-		shaped := func(short string, partitions int32, replicas int16, assignment ...[]int32) kmsg.CreateTopicsRequestTopic {
+		shaped := func(
+			short string, partitions int32, replicas int16, assignment ...[]int32,
+		) kmsg.CreateTopicsRequestTopic {
 			t := newTopic(c.name(short), partitions)
 			t.ReplicationFactor = replicas
 			for i, replicas := range assignment {
-				t.ReplicaAssignment = append(t.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: replicas})
+				t.ReplicaAssignment = append(t.ReplicaAssignment,
+					kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: replicas})
 			}
 			return t
 		}
 		gap := shaped("assignment-gap", -1, -1, []int32{1})
 		gap.ReplicaAssignment[0].Partition = 1
 		request := createTopics(
-			newTopic(c.name("set_up"), 2, "cleanup.policy=compact", "retention.ms= 1000", "min.cleanable.dirty.ratio=.25", "preallocate=TRUE"),
+			newTopic(c.name("set_up"), 2, "cleanup.policy=compact", "retention.ms= 1000",
+				"min.cleanable.dirty.ratio=.25", "preallocate=TRUE"),
 			shaped("defaults", -1, -1), shaped("assigned", -1, -1, []int32{1}, []int32{1}),
-			shaped("no-partitions", 0, 1), shaped("negative-partitions", -2, 1), shaped("no-replicas", 1, 0), shaped("three-replicas", 1, 3),
+			shaped("no-partitions", 0, 1), shaped("negative-partitions", -2, 1), shaped("no-replicas", 1, 0),
+			shaped("three-replicas", 1, 3),
 			shaped("assigned-and-counted", 1, 1, []int32{1}), shaped("assigned-elsewhere", -1, -1, []int32{2}),
 			shaped("assigned-twice", -1, -1, []int32{1, 1}), shaped("assigned-nowhere", -1, -1, []int32{}), gap,
 			shaped("twice", 1, 1), shaped("twice", 2, 1), shaped(strings.Repeat("x", 250-len(c.prefix)), 1, 1),
 			newTopic("", 1), newTopic(".", 1), newTopic("..", 1), newTopic("../up", 1), newTopic("é", 1),
 			newTopic("__consumer_offsets", 1), newTopic("__cluster_metadata", 1),
-			newTopic(c.name("unknown-setting"), 1, "no.such=1"), newTopic(c.name("bad-setting"), 1, "retention.ms=soon"),
+			newTopic(c.name("unknown-setting"), 1, "no.such=1"),
+			newTopic(c.name("bad-setting"), 1, "retention.ms=soon"),
 			newTopic(c.name("null-setting"), 1, "retention.ms"),
 		)
 		request.ValidateOnly = true
@@ -88,7 +94,8 @@ func TestCreatePartitions(t *testing.T) {
 		for _, assignment := range [][][]int32{{{2}}, {{1, 1}}, {{}}, {{1}, {1}}} {
 			c.ask(fmt.Sprint("assigned to ", assignment), createPartitions(growTo(t.name, 3, assignment...)))
 		}
-		c.change("validate", with(createPartitions(growTo(t.name, 9)), func(r *kmsg.CreatePartitionsRequest) { r.ValidateOnly = true }))
+		c.change("validate",
+			with(createPartitions(growTo(t.name, 9)), func(r *kmsg.CreatePartitionsRequest) { r.ValidateOnly = true }))
 		c.change("grow", createPartitions(growTo(t.name, 3)))
 		c.change("grow with an assignment", createPartitions(growTo(t.name, 4, []int32{1})))
 		c.ask("afterwards", metadata(t.name))

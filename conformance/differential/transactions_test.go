@@ -12,8 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// compareInBothFlows plays a scenario for each version of TxnOffsetCommit, which transactor matches with the other APIs.
-// The rounds take turns, because Kafka checks concurrent writes together and words all its refusals for one's version.
+// compareInBothFlows plays a scenario for each version of TxnOffsetCommit, which transactor matches with the other
+// APIs. The rounds take turns, because Kafka checks concurrent writes together and words all its refusals for one's
+// version.
 func compareInBothFlows(t *testing.T, scenario func(*client)) {
 	t.Helper()
 	var turn sync.Mutex
@@ -48,7 +49,9 @@ func (c *client) transactor(short string) *transactor {
 
 // start notes the first answer that is not CONCURRENT_TRANSACTIONS, which only Kafka gives.
 func (x *transactor) start(name string) {
-	request := &kmsg.InitProducerIDRequest{TransactionalID: &x.name, TransactionTimeoutMillis: 120_000, ProducerID: -1, ProducerEpoch: -1}
+	request := &kmsg.InitProducerIDRequest{
+		TransactionalID: &x.name, TransactionTimeoutMillis: 120_000, ProducerID: -1, ProducerEpoch: -1,
+	}
 	var response *kmsg.InitProducerIDResponse
 	x.c.until("the last transaction has ended", func() bool {
 		response = x.c.quietly(request).(*kmsg.InitProducerIDResponse)
@@ -62,10 +65,13 @@ func (x *transactor) start(name string) {
 
 func (x transactor) addPartitions(partitions ...partition) *kmsg.AddPartitionsToTxnRequest {
 	request := &kmsg.AddPartitionsToTxnRequest{TransactionalID: x.name, ProducerID: x.id, ProducerEpoch: x.epoch}
-	batched := kmsg.AddPartitionsToTxnRequestTransaction{TransactionalID: x.name, ProducerID: x.id, ProducerEpoch: x.epoch}
+	batched := kmsg.AddPartitionsToTxnRequestTransaction{
+		TransactionalID: x.name, ProducerID: x.id, ProducerEpoch: x.epoch,
+	}
 	byTopic(partitions, func(t topic, run []partition) {
 		added := kmsg.AddPartitionsToTxnRequestTopic{Topic: t.name, Partitions: indexes(run)}
-		request.Topics, batched.Topics = append(request.Topics, added), append(batched.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(added))
+		request.Topics, batched.Topics =
+			append(request.Topics, added), append(batched.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(added))
 	})
 	request.Transactions = append(request.Transactions, batched)
 	return request
@@ -89,9 +95,12 @@ func (x transactor) commit(plain *kmsg.OffsetCommitRequest) *kmsg.TxnOffsetCommi
 		Topics: each(plain.Topics, func(t kmsg.OffsetCommitRequestTopic) kmsg.TxnOffsetCommitRequestTopic {
 			return kmsg.TxnOffsetCommitRequestTopic{
 				Topic: t.Topic, TopicID: t.TopicID,
-				Partitions: each(t.Partitions, func(p kmsg.OffsetCommitRequestTopicPartition) kmsg.TxnOffsetCommitRequestTopicPartition {
-					return kmsg.TxnOffsetCommitRequestTopicPartition{Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch}
-				}),
+				Partitions: each(t.Partitions,
+					func(p kmsg.OffsetCommitRequestTopicPartition) kmsg.TxnOffsetCommitRequestTopicPartition {
+						return kmsg.TxnOffsetCommitRequestTopicPartition{
+							Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch,
+						}
+					}),
 			}
 		}),
 	}
@@ -109,7 +118,8 @@ func (x *transactor) write(p partition) {
 	if !x.implicit {
 		x.c.ask("enrol", x.addPartitions(p))
 	}
-	x.c.must(kerr.ErrorForCode(x.c.ask("write", x.produce(p)).(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode))
+	x.c.must(kerr.ErrorForCode(
+		x.c.ask("write", x.produce(p)).(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode))
 	x.next[p]++
 }
 
@@ -120,7 +130,8 @@ func (x *transactor) end(name string, commit bool) {
 		x.epoch, x.next = response.ProducerEpoch, map[partition]int32{}
 	}
 	x.c.until("the markers are written", func() bool {
-		return !strings.HasPrefix(x.c.quietly(x.describe()).(*kmsg.DescribeTransactionsResponse).TransactionStates[0].State, "Prepare")
+		return !strings.HasPrefix(
+			x.c.quietly(x.describe()).(*kmsg.DescribeTransactionsResponse).TransactionStates[0].State, "Prepare")
 	})
 }
 
@@ -135,7 +146,8 @@ func TestReadCommittedStopsAtOpenTransactionsAndListsAbortedOnes(t *testing.T) {
 			}
 			c.ask(name+", uncommitted", fetch(t.p(0)))
 			for _, timestamp := range []int64{latest, then} {
-				c.ask(name, with(listOffsets(t.at(0, timestamp)), func(r *kmsg.ListOffsetsRequest) { r.IsolationLevel = 1 }))
+				c.ask(name, with(listOffsets(t.at(0, timestamp)),
+					func(r *kmsg.ListOffsetsRequest) { r.IsolationLevel = 1 }))
 			}
 			c.ask(name, describeProducers(t.p(0)))
 			c.ask(name, a.describe())
@@ -167,8 +179,10 @@ func TestEndTxnMayBeRepeatedButNotReversed(t *testing.T) {
 			c.ask("reverse", before.endRequest(!commit))
 			c.ask("a late write", before.produce(p))
 		}
-		c.ask("unknown transactional id", with(x.endRequest(true), func(r *kmsg.EndTxnRequest) { r.TransactionalID = c.name("other") }))
-		c.ask("empty transactional id", with(x.endRequest(true), func(r *kmsg.EndTxnRequest) { r.TransactionalID = "" }))
+		c.ask("unknown transactional id",
+			with(x.endRequest(true), func(r *kmsg.EndTxnRequest) { r.TransactionalID = c.name("other") }))
+		c.ask("empty transactional id",
+			with(x.endRequest(true), func(r *kmsg.EndTxnRequest) { r.TransactionalID = "" }))
 		c.ask("another producer id", with(x.endRequest(true), func(r *kmsg.EndTxnRequest) { r.ProducerID += 1 << 30 }))
 		c.ask("read back", with(fetch(p), committedOnly))
 	})
@@ -180,12 +194,17 @@ func TestNewProducerAbortsAndFencesTheOld(t *testing.T) {
 		x.write(p)
 		old := *x
 		x.start("start again")
-		for _, request := range []kmsg.Request{old.produce(p), old.addPartitions(p), old.addOffsets(g), old.commit(commit(g, p)), old.endRequest(true)} {
+		for _, request := range []kmsg.Request{
+			old.produce(p), old.addPartitions(p), old.addOffsets(g), old.commit(commit(g, p)), old.endRequest(true),
+		} {
 			c.ask("fenced", request)
 		}
 		c.ask("read back", with(fetch(p), committedOnly))
 		again := func(name string, epoch int16, timeoutMillis int32) {
-			c.ask(name, &kmsg.InitProducerIDRequest{TransactionalID: &x.name, TransactionTimeoutMillis: timeoutMillis, ProducerID: x.id, ProducerEpoch: epoch})
+			c.ask(name, &kmsg.InitProducerIDRequest{
+				TransactionalID: &x.name, TransactionTimeoutMillis: timeoutMillis, ProducerID: x.id,
+				ProducerEpoch: epoch,
+			})
 		}
 		again("no timeout", x.epoch, 0)
 		again("too long a timeout", x.epoch, 900_001)
@@ -202,10 +221,13 @@ func TestWritesOutsideTheTransactionAreRefused(t *testing.T) {
 		c.ask("not enrolled", x.produce(t.p(1)))
 		c.ask("not enrolled", x.commit(commit(c.name("g"), t.p(0))))
 		c.ask("no transactional id", with(x.produce(t.p(0)), func(r *kmsg.ProduceRequest) { r.TransactionID = nil }))
-		c.ask("another transactional id", with(x.produce(t.p(2)), func(r *kmsg.ProduceRequest) { r.TransactionID = new(c.name("other")) }))
+		c.ask("another transactional id",
+			with(x.produce(t.p(2)), func(r *kmsg.ProduceRequest) { r.TransactionID = new(c.name("other")) }))
 		c.ask("not marked as transactional", produce(values("a").from(x.id, x.epoch, 1).bytes(), t.p(0)))
 		c.ask("all or none", x.addPartitions(t.p(2), t.p(3)))
-		c.ask("verify only", with(x.addPartitions(t.p(0), t.p(2)), func(r *kmsg.AddPartitionsToTxnRequest) { r.Transactions[0].VerifyOnly = true }))
+		c.ask("verify only", with(x.addPartitions(t.p(0), t.p(2)), func(r *kmsg.AddPartitionsToTxnRequest) {
+			r.Transactions[0].VerifyOnly = true
+		}))
 		c.ask("describe", x.describe())
 	})
 }
@@ -215,7 +237,9 @@ func TestOffsetsInATransactionAreUnstableUntilItEnds(t *testing.T) {
 		t, m, x := c.topic("t", 2), c.member("g", "m"), c.transactor("x")
 		look := func(name string) {
 			c.ask(name, fetchOffsets(m.group, t.p(0), t.p(1)))
-			c.ask(name+", stable", with(fetchOffsets(m.group, t.p(0), t.p(1)), func(r *kmsg.OffsetFetchRequest) { r.RequireStable = true }))
+			c.ask(name+", stable", with(fetchOffsets(m.group, t.p(0), t.p(1)), func(r *kmsg.OffsetFetchRequest) {
+				r.RequireStable = true
+			}))
 		}
 		m.enter()
 		c.ask("sync", m.sync(m))
@@ -226,9 +250,13 @@ func TestOffsetsInATransactionAreUnstableUntilItEnds(t *testing.T) {
 			p := t.at(0, int64(5+i))
 			c.ask("commit", x.commit(m.commit(p, t.p(2), c.missingTopic().p(0))))
 			c.ask("from outside the group", x.commit(commit(m.group, p)))
-			c.ask("wrong generation", with(x.commit(m.commit(p)), func(r *kmsg.TxnOffsetCommitRequest) { r.Generation++ }))
-			c.ask("unknown member", with(x.commit(m.commit(p)), func(r *kmsg.TxnOffsetCommitRequest) { r.MemberID = "nobody" }))
-			c.ask("missing group", with(x.commit(m.commit(p)), func(r *kmsg.TxnOffsetCommitRequest) { r.Group = c.name(fmt.Sprint("missing", i)) }))
+			c.ask("wrong generation",
+				with(x.commit(m.commit(p)), func(r *kmsg.TxnOffsetCommitRequest) { r.Generation++ }))
+			c.ask("unknown member",
+				with(x.commit(m.commit(p)), func(r *kmsg.TxnOffsetCommitRequest) { r.MemberID = "nobody" }))
+			c.ask("missing group", with(x.commit(m.commit(p)), func(r *kmsg.TxnOffsetCommitRequest) {
+				r.Group = c.name(fmt.Sprint("missing", i))
+			}))
 			look("pending")
 			x.end("end", outcome)
 			look("ended")
@@ -242,12 +270,16 @@ func TestListAndDescribeTransactions(t *testing.T) {
 		open.write(p)
 		done.write(p)
 		done.end("commit", true)
-		c.ask("describe", &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{idle.name, open.name, done.name, c.name("missing"), ""}})
+		c.ask("describe", &kmsg.DescribeTransactionsRequest{
+			TransactionalIDs: []string{idle.name, open.name, done.name, c.name("missing"), ""},
+		})
 		list := func(name string, edit func(*kmsg.ListTransactionsRequest)) {
 			c.ask(name, with(kmsg.NewPtrListTransactionsRequest(), edit))
 		}
 		list("all", func(*kmsg.ListTransactionsRequest) {})
-		list("by state", func(r *kmsg.ListTransactionsRequest) { r.StateFilters = []string{"Ongoing", "Empty", "ongoing"} })
+		list("by state", func(r *kmsg.ListTransactionsRequest) {
+			r.StateFilters = []string{"Ongoing", "Empty", "ongoing"}
+		})
 		list("by producer", func(r *kmsg.ListTransactionsRequest) { r.ProducerIDFilters = []int64{done.id} })
 		list("by duration", func(r *kmsg.ListTransactionsRequest) { r.DurationFilterMillis = 600_000 })
 		for _, pattern := range []string{".*(idle|open)", "open", "", "("} {

@@ -127,7 +127,9 @@ func (s *State) appendAsBroker(topic *catalog.Topic, partition int32, batch prot
 }
 
 // stageAsBroker is how a share group stores dead letters, in the change that finishes their records.
-func (s *State) stageAsBroker(change *storage.Change, topic *catalog.Topic, partition int32, batch protocol.Batch) error {
+func (s *State) stageAsBroker(
+	change *storage.Change, topic *catalog.Topic, partition int32, batch protocol.Batch,
+) error {
 	w := Write{Topic: topic, Partition: partition, Records: batch, change: change}
 	_, err := s.Append(context.Background(), &Caller{isBroker: true}, &w)
 	return err

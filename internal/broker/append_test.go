@@ -159,10 +159,12 @@ func TestAppendAllocatesNothing(t *testing.T) {
 
 // A dead letter has its record's headers, and must not expire because its record did.
 func TestTheBrokersOwnBatchesAreStoredAsTheyAre(t *testing.T) {
-	s := openState(t, "[[topic]]\nname = 'copies'\n'max.message.bytes' = 10\n'message.timestamp.type' = 'LogAppendTime'")
+	s := openState(t,
+		"[[topic]]\nname = 'copies'\n'max.message.bytes' = 10\n'message.timestamp.type' = 'LogAppendTime'")
 	topic := s.Catalog.Topic("copies")
 	expired := protocol.RecordHeader{Key: []byte("skerry-ttl"), Value: []byte("1ms")}
-	seq, err := s.appendAsBroker(topic, 0, protocol.NewBatch(7, protocol.Record{Headers: []protocol.RecordHeader{expired}}))
+	seq, err := s.appendAsBroker(topic, 0,
+		protocol.NewBatch(7, protocol.Record{Headers: []protocol.RecordHeader{expired}}))
 	must(t, errors.Join(err, s.Store.Wait(t.Context(), seq)))
 	batches := 0
 	must(t, topic.Partition(0).Scan(0, func(b protocol.Batch) error {

@@ -89,7 +89,10 @@ var logConfig = storage.LogConfig{
 // Open reads the catalog from the store, and gives every partition's log its
 // settings. If a record is unreadable, Open fails and changes nothing.
 func Open(store *storage.Store, broker *settings.Broker, logger *slog.Logger) (*Catalog, error) {
-	c := &Catalog{store: store, logger: logger, editing: make(chan struct{}, 1), lookalike: map[string]string{}, followers: map[*follower]struct{}{}}
+	c := &Catalog{
+		store: store, logger: logger, editing: make(chan struct{}, 1), lookalike: map[string]string{},
+		followers: map[*follower]struct{}{},
+	}
 	c.tables, c.unopened = map[Kind]func([]record) error{}, map[Kind][]record{}
 	c.setLayers(settings.Layers{Broker: broker})
 	if err := c.openLog(); err != nil {

@@ -91,10 +91,12 @@ func TestLookups(t *testing.T) {
 	must(t, w.create("a", 1, settings.Values{"skerry.durability": "async"}))
 
 	topic := w.Topic(long)
-	if topics := w.Topics(); len(topics) != 2 || !topics[0].Async || topics[1] != topic || w.TopicByID(topic.ID) != topic {
+	topics := w.Topics()
+	if len(topics) != 2 || !topics[0].Async || topics[1] != topic || w.TopicByID(topic.ID) != topic {
 		t.Fatalf("topics are %v", topics)
 	}
-	if topic.Partition(1) == nil || topic.Partition(2) != nil || topic.Partition(-1) != nil || w.Topic("none").Partition(0) != nil {
+	if topic.Partition(1) == nil || topic.Partition(2) != nil || topic.Partition(-1) != nil ||
+		w.Topic("none").Partition(0) != nil {
 		t.Error("Partition finds other than what there is")
 	}
 	name := []byte(long)
@@ -112,11 +114,13 @@ func TestARecreatedTopicSharesNothingWithTheOld(t *testing.T) {
 	must(t, w.create("a.b", 1, settings.Values{"retention.ms": "1"}))
 	old := w.Topic("a.b")
 	must(t, w.delete("a.b"))
-	if w.TopicByID(old.ID) != nil || len(w.Topics()) != 0 || w.store.Log(old.Partitions[0].ID()) != nil || w.usage != (usage{}) {
+	if w.TopicByID(old.ID) != nil || len(w.Topics()) != 0 || w.store.Log(old.Partitions[0].ID()) != nil ||
+		w.usage != (usage{}) {
 		t.Fatal("something of the deleted topic is left")
 	}
 	must(t, w.create("a.b", 1, nil))
-	if now := w.Topic("a.b"); now.ID == old.ID || now.Partitions[0].ID() == old.Partitions[0].ID() || len(now.Settings) != 0 {
+	now := w.Topic("a.b")
+	if now.ID == old.ID || now.Partitions[0].ID() == old.Partitions[0].ID() || len(now.Settings) != 0 {
 		t.Errorf("old %+v, new %+v", old, now)
 	}
 }
@@ -125,7 +129,10 @@ func TestNames(t *testing.T) {
 	w := open(t, memdisk.New(1), nil)
 	must(t, w.create("site.a", 1, nil))
 	wantError(t, w.create("site.a", 1, nil), kerr.TopicAlreadyExists)
-	for _, name := range []string{"", ".", "..", "../x", "a b", "é", "a\x00", strings.Repeat("n", 250), "site_a", "__consumer.offsets", "__transaction.state"} {
+	for _, name := range []string{
+		"", ".", "..", "../x", "a b", "é", "a\x00", strings.Repeat("n", 250), "site_a", "__consumer.offsets",
+		"__transaction.state",
+	} {
 		wantError(t, w.create(name, 1, nil), kerr.InvalidTopicException)
 	}
 	for _, name := range []string{topicname.Metadata} {
@@ -188,7 +195,8 @@ func TestTheOffsetsTopicIsProtected(t *testing.T) {
 	var racers sync.WaitGroup
 	for range 4 {
 		racers.Go(func() {
-			if topic, err := w.EnsureInternal(t.Context(), topicname.Offsets); err != nil || !topic.Internal || !topic.Log.Compact || !topic.Log.Internal {
+			topic, err := w.EnsureInternal(t.Context(), topicname.Offsets)
+			if err != nil || !topic.Internal || !topic.Log.Compact || !topic.Log.Internal {
 				t.Errorf("got %+v, %v", topic, err)
 			}
 		})
@@ -197,7 +205,10 @@ func TestTheOffsetsTopicIsProtected(t *testing.T) {
 
 	wantError(t, w.delete(topicname.Offsets), kerr.PolicyViolation)
 	wantError(t, w.grow(topicname.Offsets, 1), kerr.InvalidPartitions)
-	for _, own := range []settings.Values{nil, {"cleanup.policy": "compact,delete"}, {"cleanup.policy": ""}, {"cleanup.policy": "compact", "skerry.durability": "async"}} {
+	for _, own := range []settings.Values{
+		nil, {"cleanup.policy": "compact,delete"}, {"cleanup.policy": ""},
+		{"cleanup.policy": "compact", "skerry.durability": "async"},
+	} {
 		wantError(t, w.set(topicname.Offsets, own), kerr.InvalidConfig)
 	}
 	must(t, w.set(topicname.Offsets, settings.Values{"cleanup.policy": "compact", "segment.ms": "1000"}))
@@ -208,10 +219,12 @@ func TestDefaultsReachExistingTopics(t *testing.T) {
 	must(t, w.create("plain", 1, nil))
 	must(t, w.create("own", 1, settings.Values{"max.message.bytes": "7"}))
 	must(t, w.edit(func(d *Draft) error { return d.SetClusterSettings(settings.Values{"message.max.bytes": "100"}) }))
-	wantError(t, w.edit(func(d *Draft) error { return d.SetNodeSettings(settings.Values{"node.id": "2"}) }), kerr.InvalidRequest)
+	wantError(t, w.edit(func(d *Draft) error { return d.SetNodeSettings(settings.Values{"node.id": "2"}) }),
+		kerr.InvalidRequest)
 
 	for _, w := range []*world{w, open(t, w.disk.Reboot(), settings.Values{"message.max.bytes": "5"})} {
-		if plain, own := w.Topic("plain").Rules.MaxBatchBytes, w.Topic("own").Rules.MaxBatchBytes; plain != 100 || own != 7 {
+		plain, own := w.Topic("plain").Rules.MaxBatchBytes, w.Topic("own").Rules.MaxBatchBytes
+		if plain != 100 || own != 7 {
 			t.Errorf("the limits are %d and %d; want 100 and 7", plain, own)
 		}
 	}
@@ -321,7 +334,9 @@ func TestOpenRefusesWhatItCannotRead(t *testing.T) {
 func TestContradictoryDefaultsDoNotStopCreation(t *testing.T) {
 	w := open(t, memdisk.New(1), nil)
 	must(t, w.edit(func(d *Draft) error {
-		return d.SetClusterSettings(settings.Values{"log.cleaner.min.compaction.lag.ms": "10", "log.cleaner.max.compaction.lag.ms": "5"})
+		return d.SetClusterSettings(settings.Values{
+			"log.cleaner.min.compaction.lag.ms": "10", "log.cleaner.max.compaction.lag.ms": "5",
+		})
 	}))
 	_, err := w.EnsureInternal(t.Context(), topicname.Offsets)
 	must(t, err)

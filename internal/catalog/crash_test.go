@@ -83,7 +83,9 @@ func TestPowerCutAtEveryWrite(t *testing.T) {
 	}
 	for seed := range seeds {
 		for step, finished := 1, false; !finished; step++ {
-			if !t.Run(fmt.Sprintf("seed %d step %d", seed, step), func(t *testing.T) { finished = cutPower(t, seed, step) }) {
+			if !t.Run(fmt.Sprintf("seed %d step %d", seed, step), func(t *testing.T) {
+				finished = cutPower(t, seed, step)
+			}) {
 				return
 			}
 		}

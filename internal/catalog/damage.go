@@ -17,7 +17,8 @@ func (c *Catalog) replaceLostLogs(records []record) error {
 			if c.store.Log(id) != nil {
 				continue
 			}
-			c.logger.Error("nothing is left of a partition after damage, so it begins again at offset 0", "record", r.key, "partition", partition)
+			c.logger.Error("nothing is left of a partition after damage, so it begins again at offset 0", "record",
+				r.key, "partition", partition)
 			if err := c.createLog(id, storage.LogConfig{}); err != nil {
 				return err
 			}

@@ -94,7 +94,8 @@ func (d *Draft) Create(name string, partitions int, own settings.Values) (id [16
 		return id, err
 	}
 	if partitions < 1 {
-		return id, protocol.Errorf(kerr.InvalidPartitions, "Number of partitions was set to an invalid non-positive value.")
+		return id, protocol.Errorf(kerr.InvalidPartitions,
+			"Number of partitions was set to an invalid non-positive value.")
 	}
 	if err := d.checkShape(name, partitions, own); err != nil {
 		return id, err
@@ -133,7 +134,8 @@ func (d *Draft) AddPartitions(topic *Topic, more int) error {
 	if err := d.catalog.protectInternal(topic.Name, len(topic.Partitions)+more, topic.Settings); err != nil {
 		return err
 	}
-	return d.add(step{record: recordOf(topic, topic.Settings), newLogs: more, config: topic.Log}, topic.Name, usage{partitions: more})
+	return d.add(step{record: recordOf(topic, topic.Settings), newLogs: more, config: topic.Log}, topic.Name,
+		usage{partitions: more})
 }
 
 // SetTopicSettings replaces a topic's own settings. The catalog keeps own.
@@ -164,7 +166,8 @@ func recordOf(topic *Topic, own settings.Values) record {
 // Delete removes a topic and its records.
 func (d *Draft) Delete(topic *Topic) error {
 	if topic.Internal {
-		return protocol.Errorf(kerr.PolicyViolation, "The internal topic %s cannot be deleted. Delete groups or their offsets instead.", topic.Name)
+		return protocol.Errorf(kerr.PolicyViolation,
+			"The internal topic %s cannot be deleted. Delete groups or their offsets instead.", topic.Name)
 	}
 	return d.add(step{record: record{key: topicPrefix + topic.Name}, deleting: topic}, topic.Name, usage{})
 }

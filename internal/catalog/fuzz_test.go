@@ -17,7 +17,9 @@ func (r storedRecord) Encode() (key, value []byte) {
 
 // FuzzCatalogRecord reaches the parsers of the settings' values too.
 func FuzzCatalogRecord(f *testing.F) {
-	values := settings.Values{"retention.ms": "1000", "cleanup.policy": "compact,delete", "min.cleanable.dirty.ratio": "0.5"}
+	values := settings.Values{
+		"retention.ms": "1000", "cleanup.policy": "compact,delete", "min.cleanable.dirty.ratio": "0.5",
+	}
 	fuzztest.Records(f, func(key, value []byte) (storedRecord, error) {
 		r, err := decode(string(key), value)
 		return storedRecord{r}, err

@@ -64,7 +64,8 @@ func (c *Catalog) Group(id string) *settings.Group {
 func (d *Draft) SetGroupSettings(id string, own settings.Values) error {
 	c := d.catalog
 	if len(id) > maxGroupNameBytes {
-		return protocol.Errorf(kerr.InvalidRequest, "The id of a group with settings may be at most %d bytes long.", maxGroupNameBytes)
+		return protocol.Errorf(kerr.InvalidRequest, "The id of a group with settings may be at most %d bytes long.",
+			maxGroupNameBytes)
 	}
 	if err := c.Layers().Broker.CheckGroup(own); err != nil {
 		return protocol.Errorf(kerr.InvalidConfig, "%v", err)

@@ -18,7 +18,10 @@ func (c *Catalog) EnsureInternal(ctx context.Context, name string) (*Topic, erro
 		return topic, nil
 	}
 	broker := c.Layers().Broker
-	own := settings.Values{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": strconv.Itoa(broker.OffsetsSegmentBytes)}
+	own := settings.Values{
+		"cleanup.policy": "compact", "compression.type": "producer",
+		"segment.bytes": strconv.Itoa(broker.OffsetsSegmentBytes),
+	}
 	if name == topicname.Transactions {
 		own["compression.type"], own["segment.bytes"] = "uncompressed", strconv.Itoa(broker.TransactionSegmentBytes)
 		own["min.insync.replicas"], own["unclean.leader.election.enable"] = "1", "false"
@@ -44,7 +47,8 @@ func (c *Catalog) protectInternal(name string, partitions int, own settings.Valu
 	_, hasPolicy := own["cleanup.policy"] // an inherited one could change later
 	effect := c.Layers().Resolve(own)
 	if !hasPolicy || !effect.Rules.RequireKeys || effect.Log.Delete || effect.Log.Async {
-		return protocol.Errorf(kerr.InvalidConfig, "The internal topic %s must have cleanup.policy=compact and skerry.durability=sync.", name)
+		return protocol.Errorf(kerr.InvalidConfig,
+			"The internal topic %s must have cleanup.policy=compact and skerry.durability=sync.", name)
 	}
 	return nil
 }

@@ -56,12 +56,15 @@ func (d *Draft) reserve(name string, more usage) error {
 	// What is over a limit that has been lowered may stay, and may shrink.
 	switch {
 	case more.topics > 0 && total.topics > scale.Of(maxTopics):
-		return protocol.Errorf(kerr.PolicyViolation, "The broker has reached its limit of %d topics.", scale.Of(maxTopics))
+		return protocol.Errorf(kerr.PolicyViolation, "The broker has reached its limit of %d topics.",
+			scale.Of(maxTopics))
 	case more.partitions > max(scale.Of(maxPartitions)-d.usage.partitions, 0):
-		return protocol.Errorf(kerr.PolicyViolation, "The broker has %d partitions, and %d more would pass its limit of %d.",
+		return protocol.Errorf(kerr.PolicyViolation,
+			"The broker has %d partitions, and %d more would pass its limit of %d.",
 			d.usage.partitions, more.partitions, scale.Of(maxPartitions))
 	case more.settingsBytes > 0 && total.settingsBytes > scale.Of(maxSettingsBytes):
-		return protocol.Errorf(kerr.PolicyViolation, "The settings of all topics together would pass the limit of %d bytes.", scale.Of(maxSettingsBytes))
+		return protocol.Errorf(kerr.PolicyViolation,
+			"The settings of all topics together would pass the limit of %d bytes.", scale.Of(maxSettingsBytes))
 	}
 	d.usage = total
 	return nil
@@ -75,7 +78,8 @@ func checkValues(values settings.Values) error {
 		}
 		if len(value) > maxValueBytes {
 			return protocol.Errorf(kerr.InvalidConfig,
-				"The configuration value cannot be added because it exceeds the maximum value size of %d bytes.", maxValueBytes)
+				"The configuration value cannot be added because it exceeds the maximum value size of %d bytes.",
+				maxValueBytes)
 		}
 	}
 	return nil

@@ -37,14 +37,17 @@ func (c *Catalog) Mirror(ctx context.Context, other *storage.Log) error {
 		return err
 	}
 	names := slices.Sorted(maps.Keys(wanted))
-	return errors.Join(c.Edit(ctx, Commit, len(names), func(d *Draft, i int) error { return d.mirror(names[i], wanted[names[i]]) })...)
+	return errors.Join(c.Edit(ctx, Commit, len(names), func(d *Draft, i int) error {
+		return d.mirror(names[i], wanted[names[i]])
+	})...)
 }
 
 func (d *Draft) mirror(name string, want *state) error {
 	if slices.ContainsFunc(want.Logs, func(id storage.LogID) bool { return d.catalog.store.Log(id) == nil }) {
 		return fmt.Errorf("a partition of the site's topic %q is missing", name)
 	}
-	if have := d.catalog.Topic(name); have == nil || len(have.Partitions) != len(want.Logs) || !maps.Equal(have.Settings, want.Settings) {
+	have := d.catalog.Topic(name)
+	if have == nil || len(have.Partitions) != len(want.Logs) || !maps.Equal(have.Settings, want.Settings) {
 		d.steps = append(d.steps, step{record: record{topicPrefix + name, want}, item: d.item})
 	}
 	return nil

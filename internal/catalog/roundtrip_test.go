@@ -24,13 +24,16 @@ func TestAcceptedSettingsAreReadBackEqual(t *testing.T) {
 	fuzztest.EachSeed(t, 100, func(t *rapid.T) edit {
 		text := func() string { return fuzztest.Text(t, math.MaxInt32) }
 		return edit{
-			topic: strings.Repeat("t", rapid.SampledFrom([]int{1, topicname.MaxLength, topicname.MaxLength + 1}).Draw(t, "name")),
+			topic: strings.Repeat("t",
+				rapid.SampledFrom([]int{1, topicname.MaxLength, topicname.MaxLength + 1}).Draw(t, "name")),
 			group: text(),
 			ofTopic: settings.Values{
 				"retention.bytes":                       strconv.FormatInt(fuzztest.Integer[int64](t), 10),
 				"leader.replication.throttled.replicas": strings.Repeat(" ", len(text())),
 			},
-			ofGroup:   settings.Values{"errors.deadletterqueue.topic.name": text(), "skerry.share.filter": "h=" + text()},
+			ofGroup: settings.Values{
+				"errors.deadletterqueue.topic.name": text(), "skerry.share.filter": "h=" + text(),
+			},
 			ofCluster: settings.Values{"errors.deadletterqueue.topic.name.prefix": text()},
 		}
 	}, func(t *testing.T, e edit) {

@@ -13,7 +13,9 @@ import (
 
 func TestTable(t *testing.T) {
 	var published map[string]int
-	schema := Schema[int]{Kind: Quotas, Plural: "numbers", Limit: 2, Published: func(all map[string]int) { published = all }}
+	schema := Schema[int]{
+		Kind: Quotas, Plural: "numbers", Limit: 2, Published: func(all map[string]int) { published = all },
+	}
 	w := open(t, memdisk.New(1), nil)
 	table, err := OpenTable(w.Catalog, schema)
 	must(t, err)

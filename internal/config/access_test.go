@@ -31,7 +31,9 @@ host = "10.0.0.0/8"
 		if err != nil {
 			t.Fatalf("%s: %v", form, err)
 		}
-		if got := fmt.Sprint(c.Access.Declared); got != want || !c.Access.On || !slices.Equal(c.Kafka.Access.SuperUsers, []string{"User:admin", "User:CN=box,O=north"}) {
+		got := fmt.Sprint(c.Access.Declared)
+		if got != want || !c.Access.On ||
+			!slices.Equal(c.Kafka.Access.SuperUsers, []string{"User:admin", "User:CN=box,O=north"}) {
 			t.Errorf("%s: got %s and super users %q", form, got, c.Kafka.Access.SuperUsers)
 		}
 		var written strings.Builder

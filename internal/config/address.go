@@ -31,7 +31,8 @@ func splitAddress(text string) (host string, port uint64, err error) {
 		return "", 0, fmt.Errorf("the port in %q is not a number from 0 to 65535", text)
 	}
 	if _, err := netip.ParseAddr(host); err != nil && host != "" && !hostName.MatchString(host) {
-		return "", 0, fmt.Errorf(`%q is neither an IP address nor a host name; "0.0.0.0" stands for every interface`, host)
+		return "", 0, fmt.Errorf(`%q is neither an IP address nor a host name; "0.0.0.0" stands for every interface`,
+			host)
 	}
 	return host, port, nil
 }
@@ -58,7 +59,8 @@ func parseAdvertise(text string) (string, error) {
 	}
 	host, port, err := splitAddress(text)
 	if err == nil && (isWildcard(host) || port == 0) {
-		err = fmt.Errorf("clients cannot connect to %q; give the host and port that they reach, or remove the key", text)
+		err = fmt.Errorf("clients cannot connect to %q; give the host and port that they reach, or remove the key",
+			text)
 	}
 	return text, err
 }
@@ -76,7 +78,8 @@ func (c *Config) checkPortsDiffer() error {
 			hostA, portA, _ := splitAddress(a.address)
 			hostB, portB, _ := splitAddress(b.address)
 			if portA == portB && portA != 0 && (hostA == hostB || isWildcard(hostA) || isWildcard(hostB)) {
-				return fmt.Errorf("%s (%s) and %s (%s) overlap; give each a port of its own", a.name, a.address, b.name, b.address)
+				return fmt.Errorf("%s (%s) and %s (%s) overlap; give each a port of its own",
+					a.name, a.address, b.name, b.address)
 			}
 		}
 	}

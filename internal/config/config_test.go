@@ -66,14 +66,17 @@ func checkFull(t *testing.T, c *Config) {
 	want := &Config{
 		DataDir:     "/srv/søndre",
 		MemoryLimit: 512_000_000,
-		Listeners:   []Listener{{Address: "0.0.0.0:19092", Advertise: "north-7.example:9092"}, {Address: "[::1]:19093"}},
+		Listeners: []Listener{
+			{Address: "0.0.0.0:19092", Advertise: "north-7.example:9092"}, {Address: "[::1]:19093"},
+		},
 		IO:          "syscall",
 		CommitDelay: 50 * time.Millisecond,
 	}
 	if diff := cmp.Diff(want, c, ownKeys); diff != "" {
 		t.Error(diff)
 	}
-	if k := c.Kafka; k.NodeID != 7 || k.DefaultPartitions != 3 || k.AutoCreateTopics || k.OffsetsRetention != 48*time.Hour {
+	k := c.Kafka
+	if k.NodeID != 7 || k.DefaultPartitions != 3 || k.AutoCreateTopics || k.OffsetsRetention != 48*time.Hour {
 		t.Errorf("Kafka settings: %+v", k)
 	}
 }
@@ -116,7 +119,8 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 func TestShippedFileShowsTheDefaults(t *testing.T) {
 	t.Chdir("../..")
 	defaults := mustParse(t, "", Overrides{})
-	if defaults.MemoryLimit != 128<<20 || defaults.LocalAddress() != "127.0.0.1:9092" || defaults.AdminAddress != "127.0.0.1:9644" {
+	if defaults.MemoryLimit != 128<<20 || defaults.LocalAddress() != "127.0.0.1:9092" ||
+		defaults.AdminAddress != "127.0.0.1:9644" {
 		t.Errorf("defaults: %+v", defaults)
 	}
 	shipped, err := Load(Find(), Overrides{})
@@ -131,8 +135,9 @@ func TestShippedFileShowsTheDefaults(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	examples := mustParse(t, strings.NewReplacer("\n# advertise", "\nadvertise", "\n# \"node", "\n\"node", "\n# \"num", "\n\"num",
-		"\n# \"auto.", "\n\"auto.", "\n# \"log", "\n\"log").Replace(string(text)), Overrides{})
+	examples := mustParse(t,
+		strings.NewReplacer("\n# advertise", "\nadvertise", "\n# \"node", "\n\"node", "\n# \"num", "\n\"num",
+			"\n# \"auto.", "\n\"auto.", "\n# \"log", "\n\"log").Replace(string(text)), Overrides{})
 	if examples.Listeners[0].Advertise == "" || len(examples.kafkaText) != 4 {
 		t.Errorf("with its examples switched on: %+v", examples)
 	}
@@ -166,7 +171,8 @@ func TestOverrides(t *testing.T) {
 	if c := mustParse(t, "", Overrides{Admin: "off"}); c.AdminAddress != "" {
 		t.Errorf("--admin off left %s", c.AdminAddress)
 	}
-	if _, err := Parse("", Overrides{Listen: "9092"}); err == nil || !strings.HasPrefix(err.Error(), "--listen: 9092 is only a port") {
+	_, err := Parse("", Overrides{Listen: "9092"})
+	if err == nil || !strings.HasPrefix(err.Error(), "--listen: 9092 is only a port") {
 		t.Errorf("--listen 9092: %v", err)
 	}
 }
@@ -180,42 +186,51 @@ func TestBoundsAreInclusive(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"[security]\n[admin]\n[security] # again":              ":3: [security] is in the file twice",
-		"[listener]\n[[listener]]":                             ":2: this section may be repeated only if each is written [[listener]]",
-		"site = 'a'\nsite = 'b'":                               "already been defined; remove one",
-		"[security]\nacls = yes":                               ":2: acls: write true or false",
-		"[[listener]]\nsasl = [PLAIN]":                         ":2: each text in a list needs quotes",
-		"[[forward]]\npattern = \"a\\.b\"":                     "in single quotes",
-		"[[listener]]\ntls = true":                             "naming files in tls_cert and tls_key turns TLS on",
-		"[admin]\nssl = true":                                  "naming files in tls_cert and tls_key turns TLS on",
-		"site = \"a\n[admin]":                                  ":1: the closing quote is missing",
-		"site = 'a\n[admin]":                                   ":1: the closing quote is missing",
-		"site = 'a' ; north":                                   ":1: a line ends after its value",
-		"site = 'a',":                                          ":1: a line ends after its value",
-		"[[listener]]\nacls = true":                            "acls belongs under [security]",
-		"[probes]\ntls_cert = 'a'":                             "tls_cert belongs under [admin] or [[forward]] or [[listener]]",
+		"[security]\n[admin]\n[security] # again": ":3: [security] is in the file twice",
+		"[listener]\n[[listener]]": ":2: this section may be repeated only if each is " +
+			"written [[listener]]",
+		"site = 'a'\nsite = 'b'":           "already been defined; remove one",
+		"[security]\nacls = yes":           ":2: acls: write true or false",
+		"[[listener]]\nsasl = [PLAIN]":     ":2: each text in a list needs quotes",
+		"[[forward]]\npattern = \"a\\.b\"": "in single quotes",
+		"[[listener]]\ntls = true":         "naming files in tls_cert and tls_key turns TLS on",
+		"[admin]\nssl = true":              "naming files in tls_cert and tls_key turns TLS on",
+		"site = \"a\n[admin]":              ":1: the closing quote is missing",
+		"site = 'a\n[admin]":               ":1: the closing quote is missing",
+		"site = 'a' ; north":               ":1: a line ends after its value",
+		"site = 'a',":                      ":1: a line ends after its value",
+		"[[listener]]\nacls = true":        "acls belongs under [security]",
+		"[probes]\ntls_cert = 'a'": "tls_cert belongs under [admin] or [[forward]] or " +
+			"[[listener]]",
 		"[[topic]]\nname = 'a'\nsite = 'b'":                    "site belongs at the top of the file",
 		"[tiering]\nsecret_key = 'a'":                          "keys do not belong in this file; use credentials_file",
 		"[security]\nacls = true\n[[acl]]\nprincipal = 'a, b'": `:4: acl.principal: "a, b" would be one user`,
 		"\ndatadir = 'x'":                                      ":2: datadir: unknown key; did you mean data_dir?",
-		"Memory-Limit = 1":                                     ":1: Memory-Limit: unknown key; did you mean memory_limit?",
-		"colour = 1":                                           ":1: colour: unknown key; the file takes data_dir, memory_limit and site, then",
-		"[storage]\nsync = true":                               ":2: storage.sync: unknown key; [storage] takes commit_delay, disk_budget and io",
-		"[kafka]\n\ndata_dir = 'x'":                            ":3: kafka.data_dir: unknown key; data_dir belongs at the top of the file",
-		"commit_delay = '1ms'":                                 "commit_delay belongs under [storage]",
-		"[storage]\nnum.partitions = 2":                        ":2: storage.num.partitions: unknown key; num.partitions belongs under [kafka]",
-		"[[listeners]]\naddress = ':1'":                        ":1: listeners: unknown section; did you mean [[listener]]?",
-		"[kafka]\nnum.partition = 2":                           ":2: kafka.num.partition: unknown key; did you mean num.partitions?",
-		"[kafka]\nretention.ms = 2":                            "did you mean log.retention.ms?",
-		"[kafka]\nlog.dirs = '/x'":                             "use data_dir at the top of the file",
-		"[kafka]\nzookeeper.connect = 'x'":                     "remove it, or see docs/reference/configuration.md",
-		"[kafka]\nnode.id = 1\n'node.id' = 2":                  "it is set twice",
-		"[kafka]\n\nnum.partitions = 0":                        ":3: ",
-		"[kafka]\nnum.partitions = 1.000":                      "num.partitions",
-		"listener = '127.0.0.1:1'":                             ":1: listener: this is a section; write [[listener]]",
-		"'listener.address' = ':1'":                            "this belongs under [[listener]]",
-		"[[admin]]":                                            ":1: admin: this is a section; write [admin]",
-		"data_dir = [\n'a',\n]":                                ":1: data_dir: this takes one string",
+		"Memory-Limit = 1": ":1: Memory-Limit: unknown key; " +
+			"did you mean memory_limit?",
+		"colour = 1": ":1: colour: unknown key; " +
+			"the file takes data_dir, memory_limit and site, then",
+		"[storage]\nsync = true": ":2: storage.sync: unknown key; " +
+			"[storage] takes commit_delay, disk_budget and io",
+		"[kafka]\n\ndata_dir = 'x'": ":3: kafka.data_dir: unknown key; " +
+			"data_dir belongs at the top of the file",
+		"commit_delay = '1ms'": "commit_delay belongs under [storage]",
+		"[storage]\nnum.partitions = 2": ":2: storage.num.partitions: unknown key; " +
+			"num.partitions belongs under [kafka]",
+		"[[listeners]]\naddress = ':1'": ":1: listeners: unknown section; " +
+			"did you mean [[listener]]?",
+		"[kafka]\nnum.partition = 2": ":2: kafka.num.partition: unknown key; " +
+			"did you mean num.partitions?",
+		"[kafka]\nretention.ms = 2":           "did you mean log.retention.ms?",
+		"[kafka]\nlog.dirs = '/x'":            "use data_dir at the top of the file",
+		"[kafka]\nzookeeper.connect = 'x'":    "remove it, or see docs/reference/configuration.md",
+		"[kafka]\nnode.id = 1\n'node.id' = 2": "it is set twice",
+		"[kafka]\n\nnum.partitions = 0":       ":3: ",
+		"[kafka]\nnum.partitions = 1.000":     "num.partitions",
+		"listener = '127.0.0.1:1'":            ":1: listener: this is a section; write [[listener]]",
+		"'listener.address' = ':1'":           "this belongs under [[listener]]",
+		"[[admin]]":                           ":1: admin: this is a section; write [admin]",
+		"data_dir = [\n'a',\n]":               ":1: data_dir: this takes one string",
 
 		"data_dir = ''":                    "data_dir: it is empty",
 		"data_dir = '~/data'":              "would not be expanded",
@@ -227,13 +242,15 @@ func TestRefusals(t *testing.T) {
 		"[storage]\ncommit_delay = '1.1s'": "above the maximum of 1s",
 		"[storage]\nio = 'iouring'":        `try "io_uring"`,
 
-		"[[listener]]\naddress = 9092\n[[listener]]\naddress = ':1'": `:2: listener.address: 9092 is only a port; give the host too, as in "127.0.0.1:9092"`,
-		"[[listener]]\naddress = 'PLAINTEXT://a:1'":                  `write only the host and port, "a:1"`,
-		"[[listener]]\naddress = 'localhost'":                        "is not one host and port",
-		"[[listener]]\naddress = 'a:65536'":                          "not a number from 0 to 65535",
-		"[[listener]]\naddress = '127.0.0.256:1'":                    "neither an IP address nor a host name",
-		"[[listener]]\nadvertise = '0.0.0.0:1'":                      "clients cannot connect to",
-		"[[listener]]\naddress = ':9644'":                            "listener 1 (:9644) and the admin port (127.0.0.1:9644) overlap",
+		"[[listener]]\naddress = 9092\n[[listener]]\n" +
+			"address = ':1'": `:2: listener.address: 9092 is only a port; give the host too, as in "127.0.0.1:9092"`,
+		"[[listener]]\naddress = 'PLAINTEXT://a:1'": `write only the host and port, "a:1"`,
+		"[[listener]]\naddress = 'localhost'":       "is not one host and port",
+		"[[listener]]\naddress = 'a:65536'":         "not a number from 0 to 65535",
+		"[[listener]]\naddress = '127.0.0.256:1'":   "neither an IP address nor a host name",
+		"[[listener]]\nadvertise = '0.0.0.0:1'":     "clients cannot connect to",
+		"[[listener]]\naddress = ':9644'": "listener 1 (:9644) and the admin port " +
+			"(127.0.0.1:9644) overlap",
 
 		"\nmemory_limit = 1GiB # more": `:2: memory_limit: text needs quotes; write memory_limit = "1GiB"`,
 		"# a\rdata_dir = 'x'\r":        ":1: lines end in a bare carriage return",
@@ -259,7 +276,10 @@ func TestProblemsComeTogetherInOrder(t *testing.T) {
 	for line := range strings.Lines(err.Error()) {
 		places = append(places, strings.Join(strings.Fields(line)[:2], " "))
 	}
-	if diff := cmp.Diff([]string{"configuration:1: site:", "configuration:2: memory_limit:", "configuration:4: admin.port:"}, places); diff != "" {
+	diff := cmp.Diff([]string{
+		"configuration:1: site:", "configuration:2: memory_limit:", "configuration:4: admin.port:",
+	}, places)
+	if diff != "" {
 		t.Error(diff)
 	}
 }
@@ -269,7 +289,9 @@ func TestUnreadableFiles(t *testing.T) {
 	if err := os.WriteFile(dir+"/huge", make([]byte, 1<<20+1), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	for path, want := range map[string]string{dir + "/none": "no such file", dir: "is a directory", dir + "/huge": "over 1MiB"} {
+	for path, want := range map[string]string{
+		dir + "/none": "no such file", dir: "is a directory", dir + "/huge": "over 1MiB",
+	} {
 		if _, err := Load(path, Overrides{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Load(%s): %v, want %q", path, err, want)
 		}

@@ -95,7 +95,8 @@ func (d *document) tables(section node, example string) iter.Seq[node] {
 		}
 		for _, table := range tables {
 			if !table.isTable() {
-				d.refuse(table, fmt.Errorf("this is a section; write [[%s]] on a line of its own, with %s below", section.name, example))
+				d.refuse(table, fmt.Errorf("this is a section; write [[%s]] on a line of its own, with %s below",
+					section.name, example))
 			} else if !yield(table) {
 				return
 			}

@@ -18,7 +18,9 @@ func (c *Config) ExposedFiles() []string {
 		paths = append(paths, c.Source)
 	}
 	slices.Sort(paths)
-	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" || !othersCanRead(path) })
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
+		return path == "" || !othersCanRead(path)
+	})
 }
 
 func othersCanRead(path string) bool {

@@ -139,15 +139,18 @@ func (f *Forward) check(table node, earlier []Forward) error {
 		switch {
 		case other.Name == f.Name:
 			return fmt.Errorf("two sections are named %q", f.Name)
-		case f.SameUpstream(&other) && f.Rename == other.Rename && f.FilterText() != other.FilterText() && f.mayOverlap(&other):
-			return fmt.Errorf("it has another filter than section %s, and could fill the same upstream topic from the same local one; change `rename` in one of them", other.Name)
+		case f.SameUpstream(&other) && f.Rename == other.Rename && f.FilterText() != other.FilterText() &&
+			f.mayOverlap(&other):
+			return fmt.Errorf("it has another filter than section %s, and could fill the same upstream topic from "+
+				"the same local one; change `rename` in one of them", other.Name)
 		}
 	}
 	return nil
 }
 
 func (f *Forward) mayOverlap(other *Forward) bool {
-	return f.Pattern.whole != nil && other.Pattern.whole != nil || slices.ContainsFunc(f.Topics, other.Takes) || slices.ContainsFunc(other.Topics, f.Takes)
+	return f.Pattern.whole != nil && other.Pattern.whole != nil || slices.ContainsFunc(f.Topics, other.Takes) ||
+		slices.ContainsFunc(other.Topics, f.Takes)
 }
 
 // FilterText returns the filter as the file has it, or "" if there is none.

@@ -20,8 +20,10 @@ priority = -1
 		t.Fatal(err)
 	}
 	f := &c.Forwards[0]
-	if !f.Takes("alarms") || !f.Takes("any") || f.Takes("__skerry_fleet") || f.UpstreamName("north", "a") != "north.a" ||
-		f.FilterText() != "level=alarm,warning" || !f.AtLeastOnce || c.Forwards[1].Name != "2" || c.Forwards[1].Takes("events") {
+	if !f.Takes("alarms") || !f.Takes("any") || f.Takes("__skerry_fleet") ||
+		f.UpstreamName("north", "a") != "north.a" ||
+		f.FilterText() != "level=alarm,warning" || !f.AtLeastOnce || c.Forwards[1].Name != "2" ||
+		c.Forwards[1].Takes("events") {
 		t.Errorf("got %+v", c.Forwards)
 	}
 	var written strings.Builder
@@ -58,7 +60,8 @@ func TestForwardMistakesNameTheirCause(t *testing.T) {
 		strings.Repeat(whole, forwardsMax+1):              "there may be 16",
 		`"forward.brokers" = "a.example:9092"`:            "this belongs under [[forward]]",
 	} {
-		if _, err := Parse(text, Overrides{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+		_, err := Parse(text, Overrides{})
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s\ngives %v; want %q", text, err, want)
 		}
 	}

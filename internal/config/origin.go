@@ -41,7 +41,8 @@ func nameSite(cfg *Config, site string) error {
 		return fmt.Errorf("--site: %w", err)
 	}
 	if cfg.Site != "" && cfg.Site != site {
-		return fmt.Errorf("--site is %s, but the configuration says site = %q: change or remove that line", site, cfg.Site)
+		return fmt.Errorf("--site is %s, but the configuration says site = %q: change or remove that line",
+			site, cfg.Site)
 	}
 	cfg.Site = site
 	return nil

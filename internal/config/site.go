@@ -33,7 +33,8 @@ func ExpandSite(template, site string) string {
 // CheckSite says what is wrong with text as a site's name, which goes into object keys and topic names.
 func CheckSite(text string) error {
 	if len(text) > siteBytesMax || !plainName.MatchString(text) || strings.Contains(text, "=") {
-		return fmt.Errorf(`%.80q is not a name such as "north-7": up to %d ASCII letters, digits, ".", "_" and "-", with no "." first`, text, siteBytesMax)
+		return fmt.Errorf(`%.80q is not a name such as "north-7": up to %d ASCII letters, digits, ".", "_" and "-", `+
+			`with no "." first`, text, siteBytesMax)
 	}
 	return nil
 }

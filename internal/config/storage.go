@@ -63,7 +63,8 @@ func formatDiskBudget(bytes int64) string {
 func parseCommitDelay(text string) (time.Duration, error) {
 	delay, err := units.ParseDuration(text)
 	if delay > commitDelayMax {
-		return 0, fmt.Errorf(`%q is above the maximum of 1s, and every acknowledgement would wait for it; try "50ms"`, text)
+		return 0, fmt.Errorf(`%q is above the maximum of 1s, and every acknowledgement would wait for it; try "50ms"`,
+			text)
 	}
 	return delay, err
 }

@@ -29,7 +29,8 @@ func refuseUnknown(d *document, n node) {
 	}
 	s, key := splitName(n.name)
 	if s.name == "tiering" && bucketKey.MatchString(key) {
-		d.refuse(n, errors.New("the bucket's keys do not belong in this file; use credentials_file, or $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY"))
+		d.refuse(n, errors.New("the bucket's keys do not belong in this file; "+
+			"use credentials_file, or $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY"))
 		return
 	}
 	if len(n.children()) > 0 && s.name == "" {

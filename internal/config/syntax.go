@@ -14,7 +14,8 @@ var (
 	unquotedText = regexp.MustCompile(`^\s*([\w.-]+|"[\w.-]+")\s*=\s*([^\s"'\[{#][^"'#]*?)\s*(#.*)?$`)
 	unquotedList = regexp.MustCompile(`=\s*\[[^"'\]]*[A-Za-z:][^"'\]]*\]`)
 	switchWord   = regexp.MustCompile(`(?i)^(true|false|yes|no|on)$`) // "off" is also an address
-	secretLine   = regexp.MustCompile(`(?i)^[\w."-]*(password|secret|credentials|token|(secret|access)[_.-]?key)"?\s*[=:]|SCRAM-SHA-\d+:|:[^\s#]*@`)
+	secretLine   = regexp.MustCompile(
+		`(?i)^[\w."-]*(password|secret|credentials|token|(secret|access)[_.-]?key)"?\s*[=:]|SCRAM-SHA-\d+:|:[^\s#]*@`)
 )
 
 // explain adds the fix to the syntax errors that people most often make.
@@ -53,9 +54,11 @@ func explainLine(raw, message string) string {
 		return fmt.Sprintf("%s: text needs quotes; write %s = %q", match[1], match[1], match[2])
 	case unquotedList.MatchString(line):
 		return `each text in a list needs quotes, ["like", "these"]`
-	case strings.Contains(message, "cannot contain newlines") || strings.Contains(message, "unexpected EOF") && strings.Count(line, `"`)%2 == 1:
+	case strings.Contains(message, "cannot contain newlines") ||
+		strings.Contains(message, "unexpected EOF") && strings.Count(line, `"`)%2 == 1:
 		return "the closing quote is missing"
-	case strings.Contains(message, "but got ';'") || strings.Contains(message, "to end with a newline") && strings.HasSuffix(line, ","):
+	case strings.Contains(message, "but got ';'") ||
+		strings.Contains(message, "to end with a newline") && strings.HasSuffix(line, ","):
 		return "a line ends after its value, with no ; or comma, and a comment begins with #"
 	case strings.Contains(message, "invalid escape"):
 		return message + `; put text that has a backslash in single quotes, 'like\.this'`

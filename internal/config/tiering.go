@@ -77,7 +77,8 @@ func (t *Tiering) SitesFolder() string {
 
 func checkTiering(_ *Config, d *document, section node, t *Tiering, _ bool) {
 	for _, needed := range [][2]string{{"endpoint", "https://s3.eu-north-1.amazonaws.com"}, {"bucket", "edge"}} {
-		if key, example := needed[0], needed[1]; !section.has([]string{key}) {
+		key, example := needed[0], needed[1]
+		if !section.has([]string{key}) {
 			d.refuse(section, fmt.Errorf("%s is missing; add a line such as %s = %q", key, key, example))
 		}
 	}

@@ -58,9 +58,10 @@ func TestPrefixes(t *testing.T) {
 
 func TestTieringMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"[tiering]":                                                          ":1: tiering: endpoint is missing",
-		"[tiering]\nendpoint = 'http://a'":                                   ":1: tiering: bucket is missing",
-		"[tiering]\nendpoint = 'minio:9000'":                                 `write "https://minio:9000" or "http://minio:9000"`,
+		"[tiering]":                        ":1: tiering: endpoint is missing",
+		"[tiering]\nendpoint = 'http://a'": ":1: tiering: bucket is missing",
+		"[tiering]\nendpoint = " +
+			"'minio:9000'": `write "https://minio:9000" or "http://minio:9000"`,
 		"[tiering]\nendpoint = 's3://edge'":                                  "is not the address of a server",
 		"[tiering]\nendpoint = 'http://a/edge'":                              `write only the server, "http://a"`,
 		"[tiering]\nendpoint = 'http://a:70000'":                             "not a number from 0 to 65535",

@@ -39,7 +39,8 @@ func (c *Config) readTopics(d *document, n node) {
 		case other == topic.Name:
 			d.refuse(table, fmt.Errorf("%s is declared twice", topic.Name))
 		case taken:
-			d.refuse(table, fmt.Errorf("%s collides with %s: Kafka takes '.' and '_' in a name as the same", topic.Name, other))
+			d.refuse(table, fmt.Errorf("%s collides with %s: Kafka takes '.' and '_' in a name as the same",
+				topic.Name, other))
 		case c.Kafka != nil:
 			if err := c.Kafka.CheckTopic(topic.Settings); err != nil {
 				d.refuse(table, fmt.Errorf("%s: %w", topic.Name, err))

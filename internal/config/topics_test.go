@@ -10,7 +10,8 @@ import (
 )
 
 func TestDeclaredTopicsSurviveBeingWrittenOut(t *testing.T) {
-	text := "[[topic]]\r\nname = 'events'\r\npartitions = '3'\r\nretention.ms = '7d'\r\n'retention.bytes' = '1GiB'\r\n[[topic]]\r\nname = ' plain '"
+	text := "[[topic]]\r\nname = 'events'\r\npartitions = '3'\r\nretention.ms = '7d'\r\n" +
+		"'retention.bytes' = '1GiB'\r\n[[topic]]\r\nname = ' plain '"
 	want := []Topic{
 		{"events", 3, settings.Values{"retention.ms": "604800000", "retention.bytes": "1073741824"}},
 		{"plain", 0, settings.Values{}},
@@ -34,16 +35,18 @@ func TestDeclaredTopicsSurviveBeingWrittenOut(t *testing.T) {
 func TestBadTopicDeclarations(t *testing.T) {
 	const events = "[[topic]]\nname = 'events'\n"
 	for text, want := range map[string]string{
-		"topic = 'events'":                                              ":1: topic: this is a section",
-		"topic = ['events']":                                            ":1: topic: this is a section",
-		"[[topics]]\nname = 'a'":                                        "did you mean [[topic]]?",
-		"[[topic]]\npartitions = 2":                                     ":1: topic: it has no name",
-		"[[topic]]\nname = 'a/b'":                                       ":2: topic.name: Topic name is invalid",
-		"[[topic]]\nname = '__consumer_offsets'":                        "the broker's own topic",
-		events + events:                                                 ":3: topic: events is declared twice",
-		"topic = [{name = 'a.b'}, {name = 'a_b'}]":                      "a_b collides with a.b",
-		events + "partitions = 0":                                       ":3: topic.partitions: \"0\" is not a number from 1",
-		events + "retention_ms = 5":                                     ":3: topic.retention_ms: unknown key; did you mean retention.ms?",
+		"topic = 'events'":                         ":1: topic: this is a section",
+		"topic = ['events']":                       ":1: topic: this is a section",
+		"[[topics]]\nname = 'a'":                   "did you mean [[topic]]?",
+		"[[topic]]\npartitions = 2":                ":1: topic: it has no name",
+		"[[topic]]\nname = 'a/b'":                  ":2: topic.name: Topic name is invalid",
+		"[[topic]]\nname = '__consumer_offsets'":   "the broker's own topic",
+		events + events:                            ":3: topic: events is declared twice",
+		"topic = [{name = 'a.b'}, {name = 'a_b'}]": "a_b collides with a.b",
+		events + "partitions = 0": ":3: topic.partitions: " +
+			"\"0\" is not a number from 1",
+		events + "retention_ms = 5": ":3: topic.retention_ms: unknown key; " +
+			"did you mean retention.ms?",
 		events + "log.retention.hours = 5":                              "belongs under [kafka]",
 		events + "retention.ms = 'soon'":                                ":3: topic.retention.ms",
 		events + "cleanup.policy = 'shred'":                             ":3: topic.cleanup.policy",

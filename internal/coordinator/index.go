@@ -33,7 +33,9 @@ func (e entry) weight() int   { return int(e.place & (1<<weightBits - 1)) }
 func (x *Index) search(id string) (shard *[]entry, i int, hash uint64, found bool) {
 	hash = maphash.String(x.seed, id)
 	shard = &x.shards[hash%indexShards]
-	i, found = slices.BinarySearchFunc(*shard, hash, func(e entry, hash uint64) int { return cmp.Compare(e.hash, hash) })
+	i, found = slices.BinarySearchFunc(*shard, hash, func(e entry, hash uint64) int {
+		return cmp.Compare(e.hash, hash)
+	})
 	return shard, i, hash, found
 }
 

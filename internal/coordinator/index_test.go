@@ -21,7 +21,8 @@ func TestAFullIndexFitsItsMemory(t *testing.T) {
 		t.Errorf("there is room for %d entries, for %d ids", entries(), ids)
 	}
 	x.RemoveBefore(ids - 1)
-	if offset, found := x.Find(strconv.Itoa(ids - 1)); !found || offset != ids-1 || x.weight != 1 || entries() > 2*indexShards {
+	offset, found := x.Find(strconv.Itoa(ids - 1))
+	if !found || offset != ids-1 || x.weight != 1 || entries() > 2*indexShards {
 		t.Errorf("the last id is at %d (%v), with a weight of %d and %d entries", offset, found, x.weight, entries())
 	}
 }

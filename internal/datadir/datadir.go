@@ -76,7 +76,8 @@ func (d *Dir) clear(names []string) error {
 		switch {
 		case !slices.Contains(storage.TopLevelNames(), name):
 		case !unfinished:
-			return fmt.Errorf("it is not empty (it holds %s), and a restore overwrites nothing: move it aside, or choose another with --data-dir", name)
+			return fmt.Errorf("it is not empty (it holds %s), and a restore overwrites nothing: "+
+				"move it aside, or choose another with --data-dir", name)
 		default:
 			if err := os.RemoveAll(filepath.Join(d.path, name)); err != nil {
 				return err

@@ -39,12 +39,16 @@ func TestVolatileVolumesAreToldFromDisks(t *testing.T) {
 	}
 	for _, c := range []struct{ dir, plain, overlay, hidden string }{
 		{disk, "", "", ""},
-		{mountAt(t, t.TempDir(), "none", "tmpfs", 0, "size=1m"), "tmpfs", "an overlay over tmpfs", "an overlay over memory"},
+		{
+			mountAt(t, t.TempDir(), "none", "tmpfs", 0, "size=1m"), "tmpfs", "an overlay over tmpfs",
+			"an overlay over memory",
+		},
 		{mountAt(t, t.TempDir(), "none", "ramfs", 0, ""), "ramfs", "an overlay over ramfs", "an overlay over memory"},
 	} {
 		want(c.dir, c.plain)
 		layers := subdir(t, c.dir, "layers")
-		options := "lowerdir=" + t.TempDir() + ",upperdir=" + subdir(t, layers, "up") + ",workdir=" + subdir(t, layers, "work")
+		options := "lowerdir=" + t.TempDir() + ",upperdir=" + subdir(t, layers, "up") + ",workdir=" + subdir(t,
+			layers, "work")
 		overlay := mountAt(t, t.TempDir(), "overlay", "overlay", 0, options)
 		want(overlay, c.overlay)
 

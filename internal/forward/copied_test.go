@@ -198,7 +198,8 @@ func TestAPositionOfTheFirstVersionCountsOnlyIfItsRecordsAreOurs(t *testing.T) {
 					Topic: "north.events", Value: []byte(value), Timestamp: local[min(i, 2)].Timestamp,
 					Headers: []kgo.RecordHeader{
 						{Key: "skerry-site", Value: []byte("north")}, {Key: "skerry-topic", Value: []byte("events")},
-						{Key: "skerry-partition", Value: []byte("0")}, {Key: "skerry-offset", Value: fmt.Append(nil, i)},
+						{Key: "skerry-partition", Value: []byte("0")},
+						{Key: "skerry-offset", Value: fmt.Append(nil, i)},
 					},
 				})
 			}
@@ -235,6 +236,7 @@ func TestTraceDoesNotVouchForWhatAnotherFilterPassedOver(t *testing.T) {
 	same(t, box.upstreamState("events", 0), health.Filtered)
 	box.put("events", "later")
 	box.awaitBacklog(0)
-	same(t, []string{box.upstreamState("events", 0), box.upstreamState("events", 2)}, []string{health.Filtered, health.Sent})
+	same(t, []string{box.upstreamState("events", 0), box.upstreamState("events", 2)},
+		[]string{health.Filtered, health.Sent})
 	same(t, box.verify(), nil)
 }

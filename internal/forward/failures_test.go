@@ -27,7 +27,9 @@ func (n *node) report() (report health.Report) {
 
 func (n *node) awaitBacklog(records int64) {
 	n.t.Helper()
-	eventually(n.t, fmt.Sprint("a backlog of ", records), func() bool { return n.report().Forwarding.Routes[0].BacklogRecords == records })
+	eventually(n.t, fmt.Sprint("a backlog of ", records), func() bool {
+		return n.report().Forwarding.Routes[0].BacklogRecords == records
+	})
 }
 
 func (n *node) awaitFinding(rule, text string) {
@@ -67,15 +69,19 @@ func TestWhatTheUpstreamWillNeverTakeIsSetAside(t *testing.T) {
 		}
 		records = append(records, r)
 	}
-	must(t, site.client(kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression())).ProduceSync(t.Context(), records...).FirstErr())
+	must(t, site.client(kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression())).
+		ProduceSync(t.Context(), records...).FirstErr())
 	site.configure(centre.siteConfig("north", `pattern = ".*"`))
 	must(t, site.Reload())
 
 	centre.expect("north.events", taken...)
 	aside := site.readCount(setaside.Topic, 4)
 	same(t, len(aside), 4)
-	for i, want := range [][2]string{{"17", "MESSAGE_TOO_LARGE"}, {"90", "INVALID_RECORD"}, {"91", "INVALID_RECORD"}, {"150", "its whole batch"}} {
-		if offset, reason := header(aside[i], "skerry-offset"), header(aside[i], "skerry-reason"); offset != want[0] || !strings.Contains(reason, want[1]) {
+	for i, want := range [][2]string{
+		{"17", "MESSAGE_TOO_LARGE"}, {"90", "INVALID_RECORD"}, {"91", "INVALID_RECORD"}, {"150", "its whole batch"},
+	} {
+		offset, reason := header(aside[i], "skerry-offset"), header(aside[i], "skerry-reason")
+		if offset != want[0] || !strings.Contains(reason, want[1]) {
 			t.Errorf("offset %s was set aside since %s; want %q", offset, reason, want)
 		}
 	}
@@ -104,7 +110,8 @@ password_file = %q`, password))
 		site.put(topic, "1")
 	}
 	allow := func(rule *kadm.ACLBuilder, operations ...kadm.ACLOperation) {
-		_, err := centre.admin().CreateACLs(t.Context(), rule.Allow("User:north").ResourcePatternType(kadm.ACLPatternLiteral).Operations(operations...))
+		_, err := centre.admin().CreateACLs(t.Context(),
+			rule.Allow("User:north").ResourcePatternType(kadm.ACLPatternLiteral).Operations(operations...))
 		must(t, err)
 		site.restart() // instead of waiting out the back-off
 	}
@@ -114,7 +121,8 @@ password_file = %q`, password))
 	allow(kadm.NewACLs().TransactionalIDs("skerry.north.1"), kadm.OpWrite)
 	site.awaitFinding("forward-interrupted", `WRITE on topic "__skerry_positions.north"`)
 	allow(kadm.NewACLs().Topics("__skerry_positions.north", "north.a", "north.b"), kadm.OpWrite)
-	site.awaitFinding("forward-interrupted", `"__skerry_positions.north" is missing, and the user lacks the right CREATE`)
+	site.awaitFinding("forward-interrupted",
+		`"__skerry_positions.north" is missing, and the user lacks the right CREATE`)
 	allow(kadm.NewACLs().Topics("__skerry_positions.north", "north.b"), kadm.OpCreate)
 	site.awaitFinding("forward-interrupted", `READ on topic "__skerry_positions.north"`)
 	allow(kadm.NewACLs().Topics("__skerry_positions.north"), kadm.OpRead)
@@ -153,8 +161,10 @@ func TestTheBacklogIsKnownAfterARebootWithNoLink(t *testing.T) {
 	if route := site.report().Forwarding.Routes[0]; route.BacklogBytes == 0 || route.BacklogSeconds <= 0 {
 		t.Errorf("the backlog has no size or no age: %+v", route)
 	}
-	same(t, site.trace("events", 1).Upstreams, []health.Upstream{{Route: "1", Topic: "north.events", State: health.Sent}})
-	same(t, site.trace("events", 2).Upstreams, []health.Upstream{{Route: "1", Topic: "north.events", State: health.Waiting}})
+	same(t, site.trace("events", 1).Upstreams,
+		[]health.Upstream{{Route: "1", Topic: "north.events", State: health.Sent}})
+	same(t, site.trace("events", 2).Upstreams,
+		[]health.Upstream{{Route: "1", Topic: "north.events", State: health.Waiting}})
 }
 
 func TestALostLinkShowsBeforeTheSessionGivesUp(t *testing.T) {

@@ -76,7 +76,8 @@ func TestABacklogThatANewFilterWithholdsIsNoticed(t *testing.T) {
 	box := centre.startSite("north", events+onlyAlarms)
 	box.create("events", 1)
 	centre.link.Set(badlink.State{Down: true})
-	box.send(levelled("alarm", nil, []byte("a")), levelled("debug", nil, []byte("b")), levelled("alarm", nil, []byte("c")))
+	box.send(levelled("alarm", nil, []byte("a")), levelled("debug", nil, []byte("b")),
+		levelled("alarm", nil, []byte("c")))
 	box.configure(centre.siteConfig("north", events+"\nfilter = \"level=typo\""))
 	must(t, box.Reload())
 	centre.link.Set(badlink.State{})

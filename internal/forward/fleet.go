@@ -15,10 +15,11 @@ import (
 )
 
 // fleetTopic dates each report by the upstream's clock, since the box's may be anywhere.
-var fleetTopic = upstream.TopicSpec{Name: health.FleetTopic, Partitions: 1, Compact: "compact", Settings: []upstream.Setting{
-	{Name: "message.timestamp.type", Values: []string{"LogAppendTime"}},
-	upstream.SmallSegments,
-}}
+var fleetTopic = upstream.TopicSpec{Name: health.FleetTopic, Partitions: 1, Compact: "compact",
+	Settings: []upstream.Setting{
+		{Name: "message.timestamp.type", Values: []string{"LogAppendTime"}},
+		upstream.SmallSegments,
+	}}
 
 // reportStatus sends the broker's report at each interval. It has its own client, so that it can report a route that is
 // stuck.
@@ -43,7 +44,8 @@ func (r *route) reportStatus(ctx context.Context) {
 
 // sendReports sends reports until one fails. A report is never queued, because the next one replaces it.
 func (r *route) sendReports(ctx context.Context) (sent bool, err error) {
-	up, err := r.connect(uplink.WithPriority(ctx, math.MaxInt), kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.GzipCompression()))
+	up, err := r.connect(uplink.WithPriority(ctx, math.MaxInt), kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0),
+		kgo.ProducerBatchCompression(kgo.GzipCompression()))
 	if err != nil {
 		return false, err
 	}

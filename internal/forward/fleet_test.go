@@ -14,6 +14,7 @@ func TestASiteReportsEvenWhenItsRouteIsStuck(t *testing.T) {
 	record := centre.readCount(health.FleetTopic, 1)[0]
 	var report health.Report
 	must(t, json.Unmarshal(record.Value, &report))
-	same(t, []string{string(record.Key), report.Broker.Site, report.Forwarding.Routes[0].Name}, []string{"north", "north", "1"})
+	same(t, []string{string(record.Key), report.Broker.Site, report.Forwarding.Routes[0].Name},
+		[]string{"north", "north", "1"})
 	same(t, record.Attrs.TimestampType(), 1)
 }

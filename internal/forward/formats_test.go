@@ -32,7 +32,10 @@ var (
 func oneOf[T any](random *rand.Rand, values ...T) T { return values[random.IntN(len(values))] }
 
 func randomCoverage(random *rand.Rand) position.Coverage {
-	c := position.Coverage{Topic: oneOf[uint32](random, 0, math.MaxUint32), Filter: random.Uint32(), Since: oneOf(random, boundaryOffsets...)}
+	c := position.Coverage{
+		Topic: oneOf[uint32](random, 0, math.MaxUint32), Filter: random.Uint32(),
+		Since: oneOf(random, boundaryOffsets...),
+	}
 	for range random.IntN(16) {
 		first := oneOf(random, oneOf(random, boundaryOffsets...), random.Int64())
 		c.Gaps = c.Gaps.With(first, first)
@@ -62,15 +65,18 @@ func TestCopiesReadBackAsWritten(t *testing.T) {
 		}
 		src := origin.Source{Site: "north", Topic: "events", Partition: oneOf[int32](random, 0, math.MaxInt32)}
 		want, reason, read := src.Convert(record, ""), string(field()), 0
-		err := setaside.NewCopy(want, "1", reason).RecordsWithin(new(Forwarder).maxCopyBytes(), func(stored protocol.Record, _ bool) bool {
-			c := setaside.ReadCopy(stored)
-			read++
-			if !c.Valid || c.Source != (setaside.Source{Route: "1", Topic: "events", Partition: src.Partition}) || c.Offset != record.Offset ||
-				c.Reason != reason || stored.Timestamp != record.Timestamp || !reflect.DeepEqual(c.Original(), want) {
-				t.Errorf("case %d reads back differently", i)
-			}
-			return true
-		})
+		err := setaside.NewCopy(want, "1", reason).
+			RecordsWithin(new(Forwarder).maxCopyBytes(), func(stored protocol.Record, _ bool) bool {
+				c := setaside.ReadCopy(stored)
+				read++
+				if !c.Valid || c.Source != (setaside.Source{Route: "1", Topic: "events", Partition: src.Partition}) ||
+					c.Offset != record.Offset ||
+					c.Reason != reason || stored.Timestamp != record.Timestamp ||
+					!reflect.DeepEqual(c.Original(), want) {
+					t.Errorf("case %d reads back differently", i)
+				}
+				return true
+			})
 		if err != nil || read != 1 {
 			t.Fatalf("case %d gives %d records, and %v", i, read, err)
 		}
@@ -100,7 +106,8 @@ func TestHintsAndLineagesReadBackAsWritten(t *testing.T) {
 	random, dir := rand.New(rand.NewPCG(4, 4)), t.TempDir()
 	written := map[string]any{}
 	for _, partitions := range []int{1, 10, math.MaxUint16 + 1} {
-		h, l := &hint.Hint{PositionsTopicID: localstore.IDText([16]byte{255})}, &position.Lineage{Earlier: oneOf(random, boundaryOffsets...)}
+		h := &hint.Hint{PositionsTopicID: localstore.IDText([16]byte{255})}
+		l := &position.Lineage{Earlier: oneOf(random, boundaryOffsets...)}
 		for p := range partitions {
 			noted := hint.Partition{Incarnation: fmt.Sprintf("%010d", p), Offset: oneOf(random, boundaryOffsets...)}
 			if p < 100 {

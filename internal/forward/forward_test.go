@@ -20,7 +20,10 @@ func TestRecordsArriveUnchangedWithTheirOrigin(t *testing.T) {
 	site := centre.startSite("north", `topics = ["events"]`)
 	site.create("events", 3)
 	sent := []*kgo.Record{
-		{Key: []byte("k"), Value: []byte("v"), Timestamp: time.UnixMilli(1234), Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "a"}, {Key: "", Value: []byte{}}}},
+		{
+			Key: []byte("k"), Value: []byte("v"), Timestamp: time.UnixMilli(1234),
+			Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "a"}, {Key: "", Value: []byte{}}},
+		},
 		{Key: []byte("tombstone"), Timestamp: time.UnixMilli(0)},
 		{Key: []byte{}, Value: []byte{}, Timestamp: time.UnixMilli(-1)},
 		{Value: []byte("last"), Timestamp: time.Now().Truncate(time.Millisecond)},
@@ -59,7 +62,9 @@ func TestOnlyCommittedRecordsAreSent(t *testing.T) {
 	write("open")
 	site.put("events", "behind it")
 	centre.expect("north.events", "beside it", "committed")
-	for offset, want := range []string{health.Aborted, health.Committed, health.Marker, health.Committed, health.Marker, health.Undecided} {
+	for offset, want := range []string{
+		health.Aborted, health.Committed, health.Marker, health.Committed, health.Marker, health.Undecided,
+	} {
 		same(t, site.trace("events", offset).State, want)
 	}
 	must(t, producer.EndTransaction(t.Context(), kgo.TryAbort))
@@ -73,7 +78,8 @@ func TestAPatternPicksUpNewTopicsAndPartitions(t *testing.T) {
 		site.create(topic, 1, "cleanup.policy=compact")
 	}
 	keyed := func(topic string, partition int32) {
-		must(t, site.client().ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: partition, Key: []byte("k")}).FirstErr())
+		must(t, site.client().
+			ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: partition, Key: []byte("k")}).FirstErr())
 	}
 	keyed("private", 0)
 	keyed("sensor-1", 0)
@@ -106,7 +112,10 @@ func TestManySitesFillOneTopicThroughAFilter(t *testing.T) {
 		site := centre.startSite(name, "topics = [\"events\"]\nrename = \"alarms\"\nfilter = \"level=alarm, warning\"")
 		site.create("events", 1)
 		for _, level := range []string{"info", "alarm", "", "warning"} {
-			record := &kgo.Record{Topic: "events", Value: []byte(level), Headers: []kgo.RecordHeader{{Key: "level", Value: []byte(level)}}}
+			record := &kgo.Record{
+				Topic: "events", Value: []byte(level),
+				Headers: []kgo.RecordHeader{{Key: "level", Value: []byte(level)}},
+			}
 			must(t, site.client().ProduceSync(t.Context(), record).FirstErr())
 		}
 	}
@@ -205,12 +214,14 @@ func TestRecordsDeletedUnsentAreReported(t *testing.T) {
 	centre.link.Set(badlink.State{Down: true})
 	site.restart() // or the client would hold on to the first of them
 	site.put("events", "b", "c")
-	_, err := site.admin().AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("1")}}, "events")
+	_, err := site.admin().
+		AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("1")}}, "events")
 	must(t, err)
 	site.awaitStart("events", 3)
 	site.awaitFinding("forward-dropped", "Up to 2 records will never reach")
 	centre.link.Set(badlink.State{})
-	site.awaitLog(`msg="records were deleted before they were forwarded" forward=1 topic=events partition=0 from=1 to=2`)
+	site.awaitLog(
+		`msg="records were deleted before they were forwarded" forward=1 topic=events partition=0 from=1 to=2`)
 	site.awaitFinding("forward-dropped", "2 records never reached")
 }
 
@@ -225,7 +236,8 @@ func TestUrgentTopicsDrainFirstUnderTheCap(t *testing.T) {
 	producer := site.client(kgo.ProducerBatchMaxBytes(2<<20), kgo.ManualFlushing(), kgo.MaxBufferedRecords(2*each))
 	fill := func(count int) {
 		for i := range 2 * count {
-			producer.Produce(t.Context(), &kgo.Record{Topic: []string{"bulk", "urgent"}[i%2], Value: []byte(strings.Repeat("x", 1000))}, nil)
+			producer.Produce(t.Context(),
+				&kgo.Record{Topic: []string{"bulk", "urgent"}[i%2], Value: []byte(strings.Repeat("x", 1000))}, nil)
 		}
 		must(t, producer.Flush(t.Context()))
 	}

@@ -68,7 +68,10 @@ func (n *node) configure(config string) {
 
 func (n *node) start() {
 	var err error
-	n.Broker, err = server.Start(server.Options{ConfigFile: n.configFile(), Listen: n.port.Addr, Admin: "127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(n, nil))})
+	n.Broker, err = server.Start(server.Options{
+		ConfigFile: n.configFile(), Listen: n.port.Addr, Admin: "127.0.0.1:0",
+		Logger: slog.New(slog.NewTextHandler(n, nil)),
+	})
 	must(n.t, err)
 }
 
@@ -142,7 +145,8 @@ func (n *node) read(topic string, enough func([]*kgo.Record) bool) (records []*k
 	n.t.Helper()
 	ctx, cancel := context.WithTimeout(n.t.Context(), timeout)
 	defer cancel()
-	client := n.client(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.MetadataMaxAge(50*time.Millisecond))
+	client := n.client(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.MetadataMaxAge(50*time.Millisecond))
 	defer client.Close()
 	for len(records) == 0 || !enough(records) {
 		records = append(records, client.PollFetches(ctx).Records()...)
@@ -189,7 +193,10 @@ func addCentre(t *testing.T, config string) centre {
 	far, err := launch.ReservePort()
 	must(t, err)
 	link.LeadTo(far.Addr)
-	return centre{startNode(t, fmt.Sprintf("[[listener]]\n[[listener]]\naddress = %q\nadvertise = %q\n%s", far.Addr, link.Addr(), config)), link, far.Addr}
+	return centre{
+		startNode(t, fmt.Sprintf("[[listener]]\n[[listener]]\naddress = %q\nadvertise = %q\n%s",
+			far.Addr, link.Addr(), config)), link, far.Addr,
+	}
 }
 
 // section is the start of a [[forward]] that leads to the centre.

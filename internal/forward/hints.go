@@ -28,7 +28,8 @@ func (r *route) formerHint(t *topic) *hint.Hint {
 				other.UpstreamName(r.f.Site, t.name) == t.upstream
 		}
 		h := &hint.Hint{}
-		if slices.ContainsFunc(r.all, claims) || !r.f.local.Load(hint.Prefix+hint.Name(t.id, t.upstream, broker), h) || h.Released {
+		if slices.ContainsFunc(r.all, claims) || !r.f.local.Load(hint.Prefix+hint.Name(t.id, t.upstream, broker), h) ||
+			h.Released {
 			continue
 		}
 		if former == nil || h.Filter.Equal(t.filter) {
@@ -67,7 +68,8 @@ func (r *route) takeHints(t *topic, sources []*source) {
 			at := position.Position{Offset: noted.Offset, Coverage: noted.Coverage, Incarnation: noted.Incarnation}
 			at, _ = position.Furthest([]position.Position{at}, r.f.history.Incarnations(src.lineage))
 			src.stored, src.covered = min(at.Offset, src.log.Bounds().End), at.Coverage
-			src.missing, src.lost, src.offeredIncarnation, src.truncatedAt = noted.Missing, noted.Lost, noted.Offered, noted.TruncatedAt
+			src.missing, src.lost, src.offeredIncarnation, src.truncatedAt =
+				noted.Missing, noted.Lost, noted.Offered, noted.TruncatedAt
 			src.covered.SetFilter(r.filterID(), src.stored)
 		}
 		src.began, src.reported = noted.Began, min(noted.Reported, src.log.Bounds().Start)
@@ -162,7 +164,8 @@ func (r *route) collectHints(changes map[string]any) {
 		h, name := hint.Hint{PositionsTopicID: t.positionsTopicID, Filter: t.filter}, hintName(r, t)
 		for _, src := range t.sources {
 			noted := hint.Partition{
-				Offset: src.stored, Coverage: src.covered, TruncatedAt: src.truncatedAt, Missing: src.missing, Lost: src.lost,
+				Offset: src.stored, Coverage: src.covered, TruncatedAt: src.truncatedAt, Missing: src.missing,
+				Lost:  src.lost,
 				Began: src.began, Reported: src.reported, PastFilters: src.filter.Past,
 			}
 			incarnations := r.f.history.Incarnations(src.lineage)

@@ -43,7 +43,10 @@ func TestAnUpstreamThatLosesItsPositionsTooIsReported(t *testing.T) {
 		name, rule, loss string
 		deleted          []string
 	}{
-		{"wiped", "forward-topic-replaced", "upstream_topic_replaced north.events 2", []string{"north.events", positions}},
+		{
+			"wiped", "forward-topic-replaced", "upstream_topic_replaced north.events 2",
+			[]string{"north.events", positions},
+		},
 		{"only positions", "forward-positions-lost", "upstream_positions_lost north.events 2", []string{positions}},
 		{"put back", "forward-tail-lost", "upstream_tail_lost north.events 1", nil},
 	} {
@@ -108,7 +111,9 @@ func TestWhatAFilterWithheldStaysWithheld(t *testing.T) {
 	box := centre.startSite("north", events+"\nfilter = \"level=alarm\"")
 	box.create("events", 1)
 	level := func(value string) *kgo.Record {
-		return &kgo.Record{Topic: "events", Value: []byte(value), Headers: []kgo.RecordHeader{{Key: "level", Value: []byte(value)}}}
+		return &kgo.Record{
+			Topic: "events", Value: []byte(value), Headers: []kgo.RecordHeader{{Key: "level", Value: []byte(value)}},
+		}
 	}
 	box.send(level("alarm"))
 	box.awaitBacklog(0)
@@ -199,6 +204,7 @@ func TestVerifyListsWhatOnlyTheUpstreamCompacts(t *testing.T) {
 	box.awaitBacklog(0)
 	same(t, box.verify(), nil)
 	centre.deleteBefore("north.events", centre.readCount("north.events", 2)[1].Offset)
-	same(t, box.verify(), []string{`events/0 0-0 forward 1: removed by the compaction of upstream topic "north.events"`})
+	same(t, box.verify(),
+		[]string{`events/0 0-0 forward 1: removed by the compaction of upstream topic "north.events"`})
 	same(t, box.resend().Sent, 0)
 }

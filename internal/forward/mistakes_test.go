@@ -26,9 +26,11 @@ func (n *node) awaitRetention(sentinel string) {
 
 func TestAMistakeInTheSectionLosesNothing(t *testing.T) {
 	for name, mistake := range map[string]func(own, other centre) string{
-		"removed":           func(_, _ centre) string { return quickRetention },
-		"other topics":      func(own, _ centre) string { return own.siteConfig("north", `topics = ["event"]`) },
-		"renamed":           func(own, _ centre) string { return own.siteConfig("north", events+"\nrename = \"oops\"") },
+		"removed":      func(_, _ centre) string { return quickRetention },
+		"other topics": func(own, _ centre) string { return own.siteConfig("north", `topics = ["event"]`) },
+		"renamed": func(own, _ centre) string {
+			return own.siteConfig("north", events+"\nrename = \"oops\"")
+		},
 		"another site":      func(own, _ centre) string { return own.siteConfig("south", events) },
 		"pointed elsewhere": func(_, other centre) string { return other.siteConfig("north", events) },
 	} {

@@ -70,7 +70,8 @@ func (s *session) read() *flush {
 		}
 		p := &sourceBatch{src: src}
 		if err := s.fill(l, p); err != nil {
-			s.setTopicProblem(src.topic, fmt.Errorf("reading partition %d at offset %d: %w", src.partition, src.cursor.Offset, err))
+			s.setTopicProblem(src.topic,
+				fmt.Errorf("reading partition %d at offset %d: %w", src.partition, src.cursor.Offset, err))
 			s.reviewAt = src.topic.retryAt
 		}
 		if len(p.records) > 0 {

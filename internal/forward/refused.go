@@ -52,7 +52,8 @@ func (s *session) handleRefusals(l *flush) (err error) {
 		}
 		if len(l.batches) == 1 && len(p.records) == 1 {
 			search.to++ // Bad records often follow each other, so the next one is sent alone too.
-			return cmp.Or(s.setAside(p.src, &refusal{p.offsets[0], p.records[0], upstream.RefusalReason(p.src.topic.upstream, p.sendErr)}), err)
+			return cmp.Or(s.setAside(p.src,
+				&refusal{p.offsets[0], p.records[0], upstream.RefusalReason(p.src.topic.upstream, p.sendErr)}), err)
 		}
 	}
 	return err
@@ -68,9 +69,11 @@ type refusal struct {
 func (s *session) setAside(src *source, r *refusal) error {
 	localOnly := s.f.Catalog.Layers().Broker.Tiered && s.localOf(src.topic).Log.LocalOnly
 	if err := s.f.refused.Append(setaside.NewCopy(r.record, s.Name, r.reason), localOnly); err != nil {
-		return fmt.Errorf("cannot set aside offset %d of partition %d, though %s: %w", r.offset, src.partition, r.reason, err)
+		return fmt.Errorf("cannot set aside offset %d of partition %d, though %s: %w",
+			r.offset, src.partition, r.reason, err)
 	}
 	src.setAsideEnd = r.offset + 1
-	s.log.Warn("a record was set aside", "topic", src.topic.name, "partition", src.partition, "offset", r.offset, "in", setaside.Topic, "reason", r.reason)
+	s.log.Warn("a record was set aside", "topic", src.topic.name, "partition", src.partition, "offset", r.offset, "in",
+		setaside.Topic, "reason", r.reason)
 	return nil
 }

@@ -72,7 +72,8 @@ func TestPositionsGoOnceNoRestoreCanBringTheirTopicBack(t *testing.T) {
 				site.awaitBacklog(0)
 				for _, r := range centre.read(forward.PositionsTopic("north"), func(read []*kgo.Record) bool {
 					return slices.ContainsFunc(read, func(r *kgo.Record) bool {
-						return strings.HasPrefix(string(r.Key), "kept/") && strings.Contains(string(r.Value), fmt.Sprintf(`"offset":%d,`, commits))
+						return strings.HasPrefix(string(r.Key), "kept/") &&
+							strings.Contains(string(r.Value), fmt.Sprintf(`"offset":%d,`, commits))
 					})
 				}) {
 					topic, _, _ := strings.Cut(string(r.Key), "/")
@@ -110,11 +111,13 @@ func TestUnsentRecordsAreReadBackFromTheBucket(t *testing.T) {
 	producer := site.client(kgo.ProducerBatchCompression(kgo.NoCompression()))
 	for letter := 'a'; letter <= 'z'; letter++ {
 		values = append(values, strings.Repeat(string(letter), 60_000))
-		must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: "events", Value: []byte(values[len(values)-1])}).FirstErr())
+		must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: "events", Value: []byte(values[len(values)-1])}).
+			FirstErr())
 	}
 	eventually(t, "the first record to leave the disk", func() bool { return !site.trace("events", 0).OnDisk })
 	trace := site.trace("events", 0)
-	same(t, []any{trace.State, *trace.InBucket, trace.Upstreams[0].State}, []any{health.Committed, true, health.Waiting})
+	same(t, []any{trace.State, *trace.InBucket, trace.Upstreams[0].State},
+		[]any{health.Committed, true, health.Waiting})
 	// A restart empties the cache. Waiting for the bucket is no reason to linger.
 	site.configure(strings.Replace(centre.siteConfig("north", bucketConfig(s3)), `linger = "0s"`, `linger = "1m"`, 1))
 	site.restart()
@@ -191,7 +194,8 @@ func TestWhatARestoredUpstreamHasLostIsSentAgain(t *testing.T) {
 
 	// Another section's positions make the topic as long as it was.
 	for range 10 {
-		must(t, centre.client().ProduceSync(t.Context(), &kgo.Record{Topic: forward.PositionsTopic("north"), Key: []byte("other")}).FirstErr())
+		must(t, centre.client().ProduceSync(t.Context(),
+			&kgo.Record{Topic: forward.PositionsTopic("north"), Key: []byte("other")}).FirstErr())
 	}
 	centre.link.Set(badlink.State{})
 	site.put("events", "later")

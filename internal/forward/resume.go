@@ -75,13 +75,17 @@ func (s *session) resume(ctx context.Context, src *source) error {
 	diverged := position.DivergedFrom(positions, at, proven)
 	if !proven {
 		start := src.log.Bounds().Start
-		at = position.Position{Offset: start, Partition: src.topic.partitions, Coverage: position.Coverage{Gaps: position.Ranges{}.With(0, start-1)}}
+		at = position.Position{
+			Offset: start, Partition: src.topic.partitions,
+			Coverage: position.Coverage{Gaps: position.Ranges{}.With(0, start-1)},
+		}
 	}
 	if at.Partition >= src.topic.partitions {
 		at.Partition, at.UpstreamEnd = s.pickPartition(src, src.topic.partitions), 0
 	}
 	if diverged {
-		s.log.Warn("the upstream's position is not in this box's history: the data directory was copied, put back or restored",
+		s.log.Warn("the upstream's position is not in this box's history: "+
+			"the data directory was copied, put back or restored",
 			"topic", src.topic.name, "partition", src.partition, "sending_from", at.Offset)
 	}
 	before := at.Coverage
@@ -114,16 +118,22 @@ func (r *route) provenPosition(table *position.Table, src *source) (at position.
 	// hint is still valid then.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	i := slices.IndexFunc(positions, func(other position.Position) bool { return other.Incarnation != "" && other.Offset >= src.stored })
+	i := slices.IndexFunc(positions, func(other position.Position) bool {
+		return other.Incarnation != "" && other.Offset >= src.stored
+	})
 	if i < 0 || src.stored == 0 || src.topic.positionsTopicID != localstore.IDText(table.Topic.ID) {
 		return at, false
 	}
-	return position.Position{Offset: src.stored, Partition: positions[i].Partition, Coverage: src.covered, Written: -1}, true
+	return position.Position{
+		Offset: src.stored, Partition: positions[i].Partition, Coverage: src.covered, Written: -1,
+	}, true
 }
 
 // proveVersion1 decides whether to trust a position that names no incarnation. The position must lie among the records
 // that the box had before its lineage began. The last record upstream must also be this box's, if the user may read it.
-func (s *session) proveVersion1(ctx context.Context, src *source, at position.Position) (position.Position, bool, error) {
+func (s *session) proveVersion1(
+	ctx context.Context, src *source, at position.Position,
+) (position.Position, bool, error) {
 	// A restore can lose the end of an epoch, and a later one then uses those offsets again.
 	_, end := src.log.EpochEnd(at.Epoch)
 	if end < 0 {
@@ -136,7 +146,8 @@ func (s *session) proveVersion1(ctx context.Context, src *source, at position.Po
 		return at, false, nil
 	}
 	at.Filter = s.filterID()
-	if at.Offset <= src.log.Bounds().Start || !upstream.IsAllowed(src.topic.detail, kadm.OpRead) || at.Partition >= src.topic.partitions {
+	if at.Offset <= src.log.Bounds().Start || !upstream.IsAllowed(src.topic.detail, kadm.OpRead) ||
+		at.Partition >= src.topic.partitions {
 		return at, true, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)

@@ -190,7 +190,9 @@ func (r *route) followTopic(name string, local *catalog.Topic) {
 	}
 	if local != nil {
 		if t == nil {
-			t = &topic{name: name, id: local.ID, upstream: r.UpstreamName(r.f.Site, name), filter: filter.Filter(r.Filter)}
+			t = &topic{
+				name: name, id: local.ID, upstream: r.UpstreamName(r.f.Site, name), filter: filter.Filter(r.Filter),
+			}
 			r.topics[name] = t
 			// The hint is saved soon, since nothing else would keep the topic's records if the section were removed.
 			signal(r.f.saveDue)
@@ -271,7 +273,9 @@ func (r *route) snapshots() []snapshot {
 
 // mustYield reports whether a more urgent route needs the link.
 func (r *route) mustYield() bool {
-	return slices.ContainsFunc(r.before, func(other *route) bool { return other.Priority > r.Priority && other.draining.Load() })
+	return slices.ContainsFunc(r.before, func(other *route) bool {
+		return other.Priority > r.Priority && other.draining.Load()
+	})
 }
 
 // run starts one session after another until ctx ends.

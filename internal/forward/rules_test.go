@@ -197,7 +197,9 @@ func TestRefusedSettingsAreAskedForAgainWithLess(t *testing.T) {
 			centre.expect("north.events", "a")
 			centre.readCount(health.FleetTopic, 1)
 			positionsTopic := forward.PositionsTopic("north")
-			same(t, []string{centre.setting(positionsTopic, "segment.bytes"), centre.setting(positionsTopic, "cleanup.policy")},
+			same(t, []string{
+				centre.setting(positionsTopic, "segment.bytes"), centre.setting(positionsTopic, "cleanup.policy"),
+			},
 				[]string{"52428800", "compact"})
 		})
 	}
@@ -228,7 +230,8 @@ func TestThePositionsTopicCanBeRenamed(t *testing.T) {
 func logins(t *testing.T, mechanism string, names ...string) (config, passwordFile string) {
 	passwordFile = filepath.Join(t.TempDir(), "password")
 	must(t, os.WriteFile(passwordFile, []byte("a long password\n"), 0o600))
-	config = fmt.Sprintf("sasl = [%q]\n[security]\nacls = true\n[kafka]\n\"super.users\" = \"User:ANONYMOUS\"\n", mechanism)
+	config = fmt.Sprintf("sasl = [%q]\n[security]\nacls = true\n[kafka]\n\"super.users\" = \"User:ANONYMOUS\"\n",
+		mechanism)
 	for _, name := range names {
 		config += fmt.Sprintf("[[user]]\nname = %q\npassword_file = %q\n", name, passwordFile)
 	}
@@ -247,8 +250,9 @@ func TestACopyIsNeverEasierToReadThanItsSource(t *testing.T) {
 	port, err := launch.ReservePort()
 	must(t, err)
 	users, _ := logins(t, "SCRAM-SHA-256", "clerk", "narrow", "auditor")
-	box := startNode(t, fmt.Sprintf("site = \"north\"\n[[listener]]\n[[listener]]\naddress = %q\n%s%spattern = \".*\"\n%s",
-		port.Addr, users, centre.section(), s3test.Start(t).TOML()))
+	box := startNode(t,
+		fmt.Sprintf("site = \"north\"\n[[listener]]\n[[listener]]\naddress = %q\n%s%spattern = \".*\"\n%s",
+			port.Addr, users, centre.section(), s3test.Start(t).TOML()))
 	box.create("billing.cards", 1, "remote.storage.enable=false")
 	box.put("billing.cards", "secret")
 	box.awaitFinding("forward-set-aside", "1 record")
@@ -272,7 +276,8 @@ func TestACopyIsNeverEasierToReadThanItsSource(t *testing.T) {
 func TestAPlainPasswordStaysOffTheNetworkUnlessThatIsAllowed(t *testing.T) {
 	users, password := logins(t, "PLAIN", "north")
 	centre := startCentre(t, users)
-	centre.grant(kadm.NewACLs().Allow("User:north").Topics("*").TransactionalIDs("*"), kadm.ACLPatternLiteral, kadm.OpAll)
+	centre.grant(kadm.NewACLs().Allow("User:north").Topics("*").TransactionalIDs("*"),
+		kadm.ACLPatternLiteral, kadm.OpAll)
 	// This address leads to the same port of this machine, and is not written as loopback.
 	section := strings.Replace(centre.siteConfig("north", events), "127.0.0.1", "0.0.0.0", 1) +
 		fmt.Sprintf("\nuser = \"north\"\nsasl = \"PLAIN\"\npassword_file = %q\n", password)
@@ -293,7 +298,8 @@ func TestAPlainPasswordStaysOffTheNetworkUnlessThatIsAllowed(t *testing.T) {
 func TestTryNamesEachMissingRightAndChangesNothing(t *testing.T) {
 	users, password := logins(t, "SCRAM-SHA-256", "north")
 	centre := startCentre(t, users)
-	text := centre.siteConfig("north", fmt.Sprintf("pattern = \"e.*\"\nuser = \"{site}\"\npassword_file = %q", password))
+	text := centre.siteConfig("north",
+		fmt.Sprintf("pattern = \"e.*\"\nuser = \"{site}\"\npassword_file = %q", password))
 	c, err := config.Parse(text, config.Overrides{})
 	must(t, err)
 	try := func() error { return forward.Try(t.Context(), c.Forwards[0], "north", []string{"events", "other"}) }

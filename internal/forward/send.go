@@ -22,7 +22,8 @@ const (
 )
 
 var codecs = map[string]kgo.CompressionCodec{
-	"zstd": kgo.ZstdCompression(), "gzip": kgo.GzipCompression(), "lz4": kgo.Lz4Compression(), "snappy": kgo.SnappyCompression(), "none": kgo.NoCompression(),
+	"zstd": kgo.ZstdCompression(), "gzip": kgo.GzipCompression(), "lz4": kgo.Lz4Compression(),
+	"snappy": kgo.SnappyCompression(), "none": kgo.NoCompression(),
 }
 
 func (r *route) producerOptions() []kgo.Opt {

@@ -50,7 +50,10 @@ func (r *route) runSession(ctx context.Context) (advanced bool, err error) {
 		return false, err
 	}
 	defer up.Disconnect()
-	s := &session{route: r, upstream: up, admin: kadm.NewClient(up.Client), watcher: r.f.Store.NewWatcher(), resumed: map[*source]bool{}}
+	s := &session{
+		route: r, upstream: up, admin: kadm.NewClient(up.Client), watcher: r.f.Store.NewWatcher(),
+		resumed: map[*source]bool{},
+	}
 	defer s.watcher.Reset()
 	defer s.closeBatch()
 	s.began = time.Now()

@@ -119,7 +119,8 @@ func (r *route) status(now time.Time) health.Route {
 func (r *route) describeUpstreamTopic(t *topic, status *health.Route) {
 	retention := t.latestRetention()
 	described := health.UpstreamTopic{
-		Shortfall: retention.Shortfall(upstream.RetentionOf(t.local), r.OneToOne()), Hidden: t.detail.Topic != "" && !retention.Known,
+		Shortfall:      retention.Shortfall(upstream.RetentionOf(t.local), r.OneToOne()),
+		Hidden:         t.detail.Topic != "" && !retention.Known,
 		ExpiredRecords: t.expired, RedatedRecords: t.redated,
 		AppendTime: retention.AppendTime,
 	}

@@ -102,7 +102,8 @@ func (s *session) checkUpstreamTopic(ctx context.Context, t snapshot) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
 	defer cancel()
-	detail, err := s.upstream.EnsureTopic(ctx, upstream.SpecForCopy(t.upstream, t.local, s.compactsUpstream(t.local), s.f.maxRecordBytes()))
+	detail, err := s.upstream.EnsureTopic(ctx,
+		upstream.SpecForCopy(t.upstream, t.local, s.compactsUpstream(t.local), s.f.maxRecordBytes()))
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,8 @@ func (f *Forwarder) Trace(t *health.Trace, record *protocol.Record) []health.Ups
 			continue
 		}
 		fate := health.Upstream{Route: r.Name, Topic: found.upstream}
-		reason, refused := f.refused.Reason(setaside.Source{Route: r.Name, Topic: t.Topic, Partition: t.Partition}, t.Offset)
+		reason, refused := f.refused.Reason(setaside.Source{Route: r.Name, Topic: t.Topic, Partition: t.Partition},
+			t.Offset)
 		switch {
 		case refused:
 			fate.State, fate.Reason = health.SetAside, reason

@@ -94,7 +94,9 @@ func (s *session) checkArrivals(ctx context.Context, l *flush) error {
 
 // noteTruncations records where upstream partitions were truncated. The records of a transaction whose marker was lost
 // count as lost too.
-func (s *session) noteTruncations(ctx context.Context, sources []*source, truncations map[upstream.Partition]int64) error {
+func (s *session) noteTruncations(
+	ctx context.Context, sources []*source, truncations map[upstream.Partition]int64,
+) error {
 	s.saveTruncations(sources, truncations)
 	stable, err := s.upstream.ListEnds(ctx, s.flow.Timeout, truncations, upstream.ReadCommitted)
 	s.saveTruncations(sources, upstream.OffsetsOf(stable))
@@ -145,7 +147,8 @@ func (s *session) rewindAfterLosses(ctx context.Context) error {
 		}
 		m, incarnations := move{src, to.Offset, to}, s.f.history.Incarnations(src.lineage)
 		moves, records = append(moves, m), append(records, s.positionRecords(m)...)
-		records = append(records, s.positions.Tombstones(src.key(), incarnations[position.WriterBefore(incarnations, to.Offset)+1:])...)
+		records = append(records,
+			s.positions.Tombstones(src.key(), incarnations[position.WriterBefore(incarnations, to.Offset)+1:])...)
 	}
 	if len(moves) == 0 {
 		s.forgetTruncations()
@@ -207,7 +210,9 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 // offsetBeforeTruncation returns the source offset to resume from, after the upstream partition was truncated at end.
 // The result is exact if the last surviving record can be read. Otherwise each lost upstream offset counts as one of
 // the source's records, which may repeat some.
-func (s *session) offsetBeforeTruncation(ctx context.Context, src *source, at position.Position, end int64) (int64, error) {
+func (s *session) offsetBeforeTruncation(
+	ctx context.Context, src *source, at position.Position, end int64,
+) (int64, error) {
 	start, from := src.log.Bounds().Start, at.Offset
 	exact := int64(0)
 	if upstream.IsAllowed(src.topic.detail, kadm.OpRead) {
@@ -222,12 +227,13 @@ func (s *session) offsetBeforeTruncation(ctx context.Context, src *source, at po
 	for wanted := at.UpstreamEnd - end; wanted > 0 && from > start; {
 		to := from
 		from = max(to-max(wanted, (at.Offset-to)/4), start)
-		_, err := committed.Each(ctx, src.log, from, to, s.f.maxRecordBytes(), func(r protocol.Record, whole bool) bool {
-			if whole && src.filter.Passes(r) && !at.Gaps.Has(r.Offset) {
-				wanted--
-			}
-			return true
-		})
+		_, err := committed.Each(ctx, src.log, from, to, s.f.maxRecordBytes(),
+			func(r protocol.Record, whole bool) bool {
+				if whole && src.filter.Passes(r) && !at.Gaps.Has(r.Offset) {
+					wanted--
+				}
+				return true
+			})
 		if err != nil { // Unreadable records are reported when the cursor reaches them.
 			return min(start, at.Offset), ctx.Err()
 		}

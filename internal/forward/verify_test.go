@@ -38,7 +38,8 @@ func (n *node) verify() (ranges []string) {
 	n.act("/api/verify", &result)
 	same(n.t, result.Upstream.Problem, "")
 	for _, u := range result.Upstream.Unproven {
-		ranges = append(ranges, fmt.Sprintf("%s/%d %d-%d %s", u.Topic, u.Partition, u.FirstOffset, u.LastOffset, u.Reason))
+		ranges = append(ranges,
+			fmt.Sprintf("%s/%d %d-%d %s", u.Topic, u.Partition, u.FirstOffset, u.LastOffset, u.Reason))
 	}
 	return ranges
 }
@@ -87,7 +88,8 @@ func TestVerifyFindsWhatTheUpstreamHasLostAndResendRestoresIt(t *testing.T) {
 	same(t, box.verify(), []string{`events/0 2-3 forward 1: not in upstream topic "north.events"`})
 	box.restart()
 	box.awaitFinding("forward-unproven", "topic events")
-	same(t, []string{box.upstreamState("events", 3), box.upstreamState("events", 4)}, []string{health.Passed, health.Sent})
+	same(t, []string{box.upstreamState("events", 3), box.upstreamState("events", 4)},
+		[]string{health.Passed, health.Sent})
 
 	same(t, box.resend(), health.Resent{Sent: 2})
 	centre.expect("north.events", "c", "a", "b")
@@ -111,7 +113,9 @@ func TestVerifyTakesManyRoundsAndComparesContent(t *testing.T) {
 	// The first record is replaced by one that has its origin and another value.
 	first := centre.readCount("north.events", 1)[0]
 	centre.deleteBefore("north.events", first.Offset+1)
-	centre.send(&kgo.Record{Topic: first.Topic, Value: []byte("other"), Timestamp: first.Timestamp, Headers: first.Headers})
+	centre.send(&kgo.Record{
+		Topic: first.Topic, Value: []byte("other"), Timestamp: first.Timestamp, Headers: first.Headers,
+	})
 	same(t, box.verify(), []string{`events/0 0-0 forward 1: not in upstream topic "north.events"`})
 }
 

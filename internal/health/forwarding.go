@@ -102,7 +102,8 @@ func (r Route) Backlog() string {
 	if r.BacklogRecords == 0 {
 		return "nothing waits"
 	}
-	text := fmt.Sprintf("%s (%s) to send, the oldest %s old", Count(r.BacklogRecords, "record"), Bytes(r.BacklogBytes), Seconds(r.BacklogSeconds))
+	text := fmt.Sprintf("%s (%s) to send, the oldest %s old",
+		Count(r.BacklogRecords, "record"), Bytes(r.BacklogBytes), Seconds(r.BacklogSeconds))
 	if r.SecondsUntilDrained != nil {
 		text += ", drained in about " + Seconds(*r.SecondsUntilDrained)
 	}

@@ -21,7 +21,8 @@ func asNobody(t *testing.T, script string, files ...string) string {
 	dir := t.TempDir()
 	run(t, "install", append([]string{"-m", "644", "-t", dir}, files...)...)
 	run(t, "chmod", "755", dir, filepath.Dir(dir))
-	return run(t, "env", "-C", dir, "HOME="+dir, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "sh", "-c", script)
+	return run(t, "env", "-C", dir, "HOME="+dir, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "sh",
+		"-c", script)
 }
 
 // Lintian is slow, and the other architectures' debs differ only in their binaries.
@@ -45,7 +46,8 @@ func TestASecondBuildHasTheSameChecksums(t *testing.T) {
 	must(t, err)
 
 	// From another path, with other file times, modes and time zone.
-	const rebuild = `umask 077; git ls-files -co --exclude-standard | tar -c --ignore-failed-read -T- | tar -x -m --no-same-permissions -C "$0"
+	const rebuild = `umask 077; git ls-files -co --exclude-standard | tar -c --ignore-failed-read -T- |
+			tar -x -m --no-same-permissions -C "$0"
 		export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct)} TZ=Pacific/Auckland
 		cd "$0"; packaging/build.sh release dist "$1" >/dev/null 2>&1; cat dist/SHA256SUMS`
 	second := strings.Split(run(t, "sh", "-ec", rebuild, t.TempDir(), runtime.GOARCH), "\n")
@@ -64,7 +66,8 @@ func TestMakeInstallKeepsAConfiguration(t *testing.T) {
 	run(t, "make", "install", "DESTDIR="+stage)
 	prefix := filepath.Join(stage, "usr/local")
 	wantText(t, run(t, prefix+"/bin/skerry", "version"), "commit "+setting(t, "COMMIT"))
-	wantText(t, run(t, "cat", config, prefix+"/lib/systemd/system/skerry.service"), "# edited", "ExecStart=/usr/local/bin/skerry serve")
+	wantText(t, run(t, "cat", config, prefix+"/lib/systemd/system/skerry.service"), "# edited",
+		"ExecStart=/usr/local/bin/skerry serve")
 	wantText(t, run(t, "zcat", prefix+"/share/man/man1/skerry-serve.1.gz"), "SIGHUP", "data-dir")
 }
 
@@ -96,7 +99,8 @@ func serveUnderEmulation(t *testing.T, arch, emulator string) {
 	if ready == nil {
 		t.Fatal("the broker ended before it was ready:", broker.Wait())
 	}
-	const roundTrip = `seq 1000 | kcat -m 60 -P -b "$0" -t events; test "$(kcat -m 60 -C -b "$0" -t events -e -q)" = "$(seq 1000)"`
+	const roundTrip = `seq 1000 | kcat -m 60 -P -b "$0" -t events
+		test "$(kcat -m 60 -C -b "$0" -t events -e -q)" = "$(seq 1000)"`
 	run(t, "timeout", "120", "sh", "-ec", roundTrip, ready[1])
 	must(t, broker.Process.Signal(syscall.SIGTERM))
 	must(t, broker.Wait())

@@ -14,18 +14,22 @@ func (b *box) checkSandbox() {
 	wantText(b.t, b.unit("RequiresMountsFor"), "/var/lib/skerry")
 
 	// The root has no HTTP client but bash.
-	metrics := b.sh(`bash -c 'exec 3<>/dev/tcp/127.0.0.1/9644; printf "GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n" >&3; grep ^skerry_ebpf_probe_attached <&3'`)
-	wantText(b.t, metrics, `{probe="block"} 1`, `{probe="processes"} 1`, `{probe="io_uring"} 1`, `{probe="scheduler"} 1`)
+	metrics := b.sh(`bash -c 'exec 3<>/dev/tcp/127.0.0.1/9644; ` +
+		`printf "GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n" >&3; grep ^skerry_ebpf_probe_attached <&3'`)
+	wantText(b.t, metrics, `{probe="block"} 1`, `{probe="processes"} 1`, `{probe="io_uring"} 1`,
+		`{probe="scheduler"} 1`)
 
 	// Every thread, io_uring's workers included, has given up what the unit granted.
 	wantText(b.t, b.unit("AmbientCapabilities"), "cap_bpf", "cap_perfmon")
-	b.want("cat /proc/"+b.unit("MainPID")+"/task/*/status | grep -E '^Cap(Inh|Prm|Eff|Amb)' | cut -f2 | sort -u", "0000000000000000")
+	b.want("cat /proc/"+b.unit("MainPID")+"/task/*/status | grep -E '^Cap(Inh|Prm|Eff|Amb)' | cut -f2 | sort -u",
+		"0000000000000000")
 }
 
 func (b *box) checkReload() {
 	b.t.Helper()
 	pid := b.unit("MainPID")
-	b.sh("cp " + configFile + ` /tmp/good; printf '[[topic]]\nname = "reloaded"\n' >>` + configFile + "; systemctl reload skerry")
+	b.sh("cp " + configFile + ` /tmp/good; printf '[[topic]]\nname = "reloaded"\n' >>` + configFile +
+		"; systemctl reload skerry")
 	b.await("skerry topic describe reloaded")
 
 	b.sh("echo nonsense >>" + configFile)
@@ -48,7 +52,8 @@ func (b *box) checkRestarts() {
 	replace := func(signal string) {
 		pid := b.unit("MainPID")
 		b.sh("kill -" + signal + " " + pid)
-		b.await("test ! -e /proc/" + pid + "; systemctl show skerry --property MainPID | grep -vE '=(0|" + pid + ")$'; systemctl is-active skerry")
+		b.await("test ! -e /proc/" + pid + "; systemctl show skerry --property MainPID | grep -vE '=(0|" + pid +
+			")$'; systemctl is-active skerry")
 	}
 	// More often than systemd would by default.
 	for _, signal := range []string{"KILL", "KILL", "KILL", "KILL", "KILL", "KILL", "TERM"} {
@@ -70,7 +75,8 @@ func (b *box) checkRestarts() {
 func (b *box) checkSandboxIsNamed() {
 	b.t.Helper()
 	b.sh("cp " + configFile + " /tmp/good; echo secret >/home/a.password; chmod 644 /home/a.password")
-	b.sh(`printf '[[user]]\nname = "a"\npassword_file = "/home/a.password"\n' >` + configFile + "; ! systemctl reload skerry")
+	b.sh(`printf '[[user]]\nname = "a"\npassword_file = "/home/a.password"\n' >` + configFile +
+		"; ! systemctl reload skerry")
 	b.await("journalctl -u skerry | grep 'cannot see /home'")
 	b.sh(`echo 'data_dir = "/srv/new/skerry"' >` + configFile + "; ! systemctl restart skerry")
 	b.await("journalctl -u skerry | grep 'name it in ReadWritePaths'")
@@ -83,10 +89,12 @@ func (b *box) checkCommandsAsRoot() {
 	b.sh("cp " + configFile + " /tmp/good; (umask 077; echo secret >/etc/skerry/a.password)")
 	b.sh(`printf '[[user]]\nname = "a"\npassword_file = "a.password"\n' >` + configFile)
 	wantText(b.t, b.sh("! skerry check"), "a.password: permission denied to the user skerry", "chmod 640")
-	wantText(b.t, b.sh("! skerry restore"), "a.password: permission denied to the user skerry", "before you start the service")
+	wantText(b.t, b.sh("! skerry restore"), "a.password: permission denied to the user skerry",
+		"before you start the service")
 	wantText(b.t, b.sh("chmod 600 "+configFile+"; ! setpriv --reuid nobody skerry status"), "use sudo")
 	b.sh("chmod 644 " + configFile)
-	wantText(b.t, b.sh("chgrp skerry /etc/skerry/a.password; chmod 640 /etc/skerry/a.password; skerry check"), `data_dir = "/var/lib/skerry"`)
+	wantText(b.t, b.sh("chgrp skerry /etc/skerry/a.password; chmod 640 /etc/skerry/a.password; skerry check"),
+		`data_dir = "/var/lib/skerry"`)
 	b.sh("cp /tmp/good " + configFile + "; rm /etc/skerry/a.password; systemctl stop skerry")
 
 	wantText(b.t, b.sh("! skerry status"), "systemctl status skerry")

@@ -56,7 +56,8 @@ func DurableRate(ctx context.Context, dir string, bytes int64) (float64, error) 
 	const name = "fio.data"
 	defer os.Remove(filepath.Join(dir, name))
 	cmd := exec.CommandContext(ctx, "fio", "--name=durable", "--filename="+name, fmt.Sprint("--size=", bytes),
-		"--rw=write", "--bs=256k", "--iodepth=20", "--ioengine=io_uring", "--direct=1", "--sync=dsync", "--output-format=json")
+		"--rw=write", "--bs=256k", "--iodepth=20", "--ioengine=io_uring", "--direct=1", "--sync=dsync",
+		"--output-format=json")
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stderr = dir, &stderr
 	out, err := cmd.Output()

@@ -17,7 +17,8 @@ func TestProcessCounters(t *testing.T) {
 	var own unix.Timespec
 	errOwn := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &own)
 	after, errAfter := self.CPU()
-	if cpu := time.Duration(own.Nano()); errBefore != nil || errOwn != nil || errAfter != nil || cpu < before || cpu > after {
+	cpu := time.Duration(own.Nano())
+	if errBefore != nil || errOwn != nil || errAfter != nil || cpu < before || cpu > after {
 		t.Errorf("CPU %v (%v) is not between %v (%v) and %v (%v)", cpu, errOwn, before, errBefore, after, errAfter)
 	}
 	if all, none := self.ThreadCPU(""), self.ThreadCPU("no such name"); all <= 0 || none != 0 {

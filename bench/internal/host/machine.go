@@ -19,5 +19,6 @@ func Describe() string {
 	)
 	_, _ = unix.Sysinfo(&info), unix.Uname(&name) // both fail only on a bad pointer
 	return fmt.Sprintf("%d cores (%s), %.0f GiB of memory, Linux %s",
-		runtime.NumCPU(), model, float64(info.Totalram)*float64(info.Unit)/(1<<30), unix.ByteSliceToString(name.Release[:]))
+		runtime.NumCPU(), model, float64(info.Totalram)*float64(info.Unit)/(1<<30),
+		unix.ByteSliceToString(name.Release[:]))
 }

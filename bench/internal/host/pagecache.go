@@ -65,7 +65,8 @@ func cachedPages(f *os.File, size int) (int64, error) {
 		return 0, err
 	}
 	pages := make([]byte, (size+os.Getpagesize()-1)/os.Getpagesize())
-	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapped[0])), uintptr(size), uintptr(unsafe.Pointer(&pages[0])))
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapped[0])), uintptr(size),
+		uintptr(unsafe.Pointer(&pages[0])))
 	if errno != 0 {
 		return 0, errors.Join(errno, unix.Munmap(mapped))
 	}

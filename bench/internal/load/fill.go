@@ -102,7 +102,8 @@ func (t Topic) ProduceOnceEach(ctx context.Context, producers, valueBytes int) (
 	const connections = 64
 	return t.fill(ctx, connections, producers, func(c *client, producer int) ([]partitionBatch, error) {
 		var resp kmsg.InitProducerIDResponse
-		if err := c.call(&kmsg.InitProducerIDRequest{Version: 5, ProducerID: -1, ProducerEpoch: -1}, &resp); err != nil {
+		err := c.call(&kmsg.InitProducerIDRequest{Version: 5, ProducerID: -1, ProducerEpoch: -1}, &resp)
+		if err != nil {
 			return nil, err
 		}
 		batch := newBatch(1, valueBytes)

@@ -102,8 +102,9 @@ func (gs *Groups) each(ctx context.Context, duration time.Duration, visit func(*
 func (m *member) joinClassic(c *client, topic Topic) error {
 	subscription := kmsg.ConsumerMemberMetadata{Topics: []string{topic.Name}}
 	join := kmsg.JoinGroupRequest{
-		Version: 9, Group: m.group, SessionTimeoutMillis: sessionMillis, RebalanceTimeoutMillis: sessionMillis, ProtocolType: "consumer",
-		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
+		Version: 9, Group: m.group, SessionTimeoutMillis: sessionMillis, RebalanceTimeoutMillis: sessionMillis,
+		ProtocolType: "consumer",
+		Protocols:    []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
 	}
 	var joined kmsg.JoinGroupResponse
 	for range 2 { // the first is only handed an id
@@ -116,11 +117,15 @@ func (m *member) joinClassic(c *client, topic Topic) error {
 		return err
 	}
 	m.id, m.epoch = joined.MemberID, joined.Generation
-	assignment := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: topic.Name, Partitions: topic.indexes()}}}
+	assignment := kmsg.ConsumerMemberAssignment{
+		Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: topic.Name, Partitions: topic.indexes()}},
+	}
 	var synced kmsg.SyncGroupResponse
 	err := c.call(&kmsg.SyncGroupRequest{
 		Version: 4, Group: m.group, MemberID: m.id, Generation: m.epoch,
-		GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: m.id, MemberAssignment: assignment.AppendTo(nil)}},
+		GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{
+			{MemberID: m.id, MemberAssignment: assignment.AppendTo(nil)},
+		},
 	}, &synced)
 	return cmp.Or(err, kerr.ErrorForCode(synced.ErrorCode))
 }
@@ -149,7 +154,9 @@ func (m *member) heartbeat(c *client) error {
 		return cmp.Or(err, kerr.ErrorForCode(resp.ErrorCode))
 	}
 	var resp kmsg.ConsumerGroupHeartbeatResponse
-	err := c.call(&kmsg.ConsumerGroupHeartbeatRequest{Version: 1, Group: m.group, MemberID: m.id, MemberEpoch: m.epoch, RebalanceTimeoutMillis: -1}, &resp)
+	err := c.call(&kmsg.ConsumerGroupHeartbeatRequest{
+		Version: 1, Group: m.group, MemberID: m.id, MemberEpoch: m.epoch, RebalanceTimeoutMillis: -1,
+	}, &resp)
 	return cmp.Or(err, kerr.ErrorForCode(resp.ErrorCode))
 }
 

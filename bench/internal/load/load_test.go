@@ -16,7 +16,9 @@ import (
 
 var (
 	testTopic = Topic{Name: "t", ID: [16]byte{7}, Partitions: 6}
-	testShape = Shape{Connections: 1, InFlight: 5, Partitions: 6, BatchesPerRequest: 2, RecordsPerBatch: 3, ValueBytes: 200}
+	testShape = Shape{
+		Connections: 1, InFlight: 5, Partitions: 6, BatchesPerRequest: 2, RecordsPerBatch: 3, ValueBytes: 200,
+	}
 )
 
 func wantError(t *testing.T, err error, text string) {
@@ -32,11 +34,13 @@ func TestScriptIsValidRequestsThatCoverPartitionsEvenly(t *testing.T) {
 	batches := make([]int, testShape.Partitions)
 	values := map[string]bool{}
 	for i, frame := range slices.Collect(slices.Chunk(s.wire, s.frameBytes)) {
-		if size, id := binary.BigEndian.Uint32(frame), binary.BigEndian.Uint32(frame[8:]); int(size) != len(frame)-4 || int(id) != i%s.frames {
+		size, id := binary.BigEndian.Uint32(frame), binary.BigEndian.Uint32(frame[8:])
+		if int(size) != len(frame)-4 || int(id) != i%s.frames {
 			t.Fatalf("frame %d has size %d of %d, and id %d", i, size, len(frame), id)
 		}
 		req := kmsg.ProduceRequest{Version: produceVersion}
-		if err := req.ReadFrom(frame[headerBytes:]); err != nil || req.Acks != -1 || req.Topics[0].TopicID != testTopic.ID {
+		if err := req.ReadFrom(frame[headerBytes:]); err != nil || req.Acks != -1 ||
+			req.Topics[0].TopicID != testTopic.ID {
 			t.Fatalf("frame %d: %v, %+v", i, err, req)
 		}
 		if i >= s.frames {
@@ -66,7 +70,10 @@ func pairedSender(t *testing.T) (*sender, *run, int) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _, _ = unix.Close(pair[0]), unix.Close(pair[1]) })
-	s := &sender{script: newScript(testTopic, testShape), socket: pair[0], inbox: make([]byte, 0, 4096), floors: make([]int64, 6)}
+	s := &sender{
+		script: newScript(testTopic, testShape), socket: pair[0], inbox: make([]byte, 0, 4096),
+		floors: make([]int64, 6),
+	}
 	r := &run{receipt: &Receipt{spans: make([]span, 6)}, allowed: 1000}
 	wantError(t, s.send(r), "")
 	return s, r, pair[1]
@@ -94,7 +101,9 @@ func TestSenderChecksReplies(t *testing.T) {
 	}{
 		"partitions in any order": {reply(0, at(1, 0), at(0, 0)), ""},
 		"rising offsets":          {slices.Concat(sweep, reply(3, at(0, 12), at(1, 3))), ""},
-		"overlapping offsets":     {slices.Concat(sweep, reply(3, at(0, 11), at(1, 3))), "offset 11 was given after 11"},
+		"overlapping offsets": {
+			slices.Concat(sweep, reply(3, at(0, 11), at(1, 3))), "offset 11 was given after 11",
+		},
 		"an error code":           {reply(0, at(0, 0), refused), "KAFKA_STORAGE_ERROR"},
 		"another request's reply": {reply(1, at(2, 0), at(3, 0)), "out of order"},
 		"a missing partition":     {reply(0, at(0, 0)), "does not match"},
@@ -128,7 +137,8 @@ func TestSenderRefillsWithOneWriteAndKeepsAPartialReply(t *testing.T) {
 			wantError(t, s.serve(r, unix.EPOLLIN), "")
 		}
 		n, err := unix.Read(broker, packet)
-		if want := s.script.wire[step.from*s.script.frameBytes : step.to*s.script.frameBytes]; err != nil || !slices.Equal(packet[:n], want) {
+		want := s.script.wire[step.from*s.script.frameBytes : step.to*s.script.frameBytes]
+		if err != nil || !slices.Equal(packet[:n], want) {
 			t.Fatalf("got a write of %d bytes (%v), want frames %d to %d", n, err, step.from, step.to)
 		}
 	}
@@ -150,7 +160,9 @@ func TestAcknowledgingAllocatesNothing(t *testing.T) {
 }
 
 func TestGeneratorSendsTheAmountAskedThroughFullSockets(t *testing.T) {
-	shape := Shape{Connections: 3, InFlight: 5, Partitions: 4, BatchesPerRequest: 2, RecordsPerBatch: 1, ValueBytes: 1 << 20}
+	shape := Shape{
+		Connections: 3, InFlight: 5, Partitions: 4, BatchesPerRequest: 2, RecordsPerBatch: 1, ValueBytes: 1 << 20,
+	}
 	receipt, err := Loopback(t.Context(), shape, Limit{Bytes: 100 << 20})
 	if err != nil {
 		t.Fatal(err)
@@ -189,7 +201,9 @@ func TestReadBackNoticesWhatWasNotAcknowledged(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cur := cursor{want: want, got: span{first: want.first}}
-			wantError(t, cur.take(&kmsg.FetchResponseTopicPartition{HighWatermark: c.end, RecordBatches: slices.Concat(c.batches...)}), c.want)
+			wantError(t, cur.take(&kmsg.FetchResponseTopicPartition{
+				HighWatermark: c.end, RecordBatches: slices.Concat(c.batches...),
+			}), c.want)
 			if cur.done() != c.done {
 				t.Errorf("done is %v", cur.done())
 			}
@@ -202,7 +216,8 @@ func TestOffsetsMustBeThoseAcknowledged(t *testing.T) {
 	for want, offsets := range map[string][]int64{"": {7, 8}, "8 was acknowledged": {7, 7}, "lacks some": {7}} {
 		resp := kmsg.OffsetFetchResponse{Topics: make([]kmsg.OffsetFetchResponseTopic, 1)}
 		for i, offset := range offsets {
-			resp.Topics[0].Partitions = append(resp.Topics[0].Partitions, kmsg.OffsetFetchResponseTopicPartition{Partition: int32(i), Offset: offset})
+			resp.Topics[0].Partitions = append(resp.Topics[0].Partitions,
+				kmsg.OffsetFetchResponseTopicPartition{Partition: int32(i), Offset: offset})
 		}
 		wantError(t, m.checkOffsets(&resp, Topic{Partitions: 2}), want)
 	}

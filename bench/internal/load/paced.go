@@ -46,7 +46,8 @@ func OpenStream(ctx context.Context, topic Topic) (*Stream, error) {
 		s.expected = append(s.expected, int64(p))
 	}
 	s.producer, err = kgo.NewClient(kgo.SeedBrokers(topic.Addr), kgo.DefaultProduceTopic(topic.Name),
-		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +87,9 @@ func (s *Stream) prime(ctx context.Context) error {
 // Run sends perSecond records a second for as long as during runs. It returns
 // the time from when each record was due to when the consumer had it, so a
 // stall is charged to every record that it delays.
-func (s *Stream) Run(ctx context.Context, perSecond int, during func(context.Context) error) (latencies []time.Duration, err error) {
+func (s *Stream) Run(
+	ctx context.Context, perSecond int, during func(context.Context) error,
+) (latencies []time.Duration, err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	group, ctx := errgroup.WithContext(ctx)
@@ -115,7 +118,9 @@ func (s *Stream) Run(ctx context.Context, perSecond int, during func(context.Con
 		})
 	})
 	group.Go(func() (err error) {
-		latencies, err = s.consume(ctx, func(received int) bool { return received > 0 && int64(received) == total.Load() })
+		latencies, err = s.consume(ctx, func(received int) bool {
+			return received > 0 && int64(received) == total.Load()
+		})
 		if err != nil {
 			return err
 		}
@@ -178,7 +183,8 @@ func (s *Stream) consume(ctx context.Context, enough func(received int) bool) ([
 		}
 		for r := range fetches.RecordsAll() {
 			if !s.isNext(r) {
-				return nil, fmt.Errorf("%s-%d: offset %d does not hold the record that was sent next", r.Topic, r.Partition, r.Offset)
+				return nil, fmt.Errorf("%s-%d: offset %d does not hold the record that was sent next",
+					r.Topic, r.Partition, r.Offset)
 			}
 			s.expected[r.Partition] += int64(s.topic.Partitions)
 			latencies = append(latencies, now-time.Duration(binary.BigEndian.Uint64(r.Value[pacedDueAt:])))

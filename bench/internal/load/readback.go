@@ -38,7 +38,8 @@ func (r *Receipt) readBack(ctx context.Context, pace func(bytes int) error) erro
 		var cursors []*cursor
 		for p := reader; p < len(r.spans); p += Readers {
 			if want := r.spans[p]; want.records > 0 {
-				cursors = append(cursors, &cursor{partition: int32(p), want: want, got: span{first: want.first}, committed: r.transactional})
+				cursors = append(cursors,
+					&cursor{partition: int32(p), want: want, got: span{first: want.first}, committed: r.transactional})
 			}
 		}
 		group.Go(func() error { return r.Topic.read(ctx, cursors, pace) })
@@ -160,7 +161,8 @@ func (c *cursor) take(p *kmsg.FetchResponseTopicPartition) error {
 	return nil
 }
 
-// markerKey stands in for the checksum of a marker, which only the broker knows. It is 0 for an abort, or if unreadable.
+// markerKey stands in for the checksum of a marker, which only the broker knows. It is 0 for an abort, or if
+// unreadable.
 func markerKey(encoded []byte) uint32 {
 	var record kmsg.Record
 	if record.ReadFrom(encoded) != nil || len(record.Key) != 4 {

@@ -132,7 +132,8 @@ func (s *sender) acknowledge(reply []byte, receipt *Receipt) error {
 		return fmt.Errorf("reply %d is out of order", id)
 	}
 	kmsg.SkipTags(r)
-	if r.CompactArrayLen() != 1 || r.Uuid() != s.script.topic.ID || int(r.CompactArrayLen()) != s.script.BatchesPerRequest {
+	if r.CompactArrayLen() != 1 || r.Uuid() != s.script.topic.ID ||
+		int(r.CompactArrayLen()) != s.script.BatchesPerRequest {
 		return errors.New("a reply does not match its request's topic and partitions")
 	}
 	for range s.script.BatchesPerRequest {

@@ -39,14 +39,19 @@ func JoinWorkers(ctx context.Context, topic Topic, members int) (*Workers, error
 		map[string]string{"share.auto.offset.reset": "earliest"})
 	for i := 0; err == nil && i < members; i++ {
 		w := &worker{acquired: map[int32][]kmsg.ShareFetchResponseTopicPartitionAcquiredRecord{}}
-		w.heartbeat = kmsg.ShareGroupHeartbeatRequest{Version: 1, GroupID: topic.Name, MemberID: fmt.Sprint("member-", i), SubscribedTopicNames: []string{topic.Name}}
+		w.heartbeat = kmsg.ShareGroupHeartbeatRequest{
+			Version: 1, GroupID: topic.Name, MemberID: fmt.Sprint("member-", i),
+			SubscribedTopicNames: []string{topic.Name},
+		}
 		w.fetch = kmsg.ShareFetchRequest{
 			Version: 2, GroupID: &topic.Name, MemberID: &w.heartbeat.MemberID,
-			MaxWaitMillis: shareWaitMillis, MinBytes: 1, MaxBytes: 50 << 20, MaxRecords: shareRecords, BatchSize: shareRecords,
-			Topics: []kmsg.ShareFetchRequestTopic{{TopicID: topic.ID}},
+			MaxWaitMillis: shareWaitMillis, MinBytes: 1, MaxBytes: 50 << 20, MaxRecords: shareRecords,
+			BatchSize: shareRecords,
+			Topics:    []kmsg.ShareFetchRequestTopic{{TopicID: topic.ID}},
 		}
 		for partition := range int32(topic.Partitions) {
-			w.fetch.Topics[0].Partitions = append(w.fetch.Topics[0].Partitions, kmsg.ShareFetchRequestTopicPartition{Partition: partition})
+			w.fetch.Topics[0].Partitions = append(w.fetch.Topics[0].Partitions,
+				kmsg.ShareFetchRequestTopicPartition{Partition: partition})
 		}
 		if w.client, err = dial(ctx, topic.Addr); err == nil {
 			ws.all = append(ws.all, w)
@@ -160,7 +165,8 @@ func (w *worker) step() (accepted int64, err error) {
 	}
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			if err := kerr.ErrorForCode(p.ErrorCode); p.AcknowledgeErrorCode != 0 || err != nil && !kerr.IsRetriable(err) {
+			err := kerr.ErrorForCode(p.ErrorCode)
+			if p.AcknowledgeErrorCode != 0 || err != nil && !kerr.IsRetriable(err) {
 				return 0, kerr.ErrorForCode(max(p.AcknowledgeErrorCode, p.ErrorCode))
 			}
 			for _, a := range p.AcquiredRecords {
@@ -168,7 +174,9 @@ func (w *worker) step() (accepted int64, err error) {
 					return 0, fmt.Errorf("offsets %d to %d came without their records", a.FirstOffset, a.LastOffset)
 				}
 				named[p.Partition].AcknowledgementBatches = append(named[p.Partition].AcknowledgementBatches,
-					kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch{FirstOffset: a.FirstOffset, LastOffset: a.LastOffset, AcknowledgeTypes: []int8{shareAccept}})
+					kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch{
+						FirstOffset: a.FirstOffset, LastOffset: a.LastOffset, AcknowledgeTypes: []int8{shareAccept},
+					})
 			}
 			w.acquired[p.Partition] = append(w.acquired[p.Partition], p.AcquiredRecords...)
 		}
@@ -190,7 +198,8 @@ func (ws *Workers) checkOnce(accepted, backlog int64) error {
 		next := int64(0)
 		for _, r := range ranges {
 			if r.FirstOffset != next || r.DeliveryCount != 1 {
-				return fmt.Errorf("partition %d delivered offset %d (time %d) where %d was due", partition, r.FirstOffset, r.DeliveryCount, next)
+				return fmt.Errorf("partition %d delivered offset %d (time %d) where %d was due",
+					partition, r.FirstOffset, r.DeliveryCount, next)
 			}
 			next = r.LastOffset + 1
 		}

@@ -64,7 +64,9 @@ func setConfigs(
 
 // Delete deletes the topic. The broker may remove its files later.
 func (t Topic) Delete(ctx context.Context) error {
-	req := kmsg.DeleteTopicsRequest{Version: 5, TimeoutMillis: int32(stallTimeout.Milliseconds()), TopicNames: []string{t.Name}}
+	req := kmsg.DeleteTopicsRequest{
+		Version: 5, TimeoutMillis: int32(stallTimeout.Milliseconds()), TopicNames: []string{t.Name},
+	}
 	var resp kmsg.DeleteTopicsResponse
 	if err := callOnce(ctx, t.Addr, &req, &resp); err != nil {
 		return err

@@ -52,7 +52,13 @@ func newTransactor(c *client, topic Topic, partition int32, valueBytes int) *tra
 		client: c, batch: batch,
 		produce: kmsg.ProduceRequest{
 			Version: produceVersion, TransactionID: &id, Acks: -1, TimeoutMillis: int32(stallTimeout.Milliseconds()),
-			Topics: []kmsg.ProduceRequestTopic{{TopicID: topic.ID, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}}}},
+			Topics: []kmsg.ProduceRequestTopic{
+				{
+					TopicID: topic.ID, Partitions: []kmsg.ProduceRequestTopicPartition{
+						{Partition: partition, Records: batch},
+					},
+				},
+			},
 		},
 		end: kmsg.EndTxnRequest{Version: 5, TransactionalID: id, Commit: true},
 	}
@@ -92,7 +98,10 @@ func (ts *Transactors) Run(duration time.Duration) (*Receipt, error) {
 func (t *transactor) init(ctx context.Context) error {
 	id := t.end.TransactionalID
 	find := kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: id, CoordinatorType: 1}
-	req := kmsg.InitProducerIDRequest{Version: 5, TransactionalID: &id, TransactionTimeoutMillis: int32(stallTimeout.Milliseconds()), ProducerID: -1, ProducerEpoch: -1}
+	req := kmsg.InitProducerIDRequest{
+		Version: 5, TransactionalID: &id, TransactionTimeoutMillis: int32(stallTimeout.Milliseconds()), ProducerID: -1,
+		ProducerEpoch: -1,
+	}
 	for deadline := time.Now().Add(stallTimeout); ; {
 		var resp kmsg.InitProducerIDResponse
 		if err := t.call(&find, new(kmsg.FindCoordinatorResponse)); err != nil {

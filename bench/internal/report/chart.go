@@ -16,10 +16,12 @@ type panel struct {
 // The chart has rates on the left and costs on the right.
 var (
 	ratePanels = []panel{
-		{SmallRate, "Small requests"}, {WideRate, "1,000 partitions"}, {BulkRate, "Bulk writes"}, {ColdRate, "Replay from disk"},
+		{SmallRate, "Small requests"}, {WideRate, "1,000 partitions"}, {BulkRate, "Bulk writes"},
+		{ColdRate, "Replay from disk"},
 	}
 	costPanels = []panel{
-		{SmallCPU, "CPU per small request"}, {PacedP99, "Producer to consumer, p99"}, {PeakMemory, "Peak memory"}, {StartKilled, "Restart after kill -9"},
+		{SmallCPU, "CPU per small request"}, {PacedP99, "Producer to consumer, p99"}, {PeakMemory, "Peak memory"},
+		{StartKilled, "Restart after kill -9"},
 	}
 	charted = []Contender{Skerry, Kafka, KafkaFsync}
 )
@@ -59,14 +61,18 @@ func (r *Results) chart() string {
 	height := panelsTop + panelHeight*max(len(rates), len(costs)) + 22
 
 	var b strings.Builder
-	fmt.Fprintf(&b, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img">`+"\n", chartWidth, height)
+	fmt.Fprintf(&b,
+		`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img">`+"\n",
+		chartWidth, height)
 	fmt.Fprintf(&b, "<title>%s</title>\n%s", title, chartStyle)
 	fmt.Fprintf(&b, `<rect class="card" x=".5" y=".5" width="%d" height="%d" rx="10"/>`+"\n", chartWidth-1, height-1)
 	writeText(&b, margin, 42, "title", title)
-	writeText(&b, margin, 64, "muted", "Skerry and Kafka with fsync acknowledge a write once it is on disk. Kafka as it ships does not wait for the disk.")
+	writeText(&b, margin, 64, "muted", "Skerry and Kafka with fsync acknowledge a write once it is on disk. "+
+		"Kafka as it ships does not wait for the disk.")
 	r.writeColumn(&b, margin, "HIGHER IS BETTER", rates)
 	r.writeColumn(&b, 2*margin+columnWidth, "LOWER IS BETTER", costs)
-	writeText(&b, margin, height-18, "muted small", fmt.Sprintf("Median and range of %s, on %s.", r.rounds(), r.Machine))
+	writeText(&b, margin, height-18, "muted small",
+		fmt.Sprintf("Median and range of %s, on %s.", r.rounds(), r.Machine))
 	b.WriteString("</svg>\n")
 	return b.String()
 }
@@ -94,7 +100,8 @@ func (r *Results) writeColumn(b *strings.Builder, x int, heading string, panels 
 }
 
 func (r *Results) writePanel(b *strings.Builder, x, y int, p panel) {
-	fmt.Fprintf(b, `<text class="strong" x="%d" y="%d">%s<tspan class="muted" dx="8">%s</tspan></text>`+"\n", x, y+4, p.title, rows[p.figure].unit)
+	fmt.Fprintf(b, `<text class="strong" x="%d" y="%d">%s<tspan class="muted" dx="8">%s</tspan></text>`+"\n", x, y+4,
+		p.title, rows[p.figure].unit)
 	scale, left := barsWidth/r.highest(p.figure), float64(x+nameWidth)
 	y += 14
 	for _, c := range charted {
@@ -107,9 +114,11 @@ func (r *Results) writePanel(b *strings.Builder, x, y int, p panel) {
 			class = "strong"
 		}
 		writeText(b, x, y+barHeight-3, class, titles[c])
-		fmt.Fprintf(b, `<rect class="%s" x="%.0f" y="%d" width="%.1f" height="%d" rx="2"/>`+"\n", c, left, y, max(s.middle*scale, 2), barHeight)
+		fmt.Fprintf(b, `<rect class="%s" x="%.0f" y="%d" width="%.1f" height="%d" rx="2"/>`+"\n", c, left, y,
+			max(s.middle*scale, 2), barHeight)
 		if width := (s.high - s.low) * scale; width >= 3 {
-			fmt.Fprintf(b, `<path class="range" d="M%.1f %dv6m0-3h%.1fm0-3v6"/>`+"\n", left+s.low*scale, y+barHeight/2-3, width)
+			fmt.Fprintf(b, `<path class="range" d="M%.1f %dv6m0-3h%.1fm0-3v6"/>`+"\n", left+s.low*scale,
+				y+barHeight/2-3, width)
 		}
 		writeText(b, int(left+s.high*scale)+8, y+barHeight-3, class, Number(s.middle))
 		y += barPitch

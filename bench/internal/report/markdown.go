@@ -53,9 +53,11 @@ func (r *Results) targetTable() table {
 			needs = string(target.test) + " " + Number(target.bound) + suffix
 		}
 		row := rows[target.figure]
-		t.rows = append(t.rows, []string{row.scenario, row.label, target.goal, needs, measured.format(suffix), string(verdict)})
+		t.rows = append(t.rows,
+			[]string{row.scenario, row.label, target.goal, needs, measured.format(suffix), string(verdict)})
 	}
-	t.caption = fmt.Sprintf("%d met, %d missed, %d not measured. A ratio is Skerry's figure divided by the one that the target names.",
+	t.caption = fmt.Sprintf(
+		"%d met, %d missed, %d not measured. A ratio is Skerry's figure divided by the one that the target names.",
 		count[met], count[missed], count[unmeasured])
 	return t
 }
@@ -116,7 +118,8 @@ func (t table) write(b *strings.Builder, title string) {
 		fmt.Fprintf(b, "%s\n\n", t.caption)
 	}
 	fmt.Fprintf(b, "| %s |\n", strings.Join(t.header, " | "))
-	fmt.Fprintf(b, "|%s%s\n", strings.Repeat("---|", t.textColumns), strings.Repeat("--:|", len(t.header)-t.textColumns))
+	fmt.Fprintf(b, "|%s%s\n",
+		strings.Repeat("---|", t.textColumns), strings.Repeat("--:|", len(t.header)-t.textColumns))
 	for _, cells := range t.rows {
 		fmt.Fprintf(b, "| %s |\n", strings.Join(cells, " | "))
 	}

@@ -49,7 +49,9 @@ func TestNumber(t *testing.T) {
 
 func example() *Results {
 	return &Results{Machine: "2 cores <of a kind>", Rounds: 3, Figures: map[Figure]map[Contender]Samples{
-		SmallRate:           {Skerry: {90, 100, 120}, SkerrySyscall: {45, 50, 60}, Kafka: {50, 50, 40}, KafkaFsync: {10, 10, 10}},
+		SmallRate: {
+			Skerry: {90, 100, 120}, SkerrySyscall: {45, 50, 60}, Kafka: {50, 50, 40}, KafkaFsync: {10, 10, 10},
+		},
 		SmallCPU:            {Skerry: {10}, Kafka: {30}},
 		BulkRate:            {Skerry: {899.9}, Fio: {1000}},
 		BulkWritten:         {Skerry: {1.2}},
@@ -119,7 +121,8 @@ func TestChartDrawsBarsToScale(t *testing.T) {
 	if len(svg.Rects) != 9 { // the card, and a bar for each median in four panels
 		t.Fatalf("got %+v", svg.Rects)
 	}
-	if skerry, kafka := svg.Rects[1], svg.Rects[2]; skerry.Class != "skerry" || math.Abs(skerry.Width/kafka.Width-2) > 0.01 {
+	skerry, kafka := svg.Rects[1], svg.Rects[2]
+	if skerry.Class != "skerry" || math.Abs(skerry.Width/kafka.Width-2) > 0.01 {
 		t.Errorf("got %+v and %+v, want Skerry's twice as long", skerry, kafka)
 	}
 }

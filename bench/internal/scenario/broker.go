@@ -58,12 +58,13 @@ func (b *bench) launch(ctx context.Context, c report.Contender, extra ...setting
 	}
 	br := &broker{owner: c, dir: dir}
 	if c == report.Kafka {
-		br.Broker, err = launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Production: true, Listeners: b.listenersFor(c, dir), Properties: map[string]string{
-			"ssl.cipher.suites": tlsCipher,
-			// By default a deleted topic's files go a minute later, in another broker's trial.
-			"log.segment.delete.delay.ms": "500",
-			"log.initial.task.delay.ms":   "0",
-		}})
+		br.Broker, err = launch.Kafka(ctx, launch.KafkaOptions{Dir: dir, Production: true,
+			Listeners: b.listenersFor(c, dir), Properties: map[string]string{
+				"ssl.cipher.suites": tlsCipher,
+				// By default a deleted topic's files go a minute later, in another broker's trial.
+				"log.segment.delete.delay.ms": "500",
+				"log.initial.task.delay.ms":   "0",
+			}})
 	} else {
 		br.Broker, err = b.launchSkerry(ctx, c, dir, extra...)
 	}
@@ -75,7 +76,9 @@ func (b *bench) launch(ctx context.Context, c report.Contender, extra ...setting
 	return br, nil
 }
 
-func (b *bench) launchSkerry(ctx context.Context, c report.Contender, dir string, extra ...setting) (*launch.Broker, error) {
+func (b *bench) launchSkerry(
+	ctx context.Context, c report.Contender, dir string, extra ...setting,
+) (*launch.Broker, error) {
 	if c == report.SkerrySyscall {
 		extra = append(extra, setting{"storage", "io", "syscall"})
 	}

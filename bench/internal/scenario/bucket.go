@@ -88,7 +88,8 @@ func (b *bench) bucketReplay(ctx context.Context) error {
 }
 
 func (b *bench) tieredConfig(endpoint, uploadInterval string) string {
-	return fmt.Sprintf("%s\n[tiering]\nendpoint = %q\nbucket = %q\nupload_interval = %q\n", b.Config, endpoint, bucketName, uploadInterval)
+	return fmt.Sprintf("%s\n[tiering]\nendpoint = %q\nbucket = %q\nupload_interval = %q\n",
+		b.Config, endpoint, bucketName, uploadInterval)
 }
 
 // fillBucket writes a third of what Bulk does, with a partition for each reader.
@@ -96,7 +97,8 @@ func (b *bench) fillBucket(ctx context.Context, s *tieredBroker) error {
 	b.logf("filling the bucket")
 	shape := bulkShape
 	shape.Partitions = load.Readers
-	topic, err := load.CreateTopic(ctx, s.Addr, "archive", shape.Partitions, map[string]string{"local.retention.ms": "2000"})
+	topic, err := load.CreateTopic(ctx, s.Addr, "archive", shape.Partitions,
+		map[string]string{"local.retention.ms": "2000"})
 	if err != nil {
 		return err
 	}
@@ -117,14 +119,16 @@ func (b *bench) fillBucket(ctx context.Context, s *tieredBroker) error {
 	if len(s.objects) == 0 {
 		return errors.New("the bucket holds no large object")
 	}
-	b.note("The bucket is MinIO on the same machine, with %s in %d objects.", humanize.Bytes(uint64(s.archive.Bytes)), len(s.objects))
+	b.note("The bucket is MinIO on the same machine, with %s in %d objects.",
+		humanize.Bytes(uint64(s.archive.Bytes)), len(s.objects))
 	return nil
 }
 
 // runBucket downloads the archive's objects from an endpoint, and has Skerry replay them from the same one.
 func (t *trial) runBucket(ctx context.Context, s *tieredBroker, endpoint string, download, replay report.Figure) error {
 	// The restart also empties Skerry's cache.
-	if err := os.WriteFile(filepath.Join(s.dir, "broker.toml"), []byte(t.tieredConfig(endpoint, "5m")), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(s.dir, "broker.toml"), []byte(t.tieredConfig(endpoint, "5m")),
+		0o600); err != nil {
 		return err
 	}
 	if err := s.Restart(ctx); err != nil {

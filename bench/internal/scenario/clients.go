@@ -77,13 +77,16 @@ func (t *trial) runConsumer(ctx context.Context, topic load.Topic, records int64
 }
 
 // runTool runs one of Kafka's tools with the JVM flags of its shell script.
-func (t *trial) runTool(ctx context.Context, f report.Figure, class string, topic load.Topic, records int64, args ...string) (string, error) {
+func (t *trial) runTool(
+	ctx context.Context, f report.Figure, class string, topic load.Topic, records int64, args ...string,
+) (string, error) {
 	classPath, err := launch.KafkaClassPath(ctx)
 	if err != nil {
 		return "", err
 	}
 	cmd := launch.Command(ctx, launch.JDKTool("java"), slices.Concat([]string{
-		"-Xmx512M", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35", "-XX:MaxInlineLevel=15",
+		"-Xmx512M", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
+		"-XX:MaxInlineLevel=15",
 		"-cp", classPath, "org.apache.kafka.tools." + class,
 		"--bootstrap-server", topic.Addr, "--topic", topic.Name, "--num-records", strconv.FormatInt(records, 10),
 	}, args)...)

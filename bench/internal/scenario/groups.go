@@ -11,7 +11,9 @@ import (
 const fewGroups = 500
 
 // backlogShape fills the groups' topic, so that a scrape has lags to work out.
-var backlogShape = load.Shape{Connections: 1, InFlight: 5, Partitions: 8, BatchesPerRequest: 8, RecordsPerBatch: 10, ValueBytes: 200}
+var backlogShape = load.Shape{
+	Connections: 1, InFlight: 5, Partitions: 8, BatchesPerRequest: 8, RecordsPerBatch: 10, ValueBytes: 200,
+}
 
 // A groupBroker is a broker that serves a certain number of groups.
 type groupBroker struct {
@@ -29,7 +31,10 @@ func (b *bench) manyGroups(ctx context.Context) error {
 	}
 	groupBrokers := []*groupBroker{
 		{size: fewGroups, rate: report.FewGroupsRate, idle: report.FewGroupsIdle, restart: report.FewGroupsRestart},
-		{size: 10 * fewGroups, rate: report.ManyGroupsRate, idle: report.ManyGroupsIdle, restart: report.ManyGroupsRestart, peak: report.GroupsPeak},
+		{
+			size: 10 * fewGroups, rate: report.ManyGroupsRate, idle: report.ManyGroupsIdle,
+			restart: report.ManyGroupsRestart, peak: report.GroupsPeak,
+		},
 	}
 	for _, c := range groupBrokers {
 		if err := b.startGroupBroker(ctx, c); err != nil {
@@ -49,7 +54,8 @@ func (b *bench) manyGroups(ctx context.Context) error {
 
 // startGroupBroker starts a broker, and has its groups join.
 func (b *bench) startGroupBroker(ctx context.Context, c *groupBroker) error {
-	subject, err := b.launchWithTopic(ctx, backlogShape.Partitions, setting{"kafka", "group.initial.rebalance.delay.ms", 0})
+	subject, err := b.launchWithTopic(ctx, backlogShape.Partitions,
+		setting{"kafka", "group.initial.rebalance.delay.ms", 0})
 	if err != nil {
 		return err
 	}

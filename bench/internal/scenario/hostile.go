@@ -68,7 +68,8 @@ func (b *bench) hostile(ctx context.Context) error {
 			}
 		}
 		if row.peak == report.OneKindPeak {
-			b.note("The worst kind of hostile client was %q for memory, and %q for the good client's round.", heaviest, slowestIn)
+			b.note("The worst kind of hostile client was %q for memory, and %q for the good client's round.",
+				heaviest, slowestIn)
 		}
 		b.results.Add(row.peak, report.Skerry, mebibytes(peak))
 		b.results.Add(row.wait, report.Skerry, wait.Seconds())
@@ -139,7 +140,9 @@ func (b *bench) launchForSwarm(ctx context.Context, overTLS bool) (br *broker, t
 		if err != nil {
 			return nil, target, err
 		}
-		target = swarm.Target{Addr: br.Addrs[tlsListener], TLS: &tls.Config{RootCAs: trusted.CAs, MinVersion: tls.VersionTLS13}}
+		target = swarm.Target{
+			Addr: br.Addrs[tlsListener], TLS: &tls.Config{RootCAs: trusted.CAs, MinVersion: tls.VersionTLS13},
+		}
 	}
 	return br, target, swarm.Prepare(ctx, target)
 }

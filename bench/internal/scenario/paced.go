@@ -29,7 +29,9 @@ func (b *bench) paced(ctx context.Context) error {
 }
 
 // runPaced times records for as long as during runs.
-func (t *trial) runPaced(ctx context.Context, topic load.Topic, p50, p99 report.Figure, during func(context.Context) error) error {
+func (t *trial) runPaced(
+	ctx context.Context, topic load.Topic, p50, p99 report.Figure, during func(context.Context) error,
+) error {
 	stream, err := load.OpenStream(ctx, topic)
 	if err != nil {
 		return err
@@ -84,7 +86,9 @@ func (t *trial) runFlash(ctx context.Context, commitDelay string, byDevice, byOw
 	)
 	written, counted, err := t.deviceWrites(ctx, func() (err error) {
 		spent, err = skerry.costOf(ctx, func() (err error) {
-			latencies, err = stream.Run(ctx, flashPerSecond, func(ctx context.Context) error { return load.Sleep(ctx, t.scaledDuration(1.5)) })
+			latencies, err = stream.Run(ctx, flashPerSecond, func(ctx context.Context) error {
+				return load.Sleep(ctx, t.scaledDuration(1.5))
+			})
 			return err
 		})
 		if err != nil {

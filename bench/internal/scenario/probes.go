@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// probePairs is how many short trials each setting has in a round. The machine's drift is larger than the difference.
+	// probePairs is how many short trials each setting has in a round. The machine's drift is larger than the
+	// difference.
 	probePairs = 10
 	probeTurn  = 0.15 // of the run's duration
 )

@@ -13,10 +13,18 @@ import (
 )
 
 var (
-	smallShape = load.Shape{Connections: 64, InFlight: 5, Partitions: 16, BatchesPerRequest: 1, RecordsPerBatch: 1, ValueBytes: 200}
-	wideShape  = load.Shape{Connections: 8, InFlight: 5, Partitions: 1000, BatchesPerRequest: 50, RecordsPerBatch: 1, ValueBytes: 1000}
-	oneShape   = load.Shape{Connections: 1, InFlight: 1, Partitions: 1, BatchesPerRequest: 1, RecordsPerBatch: 1, ValueBytes: 200}
-	bulkShape  = load.Shape{Connections: 4, InFlight: 5, Partitions: 16, BatchesPerRequest: 1, RecordsPerBatch: 256, ValueBytes: 1000}
+	smallShape = load.Shape{
+		Connections: 64, InFlight: 5, Partitions: 16, BatchesPerRequest: 1, RecordsPerBatch: 1, ValueBytes: 200,
+	}
+	wideShape = load.Shape{
+		Connections: 8, InFlight: 5, Partitions: 1000, BatchesPerRequest: 50, RecordsPerBatch: 1, ValueBytes: 1000,
+	}
+	oneShape = load.Shape{
+		Connections: 1, InFlight: 1, Partitions: 1, BatchesPerRequest: 1, RecordsPerBatch: 1, ValueBytes: 200,
+	}
+	bulkShape = load.Shape{
+		Connections: 4, InFlight: 5, Partitions: 16, BatchesPerRequest: 1, RecordsPerBatch: 256, ValueBytes: 1000,
+	}
 )
 
 // A timed load saturates a broker for a multiple of the run's duration.
@@ -36,7 +44,9 @@ func (b *bench) small(ctx context.Context) error {
 }
 
 func (b *bench) wide(ctx context.Context) error {
-	return b.compare(ctx, timed{shape: wideShape, multiple: 2, rate: report.WideRate, cpu: report.WideCPU, checkpoints: report.WideCheckpoints})
+	return b.compare(ctx, timed{
+		shape: wideShape, multiple: 2, rate: report.WideRate, cpu: report.WideCPU, checkpoints: report.WideCheckpoints,
+	})
 }
 
 func (b *bench) oneAtATime(ctx context.Context) error {
@@ -65,7 +75,8 @@ func (t *trial) runTimed(ctx context.Context, topic load.Topic, l timed) error {
 	if t.round == 0 { // no counted trial should have to make a partition's files
 		sweep := l.shape
 		sweep.Connections = 1
-		if _, err := fill(ctx, topic, sweep, load.Limit{Requests: int64(sweep.Partitions / sweep.BatchesPerRequest)}); err != nil {
+		_, err := fill(ctx, topic, sweep, load.Limit{Requests: int64(sweep.Partitions / sweep.BatchesPerRequest)})
+		if err != nil {
 			return err
 		}
 	}
@@ -84,7 +95,9 @@ func (t *trial) runTimed(ctx context.Context, topic load.Topic, l timed) error {
 }
 
 // saturate measures a load, without the time to connect.
-func (t *trial) saturate(ctx context.Context, f report.Figure, topic load.Topic, shape load.Shape, limit load.Limit) (*load.Receipt, cost, error) {
+func (t *trial) saturate(
+	ctx context.Context, f report.Figure, topic load.Topic, shape load.Shape, limit load.Limit,
+) (*load.Receipt, cost, error) {
 	generator, err := load.Connect(topic, shape)
 	if err != nil {
 		return nil, cost{}, err
@@ -154,7 +167,8 @@ func (t *trial) runBulk(ctx context.Context) error {
 		spent   cost
 	)
 	written, counted, err := t.deviceWrites(ctx, func() (err error) {
-		receipt, spent, err = t.saturate(ctx, report.BulkRate, topic, bulkShape, load.Limit{Bytes: int64(float64(t.BulkBytes) * t.scale)})
+		receipt, spent, err = t.saturate(ctx, report.BulkRate, topic, bulkShape,
+			load.Limit{Bytes: int64(float64(t.BulkBytes) * t.scale)})
 		return err
 	})
 	if err != nil {

@@ -238,7 +238,9 @@ func (b *bench) close() {
 
 // selected keeps those of the given contenders that are in this run.
 func (b *bench) selected(contenders ...report.Contender) []report.Contender {
-	return slices.DeleteFunc(slices.Clone(contenders), func(c report.Contender) bool { return !slices.Contains(b.Contenders, c) })
+	return slices.DeleteFunc(slices.Clone(contenders), func(c report.Contender) bool {
+		return !slices.Contains(b.Contenders, c)
+	})
 }
 
 func (b *bench) note(format string, args ...any) {

@@ -16,7 +16,9 @@ const (
 	shareWarmUp = 7
 )
 
-var shareShape = load.Shape{Connections: 1, InFlight: 5, Partitions: 1, BatchesPerRequest: 1, RecordsPerBatch: 50, ValueBytes: 200}
+var shareShape = load.Shape{
+	Connections: 1, InFlight: 5, Partitions: 1, BatchesPerRequest: 1, RecordsPerBatch: 50, ValueBytes: 200,
+}
 
 // shareGroup has many members work off the backlog of one partition, for at most the run's duration.
 func (b *bench) shareGroup(ctx context.Context) error {
@@ -30,7 +32,8 @@ func (b *bench) shareGroup(ctx context.Context) error {
 			return err
 		}
 		defer workers.Close()
-		batches := 1 + int64(min(t.scaledDuration(1), t.Duration).Seconds()*shareBacklogRate)/int64(shareShape.RecordsPerBatch)
+		batches := 1 + int64(min(t.scaledDuration(1), t.Duration).
+			Seconds()*shareBacklogRate)/int64(shareShape.RecordsPerBatch)
 		backlog, err := fill(ctx, topic, shareShape, load.Limit{Requests: batches})
 		if err != nil {
 			return err

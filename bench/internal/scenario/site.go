@@ -49,7 +49,9 @@ func newSite(b *bench, c growthCase, id report.GrowthRun) *site {
 	if id.Tenfold {
 		size *= 10
 	}
-	return &site{bench: b, load: c, id: id, size: size, figures: map[report.Quantity]float64{report.Size: float64(size)}}
+	return &site{
+		bench: b, load: c, id: id, size: size, figures: map[report.Quantity]float64{report.Size: float64(size)},
+	}
 }
 
 // run counts a kill by the cgroup as a figure, and not as a failure.

@@ -66,7 +66,8 @@ func (t *trial) runTLS(ctx context.Context, topic load.Topic) error {
 	if err := host.Preload(t.broker.DataDir); err != nil {
 		return err
 	}
-	if spent, err = t.measure(ctx, report.TLSFetchCPU, t.Duration, func() error { return receipt.ReadBack(ctx) }); err != nil {
+	spent, err = t.measure(ctx, report.TLSFetchCPU, t.Duration, func() error { return receipt.ReadBack(ctx) })
+	if err != nil {
 		return err
 	}
 	t.record(report.TLSFetchCPU, secondsPerGB(spent.cpu, receipt.Bytes))

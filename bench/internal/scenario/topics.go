@@ -35,7 +35,9 @@ func (b *bench) newTopic(ctx context.Context, br *broker, c report.Contender, pa
 }
 
 // newTopics makes a topic for each contender that is a broker.
-func (b *bench) newTopics(ctx context.Context, contenders []report.Contender, partitions int) (map[report.Contender]load.Topic, error) {
+func (b *bench) newTopics(
+	ctx context.Context, contenders []report.Contender, partitions int,
+) (map[report.Contender]load.Topic, error) {
 	topics := map[report.Contender]load.Topic{}
 	for _, c := range contenders {
 		if br := b.broker(c); br != nil {
@@ -78,7 +80,8 @@ func (b *bench) deleteTopics(ctx context.Context) error {
 	for br, folders := range remaining {
 		for !b.SkipWarmUp && countFolders(br.DataDir) > folders {
 			if time.Now().After(deadline) {
-				b.note("In scenario %s, %s still had a topic's files %s after its deletion.", b.scenario, br.owner, removalLimit)
+				b.note("In scenario %s, %s still had a topic's files %s after its deletion.",
+					b.scenario, br.owner, removalLimit)
 				break
 			}
 			if err := load.Sleep(ctx, 100*time.Millisecond); err != nil {

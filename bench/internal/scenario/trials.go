@@ -46,7 +46,9 @@ const (
 )
 
 // runTrials gives every contender one trial in each round. Each round starts with a different contender.
-func (b *bench) runTrials(ctx context.Context, contenders []report.Contender, r warmUpShare, runLoad func(*trial) error) error {
+func (b *bench) runTrials(
+	ctx context.Context, contenders []report.Contender, r warmUpShare, runLoad func(*trial) error,
+) error {
 	for _, c := range contenders {
 		if b.broker(c) == nil || r == noWarmUp || b.SkipWarmUp {
 			continue
@@ -125,12 +127,16 @@ func (t *trial) measure(ctx context.Context, f report.Figure, expected time.Dura
 	if err == nil {
 		err = profileErr
 	}
-	if cpu, writes := after.cpu-before.cpu, after.writes-before.writes; cpu > max(spent.elapsed, time.Second)/20 || writes > strayWrites {
-		t.progress = append(t.progress, fmt.Sprintf("DISTURBED: idle brokers took %s of CPU and made %d writes", cpu.Round(time.Millisecond), writes))
+	cpu, writes := after.cpu-before.cpu, after.writes-before.writes
+	if cpu > max(spent.elapsed, time.Second)/20 || writes > strayWrites {
+		t.progress = append(t.progress, fmt.Sprintf("DISTURBED: idle brokers took %s of CPU and made %d writes",
+			cpu.Round(time.Millisecond), writes))
 	}
 	if s := spent.storage; s.Commits > 0 {
-		t.progress = append(t.progress, fmt.Sprintf("[%d commits, %d writes, %d durable, %d syncs, %d checkpoints, %s MB]",
-			s.Commits, s.Writes, s.DurableWrites, s.Syncs, s.Checkpoints, report.Number(float64(s.BytesWritten)/1e6)))
+		t.progress = append(t.progress,
+			fmt.Sprintf("[%d commits, %d writes, %d durable, %d syncs, %d checkpoints, %s MB]",
+				s.Commits, s.Writes, s.DurableWrites, s.Syncs, s.Checkpoints,
+				report.Number(float64(s.BytesWritten)/1e6)))
 	}
 	return spent, err
 }

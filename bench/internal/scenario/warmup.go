@@ -64,5 +64,6 @@ func isLevel(rates report.Samples) bool {
 		return false
 	}
 	earlier, latest := rates[len(rates)-2*levelSteps:][:levelSteps], rates[len(rates)-levelSteps:]
-	return latest.Median() <= levelRise*earlier.Median() && latest[levelSteps-1] <= levelRise*slices.Max(rates[:len(rates)-1])
+	return latest.Median() <= levelRise*earlier.Median() &&
+		latest[levelSteps-1] <= levelRise*slices.Max(rates[:len(rates)-1])
 }

@@ -174,7 +174,8 @@ func (s *scenario) describeTopic() {
 }
 
 func (s *scenario) editOffsets() {
-	must(s.admin.AlterConsumerGroupOffsets(s.name, map[string]map[int32]sarama.OffsetAndMetadata{s.name: {0: {Offset: 20}}}, nil))
+	must(s.admin.AlterConsumerGroupOffsets(s.name,
+		map[string]map[int32]sarama.OffsetAndMetadata{s.name: {0: {Offset: 20}}}, nil))
 	s.printOffsets("reset")
 	check(s.admin.DeleteConsumerGroupOffset(s.name, s.name, 0))
 	s.printOffsets("kept")

@@ -45,7 +45,8 @@ func NewLoader() (*Loader, error) {
 	if l.spec, err = loadC(); err != nil {
 		return nil, err
 	}
-	return l, errors.Join(l.spec.Variables[cVarBroker].Set(pid), l.spec.Variables[cVarPageBytes].Set(uint64(os.Getpagesize())))
+	return l, errors.Join(l.spec.Variables[cVarBroker].Set(pid),
+		l.spec.Variables[cVarPageBytes].Set(uint64(os.Getpagesize())))
 }
 
 // hostPID has the kernel run a program that returns the caller's process id as
@@ -72,7 +73,9 @@ type probe struct {
 // have names that start with its prefix. sets gives the contents of maps.
 func (l *Loader) load(prefix string, hooks []hook, sets map[string][]device.Number) (p probe, err error) {
 	spec := l.spec.Copy()
-	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return !strings.HasPrefix(name, prefix) })
+	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool {
+		return !strings.HasPrefix(name, prefix)
+	})
 	maps.DeleteFunc(spec.Maps, func(name string, _ *ebpf.MapSpec) bool {
 		return !strings.HasPrefix(name, prefix) && !strings.HasPrefix(name, ".")
 	})

@@ -83,14 +83,16 @@ func (a ACL) Covers(name string) bool {
 }
 
 func (a ACL) String() string {
-	return fmt.Sprintf("%s %q from %q to %s %s %s %q", a.Permission, a.Principal, a.Host, a.Operation, a.Pattern, a.Resource, a.Name)
+	return fmt.Sprintf("%s %q from %q to %s %s %s %q",
+		a.Permission, a.Principal, a.Host, a.Operation, a.Pattern, a.Resource, a.Name)
 }
 
 // Compare orders entries by resource, then by principal.
 func Compare(a, b ACL) int {
 	return cmp.Or(
 		cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Pattern, b.Pattern),
-		cmp.Compare(a.Principal, b.Principal), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Permission, b.Permission), cmp.Compare(a.Operation, b.Operation),
+		cmp.Compare(a.Principal, b.Principal), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Permission, b.Permission),
+		cmp.Compare(a.Operation, b.Operation),
 	)
 }
 
@@ -105,7 +107,8 @@ type Filter struct {
 
 // Check refuses a filter with a code that Kafka does not define.
 func (f Filter) Check() error {
-	if !resources.has(f.Resource) || !patterns.has(f.Pattern) || !operations.has(f.Operation) || !permissions.has(f.Permission) {
+	if !resources.has(f.Resource) || !patterns.has(f.Pattern) || !operations.has(f.Operation) ||
+		!permissions.has(f.Permission) {
 		return errors.New("the filter has an unknown resource type, pattern type, operation or permission")
 	}
 	return nil

@@ -16,7 +16,8 @@ func entryOf(t *testing.T, text string) (a ACL) {
 		a.Pattern = Prefixed
 	}
 	for _, err := range []error{
-		a.Permission.UnmarshalText([]byte(words[0])), a.Operation.UnmarshalText([]byte(words[3])), a.Resource.UnmarshalText([]byte(words[4])), a.Check(),
+		a.Permission.UnmarshalText([]byte(words[0])), a.Operation.UnmarshalText([]byte(words[3])),
+		a.Resource.UnmarshalText([]byte(words[4])), a.Check(),
 	} {
 		if err != nil {
 			t.Fatal(err)
@@ -72,7 +73,8 @@ func TestDecisions(t *testing.T) {
 	} {
 		p, right := policyOf(t, test.options, test.acls), Right{test.op, Topic}
 		var got bool
-		if allocs := testing.AllocsPerRun(1, func() { got = p.Allows(alice, right, "logs") }); got != test.want || allocs > 0 {
+		allocs := testing.AllocsPerRun(1, func() { got = p.Allows(alice, right, "logs") })
+		if got != test.want || allocs > 0 {
 			t.Errorf("%s with %+v: to %s is %v, with %v allocations", test.acls, test.options, test.op, got, allocs)
 		}
 	}

@@ -88,8 +88,10 @@ func (s Spec) Expand() (entries []ACL, err error) {
 		}
 		for _, host := range s.Hosts {
 			for _, t := range s.Targets {
-				entries = appendOperations(entries, ACL{t.Resource, t.Pattern, t.Name, principal, host, 0, Allow}, s.Allow)
-				entries = appendOperations(entries, ACL{t.Resource, t.Pattern, t.Name, principal, host, 0, Deny}, s.Deny)
+				entries = appendOperations(entries,
+					ACL{t.Resource, t.Pattern, t.Name, principal, host, 0, Allow}, s.Allow)
+				entries = appendOperations(entries,
+					ACL{t.Resource, t.Pattern, t.Name, principal, host, 0, Deny}, s.Deny)
 			}
 		}
 	}
@@ -127,7 +129,8 @@ func (s Spec) check() error {
 	}
 	for _, host := range s.Hosts {
 		if host != Wildcard && !parseHosts(host).IsValid() {
-			return fmt.Errorf(`the host %q is not an IP address, a range such as 10.0.0.0/24, or "*"; names are not looked up`, host)
+			return fmt.Errorf(
+				`the host %q is not an IP address, a range such as 10.0.0.0/24, or "*"; names are not looked up`, host)
 		}
 	}
 	for _, op := range ops {
@@ -147,14 +150,16 @@ func (s Spec) check() error {
 }
 
 func (t Target) inapplicable(op Operation) error {
-	return fmt.Errorf("%s means nothing for a %s, whose operations are %s", op, t.Resource, strings.Trim(fmt.Sprint(t.Resource.Operations()), "[]"))
+	return fmt.Errorf("%s means nothing for a %s, whose operations are %s",
+		op, t.Resource, strings.Trim(fmt.Sprint(t.Resource.Operations()), "[]"))
 }
 
 func (t Target) checkName() error {
 	switch {
 	case t.Name == Wildcard && t.Pattern == Literal:
 	case strings.HasSuffix(t.Name, Wildcard) || t.Resource == Topic && strings.Contains(t.Name, Wildcard):
-		return fmt.Errorf(`in the %s %q, * would stand for itself; give a prefix without it, or the name "*" for all`, t.Kind(), t.Name)
+		return fmt.Errorf(`in the %s %q, * would stand for itself; give a prefix without it, or the name "*" for all`,
+			t.Kind(), t.Name)
 	case t.Resource == Topic && strings.ContainsAny(t.Name, ", \t\r\n"):
 		return fmt.Errorf("no topic has a comma or a space, as %q does; give each name on its own", t.Name)
 	}

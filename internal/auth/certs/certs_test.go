@@ -18,8 +18,11 @@ import (
 // The expected names are those of Java's X500Principal.getName, which Kafka uses.
 func TestSubjectsAreWrittenAsKafkaWritesThem(t *testing.T) {
 	type name = pkix.AttributeTypeAndValue
-	cn, org, unit := asn1.ObjectIdentifier{2, 5, 4, 3}, asn1.ObjectIdentifier{2, 5, 4, 10}, asn1.ObjectIdentifier{2, 5, 4, 11}
-	domain, email := asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 25}, asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 9, 1}
+	cn := asn1.ObjectIdentifier{2, 5, 4, 3}
+	org := asn1.ObjectIdentifier{2, 5, 4, 10}
+	unit := asn1.ObjectIdentifier{2, 5, 4, 11}
+	domain := asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 25}
+	email := asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 9, 1}
 	ascii := func(text string) asn1.RawValue { return asn1.RawValue{Tag: asn1.TagIA5String, Bytes: []byte(text)} }
 	for want, subject := range map[string]pkix.RDNSequence{
 		`CN=pump-4,O=Acme`:                 {{name{Type: org, Value: "Acme"}}, {name{Type: cn, Value: "pump-4"}}},
@@ -62,12 +65,24 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{CA: save("\ufeff" + read(good.CA) + "\ufeff" + read(other.Cert))}:                                   "",
 		{CA: save(strings.TrimSpace(read(good.CA)) + read(other.Cert))}:                                      "",
 		{CA: save(read(good.CA) + withNegativeSerial(t, read(other.Cert)))}:                                  "",
-		{Cert: save(read(good.CA) + read(good.Cert)), Key: good.Key}:                                         "wrong order: certificate 2 of 2",
-		{CA: save(read(good.CA)[:100] + read(good.CA))}:                                                      "cut short",
-		{Cert: good.Cert, Key: other.Key}:                                                                    "does not match",
-		{Cert: good.Key, Key: good.Cert}:                                                                     "no certificate in PEM form",
-		{CA: save(read(good.CA) + read(good.CA)[:100])}:                                                      "cut short",
-		{Cert: good.Cert, Key: save("-----BEGIN ENCRYPTED PRIVATE KEY-----")}:                                "passphrase",
+		{
+			Cert: save(read(good.CA) + read(good.Cert)), Key: good.Key,
+		}: "wrong order: certificate 2 of 2",
+		{
+			CA: save(read(good.CA)[:100] + read(good.CA)),
+		}: "cut short",
+		{
+			Cert: good.Cert, Key: other.Key,
+		}: "does not match",
+		{
+			Cert: good.Key, Key: good.Cert,
+		}: "no certificate in PEM form",
+		{
+			CA: save(read(good.CA) + read(good.CA)[:100]),
+		}: "cut short",
+		{
+			Cert: good.Cert, Key: save("-----BEGIN ENCRYPTED PRIVATE KEY-----"),
+		}: "passphrase",
 		{CA: "/dev/zero"}: "over 1MiB",
 	} {
 		if _, err := files.Load(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {

@@ -90,7 +90,8 @@ func (f Files) parse(text contents) (m *Material, err error) {
 
 func parsePair(cert, key []byte) (tls.Certificate, error) {
 	if bytes.Contains(key, []byte("BEGIN ENCRYPTED")) || bytes.Contains(key, []byte("Proc-Type: 4,ENCRYPTED")) {
-		return tls.Certificate{}, errors.New("it needs a passphrase; remove that with `openssl pkey`, and keep the file private")
+		return tls.Certificate{},
+			errors.New("it needs a passphrase; remove that with `openssl pkey`, and keep the file private")
 	}
 	return tls.X509KeyPair(cert, key)
 }
@@ -117,7 +118,8 @@ func parseCertificates(text string) (found []*x509.Certificate, err error) {
 	}
 	switch begun := bytes.Count([]byte(text), []byte("-----BEGIN CERTIFICATE-----")); {
 	case begun == 0:
-		return nil, errors.New("there is no certificate in PEM form; convert DER, JKS or PKCS #12 with openssl or keytool")
+		return nil, errors.New(
+			"there is no certificate in PEM form; convert DER, JKS or PKCS #12 with openssl or keytool")
 	case begun != len(found):
 		return nil, errors.New("a certificate is cut short or has been changed")
 	}

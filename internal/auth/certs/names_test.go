@@ -44,7 +44,9 @@ func TestAServerIsVerifiedAsKafkasClientsDo(t *testing.T) {
 		"an address as a common name": {ca.Issue("127.0.0.1", withoutSAN), ca, "127.0.0.1", false},
 		"no host":                     {ca.Issue("g.example", withoutSAN), ca, "", false},
 		"another authority":           {foreign.Issue("h.example", withoutSAN), ca, "h.example", false},
-		"an expired one":              {ca.Issue("i.example", withoutSAN, certstest.ExpiresIn(-1e10)), ca, "i.example", false},
+		"an expired one": {
+			ca.Issue("i.example", withoutSAN, certstest.ExpiresIn(-1e10)), ca, "i.example", false,
+		},
 		"a client's":                  {ca.Issue("j.example", withoutSAN, forClients), ca, "j.example", false},
 		"a name that may not be used": {limited.Issue("k.example", withoutSAN), limited, "k.example", false},
 	} {

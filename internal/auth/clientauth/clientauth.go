@@ -69,7 +69,9 @@ func (o Options) Load() (*Credentials, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.TLS = &tls.Config{RootCAs: material.CAs, Certificates: material.Own, ServerName: o.ServerName, MinVersion: tls.VersionTLS12}
+		c.TLS = &tls.Config{
+			RootCAs: material.CAs, Certificates: material.Own, ServerName: o.ServerName, MinVersion: tls.VersionTLS12,
+		}
 	}
 	if o.User == "" {
 		return c, nil

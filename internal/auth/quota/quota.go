@@ -95,7 +95,8 @@ func (q *Quotas) Alter(ctx context.Context, mode catalog.Mode, by string, change
 	})
 	for i, quota := range altered {
 		if quota != nil && errs[i] == nil && mode == catalog.Commit {
-			q.log.Info("quota changed", "entity", quota.String(), Keys[Produce], int64(quota.Rates[Produce]), Keys[Fetch], int64(quota.Rates[Fetch]), "by", by)
+			q.log.Info("quota changed", "entity", quota.String(), Keys[Produce], int64(quota.Rates[Produce]),
+				Keys[Fetch], int64(quota.Rates[Fetch]), "by", by)
 		}
 	}
 	return errs

@@ -37,7 +37,8 @@ func TestWhoSharesARate(t *testing.T) {
 		if delay := throttle.For("User:a", "c").Spend(start, 1500); delay != 5*time.Second {
 			t.Errorf("%v: 15 seconds' worth in a window of 10 is throttled for %v", entity, delay)
 		}
-		if got := [2]bool{throttle.For("User:a", "d").Spend(start, 1) > 0, throttle.For("User:b", "c").Spend(start, 1) > 0}; got != want {
+		got := [2]bool{throttle.For("User:a", "d").Spend(start, 1) > 0, throttle.For("User:b", "c").Spend(start, 1) > 0}
+		if got != want {
 			t.Errorf("%v: got %v; want %v", entity, got, want)
 		}
 	}

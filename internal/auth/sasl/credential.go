@@ -101,7 +101,9 @@ func FromSalted(m Mechanism, salted, salt []byte, iterations int) (Credential, e
 	if len(salted) == 0 {
 		return Credential{}, errors.New("the salted password is empty, so anybody could log in with it")
 	}
-	c := Credential{m, iterations, slices.Clone(salt), m.digest(m.mac(salted, "Client Key")), m.mac(salted, "Server Key")}
+	c := Credential{
+		m, iterations, slices.Clone(salt), m.digest(m.mac(salted, "Client Key")), m.mac(salted, "Server Key"),
+	}
 	return c, c.check()
 }
 
@@ -123,7 +125,8 @@ func (c Credential) String() string { return string(c.Mechanism) + " credential"
 // MarshalText writes the fields of RFC 5803, without its dollar signs, which shells and templates would expand.
 func (c Credential) MarshalText() ([]byte, error) {
 	encode := base64.StdEncoding.EncodeToString
-	return fmt.Appendf(nil, "%s:%d:%s:%s:%s", c.Mechanism, c.Iterations, encode(c.Salt), encode(c.storedKey), encode(c.serverKey)), nil
+	return fmt.Appendf(nil, "%s:%d:%s:%s:%s",
+		c.Mechanism, c.Iterations, encode(c.Salt), encode(c.storedKey), encode(c.serverKey)), nil
 }
 
 var credentialForm = regexp.MustCompile(`^(SCRAM-SHA-(?:256|512)):(\d{1,9}):([^:]+):([^:]+):([^:]+)$`)

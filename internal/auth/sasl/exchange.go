@@ -107,7 +107,8 @@ func (e *Exchange) first(message string) (string, error) {
 		e.credential, e.exists = e.verifier.lookup(user, e.mechanism)
 		c := e.credential
 		return scram.StoredCredentials{
-			KeyFactors: scram.KeyFactors{Salt: string(c.Salt), Iters: c.Iterations}, StoredKey: c.storedKey, ServerKey: c.serverKey,
+			KeyFactors: scram.KeyFactors{Salt: string(c.Salt), Iters: c.Iterations}, StoredKey: c.storedKey,
+			ServerKey: c.serverKey,
 		}, nil
 	})
 	if err != nil {

@@ -14,7 +14,8 @@ func FuzzExchange(f *testing.F) {
 	f.Add(false, "y,a=user,n=user,r=mine,x=y", prove("pen", "", "mineAGREED"))
 	cheap, _ := Derive(SCRAM256, "pencil", pencil.Salt, 1)
 	f.Fuzz(func(t *testing.T, plain bool, first, final string) {
-		e := NewVerifier(func(user string, _ Mechanism) (Credential, bool) { return cheap, user == "user" }).Begin(SCRAM256, "host")
+		e := NewVerifier(func(user string, _ Mechanism) (Credential, bool) { return cheap, user == "user" }).
+			Begin(SCRAM256, "host")
 		if plain {
 			e.mechanism = Plain
 		}
@@ -38,7 +39,8 @@ func FuzzCredential(f *testing.F) {
 			return
 		}
 		text, _ = first.MarshalText()
-		if err := second.UnmarshalText(text); err != nil || !bytes.Equal(first.storedKey, second.storedKey) || !bytes.Equal(first.Salt, second.Salt) {
+		err := second.UnmarshalText(text)
+		if err != nil || !bytes.Equal(first.storedKey, second.storedKey) || !bytes.Equal(first.Salt, second.Salt) {
 			t.Fatalf("%s is read back as another credential (error: %v)", text, err)
 		}
 	})

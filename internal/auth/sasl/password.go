@@ -34,7 +34,8 @@ func CheckUser(name string) error {
 
 // ReadPassword reads a password that is alone on a line.
 func ReadPassword(r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, textunicode.BOMOverride(transform.Nop)), maxPasswordBytes+3))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, textunicode.BOMOverride(transform.Nop)),
+		maxPasswordBytes+3))
 	if err != nil {
 		return "", err
 	}
@@ -48,7 +49,8 @@ func ReadPassword(r io.Reader) (string, error) {
 	case len(password) > maxPasswordBytes:
 		return "", fmt.Errorf("the password is longer than %d bytes", maxPasswordBytes)
 	case password != strings.TrimSpace(password):
-		return "", errors.New("the password begins or ends with a space, which may or may not be part of it; remove the space")
+		return "", errors.New(
+			"the password begins or ends with a space, which may or may not be part of it; remove the space")
 	}
 	return password, nil
 }

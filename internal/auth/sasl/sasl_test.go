@@ -34,13 +34,15 @@ func TestTheFinalNonceIsTheAgreedOneOrOldLibrdkafkas(t *testing.T) {
 		password, nonce string
 		want            bool
 	}{
-		{"pencil", "AGREED", true}, {"pencil", "mineAGREED", true}, {"pen", "AGREED", false}, {"pen", "mineAGREED", false},
+		{"pencil", "AGREED", true}, {"pencil", "mineAGREED", true}, {"pen", "AGREED", false},
+		{"pen", "mineAGREED", false},
 		{"pencil", "mine", false}, {"pencil", "otherAGREED", false}, {"pencil", "minemine-replayed", false},
 	} {
 		e := NewVerifier(knowsPencil).Begin(SCRAM256, "host")
 		first, _ := e.Step(t.Context(), "n,,n=user,r=mine")
 		agreed, _, _ := strings.Cut(first[len("r="):], ",")
-		answer, err := e.Step(t.Context(), prove(test.password, first, strings.Replace(test.nonce, "AGREED", agreed, 1)))
+		answer, err := e.Step(t.Context(),
+			prove(test.password, first, strings.Replace(test.nonce, "AGREED", agreed, 1)))
 		if e.Done != test.want || (err == nil) != test.want || strings.HasPrefix(answer, "v=") != test.want {
 			t.Errorf("%+v: got %q, %v", test, answer, err)
 		}
@@ -48,8 +50,13 @@ func TestTheFinalNonceIsTheAgreedOneOrOldLibrdkafkas(t *testing.T) {
 }
 
 func TestNoNonsenseLogsIn(t *testing.T) {
-	words := []string{"n,,n=user,r=mine", "n", "y", "p=tls-unique", ",", "\x00", "a=root", "n=user", "user", "r=", "c=biws", "p=", "=", "m=", "AAAA"}
-	message := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(words), 0, 8), func(parts []string) string { return strings.Join(parts, "") })
+	words := []string{
+		"n,,n=user,r=mine", "n", "y", "p=tls-unique", ",", "\x00", "a=root", "n=user", "user", "r=", "c=biws", "p=",
+		"=", "m=", "AAAA",
+	}
+	message := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(words), 0, 8), func(parts []string) string {
+		return strings.Join(parts, "")
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		e := NewVerifier(knowsPencil).Begin(rapid.SampledFrom(Mechanisms[:2]).Draw(t, "mechanism"), "host")
 		for err := error(nil); err == nil; {
@@ -102,10 +109,15 @@ func TestCredentialsAsText(t *testing.T) {
 		t.Fatal(err)
 	}
 	verifier := NewVerifier(func(string, Mechanism) (Credential, bool) { return read, true })
-	if right, wrong := verifier.CheckPassword(t.Context(), "", "", "pencil"), verifier.CheckPassword(t.Context(), "", "", "pen"); right != nil || !errors.Is(wrong, ErrWrongPassword) {
+	right := verifier.CheckPassword(t.Context(), "", "", "pencil")
+	wrong := verifier.CheckPassword(t.Context(), "", "", "pen")
+	if right != nil || !errors.Is(wrong, ErrWrongPassword) {
 		t.Errorf("the right password gave %v, and a wrong one %v", right, wrong)
 	}
-	for _, bad := range []string{"hunter2", string(text[:len(text)-4]), strings.Replace(string(text), "4096", "1", 1), strings.Replace(string(text), "256", "512", 1)} {
+	for _, bad := range []string{
+		"hunter2", string(text[:len(text)-4]), strings.Replace(string(text), "4096", "1", 1),
+		strings.Replace(string(text), "256", "512", 1),
+	} {
 		if err := new(Credential).UnmarshalText([]byte(bad)); err == nil || strings.Contains(err.Error(), bad) {
 			t.Errorf("%q: %v", bad, err)
 		}
@@ -119,9 +131,11 @@ func TestPasswordsAsPeopleSaveThem(t *testing.T) {
 	for text, want := range map[string]string{
 		"a b": "a b", "a b\n": "a b", "\ufeffa b\r\n\r\n": "a b", "\xff\xfea\x00 \x00b\x00\r\x00\n\x00": "a b",
 		"a b\n  \n": "a b", "\na b": "more than one line",
-		"": "empty", "a b \n": "ends with a space", "a\nb": "more than one line", strings.Repeat("x", 1025): "longer than",
+		"": "empty", "a b \n": "ends with a space", "a\nb": "more than one line",
+		strings.Repeat("x", 1025): "longer than",
 	} {
-		if got, err := ReadPassword(strings.NewReader(text)); got != want && (err == nil || !strings.Contains(err.Error(), want)) {
+		got, err := ReadPassword(strings.NewReader(text))
+		if got != want && (err == nil || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
 		}
 	}

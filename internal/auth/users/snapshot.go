@@ -15,7 +15,9 @@ type snapshot struct {
 }
 
 func newSnapshot(stored map[string]record, declared map[string][]sasl.Credential) *snapshot {
-	s := &snapshot{users: map[string][]sasl.Credential{}, declared: declared, models: map[sasl.Mechanism]sasl.Credential{}}
+	s := &snapshot{
+		users: map[string][]sasl.Credential{}, declared: declared, models: map[sasl.Mechanism]sasl.Credential{},
+	}
 	for name, r := range stored {
 		if name != secretName {
 			s.users[name] = r.Credentials

@@ -107,7 +107,8 @@ func (r *Registry) credentialsOf(user config.User) ([]sasl.Credential, error) {
 		// A salt that changed at each start would tell this user from a decoy.
 		salt := hmac.New(sha256.New, []byte(r.secret))
 		fmt.Fprint(salt, "declared ", m, " ", user.Name)
-		if credentials[i], err = sasl.Derive(m, password, salt.Sum(nil)[:sasl.SaltBytes], sasl.MinIterations); err != nil {
+		credentials[i], err = sasl.Derive(m, password, salt.Sum(nil)[:sasl.SaltBytes], sasl.MinIterations)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -142,10 +143,13 @@ func (r *Registry) Alter(ctx context.Context, changes []Change) []error {
 	return r.catalog.Edit(ctx, catalog.Commit, len(changes), func(d *catalog.Draft, i int) error {
 		change := changes[i]
 		if _, declared := r.current.Load().declared[change.User]; declared {
-			return protocol.Errorf(kerr.PolicyViolation, "The user is declared in the broker's configuration file; change it there.")
+			return protocol.Errorf(kerr.PolicyViolation,
+				"The user is declared in the broker's configuration file; change it there.")
 		}
 		before, _ := r.table.Get(change.User)
-		after := slices.DeleteFunc(slices.Clone(before.Credentials), func(c sasl.Credential) bool { return c.Mechanism == change.Mechanism })
+		after := slices.DeleteFunc(slices.Clone(before.Credentials), func(c sasl.Credential) bool {
+			return c.Mechanism == change.Mechanism
+		})
 		switch {
 		case change.Set != nil:
 			// PLAIN is checked against the first credential, which should be that of the latest password.

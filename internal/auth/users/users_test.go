@@ -84,12 +84,14 @@ func TestAcknowledgedChangesSurviveAPowerCut(t *testing.T) {
 func TestDecoysLookLikeMostUsers(t *testing.T) {
 	r := open(t, memdisk.New(0))
 	const javaSalt = "1q2w3e4r5t6y7u8i9o0pasdfg"
-	for _, err := range r.Alter(t.Context(), []Change{set(t, "a", "\xff\xfe", 4096), set(t, "b", javaSalt, 8192), set(t, "c", javaSalt, 8192)}) {
+	for _, err := range r.Alter(t.Context(),
+		[]Change{set(t, "a", "\xff\xfe", 4096), set(t, "b", javaSalt, 8192), set(t, "c", javaSalt, 8192)}) {
 		must(t, err)
 	}
 	for _, name := range []string{"nobody", secretName} {
 		decoy, exists := r.Lookup(name, sasl.SCRAM256)
-		if exists || decoy.Iterations != 8192 || len(decoy.Salt) != len(javaSalt) || len(bytes.Trim(decoy.Salt, "0123456789abcdefghijklmnopqrstuvwxyz")) > 0 {
+		if exists || decoy.Iterations != 8192 || len(decoy.Salt) != len(javaSalt) ||
+			len(bytes.Trim(decoy.Salt, "0123456789abcdefghijklmnopqrstuvwxyz")) > 0 {
 			t.Errorf("%q exists: %v, with %d iterations and the salt %q", name, exists, decoy.Iterations, decoy.Salt)
 		}
 	}

@@ -72,7 +72,8 @@ var (
 	ErrDenied    = errors.New("access denied")
 	ErrNoBucket  = errors.New("no such bucket")
 	ErrClockSkew = errors.New("this box's clock is wrong")
-	ErrNoFencing = errors.New("the server ignores If-None-Match, so two boxes could overwrite each other's data; use one that has conditional writes")
+	ErrNoFencing = errors.New("the server ignores If-None-Match, so two boxes could overwrite each other's data; " +
+		"use one that has conditional writes")
 )
 
 // CheckFencing returns ErrNoFencing if a conditional write can replace an object.

@@ -30,7 +30,8 @@ func Drop(capabilities ...int) error {
 	if kept == held {
 		return nil
 	}
-	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&kept[0])), 0)
+	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)),
+		uintptr(unsafe.Pointer(&kept[0])), 0)
 	if errno != 0 {
 		return fmt.Errorf("capset on every thread: %w", errno)
 	}

@@ -139,7 +139,8 @@ func (c *Clock) observe() {
 		c.wasUnset = c.wall < earliest
 		c.distrust(stamp, jump)
 		c.changes++
-		c.log.Warn("the clock jumped; the jump does not count towards retention or expiry", "from", date(expected), "to", date(stamp))
+		c.log.Warn("the clock jumped; the jump does not count towards retention or expiry", "from", date(expected),
+			"to", date(stamp))
 	}
 	c.wall, c.stamp, c.uptime = wall, stamp, uptime
 	if wall >= earliest && c.steady() >= c.trustedFrom {

@@ -107,7 +107,9 @@ func TestBoots(t *testing.T) {
 		b.wantAge(fresh, time.Hour)
 		b.wantDoubt("")
 	})
-	for name, shows := range map[string]time.Time{"in 1970": unset, "where it stopped": today.Add(2 * time.Hour), "decades ahead": future} {
+	for name, shows := range map[string]time.Time{
+		"in 1970": unset, "where it stopped": today.Add(2 * time.Hour), "decades ahead": future,
+	} {
 		onBox(t, name+", until NTP says that a month has passed", today, func(b *box) {
 			old := b.Now()
 			b.run(2 * time.Hour)

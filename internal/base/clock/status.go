@@ -61,9 +61,11 @@ func (c *Clock) logDoubt() {
 	c.logged = s.Doubt
 	switch s.Doubt {
 	case Unset:
-		c.log.Warn("the clock is not set; until it is, "+meanwhile+", and producers' timestamps are not checked", "shows", date(c.wall))
+		c.log.Warn("the clock is not set; until it is, "+meanwhile+", and producers' timestamps are not checked",
+			"shows", date(c.wall))
 	case Jumped:
-		c.log.Warn("the clock is distrusted after a jump; "+meanwhile, "shows", date(c.wall), "jump", s.Jump.Round(time.Second), "for", s.TrustedIn.Round(time.Second))
+		c.log.Warn("the clock is distrusted after a jump; "+meanwhile, "shows", date(c.wall), "jump",
+			s.Jump.Round(time.Second), "for", s.TrustedIn.Round(time.Second))
 	case Stopped:
 		c.log.Info("the clock says that the broker was stopped for long; until it has held steady, "+meanwhile,
 			"stopped", s.Uncounted.Round(time.Second), "for", s.TrustedIn.Round(time.Second))

@@ -34,7 +34,8 @@ func Govern(ctx context.Context, plan Plan, yieldTails func(bytes int64)) {
 	}
 }
 
-// keptTails is what the tails never yield: an eighth, or up to a quarter under a low limit, so that commits still have room.
+// keptTails is what the tails never yield: an eighth, or up to a quarter under a low limit, so that commits still have
+// room.
 func (p Plan) keptTails() int64 { return max(p.Tails/8, min(p.Tails/4, 4<<20)) }
 
 // extraHeap returns what the heap may have above its share. The result moves in steps, and falls late, so that it does

@@ -7,7 +7,9 @@ import (
 )
 
 func TestBucketsIncludeTheirBounds(t *testing.T) {
-	for value, want := range map[uint64]int{0: 0, 1: 0, 2: 1, 3: 2, 4: 2, 5: 3, 1024: 10, 1025: 11, math.MaxUint32: Buckets - 1} {
+	for value, want := range map[uint64]int{
+		0: 0, 1: 0, 2: 1, 3: 2, 4: 2, 5: 3, 1024: 10, 1025: 11, math.MaxUint32: Buckets - 1,
+	} {
 		var h Histogram
 		h.Observe(value)
 		if c := h.Counts(); c.Buckets[want] != 1 || c.Count() != 1 || c.Sum != value {
@@ -27,7 +29,8 @@ func TestQuantilesOfADifference(t *testing.T) {
 		h.ObserveTime(time.Millisecond)
 	}
 	c := h.Counts().Since(before)
-	if low, high, mean := c.Quantile(0.45), c.Quantile(0.95), c.MeanTime(); low != 96 || high != 768 || mean != 190*time.Microsecond {
+	low, high, mean := c.Quantile(0.45), c.Quantile(0.95), c.MeanTime()
+	if low != 96 || high != 768 || mean != 190*time.Microsecond {
 		t.Errorf("got quantiles of %v and %v, and a mean of %v", low, high, mean)
 	}
 }

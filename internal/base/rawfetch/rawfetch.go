@@ -32,15 +32,20 @@ func Committed(ctx context.Context, client *kgo.Client, r Request) (records []*k
 	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = r.Partition, r.Offset, r.MaxBytes
 	request := kmsg.NewPtrFetchRequest()
 	request.MaxWaitMillis, request.MinBytes, request.IsolationLevel = int32(r.MaxWait.Milliseconds()), 1, readCommitted
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: r.Topic.Topic, TopicID: r.Topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+	request.Topics = []kmsg.FetchRequestTopic{
+		{Topic: r.Topic.Topic, TopicID: r.Topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}},
+	}
 	response, err := request.RequestWith(ctx, client.Broker(int(r.Topic.Partitions[r.Partition].Leader)))
 	if err != nil {
 		return nil, 0, err
 	}
 	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return nil, 0, fmt.Errorf("the broker left partition %d out of its answer (error code %d)", r.Partition, response.ErrorCode)
+		return nil, 0, fmt.Errorf("the broker left partition %d out of its answer (error code %d)",
+			r.Partition, response.ErrorCode)
 	}
-	options := kgo.ProcessFetchPartitionOpts{Topic: r.Topic.Topic, Partition: r.Partition, Offset: r.Offset, IsolationLevel: kgo.ReadCommitted()}
+	options := kgo.ProcessFetchPartitionOpts{
+		Topic: r.Topic.Topic, Partition: r.Partition, Offset: r.Offset, IsolationLevel: kgo.ReadCommitted(),
+	}
 	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], decompressor, nil)
 	return fetched.Records, next, fetched.Err
 }

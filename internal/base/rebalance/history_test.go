@@ -39,7 +39,9 @@ func TestTheOldestIsForgottenFirst(t *testing.T) {
 		l.End("g", at(i), int32(i))
 	}
 	kept := l.Report("g").Rebalances
-	if r := kept[0]; len(kept) != 20 || *r.Generation != 80 || r.Omitted != 24 || r.Events[0].Reason != "0" || r.Events[1].Reason != "25" {
+	r := kept[0]
+	if len(kept) != 20 || *r.Generation != 80 || r.Omitted != 24 || r.Events[0].Reason != "0" ||
+		r.Events[1].Reason != "25" {
 		t.Errorf("kept %d rebalances, from %+v", len(kept), r)
 	}
 
@@ -64,25 +66,41 @@ func TestTheOldestIsForgottenFirst(t *testing.T) {
 
 func TestSlowPollsAreToldFromOrdinaryDepartures(t *testing.T) {
 	event := func(seconds int, cause Cause, connection uint64, instance, reason string) Event {
-		return Event{Time: at(seconds), Cause: cause, Reason: reason, Member: Member{InstanceID: instance, MaxPollMillis: 300_000, Connection: connection, Since: at(0)}}
+		return Event{
+			Time: at(seconds), Cause: cause, Reason: reason,
+			Member: Member{InstanceID: instance, MaxPollMillis: 300_000, Connection: connection, Since: at(0)},
+		}
 	}
 	for name, c := range map[string]struct {
 		first, second Event
 		want          [2]Evidence
 	}{
-		"Java says so":           {event(300, Left, 1, "", "consumer poll timeout has expired."), event(310, Joined, 1, "", ""), [2]Evidence{Reported}},
+		"Java says so": {
+			event(300, Left, 1, "", "consumer poll timeout has expired."), event(310, Joined, 1, "", ""),
+			[2]Evidence{Reported},
+		},
 		"back on its connection": {event(300, Left, 1, "", ""), event(310, Joined, 1, "", ""), [2]Evidence{Inferred}},
 		"restarted":              {event(300, Left, 1, "", ""), event(310, Joined, 2, "", ""), [2]Evidence{}},
 		"left too early":         {event(299, Left, 1, "", ""), event(310, Joined, 1, "", ""), [2]Evidence{}},
-		"gave another reason":    {event(300, Left, 1, "", "unsubscribed"), event(310, Joined, 1, "", ""), [2]Evidence{}},
-		"connection not known":   {event(300, Left, 0, "", ""), event(310, Joined, 0, "", ""), [2]Evidence{}},
-		"was suspended":          {event(300, SessionExpired, 1, "", ""), event(310, Joined, 1, "", ""), [2]Evidence{}},
-		"static, paused":         {event(300, Paused, 1, "i", ""), event(310, Restarted, 1, "i", ""), [2]Evidence{Inferred}},
-		"static, expired":        {event(345, SessionExpired, 1, "i", ""), event(350, Joined, 1, "i", ""), [2]Evidence{Inferred}},
-		"static, back in time":   {event(0, Joined, 1, "i", ""), event(310, Restarted, 1, "i", ""), [2]Evidence{1: Inferred}},
-		"static, retrying":       {event(0, Joined, 1, "i", ""), event(10, Restarted, 1, "i", ""), [2]Evidence{}},
-		"static, restarted":      {event(0, Joined, 1, "i", ""), event(310, Restarted, 2, "i", ""), [2]Evidence{}},
-		"did not rejoin":         {event(0, Joined, 2, "", ""), event(300, MissedRejoin, 1, "", ""), [2]Evidence{1: Inferred}},
+		"gave another reason": {
+			event(300, Left, 1, "", "unsubscribed"), event(310, Joined, 1, "", ""), [2]Evidence{},
+		},
+		"connection not known": {event(300, Left, 0, "", ""), event(310, Joined, 0, "", ""), [2]Evidence{}},
+		"was suspended":        {event(300, SessionExpired, 1, "", ""), event(310, Joined, 1, "", ""), [2]Evidence{}},
+		"static, paused": {
+			event(300, Paused, 1, "i", ""), event(310, Restarted, 1, "i", ""), [2]Evidence{Inferred},
+		},
+		"static, expired": {
+			event(345, SessionExpired, 1, "i", ""), event(350, Joined, 1, "i", ""), [2]Evidence{Inferred},
+		},
+		"static, back in time": {
+			event(0, Joined, 1, "i", ""), event(310, Restarted, 1, "i", ""), [2]Evidence{1: Inferred},
+		},
+		"static, retrying":  {event(0, Joined, 1, "i", ""), event(10, Restarted, 1, "i", ""), [2]Evidence{}},
+		"static, restarted": {event(0, Joined, 1, "i", ""), event(310, Restarted, 2, "i", ""), [2]Evidence{}},
+		"did not rejoin": {
+			event(0, Joined, 2, "", ""), event(300, MissedRejoin, 1, "", ""), [2]Evidence{1: Inferred},
+		},
 	} {
 		var l Log
 		l.Add("g", c.first)

@@ -42,7 +42,8 @@ func (g *group) explainComeback(e *Event) {
 	outlasts := func(from, to time.Time) bool { return to.Sub(from).Milliseconds() >= last.MaxPollMillis }
 	// A static member of the classic protocol sends nothing. It may be back before its session has expired.
 	switch {
-	case last.Cause == Left && last.Reason == "", last.Cause == Paused, last.Cause == SessionExpired && last.InstanceID != "":
+	case last.Cause == Left && last.Reason == "", last.Cause == Paused, last.Cause == SessionExpired &&
+		last.InstanceID != "":
 		if outlasts(last.Since, last.Time) {
 			last.SlowPoll = Inferred
 		}

@@ -16,12 +16,14 @@ import (
 	"gopkg.in/ini.v1"
 )
 
-// maxBytes is several times a system's whole bundle of CAs, and stops a mistyped path from reading a segment into memory.
+// maxBytes is several times a system's whole bundle of CAs, and stops a mistyped path from reading a segment into
+// memory.
 const maxBytes = 1 << 20
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// Open is [os.Open], but a denial names the user, since whoever reads the message is seldom the one that the service runs as.
+// Open is [os.Open], but a denial names the user, since whoever reads the message is seldom the one that the service
+// runs as.
 func Open(path string) (*os.File, error) {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrPermission) {
@@ -52,7 +54,9 @@ func ReadVariables(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, SpaceBeforeInlineComment: true, IgnoreContinuation: true}, []byte(text))
+	file, err := ini.LoadSources(ini.LoadOptions{
+		Insensitive: true, SpaceBeforeInlineComment: true, IgnoreContinuation: true,
+	}, []byte(text))
 	if err != nil {
 		// The parser's message quotes the line, which may be a secret.
 		return nil, errors.New(path + " has a line that is not NAME=value, a [section] or a # comment")

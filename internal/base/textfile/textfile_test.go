@@ -22,7 +22,8 @@ func TestEveryWayOfSavingReadsTheSame(t *testing.T) {
 		if text, err := Read(path); err != nil || text != "A=1\nB=2\n" {
 			t.Errorf("%s: the text is %q, %v", name, text, err)
 		}
-		if values, err := ReadVariables(path); err != nil || !maps.Equal(values, map[string]string{"A": "1", "B": "2"}) {
+		values, err := ReadVariables(path)
+		if err != nil || !maps.Equal(values, map[string]string{"A": "1", "B": "2"}) {
 			t.Errorf("%s: the variables are %q, %v", name, values, err)
 		}
 	}

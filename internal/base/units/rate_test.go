@@ -11,7 +11,9 @@ func TestParseRate(t *testing.T) {
 			t.Errorf("%q = %d, %v; want %d", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "2", "2M", "2Mb/s", "2mb", "2MB/h", "-1MB/s", "1,5MB/s", "fast", "99999999999TB/s"} {
+	for _, text := range []string{
+		"", "2", "2M", "2Mb/s", "2mb", "2MB/h", "-1MB/s", "1,5MB/s", "fast", "99999999999TB/s",
+	} {
 		if got, err := ParseRate(text); err == nil {
 			t.Errorf("%q = %d; want an error", text, got)
 		}

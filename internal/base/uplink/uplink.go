@@ -141,7 +141,8 @@ func (l *Limiter) serve() {
 		chunk := min(s.left, l.ChunkBytes())
 		if !l.tokens.AllowN(now, chunk) {
 			seconds := (float64(chunk) - l.tokens.TokensAt(now)) / float64(l.tokens.Limit())
-			l.timer = time.AfterFunc(time.Duration(seconds*float64(time.Second))+time.Microsecond, func() { l.change(func() {}) })
+			l.timer = time.AfterFunc(time.Duration(seconds*float64(time.Second))+time.Microsecond,
+				func() { l.change(func() {}) })
 			return
 		}
 		l.waiting = slices.Delete(l.waiting, 0, 1)

@@ -85,7 +85,8 @@ func (r *Reader) Next() (Batch, error) {
 	}
 	header := protocol.Batch(r.loaded[r.next-r.loadedFrom:])
 	switch {
-	case len(header) < protocol.BatchHeaderSize, header.Size() < protocol.BatchHeaderSize, header.Size() > r.size-r.next:
+	case len(header) < protocol.BatchHeaderSize, header.Size() < protocol.BatchHeaderSize,
+		header.Size() > r.size-r.next:
 		return Batch{}, errDamaged
 	case r.loadedAll && !header.ChecksumOK():
 		return Batch{}, errDamaged

@@ -77,7 +77,8 @@ func tryBucket(ctx context.Context, cfg *config.Config, readOnly, guardACLs bool
 	return found, err
 }
 
-// CheckExposure refuses a read-only broker that could serve the network without its site's ACLs. It connects to nothing.
+// CheckExposure refuses a read-only broker that could serve the network without its site's ACLs. It connects to
+// nothing.
 func CheckExposure(origin config.Origin, guardACLs bool) error {
 	cfg, err := origin.Load()
 	if err != nil {

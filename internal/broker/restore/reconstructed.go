@@ -22,7 +22,8 @@ func (r Reconstructed) String() string {
 		name = fmt.Sprintf("%s partition %d", r.Topic, r.Partition)
 	}
 	if r.StartOffset == r.EndOffset {
-		return fmt.Sprintf("%s: no records, and the next offset is %d, which may have been used before", name, r.EndOffset)
+		return fmt.Sprintf("%s: no records, and the next offset is %d, which may have been used before",
+			name, r.EndOffset)
 	}
 	return fmt.Sprintf("%s: offsets %d to %d", name, r.StartOffset, r.EndOffset-1)
 }

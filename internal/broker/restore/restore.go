@@ -217,7 +217,9 @@ func (r *restorer) restore(ctx context.Context, claim *tiering.Claim) (*Result, 
 	if err != nil {
 		return nil, err
 	}
-	restored := &Result{Site: claim.Site, ClusterID: claim.Origin.ClusterID, DataDir: r.cfg.DataDir, Reaches: claim.Reaches}
+	restored := &Result{
+		Site: claim.Site, ClusterID: claim.Origin.ClusterID, DataDir: r.cfg.DataDir, Reaches: claim.Reaches,
+	}
 	restored.UnpublishedBytes = claim.UnpublishedBytes
 	if err := r.downloadInternalLogs(ctx, restored.count(r.state.Catalog)); err != nil {
 		return nil, err
@@ -246,7 +248,8 @@ func (r *Result) count(topics *catalog.Catalog) map[storage.LogID]bool {
 	return logs
 }
 
-// downloadInternalLogs downloads the logs that belong to no user topic. They are read at start-up, which must not need the bucket.
+// downloadInternalLogs downloads the logs that belong to no user topic. They are read at start-up, which must not need
+// the bucket.
 func (r *restorer) downloadInternalLogs(ctx context.Context, ofTopics map[storage.LogID]bool) error {
 	for id := range r.node.Store.Tiers() {
 		if l := r.node.Store.Log(id); l != nil && !ofTopics[id] {

@@ -138,7 +138,8 @@ func (g *Guard) countHour() {
 		g.entries[name] = e
 		if e.Hours >= graceHours {
 			delete(g.entries, name)
-			g.log.Warn("a setting that has gone from the configuration is no longer in force", "key", name, "value", e.Value)
+			g.log.Warn("a setting that has gone from the configuration is no longer in force", "key", name,
+				"value", e.Value)
 		}
 	}
 	g.apply()

@@ -83,7 +83,9 @@ func TestOnlyALostSettingThatKeptMoreStays(t *testing.T) {
 		"compact":        {file{"log.cleanup.policy": "compact"}, nil, 7 * day, false, 1},
 		"no policy":      {file{"log.cleanup.policy": ""}, nil, 7 * day, false, 1},
 		"both policies":  {file{"log.cleanup.policy": "compact,delete"}, nil, 7 * day, true, 0},
-		"set to delete":  {file{"log.cleanup.policy": "compact"}, file{"log.cleanup.policy": "delete"}, 7 * day, true, 0},
+		"set to delete": {
+			file{"log.cleanup.policy": "compact"}, file{"log.cleanup.policy": "delete"}, 7 * day, true, 0,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBox(t, c.before)

@@ -34,7 +34,8 @@ func wrongType(step Alteration) error {
 // AlterBroker is AlterTopic for the dynamic settings of the broker or the cluster.
 func AlterBroker(dynamic Values, steps []Alteration) (Values, error) {
 	return brokerTable.alter(dynamic, steps, func(step Alteration) error {
-		return protocol.Errorf(kerr.InvalidConfig, "Config value %s is not allowed for config key: %s", strings.ToLower(step.Op.String()), step.Name)
+		return protocol.Errorf(kerr.InvalidConfig, "Config value %s is not allowed for config key: %s",
+			strings.ToLower(step.Op.String()), step.Name)
 	})
 }
 
@@ -58,7 +59,8 @@ func (t table) alter(before Values, steps []Alteration, notAList func(Alteration
 			}
 			after[s.name] = alterList(current, step)
 		default:
-			return nil, protocol.Errorf(kerr.InvalidRequest, "Unknown operation %d for config key: %s", int8(step.Op), step.Name)
+			return nil, protocol.Errorf(kerr.InvalidRequest, "Unknown operation %d for config key: %s",
+				int8(step.Op), step.Name)
 		}
 	}
 	return after, nil

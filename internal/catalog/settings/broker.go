@@ -196,7 +196,8 @@ func newBroker(static Values) *Broker {
 // checkTogether refuses settings that are each valid but contradict one another.
 func (b *Broker) checkTogether() error {
 	if b.GroupMinSessionTimeout > b.GroupMaxSessionTimeout {
-		return fmt.Errorf("group.min.session.timeout.ms (%v) is above group.max.session.timeout.ms (%v), so no member could join",
+		return fmt.Errorf("group.min.session.timeout.ms (%v) is above group.max.session.timeout.ms (%v), so no "+
+			"member could join",
 			b.GroupMinSessionTimeout, b.GroupMaxSessionTimeout)
 	}
 	if b.DefaultReplicationFactor > 1 && !b.AcceptAnyReplicationFactor {

@@ -8,7 +8,8 @@ const AnyReplicationFactor = "skerry.accept.any.replication.factor"
 const defaultNodeID = "1"
 
 // brokerTable holds every broker setting that Skerry takes.
-var brokerTable = newTable(slices.Concat(ownSettings, consumerGroupSettings, shareGroupSettings, accessSettings, topicDefaults()))
+var brokerTable = newTable(slices.Concat(ownSettings, consumerGroupSettings, shareGroupSettings, accessSettings,
+	topicDefaults()))
 
 // ownSettings concern the broker itself. They are fixed while it runs.
 var ownSettings = []setting{
@@ -26,7 +27,8 @@ var ownSettings = []setting{
 	{name: "num.partitions", kind: integer, preset: "1", check: between(1, MaxNewPartitions),
 		doc: "The partitions of a topic that is created without a count."},
 	{name: "default.replication.factor", kind: integer, preset: "1", check: between(1, 32767),
-		doc: "The replication factor of a topic that is created without one. Above 1 it needs `" + AnyReplicationFactor + "`."},
+		doc: "The replication factor of a topic that is created without one. Above 1 it needs `" +
+			AnyReplicationFactor + "`."},
 	{name: AnyReplicationFactor, kind: boolean, preset: "false",
 		doc: "Accept a replication factor above 1, for programs with 3 built in. The topic still has one replica."},
 
@@ -63,29 +65,35 @@ var ownSettings = []setting{
 		doc: "How often expired offsets are removed."},
 	{name: "offsets.topic.segment.bytes", kind: integer, preset: "104857600", check: atLeast(1 << 20),
 		doc: "The `segment.bytes` that `__consumer_offsets` is created with."},
-	{name: "offsets.topic.num.partitions", kind: integer, preset: "1", check: only("1", "one coordinator serves every group"),
-		doc: "Must be 1."},
+	{name: "offsets.topic.num.partitions", kind: integer, preset: "1",
+		check: only("1", "one coordinator serves every group"),
+		doc:   "Must be 1."},
 	{name: "offsets.topic.replication.factor", kind: short, preset: "1", check: only("1", "there is one broker"),
 		doc: "Must be 1."},
 
 	{name: "transaction.max.timeout.ms", kind: integer, preset: "900000", check: atLeast(1),
 		doc: "The longest timeout that a transactional producer may ask for."},
-	{name: "transaction.abort.timed.out.transaction.cleanup.interval.ms", kind: integer, preset: "10000", check: atLeast(1),
-		doc: "How often transactions that have timed out are aborted."},
+	{name: "transaction.abort.timed.out.transaction.cleanup.interval.ms", kind: integer, preset: "10000",
+		check: atLeast(1),
+		doc:   "How often transactions that have timed out are aborted."},
 	{name: "transactional.id.expiration.ms", kind: integer, preset: "604800000", check: atLeast(1),
 		doc: "A transactional id is forgotten when it has been unused for this long."},
-	{name: "transaction.remove.expired.transaction.cleanup.interval.ms", kind: integer, preset: "3600000", check: atLeast(1),
-		doc: "How often unused transactional ids are forgotten."},
+	{name: "transaction.remove.expired.transaction.cleanup.interval.ms", kind: integer, preset: "3600000",
+		check: atLeast(1),
+		doc:   "How often unused transactional ids are forgotten."},
 	{name: "transaction.state.log.segment.bytes", kind: integer, preset: "104857600", check: atLeast(1 << 20),
 		doc: "The `segment.bytes` that `__transaction_state` is created with."},
-	{name: "transaction.state.log.num.partitions", kind: integer, preset: "1", check: only("1", "one coordinator serves every transaction"),
-		doc: "Must be 1."},
-	{name: "transaction.state.log.replication.factor", kind: short, preset: "1", check: only("1", "there is one broker"),
-		doc: "Must be 1."},
+	{name: "transaction.state.log.num.partitions", kind: integer, preset: "1",
+		check: only("1", "one coordinator serves every transaction"),
+		doc:   "Must be 1."},
+	{name: "transaction.state.log.replication.factor", kind: short, preset: "1",
+		check: only("1", "there is one broker"),
+		doc:   "Must be 1."},
 	{name: "transaction.state.log.min.isr", kind: integer, preset: "1", check: only("1", "there is one broker"),
 		doc: "Must be 1."},
-	{name: "transaction.partition.verification.enable", kind: boolean, preset: "true", check: only("true", "a write outside its transaction would hold up consumers for ever"),
-		doc: "Must be true."},
+	{name: "transaction.partition.verification.enable", kind: boolean, preset: "true",
+		check: only("true", "a write outside its transaction would hold up consumers for ever"),
+		doc:   "Must be true."},
 
 	{name: "producer.id.expiration.ms", kind: integer, preset: "86400000", check: atLeast(1),
 		doc: "A partition forgets an idempotent producer that has been silent for this long."},
@@ -98,7 +106,8 @@ var ownSettings = []setting{
 		doc: "Compact the topics that ask for it. Internal logs are always compacted."},
 	{name: "log.cleaner.backoff.ms", kind: long, preset: "15000", check: atLeast(0),
 		doc: "How long compaction waits when it finds nothing to do."},
-	{name: "log.initial.task.delay.ms", kind: long, preset: "0", check: only("0", "retention and compaction start with the broker"), hidden: true,
+	{name: "log.initial.task.delay.ms", kind: long, preset: "0",
+		check: only("0", "retention and compaction start with the broker"), hidden: true,
 		doc: "Must be 0."},
 }
 

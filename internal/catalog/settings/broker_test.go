@@ -17,7 +17,8 @@ func mustParse(t *testing.T, given Values) *Broker {
 
 func TestBrokerDefaultsAreKafkas(t *testing.T) {
 	b := mustParse(t, nil)
-	if b.NodeID != 1 || b.Rack != nil || !b.AutoCreateTopics || b.DefaultPartitions != 1 || b.MaxRequestBytes != 100<<20 ||
+	if b.NodeID != 1 || b.Rack != nil || !b.AutoCreateTopics || b.DefaultPartitions != 1 ||
+		b.MaxRequestBytes != 100<<20 ||
 		b.MaxConnections != 0 || b.GroupInitialRebalanceDelay != 3*time.Second || b.OffsetsRetention != 7*24*time.Hour {
 		t.Errorf("defaults are %+v", b)
 	}
@@ -39,10 +40,12 @@ func TestEveryDefaultPassesItsOwnCheck(t *testing.T) {
 func TestBrokerTakesUnits(t *testing.T) {
 	b := mustParse(t, Values{
 		"fetch.max.bytes": "1 MiB", "log.cleaner.backoff.ms": "1.5s", "offsets.retention.minutes": "2d",
-		"connections.max.idle.ms": "-1", "log.retention.check.interval.ms": maxLong, "broker.id": "7", "max.connections": "5",
+		"connections.max.idle.ms": "-1", "log.retention.check.interval.ms": maxLong, "broker.id": "7",
+		"max.connections": "5",
 	})
 	if b.FetchMaxBytes != 1<<20 || b.CleanerBackoff != 1500*time.Millisecond || b.OffsetsRetention != 48*time.Hour ||
-		b.ConnectionMaxIdle != forever || b.RetentionCheckInterval != forever || b.NodeID != 7 || b.MaxConnections != 5 {
+		b.ConnectionMaxIdle != forever || b.RetentionCheckInterval != forever || b.NodeID != 7 ||
+		b.MaxConnections != 5 {
 		t.Errorf("got %+v", b)
 	}
 }

@@ -40,7 +40,8 @@ var consumerGroupSettings = []setting{
 	{name: consumerPrefix + "assignors", kind: list, preset: "uniform,range", check: assignors,
 		doc: "The assignors that members may ask for. The first is the default."},
 	{name: consumerPrefix + "migration.policy", kind: text, preset: "bidirectional", check: migrationPolicy,
-		doc: "Which way a group with members may change protocol: `bidirectional`, `upgrade`, `downgrade` or `disabled`."},
+		doc: "Which way a group with members may change protocol: " +
+			"`bidirectional`, `upgrade`, `downgrade` or `disabled`."},
 }
 
 func assignors(name, value string) error {

@@ -18,7 +18,9 @@ type Entry struct {
 }
 
 func (s *setting) entry(value *string, origins []Origin) Entry {
-	e := Entry{Name: s.name, Value: value, Source: kmsg.ConfigSourceDefaultConfig, Type: s.kind, Doc: s.doc, Origins: origins}
+	e := Entry{
+		Name: s.name, Value: value, Source: kmsg.ConfigSourceDefaultConfig, Type: s.kind, Doc: s.doc, Origins: origins,
+	}
 	if len(origins) > 0 {
 		e.Source = origins[0].Source
 	}
@@ -100,7 +102,8 @@ func (l Layers) DescribeCluster() []Entry {
 	for _, s := range brokerTable.all {
 		if given, set := l.Cluster[s.name]; set {
 			value, _ := s.canonical(given) // checked on its way in
-			entries = append(entries, s.entry(&value, []Origin{{s.name, value, kmsg.ConfigSourceDynamicDefaultBrokerConfig}}))
+			entries = append(entries,
+				s.entry(&value, []Origin{{s.name, value, kmsg.ConfigSourceDynamicDefaultBrokerConfig}}))
 		}
 	}
 	return entries

@@ -16,7 +16,10 @@ var factTable = newTable([]setting{
 	{name: "log.dirs", kind: list, doc: "The `data_dir`."},
 	{name: "process.roles", kind: list, doc: "The one node has both roles."},
 	{name: "authorizer.class.name", kind: text, doc: "While ACLs are on, the authorizer whose rules they follow."},
-	{name: "remote.log.storage.system.enable", kind: boolean, preset: "false", doc: "Whether there is a `[tiering]` section."},
+	{
+		name: "remote.log.storage.system.enable", kind: boolean, preset: "false",
+		doc: "Whether there is a `[tiering]` section.",
+	},
 })
 
 // WithFacts adds facts about a broker to its description. A fact that is absent from the map is left out.

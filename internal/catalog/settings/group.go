@@ -49,7 +49,10 @@ func (b *Broker) ResolveGroup(own Values) Group {
 	}
 	duration := func(name string) time.Duration { return time.Duration(number(name)) * time.Millisecond }
 	timing := func(kind string) Timing {
-		return Timing{duration(kind + ".session.timeout.ms"), duration(kind + ".heartbeat.interval.ms"), duration(kind + ".assignment.interval.ms")}
+		return Timing{
+			duration(kind + ".session.timeout.ms"), duration(kind + ".heartbeat.interval.ms"),
+			duration(kind + ".assignment.interval.ms"),
+		}
 	}
 	g := Group{
 		Consumer:        timing("consumer"),
@@ -89,7 +92,8 @@ func (b *Broker) boundsOf(s *setting) (least, most int64, has bool) {
 	if len(s.synonyms) == 0 {
 		return 0, 0, false
 	}
-	return toInt(b.static.orDefault(bound(s.synonyms[0], "min"))), toInt(b.static.orDefault(bound(s.synonyms[0], "max"))), true
+	return toInt(b.static.orDefault(bound(s.synonyms[0], "min"))),
+		toInt(b.static.orDefault(bound(s.synonyms[0], "max"))), true
 }
 
 // bound turns group.share.x into group.share.min.x or group.share.max.x.
@@ -122,13 +126,15 @@ func (b *Broker) CheckGroup(own Values) error {
 	for _, name := range slices.Sorted(maps.Keys(own)) {
 		s := groupTable.byName[name]
 		if least, most, has := b.boundsOf(s); has && between(least, most)(name, b.groupValue(s, own)) != nil {
-			return fmt.Errorf("%s must be in the range %d to %d inclusive.", name, least, most) //nolint:staticcheck // Kafka's wording
+			//nolint:staticcheck // Kafka's wording
+			return fmt.Errorf("%s must be in the range %d to %d inclusive.", name, least, most)
 		}
 	}
 	g := b.ResolveGroup(own)
 	for _, timing := range []Timing{g.Consumer, g.Share} {
 		if timing.HeartbeatInterval >= timing.SessionTimeout {
-			return fmt.Errorf("a heartbeat.interval.ms of %v must be below its session.timeout.ms of %v", timing.HeartbeatInterval, timing.SessionTimeout)
+			return fmt.Errorf("a heartbeat.interval.ms of %v must be below its session.timeout.ms of %v",
+				timing.HeartbeatInterval, timing.SessionTimeout)
 		}
 	}
 	return nil
@@ -140,7 +146,8 @@ func (b *Broker) checkGroupDefaults() error {
 		if least, most, has := b.boundsOf(s); has {
 			name := s.synonyms[0]
 			if value := toInt(b.static.orDefault(name)); value < least || value > most {
-				return fmt.Errorf("%s is %d, outside its bounds of %d to %d: change %s or %s too", name, value, least, most, bound(name, "min"), bound(name, "max"))
+				return fmt.Errorf("%s is %d, outside its bounds of %d to %d: change %s or %s too",
+					name, value, least, most, bound(name, "min"), bound(name, "max"))
 			}
 		}
 	}

@@ -23,8 +23,9 @@ var groupTable = newTable([]setting{
 	inheriting("share.assignment.interval.ms"),
 	{name: "share.auto.offset.reset", kind: text, preset: "latest", check: offsetReset,
 		doc: "Where the group starts in a topic: `latest`, `earliest`, or an age such as `by_duration:PT1H`."},
-	{name: "share.isolation.level", kind: text, preset: "read_uncommitted", check: oneOf("read_committed", "read_uncommitted"),
-		doc: "`read_committed` delivers only the records of committed transactions."},
+	{name: "share.isolation.level", kind: text, preset: "read_uncommitted",
+		check: oneOf("read_committed", "read_uncommitted"),
+		doc:   "`read_committed` delivers only the records of committed transactions."},
 	{name: "share.renew.acknowledge.enable", kind: boolean, preset: "true",
 		doc: "Let a member renew its lock on a record."},
 	{name: deadLetterPrefix + "topic.name", kind: text, check: deadLetterTopic,
@@ -54,7 +55,8 @@ func offsetReset(name, value string) error {
 	if _, ok := parseISODuration(age); isAge && ok || value == "earliest" || value == "latest" {
 		return nil
 	}
-	return invalid(name, value, "The value must be either 'earliest', 'latest' or of the format 'by_duration:<PnDTnHnMn.nS>'.")
+	return invalid(name, value,
+		"The value must be either 'earliest', 'latest' or of the format 'by_duration:<PnDTnHnMn.nS>'.")
 }
 
 var isoDuration = regexp.MustCompile(`(?i)^P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d*)?)S)?)?$`)

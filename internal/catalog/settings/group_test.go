@@ -21,16 +21,24 @@ func TestTheManualListsEveryGroupSetting(t *testing.T) {
 }
 
 func TestAGroupsSettingsStayWithinBoundsThatHaveMoved(t *testing.T) {
-	own := Values{"share.delivery.count.limit": "9", "share.auto.offset.reset": "by_duration:P1DT2H3M4.5S", "skerry.share.filter": " a = x=1, y "}
-	g := mustParse(t, Values{"group.share.max.delivery.count.limit": "6", "group.share.record.lock.duration.ms": "20s"}).ResolveGroup(own)
-	if g.DeliveryLimit != 6 || g.LockDuration != 20*time.Second || g.StartAge.String() != "26h3m4.5s" || g.Filter.Key+code(g.Filter.Values...) != "a`x=1`, `y`" {
+	own := Values{
+		"share.delivery.count.limit": "9", "share.auto.offset.reset": "by_duration:P1DT2H3M4.5S",
+		"skerry.share.filter": " a = x=1, y ",
+	}
+	g := mustParse(t, Values{
+		"group.share.max.delivery.count.limit": "6", "group.share.record.lock.duration.ms": "20s",
+	}).
+		ResolveGroup(own)
+	if g.DeliveryLimit != 6 || g.LockDuration != 20*time.Second || g.StartAge.String() != "26h3m4.5s" ||
+		g.Filter.Key+code(g.Filter.Values...) != "a`x=1`, `y`" {
 		t.Errorf("got %+v", g)
 	}
 }
 
 func TestAFilterThatWouldDropEveryRecordIsRefused(t *testing.T) {
 	for _, filter := range []string{"region", "region=", "=north"} {
-		if err := CheckEachOfGroup(Values{"skerry.share.filter": filter}); err == nil || !strings.Contains(err.Error(), "region=north,south") {
+		err := CheckEachOfGroup(Values{"skerry.share.filter": filter})
+		if err == nil || !strings.Contains(err.Error(), "region=north,south") {
 			t.Errorf("%q: got %v", filter, err)
 		}
 	}

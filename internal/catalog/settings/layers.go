@@ -104,7 +104,8 @@ func (b *Broker) CheckTopic(own Values) error {
 		return err
 	}
 	if least, most := b.compactionLags(own); least > most {
-		return fmt.Errorf("conflict topic config setting min.compaction.lag.ms (%d) > max.compaction.lag.ms (%d)", least, most)
+		return fmt.Errorf("conflict topic config setting min.compaction.lag.ms (%d) > max.compaction.lag.ms (%d)",
+			least, most)
 	}
 	return b.checkTiering(own)
 }
@@ -117,7 +118,8 @@ func CheckDynamic(values Values) error {
 			return unknownBrokerSetting(name)
 		}
 		if !s.dynamic {
-			return fmt.Errorf("Cannot update these configs dynamically: [%s]", name) //nolint:staticcheck // Kafka's wording
+			//nolint:staticcheck // Kafka's wording
+			return fmt.Errorf("Cannot update these configs dynamically: [%s]", name)
 		}
 		if _, err := s.parse(values[name]); err != nil {
 			return err
@@ -128,7 +130,8 @@ func CheckDynamic(values Values) error {
 
 func (b *Broker) checkDefaultLags() error {
 	if least, most := b.compactionLags(nil); least > most {
-		return fmt.Errorf("log.cleaner.min.compaction.lag.ms (%d) is above log.cleaner.max.compaction.lag.ms (%d)", least, most)
+		return fmt.Errorf("log.cleaner.min.compaction.lag.ms (%d) is above log.cleaner.max.compaction.lag.ms (%d)",
+			least, most)
 	}
 	return nil
 }

@@ -80,20 +80,29 @@ func TestTheStrongestLayerWins(t *testing.T) {
 		source kmsg.ConfigSource
 	}{
 		{Layers{Broker: mustParse(t, nil)}, nil, 604800000, kmsg.ConfigSourceDefaultConfig},
-		{Layers{Broker: mustParse(t, Values{"log.retention.ms": "1s"})}, nil, 1000, kmsg.ConfigSourceStaticBrokerConfig},
+		{
+			Layers{Broker: mustParse(t, Values{"log.retention.ms": "1s"})}, nil, 1000,
+			kmsg.ConfigSourceStaticBrokerConfig,
+		},
 		{Layers{Broker: mustParse(t, Values{"log.retention.hours": "-1"})}, nil, -1, kmsg.ConfigSourceDefaultConfig},
 		{Layers{Broker: file}, nil, 120000, kmsg.ConfigSourceDefaultConfig}, // so Kafka describes it
 		{Layers{Broker: file, Cluster: cluster}, nil, 3, kmsg.ConfigSourceDynamicDefaultBrokerConfig},
 		{Layers{Broker: file, Cluster: cluster, Node: node}, nil, -1, kmsg.ConfigSourceDynamicBrokerConfig},
-		{Layers{Broker: file, Cluster: cluster, Node: node}, Values{"retention.ms": "9"}, 9, kmsg.ConfigSourceDynamicTopicConfig},
+		{
+			Layers{Broker: file, Cluster: cluster, Node: node}, Values{"retention.ms": "9"}, 9,
+			kmsg.ConfigSourceDynamicTopicConfig,
+		},
 	} {
 		described := entry(t, c.layers.DescribeTopic(c.own), "retention.ms")
-		if got := c.layers.Resolve(c.own).Log.RetentionMillis; got != c.want || toInt(*described.Value) != c.want || described.Source != c.source {
-			t.Errorf("in effect %d, described as %s from %v; want %d from %v", got, *described.Value, described.Source, c.want, c.source)
+		got := c.layers.Resolve(c.own).Log.RetentionMillis
+		if got != c.want || toInt(*described.Value) != c.want || described.Source != c.source {
+			t.Errorf("in effect %d, described as %s from %v; want %d from %v",
+				got, *described.Value, described.Source, c.want, c.source)
 		}
 	}
 
-	got := entry(t, Layers{Broker: file, Cluster: cluster}.DescribeTopic(Values{"retention.ms": "9"}), "retention.ms").Origins
+	got := entry(t, Layers{Broker: file, Cluster: cluster}.DescribeTopic(Values{"retention.ms": "9"}),
+		"retention.ms").Origins
 	want := []Origin{
 		{"retention.ms", "9", kmsg.ConfigSourceDynamicTopicConfig},
 		{"log.retention.ms", "3", kmsg.ConfigSourceDynamicDefaultBrokerConfig},
@@ -109,7 +118,8 @@ func TestTheStrongestLayerWins(t *testing.T) {
 func TestResolve(t *testing.T) {
 	got := Layers{Broker: mustParse(t, Values{"log.roll.hours": "2"})}.Resolve(Values{
 		"cleanup.policy": "delete, compact", "compression.type": "zstd", "compression.zstd.level": "7",
-		"message.timestamp.type": "LogAppendTime", "retention.bytes": "-7", "skerry.durability": "async", "internal.segment.bytes": "1",
+		"message.timestamp.type": "LogAppendTime", "retention.bytes": "-7", "skerry.durability": "async",
+		"internal.segment.bytes": "1",
 	})
 	want := Effect{
 		Rules: protocol.Rules{
@@ -117,16 +127,21 @@ func TestResolve(t *testing.T) {
 			MaxMillisBefore: math.MaxInt64, MaxMillisAfter: 3600000, Recompress: true, Codec: protocol.Zstd, Level: 7,
 		},
 		Log: storage.LogConfig{
-			SegmentBytes: minSegmentBytes, SegmentMillis: 7200000, RetentionBytes: -1, RetentionMillis: 604800000, Delete: true, Compact: true,
-			DeleteRetentionMillis: 86400000, MaxCompactionLagMillis: math.MaxInt64, MinDirtyRatio: 0.5, Async: true, LocalOnly: true,
+			SegmentBytes: minSegmentBytes, SegmentMillis: 7200000, RetentionBytes: -1, RetentionMillis: 604800000,
+			Delete: true, Compact: true,
+			DeleteRetentionMillis: 86400000, MaxCompactionLagMillis: math.MaxInt64, MinDirtyRatio: 0.5, Async: true,
+			LocalOnly: true,
 		},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
 
-	idle := Layers{Broker: mustParse(t, Values{"log.cleaner.enable": "false"})}.Resolve(Values{"cleanup.policy": "compact", "max.message.bytes": "0"})
-	if idle.Log.Compact || idle.Log.Delete || !idle.Rules.RequireKeys || idle.Rules.CheckSize(protocol.BatchHeaderSize) == nil {
+	idle := Layers{Broker: mustParse(t, Values{"log.cleaner.enable": "false"})}.Resolve(Values{
+		"cleanup.policy": "compact", "max.message.bytes": "0",
+	})
+	if idle.Log.Compact || idle.Log.Delete || !idle.Rules.RequireKeys ||
+		idle.Rules.CheckSize(protocol.BatchHeaderSize) == nil {
 		t.Errorf("with the cleaner off and no room for a batch: %+v", idle)
 	}
 }
@@ -137,9 +152,12 @@ func TestExactlyTheInertSettingsHaveNoEffect(t *testing.T) {
 	for _, s := range topicTable.all {
 		changes := false
 		for _, base := range []Values{
-			{"compression.type": "gzip"}, {"compression.type": "lz4"}, {"compression.type": "zstd"}, {remoteStorage: "true"},
+			{"compression.type": "gzip"}, {"compression.type": "lz4"}, {"compression.type": "zstd"},
+			{remoteStorage: "true"},
 		} {
-			for _, value := range []string{"1", "2000000", "true", "*", "compact", "snappy", "async", "drop_oldest", "LogAppendTime"} {
+			for _, value := range []string{
+				"1", "2000000", "true", "*", "compact", "snappy", "async", "drop_oldest", "LogAppendTime",
+			} {
 				if _, err := s.parse(value); err == nil {
 					own := maps.Clone(base)
 					before := layers.Resolve(own)
@@ -161,7 +179,10 @@ func TestAlter(t *testing.T) {
 		step Alteration
 		want Values
 	}{
-		{Alteration{kmsg.IncrementalAlterConfigOpAppend, policy, "compact"}, Values{"retention.ms": "1", policy: "delete,compact"}},
+		{
+			Alteration{kmsg.IncrementalAlterConfigOpAppend, policy, "compact"},
+			Values{"retention.ms": "1", policy: "delete,compact"},
+		},
 		{Alteration{kmsg.IncrementalAlterConfigOpDelete, "retention.ms", ""}, Values{policy: "delete,compact"}},
 		{Alteration{kmsg.IncrementalAlterConfigOpAppend, policy, "compact, delete"}, Values{policy: "delete,compact"}},
 		{Alteration{kmsg.IncrementalAlterConfigOpSubtract, policy, "delete"}, Values{policy: "compact"}},
@@ -173,7 +194,8 @@ func TestAlter(t *testing.T) {
 			t.Fatalf("after %v: %v, %v; want %v", c.step, own, err, c.want)
 		}
 	}
-	if _, err := AlterTopic(nil, []Alteration{{kmsg.IncrementalAlterConfigOpAppend, "retention.ms", "1"}}); !errors.Is(err, kerr.InvalidConfig) {
+	_, err := AlterTopic(nil, []Alteration{{kmsg.IncrementalAlterConfigOpAppend, "retention.ms", "1"}})
+	if !errors.Is(err, kerr.InvalidConfig) {
 		t.Errorf("appending to a number: %v", err)
 	}
 	if _, err := AlterBroker(nil, []Alteration{{7, "log.retention.ms", "1"}}); !errors.Is(err, kerr.InvalidRequest) {

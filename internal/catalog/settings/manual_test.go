@@ -25,7 +25,8 @@ func shownDefault(s *setting) string {
 	return s.preset
 }
 
-// manualTables returns the tables of broker settings, topic settings, topic settings without effect, and group settings.
+// manualTables returns the tables of broker settings, topic settings, topic settings without effect, and group
+// settings.
 func manualTables() []string {
 	broker := "| Setting | Default | Meaning |\n|---|---|---|\n"
 	for _, s := range slices.Concat(ownSettings, consumerGroupSettings, shareGroupSettings, accessSettings) {

@@ -60,7 +60,8 @@ type check func(name, value string) error
 
 // invalid returns an error in Kafka's wording, since tools show the text and programs match on it.
 func invalid(name, value, reason string) error {
-	return fmt.Errorf("Invalid value %s for configuration %s: %s", value, name, reason) //nolint:staticcheck // Kafka's wording
+	//nolint:staticcheck // Kafka's wording
+	return fmt.Errorf("Invalid value %s for configuration %s: %s", value, name, reason)
 }
 
 var decimal = regexp.MustCompile(`^([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)[fFdD]?$`)
@@ -194,7 +195,8 @@ func cleanupPolicy(name, value string) error {
 	}
 	for policy := range strings.SplitSeq(value, ",") {
 		if policy == "" {
-			return fmt.Errorf("Configuration '%s' values must not be empty.", name) //nolint:staticcheck // Kafka's wording
+			//nolint:staticcheck // Kafka's wording
+			return fmt.Errorf("Configuration '%s' values must not be empty.", name)
 		}
 		if err := oneOf("compact", "delete")(name, policy); err != nil {
 			return err
@@ -208,7 +210,8 @@ var replicaList = regexp.MustCompile(`^(\*|(\d+:\d+)?(,(\d+:\d+)?)*)$`)
 func throttledReplicas(name, value string) error {
 	if !replicaList.MatchString(value) {
 		return invalid(name, "["+strings.ReplaceAll(value, ",", ", ")+"]", name+
-			" must be the literal '*' or a list of replicas in the following format: [partitionId]:[brokerId],[partitionId]:[brokerId],...")
+			" must be the literal '*' or a list of replicas in the following format: "+
+			"[partitionId]:[brokerId],[partitionId]:[brokerId],...")
 	}
 	return nil
 }

@@ -8,7 +8,8 @@ const remoteStorage = "remote.storage.enable"
 func (b *Broker) checkTiering(own Values) error {
 	if !b.Tiered && (Layers{Broker: b}).value(remoteStorage, own) == "true" {
 		//nolint:staticcheck // Kafka's wording
-		return errors.New("Tiered Storage functionality is disabled in the broker. Topic cannot be configured with remote log storage.")
+		return errors.New("Tiered Storage functionality is disabled in the broker. " +
+			"Topic cannot be configured with remote log storage.")
 	}
 	return nil
 }

@@ -4,7 +4,8 @@ package settings
 var topicTable = newTable([]setting{
 	{name: "cleanup.policy", kind: list, preset: "delete", check: cleanupPolicy,
 		synonyms: []string{"log.cleanup.policy"},
-		doc:      "What removes old records: `delete` (retention), `compact` (a newer record with the same key), both, or nothing if empty."},
+		doc: "What removes old records: " +
+			"`delete` (retention), `compact` (a newer record with the same key), both, or nothing if empty."},
 	{name: "retention.ms", kind: long, preset: "604800000", check: atLeast(-1),
 		synonyms: []string{"log.retention.ms", "log.retention.minutes", "log.retention.hours"},
 		doc:      "A segment is deleted once its newest record is this old. -1 keeps it."},
@@ -49,9 +50,11 @@ var topicTable = newTable([]setting{
 		synonyms: []string{"log.message.timestamp.after.max.ms"},
 		doc:      "How far a producer's timestamp may be ahead of the broker's clock."},
 
-	{name: "compression.type", kind: text, preset: "producer", check: oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"),
+	{name: "compression.type", kind: text, preset: "producer",
+		check:    oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"),
 		synonyms: []string{"compression.type"},
-		doc:      "The codec on disk: `gzip`, `snappy`, `lz4`, `zstd`, `uncompressed`, or `producer` to store batches as sent."},
+		doc: "The codec on disk: " +
+			"`gzip`, `snappy`, `lz4`, `zstd`, `uncompressed`, or `producer` to store batches as sent."},
 	{name: "compression.gzip.level", kind: integer, preset: "-1", check: gzipLevel,
 		synonyms: []string{"compression.gzip.level"},
 		doc:      "The level when the broker compresses with gzip."},
@@ -91,16 +94,22 @@ var topicTable = newTable([]setting{
 	{name: "unclean.leader.election.enable", kind: boolean, preset: "false", inert: true, doc: oneReplica,
 		synonyms: []string{"unclean.leader.election.enable"}},
 	{name: "leader.replication.throttled.replicas", kind: list, check: throttledReplicas, inert: true, doc: oneReplica},
-	{name: "follower.replication.throttled.replicas", kind: list, check: throttledReplicas, inert: true, doc: oneReplica},
+	{
+		name: "follower.replication.throttled.replicas", kind: list, check: throttledReplicas, inert: true,
+		doc: oneReplica,
+	},
 
 	{name: "remote.storage.enable", kind: boolean, preset: "false",
-		doc: "Whether records are uploaded to the bucket. With a `[tiering]` section the default is `true`, and without one it must be `false`."},
+		doc: "Whether records are uploaded to the bucket. " +
+			"With a `[tiering]` section the default is `true`, and without one it must be `false`."},
 	{name: "local.retention.ms", kind: long, preset: "-2", check: atLeast(-2),
 		synonyms: []string{"log.local.retention.ms"},
-		doc:      "Records this old leave the disk, once the bucket has them. Below 0, they stay for as long as retention keeps them."},
+		doc: "Records this old leave the disk, once the bucket has them. " +
+			"Below 0, they stay for as long as retention keeps them."},
 	{name: "local.retention.bytes", kind: long, preset: "-2", check: atLeast(-2),
 		synonyms: []string{"log.local.retention.bytes"},
-		doc:      "A partition's oldest records leave the disk down to this size, once the bucket has them. Below 0, there is no such limit."},
+		doc: "A partition's oldest records leave the disk down to this size, once the bucket has them. " +
+			"Below 0, there is no such limit."},
 	{name: "remote.copy.lag.ms", kind: long, preset: "0", check: atLeast(-1), inert: true, doc: oneUploader,
 		synonyms: []string{"log.remote.copy.lag.ms"}},
 	{name: "remote.copy.lag.bytes", kind: long, preset: "-1", check: atLeast(-1), inert: true, doc: oneUploader,
@@ -108,7 +117,8 @@ var topicTable = newTable([]setting{
 	{name: "remote.log.copy.disable", kind: boolean, preset: "false",
 		doc: "Stop uploading records. Those in the bucket stay until retention takes them."},
 	{name: "remote.log.delete.on.disable", kind: boolean, preset: "false",
-		doc: "While `remote.storage.enable` is `false`, records that are only in the bucket are deleted, not left to retention."},
+		doc: "While `remote.storage.enable` is `false`, records that are only in the bucket are deleted, not left to " +
+			"retention."},
 
 	{name: TakesDeadLetters, kind: boolean, preset: "false",
 		doc: "Let share groups write their dead letters to this topic."},

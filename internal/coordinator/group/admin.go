@@ -27,7 +27,9 @@ func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsRespons
 
 // Describe returns the state and members of those of the groups that exist.
 // A consumer group has only the error GROUP_ID_NOT_FOUND.
-func (c *Coordinator) Describe(ctx context.Context, groupIDs []string) (map[string]kmsg.DescribeGroupsResponseGroup, error) {
+func (c *Coordinator) Describe(
+	ctx context.Context, groupIDs []string,
+) (map[string]kmsg.DescribeGroupsResponseGroup, error) {
 	groups := map[string]kmsg.DescribeGroupsResponseGroup{}
 	return groups, c.readEach(ctx, groupIDs, func(m machines, id string) {
 		if _, done := groups[id]; done {

@@ -31,7 +31,9 @@ func (c *Coordinator) MetadataFits(metadata string) bool {
 
 // Commit stores a group's offsets, all or none. It takes over the records, and
 // fills in their group and their times.
-func (c *Coordinator) Commit(ctx context.Context, from caller.Member, retentionMillis int64, records []offsets.Record) error {
+func (c *Coordinator) Commit(
+	ctx context.Context, from caller.Member, retentionMillis int64, records []offsets.Record,
+) error {
 	defer c.keepSession(from.Group, from.MemberID)()
 	if err := c.Prepare(ctx); err != nil {
 		return err
@@ -43,7 +45,9 @@ func (c *Coordinator) Commit(ctx context.Context, from caller.Member, retentionM
 }
 
 // commit stores offsets, which wait for a transaction if there is one.
-func (s *state) commit(now time.Time, from caller.Member, in *transaction, retentionMillis int64, records []offsets.Record) error {
+func (s *state) commit(
+	now time.Time, from caller.Member, in *transaction, retentionMillis int64, records []offsets.Record,
+) error {
 	if err := s.admitCommit(now, from, in != nil, records); err != nil {
 		return err
 	}
@@ -73,7 +77,9 @@ func (s *state) admitCommit(now time.Time, from caller.Member, transactional boo
 }
 
 // complete fills in the group and the times of a commit's records.
-func (s *state) complete(now time.Time, groupID string, retentionMillis int64, records []offsets.Record) []offsets.Record {
+func (s *state) complete(
+	now time.Time, groupID string, retentionMillis int64, records []offsets.Record,
+) []offsets.Record {
 	// An offset in a topic that has just been deleted is dropped, like those committed a moment earlier.
 	records = slices.DeleteFunc(records, func(r offsets.Record) bool {
 		return !s.topics.isLive(r.TopicID)

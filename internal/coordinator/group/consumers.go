@@ -21,7 +21,9 @@ import (
 )
 
 // ConsumerHeartbeat answers a ConsumerGroupHeartbeat request. Its errors have Kafka's messages.
-func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest) (resp *kmsg.ConsumerGroupHeartbeatResponse, err error) {
+func (c *Coordinator) ConsumerHeartbeat(
+	ctx context.Context, client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest,
+) (resp *kmsg.ConsumerGroupHeartbeatResponse, err error) {
 	if err := c.Prepare(ctx); err != nil {
 		return nil, err
 	}
@@ -116,7 +118,9 @@ func (c *Coordinator) finishConsumer(now time.Time, step *consumer.Step) error {
 
 // joinConsumers answers a JoinGroup request for a consumer group. If that is
 // empty and has now become a classic one, it returns nil. It needs the lock.
-func (c *Coordinator) joinConsumers(now time.Time, client caller.Client, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+func (c *Coordinator) joinConsumers(
+	now time.Time, client caller.Client, req *kmsg.JoinGroupRequest,
+) *kmsg.JoinGroupResponse {
 	if err := c.state.classic.CheckJoin(client, req); err != nil {
 		return classic.JoinError(req.MemberID, err)
 	}
@@ -139,7 +143,9 @@ func (c *Coordinator) joinConsumers(now time.Time, client caller.Client, req *km
 }
 
 // DescribeConsumers returns an entry for each id, until they add up to maxBytes. The rest are refused.
-func (c *Coordinator) DescribeConsumers(ctx context.Context, groupIDs []string, maxBytes int) (groups []kmsg.ConsumerGroupDescribeResponseGroup, err error) {
+func (c *Coordinator) DescribeConsumers(
+	ctx context.Context, groupIDs []string, maxBytes int,
+) (groups []kmsg.ConsumerGroupDescribeResponseGroup, err error) {
 	err = c.readEach(ctx, groupIDs, func(m machines, id string) {
 		described, err := m.consumer.Describe(id, &maxBytes)
 		err = cmp.Or(c.state.checkUnreserved(id), err)

@@ -15,10 +15,12 @@ import (
 
 // beat sends the heartbeat of a member that subscribes to "t" and owns nothing, and takes in its new epoch.
 func (n *node) beat(from *caller.Member) error {
-	resp, err := n.ConsumerHeartbeat(context.Background(), caller.Client{ID: "client"}, &kmsg.ConsumerGroupHeartbeatRequest{
-		Version: 1, Group: from.Group, MemberID: from.MemberID, MemberEpoch: from.Generation, RebalanceTimeoutMillis: 60_000,
-		SubscribedTopicNames: []string{"t"}, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
-	})
+	resp, err := n.ConsumerHeartbeat(context.Background(), caller.Client{ID: "client"},
+		&kmsg.ConsumerGroupHeartbeatRequest{
+			Version: 1, Group: from.Group, MemberID: from.MemberID, MemberEpoch: from.Generation,
+			RebalanceTimeoutMillis: 60_000,
+			SubscribedTopicNames:   []string{"t"}, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+		})
 	if err == nil {
 		from.Generation = resp.MemberEpoch
 	}

@@ -54,7 +54,9 @@ type Coordinator struct {
 }
 
 // Open recovers the groups and offsets that the store holds.
-func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
+func Open(
+	store *storage.Store, topics *catalog.Catalog, broker *settings.Broker, log *slog.Logger,
+) (*Coordinator, error) {
 	c := &Coordinator{
 		shell: coordinator.NewShell(store, topics, topicname.Offsets, log),
 		store: store, topics: topics, log: log,
@@ -63,7 +65,9 @@ func Open(store *storage.Store, topics *catalog.Catalog, broker *settings.Broker
 	live := &liveTopics{Catalog: topics, deleting: map[[16]byte]bool{}}
 	s := &state{
 		shell: c.shell, store: store, topics: live, log: log, mu: &c.mu, settings: broker, reserved: map[string]bool{},
-		idle: idleGroups{shell: c.shell, topics: live, maxWeight: store.Scale().Of(maxIdleGroups), maxLogBytes: math.MaxInt64},
+		idle: idleGroups{
+			shell: c.shell, topics: live, maxWeight: store.Scale().Of(maxIdleGroups), maxLogBytes: math.MaxInt64,
+		},
 	}
 	if total, _, err := store.Space(); err == nil {
 		s.idle.maxLogBytes = total / diskShare

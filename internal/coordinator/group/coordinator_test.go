@@ -132,7 +132,8 @@ func TestFullDiskRefusesACommitAndChangesNothing(t *testing.T) {
 		var err error
 		offset := int64(0)
 		for ; err == nil && offset < 1000; offset++ {
-			err = n.Commit(t.Context(), nonMember("g"), BrokerRetention, n.records("t", offset, strings.Repeat("m", 4000)))
+			err = n.Commit(t.Context(), nonMember("g"), BrokerRetention,
+				n.records("t", offset, strings.Repeat("m", 4000)))
 		}
 		wantError(t, err, kerr.CoordinatorNotAvailable)
 		n.wantOffset("g", "t", offset-2)

@@ -176,7 +176,9 @@ func (n *node) join(ctx context.Context, groupID string) (caller.Member, error) 
 		Group: groupID, SessionTimeoutMillis: 30 * 60_000, ProtocolType: "consumer",
 		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}},
 	}, func() {})
-	return caller.Member{Group: groupID, Generation: resp.Generation, MemberID: resp.MemberID}, kerr.ErrorForCode(resp.ErrorCode)
+	return caller.Member{
+		Group: groupID, Generation: resp.Generation, MemberID: resp.MemberID,
+	}, kerr.ErrorForCode(resp.ErrorCode)
 }
 
 func (n *node) sync(from caller.Member) error {

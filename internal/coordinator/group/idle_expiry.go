@@ -53,7 +53,9 @@ func (c *Coordinator) ListIdle(
 		if moved {
 			seen[r.Group] = true
 		}
-		g := kmsg.ListGroupsResponseGroup{Group: r.Group, ProtocolType: r.ProtocolType, GroupState: "Empty", GroupType: r.Type}
+		g := kmsg.ListGroupsResponseGroup{
+			Group: r.Group, ProtocolType: r.ProtocolType, GroupState: "Empty", GroupType: r.Type,
+		}
 		if !visit(g) {
 			return coordinator.ErrStopScan
 		}

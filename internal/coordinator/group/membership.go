@@ -15,7 +15,9 @@ import (
 
 // Join answers a JoinGroup request, which may take until the group's next generation. Before it waits, it calls taken
 // to say that it no longer needs the request's memory.
-func (c *Coordinator) Join(ctx context.Context, client caller.Client, req *kmsg.JoinGroupRequest, taken func()) *kmsg.JoinGroupResponse {
+func (c *Coordinator) Join(
+	ctx context.Context, client caller.Client, req *kmsg.JoinGroupRequest, taken func(),
+) *kmsg.JoinGroupResponse {
 	defer c.keepSession(req.Group, req.MemberID)()
 	resp := classic.JoinError(req.MemberID, kerr.CoordinatorNotAvailable)
 	if c.Prepare(ctx) == nil {
@@ -83,7 +85,11 @@ func (c *Coordinator) Heartbeat(ctx context.Context, from caller.Member) error {
 
 // ask gives a request to the classic machine, and waits for the reply, which may come from a later step. decide
 // returns nil if it has answered the request itself.
-func ask[R kmsg.Response](ctx context.Context, c *Coordinator, groupID string, unavailable R, decide func(time.Time, classic.Ticket) *classic.Step) R {
+func ask[R kmsg.Response](
+	ctx context.Context, c *Coordinator, groupID string, unavailable R, decide func(
+		time.Time, classic.Ticket,
+	) *classic.Step,
+) R {
 	waiter := make(chan answer, 1)
 	_, err := c.changing(ctx, groupID, func(now time.Time) error {
 		step := decide(now, c.parked.add(waiter))

@@ -40,12 +40,19 @@ func TestALongGroupIDCountsForEachMember(t *testing.T) {
 func TestLongListsAreRefusedUnread(t *testing.T) {
 	const entries = 700_000
 	manyTopics := (&kmsg.ConsumerMemberMetadata{Topics: make([]string, 2*entries)}).AppendTo(nil)
-	manyOwned := (&kmsg.ConsumerMemberMetadata{Version: 1, OwnedPartitions: []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: "t", Partitions: make([]int32, entries)}}}).AppendTo(nil)
-	manyAssigned := (&kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "t", Partitions: make([]int32, entries)}}}).AppendTo(nil)
+	manyOwned := (&kmsg.ConsumerMemberMetadata{
+		Version: 1, OwnedPartitions: []kmsg.ConsumerMemberMetadataOwnedPartition{
+			{Topic: "t", Partitions: make([]int32, entries)},
+		},
+	}).AppendTo(nil)
+	manyAssigned := (&kmsg.ConsumerMemberAssignment{
+		Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "t", Partitions: make([]int32, entries)}},
+	}).AppendTo(nil)
 	join := func(n *node, memberID string, metadata []byte) *kmsg.JoinGroupResponse {
 		return n.Join(t.Context(), caller.Client{}, &kmsg.JoinGroupRequest{
-			Group: "g", MemberID: memberID, SessionTimeoutMillis: 60_000, RebalanceTimeoutMillis: 60_000, ProtocolType: "consumer",
-			Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: metadata}},
+			Group: "g", MemberID: memberID, SessionTimeoutMillis: 60_000, RebalanceTimeoutMillis: 60_000,
+			ProtocolType: "consumer",
+			Protocols:    []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: metadata}},
 		}, func() {})
 	}
 	joinMixed := func(metadata []byte) func(*node) func() error {
@@ -69,14 +76,17 @@ func TestLongListsAreRefusedUnread(t *testing.T) {
 			must(t, err)
 			must(t, kerr.ErrorForCode(n.Sync(t.Context(), &kmsg.SyncGroupRequest{
 				Group: "g", Generation: member.Generation, MemberID: member.MemberID,
-				GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: member.MemberID, MemberAssignment: manyAssigned}},
+				GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{
+					{MemberID: member.MemberID, MemberAssignment: manyAssigned},
+				},
 			}, func() {}).ErrorCode))
 			return func() error { return n.joinConsumer("g", "m") }
 		}, kerr.GroupIDNotFound},
 		"a heartbeat's partitions": {func(n *node) func() error {
 			must(t, n.joinConsumer("g", "m"))
 			req := &kmsg.ConsumerGroupHeartbeatRequest{
-				Group: "g", MemberID: "m", MemberEpoch: 2, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{{Partitions: make([]int32, entries)}},
+				Group: "g", MemberID: "m", MemberEpoch: 2,
+				Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{{Partitions: make([]int32, entries)}},
 			}
 			return func() error { _, err := n.ConsumerHeartbeat(t.Context(), caller.Client{}, req); return err }
 		}, kerr.InvalidRequest},

@@ -49,7 +49,9 @@ func (c *Coordinator) ReadOffsets(ctx context.Context, groupID string, read func
 
 // DeleteOffsets deletes a group's offsets in the given partitions, except in
 // the topics that it is subscribed to. It returns a test for those.
-func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions map[string][]int32) (subscribed func(topic string) bool, err error) {
+func (c *Coordinator) DeleteOffsets(
+	ctx context.Context, groupID string, partitions map[string][]int32,
+) (subscribed func(topic string) bool, err error) {
 	seq, err := c.changing(ctx, groupID, func(now time.Time) (err error) {
 		if c.state.consumer.Has(groupID) {
 			subscribed = c.state.consumer.Usage(groupID).InUse
@@ -60,7 +62,8 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partiti
 		for topic, indexes := range partitions {
 			for _, index := range slices.Compact(slices.Sorted(slices.Values(indexes))) {
 				key := offsets.Key{Group: groupID, Topic: topic, Partition: index}
-				if _, committed := c.state.offsets.Get(key); (committed || c.state.offsets.IsStaged(key)) && !subscribed(topic) {
+				_, committed := c.state.offsets.Get(key)
+				if (committed || c.state.offsets.IsStaged(key)) && !subscribed(topic) {
 					u.tombstones = append(u.tombstones, key)
 				}
 			}

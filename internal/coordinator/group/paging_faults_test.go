@@ -17,7 +17,9 @@ import (
 
 // A start-up that cannot store anything leaves a group in both places, with some or none of its offsets in memory.
 func TestAGroupThatStaysInBothPlacesKeepsItsOffsets(t *testing.T) {
-	for name, next := range map[string]func(*node){"fetch": func(*node) {}, "expiry": func(n *node) { n.expire(n.t.Context()) }} {
+	for name, next := range map[string]func(*node){
+		"fetch": func(*node) {}, "expiry": func(n *node) { n.expire(n.t.Context()) },
+	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n := bootWithTopic(t, 1)
@@ -112,7 +114,9 @@ func TestAConsumerGroupLeavesNoClassicGroupBehind(t *testing.T) {
 			n = n.powerCycle()
 			replayed := n.state.unpack(&idle.Record{Group: "other"})
 			must(t, n.shell.Log().Scan(compactedTo, func(batch protocol.Batch) error {
-				return n.shell.Records(batch, func(key, value []byte) error { return replayed.replayRecord(key, value, nil) })
+				return n.shell.Records(batch, func(key, value []byte) error {
+					return replayed.replayRecord(key, value, nil)
+				})
 			}))
 			if replayed.holds("g") {
 				t.Error("the group is still in memory")

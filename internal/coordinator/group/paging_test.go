@@ -68,7 +68,9 @@ func (n *node) visible() map[string]any {
 	must(n.t, err)
 	for i, id := range someGroups {
 		a, b := classics[id], consumers[i]
-		state[id] = []any{n.Has(id), a.ErrorCode, a.State, a.ProtocolType, b.ErrorMessage, b.State, b.Epoch, len(b.Members)}
+		state[id] = []any{
+			n.Has(id), a.ErrorCode, a.State, a.ProtocolType, b.ErrorMessage, b.State, b.Epoch, len(b.Members),
+		}
 		must(n.t, n.ReadOffsets(ctx, id, func(view Offsets) {
 			for key, position := range view.All(id) {
 				state[fmt.Sprint(key)] = []any{position, view.IsStaged(key)}
@@ -86,7 +88,8 @@ func randomHistory(t *testing.T, seed uint64, paged bool) (states []map[string]a
 		must(t, n.topics.Edit(t.Context(), catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
 			topic := n.topics.Topic(topicname.Offsets)
 			own := maps.Clone(topic.Settings)
-			own["internal.segment.bytes"], own["delete.retention.ms"], own["min.cleanable.dirty.ratio"] = "1024", "0", "0"
+			own["internal.segment.bytes"], own["delete.retention.ms"], own["min.cleanable.dirty.ratio"] =
+				"1024", "0", "0"
 			return d.SetTopicSettings(topic, own)
 		})[0])
 		for range 150 {
@@ -198,7 +201,8 @@ func TestIdleGroupsTakeOnlyTheirShareOfTheDisk(t *testing.T) {
 		n.createTopic("t")
 		var err error
 		for i := 0; err == nil; i++ {
-			err = n.Commit(t.Context(), nonMember(fmt.Sprint(i)), BrokerRetention, n.records("t", 1, strings.Repeat("m", 400)))
+			err = n.Commit(t.Context(), nonMember(fmt.Sprint(i)), BrokerRetention,
+				n.records("t", 1, strings.Repeat("m", 400)))
 		}
 		wantError(t, err, kerr.InvalidCommitOffsetSize)
 		groups, log := n.held(memory.IdleGroups), n.held(memory.OffsetsLog)
@@ -246,7 +250,8 @@ func TestIdleGroupsCostNoReadsAndHoldNobodyUp(t *testing.T) {
 		must(t, n.commit(nonMember("idle"), "t", 7))
 		n.pageAll()
 		for range 20 { // these take the record out of the log's last block, which stays in memory
-			must(t, n.Commit(t.Context(), nonMember("busy"), BrokerRetention, n.records("t", 1, strings.Repeat("m", 4000))))
+			must(t, n.Commit(t.Context(), nonMember("busy"), BrokerRetention,
+				n.records("t", 1, strings.Repeat("m", 4000))))
 		}
 		n.stop()
 		n = boot(t, n.disk.Reboot())

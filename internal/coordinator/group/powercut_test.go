@@ -87,7 +87,8 @@ func cutPowerAt(t *testing.T, seed uint64, step int) (finished bool) {
 	for i, p := range clients {
 		got := max(n.offset(fmt.Sprint(i), "t"), 0)
 		if got < max(p.acked, p.seen) || got > p.acked+1 {
-			t.Errorf("seed %d, step %d: offset %d survived, but %d was acknowledged and %d was read", seed, step, got, p.acked, p.seen)
+			t.Errorf("seed %d, step %d: offset %d survived, but %d was acknowledged and %d was read",
+				seed, step, got, p.acked, p.seen)
 		}
 		if p.settled {
 			if err := n.commit(p.member, "t", 100); err != nil {

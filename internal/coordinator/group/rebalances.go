@@ -19,7 +19,8 @@ func (c *Coordinator) Rebalances(groupID string) (report rebalance.Report, found
 func (s *state) recordRebalance(now time.Time, groupID string, events []rebalance.Event) {
 	for _, e := range events {
 		if !s.history.UnderWay(groupID) {
-			s.log.Info("group is rebalancing", "group", clip.Text(groupID), "cause", e.Cause, "member", clip.Text(e.ID), "client_reason", clip.Text(e.Reason))
+			s.log.Info("group is rebalancing", "group", clip.Text(groupID), "cause", e.Cause, "member", clip.Text(e.ID),
+				"client_reason", clip.Text(e.Reason))
 		}
 		s.history.Add(groupID, e)
 	}

@@ -35,7 +35,9 @@ func TestARestartFindsWhatWasLiveAfterCompaction(t *testing.T) {
 			must(t, n.topics.Edit(t.Context(), catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
 				topic := n.topics.Topic(topicname.Offsets)
 				own := maps.Clone(topic.Settings)
-				maps.Copy(own, settings.Values{"internal.segment.bytes": "1024", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"})
+				maps.Copy(own, settings.Values{
+					"internal.segment.bytes": "1024", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0",
+				})
 				return d.SetTopicSettings(topic, own)
 			})[0])
 			for round := range 6 {
@@ -44,7 +46,8 @@ func TestARestartFindsWhatWasLiveAfterCompaction(t *testing.T) {
 				}
 				live := n.durableState()
 				n = n.powerCycle()
-				if diff := cmp.Diff(live, n.durableState(), cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(kmsg.Tags{})); diff != "" {
+				diff := cmp.Diff(live, n.durableState(), cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(kmsg.Tags{}))
+				if diff != "" {
 					t.Fatalf("seed %d, round %d: -live +recovered:\n%s", seed, round, diff)
 				}
 			}
@@ -66,7 +69,8 @@ func (n *node) actAtRandom(random *rand.Rand) {
 	case 0:
 		_ = n.commit(nonMember(groupID), topic, random.Int64N(1000))
 	case 1:
-		_, _ = n.Stage(nonMember(groupID), producerID, 0, n.records(topic, random.Int64N(1000), "staged")[random.IntN(partitions):])
+		_, _ = n.Stage(nonMember(groupID), producerID, 0,
+			n.records(topic, random.Int64N(1000), "staged")[random.IntN(partitions):])
 	case 2, 3:
 		var change storage.Change
 		commit := random.IntN(3) > 0
@@ -81,12 +85,14 @@ func (n *node) actAtRandom(random *rand.Rand) {
 		n.createTopic("u")
 	case 6, 7:
 		req := &kmsg.ConsumerGroupHeartbeatRequest{
-			Group: groupID, MemberID: memberID, RebalanceTimeoutMillis: 60_000, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+			Group: groupID, MemberID: memberID, RebalanceTimeoutMillis: 60_000,
+			Topics:               []kmsg.ConsumerGroupHeartbeatRequestTopic{},
 			SubscribedTopicNames: []string{topic}, SubscribedTopicRegex: &[]string{"", "t|u"}[random.IntN(2)],
 		}
 		_, _ = n.ConsumerHeartbeat(ctx, caller.Client{}, req)
 	case 8, 9:
-		_, _ = n.ConsumerHeartbeat(ctx, caller.Client{}, &kmsg.ConsumerGroupHeartbeatRequest{Group: groupID, MemberID: memberID, MemberEpoch: -1})
+		_, _ = n.ConsumerHeartbeat(ctx, caller.Client{},
+			&kmsg.ConsumerGroupHeartbeatRequest{Group: groupID, MemberID: memberID, MemberEpoch: -1})
 	case 10:
 		if member, err := n.join(ctx, groupID); err == nil {
 			_ = n.sync(member)

@@ -89,7 +89,8 @@ func (s *state) write(now time.Time, u update) error {
 	var change storage.Change
 	stamp := s.store.Clock().Stamp(now)
 	if u.group != nil && u.group.Value != nil && u.idle == nil {
-		u.group.Value.CurrentStateTimestamp = stamp // Offsets expire by this time, so it must come from the store's clock.
+		// Offsets expire by this time, so it must come from the store's clock.
+		u.group.Value.CurrentStateTimestamp = stamp
 	}
 	first := u.appendTo(&change, s.shell.Log(), stamp)
 	s.storing = u

@@ -22,7 +22,9 @@ type transaction struct {
 // Stage stores offsets that take effect only when the producer's transaction commits. The caller must have called
 // Prepare, and must keep the transaction from ending during the call. Stage returns the commit that the answer has to
 // wait for.
-func (c *Coordinator) Stage(from caller.Member, producerID int64, epoch int16, records []offsets.Record) (storage.Seq, error) {
+func (c *Coordinator) Stage(
+	from caller.Member, producerID int64, epoch int16, records []offsets.Record,
+) (storage.Seq, error) {
 	return c.changing(context.Background(), from.Group, func(now time.Time) error {
 		return c.state.commit(now, from, &transaction{producerID, epoch}, BrokerRetention, records)
 	})

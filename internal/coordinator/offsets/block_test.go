@@ -73,7 +73,9 @@ func TestAWeekOfRandomGroupsFitsAndHostileMovesDoNot(t *testing.T) {
 	}
 
 	hostile := func() Position {
-		return Position{Offset: random.Int64(), LeaderEpoch: random.Int32(), CommittedAt: now, ExpiresAt: random.Int64()}
+		return Position{
+			Offset: random.Int64(), LeaderEpoch: random.Int32(), CommittedAt: now, ExpiresAt: random.Int64(),
+		}
 	}
 	for group := range groups - 1 {
 		tryCommit(s, wideCommit(group+1, hostile))

@@ -37,7 +37,8 @@ func (s *Store) Deletion(topics map[string]bool, maxBytes int, now int64) (drops
 	}
 	if bytes > maxBytes {
 		for topic := range topics {
-			drops = append(drops, Record{Key: dropKey(topic), Position: Position{Offset: -1, CommittedAt: now, ExpiresAt: NoExpiry}})
+			drops = append(drops,
+				Record{Key: dropKey(topic), Position: Position{Offset: -1, CommittedAt: now, ExpiresAt: NoExpiry}})
 		}
 		for key := range s.staging.byKey {
 			if inTopics(key) {

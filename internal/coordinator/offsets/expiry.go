@@ -27,7 +27,9 @@ func (r *Retention) expired(p Position, idleSince int64) bool {
 // retention, and whether any others remain. Retention counts from the commit
 // or from idleSince (Unix milliseconds, or 0), whichever is later. Offsets in a
 // topic that is in use, and those in an open transaction, never expire.
-func (s *Store) Expired(r *Retention, groupID string, idleSince int64, inUse func(topic string) bool) (keys []Key, othersRemain bool) {
+func (s *Store) Expired(
+	r *Retention, groupID string, idleSince int64, inUse func(topic string) bool,
+) (keys []Key, othersRemain bool) {
 	for key, p := range s.All(groupID) {
 		if r.expired(p, idleSince) && !inUse(key.Topic) && !s.IsStaged(key) {
 			keys = append(keys, key)

@@ -48,8 +48,10 @@ func TestStagedOffsetsFollowTheOrderOfTheLog(t *testing.T) {
 				}
 			}
 			got, found := s.Get(key)
-			if found != (want >= 0) || found && got.Offset != want || s.IsStaged(key) != open || (s.staging.bytes > 0) != open {
-				t.Fatalf("seed %d: the store has %d (found: %v, staged: %v) after %+v", seed, got.Offset, found, s.IsStaged(key), log)
+			if found != (want >= 0) || found && got.Offset != want || s.IsStaged(key) != open ||
+				(s.staging.bytes > 0) != open {
+				t.Fatalf("seed %d: the store has %d (found: %v, staged: %v) after %+v",
+					seed, got.Offset, found, s.IsStaged(key), log)
 			}
 		}
 	}
@@ -66,7 +68,8 @@ func TestStagedOffsetsAreDeletedWithTheirOwnersButDoNotExpire(t *testing.T) {
 	}
 	retention := Retention{Now: clock.Exactly(time.Now().UnixMilli())}
 	for _, groupID := range []string{"g", "h"} {
-		if keys, othersRemain := s.Expired(&retention, groupID, 0, func(string) bool { return false }); len(keys) > 0 || !othersRemain {
+		keys, othersRemain := s.Expired(&retention, groupID, 0, func(string) bool { return false })
+		if len(keys) > 0 || !othersRemain {
 			t.Errorf("group %s loses %v, and keeps others: %v", groupID, keys, othersRemain)
 		}
 	}

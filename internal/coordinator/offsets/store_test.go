@@ -22,7 +22,8 @@ func TestStoreMatchesAMap(t *testing.T) {
 		names := rapid.SampledFrom([]string{"", "a", "b"})
 		store, model := New(rapid.SampledFrom([]int{0, 2000, 1 << 20}).Draw(t, "room")), map[Key]Position{}
 		for range rapid.IntRange(1, 60).Draw(t, "records") {
-			r := commit(names.Draw(t, "group"), names.Draw(t, "topic"), rapid.Int32Range(254, 257).Draw(t, "partition"), names.Draw(t, "metadata"))
+			r := commit(names.Draw(t, "group"), names.Draw(t, "topic"), rapid.Int32Range(254, 257).Draw(t, "partition"),
+				names.Draw(t, "metadata"))
 			r.Offset, r.LeaderEpoch = rapid.Int64().Draw(t, "offset"), rapid.Int32().Draw(t, "epoch")
 			model[r.Key] = r.Position
 			if rapid.Bool().Draw(t, "delete") {
@@ -66,7 +67,8 @@ func TestRecordFormat(t *testing.T) {
 	key, value := r.Encode()
 	const pad = "\x00\x00\x00\x00\x00\x00\x00"
 	wantKey := "\x00\x01" + "\x00\x01g" + "\x00\x01t" + "\x00\x00\x00\x02"
-	wantValue := "\x00\x04" + pad + "\x05" + "\x00\x00\x00\x07" + "\x02m" + pad + "\x09" + "\x01\x00\x10" + pad + pad + "\x00\x01"
+	wantValue := "\x00\x04" + pad + "\x05" + "\x00\x00\x00\x07" + "\x02m" + pad + "\x09" + "\x01\x00\x10" + pad +
+		pad + "\x00\x01"
 	if string(key) != wantKey || string(value) != wantValue {
 		t.Errorf("encoded as %q, %q", key, value)
 	}
@@ -131,9 +133,10 @@ func TestExpiry(t *testing.T) {
 		{name: "from a commit after the group emptied", committed: today.Add(day), idle: today, readings: []reading{
 			{today.Add(7 * day), false}, {today.Add(8 * day), true},
 		}},
-		{name: "the client's own retention", committed: today, idle: today.Add(day), ownRetention: 2 * day, readings: []reading{
-			{today.Add(day), false}, {today.Add(2 * day), true},
-		}},
+		{name: "the client's own retention", committed: today, idle: today.Add(day), ownRetention: 2 * day,
+			readings: []reading{
+				{today.Add(day), false}, {today.Add(2 * day), true},
+			}},
 		{name: "in use", committed: today, inUse: true, readings: []reading{{today.Add(99 * day), false}}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -146,7 +149,8 @@ func TestExpiry(t *testing.T) {
 			store.Apply(r)
 			for _, at := range test.readings {
 				retention.Now = clock.Exactly(at.wall.UnixMilli())
-				keys, othersRemain := store.Expired(&retention, "g", max(test.idle.UnixMilli(), 0), func(string) bool { return test.inUse })
+				keys, othersRemain := store.Expired(&retention, "g", max(test.idle.UnixMilli(), 0),
+					func(string) bool { return test.inUse })
 				if (len(keys) == 1) != at.expired || othersRemain == at.expired {
 					t.Errorf("at %v: expired %v, others remain: %v", at.wall, keys, othersRemain)
 				}

@@ -145,7 +145,9 @@ func (a *acquisition) takeFrom(r *committed.Reader, offset int64) error {
 }
 
 // classifyBatches classifies batches until they hold as many records or bytes as the fetch wants.
-func (a *acquisition) classifyBatches(r *committed.Reader, offset int64) (batches []committed.Batch, verdicts [][]window.Range, err error) {
+func (a *acquisition) classifyBatches(
+	r *committed.Reader, offset int64,
+) (batches []committed.Batch, verdicts [][]window.Range, err error) {
 	records, bytes := int64(0), a.bytes
 	for r.HasNext() && records < a.grant.Room && !a.full {
 		b, err := r.Next()

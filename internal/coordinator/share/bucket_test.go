@@ -43,7 +43,8 @@ func bootEvicted(t *testing.T, text string, logOf func(*queue) *storage.Log) (*n
 	log.Configure(storage.LogConfig{LocalMillis: 1})
 	n.store.Tier().ConfirmUploads(func(storage.SegmentID) int64 { return math.MaxInt32 }, nil)
 	for range 2 { // to seal the segment, and to evict it
-		must(t, n.store.Tier().EvictBeyondBounds(n.store.Clock().Now(), func([]storage.StreamRange) error { return nil }))
+		must(t, n.store.Tier().
+			EvictBeyondBounds(n.store.Clock().Now(), func([]storage.StreamRange) error { return nil }))
 		time.Sleep(time.Minute)
 	}
 	want(t, "first local offset", log.Tiers().LocalStart, 1)

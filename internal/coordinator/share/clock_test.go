@@ -14,7 +14,8 @@ func TestAStepOfTheClockNeitherExpiresNorReleasesRecords(t *testing.T) {
 		n.store.Clock().Step(360 * month)
 		time.Sleep(time.Second)
 		now := time.UnixMilli(n.store.Clock().Now())
-		n.produce("brief skerry-expires-at="+now.Add(time.Hour).Format(time.RFC3339), "delayed skerry-deliver-at="+now.Add(20*time.Minute).Format(time.RFC3339))
+		n.produce("brief skerry-expires-at="+now.Add(time.Hour).Format(time.RFC3339),
+			"delayed skerry-deliver-at="+now.Add(20*time.Minute).Format(time.RFC3339))
 		n.store.Clock().Step(month)
 
 		w := n.worker("w")
@@ -24,6 +25,7 @@ func TestAStepOfTheClockNeitherExpiresNorReleasesRecords(t *testing.T) {
 		got, err = w.poll(time.Hour, acceptAll(got)...)
 		must(t, err)
 		want(t, "the delayed one", got[0].value, "delayed")
-		want(t, "its wait", time.UnixMilli(n.store.Clock().Now()).Add(-month).Sub(now).Round(time.Minute), 20*time.Minute)
+		want(t, "its wait", time.UnixMilli(n.store.Clock().Now()).Add(-month).Sub(now).Round(time.Minute),
+			20*time.Minute)
 	})
 }

@@ -19,7 +19,8 @@ const (
 	maxGroups            = 2_000 // not counting the packed ones
 	maxQueues            = 20_000
 	maxSessionPartitions = 200_000 // in all sessions
-	maxSpans             = 100_000 // in all windows; past it, only empty ones take new records, and each holds fewCopies
+	// in all windows; past it, only empty ones take new records, and each holds fewCopies
+	maxSpans = 100_000
 )
 
 // Names is the coordinator of the other kinds of group, whose ids a share group must not take.

@@ -24,7 +24,8 @@ func (env *queueEnv) stateAfterSkip(p Partition, earlier state) state {
 			break
 		}
 		bounds := log.Bounds()
-		intact = intact && bounds.Start <= earlier.floor(level) && earlier.index.EndAtLeast(level, bounds.End) == bounds.End
+		intact = intact && bounds.Start <= earlier.floor(level) &&
+			earlier.index.EndAtLeast(level, bounds.End) == bounds.End
 	}
 	if intact {
 		return earlier
@@ -49,13 +50,17 @@ func (env *queueEnv) alignLevels(s *state) error {
 		}
 		if env.store.Log(id) == nil {
 			// The queue configures it when it resumes.
-			if err := env.applyNow(func(change *storage.Change) { change.Create(id, storage.LogConfig{}) }); err != nil {
+			err := env.applyNow(func(change *storage.Change) { change.Create(id, storage.LogConfig{}) })
+			if err != nil {
 				return err
 			}
 		}
 		log := env.store.Log(id)
 		for end := s.index.EndAtLeast(level, log.Bounds().End); log.Bounds().End < end; {
-			if err := env.applyNow(func(change *storage.Change) { change.Append(log, protocol.NewGap(log.Bounds().End, end-1, 0)) }); err != nil {
+			err := env.applyNow(func(change *storage.Change) {
+				change.Append(log, protocol.NewGap(log.Bounds().End, end-1, 0))
+			})
+			if err != nil {
 				return err
 			}
 		}

@@ -77,7 +77,9 @@ func TestDamagedCopiesCountAsLost(t *testing.T) {
 func TestRecordsOfANewerVersionStopStartUp(t *testing.T) {
 	n := bootQueue(t, 1)
 	q := n.lookUp("g", n.partition())
-	for name, r := range map[string]protocol.Record{"group": groupRecord("g", &groupInfo{}), "queue": q.record(&state{})} {
+	for name, r := range map[string]protocol.Record{
+		"group": groupRecord("g", &groupInfo{}), "queue": q.record(&state{}),
+	} {
 		r.Value[1]++
 		if _, err := decodeRecord(r.Key, r.Value); !errors.Is(err, catalog.ErrNewer) {
 			t.Errorf("a %s: got %v", name, err)

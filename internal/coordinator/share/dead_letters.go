@@ -66,7 +66,8 @@ func (q *queue) nextLetters() (letters []deadletter.Letter) {
 	defer q.mu.Unlock()
 	for _, span := range q.window.Dead() {
 		for offset := span.First; offset <= span.Last && len(letters) < maxLetters; offset++ {
-			letters = append(letters, deadletter.Letter{Span: window.Span{First: offset, Last: offset, State: span.State}})
+			letters = append(letters,
+				deadletter.Letter{Span: window.Span{First: offset, Last: offset, State: span.State}})
 		}
 	}
 	return letters

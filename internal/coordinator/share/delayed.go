@@ -65,5 +65,7 @@ func (q *queue) merge(ctx context.Context) (pause time.Duration, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return 0, q.storeIndex(ctx, delays.Merged, pages, &index, func(w *window.Window) { w.Totals.Lost += waiting - index.Len() })
+	return 0, q.storeIndex(ctx, delays.Merged, pages, &index, func(w *window.Window) {
+		w.Totals.Lost += waiting - index.Len()
+	})
 }

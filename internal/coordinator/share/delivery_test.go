@@ -67,7 +67,8 @@ func TestTwentyConsumersOfOnePartitionAllGetRecords(t *testing.T) {
 			running.Go(func() {
 				w := n.worker(fmt.Sprint(i))
 				w.limit = 25
-				for got, err := w.poll(time.Minute); len(got) > 0 && err == nil; got, err = w.poll(time.Minute, acceptAll(got)...) {
+				for got, err := w.poll(time.Minute); len(got) > 0 &&
+					err == nil; got, err = w.poll(time.Minute, acceptAll(got)...) {
 					done[i] += len(got)
 					time.Sleep(time.Second)
 				}
@@ -146,7 +147,9 @@ func TestWhereAGroupStarts(t *testing.T) {
 			want(t, reset, w.take(0), expected)
 
 			n.edit(func(d *catalog.Draft) error { return d.AddPartitions(n.topics.Topic("t"), 1) })
-			n.apply(func(c *storage.Change) { c.Append(n.topics.Topic("t").Partition(1), protocol.NewBatch(1, record("x"))) })
+			n.apply(func(c *storage.Change) {
+				c.Append(n.topics.Topic("t").Partition(1), protocol.NewBatch(1, record("x")))
+			})
 			added, _, err := n.open("g", n.topics.Topic("t"), 1)
 			must(t, err)
 			want(t, "depth of an added partition", added.status().Depth, 1)
@@ -182,7 +185,8 @@ func TestDeletingAGroupOrATopicLeavesNothing(t *testing.T) {
 			remove(n)
 			time.Sleep(time.Second)
 			n = n.powerCycle()
-			want(t, name+": queues, index, name", []any{n.groups.queues, n.store.Log(level) != nil, n.Has("g")}, []any{0, false, name == "topic"})
+			want(t, name+": queues, index, name", []any{n.groups.queues, n.store.Log(level) != nil, n.Has("g")},
+				[]any{0, false, name == "topic"})
 		})
 	}
 }

@@ -118,7 +118,8 @@ func values(pairs []string) settings.Values {
 
 func (n *node) edit(change func(*catalog.Draft) error) {
 	n.t.Helper()
-	must(n.t, n.topics.Edit(context.Background(), catalog.Commit, 1, func(d *catalog.Draft, _ int) error { return change(d) })[0])
+	must(n.t, n.topics.Edit(context.Background(), catalog.Commit, 1,
+		func(d *catalog.Draft, _ int) error { return change(d) })[0])
 }
 
 func (n *node) createTopic(name string, own ...string) {
@@ -238,12 +239,14 @@ func (w *worker) request(acks []window.Ack) Request {
 // poll returns what a client would make of one answer, and checks what a client relies on.
 func (w *worker) poll(wait time.Duration, acks ...window.Ack) (got []delivery, err error) {
 	fetched, err := w.Fetch(context.Background(), &FetchRequest{
-		Request: w.request(acks), MaxWait: wait, MaxBytes: 1 << 20, MaxRecords: w.limit, Strict: true, Waiting: func() {},
+		Request: w.request(acks), MaxWait: wait, MaxBytes: 1 << 20, MaxRecords: w.limit, Strict: true,
+		Waiting: func() {},
 	})
 	defer fetched.Release()
 	for _, r := range fetched.Results {
 		if r.Err != nil || r.AckErr != nil {
-			return nil, fmt.Errorf("fetch: %v, acknowledge: %v", r.Err, r.AckErr) //nolint:errorlint // one of them is nil
+			return nil, fmt.Errorf("fetch: %v, acknowledge: %v",
+				r.Err, r.AckErr) //nolint:errorlint // one of them is nil
 		}
 		data := r.Copies
 		for _, records := range r.Records {

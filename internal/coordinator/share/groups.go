@@ -14,7 +14,9 @@ import (
 )
 
 // Heartbeat answers a ShareGroupHeartbeat request. Only joining waits for the disk.
-func (c *Coordinator) Heartbeat(ctx context.Context, client caller.Client, req *kmsg.ShareGroupHeartbeatRequest) (resp *kmsg.ShareGroupHeartbeatResponse, err error) {
+func (c *Coordinator) Heartbeat(
+	ctx context.Context, client caller.Client, req *kmsg.ShareGroupHeartbeatRequest,
+) (resp *kmsg.ShareGroupHeartbeatResponse, err error) {
 	if err := membership.Check(req); err != nil {
 		return nil, err
 	}
@@ -55,7 +57,9 @@ func (c *Coordinator) Has(id string) bool {
 func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsResponseGroup, err error) {
 	err = c.durably(ctx, func(time.Time) error {
 		for _, id := range c.groups.ids() {
-			groups = append(groups, kmsg.ListGroupsResponseGroup{Group: id, ProtocolType: "share", GroupState: c.members.State(id), GroupType: "share"})
+			groups = append(groups, kmsg.ListGroupsResponseGroup{
+				Group: id, ProtocolType: "share", GroupState: c.members.State(id), GroupType: "share",
+			})
 		}
 		return nil
 	})
@@ -63,7 +67,9 @@ func (c *Coordinator) List(ctx context.Context) (groups []kmsg.ListGroupsRespons
 }
 
 // Describe returns an entry for each id, until they add up to maxBytes. The rest are refused.
-func (c *Coordinator) Describe(ctx context.Context, ids []string, maxBytes int) (groups []kmsg.ShareGroupDescribeResponseGroup, err error) {
+func (c *Coordinator) Describe(
+	ctx context.Context, ids []string, maxBytes int,
+) (groups []kmsg.ShareGroupDescribeResponseGroup, err error) {
 	err = c.durably(ctx, func(time.Time) error {
 		for _, id := range ids {
 			described, fits := c.members.Describe(id, &maxBytes)
@@ -73,7 +79,8 @@ func (c *Coordinator) Describe(ctx context.Context, ids []string, maxBytes int) 
 			}
 			if err != nil {
 				described = kmsg.NewShareGroupDescribeResponseGroup()
-				described.GroupID, described.ErrorCode, described.ErrorMessage = id, protocol.ErrorCode(err), protocol.ErrorMessage(err)
+				described.GroupID, described.ErrorCode, described.ErrorMessage =
+					id, protocol.ErrorCode(err), protocol.ErrorMessage(err)
 			}
 			groups = append(groups, described)
 		}

@@ -38,7 +38,9 @@ func (q *queue) resumeLevels() error {
 
 // storeIndex stores a new index, its new pages and an edit of the window atomically. It waits for the pages to be
 // durable, as they cannot be read before.
-func (q *queue) storeIndex(ctx context.Context, level uint8, pages []delays.Page, index *delays.Index, edit func(*window.Window)) error {
+func (q *queue) storeIndex(
+	ctx context.Context, level uint8, pages []delays.Page, index *delays.Index, edit func(*window.Window),
+) error {
 	if err := q.ensureLevels(); err != nil {
 		return err
 	}

@@ -35,7 +35,9 @@ func (c *Coordinator) AlterOffsets(ctx context.Context, id string, starts map[Pa
 }
 
 // DeleteOffsets makes an empty group forget topics, and returns those of them that it knew.
-func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, topics map[[16]byte]bool) (known map[[16]byte]bool, err error) {
+func (c *Coordinator) DeleteOffsets(
+	ctx context.Context, id string, topics map[[16]byte]bool,
+) (known map[[16]byte]bool, err error) {
 	known = map[[16]byte]bool{}
 	return known, c.durably(ctx, func(time.Time) error {
 		if err := c.findEmpty(id); err != nil {

@@ -272,7 +272,8 @@ func (reg *registry) expire() (expired []string) {
 	}
 	now, retention := reg.env.store.Clock().Read(), reg.env.topics.Layers().Broker.OffsetsRetention
 	for id, l := range reg.infos.byID {
-		if l.isPacked() && now.Age(l.packedAt) >= retention.Milliseconds() && !reg.isLongLived(id) && reg.erase(id) == nil {
+		if l.isPacked() && now.Age(l.packedAt) >= retention.Milliseconds() && !reg.isLongLived(id) &&
+			reg.erase(id) == nil {
 			expired = append(expired, id)
 		}
 	}

@@ -140,7 +140,9 @@ func TestOnlyShortLivedGroupsExpire(t *testing.T) {
 		want(t, "the short-lived group is there after six days", n.Has("short-lived"), true)
 		time.Sleep(day + time.Hour)
 		n = n.rebootSmall()
-		for id, kept := range map[string]bool{"short-lived": false, "other-0": false, "tuned": true, "g": true, "last": true} {
+		for id, kept := range map[string]bool{
+			"short-lived": false, "other-0": false, "tuned": true, "g": true, "last": true,
+		} {
 			want(t, id+" is kept", n.Has(id), kept)
 		}
 		want(t, "the groups with settings", len(n.topics.ConfiguredGroups()), 1)
@@ -155,7 +157,8 @@ func TestPackedGroupsHaveALimit(t *testing.T) {
 		for i := 0; err == nil && i < 1000; i++ {
 			err = n.pass(strings.Repeat("x", 1000)+strconv.Itoa(i), 1)
 		}
-		if packedGroups := n.Usage()[2]; !errors.Is(err, kerr.GroupMaxSizeReached) || packedGroups.Held < packedGroups.Limit {
+		packedGroups := n.Usage()[2]
+		if !errors.Is(err, kerr.GroupMaxSizeReached) || packedGroups.Held < packedGroups.Limit {
 			t.Fatalf("got %v at %+v", err, packedGroups)
 		}
 		n.produce("a")
@@ -195,7 +198,8 @@ func TestADelayedRecordOutlivesRetentionThoughItsGroupWasPacked(t *testing.T) {
 				if longLived {
 					n.configure("share.delivery.count.limit=3")
 					for i := range 40 { // They are left behind on the same topic, and must not crowd it out.
-						must(t, n.AlterOffsets(t.Context(), "left-"+strconv.Itoa(i), map[Partition]int64{n.partition(): 0}))
+						must(t, n.AlterOffsets(t.Context(), "left-"+strconv.Itoa(i),
+							map[Partition]int64{n.partition(): 0}))
 					}
 				}
 				n.mu.Lock()

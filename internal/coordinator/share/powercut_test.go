@@ -21,13 +21,17 @@ type ledger struct {
 }
 
 // A record's value says what is done with it.
-var fates = []string{"accept", "reject", "retry", "accept-late skerry-delay=%dms", "reject-late skerry-delay=%dms", "expire skerry-ttl=0"}
+var fates = []string{
+	"accept", "reject", "retry", "accept-late skerry-delay=%dms", "reject-late skerry-delay=%dms",
+	"expire skerry-ttl=0",
+}
 
 func (l *ledger) produce(n *node) (finished bool) {
 	for batch := range 10 {
 		var texts []string
 		for i, fate := range fates {
-			texts = append(texts, fmt.Sprintf("%d:%s", batch*len(fates)+i, strings.Replace(fate, "%d", fmt.Sprint(900-90*batch+200*(i%2)), 1)))
+			texts = append(texts, fmt.Sprintf("%d:%s",
+				batch*len(fates)+i, strings.Replace(fate, "%d", fmt.Sprint(900-90*batch+200*(i%2)), 1)))
 		}
 		if n.append(protocol.NewBatch(time.Now().UnixMilli(), records(texts)...)) != nil {
 			return false
@@ -119,7 +123,8 @@ func cutPowerAt(t *testing.T, seed uint64, step int) (finished bool) {
 			wantLetters = 1
 		}
 		if l.delivered[value] == expires || letters[value] != wantLetters {
-			t.Errorf("seed %d, step %d: %s: delivered is %v, with %d dead letters", seed, step, value, l.delivered[value], letters[value])
+			t.Errorf("seed %d, step %d: %s: delivered is %v, with %d dead letters",
+				seed, step, value, l.delivered[value], letters[value])
 		}
 	}
 	if s := n.queueStatus(); s.Lag()+s.DeadWaiting != 0 {

@@ -169,7 +169,8 @@ func (q *queue) follow(now time.Time, bounds storage.Bounds) {
 		return
 	}
 	if lost := q.window.Trim(bounds.Start); lost > 0 {
-		q.env.shell.Warn("records were deleted before a share group had finished them", q.attributes("records", lost, "from", before, "to", bounds.Start)...)
+		q.env.shell.Warn("records were deleted before a share group had finished them",
+			q.attributes("records", lost, "from", before, "to", bounds.Start)...)
 	}
 	if q.window.Start() != before {
 		q.markUnsaved(now)

@@ -83,7 +83,9 @@ const maxRanges = 32 << 10
 
 // classify returns the verdicts on the offsets from from to the end of a batch. It loads the batch only if the header
 // is not enough.
-func (env *queueEnv) classify(r *committed.Reader, b committed.Batch, from int64, group *settings.Group) (all []window.Range, whole bool, err error) {
+func (env *queueEnv) classify(
+	r *committed.Reader, b committed.Batch, from int64, group *settings.Group,
+) (all []window.Range, whole bool, err error) {
 	s := ranges{next: from}
 	s.extend(b.First-1, window.Skip)
 	switch {

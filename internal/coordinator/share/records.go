@@ -69,7 +69,8 @@ func (q *queue) record(s *state) protocol.Record {
 	key := kbin.AppendString(kbin.AppendInt16(nil, queueKey), q.group)
 	r := protocol.Record{Key: kbin.AppendInt32(kbin.AppendUuid(key, q.TopicID), q.Index)}
 	if s != nil {
-		r.Value = s.window.AppendTo(kbin.AppendVarint(kbin.AppendInt16(make([]byte, 0, 64), valueVersion), s.partitions))
+		r.Value = s.window.AppendTo(kbin.AppendVarint(kbin.AppendInt16(make([]byte, 0, 64), valueVersion),
+			s.partitions))
 		r.Value = kbin.AppendVarlong(r.Value, int64(s.levels[delays.Fresh]))
 		r.Value = kbin.AppendVarlong(r.Value, int64(s.levels[delays.Merged]))
 		r.Value = s.index.AppendTo(r.Value)
@@ -98,7 +99,8 @@ func decodeState(value []byte) (s state, err error) {
 	return s, in.Complete()
 }
 
-// A decodedRecord is a decoded record of the log. It is about a queue if it has a partition, and otherwise about a group.
+// A decodedRecord is a decoded record of the log. It is about a queue if it has a partition, and otherwise about a
+// group.
 type decodedRecord struct {
 	group     string
 	partition *Partition

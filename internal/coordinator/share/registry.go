@@ -68,7 +68,8 @@ func (reg *registry) create(id string) error {
 	case reg.groups[id] != nil:
 		return reg.use(id)
 	case id == "" || len(id) > membership.MaxIDBytes:
-		return protocol.Errorf(kerr.InvalidGroupID, "The id of a share group must have 1 to %d bytes.", membership.MaxIDBytes)
+		return protocol.Errorf(kerr.InvalidGroupID, "The id of a share group must have 1 to %d bytes.",
+			membership.MaxIDBytes)
 	case !reg.names.Reserve(id):
 		return reg.find(id)
 	}
@@ -122,7 +123,8 @@ func (reg *registry) reset(id string, starts map[Partition]int64) error {
 	for p, start := range starts {
 		r := replacement{old: reg.groups[id][p]}
 		if topic := reg.env.topics.TopicByID(p.TopicID); topic != nil && start >= 0 {
-			r.new = reg.env.newQueue(id, topic, p, state{partitions: int32(len(topic.Partitions)), window: window.New(start)})
+			r.new = reg.env.newQueue(id, topic, p,
+				state{partitions: int32(len(topic.Partitions)), window: window.New(start)})
 		}
 		if r.old == nil && r.new != nil {
 			added++
@@ -195,7 +197,9 @@ func (reg *registry) add(q *queue) {
 
 func (reg *registry) remove(q *queue) {
 	delete(reg.groups[q.group], q.Partition)
-	if reg.readers[q.Partition] = slices.DeleteFunc(reg.readers[q.Partition], func(other *queue) bool { return other == q }); len(reg.readers[q.Partition]) == 0 {
+	reg.readers[q.Partition] = slices.DeleteFunc(reg.readers[q.Partition],
+		func(other *queue) bool { return other == q })
+	if len(reg.readers[q.Partition]) == 0 {
 		delete(reg.readers, q.Partition)
 	}
 	reg.queues--

@@ -60,7 +60,8 @@ func (r *Request) key() session.Key { return session.Key{Group: r.Group, Member:
 
 func (r *Request) check() error {
 	if r.Group == "" || r.Member == "" || max(len(r.Group), len(r.Member)) > membership.MaxIDBytes {
-		return protocol.Errorf(kerr.InvalidRequest, "The ids of the group and the member must have 1 to %d bytes.", membership.MaxIDBytes)
+		return protocol.Errorf(kerr.InvalidRequest, "The ids of the group and the member must have 1 to %d bytes.",
+			membership.MaxIDBytes)
 	}
 	return nil
 }
@@ -131,7 +132,9 @@ func wellFormed(acks []window.Ack, renews bool) bool {
 		if n := int64(len(ack.Types)); n != 1 && n != ack.Last-ack.First+1 {
 			return false
 		}
-		if slices.ContainsFunc(ack.Types, func(t int8) bool { return t < window.Gap || t > window.Renew || t == window.Renew && !renews }) {
+		if slices.ContainsFunc(ack.Types, func(t int8) bool {
+			return t < window.Gap || t > window.Renew || t == window.Renew && !renews
+		}) {
 			return false
 		}
 		next = ack.Last + 1

@@ -138,7 +138,8 @@ const deadLetters = "errors.deadletterqueue.topic.name=dlq.t"
 
 func TestDeadLetters(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := bootQueue(t, 1, deadLetters, "errors.deadletterqueue.copy.record.enable=true", "share.delivery.count.limit=2")
+		n := bootQueue(t, 1, deadLetters, "errors.deadletterqueue.copy.record.enable=true",
+			"share.delivery.count.limit=2")
 		n.createTopic("dlq.t", "errors.deadletterqueue.group.enable=true")
 		n.produce("bad own=1", "slow", "stale skerry-ttl=0", "late skerry-delay=5m")
 		w := n.worker("w")
@@ -152,14 +153,16 @@ func TestDeadLetters(t *testing.T) {
 			"bad own=1" + origin + "0 group=g delivery.count=1 message=Offset rejected by client.",
 			"late skerry-delay=5m" + origin + "3 group=g delivery.count=1 message=Offset rejected by client.",
 			"slow" + origin + "1 group=g delivery.count=2 message=Offset delivery count exceeded the threshold.",
-			"stale skerry-ttl=0" + origin + "2 group=g delivery.count=0 message=Offset expired before it was delivered.",
+			"stale skerry-ttl=0" + origin +
+				"2 group=g delivery.count=0 message=Offset expired before it was delivered.",
 		})
 	})
 }
 
 func TestADeadLetterWaitsUntilItsTopicCanTakeIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const copying, enabled = "errors.deadletterqueue.copy.record.enable=true", "errors.deadletterqueue.group.enable=true"
+		const copying, enabled = "errors.deadletterqueue.copy.record.enable=true",
+			"errors.deadletterqueue.group.enable=true"
 		n := bootQueue(t, 1, "errors.deadletterqueue.topic.name=elsewhere", copying)
 		n.setTopic("t", "retention.ms=1000")
 		n.produce(strings.Repeat("x", 500))
@@ -185,7 +188,8 @@ func TestADeadLetterWaitsUntilItsTopicCanTakeIt(t *testing.T) {
 			step.repair()
 		}
 		time.Sleep(2 * time.Second)
-		if letters := n.letters("dlq.t"); len(letters) != 1 || !strings.HasPrefix(letters[0], "xxx") || n.queueStatus().LettersBlocked != "" {
+		letters := n.letters("dlq.t")
+		if len(letters) != 1 || !strings.HasPrefix(letters[0], "xxx") || n.queueStatus().LettersBlocked != "" {
 			t.Errorf("got the letters %q and %+v", letters, n.queueStatus())
 		}
 		time.Sleep(time.Hour)
@@ -208,7 +212,8 @@ func TestADeadLetterTopicIsCreatedOnRequestAndNeedsNoRecord(t *testing.T) {
 		must(t, w.ack(acks(window.Reject, 0, 1)))
 		time.Sleep(time.Second)
 		letters := n.letters("dlq.t")
-		if len(letters) != 2 || !strings.HasPrefix(letters[0], " topic=t partition=0 offset=0") || !strings.HasPrefix(letters[1], "b topic=t") {
+		if len(letters) != 2 || !strings.HasPrefix(letters[0], " topic=t partition=0 offset=0") ||
+			!strings.HasPrefix(letters[1], "b topic=t") {
 			t.Errorf("got the letters %q", letters)
 		}
 		want(t, "its declared retention", n.topics.Topic("dlq.t").Settings["retention.ms"], "-1")

@@ -84,8 +84,9 @@ func (q *queue) status() QueueStatus {
 	}
 	counts := q.window.Count()
 	s := QueueStatus{
-		Partition: q.Partition, Topic: q.topic, Start: q.window.Start(), LeaderEpoch: bounds.Epoch, Totals: q.window.Totals,
-		Depth: q.window.Unread(bounds.End) + counts.Available, InFlight: counts.InFlight,
+		Partition: q.Partition, Topic: q.topic, Start: q.window.Start(), LeaderEpoch: bounds.Epoch,
+		Totals: q.window.Totals,
+		Depth:  q.window.Unread(bounds.End) + counts.Available, InFlight: counts.InFlight,
 		BackingOff: counts.BackingOff, Delayed: q.index.Len(), DeadWaiting: counts.Dead,
 	}
 	for kind := range taskCount {

@@ -73,7 +73,8 @@ func (reg *registry) unpackTopic(p Partition, unpacked func()) error {
 		}
 		err := reg.activate(id, groupInfo{createdAt: l.createdAt, usedAt: reg.env.now()})
 		if errors.Is(err, kerr.GroupMaxSizeReached) || errors.Is(err, kerr.PolicyViolation) {
-			reg.env.shell.Warn("a packed share group has no room to copy delayed records", "group", clip.Text(id), "err", err)
+			reg.env.shell.Warn("a packed share group has no room to copy delayed records", "group",
+				clip.Text(id), "err", err)
 			break
 		}
 		if err != nil {

@@ -94,5 +94,6 @@ func (c *Coordinator) abort(order Abort) (storage.Seq, error) {
 		return seq, err
 	}
 	// Only damage to __transaction_state leaves a transaction that no id owns.
-	return c.applyWithMarkers(time.Now(), new(storage.Change), state.Markers{Partitions: []state.Partition{order.Partition}, Producer: order.Producer})
+	return c.applyWithMarkers(time.Now(), new(storage.Change),
+		state.Markers{Partitions: []state.Partition{order.Partition}, Producer: order.Producer})
 }

@@ -62,7 +62,9 @@ type Coordinator struct {
 }
 
 // Open recovers the transactions that the store holds. Those that were open still are.
-func Open(store *storage.Store, topics *catalog.Catalog, groups Groups, broker *settings.Broker, log *slog.Logger) (*Coordinator, error) {
+func Open(
+	store *storage.Store, topics *catalog.Catalog, groups Groups, broker *settings.Broker, log *slog.Logger,
+) (*Coordinator, error) {
 	c := &Coordinator{
 		shell: coordinator.NewShell(store, topics, topicname.Transactions, log),
 		store: store, topics: topics, groups: groups, log: log, ids: newIDLocks(),
@@ -116,12 +118,16 @@ func (c *Coordinator) Init(ctx context.Context, from state.Claim, timeoutMillis 
 	if err := c.Prepare(ctx); err != nil {
 		return state.NoProducer, err
 	}
-	return c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.Init(now, from, timeoutMillis) })
+	return c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) {
+		return c.machine.Init(now, from, timeoutMillis)
+	})
 }
 
 // AddPartitions adds partitions to the client's transaction.
 func (c *Coordinator) AddPartitions(ctx context.Context, from state.Claim, partitions []state.Partition) error {
-	_, err := c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) { return c.machine.AddPartitions(now, from, partitions) })
+	_, err := c.durably(ctx, from.ID, func(now time.Time) (state.Step, error) {
+		return c.machine.AddPartitions(now, from, partitions)
+	})
 	return err
 }
 
@@ -187,5 +193,7 @@ func (c *Coordinator) Usage() []memory.Usage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	recent, _ := c.machine.Held()
-	return []memory.Usage{{Kind: memory.TransactionalIDs, Held: recent + c.idle.Weight(), Limit: c.store.Scale().Of(maxIDs)}}
+	return []memory.Usage{
+		{Kind: memory.TransactionalIDs, Held: recent + c.idle.Weight(), Limit: c.store.Scale().Of(maxIDs)},
+	}
 }

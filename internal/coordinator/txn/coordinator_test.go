@@ -43,7 +43,8 @@ func TestNoWriteLandsAfterItsMarker(t *testing.T) {
 			must(t, n.shell.Await(t.Context(), stored.Seq, err))
 		}
 		var slow storage.Change
-		slow.Append(n.logOf(outputs[0]), protocol.NewTransactionalBatch(c.Producer.ID, c.Producer.Epoch, 0, protocol.Record{}))
+		slow.Append(n.logOf(outputs[0]),
+			protocol.NewTransactionalBatch(c.Producer.ID, c.Producer.Epoch, 0, protocol.Record{}))
 		return n.store.Apply(&slow)
 	})
 	must(t, errors.Join(n.shell.Await(t.Context(), seq, err), <-ended))

@@ -121,11 +121,15 @@ func (c *Coordinator) abortOwnerless(ctx context.Context) error {
 		for i, log := range topic.Partitions {
 			partition := state.Partition{Topic: topic.Name, Index: int32(i)}
 			for _, p := range log.Producers() {
-				if r := c.machine.Get(c.machine.Owner(p.ID)); p.TransactionStart < 0 || r != nil && r.Includes(partition) {
+				r := c.machine.Get(c.machine.Owner(p.ID))
+				if p.TransactionStart < 0 || r != nil && r.Includes(partition) {
 					continue
 				}
-				c.log.Warn("aborting a transaction whose state has been lost", "topic", topic.Name, "partition", i, "producer_id", p.ID)
-				markers := state.Markers{Partitions: []state.Partition{partition}, Producer: state.Producer{ID: p.ID, Epoch: p.Epoch}}
+				c.log.Warn("aborting a transaction whose state has been lost", "topic", topic.Name, "partition", i,
+					"producer_id", p.ID)
+				markers := state.Markers{
+					Partitions: []state.Partition{partition}, Producer: state.Producer{ID: p.ID, Epoch: p.Epoch},
+				}
 				var err error
 				if last, err = c.applyWithMarkers(time.Now(), new(storage.Change), markers); err != nil {
 					return err

@@ -128,7 +128,8 @@ func TestATransactionWithASkippedRecordAborts(t *testing.T) {
 			must(n.t, n.sendOffset(c, 1))
 			key, value := offsets.Record{Key: offsets.Key{Group: c.ID, Topic: "in", Partition: 1}}.Encode()
 			r := protocol.Record{Key: key, Value: value[:3]}
-			n.appendDurably(n.logOf(OffsetsPartition), protocol.NewTransactionalBatch(c.Producer.ID, c.Producer.Epoch, 0, r))
+			n.appendDurably(n.logOf(OffsetsPartition),
+				protocol.NewTransactionalBatch(c.Producer.ID, c.Producer.Epoch, 0, r))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

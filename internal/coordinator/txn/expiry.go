@@ -31,17 +31,22 @@ func (c *Coordinator) abortOverdue() {
 	overdue := c.machine.Overdue(time.Now())
 	c.mu.Unlock()
 	for _, id := range overdue {
-		step, seq, _ := c.lockAndExecute(id, func(now time.Time) (state.Step, error) { return c.machine.TimeOut(now, id), nil })
+		step, seq, _ := c.lockAndExecute(id, func(now time.Time) (state.Step, error) {
+			return c.machine.TimeOut(now, id), nil
+		})
 		if step.Record != nil {
 			c.store.Commit(seq, nil)
-			c.log.Info("aborted a transaction that timed out", "transactional_id", clip.Text(id), "timeout_ms", step.Record.TimeoutMillis)
+			c.log.Info("aborted a transaction that timed out", "transactional_id", clip.Text(id), "timeout_ms",
+				step.Record.TimeoutMillis)
 		}
 	}
 }
 
 // expire forgets an id, if it is still stale and has no open transaction.
 func (c *Coordinator) expire(id string, stale func(updatedAt int64) bool) (gone bool, err error) {
-	step, _, err := c.lockAndExecute(id, func(time.Time) (state.Step, error) { return c.machine.Expire(id, stale), nil })
+	step, _, err := c.lockAndExecute(id, func(time.Time) (state.Step, error) {
+		return c.machine.Expire(id, stale), nil
+	})
 	return err == nil && step.Record != nil, err
 }
 

@@ -122,9 +122,11 @@ func (n *node) produce(c *client, to state.Partition, value []byte) error {
 	}
 	const checksumAt, checkedFrom, sequenceAt = 17, 21, 53
 	now := time.Now().UnixMilli()
-	batch := protocol.NewTransactionalBatch(c.Producer.ID, c.Producer.Epoch, now, protocol.Record{Key: []byte(c.ID), Value: value})
+	batch := protocol.NewTransactionalBatch(c.Producer.ID, c.Producer.Epoch, now,
+		protocol.Record{Key: []byte(c.ID), Value: value})
 	binary.BigEndian.PutUint32(batch[sequenceAt:], uint32(c.sequences[to.Index]))
-	binary.BigEndian.PutUint32(batch[checksumAt:], crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
+	binary.BigEndian.PutUint32(batch[checksumAt:],
+		crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
 	seq, err := n.Write(c.Claim, to, nil, func() (storage.Seq, error) {
 		stored, err := n.logOf(to).Append(batch, now)
 		return stored.Seq, err

@@ -154,7 +154,9 @@ func TestAFloodOfIDsIsRefusedAndTheKnownOnesAreServed(t *testing.T) {
 func TestTheOldestOfASeriesMakeRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := bootSmall(t)
-		broker, err := settings.ParseBroker(settings.Values{"transaction.abort.timed.out.transaction.cleanup.interval.ms": "600000"})
+		broker, err := settings.ParseBroker(settings.Values{
+			"transaction.abort.timed.out.transaction.cleanup.interval.ms": "600000",
+		})
 		must(t, err)
 		n.Configure(broker)
 		weekly := n.mustConnect("weekly", state.Explicit)
@@ -195,7 +197,8 @@ func TestIDsMoveToTheDiskAndBackUnderLoad(t *testing.T) {
 				if clients[id] == nil {
 					clients[id], err = n.connect(id, state.Implicit)
 				}
-				if err = errors.Join(err, n.produce(clients[id], outputs[0], nil), n.end(clients[id], true)); err != nil {
+				err = errors.Join(err, n.produce(clients[id], outputs[0], nil), n.end(clients[id], true))
+				if err != nil {
 					t.Error(id, err)
 				}
 				mu.Lock()

@@ -27,7 +27,8 @@ type copier struct {
 	id   string
 	flow state.Flow
 
-	acked, seen int64        // the offset after the last commit that it was told of, and the furthest that a read showed
+	// the offset after the last commit that it was told of, and the furthest that a read showed
+	acked, seen int64
 	committing  bool         // a commit got no answer
 	late        *state.Claim // that of an earlier transaction
 }
@@ -124,7 +125,8 @@ func cutPowerAt(t *testing.T, seed uint64, step int) (finished bool) {
 	n := bootWithTopics(t, seed<<32|uint64(step))
 	var input storage.Change
 	for i := range inputs {
-		input.Append(n.logOf(state.Partition{Topic: "in"}), protocol.NewBatch(0, protocol.Record{Value: []byte(inputValue(i))}))
+		input.Append(n.logOf(state.Partition{Topic: "in"}),
+			protocol.NewBatch(0, protocol.Record{Value: []byte(inputValue(i))}))
 	}
 	seq, err := n.store.Apply(&input)
 	must(t, n.shell.Await(t.Context(), seq, err))
@@ -217,8 +219,12 @@ func (c *copier) resume(n *node, retry bool) {
 	}
 	// A fenced producer changes nothing.
 	before = n.describe(c.id)
-	for _, err := range []error{n.produce(c.client, outputs[0], nil), n.sendOffset(c.client, inputs), n.end(c.client, true), n.end(c.client, false)} {
-		if !errors.Is(err, kerr.ProducerFenced) && !errors.Is(err, kerr.InvalidProducerEpoch) || n.describe(c.id) != before {
+	for _, err := range []error{
+		n.produce(c.client, outputs[0], nil), n.sendOffset(c.client, inputs), n.end(c.client, true),
+		n.end(c.client, false),
+	} {
+		if !errors.Is(err, kerr.ProducerFenced) && !errors.Is(err, kerr.InvalidProducerEpoch) ||
+			n.describe(c.id) != before {
 			n.t.Errorf("the fenced %s got %v, and left %+v", c.id, err, n.describe(c.id))
 		}
 	}

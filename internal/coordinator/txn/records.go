@@ -37,7 +37,8 @@ func (c *Coordinator) applyWithMarkers(now time.Time, change *storage.Change, e 
 	change.SkipDeleted()
 	for _, p := range e.Partitions {
 		if log := c.topics.Topic(p.Topic).Partition(p.Index); log != nil {
-			change.Append(log, protocol.NewMarker(e.Producer.ID, e.Producer.Epoch, e.Commit, coordinatorEpoch, c.store.Clock().Stamp(now)))
+			change.Append(log, protocol.NewMarker(e.Producer.ID, e.Producer.Epoch, e.Commit, coordinatorEpoch,
+				c.store.Clock().Stamp(now)))
 		}
 	}
 	if slices.Contains(e.Partitions, OffsetsPartition) {

@@ -95,7 +95,8 @@ func (c *Coordinator) expireSeries(ctx context.Context, t *earlyExpiry) error {
 	})
 	if forgotten > 0 {
 		c.store.CommitLater()
-		c.log.Warn("near the limit on transactional ids, expired some that were used once, over a day ago", "ids", forgotten)
+		c.log.Warn("near the limit on transactional ids, expired some that were used once, over a day ago",
+			"ids", forgotten)
 	}
 	if err == nil {
 		t.skipTo(t.to)

@@ -20,7 +20,9 @@ import (
 //
 // Write starts no commit and waits for none. It returns the one that the
 // client's answer has to wait for, also with an error.
-func (c *Coordinator) Write(from state.Claim, to state.Partition, others func() []state.Partition, write func() (storage.Seq, error)) (storage.Seq, error) {
+func (c *Coordinator) Write(
+	from state.Claim, to state.Partition, others func() []state.Partition, write func() (storage.Seq, error),
+) (storage.Seq, error) {
 	defer c.ids.lock(from.ID).unlock()
 	r, seq, err := c.identify(from)
 	switch {
@@ -32,7 +34,9 @@ func (c *Coordinator) Write(from state.Claim, to state.Partition, others func() 
 		if others != nil {
 			partitions = append(partitions, others()...)
 		}
-		_, seq, err = c.execute(from.ID, func(now time.Time) (state.Step, error) { return c.machine.AddPartitions(now, from, partitions) })
+		_, seq, err = c.execute(from.ID, func(now time.Time) (state.Step, error) {
+			return c.machine.AddPartitions(now, from, partitions)
+		})
 	}
 	if errors.Is(err, kerr.ProducerFenced) {
 		err = kerr.InvalidProducerEpoch // which a client can recover from, if the cause was a timeout
@@ -64,7 +68,9 @@ func (c *Coordinator) Verify(ctx context.Context, from state.Claim) (*state.Reco
 }
 
 // CommitOffsets stores a group's offsets as part of the client's transaction.
-func (c *Coordinator) CommitOffsets(ctx context.Context, from state.Claim, member caller.Member, records []offsets.Record) error {
+func (c *Coordinator) CommitOffsets(
+	ctx context.Context, from state.Claim, member caller.Member, records []offsets.Record,
+) error {
 	if err := c.groups.Prepare(ctx); err != nil {
 		return err
 	}

@@ -55,7 +55,8 @@ func Run(ctx context.Context, cfg *config.Config, how Options) (*Result, error) 
 	}
 	defer dir.Close()
 	result := &Result{DataDir: cfg.DataDir}
-	if err := result.check(ctx, storage.Options{FS: dir.Disk, Logger: log, TailBytes: memory.Divide(cfg.MemoryLimit).Tails}, how); err != nil {
+	if err := result.check(ctx,
+		storage.Options{FS: dir.Disk, Logger: log, TailBytes: memory.Divide(cfg.MemoryLimit).Tails}, how); err != nil {
 		return nil, dir.WrapError(err)
 	}
 	return result, nil
@@ -77,9 +78,11 @@ func (r *Result) check(ctx context.Context, options storage.Options, how Options
 		return err
 	}
 	places, _ := catalog.Places(checker.Store) // files are named in any case
-	r.Fixed, r.Damaged, r.Earlier = Incidents(fixed, places), Incidents(left, places), Incidents(checker.Earlier, places)
+	r.Fixed, r.Damaged, r.Earlier =
+		Incidents(fixed, places), Incidents(left, places), Incidents(checker.Earlier, places)
 	// A loss that this check is the first to show is not accepted, because the operator has not seen it yet.
-	if r.Accepted = how.Accept && !slices.ContainsFunc(fixed, func(d storage.Damage) bool { return !d.Repaired }); r.Accepted {
+	r.Accepted = how.Accept && !slices.ContainsFunc(fixed, func(d storage.Damage) bool { return !d.Repaired })
+	if r.Accepted {
 		err = checker.AcceptDamage(ctx)
 	}
 	ledger := checker.Ledger()

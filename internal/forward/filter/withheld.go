@@ -59,7 +59,8 @@ func (w *Withheld) Note(section string, p *Partition, record protocol.Record, ma
 func (w *Withheld) Describe(status *health.Route, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	status.WithheldTombstones, status.WithheldBacklog = w.tombstones.of(status.Name, now), w.backlog.of(status.Name, now)
+	status.WithheldTombstones, status.WithheldBacklog =
+		w.tombstones.of(status.Name, now), w.backlog.of(status.Name, now)
 }
 
 // passedOnArrival reports whether a record arrived under an earlier filter, or none, that would have sent it.

@@ -60,7 +60,8 @@ func (s *Orphans) Review(
 			continue
 		}
 		// A route may go to the same cluster by another address, or correct one that never answered.
-		if others := topicIDs[parts[0]+"/"+parts[1]]; len(others) > 0 && (h.PositionsTopicID == "" || slices.Contains(others, h.PositionsTopicID)) {
+		others := topicIDs[parts[0]+"/"+parts[1]]
+		if len(others) > 0 && (h.PositionsTopicID == "" || slices.Contains(others, h.PositionsTopicID)) {
 			changes[note] = nil
 			continue
 		}
@@ -68,7 +69,8 @@ func (s *Orphans) Review(
 			h.OrphanedAt = s.store.Clock().Now()
 			changes[note] = h
 			s.log.Warn("a topic is no longer forwarded; if that is meant, run `skerry release-unsent`",
-				"topic", local.Name, "upstream_topic", parts[1], "broker", parts[2], "unsent_records_kept_for", orphanTime)
+				"topic", local.Name, "upstream_topic", parts[1], "broker", parts[2],
+				"unsent_records_kept_for", orphanTime)
 		}
 		if !h.Released && (release || s.timeLeft(h.OrphanedAt) <= 0) {
 			h.Released = true

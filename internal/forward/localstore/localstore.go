@@ -22,7 +22,9 @@ type Table struct {
 
 // Open opens the table in a catalog.
 func Open(c *catalog.Catalog) (Table, error) {
-	schema := catalog.Schema[json.RawMessage]{Kind: catalog.Forwarded, Plural: "forwarding positions", Limit: maxEntries}
+	schema := catalog.Schema[json.RawMessage]{
+		Kind: catalog.Forwarded, Plural: "forwarding positions", Limit: maxEntries,
+	}
 	table, err := catalog.OpenTable(c, schema)
 	return Table{c, table}, err
 }

@@ -33,6 +33,7 @@ func (g *announcements) apply(r *kgo.Record) {
 
 // Announce returns an incarnation's announcement, which follows the latest one that has been read.
 func (b *Table) Announce(id string) *kgo.Record {
-	value, _ := json.Marshal(announcement{positionVersion, id, b.Announcements.Latest.Incarnation}) // It holds only text and a number.
+	// It holds only text and a number.
+	value, _ := json.Marshal(announcement{positionVersion, id, b.Announcements.Latest.Incarnation})
 	return &kgo.Record{Topic: b.Topic.Topic, Key: []byte(announcementKey), Value: value}
 }

@@ -214,7 +214,9 @@ func (h *History) Confirm(l *Lineage, offset int64) {
 func (h *History) LeaveIfShared(l *Lineage, positions []Position) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !slices.ContainsFunc(positions, func(at Position) bool { return at.Incarnation == h.current && at.Offset > l.offered }) {
+	if !slices.ContainsFunc(positions, func(at Position) bool {
+		return at.Incarnation == h.current && at.Offset > l.offered
+	}) {
 		return
 	}
 	for name, l := range h.lineages {

@@ -18,7 +18,10 @@ var boundaryOffsets = []int64{0, 1, math.MaxInt16 + 1, math.MaxInt32, math.MaxIn
 func oneOf[T any](random *rand.Rand, values ...T) T { return values[random.IntN(len(values))] }
 
 func randomCoverage(random *rand.Rand) Coverage {
-	c := Coverage{Topic: oneOf[uint32](random, 0, math.MaxUint32), Filter: random.Uint32(), Since: oneOf(random, boundaryOffsets...)}
+	c := Coverage{
+		Topic: oneOf[uint32](random, 0, math.MaxUint32), Filter: random.Uint32(),
+		Since: oneOf(random, boundaryOffsets...),
+	}
 	for range random.IntN(2 * maxRanges) {
 		first := oneOf(random, oneOf(random, boundaryOffsets...), random.Int64())
 		c.Gaps = c.Gaps.With(first, first)
@@ -40,7 +43,8 @@ func TestPositionsReadBackAsWritten(t *testing.T) {
 			Coverage: randomCoverage(random), Incarnation: newIncarnationID(),
 		}
 		table := Table{positions: map[string][]Position{}}
-		if err := table.Apply(want.Record("book", key)); err != nil || !reflect.DeepEqual(table.Of(key), []Position{want}) {
+		err := table.Apply(want.Record("book", key))
+		if err != nil || !reflect.DeepEqual(table.Of(key), []Position{want}) {
 			t.Fatalf("%+v reads back as %+v, %v", want, table.Of(key), err)
 		}
 	}
@@ -48,7 +52,8 @@ func TestPositionsReadBackAsWritten(t *testing.T) {
 
 func TestAPositionThatMakesNoSenseIsNotGuessedAt(t *testing.T) {
 	for _, value := range []string{
-		`{"version":3,"offset":1}`, `{"version":1,"offset":1}`, `{"version":2,"offset":-1}`, `{"version":2,"offset":1`, ``,
+		`{"version":3,"offset":1}`, `{"version":1,"offset":1}`, `{"version":2,"offset":-1}`,
+		`{"version":2,"offset":1`, ``,
 		`{"version":2,"offset":9223372036854775808}`, `{"version":2,"upstream_partition":2147483648}`,
 	} {
 		table := Table{positions: map[string][]Position{}}
@@ -114,7 +119,9 @@ func TestNoPositionVouchesForAnotherDisksRecords(t *testing.T) {
 			case step < 12:
 				start(d)
 			case step < 14:
-				copied := &modelDisk{slices.Clone(d.writers), Lineage{Incarnations: slices.Clone(d.lineage.Incarnations)}, d.incarnation}
+				copied := &modelDisk{
+					slices.Clone(d.writers), Lineage{Incarnations: slices.Clone(d.lineage.Incarnations)}, d.incarnation,
+				}
 				copied.writers = copied.writers[:len(d.writers)-random.IntN(min(len(d.writers), 2)+1)]
 				start(copied)
 				disks = append(disks, copied)
@@ -123,7 +130,8 @@ func TestNoPositionVouchesForAnotherDisksRecords(t *testing.T) {
 				for o := at.Offset; o < to; o++ {
 					upstream[fmt.Sprint(d.writers[o], o)] = true
 				}
-				positions = append(positions, Position{Offset: to, Incarnation: incarnations[WriterBefore(incarnations, to)].ID})
+				positions = append(positions,
+					Position{Offset: to, Incarnation: incarnations[WriterBefore(incarnations, to)].ID})
 			}
 		}
 	}

@@ -139,7 +139,9 @@ func (b *Table) Fetch(ctx context.Context, u *upstream.Client, wait time.Duratio
 // The positions of other incarnations are another box's.
 func (b *Table) Tombstones(source string, incarnations []Incarnation) (records []*kgo.Record) {
 	for _, at := range b.positions[source] {
-		if at.Incarnation == "" || slices.ContainsFunc(incarnations, func(r Incarnation) bool { return r.ID == at.Incarnation }) {
+		if at.Incarnation == "" || slices.ContainsFunc(incarnations, func(r Incarnation) bool {
+			return r.ID == at.Incarnation
+		}) {
 			records = append(records, &kgo.Record{Topic: b.Topic.Topic, Key: positionKey(source, at.Incarnation)})
 		}
 	}

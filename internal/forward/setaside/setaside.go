@@ -65,7 +65,9 @@ func NewCopy(r *kgo.Record, route, reason string) protocol.Batch {
 // ReadCopy decodes a record of [Topic].
 func ReadCopy(r protocol.Record) Copy {
 	c := Copy{Record: r}
-	keys := [...]string{origin.SiteHeader, origin.TopicHeader, origin.PartitionHeader, origin.OffsetHeader, routeHeader, reasonHeader}
+	keys := [...]string{
+		origin.SiteHeader, origin.TopicHeader, origin.PartitionHeader, origin.OffsetHeader, routeHeader, reasonHeader,
+	}
 	var values [len(keys)]string
 	if len(r.Headers) < len(keys) {
 		return c

@@ -150,12 +150,16 @@ func (u *Client) Explain(err error) error {
 		return fmt.Errorf("cannot reach the upstream: %w", *dialErr)
 	case timeout:
 		return fmt.Errorf("the upstream at %s does not answer in time", u.brokers)
-	case errors.Is(err, kerr.SaslAuthenticationFailed), errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
-		return fmt.Errorf("the upstream at %s refuses the login; check the user, the password and the mechanism: %w", u.brokers, err)
+	case errors.Is(err, kerr.SaslAuthenticationFailed), errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err,
+		kerr.IllegalSaslState):
+		return fmt.Errorf("the upstream at %s refuses the login; check the user, the password and the mechanism: %w",
+			u.brokers, err)
 	case closedAtOnce, errors.Is(err, io.EOF):
-		return fmt.Errorf("the upstream at %s closed the connection; if that lasts, check whether it needs TLS or SASL", u.brokers)
+		return fmt.Errorf("the upstream at %s closed the connection; if that lasts, check whether it needs TLS or SASL",
+			u.brokers)
 	case IsFenced(err):
-		return fmt.Errorf("the upstream ended the transaction; if that lasts, two boxes have the same site name: %w", err)
+		return fmt.Errorf("the upstream ended the transaction; if that lasts, two boxes have the same site name: %w",
+			err)
 	}
 	return err
 }
@@ -173,7 +177,8 @@ func ExplainProducerID(err error, id string) error {
 	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
 		return fmt.Errorf("%w %q", ErrForbiddenID, id)
 	case refused && !kerr.IsRetriable(err), IsTooOld(err):
-		return fmt.Errorf(`the upstream does not start a transaction; if it has none, set delivery = "at-least-once": %w`, err)
+		return fmt.Errorf(
+			`the upstream does not start a transaction; if it has none, set delivery = "at-least-once": %w`, err)
 	}
 	return err
 }

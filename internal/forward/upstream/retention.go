@@ -64,7 +64,8 @@ func (u *Client) TopicRetention(ctx context.Context, topic string) (Retention, e
 	}
 	r.AppendTime = values["message.timestamp.type"] == "LogAppendTime"
 	policy := values["cleanup.policy"]
-	r.Known, r.deletes, r.Compacts = policy != "", strings.Contains(policy, "delete"), strings.Contains(policy, "compact")
+	r.Known, r.deletes, r.Compacts =
+		policy != "", strings.Contains(policy, "delete"), strings.Contains(policy, "compact")
 	if r.deletes {
 		r.Millis, r.Bytes = numberOr(values["retention.ms"], -1), numberOr(values["retention.bytes"], -1)
 	}
@@ -133,7 +134,10 @@ func SpecForCopy(name string, local *catalog.Topic, compact bool, maxRecordBytes
 	}
 	largest := min(local.Rules.MaxBatchBytes, maxRecordBytes)
 	want.Settings = []Setting{
-		{Name: "max.message.bytes", Values: []string{strconv.Itoa(largest + origin.MaxHeaderBytes), strconv.Itoa(largest)}},
+		{
+			Name:   "max.message.bytes",
+			Values: []string{strconv.Itoa(largest + origin.MaxHeaderBytes), strconv.Itoa(largest)},
+		},
 		// With its default, the upstream might replace each timestamp.
 		{Name: "message.timestamp.type", Values: []string{"CreateTime"}},
 		// The source has already checked the timestamps, by a clock that may differ from the upstream's.

@@ -67,7 +67,8 @@ func (u *Client) EnsureTopic(ctx context.Context, want TopicSpec) (kadm.TopicDet
 		switch {
 		case err != nil:
 			return detail, err
-		case errors.Is(detail.Err, kerr.TopicAuthorizationFailed), detail.Err == nil && !IsAllowed(detail, kadm.OpWrite):
+		case errors.Is(detail.Err, kerr.TopicAuthorizationFailed), detail.Err == nil &&
+			!IsAllowed(detail, kadm.OpWrite):
 			return detail, TopicError{LacksRight(kadm.OpWrite, want.Name)}
 		case detail.Err == nil:
 			return detail, nil
@@ -144,7 +145,8 @@ func (u *Client) createTopic(ctx context.Context, want TopicSpec, trial bool) er
 }
 
 func mayBeAboutSettings(err error) bool {
-	return errors.Is(err, kerr.InvalidConfig) || errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidRequest)
+	return errors.Is(err, kerr.InvalidConfig) || errors.Is(err, kerr.PolicyViolation) ||
+		errors.Is(err, kerr.InvalidRequest)
 }
 
 // fallBack moves to the next value of the setting that a refusal names, or else of the one that is least needed.

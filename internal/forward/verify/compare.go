@@ -67,24 +67,26 @@ func (d *digest) matches(r *kgo.Record) bool {
 		return true
 	}
 	last := len(own) - 1
-	return last >= 0 && own[last].Key == origin.TimestampHeader && string(own[last].Value) == strconv.FormatInt(d.timestamp, 10) &&
+	return last >= 0 && own[last].Key == origin.TimestampHeader &&
+		string(own[last].Value) == strconv.FormatInt(d.timestamp, 10) &&
 		contentOf(r.Key, r.Value, own[:last]) == d.content
 }
 
 // sample returns the digests of the records in a range that pass the filter, up to a count, and where it stopped.
 func (src *Source) sample(ctx context.Context, from, to int64, count int) (all []digest, next int64, err error) {
-	next, err = committed.Each(ctx, src.Log, from, to, src.MaxRecordBytes, func(record protocol.Record, whole bool) bool {
-		if len(all) == count {
-			return false
-		}
-		if !whole || src.Filter.Passes(record) {
-			all = append(all, digest{
-				offset: record.Offset, timestamp: record.Timestamp, key: maphash.Bytes(digestSeed, record.Key),
-				content: contentOf(record.Key, record.Value, origin.CopyHeaders(record, 0)),
-			})
-		}
-		return true
-	})
+	next, err = committed.Each(ctx, src.Log, from, to, src.MaxRecordBytes,
+		func(record protocol.Record, whole bool) bool {
+			if len(all) == count {
+				return false
+			}
+			if !whole || src.Filter.Passes(record) {
+				all = append(all, digest{
+					offset: record.Offset, timestamp: record.Timestamp, key: maphash.Bytes(digestSeed, record.Key),
+					content: contentOf(record.Key, record.Value, origin.CopyHeaders(record, 0)),
+				})
+			}
+			return true
+		})
 	if err != nil && ctx.Err() == nil {
 		err = fmt.Errorf("%w at offset %d: %w", ErrUnreadable, next, err)
 	}

@@ -34,7 +34,9 @@ type resender struct {
 
 // Resend sends again what has been set aside, and what the last Verify found missing. A copy leaves the refused topic
 // once the upstream has it. One that is refused again goes to that topic's end.
-func Resend(ctx context.Context, routes []Route, refused *setaside.Store, progress health.Progress) (health.Resent, error) {
+func Resend(
+	ctx context.Context, routes []Route, refused *setaside.Store, progress health.Progress,
+) (health.Resent, error) {
 	s := &resender{refused: refused, routes: routes, connections: map[Route]*connection{}}
 	defer func() {
 		for _, e := range s.connections {
@@ -163,7 +165,8 @@ func (s *resender) sendGroup(ctx context.Context, group []setaside.Copy) error {
 		if refusals[i] == nil {
 			s.result.Sent++
 			src.NoteArrived(c.Offset)
-		} else if err := s.keep([]setaside.Copy{c}, upstream.RefusalReason(src.UpstreamTopic, refusals[i])); err != nil {
+		} else if err := s.keep([]setaside.Copy{c},
+			upstream.RefusalReason(src.UpstreamTopic, refusals[i])); err != nil {
 			return err
 		}
 	}
@@ -171,7 +174,9 @@ func (s *resender) sendGroup(ctx context.Context, group []setaside.Copy) error {
 }
 
 // outdated returns a test for the copies that would take a newer record's place in a compacted upstream topic.
-func (e *connection) outdated(ctx context.Context, src *Source, group []setaside.Copy) (func(setaside.Copy) bool, error) {
+func (e *connection) outdated(
+	ctx context.Context, src *Source, group []setaside.Copy,
+) (func(setaside.Copy) bool, error) {
 	latest := map[string]int64{}
 	isOutdated := func(c setaside.Copy) bool { return c.Record.Key != nil && latest[string(c.Record.Key)] > c.Offset }
 	if src.Log == nil {
@@ -250,7 +255,8 @@ func (s *resender) sendFromLog(ctx context.Context, e *connection, src *Source, 
 			func(r protocol.Record, whole bool) bool {
 				_, isWanted := slices.BinarySearchFunc(wanted, r.Offset, byOffset)
 				if isWanted && whole && bytes <= resendBytes {
-					records, offsets = append(records, src.Origin.Convert(r, src.UpstreamTopic)), append(offsets, r.Offset)
+					records, offsets = append(records, src.Origin.Convert(r, src.UpstreamTopic)),
+						append(offsets, r.Offset)
 					bytes += upstream.RecordOverhead + len(r.Key) + len(r.Value)
 					return true
 				}
@@ -268,7 +274,8 @@ func (s *resender) sendFromLog(ctx context.Context, e *connection, src *Source, 
 				s.result.Sent++
 				src.NoteArrived(offsets[i])
 			} else {
-				s.result.Refused, s.result.Reason = s.result.Refused+1, upstream.RefusalReason(src.UpstreamTopic, refusal)
+				s.result.Refused, s.result.Reason =
+					s.result.Refused+1, upstream.RefusalReason(src.UpstreamTopic, refusal)
 			}
 		}
 		passed, _ := slices.BinarySearchFunc(wanted, next, byOffset)

@@ -105,7 +105,9 @@ func (e *connection) unproven(src *Source, first, last int64, reason string) hea
 	}
 }
 
-func (e *connection) verifySource(ctx context.Context, src *Source, advance func(int64)) (found []health.Unproven, err error) {
+func (e *connection) verifySource(
+	ctx context.Context, src *Source, advance func(int64),
+) (found []health.Unproven, err error) {
 	gaps, _ := src.Absent()
 	var missing, lost position.Ranges
 	extending := false // the last record was missing too
@@ -123,7 +125,8 @@ func (e *connection) verifySource(ctx context.Context, src *Source, advance func
 			case d.compactedAway: // Sending it again would undo a newer value.
 				reason = fmt.Sprintf("removed by the compaction of upstream topic %q", src.UpstreamTopic)
 			case d.expiredEarly: // It would be deleted again, so it is not held for Resend.
-				reason = fmt.Sprintf("deleted by upstream topic %q, which keeps less than its source", src.UpstreamTopic)
+				reason = fmt.Sprintf("deleted by upstream topic %q, which keeps less than its source",
+					src.UpstreamTopic)
 			case gaps.Has(d.offset):
 				missing = missing.With(d.offset, d.offset)
 			default:
@@ -193,7 +196,8 @@ func (e *connection) newComparison(ctx context.Context, src *Source) (*compariso
 		return nil, err
 	}
 	local, compactsUpstream := src.LocalRetention()
-	c.shorter = upstream.IsLowerLimit(c.retention.Millis, local.Millis) || upstream.IsLowerLimit(c.retention.Bytes, local.Bytes)
+	c.shorter = upstream.IsLowerLimit(c.retention.Millis, local.Millis) ||
+		upstream.IsLowerLimit(c.retention.Bytes, local.Bytes)
 	src.NoteRetention(c.retention)
 	c.start, c.end, err = e.upstream.Bounds(ctx, name, partition)
 	c.next, c.onlyUpstreamCompacts = c.start, c.retention.Compacts && !compactsUpstream

@@ -1,5 +1,5 @@
-// Package creators finds the programs that create the most topics, groups and transactional ids, so that doctor can name
-// them before a limit is reached.
+// Package creators finds the programs that create the most topics, groups and transactional ids, so that doctor can
+// name them before a limit is reached.
 //
 // A program is a host and the leading letters of a client id. Memory is bounded with the Space-Saving algorithm: only a
 // few programs are counted for each kind, and a new one replaces the one with the lowest score.
@@ -50,7 +50,9 @@ func (t *Tally) Add(kind memory.Kind, name, clientID, host string) {
 		t.byKind = map[memory.Kind][]program{}
 	}
 	programs := t.byKind[kind]
-	i := slices.IndexFunc(programs, func(p program) bool { return p.Host == host && clientIDPrefix(p.ClientID) == clientIDPrefix(clientID) })
+	i := slices.IndexFunc(programs, func(p program) bool {
+		return p.Host == host && clientIDPrefix(p.ClientID) == clientIDPrefix(clientID)
+	})
 	if i < 0 {
 		if len(programs) < maxPrograms {
 			programs = append(programs, program{})

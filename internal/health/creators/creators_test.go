@@ -20,7 +20,9 @@ func TestTheChiefIsFoundAmongManyOthers(t *testing.T) {
 			tally.Add(memory.Groups, "probe-"+n, "consumer-probe-"+n, "10.0.0.7")
 		}
 	}
-	want := health.Creator{ClientID: "consumer-probe-899", Host: "10.0.0.7", Count: 300, Of: "groups", Latest: "probe-899"}
+	want := health.Creator{
+		ClientID: "consumer-probe-899", Host: "10.0.0.7", Count: 300, Of: "groups", Latest: "probe-899",
+	}
 	if got := tally.Top(memory.Offsets); *got != want || len(tally.byKind[memory.Groups]) > maxPrograms {
 		t.Errorf("the chief is %+v, want %+v", got, want)
 	}

@@ -19,7 +19,8 @@ func TestAccessControlFindings(t *testing.T) {
 		{health.Access{ACLsOn: true, LastDenial: &health.Denial{Time: now.Add(-time.Minute)}}, "access-denied"},
 		{health.Access{ACLsOn: true, LockedDown: true, LastDenial: &health.Denial{Time: now}}, "locked-down"},
 	} {
-		found := append(accessControl(&Facts{Report: &health.Report{Time: now, Access: &test.access}}), health.Finding{})
+		found := append(accessControl(&Facts{Report: &health.Report{Time: now, Access: &test.access}}),
+			health.Finding{})
 		if found[0].Rule != test.rule {
 			t.Errorf("%+v: got %q; want %q", test.access, found[0].Rule, test.rule)
 		}

@@ -19,7 +19,9 @@ func stalledUpload(f *Facts) []health.Finding {
 	late := t.BacklogSeconds > t.UploadIntervalSeconds+uploadSlackSeconds
 	finding := health.Finding{Subject: t.Bucket, Severity: health.Notice}
 	if t.Problem != "" {
-		finding.Evidence = []string{fmt.Sprintf("For %s: %s.", health.Seconds(t.ProblemSeconds), strings.TrimSuffix(t.Problem, "."))}
+		finding.Evidence = []string{
+			fmt.Sprintf("For %s: %s.", health.Seconds(t.ProblemSeconds), strings.TrimSuffix(t.Problem, ".")),
+		}
 		if late || t.Permanent || t.ProblemSeconds > uploadSlackSeconds {
 			finding.Severity = health.Warning
 		}
@@ -29,7 +31,8 @@ func stalledUpload(f *Facts) []health.Finding {
 	}
 	switch {
 	case t.Fenced:
-		finding.Rule, finding.Severity, finding.What = "bucket-fenced", health.Critical, "The bucket's prefix is another box's, so nothing from this one is uploaded"
+		finding.Rule, finding.Severity, finding.What = "bucket-fenced", health.Critical,
+			"The bucket's prefix is another box's, so nothing from this one is uploaded"
 		finding.Advice = "Decide which box is the site, and move the clients there. " +
 			"If it is this one, and a restore or a copy took its place, run `skerry unfence`. " +
 			"Until then, records written here are in no bucket, and stay until the disk is full."
@@ -37,24 +40,29 @@ func stalledUpload(f *Facts) []health.Finding {
 		finding.Rule, finding.Severity, finding.What = bucketMissingRule, health.Critical, bucketMissingWhat
 		finding.Advice = "Give [tiering] the endpoint, bucket and prefix that it had, and restart the broker. " +
 			"To move to another bucket, copy the whole prefix there first. " +
-			"If the objects are gone permanently, `skerry accept-gaps` gives up what has left the disk, and uploads go on."
+			"If the objects are gone permanently, `skerry accept-gaps` gives up what has left the disk, and " +
+			"uploads go on."
 	case t.Problem != "" && t.ReadOnly:
 		finding.Rule, finding.What = "bucket-unreadable", "The site's bucket cannot be read"
 		finding.Advice = "Fix the cause above. The broker keeps trying."
 	case t.Problem != "":
 		finding.Rule, finding.What = "upload-stalled", "Nothing is being uploaded to the bucket"
-		finding.Advice = "Fix the cause above. Uploads go on by themselves. Until then the backlog stays on the disk, and would be lost with the box."
+		finding.Advice = "Fix the cause above. Uploads go on by themselves. " +
+			"Until then the backlog stays on the disk, and would be lost with the box."
 	case late && t.SecondsUntilDrained != nil:
 		finding.Rule, finding.What = "upload-draining", "A backlog is being uploaded to the bucket"
 		finding.Advice = "Nothing, unless that is too late: then raise [uplink] bandwidth."
 	case late:
-		finding.Rule, finding.Severity, finding.What = "upload-behind", health.Warning, "Uploads to the bucket are not catching up"
-		finding.Advice = "Raise [uplink] bandwidth, have producers compress, or set remote.storage.enable=false on topics that need no history."
+		finding.Rule, finding.Severity, finding.What =
+			"upload-behind", health.Warning, "Uploads to the bucket are not catching up"
+		finding.Advice = "Raise [uplink] bandwidth, have producers compress, or set remote.storage.enable=false on " +
+			"topics that need no history."
 	default:
 		return nil
 	}
 	if t.BandwidthCap > 0 && t.Problem == "" {
-		finding.Evidence = append(finding.Evidence, fmt.Sprintf("The uplink is capped at %s/s.", health.Bytes(t.BandwidthCap)))
+		finding.Evidence = append(finding.Evidence,
+			fmt.Sprintf("The uplink is capped at %s/s.", health.Bytes(t.BandwidthCap)))
 	}
 	return []health.Finding{finding}
 }
@@ -70,10 +78,12 @@ func backupEnded(seconds float64) health.Finding {
 	finding := health.Finding{
 		Rule: "backup-ended", Severity: health.Warning, What: "This box no longer uploads to its bucket",
 		Evidence: []string{"The configuration has no [tiering] section, so a restore would lack all newer records."},
-		Advice:   "Put the section back, and restart the broker. If you removed it on purpose, this is only a notice after a week.",
+		Advice: "Put the section back, and restart the broker. " +
+			"If you removed it on purpose, this is only a notice after a week.",
 	}
 	if seconds > week {
-		finding.Severity, finding.Advice = health.Notice, "If you did not remove it on purpose, put the section back and restart the broker."
+		finding.Severity, finding.Advice =
+			health.Notice, "If you did not remove it on purpose, put the section back and restart the broker."
 	}
 	return finding
 }
@@ -84,8 +94,10 @@ func bucketProof(f *Facts) (findings []health.Finding) {
 	if f.LacksTiering {
 		return []health.Finding{{
 			Rule: bucketMissingRule, Severity: health.Critical, What: bucketMissingWhat,
-			Evidence: []string{"The configuration has no [tiering] section, so they cannot be read, and nothing is uploaded."},
-			Advice:   "Put the section back, and restart the broker.",
+			Evidence: []string{
+				"The configuration has no [tiering] section, so they cannot be read, and nothing is uploaded.",
+			},
+			Advice: "Put the section back, and restart the broker.",
 		}}
 	}
 	if f.NoUploadsSeconds != nil {

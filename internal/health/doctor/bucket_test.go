@@ -14,14 +14,22 @@ func TestTieringFindings(t *testing.T) {
 	}{
 		"up to date":          {health.Tiering{UpToDate: true}, ""},
 		"within the interval": {health.Tiering{UploadIntervalSeconds: 3600, BacklogSeconds: 3500}, ""},
-		"a brief outage":      {health.Tiering{Problem: "no route", ProblemSeconds: 30, BacklogSeconds: 330}, "notice upload-stalled"},
-		"a long outage":       {health.Tiering{Problem: "no route", ProblemSeconds: 700}, "warning upload-stalled"},
-		"after a reboot":      {health.Tiering{Problem: "no route", ProblemSeconds: 5, BacklogSeconds: 86400}, "warning upload-stalled"},
-		"wrong keys":          {health.Tiering{Problem: "denied", Permanent: true}, "warning upload-stalled"},
-		"fenced":              {health.Tiering{Problem: "fenced", Fenced: true}, "critical bucket-fenced"},
-		"draining":            {health.Tiering{BacklogSeconds: 86400, SecondsUntilDrained: new(60.0)}, "notice upload-draining"},
-		"too thin a link":     {health.Tiering{BacklogSeconds: 86400}, "warning upload-behind"},
-		"a follower":          {health.Tiering{ReadOnly: true, Problem: "denied", Permanent: true}, "warning bucket-unreadable"},
+		"a brief outage": {
+			health.Tiering{Problem: "no route", ProblemSeconds: 30, BacklogSeconds: 330}, "notice upload-stalled",
+		},
+		"a long outage": {health.Tiering{Problem: "no route", ProblemSeconds: 700}, "warning upload-stalled"},
+		"after a reboot": {
+			health.Tiering{Problem: "no route", ProblemSeconds: 5, BacklogSeconds: 86400}, "warning upload-stalled",
+		},
+		"wrong keys": {health.Tiering{Problem: "denied", Permanent: true}, "warning upload-stalled"},
+		"fenced":     {health.Tiering{Problem: "fenced", Fenced: true}, "critical bucket-fenced"},
+		"draining": {
+			health.Tiering{BacklogSeconds: 86400, SecondsUntilDrained: new(60.0)}, "notice upload-draining",
+		},
+		"too thin a link": {health.Tiering{BacklogSeconds: 86400}, "warning upload-behind"},
+		"a follower": {
+			health.Tiering{ReadOnly: true, Problem: "denied", Permanent: true}, "warning bucket-unreadable",
+		},
 	} {
 		got := ""
 		for _, finding := range stalledUpload(&Facts{Report: &health.Report{Tiering: &c.state}}) {

@@ -22,28 +22,34 @@ func damage(f *Facts) (findings []health.Finding) {
 		}
 	}
 	if d.CatalogInDoubt {
-		lost = append(lost, "Changes to topics, settings, users and ACLs may be missing, so retention and compaction are paused.")
+		lost = append(lost,
+			"Changes to topics, settings, users and ACLs may be missing, so retention and compaction are paused.")
 	}
 	if d.UploadsStopped {
 		lost = append(lost, "Nothing is uploaded, because the bucket may hold what the disk has lost.")
 	}
 	if len(lost) > 0 {
 		findings = append(findings, health.Finding{
-			Rule: "data-lost", Severity: health.Critical, What: "Damage to the data directory has cost data.", Evidence: lost,
-			Advice: "Check the disk. Repeat any recent change to topics, users and ACLs that is missing. Then stop the broker and run `skerry fsck --accept`.",
+			Rule: "data-lost", Severity: health.Critical, What: "Damage to the data directory has cost data.",
+			Evidence: lost,
+			Advice: "Check the disk. Repeat any recent change to topics, users and ACLs that is missing. " +
+				"Then stop the broker and run `skerry fsck --accept`.",
 		})
 	}
 	if d.Unrepaired > 0 {
 		findings = append(findings, health.Finding{
-			Rule: "damage-unmended", Severity: health.Warning, What: "Some records cannot be read until damage is repaired.",
-			Evidence: append([]string{"The broker has yet to repair " + health.Count(d.Unrepaired, "segment") + "."}, d.UnrepairedCauses...),
+			Rule: "damage-unmended", Severity: health.Warning,
+			What: "Some records cannot be read until damage is repaired.",
+			Evidence: append([]string{"The broker has yet to repair " + health.Count(d.Unrepaired, "segment") + "."},
+				d.UnrepairedCauses...),
 			Advice: "A repair needs files that the broker may read, room for a copy of the segment, " +
 				"and the bucket if it has a copy. It is tried again every 30 seconds.",
 		})
 	}
 	if len(repaired) > 0 {
 		findings = append(findings, health.Finding{
-			Rule: "damage-repaired", Severity: health.Notice, What: "Damage to the data directory has been repaired, and nothing is lost.", Evidence: repaired,
+			Rule: "damage-repaired", Severity: health.Notice,
+			What: "Damage to the data directory has been repaired, and nothing is lost.", Evidence: repaired,
 			Advice: "If it happens again, replace the disk.",
 		})
 	}

@@ -15,7 +15,8 @@ func failedStorage(f *Facts) []health.Finding {
 		Rule: "storage-failed", Severity: health.Critical,
 		What:     "The broker takes no writes",
 		Evidence: []string{"Storage says: " + f.Broker.Failure},
-		Advice:   "Look in the kernel's log (dmesg) for errors of the device or the filesystem. Fix those or free some space, then restart the broker.",
+		Advice: "Look in the kernel's log (dmesg) for errors of the device or the filesystem. " +
+			"Fix those or free some space, then restart the broker.",
 	}}
 }
 
@@ -29,9 +30,13 @@ func deviceErrors(f *Facts) []health.Finding {
 	}
 	return []health.Finding{{
 		Rule: "device-errors", Subject: f.Probes.Device, Severity: health.Critical,
-		What:     fmt.Sprintf("%s is failing requests", f.device()),
-		Evidence: []string{fmt.Sprintf("%d of %s failed in the last %s.", w.Device.Errors, health.Count(w.Device.Requests, "request"), health.Duration(w.span))},
-		Advice:   "Read the kernel's log (dmesg) and the drive's own (smartctl -a), check its cable and power, and plan to replace it.",
+		What: fmt.Sprintf("%s is failing requests", f.device()),
+		Evidence: []string{
+			fmt.Sprintf("%d of %s failed in the last %s.",
+				w.Device.Errors, health.Count(w.Device.Requests, "request"), health.Duration(w.span)),
+		},
+		Advice: "Read the kernel's log (dmesg) and the drive's own (smartctl -a), check its cable and power, and " +
+			"plan to replace it.",
 	}}
 }
 
@@ -63,12 +68,14 @@ func fillingDisk(f *Facts) []health.Finding {
 		return nil
 	}
 	if r := f.Disk.Usage; r != nil && r.BudgetBytes == space.TotalBytes {
-		finding.Evidence[0] = fmt.Sprintf("%s is left of a disk_budget of %s.", health.Bytes(space.FreeBytes), health.Bytes(r.BudgetBytes))
+		finding.Evidence[0] = fmt.Sprintf("%s is left of a disk_budget of %s.",
+			health.Bytes(space.FreeBytes), health.Bytes(r.BudgetBytes))
 	}
 	f.adviseOnCompacted(finding)
 	if largest := f.largestTopic(); largest.LocalBytes > 0 {
-		finding.Evidence = append(finding.Evidence, fmt.Sprintf("The broker's topics take %s. The largest is %s, with %s.",
-			health.Bytes(f.Topics.LocalBytes), health.Quote(largest.Name), health.Bytes(largest.LocalBytes)))
+		finding.Evidence = append(finding.Evidence,
+			fmt.Sprintf("The broker's topics take %s. The largest is %s, with %s.",
+				health.Bytes(f.Topics.LocalBytes), health.Quote(largest.Name), health.Bytes(largest.LocalBytes)))
 	}
 	return []health.Finding{*finding}
 }
@@ -80,8 +87,12 @@ func SpaceFinding(dataDir string, space *health.Space) *health.Finding {
 	}
 	finding := &health.Finding{
 		Rule: "disk-filling", Severity: health.Warning, What: "The disk is nearly full",
-		Evidence: []string{fmt.Sprintf("%s of %s is free on the volume of %s.", health.Bytes(space.FreeBytes), health.Bytes(space.TotalBytes), dataDir)},
-		Advice:   "Lower retention.bytes or retention.ms on the largest topics, or remove other files from the volume. A full disk refuses producers, and loses nothing.",
+		Evidence: []string{
+			fmt.Sprintf("%s of %s is free on the volume of %s.",
+				health.Bytes(space.FreeBytes), health.Bytes(space.TotalBytes), dataDir),
+		},
+		Advice: "Lower retention.bytes or retention.ms on the largest topics, or remove other files from the " +
+			"volume. A full disk refuses producers, and loses nothing.",
 	}
 	filling := space.Filling
 	soon := filling != nil && filling.SecondsUntilFull < min(fullSoon.Seconds(), forecastHorizon*filling.OverSeconds)
@@ -103,17 +114,21 @@ func SpaceFinding(dataDir string, space *health.Space) *health.Finding {
 func flashWear(f *Facts) []health.Finding {
 	const heavyBytesPerDay, wasteful = 50 << 30, 8
 	wear := f.Disk.Wear
-	if wear == nil || wear.OverSeconds < time.Hour.Seconds() || wear.BytesPerDay < heavyBytesPerDay || health.OrZero(wear.Amplification) < wasteful {
+	if wear == nil || wear.OverSeconds < time.Hour.Seconds() || wear.BytesPerDay < heavyBytesPerDay ||
+		health.OrZero(wear.Amplification) < wasteful {
 		return nil
 	}
 	return []health.Finding{{
 		Rule: "flash-wear", Severity: health.Notice,
 		What: fmt.Sprintf("Small commits make the broker write %s a day", health.Bytes(wear.BytesPerDay)),
 		Evidence: []string{
-			fmt.Sprintf("Over the last %s it wrote %s bytes for each that it stored.", health.Seconds(wear.OverSeconds), health.Number(*wear.Amplification)),
-			fmt.Sprintf("That is %s a year, to set against the drive's rated endurance (TBW).", health.Bytes(wear.BytesPerDay*365)),
+			fmt.Sprintf("Over the last %s it wrote %s bytes for each that it stored.",
+				health.Seconds(wear.OverSeconds), health.Number(*wear.Amplification)),
+			fmt.Sprintf("That is %s a year, to set against the drive's rated endurance (TBW).",
+				health.Bytes(wear.BytesPerDay*365)),
 		},
-		Advice: "Raise commit_delay under [storage], or linger.ms in the producers. Both trade slower acknowledgements for fewer writes.",
+		Advice: "Raise commit_delay under [storage], or linger.ms in the producers. " +
+			"Both trade slower acknowledgements for fewer writes.",
 	}}
 }
 
@@ -130,9 +145,12 @@ func (f *Facts) largestTopic() (largest health.Topic) {
 // adviseOnCompacted replaces advice to lower the retention, if that has no effect on the largest topic.
 func (f *Facts) adviseOnCompacted(finding *health.Finding) {
 	if t := f.largestTopic(); t.OnlyCompacted && !t.Internal {
-		finding.Advice = fmt.Sprintf("%s is compacted, so retention does not apply to it. Its superseded records go by "+
-			"themselves, unless min.compaction.lag.ms, an open transaction or a queue keeps them. If that is not enough, "+
-			"free the volume, or give up its oldest keys with cleanup.policy=compact,delete and a retention.bytes.", health.Quote(t.Name))
+		finding.Advice = fmt.Sprintf(
+			"%s is compacted, so retention does not apply to it. Its superseded records go by "+
+				"themselves, unless min.compaction.lag.ms, an open transaction or a queue keeps them. "+
+				"If that is not enough, "+
+				"free the volume, or give up its oldest keys with cleanup.policy=compact,delete and a retention.bytes.",
+			health.Quote(t.Name))
 	}
 }
 
@@ -144,18 +162,23 @@ func fullDisk(f *Facts) []health.Finding {
 	finding := health.Finding{
 		Rule: "disk-full", Severity: health.Critical, What: "The disk is full, and producers are refused",
 		Evidence: []string{
-			fmt.Sprintf("The data directory takes %s, and %s been refused.", health.Bytes(r.UsedBytes), withHasOrHave(health.Count(r.Refusals, "write"), r.Refusals)),
-			fmt.Sprintf("%s of %s is left in the reserve for offset commits and deletions.", health.Bytes(r.ReserveBytes), health.Bytes(r.ReserveSizeBytes)),
+			fmt.Sprintf("The data directory takes %s, and %s been refused.",
+				health.Bytes(r.UsedBytes), withHasOrHave(health.Count(r.Refusals, "write"), r.Refusals)),
+			fmt.Sprintf("%s of %s is left in the reserve for offset commits and deletions.",
+				health.Bytes(r.ReserveBytes), health.Bytes(r.ReserveSizeBytes)),
 		},
-		Advice: "Delete records or topics, lower their retention, or free the volume. The broker resumes by itself, and nothing that it acknowledged is lost.",
+		Advice: "Delete records or topics, lower their retention, or free the volume. " +
+			"The broker resumes by itself, and nothing that it acknowledged is lost.",
 	}
 	f.adviseOnCompacted(&finding)
 	if r.BudgetBytes > 0 {
-		finding.Evidence = append(finding.Evidence, fmt.Sprintf("disk_budget under [storage] is %s, and a reload can raise it.", health.Bytes(r.BudgetBytes)))
+		finding.Evidence = append(finding.Evidence,
+			fmt.Sprintf("disk_budget under [storage] is %s, and a reload can raise it.", health.Bytes(r.BudgetBytes)))
 	}
 	if r.ReserveUsedUp {
 		finding.What = "The disk is full, and the reserve is used up"
-		finding.Advice = "Another program has taken even what the broker freed. Remove its files. Offset commits go on only until the journal is full or the broker restarts."
+		finding.Advice = "Another program has taken even what the broker freed. Remove its files. " +
+			"Offset commits go on only until the journal is full or the broker restarts."
 	}
 	return []health.Finding{finding}
 }

@@ -80,7 +80,8 @@ func Diagnose(facts *Facts) []health.Finding {
 		if more := len(found) - maxPerRule; more > 0 {
 			found = found[:maxPerRule]
 			last := &found[maxPerRule-1]
-			last.Evidence = append(last.Evidence, fmt.Sprintf("The same holds for %d more, which are not listed.", more))
+			last.Evidence = append(last.Evidence,
+				fmt.Sprintf("The same holds for %d more, which are not listed.", more))
 		}
 		findings = append(findings, found...)
 	}

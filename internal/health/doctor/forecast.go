@@ -34,7 +34,9 @@ func (h History) Wear() *health.Wear {
 		return nil
 	}
 	w := History{h[0], h[len(h)-1]}.window()
-	wear := &health.Wear{BytesPerDay: w.perSecond(w.WrittenBytes) * (24 * time.Hour).Seconds(), OverSeconds: w.span.Seconds()}
+	wear := &health.Wear{
+		BytesPerDay: w.perSecond(w.WrittenBytes) * (24 * time.Hour).Seconds(), OverSeconds: w.span.Seconds(),
+	}
 	if w.StoredBytes > 0 {
 		wear.Amplification = new(float64(w.WrittenBytes) / float64(w.StoredBytes))
 	}
@@ -51,7 +53,8 @@ func (h History) Filling() (forecast *health.Filling) {
 		return nil
 	}
 	for _, span := range []time.Duration{historySpan, time.Hour, 10 * time.Minute, minForecastSpan} {
-		if f := h.last(span).fillRate(); f != nil && (forecast == nil || f.BytesPerSecond > muchFaster*forecast.BytesPerSecond) {
+		f := h.last(span).fillRate()
+		if f != nil && (forecast == nil || f.BytesPerSecond > muchFaster*forecast.BytesPerSecond) {
 			forecast = f
 		}
 	}
@@ -92,5 +95,7 @@ func (h History) fillRate() *health.Filling {
 	if rate <= 0 {
 		return nil
 	}
-	return &health.Filling{BytesPerSecond: rate, SecondsUntilFull: float64(*last.FreeBytes) / rate, OverSeconds: h.span().Seconds()}
+	return &health.Filling{
+		BytesPerSecond: rate, SecondsUntilFull: float64(*last.FreeBytes) / rate, OverSeconds: h.span().Seconds(),
+	}
 }

@@ -21,8 +21,10 @@ func proofFindings(r health.Route) (findings []health.Finding) {
 	if r.GivenUp != "" {
 		findings = append(findings, health.Finding{
 			Rule: "forward-given-up", Subject: r.Name, Severity: health.Notice,
-			What:     fmt.Sprintf("Records of topic %s were given up, and are not at %s", health.Quote(r.GivenUp), to),
-			Evidence: []string{"They were set aside, and their copies have been deleted. `skerry verify` gives their offsets."},
+			What: fmt.Sprintf("Records of topic %s were given up, and are not at %s", health.Quote(r.GivenUp), to),
+			Evidence: []string{
+				"They were set aside, and their copies have been deleted. `skerry verify` gives their offsets.",
+			},
 			Advice: "To send them after all, fix the cause and run `skerry resend`. " +
 				"Otherwise verify lists them until retention or DeleteRecords removes them from the box.",
 		})
@@ -30,16 +32,19 @@ func proofFindings(r health.Route) (findings []health.Finding) {
 	if r.SharedName {
 		findings = append(findings, health.Finding{
 			Rule: "forward-shared-name", Subject: r.Name, Severity: health.Critical,
-			What:     fmt.Sprintf("Another box is forwarding to %s under this site's name", to),
-			Evidence: []string{"The records of both arrive, but they are mixed, and their skerry-offset headers collide."},
-			Advice:   "Give each box its own `site`, or shut down the one that has been replaced.",
+			What: fmt.Sprintf("Another box is forwarding to %s under this site's name", to),
+			Evidence: []string{
+				"The records of both arrive, but they are mixed, and their skerry-offset headers collide.",
+			},
+			Advice: "Give each box its own `site`, or shut down the one that has been replaced.",
 		})
 	} else if r.Diverged {
 		findings = append(findings, health.Finding{
 			Rule: "forward-diverged", Subject: r.Name, Severity: health.Notice,
 			What:     fmt.Sprintf("%s has records of this site that this box never had", to),
 			Evidence: []string{"The data directory was copied, put back in time or restored. All that it has is sent."},
-			Advice:   "Nothing, if that was intended. Records may arrive twice, and new ones may repeat a skerry-offset.",
+			Advice: "Nothing, if that was intended. " +
+				"Records may arrive twice, and new ones may repeat a skerry-offset.",
 		})
 	}
 	var hidden []string
@@ -70,7 +75,8 @@ func upstreamTopicFindings(t health.UpstreamTopic, route string) (findings []hea
 			Rule: rule, Subject: route, Severity: severity, What: what, Evidence: evidence, Advice: advice,
 		})
 	}
-	const keepLonger = "Change its settings upstream. Then `skerry verify` and `skerry resend` send what it has dropped."
+	const keepLonger = "Change its settings upstream. " +
+		"Then `skerry verify` and `skerry resend` send what it has dropped."
 	expired := fmt.Sprintf("It was sent %s older than its retention.", health.Count(t.ExpiredRecords, "record"))
 	shortfall := "Upstream, " + t.Shortfall + "."
 	switch {
@@ -91,7 +97,8 @@ func upstreamTopicFindings(t health.UpstreamTopic, route string) (findings []hea
 			"Set message.timestamp.type=CreateTime on it, or have its consumers read that header.", redated)
 	} else {
 		add("forward-redated", health.Warning, "refuses some timestamps",
-			"Correct the producers' clocks, or raise message.timestamp.after.max.ms or before.max.ms upstream.", redated)
+			"Correct the producers' clocks, or raise message.timestamp.after.max.ms or before.max.ms upstream.",
+			redated)
 	}
 	return findings
 }

@@ -118,7 +118,9 @@ func Heaviest(lists ...[]Neighbour) []Neighbour {
 			sum = append(sum, n)
 		}
 	}
-	slices.SortStableFunc(sum, func(a, b Neighbour) int { return cmp.Compare(weight(b.Requests, b.Bytes), weight(a.Requests, a.Bytes)) })
+	slices.SortStableFunc(sum, func(a, b Neighbour) int {
+		return cmp.Compare(weight(b.Requests, b.Bytes), weight(a.Requests, a.Bytes))
+	})
 	return slices.Clone(sum[:min(len(sum), MaxNeighbours)])
 }
 
@@ -163,7 +165,8 @@ func (c *Counters) since(then *Counters) Counters {
 	}
 	if now, then := &c.Device, &then.Device; now.Known && then.Known && now.Requests >= then.Requests {
 		d.Device = Device{
-			Known: true, Requests: now.Requests - then.Requests, Bytes: now.Bytes - then.Bytes, Errors: now.Errors - then.Errors,
+			Known: true, Requests: now.Requests - then.Requests, Bytes: now.Bytes - then.Bytes,
+			Errors:   now.Errors - then.Errors,
 			OwnBytes: now.OwnBytes - then.OwnBytes, Time: max(now.Time-then.Time, 0), Busy: max(now.Busy-then.Busy, 0),
 			Latency: now.Latency.Since(then.Latency),
 		}

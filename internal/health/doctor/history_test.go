@@ -75,7 +75,9 @@ func (b *box) run(span time.Duration, each second) *box {
 
 func (b *box) facts() *Facts {
 	return &Facts{History: b.History, Report: &health.Report{
-		Disk:   health.Disk{Space: &health.Space{TotalBytes: 100 << 30, FreeBytes: b.free, Filling: b.Filling()}, Wear: b.Wear()},
+		Disk: health.Disk{
+			Space: &health.Space{TotalBytes: 100 << 30, FreeBytes: b.free, Filling: b.Filling()}, Wear: b.Wear(),
+		},
 		Probes: health.Probes{Attached: true, Device: "sda"},
 	}}
 }

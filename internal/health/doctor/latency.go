@@ -55,7 +55,8 @@ func slowness(f *Facts) []health.Finding {
 func asPastNotices(findings []health.Finding, ago time.Duration) (kept []health.Finding) {
 	for _, finding := range findings {
 		if finding.Severity != health.Notice {
-			finding.Severity, finding.What = health.Notice, fmt.Sprintf("%s ago, and over now: %s", health.Duration(ago), finding.What)
+			finding.Severity, finding.What =
+				health.Notice, fmt.Sprintf("%s ago, and over now: %s", health.Duration(ago), finding.What)
 			kept = append(kept, finding)
 		}
 	}
@@ -64,7 +65,8 @@ func asPastNotices(findings []health.Finding, ago time.Duration) (kept []health.
 
 func (f *Facts) slownessCauses(w *window) (findings []health.Finding) {
 	delay := time.Duration(f.Disk.CommitDelaySeconds * float64(time.Second))
-	slowCommits := w.stalled >= stallTime || w.Commits.MeanTime() >= slowTime && (w.Commits.Count() >= minCount || w.Commits.MeanTime() >= stallTime)
+	slowCommits := w.stalled >= stallTime ||
+		w.Commits.MeanTime() >= slowTime && (w.Commits.Count() >= minCount || w.Commits.MeanTime() >= stallTime)
 	slowAcks := w.Acks.Count() >= minCount && w.Acks.MeanTime()-delay >= slowTime
 	shortOfCPU, flooded := w.lacksCPU(slowCommits || slowAcks), w.flooded(slowCommits)
 	if flooded {
@@ -133,7 +135,8 @@ func (w *window) deviceTime() time.Duration {
 func (f *Facts) neighbourFinding(w *window, slow bool) health.Finding {
 	finding := health.Finding{
 		Rule: "noisy-neighbour", Severity: health.Notice, What: "Another program is flooding the disk",
-		Advice: "Stop that program, limit it (IOWriteBandwidthMax in its systemd unit, or ionice -c3), or give the broker a disk of its own.",
+		Advice: "Stop that program, limit it (IOWriteBandwidthMax in its systemd unit, or ionice -c3), or give the " +
+			"broker a disk of its own.",
 	}
 	if slow || w.Commits.MeanTime() >= noticeableTime {
 		finding.Severity = health.Warning
@@ -147,8 +150,10 @@ func (f *Facts) neighbourFinding(w *window, slow bool) health.Finding {
 		if i == 0 {
 			finding.Subject, finding.What = n.Name, fmt.Sprintf("The process %s is flooding the disk", who)
 		}
-		finding.Evidence = append(finding.Evidence, fmt.Sprintf("%s moved %s a second in %s requests a second, %s of the device's work.",
-			who, health.Bytes(w.perSecond(n.Bytes)), health.Number(w.perSecond(n.Requests)), health.Percent(w.shareOf(n))))
+		finding.Evidence = append(finding.Evidence,
+			fmt.Sprintf("%s moved %s a second in %s requests a second, %s of the device's work.",
+				who, health.Bytes(w.perSecond(n.Bytes)), health.Number(w.perSecond(n.Requests)),
+				health.Percent(w.shareOf(n))))
 	}
 	if len(heavyNeighbours) == 0 {
 		finding.Advice = "Find it with `pidstat -d 1` or iotop, as root. " + finding.Advice
@@ -166,9 +171,11 @@ func (f *Facts) deviceEvidence(w *window) string {
 		return "The kernel has no statistics for this volume, so other programs' use of it cannot be seen."
 	}
 	text := fmt.Sprintf("%s was busy %s of the time and moved %s a second, of which the broker's was %s.",
-		f.device(), health.Percent(w.busy()), health.Bytes(w.perSecond(d.Bytes)), health.Bytes(w.perSecond(min(d.OwnBytes, d.Bytes))))
+		f.device(), health.Percent(w.busy()), health.Bytes(w.perSecond(d.Bytes)),
+		health.Bytes(w.perSecond(min(d.OwnBytes, d.Bytes))))
 	if d.Requests > 0 {
-		text += fmt.Sprintf(" On average a request took %s, with %s under way.", health.Duration(w.deviceTime()), health.Number(w.share(d.Time)))
+		text += fmt.Sprintf(" On average a request took %s, with %s under way.",
+			health.Duration(w.deviceTime()), health.Number(w.share(d.Time)))
 	}
 	return text
 }
@@ -178,7 +185,8 @@ func cpuFinding(w *window) health.Finding {
 		Rule: "cpu-starved", Severity: health.Warning, What: "The broker is not getting enough CPU",
 		Evidence: []string{fmt.Sprintf("In %s its threads ran for %s and waited %s for a CPU.",
 			health.Duration(w.span), health.Duration(w.CPU.Used), health.Duration(w.CPU.Waited))},
-		Advice: "Find what else is running with top, and limit it. Or give the broker more: raise CPUWeight in its systemd unit, and lift any CPU quota on it.",
+		Advice: "Find what else is running with top, and limit it. Or give the broker more: " +
+			"raise CPUWeight in its systemd unit, and lift any CPU quota on it.",
 	}
 }
 
@@ -186,32 +194,42 @@ func (f *Facts) slowDisk(w *window) health.Finding {
 	finding := health.Finding{
 		Rule: "slow-disk", Subject: f.Probes.Device, Severity: health.Warning, What: f.device() + " is slow",
 		Evidence: []string{f.deviceEvidence(w)},
-		Advice:   "Check the drive's health, temperature and spare blocks (smartctl -a) and the kernel's log, and run fstrim. On a virtual machine, check the volume's limits. If it stays slow, replace it.",
+		Advice: "Check the drive's health, temperature and spare blocks (smartctl -a) and the kernel's log, and " +
+			"run fstrim. On a virtual machine, check the volume's limits. If it stays slow, replace it.",
 	}
 	switch {
 	case w.stalled >= stallTime:
 		finding.Severity, finding.What = health.Critical, f.device()+" has stopped answering"
-		finding.Advice = "See whether the filesystem is frozen, and look in the kernel's log (dmesg) for resets or timeouts of the device."
+		finding.Advice = "See whether the filesystem is frozen, and look in the kernel's log (dmesg) for resets or " +
+			"timeouts of the device."
 	case w.perSecond(max(w.Device.OwnBytes, w.WrittenBytes)) >= saturatedBytes:
 		finding.Rule, finding.What = "disk-saturated", "The broker's own load is all that the disk can take"
 		finding.Advice = "Have producers compress or send less, or use a faster disk."
 	case w.Device.Requests > 0 && w.Device.Time < time.Duration(w.Commits.Sum)*time.Microsecond/10:
-		finding.Rule, finding.What = "slow-filesystem", "Writes are held up before they reach the disk, which itself is quick"
-		finding.Advice = "Look for a snapshot or backup that freezes the filesystem, an I/O limit on the broker (io.max in its cgroup), or slow encryption."
+		finding.Rule, finding.What =
+			"slow-filesystem", "Writes are held up before they reach the disk, which itself is quick"
+		finding.Advice = "Look for a snapshot or backup that freezes the filesystem, an I/O limit on the broker " +
+			"(io.max in its cgroup), or slow encryption."
 	}
 	return finding
 }
 
 func slowBroker(w *window) health.Finding {
 	finding := health.Finding{
-		Rule: "slow-broker", Severity: health.Warning, What: "Acknowledgements wait in the broker, and not for the disk",
-		Advice: "Producers send more at once than the broker takes in. Have them batch and compress (linger.ms), and raise memory_limit if they send large requests.",
+		Rule: "slow-broker", Severity: health.Warning,
+		What: "Acknowledgements wait in the broker, and not for the disk",
+		Advice: "Producers send more at once than the broker takes in. " +
+			"Have them batch and compress (linger.ms), and raise memory_limit if they send large requests.",
 	}
 	if w.AckReply > w.AckQueue {
-		finding.Advice = "Replies wait for their sockets. Look for a producer that does not read them, or for a poor network."
+		finding.Advice = "Replies wait for their sockets. " +
+			"Look for a producer that does not read them, or for a poor network."
 	}
 	if w.CPU.Known {
-		finding.Evidence = []string{fmt.Sprintf("The broker used %s of one CPU and took in %s a second.", health.Percent(w.share(w.CPU.Used)), health.Bytes(w.perSecond(w.ProducedBytes)))}
+		finding.Evidence = []string{
+			fmt.Sprintf("The broker used %s of one CPU and took in %s a second.",
+				health.Percent(w.share(w.CPU.Used)), health.Bytes(w.perSecond(w.ProducedBytes))),
+		}
 	}
 	return finding
 }
@@ -220,11 +238,15 @@ func slowBroker(w *window) health.Finding {
 func (w *window) symptoms() (lines []string) {
 	rates := w.rates()
 	if acks := rates.Produce; acks != nil {
-		lines = append(lines, fmt.Sprintf("Over %s, acknowledgements took %s on average: %s queued, %s on the disk and %s to reply.",
-			health.Duration(w.span), health.Seconds(acks.Mean), health.Seconds(acks.Queue), health.Seconds(acks.Disk), health.Seconds(acks.Reply)))
+		lines = append(lines,
+			fmt.Sprintf("Over %s, acknowledgements took %s on average: %s queued, %s on the disk and %s to reply.",
+				health.Duration(w.span), health.Seconds(acks.Mean), health.Seconds(acks.Queue),
+				health.Seconds(acks.Disk),
+				health.Seconds(acks.Reply)))
 	}
 	if commits := rates.Commit; commits != nil {
-		lines = append(lines, fmt.Sprintf("%s took %s on average, and about %s at the 99th percentile.", health.Count(commits.Count, "commit"), health.Seconds(commits.Mean), health.Seconds(commits.P99)))
+		lines = append(lines, fmt.Sprintf("%s took %s on average, and about %s at the 99th percentile.",
+			health.Count(commits.Count, "commit"), health.Seconds(commits.Mean), health.Seconds(commits.P99)))
 	}
 	if w.stalled >= stallTime {
 		lines = append(lines, fmt.Sprintf("A commit has been waiting for the disk for %s.", health.Duration(w.stalled)))

@@ -16,15 +16,19 @@ func memoryOverLimit(f *Facts) []health.Finding {
 	if resident == nil || *resident <= limit+limit/10 {
 		return nil
 	}
-	evidence := []string{fmt.Sprintf("%s is resident, and the limit is %s.", health.Bytes(*resident), health.Bytes(limit))}
+	evidence := []string{
+		fmt.Sprintf("%s is resident, and the limit is %s.", health.Bytes(*resident), health.Bytes(limit)),
+	}
 	if f.Topics != nil {
-		evidence = append(evidence, fmt.Sprintf("It holds %s and %s.", health.Count(f.Topics.Partitions, "partition"), health.Count(f.Groups.Count, "group")))
+		evidence = append(evidence, fmt.Sprintf("It holds %s and %s.",
+			health.Count(f.Topics.Partitions, "partition"), health.Count(f.Groups.Count, "group")))
 	}
 	return []health.Finding{{
 		Rule: "memory-over-limit", Severity: health.Warning,
 		What:     "The broker uses more memory than memory_limit",
 		Evidence: evidence,
-		Advice:   "Raise memory_limit, or delete topics and groups that are not used. The broker can delay requests to save memory, but it must keep this state.",
+		Advice: "Raise memory_limit, or delete topics and groups that are not used. " +
+			"The broker can delay requests to save memory, but it must keep this state.",
 	}}
 }
 
@@ -37,7 +41,8 @@ func connectionsNearLimit(f *Facts) []health.Finding {
 		Rule: "connections-near-limit", Severity: health.Warning,
 		What:     "The broker is about to refuse connections",
 		Evidence: []string{fmt.Sprintf("%d are open, and it accepts %d.", open, limit)},
-		Advice:   "Look for a program that makes clients and never closes them (ss -tnp). Otherwise raise memory_limit or max.connections, and the limit on open files.",
+		Advice: "Look for a program that makes clients and never closes them (ss -tnp). " +
+			"Otherwise raise memory_limit or max.connections, and the limit on open files.",
 	}}
 }
 
@@ -49,7 +54,8 @@ func restartNeeded(f *Facts) []health.Finding {
 		Rule: "restart-needed", Severity: health.Notice,
 		What:     "Some changes to the configuration wait for a restart",
 		Evidence: []string{"A reload cannot change " + strings.Join(f.Broker.RestartKeys, ", ") + "."},
-		Advice:   "Restart the broker at a time that suits its clients. Otherwise they take effect at the next power cut.",
+		Advice: "Restart the broker at a time that suits its clients. " +
+			"Otherwise they take effect at the next power cut.",
 	}}
 }
 
@@ -64,11 +70,13 @@ const (
 var nearLimitAdvice = map[memory.Kind]string{
 	memory.Topics: topicsAdvice, memory.Partitions: topicsAdvice, memory.TopicSettings: topicsAdvice,
 	memory.Groups: groupsAdvice, memory.Offsets: groupsAdvice, memory.IdleGroups: groupsAdvice,
-	memory.OffsetsLog:  "Have the program keep one group id, lower offsets.retention.minutes, or give the broker more disk.",
+	memory.OffsetsLog: "Have the program keep one group id, lower offsets.retention.minutes, or give the broker " +
+		"more disk.",
 	memory.ShareGroups: sharesAdvice, memory.SharePartitions: sharesAdvice,
 	memory.RestingShareGroups: groupsAdvice,
 	memory.Members:            "Look for a program that makes consumers and never closes them, or raise memory_limit.",
-	memory.TransactionalIDs:   "Have the program reuse its ids, lower transactional.id.expiration.ms, or raise memory_limit.",
+	memory.TransactionalIDs: "Have the program reuse its ids, lower transactional.id.expiration.ms, or raise " +
+		"memory_limit.",
 	memory.Producers: "A producer counts once in each partition that it has written to in the last 15 minutes. " +
 		"Have the program keep its producer, or raise memory_limit.",
 	memory.Restores: "Test restores with `skerry restore --dry-run`, which does not count. " +
@@ -79,7 +87,8 @@ var kindsInBytes = []memory.Kind{memory.TopicSettings, memory.Members, memory.Of
 
 func nearLimits(f *Facts) (findings []health.Finding) {
 	for _, n := range f.NearLimits {
-		share, amounts := health.Percent(float64(n.Held)/float64(n.Limit)), health.Number(float64(n.Held))+" of "+health.Number(float64(n.Limit))
+		share := health.Percent(float64(n.Held) / float64(n.Limit))
+		amounts := health.Number(float64(n.Held)) + " of " + health.Number(float64(n.Limit))
 		if slices.Contains(kindsInBytes, n.Kind) {
 			amounts = health.Bytes(int64(n.Held)) + " of " + health.Bytes(int64(n.Limit))
 		}
@@ -130,7 +139,8 @@ func refusedClients(f *Facts) (findings []health.Finding) {
 		}
 		event := "A connection from " + r.Host + " was closed"
 		if r.API != "" {
-			event = fmt.Sprintf("The client %s on %s got %s to its %s request", health.Quote(r.ClientID), r.Host, r.Code, r.API)
+			event = fmt.Sprintf("The client %s on %s got %s to its %s request",
+				health.Quote(r.ClientID), r.Host, r.Code, r.API)
 		}
 		finding.Evidence = []string{
 			fmt.Sprintf("%s %s ago.", event, health.Duration(max(age, 0))),

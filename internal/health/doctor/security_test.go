@@ -27,7 +27,8 @@ func TestCertificatesAreJudgedByTheTimeLeftAndTheirLife(t *testing.T) {
 	} {
 		c := health.Certificate{Subject: "CN=box", NotBefore: now.Add(-test.age), NotAfter: now.Add(test.left)}
 		if got, _ := judgeCertificate(c, now); got.Severity != test.severity || !strings.Contains(got.What, test.what) {
-			t.Errorf("%v old with %v left: got %s %q, want %s %q", test.age, test.left, got.Severity, got.What, test.severity, test.what)
+			t.Errorf("%v old with %v left: got %s %q, want %s %q",
+				test.age, test.left, got.Severity, got.What, test.severity, test.what)
 		}
 	}
 }

@@ -24,7 +24,8 @@ func latency(c meter.Counts) *health.Latency {
 func (w *window) rates() health.Rates {
 	r := health.Rates{
 		Seconds: w.span.Seconds(), Requests: w.perSecond(w.Requests), Errors: w.perSecond(w.Errors),
-		ProducedBytes: w.perSecond(w.ProducedBytes), FetchedBytes: w.perSecond(w.FetchedBytes), WrittenBytes: w.perSecond(w.WrittenBytes),
+		ProducedBytes: w.perSecond(w.ProducedBytes), FetchedBytes: w.perSecond(w.FetchedBytes),
+		WrittenBytes:    w.perSecond(w.WrittenBytes),
 		ProducedRecords: w.perSecond(w.ProducedRecords), Commit: latency(w.Commits),
 	}
 	if acks := latency(w.Acks); acks != nil {

@@ -12,7 +12,8 @@ const hotRatio, hotRecords, hotRecordsPerSecond = 8, 10_000, 100
 func hotPartitions(f *Facts) (findings []health.Finding) {
 	for _, t := range f.Survey.Topics {
 		hot := t.Hottest
-		if t.Internal || t.Partitions < 2 || hot == nil || hot.RecentRecords < hotRecords || hot.RecordsPerSecond < hotRecordsPerSecond {
+		if t.Internal || t.Partitions < 2 || hot == nil || hot.RecentRecords < hotRecords ||
+			hot.RecordsPerSecond < hotRecordsPerSecond {
 			continue
 		}
 		others, share := float64(t.Partitions-1), float64(hot.RecentRecords)/float64(t.RecentRecords)
@@ -22,10 +23,13 @@ func hotPartitions(f *Facts) (findings []health.Finding) {
 		}
 		findings = append(findings, health.Finding{
 			Rule: "hot-partition", Subject: t.Name, Severity: health.Notice,
-			What: fmt.Sprintf("Partition %d of %s takes %s of the topic's records", hot.Partition, health.Quote(t.Name), health.Percent(share)),
+			What: fmt.Sprintf("Partition %d of %s takes %s of the topic's records",
+				hot.Partition, health.Quote(t.Name), health.Percent(share)),
 			Evidence: []string{fmt.Sprintf("It takes %s records a second, and the mean of the other %d is %s.",
-				health.Number(hot.RecordsPerSecond), t.Partitions-1, health.Number((t.RecordsPerSecond-hot.RecordsPerSecond)/others))},
-			Advice: "One consumer of each group has to read all of that. Look for one very common key or a fixed partition in the producers, and spread the keys.",
+				health.Number(hot.RecordsPerSecond), t.Partitions-1,
+				health.Number((t.RecordsPerSecond-hot.RecordsPerSecond)/others))},
+			Advice: "One consumer of each group has to read all of that. " +
+				"Look for one very common key or a fixed partition in the producers, and spread the keys.",
 		})
 	}
 	return findings
@@ -39,7 +43,8 @@ func undeclaredTopics(f *Facts) []health.Finding {
 		Rule: "topic-not-declared", Severity: health.Critical,
 		What:     "A topic does not have the settings that the configuration gives it",
 		Evidence: []string{f.Broker.TopicProblem},
-		Advice:   "Remove the cause, and the broker sets the topic up by itself. Until then, its old retention applies.",
+		Advice: "Remove the cause, and the broker sets the topic up by itself. " +
+			"Until then, its old retention applies.",
 	}}
 }
 
@@ -59,7 +64,8 @@ func stalledCompaction(f *Facts) []health.Finding {
 	}
 	for _, s := range c.Longest {
 		finding.Evidence = append(finding.Evidence,
-			fmt.Sprintf("Partition %d of %s, for %s: %s.", s.Partition, health.Quote(s.Topic), health.Seconds(s.StalledSeconds), s.Problem))
+			fmt.Sprintf("Partition %d of %s, for %s: %s.",
+				s.Partition, health.Quote(s.Topic), health.Seconds(s.StalledSeconds), s.Problem))
 	}
 	return []health.Finding{finding}
 }
@@ -70,10 +76,12 @@ func lostSettings(f *Facts) (findings []health.Finding) {
 			Rule: "retention-unset", Severity: health.Warning, Subject: s.Key,
 			What: "The configuration no longer sets " + s.Key + ", and its default will delete old records",
 			Evidence: []string{
-				fmt.Sprintf("Its last value, %q, stays in force for another %s of running.", s.Value, health.Seconds(s.LeftSeconds)),
+				fmt.Sprintf("Its last value, %q, stays in force for another %s of running.",
+					s.Value, health.Seconds(s.LeftSeconds)),
 			},
-			Advice: fmt.Sprintf("Check that the broker reads the right file. To keep the records, put %s = %q under [kafka] "+
-				"and reload. If you want the default, set the key to it.", s.Key, s.Value),
+			Advice: fmt.Sprintf(
+				"Check that the broker reads the right file. To keep the records, put %s = %q under [kafka] "+
+					"and reload. If you want the default, set the key to it.", s.Key, s.Value),
 		})
 	}
 	return findings

@@ -133,7 +133,8 @@ func (l *Ledger) Recent() (losses []health.Loss) {
 	for _, name := range slices.Sorted(maps.Keys(l.entries)) {
 		e := l.entries[name]
 		if age := l.age(e); age < health.LossMemory {
-			losses = append(losses, health.Loss{LossKey: e.LossKey, Records: e.Records, AgeSeconds: max(age, 0).Seconds()})
+			losses = append(losses,
+				health.Loss{LossKey: e.LossKey, Records: e.Records, AgeSeconds: max(age, 0).Seconds()})
 		}
 	}
 	slices.SortStableFunc(losses, func(a, b health.Loss) int { return cmp.Compare(a.AgeSeconds, b.AgeSeconds) })

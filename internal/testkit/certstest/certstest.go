@@ -37,7 +37,9 @@ func must[T any](value T, err error) T {
 
 // NewAuthority makes an authority, and writes NAME.pem.
 func NewAuthority(dir, name string, edits ...func(*x509.Certificate)) *Authority {
-	a := &Authority{File: filepath.Join(dir, name+".pem"), dir: dir, key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
+	a := &Authority{
+		File: filepath.Join(dir, name+".pem"), dir: dir, key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)),
+	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-year), NotAfter: time.Now().Add(10 * year),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
@@ -57,14 +59,16 @@ func (a *Authority) Issue(name string, edits ...func(*x509.Certificate)) certs.F
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-year), NotAfter: time.Now().Add(year),
 		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
 	for _, edit := range edits {
 		edit(template)
 	}
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	files := certs.Files{Cert: filepath.Join(a.dir, name+".pem"), Key: filepath.Join(a.dir, name+".key"), CA: a.File}
-	write(files.Cert, "CERTIFICATE", must(x509.CreateCertificate(rand.Reader, template, a.certificate, key.Public(), a.key)))
+	write(files.Cert, "CERTIFICATE",
+		must(x509.CreateCertificate(rand.Reader, template, a.certificate, key.Public(), a.key)))
 	write(files.Key, "PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))
 	return files
 }

@@ -51,7 +51,8 @@ func InstallJars(ctx context.Context, name string, pom []byte) (string, error) {
 		}
 		// Two Mavens must not download into one repository at once.
 		return withLock(filepath.Join(dir, "..", "maven.lock"), func() error {
-			return Run(ctx, dir, "mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies", "-DoutputDirectory=libs")
+			return Run(ctx, dir, "mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies",
+				"-DoutputDirectory=libs")
 		})
 	})
 	if err != nil {

@@ -64,7 +64,10 @@ func (b *Broker) addKafkaListener(properties map[string]string, l Listener) erro
 		set("ssl.truststore.type", "PEM")
 		set("ssl.client.auth", "required")
 	}
-	for key, path := range map[string]string{"ssl.keystore.certificate.chain": l.TLS.Cert, "ssl.keystore.key": l.TLS.Key, "ssl.truststore.certificates": l.TLS.CA} {
+	for key, path := range map[string]string{
+		"ssl.keystore.certificate.chain": l.TLS.Cert, "ssl.keystore.key": l.TLS.Key,
+		"ssl.truststore.certificates": l.TLS.CA,
+	} {
 		if path == "" {
 			continue
 		}
@@ -83,7 +86,8 @@ func (b *Broker) addKafkaListener(properties map[string]string, l Listener) erro
 	}
 	name := strings.ToUpper(l.Name)
 	properties["listeners"] += "," + name + "://" + b.Addrs[l.Name]
-	properties["advertised.listeners"] = cmp.Or(properties["advertised.listeners"], "PLAINTEXT://"+b.Addr) + "," + name + "://" + cmp.Or(l.Advertise, b.Addrs[l.Name])
+	properties["advertised.listeners"] = cmp.Or(properties["advertised.listeners"],
+		"PLAINTEXT://"+b.Addr) + "," + name + "://" + cmp.Or(l.Advertise, b.Addrs[l.Name])
 	properties["listener.security.protocol.map"] += "," + name + ":" + protocol
 	return nil
 }

@@ -35,7 +35,8 @@ type ObjectStore struct {
 // MinIO starts a MinIO server in dir. The first call installs it.
 func MinIO(ctx context.Context, dir string) (*ObjectStore, error) {
 	return startStore(ctx, dir, minioPackage, "minio", func(b *Broker) error {
-		b.argv = append(b.argv, "server", "--quiet", "--address", b.Addr, "--certs-dir", filepath.Join(b.dir, "certs"), b.DataDir)
+		b.argv = append(b.argv, "server", "--quiet", "--address", b.Addr, "--certs-dir",
+			filepath.Join(b.dir, "certs"), b.DataDir)
 		b.env = []string{
 			"MINIO_ROOT_USER=" + AccessKey, "MINIO_ROOT_PASSWORD=" + SecretKey,
 			"MINIO_UPDATE=off", "MINIO_CALLHOME_ENABLE=off", "MINIO_BROWSER=off",
@@ -51,9 +52,13 @@ func SeaweedFS(ctx context.Context, dir string) (*ObjectStore, error) {
 		b.argv = append(b.argv, "-logtostderr", "server", "-dir="+b.DataDir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
 			"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=100",
 			"-s3", "-s3.port="+s3Port, "-s3.port.iceberg=0",
-			"-s3.localSocket="+filepath.Join(b.dir, "s3.sock"), "-filer.localSocket="+filepath.Join(b.dir, "filer.sock"))
+			"-s3.localSocket="+filepath.Join(b.dir, "s3.sock"),
+			"-filer.localSocket="+filepath.Join(b.dir, "filer.sock"))
 		b.env = []string{"AWS_ACCESS_KEY_ID=" + AccessKey, "AWS_SECRET_ACCESS_KEY=" + SecretKey}
-		for _, flag := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc"} {
+		for _, flag := range []string{
+			"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc",
+			"s3.port.grpc",
+		} {
 			port, err := ReservePort()
 			if err != nil {
 				return err
@@ -97,7 +102,8 @@ func startStore(ctx context.Context, dir, spec, program string, configure func(*
 		return nil, err
 	}
 	s := &ObjectStore{Endpoint: "http://" + b.Addr, child: b}
-	s.Client, err = minio.New(b.Addr, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1", MaxRetries: 1})
+	s.Client, err = minio.New(b.Addr,
+		&minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1", MaxRetries: 1})
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +120,9 @@ func startStore(ctx context.Context, dir, spec, program string, configure func(*
 func (s *ObjectStore) tryWriting(ctx context.Context) error {
 	probe := make([]byte, 1<<20)                                    // too large to be kept with the metadata
 	_ = s.Client.MakeBucket(ctx, "edge", minio.MakeBucketOptions{}) // the write tells
-	if _, err := s.Client.PutObject(ctx, "edge", "ready", bytes.NewReader(probe), int64(len(probe)), minio.PutObjectOptions{}); err != nil {
+	_, err := s.Client.PutObject(ctx, "edge", "ready", bytes.NewReader(probe), int64(len(probe)),
+		minio.PutObjectOptions{})
+	if err != nil {
 		time.Sleep(50 * time.Millisecond) // each try is costly
 		return err
 	}

@@ -54,7 +54,9 @@ func Skerry(ctx context.Context, o SkerryOptions) (*Broker, error) {
 		return nil, err
 	}
 	b.AdminAddr, b.env = b.ports[1].Addr, append(b.env, o.Env...)
-	b.argv = []string{o.Binary, "serve", "--config", config, "--data-dir", b.DataDir, "--listen", b.Addr, "--admin", b.AdminAddr}
+	b.argv = []string{
+		o.Binary, "serve", "--config", config, "--data-dir", b.DataDir, "--listen", b.Addr, "--admin", b.AdminAddr,
+	}
 	b.argv = slices.Concat(o.Wrapper, b.argv, o.Args)
 	if err := b.start(ctx); err != nil {
 		return nil, err

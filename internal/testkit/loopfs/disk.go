@@ -70,8 +70,11 @@ func (d *Disk) Path() string { return d.device.Name() }
 func (d *Disk) Partition(number int) string {
 	d.t.Helper()
 	half := &unix.BlkpgPartition{Start: int64(number-1) * d.bytes / 2, Length: d.bytes / 2, Pno: int32(number)}
-	request := &unix.BlkpgIoctlArg{Op: unix.BLKPG_ADD_PARTITION, Datalen: int32(unsafe.Sizeof(*half)), Data: (*byte)(unsafe.Pointer(half))}
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, d.device.Fd(), unix.BLKPG, uintptr(unsafe.Pointer(request))); errno != 0 {
+	request := &unix.BlkpgIoctlArg{
+		Op: unix.BLKPG_ADD_PARTITION, Datalen: int32(unsafe.Sizeof(*half)), Data: (*byte)(unsafe.Pointer(half)),
+	}
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, d.device.Fd(), unix.BLKPG, uintptr(unsafe.Pointer(request)))
+	if errno != 0 {
 		d.t.Fatal("adding a partition:", errno)
 	}
 	return fmt.Sprint(d.Path(), "p", number)

@@ -183,7 +183,8 @@ func TestDirectoryChanges(t *testing.T) {
 	} {
 		t.Run(test.script, func(t *testing.T) {
 			d := memdisk.New(1)
-			check(t, errors.Join(d.Mkdir("d"), d.Sync("."), d.WriteFile("d/e", []byte("e")), d.WriteFile("f", []byte("f"))))
+			check(t, errors.Join(d.Mkdir("d"), d.Sync("."), d.WriteFile("d/e", []byte("e")),
+				d.WriteFile("f", []byte("f"))))
 			for command := range strings.SplitSeq(test.script, "; ") {
 				check(t, runCommand(d, strings.Fields(command)))
 			}

@@ -111,7 +111,8 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body) // until then, net/http does not notice the client leave
 		p.hang(r.Context())
 	case Unavailable:
-		http.Error(w, "<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>", http.StatusServiceUnavailable)
+		http.Error(w, "<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>",
+			http.StatusServiceUnavailable)
 	case Reset:
 		panic(http.ErrAbortHandler)
 	case Portal:

@@ -60,7 +60,8 @@ func (s *Server) SetKeys(accessKey, secretKey string) {
 
 // TOML returns a [tiering] section for the bucket. More keys may follow it.
 func (s *Server) TOML() string {
-	return fmt.Sprintf("[tiering]\nendpoint = %q\nbucket = %q\ncredentials_file = %q\n", s.Endpoint, s.Bucket, s.CredentialsFile)
+	return fmt.Sprintf("[tiering]\nendpoint = %q\nbucket = %q\ncredentials_file = %q\n",
+		s.Endpoint, s.Bucket, s.CredentialsFile)
 }
 
 // Config returns that section, read.

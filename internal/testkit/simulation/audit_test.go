@@ -47,7 +47,8 @@ func (w *world) checkStart(p *partition) {
 	w.promise(1, p.Topic == recentTopic, "%v starts at %d, for no reason", p, start)
 	for offset := p.excused; offset < start; offset++ {
 		if r := p.at[offset]; r != nil {
-			w.promise(1, w.maySeemAsOld(r.sent, recentAge) || l.Size() >= recentBytes, "retention took %v after %v, and left %d bytes", r, time.Since(r.sent), l.Size())
+			w.promise(1, w.maySeemAsOld(r.sent, recentAge) || l.Size() >= recentBytes,
+				"retention took %v after %v, and left %d bytes", r, time.Since(r.sent), l.Size())
 		}
 	}
 	p.excused = start
@@ -71,12 +72,14 @@ func (w *world) auditCommits() {
 	c := w.consumer
 	at, found, _ := w.offsetOf(consumerGroup, eventsTopic)
 	number, _ := strconv.ParseInt(at.Metadata, 10, 64)
-	w.promise(9, number >= c.commits.last(), "the group is at its commit %d, but %d was acknowledged", number, c.commits.last())
+	w.promise(9, number >= c.commits.last(), "the group is at its commit %d, but %d was acknowledged",
+		number, c.commits.last())
 	w.promise(9, !found || at.Offset == c.places[number-1], "commit %d has become offset %d", number, at.Offset)
 	c.commits.raise(number)
 }
 
-// auditTransactionalOffsets learns outcomes from the group's offset: it is that of the last committed transaction that had one.
+// auditTransactionalOffsets learns outcomes from the group's offset: it is that of the last committed transaction that
+// had one.
 func (w *world) auditTransactionalOffsets(t *transactor) {
 	at, found, staged := w.offsetOf(t.id, eventsTopic)
 	for i, x := range slices.Backward(t.all) {

@@ -61,7 +61,10 @@ type box struct {
 
 func (w *world) newBox(disk *memdisk.Disk) *box {
 	disk.Intercept(w.faults.diskFault)
-	return &box{boxConfig: &smallLimits, disk: disk, clock: clock.Skewed(toPresent + w.faults.clockError), log: slog.New(w.trace)}
+	return &box{
+		boxConfig: &smallLimits, disk: disk, clock: clock.Skewed(toPresent + w.faults.clockError),
+		log: slog.New(w.trace),
+	}
 }
 
 func (b *box) start(ctx context.Context, objects bucket.Bucket) error {

@@ -69,7 +69,8 @@ func (c *cursor) fetch(b *box) (atEnd bool, err error) {
 		limit = got.Stable
 	}
 	c.take(data, got.Aborted)
-	c.promise(10, len(data) == 0 || c.next <= limit, "a fetch of %v went on to %d, past its limit of %d", c.partition, c.next, limit)
+	c.promise(10, len(data) == 0 || c.next <= limit, "a fetch of %v went on to %d, past its limit of %d",
+		c.partition, c.next, limit)
 	if len(data) == 0 && c.next < limit {
 		return false, storage.ErrPending
 	}
@@ -133,7 +134,8 @@ func (c *cursor) catchUp(b *box) bool {
 type consumer struct {
 	actor
 	cursors []*cursor
-	// places holds each offset that it has tried to commit, and commits counts them up to the last that is known to be stored.
+	// places holds each offset that it has tried to commit, and commits counts them up to the last that is known to be
+	// stored.
 	places  []int64
 	commits history
 }
@@ -172,7 +174,8 @@ func (c *consumer) commit(b *box) bool {
 	records := position(b, eventsTopic, place, strconv.Itoa(len(c.places)))
 	var err error
 	c.wait(func() {
-		err = b.groups.Commit(c.ctx, caller.Member{Group: consumerGroup, Generation: -1}, group.BrokerRetention, records)
+		err = b.groups.Commit(c.ctx, caller.Member{Group: consumerGroup, Generation: -1},
+			group.BrokerRetention, records)
 	})
 	if c.succeeded("an offset commit", err) {
 		c.commits.raise(int64(len(c.places)))
@@ -184,7 +187,8 @@ func (c *consumer) commit(b *box) bool {
 func (c *consumer) finish(b *box) {
 	for _, cursor := range c.cursors {
 		cursor.drain(b)
-		c.promise(16, cursor.next >= cursor.ends.last(), "a consumer of %v is stuck at %d of %d", cursor.partition, cursor.next, cursor.ends.last())
+		c.promise(16, cursor.next >= cursor.ends.last(), "a consumer of %v is stuck at %d of %d",
+			cursor.partition, cursor.next, cursor.ends.last())
 	}
 	c.eventually("an offset commit", func() bool { return c.commit(b) })
 }

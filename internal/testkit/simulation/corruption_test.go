@@ -74,5 +74,6 @@ func (w *world) corruptManifest() {
 	w.producers[0].finish(w.box)
 	w.pause(6 * uploadInterval)
 	w.promise(13, w.box.tier.Status().Problem != "", "the damage to %s is not reported", key)
-	w.promise(14, w.faults.bucket.Stats().Requests[bucket.OpDelete] == deletions, "objects were deleted while the manifest was unreadable")
+	w.promise(14, w.faults.bucket.Stats().Requests[bucket.OpDelete] == deletions,
+		"objects were deleted while the manifest was unreadable")
 }

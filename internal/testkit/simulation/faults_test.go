@@ -65,7 +65,8 @@ func (e *faults) diskFault(c memdisk.Call) (fault memdisk.Fault) {
 	}
 	fault.SkipSync = e.lies != nil && e.lies(c)
 	switch {
-	case e.journalStalls && c.Kind == memdisk.WriteDurable && strings.HasPrefix(c.Name, "journal/") && oneIn(e.random, 2):
+	case e.journalStalls && c.Kind == memdisk.WriteDurable && strings.HasPrefix(c.Name, "journal/") &&
+		oneIn(e.random, 2):
 		fault.Stall = until(func() { time.Sleep(6 * tick) })
 	case oneIn(e.random, 4):
 		// Other goroutines overtake the call, but no simulated time passes, because it cannot while one of them waits

@@ -101,7 +101,9 @@ func (r *record) String() string    { return fmt.Sprintf("record %d of %v", r.nu
 func (p *partition) String() string { return fmt.Sprintf("%s-%d", p.Topic, p.Index) }
 
 func newModel() (m model) {
-	for _, p := range []state.Partition{{Topic: eventsTopic}, {Topic: eventsTopic, Index: 1}, {Topic: tableTopic}, {Topic: recentTopic}} {
+	for _, p := range []state.Partition{
+		{Topic: eventsTopic}, {Topic: eventsTopic, Index: 1}, {Topic: tableTopic}, {Topic: recentTopic},
+	} {
 		m.partitions = append(m.partitions, &partition{Partition: p, at: map[int64]*record{}})
 	}
 	return m
@@ -150,7 +152,8 @@ func producerBatch(from state.Producer, sequence int32, transactional bool, reco
 	binary.BigEndian.PutUint64(batch[producerAt:], uint64(from.ID))
 	binary.BigEndian.PutUint16(batch[epochAt:], uint16(from.Epoch))
 	binary.BigEndian.PutUint32(batch[sequenceAt:], uint32(sequence))
-	binary.BigEndian.PutUint32(batch[checksumAt:], crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
+	binary.BigEndian.PutUint32(batch[checksumAt:],
+		crc32.Checksum(batch[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
 	return batch
 }
 
@@ -188,7 +191,8 @@ func (w *world) identify(p *partition, got protocol.Record) *record {
 			r = w.records[number]
 		}
 	}
-	same := r != nil && r.partition == p && bytes.Equal(got.Key, r.Key) && bytes.Equal(got.Value, r.Value) && (got.Value == nil) == (r.Value == nil)
+	same := r != nil && r.partition == p && bytes.Equal(got.Key, r.Key) && bytes.Equal(got.Value, r.Value) &&
+		(got.Value == nil) == (r.Value == nil)
 	w.promise(13, same, "offset %d of %v holds a record that nobody sent", got.Offset, p)
 	return r
 }

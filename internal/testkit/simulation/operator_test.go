@@ -28,13 +28,20 @@ type scratchTopic struct {
 
 func (o *operator) createTopics(b *box) {
 	create := func(name string, partitions int, own settings.Values) {
-		values := settings.Values{"internal.segment.bytes": "40000", "local.retention.ms": strconv.Itoa(pick(o.random, 1000, 15_000, 60_000))}
+		values := settings.Values{
+			"internal.segment.bytes": "40000", "local.retention.ms": strconv.Itoa(pick(o.random, 1000, 15_000, 60_000)),
+		}
 		maps.Copy(values, own)
 		o.must("create "+name, func() error { return b.createTopic(o.ctx, name, partitions, values) })
 	}
 	create(eventsTopic, 2, settings.Values{"internal.segment.bytes": pick(o.random, "40000", "1000000")})
-	create(tableTopic, 1, settings.Values{"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.1", "segment.ms": "8000", "delete.retention.ms": "5000"})
-	create(recentTopic, 1, settings.Values{"retention.bytes": strconv.Itoa(recentBytes), "retention.ms": strconv.Itoa(int(recentAge.Milliseconds()))})
+	create(tableTopic, 1, settings.Values{
+		"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.1", "segment.ms": "8000",
+		"delete.retention.ms": "5000",
+	})
+	create(recentTopic, 1, settings.Values{
+		"retention.bytes": strconv.Itoa(recentBytes), "retention.ms": strconv.Itoa(int(recentAge.Milliseconds())),
+	})
 	for _, name := range []string{topicname.Offsets, topicname.Transactions} {
 		create(name, 1, settings.Values{"cleanup.policy": "compact", "internal.segment.bytes": "3000"})
 	}
@@ -87,7 +94,8 @@ func (o *operator) createScratch(b *box) {
 	}
 	t.created.learn(true)
 	o.wait(func() {
-		err = b.groups.Commit(o.ctx, caller.Member{Group: t.name, Generation: -1}, group.BrokerRetention, position(b, t.name, 0, ""))
+		err = b.groups.Commit(o.ctx, caller.Member{Group: t.name, Generation: -1}, group.BrokerRetention,
+			position(b, t.name, 0, ""))
 	})
 	o.succeeded("an offset commit", err)
 }

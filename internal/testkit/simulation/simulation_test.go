@@ -52,7 +52,8 @@ func simulate(t *testing.T, seed uint64, lies func(memdisk.Call) bool) (w *world
 func wantNoFailure(t *testing.T, w *world) {
 	t.Helper()
 	if w.failure != nil {
-		t.Fatalf("%s\n\n%v\nreplay: go test ./internal/testkit/simulation -run Promise -seed %d", w.trace.last(150), w.failure, w.seed)
+		t.Fatalf("%s\n\n%v\nreplay: go test ./internal/testkit/simulation -run Promise -seed %d",
+			w.trace.last(150), w.failure, w.seed)
 	}
 }
 

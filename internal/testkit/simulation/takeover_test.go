@@ -107,7 +107,8 @@ func (w *world) rewindPartition(p *partition, reaches time.Time) {
 	bounds := w.box.logOf(p).Bounds()
 	p.ends.forgetFrom(reaches)
 	p.trims.forgetFrom(reaches)
-	w.promise(15, bounds.End >= p.ends.last(), "%v is restored up to %d, but the bucket was said to hold it up to %d", p, bounds.End, p.ends.last())
+	w.promise(15, bounds.End >= p.ends.last(), "%v is restored up to %d, but the bucket was said to hold it up to %d",
+		p, bounds.End, p.ends.last())
 	p.trimAsked = min(p.trimAsked, bounds.Start)
 	maps.DeleteFunc(p.at, func(offset int64, r *record) bool {
 		if offset >= bounds.End && r != nil {
@@ -134,12 +135,14 @@ func (w *world) bootACopy() {
 	w.wantFenced(clone)
 }
 
-// wantFenced gives a second box records to upload, and time to collect garbage. Any harm shows in the first box's audits.
+// wantFenced gives a second box records to upload, and time to collect garbage. Any harm shows in the first box's
+// audits.
 func (w *world) wantFenced(b *box) {
 	l := b.logOf(w.partitions[0])
 	var stored storage.Appended
 	w.must("write to the second box", func() (err error) {
-		if stored, err = l.Append(protocol.NewBatch(b.clock.Now(), protocol.Record{Value: noise[:100]}), b.clock.Now()); err != nil {
+		stored, err = l.Append(protocol.NewBatch(b.clock.Now(), protocol.Record{Value: noise[:100]}), b.clock.Now())
+		if err != nil {
 			return err
 		}
 		return b.store.Wait(w.ctx, stored.Seq)

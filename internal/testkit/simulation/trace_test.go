@@ -36,7 +36,8 @@ const (
 )
 
 var events = []event{
-	powerCut, cutInRecovery, kill, failedCall, stall, fullDisk, clockStep, bucketTrouble, restored, secondBox, corrupted,
+	powerCut, cutInRecovery, kill, failedCall, stall, fullDisk, clockStep, bucketTrouble, restored,
+	secondBox, corrupted,
 	acknowledged, deduplicated, offsetCommit, committed, fenced, lateEnd, remoteRead, compactedAway, retentionDrops,
 }
 

@@ -126,7 +126,8 @@ func (t *transactor) heard(err error) bool {
 	if !isFenced(err) {
 		return t.succeeded("a request in "+t.open.name, err) && !oneIn(t.random, 8)
 	}
-	t.promise(12, t.maySeemAsOld(t.open.began, transactionTimeout), "%s was ended by neither its client nor its timeout", t.open.name)
+	t.promise(12, t.maySeemAsOld(t.open.began, transactionTimeout),
+		"%s was ended by neither its client nor its timeout", t.open.name)
 	t.settle(t.open, false)
 	t.abandon()
 	return false
@@ -161,14 +162,20 @@ func (t *transactor) produce(b *box, as state.Producer, write *write) (err error
 func (t *transactor) sendOffset(b *box, as state.Producer, offset int64, label string) (err error) {
 	t.wait(func() {
 		if err = t.enrol(b, as, txn.OffsetsPartition); err == nil {
-			err = b.transactions.CommitOffsets(t.ctx, t.claim(as), caller.Member{Group: t.id, Generation: -1}, position(b, eventsTopic, offset, label))
+			err = b.transactions.CommitOffsets(t.ctx, t.claim(as), caller.Member{Group: t.id, Generation: -1},
+				position(b, eventsTopic, offset, label))
 		}
 	})
 	return err
 }
 
 func position(b *box, topic string, offset int64, label string) []offsets.Record {
-	return []offsets.Record{{Key: offsets.Key{Topic: topic}, Position: offsets.Position{Offset: offset, Metadata: label}, TopicID: b.topics.Topic(topic).ID}}
+	return []offsets.Record{
+		{
+			Key: offsets.Key{Topic: topic}, Position: offsets.Position{Offset: offset, Metadata: label},
+			TopicID: b.topics.Topic(topic).ID,
+		},
+	}
 }
 
 func (t *transactor) end(b *box, x *transaction) {
@@ -195,14 +202,16 @@ func (t *transactor) end(b *box, x *transaction) {
 // settle takes note of a transaction's outcome, from an answer or from what a consumer sees of it.
 func (w *world) settle(x *transaction, isCommitted bool) {
 	w.promise(10, !isCommitted || x.mayCommit, "%s shows, though its client never asked to commit it", x.name)
-	w.promise(11, x.committed.learn(isCommitted), "%s was committed: %v, and now seems not to be so", x.name, x.committed.value)
+	w.promise(11, x.committed.learn(isCommitted), "%s was committed: %v, and now seems not to be so",
+		x.name, x.committed.value)
 }
 
 // sendStaleRequest makes a request of an earlier epoch, which must change nothing.
 func (t *transactor) sendStaleRequest(b *box, as state.Producer) {
 	switch t.random.IntN(3) {
 	case 0:
-		write := t.newWrite(pick(t.random, t.partitions...), as, map[*partition]int32{}, &transaction{name: "a fenced transaction"})
+		write := t.newWrite(pick(t.random, t.partitions...), as, map[*partition]int32{},
+			&transaction{name: "a fenced transaction"})
 		for _, r := range write.records {
 			r.refused = true
 		}

@@ -43,10 +43,15 @@ type world struct {
 type client interface{ act(b *box) }
 
 func newWorld(ctx context.Context, seed uint64, lies func(memdisk.Call) bool) *world {
-	w := &world{ctx: ctx, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), model: newModel(), trace: newTrace(), counts: map[event]int{}}
+	w := &world{
+		ctx: ctx, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), model: newModel(), trace: newTrace(),
+		counts: map[event]int{},
+	}
 	w.faults = newFaults(w.fork(), lies)
 	w.producers = []*producer{{actor: w.newActor()}, {actor: w.newActor()}}
-	w.transactors = []*transactor{newTransactor(w, "explicit", state.Explicit), newTransactor(w, "implicit", state.Implicit)}
+	w.transactors = []*transactor{
+		newTransactor(w, "explicit", state.Explicit), newTransactor(w, "implicit", state.Implicit),
+	}
 	w.consumer, w.operator = newConsumer(w), &operator{actor: w.newActor()}
 	return w
 }

@@ -191,7 +191,9 @@ func (l *siteYear) commitOffsets(groupID, topic string, partitions int) {
 func (l *siteYear) takeCheckpoint() {
 	l.seen.transactionalIDs++
 	c := checkpoint{commit: !oneIn(l.random, 10), at: time.Now()}
-	c.Claim = state.Claim{ID: l.randomID(), Producer: state.NoProducer, Flow: pick(l.random, state.Explicit, state.Implicit)}
+	c.Claim = state.Claim{
+		ID: l.randomID(), Producer: state.NoProducer, Flow: pick(l.random, state.Explicit, state.Implicit),
+	}
 	c.Producer = l.initialize(c.Claim)
 	l.transact(c.Claim, c.commit)
 	l.checkpoints = append(l.checkpoints, c)
@@ -209,7 +211,9 @@ func (l *siteYear) transact(from state.Claim, commit bool) state.Producer {
 	if from.Flow == state.Explicit {
 		l.check("enrol a partition", transactions.AddPartitions(l.ctx, from, []state.Partition{to}))
 	}
-	_, err := transactions.Write(from, to, nil, func() (storage.Seq, error) { return l.write(sinkTopic, from.Producer, true) })
+	_, err := transactions.Write(from, to, nil, func() (storage.Seq, error) {
+		return l.write(sinkTopic, from.Producer, true)
+	})
 	l.check("produce in a transaction", err)
 	next, err := transactions.End(l.ctx, from, commit)
 	l.check("end a transaction", err)

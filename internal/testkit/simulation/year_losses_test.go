@@ -63,7 +63,8 @@ func (l *siteYear) resolveLoss(lost loss) {
 	l.check("accept the gaps", err)
 	for _, gap := range accepted {
 		covers := func(g health.Unproven) bool {
-			return g.Topic == gap.Topic && g.Partition == gap.Partition && g.FirstOffset <= gap.FirstOffset && gap.LastOffset <= g.LastOffset
+			return g.Topic == gap.Topic && g.Partition == gap.Partition && g.FirstOffset <= gap.FirstOffset &&
+				gap.LastOffset <= g.LastOffset
 		}
 		if !slices.ContainsFunc(gaps, covers) {
 			l.Fatalf("%+v is lost, but the scrub named %+v", gap, gaps)

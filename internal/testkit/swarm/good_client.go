@@ -24,7 +24,9 @@ func Prepare(ctx context.Context, target Target) error {
 		return err
 	}
 	defer client.Close()
-	settings := map[string]*string{"max.message.bytes": new("16000000"), "retention.bytes": new("200000000"), "segment.bytes": new("100000000")}
+	settings := map[string]*string{
+		"max.message.bytes": new("16000000"), "retention.bytes": new("200000000"), "segment.bytes": new("100000000"),
+	}
 	created, err := kadm.NewClient(client).CreateTopics(ctx, 1, 1, settings, swarmTopic, goodClientTopic)
 	if err := errors.Join(err, created.Error()); err != nil {
 		return err
@@ -44,7 +46,8 @@ type GoodClient struct {
 
 // NewGoodClient returns a client that must be closed. Use only one for each broker.
 func NewGoodClient(target Target) (*GoodClient, error) {
-	client, err := target.newClient(kgo.DefaultProduceTopic(goodClientTopic), kgo.ConsumeTopics(goodClientTopic), kgo.ProducerLinger(0))
+	client, err := target.newClient(kgo.DefaultProduceTopic(goodClientTopic), kgo.ConsumeTopics(goodClientTopic),
+		kgo.ProducerLinger(0))
 	return &GoodClient{client: client}, err
 }
 

@@ -33,12 +33,15 @@ var Ordinary = Kind{Name: "ordinary", Answered: true, script: func() script {
 
 // Hostile are the kinds that send large, slow and malformed requests, or do not read.
 var Hostile = []Kind{
-	{Name: "large batches", Answered: true, script: func() script { return asking(5*time.Second, produce(batchOf(1_000_000))) }},
+	{Name: "large batches", Answered: true, script: func() script {
+		return asking(5*time.Second, produce(batchOf(1_000_000)))
+	}},
 	{Name: "huge requests", script: func() script {
 		return asking(5*time.Second, produce(slices.Repeat([][]byte{damaged(batchOf(11 << 20))}, 3)...))
 	}},
 	{Name: "compression bombs", Answered: true, script: func() script {
-		return asking(5*time.Second, produce(compressionBomb(protocol.Zstd)), produce(compressionBomb(protocol.LZ4)), produce(compressionBomb(protocol.Gzip)))
+		return asking(5*time.Second, produce(compressionBomb(protocol.Zstd)), produce(compressionBomb(protocol.LZ4)),
+			produce(compressionBomb(protocol.Gzip)))
 	}},
 	{Name: "wide requests", script: func() script { return asking(5*time.Second, metadata(20_000), fetch(20_000, 1)) }},
 	{Name: "stalled early", script: func() script { return stalling(produce(batchOf(1_000_000))[:100_000], 0) }},
@@ -46,7 +49,9 @@ var Hostile = []Kind{
 		frame := produce(batchOf(1_000_000))
 		return stalling(frame[:len(frame)-1], 0)
 	}},
-	{Name: "trickling", script: func() script { return stalling(produce(batchOf(4 << 20))[:1_200_000], 500*time.Millisecond) }},
+	{Name: "trickling", script: func() script {
+		return stalling(produce(batchOf(4 << 20))[:1_200_000], 500*time.Millisecond)
+	}},
 	{Name: "trickling wide requests", script: func() script {
 		frame := produce(append(make([][]byte, 20_000), batchOf(2<<20))...)
 		return stalling(frame[:len(frame)-2<<20], 500*time.Millisecond)
@@ -58,7 +63,8 @@ var Hostile = []Kind{
 	{Name: "malformed", Closed: true, script: func() script { return stalling(junk(50_000), 0) }},
 	{Name: "large and malformed", script: func() script { return stalling(junk(3<<20), 0) }},
 	{Name: "costly to decode", script: func() script {
-		return stalling(frameOf(5, &kmsg.CreateTopicsRequest{Topics: make([]kmsg.CreateTopicsRequestTopic, 100_000), TimeoutMillis: 1}), 0)
+		return stalling(frameOf(5,
+			&kmsg.CreateTopicsRequest{Topics: make([]kmsg.CreateTopicsRequestTopic, 100_000), TimeoutMillis: 1}), 0)
 	}},
 }
 
@@ -153,7 +159,8 @@ func fetch(partitions int, maxBytes int32) []byte {
 func metadata(topics int) []byte {
 	request := kmsg.NewPtrMetadataRequest()
 	for i := range topics {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: new(fmt.Sprint(strings.Repeat("t", 10), i))})
+		request.Topics = append(request.Topics,
+			kmsg.MetadataRequestTopic{Topic: new(fmt.Sprint(strings.Repeat("t", 10), i))})
 	}
 	return frameOf(9, request)
 }

@@ -17,20 +17,25 @@ var StateGrowers = []Kind{
 		if n%2 == 1 {
 			return frameOf(9, kmsg.NewPtrMetadataRequest()) // of all of them
 		}
-		return frameOf(5, &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: name, NumPartitions: 1000, ReplicationFactor: 1}}})
+		return frameOf(5, &kmsg.CreateTopicsRequest{
+			TimeoutMillis: 60_000,
+			Topics:        []kmsg.CreateTopicsRequestTopic{{Topic: name, NumPartitions: 1000, ReplicationFactor: 1}},
+		})
 	}),
 	growState("topics", 60, func(name string, _ int) []byte {
 		request := &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000}
 		for i := range 1000 {
-			request.Topics = append(request.Topics, kmsg.CreateTopicsRequestTopic{Topic: fmt.Sprint(name, "-", i), NumPartitions: 1, ReplicationFactor: 1})
+			request.Topics = append(request.Topics,
+				kmsg.CreateTopicsRequestTopic{Topic: fmt.Sprint(name, "-", i), NumPartitions: 1, ReplicationFactor: 1})
 		}
 		return frameOf(5, request)
 	}),
 	growState("offsets", 25_000, func(name string, _ int) []byte {
 		partition := kmsg.OffsetCommitRequestTopicPartition{Metadata: new(string(make([]byte, 600)))}
-		return frameOf(7, &kmsg.OffsetCommitRequest{Group: name, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
-			{Topic: swarmTopic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{partition}},
-		}})
+		return frameOf(7, &kmsg.OffsetCommitRequest{Group: name, Generation: -1,
+			Topics: []kmsg.OffsetCommitRequestTopic{
+				{Topic: swarmTopic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{partition}},
+			}})
 	}),
 	growState("members", 25_000, func(name string, _ int) []byte {
 		return frameOf(1, &kmsg.ConsumerGroupHeartbeatRequest{
@@ -39,7 +44,9 @@ var StateGrowers = []Kind{
 		})
 	}),
 	growState("share members", 25_000, func(name string, n int) []byte {
-		return frameOf(1, &kmsg.ShareGroupHeartbeatRequest{GroupID: fmt.Sprint("queue-", n%2500), MemberID: name, SubscribedTopicNames: []string{swarmTopic}})
+		return frameOf(1, &kmsg.ShareGroupHeartbeatRequest{
+			GroupID: fmt.Sprint("queue-", n%2500), MemberID: name, SubscribedTopicNames: []string{swarmTopic},
+		})
 	}),
 	growState("transactional ids", 35_000, func(name string, _ int) []byte {
 		return frameOf(1, &kmsg.InitProducerIDRequest{TransactionalID: &name, TransactionTimeoutMillis: 60_000})

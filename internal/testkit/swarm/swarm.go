@@ -103,7 +103,8 @@ func (t Target) dial(ctx context.Context, network, addr string) (net.Conn, error
 }
 
 func (t Target) newClient(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(opts, kgo.SeedBrokers(t.Addr), kgo.Dialer(t.dial), kgo.ProducerBatchCompression(kgo.NoCompression()))...)
+	return kgo.NewClient(append(opts, kgo.SeedBrokers(t.Addr), kgo.Dialer(t.dial),
+		kgo.ProducerBatchCompression(kgo.NoCompression()))...)
 }
 
 func pause(ctx context.Context, length time.Duration) {

@@ -19,7 +19,9 @@ func (s subject) do(kind vfs.Kind, f vfs.File, offset int64, buffers ...[]byte) 
 func (s subject) blockOps(f vfs.File, data []byte, kinds ...vfs.Kind) (ops []*vfs.Op) {
 	for block := range slices.Chunk(data, s.block) {
 		i := len(ops)
-		ops = append(ops, &vfs.Op{Kind: kinds[i%len(kinds)], File: f, Offset: int64(i * s.block), Buffers: [][]byte{block}})
+		ops = append(ops, &vfs.Op{
+			Kind: kinds[i%len(kinds)], File: f, Offset: int64(i * s.block), Buffers: [][]byte{block},
+		})
 	}
 	return ops
 }

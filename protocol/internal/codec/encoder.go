@@ -80,7 +80,8 @@ func newCompressor(id ID, level int) (compressor, error) {
 		return new(snappyWriter), nil
 	case LZ4:
 		w := lz4.NewWriter(nil)
-		return w, w.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false), lz4.CompressionLevelOption(lz4Level(level)))
+		return w, w.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false),
+			lz4.CompressionLevelOption(lz4Level(level)))
 	default:
 		return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstdLevel(level)), zstd.WithEncoderConcurrency(1),
 			zstd.WithWindowSize(zstdEncodeWindow), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false))

@@ -53,10 +53,12 @@ func (a *actions) acceptGaps(ctx context.Context, query url.Values, progress hea
 	accepted, err := a.state.Tier.AcceptGaps(ctx, query["topic"], progress)
 	for _, gap := range accepted {
 		a.state.Log.Warn("gave up records that the bucket had lost",
-			"topic", gap.Topic, "partition", gap.Partition, "first_offset", gap.FirstOffset, "last_offset", gap.LastOffset)
+			"topic", gap.Topic, "partition", gap.Partition, "first_offset", gap.FirstOffset, "last_offset",
+			gap.LastOffset)
 	}
 	if err != nil && len(accepted) > 0 {
-		err = fmt.Errorf("%w\nthe broker's log lists what was given up before that; run the command again for the rest", err)
+		err = fmt.Errorf("%w\nthe broker's log lists what was given up before that; run the command again for the rest",
+			err)
 	}
 	return append([]health.Unproven{}, accepted...), err
 }

@@ -70,7 +70,9 @@ func trace(m *monitor.Monitor, query url.Values) (any, *httpError) {
 	partition, badPartition := strconv.ParseUint(query.Get("partition"), 10, 31)
 	offset, badOffset := strconv.ParseUint(query.Get("offset"), 10, 63)
 	if badPartition != nil || badOffset != nil {
-		return nil, &httpError{http.StatusBadRequest, "partition and offset must be whole numbers, as in ?topic=NAME&partition=0&offset=7"}
+		return nil, &httpError{
+			http.StatusBadRequest, "partition and offset must be whole numbers, as in ?topic=NAME&partition=0&offset=7",
+		}
 	}
 	if answer, found := m.Trace(query.Get("topic"), int32(partition), int64(offset)); found {
 		return answer, nil
@@ -83,7 +85,9 @@ func surveyed(part func(*health.Survey) any) getter {
 		if survey := m.Survey(); survey != nil {
 			return part(survey), nil
 		}
-		return nil, &httpError{http.StatusServiceUnavailable, "listing topics and groups is taking too long; `skerry doctor` may say why"}
+		return nil, &httpError{
+			http.StatusServiceUnavailable, "listing topics and groups is taking too long; `skerry doctor` may say why",
+		}
 	}
 }
 

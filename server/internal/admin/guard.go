@@ -32,7 +32,8 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case len(users) == 0 && !config.IsLoopbackHost((&url.URL{Host: r.Host}).Hostname()):
 		// Any web page can point a name of its own at 127.0.0.1, and then read the answers.
-		http.Error(w, "without a login, the admin port answers only as localhost; set login under [admin]", http.StatusForbidden)
+		http.Error(w, "without a login, the admin port answers only as localhost; set login under [admin]",
+			http.StatusForbidden)
 	case g.actions[r.URL.Path].Changes:
 		g.serveChange(w, r, users)
 	case len(users) == 0:

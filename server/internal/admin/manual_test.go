@@ -46,7 +46,8 @@ func TestTheManualHasEveryRoute(t *testing.T) {
 func TestTheManualHasEveryField(t *testing.T) {
 	served := map[string]bool{}
 	for _, answer := range []any{
-		health.Report{}, health.Timeline{}, health.Storage{}, health.Trace{}, health.TopicDetail{}, health.GroupDetail{}, health.QueueDetail{}, rebalances.Report{},
+		health.Report{}, health.Timeline{}, health.Storage{}, health.Trace{}, health.TopicDetail{},
+		health.GroupDetail{}, health.QueueDetail{}, rebalances.Report{},
 		health.Verification{},
 	} {
 		addFields(served, reflect.TypeOf(answer))

@@ -119,7 +119,9 @@ func (c *Conn) closedAtLimit(reason string) {
 }
 
 func isHangUp(err error) bool {
-	for _, cause := range []error{io.EOF, net.ErrClosed, os.ErrDeadlineExceeded, context.Canceled, syscall.ECONNRESET, syscall.EPIPE} {
+	for _, cause := range []error{
+		io.EOF, net.ErrClosed, os.ErrDeadlineExceeded, context.Canceled, syscall.ECONNRESET, syscall.EPIPE,
+	} {
 		if errors.Is(err, cause) {
 			return true
 		}

@@ -34,7 +34,9 @@ func (a acknowledger) ServeRequest(context.Context) error {
 // serveFrames returns a server, and how to make a connection that sends so many bytes of a frame.
 func serveFrames(t *testing.T, connections int) (*Server, func(size, sent int) net.Conn) {
 	t.Parallel()
-	s := NewServer(Options{Memory: memory.Divide(128 << 20), MaxConnections: connections, Log: slog.New(slog.DiscardHandler)})
+	s := NewServer(Options{
+		Memory: memory.Divide(128 << 20), MaxConnections: connections, Log: slog.New(slog.DiscardHandler),
+	})
 	t.Cleanup(s.Close)
 	socket, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
@@ -48,7 +50,8 @@ func serveFrames(t *testing.T, connections int) (*Server, func(size, sent int) n
 		}
 		t.Cleanup(func() { client.Close() })
 		client.SetDeadline(time.Now().Add(time.Minute))
-		if _, err := client.Write(append(binary.BigEndian.AppendUint32(nil, uint32(size)), make([]byte, sent)...)); err != nil {
+		if _, err := client.Write(append(binary.BigEndian.AppendUint32(nil, uint32(size)),
+			make([]byte, sent)...)); err != nil {
 			t.Fatal(err)
 		}
 		return client
@@ -70,7 +73,9 @@ func await(holds func() bool) {
 
 func awaitWaiting(s *Server, connections int) {
 	await(func() bool {
-		return len(s.find(func(c *Conn) bool { return c.waitingSince.Load() != 0 && c.requestSince.Load() != 0 })) >= connections
+		return len(s.find(func(c *Conn) bool {
+			return c.waitingSince.Load() != 0 && c.requestSince.Load() != 0
+		})) >= connections
 	})
 }
 
@@ -108,7 +113,8 @@ func TestInAFullBrokerAStuckConnectionGivesWayAndAnIdleOneStays(t *testing.T) {
 	s, send := serveFrames(t, 2)
 	idle := send(100, 100)
 	expectAnswer(t, idle)
-	await(func() bool { return s.find(func(c *Conn) bool { return c.requestSince.Load() != 0 }) == nil }) // an answer comes before its request ends
+	// an answer comes before its request ends
+	await(func() bool { return s.find(func(c *Conn) bool { return c.requestSince.Load() != 0 }) == nil })
 	stuck := send(100, 50)
 	awaitWaiting(s, 1)
 	for len(s.find(func(c *Conn) bool { return s.over(&c.requestSince, stallLimit) })) == 0 {

@@ -231,7 +231,8 @@ func (s *Server) warn(message string, args ...any) {
 // stuck in a request, oldest first, because they would otherwise keep out clients that work.
 func (s *Server) makeRoom(weight int) bool {
 	// If the operator has set a higher limit than the memory limit gives, a TLS connection counts as one.
-	for len(s.conns) >= s.MaxConnections || s.MaxConnections <= s.Memory.Connections && s.weight+weight > s.Memory.Connections {
+	for len(s.conns) >= s.MaxConnections ||
+		s.MaxConnections <= s.Memory.Connections && s.weight+weight > s.Memory.Connections {
 		var oldest *Conn
 		for c := range s.conns {
 			stuck := c.waitingSince.Load() != 0 && s.over(&c.requestSince, stallLimit)
@@ -242,7 +243,8 @@ func (s *Server) makeRoom(weight int) bool {
 		if oldest == nil {
 			return false
 		}
-		s.warn("closing a connection that has not finished its login or its request, as the broker is full", "client", oldest.RemoteAddr())
+		s.warn("closing a connection that has not finished its login or its request, as the broker is full", "client",
+			oldest.RemoteAddr())
 		s.forget(oldest)
 		oldest.Abort()
 	}

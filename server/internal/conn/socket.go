@@ -20,7 +20,8 @@ func readSocket(fd uintptr, buf []byte) (int, error) {
 }
 
 func writeSocket(fd uintptr, buf []byte) (int, error) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(unsafe.SliceData(buf))), uintptr(len(buf)), unix.MSG_NOSIGNAL, 0, 0)
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(unsafe.SliceData(buf))),
+		uintptr(len(buf)), unix.MSG_NOSIGNAL, 0, 0)
 	return result(n, errno)
 }
 

@@ -64,7 +64,8 @@ func TestALongMessageAfterTheHandshakeIsNotGathered(t *testing.T) {
 		records = append(records, seal(1+i, make([]byte, 16<<10))...)
 	}
 	_, _ = socket.Write(records) // the server may hang up in the middle
-	if _, err := io.ReadAll(client); errors.Is(err, os.ErrDeadlineExceeded) || err != nil && strings.Contains(err.Error(), "bad record MAC") {
+	_, err := io.ReadAll(client)
+	if errors.Is(err, os.ErrDeadlineExceeded) || err != nil && strings.Contains(err.Error(), "bad record MAC") {
 		t.Errorf("got %v, want the connection closed for the message's length", err)
 	}
 }

@@ -32,7 +32,8 @@ func (c *Conn) retain(bytes int) (room <-chan struct{}) {
 	c.retained = bytes
 	slowest, room := s.unsent.grow(c, int64(bytes))
 	for _, slow := range slowest {
-		s.warn("closing a connection that has not read a large reply, as others need the memory", "client", slow.RemoteAddr())
+		s.warn("closing a connection that has not read a large reply, as others need the memory", "client",
+			slow.RemoteAddr())
 		slow.closedAtLimit("it had not read a large reply, and others needed the memory")
 		slow.Abort()
 	}

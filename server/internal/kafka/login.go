@@ -70,7 +70,8 @@ func (s *saslSession) accept(key, version int16, size int) (whole bool, err erro
 		return false, conn.ErrRefused
 	case loggedIn && apiKey != kmsg.SASLHandshake:
 		if s.lifetime > 0 && time.Now().After(s.expires) {
-			return false, fmt.Errorf("the session of user %q has expired, and the client has not logged in again", s.user)
+			return false, fmt.Errorf("the session of user %q has expired, and the client has not logged in again",
+				s.user)
 		}
 		return whole, nil
 	case size > conn.MaxLoginFrame:
@@ -124,7 +125,8 @@ func (s *saslSession) handshake(ctx context.Context, header protocol.RequestHead
 		resp.SupportedMechanisms = append(resp.SupportedMechanisms, string(offered))
 	}
 	if !slices.Contains(s.offered, m) {
-		s.fail(ctx, time.Now(), fmt.Errorf("the client asks for the mechanism %.40q, and this listener has %v", m, s.offered))
+		s.fail(ctx, time.Now(),
+			fmt.Errorf("the client asks for the mechanism %.40q, and this listener has %v", m, s.offered))
 		resp.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 		return s.respondAndClose(header, resp)
 	}
@@ -153,7 +155,8 @@ func (s *saslSession) exchangeBareTokens(ctx context.Context) error {
 		if refusal != nil {
 			return conn.ErrRefused
 		}
-		if err := s.conn.Send(append(binary.BigEndian.AppendUint32(nil, uint32(len(answer))), answer...), nil); err != nil {
+		if err := s.conn.Send(append(binary.BigEndian.AppendUint32(nil, uint32(len(answer))), answer...),
+			nil); err != nil {
 			return err
 		}
 	}
@@ -180,7 +183,8 @@ func (s *saslSession) step(ctx context.Context, token []byte) (answer string, re
 	answer, err := e.Step(ctx, string(token))
 	if err == nil && e.Done && s.user != "" && e.User != s.user {
 		s.fail(ctx, began, errors.New("the client logs in again as another user"))
-		return "", new(fmt.Sprintf("Cannot change principals during re-authentication from User.%s: User.%s", s.user, e.User))
+		return "", new(fmt.Sprintf("Cannot change principals during re-authentication from User.%s: User.%s",
+			s.user, e.User))
 	}
 	if err != nil {
 		s.fail(ctx, began, err)
@@ -207,7 +211,8 @@ func (s *saslSession) badCredentials() string {
 	case s.user != "":
 		during = "re-authentication"
 	}
-	return fmt.Sprintf("Authentication failed during %s due to invalid credentials with SASL mechanism %s", during, s.mechanism)
+	return fmt.Sprintf("Authentication failed during %s due to invalid credentials with SASL mechanism %s",
+		during, s.mechanism)
 }
 
 // fail records a failure, and waits. The wait counts from the start of the attempt, so it hides how long that took.

@@ -16,7 +16,8 @@ func (s *Server) apiVersions(_ context.Context, _ *api.Client, req *kmsg.ApiVers
 	resp := kmsg.NewPtrApiVersionsResponse()
 	namesBroker := req.Version >= 5 && req.ClusterID != nil
 	switch {
-	case req.Version >= 3 && (!softwareName.MatchString(req.ClientSoftwareName) || !softwareName.MatchString(req.ClientSoftwareVersion)),
+	case req.Version >= 3 &&
+		(!softwareName.MatchString(req.ClientSoftwareName) || !softwareName.MatchString(req.ClientSoftwareVersion)),
 		req.Version >= 5 && namesBroker != (req.NodeID != -1):
 		resp.ErrorCode = kerr.InvalidRequest.Code
 	case namesBroker && (*req.ClusterID != s.state.Store.ClusterID() || req.NodeID != s.state.Settings().NodeID):
@@ -45,10 +46,13 @@ func addFeatures(resp *kmsg.ApiVersionsResponse, version int16) {
 	resp.FinalizedFeaturesEpoch = 0
 	for _, f := range features {
 		if version >= 4 || f.lowest > 0 { // older clients fail on a range that starts at 0
-			supported := kmsg.ApiVersionsResponseSupportedFeature{Name: f.name, MinVersion: f.lowest, MaxVersion: f.level}
+			supported := kmsg.ApiVersionsResponseSupportedFeature{
+				Name: f.name, MinVersion: f.lowest, MaxVersion: f.level,
+			}
 			resp.SupportedFeatures = append(resp.SupportedFeatures, supported)
 		}
-		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: f.name, MinVersionLevel: f.level, MaxVersionLevel: f.level})
+		resp.FinalizedFeatures = append(resp.FinalizedFeatures,
+			kmsg.ApiVersionsResponseFinalizedFeature{Name: f.name, MinVersionLevel: f.level, MaxVersionLevel: f.level})
 	}
 }
 

@@ -200,7 +200,8 @@ func TestAFileReadsBack(t *testing.T) {
 		return f
 	}, func(f file) {
 		got, err := decode(owner, f.number, encode(owner, f))
-		if err != nil || got.parent != f.parent || !bytes.Equal(got.Store, f.Store) || !reflect.DeepEqual(got.Records, f.Records) {
+		if err != nil || got.parent != f.parent || !bytes.Equal(got.Store, f.Store) ||
+			!reflect.DeepEqual(got.Records, f.Records) {
 			t.Errorf("a file of %d records reads back as another: %v", len(f.Records), err)
 		}
 	})

@@ -74,7 +74,8 @@ func TestADownloadGoesOnFromWhereItBrokeOff(t *testing.T) {
 			t.Errorf("through %d outages, it read the batches at %v", outages, got)
 		}
 		link.failures.Store(100)
-		if err := r.scan(t.Context(), seg, 0, func(protocol.Batch) error { return nil }); !errors.Is(err, io.ErrClosedPipe) {
+		err := r.scan(t.Context(), seg, 0, func(protocol.Batch) error { return nil })
+		if !errors.Is(err, io.ErrClosedPipe) {
 			t.Errorf("a lasting outage gave %v", err)
 		}
 	})

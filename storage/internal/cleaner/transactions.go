@@ -67,7 +67,8 @@ func (r *round) isAborted(b protocol.Batch) (bool, error) {
 		slices.SortFunc(aborts, byProducerAndMarker)
 		t.aborts, t.from, t.to = aborts, offset, offset+abortWindow
 	}
-	i, _ := slices.BinarySearchFunc(t.aborts, transactions.Abort{Producer: b.ProducerID(), Marker: offset}, byProducerAndMarker)
+	i, _ := slices.BinarySearchFunc(t.aborts, transactions.Abort{Producer: b.ProducerID(), Marker: offset},
+		byProducerAndMarker)
 	return i < len(t.aborts) && t.aborts[i].Producer == b.ProducerID() && t.aborts[i].First <= offset, nil
 }
 

@@ -56,7 +56,8 @@ func (r *round) keeps(b protocol.Batch, role role, record protocol.Record) bool 
 	case record.Key == nil || r.superseded(record):
 		return false
 	default:
-		return record.Value != nil || !stamped || record.Offset >= r.purgeBelow || !r.now.Reached(horizon, r.config.DeleteRetentionMillis)
+		return record.Value != nil || !stamped || record.Offset >= r.purgeBelow ||
+			!r.now.Reached(horizon, r.config.DeleteRetentionMillis)
 	}
 }
 
@@ -75,7 +76,8 @@ func (r *round) copy(out *segment.Draft, b protocol.Batch, v verdict, appendTime
 	if v.changes() {
 		keep := func(record protocol.Record) bool { return r.keeps(original, v.role, record) }
 		if v.stamp {
-			b, err = b.FilterWithDeleteHorizon(r.filtered[:0], r.now.Now+min(r.config.DeleteRetentionMillis, math.MaxInt64-r.now.Now), keep)
+			b, err = b.FilterWithDeleteHorizon(r.filtered[:0],
+				r.now.Now+min(r.config.DeleteRetentionMillis, math.MaxInt64-r.now.Now), keep)
 		} else {
 			b, err = b.Filter(r.filtered[:0], keep)
 		}

@@ -29,7 +29,8 @@ func TestAnEntryReadsBackWithinTheRoomThatItIsGiven(t *testing.T) {
 		got, err := decodeAll(payload)
 		if err != nil || len(got) != 1 || !reflect.DeepEqual(logEntry{got[0].Entry, got[0].Log}, e) ||
 			len(payload) > CommitHeaderBytes+SmallBytes+len(e.Data) {
-			t.Errorf("an entry with %d bytes of data takes %d, and reads back as another: %v", len(e.Data), len(payload), err)
+			t.Errorf("an entry with %d bytes of data takes %d, and reads back as another: %v",
+				len(e.Data), len(payload), err)
 		}
 	})
 }

@@ -78,7 +78,8 @@ func (id Identity) isOfKnownFormat(fileBytes int) bool {
 
 var errNewer = errors.New("run a newer one")
 
-// Read takes the identity from whichever of its files is sound. It returns fs.ErrNotExist only if both files are missing.
+// Read takes the identity from whichever of its files is sound. It returns fs.ErrNotExist only if both files are
+// missing.
 func Read(disk vfs.FS) (Identity, error) {
 	id, err := readFile(disk, File)
 	second, copyErr := readFile(disk, copyFile)
@@ -106,7 +107,8 @@ func Read(disk vfs.FS) (Identity, error) {
 			File, copyFile)
 	}
 	if id.BlockBytes%disk.BlockSize() != 0 {
-		return id, fmt.Errorf("%s: the data is in blocks of %d bytes, but this disk needs %d", File, id.BlockBytes, disk.BlockSize())
+		return id, fmt.Errorf("%s: the data is in blocks of %d bytes, but this disk needs %d",
+			File, id.BlockBytes, disk.BlockSize())
 	}
 	id.Outdated = outdated
 	return id.InFormat(Format), nil
@@ -119,7 +121,8 @@ func readFile(disk vfs.FS, name string) (id Identity, err error) {
 	}
 	switch {
 	case id.Format > Format && !id.isOfKnownFormat(len(text)):
-		err = fmt.Errorf("the data has format %d, but this version of Skerry reads up to %d: %w", id.Format, Format, errNewer)
+		err = fmt.Errorf("the data has format %d, but this version of Skerry reads up to %d: %w",
+			id.Format, Format, errNewer)
 	case err == nil && id.Checksum != id.checksum():
 		err = errors.New("it fails its checksum")
 	}
@@ -132,7 +135,8 @@ func readFile(disk vfs.FS, name string) (id Identity, err error) {
 // Create sets up a data directory. First is the store's part of its first checkpoint.
 func Create(disk vfs.FS, journalBytes int64, origin Origin, first []byte) (Identity, error) {
 	if logs, _ := disk.List(segment.LogsDir); len(logs) > 0 {
-		return Identity{}, fmt.Errorf("%s is missing, but the directory holds logs: restore that file, or choose an empty directory", File)
+		return Identity{}, fmt.Errorf(
+			"%s is missing, but the directory holds logs: restore that file, or choose an empty directory", File)
 	}
 	var random [20]byte
 	rand.Read(random[:])

@@ -67,7 +67,8 @@ func (x *Index) Age(now clock.Reading) int64 {
 // Add notes a batch at the end of the segment.
 func (x *Index) Add(batch protocol.Batch, appendTime int64) {
 	latest := batch.MaxTimestamp()
-	if batch.Count() > 0 && (batch.HidesUndated() || latest < clock.EarliestBelieved(appendTime) || latest > appendTime) {
+	if batch.Count() > 0 &&
+		(batch.HidesUndated() || latest < clock.EarliestBelieved(appendTime) || latest > appendTime) {
 		x.undated = appendTime
 	}
 	x.end = Entry{
@@ -152,5 +153,7 @@ func (e Entry) appendTo(b []byte) []byte {
 }
 
 func decodeEntry(r *kbin.Reader) Entry {
-	return Entry{Position: r.Int64(), Offset: r.Int64(), MaxTimestamp: r.Int64(), AppendTime: r.Int64(), Checksum: r.Uint32()}
+	return Entry{
+		Position: r.Int64(), Offset: r.Int64(), MaxTimestamp: r.Int64(), AppendTime: r.Int64(), Checksum: r.Uint32(),
+	}
 }

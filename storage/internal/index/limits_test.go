@@ -46,7 +46,9 @@ func TestASideFileReadsBackPastFourGiB(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		limittest.Each(t, 20, func(t *rapid.T) []Entry { return limittest.Many(t, 300, drawEntry) }, func(entries []Entry) {
+		limittest.Each(t, 20, func(t *rapid.T) []Entry {
+			return limittest.Many(t, 300, drawEntry)
+		}, func(entries []Entry) {
 			x := Index{stored: max(stored-3, 0), recent: entries}
 			first := x.stored
 			if err := x.Store(file, len(entries)); err != nil {

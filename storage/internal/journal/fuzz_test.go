@@ -31,10 +31,11 @@ func FuzzJournal(f *testing.F) {
 		must(err)
 		defer buffer.Unmap()
 		for seq := range uint64(records) {
-			j.Seal(append(buffer[:HeaderSize], payloadOf(seq+1)...), seq, func(file vfs.File, offset int64, piece []byte) {
-				_, err := file.WriteAt(piece, offset)
-				must(err)
-			})
+			j.Seal(append(buffer[:HeaderSize], payloadOf(seq+1)...), seq,
+				func(file vfs.File, offset int64, piece []byte) {
+					_, err := file.WriteAt(piece, offset)
+					must(err)
+				})
 		}
 		name := Names()[layout.fileAt(int64(at))]
 		data, err := disk.ReadFile(name)

@@ -62,7 +62,8 @@ func Names() []string {
 // Create allocates the files, so that no commit can find the disk full.
 func Create(fs vfs.FS, layout Layout) error {
 	if layout.Bytes%int64(fileCount*layout.Block) != 0 {
-		return fmt.Errorf("a journal of %d bytes does not divide into %d files of whole blocks", layout.Bytes, fileCount)
+		return fmt.Errorf("a journal of %d bytes does not divide into %d files of whole blocks",
+			layout.Bytes, fileCount)
 	}
 	j, err := Open(fs, layout, State{}, vfs.Write)
 	if err != nil {

@@ -33,7 +33,8 @@ func TestRecordsReadBackFromAnyPlaceAndAge(t *testing.T) {
 		r := ring{head: State{Boot: uint64(n()), Seq: uint64(n()), Checksum: uint32(n()), Offset: n() &^ 4095}}
 		for range 4 {
 			most := rapid.SampledFrom([]int{4096, 8192, 64 << 10, 128 << 10}).Draw(t, "record") - HeaderSize
-			r.payloads = append(r.payloads, limittest.Bytes(t, most), make([]byte, most+rapid.IntRange(0, 1).Draw(t, "past")))
+			r.payloads = append(r.payloads, limittest.Bytes(t, most),
+				make([]byte, most+rapid.IntRange(0, 1).Draw(t, "past")))
 		}
 		return r
 	}, func(r ring) {
@@ -45,10 +46,11 @@ func TestRecordsReadBackFromAnyPlaceAndAge(t *testing.T) {
 		for _, payload := range r.payloads {
 			if j.Fits(len(payload)) {
 				written = append(written, payload)
-				j.Seal(append(buffer[:HeaderSize], payload...), j.Head().Seq, func(file vfs.File, at int64, piece []byte) {
-					_, err := file.WriteAt(piece, at)
-					must(err)
-				})
+				j.Seal(append(buffer[:HeaderSize], payload...), j.Head().Seq,
+					func(file vfs.File, at int64, piece []byte) {
+						_, err := file.WriteAt(piece, at)
+						must(err)
+					})
 			}
 		}
 		again, err := Open(disk, layout, r.head, 0)

@@ -49,7 +49,8 @@ func (j *Journal) Replay(visit func(payload []byte) error) error {
 	}
 }
 
-// Overtaken reports whether a later boot has written at the head, so that the checkpoint which gave it was not the last.
+// Overtaken reports whether a later boot has written at the head, so that the checkpoint which gave it was not the
+// last.
 func (j *Journal) Overtaken() (bool, error) {
 	w, err := j.newWindow(j.head.Offset)
 	if err != nil {
@@ -134,7 +135,8 @@ func (w *window) payload(offset int64, h header) ([]byte, error) {
 	return payload, nil
 }
 
-// checkTorn searches on for a record that shows the bad one to have been durable, far enough to see past a whole lost file.
+// checkTorn searches on for a record that shows the bad one to have been durable, far enough to see past a whole lost
+// file.
 func (w *window) checkTorn(cause error) error {
 	j := w.journal
 	// No power cut does either of these, and what would have confirmed may be gone too.
@@ -152,7 +154,8 @@ func (w *window) checkTorn(cause error) error {
 			return err
 		}
 		if h, ok := parseHeader(block, j.layout.Salt); ok && h.boot >= j.head.Boot && h.durable >= bad {
-			return fmt.Errorf("%w: commit %d says that commit %d was durable, but %s", ErrDamaged, h.seq, bad, cause.Error())
+			return fmt.Errorf("%w: commit %d says that commit %d was durable, but %s",
+				ErrDamaged, h.seq, bad, cause.Error())
 		}
 	}
 	return nil

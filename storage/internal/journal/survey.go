@@ -81,7 +81,8 @@ func (s *Survey) look(offset int64) error {
 	}
 	s.Confirmed, s.Boot, s.last = max(s.Confirmed, h.durable), max(s.Boot, h.boot), max(s.last, h.seq)
 	if _, err = s.window.payload(offset, h); err == nil {
-		s.Records = append(s.Records, Found{Seq: h.seq, From: offset, To: offset + int64(j.RecordSize(int(h.length))), header: h})
+		s.Records = append(s.Records,
+			Found{Seq: h.seq, From: offset, To: offset + int64(j.RecordSize(int(h.length))), header: h})
 	} else if !errors.Is(err, ErrIncomplete) {
 		return err
 	}

@@ -52,7 +52,9 @@ func (f *file) add(kind frameKind, payload []byte) error {
 	f.buffer = binary.BigEndian.AppendUint32(f.buffer, uint32(1+len(payload)))
 	f.buffer = append(append(f.buffer, 0, 0, 0, 0, byte(kind)), payload...)
 	frame := f.buffer[start:]
-	f.end = place{f.end.position + int64(len(frame)), crc32.Update(f.end.checksum, castagnoli, frame[frameHeaderBytes:])}
+	f.end = place{
+		f.end.position + int64(len(frame)), crc32.Update(f.end.checksum, castagnoli, frame[frameHeaderBytes:]),
+	}
 	binary.BigEndian.PutUint32(frame[4:], f.end.checksum)
 	if len(f.buffer) < writeBytes {
 		return nil

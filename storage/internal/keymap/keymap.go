@@ -238,7 +238,8 @@ func (m *Map) added(r *run) {
 	}
 }
 
-// Reached is the offset below which the map knows every key. It is End, unless room ran out or an earlier Build had less.
+// Reached is the offset below which the map knows every key. It is End, unless room ran out or an earlier Build had
+// less.
 func (m *Map) Reached() int64 { return m.end }
 
 // Overflowed reports whether the clean part had to be read too.

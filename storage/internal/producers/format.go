@@ -138,7 +138,9 @@ func decodeVersion1(r *kbin.Reader) (t Table) {
 		p.Epoch, p.CoordinatorEpoch, p.Timestamp, p.AppendTime = r.Int16(), r.Varint(), r.Varlong(), r.Varlong()
 		p.count = min(max(r.Int8(), 0), window)
 		for i := range p.count {
-			p.batches[i] = Batch{Offset: r.Varlong(), Timestamp: r.Varlong(), Sequence: r.Varint(), LastSequence: r.Varint()}
+			p.batches[i] = Batch{
+				Offset: r.Varlong(), Timestamp: r.Varlong(), Sequence: r.Varint(), LastSequence: r.Varint(),
+			}
 		}
 		if len(t.unpacked) == pageProducers {
 			t.Pack()

@@ -99,7 +99,8 @@ func (t *Table) Check(b protocol.Batch, fromZero bool) (duplicate *Batch, err er
 	case p == nil || epoch > p.Epoch:
 		// On a new log, a later batch must not overtake a first one that failed.
 	case epoch < p.Epoch:
-		return nil, protocol.Errorf(kerr.InvalidProducerEpoch, "producer %d sent epoch %d, but is at epoch %d", id, epoch, p.Epoch)
+		return nil, protocol.Errorf(kerr.InvalidProducerEpoch, "producer %d sent epoch %d, but is at epoch %d",
+			id, epoch, p.Epoch)
 	default:
 		for i := range p.batches[:p.count] {
 			if stored := &p.batches[i]; stored.Sequence == sequence && stored.LastSequence == lastSequence(b) {
@@ -135,7 +136,9 @@ func (t *Table) Add(b protocol.Batch, appendTime int64) (unpacked bool) {
 		p.Epoch, p.count = b.ProducerEpoch(), 0
 	}
 	copy(p.batches[1:], p.batches[:])
-	p.batches[0] = Batch{Offset: b.BaseOffset(), Timestamp: b.MaxTimestamp(), Sequence: b.BaseSequence(), LastSequence: lastSequence(b)}
+	p.batches[0] = Batch{
+		Offset: b.BaseOffset(), Timestamp: b.MaxTimestamp(), Sequence: b.BaseSequence(), LastSequence: lastSequence(b),
+	}
 	p.count = min(p.count+1, window)
 	return unpacked
 }

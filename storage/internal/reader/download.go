@@ -76,7 +76,8 @@ func (sr *SegmentReader) download(from, to int64) (sound index.Entry, err error)
 		at, size := chunk.Start.Position, chunk.End.Position-chunk.Start.Position
 		if segment.Checksum(0, sr.held.from(at)[:size]) != chunk.End.Checksum {
 			sr.held.data = sr.held.data[:at-sr.held.origin]
-			return chunk.Start, file.Distrust(at, size, fmt.Errorf("the records from offset %d on fail their checksum", chunk.Start.Offset))
+			return chunk.Start, file.Distrust(at, size,
+				fmt.Errorf("the records from offset %d on fail their checksum", chunk.Start.Offset))
 		}
 	}
 	return sound, nil

@@ -63,7 +63,9 @@ func (l *loader) run(ld *load, seg *segment.Segment) {
 	var mode vfs.Mode
 	if ld.replay && l.live() {
 		l.oneAtATime.Lock()
-		defer func(began time.Time) { time.AfterFunc(min(time.Since(began), maxPause), l.oneAtATime.Unlock) }(time.Now())
+		defer func(began time.Time) {
+			time.AfterFunc(min(time.Since(began), maxPause), l.oneAtATime.Unlock)
+		}(time.Now())
 	} else if ld.kernelAhead {
 		mode = vfs.Sequential
 	}

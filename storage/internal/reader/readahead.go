@@ -113,7 +113,9 @@ func (ra *readAhead) find(seg *segment.Segment, position int64) (c *catchUp, sha
 
 func (ra *readAhead) begin(seg *segment.Segment, position int64) {
 	seg.Retain()
-	c := &catchUp{owner: ra, segment: seg, from: position, to: position, began: position, coldFrom: -1, used: time.Now()}
+	c := &catchUp{
+		owner: ra, segment: seg, from: position, to: position, began: position, coldFrom: -1, used: time.Now(),
+	}
 	ra.mu.Lock()
 	ra.catchUps[seg] = append(ra.catchUps[seg], c)
 	ra.count++

@@ -38,7 +38,10 @@ func (a *attempt) rebuild(cause error) error {
 	}
 	defer v.close()
 	v.rebuilding = true
-	r := rebuilder{salvager: v, journalFrom: map[segment.LogID]int64{}, boot: max(v.survey.Boot, uint64(a.Writer.Identity.FirstBoot)), now: a.dir.Clock.Now()}
+	r := rebuilder{
+		salvager: v, journalFrom: map[segment.LogID]int64{},
+		boot: max(v.survey.Boot, uint64(a.Writer.Identity.FirstBoot)), now: a.dir.Clock.Now(),
+	}
 	if err := r.readJournal(); err != nil {
 		return err
 	}
@@ -55,7 +58,8 @@ func (a *attempt) rebuild(cause error) error {
 		return err
 	}
 	return v.finish(r.boot+unrecordedBoots, damage.Incident{File: checkpoint.Dir, What: fmt.Sprintf(
-		"The logs have been rebuilt from their segments and the journal (%v). Deleted records may be back, and those that were only in the bucket are missing.", cause)})
+		"The logs have been rebuilt from their segments and the journal (%v). "+
+			"Deleted records may be back, and those that were only in the bucket are missing.", cause)})
 }
 
 func (r *rebuilder) readJournal() error {

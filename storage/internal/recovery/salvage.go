@@ -46,7 +46,10 @@ type salvagedLog struct {
 func (a *attempt) newSalvager() (*salvager, error) {
 	survey, err := a.journal.Survey()
 	a.salvaged = true
-	return &salvager{replayer: replayer{attempt: a, unsynced: map[string]bool{}}, survey: survey, progress: map[segment.LogID]*salvagedLog{}}, err
+	return &salvager{
+		replayer: replayer{attempt: a, unsynced: map[string]bool{}}, survey: survey,
+		progress: map[segment.LogID]*salvagedLog{},
+	}, err
 }
 
 func (v *salvager) close() {
@@ -68,7 +71,10 @@ func (a *attempt) salvage(cause error) error {
 	if err := v.replayAll(); err != nil {
 		return err
 	}
-	return v.finish(0, damage.Incident{File: name, What: fmt.Sprintf("Recovery found that %v. Any partition may lack records that were its last.", cause)})
+	return v.finish(0, damage.Incident{
+		File: name,
+		What: fmt.Sprintf("Recovery found that %v. Any partition may lack records that were its last.", cause),
+	})
 }
 
 func (v *salvager) replayAll() error {
@@ -140,7 +146,9 @@ func (v *salvager) generation() int64 { return int64(v.survey.Boot+1) * salvageG
 
 // segmentFiles leaves out those of an attempt that did not finish.
 func (v *salvager) segmentFiles(id segment.LogID) []segmentFile {
-	return slices.DeleteFunc(v.listSegments(id), func(f segmentFile) bool { return f.generation == v.generation() && len(v.survey.Records) > 0 })
+	return slices.DeleteFunc(v.listSegments(id), func(f segmentFile) bool {
+		return f.generation == v.generation() && len(v.survey.Records) > 0
+	})
 }
 
 func (v *salvager) of(id segment.LogID) *salvagedLog {
@@ -190,7 +198,8 @@ func (v *salvager) stoppedIn(st *step, name string) bool {
 	return size > 0 && st.Span.From <= size && size < st.Span.To
 }
 
-// reached is the offset after an append. If its direct write is broken, it is the first offset, or 0 if that is unknown too.
+// reached is the offset after an append. If its direct write is broken, it is the first offset, or 0 if that is unknown
+// too.
 func (st *step) reached() (offset int64) {
 	if st.broken {
 		offset, _ = st.firstOffset()
@@ -224,7 +233,9 @@ func (v *salvager) soundBatches(st *step) (all []protocol.Batch) {
 		return nil
 	}
 	data, next := st.batches(), v.next(st.Log)
-	f := batchscan.Scanner{Source: bytes.NewReader(data), To: int64(len(data)), First: next, End: math.MaxInt64, Sparse: !st.broken}
+	f := batchscan.Scanner{
+		Source: bytes.NewReader(data), To: int64(len(data)), First: next, End: math.MaxInt64, Sparse: !st.broken,
+	}
 	_ = f.Each(func(b protocol.Batch, position int64) error { // Memory is always readable.
 		all = append(all, data[position:][:len(b)])
 		return nil

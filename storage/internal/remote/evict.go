@@ -136,7 +136,8 @@ func surplus(l *writer.Log, now clock.Reading, due map[*segment.Segment]bool) (r
 // log's lock.
 func (t *Tier) evictDue(l *writer.Log, now clock.Reading, due map[*segment.Segment]bool) error {
 	next := func() (e entry.Entry, _ error) {
-		if i := mayEvictFrom(l); i >= 0 && due[l.Segments[i]] && beyondBound(l, l.Segments[i], l.Tiers().LocalBytes, now) {
+		i := mayEvictFrom(l)
+		if i >= 0 && due[l.Segments[i]] && beyondBound(l, l.Segments[i], l.Tiers().LocalBytes, now) {
 			e = entry.Entry{Kind: entry.Evict, Number: l.Segments[i].Base}
 		}
 		return e, nil

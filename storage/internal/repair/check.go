@@ -43,7 +43,9 @@ func (r *Repairer) Check(ctx context.Context, progress func(done, total int64)) 
 }
 
 // check says what is wrong with a segment, and with the side files that it may not rebuild.
-func (r *Repairer) check(ctx context.Context, seg *segment.Segment, progress func(bytes int64)) (found []damage.Incident, err error) {
+func (r *Repairer) check(
+	ctx context.Context, seg *segment.Segment, progress func(bytes int64),
+) (found []damage.Incident, err error) {
 	in, err := r.inspect(seg)
 	if in == nil {
 		return nil, err
@@ -88,7 +90,9 @@ func (r *Repairer) check(ctx context.Context, seg *segment.Segment, progress fun
 	flawed[seg.AbortsName()] = !sound
 	for _, name := range []string{seg.IndexName(), seg.AbortsName(), seg.CopyName()} {
 		if flawed[name] {
-			found = append(found, damage.Incident{File: name, Log: seg.Log.ID, What: "The file is damaged or missing. It can be rebuilt."})
+			found = append(found, damage.Incident{
+				File: name, Log: seg.Log.ID, What: "The file is damaged or missing. It can be rebuilt.",
+			})
 		}
 	}
 	return found, err

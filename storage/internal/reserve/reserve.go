@@ -40,7 +40,8 @@ type reserved struct {
 	bytes int64
 }
 
-// New returns a reserve of so many bytes in File, and a quarter more in LastFile. It counts as empty until Check or Hold.
+// New returns a reserve of so many bytes in File, and a quarter more in LastFile. It counts as empty until Check or
+// Hold.
 func New(fs vfs.FS, bytes int64) *Reserve {
 	r := &Reserve{fs: fs, size: bytes + bytes/4, files: [...]reserved{{File, bytes}, {LastFile, bytes / 4}}}
 	r.lacking.Store(r.size)
@@ -108,11 +109,12 @@ func (r *Reserve) Hold() error {
 	lacking := r.size
 	var failures error
 	for _, f := range [...]reserved{r.files[1], r.files[0]} {
-		failures = errors.Join(failures, r.open(f.name, vfs.Write|vfs.Create, func(file vfs.File, size int64) (err error) {
-			size, err = r.grow(file, size, f.bytes)
-			lacking -= min(size, f.bytes)
-			return err
-		}))
+		failures = errors.Join(failures,
+			r.open(f.name, vfs.Write|vfs.Create, func(file vfs.File, size int64) (err error) {
+				size, err = r.grow(file, size, f.bytes)
+				lacking -= min(size, f.bytes)
+				return err
+			}))
 	}
 	r.lacking.Store(lacking)
 	return failures

@@ -30,7 +30,8 @@ func TestALogsStateReadsBack(t *testing.T) {
 		drawSegment := func(t *rapid.T) *Segment {
 			seg := l.NewSegment(natural(t), natural(t))
 			seg.FirstTimestamp, seg.FirstAppend, seg.DeleteHorizon = n(t), n(t), n(t)
-			seg.JoinAt, seg.Uploaded, seg.Remote = natural(t), natural(t), l.TieredEnd > 0 && rapid.Bool().Draw(t, "remote")
+			seg.JoinAt, seg.Uploaded, seg.Remote =
+				natural(t), natural(t), l.TieredEnd > 0 && rapid.Bool().Draw(t, "remote")
 			seg.Index.AddDamaged(natural(t), natural(t))
 			return seg
 		}
@@ -40,8 +41,10 @@ func TestALogsStateReadsBack(t *testing.T) {
 	}, func(l *Log) {
 		got := &Log{Dir: dir}
 		err := got.Decode(l.AppendState(nil))
-		if err != nil || !slices.Equal(got.Partition.Epochs, l.Partition.Epochs) || !slices.Equal(storedOf(got), storedOf(l)) {
-			t.Errorf("a log of %d segments and %d epochs reads back as another: %v", len(l.Segments), len(l.Partition.Epochs), err)
+		if err != nil || !slices.Equal(got.Partition.Epochs, l.Partition.Epochs) ||
+			!slices.Equal(storedOf(got), storedOf(l)) {
+			t.Errorf("a log of %d segments and %d epochs reads back as another: %v",
+				len(l.Segments), len(l.Partition.Epochs), err)
 		}
 	})
 }

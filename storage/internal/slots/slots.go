@@ -61,9 +61,12 @@ func (f Format) FileBytes(entries int) int64 {
 }
 
 // Render fills buf with what a file of the given entries would hold at a position.
-func Render[E any](f Format, buf []byte, position int64, entry func(number int) (E, error), appendTo func(E, []byte) []byte) error {
+func Render[E any](
+	f Format, buf []byte, position int64, entry func(number int) (E, error), appendTo func(E, []byte) []byte,
+) error {
 	slot := make([]byte, 0, f.slotBytes())
-	for number, skip := int(position/int64(f.slotBytes()))-1, position%int64(f.slotBytes()); len(buf) > 0; number, skip = number+1, 0 {
+	for number, skip :=
+		int(position/int64(f.slotBytes()))-1, position%int64(f.slotBytes()); len(buf) > 0; number, skip = number+1, 0 {
 		if number < 0 {
 			slot = append(slot, f.Magic[:]...)[:f.slotBytes()]
 		} else {

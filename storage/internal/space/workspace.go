@@ -11,7 +11,8 @@ const sideBytes = 64 << 10
 // Workspace is the disk space that is kept from producers, so that compaction can free a full disk: room for the
 // next generation of the largest segment, and half as much again for sorted keys. The zero value keeps nothing.
 type Workspace struct {
-	// Rewriting is the bytes of unfinished segments that will replace local ones, and Downloading of those that will not.
+	// Rewriting is the bytes of unfinished segments that will replace local ones, and Downloading of those that will
+	// not.
 	Rewriting, Downloading int64
 	// Wanted is how much more than usual the disk should give up of its local copies.
 	Wanted int64

@@ -51,7 +51,8 @@ func TestATailGoesOnFromThePoolIntoOverdrafts(t *testing.T) {
 		tail.Append(more)
 	}
 	var pins Pins
-	if buffers := tail.Pin(nil, &pins, 0, tail.Size()); len(buffers) > 3 || !bytes.Equal(slices.Concat(buffers...), data) {
+	buffers := tail.Pin(nil, &pins, 0, tail.Size())
+	if len(buffers) > 3 || !bytes.Equal(slices.Concat(buffers...), data) {
 		t.Errorf("the %d buffers are not what was appended, in one buffer for each mapping", len(buffers))
 	}
 }

@@ -168,7 +168,8 @@ func DecodeAborts(r *kbin.Reader) Aborts {
 }
 
 func (a Abort) appendTo(b []byte) []byte {
-	return kbin.AppendInt64(kbin.AppendInt64(kbin.AppendInt64(kbin.AppendInt64(b, a.Producer), a.First), a.Marker), a.Stable)
+	return kbin.AppendInt64(kbin.AppendInt64(kbin.AppendInt64(kbin.AppendInt64(b, a.Producer), a.First), a.Marker),
+		a.Stable)
 }
 
 func decodeAbort(r *kbin.Reader) Abort {

@@ -11,7 +11,8 @@ import (
 
 const (
 	// A segment's file starts with one block, and grows fourfold until a step is smallAllocation. It then doubles,
-	// up to steps of maxAllocation. So thousands of quiet partitions take little space, and a busy one allocates seldom.
+	// up to steps of maxAllocation. So thousands of quiet partitions take little space, and a busy one allocates
+	// seldom.
 	smallAllocation = 64 << 10
 	maxAllocation   = 64 << 20
 	// roomPatience is how long appends wait for space that is being freed, before they are refused.

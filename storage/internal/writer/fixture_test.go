@@ -45,7 +45,8 @@ func fromProducer(b protocol.Batch, id int64, epoch int16, sequence int32) proto
 // open returns a writer on a new directory, which is closed at the end of the test.
 func open(t testing.TB, disk vfs.FS, journalBytes, tailBytes int64) *Writer {
 	t.Helper()
-	return start(t, disk, must(identity.Create(disk, journalBytes, identity.Origin{}, capture.FirstState(0))), tailBytes)
+	return start(t, disk,
+		must(identity.Create(disk, journalBytes, identity.Origin{}, capture.FirstState(0))), tailBytes)
 }
 
 // start is recovery for a directory whose journal has nothing to replay.

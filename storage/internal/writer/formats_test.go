@@ -23,7 +23,8 @@ func TestTheFixturesHoldEveryKindOfEntry(t *testing.T) {
 			ok(t, err)
 			j := must(journal.Open(disk, id.Layout(), must(capture.DecodeStore(last.Store)).Journal, 0))
 			ok(t, j.Replay(func(payload []byte) error {
-				_, err := entry.Decode(payload, segment.Block(id.BlockBytes), func(e entry.Stored) { held[e.Kind] = true })
+				_, err := entry.Decode(payload, segment.Block(id.BlockBytes),
+					func(e entry.Stored) { held[e.Kind] = true })
 				return err
 			}))
 			ok(t, j.Close())

@@ -77,7 +77,8 @@ func TestAtTheLimitOnlyTheLongestSilentProducersGo(t *testing.T) {
 		t.Fatalf("%d producers are left, and %d in another log", len(w.Producers.List(l)), len(w.Producers.List(other)))
 	}
 	passBy(t, w, l, 400, 500, someTime+2000)
-	if _, err := w.Append(l, oneRecord(500, 0, someTime), someTime+4000); !errors.Is(err, kerr.ThrottlingQuotaExceeded) {
+	_, err := w.Append(l, oneRecord(500, 0, someTime), someTime+4000)
+	if !errors.Is(err, kerr.ThrottlingQuotaExceeded) {
 		t.Fatalf("with none silent, one more got %v", err)
 	}
 	wantRetry(t, w, l, oneRecord(200, 0, someTime), 200)
@@ -153,7 +154,8 @@ func TestRequestsAtTheLimitOnProducersDoNotEachSweep(t *testing.T) {
 	defer w.mu.Unlock()
 	w.Producers.total = maxProducers
 	for _, now := range []int64{9000, 5000} {
-		if _, err := w.Producers.check(l, fromProducer(protocol.NewBatch(1, protocol.Record{}), 1, 0, 0), now); err == nil || w.Producers.lastSweep != 9000 {
+		_, err := w.Producers.check(l, fromProducer(protocol.NewBatch(1, protocol.Record{}), 1, 0, 0), now)
+		if err == nil || w.Producers.lastSweep != 9000 {
 			t.Errorf("at %d: got %v, and the last sweep is at %d", now, err, w.Producers.lastSweep)
 		}
 	}

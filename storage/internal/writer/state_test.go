@@ -32,8 +32,10 @@ func TestTheStoresStateReadsBack(t *testing.T) {
 	limittest.Each(t, 30, func(t *rapid.T) capture.Store {
 		n := limittest.Number
 		st := capture.Store{
-			Journal: journal.State{Boot: uint64(n(t)), Seq: uint64(n(t)), Checksum: uint32(n(t)), Offset: n(t), Zeroed: n(t)},
-			Clean:   rapid.Bool().Draw(t, "clean"), Crashed: rapid.Bool().Draw(t, "crashed"),
+			Journal: journal.State{
+				Boot: uint64(n(t)), Seq: uint64(n(t)), Checksum: uint32(n(t)), Offset: n(t), Zeroed: n(t),
+			},
+			Clean: rapid.Bool().Draw(t, "clean"), Crashed: rapid.Bool().Draw(t, "crashed"),
 			Note: limittest.Bytes(t, 1<<20), Clock: limittest.Bytes(t, 1<<20),
 			Scrub: damage.ScrubPosition{Log: segment.LogID(n(t)), Offset: n(t)},
 		}
@@ -53,7 +55,8 @@ func TestTheStoresStateReadsBack(t *testing.T) {
 		return st
 	}, func(st capture.Store) {
 		if got, err := capture.DecodeStore(st.Encode()); err != nil || !reflect.DeepEqual(got, st) {
-			t.Errorf("a state with %d deletions and a note of %d bytes reads back as another: %v", len(st.Obsolete), len(st.Note), err)
+			t.Errorf("a state with %d deletions and a note of %d bytes reads back as another: %v",
+				len(st.Obsolete), len(st.Note), err)
 		}
 	})
 }
@@ -65,10 +68,13 @@ func FuzzCheckpointStates(f *testing.F) {
 	write(f, w, l, fromProducer(protocol.NewBatch(1, record), 1, 0, 0), protocol.NewTransactionalBatch(2, 0, 1, record))
 	ok(f, w.Checkpoint())
 	w.Inspect(func(Internals) { f.Add(l.AppendState(nil)) })
-	f.Add(capture.Store{Obsolete: []capture.Files{{Log: 1}}, Note: []byte("note"), Ledger: damage.Ledger{Losses: 1}}.Encode())
+	f.Add(capture.Store{
+		Obsolete: []capture.Files{{Log: 1}}, Note: []byte("note"), Ledger: damage.Ledger{Losses: 1},
+	}.Encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if state, err := capture.DecodeStore(data); err == nil {
-			if again, err := capture.DecodeStore(state.Encode()); err != nil || !bytes.Equal(again.Encode(), state.Encode()) {
+			again, err := capture.DecodeStore(state.Encode())
+			if err != nil || !bytes.Equal(again.Encode(), state.Encode()) {
 				t.Fatalf("the store's state does not come back: %v", err)
 			}
 		}

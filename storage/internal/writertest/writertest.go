@@ -65,7 +65,8 @@ func Create(t testing.TB, w *writer.Writer, config segment.Config) *writer.Log {
 func Write(t testing.TB, w *writer.Writer, l *writer.Log, batches, valueBytes int) {
 	t.Helper()
 	for range batches {
-		_, err := w.Append(l, protocol.NewBatch(1000, protocol.Record{Value: make([]byte, valueBytes)}), w.Dir.Clock.Now())
+		_, err := w.Append(l, protocol.NewBatch(1000, protocol.Record{Value: make([]byte, valueBytes)}),
+			w.Dir.Clock.Now())
 		OK(t, err)
 	}
 	OK(t, w.Wait(t.Context(), w.LastSeq()))

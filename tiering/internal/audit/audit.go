@@ -101,7 +101,9 @@ func (a *Auditor) Cost() int64 { return a.site.bytes.Load() }
 func (a *Auditor) LoadNewest(ctx context.Context, atLeast int64) (*manifest.Manifest, error) {
 	m, err := a.newest(ctx, atLeast, nil)
 	if err == nil && m.Torn() {
-		return nil, ManifestError{fmt.Errorf("%s lacks records that were too long for its format", manifest.Key(m.Number))}
+		return nil, ManifestError{
+			fmt.Errorf("%s lacks records that were too long for its format", manifest.Key(m.Number)),
+		}
 	}
 	return m, err
 }
@@ -333,7 +335,9 @@ func compare(a, b Fault) int {
 // Merge returns the faults of both lists in order.
 func Merge(a, b []Fault) []Fault {
 	all := slices.SortedFunc(slices.Values(slices.Concat(a, b)), compare)
-	all = slices.CompactFunc(all, func(x, y Fault) bool { return x.StreamRange == y.StreamRange && x.Object == y.Object })
+	all = slices.CompactFunc(all, func(x, y Fault) bool {
+		return x.StreamRange == y.StreamRange && x.Object == y.Object
+	})
 	return all[:min(len(all), MaxFaults)]
 }
 

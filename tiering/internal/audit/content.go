@@ -39,7 +39,9 @@ func (c *check) open(id storage.SegmentID) (_ *segment, err error) {
 	stored, seg := c.manifest.Segment(id), &segment{check: c, id: id}
 	var readers [storage.StreamCount]io.ReaderAt
 	for kind := range storage.StreamCount {
-		seg.streams[kind] = &stream{check: c, all: whole(id, kind), list: stored.Streams[kind], progress: func(int64) {}}
+		seg.streams[kind] = &stream{
+			check: c, all: whole(id, kind), list: stored.Streams[kind], progress: func(int64) {},
+		}
 		readers[kind] = seg.streams[kind]
 	}
 	seg.copy, err = c.store.Tier().OpenCopy(id, stored.State, readers)

@@ -129,7 +129,8 @@ func (c *check) present(r storage.StreamRange) error {
 			return c.worthReading(p.Extent)
 		}
 		size, err := c.listing.size(c.ctx, p.Object)
-		if err != nil || p.Kind == extent.Own && size == p.Size || p.Kind == extent.Shared && c.isWhole(p.Object, size) {
+		if err != nil || p.Kind == extent.Own && size == p.Size ||
+			p.Kind == extent.Shared && c.isWhole(p.Object, size) {
 			return false, err
 		}
 		// An object of another size has been cut or replaced, so only the bytes can tell.

@@ -99,7 +99,8 @@ func newBlocks(bytes int64) (*blocks, error) {
 		m.free <- region[i*blockBytes:][:blockBytes]
 	}
 	m.kept, err = ristretto.NewCache(&ristretto.Config[uint64, *block]{
-		MaxCost: int64(slots - m.capacity - spareSlots), NumCounters: 10 * int64(slots), BufferItems: 64, IgnoreInternalCost: true,
+		MaxCost: int64(slots - m.capacity - spareSlots), NumCounters: 10 * int64(slots), BufferItems: 64,
+		IgnoreInternalCost: true,
 		OnExit: func(b *block) {
 			if b != nil {
 				m.free <- b.slot
@@ -107,7 +108,9 @@ func newBlocks(bytes int64) (*blocks, error) {
 		},
 	})
 	if err == nil {
-		m.small, err = ristretto.NewCache(&ristretto.Config[uint64, *block]{MaxCost: bytes / smallShare, NumCounters: 4096, BufferItems: 64})
+		m.small, err = ristretto.NewCache(&ristretto.Config[uint64, *block]{
+			MaxCost: bytes / smallShare, NumCounters: 4096, BufferItems: 64,
+		})
 	}
 	if err != nil {
 		m.close()
@@ -134,7 +137,9 @@ func (m *blocks) find(id Extent) *block {
 func (b *block) arrived() bool { return b != nil && b.source == nil && b.err == nil }
 
 func (b *block) displaceable(now time.Time) bool {
-	return b.source == nil && !b.until.After(now) && !slices.ContainsFunc(b.need, func(b *block) bool { return b.source != nil })
+	return b.source == nil && !b.until.After(now) && !slices.ContainsFunc(b.need, func(b *block) bool {
+		return b.source != nil
+	})
 }
 
 // room returns how many blocks could be added now.
@@ -185,7 +190,8 @@ func (m *blocks) keep(b *block) bool {
 		return m.kept.Set(key, b, 1)
 	}
 	const blockOverhead = 256
-	m.small.Set(key, &block{id: b.id, slot: slices.Clone(b.slot[:b.id.Size]), sequential: b.sequential}, b.id.Size+blockOverhead)
+	m.small.Set(key, &block{id: b.id, slot: slices.Clone(b.slot[:b.id.Size]), sequential: b.sequential},
+		b.id.Size+blockOverhead)
 	return false
 }
 

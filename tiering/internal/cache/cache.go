@@ -68,7 +68,9 @@ func New(b bucket.Bucket, bytes int64) (*Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache{bucket: b, blocks: blocks, downloads: map[*download]struct{}{}, transfers: make(chan struct{}, maxTransfers)}
+	c := &Cache{
+		bucket: b, blocks: blocks, downloads: map[*download]struct{}{}, transfers: make(chan struct{}, maxTransfers),
+	}
 	c.absent = map[Extent]time.Time{}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.alarm = time.AfterFunc(idleAfter, func() { c.locked(c.serveQueue) })

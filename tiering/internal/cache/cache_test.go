@@ -137,7 +137,8 @@ func TestReplaysKeepADistantLinkFull(t *testing.T) {
 					extents = append(extents, Extent{fmt.Sprint(reader, object), 0, 8 * mib})
 				}
 				for at := int64(0); at < 64*mib; at += mib {
-					if err := errors.Join(w.Read(t.Context(), index, p[:3000], 0), w.Read(t.Context(), extents, p, at)); err != nil {
+					err := errors.Join(w.Read(t.Context(), index, p[:3000], 0), w.Read(t.Context(), extents, p, at))
+					if err != nil {
 						t.Error(err)
 					}
 				}
@@ -194,7 +195,9 @@ func TestMoreReadersThanFitAreAllServed(t *testing.T) {
 			inWorld(t, 4*mib, bandwidth, func(_ *testing.T, w *world) {
 				var readers sync.WaitGroup
 				for i := range 30 {
-					readers.Go(func() { w.consume([]Extent{{fmt.Sprint(i), int64(i), 2 * mib}}, 500_000, 20*time.Millisecond) })
+					readers.Go(func() {
+						w.consume([]Extent{{fmt.Sprint(i), int64(i), 2 * mib}}, 500_000, 20*time.Millisecond)
+					})
 				}
 				readers.Wait()
 				w.wantDownloaded(60*mib, 75*mib) // a block that two fetches share may come twice
@@ -216,7 +219,9 @@ func TestReadersThatLeaveDoNotBlockOthers(t *testing.T) {
 
 func TestRandomReadsSeeTheRightBytes(t *testing.T) {
 	inWorld(t, 3*mib, 0, func(t *testing.T, w *world) {
-		extents := []Extent{{"a", 7, 2 * mib}, {"a", 3 * mib, 1}, {"b", 0, 0}, {"b", 0, blockBytes}, {"c", 99, 3*mib + 1}}
+		extents := []Extent{
+			{"a", 7, 2 * mib}, {"a", 3 * mib, 1}, {"b", 0, 0}, {"b", 0, blockBytes}, {"c", 99, 3*mib + 1},
+		}
 		want := expected(extents)
 		var readers sync.WaitGroup
 		for seed := range uint64(6) {
@@ -225,7 +230,8 @@ func TestRandomReadsSeeTheRightBytes(t *testing.T) {
 				for range 60 {
 					at := random.IntN(len(want))
 					p := make([]byte, 1+random.IntN(min(400_000, len(want)-at)))
-					if err := w.Read(t.Context(), extents, p, int64(at)); err != nil || !bytes.Equal(p, want[at:][:len(p)]) {
+					err := w.Read(t.Context(), extents, p, int64(at))
+					if err != nil || !bytes.Equal(p, want[at:][:len(p)]) {
 						t.Errorf("seed %d: wrong bytes at %d, error %v", seed, at, err)
 					}
 					if random.IntN(20) == 0 {
@@ -235,7 +241,8 @@ func TestRandomReadsSeeTheRightBytes(t *testing.T) {
 			})
 		}
 		readers.Wait()
-		if err := w.Read(t.Context(), extents, make([]byte, 2), int64(len(want)-1)); !errors.Is(err, io.ErrUnexpectedEOF) {
+		err := w.Read(t.Context(), extents, make([]byte, 2), int64(len(want)-1))
+		if !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Errorf("reading past the end: %v", err)
 		}
 	})
@@ -246,7 +253,8 @@ func TestAFailureIsReportedAndThenTriedAgain(t *testing.T) {
 		extents := []Extent{{"a", 0, mib}}
 		w.broken = bucket.ErrDenied
 		for range 3 {
-			if err := w.Read(t.Context(), extents, make([]byte, 10), 0); !errors.Is(err, bucket.ErrDenied) || len(w.ranges) != 1 {
+			err := w.Read(t.Context(), extents, make([]byte, 10), 0)
+			if !errors.Is(err, bucket.ErrDenied) || len(w.ranges) != 1 {
 				t.Fatalf("%v after %d requests", err, len(w.ranges))
 			}
 		}
@@ -317,7 +325,8 @@ func TestASlowConsumerOfManyPartitionsDoesNotPassForOneThatHasLeft(t *testing.T)
 			before := left
 			for i := range at {
 				extents := []Extent{{fmt.Sprint(i), 0, size}}
-				if available, _ := w.Ready(extents, at[i], mib/2, wakeup); available > 0 && w.Read(t.Context(), extents, p, at[i]) == nil {
+				available, _ := w.Ready(extents, at[i], mib/2, wakeup)
+				if available > 0 && w.Read(t.Context(), extents, p, at[i]) == nil {
 					at[i], left = at[i]+mib/2, left-mib/2
 				}
 			}

@@ -52,7 +52,10 @@ func (c *Cache) request(p blockRef, sequential int64, now time.Time) *block {
 
 func (c *Cache) newDownload(p blockRef, sequential int64) *download {
 	start, length := p.id.Offset, min(max(rangeBytes, 4*sequential/blockBytes*blockBytes), streamingBytes)
-	d := &download{key: p.id.Key, start: start, next: start, end: min(start+length, p.extentEnd), sequential: sequential, more: make(signal, 1)}
+	d := &download{
+		key: p.id.Key, start: start, next: start, end: min(start+length, p.extentEnd), sequential: sequential,
+		more: make(signal, 1),
+	}
 	c.downloads[d] = struct{}{}
 	return d
 }

@@ -79,7 +79,8 @@ func (l List) AppendTo(b []byte) []byte {
 			b = kbin.AppendCompactBytes(b, e.Data)
 			continue
 		}
-		b = kbin.AppendVarint(kbin.AppendUint32(kbin.AppendVarlong(b, e.Object.Manifest), e.Object.Writer), e.Object.Number)
+		b = kbin.AppendVarint(kbin.AppendUint32(kbin.AppendVarlong(b, e.Object.Manifest), e.Object.Writer),
+			e.Object.Number)
 		b = kbin.AppendVarlong(b, e.Size)
 		if e.Kind != Own {
 			b = kbin.AppendUint32(kbin.AppendVarlong(b, e.Offset), e.Checksum)
@@ -96,7 +97,8 @@ func Decode(r *kbin.Reader) (l List, err error) {
 	const maxSpan = 1 << 40
 	for range r.CompactArrayLen() {
 		e := decodeExtent(r)
-		if !r.Ok() || e.Kind < Inline || e.Kind > Page || e.Span <= 0 || e.Span > maxSpan || e.Offset < 0 || e.Offset > maxSpan ||
+		if !r.Ok() || e.Kind < Inline || e.Kind > Page || e.Span <= 0 || e.Span > maxSpan || e.Offset < 0 ||
+			e.Offset > maxSpan ||
 			e.Kind == Page && (e.Depth < 1 || e.Depth > maxDepth || e.Size <= 0 || e.Size > maxPageBytes) {
 			return nil, ErrDamaged
 		}

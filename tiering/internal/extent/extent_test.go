@@ -15,7 +15,10 @@ type objects struct {
 
 func (o *objects) store(data []byte) Extent {
 	size := int64(len(data))
-	e := Extent{Kind: Shared, Object: o.current, Offset: int64(len(o.data[o.current])), Size: size, Span: size, Checksum: Checksum(0, data)}
+	e := Extent{
+		Kind: Shared, Object: o.current, Offset: int64(len(o.data[o.current])), Size: size, Span: size,
+		Checksum: Checksum(0, data),
+	}
 	o.data[o.current] = append(o.data[o.current], data...)
 	o.live[o.current] += size
 	return e

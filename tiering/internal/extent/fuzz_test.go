@@ -10,7 +10,8 @@ import (
 func FuzzList(f *testing.F) {
 	object := Object{1, 2, 3}
 	f.Add(List{
-		{Kind: Inline, Data: []byte("x")}, {Kind: Own, Object: object, Size: 9}, {Kind: Shared, Object: object, Size: 9, Offset: 4},
+		{Kind: Inline, Data: []byte("x")}, {Kind: Own, Object: object, Size: 9},
+		{Kind: Shared, Object: object, Size: 9, Offset: 4},
 		{Kind: Page, Object: object, Size: 9, Depth: 1, Span: 90},
 	}.AppendTo(nil))
 	f.Fuzz(func(t *testing.T, data []byte) {

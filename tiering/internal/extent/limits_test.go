@@ -11,14 +11,17 @@ import (
 
 var objectsAtLimits = rapid.Custom(func(t *rapid.T) Object {
 	return Object{
-		Manifest: rapid.SampledFrom([]int64{0, 1, 999_999_999_999, 1_000_000_000_000, math.MaxInt64}).Draw(t, "manifest"),
-		Writer:   rapid.SampledFrom([]uint32{0, math.MaxInt32 + 1, math.MaxUint32}).Draw(t, "writer"),
-		Number:   rapid.SampledFrom([]int32{0, 1, math.MaxInt32}).Draw(t, "number"),
+		Manifest: rapid.SampledFrom([]int64{0, 1, 999_999_999_999, 1_000_000_000_000, math.MaxInt64}).
+			Draw(t, "manifest"),
+		Writer: rapid.SampledFrom([]uint32{0, math.MaxInt32 + 1, math.MaxUint32}).Draw(t, "writer"),
+		Number: rapid.SampledFrom([]int32{0, 1, math.MaxInt32}).Draw(t, "number"),
 	}
 })
 
 var extentsAtLimits = rapid.Custom(func(t *rapid.T) Extent {
-	sizes := rapid.SampledFrom([]int64{1, 64, 1 << 20, 1<<20 + 1, 1 << 31, 1 << 32, 1 << 40, 1<<40 + 1, 0, math.MaxInt64, -1})
+	sizes := rapid.SampledFrom([]int64{
+		1, 64, 1 << 20, 1<<20 + 1, 1 << 31, 1 << 32, 1 << 40, 1<<40 + 1, 0, math.MaxInt64, -1,
+	})
 	e := Extent{Kind: rapid.SampledFrom([]Kind{Inline, Own, Shared, Page}).Draw(t, "kind")}
 	if e.Kind == Inline {
 		e.Span = rapid.SampledFrom([]int64{1, 127, 32_767, 32_768, 65_536, 0}).Draw(t, "length")

@@ -131,7 +131,9 @@ func (m *Move) Apply(l List) (moved List, changed bool, err error) {
 }
 
 func (m *Move) mayTouch(page Extent) bool {
-	return slices.ContainsFunc(m.From, func(o Object) bool { return page.Oldest <= o.Manifest && o.Manifest <= page.Object.Manifest })
+	return slices.ContainsFunc(m.From, func(o Object) bool {
+		return page.Oldest <= o.Manifest && o.Manifest <= page.Object.Manifest
+	})
 }
 
 func (m *Move) applyToPage(page Extent, leaving bool) (Extent, error) {

@@ -29,7 +29,8 @@ var errReadsDifferently = errors.New("it does not read back as it was written")
 func (m *Manifest) encode(records iter.Seq[record], size int) []byte {
 	b := append([]byte(magic), version, 0, 0, 0, 0)
 	b = appendText(appendText(kbin.AppendVarlong(b, m.Number), m.Site), m.ClusterID)
-	b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendBool(kbin.AppendVarint(b, m.Boot), m.Restorable), int64(m.Seq)), m.Reaches)
+	b = kbin.AppendVarlong(kbin.AppendVarlong(kbin.AppendBool(kbin.AppendVarint(b, m.Boot), m.Restorable),
+		int64(m.Seq)), m.Reaches)
 	b = kbin.AppendCompactArrayLen(b, len(m.Terms))
 	for _, term := range m.Terms {
 		b = kbin.AppendUint32(kbin.AppendVarlong(b, term.From), term.Writer)

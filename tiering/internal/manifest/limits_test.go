@@ -40,8 +40,12 @@ var drafts = rapid.Custom(func(t *rapid.T) *Manifest {
 	}
 	for range rapid.IntRange(0, 4).Draw(t, "segments") {
 		seg, inline := Segment{State: []byte(texts.Draw(t, "state"))}, texts.Draw(t, "inline")
-		seg.Streams[storage.IndexStream] = extent.List{{Kind: extent.Inline, Data: []byte(inline), Span: int64(len(inline))}}
-		m.SetSegment(storage.SegmentID{Log: storage.LogID(number()), Base: number(), Generation: number(), Born: number()}, seg)
+		seg.Streams[storage.IndexStream] = extent.List{
+			{Kind: extent.Inline, Data: []byte(inline), Span: int64(len(inline))},
+		}
+		m.SetSegment(storage.SegmentID{
+			Log: storage.LogID(number()), Base: number(), Generation: number(), Born: number(),
+		}, seg)
 	}
 	for range rapid.IntRange(0, 2).Draw(t, "objects") {
 		o := extent.Object{Manifest: number(), Writer: uint32s.Draw(t, "writer"), Number: int32s.Draw(t, "object")}
@@ -62,7 +66,8 @@ func TestValuesAtEveryLimitAreReadAsTheyWereWritten(t *testing.T) {
 			t.Fatal(err)
 		}
 		read := must(Load(t.Context(), site, must(List(t.Context(), site, 1))[0], nil))
-		if !reflect.DeepEqual(read.Logs(), logs) || !reflect.DeepEqual(read.values(), records) || !read.equal(&m.Header) {
+		if !reflect.DeepEqual(read.Logs(), logs) || !reflect.DeepEqual(read.values(), records) ||
+			!read.equal(&m.Header) {
 			t.Fatalf("seed %d was read as another manifest", seed)
 		}
 	}
@@ -166,7 +171,9 @@ func TestATornRecordLeavesWhatItsParentKnew(t *testing.T) {
 	second := first.Next(1)
 	second.SetLog(storage.LogImage{ID: 7, State: make([]byte, 40_000)})
 	second.SetSegment(id, Segment{State: make([]byte, 40_000)})
-	for key, data := range map[string][]byte{Key(1): object, Key(2): formatOne(second, []key{logKey(7), segmentKey(id)})} {
+	for key, data := range map[string][]byte{
+		Key(1): object, Key(2): formatOne(second, []key{logKey(7), segmentKey(id)}),
+	} {
 		if err := site.Put(t.Context(), key, data); err != nil {
 			t.Fatal(err)
 		}
@@ -176,7 +183,9 @@ func TestATornRecordLeavesWhatItsParentKnew(t *testing.T) {
 	if !next.Changed() || len(next.Needs()) != 1 {
 		t.Errorf("the next manifest still needs %v", next.Needs())
 	}
-	got := []any{string(next.EarlierState(7)), next.Logs()[0].State, string(next.Segment(id).State), next.TornSegments()}
+	got := []any{
+		string(next.EarlierState(7)), next.Logs()[0].State, string(next.Segment(id).State), next.TornSegments(),
+	}
 	if want := []any{"earlier", []byte{}, "earlier", []storage.SegmentID{id}}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

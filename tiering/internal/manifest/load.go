@@ -20,7 +20,8 @@ func Key(number int64) string { return fmt.Sprintf("%s%012d", folder, number) }
 func List(ctx context.Context, site bucket.Bucket, from int64) (numbers []int64, err error) {
 	objects, err := site.List(ctx, folder, Key(max(from-1, 0)))
 	for _, o := range objects {
-		if number, err := strconv.ParseInt(strings.TrimPrefix(o.Key, folder), 10, 64); err == nil && Key(number) == o.Key {
+		number, err := strconv.ParseInt(strings.TrimPrefix(o.Key, folder), 10, 64)
+		if err == nil && Key(number) == o.Key {
 			numbers = append(numbers, number)
 		}
 	}

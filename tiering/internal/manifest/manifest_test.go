@@ -65,7 +65,10 @@ func example() []byte {
 	m.SetSegment(storage.SegmentID{Log: 5}, Segment{State: []byte("segment"), Streams: [storage.StreamCount]extent.List{
 		{{Kind: extent.Inline, Data: []byte("index"), Span: 5}},
 		{{Kind: extent.Page, Object: object, Size: 4, Span: 90, Depth: 1}},
-		{{Kind: extent.Shared, Object: object, Offset: 4, Size: 5, Span: 5}, {Kind: extent.Own, Object: object, Size: 7, Span: 7}},
+		{
+			{Kind: extent.Shared, Object: object, Offset: 4, Size: 5, Span: 5},
+			{Kind: extent.Own, Object: object, Size: 7, Span: 7},
+		},
 	}})
 	return must(m.Seal())
 }
@@ -91,14 +94,17 @@ func TestEveryDamagedByteIsNoticed(t *testing.T) {
 func FuzzManifest(f *testing.F) {
 	f.Add(example()[prefixBytes:])
 	f.Fuzz(func(t *testing.T, body []byte) {
-		m, err := decode(1, append(binary.BigEndian.AppendUint32(append([]byte(magic), version), extent.Checksum(0, body)), body...))
+		m, err := decode(1,
+			append(binary.BigEndian.AppendUint32(append([]byte(magic), version), extent.Checksum(0, body)), body...))
 		if err != nil {
 			return
 		}
 		next := m.Next(1)
 		for _, id := range m.SegmentIDs() {
 			for _, list := range m.Segment(id).Streams {
-				_ = list.Walk(0, func(page extent.Extent) (extent.List, error) { return extent.DecodePage(page, body) }, func(e extent.Extent, _ int64) bool {
+				_ = list.Walk(0, func(page extent.Extent) (extent.List, error) {
+					return extent.DecodePage(page, body)
+				}, func(e extent.Extent, _ int64) bool {
 					next.Release(e)
 					return true
 				})

@@ -16,7 +16,9 @@ type request struct {
 }
 
 func (r request) streamRange() storage.StreamRange {
-	return storage.StreamRange{Segment: r.file.Segment, Stream: r.file.Stream, From: r.position, To: r.position + r.size}
+	return storage.StreamRange{
+		Segment: r.file.Segment, Stream: r.file.Stream, From: r.position, To: r.position + r.size,
+	}
 }
 
 // location says where a request's bytes are.
@@ -41,7 +43,8 @@ func (r *Reader) locate(v view, want request, load extent.Load) (location, error
 	list, end := v.segment(want.file.Segment).Streams[want.file.Stream], want.position+want.size
 	if list.Span() < end {
 		id := want.file.Segment
-		return loc, fmt.Errorf("%s%s lacks records of log %x from offset %d", v.prefix, manifest.Key(v.manifest.Number), int64(id.Log), id.Base)
+		return loc, fmt.Errorf("%s%s lacks records of log %x from offset %d",
+			v.prefix, manifest.Key(v.manifest.Number), int64(id.Log), id.Base)
 	}
 	limit := indexAheadExtents
 	if want.file.Stream == storage.DataStream {
@@ -62,7 +65,8 @@ func (r *Reader) locate(v view, want request, load extent.Load) (location, error
 		}
 		return inner, err
 	}, func(e extent.Extent, start int64) bool {
-		if ahead = start >= end; ahead && (start > end+aheadBytes || len(loc.extents) >= loc.needed+limit || e.Kind == extent.Inline) {
+		ahead = start >= end
+		if ahead && (start > end+aheadBytes || len(loc.extents) >= loc.needed+limit || e.Kind == extent.Inline) {
 			return false
 		}
 		if start >= hole {
@@ -83,7 +87,8 @@ func (loc *location) add(prefix string, e extent.Extent, at int64, ahead bool) {
 	case extent.Inline:
 		loc.inline = append(loc.inline, inlineBytes{max(at, 0), e.Data[max(-at, 0):]})
 	case extent.Own, extent.Shared:
-		loc.extents, loc.at = append(loc.extents, cache.Extent{Key: prefix + e.Object.Key(), Offset: e.Offset, Size: e.Size}), max(loc.at, -at)
+		loc.extents, loc.at = append(loc.extents,
+			cache.Extent{Key: prefix + e.Object.Key(), Offset: e.Offset, Size: e.Size}), max(loc.at, -at)
 		if !ahead {
 			loc.needed++
 		}

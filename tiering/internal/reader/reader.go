@@ -172,7 +172,8 @@ func (r *Reader) read(want request, buf []byte, waker storage.Waker) error {
 		return err
 	}
 	loc, err := r.locate(v, want, r.pages.cached)
-	if errors.Is(err, errNotCached) || loc.needed > 0 && (len(loc.inline) > 0 || !r.cache.Holds(loc.extents, loc.at, want.size)) {
+	if errors.Is(err, errNotCached) ||
+		loc.needed > 0 && (len(loc.inline) > 0 || !r.cache.Holds(loc.extents, loc.at, want.size)) {
 		return reads.start(want, waker, func(buf []byte) error { return r.wait(v, want, buf) })
 	}
 	if err == nil && loc.needed > 0 {
@@ -208,10 +209,11 @@ func (r *Reader) Distrust(file storage.RemoteFile, position, size int64) {
 	v := r.view
 	r.mu.Unlock()
 	// The walk fails only at a page that is not in memory, and then the page's extents are not cached either.
-	_ = v.segment(file.Segment).Streams[file.Stream].Walk(position, r.pages.cached, func(e extent.Extent, start int64) bool {
-		if e.Kind == extent.Own || e.Kind == extent.Shared {
-			r.cache.Forget(v.prefix + e.Object.Key())
-		}
-		return e.Kind == extent.Page || start+e.Span < position+size
-	})
+	_ = v.segment(file.Segment).Streams[file.Stream].Walk(position, r.pages.cached,
+		func(e extent.Extent, start int64) bool {
+			if e.Kind == extent.Own || e.Kind == extent.Shared {
+				r.cache.Forget(v.prefix + e.Object.Key())
+			}
+			return e.Kind == extent.Page || start+e.Span < position+size
+		})
 }

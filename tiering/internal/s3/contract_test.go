@@ -85,7 +85,8 @@ func TestContractOnAFakeServer(t *testing.T) {
 // testContract is what every bucket must do. Each case has a prefix of its own.
 func testContract(t *testing.T, whole bucket.Bucket) {
 	for name, test := range map[string]func(*testing.T, bucket.Bucket){
-		"objects": testObjects, "ranges": testRanges, "listing": testListing, "conditional": testConditional, "uploads": testUploads,
+		"objects": testObjects, "ranges": testRanges, "listing": testListing, "conditional": testConditional,
+		"uploads": testUploads,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

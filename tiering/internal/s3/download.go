@@ -78,7 +78,10 @@ func (d *download) open(c *session) error {
 	ranged := strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.at))
 	switch {
 	case !ranged && (d.at > 0 || info.Size != d.end):
-		err = finalError{fmt.Errorf("the server ignores ranges: it sent %.64q for byte %d onwards", header.Get("Content-Range"), d.at)}
+		err = finalError{
+			fmt.Errorf("the server ignores ranges: it sent %.64q for byte %d onwards",
+				header.Get("Content-Range"), d.at),
+		}
 	case info.Size >= 0 && info.Size < d.end-d.at:
 		err = finalError{bucket.ErrRange}
 	default:
@@ -110,7 +113,8 @@ func (d *download) Read(p []byte) (n int, err error) {
 		if n > 0 {
 			return nil
 		}
-		return fmt.Errorf("the reply was cut short at byte %d: %v", d.at, err) //nolint:errorlint // wrapped, an EOF could pass for the end
+		return fmt.Errorf("the reply was cut short at byte %d: %v",
+			d.at, err) //nolint:errorlint // wrapped, an EOF could pass for the end
 	})
 	return n, err
 }

@@ -28,7 +28,10 @@ func loadKeys(settings *config.Tiering) (keys *credentials.Credentials, from str
 		direct := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: settings.StallTimeout}
 		return credentials.New(&credentials.IAM{Client: direct}), "the instance's role", nil
 	}
-	lookUp, from, otherwise := os.Getenv, "the environment", " (for the installed service, in /etc/skerry/skerry.env) and restart, or name a file in tiering.credentials_file"
+	lookUp := os.Getenv
+	from = "the environment"
+	otherwise := " (for the installed service, in /etc/skerry/skerry.env) and restart, or name a file in " +
+		"tiering.credentials_file"
 	if settings.CredentialsFile != "" {
 		from, otherwise = settings.CredentialsFile, ", above any section or under [default]"
 		values, err := textfile.ReadVariables(from)
@@ -41,7 +44,8 @@ func loadKeys(settings *config.Tiering) (keys *credentials.Credentials, from str
 	value := func(name string) string { return strings.Trim(lookUp(name), " \t\r\n\"'") }
 	for _, name := range []string{idName, secretName} {
 		if value(name) == "" {
-			return nil, "", fmt.Errorf("tiering needs the bucket's keys, and %s has no %s; set %s and %s there%s", from, name, idName, secretName, otherwise)
+			return nil, "", fmt.Errorf("tiering needs the bucket's keys, and %s has no %s; set %s and %s there%s",
+				from, name, idName, secretName, otherwise)
 		}
 	}
 	return credentials.NewStaticV4(value(idName), value(secretName), value(tokenName)), from, nil

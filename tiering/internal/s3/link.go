@@ -77,7 +77,8 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := l.transport.RoundTrip(request)
 	t.answered.Store(true)
 	t.watchdog.Stop()
-	l.refused.Store(err != nil || response.StatusCode >= http.StatusBadRequest && response.StatusCode != http.StatusPreconditionFailed)
+	l.refused.Store(err != nil ||
+		response.StatusCode >= http.StatusBadRequest && response.StatusCode != http.StatusPreconditionFailed)
 	if err != nil {
 		defer cancel(nil)
 		return nil, t.cause(err)

@@ -35,7 +35,9 @@ func (s *Bucket) PutIfAbsent(ctx context.Context, key string, data []byte) error
 	return err
 }
 
-func (s *Bucket) put(ctx context.Context, key string, source io.ReaderAt, size int64, options minio.PutObjectOptions) error {
+func (s *Bucket) put(
+	ctx context.Context, key string, source io.ReaderAt, size int64, options minio.PutObjectOptions,
+) error {
 	p, err := newPayload(source, 0, size)
 	if err != nil {
 		return fmt.Errorf("read what goes into %s: %w", key, err)

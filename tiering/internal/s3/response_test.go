@@ -35,7 +35,8 @@ func TestOnlyS3CanSayThatSomethingIsMissing(t *testing.T) {
 			t.Run(name+"/"+call, func(t *testing.T) {
 				t.Parallel()
 				err := request()
-				if err == nil || errors.Is(err, bucket.ErrNotFound) || errors.Is(err, bucket.ErrNoBucket) || errors.Is(err, bucket.ErrRange) {
+				if err == nil || errors.Is(err, bucket.ErrNotFound) || errors.Is(err, bucket.ErrNoBucket) ||
+					errors.Is(err, bucket.ErrRange) {
 					t.Errorf("it was taken for the bucket's answer: %v", err)
 				}
 			})

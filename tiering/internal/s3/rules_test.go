@@ -43,7 +43,8 @@ func TestKeysThatMayListOnlyAPrefix(t *testing.T) {
 		case query.Has("list-type"):
 			_, _ = io.WriteString(w, "<ListBucketResult></ListBucketResult>")
 		case query.Has("uploads") && r.Method == http.MethodPost:
-			_, _ = io.WriteString(w, "<InitiateMultipartUploadResult><UploadId>7</UploadId></InitiateMultipartUploadResult>")
+			_, _ = io.WriteString(w,
+				"<InitiateMultipartUploadResult><UploadId>7</UploadId></InitiateMultipartUploadResult>")
 		default:
 			_, _ = io.Copy(io.Discard, r.Body)
 			deny(w, "AccessDenied")
@@ -89,7 +90,8 @@ func TestRulesThatMatterAreFound(t *testing.T) {
 			case rule == "":
 				deny(w, "AccessDenied")
 			default:
-				fmt.Fprintf(w, "<LifecycleConfiguration><Rule><ID>r</ID><Status>Enabled</Status>%s</Rule></LifecycleConfiguration>", rule)
+				fmt.Fprintf(w, "<LifecycleConfiguration><Rule><ID>r</ID><Status>Enabled</Status>%s</Rule>"+
+					"</LifecycleConfiguration>", rule)
 			}
 		}).Rules(t.Context(), "north/")
 		want.Versioned = true
@@ -101,7 +103,9 @@ func TestRulesThatMatterAreFound(t *testing.T) {
 
 func TestATrialLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
-	for header, want := range map[string]string{"": "", "If-None-Match": "ignores If-None-Match", "Range": "ignores ranges"} {
+	for header, want := range map[string]string{
+		"": "", "If-None-Match": "ignores If-None-Match", "Range": "ignores ranges",
+	} {
 		server := s3test.Start(t)
 		server.Inject(func(r *http.Request) s3test.Fault { r.Header.Del(header); return s3test.Pass })
 		b := connect(t, server)

@@ -65,10 +65,12 @@ func TestAnswersAreExplained(t *testing.T) {
 		"the server's says 2001-02-03T04:0": {403, "<Error><Code>RequestTimeTooSkewed</Code></Error>"},
 		"check the bucket's policy":         {403, "<Error><Code>AccessDenied</Code></Error>"},
 		"renew AWS_SESSION_TOKEN":           {400, "<Error><Code>ExpiredToken</Code></Error>"},
-		`in the region "there"`:             {400, "<Error><Code>AuthorizationHeaderMalformed</Code><Region>there</Region></Error>"},
-		`answered 503, "SlowDown": "a\nb"`:  {503, "<Error><Code>SlowDown</Code><Message>a\nb</Message></Error>"},
-		"status 404: the answer is a web":   {404, "<html>Not found</html>"},
-		"has no ETag":                       {200, ""},
+		`in the region "there"`: {
+			400, "<Error><Code>AuthorizationHeaderMalformed</Code><Region>there</Region></Error>",
+		},
+		`answered 503, "SlowDown": "a\nb"`: {503, "<Error><Code>SlowDown</Code><Message>a\nb</Message></Error>"},
+		"status 404: the answer is a web":  {404, "<html>Not found</html>"},
+		"has no ETag":                      {200, ""},
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
@@ -98,7 +100,9 @@ func TestOnlyTheEndpointIsContacted(t *testing.T) {
 
 func TestAPrivateAuthority(t *testing.T) {
 	t.Parallel()
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("ETag", `"1"`) }))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("ETag", `"1"`)
+	}))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
@@ -112,7 +116,8 @@ func TestAPrivateAuthority(t *testing.T) {
 	_, err := b.PrepareReload(settings)
 	wantMessage(t, err, "no certificate in PEM form")
 	settings.CAFile = filepath.Join(t.TempDir(), "ca.pem")
-	check(t, os.WriteFile(settings.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	check(t, os.WriteFile(settings.CAFile,
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 	apply, err := b.PrepareReload(settings)
 	check(t, err)
 	apply()
@@ -166,7 +171,9 @@ type sink struct{}
 func (sink) RoundTrip(r *http.Request) (*http.Response, error) {
 	defer r.Body.Close()
 	_, err := io.Copy(io.Discard, r.Body)
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Etag": {`"1"`}}, Body: http.NoBody}, errors.Join(err, r.Context().Err())
+	return &http.Response{
+		StatusCode: http.StatusOK, Header: http.Header{"Etag": {`"1"`}}, Body: http.NoBody,
+	}, errors.Join(err, r.Context().Err())
 }
 
 func TestKeysThatAreMissingAtFirstAreUsedOnceTheyCome(t *testing.T) {

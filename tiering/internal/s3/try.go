@@ -64,7 +64,8 @@ func (s *Bucket) erase(ctx context.Context, key string) error {
 		return err
 	}
 	c := s.session.Load()
-	for o := range c.ListObjectsIter(ctx, s.settings.Bucket, minio.ListObjectsOptions{Prefix: key, WithVersions: true}) {
+	for o := range c.ListObjectsIter(ctx, s.settings.Bucket,
+		minio.ListObjectsOptions{Prefix: key, WithVersions: true}) {
 		if o.Err == nil && o.Key == key {
 			_ = c.RemoveObject(ctx, s.settings.Bucket, key, minio.RemoveObjectOptions{VersionID: o.VersionID})
 		}

@@ -92,7 +92,9 @@ func (s *Bucket) findParts(ctx context.Context, m *multipart) error {
 	return err
 }
 
-func (s *Bucket) sendParts(ctx context.Context, m *multipart, source io.ReaderAt, size int64) ([]minio.CompletePart, error) {
+func (s *Bucket) sendParts(
+	ctx context.Context, m *multipart, source io.ReaderAt, size int64,
+) ([]minio.CompletePart, error) {
 	var parts []minio.CompletePart
 	step := max(bucket.PartBytes, size/maxParts+1)
 	for offset := int64(0); offset < size; offset += step {
@@ -201,7 +203,8 @@ func (s *Bucket) listUploads(ctx context.Context, prefix string) ([]bucket.Unfin
 			return uploads, ignore(errUploadGone, err)
 		}
 		for _, upload := range page.Uploads {
-			uploads = append(uploads, bucket.Unfinished{Key: upload.Key, ID: upload.UploadID, Started: upload.Initiated})
+			uploads = append(uploads,
+				bucket.Unfinished{Key: upload.Key, ID: upload.UploadID, Started: upload.Initiated})
 		}
 	}
 	return uploads, nil

@@ -30,7 +30,9 @@ type collector struct {
 }
 
 func newCollector(head *manifest.Manifest, present []int64, now time.Time, grace time.Duration) collector {
-	c := collector{due: map[string]time.Time{}, deleted: map[extent.Object]bool{}, began: now, nextSweep: now.Add(grace)}
+	c := collector{
+		due: map[string]time.Time{}, deleted: map[extent.Object]bool{}, began: now, nextSweep: now.Add(grace),
+	}
 	c.expect(head, present, now.Add(grace))
 	return c
 }

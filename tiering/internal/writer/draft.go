@@ -197,7 +197,10 @@ type sharedPart struct {
 
 func (s *sharedObject) add(source io.ReaderAt, from int64, data []byte) extent.Extent {
 	size := int64(len(data))
-	e := extent.Extent{Kind: extent.Shared, Object: s.object, Offset: s.size, Size: size, Span: size, Checksum: extent.Checksum(0, data)}
+	e := extent.Extent{
+		Kind: extent.Shared, Object: s.object, Offset: s.size, Size: size, Span: size,
+		Checksum: extent.Checksum(0, data),
+	}
 	s.parts, s.size = append(s.parts, sharedPart{source, from - s.size, s.size + size}), s.size+size
 	return e
 }

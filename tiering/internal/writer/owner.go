@@ -52,7 +52,8 @@ type Note struct {
 func ReadNote(store *storage.Store) (note Note, err error) {
 	if stored := store.Tier().UploadNote(); len(stored) > 0 {
 		if err = json.Unmarshal(stored, &note); err == nil && note.Version != noteVersion {
-			err = fmt.Errorf("its record of the bucket has format %d, and this version of Skerry reads format %d", note.Version, noteVersion)
+			err = fmt.Errorf("its record of the bucket has format %d, and this version of Skerry reads format %d",
+				note.Version, noteVersion)
 		}
 	}
 	return note, err
@@ -141,8 +142,10 @@ func (w *Writer) checkMayContinue(m *manifest.Manifest) error {
 	case ledger.RemoteMayHaveMore && sameSite:
 		w.head = m
 		w.Reader.SetManifest(w.Prefix, m)
-		return fmt.Errorf("%w, because this box has lost data to damage, and the prefix %q may hold more than it does: "+
-			"stop it, and run `skerry fsck --accept` to go on from the disk, or `skerry restore` on an empty data directory to go on from the bucket", ErrFenced, w.Prefix)
+		return fmt.Errorf("%w, because this box has lost data to damage, and the prefix %q may hold more than "+
+			"it does: "+
+			"stop it, and run `skerry fsck --accept` to go on from the disk, or `skerry restore` on an empty data "+
+			"directory to go on from the bucket", ErrFenced, w.Prefix)
 	case sameSite && w.note.owns(m):
 		return nil
 	case sameSite && m.Number > 0 && m.Boot < ledger.SalvagedBoot:
@@ -156,14 +159,16 @@ func (w *Writer) checkMayContinue(m *manifest.Manifest) error {
 	case !sameSite:
 		w.store.Tier().WithdrawConfirmations()
 		return fmt.Errorf("%w, because the prefix %q holds the data of another broker (cluster id %s): "+
-			"to go on from that data, stop this one and run `skerry restore` on an empty data directory; to start afresh, set another site",
+			"to go on from that data, stop this one and run `skerry restore` on an empty data directory; "+
+			"to start afresh, set another site",
 			ErrFenced, w.Prefix, m.ClusterID)
 	}
 	w.head = m
 	w.Reader.SetManifest(w.Prefix, m) // This box's earlier uploads can still be read.
 	if m.Number < w.note.Number {
 		w.store.Tier().WithdrawConfirmations()
-		return fmt.Errorf("%w: the prefix %q lacks %s, which this box published, and holds an older state of the site; "+
+		return fmt.Errorf("%w: the prefix %q lacks %s, which this box published, and holds an older state of "+
+			"the site; "+
 			"check [tiering] and site, and if they are right, run `skerry unfence`",
 			errTakenOver, w.Prefix, manifest.Key(w.note.Number))
 	}
@@ -273,9 +278,12 @@ func Claim(ctx context.Context, options Options) (*manifest.Manifest, error) {
 	}
 }
 
-func successor(ctx context.Context, options Options, head *manifest.Manifest, id uint32) (next *manifest.Manifest, err error) {
+func successor(
+	ctx context.Context, options Options, head *manifest.Manifest, id uint32,
+) (next *manifest.Manifest, err error) {
 	if !head.Restorable {
-		return nil, fmt.Errorf("the first upload to the prefix %q was not finished, so there is no state to restore", options.Prefix)
+		return nil, fmt.Errorf("the first upload to the prefix %q was not finished, so there is no state to restore",
+			options.Prefix)
 	}
 	next = head.Next(id)
 	if next.Boot, err = storage.SuccessorBoot(head.Boot); err != nil {

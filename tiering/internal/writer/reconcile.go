@@ -173,7 +173,9 @@ func (r *reconciler) matches(ctx context.Context, disk streamReader, e extent.Ex
 }
 
 // truncateAt ends a list within an extent. It keeps the extent's first keep bytes, which have left the disk.
-func (r *reconciler) truncateAt(ctx context.Context, list extent.List, e extent.Extent, start, keep int64) (extent.List, error) {
+func (r *reconciler) truncateAt(
+	ctx context.Context, list extent.List, e extent.Extent, start, keep int64,
+) (extent.List, error) {
 	if keep > 0 && e.Kind == extent.Own {
 		return nil, fmt.Errorf("%s has records of both boxes, and cannot be divided", e.Object.Key())
 	}

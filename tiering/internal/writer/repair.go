@@ -146,7 +146,9 @@ func (d *draft) replacement(source streamReader, faults []audit.Fault, planned *
 			return slices.ContainsFunc(faults, func(f audit.Fault) bool { return f.Overlaps(from, to) })
 		},
 		Blamed: func(e extent.Extent, from, to int64) bool {
-			return slices.ContainsFunc(faults, func(f audit.Fault) bool { return f.Object == e.Object && f.Overlaps(from, to) })
+			return slices.ContainsFunc(faults, func(f audit.Fault) bool {
+				return f.Object == e.Object && f.Overlaps(from, to)
+			})
 		},
 		With: func(from, to int64) (fresh extent.List, err error) {
 			if from < source.image.LocalFrom(source.stream) || to > source.image.Bytes[source.stream] {

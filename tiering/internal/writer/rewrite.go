@@ -83,7 +83,9 @@ func (w *Writer) rewrite(ctx context.Context, d *draft) error {
 	if len(from) == 0 {
 		return nil
 	}
-	source := extentSource{ctx: uplink.WithPriority(ctx, uplink.Bulk), site: w.site, manifest: w.head, small: map[extent.Object][]byte{}}
+	source := extentSource{
+		ctx: uplink.WithPriority(ctx, uplink.Bulk), site: w.site, manifest: w.head, small: map[extent.Object][]byte{},
+	}
 	return w.empty(d, from, source.read, func() bool { return false })
 }
 

@@ -122,7 +122,10 @@ func New(store *storage.Store, options Options) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{Options: options, site: bucket.Within(options.Bucket, options.Prefix), store: store, note: note, id: options.Random()}
+	w := &Writer{
+		Options: options, site: bucket.Within(options.Bucket, options.Prefix), store: store, note: note,
+		id: options.Random(),
+	}
 	store.Tier().ResendAll() // An earlier writer of this store may have settled snapshots.
 	w.unreachable = map[extent.Object]bool{}
 	if w.note.Destination = cmp.Or(note.Destination, w.Destination); w.note.Destination != w.Destination {

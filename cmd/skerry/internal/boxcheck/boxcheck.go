@@ -54,7 +54,8 @@ func (r *Results) fail(name, result string, finding health.Finding) {
 
 // sentence capitalizes the first word only if it is an ordinary word, and not a path or an identifier.
 func sentence(text string) string {
-	if first, _, _ := strings.Cut(text, " "); first != "" && !strings.ContainsFunc(first, func(r rune) bool { return !unicode.IsLower(r) }) {
+	first, _, _ := strings.Cut(text, " ")
+	if first != "" && !strings.ContainsFunc(first, func(r rune) bool { return !unicode.IsLower(r) }) {
 		text = strings.ToUpper(text[:1]) + text[1:]
 	}
 	return text + "."
@@ -68,7 +69,8 @@ func (r *Results) checkRing() {
 	}
 	r.fail("io_uring", cause, health.Finding{
 		Rule: "no-io-uring", Severity: health.Notice,
-		What: "io_uring is refused, so the broker will use plain system calls, which are as safe but slower", Advice: sentence(fix),
+		What:   "io_uring is refused, so the broker will use plain system calls, which are as safe but slower",
+		Advice: sentence(fix),
 	})
 }
 
@@ -80,8 +82,9 @@ func (r *Results) checkProbes(dir string) {
 		if reason, missing := snapshot.Missing[probe]; missing {
 			r.fail("eBPF", "the "+string(probe)+" probe does not load: "+reason, health.Finding{
 				Rule: "no-probes", Severity: health.Notice,
-				What:   "Not all eBPF probes load, so a broker run by this user can say less about a slow disk",
-				Advice: "The probes need a kernel with BTF, a data directory on a block device, and CAP_BPF and CAP_PERFMON, which the systemd unit grants. Try again as root.",
+				What: "Not all eBPF probes load, so a broker run by this user can say less about a slow disk",
+				Advice: "The probes need a kernel with BTF, a data directory on a block device, and CAP_BPF and " +
+					"CAP_PERFMON, which the systemd unit grants. Try again as root.",
 			})
 			return
 		}
@@ -94,7 +97,10 @@ const earliestYear = 2025
 
 func (r *Results) judgeClock(now time.Time, syncKnown, synchronised bool) {
 	shown := now.UTC().Format("2006-01-02 15:04:05 UTC")
-	finding := health.Finding{Rule: "clock", Advice: "Run an NTP client, such as systemd-timesyncd or chrony. Retention and lag in seconds go by this clock."}
+	finding := health.Finding{
+		Rule: "clock", Advice: "Run an NTP client, such as systemd-timesyncd or chrony. " +
+			"Retention and lag in seconds go by this clock.",
+	}
 	switch {
 	case now.Year() < earliestYear:
 		finding.Severity, finding.What = health.Warning, "The clock is wrong"

@@ -41,7 +41,8 @@ func (r *Results) checkVolume(ctx context.Context, dir string) {
 	if err := r.tryVolume(ctx, dir); err != nil {
 		r.fail("writing", err.Error(), health.Finding{
 			Rule: "cannot-write", Severity: health.Critical, What: "This user cannot write in " + dir,
-			Advice: "Run the doctor as the broker's user or as root. If you did, correct the directory's owner, free some space, or mount the volume for writing.",
+			Advice: "Run the doctor as the broker's user or as root. " +
+				"If you did, correct the directory's owner, free some space, or mount the volume for writing.",
 		})
 	}
 }
@@ -67,7 +68,9 @@ func (r *Results) tryVolume(ctx context.Context, dir string) error {
 	} else {
 		r.fail("direct I/O", cause, health.Finding{
 			Rule: "no-direct-io", Severity: health.Notice,
-			What: "The volume has no direct I/O, so writes will go through the page cache, which is as safe but slower", Advice: sentence(fix),
+			What: "The volume has no direct I/O, so writes will go through the page cache, which is as safe " +
+				"but slower",
+			Advice: sentence(fix),
 		})
 	}
 	times, err := timeDurableWrites(ctx, disk)
@@ -105,7 +108,8 @@ func timeDurableWrites(ctx context.Context, disk *osdisk.Disk) (times []time.Dur
 	}
 	defer file.Close()
 	write := func(from, to int) error {
-		return vfs.Do(disk, &vfs.Op{Kind: vfs.OpWriteDurable, File: file, Offset: int64(from), Buffers: [][]byte{data[from:to]}})
+		return vfs.Do(disk,
+			&vfs.Op{Kind: vfs.OpWriteDurable, File: file, Offset: int64(from), Buffers: [][]byte{data[from:to]}})
 	}
 	err = write(0, len(data))
 	for began := time.Now(); err == nil && len(times) < maxWrites && time.Since(began) < measureTime; {
@@ -126,7 +130,9 @@ func (r *Results) judgeSync(times []time.Duration) {
 		return
 	}
 	r.fail("sync latency", result, health.Finding{
-		Rule: "slow-disk", Severity: health.Warning, What: "The disk is slow to make a write durable, and every acknowledgement will wait for that",
-		Advice: "See whether another program is using it (pidstat -d 1), and check its health (smartctl -a). Otherwise use a faster disk.",
+		Rule: "slow-disk", Severity: health.Warning,
+		What: "The disk is slow to make a write durable, and every acknowledgement will wait for that",
+		Advice: "See whether another program is using it (pidstat -d 1), and check its health (smartctl -a). " +
+			"Otherwise use a faster disk.",
 	})
 }

@@ -28,8 +28,10 @@ func (c *Client) ACLs(ctx context.Context) ([]acl.ACL, error) {
 	for _, r := range resp.Resources {
 		for _, a := range r.ACLs {
 			entries = append(entries, acl.ACL{
-				Resource: acl.Resource(r.ResourceType), Pattern: acl.Pattern(r.ResourcePatternType), Name: r.ResourceName,
-				Principal: a.Principal, Host: a.Host, Operation: acl.Operation(a.Operation), Permission: acl.Permission(a.PermissionType),
+				Resource: acl.Resource(r.ResourceType), Pattern: acl.Pattern(r.ResourcePatternType),
+				Name:      r.ResourceName,
+				Principal: a.Principal, Host: a.Host, Operation: acl.Operation(a.Operation),
+				Permission: acl.Permission(a.PermissionType),
 			})
 		}
 	}
@@ -42,8 +44,10 @@ func (c *Client) AddACLs(ctx context.Context, entries []acl.ACL) ([]acl.ACL, err
 	req := kmsg.NewPtrCreateACLsRequest()
 	for _, a := range entries {
 		req.Creations = append(req.Creations, kmsg.CreateACLsRequestCreation{
-			ResourceType: kmsg.ACLResourceType(a.Resource), ResourcePatternType: kmsg.ACLResourcePatternType(a.Pattern), ResourceName: a.Name,
-			Principal: a.Principal, Host: a.Host, Operation: kmsg.ACLOperation(a.Operation), PermissionType: kmsg.ACLPermissionType(a.Permission),
+			ResourceType: kmsg.ACLResourceType(a.Resource), ResourcePatternType: kmsg.ACLResourcePatternType(a.Pattern),
+			ResourceName: a.Name,
+			Principal:    a.Principal, Host: a.Host, Operation: kmsg.ACLOperation(a.Operation),
+			PermissionType: kmsg.ACLPermissionType(a.Permission),
 		})
 	}
 	resp, err := req.RequestWith(ctx, c.kafka)
@@ -62,8 +66,10 @@ func (c *Client) RemoveACLs(ctx context.Context, entries []acl.ACL) ([]acl.ACL, 
 	req := kmsg.NewPtrDeleteACLsRequest()
 	for _, a := range entries {
 		req.Filters = append(req.Filters, kmsg.DeleteACLsRequestFilter{
-			ResourceType: kmsg.ACLResourceType(a.Resource), ResourcePatternType: kmsg.ACLResourcePatternType(a.Pattern), ResourceName: &a.Name,
-			Principal: &a.Principal, Host: &a.Host, Operation: kmsg.ACLOperation(a.Operation), PermissionType: kmsg.ACLPermissionType(a.Permission),
+			ResourceType: kmsg.ACLResourceType(a.Resource), ResourcePatternType: kmsg.ACLResourcePatternType(a.Pattern),
+			ResourceName: &a.Name,
+			Principal:    &a.Principal, Host: &a.Host, Operation: kmsg.ACLOperation(a.Operation),
+			PermissionType: kmsg.ACLPermissionType(a.Permission),
 		})
 	}
 	resp, err := req.RequestWith(ctx, c.kafka)
@@ -101,7 +107,8 @@ func (o *aclOutcome) note(entry acl.ACL, code int16, message *string) {
 func refusedACL(code int16, message *string) error {
 	switch {
 	case code == kerr.ClusterAuthorizationFailed.Code:
-		return refusal(kerr.ClusterAuthorizationFailed, "ACLs take describe on the cluster to list, and alter to change; log in as a super user with --user")
+		return refusal(kerr.ClusterAuthorizationFailed,
+			"ACLs take describe on the cluster to list, and alter to change; log in as a super user with --user")
 	case message == nil:
 		return refusal(kerr.ErrorForCode(code), "")
 	}

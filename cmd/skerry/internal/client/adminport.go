@@ -94,13 +94,15 @@ func (t Target) callAdmin(ctx context.Context, call adminCall) error {
 	case errors.Is(err, syscall.ECONNREFUSED) && config.IsLoopbackHost(host):
 		return &NoLocalBrokerError{address, p.adviceIfAbsent()}
 	case isTimeout(err):
-		return fmt.Errorf("nothing came from %s within %v; the broker may be starting, paused or stuck, and its log may say which", address, t.Timeout)
+		return fmt.Errorf("nothing came from %s within %v; "+
+			"the broker may be starting, paused or stuck, and its log may say which", address, t.Timeout)
 	case isNetwork && network.Op == "dial":
 		return fmt.Errorf("no broker answers at %s: %s", address, network.Err.Error())
 	case errors.Is(err, errUnexpectedResponse) && call.missing != nil:
 		return call.missing
 	}
-	return cmp.Or(ctx.Err(), fmt.Errorf("what listens at %s is not a broker's admin port; use the address under [admin]", address))
+	return cmp.Or(ctx.Err(),
+		fmt.Errorf("what listens at %s is not a broker's admin port; use the address under [admin]", address))
 }
 
 // sendLoggedIn gives the password only to a port that asks for it. Whether to
@@ -125,7 +127,8 @@ func (t Target) sendLoggedIn(ctx context.Context, p port, call adminCall, alive 
 	case status == http.StatusUnauthorized && options.User == "":
 		return adminRefusedError("it needs a login; pass --user")
 	case status == http.StatusUnauthorized:
-		return adminRefusedError(fmt.Sprintf("it refused user %q; check the password, and login under [admin]", options.User))
+		return adminRefusedError(fmt.Sprintf("it refused user %q; check the password, and login under [admin]",
+			options.User))
 	case status == http.StatusForbidden && call.method == http.MethodGet:
 		return adminRefusedError("it has no login, so it answers only as localhost or 127.0.0.1")
 	case status == http.StatusBadRequest:

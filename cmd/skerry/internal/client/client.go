@@ -55,7 +55,8 @@ func connect(ctx context.Context, t Target, p port) (*Client, error) {
 		return nil, err
 	}
 	if options.User == "" && len(p.mechanisms) > 0 {
-		return nil, fmt.Errorf("the listener at %s (%s) needs a login; pass --user, or set SKERRY_USER", p.address, p.origin)
+		return nil, fmt.Errorf("the listener at %s (%s) needs a login; pass --user, or set SKERRY_USER",
+			p.address, p.origin)
 	}
 	c := &Client{Target: t, address: p.address}
 	if c.credentials, err = load(options, p); err != nil {
@@ -95,7 +96,8 @@ func (c *Client) whyNoAnswer(err error, p port) string {
 	case isNetwork && network.Op == "dial":
 		return fmt.Sprintf("%v; check the address", network.Err)
 	}
-	return "it hung up; if it needs TLS or a login, see --tls and --user, and use the address under [[listener]], not [admin]"
+	return "it hung up; " +
+		"if it needs TLS or a login, see --tls and --user, and use the address under [[listener]], not [admin]"
 }
 
 // Close closes the connection.

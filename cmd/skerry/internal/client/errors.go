@@ -22,8 +22,9 @@ var causes = map[*kerr.Error]string{
 	kerr.TopicAuthorizationFailed:   "no ACL allows this user that on the topic" + seeACLs,
 	kerr.GroupAuthorizationFailed:   "no ACL allows this user that on the group" + seeACLs,
 	kerr.ClusterAuthorizationFailed: "no ACL allows this user that on the cluster" + seeACLs,
-	kerr.KafkaStorageError:          "the broker's disk is full or damaged, or its bucket is out of reach; `skerry doctor` says which",
-	kerr.PolicyViolation:            "the broker does not allow it, and may be read-only",
+	kerr.KafkaStorageError: "the broker's disk is full or damaged, or its bucket is out of reach; " +
+		"`skerry doctor` says which",
+	kerr.PolicyViolation: "the broker does not allow it, and may be read-only",
 }
 
 // Explain rewrites a connection or authorization error for the user, and leaves other errors as they are.
@@ -31,7 +32,8 @@ func (c *Client) Explain(err error) error {
 	_, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
 	case isTimeout(err):
-		return fmt.Errorf("the broker at %s did not answer within %v; see its log, or raise --timeout", c.address, c.Timeout)
+		return fmt.Errorf("the broker at %s did not answer within %v; see its log, or raise --timeout",
+			c.address, c.Timeout)
 	case errors.Is(err, context.Canceled):
 		return errors.New("interrupted")
 	case isNetwork:

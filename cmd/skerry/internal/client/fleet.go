@@ -18,7 +18,8 @@ const fleetFetchBytes = 4 << 20
 func (c *Client) Sites(ctx context.Context, now time.Time, silentAfter time.Duration) ([]health.Site, error) {
 	latest, err := c.latestByKey(ctx, health.FleetTopic)
 	if errors.Is(err, ErrNoTopic) || err == nil && len(latest) == 0 {
-		return nil, fmt.Errorf("no site has reported to %s; set report_status = true in the sites' [[forward]] sections", c.address)
+		return nil, fmt.Errorf(
+			"no site has reported to %s; set report_status = true in the sites' [[forward]] sections", c.address)
 	} else if err != nil {
 		return nil, err
 	}

@@ -60,7 +60,8 @@ func groupError(verb, group string, err error) error {
 	case errors.Is(err, kerr.GroupIDNotFound):
 		return fmt.Errorf("%w %q; see `skerry group list`", ErrNoGroup, group)
 	case errors.Is(err, kerr.NonEmptyGroup), errors.Is(err, kerr.UnknownMemberID):
-		return fmt.Errorf("cannot %s group %q while it has members; stop the consumers that `skerry group describe %s` lists",
+		return fmt.Errorf("cannot %s group %q while it has members; "+
+			"stop the consumers that `skerry group describe %s` lists",
 			verb, group, display.Word(group, "GROUP"))
 	}
 	return fmt.Errorf("cannot %s group %q: %w", verb, group, refusal(err, ""))
@@ -99,7 +100,8 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (Group, error) 
 	group, err := c.describe(ctx, lags[name])
 	if errors.Is(err, ErrNoGroup) {
 		if _, other := c.QueueMembers(ctx, name); other == nil {
-			return group, fmt.Errorf("%q is a share group; see `skerry queue describe %s`", name, display.Word(name, "GROUP"))
+			return group, fmt.Errorf("%q is a share group; see `skerry queue describe %s`",
+				name, display.Word(name, "GROUP"))
 		}
 	}
 	return group, err
@@ -187,7 +189,8 @@ func (c *Client) PlanReset(ctx context.Context, group string, to Position, topic
 		return nil, err
 	}
 	if len(topics) == 0 && len(committed) == 0 {
-		return nil, fmt.Errorf("group %q has no offsets; see `skerry group list`, or give it some with --topic TOPIC", group)
+		return nil, fmt.Errorf("group %q has no offsets; see `skerry group list`, or give it some with --topic TOPIC",
+			group)
 	}
 	return c.planMoves(ctx, committed.Offsets(), to, topics)
 }

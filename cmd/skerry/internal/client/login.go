@@ -31,7 +31,10 @@ type Login struct {
 func (l Login) options() (o clientauth.Options, err error) {
 	given := func(flag, variable string) string { return cmp.Or(flag, strings.TrimSpace(os.Getenv(variable))) }
 	o = clientauth.Options{
-		Files:        certs.Files{CA: given(l.CA, "SKERRY_TLS_CA"), Cert: given(l.Cert, "SKERRY_TLS_CERT"), Key: given(l.Key, "SKERRY_TLS_KEY")},
+		Files: certs.Files{
+			CA: given(l.CA, "SKERRY_TLS_CA"), Cert: given(l.Cert, "SKERRY_TLS_CERT"),
+			Key: given(l.Key, "SKERRY_TLS_KEY"),
+		},
 		ServerName:   given(l.ServerName, "SKERRY_TLS_SERVER_NAME"),
 		User:         given(l.User, "SKERRY_USER"),
 		PasswordFile: given(l.PasswordFile, "SKERRY_PASSWORD_FILE"),

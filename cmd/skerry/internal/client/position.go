@@ -33,7 +33,8 @@ var timeLayouts = []string{
 // ParsePosition reads "earliest", "latest", a time, or an age such as "2h ago".
 // A time without an offset is in now's zone.
 func ParsePosition(text string, now time.Time) (Position, error) {
-	const examples = `write earliest, latest, an age such as "2h ago", or a time such as "2026-03-01 14:30" or 2026-03-01T14:30:00Z`
+	const examples = `write earliest, latest, an age such as "2h ago", ` +
+		`or a time such as "2026-03-01 14:30" or 2026-03-01T14:30:00Z`
 	word := strings.ToLower(strings.TrimSpace(text))
 	switch word {
 	case "earliest":

@@ -24,7 +24,8 @@ func queueError(verb, group string, err error) error {
 	case errors.Is(err, kerr.GroupIDNotFound):
 		return fmt.Errorf("%w %q; see `skerry queue list`", ErrNoQueue, group)
 	case errors.Is(err, kerr.NonEmptyGroup):
-		return fmt.Errorf("cannot %s share group %q while it has members; stop the consumers that `skerry queue describe %s` lists",
+		return fmt.Errorf("cannot %s share group %q while it has members; "+
+			"stop the consumers that `skerry queue describe %s` lists",
 			verb, group, display.Word(group, "GROUP"))
 	}
 	return fmt.Errorf("cannot %s share group %q: %w", verb, group, refusal(err, ""))
@@ -59,7 +60,9 @@ func (c *Client) DeleteQueue(ctx context.Context, name string) error {
 
 // PlanQueueReset is PlanReset for a share group, which need not exist.
 func (c *Client) PlanQueueReset(ctx context.Context, group string, to Position, topics []string) ([]Move, error) {
-	resp, err := (&kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group}}}).RequestWith(ctx, c.kafka)
+	resp, err := (&kmsg.DescribeShareGroupOffsetsRequest{
+		Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group}},
+	}).RequestWith(ctx, c.kafka)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +78,8 @@ func (c *Client) PlanQueueReset(ctx context.Context, group string, to Position, 
 		}
 	}
 	if len(topics) == 0 && len(starts) == 0 {
-		return nil, fmt.Errorf("share group %q has no offsets; see `skerry queue list`, or give it some with --topic TOPIC", group)
+		return nil, fmt.Errorf(
+			"share group %q has no offsets; see `skerry queue list`, or give it some with --topic TOPIC", group)
 	}
 	return c.planMoves(ctx, starts, to, topics)
 }

@@ -45,7 +45,8 @@ func (t Target) Trace(ctx context.Context, topic string, partition int32, offset
 	if errors.Is(err, missing) {
 		return nil, err
 	}
-	return nil, fmt.Errorf("the broker did not find the record within %v; if it is in the bucket, try again or raise --timeout", t.Timeout)
+	return nil, fmt.Errorf(
+		"the broker did not find the record within %v; if it is in the bucket, try again or raise --timeout", t.Timeout)
 }
 
 // Rebalances asks the admin port why a group has rebalanced, which no Kafka API tells.
@@ -53,7 +54,8 @@ func (c *Client) Rebalances(ctx context.Context, group string) ([]rebalance.Reba
 	brief := c.Target
 	brief.Timeout = min(c.Timeout, rebalancesTimeout)
 	var report rebalance.Report
-	err := brief.askRunningBroker(ctx, "/api/rebalances?"+url.Values{"group": {group}}.Encode(), &report, errOtherGroups)
+	err := brief.askRunningBroker(ctx, "/api/rebalances?"+url.Values{"group": {group}}.Encode(), &report,
+		errOtherGroups)
 	return report.Rebalances, err
 }
 

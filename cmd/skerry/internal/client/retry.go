@@ -16,7 +16,8 @@ const retryPause = 100 * time.Millisecond
 // notRetried are the codes that Kafka calls retriable, and that a command reports at once.
 // A topic is more likely misspelt than new, and a change that timed out may have been made.
 var notRetried = []*kerr.Error{
-	kerr.UnknownTopicOrPartition, kerr.UnknownTopicID, kerr.RequestTimedOut, kerr.CorruptMessage, kerr.KafkaStorageError,
+	kerr.UnknownTopicOrPartition, kerr.UnknownTopicID, kerr.RequestTimedOut, kerr.CorruptMessage,
+	kerr.KafkaStorageError,
 }
 
 // IsRetriable reports whether the broker asks to be tried again, as while a coordinator or a leader starts.

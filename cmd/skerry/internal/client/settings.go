@@ -139,7 +139,9 @@ func (c *Client) checkUnset(ctx context.Context, topic string, names []string) e
 // GroupSettings returns all of a group's settings, by name. The group need not exist.
 func (c *Client) GroupSettings(ctx context.Context, group string) (settings []Setting, err error) {
 	resp, err := (&kmsg.DescribeConfigsRequest{
-		Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}},
+		Resources: []kmsg.DescribeConfigsRequestResource{
+			{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group},
+		},
 	}).RequestWith(ctx, c.kafka)
 	if err != nil {
 		return nil, err
@@ -162,17 +164,23 @@ func (c *Client) AlterGroup(ctx context.Context, group string, set map[string]*s
 	if err != nil {
 		return err
 	}
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}
+	resource := kmsg.IncrementalAlterConfigsRequestResource{
+		ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group,
+	}
 	for name, value := range set {
-		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Value: value})
+		resource.Configs = append(resource.Configs,
+			kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Value: value})
 	}
 	for _, name := range unset {
 		if !slices.ContainsFunc(known, func(s Setting) bool { return s.Name == name }) {
 			return fmt.Errorf("groups have no setting %q", name)
 		}
-		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: kmsg.IncrementalAlterConfigOpDelete})
+		resource.Configs = append(resource.Configs,
+			kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: kmsg.IncrementalAlterConfigOpDelete})
 	}
-	resp, err := (&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}).RequestWith(ctx, c.kafka)
+	resp, err := (&kmsg.IncrementalAlterConfigsRequest{
+		Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource},
+	}).RequestWith(ctx, c.kafka)
 	for i := 0; err == nil && i < len(resp.Resources); i++ {
 		err = settingsError("change", group, resp.Resources[i].ErrorCode, resp.Resources[i].ErrorMessage)
 	}
@@ -183,7 +191,8 @@ func settingsError(verb, group string, code int16, message *string) error {
 	if code == 0 {
 		return nil
 	}
-	return fmt.Errorf("cannot %s the settings of group %q: %w", verb, group, refusal(kerr.ErrorForCode(code), *cmp.Or(message, new(""))))
+	return fmt.Errorf("cannot %s the settings of group %q: %w",
+		verb, group, refusal(kerr.ErrorForCode(code), *cmp.Or(message, new(""))))
 }
 
 // MaxMessageBytes returns the largest batch that a topic takes, or 0 if the topic

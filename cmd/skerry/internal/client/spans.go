@@ -16,7 +16,9 @@ type Span struct{ Next, End int64 }
 
 // Spans returns what can be read now in each partition of the topics. It starts
 // at the group's offset if there is one, and otherwise at the position.
-func (c *Client) Spans(ctx context.Context, topics []string, from Position, group string) (map[TopicPartition]Span, error) {
+func (c *Client) Spans(
+	ctx context.Context, topics []string, from Position, group string,
+) (map[TopicPartition]Span, error) {
 	starts, err := c.offsetsAt(ctx, from, topics...)
 	if err != nil {
 		return nil, err
@@ -71,6 +73,9 @@ func (c *Client) IsEmpty(ctx context.Context, p TopicPartition, span Span) (bool
 }
 
 // fetch reads at least one batch, and returns the committed records and the offset after them.
-func (c *Client) fetch(ctx context.Context, topic kadm.TopicDetail, partition int32, offset int64, maxBytes int32) ([]*kgo.Record, int64, error) {
-	return rawfetch.Committed(ctx, c.kafka, rawfetch.Request{Topic: topic, Partition: partition, Offset: offset, MaxBytes: maxBytes})
+func (c *Client) fetch(
+	ctx context.Context, topic kadm.TopicDetail, partition int32, offset int64, maxBytes int32,
+) ([]*kgo.Record, int64, error) {
+	return rawfetch.Committed(ctx, c.kafka,
+		rawfetch.Request{Topic: topic, Partition: partition, Offset: offset, MaxBytes: maxBytes})
 }

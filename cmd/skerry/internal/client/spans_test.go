@@ -24,7 +24,8 @@ func must[T any](value T, err error) T {
 // dialFilled connects to a broker whose topic "t" has the offsets 0 to 9.
 func dialFilled(t *testing.T, configFile string) *Client {
 	broker := must(server.Start(server.Options{
-		ConfigFile: configFile, DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off", Logger: slog.New(slog.DiscardHandler),
+		ConfigFile: configFile, DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off",
+		Logger: slog.New(slog.DiscardHandler),
 	}))
 	t.Cleanup(func() { broker.Close() })
 	c := must(Dial(t.Context(), Target{Broker: broker.Addr(), Timeout: time.Minute}))
@@ -39,7 +40,8 @@ func dialFilled(t *testing.T, configFile string) *Client {
 // dialTrimmed is dialFilled, less the first six records.
 func dialTrimmed(t *testing.T) *Client {
 	c := dialFilled(t, "")
-	if err := must(c.admin.DeleteRecords(t.Context(), kadm.Offsets{"t": {0: {Topic: "t", At: 6}}})).Error(); err != nil {
+	err := must(c.admin.DeleteRecords(t.Context(), kadm.Offsets{"t": {0: {Topic: "t", At: 6}}})).Error()
+	if err != nil {
 		t.Fatal(err)
 	}
 	return c
@@ -66,7 +68,9 @@ func TestDeletedRecordsAreNotLag(t *testing.T) {
 
 func TestRecordsOnTheirWayFromTheBucketAreNoGap(t *testing.T) {
 	s3, file := s3test.Start(t), filepath.Join(t.TempDir(), "broker.toml")
-	if err := os.WriteFile(file, []byte(s3.TOML()+"upload_interval = '100ms'\n[kafka]\n'log.local.retention.ms' = 1\n"), 0o600); err != nil {
+	err := os.WriteFile(file,
+		[]byte(s3.TOML()+"upload_interval = '100ms'\n[kafka]\n'log.local.retention.ms' = 1\n"), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	c := dialFilled(t, file)

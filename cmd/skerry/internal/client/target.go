@@ -70,10 +70,14 @@ func (t Target) listeners() (ports []port, err error) {
 	}
 	c, err := t.config()
 	if err != nil {
-		return nil, fmt.Errorf("%w\nthe broker's address comes from that file; %s, or pass --broker HOST:PORT", err, configAdvice(err))
+		return nil, fmt.Errorf("%w\nthe broker's address comes from that file; %s, or pass --broker HOST:PORT",
+			err, configAdvice(err))
 	}
 	first := c.Listeners[0]
-	p := port{address: c.LocalAddress(), origin: "the default", source: c.Source, cert: first.TLS.Cert, mechanisms: first.SASL}
+	p := port{
+		address: c.LocalAddress(), origin: "the default", source: c.Source, cert: first.TLS.Cert,
+		mechanisms: first.SASL,
+	}
 	if c.Source != "" {
 		p.origin = "from " + c.Source
 	}
@@ -90,7 +94,8 @@ func (t Target) adminPort() (port, error) {
 	case broker != "" && (unreadable != nil || c.LocalAddress() != broker):
 		return port{}, errors.New("pass the broker's admin port with --admin HOST:PORT")
 	case unreadable != nil:
-		return port{}, fmt.Errorf("%w\nthe admin port's address comes from that file; %s, or pass --admin HOST:PORT", unreadable, configAdvice(unreadable))
+		return port{}, fmt.Errorf("%w\nthe admin port's address comes from that file; %s, or pass --admin HOST:PORT",
+			unreadable, configAdvice(unreadable))
 	case c.AdminAddress == "":
 		return port{}, ErrNoAdminPort
 	default:

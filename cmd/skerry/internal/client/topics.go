@@ -54,16 +54,19 @@ func topicError(verb, topic string, err error, message string) error {
 	case missing && verb != "produce to":
 		return fmt.Errorf("%w %q; see `skerry topic list`", ErrNoTopic, topic)
 	case missing:
-		return fmt.Errorf("%w %q, and the broker does not create topics on first use; run `skerry topic create %s`", ErrNoTopic, topic, word)
+		return fmt.Errorf("%w %q, and the broker does not create topics on first use; run `skerry topic create %s`",
+			ErrNoTopic, topic, word)
 	case errors.Is(err, kerr.TopicAuthorizationFailed) && verb == "produce to":
 		return fmt.Errorf("cannot produce to topic %q: %w", topic,
 			refusal(err, "no ACL allows this user to write to it, or to create it if it does not exist yet"+seeACLs))
 	case errors.Is(err, kerr.TopicAlreadyExists):
 		return fmt.Errorf("topic %q %w; see `skerry topic describe %s`", topic, ErrTopicExists, word)
 	case errors.Is(err, kerr.InvalidTopicException) && message == "":
-		return fmt.Errorf(`cannot %s topic %q: a name is 1 to 249 ASCII letters, digits, ".", "_" and "-", and internal topics are read-only`, verb, topic)
+		return fmt.Errorf(`cannot %s topic %q: a name is 1 to 249 ASCII letters, digits, ".", "_" and "-", `+
+			`and internal topics are read-only`, verb, topic)
 	case errors.Is(err, kerr.InvalidConfig):
-		return fmt.Errorf("cannot %s topic %q: %w; `skerry topic describe --all` lists a topic's settings", verb, topic, refusal(err, message))
+		return fmt.Errorf("cannot %s topic %q: %w; `skerry topic describe --all` lists a topic's settings",
+			verb, topic, refusal(err, message))
 	}
 	return fmt.Errorf("cannot %s topic %q: %w", verb, topic, refusal(err, message))
 }
@@ -71,7 +74,8 @@ func topicError(verb, topic string, err error, message string) error {
 // ProduceError explains why a record was not stored.
 func ProduceError(topic string, err error) error {
 	if errors.Is(err, kerr.MessageTooLarge) {
-		return fmt.Errorf("the record is larger than the topic allows; raise the limit with `skerry topic alter %s --set max.message.bytes=SIZE`", topic)
+		return fmt.Errorf("the record is larger than the topic allows; "+
+			"raise the limit with `skerry topic alter %s --set max.message.bytes=SIZE`", topic)
 	}
 	return topicError("produce to", topic, err, "")
 }
@@ -119,7 +123,8 @@ func (c *Client) Topics(ctx context.Context, withInternal bool) ([]TopicSummary,
 		if t.IsInternal && !withInternal {
 			continue
 		}
-		list = append(list, TopicSummary{t.Topic, t.IsInternal, len(t.Partitions), sizes.of(t.Topic, t.Partitions.Numbers()...)})
+		list = append(list,
+			TopicSummary{t.Topic, t.IsInternal, len(t.Partitions), sizes.of(t.Topic, t.Partitions.Numbers()...)})
 	}
 	return list, nil
 }
@@ -194,17 +199,23 @@ func (c *Client) DescribeTopic(ctx context.Context, name string) (*Topic, error)
 	if err != nil {
 		return nil, err
 	}
-	t := &Topic{Name: name, ID: detail.ID.String(), Internal: detail.IsInternal, SizeBytes: sizes.of(name, detail.Partitions.Numbers()...)}
+	t := &Topic{
+		Name: name, ID: detail.ID.String(), Internal: detail.IsInternal,
+		SizeBytes: sizes.of(name, detail.Partitions.Numbers()...),
+	}
 	for _, p := range detail.Partitions.Sorted() {
 		n := p.Partition
-		t.Partitions = append(t.Partitions, Partition{n, starts[name][n].Offset, ends[name][n].Offset, sizes.of(name, n)})
+		t.Partitions = append(t.Partitions,
+			Partition{n, starts[name][n].Offset, ends[name][n].Offset, sizes.of(name, n)})
 	}
 	t.Settings, err = c.topicSettings(ctx, name)
 	return t, err
 }
 
 // CreateTopic returns the number of partitions that the topic got. Zero asks for the broker's default.
-func (c *Client) CreateTopic(ctx context.Context, name string, partitions int32, settings map[string]*string) (int32, error) {
+func (c *Client) CreateTopic(
+	ctx context.Context, name string, partitions int32, settings map[string]*string,
+) (int32, error) {
 	const brokerDefault = -1
 	if partitions == 0 {
 		partitions = brokerDefault
@@ -234,7 +245,8 @@ func (c *Client) AlterTopic(ctx context.Context, name string, change TopicChange
 	}
 	have, want := len(detail.Partitions), int(change.Partitions)
 	if want != 0 && want < have {
-		return fmt.Errorf("topic %q has %d partitions, and they cannot be removed; create a new topic with fewer", name, have)
+		return fmt.Errorf("topic %q has %d partitions, and they cannot be removed; create a new topic with fewer",
+			name, have)
 	}
 	if want > have {
 		if err := addPartitions(ctx, c.admin.ValidateUpdatePartitions, name, want); err != nil {
@@ -247,7 +259,11 @@ func (c *Client) AlterTopic(ctx context.Context, name string, change TopicChange
 	return addPartitions(ctx, c.admin.UpdatePartitions, name, want)
 }
 
-func addPartitions(ctx context.Context, call func(context.Context, int, ...string) (kadm.CreatePartitionsResponses, error), topic string, total int) error {
+func addPartitions(
+	ctx context.Context, call func(
+		context.Context, int, ...string,
+	) (kadm.CreatePartitionsResponses, error), topic string, total int,
+) error {
 	results, err := call(ctx, total, topic)
 	if err != nil {
 		return err

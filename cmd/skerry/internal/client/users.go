@@ -86,7 +86,9 @@ func (c *Client) user(ctx context.Context, name string) (User, error) {
 // setCredentials sends one request for each mechanism, as Kafka requires. The password is salted here, and never sent.
 func (c *Client) setCredentials(ctx context.Context, name, password string) error {
 	for _, m := range slices.Backward(sasl.Salted) { // PLAIN is checked against the last, and SHA-256 is the cheaper
-		upsert := kadm.UpsertSCRAM{User: name, Mechanism: scramOf(m), Iterations: sasl.MinIterations, Password: password}
+		upsert := kadm.UpsertSCRAM{
+			User: name, Mechanism: scramOf(m), Iterations: sasl.MinIterations, Password: password,
+		}
 		if err := c.alterUser(ctx, name, nil, []kadm.UpsertSCRAM{upsert}); err != nil {
 			return err
 		}
@@ -94,7 +96,9 @@ func (c *Client) setCredentials(ctx context.Context, name, password string) erro
 	return nil
 }
 
-func (c *Client) alterUser(ctx context.Context, name string, deletions []kadm.DeleteSCRAM, upserts []kadm.UpsertSCRAM) error {
+func (c *Client) alterUser(
+	ctx context.Context, name string, deletions []kadm.DeleteSCRAM, upserts []kadm.UpsertSCRAM,
+) error {
 	results, err := c.admin.AlterUserSCRAMs(ctx, deletions, upserts)
 	message := results[name].ErrMessage
 	if isDenial(err) { // kadm drops the broker's message.

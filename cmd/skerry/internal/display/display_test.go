@@ -52,7 +52,9 @@ func TestJSONIsExactAndInert(t *testing.T) {
 }
 
 func TestWord(t *testing.T) {
-	for in, want := range map[string]string{"billing.v2-a": "billing.v2-a", "a b": "G", "$(id)": "G", "-x": "G", "": "G"} {
+	for in, want := range map[string]string{
+		"billing.v2-a": "billing.v2-a", "a b": "G", "$(id)": "G", "-x": "G", "": "G",
+	} {
 		if got := Word(in, "G"); got != want {
 			t.Errorf("Word(%q) = %q, want %q", in, got, want)
 		}

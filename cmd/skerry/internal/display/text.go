@@ -31,7 +31,8 @@ func Text(s string) string {
 }
 
 func isTerminalControl(r rune) bool {
-	return unicode.IsControl(r) || (r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp))
+	return unicode.IsControl(r) ||
+		(r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp))
 }
 
 var plainWord = regexp.MustCompile(`^[\pL\pN_.][\pL\pN_.@:+/-]*$`)

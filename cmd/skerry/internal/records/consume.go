@@ -49,7 +49,9 @@ type consumer struct {
 
 // Consume prints records, and commits a group's offsets only once they are on the disk, or read from the pipe.
 func Consume(ctx context.Context, broker *client.Client, out, warnings io.Writer, o ConsumeOptions) error {
-	c := &consumer{ConsumeOptions: o, broker: broker, out: bufio.NewWriterSize(out, 64<<10), terminal: display.IsTerminal(out)}
+	c := &consumer{
+		ConsumeOptions: o, broker: broker, out: bufio.NewWriterSize(out, 64<<10), terminal: display.IsTerminal(out),
+	}
 	c.output = out
 	c.skips = skips{broker: broker, group: o.Group, warnings: warnings, next: map[client.TopicPartition]int64{}}
 	if err := broker.Retry(ctx, c.plan); err != nil || c.finished() {
@@ -100,7 +102,9 @@ func (c *consumer) plan(ctx context.Context) (err error) {
 				return client.NoPartition(topic, c.Partition)
 			}
 		}
-		maps.DeleteFunc(c.unread, func(p client.TopicPartition, _ client.Span) bool { return p.Partition != c.Partition })
+		maps.DeleteFunc(c.unread, func(p client.TopicPartition, _ client.Span) bool {
+			return p.Partition != c.Partition
+		})
 	}
 	if c.Offset != nil {
 		if err := c.seek(*c.Offset); err != nil {
@@ -119,7 +123,8 @@ func (c *consumer) seek(offset int64) error {
 	}
 	for p, span := range c.unread {
 		if offset < span.Next || offset > span.End {
-			return fmt.Errorf("there is no offset %d: the partition starts at %d and ends at %d", offset, span.Next, span.End)
+			return fmt.Errorf("there is no offset %d: the partition starts at %d and ends at %d",
+				offset, span.Next, span.End)
 		}
 		c.unread[p] = client.Span{Next: offset, End: span.End}
 	}

@@ -171,7 +171,9 @@ func fromJSON(line []byte) (*kgo.Record, error) {
 		return nil, errors.New(`its "timestamp" is outside the years 1678 to 2261`)
 	}
 	if err != nil {
-		return nil, fmt.Errorf(`%w; --json reads one {"key": ..., "value": ...} on each line, and without it each line is sent as it is`, err)
+		return nil, fmt.Errorf(
+			`%w; --json reads one {"key": ..., "value": ...} on each line, and without it each line is sent as it is`,
+			err)
 	}
 	r := &kgo.Record{Key: j.Key.or(j.KeyBase64), Value: j.Value.or(j.ValueBase64), Timestamp: j.Timestamp}
 	r.Partition = AnyPartition

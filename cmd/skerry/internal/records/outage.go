@@ -65,7 +65,8 @@ func (w *outageWatch) givesUp(sending, reading context.Context) bool {
 			return true
 		case open && !told:
 			told = true
-			w.notify(fmt.Sprintf("The broker has acknowledged nothing for %v. Holding %s, and trying for as long as the input is open.",
+			w.notify(fmt.Sprintf(
+				"The broker has acknowledged nothing for %v. Holding %s, and trying for as long as the input is open.",
 				w.timeout, display.Count(waiting, "record")))
 		}
 	}

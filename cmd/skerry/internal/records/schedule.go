@@ -23,9 +23,11 @@ func checkSchedule(r *kgo.Record) error {
 		return nil
 	}
 	rules := protocol.Rules{LogAppendTime: true}
-	_, err := rules.Admit(protocol.NewBatch(0, protocol.Record{Key: r.Key, Value: r.Value, Headers: headers}), math.MaxInt16, 0)
+	_, err := rules.Admit(protocol.NewBatch(0, protocol.Record{Key: r.Key, Value: r.Value, Headers: headers}),
+		math.MaxInt16, 0)
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok && len(refusal.Records) > 0 {
-		return errors.New(strings.Replace(strings.TrimSuffix(refusal.Records[0].Message, "."), "Record 0", "the record", 1))
+		return errors.New(strings.Replace(strings.TrimSuffix(refusal.Records[0].Message, "."), "Record 0",
+			"the record", 1))
 	}
 	return err
 }

@@ -30,7 +30,8 @@ func Take(ctx context.Context, broker *client.Client, out io.Writer, o TakeOptio
 	}
 	refusals := make(chan error, 1)
 	kafka, err := broker.NewKafkaClient(
-		kgo.ShareGroup(o.Group), kgo.ConsumeTopics(o.Topics...), kgo.ShareMaxRecords(1), kgo.ShareMaxRecordsStrict(), kgo.FetchMaxWait(maxQuietTime/4),
+		kgo.ShareGroup(o.Group), kgo.ConsumeTopics(o.Topics...), kgo.ShareMaxRecords(1), kgo.ShareMaxRecordsStrict(),
+		kgo.FetchMaxWait(maxQuietTime/4),
 		kgo.ShareAckCallback(func(_ *kgo.Client, results kgo.ShareAckResults) {
 			if err := results.Error(); err != nil && len(refusals) == 0 {
 				refusals <- err

@@ -20,12 +20,14 @@ func isWithin(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/
 func ExplainHidden(err error) error {
 	failed, ok := errors.AsType[*fs.PathError](err)
 	if ok && stateDirectory() != "" && (isWithin(failed.Path, "/home") || isWithin(failed.Path, "/root")) {
-		return fmt.Errorf("%w\nthe service cannot see /home or /root; put keys in /etc/skerry, and data in %s", err, stateDirectory())
+		return fmt.Errorf("%w\nthe service cannot see /home or /root; put keys in /etc/skerry, and data in %s",
+			err, stateDirectory())
 	}
 	return err
 }
 
-// SandboxForbidsWrite reports whether the unit keeps this process from writing to a directory, which would look like a failed disk.
+// SandboxForbidsWrite reports whether the unit keeps this process from writing to a directory, which would look like a
+// failed disk.
 func SandboxForbidsWrite(dir string) bool {
 	if stateDirectory() == "" || isWithin(dir, stateDirectory()) {
 		return false

@@ -58,7 +58,8 @@ func (m *Manager) Starting(ctx context.Context) {
 	every(ctx, progressInterval, func() {
 		if now := m.diskUse(); now != last {
 			last = now
-			m.send(fmt.Sprintf("STATUS=Recovering the data directory\nEXTEND_TIMEOUT_USEC=%d", startExtension.Microseconds()))
+			m.send(fmt.Sprintf("STATUS=Recovering the data directory\nEXTEND_TIMEOUT_USEC=%d",
+				startExtension.Microseconds()))
 		}
 	})
 }
@@ -86,7 +87,8 @@ func (m *Manager) Watch(ctx context.Context, alive func() bool) {
 		if alive() {
 			m.send(daemon.SdNotifyWatchdog)
 		} else {
-			m.log.Warn("a write to the disk is stuck; systemd restarts the broker if that lasts", "watchdog", m.watchdog)
+			m.log.Warn("a write to the disk is stuck; systemd restarts the broker if that lasts",
+				"watchdog", m.watchdog)
 		}
 	})
 }

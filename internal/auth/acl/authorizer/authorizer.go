@@ -140,7 +140,8 @@ func (a *Authorizer) Delete(ctx context.Context, by string, filters []acl.Filter
 		}
 		found, declared := a.Find(filters[i]), a.current.Load().declared
 		if listed += len(found); listed > 2*maxStored {
-			return protocol.Errorf(kerr.PolicyViolation, "The filters of one request may select %d ACLs together.", 2*maxStored)
+			return protocol.Errorf(kerr.PolicyViolation, "The filters of one request may select %d ACLs together.",
+				2*maxStored)
 		}
 		for _, entry := range found {
 			if a.table.Delete(d, recordName(entry)) {
@@ -165,7 +166,8 @@ func (a *Authorizer) Delete(ctx context.Context, by string, filters []acl.Filter
 	return selected, errs
 }
 
-var errDeclared = protocol.Errorf(kerr.PolicyViolation, "This ACL is declared in the broker's configuration file. Remove it there and reload.")
+var errDeclared = protocol.Errorf(kerr.PolicyViolation,
+	"This ACL is declared in the broker's configuration file. Remove it there and reload.")
 
 func recordName(entry acl.ACL) string {
 	sum := sha256.Sum256([]byte(entry.String()))

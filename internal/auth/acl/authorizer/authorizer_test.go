@@ -18,9 +18,11 @@ import (
 )
 
 var (
-	everything = acl.Filter{Resource: acl.AnyResource, Pattern: acl.AnyPattern, Operation: acl.AnyOperation, Permission: acl.AnyPermission}
-	alice      = acl.Subject{Principal: "User:alice"}
-	readTopic  = acl.Right{Operation: acl.Read, Resource: acl.Topic}
+	everything = acl.Filter{
+		Resource: acl.AnyResource, Pattern: acl.AnyPattern, Operation: acl.AnyOperation, Permission: acl.AnyPermission,
+	}
+	alice     = acl.Subject{Principal: "User:alice"}
+	readTopic = acl.Right{Operation: acl.Read, Resource: acl.Topic}
 )
 
 func must(t *testing.T, errs ...error) {
@@ -46,7 +48,10 @@ func open(t *testing.T, disk *memdisk.Disk, config Config) *Authorizer {
 }
 
 func entry(permission acl.Permission, topic string) acl.ACL {
-	return acl.ACL{Resource: acl.Topic, Pattern: acl.Literal, Name: topic, Principal: alice.Principal, Host: acl.Wildcard, Operation: acl.Read, Permission: permission}
+	return acl.ACL{
+		Resource: acl.Topic, Pattern: acl.Literal, Name: topic, Principal: alice.Principal, Host: acl.Wildcard,
+		Operation: acl.Read, Permission: permission,
+	}
 }
 
 func named(topic string) []acl.Filter {
@@ -80,7 +85,8 @@ func TestPowerCutAtEveryWrite(t *testing.T) {
 		if got := a.Find(everything); !slices.Equal(got, acknowledged) {
 			t.Fatalf("step %d: in force are %v; want %v", step, got, acknowledged)
 		}
-		if got := open(t, disk.Reboot(), Config{}).Find(everything); !slices.Equal(got, acknowledged) && !slices.Equal(got, attempted) {
+		got := open(t, disk.Reboot(), Config{}).Find(everything)
+		if !slices.Equal(got, acknowledged) && !slices.Equal(got, attempted) {
 			t.Fatalf("step %d: recovered %v; want %v or %v", step, got, acknowledged, attempted)
 		}
 	}
@@ -92,7 +98,8 @@ func TestDeclaredACLsOutliveADeletionButNotTheirFile(t *testing.T) {
 	must(t, a.Create(t.Context(), "", []acl.ACL{both})...)
 	selected, errs := a.Delete(t.Context(), "", named("t"))
 	must(t, errs...)
-	if len(selected[0]) != 1 || !errors.Is(selected[0][0].Err, kerr.PolicyViolation) || !a.Policy().Allows(alice, readTopic, "t") {
+	if len(selected[0]) != 1 || !errors.Is(selected[0][0].Err, kerr.PolicyViolation) ||
+		!a.Policy().Allows(alice, readTopic, "t") {
 		t.Errorf("the deletion gave %v", selected)
 	}
 	a.Configure(Config{})
@@ -102,14 +109,18 @@ func TestDeclaredACLsOutliveADeletionButNotTheirFile(t *testing.T) {
 }
 
 func TestLockDownLeavesOnlySuperUsers(t *testing.T) {
-	config := Config{Options: acl.Options{SuperUsers: []string{"User:root"}, AllowIfNoACL: true}, Declared: []acl.ACL{entry(acl.Allow, "declared")}}
+	config := Config{
+		Options:  acl.Options{SuperUsers: []string{"User:root"}, AllowIfNoACL: true},
+		Declared: []acl.ACL{entry(acl.Allow, "declared")},
+	}
 	a := open(t, memdisk.New(1), config)
 	for _, on := range []bool{true, false} {
 		a.LockDown(on)
 		a.Configure(config)
 		must(t, a.Create(t.Context(), "", []acl.ACL{entry(acl.Allow, "stored")})...)
 		for _, topic := range []string{"declared", "stored", "neither"} {
-			if a.Policy().Allows(alice, readTopic, topic) == on || !a.Policy().Allows(acl.Subject{Principal: "User:root"}, readTopic, topic) {
+			if a.Policy().Allows(alice, readTopic, topic) == on ||
+				!a.Policy().Allows(acl.Subject{Principal: "User:root"}, readTopic, topic) {
 				t.Errorf("locked down: %v, and the decision on %s is wrong", on, topic)
 			}
 		}
@@ -127,14 +138,16 @@ func TestLimits(t *testing.T) {
 	if !errors.Is(errs[maxStored], kerr.PolicyViolation) || !errors.Is(errs[maxStored+1], kerr.InvalidRequest) {
 		t.Errorf("one too many, and one too long, gave %v", errs[maxStored:])
 	}
-	if _, errs = a.Delete(t.Context(), "", slices.Repeat([]acl.Filter{everything}, 3)); errs[0] != nil || !errors.Is(errs[2], kerr.PolicyViolation) {
+	_, errs = a.Delete(t.Context(), "", slices.Repeat([]acl.Filter{everything}, 3))
+	if errs[0] != nil || !errors.Is(errs[2], kerr.PolicyViolation) {
 		t.Errorf("selecting all three times gave %v", errs)
 	}
 }
 
 func TestNameThatWouldChangeOnItsWayToTheDiskIsRefused(t *testing.T) {
 	a := open(t, memdisk.New(1), Config{})
-	if errs := a.Create(t.Context(), "", []acl.ACL{entry(acl.Allow, "\xff")}); !errors.Is(errs[0], kerr.InvalidRequest) {
+	errs := a.Create(t.Context(), "", []acl.ACL{entry(acl.Allow, "\xff")})
+	if !errors.Is(errs[0], kerr.InvalidRequest) {
 		t.Errorf("got %v", errs)
 	}
 }
@@ -146,7 +159,8 @@ func TestEveryDenialIsCountedAndFewAreLogged(t *testing.T) {
 	for range 1000 {
 		a.Denied(alice, "Fetch", readTopic, "a\nb"+strings.Repeat("c", 30_000))
 	}
-	if lines := strings.Count(log.String(), "\n"); a.Status().Denials[acl.Topic] != 1000 || lines < logBurst || lines > 200 || log.Len() > 500*lines {
+	lines := strings.Count(log.String(), "\n")
+	if a.Status().Denials[acl.Topic] != 1000 || lines < logBurst || lines > 200 || log.Len() > 500*lines {
 		t.Errorf("counted %v, and logged %d lines of %d bytes", a.Status().Denials, lines, log.Len())
 	}
 }

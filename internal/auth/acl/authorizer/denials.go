@@ -45,9 +45,14 @@ func (a *Authorizer) Denied(who acl.Subject, api string, right acl.Right, name s
 	if !due {
 		return
 	}
-	denial := &Denial{now, who.Principal, who.Addr.String(), api, right.Operation, right.Resource, fmt.Sprintf("%.249s", name)}
+	denial := &Denial{
+		now, who.Principal, who.Addr.String(), api, right.Operation, right.Resource, fmt.Sprintf("%.249s", name),
+	}
 	d.last.Store(denial)
-	args := []any{"principal", denial.Principal, "host", denial.Host, "api", api, "operation", right.Operation, "resource", right.Resource, "name", denial.Name}
+	args := []any{
+		"principal", denial.Principal, "host", denial.Host, "api", api, "operation", right.Operation, "resource",
+		right.Resource, "name", denial.Name,
+	}
 	if skipped > 0 {
 		args = append(args, "not_logged", skipped)
 	}

@@ -117,7 +117,8 @@ func stackOf(tops ...string) (Stack, error) {
 		if err != nil {
 			return Stack{}, err
 		}
-		stack.Disks = append(stack.Disks, Disk{Name: filepath.Base(dir), Number: number, Queued: has(dir, "mq"), dir: dir})
+		stack.Disks = append(stack.Disks,
+			Disk{Name: filepath.Base(dir), Number: number, Queued: has(dir, "mq"), dir: dir})
 		for _, sharer := range reach([]string{dir}, above) {
 			if number, err := numberOf(sharer); err == nil && !slices.Contains(stack.Sharers, number) {
 				stack.Sharers = append(stack.Sharers, number)

@@ -40,7 +40,9 @@ func fakeSysfs(t *testing.T) sysfs {
 			write(device+"/mq/0", "")
 		}
 	}
-	for _, pair := range [][2]string{{"md0", "sda/sda2"}, {"md0", "sdb"}, {"dm-0", "md0"}, {"dm-1", "dm-0"}, {"dm-2", "dm-0"}} {
+	for _, pair := range [][2]string{
+		{"md0", "sda/sda2"}, {"md0", "sdb"}, {"dm-0", "md0"}, {"dm-1", "dm-0"}, {"dm-2", "dm-0"},
+	} {
 		upper, lower := pair[0], pair[1]
 		link("devices/"+upper+"/slaves", filepath.Base(lower), lower)
 		link("devices/"+lower+"/holders", upper, upper)
@@ -98,7 +100,8 @@ func TestBtrfsIsFoundByItsMount(t *testing.T) {
 		}
 		wantStack(t, stack, "dm-2", "sda sdb sdc", "0:31 8:0 8:1 8:2 8:16 8:32 9:0 254:0 254:1 254:2")
 	}
-	if _, err := sys.byMount(&procfs.MountInfo{FSType: "nfs4", Source: "host:/"}); err == nil || !strings.Contains(err.Error(), "nfs4") {
+	_, err := sys.byMount(&procfs.MountInfo{FSType: "nfs4", Source: "host:/"})
+	if err == nil || !strings.Contains(err.Error(), "nfs4") {
 		t.Errorf("got %v, want an error that names the filesystem", err)
 	}
 }

@@ -149,7 +149,8 @@ func TestManyNamesTakeTwoSyncs(t *testing.T) {
 
 // committer returns a function that writes a page and waits, as a journal would.
 func committer(t testing.TB, disk vfs.FS, kind vfs.Kind) func() {
-	memory, err := unix.Mmap(-1, 0, disk.BlockSize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	memory, err := unix.Mmap(-1, 0, disk.BlockSize(), unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	check(t, err)
 	t.Cleanup(func() { check(t, unix.Munmap(memory)) })
 	result := make(chan error, 1)

@@ -22,7 +22,8 @@ func TestOffsetsBeyond32Bits(t *testing.T) {
 		for _, offset := range []int64{3 << 30, 5 << 30} {
 			want, got := vfstest.Aligned(disk, disk.BlockSize()), vfstest.Aligned(disk, disk.BlockSize())
 			rand.Read(want)
-			check(t, vfs.Do(disk, &vfs.Op{Kind: vfs.OpWriteDurable, File: direct, Offset: offset, Buffers: [][]byte{want}}))
+			check(t, vfs.Do(disk,
+				&vfs.Op{Kind: vfs.OpWriteDurable, File: direct, Offset: offset, Buffers: [][]byte{want}}))
 			check(t, vfs.Do(disk, &vfs.Op{Kind: vfs.OpRead, File: cached, Offset: offset, Buffers: [][]byte{got}}))
 			size, err := cached.Size()
 			check(t, err)

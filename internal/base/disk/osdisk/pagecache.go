@@ -22,7 +22,8 @@ func (f *file) Resident(offset, length int64) bool {
 	start, pages := wholePages(offset, length)
 	if !f.disk.noCachestat.Load() {
 		var stat unix.Cachestat_t
-		err := unix.Cachestat(uint(fd), &unix.CachestatRange{Off: uint64(start), Len: uint64(pages * pageSize)}, &stat, 0)
+		err := unix.Cachestat(uint(fd),
+			&unix.CachestatRange{Off: uint64(start), Len: uint64(pages * pageSize)}, &stat, 0)
 		if err == nil {
 			return stat.Cache >= uint64(pages)
 		}

@@ -39,7 +39,9 @@ func TestShortTransferContinuesWithJoinedBuffers(t *testing.T) {
 }
 
 func TestRealErrorsAreFinal(t *testing.T) {
-	for result, want := range map[int]error{-int(unix.EIO): unix.EIO, -int(unix.ENOSPC): unix.ENOSPC, 0: io.ErrShortWrite} {
+	for result, want := range map[int]error{
+		-int(unix.EIO): unix.EIO, -int(unix.ENOSPC): unix.ENOSPC, 0: io.ErrShortWrite,
+	} {
 		write := newTransfer(vfs.OpWriteDurable, make([]byte, 10))
 		if over := write.advance(result); !over || !errors.Is(write.err, want) {
 			t.Errorf("result %d: over is %v, error %v", result, over, write.err)

@@ -127,7 +127,8 @@ func (r *Ring) mapQueues(p *parameters) error {
 }
 
 func (r *Ring) mmap(offset int64, length uint32) ([]byte, error) {
-	memory, err := unix.Mmap(r.fd, offset, int(length), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE)
+	memory, err := unix.Mmap(r.fd, offset, int(length), unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_SHARED|unix.MAP_POPULATE)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap io_uring", err)
 	}
@@ -141,7 +142,8 @@ func at[T any](memory []byte, offset uint32) *T { return (*T)(unsafe.Pointer(&me
 // finished the ring's last request. It may be called once.
 func (r *Ring) Hold(fd int) error {
 	fds := [1]int32{int32(fd)}
-	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_REGISTER, uintptr(r.fd), registerFiles, uintptr(unsafe.Pointer(&fds)), 1, 0, 0)
+	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_REGISTER, uintptr(r.fd), registerFiles,
+		uintptr(unsafe.Pointer(&fds)), 1, 0, 0)
 	if errno != 0 {
 		return os.NewSyscallError("io_uring_register", errno)
 	}

@@ -10,7 +10,9 @@ import (
 // Lost reports whether a read failed because the bytes are gone: the file is
 // missing or short, or the device or the filesystem cannot return them.
 func Lost(err error) bool {
-	for _, cause := range [...]error{fs.ErrNotExist, io.EOF, io.ErrUnexpectedEOF, syscall.EIO, syscall.EBADMSG, syscall.EUCLEAN, syscall.ENODATA} {
+	for _, cause := range [...]error{
+		fs.ErrNotExist, io.EOF, io.ErrUnexpectedEOF, syscall.EIO, syscall.EBADMSG, syscall.EUCLEAN, syscall.ENODATA,
+	} {
 		if errors.Is(err, cause) {
 			return true
 		}

@@ -260,7 +260,9 @@ func (g *group) joinResponse(to *member) *kmsg.JoinGroupResponse {
 		resp.Members = make([]kmsg.JoinGroupResponseMember, len(g.members))
 		for i, m := range g.members {
 			metadata, _ := m.metadata(*g.protocol)
-			resp.Members[i] = kmsg.JoinGroupResponseMember{MemberID: m.id, InstanceID: m.instanceID, ProtocolMetadata: metadata}
+			resp.Members[i] = kmsg.JoinGroupResponseMember{
+				MemberID: m.id, InstanceID: m.instanceID, ProtocolMetadata: metadata,
+			}
 		}
 	}
 	return resp

@@ -39,7 +39,8 @@ func MemberOf(client caller.Client, req *kmsg.JoinGroupRequest) Member {
 		m.RebalanceTimeoutMillis = m.SessionTimeoutMillis
 	}
 	for _, p := range req.Protocols {
-		m.Protocols = append(m.Protocols, kmsg.JoinGroupRequestProtocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
+		m.Protocols = append(m.Protocols,
+			kmsg.JoinGroupRequestProtocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
 	}
 	return m
 }
@@ -59,11 +60,15 @@ func (from Member) member() *member {
 // Snapshot returns a group that exists.
 func (m *Machine) Snapshot(groupID string) Snapshot {
 	g := m.groups[groupID]
-	snapshot := Snapshot{ProtocolType: g.protocolType, Protocol: textOf(g.protocol), Generation: g.generation, Rebalancing: g.state != stable}
+	snapshot := Snapshot{
+		ProtocolType: g.protocolType, Protocol: textOf(g.protocol), Generation: g.generation,
+		Rebalancing: g.state != stable,
+	}
 	for _, from := range g.members {
 		to := Member{
 			ID: from.id, InstanceID: from.instanceID, Client: from.client, Assignment: from.assignment,
-			SessionTimeoutMillis: int32(from.sessionTimeout.Milliseconds()), RebalanceTimeoutMillis: int32(from.rebalanceTimeout.Milliseconds()),
+			SessionTimeoutMillis:   int32(from.sessionTimeout.Milliseconds()),
+			RebalanceTimeoutMillis: int32(from.rebalanceTimeout.Milliseconds()),
 		}
 		for _, p := range from.protocols {
 			to.Protocols = append(to.Protocols, kmsg.JoinGroupRequestProtocol{Name: p.name, Metadata: p.metadata})

@@ -12,16 +12,19 @@ import (
 func randomCommand(random *rand.Rand) string {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] + " " }
 	who := pick("a", "b", "s1 instance=s", "s2 instance=s", "u instance=u")
-	switch verb := pick("join", "join", "join", "sync", "sync", "sync", "heartbeat", "commit", "leave", "advance", "other"); verb {
+	switch verb := pick("join", "join", "join", "sync", "sync", "sync", "heartbeat", "commit", "leave", "advance",
+		"other"); verb {
 	case "join ":
-		return verb + who + pick("", "", "id=", "v=5", "v=0") + pick("", "", "protocols=sticky,range", "protocols=sticky", "topics=u", "type=connect") +
+		return verb + who + pick("", "", "id=", "v=5", "v=0") + pick("", "", "protocols=sticky,range",
+			"protocols=sticky", "topics=u", "type=connect") +
 			pick("", "", "rebalance=0s", "padding=1000")
 	case "sync ":
 		return verb + who + "assign=a:0,b:1,s1:2 " + pick("", "", "padding=1000")
 	case "advance ":
 		return verb + pick("1s", "4s", "11s", "61s")
 	case "other ":
-		return pick("disk full", "disk free", "disk free", "delete", "usage topics=t", "restart", "restart members=2", "restart delay=3s")
+		return pick("disk full", "disk free", "disk free", "delete", "usage topics=t", "restart", "restart members=2",
+			"restart delay=3s")
 	default:
 		return verb + who
 	}
@@ -46,7 +49,8 @@ func TestRandomClients(t *testing.T) {
 		w.exec("advance 1h")
 
 		g, _ := w.machine.Describe("g")
-		if len(w.waiting) > 0 || len(g.Members) > 0 || strings.Contains(g.State, "Rebalance") || !w.machine.NextDeadline().IsZero() {
+		if len(w.waiting) > 0 || len(g.Members) > 0 || strings.Contains(g.State, "Rebalance") ||
+			!w.machine.NextDeadline().IsZero() {
 			t.Fatalf("%d requests unanswered, and the group is %+v after:\n%s", len(w.waiting), g, &w.out)
 		}
 		w.exec("delete")
@@ -65,7 +69,9 @@ func checkStableGroupIsStored(t *testing.T, w *world) {
 	rebooted.log = w.log
 	rebooted.restart(nil)
 	recovered, _ := rebooted.machine.Describe("g")
-	if diff := cmp.Diff(live.Members, recovered.Members, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(live.Members[0], "UnknownTags")); diff != "" {
+	diff := cmp.Diff(live.Members, recovered.Members, cmpopts.EquateEmpty(),
+		cmpopts.IgnoreFields(live.Members[0], "UnknownTags"))
+	if diff != "" {
 		t.Fatalf("-live +recovered:\n%s\nafter:\n%s", diff, &w.out)
 	}
 }

@@ -99,7 +99,9 @@ func (m *Machine) Leave(now time.Time, ticket Ticket, req *kmsg.LeaveGroupReques
 }
 
 // AnswerLeave calls release for each member that a request of any version names.
-func AnswerLeave(req *kmsg.LeaveGroupRequest, release func(kmsg.LeaveGroupRequestMember) error) *kmsg.LeaveGroupResponse {
+func AnswerLeave(
+	req *kmsg.LeaveGroupRequest, release func(kmsg.LeaveGroupRequestMember) error,
+) *kmsg.LeaveGroupResponse {
 	resp := kmsg.NewPtrLeaveGroupResponse()
 	switch {
 	case req.Group == "":
@@ -109,7 +111,9 @@ func AnswerLeave(req *kmsg.LeaveGroupRequest, release func(kmsg.LeaveGroupReques
 	default:
 		resp.Members = make([]kmsg.LeaveGroupResponseMember, len(req.Members))
 		for i, leaver := range req.Members {
-			resp.Members[i] = kmsg.LeaveGroupResponseMember{MemberID: leaver.MemberID, InstanceID: leaver.InstanceID, ErrorCode: wire.ErrorCode(release(leaver))}
+			resp.Members[i] = kmsg.LeaveGroupResponseMember{
+				MemberID: leaver.MemberID, InstanceID: leaver.InstanceID, ErrorCode: wire.ErrorCode(release(leaver)),
+			}
 		}
 	}
 	return resp

@@ -127,7 +127,9 @@ func (s *Step) answerSync(m *member, resp *kmsg.SyncGroupResponse) {
 }
 
 func (g *group) syncResponse(to *member) *kmsg.SyncGroupResponse {
-	return &kmsg.SyncGroupResponse{ProtocolType: new(g.protocolType), Protocol: g.protocol, MemberAssignment: to.assignment}
+	return &kmsg.SyncGroupResponse{
+		ProtocolType: new(g.protocolType), Protocol: g.protocol, MemberAssignment: to.assignment,
+	}
 }
 
 // SyncError returns the response to a SyncGroup request that failed.

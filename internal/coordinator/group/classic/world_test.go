@@ -142,7 +142,11 @@ func (w *world) sender(name string, o options) sender {
 		c.instanceID = &instanceID
 	}
 	generation := int32(o.number("gen", int(c.generation)))
-	return sender{caller.Member{Group: o.text("group", "g"), Generation: generation, MemberID: o.text("id", c.id), InstanceID: c.instanceID}, c}
+	return sender{
+		caller.Member{
+			Group: o.text("group", "g"), Generation: generation, MemberID: o.text("id", c.id), InstanceID: c.instanceID,
+		}, c,
+	}
 }
 
 func (w *world) ticket(from sender) Ticket {
@@ -164,7 +168,9 @@ func (w *world) join(from sender, o options) {
 		req.Version = 9
 	}
 	req.Version = int16(o.number("v", int(req.Version)))
-	subscription := kmsg.ConsumerMemberMetadata{Topics: o.list("topics", "t"), UserData: make([]byte, o.number("padding", 0))}
+	subscription := kmsg.ConsumerMemberMetadata{
+		Topics: o.list("topics", "t"), UserData: make([]byte, o.number("padding", 0)),
+	}
 	metadata := subscription.AppendTo(nil)
 	metadata = metadata[:o.number("truncate", len(metadata))]
 	for _, name := range o.list("protocols", "range") {
@@ -200,7 +206,9 @@ func (w *world) sync(from sender, o options) {
 func (w *world) leave(from sender, o options) {
 	w.finish(w.machine.Leave(w.now, w.ticket(from), &kmsg.LeaveGroupRequest{
 		Version: int16(o.number("v", 5)), Group: from.Group, MemberID: from.MemberID,
-		Members: []kmsg.LeaveGroupRequestMember{{MemberID: from.MemberID, InstanceID: from.InstanceID, Reason: new(o["reason"])}},
+		Members: []kmsg.LeaveGroupRequestMember{
+			{MemberID: from.MemberID, InstanceID: from.InstanceID, Reason: new(o["reason"])},
+		},
 	}))
 }
 
@@ -218,7 +226,8 @@ func (w *world) advance(by time.Duration) {
 func (w *world) restart(o options) {
 	c := &w.config
 	c.InitialDelay = o.duration("delay", c.InitialDelay)
-	c.MaxGroups, c.MaxMembers, c.MaxPending = o.number("groups", c.MaxGroups), o.number("members", c.MaxMembers), o.number("pending", c.MaxPending)
+	c.MaxGroups, c.MaxMembers, c.MaxPending =
+		o.number("groups", c.MaxGroups), o.number("members", c.MaxMembers), o.number("pending", c.MaxPending)
 	c.MaxGroupBytes, c.MaxBytes = o.number("group-bytes", c.MaxGroupBytes), o.number("bytes", c.MaxBytes)
 	w.machine = New(*c)
 	clear(w.waiting)

@@ -27,7 +27,9 @@ const firstCommitVersion = 9
 func (m *Machine) List() []kmsg.ListGroupsResponseGroup {
 	listed := make([]kmsg.ListGroupsResponseGroup, 0, len(m.groups))
 	for id, g := range m.groups {
-		listed = append(listed, kmsg.ListGroupsResponseGroup{Group: id, ProtocolType: protocolType, GroupState: g.name(), GroupType: "consumer"})
+		listed = append(listed, kmsg.ListGroupsResponseGroup{
+			Group: id, ProtocolType: protocolType, GroupState: g.name(), GroupType: "consumer",
+		})
 	}
 	return listed
 }
@@ -41,7 +43,8 @@ func (m *Machine) Describe(groupID string, budget *int) (kmsg.ConsumerGroupDescr
 		return described, err
 	}
 	if *budget -= g.bytes; *budget < 0 {
-		return described, protocol.Errorf(kerr.InvalidRequest, "The answer is too large. Describe fewer groups at once.")
+		return described, protocol.Errorf(kerr.InvalidRequest,
+			"The answer is too large. Describe fewer groups at once.")
 	}
 	described.State, described.AssignorName = g.name(), g.assignor(m.config.Assignors)
 	described.Epoch, described.AssignmentEpoch = g.generation.epoch, g.targetEpoch.epoch
@@ -65,7 +68,8 @@ func (m *Machine) describe(sets ...partitions) (described kmsg.Assignment) {
 	s := slices.Concat(sets...)
 	slices.SortStableFunc(s, func(a, b partition) int { return bytes.Compare(a.topic[:], b.topic[:]) })
 	for name, inTopic := range s.byName(m.config.Topics) {
-		described.TopicPartitions = append(described.TopicPartitions, kmsg.AssignmentTopicPartition{TopicID: inTopic[0].topic, Topic: name, Partitions: inTopic.indexes()})
+		described.TopicPartitions = append(described.TopicPartitions,
+			kmsg.AssignmentTopicPartition{TopicID: inTopic[0].topic, Topic: name, Partitions: inTopic.indexes()})
 	}
 	return described
 }
@@ -99,7 +103,9 @@ func (m *Machine) Records(groupID string) []Record {
 // Usage returns what a group's membership means for its offsets.
 func (m *Machine) Usage(groupID string) classic.Usage {
 	subscriberCounts := m.groups[groupID].subscriberCounts()
-	return classic.Usage{InUse: func(topic string) bool { return subscriberCounts[topic] > 0 }, Abandoned: !m.HasMembers(groupID)}
+	return classic.Usage{
+		InUse: func(topic string) bool { return subscriberCounts[topic] > 0 }, Abandoned: !m.HasMembers(groupID),
+	}
 }
 
 // AdmitCommit decides whether the sender may commit these offsets. A member

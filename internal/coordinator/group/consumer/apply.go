@@ -44,7 +44,9 @@ func difference(groupID string, before, after *state) (records []Record) {
 			}
 		}
 	}
-	eachChanged(profileKey, func(a, b *member) bool { return a.profile.equal(&b.profile) }, func(m *member) value { return &m.profile })
+	eachChanged(profileKey, func(a, b *member) bool {
+		return a.profile.equal(&b.profile)
+	}, func(m *member) value { return &m.profile })
 	for _, pattern := range slices.Sorted(maps.Keys(after.matches)) {
 		if match := after.matches[pattern]; match != before.matches[pattern] {
 			add(matchedKey, pattern, match)
@@ -53,11 +55,15 @@ func difference(groupID string, before, after *state) (records []Record) {
 	if created || before.generation != after.generation {
 		add(generationKey, "", &after.generation)
 	}
-	eachChanged(targetKey, func(a, b *member) bool { return slices.Equal(a.target, b.target) }, func(m *member) value { return &m.target })
+	eachChanged(targetKey, func(a, b *member) bool {
+		return slices.Equal(a.target, b.target)
+	}, func(m *member) value { return &m.target })
 	if created || before.targetEpoch != after.targetEpoch {
 		add(targetEpochKey, "", &after.targetEpoch)
 	}
-	eachChanged(progressKey, func(a, b *member) bool { return a.progress.equal(&b.progress) }, func(m *member) value { return &m.progress })
+	eachChanged(progressKey, func(a, b *member) bool {
+		return a.progress.equal(&b.progress)
+	}, func(m *member) value { return &m.progress })
 	return records
 }
 

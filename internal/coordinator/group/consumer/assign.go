@@ -78,7 +78,9 @@ func assignRanges(assignees []*assignee, topics []topic) {
 	})
 	var subscribers []*assignee
 	for i, t := range topics {
-		subscribers = slices.DeleteFunc(append(subscribers[:0], assignees...), func(s *assignee) bool { return !s.wants.has(t.name) })
+		subscribers = slices.DeleteFunc(append(subscribers[:0], assignees...), func(s *assignee) bool {
+			return !s.wants.has(t.name)
+		})
 		next := int32(0)
 		for j, s := range subscribers {
 			others := int32(len(subscribers) - j)

@@ -7,7 +7,8 @@ import (
 	"testing"
 )
 
-// reassign runs the uniform assignor, makes its result the members' targets, and counts the partitions that changed hands.
+// reassign runs the uniform assignor, makes its result the members' targets, and counts the partitions that changed
+// hands.
 func reassign(t *testing.T, members []*member, topics []topic) (assignees []*assignee, moved int) {
 	t.Helper()
 	for _, m := range members {
@@ -55,7 +56,8 @@ func TestUniformMovesTheFewestAmongEqualMembers(t *testing.T) {
 			}
 			least := fewestMoves(members, topics)
 			assignees, moved := reassign(t, members, topics)
-			if spread := len(assignees[len(assignees)-1].given) - len(assignees[0].given); moved != least || spread > 1 {
+			spread := len(assignees[len(assignees)-1].given) - len(assignees[0].given)
+			if moved != least || spread > 1 {
 				t.Fatalf("seed %d: moved %d where %d would do, and shares differ by %d", seed, moved, least, spread)
 			}
 		}
@@ -84,12 +86,19 @@ func TestUniformIsBalancedAndStickyAmongDifferentMembers(t *testing.T) {
 		topics, names := randomTopics(r)
 		members := []*member{{profile: profile{topics: names}}}
 		for range 6 {
-			members = append(members, &member{profile: profile{topics: slices.DeleteFunc(slices.Clone(names), func(string) bool { return r.IntN(2) == 0 })}})
+			members = append(members, &member{
+				profile: profile{
+					topics: slices.DeleteFunc(slices.Clone(names), func(string) bool { return r.IntN(2) == 0 }),
+				},
+			})
 			assignees, _ := reassign(t, members, topics)
 			for _, rich := range assignees {
 				for _, poor := range assignees {
-					if len(rich.given) > len(poor.given)+1 && slices.ContainsFunc(rich.given, func(g grant) bool { return poor.wants.has(g.topic.name) }) {
-						t.Fatalf("seed %d: a member with %d could give to one with %d", seed, len(rich.given), len(poor.given))
+					if len(rich.given) > len(poor.given)+1 && slices.ContainsFunc(rich.given, func(g grant) bool {
+						return poor.wants.has(g.topic.name)
+					}) {
+						t.Fatalf("seed %d: a member with %d could give to one with %d",
+							seed, len(rich.given), len(poor.given))
 					}
 				}
 			}

@@ -25,7 +25,10 @@ type client struct {
 
 func (c *client) exec(verb string, o options) {
 	c.instance = cmp.Or(o.text("instance"), c.instance)
-	from := caller.Member{Group: "g", Generation: o.number("epoch", c.epoch), MemberID: c.id, InstanceID: c.instance, Version: int16(o.number("version", 9))}
+	from := caller.Member{
+		Group: "g", Generation: o.number("epoch", c.epoch), MemberID: c.id, InstanceID: c.instance,
+		Version: int16(o.number("version", 9)),
+	}
 	if o.has("anonymous") {
 		from.MemberID, from.Generation = "", -1
 	}
@@ -58,9 +61,12 @@ func (c *client) exec(verb string, o options) {
 // beat lets go of what was revoked and says so, unless it is "quiet". With "lost", it never sees the response.
 func (c *client) beat(o options) {
 	req := &kmsg.ConsumerGroupHeartbeatRequest{
-		Version: int16(o.number("version", 1)), Group: *cmp.Or(o.text("group"), new("g")), MemberID: *cmp.Or(o.text("id"), &c.id),
-		MemberEpoch: o.number("epoch", c.epoch), InstanceID: c.instance, RackID: o.text("rack"), RebalanceTimeoutMillis: unchanged,
-		SubscribedTopicNames: o.list("topics"), SubscribedTopicRegex: o.text("regex"), ServerAssignor: o.text("assignor"),
+		Version: int16(o.number("version", 1)), Group: *cmp.Or(o.text("group"), new("g")),
+		MemberID:    *cmp.Or(o.text("id"), &c.id),
+		MemberEpoch: o.number("epoch", c.epoch), InstanceID: c.instance, RackID: o.text("rack"),
+		RebalanceTimeoutMillis: unchanged,
+		SubscribedTopicNames:   o.list("topics"), SubscribedTopicRegex: o.text("regex"),
+		ServerAssignor: o.text("assignor"),
 	}
 	if req.MemberEpoch == joinEpoch || o.has("full") {
 		req.RebalanceTimeoutMillis = o.number("rebalance", 30_000)
@@ -71,10 +77,12 @@ func (c *client) beat(o options) {
 	if !o.has("quiet") {
 		c.owns, req.Topics = c.told, []kmsg.ConsumerGroupHeartbeatRequestTopic{}
 		for id, inTopic := range c.owns.byTopic() {
-			req.Topics = append(req.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: id, Partitions: inTopic.indexes()})
+			req.Topics = append(req.Topics,
+				kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: id, Partitions: inTopic.indexes()})
 		}
 	}
-	step, resp, err := c.machine.Heartbeat(c.now, caller.Client{ID: "client"}, req, c.match(req.Group, req.SubscribedTopicRegex))
+	step, resp, err := c.machine.Heartbeat(c.now, caller.Client{ID: "client"}, req,
+		c.match(req.Group, req.SubscribedTopicRegex))
 	if err == nil && !c.store(step) {
 		err = kerr.CoordinatorNotAvailable
 	}
@@ -112,7 +120,9 @@ func (c *client) execClassic(verb string, from caller.Member, o options) {
 		c.epoch, c.told = 5, c.parse(o.list("owns"))
 		req := c.joinRequest(o)
 		m := classic.MemberOf(caller.Client{}, req)
-		m.Assignment = (&kmsg.ConsumerMemberAssignment{Topics: c.named(c.told), UserData: []byte(o["userdata"])}).AppendTo(nil)
+		m.Assignment = (&kmsg.ConsumerMemberAssignment{
+			Topics: c.named(c.told), UserData: []byte(o["userdata"]),
+		}).AppendTo(nil)
 		c.classic.ProtocolType, c.classic.Members = req.ProtocolType, append(c.classic.Members, m)
 	case "classic-join":
 		step, resp := c.machine.Join(c.now, caller.Client{ID: "client"}, c.joinRequest(o))
@@ -125,7 +135,10 @@ func (c *client) execClassic(verb string, from caller.Member, o options) {
 		}
 		c.printf("%s, %q in generation %d", outcome(c.err), resp.MemberID, resp.Generation)
 	case "classic-sync":
-		resp := c.machine.Sync(c.now, &kmsg.SyncGroupRequest{Group: "g", Generation: from.Generation, MemberID: c.id, InstanceID: c.instance, Protocol: o.text("protocol")})
+		resp := c.machine.Sync(c.now, &kmsg.SyncGroupRequest{
+			Group: "g", Generation: from.Generation, MemberID: c.id, InstanceID: c.instance,
+			Protocol: o.text("protocol"),
+		})
 		if c.err = kerr.ErrorForCode(resp.ErrorCode); c.err == nil {
 			c.receive(c.readAssignment(resp.MemberAssignment))
 		} else {
@@ -136,8 +149,11 @@ func (c *client) execClassic(verb string, from caller.Member, o options) {
 		c.printf("%s", outcome(c.err))
 	case "classic-leave":
 		c.told, c.owns = nil, nil
-		leaver := kmsg.LeaveGroupRequestMember{MemberID: from.MemberID, InstanceID: c.instance, Reason: o.text("reason")}
-		step, resp := c.machine.Leave(c.now, &kmsg.LeaveGroupRequest{Version: 5, Group: "g", Members: []kmsg.LeaveGroupRequestMember{leaver}})
+		leaver := kmsg.LeaveGroupRequestMember{
+			MemberID: from.MemberID, InstanceID: c.instance, Reason: o.text("reason"),
+		}
+		step, resp := c.machine.Leave(c.now,
+			&kmsg.LeaveGroupRequest{Version: 5, Group: "g", Members: []kmsg.LeaveGroupRequestMember{leaver}})
 		c.store(step)
 		c.printf("%s", outcome(kerr.ErrorForCode(resp.Members[0].ErrorCode)))
 	default:
@@ -153,15 +169,18 @@ func (c *client) joinRequest(o options) *kmsg.JoinGroupRequest {
 	c.owns = c.told
 	subscription := kmsg.ConsumerMemberMetadata{Version: 1, Topics: o.list("topics")}
 	for _, t := range c.named(c.owns) {
-		subscription.OwnedPartitions = append(subscription.OwnedPartitions, kmsg.ConsumerMemberMetadataOwnedPartition(t))
+		subscription.OwnedPartitions = append(subscription.OwnedPartitions,
+			kmsg.ConsumerMemberMetadataOwnedPartition(t))
 	}
 	metadata := subscription.AppendTo(nil)
 	if o.has("malformed") {
 		metadata = metadata[:3]
 	}
 	return &kmsg.JoinGroupRequest{
-		Version: 9, Group: "g", MemberID: *cmp.Or(o.text("id"), &c.id), InstanceID: c.instance, SessionTimeoutMillis: 45_000, RebalanceTimeoutMillis: 30_000,
-		ProtocolType: cmp.Or(o["type"], "consumer"), Protocols: []kmsg.JoinGroupRequestProtocol{{Name: cmp.Or(o["protocol"], "range"), Metadata: metadata}},
+		Version: 9, Group: "g", MemberID: *cmp.Or(o.text("id"), &c.id), InstanceID: c.instance,
+		SessionTimeoutMillis: 45_000, RebalanceTimeoutMillis: 30_000,
+		ProtocolType: cmp.Or(o["type"], "consumer"),
+		Protocols:    []kmsg.JoinGroupRequestProtocol{{Name: cmp.Or(o["protocol"], "range"), Metadata: metadata}},
 	}
 }
 

@@ -29,7 +29,8 @@ func readSubscription(metadata []byte) (subscription kmsg.ConsumerMemberMetadata
 func readAssignment(given []byte) (assignment kmsg.ConsumerMemberAssignment, ok bool) {
 	r := kbin.Reader{Src: given}
 	r.Int16()
-	ok = len(given) == 0 || countPartitionList(&r) <= classic.MaxListEntries && r.Ok() && assignment.ReadFrom(given) == nil
+	ok = len(given) == 0 ||
+		countPartitionList(&r) <= classic.MaxListEntries && r.Ok() && assignment.ReadFrom(given) == nil
 	return assignment, ok
 }
 

@@ -122,7 +122,8 @@ func newMember(id string) member {
 }
 
 func (p *profile) equal(other *profile) bool {
-	return sameText(p.instanceID, other.instanceID) && sameText(p.rack, other.rack) && sameText(p.assignor, other.assignor) &&
+	return sameText(p.instanceID, other.instanceID) && sameText(p.rack, other.rack) &&
+		sameText(p.assignor, other.assignor) &&
 		p.clientID == other.clientID && p.clientHost == other.clientHost &&
 		slices.Equal(p.topics, other.topics) && p.pattern == other.pattern &&
 		p.rebalanceTimeoutMillis == other.rebalanceTimeoutMillis && p.classic.equal(other.classic)
@@ -191,7 +192,8 @@ func (s *state) identify(id string, instanceID *string) (*member, error) {
 	case m == nil:
 		return nil, protocol.Errorf(kerr.UnknownMemberID, "Instance id %s is unknown.", *instanceID)
 	case m.id != id:
-		return nil, protocol.Errorf(kerr.FencedInstanceID, "Static member %s with instance id %s was fenced by member %s.", id, *instanceID, m.id)
+		return nil, protocol.Errorf(kerr.FencedInstanceID,
+			"Static member %s with instance id %s was fenced by member %s.", id, *instanceID, m.id)
 	default:
 		return m, nil
 	}

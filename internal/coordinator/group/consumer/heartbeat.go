@@ -21,7 +21,9 @@ const unchanged = -1
 
 // Heartbeat handles a ConsumerGroupHeartbeat request, by which a member joins,
 // stays, changes its subscription, acknowledges its assignment or leaves.
-func (m *Machine) Heartbeat(now time.Time, client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found Matches) (*Step, *kmsg.ConsumerGroupHeartbeatResponse, error) {
+func (m *Machine) Heartbeat(
+	now time.Time, client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found Matches,
+) (*Step, *kmsg.ConsumerGroupHeartbeatResponse, error) {
 	if err := m.checkHeartbeat(req); err != nil {
 		return nil, nil, err
 	}
@@ -66,12 +68,17 @@ func (m *Machine) checkHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) error 
 		problem = "InstanceId can't be null."
 	case req.MemberEpoch < pauseEpoch:
 		problem = "MemberEpoch is invalid."
-	case max(len(req.Group), len(req.MemberID), len(textOf(req.InstanceID)), len(textOf(req.RackID))) > classic.MaxNameBytes:
+	case max(len(req.Group), len(req.MemberID), len(textOf(req.InstanceID)),
+		len(textOf(req.RackID))) > classic.MaxNameBytes:
 		return protocol.Errorf(kerr.InvalidRequest, "An id may be at most %d bytes long.", classic.MaxNameBytes)
-	case slices.ContainsFunc(req.SubscribedTopicNames, func(name string) bool { return len(name) > classic.MaxNameBytes }):
-		return protocol.Errorf(kerr.InvalidRequest, "A topic's name may be at most %d bytes long.", classic.MaxNameBytes)
+	case slices.ContainsFunc(req.SubscribedTopicNames, func(name string) bool {
+		return len(name) > classic.MaxNameBytes
+	}):
+		return protocol.Errorf(kerr.InvalidRequest, "A topic's name may be at most %d bytes long.",
+			classic.MaxNameBytes)
 	case entriesIn(req) > classic.MaxListEntries:
-		return protocol.Errorf(kerr.InvalidRequest, "A heartbeat may name at most %d topics and partitions.", classic.MaxListEntries)
+		return protocol.Errorf(kerr.InvalidRequest, "A heartbeat may name at most %d topics and partitions.",
+			classic.MaxListEntries)
 	case req.ServerAssignor != nil && !slices.Contains(m.config.Assignors, *req.ServerAssignor):
 		return protocol.Errorf(kerr.UnsupportedAssignor, "ServerAssignor %s is not supported. Supported assignors: %s.",
 			*req.ServerAssignor, strings.Join(m.config.Assignors, ", "))
@@ -106,7 +113,9 @@ func (d *draft) open(req *kmsg.ConsumerGroupHeartbeatRequest) error {
 	}
 }
 
-func (d *draft) heartbeat(client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found Matches) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
+func (d *draft) heartbeat(
+	client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest, found Matches,
+) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
 	if err := d.checkCapacity(req.MemberID, req.InstanceID); err != nil {
 		return nil, err
 	}
@@ -136,14 +145,17 @@ func (d *draft) heartbeat(client caller.Client, req *kmsg.ConsumerGroupHeartbeat
 	}
 
 	resp := &kmsg.ConsumerGroupHeartbeatResponse{
-		MemberID: &after.id, MemberEpoch: after.epoch, HeartbeatIntervalMillis: int32(d.config.Timing(d.id).HeartbeatInterval.Milliseconds()),
+		MemberID: &after.id, MemberEpoch: after.epoch,
+		HeartbeatIntervalMillis: int32(d.config.Timing(d.id).HeartbeatInterval.Milliseconds()),
 	}
 	// A member states everything when it is unsure what arrived, and then it is told everything.
-	full := req.RebalanceTimeoutMillis != unchanged && owned.stated && (req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil)
+	full := req.RebalanceTimeoutMillis != unchanged && owned.stated &&
+		(req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil)
 	if full || !slices.Equal(before.assigned, after.assigned) {
 		resp.Assignment = new(kmsg.ConsumerGroupHeartbeatResponseAssignment)
 		for id, inTopic := range after.assigned.byTopic() {
-			resp.Assignment.Topics = append(resp.Assignment.Topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: id, Partitions: inTopic.indexes()})
+			resp.Assignment.Topics = append(resp.Assignment.Topics,
+				kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: id, Partitions: inTopic.indexes()})
 		}
 	}
 	return resp, nil
@@ -158,7 +170,8 @@ func (d *draft) sender(req *kmsg.ConsumerGroupHeartbeatRequest, owned claim) (me
 		}
 		if holder := d.static(req.InstanceID); holder != nil && holder.isModern() && holder.epoch != pauseEpoch {
 			return member{}, "", protocol.Errorf(kerr.UnreleasedInstanceID,
-				"Static member %s with instance id %s cannot join the group because the instance id is owned by %s member.", id, *req.InstanceID, holder.id)
+				"Static member %s with instance id %s cannot join the group because the instance id is owned by "+
+					"%s member.", id, *req.InstanceID, holder.id)
 		}
 		m, arrives := d.joiningMember(id, req.InstanceID)
 		return m, arrives, nil
@@ -168,7 +181,8 @@ func (d *draft) sender(req *kmsg.ConsumerGroupHeartbeatRequest, owned claim) (me
 		return member{}, "", err
 	}
 	// A member that lost the response which raised its epoch may carry on.
-	lostResponse := req.MemberEpoch < m.epoch && req.MemberEpoch == m.previousEpoch && owned.stated && len(owned.minus(m.assigned)) == 0
+	lostResponse := req.MemberEpoch < m.epoch && req.MemberEpoch == m.previousEpoch && owned.stated &&
+		len(owned.minus(m.assigned)) == 0
 	if req.MemberEpoch == m.epoch || lostResponse {
 		return *m, "", nil
 	}
@@ -176,14 +190,17 @@ func (d *draft) sender(req *kmsg.ConsumerGroupHeartbeatRequest, owned claim) (me
 	if req.MemberEpoch > m.epoch {
 		relation = "greater"
 	}
-	return member{}, "", protocol.Errorf(kerr.FencedMemberEpoch, "The consumer group member has a %s member epoch (%d) than the one known "+
-		"by the group coordinator (%d). The member must abandon all its partitions and rejoin.", relation, req.MemberEpoch, m.epoch)
+	return member{}, "", protocol.Errorf(kerr.FencedMemberEpoch,
+		"The consumer group member has a %s member epoch (%d) than the one known "+
+			"by the group coordinator (%d). The member must abandon all its partitions and rejoin.", relation,
+		req.MemberEpoch, m.epoch)
 }
 
 // update applies a heartbeat, where null means unchanged.
 func (p *profile) update(client caller.Client, req *kmsg.ConsumerGroupHeartbeatRequest) {
 	p.clientID, p.clientHost, p.classic = client.ID, client.Host, nil
-	p.instanceID, p.rack, p.assignor = cmp.Or(req.InstanceID, p.instanceID), cmp.Or(req.RackID, p.rack), cmp.Or(req.ServerAssignor, p.assignor)
+	p.instanceID, p.rack, p.assignor =
+		cmp.Or(req.InstanceID, p.instanceID), cmp.Or(req.RackID, p.rack), cmp.Or(req.ServerAssignor, p.assignor)
 	if req.RebalanceTimeoutMillis != unchanged {
 		p.rebalanceTimeoutMillis = req.RebalanceTimeoutMillis
 	}

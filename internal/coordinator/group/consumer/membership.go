@@ -14,7 +14,8 @@ import (
 // checkCapacity refuses a new member if the group is full.
 func (d *draft) checkCapacity(id string, instanceID *string) error {
 	if len(d.members) >= d.config.MaxMembers && d.member(id) == nil && d.static(instanceID) == nil {
-		return protocol.Errorf(kerr.GroupMaxSizeReached, "The consumer group has reached its maximum capacity of %d members.", d.config.MaxMembers)
+		return protocol.Errorf(kerr.GroupMaxSizeReached,
+			"The consumer group has reached its maximum capacity of %d members.", d.config.MaxMembers)
 	}
 	return nil
 }
@@ -26,7 +27,8 @@ func (d *draft) joiningMember(id string, instanceID *string) (member, rebalance.
 		successor := *holder
 		successor.id, successor.epoch, successor.previousEpoch = id, joinEpoch, joinEpoch
 		d.remove(holder.id)
-		d.stale = d.stale || d.member(id) != nil // It replaces a member of the same id, whose partitions must be reassigned.
+		// It replaces a member of the same id, whose partitions must be reassigned.
+		d.stale = d.stale || d.member(id) != nil
 		d.put(successor)
 		return successor, rebalance.Restarted
 	}
@@ -38,7 +40,9 @@ func (d *draft) joiningMember(id string, instanceID *string) (member, rebalance.
 
 // putProfile stores what a member has said about itself, and begins a generation if that or the topics call for one.
 // arrives is the cause of the member's joining, or empty if it was a member already.
-func (d *draft) putProfile(before *member, m member, found Matches, arrives rebalance.Cause, client caller.Client, reason string) (resubscribed bool) {
+func (d *draft) putProfile(
+	before *member, m member, found Matches, arrives rebalance.Cause, client caller.Client, reason string,
+) (resubscribed bool) {
 	var causes []rebalance.Cause
 	if arrives != "" {
 		causes = append(causes, arrives)

@@ -30,7 +30,8 @@ func (d *draft) upgrade() error {
 		return nil
 	}
 	refuse := func(why string) error {
-		return protocol.Errorf(kerr.GroupIDNotFound, "Cannot upgrade classic group %s to consumer group because %s.", d.id, why)
+		return protocol.Errorf(kerr.GroupIDNotFound, "Cannot upgrade classic group %s to consumer group because %s.",
+			d.id, why)
 	}
 	switch {
 	case !d.config.Upgrade:
@@ -41,7 +42,9 @@ func (d *draft) upgrade() error {
 		return refuse("the group size exceeds the consumer group maximum size")
 	}
 	for _, from := range old.Members {
-		elected := max(0, slices.IndexFunc(from.Protocols, func(p kmsg.JoinGroupRequestProtocol) bool { return p.Name == old.Protocol }))
+		elected := max(0, slices.IndexFunc(from.Protocols, func(p kmsg.JoinGroupRequestProtocol) bool {
+			return p.Name == old.Protocol
+		}))
 		subscription, readable := readSubscription(from.Protocols[elected].Metadata)
 		assignment, assigned := readAssignment(from.Assignment)
 		switch {
@@ -57,7 +60,9 @@ func (d *draft) upgrade() error {
 			m.target = d.appendNamed(m.target, t.Topic, t.Partitions)
 		}
 		m.target = setOf(m.target)
-		m.progress = progress{epoch: old.Generation, previousEpoch: old.Generation, assigned: m.target.givenAt(old.Generation)}
+		m.progress = progress{
+			epoch: old.Generation, previousEpoch: old.Generation, assigned: m.target.givenAt(old.Generation),
+		}
 		d.put(m)
 		d.later(func(g *group) {
 			if stayed := g.member(from.ID); stayed != nil && stayed.isClassic() {
@@ -65,7 +70,8 @@ func (d *draft) upgrade() error {
 			}
 		})
 	}
-	d.generation, d.targetEpoch = generation{epoch: old.Generation, hash: hashOf(d.topics())}, targetEpoch{epoch: old.Generation}
+	d.generation, d.targetEpoch =
+		generation{epoch: old.Generation, hash: hashOf(d.topics())}, targetEpoch{epoch: old.Generation}
 	// A rebalance that was under way is finished under the new protocol.
 	d.stale = old.Rebalancing
 	d.note(rebalance.Upgraded, nil, "")
@@ -86,7 +92,9 @@ func (d *draft) mayDowngrade() bool {
 
 // downgrade hands a group of only classic members back to the classic protocol.
 func (d *draft) downgrade(mustRebalance bool) {
-	d.Downgrade = &classic.Snapshot{ProtocolType: protocolType, Generation: d.generation.epoch, Rebalancing: mustRebalance || d.name() != "Stable"}
+	d.Downgrade = &classic.Snapshot{
+		ProtocolType: protocolType, Generation: d.generation.epoch, Rebalancing: mustRebalance || d.name() != "Stable",
+	}
 	for _, m := range d.members {
 		d.Downgrade.Members = append(d.Downgrade.Members, classic.Member{
 			ID: m.id, InstanceID: m.instanceID, Client: caller.Client{ID: m.clientID, Host: m.clientHost},
@@ -124,7 +132,8 @@ func (m *member) classicAssignment(given partitions, topics Topics) []byte {
 	metadata := kbin.Reader{Src: m.classic.protocols[0].Metadata}
 	assignment := kmsg.ConsumerMemberAssignment{Version: min(metadata.Int16(), newestEmbeddedVersion)}
 	for name, inTopic := range given.byName(topics) {
-		assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: name, Partitions: inTopic.indexes()})
+		assignment.Topics = append(assignment.Topics,
+			kmsg.ConsumerMemberAssignmentTopic{Topic: name, Partitions: inTopic.indexes()})
 	}
 	return assignment.AppendTo(nil)
 }

@@ -20,7 +20,9 @@ import (
 
 // Join handles a JoinGroup request that has passed the classic machine's checks.
 // The step is nil if the response is a refusal.
-func (m *Machine) Join(now time.Time, client caller.Client, req *kmsg.JoinGroupRequest) (*Step, *kmsg.JoinGroupResponse) {
+func (m *Machine) Join(
+	now time.Time, client caller.Client, req *kmsg.JoinGroupRequest,
+) (*Step, *kmsg.JoinGroupResponse) {
 	d := m.begin(now, req.Group)
 	from := classic.MemberOf(client, req)
 	if from.ID == "" {
@@ -60,12 +62,15 @@ func (m *Machine) Join(now time.Time, client caller.Client, req *kmsg.JoinGroupR
 func (s *state) accepts(protocols []kmsg.JoinGroupRequestProtocol) bool {
 	return slices.ContainsFunc(protocols, func(offered kmsg.JoinGroupRequestProtocol) bool {
 		return !slices.ContainsFunc(s.members, func(m *member) bool {
-			return m.isClassic() && !slices.ContainsFunc(m.classic.protocols, func(p kmsg.JoinGroupRequestProtocol) bool { return p.Name == offered.Name })
+			return m.isClassic() && !slices.ContainsFunc(m.classic.protocols,
+				func(p kmsg.JoinGroupRequestProtocol) bool { return p.Name == offered.Name })
 		})
 	})
 }
 
-func (d *draft) join(from classic.Member, subscription kmsg.ConsumerMemberMetadata, req *kmsg.JoinGroupRequest) *member {
+func (d *draft) join(
+	from classic.Member, subscription kmsg.ConsumerMemberMetadata, req *kmsg.JoinGroupRequest,
+) *member {
 	holder := d.static(from.InstanceID)
 	succeeds := from.InstanceID
 	if req.MemberID != "" {
@@ -100,13 +105,16 @@ func (d *draft) join(from classic.Member, subscription kmsg.ConsumerMemberMetada
 // Sync answers a SyncGroup request.
 func (m *Machine) Sync(now time.Time, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
 	g := m.groups[req.Group]
-	sender, err := g.identifyClassic(caller.Member{Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID})
+	sender, err := g.identifyClassic(caller.Member{
+		Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID,
+	})
 	switch {
 	case classic.LacksProtocol(req):
 		return classic.SyncError(kerr.InconsistentGroupProtocol)
 	case err != nil:
 		return classic.SyncError(err)
-	case req.ProtocolType != nil && *req.ProtocolType != protocolType, req.Protocol != nil && *req.Protocol != sender.classic.protocols[0].Name:
+	case req.ProtocolType != nil && *req.ProtocolType != protocolType, req.Protocol != nil &&
+		*req.Protocol != sender.classic.protocols[0].Name:
 		return classic.SyncError(kerr.InconsistentGroupProtocol)
 	case g.targetEpoch.epoch > sender.epoch && sender.phase != revoking:
 		m.awaitJoin(now, g, sender)
@@ -131,7 +139,9 @@ func (m *Machine) ClassicHeartbeat(now time.Time, from caller.Member) error {
 	released := sender.phase == waiting && len(g.heldByOthers(sender, sender.target.minus(sender.assigned))) == 0
 	// Targets are computed on a modern member's heartbeat or, failing that, on a join.
 	unassigned := g.generation.epoch > g.targetEpoch.epoch &&
-		!slices.ContainsFunc(g.members, func(other *member) bool { return other.isModern() && other.epoch != pauseEpoch })
+		!slices.ContainsFunc(g.members, func(other *member) bool {
+			return other.isModern() && other.epoch != pauseEpoch
+		})
 	if sender.epoch < g.targetEpoch.epoch || sender.phase == revoking || released || unassigned {
 		m.awaitJoin(now, g, sender)
 		return kerr.RebalanceInProgress

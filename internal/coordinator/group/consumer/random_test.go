@@ -18,7 +18,10 @@ type player struct {
 	unsure       bool // a request failed, so the next one states everything
 }
 
-var subscriptions = []string{"topics=t regex=", "topics=t,u regex=", "topics=u,v regex=", "topics=t regex=[uv]", "topics= regex=.*", "topics= regex="}
+var subscriptions = []string{
+	"topics=t regex=", "topics=t,u regex=", "topics=u,v regex=", "topics=t regex=[uv]", "topics= regex=.*",
+	"topics= regex=",
+}
 
 // act makes the player's next request. Whatever it has been assigned, it owns until it says otherwise.
 func (p *player) act(quirk string) {
@@ -26,7 +29,8 @@ func (p *player) act(quirk string) {
 		p.actClassic(quirk)
 		return
 	}
-	expelled := errors.Is(p.err, kerr.UnknownMemberID) || errors.Is(p.err, kerr.FencedMemberEpoch) || errors.Is(p.err, kerr.GroupIDNotFound)
+	expelled := errors.Is(p.err, kerr.UnknownMemberID) || errors.Is(p.err, kerr.FencedMemberEpoch) ||
+		errors.Is(p.err, kerr.GroupIDNotFound)
 	switch {
 	case p.epoch <= 0, expelled:
 		p.world.exec(fmt.Sprint("join ", p.id, " ", p.subscription))
@@ -68,7 +72,8 @@ func TestNoPartitionHasTwoOwnersAndGroupsConverge(t *testing.T) {
 		players := make([]*player, 5)
 		for i := range players {
 			c := &client{world: w, id: string(rune('a' + i))}
-			w.clients[c.id], players[i] = c, &player{client: c, isClassic: i > 0 && r.IntN(3) == 0, subscription: subscriptions[0]}
+			w.clients[c.id], players[i] =
+				c, &player{client: c, isClassic: i > 0 && r.IntN(3) == 0, subscription: subscriptions[0]}
 		}
 		for range 150 {
 			disturb(r, w, players[r.IntN(len(players))])
@@ -101,7 +106,8 @@ func disturb(r *rand.Rand, w *world, p *player) {
 		w.exec(pick("disk full", "disk ok", "disk ok"))
 	case 3:
 		name := pick("t", "u", "v")
-		w.exec(fmt.Sprint("topic ", name, " partitions=", (w.topics[name].partitions+1+r.Int32N(3))*min(1, r.Int32N(4))))
+		w.exec(fmt.Sprint("topic ", name, " partitions=",
+			(w.topics[name].partitions+1+r.Int32N(3))*min(1, r.Int32N(4))))
 	case 4, 5:
 		p.subscription, p.unsure = pick(subscriptions...), true
 	case 6:

@@ -31,7 +31,8 @@ func drawPartitions(t *rapid.T, withEpochs bool) (set partitions) {
 func drawRecord(t *rapid.T) Record {
 	small, large := fuzztest.Integer[int32], fuzztest.Integer[int64]
 	r := Record{Group: drawText(t)}
-	r.kind = rapid.SampledFrom([]int16{profileKey, progressKey, generationKey, targetEpochKey, targetKey, matchedKey}).Draw(t, "kind")
+	r.kind = rapid.SampledFrom([]int16{profileKey, progressKey, generationKey, targetEpochKey, targetKey, matchedKey}).
+		Draw(t, "kind")
 	if r.isNamed() {
 		r.name = drawText(t)
 	}

@@ -70,7 +70,8 @@ func (d *draft) edit() {
 // put adds or replaces a member.
 func (d *draft) put(m member) {
 	i, found := d.position(m.id)
-	if found && d.members[i].profile.equal(&m.profile) && d.members[i].progress.equal(&m.progress) && slices.Equal(d.members[i].target, m.target) {
+	if found && d.members[i].profile.equal(&m.profile) && d.members[i].progress.equal(&m.progress) &&
+		slices.Equal(d.members[i].target, m.target) {
 		return
 	}
 	d.edit()
@@ -95,7 +96,8 @@ func (d *draft) note(cause rebalance.Cause, m *member, reason string) {
 	event := rebalance.Event{Time: d.now, Cause: cause, Reason: reason}
 	if m != nil {
 		event.Member = rebalance.Member{
-			ID: m.id, InstanceID: textOf(m.instanceID), ClientID: m.clientID, Host: strings.TrimPrefix(m.clientHost, "/"),
+			ID: m.id, InstanceID: textOf(m.instanceID), ClientID: m.clientID,
+			Host:          strings.TrimPrefix(m.clientHost, "/"),
 			MaxPollMillis: int64(m.rebalanceTimeoutMillis),
 		}
 		if d.before != nil {
@@ -124,7 +126,8 @@ func (d *draft) step() *Step {
 	if d.Downgrade == nil {
 		after = &d.state
 	}
-	if d.edited || before == nil || after == nil || before.generation != after.generation || before.targetEpoch != after.targetEpoch {
+	if d.edited || before == nil || after == nil || before.generation != after.generation ||
+		before.targetEpoch != after.targetEpoch {
 		d.Records = difference(d.id, before, after)
 	}
 	return d.Step
@@ -141,13 +144,17 @@ func (d *draft) checkRoom() error {
 	case growth <= 0:
 		return nil
 	case d.before == nil && !d.Upgrade && groups+len(d.machine.groups) >= d.config.MaxGroups:
-		return protocol.Errorf(kerr.GroupMaxSizeReached, "The broker has reached its limit of %d groups.", d.config.MaxGroups)
+		return protocol.Errorf(kerr.GroupMaxSizeReached, "The broker has reached its limit of %d groups.",
+			d.config.MaxGroups)
 	case len(d.matches) > maxPatterns:
-		return protocol.Errorf(kerr.GroupMaxSizeReached, "A group may subscribe to at most %d different regular expressions.", maxPatterns)
+		return protocol.Errorf(kerr.GroupMaxSizeReached,
+			"A group may subscribe to at most %d different regular expressions.", maxPatterns)
 	case size > d.config.MaxGroupBytes:
-		return protocol.Errorf(kerr.GroupMaxSizeReached, "The group's members, subscriptions and assignments would exceed %d bytes.", d.config.MaxGroupBytes)
+		return protocol.Errorf(kerr.GroupMaxSizeReached,
+			"The group's members, subscriptions and assignments would exceed %d bytes.", d.config.MaxGroupBytes)
 	case bytes+d.machine.bytes+growth > d.config.MaxBytes:
-		return protocol.Errorf(kerr.GroupMaxSizeReached, "The members, subscriptions and assignments of all groups would exceed %d bytes.", d.config.MaxBytes)
+		return protocol.Errorf(kerr.GroupMaxSizeReached,
+			"The members, subscriptions and assignments of all groups would exceed %d bytes.", d.config.MaxBytes)
 	}
 	return nil
 }

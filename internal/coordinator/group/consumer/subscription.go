@@ -27,11 +27,13 @@ const (
 // compile returns a test for whether a pattern matches a whole name.
 func compile(expression string) (*regexp.Regexp, error) {
 	if len(expression) > maxPatternBytes {
-		return nil, protocol.Errorf(kerr.InvalidRegularExpression, "SubscribedTopicRegex is longer than %d bytes.", maxPatternBytes)
+		return nil, protocol.Errorf(kerr.InvalidRegularExpression, "SubscribedTopicRegex is longer than %d bytes.",
+			maxPatternBytes)
 	}
 	whole, err := pattern.Whole(expression, maxPatternSteps)
 	if invalid, ok := errors.AsType[*syntax.Error](err); ok {
-		return nil, protocol.Errorf(kerr.InvalidRegularExpression, "SubscribedTopicRegex `%s` is not a valid regular expression: %s.", expression, invalid.Code)
+		return nil, protocol.Errorf(kerr.InvalidRegularExpression,
+			"SubscribedTopicRegex `%s` is not a valid regular expression: %s.", expression, invalid.Code)
 	}
 	return whole, err
 }

@@ -40,7 +40,8 @@ func appendPartitions(dst []byte, s partitions, withEpochs bool) []byte {
 		if !withEpochs {
 			return appendTag(dst, nil)
 		}
-		return appendTag(dst, appendArray(nil, inTopic, func(dst []byte, p partition) []byte { return kbin.AppendInt32(dst, p.since) }))
+		return appendTag(dst,
+			appendArray(nil, inTopic, func(dst []byte, p partition) []byte { return kbin.AppendInt32(dst, p.since) }))
 	})
 }
 

@@ -33,7 +33,9 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{t: t, now: time.Unix(1_800_000_000, 0), clients: map[string]*client{}, topics: map[string]topic{}, version: 1}
+	w := &world{
+		t: t, now: time.Unix(1_800_000_000, 0), clients: map[string]*client{}, topics: map[string]topic{}, version: 1,
+	}
 	w.config = Config{
 		Timing: timing(0), Assignors: []string{"uniform", "range"},
 		Upgrade: true, Downgrade: true, MaxGroups: 10, MaxMembers: 10, MaxGroupBytes: 1 << 20, MaxBytes: 1 << 20,
@@ -144,8 +146,10 @@ func (w *world) setTopic(name string, partitions int32) {
 
 func (w *world) set(o options) {
 	c := &w.config
-	c.MaxGroups, c.MaxMembers = int(o.number("groups", int32(c.MaxGroups))), int(o.number("members", int32(c.MaxMembers)))
-	c.MaxGroupBytes, c.MaxBytes = int(o.number("groupbytes", int32(c.MaxGroupBytes))), int(o.number("bytes", int32(c.MaxBytes)))
+	c.MaxGroups, c.MaxMembers =
+		int(o.number("groups", int32(c.MaxGroups))), int(o.number("members", int32(c.MaxMembers)))
+	c.MaxGroupBytes, c.MaxBytes =
+		int(o.number("groupbytes", int32(c.MaxGroupBytes))), int(o.number("bytes", int32(c.MaxBytes)))
 	c.Timing = timing(millis(o.number("interval", int32(c.Timing("").AssignmentInterval.Milliseconds()))))
 	if policy := o.list("migration"); policy != nil {
 		c.Upgrade, c.Downgrade = slices.Contains(policy, "up"), slices.Contains(policy, "down")
@@ -220,13 +224,16 @@ func (w *world) restart(compact bool) {
 	w.machine.Resume(w.now)
 	size := 0
 	for id, g := range before.groups {
-		if recovered := w.machine.groups[id]; recovered == nil || !slices.EqualFunc(difference(id, nil, &g.state), difference(id, nil, &recovered.state), sameRecord) {
+		recovered := w.machine.groups[id]
+		if recovered == nil ||
+			!slices.EqualFunc(difference(id, nil, &g.state), difference(id, nil, &recovered.state), sameRecord) {
 			w.t.Fatalf("group %s was not recovered as it was\n%s", id, &w.out)
 		}
 		size += g.size()
 	}
 	if len(w.machine.groups) != len(before.groups) || before.bytes != size || w.machine.bytes != size {
-		w.t.Fatalf("groups of %d bytes were counted as %d, and as %d after recovery", size, before.bytes, w.machine.bytes)
+		w.t.Fatalf("groups of %d bytes were counted as %d, and as %d after recovery",
+			size, before.bytes, w.machine.bytes)
 	}
 }
 

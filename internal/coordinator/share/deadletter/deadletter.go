@@ -51,7 +51,8 @@ func Topic(
 ) (*catalog.Topic, error) {
 	prefix, create := topics.Layers().DeadLetterTopics()
 	if !strings.HasPrefix(name, prefix) {
-		return nil, fmt.Errorf("the topic name %q does not start with %q, the broker's errors.deadletterqueue.topic.name.prefix", name, prefix)
+		return nil, fmt.Errorf("the topic name %q does not start with %q, the broker's "+
+			"errors.deadletterqueue.topic.name.prefix", name, prefix)
 	}
 	if create && topics.Topic(name) == nil {
 		if err := topics.Edit(ctx, catalog.Commit, 1, func(d *catalog.Draft, _ int) error {
@@ -126,7 +127,8 @@ func (f *filler) fillFrom(batch protocol.Batch) (tooLarge error) {
 	}, func(r protocol.Record) bool {
 		content := protocol.Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)}
 		for _, h := range r.Headers {
-			content.Headers = append(content.Headers, protocol.RecordHeader{Key: bytes.Clone(h.Key), Value: bytes.Clone(h.Value)})
+			content.Headers = append(content.Headers,
+				protocol.RecordHeader{Key: bytes.Clone(h.Key), Value: bytes.Clone(h.Value)})
 		}
 		f.letters[f.done].content = content
 		f.done++
@@ -143,7 +145,8 @@ func (s Source) Batch(letters []Letter, topic *catalog.Topic, now int64) (batch 
 	var records []protocol.Record
 	for _, l := range letters {
 		if topic.Rules.RequireKeys && l.content.Key == nil {
-			err = fmt.Errorf("the topic %q is compacted, and the dead letter for offset %d has no key", topic.Name, l.First)
+			err = fmt.Errorf("the topic %q is compacted, and the dead letter for offset %d has no key",
+				topic.Name, l.First)
 			break
 		}
 		records = append(records, s.recordOf(l))
@@ -159,7 +162,8 @@ func (s Source) Batch(letters []Letter, topic *catalog.Topic, now int64) (batch 
 
 func checkLetterSize(topic *catalog.Topic, offset int64, size int) error {
 	if size > topic.Rules.MaxBatchBytes {
-		return fmt.Errorf("the dead letter for offset %d has %d bytes, and max.message.bytes of the topic %q is %d", offset, size, topic.Name, topic.Rules.MaxBatchBytes)
+		return fmt.Errorf("the dead letter for offset %d has %d bytes, and max.message.bytes of the topic %q is %d",
+			offset, size, topic.Name, topic.Rules.MaxBatchBytes)
 	}
 	return nil
 }

@@ -82,8 +82,10 @@ func TestIndexAgreesWithASortedList(t *testing.T) {
 				s.merge(1 + random.IntN(20_000))
 			case 6:
 				for _, e := range s.take(now, 40) {
-					if e.Due != model[0] || e.Due != dueOf[e.Source] || e.Due > now || s.entries[e.Level][e.Offset].Source != e.Source {
-						t.Fatalf("seed %d: at %d took %d, due %d; the earliest is due %d", seed, now, e.Source, e.Due, model[0])
+					if e.Due != model[0] || e.Due != dueOf[e.Source] || e.Due > now ||
+						s.entries[e.Level][e.Offset].Source != e.Source {
+						t.Fatalf("seed %d: at %d took %d, due %d; the earliest is due %d",
+							seed, now, e.Source, e.Due, model[0])
 					}
 					model, dueOf[e.Source] = model[1:], -1
 				}
@@ -91,7 +93,8 @@ func TestIndexAgreesWithASortedList(t *testing.T) {
 				s.x = Read(&kbin.Reader{Src: s.x.AppendTo(nil)})
 			}
 			if s.x.Len() != int64(len(model)) || len(model) > 0 && s.x.NextDue() != model[0] {
-				t.Fatalf("seed %d: %d entries from %d in %d runs; want %d", seed, s.x.Len(), s.x.NextDue(), len(s.x.runs), len(model))
+				t.Fatalf("seed %d: %d entries from %d in %d runs; want %d",
+					seed, s.x.Len(), s.x.NextDue(), len(s.x.runs), len(model))
 			}
 		}
 	}

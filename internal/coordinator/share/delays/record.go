@@ -61,7 +61,10 @@ func AppendEntries(entries []Entry, page protocol.Batch, level uint8, from int64
 //
 //	{ end written } for each level, runCount { level next end due lastDue bytes endPosition }...
 func (x *Index) AppendTo(dst []byte) []byte {
-	numbers := []int64{x.levels[Fresh].end, x.levels[Fresh].written, x.levels[Merged].end, x.levels[Merged].written, int64(len(x.runs))}
+	numbers := []int64{
+		x.levels[Fresh].end, x.levels[Fresh].written, x.levels[Merged].end, x.levels[Merged].written,
+		int64(len(x.runs)),
+	}
 	for _, r := range x.runs {
 		numbers = append(numbers, int64(r.level), r.next, r.end, r.due, r.lastDue, r.bytes, r.endPosition)
 	}

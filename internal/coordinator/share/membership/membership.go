@@ -98,7 +98,9 @@ func Check(req *kmsg.ShareGroupHeartbeatRequest) error {
 }
 
 // Heartbeat handles a checked request, by which a member joins, stays, changes its subscription or leaves.
-func (m *Machine) Heartbeat(now time.Time, config Config, client caller.Client, req *kmsg.ShareGroupHeartbeatRequest) (*kmsg.ShareGroupHeartbeatResponse, error) {
+func (m *Machine) Heartbeat(
+	now time.Time, config Config, client caller.Client, req *kmsg.ShareGroupHeartbeatRequest,
+) (*kmsg.ShareGroupHeartbeatResponse, error) {
 	g := cmp.Or(m.groups[req.GroupID], &group{members: map[string]*member{}})
 	before, err := g.sender(config, req)
 	if err != nil {
@@ -113,9 +115,11 @@ func (m *Machine) Heartbeat(now time.Time, config Config, client caller.Client, 
 	after := m.updated(*cmp.Or(before, new(member)), client, req)
 	growth := after.size(req.MemberID) - before.size(req.MemberID)
 	if growth > 0 && m.bytes+growth > maxBytes {
-		return nil, protocol.Errorf(kerr.GroupMaxSizeReached, "The members of all share groups would take more than %d bytes.", maxBytes)
+		return nil, protocol.Errorf(kerr.GroupMaxSizeReached,
+			"The members of all share groups would take more than %d bytes.", maxBytes)
 	}
-	changed := before == nil || !slices.Equal(before.topics, after.topics) || !slices.Equal(before.assigned, after.assigned)
+	changed := before == nil || !slices.Equal(before.topics, after.topics) ||
+		!slices.Equal(before.assigned, after.assigned)
 	if changed {
 		g.epoch++
 	}
@@ -142,12 +146,15 @@ func (m *Machine) Heartbeat(now time.Time, config Config, client caller.Client, 
 func (g *group) sender(config Config, req *kmsg.ShareGroupHeartbeatRequest) (*member, error) {
 	switch known := g.members[req.MemberID]; {
 	case known == nil && req.MemberEpoch != joinEpoch:
-		return nil, protocol.Errorf(kerr.UnknownMemberID, "Member %s is not a member of group %s.", req.MemberID, req.GroupID)
+		return nil, protocol.Errorf(kerr.UnknownMemberID, "Member %s is not a member of group %s.",
+			req.MemberID, req.GroupID)
 	case known == nil && len(g.members) >= config.MaxMembers:
-		return nil, protocol.Errorf(kerr.GroupMaxSizeReached, "The share group has reached its maximum capacity of %d members.", config.MaxMembers)
+		return nil, protocol.Errorf(kerr.GroupMaxSizeReached,
+			"The share group has reached its maximum capacity of %d members.", config.MaxMembers)
 	case req.MemberEpoch > joinEpoch && req.MemberEpoch != known.epoch && req.MemberEpoch != known.previousEpoch:
 		return nil, protocol.Errorf(kerr.FencedMemberEpoch,
-			"The share group member has epoch %d, and the group coordinator knows it by %d. The member must rejoin.", req.MemberEpoch, known.epoch)
+			"The share group member has epoch %d, and the group coordinator knows it by %d. The member must rejoin.",
+			req.MemberEpoch, known.epoch)
 	default:
 		return known, nil
 	}
@@ -247,7 +254,9 @@ func (m *Machine) Describe(groupID string, budget *int) (described kmsg.ShareGro
 		for _, t := range member.assigned {
 			*budget -= 4 * int(t.Partitions)
 			entry.Assignment.TopicPartitions = append(entry.Assignment.TopicPartitions,
-				kmsg.ShareGroupDescribeResponseGroupMemberAssignmentTopicPartition{TopicID: t.ID, Topic: t.Name, Partitions: t.indexes()})
+				kmsg.ShareGroupDescribeResponseGroupMemberAssignmentTopicPartition{
+					TopicID: t.ID, Topic: t.Name, Partitions: t.indexes(),
+				})
 		}
 		if *budget < 0 {
 			return described, false

@@ -27,7 +27,8 @@ type Ack struct {
 // everything is the highest offset that edit accepts, for an edit of the whole window.
 const everything = math.MaxInt64 - 1
 
-var errNotAcquired = protocol.Errorf(kerr.InvalidRecordState, "The offset cannot be acknowledged. The offset is not acquired.")
+var errNotAcquired = protocol.Errorf(kerr.InvalidRecordState,
+	"The offset cannot be acknowledged. The offset is not acquired.")
 
 // Acknowledge applies a member's acknowledgements, which are in order. After
 // an error the window must be dropped, so call it on a clone.
@@ -46,7 +47,8 @@ func (w *Window) Acknowledge(now time.Time, p Policy, member string, acks []Ack)
 				}
 			}
 			if kind == Renew && !p.Renewable {
-				return protocol.Errorf(kerr.InvalidRecordState, "Renewing acquisition locks is not enabled for the group.")
+				return protocol.Errorf(kerr.InvalidRecordState,
+					"Renewing acquisition locks is not enabled for the group.")
 			}
 			w.edit(first, last, func(s *Span) bool { return w.settle(now, p, s, kind) })
 			first = last + 1
@@ -77,9 +79,11 @@ func (w *Window) checkHeld(member string, ack Ack, start int64) error {
 	case ack.Last < w.Next:
 		return errNotAcquired
 	case start == w.Next:
-		return protocol.Errorf(kerr.InvalidRecordState, "Batch record not found. The request batch offsets are not found in the cache.")
+		return protocol.Errorf(kerr.InvalidRecordState,
+			"Batch record not found. The request batch offsets are not found in the cache.")
 	}
-	return protocol.Errorf(kerr.InvalidRequest, "Batch record not found. The last offset in request is past acquired records.")
+	return protocol.Errorf(kerr.InvalidRequest,
+		"Batch record not found. The last offset in request is past acquired records.")
 }
 
 func (w *Window) settle(now time.Time, p Policy, s *Span, kind int8) (keep bool) {

@@ -44,7 +44,8 @@ func Read(in *kbin.Reader) Window {
 	for n := in.Varlong(); n > 0 && in.Ok(); n-- {
 		s := Span{First: end + in.Varlong()}
 		end = s.First + in.Varlong()
-		s.Last, s.Deliveries, s.Cause, s.Copy.Level = end-1, int16(in.Varlong()), Cause(in.Varlong()), uint8(in.Varlong())
+		s.Last, s.Deliveries, s.Cause, s.Copy.Level =
+			end-1, int16(in.Varlong()), Cause(in.Varlong()), uint8(in.Varlong())
 		if s.Copy.IsSet() {
 			s.Copy.Offset = in.Varlong()
 		}

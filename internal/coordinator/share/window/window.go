@@ -74,7 +74,8 @@ type Totals struct {
 	Delivered, Accepted, Released, TimedOut int64
 	Rejected, Exhausted, Expired, Filtered  int64
 	DeadLetters                             int64
-	Lost                                    int64 // removed from the log, or damaged in the index, before they were finished
+	// removed from the log, or damaged in the index, before they were finished
+	Lost int64
 }
 
 // A Window is one share partition. Its zero value starts at offset 0.

@@ -28,7 +28,9 @@ type world struct {
 const batchRecords = 7
 
 func (x *world) acquire(member string) {
-	g := Grant{Now: x.now, Policy: x.policy, Member: member, Room: 1 + x.random.Int64N(12), Strict: x.random.IntN(2) == 0}
+	g := Grant{
+		Now: x.now, Policy: x.policy, Member: member, Room: 1 + x.random.Int64N(12), Strict: x.random.IntN(2) == 0,
+	}
 	room := g.Room
 	for offset, ok := x.w.Wanted(&g); ok; offset, ok = x.w.Wanted(&g) {
 		x.w.Offer(&g, [][]Range{{{offset, offset - offset%batchRecords + batchRecords - 1, Deliver}}})
@@ -127,7 +129,10 @@ func (x *world) compare() {
 	for offset, r := range x.records {
 		got := modelled{deliveries: r.deliveries, finished: true}
 		if i := x.w.search(int64(offset)); i < len(spans) && spans[i].First <= int64(offset) {
-			got = modelled{deliveries: spans[i].Deliveries, member: spans[i].member, until: spans[i].until, dead: spans[i].Cause != alive}
+			got = modelled{
+				deliveries: spans[i].Deliveries, member: spans[i].member, until: spans[i].until,
+				dead: spans[i].Cause != alive,
+			}
 		}
 		if got != r {
 			x.Fatalf("offset %d is %+v; want %+v", offset, got, r)
@@ -141,7 +146,8 @@ func (x *world) compare() {
 func TestWindowAgreesWithAModel(t *testing.T) {
 	for seed := range uint64(10) {
 		x := &world{T: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1, 0), policy: Policy{
-			LockDuration: 9 * time.Second, DeliveryLimit: 3, MaxLocks: 30, Backoff: time.Second, MaxBackoff: time.Hour, Renewable: true, DeadLetters: true,
+			LockDuration: 9 * time.Second, DeliveryLimit: 3, MaxLocks: 30, Backoff: time.Second, MaxBackoff: time.Hour,
+			Renewable: true, DeadLetters: true,
 		}}
 		for range 2000 {
 			switch member, n := string(rune('a'+x.random.IntN(2))), x.random.IntN(100); {

@@ -58,10 +58,14 @@ func (m *Machine) Init(now time.Time, from Claim, timeoutMillis int32) (step Ste
 		return step, kerr.InvalidTransactionTimeout
 	case r == nil && m.ids+m.config.Elsewhere()+Weight(from.ID) > m.config.MaxIDs:
 		return step, protocol.Errorf(kerr.PolicyViolation,
-			"the broker has reached its limit of %d transactional ids: reuse them, or lower transactional.id.expiration.ms",
+			"the broker has reached its limit of %d transactional ids: "+
+				"reuse them, or lower transactional.id.expiration.ms",
 			m.config.MaxIDs)
 	}
-	next := &Record{ID: from.ID, Previous: from.Producer, Phase: Empty, TimeoutMillis: timeoutMillis, StartedAt: -1, UpdatedAt: m.config.Stamp(now)}
+	next := &Record{
+		ID: from.ID, Previous: from.Producer, Phase: Empty, TimeoutMillis: timeoutMillis, StartedAt: -1,
+		UpdatedAt: m.config.Stamp(now),
+	}
 	switch {
 	case r == nil:
 		next.Producer, next.Previous = Producer{ID: m.config.NewProducerID()}, NoProducer
@@ -119,9 +123,11 @@ func (m *Machine) AddPartitions(now time.Time, from Claim, partitions []Partitio
 	case r.Phase != Ongoing && m.openIDs+Weight(r.ID) > m.config.MaxOpenIDs:
 		return Step{}, protocol.Errorf(kerr.PolicyViolation, "at most %d transactions may be open", m.config.MaxOpenIDs)
 	case len(all) > m.config.MaxPartitions:
-		return Step{}, protocol.Errorf(kerr.PolicyViolation, "a transaction may write to at most %d partitions", m.config.MaxPartitions)
+		return Step{}, protocol.Errorf(kerr.PolicyViolation, "a transaction may write to at most %d partitions",
+			m.config.MaxPartitions)
 	case m.openPartitions+added > m.config.MaxOpenPartitions:
-		return Step{}, protocol.Errorf(kerr.PolicyViolation, "all open transactions together may write to at most %d partitions", m.config.MaxOpenPartitions)
+		return Step{}, protocol.Errorf(kerr.PolicyViolation,
+			"all open transactions together may write to at most %d partitions", m.config.MaxOpenPartitions)
 	}
 	if cap(all) > 2*len(all) {
 		all = slices.Clone(all) // the limits count what is left without the repeats
@@ -173,7 +179,10 @@ func (m *Machine) end(now time.Time, r *Record, commit bool, flow Flow) Step {
 		marked.Epoch++
 		next.Producer, next.Previous = m.successor(r.Producer), r.Producer
 	}
-	return Step{Record: &next, Markers: Markers{Partitions: r.Partitions, Producer: marked, Commit: commit}, Answer: next.Producer}
+	return Step{
+		Record: &next, Markers: Markers{Partitions: r.Partitions, Producer: marked, Commit: commit},
+		Answer: next.Producer,
+	}
 }
 
 func outcome(commit bool) Phase {

@@ -27,7 +27,8 @@ func TestARecordReadsBackAtItsLimits(t *testing.T) {
 		return r
 	}, func(r *Record) {
 		if got, err := Decode(r.Encode()); err != nil || !reflect.DeepEqual(got, r) {
-			t.Errorf("an id of %d bytes with %d partitions reads back as another: %v", len(r.ID), len(r.Partitions), err)
+			t.Errorf("an id of %d bytes with %d partitions reads back as another: %v",
+				len(r.ID), len(r.Partitions), err)
 		}
 	})
 }

@@ -41,7 +41,9 @@ type Machine struct {
 
 // New returns a Machine that knows no transactional id.
 func New(config Config) *Machine {
-	return &Machine{config: config, records: map[string]*Record{}, owners: map[int64]string{}, deadlines: map[string]time.Time{}}
+	return &Machine{
+		config: config, records: map[string]*Record{}, owners: map[int64]string{}, deadlines: map[string]time.Time{},
+	}
 }
 
 // SetMaxTimeout replaces Config.MaxTimeout.

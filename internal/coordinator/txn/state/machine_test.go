@@ -159,7 +159,11 @@ func TestEpochExhaustion(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			w.do(Step{Record: &Record{ID: "x", Producer: exhausted.Producer, Previous: NoProducer, TimeoutMillis: timeoutMillis}}, nil)
+			w.do(Step{
+				Record: &Record{
+					ID: "x", Producer: exhausted.Producer, Previous: NoProducer, TimeoutMillis: timeoutMillis,
+				},
+			}, nil)
 			w.open(exhausted, a)
 			step := w.do(end(w))
 			w.equal(step.Markers.Producer, Producer{7, math.MaxInt16})
@@ -243,9 +247,11 @@ func TestOnlyThePresentProducerTouchesItsTransaction(t *testing.T) {
 			w.do(step, nil)
 			after, where := w.Get("x"), fmt.Sprintf("seed %d: %v took %+v to %+v", seed, from, before, w.Get("x"))
 			switch {
-			case from.Producer != before.Producer && (after.Producer != before.Producer || !slices.Equal(after.Partitions, before.Partitions)):
+			case from.Producer != before.Producer &&
+				(after.Producer != before.Producer || !slices.Equal(after.Partitions, before.Partitions)):
 				t.Fatalf("a fenced producer changed something: %s", where)
-			case before.Phase == Ongoing && after.Phase != Ongoing && !slices.Equal(step.Markers.Partitions, before.Partitions):
+			case before.Phase == Ongoing && after.Phase != Ongoing &&
+				!slices.Equal(step.Markers.Partitions, before.Partitions):
 				t.Fatalf("a partition got no marker: %s", where)
 			case after.Producer.Epoch < before.Producer.Epoch:
 				t.Fatalf("the epoch fell: %s", where)

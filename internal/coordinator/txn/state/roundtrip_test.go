@@ -30,10 +30,11 @@ func TestAnAcceptedTransactionIsReadBackEqual(t *testing.T) {
 		}
 	}, func(t *testing.T, c transaction) {
 		m := New(Config{
-			MaxTimeout: math.MaxInt64, MaxIDs: 1 << 20, MaxOpenIDs: 1 << 20, MaxPartitions: 50_000, MaxOpenPartitions: 50_000,
-			Elsewhere:     func() int { return 0 },
-			NewProducerID: func() int64 { return c.producerID },
-			Stamp:         func(time.Time) int64 { return c.stamp }, Age: func(int64) int64 { return 0 },
+			MaxTimeout: math.MaxInt64, MaxIDs: 1 << 20, MaxOpenIDs: 1 << 20, MaxPartitions: 50_000,
+			MaxOpenPartitions: 50_000,
+			Elsewhere:         func() int { return 0 },
+			NewProducerID:     func() int64 { return c.producerID },
+			Stamp:             func(time.Time) int64 { return c.stamp }, Age: func(int64) int64 { return 0 },
 		})
 		now, from := time.Now(), Claim{ID: c.id, Producer: NoProducer, Flow: c.flow}
 		store := func(step Step, err error) Step {

@@ -29,7 +29,8 @@ func TestOnlyThePagesFilesAreServed(t *testing.T) {
 		if w.Code != c.status || !strings.Contains(w.Header().Get("Content-Type"), c.contentType) {
 			t.Errorf("%s %s: got %d %v, want %d %s", c.method, c.path, w.Code, w.Header(), c.status, c.contentType)
 		}
-		if w.Code == http.StatusOK && !strings.HasPrefix(w.Header().Get("Content-Security-Policy"), "default-src 'none';") {
+		if w.Code == http.StatusOK &&
+			!strings.HasPrefix(w.Header().Get("Content-Security-Policy"), "default-src 'none';") {
 			t.Errorf("%s has no policy", c.path)
 		}
 	}

@@ -8,7 +8,9 @@ import (
 )
 
 var (
-	damageFound      = counter("damage_incidents_total", "Damaged files since the data directory was made, by whether all was `repaired` or something `lost`.", "outcome")
+	damageFound = counter("damage_incidents_total",
+		"Damaged files since the data directory was made, by whether all was `repaired` or something `lost`.",
+		"outcome")
 	damagedOffsets   = counter("damage_lost_offsets_total", "Offsets that are known to have been lost to damage.")
 	damageUnaccepted = gauge("damage_unaccepted_losses", "Losses since the last `skerry fsck --accept`.")
 	damageUnmended   = gauge("damage_unmended_segments", "Segments in which damage has been met, and is still there.")

@@ -3,15 +3,20 @@ package metrics
 import "skerry/server/internal/admin/monitor"
 
 var (
-	forwardUp       = gauge("forward_up", "1 unless the last attempt to reach the upstream failed.", "forward")
-	forwardSent     = counter("forward_sent_records_total", "Records that the upstream has committed.", "forward")
-	forwardDropped  = counter("forward_dropped_records_total", "Records that were deleted before they were forwarded.", "forward")
-	forwardRecords  = gauge("forward_backlog_records", "Records that wait to be forwarded, before any filter.", "forward")
-	forwardBytes    = gauge("forward_backlog_bytes", "Stored size of the records that wait.", "forward")
-	forwardAge      = gauge("forward_backlog_age_seconds", "Age of the oldest record in the backlog.", "forward")
-	forwardDrain    = gauge("forward_until_drained_seconds", "Time until the backlog is gone, while it falls.", "forward")
-	forwardStuck    = gauge("forward_stuck_topics", "Topics that cannot be forwarded while others can, up to 10.", "forward")
-	forwardSetAside = gauge("forward_set_aside_records", "Records in `__skerry_refused`, which an upstream would never take.")
+	forwardUp      = gauge("forward_up", "1 unless the last attempt to reach the upstream failed.", "forward")
+	forwardSent    = counter("forward_sent_records_total", "Records that the upstream has committed.", "forward")
+	forwardDropped = counter("forward_dropped_records_total",
+		"Records that were deleted before they were forwarded.", "forward")
+	forwardRecords = gauge("forward_backlog_records",
+		"Records that wait to be forwarded, before any filter.", "forward")
+	forwardBytes = gauge("forward_backlog_bytes", "Stored size of the records that wait.", "forward")
+	forwardAge   = gauge("forward_backlog_age_seconds", "Age of the oldest record in the backlog.", "forward")
+	forwardDrain = gauge("forward_until_drained_seconds",
+		"Time until the backlog is gone, while it falls.", "forward")
+	forwardStuck = gauge("forward_stuck_topics",
+		"Topics that cannot be forwarded while others can, up to 10.", "forward")
+	forwardSetAside = gauge("forward_set_aside_records",
+		"Records in `__skerry_refused`, which an upstream would never take.")
 
 	forwardProven = gauge("forward_proven_timestamp_seconds",
 		"When the upstream's positions were last proven to be of this box's records.", "forward")

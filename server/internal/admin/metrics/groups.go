@@ -6,13 +6,17 @@ import (
 )
 
 var (
-	groupCount      = gauge("groups", "Consumer groups.")
-	groupMembers    = gauge("group_members", "Members of a group.", "group")
-	groupLag        = gauge("group_lag_records", "Records after a group's committed offsets.", "group")
-	groupLagTime    = gauge("group_lag_seconds", "How long ago a group's oldest unread record arrived.", "group")
-	groupRetention  = gauge("group_lag_retention_ratio", "The most that an unread record has used of `retention.ms` or `retention.bytes`. From 1 it may be deleted.", "group")
-	groupLost       = gauge("group_lost_records", "Records that were deleted before the group read them. It is 0 again once the group commits past them.", "group")
-	groupRebalances = gauge("group_recent_rebalances", "Rebalances in the last 10 minutes, up to 20 for a group.", "group")
+	groupCount     = gauge("groups", "Consumer groups.")
+	groupMembers   = gauge("group_members", "Members of a group.", "group")
+	groupLag       = gauge("group_lag_records", "Records after a group's committed offsets.", "group")
+	groupLagTime   = gauge("group_lag_seconds", "How long ago a group's oldest unread record arrived.", "group")
+	groupRetention = gauge("group_lag_retention_ratio",
+		"The most that an unread record has used of `retention.ms` or `retention.bytes`. From 1 it may be deleted.",
+		"group")
+	groupLost = gauge("group_lost_records", "Records that were deleted before the group read them. "+
+		"It is 0 again once the group commits past them.", "group")
+	groupRebalances = gauge("group_recent_rebalances",
+		"Rebalances in the last 10 minutes, up to 20 for a group.", "group")
 )
 
 func writeGroups(w writer, r *monitor.Reading) {

@@ -9,21 +9,26 @@ import (
 )
 
 var (
-	deviceRequests = counter("device_requests_total", "All programs' requests to the disks under the data directory, by operation: `read`, `write` or `flush`.", "op")
-	deviceBytes    = counter("device_bytes_total", "Bytes in all requests to the data disks.", "op")
-	deviceTime     = counter("device_request_seconds_total", "Total time of all requests to the data disks.", "op")
-	deviceBusy     = counter("device_busy_seconds_total", "Time in which the busiest data disk had a request.")
-	cpuWait        = counter("cpu_wait_seconds_total", "Time that the broker's threads waited for a CPU, added up.")
+	deviceRequests = counter("device_requests_total",
+		"All programs' requests to the disks under the data directory, by operation: `read`, `write` or `flush`.", "op")
+	deviceBytes = counter("device_bytes_total", "Bytes in all requests to the data disks.", "op")
+	deviceTime  = counter("device_request_seconds_total", "Total time of all requests to the data disks.", "op")
+	deviceBusy  = counter("device_busy_seconds_total", "Time in which the busiest data disk had a request.")
+	cpuWait     = counter("cpu_wait_seconds_total", "Time that the broker's threads waited for a CPU, added up.")
 
-	probeAttached = gauge("ebpf_probe_attached", "1 if the probe runs: `block`, `processes`, `io_uring` or `scheduler`.", "probe")
-	blockQueue    = histogram("ebpf_block_queue_duration_seconds", "Time that a request waited in the kernel, before the device got it.", "op")
-	blockDevice   = histogram("ebpf_block_device_duration_seconds", "Time that a request spent in the device.", "op")
-	blockSize     = histogram("ebpf_block_request_size_bytes", "Sizes of requests.", "op")
-	blockErrors   = counter("ebpf_block_errors_total", "Requests that failed.", "op")
-	processBytes  = counter("ebpf_process_bytes_total", "Bytes that other programs have read and written on the data disks, for the 10 heaviest.", "process", "op")
-	ringTime      = histogram("ebpf_io_uring_duration_seconds", "Time of the broker's io_uring requests, from submission to completion.")
-	ringHandOffs  = counter("ebpf_io_uring_handoffs_total", "io_uring requests handed to a kernel worker.")
-	runQueue      = histogram("ebpf_cpu_wait_duration_seconds", "Each wait of one of the broker's threads for a CPU.")
+	probeAttached = gauge("ebpf_probe_attached",
+		"1 if the probe runs: `block`, `processes`, `io_uring` or `scheduler`.", "probe")
+	blockQueue = histogram("ebpf_block_queue_duration_seconds",
+		"Time that a request waited in the kernel, before the device got it.", "op")
+	blockDevice  = histogram("ebpf_block_device_duration_seconds", "Time that a request spent in the device.", "op")
+	blockSize    = histogram("ebpf_block_request_size_bytes", "Sizes of requests.", "op")
+	blockErrors  = counter("ebpf_block_errors_total", "Requests that failed.", "op")
+	processBytes = counter("ebpf_process_bytes_total",
+		"Bytes that other programs have read and written on the data disks, for the 10 heaviest.", "process", "op")
+	ringTime = histogram("ebpf_io_uring_duration_seconds",
+		"Time of the broker's io_uring requests, from submission to completion.")
+	ringHandOffs = counter("ebpf_io_uring_handoffs_total", "io_uring requests handed to a kernel worker.")
+	runQueue     = histogram("ebpf_cpu_wait_duration_seconds", "Each wait of one of the broker's threads for a CPU.")
 )
 
 const maxProcesses = 10
@@ -46,7 +51,9 @@ func writeKernel(w writer, r *monitor.Reading) {
 		w.flag(probeAttached, !missing, string(probe))
 	}
 	if k.Block != nil {
-		for op, requests := range map[string]*ebpf.Requests{"read": &k.Block.Read, "write": &k.Block.Write, "flush": &k.Block.Flush} {
+		for op, requests := range map[string]*ebpf.Requests{
+			"read": &k.Block.Read, "write": &k.Block.Write, "flush": &k.Block.Flush,
+		} {
 			w.latency(blockQueue, &requests.Queue, op)
 			w.latency(blockDevice, &requests.Device, op)
 			w.buckets(blockSize, inBytes, requests.Size.Counts, float64(requests.Size.Bytes), op)

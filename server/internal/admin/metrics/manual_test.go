@@ -57,7 +57,8 @@ func TestNamesFollowOneScheme(t *testing.T) {
 	unwanted := regexp.MustCompile(`_(ms|millis|micros|minutes|hours|percent|share|per|count|sum|bucket)(_|$)`)
 	for _, m := range declared {
 		ending, ruled := endings[m.kind]
-		if ruled && !ending.MatchString(m.name) || !ruled && strings.HasSuffix(m.name, "_total") || unwanted.MatchString(m.name) {
+		if ruled && !ending.MatchString(m.name) || !ruled && strings.HasSuffix(m.name, "_total") ||
+			unwanted.MatchString(m.name) {
 			t.Errorf("%s is no name for a %s", m.name, m.kind)
 		}
 	}
@@ -85,7 +86,8 @@ func TestAlertsAndDashboardUseWhatIsServed(t *testing.T) {
 	for _, m := range declared {
 		labels := append([]string{"instance"}, m.labels...)
 		if m.kind == "histogram" {
-			served[m.name+"_bucket"], served[m.name+"_sum"], served[m.name+"_count"] = append(labels, "le"), labels, labels
+			served[m.name+"_bucket"], served[m.name+"_sum"], served[m.name+"_count"] =
+				append(labels, "le"), labels, labels
 		} else {
 			served[m.name] = labels
 		}
@@ -121,7 +123,9 @@ func TestPromtoolAcceptsAlertsAndDashboard(t *testing.T) {
 		t.Fatal(err)
 	}
 	read(t, shipped+"alerts_test.yml") // so that Go's test cache sees it change
-	for _, args := range [][]string{{"check", "rules", alerts, asRules}, {"test", "rules", shipped + "alerts_test.yml"}} {
+	for _, args := range [][]string{
+		{"check", "rules", alerts, asRules}, {"test", "rules", shipped + "alerts_test.yml"},
+	} {
 		if out, err := exec.Command("promtool", args...).CombinedOutput(); err != nil {
 			t.Errorf("promtool %v: %v\n%s", args, err, out)
 		}

@@ -40,7 +40,8 @@ func Handler(read func() *monitor.Reading) http.Handler {
 	const maxScrapes = 4
 	handler := sync.OnceValue(func() http.Handler {
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(collector(read), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		registry.MustRegister(collector(read), collectors.NewGoCollector(),
+			collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })
@@ -155,5 +156,6 @@ func label(name string) string {
 	}
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(name))
-	return fmt.Sprintf("%s%s%016x", strings.ToValidUTF8(name[:min(len(name), maxLabelBytes-len(mark)-16)], "?"), mark, hash.Sum64())
+	return fmt.Sprintf("%s%s%016x",
+		strings.ToValidUTF8(name[:min(len(name), maxLabelBytes-len(mark)-16)], "?"), mark, hash.Sum64())
 }

@@ -15,7 +15,8 @@ var (
 	queueDeadLetters = counter("queue_dead_letters_total", "Dead letters that have been written.", "group")
 	queueDelivered   = counter("queue_delivered_records_total", "Records handed out, repeats included.", "group")
 	queueRecords     = counter("queue_records_total",
-		"What became of records: `accepted`, `released`, `timed_out`, `rejected`, `exhausted`, `expired`, `filtered` or `lost`.", "group", "outcome")
+		"What became of records: `accepted`, `released`, `timed_out`, `rejected`, `exhausted`, `expired`, `filtered` "+
+			"or `lost`.", "group", "outcome")
 )
 
 func writeQueues(w writer, r *monitor.Reading) {

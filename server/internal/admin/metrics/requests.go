@@ -8,13 +8,17 @@ import (
 )
 
 var (
-	requests        = counter("requests_total", "Requests received.", "api")
-	requestErrors   = counter("request_errors_total", "Error codes in responses, counting each partition or other entry that has one.", "api", "error")
+	requests      = counter("requests_total", "Requests received.", "api")
+	requestErrors = counter("request_errors_total",
+		"Error codes in responses, counting each partition or other entry that has one.", "api", "error")
 	producedRecords = counter("produced_records_total", "Records accepted from producers, without duplicates.")
 	producedBytes   = counter("produced_bytes_total", "Bytes of the batches accepted from producers.")
-	produceTime     = histogram("produce_duration_seconds", "Time from reading a Produce request until its reply was written.")
-	produceStages   = histogram("produce_stage_duration_seconds", "Produce latency by stage: `queue` until its commit goes to the disk, `disk` until that is durable, and then `reply`.", "stage")
-	fetchedBytes    = counter("fetched_bytes_total", "Bytes of records sent to consumers, by path: `memory`, `sendfile`, `copy` or `bucket`.", "path")
+	produceTime     = histogram("produce_duration_seconds",
+		"Time from reading a Produce request until its reply was written.")
+	produceStages = histogram("produce_stage_duration_seconds", "Produce latency by stage: "+
+		"`queue` until its commit goes to the disk, `disk` until that is durable, and then `reply`.", "stage")
+	fetchedBytes = counter("fetched_bytes_total",
+		"Bytes of records sent to consumers, by path: `memory`, `sendfile`, `copy` or `bucket`.", "path")
 )
 
 func writeRequests(w writer, r *monitor.Reading) {

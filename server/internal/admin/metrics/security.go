@@ -7,9 +7,13 @@ import (
 )
 
 var (
-	certificateExpiry = gauge("certificate_expiry_timestamp_seconds", "When the first of the certificates in use from a file expires.", "file")
-	logins            = counter("authentications_total", "Attempts to log in, by SASL mechanism, `TLS` for handshakes, or `admin` for requests to the admin port.", "method")
-	failedLogins      = counter("authentication_failures_total", "Failed logins. `none` is a client that agreed on no mechanism.", "method")
+	certificateExpiry = gauge("certificate_expiry_timestamp_seconds",
+		"When the first of the certificates in use from a file expires.", "file")
+	logins = counter("authentications_total",
+		"Attempts to log in, by SASL mechanism, `TLS` for handshakes, or `admin` for requests to the admin port.",
+		"method")
+	failedLogins = counter("authentication_failures_total",
+		"Failed logins. `none` is a client that agreed on no mechanism.", "method")
 )
 
 func writeSecurity(w writer, r *monitor.Reading) {

@@ -3,21 +3,26 @@ package metrics
 import "skerry/server/internal/admin/monitor"
 
 var (
-	ioBackend     = gauge("io_backend_info", "Always 1. The label is `io_uring` or `syscall`.", "backend")
-	commitSize    = histogram("commit_size_bytes", "Bytes of batches in each commit.")
-	commitTime    = histogram("commit_duration_seconds", "Time from submitting a commit until it was durable.")
-	commitStall   = gauge("commit_pending_age_seconds", "How long the oldest unfinished commit has been with the disk.")
-	checkpoints   = counter("checkpoints_total", "Checkpoints taken.")
-	storedBytes   = counter("stored_bytes_total", "Bytes appended to logs, the broker's own included.")
-	writtenBytes  = counter("disk_written_bytes_total", "Bytes that the broker wrote to the disk.")
-	diskWrites    = counter("disk_writes_total", "Writes that the broker made to the disk.")
-	diskSyncs     = counter("disk_syncs_total", "Times that the broker made data durable, by a durable write or a sync.")
-	amplification = gauge("disk_write_amplification_ratio", "Bytes written to the disk for each byte stored, over up to a day.")
-	wear          = gauge("disk_daily_written_bytes", "Flash wear: bytes written in a day, at the rate of up to the last day.")
-	diskSize      = gauge("disk_size_bytes", "Size of the data directory's volume, or `disk_budget` if that is less.")
-	diskFree      = gauge("disk_free_bytes", "Free space on the data volume, or in `disk_budget`.")
-	untilFull     = gauge("disk_until_full_seconds", "Time until the volume is full. Absent unless free space is falling.")
-	pageCache     = counter("page_cache_reads_total", "Reads of segment files: `hit` if the page cache had the range, and `miss` if the broker loaded it.", "outcome")
+	ioBackend    = gauge("io_backend_info", "Always 1. The label is `io_uring` or `syscall`.", "backend")
+	commitSize   = histogram("commit_size_bytes", "Bytes of batches in each commit.")
+	commitTime   = histogram("commit_duration_seconds", "Time from submitting a commit until it was durable.")
+	commitStall  = gauge("commit_pending_age_seconds", "How long the oldest unfinished commit has been with the disk.")
+	checkpoints  = counter("checkpoints_total", "Checkpoints taken.")
+	storedBytes  = counter("stored_bytes_total", "Bytes appended to logs, the broker's own included.")
+	writtenBytes = counter("disk_written_bytes_total", "Bytes that the broker wrote to the disk.")
+	diskWrites   = counter("disk_writes_total", "Writes that the broker made to the disk.")
+	diskSyncs    = counter("disk_syncs_total",
+		"Times that the broker made data durable, by a durable write or a sync.")
+	amplification = gauge("disk_write_amplification_ratio",
+		"Bytes written to the disk for each byte stored, over up to a day.")
+	wear = gauge("disk_daily_written_bytes",
+		"Flash wear: bytes written in a day, at the rate of up to the last day.")
+	diskSize  = gauge("disk_size_bytes", "Size of the data directory's volume, or `disk_budget` if that is less.")
+	diskFree  = gauge("disk_free_bytes", "Free space on the data volume, or in `disk_budget`.")
+	untilFull = gauge("disk_until_full_seconds",
+		"Time until the volume is full. Absent unless free space is falling.")
+	pageCache = counter("page_cache_reads_total",
+		"Reads of segment files: `hit` if the page cache had the range, and `miss` if the broker loaded it.", "outcome")
 )
 
 func writeStorage(w writer, r *monitor.Reading) {

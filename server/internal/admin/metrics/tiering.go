@@ -9,11 +9,13 @@ var (
 	uploadAge      = gauge("tiering_backlog_age_seconds", "Age of the oldest record in the backlog.")
 	uploadDrain    = gauge("tiering_until_drained_seconds", "Time until the backlog is gone, while it falls.")
 	uploadInterval = gauge("tiering_upload_interval_seconds", "The setting `upload_interval`.")
-	bucketRequests = counter("tiering_requests_total", "Requests to the bucket, with retries: `put`, `get`, `list` or `delete`.", "op")
+	bucketRequests = counter("tiering_requests_total",
+		"Requests to the bucket, with retries: `put`, `get`, `list` or `delete`.", "op")
 	bucketErrors   = counter("tiering_request_errors_total", "Bucket requests that failed or stalled.")
 	bucketSent     = counter("tiering_sent_bytes_total", "Payload sent to the bucket.")
 	bucketReceived = counter("tiering_received_bytes_total", "Payload received from the bucket.")
-	bucketCache    = counter("tiering_cache_reads_total", "Reads of tiered data: `hit` if it was in memory, and `miss` if the reader had to wait.", "outcome")
+	bucketCache    = counter("tiering_cache_reads_total",
+		"Reads of tiered data: `hit` if it was in memory, and `miss` if the reader had to wait.", "outcome")
 
 	bucketProven   = gauge("tiering_proven_timestamp_seconds", "When the bucket last passed a scrub or a verification.")
 	bucketUnproven = gauge("tiering_proof_failed", "1 while the bucket is known to have lost records or a manifest.")

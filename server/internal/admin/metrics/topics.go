@@ -10,8 +10,10 @@ import (
 var (
 	topicCount     = gauge("topics", "Topics, without the internal ones.")
 	partitionCount = gauge("partitions", "Partitions, without the internal ones.")
-	topicSize      = gauge("topic_size_bytes", "Size of a topic: `local` on the disk, and `tiered` only in the bucket.", "topic", "place")
-	topicRecords   = counter("topic_appended_records_total", "The sum of a topic's end offsets, which counts transaction markers too.", "topic")
+	topicSize      = gauge("topic_size_bytes", "Size of a topic: `local` on the disk, and `tiered` only in the bucket.",
+		"topic", "place")
+	topicRecords = counter("topic_appended_records_total",
+		"The sum of a topic's end offsets, which counts transaction markers too.", "topic")
 )
 
 func writeTopics(w writer, r *monitor.Reading) {

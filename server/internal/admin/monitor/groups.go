@@ -185,7 +185,9 @@ func (l *lags) firstUnread(log *storage.Log, offset int64) (first storage.Unread
 // Group describes a group with each of its positions and its rebalances, if it exists.
 func (m *Monitor) Group(name string) (detail health.GroupDetail, found bool) {
 	detail.Positions = []health.Position{}
-	detail.Group, found = m.surveyor.newLags().describe(name, func(p health.Position) { detail.Positions = append(detail.Positions, p) })
+	detail.Group, found = m.surveyor.newLags().describe(name, func(p health.Position) {
+		detail.Positions = append(detail.Positions, p)
+	})
 	report, _ := m.Rebalances(name)
 	detail.History = report.Rebalances
 	return detail, found

@@ -158,12 +158,18 @@ func (m *Monitor) report(c *Counters) health.Report {
 	r := health.Report{
 		Version: health.Version, Time: time.Now(),
 		Broker: health.Broker{
-			Release: m.Release, ClusterID: m.State.Store.ClusterID(), Site: m.site, UptimeSeconds: time.Since(m.started).Seconds(),
-			Connections: c.Connections.Open, MaxConnections: c.Connections.Limit,
+			Release: m.Release, ClusterID: m.State.Store.ClusterID(), Site: m.site,
+			UptimeSeconds: time.Since(m.started).Seconds(),
+			Connections:   c.Connections.Open, MaxConnections: c.Connections.Limit,
 		},
-		Disk:   health.Disk{DataDir: m.State.DataDir, Backend: m.Dir.Backend(), CommitDelaySeconds: c.Storage.CommitDelay.Seconds(), Space: c.Space},
+		Disk: health.Disk{
+			DataDir: m.State.DataDir, Backend: m.Dir.Backend(), CommitDelaySeconds: c.Storage.CommitDelay.Seconds(),
+			Space: c.Space,
+		},
 		Memory: health.Memory{ResidentBytes: residentBytes(), LimitBytes: m.Config.MemoryLimit},
-		Probes: health.Probes{Attached: c.Kernel.Block != nil, Reason: c.Kernel.Missing[ebpf.BlockProbe], Device: c.Kernel.Device},
+		Probes: health.Probes{
+			Attached: c.Kernel.Block != nil, Reason: c.Kernel.Missing[ebpf.BlockProbe], Device: c.Kernel.Device,
+		},
 	}
 	r.LacksTiering = m.State.Tier == nil && m.State.Store.Tier().HasRemote()
 	if err := m.State.Store.Err(); err != nil {
@@ -184,7 +190,9 @@ func (m *Monitor) Timeline(span time.Duration) health.Timeline {
 func (m *Monitor) Storage() health.Storage {
 	stored, written := m.State.Store.Status(), m.Dir.Stats()
 	return health.Storage{
-		Backend: m.Dir.Backend(), Commits: stored.Commits, Checkpoints: stored.Checkpoints, StoredBytes: stored.BytesAppended,
-		WrittenBytes: written.BytesWritten, Writes: written.Writes, DurableWrites: written.DurableWrites, Syncs: written.Syncs,
+		Backend: m.Dir.Backend(), Commits: stored.Commits, Checkpoints: stored.Checkpoints,
+		StoredBytes:  stored.BytesAppended,
+		WrittenBytes: written.BytesWritten, Writes: written.Writes, DurableWrites: written.DurableWrites,
+		Syncs: written.Syncs,
 	}
 }

@@ -28,16 +28,21 @@ func surveyQueues(state *broker.State) []health.Queue {
 
 func describeQueue(state *broker.State, name string, group share.GroupStatus) health.QueueDetail {
 	d := health.QueueDetail{
-		Queue:      health.Queue{Name: name, Members: group.Members, DeadLetterTopic: state.Catalog.Group(name).DeadLetterTopic},
+		Queue: health.Queue{
+			Name: name, Members: group.Members, DeadLetterTopic: state.Catalog.Group(name).DeadLetterTopic,
+		},
 		Partitions: make([]health.QueuePartition, len(group.Queues)),
 	}
 	for i, q := range group.Queues {
 		t := q.Totals
-		d.Partitions[i] = health.QueuePartition{Topic: q.Topic, Partition: q.Index, Start: q.Start, QueueCounts: health.QueueCounts{
-			Depth: q.Depth, InFlight: q.InFlight, BackingOff: q.BackingOff, Delayed: q.Delayed, DeadWaiting: q.DeadWaiting,
-			Delivered: t.Delivered, Accepted: t.Accepted, Released: t.Released, TimedOut: t.TimedOut,
-			Rejected: t.Rejected, Exhausted: t.Exhausted, Expired: t.Expired, Filtered: t.Filtered, Lost: t.Lost, DeadLetters: t.DeadLetters,
-		}}
+		d.Partitions[i] = health.QueuePartition{Topic: q.Topic, Partition: q.Index, Start: q.Start,
+			QueueCounts: health.QueueCounts{
+				Depth: q.Depth, InFlight: q.InFlight, BackingOff: q.BackingOff, Delayed: q.Delayed,
+				DeadWaiting: q.DeadWaiting,
+				Delivered:   t.Delivered, Accepted: t.Accepted, Released: t.Released, TimedOut: t.TimedOut,
+				Rejected: t.Rejected, Exhausted: t.Exhausted, Expired: t.Expired, Filtered: t.Filtered, Lost: t.Lost,
+				DeadLetters: t.DeadLetters,
+			}}
 		d.Add(d.Partitions[i].QueueCounts)
 		d.LettersBlocked, d.Stalled = cmp.Or(d.LettersBlocked, q.LettersBlocked), cmp.Or(d.Stalled, q.Stalled)
 	}

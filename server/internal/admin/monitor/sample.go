@@ -29,7 +29,10 @@ func (m *Monitor) sample() *Counters {
 	}
 	uptime := time.Since(m.started)
 	if n := len(m.history); n == 0 || uptime-m.history[n-1].Uptime >= minSampleInterval {
-		s := doctor.Sample{Uptime: uptime, Counters: c.totals(), Stalled: c.Storage.Stalled, Neighbours: m.neighbours(c.Kernel.Processes)}
+		s := doctor.Sample{
+			Uptime: uptime, Counters: c.totals(), Stalled: c.Storage.Stalled,
+			Neighbours: m.neighbours(c.Kernel.Processes),
+		}
 		if c.Space != nil {
 			s.FreeBytes = new(c.Space.FreeBytes)
 		}
@@ -77,7 +80,8 @@ func device(kernel *ebpf.Snapshot, own *syscall.Rusage) doctor.Device {
 	// The kernel also counts a flush as the write that asked for it.
 	d := doctor.Device{
 		Known: true, Requests: stats.Read.Requests + stats.Write.Requests, Bytes: stats.Read.Bytes + stats.Write.Bytes,
-		Time: stats.Read.Time + stats.Write.Time, Busy: stats.Busy, OwnBytes: uint64(own.Inblock+own.Oublock) * blockBytes,
+		Time: stats.Read.Time + stats.Write.Time, Busy: stats.Busy,
+		OwnBytes: uint64(own.Inblock+own.Oublock) * blockBytes,
 	}
 	if block := kernel.Block; block != nil {
 		for _, requests := range []*ebpf.Requests{&block.Read, &block.Write, &block.Flush} {
@@ -101,7 +105,8 @@ func (m *Monitor) neighbours(processes []ebpf.Process) []doctor.Neighbour {
 			continue
 		}
 		before := m.processes[now.Name]
-		if now.Requests < before.Requests || now.ReadBytes < before.ReadBytes || now.WrittenBytes < before.WrittenBytes {
+		if now.Requests < before.Requests || now.ReadBytes < before.ReadBytes ||
+			now.WrittenBytes < before.WrittenBytes {
 			before = ebpf.Process{} // the probe has forgotten it meanwhile
 		}
 		seen[now.Name] = now

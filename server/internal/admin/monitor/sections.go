@@ -36,8 +36,9 @@ func (m *Monitor) addSections(r *health.Report) {
 func (m *Monitor) roomReport() *health.DiskUsage {
 	s := m.State.Store.SpaceStatus()
 	return &health.DiskUsage{
-		UsedBytes: s.UsedBytes, BudgetBytes: s.BudgetBytes, ReserveBytes: s.ReserveBytes, ReserveSizeBytes: s.ReserveSizeBytes,
-		Full: s.Full, ReserveUsedUp: s.ReserveSpent, Refusals: s.Refusals, EvictedBytes: s.EvictedBytes,
+		UsedBytes: s.UsedBytes, BudgetBytes: s.BudgetBytes, ReserveBytes: s.ReserveBytes,
+		ReserveSizeBytes: s.ReserveSizeBytes,
+		Full:             s.Full, ReserveUsedUp: s.ReserveSpent, Refusals: s.Refusals, EvictedBytes: s.EvictedBytes,
 		DroppedRanges: s.DroppedRanges, DroppedRecords: s.DroppedRecords, DroppedBytes: s.DroppedBytes,
 	}
 }
@@ -62,8 +63,9 @@ func (m *Monitor) damageReport() *health.Damage {
 	}
 	m.State.Catalog.Locate(places)
 	return &health.Damage{
-		Incidents: fsck.Incidents(ledger.Incidents, places), Repairs: ledger.Repairs, Losses: ledger.Losses, LostOffsets: ledger.LostOffsets,
-		Unrepaired: len(unmended), UnrepairedCauses: unmended[:min(len(unmended), shownCauses)],
+		Incidents: fsck.Incidents(ledger.Incidents, places), Repairs: ledger.Repairs, Losses: ledger.Losses,
+		LostOffsets: ledger.LostOffsets,
+		Unrepaired:  len(unmended), UnrepairedCauses: unmended[:min(len(unmended), shownCauses)],
 		CatalogInDoubt: ledger.CatalogInDoubt, UploadsStopped: ledger.RemoteMayHaveMore && m.State.Tier != nil,
 	}
 }
@@ -87,7 +89,8 @@ func (m *Monitor) securityReport() *health.Security {
 		}
 	}
 	for _, method := range slices.Sorted(maps.Keys(counts)) {
-		report.Logins = append(report.Logins, health.Logins{Method: method, Succeeded: counts[method].Succeeded, Failed: counts[method].Failed})
+		report.Logins = append(report.Logins,
+			health.Logins{Method: method, Succeeded: counts[method].Succeeded, Failed: counts[method].Failed})
 	}
 	return report
 }
@@ -97,16 +100,20 @@ func accessReport(on bool, acls authorizer.Status, quotas quota.Status) *health.
 		return nil
 	}
 	report := &health.Access{
-		ACLsOn: on, StoredACLs: acls.Stored, DeclaredACLs: acls.Declared, LockedDown: acls.LockedDown, Denials: map[string]int64{},
-		Quotas:    quotas.Quotas,
-		Throttled: map[string]health.Throttled{"produce": health.Throttled(quotas.Produce), "fetch": health.Throttled(quotas.Fetch)},
+		ACLsOn: on, StoredACLs: acls.Stored, DeclaredACLs: acls.Declared, LockedDown: acls.LockedDown,
+		Denials: map[string]int64{},
+		Quotas:  quotas.Quotas,
+		Throttled: map[string]health.Throttled{
+			"produce": health.Throttled(quotas.Produce), "fetch": health.Throttled(quotas.Fetch),
+		},
 	}
 	for resource, count := range acls.Denials {
 		report.Denials[resource.String()] = count
 	}
 	if d := acls.LastDenial; d != nil {
 		report.LastDenial = &health.Denial{
-			Time: d.At, Principal: d.Principal, Host: d.Host, API: d.API, Operation: d.Operation.String(), Resource: d.Resource.String(), Name: d.Name,
+			Time: d.At, Principal: d.Principal, Host: d.Host, API: d.API, Operation: d.Operation.String(),
+			Resource: d.Resource.String(), Name: d.Name,
 		}
 	}
 	return report
@@ -128,7 +135,8 @@ func (m *Monitor) compactionReport() *health.StalledCompaction {
 	for _, s := range stalls {
 		problem, _, _ := strings.Cut(s.Cause, "\n")
 		report.Longest = append(report.Longest, health.CompactionStall{
-			Topic: places[s.Log].Topic, Partition: places[s.Log].Partition, StalledSeconds: s.For.Seconds(), Problem: problem,
+			Topic: places[s.Log].Topic, Partition: places[s.Log].Partition, StalledSeconds: s.For.Seconds(),
+			Problem: problem,
 		})
 	}
 	return report

@@ -73,6 +73,8 @@ func (m *Monitor) Topic(name string) (detail health.TopicDetail, found bool) {
 	if t == nil {
 		return detail, false
 	}
-	detail.Topic = m.surveyor.snapshots.Load().older.describe(t, func(p health.Partition) { detail.ByPartition = append(detail.ByPartition, p) })
+	detail.Topic = m.surveyor.snapshots.Load().older.describe(t, func(p health.Partition) {
+		detail.ByPartition = append(detail.ByPartition, p)
+	})
 	return detail, true
 }

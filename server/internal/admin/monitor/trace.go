@@ -24,7 +24,9 @@ func (m *Monitor) Trace(topic string, partition int32, offset int64) (t health.T
 		return t, false
 	}
 	bounds, tiers := log.Bounds(), log.Tiers()
-	t = health.Trace{Topic: topic, Partition: partition, Offset: offset, StartOffset: bounds.Start, EndOffset: bounds.End}
+	t = health.Trace{
+		Topic: topic, Partition: partition, Offset: offset, StartOffset: bounds.Start, EndOffset: bounds.End,
+	}
 	var record *protocol.Record
 	if t.State, record = examine(log, bounds, offset); record != nil {
 		t.Timestamp = new(time.UnixMilli(record.Timestamp))
@@ -56,7 +58,8 @@ func examine(log *storage.Log, bounds storage.Bounds, offset int64) (state strin
 			if r.Offset == offset {
 				record = &protocol.Record{Offset: r.Offset, Timestamp: r.Timestamp}
 				for _, h := range r.Headers {
-					record.Headers = append(record.Headers, protocol.RecordHeader{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)})
+					record.Headers = append(record.Headers,
+						protocol.RecordHeader{Key: slices.Clone(h.Key), Value: slices.Clone(h.Value)})
 				}
 			}
 			return r.Offset < offset

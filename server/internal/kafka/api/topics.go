@@ -46,7 +46,9 @@ func (c *Client) TopicByIDFor(right acl.Right, id [16]byte) (topic *catalog.Topi
 }
 
 // NamedTopicFor is TopicFor or TopicByIDFor, for the APIs that name a topic by its id from some version on.
-func (c *Client) NamedTopicFor(right acl.Right, name string, id [16]byte, byID bool) (topic *catalog.Topic, missing error) {
+func (c *Client) NamedTopicFor(
+	right acl.Right, name string, id [16]byte, byID bool,
+) (topic *catalog.Topic, missing error) {
 	if byID {
 		return c.TopicByIDFor(right, id)
 	}
@@ -58,7 +60,9 @@ func (c *Client) VisibleTopics() []*catalog.Topic {
 	if c.Unrestricted() {
 		return c.state.Catalog.Topics()
 	}
-	return slices.DeleteFunc(slices.Clone(c.state.Catalog.Topics()), func(t *catalog.Topic) bool { return !c.May(DescribeTopic, t.Name) })
+	return slices.DeleteFunc(slices.Clone(c.state.Catalog.Topics()), func(t *catalog.Topic) bool {
+		return !c.May(DescribeTopic, t.Name)
+	})
 }
 
 // WhyNoTopic returns the error for a name that the catalog does not have.

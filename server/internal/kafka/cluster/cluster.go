@@ -13,19 +13,24 @@ import (
 	"skerry/storage"
 )
 
-func (h *handler) describeCluster(_ context.Context, c *api.Client, req *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+func (h *handler) describeCluster(
+	_ context.Context, c *api.Client, req *kmsg.DescribeClusterRequest,
+) *kmsg.DescribeClusterResponse {
 	const brokers, controllers = 1, 2 // endpoint types
 	resp := kmsg.NewPtrDescribeClusterResponse()
 	if req.Version > 0 && req.EndpointType != brokers {
 		err := protocol.Errorf(kerr.UnsupportedEndpointType, "Unsupported endpoint type %d", req.EndpointType)
 		if req.EndpointType == controllers {
-			err = protocol.Errorf(kerr.MismatchedEndpointType, "The request was sent to an endpoint of type BROKER, but we wanted an endpoint of type CONTROLLER")
+			err = protocol.Errorf(kerr.MismatchedEndpointType,
+				"The request was sent to an endpoint of type BROKER, but we wanted an endpoint of type CONTROLLER")
 		}
 		resp.ErrorCode, resp.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
 		return resp
 	}
 	resp.ClusterID, resp.ControllerID = h.store.ClusterID(), h.settings().NodeID
-	resp.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: h.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: h.settings().Rack}}
+	resp.Brokers = []kmsg.DescribeClusterResponseBroker{
+		{NodeID: h.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: h.settings().Rack},
+	}
 	if req.IncludeClusterAuthorizedOperations {
 		resp.ClusterAuthorizedOperations = c.ClusterOperations()
 	}
@@ -33,19 +38,24 @@ func (h *handler) describeCluster(_ context.Context, c *api.Client, req *kmsg.De
 }
 
 // describeQuorum shows the catalog's log as the metadata log of a quorum of one.
-func (h *handler) describeQuorum(_ context.Context, c *api.Client, req *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
+func (h *handler) describeQuorum(
+	_ context.Context, c *api.Client, req *kmsg.DescribeQuorumRequest,
+) *kmsg.DescribeQuorumResponse {
 	resp := kmsg.NewPtrDescribeQuorumResponse()
 	if err := c.Need(api.DescribeCluster, api.TheCluster); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
 		return resp
 	}
 	resp.ErrorMessage = new("")
-	if t := req.Topics; len(t) != 1 || t[0].Topic != topicname.Metadata || len(t[0].Partitions) != 1 || t[0].Partitions[0].Partition != 0 {
+	t := req.Topics
+	if len(t) != 1 || t[0].Topic != topicname.Metadata || len(t[0].Partitions) != 1 ||
+		t[0].Partitions[0].Partition != 0 {
 		for _, t := range req.Topics {
 			topic := kmsg.DescribeQuorumResponseTopic{Topic: t.Topic}
 			for _, p := range t.Partitions {
 				topic.Partitions = append(topic.Partitions, kmsg.DescribeQuorumResponseTopicPartition{
-					Partition: p.Partition, ErrorCode: kerr.UnknownTopicOrPartition.Code, ErrorMessage: &kerr.UnknownTopicOrPartition.Description,
+					Partition: p.Partition, ErrorCode: kerr.UnknownTopicOrPartition.Code,
+					ErrorMessage: &kerr.UnknownTopicOrPartition.Description,
 				})
 			}
 			resp.Topics = append(resp.Topics, topic)
@@ -64,8 +74,10 @@ func (h *handler) describeQuorum(_ context.Context, c *api.Client, req *kmsg.Des
 		}},
 	}}
 	resp.Nodes = []kmsg.DescribeQuorumResponseNode{{
-		NodeID:    node,
-		Listeners: []kmsg.DescribeQuorumResponseNodeListener{{Name: "PLAINTEXT", Host: c.BrokerHost, Port: uint16(c.BrokerPort)}},
+		NodeID: node,
+		Listeners: []kmsg.DescribeQuorumResponseNodeListener{
+			{Name: "PLAINTEXT", Host: c.BrokerHost, Port: uint16(c.BrokerPort)},
+		},
 	}}
 	return resp
 }

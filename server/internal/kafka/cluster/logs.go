@@ -13,7 +13,9 @@ import (
 	"skerry/storage"
 )
 
-func (h *handler) describeLogDirs(_ context.Context, c *api.Client, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+func (h *handler) describeLogDirs(
+	_ context.Context, c *api.Client, req *kmsg.DescribeLogDirsRequest,
+) *kmsg.DescribeLogDirsResponse {
 	if err := c.Need(api.DescribeCluster, api.TheCluster); err != nil {
 		return &kmsg.DescribeLogDirsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
@@ -36,7 +38,8 @@ func (h *handler) describeLogDirs(_ context.Context, c *api.Client, req *kmsg.De
 		result := kmsg.DescribeLogDirsResponseDirTopic{Topic: topic.Name}
 		for i, log := range topic.Partitions {
 			if req.Topics == nil || asked[log] {
-				result.Partitions = append(result.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: int32(i), Size: log.Tiers().LocalBytes})
+				result.Partitions = append(result.Partitions,
+					kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: int32(i), Size: log.Tiers().LocalBytes})
 			}
 		}
 		if result.Partitions != nil {
@@ -49,7 +52,9 @@ func (h *handler) describeLogDirs(_ context.Context, c *api.Client, req *kmsg.De
 }
 
 // alterReplicaLogDirs accepts a move to the one directory, where every partition already is.
-func (h *handler) alterReplicaLogDirs(_ context.Context, c *api.Client, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
+func (h *handler) alterReplicaLogDirs(
+	_ context.Context, c *api.Client, req *kmsg.AlterReplicaLogDirsRequest,
+) *kmsg.AlterReplicaLogDirsResponse {
 	var moves api.PartitionAnswers[kmsg.AlterReplicaLogDirsResponseTopicPartition]
 	ours, denial := h.logDir, c.Need(api.AlterCluster, api.TheCluster)
 	for _, dir := range req.Dirs {
@@ -70,12 +75,15 @@ func (h *handler) alterReplicaLogDirs(_ context.Context, c *api.Client, req *kms
 	}
 	resp := kmsg.NewPtrAlterReplicaLogDirsResponse()
 	for _, t := range moves.Topics {
-		resp.Topics = append(resp.Topics, kmsg.AlterReplicaLogDirsResponseTopic{Topic: t.Name, Partitions: t.Partitions})
+		resp.Topics = append(resp.Topics,
+			kmsg.AlterReplicaLogDirsResponseTopic{Topic: t.Name, Partitions: t.Partitions})
 	}
 	return resp
 }
 
-func (h *handler) describeProducers(_ context.Context, c *api.Client, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+func (h *handler) describeProducers(
+	_ context.Context, c *api.Client, req *kmsg.DescribeProducersRequest,
+) *kmsg.DescribeProducersResponse {
 	resp := kmsg.NewPtrDescribeProducersResponse()
 	described := map[*storage.Log]bool{} // each only once, or repeats could make the answer any size
 	for _, t := range req.Topics {
@@ -107,7 +115,8 @@ func (h *handler) describeProducers(_ context.Context, c *api.Client, req *kmsg.
 func activeProducers(log *storage.Log) (active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer) {
 	for _, p := range log.Producers() {
 		active = append(active, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
-			ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence, LastTimestamp: p.LastTimestamp,
+			ProducerID: p.ID, ProducerEpoch: int32(p.Epoch), LastSequence: p.LastSequence,
+			LastTimestamp:    p.LastTimestamp,
 			CoordinatorEpoch: p.CoordinatorEpoch, CurrentTxnStartOffset: p.TransactionStart,
 		})
 	}

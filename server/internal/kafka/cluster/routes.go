@@ -32,7 +32,9 @@ func Routes(s *broker.State) []*api.Route {
 		api.Serve(0, 2, h.alterReplicaLogDirs, api.AlterCluster).
 			Entries(func(req *kmsg.AlterReplicaLogDirsRequest) (n int) {
 				for _, dir := range req.Dirs {
-					n += api.Sum(dir.Topics, func(t kmsg.AlterReplicaLogDirsRequestDirTopic) int { return len(t.Partitions) })
+					n += api.Sum(dir.Topics, func(t kmsg.AlterReplicaLogDirsRequestDirTopic) int {
+						return len(t.Partitions)
+					})
 				}
 				return n
 			}),

@@ -22,13 +22,17 @@ type configEdit struct {
 	replace bool
 }
 
-func (h *handler) alterConfigs(ctx context.Context, c *api.Client, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
+func (h *handler) alterConfigs(
+	ctx context.Context, c *api.Client, req *kmsg.AlterConfigsRequest,
+) *kmsg.AlterConfigsResponse {
 	edits := make([]configEdit, len(req.Resources))
 	for i, r := range req.Resources {
 		e := &edits[i]
 		e.ResourceType, e.ResourceName, e.replace = r.ResourceType, r.ResourceName, true
 		for _, config := range r.Configs {
-			e.Configs = append(e.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: config.Name, Value: config.Value, Op: kmsg.IncrementalAlterConfigOpSet})
+			e.Configs = append(e.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{
+				Name: config.Name, Value: config.Value, Op: kmsg.IncrementalAlterConfigOpSet,
+			})
 		}
 	}
 	resp := kmsg.NewPtrAlterConfigsResponse()
@@ -38,7 +42,9 @@ func (h *handler) alterConfigs(ctx context.Context, c *api.Client, req *kmsg.Alt
 	return resp
 }
 
-func (h *handler) incrementalAlterConfigs(ctx context.Context, c *api.Client, req *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
+func (h *handler) incrementalAlterConfigs(
+	ctx context.Context, c *api.Client, req *kmsg.IncrementalAlterConfigsRequest,
+) *kmsg.IncrementalAlterConfigsResponse {
 	edits := make([]configEdit, len(req.Resources))
 	for i, r := range req.Resources {
 		edits[i].IncrementalAlterConfigsRequestResource = r
@@ -48,7 +54,9 @@ func (h *handler) incrementalAlterConfigs(ctx context.Context, c *api.Client, re
 	return resp
 }
 
-func (h *handler) editConfigs(ctx context.Context, c *api.Client, mode catalog.Mode, edits []configEdit) []kmsg.IncrementalAlterConfigsResponseResource {
+func (h *handler) editConfigs(
+	ctx context.Context, c *api.Client, mode catalog.Mode, edits []configEdit,
+) []kmsg.IncrementalAlterConfigsResponseResource {
 	type resource struct {
 		kind kmsg.ConfigResourceType
 		name string
@@ -152,7 +160,8 @@ func (h *handler) editBrokerSettings(d *catalog.Draft, e configEdit, steps []set
 			return protocol.Errorf(kerr.InvalidRequest, "Node id must be an integer, but it is: %s", e.ResourceName)
 		}
 		if int32(id) != h.settings().NodeID {
-			return protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d, but received %s", h.settings().NodeID, e.ResourceName)
+			return protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d, but received %s",
+				h.settings().NodeID, e.ResourceName)
 		}
 		before, set = layers.Node, d.SetNodeSettings
 	}

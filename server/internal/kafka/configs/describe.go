@@ -22,12 +22,15 @@ const maxSharedDescriptions = 64
 
 // absentResources are the kinds of resource that Kafka has and Skerry lacks, with the refusal to alter them.
 var absentResources = map[kmsg.ConfigResourceType]error{
-	kmsg.ConfigResourceTypeBrokerLogger:  protocol.Errorf(kerr.InvalidRequest, "Skerry has no broker loggers to configure."),
-	kmsg.ConfigResourceTypeClientMetrics: protocol.Errorf(kerr.InvalidRequest, "Skerry has no client metrics subscriptions."),
+	kmsg.ConfigResourceTypeBrokerLogger: protocol.Errorf(kerr.InvalidRequest,
+		"Skerry has no broker loggers to configure."),
+	kmsg.ConfigResourceTypeClientMetrics: protocol.Errorf(kerr.InvalidRequest,
+		"Skerry has no client metrics subscriptions."),
 }
 
 func isKafkaResource(kind kmsg.ConfigResourceType) bool {
-	return kind == kmsg.ConfigResourceTypeTopic || kind == kmsg.ConfigResourceTypeBroker || kind == kmsg.ConfigResourceTypeGroupConfig || absentResources[kind] != nil
+	return kind == kmsg.ConfigResourceTypeTopic || kind == kmsg.ConfigResourceTypeBroker ||
+		kind == kmsg.ConfigResourceTypeGroupConfig || absentResources[kind] != nil
 }
 
 // needConfigs checks a right to the settings of a resource. Resources other than topics and groups count as the
@@ -56,11 +59,15 @@ type configDescriber struct {
 }
 
 func (h *handler) describeConfigs(_ context.Context, c *api.Client, req *kmsg.DescribeConfigsRequest) api.List {
-	malformed := slices.ContainsFunc(req.Resources, func(r kmsg.DescribeConfigsRequestResource) bool { return !isKafkaResource(r.ResourceType) })
+	malformed := slices.ContainsFunc(req.Resources, func(r kmsg.DescribeConfigsRequestResource) bool {
+		return !isKafkaResource(r.ResourceType)
+	})
 	d := configDescriber{handler: h, req: req, layers: h.catalog.Layers(), shared: map[string]describedConfigs{}}
 	d.list, d.host = c.NewList(req.ResponseKind()), c.BrokerHost
 	for _, r := range req.Resources {
-		result := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorMessage: new("")}
+		result := kmsg.DescribeConfigsResponseResource{
+			ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorMessage: new(""),
+		}
 		if malformed {
 			result.ErrorCode, result.ErrorMessage = kerr.InvalidRequest.Code, &kerr.InvalidRequest.Description
 		} else if err := needConfigs(c, acl.DescribeConfigs, r.ResourceType, r.ResourceName); err != nil {
@@ -68,7 +75,8 @@ func (h *handler) describeConfigs(_ context.Context, c *api.Client, req *kmsg.De
 		} else if configs, err := d.describe(r); err == nil {
 			result.Configs = configs
 		} else {
-			result.ErrorCode, result.ErrorMessage = protocol.ErrorCode(err), cmp.Or(api.Explanation(err), result.ErrorMessage)
+			result.ErrorCode, result.ErrorMessage =
+				protocol.ErrorCode(err), cmp.Or(api.Explanation(err), result.ErrorMessage)
 		}
 		d.list.Add(&kmsg.DescribeConfigsResponse{Resources: []kmsg.DescribeConfigsResponseResource{result}}, 1)
 	}
@@ -77,7 +85,8 @@ func (h *handler) describeConfigs(_ context.Context, c *api.Client, req *kmsg.De
 
 func (d *configDescriber) describe(r kmsg.DescribeConfigsRequestResource) (describedConfigs, error) {
 	if d.list.Full() {
-		return nil, protocol.Errorf(kerr.PolicyViolation, "The answer is too large. Describe fewer resources at a time.")
+		return nil, protocol.Errorf(kerr.PolicyViolation,
+			"The answer is too large. Describe fewer resources at a time.")
 	}
 	identity, entries, err := d.find(r)
 	if err != nil {
@@ -100,14 +109,18 @@ func (d *configDescriber) describe(r kmsg.DescribeConfigsRequestResource) (descr
 }
 
 // find returns how to describe a resource, and a text that is equal for resources with equal descriptions.
-func (d *configDescriber) find(r kmsg.DescribeConfigsRequestResource) (identity string, entries func() []settings.Entry, err error) {
+func (d *configDescriber) find(
+	r kmsg.DescribeConfigsRequestResource,
+) (identity string, entries func() []settings.Entry, err error) {
 	switch {
 	case r.ResourceType == kmsg.ConfigResourceTypeTopic:
 		topic := d.catalog.Topic(r.ResourceName)
 		if topic == nil {
 			return "", nil, api.WhyNoTopic(r.ResourceName)
 		}
-		return fmt.Sprintf("%q", topic.Settings), func() []settings.Entry { return d.layers.DescribeTopic(topic.Settings) }, nil
+		return fmt.Sprintf("%q", topic.Settings), func() []settings.Entry {
+			return d.layers.DescribeTopic(topic.Settings)
+		}, nil
 	case r.ResourceType == kmsg.ConfigResourceTypeGroupConfig:
 		return d.findGroup(r.ResourceName)
 	case r.ResourceType != kmsg.ConfigResourceTypeBroker: // Consoles ask for these along with the broker's.
@@ -117,10 +130,12 @@ func (d *configDescriber) find(r kmsg.DescribeConfigsRequestResource) (identity 
 	}
 	id, err := strconv.ParseInt(r.ResourceName, 10, 32)
 	if err != nil {
-		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Broker id must be an integer, but it is: %s", r.ResourceName)
+		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Broker id must be an integer, but it is: %s",
+			r.ResourceName)
 	}
 	if int32(id) != d.settings().NodeID {
-		return "", nil, protocol.Errorf(kerr.InvalidRequest, "Unexpected broker id, expected %d or empty string, but received %s", d.settings().NodeID, r.ResourceName)
+		return "", nil, protocol.Errorf(kerr.InvalidRequest,
+			"Unexpected broker id, expected %d or empty string, but received %s", d.settings().NodeID, r.ResourceName)
 	}
 	return "broker", d.describeBroker, nil
 }
@@ -142,19 +157,25 @@ func (d *configDescriber) convert(e settings.Entry) kmsg.DescribeConfigsResponse
 	if d.req.IncludeSynonyms {
 		for _, o := range e.Origins {
 			config.ConfigSynonyms = append(config.ConfigSynonyms,
-				kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{Name: o.Name, Value: new(o.Value), Source: o.Source})
+				kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
+					Name: o.Name, Value: new(o.Value), Source: o.Source,
+				})
 		}
 	}
 	return config
 }
 
-func (h *handler) listConfigResources(_ context.Context, c *api.Client, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
+func (h *handler) listConfigResources(
+	_ context.Context, c *api.Client, req *kmsg.ListConfigResourcesRequest,
+) *kmsg.ListConfigResourcesResponse {
 	resp := kmsg.NewPtrListConfigResourcesResponse()
 	resp.ErrorCode = protocol.ErrorCode(c.Need(api.DescribeClusterConfigs, api.TheCluster))
 	if resp.ErrorCode != 0 || req.Version == 0 { // that version lists only client metrics subscriptions
 		return resp
 	}
-	if slices.ContainsFunc(req.ResourceTypes, func(kind int8) bool { return !isKafkaResource(kmsg.ConfigResourceType(kind)) }) {
+	if slices.ContainsFunc(req.ResourceTypes, func(kind int8) bool {
+		return !isKafkaResource(kmsg.ConfigResourceType(kind))
+	}) {
 		resp.ErrorCode = kerr.UnsupportedVersion.Code
 		return resp
 	}
@@ -162,7 +183,8 @@ func (h *handler) listConfigResources(_ context.Context, c *api.Client, req *kms
 		return len(req.ResourceTypes) == 0 || slices.Contains(req.ResourceTypes, int8(kind))
 	}
 	add := func(kind kmsg.ConfigResourceType, name string) {
-		resp.ConfigResources = append(resp.ConfigResources, kmsg.ListConfigResourcesResponseConfigResource{Type: int8(kind), Name: name})
+		resp.ConfigResources = append(resp.ConfigResources,
+			kmsg.ListConfigResourcesResponseConfigResource{Type: int8(kind), Name: name})
 	}
 	if wanted(kmsg.ConfigResourceTypeBroker) {
 		add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(h.settings().NodeID)))

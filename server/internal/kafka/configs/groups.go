@@ -49,5 +49,6 @@ func (h *handler) checkDeadLetterRight(c *api.Client, groupID string, own settin
 	if topic == "" || !changed || c.Need(api.WriteTopic, topic) == nil {
 		return nil
 	}
-	return protocol.Errorf(kerr.TopicAuthorizationFailed, "Sending dead letters to a topic needs the right to write to it.")
+	return protocol.Errorf(kerr.TopicAuthorizationFailed,
+		"Sending dead letters to a topic needs the right to write to it.")
 }

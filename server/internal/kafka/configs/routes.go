@@ -28,11 +28,14 @@ func Routes(s *broker.State, facts func(host string) settings.Values) []*api.Rou
 		facts: facts,
 	}
 	return api.Routes(
-		api.Serve(0, 4, h.describeConfigs, api.DescribeTopicConfigs, api.DescribeGroupConfigs, api.DescribeClusterConfigs).LargeAnswer().
+		api.Serve(0, 4, h.describeConfigs, api.DescribeTopicConfigs, api.DescribeGroupConfigs,
+			api.DescribeClusterConfigs).LargeAnswer().
 			Entries(func(req *kmsg.DescribeConfigsRequest) int { return len(req.Resources) }),
-		api.Serve(0, 2, h.alterConfigs, api.AlterTopicConfigs, api.AlterGroupConfigs, api.AlterClusterConfigs, api.WriteTopic).
+		api.Serve(0, 2, h.alterConfigs, api.AlterTopicConfigs, api.AlterGroupConfigs, api.AlterClusterConfigs,
+			api.WriteTopic).
 			Entries(func(req *kmsg.AlterConfigsRequest) int { return len(req.Resources) }),
-		api.Serve(0, 1, h.incrementalAlterConfigs, api.AlterTopicConfigs, api.AlterGroupConfigs, api.AlterClusterConfigs, api.WriteTopic).
+		api.Serve(0, 1, h.incrementalAlterConfigs, api.AlterTopicConfigs, api.AlterGroupConfigs,
+			api.AlterClusterConfigs, api.WriteTopic).
 			Entries(func(req *kmsg.IncrementalAlterConfigsRequest) int { return len(req.Resources) }),
 		api.Serve(0, 1, h.listConfigResources, api.DescribeClusterConfigs).Small().LargeAnswer(),
 	)

@@ -22,11 +22,15 @@ const (
 	earliestPendingUpload = -6
 )
 
-var firstVersionOf = map[int64]int16{latest: 0, earliest: 0, maxTimestamp: 7, earliestLocal: 8, latestTiered: 9, earliestPendingUpload: 11}
+var firstVersionOf = map[int64]int16{
+	latest: 0, earliest: 0, maxTimestamp: 7, earliestLocal: 8, latestTiered: 9, earliestPendingUpload: 11,
+}
 
 var noMatch = storage.TimeMatch{Offset: -1, Timestamp: -1, Epoch: -1}
 
-func (h *offsetHandler) listOffsets(ctx context.Context, c *api.Client, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+func (h *offsetHandler) listOffsets(
+	ctx context.Context, c *api.Client, req *kmsg.ListOffsetsRequest,
+) *kmsg.ListOffsetsResponse {
 	mentions := map[partitionKey]int{}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -55,7 +59,9 @@ func (h *offsetHandler) listOffsets(ctx context.Context, c *api.Client, req *kms
 	return resp
 }
 
-func findOffset(ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequestTopicPartition, version int16, isolation int8) (storage.TimeMatch, error) {
+func findOffset(
+	ctx context.Context, log *storage.Log, p kmsg.ListOffsetsRequestTopicPartition, version int16, isolation int8,
+) (storage.TimeMatch, error) {
 	if first, ok := firstVersionOf[p.Timestamp]; p.Timestamp < 0 && (!ok || version < first) {
 		return noMatch, kerr.UnsupportedVersion
 	}
@@ -107,7 +113,9 @@ func findTierBoundary(log *storage.Log, which int64, bounds storage.Bounds) stor
 	return noMatch
 }
 
-func (h *offsetHandler) offsetForLeaderEpoch(_ context.Context, c *api.Client, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+func (h *offsetHandler) offsetForLeaderEpoch(
+	_ context.Context, c *api.Client, req *kmsg.OffsetForLeaderEpochRequest,
+) *kmsg.OffsetForLeaderEpochResponse {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	for _, t := range req.Topics {
 		answers := kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic}
@@ -116,7 +124,9 @@ func (h *offsetHandler) offsetForLeaderEpoch(_ context.Context, c *api.Client, r
 			topic, missing = c.TopicFor(api.DescribeTopic, t.Topic)
 		}
 		for _, p := range t.Partitions {
-			answer := kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: p.Partition, LeaderEpoch: -1, EndOffset: -1}
+			answer := kmsg.OffsetForLeaderEpochResponseTopicPartition{
+				Partition: p.Partition, LeaderEpoch: -1, EndOffset: -1,
+			}
 			if log := topic.Partition(p.Partition); log == nil {
 				answer.ErrorCode = protocol.ErrorCode(missing)
 			} else if err := checkLeaderEpoch(p.CurrentLeaderEpoch, log.Bounds()); err != nil {

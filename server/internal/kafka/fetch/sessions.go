@@ -71,7 +71,9 @@ func (fs *Sessions) countPartitions(id int32) int {
 }
 
 // begin applies a request to its session, and makes f.wanted all that the client wants.
-func (fs *Sessions) begin(principal string, f *requestState, forgotten []wanted, slots int, scale memory.Scale) (sessionTicket, error) {
+func (fs *Sessions) begin(
+	principal string, f *requestState, forgotten []wanted, slots int, scale memory.Scale,
+) (sessionTicket, error) {
 	req := &f.request
 	if req.SessionID == 0 && req.SessionEpoch == closeEpoch {
 		return sessionTicket{}, nil
@@ -168,7 +170,9 @@ func (session *fetchSession) update(changed, forgotten []wanted) int {
 		delete(session.byKey, w.key)
 	}
 	if len(forgotten) > 0 {
-		session.order = slices.DeleteFunc(session.order, func(p *sessionPartition) bool { return session.byKey[p.key] == nil })
+		session.order = slices.DeleteFunc(session.order, func(p *sessionPartition) bool {
+			return session.byKey[p.key] == nil
+		})
 	}
 	return len(session.order) - before
 }
@@ -218,6 +222,7 @@ func (t sessionTicket) finish(f *requestState) {
 	f.found = changed
 	// Partitions that had records go to the back, so that every partition is served even when responses are full.
 	if f.request.SessionEpoch != openEpoch {
-		t.session.order = append(slices.DeleteFunc(order, func(p *sessionPartition) bool { return p.served }), served...)
+		t.session.order = append(slices.DeleteFunc(order, func(p *sessionPartition) bool { return p.served }),
+			served...)
 	}
 }

@@ -59,14 +59,20 @@ func (h *handler) listGroups(ctx context.Context, c *api.Client, req *kmsg.ListG
 }
 
 func passesGroupFilter(filter []string, value string) bool {
-	return len(filter) == 0 || slices.ContainsFunc(filter, func(f string) bool { return strings.EqualFold(strings.TrimSpace(f), value) })
+	return len(filter) == 0 || slices.ContainsFunc(filter, func(f string) bool {
+		return strings.EqualFold(strings.TrimSpace(f), value)
+	})
 }
 
-func (h *handler) describeGroups(ctx context.Context, c *api.Client, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+func (h *handler) describeGroups(
+	ctx context.Context, c *api.Client, req *kmsg.DescribeGroupsRequest,
+) *kmsg.DescribeGroupsResponse {
 	resp := kmsg.NewPtrDescribeGroupsResponse()
 	refuse := func(ids []string, err error) *kmsg.DescribeGroupsResponse {
 		for _, id := range ids {
-			resp.Groups = append(resp.Groups, kmsg.DescribeGroupsResponseGroup{Group: id, ErrorCode: protocol.ErrorCode(err), AuthorizedOperations: api.OperationsNotAsked})
+			resp.Groups = append(resp.Groups, kmsg.DescribeGroupsResponseGroup{
+				Group: id, ErrorCode: protocol.ErrorCode(err), AuthorizedOperations: api.OperationsNotAsked,
+			})
 		}
 		return resp
 	}
@@ -109,7 +115,8 @@ func (h *handler) describeGroups(ctx context.Context, c *api.Client, req *kmsg.D
 func describedSize(g kmsg.DescribeGroupsResponseGroup) int {
 	size := len(g.ProtocolType) + len(g.Protocol)
 	for _, m := range g.Members {
-		size += api.AnswerEntryBytes + len(m.MemberID) + len(m.ClientID) + len(m.ClientHost) + len(m.ProtocolMetadata) + len(m.MemberAssignment)
+		size += api.AnswerEntryBytes + len(m.MemberID) + len(m.ClientID) + len(m.ClientHost) + len(m.ProtocolMetadata) +
+			len(m.MemberAssignment)
 		if m.InstanceID != nil {
 			size += len(*m.InstanceID)
 		}
@@ -117,9 +124,13 @@ func describedSize(g kmsg.DescribeGroupsResponseGroup) int {
 	return size
 }
 
-func (h *handler) deleteGroups(ctx context.Context, c *api.Client, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+func (h *handler) deleteGroups(
+	ctx context.Context, c *api.Client, req *kmsg.DeleteGroupsRequest,
+) *kmsg.DeleteGroupsResponse {
 	if len(req.Groups) > c.Scaled(api.MaxNamedGroups) {
-		return &kmsg.DeleteGroupsResponse{Groups: []kmsg.DeleteGroupsResponseGroup{{Group: req.Groups[0], ErrorCode: kerr.InvalidRequest.Code}}}
+		return &kmsg.DeleteGroupsResponse{
+			Groups: []kmsg.DeleteGroupsResponseGroup{{Group: req.Groups[0], ErrorCode: kerr.InvalidRequest.Code}},
+		}
 	}
 	var ids []string
 	seen := map[string]bool{}
@@ -132,10 +143,12 @@ func (h *handler) deleteGroups(ctx context.Context, c *api.Client, req *kmsg.Del
 	resp := kmsg.NewPtrDeleteGroupsResponse()
 	ids, denied := api.SplitNames(c, api.DeleteGroup, ids)
 	for i, err := range h.deleteAnyGroups(ctx, ids) {
-		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: ids[i], ErrorCode: protocol.ErrorCode(err)})
+		resp.Groups = append(resp.Groups,
+			kmsg.DeleteGroupsResponseGroup{Group: ids[i], ErrorCode: protocol.ErrorCode(err)})
 	}
 	for _, id := range denied {
-		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: kerr.GroupAuthorizationFailed.Code})
+		resp.Groups = append(resp.Groups,
+			kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
 	return resp
 }

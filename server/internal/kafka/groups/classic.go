@@ -31,7 +31,9 @@ func (h *handler) heartbeat(ctx context.Context, c *api.Client, req *kmsg.Heartb
 	if err := c.Need(api.ReadGroup, req.Group); err != nil {
 		return &kmsg.HeartbeatResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
-	from := caller.Member{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID}
+	from := caller.Member{
+		Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID,
+	}
 	return &kmsg.HeartbeatResponse{ErrorCode: protocol.ErrorCode(h.groups.Heartbeat(ctx, from))}
 }
 

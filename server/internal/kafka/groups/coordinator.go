@@ -21,19 +21,25 @@ const (
 
 const firstFindCoordinatorWithKeys = 4
 
-func (h *handler) findCoordinator(ctx context.Context, c *api.Client, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
+func (h *handler) findCoordinator(
+	ctx context.Context, c *api.Client, req *kmsg.FindCoordinatorRequest,
+) *kmsg.FindCoordinatorResponse {
 	// A client that is denied every key must not cause an internal topic to be made.
 	prepare := sync.OnceValue(func() error { return h.prepareCoordinator(ctx, req.CoordinatorType) })
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
 		if err := needCoordinator(c, req.CoordinatorType, key); err != nil && req.CoordinatorType == shareKey {
 			return noCoordinator(key, err) // Kafka words only this denial
 		} else if err != nil {
-			return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: protocol.ErrorCode(err), ErrorMessage: new("")}
+			return kmsg.FindCoordinatorResponseCoordinator{
+				Key: key, NodeID: -1, Port: -1, ErrorCode: protocol.ErrorCode(err), ErrorMessage: new(""),
+			}
 		}
 		if err := prepare(); err != nil {
 			return noCoordinator(key, err)
 		}
-		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: h.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, ErrorMessage: new("")}
+		return kmsg.FindCoordinatorResponseCoordinator{
+			Key: key, NodeID: h.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, ErrorMessage: new(""),
+		}
 	}
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	switch keys := req.CoordinatorKeys; {
@@ -45,7 +51,8 @@ func (h *handler) findCoordinator(ctx context.Context, c *api.Client, req *kmsg.
 			resp.ErrorMessage = new(cmp.Or(*found.ErrorMessage, kerr.TypedErrorForCode(found.ErrorCode).Description))
 		}
 	case len(keys) > c.Scaled(api.MaxNamedGroups):
-		resp.Coordinators = append(resp.Coordinators, noCoordinator(keys[0], protocol.Errorf(kerr.InvalidRequest, "A request may name at most %d keys.", c.Scaled(api.MaxNamedGroups))))
+		resp.Coordinators = append(resp.Coordinators, noCoordinator(keys[0],
+			protocol.Errorf(kerr.InvalidRequest, "A request may name at most %d keys.", c.Scaled(api.MaxNamedGroups))))
 	default:
 		for _, key := range keys {
 			resp.Coordinators = append(resp.Coordinators, find(key))
@@ -55,7 +62,9 @@ func (h *handler) findCoordinator(ctx context.Context, c *api.Client, req *kmsg.
 }
 
 func noCoordinator(key string, err error) kmsg.FindCoordinatorResponseCoordinator {
-	return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+	return kmsg.FindCoordinatorResponseCoordinator{
+		Key: key, NodeID: -1, Port: -1, ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+	}
 }
 
 func needCoordinator(c *api.Client, kind int8, key string) error {

@@ -23,20 +23,25 @@ const (
 	firstOffsetVersionWithTopicID = 10 // of OffsetCommit and OffsetFetch alike
 )
 
-func (h *handler) offsetCommit(ctx context.Context, c *api.Client, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+func (h *handler) offsetCommit(
+	ctx context.Context, c *api.Client, req *kmsg.OffsetCommitRequest,
+) *kmsg.OffsetCommitResponse {
 	commit := func(records []offsets.Record) error { return h.commitOffsets(ctx, req, records) }
 	if err := c.Need(api.ReadGroup, req.Group); err != nil {
 		return &kmsg.OffsetCommitResponse{Topics: refuseCommits(req.Topics, err)}
 	}
 	defer c.WatchGroup(memory.Groups, h.groups.Has, req.Group)()
-	return &kmsg.OffsetCommitResponse{Topics: h.commitTopics(c, req.Topics, req.Version >= firstOffsetVersionWithTopicID, commit)}
+	return &kmsg.OffsetCommitResponse{
+		Topics: h.commitTopics(c, req.Topics, req.Version >= firstOffsetVersionWithTopicID, commit),
+	}
 }
 
 func refuseCommits(topics []kmsg.OffsetCommitRequestTopic, err error) (answers []kmsg.OffsetCommitResponseTopic) {
 	for _, t := range topics {
 		answer := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
 		for _, p := range t.Partitions {
-			answer.Partitions = append(answer.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: protocol.ErrorCode(err)})
+			answer.Partitions = append(answer.Partitions,
+				kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: protocol.ErrorCode(err)})
 		}
 		answers = append(answers, answer)
 	}
@@ -44,7 +49,9 @@ func refuseCommits(topics []kmsg.OffsetCommitRequestTopic, err error) (answers [
 }
 
 // commitTopics passes the valid offsets to commit, and returns an answer for every partition.
-func (h *handler) commitTopics(c *api.Client, topics []kmsg.OffsetCommitRequestTopic, byID bool, commit func([]offsets.Record) error) []kmsg.OffsetCommitResponseTopic {
+func (h *handler) commitTopics(
+	c *api.Client, topics []kmsg.OffsetCommitRequestTopic, byID bool, commit func([]offsets.Record) error,
+) []kmsg.OffsetCommitResponseTopic {
 	answers := make([]kmsg.OffsetCommitResponseTopic, len(topics))
 	var records []offsets.Record
 	var known []*kmsg.OffsetCommitResponseTopicPartition // those that the group's verdict applies to
@@ -82,7 +89,10 @@ func (h *handler) commitTopics(c *api.Client, topics []kmsg.OffsetCommitRequestT
 }
 
 func (h *handler) commitOffsets(ctx context.Context, req *kmsg.OffsetCommitRequest, records []offsets.Record) error {
-	from := caller.Member{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID, Version: req.Version}
+	from := caller.Member{
+		Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID,
+		Version: req.Version,
+	}
 	err := h.groups.Commit(ctx, from, req.RetentionTimeMillis, records)
 	if errors.Is(err, kerr.GroupIDNotFound) && req.Version < firstOffsetCommitWithNotFound {
 		return kerr.IllegalGeneration
@@ -102,7 +112,9 @@ func offsetRecord(topic *catalog.Topic, p kmsg.OffsetCommitRequestTopicPartition
 	return record
 }
 
-func (h *handler) offsetDelete(ctx context.Context, c *api.Client, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+func (h *handler) offsetDelete(
+	ctx context.Context, c *api.Client, req *kmsg.OffsetDeleteRequest,
+) *kmsg.OffsetDeleteResponse {
 	if err := c.Need(api.DeleteGroup, req.Group); err != nil {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: protocol.ErrorCode(err)}
 	}

@@ -54,10 +54,13 @@ func (h *handler) offsetFetch(ctx context.Context, c *api.Client, req *kmsg.Offs
 func (h *handler) fetchOffsets(
 	ctx context.Context, c *api.Client, req *kmsg.OffsetFetchRequest, asked []kmsg.OffsetFetchRequestGroup,
 ) (groups []kmsg.OffsetFetchResponseGroup) {
-	f := offsetFetcher{client: c, catalog: h.catalog, byID: req.Version >= firstOffsetVersionWithTopicID, stable: req.RequireStable}
+	f := offsetFetcher{
+		client: c, catalog: h.catalog, byID: req.Version >= firstOffsetVersionWithTopicID, stable: req.RequireStable,
+	}
 	err := h.groups.ReadOffsets(ctx, asked[0].Group, func(view group.Offsets) {
 		f.view = view
-		for spent := 0; len(groups) < len(asked) && spent < offsetChunkBytes; spent += api.AnswerEntryBytes + f.budget.Spent {
+		for spent := 0; len(groups) < len(asked) &&
+			spent < offsetChunkBytes; spent += api.AnswerEntryBytes + f.budget.Spent {
 			if !view.Shows(asked[len(groups)].Group) {
 				return
 			}
@@ -166,7 +169,9 @@ func (f *offsetFetcher) offset(key offsets.Key, position offsets.Position) kmsg.
 }
 
 func fetchedOffset(partition int32, p offsets.Position) kmsg.OffsetFetchResponseGroupTopicPartition {
-	return kmsg.OffsetFetchResponseGroupTopicPartition{Partition: partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: new(p.Metadata)}
+	return kmsg.OffsetFetchResponseGroupTopicPartition{
+		Partition: partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: new(p.Metadata),
+	}
 }
 
 func failedOffsets(partitions []int32, code int16) []kmsg.OffsetFetchResponseGroupTopicPartition {
@@ -199,7 +204,9 @@ func onlyGroupResponse(req *kmsg.OffsetFetchRequest, g kmsg.OffsetFetchResponseG
 			g.Topics = append(g.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, Partitions: failed})
 		}
 	}
-	resp := &kmsg.OffsetFetchResponse{ErrorCode: g.ErrorCode, Topics: make([]kmsg.OffsetFetchResponseTopic, len(g.Topics))}
+	resp := &kmsg.OffsetFetchResponse{
+		ErrorCode: g.ErrorCode, Topics: make([]kmsg.OffsetFetchResponseTopic, len(g.Topics)),
+	}
 	for i, t := range g.Topics {
 		resp.Topics[i].Topic = t.Topic
 		for _, p := range t.Partitions {

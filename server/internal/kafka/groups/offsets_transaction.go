@@ -18,7 +18,9 @@ const firstTxnOffsetCommitWithTopicID = 6
 var offsetCommitVersions = api.TxnVersions{Abortable: 4, Implicit: 5}
 
 // txnOffsetCommit puts its request in the form of an OffsetCommit, whose partitions are judged alike.
-func (h *handler) txnOffsetCommit(ctx context.Context, c *api.Client, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
+func (h *handler) txnOffsetCommit(
+	ctx context.Context, c *api.Client, req *kmsg.TxnOffsetCommitRequest,
+) *kmsg.TxnOffsetCommitResponse {
 	topics := make([]kmsg.OffsetCommitRequestTopic, len(req.Topics))
 	for i, t := range req.Topics {
 		topics[i] = kmsg.OffsetCommitRequestTopic{Topic: t.Topic, TopicID: t.TopicID}
@@ -46,14 +48,19 @@ func (h *handler) txnOffsetCommit(ctx context.Context, c *api.Client, req *kmsg.
 	return resp
 }
 
-func (h *handler) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCommitRequest, records []offsets.Record) error {
+func (h *handler) commitInTransaction(
+	ctx context.Context, req *kmsg.TxnOffsetCommitRequest, records []offsets.Record,
+) error {
 	if req.Group == "" {
 		return kerr.InvalidGroupID
 	}
 	from := offsetCommitVersions.Claim(req.Version, req.TransactionalID, req.ProducerID, req.ProducerEpoch)
-	member := caller.Member{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID}
+	member := caller.Member{
+		Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: req.InstanceID,
+	}
 	err := h.transactions.CommitOffsets(ctx, from, member, records)
-	if req.Version < firstTxnOffsetCommitWithTopicID && (errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.StaleMemberEpoch)) {
+	if req.Version < firstTxnOffsetCommitWithTopicID &&
+		(errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.StaleMemberEpoch)) {
 		return kerr.IllegalGeneration
 	}
 	return offsetCommitVersions.Translate(req.Version, err)

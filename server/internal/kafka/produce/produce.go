@@ -94,7 +94,8 @@ func (h *Handler) produceTopics(ctx context.Context) error {
 	for p.request.NextTopic() {
 		topic, missing := (*catalog.Topic)(nil), denial
 		if denial == nil {
-			topic, missing = h.client.FindTopic(api.WriteTopic, p.request.TopicName, p.request.TopicID, p.version >= api.FirstVersionWithTopicID)
+			topic, missing = h.client.FindTopic(api.WriteTopic, p.request.TopicName, p.request.TopicID,
+				p.version >= api.FirstVersionWithTopicID)
 		}
 		p.response.Topic(p.request.TopicName, p.request.TopicID, p.request.PartitionCount)
 		for {

@@ -29,13 +29,15 @@ func (h *Handler) claimTransactionalID() error {
 
 // transactionRefusal puts the coordinator's refusal as Kafka does.
 func transactionRefusal(version int16, err error) error {
-	kind, bare := produceVersions.Translate(version, err).(*kerr.Error) //nolint:errorlint // the others have their own words
+	//nolint:errorlint // the others have their own words
+	kind, bare := produceVersions.Translate(version, err).(*kerr.Error)
 	if !bare {
 		return err
 	}
 	switch kind {
 	case kerr.CoordinatorNotAvailable:
-		return protocol.Errorf(kerr.NotEnoughReplicas, "the transaction's state cannot be stored") // the code that producers retry
+		// the code that producers retry
+		return protocol.Errorf(kerr.NotEnoughReplicas, "the transaction's state cannot be stored")
 	case kerr.InvalidTxnState:
 		return protocol.Errorf(kind, "Partition was not added to the transaction")
 	}
@@ -59,7 +61,8 @@ func (h *Handler) transactionalPartitions() (partitions []state.Partition) {
 		allowed := topic != nil && h.client.May(api.WriteTopic, topic.Name)
 		for request.NextPartition() {
 			records, _ := request.Records(nil) // Start has checked the whole body
-			if allowed && topic.Partition(request.Partition) != nil && !topic.Internal && len(records) >= protocol.BatchHeaderSize && protocol.Batch(records).IsTransactional() {
+			if allowed && topic.Partition(request.Partition) != nil && !topic.Internal &&
+				len(records) >= protocol.BatchHeaderSize && protocol.Batch(records).IsTransactional() {
 				partitions = append(partitions, state.Partition{Topic: topic.Name, Index: request.Partition})
 			}
 		}

@@ -16,7 +16,8 @@ import (
 // maxACLEntries limits the creations or filters of a request. Each filter is tried on every ACL.
 const maxACLEntries = 10_000
 
-var errACLsOff = protocol.Errorf(kerr.SecurityDisabled, "ACLs are off. Set acls = true under [security] in broker.toml, and restart.")
+var errACLsOff = protocol.Errorf(kerr.SecurityDisabled,
+	"ACLs are off. Set acls = true under [security] in broker.toml, and restart.")
 
 // needACLs checks that ACLs are on, that the request's entries are within the limit, and that the client has a right.
 func needACLs(c *api.Client, right acl.Right, entries int) error {
@@ -39,12 +40,16 @@ func patternIn(version int16, pattern kmsg.ACLResourcePatternType) acl.Pattern {
 
 func aclFilter(version int16, f kmsg.DeleteACLsRequestFilter) acl.Filter {
 	return acl.Filter{
-		Resource: acl.Resource(f.ResourceType), Pattern: patternIn(version, f.ResourcePatternType), Name: f.ResourceName,
-		Principal: f.Principal, Host: f.Host, Operation: acl.Operation(f.Operation), Permission: acl.Permission(f.PermissionType),
+		Resource: acl.Resource(f.ResourceType), Pattern: patternIn(version, f.ResourcePatternType),
+		Name:      f.ResourceName,
+		Principal: f.Principal, Host: f.Host, Operation: acl.Operation(f.Operation),
+		Permission: acl.Permission(f.PermissionType),
 	}
 }
 
-func (h *handler) describeACLs(_ context.Context, c *api.Client, req *kmsg.DescribeACLsRequest) *kmsg.DescribeACLsResponse {
+func (h *handler) describeACLs(
+	_ context.Context, c *api.Client, req *kmsg.DescribeACLsRequest,
+) *kmsg.DescribeACLsResponse {
 	filter := aclFilter(req.Version, kmsg.DeleteACLsRequestFilter{
 		ResourceType: req.ResourceType, ResourceName: req.ResourceName, ResourcePatternType: req.ResourcePatternType,
 		Principal: req.Principal, Host: req.Host, Operation: req.Operation, PermissionType: req.PermissionType,
@@ -62,12 +67,14 @@ func (h *handler) describeACLs(_ context.Context, c *api.Client, req *kmsg.Descr
 		if target := (acl.Target{Resource: a.Resource, Pattern: a.Pattern, Name: a.Name}); target != last {
 			last = target
 			resp.Resources = append(resp.Resources, kmsg.DescribeACLsResponseResource{
-				ResourceType: kmsg.ACLResourceType(a.Resource), ResourceName: a.Name, ResourcePatternType: kmsg.ACLResourcePatternType(a.Pattern),
+				ResourceType: kmsg.ACLResourceType(a.Resource), ResourceName: a.Name,
+				ResourcePatternType: kmsg.ACLResourcePatternType(a.Pattern),
 			})
 		}
 		resource := &resp.Resources[len(resp.Resources)-1]
 		resource.ACLs = append(resource.ACLs, kmsg.DescribeACLsResponseResourceACL{
-			Principal: a.Principal, Host: a.Host, Operation: kmsg.ACLOperation(a.Operation), PermissionType: kmsg.ACLPermissionType(a.Permission),
+			Principal: a.Principal, Host: a.Host, Operation: kmsg.ACLOperation(a.Operation),
+			PermissionType: kmsg.ACLPermissionType(a.Permission),
 		})
 	}
 	return resp
@@ -77,8 +84,10 @@ func (h *handler) createACLs(ctx context.Context, c *api.Client, req *kmsg.Creat
 	entries := make([]acl.ACL, len(req.Creations))
 	for i, a := range req.Creations {
 		entries[i] = acl.ACL{
-			Resource: acl.Resource(a.ResourceType), Pattern: patternIn(req.Version, a.ResourcePatternType), Name: a.ResourceName,
-			Principal: a.Principal, Host: a.Host, Operation: acl.Operation(a.Operation), Permission: acl.Permission(a.PermissionType),
+			Resource: acl.Resource(a.ResourceType), Pattern: patternIn(req.Version, a.ResourcePatternType),
+			Name:      a.ResourceName,
+			Principal: a.Principal, Host: a.Host, Operation: acl.Operation(a.Operation),
+			Permission: acl.Permission(a.PermissionType),
 		}
 	}
 	var errs []error
@@ -89,7 +98,9 @@ func (h *handler) createACLs(ctx context.Context, c *api.Client, req *kmsg.Creat
 	}
 	resp := kmsg.NewPtrCreateACLsResponse()
 	for _, err := range errs {
-		resp.Results = append(resp.Results, kmsg.CreateACLsResponseResult{ErrorCode: protocol.ErrorCode(err), ErrorMessage: cmp.Or(protocol.ErrorMessage(err), new(""))})
+		resp.Results = append(resp.Results, kmsg.CreateACLsResponseResult{
+			ErrorCode: protocol.ErrorCode(err), ErrorMessage: cmp.Or(protocol.ErrorMessage(err), new("")),
+		})
 	}
 	return resp
 }
@@ -97,7 +108,9 @@ func (h *handler) createACLs(ctx context.Context, c *api.Client, req *kmsg.Creat
 func (h *handler) deleteACLs(ctx context.Context, c *api.Client, req *kmsg.DeleteACLsRequest) *kmsg.DeleteACLsResponse {
 	resp := kmsg.NewPtrDeleteACLsResponse()
 	if err := needACLs(c, api.AlterCluster, len(req.Filters)); err != nil {
-		resp.Results = slices.Repeat([]kmsg.DeleteACLsResponseResult{{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}}, len(req.Filters))
+		resp.Results = slices.Repeat([]kmsg.DeleteACLsResponseResult{
+			{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)},
+		}, len(req.Filters))
 		return resp
 	}
 	filters := make([]acl.Filter, len(req.Filters))
@@ -106,12 +119,16 @@ func (h *handler) deleteACLs(ctx context.Context, c *api.Client, req *kmsg.Delet
 	}
 	selected, errs := h.authorizer.Delete(ctx, c.Principal, filters)
 	for i, err := range errs {
-		result := kmsg.DeleteACLsResponseResult{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+		result := kmsg.DeleteACLsResponseResult{
+			ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+		}
 		for _, a := range selected[i] {
 			result.MatchingACLs = append(result.MatchingACLs, kmsg.DeleteACLsResponseResultMatchingACL{
 				ErrorCode: protocol.ErrorCode(a.Err), ErrorMessage: protocol.ErrorMessage(a.Err),
-				ResourceType: kmsg.ACLResourceType(a.Resource), ResourceName: a.Name, ResourcePatternType: kmsg.ACLResourcePatternType(a.Pattern),
-				Principal: a.Principal, Host: a.Host, Operation: kmsg.ACLOperation(a.Operation), PermissionType: kmsg.ACLPermissionType(a.Permission),
+				ResourceType: kmsg.ACLResourceType(a.Resource), ResourceName: a.Name,
+				ResourcePatternType: kmsg.ACLResourcePatternType(a.Pattern),
+				Principal:           a.Principal, Host: a.Host, Operation: kmsg.ACLOperation(a.Operation),
+				PermissionType: kmsg.ACLPermissionType(a.Permission),
 			})
 		}
 		resp.Results = append(resp.Results, result)

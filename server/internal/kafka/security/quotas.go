@@ -32,15 +32,21 @@ func partOf(e *quota.Entity, entityType string) *quota.Part {
 	return nil
 }
 
-func (h *handler) describeClientQuotas(_ context.Context, c *api.Client, req *kmsg.DescribeClientQuotasRequest) *kmsg.DescribeClientQuotasResponse {
+func (h *handler) describeClientQuotas(
+	_ context.Context, c *api.Client, req *kmsg.DescribeClientQuotasRequest,
+) *kmsg.DescribeClientQuotasResponse {
 	err := c.Need(api.DescribeClusterConfigs, api.TheCluster)
 	if err == nil {
 		err = checkQuotaFilter(req.Components)
 	}
 	if err != nil {
-		return &kmsg.DescribeClientQuotasResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+		return &kmsg.DescribeClientQuotasResponse{
+			ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+		}
 	}
-	resp := &kmsg.DescribeClientQuotasResponse{ErrorMessage: new(""), Entries: []kmsg.DescribeClientQuotasResponseEntry{}}
+	resp := &kmsg.DescribeClientQuotasResponse{
+		ErrorMessage: new(""), Entries: []kmsg.DescribeClientQuotasResponseEntry{},
+	}
 	for _, q := range h.quotas.All() {
 		entry := describeQuota(q)
 		misses := func(f kmsg.DescribeClientQuotasRequestComponent) bool {
@@ -58,7 +64,8 @@ func checkQuotaFilter(components []kmsg.DescribeClientQuotasRequestComponent) er
 	for _, f := range components {
 		switch {
 		case f.EntityType == "" || seen[f.EntityType]:
-			return protocol.Errorf(kerr.InvalidRequest, "The entity type %q is empty or appears twice in the filter.", f.EntityType)
+			return protocol.Errorf(kerr.InvalidRequest, "The entity type %q is empty or appears twice in the filter.",
+				f.EntityType)
 		case f.EntityType != userEntity && f.EntityType != clientIDEntity && f.EntityType != ipEntity:
 			return protocol.Errorf(kerr.UnsupportedVersion, "The entity type %q is unknown.", f.EntityType)
 		case f.MatchType < kmsg.QuotasMatchTypeExact || f.MatchType > kmsg.QuotasMatchTypeAny:
@@ -87,20 +94,24 @@ func partMatches(part *quota.Part, f kmsg.DescribeClientQuotasRequestComponent) 
 func describeQuota(q quota.Quota) (entry kmsg.DescribeClientQuotasResponseEntry) {
 	for _, entityType := range []string{clientIDEntity, userEntity} {
 		if part := partOf(&q.Entity, entityType); part.Name != "" {
-			entry.Entity = append(entry.Entity, kmsg.DescribeClientQuotasResponseEntryEntity{Type: entityType, Name: &part.Name})
+			entry.Entity = append(entry.Entity,
+				kmsg.DescribeClientQuotasResponseEntryEntity{Type: entityType, Name: &part.Name})
 		} else if part.Present {
 			entry.Entity = append(entry.Entity, kmsg.DescribeClientQuotasResponseEntryEntity{Type: entityType})
 		}
 	}
 	for direction, rate := range q.Rates {
 		if rate > 0 {
-			entry.Values = append(entry.Values, kmsg.DescribeClientQuotasResponseEntryValue{Key: quota.Keys[direction], Value: rate})
+			entry.Values = append(entry.Values,
+				kmsg.DescribeClientQuotasResponseEntryValue{Key: quota.Keys[direction], Value: rate})
 		}
 	}
 	return entry
 }
 
-func (h *handler) alterClientQuotas(ctx context.Context, c *api.Client, req *kmsg.AlterClientQuotasRequest) *kmsg.AlterClientQuotasResponse {
+func (h *handler) alterClientQuotas(
+	ctx context.Context, c *api.Client, req *kmsg.AlterClientQuotasRequest,
+) *kmsg.AlterClientQuotasResponse {
 	denial := c.Need(api.AlterClusterConfigs, api.TheCluster)
 	errs := make([]error, len(req.Entries))
 	var changes []quota.Change
@@ -125,7 +136,9 @@ func (h *handler) alterClientQuotas(ctx context.Context, c *api.Client, req *kms
 	}
 	resp := kmsg.NewPtrAlterClientQuotasResponse()
 	for i, err := range errs {
-		result := kmsg.AlterClientQuotasResponseEntry{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+		result := kmsg.AlterClientQuotasResponseEntry{
+			ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+		}
 		for _, part := range req.Entries[i].Entity {
 			result.Entity = append(result.Entity, kmsg.AlterClientQuotasResponseEntryEntity(part))
 		}
@@ -146,7 +159,8 @@ func quotaChange(entry kmsg.AlterClientQuotasRequestEntry) (change quota.Change,
 			return change, protocol.Errorf(kerr.InvalidRequest, "The quota %s appears twice.", op.Key)
 		case direction < 0 && op.Remove: // it is not there, as asked
 		case direction < 0:
-			return change, protocol.Errorf(kerr.InvalidRequest, "Skerry has no quota %q, only %s and %s.", op.Key, quota.Keys[quota.Produce], quota.Keys[quota.Fetch])
+			return change, protocol.Errorf(kerr.InvalidRequest, "Skerry has no quota %q, only %s and %s.",
+				op.Key, quota.Keys[quota.Produce], quota.Keys[quota.Fetch])
 		case op.Remove:
 			change.Rates[direction] = 0
 		default:
@@ -164,7 +178,8 @@ func quotaEntity(parts []kmsg.AlterClientQuotasRequestEntryEntity) (e quota.Enti
 		part := partOf(&e, p.Type)
 		switch {
 		case part == nil:
-			return e, protocol.Errorf(kerr.InvalidRequest, "Skerry has quotas for a user and a client-id, and none for %q.", p.Type)
+			return e, protocol.Errorf(kerr.InvalidRequest,
+				"Skerry has quotas for a user and a client-id, and none for %q.", p.Type)
 		case p.Name == nil:
 			*part = quota.Part{Present: true}
 		case *p.Name == "" || !utf8.ValidString(*p.Name):

@@ -14,12 +14,16 @@ import (
 	"skerry/server/internal/kafka/api"
 )
 
-func (h *handler) describeUsers(_ context.Context, c *api.Client, req *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
+func (h *handler) describeUsers(
+	_ context.Context, c *api.Client, req *kmsg.DescribeUserSCRAMCredentialsRequest,
+) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
 	if err := c.Need(api.DescribeCluster, api.TheCluster); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = protocol.ErrorCode(err), protocol.ErrorMessage(err)
 		for range req.Users { // without their names, as in Kafka
-			resp.Results = append(resp.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{ErrorCode: resp.ErrorCode, ErrorMessage: resp.ErrorMessage})
+			resp.Results = append(resp.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{
+				ErrorCode: resp.ErrorCode, ErrorMessage: resp.ErrorMessage,
+			})
 		}
 		return resp
 	}
@@ -40,9 +44,11 @@ func (h *handler) describeUsers(_ context.Context, c *api.Client, req *kmsg.Desc
 		var err error
 		switch credentials := h.users.Credentials(name); {
 		case mentions[name] > 1:
-			err = protocol.Errorf(kerr.DuplicateResource, "Cannot describe SCRAM credentials for the same user twice in a single request: %s", name)
+			err = protocol.Errorf(kerr.DuplicateResource,
+				"Cannot describe SCRAM credentials for the same user twice in a single request: %s", name)
 		case len(credentials) == 0:
-			err = protocol.Errorf(kerr.ResourceNotFound, "Attempt to describe a user credential that does not exist: %s", name)
+			err = protocol.Errorf(kerr.ResourceNotFound,
+				"Attempt to describe a user credential that does not exist: %s", name)
 		default:
 			result.CredentialInfos = describeCredentials(credentials)
 		}
@@ -52,7 +58,9 @@ func (h *handler) describeUsers(_ context.Context, c *api.Client, req *kmsg.Desc
 	return resp
 }
 
-func describeCredentials(credentials []sasl.Credential) (infos []kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo) {
+func describeCredentials(
+	credentials []sasl.Credential,
+) (infos []kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo) {
 	for i, m := range sasl.Salted {
 		if at := slices.IndexFunc(credentials, func(c sasl.Credential) bool { return c.Mechanism == m }); at >= 0 {
 			infos = append(infos, kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo{
@@ -75,11 +83,14 @@ func (e *userEdits) add(change users.Change, err error) {
 	if _, again := e.changes[name]; !again {
 		e.names, e.changes[name], e.errs[name] = append(e.names, name), change, err
 	} else if e.errs[name] == nil {
-		e.errs[name] = protocol.Errorf(kerr.DuplicateResource, "A user credential cannot be altered twice in the same request")
+		e.errs[name] = protocol.Errorf(kerr.DuplicateResource,
+			"A user credential cannot be altered twice in the same request")
 	}
 }
 
-func (h *handler) alterUsers(ctx context.Context, c *api.Client, req *kmsg.AlterUserSCRAMCredentialsRequest) *kmsg.AlterUserSCRAMCredentialsResponse {
+func (h *handler) alterUsers(
+	ctx context.Context, c *api.Client, req *kmsg.AlterUserSCRAMCredentialsRequest,
+) *kmsg.AlterUserSCRAMCredentialsResponse {
 	edits := userEdits{changes: map[string]users.Change{}, errs: map[string]error{}}
 	for _, deletion := range req.Deletions {
 		edits.add(changeOf(deletion.Name, deletion.Mechanism))
@@ -111,7 +122,8 @@ func (h *handler) alterUsers(ctx context.Context, c *api.Client, req *kmsg.Alter
 	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
 	for _, name := range edits.names {
 		resp.Results = append(resp.Results, kmsg.AlterUserSCRAMCredentialsResponseResult{
-			User: name, ErrorCode: protocol.ErrorCode(edits.errs[name]), ErrorMessage: protocol.ErrorMessage(edits.errs[name]),
+			User: name, ErrorCode: protocol.ErrorCode(edits.errs[name]),
+			ErrorMessage: protocol.ErrorMessage(edits.errs[name]),
 		})
 	}
 	return resp
@@ -151,8 +163,11 @@ func (*handler) saslHandshake(context.Context, *api.Client, *kmsg.SASLHandshakeR
 	return &kmsg.SASLHandshakeResponse{ErrorCode: kerr.IllegalSaslState.Code}
 }
 
-func (*handler) saslAuthenticate(context.Context, *api.Client, *kmsg.SASLAuthenticateRequest) *kmsg.SASLAuthenticateResponse {
+func (*handler) saslAuthenticate(
+	context.Context, *api.Client, *kmsg.SASLAuthenticateRequest,
+) *kmsg.SASLAuthenticateResponse {
 	return &kmsg.SASLAuthenticateResponse{
-		ErrorCode: kerr.IllegalSaslState.Code, ErrorMessage: new("SaslAuthenticate request received after successful authentication"),
+		ErrorCode:    kerr.IllegalSaslState.Code,
+		ErrorMessage: new("SaslAuthenticate request received after successful authentication"),
 	}
 }

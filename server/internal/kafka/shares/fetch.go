@@ -27,18 +27,22 @@ func shareRequest(c *api.Client, group, member *string, epoch int32, renews bool
 		return share.Request{}, kerr.InvalidRequest
 	}
 	return share.Request{
-		Group: *group, Member: *member, Epoch: epoch, Renews: renews, Connection: c.ConnectionID, Principal: c.Principal,
-		MayRead: func(topic string) bool { return c.NeedCached(api.ReadTopic, topic) == nil },
+		Group: *group, Member: *member, Epoch: epoch, Renews: renews, Connection: c.ConnectionID,
+		Principal: c.Principal,
+		MayRead:   func(topic string) bool { return c.NeedCached(api.ReadTopic, topic) == nil },
 	}, c.NeedCached(api.ReadGroup, *group)
 }
 
-func (h *handler) shareAcknowledge(ctx context.Context, c *api.Client, req *kmsg.ShareAcknowledgeRequest) *kmsg.ShareAcknowledgeResponse {
+func (h *handler) shareAcknowledge(
+	ctx context.Context, c *api.Client, req *kmsg.ShareAcknowledgeRequest,
+) *kmsg.ShareAcknowledgeResponse {
 	r, err := shareRequest(c, req.GroupID, req.MemberID, req.ShareSessionEpoch, req.IsRenewAck)
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
 			named := share.Named{Partition: share.Partition{TopicID: t.TopicID, Index: p.Partition}}
 			for _, ack := range p.AcknowledgementBatches {
-				named.Acks = append(named.Acks, window.Ack{First: ack.FirstOffset, Last: ack.LastOffset, Types: ack.AcknowledgeTypes})
+				named.Acks = append(named.Acks,
+					window.Ack{First: ack.FirstOffset, Last: ack.LastOffset, Types: ack.AcknowledgeTypes})
 			}
 			r.Named = append(r.Named, named)
 		}
@@ -55,7 +59,8 @@ func (h *handler) shareAcknowledge(ctx context.Context, c *api.Client, req *kmsg
 		topic := kmsg.ShareAcknowledgeResponseTopic{TopicID: ofTopic[0].TopicID}
 		for _, result := range ofTopic {
 			topic.Partitions = append(topic.Partitions, kmsg.ShareAcknowledgeResponseTopicPartition{
-				Partition: result.Index, ErrorCode: protocol.ErrorCode(result.AckErr), ErrorMessage: protocol.ErrorMessage(result.AckErr),
+				Partition: result.Index, ErrorCode: protocol.ErrorCode(result.AckErr),
+				ErrorMessage: protocol.ErrorMessage(result.AckErr),
 			})
 		}
 		resp.Topics = append(resp.Topics, topic)
@@ -119,7 +124,9 @@ func (h *handler) disconnectOnClose(ctx context.Context, c *api.Client) {
 	}
 }
 
-func (h *handler) shareFetchRequest(c *api.Client, common share.Request, req *kmsg.ShareFetchRequest) *share.FetchRequest {
+func (h *handler) shareFetchRequest(
+	c *api.Client, common share.Request, req *kmsg.ShareFetchRequest,
+) *share.FetchRequest {
 	r := &share.FetchRequest{
 		Request:  common,
 		MaxWait:  min(time.Duration(req.MaxWaitMillis)*time.Millisecond, api.MaxFetchWait),
@@ -130,7 +137,8 @@ func (h *handler) shareFetchRequest(c *api.Client, common share.Request, req *km
 		for _, p := range t.Partitions {
 			named := share.Named{Partition: share.Partition{TopicID: t.TopicID, Index: p.Partition}}
 			for _, ack := range p.AcknowledgementBatches {
-				named.Acks = append(named.Acks, window.Ack{First: ack.FirstOffset, Last: ack.LastOffset, Types: ack.AcknowledgeTypes})
+				named.Acks = append(named.Acks,
+					window.Ack{First: ack.FirstOffset, Last: ack.LastOffset, Types: ack.AcknowledgeTypes})
 			}
 			r.Named = append(r.Named, named)
 		}
@@ -181,9 +189,11 @@ func (e *encoder) noTags() { e.bytes = append(e.bytes, 0) }
 func (e *encoder) partition(r *share.Result) {
 	e.bytes = kbin.AppendInt32(e.bytes, r.Index)
 	for _, err := range []error{r.Err, r.AckErr} {
-		e.bytes = kbin.AppendCompactNullableString(kbin.AppendInt16(e.bytes, protocol.ErrorCode(err)), protocol.ErrorMessage(err))
+		e.bytes = kbin.AppendCompactNullableString(kbin.AppendInt16(e.bytes, protocol.ErrorCode(err)),
+			protocol.ErrorMessage(err))
 	}
-	e.bytes = kbin.AppendInt32(kbin.AppendInt32(e.bytes, 0), 0) // the leader and its epoch, which only a redirection sets
+	// the leader and its epoch, which only a redirection sets
+	e.bytes = kbin.AppendInt32(kbin.AppendInt32(e.bytes, 0), 0)
 	e.noTags()
 	e.bytes = append(kbin.AppendCompactArrayLen(e.bytes, r.Bytes()), r.Copies...)
 	for _, records := range r.Records {

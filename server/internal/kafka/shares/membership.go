@@ -13,14 +13,18 @@ import (
 	"skerry/server/internal/kafka/api"
 )
 
-func (h *handler) shareGroupHeartbeat(ctx context.Context, c *api.Client, req *kmsg.ShareGroupHeartbeatRequest) *kmsg.ShareGroupHeartbeatResponse {
+func (h *handler) shareGroupHeartbeat(
+	ctx context.Context, c *api.Client, req *kmsg.ShareGroupHeartbeatRequest,
+) *kmsg.ShareGroupHeartbeatResponse {
 	if err := c.NeedSubscription(req.GroupID, req.SubscribedTopicNames); err != nil {
 		return &kmsg.ShareGroupHeartbeatResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
 	defer c.WatchGroup(memory.ShareGroups, h.shares.Has, req.GroupID)()
 	resp, err := h.shares.Heartbeat(ctx, c.AsMember(), req)
 	if err != nil {
-		return &kmsg.ShareGroupHeartbeatResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+		return &kmsg.ShareGroupHeartbeatResponse{
+			ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+		}
 	}
 	return resp
 }
@@ -32,7 +36,8 @@ func (h *handler) shareGroupDescribe(ctx context.Context, c *api.Client, req *km
 	refuse := func(ids []string, err error, message *string) {
 		for _, id := range ids {
 			add(described{
-				GroupID: id, ErrorCode: protocol.ErrorCode(err), ErrorMessage: message, AuthorizedOperations: api.OperationsNotAsked,
+				GroupID: id, ErrorCode: protocol.ErrorCode(err), ErrorMessage: message,
+				AuthorizedOperations: api.OperationsNotAsked,
 			})
 		}
 	}
@@ -51,16 +56,17 @@ func (h *handler) shareGroupDescribe(ctx context.Context, c *api.Client, req *km
 		}
 		return groups, nil
 	}
-	left, err := api.DescribeInChunks(list, ids, describe, func(g described) int16 { return g.ErrorCode }, func(g described) {
-		if deniedSharedTopic(c, g.Members) {
-			refuse([]string{g.GroupID}, kerr.TopicAuthorizationFailed, new(api.HiddenAssignment))
-			return
-		}
-		if req.IncludeAuthorizedOperations && g.ErrorCode == 0 {
-			g.AuthorizedOperations = c.Operations(acl.Group, g.GroupID)
-		}
-		add(g)
-	})
+	left, err := api.DescribeInChunks(list, ids, describe, func(g described) int16 { return g.ErrorCode },
+		func(g described) {
+			if deniedSharedTopic(c, g.Members) {
+				refuse([]string{g.GroupID}, kerr.TopicAuthorizationFailed, new(api.HiddenAssignment))
+				return
+			}
+			if req.IncludeAuthorizedOperations && g.ErrorCode == 0 {
+				g.AuthorizedOperations = c.Operations(acl.Group, g.GroupID)
+			}
+			add(g)
+		})
 	refuse(left, err, nil)
 	return list
 }

@@ -16,7 +16,9 @@ type (
 	describedSharePartition = kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition
 )
 
-func (h *handler) describeShareGroupOffsets(ctx context.Context, c *api.Client, req *kmsg.DescribeShareGroupOffsetsRequest) *kmsg.DescribeShareGroupOffsetsResponse {
+func (h *handler) describeShareGroupOffsets(
+	ctx context.Context, c *api.Client, req *kmsg.DescribeShareGroupOffsetsRequest,
+) *kmsg.DescribeShareGroupOffsetsResponse {
 	resp := kmsg.NewPtrDescribeShareGroupOffsetsResponse()
 	budget := c.NewBudget()
 	for _, g := range req.Groups {
@@ -28,7 +30,9 @@ func (h *handler) describeShareGroupOffsets(ctx context.Context, c *api.Client, 
 		if !budget.Spend(len(queues) * api.AnswerEntryBytes) {
 			err = protocol.Errorf(kerr.InvalidRequest, "The answer is too large. Describe fewer groups at once.")
 		}
-		described := kmsg.DescribeShareGroupOffsetsResponseGroup{GroupID: g.GroupID, ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+		described := kmsg.DescribeShareGroupOffsetsResponseGroup{
+			GroupID: g.GroupID, ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+		}
 		switch {
 		case err != nil:
 		case g.Topics == nil:
@@ -59,7 +63,9 @@ func allShareOffsets(c *api.Client, queues []share.QueueStatus) (topics []descri
 	return topics
 }
 
-func (h *handler) namedShareOffsets(c *api.Client, named []kmsg.DescribeShareGroupOffsetsRequestGroupTopic, queues []share.QueueStatus) (topics []describedShareTopic) {
+func (h *handler) namedShareOffsets(
+	c *api.Client, named []kmsg.DescribeShareGroupOffsetsRequestGroupTopic, queues []share.QueueStatus,
+) (topics []describedShareTopic) {
 	begun := map[share.Partition]describedSharePartition{}
 	for _, q := range queues {
 		begun[q.Partition] = describeQueue(q)
@@ -73,7 +79,10 @@ func (h *handler) namedShareOffsets(c *api.Client, named []kmsg.DescribeShareGro
 		for _, index := range t.Partitions {
 			p, has := begun[share.Partition{TopicID: described.TopicID, Index: index}]
 			if !has {
-				p = describedSharePartition{Partition: index, StartOffset: -1, Lag: -1, ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+				p = describedSharePartition{
+					Partition: index, StartOffset: -1, Lag: -1, ErrorCode: protocol.ErrorCode(err),
+					ErrorMessage: protocol.ErrorMessage(err),
+				}
 			}
 			described.Partitions = append(described.Partitions, p)
 		}
@@ -82,9 +91,13 @@ func (h *handler) namedShareOffsets(c *api.Client, named []kmsg.DescribeShareGro
 	return topics
 }
 
-func (h *handler) alterShareGroupOffsets(ctx context.Context, c *api.Client, req *kmsg.AlterShareGroupOffsetsRequest) *kmsg.AlterShareGroupOffsetsResponse {
+func (h *handler) alterShareGroupOffsets(
+	ctx context.Context, c *api.Client, req *kmsg.AlterShareGroupOffsetsRequest,
+) *kmsg.AlterShareGroupOffsetsResponse {
 	if err := c.Need(api.ReadGroup, req.GroupID); err != nil {
-		return &kmsg.AlterShareGroupOffsetsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+		return &kmsg.AlterShareGroupOffsetsResponse{
+			ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+		}
 	}
 	resp := kmsg.NewPtrAlterShareGroupOffsetsResponse()
 	starts := map[share.Partition]int64{}
@@ -109,14 +122,20 @@ func (h *handler) alterShareGroupOffsets(ctx context.Context, c *api.Client, req
 		return resp // a request that is wholly refused makes no group
 	}
 	if err := h.shares.AlterOffsets(ctx, req.GroupID, starts); err != nil {
-		return &kmsg.AlterShareGroupOffsetsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+		return &kmsg.AlterShareGroupOffsetsResponse{
+			ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+		}
 	}
 	return resp
 }
 
-func (h *handler) deleteShareGroupOffsets(ctx context.Context, c *api.Client, req *kmsg.DeleteShareGroupOffsetsRequest) *kmsg.DeleteShareGroupOffsetsResponse {
+func (h *handler) deleteShareGroupOffsets(
+	ctx context.Context, c *api.Client, req *kmsg.DeleteShareGroupOffsetsRequest,
+) *kmsg.DeleteShareGroupOffsetsResponse {
 	if err := c.Need(api.DeleteGroup, req.GroupID); err != nil {
-		return &kmsg.DeleteShareGroupOffsetsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+		return &kmsg.DeleteShareGroupOffsetsResponse{
+			ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+		}
 	}
 	resp := kmsg.NewPtrDeleteShareGroupOffsetsResponse()
 	ids := map[[16]byte]bool{}
@@ -131,12 +150,15 @@ func (h *handler) deleteShareGroupOffsets(ctx context.Context, c *api.Client, re
 	}
 	known, err := h.shares.DeleteOffsets(ctx, req.GroupID, ids)
 	if err != nil {
-		return &kmsg.DeleteShareGroupOffsetsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+		return &kmsg.DeleteShareGroupOffsetsResponse{
+			ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+		}
 	}
 	for i, t := range resp.Topics {
 		if t.ErrorCode == 0 && !known[t.TopicID] {
 			resp.Topics[i] = kmsg.DeleteShareGroupOffsetsResponseTopic{
-				Topic: t.Topic, ErrorCode: kerr.UnknownTopicOrPartition.Code, ErrorMessage: new("There is no offset information to delete."),
+				Topic: t.Topic, ErrorCode: kerr.UnknownTopicOrPartition.Code,
+				ErrorMessage: new("There is no offset information to delete."),
 			}
 		}
 	}

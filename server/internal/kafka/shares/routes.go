@@ -28,7 +28,9 @@ func Routes(s *broker.State) []*api.Route {
 		api.Serve(1, 2, h.shareFetch, api.ReadGroup, api.ReadTopic).
 			Entries(func(req *kmsg.ShareFetchRequest) int {
 				return api.Sum(req.Topics, func(t kmsg.ShareFetchRequestTopic) int { return len(t.Partitions) }) +
-					api.Sum(req.ForgottenTopicsData, func(t kmsg.ShareFetchRequestForgottenTopicsData) int { return len(t.Partitions) })
+					api.Sum(req.ForgottenTopicsData, func(t kmsg.ShareFetchRequestForgottenTopicsData) int {
+						return len(t.Partitions)
+					})
 			}),
 		api.Serve(1, 2, h.shareAcknowledge, api.ReadGroup, api.ReadTopic).
 			Entries(func(req *kmsg.ShareAcknowledgeRequest) int {
@@ -37,12 +39,16 @@ func Routes(s *broker.State) []*api.Route {
 		api.Serve(0, 1, h.describeShareGroupOffsets, api.DescribeGroup, api.DescribeTopic).LargeAnswer().
 			Entries(func(req *kmsg.DescribeShareGroupOffsetsRequest) int {
 				return api.Sum(req.Groups, func(g kmsg.DescribeShareGroupOffsetsRequestGroup) int {
-					return api.Sum(g.Topics, func(t kmsg.DescribeShareGroupOffsetsRequestGroupTopic) int { return len(t.Partitions) })
+					return api.Sum(g.Topics, func(t kmsg.DescribeShareGroupOffsetsRequestGroupTopic) int {
+						return len(t.Partitions)
+					})
 				})
 			}),
 		api.Serve(0, 0, h.alterShareGroupOffsets, api.ReadGroup, api.ReadTopic).
 			Entries(func(req *kmsg.AlterShareGroupOffsetsRequest) int {
-				return api.Sum(req.Topics, func(t kmsg.AlterShareGroupOffsetsRequestTopic) int { return len(t.Partitions) })
+				return api.Sum(req.Topics, func(t kmsg.AlterShareGroupOffsetsRequestTopic) int {
+					return len(t.Partitions)
+				})
 			}),
 		api.Serve(0, 0, h.deleteShareGroupOffsets, api.DeleteGroup, api.ReadTopic).
 			Entries(func(req *kmsg.DeleteShareGroupOffsetsRequest) int { return len(req.Topics) }),

@@ -36,7 +36,9 @@ func withoutRepeats[T any, K comparable](items []T, key func(T) K) (single []T, 
 	return single, repeated
 }
 
-func (h *handler) createTopics(ctx context.Context, c *api.Client, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+func (h *handler) createTopics(
+	ctx context.Context, c *api.Client, req *kmsg.CreateTopicsRequest,
+) *kmsg.CreateTopicsResponse {
 	resp := kmsg.NewPtrCreateTopicsResponse()
 	topics, repeated := withoutRepeats(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var total int64
@@ -52,7 +54,8 @@ func (h *handler) createTopics(ctx context.Context, c *api.Client, req *kmsg.Cre
 	}
 
 	resp.Topics = make([]kmsg.CreateTopicsResponseTopic, len(topics))
-	described := map[string][]kmsg.CreateTopicsResponseTopicConfig{} // topics created together mostly have equal settings
+	// topics created together mostly have equal settings
+	described := map[string][]kmsg.CreateTopicsResponseTopicConfig{}
 	errs := h.catalog.Edit(ctx, catalog.Mode(req.ValidateOnly), len(topics), func(d *catalog.Draft, i int) error {
 		name := topics[i].Topic
 		if err := c.NeedToCreate(name); err != nil && name != topicname.Metadata {
@@ -67,7 +70,8 @@ func (h *handler) createTopics(ctx context.Context, c *api.Client, req *kmsg.Cre
 			described[key] = h.newTopicConfigs(own)
 		}
 		resp.Topics[i] = kmsg.CreateTopicsResponseTopic{
-			Topic: name, TopicID: id, NumPartitions: int32(h.partitionsWanted(topics[i])), ReplicationFactor: 1, Configs: described[key],
+			Topic: name, TopicID: id, NumPartitions: int32(h.partitionsWanted(topics[i])), ReplicationFactor: 1,
+			Configs: described[key],
 		}
 		if !c.May(api.DescribeTopicConfigs, name) {
 			resp.Topics[i] = bareTopicResult(name, nil)
@@ -100,7 +104,9 @@ func (h *handler) newTopicConfigs(own settings.Values) []kmsg.CreateTopicsRespon
 	winners := h.catalog.Layers().DescribeNewTopic(own)
 	configs := make([]kmsg.CreateTopicsResponseTopicConfig, len(winners))
 	for i, w := range winners {
-		configs[i] = kmsg.CreateTopicsResponseTopicConfig{Name: w.Name, Value: &winners[i].Value, Source: int8(w.Source)}
+		configs[i] = kmsg.CreateTopicsResponseTopicConfig{
+			Name: w.Name, Value: &winners[i].Value, Source: int8(w.Source),
+		}
 	}
 	return configs
 }
@@ -117,7 +123,9 @@ func (h *handler) partitionsWanted(t kmsg.CreateTopicsRequestTopic) int {
 }
 
 // addTopic makes its checks in Kafka's order, so that a topic with several faults gets the same error.
-func (h *handler) addTopic(d *catalog.Draft, t kmsg.CreateTopicsRequestTopic) (id [16]byte, own settings.Values, err error) {
+func (h *handler) addTopic(
+	d *catalog.Draft, t kmsg.CreateTopicsRequestTopic,
+) (id [16]byte, own settings.Values, err error) {
 	if err := d.CheckNewName(t.Topic); err != nil {
 		return id, nil, err
 	}
@@ -154,7 +162,8 @@ func newTopicSettings(configs []kmsg.CreateTopicsRequestTopicConfig) (settings.V
 		}
 	}
 	if nulls != nil {
-		return nil, protocol.Errorf(kerr.InvalidConfig, "Null value not supported for topic configs: %s", strings.Join(nulls, ","))
+		return nil, protocol.Errorf(kerr.InvalidConfig, "Null value not supported for topic configs: %s",
+			strings.Join(nulls, ","))
 	}
 	return own, nil
 }
@@ -162,26 +171,33 @@ func newTopicSettings(configs []kmsg.CreateTopicsRequestTopicConfig) (settings.V
 func (h *handler) checkReplicationFactor(t kmsg.CreateTopicsRequestTopic) error {
 	switch factor := t.ReplicationFactor; {
 	case factor == 0 || factor < -1:
-		return protocol.Errorf(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0, or -1 to use the default value.")
-	case factor > 1 && !h.settings().AcceptAnyReplicationFactor && h.partitionsWanted(t) > 0: // a bad count is reported first
 		return protocol.Errorf(kerr.InvalidReplicationFactor,
-			"Unable to replicate the partition %d time(s): The target replication factor of %[1]d cannot be reached because only 1 broker(s) are registered. "+
-				"To accept it and keep one replica, set %s = true under [kafka] in broker.toml.", factor, settings.AnyReplicationFactor)
+			"Replication factor must be larger than 0, or -1 to use the default value.")
+	// a bad count is reported first
+	case factor > 1 && !h.settings().AcceptAnyReplicationFactor && h.partitionsWanted(t) > 0:
+		return protocol.Errorf(kerr.InvalidReplicationFactor,
+			"Unable to replicate the partition %d time(s): "+
+				"The target replication factor of %[1]d cannot be reached because only 1 broker(s) are registered. "+
+				"To accept it and keep one replica, set %s = true under [kafka] in broker.toml.", factor,
+			settings.AnyReplicationFactor)
 	}
 	return nil
 }
 
 func (h *handler) checkManualPlacement(t kmsg.CreateTopicsRequestTopic) error {
 	if t.ReplicationFactor != -1 {
-		return protocol.Errorf(kerr.InvalidRequest, "A manual partition assignment was specified, but replication factor was not set to -1.")
+		return protocol.Errorf(kerr.InvalidRequest,
+			"A manual partition assignment was specified, but replication factor was not set to -1.")
 	}
 	if t.NumPartitions != -1 {
-		return protocol.Errorf(kerr.InvalidRequest, "A manual partition assignment was specified, but numPartitions was not set to -1.")
+		return protocol.Errorf(kerr.InvalidRequest,
+			"A manual partition assignment was specified, but numPartitions was not set to -1.")
 	}
 	placed := map[int32]bool{}
 	for _, a := range t.ReplicaAssignment {
 		if placed[a.Partition] {
-			return protocol.Errorf(kerr.InvalidReplicaAssignment, "Found multiple manual partition assignments for partition %d", a.Partition)
+			return protocol.Errorf(kerr.InvalidReplicaAssignment,
+				"Found multiple manual partition assignments for partition %d", a.Partition)
 		}
 		placed[a.Partition] = true
 		if err := h.checkReplicas(a.Replicas); err != nil {
@@ -190,7 +206,8 @@ func (h *handler) checkManualPlacement(t kmsg.CreateTopicsRequestTopic) error {
 	}
 	for i := range int32(len(placed)) {
 		if !placed[i] {
-			return protocol.Errorf(kerr.InvalidReplicaAssignment, "partitions should be a consecutive 0-based integer sequence")
+			return protocol.Errorf(kerr.InvalidReplicaAssignment,
+				"partitions should be a consecutive 0-based integer sequence")
 		}
 	}
 	return nil

@@ -12,11 +12,14 @@ import (
 	"skerry/server/internal/kafka/api"
 )
 
-func (h *handler) deleteTopics(ctx context.Context, c *api.Client, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+func (h *handler) deleteTopics(
+	ctx context.Context, c *api.Client, req *kmsg.DeleteTopicsRequest,
+) *kmsg.DeleteTopicsResponse {
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	answer := func(t kmsg.DeleteTopicsRequestTopic, err error) {
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{
-			Topic: t.Topic, TopicID: t.TopicID, ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+			Topic: t.Topic, TopicID: t.TopicID, ErrorCode: protocol.ErrorCode(err),
+			ErrorMessage: protocol.ErrorMessage(err),
 		})
 	}
 	asked := req.Topics
@@ -75,7 +78,9 @@ func (h *handler) deletionTarget(c *api.Client, t *kmsg.DeleteTopicsRequestTopic
 }
 
 // distinctTargets returns the entries that name a topic in exactly one way, and only once. It refuses the others.
-func (h *handler) distinctTargets(c *api.Client, asked []kmsg.DeleteTopicsRequestTopic, refuse func(kmsg.DeleteTopicsRequestTopic, error)) []kmsg.DeleteTopicsRequestTopic {
+func (h *handler) distinctTargets(
+	c *api.Client, asked []kmsg.DeleteTopicsRequestTopic, refuse func(kmsg.DeleteTopicsRequestTopic, error),
+) []kmsg.DeleteTopicsRequestTopic {
 	type target = kmsg.DeleteTopicsRequestTopic
 	invalid := func(message string) error { return protocol.Errorf(kerr.InvalidRequest, "%s", message) }
 	var byName, byID []target
@@ -106,11 +111,13 @@ func (h *handler) distinctTargets(c *api.Client, asked []kmsg.DeleteTopicsReques
 	}
 	byName = slices.DeleteFunc(byName, func(t target) bool {
 		topic := h.catalog.Topic(*t.Topic)
-		if topic == nil || !namedOnce[topic.ID] || !c.May(api.DeleteInCluster, api.TheCluster) && !c.May(api.DeleteTopic, topic.Name) {
+		if topic == nil || !namedOnce[topic.ID] ||
+			!c.May(api.DeleteInCluster, api.TheCluster) && !c.May(api.DeleteTopic, topic.Name) {
 			return false
 		}
 		namedOnce[topic.ID] = false
-		refuse(target{Topic: t.Topic, TopicID: topic.ID}, invalid("The provided topic name maps to an ID that was already supplied."))
+		refuse(target{Topic: t.Topic, TopicID: topic.ID},
+			invalid("The provided topic name maps to an ID that was already supplied."))
 		return true
 	})
 	return append(byName, slices.DeleteFunc(byID, func(t target) bool { return !namedOnce[t.TopicID] })...)

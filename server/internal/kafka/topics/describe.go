@@ -15,7 +15,9 @@ import (
 )
 
 // describeTopicPartitions answers one page, in the order of topic names, and says where the next begins.
-func (h *handler) describeTopicPartitions(_ context.Context, c *api.Client, req *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
+func (h *handler) describeTopicPartitions(
+	_ context.Context, c *api.Client, req *kmsg.DescribeTopicPartitionsRequest,
+) *kmsg.DescribeTopicPartitionsResponse {
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
 	names := h.namesToDescribe(c, req)
 	var cursor kmsg.DescribeTopicPartitionsRequestCursor
@@ -37,7 +39,9 @@ func (h *handler) describeTopicPartitions(_ context.Context, c *api.Client, req 
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
-		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: topicname.IsInternal(name), AuthorizedOperations: c.Operations(acl.Topic, name)}
+		result := kmsg.DescribeTopicPartitionsResponseTopic{
+			Topic: &name, IsInternal: topicname.IsInternal(name), AuthorizedOperations: c.Operations(acl.Topic, name),
+		}
 		topic := h.catalog.Topic(name)
 		if topic == nil {
 			if len(req.Topics) > 0 { // otherwise it was deleted a moment ago, and nobody asked for it
@@ -66,7 +70,9 @@ func (h *handler) describeTopicPartitions(_ context.Context, c *api.Client, req 
 }
 
 func undescribedTopic(name string, why *kerr.Error) kmsg.DescribeTopicPartitionsResponseTopic {
-	return kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, ErrorCode: why.Code, AuthorizedOperations: api.OperationsNotAsked}
+	return kmsg.DescribeTopicPartitionsResponseTopic{
+		Topic: &name, ErrorCode: why.Code, AuthorizedOperations: api.OperationsNotAsked,
+	}
 }
 
 func (h *handler) namesToDescribe(c *api.Client, req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
@@ -83,7 +89,9 @@ func (h *handler) namesToDescribe(c *api.Client, req *kmsg.DescribeTopicPartitio
 	return slices.Compact(names)
 }
 
-func (h *handler) describePartitions(topic *catalog.Topic, first, end int) []kmsg.DescribeTopicPartitionsResponseTopicPartition {
+func (h *handler) describePartitions(
+	topic *catalog.Topic, first, end int,
+) []kmsg.DescribeTopicPartitionsResponseTopicPartition {
 	replicas, none := []int32{h.settings().NodeID}, []int32{}
 	partitions := make([]kmsg.DescribeTopicPartitionsResponseTopicPartition, 0, end-first)
 	for i := first; i < end; i++ {

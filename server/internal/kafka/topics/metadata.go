@@ -23,7 +23,9 @@ func (h *handler) metadata(ctx context.Context, c *api.Client, req *kmsg.Metadat
 	}
 
 	resp := kmsg.NewPtrMetadataResponse()
-	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: h.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: h.settings().Rack}}
+	resp.Brokers = []kmsg.MetadataResponseBroker{
+		{NodeID: h.settings().NodeID, Host: c.BrokerHost, Port: c.BrokerPort, Rack: h.settings().Rack},
+	}
 	resp.ClusterID = new(h.store.ClusterID())
 	resp.ControllerID = h.settings().NodeID
 	switch {
@@ -48,7 +50,8 @@ func (h *handler) metadata(ctx context.Context, c *api.Client, req *kmsg.Metadat
 	for i := range resp.Topics {
 		topic := &resp.Topics[i]
 		topic.AuthorizedOperations = api.OperationsNotAsked
-		if req.IncludeTopicAuthorizedOperations && topic.Topic != nil && topic.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+		if req.IncludeTopicAuthorizedOperations && topic.Topic != nil &&
+			topic.ErrorCode != kerr.TopicAuthorizationFailed.Code {
 			topic.AuthorizedOperations = c.Operations(acl.Topic, *topic.Topic)
 		}
 	}
@@ -79,13 +82,16 @@ func (h *handler) metadataByID(c *api.Client, asked []kmsg.MetadataRequestTopic)
 		if topic, missing := c.TopicByIDFor(api.DescribeTopic, t.TopicID); topic != nil {
 			topics = append(topics, h.topicMetadata(topic))
 		} else {
-			topics = append(topics, kmsg.MetadataResponseTopic{TopicID: t.TopicID, ErrorCode: protocol.ErrorCode(missing)})
+			topics = append(topics,
+				kmsg.MetadataResponseTopic{TopicID: t.TopicID, ErrorCode: protocol.ErrorCode(missing)})
 		}
 	}
 	return topics
 }
 
-func (h *handler) metadataByName(c *api.Client, asked []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
+func (h *handler) metadataByName(
+	c *api.Client, asked []kmsg.MetadataRequestTopic,
+) (topics []kmsg.MetadataResponseTopic) {
 	seen := map[string]bool{}
 	for _, t := range asked {
 		name := *t.Topic
@@ -99,7 +105,8 @@ func (h *handler) metadataByName(c *api.Client, asked []kmsg.MetadataRequestTopi
 			topics = append(topics, h.topicMetadata(topic))
 		} else {
 			topics = append(topics, kmsg.MetadataResponseTopic{
-				Topic: t.Topic, IsInternal: topicname.IsInternal(name), ErrorCode: protocol.ErrorCode(api.WhyNoTopic(name)),
+				Topic: t.Topic, IsInternal: topicname.IsInternal(name),
+				ErrorCode: protocol.ErrorCode(api.WhyNoTopic(name)),
 			})
 		}
 	}
@@ -111,10 +118,13 @@ func (h *handler) topicMetadata(topic *catalog.Topic) kmsg.MetadataResponseTopic
 	partitions := make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i, log := range topic.Partitions {
 		partitions[i] = kmsg.MetadataResponseTopicPartition{
-			Partition: int32(i), Leader: h.settings().NodeID, LeaderEpoch: log.Bounds().Epoch, Replicas: replicas, ISR: replicas,
+			Partition: int32(i), Leader: h.settings().NodeID, LeaderEpoch: log.Bounds().Epoch, Replicas: replicas,
+			ISR: replicas,
 		}
 	}
-	return kmsg.MetadataResponseTopic{Topic: &topic.Name, TopicID: topic.ID, IsInternal: topic.Internal, Partitions: partitions}
+	return kmsg.MetadataResponseTopic{
+		Topic: &topic.Name, TopicID: topic.ID, IsInternal: topic.Internal, Partitions: partitions,
+	}
 }
 
 // autoCreate creates the topics that were not found. As in Kafka, this answer

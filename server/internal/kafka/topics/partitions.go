@@ -13,10 +13,14 @@ import (
 	"skerry/storage"
 )
 
-func (h *handler) createPartitions(ctx context.Context, c *api.Client, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
+func (h *handler) createPartitions(
+	ctx context.Context, c *api.Client, req *kmsg.CreatePartitionsRequest,
+) *kmsg.CreatePartitionsResponse {
 	resp := kmsg.NewPtrCreatePartitionsResponse()
 	answer := func(name string, err error) {
-		resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{Topic: name, ErrorCode: protocol.ErrorCode(err), ErrorMessage: api.Explanation(err)})
+		resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{
+			Topic: name, ErrorCode: protocol.ErrorCode(err), ErrorMessage: api.Explanation(err),
+		})
 	}
 	nameOf := func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }
 	topics, repeated := withoutRepeats(req.Topics, nameOf)
@@ -29,7 +33,8 @@ func (h *handler) createPartitions(ctx context.Context, c *api.Client, req *kmsg
 	}
 	if total > settings.MaxNewPartitions {
 		for _, t := range req.Topics {
-			answer(t.Topic, protocol.Errorf(kerr.PolicyViolation, "Excessively large number of additional partitions per request."))
+			answer(t.Topic, protocol.Errorf(kerr.PolicyViolation,
+				"Excessively large number of additional partitions per request."))
 		}
 		return resp
 	}
@@ -59,10 +64,12 @@ func (h *handler) growTopic(d *catalog.Draft, t kmsg.CreatePartitionsRequestTopi
 	case wants == has:
 		return protocol.Errorf(kerr.InvalidPartitions, "Topic already has %d partition(s).", has)
 	case wants < has:
-		return protocol.Errorf(kerr.InvalidPartitions, "The topic %s currently has %d partition(s); %d would not be an increase.", t.Topic, has, wants)
+		return protocol.Errorf(kerr.InvalidPartitions,
+			"The topic %s currently has %d partition(s); %d would not be an increase.", t.Topic, has, wants)
 	case t.Assignment != nil && len(t.Assignment) != wants-has:
 		return protocol.Errorf(kerr.InvalidReplicaAssignment,
-			"Attempted to add %d additional partition(s), but only %d assignment(s) were specified.", wants-has, len(t.Assignment))
+			"Attempted to add %d additional partition(s), but only %d assignment(s) were specified.",
+			wants-has, len(t.Assignment))
 	}
 	for _, a := range t.Assignment {
 		if err := h.checkReplicas(a.Replicas); err != nil {
@@ -82,7 +89,9 @@ type trim struct {
 	err error
 }
 
-func (h *handler) deleteRecords(ctx context.Context, c *api.Client, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+func (h *handler) deleteRecords(
+	ctx context.Context, c *api.Client, req *kmsg.DeleteRecordsRequest,
+) *kmsg.DeleteRecordsResponse {
 	var trims api.PartitionAnswers[trim]
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -102,7 +111,9 @@ func (h *handler) deleteRecords(ctx context.Context, c *api.Client, req *kmsg.De
 			if p.err == nil {
 				p.err = h.store.Wait(ctx, p.seq)
 			}
-			result := kmsg.DeleteRecordsResponseTopicPartition{Partition: p.partition, LowWatermark: -1, ErrorCode: protocol.ErrorCode(p.err)}
+			result := kmsg.DeleteRecordsResponseTopicPartition{
+				Partition: p.partition, LowWatermark: -1, ErrorCode: protocol.ErrorCode(p.err),
+			}
 			if p.err == nil {
 				result.LowWatermark = p.log.Bounds().Start
 			}

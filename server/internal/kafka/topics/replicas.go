@@ -12,7 +12,9 @@ import (
 )
 
 // electLeaders finds every partition already led by its preferred replica.
-func (h *handler) electLeaders(_ context.Context, c *api.Client, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+func (h *handler) electLeaders(
+	_ context.Context, c *api.Client, req *kmsg.ElectLeadersRequest,
+) *kmsg.ElectLeadersResponse {
 	const preferred, unclean = 0, 1 // election types
 	resp := kmsg.NewPtrElectLeadersResponse()
 	refusal := c.Need(api.AlterCluster, api.TheCluster)
@@ -47,7 +49,9 @@ func (h *handler) electLeaders(_ context.Context, c *api.Client, req *kmsg.Elect
 }
 
 // alterPartitionReassignments accepts the one assignment that is possible, which is already in place.
-func (h *handler) alterPartitionReassignments(_ context.Context, c *api.Client, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
+func (h *handler) alterPartitionReassignments(
+	_ context.Context, c *api.Client, req *kmsg.AlterPartitionAssignmentsRequest,
+) *kmsg.AlterPartitionAssignmentsResponse {
 	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
 	denial := c.Need(api.AlterCluster, api.TheCluster)
 	switch {
@@ -67,7 +71,8 @@ func (h *handler) alterPartitionReassignments(_ context.Context, c *api.Client, 
 			case topic == nil:
 				err = protocol.Errorf(kerr.UnknownTopicOrPartition, "Unable to find a topic named %.249s.", t.Topic)
 			case topic.Partition(p.Partition) == nil:
-				err = protocol.Errorf(kerr.UnknownTopicOrPartition, "Unable to find partition %s:%d.", t.Topic, p.Partition)
+				err = protocol.Errorf(kerr.UnknownTopicOrPartition, "Unable to find partition %s:%d.",
+					t.Topic, p.Partition)
 			case p.Replicas == nil: // a cancellation
 				err = kerr.NoReassignmentInProgress
 			default:
@@ -83,16 +88,21 @@ func (h *handler) alterPartitionReassignments(_ context.Context, c *api.Client, 
 }
 
 // listPartitionReassignments has none to list, since no replica can move.
-func (*handler) listPartitionReassignments(_ context.Context, c *api.Client, req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+func (*handler) listPartitionReassignments(
+	_ context.Context, c *api.Client, req *kmsg.ListPartitionReassignmentsRequest,
+) *kmsg.ListPartitionReassignmentsResponse {
 	err := c.Need(api.DescribeCluster, api.TheCluster)
-	resp := &kmsg.ListPartitionReassignmentsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+	resp := &kmsg.ListPartitionReassignmentsResponse{
+		ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+	}
 	if err == nil {
 		return resp
 	}
 	for _, t := range req.Topics { // Kafka repeats them in a refusal
 		topic := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: p})
+			topic.Partitions = append(topic.Partitions,
+				kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: p})
 		}
 		resp.Topics = append(resp.Topics, topic)
 	}
@@ -102,7 +112,8 @@ func (*handler) listPartitionReassignments(_ context.Context, c *api.Client, req
 // checkReplicas admits the only placement that there is: this broker, once.
 func (h *handler) checkReplicas(replicas []int32) error {
 	invalid := func(format string, args ...any) error {
-		return protocol.Errorf(kerr.InvalidReplicaAssignment, "The manual partition assignment includes "+format, args...)
+		return protocol.Errorf(kerr.InvalidReplicaAssignment,
+			"The manual partition assignment includes "+format, args...)
 	}
 	if len(replicas) == 0 {
 		return invalid("an empty replica list.")

@@ -48,11 +48,15 @@ func Routes(s *broker.State) []*api.Route {
 			}),
 		api.Serve(0, 1, h.alterPartitionReassignments, api.AlterCluster).
 			Entries(func(req *kmsg.AlterPartitionAssignmentsRequest) int {
-				return api.Sum(req.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) int { return len(t.Partitions) })
+				return api.Sum(req.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) int {
+					return len(t.Partitions)
+				})
 			}),
 		api.Serve(0, 0, h.listPartitionReassignments, api.DescribeCluster).
 			Entries(func(req *kmsg.ListPartitionReassignmentsRequest) int {
-				return api.Sum(req.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) int { return len(t.Partitions) })
+				return api.Sum(req.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) int {
+					return len(t.Partitions)
+				})
 			}),
 	)
 }

@@ -21,7 +21,9 @@ const (
 	maxPatternSteps = 2048
 )
 
-func (h *handler) describeTransactions(ctx context.Context, c *api.Client, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+func (h *handler) describeTransactions(
+	ctx context.Context, c *api.Client, req *kmsg.DescribeTransactionsRequest,
+) *kmsg.DescribeTransactionsResponse {
 	records, err := h.transactions.Describe(ctx, req.TransactionalIDs)
 	resp := kmsg.NewPtrDescribeTransactionsResponse()
 	budget := c.NewBudget()
@@ -37,11 +39,13 @@ func (h *handler) describeTransactions(ctx context.Context, c *api.Client, req *
 		case r == nil:
 			described.ErrorCode = kerr.TransactionalIDNotFound.Code
 		default:
-			described.State, described.TimeoutMillis, described.StartTimestamp = r.Phase.String(), r.TimeoutMillis, r.StartedAt
+			described.State, described.TimeoutMillis, described.StartTimestamp =
+				r.Phase.String(), r.TimeoutMillis, r.StartedAt
 			described.ProducerID, described.ProducerEpoch = r.Producer.ID, r.Producer.Epoch
 			for _, t := range r.Topics() {
 				if c.May(api.DescribeTopic, t.Topic) {
-					described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic(t))
+					described.Topics = append(described.Topics,
+						kmsg.DescribeTransactionsResponseTransactionStateTopic(t))
 				}
 			}
 		}
@@ -50,7 +54,9 @@ func (h *handler) describeTransactions(ctx context.Context, c *api.Client, req *
 	return resp
 }
 
-func (h *handler) listTransactions(ctx context.Context, c *api.Client, req *kmsg.ListTransactionsRequest) kmsg.Response {
+func (h *handler) listTransactions(
+	ctx context.Context, c *api.Client, req *kmsg.ListTransactionsRequest,
+) kmsg.Response {
 	matching, err := idPattern(req.TransactionalIDPattern)
 	if err != nil {
 		return &kmsg.ListTransactionsResponse{ErrorCode: protocol.ErrorCode(err)}
@@ -116,12 +122,17 @@ func idPattern(expression *string) (*regexp.Regexp, error) {
 
 // writeTxnMarkers serves the abort command of kafka-transactions.sh. It refuses to commit, which only the coordinator
 // may do.
-func (h *handler) writeTxnMarkers(ctx context.Context, c *api.Client, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+func (h *handler) writeTxnMarkers(
+	ctx context.Context, c *api.Client, req *kmsg.WriteTxnMarkersRequest,
+) *kmsg.WriteTxnMarkersResponse {
 	resp := kmsg.NewPtrWriteTxnMarkersResponse()
 	allowed := c.May(api.ActAsBroker, api.TheCluster) || c.Need(api.AlterCluster, api.TheCluster) == nil
 	for _, m := range req.Markers {
 		marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
-		order := txn.Abort{Producer: state.Producer{ID: m.ProducerID, Epoch: m.ProducerEpoch}, CoordinatorEpoch: m.CoordinatorEpoch, Flow: state.Flow(m.TransactionVersion)}
+		order := txn.Abort{
+			Producer: state.Producer{ID: m.ProducerID, Epoch: m.ProducerEpoch}, CoordinatorEpoch: m.CoordinatorEpoch,
+			Flow: state.Flow(m.TransactionVersion),
+		}
 		for _, t := range m.Topics {
 			topic := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic}
 			for _, index := range t.Partitions {
@@ -130,7 +141,9 @@ func (h *handler) writeTxnMarkers(ctx context.Context, c *api.Client, req *kmsg.
 				if allowed && !m.Committed {
 					err = h.transactions.Abort(ctx, order)
 				}
-				topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: index, ErrorCode: protocol.ErrorCode(err)})
+				topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{
+					Partition: index, ErrorCode: protocol.ErrorCode(err),
+				})
 			}
 			marker.Topics = append(marker.Topics, topic)
 		}

@@ -12,7 +12,9 @@ import (
 	"skerry/server/internal/kafka/api"
 )
 
-func (h *handler) initProducerID(ctx context.Context, c *api.Client, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+func (h *handler) initProducerID(
+	ctx context.Context, c *api.Client, req *kmsg.InitProducerIDRequest,
+) *kmsg.InitProducerIDResponse {
 	resp := kmsg.NewPtrInitProducerIDResponse()
 	resp.ProducerID, resp.ProducerEpoch = -1, -1
 	switch denial := needProducerID(c, req.TransactionalID); {

@@ -27,7 +27,9 @@ func Routes(s *broker.State) []*api.Route {
 			Entries(func(req *kmsg.AddPartitionsToTxnRequest) (n int) {
 				n = api.Sum(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) int { return len(t.Partitions) })
 				return n + api.Sum(req.Transactions, func(t kmsg.AddPartitionsToTxnRequestTransaction) int {
-					return api.Sum(t.Topics, func(t kmsg.AddPartitionsToTxnRequestTransactionTopic) int { return len(t.Partitions) })
+					return api.Sum(t.Topics, func(t kmsg.AddPartitionsToTxnRequestTransactionTopic) int {
+						return len(t.Partitions)
+					})
 				})
 			}),
 		api.Serve(0, 4, h.addOffsetsToTxn, api.WriteTransaction, api.ReadGroup).Small(),
@@ -35,7 +37,9 @@ func Routes(s *broker.State) []*api.Route {
 		api.Serve(0, 2, h.writeTxnMarkers, api.AlterCluster, api.ActAsBroker).
 			Entries(func(req *kmsg.WriteTxnMarkersRequest) int {
 				return api.Sum(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) int {
-					return api.Sum(m.Topics, func(t kmsg.WriteTxnMarkersRequestMarkerTopic) int { return len(t.Partitions) })
+					return api.Sum(m.Topics, func(t kmsg.WriteTxnMarkersRequestMarkerTopic) int {
+						return len(t.Partitions)
+					})
 				})
 			}),
 		api.Serve(0, 0, h.describeTransactions, api.DescribeTransaction, api.DescribeTopic).LargeAnswer().

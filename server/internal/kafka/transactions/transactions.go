@@ -20,14 +20,17 @@ var (
 	endVersions  = api.TxnVersions{Fenced: 2, Implicit: 5}
 )
 
-func (h *handler) initTransactionalID(ctx context.Context, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+func (h *handler) initTransactionalID(
+	ctx context.Context, req *kmsg.InitProducerIDRequest,
+) *kmsg.InitProducerIDResponse {
 	from := initVersions.Claim(req.Version, *req.TransactionalID, req.ProducerID, req.ProducerEpoch)
 	if req.Version < 3 {
 		from.Producer = state.NoProducer
 	}
 	producer, err := h.transactions.Init(ctx, from, req.TransactionTimeoutMillis)
 	return &kmsg.InitProducerIDResponse{
-		ErrorCode: protocol.ErrorCode(initVersions.Translate(req.Version, err)), ProducerID: producer.ID, ProducerEpoch: producer.Epoch,
+		ErrorCode: protocol.ErrorCode(initVersions.Translate(req.Version, err)), ProducerID: producer.ID,
+		ProducerEpoch: producer.Epoch,
 	}
 }
 
@@ -38,11 +41,14 @@ func (h *handler) endTxn(ctx context.Context, c *api.Client, req *kmsg.EndTxnReq
 	from := endVersions.Claim(req.Version, req.TransactionalID, req.ProducerID, req.ProducerEpoch)
 	producer, err := h.transactions.End(ctx, from, req.Commit)
 	return &kmsg.EndTxnResponse{
-		ErrorCode: protocol.ErrorCode(endVersions.Translate(req.Version, err)), ProducerID: producer.ID, ProducerEpoch: producer.Epoch,
+		ErrorCode: protocol.ErrorCode(endVersions.Translate(req.Version, err)), ProducerID: producer.ID,
+		ProducerEpoch: producer.Epoch,
 	}
 }
 
-func (h *handler) addOffsetsToTxn(ctx context.Context, c *api.Client, req *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
+func (h *handler) addOffsetsToTxn(
+	ctx context.Context, c *api.Client, req *kmsg.AddOffsetsToTxnRequest,
+) *kmsg.AddOffsetsToTxnResponse {
 	if err := c.NeedToCommit(req.TransactionalID, req.Group); err != nil {
 		return &kmsg.AddOffsetsToTxnResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
@@ -55,7 +61,9 @@ func (h *handler) addOffsetsToTxn(ctx context.Context, c *api.Client, req *kmsg.
 // only to verify them.
 const firstBatchedAddPartitions = 4
 
-func (h *handler) addPartitionsToTxn(ctx context.Context, c *api.Client, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
+func (h *handler) addPartitionsToTxn(
+	ctx context.Context, c *api.Client, req *kmsg.AddPartitionsToTxnRequest,
+) *kmsg.AddPartitionsToTxnResponse {
 	resp := kmsg.NewPtrAddPartitionsToTxnResponse()
 	if req.Version >= firstBatchedAddPartitions {
 		if err := c.Need(api.ActAsBroker, api.TheCluster); err != nil {
@@ -67,7 +75,9 @@ func (h *handler) addPartitionsToTxn(ctx context.Context, c *api.Client, req *km
 		}
 		return resp
 	}
-	only := kmsg.AddPartitionsToTxnRequestTransaction{TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch}
+	only := kmsg.AddPartitionsToTxnRequestTransaction{
+		TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch,
+	}
 	for _, t := range req.Topics {
 		only.Topics = append(only.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(t))
 	}
@@ -82,7 +92,9 @@ func (h *handler) addPartitionsToTxn(ctx context.Context, c *api.Client, req *km
 }
 
 // topicFinder returns how to look up the topics that a client adds to a transaction.
-func (h *handler) topicFinder(c *api.Client, version int16, transactionalID string) func(name string) (topic *catalog.Topic, missing error) {
+func (h *handler) topicFinder(
+	c *api.Client, version int16, transactionalID string,
+) func(name string) (topic *catalog.Topic, missing error) {
 	if version >= firstBatchedAddPartitions { // the right to act as a broker covers them
 		return func(name string) (*catalog.Topic, error) { return h.catalog.Topic(name), kerr.UnknownTopicOrPartition }
 	}
@@ -93,7 +105,9 @@ func (h *handler) topicFinder(c *api.Client, version int16, transactionalID stri
 }
 
 // addPartitions adds all of the partitions or none.
-func (h *handler) addPartitions(ctx context.Context, c *api.Client, version int16, req kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {
+func (h *handler) addPartitions(
+	ctx context.Context, c *api.Client, version int16, req kmsg.AddPartitionsToTxnRequestTransaction,
+) kmsg.AddPartitionsToTxnResponseTransaction {
 	resp := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: req.TransactionalID}
 	var (
 		partitions []state.Partition
@@ -104,14 +118,16 @@ func (h *handler) addPartitions(ctx context.Context, c *api.Client, version int1
 	for _, t := range req.Topics {
 		topic, missing := find(t.Topic)
 		answers := make([]kmsg.AddPartitionsToTxnResponseTransactionTopicPartition, len(t.Partitions))
-		resp.Topics = append(resp.Topics, kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: t.Topic, Partitions: answers})
+		resp.Topics = append(resp.Topics,
+			kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: t.Topic, Partitions: answers})
 		for i, index := range t.Partitions {
 			answers[i].Partition = index
 			if topic.Partition(index) == nil {
 				answers[i].ErrorCode, err = protocol.ErrorCode(missing), kerr.OperationNotAttempted
 				continue
 			}
-			partitions, results = append(partitions, state.Partition{Topic: topic.Name, Index: index}), append(results, &answers[i])
+			partitions, results =
+				append(partitions, state.Partition{Topic: topic.Name, Index: index}), append(results, &answers[i])
 		}
 	}
 	from := addVersions.Claim(version, req.TransactionalID, req.ProducerID, req.ProducerEpoch)

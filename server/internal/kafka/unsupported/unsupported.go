@@ -16,7 +16,8 @@ import (
 
 var (
 	errFixedQuorum = protocol.Errorf(kerr.UnsupportedVersion, "Skerry is a single node, and its voters cannot change.")
-	errNoStreams   = protocol.Errorf(kerr.UnsupportedVersion, "Skerry has no streams groups. Set group.protocol=classic.")
+	errNoStreams   = protocol.Errorf(kerr.UnsupportedVersion,
+		"Skerry has no streams groups. Set group.protocol=classic.")
 )
 
 // tokenRefusal returns Kafka's code, and the time that it gives with it.
@@ -65,9 +66,13 @@ func (h *handler) unregisterBroker(_ context.Context, c *api.Client, req *kmsg.U
 	return &kmsg.UnregisterBrokerResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
 }
 
-func (h *handler) unregisterController(_ context.Context, c *api.Client, req *kmsg.UnregisterControllerRequest) kmsg.Response {
+func (h *handler) unregisterController(
+	_ context.Context, c *api.Client, req *kmsg.UnregisterControllerRequest,
+) kmsg.Response {
 	err := h.whyRegistered(c, req.ControllerID, kerr.ControllerIDNotRegistered)
-	return &kmsg.UnregisterControllerResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+	return &kmsg.UnregisterControllerResponse{
+		ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+	}
 }
 
 func (*handler) addVoter(_ context.Context, c *api.Client, _ *kmsg.AddRaftVoterRequest) kmsg.Response {
@@ -94,13 +99,14 @@ func refuseShareState[Request kmsg.Request](_ context.Context, _ *api.Client, re
 			fill(from.Index(i), to.Index(i))
 		}
 	}
-	repeat(reflect.ValueOf(req).Elem(), reflect.ValueOf(resp).Elem(), "Topics", "TopicID", func(asked, topic reflect.Value) {
-		repeat(asked, topic, "Partitions", "Partition", func(_, partition reflect.Value) {
-			partition.Addr().Interface().(interface{ Default() }).Default()
-			partition.FieldByName("ErrorCode").SetInt(int64(kerr.ClusterAuthorizationFailed.Code))
-			partition.FieldByName("ErrorMessage").Set(message)
+	repeat(reflect.ValueOf(req).Elem(), reflect.ValueOf(resp).Elem(), "Topics", "TopicID",
+		func(asked, topic reflect.Value) {
+			repeat(asked, topic, "Partitions", "Partition", func(_, partition reflect.Value) {
+				partition.Addr().Interface().(interface{ Default() }).Default()
+				partition.FieldByName("ErrorCode").SetInt(int64(kerr.ClusterAuthorizationFailed.Code))
+				partition.FieldByName("ErrorMessage").Set(message)
+			})
 		})
-	})
 	return resp
 }
 
@@ -110,7 +116,9 @@ func (*handler) streamsHeartbeat(context.Context, *api.Client, *kmsg.StreamsGrou
 	return resp
 }
 
-func (h *handler) describeStreamsGroups(_ context.Context, c *api.Client, req *kmsg.StreamsGroupDescribeRequest) kmsg.Response {
+func (h *handler) describeStreamsGroups(
+	_ context.Context, c *api.Client, req *kmsg.StreamsGroupDescribeRequest,
+) kmsg.Response {
 	resp := kmsg.NewPtrStreamsGroupDescribeResponse()
 	for _, id := range req.Groups[:min(len(req.Groups), c.Scaled(api.MaxNamedGroups))] {
 		g := kmsg.NewStreamsGroupDescribeResponseGroup()
@@ -120,7 +128,9 @@ func (h *handler) describeStreamsGroups(_ context.Context, c *api.Client, req *k
 	return resp
 }
 
-func (*handler) updateStreamsTopology(context.Context, *api.Client, *kmsg.StreamsGroupTopologyDescriptionUpdateRequest) kmsg.Response {
+func (*handler) updateStreamsTopology(
+	context.Context, *api.Client, *kmsg.StreamsGroupTopologyDescriptionUpdateRequest,
+) kmsg.Response {
 	return &kmsg.StreamsGroupTopologyDescriptionUpdateResponse{
 		ErrorCode: protocol.ErrorCode(errNoStreams), ErrorMessage: protocol.ErrorMessage(errNoStreams),
 	}
