@@ -10,31 +10,14 @@ import (
 
 // Log is one partition's records, as a sequence of segments. The package comment says who may use its fields.
 type Log struct {
-	ID  LogID
-	Dir *Dir
-
+	// The fields that every append uses come first. With thousands of busy logs, each cache line is a miss.
 	sync.Mutex
 	// Config is replaced and never changed, since logs share it.
 	Config *Config
-	// Partition includes what is not durable yet. Only the writer uses its Producers.
-	Partition partition.State
-	// Visible is how far consumers may read. Everything below it is durable.
-	Visible partition.Watermarks
 	// Segments is never empty. The last is the active segment, which takes appends.
 	Segments []*Segment
 	// LastSeq is the commit with the log's last change.
 	LastSeq Seq
-
-	// AbortsEnd is the offset after the last abort marker.
-	AbortsEnd int64
-	// CleanedTo is the offset below which compaction has seen every key.
-	CleanedTo int64
-	// TieredEnd is the log's end in the last snapshot that the remote tier holds whole.
-	TieredEnd int64
-
-	starts   transactionStarts
-	watching *watching
-	claims   *claims
 
 	Configured bool
 	// Mirrored means that the log only shows what another store has put in the remote tier.
@@ -42,6 +25,23 @@ type Log struct {
 	Deleted  bool
 	// Repairing keeps eviction and compaction away during a repair. It needs the log's lock, even in the writer.
 	Repairing bool
+
+	watching *watching
+	// Visible is how far consumers may read. Everything below it is durable.
+	Visible partition.Watermarks
+	// Partition includes what is not durable yet. Only the writer uses its Producers.
+	Partition partition.State
+	starts    transactionStarts
+
+	ID  LogID
+	Dir *Dir
+	// AbortsEnd is the offset after the last abort marker.
+	AbortsEnd int64
+	// CleanedTo is the offset below which compaction has seen every key.
+	CleanedTo int64
+	// TieredEnd is the log's end in the last snapshot that the remote tier holds whole.
+	TieredEnd int64
+	claims    *claims
 }
 
 // Init sets up a log that has no segments yet.

@@ -12,21 +12,22 @@ import (
 
 // Log is a log as the writer has it. The unexported fields are the writer's own, under its lock.
 type Log struct {
-	segment.Log
-	// Handle is the value by which the users of package storage know the log. It needs the log's lock.
-	Handle any
-
-	saved  *capture.Parts // It is nil unless the checkpoints hold the log in parts.
-	unsent unsentMarks
-	// countedBytes and countedProducerBytes are what the writer's totals have for the log.
-	countedBytes         int64
-	name                 int64 // It is a hash of what SetName was told, or 0.
-	countedProducerBytes int32
-
+	// Every append uses these flags, so they share a cache line with the first fields of the embedded log.
 	owesEpoch bool // The log is async, and has yet to raise its epoch after a crash.
 	changed   bool // The log has changed since the last checkpoint.
 	reshaped  bool // That change was more than appends to its active segment.
 	uncounted bool // Its size on the disk may have changed since it was counted.
+	// countedProducerBytes and countedBytes are what the writer's totals have for the log.
+	countedProducerBytes int32
+
+	segment.Log
+	// Handle is the value by which the users of package storage know the log. It needs the log's lock.
+	Handle any
+
+	saved        *capture.Parts // It is nil unless the checkpoints hold the log in parts.
+	unsent       unsentMarks
+	countedBytes int64
+	name         int64 // It is a hash of what SetName was told, or 0.
 }
 
 func (w *Writer) newLog(id segment.LogID) *Log {
