@@ -107,5 +107,8 @@ func describeFsck(p *display.Page, r *fsck.Result, how fsck.Options) {
 		p.Line("All losses so far are accepted.")
 	} else if hasLosses(r) && len(r.Damaged) == 0 {
 		p.Line("Once you have dealt with the losses above, run this with --accept.")
+		if r.UploadsStopped {
+			p.Line("%s %s", health.AcceptWarning, health.RestoreAdvice)
+		}
 	}
 }

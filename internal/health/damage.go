@@ -23,6 +23,14 @@ type Damage struct {
 	UploadsStopped bool `json:"uploads_stopped"`
 }
 
+// Doctor and fsck both tell a box with a bucket of its two ways on after a loss.
+const (
+	RestoreAdvice = "To go on from the bucket, stop the broker, move the data directory aside and run " +
+		"`skerry restore`; the restored box lacks whatever had not been uploaded."
+	AcceptWarning = "Once the loss is accepted, the broker deletes from the bucket whatever the disk no longer " +
+		"knows of."
+)
+
 // Incident is damage to one file.
 type Incident struct {
 	Time time.Time `json:"time,omitzero"`

@@ -40,7 +40,9 @@ type Result struct {
 	Earlier []health.Incident `json:"earlier"`
 	// Precautions means that retention is paused, or uploads are stopped, until the losses are accepted.
 	Precautions bool `json:"precautions"`
-	Accepted    bool `json:"accepted"`
+	// UploadsStopped means that a bucket may hold what the disk has lost.
+	UploadsStopped bool `json:"uploads_stopped"`
+	Accepted       bool `json:"accepted"`
 }
 
 // Run reads all of the data directory. It does not use the bucket.
@@ -55,14 +57,14 @@ func Run(ctx context.Context, cfg *config.Config, how Options) (*Result, error) 
 	}
 	defer dir.Close()
 	result := &Result{DataDir: cfg.DataDir}
-	if err := result.check(ctx,
-		storage.Options{FS: dir.Disk, Logger: log, TailBytes: memory.Divide(cfg.MemoryLimit).Tails}, how); err != nil {
+	options := storage.Options{FS: dir.Disk, Logger: log, TailBytes: memory.Divide(cfg.MemoryLimit).Tails}
+	if err := result.check(ctx, options, how, cfg.Tiering != nil); err != nil {
 		return nil, dir.WrapError(err)
 	}
 	return result, nil
 }
 
-func (r *Result) check(ctx context.Context, options storage.Options, how Options) (err error) {
+func (r *Result) check(ctx context.Context, options storage.Options, how Options, hasBucket bool) (err error) {
 	checker, err := storage.OpenChecker(options, how.Repair || how.Accept)
 	if err != nil {
 		return err
@@ -87,6 +89,8 @@ func (r *Result) check(ctx context.Context, options storage.Options, how Options
 	}
 	ledger := checker.Ledger()
 	r.Precautions = ledger.CatalogInDoubt || ledger.RemoteMayHaveMore
+	// Damage may have taken the note of uploads, and fsck may be run without the configuration, so either will do.
+	r.UploadsStopped = ledger.RemoteMayHaveMore && (hasBucket || len(checker.Tier().UploadNote()) > 0)
 	return err
 }
 

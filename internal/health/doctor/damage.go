@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"strings"
 	"time"
 
 	"skerry/internal/health"
@@ -31,9 +32,7 @@ func damage(f *Facts) (findings []health.Finding) {
 	if len(lost) > 0 {
 		findings = append(findings, health.Finding{
 			Rule: "data-lost", Severity: health.Critical, What: "Damage to the data directory has cost data.",
-			Evidence: lost,
-			Advice: "Check the disk. Repeat any recent change to topics, users and ACLs that is missing. " +
-				"Then stop the broker and run `skerry fsck --accept`.",
+			Evidence: lost, Advice: f.adviceAfterLoss(),
 		})
 	}
 	if d.Unrepaired > 0 {
@@ -54,4 +53,17 @@ func damage(f *Facts) (findings []health.Finding) {
 		})
 	}
 	return findings
+}
+
+// adviceAfterLoss puts a restore first where there is a choice, because accepting a loss ends that choice.
+func (f *Facts) adviceAfterLoss() string {
+	const accept = "repeat any recent change to topics, users and ACLs that is missing, " +
+		"stop the broker and run `skerry fsck --accept`. "
+	switch {
+	case f.Damage.UploadsStopped:
+		return "Check the disk. " + health.RestoreAdvice + " To go on from the disk, " + accept + health.AcceptWarning
+	case f.Tiering != nil && !f.Tiering.ReadOnly:
+		return "Check the disk. Then " + accept + health.AcceptWarning
+	}
+	return "Check the disk. Then " + strings.TrimSpace(accept)
 }
