@@ -108,3 +108,26 @@ func TestABoxThatLostItsCheckpointsLeavesTheBucketAlone(t *testing.T) {
 		w.restore().wantLog(id, kept)
 	})
 }
+
+func TestDamageIsNotMistakenForAnotherBox(t *testing.T) {
+	for _, takenOver := range []bool{false, true} {
+		inWorld(t, 1, func(w *world) {
+			b := w.newBox()
+			b.write(b.create(bounded), 20, 20_000)
+			b.settle()
+			b = b.damaged("checkpoints/", func(disk *memdisk.Disk, name string) { ok(w, disk.Remove(name)) })
+			if takenOver {
+				w.restore()
+			}
+			before := w.contents()
+			if _, err := b.unfence(true); err == nil || b.round() == nil || !maps.Equal(w.contents(), before) {
+				w.Fatal("a damaged box has used the bucket")
+			}
+			s := b.tier.Status()
+			if s.Fenced != takenOver || !s.Permanent || !strings.Contains(s.Problem, "damage") ||
+				strings.Contains(s.Problem, "taken over") != takenOver {
+				w.Fatalf("taken over is %v, and the status is %+v", takenOver, s)
+			}
+		})
+	}
+}

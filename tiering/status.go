@@ -44,8 +44,8 @@ func (t *Tier) Status() *health.Tiering {
 		UploadIntervalSeconds: t.client.uploadInterval().Seconds(), BandwidthCap: t.client.uplink.Bandwidth(),
 		Reaches: last.reaches, UpToDate: backlog == 0 && last.manifest > 0 && last.failure == nil,
 		BacklogBytes: backlog, BacklogSeconds: (time.Duration(max(ageMillis, 0)) * time.Millisecond).Seconds(),
-		Fenced: errors.Is(last.failure, writer.ErrFenced), Proof: health.Proof{Problem: findings.problem()},
-		Gaps: gaps[:min(len(gaps), maxGaps)], GapCount: len(gaps), Traffic: t.traffic(),
+		Proof: health.Proof{Problem: findings.problem()},
+		Gaps:  gaps[:min(len(gaps), maxGaps)], GapCount: len(gaps), Traffic: t.traffic(),
 	}
 	if t.downloader != nil {
 		s.Download = t.downloader.Status()
@@ -68,7 +68,9 @@ func (t *Tier) Status() *health.Tiering {
 	t.drain = health.Drain{}
 	s.Problem, s.ProblemSeconds = last.failure.Error(), time.Since(last.failingSince).Seconds()
 	s.WrongPrefix = errors.Is(last.failure, writer.ErrStranded)
-	s.Permanent = s.Fenced || s.WrongPrefix || s3.Lasting(last.failure)
+	damaged := errors.Is(last.failure, writer.ErrDamaged)
+	s.Fenced = errors.Is(last.failure, writer.ErrFenced) && !damaged
+	s.Permanent = s.Fenced || damaged || s.WrongPrefix || s3.Lasting(last.failure)
 	return s
 }
 
@@ -120,6 +122,8 @@ func (t *Tier) report(ctx context.Context, now time.Time, manifest int64, reache
 	}
 	t.mu.Unlock()
 	switch {
+	case errors.Is(err, writer.ErrDamaged):
+		t.logRateLimited(ctx, now, slog.LevelError, "uploads are stopped after damage to the data directory", err)
 	case errors.Is(err, writer.ErrFenced):
 		t.logRateLimited(ctx, now, slog.LevelError, "the bucket's prefix is not this box's", err)
 	case err != nil && t.mirror != nil:

@@ -49,6 +49,10 @@ func stalledUpload(f *Facts) []health.Finding {
 		finding.Rule, finding.What = "upload-stalled", "Nothing is being uploaded to the bucket"
 		finding.Advice = "Fix the cause above. Uploads go on by themselves. " +
 			"Until then the backlog stays on the disk, and would be lost with the box."
+		if f.Damage != nil && f.Damage.UploadsStopped {
+			finding.Advice = "Uploads stay stopped until you act on the finding data-lost. " +
+				"Records written meanwhile are in no bucket, so a restore would lack them."
+		}
 	case late && t.SecondsUntilDrained != nil:
 		finding.Rule, finding.What = "upload-draining", "A backlog is being uploaded to the bucket"
 		finding.Advice = "Nothing, unless that is too late: then raise [uplink] bandwidth."

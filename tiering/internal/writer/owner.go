@@ -22,7 +22,7 @@ const (
 	noDestination = "none"
 )
 
-// ErrFenced means that the prefix is another box's.
+// ErrFenced means that this box may not write to the prefix. Except with ErrDamaged, the prefix is another box's.
 var ErrFenced = errors.New("nothing is uploaded")
 
 // ErrStranded means that the prefix is not the one that holds the records that have left the disk.
@@ -30,6 +30,9 @@ var ErrStranded = errors.New("its old records are only there")
 
 // errTakenOver is the case of ErrFenced that Unfence ends.
 var errTakenOver = fmt.Errorf("%w, because this box is fenced", ErrFenced)
+
+// ErrDamaged is the case of ErrFenced in which the prefix is this box's own, and may hold more than its disk.
+var ErrDamaged = fmt.Errorf("%w, because this box has lost data to damage", ErrFenced)
 
 // Note is the record of its uploads that a data directory keeps. It distinguishes the manifests that this directory has
 // published from those of a restored box, or of a copy of its disk.
@@ -138,18 +141,15 @@ func (w *Writer) load(ctx context.Context, now time.Time) error {
 func (w *Writer) checkMayContinue(m *manifest.Manifest) error {
 	sameSite := m.ClusterID == w.store.ClusterID()
 	ledger := w.store.Ledger()
+	// Damage may have taken the note. Another box's restore would have a far higher boot number.
+	own := sameSite && (w.note.owns(m) || m.Number > 0 && m.Boot < ledger.SalvagedBoot)
 	switch {
 	case ledger.RemoteMayHaveMore && sameSite:
 		w.head = m
 		w.Reader.SetManifest(w.Prefix, m)
-		return fmt.Errorf("%w, because this box has lost data to damage, and the prefix %q may hold more than "+
-			"it does: "+
-			"stop it, and run `skerry fsck --accept` to go on from the disk, or `skerry restore` on an empty data "+
-			"directory to go on from the bucket", ErrFenced, w.Prefix)
-	case sameSite && w.note.owns(m):
+		return w.damageError(own || m.Number < w.note.Number)
+	case own:
 		return nil
-	case sameSite && m.Number > 0 && m.Boot < ledger.SalvagedBoot:
-		return nil // Damage may have taken the note. Another box's restore would have a far higher boot number.
 	case m.Number == 0 && !w.store.Tier().HasRemote():
 		return nil
 	case m.Number == 0 || sameSite && m.Number < w.note.Number && w.store.Tier().HasRemote():
@@ -174,6 +174,18 @@ func (w *Writer) checkMayContinue(m *manifest.Manifest) error {
 	}
 	return fmt.Errorf("%w: another has taken over the prefix %q, by `skerry restore` or with a copy of this disk; "+
 		"stop one of the two, and if this one is to go on, run `skerry unfence` on it", errTakenOver, w.Prefix)
+}
+
+// damageError is never errTakenOver, because Unfence would replace the bucket's state with a damaged one.
+func (w *Writer) damageError(ownPrefix bool) error {
+	if !ownPrefix {
+		return fmt.Errorf("%w, because another box has taken over the prefix %q, and this one has lost data to "+
+			"damage: if this one is to go on, accept the loss first, and then run `skerry unfence`",
+			ErrFenced, w.Prefix)
+	}
+	return fmt.Errorf("%w, and the prefix %q may hold more than it does: stop it, and run `skerry restore` on an "+
+		"empty data directory to go on from the bucket, or `skerry fsck --accept` to go on from the disk, "+
+		"which deletes from the bucket whatever the disk no longer knows of", ErrDamaged, w.Prefix)
 }
 
 // checkNewest makes sure that the manifest with the given number is still the newest.
