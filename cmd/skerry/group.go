@@ -25,6 +25,10 @@ type groupKind struct {
 	) ([]client.Move, error)
 	move   func(c *client.Client, ctx context.Context, group string, moves []client.Move) error
 	remove func(c *client.Client, ctx context.Context, group string) error
+
+	// These return a warning of the records that would be lost, or "". They are nil if the group holds no records.
+	resetDiscards  func(ctx context.Context, c *client.Client, group string, moves []client.Move) string
+	deleteDiscards func(ctx context.Context, c *client.Client, group string) string
 }
 
 func groupCommand() *cobra.Command {
@@ -86,12 +90,17 @@ func groupReset(r *remote, kind groupKind) *cobra.Command {
 			}
 			return r.ask(cmd, func(ctx context.Context, c *client.Client) error {
 				moves, err := kind.plan(c, ctx, args[0], position, topics)
+				var warning string
+				if err == nil && kind.resetDiscards != nil {
+					warning = kind.resetDiscards(ctx, c, args[0], moves)
+				}
 				if err == nil && !dryRun {
 					err = kind.move(c, ctx, args[0], moves)
 				}
 				if err != nil {
 					return err
 				}
+				warn(cmd, warning)
 				return r.print(cmd, moves, func(p *display.Page) { showMoves(p, moves, dryRun) })
 			})
 		},
@@ -154,7 +163,14 @@ func groupDelete(r *remote, kind groupKind) *cobra.Command {
 		ValidArgsFunction: r.complete(unlimited, kind.names),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			return r.askEach(cmd, names, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
+				var warning string
+				if kind.deleteDiscards != nil {
+					warning = kind.deleteDiscards(ctx, c, name)
+				}
 				err := kind.remove(c, ctx, name)
+				if err == nil {
+					warn(cmd, warning)
+				}
 				if ifExists && errors.Is(err, kind.missing) {
 					return outcome{name, "absent", fmt.Sprintf("There is no %s %s.", kind.noun, name)}, nil
 				}

@@ -22,11 +22,13 @@ func queueCommand() *cobra.Command {
 	kind := groupKind{
 		command: "queue", noun: "share group", names: (*client.Client).QueueNames, missing: client.ErrNoQueue,
 		plan: (*client.Client).PlanQueueReset, move: (*client.Client).ResetQueue, remove: (*client.Client).DeleteQueue,
+		resetDiscards: resetDiscards, deleteDiscards: deleteDiscards,
 	}
 	reset := groupReset(r, kind)
 	reset.Long = reset.Short + `, or create one there.
 
-The group forgets all that it knew of those partitions, its delayed records and unwritten dead letters included.`
+The group forgets all that it knew of those partitions, its delayed records and unwritten dead letters included.
+The command says how many those are, and so does --dry-run. It gets the counts from the admin port.`
 	cmd := parentCommand("queue", "List, describe, alter, take from, reset and delete share groups",
 		queueList(r), queueDescribe(r), groupAlter(r, kind), queueTake(r), reset, groupDelete(r, kind))
 	cmd.Aliases = []string{"queues"}

@@ -114,6 +114,13 @@ func (r *remote) print(cmd *cobra.Command, value any, describe func(*display.Pag
 	return display.Result(cmd.OutOrStdout(), r.json, value, describe)
 }
 
+// warn prints a warning, unless it is empty. It goes to standard error, so that it also shows beside JSON.
+func warn(cmd *cobra.Command, warning string) {
+	if warning != "" {
+		cmd.PrintErrln(display.Text(warning))
+	}
+}
+
 func (r *remote) completeTopics(most int) cobra.CompletionFunc {
 	return r.complete(most, (*client.Client).TopicNames)
 }

@@ -92,7 +92,7 @@ func Open(o Options) (*Coordinator, error) {
 		return membership.Topic{}, false
 	})
 	c.groups = registry{
-		env: c.env, mu: &c.mu, names: o.Names, members: c.members, sessions: &c.sessions,
+		env: c.env, mu: &c.mu, names: o.Names, log: o.Log, members: c.members, sessions: &c.sessions,
 		groups: map[string]map[Partition]*queue{}, readers: map[Partition][]*queue{},
 		deletedTopics: map[deletedTopic]bool{}, infos: groupInfos{byID: map[string]groupInfo{}},
 		skipped: map[string]bool{},

@@ -1,8 +1,11 @@
 package share
 
 import (
+	"log/slog"
+	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -21,6 +24,40 @@ func TestNoQueueBeginsOnATopicThatHasJustBeenDeleted(t *testing.T) {
 		want[error](t, "error", err, kerr.UnknownTopicID)
 		want(t, "queues", n.groups.queues, 0)
 	})
+}
+
+func TestDiscardedDelayedRecordsAreLogged(t *testing.T) {
+	for name, discard := range map[string]func(n *node) error{
+		"reset": func(n *node) error {
+			return n.AlterOffsets(n.t.Context(), "g", map[Partition]int64{n.partition(): 3})
+		},
+		"offsets deleted": func(n *node) error {
+			_, err := n.DeleteOffsets(n.t.Context(), "g", map[[16]byte]bool{n.partition().TopicID: true})
+			return err
+		},
+		"group deleted": func(n *node) error { return n.Delete(n.t.Context(), "g") },
+		"topic deleted": func(n *node) error {
+			n.edit(func(d *catalog.Draft) error { return d.Delete(n.topics.Topic("t")) })
+			return nil
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			n := bootQueue(t, 1)
+			var logged strings.Builder
+			n.mu.Lock()
+			n.groups.log = slog.New(slog.NewTextHandler(&logged, nil))
+			n.mu.Unlock()
+			must(t, n.AlterOffsets(t.Context(), "g", map[Partition]int64{n.partition(): 0}))
+			want(t, "logged with nothing to lose", logged.String(), "")
+			n.produce("a skerry-delay=7d", "b", "c skerry-delay=7d")
+			time.Sleep(time.Minute)
+			must(t, discard(n))
+			synctest.Wait()
+			if !strings.Contains(logged.String(), "group=g delayed=2 dead_letters=0") {
+				t.Errorf("%s: logged %q", name, &logged)
+			}
+		})
+	}
 }
 
 func TestATopicThatIsRecreatedIsReadFromItsStart(t *testing.T) {

@@ -1,6 +1,7 @@
 package share
 
 import (
+	"log/slog"
 	"maps"
 	"slices"
 
@@ -22,6 +23,7 @@ type registry struct {
 	env   *queueEnv
 	mu    *coordinator.Lock
 	names Names
+	log   *slog.Logger
 	// A group with a member or a session is in use, and is not packed.
 	members  *membership.Machine
 	sessions *session.Table[Partition]
@@ -215,6 +217,7 @@ func (reg *registry) replace(all []replacement) (seq storage.Seq, err error) {
 		if seq, err = reg.replaceAtomically(chunk, nil); err != nil {
 			return 0, reg.env.shell.Unavailable(err)
 		}
+		reg.logDiscards(chunk)
 	}
 	return seq, nil
 }
