@@ -105,8 +105,42 @@ func TestProduceOutlastsAnOutageWhileItsInputIsOpen(t *testing.T) {
 func TestProduceGivesUpOnceItsInputIsClosed(t *testing.T) {
 	p := produceIntoOutage(t)
 	p.input.Close()
-	if err := <-p.ended; err == nil || !strings.Contains(err.Error(), "1 record that had been read may not be stored") {
+	err := <-p.ended
+	if err == nil || !strings.Contains(err.Error(), "1 record that had been read may not be stored") ||
+		!strings.Contains(err.Error(), "did not answer") {
 		t.Errorf("produce ended with %v", err)
+	}
+}
+
+func TestProduceNamesAFullDisk(t *testing.T) {
+	t.Parallel()
+	p := &pipedProducer{t: t}
+	p.options = server.Options{
+		Config:  "storage.disk_budget = '64MiB'\n[[topic]]\nname = 't'",
+		DataDir: t.TempDir(), Listen: "127.0.0.1:0", Admin: "off",
+	}
+	p.startBroker()
+	lines := strings.Repeat(strings.Repeat("x", 900_000)+"\n", 90)
+	// The second producer is refused from its first request.
+	for _, input := range []string{lines, lines[:9_000_010]} {
+		in, writer, err := os.Pipe()
+		p.must(err)
+		notices, stderr, err := os.Pipe()
+		p.must(err)
+		p.notices, p.ended = bufio.NewScanner(notices), make(chan error, 1)
+		go func() { _, _ = writer.WriteString(input) }()
+		go func() {
+			defer stderr.Close()
+			p.ended <- p.run(in, io.Discard, stderr, "produce", "t", "--timeout", "2s")
+		}()
+		p.awaitNotice("It refuses them: the broker's disk is full")
+		writer.Close()
+		err = <-p.ended
+		if err == nil || !strings.Contains(err.Error(), "refuses after 2s: the broker's disk is full") {
+			t.Errorf("produce ended with %v", err)
+		}
+		in.Close()
+		notices.Close()
 	}
 }
 

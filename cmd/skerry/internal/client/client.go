@@ -29,6 +29,7 @@ type Client struct {
 	address     string
 	credentials *clientauth.Credentials
 	cluster     atomic.Bool // there are several brokers
+	retries     retryLog
 	kafka       *kgo.Client
 	admin       *kadm.Client
 }
@@ -112,6 +113,7 @@ func (c *Client) NewKafkaClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.Dialer(c.dial),
 		kgo.SeedBrokers(c.address),
 		kgo.ClientID("skerry"),
+		kgo.WithLogger(&c.retries),
 		kgo.DisableClientMetrics(),
 		kgo.BrokerMaxWriteBytes(MaxWireBytes),
 		kgo.BrokerMaxReadBytes(MaxWireBytes),

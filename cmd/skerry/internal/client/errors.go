@@ -30,7 +30,9 @@ var causes = map[*kerr.Error]string{
 // Explain rewrites a connection or authorization error for the user, and leaves other errors as they are.
 func (c *Client) Explain(err error) error {
 	_, isNetwork := errors.AsType[*net.OpError](err)
-	switch {
+	switch refused := c.LastingRefusal(); {
+	case isTimeout(err) && refused != nil:
+		return fmt.Errorf("the broker at %s still refuses after %v: %w", c.address, c.Timeout, refused)
 	case isTimeout(err):
 		return fmt.Errorf("the broker at %s did not answer within %v; see its log, or raise --timeout",
 			c.address, c.Timeout)

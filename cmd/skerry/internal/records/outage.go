@@ -17,7 +17,9 @@ type outageWatch struct {
 	timeout time.Duration
 	// progress returns how many records have been acknowledged, and how many wait for that.
 	progress func() (stored, waiting int64)
-	notify   func(message string)
+	// refusal returns why the broker refuses the records, or nil if it does not say.
+	refusal func() error
+	notify  func(message string)
 
 	stalled atomic.Bool
 }
@@ -68,6 +70,9 @@ func (w *outageWatch) givesUp(sending, reading context.Context) bool {
 			w.notify(fmt.Sprintf(
 				"The broker has acknowledged nothing for %v. Holding %s, and trying for as long as the input is open.",
 				w.timeout, display.Count(waiting, "record")))
+			if refused := w.refusal(); refused != nil {
+				w.notify(fmt.Sprintf("It refuses them: %v.", refused))
+			}
 		}
 	}
 }

@@ -95,7 +95,7 @@ func Produce(ctx context.Context, c *client.Client, in io.Reader, p ProduceOptio
 	s := &sender{ProduceOptions: p, kafka: kafka, partitions: partitions, batchBytes: batchBytes}
 	s.stopReading = stopReading
 
-	watch := &outageWatch{in: in, timeout: c.Timeout, notify: p.Notify, progress: s.progress}
+	watch := &outageWatch{in: in, timeout: c.Timeout, notify: p.Notify, progress: s.progress, refusal: c.LastingRefusal}
 	go func() {
 		if watch.givesUp(sending, reading) {
 			_, waiting := s.progress()
