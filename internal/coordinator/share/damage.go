@@ -15,26 +15,28 @@ import (
 // The queue starts again from the partition's start, since the skipped record may have been a reset to there. The
 // exception is an earlier state whose index is intact: a reset would have deleted that index, and it may hold delayed
 // records that retention has removed from the partition.
+//
+// An index that is not intact is emptied, but the queue keeps its logs. Nothing else would ever trim or delete them.
 func (env *queueEnv) stateAfterSkip(p Partition, earlier state) state {
-	intact := true
+	var start int64
+	if log := env.topics.TopicByID(p.TopicID).Partition(p.Index); log != nil {
+		start = log.Bounds().Start
+	}
+	restarted, intact := state{window: window.New(start), levels: earlier.levels}, true
 	for _, level := range []uint8{delays.Fresh, delays.Merged} {
 		log := env.store.Log(earlier.levels[level])
 		if earlier.levels[level] == 0 || log == nil {
-			intact = false
-			break
+			return state{window: restarted.window}
 		}
 		bounds := log.Bounds()
+		restarted.index.EndAtLeast(level, bounds.End)
 		intact = intact && bounds.Start <= earlier.floor(level) &&
 			earlier.index.EndAtLeast(level, bounds.End) == bounds.End
 	}
 	if intact {
 		return earlier
 	}
-	var start int64
-	if log := env.topics.TopicByID(p.TopicID).Partition(p.Index); log != nil {
-		start = log.Bounds().Start
-	}
-	return state{window: window.New(start)}
+	return restarted
 }
 
 // alignLevels makes a queue's state agree with the logs of its index on where those logs end. They differ only if

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"skerry/internal/catalog"
+	"skerry/internal/coordinator/share/delays"
 	"skerry/internal/coordinator/share/window"
 	"skerry/internal/testkit/memdisk"
 	"skerry/protocol"
@@ -146,5 +147,28 @@ func TestASkippedRecordKeepsDelayedJobsThatOnlyTheIndexHas(t *testing.T) {
 		n = n.powerCycle()
 		time.Sleep(time.Hour)
 		want(t, "delivered", n.worker("w").take(time.Second), "later")
+	})
+}
+
+func TestAnIndexThatASkippedRecordTrimmedStaysWithItsQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := bootQueue(t, 1)
+		n.produce("later skerry-delay=1h")
+		time.Sleep(time.Minute)
+		q := n.lookUp("g", n.partition())
+		fresh, merged := q.levelLog(delays.Fresh), q.levelLog(delays.Merged)
+		n.apply(func(c *storage.Change) { c.Trim(fresh, fresh.Bounds().End) })
+		n.storeCutShort(q.record(&state{}))
+		n = n.powerCycle()
+		want(t, "delivered early", n.worker("w").take(time.Second), "")
+		time.Sleep(time.Minute)
+		n = n.powerCycle()
+		time.Sleep(time.Hour)
+		want(t, "delivered", n.worker("w").take(time.Second), "later")
+
+		must(t, n.locked(func(time.Time) error { return n.groups.erase("g") }))
+		if n.store.Log(fresh.ID()) != nil || n.store.Log(merged.ID()) != nil {
+			t.Error("the logs of the index have outlived their group")
+		}
 	})
 }
