@@ -1,5 +1,3 @@
-// Package producers remembers the last batches of each idempotent producer in
-// one log, so that a retry is stored once and gets its first offset.
 package producers
 
 import (

@@ -15,7 +15,7 @@ const usualStateBytes = 256
 // Snapshot is logs as of one durable commit, in the shape that the remote tier keeps.
 // Until Release, it retains the segments that have yet to be uploaded.
 type Snapshot struct {
-	// Boot is the store's, or the highest leader epoch if RaiseEpochs has put that above it.
+	// Boot is the store's boot generation, or the highest leader epoch if RaiseEpochs has put that above it.
 	Boot int32
 	Seq  segment.Seq
 	// Logs are in order of id.

@@ -48,7 +48,7 @@ func (cp *checkpointer) capture() {
 }
 
 // take puts everything so far into the segments' files, and then frees the journal. A clean checkpoint is the
-// last. Take and the methods down to published are called without the lock.
+// last. It is called without the lock, and so are the methods below, except for published.
 func (cp *checkpointer) take(clean bool) error {
 	w, first := cp.w, !cp.booted
 	// Nothing is committed before a start's first checkpoint, so whatever has to precede all writes goes here.

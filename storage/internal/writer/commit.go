@@ -34,7 +34,8 @@ type commits struct {
 	timer     *time.Timer
 	// unconfirmed is the last commit with entries, until a later journal record says that it is durable.
 	unconfirmed Seq
-	// wideWaiters have first claim on the next commit.
+	// wideWaiters counts the waiting changes that need more than half of a commit's room. They have first claim on
+	// the next commit.
 	wideWaiters int
 }
 

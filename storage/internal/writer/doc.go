@@ -8,7 +8,8 @@
 //	producers.go   Its sequence number is checked.
 //	append.go      It gets an offset, and is copied to the segment's tail in memory.
 //	commit.go      All that is pending becomes one journal record. Large appends go straight to their segments.
-//	wait.go        That record is durable: the producer is told, and readers may see the batch.
+//	complete.go    That record is durable, and readers may see the batch.
+//	wait.go        The producer is told.
 //	flush.go       Later, the tail is written to the segment's file.
 //	checkpoint.go  Package capture syncs the files and stores the logs' state. The journal's space is then free.
 //

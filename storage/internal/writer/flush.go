@@ -36,7 +36,8 @@ type checkpointer struct {
 	resident residentTails
 }
 
-// start runs the flusher, which is the only writer of tails to their files.
+// start runs the flusher, which writes durable blocks from the tails to their files, and takes the checkpoints.
+// Commits write to those files too, when an append is large enough to bypass the journal.
 func (cp *checkpointer) start() {
 	var ctx context.Context
 	ctx, cp.cancel = context.WithCancel(context.Background())
