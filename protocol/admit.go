@@ -151,7 +151,7 @@ func (r *Rules) checkRecords(b Batch, nowMillis int64) (maxTimestamp int64, ownF
 		if r.LogAppendTime {
 			countFrom = nowMillis
 		}
-		summary, malformed := s.summarizeTail(countFrom, &noFilter)
+		summary, malformed := s.summarizeRest(countFrom, &noFilter)
 		if summary.DeliverAt|summary.ExpiresAt != 0 {
 			ownFlags |= scheduledFlag
 		}

@@ -34,12 +34,12 @@ func (c *Cursor) NextSummary(filter HeaderFilter) (sum Summary, r Record, ok boo
 		return sum, r, false
 	}
 	r = s.record(s.readKey())
-	mayBeDelayed := s.size <= maxDelayedBytes && s.in.Fill(s.tailSize())
+	mayBeDelayed := s.size <= maxDelayedBytes && s.in.Fill(s.restSize())
 	rest := s.in
 	sum = s.summarize(r, &filter)
 	if mayBeDelayed && sum.DeliverAt != 0 && sum.Matches && s.in.Err() == nil {
 		s.in = rest // all of which is buffered, so it can be read again
-		r.Value, c.headers, _ = s.readTail(c.headers[:0], maxSelectedHeaders)
+		r.Value, c.headers, _ = s.readRest(c.headers[:0], maxSelectedHeaders)
 		r.Headers = c.headers
 	}
 	return sum, r, s.in.Err() == nil

@@ -19,7 +19,7 @@
 //
 // # Record batches
 //
-// A [Batch] is the same bytes on the wire, on the disk and in the bucket.
+// A [Batch] has one format on the wire, on the disk and in the bucket.
 // [Rules.Admit] turns a client's batch into one that may be stored.
 //
 //	batch.go        the header's fields

@@ -64,7 +64,7 @@ func (b Batch) records(
 	return b.scan(func(s *scanner) bool {
 		if want != nil && !want(b.BaseOffset()+int64(s.offsetDelta), s.size) {
 			s.skipKey()
-			s.skipTail()
+			s.skipRest()
 			return true
 		}
 		record, whole := s.readRecord(&headers, maxBytes, maxHeaders)
@@ -76,10 +76,10 @@ func (b Batch) records(
 func (s *scanner) readRecord(headers *[]RecordHeader, maxBytes, maxHeaders int) (record Record, whole bool) {
 	record = s.record(s.readKey())
 	if s.size > int64(maxBytes) {
-		s.skipTail()
+		s.skipRest()
 		return record, false
 	}
-	record.Value, *headers, whole = s.readTail((*headers)[:0], maxHeaders)
+	record.Value, *headers, whole = s.readRest((*headers)[:0], maxHeaders)
 	record.Headers = *headers
 	return record, whole
 }
@@ -89,7 +89,7 @@ func (s *scanner) readRecord(headers *[]RecordHeader, maxBytes, maxHeaders int) 
 func (b Batch) Keys(yield func(Record) bool) error {
 	return b.scan(func(s *scanner) bool {
 		record := s.record(s.readKey())
-		s.skipTail()
+		s.skipRest()
 		return s.in.Err() == nil && yield(record)
 	})
 }

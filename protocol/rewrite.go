@@ -101,7 +101,7 @@ func (b Batch) copyRecords(
 	err = b.scan(func(s *scanner) bool {
 		record := s.record(s.readKey())
 		if s.in.Err() != nil || keep != nil && !keep(record) {
-			s.skipTail()
+			s.skipRest()
 			return true
 		}
 		count++
@@ -109,13 +109,13 @@ func (b Batch) copyRecords(
 		fields = appendRecordStart(fields[:0], s.createTime()-baseTimestamp, s.offsetDelta)
 		fields = kbin.AppendVarintBytes(fields, record.Key)
 		fields = kbin.AppendVarint(fields, int32(s.valueLength))
-		length = kbin.AppendVarint(length[:0], int32(len(fields)+s.tailSize()))
+		length = kbin.AppendVarint(length[:0], int32(len(fields)+s.restSize()))
 		for _, part := range [][]byte{length, fields} {
 			if _, err := w.Write(part); err != nil {
 				s.in.Fail(err)
 			}
 		}
-		s.copyTail(w)
+		s.copyRest(w)
 		return true
 	})
 	return count, maxTimestamp, err

@@ -32,8 +32,8 @@ var (
 //	{ keyLength key valueLength value }...
 //
 // where the numbers are zigzag varints, and a length of -1 means null.
-// A record's tail is its value and headers.
-// For each record call next, then skipKey or readKey, then skipTail, readTail or copyTail.
+// The rest of a record is what follows its key: its value and headers.
+// For each record call next, then skipKey or readKey, then skipRest, readRest or copyRest.
 type scanner struct {
 	batch   Batch
 	in      wire.Reader
@@ -156,7 +156,7 @@ func (s *scanner) readKey() []byte {
 	return key
 }
 
-func (s *scanner) skipTail() {
+func (s *scanner) skipRest() {
 	s.in.Skip(max(s.valueLength, 0))
 	s.skipHeaders(s.nonNull())
 }
@@ -169,8 +169,8 @@ func (s *scanner) skipHeaders(n int) {
 	s.checkEnd()
 }
 
-func (s *scanner) readTail(headers []RecordHeader, maxHeaders int) (_ []byte, _ []RecordHeader, whole bool) {
-	s.in.Fill(s.tailSize()) // so that the stream does not move under the slices
+func (s *scanner) readRest(headers []RecordHeader, maxHeaders int) (_ []byte, _ []RecordHeader, whole bool) {
+	s.in.Fill(s.restSize()) // so that the stream does not move under the slices
 	value := s.take(s.valueLength)
 	n := s.nonNull()
 	if n > maxHeaders {
@@ -185,13 +185,13 @@ func (s *scanner) readTail(headers []RecordHeader, maxHeaders int) (_ []byte, _ 
 	return value, headers, true
 }
 
-func (s *scanner) copyTail(w io.Writer) {
-	s.in.CopyTo(w, s.tailSize())
+func (s *scanner) copyRest(w io.Writer) {
+	s.in.CopyTo(w, s.restSize())
 	s.checkEnd()
 }
 
-// tailSize returns how many bytes of the record are unread.
-func (s *scanner) tailSize() int { return int(max(s.end-s.in.Position(), 0)) }
+// restSize returns how many bytes of the record are unread.
+func (s *scanner) restSize() int { return int(max(s.end-s.in.Position(), 0)) }
 
 func (s *scanner) checkEnd() {
 	if s.in.Position() != s.end {

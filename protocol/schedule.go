@@ -58,9 +58,9 @@ func (b Batch) Summaries(filter HeaderFilter, yield func(Summary) bool) error {
 	})
 }
 
-// summarize consumes the tail of a stored record, and returns the record's summary.
+// summarize consumes the rest of a stored record, and returns the record's summary.
 func (s *scanner) summarize(record Record, filter *HeaderFilter) Summary {
-	summary, err := s.summarizeTail(record.Timestamp, filter)
+	summary, err := s.summarizeRest(record.Timestamp, filter)
 	summary.Offset = record.Offset
 	if err != nil || !s.batch.IsScheduled() {
 		summary.DeliverAt, summary.ExpiresAt = 0, 0 // Admit did not check these headers.
@@ -68,8 +68,8 @@ func (s *scanner) summarize(record Record, filter *HeaderFilter) Summary {
 	return summary
 }
 
-// summarizeTail is like skipTail, but also reads the headers. The error names a header that cannot be parsed.
-func (s *scanner) summarizeTail(timestamp int64, filter *HeaderFilter) (summary Summary, malformed error) {
+// summarizeRest is like skipRest, but also reads the headers. The error names a header that cannot be parsed.
+func (s *scanner) summarizeRest(timestamp int64, filter *HeaderFilter) (summary Summary, malformed error) {
 	summary.Matches = filter.Key == ""
 	s.in.Skip(max(s.valueLength, 0))
 	headers := s.nonNull()
