@@ -1,6 +1,6 @@
 // Package tiering keeps a store's logs in an S3 bucket. It uploads them, serves reads of records that have left the
 // disk, restores a lost box, and mirrors a site for a read-only broker. A Go program gets all of that by starting a
-// broker with package server. Only [Site] is meant for use outside Skerry.
+// broker with package server. None of this package's names is stable.
 //
 // # Terms
 //
@@ -14,9 +14,10 @@
 //
 // # From a segment to the bucket
 //
-//  1. A record is committed to a segment on the disk. A producer never waits for the bucket.
-//  2. In every upload interval, and when a segment rolls, the upload loop (upload.go) has the writer
-//     (internal/writer) take a storage.Snapshot of the logs that have changed.
+//  1. A commit makes a record durable in the journal. It can then be uploaded, from the log's tail or from the
+//     segment's file. A producer never waits for the bucket.
+//  2. In every upload interval, and sooner when the disk waits for an upload to free space, the upload loop
+//     (upload.go) has the writer (internal/writer) take a storage.Snapshot of the logs that have changed.
 //  3. The writer compares the snapshot with the newest manifest. New bytes of a stream get an object of their own if
 //     there is at least 1 MiB of them. Shorter ranges of all streams share one object, to save requests.
 //  4. The writer uploads the objects, and then the next manifest with a conditional write. That write is the commit
@@ -41,7 +42,8 @@
 //	scrub.go, faults.go      find what the bucket has lost (internal/audit), and upload it again from the disk
 //	unfence.go               takes a prefix back from the box that fenced this one
 //
-// The formats are in internal/manifest and internal/extent, and the requests in internal/s3.
+// The formats are in internal/manifest and internal/extent, and the requests in internal/s3, which implements
+// the interface of package bucket.
 //
 // # Lifetimes and locking
 //

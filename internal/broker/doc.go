@@ -16,8 +16,8 @@
 // A [Caller] is one client: its principal, its address and the rights that it has already been granted.
 // [State.Append] is the only way into a user topic. It checks the caller's rights and quota, validates
 // the batch, and hands it to the store. It does not wait for the disk: the door waits for [Appended.Seq] before it
-// acknowledges. [State.Read] is the way out for clients, and package committed is the way out
-// for the broker's own readers.
+// acknowledges. [State.Read] serves fetches. Queues and forwarding read the logs themselves, through package
+// committed.
 //
 // # Locking
 //

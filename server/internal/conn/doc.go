@@ -1,5 +1,7 @@
-// Package conn serves TCP connections for any protocol, within the broker's memory limit. It knows nothing of a
-// protocol's framing: a Handler reads its requests from a Conn, and writes the replies to it.
+// Package conn serves TCP connections for request-and-reply protocols, within the broker's memory limit. It knows
+// nothing of a protocol's framing: a Handler reads its requests from a Conn, and writes the replies to it.
+//
+// A Handler runs only once its client has sent a byte, so a protocol that pushes messages has to extend this package.
 //
 // # Goroutines
 //
