@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"skerry/cmd/skerry/internal/client"
 	"skerry/cmd/skerry/internal/display"
+	"skerry/internal/catalog/settings"
 	"skerry/internal/health"
 )
 
@@ -66,12 +68,13 @@ func topicCreate(r *remote) *cobra.Command {
 		Args:              argCount(1, unlimited),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			settings, err := client.ParseSettings(pairs)
+			set, err := client.ParseSettings(pairs)
 			if err := errors.Join(err, atLeast(cmd, "partitions", partitions, 1)); err != nil {
 				return err
 			}
+			doubtUnits(cmd, pairs)
 			return r.askEach(cmd, names, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
-				made, err := c.CreateTopic(ctx, name, partitions, settings)
+				made, err := c.CreateTopic(ctx, name, partitions, set)
 				if ifNotExists && errors.Is(err, client.ErrTopicExists) {
 					return outcome{name, "exists", fmt.Sprintf("Topic %s exists, and is left as it is.", name)}, nil
 				}
@@ -86,6 +89,15 @@ func topicCreate(r *remote) *cobra.Command {
 	cmd.Flags().StringArrayVarP(&pairs, "set", "s", nil, setUsage)
 	cmd.Flags().BoolVar(&ifNotExists, "if-not-exists", false, "succeed if the topic exists")
 	return cmd
+}
+
+func doubtUnits(cmd *cobra.Command, pairs []string) {
+	for _, pair := range pairs {
+		name, value, _ := strings.Cut(pair, "=")
+		if doubt := settings.DoubtUnit(strings.TrimSpace(name), value); doubt != "" {
+			warn(cmd, "Warning: "+doubt)
+		}
+	}
 }
 
 func topicDescribe(r *remote) *cobra.Command {
@@ -121,16 +133,16 @@ func showTopic(p *display.Page, t *client.Topic, all bool) {
 	showSettings(p, t.Settings, all)
 }
 
-func showSettings(p *display.Page, settings []client.Setting, all bool) {
+func showSettings(p *display.Page, shown []client.Setting, all bool) {
 	if !all {
-		settings = slices.DeleteFunc(slices.Clone(settings), client.Setting.IsDefault)
+		shown = slices.DeleteFunc(slices.Clone(shown), client.Setting.IsDefault)
 	}
-	if len(settings) == 0 {
+	if len(shown) == 0 {
 		p.Line("Every setting has its default; --all shows them.")
 		return
 	}
 	p.Row("SETTING", "VALUE", "SOURCE")
-	for _, s := range settings {
+	for _, s := range shown {
 		p.Row(s.Name, s.Readable(), s.Source)
 	}
 }
@@ -154,6 +166,7 @@ func topicAlter(r *remote) *cobra.Command {
 			if change.Partitions == 0 && len(change.Set)+len(change.Unset) == 0 {
 				return errors.New("say what to change, with --set, --unset or --partitions")
 			}
+			doubtUnits(cmd, pairs)
 			return r.askEach(cmd, names, func(ctx context.Context, c *client.Client, name string) (outcome, error) {
 				return outcome{name, "altered", fmt.Sprintf("Altered topic %s.", name)}, c.AlterTopic(ctx, name, change)
 			})

@@ -46,6 +46,29 @@ func WithoutUnit(name, value string) (string, error) {
 	return strconv.FormatInt(int64(duration/unit), 10), err
 }
 
+// DoubtUnit returns a warning if a retention, as a person wrote it, has no unit and is so small that another unit was
+// probably meant. Otherwise it returns "". Kafka accepts such values, so they are no error.
+func DoubtUnit(name, text string) string {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if err != nil || n < 0 {
+		return ""
+	}
+	example := n
+	if n == 0 || n > 1000 {
+		example = 30
+	}
+	switch setting := strings.TrimPrefix(name, "log."); {
+	case setting == "retention.ms" && n < time.Hour.Milliseconds(): // This includes 30 days written in seconds.
+		return fmt.Sprintf("%s=%d is in milliseconds, so records are deleted once they are %v old. "+
+			"Write a unit, such as %dd for days, or -1 for no limit.", name, n,
+			time.Duration(n)*time.Millisecond, example)
+	case setting == "retention.bytes" && n < 1<<20:
+		return fmt.Sprintf("%s=%d is in bytes, so nearly all records are deleted. "+
+			"Write a unit, such as %dGiB, or -1 for no limit.", name, n, example)
+	}
+	return ""
+}
+
 // ParseTopicSetting reads a topic's setting from a configuration file, where times and sizes may carry a unit.
 func ParseTopicSetting(name, text string) (string, error) {
 	value, err := WithoutUnit(name, text)
