@@ -9,6 +9,7 @@ import (
 	"skerry/ebpf"
 	"skerry/internal/base/capability"
 	"skerry/internal/broker"
+	"skerry/internal/config"
 	"skerry/internal/datadir"
 	"skerry/storage"
 )
@@ -75,7 +76,16 @@ func (b *Broker) recoverStore() error {
 	if b.options.ReadOnly {
 		options.Origin.Boot = storage.MirrorBoot
 	}
+	b.onReload(b.checkBudget)
 	return b.node.OpenStore(b.dir, options)
+}
+
+// checkBudget lets the disk_budget that is in effect through, so that it does not block other changes.
+func (b *Broker) checkBudget(next *config.Config) (apply func(), err error) {
+	if next.DiskBudget != b.reload.current.DiskBudget {
+		err = datadir.CheckBudget(next.DiskBudget, b.node.Store.LeastBudget())
+	}
+	return nil, err
 }
 
 // serve opens the first term. The admin port starts after it, so that early requests wait instead of failing.

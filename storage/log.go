@@ -77,3 +77,14 @@ func (l *Log) ReleaseHold(name string) {
 	defer l.log.Unlock()
 	l.log.ReleaseHold(name)
 }
+
+// HeldBytes returns the local bytes that retention may not delete: those that wait for an upload, and those that each
+// hold keeps. Retention deletes whole segments, oldest first, so the largest figure includes all the others.
+func (l *Log) HeldBytes() (toUpload int64, byHold map[string]int64) {
+	l.log.Lock()
+	defer l.log.Unlock()
+	if tiers := l.log.Tiers(); tiers.PendingBytes > 0 {
+		toUpload = l.log.LocalBytesFrom(tiers.TieredEnd)
+	}
+	return toUpload, l.log.HeldBytes()
+}

@@ -26,7 +26,7 @@ func checkCommand() *cobra.Command {
 		Long: `Check a configuration and print the settings in effect, as TOML.
 
 It reads the file, the flags, and any certificates and passwords as "skerry serve"
-does, but opens no port and leaves the data directory alone, so it is safe beside
+does, but opens no port and changes nothing in the data directory, so it is safe beside
 a running broker. Run as root on the service's file, it reads them as the service's user.
 
 With --connect it prints, in place of the settings, whether the bucket and each
@@ -44,7 +44,7 @@ upstream can be used. That fences nobody, and leaves nothing behind.`,
 				err = service.LoadEnvironment(c.Source) // It comes first, since only root may be able to read it.
 			}
 			if err == nil {
-				err = errors.Join(checkFiles(c), c.CheckForwardLogins(), c.CheckSizes())
+				err = errors.Join(checkFiles(c), c.CheckForwardLogins(), c.CheckSizes(), preflight.CheckBudget(c))
 			}
 			if err != nil {
 				return err

@@ -86,6 +86,10 @@ func (n *Node) OpenStore(dir *datadir.Dir, options storage.Options) (err error) 
 		return dir.WrapError(err)
 	}
 	n.dir, n.resumeRetention = dir, n.Store.PauseRetention()
+	// The broker starts all the same, so that consumers are served and a reload can raise the budget.
+	if err := datadir.CheckBudget(n.Config.DiskBudget, n.Store.LeastBudget()); err != nil {
+		n.Log.Error("producers are refused until disk_budget is raised", "error", err)
+	}
 	readOnly := options.Origin.Boot == storage.MirrorBoot
 	switch {
 	case readOnly && !n.Store.IsMirror():

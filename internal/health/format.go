@@ -60,3 +60,6 @@ func Count[N int | int64 | uint64](n N, noun string) string {
 // Quote shortens and quotes a name that a client or another program chose, so that it cannot be mistaken for the
 // broker's own text.
 func Quote(name string) string { return strconv.Quote(clip.Text(name)) }
+
+// Mebibytes rounds a size up, and writes it as the configuration takes it.
+func Mebibytes(bytes int64) string { return fmt.Sprintf("%dMiB", (bytes+1<<20-1)>>20) }

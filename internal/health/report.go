@@ -189,6 +189,8 @@ type LostSetting struct {
 type DiskUsage struct {
 	UsedBytes   int64 `json:"used_bytes"`
 	BudgetBytes int64 `json:"budget_bytes,omitempty"`
+	// LeastBudgetBytes is the smallest budget with which this data directory takes records.
+	LeastBudgetBytes int64 `json:"least_budget_bytes,omitempty"`
 	// ReserveBytes is what is left of ReserveSizeBytes.
 	ReserveBytes     int64 `json:"reserve_bytes"`
 	ReserveSizeBytes int64 `json:"reserve_size_bytes"`

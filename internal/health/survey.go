@@ -22,6 +22,9 @@ type Topic struct {
 	Load
 	// OnlyCompacted means that retention does not apply to it.
 	OnlyCompacted bool `json:"-"`
+	// HeldBytes are the LocalBytes that retention may not delete, for the reasons in Held.
+	HeldBytes int64 `json:"-"`
+	Held      Held  `json:"-"`
 	// AppendedRecords is the sum of its end offsets.
 	AppendedRecords int64 `json:"appended_records"`
 	// Hottest is the partition that takes the most records, if any takes some.

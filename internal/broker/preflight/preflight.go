@@ -11,7 +11,9 @@ import (
 	"skerry/internal/broker"
 	"skerry/internal/broker/exposure"
 	"skerry/internal/config"
+	"skerry/internal/datadir"
 	"skerry/internal/forward"
+	"skerry/storage"
 )
 
 // trialTimeout ends the trial of a server that takes connections and does not answer.
@@ -88,4 +90,9 @@ func CheckExposure(origin config.Origin, guardACLs bool) error {
 		return exposure.Error(exposed, "only --connect can tell whether those are on")
 	}
 	return nil
+}
+
+// CheckBudget refuses a disk_budget that is too small for the data directory, if there is one that can be read.
+func CheckBudget(cfg *config.Config) error {
+	return datadir.CheckBudget(cfg.DiskBudget, storage.LeastBudgetOf(cfg.DataDir))
 }

@@ -71,7 +71,7 @@ func fillingDisk(f *Facts) []health.Finding {
 		finding.Evidence[0] = fmt.Sprintf("%s is left of a disk_budget of %s.",
 			health.Bytes(space.FreeBytes), health.Bytes(r.BudgetBytes))
 	}
-	f.adviseOnCompacted(finding)
+	f.adviseOnRoom(finding)
 	if largest := f.largestTopic(); largest.LocalBytes > 0 {
 		finding.Evidence = append(finding.Evidence,
 			fmt.Sprintf("The broker's topics take %s. The largest is %s, with %s.",
@@ -142,18 +142,6 @@ func (f *Facts) largestTopic() (largest health.Topic) {
 	return largest
 }
 
-// adviseOnCompacted replaces advice to lower the retention, if that has no effect on the largest topic.
-func (f *Facts) adviseOnCompacted(finding *health.Finding) {
-	if t := f.largestTopic(); t.OnlyCompacted && !t.Internal {
-		finding.Advice = fmt.Sprintf(
-			"%s is compacted, so retention does not apply to it. Its superseded records go by "+
-				"themselves, unless min.compaction.lag.ms, an open transaction or a queue keeps them. "+
-				"If that is not enough, "+
-				"free the volume, or give up its oldest keys with cleanup.policy=compact,delete and a retention.bytes.",
-			health.Quote(t.Name))
-	}
-}
-
 func fullDisk(f *Facts) []health.Finding {
 	r := f.Disk.Usage
 	if r == nil || !r.Full && !r.ReserveUsedUp {
@@ -170,7 +158,7 @@ func fullDisk(f *Facts) []health.Finding {
 		Advice: "Delete records or topics, lower their retention, or free the volume. " +
 			"The broker resumes by itself, and nothing that it acknowledged is lost.",
 	}
-	f.adviseOnCompacted(&finding)
+	f.adviseOnRoom(&finding)
 	if r.BudgetBytes > 0 {
 		finding.Evidence = append(finding.Evidence,
 			fmt.Sprintf("disk_budget under [storage] is %s, and a reload can raise it.", health.Bytes(r.BudgetBytes)))

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"skerry/internal/base/disk/vfs"
 	"skerry/storage/internal/checkpoint"
 	"skerry/storage/internal/journal"
@@ -114,8 +116,25 @@ func Read(disk vfs.FS) (Identity, error) {
 	return id.InFormat(Format), nil
 }
 
-func readFile(disk vfs.FS, name string) (id Identity, err error) {
+// Peek reads the identity of a directory without locking it.
+func Peek(dir string) (id Identity, err error) {
+	for _, name := range []string{File, copyFile} {
+		text, readErr := os.ReadFile(filepath.Join(dir, name))
+		if id, err = decode(name, text, readErr); err == nil {
+			break
+		}
+	}
+	return id, err
+}
+
+func readFile(disk vfs.FS, name string) (Identity, error) {
 	text, err := vfs.ReadFile(disk, name)
+	return decode(name, text, err)
+}
+
+// decode takes the outcome of reading one of the two files.
+func decode(name string, text []byte, err error) (Identity, error) {
+	var id Identity
 	if err == nil {
 		err = json.Unmarshal(text, &id)
 	}

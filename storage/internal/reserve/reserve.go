@@ -43,10 +43,13 @@ type reserved struct {
 // New returns a reserve of so many bytes in File, and a quarter more in LastFile. It counts as empty until Check or
 // Hold.
 func New(fs vfs.FS, bytes int64) *Reserve {
-	r := &Reserve{fs: fs, size: bytes + bytes/4, files: [...]reserved{{File, bytes}, {LastFile, bytes / 4}}}
+	r := &Reserve{fs: fs, size: SizeFor(bytes), files: [...]reserved{{File, bytes}, {LastFile, bytes / 4}}}
 	r.lacking.Store(r.size)
 	return r
 }
+
+// SizeFor is the Size of a reserve with so many bytes in File.
+func SizeFor(bytes int64) int64 { return bytes + bytes/4 }
 
 // Size is that of the whole reserve.
 func (r *Reserve) Size() int64 { return r.size }

@@ -92,3 +92,25 @@ func (l *Log) EndCompacting(segments ...*Segment) {
 func (l *Log) Compacting(seg *Segment) bool {
 	return l.claims != nil && l.claims.compacting[seg.Name]
 }
+
+// HeldBytes returns the local bytes that each hold keeps against retention.
+func (l *Log) HeldBytes() map[string]int64 {
+	if l.claims == nil || len(l.claims.holds) == 0 {
+		return nil
+	}
+	held := make(map[string]int64, len(l.claims.holds))
+	for name, hold := range l.claims.holds {
+		held[name] = l.LocalBytesFrom(hold.From)
+	}
+	return held
+}
+
+// LocalBytesFrom sums up the local segments that have records at or after an offset.
+func (l *Log) LocalBytesFrom(offset int64) (bytes int64) {
+	for _, seg := range l.Segments {
+		if !seg.Remote && seg.End() > offset {
+			bytes += seg.Size()
+		}
+	}
+	return bytes
+}

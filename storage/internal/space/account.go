@@ -33,6 +33,8 @@ type Measurement struct {
 	Total, Free int64
 	// Used is what counts against Budget, which is 0 if there is none.
 	Used, Budget int64
+	// Fixed is the part of Used that no deletion frees.
+	Fixed int64
 	// Leaving is the size of the files that are about to be removed.
 	Leaving int64
 	Logs    int
@@ -60,6 +62,8 @@ type State struct {
 	// Free is what the volume has past the reserve, and Unspent is what is left of the budget.
 	Free, Unspent int64
 	Leaving       int64
+	// NoRoomInBudget means that the budget would be spent even with no records.
+	NoRoomInBudget bool
 	// Headroom is how much room the store tries to keep.
 	Headroom  int64
 	Workspace Workspace
@@ -142,6 +146,7 @@ func (a *Account) Measured(m Measurement) {
 	}
 	a.Update(func(s *State) {
 		s.Free, s.Unspent, s.Leaving = m.Free, unspent, m.Leaving
+		s.NoRoomInBudget = m.Budget > 0 && m.Budget <= m.Fixed
 		s.Headroom = min(capacity/headroomShare, maxHeadroom)
 	})
 	a.segmentBytes.Store(max(capacity/segmentShare, minSegmentBytes))

@@ -39,6 +39,9 @@ func (s *State) Plan(wanted int64) Plan {
 	if s.Eviction == EvictionAllowed {
 		p.EvictTo = s.target(ample)
 	}
+	if s.NoRoomInBudget {
+		p.DropTo = 0 // The records would be lost, and producers still refused.
+	}
 	return p
 }
 

@@ -2,6 +2,8 @@ package writer
 
 import (
 	"skerry/internal/base/disk/vfs"
+	"skerry/storage/internal/identity"
+	"skerry/storage/internal/reserve"
 	"skerry/storage/internal/segment"
 	"skerry/storage/internal/space"
 )
@@ -39,8 +41,16 @@ func (a *allocator) countLogs() int64 {
 // used estimates the size of the data directory.
 func (a *allocator) used() int64 {
 	w := a.w
-	fixed := w.Identity.JournalBytes + w.Dir.Reserve.Size()
-	return fixed + w.Space.Now().Workspace.Borrowed() + w.Deletions.bytes() + a.countLogs()
+	return w.fixedBytes() + w.Space.Now().Workspace.Borrowed() + w.Deletions.bytes() + a.countLogs()
+}
+
+// fixedBytes is what the data directory takes with no records.
+func (w *Writer) fixedBytes() int64 { return w.Identity.JournalBytes + w.Dir.Reserve.Size() }
+
+// LeastBudget is the smallest budget with which a data directory takes records. Beside the room that ends a shortage,
+// it leaves as much again for the broker's own logs.
+func LeastBudget(id identity.Identity) int64 {
+	return id.JournalBytes + reserve.SizeFor(LimitsFor(id).ReserveBytes) + 2*space.ResumeBytes
 }
 
 // DiskUsage estimates the size of the data directory, and returns the budget for it, or 0 if there is none.
@@ -72,7 +82,7 @@ func (a *allocator) measure() error {
 	m.Free -= w.Dir.Reserve.Lacking()
 	m.Budget, m.Logs = w.options.DiskBudget, len(w.Logs.all)
 	if m.Budget > 0 {
-		m.Used = a.used()
+		m.Used, m.Fixed = a.used(), w.fixedBytes()
 	}
 	w.Space.Measured(m)
 	return nil

@@ -37,8 +37,8 @@ func (m *Monitor) roomReport() *health.DiskUsage {
 	s := m.State.Store.SpaceStatus()
 	return &health.DiskUsage{
 		UsedBytes: s.UsedBytes, BudgetBytes: s.BudgetBytes, ReserveBytes: s.ReserveBytes,
-		ReserveSizeBytes: s.ReserveSizeBytes,
-		Full:             s.Full, ReserveUsedUp: s.ReserveSpent, Refusals: s.Refusals, EvictedBytes: s.EvictedBytes,
+		ReserveSizeBytes: s.ReserveSizeBytes, LeastBudgetBytes: m.State.Store.LeastBudget(),
+		Full: s.Full, ReserveUsedUp: s.ReserveSpent, Refusals: s.Refusals, EvictedBytes: s.EvictedBytes,
 		DroppedRanges: s.DroppedRanges, DroppedRecords: s.DroppedRecords, DroppedBytes: s.DroppedBytes,
 	}
 }

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"slices"
 	"time"
 
 	"skerry/internal/catalog"
@@ -54,6 +55,11 @@ func (m *endOffsets) describe(t *catalog.Topic, visit func(health.Partition)) he
 		p.RecordsPerSecond = float64(p.RecentRecords) / seconds
 		topic.AppendedRecords += bounds.End
 		topic.Add(p.Load)
+		if t.Log.Delete && !t.Internal {
+			held := heldIn(log)
+			topic.Held.Add(held)
+			topic.HeldBytes += slices.Max(held[:])
+		}
 		if p.RecentRecords > hottest.RecentRecords {
 			hottest = p
 		}
