@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -133,6 +134,78 @@ func TestForwardingMeetsKafkasOwnRules(t *testing.T) {
 		check(t, box.Restart(t.Context()))
 		send("i")
 	})
+}
+
+// Each box loses another part of its tail in one crash of Kafka, after the coordinator has completed every transaction.
+func TestForwardingSurvivesALostCommitMarker(t *testing.T) {
+	skipOnKafka(t)
+	t.Parallel()
+	kafka := launchKafka(t,
+		launch.KafkaOptions{Properties: map[string]string{"transaction.state.log.num.partitions": "1"}})
+	cases := []struct {
+		site        string
+		lostBatches int // The log ends with d, a marker, e and a marker.
+		stopped     bool
+		box         *launch.Broker
+	}{
+		{site: "marker", lostBatches: 1}, {site: "marker-stopped", lostBatches: 1, stopped: true},
+		{site: "both", lostBatches: 3}, {site: "both-stopped", lostBatches: 3, stopped: true},
+	}
+	send := func(site string, box *launch.Broker, want ...string) {
+		produce(t, newClient(t, box), &kgo.Record{Topic: "events", Value: []byte(want[len(want)-1])})
+		client := newClient(t, kafka, kgo.ConsumeTopics(site+".events"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+		defer client.Close()
+		var got []string
+		for _, r := range poll(t, client, len(want)) {
+			got = append(got, string(r.Value))
+		}
+		wantEqual(t, "the records of "+site, got, want)
+	}
+	for i, c := range cases {
+		createTopic(t, kafka, c.site+".events", 1, nil)
+		config := fmt.Sprintf("site = %q\n[[forward]]\nbrokers = [%q]\npattern = \".*\"\nlinger = \"20ms\"\n",
+			c.site, kafka.Addr)
+		box := launchSkerry(t, launch.SkerryOptions{Config: config})
+		cases[i].box = box
+		createTopic(t, box, "events", 1, nil)
+		send(c.site, box, "c")
+		send(c.site, box, "c", "d")
+		send(c.site, box, "c", "d", "e")
+		if c.stopped {
+			check(t, box.Stop())
+		}
+	}
+	admin := newAdmin(t, kafka)
+	eventually(t, func() error {
+		open, err := admin.ListTransactions(t.Context(), nil, []string{"Ongoing", "PrepareCommit"})
+		if len(open) > 0 {
+			return fmt.Errorf("these transactions are not complete: %v", open)
+		}
+		return err
+	})
+	kafka.Kill()
+	for _, c := range cases {
+		dropLastBatches(t, filepath.Join(kafka.DataDir, c.site+".events-0", "00000000000000000000.log"), c.lostBatches)
+	}
+	check(t, kafka.Restart(t.Context()))
+	for _, c := range cases {
+		if c.stopped {
+			check(t, c.box.Restart(t.Context()))
+		}
+		send(c.site, c.box, "c", "d", "e", "f")
+	}
+}
+
+// dropLastBatches truncates one of Kafka's segments.
+func dropLastBatches(t *testing.T, segment string, count int) {
+	t.Helper()
+	data, err := os.ReadFile(segment)
+	check(t, err)
+	var starts []int64
+	for at := int64(0); at < int64(len(data)); at += 12 + int64(binary.BigEndian.Uint32(data[at+8:])) {
+		starts = append(starts, at)
+	}
+	check(t, os.Truncate(segment, starts[len(starts)-count]))
 }
 
 func awaitFinding(t *testing.T, box *launch.Broker, rule string) {

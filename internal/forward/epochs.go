@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,15 +16,22 @@ import (
 // It asks the upstream only after a new connection or a new leader, since an epoch cannot change without one.
 func (s *session) checkEpochsAfterSend(ctx context.Context, l *flush) error {
 	connections := s.upstream.ConnectionCount()
-	var due []*source
 	wanted := map[upstream.Partition]int64{}
 	for _, p := range l.batches {
 		to := p.src.destination()
 		_, cached, _ := s.upstream.PartitionLeader(to.Topic, to.Index)
 		if now := (epochCheck{connections, cached}); p.sendErr == nil && p.src.epochCheck != now {
-			due, wanted[to], p.src.epochCheck = append(due, p.src), 0, now
+			wanted[to], p.src.epochCheck = 0, now
 		}
 	}
+	if len(wanted) == 0 {
+		return nil
+	}
+	// All sources of a partition are checked now, since aborting this transaction hides a marker that was lost.
+	due := slices.DeleteFunc(slices.Clone(s.ready), func(src *source) bool {
+		_, isWanted := wanted[src.destination()]
+		return !isWanted
+	})
 	ends, err := s.upstream.ListEnds(ctx, s.flow.Timeout, wanted, upstream.ReadUncommitted)
 	if err != nil {
 		return err
@@ -91,20 +99,16 @@ func (s *session) checkEpochEnds(ctx context.Context, epoch int32, sources []*so
 	if _, forbidden := errors.AsType[*kadm.AuthError](err); err != nil && !forbidden && !upstream.IsTooOld(err) {
 		return err
 	}
-	var truncated []*source
 	truncations := map[upstream.Partition]int64{}
 	for _, src := range sources {
 		answer, found := answers[src.topic.upstream][src.cursor.Partition]
 		if kerr.IsRetriable(answer.Err) {
 			return fmt.Errorf("upstream topic %q: %w", src.topic.upstream, answer.Err)
 		}
-		needed := src.upstreamEnd
-		if !s.AtLeastOnce {
-			needed++ // The commit marker follows the last record.
-		}
-		if found && answer.Err == nil && answer.EndOffset >= 0 && answer.EndOffset < needed {
-			truncated, truncations[src.destination()] = append(truncated, src), answer.EndOffset
+		if found && answer.Err == nil && answer.EndOffset >= 0 && answer.EndOffset < s.withMarker(src.upstreamEnd) {
+			truncations[src.destination()] = answer.EndOffset
 		}
 	}
-	return s.noteTruncations(ctx, truncated, truncations)
+	// A lost marker takes with it the records of every source in its transaction.
+	return s.noteTruncations(ctx, sources, truncations)
 }

@@ -173,7 +173,9 @@ type lastRecord struct {
 func (s *session) lastRecordUpstream(
 	ctx context.Context, src *source, at position.Position, before, lookBack int64,
 ) (lastRecord, error) {
-	start, end, err := s.upstream.Bounds(ctx, src.topic.upstream, at.Partition)
+	listing, cancel := context.WithTimeout(ctx, s.flow.Timeout)
+	defer cancel()
+	start, end, err := s.upstream.Bounds(listing, src.topic.upstream, at.Partition)
 	if err != nil {
 		return lastRecord{}, err
 	}

@@ -145,6 +145,8 @@ type source struct {
 	upstreamEpoch int32
 	// epochCheck tells when upstreamEpoch must be checked again. Each session resets it.
 	epochCheck epochCheck
+	// remainsAborted means that no transaction from before the truncation is still open in the upstream partition.
+	remainsAborted bool
 }
 
 // A cursor is a source's next record to read, and the upstream partition that it goes to.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -13,6 +14,7 @@ import (
 	"skerry/internal/broker/committed"
 	"skerry/internal/forward/position"
 	"skerry/internal/forward/upstream"
+	"skerry/internal/forward/verify"
 	"skerry/internal/health"
 	"skerry/protocol"
 )
@@ -68,12 +70,29 @@ func (s *session) checkEnds(ctx context.Context) error {
 		return err
 	}
 	truncations := upstream.OffsetsOf(ends)
-	maps.DeleteFunc(truncations, func(to upstream.Partition, end int64) bool { return end >= sent[to] })
+	maps.DeleteFunc(truncations, func(to upstream.Partition, end int64) bool { return end >= s.withMarker(sent[to]) })
+	hasNewEpoch := func(src *source) bool {
+		end, answered := ends[src.destination()]
+		return answered && src.hasEpoch() && end.Epoch != src.upstreamEpoch
+	}
+	// The marker of this session's last commit may still be on its way. A new session waits for it, and checks again.
+	if !s.AtLeastOnce && !s.committedAt.IsZero() &&
+		(len(truncations) > 0 || slices.ContainsFunc(s.ready, hasNewEpoch)) {
+		return errRestartSession
+	}
 	if err := s.noteTruncations(ctx, s.ready, truncations); err != nil {
 		return err
 	}
 	_, err = s.checkEpochs(ctx, s.ready, ends)
 	return err
+}
+
+// withMarker returns the lowest end that an upstream partition has once the records before an offset are committed.
+func (s *session) withMarker(end int64) int64 {
+	if s.AtLeastOnce {
+		return end
+	}
+	return end + 1
 }
 
 // checkArrivals ends the session if the upstream gave a batch offsets that earlier records had.
@@ -125,6 +144,7 @@ func (s *session) forgetTruncations() {
 	s.mu.Lock()
 	for _, src := range s.ready {
 		changed, src.truncatedAt = changed || src.truncatedAt != nil, nil
+		src.remainsAborted = false
 	}
 	s.mu.Unlock()
 	if changed {
@@ -132,9 +152,39 @@ func (s *session) forgetTruncations() {
 	}
 }
 
+// abortRemains ends the session with a transaction open on each truncated partition, so that the next session aborts
+// it. The records of a transaction whose marker was lost would otherwise be committed along with their copies.
+func (s *session) abortRemains(ctx context.Context) error {
+	var due []*source
+	partitions := map[upstream.Partition]bool{}
+	for _, src := range s.ready {
+		if !s.AtLeastOnce && src.truncatedAt != nil && !src.remainsAborted {
+			due, partitions[src.destination()] = append(due, src), true
+		}
+	}
+	if len(due) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
+	defer cancel()
+	if err := s.upstream.AddToTransaction(ctx, s.transactionalID(), partitions); err != nil {
+		for _, src := range due {
+			src.topic.checked = 0 // The next session finds the topic at fault, and goes on without it.
+		}
+		return err
+	}
+	for _, src := range due {
+		src.remainsAborted = true
+	}
+	return errRestartSession
+}
+
 // rewindAfterLosses moves back the position of each source whose records the upstream has lost.
 // The next session then sends them again, in order.
 func (s *session) rewindAfterLosses(ctx context.Context) error {
+	if err := s.abortRemains(ctx); err != nil {
+		return err
+	}
 	var moves []move
 	var records []*kgo.Record
 	for _, src := range s.ready {
@@ -181,15 +231,21 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 		src.covered.Topic = topic
 	}
 	s.mu.Unlock()
-	if !replaced && (src.truncatedAt == nil || *src.truncatedAt >= to.UpstreamEnd) {
+	if !replaced && (src.truncatedAt == nil || *src.truncatedAt >= s.withMarker(to.UpstreamEnd) ||
+		to.UpstreamEnd == 0) {
 		return to, false, nil
 	}
 	start, kind, gone := min(src.log.Bounds().Start, to.Offset), health.UpstreamTail, int64(0)
 	if replaced {
 		kind, gone = health.UpstreamReplaced, max(start-to.FirstSent(), 0)
 		to.Offset, to.Gaps = start, nil
-	} else if to.Offset, err = s.offsetBeforeTruncation(ctx, src, to, *src.truncatedAt); err != nil {
-		return to, false, err
+	} else {
+		from, err := s.offsetBeforeTruncation(ctx, src, to, *src.truncatedAt)
+		onlyMarkerLost := from == to.Offset && *src.truncatedAt == to.UpstreamEnd
+		if err != nil || onlyMarkerLost {
+			return to, false, err
+		}
+		to.Offset = from
 	}
 	if to.Offset <= start {
 		to.Gaps = to.Gaps.With(0, start-1)
@@ -209,21 +265,17 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 
 // offsetBeforeTruncation returns the source offset to resume from, after the upstream partition was truncated at end.
 // The result is exact if the last surviving record can be read. Otherwise each lost upstream offset counts as one of
-// the source's records, which may repeat some.
+// the source's records, back to the last earlier position that the upstream still bears out.
 func (s *session) offsetBeforeTruncation(
 	ctx context.Context, src *source, at position.Position, end int64,
 ) (int64, error) {
 	start, from := src.log.Bounds().Start, at.Offset
-	exact := int64(0)
-	if upstream.IsAllowed(src.topic.detail, kadm.OpRead) {
-		reading, cancel := context.WithTimeout(ctx, s.flow.Timeout)
-		defer cancel()
-		last, err := s.lastRecordUpstream(reading, src, at, end, maxLookBack)
-		if err == nil && last.same {
-			// What lies between that record and the end may have taken the offsets of lost records.
-			exact, end = last.offset+1, last.upstreamEnd
-		}
+	last, err := s.lastSurvivor(ctx, src, at, end)
+	if err != nil {
+		return 0, err
 	}
+	// What lies between that record and the end may have taken the offsets of lost records.
+	exact, end := last.offset+1, last.upstreamEnd
 	for wanted := at.UpstreamEnd - end; wanted > 0 && from > start; {
 		to := from
 		from = max(to-max(wanted, (at.Offset-to)/4), start)
@@ -239,4 +291,32 @@ func (s *session) offsetBeforeTruncation(
 		}
 	}
 	return max(from, exact), nil
+}
+
+// lastSurvivor finds the last record of a source that is known to have survived a truncation at end.
+func (s *session) lastSurvivor(ctx context.Context, src *source, at position.Position, end int64) (lastRecord, error) {
+	if upstream.IsAllowed(src.topic.detail, kadm.OpRead) {
+		last, err := s.lastRecordUpstream(ctx, src, at, end, maxLookBack)
+		switch {
+		case err == nil && last.same:
+			return last, nil
+		case err == nil, errors.Is(err, verify.ErrUnreadable):
+			return lastRecord{offset: -1, upstreamEnd: end}, nil
+		// A guess would repeat or skip records, so the next session asks again.
+		case !errors.Is(err, upstream.ErrNoRight):
+			src.topic.checked = 0
+			return lastRecord{}, err
+		}
+	}
+	past, err := s.positions.Past(ctx, s.upstream, src.key(), s.f.history.Incarnations(src.lineage))
+	for _, earlier := range slices.Backward(past) {
+		// An older position than one that was moved back, or than one of another partition, tells nothing.
+		if earlier.UpstreamEnd == 0 || earlier.Topic != at.Topic || earlier.Partition != at.Partition {
+			break
+		}
+		if s.withMarker(earlier.UpstreamEnd) <= end {
+			return lastRecord{offset: min(earlier.Offset, at.Offset) - 1, upstreamEnd: end}, err
+		}
+	}
+	return lastRecord{offset: -1, upstreamEnd: end}, err
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -136,6 +137,62 @@ func TestALostTailIsSentAgainThoughItsOffsetsAreUsedAgain(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+// Markers take upstream offsets too, so the number of lost offsets does not tell how many records were lost.
+func TestALostTailIsSentAgainExactlyThoughItCannotBeRead(t *testing.T) {
+	for _, name := range []string{"no right to read", "the first read fails"} {
+		t.Run(name, func(t *testing.T) {
+			users, password := logins(t, "SCRAM-SHA-256", "north")
+			centre, positionsTopic := startCentre(t, users), forward.PositionsTopic("north")
+			centre.create("north.events", 1, newEpochAfterCrash)
+			centre.create(positionsTopic, 1, "cleanup.policy=compact")
+			north := func() *kadm.ACLBuilder { return kadm.NewACLs().Allow("User:north") }
+			centre.grant(north().Topics("*").TransactionalIDs("*"), kadm.ACLPatternLiteral, kadm.OpWrite)
+			centre.grant(north().Topics(positionsTopic), kadm.ACLPatternLiteral, kadm.OpRead)
+			if name != "no right to read" {
+				centre.grant(north().Topics("north.events"), kadm.ACLPatternLiteral, kadm.OpRead)
+			}
+			box := centre.startSite("north", fmt.Sprintf("%s\nuser = \"north\"\npassword_file = %q", events, password))
+			box.create("events", 1)
+			box.put("events", "a", "b", "c")
+			box.awaitBacklog(0)
+			centre.restart()
+			early := centre.crashImage()
+			for _, value := range []string{"d", "e"} {
+				box.put("events", value)
+				box.awaitBacklog(0)
+			}
+			positions := centre.read(positionsTopic, func(all []*kgo.Record) bool {
+				return bytes.Contains(all[len(all)-1].Value, []byte(`"offset":5`))
+			})
+			must(t, box.Close())
+			must(t, centre.Close())
+			centre.putBack(early)
+			for _, r := range positions {
+				centre.send(&kgo.Record{Topic: positionsTopic, Key: r.Key, Value: r.Value})
+			}
+			others := slices.Repeat([]string{"other"}, 8)
+			centre.put("north.events", others...)
+
+			topics, err := centre.admin().ListTopics(t.Context(), "north.events")
+			must(t, err)
+			var failed atomic.Bool
+			id := topics["north.events"].ID
+			centre.watchRequests(func(key kmsg.Key, request []byte) {
+				names := bytes.Contains(request, id[:]) || bytes.Contains(request, []byte("north.events"))
+				if key == kmsg.Fetch && names && !failed.Swap(true) {
+					// The upstream answers that it has no such topic, as a broker does that is still starting.
+					copy(request, bytes.ReplaceAll(request, id[:], bytes.Repeat([]byte{1}, len(id))))
+					copy(request, bytes.ReplaceAll(request, []byte("north.events"), []byte("north.absent")))
+				}
+			})
+			box.start()
+			box.put("events", "f")
+			centre.expect("north.events", slices.Concat([]string{"a", "b", "c"}, others, []string{"d", "e", "f"})...)
+			same(t, box.losses(), []string{"upstream_tail_lost north.events 0"})
+		})
 	}
 }
 

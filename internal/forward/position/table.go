@@ -135,6 +135,22 @@ func (b *Table) Fetch(ctx context.Context, u *upstream.Client, wait time.Duratio
 	return nil
 }
 
+// Past reads the positions that a source has had in some incarnations, the oldest first. Compaction removes old ones.
+func (b *Table) Past(
+	ctx context.Context, u *upstream.Client, source string, incarnations []Incarnation,
+) (past []Position, err error) {
+	_, err = u.Reader(b.Topic, 0).Read(ctx, 0, b.Next, func(r *kgo.Record) bool {
+		if key, incarnation := splitPositionKey(r.Key); key == source {
+			at, ok := decodePosition(r.Value, incarnation)
+			if at, found := Furthest([]Position{at}, incarnations); ok && found {
+				past = append(past, at)
+			}
+		}
+		return false
+	})
+	return past, err
+}
+
 // Tombstones returns a tombstone for each position that a source has in some incarnations, and for one of version 1.
 // The positions of other incarnations are another box's.
 func (b *Table) Tombstones(source string, incarnations []Incarnation) (records []*kgo.Record) {

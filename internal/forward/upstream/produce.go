@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // permanentErrors are the errors that blame the records, so that sending them again would not help.
@@ -57,6 +58,36 @@ func (u *Client) Send(ctx context.Context, timeout time.Duration, batches ...Bat
 	}
 	answers.Wait()
 	return ctx.Err()
+}
+
+// AddToTransaction opens a transaction on some partitions, and writes nothing to them. The client does not know of
+// that transaction, and must not produce afterwards.
+func (u *Client) AddToTransaction(ctx context.Context, transactionalID string, partitions map[Partition]bool) error {
+	id, epoch, err := u.ProducerID(ctx)
+	if err != nil {
+		return err
+	}
+	byTopic := map[string][]int32{}
+	for to := range partitions {
+		byTopic[to.Topic] = append(byTopic[to.Topic], to.Index)
+	}
+	request := kmsg.NewPtrAddPartitionsToTxnRequest()
+	request.TransactionalID, request.ProducerID, request.ProducerEpoch = transactionalID, id, epoch
+	for topic, indexes := range byTopic {
+		request.Topics = append(request.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: topic, Partitions: indexes})
+	}
+	response, err := request.RequestWith(ctx, u.Client)
+	if err != nil {
+		return err
+	}
+	for _, t := range response.Topics {
+		for _, p := range t.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil && !errors.Is(err, kerr.OperationNotAttempted) {
+				return fmt.Errorf("upstream topic %q: %w", t.Topic, err)
+			}
+		}
+	}
+	return kerr.ErrorForCode(response.ErrorCode)
 }
 
 // A record and a header take about this much memory in the client, beside their bytes.
