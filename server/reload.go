@@ -67,7 +67,7 @@ func (b *Broker) Reload() error {
 		apply()
 	}
 	b.reconfigure(next)
-	keys := slices.Concat(r.keys, b.term.state.ReloadableKeys(), []string{"listener.advertise"})
+	keys := slices.Concat(r.keys, b.term.state.ReloadableKeys(next), []string{"listener.advertise"})
 	pending := slices.DeleteFunc(changed, func(key string) bool { return covers(keys, key) })
 	r.pending.Store(&pending)
 	if len(pending) > 0 {

@@ -11,7 +11,7 @@ import (
 )
 
 // ReloadableKeys returns the configuration keys, or whole sections, that [State.PrepareReload] puts into effect.
-func (s *State) ReloadableKeys() []string {
+func (s *State) ReloadableKeys(next *config.Config) []string {
 	keys := []string{"uplink", "forward", "topic", "user", "storage.commit_delay", "storage.disk_budget"}
 	for _, name := range settings.BrokerNames() {
 		if name != "node.id" && name != "broker.id" {
@@ -21,7 +21,7 @@ func (s *State) ReloadableKeys() []string {
 	if s.Authorizer != nil {
 		keys = append(keys, "acl")
 	}
-	if s.Tier != nil {
+	if !s.movesBucket(next) {
 		keys = append(keys, "tiering.upload_interval", "tiering.stall_timeout", "tiering.credentials_file",
 			"tiering.instance_credentials", "tiering.tls_ca")
 	}
@@ -32,7 +32,7 @@ func (s *State) ReloadableKeys() []string {
 // effect. Commit fails only if the declared topics cannot be stored, and has then changed nothing either.
 func (s *State) PrepareReload(next *config.Config) (commit func() error, err error) {
 	applyTier, tierErr := func() {}, error(nil)
-	if s.Tier != nil && next.Tiering != nil { // adding or removing the bucket takes a restart
+	if !s.movesBucket(next) { // The credentials of another bucket or prefix would stop the uploads to this one.
 		applyTier, tierErr = s.node.Bucket.PrepareReload(next.Tiering)
 	}
 	var forwardErr error
@@ -42,7 +42,8 @@ func (s *State) PrepareReload(next *config.Config) (commit func() error, err err
 	}
 	topicErr := reconcileTopics(s.Catalog, next, catalog.ValidateOnly)
 	applyUsers, userErr := s.Users.Declare(next.Users)
-	if err := errors.Join(tierErr, forwardErr, topicErr, userErr, s.checkSizes(next)); err != nil {
+	sizeErr := s.checkSizes(next, next.MemoryLimit)
+	if err := errors.Join(tierErr, forwardErr, topicErr, userErr, sizeErr, s.checkDependencies(next)); err != nil {
 		return nil, err
 	}
 	return func() error {
@@ -69,10 +70,12 @@ func (s *State) PrepareReload(next *config.Config) (commit func() error, err err
 	}, nil
 }
 
-// checkSizes refuses a batch size that memory_limit cannot meet.
+// checkSizes refuses a batch size that a memory limit cannot meet.
 // A size that the process started with is let through, so that it does not block other changes.
-func (s *State) checkSizes(next *config.Config) error {
-	err, atStart := next.CheckSizes(), s.node.Config.CheckSizes()
+func (s *State) checkSizes(next *config.Config, memoryLimit int64) error {
+	limited := *next
+	limited.MemoryLimit = memoryLimit
+	err, atStart := limited.CheckSizes(), s.node.Config.CheckSizes()
 	if err != nil && atStart != nil && err.Error() == atStart.Error() {
 		return nil
 	}

@@ -61,6 +61,23 @@ func TestAMistakeInTheSectionLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAReloadNeverForwardsUnderANameThatARestartWouldChange(t *testing.T) {
+	centre := startCentre(t, "")
+	centre.create("all", 1)
+	box := startNode(t, "")
+	box.create("events", 1)
+	box.put("events", "a")
+	box.configure(centre.siteConfig("north", events+"\nrename = \"all\""))
+	if err := box.Reload(); err == nil {
+		box.awaitBacklog(0)
+	} else if !strings.Contains(err.Error(), "restart the broker") {
+		t.Error(err)
+	}
+	box.restart()
+	box.put("events", "b")
+	centre.expect("all", "a", "b")
+}
+
 func TestRecordsOfARemovedSectionCanBeReleased(t *testing.T) {
 	centre := startCentre(t, "")
 	box := centre.startSite("north", events)
