@@ -2,8 +2,6 @@ package server
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -49,9 +47,8 @@ func (b *Broker) Reload() error {
 	if err != nil {
 		return err
 	}
-	// A copy that was cut short leaves such a file, and the default retention would delete records.
-	if info, err := os.Stat(next.Source); err == nil && info.Size() == 0 {
-		return fmt.Errorf("%s is empty; if the defaults are meant, put a comment in it", next.Source)
+	if err := next.CheckNotEmpty(); err != nil {
+		return err
 	}
 	changed := b.cfg.Changes(next)
 	commit, stateErr := b.term.state.PrepareReload(next)

@@ -40,15 +40,19 @@ upstream can be used. That fences nobody, and leaves nothing behind.`,
 				flags.file = args[0]
 			}
 			c, err := flags.load()
-			if err == nil && connect && c.Source != "" {
+			if err == nil && c.Source != "" {
 				err = service.LoadEnvironment(c.Source) // It comes first, since only root may be able to read it.
 			}
 			if err == nil {
 				err = errors.Join(checkFiles(c), c.CheckForwardLogins(), c.CheckSizes(), preflight.CheckBudget(c))
 			}
+			if err == nil {
+				err = checkAsBroker(c, role.readOnly)
+			}
 			if err != nil {
 				return err
 			}
+			warnOfDoubts(cmd, c)
 			for _, file := range c.ExposedFiles() {
 				cmd.PrintErrf("Warning: %s holds secrets, and every user of this box can read it.\n",
 					display.Text(file))

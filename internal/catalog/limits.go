@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"skerry/internal/base/memory"
 	"skerry/internal/catalog/settings"
 	"skerry/internal/catalog/topicname"
 	"skerry/protocol"
@@ -52,21 +53,39 @@ func (d *Draft) reserve(name string, more usage) error {
 	if topicname.IsInternal(name) {
 		return nil
 	}
-	total, scale := d.usage.plus(more), d.catalog.store.Scale()
+	return grow(&d.usage, more, d.catalog.store.Scale())
+}
+
+// A Room counts topics against the limits of a broker that has no others, without a store.
+type Room struct {
+	Scale memory.Scale
+	used  usage
+}
+
+// Take counts a new topic, or refuses it as a broker would.
+func (r *Room) Take(partitions int, own settings.Values) error {
+	if err := checkValues(own); err != nil {
+		return err
+	}
+	return grow(&r.used, usage{1, partitions, sizeOf(own)}, r.Scale)
+}
+
+func grow(u *usage, more usage, scale memory.Scale) error {
+	total := u.plus(more)
 	// What is over a limit that has been lowered may stay, and may shrink.
 	switch {
 	case more.topics > 0 && total.topics > scale.Of(maxTopics):
 		return protocol.Errorf(kerr.PolicyViolation, "The broker has reached its limit of %d topics.",
 			scale.Of(maxTopics))
-	case more.partitions > max(scale.Of(maxPartitions)-d.usage.partitions, 0):
+	case more.partitions > max(scale.Of(maxPartitions)-u.partitions, 0):
 		return protocol.Errorf(kerr.PolicyViolation,
 			"The broker has %d partitions, and %d more would pass its limit of %d.",
-			d.usage.partitions, more.partitions, scale.Of(maxPartitions))
+			u.partitions, more.partitions, scale.Of(maxPartitions))
 	case more.settingsBytes > 0 && total.settingsBytes > scale.Of(maxSettingsBytes):
 		return protocol.Errorf(kerr.PolicyViolation,
 			"The settings of all topics together would pass the limit of %d bytes.", scale.Of(maxSettingsBytes))
 	}
-	d.usage = total
+	*u = total
 	return nil
 }
 

@@ -61,6 +61,16 @@ type Config struct {
 	Access     Access
 
 	kafkaText map[string]string // the [kafka] section as given
+	doubts    []string
+}
+
+// Doubts returns a warning for each value that is valid, but is probably a mistake that deletes records.
+func (c *Config) Doubts() []string { return c.doubts }
+
+func (c *Config) doubtUnit(place, name, text string) {
+	if doubt := settings.DoubtUnit(name, text); doubt != "" {
+		c.doubts = append(c.doubts, place+": "+doubt)
+	}
 }
 
 // Listener is a port for Kafka clients.

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -58,6 +59,15 @@ func (c *Config) CheckSecrets() error {
 	pems, passwords, credentials := c.secrets()
 	return errors.Join(readEach(textfile.Read, credentials),
 		readEach(certs.Files.Load, pems...), readEach(sasl.ReadPasswordFile, passwords...))
+}
+
+// CheckNotEmpty refuses a file of no bytes. A copy that was cut short leaves one, and the default retention would then
+// delete records.
+func (c *Config) CheckNotEmpty() error {
+	if info, err := os.Stat(c.Source); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		return fmt.Errorf("%s is empty; if the defaults are meant, put a comment in it", c.Source)
+	}
+	return nil
 }
 
 // Files lists the configuration's own file and those that it names.

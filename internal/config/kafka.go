@@ -56,6 +56,7 @@ func (c *Config) readKafka(d *document, table node) {
 				d.refuse(n, err)
 			default:
 				c.kafkaText[name], nodes[name] = text, n
+				c.doubtUnit("[kafka]", name, text)
 			}
 		}
 	}

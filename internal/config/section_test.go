@@ -42,6 +42,7 @@ filter = "a=b"
 // withoutKey has the fields that no key sets directly, each with the reason.
 var withoutKey = map[string]string{
 	".Source":                    "the file's own path",
+	".doubts":                    "warnings about how values were written",
 	".Kafka":                     "parsed from kafkaText",
 	".AdminTLS.CA":               "the admin port takes no client certificates",
 	".Access.Declared":           "expanded from Specs",

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -30,7 +31,7 @@ func (c *Config) readTopics(d *document, n node) {
 	}
 	declared := map[string]string{}
 	for table := range d.tables(n, topicExample) {
-		topic := readTopic(d, table)
+		topic := c.readTopic(d, table)
 		key := topicname.CollisionKey(topic.Name)
 		switch other, taken := declared[key]; {
 		case !table.has([]string{"name"}):
@@ -51,18 +52,23 @@ func (c *Config) readTopics(d *document, n node) {
 	}
 }
 
-func readTopic(d *document, table node) Topic {
+func (c *Config) readTopic(d *document, table node) Topic {
 	topic := Topic{Settings: settings.Values{}}
+	written := map[string]string{}
 	for _, entry := range table.children() {
 		for _, n := range entry.leaves() {
 			text, err := n.commaList()
 			if err == nil {
-				err = topic.set(n.name[len("topic."):], text)
+				key := n.name[len("topic."):]
+				written[key], err = text, topic.set(key, text)
 			}
 			if err != nil {
 				d.refuse(n, err)
 			}
 		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(written)) {
+		c.doubtUnit("[[topic]] "+topic.Name, key, written[key])
 	}
 	return topic
 }

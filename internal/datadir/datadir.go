@@ -8,6 +8,7 @@
 package datadir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -38,12 +39,28 @@ type Dir struct {
 
 // Open opens a broker's data directory, and creates it if it is missing.
 func Open(cfg *config.Config, log *slog.Logger) (*Dir, error) {
-	return open(cfg, log, func(_ *Dir, names []string) error {
-		if slices.Contains(names, restoringFile) {
-			return errors.New("a restore into it did not finish: run `skerry restore` again")
-		}
+	return open(cfg, log, func(_ *Dir, names []string) error { return refuseUnfinished(names) })
+}
+
+func refuseUnfinished(names []string) error {
+	if slices.Contains(names, restoringFile) {
+		return errors.New("a restore into it did not finish: run `skerry restore` again")
+	}
+	return nil
+}
+
+// CheckContents refuses a directory that Open would refuse for what it holds. It only reads, and passes a directory
+// that is missing or that this user may not read.
+func CheckContents(cfg *config.Config) error {
+	entries, err := os.ReadDir(cfg.DataDir)
+	if errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) {
 		return nil
-	})
+	}
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return (&Dir{path: cfg.DataDir}).WrapError(cmp.Or(err, refuseForeign(cfg), refuseUnfinished(names)))
 }
 
 // OpenEmpty removes what an unfinished restore has left, and refuses a broker's data.
