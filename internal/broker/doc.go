@@ -19,6 +19,10 @@
 // acknowledges. [State.Read] serves fetches. Queues and forwarding read the logs themselves, through package
 // committed.
 //
+// A front door gets a [Caller] for each client, and builds batches with protocol.NewBatch if its protocol has none. It
+// must delay a client that is Throttled, and call the store's CommitLater after a result that is Async. It acknowledges
+// with conn's ReplyAfter. A door that does not use package conn waits with the store's Wait, and bounds its own memory.
+//
 // # Locking
 //
 // A State has no lock of its own. Its fields do not change after it has opened, and each part is safe for concurrent

@@ -31,11 +31,12 @@ func (l Layers) Resolve(own Values) Effect {
 	value := func(name string) string { return l.value(name, own) }
 	number := func(name string) int64 { return toInt(value(name)) }
 	policy := value("cleanup.policy")
+	compacted := strings.Contains(policy, "compact")
 
 	rules := protocol.Rules{
 		MaxBatchBytes:   max(1, int(number("max.message.bytes"))), // to Rules, zero is no limit
 		MaxRecordBytes:  number("max.decompressed.message.bytes"),
-		RequireKeys:     strings.Contains(policy, "compact"),
+		RequireKeys:     compacted,
 		LogAppendTime:   value("message.timestamp.type") == "LogAppendTime",
 		MaxMillisBefore: number("message.timestamp.before.max.ms"),
 		MaxMillisAfter:  number("message.timestamp.after.max.ms"),
@@ -53,7 +54,7 @@ func (l Layers) Resolve(own Values) Effect {
 		RetentionBytes:         max(-1, number("retention.bytes")),
 		RetentionMillis:        number("retention.ms"),
 		Delete:                 strings.Contains(policy, "delete"),
-		Compact:                rules.RequireKeys && l.Broker.cleanerEnabled,
+		Compact:                compacted && l.Broker.cleanerEnabled,
 		DeleteRetentionMillis:  number("delete.retention.ms"),
 		MinCompactionLagMillis: number("min.compaction.lag.ms"),
 		MaxCompactionLagMillis: number("max.compaction.lag.ms"),
