@@ -100,12 +100,16 @@ func (a *Auditor) Cost() int64 { return a.site.bytes.Load() }
 // LoadNewest reads the newest manifest and all its parents from the bucket. Its number must be atLeast or higher.
 func (a *Auditor) LoadNewest(ctx context.Context, atLeast int64) (*manifest.Manifest, error) {
 	m, err := a.newest(ctx, atLeast, nil)
-	if err == nil && m.Torn() {
+	if err != nil {
+		return nil, err
+	}
+	if m.Torn() {
 		return nil, ManifestError{
 			fmt.Errorf("%s lacks records that were too long for its format", manifest.Key(m.Number)),
 		}
 	}
-	return m, err
+	m.ShareParts(a.reader.Manifest()) // A check can take hours, and would hold a second copy throughout.
+	return m, nil
 }
 
 // newest loads the newest manifest, without reading again the parents that known has.
@@ -235,7 +239,7 @@ func (a *Auditor) Confirm(ctx context.Context, known *manifest.Manifest, suspect
 
 // segments lists a manifest's segments, except those that only wait to be deleted, and returns their bytes of records.
 func (a *Auditor) segments(m *manifest.Manifest) (ids []storage.SegmentID, total int64) {
-	for _, id := range m.SegmentIDs() {
+	for id := range m.SegmentsSince(0) {
 		if seg := m.Segment(id); a.needed(id, seg) {
 			ids, total = append(ids, id), total+seg.Streams[storage.DataStream].Span()
 		}

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -73,6 +74,20 @@ func Load(ctx context.Context, site bucket.Bucket, number int64, known *Manifest
 		whole.table = append(whole.table, part.table...)
 	}
 	return whole, nil
+}
+
+// ShareParts makes a manifest that was just loaded use another's memory for the parts that are the same in both. The
+// other may be nil.
+func (m *Manifest) ShareParts(other *Manifest) {
+	if other == nil {
+		return
+	}
+	for i, p := range m.table {
+		from := other.table.since(p.number)
+		if len(from) > 0 && from[0].number == p.number && bytes.Equal(from[0].data, p.data) {
+			m.table[i] = from[0]
+		}
+	}
 }
 
 // part returns the object of a later manifest's parent, or nil if m does not have it.

@@ -115,3 +115,22 @@ func FuzzManifest(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyEqualPartsAreShared(t *testing.T) {
+	sealed := func(state string) *Manifest {
+		m := (&Manifest{}).Next(7)
+		m.SetLog(storage.LogImage{ID: 5, State: []byte(state)})
+		return must(decode(1, must(m.Seal())))
+	}
+	m, same := sealed("ours"), sealed("ours")
+	for _, other := range []*Manifest{nil, {}, sealed("else")} {
+		m.ShareParts(other)
+		if !reflect.DeepEqual(m.Logs(), same.Logs()) {
+			t.Fatalf("the manifest has become %v", m.Logs())
+		}
+	}
+	m.ShareParts(same)
+	if m.table[0] != same.table[0] {
+		t.Error("an equal part is held twice")
+	}
+}
