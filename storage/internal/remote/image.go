@@ -139,6 +139,32 @@ func (image *SegmentImage) ReadAt(stream segment.Stream, buf []byte, position in
 	return nil
 }
 
+// Detach returns a reader of a stream that does not keep the image in memory, if the image has a single part.
+func (image *SegmentImage) Detach(stream segment.Stream) (_ io.ReaderAt, ok bool) {
+	if image.only == nil {
+		return nil, false
+	}
+	return partReader{image.tier, image.only, stream, image.Bytes[stream]}, true
+}
+
+type partReader struct {
+	tier    *Tier
+	segment *segment.Segment
+	stream  segment.Stream
+	// end is the stream's size in the snapshot. The segment may have grown since, by bytes that are not yet durable.
+	end int64
+}
+
+func (r partReader) ReadAt(buf []byte, position int64) (int, error) {
+	if position+int64(len(buf)) > r.end {
+		return 0, fmt.Errorf("%s: %w", r.segment.Name, ErrNotLocal)
+	}
+	if err := r.tier.readPart(&part{segment: r.segment}, r.stream, buf, position); err != nil {
+		return 0, err
+	}
+	return len(buf), nil
+}
+
 func (t *Tier) readPart(p *part, stream segment.Stream, buf []byte, position int64) error {
 	seg := p.segment
 	seg.Log.Lock()

@@ -55,7 +55,9 @@ func (w *Writer) draft(ctx context.Context, now time.Time, c *queued, maxBytes i
 	if err := w.addRepairs(d, a, maxBytes); err != nil {
 		return nil, err
 	}
-	if err := d.addSnapshot(c.snapshot, a.whole); err != nil {
+	// A snapshot that needs another manifest after this one must keep its images.
+	c.consumed = c.large() && a.whole && !a.more
+	if err := d.addSnapshot(c, a.whole); err != nil {
 		return nil, err
 	}
 	w.foundGap = w.foundGap || d.hasGap
@@ -99,15 +101,19 @@ func (d *draft) fits(snapshot *storage.Snapshot) bool {
 
 // addSnapshot adds as many of a snapshot's bytes as the draft has room for. The logs' states advance only if all of
 // them fit.
-func (d *draft) addSnapshot(snapshot *storage.Snapshot, whole bool) error {
-	for _, l := range snapshot.Logs {
+func (d *draft) addSnapshot(c *queued, whole bool) error {
+	for index := range c.snapshot.Logs {
+		l := &c.snapshot.Logs[index]
 		if whole {
-			d.SetLog(l)
+			d.SetLog(*l)
 		}
 		for i := 0; i < len(l.Segments) && (whole || d.room > 0); i++ {
 			if err := d.addSegment(&l.Segments[i], whole); err != nil {
 				return err
 			}
+		}
+		if c.consumed {
+			l.State, l.Producers, l.Segments = nil, nil, nil // Confirming the upload needs only the other fields.
 		}
 	}
 	return nil
@@ -122,7 +128,11 @@ func (d *draft) addSegment(image *storage.SegmentImage, whole bool) error {
 		}
 		from := list.Span()
 		if size := min(image.Bytes[stream]-from, d.room); size > 0 {
-			e, err := d.place(io.NewSectionReader(streamReader{image, stream}, from, size), stream)
+			source, detached := image.Detach(stream)
+			if !detached {
+				source = streamReader{image, stream}
+			}
+			e, err := d.place(io.NewSectionReader(source, from, size), stream)
 			if err != nil {
 				return err
 			}

@@ -23,7 +23,13 @@ type queued struct {
 	snapshot *storage.Snapshot
 	at       time.Time
 	images   int
+	// consumed means that a draft has freed each log's image as it copied it, since there is no memory for both a large
+	// snapshot and its manifest. No second draft can be made of such a snapshot.
+	consumed bool
 }
+
+// large reports whether the snapshot alone takes all the memory that the queue may use.
+func (c *queued) large() bool { return c.images > maxImages }
 
 // queue has the oldest snapshot first. Snapshots are still taken during an outage, so that the state that a restore
 // would get advances while the backlog drains.
@@ -40,7 +46,7 @@ func (w *Writer) TakeSnapshot(ctx context.Context, now time.Time, stalled bool) 
 		return (stalled || old != w.queue[0]) && old.snapshot.ObsoleteBytes() > allowed
 	})
 	// There is no memory for a second snapshot of that size.
-	if w.snapshotDeferred = len(w.queue) > 0 && w.queue[len(w.queue)-1].images > maxImages; w.snapshotDeferred {
+	if w.snapshotDeferred = len(w.queue) > 0 && w.queue[len(w.queue)-1].large(); w.snapshotDeferred {
 		return nil
 	}
 	if w.repairs.pending() {

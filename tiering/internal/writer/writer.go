@@ -158,6 +158,11 @@ func (w *Writer) PublishNext(ctx context.Context, now time.Time, maxBytes int64)
 			return true, err
 		}
 	}
+	if w.attempt == nil && len(w.queue) > 0 && w.queue[0].consumed {
+		// The snapshot's draft has failed or was abandoned. A new snapshot has all of the same changes.
+		w.drop(func(c *queued) bool { return c.consumed })
+		w.snapshotDeferred = true
+	}
 	if w.snapshotDeferred && len(w.queue) == 0 {
 		if err := w.TakeSnapshot(ctx, now, false); err != nil {
 			return true, err
