@@ -27,6 +27,10 @@ const (
 	noBudget = math.MaxInt64 / 2
 )
 
+// LeastBudget is the smallest budget with which a data directory takes records, given the bytes that no deletion frees.
+// Beside the room that ends a shortage, it leaves as much again for the broker's own logs.
+func LeastBudget(fixed int64) int64 { return fixed + 2*ResumeBytes }
+
 // Measurement is one look at the volume and the data directory, in bytes.
 type Measurement struct {
 	// Total is the volume's size. Free leaves out what the reserve still has to take.
@@ -62,7 +66,7 @@ type State struct {
 	// Free is what the volume has past the reserve, and Unspent is what is left of the budget.
 	Free, Unspent int64
 	Leaving       int64
-	// NoRoomInBudget means that the budget would be spent even with no records.
+	// NoRoomInBudget means that the budget would refuse producers even with no records.
 	NoRoomInBudget bool
 	// Headroom is how much room the store tries to keep.
 	Headroom  int64
@@ -146,7 +150,7 @@ func (a *Account) Measured(m Measurement) {
 	}
 	a.Update(func(s *State) {
 		s.Free, s.Unspent, s.Leaving = m.Free, unspent, m.Leaving
-		s.NoRoomInBudget = m.Budget > 0 && m.Budget <= m.Fixed
+		s.NoRoomInBudget = m.Budget > 0 && m.Budget < LeastBudget(m.Fixed)
 		s.Headroom = min(capacity/headroomShare, maxHeadroom)
 	})
 	a.segmentBytes.Store(max(capacity/segmentShare, minSegmentBytes))

@@ -14,7 +14,7 @@ func TestANewJournalSuitsTheVolume(t *testing.T) {
 }
 
 func TestNoRecordsAreDroppedForABudgetThatTheJournalAloneSpends(t *testing.T) {
-	for budget, drops := range map[int64]bool{64 << 20: false, 296 << 20: false, 350 << 20: true} {
+	for budget, drops := range map[int64]bool{64 << 20: false, 296 << 20: false, 297 << 20: false, 350 << 20: true} {
 		a := NewAccount()
 		a.Measured(Measurement{Total: 1 << 40, Free: 1 << 39, Used: 400 << 20, Fixed: 296 << 20, Budget: budget})
 		if plan := a.Now().Plan(0); plan.DropTo > 0 != drops {

@@ -47,10 +47,9 @@ func (a *allocator) used() int64 {
 // fixedBytes is what the data directory takes with no records.
 func (w *Writer) fixedBytes() int64 { return w.Identity.JournalBytes + w.Dir.Reserve.Size() }
 
-// LeastBudget is the smallest budget with which a data directory takes records. Beside the room that ends a shortage,
-// it leaves as much again for the broker's own logs.
+// LeastBudget is the smallest budget with which a data directory takes records.
 func LeastBudget(id identity.Identity) int64 {
-	return id.JournalBytes + reserve.SizeFor(LimitsFor(id).ReserveBytes) + 2*space.ResumeBytes
+	return space.LeastBudget(id.JournalBytes + reserve.SizeFor(LimitsFor(id).ReserveBytes))
 }
 
 // DiskUsage estimates the size of the data directory, and returns the budget for it, or 0 if there is none.
