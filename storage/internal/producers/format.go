@@ -97,16 +97,6 @@ func (t *Table) AddPage(data []byte) error {
 	return nil
 }
 
-// FromPages returns the table that has the given pages, which are in order.
-func FromPages(pages [][]byte) (t Table, err error) {
-	for _, data := range pages {
-		if err := t.AddPage(data); err != nil {
-			return Table{}, err
-		}
-	}
-	return t, nil
-}
-
 // AppendTo encodes the whole table. The bytes stay the same for as long as its producers do.
 func (t *Table) AppendTo(b []byte) []byte {
 	pages := t.Pages()
