@@ -81,6 +81,7 @@ func (b *Broker) recoverStore() error {
 }
 
 // checkBudget lets the disk_budget that is in effect through, so that it does not block other changes.
+// `skerry check`, which `systemctl reload` runs first, refuses it.
 func (b *Broker) checkBudget(next *config.Config) (apply func(), err error) {
 	if next.DiskBudget != b.reload.current.DiskBudget {
 		err = datadir.CheckBudget(next.DiskBudget, b.node.Store.LeastBudget())

@@ -19,7 +19,8 @@ import (
 // read. It connects to nothing, and writes nothing.
 func checkAsBroker(c *config.Config, readOnly bool) error {
 	err := errors.Join(checkBucketKeys(c), datadir.CheckContents(c))
-	if readOnly { // Such a broker declares no topics.
+	// A read-only broker declares no topics, and topics that exist may stay over a limit that has been lowered.
+	if readOnly || datadir.HasData(c) {
 		return err
 	}
 	return errors.Join(err, checkDeclaredTopics(c))
@@ -53,6 +54,9 @@ func checkBucketKeys(c *config.Config) error {
 func warnOfDoubts(cmd *cobra.Command, c *config.Config) {
 	if err := c.CheckNotEmpty(); err != nil { // A start accepts such a file.
 		warn(cmd, fmt.Sprintf("Warning: a reload would be refused, because %v.", err))
+	}
+	if err := checkDeclaredTopics(c); err != nil {
+		warn(cmd, fmt.Sprint("Warning: unless the topics exist already, ", err))
 	}
 	for _, doubt := range c.Doubts() {
 		warn(cmd, "Warning: "+doubt)

@@ -39,29 +39,26 @@ type Dir struct {
 
 // Open opens a broker's data directory, and creates it if it is missing.
 func Open(cfg *config.Config, log *slog.Logger) (*Dir, error) {
-	return open(cfg, log, func(_ *Dir, names []string) error { return refuseUnfinished(names) })
+	return open(cfg, log, func(_ *Dir, names []string) error {
+		if slices.Contains(names, restoringFile) {
+			return errors.New("a restore into it did not finish: run `skerry restore` again")
+		}
+		return nil
+	})
 }
 
-func refuseUnfinished(names []string) error {
-	if slices.Contains(names, restoringFile) {
-		return errors.New("a restore into it did not finish: run `skerry restore` again")
-	}
-	return nil
-}
-
-// CheckContents refuses a directory that Open would refuse for what it holds. It only reads, and passes a directory
-// that is missing or that this user may not read.
+// CheckContents refuses a path that is no directory, or that holds another program's files. It only reads, and passes
+// a directory that is missing or that this user may not read.
 func CheckContents(cfg *config.Config) error {
-	entries, err := os.ReadDir(cfg.DataDir)
+	_, err := os.ReadDir(cfg.DataDir)
 	if errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) {
 		return nil
 	}
-	var names []string
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	return (&Dir{path: cfg.DataDir}).WrapError(cmp.Or(err, refuseForeign(cfg), refuseUnfinished(names)))
+	return (&Dir{path: cfg.DataDir}).WrapError(cmp.Or(err, refuseForeign(cfg)))
 }
+
+// HasData reports whether a broker has used the data directory.
+func HasData(cfg *config.Config) bool { return storage.LeastBudgetOf(cfg.DataDir) > 0 }
 
 // OpenEmpty removes what an unfinished restore has left, and refuses a broker's data.
 func OpenEmpty(cfg *config.Config, log *slog.Logger) (*Dir, error) {
