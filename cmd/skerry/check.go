@@ -49,6 +49,9 @@ upstream can be used. That fences nobody, and leaves nothing behind.`,
 			if err == nil {
 				err = checkAsBroker(c, role.readOnly)
 			}
+			if err == nil && !connect { // With --connect, missing keys are one of the results.
+				err = checkBucketKeys(c)
+			}
 			if err != nil {
 				return err
 			}

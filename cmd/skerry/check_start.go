@@ -18,7 +18,7 @@ import (
 // checkAsBroker applies the rules by which a start or a reload refuses a file that parses, and whose secrets can be
 // read. It connects to nothing, and writes nothing.
 func checkAsBroker(c *config.Config, readOnly bool) error {
-	err := errors.Join(checkBucketKeys(c), datadir.CheckContents(c))
+	err := datadir.CheckContents(c)
 	// A read-only broker declares no topics, and topics that exist may stay over a limit that has been lowered.
 	if readOnly || datadir.HasData(c) {
 		return err
