@@ -16,7 +16,7 @@ import (
 func (s *State) checkDependencies(next *config.Config) (failures error) {
 	started, current := s.node.Config, s.declaredConfig()
 	startsForwarding := slices.ContainsFunc(next.Forwards, func(f config.Forward) bool {
-		return !slices.ContainsFunc(s.forwards, func(old config.Forward) bool { return reflect.DeepEqual(old, f) })
+		return !slices.ContainsFunc(s.forwards, func(old config.Forward) bool { return sendsAlready(old, f) })
 	})
 	lowersBudget := next.DiskBudget > 0 && (current.DiskBudget == 0 || next.DiskBudget < current.DiskBudget)
 	for _, d := range []struct {
@@ -24,7 +24,10 @@ func (s *State) checkDependencies(next *config.Config) (failures error) {
 		conflict      bool
 	}{
 		// Records that were sent under the old name would be sent again under the new one.
-		{"a new or changed [[forward]]", "the new site name", startsForwarding && !s.keepsSite(next)},
+		{
+			"a [[forward]] with other records or another destination", "the new site name",
+			startsForwarding && !s.keepsSite(next),
+		},
 		// The disk would be full of records that were meant to be elsewhere.
 		{"a lower disk_budget", "the new data_dir", lowersBudget && next.DataDir != started.DataDir},
 		{"a lower disk_budget", "the new [tiering]", lowersBudget && next.Tiering != nil && s.Tier == nil},
@@ -42,6 +45,16 @@ func (s *State) checkDependencies(next *config.Config) (failures error) {
 		}
 	}
 	return failures
+}
+
+// sendsAlready reports whether a running section sends the same records to the same place as a new one would.
+func sendsAlready(running, next config.Forward) bool {
+	if running.CheckLogin() == nil { // A section that is off would begin to send with another login.
+		next.Auth, next.AllowCleartext = running.Auth, running.AllowCleartext
+	}
+	next.Name, next.AtLeastOnce = running.Name, running.AtLeastOnce
+	next.Linger, next.Priority, next.Compression = running.Linger, running.Priority, running.Compression
+	return reflect.DeepEqual(running, next)
 }
 
 func (s *State) declaredConfig() *config.Config {
@@ -68,7 +81,7 @@ func (s *State) keepsSite(next *config.Config) bool {
 func (s *State) movesBucket(next *config.Config) bool {
 	a, b := s.node.Config.Tiering, next.Tiering
 	return a == nil || b == nil || !s.keepsSite(next) ||
-		a.Endpoint != b.Endpoint || a.Region != b.Region || a.Bucket != b.Bucket || a.Prefix != b.Prefix
+		a.Endpoint != b.Endpoint || a.Bucket != b.Bucket || a.Prefix != b.Prefix
 }
 
 // closesListener reports whether a listener that is open to anyone would, after a restart, ask for a login or be gone.
@@ -87,14 +100,25 @@ func (s *State) widensAccess(next *config.Config) bool {
 		return false
 	}
 	before := s.node.access
-	if next.Kafka.Access.AllowIfNoACL && !before.Kafka.Access.AllowIfNoACL {
+	// With this setting, a resource that has no entry is open to all.
+	if next.Kafka.Access.AllowIfNoACL && (!before.Kafka.Access.AllowIfNoACL ||
+		exceeds(before.Access.Declared, next.Access.Declared, acl.ACL.CoversAll)) {
 		return true
 	}
-	hasMore := func(a, b *config.Config, permission acl.Permission) bool {
-		return slices.ContainsFunc(a.Access.Declared, func(e acl.ACL) bool {
-			return e.Permission == permission && (e.Principal == acl.Everyone || e.Principal == Anonymous) &&
-				!slices.Contains(b.Access.Declared, e)
-		})
-	}
-	return hasMore(next, before, acl.Allow) || hasMore(before, next, acl.Deny)
+	return exceeds(withoutLogin(next, acl.Allow), withoutLogin(before, acl.Allow), acl.ACL.Includes) ||
+		exceeds(withoutLogin(before, acl.Deny), withoutLogin(next, acl.Deny), acl.ACL.Includes)
+}
+
+// withoutLogin returns the entries with a permission that apply to a client without a login.
+func withoutLogin(cfg *config.Config, permission acl.Permission) []acl.ACL {
+	return slices.DeleteFunc(slices.Clone(cfg.Access.Declared), func(e acl.ACL) bool {
+		return e.Permission != permission || e.Principal != acl.Everyone && e.Principal != Anonymous
+	})
+}
+
+// exceeds reports whether any of the entries is covered by none of the others.
+func exceeds(entries, others []acl.ACL, covers func(other, entry acl.ACL) bool) bool {
+	return slices.ContainsFunc(entries, func(e acl.ACL) bool {
+		return !slices.ContainsFunc(others, func(other acl.ACL) bool { return covers(other, e) })
+	})
 }

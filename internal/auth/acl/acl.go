@@ -82,6 +82,29 @@ func (a ACL) Covers(name string) bool {
 	return a.Name == name || a.Name == Wildcard
 }
 
+// CoversAll reports whether the entry's pattern takes in every resource that another's does.
+func (a ACL) CoversAll(b ACL) bool {
+	switch {
+	case a.Resource != b.Resource:
+		return false
+	case a.Pattern == Literal:
+		return a.Name == Wildcard || b.Pattern == Literal && a.Name == b.Name
+	default:
+		return a.Covers(b.Name) && (b.Pattern == Prefixed || b.Name != Wildcard)
+	}
+}
+
+// Includes reports whether the entry allows or denies all that another does, whatever their principals are.
+func (a ACL) Includes(b ACL) bool {
+	ours, theirs := parseHosts(a.Host), parseHosts(b.Host)
+	return a.Permission == b.Permission && a.CoversAll(b) && a.coversOperation(b.Operation) &&
+		(a.Host == Wildcard || a.Host == b.Host || ours.Contains(theirs.Addr()) && ours.Bits() <= theirs.Bits())
+}
+
+func (a ACL) coversOperation(op Operation) bool {
+	return a.Operation == op || a.Operation == All || a.Permission == Allow && implies(a.Operation, op)
+}
+
 func (a ACL) String() string {
 	return fmt.Sprintf("%s %q from %q to %s %s %s %q",
 		a.Permission, a.Principal, a.Host, a.Operation, a.Pattern, a.Resource, a.Name)

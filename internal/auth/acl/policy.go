@@ -87,8 +87,7 @@ func (v *verdict) add(entries []entry, who Subject, op Operation) {
 
 func (e entry) applies(who Subject, op Operation) bool {
 	return (e.Principal == who.Principal || e.Principal == Everyone) &&
-		(e.Host == Wildcard || e.hosts.Contains(who.Addr)) &&
-		(e.Operation == op || e.Operation == All || e.Permission == Allow && implies(e.Operation, op))
+		(e.Host == Wildcard || e.hosts.Contains(who.Addr)) && e.coversOperation(op)
 }
 
 func implies(allowed, op Operation) bool {

@@ -80,6 +80,24 @@ func TestDecisions(t *testing.T) {
 	}
 }
 
+func TestIncludes(t *testing.T) {
+	for _, c := range []struct{ wide, narrow string }{
+		{"allow * * all topic a", "allow * * read topic a"},
+		{"allow * * read topic a", "allow * * describe topic a"},
+		{"allow * * read topic *", "allow * * read topic a…"},
+		{"allow * * read topic *", "allow * * read topic *…"},
+		{"allow * * read topic a…", "allow * * read topic a"},
+		{"allow * * read topic a…", "allow * * read topic ab…"},
+		{"deny * * read topic a", "deny * 10.0.0.0/8 read topic a"},
+		{"deny * 10.0.0.0/8 read topic a", "deny * 10.0.0.0/24 read topic a"},
+	} {
+		wide, narrow := entryOf(t, c.wide), entryOf(t, c.narrow)
+		if !wide.Includes(narrow) || narrow.Includes(wide) || !narrow.Includes(narrow) {
+			t.Errorf("%q is not found to be wider than %q", c.wide, c.narrow)
+		}
+	}
+}
+
 func TestJavaSpellingOfAnIPv6Host(t *testing.T) {
 	p := policyOf(t, Options{}, "allow alice 0:0:0:0:0:0:0:1 read topic logs")
 	if !p.Allows(Subject{"User:alice", netip.IPv6Loopback()}, Right{Read, Topic}, "logs") {
