@@ -105,6 +105,9 @@ func (f *Forward) OneToOne() bool {
 	return strings.Contains(f.Rename, sitePlaceholder) && strings.Contains(f.Rename, topicPlaceholder)
 }
 
+// SharedBySites reports whether other sites with the same section send to the same upstream topics.
+func (f *Forward) SharedBySites() bool { return !strings.Contains(f.Rename, sitePlaceholder) }
+
 // SameUpstream reports whether two sections have a broker in common.
 func (f *Forward) SameUpstream(other *Forward) bool {
 	return slices.ContainsFunc(f.Brokers, func(broker string) bool { return slices.Contains(other.Brokers, broker) })

@@ -29,9 +29,23 @@ type move struct {
 	to   position.Position
 }
 
+// shareUpstreamEnds gives each source of the transaction the end of all that the transaction sent to its partition,
+// since the one marker that commits them all comes after that.
+func (s *session) shareUpstreamEnds() {
+	ends := upstreamEnds(s.ready)
+	for _, src := range s.ready {
+		if src.upstreamEnd > src.covered.UpstreamEnd {
+			src.upstreamEnd = ends[src.destination()]
+		}
+	}
+}
+
 func (s *session) moves() (moves []move) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !s.AtLeastOnce {
+		s.shareUpstreamEnds()
+	}
 	for _, src := range s.ready {
 		if src.cursor.Offset > src.stored || src.mustStore {
 			for _, span := range src.skipped {

@@ -77,7 +77,7 @@ func (s *session) checkEpochs(
 		}
 	}
 	for epoch, stale := range byEpoch {
-		if err := s.checkEpochEnds(ctx, epoch, stale); err != nil {
+		if err := s.checkEpochEnds(ctx, epoch, stale, upstream.OffsetsOf(ends)); err != nil {
 			return false, err
 		}
 		for _, src := range stale {
@@ -88,14 +88,16 @@ func (s *session) checkEpochs(
 }
 
 // checkEpochEnds notes a truncation for each source whose records go past the end of the epoch that they were sent in.
-func (s *session) checkEpochEnds(ctx context.Context, epoch int32, sources []*source) error {
+func (s *session) checkEpochEnds(
+	ctx context.Context, epoch int32, sources []*source, ends map[upstream.Partition]int64,
+) error {
 	var request kadm.OffsetForLeaderEpochRequest
 	for _, src := range sources {
 		request.Add(src.topic.upstream, src.cursor.Partition, epoch)
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.flow.Timeout)
+	asking, cancel := context.WithTimeout(ctx, s.flow.Timeout)
 	defer cancel()
-	answers, err := s.admin.OffsetForLeaderEpoch(ctx, request)
+	answers, err := s.admin.OffsetForLeaderEpoch(asking, request)
 	if _, forbidden := errors.AsType[*kadm.AuthError](err); err != nil && !forbidden && !upstream.IsTooOld(err) {
 		return err
 	}
@@ -105,10 +107,47 @@ func (s *session) checkEpochEnds(ctx context.Context, epoch int32, sources []*so
 		if kerr.IsRetriable(answer.Err) {
 			return fmt.Errorf("upstream topic %q: %w", src.topic.upstream, answer.Err)
 		}
-		if found && answer.Err == nil && answer.EndOffset >= 0 && answer.EndOffset < s.withMarker(src.upstreamEnd) {
-			truncations[src.destination()] = answer.EndOffset
+		if !found || answer.Err != nil || answer.EndOffset < 0 {
+			continue
 		}
+		to := src.destination()
+		if answer.EndOffset < s.withMarker(src.upstreamEnd) {
+			truncations[to] = answer.EndOffset
+		}
+		// A marker that was on its way comes early in the next epoch, so the search for one need not go far.
+		ends[to] = min(ends[to], answer.EndOffset+maxLookBack)
 	}
 	// A lost marker takes with it the records of every source in its transaction.
+	if err := s.noteTruncations(ctx, sources, truncations); err != nil {
+		return err
+	}
+	return s.checkMarkers(ctx, sources, ends)
+}
+
+// checkMarkers notes a truncation for each source of a shared topic whose last transaction has lost its marker. Other
+// sites' records may lie between a transaction and its marker, so the end of an epoch does not show that loss.
+func (s *session) checkMarkers(ctx context.Context, sources []*source, ends map[upstream.Partition]int64) error {
+	if s.AtLeastOnce || !s.SharedBySites() {
+		return nil
+	}
+	truncations := map[upstream.Partition]int64{}
+	for _, src := range sources {
+		to, end := src.destination(), src.covered.UpstreamEnd
+		if end == 0 || src.covered.IsOfAnotherTopic(src.topic.detail.ID) ||
+			!upstream.IsAllowed(src.topic.detail, kadm.OpRead) {
+			continue
+		}
+		lacks, err := s.upstream.Reader(src.topic.detail, to.Index).LacksCommit(ctx, end-1, ends[to])
+		if err != nil && !errors.Is(err, upstream.ErrNoRight) {
+			src.topic.checked = 0 // The next session looks up the partition's leader again.
+			return err
+		}
+		if other, found := truncations[to]; lacks && (!found || end < other) {
+			truncations[to] = end
+		}
+		s.mu.Lock()
+		src.mustStore = true // A position with the new epoch spares later sessions this read.
+		s.mu.Unlock()
+	}
 	return s.noteTruncations(ctx, sources, truncations)
 }

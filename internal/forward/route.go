@@ -139,7 +139,8 @@ type source struct {
 	skipped     position.Ranges // what the cursor has passed unsent since the last commit
 	setAsideEnd int64           // the offset after the last record that was set aside
 	search      search
-	// upstreamEnd is the offset in the upstream partition after the last record that was sent.
+	// upstreamEnd is the offset in the upstream partition after the last record that was sent, by this source or by
+	// another in the same transaction.
 	upstreamEnd int64
 	// upstreamEpoch is a leader epoch in which that partition had all records before upstreamEnd.
 	upstreamEpoch int32

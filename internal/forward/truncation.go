@@ -57,14 +57,20 @@ func (s *session) checkTopicIDs(ctx context.Context, topics []snapshot) error {
 	return nil
 }
 
-// checkEnds notes the upstream partitions that end before the last record that was sent to them.
-func (s *session) checkEnds(ctx context.Context) error {
-	sent := map[upstream.Partition]int64{}
-	for _, src := range s.ready {
-		if to := src.destination(); src.upstreamEnd > sent[to] {
-			sent[to] = src.upstreamEnd
+// upstreamEnds returns for each upstream partition the offset after the last record that the sources sent to it.
+func upstreamEnds(sources []*source) map[upstream.Partition]int64 {
+	ends := map[upstream.Partition]int64{}
+	for _, src := range sources {
+		if to := src.destination(); src.upstreamEnd > ends[to] {
+			ends[to] = src.upstreamEnd
 		}
 	}
+	return ends
+}
+
+// checkEnds notes the upstream partitions that end before the last record that was sent to them.
+func (s *session) checkEnds(ctx context.Context) error {
+	sent := upstreamEnds(s.ready)
 	ends, err := s.upstream.ListEnds(ctx, s.flow.Timeout, sent, upstream.ReadUncommitted)
 	if err != nil {
 		return err
@@ -97,9 +103,9 @@ func (s *session) withMarker(end int64) int64 {
 
 // checkArrivals ends the session if the upstream gave a batch offsets that earlier records had.
 func (s *session) checkArrivals(ctx context.Context, l *flush) error {
-	truncations := map[upstream.Partition]int64{}
+	truncations, sent := map[upstream.Partition]int64{}, upstreamEnds(s.ready)
 	for _, p := range l.batches {
-		if first := p.records[0].Offset; p.sendErr == nil && first >= 0 && first < p.src.upstreamEnd {
+		if first := p.records[0].Offset; p.sendErr == nil && first >= 0 && first < sent[p.src.destination()] {
 			if other, found := truncations[p.src.destination()]; !found || first < other {
 				truncations[p.src.destination()] = first
 			}
@@ -240,12 +246,15 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 		kind, gone = health.UpstreamReplaced, max(start-to.FirstSent(), 0)
 		to.Offset, to.Gaps = start, nil
 	} else {
-		from, err := s.offsetBeforeTruncation(ctx, src, to, *src.truncatedAt)
-		onlyMarkerLost := from == to.Offset && *src.truncatedAt == to.UpstreamEnd
+		last, err := s.lastSurvivor(ctx, src, to, *src.truncatedAt)
+		survived := last.offset+1 >= to.Offset || last.upstreamEnd >= to.UpstreamEnd
+		onlyMarkerLost := survived && *src.truncatedAt == to.UpstreamEnd
 		if err != nil || onlyMarkerLost {
 			return to, false, err
 		}
-		to.Offset = from
+		if to.Offset, err = s.offsetAfter(ctx, src, to, last); err != nil {
+			return to, false, err
+		}
 	}
 	if to.Offset <= start {
 		to.Gaps = to.Gaps.With(0, start-1)
@@ -263,20 +272,11 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 	return to, true, nil
 }
 
-// offsetBeforeTruncation returns the source offset to resume from, after the upstream partition was truncated at end.
-// The result is exact if the last surviving record can be read. Otherwise each lost upstream offset counts as one of
-// the source's records, back to the last earlier position that the upstream still bears out.
-func (s *session) offsetBeforeTruncation(
-	ctx context.Context, src *source, at position.Position, end int64,
-) (int64, error) {
-	start, from := src.log.Bounds().Start, at.Offset
-	last, err := s.lastSurvivor(ctx, src, at, end)
-	if err != nil {
-		return 0, err
-	}
-	// What lies between that record and the end may have taken the offsets of lost records.
-	exact, end := last.offset+1, last.upstreamEnd
-	for wanted := at.UpstreamEnd - end; wanted > 0 && from > start; {
+// offsetAfter returns the source offset to resume from, given the last record that is known to have survived. Each
+// upstream offset after that record counts as one lost record of the source.
+func (s *session) offsetAfter(ctx context.Context, src *source, at position.Position, last lastRecord) (int64, error) {
+	start, from := max(src.log.Bounds().Start, last.offset+1), at.Offset
+	for wanted := at.UpstreamEnd - last.upstreamEnd; wanted > 0 && from > start; {
 		to := from
 		from = max(to-max(wanted, (at.Offset-to)/4), start)
 		_, err := committed.Each(ctx, src.log, from, to, s.f.maxRecordBytes(),
@@ -290,7 +290,7 @@ func (s *session) offsetBeforeTruncation(
 			return min(start, at.Offset), ctx.Err()
 		}
 	}
-	return max(from, exact), nil
+	return from, nil
 }
 
 // lastSurvivor finds the last record of a source that is known to have survived a truncation at end.
@@ -298,25 +298,44 @@ func (s *session) lastSurvivor(ctx context.Context, src *source, at position.Pos
 	if upstream.IsAllowed(src.topic.detail, kadm.OpRead) {
 		last, err := s.lastRecordUpstream(ctx, src, at, end, maxLookBack)
 		switch {
+		case err == nil && last.offset < 0: // No record that was read back is a committed one of this source.
+			end = min(end, s.withMarker(last.upstreamEnd))
 		case err == nil && last.same:
 			return last, nil
-		case err == nil, errors.Is(err, verify.ErrUnreadable):
-			return lastRecord{offset: -1, upstreamEnd: end}, nil
 		// A guess would repeat or skip records, so the next session asks again.
-		case !errors.Is(err, upstream.ErrNoRight):
+		case err != nil && !errors.Is(err, verify.ErrUnreadable) && !errors.Is(err, upstream.ErrNoRight):
 			src.topic.checked = 0
 			return lastRecord{}, err
 		}
 	}
 	past, err := s.positions.Past(ctx, s.upstream, src.key(), s.f.history.Incarnations(src.lineage))
+	last := lastRecord{offset: s.lastOffsetBefore(past, at, end)}
+	// A transaction whose marker was lost may begin anywhere before the end, and is lost whole.
+	if s.AtLeastOnce {
+		last.upstreamEnd = end
+	}
+	return last, err
+}
+
+// lastOffsetBefore returns the last source offset that past positions show to be committed before an upstream offset.
+// It returns -1 if they show none.
+func (s *session) lastOffsetBefore(past []position.Position, at position.Position, end int64) int64 {
+	// Other sites' records may lie between a transaction and its marker. Only a later transaction then shows the
+	// marker.
+	needsLater := !s.AtLeastOnce && s.SharedBySites()
 	for _, earlier := range slices.Backward(past) {
-		// An older position than one that was moved back, or than one of another partition, tells nothing.
-		if earlier.UpstreamEnd == 0 || earlier.Topic != at.Topic || earlier.Partition != at.Partition {
+		if earlier.Topic != at.Topic || earlier.Partition != at.Partition {
 			break
 		}
-		if s.withMarker(earlier.UpstreamEnd) <= end {
-			return lastRecord{offset: min(earlier.Offset, at.Offset) - 1, upstreamEnd: end}, err
+		// A position that was moved back has no upstream end, and limits what the older ones show.
+		at.Offset = min(at.Offset, earlier.Offset)
+		switch {
+		case earlier.UpstreamEnd == 0:
+		case needsLater && earlier.UpstreamEnd <= end:
+			end, needsLater = earlier.UpstreamEnd, false
+		case s.withMarker(earlier.UpstreamEnd) <= end:
+			return at.Offset - 1
 		}
 	}
-	return lastRecord{offset: -1, upstreamEnd: end}, err
+	return -1
 }

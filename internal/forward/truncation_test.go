@@ -144,17 +144,8 @@ func TestALostTailIsSentAgainThoughItsOffsetsAreUsedAgain(t *testing.T) {
 func TestALostTailIsSentAgainExactlyThoughItCannotBeRead(t *testing.T) {
 	for _, name := range []string{"no right to read", "the first read fails"} {
 		t.Run(name, func(t *testing.T) {
-			users, password := logins(t, "SCRAM-SHA-256", "north")
-			centre, positionsTopic := startCentre(t, users), forward.PositionsTopic("north")
-			centre.create("north.events", 1, newEpochAfterCrash)
-			centre.create(positionsTopic, 1, "cleanup.policy=compact")
-			north := func() *kadm.ACLBuilder { return kadm.NewACLs().Allow("User:north") }
-			centre.grant(north().Topics("*").TransactionalIDs("*"), kadm.ACLPatternLiteral, kadm.OpWrite)
-			centre.grant(north().Topics(positionsTopic), kadm.ACLPatternLiteral, kadm.OpRead)
-			if name != "no right to read" {
-				centre.grant(north().Topics("north.events"), kadm.ACLPatternLiteral, kadm.OpRead)
-			}
-			box := centre.startSite("north", fmt.Sprintf("%s\nuser = \"north\"\npassword_file = %q", events, password))
+			centre, login := startCentreWithRights(t, name != "no right to read")
+			box := centre.startSite("north", events+login)
 			box.create("events", 1)
 			box.put("events", "a", "b", "c")
 			box.awaitBacklog(0)
@@ -164,15 +155,8 @@ func TestALostTailIsSentAgainExactlyThoughItCannotBeRead(t *testing.T) {
 				box.put("events", value)
 				box.awaitBacklog(0)
 			}
-			positions := centre.read(positionsTopic, func(all []*kgo.Record) bool {
-				return bytes.Contains(all[len(all)-1].Value, []byte(`"offset":5`))
-			})
 			must(t, box.Close())
-			must(t, centre.Close())
-			centre.putBack(early)
-			for _, r := range positions {
-				centre.send(&kgo.Record{Topic: positionsTopic, Key: r.Key, Value: r.Value})
-			}
+			centre.crashKeepingPositions(early)
 			others := slices.Repeat([]string{"other"}, 8)
 			centre.put("north.events", others...)
 
@@ -197,20 +181,189 @@ func TestALostTailIsSentAgainExactlyThoughItCannotBeRead(t *testing.T) {
 }
 
 func TestANewLeaderEpochIsNoLoss(t *testing.T) {
-	centre := startCentre(t, "")
-	centre.create("north.events", 1, newEpochAfterCrash)
-	box := centre.startSite("north", events)
-	box.create("events", 1)
-	for _, value := range []string{"a", "b", "c"} {
-		box.put("events", value)
-		box.awaitBacklog(0)
-		centre.restart()
-		crashed := centre.crashImage()
-		must(t, centre.Close())
-		centre.putBack(crashed)
+	for _, rename := range []string{"{site}.{topic}", "north.events"} {
+		t.Run(rename, func(t *testing.T) {
+			centre := startCentre(t, "")
+			centre.create("north.events", 1, newEpochAfterCrash)
+			box := centre.startSite("north", fmt.Sprintf("%s\nrename = %q", events, rename))
+			box.create("events", 1)
+			for _, value := range []string{"a", "b", "c"} {
+				box.put("events", value)
+				box.awaitBacklog(0)
+				centre.restart()
+				crashed := centre.crashImage()
+				must(t, centre.Close())
+				centre.putBack(crashed)
+			}
+			box.restart()
+			box.put("events", "d")
+			centre.expect("north.events", "a", "b", "c", "d")
+			same(t, box.losses(), nil)
+		})
 	}
-	box.restart()
-	box.put("events", "d")
-	centre.expect("north.events", "a", "b", "c", "d")
-	same(t, box.losses(), nil)
+}
+
+// The next session aborts a transaction that the crash left open, so the last stable offset no longer shows where the
+// transaction began.
+func TestATransactionIsSentAgainThoughItWasAbortedBeforeItsLossWasNoticed(t *testing.T) {
+	for _, c := range []struct {
+		name         string
+		mayRead      bool
+		shared       bool     // puts another site's record before the transaction's marker
+		kept         []string // are committed before the transaction
+		events, more []string // are the transaction's records, from two sources
+		later        []string // are committed after the transaction in each source, and are lost whole
+	}{
+		{name: "no right to read", kept: []string{"a"}, events: []string{"b", "c"}},
+		{name: "no earlier position", events: []string{"b", "c"}},
+		{name: "a long transaction", mayRead: true, kept: []string{"a"}, events: numbered("b", 4200)},
+		{name: "two sources", mayRead: true, kept: []string{"a"}, events: []string{"b", "c"}, more: []string{"d"}},
+		{
+			name: "two sources and a later transaction", kept: []string{"a"}, events: []string{"b", "c"},
+			more: []string{"d"}, later: []string{"e"},
+		},
+		{name: "another site", mayRead: true, shared: true, kept: []string{"a"}, events: []string{"b", "c"}},
+		{
+			name: "another site and a later transaction", shared: true, kept: []string{"a"}, events: []string{"b", "c"},
+			later: []string{"e"},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			centre, login := startCentreWithRights(t, c.mayRead)
+			var imaging atomic.Bool
+			var beforeMarker atomic.Value
+			centre.watchRequests(func(key kmsg.Key, _ []byte) {
+				if key == kmsg.EndTxn && imaging.Load() {
+					if c.shared {
+						centre.commit(&kgo.Record{Topic: "north.events", Value: []byte("other")})
+					}
+					beforeMarker.Store(centre.crashImage())
+				}
+			})
+			rename := map[bool]string{false: "{site}.events", true: "north.events"}[c.shared]
+			box := centre.startSite("north", fmt.Sprintf("topics = ['events', 'more']\nrename = %q%s", rename, login))
+			box.create("events", 1)
+			box.create("more", 1)
+			put := func(events, more []string) {
+				var records []*kgo.Record
+				for topic, values := range map[string][]string{"events": events, "more": more} {
+					for _, value := range values {
+						records = append(records, &kgo.Record{Topic: topic, Value: []byte(value)})
+					}
+				}
+				centre.link.Set(badlink.State{Down: true}) // The records share a transaction.
+				box.send(records...)
+				centre.link.Set(badlink.State{})
+				box.awaitBacklog(0)
+			}
+			put(c.kept, nil)
+			imaging.Store(true)
+			put(c.events, c.more)
+			imaging.Store(false)
+			put(c.later, c.later)
+			must(t, box.Close())
+			centre.crashKeepingPositions(beforeMarker.Load().(string))
+
+			box.start()
+			box.put("events", "f")
+			box.awaitBacklog(0)
+			box.put("events", "end")
+			got := valuesOf(centre.readUntil("north.events", "end"))
+			want := slices.Concat(c.kept, c.events, c.more, c.later, c.later, []string{"f", "end"})
+			if c.shared {
+				want = append(want, "other")
+			}
+			same(t, slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+			same(t, box.losses(), []string{"upstream_tail_lost north.events 0"})
+		})
+	}
+}
+
+func TestASourceRevealsTheLostTailOfAnother(t *testing.T) {
+	centre := startCentre(t, "")
+	box := centre.startSite("north",
+		"topics = ['events', 'more']\nrename = '{site}.events'\ndelivery = 'at-least-once'")
+	box.create("events", 1)
+	box.create("more", 1)
+	box.put("events", "a")
+	box.awaitBacklog(0)
+	early := centre.image()
+	centre.start()
+	box.put("more", "b")
+	box.awaitBacklog(0)
+	centre.link.Set(badlink.State{Down: true})
+	centre.crashKeepingPositions(early)
+	centre.link.Set(badlink.State{})
+	box.put("events", "c")
+	box.awaitBacklog(0)
+	box.put("events", "end")
+	got := valuesOf(centre.readUntil("north.events", "end"))
+	same(t, slices.Compact(slices.Sorted(slices.Values(got))), []string{"a", "b", "c", "end"})
+}
+
+// The position that the first loss moved back does not say where the upstream partition ended.
+func TestASecondLostTailIsSentAgainExactlyThoughItCannotBeRead(t *testing.T) {
+	for _, deeper := range []bool{false, true} {
+		t.Run(fmt.Sprint("deeper: ", deeper), func(t *testing.T) {
+			centre, login := startCentreWithRights(t, false)
+			box := centre.startSite("north", events+login)
+			box.create("events", 1)
+			var images []string
+			for _, value := range []string{"a", "b", "c"} {
+				box.put("events", value)
+				box.awaitBacklog(0)
+				centre.restart()
+				images = append(images, centre.crashImage())
+			}
+			second := images[1]
+			if deeper {
+				second = images[0]
+			}
+			want := []string{"a", "b", "c"}
+			for i, image := range []string{images[1], second} {
+				must(t, box.Close())
+				centre.crashKeepingPositions(image)
+				box.start()
+				want = append(want, fmt.Sprint("after ", i))
+				box.put("events", want[len(want)-1])
+				centre.expect("north.events", want...)
+				box.awaitBacklog(0)
+			}
+		})
+	}
+}
+
+// commit produces a record in a transaction, which makes it durable on any topic.
+func (n *node) commit(r *kgo.Record) {
+	producer := n.client(kgo.TransactionalID("other"))
+	must(n.t, producer.BeginTransaction())
+	must(n.t, producer.ProduceSync(n.t.Context(), r).FirstErr())
+	must(n.t, producer.EndTransaction(n.t.Context(), kgo.TryCommit))
+}
+
+// startCentreWithRights returns a centre, and the keys with which the site north logs in to it.
+func startCentreWithRights(t *testing.T, mayRead bool) (c centre, login string) {
+	users, password := logins(t, "SCRAM-SHA-256", "north")
+	c, positionsTopic := startCentre(t, users), forward.PositionsTopic("north")
+	c.create("north.events", 1, newEpochAfterCrash)
+	c.create(positionsTopic, 1, "cleanup.policy=compact")
+	north := func() *kadm.ACLBuilder { return kadm.NewACLs().Allow("User:north") }
+	c.grant(north().Topics("*").TransactionalIDs("*"), kadm.ACLPatternLiteral, kadm.OpWrite)
+	c.grant(north().Topics(positionsTopic), kadm.ACLPatternLiteral, kadm.OpRead)
+	if mayRead {
+		c.grant(north().Topics("north.events"), kadm.ACLPatternLiteral, kadm.OpRead)
+	}
+	return c, fmt.Sprintf("\nuser = \"north\"\npassword_file = %q", password)
+}
+
+// crashKeepingPositions puts the centre back to an image, but for the positions of the site north.
+func (c centre) crashKeepingPositions(image string) {
+	topic, last := forward.PositionsTopic("north"), "last" // No site sees this record, which is not put back.
+	c.send(&kgo.Record{Topic: topic, Key: []byte(last), Value: []byte(last)})
+	positions := c.readUntil(topic, last)
+	must(c.t, c.Close())
+	c.putBack(image)
+	for _, r := range positions[:len(positions)-1] {
+		c.send(&kgo.Record{Topic: topic, Key: r.Key, Value: r.Value})
+	}
 }

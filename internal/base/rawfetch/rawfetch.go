@@ -27,11 +27,21 @@ type Request struct {
 
 // Committed fetches with read_committed. It returns the records, and the offset after the last batch of the response.
 func Committed(ctx context.Context, client *kgo.Client, r Request) (records []*kgo.Record, next int64, err error) {
-	const readCommitted = 1
+	return fetch(ctx, client, r, readCommitted)
+}
+
+// Uncommitted is like Committed, but also returns open and aborted transactions, and the markers.
+func Uncommitted(ctx context.Context, client *kgo.Client, r Request) (records []*kgo.Record, next int64, err error) {
+	return fetch(ctx, client, r, readUncommitted)
+}
+
+const readUncommitted, readCommitted = 0, 1
+
+func fetch(ctx context.Context, client *kgo.Client, r Request, isolation int8) ([]*kgo.Record, int64, error) {
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = r.Partition, r.Offset, r.MaxBytes
 	request := kmsg.NewPtrFetchRequest()
-	request.MaxWaitMillis, request.MinBytes, request.IsolationLevel = int32(r.MaxWait.Milliseconds()), 1, readCommitted
+	request.MaxWaitMillis, request.MinBytes, request.IsolationLevel = int32(r.MaxWait.Milliseconds()), 1, isolation
 	request.Topics = []kmsg.FetchRequestTopic{
 		{Topic: r.Topic.Topic, TopicID: r.Topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}},
 	}
@@ -45,6 +55,9 @@ func Committed(ctx context.Context, client *kgo.Client, r Request) (records []*k
 	}
 	options := kgo.ProcessFetchPartitionOpts{
 		Topic: r.Topic.Topic, Partition: r.Partition, Offset: r.Offset, IsolationLevel: kgo.ReadCommitted(),
+	}
+	if isolation == readUncommitted {
+		options.IsolationLevel, options.KeepControlRecords = kgo.ReadUncommitted(), true
 	}
 	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], decompressor, nil)
 	return fetched.Records, next, fetched.Err

@@ -60,7 +60,8 @@ type Coverage struct {
 	Filter uint32 `json:"filter,omitempty"`
 	// Since is the offset from which that filter has applied.
 	Since int64 `json:"since,omitempty"`
-	// UpstreamEnd is the upstream's offset after the last record that was sent, or 0 if that is not known.
+	// UpstreamEnd is the upstream's offset after the last record that was sent, by this source or by another in the
+	// same transaction. It is 0 if that is not known.
 	UpstreamEnd int64 `json:"upstream_end,omitempty"`
 	// UpstreamEpoch is a leader epoch in which the upstream partition had all records before UpstreamEnd, or -1.
 	UpstreamEpoch int32 `json:"upstream_epoch,omitempty"`

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"skerry/internal/base/rawfetch"
 )
@@ -25,16 +26,17 @@ type Reader struct {
 	client    *Client
 	topic     kadm.TopicDetail
 	partition int32
+	rawFetch  func(context.Context, *kgo.Client, rawfetch.Request) ([]*kgo.Record, int64, error)
 }
 
-// fetch returns committed records from an offset on, and the offset after them.
+// fetch returns records from an offset on, and the offset after them.
 func (p Reader) fetch(ctx context.Context, offset int64) ([]*kgo.Record, int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, MaxTimeout)
 	defer cancel()
 	request := rawfetch.Request{
 		Topic: p.topic, Partition: p.partition, Offset: offset, MaxBytes: FetchBytes, MaxWait: FetchWait,
 	}
-	records, next, err := rawfetch.Committed(ctx, p.client.Client, request)
+	records, next, err := p.rawFetch(ctx, p.client.Client, request)
 	switch {
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		return nil, 0, LacksRight(kadm.OpRead, p.topic.Topic)
@@ -87,7 +89,25 @@ func (p Reader) Read(
 	return from, nil
 }
 
+// LacksCommit reports whether the record at an offset is in a transaction that has no commit marker before another
+// offset. It does not wait for open transactions. A record that is no longer there lacks nothing.
+func (p Reader) LacksCommit(ctx context.Context, offset, before int64) (lacks bool, err error) {
+	var producer int64
+	p.rawFetch = rawfetch.Uncommitted
+	_, err = p.Read(ctx, offset, before, func(r *kgo.Record) (done bool) {
+		if r.Offset == offset {
+			producer, lacks = r.ProducerID, r.Attrs.IsTransactional()
+		} else if lacks && r.ProducerID == producer && r.Attrs.IsControl() {
+			var key kmsg.ControlRecordKey
+			lacks = key.ReadFrom(r.Key) != nil || key.Type != kmsg.ControlRecordKeyTypeCommit
+			return true
+		}
+		return !lacks
+	})
+	return lacks, err
+}
+
 // Reader returns a reader of one partition of a topic.
 func (u *Client) Reader(topic kadm.TopicDetail, partition int32) Reader {
-	return Reader{u, topic, partition}
+	return Reader{u, topic, partition, rawfetch.Committed}
 }
