@@ -25,7 +25,7 @@ func (s *State) checkDependencies(next *config.Config) (failures error) {
 	}{
 		// Records that were sent under the old name would be sent again under the new one.
 		{
-			"a [[forward]] with other records or another destination", "the new site name",
+			"a [[forward]] with other records, destination or login", "the new site name",
 			startsForwarding && !s.keepsSite(next),
 		},
 		// The disk would be full of records that were meant to be elsewhere.
@@ -48,10 +48,8 @@ func (s *State) checkDependencies(next *config.Config) (failures error) {
 }
 
 // sendsAlready reports whether a running section sends the same records to the same place as a new one would.
+// Another login counts as a change, since the section may have sent nothing for want of the right one.
 func sendsAlready(running, next config.Forward) bool {
-	if running.CheckLogin() == nil { // A section that is off would begin to send with another login.
-		next.Auth, next.AllowCleartext = running.Auth, running.AllowCleartext
-	}
 	next.Name, next.AtLeastOnce = running.Name, running.AtLeastOnce
 	next.Linger, next.Priority, next.Compression = running.Linger, running.Priority, running.Compression
 	return reflect.DeepEqual(running, next)
@@ -100,6 +98,10 @@ func (s *State) widensAccess(next *config.Config) bool {
 		return false
 	}
 	before := s.node.access
+	if slices.Contains(next.Kafka.Access.SuperUsers, Anonymous) &&
+		!slices.Contains(before.Kafka.Access.SuperUsers, Anonymous) {
+		return true
+	}
 	// With this setting, a resource that has no entry is open to all.
 	if next.Kafka.Access.AllowIfNoACL && (!before.Kafka.Access.AllowIfNoACL ||
 		exceeds(before.Access.Declared, next.Access.Declared, acl.ACL.CoversAll)) {

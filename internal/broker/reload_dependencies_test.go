@@ -41,7 +41,7 @@ func TestAReloadRefusesAChangeThatDependsOnARestart(t *testing.T) {
 		"more memory and larger batch": {"", memory + "[kafka]\nmessage.max.bytes = '64MiB'", "memory_limit"},
 		"more memory":                  {"", memory, ""},
 
-		"a site and a section's user":   {forward, north + forward + "user = 'north'", ""},
+		"a site and a section's user":   {forward, north + forward + "user = 'north'", "site name"},
 		"a site and a section's tuning": {forward, north + forward + tuning, ""},
 		"a site and a section's rename": {forward, north + forward + "rename = 'other'", "site name"},
 		"a login and fewer operations":  {rule("allow", "all", "a"), login + rule("allow", "read", "a"), ""},
@@ -50,6 +50,9 @@ func TestAReloadRefusesAChangeThatDependsOnARestart(t *testing.T) {
 		"a login and more topics":       {rule("allow", "read", "a"), login + rule("allow", "read", "*"), "no login"},
 		"a login and a wider denial":    {rule("deny", "read", "a"), login + rule("deny", "all", "*"), ""},
 		"a login and a narrower denial": {rule("deny", "read", "*"), login + rule("deny", "read", "a"), "no login"},
+		"a login and an anonymous super user": {
+			withACLs, login + "[kafka]\n'super.users' = 'User:ANONYMOUS'\n" + withACLs, "no login",
+		},
 		"a login and topics left open": {
 			open + rule("allow", "read", "*"), login + open + rule("allow", "read", "a"), "no login",
 		},
