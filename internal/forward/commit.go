@@ -51,6 +51,9 @@ func (s *session) moves() (moves []move) {
 			for _, span := range src.skipped {
 				src.covered.Gaps = src.covered.Gaps.With(span[0], span[1])
 			}
+			if src.upstreamEnd != src.covered.UpstreamEnd {
+				src.covered.From, src.covered.Unmarked = src.stored, s.AtLeastOnce
+			}
 			src.skipped, src.mustStore, src.covered.UpstreamEnd = nil, false, src.upstreamEnd
 			src.covered.UpstreamEpoch = src.upstreamEpoch
 			to := position.Position{Offset: src.cursor.Offset, Partition: src.cursor.Partition, Coverage: src.covered}

@@ -77,7 +77,7 @@ func (s *session) checkEpochs(
 		}
 	}
 	for epoch, stale := range byEpoch {
-		if err := s.checkEpochEnds(ctx, epoch, stale, upstream.OffsetsOf(ends)); err != nil {
+		if err := s.checkEpochEnds(ctx, epoch, stale, ends); err != nil {
 			return false, err
 		}
 		for _, src := range stale {
@@ -89,7 +89,7 @@ func (s *session) checkEpochs(
 
 // checkEpochEnds notes a truncation for each source whose records go past the end of the epoch that they were sent in.
 func (s *session) checkEpochEnds(
-	ctx context.Context, epoch int32, sources []*source, ends map[upstream.Partition]int64,
+	ctx context.Context, epoch int32, sources []*source, ends map[upstream.Partition]upstream.End,
 ) error {
 	var request kadm.OffsetForLeaderEpochRequest
 	for _, src := range sources {
@@ -107,47 +107,75 @@ func (s *session) checkEpochEnds(
 		if kerr.IsRetriable(answer.Err) {
 			return fmt.Errorf("upstream topic %q: %w", src.topic.upstream, answer.Err)
 		}
-		if !found || answer.Err != nil || answer.EndOffset < 0 {
-			continue
-		}
 		to := src.destination()
-		if answer.EndOffset < s.withMarker(src.upstreamEnd) {
-			truncations[to] = answer.EndOffset
+		epochEnd, known := ends[to].Offset, found && answer.Err == nil && answer.EndOffset >= 0
+		if known {
+			epochEnd = answer.EndOffset
 		}
-		// A marker that was on its way comes early in the next epoch, so the search for one need not go far.
-		ends[to] = min(ends[to], answer.EndOffset+maxLookBack)
+		end := src.covered.UpstreamEnd // An open transaction is aborted anyway.
+		if s.AtLeastOnce {
+			end = src.upstreamEnd
+		}
+		// After a change of leader, a marker may come in the next epoch. On a shared topic, other sites' records may
+		// also lie before it. In both cases only a read shows whether it is lost.
+		unsure := known && epochEnd == end || s.SharedBySites() && epochEnd >= end
+		lost := known && epochEnd < s.withMarker(end)
+		if unsure && s.canReadMarker(src) {
+			// A marker that was on its way comes early in the next epoch, so the search for one need not go far.
+			lacks, err := s.lacksMarker(ctx, src, ends[to].Epoch, min(ends[to].Offset, epochEnd+maxLookBack))
+			if err == nil {
+				lost = lacks
+			} else if !errors.Is(err, upstream.ErrNoRight) {
+				s.forgetLeaders()
+				return errors.Join(err, s.noteTruncations(ctx, sources, truncations))
+			}
+		}
+		if other, found := truncations[to]; lost && (!found || min(end, epochEnd) < other) {
+			truncations[to] = min(end, epochEnd)
+		}
 	}
 	// A lost marker takes with it the records of every source in its transaction.
-	if err := s.noteTruncations(ctx, sources, truncations); err != nil {
-		return err
-	}
-	return s.checkMarkers(ctx, sources, ends)
+	return s.noteTruncations(ctx, sources, truncations)
 }
 
-// checkMarkers notes a truncation for each source of a shared topic whose last transaction has lost its marker. Other
-// sites' records may lie between a transaction and its marker, so the end of an epoch does not show that loss.
-func (s *session) checkMarkers(ctx context.Context, sources []*source, ends map[upstream.Partition]int64) error {
-	if s.AtLeastOnce || !s.SharedBySites() {
-		return nil
+// A markerCheck names the marker after an upstream offset, and a leader epoch in which the upstream had it.
+type markerCheck struct {
+	after int64
+	epoch int32
+}
+
+// canReadMarker reports whether a source's last commit was a transaction whose marker the user may read.
+func (s *session) canReadMarker(src *source) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.AtLeastOnce && !src.covered.Unmarked && src.covered.UpstreamEnd > 0 &&
+		!src.covered.IsOfAnotherTopic(src.topic.detail.ID) && upstream.IsAllowed(src.topic.detail, kadm.OpRead)
+}
+
+// lacksMarker reads on from a source's last committed transaction, and reports whether its commit marker is missing.
+func (s *session) lacksMarker(ctx context.Context, src *source, epoch int32, limit int64) (lacks bool, err error) {
+	check := markerCheck{src.covered.UpstreamEnd, epoch}
+	if src.markerSeen != check {
+		lacks, err = s.upstream.Reader(src.topic.detail, src.cursor.Partition).LacksCommit(ctx, check.after-1, limit)
 	}
-	truncations := map[upstream.Partition]int64{}
-	for _, src := range sources {
-		to, end := src.destination(), src.covered.UpstreamEnd
-		if end == 0 || src.covered.IsOfAnotherTopic(src.topic.detail.ID) ||
-			!upstream.IsAllowed(src.topic.detail, kadm.OpRead) {
-			continue
-		}
-		lacks, err := s.upstream.Reader(src.topic.detail, to.Index).LacksCommit(ctx, end-1, ends[to])
-		if err != nil && !errors.Is(err, upstream.ErrNoRight) {
-			src.topic.checked = 0 // The next session looks up the partition's leader again.
-			return err
-		}
-		if other, found := truncations[to]; lacks && (!found || end < other) {
-			truncations[to] = end
-		}
-		s.mu.Lock()
-		src.mustStore = true // A position with the new epoch spares later sessions this read.
-		s.mu.Unlock()
+	if err == nil && !lacks {
+		src.markerSeen = check
+		s.storeEpoch(src)
 	}
-	return s.noteTruncations(ctx, sources, truncations)
+	return lacks, err
+}
+
+// storeEpoch has the next commit store a source's position with the new leader epoch, which spares later sessions the
+// reads that the old one caused.
+func (s *session) storeEpoch(src *source) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	src.mustStore = true
+}
+
+// forgetLeaders makes the next session look up the leaders of the upstream partitions again, and the user's rights.
+func (s *session) forgetLeaders() {
+	for _, src := range s.ready {
+		src.topic.checked = 0
+	}
 }

@@ -237,8 +237,11 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 		src.covered.Topic = topic
 	}
 	s.mu.Unlock()
-	if !replaced && (src.truncatedAt == nil || *src.truncatedAt >= s.withMarker(to.UpstreamEnd) ||
-		to.UpstreamEnd == 0) {
+	needed := s.withMarker(to.UpstreamEnd)
+	if to.Unmarked {
+		needed = to.UpstreamEnd
+	}
+	if !replaced && (src.truncatedAt == nil || *src.truncatedAt >= needed || to.UpstreamEnd == 0) {
 		return to, false, nil
 	}
 	start, kind, gone := min(src.log.Bounds().Start, to.Offset), health.UpstreamTail, int64(0)
@@ -249,8 +252,15 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 		last, err := s.lastSurvivor(ctx, src, to, *src.truncatedAt)
 		survived := last.offset+1 >= to.Offset || last.upstreamEnd >= to.UpstreamEnd
 		onlyMarkerLost := survived && *src.truncatedAt == to.UpstreamEnd
-		if err != nil || onlyMarkerLost {
+		if err != nil {
 			return to, false, err
+		}
+		if onlyMarkerLost {
+			s.storeEpoch(src)
+			return to, false, nil
+		}
+		if *src.truncatedAt == to.UpstreamEnd { // The marker of the transaction before came earlier, and has survived.
+			last.offset = max(last.offset, min(to.From, to.Offset)-1)
 		}
 		if to.Offset, err = s.offsetAfter(ctx, src, to, last); err != nil {
 			return to, false, err

@@ -2,6 +2,7 @@ package forward_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -210,12 +211,14 @@ func TestATransactionIsSentAgainThoughItWasAbortedBeforeItsLossWasNoticed(t *tes
 		name         string
 		mayRead      bool
 		shared       bool     // puts another site's record before the transaction's marker
+		compacted    bool     // removes the earlier positions
 		kept         []string // are committed before the transaction
 		events, more []string // are the transaction's records, from two sources
 		later        []string // are committed after the transaction in each source, and are lost whole
 	}{
 		{name: "no right to read", kept: []string{"a"}, events: []string{"b", "c"}},
 		{name: "no earlier position", events: []string{"b", "c"}},
+		{name: "compacted positions", compacted: true, kept: []string{"a"}, events: []string{"b", "c"}},
 		{name: "a long transaction", mayRead: true, kept: []string{"a"}, events: numbered("b", 4200)},
 		{name: "two sources", mayRead: true, kept: []string{"a"}, events: []string{"b", "c"}, more: []string{"d"}},
 		{
@@ -263,6 +266,9 @@ func TestATransactionIsSentAgainThoughItWasAbortedBeforeItsLossWasNoticed(t *tes
 			put(c.later, c.later)
 			must(t, box.Close())
 			centre.crashKeepingPositions(beforeMarker.Load().(string))
+			if c.compacted {
+				centre.dropEarlierPositions()
+			}
 
 			box.start()
 			box.put("events", "f")
@@ -277,6 +283,36 @@ func TestATransactionIsSentAgainThoughItWasAbortedBeforeItsLossWasNoticed(t *tes
 			same(t, box.losses(), []string{"upstream_tail_lost north.events 0"})
 		})
 	}
+}
+
+func TestAChangeToExactlyOnceRepeatsNothing(t *testing.T) {
+	centre, login := startCentreWithRights(t, false)
+	box := centre.startSite("north", events+login+"\ndelivery = 'at-least-once'")
+	box.create("events", 1)
+	box.put("events", "a", "b")
+	box.awaitBacklog(0)
+	box.configure(centre.siteConfig("north", events+login))
+	box.restart()
+	box.put("events", "c")
+	centre.expect("north.events", "a", "b", "c")
+	same(t, box.losses(), nil)
+}
+
+// dropEarlierPositions leaves the site north only its last position, as compaction would.
+func (c centre) dropEarlierPositions() {
+	topic := forward.PositionsTopic("north")
+	setPolicy := func(policy string) {
+		_, err := c.admin().AlterTopicConfigs(c.t.Context(),
+			[]kadm.AlterConfig{{Name: "cleanup.policy", Value: &policy}}, topic)
+		must(c.t, err)
+	}
+	ends, err := c.admin().ListEndOffsets(c.t.Context(), topic)
+	must(c.t, err)
+	setPolicy("delete")
+	last := kadm.Offset{Topic: topic, At: ends[topic][0].Offset - 1}
+	deleted, err := c.admin().DeleteRecords(c.t.Context(), kadm.Offsets{topic: {0: last}})
+	must(c.t, errors.Join(err, deleted.Error()))
+	setPolicy("compact")
 }
 
 func TestASourceRevealsTheLostTailOfAnother(t *testing.T) {

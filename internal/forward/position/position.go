@@ -63,6 +63,10 @@ type Coverage struct {
 	// UpstreamEnd is the upstream's offset after the last record that was sent, by this source or by another in the
 	// same transaction. It is 0 if that is not known.
 	UpstreamEnd int64 `json:"upstream_end,omitempty"`
+	// From is the source offset at which the commit began that reached UpstreamEnd.
+	From int64 `json:"from,omitempty"`
+	// Unmarked means that this commit was no transaction, so that no marker follows UpstreamEnd.
+	Unmarked bool `json:"unmarked,omitempty"`
 	// UpstreamEpoch is a leader epoch in which the upstream partition had all records before UpstreamEnd, or -1.
 	UpstreamEpoch int32 `json:"upstream_epoch,omitempty"`
 	// Gaps has the offsets that were set aside, deleted unsent, or sent to an upstream topic that is gone.

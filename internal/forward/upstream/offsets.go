@@ -52,7 +52,7 @@ const ReadUncommitted, ReadCommitted = 0, 1
 
 // An End is an upstream partition's next offset and its current leader epoch.
 type End struct {
-	offset int64
+	Offset int64
 	Epoch  int32
 }
 
@@ -60,7 +60,7 @@ type End struct {
 func OffsetsOf(ends map[Partition]End) map[Partition]int64 {
 	offsets := map[Partition]int64{}
 	for to, end := range ends {
-		offsets[to] = end.offset
+		offsets[to] = end.Offset
 	}
 	return offsets
 }
