@@ -18,6 +18,10 @@ FUZZ_JOBS ?= $(shell nproc)
 FUZZ ?= Fuzz
 GUESTS ?= arm64-16k amd64-5.10 arm32
 
+# These tests of storage repeat one workload for each of its writes or files. They run without the race detector, which
+# would add minutes to CI. The other power-cut tests take the same paths under it.
+SWEEPS := ^Test(A?PowerCutAtEvery(WriteLosesNothing|WriteOfCompaction|CallOfCompaction)|EachKindOfFileCanBeDamaged)
+
 .DEFAULT_GOAL := build
 .PHONY: help build run test test-kernels lint lint-go lint-shell fmt conformance bench bench-smoke fuzz soak clean
 
@@ -32,7 +36,12 @@ run: build ## Start the broker with ./broker.toml
 
 # The race detector would otherwise idle for a second at the end of each package. `make lint` runs vet.
 test: ## Run the tests; RACE=1 adds the race detector, which needs a C compiler
-	GORACE=atexit_sleep_ms=0 go test $(if $(filter 1,$(RACE)),-race) -vet=off -timeout $(TEST_TIMEOUT) ./...
+ifeq ($(RACE),1)
+	GORACE=atexit_sleep_ms=0 go test -race -vet=off -timeout $(TEST_TIMEOUT) -skip '$(SWEEPS)' ./...
+	CGO_ENABLED=0 go test -vet=off -timeout $(TEST_TIMEOUT) -run '$(SWEEPS)' ./storage
+else
+	go test -vet=off -timeout $(TEST_TIMEOUT) ./...
+endif
 
 test-kernels: ## Boot real kernels under QEMU, and check the records on each; GUESTS chooses them
 	conformance/kernels/boot.sh $(GUESTS)
