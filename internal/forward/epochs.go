@@ -110,7 +110,7 @@ func (s *session) checkEpochEnds(
 		to := src.destination()
 		epochEnd, known := ends[to].Offset, found && answer.Err == nil && answer.EndOffset >= 0
 		if known {
-			epochEnd = answer.EndOffset
+			epochEnd, src.epochEnd = answer.EndOffset, answer.EndOffset
 		}
 		end := src.covered.UpstreamEnd // An open transaction is aborted anyway.
 		if s.AtLeastOnce {
@@ -122,7 +122,7 @@ func (s *session) checkEpochEnds(
 		lost := known && epochEnd < s.withMarker(end)
 		if unsure && s.canReadMarker(src) {
 			// A marker that was on its way comes early in the next epoch, so the search for one need not go far.
-			lacks, err := s.lacksMarker(ctx, src, ends[to].Epoch, min(ends[to].Offset, epochEnd+maxLookBack))
+			lacks, err := s.lacksMarker(ctx, src, ends[to].Epoch, min(ends[to].Offset, epochEnd+maxLookBack), lost)
 			if err == nil {
 				lost = lacks
 			} else if !errors.Is(err, upstream.ErrNoRight) {
@@ -153,10 +153,14 @@ func (s *session) canReadMarker(src *source) bool {
 }
 
 // lacksMarker reads on from a source's last committed transaction, and reports whether its commit marker is missing.
-func (s *session) lacksMarker(ctx context.Context, src *source, epoch int32, limit int64) (lacks bool, err error) {
+// Compaction removes aborted records, so the caller says what a record that is gone means.
+func (s *session) lacksMarker(
+	ctx context.Context, src *source, epoch int32, limit int64, ifGone bool,
+) (lacks bool, err error) {
 	check := markerCheck{src.covered.UpstreamEnd, epoch}
 	if src.markerSeen != check {
-		lacks, err = s.upstream.Reader(src.topic.detail, src.cursor.Partition).LacksCommit(ctx, check.after-1, limit)
+		lacks, err = s.upstream.Reader(src.topic.detail, src.cursor.Partition).
+			LacksCommit(ctx, check.after-1, limit, ifGone)
 	}
 	if err == nil && !lacks {
 		src.markerSeen = check

@@ -259,7 +259,9 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 			s.storeEpoch(src)
 			return to, false, nil
 		}
-		if *src.truncatedAt == to.UpstreamEnd { // The marker of the transaction before came earlier, and has survived.
+		// Only an epoch's end shows that the marker of the transaction before has survived. The partition's end may
+		// have grown again after a deeper loss.
+		if *src.truncatedAt == to.UpstreamEnd && src.epochEnd == to.UpstreamEnd {
 			last.offset = max(last.offset, min(to.From, to.Offset)-1)
 		}
 		if to.Offset, err = s.offsetAfter(ctx, src, to, last); err != nil {

@@ -90,13 +90,14 @@ func (p Reader) Read(
 }
 
 // LacksCommit reports whether the record at an offset is in a transaction that has no commit marker before another
-// offset. It does not wait for open transactions. A record that is no longer there lacks nothing.
-func (p Reader) LacksCommit(ctx context.Context, offset, before int64) (lacks bool, err error) {
+// offset. It does not wait for open transactions. If the record itself is gone, the answer is ifGone.
+func (p Reader) LacksCommit(ctx context.Context, offset, before int64, ifGone bool) (lacks bool, err error) {
 	var producer int64
+	found := false
 	p.rawFetch = rawfetch.Uncommitted
 	_, err = p.Read(ctx, offset, before, func(r *kgo.Record) (done bool) {
 		if r.Offset == offset {
-			producer, lacks = r.ProducerID, r.Attrs.IsTransactional()
+			found, producer, lacks = true, r.ProducerID, r.Attrs.IsTransactional()
 		} else if lacks && r.ProducerID == producer && r.Attrs.IsControl() {
 			var key kmsg.ControlRecordKey
 			lacks = key.ReadFrom(r.Key) != nil || key.Type != kmsg.ControlRecordKeyTypeCommit
@@ -104,7 +105,7 @@ func (p Reader) LacksCommit(ctx context.Context, offset, before int64) (lacks bo
 		}
 		return !lacks
 	})
-	return lacks, err
+	return lacks || !found && ifGone, err
 }
 
 // Reader returns a reader of one partition of a topic.
