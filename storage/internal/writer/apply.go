@@ -40,7 +40,7 @@ func (w *Writer) apply(l *Log, e entry.Entry) error {
 	case entry.Evict:
 		return l.evict(e.Number, &w.Deletions)
 	case entry.Download:
-		return l.downloaded(e.Number)
+		return l.downloaded(e.Number, &w.Deletions)
 	case entry.Adopt:
 		next := w.newLog(l.ID)
 		if err := next.Decode(e.Data); err != nil {
@@ -110,7 +110,7 @@ func (l *Log) evict(base int64, deletions *Deletions) error {
 }
 
 // downloaded makes a remote segment local again.
-func (l *Log) downloaded(base int64) error {
+func (l *Log) downloaded(base int64, deletions *Deletions) error {
 	i := l.IndexAfter(base) - 1
 	if i < 0 || l.Segments[i].Base != base || !l.Segments[i].Remote {
 		return entry.ErrMisfit
@@ -118,5 +118,6 @@ func (l *Log) downloaded(base int64) error {
 	l.Segments[i].Retire()
 	l.Segments[i] = segment.Join(nil, l.Segments[i])
 	l.Segments[i].Remote = false
+	deletions.cancel(l.Segments[i])
 	return nil
 }

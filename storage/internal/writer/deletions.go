@@ -39,6 +39,13 @@ func (ds *Deletions) addSegment(seg *segment.Segment, andNextGeneration bool) {
 	}
 }
 
+// cancel spares the files of a segment that has come back under its old name. A checkpoint lists a deletion until the
+// next one, though it is done, so recovery would otherwise remove the new files.
+func (ds *Deletions) cancel(seg *segment.Segment) {
+	files := capture.Files{Log: seg.Log.ID, Base: seg.Base, Generation: seg.Generation}
+	ds.list = slices.DeleteFunc(ds.list, func(d *Deletion) bool { return d.Files == files })
+}
+
 func (ds *Deletions) addLog(l *Log) {
 	ds.add(&Deletion{Files: capture.Files{Log: l.ID, Base: capture.WholeLog}, segments: slices.Clone(l.Segments)})
 }
