@@ -126,3 +126,23 @@ func TestALostObjectHoldsUpOnlyItsOwnLog(t *testing.T) {
 		}
 	})
 }
+
+// The last checkpoint still lists the evicted files, and the download gives new ones the same names.
+func TestAPowerCutAfterADownloadKeepsItsFiles(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		b := w.newBox()
+		id := b.create(storage.LogConfig{SegmentBytes: 256 << 10, LocalBytes: 300_000})
+		written := b.write(id, 32, 30_000)
+		b.settle()
+		time.Sleep(5 * time.Second)
+		if b.store.Log(id).Tiers().LocalStart == 0 {
+			t.Fatal("nothing was evicted")
+		}
+		b.store.Log(id).Configure(smallSegments)
+		ok(t, b.store.Log(id).Download(b.Context(), func(int64) {}))
+		w.cutUplink()
+		b = b.powerCut()
+		time.Sleep(5 * time.Second)
+		b.wantLog(id, written)
+	})
+}
