@@ -199,6 +199,8 @@ func TestSilentMembersLeaveAndIdleGroupsWriteNothing(t *testing.T) {
 		n.produce("now", "later skerry-delay=7d")
 		want(t, "taken", w.take(time.Second), "now")
 		must(t, w.ack(acks(window.Accept, 0, 0)))
+		// The first poll may have stopped before the delayed record, and passing that is a change to store.
+		want(t, "not due", w.take(time.Second), "")
 		want(t, "in use", n.Delete(t.Context(), "g"), error(kerr.NonEmptyGroup))
 		time.Sleep(5 * time.Minute)
 		want(t, "expired", errors.Is(w.join(1), kerr.UnknownMemberID), true)
