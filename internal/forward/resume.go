@@ -92,7 +92,6 @@ func (s *session) resume(ctx context.Context, src *source) error {
 	at.SetFilter(s.filterID(), at.Offset)
 	src.cursor, src.skipped, s.resumed[src] = cursor{at.Offset, at.Partition}, nil, true
 	src.upstreamEnd, src.upstreamEpoch, src.epochCheck = at.UpstreamEnd, at.UpstreamEpoch, epochCheck{}
-	src.epochEnd = 0
 	s.f.history.Confirm(src.lineage, at.Offset)
 
 	s.mu.Lock()

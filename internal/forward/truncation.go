@@ -150,7 +150,7 @@ func (s *session) forgetTruncations() {
 	s.mu.Lock()
 	for _, src := range s.ready {
 		changed, src.truncatedAt = changed || src.truncatedAt != nil, nil
-		src.remainsAborted = false
+		src.remainsAborted, src.epochEnd = false, 0
 	}
 	s.mu.Unlock()
 	if changed {
@@ -261,7 +261,7 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 		}
 		// Only an epoch's end shows that the marker of the transaction before has survived. The partition's end may
 		// have grown again after a deeper loss.
-		if *src.truncatedAt == to.UpstreamEnd && src.epochEnd == to.UpstreamEnd {
+		if *src.truncatedAt == to.UpstreamEnd && src.epochEnd >= to.UpstreamEnd {
 			last.offset = max(last.offset, min(to.From, to.Offset)-1)
 		}
 		if to.Offset, err = s.offsetAfter(ctx, src, to, last); err != nil {
