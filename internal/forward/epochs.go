@@ -111,6 +111,8 @@ func (s *session) checkEpochEnds(
 		epochEnd, known := ends[to].Offset, found && answer.Err == nil && answer.EndOffset >= 0
 		if known {
 			epochEnd, src.epochEnd = answer.EndOffset, answer.EndOffset
+		} else if found && answer.Err == nil { // The upstream no longer knows the epoch, so an earlier answer is void.
+			src.epochEnd = 0
 		}
 		end := src.covered.UpstreamEnd // An open transaction is aborted anyway.
 		if s.AtLeastOnce {

@@ -260,8 +260,8 @@ func (s *session) positionBeforeLoss(ctx context.Context, src *source) (to posit
 			return to, false, nil
 		}
 		// Only an epoch's end shows that the marker of the transaction before has survived. The partition's end may
-		// have grown again after a deeper loss.
-		if *src.truncatedAt == to.UpstreamEnd && src.epochEnd >= to.UpstreamEnd {
+		// have grown again after a deeper loss. A record that was read back is better evidence than either.
+		if !last.same && *src.truncatedAt == to.UpstreamEnd && src.epochEnd >= to.UpstreamEnd {
 			last.offset = max(last.offset, min(to.From, to.Offset)-1)
 		}
 		if to.Offset, err = s.offsetAfter(ctx, src, to, last); err != nil {
